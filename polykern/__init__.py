@@ -1,0 +1,1 @@
+"""Write a GPU kernel once, in plain Python."""

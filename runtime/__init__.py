@@ -1,0 +1,1 @@
+"""Specialise, cache, compile and launch. Private."""

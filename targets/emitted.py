@@ -1,0 +1,50 @@
+"""What emitting a kernel gives. Light to import: the cache stores these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from polykern.transpiler.specialisation import Reference
+from polykern.transpiler.types import Scalar
+
+
+@dataclass(frozen=True)
+class PlannedParameter:
+    """One parameter of the entry point, and what to pass for it."""
+
+    name: str
+    part: Literal["value", "pointer", "shape", "stride", "global_size"]
+    type: Scalar  # of a pointer, its element's
+    reference: Reference | None  # None for a global size
+    axis: int = 0
+    written: bool = False
+
+
+@dataclass(frozen=True)
+class LaunchPlan:
+    """All that a driver needs to know of a kernel.
+
+    The `cpu` entry point is
+    `int entry(const slot* arguments, const long long* extent, long long begin, long long end)`.
+    Each 8-byte slot starts with one parameter in its own type. `extent` has the launch's
+    work-items (plain) or groups (cooperative) on each axis, and the call runs those from `begin`
+    to `end` in row-major order. It returns 0, or 1 if it could not get its memory.
+    """
+
+    entry: str
+    parameters: tuple[PlannedParameter, ...]
+    rank: int
+    group_size: tuple[int, ...] | None  # None for a plain kernel
+    index_type: Scalar
+    shared_bytes: int
+    fits: tuple[tuple[Reference, Scalar], ...]  # weak arguments, and types that they must fit
+    fast_math: bool
+    cost: int | None = None  # rough operations for a work-item; None where a loop is unbounded
+
+
+@dataclass(frozen=True)
+class Emitted:
+    text: str
+    source_map: tuple[tuple[str, int] | None, ...]  # the Python file and line of each line
+    plan: LaunchPlan

@@ -1,0 +1,77 @@
+"""The errors that users catch, and the source positions that they point at."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """A stretch of one source line. Lines count from 1; columns count characters from 0."""
+
+    file: str
+    line: int
+    column: int
+    end_column: int
+    text: str  # the whole line, so that an error never reads a file that may have changed
+
+    def show(self) -> str:
+        """The position, then the line with this stretch underlined."""
+        margin = len(self.text) - len(self.text.lstrip())
+        before = self.text[margin : self.column].expandtabs(1)
+        marks = "^" * max(1, self.end_column - self.column)
+        return (
+            f"  {self.file}:{self.line}:{self.column + 1}\n"
+            f"    {self.text.strip().expandtabs(1)}\n"
+            f"    {' ' * len(before)}{marks}"
+        )
+
+
+class Error(Exception):
+    """The base of every polykern error."""
+
+
+class CompileError(Error):
+    """The Python of a kernel cannot be compiled."""
+
+    def __init__(
+        self,
+        message: str,
+        span: Span | None = None,
+        hint: str | None = None,
+        related: Sequence[tuple[str, Span]] = (),
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.span = span
+        self.hint = hint  # what to write instead
+        self.related = list(related)  # other places that explain it, each with a caption
+
+    def __str__(self) -> str:
+        parts = [self.message]
+        if self.span:
+            parts.append(self.span.show())
+        parts += [f"{caption}\n{span.show()}" for caption, span in self.related]
+        if self.hint:
+            parts.append(f"hint: {self.hint}")
+        return "\n".join(parts)
+
+
+class UnsupportedError(CompileError):
+    """The kernel is valid, but needs something that this target lacks."""
+
+
+class LaunchError(Error):
+    """The arguments or the range of a launch are wrong. Nothing has been written."""
+
+
+class KernelError(Error):
+    """A running kernel did something wrong."""
+
+
+class DeviceError(Error):
+    """A device, or the compiler that it needs, is missing or has failed."""
+
+
+class InternalError(Error):
+    """A bug in polykern, not in the user's kernel."""

@@ -1,0 +1,175 @@
+"""The names that mean something inside a kernel, as Python sees them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from polykern.transpiler.errors import Error
+from polykern.transpiler.types import Scalar
+
+
+@dataclass(frozen=True)
+class ArrayAnnotation:
+    """`Array2D[float32]`, or the bare `Array2D` for any dtype."""
+
+    ndim: int
+    element: Scalar | None = None
+
+    def __getitem__(self, dtype: Any) -> ArrayAnnotation:
+        element = Scalar.of(np.dtype(dtype))
+        if element is None:
+            raise Error(f"kernels have no arrays of {np.dtype(dtype)}")
+        return ArrayAnnotation(self.ndim, element)
+
+    def __repr__(self) -> str:
+        return f"Array{self.ndim}D" + (f"[{self.element}]" if self.element else "")
+
+
+if TYPE_CHECKING:
+    Array1D = Array2D = Array3D = Array4D = np.typing.NDArray
+    constexpr = Any
+else:
+    Array1D, Array2D, Array3D, Array4D = (ArrayAnnotation(ndim) for ndim in (1, 2, 3, 4))
+
+    class constexpr:
+        """Annotates a parameter whose value is compiled into the kernel."""
+
+
+def _only_in_kernels(name: str) -> NoReturn:
+    raise Error(f"pk.{name}() works only inside a kernel: decorate the function with @pk.kernel")
+
+
+def global_id(axis: int | None = None) -> Any:
+    """This work-item's position in the launch: an int on one axis, else a tuple."""
+    _only_in_kernels("global_id")
+
+
+def global_size(axis: int | None = None) -> Any:
+    """The number of work-items in the launch."""
+    _only_in_kernels("global_size")
+
+
+def local_id(axis: int | None = None) -> Any:
+    """This work-item's position in its group."""
+    _only_in_kernels("local_id")
+
+
+def local_linear_id() -> Any:
+    """This work-item's position in its group, counted in row-major order."""
+    _only_in_kernels("local_linear_id")
+
+
+def group_id(axis: int | None = None) -> Any:
+    """This group's position in the launch."""
+    _only_in_kernels("group_id")
+
+
+def group_size(axis: int | None = None) -> Any:
+    """The number of work-items in a group, a compile-time constant."""
+    _only_in_kernels("group_size")
+
+
+def num_groups(axis: int | None = None) -> Any:
+    """The number of groups in the launch."""
+    _only_in_kernels("num_groups")
+
+
+def shared(shape: Any, dtype: Any) -> Any:
+    """An uninitialised array of constant shape that the work-items of a group share."""
+    _only_in_kernels("shared")
+
+
+def private(shape: Any, dtype: Any, fill: Any = None) -> Any:
+    """This work-item's own array of constant shape, uninitialised unless it is filled."""
+    _only_in_kernels("private")
+
+
+def barrier() -> None:
+    """Waits for the whole group, and orders its shared and global accesses."""
+    _only_in_kernels("barrier")
+
+
+def uniform(v: Any) -> Any:
+    """Promises that `v` is the same for every work-item of a group."""
+    return v
+
+
+def atomic_add(a: Any, index: Any, v: Any) -> Any:
+    """Adds `v` to `a[index]` in one step, and gives the old value."""
+    _only_in_kernels("atomic_add")
+
+
+def atomic_sub(a: Any, index: Any, v: Any) -> Any:
+    """Subtracts `v` from `a[index]` in one step, and gives the old value."""
+    _only_in_kernels("atomic_sub")
+
+
+def atomic_min(a: Any, index: Any, v: Any) -> Any:
+    """Lowers `a[index]` to `v` in one step, and gives the old value."""
+    _only_in_kernels("atomic_min")
+
+
+def atomic_max(a: Any, index: Any, v: Any) -> Any:
+    """Raises `a[index]` to `v` in one step, and gives the old value."""
+    _only_in_kernels("atomic_max")
+
+
+def atomic_and(a: Any, index: Any, v: Any) -> Any:
+    """Does `a[index] &= v` in one step, and gives the old value."""
+    _only_in_kernels("atomic_and")
+
+
+def atomic_or(a: Any, index: Any, v: Any) -> Any:
+    """Does `a[index] |= v` in one step, and gives the old value."""
+    _only_in_kernels("atomic_or")
+
+
+def atomic_xor(a: Any, index: Any, v: Any) -> Any:
+    """Does `a[index] ^= v` in one step, and gives the old value."""
+    _only_in_kernels("atomic_xor")
+
+
+def atomic_exchange(a: Any, index: Any, v: Any) -> Any:
+    """Replaces `a[index]` with `v` in one step, and gives the old value."""
+    _only_in_kernels("atomic_exchange")
+
+
+def atomic_cas(a: Any, index: Any, expected: Any, v: Any) -> Any:
+    """Replaces `a[index]` with `v` if it has the bits of `expected`, and gives the old value."""
+    _only_in_kernels("atomic_cas")
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, rounded once."""
+    _only_in_kernels("fma")
+
+
+def rsqrt(x: Any) -> Any:
+    """`1 / sqrt(x)`."""
+    return 1 / np.sqrt(x)
+
+
+def popcount(v: Any) -> Any:
+    """The number of set bits in an integer, as an `int32`."""
+    _only_in_kernels("popcount")
+
+
+def clz(v: Any) -> Any:
+    """The number of zero bits above an integer's highest set bit, as an `int32`."""
+    _only_in_kernels("clz")
+
+
+def bitcast(v: Any, dtype: Any) -> Any:
+    """The bits of `v`, read as another dtype of the same size."""
+    return np.asarray(v).view(dtype)[()]
+
+
+def cdiv(a: Any, b: Any) -> Any:
+    """`a / b` rounded up. Outside a kernel it also divides shapes, axis by axis."""
+    if isinstance(a, tuple):
+        divisors = b if isinstance(b, tuple) else (b,) * len(a)
+        return tuple(cdiv(x, y) for x, y in zip(a, divisors, strict=True))
+    return a // b + (a % b != 0)

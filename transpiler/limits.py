@@ -1,0 +1,12 @@
+"""Limits far above real use. Past one, compiling stops at once with a `CompileError`."""
+
+BLOCK_DEPTH = 100  # nested statements; each `elif` counts as one
+EXPRESSION_DEPTH = 200  # each operator of `a + b + ...` counts as one
+CALL_DEPTH = 32
+UNROLLED_ITEMS = 4096  # items of generators and unrolled loops, in all, in one function
+TUPLE_ITEMS = 65_536  # numbers in one tuple
+SPECIALISED_HELPERS = 2048
+CONSTANT_BITS = 4096  # of an integer while constants are folded
+SHARED_BYTES = 256 * 1024  # in all, for a group
+PRIVATE_BYTES = 64 * 1024  # in all, for a work-item
+GROUP_ITEMS = 1024

@@ -1,0 +1,135 @@
+"""What a kernel is compiled for, and where its values come from at a launch."""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from polykern.transpiler.types import Scalar
+
+LAUNCH_KEYWORDS = ("ndrange", "groups", "group_size", "device", "stream")
+MAX_RANK = 6
+MAX_GROUP_RANK = 3
+MAX_NARROW_SPAN = 1 << 30  # elements or work-items that 32-bit indices serve
+
+# "rows" has a unit stride on its last axis alone. Strides count elements, and may be negative.
+Layout = Literal["contiguous", "rows", "strided"]
+
+
+@dataclass(frozen=True)
+class ArrayArgument:
+    element: Scalar
+    ndim: int
+    layout: Layout = "contiguous"
+
+
+@dataclass(frozen=True)
+class ScalarArgument:
+    """A number. Python's own are weak, and their type is only the kind: `BOOL`, `FLOAT64`,
+    and `INT64`, or `UINT64` for a value past that."""
+
+    type: Scalar
+    weak: bool = False
+
+
+@dataclass(frozen=True)
+class TupleArgument:
+    items: tuple[Argument, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantArgument:
+    """A `constexpr` value, a function, a dtype, `None`, or the `self` of a method."""
+
+    value: object
+
+
+Argument = ArrayArgument | ScalarArgument | TupleArgument | ConstantArgument
+
+
+def layout_of(array: np.ndarray[Any, Any]) -> Layout:
+    if array.flags.c_contiguous:
+        return "contiguous"
+    return "rows" if array.ndim > 1 and array.strides[-1] == array.itemsize else "strided"
+
+
+def span_of(array: np.ndarray[Any, Any]) -> int:
+    """The elements that an index must be able to count: those in, or spanned by, a view."""
+    reach = sum((n - 1) * abs(s) for n, s in zip(array.shape, array.strides, strict=True))
+    return max(reach // array.itemsize + 1, array.size, *array.shape)
+
+
+@dataclass(frozen=True)
+class Specialisation:
+    arguments: tuple[Argument, ...]  # one for each of the kernel's parameters, in order
+    rank: int | None = None  # None: the lowest that the kernel's use of its ids allows
+    group_size: tuple[int, ...] | None = None  # None: a cooperative kernel gets a usual one
+    index_type: Scalar = Scalar.INT32  # widened if a captured value needs it
+    default_float: Scalar | None = None  # None: by the arguments and captured arrays
+    fast_math: bool = False
+    disjoint: bool = True  # no written array overlaps another array
+    checked: bool = False  # keep asserts
+
+
+class Step(NamedTuple):
+    """One lookup: a function's global (or builtin), closure cell or default; an object's
+    attribute; or a tuple's item."""
+
+    kind: Literal["global", "cell", "default", "attribute", "item"]
+    key: Any
+
+    def take(self, owner: Any) -> Any:
+        """Raises `LookupError`, `AttributeError`, `TypeError` or `ValueError` if it is gone."""
+        match self.kind:
+            case "global":
+                names = owner.__globals__
+                return names[self.key] if self.key in names else vars(builtins)[self.key]
+            case "cell":
+                return owner.__closure__[owner.__code__.co_freevars.index(self.key)].cell_contents
+            case "default":
+                return inspect.signature(owner, follow_wrapped=False).parameters[self.key].default
+            case "attribute":
+                return getattr(owner, self.key)
+            case "item":
+                return owner[self.key]
+
+
+class Reference(NamedTuple):
+    """The way to a value, from a kernel's argument or (with no root) from its function."""
+
+    root: str | None
+    steps: tuple[Step, ...] = ()
+
+    def then(self, step: Step) -> Reference:
+        return Reference(self.root, (*self.steps, step))
+
+    def resolve(self, function: object, arguments: Mapping[str, object]) -> Any:
+        value = function if self.root is None else arguments[self.root]
+        for step in self.steps:
+            value = step.take(value)
+        return value
+
+    def __str__(self) -> str:
+        """The value as the user wrote it, such as `self.weights[0]`."""
+        text = self.root or ""
+        for kind, key in self.steps:
+            text = {"attribute": f"{text}.{key}", "item": f"{text}[{key}]"}.get(kind, key)
+        return text
+
+
+class Capture(NamedTuple):
+    """A value that compiling looked up. Every prefix of its reference is a capture too.
+
+    A hidden one (a number or an array) is passed at each launch, so only its type is compiled
+    in. Of an opaque object only its class counts, and of a tuple that holds arrays or opaque
+    objects only its structure and constants: what is read from those is captured separately.
+    """
+
+    reference: Reference
+    value: object
+    hidden: bool
