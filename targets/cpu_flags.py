@@ -1,0 +1,22 @@
+"""The optimisation flags that the `cpu` target's text is written for. Light to import."""
+
+import platform
+
+
+def flags(fast_math: bool) -> list[str]:
+    """Flags that gcc and clang both take. The code is for this processor model alone."""
+    x86 = platform.machine().lower() in ("x86_64", "amd64")
+    chosen = [
+        "-O3",
+        "-march=native" if x86 else "-mcpu=native",
+        "-fopenmp-simd",
+        "-fno-math-errno",
+        "-fno-trapping-math",
+        "-ffp-contract=fast",
+        "-fwrapv",  # signed overflow gives a value
+        "-fno-strict-aliasing",  # views of different dtypes may overlap
+    ]
+    if fast_math:
+        # Not -ffast-math: linking with it makes the whole process flush subnormals to zero.
+        chosen += ["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"]
+    return chosen
