@@ -1,0 +1,56 @@
+"""Keeps tests away from the user's settings, and skips or fails those that lack a toolchain.
+
+A test marked `@pytest.mark.needs("nvrtc")` is skipped where that toolchain is missing, unless
+`POLYKERN_REQUIRE` names it (`nvrtc,icpx`, or `all`): then it fails.
+"""
+
+import os
+import tempfile
+from collections import Counter
+
+import pytest
+
+from tests.toolchains import TOOLCHAINS
+
+MISSING = "missing toolchain: "
+
+
+def required_toolchains() -> set[str]:
+    names = set(os.environ.get("POLYKERN_REQUIRE", "").replace(",", " ").split())
+    if unknown := names - {"all", *TOOLCHAINS}:
+        raise pytest.UsageError(
+            f"POLYKERN_REQUIRE names {', '.join(sorted(unknown))}; "
+            f"choose from all, {', '.join(TOOLCHAINS)}"
+        )
+    return set(TOOLCHAINS) if "all" in names else names
+
+
+def pytest_configure(config):
+    required_toolchains()
+    config.addinivalue_line("markers", "needs(*toolchains): see tests/toolchains.py")
+    # Not a fixture: collecting may already import modules that read the settings.
+    cache = tempfile.TemporaryDirectory(prefix="polykern-tests-")
+    environment = pytest.MonkeyPatch()
+    environment.setenv("POLYKERN_CACHE_DIR", cache.name)
+    for setting in ("POLYKERN_DEVICE", "POLYKERN_CHECK"):
+        environment.delenv(setting, raising=False)
+    config.add_cleanup(cache.cleanup)
+    config.add_cleanup(environment.undo)
+
+
+def pytest_runtest_setup(item):
+    for name in (name for mark in item.iter_markers("needs") for name in mark.args):
+        if TOOLCHAINS[name]:
+            continue
+        if name in required_toolchains():
+            pytest.fail(f"{name} is required but missing: run `make toolchains`", pytrace=False)
+        pytest.skip(MISSING + name)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = (report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    skipped = Counter(reason.partition(MISSING)[2] for reason in reasons if MISSING in reason)
+    if skipped:
+        counts = ", ".join(f"{name} ({count})" for name, count in sorted(skipped.items()))
+        terminalreporter.write_line(f"Toolchains skipped (tests): {counts}", yellow=True)
+        terminalreporter.write_line("`make toolchains` installs them.")

@@ -1,0 +1,33 @@
+"""Finds the optional toolchains: those of `.toolchains/env`, or the machine's own."""
+
+import importlib.util
+import os
+import shutil
+from pathlib import Path
+
+
+def _library(variable: str, pattern: str) -> str | None:
+    prefix = os.environ.get(variable)
+    return next(map(str, sorted(Path(prefix).glob(f"lib*/{pattern}"))), None) if prefix else None
+
+
+def _module(name: str) -> str | None:
+    spec = importlib.util.find_spec(name)
+    return spec and spec.origin
+
+
+def _opencl() -> str | None:
+    drivers = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd")
+    return _module("pyopencl") if any(drivers) else None
+
+
+# Each toolchain's program, library or module; None where it is missing.
+TOOLCHAINS = {
+    "gcc": shutil.which("gcc"),
+    "clang": shutil.which("clang-19"),
+    "ziglang": _module("ziglang"),
+    "nvrtc": _library("CUDA_PATH", "libnvrtc.so*"),
+    "hiprtc": _library("ROCM_PATH", "libhiprtc.so*"),
+    "icpx": shutil.which("icpx"),
+    "opencl": _opencl(),
+}
