@@ -1,0 +1,221 @@
+"""Which values, and which paths, are the same for all the work-items of a group.
+
+A value is uniform if it is computed from uniform values under uniform control. Each function is
+analysed once, in terms of its parameters, and that summary serves every call of it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.flow import Flow, Step, Steps, Value, completes
+from polykern.transpiler.types import Scalar, Space
+
+
+class Level(IntEnum):
+    """The most work-items that are sure to agree. `max` of levels is their combination."""
+
+    GROUP = 0
+    SUBGROUP = 1
+    LANE = 2
+
+
+@dataclass(eq=False)
+class Node:
+    """A value or a path. It varies as much as its own level and all its inputs."""
+
+    inputs: list[Node] = field(default_factory=list, repr=False)
+    level: Level = Level.GROUP
+    parameters: int = 0  # a bit for each parameter that it depends on
+
+
+@dataclass(eq=False)
+class Control(Node):
+    """A path. Its inputs are other paths and, if `statement` is a branch or a loop, what that
+    tests; otherwise `statement` is the early exit that the path has not taken."""
+
+    statement: ir.Stmt | None = field(default=None, repr=False)
+
+
+class Uniformity:
+    """The levels in a function, given those of its arguments."""
+
+    def __init__(self, graph: _Graph, arguments: Sequence[Level]) -> None:
+        self._graph = graph
+        self._varying = [
+            (level, sum(1 << i for i, argument in enumerate(arguments) if argument is level))
+            for level in (Level.SUBGROUP, Level.LANE)
+        ]
+
+    def level(self, expression: ir.Expr) -> Level:
+        """Holds wherever the expression stands: a variable counts all its assignments."""
+        return self.of(*self._graph.sources(expression, self._graph.variables))
+
+    def control(self, statement: ir.Stmt) -> Level:
+        """How many work-items reach a statement together. Statements are known by identity."""
+        return self.of(*self._graph.controls[id(statement)])
+
+    def body_control(self, loop: ir.While | ir.For) -> Level:
+        """How many work-items go round a loop the same number of times."""
+        return self.of(*self._graph.iterations[id(loop)])
+
+    def inside(self, call: ir.Invoke) -> Uniformity:
+        """The levels in a helper for this call, among the work-items that make it."""
+        arguments = zip(*self._graph.arguments[id(call)], strict=True)
+        return Uniformity(self._graph.helpers[call.function], [self.of(*a) for a in arguments])
+
+    def paths(self, statement: ir.Stmt) -> list[Control]:
+        return self._graph.controls[id(statement)]
+
+    def of(self, *nodes: Node) -> Level:
+        levels = [node.level for node in nodes]
+        levels += [level for level, bits in self._varying for n in nodes if n.parameters & bits]
+        return max(levels, default=Level.GROUP)
+
+
+def uniformity(function: ir.Function, group_size: Sequence[int] | None) -> Uniformity:
+    """Analyses a kernel's function. With no group size, ids vary along every axis."""
+    graphs: dict[ir.Function, _Graph] = {}
+    for each in traversal.functions(function):
+        graphs[each] = _Graph(each, group_size, graphs)
+    return Uniformity(graphs[function], ())
+
+
+# The paths that leave a block early, by the kind of statement that they leave through.
+_Exits = dict[type, list[Control]]
+
+
+class _Graph:
+    """What depends on what in one function."""
+
+    def __init__(
+        self,
+        function: ir.Function,
+        group_size: Sequence[int] | None,
+        helpers: Mapping[ir.Function, _Graph],
+    ) -> None:
+        self.helpers = helpers
+        self.results = [Node() for _ in function.results]
+        self.variables: dict[ir.Var, Node] = defaultdict(Node)
+        self.controls: dict[int, list[Control]] = defaultdict(list)
+        self.iterations: dict[int, list[Control]] = defaultdict(list)
+        self.arguments: dict[int, list[list[Node]]] = defaultdict(list)
+        self._group_size = group_size
+
+        flow = Flow(function)
+        self._values: dict[Value, Node] = {value: Node() for value in flow.values}
+        for value, node in self._values.items():
+            node.inputs += [self._values[each] for each in value.inputs]
+            self.variables[value.var].inputs.append(node)
+        for position, value in enumerate(flow.parameters):
+            self._values[value].parameters = 1 << position
+        self._block(flow.body, Control())
+
+        paths = [*self.controls.values(), *self.iterations.values()]
+        calls = [call for occurrences in self.arguments.values() for call in occurrences]
+        groups: list[Iterable[Node]] = [self.results, self.variables.values(), *paths, *calls]
+        _propagate(node for group in groups for node in group)
+
+    def sources(self, expression: ir.Expr, variables: Mapping[ir.Var, Node]) -> list[Node]:
+        """All that makes an expression vary."""
+        found = []
+        pending = [expression]
+        while pending:
+            match expression := pending.pop():
+                case ir.Var(type=type) if (
+                    not isinstance(type, Scalar) and type.space is Space.PRIVATE
+                ):
+                    found.append(Node(level=Level.LANE))
+                case ir.Var():
+                    found.append(variables[expression])
+                case ir.Id("global_id" | "local_id", axis):
+                    if self._group_size is None or self._group_size[axis] > 1:
+                        found.append(Node(level=Level.LANE))
+                case ir.Op("uniform"):
+                    pass
+                case ir.Call(function, arguments):
+                    [result] = self.helpers[function].results
+                    found.append(Node(level=result.level))
+                    pending += [a for i, a in enumerate(arguments) if result.parameters >> i & 1]
+                case _:
+                    pending += traversal.operands(expression)
+        return found
+
+    def _operands(self, step: Step) -> list[Node]:
+        variables = {var: self._values[value] for var, value in step.reads.items()}
+        return [Node(self.sources(e, variables)) for e in traversal.operands(step.statement)]
+
+    def _block(self, block: Steps, entry: Control) -> _Exits:
+        exits: _Exits = defaultdict(list)
+        control = entry
+        for step in block:
+            self.controls[id(step.statement)].append(control)
+            leaving = self._statement(step, control)
+            for kind, paths in leaving.items():
+                exits[kind] += paths
+            if leaving:
+                control = Control([control, *(p for paths in leaving.values() for p in paths)])
+        if len(exits) == 1 and not completes(block):
+            # By whichever path, all who enter end up in the same place.
+            [(kind, paths)] = exits.items()
+            return {kind: [Control([entry], statement=paths[-1].statement)]}
+        return exits
+
+    def _statement(self, step: Step, control: Control) -> _Exits:
+        statement, operands = step.statement, self._operands(step)
+        defined = [self._values[value] for value in step.defines]
+        exits: _Exits = defaultdict(list)
+        match statement:
+            case ir.If():
+                branch = Control([control, *operands], statement=statement)
+                for block in step.blocks:
+                    for kind, paths in self._block(block, branch).items():
+                        exits[kind] += paths
+            case ir.While() | ir.For():
+                control = Control([control, *operands], statement=statement)
+                self.iterations[id(statement)].append(control)
+                inner = self._block(step.blocks[0], control)
+                control.inputs += [*inner.get(ir.Break, ()), *inner.get(ir.Return, ())]
+                if ir.Return in inner:
+                    exits[ir.Return] = inner[ir.Return]
+            case ir.Break() | ir.Continue() | ir.Return():
+                exits[type(statement)] = [Control([control], statement=statement)]
+                for result, operand in zip(self.results, operands, strict=False):
+                    result.inputs += [control, operand]
+            case ir.Assign():
+                defined[0].inputs += operands
+            case ir.Atomic(result=ir.Var()):
+                defined[0].level = Level.LANE
+            case ir.Invoke(function):
+                self.arguments[id(statement)].append(operands)
+                for node, result in zip(defined, self.helpers[function].results, strict=False):
+                    node.level = result.level
+                    node.inputs += [a for i, a in enumerate(operands) if result.parameters >> i & 1]
+        for node in defined:
+            node.inputs.append(control)
+        return exits
+
+
+def _propagate(roots: Iterable[Node]) -> None:
+    users: dict[Node, list[Node]] = {root: [] for root in roots}
+    pending = list(users)
+    while pending:
+        node = pending.pop()
+        for source in node.inputs:
+            if source not in users:
+                users[source] = []
+                pending.append(source)
+            users[source].append(node)
+
+    pending = [node for node in users if node.level or node.parameters]
+    while pending:
+        source = pending.pop()
+        for node in users[source]:
+            if source.level > node.level or source.parameters & ~node.parameters:
+                node.level = max(node.level, source.level)
+                node.parameters |= source.parameters
+                pending.append(node)
