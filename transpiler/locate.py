@@ -1,0 +1,202 @@
+"""Finds a function in the text of its file, and proves that the text is what Python compiled."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import functools
+import inspect
+import marshal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+
+from polykern.transpiler import limits
+from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.source import nested_code
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Positioned = ast.stmt | ast.expr | ast.pattern
+
+_SUSPENDS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+@dataclass(frozen=True)
+class Located:
+    file: str
+    lines: list[str]  # of the whole file
+    node: Definition
+    class_name: str  # of the innermost class around it, which Python puts into `__private` names
+
+    def column(self, line: int, offset: int) -> int:
+        """In characters, where `ast` counts bytes."""
+        return len(self.lines[line - 1].encode()[:offset].decode())
+
+    def span(self, node: Positioned) -> Span:
+        text = self.lines[node.lineno - 1]
+        end = len(text)
+        if node.end_lineno == node.lineno and node.end_col_offset is not None:
+            end = self.column(node.lineno, node.end_col_offset)
+        return Span(self.file, node.lineno, self.column(node.lineno, node.col_offset), end, text)
+
+
+def locate(function: FunctionType, text: str) -> Located:
+    code = function.__code__
+    lines = text.split("\n")
+    try:
+        candidates = list(_definitions(_shared_tree(text), code))
+        for number in sorted(range(len(candidates)), key=lambda n: _distance(candidates[n], code)):
+            _, node, class_name = candidates[number]
+            located = Located(code.co_filename, lines, node, class_name)
+            check_depth(node, located.span)
+            if _compiles_to(function, text, number):
+                _check_plain(code, located)
+                return located
+    except (SyntaxError, ValueError):
+        pass  # it compiled once, so this too is an edit
+    raise CompileError(
+        f"the source of `{code.co_name}` at {code.co_filename}:{code.co_firstlineno} "
+        "has changed since it was imported",
+        hint="restart Python, or reload the module; "
+        "if an import hook rewrites this module, keep kernels and their helpers out of it",
+    )
+
+
+def check_depth(root: ast.AST, span: Callable[[Positioned], Span]) -> None:
+    """Refuses deep nesting, without recursing: libcst would overflow the machine's stack."""
+    pending = [(child, 0, 0) for child in ast.iter_child_nodes(root)]
+    while pending:
+        node, blocks, operators = pending.pop()
+        if isinstance(node, ast.Name | ast.Constant):
+            continue
+        if isinstance(node, ast.expr | ast.pattern):
+            operators += len(node.values) - 1 if isinstance(node, ast.BoolOp) else 1
+            if operators > limits.EXPRESSION_DEPTH:
+                raise CompileError(
+                    f"this expression is more than {limits.EXPRESSION_DEPTH} operations deep",
+                    span(node),
+                    "split it into several assignments, or use a loop",
+                )
+        elif isinstance(node, ast.stmt) and hasattr(node, "body"):
+            blocks += 1
+            if blocks > limits.BLOCK_DEPTH:
+                raise CompileError(
+                    f"statements are nested more than {limits.BLOCK_DEPTH} deep here, "
+                    "counting each `elif` as a level",
+                    span(node),
+                    "move part of it into a helper function, or look the value up in a tuple",
+                )
+        pending += [(child, blocks, operators) for child in ast.iter_child_nodes(node)]
+
+
+def _check_plain(code: CodeType, located: Located) -> None:
+    if code.co_flags & _SUSPENDS:
+        raise CompileError(
+            f"`{code.co_name}` is an async function, which kernels cannot run",
+            located.span(located.node),
+            "write a plain `def`",
+        )
+    if code.co_flags & inspect.CO_GENERATOR:
+        yields = (n for n in ast.walk(located.node) if isinstance(n, ast.Yield | ast.YieldFrom))
+        raise CompileError(
+            f"`{code.co_name}` is a generator, which kernels cannot run",
+            located.span(next(yields)),
+            "return a tuple, or store the values in an array",
+        )
+
+
+@functools.lru_cache(maxsize=4)
+def _shared_tree(text: str) -> ast.Module:
+    return ast.parse(text)
+
+
+def _first_line(node: ast.AST) -> int:
+    first: ast.stmt = (getattr(node, "decorator_list", None) or [node])[0]
+    return first.lineno
+
+
+def _definitions(tree: ast.Module, code: CodeType) -> Iterator[tuple[ast.stmt, Definition, str]]:
+    """Each one with the code's name and line, between its top-level statement and its class."""
+    line = code.co_firstlineno
+    pending: list[tuple[ast.stmt, ast.AST, str]] = [(top, top, "") for top in tree.body]
+    while pending:
+        top, node, class_name = pending.pop()
+        if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or 0):
+            continue
+        if (
+            isinstance(node, Definition)
+            and _first_line(node) == line
+            and getattr(node, "name", "<lambda>") == code.co_name
+        ):
+            yield top, node, class_name
+        for child in ast.iter_child_nodes(node):
+            if isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt):
+                pending.append((top, child, node.name))
+            else:
+                pending.append((top, child, class_name))
+
+
+def _distance(candidate: tuple[ast.stmt, Definition, str], code: CodeType) -> tuple[int, int]:
+    """Orders the lambdas of a line: the innermost that holds the code's instructions is first."""
+    node = candidate[1]
+    if not isinstance(node, ast.Lambda):
+        return 0, 0
+    start = node.body.lineno, node.body.col_offset
+    end = node.body.end_lineno or 0, node.body.end_col_offset or 0
+    places = [(line or 0, column or 0) for line, _, column, _ in code.co_positions()]
+    return -sum(start <= place < end for place in places), -node.col_offset
+
+
+def _compiles_to(function: FunctionType, text: str, number: int) -> bool:
+    """Whether that one of the `_definitions` gives the function's code."""
+    code = function.__code__
+    rewritten = any("@pytest_ar" in inner.co_names for inner in nested_code(code))
+    tree = _shared_tree(text)
+    candidates = list(_definitions(tree, code))
+    line = code.co_firstlineno
+    if rewritten or len(candidates) > 1:  # both of which change the tree
+        tree = ast.parse(text)
+        candidates = list(_definitions(tree, code))
+    top, node, _ = candidates[number]
+    if len(candidates) > 1:
+        # A line of its own tells its code from that of its neighbours.
+        line = node.lineno = text.count("\n") + 2
+        node.end_lineno = line + 1
+    module = ast.Module([top], [])
+    if rewritten:
+        config = getattr(function.__globals__.get("__loader__"), "config", None)
+        rewriter = function.__globals__["@pytest_ar"]
+        rewriter.rewrite_asserts(module, text.encode(), code.co_filename, config)
+    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    wanted = _behaviour(code)
+    # Python calls through an imported name differently, and a notebook compiles each statement
+    # without sight of the imports.
+    for imports in (list(_imports(tree)), []):
+        whole = ast.Module(module.body + imports, [])
+        for found in nested_code(compile(whole, "", "exec", flags, dont_inherit=True)):
+            if found.co_firstlineno == line and _behaviour(found) == wanted:
+                return True
+    return False
+
+
+def _imports(parent: ast.AST) -> Iterator[ast.stmt]:
+    """Those that bind the module's own names."""
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            if getattr(node, "module", None) != "__future__":
+                yield node
+        elif not isinstance(node, Definition | ast.ClassDef | ast.expr):
+            yield from _imports(node)
+
+
+def _behaviour(code: CodeType) -> tuple[object, ...]:
+    """All but positions. Marshalled constants tell 1 from 1.0, and a NaN equals itself."""
+    return (
+        (code.co_name, code.co_flags, code.co_code, code.co_exceptiontable),
+        (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount),
+        (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars),
+        [
+            _behaviour(constant) if isinstance(constant, CodeType) else marshal.dumps(constant, 2)
+            for constant in code.co_consts
+        ],
+    )

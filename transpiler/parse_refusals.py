@@ -1,0 +1,86 @@
+"""The Python that kernels cannot have: a message and a hint, mostly by libcst's name for it."""
+
+_COLLECT = "write `tuple(... for k in range(N))` with a constant N, or fill a `pk.private` array"
+_LOOK_UP = "index a tuple or an array, or choose with `if` and `elif`"
+_FLAG = "test the condition with `if`, and record a failure in an array; or use `assert`"
+
+REFUSALS = {
+    "List": (
+        "kernels have no lists",
+        "write a tuple, such as `(1, 2)`; for items that change, use `pk.private(n, dtype)`",
+    ),
+    "list of choices": ("kernels have no lists", "test against a tuple: `x in (1, 2)`"),
+    "list to loop over": ("kernels have no lists", "loop over a tuple: `for v in (1, 2):`"),
+    "Dict": ("kernels have no dicts", _LOOK_UP),
+    "Set": ("kernels have no sets", "write a tuple, as in `x in (1, 2)`"),
+    "ListComp": ("kernels have no list comprehensions", _COLLECT),
+    "SetComp": ("kernels have no set comprehensions", _COLLECT),
+    "DictComp": ("kernels have no dict comprehensions", _COLLECT),
+    "nested generator": (
+        "a generator in a kernel can have only one `for`",
+        "write nested `for` loops, or put one generator inside another",
+    ),
+    "NamedExpr": ("kernels cannot assign with `:=`", "assign on a line of its own, before this"),
+    "Yield": ("kernels cannot `yield`", "return a tuple, or store the values in an array"),
+    "Await": ("kernels cannot `await`", "call a plain function"),
+    "async": ("kernels cannot run `async` code", "remove the `async`"),
+    "FormattedString": (
+        "kernels have no f-strings",
+        "store the numbers in an array, and format them after the launch",
+    ),
+    "TemplatedString": (
+        "kernels have no template strings",
+        "store the numbers in an array, and format them after the launch",
+    ),
+    "bytes": ("kernels have no bytes", "pass a `uint8` array, or write a tuple of numbers"),
+    "Imaginary": (
+        "kernels have no complex numbers",
+        "keep the real and imaginary parts in two variables",
+    ),
+    "Ellipsis": ("`...` is not a value in a kernel", "in an index, write one `:` for each axis"),
+    "MatrixMultiply": (
+        "kernels have no `@` operator",
+        "sum the products of the elements in a `for` loop",
+    ),
+    "keyword unpacking": (
+        "kernels cannot unpack arguments with `**`",
+        "pass each one by name, or unpack a tuple with `*`",
+    ),
+    "keyword parameters": (
+        "a function in a kernel cannot take `**` parameters",
+        "name each parameter",
+    ),
+    "annotation": (
+        "this quoted annotation is not a Python expression",
+        "write a type, such as `pk.float32` or `pk.Array1D[pk.float32]`",
+    ),
+    "Try": ("kernels cannot catch exceptions", _FLAG),
+    "TryStar": ("kernels cannot catch exceptions", _FLAG),
+    "Raise": ("kernels cannot raise exceptions", _FLAG),
+    "With": ("kernels have no `with` statement", "put the `with` around the launch"),
+    "Import": ("kernels cannot import", "move the import to the top of the file"),
+    "ImportFrom": ("kernels cannot import", "move the import to the top of the file"),
+    "Global": (
+        "kernels cannot assign to `global` variables",
+        "reading one needs no declaration; to give a result, store it in an array",
+    ),
+    "Nonlocal": (
+        "kernels cannot assign to `nonlocal` variables",
+        "reading one needs no declaration; return the new value, or store it in an array",
+    ),
+    "Del": ("kernels have no `del` statement", "remove it: variables need no freeing"),
+    "Match": ("kernels have no `match` statement", "write `if` and `elif`"),
+    "ClassDef": (
+        "kernels cannot define classes",
+        "keep the values in a tuple, and write the methods as functions",
+    ),
+    "TypeAlias": ("kernels have no `type` statement", "assign the dtype: `real = pk.float32`"),
+    "loop else": (
+        "a loop in a kernel cannot have an `else`",
+        "set a flag before the `break`, and test it after the loop",
+    ),
+    "Decorator": (
+        "a function defined inside a kernel cannot have a decorator",
+        "remove it: the functions that a kernel calls are compiled without one",
+    ),
+}

@@ -1,0 +1,145 @@
+"""From a function object to its syntax, as it was when Python compiled it.
+
+Light to import: a launch that finds its kernel in the cache never loads the parser.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import os
+import re
+import sys
+import threading
+import tokenize
+import warnings
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import TYPE_CHECKING
+
+from polykern.transpiler.errors import CompileError
+
+if TYPE_CHECKING:
+    from polykern.transpiler import syntax
+
+
+@dataclass
+class _Known:
+    text: str
+    syntax: syntax.Function | None = None
+
+
+# By identity: code objects from different files, or with different annotations, can be equal.
+_known: dict[int, _Known] = {}
+_parsing = threading.RLock()  # `catch_warnings` is not safe from two threads
+os.register_at_fork(
+    before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
+)
+
+
+def function_syntax(function: FunctionType) -> syntax.Function:
+    """The syntax of this very function, not of one that it wraps."""
+    code = function.__code__
+    text = file_text(function)
+    if not text:
+        raise CompileError(
+            f"Python has kept no source for `{code.co_name}`, which comes from {code.co_filename}",
+            hint="define it in a .py file or a notebook cell, "
+            "not at the plain prompt, in `python -c` or through `exec`",
+        )
+    known = _known[id(code)]
+    if known.syntax is None:
+        from polykern.transpiler.locate import locate
+        from polykern.transpiler.parse import parse
+
+        with _parsing, warnings.catch_warnings():
+            # Python has already warned of whatever it dislikes in this file.
+            warnings.simplefilter("ignore", SyntaxWarning)
+            warnings.simplefilter("ignore", DeprecationWarning)
+            known.syntax = parse(locate(function, text))
+    return known.syntax
+
+
+def file_text(function: FunctionType) -> str:
+    """The text of the file or cell that `function_syntax` reads, or "". It never changes."""
+    code = function.__code__
+    if id(code) not in _known:
+        text = _read(function)
+        if not text:
+            return ""
+        _keep(code, text)
+    return _known[id(code)].text
+
+
+def remember(function: FunctionType) -> None:
+    """Keeps the present text of a kernel and of the helpers in sight, for compiling later.
+
+    They then run as imported if their files are edited. That includes the edits that leave no
+    trace in bytecode, such as to the annotation of a local variable.
+    """
+    text = file_text(function)
+    frame: FrameType | None = sys._getframe()
+    while frame and text:
+        # The running module holds the code of the helpers that it has yet to define.
+        if frame.f_code.co_filename == function.__code__.co_filename:
+            _keep(frame.f_code, text)
+        frame = frame.f_back
+    pending, seen = [function], {function}
+    while pending:
+        for helper in _functions_named_by(pending.pop()):
+            if helper not in seen:
+                seen.add(helper)
+                file_text(helper)
+                pending.append(helper)
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """This code, and that of everything defined in it."""
+    pending = [code]
+    while pending:
+        yield (code := pending.pop())
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+
+
+def _keep(outermost: CodeType, text: str) -> None:
+    if id(outermost) in _known:
+        return
+    for code in nested_code(outermost):
+        known = _Known(text)
+        if _known.setdefault(id(code), known) is known:
+            weakref.finalize(code, _known.pop, id(code))
+
+
+def _functions_named_by(function: FunctionType) -> list[FunctionType]:
+    """The functions among its globals and cells, and in the modules that it names."""
+    names = {name for code in nested_code(function.__code__) for name in code.co_names}
+    values = [function.__globals__.get(name) for name in names]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # not assigned yet
+            values.append(cell.cell_contents)
+    modules = [value for value in values if type(value) is ModuleType]
+    values += [vars(module).get(name) for module in modules for name in names]
+    return [value for value in values if type(value) is FunctionType]
+
+
+def _read(function: FunctionType) -> str:
+    """Files are read afresh: `linecache` may hold an older version, and splits at form feeds."""
+    file = function.__code__.co_filename
+    loader = function.__globals__.get("__loader__")
+    try:
+        if hasattr(loader, "get_data"):  # also from an archive
+            return _decode(loader.get_data(file))
+        with open(file, "rb") as stream:
+            return _decode(stream.read())
+    except (OSError, SyntaxError):
+        return "".join(linecache.getlines(file))
+
+
+def _decode(data: bytes) -> str:
+    """As `import` does, which unlike `tokenize` takes CR line ends and any byte in a comment."""
+    data = re.sub(rb"\r\n?", b"\n", data)
+    lines = (line.decode(errors="replace").encode() for line in data.split(b"\n", 2))
+    encoding, _ = tokenize.detect_encoding(lambda: next(lines, b"") + b"\n")
+    return sys.intern(data.decode(encoding, errors="replace"))
