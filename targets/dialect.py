@@ -1,0 +1,79 @@
+"""What differs between the languages of the C family, as data. The defaults are GNU C's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from polykern.transpiler.types import Scalar, Space
+
+
+class Precedence(IntEnum):
+    CONDITIONAL = 0
+    OR = 1
+    AND = 2
+    BIT_OR = 3
+    BIT_XOR = 4
+    BIT_AND = 5
+    EQUALITY = 6
+    RELATION = 7
+    SHIFT = 8
+    SUM = 9
+    PRODUCT = 10
+    UNARY = 11
+    POSTFIX = 12
+
+
+class Form(NamedTuple):
+    """The spelling of an operation: `{0}`, `{1}`, ... are its operands, `{type}` is its result's
+    type and `{f}` is "f" for a `float32` operand."""
+
+    text: str
+    precedence: Precedence = Precedence.POSTFIX
+    operands: Precedence = Precedence.CONDITIONAL  # an operand that binds less gets parentheses
+
+
+C_TYPES = {
+    Scalar.BOOL: "bool",
+    Scalar.INT8: "signed char",
+    Scalar.INT16: "short",
+    Scalar.INT32: "int",
+    Scalar.INT64: "long long",
+    Scalar.UINT8: "unsigned char",
+    Scalar.UINT16: "unsigned short",
+    Scalar.UINT32: "unsigned",
+    Scalar.UINT64: "unsigned long long",
+    Scalar.FLOAT32: "float",
+    Scalar.FLOAT64: "double",
+}
+
+# OpenCL's and Metal's.
+SHORT_TYPES = C_TYPES | {
+    Scalar.INT8: "char",
+    Scalar.INT64: "long",
+    Scalar.UINT8: "uchar",
+    Scalar.UINT16: "ushort",
+    Scalar.UINT32: "uint",
+    Scalar.UINT64: "ulong",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    templates: tuple[str, ...] = ("c.jinja",)  # a later one's macros override an earlier one's
+    types: Mapping[Scalar, str] = field(default_factory=lambda: C_TYPES)
+    stored_bool: str = "bool"  # in an array
+    long_suffix: str = "LL"
+    spaces: Mapping[Space, str] = field(default_factory=dict)  # what qualifies a pointer
+    shared: str = ""  # what qualifies a shared array
+    restrict: str = "restrict"
+    helper: str = "static inline"  # what qualifies a helper function
+    references: bool = False  # whether several results go out through references, not pointers
+
+    # A function is spelled by `forms["clz.uint64"]` (its first operand's type), else by
+    # `forms["clz"]`, else as a call of `function`. Besides the rows of `OPERATIONS` there are
+    # "infinity" and "nan", and "bitcast.float32.int32" and the like are tried first.
+    forms: Mapping[str, Form] = field(default_factory=dict)
+    function: str = "__builtin_{name}{f}"

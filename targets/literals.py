@@ -1,0 +1,28 @@
+"""Spells finite numbers so that C reads back the same value and type."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from polykern.transpiler import ir
+from polykern.transpiler.types import Scalar
+
+
+def spell_number(literal: ir.Literal, long_suffix: str, loose: bool) -> str:
+    """A `loose` number is converted by its context, so a small 64-bit one needs no suffix."""
+    value, type = literal.value, literal.type
+    if type is Scalar.BOOL:
+        return "true" if value else "false"
+    if type is Scalar.FLOAT32:
+        return f"{float(np.format_float_scientific(np.float32(value), unique=True))!r}f"
+    if type is Scalar.FLOAT64:
+        return repr(float(value))
+    value = int(value)
+    suffix = "u" if type.is_unsigned and type.bits >= 32 else ""
+    if type.bits == 64 and not (loose and abs(value) < 1 << 31):
+        suffix = suffix.upper() + long_suffix
+    if type.bits >= 32 and value == -(1 << type.bits - 1):
+        return f"({value + 1}{suffix} - 1)"  # its digits alone do not fit the type
+    if literal.hexadecimal:
+        return f"{'-' if value < 0 else ''}0x{abs(value):X}{suffix}"
+    return f"{value}{suffix}"

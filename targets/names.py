@@ -1,0 +1,205 @@
+"""Chooses the name of everything in a file. The user's own stay unless reserved or taken."""
+
+from __future__ import annotations
+
+import itertools
+import keyword
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from polykern.targets.reserved import is_reserved
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.types import Buffer, Scalar, Type
+
+Named = ir.Var | ir.Constant | ir.Table | ir.Function
+
+_NOT_ASCII = re.compile(r"[^0-9A-Za-z_]")
+# Outside the Latin, Greek, Cyrillic, kana, Han and Hangul letters that even C99 allows.
+_NOT_PORTABLE = re.compile(
+    "[^0-9A-Za-z_\xc0-\xd6\xd8-\xf6\xf8-\u017e\u0391-\u03a1\u03a3-\u03ce\u0410-\u044f"
+    "\u3041-\u3093\u30a1-\u30f6\u30fc\u4e00-\u9fa5\uac00-\ud7a3]"
+)
+
+
+class Names:
+    """The names in a function and in all that it reaches: `names[variable]`."""
+
+    def __init__(self, root: ir.Function) -> None:
+        self._names: dict[Named, str] = {}
+        functions = traversal.functions(root)
+        uses = {function: _Uses(function) for function in functions}
+        self._used = {name for use in uses.values() for name in use.written}
+        self._name_file_scope(root, uses)
+        for function in functions:
+            self._name_variables(function, uses[function])
+        self._used.update(self._names.values())
+
+    def __getitem__(self, thing: Named) -> str:
+        """Something that the functions do not declare gets a fresh name."""
+        if thing not in self._names:
+            self._names[thing] = self.fresh(thing.name, file_scope=not isinstance(thing, ir.Var))
+        return self._names[thing]
+
+    def fresh(self, hint: str, file_scope: bool = False) -> str:
+        """A name for a target's own use, which nothing else in the file has."""
+        name = next(n for n in _candidates(hint, file_scope) if n not in self._used)
+        self._used.add(name)
+        return name
+
+    def _name_file_scope(self, root: ir.Function, uses: dict[ir.Function, _Uses]) -> None:
+        wanted: dict[Named, str] = {root: root.name}
+        namesakes = defaultdict(list)
+        for function in uses:
+            if function is not root:
+                namesakes[function.name].append(function)
+        for group in namesakes.values():
+            wanted.update(zip(group, _distinguish(group), strict=True))
+        for use in uses.values():
+            wanted.update({thing: thing.name for thing in use.outer if thing not in wanted})
+        pool = _Pool(set(), avoided=set(wanted.values()) | self._used)
+        for thing in sorted(wanted, key=_is_ours):
+            self._names[thing] = pool.take(
+                wanted[thing],
+                file_scope=True,
+                yields=_is_ours(thing) and wanted[thing] in self._used,
+            )
+
+    def _name_variables(self, function: ir.Function, use: _Uses) -> None:
+        pool = _Pool({self._names[thing] for thing in use.outer} | use.called, use.written)
+
+        def declare(var: ir.Var, yields: bool = False) -> str:
+            name = pool.take(
+                _plain(var.name, _NOT_ASCII) if isinstance(var.type, Buffer) else var.name,
+                file_scope=False,
+                yields=(yields or var.generated) and var.name in use.written,
+            )
+            self._names[var] = name
+            return name
+
+        def visit(block: ir.Block, counter: Sequence[ir.Var] = ()) -> None:
+            scope = [declare(var) for var in counter if var not in everywhere]
+            for statement in block:
+                own = declared(statement)
+                if not isinstance(statement, ir.For):
+                    scope += [declare(var) for var in own if var not in everywhere]
+                    own = ()
+                for inner in traversal.blocks(statement):
+                    visit(inner, own)
+            pool.release(scope)
+
+        # A variable that several scopes declare has one name, which is free in all of them.
+        repeated = [var for var, count in use.declarations.items() if count > 1]
+        everywhere = dict.fromkeys([*function.parameters, *repeated])
+        for var in everywhere:
+            declare(var)
+        if len(function.results) > 1:
+            for var in function.results:
+                declare(var, yields=True)
+        visit(function.body)
+
+
+def declared(statement: ir.Stmt) -> tuple[ir.Var, ...]:
+    """The variables that a statement itself declares."""
+    match statement:
+        case ir.Allocate(var) | ir.Declare(var) | ir.For(var):
+            return (var,)
+        case ir.Assign() | ir.Atomic() | ir.Invoke() if statement.declares:
+            return traversal.assigned(statement)
+    return ()
+
+
+class _Uses:
+    """What one function declares, and what it mentions of the file's scope."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self.declarations: Counter[ir.Var] = Counter()
+        self.outer: dict[Named, None] = {}
+        self.called: set[str] = set()  # library functions
+        for statement in traversal.statements(function.body):
+            self.declarations.update(declared(statement))
+            if isinstance(statement, ir.Invoke):
+                self.outer[statement.function] = None
+            for expression in traversal.expressions(statement):
+                match expression:
+                    case ir.Constant():
+                        self.outer[expression] = None
+                    case ir.Lookup(thing) | ir.Call(thing):
+                        self.outer[thing] = None
+                    case ir.Op(name) if is_reserved(name, file_scope=True) and name != "div":
+                        self.called.update((name, f"{name}f"))
+        variables = (*function.parameters, *self.declarations)
+        self.written = {var.name for var in variables if not var.generated}
+
+
+class _Pool:
+    """Hands out the names of one scope. A changed name is none that something else wants."""
+
+    def __init__(self, taken: set[str], avoided: set[str]) -> None:
+        self._taken = taken
+        self._avoided = avoided
+        self._searches: dict[str, Iterator[str]] = {}  # resumed, so that n namesakes cost O(n)
+
+    def take(self, wanted: str, file_scope: bool, yields: bool) -> str:
+        if wanted not in self._searches:
+            self._searches[wanted] = _candidates(wanted, file_scope)
+        name = next(
+            name
+            for name in self._searches[wanted]
+            if name not in self._taken
+            and (name not in self._avoided or (name == wanted and not yields))
+        )
+        self._taken.add(name)
+        return name
+
+    def release(self, names: Sequence[str]) -> None:
+        if names:
+            self._taken.difference_update(names)
+            self._searches.clear()
+
+
+def _is_ours(thing: Named) -> bool:
+    return isinstance(thing, ir.Function) and thing.prelude
+
+
+def _distinguish(functions: Sequence[ir.Function]) -> list[str]:
+    """Names the specialisations of one function by the first types in which they differ."""
+    aspects: list[Callable[[Type], str]] = [
+        lambda type: str(type if isinstance(type, Scalar) else type.element),
+        lambda type: "scalar" if isinstance(type, Scalar) else type.space.value,
+    ]
+    names = [function.name for function in functions]
+    for column in zip(*((*f.parameters, *f.results) for f in functions), strict=False):
+        for aspect in aspects:
+            longer = [f"{name}_{aspect(v.type)}" for name, v in zip(names, column, strict=True)]
+            if len(set(longer)) > len(set(names)):
+                names = longer
+    return names
+
+
+def _candidates(wanted: str, file_scope: bool) -> Iterator[str]:
+    # What has file scope becomes a symbol, and assemblers take only ASCII.
+    base = _plain(wanted, _NOT_ASCII if file_scope else _NOT_PORTABLE)
+    if base.startswith("_") and (file_scope or base[1:2] == "_" or base[1:2].isupper()):
+        base = base.strip("_")
+    if not base or base[0].isdigit():
+        base = f"v{base}"
+    numbered = (f"{base.removesuffix('_')}_{number}" for number in itertools.count(2))
+    for name in itertools.chain([base], numbered):
+        yield f"{name}_" if keyword.iskeyword(name) or is_reserved(name, file_scope) else name
+
+
+def _plain(name: str, unwanted: re.Pattern[str]) -> str:
+    return unwanted.sub(lambda match: _transliterate(match[0]), name.strip("<>"))
+
+
+def _transliterate(letter: str) -> str:
+    if letter.isascii():
+        return "_"
+    bare = unicodedata.normalize("NFKD", letter.replace("ß", "ss")).encode("ascii", "ignore")
+    if bare.isalnum():
+        return bare.decode()
+    if greek := re.fullmatch(r"GREEK (\w+) LETTER (\w+)", unicodedata.name(letter, "")):
+        return greek[2].lower() if greek[1] == "SMALL" else greek[2].title()
+    return f"u{ord(letter):04x}"

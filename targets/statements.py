@@ -1,0 +1,322 @@
+"""Writes statements, helper functions and files for the C family, through a dialect's macros."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import assert_never
+
+from polykern.targets import comments
+from polykern.targets.dialect import Precedence
+from polykern.targets.expressions import INFIX, Printer, known_value
+from polykern.targets.rendering import mark
+from polykern.targets.wrapping import INDENT, WIDTH
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.errors import InternalError
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+
+_COMPOUND = ("add", "sub", "mul", "div", "rem", "bit_and", "bit_or", "bit_xor", "shl", "shr")
+
+
+class Writer:
+    """Writes one file. Its bodies come first, since they decide what goes above them."""
+
+    def __init__(self, printer: Printer) -> None:
+        self.printer = printer
+        self.dialect = printer.dialect
+        self.names = printer.names
+        self.macros = printer.macros
+        self._function: ir.Function | None = None
+
+    # Files and functions
+
+    def file(
+        self,
+        header: Sequence[str],
+        prologue: Sequence[str],
+        helpers: Sequence[str],
+        entry: str,
+    ) -> str:
+        """Puts the constants, tables and support functions that have been used above the rest."""
+        constants = [self.constant(constant) for constant in self.printer.constants]
+        tables = [self.table(table) for table in self.printer.tables]
+        return self.macros(
+            "file",
+            header=header,
+            prologue=prologue,
+            constants=constants + tables,
+            functions=[*self.printer.support.values(), *helpers, entry],
+        )
+
+    def constant(self, constant: ir.Constant) -> str:
+        return self.macros(
+            "constant",
+            type=self.printer.type(constant.type),
+            name=self.names[constant],
+            value=self.printer.text(constant.value),
+        )
+
+    def table(self, table: ir.Table) -> str:
+        # No line breaks inside an item, whose spaces are hidden meanwhile.
+        items = [self.printer.text(item).replace(" ", "\0") for item in table.items]
+        rows = textwrap.wrap(
+            ", ".join(items), WIDTH - len(INDENT), break_long_words=False, break_on_hyphens=False
+        )
+        text = rows[0]
+        if len(rows) > 1 or len(text) > WIDTH // 2:
+            text = "".join(f"\n{INDENT}{row}" for row in rows) + "\n"
+        return self.macros(
+            "table",
+            type=self.printer.stored_type(table.items[0].type),
+            name=self.names[table],
+            length=len(items),
+            items=text.replace("\0", " "),
+        )
+
+    def helpers(self, root: ir.Function) -> list[str]:
+        """The definitions of all that a function calls, each before its callers."""
+        return [self.helper(function) for function in traversal.functions(root)[:-1]]
+
+    def helper(self, function: ir.Function) -> str:
+        results = function.results
+        parameters = [(var, self.declarator(var)) for var in function.parameters]
+        if len(results) > 1:
+            parameters += [(var, self.out_parameter(var)) for var in results]
+        result = self.printer.type(results[0].type) if len(results) == 1 else "void"
+        head = f"{self.dialect.helper} {result} {self.names[function]}"
+        return self.definition(function, signature(head, parameters), self.body(function))
+
+    def definition(self, function: ir.Function, signature: str, body: str) -> str:
+        return self.macros(
+            "function",
+            comment=comments.docstring(function),
+            signature=("" if function.prelude else mark(function.span)) + signature,
+            body=body,
+        )
+
+    def out_parameter(self, var: ir.Var) -> str:
+        type, private = self.printer.type(var.type), self.dialect.spaces.get(Space.PRIVATE)
+        if not self.dialect.references:
+            return f"{type}* {self.names[var]}"
+        if private:
+            type = f"{type} {private}" if isinstance(var.type, Pointer) else f"{private} {type}"
+        return f"{type}& {self.names[var]}"
+
+    def declarator(self, var: ir.Var, const: bool = False, restrict: bool = False) -> str:
+        type, name = self.printer.type(var.type), self.names[var]
+        if isinstance(var.type, Pointer):
+            return f"{type} {self.dialect.restrict} {name}" if restrict else f"{type} {name}"
+        return f"const {type} {name}" if const else f"{type} {name}"
+
+    def body(self, function: ir.Function) -> str:
+        """A function's statements, indented once."""
+        self._function = function
+        text = self.block(function.body)
+        return text.removesuffix(f"\n{INDENT}return;")  # after the last results have gone out
+
+    # Statements
+
+    def block(self, block: ir.Block) -> str:
+        """Statements, indented once."""
+        lines = []
+        for statement in block:
+            lines += self.statement(statement).split("\n")
+        return "\n".join([INDENT + line if line else "" for line in lines]).strip("\n")
+
+    def statement(self, statement: ir.Stmt) -> str:
+        """A statement's lines; the first has its marker and its comment."""
+        if isinstance(statement, ir.Blank):
+            return ""
+        first, newline, rest = self.bare(statement).partition("\n")
+        return self.marker(statement) + first + _remark(statement) + newline + rest
+
+    def marker(self, statement: ir.Stmt) -> str:
+        return "" if self._function and self._function.prelude else mark(statement.span)
+
+    def bare(self, statement: ir.Stmt) -> str:
+        text = self.printer.text
+        match statement:
+            case ir.Assign(var, value, None):
+                return self.update(var, value)
+            case ir.Assign(var, value, declares):
+                return self.receive(var, declares, text(value))
+            case ir.Store(element, value):
+                return self.update(element, value)
+            case ir.If():
+                return self.branch(statement)
+            case ir.For():
+                return self.for_loop(statement)
+            case ir.While(condition, body):
+                return self.macros("while_loop", condition=text(condition), body=self.block(body))
+            case ir.Comment(words):
+                return comments.line_comment(words.removeprefix(" "))
+            case ir.Blank():
+                return ""
+            case ir.Allocate():
+                return self.allocate(statement)
+            case ir.Declare(var, zeroed):
+                zero = text(ir.Literal(0, var.type)) if isinstance(var.type, Scalar) else "0"
+                return self.declarator(var) + (f" = {zero};" if zeroed else ";")
+            case ir.Atomic(result=result, declares=declares):
+                return self.receive(result, declares, self.atomic(statement))
+            case ir.Invoke():
+                return self.invoke(statement)
+            case ir.Barrier():
+                return self.macros("barrier")
+            case ir.Assert(condition):
+                return self.macros("assertion", condition=text(condition))
+            case ir.Break():
+                return "break;"
+            case ir.Continue():
+                return "continue;"
+            case ir.Return(values):
+                return self.leave(values)
+        assert_never(statement)
+
+    def atomic(self, atomic: ir.Atomic) -> str:
+        """A call that gives the old value."""
+        raise InternalError("this target has no atomics")
+
+    def receive(self, var: ir.Var | None, declares: ir.Declares, value: str) -> str:
+        if var is None:
+            return f"{value};"
+        if declares:
+            return f"{self.declarator(var, const=declares == 'const')} = {value};"
+        return f"{self.printer.code(var).text} = {value};"
+
+    def update(self, target: ir.Var | ir.Element, value: ir.Expr) -> str:
+        place = self.printer.code(target).text
+        match value:
+            case ir.Op(name, [first, second]) if (
+                name in _COMPOUND
+                and first == target
+                and self.printer.is_infix(value)
+                and value.type is not Scalar.BOOL
+                and (name, value.type) != ("mul", Scalar.UINT16)
+            ):
+                # An id keeps its cast: unsigned, it would change what division means.
+                signed = isinstance(second, ir.Id) and name in ("div", "rem")
+                operand = self.printer.code(second) if signed else self.printer.loose(second)
+                return f"{place} {INFIX[name][0]}= {operand.text};"
+        return f"{place} = {self.printer.text(value)};"
+
+    def allocate(self, allocate: ir.Allocate) -> str:
+        buffer = allocate.var.type
+        assert isinstance(buffer, Buffer)
+        qualifier = self.dialect.shared if buffer.space is Space.SHARED else ""
+        extents = "".join(f"[{extent}]" for extent in self.extents(allocate))
+        type = self.printer.stored_type(buffer.element)
+        return f"{qualifier} {type} {self.names[allocate.var]}{extents};".lstrip()
+
+    def extents(self, allocate: ir.Allocate) -> list[str]:
+        assert isinstance(allocate.var.type, Buffer)
+        return [
+            self.printer.text(extent) if self._is_constant(extent) else str(length)
+            for extent, length in zip(allocate.extents, allocate.var.type.shape, strict=True)
+        ]
+
+    def _is_constant(self, extent: ir.Expr) -> bool:
+        """Whether even C, whose only named constants are `int`, can fold an expression."""
+        return all(
+            isinstance(part, ir.Literal)
+            or (isinstance(part, ir.Constant) and part.type is Scalar.INT32)
+            or (isinstance(part, ir.Op) and self.printer.is_infix(part))
+            for part in traversal.expressions(extent)
+        )
+
+    def invoke(self, invoke: ir.Invoke) -> str:
+        arguments = [self.printer.text(argument) for argument in invoke.arguments]
+        result = invoke.results[0] if len(invoke.results) == 1 else None
+        if not result:
+            prefix = "" if self.dialect.references else "&"
+            arguments += [prefix + self.printer.code(var).text for var in invoke.results]
+        call = f"{self.names[invoke.function]}({', '.join(arguments)})"
+        return self.receive(result, invoke.declares, call)
+
+    def leave(self, values: Sequence[ir.Expr]) -> str:
+        if len(values) == 1:
+            return f"return {self.printer.text(values[0])};"
+        assert self._function
+        prefix = "" if self.dialect.references else "*"
+        lines = [
+            f"{prefix}{self.names[result]} = {self.printer.text(value)};"
+            for result, value in zip(self._function.results, values, strict=False)
+        ]
+        return "\n".join([*lines, "return;"])
+
+    def branch(self, statement: ir.If) -> str:
+        clauses = [(self.printer.text(statement.condition), self.block(statement.then), "")]
+        while len(statement.otherwise) == 1 and isinstance(statement.otherwise[0], ir.If):
+            statement = statement.otherwise[0]
+            end = self.marker(statement) + _remark(statement)
+            clauses.append(
+                (self.printer.text(statement.condition), self.block(statement.then), end)
+            )
+        return self.macros("branch", clauses=clauses, otherwise=self.block(statement.otherwise))
+
+    def for_loop(self, loop: ir.For) -> str:
+        return self.macros(
+            "for_loop",
+            start=f"{self.declarator(loop.counter)} = {self.printer.text(loop.start)}",
+            condition=self.printer.text(_continues(loop)),
+            advance=self._advance(loop),
+            body=self.block(loop.body),
+        )
+
+    def _advance(self, loop: ir.For) -> str:
+        counter, type = loop.counter, loop.counter.type
+        assert isinstance(type, Scalar)
+        name, step, stop = self.names[counter], known_value(loop.step), known_value(loop.stop)
+        if isinstance(loop.step, ir.Literal) and step in (1, -1):
+            return ("++" if step == 1 else "--") + name
+        stride = int(step or loop.direction * MAX_NARROW_SPAN)
+        if stop is not None and not type.holds(int(stop) - loop.direction + stride):
+            # The step after the last round would overflow, and the loop would never end.
+            last = ir.Op("sub", (loop.stop, loop.step), type)
+            room = _compare("lt" if loop.direction > 0 else "gt", counter, last)
+            after = ir.Select(room, ir.Op("add", (counter, loop.step), type), loop.stop, type)
+            return f"{name} = {self.printer.text(after)}"
+        code = self.printer.loose(loop.step)
+        if code.precedence is Precedence.UNARY and code.text.startswith("-"):
+            return f"{name} -= {code.text[1:]}"
+        return f"{name} += {code.text}"
+
+
+def signature(head: str, parameters: Sequence[tuple[ir.Var | None, str]]) -> str:
+    """On one line if that fits; else each array has a line, with its shape and strides."""
+    whole = f"{head}({', '.join(text for _, text in parameters)})"
+    if len(whole) <= WIDTH:
+        return whole
+    lines: list[str] = []
+    array = None
+    for var, text in parameters:
+        is_pointer = var is not None and isinstance(var.type, Pointer)
+        belongs = var is not None and (array is None or var.name.startswith(f"{array}_"))
+        if lines and belongs and not is_pointer and len(f"{INDENT}{lines[-1]}, {text},") <= WIDTH:
+            lines[-1] += f", {text}"
+        else:
+            lines.append(text)
+            array = var.name if var and is_pointer else array if belongs else None
+    return f"{head}(\n" + ",\n".join(INDENT + line for line in lines) + ")"
+
+
+def _remark(statement: ir.Stmt) -> str:
+    if statement.comment is None:
+        return ""
+    return f"  {comments.line_comment(statement.comment.strip())}"
+
+
+def _compare(name: str, left: ir.Expr, right: ir.Expr) -> ir.Op:
+    return ir.Op(name, (left, right), Scalar.BOOL)
+
+
+def _continues(loop: ir.For) -> ir.Expr:
+    up, down = (_compare(name, loop.counter, loop.stop) for name in ("lt", "gt"))
+    if loop.direction:
+        return up if loop.direction > 0 else down
+    assert isinstance(loop.counter.type, Scalar)
+    zero = ir.Literal(0, loop.counter.type)
+    # A step of zero, which Python refuses, runs no rounds instead of hanging the device.
+    falling = _compare("logical_and", _compare("lt", loop.step, zero), down)
+    return ir.Select(_compare("gt", loop.step, zero), up, falling, Scalar.BOOL)
