@@ -1,0 +1,149 @@
+"""From the arguments of a call to the types that a kernel is compiled for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from polykern.runtime import scalars
+from polykern.runtime.signature import Parameter
+from polykern.transpiler.errors import LaunchError
+from polykern.transpiler.language import ArrayAnnotation
+from polykern.transpiler.limits import EXPRESSION_DEPTH
+from polykern.transpiler.specialisation import (
+    MAX_NARROW_SPAN,
+    Argument,
+    ArrayArgument,
+    ConstantArgument,
+    ScalarArgument,
+    TupleArgument,
+    layout_of,
+    span_of,
+)
+from polykern.transpiler.types import Scalar
+
+
+def plain_array(name: object, value: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A view of an array of any subclass."""
+    masked = sys.modules.get("numpy.ma")  # slow to import, and unused unless it is here
+    if masked and isinstance(value, masked.MaskedArray):
+        raise LaunchError(
+            f"`{name}` is a masked array, and a kernel would ignore its mask: "
+            f"pass `{name}.filled(...)`, or `{name}.data` and `{name}.mask`"
+        )
+    return np.asarray(value)
+
+
+def is_scalar_type(value: object) -> bool:
+    if isinstance(value, type):
+        return value in scalars.WEAK or value in np.sctypeDict.values()
+    return isinstance(value, np.dtype)
+
+
+class Arguments:
+    """The types of a call's arguments, and their values after any annotation's conversion.
+
+    `stand_ins` names the parameters where a type may stand for a value, as in `source`.
+    """
+
+    def __init__(
+        self,
+        parameters: tuple[Parameter, ...],
+        given: Mapping[str, Any],
+        stand_ins: Collection[str] = (),
+    ) -> None:
+        self.values = dict(given)
+        self.wide = False  # something needs 64-bit indices
+        self._stand_ins = stand_ins
+        self.types = tuple(map(self._parameter, parameters))
+
+    def _parameter(self, parameter: Parameter) -> Argument:
+        name, wanted = parameter.name, parameter.wanted
+        value = self.values[name]
+        if parameter.constant:
+            return _constant(name, value)
+        stand_in = name in self._stand_ins
+        if wanted is None or (value is None and parameter.optional):
+            return self._type_of(name, value, stand_in)
+        if isinstance(wanted, ArrayAnnotation):
+            found = self._type_of(name, value, stand_in)
+            if not (
+                isinstance(found, ArrayArgument)
+                and found.ndim == wanted.ndim
+                and wanted.element in (None, found.element)
+            ):
+                raise LaunchError(f"`{name}` must be {wanted}, not {_describe(value)}")
+            return found
+        if stand_in and is_scalar_type(value):
+            return wanted
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value[()]
+        if not _is_number(value):
+            raise LaunchError(f"`{name}` must be a number, not {_describe(value)}")
+        value = self.values[name] = scalars.convert(name, value, wanted.type)
+        return self._type_of(name, value, stand_in) if wanted.weak else wanted
+
+    def _type_of(self, name: str, value: Any, stand_in: bool, depth: int = 0) -> Argument:
+        if isinstance(value, np.ndarray):
+            array = plain_array(name, value)
+            element = scalars.scalar_of(name, array.dtype)
+            self.wide |= span_of(array) > MAX_NARROW_SPAN
+            return ArrayArgument(element, array.ndim, layout_of(array))
+        if isinstance(value, int | float | np.bool_ | np.number):
+            self.wide |= isinstance(value, int) and not Scalar.INT32.holds(value)
+            return scalars.type_of(name, value)
+        if isinstance(value, tuple):
+            if depth > EXPRESSION_DEPTH:
+                raise LaunchError(f"`{name.partition('[')[0]}` nests tuples too deeply")
+            return TupleArgument(
+                tuple(
+                    self._type_of(f"{name}[{i}]", item, stand_in, depth + 1)
+                    for i, item in enumerate(value)
+                )
+            )
+        if stand_in and isinstance(value, ArrayAnnotation):
+            if value.element is None:
+                raise LaunchError(f"`{name}` needs a dtype, as in pk.{value}[pk.float32]")
+            return ArrayArgument(value.element, value.ndim)
+        if stand_in and is_scalar_type(value):
+            if isinstance(value, type) and value in scalars.WEAK:
+                return scalars.WEAK[value]
+            return ScalarArgument(scalars.scalar_of(name, np.dtype(value)))
+        if value is None or callable(value) or isinstance(value, np.dtype):
+            return ConstantArgument(value)
+        raise LaunchError(f"`{name}` is {_describe(value)}, {_advice(name, value)}")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, scalars.NUMBERS) and not isinstance(value, np.timedelta64)
+
+
+def _constant(name: str, value: object) -> ConstantArgument:
+    if type(value) in (list, dict, set) or isinstance(value, np.ndarray):
+        raise LaunchError(
+            f"`{name}` is a pk.constexpr, so it cannot be {_describe(value)}: "
+            "pass a number or a tuple"
+        )
+    return ConstantArgument(value)
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return f"a {value.ndim}-D array of {value.dtype}"
+    if isinstance(value, ArrayAnnotation):
+        return f"the type {value}"
+    return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def _advice(name: str, value: object) -> str:
+    if isinstance(value, ArrayAnnotation):
+        return "which only `source` takes: a launch needs an array"
+    if isinstance(value, list | range | memoryview | bytearray) or hasattr(value, "__array__"):
+        return f"not a NumPy array: pass `np.asarray({name})`"
+    return (
+        "which a kernel cannot take: pass NumPy arrays, real numbers, functions, dtypes, None "
+        "or tuples of them, or annotate the parameter with pk.constexpr"
+    )

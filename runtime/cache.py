@@ -1,0 +1,140 @@
+"""The disk cache: checksummed files in one private folder.
+
+A file appears whole, by a rename, so processes need no lock. Whatever cannot be read or
+written is a miss.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from polykern.runtime import settings
+
+MAX_VARIANTS = 64  # under one key, since a lookup may read them all
+
+_MAGIC = b"polykern cache 1\n"
+_OURS = re.compile(r"[0-9a-f]{32}-[0-9a-z_]+\.(pkc|pkc-partial)")
+_warned: set[Path] = set()
+
+
+class Summary(NamedTuple):
+    folder: Path
+    entries: int
+    size: int  # in bytes, like the limit
+    limit: int
+    problem: str | None  # why the folder is not used
+
+
+def summary() -> Summary:
+    folder = settings.cache_folder()
+    sizes = [status.st_size for _, status in _files(folder)]
+    return Summary(folder, len(sizes), sum(sizes), settings.cache_limit(), _problem(folder))
+
+
+def clear() -> Summary:
+    """Removes our files and no others, and says what there was. Raises `OSError`."""
+    before = summary()
+    for path, _ in _files(before.folder):
+        path.unlink(missing_ok=True)
+    return before
+
+
+def read(key: str) -> Iterator[tuple[str, bytes]]:
+    """The name and contents of each sound variant under a key, most recently used first."""
+    folder = settings.cache_folder()
+    for path, _ in _files(folder, key) if _trusted(folder) else ():
+        try:
+            with path.open("rb") as file:
+                status, data = os.fstat(file.fileno()), file.read()
+        except OSError:
+            continue
+        contents = data[len(_MAGIC) + hashlib.sha256().digest_size :]
+        if _is_private(status) and data == _sealed(path.name, contents):
+            yield path.stem.partition("-")[2], contents
+
+
+def mark_used(key: str, variant: str) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(settings.cache_folder() / f"{key}-{variant}.pkc")
+
+
+def write(key: str, variant: str, contents: bytes) -> None:
+    folder, limit = settings.cache_folder(), settings.cache_limit()
+    name = f"{key}-{variant}.pkc"
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not _trusted(folder):
+            return
+        handle, partial = tempfile.mkstemp(".pkc-partial", f"{key}-", folder)
+        try:
+            with open(handle, "wb") as file:
+                file.write(_sealed(name, contents))
+            os.replace(partial, folder / name)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        _evict(folder, key, limit)
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """Somewhere to load a library from: beside the cache, as /tmp may forbid running code."""
+    folder = settings.cache_folder()
+    usable = os.access(folder, os.W_OK | os.X_OK) and _problem(folder) is None
+    with contextlib.suppress(OSError):
+        if usable and not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):
+            return tempfile.TemporaryDirectory(prefix="polykern-", dir=folder)
+    return tempfile.TemporaryDirectory(prefix="polykern-")
+
+
+def _sealed(name: str, contents: bytes) -> bytes:
+    return _MAGIC + hashlib.sha256(name.encode() + contents).digest() + contents
+
+
+def _evict(folder: Path, key: str, limit: int) -> None:
+    size = variants = 0
+    for path, status in _files(folder):
+        size += status.st_size
+        variants += path.name.startswith(key)
+        if size > limit or (variants > MAX_VARIANTS and path.name.startswith(key)):
+            path.unlink(missing_ok=True)
+            size -= status.st_size
+
+
+def _files(folder: Path, key: str = "") -> list[tuple[Path, os.stat_result]]:
+    """Our files, most recently used first."""
+    files = []
+    with contextlib.suppress(OSError):
+        for entry in os.scandir(folder):
+            if entry.name.startswith(key) and _OURS.fullmatch(entry.name) and entry.is_file():
+                with contextlib.suppress(FileNotFoundError):  # another process evicted it
+                    files.append((Path(entry), entry.stat()))
+    return sorted(files, key=lambda file: -file[1].st_mtime_ns)
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+
+
+def _problem(folder: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        if not _is_private(folder.stat()):
+            return (
+                "other users can write to it; run `chmod go-w` on it, "
+                "or set POLYKERN_CACHE_DIR to a folder of your own"
+            )
+    return None
+
+
+def _trusted(folder: Path) -> bool:
+    problem = _problem(folder)
+    if problem and folder not in _warned:
+        _warned.add(folder)
+        warnings.warn(f"polykern is not using the cache in {folder}: {problem}", stacklevel=1)
+    return problem is None

@@ -1,0 +1,1 @@
+"""The cpu device: the system's C compiler, and a launcher with a pool of threads."""

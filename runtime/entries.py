@@ -1,0 +1,51 @@
+"""A compiled kernel as the disk cache holds it: a line of JSON, then the binary."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Any, NamedTuple
+
+from polykern.runtime.manifest import Assumption, Manifest
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.transpiler.specialisation import Reference, Step
+from polykern.transpiler.types import Scalar
+
+_RECORDS = {c.__name__: c for c in (Assumption, LaunchPlan, PlannedParameter, Reference, Step)}
+
+
+class Entry(NamedTuple):
+    manifest: Manifest
+    plan: LaunchPlan
+    binary: bytes
+
+    def encode(self) -> bytes:
+        return json.dumps(_flatten((self.manifest, self.plan))).encode() + b"\n" + self.binary
+
+    @staticmethod
+    def decode(data: bytes) -> Entry:
+        header, _, binary = data.partition(b"\n")
+        manifest, plan = _restore(json.loads(header))
+        return Entry(manifest, plan, binary)
+
+
+def _flatten(value: Any) -> Any:
+    """Each record, tuple or type becomes a list that starts with its class's name."""
+    if isinstance(value, Scalar):
+        return ["Scalar", value.value]
+    if dataclasses.is_dataclass(value):
+        items = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    elif isinstance(value, tuple):
+        items = list(value)
+    else:
+        return value
+    return [type(value).__name__, *map(_flatten, items)]
+
+
+def _restore(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    kind, *items = map(_restore, value)
+    if kind == "Scalar":
+        return Scalar(*items)
+    return tuple(items) if kind == "tuple" else _RECORDS[kind](*items)

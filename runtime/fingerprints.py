@@ -1,0 +1,109 @@
+"""Text that changes whenever a value would compile differently, the same in every process."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import hashlib
+import linecache
+import marshal
+import numbers
+import os
+import struct
+import sys
+import types
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from polykern.runtime.scalars import narrowest
+from polykern.transpiler.language import ArrayAnnotation
+from polykern.transpiler.specialisation import (
+    MAX_NARROW_SPAN,
+    Argument,
+    ConstantArgument,
+    TupleArgument,
+    layout_of,
+    span_of,
+)
+
+# Immutable, and told apart by `repr`.
+VALUES = (str, bytes, range, slice, numbers.Number, np.dtype, enum.Enum, ArrayAnnotation)
+
+_code_digests: dict[int, str] = {}  # by id, since equal code may come from different text
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def fingerprint(value: Any, hidden: bool = False) -> str:
+    """Of a hidden number or any array, only the type counts; of an opaque object, its class."""
+    kind = _name(type(value))
+    if isinstance(value, np.ndarray):
+        wide = span_of(value) > MAX_NARROW_SPAN
+        return f"{kind}({value.dtype.str},{value.ndim},{layout_of(value)},{wide})"
+    if isinstance(value, tuple):
+        items = ",".join(fingerprint(item, hidden) for item in value)
+        return f"{kind}{getattr(value, '_fields', '')}({items})"
+    if isinstance(value, int):
+        return f"{kind}({narrowest(value) if hidden else hex(value)})"
+    if isinstance(value, float):
+        return kind if hidden else f"{kind}({struct.pack('d', value).hex()})"
+    if isinstance(value, np.generic):
+        return kind if hidden else f"{kind}({value.tobytes().hex()})"
+    if isinstance(value, VALUES):
+        return f"{kind}({value!r})"
+    if isinstance(value, types.FunctionType):
+        return _code_digest(value)
+    if isinstance(value, types.MethodType):
+        return f"{kind}({fingerprint(value.__func__)},{fingerprint(value.__self__)})"
+    if isinstance(value, types.ModuleType):
+        return f"{kind}({value.__name__})"
+    if is_named(value):
+        return f"{kind}({_name(value)})"
+    return kind
+
+
+def is_named(value: object) -> bool:
+    """Whether this is a class or a compiled function, which its name identifies."""
+    return isinstance(value, (type, types.BuiltinFunctionType, np.ufunc, type(np.where)))
+
+
+def argument_key(argument: Argument) -> object:
+    if isinstance(argument, ConstantArgument):
+        return fingerprint(argument.value)
+    if isinstance(argument, TupleArgument):
+        return tuple(map(argument_key, argument.items))
+    return argument
+
+
+def _name(value: Any) -> str:
+    return f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', value.__name__)}"
+
+
+def _code_digest(function: types.FunctionType) -> str:
+    code = function.__code__
+    if id(code) not in _code_digests:
+        # The text counts too: annotations leave no trace in the bytecode.
+        linecache.checkcache(code.co_filename)
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        # Later versions of the format depend on reference counts.
+        _code_digests[id(code)] = digest(marshal.dumps(code, 2), text)
+        weakref.finalize(code, _code_digests.pop, id(code), None).atexit = False
+    return _code_digests[id(code)]
+
+
+@functools.cache
+def own_digest() -> str:
+    """Stands for polykern's files, and the Python and NumPy that fold its constants."""
+    package = Path(__file__).parents[1]
+    hasher = hashlib.sha256()
+    for folder in ("transpiler", "templates", "targets", "runtime"):
+        for parent, folders, files in os.walk(package / folder):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            for name in sorted(files):
+                hasher.update(Path(parent, name).read_bytes())
+    return digest(hasher.digest(), sys.version, np.__version__)

@@ -1,0 +1,107 @@
+"""A kernel's source text for a target, from values or from types that stand for them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import types
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from polykern import targets
+from polykern.runtime import memory
+from polykern.runtime.arguments import Arguments, is_scalar_type
+from polykern.runtime.locks import COMPILING
+from polykern.runtime.options import Options
+from polykern.runtime.signature import Parameter
+from polykern.transpiler.errors import CompileError, Error, LaunchError
+from polykern.transpiler.language import ArrayAnnotation
+from polykern.transpiler.specialisation import Reference
+from polykern.transpiler.types import Pointer, Scalar
+
+if TYPE_CHECKING:
+    from polykern.runtime.geometry import Geometry
+    from polykern.transpiler import ir
+
+_MAX_READINGS = 64
+
+
+def source(
+    function: types.FunctionType,
+    options: Options,
+    parameters: tuple[Parameter, ...],
+    given: Mapping[str, Any],
+    geometry: Geometry,
+    target: str,
+) -> str:
+    if not isinstance(target, str) or target not in targets.EXTENSIONS:
+        raise Error(f"unknown target {target!r}: the targets are {', '.join(targets.EXTENSIONS)}")
+    values = {
+        p.name: given[p.name] if p.name in given else _annotated(function, p) for p in parameters
+    }
+    errors = []
+    with COMPILING:
+        for stand_ins in itertools.islice(_readings(parameters, values), _MAX_READINGS):
+            try:
+                kernel = _transpile(
+                    function, options, Arguments(parameters, values, stand_ins), geometry
+                )
+            except CompileError as error:
+                errors.append(error)
+            else:
+                return targets.emit(kernel, target).text
+    raise errors[0]
+
+
+def _annotated(function: types.FunctionType, parameter: Parameter) -> object:
+    name, wanted = parameter.name, parameter.wanted
+    if isinstance(wanted, ArrayAnnotation):
+        return wanted
+    if wanted is None:
+        raise LaunchError(
+            f"{function.__name__}() needs "
+            + (
+                f"a value for `{name}`, which is a pk.constexpr"
+                if parameter.constant
+                else f"a value or a type for `{name}`, which has no annotation that gives its type"
+            )
+        )
+    return {Scalar.BOOL: bool, Scalar.INT64: int}.get(wanted.type, float)
+
+
+def _readings(parameters: tuple[Parameter, ...], values: Mapping[str, Any]) -> Iterator[set[str]]:
+    """Which arguments stand for values, likeliest first.
+
+    `pk.float32` may stand for a number or be the dtype itself, and only the kernel's use of it
+    can tell: where it is no good as a number, it is tried as a dtype.
+    """
+    unsure = [
+        p.name
+        for p in parameters
+        if is_scalar_type(values[p.name]) and not p.constant and p.wanted is None
+    ]
+    for count in range(len(unsure) + 1):
+        for dtypes in itertools.combinations(unsure, count):
+            yield values.keys() - set(dtypes)
+
+
+def _transpile(
+    function: types.FunctionType, options: Options, arguments: Arguments, geometry: Geometry
+) -> ir.Kernel:
+    from polykern.transpiler.pipeline import transpile
+
+    specialisation = options.specialise(arguments, geometry)
+    kernel = transpile(function, specialisation).kernel
+    arrays: dict[Reference, memory.Array] = {}
+    written = []
+    for parameter, binding in zip(kernel.function.parameters, kernel.bindings, strict=True):
+        if isinstance(parameter.type, Pointer):
+            value = binding.reference.resolve(function, arguments.values)
+            if isinstance(value, np.ndarray):
+                arrays[binding.reference] = value
+                written += [binding.reference] if parameter.type.writable else []
+    if memory.disjoint(arrays, written):
+        return kernel
+    return transpile(function, dataclasses.replace(specialisation, disjoint=False)).kernel

@@ -1,0 +1,181 @@
+"""`@pk.kernel`, and the object that it makes."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import types
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, overload
+
+from polykern.runtime import inspection
+from polykern.runtime.driver import Shortcut
+from polykern.runtime.launch import Launch
+from polykern.runtime.options import Options
+from polykern.runtime.signature import Parameter, Signature, enclosing_names
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference
+
+RECOMPILATIONS_BEFORE_WARNING = 5
+
+
+class Kernel:
+    """A function that is compiled on first use. Call it to launch it; `@pk.kernel` makes one."""
+
+    __name__: str
+    __qualname__: str
+    __wrapped__: types.FunctionType
+
+    def __init__(self, function: types.FunctionType, options: Options) -> None:
+        functools.update_wrapper(self, function)
+        self._options = options
+        self._annotation_names = enclosing_names(function)
+        self._signature: Signature | None = None
+        self._shortcut: Shortcut | None = None
+        self._recompilations: collections.Counter[str] = collections.Counter()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        """Launches the kernel. Beside its own arguments it takes `ndrange`, or `groups` and
+        `group_size`, and `device`."""
+        shortcut = self._shortcut
+        if shortcut is None or not shortcut(args, kwargs):
+            self._launch(args, kwargs)
+
+    def source(self, target: str, /, *args: Any, **launch: Any) -> str:
+        """The kernel in a target's language, for these arguments or types.
+
+        The targets are `cuda`, `hip`, `sycl`, `metal`, `opencl`, `cpu` and `python`.
+        """
+        parameters, given = self._bind(args, launch, partial=True)
+        keyword = launch.get
+        geometry = self._options.geometry(
+            keyword("ndrange"), keyword("groups"), keyword("group_size")
+        )
+        return inspection.source(
+            self.__wrapped__, self._options, parameters, given, geometry, target
+        )
+
+    def __get__(self, instance: object, owner: type | None = None) -> Kernel:
+        return self if instance is None else _Method(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self.__qualname__  # pickled by name and copied as itself, like a function
+
+    def __repr__(self) -> str:
+        return f"<polykern kernel {self.__qualname__}>"
+
+    def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        parameters, given = self._bind(args, kwargs)
+        launch = Launch(
+            self.__wrapped__, self._options, parameters, given, (args, kwargs), self._count_change
+        )
+        launch.run()
+        self._shortcut = launch.compilation.program.shortcut(launch, self._shortcut)
+
+    def _bind(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False
+    ) -> tuple[tuple[Parameter, ...], dict[str, Any]]:
+        if self._signature is None:
+            self._signature = Signature(self.__wrapped__, self._annotation_names)
+        own = {name: value for name, value in kwargs.items() if name not in LAUNCH_KEYWORDS}
+        given = self._signature.bind(args, own, partial)
+        parameters = self._signature.parameters
+        if args and self._is_method_of(args[0]):
+            parameters = (Parameter(parameters[0].name, constant=True), *parameters[1:])
+        return parameters, given
+
+    def _is_method_of(self, value: object) -> bool:
+        classes = [c for c in type(value).__mro__ if c.__module__ not in ("builtins", "numpy")]
+        return any(member is self for c in classes for member in vars(c).values())
+
+    def _count_change(self, reference: Reference) -> None:
+        name = str(reference)
+        self._recompilations[name] += 1
+        if self._recompilations[name] == RECOMPILATIONS_BEFORE_WARNING:
+            code = self.__wrapped__.__code__
+            warnings.warn_explicit(
+                f"`{name}` keeps changing, and each new value recompiles {self.__name__}(): "
+                "pass it as an argument",
+                UserWarning,
+                code.co_filename,
+                code.co_firstlineno,
+            )
+
+
+class _Method(Kernel):
+    """A kernel with its first argument bound."""
+
+    def __init__(self, unbound: Kernel, instance: object) -> None:
+        self._unbound = unbound
+        self._instance = instance
+        self.__doc__ = unbound.__doc__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        self._unbound(self._instance, *args, **kwargs)
+
+    def source(self, target: str, /, *args: Any, **launch: Any) -> str:
+        return self._unbound.source(target, self._instance, *args, **launch)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Kernel:
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._unbound, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._instance, self.__name__)
+
+
+@overload
+def kernel(
+    function: Callable[..., Any],
+    /,
+    *,
+    group_size: int | tuple[int, ...] | None = None,
+    fast_math: bool = False,
+    index_type: Any = None,
+    default_float: Any = None,
+) -> Kernel: ...
+
+
+@overload
+def kernel(
+    *,
+    group_size: int | tuple[int, ...] | None = None,
+    fast_math: bool = False,
+    index_type: Any = None,
+    default_float: Any = None,
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+
+
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    group_size: int | tuple[int, ...] | None = None,
+    fast_math: bool = False,
+    index_type: Any = None,
+    default_float: Any = None,
+) -> Any:
+    """Makes a function a kernel: `@pk.kernel`, or `@pk.kernel(group_size=256)`.
+
+    `group_size` is the shape of a group, unless a launch gives another. `fast_math` allows
+    floats to be reassociated. `index_type=pk.int64` forces wide indices, and `default_float`
+    sets the type of floats that nothing else decides.
+    """
+    options = Options.parse(group_size, fast_math, index_type, default_float)
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(decorate(function.__func__))
+        if isinstance(function, Kernel):
+            function = function.__wrapped__
+        if not isinstance(function, types.FunctionType):
+            raise CompileError(
+                f"@pk.kernel takes a Python function, not a {type(function).__name__}",
+                hint="options go by keyword, as in @pk.kernel(group_size=256)",
+            )
+        return Kernel(function, options)
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,61 @@
+"""The options of `@pk.kernel`."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polykern.runtime.arguments import Arguments, is_scalar_type
+from polykern.runtime.geometry import Geometry, parse_axes
+from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.transpiler.specialisation import MAX_GROUP_RANK, Specialisation
+from polykern.transpiler.types import Scalar
+
+
+class Options(NamedTuple):
+    group_size: tuple[int, ...] | None = None
+    fast_math: bool = False
+    index_type: Scalar | None = None
+    default_float: Scalar | None = None
+
+    @staticmethod
+    def parse(group_size: Any, fast_math: Any, index_type: Any, default_float: Any) -> Options:
+        if not isinstance(fast_math, bool | np.bool_):
+            raise CompileError(f"`fast_math` must be True or False, not {fast_math!r}")
+        if group_size is not None:
+            try:
+                group_size = parse_axes("group_size", group_size, MAX_GROUP_RANK, 1)
+            except LaunchError as error:
+                raise CompileError(str(error)) from None
+        return Options(
+            group_size,
+            bool(fast_math),
+            _choice("index_type", index_type, Scalar.INT32, Scalar.INT64),
+            _choice("default_float", default_float, Scalar.FLOAT32, Scalar.FLOAT64),
+        )
+
+    def geometry(self, ndrange: object, groups: object, group_size: object) -> Geometry:
+        return Geometry.parse(
+            ndrange, groups, self.group_size if group_size is None else group_size
+        )
+
+    def specialise(self, arguments: Arguments, geometry: Geometry) -> Specialisation:
+        wide = arguments.wide or geometry.wide or self.index_type is Scalar.INT64
+        return Specialisation(
+            arguments.types,
+            geometry.rank,
+            geometry.group_size,
+            Scalar.INT64 if wide else Scalar.INT32,
+            self.default_float,
+            self.fast_math,
+        )
+
+
+def _choice(name: str, value: Any, narrow: Scalar, wide: Scalar) -> Scalar | None:
+    if value is None:
+        return None
+    text = np.dtype(value).name if is_scalar_type(value) else value
+    if not isinstance(text, str) or text not in (narrow.value, wide.value):
+        raise CompileError(f"`{name}` must be pk.{narrow} or pk.{wide}, not {text!r}")
+    return Scalar(text)

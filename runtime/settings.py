@@ -1,0 +1,57 @@
+"""The environment variables. An empty one counts as unset."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+from pathlib import Path
+
+from polykern.transpiler.errors import DeviceError
+
+DEVICE = "POLYKERN_DEVICE"
+MAX_THREADS = 1024
+
+
+def default_device() -> str:
+    return os.environ.get(DEVICE) or "cpu"
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("POLYKERN_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("polykern")
+
+
+def cache_limit() -> int:
+    """In bytes."""
+    text = os.environ.get("POLYKERN_CACHE_SIZE") or "128M"
+    found = re.fullmatch(r"([0-9]{1,18}) ?(?:([KMG])I?)?B?", text.strip().upper())
+    if not found:
+        raise DeviceError(
+            f"POLYKERN_CACHE_SIZE must be a size such as 500000, 64M or 2G, not {text!r}"
+        )
+    return int(found[1]) << 10 * " KMG".index(found[2] or " ")
+
+
+def num_threads() -> int:
+    text = os.environ.get("POLYKERN_NUM_THREADS", "").strip()
+    if not text:
+        return min(_usable_cores(), MAX_THREADS)
+    if not re.fullmatch("[0-9]{1,9}", text) or not 1 <= int(text) <= MAX_THREADS:
+        raise DeviceError(
+            f"POLYKERN_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {text!r}"
+        )
+    return int(text)
+
+
+def _usable_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)  # macOS has none
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # no container's quota, or one of "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
