@@ -1,0 +1,60 @@
+#!/bin/sh
+# Installs the vendors' compilers into .toolchains/, without root, and writes .toolchains/env.
+# Usage: scripts/toolchains.sh PYTHON, the interpreter that will run the tests.
+set -eu
+
+python=$1
+root=$(cd "$(dirname "$0")/.." && pwd)/.toolchains
+
+fail() {
+    echo "$@" >&2
+    exit 1
+}
+
+[ "$(uname -sm)" = "Linux x86_64" ] ||
+    fail "The vendors' compilers are packaged for x86-64 Linux only. \`make test\` skips their tests."
+
+# install FOLDER INSTALLER PACKAGE...: does nothing if the folder already holds just these.
+install() {
+    prefix=$root/$1 installer=$2
+    shift 2
+    stamp="$prefix $*"
+    [ "$installer" = from_pypi ] && stamp="$stamp $("$python" --version)"
+    [ "$(cat "$prefix/.installed" 2>/dev/null)" = "$stamp" ] && return
+    echo "Installing $*"
+    rm -rf "$prefix"
+    "$installer" "$prefix" "$@"
+    echo "$stamp" >"$prefix/.installed"
+}
+
+from_conda_forge() {
+    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+        fail "The vendors' compilers come from conda-forge: install micromamba, mamba or conda," \
+            "put it on the PATH, and run \`make toolchains\` again."
+    "$conda" create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
+# Dependencies are named one by one, so that none hides a package of the virtual environment.
+from_pypi() {
+    "$python" -m pip install --quiet --no-deps --target "$@"
+}
+
+install cuda from_conda_forge cuda-nvrtc=13.4.92
+install hip from_conda_forge hip-runtime-amd=6.3.3
+install sycl from_conda_forge dpcpp_linux-64=2025.3.2 # with Intel's OpenCL runtime for CPUs
+install clang from_conda_forge clang-19=19.1.7
+install python from_pypi ziglang==0.15.2 pyopencl==2026.1.5 pytools==2026.1.1 siphash24==1.9
+
+# The prefixes have a python, a gcc and a linker of their own: only these two join the PATH.
+mkdir -p "$root/bin"
+ln -sf ../sycl/bin/icpx ../clang/bin/clang-19 "$root/bin/"
+
+cat >"$root/env" <<END
+# Written by \`make toolchains\`. Use it with: . .toolchains/env
+export PATH="$root/bin:\$PATH"
+export PYTHONPATH="$root/python\${PYTHONPATH:+:\$PYTHONPATH}"
+export CUDA_PATH="$root/cuda"
+export ROCM_PATH="$root/hip"
+export OCL_ICD_VENDORS="$root/sycl/etc/OpenCL/vendors"
+END
+echo "The toolchains are ready: \`make test\` uses them, and \`. .toolchains/env\` gives them to a shell."
