@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.implications import Implications
 
 
 @dataclass(eq=False)
@@ -29,11 +30,11 @@ class Step:
     completes: bool = True  # the next statement may run after it
 
 
-Steps = tuple[Step, ...]
+Steps = tuple[Step, ...]  # a block, less the statements that cannot be reached
 
 
 def completes(block: Steps) -> bool:
-    return all(step.completes for step in block)
+    return not block or block[-1].completes
 
 
 def walk(block: Steps) -> Iterator[Step]:
@@ -57,11 +58,10 @@ def variables_assigned(block: ir.Block) -> set[ir.Var]:
 
 def is_endless(loop: ir.While | ir.For) -> bool:
     """Whether only a `break` or a `return` leaves a loop."""
-    return isinstance(loop, ir.While) and known_truth(loop.condition) is True
-
-
-def known_truth(condition: ir.Expr) -> bool | None:
-    return bool(condition.value) if isinstance(condition, ir.Literal) else None
+    match loop:
+        case ir.While(ir.Literal(value) | ir.Constant(value=ir.Literal(value))):
+            return bool(value)
+    return False
 
 
 @dataclass
@@ -82,6 +82,27 @@ class Flow:
         self.parameters = tuple(map(self._get, function.parameters))
         self.body = self._block(function.body)
 
+    def reached_by(self, sources: Iterable[Value]) -> set[Value]:
+        """These values, and every meeting of paths that one of them may arrive at."""
+        facts = Implications()
+        for value in self.values:
+            for source in value.inputs:
+                facts.add(value, source)
+        for source in sources:
+            facts.add(source)
+        return {value for value in self.values if value in facts}
+
+    def unassigned(self) -> list[Value]:
+        """What local variables hold on entry."""
+        parameters = set(self.parameters)
+        return [value for value in self._initial.values() if value not in parameters]
+
+    def read_unassigned(self) -> set[ir.Var]:
+        """The local variables that some path reads before it assigns them."""
+        doubtful = self.reached_by(self.unassigned())
+        reads = (value for step in walk(self.body) for value in step.reads.values())
+        return {value.var for value in reads if value in doubtful}
+
     def _new(self, var: ir.Var, step: Step | None = None, inputs: Iterable[Value] = ()) -> Value:
         self.values.append(Value(var, step, set(inputs)))
         return self.values[-1]
@@ -98,7 +119,12 @@ class Flow:
         self._journal += values
 
     def _block(self, block: ir.Block) -> Steps:
-        return tuple(map(self._statement, block))
+        steps = []
+        for statement in block:
+            steps.append(self._statement(statement))
+            if not steps[-1].completes:
+                break
+        return tuple(steps)
 
     def _statement(self, statement: ir.Stmt) -> Step:
         step = Step(statement)

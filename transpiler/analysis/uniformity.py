@@ -6,7 +6,7 @@ analysed once, in terms of its parameters, and that summary serves every call of
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -25,16 +25,16 @@ class Level(IntEnum):
 
 
 @dataclass(eq=False)
-class Node:
+class _Node:
     """A value or a path. It varies as much as its own level and all its inputs."""
 
-    inputs: list[Node] = field(default_factory=list, repr=False)
+    inputs: list[_Node] = field(default_factory=list, repr=False)
     level: Level = Level.GROUP
     parameters: int = 0  # a bit for each parameter that it depends on
 
 
 @dataclass(eq=False)
-class Control(Node):
+class _Control(_Node):
     """A path. Its inputs are other paths and, if `statement` is a branch or a loop, what that
     tests; otherwise `statement` is the early exit that the path has not taken."""
 
@@ -53,25 +53,44 @@ class Uniformity:
 
     def level(self, expression: ir.Expr) -> Level:
         """Holds wherever the expression stands: a variable counts all its assignments."""
-        return self.of(*self._graph.sources(expression, self._graph.variables))
+        return self._of(*self._graph.sources(expression, self._graph.variables))
 
     def control(self, statement: ir.Stmt) -> Level:
         """How many work-items reach a statement together. Statements are known by identity."""
-        return self.of(*self._graph.controls[id(statement)])
+        return self._of(*self._graph.controls[id(statement)])
 
     def body_control(self, loop: ir.While | ir.For) -> Level:
         """How many work-items go round a loop the same number of times."""
-        return self.of(*self._graph.iterations[id(loop)])
+        return self._of(*self._graph.iterations[id(loop)])
 
     def inside(self, call: ir.Invoke) -> Uniformity:
         """The levels in a helper for this call, among the work-items that make it."""
         arguments = zip(*self._graph.arguments[id(call)], strict=True)
-        return Uniformity(self._graph.helpers[call.function], [self.of(*a) for a in arguments])
+        return Uniformity(self._graph.helpers[call.function], [self._of(*a) for a in arguments])
 
-    def paths(self, statement: ir.Stmt) -> list[Control]:
-        return self._graph.controls[id(statement)]
+    def barriers(self) -> dict[Step, Level]:
+        """Each barrier, and each call that may wait at one, with the control that it meets."""
+        return {step: self._of(node) for step, node in self._graph.barriers.items()}
 
-    def of(self, *nodes: Node) -> Level:
+    def causes(self, statement: ir.Stmt) -> list[ir.Stmt]:
+        """Why only part of a group may reach a statement: the shortest chain of early exits,
+        and of branches and loops whose tests vary, that leads from it to a varying value."""
+        routes: dict[_Node, _Node | None] = dict.fromkeys(self._graph.controls[id(statement)])
+        queue = deque(node for node in routes if self._of(node))
+        while (node := queue.popleft()).inputs:
+            found = [each for each in node.inputs if each not in routes and self._of(each)]
+            routes.update(dict.fromkeys(found, node))
+            queue += found
+        chain = []
+        while user := routes[node]:
+            if isinstance(user, _Control) and user.statement:
+                tests = bool(traversal.blocks(user.statement))
+                if not (tests and isinstance(node, _Control)):
+                    chain.append(user.statement)
+            node = user
+        return chain[::-1]
+
+    def _of(self, *nodes: _Node) -> Level:
         levels = [node.level for node in nodes]
         levels += [level for level, bits in self._varying for n in nodes if n.parameters & bits]
         return max(levels, default=Level.GROUP)
@@ -86,7 +105,7 @@ def uniformity(function: ir.Function, group_size: Sequence[int] | None) -> Unifo
 
 
 # The paths that leave a block early, by the kind of statement that they leave through.
-_Exits = dict[type, list[Control]]
+_Exits = dict[type, list[_Control]]
 
 
 class _Graph:
@@ -99,28 +118,31 @@ class _Graph:
         helpers: Mapping[ir.Function, _Graph],
     ) -> None:
         self.helpers = helpers
-        self.results = [Node() for _ in function.results]
-        self.variables: dict[ir.Var, Node] = defaultdict(Node)
-        self.controls: dict[int, list[Control]] = defaultdict(list)
-        self.iterations: dict[int, list[Control]] = defaultdict(list)
-        self.arguments: dict[int, list[list[Node]]] = defaultdict(list)
+        self.results = [_Node() for _ in function.results]
+        self.barriers: dict[Step, _Node] = {}
+        self.variables: dict[ir.Var, _Node] = defaultdict(_Node)
+        self.controls: dict[int, list[_Control]] = defaultdict(list)
+        self.iterations: dict[int, list[_Control]] = defaultdict(list)
+        self.arguments: dict[int, list[list[_Node]]] = defaultdict(list)
         self._group_size = group_size
 
         flow = Flow(function)
-        self._values: dict[Value, Node] = {value: Node() for value in flow.values}
+        self._values: dict[Value, _Node] = {value: _Node() for value in flow.values}
         for value, node in self._values.items():
             node.inputs += [self._values[each] for each in value.inputs]
             self.variables[value.var].inputs.append(node)
         for position, value in enumerate(flow.parameters):
             self._values[value].parameters = 1 << position
-        self._block(flow.body, Control())
+        self._block(flow.body, _Control())
 
         paths = [*self.controls.values(), *self.iterations.values()]
         calls = [call for occurrences in self.arguments.values() for call in occurrences]
-        groups: list[Iterable[Node]] = [self.results, self.variables.values(), *paths, *calls]
+        self.any_barrier = _Node(list(self.barriers.values()))
+        groups: list[Iterable[_Node]] = [self.results, self.variables.values(), *paths, *calls]
+        groups.append([self.any_barrier])
         _propagate(node for group in groups for node in group)
 
-    def sources(self, expression: ir.Expr, variables: Mapping[ir.Var, Node]) -> list[Node]:
+    def sources(self, expression: ir.Expr, variables: Mapping[ir.Var, _Node]) -> list[_Node]:
         """All that makes an expression vary."""
         found = []
         pending = [expression]
@@ -129,27 +151,27 @@ class _Graph:
                 case ir.Var(type=type) if (
                     not isinstance(type, Scalar) and type.space is Space.PRIVATE
                 ):
-                    found.append(Node(level=Level.LANE))
+                    found.append(_Node(level=Level.LANE))
                 case ir.Var():
                     found.append(variables[expression])
                 case ir.Id("global_id" | "local_id", axis):
                     if self._group_size is None or self._group_size[axis] > 1:
-                        found.append(Node(level=Level.LANE))
+                        found.append(_Node(level=Level.LANE))
                 case ir.Op("uniform"):
                     pass
                 case ir.Call(function, arguments):
                     [result] = self.helpers[function].results
-                    found.append(Node(level=result.level))
+                    found.append(_Node(level=result.level))
                     pending += [a for i, a in enumerate(arguments) if result.parameters >> i & 1]
                 case _:
                     pending += traversal.operands(expression)
         return found
 
-    def _operands(self, step: Step) -> list[Node]:
+    def _operands(self, step: Step) -> list[_Node]:
         variables = {var: self._values[value] for var, value in step.reads.items()}
-        return [Node(self.sources(e, variables)) for e in traversal.operands(step.statement)]
+        return [_Node(self.sources(e, variables)) for e in traversal.operands(step.statement)]
 
-    def _block(self, block: Steps, entry: Control) -> _Exits:
+    def _block(self, block: Steps, entry: _Control) -> _Exits:
         exits: _Exits = defaultdict(list)
         control = entry
         for step in block:
@@ -158,50 +180,60 @@ class _Graph:
             for kind, paths in leaving.items():
                 exits[kind] += paths
             if leaving:
-                control = Control([control, *(p for paths in leaving.values() for p in paths)])
+                control = _Control([control, *(p for paths in leaving.values() for p in paths)])
         if len(exits) == 1 and not completes(block):
             # By whichever path, all who enter end up in the same place.
             [(kind, paths)] = exits.items()
-            return {kind: [Control([entry], statement=paths[-1].statement)]}
+            return {kind: [_Control([entry], statement=paths[-1].statement)]}
         return exits
 
-    def _statement(self, step: Step, control: Control) -> _Exits:
+    def _statement(self, step: Step, control: _Control) -> _Exits:
         statement, operands = step.statement, self._operands(step)
         defined = [self._values[value] for value in step.defines]
         exits: _Exits = defaultdict(list)
         match statement:
             case ir.If():
-                branch = Control([control, *operands], statement=statement)
+                branch = _Control([control, *operands], statement=statement)
                 for block in step.blocks:
                     for kind, paths in self._block(block, branch).items():
                         exits[kind] += paths
             case ir.While() | ir.For():
-                control = Control([control, *operands], statement=statement)
+                control = _Control([control, *operands], statement=statement)
                 self.iterations[id(statement)].append(control)
                 inner = self._block(step.blocks[0], control)
                 control.inputs += [*inner.get(ir.Break, ()), *inner.get(ir.Return, ())]
                 if ir.Return in inner:
                     exits[ir.Return] = inner[ir.Return]
             case ir.Break() | ir.Continue() | ir.Return():
-                exits[type(statement)] = [Control([control], statement=statement)]
+                exits[type(statement)] = [_Control([control], statement=statement)]
                 for result, operand in zip(self.results, operands, strict=False):
                     result.inputs += [control, operand]
             case ir.Assign():
                 defined[0].inputs += operands
             case ir.Atomic(result=ir.Var()):
-                defined[0].level = Level.LANE
+                defined[0].inputs.append(_Node(level=Level.LANE))
+            case ir.Barrier():
+                self.barriers[step] = control
             case ir.Invoke(function):
                 self.arguments[id(statement)].append(operands)
-                for node, result in zip(defined, self.helpers[function].results, strict=False):
-                    node.level = result.level
-                    node.inputs += [a for i, a in enumerate(operands) if result.parameters >> i & 1]
+                helper = self.helpers[function]
+                for node, result in zip(defined, helper.results, strict=False):
+                    node.inputs += _applied(result, operands)
+                if helper.barriers:
+                    self.barriers[step] = _Node([control, *_applied(helper.any_barrier, operands)])
         for node in defined:
             node.inputs.append(control)
         return exits
 
 
-def _propagate(roots: Iterable[Node]) -> None:
-    users: dict[Node, list[Node]] = {root: [] for root in roots}
+def _applied(summary: _Node, arguments: list[_Node]) -> list[_Node]:
+    """What a node of a helper depends on in one call."""
+    passed = [node for i, node in enumerate(arguments) if summary.parameters >> i & 1]
+    return [_Node(level=summary.level), *passed]
+
+
+def _propagate(roots: Iterable[_Node]) -> None:
+    users: dict[_Node, list[_Node]] = {root: [] for root in roots}
     pending = list(users)
     while pending:
         node = pending.pop()

@@ -1,0 +1,149 @@
+"""Which statements, parameters and results a kernel needs.
+
+Only writes to memory that someone may read, barriers, asserts and `while` loops (which might
+not end) are needed for their own sake. So variables that only feed one another are not needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.flow import Flow, Step, Steps
+from polykern.transpiler.analysis.implications import Implications
+from polykern.transpiler.analysis.pointers import origins
+from polykern.transpiler.types import Buffer, Scalar
+
+# A step, a value, a function or a (function, result) stands for the fact that it is needed.
+# These tag the other facts:
+_READ = "read"  # something needed reads memory through this pointer
+_OBSERVED = "observed"  # what is written through this pointer may be read
+_EFFECT = "effect"  # a call of this function matters even if its results do not
+
+
+class Liveness:
+    def __init__(self, kernel: ir.Function) -> None:
+        self.flows = {function: Flow(function) for function in traversal.functions(kernel)}
+        self._facts = Implications()
+        for function, flow in self.flows.items():
+            self._function = function
+            for value in flow.values:
+                for source in value.inputs:
+                    self._facts.add(source, value)
+                if isinstance(value.var.type, Buffer):
+                    self._facts.add((_OBSERVED, value.var), (_READ, value.var))
+                    self._facts.add(value.var, value)
+            self._block(flow.body, function, function)
+        self._facts.add(kernel)
+        for parameter in kernel.parameters:
+            self._facts.add((_OBSERVED, parameter))
+
+    def needs(self, step: Step) -> bool:
+        return step in self._facts
+
+    def reads_results(self, step: Step) -> bool:
+        return any(value in self._facts for value in step.defines)
+
+    def parameters(self, function: ir.Function) -> list[bool]:
+        return [value in self._facts for value in self.flows[function].parameters]
+
+    def results(self, function: ir.Function) -> list[bool]:
+        return [(function, i) in self._facts for i in range(len(function.results))]
+
+    def is_pure(self, function: ir.Function) -> bool:
+        return function.pure or (_EFFECT, function) not in self._facts
+
+    def _block(self, block: Steps, parent: Hashable, loop: Hashable) -> None:
+        for step in block:
+            self._facts.add(parent, step)
+            self._step(step, loop)
+            is_loop = isinstance(step.statement, ir.For | ir.While)
+            for inner in step.blocks:
+                self._block(inner, step, step if is_loop else loop)
+
+    def _step(self, step: Step, loop: Hashable) -> None:
+        add, statement = self._facts.add, step.statement
+        match statement:
+            case ir.Assign(var, value) if value is var:
+                add(step.reads[var], step.defines[0])
+                return
+            case ir.Assign(var, value):
+                self._alias(var, value)
+            case ir.Allocate(var):
+                add(step, var)
+            case ir.Store(element) | ir.Atomic(element=element):
+                for origin in origins(element.array):
+                    observed = _OBSERVED, _pointer(origin)
+                    add(step, self._function, observed)
+                    if not isinstance(origin.type, Buffer):
+                        add((_EFFECT, self._function), observed)
+                    for old_value in step.defines:
+                        add((_READ, _pointer(origin)), old_value)
+            case ir.Barrier() | ir.Assert():
+                add(step, self._function)
+                add((_EFFECT, self._function))
+            case ir.While() | ir.Return():
+                add(step, self._function)
+            case ir.Break() | ir.Continue():
+                add(step, loop)
+            case ir.Invoke(callee) if not callee.pure:
+                add(step, self._function, (_EFFECT, callee))
+                add((_EFFECT, self._function), (_EFFECT, callee))
+
+        for defined in step.defines:
+            add(step, defined)
+        match statement:
+            case ir.Invoke(callee):
+                self._call(statement, step, step)
+                for i, defined in enumerate(step.defines):
+                    add((callee, i), defined)
+                    self._alias(defined.var, callee.results[i])
+            case ir.Return(values):
+                for i, value in enumerate(values):
+                    self._expression(value, step, (self._function, i))
+                    self._alias(self._function.results[i], value)
+            case ir.Store(element) | ir.Atomic(element=element):
+                _, *operands = traversal.operands(statement)
+                for operand in (*traversal.operands(element), *operands):
+                    self._expression(operand, step, step)
+            case _:
+                for operand in traversal.operands(statement):
+                    self._expression(operand, step, step)
+
+    def _expression(self, expression: ir.Expr, step: Step, use: Hashable) -> None:
+        """States what an expression needs, if `use` holds."""
+        pending = [expression]
+        while pending:
+            match expression := pending.pop():
+                case ir.Var():
+                    self._facts.add(step.reads[expression], use)
+                case ir.Call(function):
+                    self._facts.add((function, 0), use)
+                    self._call(expression, step, use)
+                case ir.Address(element):
+                    pending += traversal.operands(element)
+                case ir.Element(array):
+                    for origin in origins(array):
+                        self._facts.add((_READ, _pointer(origin)), use)
+                    pending += traversal.operands(expression)
+                case _:
+                    pending += traversal.operands(expression)
+
+    def _call(self, call: ir.Call | ir.Invoke, step: Step, use: Hashable) -> None:
+        self._facts.add(call.function, use)
+        parameters = self.flows[call.function].parameters
+        for parameter, argument in zip(parameters, call.arguments, strict=True):
+            passed = object()
+            self._facts.add(passed, use, parameter)
+            self._expression(argument, step, passed)
+            self._alias(parameter.var, argument)
+
+    def _alias(self, pointer: ir.Var, source: ir.Expr) -> None:
+        if not isinstance(pointer.type, Scalar):
+            for origin in map(_pointer, origins(source)):
+                self._facts.add((_READ, origin), (_READ, pointer))
+                self._facts.add((_OBSERVED, pointer), (_OBSERVED, origin))
+
+
+def _pointer(origin: ir.Var | ir.Call) -> ir.Var:
+    return origin.function.results[0] if isinstance(origin, ir.Call) else origin

@@ -1,0 +1,30 @@
+"""From the front end's IR to what targets take. Each pass is a pure function of a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from polykern.transpiler import ir
+from polykern.transpiler.passes.barriers import check_barriers
+from polykern.transpiler.passes.copies import propagate_copies
+from polykern.transpiler.passes.dead_code import remove_dead_code
+from polykern.transpiler.passes.declare import declare_variables
+from polykern.transpiler.passes.division import Prelude, lower_division
+from polykern.transpiler.passes.writability import infer_writability
+
+
+def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
+    return [
+        check_barriers,
+        lambda kernel: lower_division(kernel, prelude),
+        propagate_copies,
+        remove_dead_code,
+        infer_writability,
+        declare_variables,
+    ]
+
+
+def normalise(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
+    for each in passes(prelude):
+        kernel = each(kernel)
+    return kernel

@@ -1,0 +1,77 @@
+"""Lowers Python's `//` and `%` to the plainest form that the operands' ranges allow, and finds
+the direction of loops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.passes.rebuilding import map_functions
+from polykern.transpiler.types import Scalar
+
+# Compiles the prelude function of this name for these operand types.
+Prelude = Callable[[str, tuple[Scalar, ...]], ir.Function]
+
+_TRUNCATING = {"floor_div": "div", "floor_mod": "rem"}
+
+
+def lower_division(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
+    if not any(map(_needs_ranges, traversal.functions(kernel.function))):
+        return kernel
+    ranges = Ranges(kernel)
+    compiled = functools.cache(prelude)
+
+    def expression(old: ir.Expr) -> ir.Expr:
+        new = traversal.map_operands(old, expression)
+        if isinstance(old, ir.Op) and isinstance(new, ir.Op) and old.name in _TRUNCATING:
+            if all(operand.low >= 0 for operand in ranges.operands(old)):
+                return replace(new, name=_TRUNCATING[old.name])
+            return _on_bits(new) or ir.Call(compiled(old.name, (old.type, old.type)), new.operands)
+        return new
+
+    def statement(old: ir.Stmt) -> ir.Stmt:
+        new = traversal.map_blocks(traversal.map_operands(old, expression), block)
+        if isinstance(old, ir.For) and isinstance(new, ir.For) and old.direction == 0:
+            _, _, step = ranges.operands(old)
+            return replace(new, direction=(step.low > 0) - (step.high < 0))
+        return new
+
+    def block(old: ir.Block) -> ir.Block:
+        return tuple(map(statement, old))
+
+    return map_functions(kernel, lambda function: replace(function, body=block(function.body)))
+
+
+def _needs_ranges(function: ir.Function) -> bool:
+    return any(
+        (isinstance(statement, ir.For) and statement.direction == 0)
+        or any(
+            isinstance(e, ir.Op) and e.name in _TRUNCATING for e in traversal.expressions(statement)
+        )
+        for statement in traversal.statements(function.body)
+    )
+
+
+def _on_bits(op: ir.Op) -> ir.Expr | None:
+    """A shift or a mask, which round down whatever the dividend's sign, if the divisor is a
+    power of two."""
+    dividend, divisor = op.operands
+    literal = divisor.value if isinstance(divisor, ir.Constant) else divisor
+    if not isinstance(literal, ir.Literal):
+        return None
+    size = int(literal.value)
+    if size <= 0 or size.bit_count() != 1:
+        return None
+    mask: ir.Expr
+    if op.name == "floor_div":
+        if isinstance(divisor, ir.Constant):  # a shift would lose its name
+            return None
+        return ir.Op("shr", (dividend, ir.Literal(size.bit_length() - 1, op.type)), op.type)
+    if isinstance(divisor, ir.Constant):
+        mask = ir.Op("sub", (divisor, ir.Literal(1, op.type)), op.type)
+    else:
+        mask = ir.Literal(size - 1, op.type)
+    return ir.Op("bit_and", (dividend, mask), op.type)
