@@ -159,23 +159,23 @@ def _compiles_to(function: FunctionType, text: str, number: int) -> bool:
         candidates = list(_definitions(tree, code))
     top, node, _ = candidates[number]
     if len(candidates) > 1:
-        # A line of its own tells its code from that of its neighbours.
-        line = node.lineno = text.count("\n") + 2
-        node.end_lineno = line + 1
+        # Lines of its own tell its code from that of its neighbours, and of its defaults.
+        node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+        line = ast.increment_lineno(node, text.count("\n") + 1).lineno
     module = ast.Module([top], [])
     if rewritten:
         config = getattr(function.__globals__.get("__loader__"), "config", None)
         rewriter = function.__globals__["@pytest_ar"]
         rewriter.rewrite_asserts(module, text.encode(), code.co_filename, config)
     flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    wanted = _behaviour(code)
     # Python calls through an imported name differently, and a notebook compiles each statement
     # without sight of the imports.
     for imports in (list(_imports(tree)), []):
         whole = ast.Module(module.body + imports, [])
-        for found in nested_code(compile(whole, "", "exec", flags, dont_inherit=True)):
-            if found.co_firstlineno == line and _behaviour(found) == wanted:
-                return True
+        compiled = nested_code(compile(whole, "", "exec", flags, dont_inherit=True))
+        named = (c for c in compiled if (c.co_name, c.co_firstlineno) == (code.co_name, line))
+        if (found := next(named, None)) and _behaviour(found) == _behaviour(code):
+            return True
     return False
 
 

@@ -52,11 +52,11 @@ class _Excerpt:
         text = "".join(line[shift:] + "\n" for line, shift in zip(lines, self.shifts, strict=True))
         try:
             self.module = cst.parse_module(text)
-        except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
+        except (cst.ParserSyntaxError, cst.CSTValidationError):
             raise CompileError(
-                f"the parser cannot read this function: {str(error).splitlines()[0]}",
+                "this function is valid Python, but in a form that libcst, the parser, cannot read",
                 located.span(node),
-                "lay it out more plainly, for instance with `black`",
+                "remove unusual brackets and line continuations, as in `(x): int = 0`",
             ) from None
         self.ranges = MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
         self.comments = {

@@ -6,6 +6,8 @@ Light to import: a launch that finds its kernel in the cache never loads the par
 from __future__ import annotations
 
 import contextlib
+import functools
+import gc
 import linecache
 import os
 import re
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class _Known:
+    code: weakref.ref[CodeType]  # forgets this entry when the code goes
     text: str
     syntax: syntax.Function | None = None
 
@@ -51,10 +54,10 @@ def function_syntax(function: FunctionType) -> syntax.Function:
         )
     known = _known[id(code)]
     if known.syntax is None:
-        from polykern.transpiler.locate import locate
-        from polykern.transpiler.parse import parse
+        with _parsing, _collector_paused(), warnings.catch_warnings():
+            from polykern.transpiler.locate import locate
+            from polykern.transpiler.parse import parse
 
-        with _parsing, warnings.catch_warnings():
             # Python has already warned of whatever it dislikes in this file.
             warnings.simplefilter("ignore", SyntaxWarning)
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -96,20 +99,31 @@ def remember(function: FunctionType) -> None:
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
-    """This code, and that of everything defined in it."""
+    """This code, then that of everything defined in it, each before what is inside it."""
     pending = [code]
     while pending:
         yield (code := pending.pop())
         pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes many objects and no garbage: searching them takes nearly half of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _keep(outermost: CodeType, text: str) -> None:
     if id(outermost) in _known:
         return
     for code in nested_code(outermost):
-        known = _Known(text)
-        if _known.setdefault(id(code), known) is known:
-            weakref.finalize(code, _known.pop, id(code))
+        forget = functools.partial(_known.pop, id(code))
+        _known.setdefault(id(code), _Known(weakref.ref(code, forget), text))
 
 
 def _functions_named_by(function: FunctionType) -> list[FunctionType]:
