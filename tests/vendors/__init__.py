@@ -1,0 +1,109 @@
+"""The vendors' compilers as checks that need no GPU: source text in, warnings and errors out.
+
+complaints("nvrtc", {"saxpy": text})  # {} if the compiler has nothing to say
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.toolchains import TOOLCHAINS
+
+HERE = Path(__file__).parent
+WARNINGS = ["-Wall", "-Wextra"]
+# The lines of clang's syntax tree that show a type which the source spells out.
+TYPED_NODE = r"(?:(?:Var|Field|Function)Decl|(?:CStyle|Reinterpret|Static)CastExpr|Literal) .*"
+
+
+def _run(command: list, text: str = "") -> tuple[str, str]:
+    """A program's output, and its log, which is never empty after a failure."""
+    done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
+    return done.stdout, done.stderr + (f"exit status {done.returncode}" if done.returncode else "")
+
+
+def _through_library(arguments: list, texts: list[str]) -> list[str]:
+    output, log = _run([sys.executable, HERE / "libraries.py", *arguments], json.dumps(texts))
+    assert output, log
+    return json.loads(output)
+
+
+def _c(toolchain: str, texts: list[str]) -> list[str]:
+    # Optimised, because some warnings come from the optimiser.
+    flags = [*WARNINGS, "-O2", "-fopenmp-simd", "-x", "c", "-S", "-o", "-", "-"]
+    return [_run([TOOLCHAINS[toolchain], *flags], text)[1] for text in texts]
+
+
+def _sycl(texts: list[str]) -> list[str]:
+    """SYCL's header takes seconds to parse, so several texts share a file, a namespace each."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"text{number}.cpp") for number in range(len(texts))]
+        lines = sorted({line for text in texts for line in re.findall("(?m)^#include .*", text)})
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text, encoding="utf-8")
+            lines.append(f'namespace {path.stem} {{\n#include "{path}"\n}}')
+        batch = Path(folder, "batch.cpp")
+        batch.write_text("\n".join(lines) if len(texts) > 1 else texts[0], encoding="utf-8")
+        flags = [*WARNINGS, "-fsycl", "-fp-model=precise", "-O0", "-ferror-limit=0", "-c"]
+        _, log = _run([TOOLCHAINS["icpx"], *flags, batch, "-o", batch.with_suffix(".o")])
+    blamed = [re.findall(rf"(?m)^{re.escape(str(path))}:.*(?:\n .*)*", log) for path in paths]
+    return ["\n".join(found) for found in blamed] if any(blamed) else [log] * len(texts)
+
+
+def _metal(texts: list[str]) -> list[str]:
+    """Apple's compiler runs on macOS alone. C++ for OpenCL has the same address spaces."""
+    command = [
+        *(TOOLCHAINS["clang"], "-x", "clcpp", "-cl-std=clc++2021", "-target", "spir64"),
+        *("-cl-no-stdinc", "-nostdinc", "-isystem", HERE / "metal", "-fsyntax-only"),
+        *(*WARNINGS, "-Wno-unknown-pragmas"),
+        # With no cl_khr_fp64, clang objects to every double.
+        *("-Xclang", "-cl-ext=-all,+cl_khr_fp16,+__opencl_c_generic_address_space"),
+        *("-Xclang", "-ast-dump", "-"),
+    ]
+    logs = []
+    for text in texts:
+        tree, log = _run(command, text)
+        for node in re.findall(TYPED_NODE, tree):
+            if "__generic" in node:  # clang's default for a pointer
+                log += f"no address space: {node}\n"
+            if "long long" in node:
+                log += f"Metal has no long long: {node}\n"
+        logs.append(log)
+    return logs
+
+
+class Check(NamedTuple):
+    target: str
+    toolchain: str
+    logs: Callable[[list[str]], list[str]]
+
+
+def _hiprtc(architecture: str) -> Check:
+    options = [f"--offload-arch={architecture}", *WARNINGS]
+    arguments = ["hiprtc", TOOLCHAINS["hiprtc"], *options]
+    return Check("hip", "hiprtc", partial(_through_library, arguments))
+
+
+CHECKS = {
+    "nvrtc": Check(
+        "cuda", "nvrtc", partial(_through_library, ["nvrtc", TOOLCHAINS["nvrtc"], "-arch=sm_80"])
+    ),
+    "hiprtc-cdna": _hiprtc("gfx90a"),
+    "hiprtc-rdna": _hiprtc("gfx1100"),
+    "icpx": Check("sycl", "icpx", _sycl),
+    "metal": Check("metal", "clang", _metal),
+    "opencl": Check("opencl", "opencl", partial(_through_library, ["opencl", "-cl-std=CL1.2"])),
+    "gcc": Check("cpu", "gcc", partial(_c, "gcc")),
+    "clang": Check("cpu", "clang", partial(_c, "clang")),
+}
+
+
+def complaints(check: str, texts: Mapping[str, str]) -> dict[str, str]:
+    """The log of each named text that the compiler warns about or rejects."""
+    logs = CHECKS[check].logs(list(texts.values()))
+    return {name: log for name, log in zip(texts, logs, strict=True) if log.strip()}
