@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Scalar
+
+GRID_RANK = 3  # the dimensions of a GPU's grid
+
+
+def grid_axes(rank: int) -> tuple[range, ...]:
+    """The launch's axes that a GPU's x, y and z cover. Past three, z covers the leading ones."""
+    leading = max(1, rank - GRID_RANK + 1)
+    return (*(range(axis, axis + 1) for axis in reversed(range(leading, rank))), range(leading))
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,9 @@ class LaunchPlan:
     Each 8-byte slot starts with one parameter in its own type. `extent` has the launch's
     work-items (plain) or groups (cooperative) on each axis, and the call runs those from `begin`
     to `end` in row-major order. It returns 0, or 1 if it could not get its memory.
+
+    A GPU's entry point takes the parameters in order, but for Metal's: there the pointers are
+    buffers 0, 1, ..., and the rest are the fields of one struct, in the buffer after those.
     """
 
     entry: str
@@ -41,6 +54,10 @@ class LaunchPlan:
     fits: tuple[tuple[Reference, Scalar], ...]  # weak arguments, and types that they must fit
     fast_math: bool
     cost: int | None = None  # rough operations for a work-item; None where a loop is unbounded
+
+    def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
+        """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""
+        return tuple(math.prod(extent[axis] for axis in axes) for axes in grid_axes(self.rank))
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,7 @@ class Printer:
                 return self.cast(self.id(expression), expression.type)
             case ir.Lookup(table, index):
                 self.tables[table] = None
+                self.types.add(expression.type)
                 return Code(f"{self.names[table]}[{self.index(index)}]")
             case ir.Select():
                 return self.select(expression)
@@ -138,6 +139,7 @@ class Printer:
 
     def constant(self, constant: ir.Constant) -> Code:
         self.constants[constant] = None
+        self.types.add(constant.type)
         return Code(self.names[constant])
 
     def id(self, id: ir.Id) -> Code:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import assert_never
@@ -10,12 +11,15 @@ from polykern.targets import comments
 from polykern.targets.dialect import Precedence
 from polykern.targets.expressions import INFIX, Printer, known_value
 from polykern.targets.rendering import mark
-from polykern.targets.wrapping import INDENT, WIDTH
+from polykern.targets.wrapping import INDENT, WIDTH, indent
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
+Parameter = tuple[ir.Var | None, str]  # its variable, if it has one, and its declaration
+
+_BLANK_LINES = re.compile("\n{3,}")
 _COMPOUND = ("add", "sub", "mul", "div", "rem", "bit_and", "bit_or", "bit_xor", "shl", "shr")
 
 
@@ -80,12 +84,16 @@ class Writer:
 
     def helper(self, function: ir.Function) -> str:
         results = function.results
-        parameters = [(var, self.declarator(var)) for var in function.parameters]
-        if len(results) > 1:
-            parameters += [(var, self.out_parameter(var)) for var in results]
         result = self.printer.type(results[0].type) if len(results) == 1 else "void"
         head = f"{self.dialect.helper} {result} {self.names[function]}"
-        return self.definition(function, signature(head, parameters), self.body(function))
+        text = signature(head, self.helper_parameters(function))
+        return self.definition(function, text, self.body(function))
+
+    def helper_parameters(self, function: ir.Function) -> list[Parameter]:
+        parameters: list[Parameter] = [(var, self.declarator(var)) for var in function.parameters]
+        if len(function.results) > 1:
+            parameters += [(var, self.out_parameter(var)) for var in function.results]
+        return parameters
 
     def definition(self, function: ir.Function, signature: str, body: str) -> str:
         return self.macros(
@@ -119,10 +127,8 @@ class Writer:
 
     def block(self, block: ir.Block) -> str:
         """Statements, indented once."""
-        lines = []
-        for statement in block:
-            lines += self.statement(statement).split("\n")
-        return "\n".join([INDENT + line if line else "" for line in lines]).strip("\n")
+        lines = [self.statement(statement) for statement in block]
+        return indent(_BLANK_LINES.sub("\n\n", "\n".join(lines)).strip("\n"))
 
     def statement(self, statement: ir.Stmt) -> str:
         """A statement's lines; the first has its marker and its comment."""
@@ -163,7 +169,7 @@ class Writer:
             case ir.Invoke():
                 return self.invoke(statement)
             case ir.Barrier():
-                return self.macros("barrier")
+                return self.barrier()
             case ir.Assert(condition):
                 return self.macros("assertion", condition=text(condition))
             case ir.Break():
@@ -173,6 +179,9 @@ class Writer:
             case ir.Return(values):
                 return self.leave(values)
         assert_never(statement)
+
+    def barrier(self) -> str:
+        return self.macros("barrier")
 
     def atomic(self, atomic: ir.Atomic) -> str:
         """A call that gives the old value."""
@@ -226,13 +235,16 @@ class Writer:
         )
 
     def invoke(self, invoke: ir.Invoke) -> str:
-        arguments = [self.printer.text(argument) for argument in invoke.arguments]
+        call = f"{self.names[invoke.function]}({', '.join(self.arguments(invoke))})"
         result = invoke.results[0] if len(invoke.results) == 1 else None
-        if not result:
+        return self.receive(result, invoke.declares, call)
+
+    def arguments(self, invoke: ir.Invoke) -> list[str]:
+        arguments = [self.printer.text(argument) for argument in invoke.arguments]
+        if len(invoke.results) > 1:
             prefix = "" if self.dialect.references else "&"
             arguments += [prefix + self.printer.code(var).text for var in invoke.results]
-        call = f"{self.names[invoke.function]}({', '.join(arguments)})"
-        return self.receive(result, invoke.declares, call)
+        return arguments
 
     def leave(self, values: Sequence[ir.Expr]) -> str:
         if len(values) == 1:
@@ -283,7 +295,7 @@ class Writer:
         return f"{name} += {code.text}"
 
 
-def signature(head: str, parameters: Sequence[tuple[ir.Var | None, str]]) -> str:
+def signature(head: str, parameters: Sequence[Parameter]) -> str:
     """On one line if that fits; else each array has a line, with its shape and strides."""
     whole = f"{head}({', '.join(text for _, text in parameters)})"
     if len(whole) <= WIDTH:

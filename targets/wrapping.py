@@ -9,21 +9,33 @@ WIDTH = 100
 INDENT = "    "
 
 # From the weakest binding to the strongest. A line breaks after a separator, before an operator.
-_LEVELS = "; , ?: || && | ^ & ==!= <=>= <<>> +- */%"
-_STRENGTH = {
-    symbol: strength
-    for strength, level in enumerate(_LEVELS.split())
-    for symbol in re.findall(r"[=!]=|<<|>>|&&|\|\||[<>]=|.", level)
-} | {"<": 9, ">": 9}
-_TOKEN = re.compile(
-    r'//.*|/\*.*?\*/|"[^"]*"|[(\[{]|[)\]}]|[,;](?= )|(?<= )(?:[=!<>]=|<<|>>|&&|\|\||[-+*/%<>&|^?:])(?= )'
+_LEVELS = (
+    ";",
+    ",",
+    "? :",
+    "||",
+    "&&",
+    "|",
+    "^",
+    "&",
+    "== !=",
+    "< <= > >=",
+    "<< >>",
+    "+ -",
+    "* / %",
 )
+_STRENGTH = {symbol: k for k, level in enumerate(_LEVELS) for symbol in level.split()}
+_TOKEN = re.compile(r'//.*|/\*.*?\*/|"[^"]*"|[][(){}]|[,;](?= )|(?<= )[-+*/%<>=!&|^?:]+(?= )')
 
 
 class _Break(NamedTuple):
     position: int
     depth: int
     strength: int
+
+
+def indent(text: str) -> str:
+    return "\n".join([INDENT + line if line else "" for line in text.split("\n")])
 
 
 def wrap(line: str) -> list[str]:
@@ -33,25 +45,26 @@ def wrap(line: str) -> list[str]:
     margin = line[: len(line) - len(line.lstrip())]
     # A condition's continuation must not line up with the block that it opens.
     margin += INDENT * (2 if line[:end].endswith("{") else 1)
-    lines, start, indent, first = [], 0, "", 0
-    while len(indent) + end - start > WIDTH and first < len(breaks):
+    lines, start, lead, first = [], 0, "", 0
+    while len(lead) + end - start > WIDTH and first < len(breaks):
         last = first + 1
-        while last < len(breaks) and len(indent) + breaks[last].position - start <= WIDTH:
+        while last < len(breaks) and len(lead) + breaks[last].position - start <= WIDTH:
             last += 1
-        best = min(range(first, last), key=lambda k: _cost(breaks[k], start, len(indent)))
+        best = min(range(first, last), key=lambda k: _cost(breaks[k], start, len(lead)))
         position = breaks[best].position
-        lines.append(indent + line[start:position])
-        start, indent, first = position + 1, margin, best + 1
-    return [*lines, indent + line[start:]]
+        lines.append(lead + line[start:position])
+        start, lead, first = position + 1, margin, best + 1
+    return [*lines, lead + line[start:]]
 
 
-def _cost(at: _Break, start: int, indent: int) -> tuple[bool, int, int, int]:
-    return indent + at.position - start < WIDTH // 4, at.depth, at.strength, -at.position
+def _cost(at: _Break, start: int, lead: int) -> tuple[bool, int, int, int]:
+    return lead + at.position - start < WIDTH // 4, at.depth, at.strength, -at.position
 
 
 def _breaks(line: str) -> tuple[list[_Break], int]:
     """The spaces at which a line may break, and where its code ends."""
-    breaks, depth = [], 0
+    breaks: list[_Break] = []
+    depth = 0
     for token in _TOKEN.finditer(line):
         text = token[0]
         if text.startswith("//"):

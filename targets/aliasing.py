@@ -1,0 +1,69 @@
+"""Finds the parameters of a GPU kernel that may be `restrict`."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.types import Pointer
+
+
+def restricted(kernel: ir.Kernel) -> set[ir.Var]:
+    function = kernel.function
+    if not kernel.disjoint:
+        return set()
+    pointers = {var for var in function.parameters if isinstance(var.type, Pointer)}
+    pointers -= reassigned(function)
+    if waiting := synchronising(function):
+        pointers -= _exchanged(function, waiting)
+    return pointers
+
+
+def reassigned(function: ir.Function) -> set[ir.Var]:
+    """The parameters that a function assigns."""
+    assigned = {var for s in traversal.statements(function.body) for var in traversal.assigned(s)}
+    return assigned.intersection(function.parameters)
+
+
+def synchronising(root: ir.Function) -> set[ir.Function]:
+    """The functions that reach a barrier."""
+    found: set[ir.Function] = set()
+    for function in traversal.functions(root):
+        if _waits(function.body, found):
+            found.add(function)
+    return found
+
+
+def _waits(block: ir.Block, waiting: set[ir.Function]) -> bool:
+    return any(
+        isinstance(s, ir.Barrier) or (isinstance(s, ir.Invoke) and s.function in waiting)
+        for s in traversal.statements(block)
+    )
+
+
+def _exchanged(function: ir.Function, waiting: set[ir.Function]) -> set[ir.Var]:
+    """The written arrays through which work-items may talk across a barrier.
+
+    A compiler takes `restrict` to mean that a barrier leaves the array alone, and so may keep an
+    element in a register. That is harmless to atomics, and to an array that is only stored,
+    by one statement that no loop repeats around a barrier.
+    """
+    mentions: Counter[ir.Var] = Counter()
+    stored: set[ir.Expr] = set()
+    repeated: set[ir.Expr] = set()
+    for statement in traversal.statements(function.body):
+        mentions.update(
+            node
+            for node in traversal.expressions(statement)
+            if isinstance(node, ir.Var) and isinstance(node.type, Pointer) and node.type.writable
+        )
+        match statement:
+            case ir.Atomic(element=ir.Element(ir.Var() as array)):
+                mentions[array] -= 1
+            case ir.Store(ir.Element(ir.Var() as array)):
+                stored.add(array)
+            case ir.For(body=body) | ir.While(body=body) if _waits(body, waiting):
+                stores = (s for s in traversal.statements(body) if isinstance(s, ir.Store))
+                repeated.update(store.element.array for store in stores)
+    stored -= repeated
+    return {array for array, count in mentions.items() if count > (array in stored)}

@@ -1,0 +1,142 @@
+"""What the five GPU targets share: the order of the work, ids, atomics and limits."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from polykern.targets import comments
+from polykern.targets.aliasing import restricted
+from polykern.targets.dialect import Dialect
+from polykern.targets.emitted import Emitted, grid_axes
+from polykern.targets.expressions import Printer
+from polykern.targets.grid import guard
+from polykern.targets.names import Names
+from polykern.targets.plan import build_plan, shared_bytes
+from polykern.targets.rendering import finish
+from polykern.targets.statements import Parameter, Writer
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.errors import UnsupportedError
+from polykern.transpiler.passes.rebindings import merge_rebindings
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+
+
+class GpuPrinter(Printer):
+    def __init__(self, dialect: Dialect, names: Names, rank: int) -> None:
+        super().__init__(dialect, names)
+        self.dimensions = len(grid_axes(rank))
+
+    def dimension(self, id: ir.Id) -> int:
+        """0, 1 or 2 for the grid's x, y or z."""
+        return self.dimensions - 1 - id.axis
+
+
+class GpuWriter(Writer, ABC):
+    """Writes the file of one kernel: `Target(kernel).emit()`."""
+
+    title: ClassVar[str]
+    language: ClassVar[Dialect]
+    printer_class: ClassVar[type[GpuPrinter]]
+    group_word: ClassVar[str]  # what the vendor calls groups
+    item_word: ClassVar[str]  # and work-items
+    shared_limit: ClassVar[int | None] = None  # bytes, where no device has more
+
+    # An atomic is spelled by `atomics["min.float32.shared"]`, `["min.float32"]` or `["min"]`,
+    # with `{address}`, `{element}`, `{type}`, `{space}` and the operands `{0}` and `{1}`. With
+    # none, or an empty one, the dialect's macro `atomic` writes a function for it.
+    atomics: ClassVar[Mapping[str, str]]
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.check(kernel)
+        self.kernel, self.global_sizes = guard(merge_rebindings(kernel))
+        self.function = self.kernel.function
+        self.restricted = restricted(self.kernel)
+        super().__init__(self.printer_class(self.language, Names(self.function), kernel.rank))
+        self.plan = build_plan(self.kernel, self.names, self.global_sizes)
+
+    def emit(self) -> Emitted:
+        helpers = self.helpers(self.function)
+        entry = self.entry()
+        header = comments.header(self.kernel, self.launch_note(), *self.build_notes())
+        return finish(self.file(header, self.prologue(), helpers, entry), self.plan)
+
+    @abstractmethod
+    def entry(self) -> str:
+        """The kernel's definition."""
+
+    @abstractmethod
+    def build_notes(self) -> Sequence[str]:
+        """What the header says of the compiler's flags."""
+
+    @abstractmethod
+    def prologue(self) -> Sequence[str]:
+        """Includes and pragmas, once all the code has been printed."""
+
+    def check(self, kernel: ir.Kernel) -> None:
+        """Raises `UnsupportedError` for what the target lacks."""
+        total = 0
+        for statement in kernel.function.body:
+            total += shared_bytes(statement)
+            if self.shared_limit and total > self.shared_limit:
+                raise UnsupportedError(
+                    f"{self.title} has {self.shared_limit:,} bytes of shared memory for a group, "
+                    f"and this makes {total:,}",
+                    statement.span,
+                    hint="use smaller shared arrays, or reuse one",
+                )
+
+    def parameters(self) -> list[Parameter]:
+        return [(var, self.parameter(var)) for var in self.function.parameters]
+
+    def parameter(self, var: ir.Var) -> str:
+        return self.declarator(var, restrict=var in self.restricted)
+
+    def statements(self) -> Iterator[ir.Stmt]:
+        """Those of the kernel and of its helpers."""
+        for function in traversal.functions(self.function):
+            yield from traversal.statements(function.body)
+
+    def has_assert(self) -> bool:
+        return any(isinstance(statement, ir.Assert) for statement in self.statements())
+
+    def uses(self, type: Scalar, *operations: str) -> bool:
+        return any(
+            isinstance(node, ir.Op) and node.type is type and node.name in operations
+            for statement in self.statements()
+            for node in traversal.expressions(statement)
+        )
+
+    def launch_note(self) -> str:
+        group, item = self.group_word, self.item_word
+        if self.kernel.group_size:
+            sizes = self.plan.grid(self.kernel.group_size)
+            return f"Launch with {group} of {self.shape([str(n) for n in sizes])} {item}."
+        sizes_of = [[self.global_sizes[k] for k in axes] for axes in grid_axes(self.kernel.rank)]
+        products = [" * ".join(self.names[var] for var in sizes) for sizes in sizes_of]
+        shape = self.shape([f"({text})" if " " in text else text for text in products])
+        return f"Launch at least {shape} {item}, in {group} of any size."
+
+    def shape(self, sizes: Sequence[str]) -> str:
+        """Sizes for x, y and z, in the order that the vendor's launch takes them."""
+        return " x ".join(sizes)
+
+    def atomic(self, atomic: ir.Atomic) -> str:
+        printer, kind, array = self.printer, atomic.kind, atomic.element.array.type
+        assert isinstance(array, Pointer | Buffer)
+        type, space = array.element, array.space
+        element = printer.element(atomic.element).text
+        address = printer.address(atomic.element).text
+        operands = [printer.code(operand).text for operand in atomic.operands]
+        details = {"type": printer.type(type), "space": self.atomic_space(space)}
+        keys = (f"{kind}.{type}.{space.value}", f"{kind}.{type}", kind)
+        if form := next((self.atomics[key] for key in keys if key in self.atomics), None):
+            return form.format(*operands, address=address, element=element, **details)
+        words = ["atomic", kind, "uint" if type is Scalar.UINT32 else details["type"]]
+        if details["space"] and space is Space.SHARED:
+            words.append("shared")
+        name = printer.require("atomic", "_".join(words), kind=kind, **details)
+        return f"{name}({', '.join([address, *operands])})"
+
+    def atomic_space(self, space: Space) -> str:
+        return self.dialect.spaces.get(space, "")

@@ -1,0 +1,37 @@
+"""HIP for hipcc and hiprtc: CUDA, but for these differences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from polykern.targets.cuda import CUDA, CudaWriter
+from polykern.targets.dialect import Form, Precedence
+from polykern.targets.emitted import Emitted
+from polykern.transpiler import ir
+
+HIP = replace(
+    CUDA,
+    forms={
+        **CUDA.forms,
+        # These are unsigned here.
+        "popcount.uint32": Form("(int)__popc({0})", Precedence.UNARY),
+        "popcount.uint64": Form("(int)__popcll({0})", Precedence.UNARY),
+    },
+)
+
+
+class HipWriter(CudaWriter):
+    title = "HIP"
+    language = HIP
+    shared_limit = 64 * 1024
+
+    def build_notes(self) -> Sequence[str]:
+        return ["Compile with -ffast-math."] if self.kernel.fast_math else []
+
+    def prologue(self) -> Sequence[str]:
+        return ["#ifndef __HIPCC_RTC__", "#include <hip/hip_runtime.h>", "#endif"]
+
+
+def emit(kernel: ir.Kernel) -> Emitted:
+    return HipWriter(kernel).emit()
