@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 from tests.toolchains import TOOLCHAINS
 
 HERE = Path(__file__).parent
@@ -101,6 +103,11 @@ CHECKS = {
     "gcc": Check("cpu", "gcc", partial(_c, "gcc")),
     "clang": Check("cpu", "clang", partial(_c, "clang")),
 }
+
+# For `parametrize`: each is skipped where its toolchain is missing.
+EVERY_CHECK = [
+    pytest.param(name, marks=pytest.mark.needs(check.toolchain)) for name, check in CHECKS.items()
+]
 
 
 def complaints(check: str, texts: Mapping[str, str]) -> dict[str, str]:

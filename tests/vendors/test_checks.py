@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.vendors import CHECKS, complaints
+from tests.vendors import CHECKS, EVERY_CHECK, complaints
 
 CUDA = 'extern "C" __global__ void scale(float* x) { x[threadIdx.x] *= 2.0f; FAULT }'
 SOUND = {
@@ -37,7 +37,7 @@ FAULTS = {
         "x[0] = (long long)i;": "long long",
         "float* row = x + 1; row[0] = 0;": "no address space",
         "x[0] = *(int*)tile;": "no address space",
-        "device float* row = tile; row[0] = 0;": "address space",
+        "device float* row = tile; row[0] = 0;": "cannot initialize",
         "x[0] = erf(x[1]);": "erf",
         "x[0] = sqrt(i);": "ambiguous",
         "x[0] = as_type<float>(1L);": "one size",
@@ -50,10 +50,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(
-    "check",
-    [pytest.param(name, marks=pytest.mark.needs(CHECKS[name].toolchain)) for name in CHECKS],
-)
+@pytest.mark.parametrize("check", EVERY_CHECK)
 def test_objects_to_planted_faults_alone(check):
     target = CHECKS[check].target
     faults = COMMON_FAULTS | FAULTS[target]

@@ -1,0 +1,51 @@
+# Each target installs what it needs into .venv, made by the first Python here that is new enough.
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+TOOLCHAINS := if [ -f .toolchains/env ]; then . .toolchains/env; fi
+
+.PHONY: demo test toolchains snapshots format lint bench
+.NOTPARALLEL:
+
+demo: .venv/.has-demo
+	$(BIN)/python examples/heat.py
+
+test: .venv/.has-test
+	@$(TOOLCHAINS); $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+
+toolchains: .venv/.has-polykern
+	scripts/toolchains.sh $(BIN)/python
+
+snapshots: .venv/.has-test
+	rm -rf snapshots
+	$(BIN)/python -m pytest --quiet tests/corpus/test_snapshots.py --snapshot-update
+
+format: .venv/.has-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/black .
+
+lint: .venv/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/black --check .
+	$(BIN)/mypy
+
+bench: .venv/.has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/.has-pip:
+	@test -n "$(PYTHON)" || { echo "polykern needs Python 3.11 or later: name yours with" \
+		"\`make PYTHON=/path/to/python\`." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(PIP) 'pip>=25.1'
+	@touch $@
+
+.venv/.has-polykern: pyproject.toml .venv/.has-pip
+	$(PIP) --editable .
+	@touch $@
+
+# One of pyproject.toml's dependency groups.
+.venv/.has-%: .venv/.has-polykern
+	$(PIP) --group $*
+	@touch $@
