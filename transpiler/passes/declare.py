@@ -25,6 +25,15 @@ def declare(function: ir.Function) -> ir.Function:
     return replace(function, body=_Declarer(function).block(function.body, ()))
 
 
+def declarations(statement: ir.Stmt) -> tuple[ir.Var, ...]:
+    """The variables that `declare` has made a statement declare."""
+    if isinstance(statement, ir.Declare):
+        return (statement.var,)
+    if isinstance(statement, ir.Assign | ir.Atomic | ir.Invoke) and statement.declares:
+        return traversal.assigned(statement)
+    return ()
+
+
 def _undeclared(statement: ir.Stmt) -> ir.Block:
     if isinstance(statement, ir.Declare):
         return remains(statement)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_assigned, variables_read
-from polykern.transpiler.passes.declare import declare
+from polykern.transpiler.passes.declare import declarations, declare
 from polykern.transpiler.passes.rebuilding import map_functions, map_statements, remains, substitute
 from polykern.transpiler.types import Type
 
@@ -34,7 +34,7 @@ def _merge(function: ir.Function) -> ir.Function:
     def visit(block: ir.Block) -> None:
         outer = len(in_scope)
         for statement in block:
-            enter(_declared(statement))
+            enter(declarations(statement))
             for inner in traversal.blocks(statement):
                 visit(inner)
         while len(in_scope) > outer:
@@ -46,14 +46,6 @@ def _merge(function: ir.Function) -> ir.Function:
         return function
     body = map_statements(substitute(function.body, merged), _unless_idle)
     return declare(replace(function, body=body))
-
-
-def _declared(statement: ir.Stmt) -> tuple[ir.Var, ...]:
-    if isinstance(statement, ir.Declare):
-        return (statement.var,)
-    if isinstance(statement, ir.Assign | ir.Atomic | ir.Invoke) and statement.declares:
-        return traversal.assigned(statement)
-    return ()
 
 
 def _kept_apart(function: ir.Function) -> set[ir.Var]:
