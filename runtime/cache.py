@@ -11,6 +11,7 @@ import hashlib
 import os
 import re
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,7 @@ MAX_VARIANTS = 64  # under one key, since a lookup may read them all
 
 _MAGIC = b"polykern cache 1\n"
 _OURS = re.compile(r"[0-9a-f]{32}-[0-9a-z_]+\.(pkc|pkc-partial)")
+_STALE_AGE = 600  # seconds, after which a partial file must be that of a killed process
 _warned: set[Path] = set()
 
 
@@ -73,24 +75,33 @@ def write(key: str, variant: str, contents: bytes) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _trusted(folder):
             return
-        handle, partial = tempfile.mkstemp(".pkc-partial", f"{key}-", folder)
-        try:
-            with open(handle, "wb") as file:
-                file.write(_sealed(name, contents))
+        with _temporary(folder, _sealed(name, contents)) as partial:
             os.replace(partial, folder / name)
-        finally:
-            Path(partial).unlink(missing_ok=True)
         _evict(folder, key, limit)
 
 
-def scratch_folder() -> tempfile.TemporaryDirectory[str]:
-    """Somewhere to load a library from: beside the cache, as /tmp may forbid running code."""
+@contextlib.contextmanager
+def scratch_file(contents: bytes) -> Iterator[str]:
+    """A file to load code from: in the cache's folder if it can be, as /tmp may forbid that."""
     folder = settings.cache_folder()
-    usable = os.access(folder, os.W_OK | os.X_OK) and _problem(folder) is None
-    with contextlib.suppress(OSError):
-        if usable and not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):
-            return tempfile.TemporaryDirectory(prefix="polykern-", dir=folder)
-    return tempfile.TemporaryDirectory(prefix="polykern-")
+    with contextlib.ExitStack() as stack:
+        path = None
+        with contextlib.suppress(OSError):
+            if not _problem(folder) and not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):
+                path = stack.enter_context(_temporary(folder, contents))
+        yield path or stack.enter_context(_temporary(None, contents))
+
+
+@contextlib.contextmanager
+def _temporary(folder: Path | None, contents: bytes) -> Iterator[str]:
+    # The loader knows a library by its path, so none may ever be used twice.
+    handle, path = tempfile.mkstemp(".pkc-partial", f"{os.urandom(16).hex()}-", folder)
+    try:
+        with open(handle, "wb") as file:
+            file.write(contents)
+        yield path
+    finally:
+        Path(path).unlink(missing_ok=True)
 
 
 def _sealed(name: str, contents: bytes) -> bytes:
@@ -108,13 +119,15 @@ def _evict(folder: Path, key: str, limit: int) -> None:
 
 
 def _files(folder: Path, key: str = "") -> list[tuple[Path, os.stat_result]]:
-    """Our files, most recently used first."""
+    """Our files, most recently used first, less those that another process may be making."""
     files = []
     with contextlib.suppress(OSError):
         for entry in os.scandir(folder):
             if entry.name.startswith(key) and _OURS.fullmatch(entry.name) and entry.is_file():
                 with contextlib.suppress(FileNotFoundError):  # another process evicted it
-                    files.append((Path(entry), entry.stat()))
+                    status = entry.stat()
+                    if entry.name.endswith(".pkc") or status.st_mtime < time.time() - _STALE_AGE:
+                        files.append((Path(entry), status))
     return sorted(files, key=lambda file: -file[1].st_mtime_ns)
 
 
@@ -134,7 +147,8 @@ def _problem(folder: Path) -> str | None:
 
 def _trusted(folder: Path) -> bool:
     problem = _problem(folder)
-    if problem and folder not in _warned:
+    if problem and folder not in _STALE_AGE = 600  # seconds, after which a partial file must be that of a killed process
+_warned:
         _warned.add(folder)
         warnings.warn(f"polykern is not using the cache in {folder}: {problem}", stacklevel=1)
     return problem is None

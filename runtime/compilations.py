@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import collections
-import types
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from polykern import targets
 from polykern.runtime import cache
@@ -13,7 +12,7 @@ from polykern.runtime.driver import Driver, Program
 from polykern.runtime.entries import Entry
 from polykern.runtime.fingerprints import argument_key, digest, fingerprint, own_digest
 from polykern.runtime.locks import COMPILING
-from polykern.runtime.manifest import Manifest, first_change, manifest_of
+from polykern.runtime.manifest import Lookups, Manifest, first_change, manifest_of
 from polykern.targets.emitted import LaunchPlan
 from polykern.transpiler.specialisation import Reference, Specialisation
 
@@ -34,59 +33,56 @@ _load_order: collections.deque[object] = collections.deque()
 
 def find(
     driver: Driver,
-    function: types.FunctionType,
     specialisation: Specialisation,
-    values: Mapping[str, Any],
+    lookups: Lookups,
     on_change: Callable[[Reference], None],
 ) -> Compilation:
     """`on_change` hears of a captured value that made every loaded compilation stale."""
-    fields = vars(specialisation) | {
-        "arguments": tuple(map(argument_key, specialisation.arguments))
-    }
-    key = (driver.compiler.identity, fingerprint(function), *fields.values())
+    arguments = tuple(map(argument_key, specialisation.arguments))
+    fields = vars(specialisation) | {"arguments": arguments}
+    key = (driver.compiler.identity, fingerprint(lookups.function), *fields.values())
 
     def current() -> Compilation | None:
-        known = _loaded.get(key, ())
-        return next((c for c in known if not first_change(c.manifest, function, values)), None)
+        return next(
+            (c for c in _loaded.get(key, ()) if not first_change(c.manifest, lookups)), None
+        )
 
     if found := current():
         return found
     with COMPILING:
         if found := current():  # another thread has just compiled it
             return found
-        if key in _loaded and (name := first_change(_loaded[key][0].manifest, function, values)):
+        if key in _loaded and (name := first_change(_loaded[key][0].manifest, lookups)):
             on_change(name)
         stored = digest(own_digest(), key)
-        entry = _read(stored, function, values) or _compile(
-            stored, driver, function, specialisation
+        manifest, plan, binary = _read(stored, lookups) or _compile(
+            stored, driver, specialisation, lookups
         )
-        found = Compilation(
-            entry.manifest, entry.plan, driver.binding.load(entry.binary, entry.plan)
-        )
+        found = Compilation(manifest, plan, driver.binding.load(binary, plan))
         _remember(key, found)
         return found
 
 
-def _read(key: str, function: types.FunctionType, values: Mapping[str, Any]) -> Entry | None:
+def _read(key: str, lookups: Lookups) -> Entry | None:
     for variant, data in cache.read(key):
         entry = Entry.decode(data)
-        if not first_change(entry.manifest, function, values):
+        if not first_change(entry.manifest, lookups):
             cache.mark_used(key, variant)
             return entry
     return None
 
 
-def _compile(
-    key: str, driver: Driver, function: types.FunctionType, specialisation: Specialisation
-) -> Entry:
+def _compile(key: str, driver: Driver, specialisation: Specialisation, lookups: Lookups) -> Entry:
     with driver.binding.preparing():
         from polykern.transpiler.pipeline import transpile
 
-        transpiled = transpile(function, specialisation)
+        transpiled = transpile(lookups.function, specialisation)
+        lookups.update((capture.reference, capture.value) for capture in transpiled.captures)
+        manifest = manifest_of(transpiled.captures)
         emitted = targets.emit(transpiled.kernel, driver.target)
         (binary,) = driver.compiler.compile([emitted])
-    entry = Entry(manifest_of(transpiled.captures), emitted.plan, binary)
-    cache.write(key, digest(entry.manifest), entry.encode())
+    entry = Entry(manifest, emitted.plan, binary)
+    cache.write(key, digest(manifest), entry.encode())
     return entry
 
 

@@ -49,7 +49,7 @@ def device(name: str | Device | None = None) -> Device:
     if isinstance(name, Device):
         return name
     origin = f" (from {settings.DEVICE})" if name is None else ""
-    name = settings.default_device() if name is None else name
+    name = (settings.device() or "cpu") if name is None else name
     found = re.fullmatch(r"([a-z]+)(?::([0-9]+))?", name) if isinstance(name, str) else None
     if not found or found[1] not in KINDS:
         raise DeviceError(f"unknown device {name!r}{origin}: the devices are {', '.join(KINDS)}")

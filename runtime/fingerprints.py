@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import functools
 import hashlib
-import linecache
 import marshal
 import numbers
 import os
@@ -20,6 +19,7 @@ import numpy as np
 
 from polykern.runtime.scalars import narrowest
 from polykern.transpiler.language import ArrayAnnotation
+from polykern.transpiler.source import file_text
 from polykern.transpiler.specialisation import (
     MAX_NARROW_SPAN,
     Argument,
@@ -88,10 +88,8 @@ def _code_digest(function: types.FunctionType) -> str:
     code = function.__code__
     if id(code) not in _code_digests:
         # The text counts too: annotations leave no trace in the bytecode.
-        linecache.checkcache(code.co_filename)
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        # Later versions of the format depend on reference counts.
-        _code_digests[id(code)] = digest(marshal.dumps(code, 2), text)
+        # Later versions of marshal's format depend on reference counts.
+        _code_digests[id(code)] = digest(marshal.dumps(code, 2), file_text(function))
         weakref.finalize(code, _code_digests.pop, id(code), None).atexit = False
     return _code_digests[id(code)]
 

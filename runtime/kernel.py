@@ -15,6 +15,7 @@ from polykern.runtime.launch import Launch
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.source import remember
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference
 
 RECOMPILATIONS_BEFORE_WARNING = 5
@@ -29,6 +30,7 @@ class Kernel:
 
     def __init__(self, function: types.FunctionType, options: Options) -> None:
         functools.update_wrapper(self, function)
+        remember(function)
         self._options = options
         self._annotation_names = enclosing_names(function)
         self._signature: Signature | None = None

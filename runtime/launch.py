@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime import compilations, devices, memory, scalars
+from polykern.runtime import compilations, devices, memory, scalars, settings
 from polykern.runtime.arguments import Arguments, plain_array
+from polykern.runtime.manifest import Lookups
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter
 from polykern.targets.emitted import PlannedParameter
@@ -37,26 +38,25 @@ class Launch:
         keyword = self.kwargs.get
         if keyword("stream") is not None:
             raise LaunchError("`stream` must be None: launches on the cpu device have no streams")
+        self.device_setting = settings.device()
         driver = devices.driver_for(devices.device(keyword("device")))
         self.geometry = options.geometry(
             keyword("ndrange"), keyword("groups"), keyword("group_size")
         )
         self.arguments = Arguments(parameters, given)
-        values = self.arguments.values
+        self.lookups = Lookups(function, self.arguments.values)
 
         specialisation = options.specialise(self.arguments, self.geometry)
-        self.compilation = compilations.find(driver, function, specialisation, values, on_change)
+        self.compilation = compilations.find(driver, specialisation, self.lookups, on_change)
         self.extent = self.geometry.extent(function.__name__, self.compilation.plan)
         self._find_arrays()
         self.disjoint = memory.disjoint(self.arrays, self.written)
         if not self.disjoint:
             specialisation = dataclasses.replace(specialisation, disjoint=False)
-            self.compilation = compilations.find(
-                driver, function, specialisation, values, on_change
-            )
+            self.compilation = compilations.find(driver, specialisation, self.lookups, on_change)
             self._find_arrays()
         for reference, scalar in self.compilation.plan.fits:
-            scalars.convert(reference, self.resolve(reference), scalar)
+            scalars.convert(reference, self.lookups[reference], scalar)
         self.copies = memory.native_copies(self.arrays, self.written)
         self._values = [self._value(p) for p in self.compilation.plan.parameters]
 
@@ -67,15 +67,12 @@ class Launch:
         for name in self.copies.keys() & self.written:
             np.copyto(self.arrays[name], self.copies[name])
 
-    def resolve(self, reference: Reference) -> Any:
-        return reference.resolve(self.function, self.arguments.values)
-
     def _find_arrays(self) -> None:
         self.arrays: dict[Reference, memory.Array] = {}  # those whose elements are used
         self.written: list[Reference] = []
         for parameter in self.compilation.plan.parameters:
             if parameter.part == "pointer" and (name := parameter.reference):
-                self.arrays[name] = plain_array(name, self.resolve(name))
+                self.arrays[name] = plain_array(name, self.lookups[name])
                 if parameter.written:
                     memory.check_writable(name, self.arrays[name])
                     self.written.append(name)
@@ -85,9 +82,9 @@ class Launch:
         if name is None:
             return self.global_size[axis]
         if parameter.part == "value":
-            return scalars.convert(name, self.resolve(name), parameter.type)
+            return scalars.convert(name, self.lookups[name], parameter.type)
         array = self.copies.get(name, self.arrays.get(name))
-        array = np.asarray(self.resolve(name)) if array is None else array
+        array = np.asarray(self.lookups[name]) if array is None else array
         if parameter.part == "pointer":
             return array
         if parameter.part == "shape":

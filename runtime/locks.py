@@ -1,10 +1,12 @@
 """The lock around all that is slow or shared: importing the compiler, building, loading."""
 
-# Fork hooks run latest first, and ours must run before logging's takes the lock that a
-# compiling thread needs to finish its imports.
+# Fork hooks run latest first. Ours must run before those of the two modules imported for
+# nothing else, which take locks that a compiling thread needs in order to finish.
 import logging  # noqa: F401
 import os
 import threading
+
+import polykern.transpiler.source  # noqa: F401
 
 COMPILING = threading.RLock()
 

@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from polykern.runtime.fingerprints import fingerprint
 from polykern.transpiler.specialisation import Capture, Reference
+
+
+class Lookups(dict[Reference, Any]):
+    """The values of one launch. Each is looked up once, so what is checked is what is passed,
+    whatever a property or another thread does meanwhile."""
+
+    def __init__(self, function: types.FunctionType, arguments: Mapping[str, Any]) -> None:
+        super().__init__({Reference(name): value for name, value in arguments.items()})
+        self[Reference(None)] = self.function = function
+
+    def __missing__(self, reference: Reference) -> Any:
+        root, steps = reference
+        value = self[reference] = steps[-1].take(self[Reference(root, steps[:-1])])
+        return value
 
 
 class Assumption(NamedTuple):
@@ -14,9 +29,9 @@ class Assumption(NamedTuple):
     hidden: bool
     fingerprint: str
 
-    def holds(self, function: object, arguments: Mapping[str, object]) -> bool:
+    def holds(self, lookups: Lookups) -> bool:
         try:
-            value = self.reference.resolve(function, arguments)
+            value = lookups[self.reference]
         except (LookupError, AttributeError, TypeError, ValueError):
             return False
         return fingerprint(value, self.hidden) == self.fingerprint
@@ -31,8 +46,6 @@ def manifest_of(captures: Iterable[Capture]) -> Manifest:
     return tuple(sorted(dict.fromkeys(found), key=lambda entry: len(entry.reference.steps)))
 
 
-def first_change(
-    manifest: Manifest, function: object, arguments: Mapping[str, object]
-) -> Reference | None:
+def first_change(manifest: Manifest, lookups: Lookups) -> Reference | None:
     """The first value that is not as it was compiled, if any."""
-    return next((a.reference for a in manifest if not a.holds(function, arguments)), None)
+    return next((entry.reference for entry in manifest if not entry.holds(lookups)), None)

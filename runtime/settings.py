@@ -14,8 +14,8 @@ DEVICE = "POLYKERN_DEVICE"
 MAX_THREADS = 1024
 
 
-def default_device() -> str:
-    return os.environ.get(DEVICE) or "cpu"
+def device() -> str:
+    return os.environ.get(DEVICE, "")
 
 
 def cache_folder() -> Path:

@@ -14,6 +14,7 @@ from polykern.runtime.locks import COMPILING
 from polykern.runtime.scalars import WEAK
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.language import ArrayAnnotation, constexpr
+from polykern.transpiler.source import function_syntax
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, ScalarArgument
 from polykern.transpiler.types import Scalar
 
@@ -114,8 +115,6 @@ class Signature:
 
     def _refuse(self, name: str, message: str, hint: str) -> NoReturn:
         with COMPILING:
-            from polykern.transpiler.source import function_syntax
-
             syntax = function_syntax(self._function)
         span = next((p.span for p in syntax.parameters if p.name == name), syntax.span)
         raise CompileError(message, span, hint) from None

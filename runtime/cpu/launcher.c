@@ -1,0 +1,291 @@
+// Repeats a launch that Python has checked once, without running any Python.
+//
+// routes.py writes a route: steps that fetch each value, check that it is like the one that
+// Python saw, and fill in the entry's arguments. Any doubt declines the launch.
+
+#include "pool.h"
+#include "stable_abi.h"
+
+// routes.py mirrors these four enumerations and two structures, and explains the steps.
+enum {
+    FIXED, ITEM, ATTRIBUTE, GLOBAL,
+    IS, SAME, TYPE, LENGTH, SETTING,
+    INTEGER, LARGE, REAL, TRUTH, ARRAY, USE,
+    EXTENT, PASS,
+};
+enum { CONTIGUOUS, ROWS, STRIDED };
+enum { VALUE, POINTER, SHAPE, STRIDE };
+enum { AS_INTEGER, AS_BOOL, AS_FLOAT32, AS_FLOAT64 };
+
+typedef union {
+    long long integer;
+    double real;
+    PyObject* object;
+    const char* text;
+} Operand;
+
+typedef struct {
+    long long operation, source;
+    Operand a, b, c;
+} Step;
+
+typedef struct {
+    Entry entry;
+    long long steps, registers, arrays, slots;
+    long long cost, narrow_span, wide, max_items, disjoint;
+    Step step[];
+} Route;
+
+typedef struct {
+    Py_buffer view;
+    char *low, *high;  // the bytes that it spans
+    int used, written;
+} Array;
+
+typedef struct {
+    PyObject* object;
+    long long integer;
+    double real;
+    Array* array;
+} Register;
+
+// Little-endian, so an integer of any size is the start of a long one.
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "polykern needs a little-endian CPU");
+typedef union {
+    long long integer;
+    float float32;
+    double float64;
+    void* pointer;
+} Slot;
+
+typedef struct {
+    Register* registers;
+    Array* arrays;
+    Slot* slots;
+    int register_count, array_count, slot_count, rank;
+    long long extent[8], count, items;
+} State;
+
+static PyObject* type_of(PyObject* object)
+{
+    PyObject* type = PyObject_Type(object);
+    Py_DecRef(type);  // the object keeps it alive
+    return type;
+}
+
+// Equal in type and value, all the way down; the two zeros differ.
+static int same(PyObject* a, PyObject* b)
+{
+    if (a == b) return 1;
+    PyObject* type = type_of(a);
+    if (type != type_of(b)) return 0;
+    if (PyType_GetFlags(type) & Py_TPFLAGS_TUPLE_SUBCLASS) {
+        Py_ssize_t n = PyTuple_Size(a);
+        if (n != PyTuple_Size(b)) return 0;
+        while (n--) {
+            if (!same(PyTuple_GetItem(a, n), PyTuple_GetItem(b, n))) return 0;
+        }
+        return 1;
+    }
+    if (PyObject_RichCompareBool(a, b, Py_EQ) != 1) return 0;
+    if (PyObject_IsTrue(a) == 1) return 1;
+    const Operand x = {.real = PyFloat_AsDouble(a)}, y = {.real = PyFloat_AsDouble(b)};
+    return x.integer == y.integer && !PyErr_Occurred();
+}
+
+static long long magnitude(long long n)
+{
+    return n < 0 ? -n : n;
+}
+
+static int read_array(Array* array, const Step* step, long long narrow_span)
+{
+    const Py_buffer* view = &array->view;
+    if (view->ndim != step->a.integer || !view->len) return 0;
+    long long size = 1, alignment = (intptr_t)view->buf;
+    int contiguous = 1;
+    array->low = array->high = view->buf;
+    for (int axis = view->ndim; axis--;) {
+        const long long n = view->shape[axis], stride = view->strides[axis];
+        if (n == 1) continue;
+        contiguous &= stride == size * view->itemsize;
+        size *= n;
+        alignment |= stride;
+        *(stride < 0 ? &array->low : &array->high) += stride * (n - 1);
+    }
+    array->high += view->itemsize;
+    array->used = array->written = 0;
+    const long long spanned = (array->high - array->low) / view->itemsize;
+    const int rows = view->ndim > 1 && view->strides[view->ndim - 1] == view->itemsize;
+    return (contiguous ? CONTIGUOUS : rows ? ROWS : STRIDED) == step->b.integer &&
+           (size > narrow_span || spanned > narrow_span) == step->c.integer &&
+           !(alignment & (view->itemsize - 1));
+}
+
+// Certainly not, if each axis steps past all that the finer ones span.
+static int may_overlap_itself(const Py_buffer* view)
+{
+    for (int i = 0; i < view->ndim; ++i) {
+        const long long stride = magnitude(view->strides[i]);
+        long long reach = view->itemsize;
+        for (int j = 0; j < view->ndim; ++j) {
+            const long long other = magnitude(view->strides[j]);
+            if (j != i && other <= stride) reach += other * (view->shape[j] - 1);
+        }
+        if (view->shape[i] > 1 && stride < reach) return 1;
+    }
+    return 0;
+}
+
+static int disjoint(const Array* arrays, int count)
+{
+    for (const Array* a = arrays; a < arrays + count; ++a) {
+        for (const Array* b = arrays; a->written && b < arrays + count; ++b) {
+            if (a != b && b->used && a->low < b->high && b->low < a->high) return 0;
+        }
+    }
+    return 1;
+}
+
+static Slot slot_for(const Register* source, const Step* step)
+{
+    const Array* array = source->array;
+    const long long detail = step->b.integer;
+    switch (step->a.integer) {
+    case POINTER: return (Slot){.pointer = array->view.buf};
+    case SHAPE: return (Slot){array->view.shape[detail]};
+    case STRIDE:
+        if (array->view.shape[detail] == 1) return (Slot){0};
+        return (Slot){array->view.strides[detail] / array->view.itemsize};
+    }
+    switch (detail) {
+    case AS_BOOL: return (Slot){source->real != 0};
+    case AS_FLOAT32: return (Slot){.float32 = (float)source->real};
+    case AS_FLOAT64: return (Slot){.float64 = source->real};
+    }
+    return (Slot){source->integer};
+}
+
+// Takes over a new reference, or fails for a lookup that did.
+static int push(State* state, PyObject* object)
+{
+    if (object) state->registers[state->register_count++].object = object;
+    return object != 0;
+}
+
+static int push_borrowed(State* state, PyObject* object)
+{
+    Py_IncRef(object);
+    return push(state, object);
+}
+
+static int take(const Step* step, const Route* route, State* state)
+{
+    Register* source = &state->registers[step->source];
+    PyObject* object = source->object;
+    const Operand a = step->a, b = step->b;
+    switch (step->operation) {
+    case FIXED: return push_borrowed(state, a.object);
+    case ITEM: return push(state, PyObject_GetItem(object, a.object));
+    case ATTRIBUTE: return push(state, PyObject_GetAttr(object, a.object));
+    case GLOBAL: {
+        PyObject* found = PyDict_GetItemWithError(object, a.object);
+        return push_borrowed(state, found ? found : PyDict_GetItemWithError(b.object, a.object));
+    }
+    case IS: return object == a.object;
+    case SAME: return same(object, a.object);
+    case TYPE: return type_of(object) == a.object;
+    case LENGTH: return PyObject_Size(object) == a.integer;
+    case SETTING: {
+        const char* value = getenv(a.text);
+        return !strcmp(value ? value : "", b.text);
+    }
+    case INTEGER: {
+        int overflow;
+        const long long n = source->integer = PyLong_AsLongLongAndOverflow(object, &overflow);
+        source->real = (double)n;
+        return !overflow && a.integer <= n && n <= b.integer && (n != -1 || !PyErr_Occurred());
+    }
+    case LARGE: {
+        PyObject* index = PyNumber_Index(object);
+        const unsigned long long n = index ? PyLong_AsUnsignedLongLong(index) : 0;
+        Py_DecRef(index);
+        source->integer = (long long)n;
+        source->real = (double)n;
+        return n >> 63 && !PyErr_Occurred();
+    }
+    case REAL: {
+        const double x = source->real = PyFloat_AsDouble(object);
+        return (!__builtin_isfinite(x) || __builtin_fabs(x) < a.real) && !PyErr_Occurred();
+    }
+    case TRUTH:
+        source->real = source->integer = PyObject_IsTrue(object);
+        return source->integer >= 0;
+    case ARRAY:
+        source->array = &state->arrays[state->array_count];
+        if (PyObject_GetBuffer(object, &source->array->view, PyBUF_STRIDES)) return 0;
+        ++state->array_count;
+        return read_array(source->array, step, route->narrow_span);
+    case USE:
+        source->array->used = 1;
+        source->array->written |= a.integer;
+        return !a.integer ||
+               !(source->array->view.readonly || may_overlap_itself(&source->array->view));
+    case EXTENT: {
+        const long long n = source->integer;
+        state->extent[state->rank++] = n / a.integer;
+        return n % a.integer == 0 && !__builtin_mul_overflow(n, b.integer, &source->integer) &&
+               !__builtin_mul_overflow(state->count, n / a.integer, &state->count) &&
+               !__builtin_mul_overflow(state->items, source->integer, &state->items);
+    }
+    case PASS: state->slots[state->slot_count++] = slot_for(source, step); return 1;
+    }
+    return 0;
+}
+
+enum { DECLINED, LAUNCHED, NO_MEMORY };
+
+static int follow(const Route* route, PyObject* args, PyObject* kwargs)
+{
+    Register registers[route->registers];
+    Array arrays[route->arrays + 1];
+    Slot slots[route->slots + 1];
+    State state = {registers, arrays, slots, .count = 1, .items = 1};
+    push_borrowed(&state, args);
+    push_borrowed(&state, kwargs);
+
+    int outcome = DECLINED, steps = 0;
+    while (steps < route->steps && take(&route->step[steps], route, &state)) ++steps;
+    if (steps == route->steps && state.items <= route->max_items &&
+        (state.items > route->narrow_span) == route->wide &&
+        disjoint(arrays, state.array_count) == route->disjoint) {
+        PyThreadState* thread = is_small(state.count, route->cost) ? 0 : PyEval_SaveThread();
+        const int failed = polykern_run(route->entry, slots, state.extent, state.count, route->cost);
+        if (thread) PyEval_RestoreThread(thread);
+        outcome = failed ? NO_MEMORY : LAUNCHED;
+    }
+    while (state.array_count) PyBuffer_Release(&arrays[--state.array_count].view);
+    while (state.register_count) Py_DecRef(registers[--state.register_count].object);
+    return outcome;
+}
+
+// shortcut(args, kwargs) -> bool. Each of `routes` is a tuple that starts with a route's bytes.
+static PyObject* shortcut(PyObject* routes, PyObject* const* call, Py_ssize_t count)
+{
+    for (Py_ssize_t k = 0; count == 2 && k < PyTuple_Size(routes); ++k) {
+        const char* bytes = PyBytes_AsString(PyTuple_GetItem(PyTuple_GetItem(routes, k), 0));
+        const int outcome = follow((const Route*)bytes, call[0], call[1]);
+        if (outcome != DECLINED) return outcome == LAUNCHED ? PyBool_FromLong(1) : PyErr_NoMemory();
+        if (PyErr_Occurred()) {
+            if (!PyErr_ExceptionMatches(PyExc_Exception)) return 0;  // such as Ctrl-C
+            PyErr_Clear();
+        }
+    }
+    return PyBool_FromLong(0);
+}
+
+PyObject* polykern_shortcut(PyObject* routes)
+{
+    static PyMethodDef definition = {"shortcut", shortcut, METH_FASTCALL, 0};
+    return PyCMethod_New(&definition, routes, 0, 0);
+}

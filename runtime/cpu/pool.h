@@ -1,0 +1,211 @@
+// The threads that run a launch. The caller is one of them; the others spin briefly between
+// launches and then sleep.
+
+#include <stdatomic.h>
+
+#include "posix.h"
+
+typedef int (*Entry)(const void* slots, const long long* extent, long long begin, long long end);
+
+enum {
+    MAX_THREADS = 1024,
+    STACK_BYTES = 8 << 20,
+    SPIN_NANOSECONDS = 100000,
+    OPERATIONS_PER_THREAD = 1 << 16,  // fewer do not repay handing them over
+    CHUNKS_PER_THREAD = 32,
+};
+
+typedef struct {
+    Entry entry;
+    const void* slots;
+    const long long* extent;
+    long long chunk;
+    int threads;
+} Job;
+
+// Each thread starts on its own share of the range, then helps with the others'.
+typedef struct {
+    _Alignas(128) atomic_llong next;
+    long long end;
+} Share;
+
+static struct {
+    int limit;  // threads, the caller included
+    atomic_int taken;  // a launch owns `workers`, `jobs`, `job` and `shares`
+    int workers;
+    long long jobs;
+    pthread_mutex_t mutex;
+    pthread_cond_t opened, emptied;
+    _Alignas(128) atomic_llong open;  // the number of the job that may be joined, or 0
+    Job job;
+    _Alignas(128) atomic_int inside;  // workers that may be reading the job
+    atomic_int sleepers, caller_sleeps, failed;
+    Share shares[MAX_THREADS];
+} pool;
+
+static long long now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+// One round of a busy wait. False once it is time to sleep instead.
+static int spin(long long* deadline)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("pause");
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    if (!*deadline) *deadline = now() + SPIN_NANOSECONDS;
+    return now() < *deadline;
+}
+
+static void wake(pthread_cond_t* condition)
+{
+    pthread_mutex_lock(&pool.mutex);
+    pthread_mutex_unlock(&pool.mutex);  // whoever was about to sleep now does
+    pthread_cond_broadcast(condition);
+}
+
+static void work(int thread)
+{
+    const Job job = pool.job;
+    for (int k = 0; k < job.threads; ++k) {
+        Share* share = &pool.shares[(thread + k) % job.threads];
+        long long begin;
+        while (share->next < share->end &&
+               (begin = atomic_fetch_add(&share->next, job.chunk)) < share->end) {
+            const long long end = share->end - begin > job.chunk ? begin + job.chunk : share->end;
+            if (job.entry(job.slots, job.extent, begin, end)) pool.failed = 1;
+        }
+    }
+}
+
+static int has_new_job(long long seen)
+{
+    const long long open = pool.open;
+    return open && open != seen;
+}
+
+static void* serve(void* number)
+{
+    const int thread = (int)(intptr_t)number;
+    for (long long seen = 0, deadline = 0;;) {
+        while (!has_new_job(seen) && spin(&deadline)) {}
+        if (!has_new_job(seen)) {
+            pthread_mutex_lock(&pool.mutex);
+            ++pool.sleepers;
+            if (!has_new_job(seen)) pthread_cond_wait(&pool.opened, &pool.mutex);
+            --pool.sleepers;
+            pthread_mutex_unlock(&pool.mutex);
+            deadline = 0;  // even if that job is over, the next is likely to follow soon
+        }
+        ++pool.inside;
+        const long long open = pool.open;
+        if (open && open != seen) {
+            seen = open;
+            if (thread < pool.job.threads) {
+                work(thread);
+                deadline = 0;
+            }
+        }
+        if (--pool.inside == 0 && pool.caller_sleeps) wake(&pool.emptied);
+    }
+    return 0;
+}
+
+// If the system refuses a thread, the others take its share.
+static void start_workers(int count)
+{
+    sigset_t blocked, before;
+    sigfillset(&blocked);  // signals are for Python's threads, except for our own faults
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_t id;
+    while (pool.workers < count &&
+           !pthread_create(&id, &attributes, serve, (void*)(intptr_t)(pool.workers + 1))) {
+        ++pool.workers;
+    }
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &before, 0);
+}
+
+static int run_together(Job job, long long begin, long long end)
+{
+    if (pool.workers < job.threads - 1) start_workers(job.threads - 1);
+    const long long chunks = (end - begin + job.chunk - 1) / job.chunk;
+    for (int k = 0; k < job.threads; ++k) {
+        const long long stop = begin + chunks * (k + 1) / job.threads * job.chunk;
+        const long long start = begin + chunks * k / job.threads * job.chunk;
+        atomic_store_explicit(&pool.shares[k].next, start, memory_order_relaxed);
+        pool.shares[k].end = stop < end ? stop : end;
+    }
+    pool.job = job;
+    pool.open = ++pool.jobs;
+    if (pool.sleepers) wake(&pool.opened);
+    work(0);
+    pool.open = 0;  // a worker that is late is not waited for
+
+    for (long long deadline = 0; pool.inside && spin(&deadline);) {}
+    if (pool.inside) {
+        pthread_mutex_lock(&pool.mutex);
+        pool.caller_sleeps = 1;
+        while (pool.inside) pthread_cond_wait(&pool.emptied, &pool.mutex);
+        pool.caller_sleeps = 0;
+        pthread_mutex_unlock(&pool.mutex);
+    }
+    return atomic_exchange(&pool.failed, 0);
+}
+
+// `cost` is the operations for each of the `count` work-items or groups, or 0 if unknown.
+static int is_small(long long count, long long cost)
+{
+    return cost && (double)count * cost < 2 * OPERATIONS_PER_THREAD;
+}
+
+// Runs the whole range, and returns what the entry does: 0, or 1 if it lacked memory.
+int polykern_run(Entry entry, const void* slots, const long long* extent, long long count,
+                 long long cost)
+{
+    Job job = {entry, slots, extent, 1, count < pool.limit ? (int)count : pool.limit};
+    const double useful = cost ? (double)count * cost / OPERATIONS_PER_THREAD : job.threads;
+    if (useful < job.threads) job.threads = (int)useful;
+    if (job.threads < 2) return entry(slots, extent, 0, count);
+
+    job.chunk += count / (job.threads * CHUNKS_PER_THREAD);
+    if (cost && job.chunk < OPERATIONS_PER_THREAD / 4 / cost) {
+        job.chunk = OPERATIONS_PER_THREAD / 4 / cost;
+    }
+    if (job.chunk > 16) job.chunk = (job.chunk + 63) / 64 * 64;  // whole vectors and cache lines
+
+    // While another thread's launch has the pool, this one gets on alone.
+    for (long long begin = 0; begin < count; begin += job.chunk) {
+        if (!atomic_exchange(&pool.taken, 1)) {
+            const int failed = run_together(job, begin, count);
+            pool.taken = 0;
+            return failed;
+        }
+        if (entry(slots, extent, begin, count - begin > job.chunk ? begin + job.chunk : count)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+// Makes a pool with no workers yet: at the start, and in a forked child, which has lost them.
+void polykern_reset(int threads)
+{
+    pool.limit = threads;
+    pool.workers = 0;
+    pool.taken = pool.inside = pool.sleepers = pool.caller_sleeps = pool.failed = 0;
+    pool.open = 0;
+    pthread_mutex_init(&pool.mutex, 0);
+    pthread_cond_init(&pool.opened, 0);
+    pthread_cond_init(&pool.emptied, 0);
+}

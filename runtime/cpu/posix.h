@@ -1,0 +1,37 @@
+// The part of the C library that the launcher uses. A machine that takes its compiler from
+// PyPI has no system headers. Opaque types have room to spare on Linux and macOS.
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __APPLE__
+enum { CLOCK_MONOTONIC = 6, SIG_SETMASK = 3, SIGBUS = 10, SIGSEGV = 11 };
+#else
+enum { CLOCK_MONOTONIC = 1, SIG_SETMASK = 2, SIGBUS = 7, SIGSEGV = 11 };
+#endif
+
+_Static_assert(sizeof(long) == 8, "polykern needs a 64-bit system");
+
+typedef struct { long opaque[16]; } pthread_attr_t;
+typedef struct { long opaque[16]; } pthread_cond_t;
+typedef struct { long opaque[16]; } pthread_mutex_t;
+typedef struct { long opaque[16]; } sigset_t;
+typedef uintptr_t pthread_t;
+struct timespec { long tv_sec, tv_nsec; };
+
+int clock_gettime(int clock, struct timespec*);
+char* getenv(const char*);
+int pthread_attr_destroy(pthread_attr_t*);
+int pthread_attr_init(pthread_attr_t*);
+int pthread_attr_setstacksize(pthread_attr_t*, size_t);
+int pthread_cond_broadcast(pthread_cond_t*);
+int pthread_cond_init(pthread_cond_t*, const void* attributes);
+int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*);
+int pthread_create(pthread_t*, const pthread_attr_t*, void* (*start)(void*), void* argument);
+int pthread_mutex_init(pthread_mutex_t*, const void* attributes);
+int pthread_mutex_lock(pthread_mutex_t*);
+int pthread_mutex_unlock(pthread_mutex_t*);
+int pthread_sigmask(int how, const sigset_t*, sigset_t* before);
+int sigdelset(sigset_t*, int);
+int sigfillset(sigset_t*);
+int strcmp(const char*, const char*);

@@ -1,0 +1,355 @@
+"""Writes down a launch that Python has accepted, as steps that launcher.c can repeat.
+
+A route accepts only launches that would get the same compilation and pass the same checks.
+Steps work on registers: 0 holds the call's arguments, 1 its keywords, and each fetch adds one.
+"""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import enum
+import inspect
+import math
+import os
+import struct
+import sys
+import types
+from collections.abc import Sequence
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from polykern.runtime import memory, settings
+from polykern.runtime.fingerprints import VALUES, is_named
+from polykern.runtime.geometry import MAX_ITEMS
+from polykern.runtime.launch import Launch
+from polykern.runtime.scalars import NUMBERS, OVERFLOW
+from polykern.targets.emitted import PlannedParameter
+from polykern.transpiler.specialisation import (
+    LAUNCH_KEYWORDS,
+    MAX_NARROW_SPAN,
+    Argument,
+    ConstantArgument,
+    Layout,
+    Reference,
+    ScalarArgument,
+    Step,
+    TupleArgument,
+    layout_of,
+    span_of,
+)
+from polykern.transpiler.types import Scalar
+
+MAX_STEPS = 2048  # the launcher keeps its registers on the stack
+
+_ARGS, _KWARGS = 0, 1
+_PARTS = ("value", "pointer", "shape", "stride")
+_SLOT_KINDS = {Scalar.BOOL: 1, Scalar.FLOAT32: 2, Scalar.FLOAT64: 3}  # integers are 0
+_INT32, _INT64 = 1 << 31, 1 << 63
+
+
+class Op(enum.IntEnum):
+    """Each has a source register and up to three operands, `a`, `b` and `c`."""
+
+    FIXED = 0  # fetches `a` itself
+    ITEM = enum.auto()  # fetches source[a]
+    ATTRIBUTE = enum.auto()  # fetches getattr(source, a)
+    GLOBAL = enum.auto()  # fetches source[a], or else b[a]
+    IS = enum.auto()  # source is a
+    SAME = enum.auto()  # source has the types and values of a
+    TYPE = enum.auto()  # type(source) is a
+    LENGTH = enum.auto()  # len(source) == a
+    SETTING = enum.auto()  # the environment variable a is b
+    INTEGER = enum.auto()  # reads an integer from a to b
+    LARGE = enum.auto()  # reads an integer that only uint64 holds
+    REAL = enum.auto()  # reads a float that, if finite, is smaller than a
+    TRUTH = enum.auto()  # reads bool(source)
+    ARRAY = enum.auto()  # reads an aligned array: a axes, layout b, wide if c; not empty
+    USE = enum.auto()  # the array's elements are used, and if a, written
+    EXTENT = enum.auto()  # the next axis is source / a; source becomes source * b work-items
+    PASS = enum.auto()  # the next slot is part a of source: its axis b, or as kind b
+
+
+class Route(NamedTuple):
+    code: bytes
+    objects: list[object]  # `code` has their addresses
+
+
+class _Unusual(Exception):
+    """Launches like this one are left to Python."""
+
+
+def record(launch: Launch, entry: int, cost: int) -> Route | None:
+    recorder = _Recorder(launch)
+    try:
+        recorder.record()
+    except _Unusual:
+        return None
+    counts = (len(recorder.steps), recorder.registers, recorder.arrays, recorder.slots)
+    limits = (MAX_NARROW_SPAN, launch.geometry.wide, MAX_ITEMS, launch.disjoint)
+    header = struct.pack("P9q", entry, *counts, cost, *limits)
+    return Route(header + b"".join(recorder.steps), recorder.objects)
+
+
+class _Recorder:
+    def __init__(self, launch: Launch) -> None:
+        self.steps: list[bytes] = []
+        self.objects: list[object] = []
+        self.registers = 2
+        self.arrays = 0
+        self.slots = len(launch.compilation.plan.parameters)
+        self._launch = launch
+        self._plan = launch.compilation.plan
+        self._fetched: dict[tuple[Op, int, object], int] = {}
+        self._located: dict[Reference, int] = {}
+        self._read: set[Reference] = set()  # numbers and arrays
+        self._constants: set[Reference] = set()
+        # The types that each number is converted to.
+        self._conversions: dict[Reference | None, list[Scalar]] = {}
+        passed = [(p.reference, p.type) for p in self._plan.parameters if p.part == "value"]
+        for reference, scalar in (*passed, *self._plan.fits):
+            self._conversions.setdefault(reference, []).append(scalar)
+
+    def record(self) -> None:
+        launch = self._launch
+        if 0 in launch.extent or any(
+            memory.overlaps_itself(launch.arrays[r]) for r in launch.written
+        ):
+            raise _Unusual
+        self._call()
+        for parameter, argument in zip(launch.parameters, launch.arguments.types, strict=True):
+            name, wanted = parameter.name, parameter.wanted
+            if isinstance(wanted, ScalarArgument) and isinstance(argument, ScalarArgument):
+                self._number(Reference(name), launch.given[name], wanted)
+            else:
+                self._argument(Reference(name), launch.given[name], argument)
+        self._capture(Reference(None), launch.function, hidden=False)
+        for reference, hidden, _ in launch.compilation.manifest:
+            self._capture(reference, launch.lookups[reference], hidden)
+        sizes = self._range()
+        for reference, _ in self._plan.fits:
+            self._passed(reference)
+        for planned in self._plan.parameters:
+            self._pass(planned, sizes)
+
+    # What must be alike
+
+    def _call(self) -> None:
+        launch = self._launch
+        names = [parameter.name for parameter in launch.parameters]
+        if launch.function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            raise _Unusual
+        self._step(Op.LENGTH, _ARGS, len(launch.args))
+        self._step(Op.LENGTH, _KWARGS, len(launch.kwargs))
+        self._located[Reference(None)] = self._fixed(launch.function)
+        for position, name in enumerate(names):
+            if position < len(launch.args):
+                register = self._fetch(Op.ITEM, _ARGS, position)
+            elif name in launch.kwargs:
+                register = self._fetch(Op.ITEM, _KWARGS, name)
+            else:
+                register = self._fixed(launch.given[name])
+            self._located[Reference(name)] = register
+        for name in LAUNCH_KEYWORDS:
+            if name in launch.kwargs and name != launch.geometry.keyword:
+                value = launch.kwargs[name]
+                if not (_is_plain(value) or name == "device"):
+                    raise _Unusual
+                self._step(Op.SAME, self._fetch(Op.ITEM, _KWARGS, name), self._address(value))
+        if launch.kwargs.get("device") is None:
+            self._step(Op.SETTING, 0, *map(self._text, (settings.DEVICE, launch.device_setting)))
+
+    def _argument(self, reference: Reference, value: Any, argument: Argument) -> None:
+        if isinstance(argument, TupleArgument):
+            self._sequence(self._locate(reference), value)
+            for i, item in enumerate(argument.items):
+                self._argument(reference.then(Step("item", i)), value[i], item)
+        else:
+            self._capture(reference, value, hidden=not isinstance(argument, ConstantArgument))
+
+    def _capture(self, reference: Reference, value: Any, hidden: bool) -> None:
+        """At least as strict as `fingerprint`."""
+        if isinstance(value, np.ndarray):
+            return self._array(reference, value)
+        if hidden and isinstance(value, NUMBERS):
+            return self._number(reference, value)
+        if not hidden:
+            if reference in self._constants:
+                return None
+            self._constants.add(reference)
+        register = self._locate(reference)
+        if isinstance(value, tuple) and (hidden or not _is_plain(value)):
+            self._sequence(register, value)
+            for i, item in enumerate(value):
+                self._capture(reference.then(Step("item", i)), item, hidden)
+        elif _is_plain(value):
+            self._step(Op.SAME, register, self._address(value))
+        elif isinstance(value, (*VALUES, np.generic, types.ModuleType)) or is_named(value):
+            self._step(Op.IS, register, self._address(value))
+        else:
+            self._step(Op.TYPE, register, self._address(type(value)))
+            if isinstance(value, types.FunctionType):
+                code = self._fetch(Op.ATTRIBUTE, register, "__code__")
+                self._step(Op.IS, code, self._address(value.__code__))
+            elif isinstance(value, types.MethodType):
+                for name in ("__func__", "__self__"):
+                    part = reference.then(Step("attribute", name))
+                    self._capture(part, getattr(value, name), hidden=False)
+        return None
+
+    def _sequence(self, register: int, value: Sequence[object]) -> None:
+        self._step(Op.TYPE, register, self._address(type(value)))
+        self._step(Op.LENGTH, register, len(value))
+
+    def _array(self, reference: Reference, value: memory.Array) -> None:
+        if reference in self._read:
+            return
+        array = np.asarray(value)
+        if not (array.size and memory.is_native(array)):
+            raise _Unusual
+        register = self._locate(reference)
+        self._step(Op.TYPE, register, self._address(type(value)))
+        self._step(
+            Op.SAME, self._fetch(Op.ATTRIBUTE, register, "dtype"), self._address(array.dtype)
+        )
+        layout = get_args(Layout).index(layout_of(array))
+        self._step(Op.ARRAY, register, array.ndim, layout, span_of(array) > MAX_NARROW_SPAN)
+        self.arrays += 1
+        self._read.add(reference)
+
+    def _number(
+        self, reference: Reference, value: Any, wanted: ScalarArgument | None = None
+    ) -> None:
+        if reference in self._read:
+            return
+        if not isinstance(value, NUMBERS):
+            raise _Unusual
+        register = self._locate(reference)
+        self._step(Op.TYPE, register, self._address(type(value)))
+        self._read.add(reference)
+        conversions = self._conversions.get(reference, []) + ([wanted.type] if wanted else [])
+        integers = [scalar for scalar in conversions if scalar.is_integer]
+        if isinstance(value, bool | np.bool_) or (wanted and wanted.type is Scalar.BOOL):
+            self._step(Op.TRUTH, register)
+        elif isinstance(value, float | np.floating):
+            if integers:
+                raise _Unusual
+            limit = min((OVERFLOW[s] for s in conversions if s.is_float), default=math.inf)
+            self._step(Op.REAL, register, *struct.unpack("q", struct.pack("d", limit)))
+        elif (number := int(value)) >= _INT64:
+            if not Scalar.UINT64.holds(number):
+                raise _Unusual
+            self._step(Op.LARGE, register)
+        elif number < -_INT64:
+            raise _Unusual
+        else:
+            low, high = -_INT64, _INT64 - 1
+            is_weak = wanted.weak and wanted.type.is_integer if wanted else isinstance(value, int)
+            if is_weak:  # its size decides the index type
+                starts = (-_INT64, -_INT32, _INT32, _INT64)
+                low, high = (
+                    max(n for n in starts if n <= number),
+                    min(n for n in starts if n > number) - 1,
+                )
+            for limits in (np.iinfo(scalar.dtype) for scalar in integers):
+                low, high = max(low, limits.min), min(high, limits.max)
+            self._step(Op.INTEGER, register, low, high)
+
+    def _range(self) -> list[int]:
+        """The registers with the work-items on each axis."""
+        keyword = self._launch.geometry.keyword
+        value, register = self._launch.kwargs[keyword], self._fetch(Op.ITEM, _KWARGS, keyword)
+        axes = [(register, value)]
+        if isinstance(value, tuple | list):
+            self._sequence(register, value)
+            axes = [(self._fetch(Op.ITEM, register, i), n) for i, n in enumerate(value)]
+        sizes = self._plan.group_size or (1,) * len(axes)
+        for (register, n), size in zip(axes, sizes, strict=True):
+            self._step(Op.TYPE, register, self._address(type(n)))
+            self._step(Op.INTEGER, register, 1, MAX_ITEMS)
+            self._step(Op.EXTENT, register, *((1, size) if keyword == "groups" else (size, 1)))
+        return [register for register, _ in axes]
+
+    # What is passed
+
+    def _pass(self, parameter: PlannedParameter, sizes: list[int]) -> None:
+        if parameter.reference is None:
+            return self._step(Op.PASS, sizes[parameter.axis])
+        register = self._passed(parameter.reference)
+        if parameter.part == "pointer":
+            self._step(Op.USE, register, parameter.written)
+        detail = _SLOT_KINDS.get(parameter.type, 0) if parameter.part == "value" else parameter.axis
+        return self._step(Op.PASS, register, _PARTS.index(parameter.part), detail)
+
+    def _passed(self, reference: Reference) -> int:
+        if reference not in self._read:
+            self._capture(reference, self._launch.lookups[reference], hidden=True)
+        return self._located[reference]
+
+    # Fetching
+
+    def _locate(self, reference: Reference) -> int:
+        if reference not in self._located:
+            owner = Reference(reference.root, reference.steps[:-1])
+            self._located[reference] = self._follow(owner, reference.steps[-1])
+        return self._located[reference]
+
+    def _follow(self, owner: Reference, step: Step) -> int:
+        register = self._locate(owner)
+        if step.kind in ("attribute", "item"):
+            return self._fetch(Op[step.kind.upper()], register, step.key)
+        function = self._launch.lookups[owner]
+        self._capture(owner, function, hidden=False)  # the positions below depend on its code
+        code = function.__code__
+        if step.kind == "global":
+            return self._fetch(
+                Op.GLOBAL, self._fetch(Op.ATTRIBUTE, register, "__globals__"), step.key
+            )
+        if step.kind == "cell":
+            cell = self._item_of(register, "__closure__", code.co_freevars.index(step.key))
+            return self._fetch(Op.ATTRIBUTE, cell, "cell_contents")
+        from_end = code.co_varnames.index(step.key) - code.co_argcount
+        if from_end < 0:
+            return self._item_of(register, "__defaults__", from_end)
+        return self._item_of(register, "__kwdefaults__", step.key)
+
+    def _item_of(self, register: int, attribute: str, key: object) -> int:
+        return self._fetch(Op.ITEM, self._fetch(Op.ATTRIBUTE, register, attribute), key)
+
+    def _fetch(self, op: Op, source: int, key: object) -> int:
+        if (op, source, key) not in self._fetched:
+            # Python's caches of attributes serve interned names best.
+            operand = self._address(sys.intern(key) if type(key) is str else key)
+            self._step(op, source, operand, id(vars(builtins)))
+            self._fetched[op, source, key] = self._new_register()
+        return self._fetched[op, source, key]
+
+    def _fixed(self, value: object) -> int:
+        self._step(Op.FIXED, 0, self._address(value))
+        return self._new_register()
+
+    def _new_register(self) -> int:
+        self.registers += 1
+        return self.registers - 1
+
+    def _step(self, op: Op, source: int, a: int = 0, b: int = 0, c: int = 0) -> None:
+        if len(self.steps) == MAX_STEPS:
+            raise _Unusual
+        self.steps.append(struct.pack("5q", op, source, a, b, c))
+
+    def _address(self, value: object) -> int:
+        self.objects.append(value)
+        return id(value)
+
+    def _text(self, text: str) -> int:
+        buffer = ctypes.create_string_buffer(os.fsencode(text))
+        self.objects.append(buffer)
+        return ctypes.addressof(buffer)
+
+
+def _is_plain(value: object) -> bool:
+    """Whether type, `==` and the sign of zero tell this value from any other."""
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, (str, np.dtype, *NUMBERS))
