@@ -10,6 +10,7 @@ import marshal
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType
+from typing import Any
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError, Span
@@ -190,13 +191,22 @@ def _imports(parent: ast.AST) -> Iterator[ast.stmt]:
 
 
 def _behaviour(code: CodeType) -> tuple[object, ...]:
-    """All but positions. Marshalled constants tell 1 from 1.0, and a NaN equals itself."""
+    """All of the code but its positions."""
     return (
         (code.co_name, code.co_flags, code.co_code, code.co_exceptiontable),
         (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount),
         (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars),
-        [
-            _behaviour(constant) if isinstance(constant, CodeType) else marshal.dumps(constant, 2)
-            for constant in code.co_consts
-        ],
+        tuple(map(_constant, code.co_consts)),
     )
+
+
+def _constant(value: Any) -> object:
+    """A form in which 1 differs from 1.0, and a NaN equals itself."""
+    match value:
+        case CodeType():
+            return _behaviour(value)
+        case tuple():
+            return tuple(map(_constant, value))
+        case slice():
+            return slice, _constant((value.start, value.stop, value.step))
+    return marshal.dumps(value, 2)  # later versions mark shared objects

@@ -141,10 +141,10 @@ def _functions_named_by(function: FunctionType) -> list[FunctionType]:
 def _read(function: FunctionType) -> str:
     """Files are read afresh: `linecache` may hold an older version, and splits at form feeds."""
     file = function.__code__.co_filename
-    loader = function.__globals__.get("__loader__")
+    get_data = getattr(function.__globals__.get("__loader__"), "get_data", None)
     try:
-        if hasattr(loader, "get_data"):  # also from an archive
-            return _decode(loader.get_data(file))
+        if get_data:  # also from an archive
+            return _decode(get_data(file))
         with open(file, "rb") as stream:
             return _decode(stream.read())
     except (OSError, SyntaxError):

@@ -1,0 +1,95 @@
+"""Reads `--args` and `--group-size`."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+import click
+import numpy as np
+
+import polykern
+from polykern._cli.loading import look_up
+from polykern.runtime.arguments import is_scalar_type
+from polykern.runtime.geometry import Geometry
+from polykern.transpiler.errors import Error, LaunchError
+from polykern.transpiler.language import ArrayAnnotation
+from polykern.transpiler.types import Scalar
+
+EXAMPLE = "--args 'float32, float32[:], int32[:,:]'"
+
+# These come before the file's own names, and NumPy's other names for dtypes after them.
+_TYPES = {str(s): s.dtype.type for s in Scalar} | {"bool": bool, "int": int, "float": float}
+
+
+def parse_group_size(text: str) -> tuple[int, ...]:
+    axes = re.split(r"[,x]", text.strip("() ").removesuffix(","))
+    if not all(re.fullmatch(r" *[0-9]{1,9} *", axis) for axis in axes):
+        raise click.BadParameter(f"write a number for each axis, as in 256 or 16,16, not {text!r}")
+    size = tuple(map(int, axes))
+    try:
+        Geometry.parse(None, None, size)
+    except LaunchError as error:
+        raise click.BadParameter(str(error)) from None
+    return size
+
+
+def parse_arguments(text: str, names: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """What `Kernel.source` takes, by position and by keyword. The text is read, never run."""
+    try:
+        call = ast.parse(f"kernel({text}\n)", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        call = None
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+        raise _bad(f"cannot read {text!r}")
+    modules = {"np": np, "pk": polykern}
+    scope = ChainMap[str, Any](_TYPES, dict(names), modules, vars(builtins), np.sctypeDict)
+    keywords = {}
+    for keyword in call.keywords:
+        if keyword.arg is None or keyword.arg in keywords:
+            raise _bad(f"`{ast.unparse(keyword)}` must name one parameter, once")
+        keywords[keyword.arg] = _value(keyword.value, scope)
+    return [_value(node, scope) for node in call.args], keywords
+
+
+def _value(node: ast.expr, scope: Mapping[str, Any]) -> Any:
+    match node:
+        case ast.Tuple():
+            return tuple(_value(item, scope) for item in node.elts)
+        case ast.Name() | ast.Attribute():
+            try:
+                return look_up(ast.unparse(node), scope)
+            except (KeyError, AttributeError):
+                raise _bad(
+                    f"`{ast.unparse(node)}` is neither a type ({', '.join(_TYPES)}) "
+                    "nor a name in the file"
+                ) from None
+        case ast.Subscript():
+            return _array(node, scope)
+        case ast.Constant():
+            return node.value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+            return -number
+    raise _bad("an argument is a type, a literal, a name, or a tuple of them")
+
+
+def _array(node: ast.Subscript, scope: Mapping[str, Any]) -> ArrayAnnotation:
+    element = _value(node.value, scope)
+    axes = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    if isinstance(element, ArrayAnnotation):  # as in an annotation: pk.Array2D[float32]
+        ndim, element = element.ndim, _value(node.slice, scope)
+    elif all(ast.unparse(axis) == ":" for axis in axes):
+        ndim = len(axes)
+    else:
+        raise _bad(f"`{ast.unparse(node)}` must have one `:` for each axis, and no sizes")
+    if not is_scalar_type(element):
+        raise _bad(f"the elements of `{ast.unparse(node)}` must be a dtype")
+    return ArrayAnnotation(ndim)[element]
+
+
+def _bad(problem: str) -> Error:
+    return Error(f"in --args, {problem}\nhint: give one type for each parameter, as in {EXAMPLE}")
