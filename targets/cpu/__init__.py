@@ -1,0 +1,69 @@
+"""The `cpu` target: C for gcc and clang, in which loops over work-items stand for threads.
+
+`lower` lists the rewrites, each an IR-to-IR step in a file of its own.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from polykern.targets import comments
+from polykern.targets.cpu import nodes
+from polykern.targets.cpu.cost import cost
+from polykern.targets.cpu.lower import lower
+from polykern.targets.cpu.printer import DIALECT, CpuPrinter, CpuWriter
+from polykern.targets.cpu.scratch import move_to_heap
+from polykern.targets.emitted import Emitted
+from polykern.targets.names import Names
+from polykern.targets.plan import build_plan
+from polykern.targets.rendering import finish
+from polykern.targets.statements import signature
+from polykern.transpiler import ir
+
+_LOCALS = ("arguments", "extent", "begin", "end", "at", "rest", "axis", "count", "scratch")
+
+
+def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
+    """Without `optimise`, the kernel is only split at its barriers: tests compare the two."""
+    lowered = lower(kernel, optimise)
+    body, offsets, heap_bytes = move_to_heap(lowered.function.body)
+    used = nodes.mentions(body)
+    own = [var for var in kernel.function.parameters if var in used]
+    launch = (*lowered.positions, *lowered.extents, lowered.count, *offsets)
+    parameters = (*own, *(var for var in launch if var in used))
+    function = dataclasses.replace(lowered.function, parameters=parameters, body=body)
+
+    names = Names(function)
+    writer = CpuWriter(CpuPrinter(DIALECT, names))
+    helpers = writer.helpers(function)
+    declarators = [(var, writer.declarator(var, restrict=kernel.disjoint)) for var in parameters]
+    head = signature(f"static void {names[function]}", declarators or [(None, "void")])
+    helpers.append(writer.definition(function, head, writer.body(function)))
+
+    local = {name: names.fresh(name) for name in _LOCALS}
+    passed = {
+        lowered.count: local["count"],
+        **{var: names[var] for var in own},
+        **{var: f"{local['at']}[{axis}]" for axis, var in enumerate(lowered.positions)},
+        **{var: f"{local['extent']}[{axis}]" for axis, var in enumerate(lowered.extents)},
+        **{var: f"(void*)({local['scratch']} + {offset})" for var, offset in offsets.items()},
+    }
+    name = names.fresh(f"{names[function]}_entry", file_scope=True)
+    entry = writer.macros(
+        "entry",
+        name=name,
+        slots=[
+            (slot, names[var], writer.declarator(var, const=True), writer.printer.type(var.type))
+            for slot, var in enumerate(kernel.function.parameters)
+            if var in used
+        ],
+        call=f"{names[function]}({', '.join(passed[var] for var in parameters)})",
+        rank=kernel.rank,
+        block=lowered.block,
+        heap_bytes=heap_bytes,
+        **local,
+    )
+    header = comments.header(kernel, "Compile with -O3 -fopenmp-simd -fwrapv -fno-strict-aliasing.")
+    text = writer.file(header, writer.macros("prologue").split("\n"), helpers, entry)
+    plan = build_plan(kernel, names)
+    return finish(text, dataclasses.replace(plan, entry=name, cost=cost(kernel.function)))

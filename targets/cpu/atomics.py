@@ -1,0 +1,48 @@
+"""One thread runs a whole group, so an atomic on shared memory is a plain update."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from polykern.targets.cpu import nodes
+from polykern.transpiler import ir
+from polykern.transpiler.types import Scalar, Space
+
+
+def relax_shared_atomics(block: ir.Block) -> ir.Block:
+    return nodes.expand(block, _relax)
+
+
+def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
+    if not isinstance(atomic, ir.Atomic) or _is_global(atomic.element.array):
+        yield atomic
+        return
+    element, span = atomic.element, atomic.span
+    old: ir.Expr = element
+    if atomic.result:
+        old = nodes.temporary("old", element.type)
+        yield nodes.define(old, element, span)
+    yield ir.Store(element, _updated(atomic, old), span=span, comment=atomic.comment)
+    if atomic.result:
+        yield ir.Assign(atomic.result, old, atomic.declares, span=span)
+
+
+def _is_global(array: ir.Expr) -> bool:
+    return not isinstance(array.type, Scalar) and array.type.space is Space.GLOBAL
+
+
+def _updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
+    type, value = atomic.element.type, atomic.operands[-1]
+    match atomic.kind:
+        case "exchange":
+            return value
+        case "cas":
+            compared = (old, atomic.operands[0])
+            bits = [ir.Op("bitcast", (e,), Scalar.UINT32) if type.is_float else e for e in compared]
+            return ir.Select(nodes.op("eq", *bits), value, old, type)
+        case "min" | "max" if type.is_float:
+            better = nodes.op("lt" if atomic.kind == "min" else "gt", value, old)
+            return ir.Select(nodes.any_of([better, nodes.op("isnan", value)]), value, old, type)
+        case "and" | "or" | "xor":
+            return nodes.op(f"bit_{atomic.kind}", old, value)
+    return nodes.op(atomic.kind, old, value)

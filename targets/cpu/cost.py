@@ -1,0 +1,44 @@
+"""A rough count of one work-item's operations, by which a small launch stays on one thread."""
+
+from __future__ import annotations
+
+from polykern.targets.cpu.interchange import rounds
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.types import Scalar
+
+_LIBRARY_CALL = 20
+_INSTRUCTIONS = {"add", "sub", "mul", "neg", "fabs", "fma", "floor", "ceil", "trunc", "rint"}
+
+
+def cost(root: ir.Function) -> int | None:
+    """None if a loop's bounds do not say how often it goes round."""
+    costs: dict[ir.Function, int] = {}
+
+    def of_expression(expression: ir.Expr) -> int:
+        match expression:
+            case ir.Call(function):
+                return costs[function]
+            case ir.Op(name, type=Scalar(is_float=True)) if name not in _INSTRUCTIONS:
+                return _LIBRARY_CALL
+            case ir.Op("div" | "rem"):
+                return _LIBRARY_CALL
+        return int(isinstance(expression, ir.Op | ir.Element | ir.Select | ir.Lookup))
+
+    def of_statement(statement: ir.Stmt) -> int:
+        total = sum(map(of_expression, traversal.expressions(statement)))
+        inner = sum(of_statement(s) for block in traversal.blocks(statement) for s in block)
+        match statement:
+            case ir.Invoke(function):
+                return total + costs[function]
+            case ir.Atomic():
+                return total + _LIBRARY_CALL
+            case ir.For():
+                return total + (rounds(statement) or 0) * (1 + inner)
+        return total + inner
+
+    for function in traversal.functions(root):
+        loops = (s for s in traversal.statements(function.body) if isinstance(s, ir.For | ir.While))
+        if None in map(rounds, loops):
+            return None
+        costs[function] = sum(map(of_statement, function.body))
+    return max(1, costs[root])

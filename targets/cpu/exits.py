@@ -1,0 +1,116 @@
+"""Turns jumps into branches, so that a body can be cut between any two statements.
+
+No `return` or `continue` remains. A loop with a barrier keeps one `break`, as its last act: by
+then the whole group agrees on it, whatever paths its work-items took.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+from polykern.targets.cpu import nodes
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.types import Scalar
+
+# Past this depth, what follows a jump tests a flag instead of nesting in the other branch.
+MAX_NESTING = 12
+
+
+class _Flags(NamedTuple):
+    """What each kind of jump sets. With no flag, a `break` stays."""
+
+    returned: ir.Var
+    continued: ir.Var | None = None
+    stopped: ir.Var | None = None
+
+
+_Raised = dict[ir.Var, None]  # the flags that some statements may set, in order
+
+
+def remove_exits(body: ir.Block, results: tuple[ir.Var, ...] = ()) -> ir.Block:
+    """A function's body, now assigning `results`. It needs pruning and declaring afterwards."""
+    flags = _Flags(nodes.temporary("returned", Scalar.BOOL))
+    lowered, raised = _Lowering(results).block(body, flags, 0)
+    return (*(ir.Assign(flag, nodes.FALSE, span=body[0].span) for flag in raised), *lowered)
+
+
+def _always_jumps(block: ir.Block) -> bool:
+    return any(
+        isinstance(s, ir.Return | ir.Continue | ir.Break)
+        or (isinstance(s, ir.If) and _always_jumps(s.then) and _always_jumps(s.otherwise))
+        for s in block
+    )
+
+
+@dataclasses.dataclass
+class _Lowering:
+    results: tuple[ir.Var, ...]
+
+    def block(self, block: ir.Block, flags: _Flags, depth: int) -> tuple[ir.Block, _Raised]:
+        lowered: list[ir.Stmt] = []
+        raised: _Raised = {}
+        run: list[ir.Stmt] = []  # the statements since the last that may jump
+        for position, statement in enumerate(block):
+            if depth < MAX_NESTING:
+                statement = _absorb(statement, block, position, flags)
+            statements, raises = self._statement(statement, flags, depth)
+            run += statements
+            last = statement is not block[position] or position == len(block) - 1
+            last = last or _always_jumps((statement,))
+            if raises or last:
+                if raised:
+                    live = nodes.op("logical_not", nodes.any_of(raised))
+                    run = [ir.If(live, tuple(run), span=statement.span)]
+                lowered += run
+                run = []
+                raised |= raises
+            if last:
+                break
+        return tuple(lowered), raised
+
+    def _statement(self, statement: ir.Stmt, flags: _Flags, depth: int) -> tuple[ir.Block, _Raised]:
+        span = statement.span
+        match statement:
+            case ir.Return(values):
+                pairs = [*zip(self.results, values, strict=False), (flags.returned, nodes.TRUE)]
+                return tuple(ir.Assign(*pair, span=span) for pair in pairs), {flags.returned: None}
+            case ir.Continue() if flags.continued:
+                return (ir.Assign(flags.continued, nodes.TRUE, span=span),), {flags.continued: None}
+            case ir.Break() if flags.stopped:
+                return (ir.Assign(flags.stopped, nodes.TRUE, span=span),), {flags.stopped: None}
+            case ir.If():
+                then, in_then = self.block(statement.then, flags, depth + 1)
+                otherwise, in_otherwise = self.block(statement.otherwise, flags, depth + 1)
+                branch = dataclasses.replace(statement, then=then, otherwise=otherwise)
+                return (branch,), in_then | in_otherwise
+            case ir.While() | ir.For():
+                return self._loop(statement, flags.returned, depth)
+        return (statement,), {}
+
+    def _loop(
+        self, loop: ir.While | ir.For, returned: ir.Var, depth: int
+    ) -> tuple[ir.Block, _Raised]:
+        continued, stopped = (nodes.temporary(n, Scalar.BOOL) for n in ("continued", "stopped"))
+        waits = nodes.contains(loop.body, ir.Barrier)
+        flags = _Flags(returned, continued, stopped if waits else None)
+        body, raised = self.block(loop.body, flags, depth + 1)
+        resets = [ir.Assign(f, nodes.FALSE, span=loop.span) for f in raised if f is not returned]
+        if leaving := [flag for flag in raised if flag is not continued]:
+            body += (ir.If(nodes.any_of(leaving), (ir.Break(span=loop.span),), span=loop.span),)
+        lowered = dataclasses.replace(loop, body=(*resets, *body))
+        return (lowered,), {returned: None} if returned in raised else {}
+
+
+def _absorb(statement: ir.Stmt, block: ir.Block, position: int, flags: _Flags) -> ir.Stmt:
+    """If one branch always jumps, moves the rest of the block into the other."""
+    if not isinstance(statement, ir.If):
+        return statement
+    flagged = (ir.Return, ir.Continue, ir.Break) if flags.stopped else (ir.Return, ir.Continue)
+    if not any(isinstance(s, flagged) for s in traversal.statements((statement,))):
+        return statement
+    if _always_jumps(statement.then):
+        return dataclasses.replace(statement, otherwise=statement.otherwise + block[position + 1 :])
+    if _always_jumps(statement.otherwise):
+        return dataclasses.replace(statement, then=statement.then + block[position + 1 :])
+    return statement

@@ -1,0 +1,99 @@
+"""Copies helpers into the kernel: those that wait for the group, which must be split with it,
+and those whose loops, accesses and index arithmetic the other rewrites need to see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from polykern.targets.cpu import nodes
+from polykern.targets.cpu.exits import remove_exits
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.types import Scalar
+
+OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
+
+_Node = TypeVar("_Node", bound=ir.Expr | ir.Stmt)
+
+
+def inline(function: ir.Function, optimise: bool) -> ir.Block:
+    """The function's body. It needs pruning and declaring afterwards."""
+    inliner = _Inliner(function, OPTIONAL_STATEMENTS if optimise else 0)
+    body = nodes.expand(function.body, inliner.statement)
+    return (*inliner.allocations, *body)
+
+
+def _is_revealing(function: ir.Function) -> bool:
+    if function.prelude or nodes.contains(function.body, ir.Allocate):
+        return False
+    types = [var.type for var in (*function.parameters, *function.results)]
+    return (
+        nodes.contains(function.body, ir.For)
+        or not all(isinstance(type, Scalar) for type in types)
+        or all(
+            isinstance(type, Scalar) and (type.is_signed or type is Scalar.BOOL) for type in types
+        )
+    )
+
+
+class _Inliner:
+    def __init__(self, root: ir.Function, budget: int) -> None:
+        self.allocations: list[ir.Stmt] = []
+        self._budget = budget
+        self._waiting: set[ir.Function] = set()
+        self._sizes: dict[ir.Function, int] = {}
+        for function in traversal.functions(root):
+            if nodes.contains(function.body, ir.Barrier) or self._waiting.intersection(
+                traversal.callees(function)
+            ):
+                self._waiting.add(function)
+            elif _is_revealing(function):
+                self._sizes[function] = sum(1 for _ in traversal.statements(function.body))
+
+    def statement(self, statement: ir.Stmt) -> Iterator[ir.Stmt]:
+        before: list[ir.Stmt] = []
+        statement = self._extract_calls(statement, statement, before)
+        yield from before
+        if isinstance(statement, ir.Invoke) and self._takes(statement.function):
+            yield from self._copy(statement)
+        else:
+            yield statement
+
+    def _takes(self, function: ir.Function) -> bool:
+        if function in self._sizes and self._sizes[function] < self._budget:
+            self._budget -= self._sizes[function]
+            return True
+        return function in self._waiting
+
+    def _extract_calls(self, node: _Node, statement: ir.Stmt, before: list[ir.Stmt]) -> _Node:
+        certain = {id(operand) for operand in nodes.certain_operands(node)}
+
+        def extract(operand: ir.Expr) -> ir.Expr:
+            if id(operand) not in certain:
+                return operand
+            operand = self._extract_calls(operand, statement, before)
+            if not (isinstance(operand, ir.Call) and self._takes(operand.function)):
+                return operand
+            result = ir.Var(f"{operand.function.name}_result", operand.type, generated=True)
+            call = ir.Invoke(operand.function, operand.arguments, (result,), span=statement.span)
+            before.extend(self._copy(call))
+            return result
+
+        return traversal.map_operands(node, extract) if self._sizes else node
+
+    def _copy(self, call: ir.Invoke) -> Iterator[ir.Stmt]:
+        function = call.function
+        yield ir.Comment(f" {function.name}, inlined", span=call.span)
+        new: dict[ir.Var, ir.Expr] = {v: nodes.twin(v) for v in nodes.mentions(function.body)}
+        changed = set(nodes.writes(function.body))
+        for parameter, argument in zip(function.parameters, call.arguments, strict=True):
+            is_plain = isinstance(argument, ir.Var | ir.Literal | ir.Constant)
+            if is_plain and parameter not in changed and argument not in call.results:
+                new[parameter] = argument
+            else:
+                new[parameter] = copy = nodes.twin(parameter)
+                yield ir.Assign(copy, argument, span=call.span)
+        body = nodes.expand(nodes.rename(function.body, new), self.statement)
+        self.allocations += (s for s in body if isinstance(s, ir.Allocate))
+        body = tuple(s for s in body if not isinstance(s, ir.Allocate))
+        yield from remove_exits(body, call.results)

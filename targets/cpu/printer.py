@@ -1,0 +1,113 @@
+"""Prints GNU C in which no operation traps or is undefined, whatever its operands."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from polykern.targets.cpu import nodes
+from polykern.targets.cpu.guards import CROSSES_ABOVE, CROSSES_BELOW
+from polykern.targets.cpu.vectors import Pragma
+from polykern.targets.dialect import Dialect, Form, Precedence
+from polykern.targets.expressions import Code, Printer
+from polykern.targets.statements import Writer
+from polykern.transpiler import ir
+from polykern.transpiler.types import Buffer, Scalar
+
+DIALECT = Dialect(
+    templates=("c.jinja", "cpu.jinja"),
+    shared="_Alignas(64)",
+    forms={
+        "infinity": Form("__builtin_inf{f}()"),
+        "nan": Form('__builtin_nan{f}("")'),
+        "rsqrt": Form("1 / __builtin_sqrt{f}({0})", Precedence.PRODUCT),
+        "popcount.uint32": Form("__builtin_popcount({0})"),
+        "popcount.uint64": Form("__builtin_popcountll({0})"),
+        "isnan": Form("(bool)__builtin_isnan({0})", Precedence.UNARY),
+        "isinf": Form("(bool)__builtin_isinf({0})", Precedence.UNARY),
+        "isfinite": Form("(bool)__builtin_isfinite({0})", Precedence.UNARY),
+        "signbit": Form("(bool)__builtin_signbit{f}({0})", Precedence.UNARY),
+    },
+)
+
+# The operations that the template writes as functions, each with a macro of its name.
+_SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast")
+
+
+class CpuPrinter(Printer):
+    def code(self, expression: ir.Expr) -> Code:
+        match expression:
+            case ir.Cast(operand, Scalar(is_integer=True) as type) if _is_float(operand):
+                return self._truncate(operand, type)
+        return super().code(expression)
+
+    def is_infix(self, op: ir.Op) -> bool:
+        last = nodes.integer_value(op.operands[-1])
+        if op.name in ("div", "rem") and op.type.is_integer:
+            return last not in (None, 0, -1)
+        if op.name in ("shl", "shr"):
+            return last is not None and 0 <= last < _promoted_bits(op.type)
+        return super().is_infix(op)
+
+    def function(self, op: ir.Op) -> Code:
+        source = nodes.scalar(op.operands[0])
+        if op.name in ("shl", "shr"):
+            mask = ir.Literal(_promoted_bits(op.type) - 1, Scalar.INT32)
+            count = nodes.op("bit_and", nodes.cast(op.operands[1], Scalar.INT32), mask)
+            return self.infix(ir.Op(op.name, (op.operands[0], count), op.type))
+        if op.name in (CROSSES_BELOW, CROSSES_ABOVE):
+            name = self.require("crosses", op.name, above=op.name == CROSSES_ABOVE)
+        elif op.name in _SUPPORTED:
+            hint = f"{op.name}_{source}" + (f"_{op.type}" if op.name == "bitcast" else "")
+            name = self.require(
+                op.name, hint, scalar=source, type=self.type(source), result=self.type(op.type)
+            )
+        else:
+            return super().function(op)
+        return Code(f"{name}({', '.join(map(self.text, op.operands))})")
+
+    def _truncate(self, operand: ir.Expr, type: Scalar) -> Code:
+        source, through = nodes.scalar(operand), type if type.bits >= 32 else Scalar.INT32
+        limit = 2.0 ** (through.bits - through.is_signed)
+        name = self.require(
+            "truncate",
+            f"{source}_to_{through}",
+            type=self.type(source),
+            result=self.type(through),
+            signed=through.is_signed,
+            limit=self.text(ir.Literal(limit, source)),
+        )
+        code = Code(f"{name}({self.text(operand)})")
+        return code if through is type else self.cast(code, type)
+
+
+def _is_float(expression: ir.Expr) -> bool:
+    return isinstance(expression.type, Scalar) and expression.type.is_float
+
+
+def _promoted_bits(type: Scalar) -> int:
+    return max(32, type.bits)
+
+
+class CpuWriter(Writer):
+    def statement(self, statement: ir.Stmt) -> str:
+        match statement:
+            case ir.For(body=[Pragma(words), *body]):
+                loop = super().statement(dataclasses.replace(statement, body=tuple(body)))
+                return f"#pragma {words}\n{loop}"
+        return super().statement(statement)
+
+    def declarator(self, var: ir.Var, const: bool = False, restrict: bool = False) -> str:
+        if not isinstance(var.type, Buffer):
+            return super().declarator(var, const, restrict)
+        extents = "][".join(map(str, var.type.shape))
+        return f"{self.printer.type(var.type.element)} {self.names[var]}[restrict {extents}]"
+
+    def atomic(self, atomic: ir.Atomic) -> str:
+        printer, type, kind = self.printer, atomic.element.type, atomic.kind
+        arguments = [printer.address(atomic.element).text, *map(printer.text, atomic.operands)]
+        if type.is_integer and kind in ("add", "sub", "and", "or", "xor"):
+            return f"__atomic_fetch_{kind}({', '.join(arguments)}, __ATOMIC_RELAXED)"
+        name = printer.require(
+            "atomic", f"atomic_{kind}_{type}", kind=kind, scalar=type, type=printer.type(type)
+        )
+        return f"{name}({', '.join(arguments)})"

@@ -1,0 +1,58 @@
+"""Removes the assignments and empty branches that rewriting leaves behind."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from polykern.targets.cpu import nodes
+from polykern.targets.names import declared
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.flow import variables_read
+
+
+def prune(block: ir.Block) -> ir.Block:
+    while True:
+        read = {e for e in nodes.all_expressions(block) if isinstance(e, ir.Var)}
+        read.update(
+            var
+            for statement in traversal.statements(block)
+            if isinstance(statement, ir.Invoke | ir.Atomic)
+            for var in traversal.assigned(statement)
+        )
+        pruned = _block(block, read, set())
+        if _size(pruned) == _size(block):
+            return pruned
+        block = pruned
+
+
+def _size(block: ir.Block) -> int:
+    return sum(1 for _ in traversal.statements(block))
+
+
+def _is_empty(block: ir.Block) -> bool:
+    return all(isinstance(statement, ir.Comment | ir.Blank) for statement in block)
+
+
+def _block(block: ir.Block, read: set[ir.Var], read_later: set[ir.Var]) -> ir.Block:
+    """Goes backwards, since one constant may be declared in several scopes."""
+    kept: list[ir.Stmt] = []
+    for statement in reversed(block):
+        statement = traversal.map_blocks(statement, lambda inner: _block(inner, read, read_later))
+        match statement:
+            case ir.Assign(var, declares="const") if var not in read_later:
+                continue
+            case ir.Assign(var) | ir.Declare(var) | ir.Allocate(var) if var not in read:
+                continue
+            case ir.For(body=body) if _is_empty(body):
+                continue
+            case ir.If(condition, then, otherwise) if _is_empty(then):
+                if _is_empty(otherwise):
+                    continue
+                opposite = nodes.op("logical_not", condition)
+                statement = dataclasses.replace(
+                    statement, condition=opposite, then=otherwise, otherwise=()
+                )
+        read_later.difference_update(declared(statement))
+        read_later.update(variables_read(statement))
+        kept.append(statement)
+    return tuple(reversed(kept))

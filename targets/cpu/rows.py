@@ -1,0 +1,69 @@
+"""Rewrites the loop over one row of work-items, so that its lanes become a vector's."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from polykern.targets.cpu import guards, nodes
+from polykern.targets.cpu.fission import Fission, Lanes
+from polykern.targets.cpu.interchange import should_interchange
+from polykern.targets.cpu.prune import prune
+from polykern.targets.cpu.strides import share_strided_loops
+from polykern.transpiler import ir, traversal
+
+
+@dataclasses.dataclass
+class Budget:
+    """Each cut makes more loops for the C compiler to vectorise, so a kernel gets only so many."""
+
+    cuts: int = 64
+
+
+def optimise_row(region: ir.For, width: int, budget: Budget) -> ir.Block:
+    """`region` loops over at most `width` lanes, from 0."""
+    if budget.cuts <= 0:
+        return (region,)
+    body = prune(share_strided_loops(region.body, region.counter, region.stop))
+    row = _Row(body, region.counter, width, budget)
+    before = budget.cuts
+    block = row.split(Lanes(region.start, region.stop))
+    return block if budget.cuts < before else (region,)
+
+
+class _Row(Fission):
+    def __init__(self, block: ir.Block, lane: ir.Var, width: int, budget: Budget) -> None:
+        super().__init__(block, {lane: width})
+        self._budget = budget
+
+    def wants(self, statement: ir.Stmt) -> bool:
+        return isinstance(statement, ir.While | ir.For) and should_interchange(
+            statement, self.formulas
+        )
+
+    def cut_at(self, statement: ir.Stmt, lanes: Lanes) -> ir.Block | None:
+        if self._budget.cuts <= 0:
+            return None
+        if self.wants(statement):
+            self._budget.cuts -= 1
+            return (self.lift(statement, lanes),)
+        guard = guards.as_guarded(statement, self.formulas)
+        if guard is None or not _is_worth_cutting(guard):
+            return None
+        self._budget.cuts -= 1
+        if not self.formulas.varies(guard.condition):
+            return (self.lift(guard, lanes),)
+        alone = guards.admits_one_lane(guard.condition, self.formulas)
+        then = self._one_lane if alone else self.block
+        return guards.in_runs(guard, lanes, self.formulas, then, self.block)
+
+    def _one_lane(self, block: ir.Block, lanes: Lanes) -> ir.Block:
+        stop = nodes.op("add", lanes.start, nodes.number(1, nodes.scalar(lanes.start)))
+        return self.region(block, Lanes(lanes.start, stop))
+
+
+def _is_worth_cutting(guard: ir.If) -> bool:
+    """A choice between values that are at hand is a cheap vector instruction as it is."""
+    return any(
+        nodes.touches_memory(block) or nodes.contains(block, ir.For, ir.While)
+        for block in traversal.blocks(guard)
+    )

@@ -1,0 +1,119 @@
+"""Makes the lanes agree on a loop that each starts at its own place, such as a grid-stride loop.
+
+The new loop counts for lane 0. Each lane adds its own offset, and a guard leaves out the lanes
+that have passed the end.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from polykern.targets.cpu import nodes
+from polykern.targets.cpu.formulas import Formulas
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.types import Scalar
+
+ROUNDS = 3  # an inner loop's start may be a formula only once the outer loop has been changed
+
+
+def share_strided_loops(block: ir.Block, lane: ir.Var, count: ir.Expr) -> ir.Block:
+    """`block` is run for each `lane` below `count`."""
+    for _ in range(ROUNDS if nodes.contains(block, ir.For, ir.While) else 0):
+        sharer = _Sharer(Formulas(block, [lane]), count)
+        block = sharer.block(block)
+        if not sharer.changed:
+            break
+    return block
+
+
+@dataclasses.dataclass
+class _Sharer:
+    formulas: Formulas
+    count: ir.Expr
+    changed: bool = False
+
+    def block(self, block: ir.Block) -> ir.Block:
+        result: list[ir.Stmt] = []
+        for position, statement in enumerate(block):
+            statement = traversal.map_blocks(statement, self.block)
+            if isinstance(statement, ir.For) and not nodes.breaks_out(statement.body):
+                statement = self._for(statement)
+            elif isinstance(statement, ir.While) and not nodes.breaks_out(statement.body):
+                statement = self._while(statement, result, block[position + 1 :])
+            result.append(statement)
+        return tuple(result)
+
+    def _for(self, loop: ir.For) -> ir.For:
+        formulas = self.formulas
+        slopes = [formulas.slope(bound) for bound in (loop.start, loop.stop, loop.step)]
+        is_window = slopes == [1, 1, 0]
+        if not is_window and (slopes != [1, 0, 0] or nodes.integer_value(loop.step) in (1, -1)):
+            return loop
+        base = nodes.temporary(f"{loop.counter.name}_base", nodes.scalar(loop.counter))
+        start, stop, step = (formulas.at(e, 0) for e in (loop.start, loop.stop, loop.step))
+        body = (self._offset(loop.counter, base, loop), *loop.body)
+        if not is_window:
+            rising, falling = self._compare("lt", base, stop), self._compare("gt", base, stop)
+            # Going down, the last lane is the last to finish.
+            lower = nodes.op("sub", stop, nodes.cast(self.count, nodes.scalar(stop)))
+            if loop.direction > 0:
+                live = rising
+            elif loop.direction < 0:
+                live, stop = falling, lower
+            else:
+                rises = nodes.op("gt", step, nodes.number(0, nodes.scalar(step)))
+                falls = nodes.op("logical_not", rises)
+                live = nodes.any_of([nodes.all_of([rises, rising]), nodes.all_of([falls, falling])])
+                stop = ir.Select(rises, stop, lower, nodes.scalar(stop))
+            body = (ir.If(live, body, span=loop.span),)
+        self.changed = True
+        return dataclasses.replace(loop, counter=base, start=start, stop=stop, step=step, body=body)
+
+    def _while(self, loop: ir.While, before: list[ir.Stmt], after: ir.Block) -> ir.While:
+        """Takes `i = start`, `while i < stop:`, ..., `i += step`. Adds to `before`."""
+        code = [s for s in loop.body if not isinstance(s, ir.Comment | ir.Blank)]
+        match loop.condition, code[-1:]:
+            case ir.Op("lt", (ir.Var() as counter, stop)), [
+                ir.Assign(var, ir.Op("add", (left, step))) as advance
+            ] if (var is counter and left is counter):
+                pass
+            case _:
+                return loop
+        changed = nodes.writes(loop.body)
+        is_steady = not any(
+            self.formulas.varies(e) or nodes.loads(e) or set(variables_read(e)) & set(changed)
+            for e in (stop, step)
+        )
+        first = [n for n, s in enumerate(before) if counter in nodes.writes((s,))]
+        if not is_steady or changed.count(counter) > 1 or len(first) != 1:
+            return loop
+        start = before[first[0]]
+        if not (isinstance(start, ir.Assign) and start.declares):
+            return loop
+        if self.formulas.slope(start.value) != 1 or counter in nodes.mentions(after):
+            return loop
+        base = nodes.temporary(f"{counter.name}_base", nodes.scalar(counter))
+        initial = self.formulas.at(start.value, 0)
+        before.insert(first[0], ir.Assign(base, initial, "variable", span=start.span))
+        own = nodes.twin(counter)
+        work = nodes.rename(tuple(s for s in loop.body if s is not advance), {counter: own})
+        body = (
+            ir.If(
+                self._compare("lt", base, stop),
+                (self._offset(own, base, loop), *work),
+                span=loop.span,
+            ),
+            dataclasses.replace(advance, var=base, value=nodes.op("add", base, step)),
+        )
+        self.changed = True
+        return dataclasses.replace(loop, condition=nodes.op("lt", base, stop), body=body)
+
+    def _offset(self, counter: ir.Var, base: ir.Var, loop: ir.Stmt) -> ir.Assign:
+        lane = nodes.cast(self.formulas.lane, nodes.scalar(base))
+        return nodes.define(counter, nodes.op("add", base, lane), loop.span)
+
+    def _compare(self, name: str, base: ir.Expr, stop: ir.Expr) -> ir.Expr:
+        """A lane's counter with `stop`, in 64 bits, since a lane past the end may overflow."""
+        base, lane, stop = (nodes.cast(e, Scalar.INT64) for e in (base, self.formulas.lane, stop))
+        return nodes.op(name, nodes.op("add", base, lane), stop)

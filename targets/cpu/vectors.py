@@ -1,0 +1,49 @@
+"""Tells the C compiler what it needs to know to vectorise a loop over lanes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from polykern.targets.cpu import nodes
+from polykern.targets.cpu.formulas import Formulas
+from polykern.targets.cpu.interchange import is_short, rounds
+from polykern.transpiler import ir, traversal
+
+
+@dataclasses.dataclass(frozen=True)
+class Pragma(ir.Comment):
+    """First in the body of the loop that it is printed above, so that they move together."""
+
+
+def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
+    body = nodes.expand(region.body, _unroll)
+    if disjoint and _lanes_are_independent(region, formulas):
+        body = (Pragma("omp simd", span=region.span), *body)
+    return dataclasses.replace(region, body=body)
+
+
+def _unroll(statement: ir.Stmt) -> Iterator[ir.Stmt]:
+    if isinstance(statement, ir.For) and is_short(statement) and (count := rounds(statement)):
+        pragma = Pragma(f"GCC unroll {count}", span=statement.span)
+        statement = dataclasses.replace(statement, body=(pragma, *statement.body))
+    yield statement
+
+
+def _lanes_are_independent(region: ir.For, formulas: Formulas) -> bool:
+    """Work-items do not race, but they may share an atomic, store one value to one place, or
+    reuse the memory of a private array."""
+    for statement in traversal.statements(region.body):
+        match statement:
+            case ir.Atomic() | ir.Allocate() | ir.Invoke() | ir.Assert():
+                return False
+            case ir.Store(element) if formulas.element_slope(element) not in (1, -1):
+                return False
+            case ir.For() | ir.While() if not is_short(statement):
+                return False
+    called = {e.function for e in nodes.all_expressions(region.body) if isinstance(e, ir.Call)}
+    return not any(
+        nodes.contains(function.body, ir.Allocate, ir.Invoke)
+        for root in called
+        for function in traversal.functions(root)
+    )
