@@ -147,8 +147,7 @@ def _problem(folder: Path) -> str | None:
 
 def _trusted(folder: Path) -> bool:
     problem = _problem(folder)
-    if problem and folder not in _STALE_AGE = 600  # seconds, after which a partial file must be that of a killed process
-_warned:
+    if problem and folder not in _warned:
         _warned.add(folder)
         warnings.warn(f"polykern is not using the cache in {folder}: {problem}", stacklevel=1)
     return problem is None
