@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import functools
 import hashlib
-import marshal
 import numbers
 import os
 import struct
@@ -88,10 +87,21 @@ def _code_digest(function: types.FunctionType) -> str:
     code = function.__code__
     if id(code) not in _code_digests:
         # The text counts too: annotations leave no trace in the bytecode.
-        # Later versions of marshal's format depend on reference counts.
-        _code_digests[id(code)] = digest(marshal.dumps(code, 2), file_text(function))
+        _code_digests[id(code)] = digest(_code_parts(code), file_text(function))
         weakref.finalize(code, _code_digests.pop, id(code), None).atexit = False
     return _code_digests[id(code)]
+
+
+def _code_parts(value: object) -> object:
+    if isinstance(value, types.CodeType):
+        names = (value.co_qualname, value.co_names, value.co_varnames, value.co_freevars)
+        constants = list(map(_code_parts, value.co_consts))
+        # The positions tell apart lambdas that share a line.
+        place = (value.co_filename, value.co_firstlineno, value.co_linetable)
+        return value.co_code, names, constants, place
+    if isinstance(value, frozenset):  # its order depends on the process
+        return sorted(map(fingerprint, value))
+    return fingerprint(value)
 
 
 @functools.cache

@@ -26,10 +26,10 @@ class Kernel:
 
     __name__: str
     __qualname__: str
-    __wrapped__: types.FunctionType
 
     def __init__(self, function: types.FunctionType, options: Options) -> None:
         functools.update_wrapper(self, function)
+        self.__wrapped__: types.FunctionType = function
         remember(function)
         self._options = options
         self._annotation_names = enclosing_names(function)
