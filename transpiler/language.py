@@ -29,7 +29,12 @@ class ArrayAnnotation:
 
 
 if TYPE_CHECKING:
-    Array1D = Array2D = Array3D = Array4D = np.typing.NDArray
+    from numpy.typing import NDArray
+
+    Array1D = NDArray
+    Array2D = NDArray
+    Array3D = NDArray
+    Array4D = NDArray
     constexpr = Any
 else:
     Array1D, Array2D, Array3D, Array4D = (ArrayAnnotation(ndim) for ndim in (1, 2, 3, 4))

@@ -1,0 +1,131 @@
+"""Lowering one function, pass after pass, until the types of its variables settle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from polykern.transpiler import ir, limits
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import kinds, scope
+from polykern.transpiler.frontend.frame import Deferred, Frame
+from polykern.transpiler.frontend.parameters import Parameter
+from polykern.transpiler.frontend.statements import leave, lower_block
+from polykern.transpiler.frontend.values import NONE, Memory, Value, describe, is_none, leaves
+from polykern.transpiler.traversal import map_blocks, statements
+from polykern.transpiler.types import Buffer, Space
+
+
+def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
+    """Lowers a function for parameters of these kinds."""
+    for _ in range(limits.TYPING_PASSES):
+        _lower_once(frame, parameters)
+        if frame.variables.stale:
+            continue
+        if frame.errors or frame.unassigned:
+            raise _first_error(frame)
+        frame.result = _result_kind(frame)
+        if frame.returns_private or not _returns_private(frame):
+            return _function(frame, frame.result)
+        frame.returns_private = True
+    raise CompileError(
+        f"the types in `{frame.name}` have not settled after {limits.TYPING_PASSES} passes",
+        frame.node.span,
+        "pin the types of the variables that its loops carry: `total: pk.float32 = 0`",
+    )
+
+
+def _lower_once(frame: Frame, parameters: dict[str, Value]) -> None:
+    frame.restart()
+    for name, kind in parameters.items():
+        parameter = frame.parameters[name] = Parameter(name, kind)
+        own = [part.var for part in parameter.parts]
+        try:
+            scope.assign(frame, frame.place(frame.node), name, parameter.value, own)
+        except CompileError as error:
+            error.span = error.span or frame.node.span
+            frame.errors.append(error)
+    lower_block(frame, frame.node.body, outermost=True)
+    if frame.reachable:
+        frame.span = frame.node.span
+        leave(frame, NONE)
+
+
+def _first_error(frame: Frame) -> CompileError:
+    """One mistake causes others: a failed assignment leaves its name unassigned, and an
+    unassigned name has no proper type."""
+    causes = [error for name, error in frame.unassigned if name not in frame.failed_names]
+    return (causes or frame.errors or [frame.unassigned[0][1]])[0]
+
+
+def _result_kind(frame: Frame) -> Value:
+    kind: Value | None = None
+    for value, span, _ in frame.returns:
+        if kind is not None and is_none(kind) != is_none(value):
+            raise CompileError(
+                f"`{frame.name}` returns {describe(value if is_none(kind) else kind)} on some "
+                "paths and nothing on others",
+                span,
+                "end every path with a `return` of a value",
+            )
+        try:
+            kind = kinds.portable(value) if kind is None else kinds.join(kind, value, frame.widths)
+        except CompileError as error:
+            related = [("it also returns here:", frame.returns[0][1])]
+            message = f"the result of `{frame.name}`: {error.message}"
+            raise CompileError(message, span, error.hint, related) from None
+    return kind or NONE
+
+
+def _returns_private(frame: Frame) -> bool:
+    assert frame.result is not None
+    return bool(frame.allocations) and any(
+        isinstance(leaf, Memory) and leaf.type.space is Space.PRIVATE
+        for leaf in leaves(frame.result)
+    )
+
+
+def _function(frame: Frame, result: Value) -> ir.Function:
+    for value, span, deferred in frame.returns:
+        try:
+            values = tuple(kinds.flatten(value, result, frame.widths))
+        except CompileError as error:
+            error.span = error.span or span
+            raise
+        deferred.statements.append(ir.Return(values, span=span))
+    body = _resolved(tuple(frame.block))
+    parameters = [*frame.parameters.values(), *frame.needs.values()]
+    return ir.Function(
+        frame.name,
+        tuple(var for parameter in parameters for var in parameter.variables),
+        tuple(kinds.instantiate(result, "result")[1]),
+        body,
+        frame.node.span,
+        frame.node.docstring,
+        pure=all(map(_is_pure, statements(body))),
+        prelude=frame.home.reference is None,
+    )
+
+
+def _resolved(block: ir.Block) -> ir.Block:
+    return tuple(statement for written in block for statement in _expanded(written))
+
+
+def _expanded(statement: ir.Stmt) -> Iterator[ir.Stmt]:
+    if not isinstance(statement, Deferred):
+        yield map_blocks(statement, _resolved)
+    elif statement.statements:
+        yield replace(statement.statements[0], comment=statement.comment)
+        yield from statement.statements[1:]
+    elif statement.comment is not None:
+        yield ir.Comment(statement.comment, span=statement.span)
+
+
+def _is_pure(statement: ir.Stmt) -> bool:
+    match statement:
+        case ir.Store(element):
+            array = element.array.type
+            return isinstance(array, Buffer) and array.space is Space.PRIVATE
+        case ir.Invoke(function):
+            return function.pure
+    return not isinstance(statement, ir.Atomic | ir.Barrier | ir.Assert)

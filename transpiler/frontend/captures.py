@@ -1,0 +1,215 @@
+"""Python objects that a kernel reads from outside, as values, and the record of each lookup."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler import ir, limits
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import numbers
+from polykern.transpiler.frontend.values import (
+    Home,
+    Memory,
+    Number,
+    Static,
+    Strength,
+    Tuple,
+    Value,
+    View,
+    Widths,
+)
+from polykern.transpiler.specialisation import (
+    MAX_NARROW_SPAN,
+    ArrayArgument,
+    Capture,
+    Reference,
+    ScalarArgument,
+    Step,
+    layout_of,
+    span_of,
+)
+from polykern.transpiler.types import Pointer, Scalar, Space
+
+# Given a hidden argument's reference and kind, its value in the function being lowered.
+Receive = Callable[[Reference, Value], Value]
+
+_NUMBERS = (bool, int, float, np.number, np.bool_)
+
+
+class Captures:
+    def __init__(self, widths: Widths, pinned: Callable[[Reference], bool]) -> None:
+        self.widths = widths
+        self.recorded: dict[Reference, Capture] = {}
+        self.hidden_numbers: dict[Reference, None] = {}
+        self.needs_wide_index = False
+        self.has_float64_array = False
+        self._pinned = pinned
+        self._first_references: dict[Hashable, Reference] = {}
+        self._constants: dict[Reference, Value] = {}
+
+    def home(self, function: FunctionType, reference: Reference | None) -> Home:
+        """One home for a function however it was reached, so that it is compiled once."""
+        if reference and not function.__closure__:
+            reference = self._first_references.setdefault((reference.root, function), reference)
+        return Home(function, reference)
+
+    def look_up(self, home: Home, name: str, receive: Receive) -> Value:
+        function, reference = home
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        step = Step("cell" if name in cells else "global", name)
+        try:
+            found = step.take(function)
+        except (LookupError, ValueError):
+            raise CompileError(
+                f"`{name}` is not defined",
+                hint="assign it earlier in the function, pass it as an argument, or import it",
+            ) from None
+        if reference is None:
+            return self.fixed(found)
+        place = reference.root, id(cells.get(name, function.__globals__)), name
+        reference = self._first_references.setdefault(place, reference.then(step))
+        return self.take(found, reference, name in cells or reference.root is not None, receive)
+
+    def follow(self, owner: Static, step: Step, receive: Receive) -> Value:
+        """An attribute, default or item of an object. Raises what `Step.take` does."""
+        found = step.take(owner.value)
+        if owner.reference is None or isinstance(owner.value, np.dtype | str):
+            return self.fixed(found)
+        hides = owner.hides
+        if isinstance(owner.value, ModuleType):
+            library = owner.value.__name__.partition(".")[0] in ("math", "numpy", "polykern")
+            hides = owner.reference.root is not None and not library
+        return self.take(found, owner.reference.then(step), hides, receive)
+
+    def argument(self, held: object, reference: Reference) -> Value:
+        """A compile-time argument. What is read from it later may still be hidden."""
+        if _is_plain(held):
+            return self.constant(held, name_of(reference))
+        if isinstance(held, tuple):
+            steps = (reference.then(Step("item", k)) for k in range(len(held)))
+            return Tuple(tuple(map(self.argument, held, steps)))
+        return Static(held, reference, hides=True)
+
+    def fixed(self, found: object) -> Value:
+        """An object that cannot change between launches."""
+        return self.constant(found, None) if _is_plain(found) else Static(found)
+
+    def take(self, found: object, reference: Reference, hides: bool, receive: Receive) -> Value:
+        if reference in self._constants:
+            return self._constants[reference]
+        hidden = isinstance(found, np.ndarray)
+        if hides and isinstance(found, _NUMBERS):
+            self.hidden_numbers[reference] = None
+            hidden = not self._pinned(reference)
+        if reference.steps:
+            self.recorded[reference] = Capture(reference, found, hidden)
+        if hidden:
+            return receive(reference, self._hidden_kind(found, reference))
+        if _is_plain(found):
+            value = self._constants[reference] = self.constant(found, name_of(reference))
+            return value
+        if isinstance(found, tuple):
+            items = [
+                self.take(item, reference.then(Step("item", k)), False, receive)
+                for k, item in enumerate(found)
+            ]
+            return Tuple(tuple(items), name_of(reference), getattr(found, "_fields", ()))
+        if isinstance(found, list | dict | set):
+            raise CompileError(
+                f"`{reference}` is a {type(found).__name__}, which kernels cannot use",
+                hint="make it a tuple or a NumPy array",
+            )
+        return Static(found, reference, hides)
+
+    def constant(self, found: Any, name: str | None) -> Value:
+        """A number, or a tuple of them at any depth."""
+        if isinstance(found, tuple):
+            if len(found) > limits.TUPLE_ITEMS:
+                raise too_many_items()
+            fields = getattr(found, "_fields", ())
+            names = [f"{name}_{field}" if name else None for field in fields]
+            items = map(self.constant, found, names or [None] * len(found))
+            return Tuple(tuple(items), name, fields)
+        if isinstance(found, bool | int | float):  # np.float64 is a float, and is weak
+            plain = next(kind for kind in (bool, int, float) if isinstance(found, kind))
+            number = numbers.weak(plain(found), self.widths)
+        else:
+            number = numbers.constant(found.item(), scalar_of(found.dtype), Strength.TYPED)
+        if name is None or (isinstance(number.value, float) and not math.isfinite(number.value)):
+            return number
+
+        def declare(scalar: Scalar) -> ir.Expr:
+            literal = number.spell(scalar)
+            assert isinstance(literal, ir.Literal)
+            return ir.Constant(name, replace(literal, hexadecimal=_looks_like_bits(literal)))
+
+        return numbers.with_name(number, declare)
+
+    def _hidden_kind(self, found: Any, reference: Reference) -> Value:
+        if isinstance(found, np.ndarray):
+            element = scalar_of(found.dtype, f"`{reference}`")
+            self.has_float64_array |= element is Scalar.FLOAT64
+            self.needs_wide_index |= span_of(found) > MAX_NARROW_SPAN
+            return array_kind(ArrayArgument(element, found.ndim, layout_of(found)), self.widths)
+        if isinstance(found, bool | float):
+            return numbers.placeholder(numbers.weak_type(found, self.widths), Strength.WEAK)
+        if isinstance(found, int):
+            self.needs_wide_index |= not Scalar.INT32.holds(found)
+            held = Scalar.UINT64 if found >= 1 << 63 else Scalar.INT64
+            return scalar_kind(ScalarArgument(held, weak=True), self.widths)
+        return numbers.placeholder(scalar_of(found.dtype, f"`{reference}`"), Strength.TYPED)
+
+
+def _is_plain(found: object) -> bool:
+    return all(map(_is_plain, found)) if isinstance(found, tuple) else isinstance(found, _NUMBERS)
+
+
+def _looks_like_bits(literal: ir.Literal) -> bool:
+    """Python keeps no record of how a module's constant was written."""
+    value = literal.value
+    return type(value) is int and value >= 0xFFFF and value & (value + 1) == 0
+
+
+def name_of(reference: Reference) -> str:
+    """An identifier for a captured value: `self.weights[0]` is `weights_0`."""
+    name = reference.root or ""
+    for kind, key in reference.steps:
+        name = f"{name}_{key}" if kind == "item" else key
+    return name
+
+
+def too_many_items() -> CompileError:
+    return CompileError(
+        f"a tuple may hold at most {limits.TUPLE_ITEMS} numbers", hint="use a NumPy array"
+    )
+
+
+def scalar_of(dtype: np.dtype[Any], owner: str = "this") -> Scalar:
+    scalar = Scalar.of(dtype)
+    if scalar is None:
+        raise CompileError(
+            f"{owner} has the dtype {dtype}, which kernels cannot use",
+            hint="use bool, an integer type, float32 or float64",
+        )
+    return scalar
+
+
+def scalar_kind(argument: ScalarArgument, widths: Widths) -> Number:
+    if not argument.weak:
+        return numbers.placeholder(argument.type, Strength.TYPED)
+    held = {Scalar.INT64: widths.index_type, Scalar.FLOAT64: widths.default_float}
+    return numbers.placeholder(held.get(argument.type, argument.type), Strength.WEAK)
+
+
+def array_kind(argument: ArrayArgument, widths: Widths) -> View:
+    memory = Memory(ir.Var("placeholder", Pointer(argument.element, Space.GLOBAL)))
+    unknown = (numbers.placeholder(widths.index_type, Strength.INDEX),) * argument.ndim
+    one = numbers.constant(1, widths.index_type, Strength.INDEX)
+    strides = {"contiguous": None, "rows": (*unknown[1:], one), "strided": unknown}
+    return View(memory, unknown, strides[argument.layout] if argument.ndim else None)

@@ -1,0 +1,162 @@
+"""Dtypes and annotations, and the conversions that they ask for."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler import language, syntax
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import numbers
+from polykern.transpiler.frontend.captures import scalar_of
+from polykern.transpiler.frontend.frame import Frame
+from polykern.transpiler.frontend.values import (
+    Closure,
+    Home,
+    Number,
+    Static,
+    Strength,
+    Value,
+    View,
+    describe,
+    is_known,
+    leaves,
+)
+from polykern.transpiler.specialisation import Capture, Step
+from polykern.transpiler.types import Scalar
+
+
+def is_dtype(held: object) -> bool:
+    return isinstance(held, np.dtype) or (isinstance(held, type) and issubclass(held, np.generic))
+
+
+def as_scalar_type(frame: Frame, value: Value, user: str) -> Scalar:
+    held: Any = value.value if isinstance(value, Static) else None
+    if held is bool or held is int or held is float:
+        return numbers.weak_type(held(), frame.widths)
+    if is_dtype(held) or isinstance(held, str):
+        with contextlib.suppress(TypeError):
+            return scalar_of(np.dtype(held))
+    raise CompileError(
+        f"{user} needs a dtype, not {describe(value)}",
+        hint="write one such as pk.float32, or take an array's: a.dtype",
+    )
+
+
+def to_int(frame: Frame, number: Number) -> Number:
+    """Python's `int()`, in a type that narrows nothing."""
+    if number.value is not None and number.weak and np.isfinite(float(number.value)):
+        return frame.weak(int(number.value)) if number.type.is_float else _counted(frame, number)
+    if number.type is Scalar.BOOL or (number.type.is_integer and number.strength != Strength.TYPED):
+        return _counted(frame, number)
+    if number.type is Scalar.UINT64:
+        return number
+    wide = number.type.bits == 64 or number.type is Scalar.UINT32
+    return numbers.convert(number, Scalar.INT64 if wide else frame.widths.index_type)
+
+
+def _counted(frame: Frame, number: Number) -> Number:
+    return numbers.counted(number, frame.widths)
+
+
+def to_float(frame: Frame, number: Number) -> Number:
+    """Python's `float()`, in a type that narrows nothing."""
+    if number.weak and number.type.is_float:
+        return number
+    if number.weak and number.value is not None:
+        return frame.weak(numbers.converted(number.value, Scalar.FLOAT64, wrap=False))
+    if number.strength is Strength.TYPED and number.type.bits == 64:
+        return numbers.convert(number, Scalar.FLOAT64)
+    weakly = _counted(frame, number).weak
+    return numbers.convert(
+        number, frame.widths.default_float, Strength.WEAK if weakly else Strength.TYPED
+    )
+
+
+def of_function(frame: Frame, callee: Static | Closure, node: syntax.Function) -> dict[str, object]:
+    """The annotations of a helper's parameters and `return` that mean something in a kernel."""
+    written = {p.name: p.annotation for p in node.parameters} | {"return": node.returns}
+    found: dict[str, object] = {}
+    for name, annotation in written.items():
+        if annotation is None or (isinstance(callee, Static) and callee.reference is None):
+            continue
+        if isinstance(callee, Closure):
+            held = _looked_up(frame, callee.home, annotation)
+        else:
+            held = _recorded(frame, callee, name)
+            if isinstance(held, str):
+                held = _looked_up(frame, Home(callee.value, callee.reference), annotation)  # type: ignore[arg-type]
+        meaningful = any(held is known for known in (bool, int, float, language.constexpr))
+        if meaningful or is_dtype(held) or isinstance(held, language.ArrayAnnotation):
+            found[name] = held
+    return found
+
+
+def _recorded(frame: Frame, callee: Static, name: str) -> object:
+    assert callee.reference is not None
+    reference, held = callee.reference, callee.value
+    for step in (Step("attribute", "__annotations__"), Step("item", name)):
+        try:
+            reference, held = reference.then(step), step.take(held)
+        except KeyError:
+            return None
+        frame.program.captures.recorded[reference] = Capture(reference, held, hidden=False)
+    return held
+
+
+def _looked_up(frame: Frame, home: Home, node: syntax.Expr) -> object:
+    """An annotation that Python left unevaluated. Names for type checkers alone may be missing."""
+    captures = frame.program.captures
+
+    def look_up(part: syntax.Expr) -> Value | None:
+        match part:
+            case syntax.Name(name):
+                return captures.look_up(home, name, frame.receive)
+            case syntax.Attribute(base, name) if isinstance(owner := look_up(base), Static):
+                return captures.follow(owner, Step("attribute", name), frame.receive)
+            case syntax.Subscript(base, index):
+                array, dtype = look_up(base), look_up(index)
+                if isinstance(array, Static) and isinstance(array.value, language.ArrayAnnotation):
+                    assert dtype is not None
+                    return Static(array.value[as_scalar_type(frame, dtype, "an array").dtype])
+        return None
+
+    with contextlib.suppress(CompileError, AttributeError):
+        if isinstance(value := look_up(node), Static):
+            return value.value
+    return None
+
+
+def apply(frame: Frame, annotation: object, value: Value, subject: str) -> Value:
+    if annotation is language.constexpr:
+        if not all(map(is_known, leaves(value))):
+            raise CompileError(
+                f"{subject} is annotated pk.constexpr, but is not known when compiling",
+                hint="pass a constant, or remove the annotation",
+            )
+        return value
+    if isinstance(annotation, language.ArrayAnnotation):
+        rank = len(value.shape) if isinstance(value, View) else None
+        element = value.element if isinstance(value, View) else None
+        if rank != annotation.ndim or annotation.element not in (None, element):
+            raise CompileError(
+                f"{subject} is annotated {annotation}, but is {describe(value)}",
+                hint="pass such an array, or change the annotation",
+            )
+        return value
+    number = numbers.as_number(value, f"{subject}, by its annotation,")
+    if annotation is float:
+        return number if number.type.is_float else to_float(frame, number)
+    if annotation is int:
+        return number if number.type.is_integer else to_int(frame, number)
+    return numbers.convert(number, as_scalar_type(frame, Static(annotation), subject))
+
+
+def called_as(call: syntax.Node) -> str:
+    """A name for a lambda: the one that it is called by."""
+    match call:
+        case syntax.Call(syntax.Name(name) | syntax.Attribute(name=name)):
+            return name
+    return "function"

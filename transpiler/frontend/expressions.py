@@ -1,0 +1,302 @@
+"""Evaluating expressions, in Python's order."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from polykern.transpiler import ir, syntax
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import (
+    arithmetic,
+    arrays,
+    calls,
+    members,
+    names,
+    numbers,
+    primitives,
+    scope,
+    sequences,
+)
+from polykern.transpiler.frontend.choices import choose, short_circuit
+from polykern.transpiler.frontend.frame import Frame, reads_memory
+from polykern.transpiler.frontend.values import (
+    NONE,
+    Closure,
+    Number,
+    Static,
+    Strength,
+    Tuple,
+    Value,
+    View,
+    describe,
+    is_none,
+)
+from polykern.transpiler.types import Scalar
+
+
+def evaluate(frame: Frame, node: syntax.Expr) -> Value:
+    try:
+        value = _evaluate(frame, node)
+    except CompileError as error:
+        error.span = error.span or node.span
+        raise
+    if isinstance(node, syntax.Binary | syntax.Call) and isinstance(value, Number):
+        return _with_origin(value, node)
+    return value
+
+
+def _with_origin(number: Number, node: syntax.Expr) -> Number:
+    """A literal folded from named constants says what it was."""
+    text = node.span.text[node.span.column : node.span.end_column]
+    if not number.named or number.value is None or text.count("(") != text.count(")"):
+        return number
+
+    def spell(to: Scalar) -> ir.Expr:
+        expr = number.spell(to)
+        return replace(expr, origin=text) if isinstance(expr, ir.Literal) else expr
+
+    return replace(number, spell=spell)
+
+
+def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
+    match node:
+        case syntax.Name(name):
+            return scope.read(frame, name, node.span)
+        case syntax.Literal(value):
+            if value is None or isinstance(value, str):
+                return Static(value)
+            return _hexadecimal(frame, int(value)) if node.hexadecimal else frame.weak(value)
+        case syntax.Tuple(items):
+            return sequences.make_tuple(_spread(frame, items, evaluate_all(frame, items)))
+        case syntax.Attribute(owner, name):
+            return members.attribute(frame, evaluate(frame, owner), name)
+        case syntax.Subscript():
+            return members.subscript(frame, *subscript_parts(frame, node))
+        case syntax.Unary("not", operand):
+            return primitives.negation(condition(frame, operand))
+        case syntax.Unary(symbol, operand):
+            number = numbers.as_number(evaluate(frame, operand), f"`{symbol}`")
+            return arithmetic.unary(frame, symbol, number)
+        case syntax.Binary(symbol, left, right):
+            return members.binary(frame, symbol, *evaluate_all(frame, (left, right)))
+        case syntax.Logical():
+            return _logical(frame, node)
+        case syntax.Compare(symbols, operands):
+            return _chain(frame, evaluate(frame, operands[0]), symbols, operands[1:])
+        case syntax.Conditional(test, if_true, if_false):
+            sides = (functools.partial(evaluate, frame, side) for side in (if_true, if_false))
+            return choose(frame, condition(frame, test), *sides)
+        case syntax.Call():
+            return _call(frame, node)
+        case syntax.Function():
+            return _closure(frame, node)
+        case syntax.Unsupported(message, hint):
+            raise CompileError(message, node.span, hint)
+        case syntax.Generator():
+            raise CompileError(
+                "a generator must be the argument of tuple(), sum(), min(), max(), any() or all()",
+                hint="write tuple(... for k in range(N)), or a `for` loop",
+            )
+    raise CompileError(
+        "`*` and `:` cannot be used here", hint="use `*` in a call or a tuple, and `:` in an index"
+    )
+
+
+def _hexadecimal(frame: Frame, value: int) -> Number:
+    def symbolic(to: Scalar) -> ir.Expr | None:
+        return ir.Literal(value, to, hexadecimal=True) if to.is_integer else None
+
+    return numbers.constant(value, frame.widths.index_type, Strength.WEAK, symbolic)
+
+
+def evaluate_all(frame: Frame, nodes: Sequence[syntax.Expr]) -> list[Value]:
+    plain = (node.value if isinstance(node, syntax.Starred) else node for node in nodes)
+    return frame.in_order([functools.partial(evaluate, frame, node) for node in plain])
+
+
+def _spread(frame: Frame, nodes: Sequence[syntax.Expr], values: Sequence[Value]) -> list[Value]:
+    spread: list[Value] = []
+    for node, value in zip(nodes, values, strict=True):
+        starred = isinstance(node, syntax.Starred)
+        spread += sequences.all_items(frame, value, "`*`") if starred else [value]
+    return spread
+
+
+def condition(frame: Frame, node: syntax.Expr) -> Number:
+    """An expression's truth. The sides of its `and` and `or` need no common type."""
+    if isinstance(node, syntax.Logical):
+        left = condition(frame, node.left)
+        return short_circuit(frame, node.operator, left, lambda: condition(frame, node.right))
+    value = evaluate(frame, node)
+    try:
+        return members.condition(value)
+    except CompileError as error:
+        error.span = error.span or node.span
+        raise
+
+
+def _logical(frame: Frame, node: syntax.Logical) -> Value:
+    left = evaluate(frame, node.left)
+    if isinstance(left, Number) and left.type is not Scalar.BOOL:
+        left = frame.reusable(left, "first")
+    test = members.condition(left)
+    if test.value is not None:
+        return evaluate(frame, node.right) if test.value == (node.operator == "and") else left
+
+    with frame.nested() as block:
+        right = evaluate(frame, node.right)
+
+    def right_side() -> Value:
+        frame.block += block
+        return right
+
+    if left is test:  # a bool, whose value is known wherever it is the result
+        if isinstance(right, Number) and right.type is Scalar.BOOL:
+            return short_circuit(
+                frame, node.operator, test, lambda: members.condition(right_side())
+            )
+        left = numbers.boolean(node.operator == "or")
+    if node.operator == "and":
+        return choose(frame, test, right_side, lambda: left)
+    return choose(frame, test, lambda: left, right_side)
+
+
+def _chain(
+    frame: Frame, left: Value, symbols: Sequence[str], operands: Sequence[syntax.Expr]
+) -> Number:
+    left, right = frame.in_order([lambda: left, lambda: evaluate(frame, operands[0])])
+    if len(symbols) == 1:
+        return members.compare(frame, symbols[0], left, right)
+    middle = frame.reusable(right, "middle") if isinstance(right, Number) else right
+    first = members.compare(frame, symbols[0], left, middle)
+    return short_circuit(
+        frame, "and", first, lambda: _chain(frame, middle, symbols[1:], operands[1:])
+    )
+
+
+def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[arrays.Index]]:
+    """What is indexed, and its indices."""
+    items = node.index.items if isinstance(node.index, syntax.Tuple) else (node.index,)
+    written: list[syntax.Expr] = []
+    for item in items:
+        parts = (item.start, item.stop, item.step) if isinstance(item, syntax.Slice) else (item,)
+        written += [part for part in parts if part]
+    owner, *values = evaluate_all(frame, [node.value, *written])
+    remaining = iter(values)
+
+    def bound(part: syntax.Expr | None) -> Number | None:
+        value = next(remaining) if part else NONE
+        return None if is_none(value) else numbers.as_integer(value, "a slice")
+
+    indices: list[arrays.Index] = []
+    for item in items:
+        if isinstance(item, syntax.Slice):
+            indices.append(arrays.Slice(bound(item.start), bound(item.stop), bound(item.step)))
+        else:
+            indices += _spread(frame, [item], [next(remaining)])
+    match owner, indices:
+        case View(), [Tuple(whole)] if not isinstance(node.index, syntax.Tuple):
+            return owner, list(whole)
+    return owner, indices
+
+
+def _call(frame: Frame, node: syntax.Call) -> Value:
+    callee = evaluate(frame, node.function)
+    function = callee.value if isinstance(callee, Static) else None
+    if (function is any or function is all) and len(node.arguments) == 1 and not node.keywords:
+        return _any_or_all(frame, "or" if function is any else "and", node.arguments[0])
+    written = [*node.arguments, *(value for _, value in node.keywords)]
+    if written and isinstance(written[0], syntax.Generator):
+        values = [_generated(frame, written[0]), *evaluate_all(frame, written[1:])]
+    else:
+        values = evaluate_all(frame, written)
+    count = len(node.arguments)
+    arguments = _spread(frame, node.arguments, values[:count])
+    keywords = {name: value for (name, _), value in zip(node.keywords, values[count:], strict=True)}
+    frame.call = node
+    return calls.call(frame, callee, arguments, keywords)
+
+
+def _generator_steps(frame: Frame, node: syntax.Generator) -> list[Callable[..., Value]]:
+    """For each item that the generator keeps, a function that evaluates it."""
+    iterable = evaluate(frame, node.iterable)
+    steps: list[Callable[..., Value]] = []
+    for copy, item in enumerate(sequences.all_items(frame, iterable, "a generator")):
+        item = frame.snapshot(item, "item", reads_memory) if isinstance(iterable, Tuple) else item
+        bound = frame.bound | dict(_unpacked(frame, node.target, item))
+
+        def within(part: syntax.Expr, copy: int = copy, bound: dict[str, Value] = bound) -> Value:
+            outer, frame.bound = frame.bound, bound
+            try:
+                with frame.repeated(copy):
+                    return evaluate(frame, part)
+            finally:
+                frame.bound = outer
+
+        tests = (members.condition(within(test)) for test in node.conditions)
+        if all(numbers.constant_integer(test, "a generator's `if`") for test in tests):
+            steps.append(functools.partial(within, node.item))
+    return steps
+
+
+def _generated(frame: Frame, node: syntax.Generator) -> Value:
+    return sequences.make_tuple(frame.in_order(_generator_steps(frame, node)))
+
+
+def _any_or_all(frame: Frame, operator: str, argument: syntax.Expr) -> Number:
+    if isinstance(argument, syntax.Generator):
+        steps = _generator_steps(frame, argument)
+    else:
+        items = sequences.all_items(frame, evaluate(frame, argument), "any() or all()")
+        steps = [functools.partial(lambda item: item, item) for item in items]
+    result = numbers.boolean(operator == "and")
+    for step in steps:
+        test = functools.partial(lambda step: members.condition(step()), step)
+        result = short_circuit(frame, operator, result, test)
+    return result
+
+
+def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:
+    """Pairs the items of a tuple target with those of a value."""
+    if isinstance(value, View) and value.shape and value.shape[0].value is None:
+        raise CompileError(
+            "an array cannot be unpacked, since its length is not known when compiling",
+            target.span,
+            "index it: `x, y = a[0], a[1]`",
+        )
+    if isinstance(value, Number | Static | Closure):
+        raise CompileError(
+            f"{describe(value)} cannot be unpacked", target.span, "assign it to a single name"
+        )
+    items = list(sequences.all_items(frame, value, "unpacking"))
+    targets = list(target.items)
+    for k, item in enumerate(targets):
+        if isinstance(item, syntax.Starred) and len(items) >= len(targets) - 1:
+            stop = k + len(items) - len(targets) + 1
+            items[k:stop], targets[k] = [Tuple(tuple(items[k:stop]))], item.value
+    if len(items) != len(targets):
+        raise CompileError(
+            f"{len(items)} values cannot be unpacked into {len(targets)} names",
+            target.span,
+            f"write {len(items)} names on the left",
+        )
+    return zip(targets, items, strict=True)
+
+
+def _unpacked(frame: Frame, target: syntax.Expr, value: Value) -> Iterator[tuple[str, Value]]:
+    if isinstance(target, syntax.Tuple):
+        for part, item in unpack(frame, target, value):
+            yield from _unpacked(frame, part, item)
+    elif isinstance(target, syntax.Name):
+        yield target.name, value
+    else:
+        raise CompileError("a generator assigns only to names", target.span, "use a name")
+
+
+def _closure(frame: Frame, node: syntax.Function) -> Closure:
+    defaults = {p.name: p.default for p in node.parameters if p.default}
+    carried = dict(zip(defaults, evaluate_all(frame, list(defaults.values())), strict=True))
+    carried |= {name: frame.bound[name] for name in names.free(node) if name in frame.bound}
+    return Closure(node, frame.home, tuple(carried), tuple(carried.values()))

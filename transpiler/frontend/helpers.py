@@ -1,0 +1,231 @@
+"""Calling Python functions, each compiled for the kinds of its arguments."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler import ir, language, limits, source, syntax
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import conversions, kinds, numbers, primitives
+from polykern.transpiler.frontend.frame import Allocation, Frame, Program
+from polykern.transpiler.frontend.scope import close_over
+from polykern.transpiler.frontend.values import (
+    Closure,
+    Home,
+    Memory,
+    Number,
+    Static,
+    Tuple,
+    Value,
+    is_known,
+    leaves,
+    map_leaves,
+)
+from polykern.transpiler.specialisation import Step
+
+_KINDS = {
+    "positional_only": inspect.Parameter.POSITIONAL_ONLY,
+    "positional": inspect.Parameter.POSITIONAL_OR_KEYWORD,
+    "variadic": inspect.Parameter.VAR_POSITIONAL,
+    "keyword_only": inspect.Parameter.KEYWORD_ONLY,
+}
+
+
+def call_function(
+    frame: Frame, callee: Static | Closure, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
+    if isinstance(callee, Closure):
+        closure = close_over(frame, callee)
+        assert isinstance(closure, Closure)
+        node, home = closure.node, closure.home
+        carried = dict(zip(closure.names, closure.items, strict=True))
+        given = carried | _bind(node, arguments, keywords, carried.__getitem__)
+    else:
+        assert isinstance(callee.value, FunctionType)
+        node = source.function_syntax(callee.value)
+        home = frame.program.captures.home(callee.value, callee.reference)
+
+        def default(name: str) -> Value:
+            owner = replace(callee, hides=bool(callee.reference and callee.reference.root))
+            return frame.program.captures.follow(owner, Step("default", name), frame.receive)
+
+        given = _bind(node, arguments, keywords, default)
+
+    declared = conversions.of_function(frame, callee, node)
+    for name, annotation in declared.items():
+        if name in given:
+            given[name] = conversions.apply(frame, annotation, given[name], f"`{name}`")
+    given = {name: kinds.decayed(close_over(frame, value)) for name, value in given.items()}
+    name = node.name
+    if name == "lambda":
+        name = conversions.called_as(frame.call)
+    try:
+        helper = _specialise(frame.program, node, home, name, given, declared)
+    except CompileError as error:
+        called = (f"in `{name}`, called here:", frame.call.span)
+        related = error.related if home.reference is None else [*error.related, called]
+        span = None if home.reference is None else error.span
+        raise type(error)(error.message, span, error.hint, related) from None
+    return _emit_call(frame, helper, given)
+
+
+def call_prelude(
+    frame: Frame, function: Callable[..., Any], operands: Sequence[Number], common: Number
+) -> Value:
+    """Calls one of polykern's own functions in the type of `common`."""
+    if all(operand.value is not None for operand in operands):
+        with np.errstate(all="ignore"):
+            folded = function(*(primitives.fold_operand(operand, common) for operand in operands))
+        return _folded(frame, folded, common, any(operand.named for operand in operands))
+    typed = [numbers.runtime(operand.spell(common.type)) for operand in operands]
+
+    def as_strong_as_operands(leaf: Number | Memory) -> Value:
+        same = isinstance(leaf, Number) and leaf.type is common.type
+        return kinds.holding(leaf.expr, common) if same else leaf
+
+    return map_leaves(call_function(frame, Static(function), typed, {}), as_strong_as_operands)
+
+
+def _folded(frame: Frame, folded: Any, common: Number, named: bool) -> Value:
+    if isinstance(folded, tuple):
+        return Tuple(tuple(_folded(frame, item, common, named) for item in folded))
+    value = folded.item() if isinstance(folded, np.generic) else folded
+    if isinstance(value, bool):
+        return numbers.boolean(value)
+    value = float(value) if common.type.is_float else value
+    return numbers.constant(value, common.type, common.strength, named=named)
+
+
+def prelude_function(program: Program, function: Any, operands: Sequence[Number]) -> ir.Function:
+    node = source.function_syntax(function)
+    given = {p.name: operand for p, operand in zip(node.parameters, operands, strict=True)}
+    return _specialise(program, node, Home(function, None), node.name, given, {}).function
+
+
+def _bind(
+    node: syntax.Function,
+    arguments: Sequence[Value],
+    keywords: dict[str, Value],
+    default: Callable[[str], Value],
+) -> dict[str, Value]:
+    signature = inspect.Signature(
+        [
+            inspect.Parameter(p.name, _KINDS[p.kind], default=p.default or inspect.Parameter.empty)
+            for p in node.parameters
+        ]
+    )
+    try:
+        bound = signature.bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        expected = ", ".join(parameter.name for parameter in node.parameters)
+        raise CompileError(f"{node.name}(): {error}", hint=f"it takes ({expected})") from None
+    given: dict[str, Value] = {}
+    for parameter in node.parameters:
+        name = parameter.name
+        if parameter.kind == "variadic":
+            given[name] = Tuple(bound.get(name, ()))
+        else:
+            given[name] = bound[name] if name in bound else default(name)
+    return given
+
+
+def _specialise(
+    program: Program,
+    node: syntax.Function,
+    home: Home,
+    name: str,
+    given: Mapping[str, Value],
+    declared: Mapping[str, object],
+) -> Frame:
+    """Constants are passed like any other number, unless the function folds or needs them."""
+    exact = {key: kinds.portable(value) for key, value in given.items()}
+    general = {
+        key: value if declared.get(key) is language.constexpr else _passed(value)
+        for key, value in exact.items()
+    }
+    call = node, home, tuple(kinds.signature(kinds.blurred(value)) for value in given.values())
+    if call in program.calls:
+        raise CompileError(
+            f"`{name}` calls itself, and kernels cannot recurse",
+            node.span,
+            "write it as a loop, with an array from pk.private if it needs a stack",
+        )
+    if len(program.calls) >= limits.CALL_DEPTH:
+        raise CompileError(
+            f"calls may nest at most {limits.CALL_DEPTH} deep", node.span, "merge some helpers"
+        )
+
+    def lowered(parameters: dict[str, Value]) -> Frame | CompileError:
+        returns = declared.get("return")
+        key: Hashable = node, home, returns, tuple(map(kinds.signature, parameters.values()))
+        if key not in program.helpers:
+            if len(program.helpers) >= limits.SPECIALISED_HELPERS:
+                raise CompileError(
+                    f"a kernel may use at most {limits.SPECIALISED_HELPERS} versions of helpers",
+                    node.span,
+                    "call them with fewer different types and constants",
+                )
+            helper = Frame(program, node, home, name)
+            helper.result_annotation = returns
+            program.calls.append(call)
+            try:
+                helper.function = program.lower_body(helper, parameters)
+                program.helpers[key] = helper
+            except CompileError as error:
+                program.helpers[key] = error
+            finally:
+                program.calls.pop()
+        return program.helpers[key]
+
+    if all(is_known(leaf) for value in exact.values() for leaf in leaves(value)):
+        folded = lowered(exact)
+        if isinstance(folded, Frame) and folded.function.pure and not folded.function.results:
+            return folded
+    outcome = lowered(general)
+    if isinstance(outcome, CompileError):
+        outcome = lowered(exact)
+    if isinstance(outcome, CompileError):
+        raise outcome
+    return outcome
+
+
+def _passed(value: Value) -> Value:
+    """The kind of a parameter. Tables, and constants that nothing could hold, stay constant."""
+    if isinstance(value, Tuple) and value.name:
+        return value
+    for leaf in leaves(value):
+        if isinstance(leaf, Number) and leaf.value is not None:
+            try:
+                numbers.converted(leaf.value, leaf.type, wrap=False)
+            except CompileError:
+                return value
+    return kinds.blurred(value)
+
+
+def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value:
+    arguments: list[ir.Expr] = []
+    for name, parameter in helper.parameters.items():
+        arguments += parameter.arguments(given[name], frame.widths)
+    for need, parameter in helper.needs.items():
+        if isinstance(need, Allocation):
+            need = need._replace(place=(frame.place(frame.call), need.place))
+        arguments += parameter.arguments(frame.receive(need, parameter.kind), frame.widths)
+
+    function, kind = helper.function, helper.result
+    assert kind is not None
+    if any(isinstance(leaf, Memory) for leaf in leaves(kind)):
+        function = replace(function)  # its own copy, since callers differ in what they write
+    if function.pure and len(function.results) == 1:
+        call = ir.Call(function, tuple(arguments))
+        return kinds.refill(kind, lambda leaf, _: kinds.holding(call, leaf))
+    result, variables = kinds.instantiate(kind, f"{function.name}_result")
+    if variables or not function.pure:
+        frame.emit(ir.Invoke, function, tuple(arguments), tuple(variables))
+        frame.effects += not function.pure
+    return replace(result, named=True) if isinstance(result, Number) and not variables else result

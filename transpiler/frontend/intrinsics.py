@@ -1,0 +1,237 @@
+"""polykern's own functions: ids, memory, barriers, atomics and bits."""
+
+from __future__ import annotations
+
+import functools
+import typing
+from collections.abc import Sequence
+
+from polykern.transpiler import ir, language
+from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.transpiler.frontend import arithmetic, arrays, conversions, numbers, primitives
+from polykern.transpiler.frontend.frame import Allocation, Frame
+from polykern.transpiler.frontend.library import lowers
+from polykern.transpiler.frontend.values import (
+    NONE,
+    Memory,
+    Number,
+    Strength,
+    Tuple,
+    Value,
+    View,
+    describe,
+    is_none,
+    map_leaves,
+)
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+
+ID_FUNCTIONS = [getattr(language, kind) for kind in (*typing.get_args(ir.IdKind), "group_size")]
+_ATOMIC_TYPES = (Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32)
+
+
+def wrong_rank(frame: Frame, use: str) -> LaunchError:
+    rank = frame.program.rank
+    return LaunchError(
+        f"the launch (ndrange or groups) has {rank} {'axis' if rank == 1 else 'axes'}, "
+        f"but the kernel {use}\n{frame.call.span.show()}"
+    )
+
+
+def _id(frame: Frame, kind: ir.IdKind, axis: int) -> Number:
+    if kind not in ("global_id", "global_size"):
+        frame.program.group_size()
+    index = frame.widths.index_type
+    value = frame.receive(ir.Id(kind, axis, index), numbers.placeholder(index, Strength.INDEX))
+    assert isinstance(value, Number)
+    return value
+
+
+def _group_extent(frame: Frame, axis: int) -> Number:
+    return arrays.as_index(frame, frame.weak(frame.program.group_size()[axis]))
+
+
+def _along_axes(kind: str, frame: Frame, axis: Value = NONE) -> Value:
+    def on(k: int) -> Number:
+        if kind == "group_size":
+            return _group_extent(frame, k)
+        return _id(frame, typing.cast(ir.IdKind, kind), k)
+
+    rank = frame.program.rank
+    if is_none(axis):
+        return on(0) if rank == 1 else Tuple(tuple(map(on, range(rank))))
+    chosen = numbers.constant_integer(axis, "an axis")
+    if not -rank <= chosen < rank:
+        raise wrong_rank(frame, f"asks for axis {chosen}")
+    return on(chosen % rank)
+
+
+for _function in ID_FUNCTIONS:
+    lowers(_function)(functools.partial(_along_axes, _function.__name__))
+
+
+@lowers(language.local_linear_id)
+def _local_linear_id(frame: Frame) -> Value:
+    linear = frame.weak(0)
+    for axis in range(frame.program.rank):
+        rows = primitives.times(frame.widths, linear, _group_extent(frame, axis))
+        linear = primitives.plus(frame.widths, rows, _id(frame, "local_id", axis))
+    return linear
+
+
+def _allocate(frame: Frame, space: Space, shape: Value, dtype: Value) -> View:
+    user = f"pk.{space.value}()"
+    given = shape.items if isinstance(shape, Tuple) else (shape,)
+    sizes = tuple(numbers.constant_integer(extent, f"the shape of {user}") for extent in given)
+    if not sizes or min(sizes) < 1:
+        raise CompileError(
+            f"{user} cannot have the shape {sizes}", hint="give at least one axis, each 1 or longer"
+        )
+    element = conversions.as_scalar_type(frame, dtype, user)
+    extents = [numbers.closed(numbers.as_number(extent, user)) for extent in given]
+    need = Allocation(
+        frame.place(frame.call),
+        frame.target_name or f"{space.value}_array",
+        Buffer(element, space, sizes),
+        tuple(extent.spell(Scalar.INT32) for extent in extents),
+        frame.call.span,
+    )
+    memory = frame.receive(need, Memory(ir.Var("placeholder", Pointer(element, space))))
+    assert isinstance(memory, Memory)
+    return View(memory, tuple(arrays.as_index(frame, extent) for extent in extents))
+
+
+@lowers(language.shared)
+def _shared(frame: Frame, shape: Value, dtype: Value) -> Value:
+    frame.program.group_size()
+    return _allocate(frame, Space.SHARED, shape, dtype)
+
+
+@lowers(language.private)
+def _private(frame: Frame, shape: Value, dtype: Value, fill: Value = NONE) -> Value:
+    view = _allocate(frame, Space.PRIVATE, shape, dtype)
+    if not is_none(fill):
+        number = numbers.convert(numbers.as_number(fill, "`fill`"), view.element)
+        kept = frame.snapshot(number, "fill", lambda expr: not isinstance(expr, ir.Var))
+        _fill(frame, view, numbers.as_number(kept, "`fill`"), [])
+        frame.effects += 1
+    return view
+
+
+def _fill(frame: Frame, view: View, value: Number, outer: Sequence[Number]) -> None:
+    if len(outer) == len(view.shape):
+        frame.emit(ir.Store, arrays.element(frame, view, outer), value.expr)
+        return
+    index = frame.widths.index_type
+    counter = ir.Var("k" if len(view.shape) == 1 else f"k{len(outer)}", index, generated=True)
+    with frame.nested() as body:
+        _fill(frame, view, value, [*outer, numbers.runtime(counter, Strength.INDEX)])
+    start, step = ir.Literal(0, index), ir.Literal(1, index)
+    frame.emit(ir.For, counter, start, view.shape[len(outer)].expr, step, 1, tuple(body))
+
+
+@lowers(language.barrier)
+def _barrier(frame: Frame) -> Value:
+    frame.program.group_size()
+    frame.block.append(ir.Barrier(span=frame.call.span))
+    frame.effects += 1
+    return NONE
+
+
+@lowers(language.uniform)
+def _uniform(frame: Frame, v: Value) -> Value:
+    def promised(leaf: Number | Memory) -> Value:
+        number = numbers.as_number(v if isinstance(leaf, Memory) else leaf, "pk.uniform()")
+        return primitives.operate("uniform", (number,), number)
+
+    return map_leaves(v, promised)
+
+
+def _atomic(
+    frame: Frame, kind: ir.AtomicKind, a: Value, index: Value, operands: Sequence[Value]
+) -> Value:
+    user = f"pk.atomic_{kind}()"
+    if not isinstance(a, View) or a.memory.type.space is Space.PRIVATE:
+        raise CompileError(
+            f"{user} needs a global or shared array, not {describe(a)}",
+            hint="pass the array and the index apart, as in pk.atomic_add(a, i, 1); "
+            "a private array needs no atomics",
+        )
+    if a.element not in _ATOMIC_TYPES or (a.element.is_float and kind in ("and", "or", "xor")):
+        kinds = "int32 or uint32" if kind in ("and", "or", "xor") else "int32, uint32 or float32"
+        raise CompileError(f"{user} does not work on {a.element}", hint=f"use an array of {kinds}")
+    element = arrays.element(frame, a, index.items if isinstance(index, Tuple) else [index])
+    exprs = tuple(numbers.as_number(operand, user).spell(a.element) for operand in operands)
+    old = ir.Var("old", a.element, generated=True)
+    frame.emit(ir.Atomic, kind, element, exprs, old)
+    frame.effects += 1
+    return numbers.runtime(old)
+
+
+def _atomic_update(kind: ir.AtomicKind, frame: Frame, a: Value, index: Value, v: Value) -> Value:
+    return _atomic(frame, kind, a, index, [v])
+
+
+for _kind in typing.get_args(ir.AtomicKind):
+    lowers(getattr(language, f"atomic_{_kind}"))(functools.partial(_atomic_update, _kind))
+
+
+@lowers(language.atomic_cas)
+def _atomic_cas(frame: Frame, a: Value, index: Value, expected: Value, v: Value) -> Value:
+    return _atomic(frame, "cas", a, index, [expected, v])
+
+
+def _bits_of(frame: Frame, v: Value, user: str) -> tuple[Number, int]:
+    """An integer's bits, zero-extended to 32 or 64, and how many that added."""
+    number = numbers.counted(numbers.as_integer(v, user), frame.widths)
+    bits = number.type.bits
+    if number.weak and number.value is not None and number.value >= 1 << bits - 1:
+        bits = 32 if number.value < 1 << 32 else 64
+    else:
+        number = numbers.convert(number, number.type)
+    unsigned = numbers.convert(number, Scalar(f"uint{bits}"))
+    return numbers.convert(unsigned, Scalar(f"uint{max(bits, 32)}")), max(32 - bits, 0)
+
+
+@lowers(language.popcount)
+def popcount(frame: Frame, v: Value) -> Number:
+    bits, _ = _bits_of(frame, v, "pk.popcount()")
+    if bits.value is not None:
+        return numbers.constant(int(bits.value).bit_count(), Scalar.INT32, Strength.TYPED)
+    return primitives.operate("popcount", (bits,), bits)
+
+
+@lowers(language.clz)
+def _clz(frame: Frame, v: Value) -> Value:
+    bits, added = _bits_of(frame, v, "pk.clz()")
+    if bits.value is not None:
+        zeros = bits.type.bits - added - int(bits.value).bit_length()
+        return numbers.constant(zeros, Scalar.INT32, Strength.TYPED)
+    return primitives.minus(
+        frame.widths, primitives.operate("clz", (bits,), bits), frame.weak(added)
+    )
+
+
+@lowers(language.bitcast)
+def _bitcast(frame: Frame, v: Value, dtype: Value) -> Value:
+    number = numbers.as_number(v, "pk.bitcast()")
+    to = conversions.as_scalar_type(frame, dtype, "pk.bitcast()")
+    scalar = number.type
+    if number.weak and scalar is not Scalar.BOOL and (to.bits >= 32 or scalar.is_integer):
+        unsigned = number.value is not None and number.value >= 0
+        scalar = Scalar(f"{'float' if scalar.is_float else 'uint' if unsigned else 'int'}{to.bits}")
+    if scalar.bits != to.bits or Scalar.BOOL in (scalar, to):
+        raise CompileError(
+            f"pk.bitcast() cannot read {scalar} as {to}",
+            hint="cast to a number type of the same size first",
+        )
+    number = numbers.convert(number, scalar)
+    if scalar.is_float == to.is_float:
+        return numbers.convert(number, to)
+    return numbers.runtime(ir.Op("bitcast", (number.expr,), to))
+
+
+@lowers(language.cdiv)
+def _cdiv(frame: Frame, a: Value, b: Value) -> Value:
+    return arithmetic.ceiling_divide(
+        frame, numbers.as_integer(a, "pk.cdiv()"), numbers.as_integer(b, "pk.cdiv()")
+    )

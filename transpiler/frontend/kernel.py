@@ -1,0 +1,233 @@
+"""Lowering a kernel for one specialisation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import NamedTuple
+
+import numpy as np
+
+from polykern.transpiler import ir, source, syntax
+from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.transpiler.frontend import captures
+from polykern.transpiler.frontend.bodies import lower_body
+from polykern.transpiler.frontend.frame import Frame, Program
+from polykern.transpiler.frontend.parameters import Parameter
+from polykern.transpiler.frontend.values import Home, Number, Tuple, Value, View, Widths
+from polykern.transpiler.specialisation import (
+    LAUNCH_KEYWORDS,
+    MAX_RANK,
+    Argument,
+    ArrayArgument,
+    ConstantArgument,
+    Reference,
+    ScalarArgument,
+    Specialisation,
+    Step,
+    TupleArgument,
+)
+from polykern.transpiler.types import Scalar
+
+
+class Lowered(NamedTuple):
+    kernel: ir.Kernel
+    program: Program
+
+
+def lower_kernel(function: FunctionType, specialisation: Specialisation) -> Lowered:
+    node = source.function_syntax(function)
+    _check_parameters(node)
+    given = specialisation.rank or len(specialisation.group_size or ())
+    failures: list[CompileError | LaunchError] = []
+    for rank in [given] if given else range(1, MAX_RANK + 1):
+        try:
+            return _with_fewest_constants(function, node, specialisation, rank)
+        except (CompileError, LaunchError) as error:
+            failures.append(error)
+    raise max(failures, key=_progress)
+
+
+def _progress(error: CompileError | LaunchError) -> int:
+    """How far into the kernel an attempt came, which tells the rank that it was written for."""
+    if not isinstance(error, CompileError) or error.span is None:
+        return 0
+    calls = [span for caption, span in error.related if caption.endswith("called here:")]
+    return (calls[-1] if calls else error.span).line
+
+
+def _check_parameters(node: syntax.Function) -> None:
+    for parameter in node.parameters:
+        if parameter.name in LAUNCH_KEYWORDS:
+            raise CompileError(
+                f"a kernel's parameter cannot be called `{parameter.name}`, a launch keyword",
+                parameter.span,
+                f"rename it, for example to `{parameter.name}_`",
+            )
+
+
+def _with_fewest_constants(
+    function: FunctionType, node: syntax.Function, specialisation: Specialisation, rank: int
+) -> Lowered:
+    """Numbers from enclosing functions are hidden arguments, unless only constants will do."""
+    programs: list[Program] = []
+
+    def attempt(pinned: Callable[[Reference], bool]) -> Lowered:
+        widths = Widths(specialisation.index_type, _default_float(specialisation))
+        while True:
+            found = captures.Captures(widths, pinned)
+            programs.append(Program(specialisation, rank, widths, found, lower_body))
+            try:
+                kernel = _lower(programs[-1], function, node)
+                if _widened(programs[-1]) == widths:
+                    return Lowered(kernel, programs[-1])
+            except CompileError:
+                if _widened(programs[-1]) == widths:
+                    raise
+            widths = _widened(programs[-1])
+
+    try:
+        return attempt(lambda _: False)
+    except CompileError:
+        if not programs[-1].captures.hidden_numbers:
+            raise
+    best = attempt(lambda _: True)
+    pinned = set(best.program.captures.hidden_numbers)
+    for reference in list(best.program.captures.hidden_numbers):
+        try:
+            best = attempt((pinned - {reference}).__contains__)
+            pinned.remove(reference)
+        except CompileError:
+            continue
+    return best
+
+
+def _widened(program: Program) -> Widths:
+    """The widths, given the captured values that lowering has found."""
+    index, default_float = program.widths
+    if program.captures.needs_wide_index:
+        index = Scalar.INT64
+    if program.captures.has_float64_array and not program.specialisation.default_float:
+        default_float = Scalar.FLOAT64
+    return Widths(index, default_float)
+
+
+def _default_float(specialisation: Specialisation) -> Scalar:
+    def has_float64(argument: object) -> bool:
+        match argument:
+            case ArrayArgument(scalar) | ScalarArgument(scalar, weak=False):
+                return scalar is Scalar.FLOAT64
+            case TupleArgument(items) | ConstantArgument(tuple() as items):
+                return any(map(has_float64, items))
+            case ConstantArgument(held):
+                return has_float64(held)
+        return argument is np.float64 or (isinstance(argument, np.dtype) and argument == "f8")
+
+    wide = any(map(has_float64, specialisation.arguments))
+    return specialisation.default_float or (Scalar.FLOAT64 if wide else Scalar.FLOAT32)
+
+
+def _lower(program: Program, function: FunctionType, node: syntax.Function) -> ir.Kernel:
+    specialisation = program.specialisation
+    name = "kernel" if node.name == "lambda" else node.name
+    frame = Frame(program, node, Home(function, Reference(None)), name)
+    frame.is_kernel = True
+    arguments = dict(zip((p.name for p in node.parameters), specialisation.arguments, strict=True))
+    parameters = {
+        parameter.name: _kind(program, arguments[parameter.name], parameter)
+        for parameter in node.parameters
+    }
+    lowered = lower_body(frame, parameters)
+
+    received: list[tuple[Reference, Parameter]] = [
+        *((Reference(name), parameter) for name, parameter in frame.parameters.items()),
+        *((need, taken) for need, taken in frame.needs.items() if isinstance(need, Reference)),
+    ]
+    bindings: list[ir.Binding] = []
+    fits: list[tuple[Reference, Scalar]] = []
+    for reference, parameter in received:
+        for binding, part in zip(
+            _bindings(parameter.kind, reference), parameter.parts, strict=True
+        ):
+            bindings += [binding] * (2 if part.wide else 1)
+            fits += [(binding.reference, scalar) for scalar in part.fits]
+    signature = ", ".join(f"{name}{_shown(argument)}" for name, argument in arguments.items())
+    return ir.Kernel(
+        lowered,
+        tuple(bindings),
+        f"{name}({signature})",
+        program.rank,
+        program.group_size() if program.cooperative else None,
+        program.widths.index_type,
+        specialisation.fast_math,
+        specialisation.disjoint,
+        tuple(fits),
+    )
+
+
+def _kind(program: Program, argument: Argument, parameter: syntax.Parameter) -> Value:
+    def kind(argument: Argument, reference: Reference) -> Value:
+        match argument:
+            case ArrayArgument():
+                return captures.array_kind(argument, program.widths)
+            case ScalarArgument():
+                return captures.scalar_kind(argument, program.widths)
+            case TupleArgument(items):
+                steps = (reference.then(Step("item", k)) for k in range(len(items)))
+                return Tuple(tuple(map(kind, items, steps)))
+            case ConstantArgument(held):
+                return program.captures.argument(held, reference)
+
+    try:
+        return kind(argument, Reference(parameter.name))
+    except CompileError as error:
+        error.span = error.span or parameter.span
+        raise
+
+
+def _bindings(kind: Value, reference: Reference) -> Iterator[ir.Binding]:
+    match kind:
+        case Number(value=None):
+            yield ir.Binding(reference, "value")
+        case View(shape=shape, strides=strides):
+            yield ir.Binding(reference, "pointer")
+            yield from (ir.Binding(reference, "shape", axis) for axis in range(len(shape)))
+            for axis, stride in enumerate(strides or ()):
+                if stride.value is None:
+                    yield ir.Binding(reference, "stride", axis)
+        case Tuple(items):
+            for k, item in enumerate(items):
+                yield from _bindings(item, reference.then(Step("item", k)))
+
+
+def _shown(argument: Argument) -> str:
+    """What follows a parameter's name in the header of an emitted file."""
+    if isinstance(argument, ConstantArgument):
+        return f"={_shown_constant(argument.value)}"
+    return f": {_shown_type(argument)}"
+
+
+def _shown_type(argument: Argument) -> str:
+    match argument:
+        case ArrayArgument(element, ndim, layout):
+            axes = [":" if layout == "contiguous" else "::"] * ndim
+            if layout == "rows" and axes:
+                axes[-1] = ":"
+            return f"{element}[{', '.join(axes) or '()'}]"
+        case ScalarArgument(scalar, weak):
+            return str(scalar).strip("u3264") if weak else str(scalar)
+        case TupleArgument(items):
+            return f"({', '.join(map(_shown_type, items))})"
+        case ConstantArgument(held):
+            return _shown_constant(held)
+
+
+def _shown_constant(held: object) -> str:
+    """Never a default `repr`, whose address would change from run to run."""
+    if isinstance(held, tuple):
+        return f"({', '.join(map(_shown_constant, held[:8]))}{', ...' * (len(held) > 8)})"
+    if held is None or isinstance(held, int | float | np.generic | np.dtype):
+        return str(held)
+    if isinstance(held, str):
+        return repr(held)
+    return str(getattr(held, "__name__", type(held).__name__))

@@ -1,0 +1,183 @@
+"""The types of whole values, and how values move in and out of variables.
+
+A kind is a value whose run-time leaves are placeholders. What it holds of constants, functions
+and buffers needs no storage.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from polykern.transpiler import ir
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import numbers
+from polykern.transpiler.frontend.primitives import times
+from polykern.transpiler.frontend.values import (
+    Closure,
+    Iteration,
+    Memory,
+    Number,
+    Static,
+    Strength,
+    Tuple,
+    Value,
+    View,
+    Widths,
+    children,
+    describe,
+    is_known,
+    map_leaves,
+    rebuild,
+)
+
+
+def signature(value: Value) -> Hashable:
+    """Equal for values of one kind."""
+    tag: Hashable
+    match value:
+        case Number():
+            return value.type, value.strength, repr(value.value)
+        case Memory():
+            return value.expr if is_known(value) else value.type
+        case Static(held) if held is None or isinstance(held, str | np.dtype | type):
+            return type(held), held, value.reference if _has_attributes(held) else None
+        case Static(held, reference):
+            return id(held), reference
+        case View(shape=shape):
+            tag = len(shape)
+        case Tuple(fields=fields):
+            tag = fields
+        case Closure():
+            tag = value.node, value.home, value.names, value.open
+        case Iteration(how):
+            tag = how
+    return tag, tuple(map(signature, children(value)))
+
+
+def _has_attributes(held: object) -> bool:
+    return isinstance(held, type) and not issubclass(held, np.generic)
+
+
+def portable(value: Value) -> Value:
+    """The value with its constants written so that they mean the same anywhere."""
+    return map_leaves(
+        value,
+        lambda leaf: numbers.closed(leaf) if isinstance(leaf, Number) and is_known(leaf) else leaf,
+    )
+
+
+def decayed(value: Value) -> Value:
+    """The value with pointers for its buffers, which only one function can name."""
+    return map_leaves(value, lambda leaf: leaf.decayed() if isinstance(leaf, Memory) else leaf)
+
+
+def blurred(value: Value) -> Value:
+    """The kind of a value once its constants are forgotten. A view keeps those of its layout."""
+    match value:
+        case Number():
+            return numbers.placeholder(value.type, value.strength)
+        case View():
+            return portable(value)
+    return rebuild(value, [blurred(child) for child in children(value)])
+
+
+def strides_of(view: View, widths: Widths) -> tuple[Number, ...]:
+    if view.strides is not None:
+        return view.strides
+    strides = [numbers.constant(1, widths.index_type, Strength.INDEX)]
+    for extent in view.shape[:0:-1]:
+        strides.append(times(widths, extent, strides[-1]))
+    return tuple(strides[::-1])[: len(view.shape)]
+
+
+def _strided(view: View, widths: Widths) -> View:
+    return replace(view, strides=strides_of(view, widths))
+
+
+def join(a: Value, b: Value, widths: Widths) -> Value:
+    """The kind that holds either value."""
+    match a, b:
+        case Number(), Number():
+            same = is_known(a) and signature(a) == signature(b)
+            return numbers.closed(a) if same else numbers.promote(widths, a, b)
+        case Memory(), Memory():
+            return a if signature(a) == signature(b) else a.decayed()
+        case View(), View() if describe(a) == describe(b):
+            if a.strides is not None or b.strides is not None:
+                a, b = _strided(a, widths), _strided(b, widths)
+        case Tuple(), Tuple() if len(a.items) == len(b.items):
+            pass
+        case Closure(), Closure() if a.node is b.node and a.names == b.names:
+            pass
+        case Static(), Static() if signature(a) == signature(b):
+            return a
+        case _:
+            raise CompileError(
+                f"one value cannot be both {describe(a)} and {describe(b)}",
+                hint="give each its own name, or choose between them with an `if` on a constant",
+            )
+    return rebuild(a, [join(x, y, widths) for x, y in zip(children(a), children(b), strict=True)])
+
+
+def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Number | Memory]]:
+    """Each part of the kind that needs storage, after the part of the value that goes there."""
+    if isinstance(kind, Number | Memory) and not is_known(kind):
+        yield value, kind
+    if isinstance(kind, View) and isinstance(value, View) and kind.strides is not None:
+        value = _strided(value, widths)
+    for part, kind_part in zip(children(value), children(kind), strict=True):
+        yield from pairs(part, kind_part, widths)
+
+
+def spelled_as(value: Value, kind: Number | Memory) -> ir.Expr:
+    if isinstance(value, Memory):
+        return value.decayed().expr
+    assert isinstance(value, Number) and isinstance(kind, Number)
+    return value.spell(kind.type)
+
+
+def flatten(value: Value, kind: Value, widths: Widths) -> list[ir.Expr]:
+    return [spelled_as(part, leaf) for part, leaf in pairs(value, kind, widths)]
+
+
+def refill(kind: Value, fill: Callable[[Number | Memory, str], Value], suffix: str = "") -> Value:
+    """The kind with each run-time leaf replaced, given the suffix that names its part."""
+    if isinstance(kind, Number | Memory):
+        return kind if is_known(kind) else fill(kind, suffix)
+    if isinstance(kind, View):
+        axes = range(len(kind.shape))
+        suffixes = ["", *(f"_shape{k}" for k in axes), *(f"_stride{k}" for k in axes)]
+    elif isinstance(kind, Closure):
+        suffixes = [f"_{name}" for name in kind.names]
+    else:
+        suffixes = [f"_{k}" for k in range(len(children(kind)))]
+    parts = zip(children(kind), suffixes, strict=False)
+    return rebuild(kind, [refill(part, fill, suffix + more) for part, more in parts])
+
+
+def holding(expr: ir.Expr, like: Number | Memory) -> Number | Memory:
+    return numbers.runtime(expr, like.strength) if isinstance(like, Number) else Memory(expr)
+
+
+def new_var(leaf: Number | Memory, name: str, suffix: str, *, user: bool) -> ir.Var:
+    """A variable for one part of a Python name (`user`) or of a temporary."""
+    slot = f"{name}.{suffix}" if user else None
+    return ir.Var(name + suffix, leaf.type, slot, generated=bool(suffix) or not user)
+
+
+def instantiate(kind: Value, name: str, *, user: bool = False) -> tuple[Value, list[ir.Var]]:
+    """New variables for a kind, and the value that they hold."""
+    variables: list[ir.Var] = []
+
+    def fill(leaf: Number | Memory, suffix: str) -> Value:
+        variables.append(new_var(leaf, name, suffix, user=user))
+        return holding(variables[-1], leaf)
+
+    return refill(kind, fill), variables
+
+
+def python_name(var: ir.Var) -> str | None:
+    return var.slot and var.slot.partition(".")[0]

@@ -1,0 +1,68 @@
+"""How values enter a function."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from polykern.transpiler import ir
+from polykern.transpiler.frontend import kinds, numbers
+from polykern.transpiler.frontend.values import Memory, Number, Value, Widths
+from polykern.transpiler.types import Scalar
+
+
+@dataclass
+class Part:
+    """One scalar or pointer of a parameter, and what the body made of it if it is weak."""
+
+    var: ir.Var
+    fits: dict[Scalar, None] = field(default_factory=dict)  # integer types it was converted to
+    wide: ir.Var | None = None  # the same float, not rounded to float32
+
+
+class Parameter:
+    def __init__(self, name: str, kind: Value, *, user: bool = True) -> None:
+        self.kind = kind
+        self.parts: list[Part] = []
+
+        def fill(leaf: Number | Memory, suffix: str) -> Value:
+            part = Part(kinds.new_var(leaf, name, suffix, user=user))
+            self.parts.append(part)
+            held = kinds.holding(part.var, leaf)
+            return _watched(held, part) if isinstance(held, Number) and held.weak else held
+
+        self.value = kinds.refill(kind, fill)
+
+    @property
+    def variables(self) -> list[ir.Var]:
+        return [var for part in self.parts for var in (part.var, part.wide) if var]
+
+    def arguments(self, value: Value, widths: Widths) -> list[ir.Expr]:
+        """What a caller passes for `variables`."""
+        exprs = []
+        pairs = kinds.pairs(value, self.kind, widths)
+        for (given, leaf), part in zip(pairs, self.parts, strict=True):
+            exprs.append(kinds.spelled_as(given, leaf))
+            if isinstance(given, Number):
+                for scalar in part.fits:
+                    given.spell(scalar)  # refuses a constant that does not fit, or tells its source
+                if part.wide:
+                    exprs.append(given.spell(Scalar.FLOAT64))
+        return exprs
+
+
+def _watched(number: Number, part: Part) -> Number:
+    def must_fit(to: Scalar) -> None:
+        narrower = to.bits < number.type.bits or to.is_signed != number.type.is_signed
+        if (to.is_integer and (narrower or number.type.is_float)) or (
+            to is Scalar.FLOAT32 and number.type is Scalar.FLOAT64
+        ):
+            part.fits[to] = None
+
+    def spell(to: Scalar) -> ir.Expr:
+        if to is Scalar.FLOAT64 and number.type is Scalar.FLOAT32:
+            part.wide = part.wide or ir.Var(f"{part.var.name}_f64", to)
+            return part.wide
+        must_fit(to)
+        return numbers.cast(part.var, to)
+
+    return number if number.type is Scalar.BOOL else replace(number, spell=spell, must_fit=must_fit)

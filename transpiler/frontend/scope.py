@@ -1,0 +1,157 @@
+"""Reading and assigning names."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from polykern.transpiler import ir, syntax
+from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.frontend import kinds, names, numbers
+from polykern.transpiler.frontend.frame import Frame, reads_names
+from polykern.transpiler.frontend.values import (
+    Closure,
+    Iteration,
+    Number,
+    Strength,
+    Tuple,
+    Value,
+    children,
+    describe,
+    rebuild,
+)
+from polykern.transpiler.frontend.variables import Storage, Web
+from polykern.transpiler.traversal import expressions
+from polykern.transpiler.types import Scalar
+
+
+def is_local(frame: Frame, name: str) -> bool:
+    return name in frame.bound or name in frame.parameters or name in names.assigned(frame.node)
+
+
+def read(frame: Frame, name: str, span: Span) -> Value:
+    if name in frame.bound:
+        return frame.bound[name]
+    if not is_local(frame, name):
+        return frame.program.captures.look_up(frame.home, name, frame.receive)
+    web = frame.variables.read(name)
+    stored = web and _storage(frame, web, name)
+    if stored and (name in frame.initialised or name in frame.parameters):
+        return stored.value
+    # A later pass may find an assignment further down a loop. Go on with the least of types.
+    hint = f"give it a value first, such as `{name} = 0`"
+    error = CompileError(f"`{name}` is read before it is assigned", span, hint)
+    frame.unassigned.append((name, error))
+    if web and not stored:
+        frame.variables.storage[web] = Storage(_UNKNOWN, [], None)
+    return _UNKNOWN
+
+
+_UNKNOWN = numbers.placeholder(Scalar.BOOL, Strength.WEAK)
+
+
+def _storage(frame: Frame, web: Web, name: str) -> Storage | None:
+    storage = frame.variables.storage
+    if web not in storage:
+        kind = frame.variables.kind(web)
+        if kind is None:
+            return None
+        storage[web] = Storage(*kinds.instantiate(kind, name, user=True), kinds.signature(kind))
+    return storage[web] if storage[web].signature is not None else None
+
+
+def assign(
+    frame: Frame, place: Hashable, name: str, value: Value, own: list[ir.Var] | None = None
+) -> None:
+    """`own` are variables that already hold the value, and that the name may take over."""
+    if isinstance(value, Iteration):
+        raise CompileError(
+            f"{describe(value)} cannot be kept in a variable",
+            hint="write it in the `for` statement itself",
+        )
+    if name in frame.pins:
+        pinned = numbers.as_number(value, f"`{name}`, which is annotated {frame.pins[name]},")
+        value, own = numbers.convert(pinned, frame.pins[name]), None
+    web = frame.variables.define(place, name, value, frame.span)
+    if web.single and not web.accumulates:
+        frame.variables.storage[web] = _assign_once(frame, name, value, own)
+        return
+    if own and all(var.slot for var in own) and web not in frame.variables.storage:
+        kind = frame.variables.kind(web)
+        if kind is not None and kinds.signature(kind) == kinds.signature(value):
+            variables = iter(own)
+            held = kinds.refill(kind, lambda leaf, _: kinds.holding(next(variables), leaf))
+            frame.variables.storage[web] = Storage(held, own, kinds.signature(kind))
+            return
+    stored = _storage(frame, web, name)
+    assert stored is not None
+    _move(frame, name, stored, value)
+
+
+def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None) -> Storage:
+    signature = kinds.signature(value)
+    if own is not None:
+        return Storage(value, own, signature)
+    if isinstance(value, Number) and value.value is not None:
+        return Storage(_local_constant(frame, name, value), [], signature)
+    stored = Storage(*kinds.instantiate(kinds.portable(value), name, user=True), signature)
+    _move(frame, name, stored, value)
+    held = stored.value
+    if isinstance(held, Tuple):
+        stored.value = replace(held, name=held.name or name)
+    if isinstance(value, Number) and isinstance(held, Number) and (must_fit := value.must_fit):
+
+        def spell(to: Scalar) -> ir.Expr:
+            must_fit(to)
+            return held.spell(to)
+
+        stored.value = replace(held, spell=spell, must_fit=must_fit)
+    return stored
+
+
+def _local_constant(frame: Frame, name: str, number: Number) -> Number:
+    """A variable for each type that the constant is later read in, declared back here."""
+    deferred = frame.defer()
+
+    def declare(scalar: Scalar) -> ir.Expr:
+        usual = scalar is (Scalar.INT32 if number.weak and scalar.is_integer else number.type)
+        var = ir.Var(name, scalar, f"{name}." if usual else None)
+        # The one that may share the name's storage goes last: the others may read its old value.
+        position = len(deferred.statements) if usual else 0
+        deferred.statements.insert(
+            position, ir.Assign(var, number.spell(scalar), span=deferred.span)
+        )
+        return var
+
+    return numbers.with_name(number, declare)
+
+
+def _move(frame: Frame, name: str, stored: Storage, value: Value) -> None:
+    """Assigns all the parts at once: `p = (p[1], p[0])` reads both before it writes."""
+    exprs = kinds.flatten(value, stored.value, frame.widths)
+    written: set[str | None] = set()
+    for k, (var, expr) in enumerate(zip(stored.variables, exprs, strict=True)):
+        if reads_names(expr, [name]) and any(
+            isinstance(part, ir.Var) and part.slot in written for part in expressions(expr)
+        ):
+            exprs[k] = ir.Var(f"next_{var.name}", var.type, generated=True)
+            frame.emit(ir.Assign, exprs[k], expr)
+        written.add(var.slot)
+    for var, expr in zip(stored.variables, exprs, strict=True):
+        frame.emit(ir.Assign, var, expr)
+
+
+def close_over(frame: Frame, value: Value, closing: tuple[syntax.Function, ...] = ()) -> Value:
+    """Gives the functions made in this one its variables, as they are about to leave it."""
+    if not (isinstance(value, Closure) and value.open):
+        return rebuild(value, [close_over(frame, part, closing) for part in children(value)])
+    if value.node in closing:
+        raise CompileError(
+            f"`{value.node.name}` calls itself, and kernels cannot recurse",
+            value.node.span,
+            "write it as a loop, with an array from pk.private if it needs a stack",
+        )
+    seen = [n for n in names.free(value.node) if is_local(frame, n) and n not in value.names]
+    items = [*value.items, *(read(frame, name, value.node.span) for name in seen)]
+    closed = [close_over(frame, item, (*closing, value.node)) for item in items]
+    return Closure(value.node, value.home, (*value.names, *seen), tuple(closed), open=False)

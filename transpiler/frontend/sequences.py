@@ -1,0 +1,200 @@
+"""Tuples, and what `for` iterates over."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from polykern.transpiler import ir, limits
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import arithmetic, arrays, kinds, numbers
+from polykern.transpiler.frontend.captures import too_many_items
+from polykern.transpiler.frontend.choices import choose
+from polykern.transpiler.frontend.frame import Frame
+from polykern.transpiler.frontend.primitives import minus, plus, times
+from polykern.transpiler.frontend.values import (
+    Iteration,
+    Number,
+    Strength,
+    Tuple,
+    Value,
+    View,
+    describe,
+    leaves,
+)
+from polykern.transpiler.types import Scalar
+
+_LONGEST_CHAIN = 8  # of comparisons with a run-time index; longer tuples are halved first
+
+
+def make_tuple(items: Sequence[Value]) -> Tuple:
+    made = Tuple(tuple(items))
+    for count, _ in enumerate(leaves(made)):
+        if count == limits.TUPLE_ITEMS:
+            raise too_many_items()
+    return made
+
+
+def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
+    count = len(items.items)
+    if index.value is not None or not count:
+        if index.value is None or not -count <= index.value < count:
+            raise CompileError(
+                f"this index is outside {describe(items)}",
+                hint=f"use an index from 0 to {count - 1}" if count else "the tuple is empty",
+            )
+        return items.items[int(index.value)]
+    index = numbers.convert(index, frame.widths.index_type, Strength.INDEX)
+    if not all(isinstance(item, Number) and item.value is not None for item in items.items):
+        index = frame.reusable(index, "index")
+    return _picked(frame, items.items, index, items.name or frame.target_name or "items")
+
+
+def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> Value:
+    try:
+        kind = functools.reduce(lambda a, b: kinds.join(a, b, frame.widths), items)
+    except CompileError as error:
+        raise CompileError(
+            f"a run-time index needs a tuple whose items have one type, but {error.message}",
+            hint="index it with a constant",
+        ) from None
+    if isinstance(kind, Tuple):
+        columns = zip(*(item.items for item in items if isinstance(item, Tuple)), strict=True)
+        parts = [_picked(frame, column, index, f"{name}_{k}") for k, column in enumerate(columns)]
+        return replace(kind, items=tuple(parts), name=None)
+    constants = [item for item in items if isinstance(item, Number) and item.value is not None]
+    if isinstance(kind, Number) and kind.value is None and len(constants) == len(items):
+        return _looked_up(frame, constants, kind, index, name)
+
+    def among(start: int, stop: int) -> Value:
+        if stop - start == 1:
+            return items[start]
+        chain = stop - start <= _LONGEST_CHAIN
+        middle = start + 1 if chain else (start + stop) // 2
+        symbol, bound = ("==", start) if chain else ("<", middle)
+        test = arithmetic.compare(frame, symbol, index, frame.weak(bound))
+        return choose(frame, test, lambda: among(start, middle), lambda: among(middle, stop))
+
+    return among(0, len(items))
+
+
+def _looked_up(
+    frame: Frame, items: Sequence[Number], kind: Number, index: Number, name: str
+) -> Number:
+    def spell(to: Scalar) -> ir.Expr:
+        direct = kind.weak and to is not Scalar.BOOL and to.is_float >= kind.type.is_float
+        scalar = to if direct and kind.type is not Scalar.BOOL else kind.type
+        literals = tuple(
+            ir.Literal(numbers.converted(item.value, scalar, wrap=not item.weak), scalar)
+            for item in items
+            if item.value is not None
+        )
+        table = frame.program.tables.setdefault((name, repr(literals)), ir.Table(name, literals))
+        return numbers.cast(ir.Lookup(table, index.expr), to)
+
+    return replace(kind, spell=spell)
+
+
+def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
+    """A range, with its start, stop and step in the counter's type."""
+    given = [numbers.as_integer(bound, "range()") for bound in bounds]
+    start, stop, step = (
+        frame.weak(0) if len(given) == 1 else given[0],
+        given[len(given) > 1],
+        given[2] if len(given) == 3 else frame.weak(1),
+    )
+    if step.value == 0:
+        raise arrays.zero_step()
+
+    def needs_64_bits(bound: Number) -> bool:
+        if bound.value is not None:
+            return not Scalar.INT32.holds(int(bound.value))
+        return bound.type.bits == 64 or bound.type is Scalar.UINT32
+
+    wide = any(map(needs_64_bits, given))
+    if stop.value is not None and step.value is not None:  # the counter passes the stop
+        wide |= not Scalar.INT32.holds(int(stop.value + step.value))
+    scalar = Scalar.INT64 if wide else frame.widths.index_type
+    parts = (numbers.convert(bound, scalar, Strength.INDEX) for bound in (start, stop, step))
+    return Iteration("range", tuple(parts))
+
+
+def range_bounds(iteration: Iteration) -> tuple[Number, Number, Number]:
+    start, stop, step = (numbers.as_number(part, "range()") for part in iteration.items)
+    return start, stop, step
+
+
+def make_reversed(frame: Frame, sequence: Value) -> Iteration:
+    if isinstance(sequence, Iteration) and sequence.how == "range":
+        start, stop, step = range_bounds(sequence)
+        widths = frame.widths
+        if step.value in (1, -1):
+            last = minus(widths, stop, step)
+        else:
+            steps = minus(widths, length(frame, sequence), frame.weak(1))
+            last = plus(widths, start, times(widths, steps, step))
+        back = arithmetic.unary(frame, "-", step)
+        one = frame.weak(1 if step.value is None or step.value > 0 else -1)
+        return make_range(
+            frame, (last, minus(widths, start, step if step.value is None else one), back)
+        )
+    return Iteration("reversed", (as_iterable(sequence),))
+
+
+def as_iterable(value: Value) -> Value:
+    if not (isinstance(value, Tuple | Iteration) or (isinstance(value, View) and value.shape)):
+        raise CompileError(
+            f"cannot iterate over {describe(value)}", hint="use a range, a tuple or an array"
+        )
+    return value
+
+
+def length(frame: Frame, sequence: Value) -> Number:
+    match as_iterable(sequence):
+        case Tuple(items):
+            return frame.weak(len(items))
+        case View(shape=shape):
+            return shape[0]
+        case Iteration("range") as iteration:
+            return arrays.range_length(frame, *range_bounds(iteration))
+        case Iteration("zip", items):
+            lengths = [length(frame, item) for item in items] or [frame.weak(0)]
+            return functools.reduce(lambda a, b: arithmetic.extreme(frame, "min", a, b), lengths)
+    assert isinstance(sequence, Iteration)
+    return length(frame, sequence.items[0])
+
+
+def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
+    widths = frame.widths
+    match sequence:
+        case Tuple():
+            return tuple_item(frame, sequence, position)
+        case View():
+            return arrays.read(frame, sequence, [position])
+        case Iteration("range"):
+            start, _, step = range_bounds(sequence)
+            counter = plus(widths, start, times(widths, position, step))
+            return numbers.convert(counter, start.type, Strength.INDEX)
+        case Iteration("enumerate", (inner, Number() as start)):
+            return Tuple((plus(widths, position, start), item_at(frame, inner, position)))
+        case Iteration("zip", items):
+            return Tuple(tuple(item_at(frame, item, position) for item in items))
+    assert isinstance(sequence, Iteration)
+    last = minus(widths, length(frame, sequence), frame.weak(1))
+    return item_at(frame, sequence.items[0], minus(widths, last, position))
+
+
+def all_items(frame: Frame, sequence: Value, user: str) -> Sequence[Value]:
+    """The items of something whose length is a constant."""
+    if isinstance(sequence, Tuple):
+        return sequence.items
+    count = numbers.constant_integer(length(frame, sequence), f"the length of what {user} takes")
+    if count > limits.UNROLLED_ITEMS:
+        raise CompileError(
+            f"{user} may take at most {limits.UNROLLED_ITEMS} items, not {count}",
+            hint="use a `for` loop, with an array from pk.private",
+        )
+    index = frame.widths.index_type
+    positions = (numbers.constant(k, index, Strength.INDEX) for k in range(count))
+    return [item_at(frame, sequence, position) for position in positions]

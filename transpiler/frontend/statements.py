@@ -1,0 +1,315 @@
+"""Lowering blocks, branches and loops."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from polykern.transpiler import ir, syntax
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import (
+    assignments,
+    conversions,
+    kinds,
+    names,
+    numbers,
+    primitives,
+    scope,
+    sequences,
+)
+from polykern.transpiler.frontend.expressions import condition, evaluate
+from polykern.transpiler.frontend.frame import Frame, Loop, reads_memory, reads_names
+from polykern.transpiler.frontend.values import (
+    NONE,
+    Iteration,
+    Number,
+    Strength,
+    Value,
+    is_none,
+    leaves,
+)
+from polykern.transpiler.frontend.variables import Reaching
+from polykern.transpiler.traversal import expressions, statements
+from polykern.transpiler.types import Scalar
+
+
+def lower_block(frame: Frame, block: syntax.Block, *, outermost: bool = False) -> None:
+    for node in block:
+        if not frame.reachable:
+            break
+        allocated = len(frame.allocations)
+        with frame.nested() as emitted, _deferring_errors(frame, node):
+            _lower(frame, node)
+        if outermost and len(frame.allocations) > allocated:
+            emitted[:0] = list(frame.allocations.values())[allocated:]
+        frame.block += _commented(_results_in_place(emitted), node)
+
+
+@contextlib.contextmanager
+def _deferring_errors(frame: Frame, node: syntax.Stmt) -> Iterator[None]:
+    """Until types settle an error may be false, so it counts only in the last pass."""
+    frame.span, frame.target_name, frame.variables.inputs = node.span, None, []
+    unassigned = len(frame.unassigned)
+    try:
+        yield
+    except CompileError as error:
+        error.span = error.span or node.span
+        frame.errors.append(error)
+        if all(name in frame.failed_names for name, _ in frame.unassigned[unassigned:]):
+            frame.failed_names.update(names.assigned(node))
+
+
+def _results_in_place(emitted: list[ir.Stmt]) -> list[ir.Stmt]:
+    """`old = atomic(...); x = old` becomes `x = atomic(...)`."""
+    if len(emitted) < 2 or not any(isinstance(s, ir.Invoke | ir.Atomic) for s in emitted):
+        return emitted
+    uses = Counter(
+        part
+        for statement in statements(tuple(emitted))
+        for part in expressions(statement)
+        if isinstance(part, ir.Var)
+    )
+    kept: list[ir.Stmt] = []
+    for statement in emitted:
+        match statement, kept[-1] if kept else None:
+            case ir.Assign(var, ir.Var() as old), ir.Atomic(result=result) as last if (
+                result is old and old.slot is None and uses[old] == 1
+            ):
+                kept[-1] = replace(last, result=var)
+            case ir.Assign(var, ir.Var() as old), ir.Invoke(results=results) as last if (
+                old in results
+                and old.slot is None
+                and uses[old] == 1
+                and all(other.slot != var.slot for other in results)
+            ):
+                kept[-1] = replace(last, results=tuple(var if r is old else r for r in results))
+            case _:
+                kept.append(statement)
+    return kept
+
+
+def _commented(emitted: list[ir.Stmt], node: syntax.Stmt) -> list[ir.Stmt]:
+    """Puts the user's comment on the statement that is most like the one they wrote."""
+    if node.comment is None:
+        return emitted
+    for k, statement in enumerate(emitted):
+        temporary = isinstance(statement, ir.Assign) and statement.var.generated
+        same_line = statement.span.line == node.span.line
+        if not temporary and same_line and type(statement) not in (ir.Comment, ir.Blank):
+            emitted[k] = replace(statement, comment=node.comment)
+            return emitted
+    return [ir.Comment(node.comment, span=node.span), *emitted]
+
+
+def _lower(frame: Frame, node: syntax.Stmt) -> None:
+    match node:
+        case syntax.Comment(text):
+            frame.emit(ir.Comment, text)
+        case syntax.Blank():
+            frame.emit(ir.Blank)
+        case syntax.Evaluate(value):
+            evaluate(frame, value)
+        case syntax.Assign():
+            assignments.assignment(frame, node)
+        case syntax.AugmentedAssign():
+            assignments.augmented(frame, node)
+        case syntax.AnnotatedAssign():
+            assignments.annotated(frame, node)
+        case syntax.If():
+            _if(frame, node)
+        case syntax.While():
+            _while(frame, node)
+        case syntax.For():
+            _for(frame, node)
+        case syntax.Break() | syntax.Continue():
+            _jump(frame, node)
+        case syntax.Return(value):
+            try:
+                leave(frame, evaluate(frame, value) if value else NONE)
+            finally:
+                frame.reachable = False
+        case syntax.Assert():
+            _assert(frame, node)
+
+
+def leave(frame: Frame, value: Value) -> None:
+    if frame.is_kernel and not is_none(value):
+        raise CompileError("a kernel returns nothing", hint="store the result: `out[i] = ...`")
+    if frame.result_annotation is not None and not is_none(value):
+        value = conversions.apply(frame, frame.result_annotation, value, "the result")
+    value = kinds.decayed(scope.close_over(frame, value))
+    frame.returns.append((value, frame.span, frame.defer()))
+
+
+def _assert(frame: Frame, node: syntax.Assert) -> None:
+    with frame.nested() as checking:
+        test = condition(frame, node.condition)
+    if test.value is False and not frame.loops and frame.branches == 0:
+        raise CompileError(
+            f"this assertion is false for these arguments: {node.message}",
+            hint="pass the types and constants that the kernel asks for",
+        )
+    if frame.program.specialisation.checked:
+        frame.block += checking
+        frame.emit(ir.Assert, test.expr, node.message)
+
+
+def _if(frame: Frame, node: syntax.If) -> None:
+    test = condition(frame, node.condition)
+    if test.value is not None:
+        lower_block(frame, node.then if test.value else node.otherwise)
+        return
+    expr = test.expr
+    variables = frame.variables
+    before = variables.snapshot(names.assigned(node))
+    blocks, paths = [], []
+    frame.branches += 1
+    for branch in (node.then, node.otherwise):
+        variables.reaching |= before
+        frame.reachable = True
+        with frame.nested() as block:
+            lower_block(frame, branch)
+        blocks.append(tuple(block))
+        if frame.reachable:
+            paths.append(variables.snapshot(before))
+    frame.branches -= len(paths) == 2  # what follows an early exit is conditional too
+    _continue_from(frame, node, paths)
+    frame.block.append(ir.If(expr, *blocks, span=node.span))
+
+
+def _continue_from(frame: Frame, node: syntax.Stmt, paths: list[Reaching]) -> None:
+    frame.reachable = bool(paths)
+    if paths:
+        frame.variables.meet(frame.place(node, "after"), paths)
+
+
+def _jump(frame: Frame, node: syntax.Break | syntax.Continue) -> None:
+    loop = frame.loops[-1]
+    if loop.unrolled:
+        raise CompileError(
+            "a loop over items of different types is unrolled, and cannot break or continue",
+            hint="put the rest of the body under an `if`",
+        )
+    breaks = isinstance(node, syntax.Break)
+    (loop.breaks if breaks else loop.continues).append(frame.variables.snapshot(loop.names))
+    frame.emit(ir.Break if breaks else ir.Continue)
+    frame.reachable = False
+
+
+def _loop(frame: Frame, node: syntax.While | syntax.For, begin: Callable[[], bool]) -> ir.Block:
+    """Lowers a loop's body after `begin`, which says whether the loop can end by itself."""
+    variables = frame.variables
+    loop = Loop(list(names.assigned(node)))
+    heads = {name: variables.definition(frame.place(node, "head"), name) for name in loop.names}
+    for name, head in heads.items():
+        variables.feed(head, [variables.reaching.get(name)])
+    variables.reaching |= heads
+    frame.loops.append(loop)
+    ends = True
+    with frame.nested() as body:
+        with _deferring_errors(frame, node):
+            ends = begin()
+        lower_block(frame, node.body)
+    frame.loops.pop()
+    if frame.reachable:
+        loop.continues.append(variables.snapshot(loop.names))
+    for name, head in heads.items():
+        variables.feed(head, [path[name] for path in loop.continues])
+    _continue_from(frame, node, [*loop.breaks, {**heads}] if ends else loop.breaks)
+    return tuple(body)
+
+
+def _while(frame: Frame, node: syntax.While) -> None:
+    header: list[ir.Expr] = [ir.Literal(True, Scalar.BOOL)]
+
+    def begin() -> bool:
+        test = condition(frame, node.condition)
+        if not frame.block:
+            header[0] = test.expr
+        elif not test.value:  # the condition needs statements, so it moves inside
+            stop = (ir.Break(span=node.span),)
+            frame.emit(ir.If, primitives.negation(test).expr, stop)
+        return not test.value
+
+    body = _loop(frame, node, begin)
+    frame.block.append(ir.While(header[0], body, span=node.span))
+
+
+def _for(frame: Frame, node: syntax.For) -> None:
+    changing = names.assigned(node)
+    target_names = names.target_names(node.target)
+    name = target_names[0] if target_names else "item"
+    frame.target_name = f"{name}_values"
+    iterable = sequences.as_iterable(evaluate(frame, node.iterable))
+
+    def fragile(expr: ir.Expr) -> bool:
+        return reads_memory(expr) or reads_names(expr, changing)
+
+    if any(used in changing for used in names.free(node.iterable)):
+        iterable = kinds.portable(iterable)
+    is_range = isinstance(iterable, Iteration) and iterable.how == "range"
+    if is_range:
+        assert isinstance(iterable, Iteration)
+        start, stop, step = sequences.range_bounds(iterable)
+        stop, step = (
+            numbers.as_number(frame.snapshot(bound, f"{name}_{role}", fragile), "range()")
+            for bound, role in ((stop, "stop"), (step, "step"))
+        )
+    else:
+        iterable = frame.snapshot(iterable, f"{name}_source", fragile)
+        count = sequences.length(frame, iterable)
+        start, stop, step = sequences.range_bounds(sequences.make_range(frame, [count]))
+        if count.value is not None and not _can_index(frame, iterable, start):
+            _unroll(frame, node, iterable)
+            return
+
+    counts = is_range or (isinstance(iterable, Iteration) and iterable.how == "enumerate")
+    first = node.target.items[0] if isinstance(node.target, syntax.Tuple) else node.target
+    alone = counts and frame.variables.definition(frame.place(first), name).web.single
+    alone &= is_range or _starts_at_zero(iterable)
+    counter = ir.Var(name if alone else f"{name}_index", start.type, generated=not alone)
+
+    def begin() -> bool:
+        position = numbers.runtime(counter, Strength.INDEX)
+        frame.target_name = f"{name}_values"
+        item = position if is_range else sequences.item_at(frame, iterable, position)
+        assignments.assign_all(frame, [node.target], item, counter)
+        return True
+
+    bounds = start.expr, stop.expr, step.expr
+    direction = 0 if step.value is None else 1 if step.value > 0 else -1
+    body = _loop(frame, node, begin)
+    frame.block.append(ir.For(counter, *bounds, direction, body, span=node.span))
+
+
+def _starts_at_zero(iterable: Value) -> bool:
+    start = iterable.items[-1] if isinstance(iterable, Iteration) else None
+    return isinstance(start, Number) and start.value == 0
+
+
+def _can_index(frame: Frame, iterable: Value, like: Number) -> bool:
+    """Whether one variable can hold each of the items in turn."""
+    try:
+        with frame.nested():
+            item = sequences.item_at(frame, iterable, numbers.placeholder(like.type, like.strength))
+            for leaf in leaves(item):
+                _ = leaf.expr
+    except CompileError:
+        return False
+    return True
+
+
+def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
+    items = sequences.all_items(frame, iterable, "an unrolled loop")
+    frame.loops.append(Loop([], unrolled=True))
+    try:
+        for copy, item in enumerate(items):
+            if frame.reachable:
+                with frame.repeated(copy):
+                    frame.span = node.span
+                    assignments.assign_all(frame, [node.target], item)
+                    lower_block(frame, node.body)
+    finally:
+        frame.loops.pop()

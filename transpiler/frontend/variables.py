@@ -1,0 +1,195 @@
+"""A function's local names, split into webs of assignments that reach a common read.
+
+Definitions and webs last from one pass over the body to the next. A pass is final if no web
+changed after something in that pass had used its variables.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from polykern.transpiler import ir
+from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.frontend import kinds, numbers
+from polykern.transpiler.frontend.values import Number, Strength, Value, Widths
+
+
+@dataclass(eq=False)
+class Definition:
+    """An assignment of a name, or a place where paths meet (`sources` are what they bring)."""
+
+    name: str
+    web: Web
+    sources: set[Definition] = field(default_factory=set)
+    read: bool = False
+    signature: Hashable = None  # of its latest kind
+    inputs: Sequence[Definition] = ()  # what its statement read
+
+
+@dataclass
+class Storage:
+    """A web's variables in this pass, and the value that a read gives."""
+
+    value: Value
+    variables: list[ir.Var]
+    signature: Hashable
+
+
+@dataclass(eq=False)
+class Web:
+    members: list[Definition] = field(default_factory=list)
+    counts: Counter[Hashable] = field(default_factory=Counter)
+    assigned: dict[Hashable, tuple[Value, Span]] = field(default_factory=dict)
+    accumulates: bool = False
+
+    @property
+    def single(self) -> bool:
+        return len(self.members) == 1
+
+    @property
+    def starts_weak(self) -> bool:
+        return any(
+            isinstance(kind, Number) and kind.weak and kind.type.is_integer
+            for kind, _ in self.assigned.values()
+        )
+
+
+Reaching = dict[str, Definition | None]
+
+
+class Variables:
+    def __init__(self, widths: Widths) -> None:
+        self._widths = widths
+        self._definitions: dict[Hashable, Definition] = {}
+        self._weak_names: set[str] = set()
+        self.restart()
+
+    def restart(self) -> None:
+        self.reaching: Reaching = {}
+        self.storage: dict[Web, Storage] = {}
+        self.inputs: list[Definition] = []
+        self.stale = False
+
+    def definition(self, place: Hashable, name: str) -> Definition:
+        if (place, name) not in self._definitions:
+            made = self._definitions[place, name] = Definition(name, Web())
+            made.web.members.append(made)
+        return self._definitions[place, name]
+
+    def define(self, place: Hashable, name: str, value: Value, span: Span) -> Web:
+        definition = self.reaching[name] = self.definition(place, name)
+        definition.inputs = self.inputs
+        web, kind = definition.web, kinds.blurred(value)
+        signature = kinds.signature(kind)
+        if signature != definition.signature:
+            if definition.signature is not None:
+                web.counts[definition.signature] -= 1
+                if not web.counts[definition.signature]:
+                    del web.counts[definition.signature], web.assigned[definition.signature]
+            definition.signature = signature
+            web.counts[signature] += 1
+            web.assigned.setdefault(signature, (kind, span))
+            self._retire_if_changed(web)
+        if isinstance(value, Number) and value.type.is_integer:
+            if value.weak:
+                self._weak_names.add(name)
+            elif value.type.bits < 32 and name in self._weak_names:
+                self._widen_accumulators(definition)
+        return web
+
+    def read(self, name: str) -> Web | None:
+        definition = self.reaching.get(name)
+        if definition is None:
+            return None
+        self.inputs.append(definition)
+        self._mark_read(definition)
+        return definition.web
+
+    def kind(self, web: Web) -> Value | None:
+        """The join of a web's assignments; None if this pass is the first to look for one."""
+        joined: Value | None = None
+        for kind, span in sorted(web.assigned.values(), key=lambda entry: entry[1].line):
+            try:
+                joined = kind if joined is None else kinds.join(joined, kind, self._widths)
+            except CompileError as error:
+                name = web.members[0].name
+                first = min((s for _, s in web.assigned.values()), key=lambda s: s.line)
+                related = [(f"`{name}` is also assigned here:", first)]
+                raise CompileError(
+                    f"`{name}`: {error.message}", span, error.hint, related
+                ) from None
+        if web.accumulates and isinstance(joined, Number):
+            wide = numbers.placeholder(self._widths.index_type, Strength.TYPED)
+            return wide if joined.type.bits < 32 or joined.weak else joined
+        return joined
+
+    def snapshot(self, names: Iterable[str]) -> Reaching:
+        return {name: self.reaching.get(name) for name in names}
+
+    def meet(self, place: Hashable, paths: Sequence[Reaching]) -> None:
+        """Continues from where these paths, each a snapshot of the same names, come together."""
+        for name in paths[0]:
+            arriving = {found for path in paths if (found := path[name])}
+            if len(arriving) > 1:
+                self.reaching[name] = self.definition(place, name)
+                self.feed(self.definition(place, name), arriving)
+            else:
+                self.reaching[name] = next(iter(arriving), None)
+
+    def feed(self, meeting: Definition, sources: Iterable[Definition | None]) -> None:
+        for source in sources:
+            if source and source is not meeting and source not in meeting.sources:
+                meeting.sources.add(source)
+                if meeting.read:
+                    self._unite(meeting.web, source.web)
+                    self._mark_read(source)
+
+    def _mark_read(self, definition: Definition) -> None:
+        pending = [definition]
+        while pending:
+            current = pending.pop()
+            if not current.read:
+                current.read = True
+                for source in current.sources:
+                    self._unite(current.web, source.web)
+                    pending.append(source)
+
+    def _unite(self, a: Web, b: Web) -> None:
+        if a is b:
+            return
+        small, large = sorted((a, b), key=lambda web: len(web.members))
+        for member in small.members:
+            member.web = large
+        large.members += small.members
+        large.counts.update(small.counts)
+        large.assigned |= small.assigned
+        large.accumulates |= small.accumulates
+        self._retire(small)
+        self._retire(large)
+
+    def _retire(self, web: Web) -> None:
+        self.stale |= self.storage.pop(web, None) is not None
+
+    def _retire_if_changed(self, web: Web) -> None:
+        if web in self.storage:
+            stored = self.storage.pop(web)
+            stale, self.stale = self.stale, True  # stays so if the kinds do not join
+            kind = self.kind(web)
+            if kind is not None and kinds.signature(kind) == stored.signature:
+                self.storage[web], self.stale = stored, stale
+
+    def _widen_accumulators(self, definition: Definition) -> None:
+        """A small integer computed from the name's own weak start would wrap: widen the start."""
+        pending, seen = list(definition.inputs), set(definition.inputs)
+        while pending:
+            current = pending.pop()
+            web = current.web
+            if current.name == definition.name and web.starts_weak:
+                self.stale |= not web.accumulates
+                web.accumulates = True
+                return
+            further = {*current.inputs, *current.sources} - seen
+            seen |= further
+            pending += further

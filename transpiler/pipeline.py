@@ -1,0 +1,64 @@
+"""Parse, resolve and type (`frontend`), then normalise and check (`passes`)."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FunctionType
+from typing import NamedTuple
+
+from polykern.transpiler import ir, passes, prelude
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import numbers
+from polykern.transpiler.frontend.helpers import prelude_function
+from polykern.transpiler.frontend.kernel import Lowered, lower_kernel
+from polykern.transpiler.frontend.values import Strength
+from polykern.transpiler.passes.division import Prelude
+from polykern.transpiler.specialisation import Capture, Specialisation
+from polykern.transpiler.types import Scalar
+
+_RECURSION_LIMIT = 20_000  # room for the nesting that `limits` allows
+
+
+class Transpiled(NamedTuple):
+    kernel: ir.Kernel
+    captures: tuple[Capture, ...]
+
+
+@contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """For work that follows a kernel's nesting, emitting included."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        yield
+    except RecursionError:
+        raise CompileError(
+            "the kernel is nested too deeply to compile",
+            hint="split its longest expressions with variables",
+        ) from None
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def prelude_of(lowered: Lowered) -> Prelude:
+    def compiled(name: str, types: Sequence[Scalar]) -> ir.Function:
+        operands = [numbers.placeholder(scalar, Strength.TYPED) for scalar in types]
+        return prelude_function(lowered.program, getattr(prelude, name), operands)
+
+    return compiled
+
+
+def lower(function: FunctionType, specialisation: Specialisation) -> Transpiled:
+    """The IR as the front end leaves it."""
+    with room_to_recurse():
+        kernel, program = lower_kernel(function, specialisation)
+    return Transpiled(kernel, tuple(program.captures.recorded.values()))
+
+
+def transpile(function: FunctionType, specialisation: Specialisation) -> Transpiled:
+    with room_to_recurse():
+        lowered = lower_kernel(function, specialisation)
+        kernel = passes.normalise(lowered.kernel, prelude_of(lowered))
+    return Transpiled(kernel, tuple(lowered.program.captures.recorded.values()))
