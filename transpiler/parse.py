@@ -56,7 +56,7 @@ class _Excerpt:
             raise CompileError(
                 "this function is valid Python, but in a form that libcst, the parser, cannot read",
                 located.span(node),
-                "remove unusual brackets and line continuations, as in `(x): int = 0`",
+                "indent with spaces only, and remove needless `\\` and brackets, as in `(x): int`",
             ) from None
         self.ranges = MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
         self.comments = {

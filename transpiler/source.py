@@ -19,7 +19,7 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from polykern.transpiler.errors import CompileError
 
@@ -67,13 +67,7 @@ def function_syntax(function: FunctionType) -> syntax.Function:
 
 def file_text(function: FunctionType) -> str:
     """The text of the file or cell that `function_syntax` reads, or "". It never changes."""
-    code = function.__code__
-    if id(code) not in _known:
-        text = _read(function)
-        if not text:
-            return ""
-        _keep(code, text)
-    return _known[id(code)].text
+    return _kept_text(function.__code__, function.__globals__)
 
 
 def remember(function: FunctionType) -> None:
@@ -82,12 +76,12 @@ def remember(function: FunctionType) -> None:
     They then run as imported if their files are edited. That includes the edits that leave no
     trace in bytecode, such as to the annotation of a local variable.
     """
-    text = file_text(function)
+    file_text(function)
     frame: FrameType | None = sys._getframe()
-    while frame and text:
-        # The running module holds the code of the helpers that it has yet to define.
-        if frame.f_code.co_filename == function.__code__.co_filename:
-            _keep(frame.f_code, text)
+    while frame:
+        # A running module holds the code of the helpers that it has yet to define or to pass.
+        if frame.f_code.co_name == "<module>":
+            _kept_text(frame.f_code, frame.f_globals)
         frame = frame.f_back
     pending, seen = [function], {function}
     while pending:
@@ -118,12 +112,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _keep(outermost: CodeType, text: str) -> None:
-    if id(outermost) in _known:
-        return
-    for code in nested_code(outermost):
-        forget = functools.partial(_known.pop, id(code))
-        _known.setdefault(id(code), _Known(weakref.ref(code, forget), text))
+def _kept_text(outermost: CodeType, names: dict[str, Any]) -> str:
+    if id(outermost) not in _known:
+        text = _read(outermost.co_filename, names.get("__loader__"))
+        for code in nested_code(outermost):
+            forget = functools.partial(_known.pop, id(code))
+            _known.setdefault(id(code), _Known(weakref.ref(code, forget), text))
+    return _known[id(outermost)].text
 
 
 def _functions_named_by(function: FunctionType) -> list[FunctionType]:
@@ -138,10 +133,9 @@ def _functions_named_by(function: FunctionType) -> list[FunctionType]:
     return [value for value in values if type(value) is FunctionType]
 
 
-def _read(function: FunctionType) -> str:
+def _read(file: str, loader: object) -> str:
     """Files are read afresh: `linecache` may hold an older version, and splits at form feeds."""
-    file = function.__code__.co_filename
-    get_data = getattr(function.__globals__.get("__loader__"), "get_data", None)
+    get_data = getattr(loader, "get_data", None)
     try:
         if get_data:  # also from an archive
             return _decode(get_data(file))
