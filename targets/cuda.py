@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from polykern.targets.dialect import Dialect, Form, Precedence
+from polykern.targets.dialect import NON_FINITE_MACROS, Dialect, Form, Precedence
 from polykern.targets.emitted import Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
@@ -26,8 +26,7 @@ CUDA = Dialect(
     references=True,
     function="{name}{f}",
     forms={
-        "infinity": Form("__builtin_huge_val{f}()"),
-        "nan": Form('__builtin_nan{f}("")'),
+        **NON_FINITE_MACROS,
         "abs.int64": Form("llabs({0})"),
         "popcount.uint32": Form("__popc({0})"),
         "popcount.uint64": Form("__popcll({0})"),
@@ -100,6 +99,10 @@ class CudaWriter(GpuWriter):
         return ["Compile with --use_fast_math."] if self.kernel.fast_math else []
 
     def prologue(self) -> Sequence[str]:
+        definitions = [self.macros(name) for name in sorted(self.printer.non_finite)]
+        return [*self.includes(), *definitions]
+
+    def includes(self) -> Sequence[str]:
         if self.has_assert():
             return ["#ifndef __CUDACC_RTC__", "#include <assert.h>", "#endif"]
         return []

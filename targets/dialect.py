@@ -59,6 +59,13 @@ SHORT_TYPES = C_TYPES | {
     Scalar.UINT64: "ulong",
 }
 
+NON_FINITE_MACROS = {
+    "infinity.float32": Form("INFINITY"),
+    "infinity.float64": Form("(double)INFINITY", Precedence.UNARY),
+    "nan.float32": Form("NAN"),
+    "nan.float64": Form("(double)NAN", Precedence.UNARY),
+}
+
 
 @dataclass(frozen=True)
 class Dialect:

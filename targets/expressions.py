@@ -59,9 +59,10 @@ class Printer:
         self.dialect = dialect
         self.names = names
         self.macros = Macros(*dialect.templates)
-        self.constants: dict[ir.Constant, None] = {}
-        self.tables: dict[ir.Table, None] = {}
+        self.constants: dict[ir.Constant, str] = {}  # with their values, as text
+        self.tables: dict[ir.Table, list[str]] = {}
         self.types: set[Scalar] = set()
+        self.non_finite: set[str] = set()  # "infinity", "nan"
         self.support: dict[str, str] = {}  # the text of each function that `require` has named
         self._support_names: dict[str, str] = {}
 
@@ -123,8 +124,8 @@ class Printer:
             case ir.Id():
                 return self.cast(self.id(expression), expression.type)
             case ir.Lookup(table, index):
-                self.tables[table] = None
-                self.types.add(expression.type)
+                if table not in self.tables:
+                    self.tables[table] = [self.text(item) for item in table.items]
                 return Code(f"{self.names[table]}[{self.index(index)}]")
             case ir.Select():
                 return self.select(expression)
@@ -138,8 +139,7 @@ class Printer:
         return Code(self.names[var])
 
     def constant(self, constant: ir.Constant) -> Code:
-        self.constants[constant] = None
-        self.types.add(constant.type)
+        self.constants[constant] = self.text(constant.value)
         return Code(self.names[constant])
 
     def id(self, id: ir.Id) -> Code:
@@ -154,6 +154,7 @@ class Printer:
                 code = Code(code.text, Precedence.UNARY)
         else:
             name = "nan" if math.isnan(literal.value) else "infinity"
+            self.non_finite.add(name)
             code = self.fill(self.form(name, literal.type, literal.type, 0), (), literal.type)
             if math.copysign(1, literal.value) < 0:
                 code = self.prefix("-", code)

@@ -58,7 +58,10 @@ class GpuWriter(Writer, ABC):
     def emit(self) -> Emitted:
         helpers = self.helpers(self.function)
         entry = self.entry()
-        header = comments.header(self.kernel, self.launch_note(), *self.build_notes())
+        notes = [self.launch_note(), *self.build_notes()]
+        if pairs := self.names.transliterated():
+            notes.append(f"In ASCII, {', '.join(f'{old} is {new}' for old, new in pairs)}.")
+        header = comments.header(self.kernel, *notes)
         return finish(self.file(header, self.prologue(), helpers, entry), self.plan)
 
     @abstractmethod

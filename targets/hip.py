@@ -12,6 +12,7 @@ from polykern.transpiler import ir
 
 HIP = replace(
     CUDA,
+    templates=(*CUDA.templates, "hip.jinja"),
     forms={
         **CUDA.forms,
         # These are unsigned here.
@@ -29,7 +30,7 @@ class HipWriter(CudaWriter):
     def build_notes(self) -> Sequence[str]:
         return ["Compile with -ffast-math."] if self.kernel.fast_math else []
 
-    def prologue(self) -> Sequence[str]:
+    def includes(self) -> Sequence[str]:
         return ["#ifndef __HIPCC_RTC__", "#include <hip/hip_runtime.h>", "#endif"]
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets.aliasing import reassigned
-from polykern.targets.dialect import SHORT_TYPES, Dialect, Form, Precedence
+from polykern.targets.dialect import NON_FINITE_MACROS, SHORT_TYPES, Dialect, Form, Precedence
 from polykern.targets.emitted import Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
@@ -39,8 +39,7 @@ FAST_METAL = Dialect(
     references=True,
     function="{name}",
     forms={
-        "infinity": Form("INFINITY"),
-        "nan": Form("NAN"),
+        **NON_FINITE_MACROS,
         "bitcast": Form("as_type<{type}>({0})"),
         **{name: Form(f"(int){name}({{0}})", Precedence.UNARY) for name in ("popcount", "clz")},
     },

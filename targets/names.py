@@ -11,16 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from polykern.targets.reserved import is_reserved
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Buffer, Scalar, Type
+from polykern.transpiler.types import Scalar, Type
 
 Named = ir.Var | ir.Constant | ir.Table | ir.Function
 
-_NOT_ASCII = re.compile(r"[^0-9A-Za-z_]")
-# Outside the Latin, Greek, Cyrillic, kana, Han and Hangul letters that even C99 allows.
-_NOT_PORTABLE = re.compile(
-    "[^0-9A-Za-z_\xc0-\xd6\xd8-\xf6\xf8-\u017e\u0391-\u03a1\u03a3-\u03ce\u0410-\u044f"
-    "\u3041-\u3093\u30a1-\u30f6\u30fc\u4e00-\u9fa5\uac00-\ud7a3]"
-)
+_NOT_ASCII = re.compile(r"[^0-9A-Za-z_]")  # NVRTC takes no other letters
 
 
 class Names:
@@ -48,6 +43,11 @@ class Names:
         self._used.add(name)
         return name
 
+    def transliterated(self) -> list[tuple[str, str]]:
+        """Each of the user's names that is not ASCII, and what stands for it."""
+        pairs = ((thing.name, name) for thing, name in self._names.items())
+        return list(dict.fromkeys(pair for pair in pairs if not pair[0].isascii()))
+
     def _name_file_scope(self, root: ir.Function, uses: dict[ir.Function, _Uses]) -> None:
         wanted: dict[Named, str] = {root: root.name}
         namesakes = defaultdict(list)
@@ -70,11 +70,8 @@ class Names:
         pool = _Pool({self._names[thing] for thing in use.outer} | use.called, use.written)
 
         def declare(var: ir.Var, yields: bool = False) -> str:
-            name = pool.take(
-                _plain(var.name, _NOT_ASCII) if isinstance(var.type, Buffer) else var.name,
-                file_scope=False,
-                yields=(yields or var.generated) and var.name in use.written,
-            )
+            yields = (yields or var.generated) and var.name in use.written
+            name = pool.take(var.name, file_scope=False, yields=yields)
             self._names[var] = name
             return name
 
@@ -139,14 +136,14 @@ class _Pool:
     def __init__(self, taken: set[str], avoided: set[str]) -> None:
         self._taken = taken
         self._avoided = avoided
-        self._searches: dict[str, Iterator[str]] = {}  # resumed, so that n namesakes cost O(n)
+        # Searches resume, so that n namesakes cost O(n).
+        self._searches: dict[tuple[str, bool], Iterator[str]] = {}
 
     def take(self, wanted: str, file_scope: bool, yields: bool) -> str:
-        if wanted not in self._searches:
-            self._searches[wanted] = _candidates(wanted, file_scope)
+        search = self._searches.setdefault((wanted, yields), _candidates(wanted, file_scope))
         name = next(
             name
-            for name in self._searches[wanted]
+            for name in search
             if name not in self._taken
             and (name not in self._avoided or (name == wanted and not yields))
         )
@@ -179,8 +176,7 @@ def _distinguish(functions: Sequence[ir.Function]) -> list[str]:
 
 
 def _candidates(wanted: str, file_scope: bool) -> Iterator[str]:
-    # What has file scope becomes a symbol, and assemblers take only ASCII.
-    base = _plain(wanted, _NOT_ASCII if file_scope else _NOT_PORTABLE)
+    base = _NOT_ASCII.sub(lambda match: _transliterate(match[0]), wanted.strip("<>"))
     if base.startswith("_") and (file_scope or base[1:2] == "_" or base[1:2].isupper()):
         base = base.strip("_")
     if not base or base[0].isdigit():
@@ -188,10 +184,6 @@ def _candidates(wanted: str, file_scope: bool) -> Iterator[str]:
     numbered = (f"{base.removesuffix('_')}_{number}" for number in itertools.count(2))
     for name in itertools.chain([base], numbered):
         yield f"{name}_" if keyword.iskeyword(name) or is_reserved(name, file_scope) else name
-
-
-def _plain(name: str, unwanted: re.Pattern[str]) -> str:
-    return unwanted.sub(lambda match: _transliterate(match[0]), name.strip("<>"))
 
 
 def _transliterate(letter: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from polykern.targets.dialect import SHORT_TYPES, Dialect, Form, Precedence
+from polykern.targets.dialect import NON_FINITE_MACROS, SHORT_TYPES, Dialect, Form, Precedence
 from polykern.targets.emitted import GRID_RANK, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
@@ -23,10 +23,7 @@ OPENCL = Dialect(
     helper="static",
     function="{name}",
     forms={
-        "infinity.float32": Form("INFINITY"),
-        "infinity.float64": Form("(double)INFINITY", Precedence.UNARY),
-        "nan.float32": Form("NAN"),
-        "nan.float64": Form("(double)NAN", Precedence.UNARY),
+        **NON_FINITE_MACROS,
         "bitcast": Form("as_{type}({0})"),
         # These give an unsigned type.
         **{n: Form(f"({{type}}){n}({{0}})", Precedence.UNARY) for n in ("abs", "popcount", "clz")},

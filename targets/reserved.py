@@ -20,7 +20,7 @@ _KEYWORDS = """
 
 # What emitted text may mention in any function, and so a variable must not hide.
 _VOCABULARY = """
-    threadIdx blockIdx blockDim gridDim warpSize dim3 llabs
+    threadIdx blockIdx blockDim gridDim warpSize dim3 llabs printf
     get_global_id get_global_size get_local_id get_local_size get_group_id get_num_groups barrier
     threadgroup_barrier mem_flags memory_order_relaxed precise metal sycl std
 """
@@ -70,7 +70,11 @@ _ANYWHERE_PATTERN = re.compile(
     | HUGE_VAL\w* | SNAN\w* | SEEK_(SET|CUR|END|DATA|HOLE)
     | FP_(NAN|INFINITE|ZERO|SUBNORMAL|NORMAL|[IL]LOGB\w+|FAST_\w+|INT_\w+)
     | (CLK|CL|cl_khr|cl_intel|cl_amd|cl_ext|_cl|POCL|SYCL|CUDART|CUDA|HIP|METAL|PTHREAD|ATOMIC|LC
-        |CLOCK|SCHED|CLONE)_\w+
+        |CLOCK|SCHED|CLONE|UR|STATX|XATTR|UTIME|RENAME|(ONE|TWO|THREE)_ARGS?)_\w+
+    | (ADJ|MOD)_(OFFSET\w*|FREQUENCY|STATUS|MICRO|NANO|TAI|TICK|TIMECONST|\w+ERROR|CLK[AB])
+    | FE_(INEXACT|INVALID|DIVBYZERO|(OVER|UNDER)FLOW|(UP|DOWN)WARD|TO\w+|DFL_\w+|ALL_EXCEPT)
+    | BC_(BASE|DIM|SCALE|STRING)_MAX | NL_[A-Z]+MAX | STA_[A-Z]+ | S_I(F[A-Z]+|[RWX](USR|GRP|OTH))
+    | (CPU|FD)_SETSIZE | (FP|INTEGER|SIGNED|UNSIGNED)_TYPES | st_[acm]time | sched_priority
     """,
     re.VERBOSE,
 )
@@ -93,10 +97,12 @@ _LIBRARY = """
     calloc clock clock64 clone close difftime div drand48 dup exit ffs fflush FILE fork fprintf free
     getc getchar getenv gets index isalnum isalpha isascii isblank iscntrl isdigit isgraph islower
     isprint ispunct isspace isupper isxdigit labs ldiv link lldiv malloc memchr memcmp memcpy
-    memmove memset nice open pause printf putc putchar puts qsort rand random read realloc remove
+    memmove memset nice open pause putc putchar puts qsort rand random read realloc remove
     rename rewind rindex scanf signal signgam sleep sprintf srand strcat strchr strcmp strcpy strlen
     strncmp strstr swab sync system time timespec timeval timezone daylight tm toascii tolower
     toupper truncate write umin umax llmin llmax ullmin ullmax
+    stat ctime gmtime mktime localtime getline gettext getw putw fopen fclose fread fwrite fseek
+    ftell mkdir chmod umask obstack initstate setstate srandom strtok strtod strtol issubnormal
 
     abs_diff add_sat all any bitselect clamp clz cross ctz degrees distance dot fast_distance
     fast_length fast_normalize fpclassify fract hadd isequal isfinite isgreater isgreaterequal

@@ -58,12 +58,12 @@ class Writer:
             "constant",
             type=self.printer.type(constant.type),
             name=self.names[constant],
-            value=self.printer.text(constant.value),
+            value=self.printer.constants[constant],
         )
 
     def table(self, table: ir.Table) -> str:
         # No line breaks inside an item, whose spaces are hidden meanwhile.
-        items = [self.printer.text(item).replace(" ", "\0") for item in table.items]
+        items = [item.replace(" ", "\0") for item in self.printer.tables[table]]
         rows = textwrap.wrap(
             ", ".join(items), WIDTH - len(INDENT), break_long_words=False, break_on_hyphens=False
         )
