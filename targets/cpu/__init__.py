@@ -29,7 +29,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     body, offsets, heap_bytes = move_to_heap(lowered.function.body)
     used = nodes.mentions(body)
     own = [var for var in kernel.function.parameters if var in used]
-    launch = (*lowered.positions, *lowered.extents, lowered.count, *offsets)
+    launch = (*lowered.positions, *lowered.extents, lowered.length, *offsets)
     parameters = (*own, *(var for var in launch if var in used))
     function = dataclasses.replace(lowered.function, parameters=parameters, body=body)
 
@@ -42,7 +42,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
 
     local = {name: names.fresh(name) for name in _LOCALS}
     passed = {
-        lowered.count: local["count"],
+        lowered.length: local["count"],
         **{var: names[var] for var in own},
         **{var: f"{local['at']}[{axis}]" for axis, var in enumerate(lowered.positions)},
         **{var: f"{local['extent']}[{axis}]" for axis, var in enumerate(lowered.extents)},

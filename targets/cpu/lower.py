@@ -31,8 +31,8 @@ class Lowered(NamedTuple):
     function: ir.Function
     positions: tuple[ir.Var, ...]  # of the group, or of the block's first work-item
     extents: tuple[ir.Var, ...]  # of the launch
-    count: ir.Var  # of the work-items in a block
-    block: int | None  # the most that `count` may be; None for a cooperative kernel
+    length: ir.Var  # of a block, in work-items
+    block: int | None  # the most that `length` may be; None for a cooperative kernel
 
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:

@@ -11,7 +11,7 @@ from polykern.targets.dialect import Dialect, Form, Precedence
 from polykern.targets.expressions import Code, Printer
 from polykern.targets.statements import Writer
 from polykern.transpiler import ir
-from polykern.transpiler.types import Buffer, Scalar
+from polykern.transpiler.types import Buffer, Pointer, Scalar
 
 DIALECT = Dialect(
     templates=("c.jinja", "cpu.jinja"),
@@ -34,6 +34,10 @@ _SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast")
 
 
 class CpuPrinter(Printer):
+    def loose(self, expression: ir.Expr) -> Code:
+        is_pointer = isinstance(expression.type, Pointer)  # a kept one is cast from its bits
+        return self.code(expression) if is_pointer else super().loose(expression)
+
     def code(self, expression: ir.Expr) -> Code:
         match expression:
             case ir.Cast(operand, Scalar(is_integer=True) as type) if _is_float(operand):

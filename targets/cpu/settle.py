@@ -32,7 +32,7 @@ def capture_uniform_parts(block: ir.Block, lanes: Sequence[ir.Var]) -> ir.Block:
         return is_cheap(expression) and all(map(is_settled, parts(expression)))
 
     def capture(statement: ir.Stmt) -> Iterator[ir.Stmt]:
-        captured = []
+        captured: list[ir.Stmt] = []
 
         def change(expression: ir.Expr) -> ir.Expr:
             if formulas.varies(expression):
