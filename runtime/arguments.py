@@ -83,7 +83,7 @@ class Arguments:
             value = value[()]
         if not _is_number(value):
             raise LaunchError(f"`{name}` must be a number, not {_describe(value)}")
-        value = self.values[name] = scalars.convert(name, value, wanted.type)
+        value = self.values[name] = scalars.convert(name, value, wanted.type, exact=True)
         return self._type_of(name, value, stand_in) if wanted.weak else wanted
 
     def _type_of(self, name: str, value: Any, stand_in: bool, depth: int = 0) -> Argument:

@@ -43,6 +43,8 @@ def source(
     }
     errors = []
     with COMPILING:
+        from polykern.transpiler.pipeline import room_to_recurse
+
         for stand_ins in itertools.islice(_readings(parameters, values), _MAX_READINGS):
             try:
                 kernel = _transpile(
@@ -51,7 +53,8 @@ def source(
             except CompileError as error:
                 errors.append(error)
             else:
-                return targets.emit(kernel, target).text
+                with room_to_recurse():
+                    return targets.emit(kernel, target).text
     raise errors[0]
 
 

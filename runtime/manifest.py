@@ -28,10 +28,13 @@ class Assumption(NamedTuple):
     reference: Reference
     hidden: bool
     fingerprint: str
+    same_as: Reference | None = None  # if given, all that counts is being that very object
 
     def holds(self, lookups: Lookups) -> bool:
         try:
             value = lookups[self.reference]
+            if self.same_as:
+                return value is lookups[self.same_as]
         except (LookupError, AttributeError, TypeError, ValueError):
             return False
         return fingerprint(value, self.hidden) == self.fingerprint
@@ -40,10 +43,18 @@ class Assumption(NamedTuple):
 Manifest = tuple[Assumption, ...]
 
 
+def _assumed(capture: Capture) -> Assumption:
+    reference, hidden = capture.reference, capture.hidden
+    if same_as := getattr(capture, "same_as", None):
+        return Assumption(reference, hidden, "", same_as)
+    return Assumption(reference, hidden, fingerprint(capture.value, hidden))
+
+
 def manifest_of(captures: Iterable[Capture]) -> Manifest:
-    found = (Assumption(c.reference, c.hidden, fingerprint(c.value, c.hidden)) for c in captures)
     # An owner is checked before anything is looked up in it.
-    return tuple(sorted(dict.fromkeys(found), key=lambda entry: len(entry.reference.steps)))
+    return tuple(
+        sorted(dict.fromkeys(map(_assumed, captures)), key=lambda entry: len(entry.reference.steps))
+    )
 
 
 def first_change(manifest: Manifest, lookups: Lookups) -> Reference | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -17,9 +18,8 @@ WEAK: dict[object, ScalarArgument] = {
     int: ScalarArgument(Scalar.INT64, weak=True),
     float: ScalarArgument(Scalar.FLOAT64, weak=True),
 }
-# The least magnitude that rounds to infinity.
-OVERFLOW = {Scalar.FLOAT32: 2.0**128 - 2.0**103, Scalar.FLOAT64: math.inf}
 
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least magnitude that rounds to infinity
 _SCALARS = {scalar.dtype: scalar for scalar in Scalar}
 
 
@@ -52,17 +52,26 @@ def type_of(name: object, value: Any) -> ScalarArgument:
     raise LaunchError(f"`{name}` is {_show(value)}, which does not fit a 64-bit integer")
 
 
-def convert(name: object, value: Any, scalar: Scalar) -> bool | int | float:
-    """The Python number that stands for `value` in this type."""
+@functools.cache
+def bounds(scalar: Scalar) -> tuple[float, float]:
+    """The finite numbers that convert to this type lie strictly between these two."""
+    if scalar.is_integer:
+        limits = np.iinfo(scalar.dtype)
+        return limits.min - 1, limits.max + 1
+    limit = _FLOAT32_OVERFLOW if scalar is Scalar.FLOAT32 else math.inf
+    return -limit, limit
+
+
+def convert(name: object, value: Any, scalar: Scalar, exact: bool = False) -> bool | int | float:
+    """The Python number that stands for `value` in this type. `exact` forbids truncating."""
     if scalar is Scalar.BOOL:
         return bool(value)
+    low, high = bounds(scalar)
     try:
-        if scalar.is_float:
-            real = float(value)
-            if not math.isfinite(real) or abs(real) < OVERFLOW[scalar]:
-                return real
-        elif int(value) == value and scalar.holds(int(value)):
-            return int(value)
+        number = float(value) if scalar.is_float else int(value)
+        fits = low < number < high or not math.isfinite(number)
+        if fits and not (exact and scalar.is_integer and number != value):
+            return number
     except (OverflowError, ValueError):  # a huge int as a float; infinity or NaN as an int
         pass
     raise LaunchError(f"`{name}` is {_show(value)}, which does not fit {scalar}")

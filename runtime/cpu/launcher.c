@@ -9,7 +9,7 @@
 // routes.py mirrors these four enumerations and two structures, and explains the steps.
 enum {
     FIXED, ITEM, ATTRIBUTE, GLOBAL,
-    IS, SAME, TYPE, LENGTH, SETTING,
+    IS, ALIAS, SAME, TYPE, LENGTH, SETTING,
     INTEGER, LARGE, REAL, TRUTH, ARRAY, USE,
     EXTENT, PASS,
 };
@@ -193,6 +193,7 @@ static int take(const Step* step, const Route* route, State* state)
         return push_borrowed(state, found ? found : PyDict_GetItemWithError(b.object, a.object));
     }
     case IS: return object == a.object;
+    case ALIAS: return object == state->registers[a.integer].object;
     case SAME: return same(object, a.object);
     case TYPE: return type_of(object) == a.object;
     case LENGTH: return PyObject_Size(object) == a.integer;
@@ -216,7 +217,8 @@ static int take(const Step* step, const Route* route, State* state)
     }
     case REAL: {
         const double x = source->real = PyFloat_AsDouble(object);
-        return (!__builtin_isfinite(x) || __builtin_fabs(x) < a.real) && !PyErr_Occurred();
+        return (__builtin_isfinite(x) ? a.real < x && x < b.real : step->c.integer) &&
+               !PyErr_Occurred();
     }
     case TRUTH:
         source->real = source->integer = PyObject_IsTrue(object);

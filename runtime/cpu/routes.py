@@ -6,11 +6,11 @@ Steps work on registers: 0 holds the call's arguments, 1 its keywords, and each 
 
 from __future__ import annotations
 
+import bisect
 import builtins
 import ctypes
 import enum
 import inspect
-import math
 import os
 import struct
 import sys
@@ -24,7 +24,7 @@ from polykern.runtime import memory, settings
 from polykern.runtime.fingerprints import VALUES, is_named
 from polykern.runtime.geometry import MAX_ITEMS
 from polykern.runtime.launch import Launch
-from polykern.runtime.scalars import NUMBERS, OVERFLOW
+from polykern.runtime.scalars import NUMBERS, WEAK, bounds
 from polykern.targets.emitted import PlannedParameter
 from polykern.transpiler.specialisation import (
     LAUNCH_KEYWORDS,
@@ -57,13 +57,14 @@ class Op(enum.IntEnum):
     ATTRIBUTE = enum.auto()  # fetches getattr(source, a)
     GLOBAL = enum.auto()  # fetches source[a], or else b[a]
     IS = enum.auto()  # source is a
+    ALIAS = enum.auto()  # source is what register a holds
     SAME = enum.auto()  # source has the types and values of a
     TYPE = enum.auto()  # type(source) is a
     LENGTH = enum.auto()  # len(source) == a
     SETTING = enum.auto()  # the environment variable a is b
     INTEGER = enum.auto()  # reads an integer from a to b
     LARGE = enum.auto()  # reads an integer that only uint64 holds
-    REAL = enum.auto()  # reads a float that, if finite, is smaller than a
+    REAL = enum.auto()  # reads a float between a and b, or if c, one that is not finite
     TRUTH = enum.auto()  # reads bool(source)
     ARRAY = enum.auto()  # reads an aligned array: a axes, layout b, wide if c; not empty
     USE = enum.auto()  # the array's elements are used, and if a, written
@@ -125,8 +126,11 @@ class _Recorder:
             else:
                 self._argument(Reference(name), launch.given[name], argument)
         self._capture(Reference(None), launch.function, hidden=False)
-        for reference, hidden, _ in launch.compilation.manifest:
-            self._capture(reference, launch.lookups[reference], hidden)
+        for reference, hidden, _, same_as in launch.compilation.manifest:
+            if same_as:
+                self._step(Op.ALIAS, self._locate(reference), self._locate(same_as))
+            else:
+                self._capture(reference, launch.lookups[reference], hidden)
         sizes = self._range()
         for reference, _ in self._plan.fits:
             self._passed(reference)
@@ -229,32 +233,27 @@ class _Recorder:
         self._step(Op.TYPE, register, self._address(type(value)))
         self._read.add(reference)
         conversions = self._conversions.get(reference, []) + ([wanted.type] if wanted else [])
-        integers = [scalar for scalar in conversions if scalar.is_integer]
         if isinstance(value, bool | np.bool_) or (wanted and wanted.type is Scalar.BOOL):
             self._step(Op.TRUTH, register)
         elif isinstance(value, float | np.floating):
-            if integers:
+            if wanted and wanted.type.is_integer:
                 raise _Unusual
-            limit = min((OVERFLOW[s] for s in conversions if s.is_float), default=math.inf)
-            self._step(Op.REAL, register, *struct.unpack("q", struct.pack("d", limit)))
-        elif (number := int(value)) >= _INT64:
-            if not Scalar.UINT64.holds(number):
-                raise _Unusual
-            self._step(Op.LARGE, register)
-        elif number < -_INT64:
+            low, high = _common_bounds(conversions)
+            only_floats = not any(scalar.is_integer for scalar in conversions)
+            low_bits, high_bits = struct.unpack("2q", struct.pack("2d", low, high))
+            self._step(Op.REAL, register, low_bits, high_bits, only_floats)
+        elif not -_INT64 <= int(value) < 2 * _INT64:
             raise _Unusual
+        elif int(value) >= _INT64:
+            self._step(Op.LARGE, register)
         else:
-            low, high = -_INT64, _INT64 - 1
-            is_weak = wanted.weak and wanted.type.is_integer if wanted else isinstance(value, int)
-            if is_weak:  # its size decides the index type
-                starts = (-_INT64, -_INT32, _INT32, _INT64)
-                low, high = (
-                    max(n for n in starts if n <= number),
-                    min(n for n in starts if n > number) - 1,
-                )
-            for limits in (np.iinfo(scalar.dtype) for scalar in integers):
-                low, high = max(low, limits.min), min(high, limits.max)
-            self._step(Op.INTEGER, register, low, high)
+            # The size of a Python int decides the index type.
+            is_weak = wanted == WEAK[int] if wanted else isinstance(value, int)
+            starts = (-_INT64, -_INT32, _INT32, _INT64) if is_weak else (-_INT64, _INT64)
+            after = bisect.bisect(starts, int(value))
+            low, high = _common_bounds(conversions)
+            first, last = max(low + 1, starts[after - 1]), min(high, starts[after]) - 1
+            self._step(Op.INTEGER, register, int(first), int(last))
 
     def _range(self) -> list[int]:
         """The registers with the work-items on each axis."""
@@ -346,6 +345,11 @@ class _Recorder:
         buffer = ctypes.create_string_buffer(os.fsencode(text))
         self.objects.append(buffer)
         return ctypes.addressof(buffer)
+
+
+def _common_bounds(conversions: list[Scalar]) -> tuple[float, float]:
+    lows, highs = zip(bounds(Scalar.FLOAT64), *map(bounds, conversions), strict=True)
+    return max(lows), min(highs)
 
 
 def _is_plain(value: object) -> bool:

@@ -43,7 +43,7 @@ def start_script(tmp_path):
         paths = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
         environment = {"POLYKERN_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": paths}
         return subprocess.Popen(
-            [sys.executable, "-B", script],
+            [sys.executable, script],
             env=os.environ | environment | settings,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

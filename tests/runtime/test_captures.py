@@ -156,6 +156,22 @@ def test_fresh_closures_neither_recompile_nor_leak(compiles):
     assert not any(table() for table in tables)
 
 
+def test_functions_that_were_one_may_part():
+    @pk.kernel
+    def both(out, pair):
+        out[0] = pair[0](10) + pair[1](1)
+
+    def with_cell(k):
+        return lambda v: v * k
+
+    def with_default(k):
+        return lambda v, k=k: v * k
+
+    for make in (with_cell, with_default):
+        assert result(both, (make(2),) * 2) == 22
+        assert result(both, (make(3), make(4))) == 34
+
+
 def test_attributes_of_a_captured_object():
     settings = types.SimpleNamespace(gain=2.0, weights=(1.0, np.array([3.0])))
 

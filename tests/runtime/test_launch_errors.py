@@ -31,7 +31,10 @@ def y():
         ({"ndrange": (1,) * 7}, "`ndrange` must have 1 to 6 axes, not 7"),
         ({"ndrange": 2**62 + 1}, "`ndrange` is too large"),
         ({"ndrange": (2**32, 2**32)}, "`ndrange` is too large"),
-        ({"ndrange": (2, 4)}, "axes"),
+        (
+            {"ndrange": (2, 4)},
+            r"`ndrange` has 2 axes, but with these arguments saxpy\(\) takes one",
+        ),
         ({"groups": 2}, "launch it with `ndrange=`.*not with `groups=`"),
         ({"ndrange": 8, "groups": 2}, "give `ndrange` or `groups`, not both"),
         ({"ndrange": 8, "group_size": 0}, "`group_size` must be at least 1"),
@@ -91,6 +94,7 @@ def test_arrays_that_cannot_be_written(y):
         ("u1", [255, 0], [256, -1]),
         ("u8", [2**64 - 1, 2**63, 2**63 - 1, 5], [-1, -(2**40)]),
         ("i8", [-(2**63), 2**63 - 1], [2**63]),
+        ("i1", [2.5, -128.5, 127.5], [128.0, -129.0, np.nan, np.inf]),
         ("f4", [3.4028235e38, -np.inf, 1e-60], [3.4028236e38, -1e300]),
     ],
 )
