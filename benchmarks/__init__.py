@@ -1,0 +1,1 @@
+"""polykern beside NumPy and numba, on the CPU: `python -m benchmarks`."""

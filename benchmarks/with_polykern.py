@@ -1,0 +1,120 @@
+"""The workloads as a GPU programmer writes them. The same text runs on every device."""
+
+import polykern as pk
+from benchmarks.workloads import BINS
+
+TILE = 32
+BLOCK = 256
+GRID = 64  # groups in a grid-stride launch
+
+
+@pk.kernel
+def saxpy_kernel(a, x, y):
+    i = pk.global_id()
+    y[i] = a * x[i] + y[i]
+
+
+def saxpy(x, y):
+    saxpy_kernel(2.0, x, y, ndrange=len(x))
+
+
+@pk.kernel
+def stencil_kernel(a, out):
+    i, j = pk.global_id()
+    rows, cols = a.shape
+    if 0 < i < rows - 1 and 0 < j < cols - 1:
+        out[i, j] = 0.2 * (a[i, j] + a[i - 1, j] + a[i + 1, j] + a[i, j - 1] + a[i, j + 1])
+
+
+def stencil(a, out):
+    stencil_kernel(a, out, ndrange=a.shape)
+
+
+@pk.kernel(group_size=BLOCK)
+def total_kernel(x, out):
+    partial = pk.shared(BLOCK, x.dtype)
+    lid = pk.local_id()
+    acc = 0.0
+    for i in range(pk.global_id(), len(x), pk.global_size()):
+        acc += x[i]
+    partial[lid] = acc
+    pk.barrier()
+    stride = BLOCK // 2
+    while stride > 0:
+        if lid < stride:
+            partial[lid] += partial[lid + stride]
+        pk.barrier()
+        stride //= 2
+    if lid == 0:
+        pk.atomic_add(out, 0, partial[0])
+
+
+def total(x, out):
+    out[0] = 0
+    total_kernel(x, out, groups=GRID)
+
+
+@pk.kernel(group_size=(TILE, TILE))
+def transpose_kernel(a, out):
+    tile = pk.shared((TILE, TILE + 1), a.dtype)
+    rows, cols = a.shape
+    ty, tx = pk.local_id()
+    by, bx = pk.group_id()
+    i, j = by * TILE + ty, bx * TILE + tx
+    if i < rows and j < cols:
+        tile[ty, tx] = a[i, j]
+    pk.barrier()
+    i, j = bx * TILE + ty, by * TILE + tx
+    if i < cols and j < rows:
+        out[i, j] = tile[tx, ty]
+
+
+def transpose(a, out):
+    transpose_kernel(a, out, groups=_tiles(a))
+
+
+@pk.kernel(group_size=(TILE, TILE))
+def matmul_kernel(a, b, out):
+    a_tile = pk.shared((TILE, TILE), a.dtype)
+    b_tile = pk.shared((TILE, TILE), b.dtype)
+    rows, inner = a.shape
+    cols = b.shape[1]
+    ty, tx = pk.local_id()
+    i, j = pk.global_id()
+    acc = 0.0
+    for k0 in range(0, inner, TILE):
+        a_tile[ty, tx] = a[i, k0 + tx] if i < rows and k0 + tx < inner else 0
+        b_tile[ty, tx] = b[k0 + ty, j] if k0 + ty < inner and j < cols else 0
+        pk.barrier()
+        for k in range(TILE):
+            acc += a_tile[ty, k] * b_tile[k, tx]
+        pk.barrier()
+    if i < rows and j < cols:
+        out[i, j] = acc
+
+
+def matmul(a, b, out):
+    matmul_kernel(a, b, out, groups=_tiles(out))
+
+
+@pk.kernel(group_size=BLOCK)
+def histogram_kernel(x, counts):
+    own = pk.shared(BINS, counts.dtype)
+    lid = pk.local_id()
+    for b in range(lid, BINS, BLOCK):
+        own[b] = 0
+    pk.barrier()
+    for i in range(pk.global_id(), len(x), pk.global_size()):
+        pk.atomic_add(own, x[i], 1)
+    pk.barrier()
+    for b in range(lid, BINS, BLOCK):
+        pk.atomic_add(counts, b, own[b])
+
+
+def histogram(x, counts):
+    counts[...] = 0
+    histogram_kernel(x, counts, groups=GRID)
+
+
+def _tiles(array):
+    return tuple(pk.cdiv(n, TILE) for n in array.shape)

@@ -1,0 +1,29 @@
+"""Random kernels give plain Python's results, with the rewrites and without."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.cpu.harness import run
+from tests.cpu.random_kernels import COLUMNS, X_SIZE, Writer, interpret
+from tests.helpers import load_module
+
+
+def check(tmp_path, seed: int, compiler: str = "cc") -> None:
+    writer = Writer(seed)
+    text, extent, group_size = writer.kernel(), writer.extent, writer.group_size
+    kernel = load_module(tmp_path, f"import numpy as np\nimport polykern as pk\n{text}").kernel
+    x = np.random.default_rng(seed).integers(0, 1024, X_SIZE, np.int32)
+    expected = np.zeros((math.prod(extent) * math.prod(group_size or ()), COLUMNS), np.int32)
+    interpret(text, extent, group_size, x, expected, 13)
+    for optimise in (False, True):
+        out = np.zeros_like(expected)
+        options = {"group_size": group_size, "optimise": optimise, "compiler": compiler}
+        run(kernel, x, out, 13, extent=extent, **options)
+        np.testing.assert_array_equal(out, expected, f"optimise={optimise}\n{text}")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_kernel(tmp_path, seed):
+    check(tmp_path, seed)

@@ -1,0 +1,320 @@
+"""Each rewrite fires where it should and nowhere else, and the results stay NumPy's."""
+
+import re
+
+import numpy as np
+import pytest
+
+import polykern as pk
+from tests.cpu.harness import emit, run
+
+RANDOM = np.random.default_rng(0)
+
+
+def floats(*shape):
+    """Small whole numbers, whose sums are exact in any order."""
+    return RANDOM.integers(-9, 10, shape).astype(np.float32)
+
+
+def around(text: str, pattern: str) -> list[str]:
+    """The headers of the blocks around the first line that matches, outermost first."""
+    lines = re.sub(r"(?<=[^;{}\n])\n {8,}(?![ #/])", " ", re.sub(r" *(//|#).*", "", text))
+    headers: list[str] = []
+    for line in map(str.strip, lines.split("\n")):
+        if re.search(pattern, line):
+            return headers[1:]
+        if line.startswith("}"):
+            headers.pop()
+        if line.endswith("{"):
+            headers.append(line)
+    raise AssertionError(f"no {pattern} in\n{text}")
+
+
+def is_innermost(text: str, pattern: str) -> bool:
+    """Whether a statement stands directly in a loop over lanes: no mask, no inner loop."""
+    return bool(re.match(r"for \(.*lane", around(text, pattern)[-1]))
+
+
+def is_cut(text: str) -> bool:
+    return "crosses" in text
+
+
+# Guards
+
+
+def chained(a, out):
+    i, j = pk.global_id()
+    if 0 < i < a.shape[0] - 1 and 0 < j < a.shape[1] - 1:
+        out[i, j] = a[i - 1, j] + a[i, j + 1]
+
+
+def early_return(a, out):
+    i, j = pk.global_id()
+    if i == 0 or j == 0 or i >= a.shape[0] - 1 or j == a.shape[1] - 1:
+        return
+    out[i, j] = a[i - 1, j] + a[i, j + 1]
+
+
+def inside(k, n):
+    return 0 < k < n - 1
+
+
+def through_helpers(a, out):
+    i, j = pk.global_id()
+    is_inside = inside(i, a.shape[0]) and a.shape[1] - j > 1
+    if inside(j, a.shape[1] + 1) and is_inside:
+        out[i, j] = a[i - 1, j] + a[i, j + 1]
+
+
+def through_tiles(a, out):
+    by, bx = pk.group_id()
+    ty, tx = pk.local_id()
+    i, j = by * 4 + ty, bx * 16 + tx
+    pk.barrier()
+    if 1 <= i <= a.shape[0] - 2 and not (j < 1 or j > a.shape[1] - 2):
+        out[i, j] = a[i - 1, j] + a[i, j + 1]
+
+
+@pytest.mark.parametrize("kernel", [chained, early_return, through_helpers, through_tiles])
+def test_guard_becomes_bounds(kernel):
+    a, out = floats(7, 45), floats(7, 45)
+    expected = out.copy()
+    expected[1:-1, 1:-1] = a[:-2, 1:-1] + a[1:-1, 2:]
+    tiles = {"extent": (2, 3), "group_size": (4, 16)}
+    text = run(kernel, a, out, **(tiles if kernel is through_tiles else {"extent": a.shape}))
+    np.testing.assert_array_equal(out, expected)
+    assert is_innermost(text, r"out\[.*=")
+
+
+def test_guard_is_exact_at_the_ends_of_its_type():
+    def kernel(out, shift, limit):
+        i = pk.global_id()
+        if i + shift < limit:
+            out[0, i] = 1
+        if i + shift <= limit:
+            out[1, i] = 1
+        if limit >= -i - shift:
+            out[2, i] = 1
+        if 3 * i + shift != limit:
+            out[3, i] = 1
+
+    for type in (np.int32, np.int64):
+        low, high = np.iinfo(type).min, np.iinfo(type).max
+        emitted = emit(kernel, np.zeros((4, 9), np.int8), type(0), type(0))
+        assert is_cut(emitted.text)
+        launch = pk.kernel(kernel)
+        for shift in (low + 1, -5, 0, high - 24):
+            for limit in (low, low + 4, -2, 0, 6, high - 21, high):
+                out = np.zeros((4, 9), np.int8)
+                launch(out, type(shift), type(limit), ndrange=9)
+                i = np.arange(9, dtype=object)
+                tests = [i + shift < limit, i + shift <= limit, limit >= -i - shift]
+                np.testing.assert_array_equal(out, [*tests, 3 * i + shift != limit])
+
+
+def test_tests_that_are_not_guards_stay():
+    def kernel(x, out):
+        i = pk.global_id()
+        if x[i] > 0:
+            out[i] += 1
+        if i % 3 < 1:
+            out[i] += 2
+        if np.uint8(i) < 5:  # wraps
+            out[i] += 4
+        if i * i < 50:
+            out[i] += 8
+
+    x, out, i = floats(600), np.zeros(600, np.int32), np.arange(600)
+    assert not is_cut(run(kernel, x, out, extent=(600,)))
+    expected = (x > 0) + 2 * (i % 3 < 1) + 4 * (i % 256 < 5) + 8 * (i * i < 50)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_guard_still_protects_a_load():
+    def kernel(lengths, out, far):
+        i, j = pk.global_id()
+        if j < 0 and j < lengths[far]:
+            out[i, j] = 1
+        if j >= 0 or lengths[far] > 0:
+            out[i, j] += 2
+        if i < len(lengths) and j < lengths[i] and out[i, j] > 0:
+            out[i, j] += 4
+
+    out = np.zeros((3, 5), np.int32)
+    assert is_cut(run(kernel, np.array([2, 4], np.int32), out, 2**30 - 1, extent=(3, 5)))
+    np.testing.assert_array_equal(out, [[6, 6, 2, 2, 2], [6, 6, 6, 6, 2], [2] * 5])
+
+
+def test_conditional_load_becomes_two_loops():
+    def kernel(x, out):
+        i = pk.global_id()
+        out[i] = 1 + (x[i] if i < len(x) else 0)
+
+    x, out = floats(50), floats(77)
+    assert is_innermost(run(kernel, x, out, extent=(77,)), r"= 1.0f \+ x\[")
+    np.testing.assert_array_equal(out, 1 + np.pad(x, (0, 27)))
+
+
+# Uniform loops
+
+
+def dot(a, b, i, j):
+    acc = 0.0
+    for k in range(a.shape[1]):
+        acc += a[i, k] * b[k, j]
+    return acc
+
+
+def naive_matmul(a, b, out):
+    i, j = pk.global_id()
+    if j < out.shape[1]:
+        out[i, j] = dot(a, b, i, j)
+
+
+def matmul_with_while(a, b, out):
+    i, j = pk.global_id()
+    if j >= out.shape[1]:
+        return
+    acc, k = 0.0, 0
+    while True:
+        acc += a[i, k] * b[k, j]
+        k += 1
+        if k == a.shape[1]:
+            break
+    out[i, j] = acc
+
+
+@pytest.mark.parametrize("kernel", [naive_matmul, matmul_with_while])
+def test_uniform_loop_moves_outside_the_lanes(kernel):
+    a, b, out = floats(3, 19), floats(19, 1100), floats(3, 1100)
+    text = run(kernel, a, b, out, extent=(3, 1111))
+    np.testing.assert_array_equal(out, a @ b)
+    assert is_innermost(text, r"acc\S* \+=")
+
+
+def test_loop_along_a_row_or_with_its_own_end_stays():
+    def kernel(a, sums, firsts):
+        i = pk.global_id()
+        acc = 0.0
+        for k in range(a.shape[1]):
+            acc += a[i, k]
+        sums[i] = acc
+        first = -1
+        for m in range(a.shape[1]):
+            if a[i, m] > 7:
+                first = m
+                break
+        firsts[i] = first
+
+    a, sums, firsts = floats(40, 13), floats(40), np.zeros(40, np.int32)
+    text = run(kernel, a, sums, firsts, extent=(40,))
+    np.testing.assert_array_equal(sums, a.sum(1))
+    np.testing.assert_array_equal(firsts, np.where((a > 7).any(1), (a > 7).argmax(1), -1))
+    assert "lane" in around(text, r"acc \+=")[0]
+    assert "lane" in around(text, "break")[0]
+
+
+def stride_up(x, out):
+    acc = 0.0
+    for i in range(pk.global_id(), len(x), pk.global_size()):
+        acc += x[i]
+    out[pk.global_id()] = acc
+
+
+def stride_while(x, out):
+    acc = 0.0
+    i = pk.global_id()
+    while i < len(x):
+        acc += x[i]
+        i += pk.global_size()
+    out[pk.global_id()] = acc
+
+
+def stride_down(x, out):
+    acc = 0.0
+    for i in range(pk.global_id() + 960, -1, -pk.global_size()):
+        if i < len(x):
+            acc += x[i]
+    out[pk.global_id()] = acc
+
+
+@pytest.mark.parametrize("kernel", [stride_up, stride_while, stride_down])
+def test_grid_stride_loop_moves_outside_the_lanes(kernel):
+    x, out = floats(1001), floats(96)
+    text = run(kernel, x, out, extent=(96,))
+    np.testing.assert_array_equal(out, np.pad(x, (0, 55)).reshape(-1, 96).sum(0))
+    assert is_innermost(text, r"acc\S* \+=")
+
+
+def test_counter_that_is_read_after_its_loop_keeps_its_value():
+    def kernel(x, out):
+        i = pk.global_id()
+        while i < len(x):
+            x[i] += 1
+            i += 8
+        out[pk.global_id()] = i
+
+    x, out = np.zeros(21, np.int32), np.zeros(8, np.int32)
+    run(kernel, x, out, extent=(8,))
+    assert (x.tolist(), out.tolist()) == ([1] * 21, [24, 25, 26, 27, 28, 21, 22, 23])
+
+
+# Atomics and vector loops
+
+
+def test_only_shared_atomics_are_plain():
+    def kernel(x, counts):
+        own = pk.shared(4, np.int32)
+        if pk.local_id() < 4:
+            own[pk.local_id()] = 0
+        pk.barrier()
+        pk.atomic_add(own, x[pk.global_id()], 1)
+        pk.barrier()
+        if pk.local_id() < 4:
+            pk.atomic_add(counts, pk.local_id(), own[pk.local_id()])
+
+    x, counts = RANDOM.integers(0, 4, 192, np.int32), np.zeros(4, np.int32)
+    text = run(kernel, x, counts, extent=(3,), group_size=(64,))
+    np.testing.assert_array_equal(counts, np.bincount(x))
+    assert set(re.findall(r"__atomic\w+\(&(\w+)", text)) == {"counts"}
+    assert not re.search(r"omp simd\n.*\n.*(\+= 1|__atomic)", text)
+
+
+def copy(x, out):
+    out[pk.global_id()] = x[pk.global_id()]
+
+
+def flag(x, out):
+    if x[pk.global_id()] > 0:
+        out[0] = 1
+
+
+def scatter(x, out):
+    out[x[pk.global_id()]] = 1
+
+
+def with_private(x, out):
+    own = pk.private(4, np.int32, fill=0)
+    own[x[pk.global_id()]] = 1
+    out[pk.global_id()] = own[1]
+
+
+def test_simd_and_restrict_are_claimed_only_where_true():
+    x = np.zeros(4, np.int32)
+    text = emit(copy, x, x).text
+    assert "omp simd" in text and "restrict" in text
+    text = emit(copy, x, x, disjoint=False).text
+    assert "omp simd" not in text and "restrict" not in text
+    for kernel in (flag, scatter, with_private):
+        assert "omp simd" not in emit(kernel, x, x).text
+
+
+def test_cost_counts_rounds_or_is_unknown():
+    def fixed(x, out):
+        for k in range(100):
+            out[pk.global_id()] += x[k]
+
+    x = floats(4)
+    assert 1 <= emit(copy, x, x).plan.cost < 10
+    assert 300 <= emit(fixed, x, x).plan.cost < 1000
+    assert emit(stride_up, x, x).plan.cost is None
