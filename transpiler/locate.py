@@ -53,6 +53,11 @@ def locate(function: FunctionType, text: str) -> Located:
             if _compiles_to(function, text, number):
                 _check_plain(code, located)
                 return located
+        if reloaded := _autoreloaded(_shared_tree(text), code):
+            located = Located(code.co_filename, lines, reloaded, "")
+            check_depth(reloaded, located.span)
+            _check_plain(code, located)
+            return located
     except (SyntaxError, ValueError):
         pass  # it compiled once, so this too is an edit
     raise CompileError(
@@ -178,6 +183,17 @@ def _compiles_to(function: FunctionType, text: str, number: int) -> bool:
         if (found := next(named, None)) and _behaviour(found) == _behaviour(code):
             return True
     return False
+
+
+def _autoreloaded(tree: ast.Module, code: CodeType) -> Definition | None:
+    """IPython's `%autoreload` compiles a changed function alone, from `ast.unparse`, at line 1."""
+    for node in reversed(tree.body) if code.co_firstlineno == 1 else ():
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            compiled = nested_code(compile(ast.unparse(node), "", "exec", dont_inherit=True))
+            same_places = (found for found in compiled if found.co_linetable == code.co_linetable)
+            if _behaviour(code) in map(_behaviour, same_places):
+                return node
+    return None
 
 
 def _imports(parent: ast.AST) -> Iterator[ast.stmt]:

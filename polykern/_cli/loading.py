@@ -18,6 +18,8 @@ _MODULE_NAME = "__polykern__"  # not "__main__", and no real module's name
 
 def run_file(file: Path) -> dict[str, Any]:
     """The file's globals. It imports its siblings, or from its package, as it usually would."""
+    if not file.is_file():
+        raise Error(f"{file} is a pipe or a device: save the kernels in a file")
     path = file.absolute()
     root = folder = path.resolve().parent
     while (root / "__init__.py").is_file() and root != root.parent:

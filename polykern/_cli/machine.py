@@ -10,7 +10,7 @@ from polykern.runtime import cache as disk_cache
 from polykern.runtime.devices import statuses
 
 
-@click.command()
+@click.command(short_help="List the devices that run kernels here.")
 def devices() -> None:
     """List the devices that run kernels here, and why the others do not."""
     for name, works, detail in statuses():

@@ -225,6 +225,11 @@ def test_misused_options(polykern, line, message):
     assert message in polykern(f"emit {line}", status=2).stderr
 
 
+def test_a_file_that_cannot_be_read_twice(polykern):
+    os.mkfifo("k.py")
+    assert "k.py is a pipe or a device" in polykern("emit k.py -t cuda", status=1).stderr
+
+
 def test_the_manuals_example(polykern):
     page = (ROOT / "docs" / "command-line.md").read_text("utf-8")
     Path("kernels.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])

@@ -52,6 +52,15 @@ def python(*arguments, cwd):
     return done.stdout
 
 
+def run_cells(cells, folder):
+    script = (
+        f"import os; os.environ['IPYTHONDIR'] = {str(folder)!r}\n"
+        "from IPython.core.interactiveshell import InteractiveShell\n"
+        f"for cell in {cells!r}: InteractiveShell.instance().run_cell(cell, True).raise_error()"
+    )
+    return python("-c", script, cwd=folder)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_files_as_people_save_them(tmp_path, form):
     path = tmp_path / "mon modèle.py"
@@ -179,8 +188,7 @@ print([function_syntax(g).body[0].value.value for g in (one, two())])
     assert python("-OO", "-X", "no_debug_ranges", "script.py", cwd=tmp_path) == "Doc. x\n[1, 2]\n"
 
 
-def test_notebook_cells(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+def test_notebook_cells(tmp_path):
     cells = [
         IMPORT + "%cd -q .\nimport math, asyncio\nawait asyncio.sleep(0)\n"
         "def f(): return math.sin(1)\nold = f",
@@ -188,11 +196,20 @@ def test_notebook_cells(tmp_path, monkeypatch):
         "print([function_syntax(g).body[0].value.arguments[0].value "
         "for g in (old, f, lambda: f(3))])",
     ]
-    script = (
-        "from IPython.core.interactiveshell import InteractiveShell\n"
-        f"for cell in {cells!r}: InteractiveShell.instance().run_cell(cell, True).raise_error()"
-    )
-    assert python("-c", script, cwd=tmp_path) == "[1, 2, 3]\n"
+    assert run_cells(cells, tmp_path) == "[1, 2, 3]\n"
+
+
+def test_autoreload(tmp_path):
+    text = "import math\n\ndef f():\n    return math.sin(1)  # kept\n"
+    (tmp_path / "edited.py").write_text(text)
+    cells = [
+        IMPORT + "%load_ext autoreload\n%autoreload 2\nimport edited, os, pathlib",
+        f"pathlib.Path('edited.py').write_text({text.replace('1', '22')!r})\n"
+        "os.utime('edited.py', (0, 2**31))",
+        "[line] = function_syntax(edited.f).body\n"
+        "print(line.span.line, line.value.arguments[0].value, line.comment)",
+    ]
+    assert run_cells(cells, tmp_path) == "4 22 kept\n"
 
 
 def test_no_source():
@@ -204,7 +221,7 @@ def test_no_source():
         function_syntax(names["f"])
 
 
-ORIGINAL = "def f(x, y):\n    g = lambda: 0.0\n    return x.a * 2 < y\n"
+ORIGINAL = "def f(x, y):\n\n    g = lambda: 0.0\n    return x.a * 2 < y\n"
 
 
 @pytest.mark.parametrize(
