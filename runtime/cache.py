@@ -139,8 +139,8 @@ def _problem(folder: Path) -> str | None:
     with contextlib.suppress(OSError):
         if not _is_private(folder.stat()):
             return (
-                "other users can write to it; run `chmod go-w` on it, "
-                "or set POLYKERN_CACHE_DIR to a folder of your own"
+                "other users can write to it; if it is yours, run `chmod go-w` on it, "
+                "or else set POLYKERN_CACHE_DIR to a folder of your own"
             )
     return None
 

@@ -83,7 +83,7 @@ class Kernel:
         own = {name: value for name, value in kwargs.items() if name not in LAUNCH_KEYWORDS}
         given = self._signature.bind(args, own, partial)
         parameters = self._signature.parameters
-        if args and self._is_method_of(args[0]):
+        if args and not parameters[0].variadic and self._is_method_of(args[0]):
             parameters = (Parameter(parameters[0].name, constant=True), *parameters[1:])
         return parameters, given
 

@@ -24,6 +24,7 @@ class Parameter(NamedTuple):
     wanted: ScalarArgument | ArrayAnnotation | None = None
     constant: bool = False
     optional: bool = False  # it takes None, whatever else it wants
+    variadic: bool = False
 
 
 def enclosing_names(function: types.FunctionType) -> dict[str, Any]:
@@ -79,7 +80,7 @@ class Signature:
         if typing.get_origin(annotation) in (typing.Annotated, typing.Final):
             annotation = typing.get_args(annotation)[0]
         if parameter.kind is parameter.VAR_POSITIONAL:
-            return Parameter(name, constant=annotation is constexpr)
+            return Parameter(name, constant=annotation is constexpr, variadic=True)
         return Parameter(name, self._wanted(name, annotation), annotation is constexpr, optional)
 
     def _wanted(self, name: str, annotation: Any) -> ScalarArgument | ArrayAnnotation | None:

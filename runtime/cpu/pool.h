@@ -13,6 +13,7 @@ enum {
     SPIN_NANOSECONDS = 100000,
     OPERATIONS_PER_THREAD = 1 << 16,  // fewer do not repay handing them over
     CHUNKS_PER_THREAD = 32,
+    FAN_OUT = 4,
 };
 
 typedef struct {
@@ -23,24 +24,25 @@ typedef struct {
     int threads;
 } Job;
 
-// Each thread starts on its own share of the range, then helps with the others'.
+// Thread 0 is whichever one is launching.
 typedef struct {
-    _Alignas(128) atomic_llong next;
+    _Alignas(128) atomic_llong next;  // its share of the range, which others help with at the end
     long long end;
-} Share;
+    _Alignas(128) atomic_int asleep;
+    pthread_mutex_t mutex;
+    pthread_cond_t alarm;
+} Thread;
 
 static struct {
     int limit;  // threads, the caller included
-    atomic_int taken;  // a launch owns `workers`, `jobs`, `job` and `shares`
+    atomic_int taken;  // a launch owns `workers`, `jobs`, `job` and the shares
     int workers;
     long long jobs;
-    pthread_mutex_t mutex;
-    pthread_cond_t opened, emptied;
     _Alignas(128) atomic_llong open;  // the number of the job that may be joined, or 0
     Job job;
     _Alignas(128) atomic_int inside;  // workers that may be reading the job
-    atomic_int sleepers, caller_sleeps, failed;
-    Share shares[MAX_THREADS];
+    atomic_int failed;
+    Thread threads[MAX_THREADS];
 } pool;
 
 static long long now(void)
@@ -62,18 +64,39 @@ static int spin(long long* deadline)
     return now() < *deadline;
 }
 
-static void wake(pthread_cond_t* condition)
+static void prepare(Thread* thread)
 {
-    pthread_mutex_lock(&pool.mutex);
-    pthread_mutex_unlock(&pool.mutex);  // whoever was about to sleep now does
-    pthread_cond_broadcast(condition);
+    pthread_mutex_init(&thread->mutex, 0);
+    pthread_cond_init(&thread->alarm, 0);
+}
+
+// Sleeps until woken, unless there is no need to wait any more.
+static void doze(Thread* thread, int (*is_ready)(long long), long long context)
+{
+    pthread_mutex_lock(&thread->mutex);
+    thread->asleep = 1;
+    if (!is_ready(context)) pthread_cond_wait(&thread->alarm, &thread->mutex);
+    thread->asleep = 0;
+    pthread_mutex_unlock(&thread->mutex);
+}
+
+static void wake(Thread* thread)
+{
+    if (!thread->asleep || !atomic_exchange(&thread->asleep, 0)) return;
+    pthread_mutex_lock(&thread->mutex);
+    pthread_mutex_unlock(&thread->mutex);  // if it was about to sleep, it now does
+    pthread_cond_signal(&thread->alarm);
 }
 
 static void work(int thread)
 {
     const Job job = pool.job;
+    // Waking is slow, so it spreads as a tree, and only to the threads that the job can use.
+    for (int k = FAN_OUT * thread + 1; k <= FAN_OUT * (thread + 1) && k < job.threads; ++k) {
+        wake(&pool.threads[k]);
+    }
     for (int k = 0; k < job.threads; ++k) {
-        Share* share = &pool.shares[(thread + k) % job.threads];
+        Thread* share = &pool.threads[(thread + k) % job.threads];
         long long begin;
         while (share->next < share->end &&
                (begin = atomic_fetch_add(&share->next, job.chunk)) < share->end) {
@@ -89,17 +112,18 @@ static int has_new_job(long long seen)
     return open && open != seen;
 }
 
+static int has_only(long long workers)
+{
+    return pool.inside == workers;
+}
+
 static void* serve(void* number)
 {
     const int thread = (int)(intptr_t)number;
     for (long long seen = 0, deadline = 0;;) {
         while (!has_new_job(seen) && spin(&deadline)) {}
         if (!has_new_job(seen)) {
-            pthread_mutex_lock(&pool.mutex);
-            ++pool.sleepers;
-            if (!has_new_job(seen)) pthread_cond_wait(&pool.opened, &pool.mutex);
-            --pool.sleepers;
-            pthread_mutex_unlock(&pool.mutex);
+            doze(&pool.threads[thread], has_new_job, seen);
             deadline = 0;  // even if that job is over, the next is likely to follow soon
         }
         ++pool.inside;
@@ -111,7 +135,7 @@ static void* serve(void* number)
                 deadline = 0;
             }
         }
-        if (--pool.inside == 0 && pool.caller_sleeps) wake(&pool.emptied);
+        if (--pool.inside == 0) wake(&pool.threads[0]);
     }
     return 0;
 }
@@ -127,10 +151,10 @@ static void start_workers(int count)
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_t id;
-    while (pool.workers < count &&
-           !pthread_create(&id, &attributes, serve, (void*)(intptr_t)(pool.workers + 1))) {
-        ++pool.workers;
+    for (pthread_t id; pool.workers < count; ++pool.workers) {
+        const intptr_t thread = pool.workers + 1;
+        prepare(&pool.threads[thread]);
+        if (pthread_create(&id, &attributes, serve, (void*)thread)) break;
     }
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, 0);
@@ -143,22 +167,16 @@ static int run_together(Job job, long long begin, long long end)
     for (int k = 0; k < job.threads; ++k) {
         const long long stop = begin + chunks * (k + 1) / job.threads * job.chunk;
         const long long start = begin + chunks * k / job.threads * job.chunk;
-        atomic_store_explicit(&pool.shares[k].next, start, memory_order_relaxed);
-        pool.shares[k].end = stop < end ? stop : end;
+        atomic_store_explicit(&pool.threads[k].next, start, memory_order_relaxed);
+        pool.threads[k].end = stop < end ? stop : end;
     }
     pool.job = job;
     pool.open = ++pool.jobs;
-    if (pool.sleepers) wake(&pool.opened);
     work(0);
     pool.open = 0;  // a worker that is late is not waited for
 
-    for (long long deadline = 0; pool.inside && spin(&deadline);) {}
-    if (pool.inside) {
-        pthread_mutex_lock(&pool.mutex);
-        pool.caller_sleeps = 1;
-        while (pool.inside) pthread_cond_wait(&pool.emptied, &pool.mutex);
-        pool.caller_sleeps = 0;
-        pthread_mutex_unlock(&pool.mutex);
+    for (long long deadline = 0; pool.inside;) {
+        if (!spin(&deadline)) doze(&pool.threads[0], has_only, 0);
     }
     return atomic_exchange(&pool.failed, 0);
 }
@@ -201,11 +219,10 @@ int polykern_run(Entry entry, const void* slots, const long long* extent, long l
 // Makes a pool with no workers yet: at the start, and in a forked child, which has lost them.
 void polykern_reset(int threads)
 {
+    for (int k = 0; k <= pool.workers; ++k) pool.threads[k].asleep = 0;
+    prepare(&pool.threads[0]);
     pool.limit = threads;
     pool.workers = 0;
-    pool.taken = pool.inside = pool.sleepers = pool.caller_sleeps = pool.failed = 0;
+    pool.taken = pool.inside = pool.failed = 0;
     pool.open = 0;
-    pthread_mutex_init(&pool.mutex, 0);
-    pthread_cond_init(&pool.opened, 0);
-    pthread_cond_init(&pool.emptied, 0);
 }

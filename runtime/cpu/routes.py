@@ -10,7 +10,6 @@ import bisect
 import builtins
 import ctypes
 import enum
-import inspect
 import os
 import struct
 import sys
@@ -118,13 +117,8 @@ class _Recorder:
             memory.overlaps_itself(launch.arrays[r]) for r in launch.written
         ):
             raise _Unusual
-        self._call()
-        for parameter, argument in zip(launch.parameters, launch.arguments.types, strict=True):
-            name, wanted = parameter.name, parameter.wanted
-            if isinstance(wanted, ScalarArgument) and isinstance(argument, ScalarArgument):
-                self._number(Reference(name), launch.given[name], wanted)
-            else:
-                self._argument(Reference(name), launch.given[name], argument)
+        self._keywords()
+        self._parameters()
         self._capture(Reference(None), launch.function, hidden=False)
         for reference, hidden, _, same_as in launch.compilation.manifest:
             if same_as:
@@ -139,22 +133,31 @@ class _Recorder:
 
     # What must be alike
 
-    def _call(self) -> None:
+    def _parameters(self) -> None:
         launch = self._launch
-        names = [parameter.name for parameter in launch.parameters]
-        if launch.function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
-            raise _Unusual
         self._step(Op.LENGTH, _ARGS, len(launch.args))
-        self._step(Op.LENGTH, _KWARGS, len(launch.kwargs))
-        self._located[Reference(None)] = self._fixed(launch.function)
-        for position, name in enumerate(names):
-            if position < len(launch.args):
-                register = self._fetch(Op.ITEM, _ARGS, position)
+        self._located[Reference(None)] = self._push(Op.FIXED, 0, launch.function)
+        pairs = zip(launch.parameters, launch.arguments.types, strict=True)
+        positional = min(len(launch.args), launch.function.__code__.co_argcount)
+        for position, (parameter, argument) in enumerate(pairs):
+            name, reference = parameter.name, Reference(parameter.name)
+            value = launch.given[name]
+            if position < positional:
+                self._located[reference] = self._fetch(Op.ITEM, _ARGS, position)
+            elif parameter.variadic:
+                self._located[reference] = self._push(Op.ITEM, _ARGS, slice(position, None))
             elif name in launch.kwargs:
-                register = self._fetch(Op.ITEM, _KWARGS, name)
+                self._located[reference] = self._fetch(Op.ITEM, _KWARGS, name)
             else:
-                register = self._fixed(launch.given[name])
-            self._located[Reference(name)] = register
+                self._located[reference] = self._push(Op.FIXED, 0, value)
+            if isinstance(parameter.wanted, ScalarArgument) and value is not None:
+                self._number(reference, value, parameter.wanted)
+            else:
+                self._argument(reference, value, argument)
+
+    def _keywords(self) -> None:
+        launch = self._launch
+        self._step(Op.LENGTH, _KWARGS, len(launch.kwargs))
         for name in LAUNCH_KEYWORDS:
             if name in launch.kwargs and name != launch.geometry.keyword:
                 value = launch.kwargs[name]
@@ -319,16 +322,13 @@ class _Recorder:
     def _fetch(self, op: Op, source: int, key: object) -> int:
         if (op, source, key) not in self._fetched:
             # Python's caches of attributes serve interned names best.
-            operand = self._address(sys.intern(key) if type(key) is str else key)
-            self._step(op, source, operand, id(vars(builtins)))
-            self._fetched[op, source, key] = self._new_register()
+            self._fetched[op, source, key] = self._push(
+                op, source, sys.intern(key) if type(key) is str else key
+            )
         return self._fetched[op, source, key]
 
-    def _fixed(self, value: object) -> int:
-        self._step(Op.FIXED, 0, self._address(value))
-        return self._new_register()
-
-    def _new_register(self) -> int:
+    def _push(self, op: Op, source: int, operand: object) -> int:
+        self._step(op, source, self._address(operand), id(vars(builtins)))
         self.registers += 1
         return self.registers - 1
 

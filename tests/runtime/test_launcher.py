@@ -63,6 +63,22 @@ def test_fresh_lambdas_stay_on_the_fast_path(slow_launches):
     assert (out[0], len(slow_launches)) == (10, 1)
 
 
+def test_variadic_parameters(slow_launches):
+    @pk.kernel
+    def total(out, *terms, scale=1):
+        out[0] = 0
+        for term in terms:
+            out[0] += scale * term
+
+    out = np.zeros(1)
+    for k in range(3):
+        total(out, 1, k, ndrange=1)
+        assert out[0] == 1 + k
+        total(out, 1, k, 5, scale=k, ndrange=1)
+        assert out[0] == k * (6 + k)
+    assert len(slow_launches) == 2
+
+
 def test_no_reference_is_kept():
     x, y, a, shape = np.ones(4, "f4"), np.ones(4, "f4"), float("2.5"), tuple(np.ones(1, int) * 4)
     saxpy(a, x, y, ndrange=shape)
