@@ -69,10 +69,12 @@ class _Writer:
             array = printer.member("polykern", "Array1D")
             aliases = [self._macros("aliases", names=sorted(printer.pointers), array=array)]
         source = os.path.basename(kernel.function.span.file)
-        header = printable(f"{kernel.signature}, normalised by polykern from {source}.")
+        signature = textwrap.fill(printable(kernel.signature), WIDTH - 4, break_long_words=False)
+        credit = printable(f"normalised by polykern from {source}.")
+        fits = len(f'"""{signature}, {credit}"""') <= WIDTH
         return self._macros(
             "file",
-            docstring=_docstring(textwrap.fill(header, WIDTH - 6, break_long_words=False)),
+            docstring=_docstring(signature + (", " if fits else ",\n") + credit),
             imports=printer.imports(),
             aliases=aliases,
             constants=constants,

@@ -2,8 +2,17 @@
 
 import random
 
+import numpy as np
+
 NAMES = "abcd"
 ITEMS = 8  # in each array
+
+
+def launches(seed):
+    generator = np.random.default_rng(seed)
+    for global_id in range(6):
+        arrays = {name: generator.integers(-9, 9, ITEMS).tolist() for name in ("x", "y", "out")}
+        yield {**arrays, "n": int(generator.integers(-9, 9))}, global_id
 
 
 class Program:

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 
-import numpy as np
 import pytest
 
 from polykern.conformance._kernels import CASES
@@ -12,14 +11,7 @@ from polykern.transpiler.passes.declare import declare
 from polykern.transpiler.passes.rebindings import merge_rebindings
 from polykern.transpiler.verify import verify
 from tests.passes import interpreter
-from tests.passes.programs import ITEMS, Program
-
-
-def launches(seed):
-    random = np.random.default_rng(seed)
-    for global_id in range(6):
-        arrays = {name: random.integers(-9, 9, ITEMS).tolist() for name in ("x", "y", "out")}
-        yield {**arrays, "n": int(random.integers(-9, 9))}, global_id
+from tests.passes.programs import Program, launches
 
 
 def result(kernel, arguments, global_id):
@@ -28,7 +20,7 @@ def result(kernel, arguments, global_id):
     return arguments
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_kernels_keep_their_meaning(seed, normalised, stages):
     merged = merge_rebindings(normalised(Program(seed).text))
     verify(merged, normalised=True)

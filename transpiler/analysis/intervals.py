@@ -63,7 +63,9 @@ def apply(name: str, operands: list[Interval], type: Scalar) -> Interval:
     if any(operand.empty for operand in operands):
         return EMPTY
     exact = _exact(name, operands[0], operands[-1], type.bits)
-    if type.is_signed and type.bits >= 32:  # an overflow is the kernel's own fault
+    # An overflow is the kernel's own fault, but one who packs bytes may mean to reach the sign.
+    packs = name == "shl" and operands[1].low >= 8
+    if type.is_signed and type.bits >= 32 and not packs:
         fitting = exact.meet(whole(type))
         return whole(type) if fitting.empty else fitting
     return wrap(exact, type)

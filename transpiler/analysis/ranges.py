@@ -198,10 +198,11 @@ class Ranges:
         match expression:
             case ir.Call(function) if not bound:
                 return self._call(function, operands)[0]
-            case ir.Op(name, type=type) if type.is_integer:
+            case ir.Op(name, type=type):
                 if not bound:
                     self._record(expression, operands)
-                return intervals.apply(name, operands, type)
+                if type.is_integer:
+                    return intervals.apply(name, operands, type)
             case ir.Cast(type=type) if type.is_integer:
                 return EMPTY if operands[0].empty else intervals.wrap(operands[0], type)
             case ir.Lookup(table) if expression.type.is_integer:

@@ -9,16 +9,18 @@ from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.copies import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
-from polykern.transpiler.passes.division import Prelude, lower_division
+from polykern.transpiler.passes.division import Prelude, apply_ranges
+from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.writability import infer_writability
 
 
 def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
     return [
         check_barriers,
-        lambda kernel: lower_division(kernel, prelude),
+        lambda kernel: apply_ranges(kernel, prelude),
         propagate_copies,
         remove_dead_code,
+        simplify,
         infer_writability,
         declare_variables,
     ]

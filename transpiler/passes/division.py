@@ -1,5 +1,5 @@
-"""Lowers Python's `//` and `%` to the plainest form that the operands' ranges allow, and finds
-the direction of loops."""
+"""Lowers Python's `//` and `%` to the plainest form that the operands' ranges allow. The same
+ranges give loops their directions, and spare slices the case of a negative bound."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Prelude = Callable[[str, tuple[Scalar, ...]], ir.Function]
 _TRUNCATING = {"floor_div": "div", "floor_mod": "rem"}
 
 
-def lower_division(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
+def apply_ranges(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
     if not any(map(_needs_ranges, traversal.functions(kernel.function))):
         return kernel
     ranges = Ranges(kernel)
@@ -33,6 +33,8 @@ def lower_division(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
         return new
 
     def statement(old: ir.Stmt) -> ir.Stmt:
+        if (bound := _slice_bound(old)) and ranges.operands(bound[0])[0].low >= 0:
+            old = traversal.map_operands(old, lambda _: bound[1])
         new = traversal.map_blocks(traversal.map_operands(old, expression), block)
         if isinstance(old, ir.For) and isinstance(new, ir.For) and old.direction == 0:
             _, _, step = ranges.operands(old)
@@ -48,11 +50,20 @@ def lower_division(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
 def _needs_ranges(function: ir.Function) -> bool:
     return any(
         (isinstance(statement, ir.For) and statement.direction == 0)
+        or _slice_bound(statement)
         or any(
             isinstance(e, ir.Op) and e.name in _TRUNCATING for e in traversal.expressions(statement)
         )
         for statement in traversal.statements(function.body)
     )
+
+
+def _slice_bound(statement: ir.Stmt) -> tuple[ir.Op, ir.Expr] | None:
+    """The test and the `else` of a temporary that is `... if bound < 0 else ...`."""
+    match statement:
+        case ir.Assign(var, ir.Select(ir.Op("lt", (_, ir.Literal(0))) as test, _, otherwise)):
+            return (test, otherwise) if var.generated else None
+    return None
 
 
 def _on_bits(op: ir.Op) -> ir.Expr | None:

@@ -1,0 +1,96 @@
+"""Removes the front end's scaffolding where the code turns out not to need it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.passes.rebuilding import map_functions, remains, tidy
+from polykern.transpiler.types import Pointer, Scalar
+
+_INLINED_NODES = 16  # a longer expression reads better on a line of its own
+_OPPOSITE = {"eq": "ne", "ne": "eq"}  # unlike `<` and `>=`, these are opposites for NaN too
+
+
+def simplify(kernel: ir.Kernel) -> ir.Kernel:
+    return map_functions(kernel, _simplify)
+
+
+def _simplify(function: ir.Function) -> ir.Function:
+    reads: Counter[ir.Var] = Counter()
+    writes = Counter(function.parameters)
+    for statement in traversal.statements(function.body):
+        reads.update(variables_read(statement))
+        writes.update(traversal.assigned(statement))
+    single_use = {var for var in reads if var.generated and reads[var] == writes[var] == 1}
+    temporaries = {var for var in single_use if var.slot is None}
+    body = traversal.rewrite_block(_inline(function.body, temporaries), _without_negation)
+    return _adopt_parameters(replace(function, body=body), single_use)
+
+
+def _inline(block: ir.Block, temporaries: set[ir.Var]) -> ir.Block:
+    """Moves a temporary's value into the next statement, if that is what reads it."""
+    done: list[ir.Stmt] = []
+    for statement in block:
+        while done and isinstance(last := done[-1], ir.Assign) and last.var in temporaries:
+            if not _fits(last, statement):
+                break
+            statement = _absorb(last, statement)
+            done.pop()
+        done.append(traversal.map_blocks(statement, lambda inner: _inline(inner, temporaries)))
+    return tuple(done)
+
+
+def _fits(temporary: ir.Assign, statement: ir.Stmt) -> bool:
+    # A loop evaluates its condition, its stop and its step in every round.
+    reader = statement.start if isinstance(statement, ir.For) else statement
+    return (
+        not isinstance(statement, ir.While)
+        and None in (temporary.comment, statement.comment)
+        and not any(islice(traversal.expressions(temporary.value), _INLINED_NODES, None))
+        and temporary.var in variables_read(reader)
+    )
+
+
+def _absorb(temporary: ir.Assign, statement: ir.Stmt) -> ir.Stmt:
+    def change(expression: ir.Expr) -> ir.Expr:
+        return temporary.value if expression is temporary.var else expression
+
+    statement = traversal.map_operands(statement, lambda each: traversal.rewrite(each, change))
+    return statement if temporary.comment is None else replace(statement, comment=temporary.comment)
+
+
+def _without_negation(expression: ir.Expr) -> ir.Expr:
+    match expression:
+        case ir.Op("logical_not", (ir.Op(name) as comparison,)) if name in _OPPOSITE:
+            return replace(comparison, name=_OPPOSITE[name])
+        case ir.Op("logical_not", (ir.Cast(number),)) if isinstance(number.type, Scalar):
+            zero = ir.Literal(number.type.dtype.type(0).item(), number.type)
+            return ir.Op("eq", (number, zero), Scalar.BOOL)
+    return expression
+
+
+def _adopt_parameters(function: ir.Function, single_use: set[ir.Var]) -> ir.Function:
+    """A helper's shared array arrives as a parameter, which can be the user's own variable."""
+    adopted: dict[ir.Var, ir.Var] = {}
+    pointers = {p for p in function.parameters if p in single_use and isinstance(p.type, Pointer)}
+    if not pointers:
+        return function
+    seen = {var.slot or var for var in function.parameters}
+    body: list[ir.Stmt] = []
+    for statement in function.body:
+        match statement:
+            case ir.Assign(var, ir.Var() as source) if (
+                source in pointers and (var.slot or var) not in seen
+            ):
+                adopted[source] = var
+                body += remains(statement)
+            case _:
+                body.append(statement)
+        for inner in traversal.statements((statement,)):
+            seen.update(var.slot or var for var in traversal.assigned(inner))
+    parameters = tuple(adopted.get(var, var) for var in function.parameters)
+    return replace(function, parameters=parameters, body=tidy(body))
