@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, assert_never
 
 from polykern.targets.comments import inline_comment
+from polykern.targets.conversions import converted_operands, is_implicit, is_small, may_leave_type
 from polykern.targets.dialect import Dialect, Form, Precedence
 from polykern.targets.literals import spell_number
 from polykern.targets.names import Names
@@ -97,7 +98,7 @@ class Printer:
         match expression:
             case ir.Literal():
                 return self.literal(expression, loose=True)
-            case ir.Cast(operand, type) if _widens(operand.type, type):
+            case ir.Cast(operand) if is_implicit(expression):
                 return self.code(operand)
             case ir.Id():
                 return self.id(expression)
@@ -116,9 +117,8 @@ class Printer:
                 return self.operation(expression)
             case ir.Element():
                 return self.element(expression)
-            case ir.Cast(operand, Scalar.BOOL) if isinstance(operand.type, Scalar):
-                zero = ir.Literal(0, operand.type)
-                return self.operation(ir.Op("ne", (operand, zero), Scalar.BOOL))
+            case ir.Cast(operand, Scalar.BOOL):
+                return self.operation(_against_zero("ne", operand))
             case ir.Cast(operand, type):
                 return self.cast(self.code(operand), type)
             case ir.Id():
@@ -191,13 +191,15 @@ class Printer:
     def operation(self, op: ir.Op) -> Code:
         if op.name == "uniform":
             return self.code(op.operands[0])
+        if op.name == "logical_not" and (opposite := _opposite(op.operands[0])):
+            return self.operation(opposite)
         if self.is_infix(op):
             code = self.infix(op)
         elif op.name in PREFIX:
             code = self.prefix(PREFIX[op.name], self.code(op.operands[0]))
         else:
             code = self.function(op)
-        return self.cast(code, op.type) if _may_leave_type(op) else code
+        return self.cast(code, op.type) if may_leave_type(op) else code
 
     def is_infix(self, op: ir.Op) -> bool:
         """Whether C's operator spells this, so that `x += y` and its like do too."""
@@ -209,27 +211,20 @@ class Printer:
         return Code(f"-({text})" if doubled else symbol + text, Precedence.UNARY)
 
     def infix(self, op: ir.Op) -> Code:
-        first, second = op.operands
         name = op.name
-        left, right = self._operand(op, first, second), self._operand(op, second, first)
+        left, right = (
+            self.loose(operand) if loose else self.code(operand)
+            for operand, loose in zip(op.operands, converted_operands(op), strict=True)
+        )
         if op.type is Scalar.BOOL and name in ("bit_and", "bit_or") and _CALLS.search(right.text):
             name = name.replace("bit", "logical")  # clang takes `f() & g()` for a slip
         elif name == "mul" and op.type is Scalar.UINT16:
             left = self.cast(left, Scalar.UINT32)  # promoted to `int`, the product would overflow
-        elif name == "shl" and (known_value(first) or 0) < 0:
+        elif name == "shl" and (known_value(op.operands[0]) or 0) < 0:
             unsigned = Scalar.UINT64 if op.type is Scalar.INT64 else Scalar.UINT32
             shifted = self.join(name, self.cast(left, unsigned), right)
             return shifted if op.type.bits < 32 else self.cast(shifted, op.type)
         return self.join(name, left, right)
-
-    def _operand(self, op: ir.Op, operand: ir.Expr, other: ir.Expr) -> Code:
-        shift = op.name in ("shl", "shr")
-        if isinstance(operand, ir.Literal):
-            converted = operand is op.operands[1] if shift else not isinstance(other, ir.Literal)
-            return self.literal(operand, loose=converted and operand is not other)
-        if isinstance(operand, ir.Cast) and operand.type is op.type is Scalar.INT32:
-            return self.loose(operand)  # C promotes what is narrower
-        return self.code(operand)
 
     def join(self, name: str, left: Code, right: Code) -> Code:
         symbol, precedence = INFIX[name]
@@ -253,9 +248,9 @@ class Printer:
         """An argument of an overloaded function, which must not have been promoted."""
         code, type = self.code(expression), expression.type
         match expression:
-            case ir.Op() if _may_leave_type(expression):
+            case ir.Op() if may_leave_type(expression):
                 return code
-            case ir.Literal() | ir.Select() | ir.Op() if _is_small(type):
+            case ir.Literal() | ir.Select() | ir.Op() if is_small(type):
                 assert isinstance(type, Scalar)
                 return self.cast(code, type)
         return code
@@ -297,23 +292,16 @@ def _clear(operand: Code, outer: Precedence, needed: int) -> str:
     return operand.within(Precedence.UNARY if surprising else needed)
 
 
-def _is_small(type: Type) -> bool:
-    return isinstance(type, Scalar) and type.is_integer and type.bits < 32
+def _against_zero(name: str, value: ir.Expr) -> ir.Op:
+    assert isinstance(value.type, Scalar)
+    return ir.Op(name, (value, ir.Literal(0, value.type)), Scalar.BOOL)
 
 
-def _may_leave_type(op: ir.Op) -> bool:
-    """Whether C, which computes small integers in `int`, may give what their type cannot hold."""
-    if not _is_small(op.type):
-        return False
-    by_sign = ("div", "abs") if op.type.is_signed else ("bit_not",)
-    return op.name in ("add", "sub", "mul", "neg", "shl", *by_sign)
-
-
-def _widens(source: Type, target: Scalar) -> bool:
-    return (
-        isinstance(source, Scalar)
-        and source.is_integer
-        and target.is_integer
-        and source.bits < target.bits
-        and (source.is_unsigned or target.is_signed)
-    )
+def _opposite(condition: ir.Expr) -> ir.Op | None:
+    """`not condition` as one comparison, where even a NaN leaves that true."""
+    match condition:
+        case ir.Cast(operand):
+            return _against_zero("eq", operand)
+        case ir.Op("eq" | "ne" as name, operands):
+            return ir.Op("ne" if name == "eq" else "eq", operands, Scalar.BOOL)
+    return None

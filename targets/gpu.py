@@ -118,7 +118,7 @@ class GpuWriter(Writer, ABC):
         sizes_of = [[self.global_sizes[k] for k in axes] for axes in grid_axes(self.kernel.rank)]
         products = [" * ".join(self.names[var] for var in sizes) for sizes in sizes_of]
         shape = self.shape([f"({text})" if " " in text else text for text in products])
-        return f"Launch at least {shape} {item}, in {group} of any size."
+        return f"Launch at least {shape} {item}, in whole {group} of any size."
 
     def shape(self, sizes: Sequence[str]) -> str:
         """Sizes for x, y and z, in the order that the vendor's launch takes them."""
@@ -129,7 +129,7 @@ class GpuWriter(Writer, ABC):
         assert isinstance(array, Pointer | Buffer)
         type, space = array.element, array.space
         element = printer.element(atomic.element).text
-        address = printer.address(atomic.element).text
+        address = f"&{element}"
         operands = [printer.code(operand).text for operand in atomic.operands]
         details = {"type": printer.type(type), "space": self.atomic_space(space)}
         keys = (f"{kind}.{type}.{space.value}", f"{kind}.{type}", kind)

@@ -86,7 +86,7 @@ class MetalPrinter(GpuPrinter):
 
     def _component(self, kind: str, id: ir.Id) -> Code:
         if kind not in self.ids:
-            self.ids[kind] = self.names.fresh(kind)
+            self.ids[kind] = self.names.fresh_in_root(kind)
         suffix = f".{'xyz'[self.dimension(id)]}" if self.dimensions > 1 else ""
         return Code(self.ids[kind] + suffix)
 
@@ -130,7 +130,7 @@ class MetalWriter(GpuWriter):
         struct, copies = "", []
         if scalars:
             type = names.fresh(f"{self.plan.entry}_args", file_scope=True)
-            args, changed = names.fresh("args"), reassigned(function)
+            args, changed = names.fresh_in_root("args"), reassigned(function)
             fields = [self.declarator(var) for var in scalars]
             struct = self.macros("struct", name=type, fields=fields) + "\n\n"
             parameters.append(f"constant {type}& {args} [[buffer({len(arrays)})]]")

@@ -7,7 +7,7 @@ import keyword
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from polykern.targets.reserved import is_reserved
 from polykern.transpiler import ir, traversal
@@ -27,8 +27,10 @@ class Names:
         uses = {function: _Uses(function) for function in functions}
         self._used = {name for use in uses.values() for name in use.written}
         self._name_file_scope(root, uses)
+        self._in_root = set(self._names.values())
         for function in functions:
             self._name_variables(function, uses[function])
+        self._in_root.update(self._names[v] for v in (*root.parameters, *uses[root].declarations))
         self._used.update(self._names.values())
 
     def __getitem__(self, thing: Named) -> str:
@@ -41,6 +43,14 @@ class Names:
         """A name for a target's own use, which nothing else in the file has."""
         name = next(n for n in _candidates(hint, file_scope) if n not in self._used)
         self._used.add(name)
+        self._in_root.add(name)
+        return name
+
+    def fresh_in_root(self, hint: str) -> str:
+        """Likewise, for a variable of the root function, which may share a name with a helper's."""
+        name = next(n for n in _candidates(hint, file_scope=False) if n not in self._in_root)
+        self._used.add(name)
+        self._in_root.add(name)
         return name
 
     def transliterated(self) -> list[tuple[str, str]]:
@@ -69,14 +79,14 @@ class Names:
     def _name_variables(self, function: ir.Function, use: _Uses) -> None:
         pool = _Pool({self._names[thing] for thing in use.outer} | use.called, use.written)
 
-        def declare(var: ir.Var, yields: bool = False) -> str:
-            yields = (yields or var.generated) and var.name in use.written
+        def declare(var: ir.Var, ours: bool = False, rivals: Container[str] = use.written) -> str:
+            yields = (ours or var.generated) and var.name in rivals
             name = pool.take(var.name, file_scope=False, yields=yields)
             self._names[var] = name
             return name
 
         def visit(block: ir.Block, counter: Sequence[ir.Var] = ()) -> None:
-            scope = [declare(var) for var in counter if var not in everywhere]
+            scope = [declare(v, rivals=_written(block)) for v in counter if v not in everywhere]
             for statement in block:
                 own = declared(statement)
                 if not isinstance(statement, ir.For):
@@ -93,7 +103,7 @@ class Names:
             declare(var)
         if len(function.results) > 1:
             for var in function.results:
-                declare(var, yields=True)
+                declare(var, ours=True)
         visit(function.body)
 
 
@@ -105,6 +115,11 @@ def declared(statement: ir.Stmt) -> tuple[ir.Var, ...]:
         case ir.Assign() | ir.Atomic() | ir.Invoke() if statement.declares:
             return traversal.assigned(statement)
     return ()
+
+
+def _written(block: ir.Block) -> set[str]:
+    """The user's names that a block declares."""
+    return {v.name for s in traversal.statements(block) for v in declared(s) if not v.generated}
 
 
 class _Uses:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import textwrap
-from collections.abc import Sequence
-from typing import assert_never
+from collections.abc import Iterator, Sequence
+from typing import assert_never, cast
 
 from polykern.targets import comments
 from polykern.targets.dialect import Precedence
@@ -127,7 +128,14 @@ class Writer:
 
     def block(self, block: ir.Block) -> str:
         """Statements, indented once."""
-        lines = [self.statement(statement) for statement in block]
+        lines = []
+        for type, run in itertools.groupby(block, _plainly_declared):
+            if type:
+                first, *others = cast(Iterator[ir.Declare], run)
+                names = "".join(f", {self.names[other.var]}" for other in others)
+                lines.append(f"{self.statement(first).removesuffix(';')}{names};")
+            else:
+                lines += map(self.statement, run)
         return indent(_BLANK_LINES.sub("\n\n", "\n".join(lines)).strip("\n"))
 
     def statement(self, statement: ir.Stmt) -> str:
@@ -258,6 +266,11 @@ class Writer:
         return "\n".join([*lines, "return;"])
 
     def branch(self, statement: ir.If) -> str:
+        match statement:
+            case ir.If(condition, [ir.Return(()) | ir.Break() | ir.Continue() as jump], ()) if (
+                jump.comment is None and len(test := self.printer.text(condition)) < WIDTH * 2 // 3
+            ):
+                return self.macros("jump", condition=test, jump=self.bare(jump))
         clauses = [(self.printer.text(statement.condition), self.block(statement.then), "")]
         while len(statement.otherwise) == 1 and isinstance(statement.otherwise[0], ir.If):
             statement = statement.otherwise[0]
@@ -300,6 +313,8 @@ def signature(head: str, parameters: Sequence[Parameter]) -> str:
     whole = f"{head}({', '.join(text for _, text in parameters)})"
     if len(whole) <= WIDTH:
         return whole
+    if len(whole) - len(head) + len(INDENT) <= WIDTH:
+        return f"{head}(\n{INDENT}{whole[len(head) + 1:]}"
     lines: list[str] = []
     array = None
     for var, text in parameters:
@@ -311,6 +326,14 @@ def signature(head: str, parameters: Sequence[Parameter]) -> str:
             lines.append(text)
             array = var.name if var and is_pointer else array if belongs else None
     return f"{head}(\n" + ",\n".join(INDENT + line for line in lines) + ")"
+
+
+def _plainly_declared(statement: ir.Stmt) -> Scalar | None:
+    """The type of a declaration that can share its line with its neighbours."""
+    match statement:
+        case ir.Declare(ir.Var(type=Scalar() as type), zeroed=False, comment=None):
+            return type
+    return None
 
 
 def _remark(statement: ir.Stmt) -> str:

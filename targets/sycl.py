@@ -89,13 +89,13 @@ class SyclWriter(GpuWriter):
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
-        self.handler = self.names.fresh("handler")
+        self.handler = self.names.fresh_in_root("handler")
         self.item_type = f"sycl::nd_item<{self.printer.dimensions}>"
         self.synchronising = synchronising(self.function)  # these need the item, for its group
 
     def entry(self) -> str:
         function, names, printer = self.function, self.names, self.printer
-        queue, extent = names.fresh("queue"), names.fresh("range")
+        queue, extent = names.fresh_in_root("queue"), names.fresh_in_root("range")
         parameters: list[Parameter] = [
             (None, f"sycl::queue& {queue}"),
             (None, f"sycl::nd_range<{printer.dimensions}> {extent}"),

@@ -3,35 +3,30 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 WIDTH = 100
 INDENT = "    "
 
-# From the weakest binding to the strongest. A line breaks after a separator, before an operator.
-_LEVELS = (
-    ";",
-    ",",
-    "? :",
-    "||",
-    "&&",
-    "|",
-    "^",
-    "&",
-    "== !=",
-    "< <= > >=",
-    "<< >>",
-    "+ -",
-    "* / %",
-)
-_STRENGTH = {symbol: k for k, level in enumerate(_LEVELS) for symbol in level.split()}
+# From the weakest binding to the strongest. A line breaks after the first three, before the rest.
+_ASSIGNMENTS = "= += -= *= /= %= &= |= ^= <<= >>="
+_LEVELS = (";", ",", _ASSIGNMENTS, "? :", "||", "&&", "|", "^", "&", "== != < <= > >=", "<< >>")
+_STRENGTH = {
+    symbol: strength
+    for strength, level in enumerate((*_LEVELS, "+ -", "* / %"))
+    for symbol in level.split()
+}
+_ASSIGNMENT = _STRENGTH["="]
 _TOKEN = re.compile(r'//.*|/\*.*?\*/|"[^"]*"|[][(){}]|[,;](?= )|(?<= )[-+*/%<>=!&|^?:]+(?= )')
 
 
 class _Break(NamedTuple):
-    position: int
+    """A space at which a line may break."""
+
     depth: int
     strength: int
+    position: int
 
 
 def indent(text: str) -> str:
@@ -39,41 +34,65 @@ def indent(text: str) -> str:
 
 
 def wrap(line: str) -> list[str]:
-    if len(line) <= WIDTH or line.lstrip().startswith("#"):
+    text = line.lstrip()
+    if len(line) <= WIDTH or text.startswith(("#", "//")):
         return [line]
-    breaks, end = _breaks(line)
-    margin = line[: len(line) - len(line.lstrip())]
+    margin = line[: -len(text)]
+    code, comment, breaks = _scan(text)
     # A condition's continuation must not line up with the block that it opens.
-    margin += INDENT * (2 if line[:end].endswith("{") else 1)
-    lines, start, lead, first = [], 0, "", 0
-    while len(lead) + end - start > WIDTH and first < len(breaks):
-        last = first + 1
-        while last < len(breaks) and len(lead) + breaks[last].position - start <= WIDTH:
-            last += 1
-        best = min(range(first, last), key=lambda k: _cost(breaks[k], start, len(lead)))
-        position = breaks[best].position
-        lines.append(lead + line[start:position])
-        start, lead, first = position + 1, margin, best + 1
-    return [*lines, lead + line[start:]]
+    further = margin + INDENT * (2 if code.endswith("{") else 1)
+    lines = _lay_out(code, 0, len(code), breaks, margin, further)
+    if not comment:
+        return lines
+    if code.startswith("}"):  # above, the comment would be in the block that this line ends
+        return [*lines[:-1], f"{lines[-1]}  {comment}"]
+    return [margin + comment, *lines]
 
 
-def _cost(at: _Break, start: int, lead: int) -> tuple[bool, int, int, int]:
-    return lead + at.position - start < WIDTH // 4, at.depth, at.strength, -at.position
-
-
-def _breaks(line: str) -> tuple[list[_Break], int]:
-    """The spaces at which a line may break, and where its code ends."""
+def _scan(text: str) -> tuple[str, str, list[_Break]]:
     breaks: list[_Break] = []
     depth = 0
-    for token in _TOKEN.finditer(line):
-        text = token[0]
-        if text.startswith("//"):
-            end = len(line[: token.start()].rstrip())
-            return [at for at in breaks if at.position < end], end
-        if text in _STRENGTH:
-            position = token.end() if text in ",;" else token.start() - 1
-            if line[:position].strip():
-                breaks.append(_Break(position, depth, _STRENGTH[text]))
+    for token in _TOKEN.finditer(text):
+        symbol = token[0]
+        if symbol.startswith("//"):
+            code = text[: token.start()].rstrip()
+            return code, symbol, [at for at in breaks if at.position < len(code)]
+        if symbol in _STRENGTH:
+            strength = _STRENGTH[symbol]
+            position = token.end() if strength <= _ASSIGNMENT else token.start() - 1
+            breaks.append(_Break(depth, strength, position))
         else:
-            depth += (text in "([{") - (text in ")]}")
-    return breaks, len(line)
+            depth += (symbol in "([{") - (symbol in ")]}")
+    return text, "", breaks
+
+
+def _lay_out(
+    code: str, start: int, end: int, breaks: Sequence[_Break], margin: str, further: str
+) -> list[str]:
+    """Fills lines with the pieces between the weakest breaks; a piece too long is split in turn."""
+    if len(margin) + end - start <= WIDTH or not breaks:
+        return [margin + code[start:end]]
+    weakest = min(breaks)
+    if weakest.strength == _ASSIGNMENT:
+        rest = [at for at in breaks if at is not weakest]
+        value_fits = len(further) + end - weakest.position - 1 <= WIDTH
+        if not value_fits and len(margin) + weakest.position - start < WIDTH // 2:
+            return _lay_out(code, start, end, rest, margin, further)
+    deeper = further + INDENT if len(further) < WIDTH // 2 else further
+    lines: list[str] = []
+    inside: list[_Break] = []
+    may_join = False
+    for at in (*breaks, weakest._replace(position=end)):
+        if at[:2] != weakest[:2]:
+            inside.append(at)
+            continue
+        if may_join and len(lines[-1]) + 1 + at.position - start <= WIDTH:
+            lines[-1] += " " + code[start : at.position]
+        else:
+            # Nothing follows a value, so its lines need not set themselves apart.
+            inner = further if lines and weakest.strength == _ASSIGNMENT else deeper
+            piece = _lay_out(code, start, at.position, inside, further if lines else margin, inner)
+            lines += piece
+            may_join = len(piece) == 1
+        start, inside = at.position + 1, []
+    return lines

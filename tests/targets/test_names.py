@@ -19,6 +19,8 @@ from tests.vendors import CHECKS
 
 INT, FLOAT = Scalar.INT32, Scalar.FLOAT32
 ONE = ir.Literal(1, INT)
+KEPT = "step length dot index y1 gamma exp min _ _tmp M_SUN E example"
+RESERVED = "kernel half double float4 M_PI NAN unix I EDOM threadIdx local device this"
 
 
 def names_of(*variables):
@@ -37,16 +39,12 @@ def calling(*helpers, variables=()):
     return Names(function("example", variables, calls))
 
 
-@pytest.mark.parametrize(
-    "name", ["step", "length", "dot", "index", "y1", "gamma", "exp", "min", "_", "_tmp", "M_SUN", "E", "example"]
-)
+@pytest.mark.parametrize("name", KEPT.split())
 def test_a_variable_keeps_its_name(name):
     assert names_of(ir.Var(name, INT)) == [name]
 
 
-@pytest.mark.parametrize(
-    "name", ["kernel", "half", "double", "float4", "M_PI", "NAN", "unix", "I", "EDOM", "threadIdx", "local", "device", "this"]
-)
+@pytest.mark.parametrize("name", RESERVED.split())
 def test_a_reserved_name_gets_an_underscore(name):
     assert names_of(ir.Var(name, INT)) == [f"{name}_"]
 
@@ -109,13 +107,20 @@ def test_a_helpers_name_is_ascii_and_not_the_librarys(name, symbol):
     assert calling(callee)[callee] == symbol
 
 
-AWKWARD = ["kernel", "half", "double", "float4", "uint", "M_PI", "M_PI_F", "NAN", "unix", "linux", "I", "E", "EOF", "errno", "stdin", "FLT_MAX", "INT_MAX", "größe", "温度", "αβ", "имя", "ǆ", "नाम", "_", "_x", "__y", "_Z", "step", "dot", "length", "select", "normalize", "clamp", "mix", "min", "max", "abs", "exp", "y0", "y1", "j1", "gamma", "index", "time", "clock", "random", "signal", "div", "round", "main", "array", "vec", "fast", "precise", "metal", "sycl", "std", "item", "queue", "range", "handler", "args", "global_id", "barrier", "warpSize", "threadIdx", "get_global_id", "as_int", "restrict", "sampler", "texture", "transpose", "distance", "sign", "rotate", "atomic_add", "ndrange", "T", "global", "local", "constant", "signbit"]
+AWKWARD = """
+    kernel half double float4 uint M_PI M_PI_F NAN unix linux I E EOF errno stdin FLT_MAX
+    INT_MAX größe 温度 αβ имя ǆ नाम _ _x __y _Z step dot length select normalize clamp mix min
+    max abs exp y0 y1 j1 gamma index time clock random signal div round main array vec fast
+    precise metal sycl std item queue range handler args global_id barrier warpSize
+    threadIdx get_global_id as_int restrict sampler texture transpose distance sign rotate
+    atomic_add ndrange T global local constant signbit
+"""
 
 
 def _in_every_role(role):
     """A kernel in which each awkward name is a variable, a constant, a helper or an array."""
     out, body = array("out", INT), []
-    for index, name in enumerate(AWKWARD):
+    for index, name in enumerate(AWKWARD.split()):
         match role:
             case "variable":
                 value = ir.Var(name, INT)
