@@ -35,8 +35,10 @@ _SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast")
 
 class CpuPrinter(Printer):
     def loose(self, expression: ir.Expr) -> Code:
-        is_pointer = isinstance(expression.type, Pointer)  # a kept one is cast from its bits
-        return self.code(expression) if is_pointer else super().loose(expression)
+        match expression:  # a kept pointer is cast to its bits and back
+            case ir.Cast(operand) if any(isinstance(e.type, Pointer) for e in (expression, operand)):
+                return self.code(expression)
+        return super().loose(expression)
 
     def code(self, expression: ir.Expr) -> Code:
         match expression:
