@@ -65,6 +65,10 @@ class LaunchError(Error):
     """The arguments or the range of a launch are wrong. Nothing has been written."""
 
 
+class RankError(LaunchError, CompileError):
+    """The kernel does not compile for the launch's number of axes, and would for another."""
+
+
 class KernelError(Error):
     """A running kernel did something wrong."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar, Union
 
 import numpy as np
 
@@ -24,17 +24,22 @@ class ArrayAnnotation:
             raise Error(f"kernels have no arrays of {np.dtype(dtype)}")
         return ArrayAnnotation(self.ndim, element)
 
+    def __or__(self, other: Any) -> Any:
+        return Union[self, other]  # noqa: UP007 (this is what defines `|`)
+
+    def __ror__(self, other: Any) -> Any:
+        return self | other
+
     def __repr__(self) -> str:
         return f"Array{self.ndim}D" + (f"[{self.element}]" if self.element else "")
 
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Array1D = NDArray
-    Array2D = NDArray
-    Array3D = NDArray
-    Array4D = NDArray
+    _Element = TypeVar("_Element", bound=np.generic)
+    Array1D: TypeAlias = np.ndarray[Any, np.dtype[_Element]]
+    Array2D: TypeAlias = np.ndarray[Any, np.dtype[_Element]]
+    Array3D: TypeAlias = np.ndarray[Any, np.dtype[_Element]]
+    Array4D: TypeAlias = np.ndarray[Any, np.dtype[_Element]]
     constexpr = Any
 else:
     Array1D, Array2D, Array3D, Array4D = (ArrayAnnotation(ndim) for ndim in (1, 2, 3, 4))

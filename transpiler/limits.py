@@ -9,5 +9,5 @@ TUPLE_ITEMS = 65_536  # numbers in one tuple
 SPECIALISED_HELPERS = 2048
 CONSTANT_BITS = 4096  # of an integer while constants are folded
 SHARED_BYTES = 256 * 1024  # in all, for a group
-PRIVATE_BYTES = 64 * 1024  # in all, for a work-item
+PRIVATE_BYTES = 64 * 1024  # in all, in one function
 GROUP_ITEMS = 1024

@@ -35,10 +35,13 @@ def float_floor_div(a: Any, b: Any) -> Any:
     if b == 0:
         return a / b
     rest = np.fmod(a, b)
-    quotient = np.rint((a - rest) / b)
+    quotient = (a - rest) / b
     if rest != 0 and (rest < 0) != (b < 0):
         quotient -= 1
-    return np.copysign(0, a / b) if quotient == 0 else quotient
+    if quotient == 0:
+        return np.copysign(0, a / b)
+    whole = np.floor(quotient)
+    return whole + 1 if quotient - whole > 0.5 else whole
 
 
 def float_floor_mod(a: Any, b: Any) -> Any:
@@ -49,7 +52,7 @@ def float_floor_mod(a: Any, b: Any) -> Any:
     return rest + b if (rest < 0) != (b < 0) else rest
 
 
-def unsigned_pow(base: Any, exponent: Any) -> Any:
+def pow_by_squaring(base: Any, exponent: Any) -> Any:
     """base ** exponent, by squaring."""
     result = base if exponent & 1 else 1
     while exponent > 1:
@@ -64,7 +67,38 @@ def int_pow(base: Any, exponent: Any) -> Any:
     """base ** exponent, truncated if the exponent is negative."""
     if exponent < 0 and abs(base) != 1:
         return 0
-    return unsigned_pow(base, exponent)
+    return pow_by_squaring(base, exponent)
+
+
+def modular_sum(a: Any, b: Any, modulus: Any) -> Any:
+    """(a + b) % modulus for a and b below it, without overflow."""
+    return a - (modulus - b) if a >= modulus - b else a + b
+
+
+def modular_product(a: Any, b: Any, modulus: Any) -> Any:
+    """a * b % modulus for a and b below it, without overflow."""
+    if modulus <= 1 << 31:
+        return truncated_rem(a * b, modulus)
+    product = 0
+    while b > 0:
+        if b & 1:
+            product = modular_sum(product, a, modulus)
+        a = modular_sum(a, a, modulus)
+        b >>= 1
+    return product
+
+
+def modular_pow(base: Any, exponent: Any, modulus: Any) -> Any:
+    """Python's pow(base, exponent, modulus)."""
+    size = abs(modulus)
+    base %= size
+    result = 1 % size
+    while exponent > 0:
+        if exponent & 1:
+            result = modular_product(result, base, size)
+        base = modular_product(base, base, size)
+        exponent >>= 1
+    return result % modulus
 
 
 def minimum(a: Any, b: Any) -> Any:
@@ -175,7 +209,7 @@ def comb(n: Any, k: Any) -> Any:
     if k > n:
         return 0
     k = min(k, n - k)
-    ways = chosen = k - k + 1
+    ways = chosen = np.int64(1)
     while chosen <= k:
         # Cancelling first keeps every product within the result.
         common = gcd(ways, chosen)

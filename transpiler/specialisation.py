@@ -133,3 +133,4 @@ class Capture(NamedTuple):
     reference: Reference
     value: object
     hidden: bool
+    same_as: Reference | None = None  # if given, all that counts is being that very object

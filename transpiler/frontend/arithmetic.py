@@ -71,8 +71,7 @@ def _floor_divide(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
         if a.value is not None:
             raise CompileError("this divides a constant by zero", hint="check the divisor")
         return numbers.constant(0, common.type, common.strength)
-    names = ("div", "rem") if common.type.is_unsigned else ("floor_div", "floor_mod")
-    return operate(names[symbol == "%"], (a, b), common)
+    return operate("floor_div" if symbol == "//" else "floor_mod", (a, b), common)
 
 
 def _shift(frame: Frame, name: str, a: Number, count: Number) -> Number:
@@ -111,7 +110,7 @@ def power(frame: Frame, base: Number, exponent: Number) -> Number:
         return product
     if common.type.is_float:
         return operate("pow", (base, exponent), common)
-    function = prelude.unsigned_pow if common.type.is_unsigned else prelude.int_pow
+    function = prelude.pow_by_squaring if common.type.is_unsigned else prelude.int_pow
     return prelude_number(frame, function, (base, exponent), common)
 
 

@@ -11,7 +11,15 @@ from polykern.transpiler.frontend import arithmetic, kinds, numbers
 from polykern.transpiler.frontend.choices import select
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import minus, plus, times
-from polykern.transpiler.frontend.values import Memory, Number, Strength, Value, View, describe
+from polykern.transpiler.frontend.values import (
+    AxesError,
+    Memory,
+    Number,
+    Strength,
+    Value,
+    View,
+    describe,
+)
 from polykern.transpiler.types import Buffer, Pointer, Scalar
 
 
@@ -34,7 +42,7 @@ def as_index(frame: Frame, number: Number) -> Number:
 
 def _position(frame: Frame, index: Value, extent: Number) -> Number:
     if not isinstance(index, Number) or index.type is Scalar.BOOL:
-        raise CompileError(
+        raise AxesError(
             f"an array index cannot be {describe(index)}",
             hint="index with one integer or slice for each axis; int(...) converts a bool",
         )
@@ -53,7 +61,7 @@ def _position(frame: Frame, index: Value, extent: Number) -> Number:
 def _check_count(view: View, indices: Sequence[Index], *, exact: bool) -> None:
     rank = len(view.shape)
     if len(indices) > rank or (exact and len(indices) < rank):
-        raise CompileError(
+        raise AxesError(
             f"{describe(view)} takes {rank} {'index' if rank == 1 else 'indices'}, "
             f"not {len(indices)}",
             hint="give one integer for each axis"
@@ -122,7 +130,7 @@ def read(frame: Frame, view: View, indices: Sequence[Index]) -> Value:
     axes = zip(indices, view.shape, kinds.strides_of(view, frame.widths), strict=True)
     for index, extent, stride in axes:
         if isinstance(index, Slice):
-            start, count, step = _sliced(frame, index, extent)
+            start, count, step = _sliced(frame, index, extent, view.memory.name)
             contiguous &= step.value == 1 and (not shape or index == whole)
             positions.append(as_index(frame, start))
             shape.append(as_index(frame, count))
@@ -138,7 +146,9 @@ def read(frame: Frame, view: View, indices: Sequence[Index]) -> Value:
     return View(memory.decayed(), tuple(shape), None if contiguous else tuple(strides))
 
 
-def _sliced(frame: Frame, bounds: Slice, extent: Number) -> tuple[Number, Number, Number]:
+def _sliced(
+    frame: Frame, bounds: Slice, extent: Number, array: str
+) -> tuple[Number, Number, Number]:
     """The start, length and step of a slice, clamped as NumPy does."""
     widths, zero = frame.widths, frame.weak(0)
     step = frame.reusable(as_index(frame, bounds.step or frame.weak(1)), "step")
@@ -164,8 +174,8 @@ def _sliced(frame: Frame, bounds: Slice, extent: Number) -> tuple[Number, Number
         negative = arithmetic.compare(frame, "<", bound, zero)
         return frame.reusable(as_index(frame, select(frame, negative, from_end, from_start)), name)
 
-    start = clamped(bounds.start, select(frame, backwards, highest, lowest), "start")
-    stop = clamped(bounds.stop, select(frame, backwards, lowest, highest), "stop")
+    start = clamped(bounds.start, select(frame, backwards, highest, lowest), f"{array}_start")
+    stop = clamped(bounds.stop, select(frame, backwards, lowest, highest), f"{array}_stop")
     if bounds.start is None and bounds.stop is None and step.value in (1, -1):
         return start, extent, step
     return start, range_length(frame, start, stop, step), step

@@ -9,30 +9,16 @@ from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import arrays, conversions, kinds, members, names, numbers, scope
 from polykern.transpiler.frontend.expressions import evaluate, subscript_parts, unpack
 from polykern.transpiler.frontend.frame import Frame, reads_memory, reads_names
-from polykern.transpiler.frontend.intrinsics import ID_FUNCTIONS, wrong_rank
-from polykern.transpiler.frontend.values import Number, Static, Tuple, Value, View, describe
+from polykern.transpiler.frontend.values import Number, Static, Value, View, describe, leaves
 from polykern.transpiler.traversal import expressions
 
 
 def assignment(frame: Frame, node: syntax.Assign) -> None:
     frame.target_name = next(iter(names.target_names(node.targets[0])), None)
     value = evaluate(frame, node.value)
-    _check_rank(frame, node, value)
     if len(node.targets) > 1 and isinstance(value, Number):
         value = frame.reusable(value, "value")
     assign_all(frame, node.targets, value)
-
-
-def _check_rank(frame: Frame, node: syntax.Assign, value: Value) -> None:
-    """Ids that do not unpack are the launch's mistake, more likely than the kernel's."""
-    match node:
-        case syntax.Assign([syntax.Tuple(targets)], syntax.Call(function, (), ())):
-            given = len(value.items) if isinstance(value, Tuple) else 1
-            starred = any(isinstance(target, syntax.Starred) for target in targets)
-            if given != len(targets) and not starred:
-                callee = evaluate(frame, function)
-                if isinstance(callee, Static) and callee.value in ID_FUNCTIONS:
-                    raise wrong_rank(frame, f"unpacks {len(targets)}")
 
 
 def _flat(frame: Frame, target: syntax.Expr, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:
@@ -68,8 +54,8 @@ def assign_all(
 
     for target, item in pairs:
         if isinstance(target, syntax.Name):
-            counts = isinstance(item, Number) and not item.weak and item.expr is counter
-            own = [counter] if counter and counts else None
+            varies = counter and isinstance(item, Number) and item.value is None
+            own = [counter] if counter and varies and next(leaves(item)).expr is counter else None
             scope.assign(frame, frame.place(target), target.name, item, own)
         else:
             effects = frame.effects
@@ -141,16 +127,18 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
 
 
 def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
-    target = node.target
-    annotation = evaluate(frame, node.annotation)
-    held = annotation.value if isinstance(annotation, Static) else None
-    checks = held is language.constexpr or isinstance(held, language.ArrayAnnotation)
-    if isinstance(target, syntax.Name):
-        frame.target_name = target.name
-    scalar = None if checks else conversions.as_scalar_type(frame, annotation, "an annotation")
+    frame.target_name = next(iter(names.target_names(node.target)), None)
     value = evaluate(frame, node.value) if node.value else None
-    if isinstance(target, syntax.Name) and scalar:
-        frame.pins[target.name] = scalar
+    match node.annotation:
+        case syntax.Name("tuple") | syntax.Subscript(syntax.Name("tuple")):
+            pass  # for a type checker: a tuple's items bring their own types
+        case written:
+            annotation = evaluate(frame, written)
+            held = annotation.value if isinstance(annotation, Static) else None
+            if held is language.constexpr or isinstance(held, language.ArrayAnnotation):
+                value = value and conversions.apply(frame, held, value, "the variable")
+            elif frame.target_name:
+                scalar = conversions.as_scalar_type(frame, annotation, "an annotation")
+                frame.pins[frame.target_name] = scalar
     if value:
-        checked = conversions.apply(frame, held, value, "the variable") if checks else value
-        assign_all(frame, [target], checked)
+        assign_all(frame, [node.target], value)

@@ -45,7 +45,7 @@ _NUMBERS = (bool, int, float, np.number, np.bool_)
 class Captures:
     def __init__(self, widths: Widths, pinned: Callable[[Reference], bool]) -> None:
         self.widths = widths
-        self.recorded: dict[Reference, Capture] = {}
+        self.recorded: dict[Hashable, Capture] = {}
         self.hidden_numbers: dict[Reference, None] = {}
         self.needs_wide_index = False
         self.has_float64_array = False
@@ -56,8 +56,15 @@ class Captures:
     def home(self, function: FunctionType, reference: Reference | None) -> Home:
         """One home for a function however it was reached, so that it is compiled once."""
         if reference and not function.__closure__:
-            reference = self._first_references.setdefault((reference.root, function), reference)
+            reference = self._first(function, reference, function)
         return Home(function, reference)
+
+    def _first(self, place: Hashable, reference: Reference, found: object) -> Reference:
+        """The first way by which a place was reached. A launch checks that both still agree."""
+        first = self._first_references.setdefault((reference.root, place), reference)
+        if first != reference:
+            self.recorded[reference, first] = Capture(reference, found, False, same_as=first)
+        return first
 
     def look_up(self, home: Home, name: str, receive: Receive) -> Value:
         function, reference = home
@@ -72,8 +79,8 @@ class Captures:
             ) from None
         if reference is None:
             return self.fixed(found)
-        place = reference.root, id(cells.get(name, function.__globals__)), name
-        reference = self._first_references.setdefault(place, reference.then(step))
+        place = id(cells.get(name, function.__globals__)), name
+        reference = self._first(place, reference.then(step), found)
         return self.take(found, reference, name in cells or reference.root is not None, receive)
 
     def follow(self, owner: Static, step: Step, receive: Receive) -> Value:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import math
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -47,8 +49,8 @@ def as_scalar_type(frame: Frame, value: Value, user: str) -> Scalar:
 
 def to_int(frame: Frame, number: Number) -> Number:
     """Python's `int()`, in a type that narrows nothing."""
-    if number.value is not None and number.weak and np.isfinite(float(number.value)):
-        return frame.weak(int(number.value)) if number.type.is_float else _counted(frame, number)
+    if number.weak and isinstance(number.value, float) and math.isfinite(number.value):
+        return frame.weak(int(number.value))
     if number.type is Scalar.BOOL or (number.type.is_integer and number.strength != Strength.TYPED):
         return _counted(frame, number)
     if number.type is Scalar.UINT64:
@@ -87,7 +89,8 @@ def of_function(frame: Frame, callee: Static | Closure, node: syntax.Function) -
         else:
             held = _recorded(frame, callee, name)
             if isinstance(held, str):
-                held = _looked_up(frame, Home(callee.value, callee.reference), annotation)  # type: ignore[arg-type]
+                assert isinstance(callee.value, FunctionType)
+                held = _looked_up(frame, Home(callee.value, callee.reference), annotation)
         meaningful = any(held is known for known in (bool, int, float, language.constexpr))
         if meaningful or is_dtype(held) or isinstance(held, language.ArrayAnnotation):
             found[name] = held

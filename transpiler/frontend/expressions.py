@@ -23,6 +23,7 @@ from polykern.transpiler.frontend.choices import choose, short_circuit
 from polykern.transpiler.frontend.frame import Frame, reads_memory
 from polykern.transpiler.frontend.values import (
     NONE,
+    AxesError,
     Closure,
     Number,
     Static,
@@ -267,7 +268,7 @@ def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[s
             "index it: `x, y = a[0], a[1]`",
         )
     if isinstance(value, Number | Static | Closure):
-        raise CompileError(
+        raise AxesError(
             f"{describe(value)} cannot be unpacked", target.span, "assign it to a single name"
         )
     items = list(sequences.all_items(frame, value, "unpacking"))
@@ -277,7 +278,7 @@ def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[s
             stop = k + len(items) - len(targets) + 1
             items[k:stop], targets[k] = [Tuple(tuple(items[k:stop]))], item.value
     if len(items) != len(targets):
-        raise CompileError(
+        raise AxesError(
             f"{len(items)} values cannot be unpacked into {len(targets)} names",
             target.span,
             f"write {len(items)} names on the left",

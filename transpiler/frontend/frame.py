@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from polykern.transpiler import ir, limits, syntax
-from polykern.transpiler.errors import CompileError, LaunchError, Span
+from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend import kinds, names, numbers
 from polykern.transpiler.frontend.captures import Captures, name_of
 from polykern.transpiler.frontend.parameters import Parameter
 from polykern.transpiler.frontend.values import (
+    AxesError,
     Home,
     Memory,
     Number,
@@ -61,9 +62,9 @@ class Program:
         """Asking for it makes the kernel cooperative."""
         self.cooperative = True
         if self.rank > MAX_GROUP_RANK:
-            raise LaunchError(
-                f"a cooperative kernel has at most {MAX_GROUP_RANK} axes, but ndrange has "
-                f"{self.rank}"
+            raise AxesError(
+                f"a kernel that knows of its group has at most {MAX_GROUP_RANK} axes",
+                hint="fold the other axes into these, and take them apart with divmod",
             )
         return self.specialisation.group_size or _USUAL_GROUP_SIZES[self.rank]
 
@@ -112,7 +113,6 @@ class Frame:
         self.allocations: dict[ir.Var, ir.Allocate] = {}
         self.returns: list[tuple[Value, Span, Deferred]] = []
         self.loops: list[Loop] = []
-        self.branches = 0  # run-time conditions that decide whether this code runs
         self.pins: dict[str, Scalar] = {}
         self.bound: dict[str, Value] = {}  # a generator's own names
         self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
@@ -167,7 +167,8 @@ class Frame:
         def keep(leaf: Number | Memory) -> Value:
             if is_known(leaf) or not fragile(leaf.expr):
                 return leaf
-            var = ir.Var(name, leaf.type, generated=True)
+            called = f"{leaf.name}_view" if isinstance(leaf, Memory) else name
+            var = ir.Var(called, leaf.type, generated=True)
             self.emit(ir.Assign, var, leaf.expr)
             return kinds.holding(var, leaf)
 

@@ -53,7 +53,10 @@ def call_function(
 
         def default(name: str) -> Value:
             owner = replace(callee, hides=bool(callee.reference and callee.reference.root))
-            return frame.program.captures.follow(owner, Step("default", name), frame.receive)
+            value = frame.program.captures.follow(owner, Step("default", name), frame.receive)
+            if isinstance(value, Number) and value.value is not None:  # not worth a name of its own
+                return numbers.constant(value.value, value.type, value.strength)
+            return value
 
         given = _bind(node, arguments, keywords, default)
 

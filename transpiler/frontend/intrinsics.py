@@ -7,12 +7,13 @@ import typing
 from collections.abc import Sequence
 
 from polykern.transpiler import ir, language
-from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import arithmetic, arrays, conversions, numbers, primitives
 from polykern.transpiler.frontend.frame import Allocation, Frame
 from polykern.transpiler.frontend.library import lowers
 from polykern.transpiler.frontend.values import (
     NONE,
+    AxesError,
     Memory,
     Number,
     Strength,
@@ -25,16 +26,7 @@ from polykern.transpiler.frontend.values import (
 )
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
-ID_FUNCTIONS = [getattr(language, kind) for kind in (*typing.get_args(ir.IdKind), "group_size")]
 _ATOMIC_TYPES = (Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32)
-
-
-def wrong_rank(frame: Frame, use: str) -> LaunchError:
-    rank = frame.program.rank
-    return LaunchError(
-        f"the launch (ndrange or groups) has {rank} {'axis' if rank == 1 else 'axes'}, "
-        f"but the kernel {use}\n{frame.call.span.show()}"
-    )
 
 
 def _id(frame: Frame, kind: ir.IdKind, axis: int) -> Number:
@@ -61,12 +53,12 @@ def _along_axes(kind: str, frame: Frame, axis: Value = NONE) -> Value:
         return on(0) if rank == 1 else Tuple(tuple(map(on, range(rank))))
     chosen = numbers.constant_integer(axis, "an axis")
     if not -rank <= chosen < rank:
-        raise wrong_rank(frame, f"asks for axis {chosen}")
+        raise AxesError(f"the launch has no axis {chosen}", hint="axes count from 0")
     return on(chosen % rank)
 
 
-for _function in ID_FUNCTIONS:
-    lowers(_function)(functools.partial(_along_axes, _function.__name__))
+for _kind in (*typing.get_args(ir.IdKind), "group_size"):
+    lowers(getattr(language, _kind))(functools.partial(_along_axes, _kind))
 
 
 @lowers(language.local_linear_id)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from types import FunctionType
 from typing import NamedTuple
 
 import numpy as np
 
 from polykern.transpiler import ir, source, syntax
-from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.transpiler.errors import CompileError, RankError
 from polykern.transpiler.frontend import captures
 from polykern.transpiler.frontend.bodies import lower_body
 from polykern.transpiler.frontend.frame import Frame, Program
 from polykern.transpiler.frontend.parameters import Parameter
-from polykern.transpiler.frontend.values import Home, Number, Tuple, Value, View, Widths
+from polykern.transpiler.frontend.values import AxesError, Home, Number, Tuple, Value, View, Widths
 from polykern.transpiler.specialisation import (
     LAUNCH_KEYWORDS,
     MAX_RANK,
@@ -39,21 +40,42 @@ def lower_kernel(function: FunctionType, specialisation: Specialisation) -> Lowe
     node = source.function_syntax(function)
     _check_parameters(node)
     given = specialisation.rank or len(specialisation.group_size or ())
-    failures: list[CompileError | LaunchError] = []
-    for rank in [given] if given else range(1, MAX_RANK + 1):
+    try:
+        return _with_fewest_constants(function, node, specialisation, given or 1)
+    except AxesError as error:
+        failure: CompileError = error
+
+    # Either the launch has the wrong number of axes, or there is none and this finds it.
+    for rank in range(1, MAX_RANK + 1):
+        if rank == (given or 1):
+            continue
         try:
-            return _with_fewest_constants(function, node, specialisation, rank)
-        except (CompileError, LaunchError) as error:
-            failures.append(error)
-    raise max(failures, key=_progress)
+            usual_groups = replace(specialisation, group_size=None)
+            lowered = _with_fewest_constants(function, node, usual_groups, rank)
+        except CompileError as error:
+            failure = failure if given else max(failure, error, key=_progress)
+            continue
+        if not given:
+            return lowered
+        raise RankError(
+            f"ndrange (or groups) has {_axes(given)}, and with these arguments the kernel needs "
+            f"{_axes(rank)}: {failure.message}",
+            failure.span,
+            f"launch it over {_axes(rank)}, or else {failure.hint}",
+            failure.related,
+        )
+    raise CompileError(failure.message, failure.span, failure.hint, failure.related)
 
 
-def _progress(error: CompileError | LaunchError) -> int:
+def _axes(count: int) -> str:
+    return "1 axis" if count == 1 else f"{count} axes"
+
+
+def _progress(error: CompileError) -> int:
     """How far into the kernel an attempt came, which tells the rank that it was written for."""
-    if not isinstance(error, CompileError) or error.span is None:
-        return 0
     calls = [span for caption, span in error.related if caption.endswith("called here:")]
-    return (calls[-1] if calls else error.span).line
+    span = calls[-1] if calls else error.span
+    return span.line if span else 0
 
 
 def _check_parameters(node: syntax.Function) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
@@ -20,7 +21,7 @@ from polykern.transpiler.frontend.helpers import call_prelude
 from polykern.transpiler.frontend.intrinsics import popcount
 from polykern.transpiler.frontend.library import AnyRule, lowers
 from polykern.transpiler.frontend.primitives import operate, truth
-from polykern.transpiler.frontend.values import Number, Strength, Tuple, Value, is_none
+from polykern.transpiler.frontend.values import Number, Static, Strength, Tuple, Value, is_none
 from polykern.transpiler.operations import OPERATIONS
 from polykern.transpiler.types import Scalar
 
@@ -119,7 +120,7 @@ for _symbol, _functions in {
     "/": (operator.truediv, np.divide),
     "//": (operator.floordiv, np.floor_divide),
     "%": (operator.mod, np.remainder),
-    "**": (operator.pow, np.power, pow),
+    "**": (operator.pow, np.power),
     "&": (operator.and_, np.bitwise_and),
     "|": (operator.or_, np.bitwise_or),
     "^": (operator.xor, np.bitwise_xor),
@@ -250,8 +251,33 @@ def _rounded_to_int(frame: Frame, name: str, x: Number) -> Number:
 _define(1, _rounded_to_int, "floor", math.floor)
 _define(1, _rounded_to_int, "ceil", math.ceil)
 _define(1, _rounded_to_int, "trunc", math.trunc, int)
-_numeric(float)(lambda frame, x, /: conversions.to_float(frame, x))
 _numeric(bool, operator.truth)(lambda frame, x, /: truth(x))
+
+
+@lowers(float)
+def _float(frame: Frame, x: Value, /) -> Value:
+    if isinstance(x, Static) and isinstance(x.value, str):
+        with contextlib.suppress(ValueError):
+            return frame.weak(float(x.value))
+    return conversions.to_float(frame, numbers.as_number(x, "float()"))
+
+
+@_numeric(pow)
+def _pow(frame: Frame, base: Number, exp: Number, mod: Number | None = None) -> Value:
+    if mod is None:
+        return arithmetic.power(frame, base, exp)
+    operands = [numbers.as_integer(n, "pow() with a modulus") for n in (base, exp, mod)]
+    common = common_type(frame, *operands)
+    wide = numbers.placeholder(
+        Scalar.UINT64 if common.type is Scalar.UINT64 else Scalar.INT64, Strength.TYPED
+    )
+    if mod.value == 0 or (exp.value is not None and exp.value < 0):
+        raise CompileError(
+            "pow() with a modulus needs one that is not zero, and no negative exponent",
+            hint="for an inverse modulo a prime p, write pow(a, p - 2, p)",
+        )
+    result = arithmetic.prelude_number(frame, prelude.modular_pow, operands, wide)
+    return numbers.convert(result, common.type, common.strength)
 
 
 @_numeric(round)
@@ -384,7 +410,11 @@ def _extreme(name: str, frame: Frame, first: Value, /, *rest: Value) -> Value:
     operands = numbers_in(frame, Tuple((first, *rest)) if rest else first, f"{name}()")
     if not operands:
         raise CompileError(f"{name}() of an empty tuple has no value", hint="give it an item")
-    return functools.reduce(lambda a, b: arithmetic.extreme(frame, name, a, b), operands)
+    while len(operands) > 1:  # in pairs, since compilers limit how deeply calls may nest
+        pairs = zip(operands[::2], operands[1::2], strict=False)
+        odd = operands[len(operands) // 2 * 2 :]
+        operands = [*(arithmetic.extreme(frame, name, a, b) for a, b in pairs), *odd]
+    return operands[0]
 
 
 lowers(min)(functools.partial(_extreme, "min"))

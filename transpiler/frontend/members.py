@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 import functools
 from collections.abc import Sequence
+from enum import Enum
+from inspect import isroutine
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from polykern.transpiler.frontend.captures import too_many_items
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import both, negation, truth
 from polykern.transpiler.frontend.values import (
+    AxesError,
     Closure,
     Number,
     Static,
@@ -76,7 +79,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
             return sequences.tuple_item(frame, owner, numbers.as_integer(index, "a tuple's index"))
         case Static(language.ArrayAnnotation() as array), [Static() as dtype]:
             return Static(array[conversions.as_scalar_type(frame, dtype, "an array").dtype])
-    raise CompileError(
+    raise AxesError(
         f"{describe(owner)} cannot be indexed this way",
         hint="index an array with one integer for each axis, and a tuple with one: t[i][j]",
     )
@@ -87,7 +90,7 @@ def condition(value: Value) -> Number:
         case Tuple(items):
             return numbers.boolean(bool(items))
         case Static(held):
-            if held is None or isinstance(held, str) or callable(held):
+            if held is None or isinstance(held, str | np.ufunc | type) or isroutine(held):
                 return numbers.boolean(held is not None and held != "")
         case Closure():
             return numbers.boolean(True)
@@ -111,10 +114,10 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
     if symbol in ("is not", "not in"):
         return negation(compare(frame, symbol.replace("not", "").strip(), a, b))
     if symbol == "is":
-        if isinstance(a, Static) and isinstance(b, Static):
-            return numbers.boolean(a.value is b.value)
         if is_none(a) or is_none(b):
-            return numbers.boolean(False)
+            return numbers.boolean(is_none(a) and is_none(b))
+        if pair := _comparable(frame, a, b):
+            return numbers.boolean(pair[0] is pair[1])
         raise CompileError("`is` compares only with None, functions and dtypes", hint="use ==")
     if symbol == "in":
         a = frame.reusable(a, "wanted") if isinstance(a, Number) else a
@@ -140,7 +143,19 @@ def _equal(frame: Frame, a: Value, b: Value) -> Number | None:
         return _combined("logical_and", [compare(frame, "==", x, y) for x, y in pairs])
     if is_none(a) or is_none(b):
         return numbers.boolean(is_none(a) and is_none(b))
-    held = [side.value for side in (a, b) if isinstance(side, Static)]
-    if len(held) == 2 and all(isinstance(h, str | np.dtype) or callable(h) for h in held):
-        return numbers.boolean(bool(held[0] == held[1]))
-    return None
+    pair = _comparable(frame, a, b)
+    return numbers.boolean(bool(pair[0] == pair[1])) if pair else None
+
+
+def _comparable(frame: Frame, a: Value, b: Value) -> tuple[object, object] | None:
+    """Two objects whose comparison cannot change without the kernel being compiled again."""
+    if not (isinstance(a, Static) and isinstance(b, Static)):
+        return None
+    for side in (a, b):
+        if isinstance(side.value, Enum):
+            attribute(frame, side, "name")  # records which member it is
+        elif not (
+            isinstance(side.value, str | np.dtype | np.ufunc | type) or isroutine(side.value)
+        ):
+            return None
+    return a.value, b.value

@@ -12,10 +12,13 @@ import numpy as np
 from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.values import (
+    AxesError,
     Number,
     PythonNumber,
     Strength,
+    Tuple,
     Value,
+    View,
     Widths,
     describe,
 )
@@ -149,7 +152,7 @@ def convert(number: Number, to: Scalar, strength: Strength = Strength.TYPED) -> 
 
 def as_number(value: Value, user: str) -> Number:
     if not isinstance(value, Number):
-        raise CompileError(
+        raise (AxesError if isinstance(value, Tuple | View) else CompileError)(
             f"{user} needs a number, not {describe(value)}",
             hint="kernels work on one element at a time: index arrays and tuples down to a number",
         )

@@ -44,7 +44,10 @@ class Parameter:
             exprs.append(kinds.spelled_as(given, leaf))
             if isinstance(given, Number):
                 for scalar in part.fits:
-                    given.spell(scalar)  # refuses a constant that does not fit, or tells its source
+                    # This refuses a constant that does not fit, or tells an argument's source.
+                    # A float such as infinity may be there only for a test before the conversion.
+                    if not (isinstance(given.value, float) and scalar.is_integer):
+                        given.spell(scalar)
                 if part.wide:
                     exprs.append(given.spell(Scalar.FLOAT64))
         return exprs

@@ -102,6 +102,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = _ON_ANY | {
     "div": np.divide,
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
+_TRUNCATING = {"floor_div": "div", "floor_mod": "rem"}  # the same where nothing is negative
 # Constants combined by these are written as the user wrote them, where that is exact.
 _SYMBOLIC = ("add", "sub", "mul", "neg", "div", "floor_div", "floor_mod", "shl", "shr")
 
@@ -120,7 +121,8 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
             exprs.append(last.spell(scalar))
         else:
             exprs.append(last.spell(Scalar.INT32) if last.value is not None else last.expr)
-        return ir.Op(name, tuple(exprs), scalar if row.result == "same" else result)
+        spelled = _TRUNCATING.get(name, name) if scalar.is_unsigned else name
+        return ir.Op(spelled, tuple(exprs), scalar if row.result == "same" else result)
 
     fold = (_ON_FLOATS if common.type.is_float else _ON_INTEGERS).get(name)
     if fold and all(operand.value is not None for operand in operands):
@@ -133,15 +135,11 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
     if shifted and strength is Strength.WEAK and result.is_integer:
 
         def spell(to: Scalar) -> ir.Expr:
-            wide_enough = to.is_integer and to.bits >= result.bits and to.is_signed
-            wide_enough |= to.is_unsigned and to.bits >= result.bits and name in _ON_UNSIGNED
-            return numbers.cast(build(to if wide_enough else result), to)
+            wide_enough = to.is_integer and to.bits >= result.bits
+            return numbers.cast(build(to if wide_enough and name != "abs" else result), to)
 
         return Number(result, strength, spell, shifted=True)
     return numbers.runtime(build(common.type), strength)
-
-
-_ON_UNSIGNED = {name for name, row in OPERATIONS.items() if "u" in row.kinds}
 
 
 def fold_operand(operand: Number, common: Number) -> Any:
@@ -190,8 +188,9 @@ def _symbolic(
             return None
         expr = build(scalar)
         assert isinstance(expr, ir.Op)
-        plain_name = {"floor_div": "div", "floor_mod": "rem"}.get(name, name)
-        return numbers.cast(ir.Op(plain_name, expr.operands, scalar), to)
+        if all(isinstance(operand, ir.Literal) for operand in expr.operands):
+            return None
+        return numbers.cast(ir.Op(_TRUNCATING.get(name, name), expr.operands, scalar), to)
 
     return of_floats if common.type.is_float else of_integers
 

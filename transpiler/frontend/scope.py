@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -64,7 +65,7 @@ def assign(
     frame: Frame, place: Hashable, name: str, value: Value, own: list[ir.Var] | None = None
 ) -> None:
     """`own` are variables that already hold the value, and that the name may take over."""
-    if isinstance(value, Iteration):
+    if isinstance(value, Iteration) and value.how != "range":
         raise CompileError(
             f"{describe(value)} cannot be kept in a variable",
             hint="write it in the `for` statement itself",
@@ -123,7 +124,10 @@ def _local_constant(frame: Frame, name: str, number: Number) -> Number:
         )
         return var
 
-    return numbers.with_name(number, declare)
+    named = numbers.with_name(number, declare)
+    with contextlib.suppress(CompileError):  # it may fit only the types that it later meets
+        named.spell(number.type)  # now, so that a long chain of constants is not one recursion
+    return named
 
 
 def _move(frame: Frame, name: str, stored: Storage, value: Value) -> None:

@@ -14,6 +14,7 @@ from polykern.transpiler.frontend.choices import choose
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import minus, plus, times
 from polykern.transpiler.frontend.values import (
+    AxesError,
     Iteration,
     Number,
     Strength,
@@ -40,7 +41,7 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
     count = len(items.items)
     if index.value is not None or not count:
         if index.value is None or not -count <= index.value < count:
-            raise CompileError(
+            raise AxesError(
                 f"this index is outside {describe(items)}",
                 hint=f"use an index from 0 to {count - 1}" if count else "the tuple is empty",
             )
@@ -118,6 +119,21 @@ def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
     scalar = Scalar.INT64 if wide else frame.widths.index_type
     parts = (numbers.convert(bound, scalar, Strength.INDEX) for bound in (start, stop, step))
     return Iteration("range", tuple(parts))
+
+
+def as_range(frame: Frame, iterable: Value) -> Iteration | None:
+    """The range with the same items, as `(-1, 0, 1)` has."""
+    if not isinstance(iterable, Tuple):
+        return iterable if isinstance(iterable, Iteration) and iterable.how == "range" else None
+    plain = [n for n in iterable.items if isinstance(n, Number) and n.weak and not n.named]
+    values = [n.value for n in plain if type(n.value) is int and Scalar.INT16.holds(n.value)]
+    if len(values) < max(2, len(iterable.items)) or values[0] == values[1]:
+        return None
+    step = values[1] - values[0]
+    stop = values[-1] + (1 if step > 0 else -1)
+    if values != list(range(values[0], stop, step)[: len(values) + 1]):
+        return None
+    return make_range(frame, [frame.weak(bound) for bound in (values[0], stop, step)])
 
 
 def range_bounds(iteration: Iteration) -> tuple[Number, Number, Number]:

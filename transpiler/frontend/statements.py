@@ -26,6 +26,7 @@ from polykern.transpiler.frontend.values import (
     Iteration,
     Number,
     Strength,
+    Tuple,
     Value,
     is_none,
     leaves,
@@ -37,8 +38,8 @@ from polykern.transpiler.types import Scalar
 
 def lower_block(frame: Frame, block: syntax.Block, *, outermost: bool = False) -> None:
     for node in block:
-        if not frame.reachable:
-            break
+        if not (frame.reachable or isinstance(node, syntax.Comment)):
+            continue
         allocated = len(frame.allocations)
         with frame.nested() as emitted, _deferring_errors(frame, node):
             _lower(frame, node)
@@ -146,11 +147,6 @@ def leave(frame: Frame, value: Value) -> None:
 def _assert(frame: Frame, node: syntax.Assert) -> None:
     with frame.nested() as checking:
         test = condition(frame, node.condition)
-    if test.value is False and not frame.loops and frame.branches == 0:
-        raise CompileError(
-            f"this assertion is false for these arguments: {node.message}",
-            hint="pass the types and constants that the kernel asks for",
-        )
     if frame.program.specialisation.checked:
         frame.block += checking
         frame.emit(ir.Assert, test.expr, node.message)
@@ -165,7 +161,6 @@ def _if(frame: Frame, node: syntax.If) -> None:
     variables = frame.variables
     before = variables.snapshot(names.assigned(node))
     blocks, paths = [], []
-    frame.branches += 1
     for branch in (node.then, node.otherwise):
         variables.reaching |= before
         frame.reachable = True
@@ -174,7 +169,6 @@ def _if(frame: Frame, node: syntax.If) -> None:
         blocks.append(tuple(block))
         if frame.reachable:
             paths.append(variables.snapshot(before))
-    frame.branches -= len(paths) == 2  # what follows an early exit is conditional too
     _continue_from(frame, node, paths)
     frame.block.append(ir.If(expr, *blocks, span=node.span))
 
@@ -249,14 +243,10 @@ def _for(frame: Frame, node: syntax.For) -> None:
 
     if any(used in changing for used in names.free(node.iterable)):
         iterable = kinds.portable(iterable)
-    is_range = isinstance(iterable, Iteration) and iterable.how == "range"
-    if is_range:
-        assert isinstance(iterable, Iteration)
-        start, stop, step = sequences.range_bounds(iterable)
-        stop, step = (
-            numbers.as_number(frame.snapshot(bound, f"{name}_{role}", fragile), "range()")
-            for bound, role in ((stop, "stop"), (step, "step"))
-        )
+    counted = sequences.as_range(frame, iterable)
+    is_range = counted is not None
+    if counted:
+        start, stop, step = sequences.range_bounds(counted)
     else:
         iterable = frame.snapshot(iterable, f"{name}_source", fragile)
         count = sequences.length(frame, iterable)
@@ -265,6 +255,13 @@ def _for(frame: Frame, node: syntax.For) -> None:
             _unroll(frame, node, iterable)
             return
 
+    stop, step = (
+        numbers.as_number(
+            frame.snapshot(bound, f"{name}_{role}", lambda e: fragile(e) or _is_costly(e)),
+            "range()",
+        )
+        for bound, role in ((stop, "stop"), (step, "step"))
+    )
     counts = is_range or (isinstance(iterable, Iteration) and iterable.how == "enumerate")
     first = node.target.items[0] if isinstance(node.target, syntax.Tuple) else node.target
     alone = counts and frame.variables.definition(frame.place(first), name).web.single
@@ -272,7 +269,8 @@ def _for(frame: Frame, node: syntax.For) -> None:
     counter = ir.Var(name if alone else f"{name}_index", start.type, generated=not alone)
 
     def begin() -> bool:
-        position = numbers.runtime(counter, Strength.INDEX)
+        weak = is_range and isinstance(iterable, Tuple)
+        position = numbers.runtime(counter, Strength.WEAK if weak else Strength.INDEX)
         frame.target_name = f"{name}_values"
         item = position if is_range else sequences.item_at(frame, iterable, position)
         assignments.assign_all(frame, [node.target], item, counter)
@@ -282,6 +280,15 @@ def _for(frame: Frame, node: syntax.For) -> None:
     direction = 0 if step.value is None else 1 if step.value > 0 else -1
     body = _loop(frame, node, begin)
     frame.block.append(ir.For(counter, *bounds, direction, body, span=node.span))
+
+
+def _is_costly(bound: ir.Expr) -> bool:
+    """Whether a bound is better computed once, above its loop."""
+    return any(
+        isinstance(part, ir.Call | ir.Select)
+        or (isinstance(part, ir.Op) and part.name not in ("add", "sub", "mul", "neg"))
+        for part in expressions(bound)
+    )
 
 
 def _starts_at_zero(iterable: Value) -> bool:

@@ -9,10 +9,15 @@ from types import FunctionType
 from typing import Literal, NamedTuple
 
 from polykern.transpiler import ir, syntax
+from polykern.transpiler.errors import CompileError
 from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Buffer, Pointer, Scalar
 
 PythonNumber = bool | int | float
+
+
+class AxesError(CompileError):
+    """An error that a launch with another number of axes might not have."""
 
 
 class Widths(NamedTuple):
@@ -59,6 +64,14 @@ class Memory:
     def type(self) -> Pointer | Buffer:
         assert not isinstance(self.expr.type, Scalar)
         return self.expr.type
+
+    @property
+    def name(self) -> str:
+        """That of the array, for the temporaries of its views."""
+        start = self.expr
+        while isinstance(start, ir.Address):
+            start = start.element.array
+        return start.name if isinstance(start, ir.Var) else "array"
 
     def decayed(self) -> Memory:
         if isinstance(self.type, Pointer):
