@@ -44,10 +44,8 @@ Manifest = tuple[Assumption, ...]
 
 
 def _assumed(capture: Capture) -> Assumption:
-    reference, hidden = capture.reference, capture.hidden
-    if same_as := getattr(capture, "same_as", None):
-        return Assumption(reference, hidden, "", same_as)
-    return Assumption(reference, hidden, fingerprint(capture.value, hidden))
+    reference, value, hidden, same_as = capture
+    return Assumption(reference, hidden, "" if same_as else fingerprint(value, hidden), same_as)
 
 
 def manifest_of(captures: Iterable[Capture]) -> Manifest:

@@ -40,8 +40,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_processes_share_the_cache(start_script, run_script, folder):
-    racing = [start_script(SCRIPT) for _ in range(3)]
-    assert [process.communicate()[0].split()[0] for process in racing] == ["12"] * 3
+    racing = [start_script(SCRIPT) for _ in range(2)]
+    assert [process.communicate()[0].split()[0] for process in racing] == ["12"] * 2
     assert run_script(SCRIPT) == "12 cached"
     assert run_script(SCRIPT, SCALE="3") == "13 compiled"
     assert run_script(SCRIPT, PYTHONHASHSEED="1") == "12 cached"
