@@ -17,6 +17,7 @@ from polykern.targets.python_expressions import COMPARISON, PythonPrinter
 from polykern.targets.rendering import Macros, finish, mark
 from polykern.targets.wrapping import INDENT, WIDTH
 from polykern.transpiler import ir, traversal
+from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.passes.rebindings import merge_rebindings
 from polykern.transpiler.types import Buffer, Scalar
 
@@ -25,7 +26,18 @@ def emit(kernel: ir.Kernel) -> Emitted:
     kernel = merge_rebindings(kernel)
     printer = PythonPrinter(kernel.function)
     text = _Writer(kernel, printer).file()
-    return _formatted(finish(text, build_plan(kernel, printer.names), wrap=lambda line: [line]))
+    draft = finish(text, build_plan(kernel, printer.names), wrap=lambda line: [line])
+    try:
+        ast.parse(draft.text)
+    except SyntaxError as error:
+        if not error.msg.startswith("too many"):  # parentheses, or levels of indentation
+            raise
+        raise UnsupportedError(
+            f"the normalised form is nested more deeply than Python allows: {error.msg}",
+            kernel.function.span,
+            hint="split the longest expressions with variables",
+        ) from None
+    return _formatted(draft)
 
 
 def _formatted(draft: Emitted) -> Emitted:

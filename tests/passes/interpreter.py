@@ -43,13 +43,16 @@ def _wrapped(value, type):
 
 
 def run(kernel, arguments, global_id):
-    """Arrays are lists, which it changes in place."""
+    """Arrays are lists, which it changes in place. Gives the statements that it ran in the
+    kernel's own body, each with the variables as they then stood."""
     values = []
     for binding in kernel.bindings:
         value = arguments[binding.reference.root]
         parts = {"value": lambda v: v, "pointer": lambda v: (v, 0), "shape": len}
         values.append(1 if binding.part == "stride" else parts[binding.part](value))
-    _Frame(kernel.function, values, global_id).call()
+    frame = _Frame(kernel.function, values, global_id)
+    frame.call()
+    return frame.trace
 
 
 class _Frame:
@@ -58,6 +61,7 @@ class _Frame:
         self.variables = dict(zip(function.parameters, arguments, strict=True))
         self.global_id = global_id
         self.results = ()
+        self.trace = []
 
     def call(self):
         self.block(self.function.body)
@@ -66,6 +70,7 @@ class _Frame:
     def block(self, block):
         """Gives the jump that left the block, if any."""
         for statement in block:
+            self.trace.append((statement, dict(self.variables)))
             if jump := self.statement(statement):
                 return jump
         return None

@@ -116,6 +116,23 @@ def test_helpers_lose_the_parameters_and_results_that_no_caller_needs(normalised
     assert isinstance(root.body[0].value, ir.Call)
 
 
+def test_a_jump_goes_if_it_skips_nothing_that_is_needed(shown):
+    text = shown("""
+        def kernel(x, out, n):
+            for k in range(n):
+                if out[k] > 0:
+                    continue
+                out[k] = 1
+                if x[k] > 0:
+                    continue
+                unused = 1
+            if n > 3:
+                return
+            also = 2
+        """)
+    assert body(text) == "for k in range(n):\n    if out[k] > 0:\n        continue\n    out[k] = 1"
+
+
 def test_an_if_left_with_only_its_else_is_turned_round(shown):
     text = shown("""
         def kernel(floats):

@@ -6,8 +6,10 @@ import pytest
 
 import polykern as pk
 from polykern.targets import emit
+from polykern.transpiler import ir
+from polykern.transpiler.pipeline import room_to_recurse
 from tests.helpers import load_module
-from tests.passes import interpreter
+from tests.passes import building, interpreter
 from tests.passes.programs import Program, launches
 
 
@@ -61,3 +63,11 @@ def test_a_docstring_and_a_comment_stay_text(docstring, normalised, tmp_path):
     assert text.endswith("    # coding: x \\\n    pass\n")
     kept = load_module(tmp_path, text).kernel_.__doc__
     assert kept.split() == docstring.replace("\x0c", "<U+000C>").split()
+
+
+def test_nesting_past_pythons_own_limit_is_refused():
+    value = building.ONE
+    for _ in range(250):
+        value = ir.Op("abs", (value,), building.INT)
+    with room_to_recurse(), pytest.raises(pk.UnsupportedError, match="more deeply than Python"):
+        emit(building.kernel(building.store(value)), "python")

@@ -19,6 +19,7 @@ from polykern.transpiler.types import Buffer, Scalar
 _READ = "read"  # something needed reads memory through this pointer
 _OBSERVED = "observed"  # what is written through this pointer may be read
 _EFFECT = "effect"  # a call of this function matters even if its results do not
+_NEVER = "never"
 
 
 class Liveness:
@@ -33,7 +34,7 @@ class Liveness:
                 if isinstance(value.var.type, Buffer):
                     self._facts.add((_OBSERVED, value.var), (_READ, value.var))
                     self._facts.add(value.var, value)
-            self._block(flow.body, function, function)
+            self._block(flow.body, function, None, _NEVER)
         self._facts.add(kernel)
         for parameter in kernel.parameters:
             self._facts.add((_OBSERVED, parameter))
@@ -53,15 +54,21 @@ class Liveness:
     def is_pure(self, function: ir.Function) -> bool:
         return function.pure or (_EFFECT, function) not in self._facts
 
-    def _block(self, block: Steps, parent: Hashable, loop: Hashable) -> None:
-        for step in block:
+    def _block(self, block: Steps, parent: Hashable, loop: Step | None, rest: Hashable) -> None:
+        """`rest` holds if something needed follows the block, in its loop's body or function."""
+        for step in reversed(block):
             self._facts.add(parent, step)
-            self._step(step, loop)
-            is_loop = isinstance(step.statement, ir.For | ir.While)
+            self._step(step, loop, rest)
             for inner in step.blocks:
-                self._block(inner, step, step if is_loop else loop)
+                if isinstance(step.statement, ir.If):
+                    self._block(inner, step, loop, rest)
+                else:
+                    self._block(inner, step, step, _NEVER)
+            later, rest = rest, object()
+            self._facts.add(rest, later)
+            self._facts.add(rest, step)
 
-    def _step(self, step: Step, loop: Hashable) -> None:
+    def _step(self, step: Step, loop: Step | None, rest: Hashable) -> None:
         add, statement = self._facts.add, step.statement
         match statement:
             case ir.Assign(var, value) if value is var:
@@ -82,10 +89,14 @@ class Liveness:
             case ir.Barrier() | ir.Assert():
                 add(step, self._function)
                 add((_EFFECT, self._function))
-            case ir.While() | ir.Return():
+            case ir.While():
                 add(step, self._function)
-            case ir.Break() | ir.Continue():
+            case ir.Return():
+                add(step, self._function if loop else rest)
+            case ir.Break():
                 add(step, loop)
+            case ir.Continue():
+                add(step, rest)
             case ir.Invoke(callee) if not callee.pure:
                 add(step, self._function, (_EFFECT, callee))
                 add((_EFFECT, self._function), (_EFFECT, callee))
@@ -100,6 +111,7 @@ class Liveness:
                     self._alias(defined.var, callee.results[i])
             case ir.Return(values):
                 for i, value in enumerate(values):
+                    add(step, (self._function, i))
                     self._expression(value, step, (self._function, i))
                     self._alias(self._function.results[i], value)
             case ir.Store(element) | ir.Atomic(element=element):

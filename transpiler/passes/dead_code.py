@@ -36,7 +36,7 @@ class _Sweeper:
             function,
             parameters=tuple(compress(function.parameters, liveness.parameters(function))),
             results=tuple(compress(function.results, liveness.results(function))),
-            body=_without_final_return(self._block(function.body, liveness.flows[function].body)),
+            body=self._block(function.body, liveness.flows[function].body),
             pure=liveness.is_pure(function),
         )
 
@@ -103,10 +103,3 @@ def _branch(branch: ir.If) -> ir.If:
         case opposite:
             condition = ir.Op("logical_not", (opposite,), Scalar.BOOL)
     return replace(branch, condition=condition, then=branch.otherwise, otherwise=())
-
-
-def _without_final_return(body: ir.Block) -> ir.Block:
-    for position, statement in enumerate(body):
-        if isinstance(statement, ir.Return) and not statement.values:
-            return tidy([*body[:position], *remains(statement), *body[position + 1 :]])
-    return body
