@@ -255,3 +255,17 @@ def _(data):
     x[:, 0] = 2**23  # a plain float32 sum would drop everything after this
     launch = Launch(x, data.blank(35), ndrange=35)
     return launch.gives(sums=x.sum(axis=1, dtype=np.float64), epsilons=2)
+
+
+@pk.kernel(default_float=pk.float64)
+def parts_per_billion(counts, total, out):
+    """`int / int` gives the default float, and a float32 has too few digits for this."""
+    i = pk.global_id()
+    out[i] = round(counts[i] / total * 1e9)
+
+
+@cases.of(parts_per_billion, refused_by=("metal",))
+def _(data):
+    counts = data.ints(121, low=0, high=7919)
+    launch = Launch(counts, 7919, data.blank(121, dtype=np.int32), ndrange=121)
+    return launch.gives(out=np.rint(counts / 7919 * 1e9))

@@ -243,3 +243,37 @@ def _(data):
     step = np.eye(12, dtype=int) + np.eye(12, k=1, dtype=int)
     expected = [np.linalg.matrix_power(step, n)[0] for n in rows]
     return Launch(rows, data.blank(75, 12, dtype=np.int32), ndrange=75).gives(out=expected)
+
+
+@pk.kernel
+def solve_small(systems, solutions):
+    """Gauss-Jordan elimination with pivoting, a 3 x 3 system and its right side to a work-item."""
+    i = pk.global_id()
+    m = pk.private((3, 4), systems.dtype)
+    size, width = m.shape
+    for r in range(size):
+        for c in range(width):
+            m[r, c] = systems[i, r, c]
+    for k in range(size):
+        best = k
+        for r in range(k + 1, size):
+            if abs(m[r, k]) > abs(m[best, k]):
+                best = r
+        pivot, other = m[k], m[best]  # views, so the swap below changes `m`
+        for c in range(width):
+            pivot[c], other[c] = other[c], pivot[c]
+        for r in range(size):
+            if r != k:
+                factor = m[r, k] / pivot[k]
+                for c in range(k, width):
+                    m[r, c] -= factor * pivot[c]
+    for r in range(size):
+        solutions[i, r] = m[r, -1] / m[r, r]
+
+
+@cases.of(solve_small)
+def _(data):
+    systems = data.floats(85, 3, 4) + 4 * np.eye(3, 4, dtype=np.float32)
+    systems = np.array([data.random.permutation(system) for system in systems])
+    expected = np.linalg.solve(systems[..., :3].astype(float), systems[..., 3:])[..., 0]
+    return Launch(systems, data.blank(85, 3), ndrange=85).gives(solutions=expected)

@@ -224,3 +224,27 @@ def _(data):
     channels, choices = [data.floats(215) for _ in range(3)], data.ints(215, low=0, high=3)
     launch = Launch(*channels, choices, data.blank(215), ndrange=215)
     return launch.gives(out=np.choose(choices, channels))
+
+
+def shade(image, y, x):
+    """The brightness of a pixel of a grey or a colour image."""
+    if image.ndim == 2:
+        return image[y, x]
+    total = 0
+    for weight, channel in zip((0.299, 0.587, 0.114), image[y, x]):
+        total += weight * channel
+    return total
+
+
+@pk.kernel
+def brightness_change(grey, colour, out):
+    """One helper, compiled once for each rank."""
+    y, x = pk.global_id()
+    out[y, x] = shade(colour, y, x) - shade(grey, y, x)
+
+
+@cases.of(brightness_change)
+def _(data):
+    grey, colour = data.floats(11, 23), data.floats(11, 23, 3)
+    launch = Launch(grey, colour, data.blank(11, 23), ndrange=grey.shape)
+    return launch.gives(out=colour @ [0.299, 0.587, 0.114] - grey)
