@@ -14,7 +14,9 @@ def spell_number(literal: ir.Literal, long_suffix: str, loose: bool) -> str:
     if type is Scalar.BOOL:
         return "true" if value else "false"
     if type is Scalar.FLOAT32:
-        return f"{float(np.format_float_scientific(np.float32(value), unique=True))!r}f"
+        shortest = np.format_float_scientific(np.float32(value), unique=True, trim="-")
+        # Written out, a large one would end in zeros that are not its digits.
+        return f"{shortest if abs(value) > 1 << 24 else float(shortest)}f"
     if type is Scalar.FLOAT64:
         return repr(float(value))
     value = int(value)

@@ -152,7 +152,8 @@ class MetalWriter(GpuWriter):
         return struct + self.definition(function, text, body)
 
     def build_notes(self) -> Sequence[str]:
-        notes = [] if self.kernel.fast_math else ["Compile with -fno-fast-math."]
+        exact = Scalar.FLOAT32 in self.printer.types and not self.kernel.fast_math
+        notes = ["Compile with -fno-fast-math."] if exact else []
         if self.uses(Scalar.FLOAT32, "nextafter"):
             notes.append("Needs Metal 3.1.")
         return notes

@@ -7,7 +7,7 @@ import keyword
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from polykern.targets.reserved import is_reserved
 from polykern.transpiler import ir, traversal
@@ -41,14 +41,14 @@ class Names:
 
     def fresh(self, hint: str, file_scope: bool = False) -> str:
         """A name for a target's own use, which nothing else in the file has."""
-        name = next(n for n in _candidates(hint, file_scope) if n not in self._used)
+        name = _first_free(hint, file_scope, self._used)
         self._used.add(name)
         self._in_root.add(name)
         return name
 
     def fresh_in_root(self, hint: str) -> str:
         """Likewise, for a variable of the root function, which may share a name with a helper's."""
-        name = next(n for n in _candidates(hint, file_scope=False) if n not in self._in_root)
+        name = _first_free(hint, file_scope=False, taken=self._in_root)
         self._used.add(name)
         self._in_root.add(name)
         return name
@@ -151,24 +151,26 @@ class _Pool:
     def __init__(self, taken: set[str], avoided: set[str]) -> None:
         self._taken = taken
         self._avoided = avoided
-        # Searches resume, so that n namesakes cost O(n).
-        self._searches: dict[tuple[str, bool], Iterator[str]] = {}
+        # A search goes on from where the last one ended, so that n namesakes cost O(n).
+        self._numbers: dict[tuple[str, bool], int] = {}
+        self._passed: defaultdict[str, dict[tuple[str, bool], int]] = defaultdict(dict)
 
     def take(self, wanted: str, file_scope: bool, yields: bool) -> str:
-        search = self._searches.setdefault((wanted, yields), _candidates(wanted, file_scope))
-        name = next(
-            name
-            for name in search
-            if name not in self._taken
-            and (name not in self._avoided or (name == wanted and not yields))
-        )
+        search = wanted, yields
+        for number in itertools.count(self._numbers.get(search, 1)):
+            name = _candidate(wanted, number, file_scope)
+            self._passed[name][search] = self._numbers[search] = number
+            avoided = name in self._avoided and (name != wanted or yields)
+            if name not in self._taken and not avoided:
+                break
         self._taken.add(name)
         return name
 
     def release(self, names: Sequence[str]) -> None:
-        if names:
-            self._taken.difference_update(names)
-            self._searches.clear()
+        self._taken.difference_update(names)
+        for name in names:
+            for search, number in self._passed.pop(name).items():
+                self._numbers[search] = min(self._numbers[search], number)
 
 
 def _is_ours(thing: Named) -> bool:
@@ -190,15 +192,20 @@ def _distinguish(functions: Sequence[ir.Function]) -> list[str]:
     return names
 
 
-def _candidates(wanted: str, file_scope: bool) -> Iterator[str]:
+def _first_free(wanted: str, file_scope: bool, taken: set[str]) -> str:
+    names = (_candidate(wanted, number, file_scope) for number in itertools.count(1))
+    return next(name for name in names if name not in taken)
+
+
+def _candidate(wanted: str, number: int, file_scope: bool) -> str:
+    """The first, second, ... choice of a legal name."""
     base = _NOT_ASCII.sub(lambda match: _transliterate(match[0]), wanted.strip("<>"))
     if base.startswith("_") and (file_scope or base[1:2] == "_" or base[1:2].isupper()):
         base = base.strip("_")
     if not base or base[0].isdigit():
         base = f"v{base}"
-    numbered = (f"{base.removesuffix('_')}_{number}" for number in itertools.count(2))
-    for name in itertools.chain([base], numbered):
-        yield f"{name}_" if keyword.iskeyword(name) or is_reserved(name, file_scope) else name
+    name = base if number == 1 else f"{base.removesuffix('_')}_{number}"
+    return f"{name}_" if keyword.iskeyword(name) or is_reserved(name, file_scope) else name
 
 
 def _transliterate(letter: str) -> str:

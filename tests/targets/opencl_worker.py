@@ -26,7 +26,10 @@ def run(text, entry, buffers, arguments, global_size, local_size):
     memory = [pyopencl.fsvm_empty(context, len(b) + 1, "u1", alignment=64) for b in buffers]
     for array, contents in zip(memory, buffers, strict=True):
         memoryview(array)[:-1] = contents
-    program = pyopencl.Program(context, text).build(["-cl-std=CL1.2"], cache_dir=False)
+    try:
+        program = pyopencl.Program(context, text).build(["-cl-std=CL1.2"], cache_dir=False)
+    except pyopencl.Error as error:  # which does not pickle
+        raise RuntimeError(str(error)) from None
     kernel = pyopencl.Kernel(program, entry)
     for position, argument in enumerate(arguments):
         if isinstance(argument, tuple):

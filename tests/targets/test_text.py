@@ -69,6 +69,7 @@ VECTOR = pk.Array1D[pk.float32]
         (ir.Literal(2**64 - 1, Scalar.UINT64), "18446744073709551615ULL"),
         (ir.Literal(float(np.float32(0.1)), FLOAT), "0.1f"),
         (ir.Literal(float(np.float32(1e20)), FLOAT), "1e+20f"),
+        (ir.Literal(2.0**40, FLOAT), "1.0995116e+12f"),
         (ir.Literal(-0.0, FLOAT), "-0.0f"),
         (ir.Literal(2, Scalar.FLOAT64), "2.0"),
     ],
