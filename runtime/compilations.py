@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 from collections.abc import Callable
-from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from polykern import targets
 from polykern.runtime import cache
@@ -16,11 +14,7 @@ from polykern.runtime.fingerprints import argument_key, digest, fingerprint, own
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.manifest import Lookups, Manifest, first_change, manifest_of
 from polykern.targets.emitted import LaunchPlan
-from polykern.transpiler.errors import CompileError, Error, LaunchError
 from polykern.transpiler.specialisation import Reference, Specialisation
-
-if TYPE_CHECKING:
-    from polykern.transpiler.pipeline import Transpiled
 
 MAX_LOADED = 2048
 
@@ -80,9 +74,9 @@ def _read(key: str, lookups: Lookups) -> Entry | None:
 
 def _compile(key: str, driver: Driver, specialisation: Specialisation, lookups: Lookups) -> Entry:
     with driver.binding.preparing():
-        from polykern.transpiler.pipeline import room_to_recurse
+        from polykern.transpiler.pipeline import room_to_recurse, transpile
 
-        transpiled = _transpile(lookups.function, specialisation)
+        transpiled = transpile(lookups.function, specialisation)
         lookups.update((capture.reference, capture.value) for capture in transpiled.captures)
         manifest = manifest_of(transpiled.captures)
         with room_to_recurse():
@@ -91,25 +85,6 @@ def _compile(key: str, driver: Driver, specialisation: Specialisation, lookups: 
     entry = Entry(manifest, emitted.plan, binary)
     cache.write(key, digest(manifest), entry.encode())
     return entry
-
-
-def _transpile(function: FunctionType, specialisation: Specialisation) -> Transpiled:
-    from polykern.transpiler.pipeline import transpile
-
-    try:
-        return transpile(function, specialisation)
-    except CompileError as error:
-        if specialisation.group_size or (specialisation.rank or 1) == 1:
-            raise
-        # A kernel that takes its id for an int is not at fault when a launch makes it a tuple.
-        try:
-            transpile(function, dataclasses.replace(specialisation, rank=1))
-        except Error:
-            raise error from None
-        raise LaunchError(
-            f"`ndrange` has {specialisation.rank} axes, but with these arguments "
-            f"{function.__name__}() takes one; with more, its ids are tuples, and then {error}"
-        ) from None
 
 
 def _remember(key: object, compilation: Compilation) -> None:

@@ -66,7 +66,7 @@ class Signature:
 
     def _read(self, parameter: inspect.Parameter) -> Parameter:
         name = parameter.name
-        if name in LAUNCH_KEYWORDS:
+        if name in LAUNCH_KEYWORDS:  # before binding, which would call the argument missing
             self._refuse(
                 name,
                 f"a kernel's parameter cannot be called `{name}`: that is a launch keyword",

@@ -33,7 +33,7 @@ def y():
         ({"ndrange": (2**32, 2**32)}, "`ndrange` is too large"),
         (
             {"ndrange": (2, 4)},
-            r"`ndrange` has 2 axes, but with these arguments saxpy\(\) takes one",
+            r"ndrange .* has 2 axes",
         ),
         ({"groups": 2}, "launch it with `ndrange=`.*not with `groups=`"),
         ({"ndrange": 8, "groups": 2}, "give `ndrange` or `groups`, not both"),
