@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import FunctionType
 from typing import NamedTuple
 
-from polykern.transpiler import ir, passes, prelude
+from polykern.transpiler import ir, passes, prelude, source
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import numbers
 from polykern.transpiler.frontend.helpers import prelude_function
@@ -32,7 +32,8 @@ def room_to_recurse() -> Iterator[None]:
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:
-        yield
+        with source.collector_paused():
+            yield
     except RecursionError:
         raise CompileError(
             "the kernel is nested too deeply to compile",

@@ -54,7 +54,7 @@ def function_syntax(function: FunctionType) -> syntax.Function:
         )
     known = _known[id(code)]
     if known.syntax is None:
-        with _parsing, _collector_paused(), warnings.catch_warnings():
+        with _parsing, collector_paused(), warnings.catch_warnings():
             from polykern.transpiler.locate import locate
             from polykern.transpiler.parse import parse
 
@@ -101,8 +101,8 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes many objects and no garbage: searching them takes nearly half of its time."""
+def collector_paused() -> Iterator[None]:
+    """Compiling makes many objects and little garbage: searching them takes a third of its time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

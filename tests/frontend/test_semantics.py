@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import polykern as pk
 from tests.frontend.harness import assert_runs_as_python, load
 
 HELPERS = """
@@ -362,6 +363,41 @@ def test_an_enum_member_is_rechecked_at_each_launch(tmp_path):
         module.MODE = mode
         module.kernel(out, ndrange=1)
         assert out[0] == expected
+
+
+def test_functions_that_were_compared_are_rechecked_at_each_launch(tmp_path):
+    module = load(
+        tmp_path,
+        """
+        def adder(n):
+            return lambda v: v + n
+
+        F = G = adder(1)
+
+        @pk.kernel
+        def kernel(out):
+            out[0] = F is G
+        """,
+    )
+    out = np.zeros(1)
+    module.kernel(out, ndrange=1)
+    assert out[0] == 1
+    module.G = module.adder(2)
+    with pytest.raises(pk.CompileError, match="`is` compares only"):
+        module.kernel(out, ndrange=1)
+
+
+def test_arrays_made_together_keep_their_names(tmp_path):
+    module = load(
+        tmp_path,
+        """
+        @pk.kernel
+        def kernel(out: pk.Array1D[pk.int32]):
+            left, right = pk.private(2, int, fill=1), pk.private(3, int, fill=2)
+            out[0] = left[out[0]] + right[out[1]]
+        """,
+    )
+    assert "left[out[0]] + right[out[1]]" in module.kernel.source("cuda")
 
 
 def test_the_rank_comes_from_the_ids_when_there_is_no_launch(tmp_path):

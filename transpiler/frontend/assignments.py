@@ -14,11 +14,24 @@ from polykern.transpiler.traversal import expressions
 
 
 def assignment(frame: Frame, node: syntax.Assign) -> None:
-    frame.target_name = next(iter(names.target_names(node.targets[0])), None)
+    _suggest_names(frame, node.targets[0], node.value)
     value = evaluate(frame, node.value)
     if len(node.targets) > 1 and isinstance(value, Number):
         value = frame.reusable(value, "value")
     assign_all(frame, node.targets, value)
+
+
+def _suggest_names(frame: Frame, target: syntax.Expr, value: syntax.Expr | None) -> None:
+    """Names for the arrays and tables that evaluating the value may make."""
+    match target, value:
+        case syntax.Tuple(targets), syntax.Tuple(values):
+            for pair in zip(targets, values, strict=False):
+                _suggest_names(frame, *pair)
+        case syntax.Name(name), syntax.Call():
+            # A name that is rebound is a pointer, beside the array that it first points to.
+            alone = frame.variables.definition(frame.place(target), name).web.single
+            frame.array_names[value] = name if alone else f"{name}_storage"
+    frame.target_name = next(iter(names.target_names(target)), None)
 
 
 def _flat(frame: Frame, target: syntax.Expr, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:
@@ -127,7 +140,7 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
 
 
 def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
-    frame.target_name = next(iter(names.target_names(node.target)), None)
+    _suggest_names(frame, node.target, node.value)
     value = evaluate(frame, node.value) if node.value else None
     match node.annotation:
         case syntax.Name("tuple") | syntax.Subscript(syntax.Name("tuple")):
@@ -137,8 +150,8 @@ def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
             held = annotation.value if isinstance(annotation, Static) else None
             if held is language.constexpr or isinstance(held, language.ArrayAnnotation):
                 value = value and conversions.apply(frame, held, value, "the variable")
-            elif frame.target_name:
+            elif isinstance(node.target, syntax.Name):
                 scalar = conversions.as_scalar_type(frame, annotation, "an annotation")
-                frame.pins[frame.target_name] = scalar
+                frame.pins[node.target.name] = scalar
     if value:
         assign_all(frame, [node.target], value)

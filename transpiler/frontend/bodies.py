@@ -98,13 +98,24 @@ def _function(frame: Frame, result: Value) -> ir.Function:
     return ir.Function(
         frame.name,
         tuple(var for parameter in parameters for var in parameter.variables),
-        tuple(kinds.instantiate(result, "result")[1]),
+        _results(result, body),
         body,
         frame.node.span,
         frame.node.docstring,
         pure=all(map(_is_pure, statements(body))),
         prelude=frame.home.reference is None,
     )
+
+
+def _results(kind: Value, body: ir.Block) -> tuple[ir.Var, ...]:
+    """Of several results, one that is always the same variable is named after it."""
+    results = kinds.instantiate(kind, "result")[1]
+    returned = [s.values for s in statements(body) if isinstance(s, ir.Return)]
+    for k, values in enumerate(zip(*returned, strict=True)):
+        called = {value.name if isinstance(value, ir.Var) else None for value in values}
+        if len(results) > 1 and len(called) == 1 and None not in called:
+            results[k] = replace(results[k], name=f"{called.pop()}_out")
+    return tuple(results)
 
 
 def _resolved(block: ir.Block) -> ir.Block:

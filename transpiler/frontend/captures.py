@@ -62,9 +62,14 @@ class Captures:
     def _first(self, place: Hashable, reference: Reference, found: object) -> Reference:
         """The first way by which a place was reached. A launch checks that both still agree."""
         first = self._first_references.setdefault((reference.root, place), reference)
-        if first != reference:
-            self.recorded[reference, first] = Capture(reference, found, False, same_as=first)
+        self.record_same(Static(found, reference), Static(found, first))
         return first
+
+    def record_same(self, a: Static, b: Static) -> None:
+        if a.reference and b.reference and a.reference != b.reference:
+            self.recorded[a.reference, b.reference] = Capture(
+                a.reference, a.value, False, b.reference
+            )
 
     def look_up(self, home: Home, name: str, receive: Receive) -> Value:
         function, reference = home

@@ -122,6 +122,7 @@ class Frame:
         self.unassigned: list[tuple[str, CompileError]] = []
         self.failed_names: set[str] = set()  # those that a statement with an error assigns
         self.target_name: str | None = None  # what the value being evaluated will be called
+        self.array_names: dict[syntax.Node | None, str] = {}  # by the call that makes each
         self.call: syntax.Node = self.node
 
     def weak(self, value: bool | int | float) -> Number:
@@ -213,7 +214,9 @@ class Frame:
         return need.name if isinstance(need, Allocation) else name_of(need)
 
     def _allocate(self, need: Allocation) -> ir.Var:
-        var = self._buffers.setdefault((need.place, need.type), ir.Var(need.name, need.type))
+        var = self._buffers.setdefault(
+            (need.place, need.name, need.type), ir.Var(need.name, need.type)
+        )
         self.allocations[var] = ir.Allocate(var, need.extents, span=need.span)
         space = need.type.space
         limit = limits.SHARED_BYTES if space is Space.SHARED else limits.PRIVATE_BYTES

@@ -174,7 +174,7 @@ def _specialise(
                     node.span,
                     "call them with fewer different types and constants",
                 )
-            helper = Frame(program, node, home, name)
+            helper = Frame(program, node, home, _distinct_name(program, name, parameters))
             helper.result_annotation = returns
             program.calls.append(call)
             try:
@@ -196,6 +196,14 @@ def _specialise(
     if isinstance(outcome, CompileError):
         raise outcome
     return outcome
+
+
+def _distinct_name(program: Program, name: str, parameters: Mapping[str, Value]) -> str:
+    """A further version of a helper is named after the functions that it is given."""
+    given = [getattr(v.value, "__name__", "") for v in parameters.values() if isinstance(v, Static)]
+    suffixes = [suffix for suffix in given if suffix.isidentifier()]
+    taken = suffixes and any(getattr(h, "name", None) == name for h in program.helpers.values())
+    return "_".join([name, *suffixes]) if taken else name
 
 
 def _passed(value: Value) -> Value:

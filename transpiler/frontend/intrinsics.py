@@ -82,7 +82,7 @@ def _allocate(frame: Frame, space: Space, shape: Value, dtype: Value) -> View:
     extents = [numbers.closed(numbers.as_number(extent, user)) for extent in given]
     need = Allocation(
         frame.place(frame.call),
-        frame.target_name or f"{space.value}_array",
+        frame.array_names.get(frame.call) or frame.target_name or f"{space.value}_array",
         Buffer(element, space, sizes),
         tuple(extent.spell(Scalar.INT32) for extent in extents),
         frame.call.span,
@@ -112,6 +112,9 @@ def _private(frame: Frame, shape: Value, dtype: Value, fill: Value = NONE) -> Va
 def _fill(frame: Frame, view: View, value: Number, outer: Sequence[Number]) -> None:
     if len(outer) == len(view.shape):
         frame.emit(ir.Store, arrays.element(frame, view, outer), value.expr)
+        return
+    if view.shape[len(outer)].value == 1:
+        _fill(frame, view, value, [*outer, frame.weak(0)])
         return
     index = frame.widths.index_type
     counter = ir.Var("k" if len(view.shape) == 1 else f"k{len(outer)}", index, generated=True)

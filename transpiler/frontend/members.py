@@ -6,7 +6,7 @@ import difflib
 import functools
 from collections.abc import Sequence
 from enum import Enum
-from inspect import isroutine
+from types import BuiltinFunctionType, FunctionType
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from polykern.transpiler.frontend.values import (
     is_none,
 )
 from polykern.transpiler.specialisation import Step
+
+_KNOWN_BY_VALUE = (str, np.dtype, np.ufunc, type, FunctionType, BuiltinFunctionType)
 
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
@@ -90,7 +92,9 @@ def condition(value: Value) -> Number:
         case Tuple(items):
             return numbers.boolean(bool(items))
         case Static(held):
-            if held is None or isinstance(held, str | np.ufunc | type) or isroutine(held):
+            if held is None or isinstance(
+                held, str | np.ufunc | type | FunctionType | BuiltinFunctionType
+            ):
                 return numbers.boolean(held is not None and held != "")
         case Closure():
             return numbers.boolean(True)
@@ -151,11 +155,15 @@ def _comparable(frame: Frame, a: Value, b: Value) -> tuple[object, object] | Non
     """Two objects whose comparison cannot change without the kernel being compiled again."""
     if not (isinstance(a, Static) and isinstance(b, Static)):
         return None
+    x, y = a.value, b.value
     for side in (a, b):
         if isinstance(side.value, Enum):
             attribute(frame, side, "name")  # records which member it is
-        elif not (
-            isinstance(side.value, str | np.dtype | np.ufunc | type) or isroutine(side.value)
-        ):
+        elif not isinstance(side.value, _KNOWN_BY_VALUE):
             return None
-    return a.value, b.value
+    if isinstance(x, FunctionType) and isinstance(y, FunctionType) and x.__code__ == y.__code__:
+        # A launch tells functions apart by their code, so it needs more to go on.
+        if x is not y:
+            return None
+        frame.program.captures.record_same(a, b)
+    return x, y

@@ -48,7 +48,8 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
         return items.items[int(index.value)]
     index = numbers.convert(index, frame.widths.index_type, Strength.INDEX)
     if not all(isinstance(item, Number) and item.value is not None for item in items.items):
-        index = frame.reusable(index, "index")
+        kept = frame.snapshot(index, "index", lambda expr: not isinstance(expr, ir.Var))
+        index = numbers.as_number(kept, "a tuple's index")
     return _picked(frame, items.items, index, items.name or frame.target_name or "items")
 
 

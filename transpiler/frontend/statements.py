@@ -170,7 +170,7 @@ def _if(frame: Frame, node: syntax.If) -> None:
         if frame.reachable:
             paths.append(variables.snapshot(before))
     _continue_from(frame, node, paths)
-    frame.block.append(ir.If(expr, *blocks, span=node.span))
+    frame.block.append(ir.If(expr, *blocks, span=node.condition.span))
 
 
 def _continue_from(frame: Frame, node: syntax.Stmt, paths: list[Reaching]) -> None:
@@ -228,7 +228,7 @@ def _while(frame: Frame, node: syntax.While) -> None:
         return not test.value
 
     body = _loop(frame, node, begin)
-    frame.block.append(ir.While(header[0], body, span=node.span))
+    frame.block.append(ir.While(header[0], body, span=node.condition.span))
 
 
 def _for(frame: Frame, node: syntax.For) -> None:
