@@ -16,8 +16,6 @@ from polykern.transpiler import ir
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.types import Scalar
 
-MAX_BLOCK_Z = 64
-
 CUDA = Dialect(
     templates=("c.jinja", "cuda.jinja"),
     shared="__shared__",
@@ -65,6 +63,7 @@ class CudaWriter(GpuWriter):
     printer_class = CudaPrinter
     group_word, item_word = "blocks", "threads"
     shared_limit = 48 * 1024
+    deepest_block = 64
     atomics: ClassVar[Mapping[str, str]] = {
         **{
             kind: f"atomic{kind.title()}({{address}}, {{0}})"
@@ -80,10 +79,10 @@ class CudaWriter(GpuWriter):
     def check(self, kernel: ir.Kernel) -> None:
         super().check(kernel)
         match kernel.group_size:
-            case [z, _, _] if z > MAX_BLOCK_Z and self.language is CUDA:
+            case [z, _, _] if z > self.deepest_block:
                 raise UnsupportedError(
-                    f"CUDA allows {MAX_BLOCK_Z} work-items on the first of a group's three axes, "
-                    f"not {z}",
+                    f"CUDA allows {self.deepest_block} work-items on the first of a group's "
+                    f"three axes, not {z}",
                     kernel.function.span,
                     hint="put the long axis last",
                 )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from polykern.targets.cuda import CUDA, CudaWriter
 from polykern.targets.dialect import Form, Precedence
 from polykern.targets.emitted import Emitted
-from polykern.transpiler import ir
+from polykern.transpiler import ir, limits
 
 HIP = replace(
     CUDA,
@@ -26,6 +26,7 @@ class HipWriter(CudaWriter):
     title = "HIP"
     language = HIP
     shared_limit = 64 * 1024
+    deepest_block = limits.GROUP_ITEMS
 
     def build_notes(self) -> Sequence[str]:
         return ["Compile with -ffast-math."] if self.kernel.fast_math else []

@@ -141,7 +141,7 @@ def _in_every_role(role):
 def test_awkward_names_compile(check):
     target = CHECKS[check].target
     roles = ("variable", "constant", "helper", "array")
+    if target == "sycl":  # one text, since a batch's namespaces would hide a clash at file scope
+        roles = ("constant",)
     texts = {role: text(_in_every_role(role), target) for role in roles}
-    if target == "sycl":  # a batch has namespaces, which would hide a clash at file scope
-        assert_compiles(check, {"constant": texts.pop("constant")})
     assert_compiles(check, texts)
