@@ -15,9 +15,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from polykern.runtime.fingerprints import digest
+from polykern.runtime.rejection import rejected
 from polykern.targets.cpu_flags import flags
 from polykern.targets.emitted import Emitted
-from polykern.transpiler.errors import DeviceError, InternalError
+from polykern.transpiler.errors import DeviceError
 
 _ADVICE = "install gcc or clang, or run `pip install 'polykern[cc]'`"
 # Otherwise zig spends seconds building run-time libraries; the process has all that we need.
@@ -73,13 +74,7 @@ class CCompiler:
                 return wait()
             except _Rejected as log:
                 self.check(options)
-                folder = Path(tempfile.mkdtemp(prefix="polykern-rejected-"))
-                (folder / "source.c").write_text(text, encoding="utf-8")
-                (folder / "log.txt").write_text(str(log), encoding="utf-8")
-                raise InternalError(
-                    "the C compiler rejected polykern's code. This is a bug in polykern, not in "
-                    f"your kernel: please report it with the files in {folder}\n{str(log)[:2000]}"
-                ) from None
+                raise rejected("the C compiler", "source.c", text, str(log)) from None
 
         with self._running(text, options) as wait:
             yield result

@@ -1,0 +1,1 @@
+"""One module or package for each vendor, with a `BACKEND`, imported on first use."""

@@ -1,0 +1,5 @@
+"""OpenCL, through pyopencl."""
+
+from polykern.runtime.vendors.opencl.backend import OpenclBackend
+
+BACKEND = OpenclBackend()

@@ -1,0 +1,89 @@
+"""Building OpenCL C for one device.
+
+This uses the class under `pyopencl.Program`, which itself would keep a second cache, add options
+from the environment, and warn of any log, even one that only reports success.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from polykern.runtime.fingerprints import digest
+from polykern.runtime.rejection import rejected
+from polykern.runtime.vendors.opencl.binding import reporting
+from polykern.targets.emitted import Emitted, LaunchPlan
+from polykern.transpiler.errors import DeviceError, UnsupportedError
+
+LANGUAGE = (1, 2)  # the version of OpenCL C that the target writes
+
+_EXTENSION = re.compile(r"^#pragma OPENCL EXTENSION (\w+) : enable$", re.MULTILINE)
+
+
+class OpenclCompiler:
+    def __init__(self, binding: Any, device: Any) -> None:
+        self._cl = binding
+        self.device = device
+        self.context = binding.Context([device])
+        self.extensions = frozenset(device.extensions.split())
+        self._rounds_correctly = bool(
+            device.single_fp_config & binding.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        )
+        self.identity = digest(
+            (device.platform.name, device.platform.version),
+            (device.name, device.version, device.driver_version, sorted(self.extensions)),
+            (self.options(False), self.options(True)),
+        )
+
+    def options(self, fast_math: bool) -> str:
+        options = ["-cl-std=CL{}.{}".format(*LANGUAGE), "-w"]
+        if fast_math:
+            options.append("-cl-fast-relaxed-math")
+        elif self._rounds_correctly:  # elsewhere the option fails the build
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        return " ".join(options)
+
+    def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
+        with reporting(self._cl):
+            return [self._binary(source) for source in sources]
+
+    def link(self, binary: bytes, plan: LaunchPlan) -> Any:
+        """The program that `compile` made, ready to run."""
+        program = self._cl._cl._Program(self.context, [self.device], [binary])
+        program._build(self.options(plan.fast_math).encode())
+        return program
+
+    def _binary(self, source: Emitted) -> bytes:
+        for extension in _EXTENSION.findall(source.text):
+            if extension not in self.extensions:
+                lacking = "float64" if extension == "cl_khr_fp64" else extension
+                raise UnsupportedError(
+                    f"{source.plan.entry} needs {lacking}, which {self.device.name.strip()} lacks"
+                )
+        options = self.options(source.plan.fast_math)
+        program, log = self._build(source.text, options)
+        if program is None:
+            trivial, reason = self._build("__kernel void nothing(void) {}\n", options)
+            if trivial is None:
+                raise DeviceError(
+                    f"the OpenCL compiler of {self.device.name.strip()} does not work: "
+                    f"reinstall its driver\n{reason}"
+                )
+            raise rejected("the OpenCL compiler", "source.cl", source.text, log)
+        return bytes(program.get_info(self._cl.program_info.BINARIES)[0])
+
+    def _build(self, text: str, options: str) -> tuple[Any, str]:
+        """The program, or None and the log."""
+        cl = self._cl
+        program = cl._cl._Program(self.context, text)
+        try:
+            program._build(options.encode())
+        except cl.Error as error:
+            if error.code != cl.status_code.BUILD_PROGRAM_FAILURE:
+                raise
+            return (
+                None,
+                f"{options}\n{program.get_build_info(self.device, cl.program_build_info.LOG)}",
+            )
+        return program, ""
