@@ -54,6 +54,7 @@ class LaunchPlan:
     fits: tuple[tuple[Reference, Scalar], ...]  # weak arguments, and types that they must fit
     fast_math: bool
     cost: int | None = None  # rough operations for a work-item; None where a loop is unbounded
+    dynamic_shared_bytes: int = 0  # the part of `shared_bytes` that a launch must ask for
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
         """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""

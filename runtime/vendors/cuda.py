@@ -1,0 +1,75 @@
+"""NVIDIA's GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from polykern.runtime.contract import CONTRACT_VERSION
+from polykern.runtime.vendors.cuda_compiler import ADVICE, USE_CUDA_12, Nvrtc
+from polykern.runtime.vendors.cupy_driver import NO_DEVICE, CupyDriver, describe, import_cupy
+from polykern.transpiler.errors import DeviceError
+
+_NO_GPU = "NVIDIA's driver finds no GPU: check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+
+
+class CudaDriver(CupyDriver):
+    target = "cuda"
+    _dlpack_type = 2  # kDLCUDA
+    _shared_property = "sharedMemPerBlockOptin"
+
+    @staticmethod
+    def architecture(described: Mapping[str, Any]) -> str:
+        return f"sm_{described['major']}{described['minor']}"
+
+    def _allow_dynamic_shared(self, function: Any, size: int) -> None:
+        driver = self._cuda.driver
+        attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        driver.funcSetAttribute(function.ptr, attribute, size)
+
+
+class CudaBackend:
+    contract_version = CONTRACT_VERSION
+
+    def binding(self) -> Any:
+        return import_cupy(hip=False, advice=ADVICE)
+
+    def count(self) -> int:
+        runtime = self.binding().cuda.runtime
+        try:
+            if not runtime.driverGetVersion():
+                raise DeviceError("there is no NVIDIA driver: install the one for your GPU")
+            _check_driver(runtime, "CuPy", runtime.runtimeGetVersion() // 1000)
+            count: int = runtime.getDeviceCount()
+        except RuntimeError as error:
+            if getattr(error, "status", None) == NO_DEVICE:
+                raise DeviceError(_NO_GPU) from None
+            raise DeviceError(
+                f"NVIDIA's driver does not start ({error}): check `nvidia-smi`"
+            ) from error
+        if not count:
+            raise DeviceError(_NO_GPU)
+        return count
+
+    def architecture(self, index: int) -> str:
+        return CudaDriver.architecture(describe(self.binding(), index))
+
+    def open(self, index: int) -> CudaDriver:
+        cupy = self.binding()
+        compiler = Nvrtc(self.architecture(index))
+        _check_driver(cupy.cuda.runtime, "NVRTC", compiler.version[0])
+        return CudaDriver(compiler, cupy, index)
+
+
+def _check_driver(runtime: Any, package: str, major: int) -> None:
+    """Within a major version, any driver runs any toolkit's cubins."""
+    version = runtime.driverGetVersion()
+    if version // 1000 < major:
+        raise DeviceError(
+            f"NVIDIA's driver is for CUDA {version // 1000}.{version % 1000 // 10}, which is too "
+            f"old for the installed {package} (CUDA {major}): update the driver"
+            + (f", or {USE_CUDA_12}" if version // 1000 == 12 else "")
+        )
+
+
+BACKEND = CudaBackend()

@@ -1,0 +1,93 @@
+"""NVRTC, through cuda-bindings. It needs neither a GPU nor a driver."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from polykern.runtime.rejection import rejected
+from polykern.targets.emitted import Emitted
+from polykern.transpiler.errors import DeviceError
+
+ADVICE = "run `pip install 'polykern[cuda]'` (or 'polykern[cuda12]' for CUDA 12)"
+USE_CUDA_12 = "uninstall cupy-cuda13x and run `pip install 'polykern[cuda12]'`"
+
+
+class Built(NamedTuple):
+    cubin: bytes
+    ptx: str
+    log: str
+
+
+class Nvrtc:
+    """Compiles to cubins: a driver may be too old for the toolkit's PTX."""
+
+    def __init__(self, architecture: str) -> None:
+        try:
+            self._nvrtc: Any = importlib.import_module("cuda.bindings.nvrtc")
+            self.version: tuple[int, ...] = tuple(self._call("Version"))
+        except (ImportError, RuntimeError, OSError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise DeviceError(f"NVRTC does not load ({cause}): {ADVICE}") from error
+        self.name = "NVRTC {}.{}".format(*self.version)
+        self.architecture = architecture
+        self._check_architecture()
+        self.identity = f"{self.name} {architecture}"
+
+    def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
+        return [self.build(source.text, source.plan.fast_math).cubin for source in sources]
+
+    def build(self, text: str, fast_math: bool, extra: Sequence[str] = ()) -> Built:
+        # The defaults are IEEE's: subnormals are kept, and division and roots correctly rounded.
+        options = [f"--gpu-architecture={self.architecture}", "--std=c++17", *extra]
+        if fast_math:
+            options.append("--use_fast_math")
+        if self.version >= (12, 9):
+            options.append("--no-cache")  # NVRTC's own cache starts the driver, and keeps no log
+        (program,) = self._call("CreateProgram", text.encode(), b"kernel.cu", 0, [], [])
+        try:
+            encoded = [option.encode() for option in options]
+            (status,) = self._nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
+            log = _text(self._output(program, "ProgramLog"))
+            if status == self._nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION:
+                raise rejected(self.name, "kernel.cu", text, log)
+            if status:
+                raise DeviceError(
+                    f"{self.name} failed on {self.architecture}: {log or status.name}"
+                )
+            return Built(self._output(program, "CUBIN"), _text(self._output(program, "PTX")), log)
+        finally:
+            self._call("DestroyProgram", program)
+
+    def _check_architecture(self) -> None:
+        (known,) = self._call("GetSupportedArchs")
+        found = re.fullmatch(r"sm_([1-9][0-9]{1,2})[af]?", self.architecture)
+        if found and int(found[1]) in known:
+            return
+        message = (
+            f"{self.name} cannot compile for {self.architecture!r}: "
+            f"its architectures are {', '.join(f'sm_{number}' for number in known)}"
+        )
+        if found and 50 <= int(found[1]) < min(known):
+            message += f"; for older GPUs, {USE_CUDA_12}"
+        elif found and int(found[1]) > max(known):
+            message += "; newer GPUs need a newer NVRTC"
+        raise DeviceError(message)
+
+    def _output(self, program: Any, name: str) -> bytes:
+        (size,) = self._call(f"Get{name}Size", program)
+        output = bytearray(size)
+        self._call(f"Get{name}", program, output)
+        return bytes(output)
+
+    def _call(self, name: str, *arguments: Any) -> list[Any]:
+        status, *results = getattr(self._nvrtc, f"nvrtc{name}")(*arguments)
+        if status:
+            raise DeviceError(f"nvrtc{name} failed: {status.name}")
+        return results
+
+
+def _text(output: bytes) -> str:
+    return output.rstrip(b"\0").decode(errors="replace")

@@ -1,0 +1,247 @@
+"""What CUDA and HIP have in common: memory, streams and launches through CuPy.
+
+CuPy's own pools, compiler and current stream take no part, and a thread's current device is left
+as it was found.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from polykern.runtime.contract import Address, Bytes, Compiler, Dimensions, Properties
+from polykern.targets.emitted import LaunchPlan
+from polykern.transpiler.errors import DeviceError
+from polykern.transpiler.types import Scalar
+
+# Statuses, which CUDA's two APIs and HIP number alike.
+_OUT_OF_MEMORY = 2
+NO_DEVICE = 100
+_NOT_READY = 600
+_KERNEL_FAULTS = (700, 710, 719)  # a bad address, a failed assert, any other trap
+
+_C_LIBRARY = ctypes.CDLL(None)
+
+
+def import_cupy(*, hip: bool, advice: str) -> Any:
+    """The `cupy` module, if it is the build for this vendor. `advice` says how to get that."""
+    try:
+        cupy = importlib.import_module("cupy")
+    except Exception as error:  # a broken installation can raise anything
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            raise DeviceError(f"CuPy is not installed: {advice}") from None
+        cause = str(error.__cause__ or error).strip()
+        raise DeviceError(f"CuPy does not load ({cause}): {advice}") from error
+    if bool(cupy.cuda.runtime.is_hip) != hip:
+        found, wanted = ("CUDA", "ROCm") if hip else ("ROCm", "CUDA")
+        raise DeviceError(
+            f"the installed CuPy is built for {found}, not {wanted}: uninstall it, and {advice}"
+        )
+    return cupy
+
+
+def describe(cupy: Any, index: int) -> Mapping[str, Any]:
+    """A device's `cudaDeviceProp` or `hipDeviceProp_t`."""
+    try:
+        described: Mapping[str, Any] = cupy.cuda.runtime.getDeviceProperties(index)
+    except RuntimeError as error:
+        raise DeviceError(f"GPU {index} does not answer: {error}") from error
+    return described
+
+
+@dataclass(frozen=True)
+class _Foreign:
+    """Another library's memory or stream. Of its own, too, CuPy is given only the `ptr`."""
+
+    ptr: int
+    owner: object = None
+
+
+class CupyDriver:
+    """A `Driver` that is `Interoperable`. `cupy` is that module, or a stand-in for it."""
+
+    target: ClassVar[str]
+    _dlpack_type: ClassVar[int]
+    _shared_property: ClassVar[str]
+    _max_items: ClassVar[int] = Properties.max_items
+
+    def __init__(self, compiler: Compiler, cupy: Any, index: int = 0) -> None:
+        self.compiler = compiler
+        self._cuda = cupy.cuda
+        self._runtime = cupy.cuda.runtime
+        self._index = index
+        described = describe(cupy, index)
+        self.properties = Properties(
+            description=f"{described['name'].decode()} ({self.architecture(described)})",
+            max_group_size=described["maxThreadsPerBlock"],
+            max_group_shape=described["maxThreadsDim"],
+            max_groups=described["maxGridSize"],
+            max_items=self._max_items,
+            subgroup_size=described["warpSize"],
+            shared_bytes=described[self._shared_property],
+            argument_bytes=4096,
+            dtypes=frozenset(scalar.dtype.name for scalar in Scalar),
+            dlpack_device=(self._dlpack_type, index),
+        )
+
+    @staticmethod
+    def architecture(described: Mapping[str, Any]) -> str:
+        """The compiler's name for a device."""
+        raise NotImplementedError
+
+    def _allow_dynamic_shared(self, function: Any, size: int) -> None:
+        """Whatever the vendor wants before a launch asks for this much."""
+
+    def load(self, binary: bytes, plan: LaunchPlan) -> _Program:
+        driver = self._cuda.driver
+        with self._current():
+            module = self._cuda.Module()
+            module.load(binary)
+            function = module.get_function(plan.entry)  # which keeps its module loaded
+            if plan.dynamic_shared_bytes:
+                self._allow_dynamic_shared(function, plan.dynamic_shared_bytes)
+            limit = driver.funcGetAttribute(
+                driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr
+            )
+        return _Program(self, function, binary, plan.dynamic_shared_bytes, limit)
+
+    def allocate(self, size: int) -> Any:
+        with self._allocating(size, "memory"):
+            return self._cuda.Memory(size)
+
+    def allocate_pinned(self, size: int) -> Bytes:
+        with self._allocating(size, "pinned host memory"):
+            memory = self._cuda.PinnedMemory(size, self._runtime.hostAllocPortable)
+        return np.frombuffer(self._cuda.PinnedMemoryPointer(memory, 0), np.uint8)
+
+    def upload(self, target: Address, source: Bytes, stream: Any) -> None:
+        kind = self._runtime.memcpyHostToDevice
+        self._copy(_pointer(target), source.ctypes.data, source.size, kind, stream)
+
+    def download(self, target: Bytes, source: Address, stream: Any) -> None:
+        kind = self._runtime.memcpyDeviceToHost
+        self._copy(target.ctypes.data, _pointer(source), target.size, kind, stream)
+
+    def copy(self, target: Address, source: Address, size: int, stream: Any) -> None:
+        kind = self._runtime.memcpyDeviceToDevice
+        self._copy(_pointer(target), _pointer(source), size, kind, stream)
+
+    def create_stream(self, priority: int) -> Any:
+        priority = min(max(priority, -(1 << 31)), (1 << 31) - 1)  # the vendor clamps any C int
+        with self._current():
+            return self._cuda.Stream(non_blocking=True, priority=priority)
+
+    def synchronize(self, stream: Any) -> None:
+        with self._current():
+            self._runtime.streamSynchronize(stream.ptr)
+        _C_LIBRARY.fflush(None)  # what kernels print goes through C's stdout
+
+    def record(self, stream: Any) -> Any:
+        with self._current():
+            event = self._cuda.Event()
+            self._runtime.eventRecord(event.ptr, stream.ptr)
+        return event
+
+    def wait(self, stream: Any, event: Any) -> None:
+        with self._current():
+            self._runtime.streamWaitEvent(stream.ptr, event.ptr)
+
+    def has_happened(self, event: Any) -> bool:
+        # After a fault, `event.done` would be false for ever.
+        with self._current():
+            status = self._runtime.eventQuery(event.ptr)
+            if status == _NOT_READY:
+                return False
+            self._runtime.check_status(status)
+        return True
+
+    def wait_for(self, event: Any) -> None:
+        with self._current():
+            self._runtime.eventSynchronize(event.ptr)
+        _C_LIBRARY.fflush(None)
+
+    def elapsed(self, start: Any, end: Any) -> float:
+        with self._current():
+            return float(self._runtime.eventElapsedTime(start.ptr, end.ptr)) / 1000
+
+    def address_of(self, buffer: Any) -> int:
+        return int(buffer.ptr)
+
+    def adopt(self, address: int, size: int, owner: object) -> Any:
+        return _Foreign(address, owner)
+
+    def handle_of(self, stream: Any) -> int:
+        return int(stream.ptr)
+
+    def adopt_stream(self, handle: int) -> Any:
+        return _Foreign(handle)
+
+    def _copy(self, target: int, source: int, size: int, kind: int, stream: Any) -> None:
+        with self._current():
+            self._runtime.memcpyAsync(target, source, size, kind, stream.ptr)
+
+    @contextlib.contextmanager
+    def _current(self) -> Iterator[None]:
+        """Makes this the thread's device for a while, and CuPy's errors ours."""
+        try:
+            previous = self._runtime.getDevice()
+            if previous == self._index:
+                yield
+                return
+            self._runtime.setDevice(self._index)
+            try:
+                yield
+            finally:
+                self._runtime.setDevice(previous)
+        except RuntimeError as error:
+            message = f"{self.target}:{self._index} failed: {error}"
+            if getattr(error, "status", None) in _KERNEL_FAULTS:
+                message += (
+                    "\nA kernel that was launched earlier went out of bounds or failed an assert, "
+                    "and this process cannot use the device again."
+                )
+            raise DeviceError(message) from error
+
+    @contextlib.contextmanager
+    def _allocating(self, size: int, kind: str) -> Iterator[None]:
+        message = f"{self.target}:{self._index} cannot allocate {size:,} bytes of {kind}"
+        with self._current():
+            try:
+                yield
+            except OverflowError:  # past a size_t
+                raise MemoryError(message) from None
+            except self._runtime.CUDARuntimeError as error:
+                if error.status != _OUT_OF_MEMORY:
+                    raise
+                raise MemoryError(message) from None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Program:
+    driver: CupyDriver
+    function: Any
+    binary: bytes  # HIP may read it in place, for as long as the module is loaded
+    dynamic_shared_bytes: int
+    max_group_size: int
+
+    def launch(
+        self,
+        arguments: Sequence[Address | np.generic],
+        groups: Dimensions,
+        group_size: Dimensions,
+        stream: Any,
+    ) -> None:
+        # CuPy passes a NumPy scalar by value, at its own width.
+        values = [np.uint64(_pointer(a)) if isinstance(a, Address) else a for a in arguments]
+        with self.driver._current():
+            self.function(groups, group_size, values, self.dynamic_shared_bytes, stream)
+
+
+def _pointer(address: Address) -> int:
+    return int(address.buffer.ptr + address.offset)
