@@ -19,6 +19,8 @@ from polykern.targets.names import declared
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 
+MAX_REGION_WEIGHT = 250  # the C compiler takes too long over a heavier loop
+
 
 class Lanes(NamedTuple):
     """The lanes that run some code. There is at least one."""
@@ -32,9 +34,11 @@ class _Region:
     statements: list[ir.Stmt] = dataclasses.field(default_factory=list)
     mentions: dict[ir.Var, None] = dataclasses.field(default_factory=dict)
     has_effects: bool = False
+    weight: int = 0
 
     def add(self, block: ir.Block) -> None:
         self.statements += block
+        self.weight += nodes.weight(block)
         self.mentions |= nodes.mentions(block)
         self.has_effects |= nodes.has_effects(block)
 
@@ -86,12 +90,12 @@ class Fission(ABC):
                 outside, cuts = self.cut_at(statement, lanes), True
                 if outside is None and self._steers_uniform_code(statement):
                     outside = (self.lift(statement, lanes),)
+            if cuts if outside is not None else region.weight > MAX_REGION_WEIGHT:
+                result += self.region(tuple(region.statements), lanes)
+                region = _Region()
             if outside is None:
                 region.add((*comments, statement))
             else:
-                if cuts:
-                    result += self.region(tuple(region.statements), lanes)
-                    region = _Region()
                 result += (*comments, *outside)
             comments = []
         return (*result, *self.region(tuple(region.statements), lanes), *comments)

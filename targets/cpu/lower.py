@@ -10,9 +10,11 @@ from polykern.targets.cpu import nodes
 from polykern.targets.cpu.atomics import relax_shared_atomics
 from polykern.targets.cpu.barriers import split_at_barriers
 from polykern.targets.cpu.exits import remove_exits
+from polykern.targets.cpu.fission import MAX_REGION_WEIGHT
 from polykern.targets.cpu.formulas import Formulas
 from polykern.targets.cpu.indices import widen_indices
 from polykern.targets.cpu.inline import inline
+from polykern.targets.cpu.outline import outline
 from polykern.targets.cpu.prune import prune
 from polykern.targets.cpu.rows import Budget, optimise_row
 from polykern.targets.cpu.vectors import annotate
@@ -23,6 +25,7 @@ from polykern.transpiler.passes.rebuilding import map_functions
 
 # The lanes in a block of a plain kernel: few if each has storage of its own, to stay in cache.
 WIDE_BLOCK, NARROW_BLOCK = 1 << 16, 512
+LARGE_WEIGHT = 1000  # past it, the time to compile counts for more than the last bit of speed
 
 
 class Lowered(NamedTuple):
@@ -40,13 +43,14 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     body = traversal.rewrite_block(_structured(kernel.function, optimise), ids.replace)
     shared = tuple(s for s in body if shared_bytes(s))
     body = tuple(s for s in body if not shared_bytes(s))
-    budget = Budget() if optimise else Budget(0)
+    is_large = nodes.weight(body) > LARGE_WEIGHT
+    budget = Budget(least_weight=MAX_REGION_WEIGHT if is_large else 0)
     zero = nodes.number(0, kernel.index_type)
     span = kernel.function.span
     *slow, (lane, width) = ids.lanes.items()
 
     def rows(region: ir.For) -> ir.Block:
-        block = optimise_row(region, width, budget)
+        block = optimise_row(region, width, budget) if optimise else (region,)
         for counter, extent in reversed(slow):
             stop = nodes.number(extent, kernel.index_type)
             block = (nodes.count_up(counter, zero, stop, block, region.span),)
@@ -69,6 +73,8 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
         body = rows(nodes.count_up(lane, zero, ids.count, body, span))
         block = NARROW_BLOCK if _revisits_lanes(body, lane) else WIDE_BLOCK
     body = prune((*shared, *nodes.expand(body, finish)))
+    if is_large:
+        body = outline(body, lane)
     kernel = dataclasses.replace(kernel, function=dataclasses.replace(kernel.function, body=body))
     kernel = map_functions(
         kernel, lambda f: dataclasses.replace(f, body=relax_shared_atomics(f.body))

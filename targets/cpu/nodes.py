@@ -16,6 +16,8 @@ from polykern.transpiler.types import Scalar
 TRUE = ir.Literal(True, Scalar.BOOL)
 FALSE = ir.Literal(False, Scalar.BOOL)
 
+_WEIGHTS = {ir.If: 6, ir.For: 12, ir.While: 12, ir.Barrier: 4}
+
 
 def scalar(expression: ir.Expr) -> Scalar:
     assert isinstance(expression.type, Scalar)
@@ -132,6 +134,17 @@ def touches_memory(block: ir.Block) -> bool:
     return any(
         isinstance(s, ir.Invoke) or any(map(loads, traversal.operands(s)))
         for s in traversal.statements(block)
+    )
+
+
+def weight(block: ir.Block) -> int:
+    """Roughly how much work a block is for the C compiler, in memory accesses."""
+    return sum(
+        1
+        + _WEIGHTS.get(type(statement), 0)
+        + sum(isinstance(e, ir.Element | ir.Call) for e in traversal.expressions(statement))
+        for statement in traversal.statements(block)
+        if not isinstance(statement, ir.Comment | ir.Blank | ir.Declare)
     )
 
 

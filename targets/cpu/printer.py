@@ -6,6 +6,7 @@ import dataclasses
 
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.guards import CROSSES_ABOVE, CROSSES_BELOW
+from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.vectors import Pragma
 from polykern.targets.dialect import Dialect, Form, Precedence
 from polykern.targets.expressions import Code, Printer
@@ -36,7 +37,9 @@ _SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast")
 class CpuPrinter(Printer):
     def loose(self, expression: ir.Expr) -> Code:
         match expression:  # a kept pointer is cast to its bits and back
-            case ir.Cast(operand) if any(isinstance(e.type, Pointer) for e in (expression, operand)):
+            case ir.Cast(operand) if any(
+                isinstance(e.type, Pointer) for e in (expression, operand)
+            ):
                 return self.code(expression)
         return super().loose(expression)
 
@@ -105,8 +108,13 @@ class CpuWriter(Writer):
     def declarator(self, var: ir.Var, const: bool = False, restrict: bool = False) -> str:
         if not isinstance(var.type, Buffer):
             return super().declarator(var, const, restrict)
-        extents = "][".join(map(str, var.type.shape))
-        return f"{self.printer.type(var.type.element)} {self.names[var]}[restrict {extents}]"
+        extents = "restrict " * restrict + "][".join(map(str, var.type.shape))
+        return f"{self.printer.type(var.type.element)} {self.names[var]}[{extents}]"
+
+    def definition(self, function: ir.Function, signature: str, body: str) -> str:
+        if isinstance(function, Piece):
+            signature = signature.replace("inline", "__attribute__((noinline))", 1)
+        return super().definition(function, signature, body)
 
     def atomic(self, atomic: ir.Atomic) -> str:
         printer, type, kind = self.printer, atomic.element.type, atomic.kind

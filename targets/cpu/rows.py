@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from polykern.targets.cpu import guards, nodes
-from polykern.targets.cpu.fission import Fission, Lanes
+from polykern.targets.cpu.fission import MAX_REGION_WEIGHT, Fission, Lanes
 from polykern.targets.cpu.interchange import should_interchange
 from polykern.targets.cpu.prune import prune
 from polykern.targets.cpu.strides import share_strided_loops
@@ -16,18 +16,24 @@ from polykern.transpiler import ir, traversal
 class Budget:
     """Each cut makes more loops for the C compiler to vectorise, so a kernel gets only so many."""
 
-    cuts: int = 64
+    cuts: int = 48
+    least_weight: int = 0  # of a statement that is cut at
+
+    def allows(self, statement: ir.Stmt) -> bool:
+        return self.cuts > 0 and nodes.weight((statement,)) >= self.least_weight
 
 
 def optimise_row(region: ir.For, width: int, budget: Budget) -> ir.Block:
     """`region` loops over at most `width` lanes, from 0."""
-    if budget.cuts <= 0:
+    is_heavy = nodes.weight(region.body) > MAX_REGION_WEIGHT
+    if not (is_heavy or budget.allows(region)):
         return (region,)
-    body = prune(share_strided_loops(region.body, region.counter, region.stop))
-    row = _Row(body, region.counter, width, budget)
+    body = region.body
+    if not budget.least_weight:
+        body = prune(share_strided_loops(body, region.counter, region.stop))
     before = budget.cuts
-    block = row.split(Lanes(region.start, region.stop))
-    return block if budget.cuts < before else (region,)
+    block = _Row(body, region.counter, width, budget).split(Lanes(region.start, region.stop))
+    return block if is_heavy or budget.cuts < before else (region,)
 
 
 class _Row(Fission):
@@ -41,7 +47,7 @@ class _Row(Fission):
         )
 
     def cut_at(self, statement: ir.Stmt, lanes: Lanes) -> ir.Block | None:
-        if self._budget.cuts <= 0:
+        if not self._budget.allows(statement):
             return None
         if self.wants(statement):
             self._budget.cuts -= 1

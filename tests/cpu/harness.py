@@ -24,6 +24,8 @@ from polykern.transpiler.specialisation import (
 from polykern.transpiler.types import Scalar
 from tests.toolchains import TOOLCHAINS
 
+# Random kernels hold tests that are always true.
+WARNINGS = ["-Wall", "-Wextra", "-Wno-tautological-compare"]
 COMMANDS = {
     "cc": ["cc"],
     "gcc": [TOOLCHAINS["gcc"]],
@@ -48,7 +50,7 @@ def build(emitted: Emitted, compiler: str = "cc"):
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
         source.write_text(emitted.text, encoding="utf-8")
-        options = [*flags(emitted.plan.fast_math), "-Wall", "-Wextra", "-fPIC", "-shared"]
+        options = [*flags(emitted.plan.fast_math), *WARNINGS, "-fPIC", "-shared"]
         command = [*COMMANDS[compiler], *options, source, "-o", library]
         done = subprocess.run(command, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, ""), f"{done.stderr}\n{emitted.text}"

@@ -1,0 +1,41 @@
+"""Puts each loop over work-items of a very large kernel in a function of its own.
+
+A C compiler's time grows faster than the length of a function, but only in step with their number.
+"""
+
+from __future__ import annotations
+
+from polykern.targets.cpu import nodes
+from polykern.targets.names import declared
+from polykern.transpiler import ir, traversal
+
+
+class Piece(ir.Function):
+    """A function that the C compiler must not inline."""
+
+
+def outline(block: ir.Block, lane: ir.Var) -> ir.Block:
+    return tuple(
+        (
+            _call(statement)
+            if isinstance(statement, ir.For) and statement.counter is lane
+            else traversal.map_blocks(statement, lambda inner: outline(inner, lane))
+        )
+        for statement in block
+    )
+
+
+def _call(region: ir.For) -> ir.Invoke:
+    """A region assigns only its own variables, so it can take the others by value."""
+    own = {var for s in traversal.statements((region,)) for var in declared(s)}
+    twins = {var: nodes.twin(var) for var in nodes.mentions((region,))}
+    outer = tuple(var for var in twins if var not in own)
+    piece = Piece(
+        f"line{region.span.line}",
+        parameters=tuple(twins[var] for var in outer),
+        results=(),
+        body=nodes.rename((region,), twins),
+        span=region.span,
+        pure=False,
+    )
+    return ir.Invoke(piece, outer, span=region.span)
