@@ -1,0 +1,26 @@
+"""bucket_statistics(buckets: int32[:], values: float32[:], table: float32[:, :]),
+normalised by polykern from atomics.py.
+"""
+
+import polykern as pk
+from numpy import float32, int32
+
+# A pointer is flat: an array's shape and strides are separate values.
+ConstPointer = Pointer = pk.Array1D
+
+
+@pk.kernel
+def bucket_statistics(
+    buckets: ConstPointer[int32],
+    values: ConstPointer[float32],
+    table: Pointer[float32],
+    table_shape1: int32,
+) -> None:
+    """The rows of `table` are each bucket's sum, negated sum, least and greatest value."""
+    i: int32 = pk.global_id(0)
+    bucket: int32 = buckets[i]
+    value: float32 = values[i]
+    pk.atomic_add(table, bucket, value)
+    pk.atomic_sub(table, table_shape1 + bucket, value)
+    pk.atomic_min(table, 2 * table_shape1 + bucket, value)
+    pk.atomic_max(table, 3 * table_shape1 + bucket, value)

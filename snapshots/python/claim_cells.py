@@ -1,0 +1,26 @@
+"""claim_cells(cells: int32[:], taken: uint32[:], prices: float32[:], claims: uint32[:]),
+normalised by polykern from atomics.py.
+"""
+
+import polykern as pk
+from numpy import float32, int32, uint32
+
+# A pointer is flat: an array's shape and strides are separate values.
+ConstPointer = Pointer = pk.Array1D
+
+
+@pk.kernel
+def claim_cells(
+    cells: ConstPointer[int32],
+    taken: Pointer[uint32],
+    prices: Pointer[float32],
+    claims: Pointer[uint32],
+) -> None:
+    """The first work-item to reach a cell counts it, and halves a price of exactly 8."""
+    cell: int32 = cells[pk.global_id(0)]
+    old: uint32 = pk.atomic_exchange(taken, cell, 1)
+    if old == 0:
+        pk.atomic_add(claims, 0, 1)
+        old_2: float32 = pk.atomic_cas(prices, cell, 8.0, 4.0)
+        if old_2 < 0.0:
+            pk.atomic_exchange(prices, cell, 0.5)  # a negative price is reset

@@ -1,0 +1,26 @@
+"""gather_rows(table: float32[:, :], rows: int64[:], out: float32[:, :], addresses: int64[:, :]),
+normalised by polykern from arrays.py.
+"""
+
+import polykern as pk
+from numpy import float32, int64
+
+# A pointer is flat: an array's shape and strides are separate values.
+ConstPointer = Pointer = pk.Array1D
+
+
+@pk.kernel(index_type=int64)
+def gather_rows(
+    table: ConstPointer[float32],
+    table_shape1: int64,
+    rows: ConstPointer[int64],
+    out: Pointer[float32],
+    out_shape1: int64,
+    addresses: Pointer[int64],
+    addresses_shape1: int64,
+) -> None:
+    """Look up embeddings, and note where each would lie in a table of 2**32 columns."""
+    i: int64 = pk.global_id(0)
+    j: int64 = pk.global_id(1)
+    out[i * out_shape1 + j] = table[rows[i] * table_shape1 + j]
+    addresses[i * addresses_shape1 + j] = i * 4294967296 + j

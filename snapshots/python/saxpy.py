@@ -1,0 +1,13 @@
+"""saxpy(a: float, x: float32[:], y: float32[:]), normalised by polykern from arrays.py."""
+
+import polykern as pk
+from numpy import float32, int32
+
+# A pointer is flat: an array's shape and strides are separate values.
+ConstPointer = Pointer = pk.Array1D
+
+
+@pk.kernel
+def saxpy(a: float32, x: ConstPointer[float32], y: Pointer[float32]) -> None:
+    i: int32 = pk.global_id(0)
+    y[i] = a * x[i] + y[i]
