@@ -1,12 +1,13 @@
-"""IR to text. Private. Each target is a module with `emit(kernel) -> Emitted`."""
+"""IR to text. Private. Each target is a module with an `emit` function."""
 
 from __future__ import annotations
 
 import importlib
 from typing import TYPE_CHECKING
 
+from polykern.targets.emitted import Adaptations, Emitted
+
 if TYPE_CHECKING:
-    from polykern.targets.emitted import Emitted
     from polykern.transpiler import ir
 
 EXTENSIONS = {
@@ -20,6 +21,11 @@ EXTENSIONS = {
 }
 
 
-def emit(kernel: ir.Kernel, target: str) -> Emitted:
-    emitted: Emitted = importlib.import_module(f"{__name__}.{target}").emit(kernel)
+_USUAL = Adaptations()
+
+
+def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
+    module = importlib.import_module(f"{__name__}.{target}")
+    has_grid = target not in ("cpu", "python")
+    emitted: Emitted = module.emit(kernel, adaptations) if has_grid else module.emit(kernel)
     return emitted

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets.dialect import NON_FINITE_MACROS, Dialect, Form, Precedence
-from polykern.targets.emitted import Emitted
+from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
+from polykern.targets.plan import shared_bytes
 from polykern.targets.statements import signature
+from polykern.targets.wrapping import indent
 from polykern.transpiler import ir
 from polykern.transpiler.errors import UnsupportedError
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Buffer, Scalar
 
 CUDA = Dialect(
     templates=("c.jinja", "cuda.jinja"),
@@ -62,7 +65,7 @@ class CudaWriter(GpuWriter):
     language = CUDA
     printer_class = CudaPrinter
     group_word, item_word = "blocks", "threads"
-    shared_limit = 48 * 1024
+    static_shared_limit: ClassVar[float] = 48 * 1024  # more is dynamic, and the device's to limit
     deepest_block = 64
     atomics: ClassVar[Mapping[str, str]] = {
         **{
@@ -75,6 +78,13 @@ class CudaWriter(GpuWriter):
         "max.float32": "",
         "cas.float32": "",
     }
+
+    def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
+        super().__init__(kernel, adaptations)
+        self.dynamic = _dynamic_offsets(self.function.body, self.static_shared_limit)
+        if self.dynamic:
+            self.shared_memory = self.names.fresh("shared_memory", file_scope=True)
+            self.plan = replace(self.plan, dynamic_shared_bytes=self.plan.shared_bytes)
 
     def check(self, kernel: ir.Kernel) -> None:
         super().check(kernel)
@@ -92,7 +102,31 @@ class CudaWriter(GpuWriter):
         bounds = f" __launch_bounds__({math.prod(group)})" if group else ""
         head = f'extern "C" __global__ void{bounds} {self.plan.entry}'
         text = signature(head, self.parameters())
-        return self.definition(self.function, text, self.body(self.function))
+        body = self.body(self.function)
+        if self.dynamic:
+            body = f"{indent(self.macros('dynamic_shared', name=self.shared_memory))}\n{body}"
+        return self.definition(self.function, text, body)
+
+    def allocate(self, allocate: ir.Allocate) -> str:
+        var = allocate.var
+        if var not in self.dynamic:
+            return super().allocate(allocate)
+        assert isinstance(var.type, Buffer)
+        return self.macros(
+            "dynamic_array",
+            type=self.printer.stored_type(var.type.element),
+            name=self.names[var],
+            extents=self.extents(allocate),
+            start=f"{self.shared_memory}[{self.dynamic[var]}]",
+        )
+
+    def launch_note(self) -> str:
+        if not self.dynamic:
+            return super().launch_note()
+        return (
+            f"{super().launch_note()} Give each {self.plan.dynamic_shared_bytes} bytes of dynamic "
+            "shared memory, after raising cudaFuncAttributeMaxDynamicSharedMemorySize to that."
+        )
 
     def build_notes(self) -> Sequence[str]:
         return ["Compile with --use_fast_math."] if self.kernel.fast_math else []
@@ -113,5 +147,22 @@ class CudaWriter(GpuWriter):
         return super().atomic(atomic)
 
 
-def emit(kernel: ir.Kernel) -> Emitted:
-    return CudaWriter(kernel).emit()
+def _dynamic_offsets(body: ir.Block, static_limit: float) -> dict[ir.Var, int]:
+    """Where each shared array starts in dynamic memory, in bytes; empty if all can be static."""
+    arrays = [
+        (s.var, size, s.var.type.element.dtype.itemsize)
+        for s in body
+        if isinstance(s, ir.Allocate) and isinstance(s.var.type, Buffer)
+        if (size := shared_bytes(s))
+    ]
+    # With the widest elements first, every array is aligned with no padding.
+    arrays.sort(key=lambda array: -array[2])
+    # The compiler keeps its own order, and may pad.
+    if sum(size + -size % arrays[0][2] for _, size, _ in arrays) <= static_limit:
+        return {}
+    starts = itertools.accumulate((size for _, size, _ in arrays), initial=0)
+    return {var: start for (var, _, _), start in zip(arrays, starts, strict=False)}
+
+
+def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:
+    return CudaWriter(kernel, adaptations).emit()

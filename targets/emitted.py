@@ -20,13 +20,25 @@ def grid_axes(rank: int) -> tuple[range, ...]:
 
 
 @dataclass(frozen=True)
+class Adaptations:
+    """Rare needs of a launch on a GPU. Each makes another text, so the usual one stays plain."""
+
+    offsets: bool = False  # an array is the start of its buffer and an offset in elements
+    split: bool = False  # the launch may come in pieces
+
+
+ArgumentPart = Literal["value", "pointer", "offset", "shape", "stride"]
+GridPart = Literal["global_size", "num_groups", "first_item", "first_group"]
+
+
+@dataclass(frozen=True)
 class PlannedParameter:
     """One parameter of the entry point, and what to pass for it."""
 
     name: str
-    part: Literal["value", "pointer", "shape", "stride", "global_size"]
+    part: ArgumentPart | GridPart
     type: Scalar  # of a pointer, its element's
-    reference: Reference | None  # None for a global size
+    reference: Reference | None  # None for a part of the grid
     axis: int = 0
     written: bool = False
 
@@ -54,6 +66,7 @@ class LaunchPlan:
     fits: tuple[tuple[Reference, Scalar], ...]  # weak arguments, and types that they must fit
     fast_math: bool
     cost: int | None = None  # rough operations for a work-item; None where a loop is unbounded
+    split: bool = False  # whether it may be launched in pieces
     dynamic_shared_bytes: int = 0  # the part of `shared_bytes` that a launch must ask for
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets import comments
+from polykern.targets.adapting import adapt
 from polykern.targets.aliasing import restricted
 from polykern.targets.dialect import Dialect
-from polykern.targets.emitted import Emitted, grid_axes
+from polykern.targets.emitted import Adaptations, Emitted, grid_axes
 from polykern.targets.expressions import Printer
 from polykern.targets.grid import guard
 from polykern.targets.names import Names
-from polykern.targets.plan import build_plan, shared_bytes
+from polykern.targets.plan import Role, build_plan, shared_bytes
 from polykern.targets.rendering import finish
 from polykern.targets.statements import Parameter, Writer
 from polykern.transpiler import ir, traversal
@@ -33,7 +35,7 @@ class GpuPrinter(Printer):
 
 
 class GpuWriter(Writer, ABC):
-    """Writes the file of one kernel: `Target(kernel).emit()`."""
+    """Writes the file of one kernel: `Target(kernel, adaptations).emit()`."""
 
     title: ClassVar[str]
     language: ClassVar[Dialect]
@@ -47,18 +49,20 @@ class GpuWriter(Writer, ABC):
     # none, or an empty one, the dialect's macro `atomic` writes a function for it.
     atomics: ClassVar[Mapping[str, str]]
 
-    def __init__(self, kernel: ir.Kernel) -> None:
-        self.check(kernel)
-        self.kernel, self.global_sizes = guard(merge_rebindings(kernel))
+    def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
+        guarded, self.global_sizes = guard(merge_rebindings(kernel))
+        self.restricted = restricted(guarded)
+        self.kernel, added = adapt(guarded, adaptations)
         self.function = self.kernel.function
-        self.restricted = restricted(self.kernel)
+        self.check(kernel)
         super().__init__(self.printer_class(self.language, Names(self.function), kernel.rank))
-        self.plan = build_plan(self.kernel, self.names, self.global_sizes)
+        added |= {var: Role("global_size", axis) for axis, var in enumerate(self.global_sizes)}
+        self.plan = replace(build_plan(self.kernel, self.names, added), split=adaptations.split)
 
     def emit(self) -> Emitted:
         helpers = self.helpers(self.function)
         entry = self.entry()
-        notes = [self.launch_note(), *self.build_notes()]
+        notes = [self.launch_note(), *self.adaptation_notes(), *self.build_notes()]
         if pairs := self.names.transliterated():
             notes.append(f"In ASCII, {', '.join(f'{old} is {new}' for old, new in pairs)}.")
         header = comments.header(self.kernel, *notes)
@@ -119,6 +123,20 @@ class GpuWriter(Writer, ABC):
         products = [" * ".join(self.names[var] for var in sizes) for sizes in sizes_of]
         shape = self.shape([f"({text})" if " " in text else text for text in products])
         return f"Launch at least {shape} {item}, in whole {group} of any size."
+
+    def adaptation_notes(self) -> Sequence[str]:
+        def named(part: str) -> str:
+            return ", ".join(p.name for p in self.plan.parameters if p.part == part)
+
+        notes = []
+        if named("offset"):
+            notes.append("Pass each array as the start of its buffer and an offset in elements.")
+        if first := named("first_item") or named("first_group"):
+            unit = self.group_word if self.kernel.cooperative else self.item_word
+            notes.append(f"It may run in pieces: pass the {unit} before each piece in {first}.")
+        if whole := named("num_groups"):
+            notes.append(f"Pass the {self.group_word} of the whole launch in {whole}.")
+        return notes
 
     def shape(self, sizes: Sequence[str]) -> str:
         """Sizes for x, y and z, in the order that the vendor's launch takes them."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from polykern.targets.cuda import CUDA, CudaWriter
 from polykern.targets.dialect import Form, Precedence
-from polykern.targets.emitted import Emitted
+from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler import ir, limits
 
 HIP = replace(
@@ -26,6 +27,7 @@ class HipWriter(CudaWriter):
     title = "HIP"
     language = HIP
     shared_limit = 64 * 1024
+    static_shared_limit = math.inf
     deepest_block = limits.GROUP_ITEMS
 
     def build_notes(self) -> Sequence[str]:
@@ -35,5 +37,5 @@ class HipWriter(CudaWriter):
         return ["#ifndef __HIPCC_RTC__", "#include <hip/hip_runtime.h>", "#endif"]
 
 
-def emit(kernel: ir.Kernel) -> Emitted:
-    return HipWriter(kernel).emit()
+def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:
+    return HipWriter(kernel, adaptations).emit()

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from polykern.targets.aliasing import reassigned
 from polykern.targets.dialect import NON_FINITE_MACROS, SHORT_TYPES, Dialect, Form, Precedence
-from polykern.targets.emitted import Emitted
+from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
 from polykern.targets.names import Names
@@ -112,9 +112,9 @@ class MetalWriter(GpuWriter):
     def check(self, kernel: ir.Kernel) -> None:
         _check_function(kernel.function, None, set())
         super().check(kernel)
-        parameters = kernel.function.parameters
+        parameters = self.function.parameters
         arrays = sum(isinstance(var.type, Pointer) for var in parameters)
-        most = MAX_BUFFERS - (arrays < len(parameters) or not kernel.cooperative)
+        most = MAX_BUFFERS - (arrays < len(parameters))
         if arrays > most:
             raise UnsupportedError(
                 f"Metal can pass this kernel {most} arrays, and it uses {arrays}",
@@ -202,5 +202,5 @@ def _is_double(type: Type) -> bool:
     return (type if isinstance(type, Scalar) else type.element) is Scalar.FLOAT64
 
 
-def emit(kernel: ir.Kernel) -> Emitted:
-    return (FastMetalWriter if kernel.fast_math else MetalWriter)(kernel).emit()
+def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:
+    return (FastMetalWriter if kernel.fast_math else MetalWriter)(kernel, adaptations).emit()

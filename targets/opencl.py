@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from polykern.targets.dialect import NON_FINITE_MACROS, SHORT_TYPES, Dialect, Form, Precedence
-from polykern.targets.emitted import GRID_RANK, Emitted
+from polykern.targets.emitted import GRID_RANK, Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
 from polykern.targets.statements import signature
@@ -76,5 +76,5 @@ class OpenclWriter(GpuWriter):
         return []
 
 
-def emit(kernel: ir.Kernel) -> Emitted:
-    return OpenclWriter(kernel).emit()
+def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:
+    return OpenclWriter(kernel, adaptations).emit()

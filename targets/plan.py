@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.targets.emitted import ArgumentPart, GridPart, LaunchPlan, PlannedParameter
 from polykern.targets.names import Names
 from polykern.transpiler import ir
+from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
 
-def build_plan(kernel: ir.Kernel, names: Names, global_sizes: Sequence[ir.Var] = ()) -> LaunchPlan:
-    """`global_sizes` are parameters that the target has put after the kernel's own."""
-    own = zip(kernel.function.parameters, kernel.bindings, strict=False)
-    parameters = [_parameter(names[var], var, binding) for var, binding in own] + [
-        PlannedParameter(names[var], "global_size", kernel.index_type, None, axis)
-        for axis, var in enumerate(global_sizes)
+class Role(NamedTuple):
+    """What a launch passes for a parameter that a target has added."""
+
+    part: ArgumentPart | GridPart
+    axis: int = 0
+    reference: Reference | None = None
+
+
+def build_plan(
+    kernel: ir.Kernel, names: Names, added: Mapping[ir.Var, Role] | None = None
+) -> LaunchPlan:
+    added, own = added or {}, iter(kernel.bindings)
+    parameters = [
+        _parameter(names[var], var, added[var] if var in added else next(own))
+        for var in kernel.function.parameters
     ]
     return LaunchPlan(
         entry=names[kernel.function],
@@ -24,10 +35,14 @@ def build_plan(kernel: ir.Kernel, names: Names, global_sizes: Sequence[ir.Var] =
         rank=kernel.rank,
         group_size=kernel.group_size,
         index_type=kernel.index_type,
-        shared_bytes=sum(shared_bytes(statement) for statement in kernel.function.body),
+        shared_bytes=total_shared_bytes(kernel),
         fits=kernel.fits,
         fast_math=kernel.fast_math,
     )
+
+
+def total_shared_bytes(kernel: ir.Kernel) -> int:
+    return sum(map(shared_bytes, kernel.function.body))
 
 
 def shared_bytes(statement: ir.Stmt) -> int:
@@ -38,7 +53,7 @@ def shared_bytes(statement: ir.Stmt) -> int:
     return 0
 
 
-def _parameter(name: str, var: ir.Var, binding: ir.Binding) -> PlannedParameter:
+def _parameter(name: str, var: ir.Var, binding: ir.Binding | Role) -> PlannedParameter:
     scalar = var.type if isinstance(var.type, Scalar) else var.type.element
     written = isinstance(var.type, Pointer) and var.type.writable
     return PlannedParameter(name, binding.part, scalar, binding.reference, binding.axis, written)

@@ -216,6 +216,8 @@ class Writer:
                 signed = isinstance(second, ir.Id) and name in ("div", "rem")
                 operand = self.printer.code(second) if signed else self.printer.loose(second)
                 return f"{place} {INFIX[name][0]}= {operand.text};"
+            case ir.Address(ir.Element(array, [offset])) if array == target:
+                return f"{place} += {self.printer.text(offset)};"
         return f"{place} = {self.printer.text(value)};"
 
     def allocate(self, allocate: ir.Allocate) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from polykern.targets.aliasing import reassigned, synchronising
 from polykern.targets.dialect import Dialect, Form, Precedence
-from polykern.targets.emitted import Emitted
+from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
 from polykern.targets.names import Names
@@ -87,8 +87,8 @@ class SyclWriter(GpuWriter):
         "max.float32": "",
     }
 
-    def __init__(self, kernel: ir.Kernel) -> None:
-        super().__init__(kernel)
+    def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
+        super().__init__(kernel, adaptations)
         self.handler = self.names.fresh_in_root("handler")
         self.item_type = f"sycl::nd_item<{self.printer.dimensions}>"
         self.synchronising = synchronising(self.function)  # these need the item, for its group
@@ -207,5 +207,5 @@ def _split_off_shared(body: ir.Block) -> tuple[ir.Block, ir.Block]:
     return tuple(shared), tuple(rest)
 
 
-def emit(kernel: ir.Kernel) -> Emitted:
-    return SyclWriter(kernel).emit()
+def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:
+    return SyclWriter(kernel, adaptations).emit()

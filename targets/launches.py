@@ -1,0 +1,112 @@
+"""Lays a launch out on a GPU's grid, within a device's limits. Light to import."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from polykern.targets.emitted import GRID_RANK, LaunchPlan, PlannedParameter
+
+Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
+
+USUAL_GROUP = 256  # work-items: enough to hide latency, and few enough for any register count
+COALESCED = 32  # neighbours along x whose accesses fill whole lines of memory
+
+
+class Limits(Protocol):
+    """What the grid needs of a device's `Properties`."""
+
+    @property
+    def max_group_size(self) -> int: ...
+
+    @property
+    def max_group_shape(self) -> Dimensions: ...
+
+    @property
+    def max_groups(self) -> Dimensions: ...
+
+    @property
+    def max_items(self) -> int: ...
+
+    @property
+    def subgroup_size(self) -> int: ...
+
+
+class Piece(NamedTuple):
+    """One of the vendor's launches."""
+
+    groups: Dimensions
+    first_group: Dimensions
+
+
+class Grid(NamedTuple):
+    """A launch that is not empty, in the vendor's terms."""
+
+    plan: LaunchPlan
+    extent: tuple[int, ...]
+    group_size: Dimensions
+    groups: Dimensions
+    most_groups: Dimensions  # in one piece
+
+    @staticmethod
+    def of(plan: LaunchPlan, extent: Sequence[int], limits: Limits, max_group_size: int) -> Grid:
+        """`extent` has the work-items (plain) or groups (cooperative) on each axis, and
+        `max_group_size` is the program's. A cooperative kernel's group must suit the device."""
+        groups = dimensions(plan.grid(extent))
+        if plan.group_size:
+            size = dimensions(plan.grid(plan.group_size))
+        else:
+            size = _plain_group(groups, limits, max_group_size)
+            groups = dimensions([_cdiv(n, each) for n, each in zip(groups, size, strict=True)])
+        pairs = zip(limits.max_groups, size, strict=True)
+        most = dimensions([min(n, limits.max_items // each) for n, each in pairs])
+        return Grid(plan, tuple(extent), size, groups, most)
+
+    @property
+    def needs_split(self) -> bool:
+        return any(n > most for n, most in zip(self.groups, self.most_groups, strict=True))
+
+    def pieces(self) -> Iterator[Piece]:
+        assert self.plan.split or not self.needs_split, "this text cannot run in pieces"
+        x, y, z = self.groups
+        most_x, most_y, most_z = self.most_groups
+        for k, j, i in itertools.product(
+            range(0, z, most_z), range(0, y, most_y), range(0, x, most_x)
+        ):
+            yield Piece((min(most_x, x - i), min(most_y, y - j), min(most_z, z - k)), (i, j, k))
+
+    def value(self, parameter: PlannedParameter, piece: Piece) -> int:
+        """What to pass for a parameter that has no reference."""
+        if parameter.part in ("global_size", "num_groups"):
+            return self.extent[parameter.axis]
+        dimension = min(self.plan.rank - 1 - parameter.axis, GRID_RANK - 1)
+        first = piece.first_group[dimension]
+        return first * self.group_size[dimension] if parameter.part == "first_item" else first
+
+
+def dimensions(sizes: Sequence[int]) -> Dimensions:
+    """Sizes for x and perhaps y and z, with 1 for the rest."""
+    x, y, z = (*sizes, 1, 1)[:GRID_RANK]
+    return x, y, z
+
+
+def _plain_group(items: Dimensions, limits: Limits, max_group_size: int) -> Dimensions:
+    """As much of x as fits, since that coalesces; what room is left goes to y, then to z."""
+    room = min(USUAL_GROUP, limits.max_group_size, max_group_size)
+    sizes: list[int] = []
+    for count, longest in zip(items, limits.max_group_shape, strict=True):
+        most, step = min(room, longest), 1
+        # Short rows stay whole and lie end to end; any other is cut at whole subgroups.
+        if not sizes and (count > most or count == math.prod(items)):
+            step = min(max(COALESCED, limits.subgroup_size), most)
+        steps = _cdiv(count, step)
+        groups = _cdiv(steps, most // step)
+        sizes.append(_cdiv(steps, groups) * step)  # evenly, so that the last group is nearly full
+        room //= sizes[-1]
+    return dimensions(sizes)
+
+
+def _cdiv(a: int, b: int) -> int:
+    return -(-a // b)
