@@ -1,0 +1,5 @@
+"""SYCL, through Intel's DPC++."""
+
+from polykern.runtime.vendors.sycl.backend import SyclBackend
+
+BACKEND = SyclBackend()

@@ -1,0 +1,59 @@
+"""Finding SYCL's devices."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+
+from polykern.runtime.contract import CONTRACT_VERSION
+from polykern.runtime.vendors.opencl import installed
+from polykern.runtime.vendors.sycl.binding import Binding, Description
+from polykern.runtime.vendors.sycl.compiler import SyclCompiler
+from polykern.runtime.vendors.sycl.driver import SyclDriver
+from polykern.runtime.vendors.sycl.icpx import Icpx
+from polykern.transpiler.errors import DeviceError
+
+
+class SyclBackend:
+    contract_version = CONTRACT_VERSION
+
+    def count(self) -> int:
+        return len(self._devices)
+
+    def open(self, index: int) -> SyclDriver:
+        compiler = SyclCompiler(self._icpx, meanwhile=self._queues.prepare)
+        return SyclDriver(compiler, self._queues, self._devices[index])
+
+    @functools.cached_property
+    def _icpx(self) -> Icpx:
+        return Icpx.find()
+
+    @functools.cached_property
+    def _queues(self) -> Binding:
+        return Binding.for_queues(self._icpx)
+
+    @functools.cached_property
+    def _devices(self) -> list[Description]:
+        """GPUs first, and Level Zero before OpenCL, as SYCL itself would choose."""
+        binding = Binding.for_devices(self._icpx)
+        own = self._icpx.prefix / "etc/OpenCL/vendors"  # where conda's ICD loader looks
+        problems = installed.preload(own if own.is_dir() else installed.SYSTEM_FOLDER)
+        found = []
+        for index in range(binding.ask("count_devices")):
+            device = Description()
+            try:
+                binding.call("describe_device", index, ctypes.byref(device))
+            except DeviceError as error:
+                problems.append(str(error))
+                continue
+            if device.has_usm:
+                found.append(device)
+            else:
+                problems.append(f"{device} has no unified shared memory")
+        if not found:
+            advice = (
+                "DPC++ finds no device: install Intel's compute runtime for your GPU, or its "
+                "OpenCL runtime for CPUs, and check ONEAPI_DEVICE_SELECTOR if it is set"
+            )
+            raise DeviceError("\n".join([advice, *problems]))
+        return sorted(found, key=lambda d: (not d.is_gpu, d.is_opencl, d.platform))
