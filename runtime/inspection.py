@@ -23,19 +23,20 @@ from polykern.transpiler.types import Pointer, Scalar
 
 if TYPE_CHECKING:
     from polykern.runtime.geometry import Geometry
+    from polykern.targets.emitted import Emitted
     from polykern.transpiler import ir
 
 _MAX_READINGS = 64
 
 
-def source(
+def emit(
     function: types.FunctionType,
     options: Options,
     parameters: tuple[Parameter, ...],
     given: Mapping[str, Any],
     geometry: Geometry,
     target: str,
-) -> str:
+) -> Emitted:
     if not isinstance(target, str) or target not in targets.EXTENSIONS:
         raise Error(f"unknown target {target!r}: the targets are {', '.join(targets.EXTENSIONS)}")
     values = {
@@ -54,7 +55,7 @@ def source(
                 errors.append(error)
             else:
                 with room_to_recurse():
-                    return targets.emit(kernel, target).text
+                    return targets.emit(kernel, target)
     raise errors[0]
 
 

@@ -7,7 +7,7 @@ import functools
 import types
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from polykern.runtime import inspection
 from polykern.runtime.driver import Shortcut
@@ -17,6 +17,11 @@ from polykern.runtime.signature import Parameter, Signature, enclosing_names
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.source import remember
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference
+
+if TYPE_CHECKING:
+    from polykern.runtime.compiled import Compiled
+    from polykern.runtime.geometry import Geometry
+    from polykern.targets.emitted import Emitted
 
 RECOMPILATIONS_BEFORE_WARNING = 5
 
@@ -49,14 +54,19 @@ class Kernel:
 
         The targets are `cuda`, `hip`, `sycl`, `metal`, `opencl`, `cpu` and `python`.
         """
-        parameters, given = self._bind(args, launch, partial=True)
-        keyword = launch.get
-        geometry = self._options.geometry(
-            keyword("ndrange"), keyword("groups"), keyword("group_size")
-        )
-        return inspection.source(
-            self.__wrapped__, self._options, parameters, given, geometry, target
-        )
+        return self._emit(target, args, launch)[0].text
+
+    def compile(
+        self, target: str, /, *args: Any, arch: str | None = None, **launch: Any
+    ) -> Compiled:
+        """Runs a target's compiler on `source`: gives the binary, its assembly and its registers.
+
+        `cuda` and `hip` need no GPU, and take an `arch` such as "sm_90" or "gfx942".
+        """
+        from polykern.runtime import compiled
+
+        emitted, geometry = self._emit(target, args, launch)
+        return compiled.compile(emitted, target, arch, geometry.group_size)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self if instance is None else _Method(self, instance)
@@ -66,6 +76,19 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<polykern kernel {self.__qualname__}>"
+
+    def _emit(
+        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
+    ) -> tuple[Emitted, Geometry]:
+        parameters, given = self._bind(args, launch, partial=True)
+        keyword = launch.get
+        geometry = self._options.geometry(
+            keyword("ndrange"), keyword("groups"), keyword("group_size")
+        )
+        emitted = inspection.emit(
+            self.__wrapped__, self._options, parameters, given, geometry, target
+        )
+        return emitted, geometry
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         parameters, given = self._bind(args, kwargs)
@@ -116,8 +139,10 @@ class _Method(Kernel):
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         self._unbound(self._instance, *args, **kwargs)
 
-    def source(self, target: str, /, *args: Any, **launch: Any) -> str:
-        return self._unbound.source(target, self._instance, *args, **launch)
+    def _emit(
+        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
+    ) -> tuple[Emitted, Geometry]:
+        return self._unbound._emit(target, (self._instance, *args), launch)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self

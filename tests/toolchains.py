@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import sys
 from pathlib import Path
 
 
@@ -16,6 +17,11 @@ def _module(name: str) -> str | None:
     return spec and spec.origin
 
 
+def _file(name: str) -> str | None:
+    """One that a package has installed."""
+    return next((str(path) for root in sys.path if (path := Path(root, name)).exists()), None)
+
+
 def _opencl() -> str | None:
     drivers = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd")
     return _module("pyopencl") if any(drivers) else None
@@ -27,6 +33,12 @@ TOOLCHAINS = {
     "clang": shutil.which("clang-19"),
     "ziglang": _module("ziglang"),
     "nvrtc": _library("CUDA_PATH", "libnvrtc.so*"),
+    "cupy": _module("cupy"),
+    "cuda-bindings": _file("cuda/bindings/__init__.py"),
+    "cuobjdump": _file("nvidia/cu13/bin/cuobjdump"),
+    "nvdisasm": _file("nvidia/cu13/bin/nvdisasm"),
+    "cuda-occupancy": _file("nvidia/cu13/include/cuda_occupancy.h"),
+    "msgpack": _module("msgpack"),
     "hiprtc": _library("ROCM_PATH", "libhiprtc.so*"),
     "icpx": shutil.which("icpx"),
     "opencl": _opencl(),

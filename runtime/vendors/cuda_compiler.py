@@ -46,17 +46,23 @@ class Nvrtc:
             options.append("--use_fast_math")
         if self.version >= (12, 9):
             options.append("--no-cache")  # NVRTC's own cache starts the driver, and keeps no log
+        built = self._attempt(text, options)
+        if built.cubin:
+            return built
+        trivial = self._attempt("__global__ void nothing() {}", options)
+        if trivial.cubin:
+            raise rejected(self.name, "kernel.cu", text, built.log)
+        raise DeviceError(f"{self.name} cannot compile for {self.architecture!r}: {trivial.log}")
+
+    def _attempt(self, text: str, options: Sequence[str]) -> Built:
+        """After a failure, there is only a log."""
         (program,) = self._call("CreateProgram", text.encode(), b"kernel.cu", 0, [], [])
         try:
             encoded = [option.encode() for option in options]
             (status,) = self._nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
             log = _text(self._output(program, "ProgramLog"))
-            if status == self._nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION:
-                raise rejected(self.name, "kernel.cu", text, log)
             if status:
-                raise DeviceError(
-                    f"{self.name} failed on {self.architecture}: {log or status.name}"
-                )
+                return Built(b"", "", log + status.name)
             return Built(self._output(program, "CUBIN"), _text(self._output(program, "PTX")), log)
         finally:
             self._call("DestroyProgram", program)
@@ -86,7 +92,7 @@ class Nvrtc:
         status, *results = getattr(self._nvrtc, f"nvrtc{name}")(*arguments)
         if status:
             raise DeviceError(f"nvrtc{name} failed: {status.name}")
-        return results
+        return list(results)
 
 
 def _text(output: bytes) -> str:

@@ -38,7 +38,7 @@ class Comgr:
         node = c_uint64()
         if library.amd_comgr_get_isa_metadata(self._isa, byref(node)):
             raise DeviceError(
-                f"hiprtc cannot compile for {architecture!r}: {found[1]} lacks one of those features"
+                f"hiprtc cannot compile for {architecture!r}: {found[1]} lacks such a feature"
             )
         self._call("destroy_metadata", node)
 
@@ -93,7 +93,8 @@ class Comgr:
         for index in range(count.value):
             self._call("get_isa_name", c_size_t(index), byref(name))
             names.append((name.value or b"").decode().removeprefix(_TRIPLE))
-        return names
+        # ROCm does not run on these, and disassembling for them ends the process.
+        return [name for name in names if not name.startswith(("gfx6", "gfx7"))]
 
     def _number(self, node: c_uint64) -> int:
         size = c_size_t()

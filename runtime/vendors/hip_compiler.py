@@ -16,7 +16,6 @@ from polykern.transpiler.errors import DeviceError
 
 _ADVICE = "install ROCm's HIP runtime, and set ROCM_PATH if it is not in /opt/rocm"
 _USUAL_FOLDERS = ("/opt/rocm/lib", f"{sys.prefix}/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu")
-_ERROR_COMPILATION = 6
 
 
 class Built(NamedTuple):
@@ -46,6 +45,16 @@ class Hiprtc:
         options = [f"--offload-arch={self.architecture}", "-std=c++17", "-O3", *extra]
         if fast_math:
             options.append("-ffast-math")
+        built = self._attempt(text, options)
+        if built.code:
+            return built
+        trivial = self._attempt("__global__ void nothing() {}", options)
+        if trivial.code:
+            raise rejected("hiprtc", "kernel.hip", text, built.log)
+        raise DeviceError(f"hiprtc cannot compile for {self.architecture!r}: {trivial.log}")
+
+    def _attempt(self, text: str, options: Sequence[str]) -> Built:
+        """After a failure, there is only a log."""
         program = ctypes.c_void_p()
         handle = ctypes.byref(program)
         self._call("CreateProgram", handle, text.encode(), b"kernel.hip", 0, None, None)
@@ -53,9 +62,8 @@ class Hiprtc:
             encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
             status = self._library.hiprtcCompileProgram(program, len(options), encoded)
             log = self._output(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
-            if status == _ERROR_COMPILATION:
-                raise rejected("hiprtc", "kernel.hip", text, log)
-            self._check("CompileProgram", status)
+            if status:
+                return Built(b"", log + self._reason(status))
             return Built(self._output(program, "Code"), log)
         finally:
             self._call("DestroyProgram", handle)
@@ -68,12 +76,11 @@ class Hiprtc:
         return output.raw[: size.value]
 
     def _call(self, name: str, *arguments: Any) -> None:
-        self._check(name, getattr(self._library, f"hiprtc{name}")(*arguments))
+        if status := getattr(self._library, f"hiprtc{name}")(*arguments):
+            raise DeviceError(f"hiprtc{name} failed: {self._reason(status)}")
 
-    def _check(self, name: str, status: int) -> None:
-        if status:
-            reason = self._library.hiprtcGetErrorString(status).decode()
-            raise DeviceError(f"hiprtc{name} failed: {reason}")
+    def _reason(self, status: int) -> str:
+        return str(self._library.hiprtcGetErrorString(status).decode())
 
 
 def _find_libraries() -> list[Path]:

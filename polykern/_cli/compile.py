@@ -1,0 +1,88 @@
+"""`polykern compile`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from polykern._cli import selection
+from polykern.targets import EXTENSIONS
+from polykern.transpiler.errors import Error
+
+if TYPE_CHECKING:
+    from polykern.runtime.compiled import Compiled
+
+
+@click.command(short_help="Compile a kernel, and show its registers, spills and occupancy.")
+@selection.file
+@selection.kernel
+@click.option(
+    "-t",
+    "--target",
+    type=click.Choice([name for name in EXTENSIONS if name != "python"], case_sensitive=False),
+    required=True,
+    help="The language, and so the compiler.",
+)
+@selection.args
+@selection.group_size
+@click.option(
+    "--arch",
+    metavar="NAME",
+    help="For cuda and hip.  [default: the first GPU's, or else sm_90 or gfx942]",
+)
+@click.option("--asm", is_flag=True, help="Show the machine's instructions too.")
+@click.option("--ptx", is_flag=True, help="Show CUDA's PTX too.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Save the binary of one kernel.",
+)
+def compile(
+    file: Path,
+    kernel: str | None,
+    target: str,
+    args: str | None,
+    group_size: tuple[int, ...] | None,
+    arch: str | None,
+    asm: bool,
+    ptx: bool,
+    output: Path | None,
+) -> None:
+    """Run the vendor's compiler on the kernels in FILE. For cuda and hip, needs no GPU.
+
+    FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
+    """
+    if ptx and target != "cuda":
+        raise click.UsageError("--ptx is only for -t cuda")
+    if output and output.exists() and output.samefile(file):
+        raise click.UsageError(f"-o would replace {file}, which has the kernels")
+    chosen = selection.Selection(file, kernel, args, group_size)
+    if output:
+        chosen.require_one()
+    for number, (name, found) in enumerate(chosen.kernels.items()):
+        compiled = chosen.call(name, found.compile, target, arch=arch)
+        if asm and compiled.assembly is None:
+            raise Error(f"the {target} compiler shows no assembly: leave out --asm")
+        if output:
+            output.write_bytes(compiled.binary)
+        parts = ["\n".join(_figures(name, compiled))]
+        parts += [compiled.ptx or ""] if ptx else []
+        parts += [compiled.assembly or ""] if asm else []
+        click.echo(("\n" if number else "") + "\n\n".join(part.strip("\n") for part in parts))
+
+
+def _figures(name: str, compiled: Compiled) -> Iterator[str]:
+    yield f"{name} for {compiled.target}" + (f" {compiled.arch}" if compiled.arch else "")
+    for label, value, form in (
+        ("registers", compiled.registers, "{}"),
+        ("shared", compiled.shared_bytes, "{} bytes"),
+        ("spills", compiled.spill_bytes, "{} bytes"),
+        ("occupancy", compiled.occupancy, "{:.0%}"),
+        ("binary", len(compiled.binary), "{} bytes"),
+    ):
+        yield f"  {label:<10} {'not reported' if value is None else form.format(value)}"

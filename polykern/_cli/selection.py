@@ -1,0 +1,64 @@
+"""The options that choose a file's kernels and their arguments."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from polykern._cli.arguments import EXAMPLE, parse_arguments, parse_group_size
+from polykern._cli.loading import find_kernels, run_file
+from polykern.transpiler.errors import Error, LaunchError
+
+_T = TypeVar("_T")
+
+file = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+kernel = click.option("-k", "--kernel", metavar="NAME", help="The kernel.  [default: all in FILE]")
+args = click.option(
+    "--args",
+    metavar="TYPES",
+    help="The arguments, as in 'float, float32[:], int32[:,:], TILE=16'. "
+    "Not needed for annotated parameters.",
+)
+group_size = click.option(
+    "--group-size",
+    type=parse_group_size,
+    metavar="SIZE",
+    help="As in 256 or 16,16.  [default: the decorator's]",
+)
+
+
+class Selection:
+    def __init__(
+        self, file: Path, kernel: str | None, args: str | None, group_size: tuple[int, ...] | None
+    ) -> None:
+        names = run_file(file)
+        self._file = file
+        self.kernels = find_kernels(file, names, kernel)
+        if args is not None:
+            self.require_one()
+        self._positional, self._keywords = parse_arguments(args or "", names)
+        if group_size:
+            self._keywords["group_size"] = group_size
+
+    def require_one(self) -> None:
+        if len(self.kernels) > 1:
+            raise Error(
+                f"{self._file} has several kernels: choose with -k among {', '.join(self.kernels)}"
+            )
+
+    def call(self, name: str, method: Callable[..., _T], target: str, **more: Any) -> _T:
+        """Calls the named kernel's `source` or `compile`."""
+        try:
+            return method(target, *self._positional, **self._keywords | more)
+        except LaunchError as error:
+            raise Error(f"{error}\nhint: {self._hint(name)}") from None
+
+    def _hint(self, name: str) -> str:
+        kernels = self.kernels
+        parameters = ", ".join(inspect.signature(kernels[name]).parameters)
+        choose = f"choose with -k among {', '.join(kernels)}, and " if len(kernels) > 1 else ""
+        return f"{choose}give the types of ({parameters}) in order, as in {EXAMPLE}"

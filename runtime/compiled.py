@@ -1,0 +1,77 @@
+"""`kernel.compile`: a vendor's binary of a kernel, and what the vendor tells of it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from polykern.runtime.locks import COMPILING
+from polykern.targets.emitted import Emitted
+from polykern.transpiler.errors import Error
+
+PLAIN_GROUP_ITEMS = 256
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Compiled:
+    """What `kernel.compile` gives. What the vendor does not tell is `None`."""
+
+    target: str
+    arch: str | None = None
+    binary: bytes = field(repr=False)
+    ptx: str | None = field(default=None, repr=False)
+    registers: int | None = None  # of 32 bits, for each work-item
+    shared_bytes: int  # for each group
+    spill_bytes: int | None = None  # of registers that a work-item puts aside in memory
+    occupancy: float | None = None  # the subgroups that fit on a core, as a part of its most
+    _disassemble: Callable[[], str | None] = field(default=lambda: None, repr=False)
+
+    @functools.cached_property
+    def assembly(self) -> str | None:
+        """The machine's instructions, as text."""
+        return self._disassemble()
+
+
+def compile(
+    emitted: Emitted, target: str, arch: str | None, group_size: tuple[int, ...] | None
+) -> Compiled:
+    if target == "python":
+        raise Error("the `python` form is only for reading: there is nothing to compile")
+    if target in ("cuda", "hip"):
+        if not isinstance(arch, str | None):
+            raise Error(f"`arch` must be a name such as 'sm_90' or 'gfx942', not {arch!r}")
+        group_size = emitted.plan.group_size or group_size
+        items = math.prod(group_size) if group_size else PLAIN_GROUP_ITEMS
+        vendor = importlib.import_module(f"polykern.runtime.vendors.{target}_report")
+        with COMPILING:
+            compiled: Compiled = vendor.report(emitted, arch, items)
+        return compiled
+    if arch is not None:
+        raise Error(f"`arch` is for cuda and hip: {target} is compiled for this machine")
+    with COMPILING:
+        return _for_cpu(emitted) if target == "cpu" else _for_device(emitted, target)
+
+
+def _for_cpu(emitted: Emitted) -> Compiled:
+    from polykern.runtime.cpu.compiler import CCompiler
+    from polykern.targets.cpu_flags import flags
+
+    compiler = CCompiler.find()
+    to_assembly = [*flags(emitted.plan.fast_math), "-S"]
+    return Compiled(
+        target="cpu",
+        binary=compiler.compile([emitted])[0],
+        shared_bytes=emitted.plan.shared_bytes,
+        _disassemble=lambda: compiler.build(emitted.text, to_assembly).decode(errors="replace"),
+    )
+
+
+def _for_device(emitted: Emitted, target: str) -> Compiled:
+    """These compilers come with their devices."""
+    backend = importlib.import_module(f"polykern.runtime.vendors.{target}").BACKEND
+    backend.count()
+    (binary,) = backend.open(0).compiler.compile([emitted])
+    return Compiled(target=target, binary=binary, shared_bytes=emitted.plan.shared_bytes)
