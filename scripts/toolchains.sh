@@ -44,6 +44,7 @@ install hip from_conda_forge hip-runtime-amd=6.3.3
 install sycl from_conda_forge dpcpp_linux-64=2025.3.2 # with Intel's OpenCL runtime for CPUs
 install clang from_conda_forge clang-19=19.1.7
 install python from_pypi ziglang==0.15.2 pyopencl==2026.1.5 pytools==2026.1.1 siphash24==1.9 \
+    pocl-binary-distribution==3.0 \
     cupy-cuda13x==14.2.0 cuda-bindings==13.5.1 cuda-pathfinder==1.10.2 msgpack==1.2.4 \
     nvidia-cuda-nvdisasm==13.5.76 nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-runtime==13.5.76
 
