@@ -16,7 +16,7 @@ from polykern.runtime.arguments import Arguments, is_scalar_type
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter
-from polykern.transpiler.errors import CompileError, Error, LaunchError
+from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Pointer, Scalar
@@ -37,8 +37,7 @@ def emit(
     geometry: Geometry,
     target: str,
 ) -> Emitted:
-    if not isinstance(target, str) or target not in targets.EXTENSIONS:
-        raise Error(f"unknown target {target!r}: the targets are {', '.join(targets.EXTENSIONS)}")
+    targets.added(target)  # so that a wrong name is the first error
     values = {
         p.name: given[p.name] if p.name in given else _annotated(function, p) for p in parameters
     }

@@ -1,15 +1,19 @@
-"""IR to text. Private. Each target is a module with an `emit` function."""
+"""IR to text. Private. Each built-in target is a module with an `emit` function."""
 
 from __future__ import annotations
 
 import importlib
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from polykern.targets.emitted import Adaptations, Emitted
+from polykern.transpiler.errors import Error
 
 if TYPE_CHECKING:
+    from polykern.targets.contract import Target
     from polykern.transpiler import ir
 
+# Of the built-in targets, which no package can replace.
 EXTENSIONS = {
     "cuda": ".cu",
     "hip": ".hip",
@@ -20,11 +24,50 @@ EXTENSIONS = {
     "python": ".py",  # the normalised form, for reading only
 }
 
-
 _USUAL = Adaptations()
 
 
+def available() -> list[str]:
+    """Every target's name. This reads the entry points."""
+    from polykern.targets import registry
+
+    return list(dict.fromkeys([*EXTENSIONS, *registry.entry_points()]))
+
+
+def added(target: object) -> Target | None:
+    """What another package says of a target; None for a built-in one. Any other is an `Error`."""
+    if isinstance(target, str) and target in EXTENSIONS:
+        return None
+    from polykern.targets import registry
+
+    if not isinstance(target, str) or target not in registry.entry_points():
+        raise Error(f"unknown target {target!r}: the targets are {', '.join(available())}")
+    return registry.load(target)
+
+
+def extension(target: str) -> str:
+    found = added(target)
+    return found.extension if found else EXTENSIONS[target]
+
+
+def identity(target: str) -> str:
+    """All that decides a target's text, besides polykern's own files."""
+    found = added(target)
+    if found is None:
+        return target
+    dialect = {
+        # The order of a set depends on the process.
+        name: value if isinstance(value, str | Mapping) else sorted(value)
+        for name, value in vars(found.dialect).items()
+    }
+    return repr((target, found.template, dialect))
+
+
 def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
+    if found := added(target):
+        from polykern.targets.plugin import PluginWriter
+
+        return PluginWriter(kernel, adaptations, target, found).emit()
     module = importlib.import_module(f"{__name__}.{target}")
     has_grid = target not in ("cpu", "python")
     emitted: Emitted = module.emit(kernel, adaptations) if has_grid else module.emit(kernel)

@@ -7,9 +7,12 @@ import os
 import re
 import textwrap
 import unicodedata
+from collections.abc import Iterator
 
 from polykern.targets.wrapping import INDENT, WIDTH
 from polykern.transpiler import ir
+
+_SIGNATURE_TOKEN = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|[][()]|, """)
 
 
 def printable(text: str) -> str:
@@ -48,9 +51,20 @@ def header(kernel: ir.Kernel, *notes: str) -> list[str]:
     lines = [whole]
     if len(whole) > WIDTH - 3:
         # Lines break only between parameters, whose own spaces are hidden meanwhile.
-        joined = re.sub(r"(?<!,) | (?=:)", "\0", printable(kernel.signature))
+        joined = " ".join(p.replace(" ", "\0") for p in _parameters(printable(kernel.signature)))
         lines = [*(line.replace("\0", " ") for line in _fill(f"{joined},", INDENT)), credit]
     return [line_comment(line) for line in [*lines, *(n for note in notes for n in _fill(note))]]
+
+
+def _parameters(signature: str) -> Iterator[str]:
+    """Cuts a signature after each comma that is not within a parameter's brackets or quotes."""
+    depth = start = 0
+    for token in _SIGNATURE_TOKEN.finditer(signature):
+        depth += (token[0] in ("(", "[")) - (token[0] in (")", "]"))
+        if token[0] == ", " and depth == 1:
+            yield signature[start : token.start() + 1]
+            start = token.end()
+    yield signature[start:]
 
 
 def _fill(text: str, indent: str = "") -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from polykern.targets.rendering import Template
 from polykern.transpiler.types import Scalar, Space
 
 
@@ -69,7 +70,7 @@ NON_FINITE_MACROS = {
 
 @dataclass(frozen=True)
 class Dialect:
-    templates: tuple[str, ...] = ("c.jinja",)  # a later one's macros override an earlier one's
+    templates: tuple[Template, ...] = ("c.jinja",)  # a later one's macros override an earlier's
     types: Mapping[Scalar, str] = field(default_factory=lambda: C_TYPES)
     stored_bool: str = "bool"  # in an array
     long_suffix: str = "LL"
@@ -78,6 +79,7 @@ class Dialect:
     restrict: str = "restrict"
     helper: str = "static inline"  # what qualifies a helper function
     references: bool = False  # whether several results go out through references, not pointers
+    reserved: frozenset[str] = frozenset()  # besides those of `reserved.py`
 
     # A function is spelled by `forms["clz.uint64"]` (its first operand's type), else by
     # `forms["clz"]`, else as a call of `function`. Besides the rows of `OPERATIONS` there are

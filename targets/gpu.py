@@ -37,8 +37,8 @@ class GpuPrinter(Printer):
 class GpuWriter(Writer, ABC):
     """Writes the file of one kernel: `Target(kernel, adaptations).emit()`."""
 
-    title: ClassVar[str]
-    language: ClassVar[Dialect]
+    title: str
+    language: Dialect
     printer_class: ClassVar[type[GpuPrinter]]
     group_word: ClassVar[str]  # what the vendor calls groups
     item_word: ClassVar[str]  # and work-items
@@ -55,7 +55,8 @@ class GpuWriter(Writer, ABC):
         self.kernel, added = adapt(guarded, adaptations)
         self.function = self.kernel.function
         self.check(kernel)
-        super().__init__(self.printer_class(self.language, Names(self.function), kernel.rank))
+        names = Names(self.function, self.language.reserved)
+        super().__init__(self.printer_class(self.language, names, kernel.rank))
         added |= {var: Role("global_size", axis) for axis, var in enumerate(self.global_sizes)}
         self.plan = replace(build_plan(self.kernel, self.names, added), split=adaptations.split)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from polykern.targets import lacking
 from polykern.targets.aliasing import reassigned
 from polykern.targets.dialect import NON_FINITE_MACROS, SHORT_TYPES, Dialect, Form, Precedence
 from polykern.targets.emitted import Adaptations, Emitted
@@ -15,10 +16,10 @@ from polykern.targets.gpu import GpuPrinter, GpuWriter
 from polykern.targets.names import Names
 from polykern.targets.statements import signature
 from polykern.targets.wrapping import INDENT
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.errors import Span, UnsupportedError
+from polykern.transpiler import ir
+from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.operations import OPERATIONS
-from polykern.transpiler.types import Pointer, Scalar, Space, Type
+from polykern.transpiler.types import Pointer, Scalar, Space
 
 MAX_BUFFERS = 31
 MISSING = ("cbrt", "erf", "erfc", "expm1", "hypot", "lgamma", "log1p", "remainder", "tgamma")
@@ -110,7 +111,7 @@ class MetalWriter(GpuWriter):
     }
 
     def check(self, kernel: ir.Kernel) -> None:
-        _check_function(kernel.function, None, set())
+        lacking.refuse(kernel.function, self.title, {"float64", *MISSING})
         super().check(kernel)
         parameters = self.function.parameters
         arrays = sum(isinstance(var.type, Pointer) for var in parameters)
@@ -168,38 +169,6 @@ class MetalWriter(GpuWriter):
 
 class FastMetalWriter(MetalWriter):
     language = FAST_METAL
-
-
-def _check_function(function: ir.Function, call: Span | None, seen: set[ir.Function]) -> None:
-    """Refuses what Metal lacks. Within the prelude, the blame goes to the user's `call`."""
-    if function in seen:
-        return
-    seen.add(function)
-    for statement in traversal.statements(function.body):
-        span = call if call and function.prelude else statement.span
-        nodes = list(traversal.expressions(statement))
-        values = [*nodes, *traversal.assigned(statement)]
-        if isinstance(statement, ir.Allocate):
-            values.append(statement.var)
-        if any(_is_double(value.type) for value in values):
-            raise UnsupportedError(
-                "Metal has no float64",
-                span,
-                hint="pass float32 arrays and scalars, and cast with np.float32",
-            )
-        for node in (*nodes, statement):
-            if isinstance(node, ir.Op) and node.name in MISSING:
-                raise UnsupportedError(
-                    f"Metal has no {node.name}",
-                    span,
-                    hint="write it as a helper function, from the functions that Metal has",
-                )
-            if isinstance(node, ir.Call | ir.Invoke):
-                _check_function(node.function, span, seen)
-
-
-def _is_double(type: Type) -> bool:
-    return (type if isinstance(type, Scalar) else type.element) is Scalar.FLOAT64
 
 
 def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:

@@ -16,18 +16,20 @@ from polykern.transpiler.types import Scalar, Type
 Named = ir.Var | ir.Constant | ir.Table | ir.Function
 
 _NOT_ASCII = re.compile(r"[^0-9A-Za-z_]")  # NVRTC takes no other letters
+_SPELLED_OUT = {"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue", "ß": "ss"}
 
 
 class Names:
     """The names in a function and in all that it reaches: `names[variable]`."""
 
-    def __init__(self, root: ir.Function) -> None:
+    def __init__(self, root: ir.Function, reserved: frozenset[str] = frozenset()) -> None:
         self._names: dict[Named, str] = {}
+        self._reserved = reserved
         functions = traversal.functions(root)
         uses = {function: _Uses(function) for function in functions}
-        self._used = {name for use in uses.values() for name in use.written}
+        self._used = {name for use in uses.values() for name in use.written} | reserved
         self._name_file_scope(root, uses)
-        self._in_root = set(self._names.values())
+        self._in_root = {*self._names.values(), *reserved}
         for function in functions:
             self._name_variables(function, uses[function])
         self._in_root.update(self._names[v] for v in (*root.parameters, *uses[root].declarations))
@@ -68,7 +70,7 @@ class Names:
             wanted.update(zip(group, _distinguish(group), strict=True))
         for use in uses.values():
             wanted.update({thing: thing.name for thing in use.outer if thing not in wanted})
-        pool = _Pool(set(), avoided=set(wanted.values()) | self._used)
+        pool = _Pool(set(self._reserved), avoided=set(wanted.values()) | self._used)
         for thing in sorted(wanted, key=_is_ours):
             self._names[thing] = pool.take(
                 wanted[thing],
@@ -77,7 +79,8 @@ class Names:
             )
 
     def _name_variables(self, function: ir.Function, use: _Uses) -> None:
-        pool = _Pool({self._names[thing] for thing in use.outer} | use.called, use.written)
+        outer = {self._names[thing] for thing in use.outer}
+        pool = _Pool(outer | use.called | self._reserved, use.written)
 
         def declare(var: ir.Var, ours: bool = False, rivals: Container[str] = use.written) -> str:
             yields = (ours or var.generated) and var.name in rivals
@@ -211,7 +214,7 @@ def _candidate(wanted: str, number: int, file_scope: bool) -> str:
 def _transliterate(letter: str) -> str:
     if letter.isascii():
         return "_"
-    bare = unicodedata.normalize("NFKD", letter.replace("ß", "ss")).encode("ascii", "ignore")
+    bare = unicodedata.normalize("NFKD", _SPELLED_OUT.get(letter, letter)).encode("ascii", "ignore")
     if bare.isalnum():
         return bare.decode()
     if greek := re.fullmatch(r"GREEK (\w+) LETTER (\w+)", unicodedata.name(letter, "")):

@@ -68,9 +68,10 @@ class PythonPrinter:
             for statement in traversal.statements(function.body):
                 self._taken.update(self.names[var] for var in declared(statement))
                 for expression in traversal.expressions(statement):
-                    match expression:
-                        case ir.Lookup(thing) | (ir.Constant() as thing):
-                            self._taken.add(self.names[thing])
+                    if isinstance(expression, ir.Lookup):
+                        self._taken.add(self.names[expression.table])
+                    elif isinstance(expression, ir.Constant):
+                        self._taken.add(self.names[expression])
 
     # Names from outside
 

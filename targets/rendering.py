@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import jinja2
@@ -25,21 +25,25 @@ ENVIRONMENT = jinja2.Environment(
 # No user's text can forge one: `comments.printable` spells control characters out.
 _MARKER = re.compile("\x01([0-9]+):([0-9a-f]*)\x02")
 
+MacroSet = Mapping[str, Callable[..., str]]
+Template = str | MacroSet  # a file in templates/, or macros from elsewhere
+
 
 class Macros:
     """The macros of several templates. A later template's override an earlier one's."""
 
-    def __init__(self, *templates: str) -> None:
+    def __init__(self, *templates: Template) -> None:
         self._templates = templates
 
     def __call__(self, macro: str, /, **arguments: object) -> str:
         """Renders a macro. A template is compiled only when the search gets to it."""
-        found = next(m[macro] for m in map(_macros, reversed(self._templates)) if macro in m)
+        sets = (_macros(t) if isinstance(t, str) else t for t in reversed(self._templates))
+        found = next(macros[macro] for macros in sets if macro in macros)
         return found(**arguments).strip("\n")
 
 
 @functools.cache
-def _macros(template: str) -> dict[str, Callable[..., str]]:
+def _macros(template: str) -> MacroSet:
     return vars(ENVIRONMENT.get_template(template).module)
 
 

@@ -8,10 +8,16 @@ from pathlib import Path
 import click
 
 from polykern._cli import output, selection
-from polykern.targets import EXTENSIONS
+from polykern.targets import EXTENSIONS, available
 from polykern.transpiler.errors import Error, UnsupportedError
 
 _ALL = [target for target in EXTENSIONS if target != "python"]
+
+
+def _parse_target(text: str) -> str:
+    if text.lower() in (*EXTENSIONS, "all"):
+        return text.lower()
+    return click.Choice([*available(), "all"], case_sensitive=False).convert(text, None, None)
 
 
 @click.command(short_help="Show or save a kernel's source for a target.")
@@ -21,10 +27,12 @@ _ALL = [target for target in EXTENSIONS if target != "python"]
     "-t",
     "--target",
     "chosen",
-    type=click.Choice([*EXTENSIONS, "all"], case_sensitive=False),
+    metavar="TARGET",
+    type=_parse_target,
     multiple=True,
     required=True,
-    help="The language; may be repeated. `python` is the normalised kernel, `all` the others.",
+    help=f"The language: {', '.join(_ALL)}, `all` for those, `python` for the normalised kernel, "
+    "or one that a package adds. May be repeated.",
 )
 @selection.args
 @selection.group_size

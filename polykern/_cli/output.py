@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import click
 
-from polykern.targets import EXTENSIONS
+from polykern.targets import extension
 from polykern.transpiler.errors import Error
 
 _CREDIT = re.compile(r'(//|""").*\), (generated|normalised) by polykern from ')
@@ -26,7 +26,7 @@ class Source(NamedTuple):
 
     @property
     def file_name(self) -> str:
-        return self.kernel + EXTENSIONS[self.target]
+        return self.kernel + extension(self.target)
 
 
 def show(sources: Sequence[Source], titled: bool) -> None:
@@ -55,6 +55,8 @@ def write(sources: Sequence[Source], folder: Path) -> None:
     """Writes nothing if that would replace any file but polykern's own."""
     paths = [folder / source.file_name for source in sources]
     for path in paths:
+        if paths.count(path) > 1:
+            raise Error(f"two of these targets would write {path}: give each its own folder")
         if os.path.lexists(path) and not _is_generated(path):
             raise Error(
                 f"{path} exists, and polykern did not write it\n"

@@ -27,8 +27,8 @@ static void reserved_words(
         const float double_ = 2.0f * kernel_2[(long long)first + lane];
         const float local_ = double_ + half_;
         const float constant_ = texture[(long long)first + lane];
-        const float grosse = select_(local_, constant_);
-        const float float4_ = grosse * (float)M_PI_;
+        const float groesse = select_(local_, constant_);
+        const float float4_ = groesse * (float)M_PI_;
         const float sqrtf_2 = __builtin_sqrtf(__builtin_fabsf(float4_));
         const int kernel_ = 1;
         const int out_shape0 = out_shape0_2;

@@ -28,8 +28,8 @@ def reserved_words(
     double_: float32 = 2.0 * kernel_2[threadIdx_]
     local_: float32 = double_ + half_
     constant_: float32 = texture[threadIdx_]
-    grosse: float32 = select_(local_, constant_)
-    float4_: float32 = grosse * float32(M_PI_)
+    groesse: float32 = select_(local_, constant_)
+    float4_: float32 = groesse * float32(M_PI_)
     sqrtf_2: float32 = np.sqrt(np.fabs(float4_))
     kernel_: int32 = 1
     out_shape0: int32 = out_shape0_2

@@ -100,7 +100,15 @@ def test_the_prelude_gives_way():
 
 @pytest.mark.parametrize(
     ("name", "symbol"),
-    [("größe", "grosse"), ("Δt", "Deltat"), ("温度", "u6e29u5ea6"), ("main", "main_"), ("_f", "f")],
+    [
+        ("größe", "groesse"),
+        ("Übergänge", "Uebergaenge"),
+        ("café", "cafe"),
+        ("Δt", "Deltat"),
+        ("温度", "u6e29u5ea6"),
+        ("main", "main_"),
+        ("_f", "f"),
+    ],
 )
 def test_a_helpers_name_is_ascii_and_not_the_librarys(name, symbol):
     callee = helper(name, INT)

@@ -1,0 +1,171 @@
+"""Writes a target that another package describes. Its macros see only text and numbers."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from polykern.targets import comments, contract, lacking
+from polykern.targets.dialect import C_TYPES, Dialect, Form, Precedence
+from polykern.targets.emitted import Adaptations
+from polykern.targets.expressions import Code
+from polykern.targets.gpu import GpuPrinter, GpuWriter
+from polykern.targets.launches import dimensions
+from polykern.targets.rendering import ENVIRONMENT, MacroSet, mark
+from polykern.transpiler import ir
+from polykern.transpiler.errors import Error
+from polykern.transpiler.operations import OPERATIONS
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+
+REQUIRED_MACROS = ("kernel", "id")
+OPTIONAL_MACROS = ("prologue", "barrier", "atomic", "constant", "table", "assertion")
+
+_GNU_FUNCTIONS = {
+    "infinity": "__builtin_inf{f}()",
+    "nan": '__builtin_nan{f}("")',
+    "abs.int64": "__builtin_llabs({0})",
+    "min": "{0} < {1} ? {0} : {1}",
+    "max": "{0} > {1} ? {0} : {1}",
+    "popcount.uint64": "__builtin_popcountll({0})",
+    "clz.uint32": "{0} ? __builtin_clz({0}) : 32",
+    "clz.uint64": "{0} ? __builtin_clzll({0}) : 64",
+    "rsqrt": "1 / __builtin_sqrt{f}({0})",
+    "bitcast": "((union {{ __typeof__({0}) from; {type} to; }}){{{0}}}).to",
+    **{n: f"__builtin_{n}({{0}}) != 0" for n in ("isnan", "isinf", "isfinite", "signbit")},
+}
+_PLAIN_CALL = re.compile(r'[\w:{}]+(<[\w{}]+>)?(\((""|\{\d\}(, \{\d\})*)?\))?')
+
+
+class TemplateParameter(NamedTuple):
+    name: str
+    type: str
+    declaration: str
+
+
+class PluginPrinter(GpuPrinter):
+    def id(self, id: ir.Id) -> Code:
+        text = self.macros("id", kind=id.kind, dimension=self.dimension(id))
+        is_simple = re.fullmatch(r"[\w.:]+(\(\w*\)|\[\w+\])?", text)
+        return Code(text, Precedence.POSTFIX if is_simple else Precedence.CONDITIONAL)
+
+    def is_infix(self, op: ir.Op) -> bool:
+        keys = (op.name, f"{op.name}.{op.operands[0].type}")
+        return super().is_infix(op) and self.dialect.forms.keys().isdisjoint(keys)
+
+
+class PluginWriter(GpuWriter):
+    printer_class = PluginPrinter
+    group_word, item_word = "groups", "work-items"
+
+    def __init__(
+        self, kernel: ir.Kernel, adaptations: Adaptations, name: str, target: contract.Target
+    ) -> None:
+        self.title = f"the target {name!r}"
+        self.target = target
+        self.own_macros = _compile(self.title, target.template)
+        with _blaming(f"the dialect of {self.title}"):
+            self.language = _dialect(target.dialect, self.own_macros)
+        super().__init__(kernel, adaptations)
+
+    def check(self, kernel: ir.Kernel) -> None:
+        absent = [f"{macro}s" for macro in ("barrier", "atomic") if macro not in self.own_macros]
+        lacking.refuse(kernel.function, self.title, {*self.target.dialect.lacks, *absent})
+
+    def entry(self) -> str:
+        parameters = [
+            TemplateParameter(self.names[var], self.printer.type(var.type), self.parameter(var))
+            for var in self.function.parameters
+        ]
+        group = self.kernel.group_size
+        text = self.macros(
+            "kernel",
+            name=self.plan.entry,
+            parameters=parameters,
+            group_size=dimensions(self.plan.grid(group)) if group else None,
+            body=self.body(self.function),
+        )
+        return "\n".join([*comments.docstring(self.function), mark(self.function.span) + text])
+
+    def atomic(self, atomic: ir.Atomic) -> str:
+        array = atomic.element.array.type
+        assert isinstance(array, Pointer | Buffer)
+        return self.macros(
+            "atomic",
+            kind=atomic.kind,
+            dtype=str(array.element),
+            space=array.space.value,
+            address=f"&{self.printer.element(atomic.element).text}",
+            operands=[self.printer.code(operand).text for operand in atomic.operands],
+        )
+
+    def build_notes(self) -> Sequence[str]:
+        return []
+
+    def prologue(self) -> Sequence[str]:
+        if "prologue" not in self.own_macros:
+            return []
+        dtypes = sorted(map(str, self.printer.types))
+        return self.macros("prologue", dtypes=dtypes, fast_math=self.kernel.fast_math).splitlines()
+
+
+def _dialect(given: contract.Dialect, macros: MacroSet) -> Dialect:
+    # A language that names its functions otherwise has none of GNU's.
+    defaults = _GNU_FUNCTIONS if given.function == contract.Dialect.function else {}
+    replaced = {key for key in given.functions if "." not in key}
+    functions = {k: text for k, text in defaults.items() if k.partition(".")[0] not in replaced}
+    functions |= given.functions
+    types = C_TYPES | {Scalar(name): text for name, text in given.types.items()}
+    given.function.format(name="", f="")
+    return Dialect(
+        templates=("c.jinja", macros),
+        types=types,
+        stored_bool=types[Scalar.BOOL],
+        long_suffix=given.long_suffix,
+        spaces={Space(name): text for name, text in given.spaces.items()},
+        shared=given.shared,
+        restrict=given.restrict,
+        helper=given.helper,
+        forms={key: _form(key, text) for key, text in functions.items()},
+        function=given.function,
+        reserved=frozenset(given.reserved),
+    )
+
+
+def _form(key: str, text: str) -> Form:
+    """In parentheses, and its operands too, unless it is a plain call."""
+    name = key.partition(".")[0]
+    arity = 0 if name in ("infinity", "nan") else OPERATIONS[name].arity
+    text.format(*range(arity), type="", f="")  # so that a slip fails here, where it is blamed
+    if _PLAIN_CALL.fullmatch(text):
+        return Form(text)
+    return Form(text, Precedence.CONDITIONAL, Precedence.POSTFIX)
+
+
+@functools.cache
+def _compile(title: str, template: str) -> Mapping[str, Callable[..., str]]:
+    """The macros that the contract names. Any others are the template's own business."""
+    culprit = f"the template of {title}"
+    with _blaming(culprit):
+        found = vars(ENVIRONMENT.from_string(template).module)
+    if missing := [name for name in REQUIRED_MACROS if name not in found]:
+        raise Error(f"{culprit} has no macro `{missing[0]}`")
+
+    def render(name: str, /, **arguments: object) -> str:
+        # A macro takes only what it names, so that later versions can offer more.
+        with _blaming(f"the macro `{name}` of {title}"):
+            macro = found[name]
+            return str(macro(**{k: v for k, v in arguments.items() if k in macro.arguments}))
+
+    known = (*REQUIRED_MACROS, *OPTIONAL_MACROS)
+    return {name: functools.partial(render, name) for name in known if name in found}
+
+
+@contextmanager
+def _blaming(culprit: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise Error(f"{culprit} is faulty: {type(error).__name__}: {error}") from error
