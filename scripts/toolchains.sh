@@ -47,6 +47,8 @@ install python from_pypi ziglang==0.15.2 pyopencl==2026.1.5 pytools==2026.1.1 si
     pocl-binary-distribution==3.0 \
     cupy-cuda13x==14.2.0 cuda-bindings==13.5.1 cuda-pathfinder==1.10.2 msgpack==1.2.4 \
     nvidia-cuda-nvdisasm==13.5.76 nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-runtime==13.5.76
+# It loads only on macOS, so it stays off the path. The tests read its metadata.
+install pyobjc from_pypi --platform macosx_11_0_universal2 pyobjc-framework-Metal==13.1
 
 # The prefixes have a python, a gcc and a linker of their own: only these two join the PATH.
 mkdir -p "$root/bin"
@@ -57,6 +59,7 @@ cat >"$root/env" <<END
 export PATH="$root/bin:\$PATH"
 export PYTHONPATH="$root/python\${PYTHONPATH:+:\$PYTHONPATH}"
 export CUDA_PATH="$root/cuda"
+export PYOBJC_METAL_METADATA="$root/pyobjc/Metal/_metadata.py"
 export ROCM_PATH="$root/hip"
 export OCL_ICD_VENDORS="$root/sycl/etc/OpenCL/vendors"
 END

@@ -42,4 +42,5 @@ TOOLCHAINS = {
     "hiprtc": _library("ROCM_PATH", "libhiprtc.so*"),
     "icpx": shutil.which("icpx"),
     "opencl": _opencl(),
+    "pyobjc": _file("Metal/_metadata.py") or os.environ.get("PYOBJC_METAL_METADATA"),
 }

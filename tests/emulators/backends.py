@@ -1,0 +1,57 @@
+"""The real back ends and drivers, each given an emulator's compiler and binding."""
+
+import contextlib
+
+from polykern.runtime.vendors.cuda import CudaBackend, CudaDriver
+from polykern.runtime.vendors.hip import HipBackend, HipDriver
+from polykern.runtime.vendors.metal import MetalBackend, MetalCompiler, MetalDriver
+from tests.emulators import cupy_stand_in, metal_stand_in
+from tests.emulators.building import HostCompiler, check_toolchain, version
+from tests.emulators.hardware import Gpu
+from tests.emulators.languages import Rejected
+
+
+class _Emulated:
+    def __init__(self, stand_in, **options) -> None:
+        self.gpus = [Gpu(0), Gpu(1)]
+        self._binding = stand_in(self.gpus, **options)
+
+    def binding(self):
+        check_toolchain()
+        return self._binding
+
+
+class CudaEmulator(_Emulated, CudaBackend):
+    def __init__(self) -> None:
+        super().__init__(cupy_stand_in.stand_in, is_hip=False)
+
+    def open(self, index):
+        return CudaDriver(HostCompiler("cuda"), self.binding(), index)
+
+
+class HipEmulator(_Emulated, HipBackend):
+    def __init__(self) -> None:
+        super().__init__(cupy_stand_in.stand_in, is_hip=True)
+
+    def open(self, index):
+        return HipDriver(HostCompiler("hip"), self.binding(), index)
+
+
+class _BatchingMetalCompiler(MetalCompiler):
+    @property
+    def identity(self):
+        return f"metal-emu {version()}"
+
+    def compile(self, sources):
+        with contextlib.suppress(Rejected):  # the real compiler will find which, and say so
+            metal_stand_in.precompile([source.text for source in sources])
+        return super().compile(sources)
+
+
+class MetalEmulator(_Emulated, MetalBackend):
+    def __init__(self, macos: int = 15) -> None:
+        super().__init__(metal_stand_in.stand_in, macos=macos)
+
+    def open(self, index):
+        binding, device = self.binding(), self.devices()[index]
+        return MetalDriver(_BatchingMetalCompiler(binding, device), binding, device)

@@ -1,0 +1,159 @@
+// What NVRTC and hiprtc predefine, for host C++. Define here only what both have.
+#pragma once
+#include "engine.h"
+
+#define __device__
+#define __constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// Unlike `static`, this may follow `extern`. One group runs at a time.
+#define __shared__ thread_local
+
+#define threadIdx emulator_local_id
+#define blockIdx emulator_group_id
+#define blockDim emulator_group_size
+#define gridDim emulator_groups
+#define __syncthreads() emulator_barrier()
+
+static const int warpSize = EMULATOR_LANES;
+
+#ifdef __CUDACC_RTC__
+#define assert(condition) ((condition) ? (void)0 : __builtin_trap())
+#endif
+
+#define EMULATOR_MATH(T, f) \
+    T acos##f(T), acosh##f(T), asin##f(T), asinh##f(T), atan##f(T), atanh##f(T), cbrt##f(T), \
+        ceil##f(T), cos##f(T), cosh##f(T), erf##f(T), erfc##f(T), exp##f(T), exp2##f(T), \
+        expm1##f(T), fabs##f(T), floor##f(T), lgamma##f(T), log##f(T), log10##f(T), log1p##f(T), \
+        log2##f(T), rint##f(T), sin##f(T), sinh##f(T), sqrt##f(T), tan##f(T), tanh##f(T), \
+        tgamma##f(T), trunc##f(T); \
+    T atan2##f(T, T), copysign##f(T, T), fmax##f(T, T), fmin##f(T, T), fmod##f(T, T), \
+        hypot##f(T, T), nextafter##f(T, T), pow##f(T, T), remainder##f(T, T); \
+    T fma##f(T, T, T), ldexp##f(T, int);
+extern "C" {
+EMULATOR_MATH(float, f)
+EMULATOR_MATH(double, )
+}
+
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+
+#define EMULATOR_CLASSIFY(T) \
+    inline bool isnan(T x) { return __builtin_isnan(x); } \
+    inline bool isinf(T x) { return __builtin_isinf(x); } \
+    inline bool isfinite(T x) { return __builtin_isfinite(x); } \
+    inline bool signbit(T x) { return __builtin_signbit(x); }
+EMULATOR_CLASSIFY(float)
+EMULATOR_CLASSIFY(double)
+
+#define EMULATOR_EXTREMES(T, A, B) \
+    inline T min(A a, B b) { return (T)a < (T)b ? a : b; } \
+    inline T max(A a, B b) { return (T)a > (T)b ? a : b; }
+#define EMULATOR_EXTREMES_OF_WIDTH(T) \
+    EMULATOR_EXTREMES(T, T, T) \
+    EMULATOR_EXTREMES(unsigned T, unsigned T, unsigned T) \
+    EMULATOR_EXTREMES(unsigned T, T, unsigned T) \
+    EMULATOR_EXTREMES(unsigned T, unsigned T, T)
+EMULATOR_EXTREMES_OF_WIDTH(int)
+EMULATOR_EXTREMES_OF_WIDTH(long long)
+
+inline int abs(int x) { return x < 0 ? -x : x; }
+inline long long llabs(long long x) { return x < 0 ? -x : x; }
+
+#ifdef __HIPCC_RTC__
+typedef unsigned emulator_bit_count;
+#else
+typedef int emulator_bit_count;
+#endif
+inline emulator_bit_count __popc(unsigned x) { return __builtin_popcount(x); }
+inline emulator_bit_count __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+
+#define EMULATOR_BIT_CAST(name, From, To) \
+    inline To name(From x) { return __builtin_bit_cast(To, x); }
+EMULATOR_BIT_CAST(__float_as_int, float, int)
+EMULATOR_BIT_CAST(__float_as_uint, float, unsigned)
+EMULATOR_BIT_CAST(__int_as_float, int, float)
+EMULATOR_BIT_CAST(__uint_as_float, unsigned, float)
+EMULATOR_BIT_CAST(__double_as_longlong, double, long long)
+EMULATOR_BIT_CAST(__longlong_as_double, long long, double)
+
+#define EMULATOR_ATOMIC(name, T, result) \
+    inline T name(T* address, T value) \
+    { \
+        const T old = *address; \
+        *address = result; \
+        return old; \
+    }
+#define EMULATOR_INTEGER_ATOMICS(T) \
+    EMULATOR_ATOMIC(atomicAdd, T, old + value) \
+    EMULATOR_ATOMIC(atomicExch, T, value) \
+    EMULATOR_ATOMIC(atomicMin, T, min(old, value)) \
+    EMULATOR_ATOMIC(atomicMax, T, max(old, value)) \
+    EMULATOR_ATOMIC(atomicAnd, T, old & value) \
+    EMULATOR_ATOMIC(atomicOr, T, old | value) \
+    EMULATOR_ATOMIC(atomicXor, T, old ^ value) \
+    inline T atomicCAS(T* address, T expected, T value) \
+    { \
+        emulator_contend(); \
+        return *address == expected ? atomicExch(address, value) : *address; \
+    }
+EMULATOR_INTEGER_ATOMICS(int)
+EMULATOR_INTEGER_ATOMICS(unsigned)
+EMULATOR_INTEGER_ATOMICS(unsigned long long)
+EMULATOR_ATOMIC(atomicSub, int, old - value)
+EMULATOR_ATOMIC(atomicSub, unsigned, old - value)
+EMULATOR_ATOMIC(atomicMin, long long, min(old, value))
+EMULATOR_ATOMIC(atomicMax, long long, max(old, value))
+EMULATOR_ATOMIC(atomicAdd, float, old + value)
+EMULATOR_ATOMIC(atomicAdd, double, old + value)
+EMULATOR_ATOMIC(atomicExch, float, value)
+
+namespace emulator {
+
+// Shared arrays are found by their distance from this.
+extern "C" {
+thread_local char emulator_anchor;
+void* emulator_find_anchor() { return &emulator_anchor; }
+}
+
+// A parameter's kind (NumPy's letter, or `*`), and the size of its value or of an element.
+template <typename T>
+struct parameter {
+    static constexpr int size = sizeof(T);
+    static constexpr int kind = __is_same(T, bool) ? 'b'
+        : __is_floating_point(T)                   ? 'f'
+        : __is_signed(T)                           ? 'i'
+                                                   : 'u';
+};
+template <typename T>
+struct parameter<T*> {
+    static constexpr int size = sizeof(T), kind = '*';
+};
+
+template <typename... Parameters>
+int describe(void (*)(Parameters...), int* out)
+{
+    const int rows[][2] = {{parameter<Parameters>::kind, parameter<Parameters>::size}..., {}};
+    __builtin_memcpy(out, rows, sizeof rows);
+    return sizeof...(Parameters);
+}
+
+template <typename T, T... indices>
+struct caller {
+    template <typename... Parameters>
+    static void call(void (*kernel)(Parameters...), void** arguments)
+    {
+        kernel(*(Parameters*)arguments[indices]...);
+    }
+};
+
+template <typename... Parameters>
+void call(void (*kernel)(Parameters...), void** arguments)
+{
+    __make_integer_seq<caller, int, sizeof...(Parameters)>::call(kernel, arguments);
+}
+
+}  // namespace emulator

@@ -1,0 +1,227 @@
+// Runs a grid on the calling thread: one group at a time, with a fiber for each work-item.
+// For x86-64 Linux. Not re-entrant.
+#define _GNU_SOURCE
+#include "engine.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+enum { MAX_ITEMS = 1024, STACK_BYTES = 1 << 20, PAGE_BYTES = 4096, SAVED_REGISTERS = 6 };
+enum outcome { FINISHED, ILLEGAL_ADDRESS, TRAPPED, DIVERGENT_BARRIER };
+enum state { READY, AT_BARRIER, DONE };
+
+struct region {
+    unsigned char* start;
+    size_t size;
+};
+
+struct fiber {
+    enum state state;
+    struct emulator_dimensions local_id;
+    char* stack;    // null until it starts
+    void* context;  // its stack pointer, while it is not running
+    void* barrier;
+};
+
+struct emulator_dimensions emulator_local_id, emulator_group_id, emulator_group_size,
+    emulator_groups;
+
+static void (*kernel)(void**);
+static void** arguments;
+static struct fiber fibers[MAX_ITEMS], *running;
+static void* scheduler;
+static char *stacks, *free_stacks[MAX_ITEMS];
+static int stacks_used, free_count;
+static sigjmp_buf abandon;
+
+// swapcontext would make a system call each time.
+void emulator_switch(void** save, void* resume);
+__asm__(
+    ".text\n"
+    "emulator_switch:\n"
+    "    push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+    "    mov %rsp, (%rdi)\n"
+    "    mov %rsi, %rsp\n"
+    "    pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+    "    ret\n");
+
+static void suspend(enum state state)
+{
+    running->state = state;
+    emulator_switch(&running->context, scheduler);
+}
+
+void emulator_barrier(void)
+{
+    running->barrier = __builtin_return_address(0);
+    suspend(AT_BARRIER);
+}
+
+void emulator_contend(void)
+{
+    if ((running - fibers) % 16 == 1) {  // were it all of them, retries would be quadratic
+        suspend(READY);
+    }
+}
+
+static void work_item(void)
+{
+    kernel(arguments);
+    suspend(DONE);
+}
+
+static void resume(struct fiber* fiber)
+{
+    if (!fiber->stack) {
+        fiber->stack = free_count ? free_stacks[--free_count]
+                                  : stacks + (size_t)stacks_used++ * STACK_BYTES;
+        void** top = (void**)(fiber->stack + STACK_BYTES);
+        top[-2] = work_item;  // where the switch returns to, with the alignment of a call
+        fiber->context = top - 2 - SAVED_REGISTERS;
+    }
+    running = fiber;
+    emulator_local_id = fiber->local_id;
+    emulator_switch(&scheduler, fiber->context);
+    if (fiber->state == DONE) {
+        free_stacks[free_count++] = fiber->stack;
+    }
+}
+
+// Once no fiber can run, releases those that wait together. Says whether there were any.
+static int release(int count)
+{
+    for (int k = 1; k < count; ++k) {
+        if (fibers[k].state != fibers[0].state
+            || (fibers[k].state == AT_BARRIER && fibers[k].barrier != fibers[0].barrier)) {
+            siglongjmp(abandon, DIVERGENT_BARRIER);
+        }
+    }
+    if (fibers[0].state == DONE) {
+        return 0;
+    }
+    for (int k = 0; k < count; ++k) {
+        fibers[k].state = READY;
+    }
+    return 1;
+}
+
+static void run_group(int backwards)
+{
+    int count = 0;
+    for (unsigned z = 0; z < emulator_group_size.z; ++z) {
+        for (unsigned y = 0; y < emulator_group_size.y; ++y) {
+            for (unsigned x = 0; x < emulator_group_size.x; ++x) {
+                fibers[count++] = (struct fiber){.state = READY, .local_id = {x, y, z}};
+            }
+        }
+    }
+    int ready;
+    do {
+        ready = 0;
+        for (int k = 0; k < count; ++k) {
+            struct fiber* fiber = &fibers[backwards ? count - 1 - k : k];
+            if (fiber->state == READY) {
+                resume(fiber);
+                ready |= fiber->state == READY;
+            }
+        }
+    } while (ready || release(count));
+}
+
+// The last group runs first, and the order of work-items alternates: no order is promised.
+static void run_grid(const struct region* shared, int shared_count, uint16_t poison)
+{
+    int backwards = 0;
+    for (unsigned z = emulator_groups.z; z--;) {
+        for (unsigned y = emulator_groups.y; y--;) {
+            for (unsigned x = emulator_groups.x; x--;) {
+                for (const struct region* r = shared; r < shared + shared_count; ++r) {
+                    for (size_t k = 0; k < r->size; ++k) {
+                        r->start[k] = poison >> k % 2 * 8;
+                    }
+                }
+                emulator_group_id = (struct emulator_dimensions){x, y, z};
+                run_group(backwards);
+                backwards = !backwards;
+            }
+        }
+    }
+}
+
+// The length of a div or idiv instruction.
+static int division_length(const unsigned char* code)
+{
+    const unsigned char* next = code;
+    while (*next != 0xF6 && *next != 0xF7) {  // prefixes
+        ++next;
+    }
+    const int mode = next[1] >> 6, operand = next[1] & 7;
+    const int has_index = mode != 3 && operand == 4;
+    const int base = has_index ? next[2] & 7 : operand;
+    const int displacement = mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0;
+    return next - code + 2 + has_index + displacement;
+}
+
+static const int SIGNALS[] = {SIGFPE, SIGSEGV, SIGBUS, SIGILL};
+enum { SIGNAL_COUNT = sizeof SIGNALS / sizeof *SIGNALS };
+static struct sigaction previous_actions[SIGNAL_COUNT];
+static char signal_stack[1 << 16];
+
+static void restore_signals(void)
+{
+    for (int k = 0; k < SIGNAL_COUNT; ++k) {
+        sigaction(SIGNALS[k], &previous_actions[k], NULL);
+    }
+}
+
+static void on_signal(int signal, siginfo_t* info, void* context)
+{
+    (void)info;
+    greg_t* registers = ((ucontext_t*)context)->uc_mcontext.gregs;
+    if ((uintptr_t)&registers - (uintptr_t)signal_stack >= sizeof signal_stack) {
+        restore_signals();  // another thread's fault, which will now recur
+    } else if (signal == SIGFPE) {  // a GPU carries on, with some value
+        registers[REG_RIP] += division_length((const unsigned char*)registers[REG_RIP]);
+        registers[REG_RAX] = registers[REG_RDX] = -1;
+    } else {
+        siglongjmp(abandon, signal == SIGILL ? TRAPPED : ILLEGAL_ADDRESS);
+    }
+}
+
+__attribute__((constructor)) static void reserve_stacks(void)
+{
+    stacks = mmap(NULL, (size_t)MAX_ITEMS * STACK_BYTES, PROT_READ | PROT_WRITE,
+        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    for (size_t k = 0; k < MAX_ITEMS; ++k) {
+        mprotect(stacks + k * STACK_BYTES, PAGE_BYTES, PROT_NONE);
+    }
+}
+
+enum outcome emulator_run(void (*entry)(void**), void** entry_arguments,
+    const struct emulator_dimensions* groups, const struct emulator_dimensions* group_size,
+    const struct region* shared, int shared_count, uint16_t poison)
+{
+    kernel = entry;
+    arguments = entry_arguments;
+    emulator_groups = *groups;
+    emulator_group_size = *group_size;
+    stacks_used = free_count = 0;
+
+    stack_t previous_stack;
+    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, &previous_stack);
+    const struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    for (int k = 0; k < SIGNAL_COUNT; ++k) {
+        sigaction(SIGNALS[k], &action, &previous_actions[k]);
+    }
+    const enum outcome outcome = sigsetjmp(abandon, 1);
+    if (outcome == FINISHED) {
+        run_grid(shared, shared_count, poison);
+    }
+    restore_signals();
+    sigaltstack(&previous_stack, NULL);
+    return outcome;
+}

@@ -1,0 +1,119 @@
+// Bodies for what the stand-in `metal_stdlib` declares. Compiled as C++ for OpenCL, where a
+// `threadgroup` array in a kernel becomes a static one.
+#pragma once
+#include <metal_stdlib>
+
+#include "engine.h"
+
+namespace metal {
+
+#define EMULATOR_UNARY(name) \
+    inline float name(float x) { return __builtin_##name##f(x); }
+#define EMULATOR_BINARY(name) \
+    inline float name(float x, float y) { return __builtin_##name##f(x, y); }
+#define EMULATOR_MATH \
+    EMULATOR_UNARY(acos) EMULATOR_UNARY(acosh) EMULATOR_UNARY(asin) EMULATOR_UNARY(asinh) \
+    EMULATOR_UNARY(atan) EMULATOR_UNARY(atanh) EMULATOR_UNARY(ceil) EMULATOR_UNARY(cos) \
+    EMULATOR_UNARY(cosh) EMULATOR_UNARY(exp) EMULATOR_UNARY(exp2) EMULATOR_UNARY(fabs) \
+    EMULATOR_UNARY(floor) EMULATOR_UNARY(log) EMULATOR_UNARY(log2) EMULATOR_UNARY(log10) \
+    EMULATOR_UNARY(rint) EMULATOR_UNARY(round) EMULATOR_UNARY(sin) EMULATOR_UNARY(sinh) \
+    EMULATOR_UNARY(sqrt) EMULATOR_UNARY(tan) EMULATOR_UNARY(tanh) EMULATOR_UNARY(trunc) \
+    EMULATOR_BINARY(atan2) EMULATOR_BINARY(copysign) EMULATOR_BINARY(fmax) EMULATOR_BINARY(fmin) \
+    EMULATOR_BINARY(fmod) EMULATOR_BINARY(nextafter) EMULATOR_BINARY(pow) \
+    inline float rsqrt(float x) { return 1 / __builtin_sqrtf(x); } \
+    inline float abs(float x) { return __builtin_fabsf(x); } \
+    inline float min(float x, float y) { return __builtin_fminf(x, y); } \
+    inline float max(float x, float y) { return __builtin_fmaxf(x, y); } \
+    inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); } \
+    inline float ldexp(float x, int exponent) { return __builtin_ldexpf(x, exponent); }
+EMULATOR_MATH
+namespace fast { EMULATOR_MATH }
+namespace precise { EMULATOR_MATH }
+
+inline bool isnan(float x) { return __builtin_isnan(x); }
+inline bool isinf(float x) { return __builtin_isinf(x); }
+inline bool isfinite(float x) { return __builtin_isfinite(x); }
+inline bool signbit(float x) { return as_type<int>(x) < 0; }
+
+#define EMULATOR_INTEGER(T) \
+    inline T abs(T x) { return x < 0 ? -x : x; } \
+    inline T min(T a, T b) { return a < b ? a : b; } \
+    inline T max(T a, T b) { return a > b ? a : b; } \
+    inline T popcount(T x) { return __builtin_popcountg((__make_unsigned(T))x); } \
+    inline T clz(T x) { return __builtin_clzg((__make_unsigned(T))x, (int)sizeof(T) * 8); }
+STAND_IN_INTEGERS(EMULATOR_INTEGER)
+
+inline mem_flags operator|(mem_flags a, mem_flags b) { return mem_flags(int(a) | int(b)); }
+__attribute__((always_inline)) inline void threadgroup_barrier(mem_flags) { emulator_barrier(); }
+
+static __global uint emulator_exchanges;
+
+#define EMULATOR_UPDATE(space, T, name, result) \
+    inline T atomic_##name##_explicit(volatile space atomic<T>* object, T value, memory_order) \
+    { \
+        const T old = *(volatile space T*)object; \
+        *(volatile space T*)object = result; \
+        return old; \
+    }
+// A weak compare-and-exchange may fail for no reason, and every third one here does.
+#define EMULATOR_ATOMIC(space, T) \
+    EMULATOR_UPDATE(space, T, exchange, value) \
+    EMULATOR_UPDATE(space, T, fetch_add, old + value) \
+    EMULATOR_UPDATE(space, T, fetch_sub, old - value) \
+    inline T atomic_load_explicit(const volatile space atomic<T>* object, memory_order) \
+    { \
+        return *(const volatile space T*)object; \
+    } \
+    inline void atomic_store_explicit(volatile space atomic<T>* object, T value, memory_order) \
+    { \
+        *(volatile space T*)object = value; \
+    } \
+    inline bool atomic_compare_exchange_weak_explicit(volatile space atomic<T>* object, \
+        thread T* expected, T value, memory_order order, memory_order) \
+    { \
+        emulator_contend(); \
+        const T found = atomic_load_explicit(object, order); \
+        if (as_type<uint>(found) != as_type<uint>(*expected) || ++emulator_exchanges % 3 == 0) { \
+            *expected = found; \
+            return false; \
+        } \
+        atomic_store_explicit(object, value, order); \
+        return true; \
+    }
+#define EMULATOR_INTEGER_ATOMIC(space, T) \
+    EMULATOR_ATOMIC(space, T) \
+    EMULATOR_UPDATE(space, T, fetch_min, min(old, value)) \
+    EMULATOR_UPDATE(space, T, fetch_max, max(old, value)) \
+    EMULATOR_UPDATE(space, T, fetch_and, old & value) \
+    EMULATOR_UPDATE(space, T, fetch_or, old | value) \
+    EMULATOR_UPDATE(space, T, fetch_xor, old ^ value)
+EMULATOR_INTEGER_ATOMIC(device, int)
+EMULATOR_INTEGER_ATOMIC(device, uint)
+EMULATOR_INTEGER_ATOMIC(threadgroup, int)
+EMULATOR_INTEGER_ATOMIC(threadgroup, uint)
+EMULATOR_ATOMIC(device, float)
+
+}  // namespace metal
+
+namespace emulator {
+
+// Threadgroup arrays are found by their distance from this.
+extern "C" {
+__global char emulator_anchor;
+__global void* emulator_find_anchor() { return &emulator_anchor; }
+}
+
+inline uint3 vector(emulator_dimensions d) { return uint3{d.x, d.y, d.z}; }
+
+// One for each attribute of a kernel's parameter.
+inline uint3 get_thread_position_in_threadgroup() { return vector(emulator_local_id); }
+inline uint3 get_threadgroup_position_in_grid() { return vector(emulator_group_id); }
+inline uint3 get_threads_per_threadgroup() { return vector(emulator_group_size); }
+inline uint3 get_threadgroups_per_grid() { return vector(emulator_groups); }
+inline uint3 get_threads_per_grid() { return vector(emulator_groups) * vector(emulator_group_size); }
+inline uint3 get_thread_position_in_grid()
+{
+    return vector(emulator_group_id) * vector(emulator_group_size) + vector(emulator_local_id);
+}
+
+}  // namespace emulator
