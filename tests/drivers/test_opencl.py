@@ -168,6 +168,24 @@ def test_a_foreign_binary_is_a_device_error(drivers):
         drivers[0].load(b"not a binary" * 100, ADD.plan)
 
 
+def test_a_cache_that_pyopencl_cannot_write_is_explained(cl, drivers, monkeypatch):
+    monkeypatch.setattr(cl, "Kernel", raising(PermissionError("read-only")))
+    with pytest.raises(pk.DeviceError, match=r"its own cache \(read-only\): set XDG_CACHE_HOME"):
+        loaded(drivers[0], ADD)
+
+
+def test_a_device_that_takes_hints_is_given_priorities(cl, device):
+    platform = Altered(device.platform, version="OpenCL 3.0")
+    hinted = Altered(device, extensions="cl_khr_priority_hints", platform=platform)
+    driver = backend_of(cl, [hinted], CommandQueue=lambda *given: given[2:]).open(0)
+    properties, profiling, priority = 0x1093, 2, 0x1096  # from cl.h and cl_ext.h
+    assert [driver.create_stream(number).queue[0] for number in (-3, 0, 3)] == [
+        [properties, profiling, priority, 1],
+        profiling,
+        [properties, profiling, priority, 4],
+    ]
+
+
 def test_a_device_without_float64_refuses_it(cl, device):
     driver = backend_of(cl, [Altered(device, extensions="")]).open(0)
     assert "float64" not in driver.properties.dtypes

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import pytest
 
+from polykern.runtime.vendors import opencl
 from tests.toolchains import TOOLCHAINS
 
 HERE = Path(__file__).parent
@@ -55,6 +56,11 @@ def _sycl(texts: list[str]) -> list[str]:
         _, log = _run([TOOLCHAINS["icpx"], *flags, batch, "-o", batch.with_suffix(".o")])
     blamed = [re.findall(rf"(?m)^{re.escape(str(path))}:.*(?:\n .*)*", log) for path in paths]
     return ["\n".join(found) for found in blamed] if any(blamed) else [log] * len(texts)
+
+
+def _opencl(texts: list[str]) -> list[str]:
+    compiler = opencl.BACKEND.open(0).compiler
+    return [compiler.build(text, "-cl-std=CL1.2 -Werror")[1] for text in texts]
 
 
 def _metal(texts: list[str]) -> list[str]:
@@ -99,7 +105,7 @@ CHECKS = {
     "hiprtc-rdna": _hiprtc("gfx1100"),
     "icpx": Check("sycl", "icpx", _sycl),
     "metal": Check("metal", "clang", _metal),
-    "opencl": Check("opencl", "opencl", partial(_through_library, ["opencl", "-cl-std=CL1.2"])),
+    "opencl": Check("opencl", "opencl", _opencl),
     "gcc": Check("cpu", "gcc", partial(_c, "gcc")),
     "clang": Check("cpu", "clang", partial(_c, "clang")),
 }

@@ -6,10 +6,7 @@ importing NumPy loads.
 
 import ctypes
 import json
-import os
 import sys
-import warnings
-from pathlib import Path
 
 BINARIES = {"nvrtc": "CUBIN", "hiprtc": "Code"}
 
@@ -35,28 +32,8 @@ def runtime_compile(prefix: str, path: str, options: list[str], text: str) -> st
     return log.value.decode(errors="replace") + failure
 
 
-def opencl_logs(options: list[str], texts: list[str]) -> list[str]:
-    for driver in Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd"):
-        ctypes.CDLL(driver.read_text().strip())  # before pyopencl, which imports NumPy
-    import pyopencl
-
-    warnings.simplefilter("ignore", pyopencl.CompilerWarning)  # even a clean build has a log
-    context = pyopencl.create_some_context(interactive=False)
-    logs = []
-    for text in texts:
-        try:
-            pyopencl.Program(context, text).build([*options, "-Werror"], cache_dir=False)
-            logs.append("")
-        except pyopencl.RuntimeError as error:
-            logs.append(str(error))
-    return logs
-
-
 if __name__ == "__main__":
     compiler, *arguments = sys.argv[1:]
     texts = json.load(sys.stdin)
-    if compiler == "opencl":
-        logs = opencl_logs(arguments, texts)
-    else:
-        logs = [runtime_compile(compiler, arguments[0], arguments[1:], text) for text in texts]
+    logs = [runtime_compile(compiler, arguments[0], arguments[1:], text) for text in texts]
     json.dump(logs, sys.stdout)

@@ -62,9 +62,9 @@ class OpenclCompiler:
                     f"{source.plan.entry} needs {lacking}, which {self.device.name.strip()} lacks"
                 )
         options = self.options(source.plan.fast_math)
-        program, log = self._build(source.text, options)
+        program, log = self.build(source.text, options)
         if program is None:
-            trivial, reason = self._build("__kernel void nothing(void) {}\n", options)
+            trivial, reason = self.build("__kernel void nothing(void) {}\n", options)
             if trivial is None:
                 raise DeviceError(
                     f"the OpenCL compiler of {self.device.name.strip()} does not work: "
@@ -73,7 +73,7 @@ class OpenclCompiler:
             raise rejected("the OpenCL compiler", "source.cl", source.text, log)
         return bytes(program.get_info(self._cl.program_info.BINARIES)[0])
 
-    def _build(self, text: str, options: str) -> tuple[Any, str]:
+    def build(self, text: str, options: str) -> tuple[Any, str]:
         """The program, or None and the log."""
         cl = self._cl
         program = cl._cl._Program(self.context, text)

@@ -6,7 +6,7 @@ import contextlib
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,8 +51,10 @@ class OpenclProgram:
                 if isinstance(argument, Address):
                     assert argument.offset == 0
                     self._kernel.set_arg(position, argument.buffer)
-                else:  # NumPy's bool is one byte, like the `uchar` that stands for it
-                    self._kernel.set_arg(position, argument.tobytes())
+                else:
+                    # `set_arg` would throw and catch four C++ exceptions on its way to this.
+                    # NumPy's bool is one byte, like the `uchar` that stands for it.
+                    self._kernel._set_arg_buf(position, argument.tobytes())
             self._cl.enqueue_nd_range_kernel(stream.queue, self._kernel, items, group_size)
             stream.queue.flush()
 
@@ -69,7 +71,14 @@ class OpenclDriver:
 
     def load(self, binary: bytes, plan: LaunchPlan) -> OpenclProgram:
         with reporting(self._cl):
-            kernel = self._cl.Kernel(self.compiler.link(binary, plan), plan.entry)
+            program = self.compiler.link(binary, plan)
+            try:
+                kernel = self._cl.Kernel(program, plan.entry)
+            except OSError as error:
+                raise DeviceError(
+                    f"pyopencl cannot write its own cache ({error}): set XDG_CACHE_HOME to a "
+                    "folder that you can write to, or set PYOPENCL_NO_CACHE=1"
+                ) from None
             return OpenclProgram(self._cl, kernel, self._device)
 
     def allocate(self, size: int) -> Any:
@@ -87,9 +96,8 @@ class OpenclDriver:
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
             buffer = cl.Buffer(self._context, flags, size)
             access = cl.map_flags.READ | cl.map_flags.WRITE
-            mapped: Bytes
             mapped, _ = cl.enqueue_map_buffer(self._allocating, buffer, access, 0, (size,), "u1")
-            return mapped
+            return cast(Bytes, mapped)  # which keeps the buffer
 
     def upload(self, target: Address, source: Bytes, stream: Stream) -> None:
         self._transfer(stream, target.buffer, source, dst_offset=target.offset)
