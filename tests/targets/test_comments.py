@@ -65,3 +65,13 @@ def test_no_comment_forges_a_marker_or_shows_a_folder(target):
     emitted = targets.emit(commented(), target)
     assert {origin[1] for origin in emitted.source_map if origin} == {SPAN.line}
     assert "private" not in emitted.text
+
+
+def test_a_header_breaks_only_between_arguments():
+    arguments = ["pair: (float32[:, :], int)", "label='a, (b'", "SHAPE=(1, 2, 3)", "n: int"] * 6
+    built = replace(commented(), signature=f"example({', '.join(arguments)})")
+    opening = text(built, "cuda").partition("),\n// generated")[0].removeprefix("// example(")
+    lines = opening.split(",\n//     ")
+    assert len(lines) > 3
+    assert all(line.startswith(tuple(arguments)) for line in lines)
+    assert ", ".join(lines) == ", ".join(arguments)

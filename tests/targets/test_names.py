@@ -15,7 +15,7 @@ from tests.targets.support import (
     store,
     text,
 )
-from tests.vendors import CHECKS
+from tests.vendors import CHECKS, complaints
 
 INT, FLOAT = Scalar.INT32, Scalar.FLOAT32
 ONE = ir.Literal(1, INT)
@@ -153,3 +153,9 @@ def test_awkward_names_compile(check):
         roles = ("constant",)
     texts = {role: text(_in_every_role(role), target) for role in roles}
     assert_compiles(check, texts)
+
+
+@pytest.mark.needs("nvrtc")
+def test_nvrtc_is_why_names_are_ascii():
+    source = 'extern "C" __global__ void k(int* größe) { *größe = 1; }'
+    assert "unrecognized token" in complaints("nvrtc", {"k": source})["k"]
