@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from polykern.runtime.contract import Backend, Compiler
 from polykern.runtime.locks import COMPILING
 from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import Error
@@ -52,7 +53,10 @@ def compile(
     if arch is not None:
         raise Error(f"`arch` is for cuda and hip: {target} is compiled for this machine")
     with COMPILING:
-        return _for_cpu(emitted) if target == "cpu" else _for_device(emitted, target)
+        if target == "cpu":
+            return _for_cpu(emitted)
+        (binary,) = _compiler(target).compile([emitted])
+    return Compiled(target=target, binary=binary, shared_bytes=emitted.plan.shared_bytes)
 
 
 def _for_cpu(emitted: Emitted) -> Compiled:
@@ -69,9 +73,17 @@ def _for_cpu(emitted: Emitted) -> Compiled:
     )
 
 
-def _for_device(emitted: Emitted, target: str) -> Compiled:
-    """These compilers come with their devices."""
-    backend = importlib.import_module(f"polykern.runtime.vendors.{target}").BACKEND
+def _compiler(target: str) -> Compiler:
+    if target == "sycl":
+        from polykern.runtime.vendors.sycl.compiler import SyclCompiler
+        from polykern.runtime.vendors.sycl.icpx import Icpx
+
+        return SyclCompiler(Icpx.find())
+    # The others come with their devices.
+    backend: Backend = importlib.import_module(f"polykern.runtime.vendors.{target}").BACKEND
     backend.count()
-    (binary,) = backend.open(0).compiler.compile([emitted])
-    return Compiled(target=target, binary=binary, shared_bytes=emitted.plan.shared_bytes)
+    return backend.open(0).compiler
+
+
+def round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from polykern.runtime.compiled import Compiled
+from polykern.runtime.compiled import Compiled, round_up
 from polykern.runtime.vendors.cuda import BACKEND
 from polykern.runtime.vendors.cuda_compiler import Nvrtc
 from polykern.targets.emitted import Emitted
@@ -76,10 +76,10 @@ def occupancy(arch: str, group_items: int, registers: int, shared_bytes: int) ->
     most = MULTIPROCESSORS.get(arch.rstrip("af"))
     if most is None:
         return None
-    warps = _round_up(group_items, _WARP) // _WARP
-    partition_warps = _PARTITION_REGISTERS // _round_up(registers * _WARP, _REGISTER_UNIT)
+    warps = round_up(group_items, _WARP) // _WARP
+    partition_warps = _PARTITION_REGISTERS // round_up(registers * _WARP, _REGISTER_UNIT)
     blocks = min(most.blocks, most.warps // warps, _PARTITIONS * partition_warps // warps)
-    if shared := _round_up(shared_bytes + most.reserved_bytes, most.shared_unit):
+    if shared := round_up(shared_bytes + most.reserved_bytes, most.shared_unit):
         blocks = min(blocks, most.shared_kilobytes * 1024 // shared)
     return blocks * warps / most.warps
 
@@ -97,17 +97,13 @@ def _total(pattern: str, log: str) -> int:
     return sum(map(int, re.findall(pattern, log)))
 
 
-def _round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
-
-
 def _disassemble(cubin: bytes) -> str:
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         Path(file.name).write_bytes(cubin)
         command = [_find_nvdisasm(), "--print-code", file.name]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
-        raise DeviceError(f"{command[0]} failed, and may be older than NVRTC: {done.stderr}")
+        raise DeviceError(f"{command[0]} cannot read this cubin: {done.stderr}")
     return done.stdout
 
 

@@ -27,20 +27,20 @@ class Comgr:
 
     def __init__(self, library: ctypes.CDLL, architecture: str) -> None:
         self._library = library
-        self._isa = (_TRIPLE + architecture).encode(errors="replace")
         known = self._architectures()
-        found = re.fullmatch(r"([a-z0-9-]+)(:sramecc[+-])?(:xnack[+-])?", architecture)
+        found = re.fullmatch(r"([a-z0-9]+)(:sramecc[+-])?(:xnack[+-])?", architecture)
         if not found or found[1] not in known:
             raise DeviceError(
                 f"hiprtc cannot compile for {architecture!r}: "
                 f"its architectures are {', '.join(known)}"
             )
         node = c_uint64()
-        if library.amd_comgr_get_isa_metadata(self._isa, byref(node)):
+        if library.amd_comgr_get_isa_metadata((_TRIPLE + architecture).encode(), byref(node)):
             raise DeviceError(
                 f"hiprtc cannot compile for {architecture!r}: {found[1]} lacks such a feature"
             )
         self._call("destroy_metadata", node)
+        self._isa = (_TRIPLE + found[1]).encode()  # the disassembler misreads features
 
     def figures(self, code: bytes, keys: Sequence[str]) -> list[int]:
         """Numbers from the note on a code object's only kernel."""
@@ -93,8 +93,8 @@ class Comgr:
         for index in range(count.value):
             self._call("get_isa_name", c_size_t(index), byref(name))
             names.append((name.value or b"").decode().removeprefix(_TRIPLE))
-        # ROCm does not run on these, and disassembling for them ends the process.
-        return [name for name in names if not name.startswith(("gfx6", "gfx7"))]
+        # Compiling for a generic one, or disassembling for one before gfx8, ends the process.
+        return [name for name in names if re.fullmatch(r"gfx[189][0-9a-f]+", name)]
 
     def _number(self, node: c_uint64) -> int:
         size = c_size_t()

@@ -1,0 +1,34 @@
+"""Kernels that strain what `kernel.compile` reports."""
+
+import math
+
+import polykern as pk
+
+Vector = pk.Array1D[pk.float32]
+
+
+@pk.kernel
+def saxpy(a: pk.float32, x: Vector, y: Vector):
+    i = pk.global_id()
+    y[i] = a * x[i] + y[i]
+
+
+@pk.kernel(group_size=1024)
+def hoard(x: pk.Array2D[pk.float32], KEPT: pk.constexpr = 160, SHARED: pk.constexpr = 100):
+    tile = pk.shared(SHARED, pk.float32)
+    i = pk.local_id()
+    kept = tuple(x[k, i] for k in range(KEPT))
+    tile[i % SHARED] = kept[0]
+    pk.barrier()
+    for step in range(x.shape[0]):
+        kept = tuple(kept[k] * kept[(k + 1) % KEPT] + tile[step] for k in range(KEPT))
+    x[0, i] = kept[0]
+
+
+def quotient_and_root(x: Vector):
+    i = pk.global_id()
+    x[i] = math.sqrt(x[i]) + x[i] / x[i + 1]
+
+
+exact = pk.kernel(quotient_and_root)
+fast = pk.kernel(quotient_and_root, fast_math=True)
