@@ -12,10 +12,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 
 from polykern.runtime.vendors import opencl
+from polykern.runtime.vendors.cuda_compiler import Nvrtc
+from polykern.runtime.vendors.hip_compiler import Hiprtc
+from polykern.transpiler.errors import InternalError
 from tests.toolchains import TOOLCHAINS
 
 HERE = Path(__file__).parent
@@ -30,10 +34,15 @@ def _run(command: list, text: str = "") -> tuple[str, str]:
     return done.stdout, done.stderr + (f"exit status {done.returncode}" if done.returncode else "")
 
 
-def _through_library(arguments: list, texts: list[str]) -> list[str]:
-    output, log = _run([sys.executable, HERE / "libraries.py", *arguments], json.dumps(texts))
-    assert output, log
-    return json.loads(output)
+def _at_run_time(compiler: Callable, options: list[str], texts: list[str]) -> list[str]:
+    logs, build = [], compiler().build
+    with tempfile.TemporaryDirectory() as folder, mock.patch("tempfile.tempdir", folder):
+        for text in texts:
+            try:
+                logs.append(build(text, False, options).log)
+            except InternalError as error:
+                logs.append(str(error).partition("\n")[2] or "rejected")
+    return logs
 
 
 def _c(toolchain: str, texts: list[str]) -> list[str]:
@@ -91,18 +100,23 @@ class Check(NamedTuple):
     logs: Callable[[list[str]], list[str]]
 
 
-def _hiprtc(architecture: str) -> Check:
+def _hiprtc(architecture: str, texts: list[str]) -> list[str]:
     options = [f"--offload-arch={architecture}", *WARNINGS]
-    arguments = ["hiprtc", TOOLCHAINS["hiprtc"], *options]
-    return Check("hip", "hiprtc", partial(_through_library, arguments))
+    return _through_library(["hiprtc", TOOLCHAINS["hiprtc"], *options], texts)
+
+
+def _hiprtc_in_one_file(architecture: str, texts: list[str]) -> list[str]:
+    """Far faster, and enough for a second architecture once each text has compiled alone."""
+    mangled = (text.replace('extern "C" ', "") for text in texts)  # variants share a name
+    batch = "".join(f"namespace text{n} {{\n{text}\n}}\n" for n, text in enumerate(mangled))
+    [log] = _hiprtc(architecture, [batch])
+    return _hiprtc(architecture, texts) if log else [""] * len(texts)
 
 
 CHECKS = {
-    "nvrtc": Check(
-        "cuda", "nvrtc", partial(_through_library, ["nvrtc", TOOLCHAINS["nvrtc"], "-arch=sm_80"])
-    ),
-    "hiprtc-cdna": _hiprtc("gfx90a"),
-    "hiprtc-rdna": _hiprtc("gfx1100"),
+    "nvrtc": Check("cuda", "nvrtc", partial(_at_run_time, partial(Nvrtc, "sm_80"), [])),
+    "hiprtc-cdna": Check("hip", "hiprtc", partial(_hiprtc, "gfx90a")),
+    "hiprtc-rdna": Check("hip", "hiprtc", partial(_hiprtc_in_one_file, "gfx1100")),
     "icpx": Check("sycl", "icpx", _sycl),
     "metal": Check("metal", "clang", _metal),
     "opencl": Check("opencl", "opencl", _opencl),
