@@ -101,8 +101,7 @@ class Check(NamedTuple):
 
 
 def _hiprtc(architecture: str, texts: list[str]) -> list[str]:
-    options = [f"--offload-arch={architecture}", *WARNINGS]
-    return _through_library(["hiprtc", TOOLCHAINS["hiprtc"], *options], texts)
+    return _at_run_time(partial(Hiprtc, architecture), WARNINGS, texts)
 
 
 def _hiprtc_in_one_file(architecture: str, texts: list[str]) -> list[str]:
