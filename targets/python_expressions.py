@@ -64,7 +64,8 @@ class PythonPrinter:
         self._imported: set[tuple[str, str]] = set()
         self._taken: set[str] = set()
         for function in traversal.functions(root):
-            self._taken.update(self.names[thing] for thing in (function, *function.parameters))
+            self._taken.add(self.names[function])
+            self._taken.update(self.names[parameter] for parameter in function.parameters)
             for statement in traversal.statements(function.body):
                 self._taken.update(self.names[var] for var in declared(statement))
                 for expression in traversal.expressions(statement):
