@@ -15,6 +15,7 @@ def flags(fast_math: bool) -> list[str]:
         "-ffp-contract=fast",
         "-fwrapv",  # signed overflow gives a value
         "-fno-strict-aliasing",  # views of different dtypes may overlap
+        "-fno-builtin",  # a row's copy stays a few vector moves, not a call of memcpy
     ]
     if fast_math:
         # Not -ffast-math: linking with it makes the whole process flush subnormals to zero.

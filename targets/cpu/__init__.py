@@ -20,7 +20,7 @@ from polykern.targets.rendering import finish
 from polykern.targets.statements import signature
 from polykern.transpiler import ir
 
-_LOCALS = ("arguments", "extent", "begin", "end", "at", "rest", "axis", "count", "scratch")
+_LOCALS = ("arguments", "extent", "begin", "end", "at", "rest", "axis", "length", "scratch")
 
 
 def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
@@ -42,7 +42,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
 
     local = {name: names.fresh(name) for name in _LOCALS}
     passed = {
-        lowered.length: local["count"],
+        lowered.length: local["length"],
         **{var: names[var] for var in own},
         **{var: f"{local['at']}[{axis}]" for axis, var in enumerate(lowered.positions)},
         **{var: f"{local['extent']}[{axis}]" for axis, var in enumerate(lowered.extents)},

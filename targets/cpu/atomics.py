@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from polykern.targets.cpu import nodes
 from polykern.transpiler import ir
-from polykern.transpiler.types import Scalar, Space
+from polykern.transpiler.types import Scalar
 
 
 def relax_shared_atomics(block: ir.Block) -> ir.Block:
@@ -14,7 +14,7 @@ def relax_shared_atomics(block: ir.Block) -> ir.Block:
 
 
 def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
-    if not isinstance(atomic, ir.Atomic) or _is_global(atomic.element.array):
+    if not isinstance(atomic, ir.Atomic) or nodes.is_global(atomic.element.array):
         yield atomic
         return
     element, span = atomic.element, atomic.span
@@ -25,10 +25,6 @@ def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
     yield ir.Store(element, _updated(atomic, old), span=span, comment=atomic.comment)
     if atomic.result:
         yield ir.Assign(atomic.result, old, atomic.declares, span=span)
-
-
-def _is_global(array: ir.Expr) -> bool:
-    return not isinstance(array.type, Scalar) and array.type.space is Space.GLOBAL
 
 
 def _updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:

@@ -10,11 +10,11 @@ from polykern.targets.cpu.variance import waits
 from polykern.transpiler import ir
 
 
-def split_at_barriers(body: ir.Block, extents: Mapping[ir.Var, int]) -> ir.Block:
+def split_at_barriers(body: ir.Block, extents: Mapping[ir.Var, int], share: bool) -> ir.Block:
     """Each region loops over the last of the local ids alone; the caller adds the others."""
     lane, extent = list(extents.items())[-1]
     lanes = Lanes(nodes.number(0, nodes.scalar(lane)), nodes.number(extent, nodes.scalar(lane)))
-    return _AtBarriers(body, extents).split(lanes)
+    return _AtBarriers(body, extents, share).split(lanes)
 
 
 class _AtBarriers(Fission):

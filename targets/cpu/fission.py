@@ -52,12 +52,16 @@ class _Region:
 
 
 class Fission(ABC):
-    def __init__(self, block: ir.Block, extents: Mapping[ir.Var, int]) -> None:
-        """`extents` has the counters of the lanes, the fastest last, and their most values."""
+    def __init__(self, block: ir.Block, extents: Mapping[ir.Var, int], share: bool = True) -> None:
+        """`extents` has the counters of the lanes, the fastest last, and their most values.
+        Without `share`, each lane computes even uniform values for itself."""
         self._extents = extents
-        self._body = capture_uniform_parts(block, list(extents))
+        self._body = capture_uniform_parts(block, list(extents)) if share else block
         self._in_loops: dict[ir.Var, None] = {}  # what the lifted loops mention
         self.formulas = Formulas(self._body, list(extents))
+        if not share:
+            simple = tuple(s for s in traversal.statements(block) if not traversal.blocks(s))
+            self.formulas.assume_varying(nodes.writes(simple))
 
     @abstractmethod
     def cut_at(self, statement: ir.Stmt, lanes: Lanes) -> ir.Block | None:

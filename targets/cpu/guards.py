@@ -78,28 +78,46 @@ def in_runs(
     otherwise: Callable[[ir.Block, Lanes], ir.Block],
 ) -> ir.Block:
     """The guard's branches, each made into a block for some lanes by its function."""
-    start, stop = (nodes.temporary(n, nodes.scalar(formulas.lane)) for n in ("start", "stop"))
+    cursor, stop = (nodes.temporary(n, nodes.scalar(formulas.lane)) for n in ("start", "stop"))
+    is_one_run = not guard.otherwise and _holds_at_first(guard.condition, formulas)
+    start = lanes.start if is_one_run else cursor
     span, run = guard.span, Lanes(start, stop)
-    branch = dataclasses.replace(
-        guard,
-        condition=formulas.at(guard.condition, start),
-        then=then(guard.then, run),
-        otherwise=otherwise(guard.otherwise, run),
-    )
-    body = (
+    body: ir.Block = (
         ir.Assign(stop, lanes.stop, "variable", span=span),
         *_shorten(guard.condition, start, stop, formulas, span),
-        branch,
-        ir.Assign(start, stop, span=span),
+        dataclasses.replace(
+            guard,
+            condition=formulas.at(guard.condition, start),
+            then=then(guard.then, run),
+            otherwise=otherwise(guard.otherwise, run),
+        ),
     )
+    if is_one_run:
+        return body
+    body += (ir.Assign(cursor, stop, span=span),)
     return (
-        ir.Assign(start, lanes.start, "variable", span=span),
-        ir.While(nodes.op("lt", start, lanes.stop), body, span=span),
+        ir.Assign(cursor, lanes.start, "variable", span=span),
+        ir.While(nodes.op("lt", cursor, lanes.stop), body, span=span),
     )
+
+
+def _holds_at_first(condition: ir.Expr, formulas: Formulas) -> bool:
+    """Whether no lane passes a guard after one has failed it, as with `i < n`."""
+
+    def fails_for_good(term: ir.Expr, holds: bool = True) -> bool:
+        match term:
+            case ir.Op("logical_not", (operand,)):
+                return fails_for_good(operand, not holds)
+            case ir.Op("lt" | "le" | "gt" | "ge" as name, (left, right)):
+                rise = (formulas.slope(left) or 0) - (formulas.slope(right) or 0)
+                return (rise > 0) == (name.startswith("l") == holds)
+        return False
+
+    return all(fails_for_good(t) for t in _conjuncts(condition, formulas) if formulas.varies(t))
 
 
 def _shorten(
-    condition: ir.Expr, start: ir.Var, stop: ir.Var, formulas: Formulas, span: Span
+    condition: ir.Expr, start: ir.Expr, stop: ir.Var, formulas: Formulas, span: Span
 ) -> Iterator[ir.Stmt]:
     """Lowers `stop` until the lanes from `start` agree on the condition."""
     if not formulas.varies(condition):

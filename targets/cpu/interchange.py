@@ -35,8 +35,6 @@ def is_short(loop: ir.Stmt) -> bool:
 def should_interchange(loop: ir.While | ir.For, formulas: Formulas) -> bool:
     if formulas.variance.diverges(loop) or is_short(loop):
         return False
-    if any(map(_is_bulky, nodes.mentions(loop.body))):
-        return False
     # Moving the loop out makes neighbouring lanes' accesses consecutive, instead of one lane's.
     advancing = {var for var in nodes.writes((loop,)) if not formulas.varies(var)}
     gain = 0
@@ -52,7 +50,19 @@ def _is_private(type: Scalar | Pointer | Buffer) -> bool:
     return not isinstance(type, Scalar) and type.space is Space.PRIVATE
 
 
-def _is_bulky(var: ir.Var) -> bool:
-    """Whether the lanes' copies of a private array cannot be neighbours."""
-    is_small = isinstance(var.type, Buffer) and math.prod(var.type.shape) <= MAX_INTERLEAVED
-    return _is_private(var.type) and not is_small
+def has_scattered_arrays(block: ir.Block, formulas: Formulas) -> bool:
+    """Whether a private array is large, viewed, or indexed by data. The lanes' copies of such
+    an array make no vectors, so a work-item had better run to its end before the next starts."""
+    sizes = {
+        s.var: math.prod(s.var.type.shape)
+        for s in block
+        if isinstance(s, ir.Allocate) and isinstance(s.var.type, Buffer)
+    }
+    for expression in nodes.all_expressions(block) if sizes else ():
+        match expression:
+            case ir.Address(ir.Element(ir.Var() as array)) if array in sizes:
+                return True
+            case ir.Element(ir.Var() as array, indices) if array in sizes:
+                if sizes[array] > MAX_INTERLEAVED or any(map(formulas.varies, indices)):
+                    return True
+    return False

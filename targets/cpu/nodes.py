@@ -11,7 +11,7 @@ from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
 from polykern.transpiler.operations import OPERATIONS
 from polykern.transpiler.passes.rebuilding import map_statements, retarget
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Scalar, Space
 
 TRUE = ir.Literal(True, Scalar.BOOL)
 FALSE = ir.Literal(False, Scalar.BOOL)
@@ -116,6 +116,10 @@ def breaks_out(block: ir.Block) -> bool:
         isinstance(s, ir.Break) or (isinstance(s, ir.If) and breaks_out(s.then + s.otherwise))
         for s in block
     )
+
+
+def is_global(array: ir.Expr) -> bool:
+    return not isinstance(array.type, Scalar) and array.type.space is Space.GLOBAL
 
 
 def loads(expression: ir.Expr) -> bool:

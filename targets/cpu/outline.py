@@ -14,18 +14,7 @@ class Piece(ir.Function):
     """A function that the C compiler must not inline."""
 
 
-def outline(block: ir.Block, lane: ir.Var) -> ir.Block:
-    return tuple(
-        (
-            _call(statement)
-            if isinstance(statement, ir.For) and statement.counter is lane
-            else traversal.map_blocks(statement, lambda inner: outline(inner, lane))
-        )
-        for statement in block
-    )
-
-
-def _call(region: ir.For) -> ir.Invoke:
+def outline(region: ir.For) -> ir.Invoke:
     """A region assigns only its own variables, so it can take the others by value."""
     own = {var for s in traversal.statements((region,)) for var in declared(s)}
     twins = {var: nodes.twin(var) for var in nodes.mentions((region,))}

@@ -7,6 +7,7 @@ import dataclasses
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.guards import CROSSES_ABOVE, CROSSES_BELOW
 from polykern.targets.cpu.outline import Piece
+from polykern.targets.cpu.prefetch import Prefetch
 from polykern.targets.cpu.vectors import Pragma
 from polykern.targets.dialect import Dialect, Form, Precedence
 from polykern.targets.expressions import Code, Printer
@@ -100,7 +101,7 @@ def _promoted_bits(type: Scalar) -> int:
 class CpuWriter(Writer):
     def statement(self, statement: ir.Stmt) -> str:
         match statement:
-            case ir.For(body=[Pragma(words), *body]):
+            case ir.For(body=[Pragma(words), *body]) | ir.While(body=[Pragma(words), *body]):
                 loop = super().statement(dataclasses.replace(statement, body=tuple(body)))
                 return f"#pragma {words}\n{loop}"
         return super().statement(statement)
@@ -110,6 +111,11 @@ class CpuWriter(Writer):
             return super().declarator(var, const, restrict)
         extents = "restrict " * restrict + "][".join(map(str, var.type.shape))
         return f"{self.printer.type(var.type.element)} {self.names[var]}[{extents}]"
+
+    def helper(self, function: ir.Function) -> str:
+        if isinstance(function, Prefetch):
+            return self.macros("prefetch", name=self.names[function])
+        return super().helper(function)
 
     def definition(self, function: ir.Function, signature: str, body: str) -> str:
         if isinstance(function, Piece):

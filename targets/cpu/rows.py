@@ -6,7 +6,8 @@ import dataclasses
 
 from polykern.targets.cpu import guards, nodes
 from polykern.targets.cpu.fission import MAX_REGION_WEIGHT, Fission, Lanes
-from polykern.targets.cpu.interchange import should_interchange
+from polykern.targets.cpu.interchange import has_scattered_arrays, should_interchange
+from polykern.targets.cpu.jam import jam_loops
 from polykern.targets.cpu.prune import prune
 from polykern.targets.cpu.strides import share_strided_loops
 from polykern.transpiler import ir, traversal
@@ -31,8 +32,12 @@ def optimise_row(region: ir.For, width: int, budget: Budget) -> ir.Block:
     body = region.body
     if not budget.least_weight:
         body = prune(share_strided_loops(body, region.counter, region.stop))
+        body = jam_loops(body, region.counter)
     before = budget.cuts
-    block = _Row(body, region.counter, width, budget).split(Lanes(region.start, region.stop))
+    row = _Row(body, region.counter, width, budget)
+    if not is_heavy and has_scattered_arrays(body, row.formulas):
+        return (region,)
+    block = row.split(Lanes(region.start, region.stop))
     return block if is_heavy or budget.cuts < before else (region,)
 
 

@@ -70,7 +70,7 @@ class _Sharer:
         self.changed = True
         return dataclasses.replace(loop, counter=base, start=start, stop=stop, step=step, body=body)
 
-    def _while(self, loop: ir.While, before: list[ir.Stmt], after: ir.Block) -> ir.While:
+    def _while(self, loop: ir.While, before: list[ir.Stmt], after: ir.Block) -> ir.Stmt:
         """Takes `i = start`, `while i < stop:`, ..., `i += step`. Adds to `before`."""
         code = [s for s in loop.body if not isinstance(s, ir.Comment | ir.Blank)]
         match loop.condition, code[-1:]:
@@ -94,20 +94,14 @@ class _Sharer:
         if self.formulas.slope(start.value) != 1 or counter in nodes.mentions(after):
             return loop
         base = nodes.temporary(f"{counter.name}_base", nodes.scalar(counter))
-        initial = self.formulas.at(start.value, 0)
-        before.insert(first[0], ir.Assign(base, initial, "variable", span=start.span))
+        origin = nodes.temporary(f"{counter.name}_first", nodes.scalar(counter))
+        before.insert(first[0], nodes.define(origin, self.formulas.at(start.value, 0), start.span))
         own = nodes.twin(counter)
         work = nodes.rename(tuple(s for s in loop.body if s is not advance), {counter: own})
-        body = (
-            ir.If(
-                self._compare("lt", base, stop),
-                (self._offset(own, base, loop), *work),
-                span=loop.span,
-            ),
-            dataclasses.replace(advance, var=base, value=nodes.op("add", base, step)),
-        )
+        live = self._compare("lt", base, stop)
+        body = (ir.If(live, (self._offset(own, base, loop), *work), span=loop.span),)
         self.changed = True
-        return dataclasses.replace(loop, condition=nodes.op("lt", base, stop), body=body)
+        return ir.For(base, origin, stop, step, 1, body, span=loop.span, comment=loop.comment)
 
     def _offset(self, counter: ir.Var, base: ir.Var, loop: ir.Stmt) -> ir.Assign:
         lane = nodes.cast(self.formulas.lane, nodes.scalar(base))

@@ -10,6 +10,9 @@ from polykern.targets.cpu.formulas import Formulas
 from polykern.targets.cpu.interchange import is_short, rounds
 from polykern.transpiler import ir, traversal
 
+_SIMD = "omp simd"
+MAX_SCALAR_WEIGHT = 12
+
 
 @dataclasses.dataclass(frozen=True)
 class Pragma(ir.Comment):
@@ -19,8 +22,21 @@ class Pragma(ir.Comment):
 def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
     body = nodes.expand(region.body, _unroll)
     if disjoint and _lanes_are_independent(region, formulas):
-        body = (Pragma("omp simd", span=region.span), *body)
+        body = (Pragma(_SIMD, span=region.span), *body)
+    elif is_scalar_loop(region):
+        body = (Pragma("GCC unroll 4", span=region.span), *body)
     return dataclasses.replace(region, body=body)
+
+
+def is_vector_loop(loop: ir.For) -> bool:
+    return any(isinstance(s, Pragma) and s.text == _SIMD for s in loop.body[:1])
+
+
+def is_scalar_loop(region: ir.For) -> bool:
+    """Whether a region is a few instructions around an update of shared memory."""
+    return nodes.weight(region.body) <= MAX_SCALAR_WEIGHT and any(
+        isinstance(s, ir.Atomic) and not nodes.is_global(s.element.array) for s in region.body
+    )
 
 
 def _unroll(statement: ir.Stmt) -> Iterator[ir.Stmt]:

@@ -14,7 +14,7 @@ import numpy as np
 from polykern.targets import cpu
 from polykern.targets.cpu_flags import flags
 from polykern.targets.emitted import Emitted
-from polykern.transpiler.pipeline import transpile
+from polykern.transpiler.pipeline import room_to_recurse, transpile
 from polykern.transpiler.specialisation import (
     ArrayArgument,
     ScalarArgument,
@@ -42,7 +42,8 @@ def _argument(value):
 
 def emit(function, *arguments, optimise=True, **options) -> Emitted:
     specialisation = Specialisation(tuple(map(_argument, arguments)), **options)
-    return cpu.emit(transpile(function, specialisation).kernel, optimise)
+    with room_to_recurse():
+        return cpu.emit(transpile(function, specialisation).kernel, optimise)
 
 
 def build(emitted: Emitted, compiler: str = "cc"):

@@ -68,7 +68,13 @@ class Writer:
             scope = Scope((*scope.uniform, "g"), (*scope.sloped, "lid"))
         lines += self.block(scope, 7)[0]
         lines += ["out[row, 0] += v0 + 3 * v1 + 5 * v2 + 7 * u0 + 11 * u1 + p[v0 & 3]"]
-        return HELPERS + "\ndef kernel(x, out, n):\n" + "\n".join(indent(lines)) + "\n"
+        text = "\n".join(indent(lines))
+        if (
+            self.random.random() < 0.8
+        ):  # a private array that is viewed, or indexed by data, stops cuts
+            text = re.sub(r"p\[v(\d) & 3\]", r"p[\1]", text).replace("own[0]", "p[1]")
+            text = re.sub("own = .*", "pass", text)
+        return f"{HELPERS}\ndef kernel(x, out, n):\n{text}\n"
 
     def level(self, scope: Scope) -> str:
         name, number = self.pick(scope.uniform), self.random.randrange(24)
@@ -119,6 +125,8 @@ class Writer:
         choices = [f"{v} = {value}"] * 4 + [f"out[row, {self.random.randrange(4)}] += {value}"] * 3
         choices += [f"p[{v} & 3] = {value}", f"front[1] ^= {value}", "front, back = back, front"]
         choices += [f"{v} = search(x, {self.level(scope)}, {value})", f"own[0] = {value}"]
+        rounds = self.pick(["16", "11", f"{self.level(scope)}, 19", "1, 70, x[2] % 9 + 20"])
+        choices += [f"for k in range({rounds}): {v} = ({v} * 3 + x[j % 64] + k) & 1023"]
         choices += [f"own = p[{v} & 1 :]", f"{v} = pk.atomic_add(out, (row, 1), {value}) & 255"]
         return [self.pick(choices)], scope
 

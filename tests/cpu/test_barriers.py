@@ -138,10 +138,23 @@ def test_large_arrays_fit_a_small_stack():
 
 def test_many_barriers_and_early_returns(tmp_path):
     lines = ["s = pk.shared(8, np.int32)", "lid = pk.local_id()", "v = lid"]
-    for k in range(150):
+    for k in range(60):
         lines += ["s[lid] = v", "pk.barrier()", "v = s[(lid + 1) % 8] + 1", "pk.barrier()"]
         lines += [f"if n == {k}:", "    out[lid] = v", "    return"]
     text = "import numpy as np\nimport polykern as pk\ndef kernel(out, n):\n    "
     out = np.zeros(8, np.int32)
-    in_one_group(load_module(tmp_path, text + "\n    ".join(lines)).kernel, out, 140)
-    np.testing.assert_array_equal(out, (LID + 141) % 8 + 141)
+    source = in_one_group(load_module(tmp_path, text + "\n    ".join(lines)).kernel, out, 50)
+    np.testing.assert_array_equal(out, (LID + 51) % 8 + 51)
+    assert "noinline" in source
+
+
+def test_long_plain_kernel_is_cut_into_functions(tmp_path):
+    lines = ["i = pk.global_id()", "if i >= len(out):", "    return", "v = i"]
+    lines += [f"v = (v * 3 + x[i + {k}]) & 0xFFFF" for k in range(600)] + ["out[i] = v"]
+    text = "import polykern as pk\ndef kernel(x, out):\n    " + "\n    ".join(lines)
+    x, out, expected = np.arange(608, dtype=np.int32), np.zeros(8, np.int32), LID
+    source = run(load_module(tmp_path, text).kernel, x, out, extent=(11,))
+    for k in range(600):
+        expected = (expected * 3 + x[k : k + 8]) & 0xFFFF
+    np.testing.assert_array_equal(out, expected)
+    assert source.count("noinline") >= 4

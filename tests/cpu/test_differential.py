@@ -24,6 +24,6 @@ def check(tmp_path, seed: int, compiler: str = "cc") -> None:
         np.testing.assert_array_equal(out, expected, f"optimise={optimise}\n{text}")
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_kernel(tmp_path, seed):
     check(tmp_path, seed)

@@ -189,7 +189,9 @@ def test_uniform_loop_moves_outside_the_lanes(kernel):
     a, b, out = floats(3, 19), floats(19, 1100), floats(3, 1100)
     text = run(kernel, a, b, out, extent=(3, 1111))
     np.testing.assert_array_equal(out, a @ b)
-    assert is_innermost(text, r"acc\S* \+=")
+    headers = around(text, r"acc\S* \+=")
+    assert "lane" in [h for h in headers if "k_offset" not in h][-1]
+    assert re.match(r"for \(int k|while \(true", headers[1])
 
 
 def test_loop_along_a_row_or_with_its_own_end_stays():
@@ -259,7 +261,104 @@ def test_counter_that_is_read_after_its_loop_keeps_its_value():
     assert (x.tolist(), out.tolist()) == ([1] * 21, [24, 25, 26, 27, 28, 21, 22, 23])
 
 
+def tiled_matmul(a, b, out):
+    a_tile, b_tile = pk.shared((16, 16), np.float32), pk.shared((16, 16), np.float32)
+    ty, tx = pk.local_id()
+    i, j = pk.global_id()
+    acc = 0.0
+    for k0 in range(0, len(b), 16):
+        a_tile[ty, tx] = a[i, k0 + tx] if i < len(a) and k0 + tx < len(b) else 0
+        b_tile[ty, tx] = b[k0 + ty, j] if k0 + ty < len(b) and j < b.shape[1] else 0
+        pk.barrier()
+        for k in range(16):
+            acc += a_tile[ty, k] * b_tile[k, tx]
+        pk.barrier()
+    if i < len(a) and j < b.shape[1]:
+        out[i, j] = acc
+
+
+def test_tiles_get_whole_rows_prefetches_and_unrolled_rounds():
+    a, b, out = floats(21, 37), floats(37, 50), floats(21, 50)
+    text = run(tiled_matmul, a, b, out, extent=(2, 4), group_size=(16, 16))
+    np.testing.assert_array_equal(out, a @ b)
+    assert re.search(r"lane1 = 0; lane1 < 16", around(text, r"= a\[")[-1])
+    assert re.findall(r"fetch_early\(&(\w+)", text) == ["a", "b"]
+    counters = [re.search(r"(\w+) =", header)[1] for header in around(text, r"acc\S* \+=")]
+    assert counters == ["k0", "lane0", "k_base", "lane1", "k_offset"]
+
+
+def test_unrolled_rounds_cover_any_range():
+    @pk.kernel
+    def kernel(out, start, stop):
+        acc = np.uint32(pk.global_id())
+        for k in range(start, stop):
+            acc = acc * 31 + np.uint32(k)
+        out[pk.global_id()] = acc
+
+    out, top = np.zeros(3, np.uint32), 2**31 - 1
+    assert "k_offset" in kernel.source("cpu", out, np.int32(0), np.int32(0))
+    for start, stop in [(0, 0), (9, 2), (top, -top), (-3, 4), (2, 10), (-5, 22), (top - 19, top)]:
+        kernel(out, np.int32(start), np.int32(stop), ndrange=3)
+        expected = np.arange(3)
+        for k in range(start, stop):
+            expected = (expected * 31 + k) % 2**32
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_only_a_stride_that_starts_from_a_constant_is_unrolled():
+    def kernel(x, first):
+        lid = pk.local_id()
+        stride = 4
+        while stride > 0:
+            if lid < stride:
+                x[0, lid] += x[0, lid + stride]
+            pk.barrier()
+            stride >>= 1
+        while first > 0:
+            if lid < first:
+                x[1, lid] += x[1, lid + first]
+            pk.barrier()
+            first >>= 1
+
+    x = floats(2, 8)
+    expected = x.sum(1)
+    text = run(kernel, x, 4, extent=(1,), group_size=(8,))
+    np.testing.assert_array_equal(x[:, 0], expected)
+    assert re.findall(r"unroll \d+\s+while \((\w+)", text) == ["stride"]
+
+
+def test_private_array_that_data_indexes_stays_one_work_items():
+    def kernel(x, out):
+        own = pk.private(32, np.int32, fill=0)
+        i = pk.global_id()
+        if i < len(x):
+            own[x[i]] = 1
+        out[i] = own[3]
+
+    x, out = np.arange(9, dtype=np.int32), np.zeros(12, np.int32)
+    assert "int own[32];" in run(kernel, x, out, extent=(12,))
+    np.testing.assert_array_equal(out, np.arange(12) == 3)
+
+
 # Atomics and vector loops
+
+
+@pytest.mark.parametrize("group_size", [None, (8,)])
+def test_nothing_is_cut_while_a_lock_is_held(group_size):
+    def kernel(lock, total, x):
+        i = pk.global_id() if group_size is None else pk.group_id() * 8 + pk.local_id()
+        while pk.atomic_cas(lock, 0, 0, 1) != 0:
+            pass
+        before = total[0]
+        if i < len(x):
+            total[0] = before + x[i]
+        pk.atomic_exchange(lock, 0, 0)
+
+    x, total = floats(13), np.zeros(1, np.float32)
+    arguments = (np.zeros(1, np.int32), total, x)
+    assert emit(kernel, *arguments, group_size=group_size).text.count("for (int lane") == 1
+    run(kernel, *arguments, extent=(2 if group_size else 16,), group_size=group_size)
+    assert total[0] == x.sum()
 
 
 def test_only_shared_atomics_are_plain():
