@@ -21,7 +21,7 @@ from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.types import Scalar
 
 # Statuses, which CUDA's two APIs and HIP number alike.
-_OUT_OF_MEMORY = 2
+_TOO_LARGE = (1, 2)  # an invalid value, which for an allocation is its size; out of memory
 NO_DEVICE = 100
 _NOT_READY = 600
 _KERNEL_FAULTS = (700, 710, 719)  # a bad address, a failed assert, any other trap
@@ -43,6 +43,8 @@ def import_cupy(*, hip: bool, advice: str) -> Any:
         raise DeviceError(
             f"the installed CuPy is built for {found}, not {wanted}: uninstall it, and {advice}"
         )
+    if int(cupy.__version__.partition(".")[0]) < 14:  # which brought streams' priorities
+        raise DeviceError(f"CuPy {cupy.__version__} is too old, and 14 is needed: {advice}")
     return cupy
 
 
@@ -217,7 +219,7 @@ class CupyDriver:
             except OverflowError:  # past a size_t
                 raise MemoryError(message) from None
             except self._runtime.CUDARuntimeError as error:
-                if error.status != _OUT_OF_MEMORY:
+                if error.status not in _TOO_LARGE:
                     raise
                 raise MemoryError(message) from None
 

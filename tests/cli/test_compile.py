@@ -6,7 +6,7 @@ import pytest
 from tests.drivers import compiled_kernels
 from tests.drivers.compiled_kernels import hoard
 
-nvrtc = pytest.mark.needs("nvrtc", "cuda-bindings")
+nvrtc = pytest.mark.needs("nvrtc")
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ from polykern.transpiler.errors import InternalError
 from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy
 from tests.toolchains import TOOLCHAINS
 
-pytestmark = pytest.mark.needs("nvrtc", "cuda-bindings")
+pytestmark = pytest.mark.needs("nvrtc")
 
 CALCULATOR = """
 #include <cstdio>

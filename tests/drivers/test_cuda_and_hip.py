@@ -47,7 +47,7 @@ class Failure(RuntimeError):
 @pytest.fixture
 def cupy(monkeypatch):
     """A CuPy for CUDA 13 with two GPUs, the first being current."""
-    cupy = mock.Mock()
+    cupy = mock.Mock(__version__="14.2.0")
     runtime = cupy.cuda.runtime
     runtime.configure_mock(is_hip=False, CUDARuntimeError=Failure)
     runtime.driverGetVersion.return_value = 13000
@@ -108,7 +108,7 @@ def test_the_threads_device_is_restored_even_after_a_failure(cupy, driver):
 
 def test_only_a_want_of_memory_is_a_memory_error(cupy, driver):
     cupy.cuda.Memory.side_effect = [Failure(2), OverflowError(), Failure(700)]
-    cupy.cuda.PinnedMemory.side_effect = Failure(2)
+    cupy.cuda.PinnedMemory.side_effect = Failure(1)
     for size in (10**12, 10**30):
         with pytest.raises(MemoryError, match=f"cuda:1 cannot allocate {size:,} bytes of memory"):
             driver.allocate(size)
@@ -177,7 +177,7 @@ def test_why_hip_cannot_run(cupy, count, message):
         hip.BACKEND.count()
 
 
-@pytest.mark.needs("nvrtc", "cuda-bindings")
+@pytest.mark.needs("nvrtc")
 def test_cuda_compiles_for_its_gpu_if_the_driver_is_new_enough(cupy):
     assert cuda.BACKEND.count() == 2  # a driver of an earlier minor version will do
     assert cuda.BACKEND.open(1).compiler.architecture == "sm_90"
@@ -200,10 +200,13 @@ def test_a_gpu_that_does_not_answer(cupy):
 
 
 @pytest.mark.parametrize(("vendor", "other"), [(cuda, "ROCm"), (hip, "CUDA")])
-def test_a_wrong_missing_or_broken_cupy(cupy, monkeypatch, tmp_path, vendor, other):
+def test_a_wrong_old_missing_or_broken_cupy(cupy, monkeypatch, tmp_path, vendor, other):
     advice = rf".*pip install 'polykern\[{vendor.__name__.rpartition('.')[2]}\]'"
     cupy.cuda.runtime.is_hip = other == "ROCm"
     with pytest.raises(DeviceError, match=f"built for {other}{advice}"):
+        vendor.BACKEND.count()
+    cupy.cuda.runtime.is_hip, cupy.__version__ = other != "ROCm", "13.6.0"
+    with pytest.raises(DeviceError, match=rf"CuPy 13\.6\.0 is too old{advice}"):
         vendor.BACKEND.count()
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(DeviceError, match=f"CuPy is not installed{advice}"):

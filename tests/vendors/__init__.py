@@ -3,10 +3,8 @@
 complaints("nvrtc", {"saxpy": text})  # {} if the compiler has nothing to say
 """
 
-import json
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
