@@ -69,6 +69,10 @@ class RankError(LaunchError, CompileError):
     """The kernel does not compile for the launch's number of axes, and would for another."""
 
 
+class SharedSizeError(LaunchError, CompileError):
+    """The kernel wants more shared memory than any device has."""
+
+
 class KernelError(Error):
     """A running kernel did something wrong."""
 

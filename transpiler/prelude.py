@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from polykern.transpiler.frontend.primitives import truncated_div, truncated_rem
+from polykern.transpiler.language import fma
 
 
 def floor_div(a: Any, b: Any) -> Any:
@@ -132,6 +133,23 @@ def logaddexp2(a: Any, b: Any) -> Any:
     if a == b:
         return a + 1
     return maximum(a, b) + np.log1p(np.exp2(-abs(a - b))) * (1 / math.log(2))
+
+
+def round_decimals(x: Any, scale: Any) -> Any:
+    """Python's round(x, n), for a scale of 10 ** n."""
+    nearest = np.rint(x * scale)
+    if not abs(nearest) < 1 / np.finfo(x.dtype).eps:
+        return x
+    # The product was rounded, which may have carried it over a half.
+    rest = fma(x, scale, -nearest)
+    return (nearest + 1 if rest > 0.5 else nearest - 1 if rest < -0.5 else nearest) / scale
+
+
+def round_to_multiple(n: Any, unit: Any) -> Any:
+    """The nearest multiple of unit, and of two the even one."""
+    count, rest = divmod(n, unit)
+    up = rest > unit - rest or (rest == unit - rest and count & 1 == 1)
+    return (count + up) * unit
 
 
 def modf(x: Any) -> Any:

@@ -17,22 +17,22 @@ static void range_sums(
     int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
-        int stop = stops[(long long)first + lane];
-        int total = 0;
-        const int k_stop = stop;
-        const int k_step = steps[(long long)first + lane];
-        for (int k = starts[(long long)first + lane];
+        long long stop = stops[(long long)first + lane];
+        long long total = 0;
+        const long long k_stop = stop;
+        const long long k_step = steps[(long long)first + lane];
+        for (long long k = starts[(long long)first + lane];
                 k_step > 0 ? k < k_stop : k_step < 0 && k > k_stop; k += k_step) {
             total += k;
-            const int k_2 = k * 2;  // neither assignment changes which values the range gives
+            const long long k_2 = k * 2;  // neither assignment changes which values the range gives
             stop -= k_2;
         }
         #pragma GCC unroll 4
         for (int k = 10; k > 0; k -= 3) {
             total = 2 * total + k;
         }
-        sums[((long long)first + lane) * sums_shape1] = total;
-        sums[((long long)first + lane) * sums_shape1 + 1] = stop;
+        sums[((long long)first + lane) * sums_shape1] = (int)total;
+        sums[((long long)first + lane) * sums_shape1 + 1] = (int)stop;
     }
 }
 
@@ -48,10 +48,10 @@ int range_sums_entry(const char (*arguments)[8], const long long* extent, long l
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        range_sums(starts, stops, steps, sums, sums_shape1, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        range_sums(starts, stops, steps, sums, sums_shape1, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

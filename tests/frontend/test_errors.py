@@ -79,7 +79,8 @@ CASES = [
     ("x[0] = n[0]", "n[0]", "an int cannot be indexed this way"),
     ("a, b = 1, 2, 3", "a, b", "3 values cannot be unpacked into 2 names"),
     ("a, b = n", "a, b", "an int cannot be unpacked"),
-    ("a, b = x", "a, b", "an array cannot be unpacked"),
+    ("a, *b = x", "a, *b", "`*` cannot unpack an array"),
+    ("global g; g += 1", "global g", "global"),
     ("t = tuple(k for k in range(n))", "tuple(k for k in range(n))", "must be known"),
     ("t = tuple(k for k in range(10**9))", "tuple(k for k in range(10**9))", "at most 4096 items"),
     (
@@ -117,7 +118,6 @@ CASES = [
     ("x[0] = n is 1", "n is 1", "`is` compares only with None"),
     ("x[0] = THING is THING", "THING is THING", "`is` compares only with None"),
     ("x[0] = min(())", "min(())", "min() of an empty tuple"),
-    ("x[0] = round(n, -1)", "round(n, -1)", "cannot be rounded to tens"),
     ("x[0] = pow(n, -1, 7)", "pow(n, -1, 7)", "no negative exponent"),
     ("x[0] = math.dist((1,), (n, 2))", "math.dist((1,), (n, 2))", "two points of one length"),
     ("x[0] = np.iinfo(x.dtype).max", "np.iinfo(x.dtype)", "iinfo(): "),
@@ -146,7 +146,7 @@ def test_error(tmp_path, body, underlined, message):
     with pytest.raises(pk.CompileError) as raised:
         kernel.source("cuda", np.zeros(4, np.float32), np.zeros(4, np.uint8), 3, ndrange=4)
     error = raised.value
-    assert type(error) is pk.CompileError
+    assert isinstance(error, pk.LaunchError) == ("shared(10**6" in body)
     assert message in str(error)
     assert error.hint
     assert error.span.file == kernel.__wrapped__.__code__.co_filename

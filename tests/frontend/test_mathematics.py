@@ -79,6 +79,24 @@ def test_min_and_max_propagate_nan(tmp_path):
     np.testing.assert_array_equal(got["max(a, b, 1)"], np.maximum(np.maximum(a, b), 1))
 
 
+def test_round_to_digits_is_pythons(tmp_path):
+    a = np.array([2.675, 0.125, 0.375, -1.005, 1e300, 0.285, 1234.5, -0.0, 5e-324, 1.15])
+    for text, got in evaluated(
+        tmp_path, [f"round(a, {n})" for n in (0, 1, 2, 9)], float, a=a
+    ).items():
+        assert got.tolist() == [eval(text, {"a": v}) for v in a.tolist()], text
+    n = np.int32([149, 150, 250, -150, -250, -251, 0])
+    got = evaluated(tmp_path, ["round(n, -2)"], int, n=n)["round(n, -2)"]
+    assert got.tolist() == [round(v, -2) for v in n.tolist()]
+
+
+def test_a_bound_of_clip_may_lie_outside_the_type(tmp_path):
+    got = evaluated(
+        tmp_path, ["np.clip(a, -5, 300)", "np.clip(a, 7, 300)"], int, a=np.uint8([0, 255])
+    )
+    assert [row.tolist() for row in got.values()] == [[0, 255], [7, 255]]
+
+
 def test_math_agrees_with_python(tmp_path):
     texts = [
         *(

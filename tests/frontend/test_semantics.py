@@ -204,6 +204,10 @@ BODIES = {
         out[3] = (n in (1, 3)) + 2 * (n not in WEIGHTS) + 4 * ((n, 1) == (3, 1))
         out[4] = (m[0], m[1], x)[n % 3][2]
         out[5] = total(*split(x[0]), scale=n)
+        out[6] = ((3, n) < (n, 4)) + 2 * ((n, 1) >= (3, 1)) + 4 * ((n,) < (3, 0))
+        a, b, c, d = m[n % 3]
+        x[0], x[1], x[2] = m[:, 1]
+        out[7] = a + b * c - d
     """,
     "functions see the latest value of a variable": """
         scale = 2
@@ -230,6 +234,8 @@ BODIES = {
             v = m[1, 1]
         else:
             v = (1, 2)
+        while m.ndim > 2:
+            v = m[0, 0, 0]
         out[0] = v
     """,
     "an endless loop ends by break or return": """

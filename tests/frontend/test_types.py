@@ -89,6 +89,7 @@ def test_type_of_expression(tmp_path, expression, expected):
         ("v = 0; for k in range(n): v += i64", "int64"),
         ("v = 0; for k in range(n): v += u8", "int32"),
         ("v = 0; v += u8; v += u8", "int32"),
+        ("v = False; for k in range(n): v += u8", "int32"),
         ("v = 0; while b:;     t = v + i8;     v = t", "int32"),
         ("v = 0; for k in range(n): v = u8", "uint8"),
         ("v = u8; for k in range(n): v += u8", "uint8"),
@@ -156,6 +157,71 @@ def test_a_weak_shift_is_computed_in_the_type_that_it_meets(tmp_path):
     x, k = np.uint64([2**64 - 3] * 3), np.int32([5, 40, 63])
     for text, got in evaluated(tmp_path, texts, np.uint64, x=x, k=k).items():
         assert got.tolist() == [eval(text, {"x": 2**64 - 3, "k": int(n)}) for n in k], text
+
+
+def test_weak_integers_wait_for_the_type_that_they_meet(tmp_path):
+    module = load(
+        tmp_path,
+        """
+        KEYS = (0x428A2F98, 0xB5C0FBCF)
+
+        def scaled(v, k):
+            return v * (k * k)
+
+        def low_bits(v, n):
+            mask = (1 << n) - 1
+            return v & mask
+
+        def outer(v, k):
+            return scaled(v, k)
+
+        @pk.kernel
+        def kernel(out, x, w):
+            i = pk.global_id()
+            key = KEYS[i + 1]
+            bit = 1 << (i + 35)
+            large = 5_000_000_000 if i == 0 else -1
+            out[0], out[1] = outer(np.int64(3), 100_000 + 0), low_bits(x, 40)
+            out[2] = x & bit
+            out[3] = np.uint32(7) + key
+            out[4] = large
+            out[5] = int(w)
+            out[6] = 96 * 2 ** -(i + 2)
+        """,
+    )
+    out = np.zeros(7, np.int64)
+    module.kernel(out, np.int64(-1), np.float32(2.0**40), ndrange=1)
+    assert out.tolist() == [3 * 10**10, 2**40 - 1, 2**35, 0xB5C0FBD6, 5 * 10**9, 2**40, 24]
+
+
+def test_max_of_an_index_and_an_unsigned_value_is_by_value(tmp_path):
+    for dtype in (np.uint32, np.uint64):
+        got = evaluated(tmp_path, ["max(x, i - 1)"], int, x=np.array([3, 3, 0], dtype))
+        assert got["max(x, i - 1)"].tolist() == [3, 3, 1]
+
+
+def test_accumulators_in_a_tuple_are_widened(tmp_path):
+    module = load(
+        tmp_path,
+        """
+        @pk.kernel
+        def kernel(out, x):
+            totals = (0, 0.0)
+            for v in x:
+                totals = (totals[0] + v, totals[1] + v)
+            out[0], out[1] = totals
+        """,
+    )
+    out = np.zeros(2, np.int32)
+    module.kernel(out, np.uint8([200, 100, 250]), ndrange=1)
+    assert out.tolist() == [550, 550]
+
+
+def test_a_counter_may_step_past_the_largest_int32(tmp_path):
+    assert type_of_v(tmp_path, "for k in range(0, i32, 20): v = k") == "int64"
+    assert type_of_v(tmp_path, "for k in range(i, 2**31 - 1, n): v = k") == "int64"
+    assert type_of_v(tmp_path, "for k in range(i32): v = k") == "int32"
+    assert type_of_v(tmp_path, "for k in range(i, len(a), 20): v = k") == "int32"
 
 
 def test_integers_compare_by_value(tmp_path):

@@ -6,9 +6,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from polykern.transpiler import limits, prelude
+from polykern.transpiler import ir, limits, prelude
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import numbers, primitives
+from polykern.transpiler.frontend.choices import select
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.helpers import call_prelude
 from polykern.transpiler.frontend.primitives import operate
@@ -34,6 +35,8 @@ def prelude_number(
 
 
 def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
+    if symbol in ("*", "<<", "**") and None in (a.value, b.value):
+        frame.multiplies_weakly |= all(n.weak and n.type.is_integer for n in (a, b))
     if symbol in _PLAIN:
         return operate(_PLAIN[symbol], (a, b), common_type(frame, a, b))
     if symbol == "/":
@@ -90,7 +93,7 @@ def _shift(frame: Frame, name: str, a: Number, count: Number) -> Number:
 def power(frame: Frame, base: Number, exponent: Number) -> Number:
     common = common_type(frame, base, exponent)
     n = exponent.value
-    if common.type.is_integer and n is not None and n < 0:
+    if common.type.is_integer and _is_negated(exponent):
         common = numbers.floating(frame.widths, base, exponent)
     if base.value is not None and n is not None:
         if common.type.is_float:
@@ -112,6 +115,13 @@ def power(frame: Frame, base: Number, exponent: Number) -> Number:
         return operate("pow", (base, exponent), common)
     function = prelude.pow_by_squaring if common.type.is_unsigned else prelude.int_pow
     return prelude_number(frame, function, (base, exponent), common)
+
+
+def _is_negated(exponent: Number) -> bool:
+    """Whether an integer power is meant to be a fraction, as `2 ** -k` is."""
+    if exponent.value is not None:
+        return exponent.value < 0
+    return isinstance(expr := exponent.expr, ir.Op) and expr.name == "neg"
 
 
 def _constant_power(base: Number, exponent: Number, common: Number) -> Number:
@@ -178,6 +188,11 @@ def extreme(frame: Frame, name: str, a: Number, b: Number) -> Number:
     if common.type.is_float:
         function = prelude.minimum if name == "min" else prelude.maximum
         return prelude_number(frame, function, (a, b), common)
+    if common.type.is_unsigned and any(
+        n.strength is Strength.INDEX and n.value is None for n in (a, b)
+    ):
+        a, b = frame.reusable(a, "first"), frame.reusable(b, "second")  # the index may be negative
+        return select(frame, compare(frame, "<" if name == "min" else ">", a, b), a, b)
     return operate(name, (a, b), common)
 
 

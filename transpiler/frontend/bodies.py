@@ -55,7 +55,8 @@ def _first_error(frame: Frame) -> CompileError:
     """One mistake causes others: a failed assignment leaves its name unassigned, and an
     unassigned name has no proper type."""
     causes = [error for name, error in frame.unassigned if name not in frame.failed_names]
-    return (causes or frame.errors or [frame.unassigned[0][1]])[0]
+    first = [*causes[:1], *frame.errors[:1]] or [frame.unassigned[0][1]]
+    return min(first, key=lambda error: error.span.line if error.span else 0)
 
 
 def _result_kind(frame: Frame) -> Value:

@@ -43,6 +43,7 @@ _INSTEAD: dict[str, str] = {
     "print": "write the value to an array, and print that after the launch",
     "isinstance": "compare dtypes: `a.dtype == np.float32`",
     "type": "use `.dtype`",
+    "partial": "write a lambda",
 }
 _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with their argument
 
@@ -58,7 +59,7 @@ def call(
             hint="index arrays and tuples with [...]; check that no variable hides a function",
         )
     function: Any = callee.value
-    name = f"{getattr(function, '__name__', function)}()"
+    name = f"{getattr(function, '__name__', type(function).__name__)}()"
     if rule := rule_for(function):
         if mathematics.takes_numbers(function):
             for argument in (*arguments, *keywords.values()):
@@ -80,7 +81,7 @@ def call(
     if hasattr(function, "__wrapped__") and not _is_library(function):
         raise CompileError(
             f"{name} is decorated, and a kernel can call only plain functions",
-            hint="remove its decorator: helpers need none",
+            hint="move its body to a function with no decorator, and call that",
         )
     raise CompileError(
         f"{name} cannot be called in a kernel",

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import math
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from polykern.transpiler import language, syntax
+from polykern.transpiler import ir, language, syntax
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import numbers
 from polykern.transpiler.frontend.captures import scalar_of
@@ -56,7 +57,16 @@ def to_int(frame: Frame, number: Number) -> Number:
     if number.type is Scalar.UINT64:
         return number
     wide = number.type.bits == 64 or number.type is Scalar.UINT32
-    return numbers.convert(number, Scalar.INT64 if wide else frame.widths.index_type)
+    whole = numbers.convert(number, Scalar.INT64 if wide else frame.widths.index_type)
+    if whole.value is not None or not number.type.is_float:
+        return whole
+
+    def spell(to: Scalar) -> ir.Expr:
+        """Straight to a type that holds more, if that is where it is going."""
+        more = to in (Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
+        return numbers.cast(number.spell(Scalar.INT64), to) if more else whole.spell(to)
+
+    return replace(whole, spell=spell)
 
 
 def _counted(frame: Frame, number: Number) -> Number:

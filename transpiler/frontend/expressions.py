@@ -262,11 +262,14 @@ def _any_or_all(frame: Frame, operator: str, argument: syntax.Expr) -> Number:
 def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:
     """Pairs the items of a tuple target with those of a value."""
     if isinstance(value, View) and value.shape and value.shape[0].value is None:
-        raise CompileError(
-            "an array cannot be unpacked, since its length is not known when compiling",
-            target.span,
-            "index it: `x, y = a[0], a[1]`",
-        )
+        if any(isinstance(item, syntax.Starred) for item in target.items):
+            raise CompileError(
+                "`*` cannot unpack an array, whose length is not known when compiling",
+                target.span,
+                "slice it: `first, rest = a[0], a[1:]`",
+            )
+        count = arrays.as_index(frame, frame.weak(len(target.items)))
+        value = replace(value, shape=(count, *value.shape[1:]))  # unchecked, as any index is
     if isinstance(value, Number | Static | Closure):
         raise AxesError(
             f"{describe(value)} cannot be unpacked", target.span, "assign it to a single name"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from polykern.transpiler import ir, limits, syntax
-from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.errors import CompileError, SharedSizeError, Span
 from polykern.transpiler.frontend import kinds, names, numbers
 from polykern.transpiler.frontend.captures import Captures, name_of
 from polykern.transpiler.frontend.parameters import Parameter
@@ -118,6 +118,7 @@ class Frame:
         self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
         self.unrolled = 0
         self.effects = 0
+        self.multiplies_weakly = False  # in the index type, where constants would be exact
         self.errors: list[CompileError] = []
         self.unassigned: list[tuple[str, CompileError]] = []
         self.failed_names: set[str] = set()  # those that a statement with an error assigns
@@ -226,7 +227,7 @@ class Frame:
             if isinstance(other.type, Buffer) and other.type.space is space
         )
         if total > limit:
-            raise CompileError(
+            raise (SharedSizeError if space is Space.SHARED else CompileError)(
                 f"the {space.value} arrays take {total:,} bytes, and the limit is {limit:,}",
                 need.span,
                 "use smaller arrays, or pass a scratch array as an argument",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -71,10 +72,12 @@ def call_function(
     try:
         helper = _specialise(frame.program, node, home, name, given, declared)
     except CompileError as error:
-        called = (f"in `{name}`, called here:", frame.call.span)
-        related = error.related if home.reference is None else [*error.related, called]
-        span = None if home.reference is None else error.span
-        raise type(error)(error.message, span, error.hint, related) from None
+        traced = copy.copy(error)  # the original is kept for other callers
+        if home.reference is None:
+            traced.span = None
+        else:
+            traced.related = [*error.related, (f"in `{name}`, called here:", frame.call.span)]
+        raise traced from None
     return _emit_call(frame, helper, given)
 
 
@@ -191,7 +194,7 @@ def _specialise(
         if isinstance(folded, Frame) and folded.function.pure and not folded.function.results:
             return folded
     outcome = lowered(general)
-    if isinstance(outcome, CompileError):
+    if isinstance(outcome, CompileError) or outcome.multiplies_weakly:
         outcome = lowered(exact)
     if isinstance(outcome, CompileError):
         raise outcome
@@ -228,6 +231,7 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
             need = need._replace(place=(frame.place(frame.call), need.place))
         arguments += parameter.arguments(frame.receive(need, parameter.kind), frame.widths)
 
+    frame.multiplies_weakly |= helper.multiplies_weakly
     function, kind = helper.function, helper.result
     assert kind is not None
     if any(isinstance(leaf, Memory) for leaf in leaves(kind)):

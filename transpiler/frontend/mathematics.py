@@ -284,18 +284,22 @@ def _pow(frame: Frame, base: Number, exp: Number, mod: Number | None = None) -> 
 def _round(frame: Frame, number: Number, ndigits: Number | None = None) -> Value:
     if ndigits is None:
         return _rounded_to_int(frame, "rint", number)
-    return _round_to_decimals(frame, number, ndigits)
+    digits = numbers.constant_integer(ndigits, "the number of digits")
+    if not (number.type.is_float and 0 < digits <= np.finfo(number.type.dtype).precision + 3):
+        return _round_to_decimals(frame, number, ndigits)
+    operands = [numbers.runtime(n.spell(number.type)) for n in (number, frame.weak(10**digits))]
+    return call_prelude(frame, prelude.round_decimals, operands, number)
 
 
 @_numeric(np.round, np.around)
 def _round_to_decimals(frame: Frame, a: Number, decimals: Number | None = None) -> Value:
     digits = numbers.constant_integer(decimals, "the number of digits") if decimals else 0
     if not a.type.is_float:
-        if digits < 0:
-            raise CompileError(
-                "an integer cannot be rounded to tens here", hint="write (n + 5) // 10 * 10"
-            )
-        return a
+        if digits >= 0:
+            return a
+        a = numbers.counted(a, frame.widths)
+        unit = frame.weak(10 ** min(-digits, 20))
+        return call_prelude(frame, prelude.round_to_multiple, (a, unit), a)
     if digits == 0:
         return operate("rint", (a,), a)
     scale = frame.weak(10.0 ** min(abs(digits), 308))
@@ -397,8 +401,12 @@ def _where(frame: Frame, condition: Number, x: Number, y: Number, /) -> Value:
 def _clip(frame: Frame, a: Value, a_min: Value, a_max: Value) -> Value:
     clipped = numbers.as_number(a, "clip()")
     for name, bound in (("max", a_min), ("min", a_max)):
-        if not is_none(bound):
-            clipped = arithmetic.extreme(frame, name, clipped, numbers.as_number(bound, "clip()"))
+        if is_none(bound):
+            continue
+        limit = numbers.as_number(bound, "clip()")
+        beyond = arithmetic.compare(frame, ">=" if name == "max" else "<=", clipped, limit)
+        if not (limit.weak and beyond.value and limit.type.is_integer):  # as 300 is for a uint8
+            clipped = arithmetic.extreme(frame, name, clipped, limit)
     return clipped
 
 

@@ -122,15 +122,30 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
             return numbers.boolean(is_none(a) and is_none(b))
         if pair := _comparable(frame, a, b):
             return numbers.boolean(pair[0] is pair[1])
-        raise CompileError("`is` compares only with None, functions and dtypes", hint="use ==")
+        raise CompileError(
+            "`is` compares only with None, dtypes, enum members, and functions of different code",
+            hint="compare numbers with ==",
+        )
     if symbol == "in":
         a = frame.reusable(a, "wanted") if isinstance(a, Number) else a
         tests = [compare(frame, "==", a, item) for item in sequences.all_items(frame, b, "`in`")]
         return _combined("logical_or", tests)
     if symbol in ("==", "!=") and (equal := _equal(frame, a, b)):
         return equal if symbol == "==" else negation(equal)
+    if isinstance(a, Tuple) and isinstance(b, Tuple):
+        return _ordered(frame, symbol, a, b)
     user = f"`{symbol}`"
     return arithmetic.compare(frame, symbol, numbers.as_number(a, user), numbers.as_number(b, user))
+
+
+def _ordered(frame: Frame, symbol: str, a: Tuple, b: Tuple) -> Number:
+    """The first items that differ decide, or else the lengths."""
+    result = compare(frame, symbol, frame.weak(len(a.items)), frame.weak(len(b.items)))
+    for pair in reversed(list(zip(a.items, b.items, strict=False))):
+        x, y = (frame.reusable(v, "item") if isinstance(v, Number) else v for v in pair)
+        tied = both("logical_and", compare(frame, "==", x, y), result)
+        result = both("logical_or", compare(frame, symbol[0], x, y), tied)
+    return result
 
 
 def _combined(name: str, tests: Sequence[Number]) -> Number:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable
+import functools
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from polykern.transpiler import ir, syntax
@@ -95,6 +96,8 @@ def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None
         return Storage(value, own, signature)
     if isinstance(value, Number) and value.value is not None:
         return Storage(_local_constant(frame, name, value), [], signature)
+    if isinstance(value, Number) and _outgrows_its_type(value):
+        return Storage(_local_weak_int(frame, name, value), [], signature)
     stored = Storage(*kinds.instantiate(kinds.portable(value), name, user=True), signature)
     _move(frame, name, stored, value)
     held = stored.value
@@ -110,24 +113,49 @@ def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None
     return stored
 
 
-def _local_constant(frame: Frame, name: str, number: Number) -> Number:
-    """A variable for each type that the constant is later read in, declared back here."""
+def _declarer(
+    frame: Frame, name: str, number: Number, usual: Scalar
+) -> Callable[[Scalar], ir.Expr]:
+    """Makes a variable for each type that the number is later read in, declared back here."""
     deferred = frame.defer()
 
+    @functools.cache
     def declare(scalar: Scalar) -> ir.Expr:
-        usual = scalar is (Scalar.INT32 if number.weak and scalar.is_integer else number.type)
-        var = ir.Var(name, scalar, f"{name}." if usual else None)
+        var = ir.Var(name, scalar, f"{name}." if scalar is usual else None)
+        assignment = ir.Assign(var, number.spell(scalar), span=deferred.span)
         # The one that may share the name's storage goes last: the others may read its old value.
-        position = len(deferred.statements) if usual else 0
-        deferred.statements.insert(
-            position, ir.Assign(var, number.spell(scalar), span=deferred.span)
-        )
+        deferred.statements.insert(len(deferred.statements) if var.slot else 0, assignment)
         return var
 
-    named = numbers.with_name(number, declare)
     with contextlib.suppress(CompileError):  # it may fit only the types that it later meets
-        named.spell(number.type)  # now, so that a long chain of constants is not one recursion
-    return named
+        declare(usual)  # now, so that a long chain of names is not one recursion
+    return declare
+
+
+def _local_constant(frame: Frame, name: str, number: Number) -> Number:
+    usual = Scalar.INT32 if number.weak and number.type.is_integer else number.type
+    return numbers.with_name(number, _declarer(frame, name, number, usual))
+
+
+def _outgrows_its_type(number: Number) -> bool:
+    """Whether a weak integer is a shift, or is chosen from constants too large to be held."""
+    if not (number.weak and number.type.is_integer):
+        return False
+    try:
+        number.spell(number.type)
+    except CompileError:
+        return True
+    return number.shifted
+
+
+def _local_weak_int(frame: Frame, name: str, number: Number) -> Number:
+    declare = _declarer(frame, name, number, number.type)
+
+    def spell(to: Scalar) -> ir.Expr:
+        held = number.type if number.shifted else Scalar.INT64
+        return numbers.cast(declare(to if to.is_integer and to.bits >= 32 else held), to)
+
+    return replace(number, spell=spell)
 
 
 def _move(frame: Frame, name: str, stored: Storage, value: Value) -> None:

@@ -24,6 +24,7 @@ from polykern.transpiler.frontend.values import (
     describe,
     leaves,
 )
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 from polykern.transpiler.types import Scalar
 
 _LONGEST_CHAIN = 8  # of comparisons with a run-time index; longer tuples are halved first
@@ -117,6 +118,10 @@ def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
     wide = any(map(needs_64_bits, given))
     if stop.value is not None and step.value is not None:  # the counter passes the stop
         wide |= not Scalar.INT32.holds(int(stop.value + step.value))
+    elif step.value not in (1, -1) and stop.value is not None:
+        wide |= abs(stop.value) > MAX_NARROW_SPAN
+    elif step.value not in (1, -1):
+        wide |= stop.strength is Strength.TYPED and stop.type.bits >= 32
     scalar = Scalar.INT64 if wide else frame.widths.index_type
     parts = (numbers.convert(bound, scalar, Strength.INDEX) for bound in (start, stop, step))
     return Iteration("range", tuple(parts))

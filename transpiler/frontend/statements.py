@@ -218,6 +218,11 @@ def _loop(frame: Frame, node: syntax.While | syntax.For, begin: Callable[[], boo
 def _while(frame: Frame, node: syntax.While) -> None:
     header: list[ir.Expr] = [ir.Literal(True, Scalar.BOOL)]
 
+    if not any(name in names.assigned(node) for name in names.free(node.condition)):
+        with frame.nested():
+            if condition(frame, node.condition).value is False:
+                return
+
     def begin() -> bool:
         test = condition(frame, node.condition)
         if not frame.block:

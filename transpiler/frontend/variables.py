@@ -13,7 +13,15 @@ from dataclasses import dataclass, field
 from polykern.transpiler import ir
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend import kinds, numbers
-from polykern.transpiler.frontend.values import Number, Strength, Value, Widths
+from polykern.transpiler.frontend.values import (
+    Memory,
+    Number,
+    Strength,
+    Value,
+    Widths,
+    leaves,
+    map_leaves,
+)
 
 
 @dataclass(eq=False)
@@ -51,9 +59,16 @@ class Web:
     @property
     def starts_weak(self) -> bool:
         return any(
-            isinstance(kind, Number) and kind.weak and kind.type.is_integer
-            for kind, _ in self.assigned.values()
+            _is_weak_int(leaf) for kind, _ in self.assigned.values() for leaf in leaves(kind)
         )
+
+
+def _is_weak_int(leaf: Number | Memory) -> bool:
+    return isinstance(leaf, Number) and leaf.weak and not leaf.type.is_float
+
+
+def _is_small_int(leaf: Number | Memory) -> bool:
+    return isinstance(leaf, Number) and leaf.type.is_integer and leaf.type.bits < 32
 
 
 Reaching = dict[str, Definition | None]
@@ -92,11 +107,10 @@ class Variables:
             web.counts[signature] += 1
             web.assigned.setdefault(signature, (kind, span))
             self._retire_if_changed(web)
-        if isinstance(value, Number) and value.type.is_integer:
-            if value.weak:
-                self._weak_names.add(name)
-            elif value.type.bits < 32 and name in self._weak_names:
-                self._widen_accumulators(definition)
+        if any(map(_is_weak_int, leaves(kind))):
+            self._weak_names.add(name)
+        if name in self._weak_names and any(map(_is_small_int, leaves(kind))):
+            self._widen_accumulators(definition)
         return web
 
     def read(self, name: str) -> Web | None:
@@ -110,7 +124,10 @@ class Variables:
     def kind(self, web: Web) -> Value | None:
         """The join of a web's assignments; None if this pass is the first to look for one."""
         joined: Value | None = None
+        wide = numbers.placeholder(self._widths.index_type, Strength.TYPED)
         for kind, span in sorted(web.assigned.values(), key=lambda entry: entry[1].line):
+            if web.accumulates:
+                kind = map_leaves(kind, lambda leaf: wide if _is_weak_int(leaf) else leaf)
             try:
                 joined = kind if joined is None else kinds.join(joined, kind, self._widths)
             except CompileError as error:
@@ -120,9 +137,6 @@ class Variables:
                 raise CompileError(
                     f"`{name}`: {error.message}", span, error.hint, related
                 ) from None
-        if web.accumulates and isinstance(joined, Number):
-            wide = numbers.placeholder(self._widths.index_type, Strength.TYPED)
-            return wide if joined.type.bits < 32 or joined.weak else joined
         return joined
 
     def snapshot(self, names: Iterable[str]) -> Reaching:
