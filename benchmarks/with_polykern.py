@@ -5,7 +5,7 @@ from benchmarks.workloads import BINS
 
 TILE = 32
 BLOCK = 256
-GRID = 64  # groups in a grid-stride launch
+GRID = 256  # groups in a grid-stride launch
 
 
 @pk.kernel

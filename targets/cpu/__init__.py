@@ -59,6 +59,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         ],
         call=f"{names[function]}({', '.join(passed[var] for var in parameters)})",
         rank=kernel.rank,
+        unit="groups" if kernel.cooperative else "work-items",
         block=lowered.block,
         heap_bytes=heap_bytes,
         **local,

@@ -10,6 +10,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.formulas import Formulas
 from polykern.targets.names import declared
+from polykern.targets.plan import shared_bytes
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.passes.rebuilding import retarget
@@ -34,7 +35,9 @@ def keep(
     local = {}
     for allocation in private:
         var = allocation.var
-        if census.uses[var] == 1 and var not in in_loops and not (points and var in addressed):
+        # Only the private arrays of one run of one region can do without a copy for each lane.
+        escapes = var in in_loops or (points and var in addressed) or shared_bytes(allocation)
+        if census.uses[var] == 1 and not escapes:
             local[var] = allocation
         elif census.uses[var]:
             census.kept[var] = None
@@ -74,7 +77,8 @@ class _Array:
     def __init__(self, var: ir.Var, extents: Mapping[ir.Var, int], addressed: bool) -> None:
         own = var.type.shape if isinstance(var.type, Buffer) else ()
         self._lanes = tuple(extents)
-        self._interleaved = not addressed and math.prod(own) <= MAX_INTERLEAVED
+        is_private = isinstance(var.type, Buffer) and var.type.space is Space.PRIVATE
+        self._interleaved = is_private and not addressed and math.prod(own) <= MAX_INTERLEAVED
         shape = (*own, *extents.values()) if self._interleaved else (*extents.values(), *own)
         match var.type:
             case Buffer(element) | (Scalar() as element):

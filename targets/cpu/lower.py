@@ -12,6 +12,7 @@ from typing import NamedTuple
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.atomics import relax_shared_atomics
 from polykern.targets.cpu.barriers import split_at_barriers
+from polykern.targets.cpu.batches import batch_groups
 from polykern.targets.cpu.exits import remove_exits
 from polykern.targets.cpu.fission import MAX_REGION_WEIGHT
 from polykern.targets.cpu.formulas import Formulas
@@ -40,8 +41,8 @@ class Lowered(NamedTuple):
     function: ir.Function
     positions: tuple[ir.Var, ...]  # of the group, or of the block's first work-item
     extents: tuple[ir.Var, ...]  # of the launch
-    length: ir.Var  # of a block, in work-items
-    block: int | None  # the most that `length` may be; None for a cooperative kernel
+    length: ir.Var  # of a block, in work-items or groups
+    block: int | None  # the most that `length` may be; None if it is always one group
 
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
@@ -59,22 +60,23 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     if kernel.cooperative:
         body = prune(split_at_barriers(body, ids.lanes, share=optimise))
         body = _map_regions(body, ids, lambda region: ids.for_each_row(row(region), region.span))
-        width = ids.width
+        body, width, block = (*shared, *body), ids.width, None
+        if optimise and not is_large:
+            body, block = batch_groups(prune(body), ids)
     else:
         body = row(nodes.count_up(ids.lane, ids.zero, ids.count, body, kernel.function.span))
-        width = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
+        width = block = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
     if optimise and not is_large:
         body = add_prefetches(body, list(ids.lanes))
         body = unroll_trees(body, ids.lane)
     if optimise:
         body = _map_regions(body, ids, lambda region: (_vectorise(region, width, kernel),))
-    body = prune((*shared, *body))
+    body = prune(body)
     if is_large:
         body = _map_regions(body, ids, lambda region: (outline(region),))
 
     kernel = replace(kernel, function=replace(kernel.function, body=body))
     kernel = map_functions(kernel, lambda f: replace(f, body=relax_shared_atomics(f.body)))
-    block = None if kernel.cooperative else width
     return Lowered(kernel.function, ids.positions, ids.extents, ids.count, block)
 
 

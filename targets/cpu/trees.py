@@ -9,7 +9,7 @@ import dataclasses
 
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectors import Pragma
-from polykern.transpiler import ir
+from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 
 MAX_LEVELS = 12  # a group has at most 2^10 work-items
@@ -22,6 +22,7 @@ def unroll_trees(block: ir.Block, lane: ir.Var) -> ir.Block:
     constants: set[ir.Var] = set()
     trees = 0
     for statement in block:
+        statement = traversal.map_blocks(statement, lambda inner: unroll_trees(inner, lane))
         if trees < MAX_TREES and _is_tree(statement, constants, lane):
             assert isinstance(statement, ir.While)
             pragma = Pragma(f"GCC unroll {MAX_LEVELS}", span=statement.span)

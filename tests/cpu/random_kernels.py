@@ -50,7 +50,7 @@ class Writer:
         self.group_size = self.pick([None, None, (20,), (32,), (3, 17), (6, 1), (2, 2, 5)])
         self.extent = self.pick([(70,), (3, 37), (2, 3, 11)])
         if self.group_size:
-            self.extent = (2,) * len(self.group_size)
+            self.extent = (2,) * (len(self.group_size) - 1) + (self.pick([2, 5]),)
 
     def kernel(self) -> str:
         axes = range(len(self.extent))
@@ -66,6 +66,8 @@ class Writer:
             lines += [f"s = pk.shared({math.prod(self.group_size)}, np.int32)"]
             lines += ["lid = pk.local_linear_id()", "g = pk.group_id(0)"]
             scope = Scope((*scope.uniform, "g"), (*scope.sloped, "lid"))
+        if self.random.random() < 0.5:
+            lines += ["for k in range(j, 200 + n, pk.global_size(0) + 40):", "    v1 += x[k % 64]"]
         lines += self.block(scope, 7)[0]
         lines += ["out[row, 0] += v0 + 3 * v1 + 5 * v2 + 7 * u0 + 11 * u1 + p[v0 & 3]"]
         text = "\n".join(indent(lines))
@@ -181,6 +183,7 @@ class Writer:
         count, step = f"({level}) % 4", "(x[2] % 9 + 20)"
         agreed = [f"{count}", "3", f"{count}, -1, -1", "11" if scope.depth > 1 else "2"]
         own = [f"{start}, 60 + {level}, 27", f"{start}, 60, {step}", f"{start}, -30, -{step}"]
+        own += ["j, 150, pk.global_size(0) + 50"] * 3
         own += [f"{start} - 1, {start} + 2", "v0 & 3", f"{start}, {level}, (n % 2 * 2 - 1) * 27"]
         is_agreed = self.random.random() < 0.6
         head, tail = [f"for {k} in range({self.pick(agreed if is_agreed else own)}):"], []

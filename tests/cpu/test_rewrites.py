@@ -248,6 +248,24 @@ def test_grid_stride_loop_moves_outside_the_lanes(kernel):
     assert is_innermost(text, r"acc\S* \+=")
 
 
+def test_neighbouring_groups_share_a_grid_stride_loop():
+    def kernel(x, out):
+        s = pk.shared((2, 8), np.float32)
+        lid, view = pk.local_id(), s[pk.group_id() % 2]
+        view[lid] = x[pk.group_id()]
+        for i in range(pk.global_id(), len(x), pk.global_size()):
+            view[lid] += x[i]
+        pk.barrier()
+        out[pk.global_id()] = view[7 - lid]
+
+    x, out = floats(1001), floats(50 * 8)
+    text = run(kernel, x, out, extent=(50,), group_size=(8,))
+    sums = np.pad(x, (0, 199)).reshape(-1, 50, 8).sum(0) + x[:50, None]
+    np.testing.assert_array_equal(out, sums[:, ::-1].ravel())
+    loops = [header for header in around(text, r"\+= x\[") if header.startswith("for")]
+    assert [re.search(r"(\w+) =", loop)[1] for loop in loops] == ["i_base_first", "member", "lane"]
+
+
 def test_counter_that_is_read_after_its_loop_keeps_its_value():
     def kernel(x, out):
         i = pk.global_id()
