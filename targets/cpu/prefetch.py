@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.formulas import MAX_NODES, Formulas, is_cheap
-from polykern.targets.cpu.vectors import is_scalar_loop
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
@@ -76,11 +75,8 @@ def _with_prefetches(region: ir.For, ahead: Mapping[ir.Var, ir.Expr]) -> Iterato
     for row in _later_rows(region, ahead)[:MAX_ROWS] if ahead else ():
         address = ir.Address(row, Pointer(row.type, Space.GLOBAL, writable=False))
         call = ir.Invoke(_PREFETCH, (address,), span=region.span)
-        if is_scalar_loop(region):  # it is slow enough to hide them, where a burst would stall
-            region = dataclasses.replace(region, body=(call, *region.body))
-        else:
-            step = nodes.number(LINE_BYTES // row.type.dtype.itemsize, nodes.scalar(region.counter))
-            yield dataclasses.replace(region, step=step, body=(call,), comment=None)
+        step = nodes.number(LINE_BYTES // row.type.dtype.itemsize, nodes.scalar(region.counter))
+        yield dataclasses.replace(region, step=step, body=(call,), comment=None)
     yield region
 
 

@@ -23,7 +23,7 @@ def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
     body = nodes.expand(region.body, _unroll)
     if disjoint and _lanes_are_independent(region, formulas):
         body = (Pragma(_SIMD, span=region.span), *body)
-    elif is_scalar_loop(region):
+    elif _is_scalar_loop(region):
         body = (Pragma("GCC unroll 4", span=region.span), *body)
     return dataclasses.replace(region, body=body)
 
@@ -32,7 +32,7 @@ def is_vector_loop(loop: ir.For) -> bool:
     return any(isinstance(s, Pragma) and s.text == _SIMD for s in loop.body[:1])
 
 
-def is_scalar_loop(region: ir.For) -> bool:
+def _is_scalar_loop(region: ir.For) -> bool:
     """Whether a region is a few instructions around an update of shared memory."""
     return nodes.weight(region.body) <= MAX_SCALAR_WEIGHT and any(
         isinstance(s, ir.Atomic) and not nodes.is_global(s.element.array) for s in region.body
