@@ -1,0 +1,1 @@
+"""Sharing arrays with other libraries, through DLPack and `__cuda_array_interface__`."""
