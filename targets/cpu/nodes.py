@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from polykern.targets.names import declared
@@ -16,6 +17,13 @@ from polykern.transpiler.types import Scalar, Space
 TRUE = ir.Literal(True, Scalar.BOOL)
 FALSE = ir.Literal(False, Scalar.BOOL)
 
+_ARITHMETIC: dict[str, Callable[..., int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.floordiv,
+    "neg": operator.neg,
+}
 _WEIGHTS = {ir.If: 6, ir.For: 12, ir.While: 12, ir.Barrier: 4}
 
 
@@ -29,9 +37,20 @@ def number(value: int, type: Scalar) -> ir.Literal:
 
 
 def integer_value(expression: ir.Expr) -> int | None:
-    literal = expression.value if isinstance(expression, ir.Constant) else expression
-    is_integer = isinstance(literal, ir.Literal) and literal.type.is_integer
-    return int(literal.value) if isinstance(literal, ir.Literal) and is_integer else None
+    """Of a literal, a named constant, or plain arithmetic on those, such as `2 * RADIUS + 1`."""
+    match expression:
+        case ir.Literal(value, type) | ir.Constant(value=ir.Literal(value, type)):
+            return int(value) if type.is_integer else None
+        case ir.Op(name, operands, type) if name in _ARITHMETIC and type.is_integer:
+            values: list[int] = []
+            for operand in reversed(operands):
+                if (known := integer_value(operand)) is None:
+                    return None
+                values.insert(0, known)
+            if name != "div" or (values[0] >= 0 and values[1] > 0):
+                result = _ARITHMETIC[name](*values)
+                return result if type.holds(result) else None
+    return None
 
 
 def op(name: str, *operands: ir.Expr) -> ir.Expr:

@@ -426,6 +426,23 @@ def test_simd_and_restrict_are_claimed_only_where_true():
         assert "omp simd" not in emit(kernel, x, x).text
 
 
+RADIUS = 2
+
+
+def test_short_loop_is_unrolled_inside_the_lanes():
+    def kernel(x, out):
+        i = pk.global_id()
+        acc = 0.0
+        for k in range(-RADIUS, RADIUS + 1):
+            acc += x[i + RADIUS + k]
+        out[i] = acc
+
+    x, out = floats(44), floats(40)
+    text = run(kernel, x, out, extent=(40,))
+    np.testing.assert_array_equal(out, np.convolve(x, np.ones(5), "valid"))
+    assert "GCC unroll 5" in text and "lane" in around(text, r"acc \+=")[0]
+
+
 def test_cost_counts_rounds_or_is_unknown():
     def fixed(x, out):
         for k in range(100):
