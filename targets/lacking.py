@@ -46,6 +46,7 @@ def _needs(statement: ir.Stmt, nodes: Collection[ir.Expr]) -> Iterator[str]:
 def _hint(title: str, need: str) -> str | None:
     if need in OPERATIONS:
         return f"write it as a helper function, from the functions that {title} has"
-    if need == "float64":
-        return "pass float32 arrays and scalars, and cast with np.float32"
+    if need.endswith("64"):
+        narrower = need.replace("64", "32")
+        return f"pass {narrower} arrays and scalars, and cast with np.{narrower}"
     return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -72,10 +71,12 @@ class Grid(NamedTuple):
         assert self.plan.split or not self.needs_split, "this text cannot run in pieces"
         x, y, z = self.groups
         most_x, most_y, most_z = self.most_groups
-        for k, j, i in itertools.product(
-            range(0, z, most_z), range(0, y, most_y), range(0, x, most_x)
-        ):
-            yield Piece((min(most_x, x - i), min(most_y, y - j), min(most_z, z - k)), (i, j, k))
+        return (
+            Piece((min(most_x, x - i), min(most_y, y - j), min(most_z, z - k)), (i, j, k))
+            for k in range(0, z, most_z)
+            for j in range(0, y, most_y)
+            for i in range(0, x, most_x)
+        )
 
     def value(self, parameter: PlannedParameter, piece: Piece) -> int:
         """What to pass for a parameter that has no reference."""
