@@ -65,7 +65,7 @@ class OpenclWriter(GpuWriter):
 
     def build_notes(self) -> Sequence[str]:
         if self.kernel.fast_math:
-            return ["Build with -cl-fast-relaxed-math."]
+            return ["Build with -cl-unsafe-math-optimizations -cl-finite-math-only."]
         if self.uses(Scalar.FLOAT32, "div", "sqrt"):
             return ["Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it."]
         return []

@@ -120,7 +120,7 @@ def test_restrict_is_only_where_it_is_true(target):
         ("hip", "", "-ffast-math"),
         ("sycl", "-fp-model=precise", "-fp-model=fast"),
         ("metal", "precise::sqrt", "math_mode(fast)"),
-        ("opencl", "correctly-rounded", "-cl-fast-relaxed-math"),
+        ("opencl", "correctly-rounded", "-cl-unsafe-math-optimizations"),
     ],
 )
 def test_fast_math_is_asked_for(target, exact, fast):

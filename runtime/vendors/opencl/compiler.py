@@ -30,6 +30,9 @@ class OpenclCompiler:
         self._rounds_correctly = bool(
             device.single_fp_config & binding.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         )
+        # Asked for a binary, PoCL compiles for any group size, and at a launch for that launch's.
+        # Leaving the text to its own cache takes half the time.
+        self._binary_is_text = device.platform.name == "Portable Computing Language"
         self.identity = digest(
             (device.platform.name, device.platform.version),
             (device.name, device.version, device.driver_version, sorted(self.extensions)),
@@ -38,8 +41,8 @@ class OpenclCompiler:
 
     def options(self, fast_math: bool) -> str:
         options = ["-cl-std=CL{}.{}".format(*LANGUAGE), "-w"]
-        if fast_math:
-            options.append("-cl-fast-relaxed-math")
+        if fast_math:  # with -cl-fast-relaxed-math, Intel's rsqrt keeps only half of its digits
+            options += ["-cl-unsafe-math-optimizations", "-cl-finite-math-only"]
         elif self._rounds_correctly:  # elsewhere the option fails the build
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         return " ".join(options)
@@ -50,7 +53,8 @@ class OpenclCompiler:
 
     def link(self, binary: bytes, plan: LaunchPlan) -> Any:
         """The program that `compile` made, ready to run."""
-        program = self._cl._cl._Program(self.context, [self.device], [binary])
+        code = [binary.decode()] if self._binary_is_text else [[self.device], [binary]]
+        program = self._cl._cl._Program(self.context, *code)
         program._build(self.options(plan.fast_math).encode())
         return program
 
@@ -71,6 +75,8 @@ class OpenclCompiler:
                     f"reinstall its driver\n{reason}"
                 )
             raise rejected("the OpenCL compiler", "source.cl", source.text, log)
+        if self._binary_is_text:
+            return source.text.encode()
         return bytes(program.get_info(self._cl.program_info.BINARIES)[0])
 
     def build(self, text: str, options: str) -> tuple[Any, str]:
