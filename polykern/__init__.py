@@ -112,8 +112,12 @@ from numpy import bool as bool
 from numpy import divmod as divmod
 from numpy import pow as pow
 
+from polykern.runtime.array import Array, asarray, empty, zeros
+from polykern.runtime.copies import copy
 from polykern.runtime.devices import device, devices, synchronize
 from polykern.runtime.kernel import Kernel, kernel
+from polykern.runtime.pinned import pinned_empty
+from polykern.runtime.streams import Event, Stream
 from polykern.transpiler.errors import (
     CompileError,
     DeviceError,
@@ -159,6 +163,7 @@ from polykern.transpiler.language import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "Array",
     "Array1D",
     "Array2D",
     "Array3D",
@@ -166,9 +171,11 @@ __all__ = [
     "CompileError",
     "DeviceError",
     "Error",
+    "Event",
     "Kernel",
     "KernelError",
     "LaunchError",
+    "Stream",
     "UnsupportedError",
     "__version__",
     "absolute",
@@ -182,6 +189,7 @@ __all__ = [
     "arctan",
     "arctan2",
     "arctanh",
+    "asarray",
     "asin",
     "asinh",
     "atan",
@@ -209,6 +217,7 @@ __all__ = [
     "clip",
     "clz",
     "constexpr",
+    "copy",
     "copysign",
     "cos",
     "cosh",
@@ -217,6 +226,7 @@ __all__ = [
     "device",
     "devices",
     "divide",
+    "empty",
     "equal",
     "exp",
     "exp2",
@@ -276,6 +286,7 @@ __all__ = [
     "nextafter",
     "not_equal",
     "num_groups",
+    "pinned_empty",
     "popcount",
     "positive",
     "power",
@@ -306,4 +317,5 @@ __all__ = [
     "uint64",
     "uniform",
     "where",
+    "zeros",
 ]

@@ -9,16 +9,21 @@ from typing import Any
 import numpy as np
 
 from polykern.runtime import scalars
+from polykern.runtime.interop import borrowing
 from polykern.runtime.signature import Parameter
+from polykern.runtime.storage import HostArray, View
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.limits import EXPRESSION_DEPTH
 from polykern.transpiler.specialisation import (
+    ARRAYS,
     MAX_NARROW_SPAN,
     Argument,
     ArrayArgument,
     ConstantArgument,
+    Reference,
     ScalarArgument,
+    Step,
     TupleArgument,
     layout_of,
     span_of,
@@ -26,8 +31,12 @@ from polykern.transpiler.specialisation import (
 from polykern.transpiler.types import Scalar
 
 
-def plain_array(name: object, value: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """A view of an array of any subclass."""
+def as_array(name: object, value: object) -> HostArray | View | None:
+    """The one place where a value becomes an array; None if it is no array."""
+    if isinstance(value, View):
+        return value
+    if not isinstance(value, np.ndarray):
+        return borrowing.borrow(name, value) if borrowing.is_foreign(value) else None
     masked = sys.modules.get("numpy.ma")  # slow to import, and unused unless it is here
     if masked and isinstance(value, masked.MaskedArray):
         raise LaunchError(
@@ -56,6 +65,8 @@ class Arguments:
         stand_ins: Collection[str] = (),
     ) -> None:
         self.values = dict(given)
+        self.arrays: dict[Reference, HostArray | View] = {}
+        self.foreign: dict[Reference, object] = {}  # those of other libraries, as they were given
         self.wide = False  # something needs 64-bit indices
         self._stand_ins = stand_ins
         self.types = tuple(map(self._parameter, parameters))
@@ -67,28 +78,30 @@ class Arguments:
             return _constant(name, value)
         stand_in = name in self._stand_ins
         if wanted is None or (value is None and parameter.optional):
-            return self._type_of(name, value, stand_in)
+            return self._type_of(Reference(name), value, stand_in)
         if isinstance(wanted, ArrayAnnotation):
-            found = self._type_of(name, value, stand_in)
+            found = self._type_of(Reference(name), value, stand_in)
             if not (
                 isinstance(found, ArrayArgument)
                 and found.ndim == wanted.ndim
                 and wanted.element in (None, found.element)
             ):
-                raise LaunchError(f"`{name}` must be {wanted}, not {_describe(value)}")
+                raise LaunchError(f"`{name}` must be {wanted}, not {describe(value)}")
             return found
         if stand_in and is_scalar_type(value):
             return wanted
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value[()]
         if not _is_number(value):
-            raise LaunchError(f"`{name}` must be a number, not {_describe(value)}")
+            raise LaunchError(f"`{name}` must be a number, not {describe(value)}")
         value = self.values[name] = scalars.convert(name, value, wanted.type, exact=True)
-        return self._type_of(name, value, stand_in) if wanted.weak else wanted
+        return self._type_of(Reference(name), value, stand_in) if wanted.weak else wanted
 
-    def _type_of(self, name: str, value: Any, stand_in: bool, depth: int = 0) -> Argument:
-        if isinstance(value, np.ndarray):
-            array = plain_array(name, value)
+    def _type_of(self, name: Reference, value: Any, stand_in: bool) -> Argument:
+        if (array := as_array(name, value)) is not None:
+            self.arrays[name] = array
+            if not isinstance(value, ARRAYS):
+                self.foreign[name] = value
             element = scalars.scalar_of(name, array.dtype)
             self.wide |= span_of(array) > MAX_NARROW_SPAN
             return ArrayArgument(element, array.ndim, layout_of(array))
@@ -96,11 +109,11 @@ class Arguments:
             self.wide |= isinstance(value, int) and not Scalar.INT32.holds(value)
             return scalars.type_of(name, value)
         if isinstance(value, tuple):
-            if depth > EXPRESSION_DEPTH:
-                raise LaunchError(f"`{name.partition('[')[0]}` nests tuples too deeply")
+            if len(name.steps) > EXPRESSION_DEPTH:
+                raise LaunchError(f"`{name.root}` nests tuples too deeply")
             return TupleArgument(
                 tuple(
-                    self._type_of(f"{name}[{i}]", item, stand_in, depth + 1)
+                    self._type_of(name.then(Step("item", i)), item, stand_in)
                     for i, item in enumerate(value)
                 )
             )
@@ -114,7 +127,7 @@ class Arguments:
             return ScalarArgument(scalars.scalar_of(name, np.dtype(value)))
         if value is None or callable(value) or isinstance(value, np.dtype):
             return ConstantArgument(value)
-        raise LaunchError(f"`{name}` is {_describe(value)}, {_advice(name, value)}")
+        raise LaunchError(f"`{name}` is {describe(value)}, {_advice(name, value)}")
 
 
 def _is_number(value: object) -> bool:
@@ -122,28 +135,28 @@ def _is_number(value: object) -> bool:
 
 
 def _constant(name: str, value: object) -> ConstantArgument:
-    if type(value) in (list, dict, set) or isinstance(value, np.ndarray):
+    if type(value) in (list, dict, set) or isinstance(value, ARRAYS):
         raise LaunchError(
-            f"`{name}` is a pk.constexpr, so it cannot be {_describe(value)}: "
+            f"`{name}` is a pk.constexpr, so it cannot be {describe(value)}: "
             "pass a number or a tuple"
         )
     return ConstantArgument(value)
 
 
-def _describe(value: object) -> str:
-    if isinstance(value, np.ndarray):
+def describe(value: object) -> str:
+    if isinstance(value, ARRAYS):
         return f"a {value.ndim}-D array of {value.dtype}"
     if isinstance(value, ArrayAnnotation):
         return f"the type {value}"
     return "None" if value is None else f"a value of type {type(value).__name__}"
 
 
-def _advice(name: str, value: object) -> str:
+def _advice(name: Reference, value: object) -> str:
     if isinstance(value, ArrayAnnotation):
         return "which only `source` takes: a launch needs an array"
     if isinstance(value, list | range | memoryview | bytearray) or hasattr(value, "__array__"):
         return f"not a NumPy array: pass `np.asarray({name})`"
     return (
-        "which a kernel cannot take: pass NumPy arrays, real numbers, functions, dtypes, None "
+        "which a kernel cannot take: pass arrays, real numbers, functions, dtypes, None "
         "or tuples of them, or annotate the parameter with pk.constexpr"
     )

@@ -1,66 +1,143 @@
-"""Finding the compilation that suits a launch: in memory, on disk, or by compiling."""
+"""Finding the compilation that suits a launch: in memory, on disk, or by compiling.
+
+Translating comes first, and compiling only on demand, because a plan can show that its launch
+needs another text, and because a compiler may be far quicker with many sources at once.
+"""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
-from typing import NamedTuple
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from polykern import targets
-from polykern.runtime import cache
-from polykern.runtime.driver import Driver, Program
+from polykern.runtime import cache, capabilities
+from polykern.runtime.devices import CPU, Device
 from polykern.runtime.entries import Entry
 from polykern.runtime.fingerprints import argument_key, digest, fingerprint, own_digest
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.manifest import Lookups, Manifest, first_change, manifest_of
-from polykern.targets.emitted import LaunchPlan
+from polykern.targets.emitted import Adaptations, Emitted
+from polykern.transpiler.errors import SharedSizeError
 from polykern.transpiler.specialisation import Reference, Specialisation
+
+if TYPE_CHECKING:
+    from polykern.runtime.placement import Placement
 
 MAX_LOADED = 2048
 
 
-class Compilation(NamedTuple):
-    manifest: Manifest
-    plan: LaunchPlan
-    program: Program
+class Request(NamedTuple):
+    specialisation: Specialisation
+    adaptations: Adaptations
+    lookups: Lookups
+    placement: Placement
+    on_change: Callable[[Reference], None]  # hears of a capture that made all that is loaded stale
+
+
+class Compilation:
+    def __init__(self, device: Device, key: str, entry: Entry, source: Emitted | None) -> None:
+        self.device = device
+        self.key = key  # on disk
+        self.manifest, self.plan, self.binary = entry  # the binary is empty until it is built
+        self.source = source
+        self.program: Any = None  # the driver's, once it is loaded
+
+    def store(self) -> None:
+        """Even a plan alone saves a later process from translating."""
+        if self.source or self.binary:
+            entry = Entry(self.manifest, self.plan, self.binary)
+            cache.write(self.key, digest(self.manifest), entry.encode())
+            self.source = None
 
 
 # Keys hold only text and types, so kernels made from the same code share compilations, and
-# nothing that a kernel captured is kept alive. Read without the lock; newest variant first.
+# nothing that a kernel captured is kept alive. They leave out the device, which captured arrays
+# may decide. Read without the lock; newest variant first.
 _loaded: dict[object, tuple[Compilation, ...]] = {}
 _load_order: collections.deque[object] = collections.deque()
 
 
-def find(
-    driver: Driver,
-    specialisation: Specialisation,
-    lookups: Lookups,
-    on_change: Callable[[Reference], None],
-) -> Compilation:
-    """`on_change` hears of a captured value that made every loaded compilation stale."""
+def find(request: Request) -> Compilation:
+    specialisation, lookups = request.specialisation, request.lookups
     arguments = tuple(map(argument_key, specialisation.arguments))
     fields = vars(specialisation) | {"arguments": arguments}
-    key = (driver.compiler.identity, fingerprint(lookups.function), *fields.values())
-
-    def current() -> Compilation | None:
-        return next(
-            (c for c in _loaded.get(key, ()) if not first_change(c.manifest, lookups)), None
-        )
-
-    if found := current():
+    key = (fingerprint(lookups.function), request.adaptations, *fields.values())
+    if found := _current(key, request):
         return found
     with COMPILING:
-        if found := current():  # another thread has just compiled it
+        if found := _current(key, request):  # another thread has just made it
             return found
-        if key in _loaded and (name := first_change(_loaded[key][0].manifest, lookups)):
-            on_change(name)
-        stored = digest(own_digest(), key)
-        manifest, plan, binary = _read(stored, lookups) or _compile(
-            stored, driver, specialisation, lookups
-        )
-        found = Compilation(manifest, plan, driver.binding.load(binary, plan))
+        changes = [first_change(c.manifest, lookups) for c in _loaded.get(key, ())]
+        if changes and changes[0] and all(changes):
+            request.on_change(changes[0])
+        found = _obtain(key, request, request.placement.device())
         _remember(key, found)
         return found
+
+
+def set_aside(compilation: Compilation) -> None:
+    """Its plan has served only to show which compilation is needed."""
+    if compilation.source:
+        with COMPILING:
+            compilation.store()
+
+
+def build(wanted: Iterable[tuple[Compilation, Request]]) -> None:
+    """Compiles those that lack a binary, in one batch for each device."""
+    with COMPILING:
+        batches: dict[Device, dict[Compilation, Emitted]] = {}
+        for compilation, request in wanted:
+            if not (compilation.binary or compilation.program):
+                source = compilation.source or _translate(request, compilation.device)[1]
+                assert source
+                batches.setdefault(compilation.device, {})[compilation] = source
+        for device, sources in batches.items():
+            binaries = device._context.driver.compiler.compile(list(sources.values()))
+            for compilation, binary in zip(sources, binaries, strict=True):
+                compilation.binary = binary
+                compilation.store()
+
+
+def load(compilation: Compilation, request: Request) -> Any:
+    driver = compilation.device._context.driver
+    if compilation.program is None:
+        with COMPILING:
+            if compilation.program is None:
+                build([(compilation, request)])
+                compilation.program = driver.load(compilation.binary, compilation.plan)
+                compilation.binary = b""
+    return compilation.program
+
+
+def _current(key: object, request: Request) -> Compilation | None:
+    for compilation in _loaded.get(key, ()):
+        manifest = compilation.manifest
+        holds = not first_change(manifest, request.lookups)
+        if holds and compilation.device is request.placement.device(manifest):
+            return compilation
+    return None
+
+
+def _obtain(key: object, request: Request, device: Device) -> Compilation:
+    """For this device, unless the kernel turns out to capture arrays on another."""
+    driver: Any = device._context.driver
+    identity = (driver.compiler.identity, targets.identity(driver.target))
+    stored = digest(own_digest(), identity, sorted(driver.properties.dtypes), key)
+    entry, source = _read(stored, request.lookups), None
+    with driver.preparing() if device is CPU else contextlib.nullcontext():
+        manifest, source = (entry.manifest, None) if entry else _translate(request, device)
+        if (home := request.placement.device(manifest)) is device:
+            if source:
+                entry = Entry(manifest, source.plan, b"")
+            assert entry
+            capabilities.check_plan(entry.plan, device)
+            compilation = Compilation(device, stored, entry, source)
+            if device is CPU:  # while the launcher is still being built
+                build([(compilation, request)])
+            return compilation
+    return _obtain(key, request, home)
 
 
 def _read(key: str, lookups: Lookups) -> Entry | None:
@@ -72,19 +149,24 @@ def _read(key: str, lookups: Lookups) -> Entry | None:
     return None
 
 
-def _compile(key: str, driver: Driver, specialisation: Specialisation, lookups: Lookups) -> Entry:
-    with driver.binding.preparing():
-        from polykern.transpiler.pipeline import room_to_recurse, transpile
+def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | None]:
+    """There is no source if the launch belongs on another device."""
+    from polykern.transpiler.pipeline import room_to_recurse, transpile
 
-        transpiled = transpile(lookups.function, specialisation)
-        lookups.update((capture.reference, capture.value) for capture in transpiled.captures)
-        manifest = manifest_of(transpiled.captures)
-        with room_to_recurse():
-            emitted = targets.emit(transpiled.kernel, driver.target)
-        (binary,) = driver.compiler.compile([emitted])
-    entry = Entry(manifest, emitted.plan, binary)
-    cache.write(key, digest(manifest), entry.encode())
-    return entry
+    lookups = request.lookups
+    try:
+        kernel, captures = transpile(lookups.function, request.specialisation)
+    except SharedSizeError as error:
+        if device is not CPU:  # its own limit may be lower than the language's
+            capabilities.check_shared(error.size, device)
+        raise
+    lookups.update((capture.reference, capture.value) for capture in captures)
+    manifest = manifest_of(captures)
+    if request.placement.device(manifest) is not device:
+        return manifest, None
+    with room_to_recurse():
+        capabilities.check_kernel(kernel, device)
+        return manifest, targets.emit(kernel, device._context.driver.target, request.adaptations)
 
 
 def _remember(key: object, compilation: Compilation) -> None:

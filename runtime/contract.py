@@ -14,9 +14,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from polykern.targets.contract import CONTRACT_VERSION as CONTRACT_VERSION
 from polykern.targets.emitted import Emitted, LaunchPlan
-
-CONTRACT_VERSION = 1
 
 Bytes = NDArray[np.uint8]  # contiguous, with one axis, and never empty
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
@@ -33,6 +32,7 @@ class Properties:
     shared_bytes: int
     argument_bytes: int
     dtypes: frozenset[str]  # NumPy's names
+    subnormals: bool = True  # if not, float32 ones may be flushed to zero
     pointer_offsets: bool = True  # if not, a kernel is passed only the starts of buffers
     dlpack_device: tuple[int, int] | None = None  # if given, the driver is `Interoperable`
 
@@ -119,6 +119,9 @@ class Interoperable(Protocol):
     """A driver whose memory and streams other libraries can use."""
 
     def address_of(self, buffer: Any) -> int: ...
+
+    def index_of(self, address: int) -> int:
+        """Which of the vendor's devices has this address; negative if none has."""
 
     def adopt(self, address: int, size: int, owner: object) -> Any:
         """A buffer over another library's memory, which keeps `owner` alive."""

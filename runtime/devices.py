@@ -2,46 +2,87 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from polykern.runtime import settings
-from polykern.runtime.driver import Driver
+from polykern.runtime import backends, settings
+from polykern.runtime.context import Context
 from polykern.runtime.locks import COMPILING
 from polykern.transpiler import limits
 from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.types import Scalar
 
-KINDS = ("cpu", "cuda", "hip", "sycl", "metal", "opencl", "sim")
+if TYPE_CHECKING:
+    from polykern.runtime.contract import Driver
 
 
-@dataclass(frozen=True)
 class Device:
     """Somewhere that kernels run. Get one from `pk.device` or `pk.devices`."""
 
-    name: str
-    max_group_size: int
-    subgroup_size: int
-    shared_bytes: int
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    @property
+    def name(self) -> str:
+        """Such as "cpu" or "cuda:0"."""
+        return self._context.name
+
+    @property
+    def max_group_size(self) -> int:
+        return min(self._context.properties.max_group_size, limits.GROUP_ITEMS)
+
+    @property
+    def subgroup_size(self) -> int:
+        return self._context.properties.subgroup_size
+
+    @property
+    def shared_bytes(self) -> int:
+        """The most shared memory that a group can have."""
+        return min(self._context.properties.shared_bytes, limits.SHARED_BYTES)
 
     def supports(self, dtype: Any) -> bool:
         """Whether kernels here can use this dtype."""
-        return Scalar.of(np.dtype(dtype)) is not None
+        scalar = Scalar.of(np.dtype(dtype))
+        return scalar is not None and scalar.value in self._context.properties.dtypes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (self.name,)
 
     def __str__(self) -> str:
         return self.name
 
+    def __repr__(self) -> str:
+        return f"<polykern device {self.name}>"
 
-_CPU = Device("cpu", limits.GROUP_ITEMS, 32, limits.SHARED_BYTES)
-_drivers: dict[Device, Driver] = {}
+
+def _cpu_driver() -> Any:
+    with COMPILING:
+        from polykern.runtime.cpu.driver import CpuDriver
+
+    return CpuDriver()
+
+
+CPU = Device(Context("cpu", _cpu_driver))
+
+_named: dict[str, Device] = {"cpu": CPU, "cpu:0": CPU}  # under each name that it was asked by
+_started: set[str] = set()  # kinds whose vendor's runtime has been called
+_inherited: set[str] = set()  # those that a parent process had started
+_abandoned: list[Device] = []  # kept, since even freeing a vendor's objects can hang a child
 
 
 def devices() -> list[Device]:
-    """The devices on this machine that polykern can drive."""
-    return [_CPU]
+    """The devices on this machine that polykern can drive: `cpu`, and then the others."""
+    return [CPU, *(found for _, found in _survey() if isinstance(found, Device))]
+
+
+def opened() -> list[Device]:
+    """Those but `cpu` that this process has asked for."""
+    return [each for each in list(_named.values()) if each is not CPU]
 
 
 def device(name: str | Device | None = None) -> Device:
@@ -50,38 +91,35 @@ def device(name: str | Device | None = None) -> Device:
         return name
     origin = f" (from {settings.DEVICE})" if name is None else ""
     name = (settings.device() or "cpu") if name is None else name
-    found = re.fullmatch(r"([a-z]+)(?::([0-9]+))?", name) if isinstance(name, str) else None
-    if not found or found[1] not in KINDS:
-        raise DeviceError(f"unknown device {name!r}{origin}: the devices are {', '.join(KINDS)}")
-    if found[1] != "cpu":
-        raise DeviceError(f"cannot run on {name!r}{origin}: {_missing(found[1])}")
-    if found[2] not in (None, "0"):
-        raise DeviceError(f"there is no device {name!r}{origin}: 'cpu' is all of the cores")
-    return _CPU
+    if isinstance(name, str) and name in _named:
+        return _named[name]
+    parts = isinstance(name, str) and re.fullmatch(rf"({backends.KIND})(?::([0-9]{{1,9}}))?", name)
+    with COMPILING:
+        if not parts or not backends.exists(parts[1]):
+            kinds = ", ".join(backends.kinds())
+            raise DeviceError(f"unknown device {name!r}{origin}: the devices are {kinds}")
+        kind, index = parts[1], int(parts[2] or 0)
+        if kind == "cpu":
+            raise DeviceError(f"there is no device {name!r}{origin}: 'cpu' is all of the cores")
+        with _vendor_errors(f"cannot use {name!r}{origin}: "):
+            count = _count(kind)
+            if index < count:
+                return _named.setdefault(name, _open(kind, index))
+    known = f"only {kind}:0" if count == 1 else f"{kind}:0 to {kind}:{count - 1}"
+    raise DeviceError(f"there is no device {name!r}{origin}: this machine has {known}")
 
 
 def synchronize(device: str | Device | None = None) -> None:
-    """Waits for a device's launches. Those on `cpu` have finished when they return."""
+    """Waits for all that is queued on a device; by default, on every device."""
     if device is not None:
-        _find(device)
+        return _find(device)._context.synchronize()
+    for each in dict.fromkeys(list(_named.values())):
+        if each._context.busy:
+            each._context.synchronize()
+    return None
 
 
 _find = device
-
-
-def driver_for(chosen: Device) -> Driver:
-    if chosen not in _drivers:
-        with COMPILING:
-            from polykern.runtime.cpu import driver
-
-            if chosen not in _drivers:
-                _drivers[chosen] = driver.create()
-    return _drivers[chosen]
-
-
-def _missing(kind: str) -> str:
-    advice = "" if kind == "sim" else f"; kernel.source({kind!r}, ...) gives the source for it"
-    return f"this version of polykern runs kernels only on 'cpu'{advice}"
 
 
 class Status(NamedTuple):
@@ -90,13 +128,70 @@ class Status(NamedTuple):
     detail: str  # what it is, or why it does not work
 
 
-def statuses() -> list[Status]:
-    """One for each kind of device."""
-    with COMPILING:
-        from polykern.runtime.cpu import driver
+def statuses() -> Iterator[Status]:
+    """One for each device, and one for each kind that has none."""
+    try:
+        yield Status("cpu", True, _cpu_driver().describe())
+    except DeviceError as error:
+        yield Status("cpu", False, str(error))
+    for name, found in _survey():
+        if isinstance(found, Device):
+            yield Status(name, True, found._context.properties.description)
+        else:
+            yield Status(name, False, found)
 
-        try:
-            cpu = Status("cpu", True, driver.describe())
-        except DeviceError as error:
-            cpu = Status("cpu", False, str(error))
-    return [cpu, *(Status(kind, False, _missing(kind)) for kind in KINDS[1:])]
+
+def _survey() -> Iterator[tuple[str, Device | str]]:
+    """Each device but `cpu`, or else what is wrong with it or with its kind."""
+    for kind in backends.kinds()[1:]:
+        count = _attempt(_count, kind)
+        if isinstance(count, str):
+            yield kind, count
+        else:
+            yield from ((f"{kind}:{i}", _attempt(_open, kind, i)) for i in range(count))
+
+
+def _attempt(action: Any, *arguments: object) -> Any:
+    try:
+        with COMPILING, _vendor_errors():
+            return action(*arguments)
+    except DeviceError as error:
+        return str(error)
+
+
+@contextlib.contextmanager
+def _vendor_errors(prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a broken installation can raise anything
+        cause = error if isinstance(error, DeviceError) else f"{type(error).__name__}: {error}"
+        raise DeviceError(f"{prefix}{cause}") from error
+
+
+def _count(kind: str) -> int:
+    if kind in _inherited:
+        raise DeviceError(Context.FORKED)
+    count = backends.load(kind).count()
+    if count < 1:
+        raise DeviceError("its back end finds no device")
+    _started.add(kind)
+    return count
+
+
+def _open(kind: str, index: int) -> Device:
+    name = f"{kind}:{index}"
+    if name not in _named:
+        driver: Driver = backends.load(kind).open(index)
+        _named[name] = Device(Context(name, lambda: driver))
+    return _named[name]
+
+
+def _after_fork() -> None:
+    _inherited.update(_started)
+    for name, each in list(_named.items()):
+        each._context.forked()
+        if each is not CPU:
+            _abandoned.append(_named.pop(name))
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -20,6 +20,7 @@ from polykern.runtime.scalars import narrowest
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source import file_text
 from polykern.transpiler.specialisation import (
+    ARRAYS,
     MAX_NARROW_SPAN,
     Argument,
     ConstantArgument,
@@ -41,9 +42,9 @@ def digest(*parts: object) -> str:
 def fingerprint(value: Any, hidden: bool = False) -> str:
     """Of a hidden number or any array, only the type counts; of an opaque object, its class."""
     kind = _name(type(value))
-    if isinstance(value, np.ndarray):
+    if isinstance(value, ARRAYS):
         wide = span_of(value) > MAX_NARROW_SPAN
-        return f"{kind}({value.dtype.str},{value.ndim},{layout_of(value)},{wide})"
+        return f"array({value.dtype.str},{value.ndim},{layout_of(value)},{wide})"
     if isinstance(value, tuple):
         items = ",".join(fingerprint(item, hidden) for item in value)
         return f"{kind}{getattr(value, '_fields', '')}({items})"

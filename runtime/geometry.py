@@ -20,7 +20,7 @@ MAX_ITEMS = 1 << 62
 Axes = tuple[int, ...]
 
 
-def _show(axes: Axes) -> str:
+def show(axes: Axes) -> str:
     return str(axes[0] if len(axes) == 1 else axes)
 
 
@@ -32,7 +32,7 @@ def parse_axes(name: str, value: object, most: int, lowest: int) -> Axes:
     if not 1 <= len(axes) <= most:
         raise LaunchError(f"`{name}` must have 1 to {most} axes, not {len(axes)}")
     if min(axes) < lowest:
-        raise LaunchError(f"`{name}` must be at least {lowest} on each axis, not {_show(axes)}")
+        raise LaunchError(f"`{name}` must be at least {lowest} on each axis, not {show(axes)}")
     return axes
 
 
@@ -59,12 +59,12 @@ class Geometry(NamedTuple):
         axes, size = self.axes, self.group_size
         if size and math.prod(size) > GROUP_ITEMS:
             raise LaunchError(
-                f"`group_size` {_show(size)} is too large: "
+                f"`group_size` {show(size)} is too large: "
                 f"a group has at most {GROUP_ITEMS} work-items"
             )
         if axes and size and len(axes) != len(size):
             raise LaunchError(
-                f"`{self.keyword}` {_show(axes)} and `group_size` {_show(size)} "
+                f"`{self.keyword}` {show(axes)} and `group_size` {show(size)} "
                 "must have the same number of axes"
             )
         if self.span > MAX_ITEMS:
@@ -115,7 +115,7 @@ class Geometry(NamedTuple):
             raise LaunchError(f"{kernel}() needs `groups=`, the number of groups to run")
         pairs = list(zip(self.ndrange, self.group_size, strict=True))
         if 0 not in self.ndrange and any(n % size for n, size in pairs):
-            ndrange, size = _show(self.ndrange), _show(self.group_size)
+            ndrange, size = show(self.ndrange), show(self.group_size)
             raise LaunchError(
                 f"`ndrange` {ndrange} is not a whole number of groups of {size}, and {kernel}() "
                 f"runs whole groups: write `groups=pk.cdiv({ndrange}, {size})`, and guard the "

@@ -16,6 +16,7 @@ from polykern.runtime.arguments import Arguments, is_scalar_type
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter
+from polykern.runtime.storage import View
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.specialisation import Reference
@@ -102,8 +103,9 @@ def _transpile(
     for parameter, binding in zip(kernel.function.parameters, kernel.bindings, strict=True):
         if isinstance(parameter.type, Pointer):
             value = binding.reference.resolve(function, arguments.values)
-            if isinstance(value, np.ndarray):
-                arrays[binding.reference] = value
+            value = arguments.arrays.get(binding.reference, value)
+            if isinstance(value, np.ndarray | View):
+                arrays[binding.reference] = memory.located(value)
                 written += [binding.reference] if parameter.type.writable else []
     if memory.disjoint(arrays, written):
         return kernel

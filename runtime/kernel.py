@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from polykern.runtime import inspection
-from polykern.runtime.driver import Shortcut
-from polykern.runtime.launch import Launch
+from polykern.runtime.launch import Launch, Shortcut
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
 from polykern.transpiler.errors import CompileError
@@ -44,7 +43,7 @@ class Kernel:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         """Launches the kernel. Beside its own arguments it takes `ndrange`, or `groups` and
-        `group_size`, and `device`."""
+        `group_size`, and `device` and `stream`."""
         shortcut = self._shortcut
         if shortcut is None or not shortcut(args, kwargs):
             self._launch(args, kwargs)
@@ -91,12 +90,15 @@ class Kernel:
         return emitted, geometry
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        launch = self._prepare(args, kwargs)
+        launch.run()
+        self._shortcut = launch.shortcut(self._shortcut)
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
         parameters, given = self._bind(args, kwargs)
-        launch = Launch(
+        return Launch(
             self.__wrapped__, self._options, parameters, given, (args, kwargs), self._count_change
         )
-        launch.run()
-        self._shortcut = launch.compilation.program.shortcut(launch, self._shortcut)
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False
@@ -143,6 +145,9 @@ class _Method(Kernel):
         self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
     ) -> tuple[Emitted, Geometry]:
         return self._unbound._emit(target, (self._instance, *args), launch)
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
+        return self._unbound._prepare((self._instance, *args), kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self

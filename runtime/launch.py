@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import types
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polykern.runtime import compilations, devices, memory, scalars, settings
-from polykern.runtime.arguments import Arguments, plain_array
+from polykern.runtime import compilations, memory, scalars, settings
+from polykern.runtime.arguments import Arguments, as_array
+from polykern.runtime.compilations import Request
+from polykern.runtime.devices import CPU
+from polykern.runtime.interop import borrowing
+from polykern.runtime.locks import COMPILING
 from polykern.runtime.manifest import Lookups
 from polykern.runtime.options import Options
+from polykern.runtime.placement import Placement
 from polykern.runtime.signature import Parameter
-from polykern.targets.emitted import PlannedParameter
+from polykern.targets.emitted import Adaptations, PlannedParameter
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.specialisation import Reference
+
+if TYPE_CHECKING:
+    from polykern.runtime.dispatch import Dispatch
+
+# Given a call's arguments and keywords, makes the launch and returns True, or declines.
+Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], bool]
+
+_USUAL = Adaptations()
 
 
 class Launch:
@@ -36,55 +50,73 @@ class Launch:
         self.given = given
         self.args, self.kwargs = call
         keyword = self.kwargs.get
-        if keyword("stream") is not None:
-            raise LaunchError("`stream` must be None: launches on the cpu device have no streams")
         self.device_setting = settings.device()
-        driver = devices.driver_for(devices.device(keyword("device")))
         self.geometry = options.geometry(
             keyword("ndrange"), keyword("groups"), keyword("group_size")
         )
         self.arguments = Arguments(parameters, given)
         self.lookups = Lookups(function, self.arguments.values)
+        self.lookups.update(self.arguments.arrays)
+        self.placement = Placement(self.kwargs, self.lookups, self.arguments.arrays)
 
         specialisation = options.specialise(self.arguments, self.geometry)
-        self.compilation = compilations.find(driver, specialisation, self.lookups, on_change)
+        self.request = Request(specialisation, _USUAL, self.lookups, self.placement, on_change)
+        self.compilation = compilations.find(self.request)
         self.extent = self.geometry.extent(function.__name__, self.compilation.plan)
         self._find_arrays()
         self.disjoint = memory.disjoint(self.arrays, self.written)
         if not self.disjoint:
-            specialisation = dataclasses.replace(specialisation, disjoint=False)
-            self.compilation = compilations.find(driver, specialisation, self.lookups, on_change)
+            self._switch(specialisation=dataclasses.replace(specialisation, disjoint=False))
             self._find_arrays()
-        for reference, scalar in self.compilation.plan.fits:
+        plan = self.compilation.plan
+        for reference, scalar in plan.fits:
             scalars.convert(reference, self.lookups[reference], scalar)
+        self._numbers = {
+            (p.reference, p.type): scalars.convert(p.reference, self.lookups[p.reference], p.type)
+            for p in plan.parameters
+            if p.part == "value" and p.reference
+        }
         self.copies = memory.native_copies(self.arrays, self.written)
-        self._values = [self._value(p) for p in self.compilation.plan.parameters]
+        self._dispatch = None
+        if self.compilation.device is not CPU and 0 not in self.extent:
+            self._dispatch = _dispatch_class()(self)
 
     def run(self) -> None:
         if 0 in self.extent:
             return
-        self.compilation.program.run(self._values, self.extent)
+        if self._dispatch:
+            self._dispatch.run()
+        else:
+            values = list(map(self.value, self.compilation.plan.parameters))
+            self.program().run(values, self.extent)
         for name in self.copies.keys() & self.written:
-            np.copyto(self.arrays[name], self.copies[name])
+            np.copyto(self.arrays[name], self.copies[name])  # type: ignore[arg-type]
+        for name in self.arguments.foreign.keys() & self.written:
+            borrowing.note_write(self.arguments.foreign[name])
 
-    def _find_arrays(self) -> None:
-        self.arrays: dict[Reference, memory.Array] = {}  # those whose elements are used
-        self.written: list[Reference] = []
-        for parameter in self.compilation.plan.parameters:
-            if parameter.part == "pointer" and (name := parameter.reference):
-                self.arrays[name] = plain_array(name, self.lookups[name])
-                if parameter.written:
-                    memory.check_writable(name, self.arrays[name])
-                    self.written.append(name)
+    def shortcut(self, previous: Shortcut | None) -> Shortcut | None:
+        """A faster way to make launches like this one, and those that `previous` makes."""
+        if self.compilation.device is not CPU:
+            return previous
+        shortcut: Shortcut | None = self.program().shortcut(self, previous)
+        return shortcut
 
-    def _value(self, parameter: PlannedParameter) -> Any:
+    def program(self) -> Any:
+        return compilations.load(self.compilation, self.request)
+
+    def adapt(self, adaptations: Adaptations) -> None:
+        if adaptations != self.request.adaptations:
+            self._switch(adaptations=adaptations)
+
+    def value(self, parameter: PlannedParameter) -> Any:
+        """What to pass, with arrays where they are."""
         name, axis = parameter.reference, parameter.axis
         if name is None:
             return self.global_size[axis]
         if parameter.part == "value":
-            return scalars.convert(name, self.lookups[name], parameter.type)
+            return self._numbers[name, parameter.type]
         array = self.copies.get(name, self.arrays.get(name))
-        array = np.asarray(self.lookups[name]) if array is None else array
+        array = self.lookups[name] if array is None else array
         if parameter.part == "pointer":
             return array
         if parameter.part == "shape":
@@ -96,3 +128,38 @@ class Launch:
     def global_size(self) -> tuple[int, ...]:
         size = self.compilation.plan.group_size or (1,) * len(self.extent)
         return tuple(n * items for n, items in zip(self.extent, size, strict=True))
+
+    @property
+    def touches_host(self) -> bool:
+        return any(isinstance(array, np.ndarray) for array in self.arguments.arrays.values())
+
+    def _switch(self, **changes: Any) -> None:
+        compilations.set_aside(self.compilation)
+        self.request = self.request._replace(**changes)
+        self.compilation = compilations.find(self.request)
+
+    def _find_arrays(self) -> None:
+        self.arrays: dict[Reference, memory.Array] = {}  # those whose elements are used
+        self.written: list[Reference] = []
+        for parameter in self.compilation.plan.parameters:
+            if parameter.part == "pointer" and (name := parameter.reference):
+                array = as_array(name, self.lookups[name])
+                assert array is not None
+                self.arrays[name] = memory.located(array)
+                if parameter.written:
+                    if problem := memory.write_problem(self.arrays[name]):
+                        raise LaunchError(f"`{name}` is {problem}, but the kernel writes to it")
+                    self.written.append(name)
+
+
+def compile_together(launches: Iterable[Launch]) -> None:
+    """Compiles launches in one batch for each device, so that running them compiles nothing."""
+    compilations.build((launch.compilation, launch.request) for launch in launches)
+
+
+@functools.cache
+def _dispatch_class() -> type[Dispatch]:
+    with COMPILING:
+        from polykern.runtime.dispatch import Dispatch
+
+    return Dispatch

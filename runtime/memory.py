@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 
+from polykern.runtime.storage import HostArray, View
 from polykern.transpiler.errors import LaunchError
-from polykern.transpiler.specialisation import Reference
+from polykern.transpiler.specialisation import Reference, layout_of
 
-Array = np.ndarray[Any, Any]
+Array = HostArray | View
 
 
 def _steps(array: Array) -> list[tuple[int, int]]:
@@ -19,11 +19,16 @@ def _steps(array: Array) -> list[tuple[int, int]]:
     return sorted((abs(stride), n) for stride, n in axes if n > 1 and array.size)
 
 
-def check_writable(name: Reference, array: Array) -> None:
-    if not array.flags.c_contiguous and any(stride == 0 for stride, _ in _steps(array)):
-        raise LaunchError(f"`{name}` is a read-only broadcast view, but the kernel writes to it")
-    if not array.flags.writeable:
-        raise LaunchError(f"`{name}` is read-only, but the kernel writes to it")
+def located(array: Array) -> Array:
+    """An array on `cpu` as NumPy's, so that any `View` that remains is on another device."""
+    return array._host if isinstance(array, View) and array._host is not None else array
+
+
+def write_problem(array: Array) -> str | None:
+    if layout_of(array) != "contiguous" and any(stride == 0 for stride, _ in _steps(array)):
+        return "a read-only broadcast view"
+    writable = array._writable if isinstance(array, View) else array.flags.writeable
+    return None if writable else "read-only"
 
 
 def overlaps_itself(array: Array) -> bool:
@@ -39,28 +44,35 @@ def overlaps_itself(array: Array) -> bool:
 def disjoint(arrays: Mapping[Reference, Array], written: Collection[Reference]) -> bool:
     """Whether no written array can overlap itself or another."""
     return not any(
-        overlaps_itself(array) if name == other else np.may_share_memory(arrays[name], array)
+        overlaps_itself(array) if name == other else _may_overlap(arrays[name], array)
         for name in written
         for other, array in arrays.items()
     )
 
 
-def is_native(array: Array) -> bool:
+def _may_overlap(a: Array, b: Array) -> bool:
+    if isinstance(a, View):
+        return isinstance(b, View) and a._may_overlap(b)
+    return not isinstance(b, View) and np.may_share_memory(a, b)
+
+
+def is_native(array: HostArray) -> bool:
     """Whether compiled code can address the array where it is."""
     return array.dtype.isnative and array.flags.aligned
 
 
 def native_copies(
     arrays: Mapping[Reference, Array], written: Collection[Reference]
-) -> dict[Reference, Array]:
+) -> dict[Reference, HostArray]:
     """Contiguous copies of the arrays that are unaligned or byte-swapped."""
     copies = {}
-    for name, array in arrays.items():
+    hosts = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+    for name, array in hosts.items():
         if is_native(array):
             continue
         # A copy would hide from one view what is written through another.
-        for other in arrays if name in written else written:
-            if overlaps_itself(array) if other == name else np.shares_memory(array, arrays[other]):
+        for other in [other for other in hosts if name in written or other in written]:
+            if overlaps_itself(array) if other == name else np.shares_memory(array, hosts[other]):
                 raise LaunchError(
                     f"`{name}` is unaligned or byte-swapped, so it is passed as a copy, but it "
                     f"overlaps `{other}` and one of them is written: pass an ordinary array"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.transpiler.errors import LaunchError
+from polykern.transpiler.errors import ArrayError, LaunchError
 from polykern.transpiler.specialisation import ScalarArgument
 from polykern.transpiler.types import Scalar
 
@@ -31,6 +31,19 @@ def scalar_of(name: object, dtype: np.dtype[Any]) -> Scalar:
             f"convert it to one of {', '.join(map(str, Scalar))}"
         )
     return scalar
+
+
+def element_dtype(dtype: Any) -> np.dtype[Any]:
+    """The dtype of a new array. None and Python's `float` mean `float32`."""
+    try:
+        named = np.dtype(np.float32 if dtype is None or dtype is float else dtype)
+    except TypeError:
+        raise ArrayError(f"{dtype!r} is not a dtype") from None
+    if not (scalar := Scalar.of(named)):
+        raise ArrayError(
+            f"there are no arrays of {named}: use one of {', '.join(map(str, Scalar))}"
+        )
+    return scalar.dtype
 
 
 def narrowest(value: int) -> Scalar | None:

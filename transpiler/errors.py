@@ -72,6 +72,8 @@ class RankError(LaunchError, CompileError):
 class SharedSizeError(LaunchError, CompileError):
     """The kernel wants more shared memory than any device has."""
 
+    size = 0  # in bytes
+
 
 class KernelError(Error):
     """A running kernel did something wrong."""
@@ -79,6 +81,22 @@ class KernelError(Error):
 
 class DeviceError(Error):
     """A device, or the compiler that it needs, is missing or has failed."""
+
+
+class OutOfMemoryError(DeviceError, MemoryError):
+    """An allocation failed. Nothing else is harmed."""
+
+
+class ArrayError(Error, ValueError):
+    """An array cannot be made, reshaped or copied as asked."""
+
+
+class ArrayIndexError(Error, IndexError):
+    """An array cannot be indexed as asked."""
+
+
+class ArrayTypeError(Error, TypeError):
+    """An array lacks what was asked of it."""
 
 
 class InternalError(Error):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import inspect
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -52,13 +53,61 @@ class ConstantArgument:
 Argument = ArrayArgument | ScalarArgument | TupleArgument | ConstantArgument
 
 
-def layout_of(array: np.ndarray[Any, Any]) -> Layout:
-    if array.flags.c_contiguous:
+class Strided:
+    """An array that is not NumPy's, as far as compiling needs to know it."""
+
+    def __init__(
+        self, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]
+    ) -> None:
+        self._dtype, self._shape, self._strides = dtype, shape, strides
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes."""
+        return self._strides
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self._dtype.itemsize
+
+
+ARRAYS = (np.ndarray, Strided)
+
+
+def _is_contiguous(array: np.ndarray[Any, Any] | Strided) -> bool:
+    if isinstance(array, np.ndarray):
+        return array.flags.c_contiguous
+    expected = array.itemsize
+    for n, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+        if n != 1 and stride != expected:
+            return not array.size
+        expected *= n
+    return True
+
+
+def layout_of(array: np.ndarray[Any, Any] | Strided) -> Layout:
+    if _is_contiguous(array):
         return "contiguous"
     return "rows" if array.ndim > 1 and array.strides[-1] == array.itemsize else "strided"
 
 
-def span_of(array: np.ndarray[Any, Any]) -> int:
+def span_of(array: np.ndarray[Any, Any] | Strided) -> int:
     """The elements that an index must be able to count: those in, or spanned by, a view."""
     reach = sum((n - 1) * abs(s) for n, s in zip(array.shape, array.strides, strict=True))
     return max(reach // array.itemsize + 1, array.size, *array.shape)

@@ -13,11 +13,13 @@ from polykern.runtime.devices import statuses
 @click.command(short_help="List the devices that run kernels here.")
 def devices() -> None:
     """List the devices that run kernels here, and why the others do not."""
-    for name, works, detail in statuses():
+    found = list(statuses())
+    width = max(len(status.name) for status in found) + 2
+    for name, works, detail in found:
         state = click.style(
             "ready      " if works else "unavailable", fg="green" if works else "yellow"
         )
-        click.echo(f"{name:8}{state}  {textwrap.indent(detail, ' ' * 21).lstrip()}")
+        click.echo(f"{name:{width}}{state}  {textwrap.indent(detail, ' ' * (width + 13)).lstrip()}")
 
 
 @click.command()

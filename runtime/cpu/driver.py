@@ -4,41 +4,34 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import math
 import os
 import re
 import shlex
 import struct
+import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from polykern.runtime import cache, settings
+from polykern.runtime.contract import Properties
 from polykern.runtime.cpu import library, routes
 from polykern.runtime.cpu.compiler import CCompiler
-from polykern.runtime.driver import Driver, Shortcut
 from polykern.runtime.fingerprints import digest
-from polykern.runtime.launch import Launch
+from polykern.runtime.geometry import MAX_ITEMS
+from polykern.runtime.launch import Launch, Shortcut
 from polykern.targets.cpu_flags import flags
 from polykern.targets.emitted import LaunchPlan
+from polykern.transpiler import limits
+from polykern.transpiler.types import Scalar
 
 MAX_ROUTES = 32  # for one kernel
 
 _LAUNCHER_FILES = ("posix.h", "stable_abi.h", "pool.h", "launcher.c")
 _LAUNCHER_FLAGS = ("-O1",)  # -O2 takes half as long again to build, and launches no faster
-
-
-def create() -> Driver:
-    compiler = CCompiler.find()
-    return Driver("cpu", compiler, CpuBinding(compiler))
-
-
-def describe() -> str:
-    """Raises `DeviceError` if kernels cannot run."""
-    compiler = CCompiler.find()
-    compiler.check(flags(fast_math=False))
-    threads = settings.num_threads()
-    return f"{threads} thread{'s' * (threads > 1)}, compiled by {shlex.join(compiler.command)}"
 
 
 class Launcher:
@@ -54,11 +47,34 @@ class Launcher:
         os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads))
 
 
-class CpuBinding:
-    def __init__(self, compiler: CCompiler) -> None:
-        self._compiler = compiler
-        self._threads = settings.num_threads()
+class CpuDriver:
+    """The contract's driver, but for memory: kernels run in place on NumPy's arrays, and its
+    programs take those. Work has finished when it is queued, so an event is only a time."""
+
+    target = "cpu"
+    properties = Properties(
+        description="the host's cores",
+        max_group_size=limits.GROUP_ITEMS,
+        max_group_shape=(limits.GROUP_ITEMS,) * 3,
+        max_groups=(MAX_ITEMS,) * 3,
+        subgroup_size=32,
+        shared_bytes=limits.SHARED_BYTES,
+        argument_bytes=sys.maxsize,
+        dtypes=frozenset(scalar.value for scalar in Scalar),
+    )
+
+    def __init__(self) -> None:
         self._launcher: Launcher | None = None
+
+    @functools.cached_property
+    def compiler(self) -> CCompiler:
+        return CCompiler.find()
+
+    def describe(self) -> str:
+        """Raises `DeviceError` if kernels cannot run."""
+        self.compiler.check(flags(fast_math=False))
+        threads, command = settings.num_threads(), shlex.join(self.compiler.command)
+        return f"{threads} thread{'s' * (threads > 1)}, compiled by {command}"
 
     @contextlib.contextmanager
     def preparing(self) -> Iterator[None]:
@@ -66,24 +82,45 @@ class CpuBinding:
         if self._launcher:
             yield
             return
-        text = _launcher_source()
-        key = digest(self._compiler.identity, _LAUNCHER_FLAGS, text)
+        text, threads = _launcher_source(), settings.num_threads()
+        key = digest(self.compiler.identity, _LAUNCHER_FLAGS, text)
         if binary := dict(cache.read(key)).get("launcher"):
             cache.mark_used(key, "launcher")
-            self._launcher = Launcher(binary, self._threads)
+            self._launcher = Launcher(binary, threads)
             yield
             return
-        with self._compiler.building(text, _LAUNCHER_FLAGS) as result:
+        with self.compiler.building(text, _LAUNCHER_FLAGS) as result:
             yield
             binary = result()
         cache.write(key, "launcher", binary)
-        self._launcher = Launcher(binary, self._threads)
+        self._launcher = Launcher(binary, threads)
 
     def load(self, binary: bytes, plan: LaunchPlan) -> CpuProgram:
         with self.preparing():
             loaded = library.load(binary)
         assert self._launcher
         return CpuProgram(self._launcher, loaded, plan)
+
+    def create_stream(self, priority: int) -> None:
+        pass
+
+    def synchronize(self, stream: None) -> None:
+        pass
+
+    def record(self, stream: None) -> float:
+        return time.perf_counter()
+
+    def wait(self, stream: None, event: float) -> None:
+        pass
+
+    def has_happened(self, event: float) -> bool:
+        return True
+
+    def wait_for(self, event: float) -> None:
+        pass
+
+    def elapsed(self, start: float, end: float) -> float:
+        return end - start
 
 
 class CpuProgram:

@@ -24,6 +24,7 @@ from polykern.runtime.fingerprints import VALUES, is_named
 from polykern.runtime.geometry import MAX_ITEMS
 from polykern.runtime.launch import Launch
 from polykern.runtime.scalars import NUMBERS, WEAK, bounds
+from polykern.runtime.storage import View
 from polykern.targets.emitted import PlannedParameter
 from polykern.transpiler.specialisation import (
     LAUNCH_KEYWORDS,
@@ -103,6 +104,7 @@ class _Recorder:
         self._plan = launch.compilation.plan
         self._fetched: dict[tuple[Op, int, object], int] = {}
         self._located: dict[Reference, int] = {}
+        self._elements: dict[Reference, int] = {}  # where each array is, as NumPy's
         self._read: set[Reference] = set()  # numbers and arrays
         self._constants: set[Reference] = set()
         # The types that each number is converted to.
@@ -177,8 +179,10 @@ class _Recorder:
 
     def _capture(self, reference: Reference, value: Any, hidden: bool) -> None:
         """At least as strict as `fingerprint`."""
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | View):
             return self._array(reference, value)
+        if reference in self._launch.arguments.arrays:  # another library's
+            raise _Unusual
         if hidden and isinstance(value, NUMBERS):
             return self._number(reference, value)
         if not hidden:
@@ -209,13 +213,17 @@ class _Recorder:
         self._step(Op.TYPE, register, self._address(type(value)))
         self._step(Op.LENGTH, register, len(value))
 
-    def _array(self, reference: Reference, value: memory.Array) -> None:
+    def _array(self, reference: Reference, value: Any) -> None:
         if reference in self._read:
             return
+        register = self._locate(reference)
+        if isinstance(value, View):  # on any other device, `_host` is None
+            self._step(Op.TYPE, register, self._address(type(value)))
+            register, value = self._fetch(Op.ATTRIBUTE, register, "_host"), value._host
         array = np.asarray(value)
         if not (array.size and memory.is_native(array)):
             raise _Unusual
-        register = self._locate(reference)
+        self._elements[reference] = register
         self._step(Op.TYPE, register, self._address(type(value)))
         self._step(
             Op.SAME, self._fetch(Op.ATTRIBUTE, register, "dtype"), self._address(array.dtype)
@@ -287,7 +295,7 @@ class _Recorder:
     def _passed(self, reference: Reference) -> int:
         if reference not in self._read:
             self._capture(reference, self._launch.lookups[reference], hidden=True)
-        return self._located[reference]
+        return self._elements.get(reference, self._located[reference])
 
     # Fetching
 

@@ -14,9 +14,10 @@ def test_version_from_the_module():
 
 
 def test_devices(polykern):
-    states = dict(line.split()[:2] for line in polykern("devices").stdout.splitlines())
+    lines = polykern("devices").stdout.splitlines()
+    states = dict(line.split()[:2] for line in lines if line[:1].strip())
     assert [name for name in states if states[name] == "ready"] == [d.name for d in pk.devices()]
-    assert states["cuda"] == "unavailable"
+    assert states["sim"] == "unavailable"
 
 
 def test_cache(polykern, tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ def _record_calls(monkeypatch, module, name):
 @pytest.fixture
 def compiles(monkeypatch):
     """Grows by one for each kernel that is compiled."""
-    return _record_calls(monkeypatch, compilations, "_compile")
+    return _record_calls(monkeypatch, compilations, "_translate")
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def test_no_compiler(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "ziglang", None)
     with pytest.raises(pk.DeviceError, match=r"needs a C compiler: .*polykern\[cc\]"):
         CCompiler.find()
-    assert not any(status.works for status in devices.statuses())
+    assert not next(devices.statuses()).works
 
 
 @pytest.mark.parametrize("command", ["no-such-compiler", "'cc"])
@@ -92,7 +92,6 @@ def test_a_library_that_will_not_load():
 
 
 def test_statuses():
-    cpu, *others = devices.statuses()
+    cpu = next(devices.statuses())
     assert cpu.works
     assert "compiled by" in cpu.detail
-    assert all("only on 'cpu'" in status.detail and not status.works for status in others)

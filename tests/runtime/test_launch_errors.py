@@ -38,7 +38,7 @@ def y():
         ({"groups": 2}, "launch it with `ndrange=`.*not with `groups=`"),
         ({"ndrange": 8, "groups": 2}, "give `ndrange` or `groups`, not both"),
         ({"ndrange": 8, "group_size": 0}, "`group_size` must be at least 1"),
-        ({"ndrange": 8, "stream": 1}, "`stream` must be None"),
+        ({"ndrange": 8, "stream": 1}, "`stream` must be a pk.Stream, not a value of type int"),
         ({"ndrange": 8, "grid": 1}, r"saxpy\(a, x, y\) has no parameter `grid`; .* ndrange"),
         ({"ndrange": 8, "a": 1.0}, "multiple values for argument 'a'"),
     ],
@@ -140,7 +140,7 @@ def test_a_cooperative_kernel_needs_a_group_size():
     [
         ("gpu", "unknown device 'gpu': the devices are cpu, cuda, hip, sycl, metal, opencl, sim"),
         (0, "unknown device 0"),
-        ("cuda:1", r"cannot run on 'cuda:1': .* only on 'cpu'; kernel.source\('cuda'"),
+        ("sim", "cannot use 'sim': this version of polykern has no checker"),
         ("cpu:1", "there is no device 'cpu:1'"),
     ],
 )
@@ -153,8 +153,8 @@ def test_bad_devices(y, name, message):
 
 
 def test_the_default_device_is_read_at_each_launch(y, monkeypatch):
-    monkeypatch.setenv("POLYKERN_DEVICE", "metal")
-    with pytest.raises(pk.DeviceError, match=r"'metal' \(from POLYKERN_DEVICE\)"):
+    monkeypatch.setenv("POLYKERN_DEVICE", "gpu")
+    with pytest.raises(pk.DeviceError, match=r"'gpu' \(from POLYKERN_DEVICE\)"):
         saxpy(1.0, X, y, ndrange=8)
     out = y.copy()
     saxpy(1.0, X, out, ndrange=8, device=pk.device("cpu:0"))
@@ -162,7 +162,7 @@ def test_the_default_device_is_read_at_each_launch(y, monkeypatch):
 
 
 def test_devices():
-    (cpu,) = pk.devices()
+    cpu = pk.device("cpu")
     assert cpu is pk.device() is pk.device(cpu)
     assert (cpu.name, cpu.max_group_size, cpu.subgroup_size) == ("cpu", 1024, 32)
     assert cpu.supports(np.float64)

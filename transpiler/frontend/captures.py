@@ -25,6 +25,7 @@ from polykern.transpiler.frontend.values import (
     Widths,
 )
 from polykern.transpiler.specialisation import (
+    ARRAYS,
     MAX_NARROW_SPAN,
     ArrayArgument,
     Capture,
@@ -115,7 +116,7 @@ class Captures:
     def take(self, found: object, reference: Reference, hides: bool, receive: Receive) -> Value:
         if reference in self._constants:
             return self._constants[reference]
-        hidden = isinstance(found, np.ndarray)
+        hidden = isinstance(found, ARRAYS)
         if hides and isinstance(found, _NUMBERS):
             self.hidden_numbers[reference] = None
             hidden = not self._pinned(reference)
@@ -164,7 +165,7 @@ class Captures:
         return numbers.with_name(number, declare)
 
     def _hidden_kind(self, found: Any, reference: Reference) -> Value:
-        if isinstance(found, np.ndarray):
+        if isinstance(found, ARRAYS):
             element = scalar_of(found.dtype, f"`{reference}`")
             self.has_float64_array |= element is Scalar.FLOAT64
             self.needs_wide_index |= span_of(found) > MAX_NARROW_SPAN

@@ -227,11 +227,13 @@ class Frame:
             if isinstance(other.type, Buffer) and other.type.space is space
         )
         if total > limit:
-            raise (SharedSizeError if space is Space.SHARED else CompileError)(
-                f"the {space.value} arrays take {total:,} bytes, and the limit is {limit:,}",
-                need.span,
-                "use smaller arrays, or pass a scratch array as an argument",
-            )
+            message = f"the {space.value} arrays take {total:,} bytes, and the limit is {limit:,}"
+            hint = "use smaller arrays, or pass a scratch array as an argument"
+            if space is not Space.SHARED:
+                raise CompileError(message, need.span, hint)
+            error = SharedSizeError(message, need.span, hint)
+            error.size = total
+            raise error
         return var
 
 

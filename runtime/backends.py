@@ -1,0 +1,87 @@
+"""The kinds of device: polykern's own, those registered, and those that entry points name."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import re
+from typing import TYPE_CHECKING
+
+from polykern.transpiler.errors import DeviceError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+    from polykern.runtime.contract import Backend
+
+KIND = r"[a-z][a-z0-9_-]*"
+VENDORS = ("cuda", "hip", "sycl", "metal", "opencl")
+_OWN = ("cpu", *VENDORS, "sim")
+
+_registered: dict[str, Backend] = {}
+
+
+def register_device(kind: str, backend: Backend) -> None:
+    """Makes a back end's devices `kind:0`, `kind:1`, ... in this process."""
+    if not isinstance(kind, str) or not re.fullmatch(KIND, kind):
+        raise DeviceError(
+            f"a kind of device is named with lower-case letters, digits, - and _, not {kind!r}"
+        )
+    _check_version(backend, f"the back end for {kind!r}")
+    if kind in _OWN or _registered.setdefault(kind, backend) is not backend:
+        raise DeviceError(f"there is already a kind of device called {kind!r}")
+
+
+def kinds() -> list[str]:
+    return list(dict.fromkeys([*_OWN, *_registered, *_entry_points()]))
+
+
+def exists(kind: str) -> bool:
+    return kind in _OWN or kind in _registered or kind in _entry_points()
+
+
+def load(kind: str) -> Backend:
+    """Of any kind that exists, but `cpu`."""
+    backend: Backend
+    if kind == "sim":
+        raise DeviceError("this version of polykern has no checker")
+    if kind in VENDORS:
+        backend = importlib.import_module(f"polykern.runtime.vendors.{kind}").BACKEND
+        return backend
+    if kind in _registered:
+        return _registered[kind]
+    point, *rivals = _entry_points()[kind]
+    if rivals:
+        packages = " and ".join(sorted(map(_package, (point, *rivals))))
+        raise DeviceError(f"it comes from both {packages}: uninstall one")
+    backend = point.load()
+    _check_version(backend, f"its back end, from {_package(point)},")
+    return backend
+
+
+def _check_version(backend: object, origin: str) -> None:
+    from polykern.targets.contract import CONTRACT_VERSION
+
+    version = getattr(backend, "contract_version", None)
+    if version is None:
+        raise DeviceError(f"{origin} is not a polykern.backend.Backend: it has no contract_version")
+    if version != CONTRACT_VERSION:
+        raise DeviceError(
+            f"{origin} is written for version {version!r} of the back-end contract, and this "
+            f"polykern has version {CONTRACT_VERSION}: install releases that match"
+        )
+
+
+@functools.cache
+def _entry_points() -> dict[str, list[EntryPoint]]:
+    """Slow to read, so only a name that is not otherwise known, or a list of all, reads them."""
+    from importlib import metadata
+
+    found: dict[str, list[EntryPoint]] = {}
+    for point in metadata.entry_points(group="polykern.devices"):
+        found.setdefault(point.name, []).append(point)
+    return dict(sorted(found.items()))
+
+
+def _package(point: EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module

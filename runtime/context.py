@@ -1,0 +1,82 @@
+"""All that polykern holds of one device."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from polykern.runtime.pool import Pool
+from polykern.runtime.queues import Queue
+from polykern.transpiler.errors import DeviceError
+
+if TYPE_CHECKING:
+    from polykern.runtime.contract import Driver, Properties
+
+
+class Context:
+    FORKED = (
+        "its driver was started before this process was forked, and does not survive a fork: "
+        "use 'cpu', or start processes with multiprocessing's 'spawn' method"
+    )
+
+    def __init__(self, name: str, open_driver: Callable[[], Driver]) -> None:
+        self.name = name
+        self.is_host = name == "cpu"
+        self.lock = threading.RLock()  # around queuing; not held while waiting
+        self.busy: set[Queue] = set()  # those that may have unfinished work
+        self.pool = Pool(self)
+        self._open_driver = open_driver
+        self._usable = True
+        atexit.register(self._drain)
+
+    @property
+    def driver(self) -> Driver:
+        self.check_usable()
+        return self._driver
+
+    @property
+    def properties(self) -> Properties:
+        return self._driver.properties
+
+    @property
+    def queue(self) -> Queue:
+        """The queue of work that names no stream."""
+        with self.lock:
+            return self._queue
+
+    def check_usable(self) -> None:
+        if not self._usable:
+            raise DeviceError(f"cannot use {self.name!r}: {self.FORKED}")
+
+    def create_queue(self, priority: int) -> Queue:
+        driver = self.driver
+        with self.lock:
+            for queue in list(self.busy):  # or streams that nobody synchronises would pile up
+                queue.poll()
+            return Queue(self, driver.create_stream(priority))
+
+    def synchronize(self) -> None:
+        self.check_usable()
+        for queue in list(self.busy):
+            queue.synchronize()
+
+    def forked(self) -> None:
+        self.lock = threading.RLock()
+        self._usable = self.is_host
+
+    @functools.cached_property
+    def _driver(self) -> Driver:
+        return self._open_driver()
+
+    @functools.cached_property
+    def _queue(self) -> Queue:
+        return self.create_queue(0)
+
+    def _drain(self) -> None:
+        """Python is about to free the memory that queued work uses."""
+        with contextlib.suppress(DeviceError):
+            self.synchronize()
