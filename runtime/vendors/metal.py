@@ -94,6 +94,7 @@ class MetalDriver:
                 shared_bytes=device.maxThreadgroupMemoryLength(),
                 argument_bytes=1 << 15,  # padded, within the smallest constant buffer: 64 KB
                 dtypes=frozenset(s.dtype.name for s in Scalar if s is not Scalar.FLOAT64),
+                subnormals=False,
             )
 
     def load(self, binary: bytes, plan: LaunchPlan) -> _Program:

@@ -124,6 +124,10 @@ class Runtime:
         _require(0 <= device < len(self._gpus), "invalid device ordinal", INVALID_DEVICE)
         return dict(self._described)
 
+    def pointerGetAttributes(self, ptr):
+        holders = (gpu.index for gpu in self._gpus if gpu.find(ptr, 1) is not None)
+        return SimpleNamespace(device=next(holders, -2))
+
     def memcpyAsync(self, dst, src, size, kind, stream):
         """Host memory, pinned or not, is touched only when the copy runs."""
         on_device = {1: (True, False), 2: (False, True), 3: (True, True)}[kind]
@@ -133,9 +137,11 @@ class Runtime:
             _require(bool(found) == wanted, f"{address:#x} is not in the memory that `kind` says")
             ends.append(found)
         _require(kind != 3 or abs(dst - src) >= size, "the ranges of a copy overlap")
-        self._look_up(stream, Stream)._queue.add(
-            lambda mapped=ends: ctypes.memmove(dst, src, size) and None
-        )
+
+        def work(mapped=ends):
+            ctypes.memmove(dst, src, size)
+
+        self._look_up(stream, Stream)._queue.add(work)
 
     def streamSynchronize(self, stream):
         self._finish(self._look_up(stream, Stream)._queue.last)

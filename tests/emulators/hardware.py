@@ -59,7 +59,10 @@ class Gpu:
                 raise MemoryError
             pages = Pages(size)
             self._allocations[pages.address] = pages
-        weakref.finalize(owner, self._free, pages.address).atexit = False
+        # The collector does not track arrays. So, like a vendor's deallocator and unlike a
+        # finaliser of `owner`, this spares memory that a `__del__` rescues from a cycle.
+        owner._lifetime = np.empty(0)
+        weakref.finalize(owner._lifetime, self._free, pages.address).atexit = False
         return pages
 
     def _free(self, address: int) -> None:
@@ -91,8 +94,14 @@ class Queue:
             return self.last
 
     def run_next(self) -> None:
+        """A fault abandons the rest."""
         with LOCK:
-            self._pending.popleft().run()
+            try:
+                self._pending.popleft().run()
+            except Fault:
+                while self._pending:
+                    self._pending.popleft().end()
+                raise
 
 
 class Task:
@@ -101,11 +110,13 @@ class Task:
         self.ended: float | None = None
 
     def run(self) -> None:
-        work, self._work = self._work, None
         try:
-            work()
+            self._work()
         finally:
-            self.ended = time.perf_counter()
+            self.end()
+
+    def end(self) -> None:
+        self._work, self.ended = None, time.perf_counter()
 
     def finish(self) -> None:
         with LOCK:

@@ -99,6 +99,15 @@ def test_a_kernel_reaches_only_its_own_devices_memory(cuda):
     assert not host.any()
 
 
+def test_nothing_queued_behind_a_fault_runs(cuda):
+    a = put(cuda.driver, [0])
+    run(cuda.free, cuda.a._replace(offset=1), cuda.stream)
+    run(cuda.free, a, cuda.stream)
+    with pytest.raises(DeviceError, match="illegal memory access"):
+        cuda.driver.synchronize(cuda.stream)
+    assert get(cuda.driver, a, 1, cuda.stream) == [0]
+
+
 def test_a_stream_belongs_to_its_device(cuda):
     other = cuda.backend.open(1).create_stream(0)
     with pytest.raises(DeviceError, match="another device's"):
