@@ -1,6 +1,5 @@
 """Offsets, split launches and dynamic shared memory, as text."""
 
-
 import numpy as np
 import pytest
 

@@ -12,10 +12,9 @@ def test_compiles(check):
 
 
 @pytest.mark.needs("opencl")
-@pytest.mark.usefixtures("on_opencl")
 @pytest.mark.parametrize("name", CASES)
 def test_runs_on_opencl(name):
-    CASES[name].check()
+    CASES[name].check("opencl")
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -9,11 +9,14 @@ import numpy as np
 import pytest
 
 from polykern import targets
+from polykern.backend import Address
+from polykern.runtime.vendors import opencl
+from polykern.targets.launches import Grid
 from polykern.targets.metal import MISSING
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.operations import OPERATIONS
 from polykern.transpiler.types import Scalar
-from tests.targets.opencl import Program
+from tests.emulators import EMULATORS
 from tests.targets.support import GPU_CHECKS, array, assert_compiles, kernel, let, op, store, text
 from tests.vendors import CHECKS
 
@@ -190,17 +193,47 @@ def test_every_operation_compiles(check):
     assert_compiles(check, {str(type): text(table(type, metal)[0], target) for type in types})
 
 
-@pytest.mark.needs("opencl")
-@pytest.mark.parametrize("type", Scalar, ids=str)
-def test_every_operation_means_what_numpy_does(type):
-    built, rows = table(type)
-    emitted, inputs = targets.emit(built, "opencl"), inputs_of(type)
+@functools.cache
+def compiled_tables(kind):
+    """A driver, and for each type that it has: the table's rows, plan and binary."""
+    driver = (EMULATORS | {"opencl": opencl.BACKEND})[kind].open(0)
+    metal = driver.target == "metal"
+    tables = {t: table(t, metal) for t in Scalar if str(t) in driver.properties.dtypes}
+    sources = [targets.emit(built, driver.target) for built, _ in tables.values()]
+    built = zip(tables, sources, driver.compiler.compile(sources), strict=True)
+    return driver, {t: (tables[t][1], source.plan, binary) for t, source, binary in built}
+
+
+def run(driver, plan, binary, arrays, count):
+    program, stream = driver.load(binary, plan), driver.create_stream(0)
+    hosts = [arrays[p.reference.root].reshape(-1).view(np.uint8) for p in plan.parameters[:-1]]
+    buffers = [Address(driver.allocate(host.size)) for host in hosts]
+    for buffer, host in zip(buffers, hosts, strict=True):
+        driver.upload(buffer, host, stream)
+    grid = Grid.of(plan, (count,), driver.properties, program.max_group_size)
+    program.launch([*buffers, np.int32(count)], grid.groups, grid.group_size, stream)
+    for buffer, host in zip(buffers, hosts, strict=True):
+        driver.download(host, buffer, stream)
+    driver.synchronize(stream)
+
+
+RUNS = [
+    pytest.param(kind, t, marks=pytest.mark.needs("clang" if kind in EMULATORS else kind))
+    for kind in ("opencl", *EMULATORS)
+    for t in Scalar
+    if (kind, t) != ("metal-emu", Scalar.FLOAT64)
+]
+
+
+@pytest.mark.parametrize(("kind", "type"), RUNS, ids=str)
+def test_every_operation_means_what_numpy_does(kind, type):
+    driver, tables = compiled_tables(kind)
+    (rows, plan, binary), inputs = tables[type], inputs_of(type)
     count = len(inputs["a"])
     arrays = {f"{name}s": values for name, values in inputs.items()}
     arrays |= {f"{t}s": np.zeros((len(row), count), t.dtype) for t, row in rows.items()}
-    values = [arrays[p.reference.root] if p.reference else count for p in emitted.plan.parameters]
 
-    Program(emitted.text, emitted.plan).run(values, (count,))
+    run(driver, plan, binary, arrays, count)
 
     for result, expressions in rows.items():
         for actual, expression in zip(arrays[f"{result}s"], expressions, strict=True):
