@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import re
 from typing import TYPE_CHECKING
 
+from polykern.targets import registry
 from polykern.transpiler.errors import DeviceError
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
     from polykern.runtime.contract import Backend
 
 KIND = r"[a-z][a-z0-9_-]*"
@@ -33,11 +31,11 @@ def register_device(kind: str, backend: Backend) -> None:
 
 
 def kinds() -> list[str]:
-    return list(dict.fromkeys([*_OWN, *_registered, *_entry_points()]))
+    return list(dict.fromkeys([*_OWN, *_registered, *registry.entry_points(registry.DEVICES)]))
 
 
 def exists(kind: str) -> bool:
-    return kind in _OWN or kind in _registered or kind in _entry_points()
+    return kind in _OWN or kind in _registered or kind in registry.entry_points(registry.DEVICES)
 
 
 def load(kind: str) -> Backend:
@@ -50,38 +48,14 @@ def load(kind: str) -> Backend:
         return backend
     if kind in _registered:
         return _registered[kind]
-    point, *rivals = _entry_points()[kind]
-    if rivals:
-        packages = " and ".join(sorted(map(_package, (point, *rivals))))
-        raise DeviceError(f"it comes from both {packages}: uninstall one")
+    point = registry.only(registry.entry_points(registry.DEVICES)[kind], "it", DeviceError)
     backend = point.load()
-    _check_version(backend, f"its back end, from {_package(point)},")
+    _check_version(backend, f"its back end, from {registry.package(point)},")
     return backend
 
 
 def _check_version(backend: object, origin: str) -> None:
-    from polykern.targets.contract import CONTRACT_VERSION
-
     version = getattr(backend, "contract_version", None)
     if version is None:
         raise DeviceError(f"{origin} is not a polykern.backend.Backend: it has no contract_version")
-    if version != CONTRACT_VERSION:
-        raise DeviceError(
-            f"{origin} is written for version {version!r} of the back-end contract, and this "
-            f"polykern has version {CONTRACT_VERSION}: install releases that match"
-        )
-
-
-@functools.cache
-def _entry_points() -> dict[str, list[EntryPoint]]:
-    """Slow to read, so only a name that is not otherwise known, or a list of all, reads them."""
-    from importlib import metadata
-
-    found: dict[str, list[EntryPoint]] = {}
-    for point in metadata.entry_points(group="polykern.devices"):
-        found.setdefault(point.name, []).append(point)
-    return dict(sorted(found.items()))
-
-
-def _package(point: EntryPoint) -> str:
-    return point.dist.name if point.dist else point.module
+    registry.check_version(version, origin, DeviceError)

@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from polykern.targets import registry
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler.errors import Error
 
@@ -29,20 +30,16 @@ _USUAL = Adaptations()
 
 def available() -> list[str]:
     """Every target's name. This reads the entry points."""
-    from polykern.targets import registry
-
-    return list(dict.fromkeys([*EXTENSIONS, *registry.entry_points()]))
+    return list(dict.fromkeys([*EXTENSIONS, *registry.entry_points(registry.TARGETS)]))
 
 
 def added(target: object) -> Target | None:
     """What another package says of a target; None for a built-in one. Any other is an `Error`."""
     if isinstance(target, str) and target in EXTENSIONS:
         return None
-    from polykern.targets import registry
-
-    if not isinstance(target, str) or target not in registry.entry_points():
+    if not isinstance(target, str) or target not in registry.entry_points(registry.TARGETS):
         raise Error(f"unknown target {target!r}: the targets are {', '.join(available())}")
-    return registry.load(target)
+    return registry.load_target(target)
 
 
 def extension(target: str) -> str:

@@ -1,0 +1,130 @@
+"""What a `Target`'s dialect and macros can say."""
+
+import math
+
+import numpy as np
+import pytest
+
+import polykern as pk
+from polykern import targets
+from polykern.backend import Dialect, Target
+from polykern.targets import registry
+
+VECTOR, INTS = pk.Array1D[pk.float32], pk.Array1D[pk.int64]
+MINIMAL = """
+{% macro kernel(name, parameters, group_size, body) %}
+entry {{ name }}({{ parameters | join(", ", "declaration") }}) groups {{ group_size }}
+{{ body }}
+{% endmacro %}
+{% macro id(kind, dimension) %}{{ kind }}({{ dimension }}){% endmacro %}
+"""
+
+
+@pytest.fixture
+def install(monkeypatch):
+    def install(template=MINIMAL, **dialect):
+        target = Target(
+            contract_version=1, extension=".x", template=template, dialect=Dialect(**dialect)
+        )
+        monkeypatch.setattr(registry, "entry_points", lambda group: {"other": []})
+        monkeypatch.setattr(registry, "load_target", lambda name: target)
+
+    return install
+
+
+@pk.kernel(group_size=(2, 8))
+def blend(x, n):
+    """Blends."""
+    tile = pk.shared(8, x.dtype)
+    _, j = pk.local_id()
+    tile[j] = 2 * math.exp(x[j] + 1) * math.sqrt(x[0] + x[1])
+    n[j] = min(n[0], n[1] + 1) + 5_000_000_000
+    x[j] = tile[0]
+
+
+def test_a_dialect_spells_types_and_functions(install):
+    install(
+        types={"int64": "long"},
+        long_suffix="L",
+        spaces={"global": "far"},
+        shared="near",
+        restrict="alone",
+        function="std::{name}",
+        functions={"exp.float32": "1 + expm1({0})", "min": "least({0}, {1})"},
+    )
+    text = blend.source("other", VECTOR, INTS)
+    assert "// Blends.\nentry blend(far float* alone x, far long* alone n) groups (8, 2, 1)" in text
+    assert "near float tile[8];" in text
+    assert "const int j = local_id(0);" in text
+    assert "2.0f * (1 + expm1((x[j] + 1.0f))) * std::sqrt(x[0] + x[1]);" in text
+    assert "least(n[0], n[1] + 1) + 5000000000L;" in text
+
+
+def test_only_the_contracts_macros_count(install):
+    extra = """
+        {% macro file() %}lost{% endmacro %}
+        {% macro prologue(dtypes) %}#use {{ dtypes | join(" ") }}{% endmacro %}
+    """
+    install(MINIMAL + extra)
+    assert "\n#use float32 int32 int64\n" in blend.source("other", VECTOR, INTS)
+
+
+def waits(x):
+    x[0] = 1
+    pk.barrier()
+
+
+def adds(x):
+    pk.atomic_add(x, 0, 1)
+
+
+def widens(x):
+    x[0] = np.float64(x[0]) * 0.1
+
+
+def errs(x):
+    x[0] = math.erf(x[0])
+
+
+@pytest.mark.parametrize(
+    ("function", "need", "line"),
+    [
+        (waits, "barriers", "pk.barrier()"),
+        (adds, "atomics", "pk.atomic_add"),
+        (widens, "float64", "np.float64"),
+        (errs, "erf", "math.erf"),
+    ],
+)
+def test_what_it_lacks_is_refused_at_the_users_line(install, function, need, line):
+    install(lacks=["float64", "erf"])
+    with pytest.raises(pk.UnsupportedError, match=f"the target 'other' has no {need}\n") as raised:
+        pk.kernel(function).source("other", VECTOR)
+    assert line in raised.value.span.text
+
+
+@pytest.mark.parametrize(
+    ("details", "message"),
+    [
+        ({"template": ""}, "the template of the target 'other' has no macro `kernel`"),
+        ({"template": "{% macro"}, "the template of the target 'other' is faulty: TemplateSyntax"),
+        (
+            {"template": MINIMAL.replace("{{ kind }}", "{{ sort }}")},
+            "the macro `id` of the target 'other' is faulty: UndefinedError: 'sort'",
+        ),
+        ({"types": {"int": "long"}}, "the dialect of the target 'other' is faulty: .*'int'"),
+        ({"functions": {"sine": "s({0})"}}, "the dialect of the target 'other' .*'sine'"),
+        ({"functions": {"sin": "s({1})"}}, "the dialect of the target 'other' .*IndexError"),
+    ],
+)
+def test_a_fault_is_blamed_on_the_target(install, details, message):
+    install(**details)
+    with pytest.raises(pk.Error, match=message):
+        blend.source("other", VECTOR, INTS)
+
+
+def test_its_identity_covers_the_template_and_the_dialect(install):
+    identities = set()
+    for details in ({}, {"template": MINIMAL + " "}, {"shared": "near"}, {"reserved": {"x"}}):
+        install(**details)
+        identities.add(targets.identity("other"))
+    assert len(identities) == 4

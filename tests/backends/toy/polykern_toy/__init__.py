@@ -1,0 +1,1 @@
+"""A back end that uses only what polykern makes public."""
