@@ -8,12 +8,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from polykern.runtime.contract import Backend, Compiler
+from polykern.runtime import backends, devices
+from polykern.runtime.contract import Compiler
 from polykern.runtime.locks import COMPILING
 from polykern.targets.emitted import Emitted
-from polykern.transpiler.errors import Error
-
-PLAIN_GROUP_ITEMS = 256
+from polykern.targets.launches import USUAL_GROUP
+from polykern.transpiler.errors import DeviceError, Error
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,16 +36,13 @@ class Compiled:
         return self._disassemble()
 
 
-def compile(
-    emitted: Emitted, target: str, arch: str | None, group_size: tuple[int, ...] | None
-) -> Compiled:
+def compile(emitted: Emitted, target: str, arch: str | None) -> Compiled:
     if target == "python":
         raise Error("the `python` form is only for reading: there is nothing to compile")
     if target in ("cuda", "hip"):
         if not isinstance(arch, str | None):
             raise Error(f"`arch` must be a name such as 'sm_90' or 'gfx942', not {arch!r}")
-        group_size = emitted.plan.group_size or group_size
-        items = math.prod(group_size) if group_size else PLAIN_GROUP_ITEMS
+        items = math.prod(emitted.plan.group_size or [USUAL_GROUP])
         vendor = importlib.import_module(f"polykern.runtime.vendors.{target}_report")
         with COMPILING:
             compiled: Compiled = vendor.report(emitted, arch, items)
@@ -80,9 +77,11 @@ def _compiler(target: str) -> Compiler:
 
         return SyclCompiler(Icpx.find())
     # The others come with their devices.
-    backend: Backend = importlib.import_module(f"polykern.runtime.vendors.{target}").BACKEND
-    backend.count()
-    return backend.open(0).compiler
+    if backends.exists(target):
+        driver = devices.device(target)._context.driver
+        if driver.target == target:
+            return driver.compiler
+    raise DeviceError(f"there is no compiler for {target}: no device of that name runs it")
 
 
 def round_up(number: int, unit: int) -> int:

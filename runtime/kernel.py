@@ -19,7 +19,6 @@ from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference
 
 if TYPE_CHECKING:
     from polykern.runtime.compiled import Compiled
-    from polykern.runtime.geometry import Geometry
     from polykern.targets.emitted import Emitted
 
 RECOMPILATIONS_BEFORE_WARNING = 5
@@ -53,7 +52,7 @@ class Kernel:
 
         The targets are `cuda`, `hip`, `sycl`, `metal`, `opencl`, `cpu` and `python`.
         """
-        return self._emit(target, args, launch)[0].text
+        return self._emit(target, args, launch).text
 
     def compile(
         self, target: str, /, *args: Any, arch: str | None = None, **launch: Any
@@ -64,8 +63,7 @@ class Kernel:
         """
         from polykern.runtime import compiled
 
-        emitted, geometry = self._emit(target, args, launch)
-        return compiled.compile(emitted, target, arch, geometry.group_size)
+        return compiled.compile(self._emit(target, args, launch), target, arch)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self if instance is None else _Method(self, instance)
@@ -76,18 +74,13 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<polykern kernel {self.__qualname__}>"
 
-    def _emit(
-        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
-    ) -> tuple[Emitted, Geometry]:
+    def _emit(self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]) -> Emitted:
         parameters, given = self._bind(args, launch, partial=True)
         keyword = launch.get
         geometry = self._options.geometry(
             keyword("ndrange"), keyword("groups"), keyword("group_size")
         )
-        emitted = inspection.emit(
-            self.__wrapped__, self._options, parameters, given, geometry, target
-        )
-        return emitted, geometry
+        return inspection.emit(self.__wrapped__, self._options, parameters, given, geometry, target)
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         launch = self._prepare(args, kwargs)
@@ -141,9 +134,7 @@ class _Method(Kernel):
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         self._unbound(self._instance, *args, **kwargs)
 
-    def _emit(
-        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
-    ) -> tuple[Emitted, Geometry]:
+    def _emit(self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]) -> Emitted:
         return self._unbound._emit(target, (self._instance, *args), launch)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:

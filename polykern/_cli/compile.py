@@ -9,11 +9,16 @@ from typing import TYPE_CHECKING
 import click
 
 from polykern._cli import selection
-from polykern.targets import EXTENSIONS
+from polykern.targets import available
 from polykern.transpiler.errors import Error
 
 if TYPE_CHECKING:
     from polykern.runtime.compiled import Compiled
+
+
+def _parse_target(text: str) -> str:
+    names = [name for name in available() if name != "python"]
+    return click.Choice(names, case_sensitive=False).convert(text, None, None)
 
 
 @click.command(short_help="Compile a kernel, and show its registers, spills and occupancy.")
@@ -22,9 +27,10 @@ if TYPE_CHECKING:
 @click.option(
     "-t",
     "--target",
-    type=click.Choice([name for name in EXTENSIONS if name != "python"], case_sensitive=False),
+    metavar="TARGET",
+    type=_parse_target,
     required=True,
-    help="The language, and so the compiler.",
+    help="cuda, hip, sycl, metal, opencl, cpu, or one that a package adds.",
 )
 @selection.args
 @selection.group_size

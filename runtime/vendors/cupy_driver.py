@@ -41,7 +41,7 @@ def import_cupy(*, hip: bool, advice: str) -> Any:
     if bool(cupy.cuda.runtime.is_hip) != hip:
         found, wanted = ("CUDA", "ROCm") if hip else ("ROCm", "CUDA")
         raise DeviceError(
-            f"the installed CuPy is built for {found}, not {wanted}: uninstall it, and {advice}"
+            f"the installed CuPy is built for {found}: for {wanted}, uninstall it, then {advice}"
         )
     if int(cupy.__version__.partition(".")[0]) < 14:  # which brought streams' priorities
         raise DeviceError(f"CuPy {cupy.__version__} is too old, and 14 is needed: {advice}")
@@ -114,11 +114,11 @@ class CupyDriver:
         return _Program(self, function, binary, plan.dynamic_shared_bytes, limit)
 
     def allocate(self, size: int) -> Any:
-        with self._allocating(size, "memory"):
+        with self._allocating():
             return self._cuda.Memory(size)
 
     def allocate_pinned(self, size: int) -> Bytes:
-        with self._allocating(size, "pinned host memory"):
+        with self._allocating("of pinned host memory"):
             memory = self._cuda.PinnedMemory(size, self._runtime.hostAllocPortable)
         return np.frombuffer(self._cuda.PinnedMemoryPointer(memory, 0), np.uint8)
 
@@ -175,6 +175,10 @@ class CupyDriver:
     def address_of(self, buffer: Any) -> int:
         return int(buffer.ptr)
 
+    def index_of(self, address: int) -> int:
+        with self._current():
+            return int(self._runtime.pointerGetAttributes(address).device)
+
     def adopt(self, address: int, size: int, owner: object) -> Any:
         return _Foreign(address, owner)
 
@@ -211,17 +215,16 @@ class CupyDriver:
             raise DeviceError(message) from error
 
     @contextlib.contextmanager
-    def _allocating(self, size: int, kind: str) -> Iterator[None]:
-        message = f"{self.target}:{self._index} cannot allocate {size:,} bytes of {kind}"
+    def _allocating(self, detail: str = "") -> Iterator[None]:
         with self._current():
             try:
                 yield
             except OverflowError:  # past a size_t
-                raise MemoryError(message) from None
+                raise MemoryError(detail) from None
             except self._runtime.CUDARuntimeError as error:
                 if error.status not in _TOO_LARGE:
                     raise
-                raise MemoryError(message) from None
+                raise MemoryError(detail) from None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -82,8 +82,8 @@ def test_shared_memory_past_48_kilobytes_is_counted():
     assert hoard.compile("cuda", KEPT=2, SHARED=25_000, arch="sm_75").occupancy == 0
 
 
-def test_a_plain_kernel_is_judged_at_the_group_size_given():
-    assert saxpy.compile("cuda", arch="sm_90a", group_size=32).occupancy == 0.5
+def test_a_multiprocessor_holds_only_so_many_small_groups():
+    assert hoard.compile("cuda", KEPT=2, group_size=32, arch="sm_90a").occupancy == 0.5
 
 
 @pytest.mark.needs("cuda-occupancy", "gcc")
