@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+import polykern as pk
 from polykern.runtime.contract import Address
 from polykern.targets.emitted import Emitted, LaunchPlan, PlannedParameter
 from polykern.transpiler.types import Scalar
@@ -84,3 +85,18 @@ def check_correct_rounding(driver, program):
     divisor = np.float32(3.7)
     result = run(driver, program, values, divisor, groups=(64, 1, 1), group_size=(64, 1, 1))
     np.testing.assert_array_equal(result, np.sqrt(values) / divisor)
+
+
+@pk.kernel
+def mark_tail(out, n):
+    """Like __kernel void k() { or [=](sycl::nd_item<1> item) { in a comment."""
+    i = pk.global_id()  # [=](sycl::nd_item<1> item)
+    if n - i <= 4:
+        out[i] = 1
+
+
+def check_opening_test_of_an_id(device):
+    """Intel's CPU runtime miscompiles this, unless the driver protects it."""
+    out = np.zeros(256, np.int32)
+    mark_tail(out, 256, ndrange=256, device=device)
+    assert np.flatnonzero(out).tolist() == [252, 253, 254, 255]

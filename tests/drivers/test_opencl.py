@@ -98,6 +98,11 @@ def test_scalars_and_axes_arrive_in_order(drivers):
         assert result.tolist() == [*map(float, EXTREMES), 5, 6, 7, 4, 3, 2]
 
 
+def test_a_kernel_may_open_with_any_test_of_its_id(drivers):
+    for index in range(len(drivers)):
+        handwritten.check_opening_test_of_an_id(f"opencl:{index}")
+
+
 def test_copies_take_offsets(drivers):
     for driver in drivers:
         handwritten.check_copies(driver)
@@ -126,7 +131,7 @@ def test_arithmetic_is_exact_whatever_pyopencl_is_told(drivers, monkeypatch):
     text = """
         __kernel void kernel_(__global float* a, float b)
         {
-        #ifdef __FAST_RELAXED_MATH__
+        #if __FINITE_MATH_ONLY__
             b = 1;
         #endif
             a[get_global_id(0)] = sqrt(a[get_global_id(0)]) / b;

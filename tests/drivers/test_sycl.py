@@ -1,5 +1,6 @@
 """The SYCL driver. A run of icpx takes seconds, so most kernels here come from one batch."""
 
+import gc
 import io
 import os
 import re
@@ -15,7 +16,7 @@ from polykern.runtime import cache
 from polykern.runtime.vendors.sycl import BACKEND, binding, icpx
 from polykern.runtime.vendors.sycl.backend import SyclBackend
 from polykern.runtime.vendors.sycl.compiler import SyclCompiler
-from polykern.runtime.vendors.sycl.driver import SyclDriver
+from polykern.runtime.vendors.sycl.driver import Owned, SyclDriver
 from polykern.transpiler.errors import InternalError
 from tests.drivers import handwritten
 from tests.drivers.handwritten import EXTREMES, output_of, run, source
@@ -121,6 +122,11 @@ def test_ids_may_pass_int32(driver, program):
 
 
 @needs_icpx
+def test_a_kernel_may_open_with_any_test_of_its_id():
+    handwritten.check_opening_test_of_an_id("sycl")
+
+
+@needs_icpx
 def test_copies_take_offsets(driver):
     handwritten.check_copies(driver)
 
@@ -210,6 +216,23 @@ except pk.DeviceError as error:
 """
     message = output_of(script, os.environ | {"ONEAPI_DEVICE_SELECTOR": "*:fpga"})
     assert "DPC++ finds no device: install" in message
+
+
+def test_memory_rescued_from_a_dead_cycle_is_not_freed():
+    freed, rescued = [], []
+
+    class Holder:
+        def __del__(self):
+            rescued.append(self.memory)
+
+    holder = Holder()
+    holder.memory, holder.cycle = Owned(4096, freed.append), holder
+    del holder
+    gc.collect()
+    assert (len(rescued), freed) == (1, [])
+    rescued.clear()
+    gc.collect()
+    assert freed == [4096]
 
 
 def test_missing_icpx_says_what_to_install(monkeypatch, tmp_path):

@@ -12,6 +12,7 @@ from typing import Any
 
 from polykern.runtime.fingerprints import digest
 from polykern.runtime.rejection import rejected
+from polykern.runtime.vendors.opencl import intel_cpu
 from polykern.runtime.vendors.opencl.binding import reporting
 from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.transpiler.errors import DeviceError, UnsupportedError
@@ -33,6 +34,8 @@ class OpenclCompiler:
         # Asked for a binary, PoCL compiles for any group size, and at a launch for that launch's.
         # Leaving the text to its own cache takes half the time.
         self._binary_is_text = device.platform.name == "Portable Computing Language"
+        is_cpu = device.type & binding.device_type.CPU
+        self._is_intel_cpu = bool(is_cpu and "Intel" in device.platform.vendor)
         self.identity = digest(
             (device.platform.name, device.platform.version),
             (device.name, device.version, device.driver_version, sorted(self.extensions)),
@@ -66,7 +69,8 @@ class OpenclCompiler:
                     f"{source.plan.entry} needs {lacking}, which {self.device.name.strip()} lacks"
                 )
         options = self.options(source.plan.fast_math)
-        program, log = self.build(source.text, options)
+        text = intel_cpu.protected(source.text) if self._is_intel_cpu else source.text
+        program, log = self.build(text, options)
         if program is None:
             trivial, reason = self.build("__kernel void nothing(void) {}\n", options)
             if trivial is None:
@@ -74,9 +78,9 @@ class OpenclCompiler:
                     f"the OpenCL compiler of {self.device.name.strip()} does not work: "
                     f"reinstall its driver\n{reason}"
                 )
-            raise rejected("the OpenCL compiler", "source.cl", source.text, log)
+            raise rejected("the OpenCL compiler", "source.cl", text, log)
         if self._binary_is_text:
-            return source.text.encode()
+            return text.encode()
         return bytes(program.get_info(self._cl.program_info.BINARIES)[0])
 
     def build(self, text: str, options: str) -> tuple[Any, str]:

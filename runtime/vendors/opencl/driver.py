@@ -66,7 +66,7 @@ class OpenclDriver:
         self.compiler = compiler
         self._cl = binding
         self._device, self._context = compiler.device, compiler.context
-        self.properties = _properties(self._device, compiler.extensions)
+        self.properties = _properties(binding, self._device, compiler.extensions)
         self._allocating = binding.CommandQueue(self._context, self._device)
 
     def load(self, binary: bytes, plan: LaunchPlan) -> OpenclProgram:
@@ -185,7 +185,7 @@ class OpenclDriver:
                 raise MemoryError(str(error)) from None
 
 
-def _properties(device: Any, extensions: frozenset[str]) -> Properties:
+def _properties(cl: Any, device: Any, extensions: frozenset[str]) -> Properties:
     lacking = set()
     if "cl_khr_fp64" not in extensions:
         lacking.add(Scalar.FLOAT64)
@@ -202,6 +202,7 @@ def _properties(device: Any, extensions: frozenset[str]) -> Properties:
         shared_bytes=device.local_mem_size,
         argument_bytes=device.max_parameter_size,
         dtypes=frozenset(scalar.value for scalar in Scalar if scalar not in lacking),
+        subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         pointer_offsets=False,
     )
 

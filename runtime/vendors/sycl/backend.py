@@ -21,8 +21,9 @@ class SyclBackend:
         return len(self._devices)
 
     def open(self, index: int) -> SyclDriver:
-        compiler = SyclCompiler(self._icpx, meanwhile=self._queues.prepare)
-        return SyclDriver(compiler, self._queues, self._devices[index])
+        device = self._devices[index]
+        compiler = SyclCompiler(self._icpx, not device.is_gpu, meanwhile=self._queues.prepare)
+        return SyclDriver(compiler, self._queues, device)
 
     @functools.cached_property
     def _icpx(self) -> Icpx:

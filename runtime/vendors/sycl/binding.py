@@ -20,7 +20,7 @@ class Description(ctypes.Structure):
         ("device", _Word),
         *((name, ctypes.c_char * 256) for name in ("name", "platform")),
         *((name, _Word) for name in ("is_gpu", "is_opencl", "has_usm", "has_float64")),
-        ("max_group_size", _Word),
+        *((name, _Word) for name in ("has_subnormals", "max_group_size")),
         *((name, _Word * 3) for name in ("max_group_shape", "max_groups")),
         *((name, _Word) for name in ("subgroup_size", "shared_bytes", "argument_bytes")),
         ("max_allocation", _Word),

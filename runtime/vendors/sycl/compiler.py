@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from polykern.runtime import cache
-from polykern.runtime.fingerprints import digest
+from polykern.runtime.fingerprints import digest, own_digest
+from polykern.runtime.vendors.opencl import intel_cpu
 from polykern.runtime.vendors.sycl.icpx import HERE, Icpx, progress, stored, stored_or_built
 from polykern.targets.emitted import Emitted, LaunchPlan
 
@@ -36,10 +37,12 @@ def options(fast_math: bool) -> list[str]:
 class SyclCompiler:
     """A binary is a shared library. In a batch, it is the name of one that the cache holds once."""
 
-    def __init__(self, icpx: Icpx, meanwhile: Callable[[], object] = lambda: None) -> None:
-        self._icpx, self._meanwhile = icpx, meanwhile
+    def __init__(
+        self, icpx: Icpx, for_cpu: bool = False, meanwhile: Callable[[], object] = lambda: None
+    ) -> None:
+        self._icpx, self._for_cpu, self._meanwhile = icpx, for_cpu, meanwhile
         self._batches: dict[str, bytes] = {}
-        self.identity = digest(icpx.identity, options(False), options(True))
+        self.identity = digest(icpx.identity, for_cpu, options(False), options(True))
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
         binaries: dict[int, bytes] = {}
@@ -70,15 +73,17 @@ class SyclCompiler:
 
     def _key(self, batch: Sequence[Emitted]) -> str:
         sources = [(source.text, source.plan.fast_math) for source in batch]
-        return digest(self.identity, _entry_header(), sources)
+        return digest(own_digest(), self.identity, sources)
 
     def _build(self, batch: Sequence[Emitted]) -> bytes:
         text = _joined(batch, self._key(batch))
+        if self._for_cpu:
+            text = intel_cpu.protected(text)
         return self._icpx.build(text, options(batch[0].plan.fast_math), _subject(batch))
 
 
 def _joined(batch: Sequence[Emitted], key: str) -> str:
-    """Each text, unchanged, in a namespace of its own.
+    """Each text in a namespace of its own.
 
     SYCL knows a kernel by its name alone, in whichever library, so no two may ever share one.
     """

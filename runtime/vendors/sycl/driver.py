@@ -33,8 +33,11 @@ class Owned:
 
     def __init__(self, address: int, free: Callable[[int], None]) -> None:
         self.address = address
+        # The collector finalises all of a dead cycle, even what a `__del__` then revives. It does
+        # not track arrays, so this one dies only when its owner really does.
+        self._token = np.empty(0)
         # Not at exit, when queued work may still use it.
-        weakref.finalize(self, _free, free, address, os.getpid()).atexit = False
+        weakref.finalize(self._token, _free, free, address, os.getpid()).atexit = False
 
 
 def _free(free: Callable[[int], None], address: int, process: int) -> None:
@@ -172,4 +175,5 @@ def _properties(device: Description) -> Properties:
         shared_bytes=device.shared_bytes,
         argument_bytes=device.argument_bytes,
         dtypes=frozenset(scalar.value for scalar in Scalar if scalar not in lacking),
+        subnormals=bool(device.has_subnormals),
     )
