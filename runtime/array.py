@@ -150,7 +150,11 @@ def zeros(
 
 def _from_python(x: Any, dtype: Any) -> HostArray:
     """Python's own floats have no width, so they become `float32`."""
-    array = np.asarray(x, None if dtype is None else element_dtype(dtype))
+    dtype = None if dtype is None else element_dtype(dtype)
+    try:
+        array = np.asarray(x, dtype)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ArrayError(f"this {type(x).__name__} cannot become an array: {error}") from None
     is_weak = dtype is None and array.dtype == np.float64 and _is_python(x)
     return array.astype(np.float32) if is_weak else array
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import functools
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from polykern.runtime.locks import COMPILING
 from polykern.runtime.pool import Pool
 from polykern.runtime.queues import Queue
 from polykern.transpiler.errors import DeviceError
@@ -30,23 +30,28 @@ class Context:
         self.busy: set[Queue] = set()  # those that may have unfinished work
         self.pool = Pool(self)
         self._open_driver = open_driver
+        self._driver: Driver | None = None
+        self._queue: Queue | None = None
         self._usable = True
         atexit.register(self._drain)
 
     @property
     def driver(self) -> Driver:
         self.check_usable()
-        return self._driver
+        return self._opened()
 
     @property
     def properties(self) -> Properties:
-        return self._driver.properties
+        return self._opened().properties
 
     @property
     def queue(self) -> Queue:
         """The queue of work that names no stream."""
-        with self.lock:
-            return self._queue
+        if self._queue is None:
+            self._opened()  # whose lock comes first
+            with self.lock:
+                self._queue = self._queue or self.create_queue(0)
+        return self._queue
 
     def check_usable(self) -> None:
         if not self._usable:
@@ -68,13 +73,11 @@ class Context:
         self.lock = threading.RLock()
         self._usable = self.is_host
 
-    @functools.cached_property
-    def _driver(self) -> Driver:
-        return self._open_driver()
-
-    @functools.cached_property
-    def _queue(self) -> Queue:
-        return self.create_queue(0)
+    def _opened(self) -> Driver:
+        if self._driver is None:
+            with COMPILING:
+                self._driver = self._driver or self._open_driver()
+        return self._driver
 
     def _drain(self) -> None:
         """Python is about to free the memory that queued work uses."""

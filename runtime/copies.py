@@ -21,7 +21,8 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     """Copies `src` into `dst`, which has the same shape and dtype. They may overlap.
 
     With a `stream`, a copy within its device, or between that and its pinned memory, may return
-    before it has finished. Later launches and copies wait for it, but NumPy does not.
+    before it has finished. Later work on the device waits for it, but code on the host
+    must synchronise before it touches the pinned array.
     """
     target, source = _operand("dst", dst), _operand("src", src)
     if target.shape != source.shape or target.dtype.name != source.dtype.name:

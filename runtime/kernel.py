@@ -15,7 +15,7 @@ from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.source import remember
-from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference
+from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Strided
 
 if TYPE_CHECKING:
     from polykern.runtime.compiled import Compiled
@@ -106,6 +106,8 @@ class Kernel:
         return parameters, given
 
     def _is_method_of(self, value: object) -> bool:
+        if isinstance(value, Strided):
+            return False
         classes = [c for c in type(value).__mro__ if c.__module__ not in ("builtins", "numpy")]
         return any(member is self for c in classes for member in vars(c).values())
 

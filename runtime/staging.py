@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from polykern.runtime.storage import HostArray, View, address_of, on_host, spann
 from polykern.runtime.strides import Window, slowest_first
 from polykern.transpiler.specialisation import Reference, layout_of
 
-MAX_OVERLAP_WORK = 10_000  # NumPy's exact test can take exponential time
+MAX_OVERLAP_WORK: Any = 10_000  # NumPy's exact test can take exponential time
 
 _BYTE = np.dtype(np.uint8)
 
