@@ -111,7 +111,7 @@ class MetalDriver:
                 shared = self._binding.metal.MTLResourceStorageModeShared
                 buffer = self._device.newBufferWithLength_options_(size, shared)
         if buffer is None:
-            raise MemoryError(f"{self._name} cannot allocate {size:,} bytes")
+            raise MemoryError
         return buffer
 
     def allocate_pinned(self, size: int) -> Bytes:

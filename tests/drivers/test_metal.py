@@ -143,7 +143,7 @@ def test_a_failure_outlasts_later_work(driver, monkeypatch):
 
 
 def test_a_buffer_past_the_longest_is_a_memory_error(driver):
-    with pytest.raises(MemoryError, match="cannot allocate 1,099,511,627,776 bytes"):
+    with pytest.raises(MemoryError):
         driver.allocate(1 << 40)
 
 

@@ -137,7 +137,7 @@ def test_memory_has_a_limit_and_comes_back(backend):
     gpu, driver = backend.gpus[1], backend.open(1)
     gpu.memory_limit = gpu.memory_used + 1000
     held = driver.allocate(600)
-    with pytest.raises(MemoryError, match="cannot allocate 600 bytes"):
+    with pytest.raises(MemoryError):
         driver.allocate(600)
     del held
     assert driver.allocate(600)

@@ -108,6 +108,11 @@ def test_nothing_queued_behind_a_fault_runs(cuda):
     assert get(cuda.driver, a, 1, cuda.stream) == [0]
 
 
+def test_a_pointer_tells_its_device(cuda):
+    buffer = cuda.backend.open(1).allocate(8)
+    assert cuda.driver.index_of(cuda.driver.address_of(buffer) + 4) == 1
+
+
 def test_a_stream_belongs_to_its_device(cuda):
     other = cuda.backend.open(1).create_stream(0)
     with pytest.raises(DeviceError, match="another device's"):

@@ -23,3 +23,13 @@ def test_the_second_device_runs_a_kernel_in_its_own_memory(kind):
     np.testing.assert_array_equal(x, 1 + 10 * np.arange(3)[:, None] + np.arange(5) // 2)
     assert first.memory_used <= before
     assert second.memory_used > 0
+
+
+@pytest.mark.parametrize("kind", EMULATORS)
+def test_a_program_goes_on_after_the_memory_limit(kind, monkeypatch):
+    gpu = EMULATORS[kind].gpus[1]
+    monkeypatch.setattr(gpu, "memory_limit", gpu.memory_used + (1 << 20))
+    size = gpu.memory_limit + 1
+    with pytest.raises(pk.DeviceError, match=f"{kind}:1 cannot allocate [0-9,]+ bytes$"):
+        pk.empty(size, np.uint8, device=f"{kind}:1")
+    assert pk.asarray(np.arange(3), device=f"{kind}:1").numpy().tolist() == [0, 1, 2]
