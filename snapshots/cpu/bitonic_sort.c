@@ -31,9 +31,16 @@ static void bitonic_sort(
             int stop = 64;
             stop = crosses_below(start, 1, lengths[r], start, stop);
             if (start < lengths[r]) {
-                #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
-                    keys[lane] = rows[(long long)(r * rows_shape1) + lane];
+                if (start == 0 && stop == 64) {
+                    #pragma omp simd
+                    for (int lane = 0; lane < 64; ++lane) {
+                        keys[lane] = rows[(long long)(r * rows_shape1) + lane];
+                    }
+                } else {
+                    #pragma omp simd
+                    for (int lane = start; lane < stop; ++lane) {
+                        keys[lane] = rows[(long long)(r * rows_shape1) + lane];
+                    }
                 }
             } else {
                 #pragma omp simd
@@ -63,17 +70,20 @@ static void bitonic_sort(
                 // barrier
             }
         }
-        int start_2 = 0;
-        while (start_2 < 64) {
-            int stop = 64;
-            stop = crosses_below(start_2, 1, lengths[r], start_2, stop);
-            if (start_2 < lengths[r]) {
+        int stop = 64;
+        stop = crosses_below(0, 1, lengths[r], 0, stop);
+        if (0 < lengths[r]) {
+            if (stop == 64) {
                 #pragma omp simd
-                for (int lane = start_2; lane < stop; ++lane) {
+                for (int lane = 0; lane < 64; ++lane) {
+                    rows[(long long)(r * rows_shape1) + lane] = keys[lane];
+                }
+            } else {
+                #pragma omp simd
+                for (int lane = 0; lane < stop; ++lane) {
                     rows[(long long)(r * rows_shape1) + lane] = keys[lane];
                 }
             }
-            start_2 = stop;
         }
     }
 }

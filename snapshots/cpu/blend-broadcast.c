@@ -40,13 +40,13 @@ int blend_entry(const char (*arguments)[8], const long long* extent, long long b
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        if (count_2 > extent[1] - at[1]) {
-            count_2 = extent[1] - at[1];
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        if (length > extent[1] - at[1]) {
+            length = extent[1] - at[1];
         }
-        blend(weight, a, a_stride0, b, b_stride0, b_stride1, at[0], at[1], count_2);
-        begin += count_2;
-        at[1] += count_2;
+        blend(weight, a, a_stride0, b, b_stride0, b_stride1, at[0], at[1], length);
+        begin += length;
+        at[1] += length;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

@@ -58,30 +58,35 @@ static void blur(
     for (int lane0 = 0; lane0 < 4; ++lane0) {
         _Alignas(64) float total[8];
         const int y = group0 * 4 + lane0;
-        int start = 0;
-        while (start < 8) {
-            int stop = 8;
-            stop = crosses_below(group1 * 8 + start, 1, out_shape1, start, stop);
-            if (!(y >= out_shape0 || group1 * 8 + start >= out_shape1)) {
+        int stop = 8;
+        stop = crosses_below(group1 * 8, 1, out_shape1, 0, stop);
+        if (!(y >= out_shape0 || group1 * 8 >= out_shape1)) {
+            #pragma omp simd
+            for (int lane1 = 0; lane1 < stop; ++lane1) {
+                total[lane1] = 0.0f;
+            }
+            for (int dy = 0; dy < 2 * RADIUS + 1; ++dy) {
                 #pragma omp simd
-                for (int lane1 = start; lane1 < stop; ++lane1) {
-                    total[lane1] = 0.0f;
-                }
-                for (int dy = 0; dy < 2 * RADIUS + 1; ++dy) {
+                for (int lane1 = 0; lane1 < stop; ++lane1) {
+                    #pragma GCC unroll 5
                     for (int dx = 0; dx < 2 * RADIUS + 1; ++dx) {
-                        #pragma omp simd
-                        for (int lane1 = start; lane1 < stop; ++lane1) {
-                            total[lane1] += patch[lane0 + dy][(long long)dx + lane1];
-                        }
+                        total[lane1] += patch[lane0 + dy][(long long)lane1 + dx];
                     }
                 }
+            }
+            if (stop == 8) {
                 #pragma omp simd
-                for (int lane1 = start; lane1 < stop; ++lane1) {
+                for (int lane1 = 0; lane1 < 8; ++lane1) {
+                    out[(long long)(y * out_shape1 + group1 * 8) + lane1] =
+                        total[lane1] / 25.0f /* (2 * RADIUS + 1) ** 2 */;
+                }
+            } else {
+                #pragma omp simd
+                for (int lane1 = 0; lane1 < stop; ++lane1) {
                     out[(long long)(y * out_shape1 + group1 * 8) + lane1] =
                         total[lane1] / 25.0f /* (2 * RADIUS + 1) ** 2 */;
                 }
             }
-            start = stop;
         }
     }
 }

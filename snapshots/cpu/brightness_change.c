@@ -58,14 +58,14 @@ int brightness_change_entry(const char (*arguments)[8], const long long* extent,
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        if (count_2 > extent[1] - at[1]) {
-            count_2 = extent[1] - at[1];
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        if (length > extent[1] - at[1]) {
+            length = extent[1] - at[1];
         }
         brightness_change(grey, grey_shape1, colour, colour_shape1, colour_shape2, out, out_shape1,
-            at[0], at[1], count_2);
-        begin += count_2;
-        at[1] += count_2;
+            at[0], at[1], length);
+        begin += length;
+        at[1] += length;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

@@ -81,11 +81,11 @@ int cast_rays_entry(const char (*arguments)[8], const long long* extent, long lo
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 512 ? end - begin : 512;
+        long long length = end - begin < 512 ? end - begin : 512;
         cast_rays(directions, directions_shape1, spheres, spheres_shape0, spheres_shape1, depths,
-            at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+            at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

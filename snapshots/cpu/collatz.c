@@ -30,10 +30,10 @@ int collatz_entry(const char (*arguments)[8], const long long* extent, long long
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        collatz(lengths, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        collatz(lengths, at[0], length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

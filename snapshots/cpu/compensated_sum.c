@@ -36,10 +36,10 @@ int compensated_sum_entry(const char (*arguments)[8], const long long* extent, l
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        compensated_sum(x, x_shape1, sums, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        compensated_sum(x, x_shape1, sums, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -25,7 +25,26 @@ static void convolve(
     }
     for (int c = 0; c < filters_shape1; ++c) {
         for (int dy = 0; dy < filters_shape2; ++dy) {
-            for (int dx = 0; dx < filters_shape3; ++dx) {
+            const int dx_split =
+                filters_shape3 <= 0 ? filters_shape3 : filters_shape3 - (filters_shape3 & 7);
+            for (int dx_base = 0; dx_base < dx_split; dx_base += 8) {
+                #pragma omp simd
+                for (int lane3 = 0; lane3 < count; ++lane3) {
+                    #pragma GCC unroll 8
+                    for (int dx_offset = 0; dx_offset < 8; ++dx_offset) {
+                        const int dx = dx_base + dx_offset;
+                        total[lane3] += images[(long long)(((n * images_shape1 + c) * images_shape2
+                                            + (y + dy))
+                                        * images_shape3
+                                    + (first3 + dx))
+                                + lane3]
+                            * filters[((f * filters_shape1 + c) * filters_shape2 + dy)
+                                    * filters_shape3
+                                + dx];
+                    }
+                }
+            }
+            for (int dx = dx_split; dx < filters_shape3; ++dx) {
                 #pragma omp simd
                 for (int lane3 = 0; lane3 < count; ++lane3) {
                     total[lane3] += images[(long long)(((n * images_shape1 + c) * images_shape2
@@ -68,15 +87,15 @@ int convolve_entry(const char (*arguments)[8], const long long* extent, long lon
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long count_2 = end - begin < 512 ? end - begin : 512;
-        if (count_2 > extent[3] - at[3]) {
-            count_2 = extent[3] - at[3];
+        long long length = end - begin < 512 ? end - begin : 512;
+        if (length > extent[3] - at[3]) {
+            length = extent[3] - at[3];
         }
         convolve(images, images_shape1, images_shape2, images_shape3, filters, filters_shape1,
             filters_shape2, filters_shape3, out, out_shape1, out_shape2, out_shape3, at[0], at[1],
-            at[2], at[3], count_2);
-        begin += count_2;
-        at[3] += count_2;
+            at[2], at[3], length);
+        begin += length;
+        at[3] += length;
         for (int axis = 3; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

@@ -27,10 +27,10 @@ int double_then_add_entry(const char (*arguments)[8], const long long* extent, l
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        double_then_add(source, doubled, total, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        double_then_add(source, doubled, total, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

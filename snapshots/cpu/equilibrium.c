@@ -62,14 +62,14 @@ int equilibrium_entry(const char (*arguments)[8], const long long* extent, long 
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        if (count_2 > extent[1] - at[1]) {
-            count_2 = extent[1] - at[1];
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        if (length > extent[1] - at[1]) {
+            length = extent[1] - at[1];
         }
         equilibrium(density, density_shape1, velocity, velocity_shape1, velocity_shape2,
-            populations, populations_shape1, populations_shape2, at[0], at[1], count_2);
-        begin += count_2;
-        at[1] += count_2;
+            populations, populations_shape1, populations_shape2, at[0], at[1], length);
+        begin += length;
+        at[1] += length;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

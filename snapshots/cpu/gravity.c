@@ -56,11 +56,11 @@ int gravity_entry(const char (*arguments)[8], const long long* extent, long long
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 512 ? end - begin : 512;
+        long long length = end - begin < 512 ? end - begin : 512;
         gravity(positions, positions_shape1, masses, masses_shape0, accelerations,
-            accelerations_shape1, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+            accelerations_shape1, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -51,35 +51,28 @@ static void group_extremes(
         start = stop;
     }
     // barrier
-    int start_2 = 0;
-    while (start_2 < 64) {
-        int stop = 64;
-        stop = crosses_below(group * 64 + start_2, 1, x_shape0, start_2, stop);
-        if (group * 64 + start_2 < x_shape0) {
-            for (int lane = start_2; lane < stop; ++lane) {
-                found[0] += x[(long long)(group * 64) + lane];
-                found[1] = x[(long long)(group * 64) + lane] < found[1]
-                        || (bool)__builtin_isnan(x[(long long)(group * 64) + lane])
-                    ? x[(long long)(group * 64) + lane] : found[1];
-                found[2] = x[(long long)(group * 64) + lane] > found[2]
-                        || (bool)__builtin_isnan(x[(long long)(group * 64) + lane])
-                    ? x[(long long)(group * 64) + lane] : found[2];
-            }
+    int stop = 64;
+    stop = crosses_below(group * 64, 1, x_shape0, 0, stop);
+    if (group * 64 < x_shape0) {
+        #pragma GCC unroll 4
+        for (int lane = 0; lane < stop; ++lane) {
+            found[0] += x[(long long)(group * 64) + lane];
+            found[1] = x[(long long)(group * 64) + lane] < found[1]
+                    || (bool)__builtin_isnan(x[(long long)(group * 64) + lane])
+                ? x[(long long)(group * 64) + lane] : found[1];
+            found[2] = x[(long long)(group * 64) + lane] > found[2]
+                    || (bool)__builtin_isnan(x[(long long)(group * 64) + lane])
+                ? x[(long long)(group * 64) + lane] : found[2];
         }
-        start_2 = stop;
     }
     // barrier
-    int start_3 = 0;
-    while (start_3 < 64) {
-        int stop = 64;
-        stop = crosses_below(start_3, 1, 3, start_3, stop);
-        if (start_3 < 3) {
-            #pragma omp simd
-            for (int lane = start_3; lane < stop; ++lane) {
-                out[(long long)(group * out_shape1) + lane] = found[lane];
-            }
+    int stop_2 = 64;
+    stop_2 = crosses_below(0, 1, 3, 0, stop_2);
+    if (0 < 3) {
+        #pragma omp simd
+        for (int lane = 0; lane < stop_2; ++lane) {
+            out[(long long)(group * out_shape1) + lane] = found[lane];
         }
-        start_3 = stop;
     }
 }
 

@@ -33,7 +33,7 @@ static void hash_insert(
 {
     for (int lane = 0; lane < count; ++lane) {
         bool returned = false;
-        const int key = keys[(long long)first + lane];
+        const int key = keys[first + lane];
         int slot = floor_mod(key * 31, slots_shape0);
         while (true) {
             const int previous = atomic_cas_int32(&slots[slot], EMPTY, key);
@@ -57,10 +57,10 @@ int hash_insert_entry(const char (*arguments)[8], const long long* extent, long 
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        hash_insert(keys, slots, slots_shape0, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        hash_insert(keys, slots, slots_shape0, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -21,54 +21,63 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
+static inline void fetch_early(const void* address)
+{
+    __builtin_prefetch(address, 0, 2);
+}
+
 // Count in shared memory first, so that few atomics reach the global bins.
 static void histogram(
     const unsigned char* restrict values, int values_shape0,
     int* restrict counts,
-    int group, int groups)
+    int group, int groups, int count)
 {
-    _Alignas(64) int bins[BINS];
-    for (int b_base = 0; b_base < BINS; b_base += 128) {
-        int start = 0;
-        while (start < 128) {
+    _Alignas(64) int bins[16][256];
+    for (int member = 0; member < count; ++member) {
+        for (int b_base = 0; b_base < BINS; b_base += 128) {
             int stop = 128;
-            stop = crosses_below((long long)b_base + start, 1, BINS, start, stop);
-            if ((long long)b_base + start < (long long)BINS) {
+            stop = crosses_below(b_base, 1, BINS, 0, stop);
+            if ((long long)b_base < (long long)BINS) {
                 #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
-                    bins[(long long)b_base + lane] = 0;
+                for (int lane = 0; lane < stop; ++lane) {
+                    bins[member][(long long)b_base + lane] = 0;
                 }
             }
-            start = stop;
         }
     }
     // barrier
-    for (int i_base = group * 128; i_base < values_shape0; i_base += groups * 128) {
-        int start = 0;
-        while (start < 128) {
-            int stop = 128;
-            stop = crosses_below((long long)i_base + start, 1, values_shape0, start, stop);
-            if ((long long)i_base + start < (long long)values_shape0) {
-                for (int lane = start; lane < stop; ++lane) {
-                    bins[values[(long long)i_base + lane]] += 1;
+    for (int i_base_first = group * 128; i_base_first < values_shape0;
+            i_base_first += groups * 128) {
+        for (int member = 0; member < count; ++member) {
+            if ((long long)i_base_first + member * 128 < (long long)values_shape0) {
+                const int i_base = i_base_first + member * 128;
+                int stop = 128;
+                stop = crosses_below(i_base, 1, values_shape0, 0, stop);
+                if ((long long)i_base < (long long)values_shape0) {
+                    for (int lane = 0; lane < stop; lane += 64) {
+                        fetch_early(&values[(long long)(i_base_first + 2 * (groups * 128)
+                                + member * 128)
+                            + lane]);
+                    }
+                    #pragma GCC unroll 4
+                    for (int lane = 0; lane < stop; ++lane) {
+                        bins[member][values[(long long)i_base + lane]] += 1;
+                    }
                 }
             }
-            start = stop;
         }
     }
-    // barrier
-    for (int b_base = 0; b_base < BINS; b_base += 128) {
-        int start = 0;
-        while (start < 128) {
+    for (int member = 0; member < count; ++member) {
+        // barrier
+        for (int b_base = 0; b_base < BINS; b_base += 128) {
             int stop = 128;
-            stop = crosses_below((long long)b_base + start, 1, BINS, start, stop);
-            if ((long long)b_base + start < (long long)BINS) {
-                for (int lane = start; lane < stop; ++lane) {
+            stop = crosses_below(b_base, 1, BINS, 0, stop);
+            if ((long long)b_base < (long long)BINS) {
+                for (int lane = 0; lane < stop; ++lane) {
                     __atomic_fetch_add(&counts[(long long)b_base + lane],
-                        bins[(long long)b_base + lane], __ATOMIC_RELAXED);
+                        bins[member][(long long)b_base + lane], __ATOMIC_RELAXED);
                 }
             }
-            start = stop;
         }
     }
 }
@@ -83,9 +92,10 @@ int histogram_entry(const char (*arguments)[8], const long long* extent, long lo
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        histogram(values, values_shape0, counts, at[0], extent[0]);
-        begin += 1;
-        at[0] += 1;
+        long long length = end - begin < 16 ? end - begin : 16;
+        histogram(values, values_shape0, counts, at[0], extent[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -16,11 +16,24 @@ static void horner(
     int first, int count)
 {
     _Alignas(64) float value[512];
+    const int c_index_split = coefficients_shape0 <= 0 ? coefficients_shape0
+        : coefficients_shape0 - (coefficients_shape0 & 7);
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
         value[lane] = 0.0f;
     }
-    for (int c_index = 0; c_index < coefficients_shape0; ++c_index) {
+    for (int c_index_base = 0; c_index_base < c_index_split; c_index_base += 8) {
+        #pragma omp simd
+        for (int lane = 0; lane < count; ++lane) {
+            #pragma GCC unroll 8
+            for (int c_index_offset = 0; c_index_offset < 8; ++c_index_offset) {
+                const int c_index = c_index_base + c_index_offset;
+                const float c = coefficients[coefficients_shape0 - 1 - c_index];
+                value[lane] = value[lane] * x[(long long)first + lane] + c;
+            }
+        }
+    }
+    for (int c_index = c_index_split; c_index < coefficients_shape0; ++c_index) {
         const float c = coefficients[coefficients_shape0 - 1 - c_index];
         #pragma omp simd
         for (int lane = 0; lane < count; ++lane) {
@@ -44,10 +57,10 @@ int horner_entry(const char (*arguments)[8], const long long* extent, long long 
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 512 ? end - begin : 512;
-        horner(coefficients, coefficients_shape0, x, y, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 512 ? end - begin : 512;
+        horner(coefficients, coefficients_shape0, x, y, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

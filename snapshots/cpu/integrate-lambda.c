@@ -30,10 +30,14 @@ static void integrate(
             (highs[(long long)first + lane] - lows[(long long)first + lane]) / (float)PANELS;
         total[lane] = 0.0f;
     }
-    for (int k = 0; k < PANELS; ++k) {
+    for (int k_base = 0; k_base < PANELS; k_base += 8) {
         #pragma omp simd
         for (int lane = 0; lane < count; ++lane) {
-            total[lane] += f(lows[(long long)first + lane] + (k + 0.5f) * width[lane], decay);
+            #pragma GCC unroll 8
+            for (int k_offset = 0; k_offset < 8; ++k_offset) {
+                const int k = k_base + k_offset;
+                total[lane] += f(lows[(long long)first + lane] + (k + 0.5f) * width[lane], decay);
+            }
         }
     }
     #pragma omp simd
@@ -53,10 +57,10 @@ int integrate_entry(const char (*arguments)[8], const long long* extent, long lo
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 512 ? end - begin : 512;
-        integrate(lows, highs, areas, decay, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 512 ? end - begin : 512;
+        integrate(lows, highs, areas, decay, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -31,10 +31,10 @@ int keep_positive_entry(const char (*arguments)[8], const long long* extent, lon
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_3 = end - begin < 65536 ? end - begin : 65536;
-        keep_positive(x, count, kept, at[0], count_3);
-        begin += count_3;
-        at[0] += count_3;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        keep_positive(x, count, kept, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

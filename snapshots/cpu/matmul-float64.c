@@ -22,6 +22,11 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
+static inline void fetch_early(const void* address)
+{
+    __builtin_prefetch(address, 0, 2);
+}
+
 // c = a @ b, a tile of each at a time.
 static void matmul(
     const double* restrict a, int a_shape0, int a_shape1,
@@ -51,9 +56,19 @@ static void matmul(
                 int stop = 16;
                 stop = crosses_below(start + start_2, 1, inner, start_2, stop);
                 if (i < rows && start + start_2 < inner) {
-                    #pragma omp simd
-                    for (int lane1 = start_2; lane1 < stop; ++lane1) {
-                        a_tile[ty][lane1] = a[(long long)(i * a_shape1 + start) + lane1];
+                    for (int lane1 = start_2; lane1 < stop; lane1 += 8) {
+                        fetch_early(&a[(long long)(i * a_shape1 + (start + TILE)) + lane1]);
+                    }
+                    if (start_2 == 0 && stop == 16) {
+                        #pragma omp simd
+                        for (int lane1 = 0; lane1 < 16; ++lane1) {
+                            a_tile[ty][lane1] = a[(long long)(i * a_shape1 + start) + lane1];
+                        }
+                    } else {
+                        #pragma omp simd
+                        for (int lane1 = start_2; lane1 < stop; ++lane1) {
+                            a_tile[ty][lane1] = a[(long long)(i * a_shape1 + start) + lane1];
+                        }
                     }
                 } else {
                     #pragma omp simd
@@ -68,10 +83,22 @@ static void matmul(
                 int stop = 16;
                 stop = crosses_below(group1 * 16 + start_3, 1, cols, start_3, stop);
                 if (start + ty < inner && group1 * 16 + start_3 < cols) {
-                    #pragma omp simd
-                    for (int lane1 = start_3; lane1 < stop; ++lane1) {
-                        b_tile[ty][lane1] =
-                            b[(long long)((start + ty) * b_shape1 + group1 * 16) + lane1];
+                    for (int lane1 = start_3; lane1 < stop; lane1 += 8) {
+                        fetch_early(&b[(long long)((start + TILE + ty) * b_shape1 + group1 * 16)
+                            + lane1]);
+                    }
+                    if (start_3 == 0 && stop == 16) {
+                        #pragma omp simd
+                        for (int lane1 = 0; lane1 < 16; ++lane1) {
+                            b_tile[ty][lane1] =
+                                b[(long long)((start + ty) * b_shape1 + group1 * 16) + lane1];
+                        }
+                    } else {
+                        #pragma omp simd
+                        for (int lane1 = start_3; lane1 < stop; ++lane1) {
+                            b_tile[ty][lane1] =
+                                b[(long long)((start + ty) * b_shape1 + group1 * 16) + lane1];
+                        }
                     }
                 } else {
                     #pragma omp simd
@@ -85,10 +112,14 @@ static void matmul(
         // barrier
         for (int lane0 = 0; lane0 < 16; ++lane0) {
             const int ty = lane0;
-            for (int k = 0; k < TILE; ++k) {
+            for (int k_base = 0; k_base < TILE; k_base += 8) {
                 #pragma omp simd
                 for (int lane1 = 0; lane1 < 16; ++lane1) {
-                    total[lane0][lane1] += a_tile[ty][k] * b_tile[k][lane1];
+                    #pragma GCC unroll 8
+                    for (int k_offset = 0; k_offset < 8; ++k_offset) {
+                        const int k = k_base + k_offset;
+                        total[lane0][lane1] += a_tile[ty][k] * b_tile[k][lane1];
+                    }
                 }
             }
         }
@@ -96,17 +127,20 @@ static void matmul(
     }
     for (int lane0 = 0; lane0 < 16; ++lane0) {
         const int i = group0 * 16 + lane0;
-        int start_2 = 0;
-        while (start_2 < 16) {
-            int stop = 16;
-            stop = crosses_below(group1 * 16 + start_2, 1, cols, start_2, stop);
-            if (i < rows && group1 * 16 + start_2 < cols) {
+        int stop = 16;
+        stop = crosses_below(group1 * 16, 1, cols, 0, stop);
+        if (i < rows && group1 * 16 < cols) {
+            if (stop == 16) {
                 #pragma omp simd
-                for (int lane1 = start_2; lane1 < stop; ++lane1) {
+                for (int lane1 = 0; lane1 < 16; ++lane1) {
+                    c[(long long)(i * c_shape1 + group1 * 16) + lane1] = total[lane0][lane1];
+                }
+            } else {
+                #pragma omp simd
+                for (int lane1 = 0; lane1 < stop; ++lane1) {
                     c[(long long)(i * c_shape1 + group1 * 16) + lane1] = total[lane0][lane1];
                 }
             }
-            start_2 = stop;
         }
     }
 }

@@ -13,28 +13,25 @@ static void median_filter(
     unsigned char* restrict out, int out_shape1,
     int first0, int first1, int count_2)
 {
-    _Alignas(64) unsigned char window[9][512];
-    const int y = first0;
-    int count = 0;
-    for (int dy = 0; dy < 3; ++dy) {
-        for (int dx = 0; dx < 3; ++dx) {
-            for (int lane1 = 0; lane1 < count_2; ++lane1) {
-                window[count][lane1] =
-                    image[(long long)((y + dy) * image_shape1 + (first1 + dx)) + lane1];
+    for (int lane1 = 0; lane1 < count_2; ++lane1) {
+        unsigned char window[9];
+        const int y = first0;
+        int count = 0;
+        for (int dy = 0; dy < 3; ++dy) {
+            for (int dx = 0; dx < 3; ++dx) {
+                window[count] =
+                    image[((long long)y + dy) * image_shape1 + ((long long)first1 + lane1 + dx)];
                 int k = count;
-                while (k > 0 && window[k - 1][lane1] > window[k][lane1]) {
-                    const unsigned char next = window[k - 1][lane1];
-                    window[k - 1][lane1] = window[k][lane1];
-                    window[k][lane1] = next;
+                while (k > 0 && window[k - 1] > window[k]) {
+                    const unsigned char next = window[k - 1];
+                    window[k - 1] = window[k];
+                    window[k] = next;
                     k -= 1;
                 }
+                count += 1;
             }
-            count += 1;
         }
-    }
-    #pragma omp simd
-    for (int lane1 = 0; lane1 < count_2; ++lane1) {
-        out[(long long)(y * out_shape1 + first1) + lane1] = window[4][lane1];
+        out[(long long)(y * out_shape1 + first1) + lane1] = window[4];
     }
 }
 
@@ -52,13 +49,13 @@ int median_filter_entry(const char (*arguments)[8], const long long* extent, lon
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long count_3 = end - begin < 512 ? end - begin : 512;
-        if (count_3 > extent[1] - at[1]) {
-            count_3 = extent[1] - at[1];
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        if (length > extent[1] - at[1]) {
+            length = extent[1] - at[1];
         }
-        median_filter(image, image_shape1, out, out_shape1, at[0], at[1], count_3);
-        begin += count_3;
-        at[1] += count_3;
+        median_filter(image, image_shape1, out, out_shape1, at[0], at[1], length);
+        begin += length;
+        at[1] += length;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

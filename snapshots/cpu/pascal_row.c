@@ -11,37 +11,29 @@
 static void pascal_row(
     const int* restrict rows, int* restrict out, int out_shape1, int first, int count)
 {
-    _Alignas(64) unsigned long long current[512];
-    _Alignas(64) int current_storage[512][12];
-    _Alignas(64) int following_storage[512][12];
-    for (int k = 0; k < 12; ++k) {
-        for (int lane = 0; lane < count; ++lane) {
-            current_storage[lane][k] = 0;
-        }
-    }
-    #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
-        current[lane] = (unsigned long long)&current_storage[lane][0];
-    }
-    for (int k = 0; k < 12; ++k) {
-        for (int lane = 0; lane < count; ++lane) {
-            following_storage[lane][k] = 1;
+        int current_storage[12];
+        int following_storage[12];
+        for (int k = 0; k < 12; ++k) {
+            current_storage[k] = 0;
         }
-    }
-    for (int lane = 0; lane < count; ++lane) {
-        int* following = &following_storage[lane][0];
-        ((int*)current[lane])[0] = 1;
+        int* current = current_storage;
+        for (int k = 0; k < 12; ++k) {
+            following_storage[k] = 1;
+        }
+        int* following = following_storage;
+        current[0] = 1;
         const int stop = rows[(long long)first + lane];
         for (int _ = 0; _ < stop; ++_) {
             for (int k = 1; k < 12; ++k) {
-                following[k] = ((int*)current[lane])[(long long)k - 1] + ((int*)current[lane])[k];
+                following[k] = current[(long long)k - 1] + current[k];
             }
-            int* current_view = (int*)current[lane];
-            current[lane] = (unsigned long long)following;
+            int* current_view = current;
+            current = following;
             following = current_view;
         }
         for (int k = 0; k < 12; ++k) {
-            out[((long long)first + lane) * out_shape1 + k] = ((int*)current[lane])[k];
+            out[((long long)first + lane) * out_shape1 + k] = current[k];
         }
     }
 }
@@ -56,10 +48,10 @@ int pascal_row_entry(const char (*arguments)[8], const long long* extent, long l
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 512 ? end - begin : 512;
-        pascal_row(rows, out, out_shape1, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        pascal_row(rows, out, out_shape1, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -73,14 +73,14 @@ int periodic_gradient_entry(const char (*arguments)[8], const long long* extent,
         rest_2 /= extent[axis];
     }
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        if (count_2 > extent[2] - at[2]) {
-            count_2 = extent[2] - at[2];
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        if (length > extent[2] - at[2]) {
+            length = extent[2] - at[2];
         }
         periodic_gradient(field, field_shape1, field_shape2, out, out_shape1, out_shape2, at[0],
-            at[1], at[2], extent[0], extent[1], extent[2], count_2);
-        begin += count_2;
-        at[2] += count_2;
+            at[1], at[2], extent[0], extent[1], extent[2], length);
+        begin += length;
+        at[2] += length;
         for (int axis = 2; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

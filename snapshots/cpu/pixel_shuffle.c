@@ -52,14 +52,14 @@ int pixel_shuffle_entry(const char (*arguments)[8], const long long* extent, lon
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        if (count_2 > extent[5] - at[5]) {
-            count_2 = extent[5] - at[5];
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        if (length > extent[5] - at[5]) {
+            length = extent[5] - at[5];
         }
         pixel_shuffle(x, x_shape1, x_shape2, x_shape3, out, out_shape1, out_shape2, out_shape3,
-            at[0], at[1], at[2], at[3], at[4], at[5], extent[3], extent[5], count_2);
-        begin += count_2;
-        at[5] += count_2;
+            at[0], at[1], at[2], at[3], at[4], at[5], extent[3], extent[5], length);
+        begin += length;
+        at[5] += length;
         for (int axis = 5; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

@@ -86,11 +86,11 @@ int promote_entry(const char (*arguments)[8], const long long* extent, long long
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
+        long long length = end - begin < 65536 ? end - begin : 65536;
         promote(small, byte, signed_, unsigned_, whole, whole_shape1, real, real_shape1, at[0],
-            count_2);
-        begin += count_2;
-        at[0] += count_2;
+            length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -48,10 +48,10 @@ int reserved_words_entry(const char (*arguments)[8], const long long* extent, lo
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        reserved_words(kernel_2, texture, half_, out, out_shape0_2, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        reserved_words(kernel_2, texture, half_, out, out_shape0_2, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

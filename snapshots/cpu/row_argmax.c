@@ -41,10 +41,10 @@ int row_argmax_entry(const char (*arguments)[8], const long long* extent, long l
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        row_argmax(scores, scores_shape1, labels, best_scores, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        row_argmax(scores, scores_shape1, labels, best_scores, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -39,10 +39,10 @@ int row_checksums_entry(const char (*arguments)[8], const long long* extent, lon
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        row_checksums(rows, rows_shape1, totals, checksums, at[0], count_2);
-        begin += count_2;
-        at[0] += count_2;
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        row_checksums(rows, rows_shape1, totals, checksums, at[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -19,6 +19,11 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
+static inline void fetch_early(const void* address)
+{
+    __builtin_prefetch(address, 0, 2);
+}
+
 // The running sum of each row, one group to a row, by Hillis and Steele's method.
 static void row_scan(
     const int* restrict x, int x_shape1, int* restrict out, int out_shape1, int group)
@@ -36,9 +41,19 @@ static void row_scan(
             int stop = 24;
             stop = crosses_below(start + start_2, 1, x_shape1, start_2, stop);
             if (start + start_2 < x_shape1) {
-                #pragma omp simd
-                for (int lane = start_2; lane < stop; ++lane) {
-                    source[lane] = x[(long long)(row * x_shape1 + start) + lane];
+                for (int lane = start_2; lane < stop; lane += 16) {
+                    fetch_early(&x[(long long)(row * x_shape1 + (start + 2 * width)) + lane]);
+                }
+                if (start_2 == 0 && stop == 24) {
+                    #pragma omp simd
+                    for (int lane = 0; lane < 24; ++lane) {
+                        source[lane] = x[(long long)(row * x_shape1 + start) + lane];
+                    }
+                } else {
+                    #pragma omp simd
+                    for (int lane = start_2; lane < stop; ++lane) {
+                        source[lane] = x[(long long)(row * x_shape1 + start) + lane];
+                    }
                 }
             } else {
                 #pragma omp simd
@@ -74,17 +89,23 @@ static void row_scan(
             target = source_view;
             offset *= 2;
         }
-        int start_3 = 0;
-        while (start_3 < 24) {
-            int stop = 24;
-            stop = crosses_below(start + start_3, 1, x_shape1, start_3, stop);
-            if (start + start_3 < x_shape1) {
+        int stop = 24;
+        stop = crosses_below(start, 1, x_shape1, 0, stop);
+        if (start < x_shape1) {
+            for (int lane = 0; lane < stop; lane += 16) {
+                fetch_early(&out[(long long)(row * out_shape1 + (start + 2 * width)) + lane]);
+            }
+            if (stop == 24) {
                 #pragma omp simd
-                for (int lane = start_3; lane < stop; ++lane) {
+                for (int lane = 0; lane < 24; ++lane) {
+                    out[(long long)(row * out_shape1 + start) + lane] = carry + source[lane];
+                }
+            } else {
+                #pragma omp simd
+                for (int lane = 0; lane < stop; ++lane) {
                     out[(long long)(row * out_shape1 + start) + lane] = carry + source[lane];
                 }
             }
-            start_3 = stop;
         }
         carry += source[23];
         // barrier

@@ -42,17 +42,20 @@ static void softmax(
         highest[lane] = -__builtin_inff();
     }
     for (int j_base = 0; j_base < logits_shape1; j_base += 32) {
-        int start = 0;
-        while (start < 32) {
-            int stop = 32;
-            stop = crosses_below((long long)j_base + start, 1, logits_shape1, start, stop);
-            if ((long long)j_base + start < (long long)logits_shape1) {
+        int stop = 32;
+        stop = crosses_below(j_base, 1, logits_shape1, 0, stop);
+        if ((long long)j_base < (long long)logits_shape1) {
+            if (stop == 32) {
                 #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
+                for (int lane = 0; lane < 32; ++lane) {
+                    highest[lane] = maximum(highest[lane], row[(long long)j_base + lane]);
+                }
+            } else {
+                #pragma omp simd
+                for (int lane = 0; lane < stop; ++lane) {
                     highest[lane] = maximum(highest[lane], row[(long long)j_base + lane]);
                 }
             }
-            start = stop;
         }
     }
     #pragma omp simd
@@ -61,18 +64,15 @@ static void softmax(
     }
     // barrier
     int stride = 16;
+    #pragma GCC unroll 12
     while (stride != 0) {
-        int start = 0;
-        while (start < 32) {
-            int stop = 32;
-            stop = crosses_below(start, 1, stride, start, stop);
-            if (start < stride) {
-                #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
-                    scratch_3[lane] = maximum(scratch_3[lane], scratch_3[(long long)stride + lane]);
-                }
+        int stop = 32;
+        stop = crosses_below(0, 1, stride, 0, stop);
+        if (0 < stride) {
+            #pragma omp simd
+            for (int lane = 0; lane < stop; ++lane) {
+                scratch_3[lane] = maximum(scratch_3[lane], scratch_3[(long long)stride + lane]);
             }
-            start = stop;
         }
         // barrier
         stride >>= 1;
@@ -86,17 +86,20 @@ static void softmax(
         total[lane] = 0.0f;
     }
     for (int j_base = 0; j_base < logits_shape1; j_base += 32) {
-        int start = 0;
-        while (start < 32) {
-            int stop = 32;
-            stop = crosses_below((long long)j_base + start, 1, logits_shape1, start, stop);
-            if ((long long)j_base + start < (long long)logits_shape1) {
+        int stop = 32;
+        stop = crosses_below(j_base, 1, logits_shape1, 0, stop);
+        if ((long long)j_base < (long long)logits_shape1) {
+            if (stop == 32) {
                 #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
+                for (int lane = 0; lane < 32; ++lane) {
+                    total[lane] += __builtin_expf(row[(long long)j_base + lane] - highest_2);
+                }
+            } else {
+                #pragma omp simd
+                for (int lane = 0; lane < stop; ++lane) {
                     total[lane] += __builtin_expf(row[(long long)j_base + lane] - highest_2);
                 }
             }
-            start = stop;
         }
     }
     #pragma omp simd
@@ -105,36 +108,37 @@ static void softmax(
     }
     // barrier
     int stride_2 = 16;
+    #pragma GCC unroll 12
     while (stride_2 != 0) {
-        int start = 0;
-        while (start < 32) {
-            int stop = 32;
-            stop = crosses_below(start, 1, stride_2, start, stop);
-            if (start < stride_2) {
-                #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
-                    scratch_4[lane] += scratch_4[(long long)stride_2 + lane];
-                }
+        int stop = 32;
+        stop = crosses_below(0, 1, stride_2, 0, stop);
+        if (0 < stride_2) {
+            #pragma omp simd
+            for (int lane = 0; lane < stop; ++lane) {
+                scratch_4[lane] += scratch_4[(long long)stride_2 + lane];
             }
-            start = stop;
         }
         // barrier
         stride_2 >>= 1;
     }
     const float total_2 = scratch_4[0];
     for (int j_base = 0; j_base < logits_shape1; j_base += 32) {
-        int start = 0;
-        while (start < 32) {
-            int stop = 32;
-            stop = crosses_below((long long)j_base + start, 1, logits_shape1, start, stop);
-            if ((long long)j_base + start < (long long)logits_shape1) {
+        int stop = 32;
+        stop = crosses_below(j_base, 1, logits_shape1, 0, stop);
+        if ((long long)j_base < (long long)logits_shape1) {
+            if (stop == 32) {
                 #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
+                for (int lane = 0; lane < 32; ++lane) {
+                    out[(long long)(group * out_shape1 + j_base) + lane] =
+                        __builtin_expf(row[(long long)j_base + lane] - highest_2) / total_2;
+                }
+            } else {
+                #pragma omp simd
+                for (int lane = 0; lane < stop; ++lane) {
                     out[(long long)(group * out_shape1 + j_base) + lane] =
                         __builtin_expf(row[(long long)j_base + lane] - highest_2) / total_2;
                 }
             }
-            start = stop;
         }
     }
 }

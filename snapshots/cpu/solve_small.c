@@ -65,11 +65,11 @@ int solve_small_entry(const char (*arguments)[8], const long long* extent, long 
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
+        long long length = end - begin < 65536 ? end - begin : 65536;
         solve_small(systems, systems_shape1, systems_shape2, solutions, solutions_shape1, at[0],
-            count_2);
-        begin += count_2;
-        at[0] += count_2;
+            length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -67,11 +67,11 @@ int sparse_matvec_entry(const char (*arguments)[8], const long long* extent, lon
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
+        long long length = end - begin < 65536 ? end - begin : 65536;
         sparse_matvec(row_starts, columns, columns_shape0, values, values_shape0, x, y, at[0],
-            count_2);
-        begin += count_2;
-        at[0] += count_2;
+            length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

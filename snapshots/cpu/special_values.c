@@ -67,14 +67,14 @@ int special_values_entry(const char (*arguments)[8], const long long* extent, lo
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long count_2 = end - begin < 65536 ? end - begin : 65536;
-        if (count_2 > extent[1] - at[1]) {
-            count_2 = extent[1] - at[1];
+        long long length = end - begin < 65536 ? end - begin : 65536;
+        if (length > extent[1] - at[1]) {
+            length = extent[1] - at[1];
         }
         special_values(x, y, real, real_shape1, real_shape2, flags, flags_shape1, flags_shape2,
-            at[0], at[1], count_2);
-        begin += count_2;
-        at[1] += count_2;
+            at[0], at[1], length);
+        begin += length;
+        at[1] += length;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

@@ -35,34 +35,40 @@ static void transpose(
     for (int lane0 = 0; lane0 < 16; ++lane0) {
         const int ty = lane0;
         const int i = by * TILE + ty;
-        int start = 0;
-        while (start < 16) {
-            int stop = 16;
-            stop = crosses_below(bx * TILE + start, 1, cols, start, stop);
-            if (i < rows && bx * TILE + start < cols) {
+        int stop = 16;
+        stop = crosses_below(bx * TILE, 1, cols, 0, stop);
+        if (i < rows && bx * TILE < cols) {
+            if (stop == 16) {
                 #pragma omp simd
-                for (int lane1 = start; lane1 < stop; ++lane1) {
+                for (int lane1 = 0; lane1 < 16; ++lane1) {
+                    tile[ty][lane1] = a[(long long)(i * a_stride0 + bx * TILE) + lane1];
+                }
+            } else {
+                #pragma omp simd
+                for (int lane1 = 0; lane1 < stop; ++lane1) {
                     tile[ty][lane1] = a[(long long)(i * a_stride0 + bx * TILE) + lane1];
                 }
             }
-            start = stop;
         }
     }
     // barrier
     for (int lane0 = 0; lane0 < 16; ++lane0) {
         const int ty = lane0;
         const int i = bx * TILE + ty;
-        int start = 0;
-        while (start < 16) {
-            int stop = 16;
-            stop = crosses_below(by * TILE + start, 1, rows, start, stop);
-            if (i < cols && by * TILE + start < rows) {
+        int stop = 16;
+        stop = crosses_below(by * TILE, 1, rows, 0, stop);
+        if (i < cols && by * TILE < rows) {
+            if (stop == 16) {
                 #pragma omp simd
-                for (int lane1 = start; lane1 < stop; ++lane1) {
+                for (int lane1 = 0; lane1 < 16; ++lane1) {
+                    out[(long long)(i * out_stride0 + by * TILE) + lane1] = tile[lane1][ty];
+                }
+            } else {
+                #pragma omp simd
+                for (int lane1 = 0; lane1 < stop; ++lane1) {
                     out[(long long)(i * out_stride0 + by * TILE) + lane1] = tile[lane1][ty];
                 }
             }
-            start = stop;
         }
     }
 }

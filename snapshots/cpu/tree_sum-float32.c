@@ -31,62 +31,75 @@ static inline int crosses_above(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
+static inline void fetch_early(const void* address)
+{
+    __builtin_prefetch(address, 0, 2);
+}
+
 // Each group adds up its share of `x`, halving the active work-items each round.
 static void tree_sum(
-    const float* restrict x, int x_shape0, float* restrict partial_sums, int group, int groups)
+    const float* restrict x, int x_shape0,
+    float* restrict partial_sums,
+    int group, int groups, int count)
 {
-    _Alignas(64) float sums[256];
-    int stride = 128;
-    _Alignas(64) float total[256];
-    #pragma omp simd
-    for (int lane = 0; lane < 256; ++lane) {
-        total[lane] = 0.0f;
+    _Alignas(64) int stride[16];
+    _Alignas(64) float sums[16][256];
+    _Alignas(64) float total[16][256];
+    for (int member = 0; member < count; ++member) {
+        stride[member] = 128;
+        #pragma omp simd
+        for (int lane = 0; lane < 256; ++lane) {
+            total[member][lane] = 0.0f;
+        }
     }
-    for (int i_base = group * 256; i_base < x_shape0; i_base += groups * 256) {
+    for (int i_base_first = group * 256; i_base_first < x_shape0; i_base_first += groups * 256) {
+        for (int member = 0; member < count; ++member) {
+            if ((long long)i_base_first + member * 256 < (long long)x_shape0) {
+                const int i_base = i_base_first + member * 256;
+                int stop = 256;
+                stop = crosses_below(i_base, 1, x_shape0, 0, stop);
+                if ((long long)i_base < (long long)x_shape0) {
+                    for (int lane = 0; lane < stop; lane += 16) {
+                        fetch_early(&x[(long long)(i_base_first + 2 * (groups * 256) + member * 256)
+                            + lane]);
+                    }
+                    #pragma omp simd
+                    for (int lane = 0; lane < stop; ++lane) {
+                        total[member][lane] += x[(long long)i_base + lane];
+                    }
+                }
+            }
+        }
+    }
+    for (int member = 0; member < count; ++member) {
+        #pragma omp simd
+        for (int lane = 0; lane < 256; ++lane) {
+            sums[member][lane] = total[member][lane];
+        }
+        while (stride[member] > 0) {
+            // barrier
+            int stop = 256;
+            stop = crosses_below(0, 1, stride[member], 0, stop);
+            if (0 < stride[member]) {
+                #pragma omp simd
+                for (int lane = 0; lane < stop; ++lane) {
+                    sums[member][lane] += sums[member][(long long)stride[member] + lane];
+                }
+            }
+            stride[member] /= 2;
+        }
         int start = 0;
         while (start < 256) {
             int stop = 256;
-            stop = crosses_below((long long)i_base + start, 1, x_shape0, start, stop);
-            if ((long long)i_base + start < (long long)x_shape0) {
-                #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
-                    total[lane] += x[(long long)i_base + lane];
+            stop = crosses_below(start, 1, 0, start, stop);
+            stop = crosses_above(start, 1, 0, start, stop);
+            if (start == 0) {
+                for (int lane = start; lane < start + 1; ++lane) {
+                    partial_sums[group + member] = sums[member][0];
                 }
             }
             start = stop;
         }
-    }
-    #pragma omp simd
-    for (int lane = 0; lane < 256; ++lane) {
-        sums[lane] = total[lane];
-    }
-    while (stride > 0) {
-        // barrier
-        int start = 0;
-        while (start < 256) {
-            int stop = 256;
-            stop = crosses_below(start, 1, stride, start, stop);
-            if (start < stride) {
-                #pragma omp simd
-                for (int lane = start; lane < stop; ++lane) {
-                    sums[lane] += sums[(long long)stride + lane];
-                }
-            }
-            start = stop;
-        }
-        stride /= 2;
-    }
-    int start = 0;
-    while (start < 256) {
-        int stop = 256;
-        stop = crosses_below(start, 1, 0, start, stop);
-        stop = crosses_above(start, 1, 0, start, stop);
-        if (start == 0) {
-            for (int lane = start; lane < start + 1; ++lane) {
-                partial_sums[group] = sums[0];
-            }
-        }
-        start = stop;
     }
 }
 
@@ -100,9 +113,10 @@ int tree_sum_entry(const char (*arguments)[8], const long long* extent, long lon
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        tree_sum(x, x_shape0, partial_sums, at[0], extent[0]);
-        begin += 1;
-        at[0] += 1;
+        long long length = end - begin < 16 ? end - begin : 16;
+        tree_sum(x, x_shape0, partial_sums, at[0], extent[0], length);
+        begin += length;
+        at[0] += length;
     }
     return 0;
 }

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from polykern.transpiler.types import Scalar
 from tests.cpu.harness import run
 from tests.cpu.random_kernels import COLUMNS, X_SIZE, Writer, interpret
 from tests.helpers import load_module
@@ -20,6 +21,7 @@ def check(tmp_path, seed: int, compiler: str = "cc") -> None:
     for optimise in (False, True):
         out = np.zeros_like(expected)
         options = {"group_size": group_size, "optimise": optimise, "compiler": compiler}
+        options |= {"index_type": Scalar.INT64, "disjoint": False} if seed % 7 == 3 else {}
         run(kernel, x, out, 13, extent=extent, **options)
         np.testing.assert_array_equal(out, expected, f"optimise={optimise}\n{text}")
 
