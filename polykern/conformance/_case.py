@@ -60,7 +60,7 @@ class Case:
     name: str
     kernel: Any
     make: Callable[[Data], Launch]
-    refused_by: tuple[str, ...]  # the targets that must raise UnsupportedError
+    refused_by: tuple[str, ...] = ()  # the targets that must raise UnsupportedError
 
     def launch(self) -> Launch:
         with np.errstate(all="ignore"):  # references wrap and make NaNs on purpose
@@ -70,6 +70,11 @@ class Case:
         launch = self.launch()
         text: str = self.kernel.source(target, *launch.arguments, **launch.keywords)
         return text
+
+    def prepare(self, device: str) -> Any:
+        """Its launch, translated but not yet compiled."""
+        launch = self.launch()
+        return self.kernel._prepare(launch.arguments, {**launch.keywords, "device": device})
 
     def check(self, device: str = "cpu") -> None:
         """Raises `AssertionError` for a wrong result, or a store anywhere but in the results."""

@@ -1,0 +1,3 @@
+from polykern._cli.conformance import conformance
+
+conformance(prog_name="python -m polykern.conformance")
