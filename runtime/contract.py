@@ -12,12 +12,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polykern.targets.contract import CONTRACT_VERSION as CONTRACT_VERSION
 from polykern.targets.emitted import Emitted, LaunchPlan
 
-Bytes = NDArray[np.uint8]  # contiguous, with one axis, and never empty
+Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # contiguous, with one axis, and never empty
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
 
 
@@ -32,6 +31,7 @@ class Properties:
     shared_bytes: int
     argument_bytes: int
     dtypes: frozenset[str]  # NumPy's names
+    is_gpu: bool = True
     subnormals: bool = True  # if not, float32 ones may be flushed to zero
     pointer_offsets: bool = True  # if not, a kernel is passed only the starts of buffers
     dlpack_device: tuple[int, int] | None = None  # if given, the driver is `Interoperable`

@@ -19,7 +19,7 @@ install() {
     prefix=$root/$1 installer=$2
     shift 2
     stamp="$prefix $*"
-    [ "$installer" = from_pypi ] && stamp="$stamp $("$python" --version)"
+    [ "$installer" != from_conda_forge ] && stamp="$stamp $("$python" --version)"
     [ "$(cat "$prefix/.installed" 2>/dev/null)" = "$stamp" ] && return
     echo "Installing $*"
     rm -rf "$prefix"
@@ -39,6 +39,11 @@ from_pypi() {
     "$python" -m pip install --quiet --no-deps --target "$@"
 }
 
+# With whatever they need, so the tests put the folder last on their path.
+whole_from_pypi() {
+    "$python" -m pip install --quiet --no-compile --no-warn-conflicts --target "$@"
+}
+
 install cuda from_conda_forge cuda-nvrtc=13.4.92
 install hip from_conda_forge hip-runtime-amd=6.3.3
 install sycl from_conda_forge dpcpp_linux-64=2025.3.2 # with Intel's OpenCL runtime for CPUs
@@ -47,6 +52,7 @@ install python from_pypi ziglang==0.15.2 pyopencl==2026.1.5 pytools==2026.1.1 si
     pocl-binary-distribution==3.0 \
     cupy-cuda13x==14.2.0 cuda-bindings==13.5.1 cuda-pathfinder==1.10.2 msgpack==1.2.4 \
     nvidia-cuda-nvdisasm==13.5.76 nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-runtime==13.5.76
+install frameworks whole_from_pypi torch==2.13.0 jax==0.10.2
 # It loads only on macOS, so it stays off the path. The tests read its metadata.
 install pyobjc from_pypi --platform macosx_11_0_universal2 pyobjc-framework-Metal==13.1
 
@@ -60,6 +66,7 @@ export PATH="$root/bin:\$PATH"
 export PYTHONPATH="$root/python\${PYTHONPATH:+:\$PYTHONPATH}"
 export CUDA_PATH="$root/cuda"
 export PYOBJC_METAL_METADATA="$root/pyobjc/Metal/_metadata.py"
+export POLYKERN_FRAMEWORKS="$root/frameworks"
 export ROCM_PATH="$root/hip"
 export OCL_ICD_VENDORS="$root/sycl/etc/OpenCL/vendors"
 END

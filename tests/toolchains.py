@@ -6,6 +6,9 @@ import shutil
 import sys
 from pathlib import Path
 
+if frameworks := os.environ.get("POLYKERN_FRAMEWORKS"):
+    sys.path.append(frameworks)  # last, since it has a NumPy of its own
+
 
 def _library(variable: str, pattern: str) -> str | None:
     prefix = os.environ.get(variable)
@@ -38,6 +41,8 @@ TOOLCHAINS = {
     "nvdisasm": _file("nvidia/cu13/bin/nvdisasm"),
     "cuda-occupancy": _file("nvidia/cu13/include/cuda_occupancy.h"),
     "msgpack": _module("msgpack"),
+    "torch": _module("torch"),
+    "jax": _module("jax"),
     "hiprtc": _library("ROCM_PATH", "libhiprtc.so*"),
     "icpx": shutil.which("icpx"),
     "opencl": _opencl(),

@@ -10,10 +10,12 @@ import numpy as np
 
 from polykern.runtime.interop.layout import Layout
 from polykern.runtime.strides import Window
+from polykern.transpiler.types import Scalar
 
 VERSION = (1, 0)
 _READ_ONLY, _COPIED = 1, 2
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_DTYPES = {scalar.dtype.name: scalar.dtype for scalar in Scalar} | {"bool8": np.dtype(bool)}
 
 
 class _Tensor(ctypes.Structure):
@@ -81,10 +83,9 @@ def read(capsule: object) -> Layout:
 def _dtype(tensor: _Tensor) -> np.dtype[Any]:
     kind = _KINDS.get(tensor.code, f"DLPack's type {tensor.code}, of width ")
     name = f"{kind}{tensor.bits}" + (f"x{tensor.lanes}" if tensor.lanes != 1 else "")
-    try:
-        return np.dtype("bool" if name == "bool8" else name)
-    except TypeError:
-        raise BufferError(f"its elements are {name}") from None
+    if name not in _DTYPES:
+        raise BufferError(f"its elements are {name}, which kernels do not take")
+    return _DTYPES[name]
 
 
 def make(

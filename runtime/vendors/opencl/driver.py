@@ -202,6 +202,7 @@ def _properties(cl: Any, device: Any, extensions: frozenset[str]) -> Properties:
         shared_bytes=device.local_mem_size,
         argument_bytes=device.max_parameter_size,
         dtypes=frozenset(scalar.value for scalar in Scalar if scalar not in lacking),
+        is_gpu=bool(device.type & cl.device_type.GPU),
         subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         pointer_offsets=False,
     )

@@ -175,5 +175,6 @@ def _properties(device: Description) -> Properties:
         shared_bytes=device.shared_bytes,
         argument_bytes=device.argument_bytes,
         dtypes=frozenset(scalar.value for scalar in Scalar if scalar not in lacking),
+        is_gpu=bool(device.is_gpu),
         subnormals=bool(device.has_subnormals),
     )

@@ -1,0 +1,1 @@
+"""`make gpu-check`: what only hardware can show. It needs no pytest, and installs nothing."""

@@ -1,0 +1,217 @@
+"""Other libraries' arrays, on streams that wait for no other.
+
+Whichever side must go first is stalled, so that a missing wait gives a wrong result.
+"""
+
+import contextlib
+import importlib
+from functools import partial
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+import polykern as pk
+from polykern.conformance._kernels.devices import number, step, stepped
+from polykern.conformance._operations import raising
+from polykern.conformance._suite import Lacking, Result, attempt
+
+VALUES = np.arange(1001, dtype=np.int32)
+CYCLES = 100_000_000  # about 50 ms
+SLEEP = """extern "C" __global__ void stall(long long cycles) {
+    for (const long long start = clock64(); clock64() - start < cycles;) {}
+}"""
+
+
+def place(device) -> tuple[str, int]:
+    """The vendor and the index."""
+    kind, _, index = device.name.partition(":")
+    return kind.removesuffix("-emu"), int(index or 0)
+
+
+class CuPy:
+    def __init__(self, cupy, device) -> None:
+        kind, self._index = place(device)
+        if kind == "cpu":
+            raise Lacking("CuPy has no arrays on the CPU")
+        self._cupy = cupy
+        self.array, self.from_dlpack, self.from_interface = (
+            cupy.array,
+            cupy.from_dlpack,
+            cupy.asarray,
+        )
+        self.host = cupy.asnumpy
+        self._stall = cupy.RawKernel(SLEEP, "stall")
+
+    @contextlib.contextmanager
+    def on_new_stream(self):
+        with self._cupy.cuda.Device(self._index), self._cupy.cuda.Stream(non_blocking=True):
+            yield
+
+    def stall(self) -> None:
+        self._stall((1,), (1,), (np.int64(CYCLES),))
+
+
+class PyTorch:
+    def __init__(self, torch, device) -> None:
+        kind, index = place(device)
+        built_for = "hip" if torch.version.hip else "cuda"
+        if kind != "cpu" and not (kind == built_for and torch.cuda.is_available()):
+            raise Lacking(f"this PyTorch is not built for {kind}")
+        self._torch, self._place = torch, "cpu" if kind == "cpu" else f"cuda:{index}"
+        self.array = partial(torch.tensor, device=self._place)
+        self.from_dlpack = torch.from_dlpack
+        self.from_interface = partial(torch.as_tensor, device=self._place)
+
+    def host(self, tensor):
+        return tensor.cpu().numpy()
+
+    def on_new_stream(self):
+        cuda = self._torch.cuda
+        return cuda.stream(None if self._place == "cpu" else cuda.Stream(self._place))
+
+    def stall(self) -> None:
+        if self._place != "cpu":
+            self._torch.cuda._sleep(CYCLES)
+
+
+class Jax:
+    def __init__(self, jax, device) -> None:
+        kind, index = place(device)
+        try:
+            found = jax.devices({"hip": "rocm"}.get(kind, kind))[index]
+        except RuntimeError:
+            raise Lacking(f"this JAX is not built for {kind}") from None
+        self.array = partial(jax.device_put, device=found)
+        self.from_dlpack = jax.dlpack.from_dlpack
+        self.on_new_stream = contextlib.nullcontext
+
+
+@pk.kernel
+def churn(state, rounds):
+    x = state[0]
+    for _ in range(rounds):
+        x = (x ^ (x >> 7)) * 5 + 1
+    state[0] = x
+
+
+def stall(device, stream=None) -> None:
+    churn(pk.empty(1, np.uint32, device=device), 3_000_000, ndrange=1, stream=stream)
+
+
+def our_step(x, k, stream=None) -> None:
+    step(x, x, k, ndrange=len(VALUES), stream=stream)
+
+
+def their_step(x, k) -> None:
+    x *= 3
+    x += k
+
+
+def launch_waits_for_library(library, device):
+    for stream in (None, pk.Stream(device)):
+        x = library.array(VALUES)
+        library.stall()
+        their_step(x, 1)
+        our_step(x, 2, stream)
+        pk.synchronize(device)
+        assert_array_equal(library.host(x), stepped(VALUES, 1, 2))
+
+
+def library_waits_for_launch(library, device):
+    for stream in (None, pk.Stream(device)):
+        x = library.array(VALUES)
+        stall(device, stream)
+        our_step(x, 1, stream)
+        their_step(x, 2)
+        assert_array_equal(library.host(x), stepped(VALUES, 1, 2))
+
+
+def strides_and_offsets(library, device):
+    expected = VALUES.reshape(7, 11, 13).copy()
+    x, window = library.array(expected), np.s_[1:6, 2::3, 1::2]
+    view = x[window].swapaxes(0, 2)
+    number(view, ndrange=tuple(view.shape))
+    expected[window].swapaxes(0, 2)[...] += np.arange(90).reshape(6, 3, 5)
+    assert_array_equal(library.host(x), expected)
+
+
+def asarray_follows_the_current_stream(library, device):
+    x = library.array(VALUES)
+    ours = pk.asarray(x, device=device, copy=False)
+    library.host(x)  # a library does not order its own streams
+    with library.on_new_stream():
+        library.stall()
+        their_step(x, 1)
+        our_step(ours, 2)
+        their_step(x, 3)
+        assert_array_equal(ours.numpy(), stepped(VALUES, 1, 2, 3))
+
+
+def copies(library, device):
+    x, y, ours = library.array(VALUES), library.array(VALUES), pk.asarray(VALUES, device=device)
+    library.stall()
+    their_step(x, 1)
+    pk.copy(ours, x)
+    stall(device)
+    pk.copy(y, ours)
+    assert_array_equal(library.host(y), stepped(VALUES, 1))
+
+
+def export_by_dlpack(library, device):
+    ours = pk.asarray(VALUES, device=device)
+    stall(device)
+    our_step(ours, 1)
+    theirs = library.from_dlpack(ours)
+    their_step(theirs, 2)
+    library.stall()
+    their_step(theirs, 3)
+    assert_array_equal(ours.numpy(), stepped(VALUES, 1, 2, 3))
+
+
+def export_by_interface(library, device):
+    ours = pk.asarray(VALUES, device=device)
+    stall(device)
+    our_step(ours, 1)
+    theirs = library.from_interface(ours)
+    their_step(theirs, 2)
+    assert_array_equal(library.host(theirs), stepped(VALUES, 1, 2))
+    assert_array_equal(ours.numpy(), stepped(VALUES, 1, 2))
+
+
+def read_only(library, device):
+    x, out = 3 * library.array(VALUES) + 1, pk.empty(len(VALUES), np.int32, device=device)
+    step(x, out, 2, ndrange=len(VALUES))
+    assert_array_equal(np.asarray(library.from_dlpack(out)), stepped(VALUES, 1, 2))
+    with raising(pk.LaunchError, "read-only"):
+        our_step(x, 1)
+
+
+WRITABLE = (
+    launch_waits_for_library,
+    library_waits_for_launch,
+    strides_and_offsets,
+    asarray_follows_the_current_stream,
+    copies,
+    export_by_dlpack,
+    export_by_interface,
+)
+LIBRARIES = {"cupy": (CuPy, WRITABLE), "torch": (PyTorch, WRITABLE), "jax": (Jax, (read_only,))}
+
+
+def run(name: str, device):
+    adapter, checks = LIBRARIES[name]
+    try:
+        library = adapter(importlib.import_module(name), device)
+    except (Lacking, ModuleNotFoundError) as lack:
+        yield Result(name, name, "skipped", str(lack))
+        return
+    for check in checks:
+        if check is not export_by_interface or place(device)[0] == "cuda":
+            yield attempt(name, check.__name__, partial(twice, check, library, device))
+
+
+def twice(check, library, device) -> None:
+    """The first time, compiling and allocating outlast any stall."""
+    with library.on_new_stream():
+        check(library, device)
+        check(library, device)
