@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from polykern.targets import registry
 from polykern.transpiler.errors import DeviceError
@@ -40,16 +40,14 @@ def exists(kind: str) -> bool:
 
 def load(kind: str) -> Backend:
     """Of any kind that exists, but `cpu`."""
-    backend: Backend
     if kind == "sim":
         raise DeviceError("this version of polykern has no checker")
     if kind in VENDORS:
-        backend = importlib.import_module(f"polykern.runtime.vendors.{kind}").BACKEND
-        return backend
+        return cast("Backend", importlib.import_module(f"polykern.runtime.vendors.{kind}").BACKEND)
     if kind in _registered:
         return _registered[kind]
     point = registry.only(registry.entry_points(registry.DEVICES)[kind], "it", DeviceError)
-    backend = point.load()
+    backend: Backend = point.load()
     _check_version(backend, f"its back end, from {registry.package(point)},")
     return backend
 
