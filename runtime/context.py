@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -34,6 +35,7 @@ class Context:
         self._queue: Queue | None = None
         self._usable = True
         atexit.register(self._drain)
+        os.register_at_fork(before=self._drain)
 
     @property
     def driver(self) -> Driver:
@@ -80,6 +82,7 @@ class Context:
         return self._driver
 
     def _drain(self) -> None:
-        """Python is about to free the memory that queued work uses."""
+        """Exiting frees the memory that queued work uses, and a forked child that inherits
+        queued work hangs in the vendor's exit handler."""
         with contextlib.suppress(DeviceError):
             self.synchronize()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from typing import TYPE_CHECKING, Any, cast
 
@@ -35,7 +36,7 @@ class Dispatch:
         self._offsets = not self._properties.pointer_offsets and any(
             window.offset for window in self._windows.values()
         )
-        self._lay_out(self._properties.max_group_size)
+        self._grid = self._lay_out(self._properties.max_group_size)
 
     def run(self) -> None:
         launch = self._launch
@@ -72,10 +73,12 @@ class Dispatch:
         launch = self._launch
         while True:
             compilation, program = launch.compilation, launch.program()
-            capabilities.check_registers(compilation.plan, program.max_group_size, self._device)
-            grid = self._lay_out(program.max_group_size)
-            if launch.compilation is compilation:
+            limit = program.max_group_size
+            capabilities.check_registers(compilation.plan, limit, self._device)
+            grid = self._grid
+            if grid.plan is compilation.plan and math.prod(grid.group_size) <= limit:
                 return program, grid
+            self._grid = self._lay_out(limit)
 
     def _enqueue(self, program: Program, grid: Grid, queue: Queue) -> None:
         written, parameters = self._launch.written, grid.plan.parameters

@@ -6,7 +6,7 @@ import numpy as np
 
 from polykern.runtime import devices
 from polykern.runtime.devices import Device
-from polykern.runtime.queues import Mark
+from polykern.runtime.queues import Mark, Queue
 from polykern.transpiler.errors import DeviceError
 
 
@@ -42,9 +42,7 @@ class Stream:
     def wait(self, other: Event | Stream) -> None:
         """Holds back later work until an event happens, or a stream's work so far has finished."""
         if not isinstance(other, Event | Stream):
-            raise DeviceError(
-                f"a stream waits for a pk.Event or a pk.Stream, not a {type(other).__name__}"
-            )
+            raise DeviceError(f"a stream waits for a pk.Event or a pk.Stream, not {other!r}")
         event = other.record() if isinstance(other, Stream) else other
         mark = event._recorded()
         if mark.queue.context is self._queue.context:
@@ -64,10 +62,11 @@ class Event:
 
     def record(self, stream: Stream | str | Device | None = None) -> Event:
         """Moves the event to the end of a stream, or of a device's default one. Returns it."""
-        if isinstance(stream, Stream):
-            self._mark = stream._queue.mark()
-        else:
-            self._mark = devices.device(stream)._context.queue.mark()
+        queue = stream._queue if isinstance(stream, Stream) else _default_queue(stream)
+        queue.context.check_usable()
+        with queue.context.lock:
+            queue.advance()  # so that `pk.synchronize` waits for the event too
+            self._mark = queue.mark()
         return self
 
     def query(self) -> bool:
@@ -87,7 +86,7 @@ class Event:
     def elapsed_time(self, end: Event) -> float:
         """The milliseconds from this event to `end`, on the device's clock. Waits for both."""
         if not isinstance(end, Event):
-            raise DeviceError(f"`end` must be a pk.Event, not a {type(end).__name__}")
+            raise DeviceError(f"`end` must be a pk.Event, not {end!r}")
         first, last = self._recorded(), end._recorded()
         context, other = first.queue.context, last.queue.context
         if context is not other:
@@ -106,3 +105,7 @@ class Event:
         if self._mark is None:
             raise DeviceError("this event has not been recorded: call its `record(stream)` first")
         return self._mark
+
+
+def _default_queue(device: str | Device | None) -> Queue:
+    return devices.device(device)._context.queue

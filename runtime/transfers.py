@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from polykern.runtime.contract import Address
 from polykern.runtime.queues import Access, Queue
 from polykern.runtime.storage import View
 
 if TYPE_CHECKING:
-    from polykern.runtime.contract import Bytes
+    from polykern.runtime.contract import Address, Bytes
 
 
 def upload(queue: Queue, target: View, source: Bytes, host: Sequence[Access] = ()) -> None:
@@ -30,4 +29,6 @@ def copy(queue: Queue, target: View, source: View) -> None:
 
 
 def _address(view: View) -> Address:
+    from polykern.runtime.contract import Address  # `import polykern` does without the contract
+
     return Address(view._memory.buffer, view._window.offset)

@@ -196,6 +196,21 @@ def test_a_kernel_may_allow_less_than_its_device(gpu):
         prepared.run()
 
 
+def test_a_plain_kernel_gets_groups_that_it_allows(gpu):
+    a, sizes = np.zeros(100, np.int8), []
+    prepared = step._prepare((a, 1), {"ndrange": 100, "device": "gpu"})
+    program = prepared.program()
+
+    def launching(arguments, groups, size, stream):
+        sizes.append(size)
+        program.launch(arguments, groups, size, stream)
+
+    prepared.compilation.program = variants.Spy(None, [], max_group_size=32, launch=launching)
+    prepared.run()
+    assert sizes == [(32, 1, 1)]
+    assert (a == 1).all()
+
+
 def test_a_dtype_that_the_device_lacks(monkeypatch):
     variants.install(monkeypatch, dtypes=frozenset(["bool", "int32", "int64", "float32"]))
     assert not pk.device("gpu").supports(np.float64)

@@ -128,6 +128,12 @@ def test_ordinary_host_memory_is_done_with_when_a_copy_returns():
     assert host.tolist() == [5] * 4
 
 
+def test_synchronize_waits_for_an_event_on_an_idle_stream():
+    event = pk.Stream("gpu").record()
+    pk.synchronize()
+    assert event.query()
+
+
 def test_waiting_across_devices():
     waits = [lambda e: pk.Stream("gpu:1").wait(e), lambda e: pk.synchronize("gpu")]
     for wait in waits:
@@ -144,7 +150,7 @@ def test_waiting_across_devices():
     ("action", "message"),
     [
         (lambda: pk.Stream("gpu", "high"), "`priority` must be an int, not 'high'"),
-        (lambda: pk.Stream().wait(1), "a pk.Event or a pk.Stream, not a int"),
+        (lambda: pk.Stream().wait(1), "a pk.Event or a pk.Stream, not 1"),
         (lambda: pk.Stream().wait(pk.Event()), "has not been recorded"),
         (lambda: pk.Event().record().elapsed_time(1), "`end` must be a pk.Event"),
         (lambda: pk.Event().record().elapsed_time(pk.Event().record("gpu")), "on cpu and gpu:0"),

@@ -101,6 +101,8 @@ def test_after_a_fork(run_script):
         import tests.emulators
 
         a, stream = pk.asarray([1], device="cuda-emu"), pk.Stream("cuda-emu")
+        event = stream.record()
+        assert not event.query()
         if os.fork() == 0:
             for action in (a.numpy, stream.record, lambda: pk.device("cuda-emu:1")):
                 try:
@@ -111,6 +113,6 @@ def test_after_a_fork(run_script):
             print(pk.zeros(1).numpy(), flush=True)
             os._exit(0)
         os.wait()
-        print(a.numpy())
+        print(event.query(), a.numpy())
     """
-    assert run_script(script).split() == ["True", "True", "True", "[0.]", "[1]"]
+    assert run_script(script).split() == ["True", "True", "True", "[0.]", "True", "[1]"]
