@@ -1,8 +1,8 @@
 """A way round a miscompilation in Intel's CPU runtime, which serves both OpenCL and SYCL.
 
 It turns the tests of an id that open a kernel into the bounds of its loop over work-items, and
-gets some wrong: after a guard, `if (n - i <= 4)` runs none of them. No option turns that
-off, but it leaves alone whatever follows a side effect.
+gets some wrong: under `if (n - i <= 4)`, no work-item runs. It leaves alone whatever follows a
+side effect.
 """
 
 import re
