@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from polykern.runtime import settings
+from polykern.runtime import backends, settings
 from polykern.runtime.context import Context
 from polykern.runtime.locks import COMPILING
 from polykern.transpiler import limits
@@ -94,8 +94,6 @@ def device(name: str | Device | None = None) -> Device:
     if isinstance(name, str) and name in _named:
         return _named[name]
     with COMPILING:
-        from polykern.runtime import backends  # which `cpu` never needs
-
         pattern = rf"({backends.KIND})(?::([0-9]{{1,9}}))?"
         parts = isinstance(name, str) and re.fullmatch(pattern, name)
         if not parts or not backends.exists(parts[1]):
@@ -147,8 +145,6 @@ def statuses() -> Iterator[Status]:
 def _survey() -> Iterator[tuple[str, Device | str]]:
     """Each device but `cpu`, or else what is wrong with it or with its kind."""
     with COMPILING:
-        from polykern.runtime import backends
-
         kinds = backends.kinds()
     for kind in kinds[1:]:
         count = _attempt(_count, kind)
@@ -176,8 +172,6 @@ def _vendor_errors(prefix: str = "") -> Iterator[None]:
 
 
 def _count(kind: str) -> int:
-    from polykern.runtime import backends
-
     if kind in _inherited:
         raise DeviceError(Context.FORKED)
     count = backends.load(kind).count()
@@ -188,8 +182,6 @@ def _count(kind: str) -> int:
 
 
 def _open(kind: str, index: int) -> Device:
-    from polykern.runtime import backends
-
     name = f"{kind}:{index}"
     if name not in _named:
         driver: Driver = backends.load(kind).open(index)
