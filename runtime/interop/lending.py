@@ -31,7 +31,9 @@ def cuda_array_interface(view: View) -> dict[str, Any]:
     context = view.device._context
     if context.is_host or (context.properties.dlpack_device or HOST)[0] != CUDA:
         raise AttributeError(f"an array on {view.device} has no __cuda_array_interface__")
-    _lend(view, _DEFAULT)
+    # The consumer names no stream, so the likeliest is taken: one that the user has made current.
+    handle = max(owners.current_streams(dlpack_device(view)[1]), default=_DEFAULT)
+    _lend(view, handle)
     context.queue.synchronize()  # since some consumers ignore the interface's stream
     return _layout(view).interface() | {"stream": None}
 
@@ -61,6 +63,6 @@ def _lend(view: View, handle: int) -> None:
         consumer = lenders.adopted(context, handle)
         consumer.wait(context.queue.mark())
         if handle > _PER_THREAD:
-            consumer.keeper = consumer.keeper or owners.stream_object(handle, index)
+            consumer.keeper = consumer.keeper or owners.current_streams(index).get(handle)
         if consumer.keeper or handle == _DEFAULT:
             usage.lender = consumer

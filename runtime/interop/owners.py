@@ -78,12 +78,13 @@ def owner_of(array: object) -> Owner:
     return Owner(array)
 
 
-def stream_object(handle: int, index: int) -> object:
-    """CuPy's or PyTorch's current stream on a GPU, if it has this handle."""
-    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
-    if cupy and (stream := cupy.cuda.get_current_stream(index)).ptr == handle:
-        return stream
-    if torch and torch.cuda.is_initialized():
+def current_streams(index: int) -> dict[int, object]:
+    """CuPy's and PyTorch's on a GPU, by handle."""
+    streams = {}
+    if cupy := sys.modules.get("cupy"):
+        stream = cupy.cuda.get_current_stream(index)
+        streams[stream.ptr] = stream
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         stream = torch.cuda.current_stream(index)
-        return stream if stream.cuda_stream == handle else None
-    return None
+        streams.setdefault(stream.cuda_stream, stream)
+    return streams

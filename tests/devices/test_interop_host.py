@@ -89,6 +89,20 @@ def test_refusals(producer, message):
         our_step(producer, 1)
 
 
+def test_capturing_needs_asarray():
+    table, out = Producer(VALUES), np.zeros(3, np.int32)
+
+    @pk.kernel
+    def look_up(out):
+        out[pk.global_id()] = table[7]
+
+    with pytest.raises(pk.CompileError, match=r"cannot capture(?s:.*)pk.asarray\(table, copy="):
+        look_up(out, ndrange=3)
+    table = pk.asarray(table, copy=False)
+    look_up(out, ndrange=3)
+    assert_array_equal(out, 7)
+
+
 def test_numpy_takes_an_array_on_the_cpu():
     ours = pk.asarray(VALUES, device="cpu")
     assert np.shares_memory(np.from_dlpack(ours[::-2]), np.asarray(ours))

@@ -26,6 +26,7 @@ def device(request, monkeypatch):
     """Of all that claim the same GPU, the one that is found."""
     chosen = pk.device(getattr(request, "param", "cuda-emu"))
     monkeypatch.setattr(devices, "opened", lambda: [chosen, pk.device("cuda-emu:0")])
+    monkeypatch.setitem(sys.modules, "cupy", None)  # the real one has no GPU here
     return chosen
 
 
@@ -160,6 +161,13 @@ def test_exported_memory_is_reused_only_after_the_consumers_work(device, cupy):
         successor = pk.asarray(-VALUES, device=device)
         assert successor.__cuda_array_interface__["data"][0] == address
         assert_array_equal(seen, [VALUES])
+
+
+def test_an_export_by_interface_is_ordered_with_the_current_stream(device, cupy):
+    ours = pk.asarray(VALUES, device=device)
+    with cupy.on_new_stream():
+        their_step(cupy.asarray(ours), 1)
+    assert_array_equal(ours.numpy(), stepped(VALUES, 1))
 
 
 def test_a_strangers_stream_may_be_destroyed_after_an_export(device):

@@ -138,6 +138,11 @@ class Captures:
                 f"`{reference}` is a {type(found).__name__}, which kernels cannot use",
                 hint="make it a tuple or a NumPy array",
             )
+        if hasattr(type(found), "__dlpack__"):
+            raise CompileError(
+                f"`{reference}` is another library's array, which a kernel cannot capture",
+                hint=f"pass it as an argument, or capture pk.asarray({reference}, copy=False)",
+            )
         return Static(found, reference, hides)
 
     def constant(self, found: Any, name: str | None) -> Value:
