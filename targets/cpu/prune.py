@@ -11,18 +11,23 @@ from polykern.transpiler.analysis.flow import variables_read
 
 
 def prune(block: ir.Block) -> ir.Block:
+    own = {s.var for s in traversal.statements(block) if isinstance(s, ir.Allocate)}
     while True:
-        read = {e for e in nodes.all_expressions(block) if isinstance(e, ir.Var)}
-        read.update(
-            var
-            for statement in traversal.statements(block)
-            if isinstance(statement, ir.Invoke | ir.Atomic)
-            for var in traversal.assigned(statement)
-        )
+        read = {var for s in traversal.statements(block) for var in _needs(s, own)}
         pruned = _block(block, read, set())
         if _size(pruned) == _size(block):
             return pruned
         block = pruned
+
+
+def _needs(statement: ir.Stmt, own: set[ir.Var]) -> list[ir.Var]:
+    """What must exist for a statement's sake. Only this block can read its `own` arrays."""
+    match statement:
+        case ir.Store(ir.Element(ir.Var() as array, indices), value) if array in own:
+            return [var for operand in (*indices, value) for var in variables_read(operand)]
+        case ir.Invoke() | ir.Atomic():
+            return [*variables_read(statement), *traversal.assigned(statement)]
+    return variables_read(statement)
 
 
 def _size(block: ir.Block) -> int:
@@ -42,6 +47,8 @@ def _block(block: ir.Block, read: set[ir.Var], read_later: set[ir.Var]) -> ir.Bl
             case ir.Assign(var, declares="const") if var not in read_later:
                 continue
             case ir.Assign(var) | ir.Declare(var) | ir.Allocate(var) if var not in read:
+                continue
+            case ir.Store(ir.Element(ir.Var() as array)) if array not in read:
                 continue
             case ir.For(body=body) if _is_empty(body):
                 continue

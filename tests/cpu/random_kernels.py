@@ -120,6 +120,7 @@ class Writer:
         kinds += ["uniform"] * scope.together + ["barrier"] * 2 * scope.together * bool(
             self.group_size
         )
+        kinds += ["jump", "barrier"] * 3 * bool(scope.together and scope.loop and self.group_size)
         return getattr(self, f"_{self.pick(kinds)}")(scope)
 
     def _simple(self, scope):
@@ -200,6 +201,7 @@ class Writer:
             depth=scope.depth + 1,
             **{"uniform": (*scope.uniform, k)} if is_agreed else {"sloped": (*scope.sloped, k)},
         )
+        head += ["    pk.barrier()"] * bool(calm and self.group_size and self.random.random() < 0.5)
         lines = head + indent(self.block(inner, self.pick([1, 2, 3]))[0] + tail)
         return lines, self.after(scope, lines, ("return",))
 

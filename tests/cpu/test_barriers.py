@@ -76,6 +76,18 @@ def test_private_arrays_and_views_outlive_a_barrier():
     assert (a.tolist(), b.tolist()) == ([0, 0, 4, 0, 8, 0, 12, 0], [0, 51, 0, 53, 0, 55, 0, 57])
 
 
+def test_array_that_nothing_reads_any_more_is_gone():
+    def kernel(out):
+        rounds = pk.uniform(out[pk.local_id()])
+        for _ in range(rounds):
+            pk.barrier()
+        out[pk.local_id()] = 5
+
+    out = np.full(8, 3, np.int32)
+    assert "rounds" not in in_one_group(kernel, out)
+    np.testing.assert_array_equal(out, 5)
+
+
 def rotate(s, value, rounds):
     lid = pk.local_id()
     for k in range(100):
