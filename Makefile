@@ -5,8 +5,11 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TOOLCHAINS := if [ -f .toolchains/env ]; then . .toolchains/env; fi
+# gpu-check installs nothing: it takes the Python that is named, or .venv's, or the machine's.
+NAMED := $(filter-out file,$(origin PYTHON))
+READY = $(or $(if $(NAMED),,$(wildcard $(BIN)/python)),$(PYTHON),python3)
 
-.PHONY: demo test toolchains snapshots format lint bench
+.PHONY: demo test gpu-check toolchains snapshots format lint bench
 .NOTPARALLEL:
 
 demo: .venv/.has-demo
@@ -14,6 +17,9 @@ demo: .venv/.has-demo
 
 test: .venv/.has-test
 	@$(TOOLCHAINS); $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+
+gpu-check:
+	$(READY) -m tests.gpu_check $(ARGS)
 
 toolchains: .venv/.has-polykern
 	scripts/toolchains.sh $(BIN)/python
