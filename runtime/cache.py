@@ -38,7 +38,10 @@ class Summary(NamedTuple):
 def summary() -> Summary:
     folder = settings.cache_folder()
     sizes = [status.st_size for _, status in _files(folder)]
-    return Summary(folder, len(sizes), sum(sizes), settings.cache_limit(), _problem(folder))
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    writable = nearest.is_dir() and os.access(nearest, os.W_OK)
+    problem = _problem(folder) or (None if writable else "it cannot be written")
+    return Summary(folder, len(sizes), sum(sizes), settings.cache_limit(), problem)
 
 
 def clear() -> Summary:

@@ -198,7 +198,7 @@ def kernel(
             function = function.__wrapped__
         if not isinstance(function, types.FunctionType):
             raise CompileError(
-                f"@pk.kernel takes a Python function, not a {type(function).__name__}",
+                f"@pk.kernel takes a Python function, not an object of {type(function)}",
                 hint="options go by keyword, as in @pk.kernel(group_size=256)",
             )
         return Kernel(function, options)

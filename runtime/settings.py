@@ -20,7 +20,7 @@ def device() -> str:
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("POLYKERN_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()
     import platformdirs
 
     return platformdirs.user_cache_path("polykern")

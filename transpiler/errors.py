@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,13 +19,18 @@ class Span(NamedTuple):
     def show(self) -> str:
         """The position, then the line with this stretch underlined."""
         margin = len(self.text) - len(self.text.lstrip())
-        before = self.text[margin : self.column].expandtabs(1)
-        marks = "^" * max(1, self.end_column - self.column)
+        before = _cells(self.text[margin : self.column])
+        marks = "^" * max(1, _cells(self.text[self.column : self.end_column]))
         return (
             f"  {self.file}:{self.line}:{self.column + 1}\n"
             f"    {self.text.strip().expandtabs(1)}\n"
-            f"    {' ' * len(before)}{marks}"
+            f"    {' ' * before}{marks}"
         )
+
+
+def _cells(text: str) -> int:
+    """The width of text on a terminal."""
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
 class Error(Exception):
@@ -65,8 +71,8 @@ class LaunchError(Error):
     """The arguments or the range of a launch are wrong. Nothing has been written."""
 
 
-class RankError(LaunchError, CompileError):
-    """The kernel does not compile for the launch's number of axes, and would for another."""
+class ArgumentError(LaunchError, CompileError):
+    """The kernel does not compile for this launch's arguments or axes; either may be at fault."""
 
 
 class SharedSizeError(LaunchError, CompileError):

@@ -23,6 +23,8 @@ from polykern.transpiler.errors import DeviceError
 _ADVICE = "install gcc or clang, or run `pip install 'polykern[cc]'`"
 # Otherwise zig spends seconds building run-time libraries; the process has all that we need.
 _ZIG_FLAGS = ("-nostdlib", "-rtlib=none", "-fno-sanitize=all", "-g0")
+# Unless these are set, zig keeps a cache under the home folder, and fails without one.
+_ZIG_CACHES = ("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR")
 # What /proc/cpuinfo calls the model and its features, on x86 and on ARM.
 _MODEL_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU impl", "CPU part")
 
@@ -80,9 +82,9 @@ class CCompiler:
             yield result
 
     def check(self, options: Sequence[str]) -> None:
-        """Raises `DeviceError` unless the compiler can build the simplest of libraries."""
+        """Raises `DeviceError` unless the compiler can build the simplest of C libraries."""
         try:
-            with self._running("int answer(void) { return 42; }\n", options) as wait:
+            with self._running("int first(int* restrict p) { return *p; }\n", options) as wait:
                 wait()
         except _Rejected as log:
             raise self._broken(log) from None
@@ -113,6 +115,7 @@ class CCompiler:
                 process = subprocess.Popen(
                     command,
                     cwd=folder,
+                    env=os.environ | dict.fromkeys(_ZIG_CACHES, folder),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,

@@ -48,6 +48,12 @@ def test_cache_that_others_can_write(polykern, tmp_path, monkeypatch):
     assert "not used: other users can write" in polykern("cache").stderr
 
 
+def test_cache_that_cannot_be_written(polykern, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("POLYKERN_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert "it cannot be written" in polykern("cache").stderr
+
+
 def test_bad_setting(polykern, monkeypatch):
     monkeypatch.setenv("POLYKERN_CACHE_SIZE", "lots")
     assert "POLYKERN_CACHE_SIZE must be a size" in polykern("cache", status=1).stderr

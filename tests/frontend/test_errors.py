@@ -146,7 +146,9 @@ def test_error(tmp_path, body, underlined, message):
     with pytest.raises(pk.CompileError) as raised:
         kernel.source("cuda", np.zeros(4, np.float32), np.zeros(4, np.uint8), 3, ndrange=4)
     error = raised.value
-    assert isinstance(error, pk.LaunchError) == ("shared(10**6" in body)
+    assert isinstance(error, pk.LaunchError) == (
+        "this launch" in str(error) or "262,144" in message
+    )
     assert message in str(error)
     assert error.hint
     assert error.span.file == kernel.__wrapped__.__code__.co_filename
@@ -216,6 +218,20 @@ def test_an_argument_that_does_not_fit_is_refused(tmp_path, body):
     assert u[0] == 0
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((2.0, np.zeros(1), 1), "`x` is float\n"),
+        ((np.zeros(1), np.zeros(1), None), "`n` is None"),
+        ((np.zeros(1), np.zeros(()), 1), "`u` is float64[()]"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(tmp_path, arguments, message):
+    with pytest.raises(pk.LaunchError) as raised:
+        kernel_with(tmp_path, "x[i] = n * u[i]")(*arguments, ndrange=1)
+    assert message in str(raised.value)
+
+
 def test_too_many_versions_of_helpers(tmp_path):
     kernel = kernel_with(tmp_path, "x[0] = max(sized(k) for k in range(3000))")
     with pytest.raises(pk.CompileError, match="at most 2048 versions of helpers"):
@@ -228,6 +244,13 @@ def test_types_that_take_too_long_to_settle(tmp_path):
     kernel = kernel_with(tmp_path, f"{' = '.join(names)} = 0; while n:{shifts}")
     with pytest.raises(pk.CompileError, match="have not settled after 100 passes"):
         kernel.source("cuda", np.zeros(1), np.zeros(1), 3, ndrange=1)
+
+
+def test_the_underline_allows_for_wide_characters(tmp_path):
+    kernel = kernel_with(tmp_path, "x[0] = ('日本', nowhere)")
+    with pytest.raises(pk.CompileError) as raised:
+        kernel.source("cuda", np.zeros(1), np.zeros(1), 3, ndrange=1)
+    assert f"\n    {' ' * len('x[0] = (.WWWW., ')}^^^^^^^\n" in str(raised.value)
 
 
 def test_kernel_functions_refuse_to_run_outside_a_kernel():

@@ -32,7 +32,7 @@ SCRIPT = """
 
 @pytest.mark.needs("ziglang")
 def test_the_cc_extra_serves_with_no_other_compiler(run_script, tmp_path):
-    settings = {"PATH": str(tmp_path), "CC": "", "ZIG_GLOBAL_CACHE_DIR": str(tmp_path / "zig")}
+    settings = {"PATH": str(tmp_path), "CC": "", "HOME": "/dev/null"}
     assert run_script(SCRIPT, **settings).split() == ["True", "True"]
 
 

@@ -12,8 +12,8 @@ from polykern.transpiler.frontend.choices import select
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import minus, plus, times
 from polykern.transpiler.frontend.values import (
-    AxesError,
     Memory,
+    MismatchError,
     Number,
     Strength,
     Value,
@@ -42,7 +42,7 @@ def as_index(frame: Frame, number: Number) -> Number:
 
 def _position(frame: Frame, index: Value, extent: Number) -> Number:
     if not isinstance(index, Number) or index.type is Scalar.BOOL:
-        raise AxesError(
+        raise MismatchError(
             f"an array index cannot be {describe(index)}",
             hint="index with one integer or slice for each axis; int(...) converts a bool",
         )
@@ -61,7 +61,7 @@ def _position(frame: Frame, index: Value, extent: Number) -> Number:
 def _check_count(view: View, indices: Sequence[Index], *, exact: bool) -> None:
     rank = len(view.shape)
     if len(indices) > rank or (exact and len(indices) < rank):
-        raise AxesError(
+        raise MismatchError(
             f"{describe(view)} takes {rank} {'index' if rank == 1 else 'indices'}, "
             f"not {len(indices)}",
             hint="give one integer for each axis"

@@ -9,7 +9,15 @@ from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import arrays, conversions, kinds, members, names, numbers, scope
 from polykern.transpiler.frontend.expressions import evaluate, subscript_parts, unpack
 from polykern.transpiler.frontend.frame import Frame, reads_memory, reads_names
-from polykern.transpiler.frontend.values import Number, Static, Value, View, describe, leaves
+from polykern.transpiler.frontend.values import (
+    MismatchError,
+    Number,
+    Static,
+    Value,
+    View,
+    describe,
+    leaves,
+)
 from polykern.transpiler.traversal import expressions
 
 
@@ -91,7 +99,7 @@ def _element(frame: Frame, target: syntax.Expr) -> ir.Element:
             )
         owner, indices = subscript_parts(frame, target)
         if not isinstance(owner, View):
-            raise CompileError(
+            raise MismatchError(
                 f"an item of {describe(owner)} cannot be assigned",
                 hint="use an array, such as pk.private(n, dtype), for items that change",
             )

@@ -21,6 +21,7 @@ from polykern.transpiler.frontend.library import Rule, lowers, rule_for
 from polykern.transpiler.frontend.values import (
     Closure,
     Iteration,
+    MismatchError,
     Number,
     Static,
     Tuple,
@@ -186,7 +187,7 @@ lowers(reversed)(lambda frame, sequence, /: sequences.make_reversed(frame, seque
 @lowers(len)
 def _len(frame: Frame, sequence: Value, /) -> Value:
     if isinstance(sequence, Number | Static | Closure):
-        raise CompileError(
+        raise MismatchError(
             f"{describe(sequence)} has no len()", hint="len() takes an array or a tuple"
         )
     return sequences.length(frame, sequence)

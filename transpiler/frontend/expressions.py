@@ -23,8 +23,8 @@ from polykern.transpiler.frontend.choices import choose, short_circuit
 from polykern.transpiler.frontend.frame import Frame, reads_memory
 from polykern.transpiler.frontend.values import (
     NONE,
-    AxesError,
     Closure,
+    MismatchError,
     Number,
     Static,
     Strength,
@@ -271,7 +271,7 @@ def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[s
         count = arrays.as_index(frame, frame.weak(len(target.items)))
         value = replace(value, shape=(count, *value.shape[1:]))  # unchecked, as any index is
     if isinstance(value, Number | Static | Closure):
-        raise AxesError(
+        raise MismatchError(
             f"{describe(value)} cannot be unpacked", target.span, "assign it to a single name"
         )
     items = list(sequences.all_items(frame, value, "unpacking"))
@@ -281,7 +281,7 @@ def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[s
             stop = k + len(items) - len(targets) + 1
             items[k:stop], targets[k] = [Tuple(tuple(items[k:stop]))], item.value
     if len(items) != len(targets):
-        raise AxesError(
+        raise MismatchError(
             f"{len(items)} values cannot be unpacked into {len(targets)} names",
             target.span,
             f"write {len(items)} names on the left",

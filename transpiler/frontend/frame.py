@@ -14,9 +14,9 @@ from polykern.transpiler.frontend import kinds, names, numbers
 from polykern.transpiler.frontend.captures import Captures, name_of
 from polykern.transpiler.frontend.parameters import Parameter
 from polykern.transpiler.frontend.values import (
-    AxesError,
     Home,
     Memory,
+    MismatchError,
     Number,
     Strength,
     Value,
@@ -62,7 +62,7 @@ class Program:
         """Asking for it makes the kernel cooperative."""
         self.cooperative = True
         if self.rank > MAX_GROUP_RANK:
-            raise AxesError(
+            raise MismatchError(
                 f"a kernel that knows of its group has at most {MAX_GROUP_RANK} axes",
                 hint="fold the other axes into these, and take them apart with divmod",
             )

@@ -13,8 +13,8 @@ from polykern.transpiler.frontend.frame import Allocation, Frame
 from polykern.transpiler.frontend.library import lowers
 from polykern.transpiler.frontend.values import (
     NONE,
-    AxesError,
     Memory,
+    MismatchError,
     Number,
     Strength,
     Tuple,
@@ -53,7 +53,7 @@ def _along_axes(kind: str, frame: Frame, axis: Value = NONE) -> Value:
         return on(0) if rank == 1 else Tuple(tuple(map(on, range(rank))))
     chosen = numbers.constant_integer(axis, "an axis")
     if not -rank <= chosen < rank:
-        raise AxesError(f"the launch has no axis {chosen}", hint="axes count from 0")
+        raise MismatchError(f"the launch has no axis {chosen}", hint="axes count from 0")
     return on(chosen % rank)
 
 

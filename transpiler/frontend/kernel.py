@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import FunctionType
@@ -10,12 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from polykern.transpiler import ir, source, syntax
-from polykern.transpiler.errors import CompileError, RankError
+from polykern.transpiler.errors import ArgumentError, CompileError, Span
 from polykern.transpiler.frontend import captures
 from polykern.transpiler.frontend.bodies import lower_body
 from polykern.transpiler.frontend.frame import Frame, Program
 from polykern.transpiler.frontend.parameters import Parameter
-from polykern.transpiler.frontend.values import AxesError, Home, Number, Tuple, Value, View, Widths
+from polykern.transpiler.frontend.values import (
+    Home,
+    MismatchError,
+    Number,
+    Tuple,
+    Value,
+    View,
+    Widths,
+)
 from polykern.transpiler.specialisation import (
     LAUNCH_KEYWORDS,
     MAX_RANK,
@@ -42,7 +51,7 @@ def lower_kernel(function: FunctionType, specialisation: Specialisation) -> Lowe
     given = specialisation.rank or len(specialisation.group_size or ())
     try:
         return _with_fewest_constants(function, node, specialisation, given or 1)
-    except AxesError as error:
+    except MismatchError as error:
         failure: CompileError = error
 
     # Either the launch has the wrong number of axes, or there is none and this finds it.
@@ -57,14 +66,33 @@ def lower_kernel(function: FunctionType, specialisation: Specialisation) -> Lowe
             continue
         if not given:
             return lowered
-        raise RankError(
+        raise ArgumentError(
             f"ndrange (or groups) has {_axes(given)}, and with these arguments the kernel needs "
             f"{_axes(rank)}: {failure.message}",
             failure.span,
             f"launch it over {_axes(rank)}, or else {failure.hint}",
             failure.related,
         )
-    raise CompileError(failure.message, failure.span, failure.hint, failure.related)
+    raise _naming_arguments(failure, node, specialisation)
+
+
+def _naming_arguments(
+    error: CompileError, node: syntax.Function, specialisation: Specialisation
+) -> CompileError:
+    """Says what the launch passed for the parameters that the kernel's failing line uses."""
+    span = _in_kernel(error)
+    used = re.findall(r"\w+", span.text[span.column : span.end_column]) if span else []
+    passed = [
+        f"`{parameter.name}` is {_shown_type(argument)}"
+        for parameter, argument in zip(node.parameters, specialisation.arguments, strict=True)
+        if parameter.name in used
+    ]
+    if not passed:
+        return CompileError(error.message, error.span, error.hint, error.related)
+    message = f"{error.message}; in this launch {' and '.join(passed)}"
+    return ArgumentError(
+        message, error.span, f"check the arguments, or {error.hint}", error.related
+    )
 
 
 def _axes(count: int) -> str:
@@ -73,9 +101,14 @@ def _axes(count: int) -> str:
 
 def _progress(error: CompileError) -> int:
     """How far into the kernel an attempt came, which tells the rank that it was written for."""
-    calls = [span for caption, span in error.related if caption.endswith("called here:")]
-    span = calls[-1] if calls else error.span
+    span = _in_kernel(error)
     return span.line if span else 0
+
+
+def _in_kernel(error: CompileError) -> Span | None:
+    """Where the error is, or the call that leads to it."""
+    calls = [span for caption, span in error.related if caption.endswith("called here:")]
+    return calls[-1] if calls else error.span
 
 
 def _check_parameters(node: syntax.Function) -> None:

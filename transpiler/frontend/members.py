@@ -17,8 +17,8 @@ from polykern.transpiler.frontend.captures import too_many_items
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import both, negation, truth
 from polykern.transpiler.frontend.values import (
-    AxesError,
     Closure,
+    MismatchError,
     Number,
     Static,
     Tuple,
@@ -62,7 +62,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             hint = "cast by calling a dtype, as in np.float32(v); use functions such as abs(v)"
         case _:
             hint = "index a tuple with [...]"
-    raise CompileError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
+    raise MismatchError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
 
 
 def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Value:
@@ -81,7 +81,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
             return sequences.tuple_item(frame, owner, numbers.as_integer(index, "a tuple's index"))
         case Static(language.ArrayAnnotation() as array), [Static() as dtype]:
             return Static(array[conversions.as_scalar_type(frame, dtype, "an array").dtype])
-    raise AxesError(
+    raise MismatchError(
         f"{describe(owner)} cannot be indexed this way",
         hint="index an array with one integer for each axis, and a tuple with one: t[i][j]",
     )

@@ -12,13 +12,11 @@ import numpy as np
 from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.values import (
-    AxesError,
+    MismatchError,
     Number,
     PythonNumber,
     Strength,
-    Tuple,
     Value,
-    View,
     Widths,
     describe,
 )
@@ -152,7 +150,7 @@ def convert(number: Number, to: Scalar, strength: Strength = Strength.TYPED) -> 
 
 def as_number(value: Value, user: str) -> Number:
     if not isinstance(value, Number):
-        raise (AxesError if isinstance(value, Tuple | View) else CompileError)(
+        raise MismatchError(
             f"{user} needs a number, not {describe(value)}",
             hint="kernels work on one element at a time: index arrays and tuples down to a number",
         )

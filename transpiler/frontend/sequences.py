@@ -14,8 +14,8 @@ from polykern.transpiler.frontend.choices import choose
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import minus, plus, times
 from polykern.transpiler.frontend.values import (
-    AxesError,
     Iteration,
+    MismatchError,
     Number,
     Strength,
     Tuple,
@@ -42,7 +42,7 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
     count = len(items.items)
     if index.value is not None or not count:
         if index.value is None or not -count <= index.value < count:
-            raise AxesError(
+            raise MismatchError(
                 f"this index is outside {describe(items)}",
                 hint=f"use an index from 0 to {count - 1}" if count else "the tuple is empty",
             )
@@ -166,7 +166,7 @@ def make_reversed(frame: Frame, sequence: Value) -> Iteration:
 
 def as_iterable(value: Value) -> Value:
     if not (isinstance(value, Tuple | Iteration) or (isinstance(value, View) and value.shape)):
-        raise CompileError(
+        raise MismatchError(
             f"cannot iterate over {describe(value)}", hint="use a range, a tuple or an array"
         )
     return value

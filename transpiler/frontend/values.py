@@ -16,8 +16,8 @@ from polykern.transpiler.types import Buffer, Pointer, Scalar
 PythonNumber = bool | int | float
 
 
-class AxesError(CompileError):
-    """An error that a launch with another number of axes might not have."""
+class MismatchError(CompileError):
+    """A value has another structure than its use needs, which may be the launch's doing."""
 
 
 class Widths(NamedTuple):

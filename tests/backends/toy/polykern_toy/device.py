@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+
 from polykern.backend import Address, InternalError, Properties
 
 HERE = Path(__file__).parent
