@@ -35,9 +35,9 @@ static void brightness_change(
             total += weight * channel;
         }
         const float shade_result = total;
-        // shade, inlined
-        const float shade_result_2 = grey[(long long)(y * grey_shape1 + first1) + lane1];
-        out[(long long)(y * out_shape1 + first1) + lane1] = shade_result - shade_result_2;
+        // shade_2d, inlined
+        const float shade_2d_result = grey[(long long)(y * grey_shape1 + first1) + lane1];
+        out[(long long)(y * out_shape1 + first1) + lane1] = shade_result - shade_2d_result;
     }
 }
 

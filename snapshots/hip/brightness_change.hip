@@ -9,8 +9,7 @@
 static __constant__ const float weight_values[3] = {0.299f, 0.587f, 0.114f};
 
 // The brightness of a pixel of a grey or a colour image.
-static __device__ float shade_int32(
-    const float* image, int image_shape1, int image_shape2, int y, int x)
+static __device__ float shade(const float* image, int image_shape1, int image_shape2, int y, int x)
 {
     float total = 0.0f;
     const float* image_view = &image[(y * image_shape1 + x) * image_shape2];
@@ -24,7 +23,7 @@ static __device__ float shade_int32(
 }
 
 // The brightness of a pixel of a grey or a colour image.
-static __device__ float shade_float32(const float* image, int image_shape1, int y, int x)
+static __device__ float shade_2d(const float* image, int image_shape1, int y, int x)
 {
     return image[y * image_shape1 + x];
 }
@@ -39,6 +38,6 @@ extern "C" __global__ void brightness_change(
     const int y = blockIdx.y * blockDim.y + threadIdx.y;
     const int x = blockIdx.x * blockDim.x + threadIdx.x;
     if (y >= ndrange0 || x >= ndrange1) return;
-    out[y * out_shape1 + x] = shade_int32(colour, colour_shape1, colour_shape2, y, x)
-        - shade_float32(grey, grey_shape1, y, x);
+    out[y * out_shape1 + x] =
+        shade(colour, colour_shape1, colour_shape2, y, x) - shade_2d(grey, grey_shape1, y, x);
 }

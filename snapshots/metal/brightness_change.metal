@@ -11,8 +11,7 @@ using namespace metal;
 constant float weight_values[3] = {0.299f, 0.587f, 0.114f};
 
 // The brightness of a pixel of a grey or a colour image.
-static float shade_int32(
-    device const float* image, int image_shape1, int image_shape2, int y, int x)
+static float shade(device const float* image, int image_shape1, int image_shape2, int y, int x)
 {
     float total = 0.0f;
     device const float* image_view = &image[(y * image_shape1 + x) * image_shape2];
@@ -26,7 +25,7 @@ static float shade_int32(
 }
 
 // The brightness of a pixel of a grey or a colour image.
-static float shade_float32(device const float* image, int image_shape1, int y, int x)
+static float shade_2d(device const float* image, int image_shape1, int y, int x)
 {
     return image[y * image_shape1 + x];
 }
@@ -51,6 +50,6 @@ kernel void brightness_change(
     const int y = global_id.y;
     const int x = global_id.x;
     if (y >= args.ndrange0 || x >= args.ndrange1) return;
-    out[y * args.out_shape1 + x] = shade_int32(colour, args.colour_shape1, args.colour_shape2, y, x)
-        - shade_float32(grey, args.grey_shape1, y, x);
+    out[y * args.out_shape1 + x] = shade(colour, args.colour_shape1, args.colour_shape2, y, x)
+        - shade_2d(grey, args.grey_shape1, y, x);
 }

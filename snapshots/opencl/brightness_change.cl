@@ -5,8 +5,7 @@
 __constant float weight_values[3] = {0.299f, 0.587f, 0.114f};
 
 // The brightness of a pixel of a grey or a colour image.
-static float shade_int32(
-    __global const float* image, int image_shape1, int image_shape2, int y, int x)
+static float shade(__global const float* image, int image_shape1, int image_shape2, int y, int x)
 {
     float total = 0.0f;
     __global const float* image_view = &image[(y * image_shape1 + x) * image_shape2];
@@ -20,7 +19,7 @@ static float shade_int32(
 }
 
 // The brightness of a pixel of a grey or a colour image.
-static float shade_float32(__global const float* image, int image_shape1, int y, int x)
+static float shade_2d(__global const float* image, int image_shape1, int y, int x)
 {
     return image[y * image_shape1 + x];
 }
@@ -35,6 +34,6 @@ __kernel void brightness_change(
     const int y = get_global_id(1);
     const int x = get_global_id(0);
     if (y >= ndrange0 || x >= ndrange1) return;
-    out[y * out_shape1 + x] = shade_int32(colour, colour_shape1, colour_shape2, y, x)
-        - shade_float32(grey, grey_shape1, y, x);
+    out[y * out_shape1 + x] =
+        shade(colour, colour_shape1, colour_shape2, y, x) - shade_2d(grey, grey_shape1, y, x);
 }

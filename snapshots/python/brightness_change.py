@@ -11,7 +11,7 @@ ConstPointer = Pointer = pk.Array1D
 weight_values: tuple[float32, ...] = (0.299, 0.587, 0.114)
 
 
-def shade_int32(
+def shade(
     image: ConstPointer[float32], image_shape1: int32, image_shape2: int32, y: int32, x: int32
 ) -> float32:
     """The brightness of a pixel of a grey or a colour image."""
@@ -25,7 +25,7 @@ def shade_int32(
     return total
 
 
-def shade_float32(image: ConstPointer[float32], image_shape1: int32, y: int32, x: int32) -> float32:
+def shade_2d(image: ConstPointer[float32], image_shape1: int32, y: int32, x: int32) -> float32:
     """The brightness of a pixel of a grey or a colour image."""
     return image[y * image_shape1 + x]
 
@@ -43,6 +43,6 @@ def brightness_change(
     """One helper, compiled once for each rank."""
     y: int32 = pk.global_id(0)
     x: int32 = pk.global_id(1)
-    out[y * out_shape1 + x] = shade_int32(
-        colour, colour_shape1, colour_shape2, y, x
-    ) - shade_float32(grey, grey_shape1, y, x)
+    out[y * out_shape1 + x] = shade(colour, colour_shape1, colour_shape2, y, x) - shade_2d(
+        grey, grey_shape1, y, x
+    )

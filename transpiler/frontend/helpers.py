@@ -24,6 +24,7 @@ from polykern.transpiler.frontend.values import (
     Static,
     Tuple,
     Value,
+    View,
     is_known,
     leaves,
     map_leaves,
@@ -202,11 +203,18 @@ def _specialise(
 
 
 def _distinct_name(program: Program, name: str, parameters: Mapping[str, Value]) -> str:
-    """A further version of a helper is named after the functions that it is given."""
-    given = [getattr(v.value, "__name__", "") for v in parameters.values() if isinstance(v, Static)]
-    suffixes = [suffix for suffix in given if suffix.isidentifier()]
-    taken = suffixes and any(getattr(h, "name", None) == name for h in program.helpers.values())
-    return "_".join([name, *suffixes]) if taken else name
+    """A further version of a helper is named for the functions and ranks in which it differs."""
+
+    def label(value: Value) -> str:
+        if isinstance(value, View):
+            return f"{len(value.shape)}d"
+        return getattr(value.value, "__name__", "") if isinstance(value, Static) else ""
+
+    versions = (h for h in program.helpers.values() if isinstance(h, Frame) and h.name == name)
+    if (first := next(versions, None)) is None:
+        return name
+    usual = {"", "<lambda>", *(label(parameter.kind) for parameter in first.parameters.values())}
+    return "_".join([name, *(new for new in map(label, parameters.values()) if new not in usual)])
 
 
 def _passed(value: Value) -> Value:
