@@ -67,16 +67,17 @@ static void histogram(
             }
         }
     }
-    for (int member = 0; member < count; ++member) {
-        // barrier
-        for (int b_base = 0; b_base < BINS; b_base += 128) {
-            int stop = 128;
-            stop = crosses_below(b_base, 1, BINS, 0, stop);
-            if ((long long)b_base < (long long)BINS) {
-                for (int lane = 0; lane < stop; ++lane) {
-                    __atomic_fetch_add(&counts[(long long)b_base + lane],
-                        bins[member][(long long)b_base + lane], __ATOMIC_RELAXED);
+    // barrier
+    for (int b_base = 0; b_base < BINS; b_base += 128) {
+        int stop = 128;
+        stop = crosses_below(b_base, 1, BINS, 0, stop);
+        if ((long long)b_base < (long long)BINS) {
+            for (int lane = 0; lane < stop; ++lane) {
+                int total = bins[0][(long long)b_base + lane];
+                for (int member_2 = 1; member_2 < count; ++member_2) {
+                    total += bins[member_2][(long long)b_base + lane];
                 }
+                __atomic_fetch_add(&counts[(long long)b_base + lane], total, __ATOMIC_RELAXED);
             }
         }
     }

@@ -13,6 +13,7 @@ from polykern.targets.cpu import nodes
 from polykern.targets.cpu.fission import Fission, Lanes
 from polykern.targets.cpu.formulas import Formulas
 from polykern.targets.cpu.ids import Ids
+from polykern.targets.cpu.merged_atomics import merge_atomics
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler import ir
 from polykern.transpiler.types import Scalar
@@ -34,7 +35,8 @@ def batch_groups(body: ir.Block, ids: Ids) -> tuple[ir.Block, int | None]:
     batched = tuple(_share(statement, formulas, bases) for statement in batched)
     if not bases:
         return body, None
-    return _AtStrides(batched, member, size, bases).split(Lanes(ids.zero, ids.count)), size
+    batched = _AtStrides(batched, member, size, bases).split(Lanes(ids.zero, ids.count))
+    return merge_atomics(batched, member), size
 
 
 def _may_stride(loop: ir.Stmt) -> bool:

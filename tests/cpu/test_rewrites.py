@@ -266,6 +266,39 @@ def test_neighbouring_groups_share_a_grid_stride_loop():
     assert [re.search(r"(\w+) =", loop)[1] for loop in loops] == ["i_base_first", "member", "lane"]
 
 
+def test_neighbouring_groups_merge_their_closing_atomics():
+    def kernel(x, out):
+        lid, total = pk.local_id(), 0
+        for i in range(pk.global_id(), len(x), pk.global_size()):
+            total += x[i]
+        pk.barrier()
+        pk.atomic_add(out, (0, lid), total)
+        pk.atomic_sub(out, (1, lid), total + pk.group_id())
+        pk.atomic_max(out, (2, lid), total)
+        pk.atomic_xor(out, (3, lid), total)
+
+    def own_bins(x, out):
+        total = 0
+        for i in range(pk.global_id(), len(x), pk.global_size()):
+            total += x[i]
+        pk.barrier()
+        pk.atomic_add(out, (pk.group_id() % 4, pk.local_id()), total)
+
+    x = floats(8 * 52 * 3).astype(np.int32)
+    totals = x.reshape(3, 52, 8).sum(0)
+    out = np.zeros((4, 8), np.int32)
+    text = run(kernel, x, out, extent=(52,), group_size=(8,))
+    sums, most = totals.sum(0), totals.max(0).clip(0)
+    expected = [sums, -sums - sum(range(52)), most, np.bitwise_xor.reduce(totals)]
+    np.testing.assert_array_equal(out, expected)
+    assert not any("member" in header for header in around(text, r"fetch_add\("))
+
+    out = np.zeros((4, 8), np.int32)
+    text = run(own_bins, x, out, extent=(52,), group_size=(8,))
+    np.testing.assert_array_equal(out, totals.reshape(13, 4, 8).sum(0))
+    assert any("member" in header for header in around(text, r"fetch_add\("))
+
+
 def test_counter_that_is_read_after_its_loop_keeps_its_value():
     def kernel(x, out):
         i = pk.global_id()
