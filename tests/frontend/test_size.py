@@ -30,6 +30,9 @@ DEEP = {
     ],
     "elifs": ["if v < 0: v = 0", *(f"elif v == {k}: v += {k}" for k in range(95))],
     "sum": ["v = " + " + ".join(["v"] * (limits.EXPRESSION_DEPTH - 10))],
+    "long tests": [
+        "v += (v in tuple(range(0, 400, 2))) + 2 * all(v != k for k in range(100, 300))"
+    ],
     "constants": ["c = 1", *["c = c + 1"] * 400, "v += c"],
     "wide generator": ["v = sum(v * k for k in range(300)) + max(v ^ k for k in range(301))"],
 }

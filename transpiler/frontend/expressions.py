@@ -252,11 +252,12 @@ def _any_or_all(frame: Frame, operator: str, argument: syntax.Expr) -> Number:
     else:
         items = sequences.all_items(frame, evaluate(frame, argument), "any() or all()")
         steps = [functools.partial(lambda item: item, item) for item in items]
-    result = numbers.boolean(operator == "and")
-    for step in steps:
-        test = functools.partial(lambda step: members.condition(step()), step)
-        result = short_circuit(frame, operator, result, test)
-    return result
+
+    def link(step: Callable[[], Value], result: Number) -> Number:
+        return short_circuit(frame, operator, result, lambda: members.condition(step()))
+
+    links = (functools.partial(link, step) for step in steps)
+    return frame.chain(numbers.boolean(operator == "and"), links)
 
 
 def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ from polykern.transpiler.specialisation import MAX_GROUP_RANK, Reference, Specia
 from polykern.transpiler.traversal import expressions
 from polykern.transpiler.types import Buffer, Scalar, Space
 
+_LONGEST_CHAIN = 64
 _USUAL_GROUP_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
 
@@ -181,6 +182,12 @@ class Frame:
         kept = number if number.shifted else self.snapshot(number, name, _is_long)
         assert isinstance(kept, Number)
         return kept
+
+    def chain(self, first: Number, links: Iterable[Callable[[Number], Number]]) -> Number:
+        """Applies each link in turn, with a variable now and then to keep expressions shallow."""
+        for count, link in enumerate(links, 1):
+            first = link(first if count % _LONGEST_CHAIN else self.reusable(first, "so_far"))
+        return first
 
     def in_order(self, steps: Sequence[Callable[[], Value]]) -> list[Value]:
         """Evaluates from left to right: what earlier steps read is kept from later effects."""

@@ -438,7 +438,7 @@ def _accumulated(
     total = numbers.counted(operands[0], frame.widths)
     if total.type.bits < 32:
         total = numbers.convert(total, frame.widths.index_type)
-    return functools.reduce(lambda a, b: binary(frame, symbol, a, b), operands[1:], total)
+    return frame.chain(total, (functools.partial(binary, frame, symbol, b=b) for b in operands[1:]))
 
 
 lowers(sum)(functools.partial(_accumulated, "+"))

@@ -129,7 +129,7 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
     if symbol == "in":
         a = frame.reusable(a, "wanted") if isinstance(a, Number) else a
         tests = [compare(frame, "==", a, item) for item in sequences.all_items(frame, b, "`in`")]
-        return _combined("logical_or", tests)
+        return _combined(frame, "logical_or", tests)
     if symbol in ("==", "!=") and (equal := _equal(frame, a, b)):
         return equal if symbol == "==" else negation(equal)
     if isinstance(a, Tuple) and isinstance(b, Tuple):
@@ -148,9 +148,9 @@ def _ordered(frame: Frame, symbol: str, a: Tuple, b: Tuple) -> Number:
     return result
 
 
-def _combined(name: str, tests: Sequence[Number]) -> Number:
+def _combined(frame: Frame, name: str, tests: Sequence[Number]) -> Number:
     start = numbers.boolean(name == "logical_and")
-    return functools.reduce(functools.partial(both, name), tests, start)
+    return frame.chain(start, (functools.partial(both, name, b=test) for test in tests))
 
 
 def _equal(frame: Frame, a: Value, b: Value) -> Number | None:
@@ -159,7 +159,7 @@ def _equal(frame: Frame, a: Value, b: Value) -> Number | None:
         if len(a.items) != len(b.items):
             return numbers.boolean(False)
         pairs = zip(a.items, b.items, strict=True)
-        return _combined("logical_and", [compare(frame, "==", x, y) for x, y in pairs])
+        return _combined(frame, "logical_and", [compare(frame, "==", x, y) for x, y in pairs])
     if is_none(a) or is_none(b):
         return numbers.boolean(is_none(a) and is_none(b))
     pair = _comparable(frame, a, b)
