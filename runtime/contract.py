@@ -26,7 +26,7 @@ class Properties:
     max_group_size: int
     max_group_shape: Dimensions
     max_groups: Dimensions
-    max_items: int = (1 << 63) - 1  # work-items along one dimension
+    max_items: int = (1 << 63) - 1  # work-items in one of the vendor's launches
     subgroup_size: int
     shared_bytes: int
     argument_bytes: int

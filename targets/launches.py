@@ -59,9 +59,11 @@ class Grid(NamedTuple):
         else:
             size = _plain_group(groups, limits, max_group_size)
             groups = dimensions([_cdiv(n, each) for n, each in zip(groups, size, strict=True)])
-        pairs = zip(limits.max_groups, size, strict=True)
-        most = dimensions([min(n, limits.max_items // each) for n, each in pairs])
-        return Grid(plan, tuple(extent), size, groups, most)
+        most, room = [], max(limits.max_items // math.prod(size), 1)
+        for count, limit in zip(groups, limits.max_groups, strict=True):
+            most.append(min(limit, room))
+            room //= min(count, most[-1])
+        return Grid(plan, tuple(extent), size, groups, dimensions(most))
 
     @property
     def needs_split(self) -> bool:

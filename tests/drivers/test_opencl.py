@@ -280,3 +280,7 @@ def test_intels_runtime_and_pocl_both_appear_after_numpy():
         "print([BACKEND.open(i).properties.description for i in range(BACKEND.count())])"
     )
     assert re.search(r"Intel\(R\) OpenCL.*Portable Computing Language", descriptions)
+
+
+def test_no_launch_has_more_items_than_a_signed_int(drivers):
+    assert {driver.properties.max_items for driver in drivers} == {2**31 - 1}

@@ -46,6 +46,7 @@ def checked_pieces(grid, limits):
         for n, size, most in zip(piece.groups, grid.group_size, limits.max_groups, strict=True):
             assert 0 < n <= most
             assert n * size <= limits.max_items
+        assert math.prod(piece.groups) <= max(limits.max_items // math.prod(grid.group_size), 1)
     return pieces
 
 

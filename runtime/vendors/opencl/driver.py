@@ -18,6 +18,7 @@ from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.types import Scalar
 
 MAX_GROUPS = (1 << 31) - 1  # OpenCL names no limit, but drivers count groups in 32 bits
+MAX_ITEMS = (1 << 31) - 1  # past this, Intel's runtime for CPUs gives wrong ids
 # From cl_khr_priority_hints, which pyopencl does not name.
 _QUEUE_PRIORITY, _HIGH, _LOW = 0x1096, 1 << 0, 1 << 2
 
@@ -197,7 +198,7 @@ def _properties(cl: Any, device: Any, extensions: frozenset[str]) -> Properties:
         max_group_size=device.max_work_group_size,
         max_group_shape=(x, y, z),
         max_groups=(MAX_GROUPS,) * 3,
-        max_items=(1 << min(device.address_bits, 63)) - 1,
+        max_items=MAX_ITEMS,
         subgroup_size=_subgroup_size(device, extensions),
         shared_bytes=device.local_mem_size,
         argument_bytes=device.max_parameter_size,

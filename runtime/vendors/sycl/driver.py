@@ -21,6 +21,7 @@ from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.types import Scalar
 
 MAX_GROUPS = (1 << 31) - 1  # through OpenCL, DPC++ does not know the limit
+MAX_ITEMS = (1 << 31) - 1  # as for OpenCL, which may lie beneath
 _ENTRY_BYTES = 16
 
 # Loading a library adds to tables in DPC++ that a launch reads with no lock.
@@ -171,6 +172,7 @@ def _properties(device: Description) -> Properties:
         max_group_size=device.max_group_size,
         max_group_shape=tuple(device.max_group_shape),
         max_groups=(x, y, z),
+        max_items=MAX_ITEMS,
         subgroup_size=device.subgroup_size,
         shared_bytes=device.shared_bytes,
         argument_bytes=device.argument_bytes,
