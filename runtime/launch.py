@@ -66,6 +66,8 @@ class Launch:
         self._find_arrays()
         self.disjoint = memory.disjoint(self.arrays, self.written)
         if not self.disjoint:
+            if self.compilation.device is not CPU:
+                memory.check_dtypes_apart(self.arrays, self.written, self.compilation.device)
             self._switch(specialisation=dataclasses.replace(specialisation, disjoint=False))
             self._find_arrays()
         plan = self.compilation.plan

@@ -50,6 +50,27 @@ def disjoint(arrays: Mapping[Reference, Array], written: Collection[Reference]) 
     )
 
 
+def check_dtypes_apart(
+    arrays: Mapping[Reference, Array], written: Collection[Reference], device: object
+) -> None:
+    """GPU compilers assume that a store of one type leaves the elements of another alone."""
+    for name in written:
+        for other, array in arrays.items():
+            if array.dtype.name != arrays[name].dtype.name and _overlap(arrays[name], array):
+                raise LaunchError(
+                    f"`{name}` ({arrays[name].dtype}) is written and overlaps `{other}` "
+                    f"({array.dtype}), but on {device} arrays of different dtypes may not overlap: "
+                    "pass a copy, or pass one array and convert its elements with `pk.bitcast`"
+                )
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    """Exact on the host, so that the fields of a record are apart."""
+    if isinstance(a, View) or isinstance(b, View):
+        return _may_overlap(a, b)
+    return np.shares_memory(a, b)
+
+
 def _may_overlap(a: Array, b: Array) -> bool:
     if isinstance(a, View):
         return isinstance(b, View) and a._may_overlap(b)

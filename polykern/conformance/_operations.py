@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 import polykern as pk
 from polykern.conformance._case import Data
-from polykern.conformance._kernels.devices import DTYPES, choose, choosing, mirror, step, stepped
+from polykern.conformance._kernels.devices import (
+    DTYPES,
+    choose,
+    choosing,
+    mirror,
+    pun,
+    step,
+    stepped,
+)
 from polykern.runtime.devices import Device
 
 SIZE = 100_003
@@ -111,6 +119,19 @@ def overlapping_copy(device: Device) -> None:
     array = pk.asarray(_values(), device=device)
     pk.copy(array[5:], array[:-5])
     assert_array_equal(array.numpy(), np.concatenate([_values()[:5], _values()[:-5]]))
+
+
+def overlapping_dtypes(device: Device) -> None:
+    floats, out = np.zeros(4, np.float32), np.zeros(1, np.float32)
+    if device.name == "cpu":
+        pun(floats, floats.view(np.int32), out, ndrange=1, device=device)
+        assert_array_equal(out, [2])
+    else:
+        with raising(pk.LaunchError, "different dtypes"):
+            pun(floats, floats.view(np.int32), out, ndrange=1, device=device)
+    fields = np.zeros(4, "f4, i4")  # interleaved, but apart
+    pun(fields["f0"], fields["f1"], out, ndrange=1, device=device)
+    assert_array_equal([out[0], *fields[0].item()], [1, 1, 0x40000000])
 
 
 def order_in_a_stream(device: Device) -> None:

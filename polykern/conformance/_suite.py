@@ -13,7 +13,7 @@ from polykern.conformance._case import Case
 from polykern.conformance._kernels import CASES, devices
 from polykern.runtime.devices import Device
 from polykern.runtime.launch import compile_together
-from polykern.transpiler.errors import Error, UnsupportedError
+from polykern.transpiler.errors import Error, LaunchError, UnsupportedError
 
 Check = Case | Callable[[Device], None]
 Status = Literal["passed", "skipped", "FAILED"]
@@ -39,7 +39,7 @@ def run(device: Device, topics: Collection[str] = TOPICS) -> Iterator[Result]:
     _compile([check for _, check in chosen if isinstance(check, Case)], device)
     for topic, check in chosen:
         if isinstance(check, Case):
-            yield attempt(topic, check.name, partial(check.check, device.name))
+            yield attempt(topic, check.name, partial(_check_case, check, device))
         else:
             yield attempt(topic, check.__name__, partial(check, device))
 
@@ -87,14 +87,13 @@ def _checks(device: Device) -> Mapping[str, list[Check]]:
             operations.launches_on_device_views,
             operations.copies_of_device_views,
             operations.overlapping_copy,
+            operations.overlapping_dtypes,
         ],
         "empty": [*devices.empties],
         "grids": [*devices.grids],
         "limits": [
-            _mirror("the largest group", device.max_group_size, device.max_group_size),
-            _mirror("all shared memory", 8, device.shared_bytes // 4),
+            *(_shared_limits(device) if device.shared_bytes else [shared_memory]),
             operations.too_large_a_group,
-            operations.too_much_shared_memory,
         ],
         "memory": [
             operations.round_trips,
@@ -114,9 +113,30 @@ def _checks(device: Device) -> Mapping[str, list[Check]]:
     }
 
 
+def _check_case(case: Case, device: Device) -> None:
+    try:
+        case.check(device.name)
+    except LaunchError as error:
+        if not device.shared_bytes and "shared memory" in str(error):
+            shared_memory(device)
+        raise
+
+
+def _shared_limits(device: Device) -> list[Check]:
+    return [
+        _mirror("the largest group", device.max_group_size, device.max_group_size),
+        _mirror("all shared memory", 8, device.shared_bytes // 4),
+        operations.too_much_shared_memory,
+    ]
+
+
 def _mirror(name: str, items: int, words: int) -> Case:
     return Case(name, devices.mirror, partial(devices.mirroring, items=items, words=words))
 
 
 def subnormals(device: Device) -> None:
     raise Lacking(f"{device} may flush float32 subnormals")
+
+
+def shared_memory(device: Device) -> None:
+    raise Lacking(f"{device} has no shared memory")

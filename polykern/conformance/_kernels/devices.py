@@ -87,6 +87,13 @@ def _(data):
 
 
 @pk.kernel
+def pun(floats, bits, out):
+    floats[0] = 1
+    bits[0] = 0x40000000  # 2.0
+    out[0] = floats[0]
+
+
+@pk.kernel
 def number(out):
     i, j, k = pk.global_id()
     out[i, j, k] += (i * out.shape[1] + j) * out.shape[2] + k
