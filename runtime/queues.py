@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 MAX_RANGES = 64  # of one memory on one queue; past that they merge
 MAX_UNMARKED = 256  # objects that are kept with no event to tell when they may go
+# Another library cannot reuse an array that queued work holds, so the host runs only so far ahead.
+MAX_LOANS = 32  # pieces of work that hold such arrays
+MAX_LOAN_BYTES = 256 << 20  # that they use, besides the latest
 
 
 class Usage:
@@ -91,6 +94,7 @@ class Queue:
         self._followed: weakref.WeakKeyDictionary[Queue, int] = weakref.WeakKeyDictionary()
         self._unmarked: dict[int, object] = {}
         self._held: collections.deque[tuple[int, Any, object]] = collections.deque()
+        self._loans: collections.deque[tuple[Mark, int]] = collections.deque()  # with their bytes
 
     @contextlib.contextmanager
     def submitting(self, accesses: Sequence[Access], keep: object = None) -> Iterator[Any]:
@@ -117,7 +121,13 @@ class Queue:
                 mark = self._hold()
                 for lender in others:
                     lender.wait(mark)
+                if owners:
+                    size = sum(a.end - a.start for a in accesses if a.usage.owner is not None)
+                    self._loans.append((mark, size))
             self._release()
+        while owners and (overdue := self._overdue_loan()):
+            self.context.driver.wait_for(overdue.event)
+            self.reached(overdue.ticket)
 
     def advance(self) -> None:
         """Counts work that has just been put on the stream."""
@@ -144,6 +154,8 @@ class Queue:
             self.finished = max(self.finished, ticket)
             while self._held and self._held[0][0] <= self.finished:
                 self._held.popleft()
+            while self._loans and self._loans[0][0].ticket <= self.finished:
+                self._loans.popleft()
             if self.finished == self.queued:
                 self._unmarked.clear()
                 self.context.busy.discard(self)
@@ -153,6 +165,12 @@ class Queue:
         if not self._held or self._held[-1][0] < self.queued:
             self._hold()
         self._release()
+
+    def _overdue_loan(self) -> Mark | None:
+        with self.context.lock:
+            earlier = [size for _, size in self._loans][:-1]
+            too_many = len(earlier) >= MAX_LOANS or sum(earlier) > MAX_LOAN_BYTES
+            return self._loans[0][0] if too_many else None
 
     def _hold(self) -> Mark:
         mark = self.mark()

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import polykern as pk
 import tests.emulators  # noqa: F401
 from polykern.conformance._kernels.devices import relay, step, stepped
-from polykern.runtime import devices
+from polykern.runtime import devices, queues
 from polykern.runtime.interop import dlpack, owners
 from tests.devices.emulated_library import Library
 from tests.gpu_check import interop
@@ -216,3 +216,16 @@ def test_what_other_devices_do_not_export():
         assert not hasattr(pk.empty(3, device=name), "__cuda_array_interface__")
     with pytest.raises(BufferError, match="DLPack cannot share memory on metal-emu:0"):
         pk.empty(3, device="metal-emu").__dlpack__()
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_LOANS", 3), ("MAX_LOAN_BYTES", 2 * 32)])
+def test_borrowed_temporaries_do_not_pile_up(cupy, monkeypatch, limit, value):
+    monkeypatch.setattr(queues, limit, value)
+    source, seen = pk.asarray(np.arange(8, dtype=np.int32), device="cuda-emu"), []
+    for _ in range(10):
+        temporary = cupy.array(np.zeros(8, np.int32))
+        step(source, temporary, 1, ndrange=8)
+        seen.append(weakref.ref(temporary))
+    gc.collect()
+    assert sum(each() is not None for each in seen) == 3
+    assert_array_equal(cupy.asnumpy(temporary), stepped(np.arange(8, dtype=np.int32), 1))
