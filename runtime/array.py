@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -60,6 +60,15 @@ class Array(View):
         if self.size != 1:
             raise ArrayError(f"an array of {self.size} elements is neither true nor false")
         return bool(self.numpy())
+
+    def __eq__(self, other: object) -> NoReturn:
+        """Python would compare identities, for `!=` as well."""
+        raise ArrayTypeError("a pk.Array cannot be compared: compare its `.numpy()`")
+
+    def __contains__(self, value: object) -> NoReturn:
+        raise ArrayTypeError("a pk.Array cannot be searched with `in`: search its `.numpy()`")
+
+    __hash__ = View.__hash__
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if self._host is not None:

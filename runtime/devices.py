@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import re
 from collections.abc import Iterator
@@ -47,8 +48,17 @@ class Device:
 
     def supports(self, dtype: Any) -> bool:
         """Whether kernels here can use this dtype."""
-        scalar = Scalar.of(np.dtype(dtype))
+        try:
+            scalar = Scalar.of(np.dtype(dtype))
+        except (TypeError, ValueError):
+            return False
         return scalar is not None and scalar.value in self._context.properties.dtypes
+
+    def release_memory(self) -> None:
+        """Gives the memory of dropped arrays back to the driver, once queued work has finished."""
+        gc.collect()
+        self._context.synchronize()
+        self._context.pool.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (self.name,)
@@ -182,9 +192,13 @@ def _count(kind: str) -> int:
 
 
 def _open(kind: str, index: int) -> Device:
+    from polykern.runtime.contract import Properties  # `import polykern` does without it
+
     name = f"{kind}:{index}"
     if name not in _named:
         driver: Driver = backends.load(kind).open(index)
+        if not isinstance(driver.properties, Properties):
+            raise DeviceError("its driver's `properties` is not a `Properties`")
         _named[name] = Device(Context(name, lambda: driver))
     return _named[name]
 

@@ -18,7 +18,12 @@ def upload(queue: Queue, target: View, source: Bytes, host: Sequence[Access] = (
 
 
 def download(queue: Queue, target: Bytes, source: View, host: Sequence[Access] = ()) -> None:
-    with queue.submitting([source._access(written=False), *host], target) as stream:
+    read = source._access(written=False)
+    if not host:  # a driver may block until earlier work has finished, so wait without the lock
+        with queue.submitting([read]):
+            pass
+        queue.synchronize()
+    with queue.submitting([read, *host], target) as stream:
         queue.context.driver.download(target, _address(source), stream)
 
 

@@ -178,3 +178,17 @@ def test_spare_memory_is_bounded(gpu, monkeypatch):
     for size in range(10_000, 400_000, 10_000):
         pk.empty(size, np.uint8, device="gpu")
         assert gpu.gpus[0].memory_used < 3 * size
+
+
+def test_an_array_is_not_compared_by_identity(device):
+    a = pk.asarray([1, 2, 3], device=device)
+    for compare in (lambda: a[0] == 1, lambda: a[0] != 1, lambda: a == a[:]):
+        with pytest.raises(TypeError, match="cannot be compared: compare its"):
+            compare()
+    with pytest.raises(TypeError, match="cannot be searched with `in`"):
+        assert 2 in a
+    assert {a: 1}[a] == 1
+
+
+def test_what_is_no_dtype_is_not_supported(device):
+    assert [device.supports(x) for x in ("foo", 3, ("i4", -1), "i4")] == [False] * 3 + [True]

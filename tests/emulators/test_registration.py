@@ -33,3 +33,16 @@ def test_a_program_goes_on_after_the_memory_limit(kind, monkeypatch):
     with pytest.raises(pk.DeviceError, match=f"{kind}:1 cannot allocate [0-9,]+ bytes$"):
         pk.empty(size, np.uint8, device=f"{kind}:1")
     assert pk.asarray(np.arange(3), device=f"{kind}:1").numpy().tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", EMULATORS)
+def test_spare_memory_can_be_given_back(kind):
+    gpu, device = EMULATORS[kind].gpus[1], pk.device(f"{kind}:1")
+    kept = pk.asarray(np.arange(3), device=device)
+    device.release_memory()
+    before = gpu.memory_used
+    pk.empty(1 << 20, np.uint8, device=device)
+    assert gpu.memory_used >= before + (1 << 20)
+    device.release_memory()
+    assert gpu.memory_used == before
+    assert kept.numpy().tolist() == [0, 1, 2]
