@@ -36,7 +36,7 @@ def test_a_plain_checkout_with_no_gpu(tmp_path):
         pytest.skip("this machine has a GPU")
     for folder in ("polykern", "runtime", "targets", "templates", "transpiler", "tests"):
         shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True)
-    command = ["make", "-f", ROOT / "Makefile", "gpu-check", f"PYTHON={sys.executable}"]
+    command = ["make", "-f", ROOT / "Makefile", "gpu-check", f"PYTHON={sys.executable}", "ARGS="]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode
     assert "No GPU was found, so nothing was checked" in done.stderr

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
+from polykern.transpiler import pipeline
 from tests.frontend.harness import load
 
 PROLOGUE = """
@@ -251,6 +252,14 @@ def test_the_underline_allows_for_wide_characters(tmp_path):
     with pytest.raises(pk.CompileError) as raised:
         kernel.source("cuda", np.zeros(1), np.zeros(1), 3, ndrange=1)
     assert f"\n    {' ' * len('x[0] = (.WWWW., ')}^^^^^^^\n" in str(raised.value)
+
+
+def test_running_out_of_stack_is_an_error_with_advice():
+    def forever():
+        forever()
+
+    with pytest.raises(pk.CompileError, match="nested too deeply"), pipeline.room_to_recurse():
+        forever()
 
 
 def test_kernel_functions_refuse_to_run_outside_a_kernel():

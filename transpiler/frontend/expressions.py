@@ -100,9 +100,7 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
                 "a generator must be the argument of tuple(), sum(), min(), max(), any() or all()",
                 hint="write tuple(... for k in range(N)), or a `for` loop",
             )
-    raise CompileError(
-        "`*` and `:` cannot be used here", hint="use `*` in a call or a tuple, and `:` in an index"
-    )
+    raise AssertionError("Python allows `*` and `:` only where their parents take them apart")
 
 
 def _hexadecimal(frame: Frame, value: int) -> Number:

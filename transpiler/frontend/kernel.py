@@ -26,7 +26,6 @@ from polykern.transpiler.frontend.values import (
     Widths,
 )
 from polykern.transpiler.specialisation import (
-    LAUNCH_KEYWORDS,
     MAX_RANK,
     Argument,
     ArrayArgument,
@@ -47,7 +46,6 @@ class Lowered(NamedTuple):
 
 def lower_kernel(function: FunctionType, specialisation: Specialisation) -> Lowered:
     node = source.function_syntax(function)
-    _check_parameters(node)
     given = specialisation.rank or len(specialisation.group_size or ())
     try:
         return _with_fewest_constants(function, node, specialisation, given or 1)
@@ -109,16 +107,6 @@ def _in_kernel(error: CompileError) -> Span | None:
     """Where the error is, or the call that leads to it."""
     calls = [span for caption, span in error.related if caption.endswith("called here:")]
     return calls[-1] if calls else error.span
-
-
-def _check_parameters(node: syntax.Function) -> None:
-    for parameter in node.parameters:
-        if parameter.name in LAUNCH_KEYWORDS:
-            raise CompileError(
-                f"a kernel's parameter cannot be called `{parameter.name}`, a launch keyword",
-                parameter.span,
-                f"rename it, for example to `{parameter.name}_`",
-            )
 
 
 def _with_fewest_constants(
