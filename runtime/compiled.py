@@ -82,7 +82,3 @@ def _compiler(target: str) -> Compiler:
         if driver.target == target:
             return driver.compiler
     raise DeviceError(f"there is no compiler for {target}: no device of that name runs it")
-
-
-def round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from polykern.runtime.queues import Usage
+from polykern.runtime.sizes import round_up
 from polykern.transpiler.errors import OutOfMemoryError
 
 if TYPE_CHECKING:
@@ -42,8 +43,8 @@ class Pool:
 
     def take(self, size: int) -> Block:
         driver = self._context.driver
-        exact = _round_up(max(size, 1), GRAIN)
-        rounded = _round_up(exact, 1 << exact.bit_length() - 4)  # by at most an eighth
+        exact = round_up(max(size, 1), GRAIN)
+        rounded = round_up(exact, 1 << exact.bit_length() - 4)  # by at most an eighth
         for fit in (rounded, exact):
             with contextlib.suppress(LookupError):
                 return self._reclaim(self._spare[fit].pop())
@@ -103,7 +104,3 @@ class Pool:
 def out_of_memory(device: str, size: int, cause: Exception) -> OutOfMemoryError:
     detail = f" ({cause})" if str(cause) else ""
     return OutOfMemoryError(f"out of memory: {device} cannot allocate {size:,} bytes{detail}")
-
-
-def _round_up(size: int, step: int) -> int:
-    return -(-size // step) * step

@@ -69,8 +69,8 @@ def type_of(name: object, value: Any) -> ScalarArgument:
 def bounds(scalar: Scalar) -> tuple[float, float]:
     """The finite numbers that convert to this type lie strictly between these two."""
     if scalar.is_integer:
-        limits = np.iinfo(scalar.dtype)
-        return limits.min - 1, limits.max + 1
+        lowest, highest = scalar.bounds
+        return lowest - 1, highest + 1
     limit = _FLOAT32_OVERFLOW if scalar is Scalar.FLOAT32 else math.inf
     return -limit, limit
 

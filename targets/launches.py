@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from polykern.targets.emitted import GRID_RANK, LaunchPlan, PlannedParameter
+from polykern.transpiler.language import cdiv
 
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
 
@@ -58,7 +59,7 @@ class Grid(NamedTuple):
             size = dimensions(plan.grid(plan.group_size))
         else:
             size = _plain_group(groups, limits, max_group_size)
-            groups = dimensions([_cdiv(n, each) for n, each in zip(groups, size, strict=True)])
+            groups = dimensions([cdiv(n, each) for n, each in zip(groups, size, strict=True)])
         most, room = [], max(limits.max_items // math.prod(size), 1)
         for count, limit in zip(groups, limits.max_groups, strict=True):
             most.append(min(limit, room))
@@ -104,12 +105,8 @@ def _plain_group(items: Dimensions, limits: Limits, max_group_size: int) -> Dime
         # Short rows stay whole and lie end to end; any other is cut at whole subgroups.
         if not sizes and (count > most or count == math.prod(items)):
             step = min(max(COALESCED, limits.subgroup_size), most)
-        steps = _cdiv(count, step)
-        groups = _cdiv(steps, most // step)
-        sizes.append(_cdiv(steps, groups) * step)  # evenly, so that the last group is nearly full
+        steps = cdiv(count, step)
+        groups = cdiv(steps, most // step)
+        sizes.append(cdiv(steps, groups) * step)  # evenly, so that the last group is nearly full
         room //= sizes[-1]
     return dimensions(sizes)
-
-
-def _cdiv(a: int, b: int) -> int:
-    return -(-a // b)

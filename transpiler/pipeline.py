@@ -51,13 +51,6 @@ def prelude_of(lowered: Lowered) -> Prelude:
     return compiled
 
 
-def lower(function: FunctionType, specialisation: Specialisation) -> Transpiled:
-    """The IR as the front end leaves it."""
-    with room_to_recurse():
-        kernel, program = lower_kernel(function, specialisation)
-    return Transpiled(kernel, tuple(program.captures.recorded.values()))
-
-
 def transpile(function: FunctionType, specialisation: Specialisation) -> Transpiled:
     with room_to_recurse():
         lowered = lower_kernel(function, specialisation)

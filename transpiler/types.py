@@ -40,10 +40,16 @@ class Scalar(Enum):
         """The type with this dtype's name, if kernels have one."""
         return _BY_NAME.get(dtype.name)
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The lowest and highest values of this integer type."""
+        lowest = -(1 << self.bits - 1) if self.is_signed else 0
+        return lowest, lowest + (1 << self.bits) - 1
+
     def holds(self, value: int) -> bool:
         """Whether this integer type has the value."""
-        lowest = -(1 << self.bits - 1) if self.is_signed else 0
-        return lowest <= value < lowest + (1 << self.bits)
+        lowest, highest = self.bounds
+        return lowest <= value <= highest
 
 
 _BY_NAME = {scalar.value: scalar for scalar in Scalar}

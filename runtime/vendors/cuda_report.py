@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from polykern.runtime.compiled import Compiled, round_up
+from polykern.runtime.compiled import Compiled
+from polykern.runtime.sizes import round_up
 from polykern.runtime.vendors.cuda import BACKEND
 from polykern.runtime.vendors.cuda_compiler import Nvrtc
 from polykern.targets.emitted import Emitted

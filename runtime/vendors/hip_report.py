@@ -6,7 +6,8 @@ import functools
 import re
 from typing import NamedTuple
 
-from polykern.runtime.compiled import Compiled, round_up
+from polykern.runtime.compiled import Compiled
+from polykern.runtime.sizes import round_up
 from polykern.runtime.vendors.hip import BACKEND
 from polykern.runtime.vendors.hip_compiler import Hiprtc
 from polykern.targets.emitted import Emitted

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from polykern.transpiler import ir, pipeline
+from polykern.transpiler import ir
+from polykern.transpiler.frontend.kernel import lower_kernel
 from polykern.transpiler.specialisation import ArrayArgument, ScalarArgument, Specialisation
 from polykern.transpiler.traversal import statements
 from polykern.transpiler.types import Scalar
@@ -32,7 +33,7 @@ def type_of_v(tmp_path, body, other=Scalar.FLOAT32, **options):
         ScalarArgument(Scalar.FLOAT64, weak=True),
         ArrayArgument(other, 1),
     )
-    kernel = pipeline.lower(module.kernel, Specialisation(arguments, rank=1, **options)).kernel
+    kernel = lower_kernel(module.kernel, Specialisation(arguments, rank=1, **options)).kernel
     assigned = [s.var for s in statements(kernel.function.body) if isinstance(s, ir.Assign)]
     return [var.type.value for var in assigned if var.name == "v"][-1]
 

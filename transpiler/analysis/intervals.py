@@ -49,8 +49,7 @@ def whole(type: Type) -> Interval:
         return ANY
     if type is Scalar.BOOL:
         return Interval(0, 1)
-    low = -(1 << type.bits - 1) if type.is_signed else 0
-    return Interval(low, low + (1 << type.bits) - 1)
+    return Interval(*type.bounds)
 
 
 def wrap(exact: Interval, type: Scalar) -> Interval:

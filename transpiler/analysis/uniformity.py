@@ -59,10 +59,6 @@ class Uniformity:
         """How many work-items reach a statement together. Statements are known by identity."""
         return self._of(*self._graph.controls[id(statement)])
 
-    def body_control(self, loop: ir.While | ir.For) -> Level:
-        """How many work-items go round a loop the same number of times."""
-        return self._of(*self._graph.iterations[id(loop)])
-
     def inside(self, call: ir.Invoke) -> Uniformity:
         """The levels in a helper for this call, among the work-items that make it."""
         arguments = zip(*self._graph.arguments[id(call)], strict=True)

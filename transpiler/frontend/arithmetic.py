@@ -144,10 +144,7 @@ def compare(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
 def _bounds(number: Number) -> tuple[int, int]:
     if number.value is not None:
         return int(number.value), int(number.value)
-    if number.type is Scalar.BOOL:
-        return 0, 1
-    lowest = -(1 << number.type.bits - 1) if number.type.is_signed else 0
-    return lowest, lowest + (1 << number.type.bits) - 1
+    return (0, 1) if number.type is Scalar.BOOL else number.type.bounds
 
 
 def _compare_integers(frame: Frame, name: str, a: Number, b: Number) -> Number:

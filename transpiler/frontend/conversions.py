@@ -53,7 +53,7 @@ def to_int(frame: Frame, number: Number) -> Number:
     if number.weak and isinstance(number.value, float) and math.isfinite(number.value):
         return frame.weak(int(number.value))
     if number.type is Scalar.BOOL or (number.type.is_integer and number.strength != Strength.TYPED):
-        return _counted(frame, number)
+        return numbers.counted(number, frame.widths)
     if number.type is Scalar.UINT64:
         return number
     wide = number.type.bits == 64 or number.type is Scalar.UINT32
@@ -69,10 +69,6 @@ def to_int(frame: Frame, number: Number) -> Number:
     return replace(whole, spell=spell)
 
 
-def _counted(frame: Frame, number: Number) -> Number:
-    return numbers.counted(number, frame.widths)
-
-
 def to_float(frame: Frame, number: Number) -> Number:
     """Python's `float()`, in a type that narrows nothing."""
     if number.weak and number.type.is_float:
@@ -81,7 +77,7 @@ def to_float(frame: Frame, number: Number) -> Number:
         return frame.weak(numbers.converted(number.value, Scalar.FLOAT64, wrap=False))
     if number.strength is Strength.TYPED and number.type.bits == 64:
         return numbers.convert(number, Scalar.FLOAT64)
-    weakly = _counted(frame, number).weak
+    weakly = numbers.counted(number, frame.widths).weak
     return numbers.convert(
         number, frame.widths.default_float, Strength.WEAK if weakly else Strength.TYPED
     )
