@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -154,8 +155,10 @@ def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | No
     from polykern.transpiler.pipeline import room_to_recurse, transpile
 
     lookups = request.lookups
+    target = device._context.driver.target
     try:
-        kernel, captures = transpile(lookups.function, request.specialisation)
+        specialisation = dataclasses.replace(request.specialisation, target=target)
+        kernel, captures = transpile(lookups.function, specialisation)
     except SharedSizeError as error:
         if device is not CPU:  # its own limit may be lower than the language's
             capabilities.check_shared(error.size, device)
@@ -166,7 +169,7 @@ def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | No
         return manifest, None
     with room_to_recurse():
         capabilities.check_kernel(kernel, device)
-        return manifest, targets.emit(kernel, device._context.driver.target, request.adaptations)
+        return manifest, targets.emit(kernel, target, request.adaptations)
 
 
 def _remember(key: object, compilation: Compilation) -> None:

@@ -48,9 +48,8 @@ def emit(
 
         for stand_ins in itertools.islice(_readings(parameters, values), _MAX_READINGS):
             try:
-                kernel = _transpile(
-                    function, options, Arguments(parameters, values, stand_ins), geometry
-                )
+                arguments = Arguments(parameters, values, stand_ins)
+                kernel = _transpile(function, options, arguments, geometry, target)
             except CompileError as error:
                 errors.append(error)
             else:
@@ -92,11 +91,15 @@ def _readings(parameters: tuple[Parameter, ...], values: Mapping[str, Any]) -> I
 
 
 def _transpile(
-    function: types.FunctionType, options: Options, arguments: Arguments, geometry: Geometry
+    function: types.FunctionType,
+    options: Options,
+    arguments: Arguments,
+    geometry: Geometry,
+    target: str,
 ) -> ir.Kernel:
     from polykern.transpiler.pipeline import transpile
 
-    specialisation = options.specialise(arguments, geometry)
+    specialisation = dataclasses.replace(options.specialise(arguments, geometry), target=target)
     kernel = transpile(function, specialisation).kernel
     arrays: dict[Reference, memory.Array] = {}
     written = []

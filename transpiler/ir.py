@@ -3,6 +3,9 @@
 Tuples and array views are gone: each is its scalar and pointer parts. Nothing is weak, and
 every conversion is a `Cast`. Expressions have no effects, so their order of evaluation never
 matters; `Select`, `logical_and` and `logical_or` evaluate only the operands that they need.
+
+A struct is a whole value that never changes in a variable. A complex number is one too, of `real`
+and `imag`: no `Literal`, `Op` or `Cast` takes or gives either.
 """
 
 from __future__ import annotations
@@ -12,7 +15,7 @@ from typing import Literal as OneOf
 
 from polykern.transpiler.errors import Span
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Type
+from polykern.transpiler.types import Buffer, Data, Pointer, Scalar, Type, as_struct
 
 # Expressions
 
@@ -70,13 +73,16 @@ class Lookup:
 
 
 IdKind = OneOf["global_id", "global_size", "local_id", "group_id", "num_groups"]
+# These have only axis 0. Subgroups are consecutive runs of a group's work-items in row-major
+# order, and `subgroup_size` is the width of a full one.
+SubgroupIdKind = OneOf["subgroup_size", "subgroup_id", "lane_id"]
 
 
 @dataclass(frozen=True)
 class Id:
     """Only in the kernel's own body; helpers are passed theirs. The last axis is the fastest."""
 
-    kind: IdKind
+    kind: IdKind | SubgroupIdKind
     axis: int
     type: Scalar
 
@@ -103,7 +109,7 @@ class Select:
     condition: Expr
     if_true: Expr
     if_false: Expr
-    type: Scalar | Pointer
+    type: Data | Pointer
 
 
 @dataclass(frozen=True)
@@ -118,9 +124,47 @@ class Element:
     indices: tuple[Expr, ...]
 
     @property
-    def type(self) -> Scalar:
+    def type(self) -> Data:
         assert isinstance(self.array.type, Pointer | Buffer)
         return self.array.type.element
+
+
+@dataclass(frozen=True)
+class Field:
+    """A member of a struct. Of an `Element`, only that member is read."""
+
+    owner: Expr
+    name: str
+
+    @property
+    def type(self) -> Data:
+        struct = as_struct(self.owner.type)
+        assert struct
+        return struct.member(self.name).type
+
+
+@dataclass(frozen=True)
+class Construct:
+    """A struct, from a value of each member's type."""
+
+    items: tuple[Expr, ...]
+    type: Data
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """An index on one axis, of any integer type, that must be in `[0, extent)`; as an expression,
+    that index in the extent's type. Only in a checked specialisation."""
+
+    index: Expr
+    extent: Expr
+    array: str  # as the user wrote it
+    axis: int
+    span: Span
+
+    @property
+    def type(self) -> Type:
+        return self.extent.type
 
 
 @dataclass(frozen=True)
@@ -143,7 +187,22 @@ class Call:
         return self.function.results[0].type
 
 
-Expr = Var | Literal | Constant | Lookup | Id | Op | Cast | Select | Element | Address | Call
+Expr = (
+    Var
+    | Literal
+    | Constant
+    | Lookup
+    | Id
+    | Op
+    | Cast
+    | Select
+    | Element
+    | Field
+    | Construct
+    | Bounded
+    | Address
+    | Call
+)
 
 # Statements
 
@@ -198,17 +257,20 @@ class Assign(Statement):
 class Store(Statement):
     element: Element
     value: Expr
+    members: tuple[str, ...] = ()  # the way into a struct, whose other members stay as they are
 
 
-AtomicKind = OneOf["add", "sub", "min", "max", "and", "or", "xor", "exchange", "cas"]
+AtomicKind = OneOf[
+    "add", "sub", "min", "max", "and", "or", "xor", "exchange", "cas", "load", "store"
+]
 
 
 @dataclass(frozen=True)
 class Atomic(Statement):
-    """A relaxed update of a global or shared `int32`, `uint32` or `float32`.
+    """A relaxed update of a global or shared integer or float of 32 or 64 bits.
 
-    `cas` has the operands (expected, value) and compares bits. Float `min` and `max` propagate
-    NaN. `result` gets the old value.
+    `cas` has the operands (expected, value) and compares bits; `load` has none, and writes
+    nothing. Float `min` and `max` propagate NaN. `result` gets the old value, but not of a `store`.
     """
 
     kind: AtomicKind
@@ -232,9 +294,45 @@ class Invoke(Statement):
     declares: Declares = None
 
 
+Scope = OneOf["group", "subgroup"]
+
+
 @dataclass(frozen=True)
 class Barrier(Statement):
-    """Waits for the group, and orders its shared and global accesses."""
+    """Waits for the group or the subgroup, and orders its shared and global accesses."""
+
+    scope: Scope = "group"
+
+
+@dataclass(frozen=True)
+class Fence(Statement):
+    """Keeps this work-item's earlier accesses before its later ones, for the whole device."""
+
+
+ExchangeKind = OneOf["shuffle", "shuffle_up", "shuffle_down", "shuffle_xor", "ballot"]
+
+
+@dataclass(frozen=True)
+class Exchange(Statement):
+    """Passes values among the lanes of a subgroup, which all reach it. It orders no memory.
+
+    A shuffle has the operands (value, `int32` lane, delta or mask), and its value is any scalar
+    that is not complex. A lane whose source does not exist keeps its own value, whatever the
+    second operand is, and in a partial subgroup too. `ballot` takes a bool and gives a `uint64`.
+    """
+
+    kind: ExchangeKind
+    operands: tuple[Expr, ...]
+    result: Var
+    declares: Declares = None
+
+
+@dataclass(frozen=True)
+class Print(Statement):
+    """Writes its parts with nothing between them. Each is text, or a scalar that is not complex."""
+
+    text: tuple[str, ...]  # before, between and after the values
+    values: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -299,6 +397,9 @@ Stmt = (
     | Atomic
     | Invoke
     | Barrier
+    | Fence
+    | Exchange
+    | Print
     | Assert
     | If
     | While
@@ -312,12 +413,52 @@ Block = tuple[Stmt, ...]
 # Functions
 
 
+@dataclass(frozen=True)
+class Collective:
+    """A reduction, scan or broadcast. All of its scope must reach it, and only a scan's result
+    varies there. The barriers in it order nothing of the user's.
+
+    `operator` is given where the function's first parameter and only result are one scalar, and
+    it computes just what a vendor's primitive of that name may. An exclusive scan has none.
+    """
+
+    scope: Scope
+    kind: OneOf["reduce", "scan", "broadcast"]
+    operator: OneOf["add", "mul", "min", "max", "and", "or", "xor"] | None = None
+
+
+@dataclass(frozen=True)
+class WideAccess:
+    """Moves `count` consecutive scalars, from its first parameter on, which points at them and may
+    not be aligned. They are a load's results, and a store's other parameters."""
+
+    kind: OneOf["load", "store"]
+    count: int
+
+
+@dataclass(frozen=True)
+class Native:
+    """The user's own code for the target being compiled for, in place of a body.
+
+    `code` is text and the parameters that go between. It is an expression for the only result, or
+    else statements. It writes through the pointers whose types are writable.
+    """
+
+    code: tuple[str | Var, ...]
+    is_expression: bool
+    includes: tuple[str, ...] = ()  # each with its <> or ""
+    varies: bool = False  # its result may differ among work-items that pass the same arguments
+
+
 @dataclass(frozen=True, eq=False)
 class Function:
     """One specialisation of a Python function, known by identity: names may repeat.
 
-    Parameters are scalars and pointers, passed by value; the body may assign them. `results`
-    only name and type what `Return` gives, and never appear in the body.
+    Parameters are scalars, structs and pointers, passed by value; the body may assign them.
+    `results` only name and type what `Return` gives, and never appear in the body.
+
+    `meaning` lets a target use its vendor's own way instead of the body, so passes keep the
+    parameters and results that it speaks of.
     """
 
     name: str
@@ -326,13 +467,17 @@ class Function:
     body: Block = field(repr=False)
     span: Span = field(repr=False)
     docstring: str | None = None
-    pure: bool = True  # it writes only its own private arrays, and has no barrier or assert
+    pure: bool = True  # it writes only its own private arrays, and has no other effect
     prelude: bool = False  # polykern's own, so its spans are not the user's
+    meaning: Collective | WideAccess | Native | None = None
 
 
 @dataclass(frozen=True)
 class Binding:
-    """What a launch passes for one parameter of the kernel, converted to the parameter's type."""
+    """What a launch passes for one parameter of the kernel, converted to the parameter's type.
+
+    No parameter of a kernel is a struct or a complex number: each member is bound apart.
+    """
 
     reference: Reference
     part: OneOf["value", "pointer", "shape", "stride"]  # strides count elements

@@ -1,6 +1,7 @@
 """The operations of the IR, and the types that each takes and gives.
 
-Names are C's. Unsigned, 8-bit and 16-bit results wrap to their type.
+Names are C's. Unsigned, 8-bit and 16-bit results wrap to their type. Of `float16` and
+`bfloat16` there are only `HALF_OPERATIONS`, each rounded to its type; the rest go through `float32`.
 """
 
 from typing import Literal, NamedTuple
@@ -49,3 +50,7 @@ OPERATIONS = {
     # Python's // and % on signed integers. A pass replaces them, so no target sees them.
     **_rows("floor_div floor_mod", Operation(2, "i")),
 }
+
+HALF_OPERATIONS = frozenset(
+    {"add", "sub", "mul", "div", "neg", "lt", "le", "gt", "ge", "eq", "ne", "bitcast", "uniform"}
+)

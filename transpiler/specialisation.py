@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from polykern.transpiler.types import Scalar
+from polykern.transpiler import structs
+from polykern.transpiler.types import Data, Scalar, Struct
 
 LAUNCH_KEYWORDS = ("ndrange", "groups", "group_size", "device", "stream")
 MAX_RANK = 6
@@ -24,7 +25,7 @@ Layout = Literal["contiguous", "rows", "strided"]
 
 @dataclass(frozen=True)
 class ArrayArgument:
-    element: Scalar
+    element: Data
     ndim: int
     layout: Layout = "contiguous"
 
@@ -43,6 +44,14 @@ class TupleArgument:
     items: tuple[Argument, ...]
 
 
+@dataclass(frozen=True)
+class StructArgument:
+    """A `NamedTuple` of numbers or a NumPy record. An "item" step reaches each member by its
+    position, and an "attribute" step each part of a complex number."""
+
+    type: Struct
+
+
 @dataclass(frozen=True, eq=False)
 class ConstantArgument:
     """A `constexpr` value, a function, a dtype, `None`, or the `self` of a method."""
@@ -50,7 +59,7 @@ class ConstantArgument:
     value: object
 
 
-Argument = ArrayArgument | ScalarArgument | TupleArgument | ConstantArgument
+Argument = ArrayArgument | ScalarArgument | TupleArgument | StructArgument | ConstantArgument
 
 
 class Strided:
@@ -122,14 +131,16 @@ class Specialisation:
     default_float: Scalar | None = None  # None: by the arguments and captured arrays
     fast_math: bool = False
     disjoint: bool = True  # no written array overlaps another array
-    checked: bool = False  # keep asserts
+    checked: bool = False  # keep asserts, and make indices `Bounded`
+    target: str = "cpu"  # what `pk.target()` gives
 
 
 class Step(NamedTuple):
     """One lookup: a function's global (or builtin), closure cell or default; an object's
-    attribute; or a tuple's item."""
+    attribute; a tuple's item; or the class of a struct, or of an array's structs, down a path of
+    members."""
 
-    kind: Literal["global", "cell", "default", "attribute", "item"]
+    kind: Literal["global", "cell", "default", "attribute", "item", "struct"]
     key: Any
 
     def take(self, owner: Any) -> Any:
@@ -146,6 +157,8 @@ class Step(NamedTuple):
                 return getattr(owner, self.key)
             case "item":
                 return owner[self.key]
+            case "struct":
+                return structs.origin_at(owner, self.key)
 
 
 class Reference(NamedTuple):
@@ -167,7 +180,9 @@ class Reference(NamedTuple):
         """The value as the user wrote it, such as `self.weights[0]`."""
         text = self.root or ""
         for kind, key in self.steps:
-            text = {"attribute": f"{text}.{key}", "item": f"{text}[{key}]"}.get(kind, key)
+            text = {"attribute": f"{text}.{key}", "item": f"{text}[{key}]", "struct": text}.get(
+                kind, key
+            )
         return text
 
 

@@ -17,6 +17,9 @@ _OPERANDS: dict[type, tuple[str, ...]] = {
     ir.Cast: ("operand",),
     ir.Select: ("condition", "if_true", "if_false"),
     ir.Element: ("array", "indices"),
+    ir.Field: ("owner",),
+    ir.Construct: ("items",),
+    ir.Bounded: ("index", "extent"),
     ir.Address: ("element",),
     ir.Call: ("arguments",),
     ir.Allocate: ("extents",),
@@ -24,6 +27,8 @@ _OPERANDS: dict[type, tuple[str, ...]] = {
     ir.Store: ("element", "value"),
     ir.Atomic: ("element", "operands"),
     ir.Invoke: ("arguments",),
+    ir.Exchange: ("operands",),
+    ir.Print: ("values",),
     ir.Assert: ("condition",),
     ir.If: ("condition",),
     ir.While: ("condition",),
@@ -71,6 +76,8 @@ def assigned(statement: ir.Stmt) -> tuple[ir.Var, ...]:
     """The variables that a statement itself assigns."""
     match statement:
         case ir.Assign(var) | ir.For(var) | ir.Atomic(result=ir.Var() as var):
+            return (var,)
+        case ir.Exchange(result=var):
             return (var,)
         case ir.Invoke(results=results):
             return results

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,19 +22,41 @@ class Scalar(Enum):
     UINT16 = "uint16"
     UINT32 = "uint32"
     UINT64 = "uint64"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
     FLOAT32 = "float32"
     FLOAT64 = "float64"
+    COMPLEX64 = "complex64"
+    COMPLEX128 = "complex128"
 
     def __init__(self, name: str) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(name)
-        self.bits = 8 * self.dtype.itemsize
-        self.is_float = self.dtype.kind == "f"
-        self.is_signed = self.dtype.kind == "i"
-        self.is_unsigned = self.dtype.kind == "u"
+        like = np.dtype(name.replace("bfloat", "float"))
+        self.kind: str = like.kind  # NumPy's letter
+        self.itemsize: int = like.itemsize
+        self.bits = 8 * self.itemsize
+        self.is_float = self.kind == "f"
+        self.is_half = self.is_float and self.bits == 16
+        self.is_complex = self.kind == "c"
+        self.is_signed = self.kind == "i"
+        self.is_unsigned = self.kind == "u"
         self.is_integer = self.is_signed or self.is_unsigned
+        self.alignment = self.itemsize // 2 if self.is_complex else self.itemsize
 
     def __str__(self) -> str:
         return self.value
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        if self is Scalar.BFLOAT16:
+            import ml_dtypes  # only those who use it wait for it
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.value)
+
+    @property
+    def real(self) -> Scalar:
+        """The type of a complex number's parts; any other type itself."""
+        return Scalar(f"float{self.bits // 2}") if self.is_complex else self
 
     @staticmethod
     def of(dtype: np.dtype[Any]) -> Scalar | None:
@@ -55,6 +78,57 @@ class Scalar(Enum):
 _BY_NAME = {scalar.value: scalar for scalar in Scalar}
 
 
+class Member(NamedTuple):
+    name: str
+    type: Scalar | Struct
+    offset: int  # in bytes
+
+
+@dataclass(frozen=True)
+class Struct:
+    """A value of named members, laid out exactly as a structured dtype is.
+
+    Members are in the user's order, which need not be that of their offsets, and never overlap.
+    """
+
+    name: str  # the user's if there is one; different structs may share it
+    members: tuple[Member, ...]
+    itemsize: int
+    origin: type | None = None  # the `NamedTuple` that has its methods
+
+    def __str__(self) -> str:
+        return self.name
+
+    def member(self, name: str) -> Member:
+        return next(member for member in self.members if member.name == name)
+
+    @cached_property
+    def alignment(self) -> int:
+        """As in C; 1 if it is packed, so that a member may lie where C would not put it."""
+        usual = max(member.type.alignment for member in self.members)
+        aligned = all(member.offset % member.type.alignment == 0 for member in self.members)
+        return usual if aligned and self.itemsize % usual == 0 else 1
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        names, types, offsets = zip(*self.members, strict=True)
+        formats = [each.dtype for each in types]
+        return np.dtype(
+            {"names": names, "formats": formats, "offsets": offsets, "itemsize": self.itemsize}
+        )
+
+
+Data = Scalar | Struct  # what an array element can hold
+
+
+def as_struct(type: Type) -> Struct | None:
+    """The members of a struct, or of a complex number, which the IR treats as one."""
+    if isinstance(type, Scalar) and type.is_complex:
+        parts = Member("real", type.real, 0), Member("imag", type.real, type.real.itemsize)
+        return Struct(type.value, parts, type.itemsize)
+    return type if isinstance(type, Struct) else None
+
+
 class Space(Enum):
     """Where memory lives."""
 
@@ -67,7 +141,7 @@ class Space(Enum):
 class Pointer:
     """The first element of an array or view. Its shape and strides are separate values."""
 
-    element: Scalar
+    element: Data
     space: Space
     writable: bool = True
 
@@ -76,9 +150,9 @@ class Pointer:
 class Buffer:
     """The storage of a shared or private array: row-major, with at least one axis."""
 
-    element: Scalar
+    element: Data
     space: Space
     shape: tuple[int, ...]
 
 
-Type = Scalar | Pointer | Buffer
+Type = Scalar | Struct | Pointer | Buffer

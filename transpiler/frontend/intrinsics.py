@@ -166,7 +166,7 @@ def _atomic_update(kind: ir.AtomicKind, frame: Frame, a: Value, index: Value, v:
     return _atomic(frame, kind, a, index, [v])
 
 
-for _kind in typing.get_args(ir.AtomicKind):
+for _kind in typing.get_args(ir.AtomicKind)[:-2]:
     lowers(getattr(language, f"atomic_{_kind}"))(functools.partial(_atomic_update, _kind))
 
 

@@ -1,17 +1,12 @@
 """The corpus. The kernels are written as a user would write them, so most have no annotations."""
 
+import importlib
+import pkgutil
+
 from polykern.conformance._case import Case
-from polykern.conformance._kernels import (
-    arithmetic,
-    arrays,
-    atomics,
-    control_flow,
-    cooperative,
-    functions,
-    mathematics,
-    names,
-)
 
-_TOPICS = (arrays, control_flow, functions, arithmetic, mathematics, atomics, cooperative, names)
+_TOPICS = [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
 
-CASES: dict[str, Case] = {case.name: case for topic in _TOPICS for case in topic.cases}
+CASES: dict[str, Case] = {
+    case.name: case for topic in _TOPICS for case in getattr(topic, "cases", ())
+}

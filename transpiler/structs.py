@@ -1,0 +1,153 @@
+"""Between the IR's structs, `NamedTuple` classes and NumPy's structured dtypes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import typing
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler.errors import StructError
+from polykern.transpiler.types import Data, Member, Scalar, Struct
+
+_ORIGIN = "polykern"  # the key of the class in a dtype's metadata
+
+
+def is_struct_class(value: object) -> bool:
+    """Whether this is a `NamedTuple` with a type for each field."""
+    fields = getattr(value, "_fields", None)
+    if not (isinstance(value, type) and issubclass(value, tuple) and fields):
+        return False
+    return set(fields) <= {name for base in value.__mro__ for name in _annotations(base)}
+
+
+def _annotations(cls: type) -> dict[str, Any]:
+    return getattr(cls, "__annotations__", {})
+
+
+def laid_out(name: str, members: Iterable[tuple[str, Data]], origin: type | None = None) -> Struct:
+    """With the offsets that C would choose."""
+    placed, end = [], 0
+    for member, type in members:
+        end += -end % type.alignment
+        placed.append(Member(member, type, end))
+        end += type.itemsize
+    alignment = max(member.type.alignment for member in placed)
+    return Struct(name, tuple(placed), end + -end % alignment, origin)
+
+
+@functools.lru_cache(maxsize=1024)
+def of_class(cls: Any, integer: Scalar = Scalar.INT32, real: Scalar = Scalar.FLOAT32) -> Struct:
+    """`integer` and `real` are the types of fields annotated with Python's `int` and `float`."""
+    try:
+        hints = typing.get_type_hints(cls)
+    except NameError as error:
+        raise StructError(
+            f"the types of {cls.__name__}'s fields cannot be read: {error}",
+            hint="define the types at the top of the module, or do not postpone annotations",
+        ) from None
+    plain = {
+        bool: Scalar.BOOL,
+        int: integer,
+        float: real,
+        complex: Scalar(f"complex{2 * real.bits}"),
+    }
+
+    def type_of(field: str) -> Data:
+        hint = hints[field]
+        if isinstance(hint, type) and hint in plain:
+            return plain[hint]
+        if is_struct_class(hint) and hint is not cls:
+            return of_class(hint, integer, real)
+        if isinstance(hint, np.dtype) or np.generic in getattr(hint, "__mro__", ()):
+            if hint in np.sctypeDict.values() or isinstance(hint, np.dtype):
+                return _member_type(np.dtype(hint), f"{cls.__name__}.{field}")
+        raise StructError(
+            f"`{cls.__name__}.{field}` is {getattr(hint, '__name__', hint)}, "
+            "and a struct holds only numbers and other structs",
+            hint="annotate it with a type such as pk.float32; pass arrays in a plain tuple",
+        )
+
+    return laid_out(cls.__name__, ((field, type_of(field)) for field in cls._fields), cls)
+
+
+def of_dtype(dtype: np.dtype[Any]) -> Data | None:
+    """None if this is neither structured nor a number that kernels have."""
+    if dtype.names is None:
+        return Scalar.of(dtype)
+    assert dtype.fields is not None
+    members = tuple(
+        Member(name, _member_type(dtype.fields[name][0], name), dtype.fields[name][1])
+        for name in dtype.names
+    )
+    if not members:
+        raise StructError("a structured dtype has no fields", hint="give it at least one")
+    for first, second in itertools.pairwise(sorted(members, key=lambda member: member.offset)):
+        if first.offset + first.type.itemsize > second.offset:
+            raise StructError(
+                f"the fields `{first.name}` and `{second.name}` overlap",
+                hint="keep one of them, and read it as the other with pk.bitcast",
+            )
+    origin = (dtype.metadata or {}).get(_ORIGIN)
+    if getattr(origin, "_fields", None) != dtype.names:  # NumPy keeps metadata when it renames
+        origin = None
+    return Struct(origin.__name__ if origin else "Record", members, dtype.itemsize, origin)
+
+
+def _member_type(dtype: np.dtype[Any], name: str) -> Data:
+    if dtype.subdtype:
+        raise StructError(
+            f"the field `{name}` is an array, and a struct holds only numbers and other structs",
+            hint="give each element a field of its own, or pass that field as an array",
+        )
+    found = of_dtype(dtype)
+    if found is None:
+        raise StructError(
+            f"the field `{name}` is {dtype}, which kernels do not have",
+            hint="pass only the other fields, as in `a[['x', 'y']]`",
+        )
+    return found
+
+
+def to_dtype(type: Data) -> np.dtype[Any]:
+    """A dtype that remembers the class of each struct in it."""
+    if isinstance(type, Scalar):
+        return type.dtype
+    names, types, offsets = zip(*type.members, strict=True)
+    formats = list(map(to_dtype, types))
+    layout: Any = {
+        "names": names,
+        "formats": formats,
+        "offsets": offsets,
+        "itemsize": type.itemsize,
+    }
+    natural = type == laid_out(type.name, zip(names, types, strict=True), type.origin)
+    plain = np.dtype(layout, align=natural)
+    return np.dtype(plain, metadata={_ORIGIN: type.origin}) if type.origin else plain
+
+
+def dtype(like: Any) -> np.dtype[Any]:
+    """The dtype of a `NamedTuple` struct, aligned as in C, or `np.dtype` of anything else.
+
+    In a kernel, an element of an array with a struct's dtype has that struct's methods.
+    """
+    if is_struct_class(like):
+        return to_dtype(of_class(like))
+    if isinstance(like, type) and issubclass(like, tuple):
+        raise StructError(
+            f"{like.__name__} does not give its fields' types",
+            hint="write it as a typing.NamedTuple, with fields such as `x: pk.float32`",
+        )
+    return np.dtype(like)
+
+
+def origin_at(value: Any, members: Iterable[str]) -> type | None:
+    """The class of a struct value or an array's elements, or of a member at any depth in them."""
+    found: Any = of_class(type(value)) if isinstance(value, tuple) else of_dtype(value.dtype)
+    for name in members:
+        found = found.member(name).type
+    origin: type | None = found.origin
+    return origin
