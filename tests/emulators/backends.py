@@ -12,8 +12,8 @@ from tests.emulators.languages import Rejected
 
 
 class _Emulated:
-    def __init__(self, stand_in, **options) -> None:
-        self.gpus = [Gpu(0), Gpu(1)]
+    def __init__(self, stand_in, lanes: int, **options) -> None:
+        self.gpus = [Gpu(0, lanes), Gpu(1, lanes)]
         self._binding = stand_in(self.gpus, **options)
 
     def binding(self):
@@ -23,15 +23,15 @@ class _Emulated:
 
 class CudaEmulator(_Emulated, CudaBackend):
     def __init__(self) -> None:
-        super().__init__(cupy_stand_in.stand_in, is_hip=False)
+        super().__init__(cupy_stand_in.stand_in, 32, is_hip=False)
 
     def open(self, index):
         return CudaDriver(HostCompiler("cuda"), self.binding(), index)
 
 
 class HipEmulator(_Emulated, HipBackend):
-    def __init__(self) -> None:
-        super().__init__(cupy_stand_in.stand_in, is_hip=True)
+    def __init__(self, lanes: int = 64) -> None:
+        super().__init__(cupy_stand_in.stand_in, lanes, is_hip=True)
 
     def open(self, index):
         return HipDriver(HostCompiler("hip"), self.binding(), index)
@@ -49,8 +49,8 @@ class _BatchingMetalCompiler(MetalCompiler):
 
 
 class MetalEmulator(_Emulated, MetalBackend):
-    def __init__(self, macos: int = 15) -> None:
-        super().__init__(metal_stand_in.stand_in, macos=macos)
+    def __init__(self, macos: int = 15, lanes: int = 32) -> None:
+        super().__init__(metal_stand_in.stand_in, lanes, macos=macos)
 
     def open(self, index):
         binding, device = self.binding(), self.devices()[index]

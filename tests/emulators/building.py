@@ -18,7 +18,10 @@ from tests.toolchains import TOOLCHAINS
 BATCH = 32  # each binary holds the whole of its library
 
 # Unoptimised: it compiles fastest, and assumes nothing of a division or of `restrict`.
-KERNEL_FLAGS = ("-O0", "-w", "-nostdinc", "-fno-exceptions", "-fstack-clash-protection")
+KERNEL_FLAGS = (
+    *("-O0", "-w", "-nostdinc", "-fno-exceptions", "-fstack-clash-protection"),
+    *("-fsanitize=alignment", "-fsanitize-trap=alignment"),  # x86 would forgive it
+)
 
 
 def check_toolchain() -> None:

@@ -28,7 +28,6 @@ NVIDIA = COMMON | {
     "name": b"Emulated NVIDIA GPU",
     "major": 9,
     "minor": 0,
-    "warpSize": 32,
     "maxThreadsDim": (1024, 1024, 64),
     "maxGridSize": (2**31 - 1, 65535, 65535),
     "sharedMemPerBlock": 48 * 1024,
@@ -37,7 +36,6 @@ NVIDIA = COMMON | {
 AMD = COMMON | {
     "name": b"Emulated AMD GPU",
     "gcnArchName": b"gfx90a:sramecc+:xnack-",
-    "warpSize": 64,
     "maxThreadsDim": (1024, 1024, 1024),
     "maxGridSize": (2**31 - 1, 65536, 65536),
     "sharedMemPerBlock": 64 * 1024,
@@ -122,7 +120,7 @@ class Runtime:
 
     def getDeviceProperties(self, device):
         _require(0 <= device < len(self._gpus), "invalid device ordinal", INVALID_DEVICE)
-        return dict(self._described)
+        return self._described | {"warpSize": self._gpus[device].lanes}
 
     def pointerGetAttributes(self, ptr):
         holders = (gpu.index for gpu in self._gpus if gpu.find(ptr, 1) is not None)
@@ -272,7 +270,7 @@ class Function:
         def work(mapped=mapped):
             if strays:
                 raise Fault(f"{self._kernel.entry}: {FAULTS[1]} ({strays[0]})")
-            self._kernel.run(values, grid, block, shared_mem)
+            self._kernel.run(values, grid, block, shared_mem, self._gpu.lanes)
 
         stream._queue.add(work)
 

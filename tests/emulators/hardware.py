@@ -43,8 +43,9 @@ class Pages:
 
 
 class Gpu:
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, lanes: int) -> None:
         self.index = index
+        self.lanes = lanes
         self.memory_limit = 1 << 32  # tests may set it
         self._allocations: dict[int, Pages] = {}
 

@@ -18,6 +18,10 @@ FAULTS = {  # engine.c's outcomes
     1: "an illegal memory access was encountered",
     2: "the kernel trapped",
     3: "the work-items of a group did not all reach the same barrier",
+    4: "the lanes of a mask did not all reach the same subgroup operation with that mask",
+    5: "a lane is not in its own mask",
+    6: "an operand that must be uniform differs among the lanes",
+    7: "a misaligned address was accessed",
 }
 
 
@@ -59,7 +63,9 @@ class Kernel:
         count = self._library[header["tag"] + "describe"](out)
         self.parameters = [Parameter(chr(out[2 * k]), out[2 * k + 1]) for k in range(count)]
 
-    def run(self, arguments: Sequence[bytes], groups, group_size, dynamic_shared_bytes=0) -> None:
+    def run(
+        self, arguments: Sequence[bytes], groups, group_size, dynamic_shared_bytes=0, lanes=32
+    ) -> None:
         """The caller holds `LOCK`, and has checked the launch."""
         values = [ctypes.create_string_buffer(argument, 32) for argument in arguments]
         shared = list(self._shared)
@@ -77,6 +83,7 @@ class Kernel:
             (ctypes.c_size_t * len(regions))(*regions),
             len(shared),
             POISON,
+            lanes,
         )
         if outcome:
             raise Fault(f"{self.entry}: {FAULTS[outcome]}")

@@ -83,14 +83,14 @@ def _metal_glue(text: str) -> Glue:
     )
 
 
-def _like_cuda(compiler_macro: str, lanes: int, static_shared_bytes: int) -> Language:
-    flags = ("-x", "c++", "-std=c++17", f"-D{compiler_macro}", f"-DEMULATOR_LANES={lanes}")
+def _like_cuda(compiler_macro: str, static_shared_bytes: int) -> Language:
+    flags = ("-x", "c++", "-std=c++17", f"-D{compiler_macro}")
     return Language("cuda.h", flags, ("__global__", ""), static_shared_bytes, _cuda_glue)
 
 
 LANGUAGES = {
-    "cuda": _like_cuda("__CUDACC_RTC__", 32, 48 * 1024),
-    "hip": _like_cuda("__HIPCC_RTC__", 64, 64 * 1024),
+    "cuda": _like_cuda("__CUDACC_RTC__", 48 * 1024),
+    "hip": _like_cuda("__HIPCC_RTC__", 64 * 1024),
     "metal": Language(
         "metal.h",
         (

@@ -29,7 +29,10 @@ def parameters(function) -> list[str]:
 
 @pytest.mark.needs("cupy")
 def test_cupy():
-    real, ours = importlib.import_module("cupy").cuda, cupy_stand_in.stand_in([Gpu(0)], False).cuda
+    real, ours = (
+        importlib.import_module("cupy").cuda,
+        cupy_stand_in.stand_in([Gpu(0, 32)], False).cuda,
+    )
     pairs = [(ours.runtime, real.runtime), (ours.driver, real.driver), (ours, real)]
     for stand_in, module in [*pairs, (cupy_stand_in.Module, real.Module)]:
         for name, value in public(stand_in).items():

@@ -16,7 +16,7 @@
 #define gridDim emulator_groups
 #define __syncthreads() emulator_barrier()
 
-static const int warpSize = EMULATOR_LANES;
+static const int& warpSize = (const int&)emulator_lanes;
 
 #ifdef __CUDACC_RTC__
 #define assert(condition) ((condition) ? (void)0 : __builtin_trap())

@@ -11,8 +11,17 @@
 #include <ucontext.h>
 
 enum { MAX_ITEMS = 1024, STACK_BYTES = 1 << 20, PAGE_BYTES = 4096, SAVED_REGISTERS = 6 };
-enum outcome { FINISHED, ILLEGAL_ADDRESS, TRAPPED, DIVERGENT_BARRIER };
-enum state { READY, AT_BARRIER, DONE };
+enum outcome {
+    FINISHED,
+    ILLEGAL_ADDRESS,
+    TRAPPED,
+    DIVERGENT_BARRIER,
+    DIVERGENT_LANES,
+    WRONG_MASK,
+    NOT_UNIFORM,
+    MISALIGNED,
+};
+enum state { READY, AT_BARRIER, AT_MEETING, DONE };
 
 struct region {
     unsigned char* start;
@@ -24,11 +33,14 @@ struct fiber {
     struct emulator_dimensions local_id;
     char* stack;    // null until it starts
     void* context;  // its stack pointer, while it is not running
-    void* barrier;
+    void* barrier;  // or the meeting of lanes that it waits at
+    uint64_t mask, offered, received, ballot;
+    int64_t source;
 };
 
 struct emulator_dimensions emulator_local_id, emulator_group_id, emulator_group_size,
     emulator_groups;
+unsigned emulator_lanes, emulator_lane, emulator_subgroup;
 
 static void (*kernel)(void**);
 static void** arguments;
@@ -36,6 +48,7 @@ static struct fiber fibers[MAX_ITEMS], *running;
 static void* scheduler;
 static char *stacks, *free_stacks[MAX_ITEMS];
 static int stacks_used, free_count;
+static uint16_t poison;
 static sigjmp_buf abandon;
 
 // swapcontext would make a system call each time.
@@ -59,6 +72,41 @@ void emulator_barrier(void)
 {
     running->barrier = __builtin_return_address(0);
     suspend(AT_BARRIER);
+}
+
+static struct fiber* meet(void* place, uint64_t mask, uint64_t offered, int64_t source)
+{
+    if (!(mask >> emulator_lane & 1)) {
+        siglongjmp(abandon, WRONG_MASK);
+    }
+    running->barrier = place;
+    running->mask = mask;
+    running->offered = offered;
+    running->source = source;
+    suspend(AT_MEETING);
+    return running;
+}
+
+void emulator_subgroup_barrier(uint64_t mask)
+{
+    meet(__builtin_return_address(0), mask, 0, 0);
+}
+
+uint64_t emulator_ballot(uint64_t mask, int predicate)
+{
+    return meet(__builtin_return_address(0), mask, predicate, 0)->ballot;
+}
+
+uint64_t emulator_shuffle(uint64_t mask, uint64_t bits, int64_t source)
+{
+    return meet(__builtin_return_address(0), mask, bits, source)->received;
+}
+
+void emulator_require_uniform(int64_t value)
+{
+    if (meet(__builtin_return_address(0), EMULATOR_ALL_LANES, value, 0)->received != value) {
+        siglongjmp(abandon, NOT_UNIFORM);
+    }
 }
 
 void emulator_contend(void)
@@ -85,15 +133,68 @@ static void resume(struct fiber* fiber)
     }
     running = fiber;
     emulator_local_id = fiber->local_id;
+    emulator_lane = (fiber - fibers) % emulator_lanes;
+    emulator_subgroup = (fiber - fibers) / emulator_lanes;
     emulator_switch(&scheduler, fiber->context);
     if (fiber->state == DONE) {
         free_stacks[free_count++] = fiber->stack;
     }
 }
 
+// Ends the meeting that a lane waits at, if all its mask has come. Says whether it did.
+static int end_meeting(struct fiber* lanes, int count, const struct fiber* waiting)
+{
+    const uint64_t members = waiting->mask & EMULATOR_ALL_LANES >> (64 - count);
+    uint64_t ballot = 0;
+    for (int k = 0; k < count; ++k) {
+        if (members >> k & 1) {
+            if (lanes[k].state != AT_MEETING || lanes[k].barrier != waiting->barrier
+                || lanes[k].mask != waiting->mask) {
+                return 0;
+            }
+            ballot |= (uint64_t)(lanes[k].offered != 0) << k;
+        }
+    }
+    for (int k = 0; k < count; ++k) {
+        if (members >> k & 1) {
+            const uint64_t source = lanes[k].source;
+            const int present = source < 64 && members >> source & 1;
+            lanes[k].received = present ? lanes[source].offered : poison * 0x0001000100010001;
+            lanes[k].ballot = ballot;
+            lanes[k].state = READY;
+        }
+    }
+    return 1;
+}
+
+// Runs as far ahead of other subgroups as it can. Says whether a lane is still ready.
+static int run_subgroup(struct fiber* lanes, int count, int backwards)
+{
+    int ready, met;
+    do {
+        ready = met = 0;
+        for (int k = 0; k < count; ++k) {
+            struct fiber* fiber = &lanes[backwards ? count - 1 - k : k];
+            if (fiber->state == READY) {
+                resume(fiber);
+                ready |= fiber->state == READY;
+            }
+        }
+        for (int k = 0; k < count; ++k) {
+            met |= lanes[k].state == AT_MEETING && end_meeting(lanes, count, &lanes[k]);
+        }
+    } while (met);
+    return ready;
+}
+
 // Once no fiber can run, releases those that wait together. Says whether there were any.
 static int release(int count)
 {
+    for (int k = 0; k < count; ++k) {
+        if (fibers[k].state == AT_MEETING) {
+            siglongjmp(abandon, DIVERGENT_LANES);
+        }
+    }
     for (int k = 1; k < count; ++k) {
         if (fibers[k].state != fibers[0].state
             || (fibers[k].state == AT_BARRIER && fibers[k].barrier != fibers[0].barrier)) {
@@ -119,21 +220,19 @@ static void run_group(int backwards)
             }
         }
     }
+    const int width = emulator_lanes, subgroups = (count + width - 1) / width;
     int ready;
     do {
         ready = 0;
-        for (int k = 0; k < count; ++k) {
-            struct fiber* fiber = &fibers[backwards ? count - 1 - k : k];
-            if (fiber->state == READY) {
-                resume(fiber);
-                ready |= fiber->state == READY;
-            }
+        for (int k = 0; k < subgroups; ++k) {
+            const int first = (backwards ? subgroups - 1 - k : k) * width, left = count - first;
+            ready |= run_subgroup(&fibers[first], left < width ? left : width, backwards);
         }
     } while (ready || release(count));
 }
 
 // The last group runs first, and the order of work-items alternates: no order is promised.
-static void run_grid(const struct region* shared, int shared_count, uint16_t poison)
+static void run_grid(const struct region* shared, int shared_count)
 {
     int backwards = 0;
     for (unsigned z = emulator_groups.z; z--;) {
@@ -187,8 +286,10 @@ static void on_signal(int signal, siginfo_t* info, void* context)
     } else if (signal == SIGFPE) {  // a GPU carries on, with some value
         registers[REG_RIP] += division_length((const unsigned char*)registers[REG_RIP]);
         registers[REG_RAX] = registers[REG_RDX] = -1;
+    } else if (signal == SIGILL) {  // a trap is ud2, and the check of alignment is ud1
+        siglongjmp(abandon, *(const uint16_t*)registers[REG_RIP] == 0x0B0F ? TRAPPED : MISALIGNED);
     } else {
-        siglongjmp(abandon, signal == SIGILL ? TRAPPED : ILLEGAL_ADDRESS);
+        siglongjmp(abandon, ILLEGAL_ADDRESS);
     }
 }
 
@@ -203,8 +304,10 @@ __attribute__((constructor)) static void reserve_stacks(void)
 
 enum outcome emulator_run(void (*entry)(void**), void** entry_arguments,
     const struct emulator_dimensions* groups, const struct emulator_dimensions* group_size,
-    const struct region* shared, int shared_count, uint16_t poison)
+    const struct region* shared, int shared_count, uint16_t poison_word, unsigned lanes)
 {
+    poison = poison_word;
+    emulator_lanes = lanes;
     kernel = entry;
     arguments = entry_arguments;
     emulator_groups = *groups;
@@ -219,7 +322,7 @@ enum outcome emulator_run(void (*entry)(void**), void** entry_arguments,
     }
     const enum outcome outcome = sigsetjmp(abandon, 1);
     if (outcome == FINISHED) {
-        run_grid(shared, shared_count, poison);
+        run_grid(shared, shared_count);
     }
     restore_signals();
     sigaltstack(&previous_stack, NULL);

@@ -22,6 +22,19 @@ extern EMULATOR_GLOBAL struct emulator_dimensions emulator_local_id, emulator_gr
 // Waits for the group. Wrappers must be inlined: the return address tells barriers apart.
 void emulator_barrier(void);
 
+// Subgroups are consecutive runs of a group, x fastest. `emulator_lanes` is the width of a full one.
+extern EMULATOR_GLOBAL unsigned emulator_lanes, emulator_lane, emulator_subgroup;
+
+// Lanes meet at each of these, whose wrappers must be inlined too. A lane must be in its own mask,
+// and each lane of the mask that exists must come to the same call with the same mask.
+#define EMULATOR_ALL_LANES (~0UL)
+void emulator_subgroup_barrier(unsigned long mask);
+unsigned long emulator_ballot(unsigned long mask, int predicate);
+// The bits that lane `source` passed, or poison if it is not in the mask or does not exist.
+unsigned long emulator_shuffle(unsigned long mask, unsigned long bits, long source);
+// A fault unless every lane passes the same value.
+void emulator_require_uniform(long value);
+
 // Sometimes lets other work-items run first, so that a compare-and-swap can lose.
 void emulator_contend(void);
 
