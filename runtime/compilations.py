@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from polykern import targets
 from polykern.runtime import cache, capabilities
+from polykern.runtime.contract import features
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.entries import Entry
 from polykern.runtime.fingerprints import argument_key, digest, fingerprint, own_digest
@@ -124,7 +125,7 @@ def _current(key: object, request: Request) -> Compilation | None:
 def _obtain(key: object, request: Request, device: Device) -> Compilation:
     """For this device, unless the kernel turns out to capture arrays on another."""
     driver: Any = device._context.driver
-    identity = (driver.compiler.identity, targets.identity(driver.target))
+    identity = (driver.compiler.identity, targets.identity(driver.target), repr(features(driver)))
     stored = digest(own_digest(), identity, sorted(driver.properties.dtypes), key)
     entry, source = _read(stored, request.lookups), None
     with driver.preparing() if device is CPU else contextlib.nullcontext():
@@ -155,7 +156,8 @@ def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | No
     from polykern.transpiler.pipeline import room_to_recurse, transpile
 
     lookups = request.lookups
-    target = device._context.driver.target
+    driver = device._context.driver
+    target = driver.target
     try:
         specialisation = dataclasses.replace(request.specialisation, target=target)
         kernel, captures = transpile(lookups.function, specialisation)
@@ -169,7 +171,8 @@ def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | No
         return manifest, None
     with room_to_recurse():
         capabilities.check_kernel(kernel, device)
-        return manifest, targets.emit(kernel, target, request.adaptations)
+        adaptations = dataclasses.replace(request.adaptations, features=features(driver))
+        return manifest, targets.emit(kernel, target, adaptations)
 
 
 def _remember(key: object, compilation: Compilation) -> None:

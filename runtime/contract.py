@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from polykern.targets.contract import CONTRACT_VERSION as CONTRACT_VERSION
-from polykern.targets.emitted import Emitted, LaunchPlan
+from polykern.targets.emitted import Emitted, Features, LaunchPlan
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # contiguous, with one axis, and never empty
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
@@ -113,6 +113,11 @@ class Driver(Protocol):
 
     def elapsed(self, start: Any, end: Any) -> float:
         """The seconds between two events that have happened."""
+
+
+def features(driver: Driver) -> Features:
+    """No part of the contract: only polykern's own SYCL and OpenCL drivers choose."""
+    return getattr(driver, "_features", Features())
 
 
 class Interoperable(Protocol):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import sys
 import weakref
 from typing import TYPE_CHECKING, Any, cast
 
@@ -39,13 +41,23 @@ class Dispatch:
         self._grid = self._lay_out(self._properties.max_group_size)
 
     def run(self) -> None:
-        launch = self._launch
         program, grid = self._load()
-        stream = launch.placement.stream
+        stream = self._launch.placement.stream
         queue = stream._queue if stream else self._device._context.queue
+        if not grid.plan.prints:
+            self._run(program, grid, queue)
+            return
+        # Python and C each buffer their output, and only a wait makes a device hand its own over.
+        if sys.stdout:
+            sys.stdout.flush()
+        self._run(program, grid, queue)
+        queue.synchronize()
+        ctypes.CDLL(None).fflush(None)
+
+    def _run(self, program: Program, grid: Grid, queue: Queue) -> None:
         if not self._parcels:
             self._enqueue(program, grid, queue)
-            if launch.touches_host:
+            if self._launch.touches_host:
                 queue.synchronize()
             return
         try:

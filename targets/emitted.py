@@ -11,6 +11,7 @@ from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Scalar
 
 GRID_RANK = 3  # the dimensions of a GPU's grid
+USUAL_WIDTH = 32  # of emulated subgroups
 
 
 def grid_axes(rank: int) -> tuple[range, ...]:
@@ -20,11 +21,22 @@ def grid_axes(rank: int) -> tuple[range, ...]:
 
 
 @dataclass(frozen=True)
+class Features:
+    """What a device has of the optional parts of SYCL and OpenCL. The default has them all."""
+
+    subgroups: bool = True  # if not, they are emulated
+    subgroup_size: int | None = None  # the width to ask for, or to emulate
+    half_arithmetic: bool = True  # if not, a `float16` is only stored
+    wide_atomics: bool = True  # of 64 bits
+
+
+@dataclass(frozen=True)
 class Adaptations:
     """Rare needs of a launch on a GPU. Each makes another text, so the usual one stays plain."""
 
     offsets: bool = False  # an array is the start of its buffer and an offset in elements
     split: bool = False  # the launch may come in pieces
+    features: Features = Features()
 
 
 ArgumentPart = Literal["value", "pointer", "offset", "shape", "stride"]
@@ -68,10 +80,19 @@ class LaunchPlan:
     cost: int | None = None  # rough operations for a work-item; None where a loop is unbounded
     split: bool = False  # whether it may be launched in pieces
     dynamic_shared_bytes: int = 0  # the part of `shared_bytes` that a launch must ask for
+    flat_group: bool = False  # whether all of a group's work-items lie along x
+    newest_language: bool = False  # whether it needs more than its language's oldest version
+    prints: bool = False
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
         """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""
         return tuple(math.prod(extent[axis] for axis in axes) for axes in grid_axes(self.rank))
+
+    def group(self) -> tuple[int, ...]:
+        """Likewise, the size of a cooperative kernel's groups."""
+        assert self.group_size
+        sizes = self.grid(self.group_size)
+        return (math.prod(sizes), *[1] * (len(sizes) - 1)) if self.flat_group else sizes
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from typing import Any
 from polykern.runtime.contract import CONTRACT_VERSION
 from polykern.runtime.vendors.opencl import installed
 from polykern.runtime.vendors.opencl.binding import reporting, version
-from polykern.runtime.vendors.opencl.compiler import LANGUAGE, OpenclCompiler
+from polykern.runtime.vendors.opencl.compiler import OpenclCompiler
 from polykern.runtime.vendors.opencl.driver import OpenclDriver
+from polykern.runtime.vendors.opencl.features import LANGUAGE, features
 from polykern.transpiler.errors import DeviceError
 
 
@@ -26,7 +27,7 @@ class OpenclBackend:
     def open(self, index: int) -> OpenclDriver:
         device = self._devices[index]
         with reporting(self._cl):
-            return OpenclDriver(OpenclCompiler(self._cl, device), self._cl)
+            return OpenclDriver(OpenclCompiler(self._cl, device), self._cl, features(device))
 
     @functools.cached_property
     def _cl(self) -> Any:

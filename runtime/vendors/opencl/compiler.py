@@ -14,10 +14,9 @@ from polykern.runtime.fingerprints import digest
 from polykern.runtime.rejection import rejected
 from polykern.runtime.vendors.opencl import intel_cpu
 from polykern.runtime.vendors.opencl.binding import reporting
+from polykern.runtime.vendors.opencl.features import LANGUAGE, newest_language
 from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.transpiler.errors import DeviceError, UnsupportedError
-
-LANGUAGE = (1, 2)  # the version of OpenCL C that the target writes
 
 _EXTENSION = re.compile(r"^#pragma OPENCL EXTENSION (\w+) : enable$", re.MULTILINE)
 
@@ -39,11 +38,12 @@ class OpenclCompiler:
         self.identity = digest(
             (device.platform.name, device.platform.version),
             (device.name, device.version, device.driver_version, sorted(self.extensions)),
-            (self.options(False), self.options(True)),
+            (self.options(False), self.options(True, newest=True)),
         )
 
-    def options(self, fast_math: bool) -> str:
-        options = ["-cl-std=CL{}.{}".format(*LANGUAGE), "-w"]
+    def options(self, fast_math: bool, newest: bool = False) -> str:
+        language = newest_language(self.device) if newest else LANGUAGE
+        options = ["-cl-std=CL{}.{}".format(*language), "-w"]
         if fast_math:  # with -cl-fast-relaxed-math, Intel's rsqrt keeps only half of its digits
             options += ["-cl-unsafe-math-optimizations", "-cl-finite-math-only"]
         elif self._rounds_correctly:  # elsewhere the option fails the build
@@ -58,7 +58,7 @@ class OpenclCompiler:
         """The program that `compile` made, ready to run."""
         code = [binary.decode()] if self._binary_is_text else [[self.device], [binary]]
         program = self._cl._cl._Program(self.context, *code)
-        program._build(self.options(plan.fast_math).encode())
+        program._build(self.options(plan.fast_math, plan.newest_language).encode())
         return program
 
     def _binary(self, source: Emitted) -> bytes:
@@ -68,7 +68,7 @@ class OpenclCompiler:
                 raise UnsupportedError(
                     f"{source.plan.entry} needs {lacking}, which {self.device.name.strip()} lacks"
                 )
-        options = self.options(source.plan.fast_math)
+        options = self.options(source.plan.fast_math, source.plan.newest_language)
         text = intel_cpu.protected(source.text) if self._is_intel_cpu else source.text
         program, log = self.build(text, options)
         if program is None:

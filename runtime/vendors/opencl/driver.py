@@ -13,9 +13,9 @@ import numpy as np
 from polykern.runtime.contract import Address, Bytes, Dimensions, Properties
 from polykern.runtime.vendors.opencl.binding import reporting, version
 from polykern.runtime.vendors.opencl.compiler import OpenclCompiler
-from polykern.targets.emitted import LaunchPlan
+from polykern.runtime.vendors.opencl.features import dtypes
+from polykern.targets.emitted import Features, LaunchPlan
 from polykern.transpiler.errors import DeviceError
-from polykern.transpiler.types import Scalar
 
 MAX_GROUPS = (1 << 31) - 1  # OpenCL names no limit, but drivers count groups in 32 bits
 MAX_ITEMS = (1 << 31) - 1  # past this, Intel's runtime for CPUs gives wrong ids
@@ -63,11 +63,12 @@ class OpenclProgram:
 class OpenclDriver:
     target = "opencl"
 
-    def __init__(self, compiler: OpenclCompiler, binding: Any) -> None:
+    def __init__(self, compiler: OpenclCompiler, binding: Any, features: Features) -> None:
         self.compiler = compiler
+        self._features = features
         self._cl = binding
         self._device, self._context = compiler.device, compiler.context
-        self.properties = _properties(binding, self._device, compiler.extensions)
+        self.properties = _properties(binding, self._device, features)
         self._allocating = binding.CommandQueue(self._context, self._device)
 
     def load(self, binary: bytes, plan: LaunchPlan) -> OpenclProgram:
@@ -186,12 +187,8 @@ class OpenclDriver:
                 raise MemoryError(str(error)) from None
 
 
-def _properties(cl: Any, device: Any, extensions: frozenset[str]) -> Properties:
-    lacking = set()
-    if "cl_khr_fp64" not in extensions:
-        lacking.add(Scalar.FLOAT64)
-    if device.profile == "EMBEDDED_PROFILE" and "cles_khr_int64" not in extensions:
-        lacking |= {Scalar.INT64, Scalar.UINT64}
+def _properties(cl: Any, device: Any, features: Features) -> Properties:
+    assert features.subgroup_size
     x, y, z, *_ = device.max_work_item_sizes
     return Properties(
         description=f"{device.name.strip()} ({device.platform.name.strip()})",
@@ -199,22 +196,11 @@ def _properties(cl: Any, device: Any, extensions: frozenset[str]) -> Properties:
         max_group_shape=(x, y, z),
         max_groups=(MAX_GROUPS,) * 3,
         max_items=MAX_ITEMS,
-        subgroup_size=_subgroup_size(device, extensions),
+        subgroup_size=features.subgroup_size,
         shared_bytes=device.local_mem_size,
         argument_bytes=device.max_parameter_size,
-        dtypes=frozenset(scalar.value for scalar in Scalar if scalar not in lacking),
+        dtypes=dtypes(device),
         is_gpu=bool(device.type & cl.device_type.GPU),
         subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         pointer_offsets=False,
     )
-
-
-def _subgroup_size(device: Any, extensions: frozenset[str]) -> int:
-    """Only vendors' extensions tell it without a kernel."""
-    if "cl_nv_device_attribute_query" in extensions:
-        return int(device.warp_size_nv)
-    if "cl_amd_device_attribute_query" in extensions:
-        return int(device.wavefront_width_amd)
-    if "cl_intel_required_subgroup_size" in extensions:
-        return 16  # the compiler chooses for each kernel; every Intel device offers this one
-    return 1

@@ -16,7 +16,7 @@ import numpy as np
 from polykern.runtime.contract import Address, Bytes, Dimensions, Properties
 from polykern.runtime.vendors.sycl.binding import Binding, Description, load
 from polykern.runtime.vendors.sycl.compiler import ENTRIES, SyclCompiler
-from polykern.targets.emitted import LaunchPlan
+from polykern.targets.emitted import USUAL_WIDTH, Features, LaunchPlan
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.types import Scalar
 
@@ -87,6 +87,12 @@ class SyclDriver:
         self._binding, self._device = binding, device
         self._context = Lazy(lambda: self._owned("context", device.device))
         self.properties = _properties(device)
+        self._features = Features(
+            subgroups=bool(device.subgroup_size),
+            subgroup_size=self.properties.subgroup_size,
+            half_arithmetic=bool(device.has_float16),
+            wide_atomics=bool(device.has_atomic64),
+        )
 
     def load(self, binary: bytes, plan: LaunchPlan) -> SyclProgram:
         library, position = self.compiler.locate(binary, plan)
@@ -166,14 +172,14 @@ def _slot(argument: Address | np.generic) -> bytes:
 
 def _properties(device: Description) -> Properties:
     x, y, z = (min(count, MAX_GROUPS) for count in device.max_groups)
-    lacking = () if device.has_float64 else (Scalar.FLOAT64,)
+    lacking = () if device.has_float64 else (Scalar.FLOAT64, Scalar.COMPLEX128)
     return Properties(
         description=str(device),
         max_group_size=device.max_group_size,
         max_group_shape=tuple(device.max_group_shape),
         max_groups=(x, y, z),
         max_items=MAX_ITEMS,
-        subgroup_size=device.subgroup_size,
+        subgroup_size=device.subgroup_size or USUAL_WIDTH,
         shared_bytes=device.shared_bytes,
         argument_bytes=device.argument_bytes,
         dtypes=frozenset(scalar.value for scalar in Scalar if scalar not in lacking),
