@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import os
 import textwrap
@@ -13,13 +14,15 @@ import black
 from polykern.targets.comments import printable
 from polykern.targets.emitted import Emitted
 from polykern.targets.plan import build_plan
-from polykern.targets.python_expressions import COMPARISON, PythonPrinter
+from polykern.targets.python_expressions import COMPARISON, PythonPrinter, member_names
 from polykern.targets.rendering import Macros, finish, mark
 from polykern.targets.wrapping import INDENT, WIDTH
-from polykern.transpiler import ir, traversal
+from polykern.transpiler import ir, structs, traversal
 from polykern.transpiler.errors import UnsupportedError
+from polykern.transpiler.passes.declare import Declaring
 from polykern.transpiler.passes.rebindings import merge_rebindings
-from polykern.transpiler.types import Buffer, Scalar
+from polykern.transpiler.passes.rebuilding import zero
+from polykern.transpiler.types import Buffer, Data, Scalar, Struct
 
 
 def emit(kernel: ir.Kernel) -> Emitted:
@@ -76,6 +79,9 @@ class _Writer:
         kernel, printer = self._kernel, self._printer
         functions = [self._function(each) for each in traversal.functions(kernel.function)]
         constants = [self._constant(each) for each in printer.constants]
+        definitions = [self._struct(each) for each in printer.structs]
+        if printer.bounded:
+            definitions.append(self._macros("bounded", name=printer.bounded))
         aliases = []
         if printer.pointers:
             array = printer.member("polykern", "Array1D")
@@ -90,7 +96,7 @@ class _Writer:
             imports=printer.imports(),
             aliases=aliases,
             constants=constants,
-            functions=functions,
+            definitions=[*definitions, *functions],
         )
 
     def _constant(self, constant: ir.Constant | ir.Table) -> str:
@@ -101,6 +107,17 @@ class _Writer:
             f"{printer.imported('builtins', 'tuple')}[{printer.type(constant.items[0].type)}, ...]"
         )
         return f"{name}: {type} = {_tuple([printer.text(item) for item in constant.items])}"
+
+    def _struct(self, struct: Struct) -> str:
+        printer, names = self._printer, member_names(struct)
+        usual = structs.laid_out(struct.name, (each[:2] for each in struct.members), struct.origin)
+        return self._macros(
+            "struct",
+            name=printer.type(struct),
+            base=printer.imported("typing", "NamedTuple"),
+            members=[(names[name], printer.type(type), at) for name, type, at in struct.members],
+            size=None if struct == usual else struct.itemsize,
+        )
 
     def _function(self, function: ir.Function) -> str:
         printer = self._printer
@@ -116,8 +133,17 @@ class _Writer:
             result=results[0] if results else "None",
             end="" if function.prelude else mark(function.span),
             docstring=_docstring(function.docstring) if function.docstring else None,
-            body=self._block(function.body),
+            body=self._body(function),
         )
+
+    def _body(self, function: ir.Function) -> str:
+        if not isinstance(function.meaning, ir.Native):
+            return self._block(function.body)
+        code = "".join(
+            part if isinstance(part, str) else self._names[part] for part in function.meaning.code
+        )
+        lines = [_comment(f" {line}") for line in code.strip().splitlines()]
+        return textwrap.indent(self._macros("native", lines=lines), INDENT)
 
     def _decorator(self) -> str:
         kernel = self._kernel
@@ -172,12 +198,14 @@ class _Writer:
                 size = _tuple(shape) if len(shape) > 1 else shape[0]
                 line = f"{self._names[var]} = {allocate}({size}, {printer.type(var.type.element)})"
             case ir.Declare(var, zeroed):
-                zero = (
-                    printer.text(ir.Literal(0, var.type)) if isinstance(var.type, Scalar) else None
-                )
-                line = self._annotated(var) + (f" = {zero}" if zeroed else "")
-            case ir.Assign(target, value, None) | ir.Store(target, value):
+                line = self._annotated(var)
+                if zeroed:
+                    first = printer.text(zero(var.type)) if isinstance(var.type, Data) else "None"
+                    line += f" = {first}"
+            case ir.Assign(target, value, None):
                 line = self._update(target, value)
+            case ir.Store(element, value, members):
+                line = self._update(_member(element, members), value)
             case ir.Assign(_, value):
                 line = self._receive(statement, printer.text(value))
             case ir.Atomic(kind, ir.Element(array, indices), operands):
@@ -186,8 +214,16 @@ class _Writer:
                 line = self._receive(statement, printer.call(atomic, array, index, *operands))
             case ir.Invoke(function, arguments):
                 line = self._receive(statement, printer.call(self._names[function], *arguments))
-            case ir.Barrier():
-                line = printer.call(printer.member("polykern", "barrier"))
+            case ir.Exchange(kind, operands):
+                exchange = printer.member("polykern", kind)
+                line = self._receive(statement, printer.call(exchange, *operands))
+            case ir.Barrier(scope):
+                name = "barrier" if scope == "group" else "subgroup_barrier"
+                line = printer.call(printer.member("polykern", name))
+            case ir.Fence():
+                line = printer.call(printer.member("polykern", "fence"))
+            case ir.Print():
+                line = self._print(statement)
             case ir.Assert(condition, message):
                 line = f"assert {printer.text(condition)}" + (f", {message!r}" if message else "")
             case ir.Break():
@@ -200,7 +236,17 @@ class _Writer:
                 assert_never(statement)
         return line + end
 
-    def _update(self, target: ir.Var | ir.Element, value: ir.Expr) -> str:
+    def _print(self, statement: ir.Print) -> str:
+        *before, last = statement.text
+        parts: list[ir.Expr | str] = []
+        for text, value in zip(before, statement.values, strict=True):
+            parts += [repr(text), value] if text else [value]
+        if rest := last.removesuffix("\n"):
+            parts.append(repr(rest))
+        parts += ['sep=""'] * (len(parts) > 1) + ['end=""'] * (rest == last)
+        return self._printer.call(self._printer.imported("builtins", "print"), *parts)
+
+    def _update(self, target: ir.Expr, value: ir.Expr) -> str:
         text = self._printer.text
         if isinstance(value, ir.Op) and value.operands[0] == target:
             infix = self._printer.infix(value)
@@ -208,7 +254,7 @@ class _Writer:
                 return f"{text(target)} {infix[0]}= {text(value.operands[1])}"
         return f"{text(target)} = {text(value)}"
 
-    def _receive(self, statement: ir.Assign | ir.Atomic | ir.Invoke, value: str) -> str:
+    def _receive(self, statement: Declaring, value: str) -> str:
         spell = self._annotated if statement.declares else self._printer.text
         targets = ", ".join(map(spell, traversal.assigned(statement)))
         return f"{targets} = {value}" if targets else value
@@ -228,6 +274,10 @@ class _Writer:
             for each in chain
         ]
         return self._macros("branch", clauses=clauses, otherwise=rest and self._block(rest))
+
+
+def _member(owner: ir.Expr, path: tuple[str, ...]) -> ir.Expr:
+    return functools.reduce(ir.Field, path, owner)
 
 
 def _tuple(items: list[str]) -> str:

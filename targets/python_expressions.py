@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import keyword
 import math
-from typing import NamedTuple, assert_never
+import re
+from typing import NamedTuple, assert_never, get_args
 
 from polykern.targets.names import Names, declared
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Type
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Struct, Type, as_struct
 
 CONDITIONAL, OR, AND, NOT, COMPARISON, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT = range(11)
 UNARY, ATOM = PRODUCT + 1, PRODUCT + 2
@@ -44,6 +46,26 @@ _FUNCTIONS = {
 _MODULES = {"math": "math", "numpy": "np", "polykern": "pk"}
 
 
+_TYPE_MODULES = {Scalar.BOOL: "builtins", Scalar.BFLOAT16: "ml_dtypes"}
+
+
+def member_names(struct: Struct) -> dict[str, str]:
+    """A dtype's fields may have any names, and a `NamedTuple`'s may not."""
+    names: dict[str, str] = {}
+    for member in struct.members:
+        name = _identifier(member.name)
+        while name in names.values():
+            name += "_"
+        names[member.name] = name
+    return names
+
+
+def _identifier(wanted: str) -> str:
+    name = wanted if wanted.isidentifier() else re.sub(r"\W", "_", wanted, flags=re.ASCII)
+    name = name if name[:1].isalpha() else f"field_{name.lstrip('_')}"
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
 class _Code(NamedTuple):
     text: str
     precedence: int = ATOM
@@ -59,6 +81,8 @@ class PythonPrinter:
         self.names = Names(root)
         self.constants: dict[ir.Constant | ir.Table, None] = {}
         self.pointers: set[str] = set()
+        self.structs: dict[Struct, str] = {}  # each after those that it holds
+        self.bounded: str | None = None  # the function that checks an index, if any is checked
         self.in_prelude = False
         self._modules: set[str] = set()
         self._imported: set[tuple[str, str]] = set()
@@ -97,7 +121,7 @@ class PythonPrinter:
             return name if name == alias else f"{name} as {alias}"
 
         lines = [f"import {spell(m, self._free(_MODULES[m]))}" for m in sorted(self._modules)]
-        for module in ("builtins", "numpy"):
+        for module in ("builtins", "typing", "ml_dtypes", "numpy"):
             names = sorted(name for owner, name in self._imported if owner == module)
             if module == "builtins":
                 names = [name for name in names if name in self._taken]
@@ -108,12 +132,22 @@ class PythonPrinter:
 
     def type(self, type: Type) -> str:
         if isinstance(type, Scalar):
-            return self.imported("builtins" if type is Scalar.BOOL else "numpy", type.value)
+            return self.imported(_TYPE_MODULES.get(type, "numpy"), type.value)
+        if isinstance(type, Struct):
+            return self._struct(type)
         assert isinstance(type, Pointer)
         space = "" if type.space is Space.GLOBAL else type.space.value.title()
         name = self._free(f"{'' if type.writable else 'Const'}{space}Pointer")
         self.pointers.add(name)
         return f"{name}[{self.type(type.element)}]"
+
+    def _struct(self, struct: Struct) -> str:
+        if struct not in self.structs:
+            for member in struct.members:
+                self.type(member.type)
+            self.structs[struct] = self._free(_identifier(struct.name))
+            self._taken.add(self.structs[struct])
+        return self.structs[struct]
 
     # Expressions
 
@@ -143,6 +177,8 @@ class PythonPrinter:
             case ir.Lookup(table, index):
                 self.constants[table] = None
                 return _Code(f"{self.names[table]}[{self.text(index)}]")
+            case ir.Id(kind) if kind in get_args(ir.SubgroupIdKind):
+                return _Code(self.call(self.member("polykern", kind)))
             case ir.Id(kind, axis):
                 return _Code(self.call(self.member("polykern", kind), str(axis)))
             case ir.Op():
@@ -155,6 +191,17 @@ class PythonPrinter:
             case ir.Element(array, indices):
                 subscript = ", ".join(map(self.text, indices))
                 return _Code(f"{self._code(array).within(ATOM)}[{subscript}]")
+            case ir.Field(owner, name):
+                struct = as_struct(owner.type)
+                assert struct
+                return _Code(f"{self._code(owner).within(ATOM)}.{member_names(struct)[name]}")
+            case ir.Construct(items, Scalar()):
+                return _Code(self.call(self.imported("builtins", "complex"), *items))
+            case ir.Construct(items, type):
+                return _Code(self.call(self.type(type), *items))
+            case ir.Bounded(index, extent):
+                self.bounded = self._free("bounded")
+                return _Code(self.call(self.bounded, index, extent))
             case ir.Address(element):
                 return _Code(self._address(element))
             case ir.Call(function, arguments):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import NoReturn
+from typing import NoReturn, TypeGuard, get_args
 
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import (
@@ -18,13 +18,13 @@ from polykern.transpiler.analysis.flow import (
 )
 from polykern.transpiler.analysis.pointers import origins
 from polykern.transpiler.errors import InternalError
-from polykern.transpiler.operations import OPERATIONS
+from polykern.transpiler.operations import HALF_OPERATIONS, OPERATIONS
 from polykern.transpiler.passes.declare import declarations
 from polykern.transpiler.passes.rebuilding import substitute
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Type
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Type, as_struct
 
 _COUNTERS = (Scalar.INT32, Scalar.INT64)
-_ATOMICS = (Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32)
+_ATOMIC_OPERANDS = {"load": 0, "cas": 2}
 
 
 def verify(kernel: ir.Kernel, normalised: bool = False) -> None:
@@ -38,6 +38,10 @@ def _converts(source: Type, target: Type) -> bool:
     if isinstance(source, Pointer) and source.writable and source != target:
         return replace(source, writable=False) == target
     return source == target
+
+
+def _is_real(type: Type) -> TypeGuard[Scalar]:
+    return isinstance(type, Scalar) and not type.is_complex
 
 
 class _Verifier:
@@ -61,6 +65,9 @@ class _Verifier:
         self._check(not buffers, "a parameter or result is a buffer")
         if self._is_kernel:
             self._bindings()
+        self._meaning()
+        if isinstance(function.meaning, ir.Native):
+            return
         self._block(function.body, depth=0, in_loop=False)
 
         self._span = function.span
@@ -88,8 +95,23 @@ class _Verifier:
             if binding.part == "pointer":
                 fits = isinstance(var.type, Pointer) and var.type.space is Space.GLOBAL
             else:
-                fits = var.type in (Scalar if binding.part == "value" else _COUNTERS)
+                fits = _is_real(var.type) if binding.part == "value" else var.type in _COUNTERS
             self._check(fits, f"`{var.name}` cannot be bound to a {binding.part}")
+
+    def _meaning(self) -> None:
+        parameters, results = self._function.parameters, self._function.results
+        match self._function.meaning:
+            case ir.Native(code, is_expression):
+                named = {part for part in code if isinstance(part, ir.Var)}
+                self._check(named <= set(parameters), "vendor code names what is not a parameter")
+                self._check(len(results) == 1 or not is_expression, "an expression is no result")
+            case ir.WideAccess(kind, count):
+                if not (parameters and isinstance(pointer := parameters[0].type, Pointer)):
+                    self._fail("a wide access has no pointer")
+                moved = results if kind == "load" else parameters[1:]
+                self._given(moved, [pointer.element] * count)
+            case ir.Collective(operator=operator) if operator:
+                self._given(parameters[:1], [var.type for var in results])
 
     def _slots(self, flow: Flow) -> None:
         """With each slot in one place, every read must still see its own variable."""
@@ -171,9 +193,13 @@ class _Verifier:
                 self._check(not variables_read(statement), "an extent is not constant")
             case ir.Assign(var, value):
                 self._given([value], [var.type])
-            case ir.Store(element, value):
+            case ir.Store(element, value, members):
                 self._write(element)
-                self._given([value], [element.type])
+                target: ir.Expr = element
+                for name in members:
+                    target = ir.Field(target, name)
+                    self._expression(target)
+                self._given([value], [target.type])
             case ir.Atomic():
                 self._atomic(statement)
             case ir.Invoke(function, arguments, results):
@@ -185,6 +211,21 @@ class _Verifier:
                 self._check(declares_one, "a call declares other than one result")
             case ir.Barrier():
                 self._check(self._kernel.cooperative, "a plain kernel has a barrier")
+                self._effect()
+            case ir.Exchange(kind, operands, result):
+                self._check(self._kernel.cooperative, f"a plain kernel has a {kind}")
+                if kind == "ballot":
+                    self._given([*operands, result], [Scalar.BOOL, Scalar.UINT64])
+                else:
+                    self._check(_is_real(result.type), f"{result.type} is shuffled whole")
+                    self._given(operands, [result.type, Scalar.INT32])
+                self._effect()
+            case ir.Fence():
+                self._effect()
+            case ir.Print(text, values):
+                self._check(len(text) == len(values) + 1, "text does not surround printed values")
+                for value in values:
+                    self._check(_is_real(value.type), f"{value.type} is printed whole")
                 self._effect()
             case ir.Assert(condition):
                 self._given([condition], [Scalar.BOOL])
@@ -218,13 +259,17 @@ class _Verifier:
 
     def _atomic(self, atomic: ir.Atomic) -> None:
         type, array = atomic.element.type, atomic.element.array.type
-        self._write(atomic.element)
-        self._given(atomic.operands, [type] * (2 if atomic.kind == "cas" else 1))
+        if atomic.kind == "load":
+            self._effect()
+        else:
+            self._write(atomic.element)
+        self._given(atomic.operands, [type] * _ATOMIC_OPERANDS.get(atomic.kind, 1))
         if atomic.result:
+            self._check(atomic.kind != "store", "an atomic store has a result")
             self._given([atomic.element], [atomic.result.type])
-        on_bits = atomic.kind in ("and", "or", "xor")
-        private = not isinstance(array, Scalar) and array.space is Space.PRIVATE
-        exists = type in _ATOMICS and not (on_bits and type.is_float) and not private
+        kinds = "iu" if atomic.kind in ("and", "or", "xor") else "iuf"
+        private = isinstance(array, Pointer | Buffer) and array.space is Space.PRIVATE
+        exists = _is_real(type) and type.kind in kinds and type.bits >= 32 and not private
         self._check(exists, f"there is no atomic {atomic.kind} on {array}")
 
     def _loop(self, loop: ir.For) -> None:
@@ -253,16 +298,32 @@ class _Verifier:
             case ir.Id(kind, axis):
                 self._check(self._is_kernel, "a helper reads an id")
                 known = self._kernel.cooperative or kind in ("global_id", "global_size")
-                self._check(known and 0 <= axis < self._kernel.rank, f"there is no {kind}({axis})")
+                axes = 1 if kind in get_args(ir.SubgroupIdKind) else self._kernel.rank
+                self._check(known and 0 <= axis < axes, f"there is no {kind}({axis})")
                 self._given([expression], [self._kernel.index_type])
             case ir.Op():
                 self._operation(expression)
-            case ir.Cast(operand):
-                self._check(isinstance(operand.type, Scalar), "a pointer is cast")
+            case ir.Cast(operand, type):
+                self._check(not isinstance(operand.type, Pointer | Buffer), "a pointer is cast")
+                real = _is_real(operand.type) and _is_real(type)
+                self._check(real, f"{operand.type} is cast to {type}")
+            case ir.Field(owner, name):
+                struct = as_struct(owner.type)
+                names = [member.name for member in struct.members] if struct else []
+                self._check(name in names, f"{owner.type} has no member `{name}`")
+            case ir.Construct(items, type):
+                if not (struct := as_struct(type)):
+                    self._fail(f"{type} is not a struct")
+                self._given(items, [member.type for member in struct.members])
+            case ir.Bounded(index, extent):
+                self._check(
+                    _is_real(index.type) and index.type.is_integer, "an index is no integer"
+                )
+                self._check(extent.type in _COUNTERS, f"an extent is {extent.type}")
             case ir.Select(condition, if_true, if_false, type):
                 self._given([condition, if_true, if_false], [Scalar.BOOL, type, type])
             case ir.Element(array, indices):
-                self._check(not isinstance(array.type, Scalar), "a number is indexed")
+                self._check(isinstance(array.type, Pointer | Buffer), "a number is indexed")
                 rank = len(array.type.shape) if isinstance(array.type, Buffer) else 1
                 self._check(len(indices) == rank, f"{len(indices)} indices for {rank} axes")
                 for index in indices:
@@ -279,6 +340,7 @@ class _Verifier:
 
     def _literal(self, literal: ir.Literal) -> None:
         value, type = literal.value, literal.type
+        self._check(_is_real(type), f"a literal is {type}")
         if type.is_float:
             exact = math.isnan(value) or float(type.dtype.type(value)) == value
         else:
@@ -293,8 +355,9 @@ class _Verifier:
             self._fail(f"targets have no operation `{op.name}`")
         self._check(len(op.operands) == row.arity, f"`{op.name}` takes {row.arity} operands")
         first, last = op.operands[0].type, op.operands[-1].type
-        if not isinstance(first, Scalar) or first.dtype.kind not in row.kinds:
+        if not isinstance(first, Scalar) or first.kind not in row.kinds:
             self._fail(f"`{op.name}` does not take {first}")
+        self._check(not first.is_half or op.name in HALF_OPERATIONS, f"`{op.name}` takes no halves")
         if row.last == "integer":
             self._check(isinstance(last, Scalar) and last.is_integer, f"a shift is by {last}")
         final = {"same": first, "integer": last, "int32": Scalar.INT32}[row.last]

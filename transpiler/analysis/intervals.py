@@ -44,12 +44,10 @@ ANY = Interval(-(1 << 64), 1 << 64)
 
 @functools.cache
 def whole(type: Type) -> Interval:
-    """Every value of a type. Nothing is tracked of floats and pointers."""
-    if not isinstance(type, Scalar) or type.is_float:
-        return ANY
+    """Every value of a type. Only integers and bools are tracked."""
     if type is Scalar.BOOL:
         return Interval(0, 1)
-    return Interval(*type.bounds)
+    return Interval(*type.bounds) if isinstance(type, Scalar) and type.is_integer else ANY
 
 
 def wrap(exact: Interval, type: Scalar) -> Interval:

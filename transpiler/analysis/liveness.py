@@ -1,7 +1,8 @@
 """Which statements, parameters and results a kernel needs.
 
-Only writes to memory that someone may read, barriers, asserts and `while` loops (which might
-not end) are needed for their own sake. So variables that only feed one another are not needed.
+Only writes to memory that someone may read, barriers, fences, printing, checks, vendor code with
+effects and `while` loops (which might not end) are needed for their own sake. So variables that
+only feed one another are not needed.
 """
 
 from __future__ import annotations
@@ -9,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.checks import Checks
 from polykern.transpiler.analysis.flow import Flow, Step, Steps
 from polykern.transpiler.analysis.implications import Implications
 from polykern.transpiler.analysis.pointers import origins
-from polykern.transpiler.types import Buffer, Scalar
+from polykern.transpiler.types import Buffer, Pointer
 
 # A step, a value, a function or a (function, result) stands for the fact that it is needed.
 # These tag the other facts:
@@ -26,6 +28,7 @@ class Liveness:
     def __init__(self, kernel: ir.Function) -> None:
         self.flows = {function: Flow(function) for function in traversal.functions(kernel)}
         self._facts = Implications()
+        self._checks = Checks(kernel)
         for function, flow in self.flows.items():
             self._function = function
             for value in flow.values:
@@ -35,6 +38,7 @@ class Liveness:
                     self._facts.add((_OBSERVED, value.var), (_READ, value.var))
                     self._facts.add(value.var, value)
             self._block(flow.body, function, None, _NEVER)
+            self._meaning(function)
         self._facts.add(kernel)
         for parameter in kernel.parameters:
             self._facts.add((_OBSERVED, parameter))
@@ -54,6 +58,30 @@ class Liveness:
     def is_pure(self, function: ir.Function) -> bool:
         return function.pure or (_EFFECT, function) not in self._facts
 
+    def _meaning(self, function: ir.Function) -> None:
+        """States what a target needs, if it serves a function in its vendor's own way."""
+        parameters = self.flows[function].parameters
+        match function.meaning:
+            case ir.Native():
+                for parameter in parameters:
+                    self._facts.add((_READ, parameter.var), function)
+                if not function.pure:
+                    self._facts.add((_EFFECT, function))
+            case ir.WideAccess("store"):
+                self._facts.add((_OBSERVED, parameters[0].var), function)
+            case ir.WideAccess():
+                pass
+            case ir.Collective(kind="broadcast"):
+                parameters = parameters[: len(function.results) + 1]
+            case ir.Collective(operator=operator) if operator:
+                parameters = parameters[:1]
+            case _:
+                return
+        for parameter in parameters:
+            self._facts.add(parameter, function)
+        for position in range(len(function.results)):
+            self._facts.add((function, position), function)
+
     def _block(self, block: Steps, parent: Hashable, loop: Step | None, rest: Hashable) -> None:
         """`rest` holds if something needed follows the block, in its loop's body or function."""
         for step in reversed(block):
@@ -70,6 +98,8 @@ class Liveness:
 
     def _step(self, step: Step, loop: Step | None, rest: Hashable) -> None:
         add, statement = self._facts.add, step.statement
+        if statement in self._checks:
+            add(step, self._function)
         match statement:
             case ir.Assign(var, value) if value is var:
                 add(step.reads[var], step.defines[0])
@@ -78,6 +108,12 @@ class Liveness:
                 self._alias(var, value)
             case ir.Allocate(var):
                 add(step, var)
+            case ir.Atomic("load", element):
+                add((_EFFECT, self._function), step)  # so that no call of it is moved or merged
+                for origin in origins(element.array):
+                    add((_READ, _pointer(origin)), step)
+            case ir.Exchange():
+                add((_EFFECT, self._function), step)
             case ir.Store(element) | ir.Atomic(element=element):
                 for origin in origins(element.array):
                     observed = _OBSERVED, _pointer(origin)
@@ -86,7 +122,7 @@ class Liveness:
                         add((_EFFECT, self._function), observed)
                     for old_value in step.defines:
                         add((_READ, _pointer(origin)), old_value)
-            case ir.Barrier() | ir.Assert():
+            case ir.Barrier() | ir.Fence() | ir.Print() | ir.Assert():
                 add(step, self._function)
                 add((_EFFECT, self._function))
             case ir.While():
@@ -112,6 +148,8 @@ class Liveness:
             case ir.Return(values):
                 for i, value in enumerate(values):
                     add(step, (self._function, i))
+                    if value in self._checks:
+                        add((self._function, i), step)
                     self._expression(value, step, (self._function, i))
                     self._alias(self._function.results[i], value)
             case ir.Store(element) | ir.Atomic(element=element):
@@ -145,13 +183,15 @@ class Liveness:
         self._facts.add(call.function, use)
         parameters = self.flows[call.function].parameters
         for parameter, argument in zip(parameters, call.arguments, strict=True):
+            if argument in self._checks:
+                self._facts.add(parameter, use)
             passed = object()
             self._facts.add(passed, use, parameter)
             self._expression(argument, step, passed)
             self._alias(parameter.var, argument)
 
     def _alias(self, pointer: ir.Var, source: ir.Expr) -> None:
-        if not isinstance(pointer.type, Scalar):
+        if isinstance(pointer.type, Pointer):
             for origin in map(_pointer, origins(source)):
                 self._facts.add((_READ, origin), (_READ, pointer))
                 self._facts.add((_OBSERVED, pointer), (_OBSERVED, origin))

@@ -7,6 +7,7 @@ division by zero, or a shift out of range.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ _GUARDS_KEPT = 4  # the nearest, for each value
 
 _NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_WIDTHS = Interval(8, 64)  # of a subgroup
 _ZERO = ir.Literal(0, Scalar.INT32)
 
 
@@ -96,6 +98,9 @@ class Ranges:
                 self._cells[source].merges.append(self._cells[value])
         for value in flow.unassigned():
             self._grow(self._cells[value], Interval(0, 0))  # it will be declared zeroed
+        if isinstance(function.meaning, ir.Native):
+            for cell in self._results[function]:
+                self._grow(cell, ANY)
 
     def _place(self, block: Steps, function: ir.Function, guards: _Guards) -> None:
         """Finds the guards of each step. It leaves `guards` as it found them."""
@@ -149,7 +154,7 @@ class Ranges:
         operands = [self._evaluate(e, scope) for e in traversal.operands(step.statement)]
         targets = [self._cells[value] for value in step.defines]
         match step.statement:
-            case ir.Atomic():
+            case ir.Atomic() | ir.Exchange("ballot"):
                 operands = [ANY]
             case ir.Invoke(callee):
                 operands = self._call(callee, operands)
@@ -205,6 +210,8 @@ class Ranges:
                     return intervals.apply(name, operands, type)
             case ir.Cast(type=type) if type.is_integer:
                 return EMPTY if operands[0].empty else intervals.wrap(operands[0], type)
+            case ir.Bounded():
+                return EMPTY if operands[1].empty else Interval(0, max(operands[1].high - 1, 0))
             case ir.Lookup(table) if expression.type.is_integer:
                 items = [int(item.value) for item in table.items]
                 return Interval(min(items), max(items))
@@ -221,8 +228,17 @@ class Ranges:
         return values
 
     def _id(self, id: ir.Id) -> Interval:
-        if id.kind == "local_id" and self._kernel.group_size:
-            return Interval(0, self._kernel.group_size[id.axis] - 1)
+        group_size = self._kernel.group_size or ()
+        last = math.prod(group_size) - 1
+        match id.kind:
+            case "local_id" if group_size:
+                return Interval(0, group_size[id.axis] - 1)
+            case "subgroup_size":
+                return _WIDTHS
+            case "subgroup_id":
+                return Interval(0, last // _WIDTHS.low)
+            case "lane_id":
+                return Interval(0, min(last, _WIDTHS.high - 1))
         return Interval(1 if id.kind in ("global_size", "num_groups") else 0, whole(id.type).high)
 
 

@@ -1,4 +1,4 @@
-"""Which values, and which paths, are the same for all the work-items of a group.
+"""Which values, and which paths, are the same for all the work-items of a group or a subgroup.
 
 A value is uniform if it is computed from uniform values under uniform control. Each function is
 analysed once, in terms of its parameters, and that summary serves every call of it.
@@ -10,10 +10,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import Flow, Step, Steps, Value, completes
-from polykern.transpiler.types import Scalar, Space
+from polykern.transpiler.types import Buffer, Pointer, Space
 
 
 class Level(IntEnum):
@@ -41,6 +42,28 @@ class _Control(_Node):
     statement: ir.Stmt | None = field(default=None, repr=False)
 
 
+_SCOPES = {"group": Level.GROUP, "subgroup": Level.SUBGROUP}
+
+
+class Demand(NamedTuple):
+    """A barrier, a group or subgroup operation, or a call that leads to one, and the work-items
+    that must agree on reaching it and on its `agreed_operand`."""
+
+    statement: ir.Stmt
+    level: Level
+
+
+def agreed_operand(statement: ir.Stmt) -> int | None:
+    """The position of an operand that must be uniform: a delta, a mask, or a broadcast's id."""
+    match statement:
+        case ir.Exchange("shuffle_up" | "shuffle_down" | "shuffle_xor"):
+            return 1
+        case ir.Invoke(ir.Function(meaning=ir.Collective(kind="broadcast")) as function):
+            position = len(function.results)
+            return position if position < len(function.parameters) else None
+    return None
+
+
 class Uniformity:
     """The levels in a function, given those of its arguments."""
 
@@ -61,20 +84,28 @@ class Uniformity:
 
     def inside(self, call: ir.Invoke) -> Uniformity:
         """The levels in a helper for this call, among the work-items that make it."""
-        arguments = zip(*self._graph.arguments[id(call)], strict=True)
+        arguments = zip(*self._graph.operands[id(call)], strict=True)
         return Uniformity(self._graph.helpers[call.function], [self._of(*a) for a in arguments])
 
-    def barriers(self) -> dict[Step, Level]:
-        """Each barrier, and each call that may wait at one, with the control that it meets."""
-        return {step: self._of(node) for step, node in self._graph.barriers.items()}
+    def iterations(self, loop: ir.While | ir.For) -> Level:
+        """How many work-items begin each round of a loop together."""
+        return self._of(*self._graph.iterations[id(loop)])
 
-    def causes(self, statement: ir.Stmt) -> list[ir.Stmt]:
-        """Why only part of a group may reach a statement: the shortest chain of early exits,
-        and of branches and loops whose tests vary, that leads from it to a varying value."""
-        routes: dict[_Node, _Node | None] = dict.fromkeys(self._graph.controls[id(statement)])
-        queue = deque(node for node in routes if self._of(node))
+    def demands(self) -> list[tuple[Demand, bool]]:
+        """The function's demands in order, and whether each is met."""
+        return [(demand, self._of(node) <= demand.level) for demand, node in self._graph.demands]
+
+    def causes(self, demand: Demand, operand: int | None = None) -> list[ir.Stmt]:
+        """Why work-items may disagree on reaching a statement, or else on one of its operands:
+        the shortest chain of early exits, and of branches and loops whose tests vary, that leads
+        from there to a varying value."""
+        starts: Sequence[_Node] = self._graph.controls[id(demand.statement)]
+        if operand is not None:
+            starts = [each[operand] for each in self._graph.operands[id(demand.statement)]]
+        routes: dict[_Node, _Node | None] = dict.fromkeys(starts)
+        queue = deque(node for node in routes if self._of(node) > demand.level)
         while (node := queue.popleft()).inputs:
-            found = [each for each in node.inputs if each not in routes and self._of(each)]
+            found = [n for n in node.inputs if n not in routes and self._of(n) > demand.level]
             routes.update(dict.fromkeys(found, node))
             queue += found
         chain = []
@@ -115,11 +146,11 @@ class _Graph:
     ) -> None:
         self.helpers = helpers
         self.results = [_Node() for _ in function.results]
-        self.barriers: dict[Step, _Node] = {}
+        self.demands: list[tuple[Demand, _Node]] = []
         self.variables: dict[ir.Var, _Node] = defaultdict(_Node)
         self.controls: dict[int, list[_Control]] = defaultdict(list)
         self.iterations: dict[int, list[_Control]] = defaultdict(list)
-        self.arguments: dict[int, list[list[_Node]]] = defaultdict(list)
+        self.operands: dict[int, list[list[_Node]]] = defaultdict(list)
         self._group_size = group_size
 
         flow = Flow(function)
@@ -132,11 +163,26 @@ class _Graph:
         self._block(flow.body, _Control())
 
         paths = [*self.controls.values(), *self.iterations.values()]
-        calls = [call for occurrences in self.arguments.values() for call in occurrences]
-        self.any_barrier = _Node(list(self.barriers.values()))
+        calls = [call for occurrences in self.operands.values() for call in occurrences]
+        self.agreed: dict[Level, _Node] = defaultdict(_Node)  # all that its demands depend on
+        for demand, node in self.demands:
+            self.agreed[demand.level].inputs.append(node)
         groups: list[Iterable[_Node]] = [self.results, self.variables.values(), *paths, *calls]
-        groups.append([self.any_barrier])
+        groups.append(self.agreed.values())
         _propagate(node for group in groups for node in group)
+        self._judge_by_meaning(function)
+
+    def _judge_by_meaning(self, function: ir.Function) -> None:
+        """A target may not use the body, and every target must accept the same programs."""
+        match function.meaning:
+            case ir.Collective(scope, kind):
+                level = Level.LANE if kind == "scan" else _SCOPES[scope]
+                self.results = [_Node(level=level) for _ in self.results]
+                self.agreed = {_SCOPES[scope]: _Node()}
+            case ir.Native(varies=varies):
+                level = Level.LANE if varies else Level.GROUP
+                every = (1 << len(function.parameters)) - 1
+                self.results = [_Node(level=level, parameters=every) for _ in self.results]
 
     def sources(self, expression: ir.Expr, variables: Mapping[ir.Var, _Node]) -> list[_Node]:
         """All that makes an expression vary."""
@@ -144,15 +190,17 @@ class _Graph:
         pending = [expression]
         while pending:
             match expression := pending.pop():
-                case ir.Var(type=type) if (
-                    not isinstance(type, Scalar) and type.space is Space.PRIVATE
-                ):
+                case ir.Var(type=Pointer(space=Space.PRIVATE) | Buffer(space=Space.PRIVATE)):
                     found.append(_Node(level=Level.LANE))
                 case ir.Var():
                     found.append(variables[expression])
                 case ir.Id("global_id" | "local_id", axis):
                     if self._group_size is None or self._group_size[axis] > 1:
                         found.append(_Node(level=Level.LANE))
+                case ir.Id("lane_id"):
+                    found.append(_Node(level=Level.LANE))
+                case ir.Id("subgroup_id"):
+                    found.append(_Node(level=Level.SUBGROUP))
                 case ir.Op("uniform"):
                     pass
                 case ir.Call(function, arguments):
@@ -208,18 +256,32 @@ class _Graph:
                 defined[0].inputs += operands
             case ir.Atomic(result=ir.Var()):
                 defined[0].inputs.append(_Node(level=Level.LANE))
-            case ir.Barrier():
-                self.barriers[step] = control
+            case ir.Barrier(scope):
+                self._demand(statement, _SCOPES[scope], [control], operands)
+            case ir.Exchange(kind):
+                self.operands[id(statement)].append(operands)
+                self._demand(statement, Level.SUBGROUP, [control], operands)
+                if kind in ("ballot", "shuffle"):  # lanes that name one source get one value
+                    defined[0].inputs += [_Node(level=Level.SUBGROUP), *operands[1:]]
+                else:
+                    defined[0].inputs += operands
             case ir.Invoke(function):
-                self.arguments[id(statement)].append(operands)
+                self.operands[id(statement)].append(operands)
                 helper = self.helpers[function]
                 for node, result in zip(defined, helper.results, strict=False):
                     node.inputs += _applied(result, operands)
-                if helper.barriers:
-                    self.barriers[step] = _Node([control, *_applied(helper.any_barrier, operands)])
+                for level, agreed in helper.agreed.items():
+                    self._demand(statement, level, [control, *_applied(agreed, operands)], operands)
         for node in defined:
             node.inputs.append(control)
         return exits
+
+    def _demand(
+        self, statement: ir.Stmt, level: Level, inputs: list[_Node], operands: list[_Node]
+    ) -> None:
+        if (position := agreed_operand(statement)) is not None:
+            inputs = [*inputs, operands[position]]
+        self.demands.append((Demand(statement, level), _Node(inputs)))
 
 
 def _applied(summary: _Node, arguments: list[_Node]) -> list[_Node]:

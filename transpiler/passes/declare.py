@@ -14,6 +14,8 @@ from polykern.transpiler.types import Buffer
 # that, and so on.
 _Path = tuple[int, ...]
 
+Declaring = ir.Assign | ir.Atomic | ir.Invoke | ir.Exchange
+
 
 def declare_variables(kernel: ir.Kernel) -> ir.Kernel:
     return map_functions(kernel, declare)
@@ -29,7 +31,7 @@ def declarations(statement: ir.Stmt) -> tuple[ir.Var, ...]:
     """The variables that `declare` has made a statement declare."""
     if isinstance(statement, ir.Declare):
         return (statement.var,)
-    if isinstance(statement, ir.Assign | ir.Atomic | ir.Invoke) and statement.declares:
+    if isinstance(statement, Declaring) and statement.declares:
         return traversal.assigned(statement)
     return ()
 
@@ -37,7 +39,7 @@ def declarations(statement: ir.Stmt) -> tuple[ir.Var, ...]:
 def _undeclared(statement: ir.Stmt) -> ir.Block:
     if isinstance(statement, ir.Declare):
         return remains(statement)
-    if isinstance(statement, ir.Assign | ir.Atomic | ir.Invoke) and statement.declares:
+    if isinstance(statement, Declaring) and statement.declares:
         return (replace(statement, declares=None),)
     return (statement,)
 
@@ -97,7 +99,7 @@ class _Declarer:
             here = (*path, position)
             for var in self._starting.get(here, ()):
                 if (
-                    isinstance(statement, ir.Assign | ir.Atomic | ir.Invoke)
+                    isinstance(statement, Declaring)
                     and traversal.assigned(statement) == (var,)
                     and var not in self._zeroed
                 ):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from polykern.transpiler import ir, traversal
+from polykern.transpiler.types import Data, Scalar, as_struct
 
 
 def map_functions(kernel: ir.Kernel, change: Callable[[ir.Function], ir.Function]) -> ir.Kernel:
@@ -59,11 +60,18 @@ def retarget(statement: ir.Stmt, variables: Mapping[ir.Var, ir.Var]) -> ir.Stmt:
             return replace(statement, var=variables[var])
         case ir.For(var) if var in variables:
             return replace(statement, counter=variables[var])
-        case ir.Atomic(result=ir.Var() as var) if var in variables:
+        case ir.Atomic(result=ir.Var() as var) | ir.Exchange(result=var) if var in variables:
             return replace(statement, result=variables[var])
         case ir.Invoke(results=results):
             return replace(statement, results=tuple(variables.get(r, r) for r in results))
     return statement
+
+
+def zero(type: Data) -> ir.Expr:
+    if struct := as_struct(type):
+        return ir.Construct(tuple(zero(member.type) for member in struct.members), type)
+    assert isinstance(type, Scalar)
+    return ir.Literal(type.dtype.type(0).item(), type)
 
 
 def remains(statement: ir.Stmt) -> ir.Block:

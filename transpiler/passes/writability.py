@@ -52,8 +52,13 @@ class _Versions:
 
         for position in results:
             written.add(function.results[position])
+        if isinstance(function.meaning, ir.Native):
+            for parameter in filter(_is_writable, function.parameters):
+                written.add(parameter)
         for statement in traversal.statements(function.body):
             match statement:
+                case ir.Atomic("load"):
+                    pass
                 case ir.Store(element) | ir.Atomic(element=element):
                     through(element.array)
                 case ir.Assign(var, value) if isinstance(var.type, Pointer):
@@ -82,6 +87,8 @@ class _Retyper:
         self._results = tuple(map(self._var, function.results))
 
     def function(self) -> ir.Function:
+        if isinstance(self._function.meaning, ir.Native):
+            return self._function  # its types are given, and its code names its parameters
         return replace(
             self._function,
             parameters=tuple(map(self._var, self._function.parameters)),
@@ -102,7 +109,7 @@ class _Retyper:
             case ir.Store(element, value):
                 element = self._element(element, True)
                 return replace(statement, element=element, value=self._expression(value))
-            case ir.Atomic(_, element, operands):
+            case ir.Atomic(kind, element, operands) if kind != "load":
                 operands = tuple(map(self._expression, operands))
                 return replace(statement, element=self._element(element, True), operands=operands)
             case ir.Return(values):
