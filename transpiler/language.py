@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar, Union
 
 import numpy as np
 
+from polykern.transpiler import structs
 from polykern.transpiler.errors import Error
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Data
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,10 @@ class ArrayAnnotation:
     """`Array2D[float32]`, or the bare `Array2D` for any dtype."""
 
     ndim: int
-    element: Scalar | None = None
+    element: Data | None = None
 
     def __getitem__(self, dtype: Any) -> ArrayAnnotation:
-        element = Scalar.of(np.dtype(dtype))
+        element = structs.of_dtype(structs.dtype(dtype))
         if element is None:
             raise Error(f"kernels have no arrays of {np.dtype(dtype)}")
         return ArrayAnnotation(self.ndim, element)
@@ -87,6 +88,26 @@ def num_groups(axis: int | None = None) -> Any:
     _only_in_kernels("num_groups")
 
 
+def subgroup_size() -> Any:
+    """The number of lanes in a full subgroup: the device's own, from 8 to 64."""
+    _only_in_kernels("subgroup_size")
+
+
+def subgroup_id() -> Any:
+    """This subgroup's position in its group."""
+    _only_in_kernels("subgroup_id")
+
+
+def num_subgroups() -> Any:
+    """The number of subgroups in a group. The last one may be partial."""
+    _only_in_kernels("num_subgroups")
+
+
+def lane_id() -> Any:
+    """This work-item's position in its subgroup."""
+    _only_in_kernels("lane_id")
+
+
 def shared(shape: Any, dtype: Any) -> Any:
     """An uninitialised array of constant shape that the work-items of a group share."""
     _only_in_kernels("shared")
@@ -100,6 +121,66 @@ def private(shape: Any, dtype: Any, fill: Any = None) -> Any:
 def barrier() -> None:
     """Waits for the whole group, and orders its shared and global accesses."""
     _only_in_kernels("barrier")
+
+
+def subgroup_barrier() -> None:
+    """Waits for the whole subgroup, and orders its shared and global accesses."""
+    _only_in_kernels("subgroup_barrier")
+
+
+def fence() -> None:
+    """Keeps this work-item's earlier accesses before its later ones, for the whole device."""
+    _only_in_kernels("fence")
+
+
+def shuffle(v: Any, lane: Any) -> Any:
+    """The `v` of that lane of the subgroup, or this lane's own if there is none."""
+    _only_in_kernels("shuffle")
+
+
+def shuffle_up(v: Any, delta: Any) -> Any:
+    """The `v` of lane `lane_id() - delta`, or this lane's own if there is none."""
+    _only_in_kernels("shuffle_up")
+
+
+def shuffle_down(v: Any, delta: Any) -> Any:
+    """The `v` of lane `lane_id() + delta`, or this lane's own if there is none."""
+    _only_in_kernels("shuffle_down")
+
+
+def shuffle_xor(v: Any, mask: Any) -> Any:
+    """The `v` of lane `lane_id() ^ mask`, or this lane's own if there is none."""
+    _only_in_kernels("shuffle_xor")
+
+
+def ballot(p: Any) -> Any:
+    """A `uint64` with a bit set for each lane of the subgroup whose `p` is true."""
+    _only_in_kernels("ballot")
+
+
+def subgroup_reduce(op: Any, v: Any) -> Any:
+    """Every lane's `v`, combined in order by the associative function `op`."""
+    _only_in_kernels("subgroup_reduce")
+
+
+def subgroup_scan(op: Any, v: Any, exclusive: Any = False, init: Any = None) -> Any:
+    """`init`, then the `v` of each lane up to this one (before it, if exclusive), combined."""
+    _only_in_kernels("subgroup_scan")
+
+
+def group_reduce(op: Any, v: Any) -> Any:
+    """Every work-item's `v`, combined in row-major order by the associative function `op`."""
+    _only_in_kernels("group_reduce")
+
+
+def group_scan(op: Any, v: Any, exclusive: Any = False, init: Any = None) -> Any:
+    """`init`, then the `v` of each work-item up to this one (before it, if exclusive), combined."""
+    _only_in_kernels("group_scan")
+
+
+def group_broadcast(v: Any, linear_id: Any) -> Any:
+    """The `v` of the work-item that has this `local_linear_id`."""
+    _only_in_kernels("group_broadcast")
 
 
 def uniform(v: Any) -> Any:
@@ -150,6 +231,41 @@ def atomic_exchange(a: Any, index: Any, v: Any) -> Any:
 def atomic_cas(a: Any, index: Any, expected: Any, v: Any) -> Any:
     """Replaces `a[index]` with `v` if it has the bits of `expected`, and gives the old value."""
     _only_in_kernels("atomic_cas")
+
+
+def atomic_load(a: Any, index: Any) -> Any:
+    """Reads `a[index]` in one step, afresh each time."""
+    _only_in_kernels("atomic_load")
+
+
+def atomic_store(a: Any, index: Any, v: Any) -> None:
+    """Writes `v` to `a[index]` in one step."""
+    _only_in_kernels("atomic_store")
+
+
+def load_vec(a: Any, index: Any, n: Any) -> Any:
+    """`n` elements along the last axis from `a[index]` on, as a tuple, in one access if it can."""
+    _only_in_kernels("load_vec")
+
+
+def store_vec(a: Any, index: Any, v: Any) -> None:
+    """Writes a tuple along the last axis from `a[index]` on, in one access if it can."""
+    _only_in_kernels("store_vec")
+
+
+def unroll(iterable: Any) -> Any:
+    """Makes a `for` loop repeat its body for each item, which is then a compile-time constant."""
+    return iterable
+
+
+def target() -> str:
+    """The name of the target being compiled for, a compile-time constant."""
+    _only_in_kernels("target")
+
+
+def typeof(v: Any) -> Any:
+    """The type of a number, tuple or struct, for use wherever a dtype is."""
+    _only_in_kernels("typeof")
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:

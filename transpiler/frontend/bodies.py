@@ -140,4 +140,5 @@ def _is_pure(statement: ir.Stmt) -> bool:
             return isinstance(array, Buffer) and array.space is Space.PRIVATE
         case ir.Invoke(function):
             return function.pure
-    return not isinstance(statement, ir.Atomic | ir.Barrier | ir.Assert)
+    effects = ir.Atomic | ir.Barrier | ir.Fence | ir.Exchange | ir.Print | ir.Assert
+    return not isinstance(statement, effects)

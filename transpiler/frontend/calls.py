@@ -14,7 +14,14 @@ from typing import Any
 import numpy as np
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import conversions, mathematics, numbers, sequences
+from polykern.transpiler.frontend import (
+    atomics,  # noqa: F401
+    conversions,
+    exchanges,  # noqa: F401
+    mathematics,
+    numbers,
+    sequences,
+)
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.helpers import call_function
 from polykern.transpiler.frontend.library import Rule, lowers, rule_for

@@ -1,8 +1,9 @@
-"""polykern's own functions: ids, memory, barriers, atomics and bits."""
+"""polykern's own functions: ids, memory, barriers and bits."""
 
 from __future__ import annotations
 
 import functools
+import math
 import typing
 from collections.abc import Sequence
 
@@ -16,20 +17,18 @@ from polykern.transpiler.frontend.values import (
     Memory,
     MismatchError,
     Number,
+    Static,
     Strength,
     Tuple,
     Value,
     View,
-    describe,
     is_none,
     map_leaves,
 )
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
-_ATOMIC_TYPES = (Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32)
 
-
-def _id(frame: Frame, kind: ir.IdKind, axis: int) -> Number:
+def _id(frame: Frame, kind: ir.IdKind | ir.SubgroupIdKind, axis: int = 0) -> Number:
     if kind not in ("global_id", "global_size"):
         frame.program.group_size()
     index = frame.widths.index_type
@@ -68,6 +67,22 @@ def _local_linear_id(frame: Frame) -> Value:
         rows = primitives.times(frame.widths, linear, _group_extent(frame, axis))
         linear = primitives.plus(frame.widths, rows, _id(frame, "local_id", axis))
     return linear
+
+
+for _kind in typing.get_args(ir.SubgroupIdKind):
+    lowers(getattr(language, _kind))(functools.partial(lambda kind, frame: _id(frame, kind), _kind))
+
+
+@lowers(language.num_subgroups)
+def _num_subgroups(frame: Frame) -> Value:
+    last = arrays.as_index(frame, frame.weak(math.prod(frame.program.group_size()) - 1))
+    before = arithmetic.binary(frame, "//", last, _id(frame, "subgroup_size"))
+    return primitives.plus(frame.widths, before, frame.weak(1))
+
+
+@lowers(language.target)
+def _target(frame: Frame) -> Value:
+    return Static(frame.program.specialisation.target)
 
 
 def _allocate(frame: Frame, space: Space, shape: Value, dtype: Value) -> View:
@@ -124,12 +139,15 @@ def _fill(frame: Frame, view: View, value: Number, outer: Sequence[Number]) -> N
     frame.emit(ir.For, counter, start, view.shape[len(outer)].expr, step, 1, tuple(body))
 
 
-@lowers(language.barrier)
-def _barrier(frame: Frame) -> Value:
+def _barrier(scope: ir.Scope, frame: Frame) -> Value:
     frame.program.group_size()
-    frame.block.append(ir.Barrier(span=frame.call.span))
+    frame.block.append(ir.Barrier(scope, span=frame.call.span))
     frame.effects += 1
     return NONE
+
+
+lowers(language.barrier)(functools.partial(_barrier, "group"))
+lowers(language.subgroup_barrier)(functools.partial(_barrier, "subgroup"))
 
 
 @lowers(language.uniform)
@@ -139,40 +157,6 @@ def _uniform(frame: Frame, v: Value) -> Value:
         return primitives.operate("uniform", (number,), number)
 
     return map_leaves(v, promised)
-
-
-def _atomic(
-    frame: Frame, kind: ir.AtomicKind, a: Value, index: Value, operands: Sequence[Value]
-) -> Value:
-    user = f"pk.atomic_{kind}()"
-    if not isinstance(a, View) or a.memory.type.space is Space.PRIVATE:
-        raise CompileError(
-            f"{user} needs a global or shared array, not {describe(a)}",
-            hint="pass the array and the index apart, as in pk.atomic_add(a, i, 1); "
-            "a private array needs no atomics",
-        )
-    if a.element not in _ATOMIC_TYPES or (a.element.is_float and kind in ("and", "or", "xor")):
-        kinds = "int32 or uint32" if kind in ("and", "or", "xor") else "int32, uint32 or float32"
-        raise CompileError(f"{user} does not work on {a.element}", hint=f"use an array of {kinds}")
-    element = arrays.element(frame, a, index.items if isinstance(index, Tuple) else [index])
-    exprs = tuple(numbers.as_number(operand, user).spell(a.element) for operand in operands)
-    old = ir.Var("old", a.element, generated=True)
-    frame.emit(ir.Atomic, kind, element, exprs, old)
-    frame.effects += 1
-    return numbers.runtime(old)
-
-
-def _atomic_update(kind: ir.AtomicKind, frame: Frame, a: Value, index: Value, v: Value) -> Value:
-    return _atomic(frame, kind, a, index, [v])
-
-
-for _kind in typing.get_args(ir.AtomicKind)[:-2]:
-    lowers(getattr(language, f"atomic_{_kind}"))(functools.partial(_atomic_update, _kind))
-
-
-@lowers(language.atomic_cas)
-def _atomic_cas(frame: Frame, a: Value, index: Value, expected: Value, v: Value) -> Value:
-    return _atomic(frame, "cas", a, index, [expected, v])
 
 
 def _bits_of(frame: Frame, v: Value, user: str) -> tuple[Number, int]:

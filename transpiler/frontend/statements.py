@@ -64,7 +64,7 @@ def _deferring_errors(frame: Frame, node: syntax.Stmt) -> Iterator[None]:
 
 def _results_in_place(emitted: list[ir.Stmt]) -> list[ir.Stmt]:
     """`old = atomic(...); x = old` becomes `x = atomic(...)`."""
-    if len(emitted) < 2 or not any(isinstance(s, ir.Invoke | ir.Atomic) for s in emitted):
+    if not any(isinstance(s, ir.Invoke | ir.Atomic | ir.Exchange) for s in emitted[:-1]):
         return emitted
     uses = Counter(
         part
@@ -75,8 +75,8 @@ def _results_in_place(emitted: list[ir.Stmt]) -> list[ir.Stmt]:
     kept: list[ir.Stmt] = []
     for statement in emitted:
         match statement, kept[-1] if kept else None:
-            case ir.Assign(var, ir.Var() as old), ir.Atomic(result=result) as last if (
-                result is old and old.slot is None and uses[old] == 1
+            case ir.Assign(var, ir.Var() as old), (ir.Atomic() | ir.Exchange()) as last if (
+                last.result is old and old.slot is None and uses[old] == 1
             ):
                 kept[-1] = replace(last, result=var)
             case ir.Assign(var, ir.Var() as old), ir.Invoke(results=results) as last if (

@@ -1,0 +1,70 @@
+"""Atomics, and the fence that orders other accesses around them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from polykern.transpiler import ir, language
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import arrays, numbers
+from polykern.transpiler.frontend.frame import Frame
+from polykern.transpiler.frontend.library import lowers
+from polykern.transpiler.frontend.values import NONE, Tuple, Value, View, describe
+from polykern.transpiler.types import Scalar, Space
+
+_INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
+_FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
+_BITWISE: tuple[ir.AtomicKind, ...] = ("and", "or", "xor")
+_ARITHMETIC: tuple[ir.AtomicKind, ...] = ("add", "sub", "min", "max")
+
+
+def _atomic(
+    frame: Frame, kind: ir.AtomicKind, a: Value, index: Value, operands: Sequence[Value]
+) -> Value:
+    user = f"pk.atomic_{kind}()"
+    if not isinstance(a, View) or a.memory.type.space is Space.PRIVATE:
+        raise CompileError(
+            f"{user} needs a global or shared array, not {describe(a)}",
+            hint="pass the array and the index apart, as in pk.atomic_add(a, i, 1); "
+            "a private array needs no atomics",
+        )
+    scalar = a.element
+    if scalar not in (_INTEGERS if kind in _BITWISE else _INTEGERS + _FLOATS):
+        allowed = "integers" if kind in _BITWISE else "integers or floats"
+        raise CompileError(
+            f"{user} does not work on {scalar}", hint=f"use an array of 32- or 64-bit {allowed}"
+        )
+    assert isinstance(scalar, Scalar)
+    element = arrays.element(frame, a, index.items if isinstance(index, Tuple) else [index])
+    exprs = tuple(numbers.as_number(operand, user).spell(scalar) for operand in operands)
+    name = "loaded" if kind == "load" else "old"
+    old = None if kind == "store" else ir.Var(name, scalar, generated=True)
+    frame.emit(ir.Atomic, kind, element, exprs, old)
+    frame.effects += 1
+    return numbers.runtime(old) if old else NONE
+
+
+def _update(kind: ir.AtomicKind, frame: Frame, a: Value, index: Value, v: Value) -> Value:
+    return _atomic(frame, kind, a, index, [v])
+
+
+for _kind in (*_ARITHMETIC, *_BITWISE, "exchange", "store"):
+    lowers(getattr(language, f"atomic_{_kind}"))(functools.partial(_update, _kind))
+
+
+@lowers(language.atomic_cas)
+def _cas(frame: Frame, a: Value, index: Value, expected: Value, v: Value) -> Value:
+    return _atomic(frame, "cas", a, index, [expected, v])
+
+
+@lowers(language.atomic_load)
+def _load(frame: Frame, a: Value, index: Value) -> Value:
+    return _atomic(frame, "load", a, index, [])
+
+
+@lowers(language.fence)
+def _fence(frame: Frame) -> Value:
+    frame.emit(ir.Fence)
+    frame.effects += 1
+    return NONE
