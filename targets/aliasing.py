@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.types import Pointer
+
+_Test = Callable[[ir.Stmt], bool]
 
 
 def restricted(kernel: ir.Kernel) -> set[ir.Var]:
@@ -14,7 +17,10 @@ def restricted(kernel: ir.Kernel) -> set[ir.Var]:
         return set()
     pointers = {var for var in function.parameters if isinstance(var.type, Pointer)}
     pointers -= reassigned(function)
-    if waiting := synchronising(function):
+    if _reaching(function, lambda statement: isinstance(statement, ir.Fence)):
+        # Compilers move the accesses of a `restrict` array across a fence.
+        return {var for var in pointers if isinstance(var.type, Pointer) and not var.type.writable}
+    if waiting := _reaching(function, _orders_memory):
         pointers -= _exchanged(function, waiting)
     return pointers
 
@@ -26,17 +32,27 @@ def reassigned(function: ir.Function) -> set[ir.Var]:
 
 
 def synchronising(root: ir.Function) -> set[ir.Function]:
-    """The functions that reach a barrier."""
+    """The functions that reach a barrier, an exchange or a vendor's collective."""
+    return _reaching(root, lambda statement: isinstance(statement, ir.Barrier | ir.Exchange))
+
+
+def _orders_memory(statement: ir.Stmt) -> bool:
+    if isinstance(statement, ir.Invoke):  # the user's own code may hold a barrier
+        return isinstance(statement.function.meaning, ir.Native)
+    return isinstance(statement, ir.Barrier)
+
+
+def _reaching(root: ir.Function, test: _Test) -> set[ir.Function]:
     found: set[ir.Function] = set()
     for function in traversal.functions(root):
-        if _waits(function.body, found):
+        if _reaches(function.body, test, found):
             found.add(function)
     return found
 
 
-def _waits(block: ir.Block, waiting: set[ir.Function]) -> bool:
+def _reaches(block: ir.Block, test: _Test, reaching: set[ir.Function]) -> bool:
     return any(
-        isinstance(s, ir.Barrier) or (isinstance(s, ir.Invoke) and s.function in waiting)
+        test(s) or (isinstance(s, ir.Invoke) and s.function in reaching)
         for s in traversal.statements(block)
     )
 
@@ -62,7 +78,7 @@ def _exchanged(function: ir.Function, waiting: set[ir.Function]) -> set[ir.Var]:
                 mentions[array] -= 1
             case ir.Store(ir.Element(ir.Var() as array)):
                 stored.add(array)
-            case ir.For(body=body) | ir.While(body=body) if _waits(body, waiting):
+            case ir.For(body=body) | ir.While(body=body) if _reaches(body, _orders_memory, waiting):
                 stores = (s for s in traversal.statements(body) if isinstance(s, ir.Store))
                 repeated.update(store.element.array for store in stores)
     stored -= repeated

@@ -23,6 +23,8 @@ def is_implicit(cast: ir.Cast) -> bool:
     """Whether a person would leave this cast to an assignment or a call."""
     source, target = cast.operand.type, cast.type
     assert isinstance(source, Scalar)
+    if source.is_half or target.is_half:
+        return False
     if source is Scalar.BOOL:
         return target.is_integer
     if target.is_float:  # compilers warn of a constant that the float cannot hold

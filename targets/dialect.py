@@ -27,6 +27,15 @@ class Precedence(IntEnum):
     POSTFIX = 12
 
 
+class Code(NamedTuple):
+    text: str
+    precedence: Precedence = Precedence.POSTFIX
+
+    def within(self, precedence: int) -> str:
+        """The text, as an operand that must bind at least so tightly."""
+        return self.text if self.precedence >= precedence else f"({self.text})"
+
+
 class Form(NamedTuple):
     """The spelling of an operation: `{0}`, `{1}`, ... are its operands, `{type}` is its result's
     type and `{f}` is "f" for a `float32` operand."""
@@ -68,6 +77,20 @@ NON_FINITE_MACROS = {
 }
 
 
+class Vectors(NamedTuple):
+    """The types that move several elements in one access. Each may alias its elements."""
+
+    types: Mapping[tuple[Scalar, int], str]  # by element and length
+    lane: str = ".{x}"  # `{x}` is x, y, z or w, and `{k}` counts from 0
+    aligned: str = "(size_t){pointer} % {bytes} == 0"  # empty if any element may start one
+    align: str = ""  # what gives a shared array the widest one's alignment
+
+
+def vector_types(names: Mapping[Scalar, str]) -> dict[tuple[Scalar, int], str]:
+    """`float2` and `float4` for "float", and so on."""
+    return {(type, n): f"{name}{n}" for type, name in names.items() for n in (2, 4)}
+
+
 @dataclass(frozen=True)
 class Dialect:
     templates: tuple[Template, ...] = ("c.jinja",)  # a later one's macros override an earlier's
@@ -78,11 +101,18 @@ class Dialect:
     shared: str = ""  # what qualifies a shared array
     restrict: str = "restrict"
     helper: str = "static inline"  # what qualifies a helper function
-    references: bool = False  # whether several results go out through references, not pointers
+    references: bool = False  # whether it is C++, where results go out through references
+    static_assert: str = ""  # the keyword, if there is one
+    # A half that is not in `types` is kept as its bits. One that is not here computes as a float.
+    half_operators: frozenset[Scalar] = frozenset()
+    vectors: Vectors | None = None
+    printf: str = "__builtin_printf"
+    printf_arguments: int = 32  # the most that one call takes after its format
     reserved: frozenset[str] = frozenset()  # besides those of `reserved.py`
 
     # A function is spelled by `forms["clz.uint64"]` (its first operand's type), else by
     # `forms["clz"]`, else as a call of `function`. Besides the rows of `OPERATIONS` there are
-    # "infinity" and "nan", and "bitcast.float32.int32" and the like are tried first.
+    # "infinity" and "nan", and "bitcast.float32.int32" and the like are tried first. A
+    # conversion to or from a half may have a form too, such as "cast.float16.float32".
     forms: Mapping[str, Form] = field(default_factory=dict)
     function: str = "__builtin_{name}{f}"

@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, assert_never
+from typing import assert_never
 
 from polykern.targets.comments import inline_comment
 from polykern.targets.conversions import converted_operands, is_implicit, is_small, may_leave_type
+from polykern.targets.dialect import Code as Code
 from polykern.targets.dialect import Dialect, Form, Precedence
+from polykern.targets.halves import Halves, as_float
 from polykern.targets.literals import spell_number
 from polykern.targets.names import Names
 from polykern.targets.rendering import Macros
+from polykern.targets.structs import Structs
 from polykern.transpiler import ir
 from polykern.transpiler.errors import InternalError
-from polykern.transpiler.types import Pointer, Scalar, Type
+from polykern.transpiler.types import Data, Pointer, Scalar, Type, as_struct
 
 INFIX = {
     "logical_or": ("||", Precedence.OR),
@@ -44,15 +47,6 @@ _BITWISE = (Precedence.BIT_OR, Precedence.BIT_XOR, Precedence.BIT_AND)
 _CALLS = re.compile(r"[\w>]\(")
 
 
-class Code(NamedTuple):
-    text: str
-    precedence: Precedence = Precedence.POSTFIX
-
-    def within(self, precedence: int) -> str:
-        """The text, as an operand that must bind at least so tightly."""
-        return self.text if self.precedence >= precedence else f"({self.text})"
-
-
 class Printer:
     """Prints the expressions of one file, and notes what they need at its top."""
 
@@ -65,7 +59,11 @@ class Printer:
         self.types: set[Scalar] = set()
         self.non_finite: set[str] = set()  # "infinity", "nan"
         self.support: dict[str, str] = {}  # the text of each function that `require` has named
+        self.definitions: dict[Data, str] = {}  # of types, each after those that it holds
+        self.halves = Halves(self)
+        self.structs = Structs(self)
         self._support_names: dict[str, str] = {}
+        self._verbatim: dict[ir.Var, Code] = {}
 
     def require(self, macro: str, hint: str, /, **arguments: object) -> str:
         """The name of a function that a macro writes, once for each hint."""
@@ -74,18 +72,30 @@ class Printer:
             self.support[name] = self.macros(macro, name=name, **arguments)
         return self._support_names[hint]
 
+    def verbatim(self, code: Code | str, type: Type) -> ir.Var:
+        """An expression that prints as the given code. Mere text is never put in parentheses."""
+        var = ir.Var("verbatim", type)
+        self._verbatim[var] = Code(code) if isinstance(code, str) else code
+        return var
+
     # Types
 
     def type(self, type: Type) -> str:
+        if struct := as_struct(type):
+            return self.structs.name(struct)
         if isinstance(type, Scalar):
             self.types.add(type)
-            return self.dialect.types[type]
+            if not self.halves.is_stored(type):
+                return self.dialect.types[type]
+            name = f"{type}_bits"
+            self.definitions[type] = f"typedef {self.type(Scalar.UINT16)} {name};"
+            return name
         assert isinstance(type, Pointer)
         space = self.dialect.spaces.get(type.space)
         words = (space, None if type.writable else "const", self.stored_type(type.element))
         return " ".join(filter(None, words)) + "*"
 
-    def stored_type(self, type: Scalar) -> str:
+    def stored_type(self, type: Data) -> str:
         return self.dialect.stored_bool if type is Scalar.BOOL else self.type(type)
 
     # Expressions
@@ -96,7 +106,7 @@ class Printer:
 
     def loose(self, expression: ir.Expr) -> Code:
         match expression:
-            case ir.Literal():
+            case ir.Literal() if not expression.type.is_half:
                 return self.literal(expression, loose=True)
             case ir.Cast(operand) if is_implicit(expression):
                 return self.code(operand)
@@ -106,9 +116,11 @@ class Printer:
 
     def code(self, expression: ir.Expr) -> Code:
         """An expression with its exact value and, up to C's promotion to `int`, its type."""
+        if code := self.halves.code(expression):
+            return code
         match expression:
             case ir.Var():
-                return self.variable(expression)
+                return self._verbatim.get(expression) or self.variable(expression)
             case ir.Literal():
                 return self.literal(expression)
             case ir.Constant():
@@ -123,10 +135,14 @@ class Printer:
                 return self.cast(self.code(operand), type)
             case ir.Id():
                 return self.cast(self.id(expression), expression.type)
-            case ir.Lookup(table, index):
-                if table not in self.tables:
-                    self.tables[table] = [self.text(item) for item in table.items]
-                return Code(f"{self.names[table]}[{self.index(index)}]")
+            case ir.Lookup():
+                return self.lookup(expression)
+            case ir.Field():
+                return self.structs.field(expression)
+            case ir.Construct():
+                return self.structs.construct(expression)
+            case ir.Bounded():
+                raise InternalError("this target has no checked indices")
             case ir.Select():
                 return self.select(expression)
             case ir.Address(element):
@@ -139,8 +155,14 @@ class Printer:
         return Code(self.names[var])
 
     def constant(self, constant: ir.Constant) -> Code:
-        self.constants[constant] = self.text(constant.value)
+        self.constants[constant] = self.text(as_float(constant.value))
         return Code(self.names[constant])
+
+    def lookup(self, lookup: ir.Lookup) -> Code:
+        table = lookup.table
+        if table not in self.tables:
+            self.tables[table] = [self.text(as_float(item)) for item in table.items]
+        return Code(f"{self.names[table]}[{self.index(lookup.index)}]")
 
     def id(self, id: ir.Id) -> Code:
         """An id or size, in whatever integer type the vendor gives it."""
@@ -203,7 +225,7 @@ class Printer:
 
     def is_infix(self, op: ir.Op) -> bool:
         """Whether C's operator spells this, so that `x += y` and its like do too."""
-        return op.name in INFIX
+        return op.name in INFIX and not self.halves.goes_through_float(op)
 
     def prefix(self, symbol: str, operand: Code) -> Code:
         text = operand.within(Precedence.UNARY)

@@ -10,12 +10,13 @@ from typing import ClassVar
 from polykern.targets import comments
 from polykern.targets.adapting import adapt
 from polykern.targets.aliasing import restricted
-from polykern.targets.dialect import Dialect
+from polykern.targets.dialect import SHORT_TYPES, Dialect
 from polykern.targets.emitted import Adaptations, Emitted, grid_axes
 from polykern.targets.expressions import Printer
 from polykern.targets.grid import guard
 from polykern.targets.names import Names
 from polykern.targets.plan import Role, build_plan, shared_bytes
+from polykern.targets.primitives import use_primitives
 from polykern.targets.rendering import finish
 from polykern.targets.statements import Parameter, Writer
 from polykern.transpiler import ir, traversal
@@ -50,7 +51,7 @@ class GpuWriter(Writer, ABC):
     atomics: ClassVar[Mapping[str, str]]
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
-        guarded, self.global_sizes = guard(merge_rebindings(kernel))
+        guarded, self.global_sizes = guard(merge_rebindings(self.prepare(kernel)))
         self.restricted = restricted(guarded)
         self.kernel, added = adapt(guarded, adaptations)
         self.function = self.kernel.function
@@ -59,6 +60,14 @@ class GpuWriter(Writer, ABC):
         super().__init__(self.printer_class(self.language, names, kernel.rank))
         added |= {var: Role("global_size", axis) for axis, var in enumerate(self.global_sizes)}
         self.plan = replace(build_plan(self.kernel, self.names, added), split=adaptations.split)
+
+    def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
+        """The target's own rewrites, which come before anything is named."""
+        return use_primitives(kernel, self.has_primitive)
+
+    def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
+        """Whether `primitive` spells this collective, which has an operator."""
+        return False
 
     def emit(self) -> Emitted:
         helpers = self.helpers(self.function)
@@ -105,8 +114,11 @@ class GpuWriter(Writer, ABC):
         for function in traversal.functions(self.function):
             yield from traversal.statements(function.body)
 
+    def has(self, kind: type[ir.Statement]) -> bool:
+        return any(isinstance(statement, kind) for statement in self.statements())
+
     def has_assert(self) -> bool:
-        return any(isinstance(statement, ir.Assert) for statement in self.statements())
+        return self.has(ir.Assert)
 
     def uses(self, type: Scalar, *operations: str) -> bool:
         return any(
@@ -118,7 +130,7 @@ class GpuWriter(Writer, ABC):
     def launch_note(self) -> str:
         group, item = self.group_word, self.item_word
         if self.kernel.group_size:
-            sizes = self.plan.grid(self.kernel.group_size)
+            sizes = self.plan.group()
             return f"Launch with {group} of {self.shape([str(n) for n in sizes])} {item}."
         sizes_of = [[self.global_sizes[k] for k in axes] for axes in grid_axes(self.kernel.rank)]
         products = [" * ".join(self.names[var] for var in sizes) for sizes in sizes_of]
@@ -147,6 +159,7 @@ class GpuWriter(Writer, ABC):
         printer, kind, array = self.printer, atomic.kind, atomic.element.array.type
         assert isinstance(array, Pointer | Buffer)
         type, space = array.element, array.space
+        assert isinstance(type, Scalar)
         element = printer.element(atomic.element).text
         address = f"&{element}"
         operands = [printer.code(operand).text for operand in atomic.operands]
@@ -154,10 +167,10 @@ class GpuWriter(Writer, ABC):
         keys = (f"{kind}.{type}.{space.value}", f"{kind}.{type}", kind)
         if form := next((self.atomics[key] for key in keys if key in self.atomics), None):
             return form.format(*operands, address=address, element=element, **details)
-        words = ["atomic", kind, "uint" if type is Scalar.UINT32 else details["type"]]
+        words = ["atomic", kind, SHORT_TYPES[type]]
         if details["space"] and space is Space.SHARED:
             words.append("shared")
-        name = printer.require("atomic", "_".join(words), kind=kind, **details)
+        name = printer.require("atomic", "_".join(words), kind=kind, scalar=type, **details)
         return f"{name}({', '.join([address, *operands])})"
 
     def atomic_space(self, space: Space) -> str:

@@ -7,46 +7,83 @@ from collections.abc import Collection, Iterator
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.errors import Span, UnsupportedError
 from polykern.transpiler.operations import OPERATIONS
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Type, as_struct
+
+_HINTS = {
+    "printing": "store the values in an array, and print that after the launch",
+    "fences": "end the kernel there, and do the rest in a second launch",
+    "atomic loads and stores": "use pk.atomic_add(a, i, 0) and pk.atomic_exchange(a, i, v)",
+    "complex128": "complex128 is made of two; pass complex64, and cast with np.complex64",
+    "64-bit atomics": "use an array of 32-bit numbers",
+}
 
 
 def refuse(root: ir.Function, title: str, lacking: Collection[str]) -> None:
-    """`lacking` names types, operations, "barriers" and "atomics"."""
+    """`lacking` names types, operations, "barriers", "atomics" and the keys of `_HINTS`."""
+    for statement, span in statements(root):
+        needs = list(_needs(statement))
+        if need := next((need for need in needs if need in lacking), None):
+            hint = _hint(
+                title, "complex128" if need == "float64" and "complex128" in needs else need
+            )
+            raise UnsupportedError(f"{title} has no {need}", span, hint)
+
+
+def statements(root: ir.Function) -> Iterator[tuple[ir.Stmt, Span]]:
+    """Those of a function and of all that it calls, each with the user's line that leads to it."""
     seen: set[ir.Function] = set()
 
-    def visit(function: ir.Function, call: Span | None) -> None:
+    def visit(function: ir.Function, call: Span | None) -> Iterator[tuple[ir.Stmt, Span]]:
         seen.add(function)
         for statement in traversal.statements(function.body):
             span = call if call and function.prelude else statement.span
-            nodes = list(traversal.expressions(statement))
-            for need in _needs(statement, nodes):
-                if need in lacking:
-                    raise UnsupportedError(f"{title} has no {need}", span, _hint(title, need))
-            for node in (*nodes, statement):
+            yield statement, span
+            for node in (*traversal.expressions(statement), statement):
                 if isinstance(node, ir.Call | ir.Invoke) and node.function not in seen:
-                    visit(node.function, span)
+                    yield from visit(node.function, span)
 
-    visit(root, None)
+    return visit(root, None)
 
 
-def _needs(statement: ir.Stmt, nodes: Collection[ir.Expr]) -> Iterator[str]:
+def _needs(statement: ir.Stmt) -> Iterator[str]:
+    nodes = list(traversal.expressions(statement))
     values = [*nodes, *traversal.assigned(statement)]
     match statement:
         case ir.Allocate(var):
             values.append(var)
+        case ir.Invoke(function):
+            values += function.results
         case ir.Barrier():
             yield "barriers"
-        case ir.Atomic():
+        case ir.Fence():
+            yield "fences"
+        case ir.Print():
+            yield "printing"
+        case ir.Atomic(kind, element):
             yield "atomics"
-    for value in values:
-        yield str(value.type if isinstance(value.type, Scalar) else value.type.element)
+            if kind in ("load", "store"):
+                yield "atomic loads and stores"
+    for type in dict.fromkeys(value.type for value in values):
+        yield from _scalars(type)
+    if isinstance(statement, ir.Atomic) and element.type.itemsize == 8:
+        yield "64-bit atomics"
     yield from (node.name for node in nodes if isinstance(node, ir.Op))
+
+
+def _scalars(type: Type) -> Iterator[str]:
+    if isinstance(type, Pointer | Buffer):
+        type = type.element
+    if isinstance(type, Scalar):
+        yield str(type)
+    if struct := as_struct(type):
+        for member in struct.members:
+            yield from _scalars(member.type)
 
 
 def _hint(title: str, need: str) -> str | None:
     if need in OPERATIONS:
         return f"write it as a helper function, from the functions that {title} has"
-    if need.endswith("64"):
+    if need.endswith("64") and not need.startswith("complex"):
         narrower = need.replace("64", "32")
         return f"pass {narrower} arrays and scalars, and cast with np.{narrower}"
-    return None
+    return _HINTS.get(need)

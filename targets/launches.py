@@ -56,7 +56,7 @@ class Grid(NamedTuple):
         `max_group_size` is the program's. A cooperative kernel's group must suit the device."""
         groups = dimensions(plan.grid(extent))
         if plan.group_size:
-            size = dimensions(plan.grid(plan.group_size))
+            size = dimensions(plan.group())
         else:
             size = _plain_group(groups, limits, max_group_size)
             groups = dimensions([cdiv(n, each) for n, each in zip(groups, size, strict=True)])

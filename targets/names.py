@@ -7,15 +7,16 @@ import keyword
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from polykern.targets.reserved import is_reserved
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Scalar, Type
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Struct, Type, as_struct
 
-Named = ir.Var | ir.Constant | ir.Table | ir.Function
+Named = ir.Var | ir.Constant | ir.Table | ir.Function | Struct
 
 _NOT_ASCII = re.compile(r"[^0-9A-Za-z_]")  # NVRTC takes no other letters
+_WORD = re.compile(r'"(?:\\.|[^"\\])*"|//.*|(?:\.|::|->)\w+|(\w+)')  # a name that C looks up
 _SPELLED_OUT = {"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue", "ß": "ss"}
 
 
@@ -24,10 +25,13 @@ class Names:
 
     def __init__(self, root: ir.Function, reserved: frozenset[str] = frozenset()) -> None:
         self._names: dict[Named, str] = {}
+        self._members: dict[Struct, dict[tuple[str, bool], str]] = {}
         self._reserved = reserved
         functions = traversal.functions(root)
-        uses = {function: _Uses(function) for function in functions}
+        uses = self._uses = {function: _Uses(function) for function in functions}
         self._used = {name for use in uses.values() for name in use.written} | reserved
+        self._foreign = {word for use in uses.values() for word in use.foreign}
+        self._used |= self._foreign
         self._name_file_scope(root, uses)
         self._in_root = {*self._names.values(), *reserved}
         for function in functions:
@@ -55,6 +59,26 @@ class Names:
         self._in_root.add(name)
         return name
 
+    def fresh_in(self, function: ir.Function, hint: str) -> str:
+        """A name for one more variable of a helper, to which nothing else adds any."""
+        use = self._uses[function]
+        things = (*function.parameters, *function.results, *use.declarations, *use.outer)
+        taken = {self._names[thing] for thing in things if thing in self._names}
+        return _first_free(hint, file_scope=False, taken=taken | self._reserved)
+
+    def member(self, struct: Struct, name: str, ours: bool = False) -> str:
+        """The name of a struct's member, or of one that a target adds to it."""
+        members = self._members.setdefault(struct, {})
+        if (name, ours) not in members:
+            # In C++, a member that is named like a type would hide it.
+            taken = {text for thing, text in self._names.items() if isinstance(thing, Struct)}
+            wanted = {member.name for member in struct.members}
+            pool = _Pool(taken | self._reserved | set(members.values()), wanted)
+            for key in [*((member.name, False) for member in struct.members), (name, ours)]:
+                if key not in members:
+                    members[key] = pool.take(key[0], file_scope=False, yields=key[1])
+        return members[name, ours]
+
     def transliterated(self) -> list[tuple[str, str]]:
         """Each of the user's names that is not ASCII, and what stands for it."""
         pairs = ((thing.name, name) for thing, name in self._names.items())
@@ -70,7 +94,13 @@ class Names:
             wanted.update(zip(group, _distinguish(group), strict=True))
         for use in uses.values():
             wanted.update({thing: thing.name for thing in use.outer if thing not in wanted})
-        pool = _Pool(set(self._reserved), avoided=set(wanted.values()) | self._used)
+        for use in uses.values():  # the kernel's come last, and so have the last word
+            wanted.update(use.records)
+        types = {wanted[thing] for thing in wanted if isinstance(thing, Struct)}
+        # The user's own code may name a struct, but no function of ours.
+        pool = _Pool(
+            (self._foreign - types) | self._reserved, avoided=set(wanted.values()) | self._used
+        )
         for thing in sorted(wanted, key=_is_ours):
             self._names[thing] = pool.take(
                 wanted[thing],
@@ -80,7 +110,7 @@ class Names:
 
     def _name_variables(self, function: ir.Function, use: _Uses) -> None:
         outer = {self._names[thing] for thing in use.outer}
-        pool = _Pool(outer | use.called | self._reserved, use.written)
+        pool = _Pool(outer | use.called | use.hiding | self._reserved, use.written | use.foreign)
 
         def declare(var: ir.Var, ours: bool = False, rivals: Container[str] = use.written) -> str:
             yields = (ours or var.generated) and var.name in rivals
@@ -115,7 +145,7 @@ def declared(statement: ir.Stmt) -> tuple[ir.Var, ...]:
     match statement:
         case ir.Allocate(var) | ir.Declare(var) | ir.For(var):
             return (var,)
-        case ir.Assign() | ir.Atomic() | ir.Invoke() if statement.declares:
+        case ir.Assign() | ir.Atomic() | ir.Invoke() | ir.Exchange() if statement.declares:
             return traversal.assigned(statement)
     return ()
 
@@ -132,11 +162,14 @@ class _Uses:
         self.declarations: Counter[ir.Var] = Counter()
         self.outer: dict[Named, None] = {}
         self.called: set[str] = set()  # library functions
+        types: dict[Type, None] = {}
         for statement in traversal.statements(function.body):
             self.declarations.update(declared(statement))
             if isinstance(statement, ir.Invoke):
                 self.outer[statement.function] = None
             for expression in traversal.expressions(statement):
+                if isinstance(expression, ir.Construct | ir.Element):
+                    types[expression.type] = None
                 match expression:
                     case ir.Constant():
                         self.outer[expression] = None
@@ -146,6 +179,31 @@ class _Uses:
                         self.called.update((name, f"{name}f"))
         variables = (*function.parameters, *self.declarations)
         self.written = {var.name for var in variables if not var.generated}
+
+        self.records: dict[Struct, str] = {}  # a name for each struct that has none of its own
+        holders = [(var.name, var.type) for var in (*variables, *function.results)]
+        for holder, type in [*holders, *(("", type) for type in types)]:
+            for name, struct in _structs(holder, type):
+                self.outer[struct] = None
+                if name and struct.name == "Record" and not struct.origin:
+                    self.records.setdefault(struct, f"{name}_record")
+
+        code = function.meaning.code if isinstance(function.meaning, ir.Native) else ()
+        text = " ".join(part for part in code if isinstance(part, str))
+        self.foreign = set(_WORD.findall(text)) - {""}  # the names in the user's own code
+        self.hiding = self.foreign & {part.name for part in code if isinstance(part, ir.Var)}
+
+
+def _structs(holder: str, type: Type) -> Iterator[tuple[str, Struct]]:
+    """The structs in a type, each with the name of the variable or member that holds it."""
+    if struct := as_struct(_element(type)):
+        yield holder, struct
+        for member in struct.members:
+            yield from _structs(member.name, member.type)
+
+
+def _element(type: Type) -> Scalar | Struct:
+    return type.element if isinstance(type, Pointer | Buffer) else type
 
 
 class _Pool:
@@ -183,8 +241,8 @@ def _is_ours(thing: Named) -> bool:
 def _distinguish(functions: Sequence[ir.Function]) -> list[str]:
     """Names the specialisations of one function by the first types in which they differ."""
     aspects: list[Callable[[Type], str]] = [
-        lambda type: str(type if isinstance(type, Scalar) else type.element),
-        lambda type: "scalar" if isinstance(type, Scalar) else type.space.value,
+        lambda type: str(_element(type)),
+        lambda type: type.space.value if isinstance(type, Pointer | Buffer) else "scalar",
     ]
     names = [function.name for function in functions]
     for column in zip(*((*f.parameters, *f.results) for f in functions), strict=False):

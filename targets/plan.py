@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from polykern.targets.emitted import ArgumentPart, GridPart, LaunchPlan, PlannedParameter
 from polykern.targets.names import Names
-from polykern.transpiler import ir
+from polykern.transpiler import ir, traversal
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.types import Buffer, Pointer, Space
 
 
 class Role(NamedTuple):
@@ -38,6 +38,11 @@ def build_plan(
         shared_bytes=total_shared_bytes(kernel),
         fits=kernel.fits,
         fast_math=kernel.fast_math,
+        prints=any(
+            isinstance(statement, ir.Print)
+            for function in traversal.functions(kernel.function)
+            for statement in traversal.statements(function.body)
+        ),
     )
 
 
@@ -49,11 +54,11 @@ def shared_bytes(statement: ir.Stmt) -> int:
     """The shared memory that a statement allocates."""
     match statement:
         case ir.Allocate(ir.Var(type=Buffer(element, Space.SHARED, shape))):
-            return math.prod(shape) * element.dtype.itemsize
+            return math.prod(shape) * element.itemsize
     return 0
 
 
 def _parameter(name: str, var: ir.Var, binding: ir.Binding | Role) -> PlannedParameter:
-    scalar = var.type if isinstance(var.type, Scalar) else var.type.element
+    type = var.type.element if isinstance(var.type, Pointer | Buffer) else var.type
     written = isinstance(var.type, Pointer) and var.type.writable
-    return PlannedParameter(name, binding.part, scalar, binding.reference, binding.axis, written)
+    return PlannedParameter(name, binding.part, type, binding.reference, binding.axis, written)

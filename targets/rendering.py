@@ -25,6 +25,8 @@ ENVIRONMENT = jinja2.Environment(
 # No user's text can forge one: `comments.printable` spells control characters out.
 _MARKER = re.compile("\x01([0-9]+):([0-9a-f]*)\x02")
 
+VERBATIM = "\x03"  # marks a line that must not be wrapped
+
 MacroSet = Mapping[str, Callable[..., str]]
 Template = str | MacroSet  # a file in templates/, or macros from elsewhere
 
@@ -33,13 +35,17 @@ class Macros:
     """The macros of several templates. A later template's override an earlier one's."""
 
     def __init__(self, *templates: Template) -> None:
-        self._templates = templates
+        self._templates = ("halves.jinja", *templates)
 
     def __call__(self, macro: str, /, **arguments: object) -> str:
-        """Renders a macro. A template is compiled only when the search gets to it."""
+        """Renders a macro, with the arguments that it names.
+
+        A template is compiled only when the search gets to it.
+        """
         sets = (_macros(t) if isinstance(t, str) else t for t in reversed(self._templates))
         found = next(macros[macro] for macros in sets if macro in macros)
-        return found(**arguments).strip("\n")
+        named = getattr(found, "arguments", arguments)
+        return found(**{k: v for k, v in arguments.items() if k in named}).strip("\n")
 
 
 @functools.cache
@@ -60,7 +66,8 @@ def finish(text: str, plan: LaunchPlan, wrap: Callable[[str], list[str]] = wrap)
         origin = None
         if marker := _MARKER.search(line):
             origin = bytes.fromhex(marker[2]).decode(errors="surrogatepass"), int(marker[1])
-        pieces = wrap(_MARKER.sub("", line).rstrip())
+        line = _MARKER.sub("", line).rstrip()
+        pieces = [line.replace(VERBATIM, "", 1).rstrip()] if VERBATIM in line else wrap(line)
         lines += pieces
         source_map += [origin] * len(pieces)
     return Emitted("\n".join(lines) + "\n", tuple(source_map), plan)

@@ -23,6 +23,9 @@ _VOCABULARY = """
     threadIdx blockIdx blockDim gridDim warpSize dim3 llabs printf
     get_global_id get_global_size get_local_id get_local_size get_group_id get_num_groups barrier
     threadgroup_barrier mem_flags memory_order_relaxed precise metal sycl std
+    get_sub_group_id get_sub_group_local_id get_max_sub_group_size get_sub_group_size
+    simdgroup_barrier simd_vote atomic_thread_fence memory_order_seq_cst thread_scope_device
+    float16_bits bfloat16_bits hip_bfloat16
 """
 
 _MACROS = """
@@ -59,6 +62,9 @@ _ANYWHERE_PATTERN = re.compile(
     | (size|ptrdiff|u?intptr|u?int(8|16|32|64)|event|sampler|queue|ndrange|clk_event|reserve_id
         |image[123]d\w*)_t
     | as_(type|u?char|u?short|u?int|u?long|half|float|double)
+    | sub_group_\w+ | atom_(add|sub|min|max|and|or|xor|xchg|cmpxchg)
+    | v(load|store)(_half)?\d*(_rte)?
+    | simd_(shuffle\w*|ballot|sum|product|min|max|and|or|xor|prefix_\w+)
     | atomic(Add|Sub|Min|Max|And|Or|Xor|Exch|CAS)
     | atomic_(add|sub|min|max|and|or|xor|xchg|cmpxchg|int|uint|float|\w+_explicit)
     | M_(E|LOG2E|LOG10E|LN2|LN10|PI|PI_2|PI_4|1_PI|2_PI|2_SQRTPI|SQRT2|SQRT1_2)(_[FH]|[fl]\w*)?
@@ -129,6 +135,8 @@ _AT_FILE_SCOPE_PATTERN = re.compile(
     | get_(work_dim|global_offset|(global|local)_linear_id|\w*sub_group\w*|fence)
     | atom(ic)?_(add|sub|min|max|and|or|xor|xchg|cmpxchg|inc|dec|init|load|store|exchange|flag|bool
         |long|ulong|double|fetch_\w+) | atomic(Inc|Dec)
+    | nv_(half|bfloat16)2? | nvcuda
+    | h2?(sqrt|rsqrt|rcp|log|log2|log10|exp|exp2|exp10|cos|sin|tanh|trunc|ceil|floor|rint)
     | (clock|time|div|off|mode|key|id|pid|dev|float|double)_t
     """,
     re.VERBOSE,

@@ -8,15 +8,17 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import assert_never, cast
 
-from polykern.targets import comments
-from polykern.targets.dialect import Precedence
+from polykern.targets import comments, native, printing, wide
+from polykern.targets.dialect import Code, Precedence
 from polykern.targets.expressions import INFIX, Printer, known_value
+from polykern.targets.halves import as_float
+from polykern.targets.primitives import Primitive
 from polykern.targets.rendering import mark
 from polykern.targets.wrapping import INDENT, WIDTH, indent
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, as_struct
 
 Parameter = tuple[ir.Var | None, str]  # its variable, if it has one, and its declaration
 
@@ -33,6 +35,8 @@ class Writer:
         self.names = printer.names
         self.macros = printer.macros
         self._function: ir.Function | None = None
+        self._includes: dict[str, None] = {}  # those that the user's own code asks for
+        self._aligns_shared = False
 
     # Files and functions
 
@@ -43,21 +47,23 @@ class Writer:
         helpers: Sequence[str],
         entry: str,
     ) -> str:
-        """Puts the constants, tables and support functions that have been used above the rest."""
+        """Puts the constants, types and support functions that have been used above the rest."""
         constants = [self.constant(constant) for constant in self.printer.constants]
         tables = [self.table(table) for table in self.printer.tables]
+        includes = [line for line in self._includes if line not in prologue]
+        types = self.printer.definitions.values()
         return self.macros(
             "file",
             header=header,
-            prologue=prologue,
+            prologue=[*prologue, *includes],
             constants=constants + tables,
-            functions=[*self.printer.support.values(), *helpers, entry],
+            functions=[*types, *self.printer.support.values(), *helpers, entry],
         )
 
     def constant(self, constant: ir.Constant) -> str:
         return self.macros(
             "constant",
-            type=self.printer.type(constant.type),
+            type=self.printer.type(as_float(constant.value).type),
             name=self.names[constant],
             value=self.printer.constants[constant],
         )
@@ -73,7 +79,7 @@ class Writer:
             text = "".join(f"\n{INDENT}{row}" for row in rows) + "\n"
         return self.macros(
             "table",
-            type=self.printer.stored_type(table.items[0].type),
+            type=self.printer.stored_type(as_float(table.items[0]).type),
             name=self.names[table],
             length=len(items),
             items=text.replace("\0", " "),
@@ -81,14 +87,25 @@ class Writer:
 
     def helpers(self, root: ir.Function) -> list[str]:
         """The definitions of all that a function calls, each before its callers."""
-        return [self.helper(function) for function in traversal.functions(root)[:-1]]
+        self._aligns_shared = wide.reaches_shared(root)
+        functions = traversal.functions(root)[:-1]
+        return [self.helper(each) for each in functions if not isinstance(each, Primitive)]
 
     def helper(self, function: ir.Function) -> str:
         results = function.results
         result = self.printer.type(results[0].type) if len(results) == 1 else "void"
         head = f"{self.dialect.helper} {result} {self.names[function]}"
         text = signature(head, self.helper_parameters(function))
-        return self.definition(function, text, self.body(function))
+        return self.definition(function, text, self.helper_body(function))
+
+    def helper_body(self, function: ir.Function) -> str:
+        match function.meaning:
+            case ir.Native() as code:
+                self._includes |= dict.fromkeys(f"#include {name}" for name in code.includes)
+                return native.body(function, code, self.names)
+            case ir.WideAccess() as access if text := wide.body(self, function, access):
+                return text
+        return self.body(function)
 
     def helper_parameters(self, function: ir.Function) -> list[Parameter]:
         parameters: list[Parameter] = [(var, self.declarator(var)) for var in function.parameters]
@@ -155,8 +172,8 @@ class Writer:
                 return self.update(var, value)
             case ir.Assign(var, value, declares):
                 return self.receive(var, declares, text(value))
-            case ir.Store(element, value):
-                return self.update(element, value)
+            case ir.Store():
+                return self.store(statement)
             case ir.If():
                 return self.branch(statement)
             case ir.For():
@@ -170,14 +187,19 @@ class Writer:
             case ir.Allocate():
                 return self.allocate(statement)
             case ir.Declare(var, zeroed):
-                zero = text(ir.Literal(0, var.type)) if isinstance(var.type, Scalar) else "0"
-                return self.declarator(var) + (f" = {zero};" if zeroed else ";")
+                return self.declarator(var) + (f" = {self._zero(var)};" if zeroed else ";")
             case ir.Atomic(result=result, declares=declares):
                 return self.receive(result, declares, self.atomic(statement))
             case ir.Invoke():
                 return self.invoke(statement)
-            case ir.Barrier():
-                return self.barrier()
+            case ir.Exchange(result=result, declares=declares):
+                return self.receive(result, declares, self.exchange(statement))
+            case ir.Barrier(scope):
+                return self.barrier() if scope == "group" else self.subgroup_barrier()
+            case ir.Fence():
+                return self.fence()
+            case ir.Print():
+                return self.print(statement)
             case ir.Assert(condition):
                 return self.macros("assertion", condition=text(condition))
             case ir.Break():
@@ -191,6 +213,42 @@ class Writer:
     def barrier(self) -> str:
         return self.macros("barrier")
 
+    def subgroup_barrier(self) -> str:
+        return self.macros("subgroup_barrier")
+
+    def fence(self) -> str:
+        return self.macros("fence")
+
+    def exchange(self, exchange: ir.Exchange) -> str:
+        """An expression for its result."""
+        raise InternalError("this target has no subgroups")
+
+    def primitive(self, collective: ir.Collective, type: Scalar, value: str) -> str:
+        """An expression for the result of a `Primitive`."""
+        raise InternalError("this target has no collectives of its own")
+
+    def print(self, statement: ir.Print) -> str:
+        pieces = list(printing.words(statement.text[0]))
+        for value, text in zip(statement.values, statement.text[1:], strict=True):
+            pieces += [self._shown(value), *printing.words(text)]
+        calls = printing.calls(pieces, self.dialect.printf_arguments)
+        return "\n".join(self.printf(format, arguments) for format, arguments in calls)
+
+    def _shown(self, value: ir.Expr) -> printing.Piece:
+        type = value.type
+        assert isinstance(type, Scalar)
+        if type is Scalar.BOOL:
+            return self.truth(self.printer.code(value))
+        code = self.printer.code(ir.Cast(value, Scalar.FLOAT32) if type.is_half else value)
+        return printing.conversion(type, self.dialect.long_suffix), [code.text]
+
+    def truth(self, condition: Code) -> printing.Piece:
+        """The format and arguments that print a bool as Python does."""
+        return "%s", [f'{condition.within(Precedence.OR)} ? "True" : "False"']
+
+    def printf(self, format: str, arguments: list[str]) -> str:
+        return f"{self.dialect.printf}({', '.join([format, *arguments])});"
+
     def atomic(self, atomic: ir.Atomic) -> str:
         """A call that gives the old value."""
         raise InternalError("this target has no atomics")
@@ -202,14 +260,28 @@ class Writer:
             return f"{self.declarator(var, const=declares == 'const')} = {value};"
         return f"{self.printer.code(var).text} = {value};"
 
-    def update(self, target: ir.Var | ir.Element, value: ir.Expr) -> str:
-        place = self.printer.code(target).text
+    def _zero(self, var: ir.Var) -> str:
+        if as_struct(var.type):
+            return "{}" if self.dialect.references else "{0}"
+        return self.printer.text(ir.Literal(0, var.type)) if isinstance(var.type, Scalar) else "0"
+
+    def store(self, store: ir.Store) -> str:
+        place: ir.Element | ir.Field = store.element
+        for member in store.members:
+            place = ir.Field(place, member)
+        return self.printer.structs.store(place, store.value) or self.update(place, store.value)
+
+    def update(self, target: ir.Var | ir.Element | ir.Field, value: ir.Expr) -> str:
+        printer = self.printer
+        code = printer.structs.place(target) if isinstance(target, ir.Field) else None
+        place = (code or printer.code(target)).text
         match value:
             case ir.Op(name, [first, second]) if (
                 name in _COMPOUND
                 and first == target
                 and self.printer.is_infix(value)
                 and value.type is not Scalar.BOOL
+                and not (value.type.is_half and isinstance(target, ir.Field))  # perhaps packed
                 and (name, value.type) != ("mul", Scalar.UINT16)
             ):
                 # An id keeps its cast: unsigned, it would change what division means.
@@ -224,6 +296,8 @@ class Writer:
         buffer = allocate.var.type
         assert isinstance(buffer, Buffer)
         qualifier = self.dialect.shared if buffer.space is Space.SHARED else ""
+        if buffer.space is Space.SHARED and self._aligns_shared and self.dialect.vectors:
+            qualifier = f"{qualifier} {self.dialect.vectors.align}".strip()
         extents = "".join(f"[{extent}]" for extent in self.extents(allocate))
         type = self.printer.stored_type(buffer.element)
         return f"{qualifier} {type} {self.names[allocate.var]}{extents};".lstrip()
@@ -245,7 +319,12 @@ class Writer:
         )
 
     def invoke(self, invoke: ir.Invoke) -> str:
-        call = f"{self.names[invoke.function]}({', '.join(self.arguments(invoke))})"
+        match invoke:
+            case ir.Invoke(Primitive(meaning=ir.Collective() as collective), [value]):
+                assert isinstance(value.type, Scalar)
+                call = self.primitive(collective, value.type, self.printer.exact(value).text)
+            case _:
+                call = f"{self.names[invoke.function]}({', '.join(self.arguments(invoke))})"
         result = invoke.results[0] if len(invoke.results) == 1 else None
         return self.receive(result, invoke.declares, call)
 

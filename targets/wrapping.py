@@ -18,7 +18,9 @@ _STRENGTH = {
     for symbol in level.split()
 }
 _ASSIGNMENT = _STRENGTH["="]
-_TOKEN = re.compile(r'//.*|/\*.*?\*/|"[^"]*"|[][(){}]|[,;](?= )|(?<= )[-+*/%<>=!&|^?:]+(?= )')
+_TOKEN = re.compile(
+    r'//.*|/\*.*?\*/|"(?:\\.|[^"\\])*"|[][(){}]|[,;](?= )|(?<= )[-+*/%<>=!&|^?:]+(?= )'
+)
 
 
 class _Break(NamedTuple):

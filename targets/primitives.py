@@ -1,0 +1,49 @@
+"""Makes room for a vendor's own reductions and scans."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.passes.dead_code import remove_dead_code
+from polykern.transpiler.types import Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive(ir.Function):
+    """A collective of one value. It has no definition: the target spells each call."""
+
+
+def use_primitives(kernel: ir.Kernel, has: Callable[[ir.Collective, Scalar], bool]) -> ir.Kernel:
+    """Calls a `Primitive` wherever the vendor has one, and drops what only the rest needed."""
+    changed: dict[ir.Function, ir.Function] = {}
+
+    def statement(old: ir.Stmt) -> ir.Stmt:
+        if isinstance(old, ir.Invoke) and old.function in changed:
+            function = changed[old.function]
+            return replace(
+                old, function=function, arguments=old.arguments[: len(function.parameters)]
+            )
+        return traversal.map_blocks(old, lambda block: tuple(map(statement, block)))
+
+    for function in traversal.functions(kernel.function):
+        match function:
+            case ir.Function(
+                parameters=[ir.Var(type=Scalar() as type) as value, *_],
+                meaning=ir.Collective(operator=str()) as collective,
+            ) if has(collective, type):
+                changed[function] = _stand_in(function, value, collective)
+            case _ if not changed.keys().isdisjoint(traversal.callees(function)):
+                changed[function] = replace(function, body=tuple(map(statement, function.body)))
+    if kernel.function not in changed:
+        return kernel
+    return remove_dead_code(replace(kernel, function=changed[kernel.function]))
+
+
+def _stand_in(function: ir.Function, value: ir.Var, collective: ir.Collective) -> Primitive:
+    """To an analysis, it waits for its scope and reads its value."""
+    span = function.span
+    body = ir.Barrier(collective.scope, span=span), ir.Return((value,), span=span)
+    fields = vars(function) | {"parameters": (value,), "body": body, "pure": False}
+    return Primitive(**fields)
