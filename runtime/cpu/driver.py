@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from polykern.runtime import cache, settings
+from polykern.runtime import cache, printing, settings
 from polykern.runtime.contract import Properties
 from polykern.runtime.cpu import library, routes
 from polykern.runtime.cpu.compiler import CCompiler
@@ -24,7 +24,7 @@ from polykern.runtime.fingerprints import digest
 from polykern.runtime.geometry import MAX_ITEMS
 from polykern.runtime.launch import Launch, Shortcut
 from polykern.targets.cpu_flags import flags
-from polykern.targets.emitted import LaunchPlan
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler import limits
 from polykern.transpiler.types import Scalar
 
@@ -127,27 +127,32 @@ class CpuProgram:
     def __init__(self, launcher: Launcher, loaded: ctypes.CDLL, plan: LaunchPlan) -> None:
         library.unload_with(self, loaded)
         self._launcher = launcher
-        self._pointers = [p.part == "pointer" for p in plan.parameters]
-        codes = ["P" if p.part == "pointer" else p.type.dtype.char for p in plan.parameters]
-        self._slots = struct.Struct("".join(f"{code}0q" for code in codes))  # 0q pads to 8 bytes
+        self._plan = plan
         self._entry = ctypes.cast(loaded[plan.entry], ctypes.c_void_p).value or 0
         cost = 0 if plan.cost is None else max(plan.cost, 1) * math.prod(plan.group_size or ())
         self._cost = min(cost, 1 << 62)
 
     def run(self, values: Sequence[Any], extent: tuple[int, ...]) -> None:
-        pairs = zip(values, self._pointers, strict=True)
-        slots = self._slots.pack(*(v.ctypes.data if pointer else v for v, pointer in pairs))
+        slots = b"".join(map(_slot, self._plan.parameters, values))
         axes = struct.pack(f"{len(extent)}q", *extent)
-        if self._launcher.run(self._entry, slots, axes, math.prod(extent), self._cost):
-            raise MemoryError
+        with printing.in_order() if self._plan.prints else contextlib.nullcontext():
+            if self._launcher.run(self._entry, slots, axes, math.prod(extent), self._cost):
+                raise MemoryError
 
     def shortcut(self, launch: Launch, previous: Shortcut | None) -> Shortcut | None:
-        route = routes.record(launch, self._entry, self._cost)
+        route = None if self._plan.prints else routes.record(launch, self._entry, self._cost)
         if route is None:
             return previous
         older = getattr(previous, "__self__", ())[: MAX_ROUTES - 1]
         shortcut: Shortcut = self._launcher.shortcut(((*route, self), *older))
         return shortcut
+
+
+def _slot(parameter: PlannedParameter, value: Any) -> bytes:
+    if parameter.part == "pointer":
+        return struct.pack("P", value.ctypes.data)
+    packed: bytes = parameter.type.dtype.type(value).tobytes()
+    return packed.ljust(8, b"\0")
 
 
 def _launcher_source() -> str:

@@ -10,12 +10,12 @@
 enum {
     FIXED, ITEM, ATTRIBUTE, GLOBAL,
     IS, ALIAS, SAME, TYPE, LENGTH, SETTING,
-    INTEGER, LARGE, REAL, TRUTH, ARRAY, USE,
+    INTEGER, LARGE, REAL, TRUTH, ARRAY, ALIGNED, USE,
     EXTENT, PASS,
 };
 enum { CONTIGUOUS, ROWS, STRIDED };
 enum { VALUE, POINTER, SHAPE, STRIDE };
-enum { AS_INTEGER, AS_BOOL, AS_FLOAT32, AS_FLOAT64 };
+enum { AS_INTEGER, AS_BOOL, AS_FLOAT16, AS_BFLOAT16, AS_FLOAT32, AS_FLOAT64 };
 
 typedef union {
     long long integer;
@@ -102,15 +102,15 @@ static int read_array(Array* array, const Step* step, long long narrow_span)
 {
     const Py_buffer* view = &array->view;
     if (view->ndim != step->a.integer || !view->len) return 0;
-    long long size = 1, alignment = (intptr_t)view->buf;
+    long long size = 1;
     int contiguous = 1;
     array->low = array->high = view->buf;
     for (int axis = view->ndim; axis--;) {
         const long long n = view->shape[axis], stride = view->strides[axis];
         if (n == 1) continue;
         contiguous &= stride == size * view->itemsize;
+        if (!contiguous && stride % view->itemsize) return 0;
         size *= n;
-        alignment |= stride;
         *(stride < 0 ? &array->low : &array->high) += stride * (n - 1);
     }
     array->high += view->itemsize;
@@ -118,8 +118,7 @@ static int read_array(Array* array, const Step* step, long long narrow_span)
     const long long spanned = (array->high - array->low) / view->itemsize;
     const int rows = view->ndim > 1 && view->strides[view->ndim - 1] == view->itemsize;
     return (contiguous ? CONTIGUOUS : rows ? ROWS : STRIDED) == step->b.integer &&
-           (size > narrow_span || spanned > narrow_span) == step->c.integer &&
-           !(alignment & (view->itemsize - 1));
+           (size > narrow_span || spanned > narrow_span) == step->c.integer;
 }
 
 // Certainly not, if each axis steps past all that the finer ones span.
@@ -147,6 +146,23 @@ static int disjoint(const Array* arrays, int count)
     return 1;
 }
 
+// Of a number that is in range, or not finite.
+static long long float16_bits(double x)
+{
+    const long long bits = (Operand){.real = x}.integer, sign = bits >> 48 & 0x8000;
+    if (!__builtin_isfinite(x)) return sign | 0x7C00 | (bits >> 42 & 0x3FF) | (x != x) << 9;
+    const long long own = (bits >> 52 & 0x7FF) - 1023, exponent = own < -14 ? -14 : own;
+    Operand sum = {(exponent + 42 + 1023) << 52};  // its last place is the result's
+    sum.real += __builtin_fabs(x);
+    return sign | (((exponent + 14) << 10) + (sum.integer & 0xFFF));
+}
+
+static long long bfloat16_bits(float x)
+{
+    const long long bits = (Slot){.float32 = x}.integer & 0xFFFFFFFF;
+    return x != x ? (bits >> 16 & 0x8000) | 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
 static Slot slot_for(const Register* source, const Step* step)
 {
     const Array* array = source->array;
@@ -160,6 +176,8 @@ static Slot slot_for(const Register* source, const Step* step)
     }
     switch (detail) {
     case AS_BOOL: return (Slot){source->real != 0};
+    case AS_FLOAT16: return (Slot){float16_bits(source->real)};
+    case AS_BFLOAT16: return (Slot){bfloat16_bits((float)source->real)};
     case AS_FLOAT32: return (Slot){.float32 = (float)source->real};
     case AS_FLOAT64: return (Slot){.float64 = source->real};
     }
@@ -228,6 +246,7 @@ static int take(const Step* step, const Route* route, State* state)
         if (PyObject_GetBuffer(object, &source->array->view, PyBUF_STRIDES)) return 0;
         ++state->array_count;
         return read_array(source->array, step, route->narrow_span);
+    case ALIGNED: return !((intptr_t)source->array->view.buf & (a.integer - 1));
     case USE:
         source->array->used = 1;
         source->array->written |= a.integer;

@@ -23,7 +23,7 @@ from polykern.runtime import memory, settings
 from polykern.runtime.fingerprints import VALUES, is_named
 from polykern.runtime.geometry import MAX_ITEMS
 from polykern.runtime.launch import Launch
-from polykern.runtime.scalars import NUMBERS, WEAK, bounds
+from polykern.runtime.scalars import WEAK, bounds, data_of, is_number
 from polykern.runtime.storage import View
 from polykern.targets.emitted import PlannedParameter
 from polykern.transpiler.specialisation import (
@@ -35,17 +35,20 @@ from polykern.transpiler.specialisation import (
     Reference,
     ScalarArgument,
     Step,
+    StructArgument,
     TupleArgument,
     layout_of,
     span_of,
 )
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Data, Scalar
 
 MAX_STEPS = 2048  # the launcher keeps its registers on the stack
 
 _ARGS, _KWARGS = 0, 1
 _PARTS = ("value", "pointer", "shape", "stride")
-_SLOT_KINDS = {Scalar.BOOL: 1, Scalar.FLOAT32: 2, Scalar.FLOAT64: 3}  # integers are 0
+_SLOT_TYPES = (Scalar.BOOL, Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32, Scalar.FLOAT64)
+_SLOT_KINDS: dict[Data, int] = {type: k for k, type in enumerate(_SLOT_TYPES, 1)}  # integers are 0
+_PLAIN = (str, int, float, np.bool_, np.integer, np.floating)
 _INT32, _INT64 = 1 << 31, 1 << 63
 
 
@@ -66,7 +69,8 @@ class Op(enum.IntEnum):
     LARGE = enum.auto()  # reads an integer that only uint64 holds
     REAL = enum.auto()  # reads a float between a and b, or if c, one that is not finite
     TRUTH = enum.auto()  # reads bool(source)
-    ARRAY = enum.auto()  # reads an aligned array: a axes, layout b, wide if c; not empty
+    ARRAY = enum.auto()  # reads an array: a axes, layout b, wide if c; not empty
+    ALIGNED = enum.auto()  # the array starts at a multiple of a
     USE = enum.auto()  # the array's elements are used, and if a, written
     EXTENT = enum.auto()  # the next axis is source / a; source becomes source * b work-items
     PASS = enum.auto()  # the next slot is part a of source: its axis b, or as kind b
@@ -111,7 +115,10 @@ class _Recorder:
         self._conversions: dict[Reference | None, list[Scalar]] = {}
         passed = [(p.reference, p.type) for p in self._plan.parameters if p.part == "value"]
         for reference, scalar in (*passed, *self._plan.fits):
+            assert isinstance(scalar, Scalar)
             self._conversions.setdefault(reference, []).append(scalar)
+        self._values = {reference for reference, _ in passed}
+        self._integers = {r for r, type in passed if type not in _SLOT_KINDS}
 
     def record(self) -> None:
         launch = self._launch
@@ -154,6 +161,8 @@ class _Recorder:
                 self._located[reference] = self._push(Op.FIXED, 0, value)
             if isinstance(parameter.wanted, ScalarArgument) and value is not None:
                 self._number(reference, value, parameter.wanted)
+            elif isinstance(parameter.wanted, StructArgument) and value is not None:
+                self._member(reference, value, parameter.wanted.type)
             else:
                 self._argument(reference, value, argument)
 
@@ -177,13 +186,27 @@ class _Recorder:
         else:
             self._capture(reference, value, hidden=not isinstance(argument, ConstantArgument))
 
+    def _member(self, reference: Reference, value: Any, wanted: Data) -> None:
+        """What is given for an annotated struct is checked whole, whatever the kernel reads."""
+        if isinstance(wanted, Scalar):
+            if wanted.is_integer:
+                self._integers.add(reference)
+                self._conversions.setdefault(reference, []).append(wanted)
+            return self._number(reference, value)
+        if not isinstance(value, tuple):
+            raise _Unusual
+        self._sequence(self._locate(reference), value)
+        for i, member in enumerate(wanted.members):
+            self._member(reference.then(Step("item", i)), value[i], member.type)
+        return None
+
     def _capture(self, reference: Reference, value: Any, hidden: bool) -> None:
         """At least as strict as `fingerprint`."""
         if isinstance(value, np.ndarray | View):
             return self._array(reference, value)
         if reference in self._launch.arguments.arrays:  # another library's
             raise _Unusual
-        if hidden and isinstance(value, NUMBERS):
+        if hidden and is_number(value):
             return self._number(reference, value)
         if not hidden:
             if reference in self._constants:
@@ -196,6 +219,13 @@ class _Recorder:
                 self._capture(reference.then(Step("item", i)), item, hidden)
         elif _is_plain(value):
             self._step(Op.SAME, register, self._address(value))
+        elif isinstance(value, np.dtype):
+            self._dtype(register, value)
+        elif isinstance(value, np.void):
+            if not hidden:  # it can change in place
+                raise _Unusual
+            self._step(Op.TYPE, register, self._address(type(value)))
+            self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
         elif isinstance(value, (*VALUES, np.generic, types.ModuleType)) or is_named(value):
             self._step(Op.IS, register, self._address(value))
         else:
@@ -213,6 +243,19 @@ class _Recorder:
         self._step(Op.TYPE, register, self._address(type(value)))
         self._step(Op.LENGTH, register, len(value))
 
+    def _dtype(self, register: int, dtype: np.dtype[Any], outermost: bool = True) -> None:
+        """Equal dtypes may stand for different classes, and fields may be renamed in place."""
+        if outermost:
+            self._step(Op.SAME, register, self._address(dtype))
+        if dtype.names is None:
+            return
+        for name in ("names", "metadata"):
+            part = self._fetch(Op.ATTRIBUTE, register, name)
+            self._step(Op.SAME, part, self._address(getattr(dtype, name)))
+        for name in dtype.names:
+            if dtype[name].names:
+                self._dtype(self._fetch(Op.ITEM, register, name), dtype[name], outermost=False)
+
     def _array(self, reference: Reference, value: Any) -> None:
         if reference in self._read:
             return
@@ -225,11 +268,10 @@ class _Recorder:
             raise _Unusual
         self._elements[reference] = register
         self._step(Op.TYPE, register, self._address(type(value)))
-        self._step(
-            Op.SAME, self._fetch(Op.ATTRIBUTE, register, "dtype"), self._address(array.dtype)
-        )
+        self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
         layout = get_args(Layout).index(layout_of(array))
         self._step(Op.ARRAY, register, array.ndim, layout, span_of(array) > MAX_NARROW_SPAN)
+        self._step(Op.ALIGNED, register, data_of(reference, array.dtype).alignment)
         self.arrays += 1
         self._read.add(reference)
 
@@ -238,16 +280,20 @@ class _Recorder:
     ) -> None:
         if reference in self._read:
             return
-        if not isinstance(value, NUMBERS):
+        if not is_number(value):
             raise _Unusual
         register = self._locate(reference)
         self._step(Op.TYPE, register, self._address(type(value)))
         self._read.add(reference)
         conversions = self._conversions.get(reference, []) + ([wanted.type] if wanted else [])
-        if isinstance(value, bool | np.bool_) or (wanted and wanted.type is Scalar.BOOL):
+        if wanted and wanted.type is Scalar.BOOL:
             self._step(Op.TRUTH, register)
-        elif isinstance(value, float | np.floating):
-            if wanted and wanted.type.is_integer:
+        elif np.iscomplexobj(value) or (wanted and wanted.type.is_complex):
+            self._parts(reference, value, conversions)
+        elif isinstance(value, bool | np.bool_):
+            self._step(Op.TRUTH, register)
+        elif not isinstance(value, int | np.integer):
+            if reference in self._integers or (wanted and wanted.type.is_integer):
                 raise _Unusual
             low, high = _common_bounds(conversions)
             only_floats = not any(scalar.is_integer for scalar in conversions)
@@ -265,6 +311,14 @@ class _Recorder:
             low, high = _common_bounds(conversions)
             first, last = max(low + 1, starts[after - 1]), min(high, starts[after]) - 1
             self._step(Op.INTEGER, register, int(first), int(last))
+
+    def _parts(self, reference: Reference, value: Any, conversions: list[Scalar]) -> None:
+        if reference in self._values or reference in self._integers:
+            raise _Unusual
+        for name in ("real", "imag"):
+            part = reference.then(Step("attribute", name))
+            self._conversions.setdefault(part, []).extend(conversions)
+            self._number(part, getattr(value, name))
 
     def _range(self) -> list[int]:
         """The registers with the work-items on each axis."""
@@ -309,6 +363,8 @@ class _Recorder:
         register = self._locate(owner)
         if step.kind in ("attribute", "item"):
             return self._fetch(Op[step.kind.upper()], register, step.key)
+        if step.kind == "struct":  # the owner's type or dtype, which is checked, decides it
+            return self._push(Op.FIXED, 0, self._launch.lookups[owner.then(step)])
         function = self._launch.lookups[owner]
         self._capture(owner, function, hidden=False)  # the positions below depend on its code
         code = function.__code__
@@ -356,7 +412,8 @@ class _Recorder:
 
 
 def _common_bounds(conversions: list[Scalar]) -> tuple[float, float]:
-    lows, highs = zip(bounds(Scalar.FLOAT64), *map(bounds, conversions), strict=True)
+    types = [scalar.real for scalar in conversions if scalar is not Scalar.BOOL]
+    lows, highs = zip(bounds(Scalar.FLOAT64), *map(bounds, types), strict=True)
     return max(lows), min(highs)
 
 
@@ -364,4 +421,6 @@ def _is_plain(value: object) -> bool:
     """Whether type, `==` and the sign of zero tell this value from any other."""
     if isinstance(value, tuple):
         return all(map(_is_plain, value))
-    return value is None or isinstance(value, (str, np.dtype, *NUMBERS))
+    if isinstance(value, np.dtype):
+        return value.names is None
+    return value is None or isinstance(value, _PLAIN)

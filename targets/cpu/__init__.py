@@ -36,7 +36,9 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     names = Names(function)
     writer = CpuWriter(CpuPrinter(DIALECT, names))
     helpers = writer.helpers(function)
-    declarators = [(var, writer.declarator(var, restrict=kernel.disjoint)) for var in parameters]
+    # After a fence, an array may hold what another thread has written.
+    restrict = kernel.disjoint and not nodes.reaches(function, ir.Fence)
+    declarators = [(var, writer.declarator(var, restrict=restrict)) for var in parameters]
     head = signature(f"static void {names[function]}", declarators or [(None, "void")])
     helpers.append(writer.definition(function, head, writer.body(function)))
 

@@ -18,6 +18,12 @@ def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
         yield atomic
         return
     element, span = atomic.element, atomic.span
+    if atomic.kind == "load":
+        if atomic.result:
+            yield ir.Assign(
+                atomic.result, element, atomic.declares, span=span, comment=atomic.comment
+            )
+        return
     old: ir.Expr = element
     if atomic.result:
         old = nodes.temporary("old", element.type)
@@ -28,13 +34,14 @@ def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
 
 
 def _updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
-    type, value = atomic.element.type, atomic.operands[-1]
+    type, value = nodes.scalar(atomic.element), atomic.operands[-1]
     match atomic.kind:
-        case "exchange":
+        case "exchange" | "store":
             return value
         case "cas":
             compared = (old, atomic.operands[0])
-            bits = [ir.Op("bitcast", (e,), Scalar.UINT32) if type.is_float else e for e in compared]
+            unsigned = Scalar(f"uint{type.bits}")
+            bits = [ir.Op("bitcast", (e,), unsigned) if type.is_float else e for e in compared]
             return ir.Select(nodes.op("eq", *bits), value, old, type)
         case "min" | "max" if type.is_float:
             better = nodes.op("lt" if atomic.kind == "min" else "gt", value, old)

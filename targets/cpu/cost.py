@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from polykern.targets.cpu import nodes
 from polykern.targets.cpu.interchange import rounds
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.types import Scalar
@@ -11,7 +12,7 @@ _INSTRUCTIONS = {"add", "sub", "mul", "neg", "fabs", "fma", "floor", "ceil", "tr
 
 
 def cost(root: ir.Function) -> int | None:
-    """None if a loop's bounds do not say how often it goes round."""
+    """None if a loop's bounds do not say how often it goes round, or there is native code."""
     costs: dict[ir.Function, int] = {}
 
     def of_expression(expression: ir.Expr) -> int:
@@ -30,7 +31,7 @@ def cost(root: ir.Function) -> int | None:
         match statement:
             case ir.Invoke(function):
                 return total + costs[function]
-            case ir.Atomic():
+            case ir.Atomic() | ir.Fence() | ir.Print():
                 return total + _LIBRARY_CALL
             case ir.For():
                 return total + (rounds(statement) or 0) * (1 + inner)
@@ -38,7 +39,7 @@ def cost(root: ir.Function) -> int | None:
 
     for function in traversal.functions(root):
         loops = (s for s in traversal.statements(function.body) if isinstance(s, ir.For | ir.While))
-        if None in map(rounds, loops):
+        if nodes.is_native(function) or None in map(rounds, loops):
             return None
         costs[function] = sum(map(of_statement, function.body))
     return max(1, costs[root])

@@ -9,7 +9,7 @@ from typing import TypeVar
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.exits import remove_exits
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Pointer, Scalar, Struct, Type
 
 OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
 
@@ -24,16 +24,40 @@ def inline(function: ir.Function, optimise: bool) -> ir.Block:
 
 
 def _is_revealing(function: ir.Function) -> bool:
-    if function.prelude or nodes.contains(function.body, ir.Allocate):
+    if isinstance(function.meaning, ir.WideAccess):
+        return True
+    if function.prelude or nodes.is_native(function) or nodes.contains(function.body, ir.Allocate):
         return False
     types = [var.type for var in (*function.parameters, *function.results)]
     return (
         nodes.contains(function.body, ir.For)
-        or not all(isinstance(type, Scalar) for type in types)
-        or all(
-            isinstance(type, Scalar) and (type.is_signed or type is Scalar.BOOL) for type in types
-        )
+        or any(isinstance(type, Pointer) for type in types)
+        or all(map(_may_index, types))
     )
+
+
+def _may_index(type: Type) -> bool:
+    if isinstance(type, Struct):
+        return all(_may_index(member.type) for member in type.members)
+    return isinstance(type, Scalar) and (type.is_signed or type is Scalar.BOOL)
+
+
+def _through_view(expression: ir.Expr) -> ir.Expr:
+    """`(&a[i])[k]` is `a[i + k]`, whose steps from lane to lane can be seen."""
+    match expression:
+        case ir.Element(ir.Address(ir.Element(array, (start,))), (offset,)):
+            type = max(nodes.scalar(start), nodes.scalar(offset), key=lambda each: each.bits)
+            index = nodes.op("add", nodes.cast(start, type), nodes.cast(offset, type))
+            return ir.Element(array, (index,))
+    return expression
+
+
+def _viewed(argument: ir.Expr, call: ir.Invoke) -> ir.Element | None:
+    """The element that an argument points at, if its array is flat and outlasts the call."""
+    match argument:
+        case ir.Address(ir.Element(ir.Var() as array, (_,)) as element):
+            return None if array in call.results else element
+    return None
 
 
 class _Inliner:
@@ -90,10 +114,18 @@ class _Inliner:
             is_plain = isinstance(argument, ir.Var | ir.Literal | ir.Constant)
             if is_plain and parameter not in changed and argument not in call.results:
                 new[parameter] = argument
+            elif parameter not in changed and (element := _viewed(argument, call)):
+                (start,) = element.indices
+                if not isinstance(start, ir.Literal):
+                    start = nodes.temporary(f"{parameter.name}_start", nodes.scalar(start))
+                    yield ir.Assign(start, element.indices[0], span=call.span)
+                assert isinstance(argument.type, Pointer)
+                new[parameter] = ir.Address(ir.Element(element.array, (start,)), argument.type)
             else:
                 new[parameter] = copy = nodes.twin(parameter)
                 yield ir.Assign(copy, argument, span=call.span)
-        body = nodes.expand(nodes.rename(function.body, new), self.statement)
+        body = traversal.rewrite_block(nodes.rename(function.body, new), _through_view)
+        body = nodes.expand(body, self.statement)
         self.allocations += (s for s in body if isinstance(s, ir.Allocate))
         body = tuple(s for s in body if not isinstance(s, ir.Allocate))
         yield from remove_exits(body, call.results)

@@ -9,7 +9,7 @@ from polykern.targets.cpu.formulas import Formulas
 from polykern.targets.cpu.keep import MAX_INTERLEAVED
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.types import Buffer, Pointer, Space, Type
 
 MAX_UNROLLED = 9  # rounds, in all, of loops that are better unrolled inside the vector loop
 MAX_NEAR_SLOPE = 4
@@ -46,8 +46,8 @@ def should_interchange(loop: ir.While | ir.For, formulas: Formulas) -> bool:
     return gain >= 0
 
 
-def _is_private(type: Scalar | Pointer | Buffer) -> bool:
-    return not isinstance(type, Scalar) and type.space is Space.PRIVATE
+def _is_private(type: Type) -> bool:
+    return isinstance(type, Pointer | Buffer) and type.space is Space.PRIVATE
 
 
 def has_scattered_arrays(block: ir.Block, formulas: Formulas) -> bool:

@@ -14,7 +14,7 @@ from polykern.targets.plan import shared_bytes
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.passes.rebuilding import retarget
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Struct
 
 # A private array up to this size has the lane as its last axis, so that lanes are neighbours.
 MAX_INTERLEAVED = 64
@@ -81,7 +81,7 @@ class _Array:
         self._interleaved = is_private and not addressed and math.prod(own) <= MAX_INTERLEAVED
         shape = (*own, *extents.values()) if self._interleaved else (*extents.values(), *own)
         match var.type:
-            case Buffer(element) | (Scalar() as element):
+            case Buffer(element) | (Scalar() | Struct() as element):
                 # Compilers vectorise bytes better than bools.
                 element = Scalar.UINT8 if var.type is Scalar.BOOL else element
             case Pointer():
@@ -98,8 +98,9 @@ class _Array:
         return ir.Element(self.var, order)
 
     def store(self, value: ir.Expr, origin: ir.Stmt) -> ir.Store:
-        stored = nodes.cast(value, self.type.element)
-        return ir.Store(self.element(), stored, span=origin.span, comment=origin.comment)
+        if value.type != self.type.element:
+            value = nodes.cast(value, nodes.scalar(self.element()))
+        return ir.Store(self.element(), value, span=origin.span, comment=origin.comment)
 
 
 @dataclasses.dataclass
@@ -128,6 +129,8 @@ class _Keeper:
         match expression:
             case ir.Element(ir.Var(type=Buffer()) as var, indices) if var in self.arrays:
                 return self.arrays[var].element(indices)
+            case ir.Var(type=Struct()) if expression in self.arrays:
+                return self.arrays[expression].element()
             case ir.Var(type=Scalar() | Pointer() as type) if expression in self.arrays:
                 return nodes.cast(self.arrays[expression].element(), type)  # type: ignore[arg-type]
         return expression
@@ -137,7 +140,7 @@ class _Keeper:
             case ir.Declare(var, zeroed) if var in self.arrays:
                 if zeroed:
                     array = self.arrays[var]
-                    yield array.store(nodes.number(0, array.type.element), statement)
+                    yield array.store(nodes.zero(array.type.element), statement)
             case ir.Assign(var, value) if var in self.arrays:
                 yield self.arrays[var].store(value, statement)
             case ir.Atomic() | ir.Invoke():

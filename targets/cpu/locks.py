@@ -11,7 +11,7 @@ def may_hold_lock(root: ir.Function) -> bool:
 
     def swaps(block: ir.Block) -> bool:
         return any(
-            (isinstance(s, ir.Atomic) and s.kind in ("cas", "exchange"))
+            (isinstance(s, ir.Atomic) and s.kind in ("cas", "exchange", "load"))
             or (isinstance(s, ir.Invoke) and s.function in swapping)
             for s in traversal.statements(block)
         )

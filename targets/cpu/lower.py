@@ -24,6 +24,7 @@ from polykern.targets.cpu.outline import outline
 from polykern.targets.cpu.prefetch import add_prefetches
 from polykern.targets.cpu.prune import prune
 from polykern.targets.cpu.rows import Budget, optimise_row
+from polykern.targets.cpu.structs import split_structs
 from polykern.targets.cpu.trees import unroll_trees
 from polykern.targets.cpu.vectors import annotate
 from polykern.targets.cpu.whole_rows import specialise_whole_row
@@ -55,7 +56,8 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     budget = Budget(least_weight=MAX_REGION_WEIGHT if is_large else 0)
 
     def row(region: ir.For) -> ir.Block:
-        return optimise_row(region, ids.width, budget) if optimise else (region,)
+        # A lone work-item's own loops are the ones to vectorise.
+        return optimise_row(region, ids.width, budget) if optimise and ids.width > 1 else (region,)
 
     if kernel.cooperative:
         body = prune(split_at_barriers(body, ids.lanes, share=optimise))
@@ -95,6 +97,7 @@ def _vectorise(region: ir.For, width: int, kernel: ir.Kernel) -> ir.Stmt:
 def _structured(function: ir.Function, optimise: bool) -> ir.Block:
     """The body with helpers inlined, no jump but `break`, and no parameter assigned."""
     body = inline(function, optimise)
+    body = split_structs(body) if optimise else body
     changed = set(nodes.writes(body))
     copies = {var: nodes.twin(var) for var in function.parameters if var in changed}
     body = (

@@ -42,8 +42,8 @@ def _only_updates(loop: ir.For) -> bool:
     for statement in statements:
         parts = list(traversal.expressions(statement))
         if isinstance(statement, ir.Atomic):
-            element = statement.element
-            if statement.result or statement.kind not in _COMBINED_BY or element.type.is_float:
+            element, type = statement.element, nodes.scalar(statement.element)
+            if statement.result or statement.kind not in _COMBINED_BY or type.is_float:
                 return False
             if not nodes.is_global(element.array) or any(map(_reads_global, parts[1:])):
                 return False

@@ -12,7 +12,7 @@ from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
 from polykern.transpiler.operations import OPERATIONS
 from polykern.transpiler.passes.rebuilding import map_statements, retarget
-from polykern.transpiler.types import Scalar, Space
+from polykern.transpiler.types import Buffer, Data, Pointer, Scalar, Space, as_struct
 
 TRUE = ir.Literal(True, Scalar.BOOL)
 FALSE = ir.Literal(False, Scalar.BOOL)
@@ -34,6 +34,13 @@ def scalar(expression: ir.Expr) -> Scalar:
 
 def number(value: int, type: Scalar) -> ir.Literal:
     return ir.Literal(type.dtype.type(value).item(), type)
+
+
+def zero(type: Data) -> ir.Expr:
+    if struct := as_struct(type):
+        return ir.Construct(tuple(zero(member.type) for member in struct.members), type)
+    assert isinstance(type, Scalar)
+    return number(0, type)
 
 
 def integer_value(expression: ir.Expr) -> int | None:
@@ -90,7 +97,7 @@ def all_of(conditions: Iterable[ir.Expr]) -> ir.Expr:
     return functools.reduce(functools.partial(op, "logical_and"), conditions)
 
 
-def temporary(name: str, type: Scalar) -> ir.Var:
+def temporary(name: str, type: Data) -> ir.Var:
     return ir.Var(name, type, generated=True)
 
 
@@ -138,7 +145,16 @@ def breaks_out(block: ir.Block) -> bool:
 
 
 def is_global(array: ir.Expr) -> bool:
-    return not isinstance(array.type, Scalar) and array.type.space is Space.GLOBAL
+    return isinstance(array.type, Pointer | Buffer) and array.type.space is Space.GLOBAL
+
+
+def is_native(function: ir.Function) -> bool:
+    return isinstance(function.meaning, ir.Native)
+
+
+def reaches(root: ir.Function, *kinds: type) -> bool:
+    """Whether a function, or one that it calls, has such a statement."""
+    return any(contains(function.body, *kinds) for function in traversal.functions(root))
 
 
 def loads(expression: ir.Expr) -> bool:
@@ -148,7 +164,7 @@ def loads(expression: ir.Expr) -> bool:
             return True
         case ir.Address(element):
             return any(map(loads, traversal.operands(element)))
-        case ir.Call(_, arguments) if not all(isinstance(a.type, Scalar) for a in arguments):
+        case ir.Call(_, arguments) if any(isinstance(a.type, Pointer) for a in arguments):
             return True
     return any(map(loads, traversal.operands(expression)))
 
@@ -173,8 +189,8 @@ def weight(block: ir.Block) -> int:
 
 def has_effects(block: ir.Block) -> bool:
     return any(
-        isinstance(s, ir.Store | ir.Atomic | ir.Barrier | ir.Assert)
-        or (isinstance(s, ir.Invoke) and not s.function.pure)
+        isinstance(s, ir.Store | ir.Atomic | ir.Barrier | ir.Fence | ir.Print | ir.Assert)
+        or (isinstance(s, ir.Invoke) and (not s.function.pure or is_native(s.function)))
         for s in traversal.statements(block)
     )
 

@@ -75,7 +75,7 @@ def _with_prefetches(region: ir.For, ahead: Mapping[ir.Var, ir.Expr]) -> Iterato
     for row in _later_rows(region, ahead)[:MAX_ROWS] if ahead else ():
         address = ir.Address(row, Pointer(row.type, Space.GLOBAL, writable=False))
         call = ir.Invoke(_PREFETCH, (address,), span=region.span)
-        step = nodes.number(LINE_BYTES // row.type.dtype.itemsize, nodes.scalar(region.counter))
+        step = nodes.number(max(1, LINE_BYTES // row.type.itemsize), nodes.scalar(region.counter))
         yield dataclasses.replace(region, step=step, body=(call,), comment=None)
     yield region
 

@@ -123,10 +123,12 @@ class CpuWriter(Writer):
         return super().definition(function, signature, body)
 
     def atomic(self, atomic: ir.Atomic) -> str:
-        printer, type, kind = self.printer, atomic.element.type, atomic.kind
+        printer, type, kind = self.printer, nodes.scalar(atomic.element), atomic.kind
         arguments = [printer.address(atomic.element).text, *map(printer.text, atomic.operands)]
         if type.is_integer and kind in ("add", "sub", "and", "or", "xor"):
             return f"__atomic_fetch_{kind}({', '.join(arguments)}, __ATOMIC_RELAXED)"
+        if type.is_integer and kind in ("load", "store"):
+            return f"__atomic_{kind}_n({', '.join(arguments)}, __ATOMIC_RELAXED)"
         name = printer.require(
             "atomic", f"atomic_{kind}_{type}", kind=kind, scalar=type, type=printer.type(type)
         )

@@ -54,6 +54,9 @@ class _Row(Fission):
     def cut_at(self, statement: ir.Stmt, lanes: Lanes) -> ir.Block | None:
         if not self._budget.allows(statement):
             return None
+        if isinstance(statement, ir.Fence):  # one thread runs all the lanes, so one will do
+            self._budget.cuts -= 1
+            return (statement,)
         if self.wants(statement):
             self._budget.cuts -= 1
             return (self.lift(statement, lanes),)

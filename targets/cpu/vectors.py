@@ -51,7 +51,7 @@ def _lanes_are_independent(region: ir.For, formulas: Formulas) -> bool:
     reuse the memory of a private array."""
     for statement in traversal.statements(region.body):
         match statement:
-            case ir.Atomic() | ir.Allocate() | ir.Invoke() | ir.Assert():
+            case ir.Atomic() | ir.Allocate() | ir.Invoke() | ir.Assert() | ir.Fence() | ir.Print():
                 return False
             case ir.Store(element) if formulas.element_slope(element) not in (1, -1):
                 return False
@@ -59,7 +59,7 @@ def _lanes_are_independent(region: ir.For, formulas: Formulas) -> bool:
                 return False
     called = {e.function for e in nodes.all_expressions(region.body) if isinstance(e, ir.Call)}
     return not any(
-        nodes.contains(function.body, ir.Allocate, ir.Invoke)
+        nodes.contains(function.body, ir.Allocate, ir.Invoke) or nodes.is_native(function)
         for root in called
         for function in traversal.functions(root)
     )
