@@ -1,33 +1,80 @@
-"""CUDA C++ that nvcc and NVRTC both compile, so with no header."""
+"""CUDA C++ that nvcc and NVRTC both compile, with no header but NVIDIA's own."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from polykern.targets.dialect import NON_FINITE_MACROS, Dialect, Form, Precedence
+from polykern.targets import wide
+from polykern.targets.cuda_warps import WARP_SIZE, Block, ranges_of, with_constant_width
+from polykern.targets.dialect import (
+    C_TYPES,
+    NON_FINITE_MACROS,
+    Dialect,
+    Form,
+    Precedence,
+    Vectors,
+    vector_types,
+)
 from polykern.targets.emitted import Adaptations, Emitted
-from polykern.targets.expressions import Code
+from polykern.targets.expressions import Code, known_value
 from polykern.targets.gpu import GpuPrinter, GpuWriter
 from polykern.targets.plan import shared_bytes
 from polykern.targets.statements import signature
 from polykern.targets.wrapping import indent
 from polykern.transpiler import ir
+from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.types import Buffer, Scalar
 
+
+def _half_forms(type: Scalar, word: str) -> dict[str, Form]:
+    functions = {
+        f"cast.{type}.float32": f"__{word}2float",
+        f"cast.float32.{type}": f"__float2{word}",
+        f"bitcast.{type}.int16": f"__{word}_as_short",
+        f"bitcast.{type}.uint16": f"__{word}_as_ushort",
+        f"bitcast.int16.{type}": f"__short_as_{word}",
+        f"bitcast.uint16.{type}": f"__ushort_as_{word}",
+    }
+    return {key: Form(f"{function}({{0}})") for key, function in functions.items()}
+
+
+_VECTORS = {
+    Scalar.INT8: "char",
+    Scalar.INT16: "short",
+    Scalar.INT32: "int",
+    Scalar.INT64: "longlong",
+    Scalar.UINT8: "uchar",
+    Scalar.UINT16: "ushort",
+    Scalar.UINT32: "uint",
+    Scalar.UINT64: "ulonglong",
+    Scalar.FLOAT32: "float",
+    Scalar.FLOAT64: "double",
+}
+
 CUDA = Dialect(
     templates=("c.jinja", "cuda.jinja"),
+    types=C_TYPES | {Scalar.FLOAT16: "__half", Scalar.BFLOAT16: "__nv_bfloat16"},
     shared="__shared__",
     restrict="__restrict__",
     helper="static __device__",
     references=True,
+    static_assert="static_assert",
+    half_operators=frozenset({Scalar.FLOAT16, Scalar.BFLOAT16}),
+    vectors=Vectors(vector_types(_VECTORS), align="__align__(16)"),
+    printf="printf",
     function="{name}{f}",
     forms={
         **NON_FINITE_MACROS,
+        **_half_forms(Scalar.FLOAT16, "half"),
+        **_half_forms(Scalar.BFLOAT16, "bfloat16"),
+        "cast.float64.float16": Form("__double2half({0})"),
+        "cast.float64.bfloat16": Form("__double2bfloat16({0})"),
         "abs.int64": Form("llabs({0})"),
         "popcount.uint32": Form("__popc({0})"),
         "popcount.uint64": Form("__popcll({0})"),
@@ -46,10 +93,51 @@ CUDA = Dialect(
 )
 
 _BUILT_IN = {"local_id": "threadIdx", "group_id": "blockIdx", "num_groups": "gridDim"}
+_HEADERS = {Scalar.FLOAT16: "cuda_fp16.h", Scalar.BFLOAT16: "cuda_bf16.h"}
+
+# Each shuffle's operand, and the lane that it reads.
+_SOURCES = {
+    "shuffle": ("wanted", "wanted"),
+    "shuffle_up": ("delta", "lane - delta"),
+    "shuffle_down": ("delta", "lane + delta"),
+    "shuffle_xor": ("mask", "lane ^ mask"),
+}
+_COMBINED = {
+    "add": "value + other",
+    "min": "min(value, other)",
+    "max": "max(value, other)",
+    "and": "value & other",
+    "or": "value | other",
+    "xor": "value ^ other",
+}
+
+_NATIVE_ATOMICS = {
+    **{
+        kind: f"atomic{kind.title()}({{address}}, {{0}})"
+        for kind in ("add", "sub", "min", "max", "and", "or", "xor")
+    },
+    "exchange": "atomicExch({address}, {0})",
+    "cas": "atomicCAS({address}, {0}, {1})",
+}
 
 
 class CudaPrinter(GpuPrinter):
+    block: Block  # the writer sets it
+
+    def warp_size(self) -> str:
+        return self.constant(WARP_SIZE).text
+
+    def lane(self) -> str:
+        return f"{self.block.thread(for_lane=True)} % {self.warp_size()}"
+
     def id(self, id: ir.Id) -> Code:
+        match id.kind:
+            case "subgroup_size":
+                return Code(self.warp_size())
+            case "subgroup_id":
+                return Code(f"{self.block.thread()} / {self.warp_size()}", Precedence.PRODUCT)
+            case "lane_id":
+                return Code(self.lane(), Precedence.PRODUCT)
         x = "xyz"[self.dimension(id)]
         if id.kind in _BUILT_IN:
             return Code(f"{_BUILT_IN[id.kind]}.{x}")
@@ -64,27 +152,38 @@ class CudaWriter(GpuWriter):
     title = "CUDA"
     language = CUDA
     printer_class = CudaPrinter
+    printer: CudaPrinter
     group_word, item_word = "blocks", "threads"
     static_shared_limit: ClassVar[float] = 48 * 1024  # more is dynamic, and the device's to limit
     deepest_block = 64
+    widest_warp = 32
+    longest_shuffle = 31  # the instruction reads five bits of its operand
     atomics: ClassVar[Mapping[str, str]] = {
+        **_NATIVE_ATOMICS,
+        # The sign of a 64-bit integer matters only to these two, and only they take one.
         **{
-            kind: f"atomic{kind.title()}({{address}}, {{0}})"
-            for kind in ("add", "sub", "min", "max", "and", "or", "xor")
+            f"{kind}.int64": form.replace("{address}", "(unsigned long long*){address}")
+            for kind, form in _NATIVE_ATOMICS.items()
+            if kind not in ("min", "max")
         },
-        "exchange": "atomicExch({address}, {0})",
-        "cas": "atomicCAS({address}, {0}, {1})",
-        "min.float32": "",
-        "max.float32": "",
-        "cas.float32": "",
+        **{f"{kind}.float{bits}": "" for kind in ("min", "max", "cas") for bits in (32, 64)},
+        "exchange.float64": "",
+        "load": "*(const volatile {type}*){address}",
+        "store": "*(volatile {type}*){address} = {0}",
     }
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
+        self.thread_block = Block(kernel.group_size or (), self.widest_warp)
         super().__init__(kernel, adaptations)
-        self.dynamic = _dynamic_offsets(self.function.body, self.static_shared_limit)
+        self.printer.block = self.thread_block
+        self.dynamic, size = _dynamic_offsets(self.function, self.static_shared_limit)
         if self.dynamic:
             self.shared_memory = self.names.fresh("shared_memory", file_scope=True)
-            self.plan = replace(self.plan, dynamic_shared_bytes=self.plan.shared_bytes)
+            self.plan = replace(self.plan, shared_bytes=size, dynamic_shared_bytes=size)
+
+    def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
+        kernel = super().prepare(kernel)
+        return with_constant_width(kernel) if self.widest_warp == 32 else kernel
 
     def check(self, kernel: ir.Kernel) -> None:
         super().check(kernel)
@@ -136,32 +235,124 @@ class CudaWriter(GpuWriter):
         return [*self.includes(), *definitions]
 
     def includes(self) -> Sequence[str]:
-        if self.has_assert():
-            return ["#ifndef __CUDACC_RTC__", "#include <assert.h>", "#endif"]
-        return []
+        needed = {"assert.h": self.has_assert(), "stdio.h": self.has(ir.Print)}
+        host = [f"#include <{name}>" for name in needed if needed[name]]
+        own = [f"#include <{_HEADERS[type]}>" for type in _HEADERS if type in self.printer.types]
+        return [*own, "#ifndef __CUDACC_RTC__", *host, "#endif"] if host else own
 
     def atomic(self, atomic: ir.Atomic) -> str:
-        if atomic.kind == "sub" and atomic.element.type is Scalar.FLOAT32:
-            negated = ir.Op("neg", atomic.operands, Scalar.FLOAT32)
-            atomic = replace(atomic, kind="add", operands=(negated,))
+        type = atomic.element.type
+        assert isinstance(type, Scalar)
+        if atomic.kind == "sub" and (type.is_float or type.bits == 64):
+            atomic = replace(atomic, kind="add", operands=(_negated(atomic.operands[0], type),))
         return super().atomic(atomic)
 
+    # Warps
 
-def _dynamic_offsets(body: ir.Block, static_limit: float) -> dict[ir.Var, int]:
-    """Where each shared array starts in dynamic memory, in bytes; empty if all can be static."""
+    def subgroup_barrier(self) -> str:
+        return f"__syncwarp({'' if self.thread_block.is_whole else self.warp_mask()});"
+
+    def warp_call(self, name: str) -> str:
+        """The start of a call that the whole warp makes, up to its first operand."""
+        return f"{name}_sync({self.warp_mask()}, "
+
+    def warp_mask(self) -> str:
+        block = self.thread_block
+        if block.is_whole or block.threads < 32:
+            return hex((1 << block.fewest_lanes) - 1)
+        width, lanes = self.printer.warp_size(), self.warp_lanes()
+        return f"{self.printer.require('warp_mask', 'warp_mask', lanes=lanes, width=width)}()"
+
+    def warp_lanes(self) -> str:
+        """How many lanes this thread's warp has."""
+        block = self.thread_block
+        if block.threads <= 32:
+            return str(block.threads)
+        width = self.printer.warp_size()
+        if block.is_whole:
+            return width
+        details = {"thread": block.thread(), "threads": block.threads, "width": width}
+        return f"{self.printer.require('warp_lanes', 'warp_lanes', **details)}()"
+
+    def exchange(self, exchange: ir.Exchange) -> str:
+        if exchange.kind == "ballot":
+            return f"{self.warp_call('__ballot')}{self.printer.text(exchange.operands[0])})"
+        return self.shuffle(exchange, self.printer.exact(exchange.operands[0]).text)
+
+    def shuffle(self, shuffle: ir.Exchange, value: str) -> str:
+        operands = f"{value}, {self.printer.text(shuffle.operands[1])}"
+        if self._is_plain(shuffle):
+            return f"{self.warp_call(shuffle.kind.replace('shuffle', '__shfl'))}{operands})"
+        operand, source = _SOURCES[shuffle.kind]
+        name = self.printer.require(
+            "shuffle",
+            f"warp_{shuffle.kind}",
+            operand=operand,
+            lane=self.printer.lane(),
+            source=source,
+            call=self.warp_call("__shfl"),
+            lanes=self.warp_lanes(),
+        )
+        return f"{name}({operands})"
+
+    def _is_plain(self, shuffle: ir.Exchange) -> bool:
+        """Whether the vendor's own shuffle means the same. It wraps an operand that is out of
+        range, and reads a lane that a partial warp lacks."""
+        low, high = self._ranges.operands(shuffle)[1]
+        if shuffle.kind == "shuffle":
+            return low >= 0 and high < self.thread_block.fewest_lanes
+        exists = self.thread_block.is_whole or shuffle.kind == "shuffle_up"
+        return exists and low >= 0 and high <= self.longest_shuffle
+
+    @functools.cached_property
+    def _ranges(self) -> Ranges:
+        return ranges_of(self.kernel)
+
+    def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
+        return (
+            (collective.scope, collective.kind) == ("subgroup", "reduce")
+            and collective.operator in _COMBINED
+            and type in (Scalar.INT32, Scalar.UINT32)
+            and self.thread_block.is_whole
+        )
+
+    def primitive(self, collective: ir.Collective, type: Scalar, value: str) -> str:
+        operator = str(collective.operator)
+        if operator in ("and", "or", "xor"):  # which take nothing else
+            type = Scalar.UINT32
+        name = self.printer.require(
+            "warp_reduce",
+            f"warp_{operator}_{type}",
+            type=self.printer.type(type),
+            primitive=f"__reduce_{operator}_sync",
+            combined=_COMBINED[operator],
+        )
+        return f"{name}({value})"
+
+
+def _negated(value: ir.Expr, type: Scalar) -> ir.Expr:
+    if type is Scalar.INT64 and known_value(value) in (None, type.bounds[0]):
+        value, type = ir.Cast(value, Scalar.UINT64), Scalar.UINT64  # the lowest has no opposite
+    return ir.Op("neg", (value,), type)
+
+
+def _dynamic_offsets(function: ir.Function, static_limit: float) -> tuple[dict[ir.Var, int], int]:
+    """Where each shared array starts in dynamic memory, and where the last ends, in bytes. There
+    are none if all can be static."""
+    unit = 16 if wide.reaches_shared(function) else 1
     arrays = [
-        (s.var, size, s.var.type.element.dtype.itemsize)
-        for s in body
+        (s.var, size + -size % unit, s.var.type.element.alignment)
+        for s in function.body
         if isinstance(s, ir.Allocate) and isinstance(s.var.type, Buffer)
         if (size := shared_bytes(s))
     ]
-    # With the widest elements first, every array is aligned with no padding.
+    # With the most aligned elements first, every array is aligned with no padding.
     arrays.sort(key=lambda array: -array[2])
     # The compiler keeps its own order, and may pad.
     if sum(size + -size % arrays[0][2] for _, size, _ in arrays) <= static_limit:
-        return {}
-    starts = itertools.accumulate((size for _, size, _ in arrays), initial=0)
-    return {var: start for (var, _, _), start in zip(arrays, starts, strict=False)}
+        return {}, 0
+    *starts, end = itertools.accumulate((size for _, size, _ in arrays), initial=0)
+    return {var: start for (var, _, _), start in zip(arrays, starts, strict=True)}, end
 
 
 def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
-from polykern.targets.cuda import CUDA, CudaWriter
-from polykern.targets.dialect import Form, Precedence
+from polykern.targets.cuda import CUDA, CudaPrinter, CudaWriter
+from polykern.targets.dialect import Code, Form, Precedence
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler import ir, limits
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+
+_BIT_CAST = Form("__builtin_bit_cast({type}, {0})")
+_HEADERS = {Scalar.FLOAT16: "hip/hip_fp16.h", Scalar.BFLOAT16: "hip/hip_bfloat16.h"}
 
 HIP = replace(
     CUDA,
     templates=(*CUDA.templates, "hip.jinja"),
+    types={**CUDA.types, Scalar.BFLOAT16: "hip_bfloat16"},
     forms={
-        **CUDA.forms,
+        # `hip_bfloat16` has no such functions, and nothing here narrows a double in one step.
+        **{k: f for k, f in CUDA.forms.items() if "bfloat16" not in k and "double2" not in f.text},
+        "bitcast.bfloat16": _BIT_CAST,
+        "bitcast.int16.bfloat16": _BIT_CAST,
+        "bitcast.uint16.bfloat16": _BIT_CAST,
         # These are unsigned here.
         "popcount.uint32": Form("(int)__popc({0})", Precedence.UNARY),
         "popcount.uint64": Form("(int)__popcll({0})", Precedence.UNARY),
@@ -23,18 +33,62 @@ HIP = replace(
 )
 
 
+class HipPrinter(CudaPrinter):
+    def warp_size(self) -> str:
+        return "warpSize"
+
+    def operation(self, op: ir.Op) -> Code:
+        type = op.operands[0].type
+        if op.name in ("le", "ge") and type in _HEADERS:  # AMD's operators are true of a NaN
+            op = replace(op, operands=tuple(ir.Cast(x, Scalar.FLOAT32) for x in op.operands))
+        return super().operation(op)
+
+
 class HipWriter(CudaWriter):
     title = "HIP"
     language = HIP
+    printer_class = HipPrinter
     shared_limit = 64 * 1024
     static_shared_limit = math.inf
     deepest_block = limits.GROUP_ITEMS
+    widest_warp = 64
+    longest_shuffle = 1 << 30
+    atomics: ClassVar[Mapping[str, str]] = {
+        **CudaWriter.atomics,
+        "exchange.float64": CudaWriter.atomics["exchange"],
+    }
 
     def build_notes(self) -> Sequence[str]:
         return ["Compile with -ffast-math."] if self.kernel.fast_math else []
 
     def includes(self) -> Sequence[str]:
-        return ["#ifndef __HIPCC_RTC__", "#include <hip/hip_runtime.h>", "#endif"]
+        names = ["hip/hip_runtime.h", *(_HEADERS[t] for t in _HEADERS if t in self.printer.types)]
+        return ["#ifndef __HIPCC_RTC__", *(f"#include <{name}>" for name in names), "#endif"]
+
+    def atomic(self, atomic: ir.Atomic) -> str:
+        if atomic.kind not in ("load", "store"):
+            return super().atomic(atomic)
+        array = atomic.element.array.type
+        assert isinstance(array, Pointer | Buffer)
+        scope = "WORKGROUP" if array.space is Space.SHARED else "AGENT"
+        operands = [f"&{self.printer.element(atomic.element).text}"]
+        operands += [*map(self.printer.text, atomic.operands), "__ATOMIC_RELAXED"]
+        return f"__hip_atomic_{atomic.kind}({', '.join(operands)}, __HIP_MEMORY_SCOPE_{scope})"
+
+    def subgroup_barrier(self) -> str:
+        return f"{self.printer.require('wavefront_barrier', 'wavefront_barrier')}();"
+
+    def warp_call(self, name: str) -> str:
+        return f"{name}("  # the forms with a mask are on by default only from ROCm 7
+
+    def shuffle(self, shuffle: ir.Exchange, value: str) -> str:
+        if shuffle.result.type is Scalar.BFLOAT16:  # which has no shuffles of its own
+            wide = self.printer.text(ir.Cast(shuffle.operands[0], Scalar.FLOAT32))
+            return f"(hip_bfloat16){super().shuffle(shuffle, wide)}"
+        return super().shuffle(shuffle, value)
+
+    def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
+        return False
 
 
 def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import os
 import re
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from polykern.runtime.rejection import rejected
@@ -13,6 +16,8 @@ from polykern.transpiler.errors import DeviceError
 
 ADVICE = "run `pip install 'polykern[cuda]'` (or 'polykern[cuda12]' for CUDA 12)"
 USE_CUDA_12 = "uninstall cupy-cuda13x and run `pip install 'polykern[cuda12]'`"
+
+_MISSING_HEADER = re.compile(r'open source file "(cuda_[fb][pf]16\.h|(?:crt/)?mma\.h)"')
 
 
 class Built(NamedTuple):
@@ -46,9 +51,16 @@ class Nvrtc:
             options.append("--use_fast_math")
         if self.version >= (12, 9):
             options.append("--no-cache")  # NVRTC's own cache starts the driver, and keeps no log
+        if "#include" in text:
+            options += [f"--include-path={folder}" for folder in _header_folders(self.version[0])]
         built = self._attempt(text, options)
         if built.cubin:
             return built
+        if missing := _MISSING_HEADER.search(built.log):
+            raise DeviceError(
+                f"NVRTC does not find CUDA's header {missing[1]}: {ADVICE}, "
+                "or set CUDA_PATH to a CUDA toolkit"
+            )
         trivial = self._attempt("__global__ void nothing() {}", options)
         if trivial.cubin:
             raise rejected(self.name, "kernel.cu", text, built.log)
@@ -93,6 +105,20 @@ class Nvrtc:
         if status:
             raise DeviceError(f"nvrtc{name} failed: {status.name}")
         return list(results)
+
+
+def toolkit() -> str:
+    return os.environ.get("CUDA_PATH") or os.environ.get("CUDA_HOME") or "/usr/local/cuda"
+
+
+def _header_folders(major: int) -> list[Path]:
+    """Those of NVIDIA's wheels for this version of CUDA, else of a toolkit or a conda prefix."""
+    wheels = ["cuda_runtime", "cuda_nvcc"] if major == 12 else [f"cu{major}"]
+    folders = [Path(root, "nvidia", name, "include") for root in sys.path for name in wheels]
+    for prefix in map(Path, (toolkit(), sys.prefix)):
+        folders += [prefix / "include", *sorted(prefix.glob("targets/*/include"))]
+    marks = ("cuda_fp16.h", "crt/mma.h")  # which come in different packages
+    return [folder for folder in folders if any((folder / mark).exists() for mark in marks)]
 
 
 def _text(output: bytes) -> str:

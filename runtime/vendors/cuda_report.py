@@ -15,7 +15,7 @@ from typing import NamedTuple
 from polykern.runtime.compiled import Compiled
 from polykern.runtime.sizes import round_up
 from polykern.runtime.vendors.cuda import BACKEND
-from polykern.runtime.vendors.cuda_compiler import Nvrtc
+from polykern.runtime.vendors.cuda_compiler import Nvrtc, toolkit
 from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import DeviceError
 
@@ -110,8 +110,7 @@ def _disassemble(cubin: bytes) -> str:
 
 def _find_nvdisasm() -> str:
     wheels = [str(path) for root in sys.path if root for path in Path(root).glob("nvidia/*/bin")]
-    toolkit = os.environ.get("CUDA_PATH") or os.environ.get("CUDA_HOME") or "/usr/local/cuda"
-    folders = [*wheels, f"{toolkit}/bin", *os.get_exec_path()]
+    folders = [*wheels, f"{toolkit()}/bin", *os.get_exec_path()]
     if program := shutil.which("nvdisasm", path=os.pathsep.join(folders)):
         return program
     raise DeviceError("showing SASS needs nvdisasm: run `pip install nvidia-cuda-nvdisasm`")

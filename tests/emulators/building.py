@@ -20,6 +20,7 @@ BATCH = 32  # each binary holds the whole of its library
 # Unoptimised: it compiles fastest, and assumes nothing of a division or of `restrict`.
 KERNEL_FLAGS = (
     *("-O0", "-w", "-nostdinc", "-fno-exceptions", "-fstack-clash-protection"),
+    "-mf16c",  # or halves would need the compiler's run-time library
     *("-fsanitize=alignment", "-fsanitize-trap=alignment"),  # x86 would forgive it
 )
 

@@ -13,6 +13,7 @@ import weakref
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 
 from tests.emulators.hardware import Fault, Gpu, Pages, Queue
@@ -22,6 +23,7 @@ from tests.emulators.languages import DYNAMIC_SHARED_BYTES
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_HANDLE = 1, 2, 101, 400
 NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS = 500, 600, 700
 PARAMETER_BYTES = 4096
+_DTYPES = {"*": np.uint64, "V": ml_dtypes.bfloat16}  # of the kinds that are not NumPy's own
 
 COMMON = {"maxThreadsPerBlock": 1024, "multiProcessorCount": 2}
 NVIDIA = COMMON | {
@@ -300,7 +302,7 @@ class Function:
         if len(args) != len(parameters):
             raise TypeError(f"{len(args)} arguments for {len(parameters)} parameters")
         for number, (value, (kind, size)) in enumerate(zip(args, parameters, strict=True)):
-            wanted = np.dtype(np.uint64 if kind == "*" else f"{kind}{size}")
+            wanted = np.dtype(_DTYPES.get(kind, f"{kind}{size}"))
             if not isinstance(value, np.generic) or value.dtype != wanted:
                 raise TypeError(f"argument {number} is {value!r}, not a {wanted}")
             if kind == "*" and value:

@@ -27,7 +27,7 @@ FAULTS = {  # engine.c's outcomes
 
 class Parameter(NamedTuple):
     kind: str  # NumPy's letter, "*" for a pointer or "&" for a reference
-    size: int  # of the value, or of what it points at
+    size: int  # of the value, or the alignment of what it points at
 
 
 @cache

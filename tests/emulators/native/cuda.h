@@ -1,4 +1,4 @@
-// What NVRTC and hiprtc predefine, for host C++. Define here only what both have.
+// What NVRTC and hiprtc predefine, for host C++. Define for each only what it has.
 #pragma once
 #include "engine.h"
 
@@ -15,10 +15,33 @@
 #define blockDim emulator_group_size
 #define gridDim emulator_groups
 #define __syncthreads() emulator_barrier()
+#define __threadfence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 
 static const int& warpSize = (const int&)emulator_lanes;
 
+typedef unsigned long size_t;
+extern "C" int printf(const char* format, ...);
+
+#define EMULATOR_VECTOR2(T, name) \
+    struct __align__(2 * sizeof(T)) name##2 { T x, y; }; \
+    inline name##2 make_##name##2(T x, T y) { return {x, y}; }
+#define EMULATOR_VECTORS(T, name) \
+    EMULATOR_VECTOR2(T, name) \
+    struct __align__(4 * sizeof(T)) name##4 { T x, y, z, w; }; \
+    inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+EMULATOR_VECTORS(signed char, char)
+EMULATOR_VECTORS(unsigned char, uchar)
+EMULATOR_VECTORS(short, short)
+EMULATOR_VECTORS(unsigned short, ushort)
+EMULATOR_VECTORS(int, int)
+EMULATOR_VECTORS(unsigned, uint)
+EMULATOR_VECTORS(float, float)
+EMULATOR_VECTOR2(long long, longlong)
+EMULATOR_VECTOR2(unsigned long long, ulonglong)
+EMULATOR_VECTOR2(double, double)
+
 #ifdef __CUDACC_RTC__
+#define __CUDA_ARCH__ 900
 #define assert(condition) ((condition) ? (void)0 : __builtin_trap())
 #endif
 
@@ -36,6 +59,10 @@ EMULATOR_MATH(float, f)
 EMULATOR_MATH(double, )
 }
 
+#define __expf expf
+#define __logf logf
+#define __sinf sinf
+#define __cosf cosf
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 
@@ -111,6 +138,18 @@ EMULATOR_ATOMIC(atomicAdd, float, old + value)
 EMULATOR_ATOMIC(atomicAdd, double, old + value)
 EMULATOR_ATOMIC(atomicExch, float, value)
 
+#ifdef __HIPCC_RTC__
+#define __HIP_MEMORY_SCOPE_WORKGROUP 3
+#define __HIP_MEMORY_SCOPE_AGENT 4
+EMULATOR_ATOMIC(atomicSub, unsigned long long, old - value)
+EMULATOR_ATOMIC(atomicSub, float, old - value)
+EMULATOR_ATOMIC(atomicSub, double, old - value)
+EMULATOR_ATOMIC(atomicExch, double, value)
+#endif
+
+#include "cuda_halves.h"
+#include "cuda_warps.h"
+
 namespace emulator {
 
 // Shared arrays are found by their distance from this.
@@ -119,18 +158,20 @@ thread_local char emulator_anchor;
 void* emulator_find_anchor() { return &emulator_anchor; }
 }
 
-// A parameter's kind (NumPy's letter, or `*`), and the size of its value or of an element.
+// A parameter's kind (the letter of its dtype, or `*`), and the size of its value or the
+// alignment of an element.
 template <typename T>
 struct parameter {
     static constexpr int size = sizeof(T);
-    static constexpr int kind = __is_same(T, bool) ? 'b'
-        : __is_floating_point(T)                   ? 'f'
-        : __is_signed(T)                           ? 'i'
-                                                   : 'u';
+    static constexpr int kind = __is_same(T, bool)             ? 'b'
+        : __is_same(T, Half<brain16>)                          ? 'V'
+        : __is_same(T, Half<binary16>) || __is_floating_point(T) ? 'f'
+        : __is_signed(T)                                       ? 'i'
+                                                               : 'u';
 };
 template <typename T>
 struct parameter<T*> {
-    static constexpr int size = sizeof(T), kind = '*';
+    static constexpr int size = alignof(T), kind = '*';
 };
 
 template <typename... Parameters>

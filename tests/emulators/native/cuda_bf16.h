@@ -1,0 +1,2 @@
+#include "cuda_fp16.h"
+using namespace ::emulator::bf16;

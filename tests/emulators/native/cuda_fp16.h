@@ -1,0 +1,2 @@
+// Each text of a batch includes this in a namespace of its own.
+using namespace ::emulator::fp16;
