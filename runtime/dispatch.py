@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
-import sys
 import weakref
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from polykern.runtime import capabilities, staging
+from polykern.runtime import capabilities, printing, staging
 from polykern.runtime.contract import Address, Program
 from polykern.runtime.strides import Window
 from polykern.targets.emitted import Adaptations, PlannedParameter
@@ -47,12 +45,9 @@ class Dispatch:
         if not grid.plan.prints:
             self._run(program, grid, queue)
             return
-        # Python and C each buffer their output, and only a wait makes a device hand its own over.
-        if sys.stdout:
-            sys.stdout.flush()
-        self._run(program, grid, queue)
-        queue.synchronize()
-        ctypes.CDLL(None).fflush(None)
+        with printing.in_order():
+            self._run(program, grid, queue)
+            queue.synchronize()  # only then does a device hand its output over
 
     def _run(self, program: Program, grid: Grid, queue: Queue) -> None:
         if not self._parcels:

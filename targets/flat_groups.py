@@ -16,6 +16,8 @@ def flatten(kernel: ir.Kernel) -> ir.Kernel:
     """The only `local_id` left is that of the last axis, which counts through the whole group."""
     sizes = kernel.group_size
     assert sizes
+    if math.prod(sizes) == sizes[-1]:
+        return kernel
 
     def apply(name: str, value: ir.Expr, number: int, id: ir.Id) -> ir.Expr:
         if number == 1:

@@ -1,26 +1,46 @@
-"""OpenCL C 1.2, which every runtime takes."""
+"""OpenCL C 1.2, which every runtime takes; 2.0 or 3.0 for subgroups and group collectives."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
-from polykern.targets.dialect import NON_FINITE_MACROS, SHORT_TYPES, Dialect, Form, Precedence
+from polykern.targets.dialect import (
+    NON_FINITE_MACROS,
+    SHORT_TYPES,
+    Dialect,
+    Form,
+    Precedence,
+    Vectors,
+    vector_types,
+)
 from polykern.targets.emitted import GRID_RANK, Adaptations, Emitted
 from polykern.targets.expressions import Code
-from polykern.targets.gpu import GpuPrinter, GpuWriter
+from polykern.targets.gpu import GpuPrinter
+from polykern.targets.khronos import SOURCES, KhronosWriter
+from polykern.targets.primitives import Primitive
 from polykern.targets.statements import signature
-from polykern.transpiler import ir
+from polykern.transpiler import ir, traversal
 from polykern.transpiler.types import Scalar, Space
+
+_TYPES = SHORT_TYPES | {Scalar.FLOAT16: "half"}
 
 OPENCL = Dialect(
     templates=("c.jinja", "opencl.jinja"),
-    types=SHORT_TYPES,
+    types=_TYPES,
     stored_bool="uchar",  # the size of a `bool` is the device's choice
     long_suffix="L",
     spaces={Space.GLOBAL: "__global", Space.SHARED: "__local"},
     shared="__local",
     helper="static",
+    half_operators=frozenset({Scalar.FLOAT16}),
+    # `vload4` takes any address, but for that very reason some compilers split it.
+    vectors=Vectors(
+        vector_types({t: name for t, name in SHORT_TYPES.items() if t is not Scalar.BOOL}),
+        align="__attribute__((aligned(16)))",
+    ),
+    printf="printf",
     function="{name}",
     forms={
         **NON_FINITE_MACROS,
@@ -30,31 +50,51 @@ OPENCL = Dialect(
     },
 )
 
+_SUBGROUP_QUERIES = {
+    "subgroup_size": "get_max_sub_group_size()",
+    "subgroup_id": "get_sub_group_id()",
+    "lane_id": "get_sub_group_local_id()",
+}
+_UPDATES = {
+    **{kind: f"{kind}({{address}}, {{0}})" for kind in ("add", "sub", "min", "max")},
+    **{kind: f"{kind}({{address}}, {{0}})" for kind in ("and", "or", "xor")},
+    **dict.fromkeys(("exchange", "store"), "xchg({address}, {0})"),
+    "cas": "cmpxchg({address}, {0}, {1})",
+}
+_ATOMIC_PREFIXES = {"int32": "atomic", "uint32": "atomic", "int64": "atom", "uint64": "atom"}
+
 
 class OpenclPrinter(GpuPrinter):
     def id(self, id: ir.Id) -> Code:
-        return Code(f"get_{id.kind}({self.dimension(id)})")
+        return Code(_SUBGROUP_QUERIES.get(id.kind) or f"get_{id.kind}({self.dimension(id)})")
 
 
-class OpenclWriter(GpuWriter):
+class OpenclWriter(KhronosWriter):
     title = "OpenCL"
     language = OPENCL
     printer_class = OpenclPrinter
     group_word, item_word = "work-groups", "work-items"
     atomics: ClassVar[Mapping[str, str]] = {
         **{
-            kind: f"atomic_{kind}({{address}}, {{0}})"
-            for kind in ("add", "sub", "min", "max", "and", "or", "xor")
+            f"{kind}.{type}": f"{prefix}_{call}"
+            for type, prefix in _ATOMIC_PREFIXES.items()
+            for kind, call in _UPDATES.items()
         },
-        "exchange": "atomic_xchg({address}, {0})",
-        "cas": "atomic_cmpxchg({address}, {0}, {1})",
-        **{f"{kind}.float32": "" for kind in ("add", "sub", "min", "max", "cas")},
+        **{f"{kind}.float32": f"atomic_{_UPDATES[kind]}" for kind in ("exchange", "store")},
     }
+
+    def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
+        super().__init__(kernel, adaptations)
+        functions = traversal.functions(self.function)
+        self.needs_groups = self.uses_subgroups or any(isinstance(f, Primitive) for f in functions)
+        self.plan = replace(self.plan, newest_language=self.needs_groups or self.has(ir.Fence))
 
     def entry(self) -> str:
         text = signature(f"__kernel void {self.plan.entry}", self.parameters())
+        if self.required_width:
+            text = f"__attribute__((intel_reqd_sub_group_size({self.required_width})))\n{text}"
         if self.kernel.group_size:
-            sizes = (*self.plan.grid(self.kernel.group_size), 1, 1)[:GRID_RANK]
+            sizes = (*self.plan.group(), 1, 1)[:GRID_RANK]
             text = f"__attribute__((reqd_work_group_size{sizes}))\n{text}"
         return self.definition(self.function, text, self.body(self.function))
 
@@ -63,17 +103,55 @@ class OpenclWriter(GpuWriter):
             return f"{self.dialect.stored_bool} {self.names[var]}"
         return super().parameter(var)
 
+    def fence(self) -> str:
+        return f"{self.printer.require('device_fence', 'device_fence')}();"
+
+    def exchange(self, exchange: ir.Exchange) -> str:
+        printer, value = self.printer, exchange.operands[0]
+        if exchange.kind == "ballot":
+            return f"as_ulong(sub_group_ballot({printer.text(value)}).xy)"
+        parameter, source = SOURCES[exchange.kind]
+        hint = f"{exchange.kind}_source"
+        lane = printer.require("source_lane", hint, parameter=parameter, source=source)
+        moved = printer.exact(ir.Cast(value, Scalar.INT32) if value.type is Scalar.BOOL else value)
+        return f"sub_group_shuffle({moved.text}, {lane}({printer.text(exchange.operands[1])}))"
+
+    def primitive(self, collective: ir.Collective, type: Scalar, value: str) -> str:
+        scope = "work_group" if collective.scope == "group" else "sub_group"
+        kind = "reduce" if collective.kind == "reduce" else "scan_inclusive"
+        return f"{scope}_{kind}_{collective.operator}({value})"
+
     def build_notes(self) -> Sequence[str]:
+        notes = []
+        if self.plan.newest_language:
+            optional = "" if self.needs_groups else ", if the device offers either"
+            notes.append(f"Build with -cl-std=CL3.0 or CL2.0{optional}.")
+        kinds = {s.kind for s in self.statements() if isinstance(s, ir.Exchange)}
+        extensions = sorted({f"cl_khr_subgroup_{kind.partition('_')[0]}" for kind in kinds})
+        if extensions:  # which no pragma enables
+            notes.append(f"It needs {' and '.join(extensions)}.")
         if self.kernel.fast_math:
-            return ["Build with -cl-unsafe-math-optimizations -cl-finite-math-only."]
-        if self.uses(Scalar.FLOAT32, "div", "sqrt"):
-            return ["Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it."]
-        return []
+            notes.append("Build with -cl-unsafe-math-optimizations -cl-finite-math-only.")
+        elif self.uses(Scalar.FLOAT32, "div", "sqrt"):
+            notes.append(
+                "Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it."
+            )
+        return notes
 
     def prologue(self) -> Sequence[str]:
-        if Scalar.FLOAT64 in self.printer.types:
-            return ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"]
-        return []
+        types = self.printer.types & self.dialect.types.keys()
+        wide = {
+            s.kind if s.element.type.dtype.kind != "f" else "cas"
+            for s in self.statements()
+            if isinstance(s, ir.Atomic) and s.element.type.itemsize == 8
+        }
+        needed = {
+            "cl_khr_fp16": Scalar.FLOAT16 in types,
+            "cl_khr_fp64": Scalar.FLOAT64 in types,
+            "cl_khr_int64_base_atomics": wide,
+            "cl_khr_int64_extended_atomics": wide & {"min", "max", "and", "or", "xor"},
+        }
+        return [f"#pragma OPENCL EXTENSION {name} : enable" for name in needed if needed[name]]
 
 
 def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets.aliasing import reassigned, synchronising
-from polykern.targets.dialect import Dialect, Form, Precedence
+from polykern.targets.dialect import C_TYPES, SHORT_TYPES, Dialect, Form, Precedence, Vectors
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code
-from polykern.targets.gpu import GpuPrinter, GpuWriter
+from polykern.targets.gpu import GpuPrinter
+from polykern.targets.khronos import SOURCES, KhronosWriter
 from polykern.targets.names import Names
 from polykern.targets.statements import Parameter, signature
 from polykern.targets.wrapping import INDENT, indent
@@ -19,10 +21,22 @@ from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Type
 
 MAX_ACCESSOR_RANK = 3
 
+_VECTORS = {
+    (type, length): f"sycl::{name}{length}"
+    for type, name in SHORT_TYPES.items()
+    for length in (2, 4)
+    if type is not Scalar.BOOL
+}
+
 SYCL = Dialect(
     templates=("c.jinja", "sycl.jinja"),
+    types=C_TYPES | {Scalar.FLOAT16: "sycl::half"},
     helper="static",
     references=True,
+    static_assert="static_assert",
+    half_operators=frozenset({Scalar.FLOAT16}),
+    vectors=Vectors(_VECTORS, "[{k}]", aligned="(std::uintptr_t){pointer} % {bytes} == 0"),
+    printf="sycl::ext::oneapi::experimental::printf",
     function="sycl::{name}",
     forms={
         "infinity": Form("std::numeric_limits<{type}>::infinity()"),
@@ -43,6 +57,12 @@ _QUERIES = {
     "group_id": "get_group",
     "num_groups": "get_group_range",
 }
+_SUBGROUP_QUERIES = {
+    "subgroup_size": "get_max_local_range()[0]",
+    "subgroup_id": "get_group_linear_id()",
+    "lane_id": "get_local_linear_id()",
+}
+_OPERATORS = {"add": "plus", "min": "minimum", "max": "maximum"}
 
 
 class SyclPrinter(GpuPrinter):
@@ -50,9 +70,17 @@ class SyclPrinter(GpuPrinter):
         super().__init__(dialect, names, rank)
         self.item = names.fresh("item")
         self.uses_item = False
+        self.subgroup_name: str | None = None  # once the function being written has used it
+        self._subgroup = names.fresh("subgroup")
+
+    def subgroup(self) -> str:
+        self.subgroup_name = self._subgroup
+        return self._subgroup
 
     def id(self, id: ir.Id) -> Code:
         self.uses_item = True
+        if id.kind in _SUBGROUP_QUERIES:
+            return Code(f"{self.subgroup()}.{_SUBGROUP_QUERIES[id.kind]}")
         return Code(f"{self.item}.{_QUERIES[id.kind]}({id.axis})")  # SYCL's order is NumPy's
 
     def element(self, element: ir.Element) -> Code:
@@ -71,7 +99,7 @@ class SyclPrinter(GpuPrinter):
         return super().address(element)
 
 
-class SyclWriter(GpuWriter):
+class SyclWriter(KhronosWriter):
     title = "SYCL"
     language = SYCL
     printer_class = SyclPrinter
@@ -83,8 +111,8 @@ class SyclWriter(GpuWriter):
             for kind in ("add", "sub", "min", "max", "and", "or", "xor")
         },
         "exchange": "{space}<{type}>({element}).exchange({0})",
-        "min.float32": "",
-        "max.float32": "",
+        "store": "{space}<{type}>({element}).store({0})",
+        **{f"{kind}.float{bits}": "" for kind in ("min", "max") for bits in (32, 64)},
     }
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
@@ -142,10 +170,47 @@ class SyclWriter(GpuWriter):
     def barrier(self) -> str:
         return self.macros("barrier", item=self.printer.item)
 
+    def body(self, function: ir.Function) -> str:
+        printer = self.printer
+        printer.subgroup_name = None
+        text = super().body(function)
+        if name := printer.subgroup_name:
+            return f"{indent(self.macros('subgroup', name=name, item=printer.item))}\n{text}"
+        return text
+
+    def subgroup_barrier(self) -> str:
+        return self.macros("subgroup_barrier", subgroup=self.printer.subgroup())
+
+    def exchange(self, exchange: ir.Exchange) -> str:
+        printer, (value, *others) = self.printer, exchange.operands
+        if exchange.kind == "ballot":
+            name = printer.require("ballot", "ballot")
+        else:
+            parameter, source = SOURCES[exchange.kind]
+            hint = "shuffle_from" if exchange.kind == "shuffle" else exchange.kind
+            name = printer.require("shuffle", hint, parameter=parameter, source=source)
+        arguments = [printer.subgroup(), printer.exact(value).text, *map(printer.text, others)]
+        return f"{name}({', '.join(arguments)})"
+
+    def primitive(self, collective: ir.Collective, type: Scalar, value: str) -> str:
+        assert collective.operator
+        printer = self.printer
+        group = f"{printer.item}.get_group()" if collective.scope == "group" else printer.subgroup()
+        kind = "reduce" if collective.kind == "reduce" else "inclusive_scan"
+        operator = f"sycl::{_OPERATORS[collective.operator]}<>()"
+        return f"sycl::{kind}_over_group({group}, {value}, {operator})"
+
+    def printf(self, format: str, arguments: list[str]) -> str:
+        """Its formats are OpenCL's, where `l` is 64 bits and there is no `ll`."""
+        return super().printf(re.sub("(%%)|(%l)l", r"\1\2", format), arguments)
+
     def _attributes(self) -> str:
         attributes = []
-        if group := self.kernel.group_size:
+        if self.kernel.group_size:
+            group = self.plan.group()[::-1]
             attributes.append(f"sycl::reqd_work_group_size({', '.join(map(str, group))})")
+        if self.required_width:
+            attributes.append(f"sycl::reqd_sub_group_size({self.required_width})")
         arrays = {var for var in self.function.parameters if isinstance(var.type, Pointer)}
         # The attribute covers accessors too, which barriers must be seen to change.
         if len(arrays) > 1 and arrays == self.restricted and not self.plan.shared_bytes:

@@ -16,7 +16,7 @@ from polykern.targets.emitted import Emitted, LaunchPlan
 
 ENTRIES = "polykern_entries"  # a library's array of entry.hpp's `Entry`
 
-_INCLUDE = re.compile(r"^#include <.*>$", re.MULTILINE)
+_INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
 _MEMBER = b"member of a batch\n"
 
 
@@ -87,8 +87,8 @@ def _joined(batch: Sequence[Emitted], key: str) -> str:
 
     SYCL knows a kernel by its name alone, in whichever library, so no two may ever share one.
     """
-    parts = sorted({line for source in batch for line in _INCLUDE.findall(source.text)})
-    parts.append(_entry_header())
+    includes = (line for source in batch for line in _INCLUDE.findall(source.text))
+    parts = [*dict.fromkeys(includes), _entry_header()]
     entries = []
     for position, source in enumerate(batch):
         scope, plan = f"kernel{position}_{key}", source.plan
