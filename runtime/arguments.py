@@ -12,6 +12,7 @@ from polykern.runtime import scalars
 from polykern.runtime.interop import borrowing
 from polykern.runtime.signature import Parameter
 from polykern.runtime.storage import HostArray, View
+from polykern.transpiler import structs
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.limits import EXPRESSION_DEPTH
@@ -24,11 +25,12 @@ from polykern.transpiler.specialisation import (
     Reference,
     ScalarArgument,
     Step,
+    StructArgument,
     TupleArgument,
     layout_of,
     span_of,
 )
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Data, Scalar, Struct
 
 
 def as_array(name: object, value: object) -> HostArray | View | None:
@@ -48,7 +50,8 @@ def as_array(name: object, value: object) -> HostArray | View | None:
 
 def is_scalar_type(value: object) -> bool:
     if isinstance(value, type):
-        return value in scalars.WEAK or value in np.sctypeDict.values()
+        named = value in scalars.WEAK or value in np.sctypeDict.values()
+        return named or structs.is_struct_class(value)
     return isinstance(value, np.dtype)
 
 
@@ -84,7 +87,7 @@ class Arguments:
             if not (
                 isinstance(found, ArrayArgument)
                 and found.ndim == wanted.ndim
-                and wanted.element in (None, found.element)
+                and (wanted.element is None or _matches(found.element, wanted.element))
             ):
                 raise LaunchError(f"`{name}` must be {wanted}, not {describe(value)}")
             return found
@@ -92,7 +95,10 @@ class Arguments:
             return wanted
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value[()]
-        if not _is_number(value):
+        if isinstance(wanted, StructArgument):
+            self.values[name] = _converted(Reference(name), value, wanted.type)
+            return self._type_of(Reference(name), self.values[name], stand_in)
+        if not scalars.is_number(value):
             raise LaunchError(f"`{name}` must be a number, not {describe(value)}")
         value = self.values[name] = scalars.convert(name, value, wanted.type, exact=True)
         return self._type_of(Reference(name), value, stand_in) if wanted.weak else wanted
@@ -102,21 +108,24 @@ class Arguments:
             self.arrays[name] = array
             if not isinstance(value, ARRAYS):
                 self.foreign[name] = value
-            element = scalars.scalar_of(name, array.dtype)
+            element = scalars.data_of(name, array.dtype)
             self.wide |= span_of(array) > MAX_NARROW_SPAN
             return ArrayArgument(element, array.ndim, layout_of(array))
-        if isinstance(value, int | float | np.bool_ | np.number):
+        if isinstance(value, np.void) and value.dtype.names:
+            return _value_of(scalars.data_of(name, value.dtype))
+        if scalars.is_number(value) or isinstance(value, np.number):
             self.wide |= isinstance(value, int) and not Scalar.INT32.holds(value)
             return scalars.type_of(name, value)
         if isinstance(value, tuple):
             if len(name.steps) > EXPRESSION_DEPTH:
                 raise LaunchError(f"`{name.root}` nests tuples too deeply")
-            return TupleArgument(
-                tuple(
-                    self._type_of(name.then(Step("item", i)), item, stand_in)
-                    for i, item in enumerate(value)
-                )
+            items = tuple(
+                self._type_of(name.then(Step("item", i)), item, stand_in)
+                for i, item in enumerate(value)
             )
+            if struct := structs.of_value(value):
+                return StructArgument(struct)
+            return TupleArgument(items, type(value) if hasattr(value, "_fields") else None)
         if stand_in and isinstance(value, ArrayAnnotation):
             if value.element is None:
                 raise LaunchError(f"`{name}` needs a dtype, as in pk.{value}[pk.float32]")
@@ -124,14 +133,46 @@ class Arguments:
         if stand_in and is_scalar_type(value):
             if isinstance(value, type) and value in scalars.WEAK:
                 return scalars.WEAK[value]
-            return ScalarArgument(scalars.scalar_of(name, np.dtype(value)))
+            return _value_of(scalars.data_of(name, structs.dtype(value)))
         if value is None or callable(value) or isinstance(value, np.dtype):
             return ConstantArgument(value)
         raise LaunchError(f"`{name}` is {describe(value)}, {_advice(name, value)}")
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, scalars.NUMBERS) and not isinstance(value, np.timedelta64)
+def _value_of(type: Data) -> Argument:
+    return StructArgument(type) if isinstance(type, Struct) else ScalarArgument(type)
+
+
+def _matches(found: Data, wanted: Data) -> bool:
+    """Structs match by their fields' names and types, whatever their layout and class."""
+    if not (isinstance(found, Struct) and isinstance(wanted, Struct)):
+        return found is wanted
+    return len(found.members) == len(wanted.members) and all(
+        a.name == b.name and _matches(a.type, b.type)
+        for a, b in zip(found.members, wanted.members, strict=True)
+    )
+
+
+def _converted(name: Reference, value: Any, wanted: Data) -> Any:
+    """A tuple or a record as an instance of the struct's class."""
+    if isinstance(wanted, Scalar):
+        if not scalars.is_number(value):
+            raise LaunchError(f"`{name}` must be a number, not {describe(value)}")
+        if wanted.is_integer:
+            scalars.convert(name, value, Scalar.INT64 if wanted.is_signed else wanted, exact=True)
+        return value
+    names = tuple(member.name for member in wanted.members)
+    given = value.dtype.names if isinstance(value, np.void) else getattr(value, "_fields", names)
+    if not (isinstance(value, tuple | np.void) and given == names and len(value) == len(names)):
+        raise LaunchError(
+            f"`{name}` must be a {wanted}, with the fields {', '.join(names)}, "
+            f"not {describe(value)}"
+        )
+    origin: Any = wanted.origin
+    return origin._make(
+        _converted(name.then(Step("attribute", member.name)), value[k], member.type)
+        for k, member in enumerate(wanted.members)
+    )
 
 
 def _constant(name: str, value: object) -> ConstantArgument:
@@ -157,6 +198,6 @@ def _advice(name: Reference, value: object) -> str:
     if isinstance(value, list | range | memoryview | bytearray) or hasattr(value, "__array__"):
         return f"not a NumPy array: pass `np.asarray({name})`"
     return (
-        "which a kernel cannot take: pass arrays, real numbers, functions, dtypes, None "
+        "which a kernel cannot take: pass arrays, numbers, functions, dtypes, None "
         "or tuples of them, or annotate the parameter with pk.constexpr"
     )

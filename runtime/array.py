@@ -11,7 +11,7 @@ from polykern.runtime import copies, devices, memory
 from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import Device
 from polykern.runtime.interop import lending
-from polykern.runtime.scalars import element_dtype
+from polykern.runtime.scalars import WEAK, element_dtype, same_dtype
 from polykern.runtime.storage import HostArray, Memory, View, spanned
 from polykern.runtime.strides import parse_shape
 from polykern.transpiler.errors import ArrayError, ArrayTypeError
@@ -88,7 +88,7 @@ class Array(View):
         if dl_device == lending.HOST and self._host is None:
             if copy is False:
                 raise BufferError(f"only a copy of an array on {self.device} can be on the CPU")
-            return self.numpy().__dlpack__(max_version=max_version, copy=True)
+            return asarray(self, device=devices.CPU).__dlpack__(max_version=max_version)
         if dl_device not in (None, self.__dlpack_device__()):
             raise BufferError(f"an array on {self.device} goes to another GPU by `to_device`")
         return lending.capsule(asarray(self, copy=copy), stream, max_version)
@@ -132,7 +132,7 @@ def asarray(
             return Array(Memory(chosen, buffer), wanted, window, found.flags.writeable)
     if copy is False:
         raise ArrayError(f"`copy` is False, but only a copy can be {wanted} on {chosen}")
-    if source.dtype.name != wanted.name:
+    if not same_dtype(source.dtype, wanted):
         host = np.empty(source.shape, source.dtype)
         copies.copy(host, source)
         source = host.astype(wanted)
@@ -158,18 +158,19 @@ def zeros(
 
 
 def _from_python(x: Any, dtype: Any) -> HostArray:
-    """Python's own floats have no width, so they become `float32`."""
+    """Python's own floats have no width, so they become `float32`, or its complex."""
     dtype = None if dtype is None else element_dtype(dtype)
     try:
         array = np.asarray(x, dtype)
     except (ValueError, TypeError, OverflowError) as error:
         raise ArrayError(f"this {type(x).__name__} cannot become an array: {error}") from None
-    is_weak = dtype is None and array.dtype == np.float64 and _is_python(x)
-    return array.astype(np.float32) if is_weak else array
+    if dtype is None and array.dtype.kind in "fc" and _is_python(x):
+        return array.astype(np.float32 if array.dtype.kind == "f" else np.complex64)
+    return array
 
 
 def _is_python(x: Any) -> bool:
-    return all(map(_is_python, x)) if isinstance(x, list | tuple) else type(x) in (bool, int, float)
+    return all(map(_is_python, x)) if isinstance(x, list | tuple) else type(x) in WEAK
 
 
 def _restore(values: HostArray, device: Device) -> Array:

@@ -10,6 +10,7 @@ from polykern.runtime import memory, pinned, transfers
 from polykern.runtime.arguments import as_array, describe
 from polykern.runtime.interop import borrowing
 from polykern.runtime.queues import Queue
+from polykern.runtime.scalars import data_of, same_dtype
 from polykern.runtime.storage import HostArray, View, spanned
 from polykern.runtime.streams import Stream
 from polykern.runtime.strides import Window, merge_axes, slowest_first
@@ -25,7 +26,7 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     must synchronise before it touches the pinned array.
     """
     target, source = _operand("dst", dst), _operand("src", src)
-    if target.shape != source.shape or target.dtype.name != source.dtype.name:
+    if target.shape != source.shape or not same_dtype(target.dtype, source.dtype):
         raise ArrayError(
             f"cannot copy {source.dtype} of shape {source.shape} into {target.dtype} of shape "
             f"{target.shape}: the dtypes and the shapes must be the same"
@@ -132,8 +133,12 @@ def _within_device(target: View, source: View, stream: Stream | None) -> None:
 def _by_kernel(target: View, source: View, stream: Stream | None) -> None:
     from polykern.runtime import copy_kernels
 
-    bits = np.dtype(f"u{target.itemsize}")  # fewer kernels, and the device may lack the dtype
-    to, of = merge_axes([target._window, source._window])
+    # As words: there are fewer kernels, and the device may lack the dtype.
+    word = data_of("dst", target.dtype).alignment
+    bits, words = np.dtype(f"u{word}"), target.itemsize // word
+    to, of = merge_axes(
+        [Window(v._window.offset, (*v.shape, words), (*v.strides, word)) for v in (target, source)]
+    )
     for index in np.ndindex(to.shape[:-MAX_RANK]):
         part = target._through(to.indexed(index), bits)
         copy_kernels.copy_elements(

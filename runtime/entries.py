@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 from polykern.runtime.manifest import Assumption, Manifest
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler.specialisation import Reference, Step
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Member, Scalar, Struct
 
-_RECORDS = {c.__name__: c for c in (Assumption, LaunchPlan, PlannedParameter, Reference, Step)}
+_RECORDS = {
+    record.__name__: record
+    for record in (Assumption, LaunchPlan, Member, PlannedParameter, Reference, Step, Struct)
+}
 
 
 class Entry(NamedTuple):
@@ -33,7 +36,9 @@ def _flatten(value: Any) -> Any:
     """Each record, tuple or type becomes a list that starts with its class's name."""
     if isinstance(value, Scalar):
         return ["Scalar", value.value]
-    if dataclasses.is_dataclass(value):
+    if isinstance(value, Struct):  # its class means nothing to a launch
+        items = [value.name, value.members, value.itemsize]
+    elif dataclasses.is_dataclass(value):
         items = [getattr(value, field.name) for field in dataclasses.fields(value)]
     elif isinstance(value, tuple):
         items = list(value)

@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 
 from polykern.runtime.scalars import narrowest
+from polykern.transpiler import structs
+from polykern.transpiler.errors import StructError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source import file_text
 from polykern.transpiler.specialisation import (
@@ -44,16 +46,22 @@ def fingerprint(value: Any, hidden: bool = False) -> str:
     kind = _name(type(value))
     if isinstance(value, ARRAYS):
         wide = span_of(value) > MAX_NARROW_SPAN
-        return f"array({value.dtype.str},{value.ndim},{layout_of(value)},{wide})"
+        return f"array({_dtype(value.dtype)},{value.ndim},{layout_of(value)},{wide})"
     if isinstance(value, tuple):
         items = ",".join(fingerprint(item, hidden) for item in value)
-        return f"{kind}{getattr(value, '_fields', '')}({items})"
+        return f"{kind}{_fields(type(value))}({items})"
     if isinstance(value, int):
         return f"{kind}({narrowest(value) if hidden else hex(value)})"
     if isinstance(value, float):
         return kind if hidden else f"{kind}({struct.pack('d', value).hex()})"
+    if isinstance(value, complex):
+        return kind if hidden else f"{kind}({fingerprint(value.real)},{fingerprint(value.imag)})"
     if isinstance(value, np.generic):
-        return kind if hidden else f"{kind}({value.tobytes().hex()})"
+        return f"{kind}({_dtype(value.dtype)},{'' if hidden else value.tobytes().hex()})"
+    if isinstance(value, np.dtype):
+        return f"{kind}({_dtype(value)})"
+    if isinstance(value, ArrayAnnotation):
+        return f"{kind}({value.ndim},{value.element!r})"
     if isinstance(value, VALUES):
         return f"{kind}({value!r})"
     if isinstance(value, types.FunctionType):
@@ -63,8 +71,27 @@ def fingerprint(value: Any, hidden: bool = False) -> str:
     if isinstance(value, types.ModuleType):
         return f"{kind}({value.__name__})"
     if is_named(value):
-        return f"{kind}({_name(value)})"
+        return f"{kind}({_name(value)}{_fields(value)})"
     return kind
+
+
+def _dtype(dtype: np.dtype[Any]) -> str:
+    if dtype.names is None or dtype.fields is None:
+        return dtype.name if dtype.kind == "V" else dtype.str
+    fields = [(name, _dtype(dtype.fields[name][0]), dtype.fields[name][1]) for name in dtype.names]
+    return f"{fields}{dtype.itemsize}{list(map(fingerprint, (dtype.metadata or {}).values()))}"
+
+
+def _fields(cls: Any) -> str:
+    """A `NamedTuple` may be defined again under its name, with other fields."""
+    if not (isinstance(cls, type) and hasattr(cls, "_fields")):
+        return ""
+    try:
+        described: object = structs.of_class(cls) if structs.is_struct_class(cls) else cls._fields
+    except StructError:
+        described = cls._fields
+    defaults = getattr(cls, "_field_defaults", {})
+    return f"{described!r}{[(name, fingerprint(value)) for name, value in defaults.items()]}"
 
 
 def is_named(value: object) -> bool:
@@ -76,7 +103,7 @@ def argument_key(argument: Argument) -> object:
     if isinstance(argument, ConstantArgument):
         return fingerprint(argument.value)
     if isinstance(argument, TupleArgument):
-        return tuple(map(argument_key, argument.items))
+        return _fields(argument.origin), *map(argument_key, argument.items)
     return argument
 
 

@@ -19,7 +19,7 @@ from polykern.runtime.signature import Parameter
 from polykern.runtime.storage import View
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.language import ArrayAnnotation
-from polykern.transpiler.specialisation import Reference
+from polykern.transpiler.specialisation import Reference, StructArgument
 from polykern.transpiler.types import Pointer, Scalar
 
 if TYPE_CHECKING:
@@ -71,6 +71,8 @@ def _annotated(function: types.FunctionType, parameter: Parameter) -> object:
                 else f"a value or a type for `{name}`, which has no annotation that gives its type"
             )
         )
+    if isinstance(wanted, StructArgument):
+        return wanted.type.origin
     return {Scalar.BOOL: bool, Scalar.INT64: int}.get(wanted.type, float)
 
 

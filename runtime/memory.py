@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from polykern.runtime.storage import HostArray, View
+from polykern.runtime.scalars import data_of, same_dtype
+from polykern.runtime.storage import HostArray, View, address_of
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.specialisation import Reference, layout_of
 
@@ -56,7 +57,7 @@ def check_dtypes_apart(
     """GPU compilers assume that a store of one type leaves the elements of another alone."""
     for name in written:
         for other, array in arrays.items():
-            if array.dtype.name != arrays[name].dtype.name and _overlap(arrays[name], array):
+            if not same_dtype(array.dtype, arrays[name].dtype) and _overlap(arrays[name], array):
                 raise LaunchError(
                     f"`{name}` ({arrays[name].dtype}) is written and overlaps `{other}` "
                     f"({array.dtype}), but on {device} arrays of different dtypes may not overlap: "
@@ -79,7 +80,12 @@ def _may_overlap(a: Array, b: Array) -> bool:
 
 def is_native(array: HostArray) -> bool:
     """Whether compiled code can address the array where it is."""
-    return array.dtype.isnative and array.flags.aligned
+    dtype = array.dtype
+    if dtype.kind in "biuf":
+        return dtype.isnative and array.flags.aligned
+    whole_steps = all(stride % dtype.itemsize == 0 for stride, _ in _steps(array))
+    alignment = data_of("an array", dtype).alignment
+    return dtype.isnative and whole_steps and address_of(array) % alignment == 0
 
 
 def native_copies(

@@ -8,19 +8,49 @@ from typing import Any
 
 import numpy as np
 
-from polykern.transpiler.errors import ArrayError, LaunchError
+from polykern.transpiler import structs
+from polykern.transpiler.errors import ArrayError, LaunchError, StructError
 from polykern.transpiler.specialisation import ScalarArgument
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Data, Scalar
 
-NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 WEAK: dict[object, ScalarArgument] = {
     bool: ScalarArgument(Scalar.BOOL, weak=True),
     int: ScalarArgument(Scalar.INT64, weak=True),
     float: ScalarArgument(Scalar.FLOAT64, weak=True),
+    complex: ScalarArgument(Scalar.COMPLEX128, weak=True),
 }
 
-_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least magnitude that rounds to infinity
-_SCALARS = {scalar.dtype: scalar for scalar in Scalar}
+# The least magnitudes that round to infinity.
+_OVERFLOW = {
+    Scalar.FLOAT16: 2.0**16 - 2.0**4,
+    Scalar.BFLOAT16: 2.0**128 - 2.0**119,
+    Scalar.FLOAT32: 2.0**128 - 2.0**103,
+    Scalar.FLOAT64: math.inf,
+}
+_SCALARS = {scalar.dtype: scalar for scalar in Scalar if scalar is not Scalar.BFLOAT16}
+_NARROW: dict[object, type] = {None: np.float32, float: np.float32, complex: np.complex64}
+
+
+def is_number(value: object) -> bool:
+    if isinstance(value, np.generic):
+        return value.dtype.kind in "biufc" or Scalar.of(value.dtype) is not None
+    return isinstance(value, int | float | complex)
+
+
+def data_of(name: object, dtype: np.dtype[Any]) -> Data:
+    if dtype.names is None:
+        return scalar_of(name, dtype)
+    try:
+        struct = structs.of_dtype(dtype)
+    except StructError as error:
+        raise StructError(f"`{name}`: {error.message}", hint=error.hint) from None
+    assert struct
+    return struct
+
+
+def same_dtype(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
+    """But for byte order."""
+    return a == b or a.newbyteorder("=") == b.newbyteorder("=")
 
 
 def scalar_of(name: object, dtype: np.dtype[Any]) -> Scalar:
@@ -36,14 +66,18 @@ def scalar_of(name: object, dtype: np.dtype[Any]) -> Scalar:
 def element_dtype(dtype: Any) -> np.dtype[Any]:
     """The dtype of a new array. None and Python's `float` mean `float32`."""
     try:
-        named = np.dtype(np.float32 if dtype is None or dtype is float else dtype)
+        is_python = dtype is None or isinstance(dtype, type)
+        named = structs.dtype(_NARROW.get(dtype, dtype) if is_python else dtype)
+        data = _SCALARS.get(named) or structs.of_dtype(named)
+    except StructError as error:
+        raise ArrayError(str(error)) from None
     except TypeError:
         raise ArrayError(f"{dtype!r} is not a dtype") from None
-    if not (scalar := Scalar.of(named)):
+    if not data:
         raise ArrayError(
             f"there are no arrays of {named}: use one of {', '.join(map(str, Scalar))}"
         )
-    return scalar.dtype
+    return structs.to_dtype(data)
 
 
 def narrowest(value: int) -> Scalar | None:
@@ -58,6 +92,8 @@ def type_of(name: object, value: Any) -> ScalarArgument:
         return WEAK[bool]
     if isinstance(value, float):
         return WEAK[float]
+    if isinstance(value, complex):
+        return WEAK[complex]
     if Scalar.INT64.holds(value):
         return WEAK[int]
     if Scalar.UINT64.holds(value):
@@ -71,14 +107,18 @@ def bounds(scalar: Scalar) -> tuple[float, float]:
     if scalar.is_integer:
         lowest, highest = scalar.bounds
         return lowest - 1, highest + 1
-    limit = _FLOAT32_OVERFLOW if scalar is Scalar.FLOAT32 else math.inf
-    return -limit, limit
+    return -_OVERFLOW[scalar], _OVERFLOW[scalar]
 
 
-def convert(name: object, value: Any, scalar: Scalar, exact: bool = False) -> bool | int | float:
+def convert(name: object, value: Any, scalar: Scalar, exact: bool = False) -> Any:
     """The Python number that stands for `value` in this type. `exact` forbids truncating."""
     if scalar is Scalar.BOOL:
         return bool(value)
+    if scalar.is_complex:
+        parts = (value.real, value.imag) if np.iscomplexobj(value) else (value, 0)
+        return complex(*(convert(name, part, scalar.real) for part in parts))
+    if isinstance(value, complex | np.complexfloating):
+        raise LaunchError(f"`{name}` is {value}, which is not a real number: pass its `.real`")
     low, high = bounds(scalar)
     try:
         number = float(value) if scalar.is_float else int(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import types
 import typing
@@ -12,16 +13,19 @@ import numpy as np
 
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.scalars import WEAK
-from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.transpiler import structs
+from polykern.transpiler.errors import CompileError, LaunchError, StructError
 from polykern.transpiler.language import ArrayAnnotation, constexpr
 from polykern.transpiler.source import function_syntax
-from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, ScalarArgument
+from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, ScalarArgument, StructArgument
 from polykern.transpiler.types import Scalar
+
+Wanted = ScalarArgument | StructArgument | ArrayAnnotation | None
 
 
 class Parameter(NamedTuple):
     name: str
-    wanted: ScalarArgument | ArrayAnnotation | None = None
+    wanted: Wanted = None
     constant: bool = False
     optional: bool = False  # it takes None, whatever else it wants
     variadic: bool = False
@@ -83,14 +87,17 @@ class Signature:
             return Parameter(name, constant=annotation is constexpr, variadic=True)
         return Parameter(name, self._wanted(name, annotation), annotation is constexpr, optional)
 
-    def _wanted(self, name: str, annotation: Any) -> ScalarArgument | ArrayAnnotation | None:
+    def _wanted(self, name: str, annotation: Any) -> Wanted:
         if isinstance(annotation, ArrayAnnotation):
             return annotation
         if isinstance(annotation, np.dtype):
             annotation = annotation.type
         if not isinstance(annotation, type):
             return None
-        if annotation is complex or annotation in np.sctypeDict.values():
+        if structs.is_struct_class(annotation):
+            with contextlib.suppress(StructError):  # one that holds arrays is a plain tuple
+                return StructArgument(structs.of_class(annotation))
+        if annotation in np.sctypeDict.values():
             scalar = Scalar.of(np.dtype(annotation))
             if scalar is None:
                 self._refuse(

@@ -42,6 +42,7 @@ class ScalarArgument:
 @dataclass(frozen=True)
 class TupleArgument:
     items: tuple[Argument, ...]
+    origin: type | None = None  # of a named tuple that is no struct
 
 
 @dataclass(frozen=True)

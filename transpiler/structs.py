@@ -151,3 +151,21 @@ def origin_at(value: Any, members: Iterable[str]) -> type | None:
         found = found.member(name).type
     origin: type | None = found.origin
     return origin
+
+
+def of_value(value: object) -> Struct | None:
+    """The struct that a `NamedTuple` is, if it holds the numbers that its class says."""
+
+    def holds(item: Any, type: Data) -> bool:
+        if isinstance(type, Struct):
+            same = getattr(item, "_fields", None) == tuple(m.name for m in type.members)
+            return same and all(holds(i, m.type) for i, m in zip(item, type.members, strict=True))
+        return isinstance(item, int | float | complex | np.generic)
+
+    if not is_struct_class(type(value)):
+        return None
+    try:
+        struct = of_class(type(value))
+    except StructError:
+        return None
+    return struct if holds(value, struct) else None

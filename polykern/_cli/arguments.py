@@ -23,7 +23,12 @@ from polykern.transpiler.types import Scalar
 EXAMPLE = "--args 'float32, float32[:], int32[:,:]'"
 
 # These come before the file's own names, and NumPy's other names for dtypes after them.
-_TYPES = {str(s): s.dtype.type for s in Scalar} | {"bool": bool, "int": int, "float": float}
+_TYPES = {str(s): s.dtype.type for s in Scalar} | {
+    "bool": bool,
+    "int": int,
+    "float": float,
+    "complex": complex,
+}
 
 
 def parse_group_size(text: str) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -134,9 +135,15 @@ def _compare(label: str, actual: NDArray[Any], expected: Any, epsilons: float) -
     if callable(expected):
         if not expected(actual):
             raise AssertionError(f"{label} is wrong: {actual}")
-    elif actual.dtype.kind == "f":
-        tolerance = epsilons * float(np.finfo(actual.dtype).eps)
-        rounded = np.asarray(expected, actual.dtype)
-        np.testing.assert_allclose(actual, rounded, tolerance, tolerance, err_msg=label)
+    elif actual.dtype.names:
+        for name in actual.dtype.names:
+            _compare(f"{label}.{name}", actual[name], expected[name], epsilons)
+    elif actual.dtype.kind not in "biu":
+        tolerance = epsilons * float(ml_dtypes.finfo(actual.dtype).eps)
+        wide = np.complex128 if actual.dtype.kind == "c" else np.float64
+        rounded = np.asarray(expected).astype(actual.dtype).astype(wide)
+        np.testing.assert_allclose(
+            actual.astype(wide), rounded, tolerance, tolerance, err_msg=label
+        )
     else:
         np.testing.assert_array_equal(actual, expected, err_msg=label)

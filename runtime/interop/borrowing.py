@@ -21,6 +21,7 @@ from polykern.runtime.interop.layout import (
 )
 from polykern.runtime.interop.owners import Owner, owner_of
 from polykern.runtime.queues import Queue, Usage
+from polykern.runtime.scalars import data_of
 from polykern.runtime.storage import HostArray, Memory, View
 from polykern.runtime.strides import Window
 from polykern.transpiler.errors import Error, LaunchError
@@ -85,8 +86,8 @@ def _borrow(library: Owner) -> HostArray | View:
 
 def _view(layout: Layout, device: Device, usage: Borrowed) -> View:
     steps = (stride for n, stride in zip(layout.shape, layout.strides, strict=True) if n > 1)
-    dtype = layout.dtype
-    if not dtype.isnative or any(n % dtype.itemsize for n in (layout.address, *steps)):
+    dtype, alignment = layout.dtype, data_of("it", layout.dtype).alignment
+    if not dtype.isnative or layout.address % alignment or any(n % dtype.itemsize for n in steps):
         raise BufferError("it is unaligned or byte-swapped")
     window = Window(layout.address, layout.shape, layout.strides)
     start, end = window.bounds(dtype.itemsize)

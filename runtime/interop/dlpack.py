@@ -15,7 +15,8 @@ from polykern.transpiler.types import Scalar
 VERSION = (1, 0)
 _READ_ONLY, _COPIED = 1, 2
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-_DTYPES = {scalar.dtype.name: scalar.dtype for scalar in Scalar} | {"bool8": np.dtype(bool)}
+_BFLOAT = 4
+_SCALARS = {scalar.value: scalar for scalar in Scalar} | {"bool8": Scalar.BOOL}
 
 
 class _Tensor(ctypes.Structure):
@@ -83,18 +84,26 @@ def read(capsule: object) -> Layout:
 def _dtype(tensor: _Tensor) -> np.dtype[Any]:
     kind = _KINDS.get(tensor.code, f"DLPack's type {tensor.code}, of width ")
     name = f"{kind}{tensor.bits}" + (f"x{tensor.lanes}" if tensor.lanes != 1 else "")
-    if name not in _DTYPES:
+    if name not in _SCALARS:
         raise BufferError(f"its elements are {name}, which kernels do not take")
-    return _DTYPES[name]
+    return _SCALARS[name].dtype
 
 
 def make(
     layout: Layout, device: tuple[int, int], owner: object, max_version: tuple[int, int] | None
 ) -> object:
     """NumPy makes the capsule, so its deleter is C: safe on any thread, and as Python exits."""
-    capsule = layout.as_numpy(owner).__dlpack__(max_version=max_version)
+    capsule = of_numpy(layout.as_numpy(owner), max_version)
     tensor, _ = _open(capsule)
     tensor.device[:] = device
     if not layout.size:
         tensor.data = 0
+    return capsule
+
+
+def of_numpy(array: np.ndarray[Any, Any], max_version: tuple[int, int] | None) -> object:
+    if Scalar.of(array.dtype) is not Scalar.BFLOAT16:
+        return array.__dlpack__(max_version=max_version)
+    capsule = array.view(np.uint16).__dlpack__(max_version=max_version)
+    _open(capsule)[0].code = _BFLOAT
     return capsule

@@ -33,13 +33,15 @@ class Layout(NamedTuple):
             "shape": self.shape,
             "strides": self.strides,
             "typestr": self.dtype.str,
+            **({"descr": self.dtype.descr} if self.dtype.names else {}),
         }
 
     def as_numpy(self, owner: object) -> np.ndarray[Any, Any]:
         """A view that keeps `owner` alive. Only in host memory may its elements be touched."""
         if not self.size:
             return np.empty(self.shape, self.dtype)
-        return np.asarray(SimpleNamespace(__array_interface__=self.interface(), owner=owner))
+        shown = SimpleNamespace(__array_interface__=self.interface(), owner=owner)
+        return np.asarray(shown).view(self.dtype)  # the interface has no name for bfloat16
 
     @staticmethod
     def from_interface(interface: dict[str, Any]) -> Layout:
@@ -47,5 +49,7 @@ class Layout(NamedTuple):
             raise BufferError("it has a mask, which a kernel would ignore")
         (address, read_only), shape = interface["data"], tuple(interface["shape"])
         dtype = np.dtype(interface["typestr"])
+        if dtype.kind == "V" and "descr" in interface:
+            dtype = np.lib.format.descr_to_dtype(interface["descr"])
         strides = tuple(interface.get("strides") or Window.packed(shape, dtype.itemsize).strides)
         return Layout(address or 0, shape, strides, dtype, not read_only)

@@ -21,7 +21,7 @@ def dlpack_device(view: View) -> tuple[int, int]:
 def capsule(view: View, stream: int | None, max_version: tuple[int, int] | None) -> object:
     device = dlpack_device(view)
     if view._host is not None:
-        return view._host.__dlpack__(max_version=max_version)
+        return dlpack.of_numpy(view._host, max_version)
     if stream != owners.UNORDERED:
         _lend(view, _handle(stream, device[0]))
     return dlpack.make(_layout(view), device, view, max_version)
