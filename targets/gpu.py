@@ -46,8 +46,8 @@ class GpuWriter(Writer, ABC):
     shared_limit: ClassVar[int | None] = None  # bytes, where no device has more
 
     # An atomic is spelled by `atomics["min.float32.shared"]`, `["min.float32"]` or `["min"]`,
-    # with `{address}`, `{element}`, `{type}`, `{space}` and the operands `{0}` and `{1}`. With
-    # none, or an empty one, the dialect's macro `atomic` writes a function for it.
+    # with `{address}`, `{element}`, `{type}`, `{space}`, its last word `{bare}`, and the operands
+    # `{0}` and `{1}`. With none, or an empty one, the macro `atomic` writes a function for it.
     atomics: ClassVar[Mapping[str, str]]
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
@@ -166,7 +166,8 @@ class GpuWriter(Writer, ABC):
         details = {"type": printer.type(type), "space": self.atomic_space(space)}
         keys = (f"{kind}.{type}.{space.value}", f"{kind}.{type}", kind)
         if form := next((self.atomics[key] for key in keys if key in self.atomics), None):
-            return form.format(*operands, address=address, element=element, **details)
+            bare = details["space"].rpartition(" ")[2]
+            return form.format(*operands, address=address, element=element, bare=bare, **details)
         words = ["atomic", kind, SHORT_TYPES[type]]
         if details["space"] and space is Space.SHARED:
             words.append("shared")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from polykern.targets.comments import inline_comment
-from polykern.targets.dialect import Code, Form
+from polykern.targets.dialect import Code, Form, Precedence
 from polykern.transpiler import ir
 from polykern.transpiler.types import Scalar, Type
 
@@ -130,7 +130,8 @@ class Halves:
         printer = self.printer
 
         def bitcast(source: Scalar, target: Scalar, text: str) -> str:
-            return printer.text(ir.Op("bitcast", (printer.verbatim(text, source),), target))
+            operand = printer.verbatim(Code(text, Precedence.CONDITIONAL), source)
+            return printer.text(ir.Op("bitcast", (operand,), target))
 
         return printer.require(
             macro,

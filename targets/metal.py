@@ -9,19 +9,29 @@ from typing import ClassVar
 
 from polykern.targets import lacking
 from polykern.targets.aliasing import reassigned
-from polykern.targets.dialect import NON_FINITE_MACROS, SHORT_TYPES, Dialect, Form, Precedence
+from polykern.targets.dialect import (
+    NON_FINITE_MACROS,
+    SHORT_TYPES,
+    Dialect,
+    Form,
+    Precedence,
+    Vectors,
+    vector_types,
+)
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
+from polykern.targets.metal_lanes import pass_lanes
 from polykern.targets.names import Names
 from polykern.targets.statements import signature
 from polykern.targets.wrapping import INDENT
 from polykern.transpiler import ir
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.operations import OPERATIONS
-from polykern.transpiler.types import Pointer, Scalar, Space
+from polykern.transpiler.types import Pointer, Scalar, Space, as_struct
 
 MAX_BUFFERS = 31
+# The front end has its own of these. Only IR from elsewhere could still hold one.
 MISSING = ("cbrt", "erf", "erfc", "expm1", "hypot", "lgamma", "log1p", "remainder", "tgamma")
 
 # Unless qualified, these are the fast variants, whatever the math mode.
@@ -30,14 +40,21 @@ _TWO_VARIANTS = """
     pow atan2 fmod fmin fmax
 """
 
+_TYPES = SHORT_TYPES | {Scalar.FLOAT16: "half", Scalar.BFLOAT16: "bfloat"}
+# These need only their element's alignment.
+_PACKED = {t: f"packed_{name}" for t, name in _TYPES.items() if t.bits < 64 and t.kind != "b"}
+
 FAST_METAL = Dialect(
     templates=("c.jinja", "metal.jinja"),
-    types=SHORT_TYPES,
+    types=_TYPES,
     long_suffix="L",
     spaces={Space.GLOBAL: "device", Space.SHARED: "threadgroup", Space.PRIVATE: "thread"},
     shared="threadgroup",
     helper="static",
     references=True,
+    static_assert="static_assert",
+    half_operators=frozenset({Scalar.FLOAT16}),
+    vectors=Vectors(vector_types(_PACKED), lane="[{k}]", aligned=""),
     function="{name}",
     forms={
         **NON_FINITE_MACROS,
@@ -64,7 +81,15 @@ _ATTRIBUTES = {
     "group_size": "threads_per_threadgroup",
     "num_groups": "threadgroups_per_grid",
 }
-_ATOMIC = "(({space} atomic_{type}*){address}, {0}, memory_order_relaxed)"
+_SIMD_ATTRIBUTES = {
+    "subgroup_size": "threads_per_simdgroup",
+    "subgroup_id": "simdgroup_index_in_threadgroup",
+    "lane_id": "thread_index_in_simdgroup",
+}
+_SOURCES = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "bit_xor"}
+_SIMD_WORDS = {"add": "sum", "mul": "product"}
+_ATOMIC = "(({bare} atomic_{type}*){address}, {0}, memory_order_relaxed)"
+_LOAD = "atomic_load_explicit(({bare} atomic_{type}*){address}, memory_order_relaxed)"
 
 
 class MetalPrinter(GpuPrinter):
@@ -75,6 +100,26 @@ class MetalPrinter(GpuPrinter):
 
     def variable(self, var: ir.Var) -> Code:
         return Code(self.fields[var]) if var in self.fields else super().variable(var)
+
+    def code(self, expression: ir.Expr) -> Code:
+        if isinstance(expression, ir.Id) and expression.type is Scalar.UINT32:
+            return self.id(expression)
+        return super().code(expression)
+
+    def select(self, select: ir.Select) -> Code:
+        if not as_struct(select.type):
+            return super().select(select)
+        return super().select(
+            replace(
+                select, if_true=self._copied(select.if_true), if_false=self._copied(select.if_false)
+            )
+        )
+
+    def _copied(self, struct: ir.Expr) -> ir.Expr:
+        """Structs in two address spaces have no common type."""
+        if not isinstance(struct, ir.Element | ir.Field):
+            return struct
+        return self.verbatim(f"{self.type(struct.type)}({self.text(struct)})", struct.type)
 
     def id(self, id: ir.Id) -> Code:
         if id.type is Scalar.INT64 and id.kind.startswith("global"):  # the vendor's has 32 bits
@@ -88,8 +133,9 @@ class MetalPrinter(GpuPrinter):
     def _component(self, kind: str, id: ir.Id) -> Code:
         if kind not in self.ids:
             self.ids[kind] = self.names.fresh_in_root(kind)
-        suffix = f".{'xyz'[self.dimension(id)]}" if self.dimensions > 1 else ""
-        return Code(self.ids[kind] + suffix)
+        if self.dimensions == 1 or kind in _SIMD_ATTRIBUTES:
+            return Code(self.ids[kind])
+        return Code(f"{self.ids[kind]}.{'xyz'[self.dimension(id)]}")
 
 
 class MetalWriter(GpuWriter):
@@ -105,13 +151,72 @@ class MetalWriter(GpuWriter):
             for kind in ("add", "sub", "min", "max", "and", "or", "xor")
         },
         "exchange": f"atomic_exchange_explicit{_ATOMIC}",
+        "load": _LOAD,
+        "store": f"atomic_store_explicit{_ATOMIC}",
+        "load.float32.shared": f"as_type<float>({_LOAD.replace('{type}', 'uint')})",
+        "store.float32.shared": "atomic_store_explicit((threadgroup atomic_uint*){address}, "
+        "as_type<uint>({0}), memory_order_relaxed)",
+        **{f"{kind}.uint64": f"atomic_{kind}_explicit{_ATOMIC}" for kind in ("min", "max")},
         "min.float32": "",
         "max.float32": "",
         **{f"{kind}.float32.shared": "" for kind in ("add", "sub", "exchange")},
     }
 
+    def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
+        if any(isinstance(s, ir.Fence) for s, _ in lacking.statements(kernel.function)):
+            # Otherwise a store may stay in one core's cache, whatever the fence says.
+            spaces = {**self.language.spaces, Space.GLOBAL: "coherent(device) device"}
+            self.language = replace(self.language, spaces=spaces)
+        super().__init__(kernel, adaptations)
+
+    def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
+        return pass_lanes(super().prepare(kernel))
+
+    def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
+        if collective.scope != "subgroup" or not _has_simd_functions(type):
+            return False
+        # Metal's min and max of floats drop a NaN.
+        return collective.operator in _SIMD_WORDS or (
+            collective.kind == "reduce" and type.is_integer
+        )
+
+    def primitive(self, collective: ir.Collective, type: Scalar, value: str) -> str:
+        assert collective.operator
+        word = _SIMD_WORDS.get(collective.operator, collective.operator)
+        return f"simd_{'prefix_inclusive_' * (collective.kind == 'scan')}{word}({value})"
+
+    def exchange(self, exchange: ir.Exchange) -> str:
+        printer, (value, *others) = self.printer, exchange.operands
+        if exchange.kind == "ballot":
+            arguments = ", ".join(map(printer.text, exchange.operands))
+            return f"{printer.require('ballot', 'ballot')}({arguments})"
+        source, lanes, lane = others
+        if exchange.kind in _SOURCES:  # unsigned, so that a lane below the first is past the last
+            source = ir.Op(_SOURCES[exchange.kind], (lane, source), Scalar.UINT32)
+        rest = ", ".join(map(printer.text, (source, lanes, lane)))
+        name, type, code = (
+            printer.require("shuffle", "shuffle_from"),
+            value.type,
+            printer.exact(value),
+        )
+        assert isinstance(type, Scalar)
+        if _has_simd_functions(type):
+            return f"{name}({code.text}, {rest})"
+        if type is Scalar.BOOL:
+            return f"{name}({printer.cast(code, Scalar.UINT16).text}, {rest}) != 0"
+        bits = "uint2" if type.bits == 64 else "ushort"
+        return f"as_type<{printer.type(type)}>({name}(as_type<{bits}>({code.text}), {rest}))"
+
     def check(self, kernel: ir.Kernel) -> None:
-        lacking.refuse(kernel.function, self.title, {"float64", *MISSING})
+        lacking.refuse(kernel.function, self.title, {"float64", "printing", *MISSING})
+        for statement, span in lacking.statements(kernel.function):
+            if _is_wide_atomic(statement) and not _is_wide_extreme(statement):
+                raise UnsupportedError(
+                    "Metal has no 64-bit atomics, but for the min and max of a uint64 in an "
+                    "argument, with the old value unused",
+                    span,
+                    hint="use an array of 32-bit numbers",
+                )
         super().check(kernel)
         parameters = self.function.parameters
         arrays = sum(isinstance(var.type, Pointer) for var in parameters)
@@ -143,8 +248,9 @@ class MetalWriter(GpuWriter):
         body = "\n".join([*copies, self.body(function)])
         vector = f"uint{self.printer.dimensions}".removesuffix("1")
         parameters += [
-            f"{vector} {self.printer.ids[kind]} [[{attribute}]]"
-            for kind, attribute in _ATTRIBUTES.items()
+            f"{type} {self.printer.ids[kind]} [[{attribute}]]"
+            for type, attributes in ((vector, _ATTRIBUTES), ("uint", _SIMD_ATTRIBUTES))
+            for kind, attribute in attributes.items()
             if kind in self.printer.ids
         ]
         text = signature(f"kernel void {self.plan.entry}", [(None, text) for text in parameters])
@@ -153,15 +259,22 @@ class MetalWriter(GpuWriter):
         return struct + self.definition(function, text, body)
 
     def build_notes(self) -> Sequence[str]:
-        exact = Scalar.FLOAT32 in self.printer.types and not self.kernel.fast_math
+        exact = self._has_floats() and not self.kernel.fast_math
         notes = ["Compile with -fno-fast-math."] if exact else []
-        if self.uses(Scalar.FLOAT32, "nextafter"):
+        if self.has(ir.Fence):
+            notes.append("Needs Metal 3.2.")
+        elif Scalar.BFLOAT16 in self.printer.types or self.uses(Scalar.FLOAT32, "nextafter"):
             notes.append("Needs Metal 3.1.")
+        if any(map(_is_wide_atomic, self.statements())):
+            notes.append("Needs a GPU with 64-bit atomics.")
         return notes
+
+    def _has_floats(self) -> bool:
+        return any(type.is_float for type in self.printer.types)
 
     def prologue(self) -> Sequence[str]:
         lines = ["#include <metal_stdlib>", "using namespace metal;"]
-        if Scalar.FLOAT32 in self.printer.types:
+        if self._has_floats():
             mode = "fast" if self.kernel.fast_math else "safe"
             lines += ["", f"#pragma METAL fp math_mode({mode})"]
         return lines
@@ -169,6 +282,21 @@ class MetalWriter(GpuWriter):
 
 class FastMetalWriter(MetalWriter):
     language = FAST_METAL
+
+
+def _has_simd_functions(type: Scalar) -> bool:
+    return type.bits < 64 and type not in (Scalar.BOOL, Scalar.BFLOAT16)
+
+
+def _is_wide_atomic(statement: ir.Stmt) -> bool:
+    return isinstance(statement, ir.Atomic) and statement.element.type.itemsize == 8
+
+
+def _is_wide_extreme(statement: ir.Stmt) -> bool:
+    match statement:
+        case ir.Atomic("min" | "max", ir.Element(array), result=None):
+            return array.type == Pointer(Scalar.UINT64, Space.GLOBAL)
+    return False
 
 
 def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:

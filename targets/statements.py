@@ -102,7 +102,7 @@ class Writer:
         match function.meaning:
             case ir.Native() as code:
                 self._includes |= dict.fromkeys(f"#include {name}" for name in code.includes)
-                return native.body(function, code, self.names)
+                return native.body(function, code, self.printer)
             case ir.WideAccess() as access if text := wide.body(self, function, access):
                 return text
         return self.body(function)

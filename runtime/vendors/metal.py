@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ _ADVICE = "run `pip install 'polykern[metal]'`"
 _INLINE_BYTES = 4096  # setBytes takes less than this
 _BLIT_ALIGNMENT = 4  # on macOS, of a copy's offsets and size
 _MAX_ITEMS = (1 << 32) - 1  # ids have 32 bits
+_MACOS = {"3.1": 14, "3.2": 15}  # the first with each version of the language
+_NEEDED = re.compile(r"(?://.*\n)*?// Needs Metal (3\.[12])\.\n")  # in a text's header
 _PROBE = "kernel void probe() {}"
 
 
@@ -46,6 +49,11 @@ class MetalCompiler:
 
 def _library(binding: Binding, device: Any, text: str, fast_math: bool) -> Any:
     metal, objc = binding
+    if (needed := _NEEDED.match(text)) and not objc.macos_available(_MACOS[needed[1]]):
+        raise DeviceError(
+            f"this kernel needs Metal {needed[1]} (bfloat16 came in 3.1, and pk.fence in 3.2): "
+            f"update to macOS {_MACOS[needed[1]]} or later"
+        )
     with objc.autorelease_pool():
         options = metal.MTLCompileOptions.new()
         # Fast math is the default. The default language follows the SDK that built Python.
@@ -83,6 +91,9 @@ class MetalDriver:
         with self._pool():
             self._name = str(device.name())
             shape = device.maxThreadsPerThreadgroup()
+            lacking = {Scalar.FLOAT64, Scalar.COMPLEX128}
+            if not binding.objc.macos_available(_MACOS["3.1"]):
+                lacking.add(Scalar.BFLOAT16)
             self.properties = Properties(
                 description=self._name,
                 max_group_size=shape.width,
@@ -93,7 +104,7 @@ class MetalDriver:
                 subgroup_size=self._pipeline(_PROBE, "probe", False).threadExecutionWidth(),
                 shared_bytes=device.maxThreadgroupMemoryLength(),
                 argument_bytes=1 << 15,  # padded, within the smallest constant buffer: 64 KB
-                dtypes=frozenset(s.dtype.name for s in Scalar if s is not Scalar.FLOAT64),
+                dtypes=frozenset(s.value for s in Scalar if s not in lacking),
                 subnormals=False,
             )
 

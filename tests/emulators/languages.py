@@ -61,6 +61,7 @@ def _cuda_glue(text: str) -> Glue:
 def _metal_glue(text: str) -> Glue:
     head = r"^(?:\[\[max_total_threads_per_threadgroup\((\d+)\)\]\]\n)?kernel void (\w+)\(([^{]*)"
     bound, entry, signature = _find(head, text).groups()
+    signature = signature.replace("coherent(device) ", "")
     operands, buffers = [], {}
     parameters = re.findall(r"(\w[^,\[]*?)\s+\w+\s+\[\[(\w+)(?:\((\d+)\))?\]\]", signature)
     for type, attribute, number in parameters:

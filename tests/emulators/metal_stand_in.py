@@ -191,7 +191,7 @@ class Pipeline(NamedTuple):
         return self.thread_limit
 
     def threadExecutionWidth(self):
-        return 32
+        return self.device.gpu.lanes
 
 
 class Event:
@@ -353,7 +353,8 @@ class ComputeEncoder(_Encoder):
                 _require(length >= needed, f"buffer {index} has {length} bytes, not {needed}")
                 _require(kind == "&" or not address % needed, f"buffer {index} is misaligned")
                 pointers[index] = address.to_bytes(8, "little")
-        self._add(lambda: kernel.run(pointers, groups, size), *self._slots.values())
+        lanes = self._device.gpu.lanes
+        self._add(lambda: kernel.run(pointers, groups, size, lanes=lanes), *self._slots.values())
 
 
 def stand_in(gpus: list[Gpu], macos: int = 15) -> Binding:

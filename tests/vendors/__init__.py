@@ -24,6 +24,7 @@ HERE = Path(__file__).parent
 WARNINGS = ["-Wall", "-Wextra"]
 # The lines of clang's syntax tree that show a type which the source spells out.
 TYPED_NODE = r"(?:(?:Var|Field|Function)Decl|(?:CStyle|Reinterpret|Static)CastExpr|Literal) .*"
+IMPLICIT_MEMBER = re.compile(r"(?m)^([ |]*)[|`]-CXX\w+Decl .* implicit .*\n(?:\1[ |] .*\n)*")
 
 
 def _run(command: list, text: str = "") -> tuple[str, str]:
@@ -67,7 +68,11 @@ def _sycl(texts: list[str]) -> list[str]:
 
 def _opencl(texts: list[str]) -> list[str]:
     compiler = opencl.BACKEND.open(0).compiler
-    return [compiler.build(text, "-cl-std=CL1.2 -Werror")[1] for text in texts]
+    versions = ("3.0" if "-cl-std=CL3.0" in text else "1.2" for text in texts)
+    return [
+        compiler.build(text, f"-cl-std=CL{version} -Werror")[1]
+        for text, version in zip(texts, versions, strict=True)
+    ]
 
 
 def _metal(texts: list[str]) -> list[str]:
@@ -83,7 +88,8 @@ def _metal(texts: list[str]) -> list[str]:
     logs = []
     for text in texts:
         tree, log = _run(command, text)
-        for node in re.findall(TYPED_NODE, tree):
+        # A class's own members reach it through clang's generic space.
+        for node in re.findall(TYPED_NODE, IMPLICIT_MEMBER.sub("", tree)):
             if "__generic" in node:  # clang's default for a pointer
                 log += f"no address space: {node}\n"
             if "long long" in node:

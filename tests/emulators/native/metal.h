@@ -46,6 +46,56 @@ STAND_IN_INTEGERS(EMULATOR_INTEGER)
 inline mem_flags operator|(mem_flags a, mem_flags b) { return mem_flags(int(a) | int(b)); }
 __attribute__((always_inline)) inline void threadgroup_barrier(mem_flags) { emulator_barrier(); }
 
+#define EMULATOR_INLINED __attribute__((always_inline)) inline
+EMULATOR_INLINED void simdgroup_barrier(mem_flags) { emulator_subgroup_barrier(EMULATOR_ALL_LANES); }
+inline void atomic_thread_fence(mem_flags, memory_order, thread_scope) {}
+
+template <typename T>
+EMULATOR_INLINED T emulator_from(T value, long source)
+{
+    union { ulong bits; T value; } both = {0};
+    both.value = value;
+    both.bits = emulator_shuffle(EMULATOR_ALL_LANES, both.bits, source);
+    return both.value;
+}
+
+EMULATOR_INLINED simd_vote simd_ballot(bool predicate)
+{
+    const ulong undefined = ~1UL << (emulator_lanes - 1);
+    return simd_vote(emulator_ballot(EMULATOR_ALL_LANES, predicate) | undefined);
+}
+
+// Combines the values of the lanes up to `last`.
+#define EMULATOR_FOLD(T, name, last, result) \
+    EMULATOR_INLINED T simd_##name(T value) \
+    { \
+        const uint lanes = __builtin_popcountl(emulator_ballot(EMULATOR_ALL_LANES, true)); \
+        T a = emulator_from(value, 0); \
+        for (uint lane = 1; lane < lanes; ++lane) { \
+            const T b = emulator_from(value, lane); \
+            a = lane <= last ? T(result) : a; \
+        } \
+        return a; \
+    }
+#define EMULATOR_SHUFFLE(T) \
+    EMULATOR_INLINED T simd_shuffle(T value, ushort lane) { return emulator_from(value, lane); }
+#define EMULATOR_SIMD(T) \
+    EMULATOR_SHUFFLE(T) \
+    EMULATOR_FOLD(T, sum, lanes, a + b) \
+    EMULATOR_FOLD(T, product, lanes, a * b) \
+    EMULATOR_FOLD(T, prefix_inclusive_sum, emulator_lane, a + b) \
+    EMULATOR_FOLD(T, prefix_inclusive_product, emulator_lane, a * b)
+#define EMULATOR_SIMD_INTEGER(T) \
+    EMULATOR_SIMD(T) \
+    EMULATOR_FOLD(T, min, lanes, min(a, b)) \
+    EMULATOR_FOLD(T, max, lanes, max(a, b)) \
+    EMULATOR_FOLD(T, and, lanes, a & b) \
+    EMULATOR_FOLD(T, or, lanes, a | b) \
+    EMULATOR_FOLD(T, xor, lanes, a ^ b)
+STAND_IN_NARROW_INTEGERS(EMULATOR_SIMD_INTEGER)
+STAND_IN_FLOATS(EMULATOR_SIMD)
+EMULATOR_SHUFFLE(uint2)
+
 static __global uint emulator_exchanges;
 
 #define EMULATOR_UPDATE(space, T, name, result) \
@@ -93,6 +143,14 @@ EMULATOR_INTEGER_ATOMIC(threadgroup, int)
 EMULATOR_INTEGER_ATOMIC(threadgroup, uint)
 EMULATOR_ATOMIC(device, float)
 
+#define EMULATOR_EXTREME(name) \
+    inline void atomic_##name##_explicit(volatile device atomic_ulong* object, ulong value, memory_order) \
+    { \
+        *(volatile device ulong*)object = name(*(volatile device ulong*)object, value); \
+    }
+EMULATOR_EXTREME(min)
+EMULATOR_EXTREME(max)
+
 }  // namespace metal
 
 namespace emulator {
@@ -111,6 +169,9 @@ inline uint3 get_threadgroup_position_in_grid() { return vector(emulator_group_i
 inline uint3 get_threads_per_threadgroup() { return vector(emulator_group_size); }
 inline uint3 get_threadgroups_per_grid() { return vector(emulator_groups); }
 inline uint3 get_threads_per_grid() { return vector(emulator_groups) * vector(emulator_group_size); }
+inline uint3 get_threads_per_simdgroup() { return emulator_lanes; }
+inline uint3 get_simdgroup_index_in_threadgroup() { return emulator_subgroup; }
+inline uint3 get_thread_index_in_simdgroup() { return emulator_lane; }
 inline uint3 get_thread_position_in_grid()
 {
     return vector(emulator_group_id) * vector(emulator_group_size) + vector(emulator_local_id);
