@@ -80,7 +80,7 @@ class Ranges:
             self._queued.remove(self._step)
             self._run(self._step)
 
-    def operands(self, node: ir.Op | ir.For) -> list[Interval]:
+    def operands(self, node: ir.Op | ir.For | ir.Exchange) -> list[Interval]:
         """The ranges of a node's operands, wherever that very object stands in the kernel."""
         found = self._operands.get(id(node))
         if found is None or any(each.empty for each in found):  # it never runs
@@ -145,7 +145,7 @@ class Ranges:
         cell.readers[self._step] = None
         return cell.range
 
-    def _record(self, node: ir.Op | ir.For, operands: list[Interval]) -> None:
+    def _record(self, node: ir.Op | ir.For | ir.Exchange, operands: list[Interval]) -> None:
         known = self._operands.get(id(node), operands)
         self._operands[id(node)] = [a.join(b) for a, b in zip(known, operands, strict=True)]
 
@@ -156,6 +156,8 @@ class Ranges:
         match step.statement:
             case ir.Atomic() | ir.Exchange("ballot"):
                 operands = [ANY]
+            case ir.Exchange() as shuffle:  # it gives some lane's first operand
+                self._record(shuffle, operands)
             case ir.Invoke(callee):
                 operands = self._call(callee, operands)
             case ir.For() as loop:

@@ -84,8 +84,16 @@ class Uniformity:
 
     def inside(self, call: ir.Invoke) -> Uniformity:
         """The levels in a helper for this call, among the work-items that make it."""
-        arguments = zip(*self._graph.operands[id(call)], strict=True)
-        return Uniformity(self._graph.helpers[call.function], [self._of(*a) for a in arguments])
+        return Uniformity(self._graph.helpers[call.function], self.operands(call))
+
+    def operands(self, statement: ir.Stmt) -> tuple[Level, ...]:
+        """The levels of a statement's operands there, among the work-items that reach it."""
+        occurrences = self._graph.operands[id(statement)]
+        return tuple(self._of(*nodes) for nodes in zip(*occurrences, strict=True))
+
+    def common_jump(self, block: ir.Block) -> ir.Stmt | None:
+        """If all who enter a block leave it by one kind of jump, one of those jumps."""
+        return self._graph.common_jumps.get(id(block[0])) if block else None
 
     def iterations(self, loop: ir.While | ir.For) -> Level:
         """How many work-items begin each round of a loop together."""
@@ -123,12 +131,15 @@ class Uniformity:
         return max(levels, default=Level.GROUP)
 
 
-def uniformity(function: ir.Function, group_size: Sequence[int] | None) -> Uniformity:
-    """Analyses a kernel's function. With no group size, ids vary along every axis."""
+def uniformity(
+    function: ir.Function, group_size: Sequence[int] | None, arguments: Sequence[Level] = ()
+) -> Uniformity:
+    """Analyses a kernel's function, or a helper given the levels of its arguments. With no group
+    size, ids vary along every axis."""
     graphs: dict[ir.Function, _Graph] = {}
     for each in traversal.functions(function):
         graphs[each] = _Graph(each, group_size, graphs)
-    return Uniformity(graphs[function], ())
+    return Uniformity(graphs[function], arguments)
 
 
 # The paths that leave a block early, by the kind of statement that they leave through.
@@ -151,6 +162,7 @@ class _Graph:
         self.controls: dict[int, list[_Control]] = defaultdict(list)
         self.iterations: dict[int, list[_Control]] = defaultdict(list)
         self.operands: dict[int, list[list[_Node]]] = defaultdict(list)
+        self.common_jumps: dict[int, ir.Stmt | None] = {}  # by a block's first statement
         self._group_size = group_size
 
         flow = Flow(function)
@@ -163,11 +175,11 @@ class _Graph:
         self._block(flow.body, _Control())
 
         paths = [*self.controls.values(), *self.iterations.values()]
-        calls = [call for occurrences in self.operands.values() for call in occurrences]
+        used = [nodes for occurrences in self.operands.values() for nodes in occurrences]
         self.agreed: dict[Level, _Node] = defaultdict(_Node)  # all that its demands depend on
         for demand, node in self.demands:
             self.agreed[demand.level].inputs.append(node)
-        groups: list[Iterable[_Node]] = [self.results, self.variables.values(), *paths, *calls]
+        groups: list[Iterable[_Node]] = [self.results, self.variables.values(), *paths, *used]
         groups.append(self.agreed.values())
         _propagate(node for group in groups for node in group)
         self._judge_by_meaning(function)
@@ -228,11 +240,13 @@ class _Graph:
         if len(exits) == 1 and not completes(block):
             # By whichever path, all who enter end up in the same place.
             [(kind, paths)] = exits.items()
+            self.common_jumps[id(block[0].statement)] = paths[-1].statement
             return {kind: [_Control([entry], statement=paths[-1].statement)]}
         return exits
 
     def _statement(self, step: Step, control: _Control) -> _Exits:
         statement, operands = step.statement, self._operands(step)
+        self.operands[id(statement)].append(operands)
         defined = [self._values[value] for value in step.defines]
         exits: _Exits = defaultdict(list)
         match statement:
@@ -259,14 +273,12 @@ class _Graph:
             case ir.Barrier(scope):
                 self._demand(statement, _SCOPES[scope], [control], operands)
             case ir.Exchange(kind):
-                self.operands[id(statement)].append(operands)
                 self._demand(statement, Level.SUBGROUP, [control], operands)
                 if kind in ("ballot", "shuffle"):  # lanes that name one source get one value
                     defined[0].inputs += [_Node(level=Level.SUBGROUP), *operands[1:]]
                 else:
                     defined[0].inputs += operands
             case ir.Invoke(function):
-                self.operands[id(statement)].append(operands)
                 helper = self.helpers[function]
                 for node, result in zip(defined, helper.results, strict=False):
                     node.inputs += _applied(result, operands)

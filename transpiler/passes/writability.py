@@ -23,6 +23,14 @@ def infer_writability(kernel: ir.Kernel) -> ir.Kernel:
     return replace(kernel, function=_Versions().of(kernel.function, frozenset()))
 
 
+def written_parameters(function: ir.Function) -> set[ir.Var]:
+    """The pointers that a call of this function may write through."""
+    parameters = _Versions().of(function, frozenset()).parameters
+    return {
+        old for old, new in zip(function.parameters, parameters, strict=True) if _is_writable(new)
+    }
+
+
 class _Versions:
     """The versions of functions, by which of their results are written through."""
 

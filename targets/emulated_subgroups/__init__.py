@@ -1,0 +1,92 @@
+"""Subgroups for a device that has none, made of shared memory and group barriers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import get_args
+
+from polykern.targets.emulated_subgroups.passing import pass_down
+from polykern.targets.emulated_subgroups.predication import predicate
+from polykern.targets.emulated_subgroups.routines import Routines
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.uniformity import agreed_operand
+from polykern.transpiler.passes.copies import propagate_copies
+from polykern.transpiler.passes.dead_code import remove_dead_code
+from polykern.transpiler.passes.declare import declare_variables
+from polykern.transpiler.passes.rebuilding import map_functions, map_statements
+from polykern.transpiler.types import Scalar
+
+
+def emulate(kernel: ir.Kernel, width: int = 32) -> ir.Kernel:
+    """Takes and gives a normalised kernel. No subgroup id, `Exchange`, subgroup barrier or
+    subgroup `Collective` is left, and a kernel that has none is returned as it is."""
+    statements = [
+        statement
+        for function in traversal.functions(kernel.function)
+        for statement in traversal.statements(function.body)
+    ]
+    waits = any(map(_waits_for_subgroup, statements))
+    if not (waits or any(_is_subgroup_id(e) for s in statements for e in traversal.expressions(s))):
+        return kernel
+    routines = Routines(kernel, width)
+    kernel = map_functions(kernel, lambda function: _lower(function, routines, waits))
+    if waits:
+        kernel = predicate(kernel, routines)
+    kernel = pass_down(kernel, routines)
+    return declare_variables(remove_dead_code(propagate_copies(kernel)))
+
+
+def _waits_for_subgroup(statement: ir.Stmt) -> bool:
+    match statement:
+        case ir.Invoke(ir.Function(meaning=ir.Collective(scope))) | ir.Barrier(scope):
+            return scope == "subgroup"
+    return isinstance(statement, ir.Exchange)
+
+
+def _is_subgroup_id(expression: ir.Expr) -> bool:
+    return isinstance(expression, ir.Id) and expression.kind in get_args(ir.SubgroupIdKind)
+
+
+def _lower(function: ir.Function, routines: Routines, waits: bool) -> ir.Function:
+    if function in routines:
+        return function
+
+    def expression(old: ir.Expr) -> ir.Expr:
+        match old:
+            case ir.Id(kind) if _is_subgroup_id(old):
+                return routines.id(kind)
+            case ir.Op("uniform", (promised,)) if waits:
+                return promised  # the promise may be only for a subgroup
+        return old
+
+    def statement(old: ir.Stmt) -> ir.Stmt:
+        match old:
+            case ir.Barrier():
+                return replace(old, scope="group")
+            case ir.Exchange(_, _, result, declares):
+                callee, arguments = routines.exchange(old)
+                return ir.Invoke(
+                    callee, arguments, (result,), declares, span=old.span, comment=old.comment
+                )
+            case ir.Invoke(callee, arguments) if direct := routines.collective(callee):
+                return replace(old, function=direct, arguments=arguments[:1])
+            case ir.Invoke(_, arguments) if (at := agreed_operand(old)) is not None:
+                return replace(old, arguments=_promised(arguments, at))
+        return replace(old)  # analyses know statements by identity, so none may stand twice
+
+    body = traversal.rewrite_block(function.body, expression)
+    function = replace(function, body=map_statements(body, lambda old: (statement(old),)))
+    match function.meaning:
+        case ir.Collective("subgroup"):
+            return replace(function, meaning=None)
+    return function
+
+
+def _promised(arguments: tuple[ir.Expr, ...], position: int) -> tuple[ir.Expr, ...]:
+    """A broadcast's id has been checked, in terms that the rewritten kernel may have lost."""
+    source = arguments[position]
+    if isinstance(source, ir.Literal):
+        return arguments
+    assert isinstance(source.type, Scalar)
+    promise = ir.Op("uniform", (source,), source.type)
+    return (*arguments[:position], promise, *arguments[position + 1 :])
