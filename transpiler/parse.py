@@ -152,7 +152,9 @@ class _Expressions:
                 return syntax.Literal(int(node.value, 0), node.value[1:2] in ("x", "X"), span=span)
             case cst.Float():
                 return syntax.Literal(float(node.value), span=span)
-            case cst.SimpleString() | cst.ConcatenatedString():
+            case cst.Imaginary():
+                return syntax.Literal(complex(node.value), span=span)
+            case cst.SimpleString() | cst.FormattedString() | cst.ConcatenatedString():
                 return self.string(node)
             case cst.Tuple():
                 return syntax.Tuple(tuple(convert(item) for item in node.elements), span=span)
@@ -193,18 +195,44 @@ class _Expressions:
                 return self.function(node, "lambda", None, None, (result,), span)
         return self.refuse(node)
 
-    def string(self, node: cst.SimpleString | cst.ConcatenatedString) -> syntax.Expr:
-        parts: list[cst.BaseExpression] = [node]
-        while isinstance(last := parts[-1], cst.ConcatenatedString):
-            parts[-1:] = last.left, last.right
-        text = ""
-        for part in parts:
-            if not isinstance(part, cst.SimpleString):
-                return self.refuse(node, type(part).__name__)
-            if not isinstance(value := part.evaluated_value, str):
+    def string(self, node: cst.BaseString) -> syntax.Expr:
+        pieces: list[cst.BaseExpression] = [node]
+        while isinstance(last := pieces[-1], cst.ConcatenatedString):
+            pieces[-1:] = last.left, last.right
+        parts: list[str | syntax.Expr] = []
+        for piece in pieces:
+            if isinstance(piece, cst.FormattedString):
+                parts += [part for inner in piece.parts for part in self.formatted(piece, inner)]
+            elif not isinstance(piece, cst.SimpleString):
+                return self.refuse(node, type(piece).__name__)
+            elif isinstance(value := piece.evaluated_value, str):
+                parts.append(value)
+            else:
                 return self.refuse(node, "bytes")
-            text += value
-        return syntax.Literal(text, span=self.span(node))
+        span = self.span(node)
+        if all(isinstance(part, str) for part in parts):
+            return syntax.Literal("".join(map(str, parts)), span=span)
+        nodes = (syntax.Literal(p, span=span) if isinstance(p, str) else p for p in parts)
+        return syntax.Formatted(tuple(nodes), span=span)
+
+    def formatted(
+        self, string: cst.FormattedString, part: cst.BaseFormattedStringContent
+    ) -> list[str | syntax.Expr]:
+        if isinstance(part, cst.FormattedStringText):
+            # Python reads the escapes. The "." keeps a last backslash or quote from the end.
+            tree: Any = ast.parse(f"{string.start}{part.value}.{string.end}", mode="eval")
+            return [tree.body.values[0].value[:-1]]
+        assert isinstance(part, cst.FormattedStringExpression)
+        if part.format_spec or part.conversion:
+            return [self.refuse(part, "format" if part.format_spec else "conversion")]
+        value = self.expression(part.expression)
+        if part.equal is None:
+            return [value]
+        before, after = part.whitespace_before_expression, part.whitespace_after_expression
+        return [
+            "".join(map(self.excerpt.code, (before, part.expression, after, part.equal))),
+            value,
+        ]
 
     def index(self, elements: Sequence[cst.SubscriptElement]) -> syntax.Expr:
         items = tuple(self.expression(element.slice) for element in elements)

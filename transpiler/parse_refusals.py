@@ -24,19 +24,19 @@ REFUSALS = {
     "Yield": ("kernels cannot `yield`", "return a tuple, or store the values in an array"),
     "Await": ("kernels cannot `await`", "call a plain function"),
     "async": ("kernels cannot run `async` code", "remove the `async`"),
-    "FormattedString": (
-        "kernels have no f-strings",
-        "store the numbers in an array, and format them after the launch",
+    "format": (
+        "an f-string in a kernel cannot have a format specification",
+        "remove the `:` and what follows it; or store the number, and format it after the launch",
+    ),
+    "conversion": (
+        "an f-string in a kernel cannot have a conversion such as `!r`",
+        "remove it: write just the value between the braces",
     ),
     "TemplatedString": (
         "kernels have no template strings",
-        "store the numbers in an array, and format them after the launch",
+        "pass an f-string to print()",
     ),
     "bytes": ("kernels have no bytes", "pass a `uint8` array, or write a tuple of numbers"),
-    "Imaginary": (
-        "kernels have no complex numbers",
-        "keep the real and imaginary parts in two variables",
-    ),
     "Ellipsis": ("`...` is not a value in a kernel", "in an index, write one `:` for each axis"),
     "MatrixMultiply": (
         "kernels have no `@` operator",
@@ -72,7 +72,7 @@ REFUSALS = {
     "Match": ("kernels have no `match` statement", "write `if` and `elif`"),
     "ClassDef": (
         "kernels cannot define classes",
-        "keep the values in a tuple, and write the methods as functions",
+        "define a `typing.NamedTuple` outside the kernel",
     ),
     "TypeAlias": ("kernels have no `type` statement", "assign the dtype: `real = pk.float32`"),
     "loop else": (

@@ -33,8 +33,15 @@ class Name(Node):
 
 @dataclass(frozen=True, eq=False)
 class Literal(Node):
-    value: bool | int | float | str | None
+    value: bool | int | float | complex | str | None
     hexadecimal: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Formatted(Node):
+    """An f-string. Its text stands among its expressions as string literals."""
+
+    parts: tuple[Expr, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +151,7 @@ Expr = (
     Unsupported
     | Name
     | Literal
+    | Formatted
     | Tuple
     | Starred
     | Attribute

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
 
-from polykern.transpiler import ir, limits, prelude
+from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import numbers, primitives
+from polykern.transpiler.frontend import complex_operators, numbers, primitives, routines
 from polykern.transpiler.frontend.choices import select
 from polykern.transpiler.frontend.frame import Frame
-from polykern.transpiler.frontend.helpers import call_prelude
 from polykern.transpiler.frontend.primitives import operate
 from polykern.transpiler.frontend.values import Number, Strength
+from polykern.transpiler.prelude import floats, integers
 from polykern.transpiler.types import Scalar
 
 _PLAIN = {"+": "add", "-": "sub", "*": "mul"}
@@ -26,15 +24,9 @@ def common_type(frame: Frame, *operands: Number) -> Number:
     return numbers.promote(frame.widths, *(numbers.counted(n, frame.widths) for n in operands))
 
 
-def prelude_number(
-    frame: Frame, function: Callable[..., Any], operands: Sequence[Number], common: Number
-) -> Number:
-    result = call_prelude(frame, function, operands, common)
-    assert isinstance(result, Number)
-    return result
-
-
 def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
+    if a.type.is_complex or b.type.is_complex:
+        return complex_operators.binary(frame, symbol, a, b)
     if symbol in ("*", "<<", "**") and None in (a.value, b.value):
         frame.multiplies_weakly |= all(n.weak and n.type.is_integer for n in (a, b))
     if symbol in _PLAIN:
@@ -44,7 +36,7 @@ def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
     if symbol in ("//", "%"):
         return _floor_divide(frame, symbol, a, b)
     if symbol == "**":
-        return power(frame, a, b)
+        return _power(frame, a, b)
     for operand in (a, b):
         numbers.as_integer(operand, f"`{symbol}`")
     if symbol in _BITWISE:
@@ -53,6 +45,8 @@ def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
 
 
 def unary(frame: Frame, symbol: str, operand: Number) -> Number:
+    if operand.type.is_complex:
+        return complex_operators.unary(frame, symbol, operand)
     if symbol == "~" and operand.type is Scalar.BOOL:
         return primitives.negation(operand)
     operand = numbers.counted(operand, frame.widths)
@@ -68,8 +62,8 @@ def _divide(frame: Frame, a: Number, b: Number) -> Number:
 def _floor_divide(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
     common = common_type(frame, a, b)
     if common.type.is_float:
-        function = prelude.float_floor_div if symbol == "//" else prelude.float_floor_mod
-        return prelude_number(frame, function, (a, b), common)
+        function = floats.float_floor_div if symbol == "//" else floats.float_floor_mod
+        return routines.number(frame, function, (a, b), common)
     if b.value == 0:
         if a.value is not None:
             raise CompileError("this divides a constant by zero", hint="check the divisor")
@@ -90,11 +84,14 @@ def _shift(frame: Frame, name: str, a: Number, count: Number) -> Number:
     return operate(name, (a, count), a)
 
 
-def power(frame: Frame, base: Number, exponent: Number) -> Number:
+def _power(frame: Frame, base: Number, exponent: Number) -> Number:
     common = common_type(frame, base, exponent)
     n = exponent.value
     if common.type.is_integer and _is_negated(exponent):
         common = numbers.floating(frame.widths, base, exponent)
+    if common.type.is_half and n != 2:  # a longer product would round more than once
+        wide = [primitives.widened(operand, common) for operand in (base, exponent)]
+        return primitives.narrowed(_power(frame, *wide), common)
     if base.value is not None and n is not None:
         if common.type.is_float:
             return operate("pow", (base, exponent), common)
@@ -113,8 +110,8 @@ def power(frame: Frame, base: Number, exponent: Number) -> Number:
         return product
     if common.type.is_float:
         return operate("pow", (base, exponent), common)
-    function = prelude.pow_by_squaring if common.type.is_unsigned else prelude.int_pow
-    return prelude_number(frame, function, (base, exponent), common)
+    function = integers.pow_by_squaring if common.type.is_unsigned else integers.int_pow
+    return routines.number(frame, function, (base, exponent), common)
 
 
 def _is_negated(exponent: Number) -> bool:
@@ -133,6 +130,8 @@ def _constant_power(base: Number, exponent: Number, common: Number) -> Number:
 
 
 def compare(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
+    if a.type.is_complex or b.type.is_complex:
+        return complex_operators.compare(frame, symbol, a, b)
     name = COMPARISONS[symbol]
     if a.value is not None and b.value is not None and a.weak and b.weak:
         return numbers.boolean(getattr(operator, name)(a.value, b.value))
@@ -180,11 +179,13 @@ def _held(number: Number) -> Number:
 def extreme(frame: Frame, name: str, a: Number, b: Number) -> Number:
     """`min` or `max`, which propagate NaN."""
     common = numbers.promote(frame.widths, a, b)
+    if common.type.is_complex:
+        raise complex_operators.unordered(f"{name}()")
     if common.type is Scalar.BOOL:
         return operate("bit_and" if name == "min" else "bit_or", (a, b), common)
     if common.type.is_float:
-        function = prelude.minimum if name == "min" else prelude.maximum
-        return prelude_number(frame, function, (a, b), common)
+        function = floats.minimum if name == "min" else floats.maximum
+        return routines.number(frame, function, (a, b), common)
     if common.type.is_unsigned and any(
         n.strength is Strength.INDEX and n.value is None for n in (a, b)
     ):
@@ -194,6 +195,8 @@ def extreme(frame: Frame, name: str, a: Number, b: Number) -> Number:
 
 
 def absolute(frame: Frame, number: Number) -> Number:
+    if number.type.is_complex:
+        return complex_operators.absolute(frame, number)
     number = numbers.counted(number, frame.widths)
     if number.type.is_unsigned:
         return number
@@ -208,4 +211,4 @@ def ceiling_divide(frame: Frame, a: Number, b: Number) -> Number:
     if small:  # an index has room to spare, so the usual spelling cannot overflow
         padding = primitives.minus(frame.widths, b, frame.weak(1))
         return binary(frame, "//", primitives.plus(frame.widths, a, padding), b)
-    return prelude_number(frame, prelude.ceil_div, (a, b), common)
+    return routines.number(frame, integers.ceil_div, (a, b), common)

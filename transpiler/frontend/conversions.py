@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType
 from typing import Any
@@ -30,6 +31,8 @@ from polykern.transpiler.frontend.values import (
 from polykern.transpiler.specialisation import Capture, Step
 from polykern.transpiler.types import Scalar
 
+_PYTHON_TYPES = (bool, int, float, complex)
+
 
 def is_dtype(held: object) -> bool:
     return isinstance(held, np.dtype) or (isinstance(held, type) and issubclass(held, np.generic))
@@ -37,8 +40,10 @@ def is_dtype(held: object) -> bool:
 
 def as_scalar_type(frame: Frame, value: Value, user: str) -> Scalar:
     held: Any = value.value if isinstance(value, Static) else None
-    if held is bool or held is int or held is float:
+    if any(held is kind for kind in _PYTHON_TYPES):
         return numbers.weak_type(held(), frame.widths)
+    if isinstance(held, str) and held == "bfloat16":  # NumPy knows it only once ml_dtypes is loaded
+        return Scalar.BFLOAT16
     if is_dtype(held) or isinstance(held, str):
         with contextlib.suppress(TypeError):
             return scalar_of(np.dtype(held))
@@ -46,6 +51,18 @@ def as_scalar_type(frame: Frame, value: Value, user: str) -> Scalar:
         f"{user} needs a dtype, not {describe(value)}",
         hint="write one such as pk.float32, or take an array's: a.dtype",
     )
+
+
+def about_dtypes(function: Any, dtypes: Sequence[Any]) -> object:
+    """Calls `np.finfo` or its like, which do not know that bfloat16 is a float."""
+    first = dtypes[0] if dtypes else None
+    if "bfloat16" not in (getattr(first, "__name__", None), getattr(first, "name", None)):
+        return function(*dtypes)
+    import ml_dtypes
+
+    if function is np.issubdtype and len(dtypes) == 2:
+        return dtypes[1] in (np.floating, np.inexact, np.number) or function(*dtypes)
+    return (ml_dtypes.finfo if function is np.finfo else function)(*dtypes)
 
 
 def to_int(frame: Frame, number: Number) -> Number:
@@ -83,6 +100,13 @@ def to_float(frame: Frame, number: Number) -> Number:
     )
 
 
+def to_complex(frame: Frame, number: Number) -> Number:
+    """Python's `complex()` of one number, in a type that narrows no float."""
+    if number.type.is_complex:
+        return number
+    return numbers.from_parts(number, frame.weak(0), numbers.floating(frame.widths, number))
+
+
 def of_function(frame: Frame, callee: Static | Closure, node: syntax.Function) -> dict[str, object]:
     """The annotations of a helper's parameters and `return` that mean something in a kernel."""
     written = {p.name: p.annotation for p in node.parameters} | {"return": node.returns}
@@ -97,7 +121,7 @@ def of_function(frame: Frame, callee: Static | Closure, node: syntax.Function) -
             if isinstance(held, str):
                 assert isinstance(callee.value, FunctionType)
                 held = _looked_up(frame, Home(callee.value, callee.reference), annotation)
-        meaningful = any(held is known for known in (bool, int, float, language.constexpr))
+        meaningful = any(held is known for known in (*_PYTHON_TYPES, language.constexpr))
         if meaningful or is_dtype(held) or isinstance(held, language.ArrayAnnotation):
             found[name] = held
     return found
@@ -156,6 +180,8 @@ def apply(frame: Frame, annotation: object, value: Value, subject: str) -> Value
             )
         return value
     number = numbers.as_number(value, f"{subject}, by its annotation,")
+    if annotation is complex:
+        return to_complex(frame, number)
     if annotation is float:
         return number if number.type.is_float else to_float(frame, number)
     if annotation is int:

@@ -11,6 +11,9 @@ import numpy as np
 
 from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend import casts
+from polykern.transpiler.frontend.casts import cast as cast
+from polykern.transpiler.frontend.casts import widened_to_complex as widened_to_complex
 from polykern.transpiler.frontend.values import (
     MismatchError,
     Number,
@@ -26,8 +29,9 @@ from polykern.transpiler.types import Scalar
 Symbolic = Callable[[Scalar], ir.Expr | None]
 
 
-def cast(expr: ir.Expr, to: Scalar) -> ir.Expr:
-    return expr if expr.type is to else ir.Cast(expr, to)
+def complex_of(scalar: Scalar) -> Scalar:
+    """The smallest complex type that holds this float or complex type."""
+    return Scalar.COMPLEX128 if scalar.real is Scalar.FLOAT64 else Scalar.COMPLEX64
 
 
 def runtime(expr: ir.Expr, strength: Strength = Strength.TYPED) -> Number:
@@ -44,10 +48,15 @@ def converted(value: PythonNumber, to: Scalar, *, wrap: bool) -> PythonNumber:
     """The value in another type. Unless it may wrap, as a typed one does, it must fit."""
     if to is Scalar.BOOL:
         return bool(value)
+    if to.is_complex:
+        real, imag = (converted(part, to.real, wrap=wrap) for part in (value.real, value.imag))
+        return complex(real, imag)
+    if isinstance(value, complex):
+        raise casts.loses_imaginary_part(to)
     if to.is_float:
         huge = isinstance(value, int) and value.bit_length() > 1023
         with np.errstate(over="ignore"):
-            rounded = math.inf if huge else float(to.dtype.type(value))
+            rounded = math.inf if huge else float(to.dtype.type(float(value)))
         if wrap or not math.isinf(rounded) or value == rounded:
             return rounded
     elif isinstance(value, int) or math.isfinite(value):
@@ -82,8 +91,14 @@ def constant(
     exact = value if weak else converted(value, scalar, wrap=True)
 
     def spell(to: Scalar) -> ir.Expr:
-        literal = ir.Literal(converted(exact, to, wrap=not weak), to)
-        return (symbolic(to) if symbolic else None) or literal
+        if to.is_complex and not isinstance(exact, complex):
+            return widened_to_complex(spell(to.real), to)
+        held = converted(exact, to, wrap=not weak)
+        if isinstance(held, complex):
+            return ir.Construct(tuple(ir.Literal(x, to.real) for x in (held.real, held.imag)), to)
+        return (symbolic(to) if symbolic and not scalar.is_complex else None) or ir.Literal(
+            held, to
+        )
 
     return Number(scalar, strength, spell, exact, named)
 
@@ -98,6 +113,8 @@ def too_large() -> CompileError:
 def weak_type(value: PythonNumber, widths: Widths) -> Scalar:
     if isinstance(value, bool):
         return Scalar.BOOL
+    if isinstance(value, complex):
+        return complex_of(widths.default_float)
     return widths.index_type if isinstance(value, int) else widths.default_float
 
 
@@ -112,13 +129,20 @@ def boolean(value: bool) -> Number:
 def with_name(number: Number, declare: Callable[[Scalar], ir.Expr]) -> Number:
     """A constant that is written as a name; `declare` makes that name for a type, once.
 
-    A weak float gets one name for each float type, so that it is rounded only once.
+    A weak float gets one name for each float type, so that it is rounded only once. Halves and
+    complex numbers get none, since not every target has constants of them.
     """
     value = number.value
     assert value is not None
     declared = functools.cache(declare)
 
     def symbolic(to: Scalar) -> ir.Expr | None:
+        if number.type.is_half:
+            return None
+        if to.is_half and number.weak and isinstance(value, float):
+            single = converted(value, Scalar.FLOAT32, wrap=True)
+            same = converted(single, to, wrap=True) == converted(value, to, wrap=True)
+            return cast(declared(Scalar.FLOAT32), to) if same else None
         if not number.weak or isinstance(value, bool):
             return cast(declared(number.type), to)
         if isinstance(value, float):
@@ -141,11 +165,46 @@ def closed(number: Number) -> Number:
 
 def convert(number: Number, to: Scalar, strength: Strength = Strength.TYPED) -> Number:
     """What a cast, a store or an annotation makes of a number."""
-    expr = number.spell(to)
+    widens = to.is_complex and not number.type.is_complex
+    expr = widened_to_complex(number.spell(to.real), to) if widens else number.spell(to)
     if number.value is None:
         return runtime(expr, strength)
     value = converted(number.value, to, wrap=not number.weak)
     return constant(value, to, strength, lambda t: expr if t is to else None, named=number.named)
+
+
+def parts(number: Number) -> tuple[Number, Number]:
+    """The real and imaginary parts of any number."""
+    scalar, strength = number.type.real, number.strength
+    if not number.type.is_complex:
+        return number, constant(0.0 if scalar.is_float else 0, scalar, strength)
+    if (value := number.value) is not None:
+        return constant(value.real, scalar, strength), constant(value.imag, scalar, strength)
+
+    def spell(index: int, to: Scalar) -> ir.Expr:
+        wide = number.weak and to.real is Scalar.FLOAT64
+        return cast(
+            casts.parts(number.spell(Scalar.COMPLEX128 if wide else number.type))[index], to
+        )
+
+    real, imag = (Number(scalar, strength, functools.partial(spell, k)) for k in range(2))
+    return real, imag
+
+
+def from_parts(real: Number, imag: Number, common: Number | None = None) -> Number:
+    """A complex number whose parts have the float type of `common`, or else of `real`."""
+    common = common or real
+    scalar = complex_of(common.type)
+    if real.value is not None and imag.value is not None:
+        held = Scalar.FLOAT64 if common.weak else scalar.real
+        x, y = (converted(part, held, wrap=False) for part in (real.value, imag.value))
+        return constant(complex(x, y), scalar, common.strength)
+
+    def spell(to: Scalar) -> ir.Expr:
+        made = to if common.weak and to.is_complex else scalar
+        return cast(ir.Construct((real.spell(made.real), imag.spell(made.real)), made), to)
+
+    return Number(scalar, common.strength, spell)
 
 
 def as_number(value: Value, user: str) -> Number:
@@ -157,8 +216,18 @@ def as_number(value: Value, user: str) -> Number:
     return value
 
 
-def as_integer(value: Value, user: str) -> Number:
+def as_real(value: Value, user: str) -> Number:
     number = as_number(value, user)
+    if number.type.is_complex:
+        raise CompileError(
+            f"{user} needs a real number, not {describe(number)}",
+            hint="take z.real, z.imag or abs(z)",
+        )
+    return number
+
+
+def as_integer(value: Value, user: str) -> Number:
+    number = as_real(value, user)
     if number.type.is_float:
         raise CompileError(
             f"{user} needs an integer, not {describe(number)}",
@@ -193,6 +262,9 @@ def promote(widths: Widths, *numbers: Number) -> Number:
 def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
     if a.type is b.type is Scalar.BOOL:
         return Scalar.BOOL, b.strength if a.weak else a.strength
+    if a.type.is_complex or b.type.is_complex:
+        common = floating(widths, *(placeholder(n.type.real, n.strength) for n in (a, b)))
+        return complex_of(common.type), common.strength
     order = list(Strength)
     a, b = sorted((counted(a, widths), counted(b, widths)), key=lambda n: order.index(n.strength))
     if b.weak:
@@ -206,8 +278,12 @@ def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
         return a.type if a.type.is_float else b.type, Strength.TYPED
     if a.strength is Strength.INDEX and b.type in (Scalar.UINT32, Scalar.UINT64):
         return b.type, Strength.TYPED
+    if a.type.is_float:
+        both_halves = a.type is not b.type and a.type.bits == b.type.bits
+        wider = a.type if a.type.bits > b.type.bits else b.type
+        return Scalar.FLOAT32 if both_halves else wider, b.strength
     common = Scalar(np.promote_types(a.type.dtype, b.type.dtype).name)
-    if common.is_float and not a.type.is_float:
+    if common.is_float:
         raise CompileError(
             f"no integer type holds both {a.type} and {b.type}",
             hint="cast one of them: np.uint64(...) or np.int64(...)",
@@ -217,6 +293,8 @@ def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
 
 def floating(widths: Widths, *numbers: Number) -> Number:
     """Like `promote`, for an operation that gives the default float for integers."""
+    if any(number.type.is_complex for number in numbers):
+        return promote(widths, *numbers)
     floats = [number for number in numbers if number.type.is_float and not number.weak]
     if floats:
         return promote(widths, *floats)

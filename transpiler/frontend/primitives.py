@@ -12,7 +12,7 @@ import numpy as np
 from polykern.transpiler import ir, limits
 from polykern.transpiler.frontend import numbers
 from polykern.transpiler.frontend.values import Number, PythonNumber, Strength, Widths
-from polykern.transpiler.operations import OPERATIONS
+from polykern.transpiler.operations import HALF_OPERATIONS, OPERATIONS
 from polykern.transpiler.types import Scalar
 
 
@@ -110,6 +110,14 @@ _SYMBOLIC = ("add", "sub", "mul", "neg", "div", "floor_div", "floor_mod", "shl",
 def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
     """Applies an operation in the type of `common`, to which its operands are converted."""
     row = OPERATIONS[name]
+    if common.type.is_complex:
+        assert name == "uniform"
+        real, imag = (operate(name, (part,), part) for part in numbers.parts(operands[0]))
+        return numbers.from_parts(real, imag)
+    if common.type.is_half and name not in HALF_OPERATIONS:
+        floats = operands if row.last == "same" else operands[:-1]
+        wide = [*(widened(x, common) for x in floats), *operands[len(floats) :]]
+        return narrowed(operate(name, wide, wide[0]), common)
     result, strength = common.type, common.strength
     if row.result != "same":
         result, strength = Scalar(row.result), Strength.TYPED
@@ -142,12 +150,31 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
     return numbers.runtime(build(common.type), strength)
 
 
+def widened(operand: Number, common: Number) -> Number:
+    """An operand in the type that computes for `common`, which for a half is `float32`."""
+    if not common.type.is_half:
+        return operand
+    return numbers.convert(numbers.convert(operand, common.type), Scalar.FLOAT32)
+
+
+def narrowed(result: Number, common: Number) -> Number:
+    """What was computed from `widened` operands, rounded to their own type."""
+    rounds = common.type.is_half and result.type.is_float
+    return numbers.convert(result, common.type) if rounds else result
+
+
+def folds(name: str, operands: Sequence[Number]) -> bool:
+    """Whether an operation on floats leaves nothing to do at run time."""
+    return name in _ON_FLOATS and all(operand.value is not None for operand in operands)
+
+
 def fold_operand(operand: Number, common: Number) -> Any:
     """A constant as Python computes with it: an exact int, or a NumPy float."""
     assert operand.value is not None
     scalar = common.type
-    if scalar.is_float:
-        scalar = Scalar.FLOAT64 if common.weak else scalar
+    if scalar.is_float or scalar.is_complex:
+        if common.weak:
+            scalar = Scalar.FLOAT64 if scalar.is_float else Scalar.COMPLEX128
         return scalar.dtype.type(numbers.converted(operand.value, scalar, wrap=not operand.weak))
     if common.weak:
         return operand.value if scalar is Scalar.BOOL else int(operand.value)
@@ -173,7 +200,7 @@ def _symbolic(
     values: list[Any] = [operand.value for operand in operands]
 
     def of_floats(to: Scalar) -> ir.Expr | None:
-        if not to.is_float or not (common.weak or to is common.type):
+        if not to.is_float or to.is_half or not (common.weak or to is common.type):
             return None
         *rounded, expected = (numbers.converted(v, to, wrap=True) for v in (*values, value))
         computed = _python(_ON_FLOATS[name], [to.dtype.type(v) for v in rounded])
@@ -200,6 +227,8 @@ def truth(number: Number) -> Number:
         return numbers.boolean(bool(number.value))
     if number.type is Scalar.BOOL:
         return number
+    if number.type.is_complex:
+        return numbers.convert(number, Scalar.BOOL)
     zero = numbers.constant(0, number.type, Strength.TYPED)
     return operate("ne", (number, zero), number)
 

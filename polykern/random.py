@@ -1,0 +1,5 @@
+"""Stateless random numbers, the same in a kernel on any device and in plain Python."""
+
+from polykern.transpiler.philox import bits, normal, uniform
+
+__all__ = ["bits", "normal", "uniform"]
