@@ -1,4 +1,4 @@
-"""Tells each exchange which lanes exist. Only a Metal kernel has ids, so helpers are passed them."""
+"""Tells each exchange which lanes exist. Metal's helpers have no ids but those passed in."""
 
 from __future__ import annotations
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from polykern.targets import comments, contract, lacking
 from polykern.targets.dialect import C_TYPES, Dialect, Form, Precedence
 from polykern.targets.emitted import Adaptations
+from polykern.targets.emulated_subgroups import emulate
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
 from polykern.targets.launches import dimensions
@@ -21,7 +22,28 @@ from polykern.transpiler.operations import OPERATIONS
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
 REQUIRED_MACROS = ("kernel", "id")
-OPTIONAL_MACROS = ("prologue", "barrier", "atomic", "constant", "table", "assertion")
+OPTIONAL_MACROS = (
+    "prologue",
+    "barrier",
+    "atomic",
+    "constant",
+    "table",
+    "assertion",
+    "fence",
+    "print",
+    "atomic64",
+    "atomic_load",
+    "atomic_store",
+)
+# What a kernel may need, and the macros that write it.
+_NEEDED_MACROS = {
+    "barriers": {"barrier"},
+    "atomics": {"atomic"},
+    "64-bit atomics": {"atomic64"},
+    "atomic loads and stores": {"atomic_load", "atomic_store"},
+    "fences": {"fence"},
+    "printing": {"print"},
+}
 
 _GNU_FUNCTIONS = {
     "infinity": "__builtin_inf{f}()",
@@ -71,8 +93,15 @@ class PluginWriter(GpuWriter):
         super().__init__(kernel, adaptations)
 
     def check(self, kernel: ir.Kernel) -> None:
-        absent = [f"{macro}s" for macro in ("barrier", "atomic") if macro not in self.own_macros]
-        lacking.refuse(kernel.function, self.title, {*self.target.dialect.lacks, *absent})
+        absent = [need for need, macros in _NEEDED_MACROS.items() if macros - set(self.own_macros)]
+        # Emulated subgroups bring barriers, so it is the rewritten kernel that counts.
+        lacking.refuse(self.function, self.title, {*self.target.dialect.lacks, *absent})
+
+    def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
+        return emulate(kernel)
+
+    def printf(self, format: str, arguments: list[str]) -> str:
+        return self.macros("print", format=format, arguments=arguments)
 
     def entry(self) -> str:
         parameters = [
@@ -92,8 +121,9 @@ class PluginWriter(GpuWriter):
     def atomic(self, atomic: ir.Atomic) -> str:
         array = atomic.element.array.type
         assert isinstance(array, Pointer | Buffer)
+        macro = "atomic64" if array.element.itemsize == 8 else "atomic"
         return self.macros(
-            "atomic",
+            f"atomic_{atomic.kind}" if atomic.kind in ("load", "store") else macro,
             kind=atomic.kind,
             dtype=str(array.element),
             space=array.space.value,

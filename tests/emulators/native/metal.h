@@ -81,6 +81,7 @@ EMULATOR_INLINED simd_vote simd_ballot(bool predicate)
     EMULATOR_INLINED T simd_shuffle(T value, ushort lane) { return emulator_from(value, lane); }
 #define EMULATOR_SIMD(T) \
     EMULATOR_SHUFFLE(T) \
+    EMULATOR_INLINED T simd_shuffle_xor(T v, ushort mask) { return simd_shuffle(v, emulator_lane ^ mask); } \
     EMULATOR_FOLD(T, sum, lanes, a + b) \
     EMULATOR_FOLD(T, product, lanes, a * b) \
     EMULATOR_FOLD(T, prefix_inclusive_sum, emulator_lane, a + b) \
