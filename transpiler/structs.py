@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,18 @@ def is_struct_class(value: object) -> bool:
     if not (isinstance(value, type) and issubclass(value, tuple) and fields):
         return False
     return set(fields) <= {name for base in value.__mro__ for name in _annotations(base)}
+
+
+def is_struct(value: object) -> bool:
+    """Whether this is a `NamedTuple` whose fields are all numbers and structs."""
+    try:
+        return is_struct_class(value) and bool(of_class(value))
+    except StructError:
+        return False
+
+
+def names(struct: Struct) -> tuple[str, ...]:
+    return tuple(member.name for member in struct.members)
 
 
 def _annotations(cls: type) -> dict[str, Any]:
@@ -62,9 +74,8 @@ def of_class(cls: Any, integer: Scalar = Scalar.INT32, real: Scalar = Scalar.FLO
             return plain[hint]
         if is_struct_class(hint) and hint is not cls:
             return of_class(hint, integer, real)
-        if isinstance(hint, np.dtype) or np.generic in getattr(hint, "__mro__", ()):
-            if hint in np.sctypeDict.values() or isinstance(hint, np.dtype):
-                return _member_type(np.dtype(hint), f"{cls.__name__}.{field}")
+        if isinstance(hint, np.dtype) or hint in np.sctypeDict.values():
+            return _member_type(np.dtype(hint), f"{cls.__name__}.{field}")
         raise StructError(
             f"`{cls.__name__}.{field}` is {getattr(hint, '__name__', hint)}, "
             "and a struct holds only numbers and other structs",
@@ -72,6 +83,22 @@ def of_class(cls: Any, integer: Scalar = Scalar.INT32, real: Scalar = Scalar.FLO
         )
 
     return laid_out(cls.__name__, ((field, type_of(field)) for field in cls._fields), cls)
+
+
+def of_tuple(items: Sequence[Data]) -> Struct:
+    """The struct that keeps a tuple in memory. Its members have NumPy's usual names."""
+    name = {2: "Pair", 3: "Triple"}.get(len(items), f"Tuple{len(items)}")
+    return laid_out(name, ((f"f{k}", item) for k, item in enumerate(items)), tuple)
+
+
+def of_type(
+    like: object, integer: Scalar = Scalar.INT32, real: Scalar = Scalar.FLOAT32
+) -> Struct | None:
+    """What a struct's class or a structured dtype stands for; None for anything else."""
+    if is_struct_class(like):
+        return of_class(like, integer, real)
+    found = of_dtype(like) if isinstance(like, np.dtype) and like.names is not None else None
+    return found if isinstance(found, Struct) else None
 
 
 def of_dtype(dtype: np.dtype[Any]) -> Data | None:
@@ -92,6 +119,8 @@ def of_dtype(dtype: np.dtype[Any]) -> Data | None:
                 hint="keep one of them, and read it as the other with pk.bitcast",
             )
     origin = (dtype.metadata or {}).get(_ORIGIN)
+    if origin is tuple and dtype.names == names(held := of_tuple([m.type for m in members])):
+        return Struct(held.name, members, dtype.itemsize, tuple)
     if getattr(origin, "_fields", None) != dtype.names:  # NumPy keeps metadata when it renames
         origin = None
     return Struct(origin.__name__ if origin else "Record", members, dtype.itemsize, origin)
@@ -144,13 +173,84 @@ def dtype(like: Any) -> np.dtype[Any]:
     return np.dtype(like)
 
 
+def typeof(value: Any) -> np.dtype[Any]:
+    """The dtype that holds a number, a struct or a tuple of those.
+
+    In a kernel it can also be called, to convert a value, and an array of a tuple's gives tuples.
+    """
+    return to_dtype(_type_of(value))
+
+
+def _type_of(value: Any) -> Data:
+    if struct := of_value(value):
+        return struct
+    if isinstance(value, tuple) and value:
+        return of_tuple(list(map(_type_of, value)))
+    plain = {bool: Scalar.BOOL, int: Scalar.INT32, float: Scalar.FLOAT32, complex: Scalar.COMPLEX64}
+    found = of_dtype(value.dtype) if isinstance(value, np.generic) else plain.get(type(value))
+    if found is None:
+        raise StructError(
+            f"pk.typeof() needs a number, a struct or a tuple of those, not {type(value).__name__}",
+            hint="an array's own type is a.dtype",
+        )
+    return found
+
+
+def has_gaps(type: Data) -> bool:
+    return isinstance(type, Struct) and (
+        sum(member.type.itemsize for member in type.members) < type.itemsize
+        or any(has_gaps(member.type) for member in type.members)
+    )
+
+
+def matches(wanted: Data | None, found: Data) -> bool:
+    """Whether two types have the same fields, whatever their layouts and classes."""
+    if not (isinstance(wanted, Struct) and isinstance(found, Struct)):
+        return wanted in (None, found)
+    return names(wanted) == names(found) and all(
+        matches(a.type, b.type) for a, b in zip(wanted.members, found.members, strict=True)
+    )
+
+
+def adopted(found: Data, wanted: Data) -> Data:
+    """A type with its own layout and the classes of another that has the same field names."""
+    if not (isinstance(found, Struct) and isinstance(wanted, Struct)):
+        return found
+    if names(found) != names(wanted) or wanted.origin is None:
+        return found
+    pairs = zip(found.members, wanted.members, strict=True)
+    members = tuple(own._replace(type=adopted(own.type, other.type)) for own, other in pairs)
+    same = (members, found.itemsize) == (wanted.members, wanted.itemsize)
+    prefix = "" if same else "Packed" if found.alignment < wanted.alignment else "Stored"
+    return Struct(prefix + wanted.name, members, found.itemsize, wanted.origin)
+
+
+def carried_by(value: Any) -> Struct | None:
+    """The struct of a class, an instance, a dtype, an array or an array's annotation."""
+    if isinstance(value, tuple):
+        return of_value(value)
+    if isinstance(value, type):
+        return of_class(value) if is_struct(value) else None
+    if type(value).__module__.partition(".")[0] not in ("numpy", "polykern") and not isinstance(
+        value, np.ndarray
+    ):
+        return None
+    element = getattr(value, "element", None)
+    return element if isinstance(element, Struct) else of_type(getattr(value, "dtype", value))
+
+
 def origin_at(value: Any, members: Iterable[str]) -> type | None:
-    """The class of a struct value or an array's elements, or of a member at any depth in them."""
-    found: Any = of_class(type(value)) if isinstance(value, tuple) else of_dtype(value.dtype)
+    """The class of the struct that a value carries, or of a member at any depth in it."""
+    found: Any = carried_by(value) or of_dtype(value.dtype)
     for name in members:
-        found = found.member(name).type
+        found = {member.name: member.type for member in found.members}[name]
     origin: type | None = found.origin
     return origin
+
+
+def member_of(cls: type, name: str) -> object:
+    """A class's attribute as it is defined, or None."""
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
 
 
 def of_value(value: object) -> Struct | None:

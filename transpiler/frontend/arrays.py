@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
 
-from polykern.transpiler import ir
+from polykern.transpiler import ir, structs, syntax
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import arithmetic, kinds, numbers
+from polykern.transpiler.frontend import arithmetic, kinds, numbers, records
 from polykern.transpiler.frontend.choices import select
-from polykern.transpiler.frontend.frame import Frame
+from polykern.transpiler.frontend.frame import Frame, reads_memory
 from polykern.transpiler.frontend.primitives import minus, plus, times
 from polykern.transpiler.frontend.values import (
+    Column,
     Memory,
     MismatchError,
     Number,
+    Record,
     Strength,
     Value,
     View,
     describe,
 )
-from polykern.transpiler.types import Buffer, Pointer, Scalar
+from polykern.transpiler.traversal import expressions
+from polykern.transpiler.types import Buffer, Data, Pointer, Scalar, Space, Struct
 
 
 class Slice(NamedTuple):
@@ -32,6 +37,18 @@ class Slice(NamedTuple):
 Index = Value | Slice
 
 
+class Place(NamedTuple):
+    """Where a store goes: an element, or a member at any depth in one."""
+
+    element: ir.Element
+    members: tuple[str, ...]
+    type: Data  # with the class that reading it gives
+
+    @property
+    def expr(self) -> ir.Expr:
+        return functools.reduce(ir.Field, self.members, cast(ir.Expr, self.element))
+
+
 def zero_step() -> CompileError:
     return CompileError("a step cannot be zero", hint="use a step such as 1 or -1")
 
@@ -40,22 +57,40 @@ def as_index(frame: Frame, number: Number) -> Number:
     return numbers.convert(number, frame.widths.index_type, Strength.INDEX)
 
 
-def _position(frame: Frame, index: Value, extent: Number) -> Number:
+def bounded(frame: Frame, index: Number, extent: Number, axis: int = 0) -> Number:
+    """An index of the subscript or call being lowered, in the index type; checked if need be."""
+    match frame.call:
+        case syntax.Subscript(value=array) | syntax.Call(arguments=(array, *_)):
+            written = array.span.text[array.span.column : array.span.end_column]
+        case other:
+            written = other.span.text[other.span.column : other.span.end_column]
+    known = index.value is not None and extent.value is not None
+    if known or not frame.program.specialisation.checked or frame.home.reference is None:
+        return as_index(frame, index)
+    limit = extent.spell(frame.widths.index_type)
+    check = ir.Bounded(index.expr, limit, written, axis, frame.call.span)
+    return numbers.runtime(check, Strength.INDEX)
+
+
+def _position(frame: Frame, index: Value, extent: Number, axis: int | None) -> Number:
+    """With no `axis`, the index is the compiler's own, and needs no check."""
     if not isinstance(index, Number) or index.type is Scalar.BOOL:
         raise MismatchError(
             f"an array index cannot be {describe(index)}",
             hint="index with one integer or slice for each axis; int(...) converts a bool",
         )
     numbers.as_integer(index, "an array index")
-    if index.value is None:
-        return as_index(frame, index)
-    if extent.value is not None and not -extent.value <= index.value < extent.value:
-        raise CompileError(
-            f"index {index.value} is outside an axis of length {extent.value}",
-            hint=f"use an index from 0 to {extent.value - 1}",
-        )
-    position = as_index(frame, index)
-    return as_index(frame, plus(frame.widths, extent, position)) if index.value < 0 else position
+    if index.value is not None:
+        at = numbers.constant_integer(index, "an array index")
+        length = extent.value is not None and numbers.constant_integer(extent, "a length")
+        if extent.value is not None and not -length <= at < length:
+            raise CompileError(
+                f"index {at} is outside an axis of length {length}",
+                hint=f"use an index from 0 to {length - 1}",
+            )
+        if at < 0:
+            index = plus(frame.widths, extent, as_index(frame, index))
+    return as_index(frame, index) if axis is None else bounded(frame, index, extent, axis)
 
 
 def _check_count(view: View, indices: Sequence[Index], *, exact: bool) -> None:
@@ -102,7 +137,9 @@ def _in_buffer(start: ir.Address, view: View, positions: Sequence[Number]) -> ir
     return ir.Element(buffer, (*indices[:kept], *(position.expr for position in positions)))
 
 
-def element(frame: Frame, view: View, indices: Sequence[Index]) -> ir.Element:
+def element(
+    frame: Frame, view: View, indices: Sequence[Index], *, check: bool = True
+) -> ir.Element:
     """The one element that a store or an atomic writes."""
     values = [index for index in indices if not isinstance(index, Slice)]
     if len(values) != len(indices):
@@ -111,15 +148,87 @@ def element(frame: Frame, view: View, indices: Sequence[Index]) -> ir.Element:
             hint="loop over the elements: `for k in range(lo, hi): a[k] = ...`",
         )
     _check_count(view, indices, exact=True)
-    positions = [_position(frame, i, extent) for i, extent in zip(values, view.shape, strict=True)]
+    positions = [
+        _position(frame, index, extent, axis if check else None)
+        for axis, (index, extent) in enumerate(zip(values, view.shape, strict=True))
+    ]
     return _element_at(frame, view, positions)
 
 
-def read(frame: Frame, view: View, indices: Sequence[Index]) -> Value:
+def place(frame: Frame, array: View | Column, indices: Sequence[Index]) -> Place:
+    view, path = (array.view, array.path) if isinstance(array, Column) else (array, ())
+    return Place(element(frame, view, indices), path, array.element)
+
+
+def store(frame: Frame, view: View, indices: Sequence[Index], value: Value) -> None:
+    write(frame, place(frame, view, indices), value)
+
+
+def write(frame: Frame, to: Place, value: Value) -> None:
+    type = to.expr.type
+    assert isinstance(type, Scalar | Struct) and isinstance(to.element.array.type, Pointer | Buffer)
+    user = f"the field `{to.members[-1]}`" if to.members else "an array element"
+    if isinstance(type, Struct) and not (isinstance(value, Record) and value.type == type):
+        value = frame.shareable(value)
+    if to.element.array.type.space is not Space.GLOBAL or not structs.has_gaps(type):
+        frame.emit(ir.Store, to.element, records.spell(value, type, user), to.members)
+        return
+    # In a view such as a[["x", "y"]] the gaps hold other fields, which must stay as they are.
+    assert isinstance(type, Struct)
+    value = frame.snapshot(value, "value", reads_memory)
+    converted = records.convert(frame.shareable(value), type, user)
+    element = settled(frame, to.element, reads_memory)
+    for member in type.members:
+        inner = Place(element, (*to.members, member.name), member.type)
+        write(frame, inner, records.field(converted, [member.name]))
+
+
+def settled(frame: Frame, element: ir.Element, fragile: Callable[[ir.Expr], bool]) -> ir.Element:
+    """An element that may be written more than once: its `fragile` parts are computed now."""
+
+    def kept(expr: ir.Expr, name: str) -> ir.Expr:
+        if not (fragile(expr) or any(isinstance(part, ir.Call) for part in expressions(expr))):
+            return expr
+        var = ir.Var(name, expr.type, generated=True)
+        frame.emit(ir.Assign, var, expr)
+        return var
+
+    array = kept(element.array, "array")
+    return ir.Element(array, tuple(kept(index, "index") for index in element.indices))
+
+
+def fill(frame: Frame, view: View, value: Value) -> None:
+    converted = records.convert(value, view.element, "`fill`")
+    kept = frame.snapshot(converted, "fill", lambda expr: not isinstance(expr, ir.Var))
+    index = frame.widths.index_type
+
+    def along(outer: Sequence[Number]) -> None:
+        if len(outer) == len(view.shape):
+            write(frame, Place(element(frame, view, outer, check=False), (), view.element), kept)
+            return
+        extent = view.shape[len(outer)]
+        if extent.value == 1:
+            along([*outer, frame.weak(0)])
+            return
+        counter = ir.Var("k" if len(view.shape) == 1 else f"k{len(outer)}", index, generated=True)
+        with frame.nested() as body:
+            along([*outer, numbers.runtime(counter, Strength.INDEX)])
+        start, step = ir.Literal(0, index), ir.Literal(1, index)
+        frame.emit(ir.For, counter, start, extent.expr, step, 1, tuple(body))
+
+    along([])
+
+
+def read(
+    frame: Frame, view: View | Column, indices: Sequence[Index], *, check: bool = True
+) -> Value:
     """An element, or a view."""
+    if isinstance(view, Column):
+        part = read(frame, view.view, indices, check=check)
+        return Column(part, view.path) if isinstance(part, View) else records.field(part, view.path)
     _check_count(view, indices, exact=False)
     if len(indices) == len(view.shape) and not any(isinstance(i, Slice) for i in indices):
-        return numbers.runtime(element(frame, view, indices))
+        return records.load(element(frame, view, indices, check=check), view.seen_as)
 
     whole = Slice(None, None, None)
     indices = [*indices, *[whole] * (len(view.shape) - len(indices))]
@@ -128,7 +237,7 @@ def read(frame: Frame, view: View, indices: Sequence[Index]) -> Value:
     shape: list[Number] = []
     strides: list[Number] = []
     axes = zip(indices, view.shape, kinds.strides_of(view, frame.widths), strict=True)
-    for index, extent, stride in axes:
+    for axis, (index, extent, stride) in enumerate(axes):
         if isinstance(index, Slice):
             start, count, step = _sliced(frame, index, extent, view.memory.name)
             contiguous &= step.value == 1 and (not shape or index == whole)
@@ -137,13 +246,15 @@ def read(frame: Frame, view: View, indices: Sequence[Index]) -> Value:
             strides.append(as_index(frame, times(frame.widths, stride, step)))
         else:
             contiguous &= not shape
-            positions.append(_position(frame, index, extent))
+            positions.append(_position(frame, index, extent, axis if check else None))
     contiguous |= len(strides) == 1 and strides[0].value == 1
     memory = view.memory
     if any(position.value != 0 for position in positions):
-        pointer = Pointer(view.element, memory.type.space)
+        pointer = Pointer(memory.type.element, memory.type.space)
         memory = Memory(ir.Address(_element_at(frame, view, positions), pointer))
-    return View(memory.decayed(), tuple(shape), None if contiguous else tuple(strides))
+    return View(
+        memory.decayed(), tuple(shape), None if contiguous else tuple(strides), view.seen_as
+    )
 
 
 def _sliced(
@@ -198,4 +309,6 @@ def size(frame: Frame, view: View) -> Number:
 
 def transposed(frame: Frame, view: View) -> View:
     strides = kinds.strides_of(view, frame.widths)
-    return View(view.memory.decayed(), view.shape[::-1], strides[::-1])
+    return replace(
+        view, memory=view.memory.decayed(), shape=view.shape[::-1], strides=strides[::-1]
+    )

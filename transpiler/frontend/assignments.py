@@ -6,25 +6,37 @@ from collections.abc import Iterator, Sequence
 
 from polykern.transpiler import ir, language, syntax
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import arrays, conversions, kinds, members, names, numbers, scope
-from polykern.transpiler.frontend.expressions import evaluate, subscript_parts, unpack
+from polykern.transpiler.frontend import (
+    arrays,
+    conversions,
+    datatypes,
+    kinds,
+    members,
+    names,
+    numbers,
+    records,
+    scope,
+)
+from polykern.transpiler.frontend.expressions import evaluate, operands_of, subscript_parts, unpack
 from polykern.transpiler.frontend.frame import Frame, reads_memory, reads_names
 from polykern.transpiler.frontend.values import (
+    Column,
     MismatchError,
     Number,
+    Record,
     Static,
+    Tuple,
     Value,
     View,
     describe,
     leaves,
 )
-from polykern.transpiler.traversal import expressions
 
 
 def assignment(frame: Frame, node: syntax.Assign) -> None:
     _suggest_names(frame, node.targets[0], node.value)
     value = evaluate(frame, node.value)
-    if len(node.targets) > 1 and isinstance(value, Number):
+    if len(node.targets) > 1 and isinstance(value, Number | Record):
         value = frame.reusable(value, "value")
     assign_all(frame, node.targets, value)
 
@@ -81,36 +93,75 @@ def assign_all(
         else:
             effects = frame.effects
             with frame.nested() as locating:
-                element = _element(frame, target)
+                place = _place(frame, target)
             if frame.effects != effects:
                 item = frame.snapshot(item, "value", reads_memory)
             frame.block += locating
-            _store(frame, element, item)
+            arrays.write(frame, place, item)
 
 
-def _element(frame: Frame, target: syntax.Expr) -> ir.Element:
+def _place(frame: Frame, target: syntax.Expr) -> arrays.Place:
     try:
-        if not isinstance(target, syntax.Subscript):
-            if isinstance(target, syntax.Unsupported):
+        match target:
+            case syntax.Subscript():
+                return _item_place(frame, target, *subscript_parts(frame, target))
+            case syntax.Attribute(written, name):
+                [owner] = operands_of(frame, target, [written])
+                if isinstance(owner, Record):
+                    return _field_place(owner, name, written)
+                if isinstance(owner, Number) and name in ("real", "imag"):
+                    raise CompileError(
+                        f"`.{name}` of a number cannot be assigned",
+                        hint=f"assign the whole of it, complex(re, im), or write a.{name}[i]",
+                    )
+            case syntax.Unsupported():
                 evaluate(frame, target)
-            raise CompileError(
-                "a kernel assigns only to variables and array elements",
-                hint="keep the result in an array that the kernel is passed",
-            )
-        owner, indices = subscript_parts(frame, target)
-        if not isinstance(owner, View):
-            raise MismatchError(
-                f"an item of {describe(owner)} cannot be assigned",
-                hint="use an array, such as pk.private(n, dtype), for items that change",
-            )
-        return arrays.element(frame, owner, indices)
+        raise CompileError(
+            "a kernel assigns only to variables and array elements",
+            hint="keep the result in an array that the kernel is passed",
+        )
     except CompileError as error:
         error.span = error.span or target.span
         raise
 
 
-def _store(frame: Frame, element: ir.Element, value: Value) -> None:
-    frame.emit(ir.Store, element, numbers.as_number(value, "an array element").spell(element.type))
+def _item_place(
+    frame: Frame, target: syntax.Subscript, owner: Value, indices: Sequence[arrays.Index]
+) -> arrays.Place:
+    match owner, indices:
+        case View() | Column(), [Static(str() as name)]:
+            raise CompileError(
+                "a kernel writes one element at a time, not a whole field",
+                hint=f"index the array first: a[i][{name!r}] = ...",
+            )
+        case View() | Column(), _:
+            return arrays.place(frame, owner, indices)
+        case Record(), [Static(str() as name)]:
+            return _field_place(owner, name, target.value)
+        case Record(fields=fields), [Number() as index]:
+            numbers.constant_integer(index, "the position of a field that is assigned")
+            name = members.subscript(frame, Tuple(tuple(map(Static, fields))), indices)
+            assert isinstance(name, Static)
+            return _field_place(owner, str(name.value), target.value)
+    raise MismatchError(
+        f"an item of {describe(owner)} cannot be assigned",
+        hint="use an array, such as pk.private(n, dtype), for items that change",
+    )
+
+
+def _field_place(owner: Record, name: str, written: syntax.Expr) -> arrays.Place:
+    path, source = [members.field_named(owner, owner.fields, name)], owner.source
+    while isinstance(source, ir.Field):
+        path.insert(0, source.name)
+        source = source.owner
+    if not isinstance(source, ir.Element):
+        text = written.span.text[written.span.column : written.span.end_column]
+        raise CompileError(
+            f"`{text}` is a copy, and a struct's fields can be assigned only in an array",
+            hint=f"make a new struct with `{text}._replace({name}=...)`, "
+            f"or assign to the element: `a[i].{name} = ...`",
+        )
+    return arrays.Place(source, tuple(path), owner.type.member(name).type)
 
 
 def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
@@ -119,32 +170,24 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
         old, operand = frame.in_order(
             [lambda: evaluate(frame, target), lambda: evaluate(frame, node.value)]
         )
-        value = members.binary(frame, node.operator, old, operand)
+        frame.call = node
+        value = members.in_place(frame, node.operator, old, operand)
         scope.assign(frame, frame.place(target), target.name, value)
         return
-    element = _element(frame, target)
+    place = _place(frame, target)
     effects = frame.effects
     with frame.nested() as computing:
         operand = evaluate(frame, node.value)
     changed = frame.effects != effects
 
     def fragile(expr: ir.Expr) -> bool:
-        calls = any(isinstance(part, ir.Call) for part in expressions(expr))
-        return calls or (changed and reads_memory(expr))
+        return changed and reads_memory(expr)
 
-    def kept(expr: ir.Expr, name: str) -> ir.Expr:
-        if not fragile(expr):
-            return expr
-        var = ir.Var(name, expr.type, generated=True)
-        frame.emit(ir.Assign, var, expr)
-        return var
-
-    element = ir.Element(
-        kept(element.array, "array"), tuple(kept(index, "index") for index in element.indices)
-    )
-    before = numbers.runtime(kept(element, "before"))
+    place = place._replace(element=arrays.settled(frame, place.element, fragile))
+    before = frame.snapshot(records.load(place.expr, place.type), "before", fragile)
     frame.block += computing
-    _store(frame, element, members.binary(frame, node.operator, before, operand))
+    frame.call = node
+    arrays.write(frame, place, members.in_place(frame, node.operator, before, operand))
 
 
 def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
@@ -159,7 +202,7 @@ def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
             if held is language.constexpr or isinstance(held, language.ArrayAnnotation):
                 value = value and conversions.apply(frame, held, value, "the variable")
             elif isinstance(node.target, syntax.Name):
-                scalar = conversions.as_scalar_type(frame, annotation, "an annotation")
-                frame.pins[node.target.name] = scalar
+                pinned = datatypes.as_data_type(frame, annotation, "an annotation")
+                frame.pins[node.target.name] = pinned
     if value:
         assign_all(frame, [node.target], value)

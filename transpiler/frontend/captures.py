@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+import typing
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from polykern.transpiler import ir, limits
+from polykern.transpiler import ir, limits, structs
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import numbers
+from polykern.transpiler.frontend import numbers, records
 from polykern.transpiler.frontend.values import (
     Home,
     Memory,
     Number,
+    Record,
     Static,
     Strength,
     Tuple,
@@ -35,12 +37,13 @@ from polykern.transpiler.specialisation import (
     layout_of,
     span_of,
 )
-from polykern.transpiler.types import Pointer, Scalar, Space
+from polykern.transpiler.types import Data, Member, Pointer, Scalar, Space, Struct
 
 # Given a hidden argument's reference and kind, its value in the function being lowered.
 Receive = Callable[[Reference, Value], Value]
 
-_NUMBERS = (bool, int, float, np.number, np.bool_)
+_PYTHON_NUMBERS = (bool, int, float, complex)
+_LIBRARIES = ("math", "cmath", "numpy", "polykern")
 
 
 class Captures:
@@ -87,7 +90,7 @@ class Captures:
             return self.fixed(found)
         place = id(cells.get(name, function.__globals__)), name
         reference = self._first(place, reference.then(step), found)
-        return self.take(found, reference, name in cells or reference.root is not None, receive)
+        return self.take(found, reference, name in cells or _is_passed(reference), receive)
 
     def follow(self, owner: Static, step: Step, receive: Receive) -> Value:
         """An attribute, default or item of an object. Raises what `Step.take` does."""
@@ -96,8 +99,8 @@ class Captures:
             return self.fixed(found)
         hides = owner.hides
         if isinstance(owner.value, ModuleType):
-            library = owner.value.__name__.partition(".")[0] in ("math", "numpy", "polykern")
-            hides = owner.reference.root is not None and not library
+            library = owner.value.__name__.partition(".")[0] in _LIBRARIES
+            hides = _is_passed(owner.reference) and not library
         return self.take(found, owner.reference.then(step), hides, receive)
 
     def argument(self, held: object, reference: Reference) -> Value:
@@ -106,18 +109,21 @@ class Captures:
             return self.constant(held, name_of(reference))
         if isinstance(held, tuple):
             steps = (reference.then(Step("item", k)) for k in range(len(held)))
-            return Tuple(tuple(map(self.argument, held, steps)))
+            items = tuple(map(self.argument, held, steps))
+            return Tuple(items, fields=getattr(held, "_fields", ()))
         return Static(held, reference, hides=True)
 
     def fixed(self, found: object) -> Value:
         """An object that cannot change between launches."""
-        return self.constant(found, None) if _is_plain(found) else Static(found)
+        if _is_plain(found):
+            return self.constant(found, None)
+        return Tuple(tuple(map(self.fixed, found))) if isinstance(found, tuple) else Static(found)
 
     def take(self, found: object, reference: Reference, hides: bool, receive: Receive) -> Value:
         if reference in self._constants:
             return self._constants[reference]
         hidden = isinstance(found, ARRAYS)
-        if hides and isinstance(found, _NUMBERS):
+        if hides and _is_number(found):
             self.hidden_numbers[reference] = None
             hidden = not self._pinned(reference)
         if reference.steps:
@@ -146,16 +152,16 @@ class Captures:
         return Static(found, reference, hides)
 
     def constant(self, found: Any, name: str | None) -> Value:
-        """A number, or a tuple of them at any depth."""
+        """A number, or a struct or tuple of them at any depth."""
         if isinstance(found, tuple):
             if len(found) > limits.TUPLE_ITEMS:
                 raise too_many_items()
             fields = getattr(found, "_fields", ())
             names = [f"{name}_{field}" if name else None for field in fields]
-            items = map(self.constant, found, names or [None] * len(found))
-            return Tuple(tuple(items), name, fields)
-        if isinstance(found, bool | int | float):  # np.float64 is a float, and is weak
-            plain = next(kind for kind in (bool, int, float) if isinstance(found, kind))
+            items = tuple(map(self.constant, found, names or [None] * len(found)))
+            return self._as_struct(found, items) or Tuple(items, name, fields)
+        if isinstance(found, _PYTHON_NUMBERS):  # np.float64 is a float, and is weak
+            plain = next(kind for kind in _PYTHON_NUMBERS if isinstance(found, kind))
             number = numbers.weak(plain(found), self.widths)
         else:
             number = numbers.constant(found.item(), scalar_of(found.dtype), Strength.TYPED)
@@ -164,18 +170,37 @@ class Captures:
 
         def declare(scalar: Scalar) -> ir.Expr:
             literal = number.spell(scalar)
-            assert isinstance(literal, ir.Literal)
+            if not isinstance(literal, ir.Literal):
+                return literal
             return ir.Constant(name, replace(literal, hexadecimal=_looks_like_bits(literal)))
 
         return numbers.with_name(number, declare)
 
+    def _as_struct(self, found: Any, items: Sequence[Value]) -> Record | None:
+        """None unless its class is a struct that holds these numbers."""
+        if structs.of_value(found) is None:
+            return None
+        struct = records.class_type(type(found), self.widths)
+        # Such a field has no width of its own, so a Python number stays weak and exact in it.
+        hints = typing.get_type_hints(type(found))
+
+        def held(item: Value, member: Member) -> Value:
+            converted = records.convert(item, member.type)
+            plain = isinstance(item, Number) and item.weak
+            return item if plain and hints[member.name] is type(item.value) else converted
+
+        try:
+            return records.of_items(struct, list(map(held, items, struct.members)))
+        except CompileError:
+            return None
+
     def _hidden_kind(self, found: Any, reference: Reference) -> Value:
         if isinstance(found, ARRAYS):
-            element = scalar_of(found.dtype, f"`{reference}`")
-            self.has_float64_array |= element is Scalar.FLOAT64
+            element = structs.of_type(found.dtype) or scalar_of(found.dtype, f"`{reference}`")
+            self.has_float64_array |= holds_float64(element)
             self.needs_wide_index |= span_of(found) > MAX_NARROW_SPAN
             return array_kind(ArrayArgument(element, found.ndim, layout_of(found)), self.widths)
-        if isinstance(found, bool | float):
+        if isinstance(found, bool | float | complex):
             return numbers.placeholder(numbers.weak_type(found, self.widths), Strength.WEAK)
         if isinstance(found, int):
             self.needs_wide_index |= not Scalar.INT32.holds(found)
@@ -184,8 +209,25 @@ class Captures:
         return numbers.placeholder(scalar_of(found.dtype, f"`{reference}`"), Strength.TYPED)
 
 
+def holds_float64(type: Data | None) -> bool:
+    if isinstance(type, Struct):
+        return any(holds_float64(member.type) for member in type.members)
+    return type is not None and type.real is Scalar.FLOAT64
+
+
+def _is_passed(reference: Reference) -> bool:
+    """Whether it comes with an argument, other than as part of a struct's class."""
+    return reference.root is not None and all(kind != "struct" for kind, _ in reference.steps)
+
+
+def _is_number(found: object) -> bool:
+    if isinstance(found, np.generic) and Scalar.of(found.dtype):
+        return True
+    return isinstance(found, (*_PYTHON_NUMBERS, np.number))
+
+
 def _is_plain(found: object) -> bool:
-    return all(map(_is_plain, found)) if isinstance(found, tuple) else isinstance(found, _NUMBERS)
+    return all(map(_is_plain, found)) if isinstance(found, tuple) else _is_number(found)
 
 
 def _looks_like_bits(literal: ir.Literal) -> bool:
@@ -198,7 +240,8 @@ def name_of(reference: Reference) -> str:
     """An identifier for a captured value: `self.weights[0]` is `weights_0`."""
     name = reference.root or ""
     for kind, key in reference.steps:
-        name = f"{name}_{key}" if kind == "item" else key
+        if kind != "struct":
+            name = f"{name}_{key}" if kind == "item" else key
     return name
 
 
@@ -213,7 +256,7 @@ def scalar_of(dtype: np.dtype[Any], owner: str = "this") -> Scalar:
     if scalar is None:
         raise CompileError(
             f"{owner} has the dtype {dtype}, which kernels cannot use",
-            hint="use bool, an integer type, float32 or float64",
+            hint="use bool, or an integer, float or complex type of at most 64 bits a part",
         )
     return scalar
 
@@ -221,7 +264,11 @@ def scalar_of(dtype: np.dtype[Any], owner: str = "this") -> Scalar:
 def scalar_kind(argument: ScalarArgument, widths: Widths) -> Number:
     if not argument.weak:
         return numbers.placeholder(argument.type, Strength.TYPED)
-    held = {Scalar.INT64: widths.index_type, Scalar.FLOAT64: widths.default_float}
+    held = {
+        Scalar.INT64: widths.index_type,
+        Scalar.FLOAT64: widths.default_float,
+        Scalar.COMPLEX128: numbers.complex_of(widths.default_float),
+    }
     return numbers.placeholder(held.get(argument.type, argument.type), Strength.WEAK)
 
 

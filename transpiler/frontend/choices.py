@@ -8,8 +8,8 @@ from dataclasses import replace
 from polykern.transpiler import ir
 from polykern.transpiler.frontend import kinds, numbers, primitives
 from polykern.transpiler.frontend.frame import Frame
-from polykern.transpiler.frontend.values import Memory, Number, Value
-from polykern.transpiler.types import Pointer, Scalar
+from polykern.transpiler.frontend.values import Leaf, Number, Value
+from polykern.transpiler.types import Buffer, Scalar
 
 
 def select(frame: Frame, condition: Number, if_true: Number, if_false: Number) -> Number:
@@ -21,7 +21,8 @@ def select(frame: Frame, condition: Number, if_true: Number, if_false: Number) -
     test = condition.expr
 
     def spell(to: Scalar) -> ir.Expr:
-        direct = common.weak and to.is_float == common.type.is_float and to is not Scalar.BOOL
+        alike = (to.is_float, to.is_complex) == (common.type.is_float, common.type.is_complex)
+        direct = common.weak and alike and to is not Scalar.BOOL
         scalar = to if direct else common.type
         return numbers.cast(
             ir.Select(test, if_true.spell(scalar), if_false.spell(scalar), scalar), to
@@ -56,13 +57,13 @@ def choose(
         condition = frame.reusable(condition, "condition")
     remaining = zip(*sides, strict=True)
 
-    def fill(leaf: Number | Memory, _: str) -> Value:
+    def fill(leaf: Leaf, _: str) -> Value:
         x, y = next(remaining)
         if isinstance(x, Number) and isinstance(y, Number):
             return select(frame, condition, x, y)
-        assert isinstance(leaf.type, Pointer)
-        pointers = kinds.spelled_as(x, leaf), kinds.spelled_as(y, leaf)
-        return Memory(ir.Select(condition.expr, *pointers, leaf.type))
+        assert not isinstance(leaf.type, Buffer)
+        both = kinds.spelled_as(x, leaf), kinds.spelled_as(y, leaf)
+        return kinds.holding(ir.Select(condition.expr, *both, leaf.type), leaf)
 
     return kinds.refill(kind, fill)
 

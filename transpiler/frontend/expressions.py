@@ -9,7 +9,6 @@ from dataclasses import replace
 from polykern.transpiler import ir, syntax
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import (
-    arithmetic,
     arrays,
     calls,
     members,
@@ -24,10 +23,13 @@ from polykern.transpiler.frontend.frame import Frame, reads_memory
 from polykern.transpiler.frontend.values import (
     NONE,
     Closure,
+    Column,
     MismatchError,
     Number,
+    Record,
     Static,
     Strength,
+    Text,
     Tuple,
     Value,
     View,
@@ -71,17 +73,18 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
             return _hexadecimal(frame, int(value)) if node.hexadecimal else frame.weak(value)
         case syntax.Tuple(items):
             return sequences.make_tuple(_spread(frame, items, evaluate_all(frame, items)))
+        case syntax.Formatted(parts):
+            return Text(tuple(evaluate_all(frame, parts)))
         case syntax.Attribute(owner, name):
-            return members.attribute(frame, evaluate(frame, owner), name)
+            return members.attribute(frame, operands_of(frame, node, [owner])[0], name)
         case syntax.Subscript():
             return members.subscript(frame, *subscript_parts(frame, node))
         case syntax.Unary("not", operand):
             return primitives.negation(condition(frame, operand))
         case syntax.Unary(symbol, operand):
-            number = numbers.as_number(evaluate(frame, operand), f"`{symbol}`")
-            return arithmetic.unary(frame, symbol, number)
+            return members.unary(frame, symbol, *operands_of(frame, node, [operand]))
         case syntax.Binary(symbol, left, right):
-            return members.binary(frame, symbol, *evaluate_all(frame, (left, right)))
+            return members.binary(frame, symbol, *operands_of(frame, node, [left, right]))
         case syntax.Logical():
             return _logical(frame, node)
         case syntax.Compare(symbols, operands):
@@ -115,6 +118,13 @@ def evaluate_all(frame: Frame, nodes: Sequence[syntax.Expr]) -> list[Value]:
     return frame.in_order([functools.partial(evaluate, frame, node) for node in plain])
 
 
+def operands_of(frame: Frame, node: syntax.Node, nodes: Sequence[syntax.Expr]) -> list[Value]:
+    """Evaluates an operator's operands. It may be a method, so it becomes the current call."""
+    values = evaluate_all(frame, nodes)
+    frame.call = node
+    return values
+
+
 def _spread(frame: Frame, nodes: Sequence[syntax.Expr], values: Sequence[Value]) -> list[Value]:
     spread: list[Value] = []
     for node, value in zip(nodes, values, strict=True):
@@ -130,7 +140,7 @@ def condition(frame: Frame, node: syntax.Expr) -> Number:
         return short_circuit(frame, node.operator, left, lambda: condition(frame, node.right))
     value = evaluate(frame, node)
     try:
-        return members.condition(value)
+        return members.truth_of(frame, value)
     except CompileError as error:
         error.span = error.span or node.span
         raise
@@ -140,7 +150,7 @@ def _logical(frame: Frame, node: syntax.Logical) -> Value:
     left = evaluate(frame, node.left)
     if isinstance(left, Number) and left.type is not Scalar.BOOL:
         left = frame.reusable(left, "first")
-    test = members.condition(left)
+    test = members.truth_of(frame, left)
     if test.value is not None:
         return evaluate(frame, node.right) if test.value == (node.operator == "and") else left
 
@@ -166,9 +176,10 @@ def _chain(
     frame: Frame, left: Value, symbols: Sequence[str], operands: Sequence[syntax.Expr]
 ) -> Number:
     left, right = frame.in_order([lambda: left, lambda: evaluate(frame, operands[0])])
+    frame.call = operands[0]
     if len(symbols) == 1:
         return members.compare(frame, symbols[0], left, right)
-    middle = frame.reusable(right, "middle") if isinstance(right, Number) else right
+    middle = frame.reusable(right, "middle") if isinstance(right, Number | Record) else right
     first = members.compare(frame, symbols[0], left, middle)
     return short_circuit(
         frame, "and", first, lambda: _chain(frame, middle, symbols[1:], operands[1:])
@@ -182,7 +193,7 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
     for item in items:
         parts = (item.start, item.stop, item.step) if isinstance(item, syntax.Slice) else (item,)
         written += [part for part in parts if part]
-    owner, *values = evaluate_all(frame, [node.value, *written])
+    owner, *values = operands_of(frame, node, [node.value, *written])
     remaining = iter(values)
 
     def bound(part: syntax.Expr | None) -> Number | None:
@@ -196,7 +207,9 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
         else:
             indices += _spread(frame, [item], [next(remaining)])
     match owner, indices:
-        case View(), [Tuple(whole)] if not isinstance(node.index, syntax.Tuple):
+        case View() | Column(), [Tuple(whole) | Record(items=whole)] if not isinstance(
+            node.index, syntax.Tuple
+        ):
             return owner, list(whole)
     return owner, indices
 
@@ -252,7 +265,7 @@ def _any_or_all(frame: Frame, operator: str, argument: syntax.Expr) -> Number:
         steps = [functools.partial(lambda item: item, item) for item in items]
 
     def link(step: Callable[[], Value], result: Number) -> Number:
-        return short_circuit(frame, operator, result, lambda: members.condition(step()))
+        return short_circuit(frame, operator, result, lambda: members.truth_of(frame, step()))
 
     links = (functools.partial(link, step) for step in steps)
     return frame.chain(numbers.boolean(operator == "and"), links)
@@ -260,15 +273,16 @@ def _any_or_all(frame: Frame, operator: str, argument: syntax.Expr) -> Number:
 
 def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:
     """Pairs the items of a tuple target with those of a value."""
-    if isinstance(value, View) and value.shape and value.shape[0].value is None:
+    if isinstance(value, View | Column) and value.shape and value.shape[0].value is None:
         if any(isinstance(item, syntax.Starred) for item in target.items):
             raise CompileError(
                 "`*` cannot unpack an array, whose length is not known when compiling",
                 target.span,
                 "slice it: `first, rest = a[0], a[1:]`",
             )
-        count = arrays.as_index(frame, frame.weak(len(target.items)))
-        value = replace(value, shape=(count, *value.shape[1:]))  # unchecked, as any index is
+        frame.call = target
+        rows = [arrays.read(frame, value, [frame.weak(k)]) for k in range(len(target.items))]
+        value = Tuple(tuple(rows))
     if isinstance(value, Number | Static | Closure):
         raise MismatchError(
             f"{describe(value)} cannot be unpacked", target.span, "assign it to a single name"

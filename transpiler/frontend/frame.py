@@ -6,19 +6,24 @@ import math
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from polykern.transpiler import ir, limits, syntax
 from polykern.transpiler.errors import CompileError, SharedSizeError, Span
 from polykern.transpiler.frontend import kinds, names, numbers
 from polykern.transpiler.frontend.captures import Captures, name_of
+from polykern.transpiler.frontend.classes import Classes
 from polykern.transpiler.frontend.parameters import Parameter
 from polykern.transpiler.frontend.values import (
     Home,
+    Leaf,
     Memory,
     MismatchError,
     Number,
+    PythonNumber,
+    Record,
     Strength,
+    Tuple,
     Value,
     Widths,
     is_known,
@@ -27,7 +32,9 @@ from polykern.transpiler.frontend.values import (
 from polykern.transpiler.frontend.variables import Reaching, Variables
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, Reference, Specialisation
 from polykern.transpiler.traversal import expressions
-from polykern.transpiler.types import Buffer, Scalar, Space
+from polykern.transpiler.types import Buffer, Data, Pointer, Space
+
+AnyValue = TypeVar("AnyValue", bound=Value)
 
 _LONGEST_CHAIN = 64
 _USUAL_GROUP_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
@@ -58,6 +65,10 @@ class Program:
     helpers: dict[Hashable, Frame | CompileError] = field(default_factory=dict)
     calls: list[Hashable] = field(default_factory=list)  # those being lowered
     tables: dict[Hashable, ir.Table] = field(default_factory=dict)
+    classes: Classes = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.classes = Classes(self.captures)
 
     def group_size(self) -> tuple[int, ...]:
         """Asking for it makes the kernel cooperative."""
@@ -93,7 +104,7 @@ class Frame:
         self.widths = program.widths
         self.node = node
         self.home = home
-        self.name = name
+        self.name = names.of_method(name, home.function)
         self.is_kernel = False
         self.initialised = names.initialised(node)
         self.variables = Variables(program.widths)
@@ -114,7 +125,7 @@ class Frame:
         self.allocations: dict[ir.Var, ir.Allocate] = {}
         self.returns: list[tuple[Value, Span, Deferred]] = []
         self.loops: list[Loop] = []
-        self.pins: dict[str, Scalar] = {}
+        self.pins: dict[str, Data] = {}
         self.bound: dict[str, Value] = {}  # a generator's own names
         self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
         self.unrolled = 0
@@ -125,9 +136,9 @@ class Frame:
         self.failed_names: set[str] = set()  # those that a statement with an error assigns
         self.target_name: str | None = None  # what the value being evaluated will be called
         self.array_names: dict[syntax.Node | None, str] = {}  # by the call that makes each
-        self.call: syntax.Node = self.node
+        self.call: syntax.Node = self.node  # or the operator or subscript being applied
 
-    def weak(self, value: bool | int | float) -> Number:
+    def weak(self, value: PythonNumber) -> Number:
         return numbers.weak(value, self.widths)
 
     def place(self, node: syntax.Node, role: str = "") -> Hashable:
@@ -167,7 +178,7 @@ class Frame:
     def snapshot(self, value: Value, name: str, fragile: Callable[[ir.Expr], bool]) -> Value:
         """The value, with its `fragile` parts computed now, into temporaries."""
 
-        def keep(leaf: Number | Memory) -> Value:
+        def keep(leaf: Leaf) -> Value:
             if is_known(leaf) or not fragile(leaf.expr):
                 return leaf
             called = f"{leaf.name}_view" if isinstance(leaf, Memory) else name
@@ -177,11 +188,29 @@ class Frame:
 
         return map_leaves(value, keep)
 
-    def reusable(self, number: Number, name: str) -> Number:
-        """A number that may be written more than once."""
-        kept = number if number.shifted else self.snapshot(number, name, _is_long)
-        assert isinstance(kept, Number)
-        return kept
+    def reusable(self, value: AnyValue, name: str) -> AnyValue:
+        """A value that may be written more than once."""
+
+        def keep(leaf: Leaf) -> Value:
+            shifted = isinstance(leaf, Number) and leaf.shifted
+            return leaf if shifted else self.snapshot(leaf, name, _is_long)
+
+        return cast(AnyValue, map_leaves(value, keep))
+
+    def shareable(self, value: Value) -> Value:
+        """A value that is computed once, though each field of a struct reads it or a part of it."""
+        if isinstance(value, Tuple):
+            return value
+        if isinstance(value, Record):
+            if value.source is None or not _is_long(value.source):
+                return value
+            return self.reusable(value, value.type.name.lower())
+        return self.reusable(value, "value")
+
+    def items_of(self, value: Record | Tuple) -> tuple[Value, ...]:
+        kept = self.shareable(value)
+        assert isinstance(kept, Record | Tuple)
+        return kept.items
 
     def chain(self, first: Number, links: Iterable[Callable[[Number], Number]]) -> Number:
         """Applies each link in turn, with a variable now and then to keep expressions shallow."""
@@ -229,7 +258,7 @@ class Frame:
         space = need.type.space
         limit = limits.SHARED_BYTES if space is Space.SHARED else limits.PRIVATE_BYTES
         total = sum(
-            math.prod(other.type.shape) * other.type.element.dtype.itemsize
+            math.prod(other.type.shape) * other.type.element.itemsize
             for other in self.allocations
             if isinstance(other.type, Buffer) and other.type.space is space
         )
@@ -249,7 +278,7 @@ def reads_memory(expr: ir.Expr) -> bool:
         isinstance(part, ir.Element)
         or (
             isinstance(part, ir.Call)
-            and any(not isinstance(a.type, Scalar) for a in part.arguments)
+            and any(isinstance(a.type, Pointer | Buffer) for a in part.arguments)
         )
         for part in expressions(expr)
     )
@@ -262,6 +291,8 @@ def reads_names(expr: ir.Expr, among: Container[str | None]) -> bool:
 
 
 def _is_long(expr: ir.Expr) -> bool:
+    while isinstance(expr, ir.Field):
+        expr = expr.owner
     for count, part in enumerate(expressions(expr)):
         if count == 3 or isinstance(part, ir.Call):
             return True

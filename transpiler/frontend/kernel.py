@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from types import FunctionType
 from typing import NamedTuple
 
 import numpy as np
 
-from polykern.transpiler import ir, source, syntax
+from polykern.transpiler import ir, language, source, structs, syntax
 from polykern.transpiler.errors import ArgumentError, CompileError, Span
-from polykern.transpiler.frontend import captures
+from polykern.transpiler.frontend import captures, conversions, records, signatures
 from polykern.transpiler.frontend.bodies import lower_body
 from polykern.transpiler.frontend.frame import Frame, Program
 from polykern.transpiler.frontend.parameters import Parameter
@@ -20,10 +20,13 @@ from polykern.transpiler.frontend.values import (
     Home,
     MismatchError,
     Number,
+    Record,
+    Static,
     Tuple,
     Value,
     View,
     Widths,
+    is_known,
 )
 from polykern.transpiler.specialisation import (
     MAX_RANK,
@@ -34,9 +37,10 @@ from polykern.transpiler.specialisation import (
     ScalarArgument,
     Specialisation,
     Step,
+    StructArgument,
     TupleArgument,
 )
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Data, Scalar, Struct, as_struct
 
 
 class Lowered(NamedTuple):
@@ -81,7 +85,7 @@ def _naming_arguments(
     span = _in_kernel(error)
     used = re.findall(r"\w+", span.text[span.column : span.end_column]) if span else []
     passed = [
-        f"`{parameter.name}` is {_shown_type(argument)}"
+        f"`{parameter.name}` is {signatures.shown_type(argument)}"
         for parameter, argument in zip(node.parameters, specialisation.arguments, strict=True)
         if parameter.name in used
     ]
@@ -158,13 +162,17 @@ def _widened(program: Program) -> Widths:
 def _default_float(specialisation: Specialisation) -> Scalar:
     def has_float64(argument: object) -> bool:
         match argument:
-            case ArrayArgument(scalar) | ScalarArgument(scalar, weak=False):
-                return scalar is Scalar.FLOAT64
+            case ArrayArgument(held) | ScalarArgument(held, weak=False) | StructArgument(held):
+                return captures.holds_float64(held)
+            case ConstantArgument(value) if struct := structs.carried_by(value):
+                return captures.holds_float64(struct)
             case TupleArgument(items) | ConstantArgument(tuple() as items):
                 return any(map(has_float64, items))
-            case ConstantArgument(held):
-                return has_float64(held)
-        return argument is np.float64 or (isinstance(argument, np.dtype) and argument == "f8")
+            case ConstantArgument(value):
+                return has_float64(value)
+            case np.dtype():
+                return captures.holds_float64(structs.of_dtype(argument))
+        return argument is np.float64 or argument is np.complex128
 
     wide = any(map(has_float64, specialisation.arguments))
     return specialisation.default_float or (Scalar.FLOAT64 if wide else Scalar.FLOAT32)
@@ -176,11 +184,12 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
     frame = Frame(program, node, Home(function, Reference(None)), name)
     frame.is_kernel = True
     arguments = dict(zip((p.name for p in node.parameters), specialisation.arguments, strict=True))
+    declared = _annotations(frame, arguments.values())
     parameters = {
-        parameter.name: _kind(program, arguments[parameter.name], parameter)
-        for parameter in node.parameters
+        p.name: _kind(frame, arguments[p.name], p, declared.get(p.name)) for p in node.parameters
     }
     lowered = lower_body(frame, parameters)
+    program.classes.record_ways()
 
     received: list[tuple[Reference, Parameter]] = [
         *((Reference(name), parameter) for name, parameter in frame.parameters.items()),
@@ -194,11 +203,11 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         ):
             bindings += [binding] * (2 if part.wide else 1)
             fits += [(binding.reference, scalar) for scalar in part.fits]
-    signature = ", ".join(f"{name}{_shown(argument)}" for name, argument in arguments.items())
+    lowered, bindings = _with_members_apart(lowered, bindings)
     return ir.Kernel(
         lowered,
         tuple(bindings),
-        f"{name}({signature})",
+        signatures.shown(name, arguments),
         program.rank,
         program.group_size() if program.cooperative else None,
         program.widths.index_type,
@@ -208,17 +217,42 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
     )
 
 
-def _kind(program: Program, argument: Argument, parameter: syntax.Parameter) -> Value:
+def _annotations(frame: Frame, arguments: Iterable[Argument]) -> dict[str, object]:
+    """Only an array of structs needs its annotation here: the launch applies the others."""
+    if not any(isinstance(a, ArrayArgument) and isinstance(a.element, Struct) for a in arguments):
+        return {}
+    return conversions.of_function(frame, Static(*frame.home), frame.node)
+
+
+def _kind(
+    frame: Frame, argument: Argument, parameter: syntax.Parameter, annotation: object
+) -> Value:
+    program = frame.program
+
+    def with_class(struct: Struct, reference: Reference) -> Data:
+        program.classes.add_argument(struct, reference)
+        if isinstance(annotation, language.ArrayAnnotation) and annotation.element:
+            return structs.adopted(struct, annotation.element)
+        return program.classes.adopt(struct, frame.home)
+
     def kind(argument: Argument, reference: Reference) -> Value:
         match argument:
+            case ArrayArgument(Struct() as struct):
+                adopted = replace(argument, element=with_class(struct, reference))
+                return captures.array_kind(adopted, program.widths)
             case ArrayArgument():
                 return captures.array_kind(argument, program.widths)
             case ScalarArgument():
                 return captures.scalar_kind(argument, program.widths)
-            case TupleArgument(items):
+            case StructArgument(struct):
+                if structs.is_struct(struct.origin) and struct == structs.of_class(struct.origin):
+                    struct = structs.of_class(struct.origin, *program.widths)
+                return records.load(ir.Var("placeholder", with_class(struct, reference)))
+            case TupleArgument(items, origin):
                 steps = (reference.then(Step("item", k)) for k in range(len(items)))
-                return Tuple(tuple(map(kind, items, steps)))
+                return Tuple(tuple(map(kind, items, steps)), fields=getattr(origin, "_fields", ()))
             case ConstantArgument(held):
+                program.classes.add_argument(held, reference)
                 return program.captures.argument(held, reference)
 
     try:
@@ -228,9 +262,37 @@ def _kind(program: Program, argument: Argument, parameter: syntax.Parameter) -> 
         raise
 
 
+def _with_members_apart(
+    function: ir.Function, bindings: Sequence[ir.Binding]
+) -> tuple[ir.Function, list[ir.Binding]]:
+    """A launch passes only real numbers, of which the kernel first makes its structs."""
+    bound: dict[ir.Var, ir.Binding] = {}
+
+    def gathered(var: ir.Var, binding: ir.Binding) -> ir.Expr:
+        struct = as_struct(var.type)
+        if struct is None:
+            bound[var] = binding
+            return var
+        assert isinstance(var.type, Scalar | Struct)
+        items = []
+        for k, (name, type, _) in enumerate(struct.members):
+            step = Step("item", k) if isinstance(var.type, Struct) else Step("attribute", name)
+            member = ir.Var(f"{var.name}_{name}", type)
+            items.append(gathered(member, ir.Binding(binding.reference.then(step), "value")))
+        return ir.Construct(tuple(items), var.type)
+
+    made = [
+        ir.Assign(var, value, span=function.span)
+        for var, binding in zip(function.parameters, bindings, strict=True)
+        if (value := gathered(var, binding)) is not var
+    ]
+    body = (*made, *function.body)
+    return replace(function, parameters=tuple(bound), body=body), list(bound.values())
+
+
 def _bindings(kind: Value, reference: Reference) -> Iterator[ir.Binding]:
     match kind:
-        case Number(value=None):
+        case Number() | Record() if not is_known(kind):
             yield ir.Binding(reference, "value")
         case View(shape=shape, strides=strides):
             yield ir.Binding(reference, "pointer")
@@ -241,36 +303,3 @@ def _bindings(kind: Value, reference: Reference) -> Iterator[ir.Binding]:
         case Tuple(items):
             for k, item in enumerate(items):
                 yield from _bindings(item, reference.then(Step("item", k)))
-
-
-def _shown(argument: Argument) -> str:
-    """What follows a parameter's name in the header of an emitted file."""
-    if isinstance(argument, ConstantArgument):
-        return f"={_shown_constant(argument.value)}"
-    return f": {_shown_type(argument)}"
-
-
-def _shown_type(argument: Argument) -> str:
-    match argument:
-        case ArrayArgument(element, ndim, layout):
-            axes = [":" if layout == "contiguous" else "::"] * ndim
-            if layout == "rows" and axes:
-                axes[-1] = ":"
-            return f"{element}[{', '.join(axes) or '()'}]"
-        case ScalarArgument(scalar, weak):
-            return str(scalar).strip("u3264") if weak else str(scalar)
-        case TupleArgument(items):
-            return f"({', '.join(map(_shown_type, items))})"
-        case ConstantArgument(held):
-            return _shown_constant(held)
-
-
-def _shown_constant(held: object) -> str:
-    """Never a default `repr`, whose address would change from run to run."""
-    if isinstance(held, tuple):
-        return f"({', '.join(map(_shown_constant, held[:8]))}{', ...' * (len(held) > 8)})"
-    if held is None or isinstance(held, int | float | np.generic | np.dtype):
-        return str(held)
-    if isinstance(held, str):
-        return repr(held)
-    return str(getattr(held, "__name__", type(held).__name__))

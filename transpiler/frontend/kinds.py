@@ -11,17 +11,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from polykern.transpiler import ir
+from polykern.transpiler import ir, structs
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import numbers
+from polykern.transpiler.frontend import numbers, records
 from polykern.transpiler.frontend.primitives import times
 from polykern.transpiler.frontend.values import (
     Closure,
+    Column,
     Iteration,
+    Leaf,
     Memory,
+    Method,
     Number,
+    Record,
     Static,
     Strength,
+    Text,
     Tuple,
     Value,
     View,
@@ -32,6 +37,7 @@ from polykern.transpiler.frontend.values import (
     map_leaves,
     rebuild,
 )
+from polykern.transpiler.types import Data, Scalar, Struct
 
 
 def signature(value: Value) -> Hashable:
@@ -42,18 +48,28 @@ def signature(value: Value) -> Hashable:
             return value.type, value.strength, repr(value.value)
         case Memory():
             return value.expr if is_known(value) else value.type
+        case Record():
+            return value.type, tuple(map(signature, value.items)) if is_known(value) else None
+        case Static(np.dtype(names=tuple()) as dtype):  # equal dtypes may differ in their classes
+            return np.dtype, structs.of_dtype(dtype)
         case Static(held) if held is None or isinstance(held, str | np.dtype | type):
             return type(held), held, value.reference if _has_attributes(held) else None
         case Static(held, reference):
             return id(held), reference
         case View(shape=shape):
-            tag = len(shape)
+            tag = len(shape), value.seen_as
+        case Column(path=path):
+            tag = Column, path
+        case Method(name):
+            tag = Method, name
         case Tuple(fields=fields):
             tag = fields
         case Closure():
             tag = value.node, value.home, value.names, value.open
         case Iteration(how):
             tag = how
+        case Text():
+            tag = Text
     return tag, tuple(map(signature, children(value)))
 
 
@@ -63,10 +79,15 @@ def _has_attributes(held: object) -> bool:
 
 def portable(value: Value) -> Value:
     """The value with its constants written so that they mean the same anywhere."""
-    return map_leaves(
-        value,
-        lambda leaf: numbers.closed(leaf) if isinstance(leaf, Number) and is_known(leaf) else leaf,
-    )
+    return map_leaves(value, _closed)
+
+
+def _closed(leaf: Leaf) -> Value:
+    if isinstance(leaf, Memory) or not is_known(leaf):
+        return leaf
+    if isinstance(leaf, Record):
+        return records.of_items(leaf.type, [portable(item) for item in leaf.items])
+    return numbers.closed(leaf)
 
 
 def decayed(value: Value) -> Value:
@@ -79,6 +100,8 @@ def blurred(value: Value) -> Value:
     match value:
         case Number():
             return numbers.placeholder(value.type, value.strength)
+        case Record():
+            return records.placeholder(value.type)
         case View():
             return portable(value)
     return rebuild(value, [blurred(child) for child in children(value)])
@@ -105,11 +128,27 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             return numbers.closed(a) if same else numbers.promote(widths, a, b)
         case Memory(), Memory():
             return a if signature(a) == signature(b) else a.decayed()
-        case View(), View() if describe(a) == describe(b):
+        case Record(), Record() if _one_class(a, b):
+            return (
+                portable(a)
+                if is_known(a) and signature(a) == signature(b)
+                else _common(a, b, widths)
+            )
+        case (Record(type=Struct(origin=None)), Tuple()) | (
+            Tuple(),
+            Record(type=Struct(origin=None)),
+        ):
+            return join(records.as_tuple(a), records.as_tuple(b), widths)
+        case Column(), Column() if a.path == b.path:
+            pass
+        case Method(), Method() if a.name == b.name and len(a.items) == len(b.items):
+            pass
+        case View(), View() if _layout(a) == _layout(b):
+            a = replace(a, seen_as=a.seen_as or b.seen_as)
             if a.strides is not None or b.strides is not None:
                 a, b = _strided(a, widths), _strided(b, widths)
         case Tuple(), Tuple() if len(a.items) == len(b.items):
-            pass
+            a = a if a.fields == b.fields else replace(a, fields=())
         case Closure(), Closure() if a.node is b.node and a.names == b.names:
             pass
         case Static(), Static() if signature(a) == signature(b):
@@ -122,47 +161,82 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
     return rebuild(a, [join(x, y, widths) for x, y in zip(children(a), children(b), strict=True)])
 
 
-def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Number | Memory]]:
+def _layout(view: View) -> Hashable:
+    return len(view.shape), view.memory.type.space, view.memory.type.element
+
+
+def _one_class(a: Record, b: Record) -> bool:
+    return a.fields == b.fields and len({a.type.origin, b.type.origin} - {None}) <= 1
+
+
+def _common(a: Record, b: Record, widths: Widths) -> Value:
+    """Two layouts of one struct meet in the usual one, with fields that hold those of both."""
+    if a.type == b.type:
+        return records.placeholder(a.type)
+    types: list[Data] = [
+        records.type_of(join(x, y, widths), "a field")
+        for x, y in zip(children(_typed(a)), children(_typed(b)), strict=True)
+    ]
+    origin = a.type.origin or b.type.origin
+    name = origin.__name__ if origin else a.type.name
+    return records.placeholder(structs.laid_out(name, zip(a.fields, types, strict=True), origin))
+
+
+def _typed(record: Record) -> Value:
+    return records.as_tuple(blurred(record))
+
+
+def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Leaf]]:
     """Each part of the kind that needs storage, after the part of the value that goes there."""
-    if isinstance(kind, Number | Memory) and not is_known(kind):
+    if isinstance(kind, Leaf) and not is_known(kind):
         yield value, kind
     if isinstance(kind, View) and isinstance(value, View) and kind.strides is not None:
         value = _strided(value, widths)
+    if isinstance(kind, Tuple):
+        value = records.as_tuple(value)
     for part, kind_part in zip(children(value), children(kind), strict=True):
         yield from pairs(part, kind_part, widths)
 
 
-def spelled_as(value: Value, kind: Number | Memory) -> ir.Expr:
+def spelled_as(value: Value, kind: Leaf) -> ir.Expr:
     if isinstance(value, Memory):
         return value.decayed().expr
-    assert isinstance(value, Number) and isinstance(kind, Number)
-    return value.spell(kind.type)
+    assert isinstance(kind.type, Scalar | Struct)
+    return records.spell(value, kind.type)
 
 
 def flatten(value: Value, kind: Value, widths: Widths) -> list[ir.Expr]:
     return [spelled_as(part, leaf) for part, leaf in pairs(value, kind, widths)]
 
 
-def refill(kind: Value, fill: Callable[[Number | Memory, str], Value], suffix: str = "") -> Value:
+def refill(kind: Value, fill: Callable[[Leaf, str], Value], suffix: str = "") -> Value:
     """The kind with each run-time leaf replaced, given the suffix that names its part."""
-    if isinstance(kind, Number | Memory):
+    if isinstance(kind, Leaf):
         return kind if is_known(kind) else fill(kind, suffix)
     if isinstance(kind, View):
         axes = range(len(kind.shape))
         suffixes = ["", *(f"_shape{k}" for k in axes), *(f"_stride{k}" for k in axes)]
     elif isinstance(kind, Closure):
         suffixes = [f"_{name}" for name in kind.names]
+    elif isinstance(kind, Column | Method):
+        suffixes = ["", "_function"]
+    elif isinstance(kind, Tuple) and kind.fields:
+        suffixes = [f"_{name}" for name in kind.fields]
     else:
         suffixes = [f"_{k}" for k in range(len(children(kind)))]
     parts = zip(children(kind), suffixes, strict=False)
     return rebuild(kind, [refill(part, fill, suffix + more) for part, more in parts])
 
 
-def holding(expr: ir.Expr, like: Number | Memory) -> Number | Memory:
+def holding(expr: ir.Expr, like: Leaf) -> Leaf:
+    if isinstance(like, Record):
+        held = records.load(expr)
+        assert isinstance(held, Record)
+        return held
     return numbers.runtime(expr, like.strength) if isinstance(like, Number) else Memory(expr)
 
 
-def new_var(leaf: Number | Memory, name: str, suffix: str, *, user: bool) -> ir.Var:
+def new_var(leaf: Leaf, name: str, suffix: str, *, user: bool) -> ir.Var:
     """A variable for one part of a Python name (`user`) or of a temporary."""
     slot = f"{name}.{suffix}" if user else None
     return ir.Var(name + suffix, leaf.type, slot, generated=bool(suffix) or not user)
@@ -172,7 +246,7 @@ def instantiate(kind: Value, name: str, *, user: bool = False) -> tuple[Value, l
     """New variables for a kind, and the value that they hold."""
     variables: list[ir.Var] = []
 
-    def fill(leaf: Number | Memory, suffix: str) -> Value:
+    def fill(leaf: Leaf, suffix: str) -> Value:
         variables.append(new_var(leaf, name, suffix, user=user))
         return holding(variables[-1], leaf)
 

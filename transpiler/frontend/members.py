@@ -5,21 +5,33 @@ from __future__ import annotations
 import difflib
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum
 from types import BuiltinFunctionType, FunctionType
 
 import numpy as np
 
-from polykern.transpiler import language, limits
+from polykern.transpiler import language, limits, structs
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import arithmetic, arrays, conversions, numbers, sequences
+from polykern.transpiler.frontend import (
+    arithmetic,
+    arrays,
+    datatypes,
+    methods,
+    numbers,
+    records,
+    sequences,
+)
 from polykern.transpiler.frontend.captures import too_many_items
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import both, negation, truth
 from polykern.transpiler.frontend.values import (
     Closure,
+    Column,
+    Method,
     MismatchError,
     Number,
+    Record,
     Static,
     Tuple,
     Value,
@@ -28,35 +40,52 @@ from polykern.transpiler.frontend.values import (
     is_none,
 )
 from polykern.transpiler.specialisation import Step
+from polykern.transpiler.types import Struct, as_struct
 
 _KNOWN_BY_VALUE = (str, np.dtype, np.ufunc, type, FunctionType, BuiltinFunctionType)
 
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
     match owner, name:
-        case View(), "shape":
+        case Record(), _:
+            return methods.attribute(frame, owner, name)
+        case View() | Column(), "shape":
             return Tuple(owner.shape)
-        case View(), "size":
-            return arrays.size(frame, owner)
-        case View(), "ndim":
+        case (View() as view) | Column(view), "size":
+            return arrays.size(frame, view)
+        case View() | Column(), "ndim":
             return frame.weak(len(owner.shape))
         case View(), "T":
             return arrays.transposed(frame, owner)
-        case (View(element=scalar) | Number(type=scalar)), "dtype":
-            return Static(scalar.dtype)
-        case (View(element=scalar) | Number(type=scalar)), "itemsize":
-            return frame.weak(scalar.dtype.itemsize)
-        case Number(), "real":
-            return owner
+        case Column(view), "T":
+            return replace(owner, view=arrays.transposed(frame, view))
+        case (View(element=held) | Column(element=held) | Number(type=held)), "dtype":
+            return datatypes.static(held)
+        case (View(element=held) | Column(element=held) | Number(type=held)), "itemsize":
+            return frame.weak(held.itemsize)
+        case View() | Column(), _ if name in _fields_of(owner):
+            return _column(owner, name)
+        case Number(), "real" | "imag":
+            return records.field(owner, [name])
+        case (Number(), "conjugate" | "conj") | (Tuple(fields=(_, *_)), "_replace"):
+            return Method(name, (owner,))
         case Tuple(items, fields=fields), _ if name in fields:
             return items[fields.index(name)]
-        case Static(held), _:
+        case Tuple(fields=(_, *_) as fields), "_fields":
+            return Tuple(tuple(map(Static, fields)))
+        case Static(np.dtype(names=tuple())), "type":
+            return owner
+        case Static(cls), "_make" if structs.is_struct_class(cls):
+            return Method(name, (owner,))
+        case Static(found), _:
             try:
                 return frame.program.captures.follow(owner, Step("attribute", name), frame.receive)
             except AttributeError:
-                close = difflib.get_close_matches(name, dir(held), n=1)
+                close = difflib.get_close_matches(name, dir(found), n=1)
                 hint = f"did you mean `{close[0]}`?" if close else "check the name"
-        case View(), _:
+        case View(element=Struct()) | Column(element=Struct()), _:
+            hint = f"its fields are {', '.join(_fields_of(owner))}; methods need one element: a[i]"
+        case View() | Column(), _:
             hint = "arrays have .shape, .size, .ndim, .dtype and .T; loop to do anything else"
         case Number(), _:
             hint = "cast by calling a dtype, as in np.float32(v); use functions such as abs(v)"
@@ -65,10 +94,43 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
     raise MismatchError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
 
 
+def _fields_of(array: View | Column) -> tuple[str, ...]:
+    struct = as_struct(array.element)
+    return structs.names(struct) if struct else ()
+
+
+def _column(array: View | Column, name: str) -> Column:
+    if isinstance(array, View):
+        return Column(array, (name,))
+    return Column(array.view, (*array.path, name))
+
+
+def field_named(owner: Value, fields: Sequence[str], name: str) -> str:
+    if name not in fields:
+        raise MismatchError(
+            f"{describe(owner)} has no field `{name}`",
+            hint=f"its fields are {', '.join(fields)}" if fields else "index it with integers",
+        )
+    return name
+
+
 def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Value:
     match owner, indices:
-        case View(), _:
+        case View() | Column(), [Static(str() as name)]:
+            return _column(owner, field_named(owner, _fields_of(owner), name))
+        case View() | Column(), _:
             return arrays.read(frame, owner, indices)
+        case Record(), [Static(str() as name)]:
+            return records.field(owner, [field_named(owner, owner.fields, name)])
+        case Record(), [arrays.Slice()]:
+            return subscript(frame, Tuple(frame.items_of(owner)), indices)
+        case Record(), [Number() as index]:
+            if own := methods.special(frame, owner, "getitem", index):
+                return own
+            items = owner.items if index.value is not None else frame.items_of(owner)
+            return subscript(frame, Tuple(items), indices)
+        case Static(np.dtype(names=tuple() as names) as dtype), [Static(str() as name)]:
+            return Static(dtype[field_named(owner, names, name)])
         case Tuple(items), [arrays.Slice() as bounds]:
             user = "a slice of a tuple"
             chosen = slice(
@@ -78,33 +140,68 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
                 raise arrays.zero_step()
             return Tuple(items[chosen])
         case Tuple(), [index] if not isinstance(index, arrays.Slice):
-            return sequences.tuple_item(frame, owner, numbers.as_integer(index, "a tuple's index"))
-        case Static(language.ArrayAnnotation() as array), [Static() as dtype]:
-            return Static(array[conversions.as_scalar_type(frame, dtype, "an array").dtype])
+            position = numbers.as_integer(index, "a tuple's index")
+            if position.value is None:
+                position = arrays.bounded(frame, position, frame.weak(len(owner.items)))
+            return sequences.tuple_item(frame, owner, position)
+        case Static(language.ArrayAnnotation() as array), [Static() as element]:
+            held = datatypes.as_data_type(frame, element, "an array")
+            return Static(replace(array, element=held))
     raise MismatchError(
         f"{describe(owner)} cannot be indexed this way",
         hint="index an array with one integer for each axis, and a tuple with one: t[i][j]",
     )
 
 
+def truth_of(frame: Frame, value: Value) -> Number:
+    if isinstance(value, Record) and value.type.origin is None:
+        methods.class_of(frame, value, "a condition")  # NumPy's records differ from tuples here
+    own = methods.special(frame, value, "bool") or methods.special(frame, value, "len")
+    return condition(own or value)
+
+
 def condition(value: Value) -> Number:
     match value:
-        case Tuple(items):
+        case Tuple(items) | Record(items=items):
             return numbers.boolean(bool(items))
         case Static(held):
             if held is None or isinstance(
                 held, str | np.ufunc | type | FunctionType | BuiltinFunctionType
             ):
                 return numbers.boolean(held is not None and held != "")
-        case Closure():
+        case Closure() | Method():
             return numbers.boolean(True)
     return truth(numbers.as_number(value, "a condition"))
 
 
+def unary(frame: Frame, symbol: str, operand: Value) -> Value:
+    if not isinstance(operand, Record):
+        return arithmetic.unary(frame, symbol, numbers.as_number(operand, f"`{symbol}`"))
+    result = methods.special(frame, operand, name := methods.UNARY[symbol])
+    if result is None:
+        raise methods.lacks(frame, operand, f"unary `{symbol}`", name)
+    return result
+
+
+def in_place(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
+    return methods.special(frame, a, f"i{methods.BINARY[symbol]}", b) or binary(frame, symbol, a, b)
+
+
 def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
+    if own := methods.binary(frame, symbol, a, b):
+        return own
     match a, symbol, b:
-        case Tuple(), "+", Tuple():
-            return sequences.make_tuple(a.items + b.items)
+        case (Tuple(), "+", Tuple() | Record()) | (Record(), "+", Tuple()):
+            return sequences.make_tuple(frame.items_of(a) + frame.items_of(b))
+        case Record(), _, _:
+            raise methods.lacks(frame, a, f"`{symbol}` with {describe(b)}", methods.BINARY[symbol])
+        case _, _, Record():
+            operation = f"`{symbol}` with {describe(a)} on its left"
+            raise methods.lacks(frame, b, operation, f"r{methods.BINARY[symbol]}")
+        case _, "@", _:
+            raise CompileError(
+                "`@` works only on structs that define it", hint="write the product as a loop"
+            )
         case (Tuple(items), "*", Number() as count) | (Number() as count, "*", Tuple(items)):
             repeats = numbers.constant_integer(count, "the repeats of a tuple")
             if repeats * len(items) > limits.TUPLE_ITEMS:
@@ -127,9 +224,14 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
             hint="compare numbers with ==",
         )
     if symbol == "in":
-        a = frame.reusable(a, "wanted") if isinstance(a, Number) else a
+        if contained := methods.special(frame, b, "contains", a):
+            return truth_of(frame, contained)
+        a = frame.reusable(a, "wanted") if isinstance(a, Number | Record) else a
         tests = [compare(frame, "==", a, item) for item in sequences.all_items(frame, b, "`in`")]
         return _combined(frame, "logical_or", tests)
+    if own := methods.compare(frame, symbol, a, b):
+        return truth(numbers.as_number(own, f"the result of `{symbol}`"))
+    a, b = (Tuple(frame.items_of(v)) if isinstance(v, Record) else v for v in (a, b))
     if symbol in ("==", "!=") and (equal := _equal(frame, a, b)):
         return equal if symbol == "==" else negation(equal)
     if isinstance(a, Tuple) and isinstance(b, Tuple):
@@ -142,7 +244,7 @@ def _ordered(frame: Frame, symbol: str, a: Tuple, b: Tuple) -> Number:
     """The first items that differ decide, or else the lengths."""
     result = compare(frame, symbol, frame.weak(len(a.items)), frame.weak(len(b.items)))
     for pair in reversed(list(zip(a.items, b.items, strict=False))):
-        x, y = (frame.reusable(v, "item") if isinstance(v, Number) else v for v in pair)
+        x, y = (frame.reusable(v, "item") if isinstance(v, Number | Record) else v for v in pair)
         tied = both("logical_and", compare(frame, "==", x, y), result)
         result = both("logical_or", compare(frame, symbol[0], x, y), tied)
     return result
@@ -163,6 +265,10 @@ def _equal(frame: Frame, a: Value, b: Value) -> Number | None:
     if is_none(a) or is_none(b):
         return numbers.boolean(is_none(a) and is_none(b))
     pair = _comparable(frame, a, b)
+    if pair and any(isinstance(side, np.dtype) for side in pair):
+        types = [structs.of_type(side, *frame.widths) for side in pair]
+        if types[0] and types[1]:
+            return numbers.boolean(types[0].dtype == types[1].dtype)
     return numbers.boolean(bool(pair[0] == pair[1])) if pair else None
 
 

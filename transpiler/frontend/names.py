@@ -1,9 +1,10 @@
-"""Which names a piece of syntax reads and assigns."""
+"""Which names a piece of syntax reads and assigns, and what a method is called."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
+from types import FunctionType
 from weakref import WeakKeyDictionary
 
 from polykern.transpiler import syntax
@@ -31,6 +32,13 @@ def _body(node: syntax.Node) -> syntax.Block:
         case syntax.For(body=body) | syntax.While(body=body) | syntax.Function(body=body):
             return body
     return ()
+
+
+def of_method(name: str, function: FunctionType) -> str:
+    """`Vec3.__add__` is `Vec3_add`, since C keeps names with two underscores for itself."""
+    *scopes, own = function.__qualname__.split(".")
+    special = name == own and name.startswith("__") and name.endswith("__")
+    return "_".join([*scopes[-1:], name.strip("_")]) if special else name
 
 
 def target_names(target: syntax.Expr) -> list[str]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from polykern.transpiler import ir
 from polykern.transpiler.frontend import kinds, numbers
-from polykern.transpiler.frontend.values import Memory, Number, Value, Widths
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.frontend.values import Leaf, Number, Value, Widths
+from polykern.transpiler.types import Scalar, Type
 
 
 @dataclass
 class Part:
-    """One scalar or pointer of a parameter, and what the body made of it if it is weak."""
+    """One scalar, struct or pointer of a parameter, and what the body made of it if it is weak."""
 
     var: ir.Var
     fits: dict[Scalar, None] = field(default_factory=dict)  # integer types it was converted to
@@ -24,7 +24,7 @@ class Parameter:
         self.kind = kind
         self.parts: list[Part] = []
 
-        def fill(leaf: Number | Memory, suffix: str) -> Value:
+        def fill(leaf: Leaf, suffix: str) -> Value:
             part = Part(kinds.new_var(leaf, name, suffix, user=user))
             self.parts.append(part)
             held = kinds.holding(part.var, leaf)
@@ -49,8 +49,12 @@ class Parameter:
                     if not (isinstance(given.value, float) and scalar.is_integer):
                         given.spell(scalar)
                 if part.wide:
-                    exprs.append(given.spell(Scalar.FLOAT64))
+                    exprs.append(given.spell(_doubled(part.var.type)))
         return exprs
+
+
+def _doubled(type: Type) -> Scalar:
+    return Scalar.COMPLEX128 if type is Scalar.COMPLEX64 else Scalar.FLOAT64
 
 
 def _watched(number: Number, part: Part) -> Number:
@@ -62,9 +66,9 @@ def _watched(number: Number, part: Part) -> Number:
             part.fits[to] = None
 
     def spell(to: Scalar) -> ir.Expr:
-        if to is Scalar.FLOAT64 and number.type is Scalar.FLOAT32:
-            part.wide = part.wide or ir.Var(f"{part.var.name}_f64", to)
-            return part.wide
+        if to.real is Scalar.FLOAT64 and number.type.real is Scalar.FLOAT32:
+            part.wide = part.wide or ir.Var(f"{part.var.name}_f64", _doubled(number.type))
+            return numbers.cast(part.wide, to)
         must_fit(to)
         return numbers.cast(part.var, to)
 

@@ -9,17 +9,19 @@ from dataclasses import replace
 
 from polykern.transpiler import ir, syntax
 from polykern.transpiler.errors import CompileError, Span
-from polykern.transpiler.frontend import kinds, names, numbers
+from polykern.transpiler.frontend import kinds, names, numbers, records
 from polykern.transpiler.frontend.frame import Frame, reads_names
 from polykern.transpiler.frontend.values import (
     Closure,
     Iteration,
     Number,
+    Record,
     Strength,
     Tuple,
     Value,
     children,
     describe,
+    is_known,
     rebuild,
 )
 from polykern.transpiler.frontend.variables import Storage, Web
@@ -72,8 +74,8 @@ def assign(
             hint="write it in the `for` statement itself",
         )
     if name in frame.pins:
-        pinned = numbers.as_number(value, f"`{name}`, which is annotated {frame.pins[name]},")
-        value, own = numbers.convert(pinned, frame.pins[name]), None
+        user = f"`{name}`, which is annotated {frame.pins[name]},"
+        value, own = records.convert(value, frame.pins[name], user), None
     web = frame.variables.define(place, name, value, frame.span)
     if web.single and not web.accumulates:
         frame.variables.storage[web] = _assign_once(frame, name, value, own)
@@ -96,6 +98,10 @@ def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None
         return Storage(value, own, signature)
     if isinstance(value, Number) and value.value is not None:
         return Storage(_local_constant(frame, name, value), [], signature)
+    if isinstance(value, Record) and is_known(value):
+        var = kinds.new_var(value, name, "", user=True)
+        frame.emit(ir.Assign, var, value.expr)
+        return Storage(replace(value, spell=lambda: var), [], signature)
     if isinstance(value, Number) and _outgrows_its_type(value):
         return Storage(_local_weak_int(frame, name, value), [], signature)
     stored = Storage(*kinds.instantiate(kinds.portable(value), name, user=True), signature)

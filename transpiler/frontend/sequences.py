@@ -8,20 +8,23 @@ from dataclasses import replace
 
 from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import arithmetic, arrays, kinds, numbers
+from polykern.transpiler.frontend import arithmetic, arrays, kinds, numbers, records
 from polykern.transpiler.frontend.captures import too_many_items
 from polykern.transpiler.frontend.choices import choose
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import minus, plus, times
 from polykern.transpiler.frontend.values import (
+    Column,
     Iteration,
     MismatchError,
     Number,
+    Record,
     Strength,
     Tuple,
     Value,
     View,
     describe,
+    is_known,
     leaves,
 )
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
@@ -48,10 +51,14 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
             )
         return items.items[int(index.value)]
     index = numbers.convert(index, frame.widths.index_type, Strength.INDEX)
-    if not all(isinstance(item, Number) and item.value is not None for item in items.items):
+    if not all(isinstance(item, Number) and _fits_a_table(item) for item in items.items):
         kept = frame.snapshot(index, "index", lambda expr: not isinstance(expr, ir.Var))
         index = numbers.as_number(kept, "a tuple's index")
     return _picked(frame, items.items, index, items.name or frame.target_name or "items")
+
+
+def _fits_a_table(number: Number) -> bool:
+    return number.value is not None and not number.type.is_complex
 
 
 def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> Value:
@@ -63,10 +70,10 @@ def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> V
             hint="index it with a constant",
         ) from None
     if isinstance(kind, Tuple):
-        columns = zip(*(item.items for item in items if isinstance(item, Tuple)), strict=True)
-        parts = [_picked(frame, column, index, f"{name}_{k}") for k, column in enumerate(columns)]
-        return replace(kind, items=tuple(parts), name=None)
-    constants = [item for item in items if isinstance(item, Number) and item.value is not None]
+        return replace(kind, items=_columns(frame, items, kind, index, name), name=None)
+    if isinstance(kind, Record) and all(is_known(leaf) for item in items for leaf in leaves(item)):
+        return records.convert(Tuple(_columns(frame, items, kind, index, name)), kind.type)
+    constants = [item for item in items if isinstance(item, Number) and _fits_a_table(item)]
     if isinstance(kind, Number) and kind.value is None and len(constants) == len(items):
         return _looked_up(frame, constants, kind, index, name)
 
@@ -82,14 +89,26 @@ def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> V
     return among(0, len(items))
 
 
+def _columns(
+    frame: Frame, rows: Sequence[Value], kind: Tuple | Record, index: Number, name: str
+) -> tuple[Value, ...]:
+    columns = zip(*(row.items for row in rows if isinstance(row, Tuple | Record)), strict=True)
+    labels = kind.fields or range(len(kind.items))
+    return tuple(
+        _picked(frame, column, index, f"{name}_{label}")
+        for label, column in zip(labels, columns, strict=True)
+    )
+
+
 def _looked_up(
     frame: Frame, items: Sequence[Number], kind: Number, index: Number, name: str
 ) -> Number:
     def spell(to: Scalar) -> ir.Expr:
-        direct = kind.weak and to is not Scalar.BOOL and to.is_float >= kind.type.is_float
-        scalar = to if direct and kind.type is not Scalar.BOOL else kind.type
+        direct = kind.weak and to is not Scalar.BOOL and to.real.is_float >= kind.type.is_float
+        scalar = to.real if direct and kind.type is not Scalar.BOOL else kind.type
+        held = Scalar.FLOAT32 if scalar.is_half else scalar  # C has no literals of halves
         literals = tuple(
-            ir.Literal(numbers.converted(item.value, scalar, wrap=not item.weak), scalar)
+            ir.Literal(numbers.converted(item.value, scalar, wrap=not item.weak), held)
             for item in items
             if item.value is not None
         )
@@ -165,7 +184,10 @@ def make_reversed(frame: Frame, sequence: Value) -> Iteration:
 
 
 def as_iterable(value: Value) -> Value:
-    if not (isinstance(value, Tuple | Iteration) or (isinstance(value, View) and value.shape)):
+    value = records.as_tuple(value)
+    if not (
+        isinstance(value, Tuple | Iteration) or (isinstance(value, View | Column) and value.shape)
+    ):
         raise MismatchError(
             f"cannot iterate over {describe(value)}", hint="use a range, a tuple or an array"
         )
@@ -176,7 +198,7 @@ def length(frame: Frame, sequence: Value) -> Number:
     match as_iterable(sequence):
         case Tuple(items):
             return frame.weak(len(items))
-        case View(shape=shape):
+        case View(shape=shape) | Column(shape=shape):
             return shape[0]
         case Iteration("range") as iteration:
             return arrays.range_length(frame, *range_bounds(iteration))
@@ -192,8 +214,12 @@ def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
     match sequence:
         case Tuple():
             return tuple_item(frame, sequence, position)
-        case View():
-            return arrays.read(frame, sequence, [position])
+        case Record():
+            return tuple_item(frame, Tuple(frame.items_of(sequence)), position)
+        case View() | Column():
+            return arrays.read(frame, sequence, [position], check=False)
+        case Iteration("unroll", (inner,)):
+            return item_at(frame, inner, position)
         case Iteration("range"):
             start, _, step = range_bounds(sequence)
             counter = plus(widths, start, times(widths, position, step))
@@ -209,8 +235,8 @@ def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
 
 def all_items(frame: Frame, sequence: Value, user: str) -> Sequence[Value]:
     """The items of something whose length is a constant."""
-    if isinstance(sequence, Tuple):
-        return sequence.items
+    if isinstance(sequence, Tuple | Record):
+        return frame.items_of(sequence)
     count = numbers.constant_integer(length(frame, sequence), f"the length of what {user} takes")
     if count > limits.UNROLLED_ITEMS:
         raise CompileError(

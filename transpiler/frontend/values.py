@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple
 from polykern.transpiler import ir, syntax
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Buffer, Pointer, Scalar
+from polykern.transpiler.types import Buffer, Data, Pointer, Scalar, Struct, as_struct
 
-PythonNumber = bool | int | float
+PythonNumber = bool | int | float | complex
 
 
 class MismatchError(CompileError):
@@ -55,6 +55,24 @@ class Number:
 
 
 @dataclass(frozen=True, eq=False)
+class Record:
+    """A struct. It moves as a whole, and `items` are what reading its fields gives."""
+
+    type: Struct
+    items: tuple[Value, ...]
+    spell: Callable[[], ir.Expr]
+    source: ir.Expr | None = None  # what its fields are read from, unless it is made of them
+
+    @property
+    def expr(self) -> ir.Expr:
+        return self.spell()
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(member.name for member in self.type.members)
+
+
+@dataclass(frozen=True, eq=False)
 class Memory:
     """Where a view starts: a pointer, or the whole of a buffer."""
 
@@ -62,7 +80,7 @@ class Memory:
 
     @property
     def type(self) -> Pointer | Buffer:
-        assert not isinstance(self.expr.type, Scalar)
+        assert isinstance(self.expr.type, Pointer | Buffer)
         return self.expr.type
 
     @property
@@ -85,10 +103,32 @@ class View:
     memory: Memory
     shape: tuple[Number, ...]
     strides: tuple[Number, ...] | None = None  # None if contiguous
+    seen_as: Data | None = None  # its elements' struct, with the class that an annotation gave it
 
     @property
-    def element(self) -> Scalar:
-        return self.memory.type.element
+    def element(self) -> Data:
+        return self.seen_as or self.memory.type.element
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One member of every element of an array of structs or complex numbers: `p["x"]`."""
+
+    view: View
+    path: tuple[str, ...]
+
+    @property
+    def shape(self) -> tuple[Number, ...]:
+        return self.view.shape
+
+    @property
+    def element(self) -> Data:
+        type = self.view.element
+        for name in self.path:
+            struct = as_struct(type)
+            assert struct is not None
+            type = struct.member(name).type
+        return type
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,11 +172,27 @@ class Closure:
 class Iteration:
     """A call of one of Python's iterators, with its arguments."""
 
-    how: Literal["range", "enumerate", "zip", "reversed"]
+    how: Literal["range", "enumerate", "zip", "reversed", "unroll"]
     items: tuple[Value, ...]
 
 
-Value = Number | Memory | View | Tuple | Static | Closure | Iteration
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A bound method: its owner, then its function unless the compiler knows it by name."""
+
+    name: str
+    items: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """An f-string, which only `print` takes."""
+
+    items: tuple[Value, ...]
+
+
+Leaf = Number | Record | Memory  # what one IR variable holds
+Value = Leaf | View | Column | Tuple | Static | Closure | Iteration | Method | Text
 NONE = Static(None)
 
 
@@ -144,7 +200,9 @@ def children(value: Value) -> tuple[Value, ...]:
     match value:
         case View(memory, shape, strides):
             return (memory, *shape, *(strides or ()))
-        case Tuple() | Closure() | Iteration():
+        case Column(view):
+            return (view,)
+        case Tuple() | Closure() | Iteration() | Method() | Text():
             return value.items
     return ()
 
@@ -156,27 +214,33 @@ def rebuild(value: Value, parts: Sequence[Value]) -> Value:
             memory, rank = parts[0], len(shape)
             numbers = tuple(part for part in parts if isinstance(part, Number))
             assert isinstance(memory, Memory)
-            return View(memory, numbers[:rank], None if strides is None else numbers[rank:])
-        case Tuple() | Closure() | Iteration():
+            steps = None if strides is None else numbers[rank:]
+            return View(memory, numbers[:rank], steps, value.seen_as)
+        case Column(path=path):
+            assert isinstance(parts[0], View)
+            return Column(parts[0], path)
+        case Tuple() | Closure() | Iteration() | Method() | Text():
             return replace(value, items=tuple(parts))
     return value
 
 
-def leaves(value: Value) -> Iterator[Number | Memory]:
-    if isinstance(value, Number | Memory):
+def leaves(value: Value) -> Iterator[Leaf]:
+    if isinstance(value, Leaf):
         yield value
     for child in children(value):
         yield from leaves(child)
 
 
-def map_leaves(value: Value, change: Callable[[Number | Memory], Value]) -> Value:
-    if isinstance(value, Number | Memory):
+def map_leaves(value: Value, change: Callable[[Leaf], Value]) -> Value:
+    if isinstance(value, Leaf):
         return change(value)
     return rebuild(value, [map_leaves(child, change) for child in children(value)])
 
 
-def is_known(leaf: Number | Memory) -> bool:
+def is_known(leaf: Leaf) -> bool:
     """Whether a leaf needs no storage."""
+    if isinstance(leaf, Record):
+        return all(is_known(part) for item in leaf.items for part in leaves(item))
     return leaf.value is not None if isinstance(leaf, Number) else isinstance(leaf.type, Buffer)
 
 
@@ -192,10 +256,16 @@ def describe(value: Value) -> str:
             return f"{'an' if name[0] == 'i' else 'a'} {name}"
         case View(memory, shape):
             return f"a {len(shape)}-D {memory.type.space.value} array of {value.element}"
+        case Record(type=struct):
+            return f"a {struct}" if struct.origin else f"a struct of ({', '.join(value.fields)})"
+        case Column(view, path):
+            return f"the field `{'.'.join(path)}` of {describe(view)}"
         case Tuple(items):
             return f"a tuple of {len(items)}"
         case Iteration(how):
             return f"the result of {how}()"
+        case Text():
+            return "an f-string"
         case Static(None):
             return "None"
         case Static(held) if hasattr(held, "__name__"):

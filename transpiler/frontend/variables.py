@@ -6,6 +6,7 @@ changed after something in that pass had used its variables.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from polykern.transpiler import ir
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend import kinds, numbers
 from polykern.transpiler.frontend.values import (
-    Memory,
+    Leaf,
     Number,
     Strength,
     Value,
@@ -22,6 +23,7 @@ from polykern.transpiler.frontend.values import (
     leaves,
     map_leaves,
 )
+from polykern.transpiler.types import Scalar
 
 
 @dataclass(eq=False)
@@ -50,25 +52,29 @@ class Web:
     members: list[Definition] = field(default_factory=list)
     counts: Counter[Hashable] = field(default_factory=Counter)
     assigned: dict[Hashable, tuple[Value, Span]] = field(default_factory=dict)
-    accumulates: bool = False
+    accumulates: Scalar | None = None  # the type that its weak start is given
 
     @property
     def single(self) -> bool:
         return len(self.members) == 1
 
-    @property
-    def starts_weak(self) -> bool:
-        return any(
-            _is_weak_int(leaf) for kind, _ in self.assigned.values() for leaf in leaves(kind)
-        )
+    def starts_weak(self, to: Scalar) -> bool:
+        parts = (leaf for kind, _ in self.assigned.values() for leaf in leaves(kind))
+        return any(_started_as(to, leaf) is not leaf for leaf in parts)
 
 
-def _is_weak_int(leaf: Number | Memory) -> bool:
-    return isinstance(leaf, Number) and leaf.weak and not leaf.type.is_float
+def _is_weak(leaf: Leaf) -> bool:
+    return isinstance(leaf, Number) and leaf.weak
 
 
-def _is_small_int(leaf: Number | Memory) -> bool:
-    return isinstance(leaf, Number) and leaf.type.is_integer and leaf.type.bits < 32
+def _started_as(scalar: Scalar, leaf: Leaf) -> Leaf:
+    held = "biuf" if scalar.is_float else "biu"
+    starts = isinstance(leaf, Number) and leaf.weak and leaf.type.kind in held
+    return numbers.placeholder(scalar, Strength.TYPED) if starts else leaf
+
+
+def _is_small(leaf: Leaf) -> bool:
+    return isinstance(leaf, Number) and leaf.type is not Scalar.BOOL and leaf.type.bits < 32
 
 
 Reaching = dict[str, Definition | None]
@@ -107,10 +113,14 @@ class Variables:
             web.counts[signature] += 1
             web.assigned.setdefault(signature, (kind, span))
             self._retire_if_changed(web)
-        if any(map(_is_weak_int, leaves(kind))):
+        if any(map(_is_weak, leaves(kind))):
             self._weak_names.add(name)
-        if name in self._weak_names and any(map(_is_small_int, leaves(kind))):
-            self._widen_accumulators(definition)
+        small = [leaf.type for leaf in leaves(kind) if name in self._weak_names and _is_small(leaf)]
+        if small:
+            half = Scalar.FLOAT16 in small or Scalar.BFLOAT16 in small
+            self._widen_accumulators(
+                definition, Scalar.FLOAT32 if half else self._widths.index_type
+            )
         return web
 
     def read(self, name: str) -> Web | None:
@@ -124,10 +134,9 @@ class Variables:
     def kind(self, web: Web) -> Value | None:
         """The join of a web's assignments; None if this pass is the first to look for one."""
         joined: Value | None = None
-        wide = numbers.placeholder(self._widths.index_type, Strength.TYPED)
         for kind, span in sorted(web.assigned.values(), key=lambda entry: entry[1].line):
             if web.accumulates:
-                kind = map_leaves(kind, lambda leaf: wide if _is_weak_int(leaf) else leaf)
+                kind = map_leaves(kind, functools.partial(_started_as, web.accumulates))
             try:
                 joined = kind if joined is None else kinds.join(joined, kind, self._widths)
             except CompileError as error:
@@ -179,7 +188,7 @@ class Variables:
         large.members += small.members
         large.counts.update(small.counts)
         large.assigned |= small.assigned
-        large.accumulates |= small.accumulates
+        large.accumulates = large.accumulates or small.accumulates
         self._retire(small)
         self._retire(large)
 
@@ -194,15 +203,15 @@ class Variables:
             if kind is not None and kinds.signature(kind) == stored.signature:
                 self.storage[web], self.stale = stored, stale
 
-    def _widen_accumulators(self, definition: Definition) -> None:
-        """A small integer computed from the name's own weak start would wrap: widen the start."""
+    def _widen_accumulators(self, definition: Definition, to: Scalar) -> None:
+        """A small number computed from the name's own weak start would wrap or stall: widen it."""
         pending, seen = list(definition.inputs), set(definition.inputs)
         while pending:
             current = pending.pop()
             web = current.web
-            if current.name == definition.name and web.starts_weak:
+            if current.name == definition.name and web.starts_weak(to):
                 self.stale |= not web.accumulates
-                web.accumulates = True
+                web.accumulates = web.accumulates or to
                 return
             further = {*current.inputs, *current.sources} - seen
             seen |= further

@@ -1,0 +1,30 @@
+"""The types of elements as values: `pk.typeof`, `pk.dtype` and the dtypes of structs."""
+
+from __future__ import annotations
+
+from polykern.transpiler import structs
+from polykern.transpiler.frontend import conversions, records
+from polykern.transpiler.frontend.frame import Frame
+from polykern.transpiler.frontend.library import lowers
+from polykern.transpiler.frontend.values import Static, Value
+from polykern.transpiler.types import Data
+
+
+def static(type: Data) -> Static:
+    return Static(structs.to_dtype(type))
+
+
+def as_data_type(frame: Frame, value: Value, user: str) -> Data:
+    """What a dtype, a scalar type or a struct's class stands for."""
+    struct = structs.of_type(value.value, *frame.widths) if isinstance(value, Static) else None
+    return struct or conversions.as_scalar_type(frame, value, user)
+
+
+@lowers(structs.typeof)
+def _typeof(frame: Frame, value: Value) -> Value:
+    return static(records.type_of(value, "pk.typeof()"))
+
+
+@lowers(structs.dtype)
+def _dtype(frame: Frame, like: Value) -> Value:
+    return static(as_data_type(frame, like, "pk.dtype()"))
