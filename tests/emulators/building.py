@@ -121,7 +121,7 @@ class HostCompiler:
 
     def __init__(self, target: str) -> None:
         self.target = target
-        self.identity = f"{target}-emu {version()}"
+        self.identity = f"{target}-emu {version()} {LANGUAGES[target].flags}"
 
     def compile(self, sources):
         texts = [source.text for source in sources]

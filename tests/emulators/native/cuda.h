@@ -17,17 +17,23 @@
 #define __syncthreads() emulator_barrier()
 #define __threadfence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 
-static const int& warpSize = (const int&)emulator_lanes;
+static const int& warpSize = *(const int*)&emulator_lanes;
 
 typedef unsigned long size_t;
 extern "C" int printf(const char* format, ...);
 
+// The alignment of a trivial assignment would not be checked.
+#define EMULATOR_VECTOR(V, bytes, ...) \
+    struct __align__(bytes) V { \
+        __VA_ARGS__; \
+        void operator=(const V& other) { __builtin_memcpy(&x, &other.x, bytes); } \
+    };
 #define EMULATOR_VECTOR2(T, name) \
-    struct __align__(2 * sizeof(T)) name##2 { T x, y; }; \
+    EMULATOR_VECTOR(name##2, 2 * sizeof(T), T x, y) \
     inline name##2 make_##name##2(T x, T y) { return {x, y}; }
 #define EMULATOR_VECTORS(T, name) \
     EMULATOR_VECTOR2(T, name) \
-    struct __align__(4 * sizeof(T)) name##4 { T x, y, z, w; }; \
+    EMULATOR_VECTOR(name##4, 4 * sizeof(T), T x, y, z, w) \
     inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 EMULATOR_VECTORS(signed char, char)
 EMULATOR_VECTORS(unsigned char, uchar)
@@ -41,7 +47,9 @@ EMULATOR_VECTOR2(unsigned long long, ulonglong)
 EMULATOR_VECTOR2(double, double)
 
 #ifdef __CUDACC_RTC__
+#ifndef __CUDA_ARCH__
 #define __CUDA_ARCH__ 900
+#endif
 #define assert(condition) ((condition) ? (void)0 : __builtin_trap())
 #endif
 

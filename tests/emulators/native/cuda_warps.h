@@ -41,6 +41,7 @@ EMULATOR_SHUFFLES(emulator::bf16::__nv_bfloat16)
 EMULATOR_INLINE void __syncwarp(unsigned mask = ~0u) { emulator_subgroup_barrier(mask); }
 EMULATOR_INLINE unsigned __ballot_sync(unsigned mask, int p) { return emulator_ballot(mask, p); }
 
+#if __CUDA_ARCH__ >= 800
 #define EMULATOR_REDUCE(T, name, combined) \
     EMULATOR_INLINE T __reduce_##name##_sync(unsigned mask, T value) \
     { \
@@ -61,6 +62,7 @@ EMULATOR_REDUCE(unsigned, max, max(a, b))
 EMULATOR_REDUCE(unsigned, and, a & b)
 EMULATOR_REDUCE(unsigned, or, a | b)
 EMULATOR_REDUCE(unsigned, xor, a ^ b)
+#endif
 
 #else
 
