@@ -11,7 +11,6 @@ import re
 import shlex
 import struct
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from polykern.runtime.cpu import library, routes
 from polykern.runtime.cpu.compiler import CCompiler
 from polykern.runtime.fingerprints import digest
 from polykern.runtime.geometry import MAX_ITEMS
+from polykern.runtime.immediate import ImmediateStreams
 from polykern.runtime.launch import Launch, Shortcut
 from polykern.targets.cpu_flags import flags
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
@@ -47,9 +47,9 @@ class Launcher:
         os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads))
 
 
-class CpuDriver:
+class CpuDriver(ImmediateStreams):
     """The contract's driver, but for memory: kernels run in place on NumPy's arrays, and its
-    programs take those. Work has finished when it is queued, so an event is only a time."""
+    programs take those."""
 
     target = "cpu"
     properties = Properties(
@@ -100,27 +100,6 @@ class CpuDriver:
             loaded = library.load(binary)
         assert self._launcher
         return CpuProgram(self._launcher, loaded, plan)
-
-    def create_stream(self, priority: int) -> None:
-        pass
-
-    def synchronize(self, stream: None) -> None:
-        pass
-
-    def record(self, stream: None) -> float:
-        return time.perf_counter()
-
-    def wait(self, stream: None, event: float) -> None:
-        pass
-
-    def has_happened(self, event: float) -> bool:
-        return True
-
-    def wait_for(self, event: float) -> None:
-        pass
-
-    def elapsed(self, start: float, end: float) -> float:
-        return end - start
 
 
 class CpuProgram:

@@ -50,6 +50,7 @@ _SLOT_TYPES = (Scalar.BOOL, Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32, Sca
 _SLOT_KINDS: dict[Data, int] = {type: k for k, type in enumerate(_SLOT_TYPES, 1)}  # integers are 0
 _PLAIN = (str, int, float, np.bool_, np.integer, np.floating)
 _INT32, _INT64 = 1 << 31, 1 << 63
+_WEAK_RANGES = (-_INT64, -_INT32, -MAX_NARROW_SPAN, MAX_NARROW_SPAN + 1, _INT32, _INT64)
 
 
 class Op(enum.IntEnum):
@@ -304,9 +305,9 @@ class _Recorder:
         elif int(value) >= _INT64:
             self._step(Op.LARGE, register)
         else:
-            # The size of a Python int decides the index type.
+            # The size of a Python int decides the index type, and what is assumed of it.
             is_weak = wanted == WEAK[int] if wanted else isinstance(value, int)
-            starts = (-_INT64, -_INT32, _INT32, _INT64) if is_weak else (-_INT64, _INT64)
+            starts = _WEAK_RANGES if is_weak else (-_INT64, _INT64)
             after = bisect.bisect(starts, int(value))
             low, high = _common_bounds(conversions)
             first, last = max(low + 1, starts[after - 1]), min(high, starts[after]) - 1

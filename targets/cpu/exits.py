@@ -1,7 +1,7 @@
 """Turns jumps into branches, so that a body can be cut between any two statements.
 
-No `return` or `continue` remains. A loop with a barrier keeps one `break`, as its last act: by
-then the whole group agrees on it, whatever paths its work-items took.
+No `return` or `continue` remains. A loop that waits keeps one `break`, as its last act: by
+then the group or subgroup agrees on it, whatever paths its work-items took.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ class _Lowering:
         self, loop: ir.While | ir.For, returned: ir.Var, depth: int
     ) -> tuple[ir.Block, _Raised]:
         continued, stopped = (nodes.temporary(n, Scalar.BOOL) for n in ("continued", "stopped"))
-        waits = nodes.contains(loop.body, ir.Barrier)
+        waits = nodes.contains(loop.body, ir.Barrier, ir.Exchange)
         flags = _Flags(returned, continued, stopped if waits else None)
         body, raised = self.block(loop.body, flags, depth + 1)
         resets = [ir.Assign(f, nodes.FALSE, span=loop.span) for f in raised if f is not returned]

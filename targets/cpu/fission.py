@@ -71,6 +71,10 @@ class Fission(ABC):
     def wants(self, statement: ir.Stmt) -> bool:
         """Whether `cut_at` would take a loop."""
 
+    def is_apart(self, statement: ir.Stmt, region: ir.Block) -> bool:
+        """Whether a statement had better start a region than join the one before it."""
+        return False
+
     def split(self, lanes: Lanes) -> ir.Block:
         self._leave_loops_whole(self._body)
         private = [s for s in self._body if isinstance(s, ir.Allocate)]
@@ -94,7 +98,10 @@ class Fission(ABC):
                 outside, cuts = self.cut_at(statement, lanes), True
                 if outside is None and self._steers_uniform_code(statement):
                     outside = (self.lift(statement, lanes),)
-            if cuts if outside is not None else region.weight > MAX_REGION_WEIGHT:
+            if outside is None:
+                is_full = region.weight > MAX_REGION_WEIGHT
+                cuts = is_full or self.is_apart(statement, tuple(region.statements))
+            if cuts:
                 result += self.region(tuple(region.statements), lanes)
                 region = _Region()
             if outside is None:

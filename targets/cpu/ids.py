@@ -3,12 +3,42 @@ plain kernel's row."""
 
 from __future__ import annotations
 
+from typing import Literal, get_args
+
 from polykern.targets.cpu import nodes
-from polykern.transpiler import ir
+from polykern.targets.cpu.formulas import Formulas
+from polykern.transpiler import ir, traversal
 from polykern.transpiler.errors import Span
 
 # The lanes in a block: few if each has storage of its own, so that it stays in cache.
 WIDE_BLOCK, NARROW_BLOCK, PRIVATE_BLOCK = 1 << 16, 512, 64
+SUBGROUP = 32
+
+
+def uses_subgroups(function: ir.Function) -> bool:
+    return any(
+        isinstance(s, ir.Exchange)
+        or (isinstance(s, ir.Barrier) and s.scope == "subgroup")
+        or any(isinstance(e, ir.Id) and _is_of_subgroup(e) for e in traversal.expressions(s))
+        for each in traversal.functions(function)
+        for s in traversal.statements(each.body)
+    )
+
+
+def _is_of_subgroup(id: ir.Id) -> bool:
+    return id.kind in get_args(ir.SubgroupIdKind)
+
+
+def subgroup_part(expression: ir.Expr, formulas: Formulas) -> Literal["lane", "subgroup"] | None:
+    """Whether this is a work-item's place in its subgroup, or its subgroup's in the row."""
+    match expression:
+        case ir.Op(name, (left, right)) if formulas.resolve(left) is formulas.lane:
+            operation = name, nodes.integer_value(right)
+            if operation in (("rem", SUBGROUP), ("bit_and", SUBGROUP - 1)):
+                return "lane"
+            if operation in (("div", SUBGROUP), ("shr", SUBGROUP.bit_length() - 1)):
+                return "subgroup"
+    return None
 
 
 class Ids:
@@ -41,6 +71,8 @@ class Ids:
     def replace(self, id: ir.Expr) -> ir.Expr:
         if not isinstance(id, ir.Id):
             return id
+        if _is_of_subgroup(id):
+            return nodes.cast(self._of_subgroup(id), id.type)
         lane = self._local[id.axis]
         local = lane if lane in self.lanes else self.zero
         size = nodes.number(self._sizes[id.axis] if self._sizes else 1, self.zero.type)
@@ -53,3 +85,17 @@ class Ids:
             "global_size": nodes.op("mul", extent, size),
         }
         return nodes.cast(values[id.kind], id.type)
+
+    def _of_subgroup(self, id: ir.Id) -> ir.Expr:
+        """A row is whole subgroups."""
+        size = nodes.number(SUBGROUP, self.zero.type)
+        if id.kind == "subgroup_size":
+            return size
+        if id.kind == "lane_id":
+            return nodes.op("rem", self.lane, size)
+        before: ir.Expr = self.zero
+        in_row = nodes.op("div", self.lane, size), self.width // SUBGROUP
+        for place, extent in (*self._slower, in_row):
+            scaled = nodes.op("mul", before, nodes.number(extent, self.zero.type))
+            before = nodes.op("add", scaled, place)
+        return before

@@ -1,4 +1,4 @@
-"""Copies helpers into the kernel: those that wait for the group, which must be split with it,
+"""Copies helpers into the kernel: those that wait for others, which must be split with it,
 and those whose loops, accesses and index arithmetic the other rewrites need to see."""
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ class _Inliner:
         self._waiting: set[ir.Function] = set()
         self._sizes: dict[ir.Function, int] = {}
         for function in traversal.functions(root):
-            if nodes.contains(function.body, ir.Barrier) or self._waiting.intersection(
+            if nodes.contains(function.body, ir.Barrier, ir.Exchange) or self._waiting.intersection(
                 traversal.callees(function)
             ):
                 self._waiting.add(function)

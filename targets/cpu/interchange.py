@@ -65,4 +65,18 @@ def has_scattered_arrays(block: ir.Block, formulas: Formulas) -> bool:
             case ir.Element(ir.Var() as array, indices) if array in sizes:
                 if sizes[array] > MAX_INTERLEAVED or any(map(formulas.varies, indices)):
                     return True
-    return False
+    return bool(sizes) and _are_own_vectors(set(sizes), block, formulas)
+
+
+def _are_own_vectors(arrays: set[ir.Var], block: ir.Block, formulas: Formulas) -> bool:
+    """Whether each long loop over these arrays stays with its work-item, and one has an inner loop
+    to vectorise, as when a work-item sums a run of memory into a row of accumulators."""
+    loops = [
+        loop
+        for loop in traversal.statements(block)
+        if isinstance(loop, ir.For | ir.While) and rounds(loop) is None
+        if not arrays.isdisjoint(nodes.mentions(loop.body))
+    ]
+    return any(nodes.contains(loop.body, ir.For) for loop in loops) and not any(
+        should_interchange(loop, formulas) for loop in loops
+    )

@@ -143,7 +143,7 @@ class _Keeper:
                     yield array.store(nodes.zero(array.type.element), statement)
             case ir.Assign(var, value) if var in self.arrays:
                 yield self.arrays[var].store(value, statement)
-            case ir.Atomic() | ir.Invoke():
+            case ir.Atomic() | ir.Invoke() | ir.Exchange():
                 new = {v: nodes.twin(v) for v in traversal.assigned(statement) if v in self.arrays}
                 if new:
                     yield from (ir.Declare(var, span=statement.span) for var in new.values())

@@ -16,7 +16,7 @@ from polykern.targets.cpu.batches import batch_groups
 from polykern.targets.cpu.exits import remove_exits
 from polykern.targets.cpu.fission import MAX_REGION_WEIGHT
 from polykern.targets.cpu.formulas import Formulas
-from polykern.targets.cpu.ids import WIDE_BLOCK, Ids
+from polykern.targets.cpu.ids import SUBGROUP, WIDE_BLOCK, Ids, uses_subgroups
 from polykern.targets.cpu.indices import widen_indices
 from polykern.targets.cpu.inline import inline
 from polykern.targets.cpu.locks import may_hold_lock
@@ -25,9 +25,11 @@ from polykern.targets.cpu.prefetch import add_prefetches
 from polykern.targets.cpu.prune import prune
 from polykern.targets.cpu.rows import Budget, optimise_row
 from polykern.targets.cpu.structs import split_structs
+from polykern.targets.cpu.subgroups import by_subgroups
 from polykern.targets.cpu.trees import unroll_trees
 from polykern.targets.cpu.vectors import annotate
 from polykern.targets.cpu.whole_rows import specialise_whole_row
+from polykern.targets.emulated_subgroups import emulate
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.passes.declare import declare
@@ -47,6 +49,9 @@ class Lowered(NamedTuple):
 
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
+    subgroups = uses_subgroups(kernel.function)
+    if subgroups and kernel.group_size and kernel.group_size[-1] % SUBGROUP:
+        kernel, subgroups = emulate(kernel, SUBGROUP), False
     optimise = optimise and not may_hold_lock(kernel.function)
     ids = Ids(kernel)
     body = traversal.rewrite_block(_structured(kernel.function, optimise), ids.replace)
@@ -55,12 +60,17 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     is_large = nodes.weight(body) > LARGE_WEIGHT
     budget = Budget(least_weight=MAX_REGION_WEIGHT if is_large else 0)
 
-    def row(region: ir.For) -> ir.Block:
+    def lanes(region: ir.For, width: int) -> ir.Block:
         # A lone work-item's own loops are the ones to vectorise.
-        return optimise_row(region, ids.width, budget) if optimise and ids.width > 1 else (region,)
+        return optimise_row(region, width, budget) if optimise and width > 1 else (region,)
+
+    def row(region: ir.For) -> ir.Block:
+        if subgroups:
+            return by_subgroups(region, ids.width, optimise, lanes)
+        return lanes(region, ids.width)
 
     if kernel.cooperative:
-        body = prune(split_at_barriers(body, ids.lanes, share=optimise))
+        body = prune(split_at_barriers(body, ids.lanes, optimise, subgroups))
         body = _map_regions(body, ids, lambda region: ids.for_each_row(row(region), region.span))
         body, width, block = (*shared, *body), ids.width, None
         if optimise and not is_large:

@@ -24,7 +24,8 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
     "div": operator.floordiv,
     "neg": operator.neg,
 }
-_WEIGHTS = {ir.If: 6, ir.For: 12, ir.While: 12, ir.Barrier: 4}
+_WEIGHTS = {ir.If: 6, ir.For: 12, ir.While: 12, ir.Barrier: 4, ir.Exchange: 8}
+_EFFECTS = (ir.Store, ir.Atomic, ir.Barrier, ir.Fence, ir.Exchange, ir.Print, ir.Assert)
 
 
 def scalar(expression: ir.Expr) -> Scalar:
@@ -189,7 +190,7 @@ def weight(block: ir.Block) -> int:
 
 def has_effects(block: ir.Block) -> bool:
     return any(
-        isinstance(s, ir.Store | ir.Atomic | ir.Barrier | ir.Fence | ir.Print | ir.Assert)
+        isinstance(s, _EFFECTS)
         or (isinstance(s, ir.Invoke) and (not s.function.pure or is_native(s.function)))
         for s in traversal.statements(block)
     )

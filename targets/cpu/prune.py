@@ -25,7 +25,7 @@ def _needs(statement: ir.Stmt, own: set[ir.Var]) -> list[ir.Var]:
     match statement:
         case ir.Store(ir.Element(ir.Var() as array, indices), value) if array in own:
             return [var for operand in (*indices, value) for var in variables_read(operand)]
-        case ir.Invoke() | ir.Atomic():
+        case ir.Invoke() | ir.Atomic() | ir.Exchange():
             return [*variables_read(statement), *traversal.assigned(statement)]
     return variables_read(statement)
 

@@ -67,11 +67,13 @@ class Variance:
                         self._depend(id(around[depth]), map(id, around[depth + 1 :]))
                 case ir.Allocate(var):
                     self._depend(var, [None])
-                case ir.Atomic() | ir.Invoke() if nodes.has_effects((statement,)):
+                case ir.Atomic() | ir.Invoke() | ir.Exchange() if nodes.has_effects((statement,)):
                     sources.append(None)
             for var in traversal.assigned(statement):
                 self._depend(var, [*sources, *map(id, around[self._depths[var] :])])
 
 
 def waits(statement: ir.Stmt) -> bool:
-    return nodes.contains((statement,), ir.Barrier)
+    """For all the lanes, and not just a subgroup of them."""
+    inner = traversal.statements((statement,))
+    return any(isinstance(s, ir.Barrier) and s.scope == "group" for s in inner)
