@@ -1,12 +1,13 @@
 """Write a GPU kernel once in Python: get CUDA, HIP, SYCL, Metal, OpenCL and C, and run it."""
 
-# `import *` leaves out the names that would hide builtins.
+# `import *` leaves out the names that would hide builtins, or Python's `random`.
 from numpy import abs as abs
 from numpy import (
     absolute,
     acos,
     acosh,
     add,
+    angle,
     arccos,
     arccosh,
     arcsin,
@@ -29,6 +30,8 @@ from numpy import (
     clip,
     complex64,
     complex128,
+    conj,
+    conjugate,
     copysign,
     cos,
     cosh,
@@ -55,6 +58,7 @@ from numpy import (
     greater_equal,
     heaviside,
     hypot,
+    imag,
     int8,
     int16,
     int32,
@@ -90,6 +94,7 @@ from numpy import (
     power,
     rad2deg,
     radians,
+    real,
     reciprocal,
     remainder,
     right_shift,
@@ -115,11 +120,15 @@ from numpy import bool as bool
 from numpy import divmod as divmod
 from numpy import pow as pow
 
+from polykern import random as random
 from polykern.runtime.array import Array, asarray, empty, zeros
 from polykern.runtime.copies import copy
 from polykern.runtime.devices import device, devices, synchronize
+from polykern.runtime.from_source import kernel_from_source
 from polykern.runtime.kernel import Kernel, kernel
+from polykern.runtime.native import native
 from polykern.runtime.pinned import pinned_empty
+from polykern.runtime.profile import profile
 from polykern.runtime.streams import Event, Stream
 from polykern.transpiler.errors import (
     CompileError,
@@ -181,11 +190,10 @@ from polykern.transpiler.language import (
     subgroup_scan,
     subgroup_size,
     target,
-    typeof,
     uniform,
     unroll,
 )
-from polykern.transpiler.structs import dtype
+from polykern.transpiler.structs import dtype, typeof
 from polykern.transpiler.types import Scalar as _Scalar
 
 __version__ = "0.1.0"
@@ -210,6 +218,7 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "angle",
     "arccos",
     "arccosh",
     "arcsin",
@@ -249,6 +258,8 @@ __all__ = [
     "clz",
     "complex64",
     "complex128",
+    "conj",
+    "conjugate",
     "constexpr",
     "copy",
     "copysign",
@@ -290,6 +301,7 @@ __all__ = [
     "group_size",
     "heaviside",
     "hypot",
+    "imag",
     "int8",
     "int16",
     "int32",
@@ -299,6 +311,7 @@ __all__ = [
     "isinf",
     "isnan",
     "kernel",
+    "kernel_from_source",
     "lane_id",
     "lcm",
     "ldexp",
@@ -323,6 +336,7 @@ __all__ = [
     "mod",
     "modf",
     "multiply",
+    "native",
     "negative",
     "nextafter",
     "not_equal",
@@ -333,8 +347,10 @@ __all__ = [
     "positive",
     "power",
     "private",
+    "profile",
     "rad2deg",
     "radians",
+    "real",
     "reciprocal",
     "remainder",
     "right_shift",

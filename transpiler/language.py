@@ -263,11 +263,6 @@ def target() -> str:
     _only_in_kernels("target")
 
 
-def typeof(v: Any) -> Any:
-    """The type of a number, tuple or struct, for use wherever a dtype is."""
-    _only_in_kernels("typeof")
-
-
 def fma(a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, rounded once."""
     _only_in_kernels("fma")

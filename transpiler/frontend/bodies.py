@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import kinds, scope
+from polykern.transpiler.frontend import jumps, kinds, scope
+from polykern.transpiler.frontend import rules as rules
 from polykern.transpiler.frontend.frame import Deferred, Frame
 from polykern.transpiler.frontend.parameters import Parameter
 from polykern.transpiler.frontend.statements import leave, lower_block
@@ -46,7 +47,8 @@ def _lower_once(frame: Frame, parameters: dict[str, Value]) -> None:
             error.span = error.span or frame.node.span
             frame.errors.append(error)
     lower_block(frame, frame.node.body, outermost=True)
-    if frame.reachable:
+    gives_value = any(not is_none(value) for value, _, _ in frame.returns)
+    if frame.reachable and not (gives_value and jumps.ends_in_failure(frame.block)):
         frame.span = frame.node.span
         leave(frame, NONE)
 
@@ -94,6 +96,8 @@ def _function(frame: Frame, result: Value) -> ir.Function:
             error.span = error.span or span
             raise
         deferred.statements.append(ir.Return(values, span=span))
+    if frame.reachable and not is_none(result):  # past an `assert False`, so any value will do
+        frame.emit(ir.Return, tuple(kinds.instantiate(result, "unreached")[1]))
     body = _resolved(tuple(frame.block))
     parameters = [*frame.parameters.values(), *frame.needs.values()]
     return ir.Function(

@@ -15,12 +15,12 @@ import numpy as np
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import (
-    atomics,  # noqa: F401
     conversions,
-    exchanges,  # noqa: F401
     mathematics,
     numbers,
     sequences,
+    struct_calls,
+    vendor_code,
 )
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.helpers import call_function
@@ -35,6 +35,7 @@ from polykern.transpiler.frontend.values import (
     Value,
     describe,
 )
+from polykern.transpiler.native import NativeFunction
 from polykern.transpiler.specialisation import Step
 
 _ABOUT_DTYPES = (np.dtype, np.iinfo, np.finfo, np.issubdtype)
@@ -48,9 +49,7 @@ _INSTEAD: dict[str, str] = {
         ["sum", "dot", "mean", "prod", "max", "min", "sorted", "sort", "cumsum"],
         "write it as a loop",
     ),
-    "print": "write the value to an array, and print that after the launch",
-    "isinstance": "compare dtypes: `a.dtype == np.float32`",
-    "type": "use `.dtype`",
+    "type": "use `.dtype`, or pk.typeof(v)",
     "partial": "write a lambda",
 }
 _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with their argument
@@ -59,6 +58,8 @@ _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with
 def call(
     frame: Frame, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
+    if (made := struct_calls.call(frame, callee, arguments, keywords)) is not None:
+        return made
     if isinstance(callee, Closure):
         return call_function(frame, callee, arguments, keywords)
     if not (isinstance(callee, Static) and (callable(callee.value) or _is_dtype(callee))):
@@ -86,11 +87,16 @@ def call(
         return call(frame, method, [owner, *arguments], keywords)
     if isinstance(function, FunctionType) and not _is_library(function):
         return call_function(frame, callee, arguments, keywords)
+    if isinstance(function, NativeFunction):
+        return vendor_code.call(frame, callee, arguments, keywords)
     if hasattr(function, "__wrapped__") and not _is_library(function):
         raise CompileError(
             f"{name} is decorated, and a kernel can call only plain functions",
             hint="move its body to a function with no decorator, and call that",
         )
+    if isinstance(type(function).__call__, FunctionType) and not _is_library(type(function)):
+        bound = frame.program.captures.follow(callee, Step("attribute", "__call__"), frame.receive)
+        return call(frame, bound, arguments, keywords)
     raise CompileError(
         f"{name} cannot be called in a kernel",
         hint=_INSTEAD.get(
@@ -132,7 +138,7 @@ def _apply(
 def _folded_by_python(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value | None:
     """`math` on weak constants is exactly Python's, except where Python raises."""
     operands = [a for a in arguments if isinstance(a, Number) and a.weak and a.value is not None]
-    own = getattr(function, "__module__", None) == "math" or function is round
+    own = getattr(function, "__module__", None) in ("math", "cmath") or function is round
     if not own or len(operands) != len(arguments):
         return None
     values: list[Any] = [operand.value for operand in operands]
@@ -162,7 +168,7 @@ def _about_dtypes(frame: Frame, function: Any, arguments: Sequence[Value]) -> Va
         for a in arguments
     ]
     try:
-        return frame.program.captures.fixed(function(*dtypes))
+        return frame.program.captures.fixed(conversions.about_dtypes(function, dtypes))
     except (TypeError, ValueError) as error:
         raise CompileError(f"{function.__name__}(): {error}", hint="check the dtype") from None
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from polykern.transpiler import ir, language
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import arithmetic, numbers, primitives
+from polykern.transpiler.frontend import arithmetic, numbers, primitives, records
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.library import lowers
 from polykern.transpiler.frontend.values import (
-    Memory,
     Number,
+    Record,
     Tuple,
     Value,
     describe,
     is_known,
-    leaves,
-    map_leaves,
 )
 from polykern.transpiler.types import Scalar
 
@@ -26,7 +24,7 @@ def require_data(value: Value, user: str) -> None:
     if isinstance(value, Tuple):
         for item in value.items:
             require_data(item, user)
-    elif not isinstance(value, Number):
+    elif not isinstance(value, Number | Record):
         raise CompileError(
             f"{user} takes numbers, tuples and structs, not {describe(value)}",
             hint="pass one element, or its index",
@@ -56,18 +54,17 @@ def _shuffle(frame: Frame, kind: ir.ExchangeKind, v: Value, source: Value) -> Va
     frame.program.group_size()
     require_data(v, user)
     lane = _as_lane(frame, source, user)
-    if len(list(leaves(v))) > 1:
-        lane = frame.reusable(lane, "source")
+    if not isinstance(v, Number) or v.type.is_complex:
+        v, lane = frame.reusable(v, "value"), frame.reusable(lane, "source")
 
-    def moved(leaf: Number | Memory) -> Value:
-        assert isinstance(leaf, Number)
+    def moved(leaf: Number) -> Number:
         if is_known(leaf):
             return leaf
         result = ir.Var("shuffled", leaf.type, generated=True)
         _exchange(frame, kind, (leaf.expr, lane.expr), result)
         return numbers.runtime(result, leaf.strength)
 
-    return map_leaves(v, moved)
+    return records.map_scalars(v, moved)
 
 
 lowers(language.shuffle)(lambda frame, v, lane: _shuffle(frame, "shuffle", v, lane))

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from polykern.transpiler.frontend.values import (
     map_leaves,
 )
 from polykern.transpiler.specialisation import Step
+from polykern.transpiler.types import Space
 
 _KINDS = {
     "positional_only": inspect.Parameter.POSITIONAL_ONLY,
@@ -37,11 +38,28 @@ _KINDS = {
     "variadic": inspect.Parameter.VAR_POSITIONAL,
     "keyword_only": inspect.Parameter.KEYWORD_ONLY,
 }
+_SCRATCH = "scratch"  # the one place of all the collectives' shared arrays
+
+
+class BoundCall(NamedTuple):
+    """A function, with the value and the annotation of each parameter."""
+
+    node: syntax.Function
+    home: Home
+    given: dict[str, Value]
+    declared: dict[str, object]
 
 
 def call_function(
     frame: Frame, callee: Static | Closure, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
+    bound = bind_call(frame, callee, arguments, keywords)
+    return _emit_call(frame, helper_for(frame, bound), bound.given)
+
+
+def bind_call(
+    frame: Frame, callee: Static | Closure, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> BoundCall:
     if isinstance(callee, Closure):
         closure = close_over(frame, callee)
         assert isinstance(closure, Closure)
@@ -67,11 +85,14 @@ def call_function(
         if name in given:
             given[name] = conversions.apply(frame, annotation, given[name], f"`{name}`")
     given = {name: kinds.decayed(close_over(frame, value)) for name, value in given.items()}
-    name = node.name
-    if name == "lambda":
-        name = conversions.called_as(frame.call)
+    return BoundCall(node, home, given, declared)
+
+
+def helper_for(frame: Frame, bound: BoundCall, name: str | None = None) -> Frame:
+    node, home, given, declared = bound
+    name = name or (conversions.called_as(frame.call) if node.name == "lambda" else node.name)
     try:
-        helper = _specialise(frame.program, node, home, name, given, declared)
+        return _specialise(frame.program, node, home, name, given, declared)
     except CompileError as error:
         traced = copy.copy(error)  # the original is kept for other callers
         if home.reference is None:
@@ -79,7 +100,27 @@ def call_function(
         else:
             traced.related = [*error.related, (f"in `{name}`, called here:", frame.call.span)]
         raise traced from None
-    return _emit_call(frame, helper, given)
+
+
+def call_own(
+    frame: Frame,
+    function: Callable[..., Any],
+    arguments: Sequence[Value],
+    name: str,
+    meaning: ir.Collective | ir.WideAccess,
+) -> Value:
+    """Calls one of polykern's own functions that has a meaning. Its constants stay constant."""
+    bound = bind_call(frame, Static(function), arguments, {})
+    exact = bound._replace(declared=dict.fromkeys(bound.given, language.constexpr))
+    helper = helper_for(frame, exact, name)
+    if not helper.function.meaning:
+        helper.function = replace(helper.function, name=name, meaning=meaning)
+    return _emit_call(frame, helper, bound.given)
+
+
+def call_site(frame: Frame) -> Hashable:
+    """The place of the call being lowered, which the copies that `pk.unroll` makes all share."""
+    return frame.call, tuple(copy for copy in frame.repetition if copy >= 0)
 
 
 def call_prelude(
@@ -236,7 +277,7 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
         arguments += parameter.arguments(given[name], frame.widths)
     for need, parameter in helper.needs.items():
         if isinstance(need, Allocation):
-            need = need._replace(place=(frame.place(frame.call), need.place))
+            need = _for_caller(frame, helper, need)
         arguments += parameter.arguments(frame.receive(need, parameter.kind), frame.widths)
 
     frame.multiplies_weakly |= helper.multiplies_weakly
@@ -249,6 +290,18 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
         return kinds.refill(kind, lambda leaf, _: kinds.holding(call, leaf))
     result, variables = kinds.instantiate(kind, f"{function.name}_result")
     if variables or not function.pure:
-        frame.emit(ir.Invoke, function, tuple(arguments), tuple(variables))
+        span = frame.call.span if function.meaning else frame.span
+        frame.block.append(ir.Invoke(function, tuple(arguments), tuple(variables), span=span))
         frame.effects += not function.pure
     return replace(result, named=True) if isinstance(result, Number) and not variables else result
+
+
+def _for_caller(frame: Frame, helper: Frame, need: Allocation) -> Allocation:
+    """Each call has its own arrays, except that collectives take turns with their scratch."""
+    scratch = isinstance(helper.function.meaning, ir.Collective) and need.type.space is Space.SHARED
+    if not (scratch or need.place is _SCRATCH):
+        return need._replace(place=(call_site(frame), need.place))
+    for other in frame.needs:
+        if isinstance(other, Allocation) and other[:3] == (_SCRATCH, need.name, need.type):
+            return other
+    return need._replace(place=_SCRATCH, span=frame.call.span if scratch else need.span)

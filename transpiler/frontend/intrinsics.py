@@ -5,15 +5,25 @@ from __future__ import annotations
 import functools
 import math
 import typing
-from collections.abc import Sequence
 
 from polykern.transpiler import ir, language
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import arithmetic, arrays, conversions, numbers, primitives
+from polykern.transpiler.frontend import (
+    arithmetic,
+    arrays,
+    conversions,
+    datatypes,
+    numbers,
+    primitives,
+    records,
+    sequences,
+)
 from polykern.transpiler.frontend.frame import Allocation, Frame
+from polykern.transpiler.frontend.helpers import call_site
 from polykern.transpiler.frontend.library import lowers
 from polykern.transpiler.frontend.values import (
     NONE,
+    Iteration,
     Memory,
     MismatchError,
     Number,
@@ -23,7 +33,6 @@ from polykern.transpiler.frontend.values import (
     Value,
     View,
     is_none,
-    map_leaves,
 )
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
@@ -87,16 +96,17 @@ def _target(frame: Frame) -> Value:
 
 def _allocate(frame: Frame, space: Space, shape: Value, dtype: Value) -> View:
     user = f"pk.{space.value}()"
+    shape = records.as_tuple(shape)
     given = shape.items if isinstance(shape, Tuple) else (shape,)
     sizes = tuple(numbers.constant_integer(extent, f"the shape of {user}") for extent in given)
     if not sizes or min(sizes) < 1:
         raise CompileError(
             f"{user} cannot have the shape {sizes}", hint="give at least one axis, each 1 or longer"
         )
-    element = conversions.as_scalar_type(frame, dtype, user)
+    element = datatypes.as_data_type(frame, dtype, user)
     extents = [numbers.closed(numbers.as_number(extent, user)) for extent in given]
     need = Allocation(
-        frame.place(frame.call),
+        call_site(frame),
         frame.array_names.get(frame.call) or frame.target_name or f"{space.value}_array",
         Buffer(element, space, sizes),
         tuple(extent.spell(Scalar.INT32) for extent in extents),
@@ -117,26 +127,9 @@ def _shared(frame: Frame, shape: Value, dtype: Value) -> Value:
 def _private(frame: Frame, shape: Value, dtype: Value, fill: Value = NONE) -> Value:
     view = _allocate(frame, Space.PRIVATE, shape, dtype)
     if not is_none(fill):
-        number = numbers.convert(numbers.as_number(fill, "`fill`"), view.element)
-        kept = frame.snapshot(number, "fill", lambda expr: not isinstance(expr, ir.Var))
-        _fill(frame, view, numbers.as_number(kept, "`fill`"), [])
+        arrays.fill(frame, view, fill)
         frame.effects += 1
     return view
-
-
-def _fill(frame: Frame, view: View, value: Number, outer: Sequence[Number]) -> None:
-    if len(outer) == len(view.shape):
-        frame.emit(ir.Store, arrays.element(frame, view, outer), value.expr)
-        return
-    if view.shape[len(outer)].value == 1:
-        _fill(frame, view, value, [*outer, frame.weak(0)])
-        return
-    index = frame.widths.index_type
-    counter = ir.Var("k" if len(view.shape) == 1 else f"k{len(outer)}", index, generated=True)
-    with frame.nested() as body:
-        _fill(frame, view, value, [*outer, numbers.runtime(counter, Strength.INDEX)])
-    start, step = ir.Literal(0, index), ir.Literal(1, index)
-    frame.emit(ir.For, counter, start, view.shape[len(outer)].expr, step, 1, tuple(body))
 
 
 def _barrier(scope: ir.Scope, frame: Frame) -> Value:
@@ -152,11 +145,18 @@ lowers(language.subgroup_barrier)(functools.partial(_barrier, "subgroup"))
 
 @lowers(language.uniform)
 def _uniform(frame: Frame, v: Value) -> Value:
-    def promised(leaf: Number | Memory) -> Value:
-        number = numbers.as_number(v if isinstance(leaf, Memory) else leaf, "pk.uniform()")
+    def promised(number: Number) -> Number:
         return primitives.operate("uniform", (number,), number)
 
-    return map_leaves(v, promised)
+    records.type_of(v, "pk.uniform()")
+    return records.map_scalars(frame.shareable(v), promised)
+
+
+@lowers(language.unroll)
+def _unroll(frame: Frame, iterable: Value) -> Value:
+    count = sequences.length(frame, iterable)
+    numbers.constant_integer(count, "the length of what pk.unroll() takes")
+    return Iteration("unroll", (sequences.as_iterable(iterable),))
 
 
 def _bits_of(frame: Frame, v: Value, user: str) -> tuple[Number, int]:
@@ -195,6 +195,11 @@ def _bitcast(frame: Frame, v: Value, dtype: Value) -> Value:
     number = numbers.as_number(v, "pk.bitcast()")
     to = conversions.as_scalar_type(frame, dtype, "pk.bitcast()")
     scalar = number.type
+    if scalar.is_complex or to.is_complex:
+        raise CompileError(
+            "pk.bitcast() does not take or give complex numbers",
+            hint="cast `.real` and `.imag` apart",
+        )
     if number.weak and scalar is not Scalar.BOOL and (to.bits >= 32 or scalar.is_integer):
         unsigned = number.value is not None and number.value >= 0
         scalar = Scalar(f"{'float' if scalar.is_float else 'uint' if unsigned else 'int'}{to.bits}")
@@ -204,8 +209,10 @@ def _bitcast(frame: Frame, v: Value, dtype: Value) -> Value:
             hint="cast to a number type of the same size first",
         )
     number = numbers.convert(number, scalar)
-    if scalar.is_float == to.is_float:
+    if scalar is to or (scalar.is_integer and to.is_integer):
         return numbers.convert(number, to)
+    if scalar.is_float and to.is_float:  # one half as the other
+        number = numbers.runtime(ir.Op("bitcast", (number.expr,), Scalar.UINT16))
     return numbers.runtime(ir.Op("bitcast", (number.expr,), to))
 
 

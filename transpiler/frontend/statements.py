@@ -12,6 +12,7 @@ from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import (
     assignments,
     conversions,
+    jumps,
     kinds,
     names,
     numbers,
@@ -19,7 +20,7 @@ from polykern.transpiler.frontend import (
     scope,
     sequences,
 )
-from polykern.transpiler.frontend.expressions import condition, evaluate
+from polykern.transpiler.frontend.expressions import condition, evaluate, unpack
 from polykern.transpiler.frontend.frame import Frame, Loop, reads_memory, reads_names
 from polykern.transpiler.frontend.values import (
     NONE,
@@ -28,6 +29,7 @@ from polykern.transpiler.frontend.values import (
     Strength,
     Tuple,
     Value,
+    is_known,
     is_none,
     leaves,
 )
@@ -141,7 +143,13 @@ def leave(frame: Frame, value: Value) -> None:
     if frame.result_annotation is not None and not is_none(value):
         value = conversions.apply(frame, frame.result_annotation, value, "the result")
     value = kinds.decayed(scope.close_over(frame, value))
-    frame.returns.append((value, frame.span, frame.defer()))
+    frame.returns.append((value, frame.span, _dead_end(frame)))
+
+
+def _dead_end(frame: Frame) -> jumps.DeadEnd:
+    end = jumps.DeadEnd("", [], span=frame.span)
+    frame.block.append(end)
+    return end
 
 
 def _assert(frame: Frame, node: syntax.Assert) -> None:
@@ -150,6 +158,8 @@ def _assert(frame: Frame, node: syntax.Assert) -> None:
     if frame.program.specialisation.checked:
         frame.block += checking
         frame.emit(ir.Assert, test.expr, node.message)
+    if test.value is False:
+        _dead_end(frame)
 
 
 def _if(frame: Frame, node: syntax.If) -> None:
@@ -181,11 +191,6 @@ def _continue_from(frame: Frame, node: syntax.Stmt, paths: list[Reaching]) -> No
 
 def _jump(frame: Frame, node: syntax.Break | syntax.Continue) -> None:
     loop = frame.loops[-1]
-    if loop.unrolled:
-        raise CompileError(
-            "a loop over items of different types is unrolled, and cannot break or continue",
-            hint="put the rest of the body under an `if`",
-        )
     breaks = isinstance(node, syntax.Break)
     (loop.breaks if breaks else loop.continues).append(frame.variables.snapshot(loop.names))
     frame.emit(ir.Break if breaks else ir.Continue)
@@ -256,7 +261,9 @@ def _for(frame: Frame, node: syntax.For) -> None:
         iterable = frame.snapshot(iterable, f"{name}_source", fragile)
         count = sequences.length(frame, iterable)
         start, stop, step = sequences.range_bounds(sequences.make_range(frame, [count]))
-        if count.value is not None and not _can_index(frame, iterable, start):
+        if _asks_to_unroll(iterable) or (
+            count.value is not None and not _can_index(frame, iterable, start)
+        ):
             _unroll(frame, node, iterable)
             return
 
@@ -313,15 +320,55 @@ def _can_index(frame: Frame, iterable: Value, like: Number) -> bool:
     return True
 
 
+def _asks_to_unroll(iterable: Value) -> bool:
+    return isinstance(iterable, Iteration) and (
+        iterable.how == "unroll" or any(map(_asks_to_unroll, iterable.items))
+    )
+
+
 def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
     items = sequences.all_items(frame, iterable, "an unrolled loop")
-    frame.loops.append(Loop([], unrolled=True))
+    asked = _asks_to_unroll(iterable)
+    loop = Loop(list(names.assigned(node)))
+    copies: list[ir.Stmt] = []
+    frame.loops.append(loop)
     try:
         for copy, item in enumerate(items):
             if frame.reachable:
-                with frame.repeated(copy):
-                    frame.span = node.span
-                    assignments.assign_all(frame, [node.target], item)
-                    lower_block(frame, node.body)
+                # Negative copies are one place to the arrays that they allocate.
+                with frame.repeated(~copy if asked else copy), frame.nested() as body:
+                    _unrolled_copy(frame, node, loop, item)
+                copies += jumps.without_continues(tuple(body))
     finally:
         frame.loops.pop()
+    if loop.breaks:
+        ends = [frame.variables.snapshot(loop.names)] if frame.reachable else []
+        _continue_from(frame, node, [*loop.breaks, *ends])
+    frame.block += jumps.breakable(tuple(copies), node.span)
+
+
+def _unrolled_copy(frame: Frame, node: syntax.For, loop: Loop, item: Value) -> None:
+    frame.span, loop.continues = node.span, []
+    assignments.assign_all(frame, [node.target], item)
+    outer = frame.bound
+    frame.bound = outer | dict(_constant_targets(frame, node, node.target, item))
+    try:
+        lower_block(frame, node.body)
+    finally:
+        frame.bound = outer
+    if loop.continues:
+        ends = [frame.variables.snapshot(loop.names)] if frame.reachable else []
+        _continue_from(frame, node, [*loop.continues, *ends])
+
+
+def _constant_targets(
+    frame: Frame, node: syntax.For, target: syntax.Expr, item: Value
+) -> Iterator[tuple[str, Value]]:
+    """The loop's variables that code after it reads too, but that are constants in this copy."""
+    if isinstance(target, syntax.Tuple):
+        for part, value in unpack(frame, target, item):
+            yield from _constant_targets(frame, node, part, value)
+    elif isinstance(target, syntax.Name) and all(map(is_known, leaves(item))):
+        alone = frame.variables.definition(frame.place(target), target.name).web.single
+        if not (alone or any(target.name in names.assigned(each) for each in node.body)):
+            yield target.name, kinds.portable(item)

@@ -35,9 +35,9 @@ def _statistics(dtype):
     @cases.of(wide_statistics, np.dtype(dtype).name, refused_by=("metal",))
     def _(data):
         values = data.ints(64 * 9, low=-(1 << 40), high=1 << 40, dtype=np.int64).astype(dtype)
-        table = np.array([0, 0, 9, 9, 0, 5, 0], dtype)
+        table = np.array([0, 0, 1 << 50, 9, 0, 5, 0], dtype)
         total = values.sum()
-        expected = [total, -total, values.min(), values.max(), 5, values[0], values[0]]
+        expected = [total, np.negative(total), values.min(), values.max(), 5, values[0], values[0]]
         return Launch(values, table, groups=9).gives(table=np.array(expected, dtype), epsilons=0)
 
 
