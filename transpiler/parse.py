@@ -172,8 +172,6 @@ class _Expressions:
             case cst.UnaryOperation():
                 operand = convert(node.expression)
                 return syntax.Unary(self.operator(node.operator), operand, span=span)
-            case cst.BinaryOperation(operator=cst.MatrixMultiply()):
-                return self.refuse(node, "MatrixMultiply")
             case cst.BinaryOperation():
                 left, right = convert(node.left), convert(node.right)
                 return syntax.Binary(self.operator(node.operator), left, right, span=span)
@@ -464,8 +462,6 @@ class _Statements(_Expressions):
                 target, value = self.target(node.target), self.optional(node.value)
                 annotation = self.annotation(node.annotation)
                 return syntax.AnnotatedAssign(target, annotation, value, span=span)
-            case cst.AugAssign(operator=cst.MatrixMultiplyAssign()):
-                return syntax.Evaluate(self.refuse(node, "MatrixMultiply"), span=span)
             case cst.AugAssign():
                 target, operand = self.target(node.target), self.expression(node.value)
                 operator = self.operator(node.operator).removesuffix("=")

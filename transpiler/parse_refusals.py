@@ -38,10 +38,6 @@ REFUSALS = {
     ),
     "bytes": ("kernels have no bytes", "pass a `uint8` array, or write a tuple of numbers"),
     "Ellipsis": ("`...` is not a value in a kernel", "in an index, write one `:` for each axis"),
-    "MatrixMultiply": (
-        "kernels have no `@` operator",
-        "sum the products of the elements in a `for` loop",
-    ),
     "keyword unpacking": (
         "kernels cannot unpack arguments with `**`",
         "pass each one by name, or unpack a tuple with `*`",

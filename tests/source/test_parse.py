@@ -61,8 +61,6 @@ REFUSED = [
     ("x = 'a' f'{y!r}'", "{y!r}", "conversion"),
     ("x = b'a'", "b'a'", "no bytes"),
     ("x[..., 0]", "...", "not a value"),
-    ("x = x @ y", "x @ y", "no `@`"),
-    ("x @= y", "x @= y", "no `@`"),
     ("x(**y)", "**y", "unpack arguments with `**`"),
     ("x = lambda **k: 1", "k", "`**` parameters"),
     ("z: 'a b' = 1", "'a b'", "quoted annotation"),
@@ -258,3 +256,11 @@ def test_length_is_not_depth(tmp_path):
     function = parse_body(tmp_path, "x = y\n" * 2000 + "return " + "1, " * 1000)
     assert len(function.body) == 2001
     assert len(function.body[-1].value.items) == 1000
+
+
+def test_f_strings_are_text_and_expressions(tmp_path):
+    body = r"""return 'a' f"{{\t{x = }\"" rf'\{y}', f'plain', 2j"""
+    formatted, plain, imaginary = parse_body(tmp_path, body).body[-1].value.items
+    parts = [getattr(part, "value", None) or f"<{part.name}>" for part in formatted.parts]
+    assert "".join(parts) == 'a{\tx = <x>"\\<y>'
+    assert (plain.value, imaginary.value) == ("plain", 2j)

@@ -26,7 +26,7 @@ def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
             hint="apply it to the parts, z.real and z.imag",
         )
     common = numbers.promote(frame.widths, a, b)
-    if symbol == "**" and a.value is None and b.value in (1, 2, 3, -1, 0.5):
+    if symbol == "**" and a.value is None and b.value in (1, 2, 3, 0.5):
         return _simple_power(frame, numbers.convert(a, common.type, common.strength), b)
     if symbol == "*" and None in (a.value, b.value) and a.type.is_complex != b.type.is_complex:
         z, x = (a, b) if a.type.is_complex else (b, a)
@@ -39,8 +39,6 @@ def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
 def _simple_power(frame: Frame, z: Number, exponent: Number) -> Number:
     if exponent.value == 0.5:
         return routines.on_complex(frame, complex_functions.complex_sqrt, np.sqrt, (z,), z)
-    if exponent.value == -1:
-        return binary(frame, "/", frame.weak(1), z)
     if exponent.value == 1:
         return z
     z = frame.reusable(z, "base")

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from polykern.transpiler import ir, language, syntax
+from polykern.transpiler import ir, language, structs, syntax
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import numbers
+from polykern.transpiler.frontend import numbers, records
 from polykern.transpiler.frontend.captures import scalar_of
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.values import (
@@ -122,6 +122,7 @@ def of_function(frame: Frame, callee: Static | Closure, node: syntax.Function) -
                 assert isinstance(callee.value, FunctionType)
                 held = _looked_up(frame, Home(callee.value, callee.reference), annotation)
         meaningful = any(held is known for known in (*_PYTHON_TYPES, language.constexpr))
+        meaningful |= structs.is_struct(held)
         if meaningful or is_dtype(held) or isinstance(held, language.ArrayAnnotation):
             found[name] = held
     return found
@@ -153,6 +154,8 @@ def _looked_up(frame: Frame, home: Home, node: syntax.Expr) -> object:
                 array, dtype = look_up(base), look_up(index)
                 if isinstance(array, Static) and isinstance(array.value, language.ArrayAnnotation):
                     assert dtype is not None
+                    if isinstance(dtype, Static) and structs.is_struct(dtype.value):
+                        return Static(array.value[dtype.value])
                     return Static(array.value[as_scalar_type(frame, dtype, "an array").dtype])
         return None
 
@@ -163,6 +166,8 @@ def _looked_up(frame: Frame, home: Home, node: syntax.Expr) -> object:
 
 
 def apply(frame: Frame, annotation: object, value: Value, subject: str) -> Value:
+    if (seen := records.annotated(frame.widths, annotation, value, subject)) is not None:
+        return seen
     if annotation is language.constexpr:
         if not all(map(is_known, leaves(value))):
             raise CompileError(

@@ -227,6 +227,7 @@ def _sign(frame: Frame, x: Number, /) -> Value:
 def _rounded_to_int(frame: Frame, name: str, x: Number) -> Number:
     if not x.type.is_float:
         return conversions.to_int(frame, x)
+    x = widened(x, x)
     return conversions.to_int(frame, x if name == "trunc" else operate(name, (x,), x))
 
 

@@ -39,8 +39,11 @@ def complex_sign(z: Any) -> Any:
     x, y = z.real, z.imag
     if math.isinf(x) != math.isinf(y):
         return complex(np.sign(x), 0) if math.isinf(x) else complex(0, np.sign(y))
-    size = abs(z)
-    return 0 if size == 0 else complex(x / size, y / size)
+    if z == 0:
+        return 0
+    larger = larger_part(z)  # abs(z) itself may be out of range
+    size = np.hypot(x / larger, y / larger)
+    return complex(x / larger / size, y / larger / size)
 
 
 def larger_part(z: Any) -> Any:
@@ -100,6 +103,8 @@ def scaled_exp(x: Any, y: Any, factor: Any) -> Any:
 
 
 def complex_exp(z: Any) -> Any:
+    if math.isfinite(z.real) and not math.isfinite(z.imag):
+        return complex(math.nan, math.nan)
     if z.real > 80:
         return scaled_exp(z.real, z.imag, z.real.dtype.type(1))
     return complex_rect(np.exp(z.real), z.imag)
@@ -119,7 +124,7 @@ def complex_expm1(z: Any) -> Any:
 
 def complex_sinh(z: Any) -> Any:
     x, y = z.real, z.imag
-    if abs(x) > 80:
+    if abs(x) > 80 and (math.isfinite(y) or math.isinf(x)):
         half = scaled_exp(abs(x), y, x.dtype.type(0.5))
         return complex(half.real if x > 0 else -half.real, half.imag)
     if x == 0 and not math.isfinite(y):
@@ -129,7 +134,7 @@ def complex_sinh(z: Any) -> Any:
 
 def complex_cosh(z: Any) -> Any:
     x, y = z.real, z.imag
-    if abs(x) > 80:
+    if abs(x) > 80 and (math.isfinite(y) or math.isinf(x)):
         return scaled_exp(abs(x), y if x > 0 else -y, x.dtype.type(0.5))
     if (x == 0 and not math.isfinite(y)) or (y == 0 and math.isnan(x)):
         return complex(math.nan, 0)
@@ -197,10 +202,9 @@ def complex_acosh(z: Any) -> Any:
 def complex_atanh(z: Any) -> Any:
     x, y = abs(z.real), z.imag
     if larger_part(z) > 1e9:
-        size = np.hypot(x / 2, y / 2)
-        real = 0 if math.isinf(size) else x / size / 4 / size
-        imag = math.nan if math.isnan(y + real) else np.copysign(math.pi / 2, y)
-        return complex(np.copysign(real, z.real), imag)
+        inverse = 0 if complex_isinf(z) else 0.25 / complex(x / 4, abs(y) / 4)
+        imag = y if math.isnan(y) else np.copysign(math.pi / 2 + inverse.imag, y)
+        return complex(np.copysign(inverse.real, z.real), imag)
     if x == 1 and abs(y) < 1e-9:  # y * y may underflow
         real = (math.log(2) - np.log(abs(y))) / 2
     else:

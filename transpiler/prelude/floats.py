@@ -116,7 +116,7 @@ def next_after(x: Any, y: Any) -> Any:
         return x + y
     if x == y:
         return y
-    unsigned: Any = np.uint16 if x.itemsize == 2 else np.uint32
+    unsigned = np.uint16 if x.itemsize == 2 else np.uint32
     if x == 0:
         return np.copysign(bitcast(unsigned(1), x.dtype), y)
     bits = bitcast(x, unsigned)
