@@ -206,3 +206,5 @@ def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
                 frame.pins[node.target.name] = pinned
     if value:
         assign_all(frame, [node.target], value)
+        if isinstance(node.target, syntax.Name) and node.target.name in frame.pins:
+            frame.pins[node.target.name] = None

@@ -33,8 +33,10 @@ from polykern.transpiler.frontend.values import (
     Tuple,
     Value,
     View,
+    children,
     describe,
     is_none,
+    rebuild,
 )
 from polykern.transpiler.types import Scalar
 
@@ -228,16 +230,21 @@ def _call(frame: Frame, node: syntax.Call) -> Value:
     arguments = _spread(frame, node.arguments, values[:count])
     keywords = {name: value for (name, _), value in zip(node.keywords, values[count:], strict=True)}
     frame.call = node
-    return calls.call(frame, callee, arguments, keywords)
+    return scope.reopened(frame, calls.call(frame, callee, arguments, keywords))
 
 
-def _generator_steps(frame: Frame, node: syntax.Generator) -> list[Callable[..., Value]]:
-    """For each item that the generator keeps, a function that evaluates it."""
+def _generator_steps(
+    frame: Frame, node: syntax.Generator
+) -> tuple[list[Callable[..., Value]], dict[str, Value]]:
+    """For each item that the generator keeps, a function that evaluates it; and what its own
+    names are left as."""
     iterable = evaluate(frame, node.iterable)
     steps: list[Callable[..., Value]] = []
+    own: dict[str, Value] = {}
     for copy, item in enumerate(sequences.all_items(frame, iterable, "a generator")):
         item = frame.snapshot(item, "item", reads_memory) if isinstance(iterable, Tuple) else item
-        bound = frame.bound | dict(_unpacked(frame, node.target, item))
+        own = dict(_unpacked(frame, node.target, item))
+        bound = frame.bound | own
 
         def within(part: syntax.Expr, copy: int = copy, bound: dict[str, Value] = bound) -> Value:
             outer, frame.bound = frame.bound, bound
@@ -250,16 +257,28 @@ def _generator_steps(frame: Frame, node: syntax.Generator) -> list[Callable[...,
         tests = (members.condition(within(test)) for test in node.conditions)
         if all(numbers.constant_integer(test, "a generator's `if`") for test in tests):
             steps.append(functools.partial(within, node.item))
-    return steps
+    return steps, own
 
 
 def _generated(frame: Frame, node: syntax.Generator) -> Value:
-    return sequences.make_tuple(frame.in_order(_generator_steps(frame, node)))
+    steps, last = _generator_steps(frame, node)
+    made = set(names.functions_in(node.item))
+
+    def bound_late(value: Value) -> Value:
+        """The functions made in a generator share its names, as in Python."""
+        parts = [bound_late(part) for part in children(value)]
+        if isinstance(value, Closure) and value.node in made:
+            shared = {name: last[name] for name in names.free(value.node) if name in last}
+            parts = [shared.get(n, part) for n, part in zip(value.names, parts, strict=True)]
+        return rebuild(value, parts)
+
+    items = sequences.make_tuple(frame.in_order(steps))
+    return bound_late(items) if made else items
 
 
 def _any_or_all(frame: Frame, operator: str, argument: syntax.Expr) -> Number:
     if isinstance(argument, syntax.Generator):
-        steps = _generator_steps(frame, argument)
+        steps, _ = _generator_steps(frame, argument)
     else:
         items = sequences.all_items(frame, evaluate(frame, argument), "any() or all()")
         steps = [functools.partial(lambda item: item, item) for item in items]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from polykern.transpiler import ir, limits, syntax
 from polykern.transpiler.errors import CompileError, SharedSizeError, Span
@@ -84,7 +84,6 @@ class Program:
 @dataclass
 class Loop:
     names: Sequence[str]
-    unrolled: bool = False
     breaks: list[Reaching] = field(default_factory=list)
     continues: list[Reaching] = field(default_factory=list)
 
@@ -125,7 +124,7 @@ class Frame:
         self.allocations: dict[ir.Var, ir.Allocate] = {}
         self.returns: list[tuple[Value, Span, Deferred]] = []
         self.loops: list[Loop] = []
-        self.pins: dict[str, Data] = {}
+        self.pins: dict[str, Data | None] = {}  # None: as the assignments before have it
         self.bound: dict[str, Value] = {}  # a generator's own names
         self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
         self.unrolled = 0
@@ -247,7 +246,8 @@ class Frame:
 
     def _name_of(self, need: Need) -> str:
         if isinstance(need, ir.Id):
-            return need.kind + (str(need.axis) if self.program.rank > 1 else "")
+            has_axes = self.program.rank > 1 and need.kind in get_args(ir.IdKind)
+            return need.kind + (str(need.axis) if has_axes else "")
         return need.name if isinstance(need, Allocation) else name_of(need)
 
     def _allocate(self, need: Allocation) -> ir.Var:

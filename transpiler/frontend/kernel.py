@@ -201,7 +201,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         for binding, part in zip(
             _bindings(parameter.kind, reference), parameter.parts, strict=True
         ):
-            bindings += [binding] * (2 if part.wide else 1)
+            bindings += [binding] * (1 + len(part.twins))
             fits += [(binding.reference, scalar) for scalar in part.fits]
     lowered, bindings = _with_members_apart(lowered, bindings)
     return ir.Kernel(

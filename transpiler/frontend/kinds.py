@@ -65,7 +65,7 @@ def signature(value: Value) -> Hashable:
         case Tuple(fields=fields):
             tag = fields
         case Closure():
-            tag = value.node, value.home, value.names, value.open
+            tag = value.node, value.home, value.names, value.open, value.closed_in
         case Iteration(how):
             tag = how
         case Text():

@@ -88,6 +88,13 @@ def free(node: syntax.Node) -> dict[str, None]:
     return names
 
 
+def functions_in(node: syntax.Node) -> Iterator[syntax.Function]:
+    if isinstance(node, syntax.Function):
+        yield node
+    for child in _children(node):
+        yield from functions_in(child)
+
+
 def initialised(node: syntax.Node) -> set[str]:
     """The names that some assignment gives a value not computed from their own."""
     match node:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from polykern.transpiler import ir
 from polykern.transpiler.frontend import kinds, numbers
 from polykern.transpiler.frontend.values import Leaf, Number, Value, Widths
-from polykern.transpiler.types import Scalar, Type
+from polykern.transpiler.types import Scalar
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Part:
 
     var: ir.Var
     fits: dict[Scalar, None] = field(default_factory=dict)  # integer types it was converted to
-    wide: ir.Var | None = None  # the same float, not rounded to float32
+    twins: dict[Scalar, ir.Var] = field(default_factory=dict)  # the same float, rounded only once
 
 
 class Parameter:
@@ -34,7 +34,7 @@ class Parameter:
 
     @property
     def variables(self) -> list[ir.Var]:
-        return [var for part in self.parts for var in (part.var, part.wide) if var]
+        return [var for part in self.parts for var in (part.var, *part.twins.values())]
 
     def arguments(self, value: Value, widths: Widths) -> list[ir.Expr]:
         """What a caller passes for `variables`."""
@@ -48,13 +48,8 @@ class Parameter:
                     # A float such as infinity may be there only for a test before the conversion.
                     if not (isinstance(given.value, float) and scalar.is_integer):
                         given.spell(scalar)
-                if part.wide:
-                    exprs.append(given.spell(_doubled(part.var.type)))
+                exprs += map(given.spell, part.twins)
         return exprs
-
-
-def _doubled(type: Type) -> Scalar:
-    return Scalar.COMPLEX128 if type is Scalar.COMPLEX64 else Scalar.FLOAT64
 
 
 def _watched(number: Number, part: Part) -> Number:
@@ -66,9 +61,10 @@ def _watched(number: Number, part: Part) -> Number:
             part.fits[to] = None
 
     def spell(to: Scalar) -> ir.Expr:
-        if to.real is Scalar.FLOAT64 and number.type.real is Scalar.FLOAT32:
-            part.wide = part.wide or ir.Var(f"{part.var.name}_f64", _doubled(number.type))
-            return numbers.cast(part.wide, to)
+        if number.type.real is Scalar.FLOAT32 and (to.real is Scalar.FLOAT64 or to.is_half):
+            twin = Scalar.COMPLEX128 if number.type.is_complex else to.real
+            name = f"{part.var.name}_{'bf' if twin is Scalar.BFLOAT16 else 'f'}{twin.real.bits}"
+            return numbers.cast(part.twins.setdefault(twin, ir.Var(name, twin)), to)
         must_fit(to)
         return numbers.cast(part.var, to)
 

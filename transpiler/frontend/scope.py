@@ -41,6 +41,8 @@ def read(frame: Frame, name: str, span: Span) -> Value:
     web = frame.variables.read(name)
     stored = web and _storage(frame, web, name)
     if stored and (name in frame.initialised or name in frame.parameters):
+        if frame.program.specialisation.checked:
+            _read_even_if_constant(frame, name, stored.value)
         return stored.value
     # A later pass may find an assignment further down a loop. Go on with the least of types.
     hint = f"give it a value first, such as `{name} = 0`"
@@ -52,6 +54,14 @@ def read(frame: Frame, name: str, span: Span) -> Value:
 
 
 _UNKNOWN = numbers.placeholder(Scalar.BOOL, Strength.WEAK)
+
+
+def _read_even_if_constant(frame: Frame, name: str, value: Value) -> None:
+    """A checker must see the read of a name that may be unassigned, though it folds away."""
+    definition = frame.variables.reaching[name]
+    if definition and definition.partial and isinstance(value, Number | Record) and is_known(value):
+        with contextlib.suppress(CompileError):  # it may fit only the types that it meets
+            frame.emit(ir.Assign, ir.Var(name, value.type, generated=True), value.expr)
 
 
 def _storage(frame: Frame, web: Web, name: str) -> Storage | None:
@@ -73,10 +83,11 @@ def assign(
             f"{describe(value)} cannot be kept in a variable",
             hint="write it in the `for` statement itself",
         )
-    if name in frame.pins:
-        user = f"`{name}`, which is annotated {frame.pins[name]},"
-        value, own = records.convert(value, frame.pins[name], user), None
+    pin = frame.pins[name] or frame.variables.pin(name) if name in frame.pins else None
+    if pin:
+        value, own = records.convert(value, pin, f"`{name}`, which is annotated {pin},"), None
     web = frame.variables.define(place, name, value, frame.span)
+    frame.variables.definition(place, name).pin = pin
     if web.single and not web.accumulates:
         frame.variables.storage[web] = _assign_once(frame, name, value, own)
         return
@@ -192,4 +203,13 @@ def close_over(frame: Frame, value: Value, closing: tuple[syntax.Function, ...] 
     seen = [n for n in names.free(value.node) if is_local(frame, n) and n not in value.names]
     items = [*value.items, *(read(frame, name, value.node.span) for name in seen)]
     closed = [close_over(frame, item, (*closing, value.node)) for item in items]
-    return Closure(value.node, value.home, (*value.names, *seen), tuple(closed), open=False)
+    here = frame, len(value.names)
+    return Closure(value.node, value.home, (*value.names, *seen), tuple(closed), False, here)
+
+
+def reopened(frame: Frame, value: Value) -> Value:
+    """A function that a helper hands back to the one that made it sees its variables again."""
+    if isinstance(value, Closure) and value.closed_in and value.closed_in[0] is frame:
+        own = value.closed_in[1]
+        value = Closure(value.node, value.home, value.names[:own], value.items[:own])
+    return rebuild(value, [reopened(frame, part) for part in children(value)])

@@ -166,6 +166,7 @@ class Closure:
     names: tuple[str, ...]
     items: tuple[Value, ...]
     open: bool = True
+    closed_in: tuple[object, int] | None = None  # the frame, and how many names it had there
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from polykern.transpiler.frontend.values import (
     leaves,
     map_leaves,
 )
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Data, Scalar
 
 
 @dataclass(eq=False)
@@ -34,6 +34,8 @@ class Definition:
     web: Web
     sources: set[Definition] = field(default_factory=set)
     read: bool = False
+    partial: bool = False  # some path goes around it with the name unassigned
+    pin: Data | None = None  # the type that an annotation holds it to
     signature: Hashable = None  # of its latest kind
     inputs: Sequence[Definition] = ()  # what its statement read
 
@@ -101,7 +103,7 @@ class Variables:
 
     def define(self, place: Hashable, name: str, value: Value, span: Span) -> Web:
         definition = self.reaching[name] = self.definition(place, name)
-        definition.inputs = self.inputs
+        definition.inputs, definition.partial = self.inputs, False
         web, kind = definition.web, kinds.blurred(value)
         signature = kinds.signature(kind)
         if signature != definition.signature:
@@ -131,6 +133,18 @@ class Variables:
         self._mark_read(definition)
         return definition.web
 
+    def pin(self, name: str) -> Data | None:
+        """The type that every assignment that reaches here is held to, if there is one."""
+        pending = [found] if (found := self.reaching.get(name)) else []
+        seen, pins = set(pending), set()
+        while pending:
+            current = pending.pop()
+            if current.signature is not None:
+                pins.add(None if current.partial else current.pin)
+            pending += current.sources - seen
+            seen |= current.sources
+        return pins.pop() if len(pins) == 1 else None
+
     def kind(self, web: Web) -> Value | None:
         """The join of a web's assignments; None if this pass is the first to look for one."""
         joined: Value | None = None
@@ -159,7 +173,9 @@ class Variables:
                 self.reaching[name] = self.definition(place, name)
                 self.feed(self.definition(place, name), arriving)
             else:
-                self.reaching[name] = next(iter(arriving), None)
+                only = self.reaching[name] = next(iter(arriving), None)
+                if only:
+                    only.partial |= not all(path[name] for path in paths)
 
     def feed(self, meeting: Definition, sources: Iterable[Definition | None]) -> None:
         for source in sources:
