@@ -9,7 +9,7 @@
 // routes.py mirrors these four enumerations and two structures, and explains the steps.
 enum {
     FIXED, ITEM, ATTRIBUTE, GLOBAL,
-    IS, ALIAS, SAME, TYPE, LENGTH, SETTING,
+    IS, ALIAS, SAME, TYPE, LENGTH, LACKS, SETTING,
     INTEGER, LARGE, REAL, TRUTH, ARRAY, ALIGNED, USE,
     EXTENT, PASS,
 };
@@ -146,21 +146,16 @@ static int disjoint(const Array* arrays, int count)
     return 1;
 }
 
-// Of a number that is in range, or not finite.
-static long long float16_bits(double x)
+// Rounds a number that is in range, or not finite, to 16 bits with so many after the point.
+static long long half_bits(double x, int fraction)
 {
     const long long bits = (Operand){.real = x}.integer, sign = bits >> 48 & 0x8000;
-    if (!__builtin_isfinite(x)) return sign | 0x7C00 | (bits >> 42 & 0x3FF) | (x != x) << 9;
-    const long long own = (bits >> 52 & 0x7FF) - 1023, exponent = own < -14 ? -14 : own;
-    Operand sum = {(exponent + 42 + 1023) << 52};  // its last place is the result's
+    const long long infinity = 0x7FFF >> fraction << fraction, least = 2 - (1 << (14 - fraction));
+    if (!__builtin_isfinite(x)) return sign | infinity | (x != x) << (fraction - 1);
+    const long long own = (bits >> 52 & 0x7FF) - 1023, exponent = own < least ? least : own;
+    Operand sum = {(exponent + 52 - fraction + 1023) << 52};  // its last place is the result's
     sum.real += __builtin_fabs(x);
-    return sign | (((exponent + 14) << 10) + (sum.integer & 0xFFF));
-}
-
-static long long bfloat16_bits(float x)
-{
-    const long long bits = (Slot){.float32 = x}.integer & 0xFFFFFFFF;
-    return x != x ? (bits >> 16 & 0x8000) | 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    return sign | (((exponent - least) << fraction) + (sum.integer & 0xFFF));
 }
 
 static Slot slot_for(const Register* source, const Step* step)
@@ -176,8 +171,8 @@ static Slot slot_for(const Register* source, const Step* step)
     }
     switch (detail) {
     case AS_BOOL: return (Slot){source->real != 0};
-    case AS_FLOAT16: return (Slot){float16_bits(source->real)};
-    case AS_BFLOAT16: return (Slot){bfloat16_bits((float)source->real)};
+    case AS_FLOAT16: return (Slot){half_bits(source->real, 10)};
+    case AS_BFLOAT16: return (Slot){half_bits(source->real, 7)};
     case AS_FLOAT32: return (Slot){.float32 = (float)source->real};
     case AS_FLOAT64: return (Slot){.float64 = source->real};
     }
@@ -215,6 +210,7 @@ static int take(const Step* step, const Route* route, State* state)
     case SAME: return same(object, a.object);
     case TYPE: return type_of(object) == a.object;
     case LENGTH: return PyObject_Size(object) == a.integer;
+    case LACKS: return PySequence_Contains(object, a.object) == 0;
     case SETTING: {
         const char* value = getenv(a.text);
         return !strcmp(value ? value : "", b.text);

@@ -65,6 +65,7 @@ class Op(enum.IntEnum):
     SAME = enum.auto()  # source has the types and values of a
     TYPE = enum.auto()  # type(source) is a
     LENGTH = enum.auto()  # len(source) == a
+    LACKS = enum.auto()  # a not in source
     SETTING = enum.auto()  # the environment variable a is b
     INTEGER = enum.auto()  # reads an integer from a to b
     LARGE = enum.auto()  # reads an integer that only uint64 holds
@@ -176,6 +177,7 @@ class _Recorder:
                 if not (_is_plain(value) or name == "device"):
                     raise _Unusual
                 self._step(Op.SAME, self._fetch(Op.ITEM, _KWARGS, name), self._address(value))
+        self._step(Op.SETTING, 0, *map(self._text, (settings.CHECK, launch.check_setting)))
         if launch.kwargs.get("device") is None:
             self._step(Op.SETTING, 0, *map(self._text, (settings.DEVICE, launch.device_setting)))
 
@@ -366,6 +368,8 @@ class _Recorder:
             return self._fetch(Op[step.kind.upper()], register, step.key)
         if step.kind == "struct":  # the owner's type or dtype, which is checked, decides it
             return self._push(Op.FIXED, 0, self._launch.lookups[owner.then(step)])
+        if step.kind == "member":
+            return self._class_member(owner, step.key)
         function = self._launch.lookups[owner]
         self._capture(owner, function, hidden=False)  # the positions below depend on its code
         code = function.__code__
@@ -380,6 +384,16 @@ class _Recorder:
         if from_end < 0:
             return self._item_of(register, "__defaults__", from_end)
         return self._item_of(register, "__kwdefaults__", step.key)
+
+    def _class_member(self, owner: Reference, name: str) -> int:
+        cls = self._launch.lookups[owner]
+        self._capture(owner, cls, hidden=False)
+        for base in cls.__mro__:
+            names = self._fetch(Op.ATTRIBUTE, self._fetch(Op.FIXED, 0, base), "__dict__")
+            if name in vars(base):
+                return self._fetch(Op.ITEM, names, name)
+            self._step(Op.LACKS, names, self._address(name))
+        return self._fetch(Op.FIXED, 0, None)
 
     def _item_of(self, register: int, attribute: str, key: object) -> int:
         return self._fetch(Op.ITEM, self._fetch(Op.ATTRIBUTE, register, attribute), key)

@@ -51,6 +51,7 @@ int PyObject_IsTrue(PyObject*);
 int PyObject_RichCompareBool(PyObject*, PyObject*, int operation);
 Py_ssize_t PyObject_Size(PyObject*);
 PyObject* PyObject_Type(PyObject*);
+int PySequence_Contains(PyObject*, PyObject*);
 PyObject* PyTuple_GetItem(PyObject*, Py_ssize_t);
 Py_ssize_t PyTuple_Size(PyObject*);
 unsigned long PyType_GetFlags(PyObject*);

@@ -10,21 +10,27 @@ import dataclasses
 from polykern.targets import comments
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.cost import cost
+from polykern.targets.cpu.ids import SUBGROUP
 from polykern.targets.cpu.lower import lower
 from polykern.targets.cpu.printer import DIALECT, CpuPrinter, CpuWriter
 from polykern.targets.cpu.scratch import move_to_heap
 from polykern.targets.emitted import Emitted
+from polykern.targets.emulated_subgroups import emulate
 from polykern.targets.names import Names
-from polykern.targets.plan import build_plan
+from polykern.targets.plan import build_plan, total_shared_bytes
 from polykern.targets.rendering import finish
 from polykern.targets.statements import signature
 from polykern.transpiler import ir
+from polykern.transpiler.traversal import functions
 
 _LOCALS = ("arguments", "extent", "begin", "end", "at", "rest", "axis", "length", "scratch")
 
 
 def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     """Without `optimise`, the kernel is only split at its barriers: tests compare the two."""
+    shared_bytes = total_shared_bytes(kernel)  # the user's alone count towards the limit
+    if kernel.group_size and kernel.group_size[-1] % SUBGROUP:
+        kernel = emulate(kernel, SUBGROUP)
     lowered = lower(kernel, optimise)
     body, offsets, heap_bytes = move_to_heap(lowered.function.body)
     used = nodes.mentions(body)
@@ -67,6 +73,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         **local,
     )
     header = comments.header(kernel, "Compile with -O3 -fopenmp-simd -fwrapv -fno-strict-aliasing.")
-    text = writer.file(header, writer.macros("prologue").split("\n"), helpers, entry)
-    plan = build_plan(kernel, names)
+    prologue = writer.macros("prologue", native=any(map(nodes.is_native, functions(function))))
+    text = writer.file(header, prologue.split("\n"), helpers, entry)
+    plan = dataclasses.replace(build_plan(kernel, names), shared_bytes=shared_bytes)
     return finish(text, dataclasses.replace(plan, entry=name, cost=cost(kernel.function)))

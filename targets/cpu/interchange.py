@@ -7,6 +7,7 @@ import math
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.formulas import Formulas
 from polykern.targets.cpu.keep import MAX_INTERLEAVED
+from polykern.targets.cpu.strides import MAX_SLOPE
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.types import Buffer, Pointer, Space, Type
@@ -38,11 +39,13 @@ def should_interchange(loop: ir.While | ir.For, formulas: Formulas) -> bool:
     # Moving the loop out makes neighbouring lanes' accesses consecutive, instead of one lane's.
     advancing = {var for var in nodes.writes((loop,)) if not formulas.varies(var)}
     gain = 0
+    strides = isinstance(loop, ir.For) and nodes.integer_value(loop.step) is None
+    near = MAX_SLOPE if strides else MAX_NEAR_SLOPE
     for element in nodes.all_expressions(loop.body):
         if isinstance(element, ir.Element) and not _is_private(element.array.type):
             slope = formulas.element_slope(element)
             if slope != 0 and advancing.intersection(variables_read(formulas.written_out(element))):
-                gain += 1 if slope is not None and abs(slope) <= MAX_NEAR_SLOPE else -1
+                gain += 1 if slope is not None and abs(slope) <= near else -1
     return gain >= 0
 
 

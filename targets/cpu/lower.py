@@ -13,10 +13,11 @@ from polykern.targets.cpu import nodes
 from polykern.targets.cpu.atomics import relax_shared_atomics
 from polykern.targets.cpu.barriers import split_at_barriers
 from polykern.targets.cpu.batches import batch_groups
+from polykern.targets.cpu.constants import spell_constants
 from polykern.targets.cpu.exits import remove_exits
 from polykern.targets.cpu.fission import MAX_REGION_WEIGHT
 from polykern.targets.cpu.formulas import Formulas
-from polykern.targets.cpu.ids import SUBGROUP, WIDE_BLOCK, Ids, uses_subgroups
+from polykern.targets.cpu.ids import WIDE_BLOCK, Ids, uses_subgroups
 from polykern.targets.cpu.indices import widen_indices
 from polykern.targets.cpu.inline import inline
 from polykern.targets.cpu.locks import may_hold_lock
@@ -29,7 +30,6 @@ from polykern.targets.cpu.subgroups import by_subgroups
 from polykern.targets.cpu.trees import unroll_trees
 from polykern.targets.cpu.vectors import annotate
 from polykern.targets.cpu.whole_rows import specialise_whole_row
-from polykern.targets.emulated_subgroups import emulate
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.passes.declare import declare
@@ -50,11 +50,12 @@ class Lowered(NamedTuple):
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     subgroups = uses_subgroups(kernel.function)
-    if subgroups and kernel.group_size and kernel.group_size[-1] % SUBGROUP:
-        kernel, subgroups = emulate(kernel, SUBGROUP), False
     optimise = optimise and not may_hold_lock(kernel.function)
     ids = Ids(kernel)
     body = traversal.rewrite_block(_structured(kernel.function, optimise), ids.replace)
+    if optimise:
+        written = {var for var in nodes.writes(kernel.function.body) if not var.generated}
+        body = prune(spell_constants(body, written))
     shared = tuple(s for s in body if shared_bytes(s))
     body = tuple(s for s in body if not shared_bytes(s))
     is_large = nodes.weight(body) > LARGE_WEIGHT

@@ -85,6 +85,8 @@ def fold(expression: ir.Expr) -> ir.Expr:
                 return right
             if name == "mul" and 0 in (integer_value(left), integer_value(right)):
                 return number(0, type)
+        case ir.Select(ir.Op("eq", (ir.Literal(left), ir.Literal(right))), if_true, if_false):
+            return if_true if left == right else if_false
         case ir.Op("logical_not", (ir.Op("logical_not", (operand,)),)):
             return operand
     return expression

@@ -46,6 +46,8 @@ class CpuPrinter(Printer):
 
     def code(self, expression: ir.Expr) -> Code:
         match expression:
+            case ir.Cast(operand, type) if isinstance(expression.type, Pointer):
+                return self.cast(self.code(operand), type)
             case ir.Cast(operand, Scalar(is_integer=True) as type) if _is_float(operand):
                 return self._truncate(operand, type)
         return super().code(expression)
@@ -91,7 +93,7 @@ class CpuPrinter(Printer):
 
 
 def _is_float(expression: ir.Expr) -> bool:
-    return isinstance(expression.type, Scalar) and expression.type.is_float
+    return expression.type in (Scalar.FLOAT32, Scalar.FLOAT64)
 
 
 def _promoted_bits(type: Scalar) -> int:

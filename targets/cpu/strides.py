@@ -15,6 +15,7 @@ from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.types import Scalar
 
 ROUNDS = 3  # an inner loop's start may be a formula only once the outer loop has been changed
+MAX_SLOPE = 16  # the elements that a work-item takes at once, as with `load_vec`
 
 
 def share_strided_loops(block: ir.Block, lane: ir.Var, count: ir.Expr) -> ir.Block:
@@ -48,13 +49,16 @@ class _Sharer:
         formulas = self.formulas
         slopes = [formulas.slope(bound) for bound in (loop.start, loop.stop, loop.step)]
         is_window = slopes == [1, 1, 0]
-        if not is_window and (slopes != [1, 0, 0] or nodes.integer_value(loop.step) in (1, -1)):
+        slope = slopes[0] or 0
+        is_near = slope == 1 or (1 < slope <= MAX_SLOPE and loop.direction > 0)
+        strides = is_near and slopes[1:] == [0, 0] and nodes.integer_value(loop.step) not in (1, -1)
+        if not (is_window or strides):
             return loop
         base = nodes.temporary(f"{loop.counter.name}_base", nodes.scalar(loop.counter))
         start, stop, step = (formulas.at(e, 0) for e in (loop.start, loop.stop, loop.step))
-        body = (self._offset(loop.counter, base, loop), *loop.body)
+        body = (self._offset(loop.counter, base, slope, loop), *loop.body)
         if not is_window:
-            rising, falling = self._compare("lt", base, stop), self._compare("gt", base, stop)
+            rising, falling = (self._compare(name, base, slope, stop) for name in ("lt", "gt"))
             # Going down, the last lane is the last to finish.
             lower = nodes.op("sub", stop, nodes.cast(self.count, nodes.scalar(stop)))
             if loop.direction > 0:
@@ -91,23 +95,29 @@ class _Sharer:
         start = before[first[0]]
         if not (isinstance(start, ir.Assign) and start.declares):
             return loop
-        if self.formulas.slope(start.value) != 1 or counter in nodes.mentions(after):
+        slope = self.formulas.slope(start.value) or 0
+        is_near = slope == 1 or (1 < slope <= MAX_SLOPE and nodes.integer_value(step) != 1)
+        if not is_near or counter in nodes.mentions(after):
             return loop
         base = nodes.temporary(f"{counter.name}_base", nodes.scalar(counter))
         origin = nodes.temporary(f"{counter.name}_first", nodes.scalar(counter))
         before.insert(first[0], nodes.define(origin, self.formulas.at(start.value, 0), start.span))
         own = nodes.twin(counter)
         work = nodes.rename(tuple(s for s in loop.body if s is not advance), {counter: own})
-        live = self._compare("lt", base, stop)
-        body = (ir.If(live, (self._offset(own, base, loop), *work), span=loop.span),)
+        live = self._compare("lt", base, slope, stop)
+        body = (ir.If(live, (self._offset(own, base, slope, loop), *work), span=loop.span),)
         self.changed = True
         return ir.For(base, origin, stop, step, 1, body, span=loop.span, comment=loop.comment)
 
-    def _offset(self, counter: ir.Var, base: ir.Var, loop: ir.Stmt) -> ir.Assign:
-        lane = nodes.cast(self.formulas.lane, nodes.scalar(base))
-        return nodes.define(counter, nodes.op("add", base, lane), loop.span)
+    def _offset(self, counter: ir.Var, base: ir.Var, slope: int, loop: ir.Stmt) -> ir.Assign:
+        return nodes.define(counter, self._own(base, slope), loop.span)
 
-    def _compare(self, name: str, base: ir.Expr, stop: ir.Expr) -> ir.Expr:
+    def _own(self, base: ir.Expr, slope: int) -> ir.Expr:
+        type = nodes.scalar(base)
+        offset = nodes.op("mul", nodes.number(slope, type), nodes.cast(self.formulas.lane, type))
+        return nodes.op("add", base, offset)
+
+    def _compare(self, name: str, base: ir.Expr, slope: int, stop: ir.Expr) -> ir.Expr:
         """A lane's counter with `stop`, in 64 bits, since a lane past the end may overflow."""
-        base, lane, stop = (nodes.cast(e, Scalar.INT64) for e in (base, self.formulas.lane, stop))
-        return nodes.op(name, nodes.op("add", base, lane), stop)
+        base, stop = (nodes.cast(e, Scalar.INT64) for e in (base, stop))
+        return nodes.op(name, self._own(base, slope), stop)
