@@ -83,8 +83,9 @@ class HipWriter(CudaWriter):
 
     def shuffle(self, shuffle: ir.Exchange, value: str) -> str:
         if shuffle.result.type is Scalar.BFLOAT16:  # which has no shuffles of its own
-            wide = self.printer.text(ir.Cast(shuffle.operands[0], Scalar.FLOAT32))
-            return f"(hip_bfloat16){super().shuffle(shuffle, wide)}"
+            bits = self.printer.text(ir.Op("bitcast", shuffle.operands[:1], Scalar.UINT16))
+            bits = super().shuffle(shuffle, bits)
+            return _BIT_CAST.text.format(f"(unsigned short){bits}", type="hip_bfloat16")
         return super().shuffle(shuffle, value)
 
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:

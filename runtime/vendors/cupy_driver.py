@@ -88,7 +88,7 @@ class CupyDriver:
             subgroup_size=described["warpSize"],
             shared_bytes=described[self._shared_property],
             argument_bytes=4096,
-            dtypes=frozenset(scalar.dtype.name for scalar in Scalar),
+            dtypes=frozenset(scalar.value for scalar in Scalar),
             dlpack_device=(self._dlpack_type, index),
         )
 

@@ -22,18 +22,25 @@ static const int& warpSize = *(const int*)&emulator_lanes;
 typedef unsigned long size_t;
 extern "C" int printf(const char* format, ...);
 
-// The alignment of a trivial assignment would not be checked.
-#define EMULATOR_VECTOR(V, bytes, ...) \
-    struct __align__(bytes) V { \
-        __VA_ARGS__; \
-        void operator=(const V& other) { __builtin_memcpy(&x, &other.x, bytes); } \
-    };
+// The alignment of a trivial copy would not be checked.
+#define EMULATOR_CHECKED_COPIES(V) \
+    V() = default; \
+    V(const V& other) { *this = other; } \
+    void operator=(const V& other) { __builtin_memcpy(&x, &other.x, sizeof(V)); }
 #define EMULATOR_VECTOR2(T, name) \
-    EMULATOR_VECTOR(name##2, 2 * sizeof(T), T x, y) \
+    struct __align__(2 * sizeof(T)) name##2 { \
+        T x, y; \
+        name##2(T x, T y) : x(x), y(y) {} \
+        EMULATOR_CHECKED_COPIES(name##2) \
+    }; \
     inline name##2 make_##name##2(T x, T y) { return {x, y}; }
 #define EMULATOR_VECTORS(T, name) \
     EMULATOR_VECTOR2(T, name) \
-    EMULATOR_VECTOR(name##4, 4 * sizeof(T), T x, y, z, w) \
+    struct __align__(4 * sizeof(T)) name##4 { \
+        T x, y, z, w; \
+        name##4(T x, T y, T z, T w) : x(x), y(y), z(z), w(w) {} \
+        EMULATOR_CHECKED_COPIES(name##4) \
+    }; \
     inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 EMULATOR_VECTORS(signed char, char)
 EMULATOR_VECTORS(unsigned char, uchar)
@@ -50,6 +57,7 @@ EMULATOR_VECTOR2(double, double)
 #ifndef __CUDA_ARCH__
 #define __CUDA_ARCH__ 900
 #endif
+inline size_t __cvta_generic_to_shared(const void* pointer) { return (size_t)pointer; }
 #define assert(condition) ((condition) ? (void)0 : __builtin_trap())
 #endif
 
@@ -105,6 +113,9 @@ inline emulator_bit_count __popc(unsigned x) { return __builtin_popcount(x); }
 inline emulator_bit_count __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+inline unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
+inline emulator_bit_count __ffs(int x) { return __builtin_ffs(x); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 
 #define EMULATOR_BIT_CAST(name, From, To) \
     inline To name(From x) { return __builtin_bit_cast(To, x); }
