@@ -14,6 +14,7 @@ import numpy as np
 from polykern.targets import cpu
 from polykern.targets.cpu_flags import flags
 from polykern.targets.emitted import Emitted
+from polykern.transpiler import structs
 from polykern.transpiler.pipeline import room_to_recurse, transpile
 from polykern.transpiler.specialisation import (
     ArrayArgument,
@@ -36,7 +37,7 @@ COMMANDS = {
 
 def _argument(value):
     if isinstance(value, np.ndarray):
-        return ArrayArgument(Scalar.of(value.dtype), value.ndim, layout_of(value))
+        return ArrayArgument(structs.of_dtype(value.dtype), value.ndim, layout_of(value))
     return ScalarArgument(Scalar.of(np.asarray(value).dtype), not isinstance(value, np.generic))
 
 

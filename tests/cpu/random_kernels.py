@@ -1,7 +1,9 @@
-"""Random race-free kernels full of guards, loops, jumps and barriers, and Python to run them."""
+"""Random race-free kernels full of guards, loops, jumps and waits, and Python to run them."""
 
+import functools
 import itertools
 import math
+import operator
 import random
 import re
 import types
@@ -12,7 +14,26 @@ import numpy as np
 X_SIZE = 64
 COLUMNS = 4  # of `out`, which has a row for each work-item
 
+CELL = np.dtype([("tag", "u1"), ("a", "i4"), ("b", "i4")])  # packed
+
 HELPERS = f"""
+import typing
+
+class Line(typing.NamedTuple):
+    a: np.int32
+    b: np.int32
+
+    def then(self, other):
+        return Line(self.a * other.a & 1023, (self.b * other.a + other.b) & 1023)
+
+def compose(left, right):
+    return left.then(right)
+
+def ordered(line, x):
+    if line.a < line.b:
+        return line, x[line.a % {X_SIZE}]
+    return Line(line.b, line.a), 3
+
 def exchange(s, lid, size, value, skip):
     if skip:
         return value
@@ -43,11 +64,15 @@ class Scope:
 
 
 class Writer:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, structs: bool = False) -> None:
+        """With `structs` come fences, wide accesses and the operations of groups and subgroups."""
+        self.structs = structs
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.names = (f"t{n}" for n in itertools.count())
         self.group_size = self.pick([None, None, (20,), (32,), (3, 17), (6, 1), (2, 2, 5)])
+        if structs and self.random.random() < 0.5:
+            self.group_size = self.pick([(96,), (2, 32), (2, 64)])
         self.extent = self.pick([(70,), (3, 37), (2, 3, 11)])
         if self.group_size:
             self.extent = (2,) * (len(self.group_size) - 1) + (self.pick([2, 5]),)
@@ -66,17 +91,21 @@ class Writer:
             lines += [f"s = pk.shared({math.prod(self.group_size)}, np.int32)"]
             lines += ["lid = pk.local_linear_id()", "g = pk.group_id(0)"]
             scope = Scope((*scope.uniform, "g"), (*scope.sloped, "lid"))
+        if self.structs:
+            lines += ["q0 = Line(v0, j)", "q1 = Line(n, 2)", "qs = pk.private(2, Line)"]
+            lines += ["qs[0] = q0", "qs[1] = q1"]
         if self.random.random() < 0.5:
             lines += ["for k in range(j, 200 + n, pk.global_size(0) + 40):", "    v1 += x[k % 64]"]
         lines += self.block(scope, 7)[0]
         lines += ["out[row, 0] += v0 + 3 * v1 + 5 * v2 + 7 * u0 + 11 * u1 + p[v0 & 3]"]
+        lines += ["cells[row].a += q0.a + 3 * q0.b + 5 * q1.a + 7 * q1.b + qs[1].b"] * self.structs
         text = "\n".join(indent(lines))
         if (
             self.random.random() < 0.8
         ):  # a private array that is viewed, or indexed by data, stops cuts
             text = re.sub(r"p\[v(\d) & 3\]", r"p[\1]", text).replace("own[0]", "p[1]")
             text = re.sub("own = .*", "pass", text)
-        return f"{HELPERS}\ndef kernel(x, out, n):\n{text}\n"
+        return f"{HELPERS}\ndef kernel(x, out, cells, n):\n{text}\n"
 
     def level(self, scope: Scope) -> str:
         name, number = self.pick(scope.uniform), self.random.randrange(24)
@@ -90,6 +119,7 @@ class Writer:
         def term() -> str:
             v, test = f"v{self.random.randrange(3)}", self.guard(scope)
             choices = [v, v, self.level(scope), self.slope(scope), f"x[({v}) % 64]", f"p[{v} & 3]"]
+            choices += ["q0.a", "q1.b", "qs[0].b", "cells[row].b"] * self.structs
             return self.pick([*choices, f"x[j % 64] if {test} else {v}", "back[0]"])
 
         return f"(({term()}) {self.pick('+-^')} 3 * ({term()})) & 1023"
@@ -121,7 +151,39 @@ class Writer:
             self.group_size
         )
         kinds += ["jump", "barrier"] * 3 * bool(scope.together and scope.loop and self.group_size)
+        if self.structs:
+            kinds += ["struct"] * 4 + ["collective"] * 2 * bool(scope.together and self.group_size)
         return getattr(self, f"_{self.pick(kinds)}")(scope)
+
+    def line(self, scope: Scope, depth: int = 0) -> str:
+        q, value = self.pick(["q0", "q1"]), self.value(scope)
+        choices = [q, f"Line({q}.b, {q}.a)", f"Line({value}, {q}.a)", f"{q}._replace(b={value})"]
+        choices += ["qs[0]", "qs[1]", "Line(qs[1].b, qs[1].a)", "Line(cells[row].b, cells[row].a)"]
+        if depth < 2 and self.random.random() < 0.4:
+            left, right = self.line(scope, depth + 1), self.line(scope, depth + 1)
+            test = self.pick([self.guard(scope), "q0.a < q1.b"])
+            return self.pick([f"{left}.then({right})", f"({left} if {test} else {right})"])
+        return self.pick(choices)
+
+    def _struct(self, scope):
+        q, v = self.pick(["q0", "q1"]), f"v{self.random.randrange(3)}"
+        line, value, member = self.line(scope), self.value(scope), self.pick("ab")
+        choices = [f"{q} = {line}"] * 3 + [f"qs[{self.pick('01')}] = {line}"] * 2
+        choices += [f"qs[1].{member} = {value}", f"cells[row].{member} = {value}"]
+        choices += ["q0, q1 = q1, q0", f"{q}, {v} = ordered({line}, x)", "pk.fence()"]
+        choices += [f"pk.atomic_store(out, (row, 2), {value})"]
+        choices += [f"{v} = pk.atomic_load(out, (row, 2)) & 255"]
+        choices += [f"v1, v2 = pk.load_vec(x, {v} % 60, 2)"]
+        choices += [f"pk.store_vec(back, 0, ({value}, back[0]))"]
+        return [self.pick(choices)], scope
+
+    def _collective(self, scope):
+        q, line, number = self.pick(["q0", "q1"]), self.line(scope), self.random.randrange(6)
+        calls = [f"group_broadcast({line}, {number})", f"shuffle({line}, v0 & 3)"]
+        calls += [f"shuffle_{way}({line}, {number})" for way in ("up", "down", "xor")]
+        for name in ("group_reduce", "group_scan", "subgroup_reduce", "subgroup_scan"):
+            calls += [f"{name}(compose, {line})"]
+        return [f"{q} = pk.{self.pick(calls)}"], scope
 
     def _simple(self, scope):
         v, value = f"v{self.random.randrange(3)}", self.value(scope)
@@ -218,20 +280,64 @@ def indent(lines: list[str]) -> list[str]:
 def interpret(text: str, extent, group_size, *arguments) -> None:
     """Runs a kernel as Python: each work-item is a generator that yields at barriers."""
     text = text.replace("pk.barrier()", "yield").replace("= exchange(", "= yield from exchange(")
+    text = re.sub(r"= (pk\.(group_[rsb]|subgroup_|shuffle))", r"= yield from \1", text)
+    text = re.sub(r"(qs\[1\])\.(\w) = (.*)", r"\1 = \1._replace(\2=\3)", text)
+    text = text.replace("pk.private(2, Line)", "[None, None]")
     namespace = {"np": np}
     exec(text.replace("def kernel(", "def kernel(pk, ") + "    yield\n", namespace)
     sizes = group_size or (1,) * len(extent)
     for group in np.ndindex(*extent):
         shared = np.zeros(math.prod(sizes), np.int32)
+        offered = [None] * len(shared)
         items = [
-            namespace["kernel"](_intrinsics(extent, sizes, group, local, shared), *arguments)
+            namespace["kernel"](
+                _intrinsics(extent, sizes, group, local, shared, offered), *arguments
+            )
             for local in np.ndindex(*sizes)
         ]
         for _ in itertools.zip_longest(*items):
             pass
 
 
-def _intrinsics(extent, sizes, group, local, shared):
+def _collectives(lid, offered):
+    def among(width, choose):
+        def collective(*arguments):
+            offered[lid] = next(each for each in arguments if isinstance(each, tuple))
+            yield
+            result = choose(offered[lid - lid % width :][:width], lid % width, *arguments)
+            yield
+            return result
+
+        return collective
+
+    def reduce(values, own, op, value):
+        return functools.reduce(op, values)
+
+    def scan(values, own, op, value):
+        return functools.reduce(op, values[: own + 1])
+
+    def shuffle(source):
+        def choose(values, own, value, number):
+            return values[k] if 0 <= (k := source(own, number)) < len(values) else value
+
+        return choose
+
+    return {
+        "group_reduce": among(len(offered), reduce),
+        "group_scan": among(len(offered), scan),
+        "group_broadcast": among(len(offered), shuffle(lambda own, number: number)),
+        "subgroup_reduce": among(32, reduce),
+        "subgroup_scan": among(32, scan),
+        "shuffle": among(32, shuffle(lambda own, number: number)),
+        "shuffle_up": among(32, shuffle(operator.sub)),
+        "shuffle_down": among(32, shuffle(operator.add)),
+        "shuffle_xor": among(32, shuffle(operator.xor)),
+    }
+
+
+def _intrinsics(extent, sizes, group, local, shared, offered):
+    lid = int(np.ravel_multi_index(local, sizes))
+
     def atomic_add(array, index, value):
         old = array[index]
         array[index] += value
@@ -241,9 +347,15 @@ def _intrinsics(extent, sizes, group, local, shared):
         global_id=lambda axis: group[axis] * sizes[axis] + local[axis],
         global_size=lambda axis: extent[axis] * sizes[axis],
         group_id=lambda axis: group[axis],
-        local_linear_id=lambda: int(np.ravel_multi_index(local, sizes)),
+        local_linear_id=lambda: lid,
         shared=lambda shape, dtype: shared,
         private=np.zeros,
         uniform=lambda value: value,
         atomic_add=atomic_add,
+        atomic_load=operator.getitem,
+        atomic_store=operator.setitem,
+        fence=lambda: None,
+        load_vec=lambda array, index, n: tuple(array[index : index + n]),
+        store_vec=lambda array, index, v: operator.setitem(array, slice(index, index + len(v)), v),
+        **_collectives(lid, offered),
     )
