@@ -18,10 +18,12 @@ _ORIGIN = "polykern"  # the key of the class in a dtype's metadata
 
 def is_struct_class(value: object) -> bool:
     """Whether this is a `NamedTuple` with a type for each field."""
-    fields = getattr(value, "_fields", None)
-    if not (isinstance(value, type) and issubclass(value, tuple) and fields):
+    if not (isinstance(value, type) and issubclass(value, tuple)):
         return False
-    return set(fields) <= {name for base in value.__mro__ for name in _annotations(base)}
+    fields = set(getattr(value, "_fields", ()))
+    return bool(fields) and fields <= {
+        name for base in value.__mro__ for name in _annotations(base)
+    }
 
 
 def is_struct(value: object) -> bool:
@@ -118,7 +120,7 @@ def of_dtype(dtype: np.dtype[Any]) -> Data | None:
                 f"the fields `{first.name}` and `{second.name}` overlap",
                 hint="keep one of them, and read it as the other with pk.bitcast",
             )
-    origin = (dtype.metadata or {}).get(_ORIGIN)
+    origin = dtype.metadata.get(_ORIGIN) if dtype.metadata else None
     if origin is tuple and dtype.names == names(held := of_tuple([m.type for m in members])):
         return Struct(held.name, members, dtype.itemsize, tuple)
     if getattr(origin, "_fields", None) != dtype.names:  # NumPy keeps metadata when it renames
@@ -154,7 +156,7 @@ def to_dtype(type: Data) -> np.dtype[Any]:
         "itemsize": type.itemsize,
     }
     natural = type == laid_out(type.name, zip(names, types, strict=True), type.origin)
-    plain = np.dtype(layout, align=natural)
+    plain: np.dtype[Any] = np.dtype(layout, align=natural)
     return np.dtype(plain, metadata={_ORIGIN: type.origin}) if type.origin else plain
 
 
@@ -170,7 +172,8 @@ def dtype(like: Any) -> np.dtype[Any]:
             f"{like.__name__} does not give its fields' types",
             hint="write it as a typing.NamedTuple, with fields such as `x: pk.float32`",
         )
-    return np.dtype(like)
+    plain: np.dtype[Any] = np.dtype(like)
+    return plain
 
 
 def typeof(value: Any) -> np.dtype[Any]:
@@ -253,7 +256,7 @@ def member_of(cls: type, name: str) -> object:
     return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
 
 
-def of_value(value: object) -> Struct | None:
+def of_value(value: Any) -> Struct | None:
     """The struct that a `NamedTuple` is, if it holds the numbers that its class says."""
 
     def holds(item: Any, type: Data) -> bool:
@@ -265,7 +268,7 @@ def of_value(value: object) -> Struct | None:
     if not is_struct_class(type(value)):
         return None
     try:
-        struct = of_class(type(value))
+        struct = of_class(value.__class__)
     except StructError:
         return None
     return struct if holds(value, struct) else None

@@ -133,7 +133,7 @@ def test_functions_see_their_variables_late():
     def late(x, out):
         shared = tuple(lambda: k for k in range(3))  # noqa: B023
         own = tuple(lambda k=k: k for k in range(3))
-        at_once = tuple((lambda: k)() for k in range(3))  # noqa: B023
+        at_once = tuple((lambda: k)() for k in range(3))
         v = x[0]
         read = same(lambda: v)
         v = x[1]
@@ -193,10 +193,10 @@ def test_a_checked_kernel_bounds_every_index():
     assert checks(True) == {
         ("wide[0]", "wide", 0, "int32"),
         ("a[wide[0]]", "a", 0, "uint64"),
-        ("first, second", "first, second", 0, "int32"),
+        ("first, second", "a", 0, "int32"),
         ("a[i, -1]", "a", 0, "int32"),
         ("a[i, -1]", "a", 1, "int32"),
-        ("(1.5, 2.5)[i]", "(1.5, 2.5)", 0, "int32"),
+        ("(1.5, 2.5)[i]", "1.5, 2.5", 0, "int32"),
         ("tile[i]", "tile", 0, "int32"),
         ("p.low[i]", "p.low", 0, "int32"),
         ("p[2]", "p", 0, "int32"),

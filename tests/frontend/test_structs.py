@@ -274,6 +274,18 @@ def ambiguous(a, out):
         module.ambiguous(points(3), out, ndrange=1)
 
 
+def test_a_captured_array_takes_the_class_in_sight():
+    table = points(3)
+
+    @pk.kernel
+    def look_up(out):
+        out[0] = table[2].swapped + table[0]
+
+    out = points(1)
+    look_up(out, ndrange=1)
+    assert out.tolist() == [(-4, 0)]
+
+
 def test_a_changed_class_is_never_stale(tmp_path):
     module = load(
         tmp_path,
@@ -322,7 +334,9 @@ def test_named_tuples_that_are_no_structs_have_fields():
         cells, step = grid
         out[i] = grid.cells[i] * grid.step + grid._replace(step=1)[1] + cells[0] * step
 
-    assert_runs_as_python(scale, Grid(halves(4), 2.0), halves(4), ndrange=4)
+    out = halves(4)
+    scale(Grid(halves(4), 2.0), out, ndrange=4)
+    np.testing.assert_array_equal(out, halves(4) * 2 + 1 - 2)
 
 
 def test_a_captured_structs_plain_fields_stay_weak_constants():

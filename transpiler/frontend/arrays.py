@@ -57,23 +57,22 @@ def as_index(frame: Frame, number: Number) -> Number:
     return numbers.convert(number, frame.widths.index_type, Strength.INDEX)
 
 
-def bounded(frame: Frame, index: Number, extent: Number, axis: int = 0) -> Number:
+def bounded(frame: Frame, index: Number, extent: Number, axis: int = 0, name: str = "") -> Number:
     """An index of the subscript or call being lowered, in the index type; checked if need be."""
     match frame.call:
         case syntax.Subscript(value=array) | syntax.Call(arguments=(array, *_)):
-            written = array.span.text[array.span.column : array.span.end_column]
-        case other:
-            written = other.span.text[other.span.column : other.span.end_column]
+            name = array.span.text[array.span.column : array.span.end_column]
     known = index.value is not None and extent.value is not None
     if known or not frame.program.specialisation.checked or frame.home.reference is None:
         return as_index(frame, index)
     limit = extent.spell(frame.widths.index_type)
-    check = ir.Bounded(index.expr, limit, written, axis, frame.call.span)
+    check = ir.Bounded(index.expr, limit, name, axis, frame.call.span)
     return numbers.runtime(check, Strength.INDEX)
 
 
-def _position(frame: Frame, index: Value, extent: Number, axis: int | None) -> Number:
-    """With no `axis`, the index is the compiler's own, and needs no check."""
+def _position(frame: Frame, view: View, axis: int, index: Value, *, check: bool) -> Number:
+    """The compiler's own indices need no `check`."""
+    extent = view.shape[axis]
     if not isinstance(index, Number) or index.type is Scalar.BOOL:
         raise MismatchError(
             f"an array index cannot be {describe(index)}",
@@ -90,7 +89,9 @@ def _position(frame: Frame, index: Value, extent: Number, axis: int | None) -> N
             )
         if at < 0:
             index = plus(frame.widths, extent, as_index(frame, index))
-    return as_index(frame, index) if axis is None else bounded(frame, index, extent, axis)
+    return (
+        bounded(frame, index, extent, axis, view.memory.name) if check else as_index(frame, index)
+    )
 
 
 def _check_count(view: View, indices: Sequence[Index], *, exact: bool) -> None:
@@ -148,10 +149,7 @@ def element(
             hint="loop over the elements: `for k in range(lo, hi): a[k] = ...`",
         )
     _check_count(view, indices, exact=True)
-    positions = [
-        _position(frame, index, extent, axis if check else None)
-        for axis, (index, extent) in enumerate(zip(values, view.shape, strict=True))
-    ]
+    positions = [_position(frame, view, axis, i, check=check) for axis, i in enumerate(values)]
     return _element_at(frame, view, positions)
 
 
@@ -246,7 +244,7 @@ def read(
             strides.append(as_index(frame, times(frame.widths, stride, step)))
         else:
             contiguous &= not shape
-            positions.append(_position(frame, index, extent, axis if check else None))
+            positions.append(_position(frame, view, axis, index, check=check))
     contiguous |= len(strides) == 1 and strides[0].value == 1
     memory = view.memory
     if any(position.value != 0 for position in positions):
@@ -274,8 +272,8 @@ def _sliced(
             return default
         reach = (1 << widths.index_type.bits - 2) + 1  # no axis is this long
         if bound.value is not None and abs(bound.value) > reach:
-            bound = frame.weak(reach if bound.value > 0 else -reach)
-        if bound.value == 0 and step.value is not None and step.value > 0:
+            bound = frame.weak(reach if bound.value.real > 0 else -reach)
+        if bound.value == 0 and step.value is not None and step.value.real > 0:
             return zero
         wide = bound.value is None and (bound.type.bits == 64 or bound.type is Scalar.UINT32)
         scalar = Scalar.INT64 if wide else widths.index_type

@@ -140,9 +140,9 @@ def _item_place(
             return _field_place(owner, name, target.value)
         case Record(fields=fields), [Number() as index]:
             numbers.constant_integer(index, "the position of a field that is assigned")
-            name = members.subscript(frame, Tuple(tuple(map(Static, fields))), indices)
-            assert isinstance(name, Static)
-            return _field_place(owner, str(name.value), target.value)
+            chosen = members.subscript(frame, Tuple(tuple(map(Static, fields))), indices)
+            assert isinstance(chosen, Static)
+            return _field_place(owner, str(chosen.value), target.value)
     raise MismatchError(
         f"an item of {describe(owner)} cannot be assigned",
         hint="use an array, such as pk.private(n, dtype), for items that change",

@@ -97,7 +97,7 @@ class Captures:
         found = step.take(owner.value)
         if owner.reference is None or isinstance(owner.value, np.dtype | str):
             return self.fixed(found)
-        hides = owner.hides
+        hides = owner.hides and (step.kind != "default" or _is_passed(owner.reference))
         if isinstance(owner.value, ModuleType):
             library = owner.value.__name__.partition(".")[0] in _LIBRARIES
             hides = _is_passed(owner.reference) and not library
@@ -161,7 +161,7 @@ class Captures:
             items = tuple(map(self.constant, found, names or [None] * len(found)))
             return self._as_struct(found, items) or Tuple(items, name, fields)
         if isinstance(found, _PYTHON_NUMBERS):  # np.float64 is a float, and is weak
-            plain = next(kind for kind in _PYTHON_NUMBERS if isinstance(found, kind))
+            plain: Any = next(kind for kind in _PYTHON_NUMBERS if isinstance(found, kind))
             number = numbers.weak(plain(found), self.widths)
         else:
             number = numbers.constant(found.item(), scalar_of(found.dtype), Strength.TYPED)
@@ -186,8 +186,8 @@ class Captures:
 
         def held(item: Value, member: Member) -> Value:
             converted = records.convert(item, member.type)
-            plain = isinstance(item, Number) and item.weak
-            return item if plain and hints[member.name] is type(item.value) else converted
+            plain = type(item.value) if isinstance(item, Number) and item.weak else None
+            return item if hints[member.name] is plain else converted
 
         try:
             return records.of_items(struct, list(map(held, items, struct.members)))

@@ -70,7 +70,7 @@ class Classes:
 
     def visible(self, struct: Struct, home: Home) -> dict[type, Step]:
         """The classes with a struct's field names; of several, those that fit it best."""
-        function = home.function
+        function: Any = home.function
         steps = [Step("cell", name) for name in function.__code__.co_freevars]
         seen: dict[type, Step] = {}
         for step in (*steps, *(Step("global", name) for name in list(function.__globals__))):

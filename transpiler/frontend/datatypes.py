@@ -27,4 +27,5 @@ def _typeof(frame: Frame, value: Value) -> Value:
 
 @lowers(structs.dtype)
 def _dtype(frame: Frame, like: Value) -> Value:
-    return static(as_data_type(frame, like, "pk.dtype()"))
+    as_on_the_host = structs.of_type(like.value) if isinstance(like, Static) else None
+    return static(as_on_the_host or as_data_type(frame, like, "pk.dtype()"))

@@ -72,7 +72,7 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
         case syntax.Literal(value):
             if value is None or isinstance(value, str):
                 return Static(value)
-            return _hexadecimal(frame, int(value)) if node.hexadecimal else frame.weak(value)
+            return _hexadecimal(frame, int(value.real)) if node.hexadecimal else frame.weak(value)
         case syntax.Tuple(items):
             return sequences.make_tuple(_spread(frame, items, evaluate_all(frame, items)))
         case syntax.Formatted(parts):

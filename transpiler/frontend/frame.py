@@ -103,7 +103,7 @@ class Frame:
         self.widths = program.widths
         self.node = node
         self.home = home
-        self.name = names.of_method(name, home.function)
+        self.name = names.of_method(name, home.function.__qualname__)
         self.is_kernel = False
         self.initialised = names.initialised(node)
         self.variables = Variables(program.widths)

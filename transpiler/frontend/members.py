@@ -89,6 +89,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             hint = "arrays have .shape, .size, .ndim, .dtype and .T; loop to do anything else"
         case Number(), _:
             hint = "cast by calling a dtype, as in np.float32(v); use functions such as abs(v)"
+        case Tuple(fields=(_, *_) as fields), _:
+            hint = f"use its fields ({', '.join(fields)}); only a struct of numbers has methods"
         case _:
             hint = "index a tuple with [...]"
     raise MismatchError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
@@ -191,8 +193,8 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
     if own := methods.binary(frame, symbol, a, b):
         return own
     match a, symbol, b:
-        case (Tuple(), "+", Tuple() | Record()) | (Record(), "+", Tuple()):
-            return sequences.make_tuple(frame.items_of(a) + frame.items_of(b))
+        case (Tuple() as x, "+", Tuple() | Record() as y) | (Record() as x, "+", Tuple() as y):
+            return sequences.make_tuple(frame.items_of(x) + frame.items_of(y))
         case Record(), _, _:
             raise methods.lacks(frame, a, f"`{symbol}` with {describe(b)}", methods.BINARY[symbol])
         case _, _, Record():
@@ -266,7 +268,7 @@ def _equal(frame: Frame, a: Value, b: Value) -> Number | None:
         return numbers.boolean(is_none(a) and is_none(b))
     pair = _comparable(frame, a, b)
     if pair and any(isinstance(side, np.dtype) for side in pair):
-        types = [structs.of_type(side, *frame.widths) for side in pair]
+        types = [structs.of_type(side) for side in pair]
         if types[0] and types[1]:
             return numbers.boolean(types[0].dtype == types[1].dtype)
     return numbers.boolean(bool(pair[0] == pair[1])) if pair else None

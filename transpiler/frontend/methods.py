@@ -55,10 +55,12 @@ def _follow(frame: Frame, owner: Value, kind: Any, key: object) -> Value:
 def with_class(frame: Frame, record: Record) -> Record:
     """An element of an array whose dtype has no class takes one that the function can see."""
     struct = frame.program.classes.adopt(record.type, frame.home)
-    adopted = records.load(record.source, struct) if record.source else record
-    converted = records.convert(adopted, struct)
-    assert isinstance(converted, Record)
-    return record if struct == record.type else converted
+    if struct == record.type:
+        return record
+    source = record.source
+    adopted = records.load(source, struct) if source else records.convert(record, struct)
+    assert isinstance(adopted, Record)
+    return adopted
 
 
 def class_of(frame: Frame, record: Record, subject: str) -> Static:
@@ -107,10 +109,16 @@ def _listed(record: Record) -> str:
 
 
 def invoke(
-    frame: Frame, function: Value, arguments: Sequence[Value], keywords: Any = None
+    frame: Frame,
+    function: Value,
+    arguments: Sequence[Value],
+    keywords: dict[str, Value] | None = None,
 ) -> Value:
-    plain = isinstance(function, Static) and isinstance(function.value, FunctionType)
-    if not (plain and isinstance(function, Static)) or function.value.__module__ == "collections":
+    if not (
+        isinstance(function, Static)
+        and isinstance(function.value, FunctionType)
+        and function.value.__module__ != "collections"  # as `_asdict` is
+    ):
         raise CompileError(
             f"{describe(function)} cannot be called in a kernel",
             hint="write the method with `def`, and no decorator but property, "
@@ -119,7 +127,9 @@ def invoke(
     return call_function(frame, function, arguments, keywords or {})
 
 
-def special(frame: Frame, value: Value, name: str, *others: Value) -> Value | None:
+def special(
+    frame: Frame, value: Value, name: str, /, *others: Value, **keywords: Value
+) -> Value | None:
     """Calls `__name__`, if the value is a struct whose class has it and takes these operands."""
     if not isinstance(value, Record):
         return None
@@ -129,7 +139,7 @@ def special(frame: Frame, value: Value, name: str, *others: Value) -> Value | No
     member = _follow(frame, frame.program.classes.find(record.type.origin), "member", f"__{name}__")
     if is_none(member) or (isinstance(member, Static) and hasattr(member.value, "__objclass__")):
         return None  # it has none, or only the tuple's own
-    result = invoke(frame, member, [record, *others])
+    result = invoke(frame, member, [record, *others], keywords)
     return None if isinstance(result, Static) and result.value is NotImplemented else result
 
 

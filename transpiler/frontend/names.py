@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from types import FunctionType
 from weakref import WeakKeyDictionary
 
 from polykern.transpiler import syntax
@@ -34,9 +33,9 @@ def _body(node: syntax.Node) -> syntax.Block:
     return ()
 
 
-def of_method(name: str, function: FunctionType) -> str:
+def of_method(name: str, qualified_name: str) -> str:
     """`Vec3.__add__` is `Vec3_add`, since C keeps names with two underscores for itself."""
-    *scopes, own = function.__qualname__.split(".")
+    *scopes, own = qualified_name.split(".")
     special = name == own and name.startswith("__") and name.endswith("__")
     return "_".join([*scopes[-1:], name.strip("_")]) if special else name
 

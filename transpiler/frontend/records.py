@@ -12,6 +12,7 @@ from polykern.transpiler.frontend.values import (
     MismatchError,
     Number,
     Record,
+    Static,
     Tuple,
     Value,
     View,
@@ -159,12 +160,13 @@ def annotated(widths: Widths, annotation: object, value: Value, subject: str) ->
     struct = structs.of_type(annotation, *widths)
     if struct is None:
         return None
+    if isinstance(value, Static) and (value.value is None or value.value is NotImplemented):
+        return value
     if isinstance(value, Number):
         raise CompileError(
             f"{subject} is annotated {struct}, but is {describe(value)}",
             hint=f"pass a {struct}, or remove the annotation",
         )
-    subclass = isinstance(value, Record) and value.type.origin is not struct.origin
-    if subclass and struct.origin in getattr(value.type.origin, "__mro__", ()):
-        return value
+    if isinstance(value, Record) and struct.origin in getattr(value.type.origin, "__mro__", ())[1:]:
+        return value  # of a subclass, whose methods it keeps
     return convert(value, struct, f"{subject}, by its annotation,")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError
@@ -44,12 +45,12 @@ def make_tuple(items: Sequence[Value]) -> Tuple:
 def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
     count = len(items.items)
     if index.value is not None or not count:
-        if index.value is None or not -count <= index.value < count:
+        if index.value is None or not -count <= index.value.real < count:
             raise MismatchError(
                 f"this index is outside {describe(items)}",
                 hint=f"use an index from 0 to {count - 1}" if count else "the tuple is empty",
             )
-        return items.items[int(index.value)]
+        return items.items[int(index.value.real)]
     index = numbers.convert(index, frame.widths.index_type, Strength.INDEX)
     if not all(isinstance(item, Number) and _fits_a_table(item) for item in items.items):
         kept = frame.snapshot(index, "index", lambda expr: not isinstance(expr, ir.Var))
@@ -108,7 +109,7 @@ def _looked_up(
         scalar = to.real if direct and kind.type is not Scalar.BOOL else kind.type
         held = Scalar.FLOAT32 if scalar.is_half else scalar  # C has no literals of halves
         literals = tuple(
-            ir.Literal(numbers.converted(item.value, scalar, wrap=not item.weak), held)
+            ir.Literal(cast(float, numbers.converted(item.value, scalar, wrap=not item.weak)), held)
             for item in items
             if item.value is not None
         )
@@ -131,12 +132,12 @@ def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
 
     def needs_64_bits(bound: Number) -> bool:
         if bound.value is not None:
-            return not Scalar.INT32.holds(int(bound.value))
+            return not Scalar.INT32.holds(int(bound.value.real))
         return bound.type.bits == 64 or bound.type is Scalar.UINT32
 
     wide = any(map(needs_64_bits, given))
     if stop.value is not None and step.value is not None:  # the counter passes the stop
-        wide |= not Scalar.INT32.holds(int(stop.value + step.value))
+        wide |= not Scalar.INT32.holds(int((stop.value + step.value).real))
     elif step.value not in (1, -1) and stop.value is not None:
         wide |= abs(stop.value) > MAX_NARROW_SPAN
     elif step.value not in (1, -1):
@@ -176,7 +177,7 @@ def make_reversed(frame: Frame, sequence: Value) -> Iteration:
             steps = minus(widths, length(frame, sequence), frame.weak(1))
             last = plus(widths, start, times(widths, steps, step))
         back = arithmetic.unary(frame, "-", step)
-        one = frame.weak(1 if step.value is None or step.value > 0 else -1)
+        one = frame.weak(1 if step.value is None or step.value.real > 0 else -1)
         return make_range(
             frame, (last, minus(widths, start, step if step.value is None else one), back)
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,7 @@ def call(
         case Method():
             return _method(frame, callee, arguments, keywords)
         case Record():
-            method = methods.attribute(frame, callee, "__call__")
-            return call(frame, method, arguments, keywords) if isinstance(method, Method) else None
+            return methods.special(frame, callee, "call", *arguments, **keywords)
         case Static(type() as cls) if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             return methods.construct(frame, callee, arguments, keywords)
         case Static(np.dtype(names=tuple()) as dtype):
@@ -62,7 +62,7 @@ def call(
             same = isinstance(arguments[0], Record) and arguments[0].type == struct
             value = arguments[0] if same else frame.shareable(arguments[0])
             return records.convert(value, struct)
-        case Static(function) if callable(function) and type(function).__hash__:
+        case Static(function) if isinstance(function, type | BuiltinFunctionType):
             return _built_in(frame, function, arguments, keywords)
     return None
 

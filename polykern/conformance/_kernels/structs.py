@@ -11,9 +11,9 @@ cases = Cases()
 
 
 class Vec3(NamedTuple):
-    x: pk.float32
-    y: pk.float32
-    z: pk.float32 = 0
+    x: float
+    y: float
+    z: float = 0
 
     def __add__(self, other):
         return Vec3(self.x + other.x, self.y + other.y, self.z + other.z)
@@ -37,7 +37,7 @@ class Vec3(NamedTuple):
 
 class Sphere(NamedTuple):
     centre: Vec3
-    radius: pk.float32
+    radius: float
 
     def distance(self, direction):
         """How far a ray from the origin travels to this sphere; infinity if it misses."""
