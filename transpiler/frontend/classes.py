@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
