@@ -1,6 +1,8 @@
 """Write a GPU kernel once in Python: get CUDA, HIP, SYCL, Metal, OpenCL and C, and run it."""
 
 # `import *` leaves out the names that would hide builtins, or Python's `random`.
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from numpy import abs as abs
 from numpy import (
     absolute,
@@ -391,9 +393,12 @@ __all__ = [
     "zeros",
 ]
 
+if _TYPE_CHECKING:
+    from ml_dtypes import bfloat16 as bfloat16
+else:
 
-def __getattr__(name: str) -> type:
-    """`bfloat16` imports ml_dtypes, so only those who name it wait for that."""
-    if name == "bfloat16":
-        return _Scalar.BFLOAT16.dtype.type
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> type:
+        """`bfloat16` imports ml_dtypes, so only those who name it wait for that."""
+        if name == "bfloat16":
+            return _Scalar.BFLOAT16.dtype.type
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,8 +1,8 @@
 """Reductions, scans and broadcasts, written once in the kernel language.
 
-The parameters after `op` and `init` are constants: `items` is the size of the group, `most` the
-most subgroups that it can have, and `run` the number of values that one work-item combines. The
-collectives of a kernel share their scratch arrays, so each that uses one ends with a barrier.
+`items` is the size of the group, `most` the most subgroups that it can have, and `run` the number
+of values that one work-item combines. The collectives of a kernel share their scratch arrays, so
+each writes its own slot first, and reads another's only before a barrier.
 """
 
 from typing import Any
@@ -20,12 +20,13 @@ def subgroup_butterfly(v: Any, op: Any) -> Any:
     return v
 
 
-def subgroup_reduce(v: Any, op: Any, items: int, full: bool) -> Any:
+def subgroup_reduce(v: Any, op: Any, items: pk.constexpr, full: pk.constexpr) -> Any:
     """Combines every lane's v, in order."""
-    width = pk.subgroup_size()
-    lanes = width if full else min(width, items - pk.subgroup_id() * width)
+    lanes = pk.subgroup_size()
+    if not full:
+        lanes = min(lanes, items - pk.subgroup_id() * lanes)
     delta = 1
-    while delta < width:
+    while delta < pk.subgroup_size():
         right = pk.shuffle_down(v, delta)
         if pk.lane_id() + delta < lanes:
             v = op(v, right)
@@ -50,7 +51,7 @@ def subgroup_exclusive_scan(v: Any, op: Any, init: Any) -> Any:
     return op(init, left) if pk.lane_id() > 0 else init
 
 
-def reduce_by_subgroups(v: Any, op: Any, most: int) -> Any:
+def reduce_by_subgroups(v: Any, op: Any, most: pk.constexpr) -> Any:
     """Combines every work-item's v."""
     v = pk.subgroup_reduce(op, v)
     if most > 1:
@@ -65,7 +66,26 @@ def reduce_by_subgroups(v: Any, op: Any, most: int) -> Any:
     return v
 
 
-def scan_by_subgroups(v: Any, op: Any, most: int) -> Any:
+def reduce_by_subgroups_twice(v: Any, op: Any, most: pk.constexpr) -> Any:
+    """Combines every work-item's v."""
+    subtotals = pk.shared(most, typeof(v))
+    v = pk.subgroup_reduce(op, v)
+    if pk.lane_id() == 0:
+        subtotals[pk.subgroup_id()] = v
+    pk.barrier()
+    count = pk.num_subgroups()
+    v = subtotals[min(pk.lane_id(), count - 1)]
+    pk.barrier()
+    delta = 1
+    while delta < count:
+        right = pk.shuffle_down(v, delta)
+        if pk.lane_id() + delta < count:
+            v = op(v, right)
+        delta *= 2
+    return pk.shuffle(v, 0)
+
+
+def scan_by_subgroups(v: Any, op: Any, most: pk.constexpr) -> Any:
     """Combines the v of each work-item up to this one."""
     v = pk.subgroup_scan(op, v)
     if most > 1:
@@ -73,13 +93,14 @@ def scan_by_subgroups(v: Any, op: Any, most: int) -> Any:
         if pk.lane_id() == pk.subgroup_size() - 1:
             subtotals[pk.subgroup_id()] = v
         pk.barrier()
-        for k in range(pk.subgroup_id() - 1, -1, -1):
-            v = op(subtotals[k], v)
+        for k in range(pk.num_subgroups() - 2, -1, -1):
+            if k < pk.subgroup_id():
+                v = op(subtotals[k], v)
         pk.barrier()
     return v
 
 
-def exclusive_scan_by_subgroups(v: Any, op: Any, init: Any, most: int) -> Any:
+def exclusive_scan_by_subgroups(v: Any, op: Any, init: Any, most: pk.constexpr) -> Any:
     """Combines init and the v of each work-item before this one."""
     v = pk.subgroup_scan(op, v)
     if most > 1:
@@ -87,14 +108,64 @@ def exclusive_scan_by_subgroups(v: Any, op: Any, init: Any, most: int) -> Any:
         if pk.lane_id() == pk.subgroup_size() - 1:
             subtotals[pk.subgroup_id()] = v
         pk.barrier()
-        for k in range(pk.subgroup_id()):
-            init = op(init, subtotals[k])
+        for k in range(pk.num_subgroups() - 1):
+            if k < pk.subgroup_id():
+                init = op(init, subtotals[k])
         pk.barrier()
     left = pk.shuffle_up(v, 1)
     return op(init, left) if pk.lane_id() > 0 else init
 
 
-def reduce_by_runs(v: Any, op: Any, items: int, run: int) -> Any:
+def reduce_by_halves(v: Any, op: Any, items: pk.constexpr, start: pk.constexpr) -> Any:
+    """Combines every work-item's v."""
+    scratch = pk.shared(items, typeof(v))
+    i = pk.local_linear_id()
+    scratch[i] = v
+    pk.barrier()
+    half = start
+    while half > 0:
+        if i < half and i + half < items:
+            scratch[i] = op(scratch[i], scratch[i + half])
+        pk.barrier()
+        half //= 2
+    v = scratch[0]
+    pk.barrier()
+    return v
+
+
+def subgroup_reduce_by_halves(v: Any, op: Any, items: pk.constexpr) -> Any:
+    """Combines every lane's v."""
+    scratch = pk.shared(items, typeof(v))
+    i = pk.local_linear_id()
+    scratch[i] = v
+    pk.subgroup_barrier()
+    half = pk.subgroup_size() // 2
+    while half > 0:
+        if pk.lane_id() < half:
+            scratch[i] = op(scratch[i], scratch[i + half])
+        pk.subgroup_barrier()
+        half //= 2
+    v = scratch[pk.subgroup_id() * pk.subgroup_size()]
+    pk.subgroup_barrier()
+    return v
+
+
+def subgroup_scan_in_turn(v: Any, op: Any, items: pk.constexpr) -> Any:
+    """Combines the v of each lane up to this one."""
+    scratch = pk.shared(items, typeof(v))
+    i = pk.local_linear_id()
+    scratch[i] = v
+    pk.subgroup_barrier()
+    if pk.lane_id() == 0:
+        total = scratch[i]
+        for k in range(1, pk.subgroup_size()):
+            total = op(total, scratch[i + k])
+            scratch[i + k] = total
+    pk.subgroup_barrier()
+    return scratch[i]
+
+
+def reduce_by_runs(v: Any, op: Any, items: pk.constexpr, run: pk.constexpr) -> Any:
     """Combines every work-item's v."""
     scratch = pk.shared(items, typeof(v))
     i = pk.local_linear_id()
@@ -115,7 +186,7 @@ def reduce_by_runs(v: Any, op: Any, items: int, run: int) -> Any:
     return v
 
 
-def scan_runs(v: Any, op: Any, scratch: Any, run: int) -> None:
+def scan_runs(v: Any, op: Any, scratch: Any, run: pk.constexpr) -> None:
     """Puts each work-item's v in scratch, combined with those before it in its run."""
     items = len(scratch)
     i = pk.local_linear_id()
@@ -130,7 +201,7 @@ def scan_runs(v: Any, op: Any, scratch: Any, run: int) -> None:
     pk.barrier()
 
 
-def scan_by_runs(v: Any, op: Any, items: int, run: int) -> Any:
+def scan_by_runs(v: Any, op: Any, items: pk.constexpr, run: pk.constexpr) -> Any:
     """Combines the v of each work-item up to this one."""
     scratch = pk.shared(items, typeof(v))
     scan_runs(v, op, scratch, run)
@@ -143,7 +214,9 @@ def scan_by_runs(v: Any, op: Any, items: int, run: int) -> Any:
     return v
 
 
-def exclusive_scan_by_runs(v: Any, op: Any, init: Any, items: int, run: int) -> Any:
+def exclusive_scan_by_runs(
+    v: Any, op: Any, init: Any, items: pk.constexpr, run: pk.constexpr
+) -> Any:
     """Combines init and the v of each work-item before this one."""
     scratch = pk.shared(items, typeof(v))
     scan_runs(v, op, scratch, run)

@@ -11,6 +11,7 @@ import numpy as np
 from polykern.transpiler import ir, limits, syntax
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import calls, kinds, numbers, records
+from polykern.transpiler.frontend.exchanges import require_data
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.values import (
     Closure,
@@ -35,6 +36,7 @@ _OPERATORS: dict[str, tuple[Any, Callable[..., Any]]] = {
     "bit_or": ("or", operator.or_),
     "bit_xor": ("xor", operator.xor),
 }
+_EXTREMES = (min, max, np.minimum, np.maximum, np.fmin, np.fmax)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
 
 
@@ -43,6 +45,7 @@ class Combiner(NamedTuple):
     name: str  # for the functions that use it; empty for a lambda
     kind: Value  # of its operands and its result
     operator: Any = None  # as in `ir.Collective`
+    commutes: bool = False  # but for which NaN, or which zero, it gives
 
 
 def combiner(frame: Frame, op: Value, operands: list[Value], user: str) -> Combiner:
@@ -52,6 +55,8 @@ def combiner(frame: Frame, op: Value, operands: list[Value], user: str) -> Combi
             _written(frame).span,
             "pass it first, as in (operator.add, v), (max, v) or (lambda a, b: a * b, v)",
         )
+    for each in operands:
+        require_data(each, user)
     kind = _settled(frame, op, _joined(frame, operands, user), user)
     name = op.node.name if isinstance(op, Closure) else getattr(op.value, "__name__", "")
     name = "" if name in ("lambda", "<lambda>") else name.strip("_")
@@ -59,8 +64,9 @@ def combiner(frame: Frame, op: Value, operands: list[Value], user: str) -> Combi
         operation = _operation(frame, op, kind, through_call=not name)
         if operation in _OPERATORS:
             name, function = _OPERATORS[operation]
-            return Combiner(Static(function), name, kind, name)
-    return Combiner(op, name, kind)
+            return Combiner(Static(function), name, kind, name, commutes=True)
+    extreme = isinstance(kind, Number) and kind.type.is_float and _is_one_of(op, _EXTREMES)
+    return Combiner(op, name, kind, commutes=extreme)
 
 
 def apply(frame: Frame, op: Value, a: Value, b: Value) -> Value:
@@ -96,6 +102,10 @@ def as_strong_as(value: Value, kind: Value) -> Value:
         return kinds.holding(part.expr, like) if same else part
 
     return map_leaves(kind, restored)
+
+
+def _is_one_of(op: Value, functions: tuple[object, ...]) -> bool:
+    return isinstance(op, Static) and any(op.value is each for each in functions)
 
 
 def _written(frame: Frame) -> syntax.Node:
@@ -153,5 +163,5 @@ def _operation(frame: Frame, op: Value, kind: Number, *, through_call: bool) -> 
 
 def operand(op: Value, value: Value) -> Value:
     """NumPy's logical functions give bools, even of one value."""
-    logical = isinstance(op, Static) and any(op.value is each for each in _LOGICAL)
+    logical = _is_one_of(op, _LOGICAL)
     return numbers.convert(value, Scalar.BOOL) if logical and isinstance(value, Number) else value

@@ -29,7 +29,7 @@ from polykern.transpiler.frontend.values import (
     leaves,
     map_leaves,
 )
-from polykern.transpiler.specialisation import Step
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Step
 from polykern.transpiler.types import Space
 
 _KINDS = {
@@ -38,6 +38,7 @@ _KINDS = {
     "variadic": inspect.Parameter.VAR_POSITIONAL,
     "keyword_only": inspect.Parameter.KEYWORD_ONLY,
 }
+_RESULT_NAMES = {"reduce": "reduced", "scan": "scanned", "load": "loaded"}
 _SCRATCH = "scratch"  # the one place of all the collectives' shared arrays
 
 
@@ -81,6 +82,9 @@ def bind_call(
         given = _bind(node, arguments, keywords, default)
 
     declared = conversions.of_function(frame, callee, node)
+    if home.reference is None:
+        written = home.function.__annotations__.items()
+        declared |= {name: held for name, held in written if held is language.constexpr}
     for name, annotation in declared.items():
         if name in given:
             given[name] = conversions.apply(frame, annotation, given[name], f"`{name}`")
@@ -109,10 +113,9 @@ def call_own(
     name: str,
     meaning: ir.Collective | ir.WideAccess,
 ) -> Value:
-    """Calls one of polykern's own functions that has a meaning. Its constants stay constant."""
+    """Calls one of polykern's own functions, which a target may replace by its meaning."""
     bound = bind_call(frame, Static(function), arguments, {})
-    exact = bound._replace(declared=dict.fromkeys(bound.given, language.constexpr))
-    helper = helper_for(frame, exact, name)
+    helper = helper_for(frame, bound, name)
     if not helper.function.meaning:
         helper.function = replace(helper.function, name=name, meaning=meaning)
     return _emit_call(frame, helper, bound.given)
@@ -211,7 +214,8 @@ def _specialise(
 
     def lowered(parameters: dict[str, Value]) -> Frame | CompileError:
         returns = declared.get("return")
-        key: Hashable = node, home, returns, tuple(map(kinds.signature, parameters.values()))
+        signatures = tuple(map(kinds.signature, parameters.values()))
+        key: Hashable = node, home, returns, signatures, has_large_ints(program)
         if key not in program.helpers:
             if len(program.helpers) >= limits.SPECIALISED_HELPERS:
                 raise CompileError(
@@ -288,12 +292,26 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
     if function.pure and len(function.results) == 1:
         call = ir.Call(function, tuple(arguments))
         return kinds.refill(kind, lambda leaf, _: kinds.holding(call, leaf))
-    result, variables = kinds.instantiate(kind, f"{function.name}_result")
+    result, variables = kinds.instantiate(kind, _result_name(function))
     if variables or not function.pure:
         span = frame.call.span if function.meaning else frame.span
         frame.block.append(ir.Invoke(function, tuple(arguments), tuple(variables), span=span))
         frame.effects += not function.pure
     return replace(result, named=True) if isinstance(result, Number) and not variables else result
+
+
+def _result_name(function: ir.Function) -> str:
+    if isinstance(function.meaning, ir.Collective | ir.WideAccess):
+        return _RESULT_NAMES.get(function.meaning.kind, function.meaning.kind)
+    return f"{function.name}_result"
+
+
+def has_large_ints(program: Program) -> bool:
+    """Whether a Python int that is passed, or captured so far, is near the end of `int32`."""
+    hidden = (capture.value for capture in program.captures.recorded.values() if capture.hidden)
+    return program.specialisation.large_ints or any(
+        isinstance(value, int) and abs(value) > MAX_NARROW_SPAN for value in hidden
+    )
 
 
 def _for_caller(frame: Frame, helper: Frame, need: Allocation) -> Allocation:

@@ -10,6 +10,7 @@ from typing import Any
 from polykern.transpiler import collectives, ir, language
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import arithmetic, arrays, combining, kinds, numbers, primitives
+from polykern.transpiler.frontend.combining import Combiner
 from polykern.transpiler.frontend.exchanges import require_data
 from polykern.transpiler.frontend.frame import Frame, reads_memory
 from polykern.transpiler.frontend.helpers import call_own
@@ -27,6 +28,8 @@ _WIDTHS = {
     "python": (8, 64),
 }
 _ANY_WIDTH = (8, 64)
+_CPU_WIDTH = 32
+_FEW_SUBGROUPS = 8  # more subtotals than this are faster to shuffle than to loop over
 _BY_SUBGROUPS = {
     "reduce": collectives.reduce_by_subgroups,
     "scan": collectives.scan_by_subgroups,
@@ -41,21 +44,39 @@ _BY_RUNS = {
 _Method = tuple[Callable[..., Any], Sequence[int]]  # a function, and its constant arguments
 
 
-def _method(frame: Frame, scope: ir.Scope, job: str, *, commutes: bool) -> _Method:
-    target = frame.program.specialisation.target
-    items = math.prod(frame.program.group_size())
+def _method(target: str, shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner) -> _Method:
+    items = math.prod(shape)
     narrowest, widest = _WIDTHS.get(target, _ANY_WIDTH)
+    full = items % widest == 0
+    if target == "cpu" and (method := _for_cpu(shape, scope, job, op)):
+        return method
     if scope == "subgroup":
-        full = items % widest == 0
         if job != "reduce":
             return getattr(collectives, f"subgroup_{job}"), ()
-        if full and commutes:
+        if full and op.operator:  # so that every lane gets the very same bits
             return collectives.subgroup_butterfly, ()
         return collectives.subgroup_reduce, (items, full)
-    if target in _WIDTHS:
-        return _BY_SUBGROUPS[job], (language.cdiv(items, narrowest),)
-    # Runs of an odd length start in different banks.
-    return _BY_RUNS[job], (items, items if target == "cpu" else math.isqrt(items) | 1)
+    if target not in _WIDTHS:
+        return _BY_RUNS[job], (items, math.isqrt(items) | 1)  # odd runs start in different banks
+    most = language.cdiv(items, narrowest)
+    if job == "reduce" and full and _FEW_SUBGROUPS < most <= narrowest:
+        return collectives.reduce_by_subgroups_twice, (most,)
+    return _BY_SUBGROUPS[job], (most,)
+
+
+def _for_cpu(shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner) -> _Method | None:
+    """Halving is what a C compiler vectorises; failing that, one loop does the least work."""
+    items = math.prod(shape)
+    halves = job == "reduce" and op.commutes
+    if scope == "group" and halves:
+        return collectives.reduce_by_halves, (items, (1 << (items - 1).bit_length()) // 2)
+    if scope == "group":
+        return _BY_RUNS[job], (items, items)
+    if shape[-1] % _CPU_WIDTH == 0 and halves:
+        return collectives.subgroup_reduce_by_halves, (items,)
+    if shape[-1] % _CPU_WIDTH == 0 and job == "scan":
+        return collectives.subgroup_scan_in_turn, (items,)
+    return None
 
 
 def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init: Value) -> Value:
@@ -63,16 +84,16 @@ def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init:
     user = f"pk.{scope}_{family}()"
     given = (v,) if is_none(init) else (v, init)
     operands = [combining.operand(op, frame.shareable(each)) for each in given]
-    for operand in operands:
-        require_data(operand, user)
-    op, name, kind, operator = combining.combiner(frame, op, operands, user)
+    combiner = combining.combiner(frame, op, operands, user)
+    op, name, kind, operator, _ = combiner
     held = [combining.held_as(operand, kind) for operand in operands]
     half = kind.type if operator and isinstance(kind, Number) and kind.type.is_half else None
     if half:  # as NumPy does; a bfloat16 sum of ones would stop at 256
         held = [numbers.convert(numbers.as_number(each, user), Scalar.FLOAT32) for each in held]
 
     exclusive = job != family
-    function, constants = _method(frame, scope, job, commutes=bool(operator))
+    target, shape = frame.program.specialisation.target, frame.program.group_size()
+    function, constants = _method(target, shape, scope, job, combiner)
     arguments = [held[0], op, *(held[1:] if exclusive else ()), *map(frame.weak, constants)]
     meaning = ir.Collective(scope, family, None if exclusive else operator)
     called = "_".join(filter(None, (scope, job, name)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -34,7 +33,7 @@ from polykern.transpiler.frontend.values import (
     leaves,
 )
 from polykern.transpiler.frontend.variables import Reaching
-from polykern.transpiler.traversal import expressions, statements
+from polykern.transpiler.traversal import expressions
 from polykern.transpiler.types import Scalar
 
 
@@ -47,7 +46,7 @@ def lower_block(frame: Frame, block: syntax.Block, *, outermost: bool = False) -
             _lower(frame, node)
         if outermost and len(frame.allocations) > allocated:
             emitted[:0] = list(frame.allocations.values())[allocated:]
-        frame.block += _commented(_results_in_place(emitted), node)
+        frame.block += _commented(emitted, node)
 
 
 @contextlib.contextmanager
@@ -62,35 +61,6 @@ def _deferring_errors(frame: Frame, node: syntax.Stmt) -> Iterator[None]:
         frame.errors.append(error)
         if all(name in frame.failed_names for name, _ in frame.unassigned[unassigned:]):
             frame.failed_names.update(names.assigned(node))
-
-
-def _results_in_place(emitted: list[ir.Stmt]) -> list[ir.Stmt]:
-    """`old = atomic(...); x = old` becomes `x = atomic(...)`."""
-    if not any(isinstance(s, ir.Invoke | ir.Atomic | ir.Exchange) for s in emitted[:-1]):
-        return emitted
-    uses = Counter(
-        part
-        for statement in statements(tuple(emitted))
-        for part in expressions(statement)
-        if isinstance(part, ir.Var)
-    )
-    kept: list[ir.Stmt] = []
-    for statement in emitted:
-        match statement, kept[-1] if kept else None:
-            case ir.Assign(var, ir.Var() as old), (ir.Atomic() | ir.Exchange()) as last if (
-                last.result is old and old.slot is None and uses[old] == 1
-            ):
-                kept[-1] = replace(last, result=var)
-            case ir.Assign(var, ir.Var() as old), ir.Invoke(results=results) as last if (
-                old in results
-                and old.slot is None
-                and uses[old] == 1
-                and all(other.slot != var.slot for other in results)
-            ):
-                kept[-1] = replace(last, results=tuple(var if r is old else r for r in results))
-            case _:
-                kept.append(statement)
-    return kept
 
 
 def _commented(emitted: list[ir.Stmt], node: syntax.Stmt) -> list[ir.Stmt]:
@@ -337,7 +307,7 @@ def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
             if frame.reachable:
                 # Negative copies are one place to the arrays that they allocate.
                 with frame.repeated(~copy if asked else copy), frame.nested() as body:
-                    _unrolled_copy(frame, node, loop, item)
+                    _unrolled_copy(frame, node, loop, item, asked)
                 copies += jumps.without_continues(tuple(body))
     finally:
         frame.loops.pop()
@@ -347,11 +317,16 @@ def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
     frame.block += jumps.breakable(tuple(copies), node.span)
 
 
-def _unrolled_copy(frame: Frame, node: syntax.For, loop: Loop, item: Value) -> None:
+def _unrolled_copy(frame: Frame, node: syntax.For, loop: Loop, item: Value, asked: bool) -> None:
     frame.span, loop.continues = node.span, []
     assignments.assign_all(frame, [node.target], item)
-    outer = frame.bound
-    frame.bound = outer | dict(_constant_targets(frame, node, node.target, item))
+    outer, frame.bound = frame.bound, {**frame.bound}
+    for target, value in _constants(frame, node.target, item) if asked else ():
+        place, name = frame.place(target), target.name
+        if frame.variables.definition(place, name).web.single:
+            scope.assign(frame, place, name, value, own=[])  # written as a literal
+        elif not any(name in names.assigned(statement) for statement in node.body):
+            frame.bound[name] = value  # a variable for the code after the loop, but not in here
     try:
         lower_block(frame, node.body)
     finally:
@@ -361,14 +336,12 @@ def _unrolled_copy(frame: Frame, node: syntax.For, loop: Loop, item: Value) -> N
         _continue_from(frame, node, [*loop.continues, *ends])
 
 
-def _constant_targets(
-    frame: Frame, node: syntax.For, target: syntax.Expr, item: Value
-) -> Iterator[tuple[str, Value]]:
-    """The loop's variables that code after it reads too, but that are constants in this copy."""
-    if isinstance(target, syntax.Tuple):
+def _constants(
+    frame: Frame, target: syntax.Expr, item: Value
+) -> Iterator[tuple[syntax.Name, Value]]:
+    if isinstance(target, syntax.Tuple) and isinstance(item, Tuple):
         for part, value in unpack(frame, target, item):
-            yield from _constant_targets(frame, node, part, value)
-    elif isinstance(target, syntax.Name) and all(map(is_known, leaves(item))):
-        alone = frame.variables.definition(frame.place(target), target.name).web.single
-        if not (alone or any(target.name in names.assigned(each) for each in node.body)):
-            yield target.name, kinds.portable(item)
+            yield from _constants(frame, part, value)
+    known = all(map(is_known, leaves(item)))
+    if known and isinstance(target, syntax.Name) and target.name not in frame.pins:
+        yield target, kinds.portable(item)
