@@ -71,6 +71,7 @@ class Arguments:
         self.arrays: dict[Reference, HostArray | View] = {}
         self.foreign: dict[Reference, object] = {}  # those of other libraries, as they were given
         self.wide = False  # something needs 64-bit indices
+        self.large_ints = False
         self._stand_ins = stand_ins
         self.types = tuple(map(self._parameter, parameters))
 
@@ -87,7 +88,7 @@ class Arguments:
             if not (
                 isinstance(found, ArrayArgument)
                 and found.ndim == wanted.ndim
-                and (wanted.element is None or _matches(found.element, wanted.element))
+                and structs.matches(wanted.element, found.element)
             ):
                 raise LaunchError(f"`{name}` must be {wanted}, not {describe(value)}")
             return found
@@ -115,6 +116,7 @@ class Arguments:
             return _value_of(scalars.data_of(name, value.dtype))
         if scalars.is_number(value) or isinstance(value, np.number):
             self.wide |= isinstance(value, int) and not Scalar.INT32.holds(value)
+            self.large_ints |= isinstance(value, int) and abs(value) > MAX_NARROW_SPAN
             return scalars.type_of(name, value)
         if isinstance(value, tuple):
             if len(name.steps) > EXPRESSION_DEPTH:
@@ -143,16 +145,6 @@ def _value_of(type: Data) -> Argument:
     return StructArgument(type) if isinstance(type, Struct) else ScalarArgument(type)
 
 
-def _matches(found: Data, wanted: Data) -> bool:
-    """Structs match by their fields' names and types, whatever their layout and class."""
-    if not (isinstance(found, Struct) and isinstance(wanted, Struct)):
-        return found is wanted
-    return len(found.members) == len(wanted.members) and all(
-        a.name == b.name and _matches(a.type, b.type)
-        for a, b in zip(found.members, wanted.members, strict=True)
-    )
-
-
 def _converted(name: Reference, value: Any, wanted: Data) -> Any:
     """A tuple or a record as an instance of the struct's class."""
     if isinstance(wanted, Scalar):
@@ -162,13 +154,15 @@ def _converted(name: Reference, value: Any, wanted: Data) -> Any:
             scalars.convert(name, value, Scalar.INT64 if wanted.is_signed else wanted, exact=True)
         return value
     names = tuple(member.name for member in wanted.members)
-    given = value.dtype.names if isinstance(value, np.void) else getattr(value, "_fields", names)
-    if not (isinstance(value, tuple | np.void) and given == names and len(value) == len(names)):
+    given = getattr(value, "_fields", names) if isinstance(value, tuple) else None
+    given = value.dtype.names if isinstance(value, np.void) else given
+    if given != names or (not isinstance(value, np.void) and len(value) != len(names)):
         raise LaunchError(
             f"`{name}` must be a {wanted}, with the fields {', '.join(names)}, "
             f"not {describe(value)}"
         )
     origin: Any = wanted.origin
+    origin = type(value) if isinstance(value, origin) else origin  # a subclass keeps its methods
     return origin._make(
         _converted(name.then(Step("attribute", member.name)), value[k], member.type)
         for k, member in enumerate(wanted.members)

@@ -39,9 +39,7 @@ def exists(kind: str) -> bool:
 
 
 def load(kind: str) -> Backend:
-    """Of any kind that exists, but `cpu`."""
-    if kind == "sim":
-        raise DeviceError("this version of polykern has no checker")
+    """Of any kind that exists, but `cpu` and `sim`."""
     if kind in VENDORS:
         return cast("Backend", importlib.import_module(f"polykern.runtime.vendors.{kind}").BACKEND)
     if kind in _registered:

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from polykern import targets
 from polykern.runtime import cache, capabilities
-from polykern.runtime.contract import features
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.entries import Entry
 from polykern.runtime.fingerprints import argument_key, digest, fingerprint, own_digest
@@ -26,6 +25,7 @@ from polykern.transpiler.specialisation import Reference, Specialisation
 
 if TYPE_CHECKING:
     from polykern.runtime.placement import Placement
+    from polykern.transpiler import ir
 
 MAX_LOADED = 2048
 
@@ -124,6 +124,10 @@ def _current(key: object, request: Request) -> Compilation | None:
 
 def _obtain(key: object, request: Request, device: Device) -> Compilation:
     """For this device, unless the kernel turns out to capture arrays on another."""
+    from polykern.runtime.contract import features
+
+    if device._context.is_checker:
+        return _interpreted(key, request, device)
     driver: Any = device._context.driver
     identity = (driver.compiler.identity, targets.identity(driver.target), repr(features(driver)))
     stored = digest(own_digest(), identity, sorted(driver.properties.dtypes), key)
@@ -142,6 +146,19 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
     return _obtain(key, request, home)
 
 
+def _interpreted(key: object, request: Request, device: Device) -> Compilation:
+    """`sim` runs the IR itself, so it has nothing to keep on disk."""
+    checked = dataclasses.replace(request.specialisation, checked=True)
+    manifest, kernel = _transpile(request._replace(specialisation=checked), device)
+    if kernel is None:
+        return _obtain(key, request, request.placement.device(manifest))
+    driver: Any = device._context.driver
+    program = driver.interpret(kernel)
+    compilation = Compilation(device, "", Entry(manifest, program.plan, b""), None)
+    compilation.program = program
+    return compilation
+
+
 def _read(key: str, lookups: Lookups) -> Entry | None:
     for variant, data in cache.read(key):
         entry = Entry.decode(data)
@@ -152,12 +169,22 @@ def _read(key: str, lookups: Lookups) -> Entry | None:
 
 
 def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | None]:
-    """There is no source if the launch belongs on another device."""
+    from polykern.runtime.contract import features
+    from polykern.transpiler.pipeline import room_to_recurse
+
+    manifest, kernel = _transpile(request, device)
+    driver = device._context.driver
+    adaptations = dataclasses.replace(request.adaptations, features=features(driver))
+    with room_to_recurse():
+        return manifest, targets.emit(kernel, driver.target, adaptations) if kernel else None
+
+
+def _transpile(request: Request, device: Device) -> tuple[Manifest, ir.Kernel | None]:
+    """There is no kernel if the launch belongs on another device."""
     from polykern.transpiler.pipeline import room_to_recurse, transpile
 
     lookups = request.lookups
-    driver = device._context.driver
-    target = driver.target
+    target = device._context.driver.target
     try:
         specialisation = dataclasses.replace(request.specialisation, target=target)
         kernel, captures = transpile(lookups.function, specialisation)
@@ -171,8 +198,7 @@ def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | No
         return manifest, None
     with room_to_recurse():
         capabilities.check_kernel(kernel, device)
-        adaptations = dataclasses.replace(request.adaptations, features=features(driver))
-        return manifest, targets.emit(kernel, target, adaptations)
+    return manifest, kernel
 
 
 def _remember(key: object, compilation: Compilation) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from polykern.runtime import backends, devices
-from polykern.runtime.contract import Compiler
+from polykern.runtime.contract import Compiler, features
 from polykern.runtime.locks import COMPILING
-from polykern.targets.emitted import Emitted
+from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.launches import USUAL_GROUP
 from polykern.transpiler.errors import DeviceError, Error
 
@@ -34,6 +34,13 @@ class Compiled:
     def assembly(self) -> str | None:
         """The machine's instructions, as text."""
         return self._disassemble()
+
+
+def adaptations(target: str) -> Adaptations:
+    """OpenCL's compiler is a device's own, and takes only what that device has."""
+    if target != "opencl":
+        return Adaptations()
+    return Adaptations(features=features(devices.device(target)._context.driver))
 
 
 def compile(emitted: Emitted, target: str, arch: str | None) -> Compiled:

@@ -27,6 +27,7 @@ class Context:
     def __init__(self, name: str, open_driver: Callable[[], Driver]) -> None:
         self.name = name
         self.is_host = name == "cpu"
+        self.is_checker = name.partition(":")[0] == "sim"
         self.lock = threading.RLock()  # around queuing; not held while waiting
         self.busy: set[Queue] = set()  # those that may have unfinished work
         self.pool = Pool(self)
@@ -73,7 +74,7 @@ class Context:
 
     def forked(self) -> None:
         self.lock = threading.RLock()
-        self._usable = self.is_host
+        self._usable = self.is_host or self.is_checker
 
     def _opened(self) -> Driver:
         if self._driver is None:

@@ -60,7 +60,9 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
 
 def clear(view: View) -> None:
     """Zeroes an array that has just been allocated."""
-    if view._host is None:
+    if view.device._context.is_checker:
+        _driver(view).clear(view)
+    elif view._host is None:
         from polykern.runtime import copy_kernels
 
         words = -(-view.size * view.itemsize // 4)  # the pool rounds sizes up
@@ -133,6 +135,9 @@ def _within_device(target: View, source: View, stream: Stream | None) -> None:
 def _by_kernel(target: View, source: View, stream: Stream | None) -> None:
     from polykern.runtime import copy_kernels
 
+    if target.device._context.is_checker:
+        _driver(target).copy_strided(target, source)
+        return
     # As words: there are fewer kernels, and the device may lack the dtype.
     word = data_of("dst", target.dtype).alignment
     bits, words = np.dtype(f"u{word}"), target.itemsize // word
@@ -144,6 +149,10 @@ def _by_kernel(target: View, source: View, stream: Stream | None) -> None:
         copy_kernels.copy_elements(
             part, source._through(of.indexed(index), bits), ndrange=part.shape, stream=stream
         )
+
+
+def _driver(view: View) -> Any:
+    return view.device._context.driver
 
 
 def _like(view: View) -> View:

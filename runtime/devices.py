@@ -77,9 +77,21 @@ def _cpu_driver() -> Any:
     return CpuDriver()
 
 
-CPU = Device(Context("cpu", _cpu_driver))
+def _checker(name: str, width: int) -> Device:
+    def driver() -> Any:
+        from polykern.runtime.sim.driver import SimDriver
 
-_named: dict[str, Device] = {"cpu": CPU, "cpu:0": CPU}  # under each name that it was asked by
+        return SimDriver(width)
+
+    return Device(Context(name, driver))
+
+
+CPU = Device(Context("cpu", _cpu_driver))
+SIM = _checker("sim", 32)
+
+_OWN = {"cpu": CPU, "cpu:0": CPU, "sim": SIM, "sim:0": SIM, "sim:32": SIM}
+_OWN |= {f"sim:{width}": _checker(f"sim:{width}", width) for width in (8, 16, 64)}
+_named = dict(_OWN)  # under each name that it was asked by
 _started: set[str] = set()  # kinds whose vendor's runtime has been called
 _inherited: set[str] = set()  # those that a parent process had started
 _abandoned: list[Device] = []  # kept, since even freeing a vendor's objects can hang a child
@@ -91,8 +103,8 @@ def devices() -> list[Device]:
 
 
 def opened() -> list[Device]:
-    """Those but `cpu` that this process has asked for."""
-    return [each for each in list(_named.values()) if each is not CPU]
+    """Those of vendors and back ends that this process has asked for."""
+    return [each for name, each in list(_named.items()) if name not in _OWN]
 
 
 def device(name: str | Device | None = None) -> Device:
@@ -112,6 +124,11 @@ def device(name: str | Device | None = None) -> Device:
         kind, index = parts[1], int(parts[2] or 0)
         if kind == "cpu":
             raise DeviceError(f"there is no device {name!r}{origin}: 'cpu' is all of the cores")
+        if kind == "sim":
+            raise DeviceError(
+                f"there is no device {name!r}{origin}: the number after 'sim:' is the width of "
+                "its subgroups, which is 8, 16, 32 or 64"
+            )
         with _vendor_errors(f"cannot use {name!r}{origin}: "):
             count = _count(kind)
             if index < count:
@@ -157,6 +174,9 @@ def _survey() -> Iterator[tuple[str, Device | str]]:
     with COMPILING:
         kinds = backends.kinds()
     for kind in kinds[1:]:
+        if kind == "sim":
+            yield kind, SIM
+            continue
         count = _attempt(_count, kind)
         if isinstance(count, str):
             yield kind, count
@@ -207,7 +227,7 @@ def _after_fork() -> None:
     _inherited.update(_started)
     for name, each in list(_named.items()):
         each._context.forked()
-        if each is not CPU:
+        if name not in _OWN:
             _abandoned.append(_named.pop(name))
 
 

@@ -8,12 +8,24 @@ from typing import Any, NamedTuple
 
 from polykern.runtime.manifest import Assumption, Manifest
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.transpiler.checks import Check
+from polykern.transpiler.errors import Span
 from polykern.transpiler.specialisation import Reference, Step
 from polykern.transpiler.types import Member, Scalar, Struct
 
 _RECORDS = {
     record.__name__: record
-    for record in (Assumption, LaunchPlan, Member, PlannedParameter, Reference, Step, Struct)
+    for record in (
+        Assumption,
+        Check,
+        LaunchPlan,
+        Member,
+        PlannedParameter,
+        Reference,
+        Span,
+        Step,
+        Struct,
+    )
 }
 
 

@@ -51,7 +51,8 @@ def fingerprint(value: Any, hidden: bool = False) -> str:
         items = ",".join(fingerprint(item, hidden) for item in value)
         return f"{kind}{_fields(type(value))}({items})"
     if isinstance(value, int):
-        return f"{kind}({narrowest(value) if hidden else hex(value)})"
+        size = narrowest(value), abs(value) > MAX_NARROW_SPAN
+        return f"{kind}({size if hidden else hex(value)})"
     if isinstance(value, float):
         return kind if hidden else f"{kind}({struct.pack('d', value).hex()})"
     if isinstance(value, complex):

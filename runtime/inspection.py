@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from polykern import targets
-from polykern.runtime import memory
+from polykern.runtime import memory, settings
 from polykern.runtime.arguments import Arguments, is_scalar_type
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter
 from polykern.runtime.storage import View
+from polykern.transpiler.checks import FAULT
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.specialisation import Reference, StructArgument
@@ -24,7 +25,7 @@ from polykern.transpiler.types import Pointer, Scalar
 
 if TYPE_CHECKING:
     from polykern.runtime.geometry import Geometry
-    from polykern.targets.emitted import Emitted
+    from polykern.targets.emitted import Adaptations, Emitted
     from polykern.transpiler import ir
 
 _MAX_READINGS = 64
@@ -37,6 +38,7 @@ def emit(
     given: Mapping[str, Any],
     geometry: Geometry,
     target: str,
+    adaptations: Adaptations,
 ) -> Emitted:
     targets.added(target)  # so that a wrong name is the first error
     values = {
@@ -54,7 +56,7 @@ def emit(
                 errors.append(error)
             else:
                 with room_to_recurse():
-                    return targets.emit(kernel, target)
+                    return targets.emit(kernel, target, adaptations)
     raise errors[0]
 
 
@@ -101,12 +103,14 @@ def _transpile(
 ) -> ir.Kernel:
     from polykern.transpiler.pipeline import transpile
 
-    specialisation = dataclasses.replace(options.specialise(arguments, geometry), target=target)
+    specialisation = dataclasses.replace(
+        options.specialise(arguments, geometry, settings.check()), target=target
+    )
     kernel = transpile(function, specialisation).kernel
     arrays: dict[Reference, memory.Array] = {}
     written = []
     for parameter, binding in zip(kernel.function.parameters, kernel.bindings, strict=True):
-        if isinstance(parameter.type, Pointer):
+        if isinstance(parameter.type, Pointer) and binding.reference != FAULT:
             value = binding.reference.resolve(function, arguments.values)
             value = arguments.arrays.get(binding.reference, value)
             if isinstance(value, np.ndarray | View):

@@ -13,6 +13,7 @@ from polykern.runtime import inspection
 from polykern.runtime.launch import Launch, Shortcut
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
+from polykern.targets.emitted import Adaptations
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.source import remember
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Strided
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from polykern.targets.emitted import Emitted
 
 RECOMPILATIONS_BEFORE_WARNING = 5
+_USUAL = Adaptations()
 
 
 class Kernel:
@@ -63,7 +65,8 @@ class Kernel:
         """
         from polykern.runtime import compiled
 
-        return compiled.compile(self._emit(target, args, launch), target, arch)
+        emitted = self._emit(target, args, launch, compiled.adaptations(target))
+        return compiled.compile(emitted, target, arch)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self if instance is None else _Method(self, instance)
@@ -74,13 +77,21 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<polykern kernel {self.__qualname__}>"
 
-    def _emit(self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]) -> Emitted:
+    def _emit(
+        self,
+        target: str,
+        args: tuple[Any, ...],
+        launch: Mapping[str, Any],
+        adaptations: Adaptations = _USUAL,
+    ) -> Emitted:
         parameters, given = self._bind(args, launch, partial=True)
         keyword = launch.get
         geometry = self._options.geometry(
             keyword("ndrange"), keyword("groups"), keyword("group_size")
         )
-        return inspection.emit(self.__wrapped__, self._options, parameters, given, geometry, target)
+        return inspection.emit(
+            self.__wrapped__, self._options, parameters, given, geometry, target, adaptations
+        )
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         launch = self._prepare(args, kwargs)
@@ -136,8 +147,14 @@ class _Method(Kernel):
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         self._unbound(self._instance, *args, **kwargs)
 
-    def _emit(self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]) -> Emitted:
-        return self._unbound._emit(target, (self._instance, *args), launch)
+    def _emit(
+        self,
+        target: str,
+        args: tuple[Any, ...],
+        launch: Mapping[str, Any],
+        adaptations: Adaptations = _USUAL,
+    ) -> Emitted:
+        return self._unbound._emit(target, (self._instance, *args), launch, adaptations)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
         return self._unbound._prepare((self._instance, *args), kwargs)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polykern.runtime import compilations, memory, scalars, settings
+from polykern.runtime import compilations, faults, memory, scalars, settings
 from polykern.runtime.arguments import Arguments, as_array
 from polykern.runtime.compilations import Request
 from polykern.runtime.devices import CPU
@@ -21,8 +21,10 @@ from polykern.runtime.options import Options
 from polykern.runtime.placement import Placement
 from polykern.runtime.signature import Parameter
 from polykern.targets.emitted import Adaptations, PlannedParameter
+from polykern.transpiler.checks import FAULT, Word
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.specialisation import Reference
+from polykern.transpiler.types import Scalar
 
 if TYPE_CHECKING:
     from polykern.runtime.dispatch import Dispatch
@@ -50,7 +52,7 @@ class Launch:
         self.given = given
         self.args, self.kwargs = call
         keyword = self.kwargs.get
-        self.device_setting = settings.device()
+        self.device_setting, self.check_setting = settings.device(), settings.check()
         self.geometry = options.geometry(
             keyword("ndrange"), keyword("groups"), keyword("group_size")
         )
@@ -59,7 +61,9 @@ class Launch:
         self.lookups.update(self.arguments.arrays)
         self.placement = Placement(self.kwargs, self.lookups, self.arguments.arrays)
 
-        specialisation = options.specialise(self.arguments, self.geometry)
+        specialisation = options.specialise(self.arguments, self.geometry, self.check_setting)
+        if specialisation.checked:
+            self.lookups[FAULT] = np.zeros(Word.END, np.uint32)
         self.request = Request(specialisation, _USUAL, self.lookups, self.placement, on_change)
         self.compilation = compilations.find(self.request)
         self.extent = self.geometry.extent(function.__name__, self.compilation.plan)
@@ -76,7 +80,7 @@ class Launch:
         self._numbers = {
             (p.reference, p.type): scalars.convert(p.reference, self.lookups[p.reference], p.type)
             for p in plan.parameters
-            if p.part == "value" and p.reference
+            if p.part == "value" and p.reference and isinstance(p.type, Scalar)
         }
         self.copies = memory.native_copies(self.arrays, self.written)
         self._dispatch = None
@@ -95,10 +99,14 @@ class Launch:
             np.copyto(self.arrays[name], self.copies[name])  # type: ignore[arg-type]
         for name in self.arguments.foreign.keys() & self.written:
             borrowing.note_write(self.arguments.foreign[name])
+        if self.compilation.plan.checks:
+            faults.raise_reported(
+                self.lookups[FAULT], self.compilation.plan, self.function.__name__
+            )
 
     def shortcut(self, previous: Shortcut | None) -> Shortcut | None:
         """A faster way to make launches like this one, and those that `previous` makes."""
-        if self.compilation.device is not CPU:
+        if self.compilation.device is not CPU or self.compilation.plan.checks:
             return previous
         shortcut: Shortcut | None = self.program().shortcut(self, previous)
         return shortcut

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern.runtime import settings
 from polykern.runtime.arguments import Arguments, is_scalar_type
 from polykern.runtime.geometry import Geometry, parse_axes
 from polykern.transpiler.errors import CompileError, LaunchError
@@ -40,7 +41,8 @@ class Options(NamedTuple):
             ndrange, groups, self.group_size if group_size is None else group_size
         )
 
-    def specialise(self, arguments: Arguments, geometry: Geometry) -> Specialisation:
+    def specialise(self, arguments: Arguments, geometry: Geometry, check: str) -> Specialisation:
+        """`check` is the setting, as it was read for this launch."""
         wide = arguments.wide or geometry.wide or self.index_type is Scalar.INT64
         return Specialisation(
             arguments.types,
@@ -49,6 +51,8 @@ class Options(NamedTuple):
             Scalar.INT64 if wide else Scalar.INT32,
             self.default_float,
             self.fast_math,
+            checked=settings.is_on(settings.CHECK, check),
+            large_ints=arguments.large_ints,
         )
 
 

@@ -11,11 +11,23 @@ from pathlib import Path
 from polykern.transpiler.errors import DeviceError
 
 DEVICE = "POLYKERN_DEVICE"
+CHECK = "POLYKERN_CHECK"
 MAX_THREADS = 1024
 
 
 def device() -> str:
     return os.environ.get(DEVICE, "")
+
+
+def check() -> str:
+    return os.environ.get(CHECK, "")
+
+
+def is_on(name: str, text: str) -> bool:
+    word = text.strip().lower()
+    if word not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
+        raise DeviceError(f"{name} must be 1 or 0, not {text!r}")
+    return word in ("1", "true", "yes", "on")
 
 
 def cache_folder() -> Path:

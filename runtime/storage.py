@@ -38,9 +38,12 @@ class Memory:
     def allocate(device: Device, size: int) -> Memory:
         if size > MAX_BYTES:
             raise out_of_memory(device.name, size, MemoryError())
-        if not device._context.is_host:
-            return _Pooled(device, device._context.pool.take(size))
+        context = device._context
+        if not (context.is_host or context.is_checker):
+            return _Pooled(device, context.pool.take(size))
         try:
+            if context.is_checker:  # memory that was used before would not seem uninitialised
+                return Memory(device, context.driver.allocate(size))
             return Memory(device, np.zeros(size, np.uint8))  # as cheap as `empty`, when large
         except MemoryError:
             raise out_of_memory(device.name, size, MemoryError()) from None

@@ -51,7 +51,8 @@ install clang from_conda_forge clang-19=19.1.7
 install python from_pypi ziglang==0.15.2 pyopencl==2026.1.5 pytools==2026.1.1 siphash24==1.9 \
     pocl-binary-distribution==3.0 \
     cupy-cuda13x==14.2.0 cuda-bindings==13.5.1 cuda-pathfinder==1.10.2 msgpack==1.2.4 \
-    nvidia-cuda-nvdisasm==13.5.76 nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-runtime==13.5.76
+    nvidia-cuda-nvdisasm==13.5.76 nvidia-cuda-cuobjdump==13.5.76 nvidia-cuda-runtime==13.5.76 \
+    nvidia-cuda-crt==13.5.79
 install frameworks whole_from_pypi torch==2.13.0 jax==0.10.2
 # It loads only on macOS, so it stays off the path. The tests read its metadata.
 install pyobjc from_pypi --platform macosx_11_0_universal2 pyobjc-framework-Metal==13.1

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from polykern.transpiler.checks import Check
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Data, Scalar
 
 GRID_RANK = 3  # the dimensions of a GPU's grid
 USUAL_WIDTH = 32  # of emulated subgroups
@@ -49,7 +50,7 @@ class PlannedParameter:
 
     name: str
     part: ArgumentPart | GridPart
-    type: Scalar  # of a pointer, its element's
+    type: Data  # of a pointer, its element's
     reference: Reference | None  # None for a part of the grid
     axis: int = 0
     written: bool = False
@@ -83,6 +84,7 @@ class LaunchPlan:
     flat_group: bool = False  # whether all of a group's work-items lie along x
     newest_language: bool = False  # whether it needs more than its language's oldest version
     prints: bool = False
+    checks: tuple[Check, ...] = ()  # what a checked build may report
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
         """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""

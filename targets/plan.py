@@ -38,6 +38,7 @@ def build_plan(
         shared_bytes=total_shared_bytes(kernel),
         fits=kernel.fits,
         fast_math=kernel.fast_math,
+        checks=kernel.checks,
         prints=any(
             isinstance(statement, ir.Print)
             for function in traversal.functions(kernel.function)

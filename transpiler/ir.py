@@ -13,6 +13,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal as OneOf
 
+from polykern.transpiler.checks import Check
 from polykern.transpiler.errors import Span
 from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Buffer, Data, Pointer, Scalar, Type, as_struct
@@ -495,6 +496,7 @@ class Kernel:
     fast_math: bool
     disjoint: bool  # no written array overlaps another, so pointers may be `restrict`
     fits: tuple[tuple[Reference, Scalar], ...] = ()  # weak arguments, and types they must fit
+    checks: tuple[Check, ...] = ()  # what a checked build may report
 
     @property
     def cooperative(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FunctionType
 from typing import NamedTuple
 
@@ -14,7 +14,9 @@ from polykern.transpiler.frontend import numbers
 from polykern.transpiler.frontend.helpers import prelude_function
 from polykern.transpiler.frontend.kernel import Lowered, lower_kernel
 from polykern.transpiler.frontend.values import Strength
+from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.division import Prelude
+from polykern.transpiler.passes.writability import infer_writability
 from polykern.transpiler.specialisation import Capture, Specialisation
 from polykern.transpiler.types import Scalar
 
@@ -27,12 +29,12 @@ class Transpiled(NamedTuple):
 
 
 @contextmanager
-def room_to_recurse() -> Iterator[None]:
+def room_to_recurse(pause_collector: bool = True) -> Iterator[None]:
     """For work that follows a kernel's nesting, emitting included."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:
-        with source.collector_paused():
+        with source.collector_paused() if pause_collector else nullcontext():
             yield
     except RecursionError:
         raise CompileError(
@@ -54,5 +56,8 @@ def prelude_of(lowered: Lowered) -> Prelude:
 def transpile(function: FunctionType, specialisation: Specialisation) -> Transpiled:
     with room_to_recurse():
         lowered = lower_kernel(function, specialisation)
-        kernel = passes.normalise(lowered.kernel, prelude_of(lowered))
+        if specialisation.target == "sim":  # which must see all that the user wrote
+            kernel = infer_writability(check_barriers(lowered.kernel))
+        else:
+            kernel = passes.normalise(lowered.kernel, prelude_of(lowered))
     return Transpiled(kernel, tuple(lowered.program.captures.recorded.values()))

@@ -50,7 +50,7 @@ def function_syntax(function: FunctionType) -> syntax.Function:
         raise CompileError(
             f"Python has kept no source for `{code.co_name}`, which comes from {code.co_filename}",
             hint="define it in a .py file or a notebook cell, "
-            "not at the plain prompt, in `python -c`, under `%%time` or through `exec`",
+            "or pass its text to pk.kernel_from_source",
         )
     known = _known[id(code)]
     if known.syntax is None:

@@ -134,14 +134,15 @@ class Specialisation:
     disjoint: bool = True  # no written array overlaps another array
     checked: bool = False  # keep asserts, and make indices `Bounded`
     target: str = "cpu"  # what `pk.target()` gives
+    large_ints: bool = False  # a Python int argument is past `MAX_NARROW_SPAN`
 
 
 class Step(NamedTuple):
     """One lookup: a function's global (or builtin), closure cell or default; an object's
-    attribute; a tuple's item; or the class of a struct, or of an array's structs, down a path of
-    members."""
+    attribute; a tuple's item; the class of a struct, or of an array's structs, down a path of
+    members; or such a class's own member, which is None if it has none."""
 
-    kind: Literal["global", "cell", "default", "attribute", "item", "struct"]
+    kind: Literal["global", "cell", "default", "attribute", "item", "struct", "member"]
     key: Any
 
     def take(self, owner: Any) -> Any:
@@ -158,6 +159,8 @@ class Step(NamedTuple):
                 return getattr(owner, self.key)
             case "item":
                 return owner[self.key]
+            case "member":
+                return structs.member_of(owner, self.key)
             case "struct":
                 return structs.origin_at(owner, self.key)
 
@@ -181,9 +184,8 @@ class Reference(NamedTuple):
         """The value as the user wrote it, such as `self.weights[0]`."""
         text = self.root or ""
         for kind, key in self.steps:
-            text = {"attribute": f"{text}.{key}", "item": f"{text}[{key}]", "struct": text}.get(
-                kind, key
-            )
+            joined = {"attribute": f"{text}.{key}", "item": f"{text}[{key}]", "struct": text}
+            text = joined.get("attribute" if kind == "member" else kind, key)
         return text
 
 

@@ -17,7 +17,7 @@ def test_devices(polykern):
     lines = polykern("devices").stdout.splitlines()
     states = dict(line.split()[:2] for line in lines if line[:1].strip())
     assert [name for name in states if states[name] == "ready"] == [d.name for d in pk.devices()]
-    assert states["sim"] == "unavailable"
+    assert states["sim"] == "ready"
 
 
 def test_cache(polykern, tmp_path, monkeypatch):

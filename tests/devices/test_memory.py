@@ -122,7 +122,7 @@ def test_a_copy_with_more_axes_than_a_launch():
         (lambda a: pk.empty(-1), ValueError, "cannot be negative"),
         (lambda a: pk.empty(1.5), ValueError, "an int or a tuple of ints, not 1.5"),
         (lambda a: pk.empty(1, "junk"), ValueError, "'junk' is not a dtype"),
-        (lambda a: pk.asarray([1j]), ValueError, "no arrays of complex128"),
+        (lambda a: pk.asarray(["a"]), ValueError, "no arrays of <U1"),
         (lambda a: pk.asarray([[1], []]), ValueError, "cannot become an array"),
         (lambda a: pk.asarray(CUBE, device="gpu", copy=False), ValueError, "only a copy can be"),
         (lambda a: np.asarray(a, copy=False), ValueError, "on gpu:0 without a copy"),

@@ -59,5 +59,5 @@ def install(monkeypatch, **limits):
     """Makes `gpu:0` and `gpu:1` for one test, and gives their back end."""
     backend = Variant(limits)
     monkeypatch.setattr(backends, "_registered", backends._registered | {"gpu": backend})
-    monkeypatch.setattr(devices, "_named", {"cpu": devices.CPU})
+    monkeypatch.setattr(devices, "_named", dict(devices._OWN))
     return backend

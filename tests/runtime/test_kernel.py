@@ -182,6 +182,7 @@ def test_postponed_annotations(tmp_path):
         tmp_path,
         """
         from __future__ import annotations
+        import numpy as np
         import polykern as pk
 
         def make(T):
@@ -196,7 +197,7 @@ def test_postponed_annotations(tmp_path):
             pass
 
         @pk.kernel
-        def unsupported(a: complex):
+        def unsupported(a: np.longdouble):
             pass
         """,
     )
@@ -209,7 +210,7 @@ def test_postponed_annotations(tmp_path):
         store(out, 0.1, N=[2], ndrange=1)
     with pytest.raises(pk.CompileError, match="`out` cannot be evaluated: name 'Missing'"):
         module.unknown.source("cuda")
-    with pytest.raises(pk.CompileError, match="`a` is annotated complex"):
+    with pytest.raises(pk.CompileError, match="`a` is annotated longdouble"):
         module.unsupported.source("cuda")
 
 

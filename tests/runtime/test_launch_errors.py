@@ -60,13 +60,12 @@ def test_missing_and_extra_arguments(y):
     [
         ([1.0] * 8, r"`x` is a value of type list, not a NumPy array: pass `np.asarray\(x\)`"),
         ("text", "`x` is a value of type str, which a kernel cannot take"),
-        (1j, "`x` is a value of type complex, which a kernel cannot take"),
         ((X, {}), r"`x\[1\]` is a value of type dict"),
         (pk.Array1D[pk.float32], "`x` is the type Array1D.*only `source` takes"),
         (X.astype(object), "`x` has dtype object, which kernels do not take"),
         (X.astype("M8[s]"), r"`x` has dtype datetime64\[s\]"),
-        (np.zeros(8, [("a", "f4")]), r"`x` has dtype \[\('a'"),
-        (np.complex64(1), "`x` has dtype complex64"),
+        (np.zeros(8, [("a", "U4")]), "`x`: the field `a` is <U4"),
+        (np.timedelta64(1, "s"), "`x` has dtype timedelta64"),
         (np.ma.masked_less(X, 0), "`x` is a masked array"),
         (2**64, "`x` is 18446744073709551616, which does not fit a 64-bit integer"),
         pytest.param(-(10**5000), "`x` is an integer of 16610 bits", id="huge"),
@@ -140,7 +139,7 @@ def test_a_cooperative_kernel_needs_a_group_size():
     [
         ("gpu", "unknown device 'gpu': the devices are cpu, cuda, hip, sycl, metal, opencl, sim"),
         (0, "unknown device 0"),
-        ("sim", "cannot use 'sim': this version of polykern has no checker"),
+        ("sim:1", "there is no device 'sim:1'"),
         ("cpu:1", "there is no device 'cpu:1'"),
     ],
 )

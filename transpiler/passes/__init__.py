@@ -6,17 +6,21 @@ from collections.abc import Callable
 
 from polykern.transpiler import ir
 from polykern.transpiler.passes.barriers import check_barriers
+from polykern.transpiler.passes.checks import insert_checks
 from polykern.transpiler.passes.copies import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
 from polykern.transpiler.passes.division import Prelude, apply_ranges
 from polykern.transpiler.passes.simplify import simplify
+from polykern.transpiler.passes.unpacking import unpack_structs
 from polykern.transpiler.passes.writability import infer_writability
 
 
 def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
     return [
+        unpack_structs,
         check_barriers,
+        insert_checks,
         lambda kernel: apply_ranges(kernel, prelude),
         propagate_copies,
         remove_dead_code,

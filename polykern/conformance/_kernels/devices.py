@@ -8,7 +8,7 @@ from polykern.transpiler.types import Scalar
 
 views, empties, grids, floats, subnormals = Cases(), Cases(), Cases(), Cases(), Cases()
 
-DTYPES = tuple(scalar.dtype.name for scalar in Scalar if not (scalar.is_half or scalar.is_complex))
+DTYPES = tuple(scalar.dtype.name for scalar in Scalar)
 PAST_A_GRID = 66_001  # CUDA and HIP stop at about 65,535 groups in y and in z
 
 

@@ -1,0 +1,177 @@
+"""A kernel on `sim`, and one launch of it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from polykern.runtime import profile
+from polykern.runtime.contract import Address, Dimensions
+from polykern.runtime.sim.counting import Counter
+from polykern.runtime.sim.interpreter import Interpreter
+from polykern.runtime.sim.items import Items
+from polykern.runtime.sim.memory import Array, Memory, Storage
+from polykern.runtime.sim.ordering import Ordering
+from polykern.runtime.strides import Window
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.targets.names import Names
+from polykern.targets.plan import build_plan
+from polykern.transpiler import ir, limits, traversal
+from polykern.transpiler.pipeline import room_to_recurse
+from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+
+BATCH_ITEMS = 1 << 14
+BATCH_BYTES = 16 << 20  # of shared and private arrays; checking them takes up to 20 times that
+PATIENCE = 1.0  # seconds before progress is shown
+
+
+class Program:
+    max_group_size = limits.GROUP_ITEMS
+
+    def __init__(self, kernel: ir.Kernel, width: int) -> None:
+        self._kernel = _without_unused_numbers(kernel)
+        self._width = width
+        statements = [
+            statement
+            for function in traversal.functions(kernel.function)
+            for statement in traversal.statements(function.body)
+        ]
+        self._has_fences = any(isinstance(statement, ir.Fence) for statement in statements)
+        buffers = [s.var.type for s in statements if isinstance(s, ir.Allocate)]
+        self._items_that_fit = int(BATCH_BYTES / _bytes_per_item(buffers, kernel))
+
+        plan = build_plan(self._kernel, Names(self._kernel.function))
+        part: Any = "num_groups" if kernel.cooperative else "global_size"
+        extent = [PlannedParameter(part, part, Scalar.INT64, None, k) for k in range(kernel.rank)]
+        self.plan: LaunchPlan = dataclasses.replace(plan, parameters=(*plan.parameters, *extent))
+
+    def launch(
+        self, arguments: Sequence[Any], groups: Dimensions, group_size: Dimensions, stream: None
+    ) -> None:
+        kernel = self._kernel
+        items = Items(tuple(map(int, arguments[-kernel.rank :])), kernel.group_size, self._width)
+        ordering = Ordering(items, self._has_fences)
+        report = profile.active.get()
+        counter = Counter(report, items) if report else None
+        memory = Memory(ordering, counter)
+        values = self._bind(arguments[: -kernel.rank], memory)
+        with (
+            np.errstate(all="ignore"),
+            room_to_recurse(pause_collector=False),
+            _progress(kernel.function.name, items.end) as advance,
+        ):
+            for numbers in items.batches(min(BATCH_ITEMS, self._items_that_fit)):
+                ordering.begin(numbers)
+                if counter:
+                    counter.begin(numbers)
+                interpreter = Interpreter(ordering, memory, advance(int(numbers[0])))
+                try:
+                    interpreter.run(kernel.function, values)
+                finally:
+                    printed = sorted(interpreter.printed, key=lambda entry: entry[0])
+                    print("".join(text for _, text in printed), end="", flush=bool(printed))
+                memory.drop_local()
+
+    def _bind(self, arguments: Sequence[Any], memory: Memory) -> list[np.generic]:
+        """The value of each parameter, once `memory` has the arrays."""
+        kernel = self._kernel
+        given = dict(zip(kernel.bindings, arguments, strict=True))
+        values = list(arguments)
+        sharing: dict[Storage, list[Array]] = {}
+        written = set()
+        for position, (var, binding) in enumerate(
+            zip(kernel.function.parameters, kernel.bindings, strict=True)
+        ):
+            if isinstance(var.type, Pointer):
+                array = _array(binding, var.type, given)
+                values[position] = np.int64(memory.add(array))
+                sharing.setdefault(array.storage, []).append(array)
+                if var.type.writable:
+                    written.add(array.storage)
+        for storage in written:
+            memory.watch(sharing[storage])
+        return values
+
+
+def _array(pointer: ir.Binding, type: Pointer, given: dict[ir.Binding, Any]) -> Array:
+    own = {b: value for b, value in given.items() if b.reference == pointer.reference}
+    shape = tuple(int(value) for binding, value in own.items() if binding.part == "shape")
+    strides = tuple(
+        int(own.get(ir.Binding(pointer.reference, "stride", axis), packed))
+        for axis, packed in enumerate(Window.packed(shape, 1).strides)
+    )
+    address: Address = own[pointer]
+    name = str(pointer.reference)
+    return Array(name, address.buffer, type.element, Space.GLOBAL, shape, strides, address.offset)
+
+
+def _without_unused_numbers(kernel: ir.Kernel) -> ir.Kernel:
+    """A Python number comes in two widths, and need fit only those that are used."""
+    function = kernel.function
+    used = {
+        expression
+        for statement in traversal.statements(function.body)
+        for expression in traversal.expressions(statement)
+        if isinstance(expression, ir.Var)
+    }
+    kept = {
+        var: binding
+        for var, binding in zip(function.parameters, kernel.bindings, strict=True)
+        if binding.part != "value" or var in used
+    }
+    function = dataclasses.replace(function, parameters=tuple(kept))
+    return dataclasses.replace(kernel, function=function, bindings=tuple(kept.values()))
+
+
+def _bytes_per_item(buffers: Sequence[object], kernel: ir.Kernel) -> float:
+    sharing = {Space.PRIVATE: 1, Space.SHARED: math.prod(kernel.group_size or ())}
+    return 1 + sum(
+        math.prod(buffer.shape) * buffer.element.itemsize / sharing[buffer.space]
+        for buffer in buffers
+        if isinstance(buffer, Buffer)
+    )
+
+
+@contextlib.contextmanager
+def _progress(name: str, total: int) -> Iterator[Callable[[int], Callable[[], None]]]:
+    """Gives a function to call with how much is done, which gives one to call meanwhile."""
+    due = time.monotonic() + PATIENCE if sys.stderr.isatty() else math.inf
+    bar: Any = None
+    done = 0
+
+    def tick() -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() >= due:
+            from rich import console, progress
+
+            columns = progress.Progress.get_default_columns()[:-1]
+            bar = progress.Progress(
+                *columns,
+                progress.TimeElapsedColumn(),
+                console=console.Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            bar.add_task(f"checking {name}()", total=total, completed=done)
+            bar.start()
+
+    def advance(completed: int) -> Callable[[], None]:
+        nonlocal done
+        done = completed
+        tick()
+        if bar:
+            bar.update(bar.task_ids[0], completed=done)
+        return tick
+
+    try:
+        yield advance
+    finally:
+        if bar:
+            bar.stop()
