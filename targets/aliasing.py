@@ -20,7 +20,7 @@ def restricted(kernel: ir.Kernel) -> set[ir.Var]:
     if _reaching(function, lambda statement: isinstance(statement, ir.Fence)):
         # Compilers move the accesses of a `restrict` array across a fence.
         return {var for var in pointers if isinstance(var.type, Pointer) and not var.type.writable}
-    if waiting := _reaching(function, _orders_memory):
+    if waiting := _reaching(function, _orders_memory, collectives=False):
         pointers -= _exchanged(function, waiting)
     return pointers
 
@@ -42,10 +42,11 @@ def _orders_memory(statement: ir.Stmt) -> bool:
     return isinstance(statement, ir.Barrier)
 
 
-def _reaching(root: ir.Function, test: _Test) -> set[ir.Function]:
+def _reaching(root: ir.Function, test: _Test, collectives: bool = True) -> set[ir.Function]:
     found: set[ir.Function] = set()
     for function in traversal.functions(root):
-        if _reaches(function.body, test, found):
+        counts = collectives or not isinstance(function.meaning, ir.Collective)
+        if counts and _reaches(function.body, test, found):
             found.add(function)
     return found
 

@@ -84,6 +84,8 @@ class Vectors(NamedTuple):
     lane: str = ".{x}"  # `{x}` is x, y, z or w, and `{k}` counts from 0
     aligned: str = "(size_t){pointer} % {bytes} == 0"  # empty if any element may start one
     align: str = ""  # what gives a shared array the widest one's alignment
+    aligned_shared: str = ""  # in place of `aligned`, if shared memory needs another test
+    apart: str = ""  # ends a store's scalar branch, so that no compiler merges it with the other
 
 
 def vector_types(names: Mapping[Scalar, str]) -> dict[tuple[Scalar, int], str]:

@@ -84,8 +84,23 @@ class Halves:
                 return printer.verbatim(printer.constant(half), FLOAT)
             case ir.Lookup():
                 return printer.verbatim(printer.lookup(half), FLOAT)
+            case ir.Op("neg", [operand]) if self.goes_through_float(half):
+                return ir.Op("neg", (self._widened(operand),), FLOAT)  # which is exact
+            case ir.Op(name, operands) if self.is_stored(type) and self.goes_through_float(half):
+                return self._rounded(ir.Op(name, tuple(map(self._widened, operands)), FLOAT), type)
+            case ir.Cast(operand) if self.is_stored(type) and operand.type is FLOAT:
+                return self._rounded(operand, type)
         printer.types.add(type)
         return printer.verbatim(self._convert(printer.code(half), type, FLOAT), FLOAT)
+
+    def _rounded(self, value: ir.Expr, type: Scalar) -> ir.Expr:
+        """A float, rounded to a half and still a float."""
+
+        def there_and_back(text: str) -> str:
+            return self._convert(self._convert(Code(text), FLOAT, type), type, FLOAT).text
+
+        name = self._require("round_to_half", f"round_to_{type}", there_and_back=there_and_back)
+        return self.printer.verbatim(f"{name}({self.printer.text(value)})", FLOAT)
 
     def _narrow(self, value: ir.Expr, type: Scalar) -> Code:
         printer, source = self.printer, value.type

@@ -107,19 +107,17 @@ class MetalPrinter(GpuPrinter):
         return super().code(expression)
 
     def select(self, select: ir.Select) -> Code:
-        if not as_struct(select.type):
-            return super().select(select)
-        return super().select(
-            replace(
-                select, if_true=self._copied(select.if_true), if_false=self._copied(select.if_false)
-            )
-        )
+        choices = select.if_true, select.if_false
+        if as_struct(select.type) and not all(map(_is_private, choices)):
+            if_true, if_false = map(self._copied, choices)
+            select = replace(select, if_true=if_true, if_false=if_false)
+        return super().select(select)
 
-    def _copied(self, struct: ir.Expr) -> ir.Expr:
-        """Structs in two address spaces have no common type."""
-        if not isinstance(struct, ir.Element | ir.Field):
-            return struct
-        return self.verbatim(f"{self.type(struct.type)}({self.text(struct)})", struct.type)
+    def _copied(self, value: ir.Expr) -> ir.Expr:
+        """Objects in two address spaces have no common type, and their copies do."""
+        if isinstance(value, ir.Call):
+            return value
+        return self.verbatim(f"{self.type(value.type)}({self.text(value)})", value.type)
 
     def id(self, id: ir.Id) -> Code:
         if id.type is Scalar.INT64 and id.kind.startswith("global"):  # the vendor's has 32 bits
@@ -282,6 +280,15 @@ class MetalWriter(GpuWriter):
 
 class FastMetalWriter(MetalWriter):
     language = FAST_METAL
+
+
+def _is_private(struct: ir.Expr) -> bool:
+    match struct:
+        case ir.Field(owner):
+            return _is_private(owner)
+        case ir.Select(_, if_true, if_false):
+            return _is_private(if_true) and _is_private(if_false)
+    return isinstance(struct, ir.Var | ir.Construct)
 
 
 def _has_simd_functions(type: Scalar) -> bool:

@@ -11,6 +11,7 @@ from polykern.transpiler.types import Scalar
 
 _WIDEST = 64  # lanes; every width divides this
 _UINT = Scalar.UINT32
+_NAMES = ("simd_lanes", "simd_lane")
 
 
 def pass_lanes(kernel: ir.Kernel) -> ir.Kernel:
@@ -38,7 +39,7 @@ def pass_lanes(kernel: ir.Kernel) -> ir.Kernel:
             body = passing(function.body, (lanes, ir.Id("lane_id", 0, _UINT)))
             return replace(kernel, function=replace(function, body=(*first, *body)))
         if count:
-            ids = tuple(ir.Var(name, _UINT, generated=True) for name in ("lanes", "lane")[:count])
+            ids = tuple(ir.Var(name, _UINT, generated=True) for name in _NAMES[:count])
             parameters = (*function.parameters, *ids)
             body = passing(function.body, ids)
             changed[function] = replace(function, parameters=parameters, body=body)
@@ -64,6 +65,6 @@ def _existing(kernel: ir.Kernel) -> tuple[ir.Block, ir.Expr]:
         return (), width
     before = ir.Op("mul", (ir.Id("subgroup_id", 0, _UINT), width), _UINT)
     left = ir.Op("sub", (ir.Literal(items, _UINT), before), _UINT)
-    lanes = ir.Var("lanes", _UINT, generated=True)
+    lanes = ir.Var(_NAMES[0], _UINT, generated=True)
     count = ir.Op("min", (width, left), _UINT)
     return (ir.Assign(lanes, count, "const", span=kernel.function.span),), lanes

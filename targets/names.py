@@ -95,7 +95,7 @@ class Names:
         for use in uses.values():
             wanted.update({thing: thing.name for thing in use.outer if thing not in wanted})
         for use in uses.values():  # the kernel's come last, and so have the last word
-            wanted.update(use.records)
+            wanted.update(use.records.items())
         types = {wanted[thing] for thing in wanted if isinstance(thing, Struct)}
         # The user's own code may name a struct, but no function of ours.
         pool = _Pool(
@@ -168,7 +168,7 @@ class _Uses:
             if isinstance(statement, ir.Invoke):
                 self.outer[statement.function] = None
             for expression in traversal.expressions(statement):
-                if isinstance(expression, ir.Construct | ir.Element):
+                if isinstance(expression, ir.Construct | ir.Element | ir.Call):
                     types[expression.type] = None
                 match expression:
                     case ir.Constant():

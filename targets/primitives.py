@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.passes.dead_code import remove_dead_code
+from polykern.transpiler.passes.declare import declare_variables
 from polykern.transpiler.types import Scalar
 
 
@@ -38,12 +39,14 @@ def use_primitives(kernel: ir.Kernel, has: Callable[[ir.Collective, Scalar], boo
                 changed[function] = replace(function, body=tuple(map(statement, function.body)))
     if kernel.function not in changed:
         return kernel
-    return remove_dead_code(replace(kernel, function=changed[kernel.function]))
+    return declare_variables(remove_dead_code(replace(kernel, function=changed[kernel.function])))
 
 
 def _stand_in(function: ir.Function, value: ir.Var, collective: ir.Collective) -> Primitive:
     """To an analysis, it waits for its scope and reads its value."""
     span = function.span
     body = ir.Barrier(collective.scope, span=span), ir.Return((value,), span=span)
-    fields = vars(function) | {"parameters": (value,), "body": body, "pure": False}
-    return Primitive(**fields)
+    name, results = function.name, function.results
+    return Primitive(
+        name, (value,), results, body, span, pure=False, prelude=True, meaning=collective
+    )

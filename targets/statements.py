@@ -11,6 +11,7 @@ from typing import assert_never, cast
 from polykern.targets import comments, native, printing, wide
 from polykern.targets.dialect import Code, Precedence
 from polykern.targets.expressions import INFIX, Printer, known_value
+from polykern.targets.fusing import fuse_exchanges
 from polykern.targets.halves import as_float
 from polykern.targets.primitives import Primitive
 from polykern.targets.rendering import mark
@@ -146,7 +147,7 @@ class Writer:
     def block(self, block: ir.Block) -> str:
         """Statements, indented once."""
         lines = []
-        for type, run in itertools.groupby(block, _plainly_declared):
+        for type, run in itertools.groupby(fuse_exchanges(self, block), _plainly_declared):
             if type:
                 first, *others = cast(Iterator[ir.Declare], run)
                 names = "".join(f", {self.names[other.var]}" for other in others)

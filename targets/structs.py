@@ -124,8 +124,10 @@ class Structs:
     def _item(self, item: ir.Expr) -> str:
         """In its own type, since C++ narrows nothing between braces."""
         code = self.printer.exact(item)
-        if item.type is Scalar.BOOL and _may_be_int(item):
-            return self.printer.cast(code, Scalar.BOOL).text
+        chooses_bits = isinstance(item, ir.Select) and self.printer.halves.is_stored(item.type)
+        if chooses_bits or (item.type is Scalar.BOOL and _may_be_int(item)):
+            assert isinstance(item.type, Scalar)
+            return self.printer.cast(code, item.type).text
         return code.text
 
     def store(self, place: ir.Element | ir.Field, value: ir.Expr) -> str | None:

@@ -41,8 +41,12 @@ def body(writer: Writer, function: ir.Function, access: ir.WideAccess) -> str | 
     if not vectors.aligned:
         return lines
     start, size = writer.names[function.parameters[0]], vector.length * element.itemsize
-    clause = (vectors.aligned.format(pointer=start, bytes=size), lines, "")
-    return indent(writer.macros("branch", clauses=[clause], otherwise=writer.body(function)))
+    test = (pointer.space is Space.SHARED and vectors.aligned_shared) or vectors.aligned
+    clause = (test.format(pointer=start, bytes=size), lines, "")
+    otherwise = writer.body(function)
+    if access.kind == "store" and vectors.apart:
+        otherwise += "\n" + indent(vectors.apart)
+    return indent(writer.macros("branch", clauses=[clause], otherwise=otherwise))
 
 
 def _pointer(function: ir.Function) -> Pointer:

@@ -76,9 +76,10 @@ def _lay_out(
         return [margin + code[start:end]]
     weakest = min(breaks)
     if weakest.strength == _ASSIGNMENT:
-        rest = [at for at in breaks if at is not weakest]
+        rest = [at for at in breaks if at.position > weakest.position]
         value_fits = len(further) + end - weakest.position - 1 <= WIDTH
-        if not value_fits and len(margin) + weakest.position - start < WIDTH // 2:
+        start_fits = not rest or len(margin) + rest[0].position - start <= WIDTH
+        if not value_fits and start_fits and len(margin) + weakest.position - start < WIDTH // 2:
             return _lay_out(code, start, end, rest, margin, further)
     deeper = further + INDENT if len(further) < WIDTH // 2 else further
     lines: list[str] = []

@@ -102,6 +102,50 @@ def test_what_it_lacks_is_refused_at_the_users_line(install, function, need, lin
     assert line in raised.value.span.text
 
 
+def fences(x):
+    pk.fence()
+
+
+def prints(x):
+    print("50%", x[0])
+
+
+def loads(x):
+    x[1] = pk.atomic_load(x, 0)
+
+
+def stores(x):
+    pk.atomic_store(x, 0, 2)
+
+
+ATOMIC = "{% macro atomic(kind) %}narrow_{{ kind }}{% endmacro %}"
+NEWER = """
+{% macro atomic64(kind, dtype) %}{{ kind }}_{{ dtype }}{% endmacro %}
+{% macro atomic_load(address) %}load({{ address }}){% endmacro %}
+{% macro atomic_store(address, operands) %}store({{ address }}, {{ operands[0] }}){% endmacro %}
+{% macro fence() %}flush();{% endmacro %}
+{% macro print(format, arguments) %}say({{ format }}, {{ arguments | join }});{% endmacro %}
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "array", "need", "written"),
+    [
+        (adds, INTS, "64-bit atomics", "add_int64;"),
+        (loads, VECTOR, "atomic loads and stores", "= load(&x[0]);"),
+        (stores, VECTOR, "atomic loads and stores", "store(&x[0], 2.0f);"),
+        (fences, VECTOR, "fences", "flush();"),
+        (prints, VECTOR, "printing", 'say("50%% %.7g\\n", x[0]);'),
+    ],
+)
+def test_no_macro_is_called_for_more_than_it_promised(install, function, array, need, written):
+    install(MINIMAL + ATOMIC)
+    with pytest.raises(pk.UnsupportedError, match=f"the target 'other' has no {need}\n"):
+        pk.kernel(function).source("other", array)
+    install(MINIMAL + ATOMIC + NEWER)
+    assert written in pk.kernel(function).source("other", array)
+
+
 @pytest.mark.parametrize(
     ("details", "message"),
     [

@@ -1,5 +1,6 @@
 """A package from outside the tree adds a target and a device."""
 
+import re
 import shutil
 import textwrap
 
@@ -49,8 +50,32 @@ def test_it_uses_only_public_names():
 @pytest.mark.needs("gcc")
 def test_it_passes_the_conformance_suite(site):
     report = site.python("-m", "polykern.conformance", "toy")
-    assert f"{len(CASES)} passed" in report
-    assert "skipped" not in report
+    passed, skipped = re.search(r"corpus +(\d+) passed, (\d+) skipped", report).groups()
+    assert int(passed) + int(skipped) == len(CASES)
+    # It was written before these were.
+    newer = "float16|complex|64-bit atomics|atomic loads and stores|fences|printing"
+    assert all(re.search(newer, why) for why in re.findall("skipped on toy:0: (.*)", report))
+
+
+NEWER_MACROS = """
+{% macro atomic64(kind, address, operands) %}{{ atomic(kind, address, operands) }}{% endmacro %}
+{% macro atomic_load(address) %}*{{ address }}{% endmacro %}
+{% macro atomic_store(address, operands) %}*{{ address }} = {{ operands[0] }}{% endmacro %}
+{% macro fence() %}__sync_synchronize();{% endmacro %}
+"""
+
+
+@pytest.mark.needs("gcc")
+def test_a_few_more_lines_give_it_the_rest(site):
+    site.edit("polykern_toy/*.jinja", "{% macro barrier", NEWER_MACROS + "{% macro barrier")
+    site.edit("polykern_toy/device.py", '"bool",', '"bool", "float16", "bfloat16", "complex64",')
+    text = """
+        from polykern.conformance._kernels import CASES
+        for name in ("rms_norm", "julia-complex64", "last_one_sums", "wide_statistics-int64"):
+            CASES[name].check("toy")
+        print("right")
+    """
+    assert "right" in script(site, text)
 
 
 def test_the_command_line_knows_its_target(site, tmp_path):

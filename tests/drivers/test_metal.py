@@ -81,6 +81,15 @@ def test_math_is_safe_and_precise_unless_asked(macos, version, fast_math):
     assert options.version == version
 
 
+def test_an_older_macos_is_told_what_it_lacks():
+    driver = MetalEmulator(macos=14).open(0)
+    text = "// entry()\n// Needs Metal 3.2.\n\nkernel void entry() {}"
+    with pytest.raises(DeviceError, match="update to macOS 15"):
+        load(driver, emitted(text, []))
+    assert "bfloat16" in driver.properties.dtypes
+    assert "bfloat16" not in MetalEmulator(macos=13).open(0).properties.dtypes
+
+
 def test_a_pipeline_has_its_own_limit(backend, driver):
     backend.devices()[0].thread_limit = 384
     assert add(driver).max_group_size == 384

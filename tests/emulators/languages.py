@@ -75,7 +75,8 @@ def _metal_glue(text: str) -> Glue:
         pointer = f"({element}*)*(ulong*)emulator_arguments[{index}]"
         operands.append(f"*{pointer}" if type.endswith("&") else pointer)
         buffers[index] = f"emulator_out[{2 * index}] = '{type[-1]}'; "
-        buffers[index] += f"emulator_out[{2 * index + 1}] = sizeof({element}); "
+        measure = "sizeof" if type.endswith("&") else "alignof"
+        buffers[index] += f"emulator_out[{2 * index + 1}] = {measure}({element}); "
     return Glue(
         entry,
         bound and int(bound),

@@ -8,12 +8,19 @@ from polykern.transpiler.errors import Span
 from polykern.transpiler.operations import OPERATIONS
 from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Pointer, Scalar, Space
+from tests import emulators  # noqa: F401
 from tests.vendors import CHECKS, complaints
 
 GPUS = ("cuda", "hip", "sycl", "metal", "opencl")
 GPU_CHECKS = [
     pytest.param(name, marks=pytest.mark.needs(CHECKS[name].toolchain))
     for name in ("nvrtc", "hiprtc-cdna", "icpx", "metal", "opencl")
+]
+# Between them: C and C++, halves as bits and as the language's own, and address spaces.
+RUNNERS = [
+    "cpu",
+    pytest.param("opencl", marks=pytest.mark.needs("opencl")),
+    pytest.param("metal-emu", marks=pytest.mark.needs("clang")),
 ]
 SPAN = Span("kernels.py", 1, 0, 1, "")
 

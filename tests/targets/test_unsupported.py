@@ -8,9 +8,10 @@ import pytest
 import polykern as pk
 from polykern.targets.metal import MISSING
 from polykern.transpiler import ir
+from polykern.transpiler.errors import Span
 from polykern.transpiler.operations import OPERATIONS
 from polykern.transpiler.types import Scalar
-from tests.targets.support import array, kernel, op, store, text
+from tests.targets.support import SPAN, array, function, kernel, op, store, text
 
 VECTOR = pk.Array1D[pk.float32]
 ZERO = ir.Literal(0, Scalar.INT32)
@@ -44,11 +45,39 @@ def test_a_helpers_own_line_is_blamed():
 
 
 def test_the_prelude_is_never_blamed():
-    def combine(x):
-        x[0] = np.logaddexp(x[0], x[1])
+    inner = Span("prelude.py", 7, 0, 1, "")
+    x, out = ir.Var("x", Scalar.FLOAT32), array("out", Scalar.FLOAT32)
+    ours = function("ours", [x], [ir.Return((op("erf", x),), span=inner)], [x], prelude=True)
+    call = ir.Call(ours, (ir.Element(out, (ZERO,)),))
+    with pytest.raises(pk.UnsupportedError, match="Metal has no erf") as raised:
+        text(kernel([out], [store(out, ZERO, call)]), "metal")
+    assert raised.value.span == SPAN
 
-    found = refusal(combine, "metal", VECTOR)
-    assert found == ("Metal has no log1p", "x[0] = np.logaddexp(x[0], x[1])")
+
+def test_metal_has_no_float64_in_a_struct_or_a_complex_number():
+    def copy(x):
+        x[0] = x[1]
+
+    nested = np.dtype([("outer", [("inner", "f8")])])
+    for dtype in (nested, np.complex128):
+        assert refusal(copy, "metal", np.zeros(2, dtype)) == ("Metal has no float64", "x[0] = x[1]")
+
+
+def test_metal_cannot_print():
+    def show(x):
+        print(x[0])
+
+    assert refusal(show, "metal", VECTOR) == ("Metal has no printing", "print(x[0])")
+
+
+@pytest.mark.parametrize("dtype", [pk.int64, pk.uint64])
+def test_metal_gives_no_old_value_of_64_bits(dtype):
+    def raise_to(x):
+        x[1] = pk.atomic_max(x, 0, 5)
+
+    message, line = refusal(raise_to, "metal", pk.Array1D[dtype])
+    assert message.startswith("Metal has no 64-bit atomics")
+    assert line == "x[1] = pk.atomic_max(x, 0, 5)"
 
 
 @pytest.mark.parametrize("name", MISSING)

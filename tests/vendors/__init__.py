@@ -78,7 +78,7 @@ def _opencl(texts: list[str]) -> list[str]:
 def _metal(texts: list[str]) -> list[str]:
     """Apple's compiler runs on macOS alone. C++ for OpenCL has the same address spaces."""
     command = [
-        *(TOOLCHAINS["clang"], "-x", "clcpp", "-cl-std=clc++2021", "-target", "spir64"),
+        *(TOOLCHAINS["clang"], "-x", "clcpp", "-cl-std=clc++2021", "-target", "x86_64-linux"),
         *("-cl-no-stdinc", "-nostdinc", "-isystem", HERE / "metal", "-fsyntax-only"),
         *(*WARNINGS, "-Wno-unknown-pragmas"),
         # With no cl_khr_fp64, clang objects to every double.

@@ -5,6 +5,13 @@
 
 #include "engine.h"
 
+// What clang calls to make a bfloat, which it reads from the low half of the result.
+extern "C" float __truncsfbf2(float value)
+{
+    const uint bits = as_type<uint>(value);
+    return as_type<float>(value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16) % 2) >> 16);
+}
+
 namespace metal {
 
 #define EMULATOR_UNARY(name) \

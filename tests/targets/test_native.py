@@ -1,0 +1,61 @@
+"""The user's own code reaches the compiler as it was written."""
+
+import numpy as np
+import pytest
+
+import polykern as pk
+
+FLOATS = pk.Array1D[pk.float32]
+LONG = " + ".join(["0"] * 40)
+
+
+@pk.native(cpu="tenfold({exp}) + exp({exp} * 0) // ends in a comment", includes=["<math.h>"])
+def blend(exp: pk.float32) -> pk.float32:
+    return 0
+
+
+@pk.native(
+    cpu=f"""
+        #define tenfold(v) \\
+            (10 * (v))
+        const float x = {{x}} + {LONG};
+        return tenfold(x);
+    """,
+    includes=["<math.h>"],
+)
+def tenfold(x: pk.float32) -> pk.float32:
+    return 0
+
+
+def test_no_name_of_ours_hides_one_of_its_own():
+    @pk.kernel
+    def apply(x):
+        x[0] = tenfold(x[0])
+        x[1] = blend(x[1])
+
+    x = np.array([2, 3], np.float32)
+    apply(x, ndrange=1)
+    assert x.tolist() == [20, 31]
+    text = apply.source("cpu", FLOATS)
+    assert text.count("#include <math.h>") == 1
+    assert f" + {LONG};\n" in text
+
+
+def test_a_half_that_is_only_bits_comes_as_a_float():
+    @pk.native(cpu="{x} * 2")
+    def twice(x: pk.float16) -> pk.float16:
+        return 0
+
+    @pk.native(cpu="return {x} * 2;")
+    def twice_by_statement(x: pk.float16) -> pk.float16:
+        return 0
+
+    @pk.kernel
+    def apply(x, f):
+        x[0] = f(x[0])
+
+    x = np.array([1.5], np.float16)
+    apply(x, twice, ndrange=1)
+    assert x[0] == 3
+    with pytest.raises(pk.UnsupportedError, match="no float16 type for the statements of twice_by"):
+        apply(x, twice_by_statement, ndrange=1)
