@@ -44,7 +44,7 @@ def _half_forms(type: Scalar, word: str) -> dict[str, Form]:
     return {key: Form(f"{function}({{0}})") for key, function in functions.items()}
 
 
-_VECTORS = {
+_VECTOR_NAMES = {
     Scalar.INT8: "char",
     Scalar.INT16: "short",
     Scalar.INT32: "int",
@@ -57,6 +57,12 @@ _VECTORS = {
     Scalar.FLOAT64: "double",
 }
 
+VECTORS = Vectors(
+    vector_types(_VECTOR_NAMES),
+    align="__align__(16)",
+    apart='asm volatile("");  // or the compiler merges the branches, and splits the wide store',
+)
+
 CUDA = Dialect(
     templates=("c.jinja", "cuda.jinja"),
     types=C_TYPES | {Scalar.FLOAT16: "__half", Scalar.BFLOAT16: "__nv_bfloat16"},
@@ -66,7 +72,8 @@ CUDA = Dialect(
     references=True,
     static_assert="static_assert",
     half_operators=frozenset({Scalar.FLOAT16, Scalar.BFLOAT16}),
-    vectors=Vectors(vector_types(_VECTORS), align="__align__(16)"),
+    # The alignment of a generic address is known only at run time.
+    vectors=VECTORS._replace(aligned_shared="__cvta_generic_to_shared({pointer}) % {bytes} == 0"),
     printf="printf",
     function="{name}{f}",
     forms={
@@ -103,12 +110,12 @@ _SOURCES = {
     "shuffle_xor": ("mask", "lane ^ mask"),
 }
 _COMBINED = {
-    "add": "value + other",
-    "min": "min(value, other)",
-    "max": "max(value, other)",
-    "and": "value & other",
-    "or": "value | other",
-    "xor": "value ^ other",
+    "add": "value += other",
+    "min": "value = min(value, other)",
+    "max": "value = max(value, other)",
+    "and": "value &= other",
+    "or": "value |= other",
+    "xor": "value ^= other",
 }
 
 _NATIVE_ATOMICS = {
@@ -176,14 +183,13 @@ class CudaWriter(GpuWriter):
         self.thread_block = Block(kernel.group_size or (), self.widest_warp)
         super().__init__(kernel, adaptations)
         self.printer.block = self.thread_block
+        if self.widest_warp == 32:  # after naming, so that a user's `WARP_SIZE` keeps its name
+            self.kernel = with_constant_width(self.kernel)
+            self.function = self.kernel.function
         self.dynamic, size = _dynamic_offsets(self.function, self.static_shared_limit)
         if self.dynamic:
             self.shared_memory = self.names.fresh("shared_memory", file_scope=True)
             self.plan = replace(self.plan, shared_bytes=size, dynamic_shared_bytes=size)
-
-    def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
-        kernel = super().prepare(kernel)
-        return with_constant_width(kernel) if self.widest_warp == 32 else kernel
 
     def check(self, kernel: ir.Kernel) -> None:
         super().check(kernel)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from polykern.targets.cuda import CUDA, CudaPrinter, CudaWriter
+from polykern.targets.cuda import CUDA, VECTORS, CudaPrinter, CudaWriter
 from polykern.targets.dialect import Code, Form, Precedence
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler import ir, limits
@@ -20,6 +20,7 @@ HIP = replace(
     CUDA,
     templates=(*CUDA.templates, "hip.jinja"),
     types={**CUDA.types, Scalar.BFLOAT16: "hip_bfloat16"},
+    vectors=VECTORS,
     forms={
         # `hip_bfloat16` has no such functions, and nothing here narrows a double in one step.
         **{k: f for k, f in CUDA.forms.items() if "bfloat16" not in k and "double2" not in f.text},

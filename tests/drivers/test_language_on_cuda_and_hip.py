@@ -119,6 +119,21 @@ def test_every_type_keeps_its_bits_through_every_shuffle(gpu):
     assert "warp_shuffle_xor(" not in text, "a constant that is in range needs no test"
 
 
+WARP_SIZE = 4
+
+
+@pk.kernel(group_size=64)
+def count_quads(out):
+    out[pk.local_id()] = pk.subgroup_size() // WARP_SIZE
+
+
+@pytest.mark.parametrize("gpu", [CUDA], indirect=True)
+def test_a_user_may_have_a_warp_size_too(gpu):
+    out = np.zeros(64, np.int32)
+    assert "constexpr int WARP_SIZE = 4;" in gpu.run(count_quads, out, groups=1)
+    assert set(out) == {8}
+
+
 @pk.kernel(group_size=128)
 def reduce_integers(arrays):
     i = pk.local_id()
