@@ -27,7 +27,7 @@ from polykern.transpiler.types import Buffer, Data, Scalar, Struct
 
 def emit(kernel: ir.Kernel) -> Emitted:
     kernel = merge_rebindings(kernel)
-    printer = PythonPrinter(kernel.function)
+    printer = PythonPrinter(kernel)
     text = _Writer(kernel, printer).file()
     draft = finish(text, build_plan(kernel, printer.names), wrap=lambda line: [line])
     try:

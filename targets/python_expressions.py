@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import keyword
 import math
 import re
@@ -9,6 +10,7 @@ from typing import NamedTuple, assert_never, get_args
 
 from polykern.targets.names import Names, declared
 from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Struct, Type, as_struct
 
 CONDITIONAL, OR, AND, NOT, COMPARISON, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT = range(11)
@@ -77,7 +79,8 @@ class _Code(NamedTuple):
 class PythonPrinter:
     """Prints the expressions of one file, and notes what they need at its top."""
 
-    def __init__(self, root: ir.Function) -> None:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._kernel, root = kernel, kernel.function
         self.names = Names(root)
         self.constants: dict[ir.Constant | ir.Table, None] = {}
         self.pointers: set[str] = set()
@@ -160,9 +163,15 @@ class PythonPrinter:
 
     def infix(self, op: ir.Op) -> tuple[str, int] | None:
         """The operator and its precedence, if Python has one of the same meaning."""
-        if op.name in ("div", "rem") and op.type.is_signed and self.in_prelude:
-            return None  # only here may the operands be negative
+        # Only in the prelude may the operands of these be negative.
+        doubtful = op.name in ("div", "rem") and op.type.is_signed and self.in_prelude
+        if doubtful and any(operand.low < 0 for operand in self._ranges.operands(op)):
+            return None
         return ("//", PRODUCT) if op.name == "div" and op.type.is_integer else _INFIX.get(op.name)
+
+    @functools.cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges(self._kernel)
 
     def _code(self, expression: ir.Expr) -> _Code:
         match expression:

@@ -37,6 +37,7 @@ class _Versions:
     def __init__(self, kernel: ir.Kernel, routines: Routines) -> None:
         self.group_size = kernel.group_size
         self.routines = routines
+        self._root = kernel.function
         self.of = functools.cache(self._build)
         self.variable = functools.cache(self._new_variable)
         self._distinct: dict[tuple[ir.Function, ir.Block], ir.Function] = {}
@@ -63,26 +64,35 @@ class _Versions:
         body = predicator.body()
         if (function, body) not in self._distinct:
             version = replace(function, body=body)
-            self._distinct[function, body] = _with_own_variables(version, bool(predicator.partial))
+            kept = function.parameters if function is self._root else ()  # targets know these
+            version = _with_own_variables(version, kept, guarded=bool(predicator.partial))
+            self._distinct[function, body] = version
         return self._distinct[function, body]
 
 
 def _under_a_mask(function: ir.Function) -> ir.Function:
     called = ir.Var("called", Scalar.BOOL, generated=True)
+    body, end = function.body, function.body[-1:]
+    returns = [each for each in traversal.statements(body) if isinstance(each, ir.Return)]
+    if not (tuple(returns) == end and all(map(_is_harmless, returns[0].values))):
+        end = ()  # otherwise all may take the only `return`, and the caller ignores what they get
     return replace(
         function,
         name=f"{function.name}_masked",
         parameters=(*function.parameters, called),
-        body=(ir.If(called, function.body, span=function.span),),
+        body=(ir.If(called, body[: len(body) - len(end)], span=function.span), *end),
         meaning=None,
     )
 
 
-def _with_own_variables(function: ir.Function, guarded: bool) -> ir.Function:
+def _with_own_variables(
+    function: ir.Function, kept: tuple[ir.Var, ...], guarded: bool
+) -> ir.Function:
     """A guarded assignment ends no variable's life, so after it none may share a slot."""
     arrays = (statement.var for statement in function.body if isinstance(statement, ir.Allocate))
     old = {*function.parameters, *function.results, *arrays, *variables_assigned(function.body)}
     new = {var: replace(var, slot=None if guarded else var.slot) for var in old}
+    new.update(zip(kept, kept, strict=True))
     return replace(
         function,
         parameters=tuple(new[var] for var in function.parameters),

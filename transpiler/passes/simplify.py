@@ -10,7 +10,8 @@ from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.checks import Checks
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.passes.rebuilding import map_functions, remains, retarget, tidy, zero
-from polykern.transpiler.types import Data, Pointer, Scalar, as_struct
+from polykern.transpiler.passes.unpacking import without_repacking
+from polykern.transpiler.types import Pointer, Scalar
 
 _INLINED_NODES = 16  # a longer expression reads better on a line of its own
 _OPPOSITE = {"eq": "ne", "ne": "eq"}  # unlike `<` and `>=`, these are opposites for NaN too
@@ -22,10 +23,6 @@ def simplify(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def _simplify(function: ir.Function, checks: Checks) -> ir.Function:
-    def plainer(expression: ir.Expr) -> ir.Expr:
-        return _without_negation(_without_repacking(expression, checks))
-
-    function = replace(function, body=traversal.rewrite_block(function.body, plainer))
     reads: Counter[ir.Var] = Counter()
     writes = Counter(function.parameters)
     for statement in traversal.statements(function.body):
@@ -34,31 +31,42 @@ def _simplify(function: ir.Function, checks: Checks) -> ir.Function:
     single_use = {var for var in reads if var.generated and reads[var] == writes[var] == 1}
     temporaries = {var for var in single_use if var.slot is None}
     body = _inline(_land_results(function.body, temporaries), temporaries, checks)
-    body = traversal.rewrite_block(body, plainer)
+    body = traversal.rewrite_block(body, lambda e: _without_negation(without_repacking(e)))
     return _adopt_parameters(replace(function, body=body), single_use)
 
 
 def _land_results(block: ir.Block, temporaries: set[ir.Var]) -> ir.Block:
-    """Puts a statement's result straight into the variable that it is copied to next."""
+    """Puts a statement's result straight into the variable that it is then copied to."""
     done: list[ir.Stmt] = []
     for statement in block:
-        match done[-1:], statement:
-            case [ir.Invoke() | ir.Exchange() | ir.Atomic() as last], ir.Assign(
-                var, ir.Var() as result
-            ) if (
-                result in temporaries
-                and result in traversal.assigned(last)
-                and result.type == var.type
-                and (var.slot or var) not in [v.slot or v for v in traversal.assigned(last)]
-                and None in (last.comment, statement.comment)
+        match statement:
+            case ir.Assign(var, ir.Var() as result) if (
+                result in temporaries and (at := _producer(done, statement)) is not None
             ):
-                comment = last.comment or statement.comment
-                done[-1] = retarget(replace(last, comment=comment), {result: var})
+                comment = done[at].comment or statement.comment
+                done[at] = retarget(replace(done[at], comment=comment), {result: var})
             case _:
                 done.append(
-                    traversal.map_blocks(statement, lambda inner: _land_results(inner, temporaries))
+                    traversal.map_blocks(statement, lambda b: _land_results(b, temporaries))
                 )
     return tuple(done)
+
+
+def _producer(before: list[ir.Stmt], copy: ir.Assign) -> int | None:
+    """The position of the statement whose result is copied, if that may assign the copy itself."""
+    storage = copy.var.slot or copy.var
+    for at in reversed(range(len(before))):
+        statement, results = before[at], traversal.assigned(before[at])
+        if not isinstance(statement, ir.Invoke | ir.Exchange | ir.Atomic):
+            break
+        if any((var.slot or var) == storage for var in results):
+            break
+        if copy.value in results:
+            fits = copy.value.type == copy.var.type and None in (statement.comment, copy.comment)
+            return at if fits else None
+        if any((var.slot or var) == storage for var in variables_read(statement)):
+            break
+    return None
 
 
 def _inline(block: ir.Block, temporaries: set[ir.Var], checks: Checks) -> ir.Block:
@@ -91,23 +99,6 @@ def _absorb(temporary: ir.Assign, statement: ir.Stmt) -> ir.Stmt:
 
     statement = traversal.map_operands(statement, lambda each: traversal.rewrite(each, change))
     return statement if temporary.comment is None else replace(statement, comment=temporary.comment)
-
-
-def _without_repacking(expression: ir.Expr, checks: Checks) -> ir.Expr:
-    """`Point(a, b).x` is `a`, and `Point(p.x, p.y)` is `p`."""
-    match expression:
-        case ir.Field(ir.Construct(items, type) as owner, name) if owner not in checks:
-            return items[_member_names(type).index(name)]
-        case ir.Construct((ir.Field(source), *_) as items, type) if source.type == type:
-            if items == tuple(ir.Field(source, name) for name in _member_names(type)):
-                return source
-    return expression
-
-
-def _member_names(type: Data) -> list[str]:
-    struct = as_struct(type)
-    assert struct
-    return [member.name for member in struct.members]
 
 
 def _without_negation(expression: ir.Expr) -> ir.Expr:
