@@ -1,8 +1,8 @@
 """Write a GPU kernel once in Python: get CUDA, HIP, SYCL, Metal, OpenCL and C, and run it."""
 
-# `import *` leaves out the names that would hide builtins, or Python's `random`.
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+# `import *` leaves out the names that would hide builtins or Python's `random`, and `bfloat16`.
 from numpy import abs as abs
 from numpy import (
     absolute,

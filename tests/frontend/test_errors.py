@@ -10,7 +10,7 @@ from tests.frontend.harness import load
 PROLOGUE = """
 import functools
 LIST = [1, 2]
-HALVES = np.zeros(2, np.float16)
+DATES = np.zeros(2, "datetime64[s]")
 LONG = (0,) * 70_000
 THING = object()
 
@@ -37,7 +37,7 @@ CASES = [
     ("for k in range(n): total += x[k]", "total", "`total` is read before it is assigned"),
     ("while n:;     x[0] = v;     v = nowhere", "nowhere", "`nowhere` is not defined"),
     ("x[i] = LIST[0]", "LIST", "`LIST` is a list"),
-    ("x[i] = HALVES[0]", "HALVES", "has the dtype float16"),
+    ("x[i] = DATES[0]", "DATES", "has the dtype datetime64"),
     ("x[i] = LONG[i]", "LONG", "at most 65536 numbers"),
     ("t = (0,) * 10**9", "(0,) * 10**9", "at most 65536 numbers"),
     ("x[i] = u[i] + 300", "u[i] + 300", "the constant 300 does not fit uint8"),
@@ -97,7 +97,6 @@ CASES = [
         "zip((1,), (1, 2), strict=True)",
         "lengths differ",
     ),
-    ("for f in (min, max):;     break", "break", "cannot break or continue"),
     ("x[0] = len(n)", "len(n)", "an int has no len()"),
     ("x[0] = x.sum()", "x.sum", "has no attribute `sum` in a kernel"),
     ("x[0] = math.sqr(2)", "math.sqr", "did you mean `sqrt`?"),

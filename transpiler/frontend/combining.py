@@ -154,9 +154,9 @@ def _operation(frame: Frame, op: Value, kind: Number, *, through_call: bool) -> 
         return None
     expr = result.expr
     if through_call and isinstance(expr, ir.Call) and expr.arguments == operands:
-        match expr.function.body:
-            case [ir.Return([returned])]:
-                expr, operands = returned, expr.function.parameters
+        match expr.function:
+            case ir.Function(parameters=parameters, body=[ir.Return([returned])]):
+                expr, operands = returned, parameters
     plain = isinstance(expr, ir.Op) and expr.operands in (operands, operands[::-1])
     return expr.name if plain and isinstance(expr, ir.Op) else None
 

@@ -19,6 +19,7 @@ from polykern.transpiler.frontend.scope import close_over
 from polykern.transpiler.frontend.values import (
     Closure,
     Home,
+    Leaf,
     Memory,
     Number,
     Static,
@@ -136,7 +137,7 @@ def call_prelude(
         return _folded(frame, folded, common, any(operand.named for operand in operands))
     typed = [numbers.runtime(operand.spell(common.type)) for operand in operands]
 
-    def as_strong_as_operands(leaf: Number | Memory) -> Value:
+    def as_strong_as_operands(leaf: Leaf) -> Value:
         same = isinstance(leaf, Number) and leaf.type is common.type
         return kinds.holding(leaf.expr, common) if same else leaf
 

@@ -163,8 +163,8 @@ def _bits_of(frame: Frame, v: Value, user: str) -> tuple[Number, int]:
     """An integer's bits, zero-extended to 32 or 64, and how many that added."""
     number = numbers.counted(numbers.as_integer(v, user), frame.widths)
     bits = number.type.bits
-    if number.weak and number.value is not None and number.value >= 1 << bits - 1:
-        bits = 32 if number.value < 1 << 32 else 64
+    if number.weak and number.value is not None and number.value.real >= 1 << bits - 1:
+        bits = 32 if number.value.real < 1 << 32 else 64
     else:
         number = numbers.convert(number, number.type)
     unsigned = numbers.convert(number, Scalar(f"uint{bits}"))
@@ -175,7 +175,7 @@ def _bits_of(frame: Frame, v: Value, user: str) -> tuple[Number, int]:
 def popcount(frame: Frame, v: Value) -> Number:
     bits, _ = _bits_of(frame, v, "pk.popcount()")
     if bits.value is not None:
-        return numbers.constant(int(bits.value).bit_count(), Scalar.INT32, Strength.TYPED)
+        return numbers.constant(int(bits.value.real).bit_count(), Scalar.INT32, Strength.TYPED)
     return primitives.operate("popcount", (bits,), bits)
 
 
@@ -183,7 +183,7 @@ def popcount(frame: Frame, v: Value) -> Number:
 def _clz(frame: Frame, v: Value) -> Value:
     bits, added = _bits_of(frame, v, "pk.clz()")
     if bits.value is not None:
-        zeros = bits.type.bits - added - int(bits.value).bit_length()
+        zeros = bits.type.bits - added - int(bits.value.real).bit_length()
         return numbers.constant(zeros, Scalar.INT32, Strength.TYPED)
     return primitives.minus(
         frame.widths, primitives.operate("clz", (bits,), bits), frame.weak(added)
@@ -201,7 +201,7 @@ def _bitcast(frame: Frame, v: Value, dtype: Value) -> Value:
             hint="cast `.real` and `.imag` apart",
         )
     if number.weak and scalar is not Scalar.BOOL and (to.bits >= 32 or scalar.is_integer):
-        unsigned = number.value is not None and number.value >= 0
+        unsigned = number.value is not None and number.value.real >= 0
         scalar = Scalar(f"{'float' if scalar.is_float else 'uint' if unsigned else 'int'}{to.bits}")
     if scalar.bits != to.bits or Scalar.BOOL in (scalar, to):
         raise CompileError(

@@ -9,13 +9,21 @@ from typing import Any
 
 from polykern.transpiler import collectives, ir, language
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import arithmetic, arrays, combining, kinds, numbers, primitives
+from polykern.transpiler.frontend import (
+    arithmetic,
+    arrays,
+    combining,
+    kinds,
+    numbers,
+    primitives,
+    records,
+)
 from polykern.transpiler.frontend.combining import Combiner
 from polykern.transpiler.frontend.exchanges import require_data
 from polykern.transpiler.frontend.frame import Frame, reads_memory
 from polykern.transpiler.frontend.helpers import call_own
 from polykern.transpiler.frontend.library import lowers
-from polykern.transpiler.frontend.values import NONE, Number, Value, is_none
+from polykern.transpiler.frontend.values import NONE, Number, Record, Tuple, Value, is_none
 from polykern.transpiler.types import Scalar
 
 # The narrowest and widest subgroups of the targets whose group operations go through them.
@@ -30,12 +38,12 @@ _WIDTHS = {
 _ANY_WIDTH = (8, 64)
 _CPU_WIDTH = 32
 _FEW_SUBGROUPS = 8  # more subtotals than this are faster to shuffle than to loop over
-_BY_SUBGROUPS = {
+_BY_SUBGROUPS: dict[str, Callable[..., Any]] = {
     "reduce": collectives.reduce_by_subgroups,
     "scan": collectives.scan_by_subgroups,
     "exclusive_scan": collectives.exclusive_scan_by_subgroups,
 }
-_BY_RUNS = {
+_BY_RUNS: dict[str, Callable[..., Any]] = {
     "reduce": collectives.reduce_by_runs,
     "scan": collectives.scan_by_runs,
     "exclusive_scan": collectives.exclusive_scan_by_runs,
@@ -82,6 +90,8 @@ def _for_cpu(shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner) -> _
 def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init: Value) -> Value:
     family: Any = job.removeprefix("exclusive_")
     user = f"pk.{scope}_{family}()"
+    if isinstance(v, Record) and isinstance(init, Tuple):
+        init = records.convert(init, v.type, "`init`")
     given = (v,) if is_none(init) else (v, init)
     operands = [combining.operand(op, frame.shareable(each)) for each in given]
     combiner = combining.combiner(frame, op, operands, user)
@@ -132,7 +142,7 @@ def _broadcast(frame: Frame, v: Value, linear_id: Value) -> Value:
     require_data(v, user)
     items = math.prod(frame.program.group_size())
     source = numbers.as_integer(linear_id, f"the `linear_id` of {user}")
-    if source.value is not None and not 0 <= source.value < items:
+    if source.value is not None and not 0 <= source.value.real < items:
         raise CompileError(
             f"a group of {items} has no work-item {source.value}",
             hint=f"use a `linear_id` from 0 to {items - 1}",

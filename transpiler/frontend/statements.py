@@ -259,7 +259,7 @@ def _for(frame: Frame, node: syntax.For) -> None:
         return True
 
     bounds = start.expr, stop.expr, step.expr
-    direction = 0 if step.value is None else 1 if step.value > 0 else -1
+    direction = 0 if step.value is None else 1 if step.value.real > 0 else -1
     body = _loop(frame, node, begin)
     frame.block.append(ir.For(counter, *bounds, direction, body, span=node.span))
 

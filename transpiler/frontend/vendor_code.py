@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ from polykern.transpiler.frontend.values import (
 )
 from polykern.transpiler.passes.writability import written_parameters
 from polykern.transpiler.specialisation import Step
-from polykern.transpiler.types import Data, Pointer, Scalar, Struct
+from polykern.transpiler.types import Data, Pointer, Scalar, Struct, as_struct
 
 _VARYING_IDS = ("global_id", "local_id", "lane_id", "subgroup_id")
 
@@ -141,7 +142,7 @@ def _call_code(frame: Frame, bound: BoundCall, code: str, includes: tuple[str, .
     if not isinstance(known := frame.program.helpers.get(key), Frame):
         known = frame.program.helpers[key] = Frame(frame.program, bound.node, bound.home, "")
         text, is_expression = _shaped(bound.node, pieces, behaviour.result)
-        filled = (part for piece in text for part in signature.fill(piece))
+        filled = (signature.fill(piece) for piece in text if piece)
         known.function = ir.Function(
             bound.node.name,
             tuple(signature.passed),
@@ -191,11 +192,11 @@ class _Signature:
         self._frame, self._bound = frame, bound
         self.passed: dict[ir.Var, ir.Expr] = {}
         self.kinds: list[Value] = []
-        self._meanings: dict[native.Placeholder, tuple[str | ir.Var, ...]] = {}
+        self._meanings: dict[native.Placeholder, str | ir.Var] = {}
 
-    def fill(self, piece: str | native.Placeholder) -> tuple[str | ir.Var, ...]:
+    def fill(self, piece: str | native.Placeholder) -> str | ir.Var:
         if isinstance(piece, str):
-            return (piece,) if piece else ()
+            return piece
         if piece not in self._meanings:
             given = describe(self._bound.given[piece.name])
             raise CompileError(
@@ -213,27 +214,27 @@ class _Signature:
         whole = native.Placeholder(name, "")
         match value:
             case Static(str() as text):
-                self._meanings[whole] = (text,)
+                self._meanings[whole] = text
             case Number(value=int() | float() as number) if constant and math.isfinite(number):
                 text = repr(number).lower()
-                self._meanings[whole] = (f"({text})" if text[0] == "-" else text,)
+                self._meanings[whole] = f"({text})" if text[0] == "-" else text
             case Number() | Record():
-                var = self._pass(whole, name, value.expr)
-                for part in parts:
-                    if _has_members(value.type, part.split(".")[1:]):
-                        self._meanings[native.Placeholder(name, part)] = (
-                            (var, part) if part else (var,)
-                        )
+                if "" in parts or not parts:
+                    self._pass(whole, name, value.expr)
+                for part in sorted(parts - {""}):  # passed apart: a target may rename a member
+                    path = part.split(".")[1:]
+                    if _has_members(value.type, path):
+                        member = functools.reduce(ir.Field, path, value.expr)
+                        self._pass(native.Placeholder(name, part), "_".join([name, *path]), member)
             case View():
                 pointer = Pointer(value.element, value.memory.type.space, writable)
                 var = ir.Var(name, pointer)
-                self.passed[var], self._meanings[whole] = value.memory.expr, (var,)
+                self.passed[var], self._meanings[whole] = value.memory.expr, var
                 self._add_layout(name, value, parts)
 
-    def _pass(self, placeholder: native.Placeholder, name: str, expr: ir.Expr) -> ir.Var:
+    def _pass(self, placeholder: native.Placeholder, name: str, expr: ir.Expr) -> None:
         var = ir.Var(name, expr.type)
-        self.passed[var], self._meanings[placeholder] = expr, (var,)
-        return var
+        self.passed[var], self._meanings[placeholder] = expr, var
 
     def _add_layout(self, name: str, view: View, parts: set[str]) -> None:
         frame, rank = self._frame, len(view.shape)
@@ -257,6 +258,6 @@ class _Signature:
 
 
 def _has_members(type: Data, path: Sequence[str]) -> bool:
-    struct = type if isinstance(type, Struct) else None
+    struct = as_struct(type)
     members = {member.name: member.type for member in struct.members} if struct else {}
     return not path or (path[0] in members and _has_members(members[path[0]], path[1:]))
