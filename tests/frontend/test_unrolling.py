@@ -194,11 +194,13 @@ def test_a_counter_does_not_overflow_on_its_last_step(tmp_path):
             @pk.kernel
             def k(out, start, stop, step):
                 out[0] = count(start, stop, step)
-                out[1] = count(start, limit, 1000)
+                out[1] = count(limit - 9, limit, 1000)
             return k
         """,
     )
     top = 2**31 - 1
-    for limit, *bounds in [(9, 0, 9, 2), (9, top - 9, top, 7), (top, 5, 9, 2), (9, 5, 9, top)]:
-        assert_runs_as_python(module.make(limit), np.zeros(2, np.int32), *bounds)
+    kernel = module.make(9)  # one kernel, so that small launches come first and are remembered
+    for bounds in [(0, 9, 2), (0, 9, 2), (top - 9, top, 7), (5, 9, top)]:
+        assert_runs_as_python(kernel, np.zeros(2, np.int32), *bounds)
+    assert_runs_as_python(module.make(top), np.zeros(2, np.int32), 2**30, 9, 2)
     assert "long" not in module.make(9).source("cuda", np.zeros(2, np.int32), 0, 9, 2)

@@ -11,8 +11,6 @@ from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any
 
-import numpy as np
-
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import (
     conversions,
@@ -39,7 +37,6 @@ from polykern.transpiler.native import NativeFunction
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Step
 from polykern.transpiler.types import Scalar
 
-_ABOUT_DTYPES = (np.dtype, np.iinfo, np.finfo, np.issubdtype)
 _ALLOCATE = "use pk.private(shape, dtype) or pk.shared(shape, dtype), or pass an array in"
 _INSTEAD: dict[str, str] = {
     **dict.fromkeys(
@@ -78,7 +75,7 @@ def call(
         return folded or _apply(frame, rule, name, arguments, keywords)
     if _is_dtype(callee):
         return _apply(frame, functools.partial(_cast, callee), name, arguments, keywords)
-    if any(function is known for known in _ABOUT_DTYPES):
+    if conversions.is_about_dtypes(function):
         return _about_dtypes(frame, function, [*arguments, *keywords.values()])
     if isinstance(function, MethodType):
         method, owner = (
