@@ -55,7 +55,10 @@ def _lgamma(x):
 
 
 def _power(x, y):
-    return mpmath.power(x, y) if abs(y * mpmath.log(abs(x))) < 2000 else np.pow(float(x), float(y))
+    if abs(y * mpmath.log(abs(x))) < 2000:
+        return mpmath.power(x, y)
+    with np.errstate(all="ignore"):  # it is far out of range
+        return np.float_power(float(x), float(y))
 
 
 def _clamped(function, reach=2000):
@@ -189,10 +192,15 @@ def fitted_polynomials():
         "lgamma": (lambda r: mpmath.loggamma(2 + r) / r, [-0.5, 1], 10),
     }
     with mpmath.workprec(BITS):
-        return {
-            name: [str(np.float32(float(c))) for c in mpmath.chebyfit(*fit)]
-            for name, fit in fits.items()
-        }
+        return {name: _interpolated(*fit) for name, fit in fits.items()}
+
+
+def _interpolated(function, interval, count):
+    low, high = map(mpmath.mpf, interval)
+    cosines = (mpmath.cospi(mpmath.mpf(k + 0.5) / count) for k in range(count))
+    nodes = [(high + low + (high - low) * cosine) / 2 for cosine in cosines]
+    powers = [[x**k for k in reversed(range(count))] for x in nodes]
+    return [str(np.float32(float(c))) for c in mpmath.lu_solve(powers, [*map(function, nodes)])]
 
 
 def main():

@@ -157,7 +157,8 @@ def test_weak_arguments_are_rounded_once_to_what_they_meet(tmp_path):
 def test_complex64_brings_no_double():
     @pk.kernel
     def kernel(z, c):
-        z[0] = np.exp(z[0] * z[0] + c) ** z[1] / 3j + np.arctanh(z[2]) + np.arcsin(z[2])
+        z[1] = z[0] * z[0]
+        z[0] = np.exp(z[0] + c) ** z[1] / 3j + np.arctanh(z[2]) + np.arcsin(z[2])
 
     text = kernel.source("cuda", np.zeros(3, np.complex64), 1j, ndrange=1)
     assert "complex_mul(z[0], z[0])" in text and "double" not in text

@@ -108,8 +108,9 @@ lowers(math.prod)(functools.partial(_accumulated, "*"))
 def _fsum(frame: Frame, seq: Value, /) -> Value:
     """Adds the rounding errors back in, so it is as good as a sum in twice the precision."""
     items = [numbers.as_real(x, "fsum()") for x in _numbers_in(frame, seq, "fsum()")]
-    if all(x.weak and x.value is not None and math.isfinite(x.value) for x in items):
-        return frame.weak(math.fsum(x.value for x in items if x.value is not None))
+    known = [x.value.real for x in items if x.weak and x.value is not None]
+    if len(known) == len(items) and math.isfinite(sum(map(abs, known))):
+        return frame.weak(math.fsum(known))
     common = numbers.floating(frame.widths, *items)
     held = (numbers.convert(x, common.type, common.strength) for x in items)
     total, *terms = (frame.reusable(primitives.widened(x, common), "term") for x in held)

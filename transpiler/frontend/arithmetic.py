@@ -75,9 +75,9 @@ def _shift(frame: Frame, name: str, a: Number, count: Number) -> Number:
     a, count = numbers.counted(a, frame.widths), numbers.counted(count, frame.widths)
     if count.value is None:
         return operate(name, (a, count), a)
-    if count.value < 0:
+    if count.value.real < 0:
         raise CompileError("a shift count cannot be negative", hint="shift the other way")
-    if not a.weak and count.value >= a.type.bits:  # C's compilers warn; NumPy shifts all out
+    if not a.weak and count.value.real >= a.type.bits:  # C's compilers warn; NumPy shifts all out
         if name == "shl" or a.type.is_unsigned:
             return numbers.constant(0, a.type, a.strength)
         count = frame.weak(a.type.bits - 1)
@@ -104,8 +104,8 @@ def _power(frame: Frame, base: Number, exponent: Number) -> Number:
             return _divide(frame, frame.weak(1), x)
         if n == 0:
             return numbers.convert(frame.weak(1), common.type, common.strength)
-        product = x = frame.reusable(x, "base") if n > 1 else x
-        for _ in range(int(n) - 1):
+        product = x = frame.reusable(x, "base") if n != 1 else x
+        for _ in range(int(n.real) - 1):
             product = operate("mul", (product, x), common)
         return product
     if common.type.is_float:
@@ -117,7 +117,7 @@ def _power(frame: Frame, base: Number, exponent: Number) -> Number:
 def _is_negated(exponent: Number) -> bool:
     """Whether an integer power is meant to be a fraction, as `2 ** -k` is."""
     if exponent.value is not None:
-        return exponent.value < 0
+        return exponent.value.real < 0
     return isinstance(expr := exponent.expr, ir.Op) and expr.name == "neg"
 
 
@@ -142,7 +142,7 @@ def compare(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
 
 def _bounds(number: Number) -> tuple[int, int]:
     if number.value is not None:
-        return int(number.value), int(number.value)
+        return int(number.value.real), int(number.value.real)
     return (0, 1) if number.type is Scalar.BOOL else number.type.bounds
 
 
@@ -207,7 +207,9 @@ def ceiling_divide(frame: Frame, a: Number, b: Number) -> Number:
     common = common_type(frame, a, b)
     if b.value == 0:
         return binary(frame, "//", a, b)
-    small = common.strength is Strength.INDEX and b.value is not None and 0 < b.value <= 1 << 20
+    small = (
+        common.strength is Strength.INDEX and b.value is not None and 0 < b.value.real <= 1 << 20
+    )
     if small:  # an index has room to spare, so the usual spelling cannot overflow
         padding = primitives.minus(frame.widths, b, frame.weak(1))
         return binary(frame, "//", primitives.plus(frame.widths, a, padding), b)

@@ -53,6 +53,13 @@ def as_scalar_type(frame: Frame, value: Value, user: str) -> Scalar:
     )
 
 
+def is_about_dtypes(function: object) -> bool:
+    """Whether this is `np.finfo` or its like. ml_dtypes is known by name, so as not to load it."""
+    if getattr(function, "__module__", None) in ("ml_dtypes", "ml_dtypes._finfo"):
+        return getattr(function, "__name__", None) == "finfo"
+    return any(function is known for known in (np.dtype, np.iinfo, np.finfo, np.issubdtype))
+
+
 def about_dtypes(function: Any, dtypes: Sequence[Any]) -> object:
     """Calls `np.finfo` or its like, which do not know that bfloat16 is a float."""
     first = dtypes[0] if dtypes else None

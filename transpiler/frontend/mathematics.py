@@ -254,7 +254,7 @@ def _pow(frame: Frame, base: Number, exp: Number, mod: Number | None = None) -> 
     wide = numbers.placeholder(
         Scalar.UINT64 if common.type is Scalar.UINT64 else Scalar.INT64, Strength.TYPED
     )
-    if mod.value == 0 or (exp.value is not None and exp.value < 0):
+    if mod.value == 0 or (exp.value is not None and exp.value.real < 0):
         raise CompileError(
             "pow() with a modulus needs one that is not zero, and no negative exponent",
             hint="for an inverse modulo a prime p, write pow(a, p - 2, p)",

@@ -145,7 +145,7 @@ def with_name(number: Number, declare: Callable[[Scalar], ir.Expr]) -> Number:
             return cast(declared(Scalar.FLOAT32), to) if same else None
         if not number.weak or isinstance(value, bool):
             return cast(declared(number.type), to)
-        if isinstance(value, float):
+        if not isinstance(value, int):
             return declared(to) if to.is_float else None
         return cast(declared(Scalar.INT32), to) if Scalar.INT32.holds(value) else declared(to)
 
@@ -243,14 +243,14 @@ def constant_integer(value: Value, user: str) -> int:
             f"{user} must be known when the kernel is compiled",
             hint="use a literal, a module-level number, or a parameter annotated pk.constexpr",
         )
-    return int(number.value)
+    return int(number.value.real)
 
 
 def counted(number: Number, widths: Widths) -> Number:
     """In arithmetic a bool is a weak 0 or 1."""
     if number.type is not Scalar.BOOL:
         return number
-    value = None if number.value is None else int(number.value)
+    value = None if number.value is None else int(number.value.real)
     return replace(number, type=widths.index_type, strength=Strength.WEAK, value=value)
 
 
@@ -263,8 +263,8 @@ def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
     if a.type is b.type is Scalar.BOOL:
         return Scalar.BOOL, b.strength if a.weak else a.strength
     if a.type.is_complex or b.type.is_complex:
-        common = floating(widths, *(placeholder(n.type.real, n.strength) for n in (a, b)))
-        return complex_of(common.type), common.strength
+        part = floating(widths, *(placeholder(n.type.real, n.strength) for n in (a, b)))
+        return complex_of(part.type), part.strength
     order = list(Strength)
     a, b = sorted((counted(a, widths), counted(b, widths)), key=lambda n: order.index(n.strength))
     if b.weak:

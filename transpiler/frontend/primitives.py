@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import cmath
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -177,7 +177,7 @@ def fold_operand(operand: Number, common: Number) -> Any:
             scalar = Scalar.FLOAT64 if scalar.is_float else Scalar.COMPLEX128
         return scalar.dtype.type(numbers.converted(operand.value, scalar, wrap=not operand.weak))
     if common.weak:
-        return operand.value if scalar is Scalar.BOOL else int(operand.value)
+        return operand.value if scalar is Scalar.BOOL else int(operand.value.real)
     return numbers.converted(operand.value, scalar, wrap=not operand.weak)
 
 
@@ -204,14 +204,14 @@ def _symbolic(
             return None
         *rounded, expected = (numbers.converted(v, to, wrap=True) for v in (*values, value))
         computed = _python(_ON_FLOATS[name], [to.dtype.type(v) for v in rounded])
-        exact = computed == expected != 0 and all(map(math.isfinite, (*rounded, expected)))
+        exact = computed == expected != 0 and all(map(cmath.isfinite, (*rounded, expected)))
         return build(to) if exact else None
 
     def of_integers(to: Scalar) -> ir.Expr | None:
         scalar = Scalar.INT32 if common.weak else common.type
         plain = name in ("add", "sub", "mul", "neg") or min(values) >= 0
         plain &= name not in ("shl", "shr") or values[1] < 31
-        if not (plain and scalar.is_signed and all(map(scalar.holds, (*values, int(value))))):
+        if not (plain and scalar.is_signed and all(map(scalar.holds, (*values, int(value.real))))):
             return None
         expr = build(scalar)
         assert isinstance(expr, ir.Op)
@@ -249,13 +249,13 @@ def plus(widths: Widths, a: Number, b: Number) -> Number:
     """For index arithmetic that the user did not write, which must not show `+ 0`."""
     if a.value == 0 or b.value == 0:
         return b if a.value == 0 else a
-    if b.value is not None and b.value < 0 and not b.named:
+    if b.value is not None and b.value.real < 0 and not b.named:
         return minus(widths, a, numbers.weak(-b.value, widths))
     return operate("add", (a, b), numbers.promote(widths, a, b))
 
 
 def minus(widths: Widths, a: Number, b: Number) -> Number:
-    if b.value is not None and b.value <= 0 and not b.named:
+    if b.value is not None and b.value.real <= 0 and not b.named:
         return plus(widths, a, numbers.weak(-b.value, widths))
     return operate("sub", (a, b), numbers.promote(widths, a, b))
 

@@ -20,7 +20,7 @@ def _wrapped(value: Value, name: str) -> Number:
     number = numbers.as_integer(value, f"the {name} of a random number")
     if number.value is not None:
         return numbers.constant(
-            int(number.value), Scalar.UINT64, Strength.TYPED, named=number.named
+            int(number.value.real), Scalar.UINT64, Strength.TYPED, named=number.named
         )
     if number.weak and number.type.is_signed:  # a negative one would not fit uint64
         number = numbers.convert(number, Scalar.INT64)
