@@ -8,6 +8,7 @@ from typing import get_args
 
 from polykern.targets import lacking
 from polykern.targets.emitted import USUAL_WIDTH, Adaptations
+from polykern.targets.emulated_subgroups import emulate
 from polykern.targets.flat_groups import flatten
 from polykern.targets.gpu import GpuWriter
 from polykern.transpiler import ir, traversal
@@ -42,8 +43,6 @@ class KhronosWriter(GpuWriter, ABC):
         if not _uses_subgroups(kernel.function):
             return kernel
         if not self.features.subgroups:
-            from polykern.targets.emulated_subgroups import emulate
-
             return emulate(kernel, width or USUAL_WIDTH)
         self.uses_subgroups = True
         return flatten(_with_width(kernel, width) if width else kernel)

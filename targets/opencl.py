@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -22,8 +23,9 @@ from polykern.targets.khronos import SOURCES, KhronosWriter
 from polykern.targets.primitives import Primitive
 from polykern.targets.statements import signature
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Scalar, Space
+from polykern.transpiler.types import Pointer, Scalar, Space
 
+_NAN = "as_float(0x7FC00000)"
 _TYPES = SHORT_TYPES | {Scalar.FLOAT16: "half"}
 
 OPENCL = Dialect(
@@ -44,6 +46,9 @@ OPENCL = Dialect(
     function="{name}",
     forms={
         **NON_FINITE_MACROS,
+        # `NAN` has other bits than NumPy's, which a compare-and-swap would notice.
+        "nan.float32": Form(_NAN),
+        "nan.float64": Form(f"(double){_NAN}", Precedence.UNARY),
         "bitcast": Form("as_{type}({0})"),
         # These give an unsigned type.
         **{n: Form(f"({{type}}){n}({{0}})", Precedence.UNARY) for n in ("abs", "popcount", "clz")},
@@ -102,6 +107,20 @@ class OpenclWriter(KhronosWriter):
         if var.type is Scalar.BOOL:  # which no kernel's parameter may be
             return f"{self.dialect.stored_bool} {self.names[var]}"
         return super().parameter(var)
+
+    def definition(self, function: ir.Function, signature: str, body: str) -> str:
+        """In PoCL 3.0, a `static` function that is always passed the same `__local` array reads
+        other memory."""
+        types = (var.type for var in function.parameters)
+        if any(isinstance(type, Pointer) and type.space is Space.SHARED for type in types):
+            signature = signature.removeprefix(f"{self.dialect.helper} ")
+        return super().definition(function, signature, body)
+
+    def printf(self, format: str, arguments: list[str]) -> str:
+        """Without the `l`, PoCL rounds a `double` to a `float`."""
+        return super().printf(
+            re.sub(r"%%|%\.15g", lambda m: m[0].replace("g", "lg"), format), arguments
+        )
 
     def fence(self) -> str:
         return f"{self.printer.require('device_fence', 'device_fence')}();"

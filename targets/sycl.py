@@ -21,7 +21,7 @@ from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Type
 
 MAX_ACCESSOR_RANK = 3
 
-_VECTORS = {
+_VECTORS: dict[tuple[Scalar, int], str] = {
     (type, length): f"sycl::{name}{length}"
     for type, name in SHORT_TYPES.items()
     for length in (2, 4)

@@ -1,5 +1,6 @@
 """The OpenCL driver on every device here, and on stand-ins for devices that are not."""
 
+import dataclasses
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ import pytest
 import polykern as pk
 from polykern.runtime.vendors.opencl import BACKEND, installed
 from polykern.runtime.vendors.opencl.backend import OpenclBackend
+from polykern.targets.emitted import Features
 from polykern.transpiler.errors import InternalError
 from tests.drivers import handwritten
 from tests.drivers.handwritten import EXTREMES, output_of, run, source
@@ -193,7 +195,8 @@ def test_a_device_that_takes_hints_is_given_priorities(cl, device):
 
 def test_a_device_without_float64_refuses_it(cl, device):
     driver = backend_of(cl, [Altered(device, extensions="")]).open(0)
-    assert "float64" not in driver.properties.dtypes
+    assert not {"float64", "complex128"} & driver.properties.dtypes
+    assert {"float16", "bfloat16", "complex64"} <= driver.properties.dtypes
 
     @pk.kernel
     def third(a):
@@ -202,6 +205,18 @@ def test_a_device_without_float64_refuses_it(cl, device):
     text = third.source("opencl", np.zeros(1, np.float32), ndrange=1)
     with pytest.raises(pk.UnsupportedError, match=r"needs float64, which .* lacks"):
         driver.compiler.compile([source(text, 1)])
+
+
+def test_features_follow_the_extensions(cl, device):
+    def features(extensions, **changes):
+        driver = backend_of(cl, [Altered(device, extensions=extensions, **changes)]).open(0)
+        assert driver.properties.subgroup_size == driver._features.subgroup_size
+        return driver._features
+
+    bare = Features(subgroups=False, subgroup_size=32, half_arithmetic=False, wide_atomics=False)
+    assert features("cl_khr_subgroups cl_khr_int64_base_atomics") == bare
+    amd = features("cl_amd_device_attribute_query cl_khr_fp16", wavefront_width_amd=64)
+    assert amd == dataclasses.replace(bare, subgroup_size=64, half_arithmetic=True)
 
 
 def test_too_large_a_buffer_is_a_memory_error(drivers):

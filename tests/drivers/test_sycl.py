@@ -163,7 +163,7 @@ def test_a_lack_of_memory_is_a_memory_error(driver):
     boastful = binding.Description.from_buffer_copy(driver._device)
     boastful.max_allocation, boastful.has_float64 = 1 << 62, False
     other = SyclDriver(driver.compiler, driver._binding, boastful)
-    assert "float64" not in other.properties.dtypes
+    assert not {"float64", "complex128"} & other.properties.dtypes
     assert other.properties.max_items == 2**31 - 1
     for allocate in other.allocate, other.allocate_pinned:
         with pytest.raises(MemoryError, match=r"at most \d+ bytes"):

@@ -29,7 +29,7 @@ def features(device: Any) -> Features:
     """Subgroups are the device's own only where a kernel can fix their width. Other compilers
     choose one for each kernel, which may be a whole group."""
     extensions = set(device.extensions.split())
-    subgroups = _SUBGROUPS <= extensions and "Intel" in device.platform.vendor
+    subgroups = extensions >= _SUBGROUPS and "Intel" in device.platform.vendor
     width = INTEL_WIDTH if subgroups else USUAL_WIDTH
     if "cl_amd_device_attribute_query" in extensions:
         width = int(device.wavefront_width_amd) or width  # its CPU device says 0
@@ -37,7 +37,7 @@ def features(device: Any) -> Features:
         subgroups=subgroups and newest_language(device) >= (2, 0),
         subgroup_size=width,
         half_arithmetic="cl_khr_fp16" in extensions,
-        wide_atomics=_WIDE_ATOMICS <= extensions,
+        wide_atomics=extensions >= _WIDE_ATOMICS,
     )
 
 
