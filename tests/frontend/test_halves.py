@@ -65,13 +65,13 @@ def test_weak_values_and_constants_take_the_half(tmp_path, half):
             "(0.1, 0.2)[n % 2] + a": np.array([0.1, 0.2], half)[n % 2] + a,
             "sum((a, a, a))": a + a + a,
             "np.finfo(a.dtype).eps": info.eps,
-            "np.finfo(a.dtype).max": info.max,
+            "ml_dtypes.finfo(a.dtype).max": info.max,
             "math.ulp(a.dtype.type(1))": info.eps,
             "np.issubdtype(a.dtype, np.floating)": True,
             "np.issubdtype(a.dtype, np.integer)": False,
             "pk.bitcast(a, np.int16)": a.view(np.int16),
         }
-    prologue = f"TENTH = 0.1\nTHIRD = pk.{half.__name__}(1 / 3)"
+    prologue = f"import ml_dtypes\nTENTH = 0.1\nTHIRD = pk.{half.__name__}(1 / 3)"
     for text, got in evaluated(tmp_path, list(expected), np.float32, prologue, a=a, n=n).items():
         assert_same(got, expected[text], text)
 
