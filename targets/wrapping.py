@@ -43,12 +43,30 @@ def wrap(line: str) -> list[str]:
     code, comment, breaks = _scan(text)
     # A condition's continuation must not line up with the block that it opens.
     further = margin + INDENT * (2 if code.endswith("{") else 1)
-    lines = _lay_out(code, 0, len(code), breaks, margin, further)
+    pieces = _lay_out(code, 0, len(code), breaks, margin, further)
+    lines = [line for piece in pieces for line in _after_brackets(piece)]
     if not comment:
         return lines
     if code.startswith("}"):  # above, the comment would be in the block that this line ends
         return [*lines[:-1], f"{lines[-1]}  {comment}"]
     return [margin + comment, *lines]
+
+
+def _after_brackets(line: str) -> list[str]:
+    """Nested calls may have no space to break at, so this breaks where one of them opens."""
+    if len(line) <= WIDTH:
+        return [line]
+    margin = line[: -len(line.lstrip())] + INDENT
+    opens = [
+        token.end()
+        for token in _TOKEN.finditer(line)
+        if token[0] == "(" and line[: token.start()][-1:].isalnum()
+        if len(margin) < token.end() <= WIDTH and line[token.end() :][:1] not in ")"
+    ]
+    if not opens:
+        return [line]
+    at = next((at for at in opens if len(margin) + len(line) - at <= WIDTH), opens[-1])
+    return [line[:at], *_after_brackets(margin + line[at:])]
 
 
 def _scan(text: str) -> tuple[str, str, list[_Break]]:

@@ -97,6 +97,7 @@ LANGUAGES = {
         "metal.h",
         (
             *("-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc"),
+            *("-mllvm", "-fast-isel=false"),  # which loses a bfloat between blocks
             *("-isystem", str(NATIVE.parent.parent / "vendors" / "metal"), "-Xclang"),
             "-cl-ext=-all,+cl_khr_fp16,+__opencl_c_generic_address_space,"
             "+__opencl_c_program_scope_global_variables",
