@@ -9,7 +9,7 @@ TOOLCHAINS := if [ -f .toolchains/env ]; then . .toolchains/env; fi
 NAMED := $(filter-out file,$(origin PYTHON))
 READY = $(or $(if $(NAMED),,$(wildcard $(BIN)/python)),$(PYTHON),python3)
 
-.PHONY: demo test gpu-check toolchains snapshots format lint bench
+.PHONY: demo test test-all gpu-check toolchains snapshots format lint bench
 .NOTPARALLEL:
 
 demo: .venv/.has-demo
@@ -17,6 +17,9 @@ demo: .venv/.has-demo
 
 test: .venv/.has-test
 	@$(TOOLCHAINS); $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+
+test-all:
+	@$(MAKE) --no-print-directory test ARGS='--slow $(ARGS)'
 
 gpu-check:
 	$(READY) -m tests.gpu_check $(ARGS)

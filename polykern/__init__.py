@@ -123,7 +123,6 @@ from numpy import divmod as divmod
 from numpy import pow as pow
 
 from polykern import random as random
-from polykern.runtime.array import Array, asarray, empty, zeros
 from polykern.runtime.copies import copy
 from polykern.runtime.devices import device, devices, synchronize
 from polykern.runtime.from_source import kernel_from_source
@@ -197,6 +196,10 @@ from polykern.transpiler.language import (
 )
 from polykern.transpiler.structs import dtype, typeof
 from polykern.transpiler.types import Scalar as _Scalar
+
+# isort: split
+# The array library is written with the names above.
+from polykern._arrays.array import Array, asarray, empty, zeros
 
 __version__ = "0.1.0"
 

@@ -25,9 +25,21 @@ def required_toolchains() -> set[str]:
     return set(TOOLCHAINS) if "all" in names else names
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked `slow`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        slow = [item for item in items if item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 def pytest_configure(config):
     required_toolchains()
     config.addinivalue_line("markers", "needs(*toolchains): see tests/toolchains.py")
+    config.addinivalue_line("markers", "slow: huge or exhaustive; `make test-all` runs it")
     # Not a fixture: collecting may already import modules that read the settings.
     cache = tempfile.TemporaryDirectory(prefix="polykern-tests-")
     environment = pytest.MonkeyPatch()

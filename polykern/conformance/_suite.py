@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Literal, NamedTuple
 
+from polykern.conformance import _algorithms as algorithms
 from polykern.conformance import _operations as operations
 from polykern.conformance._case import Case
 from polykern.conformance._kernels import CASES, devices
@@ -18,7 +19,18 @@ from polykern.transpiler.errors import Error, LaunchError, UnsupportedError
 Check = Case | Callable[[Device], None]
 Status = Literal["passed", "skipped", "FAILED"]
 
-TOPICS = ("corpus", "dtypes", "floats", "views", "empty", "grids", "limits", "memory", "order")
+TOPICS = (
+    "corpus",
+    "dtypes",
+    "floats",
+    "views",
+    "empty",
+    "grids",
+    "limits",
+    "memory",
+    "order",
+    "algorithms",
+)
 
 
 class Result(NamedTuple):
@@ -37,6 +49,8 @@ def run(device: Device, topics: Collection[str] = TOPICS) -> Iterator[Result]:
         (t, check) for t, checks in _checks(device).items() if t in topics for check in checks
     ]
     _compile([check for _, check in chosen if isinstance(check, Case)], device)
+    if "algorithms" in topics:
+        algorithms.compile_ahead(device)
     for topic, check in chosen:
         if isinstance(check, Case):
             yield attempt(topic, check.name, partial(_check_case, check, device))
@@ -110,6 +124,7 @@ def _checks(device: Device) -> Mapping[str, list[Check]]:
             operations.events_between_streams,
             operations.elapsed_time,
         ],
+        "algorithms": [*algorithms.checks()],
     }
 
 

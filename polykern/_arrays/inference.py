@@ -1,0 +1,141 @@
+"""The type that a function returns, found by the compiler without running it."""
+
+from __future__ import annotations
+
+import functools
+import json
+import types
+from typing import Any
+
+import numpy as np
+
+from polykern.runtime import cache
+from polykern.runtime.arguments import Arguments
+from polykern.runtime.entries import _flatten, _restore
+from polykern.runtime.fingerprints import digest, fingerprint, own_digest
+from polykern.runtime.locks import COMPILING
+from polykern.runtime.manifest import Lookups, Manifest, first_change, manifest_of
+from polykern.runtime.signature import Parameter
+from polykern.transpiler import structs
+from polykern.transpiler.specialisation import ARRAYS, MAX_NARROW_SPAN, Specialisation
+from polykern.transpiler.types import Data, Scalar
+
+MAX_REMEMBERED = 4096
+
+Answer = tuple[Manifest, np.dtype[Any]]
+
+_known: dict[object, tuple[Answer, ...]] = {}
+
+
+def result_dtype(f: Any, *operands: Any) -> np.dtype[Any]:
+    """The dtype of `f(*operands)` in a kernel; structured, as `pk.typeof` has it, for a tuple.
+
+    An array or a dtype stands for one of its elements. A number, a struct or a tuple stands for
+    itself, so Python's numbers are weak. A function is known by its code and by what it captures.
+    """
+    key = (f if type(f) is np.ufunc else fingerprint(f, hidden=True), *map(_key, operands))
+    lookups = None
+    for manifest, dtype in _known.get(key, ()):
+        if not manifest:
+            return dtype
+        lookups = lookups or _lookups(f, operands)
+        if not first_change(manifest, lookups):
+            return dtype
+    with COMPILING:
+        answer = _find(f, operands)
+        if len(_known) == MAX_REMEMBERED:
+            _known.clear()
+        _known[key] = (answer, *_known.get(key, ())[: cache.MAX_VARIANTS - 1])
+    return answer[1]
+
+
+def _key(operand: Any) -> object:
+    dtype = operand.dtype if isinstance(operand, ARRAYS) else operand
+    if isinstance(dtype, np.dtype):
+        return dtype.name if dtype.names is None and dtype.kind == "V" else _dtype_key(dtype)
+    if type(operand) is float or (type(operand) is int and abs(operand) <= MAX_NARROW_SPAN):
+        return type(operand).__name__
+    return fingerprint(operand, hidden=True)
+
+
+def _dtype_key(dtype: np.dtype[Any]) -> str:
+    return dtype.str if dtype.names is None else fingerprint(dtype)
+
+
+def _probe(f, operands):  # type: ignore[no-untyped-def]
+    _tell(f(*tuple(x[0] if isinstance(x, np.ndarray) else x for x in operands)))
+
+
+def _tell(value: object) -> None:
+    """Compiling a call of this notes the type of its argument."""
+
+
+def _lookups(f: Any, operands: tuple[Any, ...]) -> Lookups:
+    dtypes = (x.dtype if isinstance(x, ARRAYS) else x for x in operands)
+    examples = tuple(np.empty(0, x) if isinstance(x, np.dtype) else x for x in dtypes)
+    assert isinstance(_probe, types.FunctionType)
+    return Lookups(_probe, {"f": f, "operands": examples})
+
+
+def _find(f: Any, operands: tuple[Any, ...]) -> Answer:
+    """From the disk, where a run that compiles nothing must find it, or else by translating."""
+    lookups = _lookups(f, operands)
+    key = digest(own_digest(), *map(fingerprint, (_probe, f)), *map(_key, operands))
+    for variant, data in cache.read(key):
+        manifest, described = _restore(json.loads(data))
+        if not first_change(manifest, lookups):
+            cache.mark_used(key, variant)
+            return manifest, structs.to_dtype(_from_names(described))
+    manifest, found = _translate(lookups)
+    if described := _names(found):
+        cache.write(key, digest(manifest), json.dumps(_flatten((manifest, described))).encode())
+    return manifest, structs.to_dtype(found)
+
+
+def _names(type: Data) -> Any:
+    """None if it has a struct, whose class no file can hold."""
+    if isinstance(type, Scalar):
+        return type.value
+    items = tuple(_names(member.type) for member in type.members)
+    return items if type.origin is tuple and all(items) else None
+
+
+def _from_names(names: Any) -> Data:
+    return Scalar(names) if isinstance(names, str) else structs.of_tuple([*map(_from_names, names)])
+
+
+def _translate(lookups: Lookups) -> tuple[Manifest, Data]:
+    from polykern.transpiler.frontend.kernel import lower_kernel
+    from polykern.transpiler.pipeline import room_to_recurse
+
+    given = {name.root: value for name, value in lookups.items() if name.root and not name.steps}
+    arguments = Arguments(tuple(map(Parameter, given)), given)
+    index = Scalar.INT64 if arguments.wide else Scalar.INT32
+    told = _told()
+    try:
+        with room_to_recurse():
+            specialisation = Specialisation(arguments.types, 1, index_type=index)
+            program = lower_kernel(lookups.function, specialisation).program
+        captures = program.captures.recorded.values()
+        own = [c for c in captures if c.reference.root is not None]
+        return manifest_of(own), next(type for teller, type in told[::-1] if teller is program)
+    finally:
+        told.clear()
+
+
+@functools.cache
+def _told() -> list[tuple[object, Data]]:
+    """What `_tell` has noted, in each of the compiler's attempts."""
+    from polykern.transpiler.frontend import records
+    from polykern.transpiler.frontend.frame import Frame
+    from polykern.transpiler.frontend.library import lowers
+    from polykern.transpiler.frontend.values import NONE, Value
+
+    told: list[tuple[object, Data]] = []
+
+    @lowers(_tell)
+    def note(frame: Frame, value: Value) -> Value:
+        told.append((frame.program, records.type_of(value, "the function's result")))
+        return NONE
+
+    return told

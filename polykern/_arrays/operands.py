@@ -1,0 +1,240 @@
+"""From what a caller passes to arrays on one device, and from a result to what the caller wants."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from polykern._arrays.array import Array, asarray, from_python
+from polykern._arrays.errors import ArrayError, ArrayTypeError
+from polykern._arrays.shapes import Local, is_contiguous, may_overlap, same_elements
+from polykern.runtime import copies, devices, memory, pinned
+from polykern.runtime.arguments import as_array, describe
+from polykern.runtime.devices import CPU, Device
+from polykern.runtime.interop import borrowing
+from polykern.runtime.scalars import data_of, is_number
+from polykern.runtime.storage import HostArray, View
+from polykern.runtime.strides import Axes
+from polykern.transpiler import structs
+from polykern.transpiler.errors import LaunchError
+
+_ARRAY_TYPES = (np.ndarray, View)
+
+
+class Call:
+    """One call of a library function.
+
+    `operands` are the values given, as `Local` arrays on `device`: lists and numbers become
+    arrays, None stays None, and host data is uploaded once. With `scalars=True`, numbers and
+    structs stay as they are, so that Python's stay weak. Pass `device=call.device` to every launch.
+    """
+
+    __slots__ = ("_kind", "_out", "_target", "device", "operands")
+
+    def __init__(
+        self, *values: Any, device: Any = None, out: Any = None, scalars: bool = False
+    ) -> None:
+        self._kind: Any = None  # the operand whose kind a new result has; None for NumPy's
+        self._out = out
+        self.device: Device = None if device is None else devices.device(device)  # type: ignore[assignment]
+        found = [self._found(value, scalars) for value in values]
+        self._target = None if out is None else self._found_out(out)
+        self.device = self.device or devices.device()
+        self.operands: list[Any] = [
+            self._local(array) if isinstance(array, _ARRAY_TYPES) else array for array in found
+        ]
+
+    @property
+    def serial(self) -> bool:
+        """Whether to use long serial runs, rather than the form written for a GPU."""
+        return self.device is CPU
+
+    def empty(self, shape: Axes, dtype: Any) -> Local:
+        """Uninitialised and contiguous, for scratch."""
+        return allocate(self.device, shape, dtype)
+
+    def result(
+        self,
+        shape: Axes,
+        dtype: Any,
+        *,
+        in_place: bool = False,
+        strided: bool = False,
+        casting: Any = "same_kind",
+    ) -> Local:
+        """Checks `out=`, and gives the array to compute the result in, to be passed to `give`.
+
+        It has exactly this shape and dtype, is contiguous, and overlaps no operand: `out` itself
+        if that is so, and otherwise a new array. `strided` allows any layout, and `in_place`
+        allows the very elements of an operand.
+        """
+        target = self._target
+        if target is None:
+            return allocate(self.device, shape, dtype)
+        if target.shape != shape:
+            raise ArrayError(f"`out` has the shape {target.shape}, but the result has {shape}")
+        if target.dtype != dtype:
+            check_cast(np.dtype(dtype), target.dtype, casting)
+        elif self._is_usable(target, in_place) and (strided or is_contiguous(target)):
+            return target
+        return allocate(self.device, shape, dtype)
+
+    def give(self, result: Local) -> Any:
+        """What to return: `out`, filled, or else `result` as the kind of array that was passed."""
+        if self._out is None:
+            return self.wrap(result)
+        if result is not self._target:
+            self._fill_out(result)
+        borrowing.note_write(self._out)
+        return self._out
+
+    def wrap(self, result: Local) -> Any:
+        """A new array as the kind that was passed, whatever `out` is."""
+        kind = self._kind
+        if kind is None:
+            return to_host(result)
+        if isinstance(kind, Array):
+            return result if isinstance(result, Array) else Array._around(result)
+        return _as_foreign(result, kind)
+
+    def scalar(self, result: Local) -> Any:
+        """The one element of an array, once it is computed: a NumPy scalar, a tuple or a struct."""
+        host = to_host(result)
+        return host_value(host[(0,) * host.ndim], host.dtype)
+
+    def _found(self, value: Any, scalars: bool) -> Any:
+        if type(value) is np.ndarray or value is None:
+            return value
+        if isinstance(value, Array):
+            self._kind = value
+            return self._claim(value)
+        if scalars and is_scalar(value):
+            return value
+        array = as_array("an operand", value)
+        if array is None:
+            return from_python(value, None)
+        if self._kind is None and not isinstance(value, np.ndarray):
+            self._kind = value
+        return self._claim(array)
+
+    def _found_out(self, out: Any) -> Local:
+        array = as_array("out", out)
+        if array is None:
+            raise ArrayTypeError(f"`out` must be an array, not {describe(out)}")
+        if problem := memory.write_problem(array):
+            raise ArrayError(f"`out` is {problem}")
+        data_of("out", array.dtype)
+        return _as_local(self._claim(array))
+
+    def _claim(self, array: Any) -> Any:
+        if isinstance(array, View) and array._memory.device is not self.device:
+            if self.device is not None:
+                raise LaunchError(
+                    f"an array is on {array.device}, but the call is on {self.device}: a call "
+                    "runs on one device, and `to_device` copies an array to another"
+                )
+            self.device = array._memory.device
+        return array
+
+    def _local(self, array: HostArray | View) -> Local:
+        if isinstance(array, View):
+            return _as_local(array)
+        if array.dtype.kind not in "biu":
+            check_element(array.dtype)
+        if self.device is not CPU:
+            return asarray(array, device=self.device)
+        if memory.is_native(array):
+            return array
+        return array.astype(array.dtype.newbyteorder("="), order="C")
+
+    def _is_usable(self, target: Local, in_place: bool) -> bool:
+        if isinstance(target, np.ndarray) and not (self.serial and memory.is_native(target)):
+            return False
+        if not is_contiguous(target) and memory.overlaps_itself(target):
+            return False
+        return not any(
+            may_overlap(target, operand) and not (in_place and same_elements(target, operand))
+            for operand in self.operands
+        )
+
+    def _fill_out(self, result: Local) -> None:
+        from polykern._arrays.elementwise import assign
+
+        target: Local = self._target
+        if isinstance(target, np.ndarray) and not self.serial:
+            pinned.settle(target, written=True)
+            np.copyto(target, result.numpy(), casting="unsafe")  # on its way to the host
+        else:
+            assign(target, result, self.device)
+
+
+def allocate(device: Device, shape: Axes, dtype: Any) -> Local:
+    if device is not CPU:
+        return Array._allocate(device, shape, np.dtype(dtype))
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError):  # for the error that every device gives
+        return Array._allocate(device, shape, np.dtype(dtype))._host
+
+
+def to_host(array: Local) -> HostArray:
+    """A `Local` array as NumPy's, which on `cpu` is itself."""
+    if isinstance(array, np.ndarray):
+        return array
+    host = np.empty(array.shape, array.dtype)
+    copies.copy(host, array)
+    return host
+
+
+def host_value(element: Any, dtype: np.dtype[Any]) -> Any:
+    """A record as the tuple or the struct that its dtype was made from."""
+    if dtype.names is None:
+        return element
+    origin: Any = getattr(structs.of_dtype(dtype), "origin", None)
+    if origin is None:
+        return element.copy()
+    items = (host_value(element[name], dtype[name]) for name in dtype.names)
+    return tuple(items) if origin is tuple else origin._make(items)
+
+
+def is_scalar(value: object) -> bool:
+    """A number, a record or a struct."""
+    return is_number(value) or isinstance(value, np.void) or structs.of_value(value) is not None
+
+
+def check_element(dtype: np.dtype[Any]) -> None:
+    try:
+        data_of("an operand", dtype)
+    except LaunchError as error:
+        raise ArrayTypeError(str(error)) from None
+
+
+def check_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any = "same_kind") -> None:
+    kinds = (np.dtype(np.float16) if d.name == "bfloat16" else d for d in (source, target))
+    if not np.can_cast(*kinds, casting):  # type: ignore[call-overload]
+        raise ArrayTypeError(
+            f"cannot cast the result from {source} to {target} with casting rule {casting!r}: "
+            "convert it with `astype`"
+        )
+
+
+def _as_local(array: HostArray | View) -> Local:
+    if not isinstance(array, View):
+        return array
+    if array._host is not None:
+        return array._host
+    return array if isinstance(array, Array) else asarray(array)
+
+
+def _as_foreign(result: Local, like: Any) -> Any:
+    """In the memory where `like` is. A library that tells no way to import gets a `pk.Array`."""
+    if isinstance(as_array("an operand", like), np.ndarray):
+        result = Array._around(to_host(result))
+    for module, name in (("torch", "Tensor"), ("cupy", "ndarray")):
+        if isinstance(like, getattr(sys.modules.get(module), name, ())):
+            return sys.modules[module].from_dlpack(result)
+    if hasattr(like, "__array_namespace__"):
+        return like.__array_namespace__().from_dlpack(result)
+    return result
