@@ -9,7 +9,7 @@ from polykern.targets.emulated_subgroups.passing import pass_down
 from polykern.targets.emulated_subgroups.predication import predicate
 from polykern.targets.emulated_subgroups.routines import Routines
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.analysis.uniformity import agreed_operand
+from polykern.transpiler.analysis.uniformity import agreed_operand, uniformity
 from polykern.transpiler.passes.copies import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
@@ -20,11 +20,7 @@ from polykern.transpiler.types import Scalar
 def emulate(kernel: ir.Kernel, width: int = 32) -> ir.Kernel:
     """Takes and gives a normalised kernel. No subgroup id, `Exchange`, subgroup barrier or
     subgroup `Collective` is left, and a kernel that has none is returned as it is."""
-    statements = [
-        statement
-        for function in traversal.functions(kernel.function)
-        for statement in traversal.statements(function.body)
-    ]
+    statements = _statements(kernel)
     waits = any(map(_waits_for_subgroup, statements))
     if not (waits or any(_is_subgroup_id(e) for s in statements for e in traversal.expressions(s))):
         return kernel
@@ -34,6 +30,20 @@ def emulate(kernel: ir.Kernel, width: int = 32) -> ir.Kernel:
         kernel = predicate(kernel, routines)
     kernel = pass_down(kernel, routines)
     return declare_variables(remove_dead_code(propagate_copies(kernel)))
+
+
+def needs_masks(kernel: ir.Kernel, width: int = 32) -> bool:
+    """Whether `emulate` must predicate this kernel, since its subgroups may go different ways."""
+    if not any(map(_waits_for_subgroup, _statements(kernel))):
+        return False
+    routines = Routines(kernel, width)
+    lowered = map_functions(kernel, lambda function: _lower(function, routines, waits=True))
+    return not all(met for _, met in uniformity(lowered.function, kernel.group_size).demands())
+
+
+def _statements(kernel: ir.Kernel) -> list[ir.Stmt]:
+    functions = traversal.functions(kernel.function)
+    return [each for function in functions for each in traversal.statements(function.body)]
 
 
 def _waits_for_subgroup(statement: ir.Stmt) -> bool:

@@ -144,8 +144,9 @@ class _Predicator:
         jump = self._levels.common_jump(block)
         if jump and self._levels.control(block[0]) is Level.GROUP:
             # All have jumped by now, and what follows counts on that.
-            values = {"values": self._results} if isinstance(jump, ir.Return) else {}
-            pieces.append((None, replace(jump, comment=None, **values)))
+            if isinstance(jump, ir.Return):
+                jump = replace(jump, values=self._results)
+            pieces.append((None, replace(jump, comment=None)))
         return tuple(_joined(pieces))
 
     def _defers(self, statement: ir.Stmt, deferred: frozenset[type]) -> bool:

@@ -101,7 +101,7 @@ class Routines:
             named = apply(_SOURCES[kind], ir.Cast(self.id("lane_id"), Scalar.UINT32), named)
         count = self._count()
         exists = apply(
-            "lt", source, count if isinstance(count, int) else ir.Cast(count, source.type)
+            "lt", source, count if isinstance(count, int) else ir.Cast(count, Scalar.UINT32)
         )
         theirs = self._of_lane(lanes, ir.Cast(source, self._index_type))
         return self._function(

@@ -3,7 +3,7 @@ import pytest
 
 import polykern as pk
 from polykern.targets import cpu
-from polykern.targets.emulated_subgroups import emulate
+from polykern.targets.emulated_subgroups import emulate, needs_masks
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.verify import verify
@@ -47,7 +47,7 @@ def test_random_control_flow_matches_the_reference(seed, normalised):
 
 
 @pytest.mark.needs("opencl")
-@pytest.mark.parametrize("seed", range(10, 12))
+@pytest.mark.parametrize("seed", [11, 13])
 def test_random_control_flow_runs_on_opencl(seed, tmp_path):
     program = Program(seed)
     module = load_module(tmp_path, f"import polykern as pk\n{program.text}")
@@ -90,6 +90,7 @@ def test_control_that_the_group_shares_is_not_predicated(normalised):
         for each in (kernel, emulated(kernel))
     )
     assert before == after
+    assert not needs_masks(kernel)
 
 
 def test_a_counted_loop_under_a_mask_needs_no_vote(normalised):
@@ -99,6 +100,7 @@ def test_a_counted_loop_under_a_mask_needs_no_vote(normalised):
                 for k in range(n):
                     out[pk.lane_id()] += pk.shuffle_xor(out[pk.lane_id()], k)
         """
+    assert needs_masks(normalised(text))
     loops = [s for s in statements(emulated(normalised(text))) if isinstance(s, ir.For | ir.While)]
     assert [type(loop) for loop in loops] == [ir.For]
 
