@@ -1,4 +1,4 @@
-"""OpenCL C 1.2, which every runtime takes; 2.0 or 3.0 for subgroups and group collectives."""
+"""OpenCL C 1.2, which every runtime takes; 2.0 or 3.0 for subgroups."""
 
 from __future__ import annotations
 
@@ -134,6 +134,11 @@ class OpenclWriter(KhronosWriter):
         lane = printer.require("source_lane", hint, parameter=parameter, source=source)
         moved = printer.exact(ir.Cast(value, Scalar.INT32) if value.type is Scalar.BOOL else value)
         return f"sub_group_shuffle({moved.text}, {lane}({printer.text(exchange.operands[1])}))"
+
+    def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
+        """A text for no device in particular stays OpenCL C 1.2 unless it needs subgroups."""
+        offered = collective.scope == "subgroup" or self.features.subgroup_size is not None
+        return offered and super().has_primitive(collective, type)
 
     def primitive(self, collective: ir.Collective, type: Scalar, value: str) -> str:
         scope = "work_group" if collective.scope == "group" else "sub_group"

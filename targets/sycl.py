@@ -8,7 +8,15 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets.aliasing import reassigned, synchronising
-from polykern.targets.dialect import C_TYPES, SHORT_TYPES, Dialect, Form, Precedence, Vectors
+from polykern.targets.dialect import (
+    C_TYPES,
+    SHORT_TYPES,
+    Dialect,
+    Form,
+    Precedence,
+    Vectors,
+    vector_types,
+)
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter
@@ -21,12 +29,8 @@ from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Type
 
 MAX_ACCESSOR_RANK = 3
 
-_VECTORS: dict[tuple[Scalar, int], str] = {
-    (type, length): f"sycl::{name}{length}"
-    for type, name in SHORT_TYPES.items()
-    for length in (2, 4)
-    if type is not Scalar.BOOL
-}
+# A `sycl::vec` holds a plain array, which the compiler moves one element at a time.
+_VECTORS = vector_types({t: name for t, name in SHORT_TYPES.items() if t is not Scalar.BOOL})
 
 SYCL = Dialect(
     templates=("c.jinja", "sycl.jinja"),
@@ -156,6 +160,17 @@ class SyclWriter(KhronosWriter):
             )
         text = signature(f"sycl::event {self.plan.entry}", parameters)
         return self.definition(function, text, indent(f"return {launch}"))
+
+    def helper_body(self, function: ir.Function) -> str:
+        text = super().helper_body(function)
+        if isinstance(function.meaning, ir.WideAccess):
+            for (type, length), name in _VECTORS.items():
+                if f" {name} " in text:
+                    element = self.printer.type(type)
+                    self.printer.support[name] = self.macros(
+                        "vector", name=name, element=element, length=length
+                    )
+        return text
 
     def helper_parameters(self, function: ir.Function) -> list[Parameter]:
         parameters = super().helper_parameters(function)
