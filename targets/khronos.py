@@ -8,7 +8,7 @@ from typing import get_args
 
 from polykern.targets import lacking
 from polykern.targets.emitted import USUAL_WIDTH, Adaptations
-from polykern.targets.emulated_subgroups import emulate
+from polykern.targets.emulated_subgroups import emulate, needs_masks
 from polykern.targets.flat_groups import flatten
 from polykern.targets.gpu import GpuWriter
 from polykern.transpiler import ir, traversal
@@ -30,9 +30,10 @@ class KhronosWriter(GpuWriter, ABC):
         if not self.features.half_arithmetic:
             types = {t: name for t, name in self.language.types.items() if not t.is_half}
             self.language = replace(self.language, types=types, half_operators=frozenset())
+        self._masked = False
         self.uses_subgroups = False  # the device's own
         super().__init__(kernel, adaptations)
-        self.plan = replace(self.plan, flat_group=self.uses_subgroups)
+        self.plan = replace(self.plan, flat_group=self.uses_subgroups, masked=self._masked)
 
     @property
     def required_width(self) -> int | None:
@@ -43,6 +44,7 @@ class KhronosWriter(GpuWriter, ABC):
         if not _uses_subgroups(kernel.function):
             return kernel
         if not self.features.subgroups:
+            self._masked = needs_masks(kernel, width or USUAL_WIDTH)
             return emulate(kernel, width or USUAL_WIDTH)
         self.uses_subgroups = True
         return flatten(_with_width(kernel, width) if width else kernel)

@@ -50,6 +50,11 @@ class OpenclCompiler:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         return " ".join(options)
 
+    def _options_of(self, plan: LaunchPlan) -> str:
+        """Once clang has optimised masks among barriers, PoCL 3.0 gives wrong results or hangs."""
+        options = self.options(plan.fast_math, plan.newest_language)
+        return f"{options} -cl-opt-disable" if plan.masked and self._binary_is_text else options
+
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
         with reporting(self._cl):
             return [self._binary(source) for source in sources]
@@ -58,7 +63,7 @@ class OpenclCompiler:
         """The program that `compile` made, ready to run."""
         code = [binary.decode()] if self._binary_is_text else [[self.device], [binary]]
         program = self._cl._cl._Program(self.context, *code)
-        program._build(self.options(plan.fast_math, plan.newest_language).encode())
+        program._build(self._options_of(plan).encode())
         return program
 
     def _binary(self, source: Emitted) -> bytes:
@@ -68,7 +73,7 @@ class OpenclCompiler:
                 raise UnsupportedError(
                     f"{source.plan.entry} needs {lacking}, which {self.device.name.strip()} lacks"
                 )
-        options = self.options(source.plan.fast_math, source.plan.newest_language)
+        options = self._options_of(source.plan)
         text = intel_cpu.protected(source.text) if self._is_intel_cpu else source.text
         program, log = self.build(text, options)
         if program is None:
