@@ -270,7 +270,7 @@ class Writer:
         place: ir.Element | ir.Field = store.element
         for member in store.members:
             place = ir.Field(place, member)
-        return self.printer.structs.store(place, store.value) or self.update(place, store.value)
+        return self.update(place, store.value)
 
     def update(self, target: ir.Var | ir.Element | ir.Field, value: ir.Expr) -> str:
         printer = self.printer

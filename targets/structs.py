@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from polykern.targets.dialect import Code, Precedence
 from polykern.targets.halves import is_half
 from polykern.transpiler import ir
 from polykern.transpiler.types import (
-    Buffer,
     Member,
-    Pointer,
     Scalar,
-    Space,
     Struct,
-    Type,
     as_struct,
 )
 
@@ -47,17 +42,6 @@ def layout(struct: Struct) -> list[Member | Padding]:
         end = member.offset + member.type.itemsize
     reach(struct.itemsize, struct.alignment)
     return slots
-
-
-def may_hide_fields(type: Type) -> bool:
-    """Whether its gaps may be another array's fields, as they are in the view `a[["x", "z"]]`."""
-    if not isinstance(type, Struct):
-        return False
-    if type.origin and not is_packed(type):
-        gaps = layout(type) != list(type.members)
-    else:
-        gaps = sum(member.type.itemsize for member in type.members) < type.itemsize
-    return gaps or any(may_hide_fields(member.type) for member in type.members)
 
 
 class Structs:
@@ -129,37 +113,6 @@ class Structs:
             assert isinstance(item.type, Scalar)
             return self.printer.cast(code, item.type).text
         return code.text
-
-    def store(self, place: ir.Element | ir.Field, value: ir.Expr) -> str | None:
-        """A statement that writes only the members, where writing the gaps could do harm."""
-        element: ir.Expr = place
-        while isinstance(element, ir.Field):
-            element = element.owner
-        assert isinstance(element, ir.Element)
-        array, printer = element.array.type, self.printer
-        assert isinstance(array, Pointer | Buffer)
-        if array.space is not Space.GLOBAL or not may_hide_fields(place.type):
-            return None
-        assert isinstance(array.element, Struct)
-        path = printer.code(place).text.removeprefix(printer.code(element).text)
-        name = printer.require(
-            "store_members",
-            f"store_{self.name(array.element)}{path}",
-            helper=self.dialect.helper,
-            pointer=printer.type(Pointer(array.element, array.space)),
-            type=printer.type(place.type),
-            path=path,
-            members=list(self._paths(place.type)),
-        )
-        return f"{name}({printer.address(element).text}, {printer.text(value)});"
-
-    def _paths(self, type: Type) -> Iterator[str]:
-        if isinstance(type, Struct) and may_hide_fields(type):
-            for member in type.members:
-                name = self.names.member(type, member.name)
-                yield from (f".{name}{rest}" for rest in self._paths(member.type))
-        else:
-            yield ""
 
 
 def _lies_in_packed(value: ir.Expr) -> bool:

@@ -21,7 +21,7 @@ def emitted(monkeypatch):
     def run(source, target, adaptations=BOTH):
         results = []
 
-        def adapted(kernel, target):
+        def adapted(kernel, target, usual=None):
             results.append(emit(kernel, target, adaptations))
             return results[0]
 

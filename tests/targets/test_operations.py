@@ -5,6 +5,7 @@ import itertools
 import math
 import random
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -14,7 +15,7 @@ from polykern.runtime.vendors import opencl
 from polykern.targets.launches import Grid
 from polykern.targets.metal import MISSING
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.operations import OPERATIONS
+from polykern.transpiler.operations import HALF_OPERATIONS, OPERATIONS
 from polykern.transpiler.types import Scalar
 from tests.emulators import EMULATORS
 from tests.targets.support import GPU_CHECKS, array, assert_compiles, kernel, let, op, store, text
@@ -22,6 +23,7 @@ from tests.vendors import CHECKS
 
 INT32 = Scalar.INT32
 ROWS = {name: row for name, row in OPERATIONS.items() if not name.startswith("floor_")}
+NUMBERS = [type for type in Scalar if not type.is_complex]  # the IR has no operation on those
 INTEGERS = [type for type in Scalar if type.is_integer]
 
 
@@ -36,7 +38,7 @@ def _by_item(function):
 
 
 def _truncating_divide(a, b):
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    return a / b if a.dtype.kind not in "iu" else (a - np.fmod(a, b)) // b
 
 
 NUMPY_NAMES = """
@@ -81,7 +83,7 @@ def edge_values(type):
     if type is Scalar.BOOL:
         return [False, True]
     if type.is_float:
-        limits = np.finfo(type.dtype)
+        limits = ml_dtypes.finfo(type.dtype)
         extremes = [float(limits.max), float(limits.tiny), math.inf, -math.inf, math.nan]
         return [0.0, -0.0, float(type.dtype.type(0.1)), 1.0, 1.5, -2.5, 7.25, *extremes]
     limits = np.iinfo(type.dtype)
@@ -104,10 +106,10 @@ def expressions_of(type, variables):
     a, b, d, n = variables
     small = ir.Literal(type.dtype.type(3).item(), type)
     for name, row in ROWS.items():
-        if type.dtype.kind not in row.kinds:
+        if type.kind not in row.kinds or (type.is_half and name not in HALF_OPERATIONS):
             continue
         if name == "bitcast":
-            twins = [t for t in Scalar if t.bits == type.bits and t.is_float != type.is_float]
+            twins = [t for t in NUMBERS if t.bits == type.bits and t.is_float != type.is_float]
             yield from (ir.Op(name, (a,), twin) for twin in twins)
         elif name in ("popcount", "clz") and type.bits < 32:
             continue
@@ -119,7 +121,7 @@ def expressions_of(type, variables):
                 yield op(name, a, small)
     yield from (ir.Literal(value, type) for value in edge_values(type))
     yield from (
-        ir.Cast(a, t) for t in Scalar if t is not type and not (type.is_float and t.is_unsigned)
+        ir.Cast(a, t) for t in NUMBERS if t is not type and not (type.is_float and t.is_unsigned)
     )
     if type.is_integer:
         yield from (ir.Literal(value, type, hexadecimal=True) for value in edge_values(type))
@@ -181,7 +183,7 @@ def table(type, metal=False):
 
 
 def test_every_row_is_tried():
-    tried = {getattr(e, "name", "") for t in Scalar for row in table(t)[1].values() for e in row}
+    tried = {getattr(e, "name", "") for t in NUMBERS for row in table(t)[1].values() for e in row}
     assert tried >= set(ROWS)
 
 
@@ -189,7 +191,7 @@ def test_every_row_is_tried():
 def test_every_operation_compiles(check):
     target = CHECKS[check].target
     metal = target == "metal"
-    types = [type for type in Scalar if not (metal and type is Scalar.FLOAT64)]
+    types = [type for type in NUMBERS if not (metal and type is Scalar.FLOAT64)]
     assert_compiles(check, {str(type): text(table(type, metal)[0], target) for type in types})
 
 
@@ -198,7 +200,7 @@ def compiled_tables(kind):
     """A driver, and for each type that it has: the table's rows, plan and binary."""
     driver = (EMULATORS | {"opencl": opencl.BACKEND})[kind].open(0)
     metal = driver.target == "metal"
-    tables = {t: table(t, metal) for t in Scalar if str(t) in driver.properties.dtypes}
+    tables = {t: table(t, metal) for t in NUMBERS if str(t) in driver.properties.dtypes}
     sources = [targets.emit(built, driver.target) for built, _ in tables.values()]
     built = zip(tables, sources, driver.compiler.compile(sources), strict=True)
     return driver, {t: (tables[t][1], source.plan, binary) for t, source, binary in built}
@@ -220,7 +222,7 @@ def run(driver, plan, binary, arrays, count):
 RUNS = [
     pytest.param(kind, t, marks=pytest.mark.needs("clang" if kind in EMULATORS else kind))
     for kind in ("opencl", *EMULATORS)
-    for t in Scalar
+    for t in NUMBERS
     if (kind, t) != ("metal-emu", Scalar.FLOAT64)
 ]
 
@@ -239,8 +241,10 @@ def test_every_operation_means_what_numpy_does(kind, type):
         for actual, expression in zip(arrays[f"{result}s"], expressions, strict=True):
             with np.errstate(all="ignore"):
                 expected = evaluate(expression, inputs)
+            if result.is_half:  # NumPy's checks do not know a bfloat16's NaN
+                actual, expected = actual.astype(np.float32), expected.astype(np.float32)
             if result.is_float and isinstance(expression, ir.Op):
-                tolerance = 32 * np.finfo(result.dtype).eps
+                tolerance = 0 if result.is_half else 32 * np.finfo(result.dtype).eps
                 np.testing.assert_allclose(
                     actual, expected, tolerance, tolerance, err_msg=str(expression)
                 )

@@ -106,7 +106,7 @@ def test_nothing_declared_is_unused(target):
                 line = function[function.rfind("\n", 0, found.start()) + 1 : found.end() + 1]
                 file_scope = not line.startswith(" ") and "(" not in line[:-1]
                 uses = re.findall(rf"\b{declared}\b", code(text) if file_scope else function)
-                if len(uses) < 2 and declared not in (entry, "__launch_bounds__"):
+                if len(uses) < 2 and declared not in (entry, "__launch_bounds__", "__attribute__"):
                     unused.setdefault(name, []).append(declared)
     assert unused == {}
 
