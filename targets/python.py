@@ -80,8 +80,6 @@ class _Writer:
         functions = [self._function(each) for each in traversal.functions(kernel.function)]
         constants = [self._constant(each) for each in printer.constants]
         definitions = [self._struct(each) for each in printer.structs]
-        if printer.bounded:
-            definitions.append(self._macros("bounded", name=printer.bounded))
         aliases = []
         if printer.pointers:
             array = printer.member("polykern", "Array1D")

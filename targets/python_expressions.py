@@ -11,6 +11,7 @@ from typing import NamedTuple, assert_never, get_args
 from polykern.targets.names import Names, declared
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.errors import InternalError
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space, Struct, Type, as_struct
 
 CONDITIONAL, OR, AND, NOT, COMPARISON, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT = range(11)
@@ -85,7 +86,6 @@ class PythonPrinter:
         self.constants: dict[ir.Constant | ir.Table, None] = {}
         self.pointers: set[str] = set()
         self.structs: dict[Struct, str] = {}  # each after those that it holds
-        self.bounded: str | None = None  # the function that checks an index, if any is checked
         self.in_prelude = False
         self._modules: set[str] = set()
         self._imported: set[tuple[str, str]] = set()
@@ -208,9 +208,8 @@ class PythonPrinter:
                 return _Code(self.call(self.imported("builtins", "complex"), *items))
             case ir.Construct(items, type):
                 return _Code(self.call(self.type(type), *items))
-            case ir.Bounded(index, extent):
-                self.bounded = self._free("bounded")
-                return _Code(self.call(self.bounded, index, extent))
+            case ir.Bounded():
+                raise InternalError("a checked index was not lowered")
             case ir.Address(element):
                 return _Code(self._address(element))
             case ir.Call(function, arguments):

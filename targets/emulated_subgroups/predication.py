@@ -290,7 +290,7 @@ def _is_harmless(expression: ir.Expr) -> bool:
     match expression:
         case ir.Address(element):
             return all(map(_is_harmless, traversal.operands(element)))
-        case ir.Element() | ir.Lookup() | ir.Call() | ir.Bounded() | ir.Op("uniform"):
+        case ir.Element() | ir.Lookup() | ir.Call() | ir.Op("uniform"):
             return False
         case ir.Op("div" | "rem", (_, divisor)) if not isinstance(divisor, ir.Literal):
             return False

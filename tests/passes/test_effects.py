@@ -95,7 +95,7 @@ def test_only_an_atomic_load_leaves_its_array_read_only(kind, writable):
 def checks(result):
     bodies = (function.body for function in traversal.functions(result.function))
     statements = (s for body in bodies for s in traversal.statements(body))
-    return sum(isinstance(e, ir.Bounded) for s in statements for e in traversal.expressions(s))
+    return sum(isinstance(s, ir.Invoke) and s.function.name == "report" for s in statements)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +124,9 @@ def test_an_index_is_checked_even_if_nothing_uses_the_element(statement):
 
 def test_a_check_does_not_move_into_a_choice():
     choice = ir.Select(ir.Cast(LANE, Scalar.BOOL), TEMPORARY, ONE, INT)
-    first, _ = lines(at(ir.Assign, TEMPORARY, CHECKED), store(choice))
-    assert first == "temporary: int32 = source[bounded(pk.lane_id(), 1)]"
+    *_, test, report, last = lines(at(ir.Assign, TEMPORARY, CHECKED), store(choice))
+    assert test == "if not in_bounds:"
+    assert report.startswith("report(") and last.startswith("out[1] = ")
 
 
 def native(*, pure=True, varies=False, writable=False):

@@ -1,6 +1,6 @@
 """Which statements, parameters and results a kernel needs.
 
-Only writes to memory that someone may read, barriers, fences, printing, checks, vendor code with
+Only writes to memory that someone may read, barriers, fences, printing, asserts, vendor code with
 effects and `while` loops (which might not end) are needed for their own sake. So variables that
 only feed one another are not needed.
 """
@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.analysis.checks import Checks
 from polykern.transpiler.analysis.flow import Flow, Step, Steps
 from polykern.transpiler.analysis.implications import Implications
 from polykern.transpiler.analysis.pointers import origins
@@ -28,7 +27,6 @@ class Liveness:
     def __init__(self, kernel: ir.Function) -> None:
         self.flows = {function: Flow(function) for function in traversal.functions(kernel)}
         self._facts = Implications()
-        self._checks = Checks(kernel)
         for function, flow in self.flows.items():
             self._function = function
             for value in flow.values:
@@ -98,8 +96,6 @@ class Liveness:
 
     def _step(self, step: Step, loop: Step | None, rest: Hashable) -> None:
         add, statement = self._facts.add, step.statement
-        if statement in self._checks:
-            add(step, self._function)
         match statement:
             case ir.Assign(var, value) if value is var:
                 add(step.reads[var], step.defines[0])
@@ -148,8 +144,6 @@ class Liveness:
             case ir.Return(values):
                 for i, value in enumerate(values):
                     add(step, (self._function, i))
-                    if value in self._checks:
-                        add((self._function, i), step)
                     self._expression(value, step, (self._function, i))
                     self._alias(self._function.results[i], value)
             case ir.Store(element) | ir.Atomic(element=element):
@@ -183,8 +177,6 @@ class Liveness:
         self._facts.add(call.function, use)
         parameters = self.flows[call.function].parameters
         for parameter, argument in zip(parameters, call.arguments, strict=True):
-            if argument in self._checks:
-                self._facts.add(parameter, use)
             passed = object()
             self._facts.add(passed, use, parameter)
             self._expression(argument, step, passed)

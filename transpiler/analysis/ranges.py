@@ -212,8 +212,6 @@ class Ranges:
                     return intervals.apply(name, operands, type)
             case ir.Cast(type=type) if type.is_integer:
                 return EMPTY if operands[0].empty else intervals.wrap(operands[0], type)
-            case ir.Bounded():
-                return EMPTY if operands[1].empty else Interval(0, max(operands[1].high - 1, 0))
             case ir.Lookup(table) if expression.type.is_integer:
                 items = [int(item.value) for item in table.items]
                 return Interval(min(items), max(items))

@@ -18,9 +18,9 @@ from polykern.transpiler.passes.writability import infer_writability
 
 def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
     return [
-        unpack_structs,
         check_barriers,
-        insert_checks,
+        insert_checks,  # before any pass that could drop or move an access
+        unpack_structs,
         lambda kernel: apply_ranges(kernel, prelude),
         propagate_copies,
         remove_dead_code,

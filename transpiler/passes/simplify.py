@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import islice
 
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.analysis.checks import Checks
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.passes.rebuilding import map_functions, remains, retarget, tidy, zero
 from polykern.transpiler.passes.unpacking import without_repacking
@@ -18,11 +17,10 @@ _OPPOSITE = {"eq": "ne", "ne": "eq"}  # unlike `<` and `>=`, these are opposites
 
 
 def simplify(kernel: ir.Kernel) -> ir.Kernel:
-    checks = Checks(kernel.function)
-    return map_functions(kernel, lambda function: _simplify(function, checks))
+    return map_functions(kernel, _simplify)
 
 
-def _simplify(function: ir.Function, checks: Checks) -> ir.Function:
+def _simplify(function: ir.Function) -> ir.Function:
     reads: Counter[ir.Var] = Counter()
     writes = Counter(function.parameters)
     for statement in traversal.statements(function.body):
@@ -30,7 +28,7 @@ def _simplify(function: ir.Function, checks: Checks) -> ir.Function:
         writes.update(traversal.assigned(statement))
     single_use = {var for var in reads if var.generated and reads[var] == writes[var] == 1}
     temporaries = {var for var in single_use if var.slot is None}
-    body = _inline(_land_results(function.body, temporaries), temporaries, checks)
+    body = _inline(_land_results(function.body, temporaries), temporaries)
     body = traversal.rewrite_block(body, lambda e: _without_negation(without_repacking(e)))
     return _adopt_parameters(replace(function, body=body), single_use)
 
@@ -69,16 +67,16 @@ def _producer(before: list[ir.Stmt], copy: ir.Assign) -> int | None:
     return None
 
 
-def _inline(block: ir.Block, temporaries: set[ir.Var], checks: Checks) -> ir.Block:
+def _inline(block: ir.Block, temporaries: set[ir.Var]) -> ir.Block:
     """Moves a temporary's value into the next statement, if that is what reads it."""
     done: list[ir.Stmt] = []
     for statement in block:
         while done and isinstance(last := done[-1], ir.Assign) and last.var in temporaries:
-            if last in checks or not _fits(last, statement):  # it might then be skipped
+            if not _fits(last, statement):
                 break
             statement = _absorb(last, statement)
             done.pop()
-        done.append(traversal.map_blocks(statement, lambda b: _inline(b, temporaries, checks)))
+        done.append(traversal.map_blocks(statement, lambda b: _inline(b, temporaries)))
     return tuple(done)
 
 

@@ -6,15 +6,13 @@ from collections import Counter
 from dataclasses import replace
 
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.analysis.checks import Checks
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.passes.rebuilding import map_functions, map_statements, remains
 from polykern.transpiler.types import Type, as_struct
 
 
 def unpack_structs(kernel: ir.Kernel) -> ir.Kernel:
-    checks = Checks(kernel.function)
-    return map_functions(kernel, lambda function: _unpack(function, checks))
+    return map_functions(kernel, _unpack)
 
 
 def without_repacking(expression: ir.Expr) -> ir.Expr:
@@ -26,10 +24,10 @@ def without_repacking(expression: ir.Expr) -> ir.Expr:
     return expression
 
 
-def _unpack(function: ir.Function, checks: Checks) -> ir.Function:
+def _unpack(function: ir.Function) -> ir.Function:
     def member(expression: ir.Expr) -> ir.Expr:
         match expression:
-            case ir.Field(ir.Construct(items, type) as owner, name) if owner not in checks:
+            case ir.Field(ir.Construct(items, type), name):
                 return items[_member_names(type).index(name)]
         return without_repacking(expression)
 
