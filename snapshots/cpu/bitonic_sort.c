@@ -58,12 +58,11 @@ static void bitonic_sort(
                     const int partner = lid ^ (1 << (step & 31));
                     if (partner > lid) {
                         // order_pair, inlined
-                        unsigned short* keys_2 = keys;
                         const bool ascending = (lid & (1 << (stage & 31))) == 0;
-                        if ((keys_2[lane] > keys_2[partner]) == ascending) {
-                            const unsigned short next = keys_2[lane];
-                            keys_2[lane] = keys_2[partner];
-                            keys_2[partner] = next;
+                        if ((keys[lane] > keys[partner]) == ascending) {
+                            const unsigned short next = keys[lane];
+                            keys[lane] = keys[partner];
+                            keys[partner] = next;
                         }
                     }
                 }

@@ -15,29 +15,25 @@ static void decode(
         cursor[0] = 0;
         const int* packet = &packets[((long long)first + lane) * packets_shape1];
         // take, inlined
-        int* cursor_2 = cursor;
-        cursor_2[0] += 1;
-        const int take_result = packet[cursor_2[0] - 1];
+        cursor[0] += 1;
+        const int take_result = packet[cursor[0] - 1];
         // take, inlined
-        int* cursor_3 = cursor;
-        cursor_3[0] += 1;
-        const int take_result_2 = packet[cursor_3[0] - 1];
+        cursor[0] += 1;
+        const int take_result_2 = packet[cursor[0] - 1];
         int value = take_result - 10 * take_result_2 + cursor[0];
         bool condition = value > 0;
         if (condition) {
             // take, inlined
-            int* cursor_4 = cursor;
-            cursor_4[0] += 1;
-            const int take_result_3 = packet[cursor_4[0] - 1];
+            cursor[0] += 1;
+            const int take_result_3 = packet[cursor[0] - 1];
             condition = take_result_3 > 4;
         }
         if (condition) {
             value = -value;
         }
         // take, inlined
-        int* cursor_4 = cursor;
-        cursor_4[0] += 1;
-        const int take_result_3 = packet[cursor_4[0] - 1];
+        cursor[0] += 1;
+        const int take_result_3 = packet[cursor[0] - 1];
         out[(long long)first + lane] = 100 * value + take_result_3;
     }
 }

@@ -20,9 +20,9 @@ static void parts_per_billion(
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
-        out[(long long)first
-            + lane] = (int)float64_to_int64(__builtin_rint((double)counts[(long long)first + lane]
-                / total * 1000000000.0));
+        out[(long long)first + lane] =
+            (int)float64_to_int64(__builtin_rint((double)counts[(long long)first + lane] / total
+            * 1000000000.0));
     }
 }
 

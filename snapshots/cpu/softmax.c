@@ -34,8 +34,6 @@ static void softmax(
     _Alignas(64) float scratch[32];
     _Alignas(64) float scratch_2[32];
     const float* row = &logits[group * logits_shape1];
-    // reduce_group, inlined
-    float* scratch_3 = scratch;
     _Alignas(64) float highest[32];
     #pragma omp simd
     for (int lane = 0; lane < 32; ++lane) {
@@ -60,7 +58,8 @@ static void softmax(
     }
     #pragma omp simd
     for (int lane = 0; lane < 32; ++lane) {
-        scratch_3[lane] = highest[lane];
+        // reduce_group, inlined
+        scratch[lane] = highest[lane];
     }
     // barrier
     int stride = 16;
@@ -71,15 +70,13 @@ static void softmax(
         if (0 < stride) {
             #pragma omp simd
             for (int lane = 0; lane < stop; ++lane) {
-                scratch_3[lane] = maximum(scratch_3[lane], scratch_3[(long long)stride + lane]);
+                scratch[lane] = maximum(scratch[lane], scratch[(long long)stride + lane]);
             }
         }
         // barrier
         stride >>= 1;
     }
-    const float highest_2 = scratch_3[0];
-    // reduce_group_add, inlined
-    float* scratch_4 = scratch_2;
+    const float highest_2 = scratch[0];
     _Alignas(64) float total[32];
     #pragma omp simd
     for (int lane = 0; lane < 32; ++lane) {
@@ -104,7 +101,8 @@ static void softmax(
     }
     #pragma omp simd
     for (int lane = 0; lane < 32; ++lane) {
-        scratch_4[lane] = total[lane];
+        // reduce_group_add, inlined
+        scratch_2[lane] = total[lane];
     }
     // barrier
     int stride_2 = 16;
@@ -115,13 +113,13 @@ static void softmax(
         if (0 < stride_2) {
             #pragma omp simd
             for (int lane = 0; lane < stop; ++lane) {
-                scratch_4[lane] += scratch_4[(long long)stride_2 + lane];
+                scratch_2[lane] += scratch_2[(long long)stride_2 + lane];
             }
         }
         // barrier
         stride_2 >>= 1;
     }
-    const float total_2 = scratch_4[0];
+    const float total_2 = scratch_2[0];
     for (int j_base = 0; j_base < logits_shape1; j_base += 32) {
         int stop = 32;
         stop = crosses_below(j_base, 1, logits_shape1, 0, stop);

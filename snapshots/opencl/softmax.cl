@@ -9,7 +9,7 @@ static float maximum(float a, float b)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static float reduce_group(float value, __local float* scratch, int local_id)
+float reduce_group(float value, __local float* scratch, int local_id)
 {
     const int lid = local_id;
     scratch[lid] = value;
@@ -26,7 +26,7 @@ static float reduce_group(float value, __local float* scratch, int local_id)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static float reduce_group_add(float value, __local float* scratch, int local_id)
+float reduce_group_add(float value, __local float* scratch, int local_id)
 {
     const int lid = local_id;
     scratch[lid] = value;

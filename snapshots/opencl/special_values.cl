@@ -32,7 +32,7 @@ __kernel void special_values(
     real[(real_shape1 + i) * real_shape2 + j] = maximum(a, b);
     real[(2 * real_shape1 + i) * real_shape2 + j] = fmin(a, b);  // ignores one
     real[(3 * real_shape1 + i) * real_shape2 + j] = sqrt(a) + log(b);
-    real[(4 * real_shape1 + i) * real_shape2 + j] = isfinite(a) ? a / b : NAN;
+    real[(4 * real_shape1 + i) * real_shape2 + j] = isfinite(a) ? a / b : as_float(0x7FC00000);
     flags[i * flags_shape2 + j] = isnan(a) || isinf(b);
     flags[(flags_shape1 + i) * flags_shape2 + j] = !(a < b);
     flags[(2 * flags_shape1 + i) * flags_shape2 + j] = a != b;

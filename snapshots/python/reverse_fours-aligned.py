@@ -1,0 +1,31 @@
+"""reverse_fours(x: float32[:], out: float32[:]), normalised by polykern from tuned.py."""
+
+import polykern as pk
+from numpy import float32, int32
+
+# A pointer is flat: an array's shape and strides are separate values.
+ConstPointer = Pointer = pk.Array1D
+
+
+def load_float32x4(source: ConstPointer[float32]) -> tuple[float32, float32, float32, float32]:
+    return source[0], source[1], source[2], source[3]
+
+
+def store_float32x4(
+    target: Pointer[float32], v_0: float32, v_1: float32, v_2: float32, v_3: float32
+) -> None:
+    target[0] = v_0
+    target[1] = v_1
+    target[2] = v_2
+    target[3] = v_3
+
+
+@pk.kernel
+def reverse_fours(x: ConstPointer[float32], out: Pointer[float32]) -> None:
+    i: int32 = 4 * pk.global_id(0)
+    loaded_0: float32
+    loaded_1: float32
+    loaded_2: float32
+    loaded_3: float32
+    loaded_0, loaded_1, loaded_2, loaded_3 = load_float32x4(x[i:])
+    store_float32x4(out[i:], loaded_3, loaded_2, loaded_1, loaded_0)

@@ -1,0 +1,29 @@
+"""reverse_fours(x: int64[:], out: int64[:]), normalised by polykern from tuned.py."""
+
+import polykern as pk
+from numpy import int32, int64
+
+# A pointer is flat: an array's shape and strides are separate values.
+ConstPointer = Pointer = pk.Array1D
+
+
+def load_int64x2(source: ConstPointer[int64]) -> tuple[int64, int64]:
+    return source[0], source[1]
+
+
+def store_int64x2(target: Pointer[int64], v_0: int64, v_1: int64) -> None:
+    target[0] = v_0
+    target[1] = v_1
+
+
+@pk.kernel
+def reverse_fours(x: ConstPointer[int64], out: Pointer[int64]) -> None:
+    i: int32 = 4 * pk.global_id(0)
+    loaded_0: int64
+    loaded_1: int64
+    loaded_0, loaded_1 = load_int64x2(x[i:])
+    loaded_0_2: int64
+    loaded_1_2: int64
+    loaded_0_2, loaded_1_2 = load_int64x2(x[i + 2 :])
+    store_int64x2(out[i:], loaded_1_2, loaded_0_2)
+    store_int64x2(out[i + 2 :], loaded_1, loaded_0)
