@@ -10,7 +10,8 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets import wide
-from polykern.targets.cuda_warps import WARP_SIZE, Block, ranges_of, with_constant_width
+from polykern.targets.ambient_ids import read_ids_in_helpers
+from polykern.targets.cuda_warps import WARP_SIZE, Block, ranges_of
 from polykern.targets.dialect import (
     C_TYPES,
     NON_FINITE_MACROS,
@@ -134,6 +135,12 @@ class CudaPrinter(GpuPrinter):
     def warp_size(self) -> str:
         return self.constant(WARP_SIZE).text
 
+    def cast(self, operand: Code, type: Scalar) -> Code:
+        already_int = type is Scalar.INT32 and WARP_SIZE in self.constants
+        if already_int and operand.text == self.names[WARP_SIZE]:
+            return operand
+        return super().cast(operand, type)
+
     def lane(self) -> str:
         return f"{self.block.thread(for_lane=True)} % {self.warp_size()}"
 
@@ -183,13 +190,13 @@ class CudaWriter(GpuWriter):
         self.thread_block = Block(kernel.group_size or (), self.widest_warp)
         super().__init__(kernel, adaptations)
         self.printer.block = self.thread_block
-        if self.widest_warp == 32:  # after naming, so that a user's `WARP_SIZE` keeps its name
-            self.kernel = with_constant_width(self.kernel)
-            self.function = self.kernel.function
         self.dynamic, size = _dynamic_offsets(self.function, self.static_shared_limit)
         if self.dynamic:
             self.shared_memory = self.names.fresh("shared_memory", file_scope=True)
             self.plan = replace(self.plan, shared_bytes=size, dynamic_shared_bytes=size)
+
+    def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
+        return read_ids_in_helpers(super().prepare(kernel))
 
     def check(self, kernel: ir.Kernel) -> None:
         super().check(kernel)
@@ -312,7 +319,7 @@ class CudaWriter(GpuWriter):
 
     @functools.cached_property
     def _ranges(self) -> Ranges:
-        return ranges_of(self.kernel)
+        return ranges_of(self.kernel, 32 if self.widest_warp == 32 else None)
 
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
         return (

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from polykern.transpiler import ir, traversal
+from polykern.transpiler import ir
 from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Scalar
@@ -44,17 +44,7 @@ class Block(NamedTuple):
         return f"({text})" if len(terms) > 1 else text
 
 
-def with_constant_width(kernel: ir.Kernel) -> ir.Kernel:
-    def change(node: ir.Expr) -> ir.Expr:
-        if isinstance(node, ir.Id) and node.kind == "subgroup_size":
-            return WARP_SIZE if node.type is Scalar.INT32 else ir.Cast(WARP_SIZE, node.type)
-        return node
-
-    body = traversal.rewrite_block(kernel.function.body, change)
-    return replace(kernel, function=replace(kernel.function, body=body))
-
-
-def ranges_of(kernel: ir.Kernel) -> Ranges:
+def ranges_of(kernel: ir.Kernel, width: int | None) -> Ranges:
     """For a kernel that has gained parameters. Nothing is assumed of any."""
     values = (ir.Binding(Reference(var.name), "value") for var in kernel.function.parameters)
-    return Ranges(replace(kernel, bindings=tuple(values)))
+    return Ranges(replace(kernel, bindings=tuple(values)), width)

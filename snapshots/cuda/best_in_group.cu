@@ -28,11 +28,12 @@ static __device__ Best better(Best a, Best b)
 }
 
 // Combines every lane's v, in order.
-static __device__ Best subgroup_reduce_better(Best v, int subgroup_size, int lane_id)
+static __device__ Best subgroup_reduce_better(Best v)
 {
-    const int lanes = subgroup_size;
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int lanes = WARP_SIZE;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < WARP_SIZE) {
         const float shuffled = __shfl_down_sync(0xffffffff, v.value, delta);
         const int shuffled_2 = __shfl_down_sync(0xffffffff, v.position, delta);
         const Best right = Best{shuffled, shuffled_2};
@@ -47,16 +48,17 @@ static __device__ Best subgroup_reduce_better(Best v, int subgroup_size, int lan
 }
 
 // Combines every work-item's v.
-static __device__ Best group_reduce_better(
-    Best v, int subgroup_size, int lane_id, Best* subtotals, int subgroup_id)
+static __device__ Best group_reduce_better(Best v, Best* subtotals)
 {
-    v = subgroup_reduce_better(v, subgroup_size, lane_id);
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int subgroup_id = threadIdx.x / WARP_SIZE;
+    v = subgroup_reduce_better(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 95 / subgroup_size + 1;
+    const int k_stop = 95 / WARP_SIZE + 1;
     for (int k = 1; k < k_stop; ++k) {
         v = better(v, subtotals[k]);
     }
@@ -65,16 +67,17 @@ static __device__ Best group_reduce_better(
 }
 
 // Combines every work-item's v.
-static __device__ int group_reduce_add(
-    int v, int subgroup_size, int* subtotals, int lane_id, int subgroup_id)
+static __device__ int group_reduce_add(int v, int* subtotals)
 {
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int subgroup_id = threadIdx.x / WARP_SIZE;
     v = warp_add_int32(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 95 / subgroup_size + 1;
+    const int k_stop = 95 / WARP_SIZE + 1;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }
@@ -88,11 +91,9 @@ extern "C" __global__ void __launch_bounds__(96) best_in_group(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     __shared__ Best subtotals[3];
-    const Best best = group_reduce_better(Best{x[i], i}, WARP_SIZE, threadIdx.x % WARP_SIZE,
-        subtotals, threadIdx.x / WARP_SIZE);
+    const Best best = group_reduce_better(Best{x[i], i}, subtotals);
     __shared__ int subtotals_2[3];
-    const int count = group_reduce_add(x[i] == best.value, WARP_SIZE, subtotals_2,
-        threadIdx.x % WARP_SIZE, threadIdx.x / WARP_SIZE);
+    const int count = group_reduce_add(x[i] == best.value, subtotals_2);
     if ((int)threadIdx.x == 0) {
         positions[blockIdx.x] = best.position;
         counts[blockIdx.x] = count;

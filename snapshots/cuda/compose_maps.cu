@@ -40,13 +40,14 @@ static __device__ void compose(
 
 // Combines every lane's v, in order.
 static __device__ void subgroup_reduce_compose(
-    unsigned v_0, unsigned v_1, int subgroup_size, int subgroup_id, int lane_id,
-    unsigned& shuffled_out, unsigned& shuffled_out_2)
+    unsigned v_0, unsigned v_1, unsigned& shuffled_out, unsigned& shuffled_out_2)
 {
-    int lanes = subgroup_size;
+    const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
+    const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
+    int lanes = WARP_SIZE;
     lanes = min(lanes, 70 - subgroup_id * lanes);
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < WARP_SIZE) {
         const unsigned shuffled = warp_shuffle_down(v_0, delta);
         const unsigned shuffled_2 = warp_shuffle_down(v_1, delta);
         if (lane_id + delta < lanes) {
@@ -61,18 +62,19 @@ static __device__ void subgroup_reduce_compose(
 }
 
 // Combines every work-item's v.
-static __device__ unsigned group_reduce_compose(
-    unsigned v_0, unsigned v_1, int subgroup_size, int subgroup_id, int lane_id, Pair* subtotals)
+static __device__ unsigned group_reduce_compose(unsigned v_0, unsigned v_1, Pair* subtotals)
 {
+    const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
+    const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
     unsigned reduced_0, reduced_1;
-    subgroup_reduce_compose(v_0, v_1, subgroup_size, subgroup_id, lane_id, reduced_0, reduced_1);
+    subgroup_reduce_compose(v_0, v_1, reduced_0, reduced_1);
     if (lane_id == 0) {
         subtotals[subgroup_id] = Pair{reduced_0, reduced_1};
     }
     __syncthreads();
     v_0 = subtotals[0].f0;
     v_1 = subtotals[0].f1;
-    const int k_stop = 69 / subgroup_size + 1;
+    const int k_stop = 69 / WARP_SIZE + 1;
     for (int k = 1; k < k_stop; ++k) {
         compose(v_0, v_1, subtotals[k].f0, subtotals[k].f1, v_0, v_1);
     }
@@ -82,11 +84,11 @@ static __device__ unsigned group_reduce_compose(
 
 // Combines the v of each lane up to this one.
 static __device__ void subgroup_scan_compose(
-    unsigned v_0, unsigned v_1, int subgroup_size, int lane_id, unsigned& v_0_out,
-    unsigned& v_1_out)
+    unsigned v_0, unsigned v_1, unsigned& v_0_out, unsigned& v_1_out)
 {
+    const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < WARP_SIZE) {
         const unsigned shuffled = __shfl_up_sync(warp_mask(), v_0, delta);
         const unsigned shuffled_2 = __shfl_up_sync(warp_mask(), v_1, delta);
         if (lane_id >= delta) {
@@ -99,18 +101,19 @@ static __device__ void subgroup_scan_compose(
 }
 
 // Combines the v of each work-item up to this one.
-static __device__ unsigned group_scan_compose(
-    unsigned v_0, unsigned v_1, int subgroup_size, int lane_id, Pair* subtotals, int subgroup_id)
+static __device__ unsigned group_scan_compose(unsigned v_0, unsigned v_1, Pair* subtotals)
 {
+    const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
+    const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
     unsigned scanned_0, scanned_1;
-    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, scanned_0, scanned_1);
+    subgroup_scan_compose(v_0, v_1, scanned_0, scanned_1);
     v_0 = scanned_0;
     v_1 = scanned_1;
-    if (lane_id == subgroup_size - 1) {
+    if (lane_id == WARP_SIZE - 1) {
         subtotals[subgroup_id] = Pair{scanned_0, scanned_1};
     }
     __syncthreads();
-    for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
+    for (int k = 69 / WARP_SIZE + 1 - 2; k > -1; --k) {
         if (k < subgroup_id) {
             compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -121,17 +124,17 @@ static __device__ unsigned group_scan_compose(
 
 // Combines init and the v of each work-item before this one.
 static __device__ unsigned group_exclusive_scan_compose(
-    unsigned v_0, unsigned v_1, unsigned init_0, unsigned init_1, int subgroup_size, int lane_id,
-    Pair* subtotals,
-    int subgroup_id)
+    unsigned v_0, unsigned v_1, unsigned init_0, unsigned init_1, Pair* subtotals)
 {
+    const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
+    const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
     unsigned scanned_0, scanned_1;
-    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, scanned_0, scanned_1);
-    if (lane_id == subgroup_size - 1) {
+    subgroup_scan_compose(v_0, v_1, scanned_0, scanned_1);
+    if (lane_id == WARP_SIZE - 1) {
         subtotals[subgroup_id] = Pair{scanned_0, scanned_1};
     }
     __syncthreads();
-    const int k_stop = 69 / subgroup_size + 1 - 1;
+    const int k_stop = 69 / WARP_SIZE + 1 - 1;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1, init_0, init_1);
@@ -160,16 +163,10 @@ extern "C" __global__ void __launch_bounds__(70) compose_maps(
     const unsigned f_0 = scale[g * scale_shape1 + i];
     const unsigned f_1 = shift[g * shift_shape1 + i];
     __shared__ Pair subtotals[3];
-    const unsigned reduced_1 = group_reduce_compose(f_0, f_1, WARP_SIZE,
-        (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE, (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE,
-        subtotals);
+    const unsigned reduced_1 = group_reduce_compose(f_0, f_1, subtotals);
     out[g * out_shape2 + i] = reduced_1;
-    const unsigned scanned_1 = group_scan_compose(f_0, f_1, WARP_SIZE,
-        (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE, subtotals,
-        (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE);
+    const unsigned scanned_1 = group_scan_compose(f_0, f_1, subtotals);
     out[(out_shape1 + g) * out_shape2 + i] = scanned_1;
-    const unsigned scanned_1_2 = group_exclusive_scan_compose(f_0, f_1, 3u, 5u, WARP_SIZE,
-        (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE, subtotals,
-        (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE);
+    const unsigned scanned_1_2 = group_exclusive_scan_compose(f_0, f_1, 3u, 5u, subtotals);
     out[(2 * out_shape1 + g) * out_shape2 + i] = scanned_1_2;
 }

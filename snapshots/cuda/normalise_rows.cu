@@ -14,11 +14,12 @@ static __device__ float maximum(float a, float b)
 }
 
 // Combines every lane's v, in order.
-static __device__ float subgroup_reduce_max(float v, int subgroup_size, int lane_id)
+static __device__ float subgroup_reduce_max(float v)
 {
-    const int lanes = subgroup_size;
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int lanes = WARP_SIZE;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < WARP_SIZE) {
         const float right = __shfl_down_sync(0xffffffff, v, delta);
         if (lane_id + delta < lanes) {
             v = maximum(v, right);
@@ -29,16 +30,17 @@ static __device__ float subgroup_reduce_max(float v, int subgroup_size, int lane
 }
 
 // Combines every work-item's v.
-static __device__ float group_reduce_max(
-    float v, int subgroup_size, int lane_id, float* subtotals, int subgroup_id)
+static __device__ float group_reduce_max(float v, float* subtotals)
 {
-    v = subgroup_reduce_max(v, subgroup_size, lane_id);
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int subgroup_id = threadIdx.x / WARP_SIZE;
+    v = subgroup_reduce_max(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 127 / subgroup_size + 1;
+    const int k_stop = 127 / WARP_SIZE + 1;
     for (int k = 1; k < k_stop; ++k) {
         v = maximum(v, subtotals[k]);
     }
@@ -47,9 +49,9 @@ static __device__ float group_reduce_max(
 }
 
 // Combines every lane's v.
-static __device__ float subgroup_reduce_add(float v, int subgroup_size)
+static __device__ float subgroup_reduce_add(float v)
 {
-    int mask = subgroup_size >> 1;
+    int mask = WARP_SIZE >> 1;
     while (mask > 0) {
         v += __shfl_xor_sync(0xffffffff, v, mask);
         mask >>= 1;
@@ -58,16 +60,17 @@ static __device__ float subgroup_reduce_add(float v, int subgroup_size)
 }
 
 // Combines every work-item's v.
-static __device__ float group_reduce_add(
-    float v, int subgroup_size, float* subtotals, int lane_id, int subgroup_id)
+static __device__ float group_reduce_add(float v, float* subtotals)
 {
-    v = subgroup_reduce_add(v, subgroup_size);
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int subgroup_id = threadIdx.x / WARP_SIZE;
+    v = subgroup_reduce_add(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 127 / subgroup_size + 1;
+    const int k_stop = 127 / WARP_SIZE + 1;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }
@@ -86,14 +89,12 @@ extern "C" __global__ void __launch_bounds__(128) normalise_rows(
         peak = maximum(peak, row[j]);
     }
     __shared__ float subtotals[4];
-    peak = group_reduce_max(peak, WARP_SIZE, threadIdx.x % WARP_SIZE, subtotals,
-        threadIdx.x / WARP_SIZE);
+    peak = group_reduce_max(peak, subtotals);
     float total = 0.0f;
     for (int j = lid; j < x_shape1; j += 128) {
         total += expf(row[j] - peak);
     }
-    total = group_reduce_add(total, WARP_SIZE, subtotals, threadIdx.x % WARP_SIZE,
-        threadIdx.x / WARP_SIZE);
+    total = group_reduce_add(total, subtotals);
     for (int j = lid; j < x_shape1; j += 128) {
         out[(int)blockIdx.x * out_shape1 + j] = expf(row[j] - peak) / total;
     }

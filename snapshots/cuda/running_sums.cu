@@ -17,10 +17,11 @@ static __device__ unsigned warp_mask()
 }
 
 // Combines the v of each lane up to this one.
-static __device__ int subgroup_scan_add(int v, int subgroup_size, int lane_id)
+static __device__ int subgroup_scan_add(int v)
 {
+    const int lane_id = threadIdx.x % WARP_SIZE;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < WARP_SIZE) {
         const int left = __shfl_up_sync(warp_mask(), v, delta);
         if (lane_id >= delta) {
             v = left + v;
@@ -31,15 +32,16 @@ static __device__ int subgroup_scan_add(int v, int subgroup_size, int lane_id)
 }
 
 // Combines the v of each work-item up to this one.
-static __device__ int group_scan_add(
-    int v, int subgroup_size, int lane_id, int* subtotals, int subgroup_id)
+static __device__ int group_scan_add(int v, int* subtotals)
 {
-    v = subgroup_scan_add(v, subgroup_size, lane_id);
-    if (lane_id == subgroup_size - 1) {
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int subgroup_id = threadIdx.x / WARP_SIZE;
+    v = subgroup_scan_add(v);
+    if (lane_id == WARP_SIZE - 1) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
+    for (int k = 69 / WARP_SIZE + 1 - 2; k > -1; --k) {
         if (k < subgroup_id) {
             v = subtotals[k] + v;
         }
@@ -49,15 +51,16 @@ static __device__ int group_scan_add(
 }
 
 // Combines init and the v of each work-item before this one.
-static __device__ int group_exclusive_scan_add(
-    int v, int init, int subgroup_size, int lane_id, int* subtotals, int subgroup_id)
+static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
 {
-    v = subgroup_scan_add(v, subgroup_size, lane_id);
-    if (lane_id == subgroup_size - 1) {
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int subgroup_id = threadIdx.x / WARP_SIZE;
+    v = subgroup_scan_add(v);
+    if (lane_id == WARP_SIZE - 1) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    const int k_stop = 69 / subgroup_size + 1 - 1;
+    const int k_stop = 69 / WARP_SIZE + 1 - 1;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];
@@ -94,11 +97,9 @@ extern "C" __global__ void __launch_bounds__(70) running_sums(
     for (int start = 0; start < x_shape1; start += 70) {
         const int j = start + lid;
         const int v = j < x_shape1 ? x[row * x_shape1 + j] : 0;
-        const int scanned = group_scan_add(v, WARP_SIZE, threadIdx.x % WARP_SIZE, subtotals,
-            threadIdx.x / WARP_SIZE);
+        const int scanned = group_scan_add(v, subtotals);
         const int upto = carry + scanned;
-        const int before = group_exclusive_scan_add(v, carry, WARP_SIZE, threadIdx.x % WARP_SIZE,
-            subtotals, threadIdx.x / WARP_SIZE);
+        const int before = group_exclusive_scan_add(v, carry, subtotals);
         if (j < x_shape1) {
             inclusive[row * inclusive_shape1 + j] = upto;
             exclusive[row * exclusive_shape1 + j] = before;

@@ -25,12 +25,12 @@ static __device__ void compose(
 }
 
 // Combines every lane's v, in order.
-static __device__ unsigned subgroup_reduce_compose(
-    unsigned v_0, unsigned v_1, int subgroup_size, int lane_id)
+static __device__ unsigned subgroup_reduce_compose(unsigned v_0, unsigned v_1)
 {
-    const int lanes = subgroup_size;
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const int lanes = WARP_SIZE;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < WARP_SIZE) {
         const unsigned shuffled = __shfl_down_sync(0xffffffff, v_0, delta);
         const unsigned shuffled_2 = __shfl_down_sync(0xffffffff, v_1, delta);
         if (lane_id + delta < lanes) {
@@ -42,10 +42,11 @@ static __device__ unsigned subgroup_reduce_compose(
 }
 
 // Combines the v of each lane up to this one.
-static __device__ unsigned subgroup_scan_max(unsigned v, int subgroup_size, int lane_id)
+static __device__ unsigned subgroup_scan_max(unsigned v)
 {
+    const int lane_id = threadIdx.x % WARP_SIZE;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < WARP_SIZE) {
         const unsigned left = __shfl_up_sync(0xffffffff, v, delta);
         if (lane_id >= delta) {
             v = max(left, v);
@@ -56,10 +57,11 @@ static __device__ unsigned subgroup_scan_max(unsigned v, int subgroup_size, int 
 }
 
 // Combines the v of each lane up to this one.
-static __device__ unsigned subgroup_scan_xor(unsigned v, int subgroup_size, int lane_id)
+static __device__ unsigned subgroup_scan_xor(unsigned v)
 {
+    const int lane_id = threadIdx.x % WARP_SIZE;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < WARP_SIZE) {
         const unsigned left = __shfl_up_sync(0xffffffff, v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
@@ -70,10 +72,10 @@ static __device__ unsigned subgroup_scan_xor(unsigned v, int subgroup_size, int 
 }
 
 // Combines init and the v of each lane before this one.
-static __device__ unsigned subgroup_exclusive_scan_xor(
-    unsigned v, unsigned init, int subgroup_size, int lane_id)
+static __device__ unsigned subgroup_exclusive_scan_xor(unsigned v, unsigned init)
 {
-    const unsigned scanned = subgroup_scan_xor(v, subgroup_size, lane_id);
+    const int lane_id = threadIdx.x % WARP_SIZE;
+    const unsigned scanned = subgroup_scan_xor(v);
     const unsigned left = __shfl_up_sync(0xffffffff, scanned, 1);
     return lane_id > 0 ? init ^ left : init;
 }
@@ -85,12 +87,10 @@ extern "C" __global__ void __launch_bounds__(128) subgroup_totals(
     const unsigned v = x[i];
     const unsigned reduced = warp_add_uint32(v);
     out[i] = reduced;
-    const unsigned reduced_1 =
-        subgroup_reduce_compose(v | 1u, v, WARP_SIZE, threadIdx.x % WARP_SIZE);
+    const unsigned reduced_1 = subgroup_reduce_compose(v | 1u, v);
     out[out_shape1 + i] = reduced_1;
-    const unsigned scanned = subgroup_scan_max(v, WARP_SIZE, threadIdx.x % WARP_SIZE);
+    const unsigned scanned = subgroup_scan_max(v);
     out[2 * out_shape1 + i] = scanned;
-    const unsigned scanned_2 =
-        subgroup_exclusive_scan_xor(v, 7u, WARP_SIZE, threadIdx.x % WARP_SIZE);
+    const unsigned scanned_2 = subgroup_exclusive_scan_xor(v, 7u);
     out[3 * out_shape1 + i] = scanned_2;
 }

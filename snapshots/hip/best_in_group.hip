@@ -33,13 +33,14 @@ static __device__ Best better(Best a, Best b)
 }
 
 // Combines every lane's v, in order.
-static __device__ Best subgroup_reduce_better(
-    Best v, int subgroup_size, int subgroup_id, int lane_id)
+static __device__ Best subgroup_reduce_better(Best v)
 {
-    int lanes = subgroup_size;
+    const int subgroup_id = threadIdx.x / warpSize;
+    const int lane_id = threadIdx.x % warpSize;
+    int lanes = warpSize;
     lanes = min(lanes, 96 - subgroup_id * lanes);
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < (int)warpSize) {
         const float shuffled = warp_shuffle_down(v.value, delta);
         const int shuffled_2 = warp_shuffle_down(v.position, delta);
         const Best right = Best{shuffled, shuffled_2};
@@ -54,16 +55,17 @@ static __device__ Best subgroup_reduce_better(
 }
 
 // Combines every work-item's v.
-static __device__ Best group_reduce_better(
-    Best v, int subgroup_size, int subgroup_id, int lane_id, Best* subtotals)
+static __device__ Best group_reduce_better(Best v, Best* subtotals)
 {
-    v = subgroup_reduce_better(v, subgroup_size, subgroup_id, lane_id);
+    const int subgroup_id = threadIdx.x / warpSize;
+    const int lane_id = threadIdx.x % warpSize;
+    v = subgroup_reduce_better(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 95 / subgroup_size + 1;
+    const int k_stop = 95 / (int)warpSize + 1;
     for (int k = 1; k < k_stop; ++k) {
         v = better(v, subtotals[k]);
     }
@@ -72,12 +74,14 @@ static __device__ Best group_reduce_better(
 }
 
 // Combines every lane's v, in order.
-static __device__ int subgroup_reduce_add(int v, int subgroup_size, int subgroup_id, int lane_id)
+static __device__ int subgroup_reduce_add(int v)
 {
-    int lanes = subgroup_size;
+    const int subgroup_id = threadIdx.x / warpSize;
+    const int lane_id = threadIdx.x % warpSize;
+    int lanes = warpSize;
     lanes = min(lanes, 96 - subgroup_id * lanes);
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < (int)warpSize) {
         const int right = warp_shuffle_down(v, delta);
         if (lane_id + delta < lanes) {
             v += right;
@@ -88,16 +92,17 @@ static __device__ int subgroup_reduce_add(int v, int subgroup_size, int subgroup
 }
 
 // Combines every work-item's v.
-static __device__ int group_reduce_add(
-    int v, int subgroup_size, int subgroup_id, int lane_id, int* subtotals)
+static __device__ int group_reduce_add(int v, int* subtotals)
 {
-    v = subgroup_reduce_add(v, subgroup_size, subgroup_id, lane_id);
+    const int subgroup_id = threadIdx.x / warpSize;
+    const int lane_id = threadIdx.x % warpSize;
+    v = subgroup_reduce_add(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 95 / subgroup_size + 1;
+    const int k_stop = 95 / (int)warpSize + 1;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }
@@ -111,11 +116,9 @@ extern "C" __global__ void __launch_bounds__(96) best_in_group(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     __shared__ Best subtotals[3];
-    const Best best = group_reduce_better(Best{x[i], i}, warpSize, threadIdx.x / warpSize,
-        threadIdx.x % warpSize, subtotals);
+    const Best best = group_reduce_better(Best{x[i], i}, subtotals);
     __shared__ int subtotals_2[3];
-    const int count = group_reduce_add(x[i] == best.value, warpSize, threadIdx.x / warpSize,
-        threadIdx.x % warpSize, subtotals_2);
+    const int count = group_reduce_add(x[i] == best.value, subtotals_2);
     if ((int)threadIdx.x == 0) {
         positions[blockIdx.x] = best.position;
         counts[blockIdx.x] = count;

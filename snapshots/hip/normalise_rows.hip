@@ -15,11 +15,12 @@ static __device__ float maximum(float a, float b)
 }
 
 // Combines every lane's v, in order.
-static __device__ float subgroup_reduce_max(float v, int subgroup_size, int lane_id)
+static __device__ float subgroup_reduce_max(float v)
 {
-    const int lanes = subgroup_size;
+    const int lane_id = threadIdx.x % warpSize;
+    const int lanes = warpSize;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < (int)warpSize) {
         const float right = __shfl_down(v, delta);
         if (lane_id + delta < lanes) {
             v = maximum(v, right);
@@ -30,16 +31,17 @@ static __device__ float subgroup_reduce_max(float v, int subgroup_size, int lane
 }
 
 // Combines every work-item's v.
-static __device__ float group_reduce_max(
-    float v, int subgroup_size, int lane_id, float* subtotals, int subgroup_id)
+static __device__ float group_reduce_max(float v, float* subtotals)
 {
-    v = subgroup_reduce_max(v, subgroup_size, lane_id);
+    const int lane_id = threadIdx.x % warpSize;
+    const int subgroup_id = threadIdx.x / warpSize;
+    v = subgroup_reduce_max(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 127 / subgroup_size + 1;
+    const int k_stop = 127 / (int)warpSize + 1;
     for (int k = 1; k < k_stop; ++k) {
         v = maximum(v, subtotals[k]);
     }
@@ -48,9 +50,9 @@ static __device__ float group_reduce_max(
 }
 
 // Combines every lane's v.
-static __device__ float subgroup_reduce_add(float v, int subgroup_size)
+static __device__ float subgroup_reduce_add(float v)
 {
-    int mask = subgroup_size >> 1;
+    int mask = (int)warpSize >> 1;
     while (mask > 0) {
         v += __shfl_xor(v, mask);
         mask >>= 1;
@@ -59,16 +61,17 @@ static __device__ float subgroup_reduce_add(float v, int subgroup_size)
 }
 
 // Combines every work-item's v.
-static __device__ float group_reduce_add(
-    float v, int subgroup_size, float* subtotals, int lane_id, int subgroup_id)
+static __device__ float group_reduce_add(float v, float* subtotals)
 {
-    v = subgroup_reduce_add(v, subgroup_size);
+    const int lane_id = threadIdx.x % warpSize;
+    const int subgroup_id = threadIdx.x / warpSize;
+    v = subgroup_reduce_add(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 127 / subgroup_size + 1;
+    const int k_stop = 127 / (int)warpSize + 1;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }
@@ -87,14 +90,12 @@ extern "C" __global__ void __launch_bounds__(128) normalise_rows(
         peak = maximum(peak, row[j]);
     }
     __shared__ float subtotals[4];
-    peak =
-        group_reduce_max(peak, warpSize, threadIdx.x % warpSize, subtotals, threadIdx.x / warpSize);
+    peak = group_reduce_max(peak, subtotals);
     float total = 0.0f;
     for (int j = lid; j < x_shape1; j += 128) {
         total += expf(row[j] - peak);
     }
-    total = group_reduce_add(total, warpSize, subtotals, threadIdx.x % warpSize,
-        threadIdx.x / warpSize);
+    total = group_reduce_add(total, subtotals);
     for (int j = lid; j < x_shape1; j += 128) {
         out[(int)blockIdx.x * out_shape1 + j] = expf(row[j] - peak) / total;
     }

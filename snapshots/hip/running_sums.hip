@@ -7,10 +7,11 @@
 #endif
 
 // Combines the v of each lane up to this one.
-static __device__ int subgroup_scan_add(int v, int subgroup_size, int lane_id)
+static __device__ int subgroup_scan_add(int v)
 {
+    const int lane_id = threadIdx.x % warpSize;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < (int)warpSize) {
         const int left = __shfl_up(v, delta);
         if (lane_id >= delta) {
             v = left + v;
@@ -21,15 +22,16 @@ static __device__ int subgroup_scan_add(int v, int subgroup_size, int lane_id)
 }
 
 // Combines the v of each work-item up to this one.
-static __device__ int group_scan_add(
-    int v, int subgroup_size, int lane_id, int* subtotals, int subgroup_id)
+static __device__ int group_scan_add(int v, int* subtotals)
 {
-    v = subgroup_scan_add(v, subgroup_size, lane_id);
-    if (lane_id == subgroup_size - 1) {
+    const int lane_id = threadIdx.x % warpSize;
+    const int subgroup_id = threadIdx.x / warpSize;
+    v = subgroup_scan_add(v);
+    if (lane_id == (int)warpSize - 1) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
+    for (int k = 69 / (int)warpSize + 1 - 2; k > -1; --k) {
         if (k < subgroup_id) {
             v = subtotals[k] + v;
         }
@@ -39,15 +41,16 @@ static __device__ int group_scan_add(
 }
 
 // Combines init and the v of each work-item before this one.
-static __device__ int group_exclusive_scan_add(
-    int v, int init, int subgroup_size, int lane_id, int* subtotals, int subgroup_id)
+static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
 {
-    v = subgroup_scan_add(v, subgroup_size, lane_id);
-    if (lane_id == subgroup_size - 1) {
+    const int lane_id = threadIdx.x % warpSize;
+    const int subgroup_id = threadIdx.x / warpSize;
+    v = subgroup_scan_add(v);
+    if (lane_id == (int)warpSize - 1) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    const int k_stop = 69 / subgroup_size + 1 - 1;
+    const int k_stop = 69 / (int)warpSize + 1 - 1;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];
@@ -84,11 +87,9 @@ extern "C" __global__ void __launch_bounds__(70) running_sums(
     for (int start = 0; start < x_shape1; start += 70) {
         const int j = start + lid;
         const int v = j < x_shape1 ? x[row * x_shape1 + j] : 0;
-        const int scanned =
-            group_scan_add(v, warpSize, threadIdx.x % warpSize, subtotals, threadIdx.x / warpSize);
+        const int scanned = group_scan_add(v, subtotals);
         const int upto = carry + scanned;
-        const int before = group_exclusive_scan_add(v, carry, warpSize, threadIdx.x % warpSize,
-            subtotals, threadIdx.x / warpSize);
+        const int before = group_exclusive_scan_add(v, carry, subtotals);
         if (j < x_shape1) {
             inclusive[row * inclusive_shape1 + j] = upto;
             exclusive[row * exclusive_shape1 + j] = before;

@@ -22,13 +22,14 @@ static __device__ T warp_shuffle_down(T value, int delta)
 }
 
 // Combines every lane's v, in order.
-static __device__ unsigned subgroup_reduce_add(
-    unsigned v, int subgroup_size, int subgroup_id, int lane_id)
+static __device__ unsigned subgroup_reduce_add(unsigned v)
 {
-    int lanes = subgroup_size;
+    const int subgroup_id = threadIdx.x / warpSize;
+    const int lane_id = threadIdx.x % warpSize;
+    int lanes = warpSize;
     lanes = min(lanes, 75 - subgroup_id * lanes);
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < (int)warpSize) {
         const unsigned right = warp_shuffle_down(v, delta);
         if (lane_id + delta < lanes) {
             v += right;
@@ -47,13 +48,14 @@ static __device__ void compose(
 }
 
 // Combines every lane's v, in order.
-static __device__ unsigned subgroup_reduce_compose(
-    unsigned v_0, unsigned v_1, int subgroup_size, int subgroup_id, int lane_id)
+static __device__ unsigned subgroup_reduce_compose(unsigned v_0, unsigned v_1)
 {
-    int lanes = subgroup_size;
+    const int subgroup_id = threadIdx.x / warpSize;
+    const int lane_id = threadIdx.x % warpSize;
+    int lanes = warpSize;
     lanes = min(lanes, 75 - subgroup_id * lanes);
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < (int)warpSize) {
         const unsigned shuffled = warp_shuffle_down(v_0, delta);
         const unsigned shuffled_2 = warp_shuffle_down(v_1, delta);
         if (lane_id + delta < lanes) {
@@ -65,10 +67,11 @@ static __device__ unsigned subgroup_reduce_compose(
 }
 
 // Combines the v of each lane up to this one.
-static __device__ unsigned subgroup_scan_max(unsigned v, int subgroup_size, int lane_id)
+static __device__ unsigned subgroup_scan_max(unsigned v)
 {
+    const int lane_id = threadIdx.x % warpSize;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < (int)warpSize) {
         const unsigned left = __shfl_up(v, delta);
         if (lane_id >= delta) {
             v = max(left, v);
@@ -79,10 +82,11 @@ static __device__ unsigned subgroup_scan_max(unsigned v, int subgroup_size, int 
 }
 
 // Combines the v of each lane up to this one.
-static __device__ unsigned subgroup_scan_xor(unsigned v, int subgroup_size, int lane_id)
+static __device__ unsigned subgroup_scan_xor(unsigned v)
 {
+    const int lane_id = threadIdx.x % warpSize;
     int delta = 1;
-    while (delta < subgroup_size) {
+    while (delta < (int)warpSize) {
         const unsigned left = __shfl_up(v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
@@ -93,10 +97,10 @@ static __device__ unsigned subgroup_scan_xor(unsigned v, int subgroup_size, int 
 }
 
 // Combines init and the v of each lane before this one.
-static __device__ unsigned subgroup_exclusive_scan_xor(
-    unsigned v, unsigned init, int subgroup_size, int lane_id)
+static __device__ unsigned subgroup_exclusive_scan_xor(unsigned v, unsigned init)
 {
-    const unsigned scanned = subgroup_scan_xor(v, subgroup_size, lane_id);
+    const int lane_id = threadIdx.x % warpSize;
+    const unsigned scanned = subgroup_scan_xor(v);
     const unsigned left = __shfl_up(scanned, 1);
     return lane_id > 0 ? init ^ left : init;
 }
@@ -106,14 +110,12 @@ extern "C" __global__ void __launch_bounds__(75) subgroup_totals(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     const unsigned v = x[i];
-    const unsigned reduced =
-        subgroup_reduce_add(v, warpSize, threadIdx.x / warpSize, threadIdx.x % warpSize);
+    const unsigned reduced = subgroup_reduce_add(v);
     out[i] = reduced;
-    const unsigned reduced_1 = subgroup_reduce_compose(v | 1u, v, warpSize, threadIdx.x / warpSize,
-        threadIdx.x % warpSize);
+    const unsigned reduced_1 = subgroup_reduce_compose(v | 1u, v);
     out[out_shape1 + i] = reduced_1;
-    const unsigned scanned = subgroup_scan_max(v, warpSize, threadIdx.x % warpSize);
+    const unsigned scanned = subgroup_scan_max(v);
     out[2 * out_shape1 + i] = scanned;
-    const unsigned scanned_2 = subgroup_exclusive_scan_xor(v, 7u, warpSize, threadIdx.x % warpSize);
+    const unsigned scanned_2 = subgroup_exclusive_scan_xor(v, 7u);
     out[3 * out_shape1 + i] = scanned_2;
 }

@@ -61,8 +61,9 @@ class _Cell:
 
 
 class Ranges:
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, subgroup_size: int | None = None) -> None:
         self._kernel = kernel
+        self._widths = Interval(subgroup_size, subgroup_size) if subgroup_size else _WIDTHS
         self._cells: dict[Value, _Cell] = {}
         self._parameters: dict[ir.Function, list[_Cell]] = {}
         self._results: dict[ir.Function, list[_Cell]] = {}
@@ -234,9 +235,9 @@ class Ranges:
             case "local_id" if group_size:
                 return Interval(0, group_size[id.axis] - 1)
             case "subgroup_size":
-                return _WIDTHS
+                return self._widths
             case "subgroup_id":
-                return Interval(0, last // _WIDTHS.low)
+                return Interval(0, last // self._widths.low)
             case "lane_id":
                 return Interval(0, min(last, _WIDTHS.high - 1))
         return Interval(1 if id.kind in ("global_size", "num_groups") else 0, whole(id.type).high)
