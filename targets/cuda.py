@@ -135,11 +135,11 @@ class CudaPrinter(GpuPrinter):
     def warp_size(self) -> str:
         return self.constant(WARP_SIZE).text
 
-    def cast(self, operand: Code, type: Scalar) -> Code:
+    def cast(self, code: Code, type: Scalar) -> Code:
         already_int = type is Scalar.INT32 and WARP_SIZE in self.constants
-        if already_int and operand.text == self.names[WARP_SIZE]:
-            return operand
-        return super().cast(operand, type)
+        if already_int and code.text == self.names[WARP_SIZE]:
+            return code
+        return super().cast(code, type)
 
     def lane(self) -> str:
         return f"{self.block.thread(for_lane=True)} % {self.warp_size()}"
