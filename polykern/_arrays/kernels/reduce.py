@@ -1,0 +1,241 @@
+"""One pass of a reduction: cuts each run of elements into parts, and combines each part.
+
+The operands' axes are some that stay, those that are reduced, and for columns one more that stays.
+`results` has the same, with one axis of parts for the reduced ones. No kernel needs a neutral
+value, and none adds more than a few dozen values in a row, which keeps sums accurate.
+"""
+
+import collections
+import math
+
+import numpy as np
+
+import polykern as pk
+
+Steps = collections.namedtuple("Steps", "term combine finished")
+
+
+def steps_of(f, cast, kind, op, init, finish):
+    """What a pass does to each element, to two values of the dtype `kind`, and to each total."""
+
+    def term(values, position):
+        value = f(*values) if cast is None else cast(f(*values))
+        return kind(value) if position is None else kind((value, position))
+
+    def combine(a, b):
+        return kind(op(a, b))
+
+    def finished(total):
+        if init is not None:
+            total = combine(kind(init), total)
+        return total if finish is None else finish(total)
+
+    return Steps(term, combine, finished)
+
+
+def unravel(k, shape):
+    """The index of the k-th element in row-major order."""
+    index = ()
+    for axis in pk.unroll(range(len(shape) - 1, 0, -1)):
+        index = (k % shape[axis], *index)
+        k //= shape[axis]
+    return (k, *index)
+
+
+def position(index, weights):
+    """Of an element among those that are reduced with it, if the reduction wants to know."""
+    return None if weights is None else sum(index[k] * weights[k] for k in range(len(index)))
+
+
+def term_at(steps, operands, index, weights):
+    values = tuple(x[index] if isinstance(x, np.ndarray) else x for x in operands)
+    return steps.term(values, position(index, weights))
+
+
+def combine_all(steps, values):
+    """Combines neighbours until one value is left. Their number is a power of two."""
+    for _ in pk.unroll(range(int(math.log2(len(values))))):
+        values = tuple(steps.combine(values[k], values[k + 1]) for k in range(0, len(values), 2))
+    return values[0]
+
+
+def fold(steps, at, first, stop, step, BATCH: pk.constexpr):
+    """Combines at(k) over a range that is not empty, with BATCH loads in flight."""
+    total = at(first)
+    batches = (stop - first - 1) // (BATCH * step)
+    for batch in range(batches):
+        k = first + (batch * BATCH + 1) * step
+        values = tuple(at(k + j * step) for j in range(BATCH))
+        total = steps.combine(total, combine_all(steps, values))
+    for k in range(first + (batches * BATCH + 1) * step, stop, step):
+        total = steps.combine(total, at(k))
+    return total
+
+
+# Long serial runs, for a CPU. Indices of 64 bits let its compiler see that loads are consecutive.
+
+
+def fold_in_lanes(steps, at, first, stop, LANES: pk.constexpr):
+    """Combines at(k) over a range of at least LANES, in a total for each lane of a vector."""
+    totals = pk.private(LANES, pk.typeof(at(first)))
+    for lane in range(LANES):
+        totals[lane] = at(first + lane)
+    batches = (stop - first - LANES) // (4 * LANES)
+    for batch in range(batches):
+        k = first + (4 * batch + 1) * LANES
+        for lane in range(LANES):
+            values = tuple(at(k + j * LANES + lane) for j in range(4))
+            totals[lane] = steps.combine(totals[lane], combine_all(steps, values))
+    for k in range(first + (4 * batches + 1) * LANES, stop, LANES):
+        for lane in range(min(LANES, stop - k)):
+            totals[lane] = steps.combine(totals[lane], at(k + lane))
+    for level in pk.unroll(range(1, int(math.log2(LANES)) + 1)):
+        for lane in range(LANES >> level):
+            totals[lane] = steps.combine(totals[lane], totals[lane + (LANES >> level)])
+    return totals[0]
+
+
+@pk.kernel
+def reduce_runs(steps, operands, weights, results, reduced, span, LANES: pk.constexpr):
+    """A work-item takes `span` consecutive elements of a row; in order, if there is one lane."""
+    task, parts = pk.global_id(), results.shape[-1]
+    row, part = (task, 0) if parts == 1 else divmod(task, parts)
+    outer = unravel(row, results.shape[:-1])
+    first = np.int64(part) * span
+    stop = min(first + span, math.prod(reduced))
+
+    def at(k):
+        return term_at(steps, operands, (*outer, *unravel(k, reduced)), weights)
+
+    if LANES > 1 and stop - first >= LANES:
+        total = fold_in_lanes(steps, at, first, stop, LANES)
+    else:
+        total = fold(steps, at, first, stop, 1, 4)
+    results[(*outer, part)] = steps.finished(total)
+
+
+@pk.kernel
+def reduce_bands(steps, operands, weights, results, reduced, span):
+    """A work-item takes `span` consecutive elements of a column, and its neighbours are lanes."""
+    sheet, part, column = pk.global_id()
+    outer = unravel(sheet, results.shape[:-2])
+    first = part * span
+
+    def at(k):
+        return term_at(steps, operands, (*outer, *unravel(k, reduced), column), weights)
+
+    total = fold(steps, at, first, min(first + span, math.prod(reduced)), 1, 8)
+    results[(*outer, part, column)] = steps.finished(total)
+
+
+# For a GPU. Along a row, work-items load *vectors* of WIDTH elements, and `span` counts those.
+
+
+def vector_at(steps, operands, weights, outer, reduced, v, WIDTH: pk.constexpr):
+    """The elements of the v-th vector of a row, combined."""
+    if WIDTH == 1:
+        return term_at(steps, operands, (*outer, *unravel(v, reduced)), weights)
+    k = v * WIDTH
+    loaded = tuple(
+        pk.load_vec(x, (*outer, k), WIDTH) if isinstance(x, np.ndarray) else (x,) * WIDTH
+        for x in operands
+    )
+    terms = tuple(
+        steps.term(tuple(each[j] for each in loaded), position((*outer, k + j), weights))
+        for j in range(WIDTH)
+    )
+    return combine_all(steps, terms)
+
+
+def store_part(steps, operands, weights, results, outer, part, total, n, WIDTH: pk.constexpr):
+    """The last part of a row also takes the elements that fill no vector."""
+    if WIDTH > 1 and part == results.shape[-1] - 1:
+        for k in range(n - n % WIDTH, n):
+            total = steps.combine(total, term_at(steps, operands, (*outer, k), weights))
+    results[(*outer, part)] = steps.finished(total)
+
+
+@pk.kernel
+def reduce_by_groups(steps, operands, weights, results, reduced, span, WIDTH: pk.constexpr):
+    """A group takes a part of a long row, in any order."""
+    row, part = divmod(pk.group_id(), results.shape[-1])
+    outer, n = unravel(row, results.shape[:-1]), math.prod(reduced)
+    mine, stop = part * span + pk.local_id(), min((part + 1) * span, n // WIDTH)
+
+    def at(v):
+        return vector_at(steps, operands, weights, outer, reduced, v, WIDTH)
+
+    def combine_present(a, b):
+        return (steps.combine(a[0], b[0]) if b[1] else a[0]), a[1]
+
+    total = fold(steps, at, min(mine, stop - 1), stop, pk.group_size(), 4)
+    total, _ = pk.group_reduce(combine_present, (total, mine < stop))
+    if pk.local_id() == 0:
+        store_part(steps, operands, weights, results, outer, part, total, n, WIDTH)
+
+
+def team_reduce(steps, value, member, team, count):
+    """Gives a team's first member the values of its first `count`, combined in order."""
+    delta = 1
+    while delta < team:
+        right = pk.shuffle_down(value, delta)
+        if member + delta < min(team, count):
+            value = steps.combine(value, right)
+        delta *= 2
+    return value
+
+
+@pk.kernel
+def reduce_by_teams(
+    steps,
+    operands,
+    weights,
+    results,
+    reduced,
+    span,
+    wanted,
+    WIDTH: pk.constexpr,
+    ORDERED: pk.constexpr,
+):
+    """A team of neighbouring lanes takes a short row, or a part of one whose order matters."""
+    team = min(wanted, pk.subgroup_size())
+    member, n = pk.local_id() % team, math.prod(reduced)
+    tasks = pk.group_size() // wanted
+    # There is one round, unless this kernel's subgroups are narrower than the device's usual ones.
+    for done in range(0, tasks, pk.group_size() // team):
+        task = pk.group_id() * tasks + done + pk.local_id() // team
+        row, part = divmod(min(task, results.size - 1), results.shape[-1])
+        outer = unravel(row, results.shape[:-1])
+        first, stop = part * span, min((part + 1) * span, n // WIDTH)
+
+        def at(v):
+            return vector_at(steps, operands, weights, outer, reduced, v, WIDTH)  # noqa: B023
+
+        mine = min(first + member, stop - 1)
+        total = at(mine) if ORDERED else fold(steps, at, mine, stop, team, 4)
+        total = team_reduce(steps, total, member, team, stop - first)
+        if ORDERED:
+            for offset in range(team, span, team):
+                value = at(min(mine + offset, stop - 1))
+                value = team_reduce(steps, value, member, team, stop - first - offset)
+                if member == 0 and first + offset < stop:
+                    total = steps.combine(total, value)
+        if member == 0 and task < results.size:
+            store_part(steps, operands, weights, results, outer, part, total, n, WIDTH)
+
+
+@pk.kernel
+def reduce_columns(steps, operands, weights, results, reduced, span, ORDERED: pk.constexpr):
+    """A work-item takes a part of a column. Parts interleave if they may, so that neighbouring
+    work-items read neighbouring elements even where there are few columns."""
+    index = unravel(pk.global_id(), results.shape)
+    outer, part, column, n = index[:-2], index[-2], index[-1], math.prod(reduced)
+
+    def at(k):
+        return term_at(steps, operands, (*outer, *unravel(k, reduced), column), weights)
+
+    if ORDERED:
+        total = fold(steps, at, part * span, min((part + 1) * span, n), 1, 8)
+    else:
+        total = fold(steps, at, part, n, results.shape[-2], 8)
+    results[index] = steps.finished(total)

@@ -1,0 +1,1 @@
+"""Reductions: `rules` says what one computes, `plans` in which passes, and `running` runs them."""

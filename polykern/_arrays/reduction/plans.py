@@ -1,0 +1,258 @@
+"""From the shape and strides of a reduction's operands to the launches that compute it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from polykern._arrays.kernels import reduce as kernels
+from polykern.runtime.kernel import Kernel
+from polykern.runtime.strides import Axes, Window
+
+DEPTH = 32  # the most batches that one total takes in turn; rounding errors grow with it
+LONG_AXIS = 64  # reducing only an axis this long leaves few enough partial results
+FEW_ELEMENTS = 1 << 12  # for which a second pass costs more than any slowness of the first
+FEW_PARTIALS = 1 << 14
+BUSY_ITEMS = 1 << 18  # work-items that fill a large GPU
+WIDE_LOAD = 16  # bytes
+SECTOR = 32  # bytes
+CPU_VECTORS = 128  # bytes of totals that a thread keeps in its vector registers
+
+
+class Machine(NamedTuple):
+    """What a plan needs to know of a GPU."""
+
+    group_size: int
+    subgroup_size: int
+
+
+class Operand(NamedTuple):
+    strides: Axes
+    itemsize: int
+    aligned: bool = True  # it starts where a wide load can
+
+
+class Axis(NamedTuple):
+    length: int
+    strides: Axes  # of each operand
+    weight: int  # the step in an element's position among those that are reduced with it
+    place: int  # the step in the result, in elements; 0 if the axis is reduced
+
+    @property
+    def distance(self) -> tuple[int, int]:
+        """Orders axes as they lie in memory, by the operands that vary along them."""
+        steps = [abs(stride) for stride in self.strides if stride]
+        return (min(steps), -len(steps)) if steps else (1 << 62, 0)
+
+
+class Pass(NamedTuple):
+    kernel: Kernel
+    shape: Axes  # of the operands, as the kernel sees them
+    strides: tuple[Axes, ...]
+    weights: Axes | None
+    results: Axes
+    places: Axes | None  # the last pass's strides in the result, in elements
+    arguments: tuple[Any, ...]
+    launch: dict[str, Any]
+
+
+class Form(NamedTuple):
+    """A kernel, with its sizes."""
+
+    kernel: Kernel
+    parts: int
+    arguments: tuple[Any, ...]
+    launch: dict[str, Any]
+
+
+@functools.lru_cache(maxsize=1024)
+def plan(
+    shape: Axes,
+    operands: tuple[Operand, ...],
+    reduced: Axes,
+    total_size: int,
+    ordered: bool,
+    indexed: bool,
+    gpu: Machine | None,
+) -> tuple[Pass, ...]:
+    """Each pass reduces the partial results of the one before, which take `total_size` bytes."""
+    axes = _axes(shape, operands, reduced, indexed)
+    passes = []
+    while True:
+        kept = _merged(sorted((a for a in axes if a.place), key=_distance, reverse=True))
+        summed = [a for a in axes if not a.place]
+        summed = _merged(summed if ordered else sorted(summed, key=_distance, reverse=True))
+        now = _reduced_first(kept, summed, ordered)
+        staying = [*kept, *(a for k, a in enumerate(summed) if k not in now)]
+        along = [summed[k] for k in now] or [Axis(1, tuple(x.itemsize for x in operands), 0, 0)]
+        order = sorted(range(len(staying)), key=lambda k: staying[k].distance, reverse=True)
+        outer = [staying[k] for k in order]
+        across = bool(outer) and _goes_across(outer[-1], along, operands, ordered, gpu)
+        inner = [outer.pop()] if across else []
+        outer = outer or [Axis(1, (0,) * len(operands), 0, 0)]
+        form = _form(outer, along, inner, operands, total_size, ordered, gpu)
+
+        seen = (*outer, *along, *inner)
+        written = (*outer, Axis(form.parts, (), 0, 0), *inner)
+        last = form.parts == 1 and len(now) == len(summed)
+        passes.append(
+            Pass(
+                form.kernel,
+                _lengths(seen),
+                tuple(zip(*(a.strides for a in seen), strict=True)),
+                tuple(a.weight for a in seen) if indexed else None,
+                _lengths(written),
+                tuple(a.place for a in written) if last else None,
+                (_lengths(along), *form.arguments),
+                form.launch,
+            )
+        )
+        if last:
+            return tuple(passes)
+
+        strides = list(Window.packed(_lengths(written), total_size).strides)
+        parts = Axis(form.parts, (strides.pop(len(outer)),), 0, 0)
+        stride_of = dict(zip(order, strides, strict=False))
+        axes = [a._replace(strides=(stride_of[k],), weight=0) for k, a in enumerate(staying)]
+        axes = [a for a in (*axes, parts) if a.length > 1]
+        operands, indexed = (Operand((), total_size),), False
+
+
+def _axes(shape: Axes, operands: tuple[Operand, ...], reduced: Axes, indexed: bool) -> list[Axis]:
+    axes: list[Axis] = []
+    weight, place = int(indexed), 1
+    for k, length in reversed(list(enumerate(shape))):
+        strides = tuple(x.strides[k] for x in operands)
+        if k in reduced:
+            axes.insert(0, Axis(length, strides, weight, 0))
+            weight *= length
+        else:
+            axes.insert(0, Axis(length, strides, 0, place))
+            place *= length
+    return [axis for axis in axes if axis.length > 1]
+
+
+def _merged(axes: list[Axis]) -> list[Axis]:
+    """With each run of axes that steps evenly made one."""
+    merged: list[Axis] = []
+    for axis in axes:
+        n, strides, weight, place = axis
+        if merged and merged[-1][1:] == (tuple(n * s for s in strides), n * weight, n * place):
+            axis = axis._replace(length=merged.pop().length * n)
+        merged.append(axis)
+    return merged
+
+
+def _reduced_first(kept: list[Axis], summed: list[Axis], ordered: bool) -> range:
+    """One axis if that leaves few partial results, since indexing several takes divisions."""
+    size, everything = _size((*kept, *summed)), range(len(summed))
+    if size > FEW_ELEMENTS:
+        for k in everything[-1:] if ordered else everything[::-1]:
+            if summed[k].length >= LONG_AXIS or size // summed[k].length <= FEW_PARTIALS:
+                return everything[k : k + 1]
+    return everything
+
+
+def _goes_across(
+    fastest: Axis,
+    along: list[Axis],
+    operands: tuple[Operand, ...],
+    ordered: bool,
+    gpu: Machine | None,
+) -> bool:
+    """Whether neighbouring work-items should take neighbouring results."""
+    if _size(along) == 1:
+        return True
+    if fastest.distance >= along[-1].distance:
+        return False
+    narrow = fastest.length * max(x.itemsize for x in operands) < SECTOR
+    return not (gpu and ordered and narrow)
+
+
+def _form(
+    outer: list[Axis],
+    along: list[Axis],
+    inner: list[Axis],
+    operands: tuple[Operand, ...],
+    total_size: int,
+    ordered: bool,
+    gpu: Machine | None,
+) -> Form:
+    rows, n, columns = _size(outer), _size(along), _size(inner)
+    if gpu is None and inner:
+        parts = _cdiv(n, 8 * DEPTH)
+        return Form(kernels.reduce_bands, parts, (8 * DEPTH,), {"ndrange": (rows, parts, columns)})
+    if gpu is None:
+        lanes = 1 if ordered or len(along) > 1 else max(16, _floor_power(CPU_VECTORS // total_size))
+        span = 4 * DEPTH * (2 if lanes == 1 else lanes)
+        parts = _cdiv(n, span)
+        return Form(kernels.reduce_runs, parts, (span, lanes), {"ndrange": rows * parts})
+    if inner:
+        return _columns(rows * columns, n, columns, ordered)
+    width = _width(outer, along, operands)
+    if ordered or n // width < 2 * gpu.group_size:
+        return _teams(rows, n // width, width, ordered, gpu)
+    return _groups(rows, n // width, width, gpu)
+
+
+def _columns(results: int, n: int, columns: int, ordered: bool) -> Form:
+    span = 8 * DEPTH
+    if n > span and results * (n // span) < BUSY_ITEMS:
+        span //= 4
+    parts = _cdiv(n, span)
+    if not ordered and n >= LONG_AXIS:
+        parts = max(parts, min(32 // columns, n // 16))  # so that a subgroup reads one stretch
+    return Form(kernels.reduce_columns, parts, (span, ordered), {"ndrange": results * parts})
+
+
+def _teams(rows: int, vectors: int, width: int, ordered: bool, gpu: Machine) -> Form:
+    team = min(_floor_power(2 * vectors - 1), gpu.subgroup_size, gpu.group_size)
+    span = min(vectors, team * DEPTH * (1 if ordered else 4))
+    parts = _cdiv(vectors, span)
+    launch = {"groups": _cdiv(rows * parts * team, gpu.group_size), "group_size": gpu.group_size}
+    return Form(kernels.reduce_by_teams, parts, (span, team, width, ordered), launch)
+
+
+def _groups(rows: int, vectors: int, width: int, gpu: Machine) -> Form:
+    batches = min(max(rows * vectors // (4 * BUSY_ITEMS), 2), DEPTH // 2)
+    span = gpu.group_size * (1 + 4 * batches)
+    parts = _cdiv(vectors, span)
+    launch = {"groups": rows * parts, "group_size": gpu.group_size}
+    return Form(kernels.reduce_by_groups, parts, (span, width), launch)
+
+
+def _width(outer: list[Axis], along: list[Axis], operands: tuple[Operand, ...]) -> int:
+    """The elements in a wide load, if each row of each operand starts where one can."""
+    moving = [(k, x) for k, x in enumerate(operands) if along[-1].strides[k]]
+    largest = max((x.itemsize for _, x in moving), default=WIDE_LOAD)
+    width = _floor_power(WIDE_LOAD // largest)
+    fits = all(
+        x.aligned
+        and along[-1].strides[k] == x.itemsize
+        and not any(axis.strides[k] % (width * x.itemsize) for axis in outer)
+        for k, x in moving
+    )
+    return width if fits and len(along) == 1 and along[0].length >= width else 1
+
+
+def _distance(axis: Axis) -> tuple[int, int]:
+    return axis.distance
+
+
+def _lengths(axes: Iterable[Axis]) -> Axes:
+    return tuple(axis.length for axis in axes)
+
+
+def _size(axes: Iterable[Axis]) -> int:
+    return math.prod(_lengths(axes))
+
+
+def _cdiv(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _floor_power(n: int) -> int:
+    """The greatest power of two that is at most n, and at least 1."""
+    return 1 << max(n.bit_length() - 1, 0)

@@ -1,0 +1,210 @@
+"""What each reduction computes, and in which types."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polykern._arrays.errors import ArrayOverflowError, ArrayTypeError
+from polykern._arrays.inference import result_dtype
+from polykern._arrays.kernels import combiners
+from polykern._arrays.operands import check_element, is_scalar
+from polykern.runtime.arguments import describe
+from polykern.transpiler import structs
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.types import Scalar
+
+DType = np.dtype[Any]
+
+_BOOL, _BYTE, _INT64, _FLOAT32 = map(np.dtype, ("?", "u1", "i8", "f4"))
+_LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
+_ARITHMETIC = (np.add, np.multiply)
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
+_UFUNCS: dict[object, np.ufunc] = {
+    operator.add: np.add,
+    operator.mul: np.multiply,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    min: np.minimum,
+    max: np.maximum,
+}
+
+
+class Rule(NamedTuple):
+    op: Any
+    kind: DType  # of what `op` combines
+    result: DType
+    empty: Any = None  # the result for no elements, if there is one
+    cast: DType | None = None  # what an element becomes before it becomes a `kind`
+    init: Any = None
+    finish: Any = None  # from the total to the result
+    ordered: bool = False
+    indexed: bool = False  # each element is paired with its position
+
+
+class Terms(NamedTuple):
+    """What is reduced."""
+
+    dtype: DType
+    length: int  # how many make one result
+    has_doubles: bool  # whether the device does
+
+
+Recipe = Callable[[Terms], Rule]
+
+
+def named(name: str, dtype: Any = None, initial: Any = None) -> Recipe:
+    """The reduction that NumPy knows by this name."""
+    wanted = None if dtype is None else _number_dtype(dtype)
+
+    def rule(terms: Terms) -> Rule:
+        if terms.dtype.names is not None:
+            raise ArrayTypeError(
+                f"pk.{name}() takes numbers, not structs or tuples: pass one field, as in "
+                "`x['mass']`, or combine them with pk.reduce"
+            )
+        found = _named(name, terms, wanted)
+        if initial is None:
+            return found
+        first = _converted(initial, found.result)
+        return found._replace(init=(first, -1) if found.indexed else first, empty=first)
+
+    return rule
+
+
+@functools.lru_cache(maxsize=1024)
+def _named(name: str, terms: Terms, wanted: DType | None) -> Rule:
+    match name:
+        case "sum":
+            return _total(operator.add, 0, terms.dtype, wanted or _widened(terms.dtype))
+        case "prod":
+            return _total(operator.mul, 1, terms.dtype, wanted or _widened(terms.dtype))
+        case "mean":
+            return _mean(terms, wanted)
+        case "min" | "max" if terms.dtype.kind != "c":
+            return Rule(min if name == "min" else max, _computed_as(terms.dtype), terms.dtype)
+        case "min" | "max" | "argmin" | "argmax":
+            op = combiners.first_least if name.endswith("min") else combiners.first_greatest
+            position = np.int32 if terms.length < 1 << 31 else np.int64
+            kind = structs.typeof((_computed_as(terms.dtype).type(0), position(0)))
+            if name.startswith("arg"):
+                return Rule(op, kind, _INT64, finish=combiners.position_of, indexed=True)
+            return Rule(op, kind, terms.dtype, finish=combiners.value_of, indexed=True)
+        case "any":
+            return Rule(operator.or_, _BYTE, _BOOL, False, _BOOL)
+        case "all":
+            return Rule(operator.and_, _BYTE, _BOOL, True, _BOOL)
+    assert name == "count_nonzero"
+    counter = np.dtype(np.uint32) if terms.length < 1 << 32 else _INT64
+    return Rule(operator.add, counter, _INT64, 0, _BOOL)
+
+
+def _total(op: Any, neutral: int, element: DType, result: DType) -> Rule:
+    """Integers are combined without their signs, so that they wrap as NumPy's do."""
+    if result == _BOOL:
+        op = operator.and_ if neutral else operator.or_
+    kind = np.dtype(f"u{result.itemsize}") if result.kind == "i" else _computed_as(result)
+    cast = None if result in (kind, element) else result
+    zero = 0 if op is operator.add and kind.kind in "fc" else None  # a sum is never -0.0
+    return Rule(op, kind, result, neutral, cast, zero)
+
+
+def _mean(terms: Terms, wanted: DType | None) -> Rule:
+    real = np.dtype(np.float64) if terms.has_doubles else _FLOAT32
+    result = wanted or (real if terms.dtype.kind in "biu" else terms.dtype)
+    if result.kind in "biu":
+        raise ArrayTypeError(f"a mean cannot be computed in {result}: give a float as `dtype`")
+    rule = _total(operator.add, 0, terms.dtype, result)
+    return rule._replace(empty=np.nan, finish=combiners.dividing_by(float(terms.length)))
+
+
+def custom(op: Any, init: Any, commutative: bool) -> Recipe:
+    """A reduction by a user's function."""
+    if not callable(op):
+        raise ArrayTypeError(
+            f"`op` must be a function of two values, such as operator.add, not {describe(op)}"
+        )
+    if init is not None and not _is_value(init):
+        raise ArrayTypeError(f"`init` must be a number, a tuple or a struct, not {describe(init)}")
+    ufunc = op if type(op) is np.ufunc else _UFUNCS.get(op) if type(op) is type(min) else None
+
+    def rule(terms: Terms) -> Rule:
+        result = _BOOL if ufunc in _LOGICAL else _settled(op, terms.dtype, init)
+        if ufunc is None or result.names is not None:
+            return Rule(op, result, result, init, init=init, ordered=not commutative)
+        commutes = ufunc in (*_ARITHMETIC, *_BITWISE, *_LOGICAL) or (
+            ufunc in _EXTREMES and result.kind in "biu"  # of floats, order picks the zero's sign
+        )
+        kind = _computed_as(result) if ufunc in _ARITHMETIC and result != _BOOL else result
+        empty = init
+        if init is None and ufunc.identity is not None:
+            empty = np.array(ufunc.identity).astype(result)[()]
+        return Rule(op, kind, result, empty, init=init, ordered=not (commutes or commutative))
+
+    return rule
+
+
+def _settled(op: Any, element: DType, init: Any) -> DType:
+    """The least type that holds the elements, `init`, and what `op` makes of those."""
+    if structs.of_value(init) is not None:
+        return structs.typeof(init)
+    if element.names is not None and getattr(structs.of_dtype(element), "origin", 0) is not tuple:
+        return element
+    kind = element if init is None else _joined(element, init, "`init`")
+    while (made := result_dtype(op, kind, kind)) != kind:
+        wider = _joined(kind, made, "the result of `op`")
+        if wider == kind:
+            break
+        kind = wider
+    return kind
+
+
+def _joined(element: DType, other: Any, name: str) -> DType:
+    try:
+        return result_dtype(combiners.either, _BOOL, element, other)
+    except CompileError as error:
+        raise ArrayTypeError(
+            f"{name} must be like the values that are reduced, but {error.message}"
+        ) from None
+
+
+def _is_value(value: object) -> bool:
+    if type(value) is tuple:
+        return bool(value) and all(map(_is_value, value))
+    return is_scalar(value)
+
+
+def _widened(dtype: DType) -> DType:
+    return _INT64 if dtype.kind in "bi" else np.dtype(np.uint64) if dtype.kind == "u" else dtype
+
+
+def _computed_as(dtype: DType) -> DType:
+    if Scalar.of(dtype) in (Scalar.FLOAT16, Scalar.BFLOAT16):
+        return _FLOAT32
+    return _BYTE if dtype == _BOOL else dtype
+
+
+def _number_dtype(dtype: Any) -> DType:
+    try:
+        found: DType = np.dtype(dtype)
+    except TypeError:
+        raise ArrayTypeError(f"`dtype` must be a type of number, not {dtype!r}") from None
+    check_element(found)
+    if found.names is not None:
+        raise ArrayTypeError(f"`dtype` must be a type of number, not {found}")
+    return found.newbyteorder("=") if not found.isnative else found
+
+
+def _converted(initial: Any, dtype: DType) -> Any:
+    try:
+        return np.array(initial, dtype).reshape(())[()]
+    except OverflowError:
+        raise ArrayOverflowError(f"`initial` is {initial}, which {dtype} cannot hold") from None
+    except (TypeError, ValueError):
+        raise ArrayTypeError(f"`initial` must be one {dtype}, not {initial!r}") from None
