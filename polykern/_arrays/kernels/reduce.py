@@ -95,13 +95,13 @@ def fold_in_lanes(steps, at, first, stop, LANES: pk.constexpr):
     return totals[0]
 
 
-@pk.kernel
+@pk.kernel(index_type=np.int64)
 def reduce_runs(steps, operands, weights, results, reduced, span, LANES: pk.constexpr):
     """A work-item takes `span` consecutive elements of a row; in order, if there is one lane."""
     task, parts = pk.global_id(), results.shape[-1]
     row, part = (task, 0) if parts == 1 else divmod(task, parts)
     outer = unravel(row, results.shape[:-1])
-    first = np.int64(part) * span
+    first = part * span
     stop = min(first + span, math.prod(reduced))
 
     def at(k):
@@ -114,7 +114,7 @@ def reduce_runs(steps, operands, weights, results, reduced, span, LANES: pk.cons
     results[(*outer, part)] = steps.finished(total)
 
 
-@pk.kernel
+@pk.kernel(index_type=np.int64)
 def reduce_bands(steps, operands, weights, results, reduced, span):
     """A work-item takes `span` consecutive elements of a column, and its neighbours are lanes."""
     sheet, part, column = pk.global_id()

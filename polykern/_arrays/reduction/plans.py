@@ -114,7 +114,7 @@ def plan(
 
         strides = list(Window.packed(_lengths(written), total_size).strides)
         parts = Axis(form.parts, (strides.pop(len(outer)),), 0, 0)
-        stride_of = dict(zip(order, strides, strict=False))
+        stride_of = dict(zip(order[::-1], strides[::-1], strict=False))  # less any stand-in row
         axes = [a._replace(strides=(stride_of[k],), weight=0) for k, a in enumerate(staying)]
         axes = [a for a in (*axes, parts) if a.length > 1]
         operands, indexed = (Operand((), total_size),), False
