@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from polykern._arrays.elementwise import assign
 from polykern._arrays.errors import ArrayError, ArrayOverflowError, ArrayTypeError
 from polykern._arrays.kernels import scans as kernels
 from polykern._arrays.operands import Call, allocate, to_host
+from polykern._arrays.scan_launches import MANY_COLUMNS, Scan, scan_folded
 from polykern._arrays.shapes import (
     Local,
     is_contiguous,
@@ -24,26 +23,9 @@ from polykern._arrays.shapes import (
 from polykern.runtime.arguments import as_array, describe
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.scalars import element_dtype
-from polykern.runtime.sizes import round_up
 from polykern.runtime.storage import View
 from polykern.runtime.strides import Window, merge_axes
-
-RUN = 4096  # elements that a CPU's thread takes at a time
-COLUMN_RUN = 1024  # the most steps down a column, which bounds the rounding of a float sum
-BUSY_GROUPS = 1024  # enough to fill a GPU
-BUSY_ITEMS = 1 << 17
-FEW_TILES = 4  # one group goes through these sooner than two more launches start
-WIDE_BYTES = 16
-
-
-class Scan(NamedTuple):
-    """What to compute. Values are combined in `dtype`, which `init` has too."""
-
-    op: Any
-    dtype: np.dtype[Any]
-    device: Device
-    init: Any = None
-    exclusive: bool = False
+from polykern.transpiler import structs
 
 
 def scan(
@@ -95,7 +77,15 @@ def _accumulate(op: Any, call: Call, axis: int | None, dtype: Any) -> Any:
         dtype = _widened(given)
     if given.names or dtype.names:
         raise ArrayTypeError("structs have no running sum or product: use `pk.scan` with an `op`")
-    return _scan(call, Scan(op, _working_type(dtype), call.device), axis, dtype)
+    scan = Scan(op, _working_type(dtype), call.device)
+    if op is operator.mul and scan.dtype.kind in "fc":
+        # Regrouped, a product can overflow where NumPy's does not.
+        if call.serial:
+            scan = scan._replace(in_turn=True)
+        else:
+            pair = structs.typeof((scan.dtype.type(0), np.int32(0)))
+            scan = scan._replace(op=kernels.scaled_product, dtype=pair)
+    return _scan(call, scan, axis, dtype)
 
 
 def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -132,7 +122,7 @@ def _scan(call: Call, scan: Scan, axis: int | None, dtype: np.dtype[Any]) -> Any
     if axis is None or not x.ndim:
         normal_axis(0 if axis is None else axis, 1)
         result = call.result((x.size,), dtype, in_place=True, strided=x.ndim == 1, casting="unsafe")
-        source, *others = merged(x)
+        (source,) = merged(x)
         if source.ndim > 1:
             assign(result.reshape(x.shape), x, call.device)
             source = result
@@ -168,14 +158,10 @@ def _scan_along(scan: Scan, x: Local, out: Local, axis: int) -> None:
         assign(out, packed, scan.device)
         return
     source = _folded(x, axis, scan.device)
-    if source is None or not (x.dtype == out.dtype or _converts_exactly(x.dtype, out.dtype)):
+    if source is None or not (x.dtype == out.dtype or np.can_cast(x.dtype, out.dtype)):
         assign(out, x, scan.device)
         source = target
     scan_folded(scan, source, target)
-
-
-def _converts_exactly(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
-    return bool(np.can_cast(source, target))
 
 
 def _folded(array: Local, axis: int, device: Device) -> Local | None:
@@ -189,99 +175,5 @@ def _folded(array: Local, axis: int, device: Device) -> Local | None:
     if len(outer) > 1 or len(inner) > 1:
         return None
     view = restrided(array, folded, (*outer, strides[axis], *inner))
-    return view if device is CPU or folded[2] >= 32 or merged(view)[0].ndim == 1 else None
-
-
-def scan_folded(scan: Scan, x: Local, out: Local) -> None:
-    """Scans the middle axis of `[rows, n, columns]`, which is not empty."""
-    rows, n, columns = x.shape
-    if scan.device is CPU:
-        plan = _by_runs if columns == 1 else _by_columns
-    else:
-        plan = _by_tiles if columns < 32 else _by_columns
-    parts, launch = plan(scan, x, out)
-    totals = None
-    if parts > 1:
-        totals = allocate(scan.device, (rows, parts - 1, columns), scan.dtype)
-        launch(parts - 1, False, totals, None, False)
-        scan_folded(scan._replace(exclusive=False), totals, totals)
-    launch(parts, True, totals, scan.init, scan.exclusive)
-
-
-Plan = tuple[int, Callable[..., None]]
-
-
-def _by_runs(scan: Scan, x: Local, out: Local) -> Plan:
-    rows, n, _ = x.shape
-
-    def launch(parts: int, writes: bool, totals: Local, init: Any, exclusive: bool) -> None:
-        arrays = (
-            x[..., 0],
-            out[..., 0] if writes else None,
-            None if totals is None else totals[..., 0],
-        )
-        kernels.scan_runs(
-            scan.op, *arrays, init, RUN, scan.dtype, exclusive, groups=(rows, parts), device=CPU
-        )
-
-    return -(-n // RUN), launch
-
-
-def _by_columns(scan: Scan, x: Local, out: Local) -> Plan:
-    rows, n, columns = x.shape
-    length = COLUMN_RUN if scan.device is CPU else min(max(x.size // BUSY_ITEMS, 64), COLUMN_RUN)
-
-    def launch(parts: int, writes: bool, totals: Local, init: Any, exclusive: bool) -> None:
-        kernels.scan_columns(
-            *(scan.op, x, out if writes else None, totals, init, length, scan.dtype, exclusive),
-            ndrange=(rows, parts, columns),
-            device=scan.device,
-        )
-
-    return -(-n // length), launch
-
-
-def _by_tiles(scan: Scan, x: Local, out: Local) -> Plan:
-    rows, n, columns = x.shape
-    group, items = tile_shape(scan.device, scan.dtype.itemsize)
-    tile = group // columns * items
-    if n <= tile // items:
-        span = length = tile // n // items * items * n
-    else:
-        span = n * max(tile // n, 1)
-        alone = n <= FEW_TILES * tile or rows >= BUSY_GROUPS
-        length = span if alone else round_up(-(-rows * n // (BUSY_GROUPS * 4)), tile)
-    x, out = merged(x)[0], merged(out)[0]
-    pitch = 0 if span >= rows * n else span * columns
-    widths = access_width(x, items, pitch), access_width(out, items, pitch)
-
-    def launch(parts: int, writes: bool, totals: Local, init: Any, exclusive: bool) -> None:
-        kernels.scan_tiles(
-            *(scan.op, x, out if writes else None, totals, init, n, span, length, scan.dtype),
-            *(exclusive, columns, items, *widths),
-            groups=(-(-rows * n // span), parts),
-            group_size=(1, group),
-            device=scan.device,
-        )
-
-    return -(-span // length), launch
-
-
-@functools.cache
-def tile_shape(device: Device, itemsize: int) -> tuple[int, int]:
-    """The size of a group, and the elements for each work-item: powers of two."""
-    group = _power_of_two(min(device.max_group_size, 256, device.shared_bytes // (5 * itemsize)))
-    room = device.shared_bytes // (2 * group * itemsize)
-    return group, _power_of_two(min(16, 64 // itemsize, room))
-
-
-def access_width(array: Local, most: int, pitch: int = 0) -> int:
-    """How many elements of a 1-D array fill a wide access, from each multiple of `pitch`."""
-    itemsize = array.dtype.itemsize
-    if array.dtype.names or array.dtype.kind in "bc" or array.strides != (itemsize,):
-        return 1
-    return math.gcd(WIDE_BYTES // itemsize, most, pitch, array._window.offset // itemsize)
-
-
-def _power_of_two(limit: int) -> int:
-    return 1 << max(limit.bit_length() - 1, 0)
+    fits = device is CPU or folded[2] >= MANY_COLUMNS or merged(view)[0].ndim == 1
+    return view if fits else None

@@ -12,7 +12,7 @@ from polykern._arrays.elementwise import assign
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import selection as kernels
 from polykern._arrays.operands import Call, allocate, to_host
-from polykern._arrays.scans import Scan, scan_folded, tile_shape
+from polykern._arrays.scan_launches import Scan, scan_folded, tile_shape
 from polykern._arrays.shapes import Local, is_contiguous, normal_axis
 from polykern.runtime.devices import CPU, Device
 

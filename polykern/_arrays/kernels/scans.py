@@ -8,80 +8,110 @@ Values are combined in the type `T`. Each element is read before it is written, 
 writes it, so `out` may be `x`.
 """
 
+import numpy as np
+
 import polykern as pk
-from polykern._arrays.kernels.staging import load_tile, padded, store_tile
+from polykern._arrays.kernels.staging import load_tile, padded, padding, store_tile
 
-BLOCK = 8
-
-
-def begin(op, init, value):
-    """The running value after the first element of an axis."""
-    return value if init is None else op(init, value)
+MAX_EXPONENT = 1 << 29
 
 
-def scan_block(op, x, first, T):
-    """The scan of `BLOCK` elements. It depends on no other block, so a CPU overlaps several."""
-    block = pk.private(BLOCK, T)
-    block[0] = x[first]
+def shifted(number, exponent):
+    """`np.ldexp`, of a complex number too."""
+    if pk.typeof(number).kind == "c":
+        return complex(np.ldexp(number.real, exponent), np.ldexp(number.imag, exponent))
+    return np.ldexp(number, exponent)
+
+
+def scaled(number, exponent):
+    """`number * 2**exponent` as a fraction and an exponent, which have a far wider range."""
+    extra = np.int32(np.frexp(np.fmax(abs(number.real), abs(number.imag)))[1])
+    return shifted(number, -extra), min(max(exponent + extra, -MAX_EXPONENT), MAX_EXPONENT)
+
+
+def scaled_product(left, right):
+    """A part's own product may overflow where no running one does, as it may after a zero."""
+    return scaled(left[0] * right[0], left[1] + right[1])
+
+
+def widen(element, T):
+    """An element as a `T`, which is a struct for a number only if it is `scaled`."""
+    if T.names is not None and pk.typeof(element).names is None:
+        return T(scaled(T["f0"].type(element), 0))
+    return T(element)
+
+
+def narrow(value, dtype):
+    """The reverse, for an array of this dtype."""
+    if dtype.names is None and pk.typeof(value).names is not None:
+        return shifted(value[0], value[1])
+    return value
+
+
+def scan_block(op, x, first, T, BLOCK: pk.constexpr):
+    """The scan of a few elements. It needs no other block, so a processor overlaps several."""
+    block = (widen(x[first], T),)
     for k in pk.unroll(range(1, BLOCK)):
-        block[k] = op(block[k - 1], T(x[first + k]))
-    return tuple(block[k] for k in range(BLOCK))
+        block += (T(op(block[-1], widen(x[first + k], T))),)
+    return block
 
 
-@pk.kernel(group_size=(1, 1))
-def scan_runs(op, x, out, totals, init, length, T, EXCLUSIVE: pk.constexpr):
-    """For a CPU, and one column: a thread runs through a part of `x[rows, n]`."""
-    row, part = pk.group_id()
-    start = part * length
-    stop = start + min(length, x.shape[1] - start)
-    # The part's own total is kept apart from what came before, which may dwarf each element.
-    total = T(x[row, start])
-    before = total if init is None else T(init)
-    continued = init is not None
+def scan_line(op, x, out, before, continued, T, EXCLUSIVE: pk.constexpr, BLOCK: pk.constexpr):
+    """Scans 1-D `x`, after `before` if it is `continued`, and gives the total of `x` alone.
+
+    That is kept apart because what came before may be too large for an element to change.
+    """
+    total = widen(x[0], T)
     if out is not None:
-        if totals is not None and part > 0:
-            before, continued = totals[row, part - 1], True
-        out[row, start] = before if EXCLUSIVE else T(op(before, total)) if continued else total
-
-    blocks_end = stop - (stop - start - 1) % BLOCK
-    for i in range(start + 1, blocks_end, BLOCK):
-        block = scan_block(op, x[row], i, T)
+        first = before if EXCLUSIVE else T(op(before, total)) if continued else total
+        out[0] = narrow(first, out.dtype)
+    blocks_end = len(x) - (len(x) - 1) % BLOCK
+    for i in range(1, blocks_end, BLOCK):
+        block = scan_block(op, x, i, T, BLOCK)
         if out is not None:
             left = T(op(before, total)) if continued else total
             for k in pk.unroll(range(BLOCK)):
                 last = k - 1 if EXCLUSIVE else k
-                out[row, i + k] = left if last < 0 else op(left, block[last])
+                out[i + k] = narrow(left if last < 0 else T(op(left, block[last])), out.dtype)
         total = T(op(total, block[-1]))
-    for i in range(blocks_end, stop):
-        previous, total = total, T(op(total, T(x[row, i])))
+    for i in range(blocks_end, len(x)):
+        previous, total = total, T(op(total, widen(x[i], T)))
         if out is not None:
             own = previous if EXCLUSIVE else total
-            out[row, i] = T(op(before, own)) if continued else own
+            out[i] = narrow(T(op(before, own)) if continued else own, out.dtype)
+    return total
+
+
+@pk.kernel(group_size=(1, 1))
+def scan_runs(op, x, out, totals, init, length, T, EXCLUSIVE: pk.constexpr, BLOCK: pk.constexpr):
+    """For a CPU, and one column: a thread runs through a part of `x[rows, n]`."""
+    row, part = pk.group_id()
+    start = part * length
+    line = x[row, start : start + length]
+    before = widen(line[0], T) if init is None else T(init)
     if out is None:
-        totals[row, part] = total
+        totals[row, part] = scan_line(op, line, None, before, False, T, EXCLUSIVE, BLOCK)
+    else:
+        if totals is not None and part > 0:
+            before = totals[row, part - 1]
+        continued = init is not None or part > 0
+        scan_line(op, line, out[row, start:], before, continued, T, EXCLUSIVE, BLOCK)
 
 
 @pk.kernel
-def scan_columns(op, x, out, totals, init, length, T, EXCLUSIVE: pk.constexpr):
+def scan_columns(op, x, out, totals, init, length, T, EXCLUSIVE: pk.constexpr, BLOCK: pk.constexpr):
     """For many columns: a work-item goes down a part of one, beside its neighbours."""
     row, part, column = pk.global_id()
     start = part * length
-    stop = start + min(length, x.shape[1] - start)
-    total = T(x[row, start, column])
-    before = total if init is None else T(init)
-    continued = init is not None
-    if out is not None:
-        if totals is not None and part > 0:
-            before, continued = totals[row, part - 1, column], True
-        first = before if EXCLUSIVE else T(op(before, total)) if continued else total
-        out[row, start, column] = first
-    for i in range(start + 1, stop):
-        previous, total = total, T(op(total, T(x[row, i, column])))
-        if out is not None:
-            own = previous if EXCLUSIVE else total
-            out[row, i, column] = T(op(before, own)) if continued else own
+    line = x[row, start : start + length, column]
+    before = widen(line[0], T) if init is None else T(init)
     if out is None:
-        totals[row, part, column] = total
+        totals[row, part, column] = scan_line(op, line, None, before, False, T, EXCLUSIVE, BLOCK)
+    else:
+        if totals is not None and part > 0:
+            before = totals[row, part - 1, column]
+        continued = init is not None or part > 0
+        scan_line(op, line, out[row, start:, column], before, continued, T, EXCLUSIVE, BLOCK)
 
 
 @pk.kernel
@@ -91,11 +121,11 @@ def scan_tiles(
     out,
     totals,
     init,
-    n,
-    span,
     length,
     T,
     EXCLUSIVE: pk.constexpr,
+    n,
+    span,
     COLUMNS: pk.constexpr,
     ITEMS: pk.constexpr,
     LOAD: pk.constexpr,
@@ -109,37 +139,34 @@ def scan_tiles(
     """
     TEAM = pk.group_size(1) // COLUMNS
     STEPS = TEAM * ITEMS
-    tile = pk.shared(
-        (
-            STEPS * COLUMNS * 33 // 32
-            if T.itemsize <= 4
-            else STEPS * COLUMNS + STEPS * COLUMNS // max(128 // T.itemsize, 1)
-        ),
-        T,
-    )
+    SIZE = STEPS * COLUMNS
+    tile = pk.shared(SIZE + padding(SIZE, T), T)
     ends = pk.shared(pk.group_size(1), T)
 
     def join(left, right):
-        """Of (whether a scan begins within, the running value at the end)."""
+        """Of pairs: whether nothing further left counts, and the running value at the end."""
         return right if right[0] else (left[0], T(op(left[1], right[1])))
 
-    def advance(running, value, begins):
-        return T(begin(op, init, value)) if begins else T(op(running, value))
+    def advance(running, value, position):
+        if position > 0:
+            return T(op(running, value))
+        return value if init is None else T(op(T(init), value))
 
     row, part = pk.group_id()
     me = pk.local_id(1)
-    column, rank = me // TEAM, me % TEAM
+    column, rank = divmod(me, TEAM)
     start = row * span + part * length
     steps = min(length, span - part * length, len(x) // COLUMNS - start)
-    carry, continued = T(x[start * COLUMNS]) if init is None else T(init), False
+    carry, continued = widen(x[start * COLUMNS], T), False
     if out is not None and totals is not None and part > 0 and column < COLUMNS:
         carry, continued = totals[row, part - 1, column], True
 
     for done in range(0, steps, STEPS):
-        size = min(STEPS, steps - done)
-        load_tile(tile, x, (start + done) * COLUMNS, size * COLUMNS, STEPS * COLUMNS, LOAD)
+        offset, size = (start + done) * COLUMNS, min(STEPS, steps - done)
+        load_tile(tile, x, offset, size * COLUMNS, SIZE, LOAD, lambda element: widen(element, T))
         pk.barrier()
 
+        # Each work-item combines its own steps, and the group scans those totals.
         mine = size - rank * ITEMS if column < COLUMNS else 0
         first = rank * ITEMS * COLUMNS + column
         position = (part * length + done + rank * ITEMS) % n
@@ -147,25 +174,26 @@ def scan_tiles(
         for k in pk.unroll(range(ITEMS)):
             if k < mine:
                 value = tile[padded(first + k * COLUMNS, T)]
-                if k == 0 and at > 0 and not (rank == 0 and continued):
-                    total = value
-                else:
-                    total = advance(total, value, at == 0)
+                alone = k == 0 and at > 0 and not (rank == 0 and continued)
+                total = value if alone else advance(total, value, at)
                 closed = closed or at == 0
                 at = at + 1 if at + 1 < n else 0
         ends[me] = pk.group_scan(join, (closed, total))[1]
         pk.barrier()
 
+        # It goes through them again, from where the one before it ended.
         if out is not None:
             running, at = carry if rank == 0 else ends[me - 1], position
             for k in pk.unroll(range(ITEMS)):
                 if k < mine:
                     slot = padded(first + k * COLUMNS, T)
-                    previous, running = running, advance(running, tile[slot], at == 0)
-                    tile[slot] = running if not EXCLUSIVE else T(init) if at == 0 else previous
+                    previous, running = running, advance(running, tile[slot], at)
+                    tile[slot] = running if not EXCLUSIVE else previous if at > 0 else T(init)
                     at = at + 1 if at + 1 < n else 0
             pk.barrier()
-            store_tile(out, tile, (start + done) * COLUMNS, size * COLUMNS, STEPS * COLUMNS, STORE)
+            store_tile(
+                out, tile, offset, size * COLUMNS, SIZE, STORE, lambda v: narrow(v, out.dtype)
+            )
         if column < COLUMNS:
             carry, continued = ends[column * TEAM + TEAM - 1], True
         pk.barrier()

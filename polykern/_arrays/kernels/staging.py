@@ -7,35 +7,44 @@ elements each use different banks.
 import polykern as pk
 
 
+def padding(count, T):
+    """The gaps among the first `count` elements."""
+    return count // max(128 // T.itemsize, 1) * max(4 // T.itemsize, 1)
+
+
 def padded(index, T):
     """Where an element is kept in a tile."""
-    return index + index // max(128 // T.itemsize, 1) * max(4 // T.itemsize, 1)
+    return index + padding(index, T)
 
 
-def load_tile(tile, x, start, size, FULL: pk.constexpr, WIDTH: pk.constexpr):
-    """Copies `size` elements from `x[start:]`, and `WIDTH` at once if there are `FULL` of them."""
+def load_tile(tile, x, start, size, MOST: pk.constexpr, WIDTH: pk.constexpr, convert):
+    """Copies `size` elements from `x[start:]`, `WIDTH` at once."""
     me, GROUP = pk.local_linear_id(), pk.group_size(1)
-    if size == FULL:
-        for first in pk.unroll(range(0, FULL, GROUP * WIDTH)):
-            i = first + me * WIDTH
-            if first + GROUP * WIDTH <= FULL or i < FULL:
-                values = pk.load_vec(x, start + i, WIDTH)
+    ROUNDS = pk.cdiv(MOST, GROUP * WIDTH)
+    whole = size - size % WIDTH
+    if whole > 0:
+        # No load is guarded, so that all are under way before the first is needed.
+        places = tuple(min((r * GROUP + me) * WIDTH, whole - WIDTH) for r in range(ROUNDS))
+        loaded = tuple(pk.load_vec(x, start + i, WIDTH) for i in places)
+        for r in pk.unroll(range(ROUNDS)):
+            i = (r * GROUP + me) * WIDTH
+            if i < whole:
                 for k in pk.unroll(range(WIDTH)):
-                    tile[padded(i + k, tile.dtype)] = values[k]
-    else:
-        for i in range(me, size, GROUP):
-            tile[padded(i, tile.dtype)] = x[start + i]
+                    tile[padded(i + k, tile.dtype)] = convert(loaded[r][k])
+    if WIDTH > 1:
+        for i in range(whole + me, size, GROUP):
+            tile[padded(i, tile.dtype)] = convert(x[start + i])
 
 
-def store_tile(out, tile, start, size, FULL: pk.constexpr, WIDTH: pk.constexpr):
+def store_tile(out, tile, start, size, MOST: pk.constexpr, WIDTH: pk.constexpr, convert):
     """The reverse of `load_tile`."""
     me, GROUP = pk.local_linear_id(), pk.group_size(1)
-    if size == FULL:
-        for first in pk.unroll(range(0, FULL, GROUP * WIDTH)):
-            i = first + me * WIDTH
-            if first + GROUP * WIDTH <= FULL or i < FULL:
-                values = tuple(tile[padded(i + k, tile.dtype)] for k in range(WIDTH))
-                pk.store_vec(out, start + i, values)
-    else:
-        for i in range(me, size, GROUP):
-            out[start + i] = tile[padded(i, tile.dtype)]
+    whole = size - size % WIDTH
+    for r in pk.unroll(range(pk.cdiv(MOST, GROUP * WIDTH))):
+        i = (r * GROUP + me) * WIDTH
+        if i < whole:
+            values = tuple(convert(tile[padded(i + k, tile.dtype)]) for k in range(WIDTH))
+            pk.store_vec(out, start + i, values)
+    if WIDTH > 1:
+        for i in range(whole + me, size, GROUP):
+            out[start + i] = convert(tile[padded(i, tile.dtype)])
