@@ -18,6 +18,7 @@ import numpy as np
 
 from polykern.runtime.scalars import narrowest
 from polykern.transpiler import structs
+from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import StructError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source import file_text
@@ -43,10 +44,13 @@ def digest(*parts: object) -> str:
 
 def fingerprint(value: Any, hidden: bool = False) -> str:
     """Of a hidden number or any array, only the type counts; of an opaque object, its class."""
-    kind = _name(type(value))
+    if isinstance(value, types.FunctionType):
+        return _code_digest(value)
     if isinstance(value, ARRAYS):
-        wide = span_of(value) > MAX_NARROW_SPAN
-        return f"array({_dtype(value.dtype)},{value.ndim},{layout_of(value)},{wide})"
+        layout = layout_of(value)
+        span = value.size if layout == "contiguous" and value.size else span_of(value)
+        return f"array({_dtype(value.dtype)},{value.ndim},{layout},{span > MAX_NARROW_SPAN})"
+    kind = _name(type(value))
     if isinstance(value, tuple):
         items = ",".join(fingerprint(item, hidden) for item in value)
         return f"{kind}{_fields(type(value))}({items})"
@@ -65,8 +69,6 @@ def fingerprint(value: Any, hidden: bool = False) -> str:
         return f"{kind}({value.ndim},{value.element!r})"
     if isinstance(value, VALUES):
         return f"{kind}({value!r})"
-    if isinstance(value, types.FunctionType):
-        return _code_digest(value)
     if isinstance(value, types.MethodType):
         return f"{kind}({fingerprint(value.__func__)},{fingerprint(value.__self__)})"
     if isinstance(value, types.ModuleType):
@@ -97,7 +99,7 @@ def _fields(cls: Any) -> str:
 
 def is_named(value: object) -> bool:
     """Whether this is a class or a compiled function, which its name identifies."""
-    return isinstance(value, (type, types.BuiltinFunctionType, np.ufunc, type(np.where)))
+    return isinstance(value, (type, types.BuiltinFunctionType, np.ufunc, type(np.where), Alias))
 
 
 def argument_key(argument: Argument) -> object:

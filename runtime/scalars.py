@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polykern.transpiler import structs
-from polykern.transpiler.errors import ArrayError, LaunchError, StructError
+from polykern.transpiler.errors import ArrayError, FitError, LaunchError, StructError
 from polykern.transpiler.specialisation import ScalarArgument
 from polykern.transpiler.types import Data, Scalar
 
@@ -98,7 +98,7 @@ def type_of(name: object, value: Any) -> ScalarArgument:
         return WEAK[int]
     if Scalar.UINT64.holds(value):
         return ScalarArgument(Scalar.UINT64, weak=True)
-    raise LaunchError(f"`{name}` is {_show(value)}, which does not fit a 64-bit integer")
+    raise FitError(f"`{name}` is {_show(value)}, which does not fit a 64-bit integer")
 
 
 @functools.cache
@@ -127,7 +127,7 @@ def convert(name: object, value: Any, scalar: Scalar, exact: bool = False) -> An
             return number
     except (OverflowError, ValueError):  # a huge int as a float; infinity or NaN as an int
         pass
-    raise LaunchError(f"`{name}` is {_show(value)}, which does not fit {scalar}")
+    raise FitError(f"`{name}` is {_show(value)}, which does not fit {scalar}")
 
 
 def _show(value: object) -> str:

@@ -14,6 +14,14 @@ from polykern.transpiler.errors import ArrayError, ArrayIndexError
 Axes = tuple[int, ...]
 
 
+class SliceError(ArrayIndexError, ValueError, TypeError):
+    """A slice has a step of zero, or a bound that is no int."""
+
+
+class ShapeTypeError(ArrayError, TypeError):
+    """A shape is not made of ints."""
+
+
 class Window(NamedTuple):
     """Where a view's elements are."""
 
@@ -103,6 +111,14 @@ def merge_axes(windows: Sequence[Window]) -> list[Window]:
     ]
 
 
+def is_basic(key: Any) -> bool:
+    """Whether an index has only what `Window.indexed` takes, and so gives a view."""
+    return all(
+        item is None or item is ... or isinstance(item, slice) or _is_int(item)
+        for item in (key if isinstance(key, tuple) else (key,))
+    )
+
+
 def slowest_first(strides: Axes) -> list[int]:
     """The axes in the order in which they lie in memory."""
     return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
@@ -113,7 +129,7 @@ def parse_shape(shape: Any, size: int | None = None) -> Axes:
     try:
         axes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
     except TypeError:
-        raise ArrayError(f"a shape is an int or a tuple of ints, not {shape!r}") from None
+        raise ShapeTypeError(f"a shape is an int or a tuple of ints, not {shape!r}") from None
     given = axes
     if size is not None and axes.count(-1) == 1 and 0 not in axes:
         axes = tuple(size // -math.prod(axes) if n == -1 else n for n in axes)
@@ -124,12 +140,11 @@ def parse_shape(shape: Any, size: int | None = None) -> Axes:
     return axes
 
 
+def _is_int(item: object) -> bool:
+    return isinstance(item, int | np.integer) and not isinstance(item, bool)
+
+
 def _choose(item: Any, axis: int, length: int) -> int | range:
-    is_int = isinstance(item, int | np.integer) and not isinstance(item, bool)
-    if not (is_int or isinstance(item, slice)):
-        raise ArrayIndexError(
-            f"a pk.Array is indexed by ints, slices, `...` and None, not by a {type(item).__name__}"
-        )
     try:
         chosen: int | range = range(length)[item]
     except IndexError:
@@ -137,5 +152,5 @@ def _choose(item: Any, axis: int, length: int) -> int | range:
             f"index {item} is out of bounds for axis {axis}, which has {length} elements"
         ) from None
     except (TypeError, ValueError) as error:
-        raise ArrayIndexError(str(error)) from None
+        raise SliceError(str(error)) from None
     return chosen

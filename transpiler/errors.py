@@ -75,6 +75,10 @@ class ArgumentError(LaunchError, CompileError):
     """The kernel does not compile for this launch's arguments or axes; either may be at fault."""
 
 
+class FitError(LaunchError, OverflowError):
+    """A number that was passed does not fit the type that it must take."""
+
+
 class StructError(LaunchError, CompileError, TypeError):
     """A class or a structured dtype is not one that kernels have."""
 

@@ -3,53 +3,193 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from polykern._arrays.shapes import normal_axes
+import polykern as pk
+from polykern._arrays import printing
+from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayOverflowError, ArrayTypeError
+from polykern._arrays.operators import Operators
+from polykern._arrays.shapes import is_contiguous, normal_axes, normal_axis
 from polykern.runtime import copies, devices, memory
 from polykern.runtime.arguments import as_array
 from polykern.runtime.array import _restore
 from polykern.runtime.devices import Device
 from polykern.runtime.interop import lending
-from polykern.runtime.scalars import WEAK, element_dtype, same_dtype
+from polykern.runtime.scalars import WEAK, data_of, element_dtype, same_dtype
 from polykern.runtime.storage import HostArray, Memory, View, spanned
-from polykern.runtime.strides import parse_shape
-from polykern.transpiler.errors import ArrayError, ArrayTypeError
+from polykern.runtime.strides import Window, is_basic, parse_shape
+from polykern.transpiler.specialisation import Strided
 
 
-class Array(View):
-    """An array in a device's memory. `pk.asarray`, `pk.empty` and `pk.zeros` make one."""
+class Array(Operators, View):
+    """An array in a device's memory, which behaves like NumPy's and computes where it is."""
 
     @staticmethod
     def _around(host: HostArray) -> Array:
         """On `cpu`, over the same memory."""
-        buffer, window = spanned(host)
-        return Array(Memory(devices.CPU, buffer), host.dtype, window, host.flags.writeable)
-
-    def transpose(self, *axes: Any) -> Array:
-        order = normal_axes(axes[0] if len(axes) == 1 else axes, self.ndim)
-        return self._through(self._window.transposed(order))
-
-    def view(self, dtype: Any) -> Array:
-        """The same bytes as another dtype of the same size."""
-        return self._through(self._window, element_dtype(dtype))
+        if not host.flags.c_contiguous:
+            buffer, window = spanned(host)
+            return Array(Memory(devices.CPU, buffer), host.dtype, window, host.flags.writeable)
+        array = object.__new__(Array)  # every result comes this way, so nothing is made twice
+        Strided.__init__(array, host.dtype, host.shape, host.strides)
+        array._memory, array._window = Memory(devices.CPU, host), Window(
+            0, host.shape, host.strides
+        )
+        array._writable, array._host = host.flags.writeable, host
+        return array
 
     @property
     def nbytes(self) -> int:
         return self.size * self.itemsize
+
+    # Views
 
     @property
     def T(self) -> Array:
         """A view with the axes reversed."""
         return self._through(self._window.transposed(range(self.ndim)[::-1]))
 
+    def transpose(self, *axes: Any) -> Array:
+        """A view with the axes in this order; by default, reversed."""
+        given = axes[0] if len(axes) == 1 else axes
+        if not axes or given is None:
+            return self.T
+        order = normal_axes(given, self.ndim)
+        if len(order) != self.ndim:
+            raise ArrayError(f"{given} is not an order of the axes of a {self.ndim}-D array")
+        return self._through(self._window.transposed(order))
+
+    def swapaxes(self, first: int, second: int) -> Array:
+        """A view with two axes exchanged."""
+        a, b = (normal_axis(axis, self.ndim) for axis in (first, second))
+        return self.transpose([{a: b, b: a}.get(axis, axis) for axis in range(self.ndim)])
+
+    def squeeze(self, axis: Any = None) -> Array:
+        """A view without these axes of one element; by default, without any."""
+        ones = [k for k, n in enumerate(self.shape) if n == 1]
+        axes = ones if axis is None else normal_axes(axis, self.ndim)
+        if not set(axes) <= set(ones):
+            raise ArrayError(f"axis {axis} of the shape {self.shape} has not one element")
+        return self[tuple(0 if k in axes else slice(None) for k in range(self.ndim))]
+
     def reshape(self, *shape: Any) -> Array:
         """As in NumPy: a view where strides allow it, and otherwise a copy."""
         axes = parse_shape(shape[0] if len(shape) == 1 else shape, self.size)
         window = self._window.reshaped(axes, self.itemsize)
-        return self._through(window) if window else asarray(self, copy=True).reshape(axes)
+        return self._through(window) if window else self.copy().reshape(axes)
+
+    def ravel(self) -> Array:
+        """On one axis and contiguous: a view if the array is contiguous, and otherwise a copy."""
+        return self.reshape(-1) if is_contiguous(self) else self.flatten()
+
+    def view(self, dtype: Any) -> Array:
+        """The same bytes as another dtype. One of another size changes the last axis."""
+        wanted, (offset, shape, strides) = element_dtype(dtype), self._window
+        if wanted.itemsize != self.itemsize:
+            packed = shape and (shape[-1] == 1 or strides[-1] == self.itemsize or not self.size)
+            if not packed or shape[-1] * self.itemsize % wanted.itemsize:
+                raise ArrayError(f"the last axis is not a contiguous, whole number of {wanted}s")
+            shape = (*shape[:-1], shape[-1] * self.itemsize // wanted.itemsize)
+            strides = (*strides[:-1], wanted.itemsize)
+        return self._retyped(Window(offset, shape, strides), wanted)
+
+    @property
+    def real(self) -> Array:
+        """A view of the real parts."""
+        return self._part(0) if self.dtype.kind == "c" else self
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Array:
+        """A view of the imaginary parts. Those of a real array are read-only zeros."""
+        if self.dtype.kind == "c":
+            return self._part(1)
+        nothing = zeros(self.shape, self.dtype, device=self.device)
+        return Array(nothing._memory, self.dtype, nothing._window, writable=False)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise ArrayTypeError(f"an array of {self.dtype} has no imaginary part to set")
+        self.imag[...] = value
+
+    def _part(self, which: int) -> Array:
+        real = np.finfo(self.dtype).dtype
+        return self._at(which * real.itemsize, real)
+
+    def _at(self, offset: int, dtype: np.dtype[Any]) -> Array:
+        """What is this many bytes into each element."""
+        return self._retyped(self._window._replace(offset=self._window.offset + offset), dtype)
+
+    def _retyped(self, window: Window, dtype: np.dtype[Any]) -> Array:
+        """Only on `cpu` can a launch copy an array that kernels cannot address."""
+        steps = [stride for n, stride in zip(*window[1:], strict=True) if n > 1]
+        unaligned = window.offset % data_of("the view", dtype).alignment
+        if self._host is None and (unaligned or any(step % dtype.itemsize for step in steps)):
+            raise ArrayError(
+                f"on {self.device}, a view's elements must be aligned and a whole number of "
+                f"elements apart, and these {dtype}s are not: read them with pk.map"
+            )
+        return self._through(window, dtype)
+
+    def _fields(self, key: str | list[str]) -> Array:
+        fields: Any = self.dtype.fields
+        if not fields:
+            raise ArrayIndexError(f"an array of {self.dtype} has no fields")
+        for name in [key] if isinstance(key, str) else key:
+            if name not in fields:
+                raise ArrayError(f"there is no field {name!r}: the fields are {', '.join(fields)}")
+        if isinstance(key, str):
+            return self._at(fields[key][1], fields[key][0])
+        return self._at(0, self.dtype[key])
+
+    def __getitem__(self, key: Any) -> Array:
+        if is_basic(key):
+            return self._through(self._window.indexed(key))
+        return self._fields(key) if _names_fields(key) else pk._arrays.indexing.take(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if _names_fields(key):
+            pk._arrays.indexing.put(self._fields(key), ..., value)
+        else:
+            pk._arrays.indexing.put(self, key, value)
+
+    def fill(self, value: Any) -> None:
+        """Sets every element to one value."""
+        self[...] = value
+
+    # Copies
+
+    def copy(self) -> Array:
+        """A contiguous copy on the same device."""
+        return asarray(self, copy=True)
+
+    def flatten(self) -> Array:
+        """A copy on one axis."""
+        return self.copy().reshape(-1)
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Array:
+        """Converted on its device. With `copy=False`, the array itself if it has that dtype."""
+        if not copy and element_dtype(dtype) == self.dtype:
+            return self
+        result = empty(self.shape, dtype, device=self.device)
+        result[...] = self
+        return result
+
+    def to_device(self, device: str | Device) -> Array:
+        """This array if it is on that device, and otherwise a copy there."""
+        return asarray(self, device=devices.device(device))
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        """`pk.sort`, in place."""
+        pk.sort(self, axis=axis, out=self, **options)
+
+    # On the host
 
     def numpy(self) -> HostArray:
         """A copy in a new NumPy array, made once the work that writes this one has finished."""
@@ -57,15 +197,46 @@ class Array(View):
         copies.copy(result, self)
         return result
 
-    def to_device(self, device: str | Device) -> Array:
-        """This array if it is on that device, and otherwise a copy there."""
-        return asarray(self, device=devices.device(device))
+    def tolist(self) -> Any:
+        """Nested lists of Python's numbers."""
+        return self.numpy().tolist()
 
-    def __getitem__(self, key: Any) -> Array:
-        if isinstance(key, str):
-            dtype, offset = self.dtype.fields[key][:2]
-            return self._through(self._window._replace(offset=self._window.offset + offset), dtype)
-        return self._through(self._window.indexed(key))
+    def item(self, *index: int) -> Any:
+        """The only element, or the one at a flat index or at a full one, as a Python number."""
+        if len(index) == 1 and self.ndim != 1 and not isinstance(index[0], tuple):
+            position = Window.packed((self.size,), 1).indexed(index).offset
+            index = tuple(map(int, np.unravel_index(position, self.shape)))
+        element = self[index[0] if len(index) == 1 else index]
+        if element.size != 1:
+            raise ArrayError(f"an array of {element.size} elements is not one number")
+        return element.numpy().item()
+
+    def _number(self) -> Any:
+        if self.size != 1:
+            raise ArrayTypeError(f"an array of {self.size} elements is not one number")
+        return self.item()
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise ArrayTypeError("only a 0-D array of integers is an index")
+        return int(self)
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ArrayError(
+                f"an array of {self.size} elements is neither true nor false: "
+                "use its `.any()` or `.all()`"
+            )
+        return bool(self.numpy())
 
     def __len__(self) -> int:
         if not self.shape:
@@ -75,19 +246,26 @@ class Array(View):
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ArrayError(f"an array of {self.size} elements is neither true nor false")
-        return bool(self.numpy())
+    def __contains__(self, value: object) -> bool:
+        equal = self == value
+        return isinstance(equal, Array) and bool(equal.any())
 
-    def __eq__(self, other: object) -> NoReturn:
-        """Python would compare identities, for `!=` as well."""
-        raise ArrayTypeError("a pk.Array cannot be compared: compare its `.numpy()`")
+    def __repr__(self) -> str:
+        return printing.as_repr(self)
 
-    def __contains__(self, value: object) -> NoReturn:
-        raise ArrayTypeError("a pk.Array cannot be searched with `in`: search its `.numpy()`")
+    def __str__(self) -> str:
+        return printing.as_str(self)
 
-    __hash__ = View.__hash__
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) if self.ndim else format(self.numpy(), spec)
+
+    # With other libraries
+
+    def __array_ufunc__(self, f: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return pk._arrays.numpy_overrides.array_ufunc(f, method, args, kwargs)
+
+    def __array_function__(self, f: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return pk._arrays.numpy_overrides.array_function(f, types, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if self._host is not None:
@@ -122,9 +300,6 @@ class Array(View):
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.numpy(), self.device)
 
-    def __repr__(self) -> str:
-        return f"pk.Array(shape={self.shape}, dtype={self.dtype}, device={self.device.name!r})"
-
 
 def asarray(
     x: Any, dtype: Any = None, *, device: str | Device | None = None, copy: bool | None = None
@@ -152,6 +327,8 @@ def asarray(
     if copy is False:
         raise ArrayError(f"`copy` is False, but only a copy can be {wanted} on {chosen}")
     if not same_dtype(source.dtype, wanted):
+        if chosen is home is not devices.CPU and all(map(chosen.supports, (source.dtype, wanted))):
+            return asarray(source).astype(wanted)
         host = np.empty(source.shape, source.dtype)
         copies.copy(host, source)
         source = host.astype(wanted)
@@ -182,7 +359,8 @@ def from_python(x: Any, dtype: Any) -> HostArray:
     try:
         array = np.asarray(x, dtype)
     except (ValueError, TypeError, OverflowError) as error:
-        raise ArrayError(f"this {type(x).__name__} cannot become an array: {error}") from None
+        kind = ArrayOverflowError if isinstance(error, OverflowError) else ArrayError
+        raise kind(f"this {type(x).__name__} cannot become an array: {error}") from None
     if dtype is None and array.dtype.kind in "fc" and _is_python(x):
         return array.astype(np.float32 if array.dtype.kind == "f" else np.complex64)
     return array
@@ -190,3 +368,8 @@ def from_python(x: Any, dtype: Any) -> HostArray:
 
 def _is_python(x: Any) -> bool:
     return all(map(_is_python, x)) if isinstance(x, list | tuple) else type(x) in WEAK
+
+
+def _names_fields(key: object) -> bool:
+    names = key if isinstance(key, list) else [key]
+    return bool(names) and all(isinstance(name, str) for name in names)

@@ -7,7 +7,14 @@ import numpy as np
 
 from polykern.transpiler.errors import ArrayError, ArrayIndexError, ArrayTypeError, Error
 
-__all__ = ["ArrayError", "ArrayIndexError", "ArrayOverflowError", "ArrayTypeError", "AxisError"]
+__all__ = [
+    "ArrayError",
+    "ArrayIndexError",
+    "ArrayOverflowError",
+    "ArrayTypeError",
+    "AxisError",
+    "ZeroStepError",
+]
 
 
 class AxisError(Error, np.exceptions.AxisError):
@@ -16,3 +23,7 @@ class AxisError(Error, np.exceptions.AxisError):
 
 class ArrayOverflowError(ArrayError, OverflowError):
     """A Python number does not fit the type that it must take."""
+
+
+class ZeroStepError(ArrayError, ZeroDivisionError):
+    """A range's step is zero."""

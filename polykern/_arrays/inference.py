@@ -24,6 +24,7 @@ MAX_REMEMBERED = 4096
 
 Answer = tuple[Manifest, np.dtype[Any]]
 
+_BUILT_IN = (np.ufunc, types.BuiltinFunctionType, type(np.where))
 _known: dict[object, tuple[Answer, ...]] = {}
 
 
@@ -33,20 +34,31 @@ def result_dtype(f: Any, *operands: Any) -> np.dtype[Any]:
     An array or a dtype stands for one of its elements. A number, a struct or a tuple stands for
     itself, so Python's numbers are weak. A function is known by its code and by what it captures.
     """
-    key = (f if type(f) is np.ufunc else fingerprint(f, hidden=True), *map(_key, operands))
+    return _answer(f, operands)[1]
+
+
+def captured_arrays(f: Any, *operands: Any) -> list[Any]:
+    """The arrays that `f(*operands)` reaches other than through its arguments."""
+    hidden = [entry.reference for entry in _answer(f, operands)[0] if entry.hidden]
+    values = map(_lookups(f, operands).__getitem__, hidden) if hidden else ()
+    return [value for value in values if isinstance(value, ARRAYS)]
+
+
+def _answer(f: Any, operands: tuple[Any, ...]) -> Answer:
+    key = (f if type(f) in _BUILT_IN else fingerprint(f, hidden=True), *map(_key, operands))
     lookups = None
-    for manifest, dtype in _known.get(key, ()):
-        if not manifest:
-            return dtype
+    for answer in _known.get(key, ()):
+        if not answer[0]:
+            return answer
         lookups = lookups or _lookups(f, operands)
-        if not first_change(manifest, lookups):
-            return dtype
+        if not first_change(answer[0], lookups):
+            return answer
     with COMPILING:
         answer = _find(f, operands)
         if len(_known) == MAX_REMEMBERED:
             _known.clear()
         _known[key] = (answer, *_known.get(key, ())[: cache.MAX_VARIANTS - 1])
-    return answer[1]
+    return answer
 
 
 def _key(operand: Any) -> object:

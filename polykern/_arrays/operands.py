@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,14 @@ class Call:
     structs stay as they are, so that Python's stay weak. Pass `device=call.device` to every launch.
     """
 
-    __slots__ = ("_kind", "_out", "_target", "device", "operands")
+    __slots__ = ("_kind", "_out", "_read", "_target", "device", "operands")
 
     def __init__(
         self, *values: Any, device: Any = None, out: Any = None, scalars: bool = False
     ) -> None:
         self._kind: Any = None  # the operand whose kind a new result has; None for NumPy's
         self._out = out
+        self._read: Sequence[Any] = ()
         self.device: Device = None if device is None else devices.device(device)  # type: ignore[assignment]
         found = [self._found(value, scalars) for value in values]
         self._target = None if out is None else self._found_out(out)
@@ -50,6 +52,15 @@ class Call:
     def serial(self) -> bool:
         """Whether to use long serial runs, rather than the form written for a GPU."""
         return self.device is CPU
+
+    @property
+    def out_shape(self) -> Axes:
+        """With no `out`, that of a scalar."""
+        return () if self._target is None else self._target.shape
+
+    def reads(self, values: Sequence[Any]) -> None:
+        """Tells `result` of other arrays that are read, such as those that a function captures."""
+        self._read = [as_local(value) for value in values if isinstance(value, _ARRAY_TYPES)]
 
     def empty(self, shape: Axes, dtype: Any) -> Local:
         """Uninitialised and contiguous, for scratch."""
@@ -97,7 +108,7 @@ class Call:
             return to_host(result)
         if isinstance(kind, Array):
             return result if isinstance(result, Array) else Array._around(result)
-        return _as_foreign(result, kind)
+        return as_foreign(result, kind)
 
     def scalar(self, result: Local) -> Any:
         """The one element of an array, once it is computed: a NumPy scalar, a tuple or a struct."""
@@ -126,7 +137,7 @@ class Call:
         if problem := memory.write_problem(array):
             raise ArrayError(f"`out` is {problem}")
         data_of("out", array.dtype)
-        return _as_local(self._claim(array))
+        return as_local(self._claim(array))
 
     def _claim(self, array: Any) -> Any:
         if isinstance(array, View) and array._memory.device is not self.device:
@@ -140,8 +151,8 @@ class Call:
 
     def _local(self, array: HostArray | View) -> Local:
         if isinstance(array, View):
-            return _as_local(array)
-        if array.dtype.kind not in "biu":
+            return as_local(array)
+        if array.dtype.char not in "?bBhHiIlLqQefd":
             check_element(array.dtype)
         if self.device is not CPU:
             return asarray(array, device=self.device)
@@ -153,6 +164,8 @@ class Call:
         if isinstance(target, np.ndarray) and not (self.serial and memory.is_native(target)):
             return False
         if not is_contiguous(target) and memory.overlaps_itself(target):
+            return False
+        if any(may_overlap(target, array) for array in self._read):
             return False
         return not any(
             may_overlap(target, operand) and not (in_place and same_elements(target, operand))
@@ -220,7 +233,8 @@ def check_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any = "sam
         )
 
 
-def _as_local(array: HostArray | View) -> Local:
+def as_local(array: HostArray | View) -> Local:
+    """An array on `cpu` as NumPy's, and any other as a `pk.Array`."""
     if not isinstance(array, View):
         return array
     if array._host is not None:
@@ -228,7 +242,7 @@ def _as_local(array: HostArray | View) -> Local:
     return array if isinstance(array, Array) else asarray(array)
 
 
-def _as_foreign(result: Local, like: Any) -> Any:
+def as_foreign(result: Local, like: Any) -> Any:
     """In the memory where `like` is. A library that tells no way to import gets a `pk.Array`."""
     if isinstance(as_array("an operand", like), np.ndarray):
         result = Array._around(to_host(result))

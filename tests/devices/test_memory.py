@@ -31,7 +31,7 @@ def test_an_array_describes_itself(device):
     for name in ("shape", "dtype", "ndim", "size", "strides", "nbytes"):
         assert getattr(a, name) == getattr(CUBE, name)
     assert (a.device, len(a), [row.shape for row in a]) == (device, 2, [(3, 4)] * 2)
-    assert repr(a) == f"pk.Array(shape=(2, 3, 4), dtype=int32, device='{device}')"
+    assert repr(a[0, 0]) == f"pk.Array([0, 1, 2, 3], dtype=int32, device='{device}')"
     assert (bool(a[0, 0, 0]), bool(a[0, 0, 1])) == (False, True)
 
 
@@ -132,7 +132,7 @@ def test_a_copy_with_more_axes_than_a_launch():
         (lambda a: a[:, 3], IndexError, "index 3 is out of bounds for axis 1, which has 3"),
         (lambda a: a[0, 0, 0, 0], IndexError, "4 indices are too many for a 3-D array"),
         (lambda a: a[..., ...], IndexError, "only one `...`"),
-        (lambda a: a[[0]], IndexError, "not by a list"),
+        (lambda a: a[0.5], IndexError, "not by a float"),
         (lambda a: a[::0], IndexError, "step cannot be zero"),
         (lambda a: pk.copy(a, CUBE[0]), ValueError, r"int32 of shape \(3, 4\) into int32 of"),
         (lambda a: pk.copy(a, CUBE * 1.0), ValueError, "cannot copy float64"),
@@ -182,11 +182,7 @@ def test_spare_memory_is_bounded(gpu, monkeypatch):
 
 def test_an_array_is_not_compared_by_identity(device):
     a = pk.asarray([1, 2, 3], device=device)
-    for compare in (lambda: a[0] == 1, lambda: a[0] != 1, lambda: a == a[:]):
-        with pytest.raises(TypeError, match="cannot be compared: compare its"):
-            compare()
-    with pytest.raises(TypeError, match="cannot be searched with `in`"):
-        assert 2 in a
+    assert (bool(a[0] == 1), bool(a[0] != 1), (a == a[:]).tolist()) == (True, False, [True] * 3)
     assert {a: 1}[a] == 1
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from polykern.transpiler import ir, limits, structs
+from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import numbers, records
 from polykern.transpiler.frontend.values import (
@@ -111,12 +112,14 @@ class Captures:
             steps = (reference.then(Step("item", k)) for k in range(len(held)))
             items = tuple(map(self.argument, held, steps))
             return Tuple(items, fields=getattr(held, "_fields", ()))
-        return Static(held, reference, hides=True)
+        return self.fixed(held) if isinstance(held, Alias) else Static(held, reference, hides=True)
 
     def fixed(self, found: object) -> Value:
         """An object that cannot change between launches."""
         if _is_plain(found):
             return self.constant(found, None)
+        if isinstance(found, Alias):
+            return Static(found.original)
         return Tuple(tuple(map(self.fixed, found))) if isinstance(found, tuple) else Static(found)
 
     def take(self, found: object, reference: Reference, hides: bool, receive: Receive) -> Value:
@@ -149,7 +152,7 @@ class Captures:
                 f"`{reference}` is another library's array, which a kernel cannot capture",
                 hint=f"pass it as an argument, or capture pk.asarray({reference}, copy=False)",
             )
-        return Static(found, reference, hides)
+        return self.fixed(found) if isinstance(found, Alias) else Static(found, reference, hides)
 
     def constant(self, found: Any, name: str | None) -> Value:
         """A number, or a struct or tuple of them at any depth."""

@@ -1,0 +1,193 @@
+"""Operators and mathematical functions on whole arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from polykern._arrays.array import Array
+from polykern._arrays.elementwise import apply
+from polykern._arrays.errors import ArrayError, ArrayTypeError
+from polykern._arrays.indexing import nonzero
+from polykern._arrays.kernels.elementwise import select
+from polykern._arrays.operands import Call, is_scalar
+from polykern.runtime.interop.borrowing import is_foreign
+from polykern.transpiler.aliases import Alias
+from polykern.transpiler.errors import CompileError, UnsupportedError
+
+_HOST_TYPES = frozenset({np.ndarray, bool, int, float, complex, list, tuple, type(None)})
+_CLOSED_ON_BOOLS = (operator.add, operator.mul, np.add, np.multiply)
+
+
+class TypesRefusedError(ArrayTypeError, CompileError):
+    """An operation is not defined for its operands' types."""
+
+
+class Elementwise(Alias):
+    """One of NumPy's functions, or the language's, extended to arrays on any device.
+
+    In a kernel it is the original. So it is on the host for numbers and NumPy's arrays, unless it
+    is given `device=`. It also has the original's attributes, and equals it.
+    """
+
+    def __init__(self, original: Any, name: str, on_arrays: Callable[..., Any]) -> None:
+        super().__init__(original)
+        self.__name__ = self.__qualname__ = name
+        self.__module__, self.__doc__ = "polykern", original.__doc__
+        self._on_arrays = on_arrays
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        device = kwargs.pop("device", None)
+        given = (*args, *_flat(kwargs.values())) if kwargs else args
+        if device is None and not (any(map(_is_not_numpys, given)) and self._takes(args, kwargs)):
+            return self.original(*args, **kwargs)
+        return self._on_arrays(*args, **kwargs, device=device)
+
+    def _takes(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        """What it does not take is left to NumPy, and to the operands' own overrides."""
+        known = kwargs.keys() <= {"out", "a_min", "a_max", "min", "max", "deg"}
+        return known and all(x is None or is_operand(x) for x in args)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.original, name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.original is (other.original if isinstance(other, Alias) else other))
+
+    def __hash__(self) -> int:
+        return hash(self.original)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"<polykern function {self.__name__}>"
+
+
+class _Ufunc(Elementwise):
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(pk.add, np.ufunc)` holds."""
+        return np.ufunc
+
+
+@functools.cache
+def ufunc(original: np.ufunc) -> Any:
+    return _Ufunc(original, original.__name__, functools.partial(call_ufunc, original))
+
+
+def intrinsic(original: Callable[..., Any]) -> Any:
+    def on_arrays(*values: Any, out: Any = None, device: Any = None) -> Any:
+        return operate(original, values, out, device)
+
+    return Elementwise(original, original.__name__, on_arrays)
+
+
+def call_ufunc(f: np.ufunc, /, *args: Any, out: Any = None, device: Any = None, **rest: Any) -> Any:
+    if rest:
+        raise ArrayTypeError(f"on a device, {f.__name__}() takes no `{next(iter(rest))}=`")
+    values, outs = args[: f.nin], args[f.nin :]
+    if len(values) < f.nin or len(outs) > (f.nout if out is None else 0):
+        raise ArrayTypeError(f"{f.__name__}() takes {f.nin} operands, not {len(args)}")
+    out = outs + (None,) * (f.nout - len(outs)) if outs else out
+    if isinstance(out, tuple) and len(out) == f.nout == 1:
+        (out,) = out
+    return operate(f, values, out, device)
+
+
+def operate(f: Any, values: Sequence[Any], out: Any = None, device: Any = None) -> Any:
+    """Applies an operator or a function of the language."""
+    if any(value is None for value in values):
+        raise ArrayTypeError(f"{f.__name__}() takes arrays and numbers, not None")
+    if f is operator.pow or f is np.power:
+        f, values = _power(f, *values)
+    # Arithmetic counts bools as 0 and 1, but `mask *= other` means what it does in NumPy.
+    logical = out is not None and f in _CLOSED_ON_BOOLS and all(map(_is_bool, values))
+    try:
+        return apply(f, values, device, out, "unsafe" if logical else "same_kind")
+    except CompileError as error:
+        if isinstance(error, UnsupportedError):
+            raise
+        reason = error.message.partition("; in this launch")[0]
+        types = ", ".join(str(getattr(v, "dtype", type(v).__name__)) for v in values)
+        raise TypesRefusedError(f"{f.__name__}() cannot take ({types}): {reason}") from None
+
+
+def is_operand(value: object) -> bool:
+    """Whether operators take it. A class with an `__array_ufunc__` of its own is left to that."""
+    if isinstance(value, np.ndarray):
+        return type(value) in (np.ndarray, np.recarray, np.memmap) and value.dtype.kind in "biufcV"
+    return isinstance(value, Array | list | tuple | range) or is_scalar(value) or is_foreign(value)
+
+
+def _flat(values: Any) -> list[Any]:
+    return [item for value in values for item in (value if type(value) is tuple else (value,))]
+
+
+def _is_not_numpys(value: object) -> bool:
+    return type(value) not in _HOST_TYPES and (isinstance(value, Array) or is_foreign(value))
+
+
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
+
+
+def _kind(value: Any) -> str:
+    return str(getattr(getattr(value, "dtype", None), "kind", ""))
+
+
+def _power(f: Any, base: Any, exponent: Any) -> tuple[Any, Sequence[Any]]:
+    """A kernel gets the exponent at run time, so the cheap ones are picked here."""
+    kind = _kind(base)
+    if kind in ("b", "i", "u") and isinstance(exponent, int | np.integer) and exponent < 0:
+        raise ArrayError("integers have no negative integer powers: write the exponent as a float")
+    if kind in ("f", "c") and type(exponent) in (int, float):
+        cheaper = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}.get(exponent)
+        return (cheaper, (base,)) if cheaper else (f, (base, exponent))
+    if kind in ("i", "u") and type(exponent) is int and exponent == 2:
+        return np.square, (base,)
+    return f, (base, exponent)
+
+
+def where_on_arrays(condition: Any, /, *choices: Any, out: Any = None, device: Any = None) -> Any:
+    if len(choices) == 2:
+        structured = any(getattr(getattr(x, "dtype", None), "names", None) for x in choices)
+        return operate(select if structured else np.where, (condition, *choices), out, device)
+    if choices or out is not None:
+        raise ArrayError("where() takes a condition alone, or with both `x` and `y`")
+    call = Call(condition, device=device)
+    return tuple(map(call.wrap, nonzero(call.operands[0], call.device)))
+
+
+def clip_on_arrays(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    device: Any = None,
+) -> Any:
+    low, high = (a_min if min is None else min), (a_max if max is None else max)
+    if _kind(a) in ("i", "u"):  # as in NumPy, a bound past the type's own is none
+        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    if low is None:
+        f, bounds = (np.positive, ()) if high is None else (np.minimum, (high,))
+        return operate(f, (a, *bounds), out, device)
+    if high is None:
+        return operate(np.maximum, (a, low), out, device)
+    return operate(np.clip, (a, low, high), out, device)
+
+
+def angle_in_degrees(z: Any) -> Any:
+    return np.degrees(np.angle(z))
+
+
+def angle_on_arrays(z: Any, deg: bool = False, *, out: Any = None, device: Any = None) -> Any:
+    return operate(angle_in_degrees if deg else np.angle, (z,), out, device)
