@@ -1,0 +1,73 @@
+"""The order that sorting follows, as unsigned integers, and what every sort shares.
+
+A sort moves *columns*: a tuple of the keys and, if there are any, their values.
+"""
+
+import numpy as np
+
+import polykern as pk
+
+
+def ordinal(number, descending):
+    """An unsigned integer that is less for a number that sorts earlier, and equal for a tie."""
+    dtype = pk.typeof(number)
+    word = np.uint64 if dtype.itemsize == 8 else np.uint32
+    last = word((1 << 8 * dtype.itemsize) - 1)
+    sign = word(1 << 8 * dtype.itemsize - 1)
+    flip = last if descending else word(0)
+    if dtype.kind in ("b", "u"):
+        return word(number) ^ flip
+    if dtype.kind == "i":
+        return (word(number) & last) ^ sign ^ flip
+    # Only the bits are used, since a device may compare subnormal floats as zero.
+    unsigned = np.uint16 if dtype.itemsize == 2 else word
+    bits = word(pk.bitcast(number, unsigned))
+    infinity = word(pk.bitcast(dtype.type(np.inf), unsigned))
+    magnitude = bits & (sign - 1)
+    place = sign - magnitude if (bits ^ flip) & sign else sign + magnitude  # the zeros meet
+    return last if magnitude > infinity else place
+
+
+def ordinals(key, paths: pk.constexpr, descending):
+    """A tuple that `<` orders as keys sort. Each path is the indices that lead to one number."""
+    words = ()
+    for path in pk.unroll(paths):
+        part = key
+        for index in pk.unroll(path):
+            part = (*part,)[index]  # a struct may have its own `__getitem__`
+        if pk.typeof(part).kind == "c":
+            nans = 2 * np.uint32(np.isnan(part.real)) + np.uint32(np.isnan(part.imag))
+            words += (nans, ordinal(part.real, descending), ordinal(part.imag, descending))
+        else:
+            words += (ordinal(part, descending),)
+    return words
+
+
+def move(target, to, source, at):
+    for c in pk.unroll(range(len(source))):
+        target[c][to] = source[c][at]
+
+
+def copy(source, target):
+    for i in range(len(source[0])):
+        move(target, i, source, i)
+
+
+def part_of(columns, start, stop):
+    return tuple(column[start:stop] for column in columns)
+
+
+def row_of(columns, row):
+    return tuple(column[row] for column in columns)
+
+
+@pk.kernel
+def number_rows(positions):
+    row, i = pk.global_id()
+    positions[row, i] = i
+
+
+@pk.kernel
+def take_rows(values, positions, out):
+    row, i = pk.global_id()
+    out[row, i] = values[row, positions[row, i]]
