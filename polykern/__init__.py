@@ -98,6 +98,7 @@ from polykern.transpiler.types import Scalar as _Scalar
 from polykern import random as random
 from polykern._arrays import numpy_overrides as _numpy_overrides  # noqa: F401
 from polykern._arrays.array import Array, asarray, empty, zeros
+from polykern._arrays.counting import bincount
 from polykern._arrays.creation import (
     arange,
     empty_like,
@@ -231,6 +232,7 @@ from polykern._arrays.reduction.functions import max as max
 from polykern._arrays.reduction.functions import min as min
 from polykern._arrays.reduction.functions import sum as sum
 from polykern._arrays.scans import cumprod, cumsum, scan
+from polykern._arrays.searching import searchsorted
 from polykern._arrays.selection import compress
 from polykern._arrays.sorting import argsort, sort, sort_by_key
 
@@ -287,6 +289,7 @@ __all__ = [
     "atomic_xor",
     "ballot",
     "barrier",
+    "bincount",
     "bitcast",
     "bitwise_and",
     "bitwise_count",
@@ -415,6 +418,7 @@ __all__ = [
     "rint",
     "rsqrt",
     "scan",
+    "searchsorted",
     "shared",
     "shuffle",
     "shuffle_down",
