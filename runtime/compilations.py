@@ -18,7 +18,15 @@ from polykern.runtime.devices import CPU, Device
 from polykern.runtime.entries import Entry
 from polykern.runtime.fingerprints import argument_key, digest, fingerprint, own_digest
 from polykern.runtime.locks import COMPILING
-from polykern.runtime.manifest import Lookups, Manifest, first_change, manifest_of
+from polykern.runtime.manifest import (
+    Assumption,
+    Lookups,
+    Manifest,
+    first_broken,
+    first_change,
+    manifest_of,
+)
+from polykern.runtime.rejection import blaming_vendor_code
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler.errors import SharedSizeError
 from polykern.transpiler.specialisation import Reference, Specialisation
@@ -71,12 +79,18 @@ def find(request: Request) -> Compilation:
     with COMPILING:
         if found := _current(key, request):  # another thread has just made it
             return found
-        changes = [first_change(c.manifest, lookups) for c in _loaded.get(key, ())]
-        if changes and changes[0] and all(changes):
-            request.on_change(changes[0])
+        changes = [first_broken(c.manifest, lookups) for c in _loaded.get(key, ())]
+        if changes and changes[0] and all(changes) and _is_avoidable(changes[0], lookups):
+            request.on_change(changes[0].reference)
         found = _obtain(key, request, request.placement.device())
         _remember(key, found)
         return found
+
+
+def _is_avoidable(broken: Assumption, lookups: Lookups) -> bool:
+    """A passed function may bring other functions, and arrays of other types, as a call may."""
+    brings = broken.hidden or broken.same_as or callable(lookups.get(broken.reference))
+    return broken.reference.root is None or not brings
 
 
 def set_aside(compilation: Compilation) -> None:
@@ -96,7 +110,9 @@ def build(wanted: Iterable[tuple[Compilation, Request]]) -> None:
                 assert source
                 batches.setdefault(compilation.device, {})[compilation] = source
         for device, sources in batches.items():
-            binaries = device._context.driver.compiler.compile(list(sources.values()))
+            batch = list(sources.values())
+            with blaming_vendor_code(batch):
+                binaries = device._context.driver.compiler.compile(batch)
             for compilation, binary in zip(sources, binaries, strict=True):
                 compilation.binary = binary
                 compilation.store()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from polykern.runtime import capabilities, printing, staging
+from polykern.runtime import capabilities, printing, repeats, staging
 from polykern.runtime.contract import Address, Program
 from polykern.runtime.strides import Window
 from polykern.targets.emitted import Adaptations, PlannedParameter
@@ -16,7 +16,7 @@ from polykern.targets.launches import Grid
 from polykern.transpiler.specialisation import Reference
 
 if TYPE_CHECKING:
-    from polykern.runtime.launch import Launch
+    from polykern.runtime.launch import Launch, Shortcut
     from polykern.runtime.queues import Queue
 
 
@@ -48,6 +48,13 @@ class Dispatch:
         with printing.in_order():
             self._run(program, grid, queue)
             queue.synchronize()  # only then does a device hand its output over
+
+    def repeats(self, previous: Shortcut | None) -> Shortcut | None:
+        """Copies, checks and printing cost far more than the launch itself, so are not repeated."""
+        launch, plan = self._launch, self._launch.compilation.plan
+        if plan.prints or plan.checks or plan.split or self._device._context.is_checker:
+            return previous
+        return previous if self._parcels else repeats.including(launch, self._offsets, previous)
 
     def _run(self, program: Program, grid: Grid, queue: Queue) -> None:
         if not self._parcels:

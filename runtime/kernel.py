@@ -9,14 +9,14 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
-from polykern.runtime import inspection
+from polykern.runtime import inspection, notebook
 from polykern.runtime.launch import Launch, Shortcut
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
 from polykern.targets.emitted import Adaptations
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.source import remember
-from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Strided
+from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Specialisation, Strided
 
 if TYPE_CHECKING:
     from polykern.runtime.compiled import Compiled
@@ -39,14 +39,16 @@ class Kernel:
         self._options = options
         self._annotation_names = enclosing_names(function)
         self._signature: Signature | None = None
+        self._last_types: Specialisation | None = None
         self._shortcut: Shortcut | None = None
+        self._repeats: Shortcut | None = None  # for the other devices
         self._recompilations: collections.Counter[str] = collections.Counter()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         """Launches the kernel. Beside its own arguments it takes `ndrange`, or `groups` and
         `group_size`, and `device` and `stream`."""
-        shortcut = self._shortcut
-        if shortcut is None or not shortcut(args, kwargs):
+        shortcut, repeats = self._shortcut, self._repeats
+        if not ((shortcut and shortcut(args, kwargs)) or (repeats and repeats(args, kwargs))):
             self._launch(args, kwargs)
 
     def source(self, target: str, /, *args: Any, **launch: Any) -> str:
@@ -54,7 +56,7 @@ class Kernel:
 
         The targets are `cuda`, `hip`, `sycl`, `metal`, `opencl`, `cpu` and `python`.
         """
-        return self._emit(target, args, launch).text
+        return notebook.Source.of(self.__wrapped__, target, self._emit(target, args, launch))
 
     def compile(
         self, target: str, /, *args: Any, arch: str | None = None, **launch: Any
@@ -77,6 +79,13 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<polykern kernel {self.__qualname__}>"
 
+    def _repr_html_(self) -> str:
+        """For the types of the last launch, or else those of the annotations."""
+        if last := self._last_types:
+            emit = functools.partial(notebook.emit_again, self.__wrapped__, last)
+            return notebook.html(self.__wrapped__, emit)
+        return notebook.html(self.__wrapped__, lambda target: self._emit(target, (), {}))
+
     def _emit(
         self,
         target: str,
@@ -95,8 +104,10 @@ class Kernel:
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         launch = self._prepare(args, kwargs)
+        self._last_types = notebook.worth_keeping(launch.request.specialisation)
         launch.run()
         self._shortcut = launch.shortcut(self._shortcut)
+        self._repeats = launch.repeats(self._repeats)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
         parameters, given = self._bind(args, kwargs)

@@ -105,11 +105,15 @@ class Launch:
             )
 
     def shortcut(self, previous: Shortcut | None) -> Shortcut | None:
-        """A faster way to make launches like this one, and those that `previous` makes."""
+        """A faster way to make launches like this one on `cpu`, and those that `previous` makes."""
         if self.compilation.device is not CPU or self.compilation.plan.checks:
             return previous
         shortcut: Shortcut | None = self.program().shortcut(self, previous)
         return shortcut
+
+    def repeats(self, previous: Shortcut | None) -> Shortcut | None:
+        """Likewise on any other device."""
+        return self._dispatch.repeats(previous) if self._dispatch else previous
 
     def program(self) -> Any:
         return compilations.load(self.compilation, self.request)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -128,6 +128,34 @@ class Queue:
         while owners and (overdue := self._overdue_loan()):
             self.context.driver.wait_for(overdue.event)
             self.reached(overdue.ticket)
+
+    def submit(
+        self,
+        accesses: Sequence[tuple[Usage, int, int, bool]],
+        keep: object,
+        work: Callable[[Any], None],
+    ) -> None:
+        """As `submitting`, and much quicker where no other queue or library has the memory."""
+        self.context.check_usable()
+        with self.context.lock:
+            if len(self._unmarked) < MAX_UNMARKED and self._has_alone(accesses):
+                try:
+                    work(self.stream)
+                finally:
+                    self.advance()
+                    for usage, start, end, written in accesses:
+                        usage.add(self, start, end, written)
+                    self._unmarked[id(keep)] = keep
+                return self._release()
+        with self.submitting(list(map(Access._make, accesses)), keep) as stream:
+            return work(stream)
+
+    def _has_alone(self, accesses: Sequence[tuple[Usage, int, int, bool]]) -> bool:
+        for usage, _, _, _ in accesses:
+            others = len(usage._tickets) - (self in usage._tickets)
+            if others or usage.owner is not None or usage.current_lender():
+                return False
+        return True
 
     def advance(self) -> None:
         """Counts work that has just been put on the stream."""

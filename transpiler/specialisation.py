@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -154,7 +153,10 @@ class Step(NamedTuple):
             case "cell":
                 return owner.__closure__[owner.__code__.co_freevars.index(self.key)].cell_contents
             case "default":
-                return inspect.signature(owner, follow_wrapped=False).parameters[self.key].default
+                from_end = owner.__code__.co_varnames.index(self.key) - owner.__code__.co_argcount
+                return (
+                    owner.__defaults__[from_end] if from_end < 0 else owner.__kwdefaults__[self.key]
+                )
             case "attribute":
                 return getattr(owner, self.key)
             case "item":

@@ -13,7 +13,7 @@ import struct
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from polykern.runtime import cache, printing, settings
 from polykern.runtime.contract import Properties
@@ -23,12 +23,11 @@ from polykern.runtime.fingerprints import digest
 from polykern.runtime.geometry import MAX_ITEMS
 from polykern.runtime.immediate import ImmediateStreams
 from polykern.runtime.launch import Launch, Shortcut
+from polykern.runtime.routes import add
 from polykern.targets.cpu_flags import flags
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler import limits
 from polykern.transpiler.types import Scalar
-
-MAX_ROUTES = 32  # for one kernel
 
 _LAUNCHER_FILES = ("posix.h", "stable_abi.h", "pool.h", "launcher.c")
 _LAUNCHER_FLAGS = ("-O1",)  # -O2 takes half as long again to build, and launches no faster
@@ -43,6 +42,7 @@ class Launcher:
         self.run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_longlong] * 2
         prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
         self.shortcut = prototype(("polykern_shortcut", loaded))
+        self.kind = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("polykern_kind", loaded))
         loaded.polykern_reset(threads)
         os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads))
 
@@ -122,9 +122,10 @@ class CpuProgram:
         route = None if self._plan.prints else routes.record(launch, self._entry, self._cost)
         if route is None:
             return previous
-        older = getattr(previous, "__self__", ())[: MAX_ROUTES - 1]
-        shortcut: Shortcut = self._launcher.shortcut(((*route, self), *older))
-        return shortcut
+        shortcut: Any = previous or self._launcher.shortcut(({}, routes.TELLING))
+        table, telling = shortcut.__self__
+        add(table, self._launcher.kind(telling, launch.args, dict(launch.kwargs)), (*route, self))
+        return cast("Shortcut", shortcut)
 
 
 def _slot(parameter: PlannedParameter, value: Any) -> bytes:

@@ -286,10 +286,42 @@ static int follow(const Route* route, PyObject* args, PyObject* kwargs)
     return outcome;
 }
 
-// shortcut(args, kwargs) -> bool. Each of `routes` is a tuple that starts with a route's bytes.
-static PyObject* shortcut(PyObject* routes, PyObject* const* call, Py_ssize_t count)
+enum { HASHED_DEPTH = 6, HASHED_ITEMS = 16 };
+
+// Tells apart most values that need different routes. routes.py explains `telling`.
+static unsigned long long hash(PyObject* object, PyObject* telling, int depth)
 {
-    for (Py_ssize_t k = 0; count == 2 && k < PyTuple_Size(routes); ++k) {
+    PyObject* type = type_of(object);
+    PyObject* names = PyDict_GetItem(telling, type);
+    if (names && !PyTuple_Size(names)) return (uintptr_t)object;
+    unsigned long long sum = (uintptr_t)type;
+    if (!depth || !(names || PyType_GetFlags(type) & Py_TPFLAGS_TUPLE_SUBCLASS)) return sum;
+    PyObject* items = names ? names : object;
+    for (Py_ssize_t k = 0; k < PyTuple_Size(items) && k < HASHED_ITEMS; ++k) {
+        PyObject* item = PyTuple_GetItem(items, k);
+        PyObject* attribute = names ? PyObject_GetAttr(object, item) : 0;
+        if (names && !attribute) PyErr_Clear();  // an empty cell
+        sum = (sum + hash(attribute ? attribute : item, telling, depth - 1)) * 0x9E3779B97F4A7C15;
+        Py_DecRef(attribute);
+    }
+    return sum;
+}
+
+// The key of a call in its kernel's table of routes.
+PyObject* polykern_kind(PyObject* telling, PyObject* args, PyObject* kwargs)
+{
+    unsigned long long sum = hash(args, telling, HASHED_DEPTH);
+    PyObject *name, *value;
+    for (Py_ssize_t position = 0; PyDict_Next(kwargs, &position, &name, &value);) {
+        sum = (sum + hash(value, telling, HASHED_DEPTH - 1)) * 0x9E3779B97F4A7C15;
+    }
+    return PyLong_FromLong(sum >> 34);
+}
+
+// Each of `routes` is a tuple that starts with a route's bytes.
+static PyObject* follow_any(PyObject* routes, PyObject* const* call)
+{
+    for (Py_ssize_t k = 0; routes && k < PyTuple_Size(routes); ++k) {
         const char* bytes = PyBytes_AsString(PyTuple_GetItem(PyTuple_GetItem(routes, k), 0));
         const int outcome = follow((const Route*)bytes, call[0], call[1]);
         if (outcome != DECLINED) return outcome == LAUNCHED ? PyBool_FromLong(1) : PyErr_NoMemory();
@@ -301,8 +333,22 @@ static PyObject* shortcut(PyObject* routes, PyObject* const* call, Py_ssize_t co
     return PyBool_FromLong(0);
 }
 
-PyObject* polykern_shortcut(PyObject* routes)
+// shortcut(args, kwargs) -> bool, where `self` is a table of routes and `telling`.
+static PyObject* shortcut(PyObject* self, PyObject* const* call, Py_ssize_t count)
+{
+    if (count != 2) return PyBool_FromLong(0);
+    PyObject* kind = polykern_kind(PyTuple_GetItem(self, 1), call[0], call[1]);
+    if (!kind) return 0;
+    PyObject* routes = PyDict_GetItem(PyTuple_GetItem(self, 0), kind);
+    Py_IncRef(routes);  // another thread may replace them while the kernel runs
+    PyObject* launched = follow_any(routes, call);
+    Py_DecRef(routes);
+    Py_DecRef(kind);
+    return launched;
+}
+
+PyObject* polykern_shortcut(PyObject* self)
 {
     static PyMethodDef definition = {"shortcut", shortcut, METH_FASTCALL, 0};
-    return PyCMethod_New(&definition, routes, 0, 0);
+    return PyCMethod_New(&definition, self, 0, 0);
 }
