@@ -217,6 +217,7 @@ from polykern._arrays.functions import (
 )
 from polykern._arrays.functions import divmod as divmod
 from polykern._arrays.functions import pow as pow
+from polykern._arrays.matmul import matmul
 from polykern._arrays.reduction.functions import all as all
 from polykern._arrays.reduction.functions import any as any
 from polykern._arrays.reduction.functions import (
@@ -387,6 +388,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "mapreduce",
+    "matmul",
     "maximum",
     "mean",
     "minimum",

@@ -24,6 +24,7 @@ from polykern.targets.cpu.locks import may_hold_lock
 from polykern.targets.cpu.outline import outline
 from polykern.targets.cpu.prefetch import add_prefetches
 from polykern.targets.cpu.prune import prune
+from polykern.targets.cpu.register_tiles import mark_rows
 from polykern.targets.cpu.rows import Budget, optimise_row
 from polykern.targets.cpu.structs import split_structs
 from polykern.targets.cpu.subgroups import by_subgroups
@@ -90,6 +91,11 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
 
     kernel = replace(kernel, function=replace(kernel.function, body=body))
     kernel = map_functions(kernel, lambda f: replace(f, body=relax_shared_atomics(f.body)))
+    if optimise:
+        main = kernel.function
+        kernel = map_functions(
+            kernel, lambda f: f if f is main else replace(f, body=mark_rows(f.body))
+        )
     return Lowered(kernel.function, ids.positions, ids.extents, ids.count, block)
 
 

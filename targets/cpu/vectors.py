@@ -28,6 +28,10 @@ def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
     return dataclasses.replace(region, body=body)
 
 
+def as_vector_loop(loop: ir.For) -> ir.For:
+    return dataclasses.replace(loop, body=(Pragma(_SIMD, span=loop.span), *loop.body))
+
+
 def is_vector_loop(loop: ir.For) -> bool:
     return any(isinstance(s, Pragma) and s.text == _SIMD for s in loop.body[:1])
 
@@ -51,7 +55,7 @@ def _lanes_are_independent(region: ir.For, formulas: Formulas) -> bool:
     reuse the memory of a private array."""
     for statement in traversal.statements(region.body):
         match statement:
-            case ir.Atomic() | ir.Allocate() | ir.Invoke() | ir.Assert() | ir.Fence() | ir.Print():
+            case ir.Atomic() | ir.Allocate() | ir.Invoke() | ir.Fence() | ir.Print():
                 return False
             case ir.Store(element) if formulas.element_slope(element) not in (1, -1):
                 return False

@@ -485,3 +485,32 @@ def test_cost_counts_rounds_or_is_unknown():
     assert 1 <= emit(copy, x, x).plan.cost < 10
     assert 300 <= emit(fixed, x, x).plan.cost < 1000
     assert emit(stride_up, x, x).plan.cost is None
+
+
+# Register tiles
+
+
+def update_rows(x, out):
+    tile = pk.private((2, 8), x.dtype, fill=1)
+    for j in range(8):
+        tile[0, j] += x[j]
+    for j in range(1, 8):
+        tile[0, j] *= tile[0, j - 1]
+    for j in range(8):
+        tile[1, 0] -= tile[0, j]
+    for j in range(7):
+        out[j + 1] = out[j] + tile[1, j]
+
+
+def rows_in_a_helper(x, out):
+    update_rows(x, out[pk.global_id()])
+
+
+def test_only_independent_rounds_along_a_tile_are_marked():
+    x, out = np.array([1, 0, 1, -2, 0, 1, 0, 2], np.float32), np.zeros((1, 8), np.float32)
+    text = pk.kernel(rows_in_a_helper).source("cpu", x, out, ndrange=1)
+    marked = re.findall(r"omp simd\n.*\n *(tile.*|out.*)", text)
+    assert marked == ["tile[k0][k1] = 1.0f;", "tile[0][j] += x[j];"]
+    pk.kernel(rows_in_a_helper)(x, out, ndrange=1)
+    first = 1 - np.cumprod(x + 1).sum()
+    np.testing.assert_array_equal(out[0], np.cumsum([0, first, 1, 1, 1, 1, 1, 1]))
