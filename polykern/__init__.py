@@ -215,6 +215,7 @@ from polykern._arrays.functions import (
     trunc,
     where,
 )
+from polykern._arrays.fusion import fuse
 from polykern._arrays.functions import divmod as divmod
 from polykern._arrays.functions import pow as pow
 from polykern._arrays.matmul import matmul
@@ -344,6 +345,7 @@ __all__ = [
     "frexp",
     "full",
     "full_like",
+    "fuse",
     "gcd",
     "global_id",
     "global_size",

@@ -167,7 +167,7 @@ class Array(Operators, View):
 
     def copy(self) -> Array:
         """A contiguous copy on the same device."""
-        return asarray(self, copy=True)
+        return self.astype(self.dtype)
 
     def flatten(self) -> Array:
         """A copy on one axis."""

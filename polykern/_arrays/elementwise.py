@@ -2,43 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from polykern._arrays.array import Array
 from polykern._arrays.errors import ArrayError, ArrayTypeError
-from polykern._arrays.inference import captured_arrays, result_dtype
-from polykern._arrays.kernels.elementwise import for_each, identity, map_elements, map_vectors
+from polykern._arrays.inference import infer, result_dtype
+from polykern._arrays.kernels.elementwise import for_each, identity
 from polykern._arrays.operands import Call, allocate, is_scalar
 from polykern._arrays.shapes import (
     Local,
-    broadcast_strides,
     common_shape,
     is_contiguous,
     may_overlap,
-    restrided,
     same_elements,
 )
+from polykern._arrays.traversal import is_crossed, passes
 from polykern.runtime import copies, memory
 from polykern.runtime.arguments import as_array, describe
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import CPU, SIM, Device
+from polykern.runtime.fingerprints import is_named
 from polykern.runtime.kernel import Kernel
+from polykern.runtime.storage import View
 from polykern.runtime.streams import Stream
-from polykern.runtime.strides import Axes, Window, merge_axes, slowest_first
+from polykern.runtime.strides import Axes, slowest_first
 from polykern.transpiler import structs
-from polykern.transpiler.specialisation import ARRAYS, MAX_RANK
-
-WIDEST_ACCESS = 16  # bytes
-
-
-class Pass(NamedTuple):
-    """One launch."""
-
-    kernel: Kernel
-    arguments: tuple[Any, ...]
-    ndrange: Axes
+from polykern.transpiler.specialisation import ARRAYS
 
 
 def foreach(
@@ -49,7 +40,7 @@ def foreach(
     `f` is compiled like a kernel's helper, and it runs where the arrays that it captures are.
     """
     check_function(f)
-    for_each(f, ndrange=ndrange, device=device, stream=stream)
+    _dedicated(for_each, _code_of(f))(f, ndrange=ndrange, device=device, stream=stream)
 
 
 def map(f: Any, *arrays: Any, out: Any = None, device: str | Device | None = None) -> Any:
@@ -71,19 +62,18 @@ def apply(
         return _apply_to_several(f, values, device, out)
     call = Call(*values, device=device, out=out, scalars=True)
     operands = call.operands
-    dtype, shape = result_dtype(f, *operands), _shape_of(operands)
-    if out is not None:
-        call.reads(captured_arrays(f, *operands))
-        result = call.result(
-            _widened(shape, call.out_shape), dtype, in_place=True, strided=True, casting=casting
-        )
-    elif dtype.names and _is_tuple(dtype):
-        results = tuple(call.empty(shape, dtype[name]) for name in dtype.names)
-        run(f, operands, results, call.device)
-        return tuple(call.wrap(result) for result in results)
+    (dtype, captured), shape = infer(f, operands), _shape_of(operands)
+    if captured and device is None and (home := _home(captured)) not in (None, call.device):
+        return apply(f, values, home, out, casting)
+    if out is None:
+        result = _new_results(dtype, shape, operands, call.device)
     else:
-        result = call.empty(shape, dtype)
+        call.reads(captured)
+        shape = _widened(shape, call.out_shape)
+        result = call.result(shape, dtype, in_place=True, strided=True, casting=casting)
     run(f, operands, result, call.device)
+    if isinstance(result, tuple):
+        return tuple(call.wrap(part) for part in result)
     return call.give(result)
 
 
@@ -92,18 +82,17 @@ def run(f: Any, operands: Sequence[Any], result: Local | tuple[Local, ...], devi
 
     An operand may be the very elements of a single result, but may not overlap one otherwise.
     """
-    for kernel, arguments, ndrange in _passes(f, operands, result, device is CPU):
-        kernel(*arguments, ndrange=ndrange, device=device)
+    for kernel, arguments, geometry in passes(f, operands, result, device):
+        _dedicated(kernel, _code_of(f))(*arguments, **geometry, device=device)
 
 
 def source(target: str, f: Any, *values: Any) -> str:
     """The kernel that `apply` launches on a device of this target."""
-    operands = [v if is_scalar(v) else _stand_in(v) for v in values]
+    operands = [v if is_scalar(v) else stand_in(v) for v in values]
     dtype, shape = result_dtype(f, *operands), _shape_of(operands)
-    parts = [dtype[name] for name in dtype.names or ()] if _is_tuple(dtype) else None
-    result = tuple(np.empty(shape, part) for part in parts) if parts else np.empty(shape, dtype)
-    kernel, arguments, ndrange = next(_passes(f, operands, result, target == "cpu"))
-    return kernel.source(target, *arguments, ndrange=ndrange)
+    result = _new_results(dtype, shape, operands, CPU)
+    kernel, arguments, geometry = next(passes(f, operands, result, CPU if target == "cpu" else SIM))
+    return kernel.source(target, *arguments, **geometry)
 
 
 def assign(target: Local, value: Any, device: Device) -> None:
@@ -113,7 +102,8 @@ def assign(target: Local, value: Any, device: Device) -> None:
             if same_elements(target, value):
                 return
             value = copied(value, device)
-        if value.dtype == target.dtype and value.shape == target.shape:
+        alike = value.dtype == target.dtype and value.shape == target.shape
+        if alike and not (is_crossed(value, target) and device.supports(value.dtype)):
             return copies.copy(target, value)
     return run(identity, [value], target, device)
 
@@ -132,20 +122,61 @@ def check_function(f: object) -> None:
 
 def _apply_to_several(f: Any, values: Sequence[Any], device: Any, outs: tuple[Any, ...]) -> Any:
     """Each result has a call of its own, which checks its `out` and fills it."""
-    homes = (out.device for out in outs if isinstance(out, Array))
-    call = Call(*values, device=next(homes, None) if device is None else device, scalars=True)
-    dtype = result_dtype(f, *call.operands)
+    if device is None:
+        device = _home([as_array("out", out) for out in outs])
+    call = Call(*values, device=device, scalars=True)
+    dtype, captured = infer(f, call.operands)
     dtypes = [dtype[name] for name in dtype.names or ()] if _is_tuple(dtype) else [dtype]
     if len(dtypes) != len(outs):
         raise ArrayError(f"`out` has {len(outs)} arrays, but there are {len(dtypes)} results")
     calls = [call if out is None else Call(device=call.device, out=out) for out in outs]
     shape = common_shape([_shape_of(call.operands), *(each.out_shape for each in calls)])
     for each in calls:
-        each.reads([*call.operands, *captured_arrays(f, *call.operands)])
+        each.reads([*call.operands, *captured])
     results = tuple(each.result(shape, part) for each, part in zip(calls, dtypes, strict=True))
     run(f, call.operands, results if _is_tuple(dtype) else results[0], call.device)
     given = tuple(each.give(result) for each, result in zip(calls, results, strict=True))
     return given if _is_tuple(dtype) else given[0]
+
+
+def _new_results(dtype: np.dtype[Any], shape: Axes, operands: Sequence[Any], device: Device) -> Any:
+    """As in NumPy, with the axes in the order that all whole operands have them in memory."""
+    if dtype.names and _is_tuple(dtype):
+        order = _common_order(operands, shape)
+        return tuple(_ordered(dtype[name], shape, order, device) for name in dtype.names)
+    if len(shape) < 2:
+        return allocate(device, shape, dtype)
+    return _ordered(dtype, shape, _common_order(operands, shape), device)
+
+
+def _common_order(operands: Sequence[Any], shape: Axes) -> list[int] | None:
+    """None for row-major order."""
+    whole = [x for x in operands if isinstance(x, ARRAYS) and x.shape == shape]
+    if not whole or any(is_contiguous(x) or 0 in x.strides for x in whole):
+        return None
+    order = slowest_first(whole[0].strides)
+    return order if all(slowest_first(x.strides) == order for x in whole) else None
+
+
+def _ordered(dtype: np.dtype[Any], shape: Axes, order: list[int] | None, device: Device) -> Local:
+    if order is None:
+        return allocate(device, shape, dtype)
+    stored = allocate(device, tuple(shape[axis] for axis in order), dtype)
+    return stored.transpose([order.index(axis) for axis in range(len(shape))])
+
+
+def _home(arrays: Sequence[Any]) -> Device | None:
+    return next((array.device for array in arrays if isinstance(array, View)), None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _dedicated(kernel: Kernel, code: object) -> Kernel:
+    """A kernel keeps shortcuts for only a few kinds of launch, so each function gets a twin."""
+    return Kernel(kernel.__wrapped__, kernel._options)
+
+
+def _code_of(f: Any) -> object:
+    return f if is_named(f) else getattr(f, "__code__", type(f))
 
 
 def _shape_of(operands: Sequence[Any]) -> Axes:
@@ -164,69 +195,6 @@ def _is_tuple(dtype: np.dtype[Any]) -> bool:
     return getattr(structs.of_dtype(dtype), "origin", None) is tuple
 
 
-def _stand_in(value: Any) -> Local:
+def stand_in(value: Any) -> Local:
     array = as_array("an operand", value)
     return Call(value, device=CPU).operands[0] if array is None else memory.located(array)
-
-
-def _passes(f: Any, operands: Sequence[Any], result: Any, serial: bool) -> Iterator[Pass]:
-    several = isinstance(result, tuple)
-    arrays = [*result] if several else [result]
-    count, shape = len(arrays), arrays[0].shape
-    arguments, places = list(operands), []
-    for place, x in enumerate(operands):
-        if isinstance(x, ARRAYS):
-            if not several and may_overlap(x, result) and same_elements(x, result):
-                arguments[place] = None  # so that no two of the kernel's arrays overlap
-            else:
-                arrays.append(x)
-                places.append(place)
-    for views in _laid_out(arrays, shape):
-        for place, view in zip(places, views[count:], strict=True):
-            arguments[place] = view
-        out = tuple(views[:count]) if several else views[0]
-        width = 1 if serial else _vector_width(views)
-        if width == 1:
-            yield Pass(map_elements, (f, out, *arguments), views[0].shape)
-        else:
-            yield Pass(map_vectors, (f, width, out, *arguments), (-(-views[0].size // width),))
-
-
-def _laid_out(arrays: list[Local], shape: Axes) -> list[list[Local]]:
-    """Views for each launch: on the fewest axes, in the first array's order in memory.
-
-    The others lose the last axes along which they are broadcast.
-    """
-    for array in arrays:
-        if array.shape != shape or not is_contiguous(array):
-            break
-    else:
-        return [arrays if len(shape) == 1 else [array.reshape(-1) for array in arrays]]
-    order = slowest_first(arrays[0].strides)
-    full = [Window(0, shape, broadcast_strides(array, shape)) for array in arrays]
-    if 0 in shape:
-        return [[restrided(array, (0,), (array.itemsize,)) for array in arrays]]
-    windows = merge_axes([window.transposed(order) for window in full])
-    rank = len(windows[0].shape)
-    outer = max(rank - MAX_RANK, 0)
-    views = []
-    for array, (_, lengths, strides) in zip(arrays, windows, strict=True):
-        kept = rank
-        while kept > outer and strides[kept - 1] == 0 and lengths[kept - 1] > 1:
-            kept -= 1
-        views.append(restrided(array, lengths[:kept], strides[:kept]))
-    if not outer:
-        return [views]
-    return [[view[(*at, ...)] for view in views] for at in np.ndindex(windows[0].shape[:outer])]
-
-
-def _vector_width(views: Sequence[Local]) -> int:
-    """The elements that fill the widest access, of the array with the largest ones."""
-    moving = [view for view in views if view.ndim]
-    if all(v.ndim == 1 and is_contiguous(v) and _is_plain(v.dtype) for v in moving):
-        return WIDEST_ACCESS // int(max(view.itemsize for view in moving))
-    return 1
-
-
-def _is_plain(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind != "c" and dtype.names is None

@@ -5,27 +5,34 @@ from __future__ import annotations
 import functools
 import json
 import types
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polykern.runtime import cache
 from polykern.runtime.arguments import Arguments
-from polykern.runtime.entries import _flatten, _restore
+from polykern.runtime.entries import flatten, restore
 from polykern.runtime.fingerprints import digest, fingerprint, own_digest
 from polykern.runtime.locks import COMPILING
-from polykern.runtime.manifest import Lookups, Manifest, first_change, manifest_of
+from polykern.runtime.manifest import Lookups, Manifest, Watch, first_change, manifest_of
 from polykern.runtime.signature import Parameter
 from polykern.transpiler import structs
-from polykern.transpiler.specialisation import ARRAYS, MAX_NARROW_SPAN, Specialisation
+from polykern.transpiler.specialisation import ARRAYS, MAX_NARROW_SPAN, Reference, Specialisation
 from polykern.transpiler.types import Data, Scalar
 
 MAX_REMEMBERED = 4096
 
-Answer = tuple[Manifest, np.dtype[Any]]
+
+class _Answer(NamedTuple):
+    dtype: np.dtype[Any]
+    watch: Watch | None  # of what the function captures
+    reads_operands: bool  # the watch does, for their structs' methods
+    arrays: list[int]  # the places of captured arrays, among the watch's values
+
 
 _BUILT_IN = (np.ufunc, types.BuiltinFunctionType, type(np.where))
-_known: dict[object, tuple[Answer, ...]] = {}
+_known: dict[object, tuple[_Answer, ...]] = {}
 
 
 def result_dtype(f: Any, *operands: Any) -> np.dtype[Any]:
@@ -34,31 +41,37 @@ def result_dtype(f: Any, *operands: Any) -> np.dtype[Any]:
     An array or a dtype stands for one of its elements. A number, a struct or a tuple stands for
     itself, so Python's numbers are weak. A function is known by its code and by what it captures.
     """
-    return _answer(f, operands)[1]
+    return infer(f, operands)[0]
 
 
-def captured_arrays(f: Any, *operands: Any) -> list[Any]:
+def captured_arrays(f: Any, *operands: Any) -> Sequence[Any]:
     """The arrays that `f(*operands)` reaches other than through its arguments."""
-    hidden = [entry.reference for entry in _answer(f, operands)[0] if entry.hidden]
-    values = map(_lookups(f, operands).__getitem__, hidden) if hidden else ()
-    return [value for value in values if isinstance(value, ARRAYS)]
+    return infer(f, operands)[1]
 
 
-def _answer(f: Any, operands: tuple[Any, ...]) -> Answer:
+def infer(f: Any, operands: Sequence[Any]) -> tuple[np.dtype[Any], Sequence[Any]]:
+    """Both of the above."""
     key = (f if type(f) in _BUILT_IN else fingerprint(f, hidden=True), *map(_key, operands))
-    lookups = None
     for answer in _known.get(key, ()):
-        if not answer[0]:
-            return answer
-        lookups = lookups or _lookups(f, operands)
-        if not first_change(answer[0], lookups):
-            return answer
+        if answer.watch is None:
+            return answer.dtype, ()
+        arguments = {"f": f, "operands": _examples(operands) if answer.reads_operands else ()}
+        if (values := answer.watch.values(_probe, arguments)) is not None:
+            return answer.dtype, [values[place] for place in answer.arrays]
     with COMPILING:
-        answer = _find(f, operands)
+        assert isinstance(_probe, types.FunctionType)
+        lookups = Lookups(_probe, {"f": f, "operands": _examples(operands)})
+        manifest, dtype = _find(lookups, operands)
+        arrays = [e.reference for e in manifest if isinstance(lookups[e.reference], ARRAYS)]
+        arrays = [reference for reference in arrays if reference.steps]
+        watch = Watch(manifest)
+        reads_operands = Reference("operands") in watch.places
+        places = [watch.places[reference] for reference in arrays]
+        answer = _Answer(dtype, watch if manifest else None, reads_operands, places)
         if len(_known) == MAX_REMEMBERED:
             _known.clear()
         _known[key] = (answer, *_known.get(key, ())[: cache.MAX_VARIANTS - 1])
-    return answer
+    return dtype, [lookups[reference] for reference in arrays]
 
 
 def _key(operand: Any) -> object:
@@ -82,25 +95,23 @@ def _tell(value: object) -> None:
     """Compiling a call of this notes the type of its argument."""
 
 
-def _lookups(f: Any, operands: tuple[Any, ...]) -> Lookups:
+def _examples(operands: Sequence[Any]) -> tuple[Any, ...]:
     dtypes = (x.dtype if isinstance(x, ARRAYS) else x for x in operands)
-    examples = tuple(np.empty(0, x) if isinstance(x, np.dtype) else x for x in dtypes)
-    assert isinstance(_probe, types.FunctionType)
-    return Lookups(_probe, {"f": f, "operands": examples})
+    return tuple(np.empty(0, x) if isinstance(x, np.dtype) else x for x in dtypes)
 
 
-def _find(f: Any, operands: tuple[Any, ...]) -> Answer:
+def _find(lookups: Lookups, operands: Sequence[Any]) -> tuple[Manifest, np.dtype[Any]]:
     """From the disk, where a run that compiles nothing must find it, or else by translating."""
-    lookups = _lookups(f, operands)
-    key = digest(own_digest(), *map(fingerprint, (_probe, f)), *map(_key, operands))
+    functions = map(fingerprint, (_probe, lookups[Reference("f")]))
+    key = digest(own_digest(), *functions, *map(_key, operands))
     for variant, data in cache.read(key):
-        manifest, described = _restore(json.loads(data))
+        manifest, described = restore(json.loads(data))
         if not first_change(manifest, lookups):
             cache.mark_used(key, variant)
             return manifest, structs.to_dtype(_from_names(described))
     manifest, found = _translate(lookups)
     if described := _names(found):
-        cache.write(key, digest(manifest), json.dumps(_flatten((manifest, described))).encode())
+        cache.write(key, digest(manifest), json.dumps(flatten((manifest, described))).encode())
     return manifest, structs.to_dtype(found)
 
 

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polykern as pk
-from polykern._arrays import elementwise, functions, inference
+from polykern._arrays import elementwise, functions, inference, traversal
 from polykern.runtime import compilations
 from polykern.transpiler.types import Scalar
 from tests.arrays.conftest import examples
@@ -136,6 +136,25 @@ def test_any_views_broadcast(device, count):
     check()
 
 
+@settings(examples, max_examples=6)
+@given(st.sampled_from([(), (2,)]), *[st.sampled_from([32, 33, 63, 65])] * 2)
+def test_transposed_operands_go_by_tiles(device, layers, m, n):
+    x = np.arange(np.prod((*layers, n, m)), dtype=np.int32).reshape(*layers, n, m).swapaxes(-1, -2)
+    a = pk.asarray(x.swapaxes(-1, -2), device=device).swapaxes(-1, -2)
+    result = a.copy()
+    pk.map(
+        lambda r, p, q, c, k: r + p * k - q + c, result, a, a[..., ::-1], a[..., :1], 3, out=result
+    )
+    same(result, 4 * x - x[..., ::-1] + x[..., :1])
+
+
+def test_a_result_has_its_operands_order():
+    x = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
+    result = on_sim(x).transpose(1, 2, 0) * 2
+    same(result, x.transpose(1, 2, 0) * 2)
+    assert result.strides == (x.transpose(1, 2, 0) * 2).strides
+
+
 def test_more_axes_than_a_launch_has():
     x = np.arange(2**8, dtype=np.int32).reshape((2,) * 8)
     same(on_sim(x).T - on_sim(x)[:, :1, ..., :1], x.T - x[:, :1, ..., :1])
@@ -157,6 +176,11 @@ def test_out_may_be_what_the_function_captures(device):
     a = pk.asarray(X, device=device)
     pk.map(lambda i: a[12 - i], pk.arange(13, device=device), out=a)
     same(a, X[::-1])
+
+
+def test_map_runs_where_what_it_captures_is():
+    table = on_sim(X)
+    assert_array_equal(pk.map(lambda i: table[i], [3, 0]), X[[3, 0]], strict=True)
 
 
 def test_map_gives_tuples_and_structs(device):
@@ -278,8 +302,8 @@ def test_errors(action, kind, message):
 def test_the_gpu_form_is_coalesced():
     x = pk.arange(2048.0, device="sim")
     with pk.profile() as report:
-        pk.where(x > 5, x * x, 0).reshape(32, 64) + x[:64]
-    assert report.lines
+        pk.where(x > 5, x * x, 0).reshape(32, 64) + x[:64] + x.reshape(64, 32).T
+    assert report.shared_requests and not report.bank_conflicts
     assert all(line.sectors == line.fewest_sectors for line in report.lines)
 
 
@@ -287,7 +311,7 @@ def test_the_gpu_form_is_coalesced():
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
 def test_contiguous_arrays_take_128_bit_accesses(dtype):
     x = np.ones(64, dtype)
-    (launch,) = elementwise._passes(operator.add, (x, x), x.copy(), serial=False)
+    (launch,) = traversal.passes(operator.add, (x, x), x.copy(), pk.device("sim"))
     sass = launch.kernel.compile("cuda", *launch.arguments, arch="sm_90").assembly
     assert sorted(re.findall(r"\b(LDG|STG)\.E\.128", sass)) == ["LDG", "LDG", "STG"]
 

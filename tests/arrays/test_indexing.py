@@ -135,7 +135,7 @@ def test_fields_and_parts_are_views(device):
 def test_a_field_that_kernels_cannot_address_is_refused_off_the_cpu():
     packed = np.array([(1, 2.5)] * 2, "u1, f4")
     same(pk.asarray(packed)["f1"] + 1, packed["f1"] + 1)
-    with pytest.raises(ValueError, match="must be aligned.*pk.map"):
+    with pytest.raises(ValueError, match=r"must be aligned.*pk.map"):
         pk.asarray(packed, device="sim")["f1"]
 
 

@@ -257,3 +257,13 @@ def test_source_errors():
 
     with pytest.raises(pk.LaunchError, match=r"a value for `TILE`, which is a pk\.constexpr"):
         tiled.source("cuda")
+
+
+def test_an_argument_must_fit_after_a_tuple_has_held_it():
+    @pk.kernel
+    def add(x, n):
+        held = (x, (n, 1))
+        x[pk.global_id()] += held[1][0]
+
+    with pytest.raises(pk.LaunchError, match="`n` is 300, which does not fit uint8"):
+        add(np.zeros(3, np.uint8), 300, ndrange=3, device="sim")

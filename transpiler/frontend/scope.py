@@ -117,17 +117,25 @@ def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None
         return Storage(_local_weak_int(frame, name, value), [], signature)
     stored = Storage(*kinds.instantiate(kinds.portable(value), name, user=True), signature)
     _move(frame, name, stored, value)
-    held = stored.value
+    held = stored.value = _still_watched(value, stored.value)
     if isinstance(held, Tuple):
         stored.value = replace(held, name=held.name or name)
-    if isinstance(value, Number) and isinstance(held, Number) and (must_fit := value.must_fit):
-
-        def spell(to: Scalar) -> ir.Expr:
-            must_fit(to)
-            return held.spell(to)
-
-        stored.value = replace(held, spell=spell, must_fit=must_fit)
     return stored
+
+
+def _still_watched(value: Value, held: Value) -> Value:
+    """The copy of an argument must fit what it is narrowed to, also as an item of a tuple."""
+    if isinstance(value, Tuple) and isinstance(held, Tuple):
+        return replace(held, items=tuple(map(_still_watched, value.items, held.items)))
+    if not (isinstance(value, Number) and isinstance(held, Number) and value.must_fit):
+        return held
+    must_fit = value.must_fit
+
+    def spell(to: Scalar) -> ir.Expr:
+        must_fit(to)
+        return held.spell(to)
+
+    return replace(held, spell=spell, must_fit=must_fit)
 
 
 def _declarer(

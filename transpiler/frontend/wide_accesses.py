@@ -135,7 +135,7 @@ def _pieces(row: View | Column, count: int) -> Iterator[tuple[int, int]]:
     element = row.element
     adjacent = isinstance(row, View) and (row.strides is None or row.strides[0].value == 1)
     wide = adjacent and isinstance(row, View) and row.memory.type.space is not Space.PRIVATE
-    plain = isinstance(element, Scalar) and element.kind in "iuf"
+    plain = isinstance(element, Scalar) and element.kind in "biuf"
     widest, offset = _WIDEST // element.itemsize if wide and plain else 1, 0
     while offset < count:
         width = min(widest, 1 << (count - offset).bit_length() - 1)

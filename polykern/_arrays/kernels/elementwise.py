@@ -9,6 +9,9 @@ import numpy as np
 
 import polykern as pk
 
+TILE = 32
+TILE_GROUP = (1, 8, TILE)
+
 
 @pk.kernel
 def for_each(f):
@@ -40,19 +43,22 @@ def map_elements(f, out, *operands):
 @pk.kernel
 def map_vectors(f, WIDTH: pk.constexpr, out, *operands):
     """`WIDTH` neighbours for each work-item, so that each 1-D array takes one wide access."""
-    outs = out if isinstance(out, tuple) else (out,)
-    inputs = tuple(out if x is None else x for x in operands)
+    n = len(out[0] if isinstance(out, tuple) else out)
     first = pk.global_id() * WIDTH
-    if first + WIDTH <= len(outs[0]):
+    if first + WIDTH <= n:
         vectors = tuple(
-            pk.load_vec(x, first, WIDTH) if isinstance(x, np.ndarray) and x.ndim else x
-            for x in inputs
+            (
+                pk.load_vec(out if x is None else x, first, WIDTH)
+                if x is None or (isinstance(x, np.ndarray) and x.ndim)
+                else None
+            )
+            for x in operands
         )
         results = tuple(
             f(
                 *tuple(
-                    (v[k] if x.ndim else x[()]) if isinstance(x, np.ndarray) else x
-                    for x, v in zip(inputs, vectors)
+                    v[k] if v is not None else x[()] if isinstance(x, np.ndarray) else x
+                    for x, v in zip(operands, vectors)
                 )
             )
             for k in range(WIDTH)
@@ -63,15 +69,53 @@ def map_vectors(f, WIDTH: pk.constexpr, out, *operands):
         else:
             pk.store_vec(out, first, results)
     else:
-        for i in range(first, len(outs[0])):
+        for i in range(first, n):
             result = f(
-                *tuple(x[(i,)[: x.ndim]] if isinstance(x, np.ndarray) else x for x in inputs)
+                *tuple(
+                    out[i] if x is None else x[(i,)[: x.ndim]] if isinstance(x, np.ndarray) else x
+                    for x in operands
+                )
             )
             if isinstance(out, tuple):
                 for k in pk.unroll(range(len(out))):
                     out[k][i] = result[k]
             else:
                 out[i] = result
+
+
+@pk.kernel(group_size=TILE_GROUP)
+def map_tiles(f, CROSSED: pk.constexpr, out, *operands):
+    """A square of a 3-D `out` for each group.
+
+    The `CROSSED` operands lie in memory as if transposed, so they are read down their columns into
+    shared memory, whose rows are padded to put a column in different banks.
+    """
+    layer, top, left = pk.group_id(0), pk.group_id(1) * TILE, pk.group_id(2) * TILE
+    _, row, lane = pk.local_id()
+    _, height, width = out.shape
+    tiles = tuple(
+        pk.shared((TILE, TILE + 1), x.dtype) if crossed else None
+        for x, crossed in zip(operands, CROSSED)
+    )
+    for j in range(row, TILE, pk.group_size(1)):
+        if top + lane < height and left + j < width:
+            for k in pk.unroll(range(len(operands))):
+                if CROSSED[k]:
+                    tiles[k][j, lane] = operands[k][layer, top + lane, left + j]
+    pk.barrier()
+    for i in range(row, TILE, pk.group_size(1)):
+        if top + i < height and left + lane < width:
+            index = (layer, top + i, left + lane)
+            out[index] = f(
+                *tuple(
+                    (
+                        x[index[: x.ndim]]
+                        if isinstance(x, np.ndarray) and tile is None
+                        else out[index] if x is None else x if tile is None else tile[lane, i]
+                    )
+                    for x, tile in zip(operands, tiles)
+                )
+            )
 
 
 def identity(x):

@@ -29,6 +29,7 @@ def broadcasting_in_place(device):
     a = pk.asarray(x, device=device)
     a += a[:, 3:4]
     yield a, x + x[:, 3:4]
+    yield a - a.T, x + x[:, 3:4] - (x + x[:, 3:4]).T
 
 
 @checks.add
