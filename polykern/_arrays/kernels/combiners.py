@@ -1,4 +1,12 @@
-"""The functions that the named reductions are made of."""
+"""The functions that the named reductions are made of.
+
+Each choice has one condition, since gcc does not vectorise a chain of choices that have more.
+"""
+
+import numpy as np
+
+import polykern as pk
+from polykern._arrays.kernels.ordering import ordinal
 
 
 def same(x):
@@ -10,36 +18,14 @@ def either(condition, a, b):
     return a if condition else b
 
 
-def precedes(a, b):
-    """NumPy's order, in which complex numbers go by their real parts first."""
-    if isinstance(a, complex):
-        return (a.real, a.imag) < (b.real, b.imag)
-    return a < b
+def least(a, b):
+    smaller = a if a < b else b
+    return a if a != a else smaller
 
 
-def earliest(a, b, a_wins, b_wins):
-    """Of two values with their positions, a NaN, or else the winner; of equals, the first."""
-    a_nan, b_nan = a[0] != a[0], b[0] != b[0]
-    a_wins = (a_wins | a_nan) & ~b_nan
-    b_wins = (b_wins | b_nan) & ~a_nan
-    take_a = a_wins | (~b_wins & (a[1] < b[1]))
-    return (a[0] if take_a else b[0]), (a[1] if take_a else b[1])
-
-
-def first_least(a, b):
-    return earliest(a, b, precedes(a[0], b[0]), precedes(b[0], a[0]))
-
-
-def first_greatest(a, b):
-    return earliest(a, b, precedes(b[0], a[0]), precedes(a[0], b[0]))
-
-
-def value_of(pair):
-    return pair[0]
-
-
-def position_of(pair):
-    return pair[1]
+def greatest(a, b):
+    larger = a if a > b else b
+    return a if a != a else larger
 
 
 def dividing_by(count):
@@ -47,3 +33,49 @@ def dividing_by(count):
         return total / count
 
     return average
+
+
+# argmin and argmax find the least of the elements' ranks, each followed by its position.
+
+
+def rank(x, descending: pk.constexpr):
+    """An unsigned integer, or two for a complex number. NaN comes first, and the zeros tie."""
+    if isinstance(x, complex):
+        parts = (x.real, x.imag)
+        return tuple(0 if np.isnan(x) else ~ordinal(part, not descending) for part in parts)
+    return ~ordinal(x, not descending)
+
+
+def ranked(x, position, descending: pk.constexpr):
+    """In one integer, if each has 32 bits."""
+    key = rank(x, descending)
+    if pk.typeof(key).itemsize == pk.typeof(position).itemsize == 4:
+        return np.uint64(key) << 32 | position
+    return key, position
+
+
+def least_first(x, position):
+    return ranked(x, position, False)
+
+
+def greatest_first(x, position):
+    return ranked(x, position, True)
+
+
+def first_ranked(a, b):
+    position = min(a[1], b[1])
+    position = a[1] if a[0] < b[0] else position
+    position = b[1] if b[0] < a[0] else position
+    return min(a[0], b[0]), position
+
+
+def position_in(found):
+    return found[1] if isinstance(found, tuple) else np.uint32(found)
+
+
+def least_complex(a, b):
+    return a if rank(a, False) <= rank(b, False) else b
+
+
+def greatest_complex(a, b):
+    return a if rank(a, True) <= rank(b, True) else b

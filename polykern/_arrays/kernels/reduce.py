@@ -11,26 +11,33 @@ import math
 import numpy as np
 
 import polykern as pk
+from polykern._arrays.kernels.combiners import position_in
 
-Steps = collections.namedtuple("Steps", "term combine finished")
+# The functions and dtypes of a pass, as in `rules.Rule`. `screen` has steps of its own.
+Steps = collections.namedtuple(
+    "Steps", "f kind op finish cast pair position screen", defaults=(None,) * 5
+)
 
 
-def steps_of(f, cast, kind, op, init, finish):
-    """What a pass does to each element, to two values of the dtype `kind`, and to each total."""
+def term(steps, values, index, weights):
+    """What one element of each operand adds to the reduction."""
+    value = steps.f(*values)
+    if steps.cast is not None:
+        value = steps.cast(value)
+    if steps.pair is not None:
+        position = sum(index[axis] * weights[axis] for axis in range(len(index)))
+        return steps.pair(value, steps.position(position))
+    return steps.kind(value)
 
-    def term(values, position):
-        value = f(*values) if cast is None else cast(f(*values))
-        return kind(value) if position is None else kind((value, position))
 
-    def combine(a, b):
-        return kind(op(a, b))
+def combine(steps, a, b):
+    return steps.kind(steps.op(a, b))
 
-    def finished(total):
-        if init is not None:
-            total = combine(kind(init), total)
-        return total if finish is None else finish(total)
 
-    return Steps(term, combine, finished)
+def finished(steps, init, total):
+    if init is not None:
+        total = combine(steps, steps.kind(init), total)
+    return total if steps.finish is None else steps.finish(total)
 
 
 def unravel(k, shape):
@@ -42,20 +49,15 @@ def unravel(k, shape):
     return (k, *index)
 
 
-def position(index, weights):
-    """Of an element among those that are reduced with it, if the reduction wants to know."""
-    return None if weights is None else sum(index[k] * weights[k] for k in range(len(index)))
-
-
 def term_at(steps, operands, index, weights):
     values = tuple(x[index] if isinstance(x, np.ndarray) else x for x in operands)
-    return steps.term(values, position(index, weights))
+    return term(steps, values, index, weights)
 
 
 def combine_all(steps, values):
     """Combines neighbours until one value is left. Their number is a power of two."""
     for _ in pk.unroll(range(int(math.log2(len(values))))):
-        values = tuple(steps.combine(values[k], values[k + 1]) for k in range(0, len(values), 2))
+        values = tuple(combine(steps, values[k], values[k + 1]) for k in range(0, len(values), 2))
     return values[0]
 
 
@@ -66,9 +68,9 @@ def fold(steps, at, first, stop, step, BATCH: pk.constexpr):
     for batch in range(batches):
         k = first + (batch * BATCH + 1) * step
         values = tuple(at(k + j * step) for j in range(BATCH))
-        total = steps.combine(total, combine_all(steps, values))
+        total = combine(steps, total, combine_all(steps, values))
     for k in range(first + (batches * BATCH + 1) * step, stop, step):
-        total = steps.combine(total, at(k))
+        total = combine(steps, total, at(k))
     return total
 
 
@@ -76,27 +78,47 @@ def fold(steps, at, first, stop, step, BATCH: pk.constexpr):
 
 
 def fold_in_lanes(steps, at, first, stop, LANES: pk.constexpr):
-    """Combines at(k) over a range of at least LANES, in a total for each lane of a vector."""
-    totals = pk.private(LANES, pk.typeof(at(first)))
-    for lane in range(LANES):
+    """Combines at(k) over a range, in up to LANES totals that fill the processor's vectors.
+
+    No loop over lanes has a constant length: gcc would unroll it, and then not vectorise it.
+    """
+    totals = pk.private(LANES, steps.kind)
+    used = min(LANES, stop - first)
+    for lane in range(used):
         totals[lane] = at(first + lane)
-    batches = (stop - first - LANES) // (4 * LANES)
-    for batch in range(batches):
-        k = first + (4 * batch + 1) * LANES
-        for lane in range(LANES):
-            values = tuple(at(k + j * LANES + lane) for j in range(4))
-            totals[lane] = steps.combine(totals[lane], combine_all(steps, values))
-    for k in range(first + (4 * batches + 1) * LANES, stop, LANES):
+    for k in range(first + LANES, stop, LANES):
         for lane in range(min(LANES, stop - k)):
-            totals[lane] = steps.combine(totals[lane], at(k + lane))
-    for level in pk.unroll(range(1, int(math.log2(LANES)) + 1)):
-        for lane in range(LANES >> level):
-            totals[lane] = steps.combine(totals[lane], totals[lane + (LANES >> level)])
+            totals[lane] = combine(steps, totals[lane], at(k + lane))
+    while used > 1:
+        half = used >> 1
+        used -= half
+        for lane in range(half):
+            totals[lane] = combine(steps, totals[lane], totals[used + lane])
     return totals[0]
 
 
+def deciding_block(steps, value_at, first, stop, LANES: pk.constexpr):
+    """Narrows the search for a position to one block, by the values alone, which is faster."""
+    size = 16 * LANES
+    if stop - first < 2 * size:
+        return first, stop
+
+    def entry(block):
+        start = first + block * size
+        best = fold_in_lanes(steps.screen, value_at, start, min(start + size, stop), LANES)
+        return steps.pair(best, steps.position(block))
+
+    found = entry(0)
+    for block in range(1, pk.cdiv(stop - first, size)):
+        found = combine(steps, found, entry(block))
+    start = first + np.int64(position_in(found)) * size
+    return start, min(start + size, stop)
+
+
 @pk.kernel(index_type=np.int64)
-def reduce_runs(steps, operands, weights, results, reduced, span, LANES: pk.constexpr):
+def reduce_runs(
+    steps: pk.constexpr, init, operands, weights, results, reduced, span, LANES: pk.constexpr
+):
     """A work-item takes `span` consecutive elements of a row; in order, if there is one lane."""
     task, parts = pk.global_id(), results.shape[-1]
     row, part = (task, 0) if parts == 1 else divmod(task, parts)
@@ -107,15 +129,20 @@ def reduce_runs(steps, operands, weights, results, reduced, span, LANES: pk.cons
     def at(k):
         return term_at(steps, operands, (*outer, *unravel(k, reduced)), weights)
 
-    if LANES > 1 and stop - first >= LANES:
+    def value_at(k):
+        return term_at(steps.screen, operands, (*outer, k), None)
+
+    if LANES > 1:
+        if steps.screen is not None:
+            first, stop = deciding_block(steps, value_at, first, stop, LANES)
         total = fold_in_lanes(steps, at, first, stop, LANES)
     else:
         total = fold(steps, at, first, stop, 1, 4)
-    results[(*outer, part)] = steps.finished(total)
+    results[(*outer, part)] = finished(steps, init, total)
 
 
 @pk.kernel(index_type=np.int64)
-def reduce_bands(steps, operands, weights, results, reduced, span):
+def reduce_bands(steps: pk.constexpr, init, operands, weights, results, reduced, span):
     """A work-item takes `span` consecutive elements of a column, and its neighbours are lanes."""
     sheet, part, column = pk.global_id()
     outer = unravel(sheet, results.shape[:-2])
@@ -125,7 +152,7 @@ def reduce_bands(steps, operands, weights, results, reduced, span):
         return term_at(steps, operands, (*outer, *unravel(k, reduced), column), weights)
 
     total = fold(steps, at, first, min(first + span, math.prod(reduced)), 1, 8)
-    results[(*outer, part, column)] = steps.finished(total)
+    results[(*outer, part, column)] = finished(steps, init, total)
 
 
 # For a GPU. Along a row, work-items load *vectors* of WIDTH elements, and `span` counts those.
@@ -141,22 +168,24 @@ def vector_at(steps, operands, weights, outer, reduced, v, WIDTH: pk.constexpr):
         for x in operands
     )
     terms = tuple(
-        steps.term(tuple(each[j] for each in loaded), position((*outer, k + j), weights))
+        term(steps, tuple(each[j] for each in loaded), (*outer, k + j), weights)
         for j in range(WIDTH)
     )
     return combine_all(steps, terms)
 
 
-def store_part(steps, operands, weights, results, outer, part, total, n, WIDTH: pk.constexpr):
+def store_part(steps, init, operands, weights, results, outer, part, total, n, WIDTH: pk.constexpr):
     """The last part of a row also takes the elements that fill no vector."""
     if WIDTH > 1 and part == results.shape[-1] - 1:
         for k in range(n - n % WIDTH, n):
-            total = steps.combine(total, term_at(steps, operands, (*outer, k), weights))
-    results[(*outer, part)] = steps.finished(total)
+            total = combine(steps, total, term_at(steps, operands, (*outer, k), weights))
+    results[(*outer, part)] = finished(steps, init, total)
 
 
 @pk.kernel
-def reduce_by_groups(steps, operands, weights, results, reduced, span, WIDTH: pk.constexpr):
+def reduce_by_groups(
+    steps: pk.constexpr, init, operands, weights, results, reduced, span, WIDTH: pk.constexpr
+):
     """A group takes a part of a long row, in any order."""
     row, part = divmod(pk.group_id(), results.shape[-1])
     outer, n = unravel(row, results.shape[:-1]), math.prod(reduced)
@@ -166,12 +195,12 @@ def reduce_by_groups(steps, operands, weights, results, reduced, span, WIDTH: pk
         return vector_at(steps, operands, weights, outer, reduced, v, WIDTH)
 
     def combine_present(a, b):
-        return (steps.combine(a[0], b[0]) if b[1] else a[0]), a[1]
+        return (combine(steps, a[0], b[0]) if b[1] else a[0]), a[1]
 
     total = fold(steps, at, min(mine, stop - 1), stop, pk.group_size(), 4)
     total, _ = pk.group_reduce(combine_present, (total, mine < stop))
     if pk.local_id() == 0:
-        store_part(steps, operands, weights, results, outer, part, total, n, WIDTH)
+        store_part(steps, init, operands, weights, results, outer, part, total, n, WIDTH)
 
 
 def team_reduce(steps, value, member, team, count):
@@ -180,14 +209,15 @@ def team_reduce(steps, value, member, team, count):
     while delta < team:
         right = pk.shuffle_down(value, delta)
         if member + delta < min(team, count):
-            value = steps.combine(value, right)
+            value = combine(steps, value, right)
         delta *= 2
     return value
 
 
 @pk.kernel
 def reduce_by_teams(
-    steps,
+    steps: pk.constexpr,
+    init,
     operands,
     weights,
     results,
@@ -219,13 +249,15 @@ def reduce_by_teams(
                 value = at(min(mine + offset, stop - 1))
                 value = team_reduce(steps, value, member, team, stop - first - offset)
                 if member == 0 and first + offset < stop:
-                    total = steps.combine(total, value)
+                    total = combine(steps, total, value)
         if member == 0 and task < results.size:
-            store_part(steps, operands, weights, results, outer, part, total, n, WIDTH)
+            store_part(steps, init, operands, weights, results, outer, part, total, n, WIDTH)
 
 
 @pk.kernel
-def reduce_columns(steps, operands, weights, results, reduced, span, ORDERED: pk.constexpr):
+def reduce_columns(
+    steps: pk.constexpr, init, operands, weights, results, reduced, span, ORDERED: pk.constexpr
+):
     """A work-item takes a part of a column. Parts interleave if they may, so that neighbouring
     work-items read neighbouring elements even where there are few columns."""
     index = unravel(pk.global_id(), results.shape)
@@ -238,4 +270,4 @@ def reduce_columns(steps, operands, weights, results, reduced, span, ORDERED: pk
         total = fold(steps, at, part * span, min((part + 1) * span, n), 1, 8)
     else:
         total = fold(steps, at, part, n, results.shape[-2], 8)
-    results[index] = steps.finished(total)
+    results[index] = finished(steps, init, total)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from polykern._arrays.errors import ArrayTypeError
 from polykern._arrays.reduction.rules import custom, named
@@ -164,8 +167,18 @@ def count_nonzero(
 
 
 def _by(op: Function, init: Any, commutative: bool, *rest: Any) -> Any:
+    if op is sum or op is prod or op is any or op is all:
+        raise ArrayTypeError(
+            f"`op` combines two values, and pk.{op.__name__} takes an array: "
+            "pass operator.add, operator.mul, np.logical_or or np.logical_and"
+        )
+    op = builtins.min if op is min else builtins.max if op is max else op
     result = run(custom(op, init, commutative), *rest)
-    return result
+    return _as_tuple(result) if type(init) is tuple else result
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(map(_as_tuple, value)) if isinstance(value, np.void) else value  # type: ignore[call-overload]
 
 
 def _one(axis: Any) -> Any:

@@ -18,7 +18,8 @@ FEW_PARTIALS = 1 << 14
 BUSY_ITEMS = 1 << 18  # work-items that fill a large GPU
 WIDE_LOAD = 16  # bytes
 SECTOR = 32  # bytes
-CPU_VECTORS = 128  # bytes of totals that a thread keeps in its vector registers
+CPU_ROUND = 256  # bytes that a thread reads into its lanes at a time
+SHORT_ROW = 32  # a CPU's vectors are better filled from several rows than from one of these
 
 
 class Machine(NamedTuple):
@@ -32,6 +33,12 @@ class Operand(NamedTuple):
     strides: Axes
     itemsize: int
     aligned: bool = True  # it starts where a wide load can
+
+
+class Totals(NamedTuple):
+    itemsize: int
+    ordered: bool
+    exact: bool  # combining them rounds nothing
 
 
 class Axis(NamedTuple):
@@ -72,14 +79,13 @@ def plan(
     shape: Axes,
     operands: tuple[Operand, ...],
     reduced: Axes,
-    total_size: int,
-    ordered: bool,
+    totals: Totals,
     indexed: bool,
     gpu: Machine | None,
 ) -> tuple[Pass, ...]:
-    """Each pass reduces the partial results of the one before, which take `total_size` bytes."""
+    """Each pass reduces the partial results of the one before."""
     axes = _axes(shape, operands, reduced, indexed)
-    passes = []
+    passes, ordered = [], totals.ordered
     while True:
         kept = _merged(sorted((a for a in axes if a.place), key=_distance, reverse=True))
         summed = [a for a in axes if not a.place]
@@ -92,7 +98,7 @@ def plan(
         across = bool(outer) and _goes_across(outer[-1], along, operands, ordered, gpu)
         inner = [outer.pop()] if across else []
         outer = outer or [Axis(1, (0,) * len(operands), 0, 0)]
-        form = _form(outer, along, inner, operands, total_size, ordered, gpu)
+        form = _form(outer, along, inner, operands, totals, gpu)
 
         seen = (*outer, *along, *inner)
         written = (*outer, Axis(form.parts, (), 0, 0), *inner)
@@ -112,12 +118,12 @@ def plan(
         if last:
             return tuple(passes)
 
-        strides = list(Window.packed(_lengths(written), total_size).strides)
+        strides = list(Window.packed(_lengths(written), totals.itemsize).strides)
         parts = Axis(form.parts, (strides.pop(len(outer)),), 0, 0)
         stride_of = dict(zip(order[::-1], strides[::-1], strict=False))  # less any stand-in row
         axes = [a._replace(strides=(stride_of[k],), weight=0) for k, a in enumerate(staying)]
         axes = [a for a in (*axes, parts) if a.length > 1]
-        operands, indexed = (Operand((), total_size),), False
+        operands, indexed = (Operand((), totals.itemsize),), False
 
 
 def _axes(shape: Axes, operands: tuple[Operand, ...], reduced: Axes, indexed: bool) -> list[Axis]:
@@ -163,12 +169,12 @@ def _goes_across(
     gpu: Machine | None,
 ) -> bool:
     """Whether neighbouring work-items should take neighbouring results."""
-    if _size(along) == 1:
+    if _size(along) == 1 or (gpu is None and _size(along) < SHORT_ROW <= fastest.length):
         return True
     if fastest.distance >= along[-1].distance:
         return False
     narrow = fastest.length * max(x.itemsize for x in operands) < SECTOR
-    return not (gpu and ordered and narrow)
+    return not (narrow and (ordered or gpu is None))
 
 
 def _form(
@@ -176,17 +182,17 @@ def _form(
     along: list[Axis],
     inner: list[Axis],
     operands: tuple[Operand, ...],
-    total_size: int,
-    ordered: bool,
+    totals: Totals,
     gpu: Machine | None,
 ) -> Form:
     rows, n, columns = _size(outer), _size(along), _size(inner)
+    ordered = totals.ordered
     if gpu is None and inner:
         parts = _cdiv(n, 8 * DEPTH)
         return Form(kernels.reduce_bands, parts, (8 * DEPTH,), {"ndrange": (rows, parts, columns)})
     if gpu is None:
-        lanes = 1 if ordered or len(along) > 1 else max(16, _floor_power(CPU_VECTORS // total_size))
-        span = 4 * DEPTH * (2 if lanes == 1 else lanes)
+        lanes = 1 if ordered or len(along) > 1 else _lanes(operands)
+        span = DEPTH * (8 if lanes == 1 else lanes) * (16 if totals.exact else 1)
         parts = _cdiv(n, span)
         return Form(kernels.reduce_runs, parts, (span, lanes), {"ndrange": rows * parts})
     if inner:
@@ -195,6 +201,10 @@ def _form(
     if ordered or n // width < 2 * gpu.group_size:
         return _teams(rows, n // width, width, ordered, gpu)
     return _groups(rows, n // width, width, gpu)
+
+
+def _lanes(operands: tuple[Operand, ...]) -> int:
+    return _floor_power(CPU_ROUND // min(4, *(x.itemsize for x in operands)))
 
 
 def _columns(results: int, n: int, columns: int, ordered: bool) -> Form:

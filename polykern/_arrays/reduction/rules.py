@@ -15,6 +15,7 @@ from polykern._arrays.kernels import combiners
 from polykern._arrays.operands import check_element, is_scalar
 from polykern.runtime.arguments import describe
 from polykern.transpiler import structs
+from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.types import Scalar
 
@@ -24,7 +25,7 @@ _BOOL, _BYTE, _INT64, _FLOAT32 = map(np.dtype, ("?", "u1", "i8", "f4"))
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
 _ARITHMETIC = (np.add, np.multiply)
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
-_EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
+_EXTREMES = (np.minimum, np.maximum)
 _UFUNCS: dict[object, np.ufunc] = {
     operator.add: np.add,
     operator.mul: np.multiply,
@@ -41,11 +42,13 @@ class Rule(NamedTuple):
     kind: DType  # of what `op` combines
     result: DType
     empty: Any = None  # the result for no elements, if there is one
-    cast: DType | None = None  # what an element becomes before it becomes a `kind`
+    cast: DType | None = None  # what an element is converted to before `kind`
     init: Any = None
     finish: Any = None  # from the total to the result
     ordered: bool = False
-    indexed: bool = False  # each element is paired with its position
+    pair: Any = None  # joins an element and its position, if that matters
+    position: DType | None = None
+    screen: Rule | None = None  # finds the value whose position is wanted
 
 
 class Terms(NamedTuple):
@@ -54,6 +57,7 @@ class Terms(NamedTuple):
     dtype: DType
     length: int  # how many make one result
     has_doubles: bool  # whether the device does
+    out: DType | None = None
 
 
 Recipe = Callable[[Terms], Rule]
@@ -70,10 +74,15 @@ def named(name: str, dtype: Any = None, initial: Any = None) -> Recipe:
                 "`x['mass']`, or combine them with pk.reduce"
             )
         found = _named(name, terms, wanted)
+        if terms.out is not None and terms.out != found.result:
+            if found.pair and terms.out.kind not in "iu":
+                raise ArrayTypeError(f"positions are integers, but `out` holds {terms.out}")
+            if wanted is None and _is_wider(terms.out, found.result, terms):
+                found = _named(name, terms, terms.out)
         if initial is None:
             return found
-        first = _converted(initial, found.result)
-        return found._replace(init=(first, -1) if found.indexed else first, empty=first)
+        first = _converted(initial, found.result, "initial")
+        return found._replace(init=first, empty=first)
 
     return rule
 
@@ -87,15 +96,11 @@ def _named(name: str, terms: Terms, wanted: DType | None) -> Rule:
             return _total(operator.mul, 1, terms.dtype, wanted or _widened(terms.dtype))
         case "mean":
             return _mean(terms, wanted)
-        case "min" | "max" if terms.dtype.kind != "c":
-            return Rule(min if name == "min" else max, _computed_as(terms.dtype), terms.dtype)
-        case "min" | "max" | "argmin" | "argmax":
-            op = combiners.first_least if name.endswith("min") else combiners.first_greatest
-            position = np.int32 if terms.length < 1 << 31 else np.int64
-            kind = structs.typeof((_computed_as(terms.dtype).type(0), position(0)))
-            if name.startswith("arg"):
-                return Rule(op, kind, _INT64, finish=combiners.position_of, indexed=True)
-            return Rule(op, kind, terms.dtype, finish=combiners.value_of, indexed=True)
+        case "min" | "max":
+            op = _extreme(name == "max", terms.dtype)
+            return Rule(op, _computed_as(terms.dtype), terms.dtype)
+        case "argmin" | "argmax":
+            return _position(name == "argmax", terms)
         case "any":
             return Rule(operator.or_, _BYTE, _BOOL, False, _BOOL)
         case "all":
@@ -115,6 +120,25 @@ def _total(op: Any, neutral: int, element: DType, result: DType) -> Rule:
     return Rule(op, kind, result, neutral, cast, zero)
 
 
+def _extreme(greatest: bool, dtype: DType) -> Any:
+    if dtype.kind in "biu":
+        return max if greatest else min
+    if dtype.kind == "c":
+        return combiners.greatest_complex if greatest else combiners.least_complex
+    return combiners.greatest if greatest else combiners.least
+
+
+def _position(greatest: bool, terms: Terms) -> Rule:
+    pair = combiners.greatest_first if greatest else combiners.least_first
+    position = np.dtype(np.uint32 if terms.length <= 1 << 32 else np.uint64)
+    kind = result_dtype(pair, terms.dtype, position)
+    op = combiners.first_ranked if kind.names else min
+    rule = Rule(op, kind, _INT64, finish=combiners.position_in, pair=pair, position=position)
+    if terms.dtype.kind == "c" or _computed_as(terms.dtype).itemsize != terms.dtype.itemsize:
+        return rule
+    return rule._replace(screen=_named("max" if greatest else "min", terms, None))
+
+
 def _mean(terms: Terms, wanted: DType | None) -> Rule:
     real = np.dtype(np.float64) if terms.has_doubles else _FLOAT32
     result = wanted or (real if terms.dtype.kind in "biu" else terms.dtype)
@@ -132,20 +156,20 @@ def custom(op: Any, init: Any, commutative: bool) -> Recipe:
         )
     if init is not None and not _is_value(init):
         raise ArrayTypeError(f"`init` must be a number, a tuple or a struct, not {describe(init)}")
+    op = op.original if isinstance(op, Alias) else op
     ufunc = op if type(op) is np.ufunc else _UFUNCS.get(op) if type(op) is type(min) else None
 
     def rule(terms: Terms) -> Rule:
         result = _BOOL if ufunc in _LOGICAL else _settled(op, terms.dtype, init)
+        empty = None if init is None or terms.length else _converted(init, result, "init")
         if ufunc is None or result.names is not None:
-            return Rule(op, result, result, init, init=init, ordered=not commutative)
-        commutes = ufunc in (*_ARITHMETIC, *_BITWISE, *_LOGICAL) or (
-            ufunc in _EXTREMES and result.kind in "biu"  # of floats, order picks the zero's sign
-        )
+            return Rule(op, result, result, empty, init=init, ordered=not commutative)
+        commutes = ufunc in (*_ARITHMETIC, *_BITWISE, *_LOGICAL, *_EXTREMES)
+        faster = _extreme(ufunc is np.maximum, result) if ufunc in _EXTREMES else op
         kind = _computed_as(result) if ufunc in _ARITHMETIC and result != _BOOL else result
-        empty = init
         if init is None and ufunc.identity is not None:
             empty = np.array(ufunc.identity).astype(result)[()]
-        return Rule(op, kind, result, empty, init=init, ordered=not (commutes or commutative))
+        return Rule(faster, kind, result, empty, init=init, ordered=not (commutes or commutative))
 
     return rule
 
@@ -180,6 +204,12 @@ def _is_value(value: object) -> bool:
     return is_scalar(value)
 
 
+def _is_wider(out: DType, result: DType, terms: Terms) -> bool:
+    """Whether to compute in the type of `out`, as NumPy does."""
+    usable = terms.has_doubles or out not in (np.float64, np.complex128)
+    return usable and out.isnative and out.kind in "fc" and np.can_cast(result, out)
+
+
 def _widened(dtype: DType) -> DType:
     return _INT64 if dtype.kind in "bi" else np.dtype(np.uint64) if dtype.kind == "u" else dtype
 
@@ -201,10 +231,10 @@ def _number_dtype(dtype: Any) -> DType:
     return found.newbyteorder("=") if not found.isnative else found
 
 
-def _converted(initial: Any, dtype: DType) -> Any:
+def _converted(value: Any, dtype: DType, name: str) -> Any:
     try:
-        return np.array(initial, dtype).reshape(())[()]
+        return np.array(value, dtype).reshape(())[()]
     except OverflowError:
-        raise ArrayOverflowError(f"`initial` is {initial}, which {dtype} cannot hold") from None
+        raise ArrayOverflowError(f"`{name}` is {value}, which {dtype} cannot hold") from None
     except (TypeError, ValueError):
-        raise ArrayTypeError(f"`initial` must be one {dtype}, not {initial!r}") from None
+        raise ArrayTypeError(f"`{name}` must be one {dtype}, not {value!r}") from None

@@ -12,10 +12,10 @@ import numpy as np
 from polykern._arrays.elementwise import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.inference import captured_arrays, result_dtype
-from polykern._arrays.kernels.combiners import same
-from polykern._arrays.kernels.reduce import steps_of
+from polykern._arrays.kernels.combiners import greatest, least, same
+from polykern._arrays.kernels.reduce import Steps
 from polykern._arrays.operands import Call, is_scalar
-from polykern._arrays.reduction.plans import WIDE_LOAD, Machine, Operand, Pass, plan
+from polykern._arrays.reduction.plans import WIDE_LOAD, Machine, Operand, Pass, Totals, plan
 from polykern._arrays.reduction.rules import Recipe, Rule, Terms
 from polykern._arrays.shapes import Local, broadcast_strides, common_shape, normal_axes, restrided
 from polykern.runtime.arguments import as_array
@@ -38,12 +38,12 @@ def run(
 ) -> Any:
     """Reduces `f(*values)`, or with None for `f`, the one value itself."""
     call = Call(*values, device=device, out=out, scalars=f is not None)
-    job = _Job(recipe, f, call.operands, axis, _has_doubles(call.device))
+    out_dtype = None if out is None else as_array("out", out).dtype  # type: ignore[union-attr]
+    job = _Job(recipe, f, call.operands, axis, _has_doubles(call.device), out_dtype)
     rule, shape = job.rule, job.result_shape(keepdims)
     if out is not None and f is not None:
         call.reads(captured_arrays(f, *call.operands))
-    casting = "same_kind" if rule.indexed else "unsafe"  # as NumPy has it
-    result = call.result(shape, rule.result, casting=casting)
+    result = call.result(shape, rule.result, casting="unsafe")  # as NumPy's reductions do
     if job.length == 0:
         assign(result, np.array(rule.empty, rule.result)[()], call.device)
     elif result.size:
@@ -73,18 +73,26 @@ def source(target: str, recipe: Recipe, f: Any, values: Sequence[Any], axis: Any
 
 class _Job:
     def __init__(
-        self, recipe: Recipe, f: Any, operands: list[Any], axis: Any, has_doubles: bool
+        self,
+        recipe: Recipe,
+        f: Any,
+        operands: list[Any],
+        axis: Any,
+        has_doubles: bool,
+        out: Any = None,
     ) -> None:
         self.f = f or same
         self.operands = operands
         self.arrays = [x for x in operands if isinstance(x, ARRAYS)]
         if not self.arrays:
-            raise ArrayTypeError("a reduction needs at least one array")
+            raise ArrayTypeError("a reduction needs an array to reduce")
         self.shape = common_shape([x.shape for x in self.arrays])
         self.axes = _reduced_axes(axis, len(self.shape))
         self.length = math.prod([self.shape[k] for k in self.axes])
         dtype = operands[0].dtype if f is None else result_dtype(f, *operands)
-        self.rule: Rule = recipe(Terms(dtype, self.length, has_doubles))
+        self.rule: Rule = recipe(Terms(dtype, self.length, has_doubles, out))
+        if f is None and dtype == np.bool_ and self.rule.kind.kind == "u":
+            self.operands = [operands[0].view(np.uint8)]  # gcc vectorises loads of bools badly
         if self.length == 0 and self.rule.empty is None:
             raise ArrayError(
                 f"cannot reduce an empty axis of the shape {self.shape}: the operation has no "
@@ -106,24 +114,34 @@ class _Job:
             )
             for x in self.arrays
         ]
-        size = rule.kind.itemsize
-        return plan(shape, tuple(operands), self.axes, size, rule.ordered, rule.indexed, gpu)
+        exact = bool(rule.pair) or rule.kind.kind in "iu" or rule.op in (least, greatest)
+        totals = Totals(rule.kind.itemsize, rule.ordered, exact)
+        return plan(shape, tuple(operands), self.axes, totals, bool(rule.pair), gpu)
 
     def arguments(
         self, each: Pass, operands: list[Any], results: Local, first: bool
     ) -> tuple[Any, ...]:
         rule, strides = self.rule, iter(each.strides)
-        opening = (self.f, rule.cast) if first else (same, None)
-        closing = (rule.init, rule.finish) if each.places else (None, None)
+        init, finish = (rule.init, rule.finish) if each.places else (None, None)
+        steps = _steps(self.f, rule, finish) if first else Steps(same, rule.kind, rule.op, finish)
         views = [
             restrided(x, each.shape, next(strides)) if isinstance(x, ARRAYS) else x
             for x in operands
         ]
-        steps = steps_of(*opening, rule.kind, rule.op, *closing)
-        return steps, tuple(views), each.weights, results, *each.arguments
+        return steps, init, tuple(views), each.weights, results, *each.arguments
+
+
+def _steps(f: Any, rule: Rule, finish: Any = None) -> Steps:
+    screen = rule.screen and _steps(f, rule.screen)
+    return Steps(f, rule.kind, rule.op, finish, rule.cast, rule.pair, rule.position, screen)
 
 
 def _reduced_axes(axis: Any, ndim: int) -> Axes:
+    if isinstance(axis, ARRAYS) and axis.ndim:
+        raise ArrayTypeError(
+            "the second argument of a reduction is its axis, not an array: "
+            "pk.minimum and pk.maximum compare two arrays"
+        )
     if ndim == 0 and axis in (0, -1):  # NumPy allows these of a 0-D array
         return ()
     return normal_axes(axis, ndim)
