@@ -11,7 +11,7 @@ from polykern._arrays.elementwise import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.kernels import searching as kernels
 from polykern._arrays.operands import Call, check_element
-from polykern._arrays.sort_methods import _paths
+from polykern._arrays.sort_methods import paths_of
 from polykern.runtime.arguments import as_array
 from polykern.runtime.storage import HostArray
 from polykern.transpiler import structs
@@ -37,7 +37,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device:
     if not a.size:
         assign(result, 0, call.device)
     else:
-        arguments = a, values.reshape(-1), result.reshape(-1), common, _paths(common), right
+        arguments = a, values.reshape(-1), result.reshape(-1), common, paths_of(common), right
         kernels.search(*arguments, ndrange=result.size, device=call.device)
     return call.scalar(result) if out is None and not result.ndim else call.give(result)
 

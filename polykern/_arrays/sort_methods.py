@@ -24,9 +24,10 @@ Paths = tuple[tuple[int, ...], ...]
 KEYS_PER_SHARE = 1 << 12  # fewer do not repay another thread
 SHARES_PER_THREAD = 4
 LONG_ROW = 1 << 16
-BUCKET = 1 << 13
-MAX_BUCKETS = 1 << 10
-BINS_PER_BUCKET = 32
+BUCKET = 18_000  # at a power of two apart, the ends of the buckets would evict one another
+MAX_BUCKETS = 999
+KEYS_PER_BIN = 32
+MAX_BINS = 1 << 14
 
 # On a GPU
 RADIX_GROUP = 128
@@ -53,6 +54,14 @@ def sort_rows(source: Columns, target: Columns, descending: bool, device: Device
 
 def index_dtype(n: int) -> type:
     return np.int32 if n <= MAX_NARROW_SPAN else np.int64
+
+
+@functools.lru_cache(256)
+def paths_of(dtype: np.dtype[Any]) -> Paths:
+    """The indices that lead to each number of a key, in order."""
+    if dtype.names is None:
+        return ((),)
+    return tuple((k, *path) for k in range(len(dtype.names)) for path in paths_of(dtype[k]))
 
 
 def _serial_radix(source: Columns, target: Columns, descending: bool, device: Device) -> None:
@@ -82,7 +91,7 @@ def _sort_long_row(source: Columns, target: Columns, spare: Columns, descending:
 
     buckets = min(MAX_BUCKETS, len(keys) // BUCKET)
     low, differences = found.dtype.type(min(lows)), max(highs) - min(lows)
-    shift = (differences // (buckets * BINS_PER_BUCKET)).bit_length()
+    shift = (differences // min(MAX_BINS, len(keys) // KEYS_PER_BIN)).bit_length()
     bins = (differences >> shift) + 1
     counts = np.empty((shares, bins), index)
     sort_serial.count_bins(keys, low, shift, descending, counts, **launch)
@@ -98,7 +107,7 @@ def _sort_long_row(source: Columns, target: Columns, spare: Columns, descending:
 
 def _serial_merge(source: Columns, target: Columns, descending: bool, device: Device) -> None:
     rows, n = source[0].shape
-    order = _paths(source[0].dtype), descending
+    order = paths_of(source[0].dtype), descending
     launch: dict[str, Any] = {"ndrange": (rows, cdiv(n, sort_merge.BLOCK)), "device": device}
     runs = _runs(sort_merge.BLOCK, n)
     here, there = _ending_in(target, _spare(target, (rows, n), device), len(runs))
@@ -112,7 +121,7 @@ def _serial_merge(source: Columns, target: Columns, descending: bool, device: De
 def _merge(source: Columns, target: Columns, descending: bool, device: Device) -> None:
     rows, n = source[0].shape
     tile = _merge_tile(source, device)
-    order = _paths(source[0].dtype), descending, tile
+    order = paths_of(source[0].dtype), descending, tile
     group = min(_group(MERGE_GROUP, device), tile)
     launch: dict[str, Any] = {"group_size": (1, group), "device": device}
     runs = _runs(tile, n)
@@ -150,14 +159,6 @@ def _radix(source: Columns, target: Columns, descending: bool, device: Device) -
         sort_radix.sum_counts(counts, **by_digit)
         sort_radix.scatter(here, there, counts, span, shift, descending, items, **by_span)
         here, there, free = there, free, there
-
-
-@functools.lru_cache(256)
-def _paths(dtype: np.dtype[Any]) -> Paths:
-    """The indices that lead to each number of a key, in order."""
-    if dtype.names is None:
-        return ((),)
-    return tuple((k, *path) for k in range(len(dtype.names)) for path in _paths(dtype[k]))
 
 
 def _runs(first: int, n: int) -> list[int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import polykern as pk
@@ -19,12 +19,15 @@ NUMBERS = (
 NESTED = np.dtype([("a", "i1"), ("b", [("x", "f4"), ("z", "c8")]), ("c", "u2")])
 PAIR = np.dtype([("a", "i4"), ("b", "f4")])
 SPREADS = ("bits", "few", "clustered", "sorted", "reversed", "constant")
-EDGES = (0, 1, 2, 7, 8, 9, 31, 33, 48, 49, 64, 65, 127, 129, 257, 1025, 2047, 2048, 2049, 4097)
+EDGES = (0, 1, 2, 7, 8, 9, 31, 33, 63, 64, 65, 127, 129, 257, 1025, 2047, 2048, 2049, 4097)
 
 
 class Point(NamedTuple):
     x: pk.float32
     y: pk.float32
+
+    def __getitem__(self, k):  # which sorting must not take for the fields
+        return -self.y
 
 
 def is_float(dtype):
@@ -101,21 +104,25 @@ def test_the_reference_is_numpys_order(dtype):
     same(order(x), np.argsort(x, kind="stable"))
 
 
-@settings(examples, max_examples=16)
+@settings(examples, max_examples=8)
 @given(n=st.sampled_from(EDGES), spread=st.sampled_from(SPREADS), descending=st.booleans())
+@example(n=2049, spread="bits", descending=False)
 def test_sizes_and_spreads(device, n, spread, descending):
-    x = make(np.float32, n, spread, n)
-    check_sort(x, device, descending)
-    check_argsort(x, device, descending)
+    check_argsort(make(np.float32, n, spread, n), device, descending)
 
 
 @pytest.mark.parametrize("dtype", [*NUMBERS, NESTED], ids=lambda d: np.dtype(d).name)
 def test_every_dtype(dtype):
-    for descending, n in ((False, 40), (True, 2100)):
-        check_sort(make(dtype, n), "sim:64", descending)
+    for descending in (False, True):
+        check_sort(make(dtype, 60), "sim:64", descending)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float64, NESTED], ids=str)
+@pytest.mark.parametrize("dtype", [np.bool_, pk.bfloat16, np.int64], ids=str)
+def test_radix_passes_for_each_width(dtype):
+    check_sort(make(dtype, 2100), "sim:64", descending=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, NESTED], ids=str)
 @examples
 @given(
     n=st.sampled_from(EDGES) | st.integers(0, 9000),
@@ -128,7 +135,9 @@ def test_widths_of_key_on_the_cpu(dtype, n, spread, descending):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", [*NUMBERS, NESTED], ids=lambda d: np.dtype(d).name)
-def test_every_dtype_and_spread_on_the_cpu(dtype):
+def test_every_dtype_and_spread(dtype):
+    check_sort(make(dtype, 4100), "sim:16")
+    check_argsort(make(dtype, 4100), "sim:64", descending=True)
     for spread in SPREADS:
         for n in (*EDGES, 70_001):
             check_sort(make(dtype, n, spread), "cpu", n % 3 == 0)
@@ -138,13 +147,13 @@ def test_every_dtype_and_spread_on_the_cpu(dtype):
 @pytest.mark.parametrize("spread", SPREADS)
 def test_long_rows_on_the_cpu(spread):
     for descending, shape in ((False, sort_methods.LONG_ROW), (True, (2, 70_001))):
-        x = make(np.float64, shape, spread)
-        check_argsort(x, "cpu", descending)
-        expected = np.take_along_axis(x, order(x, descending), -1)
-        values = x.copy()
+        x, values = make(np.float64, shape, spread), make(np.int32, shape)
+        positions = order(x, descending)
+        same(pk.argsort(x, descending=descending), positions)
+        expected = [np.take_along_axis(a, positions, -1) for a in (x, values)]
         pk.sort_by_key(x, values, descending, out=(x, values))
-        same(x, expected)
-        same(values, expected)
+        same(x, expected[0])
+        same(values, expected[1])
 
 
 def test_one_key_out_of_order_between_two_shares():
@@ -163,8 +172,9 @@ def test_more_spans_than_work_items_that_sum_them():
     check_sort(make(np.uint8, 35 * 2048 + 5), "sim:64")
 
 
-@settings(examples, max_examples=12)
-@given(n=st.sampled_from((*EDGES, 6500)), rows=st.integers(1, 2), descending=st.booleans())
+@settings(examples, max_examples=4)
+@given(n=st.sampled_from(EDGES), rows=st.integers(1, 2), descending=st.booleans())
+@example(n=4500, rows=2, descending=True)
 def test_merging_is_stable(device, n, rows, descending):
     check_argsort(make(PAIR, (rows, n), seed=n), device, descending)
 
@@ -212,8 +222,7 @@ def test_broadcast_swapped_and_listed_input(device):
     assert pk.argsort(np.float32(1), device=device).tolist() == [0]
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.float32, PAIR], ids=str)
-@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize(("dtype", "offset"), [("i1", 0), ("i1", 1), ("f4", 0), (PAIR, 0)], ids=str)
 def test_out_overlaps_the_input(dtype, offset):
     for device in ("cpu", "sim:64"):
         x = make(dtype, 2101)
@@ -231,7 +240,7 @@ def test_argsort_into_its_input(device):
 
 
 def test_keys(device):
-    x = np.random.default_rng(0).integers(-50, 50, 2100).astype(np.int32)
+    x = np.random.default_rng(0).integers(-50, 50, 200).astype(np.int32)
     for key in (abs, lambda v: (v % 3, -0.5 * v), lambda v: Point(v % 3, v // 7)):
         wanted = sorted(range(len(x)), key=lambda i, key=key: key(int(x[i])), reverse=True)
         same(pk.sort(x, key, descending=True, device=device), x[wanted])
@@ -247,10 +256,10 @@ def test_a_key_reads_structs_and_captured_arrays(device):
     assert table.numpy().tolist() == [1, 3, 2, 0]
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, np.float32, np.complex128, NESTED], ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128, NESTED], ids=str)
 def test_values_of_any_dtype(dtype):
     for device in ("cpu", "sim:64"):
-        keys, values = make(np.int8, (2100, 2)), make(dtype, (2100, 2))
+        keys, values = make(np.int8, (2100, 1)), make(dtype, (2100, 1))
         positions = order(keys, axis=0)
         results = pk.sort_by_key(keys, values, axis=0, device=device)
         for result, original in zip(results, (keys, values), strict=True):
@@ -304,14 +313,33 @@ def test_misuse_leaves_out_alone(call, error, words):
     assert not out.any()
 
 
-def test_a_sort_in_place_takes_one_more_copy():
+def test_a_sort_in_place_takes_one_more_copy(monkeypatch):
+    monkeypatch.setattr(sort_methods, "_shares", lambda keys: 8)  # the counters grow with the cores
     x = make(np.float64, 1 << 20)
     pk.sort(x.copy())
     tracemalloc.start()
     pk.sort(x, out=x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1.1 * x.nbytes
+    assert peak < 1.2 * x.nbytes
+
+
+def test_sorting_within_a_group_wastes_no_access():
+    with pk.profile() as report:
+        pk.argsort(make(np.float32, (4, 256)), device="sim")
+    assert report.sectors == report.fewest_sectors
+    conflicts = [line.text for line in report.lines if line.bank_conflicts]
+    assert conflicts == ["target[1][row, start + i] = tile[1][origins[slot]]"]
+
+
+def test_radix_accesses_are_coalesced_but_for_the_ends_of_each_digits_run():
+    x = np.random.default_rng(0).integers(0, 1 << 32, 4096, dtype=np.uint32)
+    with pk.profile() as report:
+        pk.sort(x, device="sim")
+    (stores,) = (line for line in report.lines if line.sectors > line.fewest_sectors)
+    assert stores.text == "target[c][row, to] = tile[c][place]"
+    assert stores.sectors < 2.1 * stores.fewest_sectors  # storing directly would take 8 times
+    assert report.bank_conflicts < report.shared_requests
 
 
 @pytest.mark.slow

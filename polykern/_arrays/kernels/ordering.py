@@ -19,13 +19,14 @@ def ordinal(number, descending):
         return word(number) ^ flip
     if dtype.kind == "i":
         return (word(number) & last) ^ sign ^ flip
-    # Only the bits are used, since a device may compare subnormal floats as zero.
+    # Only the bits are used, since a device may compare subnormal floats as zero, and no branch.
     unsigned = np.uint16 if dtype.itemsize == 2 else word
     bits = word(pk.bitcast(number, unsigned))
     infinity = word(pk.bitcast(dtype.type(np.inf), unsigned))
     magnitude = bits & (sign - 1)
-    place = sign - magnitude if (bits ^ flip) & sign else sign + magnitude  # the zeros meet
-    return last if magnitude > infinity else place
+    negate = -((bits ^ flip) >> 8 * dtype.itemsize - 1)
+    place = sign + ((magnitude ^ negate) - negate)  # where the two zeros meet
+    return (place | -word(magnitude > infinity)) & last
 
 
 def ordinals(key, paths: pk.constexpr, descending):

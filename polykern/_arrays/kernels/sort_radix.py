@@ -124,7 +124,7 @@ def scatter(source, target, counts, span, shift, descending, ITEMS: pk.constexpr
     find_offsets(counts[row, -1], counts[row, group], offsets)
 
     # A subgroup has consecutive keys, so that its ranks keep their order.
-    width = pk.subgroup_size()
+    width = min(pk.subgroup_size(), items)
     mine = pk.subgroup_id() * width * ITEMS + pk.lane_id()
     own = seen[pk.subgroup_id()]
     stop = min(source[0].shape[1], (group + 1) * span)

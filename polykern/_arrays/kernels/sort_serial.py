@@ -1,8 +1,8 @@
 """Radix sort for a processor, where each work-item takes a long run.
 
 A long row is split once into buckets that fit in a cache. A bucket, or a shorter row, is sorted by
-two digits: the highest in which its keys differ. That leaves few keys out of order, whatever their
-width, and each stretch that has some is then sorted in the same way.
+the highest digits in which its keys differ: just enough, usually two, to leave few keys out of
+order whatever their width. Each stretch that has some is then sorted in the same way.
 """
 
 import numpy as np
@@ -12,8 +12,11 @@ from polykern._arrays.kernels.ordering import copy, move, ordinal, part_of, row_
 
 DIGIT_BITS = 11  # the counters of two digits stay in the first cache
 BLOCK = 256  # keys whose digits are found together, with vectors, before they are used one by one
-SHORT = 48  # up to here, comparing all pairs beats counting
+SPARE_BITS = 3  # beyond those that would tell apart evenly spread keys, so that few are left tied
+SHORT = 64  # up to here, comparing all pairs beats counting
+TINY = 7  # fewer than fill a vector
 LANES = 16
+SEARCHED = 64  # keys that are checked together
 MAX_DEPTH = 8  # of stretches within stretches: each level settles at least 10 of 64 bits
 
 
@@ -37,20 +40,37 @@ def find_digits(keys, low, shift, mask, descending, digits):
         digits[i] = np.uint32((ordinal(keys[i], descending) - low) >> shift) & mask
 
 
-def to_offsets(counts):
-    total = 0
+def count(keys, low, shift, mask, descending, counts):
     for digit in range(len(counts)):
-        counts[digit], total = total, total + counts[digit]
+        counts[digit] = 0
+    digits = pk.private(BLOCK, np.uint32)
+    for start in range(0, len(keys), BLOCK):
+        block = keys[start : start + BLOCK]
+        find_digits(block, low, shift, mask, descending, digits)
+        for i in range(len(block)):
+            counts[digits[i]] += 1
 
 
-def distribute(source, target, offsets, low, shift, mask, descending):
+def to_offsets(counts):
+    """Gives the greatest count."""
+    total = most = 0
+    for digit in range(len(counts)):
+        seen = counts[digit]
+        counts[digit] = total
+        total, most = total + seen, max(most, seen)
+    return most
+
+
+def distribute(source, target, low, shift, mask, descending, offsets, bucket_of=None):
+    """Moves each key to the next place for its digit, or for the digit's bucket."""
     digits = pk.private(BLOCK, np.uint32)
     for start in range(0, len(source[0]), BLOCK):
         block = part_of(source, start, start + BLOCK)
         find_digits(block[0], low, shift, mask, descending, digits)
         for i in range(len(block[0])):
-            to = offsets[digits[i]]
-            offsets[digits[i]] = to + 1
+            bucket = digits[i] if bucket_of is None else bucket_of[digits[i]]
+            to = offsets[bucket]
+            offsets[bucket] = to + 1
             move(target, to, block, i)
 
 
@@ -58,72 +78,81 @@ def sort_short(run, spare, descending):
     """Puts each key after those that sort before it, which it counts without a branch."""
     n = len(run[0])
     word = pk.typeof(ordinal(run[0][0], descending))
-    words = pk.private(SHORT, word, fill=0)
+    words = pk.private(SHORT, word)
+    compared = n if n <= TINY else pk.cdiv(n, LANES) * LANES  # whole vectors
+    for i in range(n, compared):
+        words[i] = ~word(0)
     for i in range(n):
         words[i] = ordinal(run[0][i], descending)
         move(spare, i, run, i)
-    for start in range(0, n, LANES):
-        ranks = pk.private(LANES, word, fill=0)
-        for j in range(n):
-            for lane in range(LANES):
-                mine = words[start + lane]
-                ranks[lane] += (words[j] < mine) | ((words[j] == mine) & (j < start + lane))
-        for lane in range(min(LANES, n - start)):
-            move(run, np.int32(ranks[lane]), spare, start + lane)
+    for i in range(n):
+        rank, mine = 0, words[i]
+        for j in range(compared):
+            rank += (words[j] < mine) | ((words[j] == mine) & (j < i))
+        move(run, rank, spare, i)
 
 
 def sort_roughly(run, spare, descending):
     """Sorts by `(ordinal - low) >> shift`, and gives `low` and `shift`."""
-    keys = run[0]
-    n = len(keys)
-    low, high, disordered = survey(keys, descending)
-    if not disordered:
-        return low, 0
+    n = len(run[0])
     if n <= SHORT:
         sort_short(run, spare, descending)
+        return 0, 0
+    low, high, disordered = survey(run[0], descending)
+    if not disordered:
         return low, 0
 
     differing = bit_length(high - low)
     widest = min(DIGIT_BITS, bit_length(np.uint64(n)) - 1)
     bits = differing if differing <= widest else min(widest, pk.cdiv(differing, 2))
-    shift = max(0, differing - 2 * bits)
     mask = (np.uint32(1) << bits) - 1
-    counts = pk.private((2, 1 << DIGIT_BITS), pk.typeof(n))
-    for digit in range(1 << bits):
-        counts[0, digit] = counts[1, digit] = 0
-    lower, upper = pk.private(BLOCK, np.uint32), pk.private(BLOCK, np.uint32)
-    for start in range(0, n, BLOCK):
-        block = keys[start : start + BLOCK]
-        for i in range(len(block)):
-            both = np.uint32((ordinal(block[i], descending) - low) >> shift)
-            lower[i], upper[i] = both & mask, both >> bits
-        for i in range(len(block)):
-            counts[0, lower[i]] += 1
-            counts[1, upper[i]] += 1
+    offsets = pk.private((2, 1 << DIGIT_BITS), pk.typeof(n))
+    top, lower = offsets[0, : 1 << bits], offsets[1, : 1 << bits]
+    below = differing - bits
+    count(run[0], low, below, mask, descending, top)
+    crowd = to_offsets(top)
+    digits = pk.cdiv(min(below, bit_length(np.uint64(crowd)) + SPARE_BITS), bits)
+    shift = max(0, below - digits * bits)
 
-    to_offsets(counts[0, : 1 << bits])
-    distribute(run, spare, counts[0], low, shift, mask, descending)
-    if differing > bits:
-        to_offsets(counts[1, : 1 << bits])
-        distribute(spare, run, counts[1], low, shift + bits, mask, descending)
-    else:
+    source, target = run, spare
+    for digit in range(digits):
+        count(source[0], low, shift + digit * bits, mask, descending, lower)
+        to_offsets(lower)
+        distribute(source, target, low, shift + digit * bits, mask, descending, lower)
+        source, target = target, source
+    distribute(source, target, low, below, mask, descending, top)
+    if digits % 2 == 0:
         copy(spare, run)
     return low, shift
 
 
+def first_descent(keys, descending):
+    """The index of the first key that sorts before the one to its left, or else the length."""
+    n = len(keys)
+    for start in range(1, n, SEARCHED):
+        found = n
+        for i in range(start, min(n, start + SEARCHED)):  # no early exit, so that it is vectorised
+            descends = ordinal(keys[i], descending) < ordinal(keys[i - 1], descending)
+            found = min(found, i if descends else n)
+        if found < n:
+            return found
+    return n
+
+
 def next_disorder(keys, start, stop, low, shift, descending):
     """The first stretch that `sort_roughly` left tied and that is out of order, or an empty one."""
-    for i in range(start + 1, stop):
-        word = ordinal(keys[i], descending)
-        if word < ordinal(keys[i - 1], descending):
-            tied = (word - low) >> shift
-            first, end = i - 1, i + 1
-            while first > start and (ordinal(keys[first - 1], descending) - low) >> shift == tied:
-                first -= 1
-            while end < stop and (ordinal(keys[end], descending) - low) >> shift == tied:
-                end += 1
-            return first, end
-    return stop, stop
+
+    def rough(i):
+        return (ordinal(keys[i], descending) - low) >> shift
+
+    first = end = start + first_descent(keys[start:stop], descending)
+    if end < stop:
+        tied = rough(end)
+        while first > start and rough(first - 1) == tied:
+            first -= 1
+        while end < stop and rough(end) == tied:
+            end += 1
+    return first, end
 
 
 def sort_run(run, spare, descending):
@@ -173,15 +202,7 @@ def survey_shares(keys, descending, found):
 @pk.kernel
 def count_bins(keys, low, shift, descending, counts):
     start, stop = share(len(keys))
-    mine = counts[pk.global_id()]
-    for b in range(len(mine)):
-        mine[b] = 0
-    bins = pk.private(BLOCK, np.uint32)
-    for first in range(start, stop, BLOCK):
-        block = keys[first : min(stop, first + BLOCK)]
-        find_digits(block, low, shift, ~np.uint32(0), descending, bins)
-        for i in range(len(block)):
-            mine[bins[i]] += 1
+    count(keys[start:stop], low, shift, ~np.uint32(0), descending, counts[pk.global_id()])
 
 
 @pk.kernel
@@ -213,16 +234,8 @@ def plan_buckets(counts, size, bucket_of, offsets, bounds):
 @pk.kernel
 def split(source, target, low, shift, descending, bucket_of, offsets):
     start, stop = share(len(source[0]))
-    mine = offsets[pk.global_id()]
-    bins = pk.private(BLOCK, np.uint32)
-    for first in range(start, stop, BLOCK):
-        block = part_of(source, first, min(stop, first + BLOCK))
-        find_digits(block[0], low, shift, ~np.uint32(0), descending, bins)
-        for i in range(len(block[0])):
-            bucket = bucket_of[bins[i]]
-            to = mine[bucket]
-            mine[bucket] = to + 1
-            move(target, to, block, i)
+    mine, next_places = part_of(source, start, stop), offsets[pk.global_id()]
+    distribute(mine, target, low, shift, ~np.uint32(0), descending, next_places, bucket_of)
 
 
 @pk.kernel
