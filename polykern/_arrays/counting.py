@@ -112,7 +112,9 @@ def _weigh(x: Local, weights: Local, bins: Local, device: Device) -> None:
         reductions.sum(sums, axis=0, out=bins)
         return
     # Sorting brings each bin's weights together, and a scan that starts again at each adds them.
-    keys, weights = sort_by_key(x, weights)
+    keys = allocate(device, x.shape, np.min_scalar_type(len(bins) - 1))
+    assign(keys, x, device)
+    keys, weights = sort_by_key(keys, weights)
     pairs = allocate(device, (1, len(x), 1), structs.typeof((np.True_, bins.dtype.type(0))))
     kernels.mark_firsts(keys, weights, pairs.reshape(-1), ndrange=len(x), device=device)
     scan_folded(Scan(kernels.add_within_key, pairs.dtype, device), pairs, pairs)

@@ -15,7 +15,8 @@ from polykern._arrays.shapes import Local, merged
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.sizes import round_up
 
-RUN = 4096  # elements that a CPU's thread takes at a time
+LEVELS = 9
+RUN = 4 << LEVELS  # elements that a CPU's thread takes at a time
 BLOCK = 8
 COLUMN_RUN = 1024  # the most steps down a column, which bounds the rounding of a float sum
 MANY_COLUMNS = 32  # enough for a subgroup to read side by side
@@ -63,9 +64,13 @@ def _by_runs(scan: Scan, x: Local) -> Plan:
     length, block = (n, 1) if scan.in_turn else (RUN, BLOCK)
 
     def launch(scan: Scan, out: Local, totals: Local, parts: int) -> None:
-        arrays = (None if array is None else array[..., 0] for array in (x, out, totals))
-        arguments = scan.op, *arrays, scan.init, length, scan.dtype, scan.exclusive, block
-        kernels.scan_runs(*arguments, groups=(rows, parts), device=CPU)
+        totals = None if totals is None else totals[..., 0]
+        if out is None:
+            kernels.total_runs(scan.op, x[..., 0], totals, LEVELS, groups=(rows, parts), device=CPU)
+        else:
+            arrays = x[..., 0], out[..., 0], totals
+            arguments = scan.op, *arrays, scan.init, length, scan.dtype, scan.exclusive, block
+            kernels.scan_runs(*arguments, groups=(rows, parts), device=CPU)
 
     return -(-n // length), launch
 

@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from polykern._arrays.elementwise import assign
+from polykern._arrays.elementwise import assign, check_function
 from polykern._arrays.errors import ArrayError, ArrayOverflowError, ArrayTypeError
+from polykern._arrays.inference import captured_arrays
 from polykern._arrays.kernels import scans as kernels
 from polykern._arrays.operands import Call, allocate, to_host
 from polykern._arrays.scan_launches import MANY_COLUMNS, Scan, scan_folded
 from polykern._arrays.shapes import (
     Local,
+    common_shape,
     is_contiguous,
     merged,
     normal_axis,
     restrided,
 )
-from polykern.runtime.arguments import as_array, describe
+from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.scalars import element_dtype
 from polykern.runtime.storage import View
@@ -42,14 +44,18 @@ def scan(
 
     `op` is associative, and need not commute. `init` goes once on the left. An `exclusive` scan
     leaves out the element itself, so it needs `init`. `axis=None` scans the flattened array.
+    For a tuple of arrays, `op` combines tuples, and the result and `out` are tuples of arrays.
     """
-    if not callable(op):
-        raise ArrayTypeError(f"`op` must be a function of two values, not {describe(op)}")
+    check_function(op)
     if exclusive and init is None:
         raise ArrayError("an exclusive scan needs `init`, which is its first element")
+    if type(x) is tuple and x and all(as_array("x", item) is not None for item in x):
+        return _scan_together(x, out, device, op=op, init=init, exclusive=exclusive, axis=axis)
     call = Call(x, device=device, out=out)
     dtype = call.operands[0].dtype
     init = None if init is None else _as_element(init, dtype)
+    if out is not None:
+        call.reads(captured_arrays(op, dtype, dtype))
     return _scan(call, Scan(op, dtype, call.device, init, bool(exclusive)), axis, dtype)
 
 
@@ -65,6 +71,26 @@ def cumprod(
 ) -> Any:
     """Running products, with the options of `cumsum`."""
     return _accumulate(operator.mul, Call(x, device=device, out=out), axis, dtype)
+
+
+def _scan_together(arrays: tuple[Any, ...], out: Any, device: Any, **options: Any) -> Any:
+    """Scans one array of tuples, and takes it apart again."""
+    outs = (None,) * len(arrays) if out is None else out
+    if not isinstance(outs, tuple) or len(outs) != len(arrays):
+        raise ArrayTypeError(f"`out` must be a tuple of {len(arrays)} arrays, as `x` is")
+    homes = (each.device for each in outs if isinstance(each, View))
+    call = Call(*arrays, device=next(homes, None) if device is None else device)
+    dtype = structs.typeof(tuple(np.zeros((), x.dtype)[()] for x in call.operands))
+    zipped = call.empty(common_shape([x.shape for x in call.operands]), dtype)
+    for name, x in zip(dtype.names or (), call.operands, strict=True):
+        assign(zipped[name], x, call.device)
+    scanned = scan(x=zipped, device=call.device, **options)
+    fields = [scanned[name] for name in dtype.names or ()]
+    calls = [call if each is None else Call(device=call.device, out=each) for each in outs]
+    results = [each.result(f.shape, f.dtype) for each, f in zip(calls, fields, strict=True)]
+    for result, field in zip(results, fields, strict=True):
+        assign(result, field, call.device)
+    return tuple(each.give(result) for each, result in zip(calls, results, strict=True))
 
 
 def _accumulate(op: Any, call: Call, axis: int | None, dtype: Any) -> Any:
@@ -85,7 +111,7 @@ def _accumulate(op: Any, call: Call, axis: int | None, dtype: Any) -> Any:
         else:
             pair = structs.typeof((scan.dtype.type(0), np.int32(0)))
             scan = scan._replace(op=kernels.scaled_product, dtype=pair)
-    return _scan(call, scan, axis, dtype)
+    return _scan(call, scan, axis, dtype, "unsafe")
 
 
 def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -117,11 +143,13 @@ def _as_element(init: Any, dtype: np.dtype[Any]) -> Any:
     return holder[()]
 
 
-def _scan(call: Call, scan: Scan, axis: int | None, dtype: np.dtype[Any]) -> Any:
+def _scan(
+    call: Call, scan: Scan, axis: int | None, dtype: np.dtype[Any], casting: str = "same_kind"
+) -> Any:
     (x,) = call.operands
     if axis is None or not x.ndim:
         normal_axis(0 if axis is None else axis, 1)
-        result = call.result((x.size,), dtype, in_place=True, strided=x.ndim == 1, casting="unsafe")
+        result = call.result((x.size,), dtype, in_place=True, strided=x.ndim == 1, casting=casting)
         (source,) = merged(x)
         if source.ndim > 1:
             assign(result.reshape(x.shape), x, call.device)
@@ -130,7 +158,7 @@ def _scan(call: Call, scan: Scan, axis: int | None, dtype: np.dtype[Any]) -> Any
         return call.give(result)
 
     axis = normal_axis(axis, x.ndim)
-    result = call.result(x.shape, dtype, in_place=True, strided=True, casting="unsafe")
+    result = call.result(x.shape, dtype, in_place=True, strided=True, casting=casting)
     if result is not call._target and not is_contiguous(x):
         # Laid out like `x`, as NumPy's is, so that both are gone through in order.
         order = _memory_order(x)
@@ -175,5 +203,5 @@ def _folded(array: Local, axis: int, device: Device) -> Local | None:
     if len(outer) > 1 or len(inner) > 1:
         return None
     view = restrided(array, folded, (*outer, strides[axis], *inner))
-    fits = device is CPU or folded[2] >= MANY_COLUMNS or merged(view)[0].ndim == 1
-    return view if fits else None
+    side_by_side = folded[2] >= MANY_COLUMNS and abs(inner[0]) <= abs(strides[axis])
+    return view if device is CPU or side_by_side or merged(view)[0].ndim == 1 else None

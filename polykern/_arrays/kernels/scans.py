@@ -83,19 +83,34 @@ def scan_line(op, x, out, before, continued, T, EXCLUSIVE: pk.constexpr, BLOCK: 
 
 
 @pk.kernel(group_size=(1, 1))
+def total_runs(op, x, totals, LEVELS: pk.constexpr):
+    """For a CPU, and one column: combines neighbours, level by level, which vectorises.
+
+    A part of `x[rows, n]` has `4 << LEVELS` elements, and node `i` is above `2 * i` and the next.
+    """
+    T, LEAVES = totals.dtype, 1 << LEVELS
+    row, part = pk.group_id()
+    nodes = pk.private(2 * LEAVES, T)
+    for i in range(LEAVES):
+        a, b, c, d = tuple(T(x[row, 4 * (part * LEAVES + i) + k]) for k in range(4))
+        nodes[LEAVES + i] = op(T(op(a, b)), T(op(c, d)))
+    for level in pk.unroll(range(LEVELS - 1, -1, -1)):
+        for i in range(1 << level, 2 << level):
+            nodes[i] = op(nodes[2 * i], nodes[2 * i + 1])
+    totals[row, part] = nodes[1]
+
+
+@pk.kernel(group_size=(1, 1))
 def scan_runs(op, x, out, totals, init, length, T, EXCLUSIVE: pk.constexpr, BLOCK: pk.constexpr):
     """For a CPU, and one column: a thread runs through a part of `x[rows, n]`."""
     row, part = pk.group_id()
     start = part * length
     line = x[row, start : start + length]
-    before = widen(line[0], T) if init is None else T(init)
-    if out is None:
-        totals[row, part] = scan_line(op, line, None, before, False, T, EXCLUSIVE, BLOCK)
-    else:
-        if totals is not None and part > 0:
-            before = totals[row, part - 1]
-        continued = init is not None or part > 0
-        scan_line(op, line, out[row, start:], before, continued, T, EXCLUSIVE, BLOCK)
+    before = T(line[0]) if init is None else T(init)
+    if totals is not None and part > 0:
+        before = totals[row, part - 1]
+    continued = init is not None or part > 0
+    scan_line(op, line, out[row, start:], before, continued, T, EXCLUSIVE, BLOCK)
 
 
 @pk.kernel

@@ -74,8 +74,10 @@ def select_tiles(mask, x, ends, out):
 
 @pk.kernel
 def take_slices(x, positions, out):
-    """`out = x[:, positions, :]`, for a flat `out`."""
-    i = pk.global_id()
-    rest, column = divmod(i, x.shape[2])
-    row, k = divmod(rest, len(positions))
-    out[i] = x[row, positions[k], column]
+    """`out = x[:, positions, :]`. Where the last axis is too short to share out, `out` is flat."""
+    if out.ndim == 3:
+        row, k, column = pk.global_id()
+    else:
+        rest, column = divmod(pk.global_id(), x.shape[2])
+        row, k = divmod(rest, len(positions))
+    out[pk.global_id()] = x[row, positions[k], column]
