@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from polykern.runtime import backends, devices
 from polykern.runtime.contract import Compiler, features
 from polykern.runtime.locks import COMPILING
+from polykern.runtime.rejection import blaming_vendor_code
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.launches import USUAL_GROUP
 from polykern.transpiler.errors import DeviceError, Error
@@ -35,6 +36,15 @@ class Compiled:
         """The machine's instructions, as text."""
         return self._disassemble()
 
+    def _figures(self) -> Iterator[tuple[str, str]]:
+        for label, value, form in (
+            ("registers", self.registers, "{}"),
+            ("shared", self.shared_bytes, "{} bytes"),
+            ("spills", self.spill_bytes, "{} bytes"),
+            ("occupancy", self.occupancy, "{:.0%}"),
+        ):
+            yield label, "not reported" if value is None else form.format(value)
+
 
 def adaptations(target: str) -> Adaptations:
     """OpenCL's compiler is a device's own, and takes only what that device has."""
@@ -44,6 +54,11 @@ def adaptations(target: str) -> Adaptations:
 
 
 def compile(emitted: Emitted, target: str, arch: str | None) -> Compiled:
+    with blaming_vendor_code([emitted]):
+        return _compile(emitted, target, arch)
+
+
+def _compile(emitted: Emitted, target: str, arch: str | None) -> Compiled:
     if target == "python":
         raise Error("the `python` form is only for reading: there is nothing to compile")
     if target in ("cuda", "hip"):

@@ -41,9 +41,7 @@ def emit(
     adaptations: Adaptations,
 ) -> Emitted:
     targets.added(target)  # so that a wrong name is the first error
-    values = {
-        p.name: given[p.name] if p.name in given else _annotated(function, p) for p in parameters
-    }
+    values = completed(function, parameters, given)
     errors = []
     with COMPILING:
         from polykern.transpiler.pipeline import room_to_recurse
@@ -58,6 +56,15 @@ def emit(
                 with room_to_recurse():
                     return targets.emit(kernel, target, adaptations)
     raise errors[0]
+
+
+def completed(
+    function: types.FunctionType, parameters: tuple[Parameter, ...], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """With a type standing for each argument that only its annotation gives."""
+    return {
+        p.name: given[p.name] if p.name in given else _annotated(function, p) for p in parameters
+    }
 
 
 def _annotated(function: types.FunctionType, parameter: Parameter) -> object:

@@ -19,7 +19,7 @@ install() {
     prefix=$root/$1 installer=$2
     shift 2
     stamp="$prefix $*"
-    [ "$installer" != from_conda_forge ] && stamp="$stamp $("$python" --version)"
+    case $installer in *pypi) stamp="$stamp $("$python" --version)" ;; esac
     [ "$(cat "$prefix/.installed" 2>/dev/null)" = "$stamp" ] && return
     echo "Installing $*"
     rm -rf "$prefix"
@@ -44,7 +44,26 @@ whole_from_pypi() {
     "$python" -m pip install --quiet --no-compile --no-warn-conflicts --target "$@"
 }
 
+# Unpacks packages, and whatever they need that the system lacks. apt keeps its state in the prefix.
+from_debian() {
+    prefix=$1
+    shift
+    mkdir -p "$prefix/apt/lists/partial" "$prefix/apt/archives/partial"
+    private_apt update
+    private_apt install --yes --download-only --reinstall --no-install-recommends "$@"
+    for package in "$prefix"/apt/archives/*.deb; do
+        dpkg-deb --extract "$package" "$prefix"
+    done
+    rm -rf "$prefix/apt"
+}
+
+private_apt() {
+    apt-get -qq -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)" \
+        -o Dir::State::Lists="$prefix/apt/lists" -o Dir::Cache="$prefix/apt" "$@"
+}
+
 install cuda from_conda_forge cuda-nvrtc=13.4.92
+install nvcc from_conda_forge cuda-nvcc-impl=13.0.88
 install hip from_conda_forge hip-runtime-amd=6.3.3
 install sycl from_conda_forge dpcpp_linux-64=2025.3.2 # with Intel's OpenCL runtime for CPUs
 install clang from_conda_forge clang-19=19.1.7
@@ -57,7 +76,7 @@ install frameworks whole_from_pypi torch==2.13.0 jax==0.10.2
 # It loads only on macOS, so it stays off the path. The tests read its metadata.
 install pyobjc from_pypi --platform macosx_11_0_universal2 pyobjc-framework-Metal==13.1
 
-# The prefixes have a python, a gcc and a linker of their own: only these two join the PATH.
+# The prefixes have a python, a gcc and a linker of their own: only these join the PATH.
 mkdir -p "$root/bin"
 ln -sf ../sycl/bin/icpx ../clang/bin/clang-19 "$root/bin/"
 
@@ -65,10 +84,24 @@ cat >"$root/env" <<END
 # Written by \`make toolchains\`. Use it with: . .toolchains/env
 export PATH="$root/bin:\$PATH"
 export PYTHONPATH="$root/python\${PYTHONPATH:+:\$PYTHONPATH}"
+export CUDACXX="$root/nvcc/bin/nvcc"
 export CUDA_PATH="$root/cuda"
 export PYOBJC_METAL_METADATA="$root/pyobjc/Metal/_metadata.py"
 export POLYKERN_FRAMEWORKS="$root/frameworks"
 export ROCM_PATH="$root/hip"
 export OCL_ICD_VENDORS="$root/sycl/etc/OpenCL/vendors"
 END
+
+# conda-forge has no Oclgrind. On a system without apt, the tests take the one on the PATH.
+if command -v apt-get >/dev/null; then
+    install oclgrind from_debian oclgrind
+    libraries=$root/oclgrind/usr/lib/x86_64-linux-gnu
+    cat >"$root/bin/oclgrind" <<END
+#!/bin/sh
+export LD_LIBRARY_PATH="$libraries:$root/oclgrind/usr/lib/oclgrind"
+export OCLGRIND_PCH_DIR="$(echo "$libraries"/oclgrind/*)"
+exec "$root/oclgrind/usr/bin/oclgrind" "\$@"
+END
+    chmod +x "$root/bin/oclgrind"
+fi
 echo "The toolchains are ready: \`make test\` uses them, and \`. .toolchains/env\` gives them to a shell."

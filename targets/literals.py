@@ -28,3 +28,11 @@ def spell_number(literal: ir.Literal, long_suffix: str, loose: bool) -> str:
     if literal.hexadecimal:
         return f"{'-' if value < 0 else ''}0x{abs(value):X}{suffix}"
     return f"{value}{suffix}"
+
+
+def spell_string(text: str) -> str:
+    """In UTF-8. A question mark is escaped, since two could begin a trigraph."""
+    escapes = {ord("\n"): "\\n", **{ord(character): f"\\{character}" for character in '"\\?'}}
+    data = text.encode(errors="surrogateescape")
+    spelled = (escapes.get(b) or (chr(b) if 0x20 <= b < 0x7F else f"\\{b:03o}") for b in data)
+    return f'"{"".join(spelled)}"'

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -30,6 +31,15 @@ def _opencl() -> str | None:
     return _module("pyopencl") if any(drivers) else None
 
 
+def _sanitizers() -> str | None:
+    """gcc prints a path only for a library that it has."""
+    if not shutil.which("gcc"):
+        return None
+    commands = (["gcc", f"-print-file-name=lib{name}san.so"] for name in ("a", "ub", "t"))
+    paths = [Path(subprocess.check_output(command, text=True).strip()) for command in commands]
+    return str(paths[0]) if all(path.is_absolute() for path in paths) else None
+
+
 # Each toolchain's program, library or module; None where it is missing.
 TOOLCHAINS = {
     "gcc": shutil.which("gcc"),
@@ -45,6 +55,11 @@ TOOLCHAINS = {
     "jax": _module("jax"),
     "hiprtc": _library("ROCM_PATH", "libhiprtc.so*"),
     "icpx": shutil.which("icpx"),
+    "nvcc": os.environ.get("CUDACXX") or shutil.which("nvcc"),
+    "cmake": shutil.which("cmake", path=Path(sys.executable).parent) or shutil.which("cmake"),
+    "chromium": shutil.which("chromium") or shutil.which("chromium-browser"),
     "opencl": _opencl(),
+    "sanitizers": _sanitizers(),
+    "oclgrind": _module("pyopencl") and shutil.which("oclgrind"),
     "pyobjc": _file("Metal/_metadata.py") or os.environ.get("PYOBJC_METAL_METADATA"),
 }

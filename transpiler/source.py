@@ -70,6 +70,12 @@ def file_text(function: FunctionType) -> str:
     return _kept_text(function.__code__, function.__globals__)
 
 
+def text_of_file(file: str) -> str:
+    """The newest text that has been kept of a file or a cell, or ""."""
+    kept = ((known.code(), known.text) for known in reversed(list(_known.values())))
+    return next((text for code, text in kept if code and code.co_filename == file), "")
+
+
 def remember(function: FunctionType) -> None:
     """Keeps the present text of a kernel and of the helpers in sight, for compiling later.
 

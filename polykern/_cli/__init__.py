@@ -10,6 +10,8 @@ from polykern import __version__
 from polykern._cli.compile import compile
 from polykern._cli.conformance import conformance
 from polykern._cli.emit import emit
+from polykern._cli.export import export
+from polykern._cli.inspect import inspect
 from polykern._cli.machine import cache, devices
 from polykern.transpiler.errors import Error
 
@@ -31,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[emit, compile, devices, conformance, cache],
+    commands=[emit, compile, inspect, export, devices, conformance, cache],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="polykern %(version)s")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +50,7 @@ def _parse_target(text: str) -> str:
 )
 def compile(
     file: Path,
-    kernel: str | None,
+    kernel: Sequence[str],
     target: str,
     args: str | None,
     group_size: tuple[int, ...] | None,
@@ -84,11 +84,5 @@ def compile(
 
 def _figures(name: str, compiled: Compiled) -> Iterator[str]:
     yield f"{name} for {compiled.target}" + (f" {compiled.arch}" if compiled.arch else "")
-    for label, value, form in (
-        ("registers", compiled.registers, "{}"),
-        ("shared", compiled.shared_bytes, "{} bytes"),
-        ("spills", compiled.spill_bytes, "{} bytes"),
-        ("occupancy", compiled.occupancy, "{:.0%}"),
-        ("binary", len(compiled.binary), "{} bytes"),
-    ):
-        yield f"  {label:<10} {'not reported' if value is None else form.format(value)}"
+    for label, value in (*compiled._figures(), ("binary", f"{len(compiled.binary)} bytes")):
+        yield f"  {label:<10} {value}"

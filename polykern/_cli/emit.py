@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from polykern._cli import output, selection
-from polykern.targets import EXTENSIONS, available
+from polykern.targets import EXTENSIONS, available, extension
+from polykern.targets.directives import with_line_directives
 from polykern.transpiler.errors import Error, UnsupportedError
 
 _ALL = [target for target in EXTENSIONS if target != "python"]
@@ -36,41 +37,43 @@ def _parse_target(text: str) -> str:
 )
 @selection.args
 @selection.group_size
-@click.option(
-    "-o",
-    "--output",
-    "folder",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write a file for each kernel and target into this folder.",
-)
+@selection.line_directives
+@output.folder(help="Write a file for each kernel and target into this folder.")
+@output.check
 def emit(
     file: Path,
-    kernel: str | None,
+    kernel: Sequence[str],
     chosen: Sequence[str],
     args: str | None,
     group_size: tuple[int, ...] | None,
+    line_directives: bool,
     folder: Path | None,
+    check: bool,
 ) -> None:
     """Show or save the source of the kernels in FILE. Needs no GPU and no SDK.
 
     FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
     """
+    if check and folder is None:
+        raise click.UsageError("--check needs -o, the folder to compare with")
     selected = selection.Selection(file, kernel, args, group_size)
     targets = dict.fromkeys(t for choice in chosen for t in (_ALL if choice == "all" else [choice]))
     several = len(selected.kernels) * len(targets) > 1
     sources, refusals = [], []
-    for name, found in selected.kernels.items():
+    for name in selected.kernels:
         for target in targets:
             try:
-                text = selected.call(name, found.source, target)
+                emitted = selected.emit(name, target)
             except UnsupportedError as error:  # the other targets still have their source
                 refusals.append(f"no {target} source for `{name}`: {error}")
             else:
-                sources.append(output.Source(name, target, text))
+                if line_directives and target != "python":
+                    emitted = with_line_directives(emitted, name + extension(target))
+                sources.append(output.Source(name, target, emitted.text))
     if folder is None:
         output.show(sources, titled=several)
     else:
-        output.write(sources, folder)
+        files = [(source.file_name, source.text) for source in sources]
+        (output.compare if check else output.write)(files, folder)
     if refusals:
         raise Error("\n".join(refusals))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,12 +11,21 @@ import click
 
 from polykern._cli.arguments import EXAMPLE, parse_arguments, parse_group_size
 from polykern._cli.loading import find_kernels, run_file
+from polykern.runtime import inspection
+from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import Error, LaunchError
+from polykern.transpiler.specialisation import Reference
 
 _T = TypeVar("_T")
 
 file = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-kernel = click.option("-k", "--kernel", metavar="NAME", help="The kernel.  [default: all in FILE]")
+kernel = click.option(
+    "-k",
+    "--kernel",
+    metavar="NAME",
+    multiple=True,
+    help="The kernel. May be repeated.  [default: all in FILE]",
+)
 args = click.option(
     "--args",
     metavar="TYPES",
@@ -29,15 +38,26 @@ group_size = click.option(
     metavar="SIZE",
     help="As in 256 or 16,16.  [default: the decorator's]",
 )
+line_directives = click.option(
+    "--line-directives",
+    is_flag=True,
+    help="Add #line directives, so that debuggers and profilers show the Python.",
+)
 
 
 class Selection:
     def __init__(
-        self, file: Path, kernel: str | None, args: str | None, group_size: tuple[int, ...] | None
+        self,
+        file: Path,
+        wanted: Sequence[str],
+        args: str | None,
+        group_size: tuple[int, ...] | None,
     ) -> None:
         names = run_file(file)
         self._file = file
-        self.kernels = find_kernels(file, names, kernel)
+        self.kernels = {} if wanted else find_kernels(file, names, None)
+        for name in wanted:
+            self.kernels |= find_kernels(file, names, name)
         if args is not None:
             self.require_one()
         self._positional, self._keywords = parse_arguments(args or "", names)
@@ -56,6 +76,17 @@ class Selection:
             return method(target, *self._positional, **self._keywords | more)
         except LaunchError as error:
             raise Error(f"{error}\nhint: {self._hint(name)}") from None
+
+    def emit(self, name: str, target: str) -> Emitted:
+        kernel = self.kernels[name]
+        return self.call(name, lambda t, /, *args, **launch: kernel._emit(t, args, launch), target)
+
+    def value(self, name: str, reference: Reference) -> Any:
+        """What the named kernel is emitted for: a value, or a type that stands for one."""
+        kernel = self.kernels[name]
+        parameters, given = kernel._bind(tuple(self._positional), self._keywords, partial=True)
+        values = inspection.completed(kernel.__wrapped__, parameters, given)
+        return reference.resolve(kernel.__wrapped__, values)
 
     def _hint(self, name: str) -> str:
         kernels = self.kernels

@@ -38,7 +38,7 @@ def test_keywords():
         ("float32[4]", "one `:` for each axis, and no sizes"),
         ("float32[::2]", "one `:` for each axis"),
         ("max[:]", "must be a dtype"),
-        ("complex64[:]", "no arrays of complex64"),
+        ("longdouble[:]", "no arrays of float128"),
         ("print(1)", "an argument is a type, a literal, a name, or a tuple"),
         ("[1, 2]", "an argument is a type"),
         ("**int", "must name one parameter"),

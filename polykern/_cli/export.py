@@ -1,0 +1,62 @@
+"""`polykern export`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from polykern import _export
+from polykern._cli import output, selection
+from polykern.targets import extension
+from polykern.targets.directives import with_line_directives
+from polykern.transpiler.errors import Error
+
+
+@click.command(short_help="Save a kernel with a launcher in C, to build with no Python.")
+@selection.file
+@selection.kernel
+@click.option(
+    "-t",
+    "--target",
+    type=click.Choice(_export.TARGETS, case_sensitive=False),
+    required=True,
+    help="The language.",
+)
+@selection.args
+@selection.group_size
+@selection.line_directives
+@output.folder(required=True, help="The folder for the files.")
+@output.check
+def export(
+    file: Path,
+    kernel: Sequence[str],
+    target: str,
+    args: str | None,
+    group_size: tuple[int, ...] | None,
+    line_directives: bool,
+    folder: Path,
+    check: bool,
+) -> None:
+    """Save the kernels in FILE with a launcher, a header and a CMakeLists.txt. For Metal, save the
+    source and a header with its bindings.
+
+    FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
+    """
+    chosen = selection.Selection(file, kernel, args, group_size)
+    kernels = []
+    for name in chosen.kernels:
+        emitted = chosen.emit(name, target)
+        if line_directives:
+            emitted = with_line_directives(emitted, name + extension(target))
+        kernels.append(_export.Exported(name, emitted, functools.partial(chosen.value, name)))
+    files = list(_export.files(kernels, target))
+    for other in sorted(folder.glob(f"*{_export.LAUNCHER}.*")):
+        if other.name not in dict(files) and output.is_generated(other):
+            raise Error(
+                f"{other} is from another export, whose {_export.BUILD_FILE} would be lost\n"
+                "hint: give each export its own folder, or export the kernels together"
+            )
+    (output.compare if check else output.write)(files, folder)

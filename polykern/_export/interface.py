@@ -1,0 +1,146 @@
+"""The C signature of a launcher, and how its parameters become the kernel's."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.transpiler.errors import Error
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Reference
+from polykern.transpiler.types import Data, Scalar
+
+_FRACTION_BITS = {Scalar.FLOAT16: 10, Scalar.BFLOAT16: 7}
+_FLOATS = {Scalar.FLOAT32: "float", Scalar.FLOAT64: "double"}
+
+
+def c_type(type: Data) -> str:
+    """A half is its bits. What C has no portable name for is `void`."""
+    if not isinstance(type, Scalar) or type.is_complex:
+        return "void"
+    if type.is_half:
+        return "uint16_t"
+    return _FLOATS.get(type, "bool" if type is Scalar.BOOL else f"{type}_t")
+
+
+@dataclass(frozen=True)
+class Array:
+    name: str
+    element: Data
+    written: bool
+    shape: tuple[str, ...]  # the parameters that give it
+    pointer: str  # its C type
+
+
+class Limit(NamedTuple):
+    name: str
+    lowest: int
+    highest: int
+
+
+class Passed(NamedTuple):
+    """One of the kernel's own parameters."""
+
+    type: str
+    name: str
+    value: str
+    planned: PlannedParameter
+
+
+class Interface:
+    """`value_of` gives the value, or the type standing for it, that the kernel was emitted for."""
+
+    def __init__(
+        self, plan: LaunchPlan, value_of: Callable[[Reference], Any], buffer: str | None
+    ) -> None:
+        self.plan = plan
+        self.symbol = plan.entry.removesuffix("_entry")
+        self.parameters: list[list[tuple[str, str]]] = []  # types and names, an argument to a row
+        self.arrays: list[Array] = []
+        self.sizes: list[str] = []  # of arrays whose elements are not used
+        self.limits: list[Limit] = []
+        self.most = MAX_NARROW_SPAN if plan.index_type is Scalar.INT32 else 1 << 58
+        self._buffer = buffer  # the type of every array, where they are not pointers
+        self._value_of = value_of
+        self._taken = {plan.entry, *(parameter.name for parameter in plan.parameters)}
+        self._given: dict[PlannedParameter, tuple[str, str]] = {}
+
+        for reference in dict.fromkeys(p.reference for p in plan.parameters if p.reference):
+            parts = [p for p in plan.parameters if p.reference == reference]
+            (self._add_number if parts[0].part == "value" else self._add_array)(reference, parts)
+        word = "groups" if plan.group_size else "ndrange"
+        own = {p.axis: p.name for p in plan.parameters if p.reference is None}
+        self.extent = [
+            own.get(axis) or self.fresh(word + (str(axis) if plan.rank > 1 else ""))
+            for axis in range(plan.rank)
+        ]
+        self.parameters.append([("int64_t", name) for name in self.extent])
+
+    def fresh(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+    def passed(self) -> Iterator[Passed]:
+        for planned in self.plan.parameters:
+            given_type, value = self._given.get(planned) or ("int64_t", self.extent[planned.axis])
+            type = given_type if planned.part == "pointer" else c_type(planned.type)
+            if planned.part == "value" and planned.type in _FRACTION_BITS:
+                assert isinstance(planned.type, Scalar)
+                value = f"polykern_half({value}, {_FRACTION_BITS[planned.type]})"
+            elif type != given_type:
+                value = f"({type}){value}"
+            yield Passed(type, planned.name, value, planned)
+
+    def overlaps(self) -> Iterator[tuple[int, int]]:
+        """The pairs of arrays that must be apart."""
+        for second, later in enumerate(self.arrays):
+            for first, earlier in enumerate(self.arrays[:second]):
+                if earlier.written or later.written:
+                    yield first, second
+
+    def _add_number(self, reference: Reference, parts: list[PlannedParameter]) -> None:
+        types = {part.type: part for part in parts if isinstance(part.type, Scalar)}
+        widest = max(types, key=lambda type: (type.is_integer, type.bits))
+        declared = ("float" if widest.is_half else c_type(widest), types[widest].name)
+        self.parameters.append([declared])
+        self._given |= dict.fromkeys(parts, declared)
+        if widest.is_integer:
+            narrowed = [type for found, type in self.plan.fits if found == reference]
+            ranges = [type.bounds for type in (*types, *narrowed) if type.is_integer]
+            if self._is_python_int(reference):  # a loop may count up to it in the index type
+                ranges.append((-self.most, self.most))
+            lowest, highest = max(low for low, _ in ranges), min(high for _, high in ranges)
+            if (lowest, highest) != widest.bounds:
+                self.limits.append(Limit(declared[1], lowest, highest))
+
+    def _is_python_int(self, reference: Reference) -> bool:
+        with contextlib.suppress(TypeError):  # a member of a struct that only its class stands for
+            value = self._value_of(reference)
+            return value is int or type(value) is int
+        return False
+
+    def _add_array(self, reference: Reference, parts: list[PlannedParameter]) -> None:
+        if any(part.part == "stride" for part in parts):
+            raise Error(
+                f"`{reference}` is not contiguous, and a launcher takes only contiguous arrays\n"
+                "hint: make it a parameter, and give its type with --args"
+            )
+        shape = {part.axis: part.name for part in parts if part.part == "shape"}
+        self._given |= {part: ("int64_t", part.name) for part in parts}
+        pointer = next((part for part in parts if part.part == "pointer"), None)
+        if pointer is None:
+            self.sizes += shape.values()
+            self.parameters.append([("int64_t", name) for name in shape.values()])
+            return
+        stem = re.sub("_+$", "", pointer.name)
+        axes = range(self._value_of(reference).ndim)
+        names = tuple(shape.get(axis) or self.fresh(f"{stem}_shape{axis}") for axis in axes)
+        type = self._buffer or f"{'' if pointer.written else 'const '}{c_type(pointer.type)}*"
+        self._given[pointer] = type, pointer.name
+        self.arrays.append(Array(pointer.name, pointer.type, pointer.written, names, type))
+        self.parameters.append([(type, pointer.name), *(("int64_t", name) for name in names)])

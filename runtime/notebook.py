@@ -1,0 +1,87 @@
+"""How a kernel and its source show themselves in Jupyter."""
+
+from __future__ import annotations
+
+import dataclasses
+import types
+from collections.abc import Callable
+from typing import Any
+
+from polykern import targets
+from polykern.runtime.fingerprints import VALUES
+from polykern.runtime.locks import COMPILING
+from polykern.targets.emitted import Emitted
+from polykern.transpiler.errors import Error
+from polykern.transpiler.specialisation import (
+    ArrayArgument,
+    ConstantArgument,
+    ScalarArgument,
+    Specialisation,
+    StructArgument,
+    TupleArgument,
+)
+
+_TYPES = ArrayArgument, ScalarArgument, StructArgument
+
+
+class Source(str):
+    """What `kernel.source` gives: a string that a notebook shows beside its Python."""
+
+    _function: types.FunctionType
+    _target: str
+    _emitted: Emitted
+
+    @staticmethod
+    def of(function: types.FunctionType, target: str, emitted: Emitted) -> Source:
+        source = Source(emitted.text)
+        source._function, source._target, source._emitted = function, target, emitted
+        return source
+
+    def _repr_html_(self) -> str:
+        return html(self._function, lambda _: self._emitted, self._target)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+def html(function: types.FunctionType, emit: Callable[[str], Emitted], only: str = "") -> str:
+    with COMPILING:
+        from polykern.runtime import page
+
+    views = []
+    for target in [only] if only else page.TITLES:
+        try:
+            views.append(page.View(target, emit(target)))
+        except Error as error:
+            views.append(page.View(target, problem=str(error)))
+    first = views[0].emitted
+    return page.framed(page.render(function, views), len(first.source_map) if first else 10)
+
+
+def emit_again(
+    function: types.FunctionType, specialisation: Specialisation, target: str
+) -> Emitted:
+    """For the types of an earlier launch, with the helpers and constants as they now are."""
+    with COMPILING:
+        from polykern.transpiler.pipeline import room_to_recurse, transpile
+
+        kernel = transpile(function, dataclasses.replace(specialisation, target=target)).kernel
+        with room_to_recurse():
+            return targets.emit(kernel, target)
+
+
+def worth_keeping(specialisation: Specialisation) -> Specialisation | None:
+    """None if it has a function or an object, which may hold arrays that should be freed."""
+
+    def is_light(part: object) -> bool:
+        match part:
+            case TupleArgument(items) | (tuple() as items):
+                return all(map(is_light, items))
+            case ConstantArgument(value):
+                return is_light(value)
+        return part is None or isinstance(part, (*_TYPES, *VALUES, type))
+
+    return specialisation if is_light(specialisation.arguments) else None
