@@ -10,6 +10,7 @@ from polykern.runtime.manifest import Assumption, Manifest
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler.checks import Check
 from polykern.transpiler.errors import Span
+from polykern.transpiler.fusion import plans
 from polykern.transpiler.specialisation import Reference, Step
 from polykern.transpiler.types import Member, Scalar, Struct
 
@@ -18,6 +19,7 @@ _RECORDS = {
     for record in (
         Assumption,
         Check,
+        *plans.RECORDS,
         LaunchPlan,
         Member,
         PlannedParameter,
@@ -35,16 +37,16 @@ class Entry(NamedTuple):
     binary: bytes
 
     def encode(self) -> bytes:
-        return json.dumps(_flatten((self.manifest, self.plan))).encode() + b"\n" + self.binary
+        return json.dumps(flatten((self.manifest, self.plan))).encode() + b"\n" + self.binary
 
     @staticmethod
     def decode(data: bytes) -> Entry:
         header, _, binary = data.partition(b"\n")
-        manifest, plan = _restore(json.loads(header))
+        manifest, plan = restore(json.loads(header))
         return Entry(manifest, plan, binary)
 
 
-def _flatten(value: Any) -> Any:
+def flatten(value: Any) -> Any:
     """Each record, tuple or type becomes a list that starts with its class's name."""
     if isinstance(value, Scalar):
         return ["Scalar", value.value]
@@ -56,13 +58,13 @@ def _flatten(value: Any) -> Any:
         items = list(value)
     else:
         return value
-    return [type(value).__name__, *map(_flatten, items)]
+    return [type(value).__name__, *map(flatten, items)]
 
 
-def _restore(value: Any) -> Any:
+def restore(value: Any) -> Any:
     if not isinstance(value, list):
         return value
-    kind, *items = map(_restore, value)
+    kind, *items = map(restore, value)
     if kind == "Scalar":
         return Scalar(*items)
     return tuple(items) if kind == "tuple" else _RECORDS[kind](*items)

@@ -33,6 +33,7 @@ from polykern.transpiler.frontend.values import (
     Value,
     describe,
 )
+from polykern.transpiler.fusion.plans import FusedFunction, Stage
 from polykern.transpiler.native import NativeFunction
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Step
 from polykern.transpiler.types import Scalar
@@ -44,12 +45,20 @@ _INSTEAD: dict[str, str] = {
     ),
     **dict.fromkeys(["empty_like", "ones_like", "list", "dict", "set", "bytearray"], _ALLOCATE),
     **dict.fromkeys(
-        ["sum", "dot", "mean", "prod", "max", "min", "sorted", "sort", "cumsum"],
-        "write it as a loop",
+        ["sum", "dot", "mean", "prod", "sorted", "sort", "cumsum"], "write it as a loop"
+    ),
+    **dict.fromkeys(
+        ["max", "min"],
+        "for numbers, use Python's own min and max; for an array, write it as a loop",
     ),
     "type": "use `.dtype`, or pk.typeof(v)",
     "partial": "write a lambda",
+    "rand": "draw one number with pk.random.uniform(seed, counter)",
+    "randn": "draw one number with pk.random.normal(seed, counter)",
+    **dict.fromkeys(["format", "str", "repr"], 'print an f-string: print(f"x is {x}")'),
 }
+_PUBLIC_MODULES = ("polykern", "polykern.random")
+_HOST_MODULES = ("polykern._arrays", "polykern.runtime")
 _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with their argument
 
 
@@ -83,16 +92,25 @@ def call(
             for part in ("__func__", "__self__")
         )
         return call(frame, method, [owner, *arguments], keywords)
-    if isinstance(function, FunctionType) and not _is_library(function):
+    if isinstance(function, FunctionType) and not is_library(function):
         return call_function(frame, callee, arguments, keywords)
     if isinstance(function, NativeFunction):
         return vendor_code.call(frame, callee, arguments, keywords)
-    if hasattr(function, "__wrapped__") and not _is_library(function):
+    if isinstance(function, Stage):
+        from polykern.transpiler.fusion import stages  # it is built on this module
+
+        return stages.call(frame, callee, arguments)
+    if isinstance(function, FusedFunction):
+        plain = frame.program.captures.follow(
+            callee, Step("attribute", "__wrapped__"), frame.receive
+        )
+        return call(frame, plain, arguments, keywords)
+    if hasattr(function, "__wrapped__") and not is_library(function):
         raise CompileError(
             f"{name} is decorated, and a kernel can call only plain functions",
             hint="move its body to a function with no decorator, and call that",
         )
-    if isinstance(type(function).__call__, FunctionType) and not _is_library(type(function)):
+    if isinstance(type(function).__call__, FunctionType) and not is_library(type(function)):
         bound = frame.program.captures.follow(callee, Step("attribute", "__call__"), frame.receive)
         return call(frame, bound, arguments, keywords)
     raise CompileError(
@@ -107,13 +125,20 @@ def _is_dtype(callee: Static) -> bool:
     return conversions.is_dtype(callee.value)
 
 
-def _is_library(function: object) -> bool:
+def is_library(function: object) -> bool:
     module = getattr(function, "__module__", None) or ""
     package = module.partition(".")[0]
     if package in sys.stdlib_module_names:  # unless the user's own module has such a name
         file = getattr(sys.modules.get(module), "__file__", None) or ""
         return not file or file.startswith(sys.base_prefix)
-    return package == "numpy"
+    return package == "numpy" or _is_for_the_host(function, module)
+
+
+def _is_for_the_host(function: object, module: str) -> bool:
+    """Whether it is a public function of polykern's, as the helpers of its own kernels are not."""
+    name = getattr(function, "__name__", "")
+    public = (getattr(sys.modules.get(each), name, None) for each in _PUBLIC_MODULES)
+    return module.startswith(_HOST_MODULES) and any(each is function for each in public)
 
 
 @functools.lru_cache(maxsize=512)
@@ -217,4 +242,5 @@ def _len(frame: Frame, sequence: Value, /) -> Value:
 
 @lowers(tuple)
 def _tuple(frame: Frame, iterable: Value | None = None, /) -> Value:
-    return Tuple(tuple(sequences.all_items(frame, iterable, "tuple()")) if iterable else ())
+    items = tuple(sequences.all_items(frame, iterable, "tuple()")) if iterable else ()
+    return Tuple(items, labels=iterable.labels if isinstance(iterable, Tuple) else ())

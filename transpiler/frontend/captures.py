@@ -6,8 +6,9 @@ import math
 import typing
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from itertools import repeat
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +46,15 @@ Receive = Callable[[Reference, Value], Value]
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 _LIBRARIES = ("math", "cmath", "numpy", "polykern")
+_MOST_HIDDEN_ITEMS = 16  # a longer tuple is a table, which is quicker to index and to launch with
+
+
+class Element(NamedTuple):
+    """An array that a fused function captures, and of which it sees one element at a time."""
+
+    place: Reference  # where the host has put it
+    need: Reference
+    kind: Value
 
 
 class Captures:
@@ -54,6 +64,8 @@ class Captures:
         self.hidden_numbers: dict[Reference, None] = {}
         self.needs_wide_index = False
         self.has_float64_array = False
+        self.is_fusing = False
+        self.elements: dict[int, Element] = {}  # by the array's id
         self._pinned = pinned
         self._first_references: dict[Hashable, Reference] = {}
         self._constants: dict[Reference, Value] = {}
@@ -125,10 +137,19 @@ class Captures:
     def take(self, found: object, reference: Reference, hides: bool, receive: Receive) -> Value:
         if reference in self._constants:
             return self._constants[reference]
-        hidden = isinstance(found, ARRAYS)
-        if hides and _is_number(found):
+        if self.is_fusing and (element := self.elements.get(id(found))):
+            self.record_same(Static(found, reference), Static(found, element.place))
+            return receive(element.need, element.kind)
+        hidden = isinstance(found, ARRAYS) or _is_record(found)
+        if (
+            hides
+            and _is_number(found)
+            and not (self.is_fusing and isinstance(found, bool | np.bool_))
+        ):
             self.hidden_numbers[reference] = None
             hidden = not self._pinned(reference)
+        elif hides and isinstance(found, tuple) and _is_few_numbers(found):
+            return self._take_apart(found, reference, receive)
         if reference.steps:
             self.recorded[reference] = Capture(reference, found, hidden)
         if hidden:
@@ -154,6 +175,14 @@ class Captures:
             )
         return self.fixed(found) if isinstance(found, Alias) else Static(found, reference, hides)
 
+    def _take_apart(self, found: tuple[Any, ...], reference: Reference, receive: Receive) -> Value:
+        """A tuple or a struct whose numbers are hidden arguments, as they would be alone."""
+        self.recorded[reference] = Capture(reference, found, True)
+        steps = (reference.then(Step("item", k)) for k in range(len(found)))
+        items = tuple(map(self.take, found, steps, repeat(True), repeat(receive)))
+        fields = getattr(found, "_fields", ())
+        return self._as_struct(found, items) or Tuple(items, name_of(reference), fields)
+
     def constant(self, found: Any, name: str | None) -> Value:
         """A number, or a struct or tuple of them at any depth."""
         if isinstance(found, tuple):
@@ -163,8 +192,7 @@ class Captures:
             names = [f"{name}_{field}" if name else None for field in fields]
             items = tuple(map(self.constant, found, names or [None] * len(found)))
             return self._as_struct(found, items) or Tuple(items, name, fields)
-        if isinstance(found, _PYTHON_NUMBERS):  # np.float64 is a float, and is weak
-            plain: Any = next(kind for kind in _PYTHON_NUMBERS if isinstance(found, kind))
+        if plain := _python_type(found):
             number = numbers.weak(plain(found), self.widths)
         else:
             number = numbers.constant(found.item(), scalar_of(found.dtype), Strength.TYPED)
@@ -189,7 +217,7 @@ class Captures:
 
         def held(item: Value, member: Member) -> Value:
             converted = records.convert(item, member.type)
-            plain = type(item.value) if isinstance(item, Number) and item.weak else None
+            plain = _python_type(getattr(found, member.name))
             return item if hints[member.name] is plain else converted
 
         try:
@@ -203,6 +231,9 @@ class Captures:
             self.has_float64_array |= holds_float64(element)
             self.needs_wide_index |= span_of(found) > MAX_NARROW_SPAN
             return array_kind(ArrayArgument(element, found.ndim, layout_of(found)), self.widths)
+        if _is_record(found):
+            struct = structs.of_dtype(found.dtype)
+            return records.load(ir.Var("placeholder", struct))
         if isinstance(found, bool | float | complex):
             return numbers.placeholder(numbers.weak_type(found, self.widths), Strength.WEAK)
         if isinstance(found, int):
@@ -223,14 +254,31 @@ def _is_passed(reference: Reference) -> bool:
     return reference.root is not None and all(kind != "struct" for kind, _ in reference.steps)
 
 
+def _python_type(found: object) -> type | None:
+    """That of a weak number. An `np.float64` is a float, and is weak."""
+    return next((kind for kind in _PYTHON_NUMBERS if isinstance(found, kind)), None)
+
+
 def _is_number(found: object) -> bool:
     if isinstance(found, np.generic) and Scalar.of(found.dtype):
         return True
     return isinstance(found, (*_PYTHON_NUMBERS, np.number))
 
 
+def _is_record(found: object) -> bool:
+    """An element of a structured array, which changes with the array."""
+    return isinstance(found, np.void) and found.dtype.names is not None
+
+
 def _is_plain(found: object) -> bool:
     return all(map(_is_plain, found)) if isinstance(found, tuple) else _is_number(found)
+
+
+def _is_few_numbers(found: tuple[Any, ...]) -> bool:
+    def count(value: object) -> int:
+        return sum(map(count, value)) if isinstance(value, tuple) else 1
+
+    return _is_plain(found) and count(found) <= _MOST_HIDDEN_ITEMS
 
 
 def _looks_like_bits(literal: ir.Literal) -> bool:

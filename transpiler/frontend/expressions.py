@@ -24,6 +24,7 @@ from polykern.transpiler.frontend.values import (
     NONE,
     Closure,
     Column,
+    Iteration,
     MismatchError,
     Number,
     Record,
@@ -235,33 +236,41 @@ def _call(frame: Frame, node: syntax.Call) -> Value:
 
 def _generator_steps(
     frame: Frame, node: syntax.Generator
-) -> tuple[list[Callable[..., Value]], dict[str, Value]]:
-    """For each item that the generator keeps, a function that evaluates it; and what its own
-    names are left as."""
+) -> tuple[list[Callable[..., Value]], dict[str, Value], tuple[str, ...]]:
+    """For each item that the generator keeps, a function that evaluates it; what its own
+    names are left as; and the items' labels, if they have any."""
     iterable = evaluate(frame, node.iterable)
     steps: list[Callable[..., Value]] = []
     own: dict[str, Value] = {}
+    labels = _labels(iterable)
     for copy, item in enumerate(sequences.all_items(frame, iterable, "a generator")):
         item = frame.snapshot(item, "item", reads_memory) if isinstance(iterable, Tuple) else item
         own = dict(_unpacked(frame, node.target, item))
         bound = frame.bound | own
 
         def within(part: syntax.Expr, copy: int = copy, bound: dict[str, Value] = bound) -> Value:
-            outer, frame.bound = frame.bound, bound
+            outer = frame.bound, frame.label
+            frame.bound, frame.label = bound, labels[copy] if labels else None
             try:
                 with frame.repeated(copy):
                     return evaluate(frame, part)
             finally:
-                frame.bound = outer
+                frame.bound, frame.label = outer
 
         tests = (members.condition(within(test)) for test in node.conditions)
         if all(numbers.constant_integer(test, "a generator's `if`") for test in tests):
             steps.append(functools.partial(within, node.item))
-    return steps, own
+    return steps, own, labels if len(labels) == len(steps) else ()
+
+
+def _labels(iterable: Value) -> tuple[str, ...]:
+    if isinstance(iterable, Iteration) and iterable.how == "zip" and iterable.items:
+        return _labels(iterable.items[0])
+    return iterable.labels if isinstance(iterable, Tuple) else ()
 
 
 def _generated(frame: Frame, node: syntax.Generator) -> Value:
-    steps, last = _generator_steps(frame, node)
+    steps, last, labels = _generator_steps(frame, node)
     made = set(names.functions_in(node.item))
 
     def bound_late(value: Value) -> Value:
@@ -272,13 +281,13 @@ def _generated(frame: Frame, node: syntax.Generator) -> Value:
             parts = [shared.get(n, part) for n, part in zip(value.names, parts, strict=True)]
         return rebuild(value, parts)
 
-    items = sequences.make_tuple(frame.in_order(steps))
+    items = replace(sequences.make_tuple(frame.in_order(steps)), labels=labels)
     return bound_late(items) if made else items
 
 
 def _any_or_all(frame: Frame, operator: str, argument: syntax.Expr) -> Number:
     if isinstance(argument, syntax.Generator):
-        steps, _ = _generator_steps(frame, argument)
+        steps, _, _ = _generator_steps(frame, argument)
     else:
         items = sequences.all_items(frame, evaluate(frame, argument), "any() or all()")
         steps = [functools.partial(lambda item: item, item) for item in items]

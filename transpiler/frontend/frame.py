@@ -65,6 +65,7 @@ class Program:
     helpers: dict[Hashable, Frame | CompileError] = field(default_factory=dict)
     calls: list[Hashable] = field(default_factory=list)  # those being lowered
     tables: dict[Hashable, ir.Table] = field(default_factory=dict)
+    updates: set[Span] = field(default_factory=set)  # where fused code changes an array in place
     classes: Classes = field(init=False)
 
     def __post_init__(self) -> None:
@@ -121,6 +122,7 @@ class Frame:
         self.reachable = True
         self.parameters: dict[str, Parameter] = {}
         self.needs: dict[Need, Parameter] = {}
+        self.supplied: dict[Need, Value] = {}  # what it has for its helpers without asking
         self.allocations: dict[ir.Var, ir.Allocate] = {}
         self.returns: list[tuple[Value, Span, Deferred]] = []
         self.loops: list[Loop] = []
@@ -134,6 +136,7 @@ class Frame:
         self.unassigned: list[tuple[str, CompileError]] = []
         self.failed_names: set[str] = set()  # those that a statement with an error assigns
         self.target_name: str | None = None  # what the value being evaluated will be called
+        self.label: str | None = None  # of the tuple's item that a generator is at
         self.array_names: dict[syntax.Node | None, str] = {}  # by the call that makes each
         self.call: syntax.Node = self.node  # or the operator or subscript being applied
 
@@ -234,6 +237,8 @@ class Frame:
 
     def receive(self, need: Need, kind: Value) -> Value:
         """The kernel's own id or array, or else a parameter that brings it."""
+        if need in self.supplied:
+            return self.supplied[need]
         if isinstance(need, ir.Id) and self.is_kernel:
             return numbers.runtime(need, Strength.INDEX)
         if isinstance(need, Allocation):

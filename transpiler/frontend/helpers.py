@@ -55,7 +55,10 @@ class BoundCall(NamedTuple):
 def call_function(
     frame: Frame, callee: Static | Closure, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
-    bound = bind_call(frame, callee, arguments, keywords)
+    return call_bound(frame, bind_call(frame, callee, arguments, keywords))
+
+
+def call_bound(frame: Frame, bound: BoundCall) -> Value:
     return _emit_call(frame, helper_for(frame, bound), bound.given)
 
 
@@ -82,7 +85,10 @@ def bind_call(
 
         given = _bind(node, arguments, keywords, default)
 
-    declared = conversions.of_function(frame, callee, node)
+    # To code written for whole arrays, annotations are only for a type checker.
+    declared = (
+        {} if frame.program.captures.is_fusing else conversions.of_function(frame, callee, node)
+    )
     if home.reference is None:
         written = home.function.__annotations__.items()
         declared |= {name: held for name, held in written if held is language.constexpr}
@@ -160,12 +166,10 @@ def prelude_function(program: Program, function: Any, operands: Sequence[Number]
     return _specialise(program, node, Home(function, None), node.name, given, {}).function
 
 
-def _bind(
-    node: syntax.Function,
-    arguments: Sequence[Value],
-    keywords: dict[str, Value],
-    default: Callable[[str], Value],
-) -> dict[str, Value]:
+def bind(
+    node: syntax.Function, arguments: Sequence[Any], keywords: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What a call gives each parameter that it gives anything."""
     signature = inspect.Signature(
         [
             inspect.Parameter(p.name, _KINDS[p.kind], default=p.default or inspect.Parameter.empty)
@@ -173,10 +177,19 @@ def _bind(
         ]
     )
     try:
-        bound = signature.bind(*arguments, **keywords).arguments
+        return signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
         expected = ", ".join(parameter.name for parameter in node.parameters)
         raise CompileError(f"{node.name}(): {error}", hint=f"it takes ({expected})") from None
+
+
+def _bind(
+    node: syntax.Function,
+    arguments: Sequence[Value],
+    keywords: dict[str, Value],
+    default: Callable[[str], Value],
+) -> dict[str, Value]:
+    bound = bind(node, arguments, keywords)
     given: dict[str, Value] = {}
     for parameter in node.parameters:
         name = parameter.name
@@ -293,7 +306,7 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
     if function.pure and len(function.results) == 1:
         call = ir.Call(function, tuple(arguments))
         return kinds.refill(kind, lambda leaf, _: kinds.holding(call, leaf))
-    result, variables = kinds.instantiate(kind, _result_name(function))
+    result, variables = kinds.instantiate(kind, frame.label or _result_name(function))
     if variables or not function.pure:
         span = frame.call.span if function.meaning else frame.span
         frame.block.append(ir.Invoke(function, tuple(arguments), tuple(variables), span=span))

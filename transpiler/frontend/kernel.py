@@ -28,6 +28,7 @@ from polykern.transpiler.frontend.values import (
     Widths,
     is_known,
 )
+from polykern.transpiler.fusion import naming
 from polykern.transpiler.specialisation import (
     MAX_RANK,
     Argument,
@@ -188,7 +189,13 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
     parameters = {
         p.name: _kind(frame, arguments[p.name], p, declared.get(p.name)) for p in node.parameters
     }
+    stage = naming.stage_among(specialisation.arguments)
+    if stage:
+        parameters = naming.labelled(stage, parameters)
     lowered = lower_body(frame, parameters)
+    if stage:
+        lowered, arguments = naming.titled(stage, lowered, arguments)
+        name = lowered.name
     program.classes.record_ways()
 
     received: list[tuple[Reference, Parameter]] = [

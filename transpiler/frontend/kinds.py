@@ -39,6 +39,8 @@ from polykern.transpiler.frontend.values import (
 )
 from polykern.transpiler.types import Data, Scalar, Struct
 
+_LABEL = ":"  # in a suffix, starts a name that replaces all before it
+
 
 def signature(value: Value) -> Hashable:
     """Equal for values of one kind."""
@@ -220,6 +222,8 @@ def refill(kind: Value, fill: Callable[[Leaf, str], Value], suffix: str = "") ->
         suffixes = [f"_{name}" for name in kind.names]
     elif isinstance(kind, Column | Method):
         suffixes = ["", "_function"]
+    elif isinstance(kind, Tuple) and kind.labels:
+        suffixes = [f"{_LABEL}{label}" for label in kind.labels]
     elif isinstance(kind, Tuple) and kind.fields:
         suffixes = [f"_{name}" for name in kind.fields]
     else:
@@ -239,7 +243,8 @@ def holding(expr: ir.Expr, like: Leaf) -> Leaf:
 def new_var(leaf: Leaf, name: str, suffix: str, *, user: bool) -> ir.Var:
     """A variable for one part of a Python name (`user`) or of a temporary."""
     slot = f"{name}.{suffix}" if user else None
-    return ir.Var(name + suffix, leaf.type, slot, generated=bool(suffix) or not user)
+    called = (name + suffix).rpartition(_LABEL)[2]
+    return ir.Var(called, leaf.type, slot, generated=bool(suffix) or not user)
 
 
 def instantiate(kind: Value, name: str, *, user: bool = False) -> tuple[Value, list[ir.Var]]:

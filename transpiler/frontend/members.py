@@ -67,7 +67,9 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return _column(owner, name)
         case Number(), "real" | "imag":
             return records.field(owner, [name])
-        case (Number(), "conjugate" | "conj") | (Tuple(fields=(_, *_)), "_replace"):
+        case Number(), "conjugate" | "conj" | "astype" | "clip" | "round" | "copy":
+            return Method(name, (owner,))
+        case Tuple(fields=(_, *_)), "_replace":
             return Method(name, (owner,))
         case Tuple(items, fields=fields), _ if name in fields:
             return items[fields.index(name)]

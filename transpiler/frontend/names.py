@@ -19,7 +19,7 @@ def _nodes_in(value: object) -> Iterator[syntax.Node]:
             yield from _nodes_in(item)
 
 
-def _children(node: syntax.Node) -> Iterator[syntax.Node]:
+def children(node: syntax.Node) -> Iterator[syntax.Node]:
     for field in dataclasses.fields(node):
         yield from _nodes_in(getattr(node, field.name))
 
@@ -77,7 +77,7 @@ def free(node: syntax.Node) -> dict[str, None]:
     if isinstance(node, syntax.Name):
         return {node.name: None}
     names: dict[str, None] = {}
-    for child in _children(node):
+    for child in children(node):
         names |= free(child)
     if isinstance(node, syntax.Function):
         return {name: None for name in names if name not in assigned(node)}
@@ -90,7 +90,7 @@ def free(node: syntax.Node) -> dict[str, None]:
 def functions_in(node: syntax.Node) -> Iterator[syntax.Function]:
     if isinstance(node, syntax.Function):
         yield node
-    for child in _children(node):
+    for child in children(node):
         yield from functions_in(child)
 
 

@@ -12,10 +12,17 @@ import numpy as np
 
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import datatypes, members, methods, records, sequences
+from polykern.transpiler.frontend import (
+    datatypes,
+    members,
+    methods,
+    number_methods,
+    records,
+    sequences,
+)
 from polykern.transpiler.frontend.choices import choose
 from polykern.transpiler.frontend.frame import Frame
-from polykern.transpiler.frontend.library import lowers, rule_for
+from polykern.transpiler.frontend.library import lowers
 from polykern.transpiler.frontend.numbers import boolean
 from polykern.transpiler.frontend.values import (
     NONE,
@@ -78,10 +85,8 @@ def _method(
         case "_make", (Static() as cls,), [iterable] if not keywords:
             items = sequences.all_items(frame, iterable, "_make()")
             return methods.construct(frame, cls, items, {})
-        case "conjugate" | "conj", (number,), [] if not keywords:
-            conjugate = rule_for(np.conjugate)
-            assert conjugate is not None
-            return conjugate(frame, number)
+        case _, (Number() as number,), _:
+            return number_methods.call(frame, method.name, number, arguments, keywords)
     takes = {"_replace": "only keywords, as in v._replace(x=0)", "_make": "one tuple"}
     raise CompileError(
         f"{method.name}() cannot take these arguments",

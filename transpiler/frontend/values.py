@@ -136,6 +136,7 @@ class Tuple:
     items: tuple[Value, ...]
     name: str | None = None  # for the table that a run-time index needs
     fields: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # what the user calls its items, for the variables that hold them
 
 
 @dataclass(frozen=True, eq=False)

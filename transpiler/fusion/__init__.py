@@ -1,0 +1,8 @@
+"""Compiling a function of whole arrays as a function of their elements, for `@pk.fuse`.
+
+`survey` follows the arrays through the function's syntax, refuses what has no meaning element by
+element, and writes a `Plan`. The host runs one `Stage` for each of the plan's reductions, and one
+for its results. `stages` compiles each from the statements that it needs.
+
+Only `plans` is light to import.
+"""
