@@ -48,6 +48,10 @@ class Context:
         return self._opened().properties
 
     @property
+    def target(self) -> str:
+        return self._opened().target
+
+    @property
     def queue(self) -> Queue:
         """The queue of work that names no stream."""
         if self._queue is None:

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from polykern import targets
 from polykern.runtime import backends, settings
 from polykern.runtime.context import Context
 from polykern.runtime.locks import COMPILING
+from polykern.targets.emitted import USUAL_WIDTH
 from polykern.transpiler import limits
 from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.types import Scalar
@@ -39,7 +41,11 @@ class Device:
 
     @property
     def subgroup_size(self) -> int:
-        return self._context.properties.subgroup_size
+        """As kernels see it: an added target's subgroups are emulated, whatever its driver has."""
+        context = self._context
+        if context.is_checker or context.target in targets.EXTENSIONS:
+            return context.properties.subgroup_size
+        return USUAL_WIDTH
 
     @property
     def shared_bytes(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -61,6 +62,12 @@ def identity(target: str) -> str:
 
 
 def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
+    from polykern.targets.native import places
+
+    return dataclasses.replace(_emit(kernel, target, adaptations), _natives=places(kernel))
+
+
+def _emit(kernel: ir.Kernel, target: str, adaptations: Adaptations) -> Emitted:
     if found := added(target):
         from polykern.targets.plugin import PluginWriter
 

@@ -248,14 +248,12 @@ class CudaWriter(GpuWriter):
         return [*self.includes(), *definitions]
 
     def includes(self) -> Sequence[str]:
-        needed = {"assert.h": self.has_assert(), "stdio.h": self.has(ir.Print)}
-        host = [f"#include <{name}>" for name in needed if needed[name]]
+        host = ["#ifndef __CUDACC_RTC__", "#include <stdio.h>", "#endif"]
         own = [f"#include <{_HEADERS[type]}>" for type in _HEADERS if type in self.printer.types]
-        return [*own, "#ifndef __CUDACC_RTC__", *host, "#endif"] if host else own
+        return [*own, *host] if self.has(ir.Print) else own
 
     def atomic(self, atomic: ir.Atomic) -> str:
-        type = atomic.element.type
-        assert isinstance(type, Scalar)
+        type = atomic.type
         if atomic.kind == "sub" and (type.is_float or type.bits == 64):
             atomic = replace(atomic, kind="add", operands=(_negated(atomic.operands[0], type),))
         return super().atomic(atomic)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polykern.transpiler.checks import Check
+from polykern.transpiler.errors import Span
 from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Data, Scalar
 
@@ -103,3 +104,4 @@ class Emitted:
     text: str
     source_map: tuple[tuple[str, int] | None, ...]  # the Python file and line of each line
     plan: LaunchPlan
+    _natives: tuple[tuple[str, Span], ...] = ()  # the functions whose code is the user's own

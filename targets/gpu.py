@@ -117,9 +117,6 @@ class GpuWriter(Writer, ABC):
     def has(self, kind: type[ir.Statement]) -> bool:
         return any(isinstance(statement, kind) for statement in self.statements())
 
-    def has_assert(self) -> bool:
-        return self.has(ir.Assert)
-
     def uses(self, type: Scalar, *operations: str) -> bool:
         return any(
             isinstance(node, ir.Op) and node.type is type and node.name in operations
@@ -158,9 +155,8 @@ class GpuWriter(Writer, ABC):
     def atomic(self, atomic: ir.Atomic) -> str:
         printer, kind, array = self.printer, atomic.kind, atomic.element.array.type
         assert isinstance(array, Pointer | Buffer)
-        type, space = array.element, array.space
-        assert isinstance(type, Scalar)
-        element = printer.element(atomic.element).text
+        type, space = atomic.type, array.space
+        element = printer.text(atomic.place)
         address = f"&{element}"
         operands = [printer.code(operand).text for operand in atomic.operands]
         details = {"type": printer.type(type), "space": self.atomic_space(space)}

@@ -72,7 +72,7 @@ class HipWriter(CudaWriter):
         array = atomic.element.array.type
         assert isinstance(array, Pointer | Buffer)
         scope = "WORKGROUP" if array.space is Space.SHARED else "AGENT"
-        operands = [f"&{self.printer.element(atomic.element).text}"]
+        operands = [f"&{self.printer.text(atomic.place)}"]
         operands += [*map(self.printer.text, atomic.operands), "__ATOMIC_RELAXED"]
         return f"__hip_atomic_{atomic.kind}({', '.join(operands)}, __HIP_MEMORY_SCOPE_{scope})"
 

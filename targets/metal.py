@@ -296,13 +296,14 @@ def _has_simd_functions(type: Scalar) -> bool:
 
 
 def _is_wide_atomic(statement: ir.Stmt) -> bool:
-    return isinstance(statement, ir.Atomic) and statement.element.type.itemsize == 8
+    return isinstance(statement, ir.Atomic) and statement.type.itemsize == 8
 
 
 def _is_wide_extreme(statement: ir.Stmt) -> bool:
     match statement:
         case ir.Atomic("min" | "max", ir.Element(array), result=None):
-            return array.type == Pointer(Scalar.UINT64, Space.GLOBAL)
+            is_global = isinstance(array.type, Pointer) and array.type.space is Space.GLOBAL
+            return is_global and statement.type is Scalar.UINT64
     return False
 
 

@@ -7,9 +7,14 @@ import textwrap
 from polykern.targets.expressions import Printer
 from polykern.targets.rendering import VERBATIM, mark
 from polykern.targets.wrapping import INDENT
-from polykern.transpiler import ir
-from polykern.transpiler.errors import UnsupportedError
+from polykern.transpiler import ir, traversal
+from polykern.transpiler.errors import Span, UnsupportedError
 from polykern.transpiler.types import Scalar
+
+
+def places(kernel: ir.Kernel) -> tuple[tuple[str, Span], ...]:
+    functions = traversal.functions(kernel.function)
+    return tuple({(f.name, f.span): 0 for f in functions if isinstance(f.meaning, ir.Native)})
 
 
 def body(function: ir.Function, native: ir.Native, printer: Printer) -> str:

@@ -165,9 +165,9 @@ class OpenclWriter(KhronosWriter):
     def prologue(self) -> Sequence[str]:
         types = self.printer.types & self.dialect.types.keys()
         wide = {
-            s.kind if s.element.type.dtype.kind != "f" else "cas"
+            s.kind if s.type.is_integer else "cas"
             for s in self.statements()
-            if isinstance(s, ir.Atomic) and s.element.type.itemsize == 8
+            if isinstance(s, ir.Atomic) and s.type.itemsize == 8
         }
         needed = {
             "cl_khr_fp16": Scalar.FLOAT16 in types,

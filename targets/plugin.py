@@ -28,7 +28,6 @@ OPTIONAL_MACROS = (
     "atomic",
     "constant",
     "table",
-    "assertion",
     "fence",
     "print",
     "atomic64",
@@ -121,13 +120,13 @@ class PluginWriter(GpuWriter):
     def atomic(self, atomic: ir.Atomic) -> str:
         array = atomic.element.array.type
         assert isinstance(array, Pointer | Buffer)
-        macro = "atomic64" if array.element.itemsize == 8 else "atomic"
+        macro = "atomic64" if atomic.type.itemsize == 8 else "atomic"
         return self.macros(
             f"atomic_{atomic.kind}" if atomic.kind in ("load", "store") else macro,
             kind=atomic.kind,
-            dtype=str(array.element),
+            dtype=str(atomic.type),
             space=array.space.value,
-            address=f"&{self.printer.element(atomic.element).text}",
+            address=f"&{self.printer.text(atomic.place)}",
             operands=[self.printer.code(operand).text for operand in atomic.operands],
         )
 

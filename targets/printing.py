@@ -11,12 +11,11 @@ Piece = tuple[str, list[str]]  # part of a format, as it goes between quotes, an
 
 _ESCAPES = {"%": "%%", '"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 # The most digits at which a short decimal, such as 0.1, still reads as it was written.
-_FLOATS = {Scalar.FLOAT32: "%.7g", Scalar.FLOAT64: "%.15g"}
+DIGITS = {Scalar.BFLOAT16: 6, Scalar.FLOAT16: 6, Scalar.FLOAT32: 7, Scalar.FLOAT64: 15}
 
 
 def conversion(type: Scalar, long_suffix: str) -> str:
-    if type.is_float:
-        return _FLOATS.get(type, "%g")
+    """That of an integer."""
     length = long_suffix.lower() if type.bits == 64 else ""
     return f"%{length}{'u' if type.is_unsigned and type.bits >= 32 else 'd'}"
 

@@ -209,7 +209,9 @@ class _Writer:
             case ir.Atomic(kind, ir.Element(array, indices), operands):
                 index = _tuple([*map(printer.text, indices)]) if indices[1:] else indices[0]
                 atomic = printer.member("polykern", f"atomic_{kind}")
-                line = self._receive(statement, printer.call(atomic, array, index, *operands))
+                path = (f".{n}" if n in ("real", "imag") else f"[{n!r}]" for n in statement.members)
+                field = printer.text(array) + "".join(path)
+                line = self._receive(statement, printer.call(atomic, field, index, *operands))
             case ir.Invoke(function, arguments):
                 line = self._receive(statement, printer.call(self._names[function], *arguments))
             case ir.Exchange(kind, operands):

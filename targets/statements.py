@@ -201,8 +201,8 @@ class Writer:
                 return self.fence()
             case ir.Print():
                 return self.print(statement)
-            case ir.Assert(condition):
-                return self.macros("assertion", condition=text(condition))
+            case ir.Assert():
+                raise InternalError("an assert was not written out")
             case ir.Break():
                 return "break;"
             case ir.Continue():
@@ -230,18 +230,39 @@ class Writer:
 
     def print(self, statement: ir.Print) -> str:
         pieces = list(printing.words(statement.text[0]))
-        for value, text in zip(statement.values, statement.text[1:], strict=True):
-            pieces += [self._shown(value), *printing.words(text)]
+        for k, value in enumerate(statement.values):
+            pieces.append(self._shown(value, point=k not in statement.complex_parts))
+            pieces += printing.words(statement.text[k + 1])
         calls = printing.calls(pieces, self.dialect.printf_arguments)
         return "\n".join(self.printf(format, arguments) for format, arguments in calls)
 
-    def _shown(self, value: ir.Expr) -> printing.Piece:
+    def _shown(self, value: ir.Expr, *, point: bool) -> printing.Piece:
         type = value.type
         assert isinstance(type, Scalar)
         if type is Scalar.BOOL:
             return self.truth(self.printer.code(value))
         code = self.printer.code(ir.Cast(value, Scalar.FLOAT32) if type.is_half else value)
+        if type.is_float:
+            return self.decimal(code.text, type, point=point)
         return printing.conversion(type, self.dialect.long_suffix), [code.text]
+
+    def decimal(self, value: str, type: Scalar, *, point: bool) -> printing.Piece:
+        """The format and arguments that print a float; with `point`, a whole one ends in ".0"."""
+        digits = printing.DIGITS[type]
+        if not point:
+            return f"%.{digits}g", [value]
+        wide = type is Scalar.FLOAT64
+        held = type if wide else Scalar.FLOAT32
+        is_whole = self.printer.require(
+            "is_whole",
+            f"is_whole_{type}",
+            helper=self.dialect.helper,
+            bool=self.printer.type(Scalar.BOOL),
+            type=self.printer.type(held),
+            integer=self.printer.type(Scalar.INT64 if wide else Scalar.INT32),
+            limit=f"1e{digits}{'' if wide else 'f'}",
+        )
+        return f"%.{digits}g%s", [value, f'{is_whole}({value}) ? ".0" : ""']
 
     def truth(self, condition: Code) -> printing.Piece:
         """The format and arguments that print a bool as Python does."""

@@ -264,8 +264,7 @@ class SyclWriter(KhronosWriter):
         return [f"Compile with icpx {' '.join(flags)}."]
 
     def prologue(self) -> Sequence[str]:
-        headers = ["cassert"] if self.has_assert() else []
-        return [f"#include <{header}>" for header in (*headers, "sycl/sycl.hpp")]
+        return ["#include <sycl/sycl.hpp>"]
 
 
 def _is_shared(type: Type) -> bool:

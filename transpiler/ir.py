@@ -10,6 +10,7 @@ and `imag`: no `Literal`, `Op` or `Cast` takes or gives either.
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import Literal as OneOf
 
@@ -279,6 +280,18 @@ class Atomic(Statement):
     operands: tuple[Expr, ...]
     result: Var | None = None
     declares: Declares = None
+    members: tuple[str, ...] = ()  # as in a `Store`
+
+    @property
+    def place(self) -> Expr:
+        element: Expr = self.element
+        return functools.reduce(Field, self.members, element)
+
+    @property
+    def type(self) -> Scalar:
+        type = self.place.type
+        assert isinstance(type, Scalar)
+        return type
 
 
 @dataclass(frozen=True)
@@ -334,11 +347,12 @@ class Print(Statement):
 
     text: tuple[str, ...]  # before, between and after the values
     values: tuple[Expr, ...]
+    complex_parts: frozenset[int] = frozenset()  # the values that need no ".0" when whole
 
 
 @dataclass(frozen=True)
 class Assert(Statement):
-    """Only in a checked specialisation."""
+    """Only in a checked specialisation. A pass writes it out for all but `sim`."""
 
     condition: Expr
     message: str

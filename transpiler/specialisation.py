@@ -154,9 +154,9 @@ class Step(NamedTuple):
                 return owner.__closure__[owner.__code__.co_freevars.index(self.key)].cell_contents
             case "default":
                 from_end = owner.__code__.co_varnames.index(self.key) - owner.__code__.co_argcount
-                return (
-                    owner.__defaults__[from_end] if from_end < 0 else owner.__kwdefaults__[self.key]
-                )
+                if from_end < 0:
+                    return (owner.__defaults__ or ())[from_end]
+                return (owner.__kwdefaults__ or {})[self.key]
             case "attribute":
                 return getattr(owner, self.key)
             case "item":

@@ -258,7 +258,7 @@ class _Verifier:
             self._effect()
 
     def _atomic(self, atomic: ir.Atomic) -> None:
-        type, array = atomic.element.type, atomic.element.array.type
+        type, array = atomic.place.type, atomic.element.array.type
         if atomic.kind == "load":
             self._effect()
         else:
@@ -266,7 +266,7 @@ class _Verifier:
         self._given(atomic.operands, [type] * _ATOMIC_OPERANDS.get(atomic.kind, 1))
         if atomic.result:
             self._check(atomic.kind != "store", "an atomic store has a result")
-            self._given([atomic.element], [atomic.result.type])
+            self._given([atomic.place], [atomic.result.type])
         kinds = "iu" if atomic.kind in ("and", "or", "xor") else "iuf"
         private = isinstance(array, Pointer | Buffer) and array.space is Space.PRIVATE
         exists = _is_real(type) and type.kind in kinds and type.bits >= 32 and not private

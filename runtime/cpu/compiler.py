@@ -21,6 +21,8 @@ from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import DeviceError
 
 _ADVICE = "install gcc or clang, or run `pip install 'polykern[cc]'`"
+# Or vendor code that lacks a header gets wrong types, and a misspelt name fails only on loading.
+_DECLARED = "-Werror=implicit-function-declaration"
 # Otherwise zig spends seconds building run-time libraries; the process has all that we need.
 _ZIG_FLAGS = ("-nostdlib", "-rtlib=none", "-fno-sanitize=all", "-g0")
 # Unless these are set, zig keeps a cache under the home folder, and fails without one.
@@ -61,7 +63,7 @@ class CCompiler:
         raise DeviceError(f"running kernels on the cpu needs a C compiler: {_ADVICE}")
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
-        return [self.build(source.text, flags(source.plan.fast_math)) for source in sources]
+        return [self.build(s.text, [*flags(s.plan.fast_math), _DECLARED]) for s in sources]
 
     def build(self, text: str, options: Sequence[str]) -> bytes:
         with self.building(text, options) as result:

@@ -19,6 +19,7 @@ from polykern.runtime.sim.variables import Variables
 from polykern.runtime.strides import Window
 from polykern.transpiler import ir
 from polykern.transpiler.errors import KernelError, Span
+from polykern.transpiler.showing import shown
 from polykern.transpiler.types import Buffer, Scalar, Space, as_struct
 
 _FIRST_STANDSTILL_CHECK = 64  # rounds of a `while`
@@ -142,7 +143,7 @@ class Interpreter:
                     assign(var, values, lanes)
             case ir.Atomic(kind, element, operands, result):
                 pointers, given = self._pointer(element, lanes), self._values(operands, lanes)
-                old = memory.atomic(kind, pointers, given, lanes, self._here)
+                old = memory.atomic(kind, pointers, statement.members, given, lanes, self._here)
                 if result:
                     assign(result, old, lanes)
             case ir.Barrier(scope):
@@ -158,12 +159,13 @@ class Interpreter:
                 assign(var, self._allocate(var, lanes), lanes)
             case ir.Assert(condition, message):
                 forbid(~self._value(condition, lanes), lambda _: faults.failed_assertion(message))
-            case ir.Print(text, shown):
+            case ir.Print(text, printed, complex_parts):
                 for number, *row in zip(
-                    self._numbers[lanes], *self._values(shown, lanes), strict=True
+                    self._numbers[lanes], *self._values(printed, lanes), strict=True
                 ):
                     parts = (
-                        f"{value!s}{after}" for value, after in zip(row, text[1:], strict=True)
+                        shown(value, complex_part=k in complex_parts) + text[k + 1]
+                        for k, value in enumerate(row)
                     )
                     self.printed.append((number, text[0] + "".join(parts)))
 

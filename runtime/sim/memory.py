@@ -152,12 +152,13 @@ class Memory:
         self,
         kind: ir.AtomicKind,
         pointers: Values,
+        members: tuple[str, ...],
         operands: Sequence[Values],
         lanes: Lanes,
         span: Span,
     ) -> Values:
-        old = np.empty(len(lanes), dtype_of(self._type(pointers, ())))
-        for chosen, place in self._places(pointers, (), lanes):
+        old = np.empty(len(lanes), dtype_of(self._type(pointers, members)))
+        for chosen, place in self._places(pointers, members, lanes):
             with Among(chosen):
                 self._record("atomic read" if kind == "load" else "atomic write", place, span)
                 if kind not in ("store", "exchange"):

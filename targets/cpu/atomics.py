@@ -17,24 +17,25 @@ def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
     if not isinstance(atomic, ir.Atomic) or nodes.is_global(atomic.element.array):
         yield atomic
         return
-    element, span = atomic.element, atomic.span
+    place, span = atomic.place, atomic.span
     if atomic.kind == "load":
         if atomic.result:
             yield ir.Assign(
-                atomic.result, element, atomic.declares, span=span, comment=atomic.comment
+                atomic.result, place, atomic.declares, span=span, comment=atomic.comment
             )
         return
-    old: ir.Expr = element
+    old = place
     if atomic.result:
-        old = nodes.temporary("old", element.type)
-        yield nodes.define(old, element, span)
-    yield ir.Store(element, _updated(atomic, old), span=span, comment=atomic.comment)
+        old = nodes.temporary("old", atomic.type)
+        yield nodes.define(old, place, span)
+    new = _updated(atomic, old)
+    yield ir.Store(atomic.element, new, atomic.members, span=span, comment=atomic.comment)
     if atomic.result:
         yield ir.Assign(atomic.result, old, atomic.declares, span=span)
 
 
 def _updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
-    type, value = nodes.scalar(atomic.element), atomic.operands[-1]
+    type, value = atomic.type, atomic.operands[-1]
     match atomic.kind:
         case "exchange" | "store":
             return value

@@ -42,7 +42,7 @@ def _only_updates(loop: ir.For) -> bool:
     for statement in statements:
         parts = list(traversal.expressions(statement))
         if isinstance(statement, ir.Atomic):
-            element, type = statement.element, nodes.scalar(statement.element)
+            element, type = statement.element, statement.type
             if statement.result or statement.kind not in _COMBINED_BY or type.is_float:
                 return False
             if not nodes.is_global(element.array) or any(map(_reads_global, parts[1:])):
@@ -67,7 +67,7 @@ def _combined(atomic: ir.Stmt, loop: ir.For) -> Iterator[ir.Stmt]:
         yield atomic
         return
     (operand,), span = atomic.operands, atomic.span
-    total, other = nodes.temporary("total", atomic.element.type), nodes.twin(loop.counter)
+    total, other = nodes.temporary("total", atomic.type), nodes.twin(loop.counter)
     first, later = (nodes.substitute(operand, {loop.counter: at}) for at in (loop.start, other))
     step = ir.Assign(total, nodes.op(_COMBINED_BY[atomic.kind], total, later), span=span)
     yield ir.Assign(total, first, "variable", span=span)

@@ -25,7 +25,7 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
     "neg": operator.neg,
 }
 _WEIGHTS = {ir.If: 6, ir.For: 12, ir.While: 12, ir.Barrier: 4, ir.Exchange: 8}
-_EFFECTS = (ir.Store, ir.Atomic, ir.Barrier, ir.Fence, ir.Exchange, ir.Print, ir.Assert)
+_EFFECTS = (ir.Store, ir.Atomic, ir.Barrier, ir.Fence, ir.Exchange, ir.Print)
 
 
 def scalar(expression: ir.Expr) -> Scalar:

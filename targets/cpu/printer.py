@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
+from polykern.targets import printing
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.guards import CROSSES_ABOVE, CROSSES_BELOW
 from polykern.targets.cpu.outline import Piece
@@ -17,6 +18,7 @@ from polykern.transpiler.types import Buffer, Pointer, Scalar
 
 DIALECT = Dialect(
     templates=("c.jinja", "cpu.jinja"),
+    stored_bool="unsigned char",  # gcc vectorises no loop that loads a `bool`
     shared="_Alignas(64)",
     forms={
         "infinity": Form("__builtin_inf{f}()"),
@@ -33,6 +35,7 @@ DIALECT = Dialect(
 
 # The operations that the template writes as functions, each with a macro of its name.
 _SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast")
+_SIGNIFICANDS = {Scalar.BFLOAT16: 8, Scalar.FLOAT16: 11, Scalar.FLOAT32: 24, Scalar.FLOAT64: 53}
 
 
 class CpuPrinter(Printer):
@@ -112,7 +115,7 @@ class CpuWriter(Writer):
         if not isinstance(var.type, Buffer):
             return super().declarator(var, const, restrict)
         extents = "restrict " * restrict + "][".join(map(str, var.type.shape))
-        return f"{self.printer.type(var.type.element)} {self.names[var]}[{extents}]"
+        return f"{self.printer.stored_type(var.type.element)} {self.names[var]}[{extents}]"
 
     def helper(self, function: ir.Function) -> str:
         if isinstance(function, Prefetch):
@@ -124,9 +127,16 @@ class CpuWriter(Writer):
             signature = signature.replace("inline", "__attribute__((noinline))", 1)
         return super().definition(function, signature, body)
 
+    def decimal(self, value: str, type: Scalar, *, point: bool) -> printing.Piece:
+        name = self.printer.require("float_text", "float_text")
+        return "%s", [f"{name}((char[32]){{0}}, {value}, {_SIGNIFICANDS[type]}, {int(point)})"]
+
     def atomic(self, atomic: ir.Atomic) -> str:
-        printer, type, kind = self.printer, nodes.scalar(atomic.element), atomic.kind
-        arguments = [printer.address(atomic.element).text, *map(printer.text, atomic.operands)]
+        printer, type, kind = self.printer, atomic.type, atomic.kind
+        address = printer.address(atomic.element).text
+        if atomic.members:
+            address = f"&{printer.text(atomic.place)}"
+        arguments = [address, *map(printer.text, atomic.operands)]
         if type.is_integer and kind in ("add", "sub", "and", "or", "xor"):
             return f"__atomic_fetch_{kind}({', '.join(arguments)}, __ATOMIC_RELAXED)"
         if type.is_integer and kind in ("load", "store"):

@@ -24,6 +24,7 @@ _Path = tuple[str, ...]
 def split_structs(block: ir.Block) -> ir.Block:
     """The block has no struct for a parameter. It needs pruning and declaring afterwards."""
     viewed = {e.element.array for e in nodes.all_expressions(block) if isinstance(e, ir.Address)}
+    viewed |= {s.element.array for s in traversal.statements(block) if isinstance(s, ir.Atomic)}
     splitter = _Splitter([var for var in nodes.mentions(block) if var not in viewed])
     return nodes.expand(block, splitter.statement) if _has_structs(block) else block
 

@@ -124,7 +124,7 @@ NEWER = """
 {% macro atomic_load(address) %}load({{ address }}){% endmacro %}
 {% macro atomic_store(address, operands) %}store({{ address }}, {{ operands[0] }}){% endmacro %}
 {% macro fence() %}flush();{% endmacro %}
-{% macro print(format, arguments) %}say({{ format }}, {{ arguments | join }});{% endmacro %}
+{% macro print(format, arguments) %}say({{ format }}, {{ arguments | join(", ") }});{% endmacro %}
 """
 
 
@@ -135,7 +135,7 @@ NEWER = """
         (loads, VECTOR, "atomic loads and stores", "= load(&x[0]);"),
         (stores, VECTOR, "atomic loads and stores", "store(&x[0], 2.0f);"),
         (fences, VECTOR, "fences", "flush();"),
-        (prints, VECTOR, "printing", 'say("50%% %.7g\\n", x[0]);'),
+        (prints, VECTOR, "printing", 'say("50%% %.7g%s\\n", x[0], is_whole_float32(x[0])'),
     ],
 )
 def test_no_macro_is_called_for_more_than_it_promised(install, function, array, need, written):

@@ -57,7 +57,12 @@ def test_it_passes_the_conformance_suite(site):
     assert all(re.search(newer, why) for why in re.findall("skipped on toy:0: (.*)", report))
 
 
+def test_its_device_tells_the_width_that_kernels_see(site):
+    assert script(site, "print(pk.device('toy').subgroup_size)") == "32\n"
+
+
 NEWER_MACROS = """
+{% macro assertion(condition) %}assert({{ condition }});{% endmacro %}
 {% macro atomic64(kind, address, operands) %}{{ atomic(kind, address, operands) }}{% endmacro %}
 {% macro atomic_load(address) %}*{{ address }}{% endmacro %}
 {% macro atomic_store(address, operands) %}*{{ address }} = {{ operands[0] }}{% endmacro %}

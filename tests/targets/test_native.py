@@ -59,3 +59,41 @@ def test_a_half_that_is_only_bits_comes_as_a_float():
     assert x[0] == 3
     with pytest.raises(pk.UnsupportedError, match="no float16 type for the statements of twice_by"):
         apply(x, twice_by_statement, ndrange=1)
+
+
+SOUND, FAULTY = (
+    dict.fromkeys(("cpu", "cuda", "opencl"), code) for code in ("abs({n})", "nonsuch({n})")
+)
+
+
+@pk.native(**SOUND)
+def sound(n: pk.int32) -> pk.int32:
+    return abs(n)
+
+
+@pk.native(**FAULTY)
+def faulty(n: pk.int32) -> pk.int32:
+    return n
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "cpu",
+        pytest.param("cuda", marks=pytest.mark.needs("nvrtc")),
+        pytest.param("opencl", marks=pytest.mark.needs("opencl")),
+    ],
+)
+def test_rejected_vendor_code_is_the_users_error(target, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    @pk.kernel
+    def call(a):
+        a[0] = faulty(sound(a[0]))
+
+    a = np.zeros(1, np.int32)
+    attempts = [lambda: call.compile(target, a), lambda: call(a, ndrange=1, device=target)]
+    for attempt in attempts[: 1 if target == "cuda" else 2]:
+        with pytest.raises(pk.CompileError, match=r"(?s)code of `faulty`.*nonsuch") as caught:
+            attempt()
+        assert "def faulty" in caught.value.span.text and not caught.value.related

@@ -1,5 +1,8 @@
 """`print` becomes a `printf` in which the user's text stays text."""
 
+import contextlib
+import io
+
 import numpy as np
 import pytest
 
@@ -31,3 +34,51 @@ def test_text_and_every_kind_of_number(capfd):
 def test_a_line_is_split_only_past_the_vendors_limit(count, sizes):
     calls = list(printing.calls([("%d", ["x"])] * count, 32))
     assert calls == [(f'"{"%d" * size}"', ["x"] * size) for size in sizes]
+
+
+FLOATS = [1.0, -0.0, 0.1, 1500.0, 1 / 3, 1e-5, 2.0**-20, 123456789.0, 1e16, np.inf, -np.inf, np.nan]
+
+
+@pk.kernel
+def show_each(arrays):
+    for k in pk.unroll(range(len(arrays))):
+        for value in arrays[k]:
+            print(value)
+
+
+def shown(device, *arrays):
+    with contextlib.redirect_stdout(io.StringIO()) as stream:
+        show_each(arrays, ndrange=1, device=device)
+    return stream.getvalue().split()
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_floats_look_as_in_python_and_follow_a_redirected_stdout(device, capfd):
+    noise = np.random.default_rng(0).integers(0, 2**63, 300).view(np.float64)
+    doubles = np.array([*FLOATS, *noise])
+    singles = np.array([*FLOATS, *np.geomspace(1e-30, 1e30, 300)], np.float32)
+    halves = np.array([0.1, 3], np.float16), np.array([0.1, 3], pk.bfloat16)
+    assert shown(device, doubles, singles, *halves, np.array([1 - 0.1j], np.complex64)) == [
+        *map(str, doubles.tolist()),
+        *(str(float(np.format_float_scientific(single))) for single in singles),
+        *["0.1", "3.0"] * 2,
+        "(1-0.1j)",
+    ]
+    assert capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        pytest.param("cuda-emu", marks=pytest.mark.needs("clang")),
+        pytest.param("opencl", marks=pytest.mark.needs("opencl")),
+    ],
+)
+def test_printf_gives_a_whole_float_its_point(device):
+    import tests.emulators  # noqa: F401
+
+    values = [1, -0.0, 0.1, 9_999_999, 1e7, np.inf]
+    assert shown(device, np.array(values, np.float32), np.array([1e7, 1e15]), np.ones(1, "c8")) == [
+        *["1.0", "-0.0", "0.1", "9999999.0", "1e+07", "inf"],
+        *["10000000.0", "1e+15", "(1+0j)"],
+    ]

@@ -20,18 +20,14 @@ from polykern.transpiler.types import Scalar
 from tests.helpers import ROOT, load_module
 from tests.targets import kernels
 from tests.targets.support import (
-    GPU_CHECKS,
     GPUS,
     SPAN,
     array,
-    assert_compiles,
     function,
     kernel,
     op,
     store,
-    text,
 )
-from tests.vendors import CHECKS
 
 INT, FLOAT, LONG, BOOL = Scalar.INT32, Scalar.FLOAT32, Scalar.INT64, Scalar.BOOL
 a, b, c = (ir.Var(name, INT) for name in "abc")
@@ -131,14 +127,6 @@ def test_fast_math_is_asked_for(target, exact, fast):
     assert exact in default
     assert fast not in default
     assert fast in pk.kernel(root, fast_math=True).source(target, VECTOR)
-
-
-@pytest.mark.parametrize("check", [c for c in GPU_CHECKS if c.values != ("icpx",)])
-def test_an_assert_compiles(check):
-    built = kernel([a], [ir.Assert(op("gt", a, ir.Literal(0, INT)), "a > 0", span=SPAN)])
-    source = text(built, CHECKS[check].target)
-    assert "a > 0" in source
-    assert_compiles(check, {"assert": source})
 
 
 @pytest.mark.parametrize("target", GPUS)

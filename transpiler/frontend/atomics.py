@@ -10,8 +10,8 @@ from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import arrays, numbers
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.library import lowers
-from polykern.transpiler.frontend.values import NONE, Tuple, Value, View, describe
-from polykern.transpiler.types import Scalar, Space
+from polykern.transpiler.frontend.values import NONE, Column, Tuple, Value, View, describe
+from polykern.transpiler.types import Scalar, Space, as_struct
 
 _INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
 _FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
@@ -23,26 +23,49 @@ def _atomic(
     frame: Frame, kind: ir.AtomicKind, a: Value, index: Value, operands: Sequence[Value]
 ) -> Value:
     user = f"pk.atomic_{kind}()"
-    if not isinstance(a, View) or a.memory.type.space is Space.PRIVATE:
+    view = a.view if isinstance(a, Column) else a
+    if not isinstance(view, View) or view.memory.type.space is Space.PRIVATE:
         raise CompileError(
             f"{user} needs a global or shared array, not {describe(a)}",
             hint="pass the array and the index apart, as in pk.atomic_add(a, i, 1); "
             "a private array needs no atomics",
         )
+    assert isinstance(a, View | Column)
     scalar = a.element
+    if struct := as_struct(scalar):
+        raise CompileError(
+            f"{user} does not work on {scalar}",
+            hint=f"update one field at a time: pk.atomic_{kind}(a.{struct.members[0].name}, ...)",
+        )
     if scalar not in (_INTEGERS if kind in _BITWISE else _INTEGERS + _FLOATS):
         allowed = "integers" if kind in _BITWISE else "integers or floats"
         raise CompileError(
             f"{user} does not work on {scalar}", hint=f"use an array of 32- or 64-bit {allowed}"
         )
     assert isinstance(scalar, Scalar)
-    element = arrays.element(frame, a, index.items if isinstance(index, Tuple) else [index])
+    if isinstance(a, Column) and not _is_aligned(a):
+        raise CompileError(
+            f"{user} needs an aligned field, and `{a.path[-1]}` lies in a packed struct",
+            hint="make the dtype with align=True, or with pk.dtype",
+        )
+    place = arrays.place(frame, a, index.items if isinstance(index, Tuple) else [index])
     exprs = tuple(numbers.as_number(operand, user).spell(scalar) for operand in operands)
     name = "loaded" if kind == "load" else "old"
     old = None if kind == "store" else ir.Var(name, scalar, generated=True)
-    frame.emit(ir.Atomic, kind, element, exprs, old)
+    frame.emit(ir.Atomic, kind, place.element, exprs, old, None, place.members)
     frame.effects += 1
     return numbers.runtime(old) if old else NONE
+
+
+def _is_aligned(column: Column) -> bool:
+    type = column.view.element
+    for name in column.path:
+        struct = as_struct(type)
+        assert struct
+        if struct.alignment < column.element.itemsize:
+            return False
+        type = struct.member(name).type
+    return True
 
 
 def _update(kind: ir.AtomicKind, frame: Frame, a: Value, index: Value, v: Value) -> Value:

@@ -117,10 +117,15 @@ def _results(kind: Value, body: ir.Block) -> tuple[ir.Var, ...]:
     results = kinds.instantiate(kind, "result")[1]
     returned = [s.values for s in statements(body) if isinstance(s, ir.Return)]
     for k, values in enumerate(zip(*returned, strict=True)):
-        called = {value.name if isinstance(value, ir.Var) else None for value in values}
+        called = {v.name if isinstance(v, ir.Var) and _is_named(v) else None for v in values}
         if len(results) > 1 and len(called) == 1 and None not in called:
             results[k] = replace(results[k], name=f"{called.pop()}_out")
     return tuple(results)
+
+
+def _is_named(var: ir.Var) -> bool:
+    """Whether its name is the user's, or that of a part of the user's variable."""
+    return not var.generated or var.slot is not None
 
 
 def _resolved(block: ir.Block) -> ir.Block:

@@ -78,7 +78,13 @@ def bind_call(
 
         def default(name: str) -> Value:
             owner = replace(callee, hides=bool(callee.reference and callee.reference.root))
-            value = frame.program.captures.follow(owner, Step("default", name), frame.receive)
+            try:
+                value = frame.program.captures.follow(owner, Step("default", name), frame.receive)
+            except LookupError:
+                raise CompileError(
+                    f"`{name}` has lost its default since `{node.name}` was defined",
+                    hint="pass a value for it",
+                ) from None
             if isinstance(value, Number) and value.value is not None:  # not worth a name of its own
                 return numbers.constant(value.value, value.type, value.strength)
             return value

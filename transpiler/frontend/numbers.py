@@ -18,7 +18,9 @@ from polykern.transpiler.frontend.values import (
     MismatchError,
     Number,
     PythonNumber,
+    Static,
     Strength,
+    Text,
     Value,
     Widths,
     describe,
@@ -209,10 +211,10 @@ def from_parts(real: Number, imag: Number, common: Number | None = None) -> Numb
 
 def as_number(value: Value, user: str) -> Number:
     if not isinstance(value, Number):
-        raise MismatchError(
-            f"{user} needs a number, not {describe(value)}",
-            hint="kernels work on one element at a time: index arrays and tuples down to a number",
-        )
+        hint = "kernels work on one element at a time: index arrays and tuples down to a number"
+        if isinstance(value, Text) or (isinstance(value, Static) and type(value.value) is str):
+            hint = 'a string can only be printed; to put values in it, write print(f"x is {x}")'
+        raise MismatchError(f"{user} needs a number, not {describe(value)}", hint=hint)
     return value
 
 

@@ -24,6 +24,7 @@ from polykern.transpiler.frontend.values import (
     describe,
     is_none,
 )
+from polykern.transpiler.showing import shown
 
 _MOST_SIGNS = 3  # in one statement, since each doubles the code
 _SHOWN_BY_PYTHON = (str, bytes, np.dtype, type, enum.Enum, type(None))
@@ -35,7 +36,13 @@ class _Plus(NamedTuple):
     negative: ir.Expr
 
 
-_Piece = str | _Plus | ir.Expr
+class _Part(NamedTuple):
+    """Of a complex number."""
+
+    expr: ir.Expr
+
+
+_Piece = str | _Plus | _Part | ir.Expr
 
 
 @lowers(print)
@@ -97,21 +104,22 @@ def _bracketed(frame: Frame, items: Sequence[Value], names: Sequence[str]) -> It
 
 def _number(frame: Frame, number: Number) -> Iterator[_Piece]:
     if number.value is not None:
-        yield str(number.value if number.weak else number.type.dtype.type(number.value))
+        yield str(number.value) if number.weak else shown(number.type.dtype.type(number.value))
     elif number.type.is_complex:
         real, imag = numbers.parts(frame.reusable(number, "shown"))
         signed = primitives.operate("signbit", (imag,), imag)
         negative = primitives.both(
             "logical_and", signed, primitives.operate("eq", (imag,) * 2, imag)
         )
-        yield from ("(", real.expr, _Plus(negative.expr), imag.expr, "j)")
+        yield from ("(", _Part(real.expr), _Plus(negative.expr), _Part(imag.expr), "j)")
     else:
         yield number.expr
 
 
 def _statement(frame: Frame, pieces: Sequence[_Piece]) -> ir.Stmt:
     """One `Print` on each path, so that no other work-item's output comes between its parts."""
-    text, values = [""], []
+    text = [""]
+    values: list[ir.Expr | _Part] = []
     for k, piece in enumerate(pieces):
         if isinstance(piece, _Plus):
             bare, plus = (_statement(frame, [*pieces[:k], s, *pieces[k + 1 :]]) for s in ("", "+"))
@@ -121,4 +129,6 @@ def _statement(frame: Frame, pieces: Sequence[_Piece]) -> ir.Stmt:
         else:
             values.append(piece)
             text.append("")
-    return ir.Print(tuple(text), tuple(values), span=frame.call.span)
+    exprs = tuple(value.expr if isinstance(value, _Part) else value for value in values)
+    parts = frozenset(k for k, value in enumerate(values) if isinstance(value, _Part))
+    return ir.Print(tuple(text), exprs, parts, span=frame.call.span)

@@ -32,6 +32,7 @@ class _Copies:
     def __init__(self) -> None:
         self._copies: dict[ir.Var, _Copy] = {}
         self._versions: Counter[Hashable] = Counter()
+        self._results: set[ir.Var] = set()
 
     def block(self, block: ir.Block) -> ir.Block:
         result = tuple(map(self._statement, block))
@@ -48,6 +49,10 @@ class _Copies:
         statement = traversal.map_operands(statement, self._expression)
         self._change(traversal.assigned(statement))
         match statement:
+            case ir.Invoke() | ir.Exchange() | ir.Atomic():
+                self._results.update(v for v in traversal.assigned(statement) if v.slot is None)
+            case ir.Assign(var, ir.Var() as source) if var.slot and source in self._results:
+                pass  # the copy has the better name, and `simplify` puts the result into it
             case ir.Assign(var, ir.Var() | ir.Literal() | ir.Constant() | ir.Id() as source) if (
                 var.generated and source.type == var.type and _storage(var) != _storage(source)
             ):
