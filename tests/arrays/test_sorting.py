@@ -349,3 +349,10 @@ def test_more_than_two_to_the_31_keys():
     pk.sort(x, out=x)
     for value, part in enumerate(np.split(x, ends[:-1])):
         assert (part == value).all()
+
+
+@pytest.mark.needs("clang")
+def test_bfloat16_nans_keep_their_bits_in_metals_own_type():
+    import tests.emulators  # noqa: F401
+
+    check_sort(make(pk.bfloat16, 100), "metal-emu")

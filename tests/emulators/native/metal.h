@@ -9,6 +9,7 @@
 extern "C" float __truncsfbf2(float value)
 {
     const uint bits = as_type<uint>(value);
+    if (bits % 0x10000 == 0) return as_type<float>(bits >> 16);  // a copy, which keeps a NaN's bits
     return as_type<float>(value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16) % 2) >> 16);
 }
 
