@@ -31,6 +31,7 @@ from polykern.runtime.native import native
 from polykern.runtime.pinned import pinned_empty
 from polykern.runtime.profile import profile
 from polykern.runtime.streams import Event, Stream
+from polykern.runtime.tuning.tuned import autotune
 from polykern.transpiler.errors import (
     CompileError,
     DeviceError,
@@ -215,9 +216,9 @@ from polykern._arrays.functions import (
     trunc,
     where,
 )
-from polykern._arrays.fusion import fuse
 from polykern._arrays.functions import divmod as divmod
 from polykern._arrays.functions import pow as pow
+from polykern._arrays.fusion import fuse
 from polykern._arrays.matmul import matmul
 from polykern._arrays.reduction.functions import all as all
 from polykern._arrays.reduction.functions import any as any
@@ -289,6 +290,7 @@ __all__ = [
     "atomic_store",
     "atomic_sub",
     "atomic_xor",
+    "autotune",
     "ballot",
     "barrier",
     "bincount",

@@ -109,23 +109,35 @@ class Kernel:
         self._shortcut = launch.shortcut(self._shortcut)
         self._repeats = launch.repeats(self._repeats)
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Any = None
+    ) -> Launch:
         parameters, given = self._bind(args, kwargs)
         return Launch(
-            self.__wrapped__, self._options, parameters, given, (args, kwargs), self._count_change
+            self.__wrapped__,
+            self._options,
+            parameters,
+            given,
+            (args, kwargs),
+            self._count_change,
+            scratch,
         )
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False
     ) -> tuple[tuple[Parameter, ...], dict[str, Any]]:
-        if self._signature is None:
-            self._signature = Signature(self.__wrapped__, self._annotation_names)
+        signature = self._signature or self._read_signature()
         own = {name: value for name, value in kwargs.items() if name not in LAUNCH_KEYWORDS}
-        given = self._signature.bind(args, own, partial)
-        parameters = self._signature.parameters
+        given = signature.bind(args, own, partial)
+        parameters = signature.parameters
         if args and not parameters[0].variadic and self._is_method_of(args[0]):
             parameters = (Parameter(parameters[0].name, constant=True), *parameters[1:])
         return parameters, given
+
+    def _read_signature(self) -> Signature:
+        """On first use, since annotations may name what is defined later."""
+        self._signature = Signature(self.__wrapped__, self._annotation_names)
+        return self._signature
 
     def _is_method_of(self, value: object) -> bool:
         if isinstance(value, Strided):
@@ -167,8 +179,10 @@ class _Method(Kernel):
     ) -> Emitted:
         return self._unbound._emit(target, (self._instance, *args), launch, adaptations)
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
-        return self._unbound._prepare((self._instance, *args), kwargs)
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Any = None
+    ) -> Launch:
+        return self._unbound._prepare((self._instance, *args), kwargs, scratch)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self

@@ -46,7 +46,9 @@ class Launch:
         given: Mapping[str, Any],
         call: tuple[tuple[Any, ...], Mapping[str, Any]],
         on_change: Callable[[Reference], None],
+        scratch: Mapping[Reference, memory.Array] | None = None,
     ) -> None:
+        """`scratch` has arrays to use in place of those that the call names."""
         self.function = function
         self.parameters = parameters
         self.given = given
@@ -58,7 +60,7 @@ class Launch:
         )
         self.arguments = Arguments(parameters, given)
         self.lookups = Lookups(function, self.arguments.values)
-        self.lookups.update(self.arguments.arrays)
+        self.lookups.update({**self.arguments.arrays, **(scratch or {})})
         self.placement = Placement(self.kwargs, self.lookups, self.arguments.arrays)
 
         specialisation = options.specialise(self.arguments, self.geometry, self.check_setting)

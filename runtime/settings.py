@@ -23,6 +23,11 @@ def check() -> str:
     return os.environ.get(CHECK, "")
 
 
+def prints_tuning() -> bool:
+    name = "POLYKERN_PRINT_TUNING"
+    return is_on(name, os.environ.get(name, ""))
+
+
 def is_on(name: str, text: str) -> bool:
     word = text.strip().lower()
     if word not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):

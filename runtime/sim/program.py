@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
-import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from polykern.runtime import profile
 from polykern.runtime.contract import Address, Dimensions
+from polykern.runtime.progress import Progress
 from polykern.runtime.sim.counting import Counter
 from polykern.runtime.sim.interpreter import Interpreter
 from polykern.runtime.sim.items import Items
@@ -29,7 +27,6 @@ from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
 BATCH_ITEMS = 1 << 14
 BATCH_BYTES = 16 << 20  # of shared and private arrays; checking them takes up to 20 times that
-PATIENCE = 1.0  # seconds before progress is shown
 
 
 class Program:
@@ -65,13 +62,14 @@ class Program:
         with (
             np.errstate(all="ignore"),
             room_to_recurse(pause_collector=False),
-            _progress(kernel.function.name, items.end) as advance,
+            Progress(f"checking {kernel.function.name}()", items.end) as progress,
         ):
             for numbers in items.batches(min(BATCH_ITEMS, self._items_that_fit)):
                 ordering.begin(numbers)
                 if counter:
                     counter.begin(numbers)
-                interpreter = Interpreter(ordering, memory, advance(int(numbers[0])))
+                progress.reach(int(numbers[0]))
+                interpreter = Interpreter(ordering, memory, progress.tick)
                 try:
                     interpreter.run(kernel.function, values)
                 finally:
@@ -137,41 +135,3 @@ def _bytes_per_item(buffers: Sequence[object], kernel: ir.Kernel) -> float:
         for buffer in buffers
         if isinstance(buffer, Buffer)
     )
-
-
-@contextlib.contextmanager
-def _progress(name: str, total: int) -> Iterator[Callable[[int], Callable[[], None]]]:
-    """Gives a function to call with how much is done, which gives one to call meanwhile."""
-    due = time.monotonic() + PATIENCE if sys.stderr.isatty() else math.inf
-    bar: Any = None
-    done = 0
-
-    def tick() -> None:
-        nonlocal bar
-        if bar is None and time.monotonic() >= due:
-            from rich import console, progress
-
-            columns = progress.Progress.get_default_columns()[:-1]
-            bar = progress.Progress(
-                *columns,
-                progress.TimeElapsedColumn(),
-                console=console.Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-            )
-            bar.add_task(f"checking {name}()", total=total, completed=done)
-            bar.start()
-
-    def advance(completed: int) -> Callable[[], None]:
-        nonlocal done
-        done = completed
-        tick()
-        if bar:
-            bar.update(bar.task_ids[0], completed=done)
-        return tick
-
-    try:
-        yield advance
-    finally:
-        if bar:
-            bar.stop()
