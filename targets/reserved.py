@@ -99,6 +99,7 @@ _MATHEMATICS = """
 
 # Other functions, types and objects that a vendor's headers declare at file scope.
 _LIBRARY = """
+    lgamma_r lgammaf_r
     main abort abs access alarm alloca atexit atof atoi atol basename bcmp bcopy bsearch bzero
     calloc clock clock64 clone close difftime div drand48 dup exit ffs fflush FILE fork fprintf free
     getc getchar getenv gets index isalnum isalpha isascii isblank iscntrl isdigit isgraph islower
