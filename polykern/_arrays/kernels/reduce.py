@@ -2,7 +2,7 @@
 
 The operands' axes are some that stay, those that are reduced, and for columns one more that stays.
 `results` has the same, with one axis of parts for the reduced ones. No kernel needs a neutral
-value, and none adds more than a few dozen values in a row, which keeps sums accurate.
+value, and none adds more than a few dozen floats in a row, which keeps sums accurate.
 """
 
 import collections
@@ -49,9 +49,13 @@ def unravel(k, shape):
     return (k, *index)
 
 
+def element_at(x, index):
+    """An array lacks the last axes if it is broadcast along them."""
+    return x[index[: x.ndim]] if isinstance(x, np.ndarray) else x
+
+
 def term_at(steps, operands, index, weights):
-    values = tuple(x[index] if isinstance(x, np.ndarray) else x for x in operands)
-    return term(steps, values, index, weights)
+    return term(steps, tuple(element_at(x, index) for x in operands), index, weights)
 
 
 def combine_all(steps, values):
@@ -158,15 +162,18 @@ def reduce_bands(steps: pk.constexpr, init, operands, weights, results, reduced,
 # For a GPU. Along a row, work-items load *vectors* of WIDTH elements, and `span` counts those.
 
 
+def elements_at(x, index, WIDTH: pk.constexpr):
+    if isinstance(x, np.ndarray) and x.ndim == len(index):
+        return pk.load_vec(x, index, WIDTH)
+    return (element_at(x, index),) * WIDTH
+
+
 def vector_at(steps, operands, weights, outer, reduced, v, WIDTH: pk.constexpr):
     """The elements of the v-th vector of a row, combined."""
     if WIDTH == 1:
         return term_at(steps, operands, (*outer, *unravel(v, reduced)), weights)
     k = v * WIDTH
-    loaded = tuple(
-        pk.load_vec(x, (*outer, k), WIDTH) if isinstance(x, np.ndarray) else (x,) * WIDTH
-        for x in operands
-    )
+    loaded = tuple(elements_at(x, (*outer, k), WIDTH) for x in operands)
     terms = tuple(
         term(steps, tuple(each[j] for each in loaded), (*outer, k + j), weights)
         for j in range(WIDTH)

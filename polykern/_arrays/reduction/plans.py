@@ -47,19 +47,12 @@ class Axis(NamedTuple):
     weight: int  # the step in an element's position among those that are reduced with it
     place: int  # the step in the result, in elements; 0 if the axis is reduced
 
-    @property
-    def distance(self) -> tuple[int, int]:
-        """Orders axes as they lie in memory, by the operands that vary along them."""
-        steps = [abs(stride) for stride in self.strides if stride]
-        return (min(steps), -len(steps)) if steps else (1 << 62, 0)
-
 
 class Pass(NamedTuple):
     kernel: Kernel
-    shape: Axes  # of the operands, as the kernel sees them
-    strides: tuple[Axes, ...]
+    views: tuple[tuple[Axes, Axes], ...]  # the shape and strides that the kernel sees of each array
     weights: Axes | None
-    results: Axes
+    results: Axes  # their shape
     places: Axes | None  # the last pass's strides in the result, in elements
     arguments: tuple[Any, ...]
     launch: dict[str, Any]
@@ -85,45 +78,60 @@ def plan(
 ) -> tuple[Pass, ...]:
     """Each pass reduces the partial results of the one before."""
     axes = _axes(shape, operands, reduced, indexed)
-    passes, ordered = [], totals.ordered
-    while True:
-        kept = _merged(sorted((a for a in axes if a.place), key=_distance, reverse=True))
-        summed = [a for a in axes if not a.place]
-        summed = _merged(summed if ordered else sorted(summed, key=_distance, reverse=True))
-        now = _reduced_first(kept, summed, ordered)
-        staying = [*kept, *(a for k, a in enumerate(summed) if k not in now)]
-        along = [summed[k] for k in now] or [Axis(1, tuple(x.itemsize for x in operands), 0, 0)]
-        order = sorted(range(len(staying)), key=lambda k: staying[k].distance, reverse=True)
+    passes: list[Pass] = []
+    while not (passes and passes[-1].places):
+        staying, along = _divided(axes, operands, totals.ordered)
+        order = sorted(range(len(staying)), key=lambda k: _distance(staying[k]), reverse=True)
         outer = [staying[k] for k in order]
-        across = bool(outer) and _goes_across(outer[-1], along, operands, ordered, gpu)
+        across = bool(outer) and _goes_across(outer[-1], along, operands, totals.ordered, gpu)
         inner = [outer.pop()] if across else []
         outer = outer or [Axis(1, (0,) * len(operands), 0, 0)]
         form = _form(outer, along, inner, operands, totals, gpu)
+        last = form.parts == 1 and all(axis.place for axis in staying)
+        passes.append(_pass(form, outer, along, inner, indexed, last))
 
-        seen = (*outer, *along, *inner)
-        written = (*outer, Axis(form.parts, (), 0, 0), *inner)
-        last = form.parts == 1 and len(now) == len(summed)
-        passes.append(
-            Pass(
-                form.kernel,
-                _lengths(seen),
-                tuple(zip(*(a.strides for a in seen), strict=True)),
-                tuple(a.weight for a in seen) if indexed else None,
-                _lengths(written),
-                tuple(a.place for a in written) if last else None,
-                (_lengths(along), *form.arguments),
-                form.launch,
-            )
-        )
-        if last:
-            return tuple(passes)
-
-        strides = list(Window.packed(_lengths(written), totals.itemsize).strides)
+        strides = list(Window.packed(passes[-1].results, totals.itemsize).strides)
         parts = Axis(form.parts, (strides.pop(len(outer)),), 0, 0)
         stride_of = dict(zip(order[::-1], strides[::-1], strict=False))  # less any stand-in row
         axes = [a._replace(strides=(stride_of[k],), weight=0) for k, a in enumerate(staying)]
-        axes = [a for a in (*axes, parts) if a.length > 1]
+        axes = [axis for axis in (*axes, parts) if axis.length > 1]
         operands, indexed = (Operand((), totals.itemsize),), False
+    return tuple(passes)
+
+
+def _divided(
+    axes: list[Axis], operands: tuple[Operand, ...], ordered: bool
+) -> tuple[list[Axis], list[Axis]]:
+    """The axes that the next pass leaves, and those that it reduces."""
+    kept = _merged(sorted((a for a in axes if a.place), key=_distance, reverse=True))
+    reduced = [a for a in axes if not a.place]
+    reduced = _merged(reduced if ordered else sorted(reduced, key=_distance, reverse=True))
+    now = _reduced_first(kept, reduced, ordered)
+    staying = [*kept, *(a for k, a in enumerate(reduced) if k not in now)]
+    return staying, [reduced[k] for k in now] or [
+        Axis(1, tuple(x.itemsize for x in operands), 0, 0)
+    ]
+
+
+def _pass(
+    form: Form, outer: list[Axis], along: list[Axis], inner: list[Axis], indexed: bool, last: bool
+) -> Pass:
+    seen = (*outer, *along, *inner)
+    written = (*outer, Axis(form.parts, (), 0, 0), *inner)
+    views = []
+    for strides in zip(*(axis.strides for axis in seen), strict=True):
+        while len(strides) > 1 and not strides[-1]:
+            strides = strides[:-1]
+        views.append((_lengths(seen)[: len(strides)], strides))
+    return Pass(
+        form.kernel,
+        tuple(views),
+        tuple(axis.weight for axis in seen) if indexed else None,
+        _lengths(written),
+        tuple(axis.place for axis in written) if last else None,
+        (_lengths(along), *form.arguments),
+        form.launch,
+    )
 
 
 def _axes(shape: Axes, operands: tuple[Operand, ...], reduced: Axes, indexed: bool) -> list[Axis]:
@@ -151,12 +159,12 @@ def _merged(axes: list[Axis]) -> list[Axis]:
     return merged
 
 
-def _reduced_first(kept: list[Axis], summed: list[Axis], ordered: bool) -> range:
+def _reduced_first(kept: list[Axis], reduced: list[Axis], ordered: bool) -> range:
     """One axis if that leaves few partial results, since indexing several takes divisions."""
-    size, everything = _size((*kept, *summed)), range(len(summed))
+    size, everything = _size((*kept, *reduced)), range(len(reduced))
     if size > FEW_ELEMENTS:
         for k in everything[-1:] if ordered else everything[::-1]:
-            if summed[k].length >= LONG_AXIS or size // summed[k].length <= FEW_PARTIALS:
+            if reduced[k].length >= LONG_AXIS or size // reduced[k].length <= FEW_PARTIALS:
                 return everything[k : k + 1]
     return everything
 
@@ -171,7 +179,7 @@ def _goes_across(
     """Whether neighbouring work-items should take neighbouring results."""
     if _size(along) == 1 or (gpu is None and _size(along) < SHORT_ROW <= fastest.length):
         return True
-    if fastest.distance >= along[-1].distance:
+    if _distance(fastest) >= _distance(along[-1]):
         return False
     narrow = fastest.length * max(x.itemsize for x in operands) < SECTOR
     return not (narrow and (ordered or gpu is None))
@@ -248,7 +256,9 @@ def _width(outer: list[Axis], along: list[Axis], operands: tuple[Operand, ...]) 
 
 
 def _distance(axis: Axis) -> tuple[int, int]:
-    return axis.distance
+    """Orders axes as they lie in memory, by the operands that vary along them."""
+    steps = [abs(stride) for stride in axis.strides if stride]
+    return (min(steps), -len(steps)) if steps else (1 << 62, 0)
 
 
 def _lengths(axes: Iterable[Axis]) -> Axes:

@@ -121,13 +121,10 @@ class _Job:
     def arguments(
         self, each: Pass, operands: list[Any], results: Local, first: bool
     ) -> tuple[Any, ...]:
-        rule, strides = self.rule, iter(each.strides)
+        rule, layouts = self.rule, iter(each.views)
         init, finish = (rule.init, rule.finish) if each.places else (None, None)
         steps = _steps(self.f, rule, finish) if first else Steps(same, rule.kind, rule.op, finish)
-        views = [
-            restrided(x, each.shape, next(strides)) if isinstance(x, ARRAYS) else x
-            for x in operands
-        ]
+        views = [restrided(x, *next(layouts)) if isinstance(x, ARRAYS) else x for x in operands]
         return steps, init, tuple(views), each.weights, results, *each.arguments
 
 
