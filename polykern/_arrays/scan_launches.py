@@ -18,7 +18,7 @@ from polykern.runtime.sizes import round_up
 LEVELS = 9
 RUN = 4 << LEVELS  # elements that a CPU's thread takes at a time
 BLOCK = 8
-COLUMN_RUN = 1024  # the most steps down a column, which bounds the rounding of a float sum
+COLUMN_RUN = 256  # the most steps down a column, which bounds the rounding of a float sum
 MANY_COLUMNS = 32  # enough for a subgroup to read side by side
 BUSY_GROUPS = 1024  # enough to fill a GPU
 BUSY_ITEMS = 1 << 17
@@ -48,7 +48,7 @@ def scan_folded(scan: Scan, x: Local, out: Local) -> None:
     """
     rows, _, columns = x.shape
     if scan.device is CPU:
-        parts, launch = _by_runs(scan, x) if columns == 1 else _by_columns(scan, x)
+        parts, launch = _by_runs(scan, x) if columns == 1 else _by_slabs(scan, x)
     else:
         parts, launch = _by_tiles(scan, x) if columns < MANY_COLUMNS else _by_columns(scan, x)
     totals = None
@@ -75,15 +75,23 @@ def _by_runs(scan: Scan, x: Local) -> Plan:
     return -(-n // length), launch
 
 
-def _by_columns(scan: Scan, x: Local) -> Plan:
+def _by_slabs(scan: Scan, x: Local) -> Plan:
     rows, n, columns = x.shape
-    if scan.device is CPU:
-        length, block = n if scan.in_turn else COLUMN_RUN, 1
-    else:
-        length, block = min(max(x.size // BUSY_ITEMS, 64), COLUMN_RUN), BLOCK
+    length, slabs = n if scan.in_turn else COLUMN_RUN, -(-columns // kernels.SLAB)
 
     def launch(scan: Scan, out: Local, totals: Local, parts: int) -> None:
-        arguments = scan.op, x, out, totals, scan.init, length, scan.dtype, scan.exclusive, block
+        arguments = scan.op, x, out, totals, scan.init, length, scan.dtype, scan.exclusive
+        kernels.scan_slabs(*arguments, groups=(rows, parts, slabs), device=CPU)
+
+    return -(-n // length), launch
+
+
+def _by_columns(scan: Scan, x: Local) -> Plan:
+    rows, n, columns = x.shape
+    length = min(max(x.size // BUSY_ITEMS, 64), COLUMN_RUN)
+
+    def launch(scan: Scan, out: Local, totals: Local, parts: int) -> None:
+        arguments = scan.op, x, out, totals, scan.init, length, scan.dtype, scan.exclusive, BLOCK
         kernels.scan_columns(*arguments, ndrange=(rows, parts, columns), device=scan.device)
 
     return -(-n // length), launch

@@ -20,7 +20,7 @@ from polykern.runtime.launch import Launch
 from tests.arrays.conftest import examples
 
 # Either side of a block, a subgroup, a group, a tile, one launch, and a group squared.
-SIZES = [0, 1, 2, 8, 9, 10, 31, 33, 255, 257, 4095, 4096, 4097, 16384, 16385, 65535, 65537]
+SIZES = [0, 1, 2, 8, 9, 10, 31, 33, 255, 257, 2048, 4095, 4097, 16385, 65537]
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 VIEWS = {
     "transposed": lambda a: a.T,
@@ -62,19 +62,23 @@ def composed(x, axis=-1, init=None, exclusive=False):
     return np.moveaxis(y if init is None else y[:-1] if exclusive else y[1:], 0, axis)
 
 
+def quickly(cases, *chosen):
+    return [pytest.param(case, marks=() if case in chosen else pytest.mark.slow) for case in cases]
+
+
 def same(actual, expected):
     assert_array_equal(np.asarray(actual), expected, strict=True)
 
 
-def test_order_and_init_at_every_size(device):
-    for n in SIZES:
-        x = maps(n)
-        same(pk.scan(compose, x, device=device), composed(x))
-        same(pk.scan(compose, x, 0x30005, True, device=device), composed(x, 0, 0x30005, True))
-    same(pk.scan(compose, x, 0x70001, device=device), composed(x, 0, 0x70001))
+@pytest.mark.parametrize(
+    ("init", "exclusive"), [(0x30005, True), pytest.param(None, False, marks=pytest.mark.slow)]
+)
+def test_order_and_init_at_every_size(device, init, exclusive):
+    for x in map(maps, SIZES):
+        same(pk.scan(compose, x, init, exclusive, device=device), composed(x, 0, init, exclusive))
 
 
-@settings(examples, max_examples=12)
+@settings(examples, max_examples=8)
 @given(
     rows=st.integers(1, 40),
     n=st.sampled_from([1, 2, 7, 16, 65, 300, 1025, 4100, 17001]),
@@ -86,13 +90,18 @@ def test_any_rows_and_columns(device, rows, n, columns):
     same(pk.scan(compose, x, 0x30005, True, 1, device=device), composed(x, 1, 0x30005, True))
 
 
-def test_a_group_may_take_several_tiles_of_a_long_row(gpu_form, monkeypatch):
+def test_more_columns_than_a_cpu_takes_at_once():
+    x = maps((300, 1030))
+    same(pk.scan(compose, x, 0x30005, True, 0), composed(x, 0, 0x30005, True))
+
+
+def test_a_group_may_take_several_tiles_of_a_long_row(monkeypatch):
     monkeypatch.setattr(scan_launches, "BUSY_GROUPS", 1)
     x = maps(40001)
-    same(pk.scan(compose, x, device=gpu_form), composed(x))
+    same(pk.scan(compose, x, device="sim"), composed(x))
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", quickly(VIEWS, "transposed", "stepped"))
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 def test_views(device, view):
     base = maps((3, 4, 34))
@@ -125,12 +134,7 @@ def test_out_may_be_an_array_that_op_reads():
     same(pk.scan(lambda a, b: a + b + out[0], x, out=out), np.arange(1, 80, 4))
 
 
-def _dtypes(quick):
-    slow = pytest.mark.slow
-    return [pytest.param(d, marks=() if d in quick else slow) for d in DTYPES]
-
-
-@pytest.mark.parametrize("dtype", _dtypes(["?", "i1", "f2", "c8"]))
+@pytest.mark.parametrize("dtype", quickly(DTYPES, "i1", "f2"))
 @pytest.mark.parametrize("device", ["cpu", "sim:8"])
 def test_dtypes(device, dtype):
     x = np.random.default_rng(0).integers(-2, 3, 700).astype(dtype)

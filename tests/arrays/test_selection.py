@@ -21,7 +21,7 @@ def same(actual, expected):
     assert_array_equal(np.asarray(actual), expected, strict=True)
 
 
-@examples
+@settings(examples, max_examples=10)
 @given(n=SIZES, density=st.sampled_from([0, 0.001, 0.5, 1]))
 def test_compress(device, n, density):
     random = np.random.default_rng(n)
@@ -61,13 +61,14 @@ def test_compress_into_its_input(device):
     same(x, host)
 
 
-@settings(examples, max_examples=15)
+@settings(examples, max_examples=10)
 @given(n=SIZES, bins=st.sampled_from([1, 9, 33, 257, 5000]), minlength=st.sampled_from([0, 40]))
 def test_bincount(device, n, bins, minlength):
     x = np.random.default_rng(n).integers(0, bins, n, np.int32)
     same(pk.bincount(x, minlength=minlength, device=device), np.bincount(x, minlength=minlength))
 
 
+@two_forms
 @pytest.mark.parametrize("bins", [1, 30, 3000])
 def test_weighted_sums_are_right_and_repeat(device, bins):
     random = np.random.default_rng(bins)

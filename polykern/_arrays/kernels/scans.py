@@ -14,6 +14,7 @@ import polykern as pk
 from polykern._arrays.kernels.staging import load_tile, padded, padding, store_tile
 
 MAX_EXPONENT = 1 << 29
+SLAB = 1024
 
 
 def shifted(number, exponent):
@@ -48,6 +49,11 @@ def narrow(value, dtype):
     return value
 
 
+def after(op, before, continued, value):
+    """`op(before, value)`, unless nothing came before."""
+    return pk.typeof(value)(op(before, value)) if continued else value
+
+
 def scan_block(op, x, first, T, BLOCK: pk.constexpr):
     """The scan of a few elements. It needs no other block, so a processor overlaps several."""
     block = (widen(x[first], T),)
@@ -63,13 +69,13 @@ def scan_line(op, x, out, before, continued, T, EXCLUSIVE: pk.constexpr, BLOCK: 
     """
     total = widen(x[0], T)
     if out is not None:
-        first = before if EXCLUSIVE else T(op(before, total)) if continued else total
+        first = before if EXCLUSIVE else after(op, before, continued, total)
         out[0] = narrow(first, out.dtype)
     blocks_end = len(x) - (len(x) - 1) % BLOCK
     for i in range(1, blocks_end, BLOCK):
         block = scan_block(op, x, i, T, BLOCK)
         if out is not None:
-            left = T(op(before, total)) if continued else total
+            left = after(op, before, continued, total)
             for k in pk.unroll(range(BLOCK)):
                 last = k - 1 if EXCLUSIVE else k
                 out[i + k] = narrow(left if last < 0 else T(op(left, block[last])), out.dtype)
@@ -78,7 +84,7 @@ def scan_line(op, x, out, before, continued, T, EXCLUSIVE: pk.constexpr, BLOCK: 
         previous, total = total, T(op(total, widen(x[i], T)))
         if out is not None:
             own = previous if EXCLUSIVE else total
-            out[i] = narrow(T(op(before, own)) if continued else own, out.dtype)
+            out[i] = narrow(after(op, before, continued, own), out.dtype)
     return total
 
 
@@ -113,9 +119,37 @@ def scan_runs(op, x, out, totals, init, length, T, EXCLUSIVE: pk.constexpr, BLOC
     scan_line(op, line, out[row, start:], before, continued, T, EXCLUSIVE, BLOCK)
 
 
+@pk.kernel(group_size=(1, 1, 1))
+def scan_slabs(op, x, out, totals, init, length, T, EXCLUSIVE: pk.constexpr):
+    """For a CPU, and several columns: a thread goes down a part of up to `SLAB` at once."""
+    row, part, slab = pk.group_id()
+    start, left = part * length, slab * SLAB
+    width = min(SLAB, x.shape[2] - left)
+    before, total = pk.private(SLAB, T), pk.private(SLAB, T)
+    continued = init is not None or part > 0
+    for k in range(width):
+        total[k] = x[row, start, left + k]
+        if out is not None:
+            before[k] = total[k] if init is None else T(init)
+            if totals is not None and part > 0:
+                before[k] = totals[row, part - 1, left + k]
+            first = before[k] if EXCLUSIVE else after(op, before[k], continued, total[k])
+            out[row, start, left + k] = first
+    for i in range(start + 1, min(start + length, x.shape[1])):
+        for k in range(width):
+            previous = total[k]
+            total[k] = op(previous, T(x[row, i, left + k]))
+            if out is not None:
+                own = previous if EXCLUSIVE else total[k]
+                out[row, i, left + k] = after(op, before[k], continued, own)
+    if out is None:
+        for k in range(width):
+            totals[row, part, left + k] = total[k]
+
+
 @pk.kernel
 def scan_columns(op, x, out, totals, init, length, T, EXCLUSIVE: pk.constexpr, BLOCK: pk.constexpr):
-    """For many columns: a work-item goes down a part of one, beside its neighbours."""
+    """For a GPU, and many columns: a work-item goes down a part of one, beside its neighbours."""
     row, part, column = pk.global_id()
     start = part * length
     line = x[row, start : start + length, column]
