@@ -52,9 +52,10 @@ class Dispatch:
     def repeats(self, previous: Shortcut | None) -> Shortcut | None:
         """Copies, checks and printing cost far more than the launch itself, so are not repeated."""
         launch, plan = self._launch, self._launch.compilation.plan
-        if plan.prints or plan.checks or plan.split or self._device._context.is_checker:
+        is_slow = plan.prints or plan.checks or plan.split or self._parcels
+        if is_slow or self._device._context.is_checker or not launch.compilation.program:
             return previous
-        return previous if self._parcels else repeats.including(launch, self._offsets, previous)
+        return repeats.including(launch, self._offsets, previous)
 
     def _run(self, program: Program, grid: Grid, queue: Queue) -> None:
         if not self._parcels:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays import elementwise
-from polykern._arrays.array import Array
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.fusion_plans import Prepared, prepare
 from polykern._arrays.operands import Call, is_scalar
@@ -138,10 +137,9 @@ class _Run:
         self._prepared, self._values = prepare(function, arguments)
         self._plan = self._prepared.plan
         if runs:
-            outs = out if isinstance(out, tuple) else (out,)
-            if device is None and out is not None:
-                device = next((x.device for x in outs if isinstance(x, Array)), None)
-            self._call = Call(*self._values, device=device, scalars=True)
+            if isinstance(out, tuple):  # one is enough to tell the device
+                out = next((each for each in out if each is not None), None)
+            self._call = Call(*self._values, device=device, out=out, scalars=True)
             self.operands = self._call.operands
         else:
             self.operands = [
@@ -189,9 +187,9 @@ class _Run:
     def _stage(self, part: int | tuple[int, ...]) -> tuple[Any, list[Any]]:
         """An array that does not reach this stage's result must not widen it, and may still be
         asked for its dtype, so one number stands for it."""
-        kind, unread = self._prepared.stage(part)
+        kind = self._prepared.stage(part)
         operands = self.operands[: len(kind.names)]
-        for k in unread:
+        for k in kind.unread:
             operands[k] = np.ones((), operands[k].dtype)[()]
         return kind(self._function, self._arguments, self._values), operands
 

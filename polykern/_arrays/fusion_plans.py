@@ -14,9 +14,11 @@ from polykern.runtime import cache, entries
 from polykern.runtime.fingerprints import digest, fingerprint, own_digest
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.manifest import Manifest, Watch, manifest_of
+from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.fusion.plans import Given, Measure, Plan, Reduction, Stage, role_of
 
 MAX_REMEMBERED = 1024
+_ATTEMPTS = 8  # two are enough, unless another thread changes what the function captures
 
 _USUAL_ROLES = {np.ndarray: "array", Array: "array", float: "number", int: "number"}
 
@@ -31,7 +33,7 @@ class Prepared:
         self.reduces = any(isinstance(slot, Reduction) for slot in plan.slots)
         self._identity, self._title = digest(key, manifest, plan), title
         self._watch = Watch(manifest)
-        self._stages: dict[object, tuple[type[Stage], list[int]]] = {}
+        self._stages: dict[object, type[Stage]] = {}
         # The name of each slot's argument, or where the watch finds it.
         self._places = [
             (
@@ -58,18 +60,21 @@ class Prepared:
             ]
         )
 
-    def stage(self, part: int | tuple[int, ...]) -> tuple[type[Stage], list[int]]:
-        """Its class, and the slots of the arrays whose elements it does not read."""
+    def stage(self, part: int | tuple[int, ...]) -> type[Stage]:
         if part not in self._stages:
             slots, results = self.plan.slots, self.plan.results
             if isinstance(part, int):
                 slots, read = slots[:part], set(slots[part][1])
             else:
                 read = {source for k in part for source in results[k].sources}
-            members = {"title": self._title, "names": tuple(s.name for s in slots), "part": part}
+            members = {
+                "title": self._title,
+                "names": tuple(slot.name for slot in slots),
+                "part": part,
+                "unread": [k for k, slot in enumerate(slots) if _is_array(slot) and k not in read],
+            }
             kind = type(f"{self._title}_{digest(self._identity, part)}", (Stage,), members)
-            unread = [k for k, slot in enumerate(slots) if _is_array(slot) and k not in read]
-            self._stages.setdefault(part, (kind, unread))
+            self._stages.setdefault(part, kind)
         return self._stages[part]
 
 
@@ -78,7 +83,7 @@ def prepare(
 ) -> tuple[Prepared, tuple[Any, ...]]:
     roles = [_USUAL_ROLES.get(type(value)) or role_of(value) for value in arguments.values()]
     key = fingerprint(function), *roles
-    while True:  # twice, unless another thread changes what the function captures
+    for _ in range(_ATTEMPTS):
         for prepared in _known.get(key, ()):
             if (values := prepared.values(function, arguments)) is not None:
                 return prepared, values
@@ -87,6 +92,10 @@ def prepare(
             if len(_known) == MAX_REMEMBERED:
                 _known.clear()
             _known[key] = (prepared, *_known.get(key, ())[: cache.MAX_VARIANTS - 1])
+    raise LaunchError(
+        f"{function.__name__}() captures something that is different each time it is looked up: "
+        "pass it as an argument"
+    )
 
 
 def _find(key: str, function: types.FunctionType, arguments: Mapping[str, Any]) -> Prepared:

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import polykern as pk
 from polykern.runtime import compilations
 from tests.arrays.conftest import examples
+from tests.runtime.conftest import run_script, start_script  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -112,6 +113,17 @@ def statistics(x, y):
     return mean, norm if norm > 1 else mean, (x * y).sum(axis=1) / len(x) + x.shape[-1]
 
 
+def annotated(i, a):
+    t: np.ndarray = i * 2
+    u: float = t + 1
+    for _ in range(2):
+        a += u.astype(np.float64) / 3
+    return u, a
+
+
+SAME_AS_ROW = ROW
+
+
 class Particle(NamedTuple):
     mass: np.float32
     speed: np.float32
@@ -142,6 +154,8 @@ CASES = [
     (on_a_number, (X, Y, 0.5), {}),
     (softmax, (X, 0), {}),
     (statistics, (X, Y), {}),
+    (annotated, (INTS, np.float32(1)), {}),
+    (lambda x: (x * ROW, SAME_AS_ROW * 2), (X,), {}),
     (lambda x, unused: x * 2, (ROW, np.ones((3, 2), np.float32)), {}),
     (lambda x, like: x.astype(like.dtype), (ROW, INTS), {}),
     (lambda x, t: (x * 4).astype(t), (X, np.int16), {}),
@@ -273,6 +287,19 @@ def test_there_are_no_temporaries():
         tracemalloc.stop()
 
 
+def test_a_run_from_the_disk_cache_parses_nothing(run_script):  # noqa: F811
+    script = """
+        import sys
+        import numpy as np
+        import polykern as pk
+
+        W = np.arange(4, dtype=np.float32)
+        mean = pk.fuse(lambda x, axis: (x * W).sum(axis=axis) / x.shape[-1])
+        print(mean(np.ones((2, 4), np.float32), 1), "libcst" in sys.modules)
+    """
+    assert [run_script(script), run_script(script)] == ["[1.5 1.5] True", "[1.5 1.5] False"]
+
+
 def test_it_is_like_its_function():
     assert (blend.__name__, blend.__doc__) == ("blend", "Blends two images.")
     assert inspect.isfunction(blend.__wrapped__)
@@ -329,6 +356,30 @@ def total_of(v):
     return pk.sum(v)  # here
 
 
+def assigns_and_returns(x, a=1):
+    if a > 0:  # here
+        x = x * 2
+    else:
+        return 0
+    return pk.sum(x)
+
+
+def chooses_a_function(x):
+    f = (lambda: x) if x.dtype == np.float32 else (lambda: -x)  # here
+    return f()
+
+
+def changes_what_it_encloses(x):
+    t = x * 2
+
+    def change():
+        u = t
+        u += 1  # here
+
+    change()
+    return t
+
+
 def returns_nothing(x):  # here
     x * 2
 
@@ -339,6 +390,9 @@ MISUSES = [
     (changes_an_alias, "in place"),
     (changes_kind, "in place"),
     (assigns_to_a_part, "assign to a part"),
+    (assigns_and_returns, "assign and return"),
+    (chooses_a_function, "choose a function"),
+    (changes_what_it_encloses, "in place"),
     (returns_nothing, "must return"),
     (lambda x: total_of(x), "reduce in a helper"),
     (lambda x: x[1:] - 1, "index"),  # here

@@ -210,6 +210,8 @@ def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
     match node.annotation:
         case syntax.Name("tuple") | syntax.Subscript(syntax.Name("tuple")):
             pass  # for a type checker: a tuple's items bring their own types
+        case _ if frame.program.captures.is_fusing and frame.home.reference:
+            pass  # likewise in code that is written for whole arrays
         case written:
             annotation = evaluate(frame, written)
             held = annotation.value if isinstance(annotation, Static) else None

@@ -55,7 +55,9 @@ class BoundCall(NamedTuple):
 def call_function(
     frame: Frame, callee: Static | Closure, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
-    return call_bound(frame, bind_call(frame, callee, arguments, keywords))
+    # In code that is written for whole arrays, annotations are only for a type checker.
+    annotated = not frame.program.captures.is_fusing
+    return call_bound(frame, bind_call(frame, callee, arguments, keywords, annotated))
 
 
 def call_bound(frame: Frame, bound: BoundCall) -> Value:
@@ -63,7 +65,11 @@ def call_bound(frame: Frame, bound: BoundCall) -> Value:
 
 
 def bind_call(
-    frame: Frame, callee: Static | Closure, arguments: Sequence[Value], keywords: dict[str, Value]
+    frame: Frame,
+    callee: Static | Closure,
+    arguments: Sequence[Value],
+    keywords: dict[str, Value],
+    annotated: bool = True,
 ) -> BoundCall:
     if isinstance(callee, Closure):
         closure = close_over(frame, callee)
@@ -91,10 +97,7 @@ def bind_call(
 
         given = _bind(node, arguments, keywords, default)
 
-    # To code written for whole arrays, annotations are only for a type checker.
-    declared = (
-        {} if frame.program.captures.is_fusing else conversions.of_function(frame, callee, node)
-    )
+    declared = conversions.of_function(frame, callee, node) if annotated else {}
     if home.reference is None:
         written = home.function.__annotations__.items()
         declared |= {name: held for name, held in written if held is language.constexpr}

@@ -145,11 +145,8 @@ class Reader(abc.ABC):
             raise not_elementwise(action, node)
 
     def _name(self, name: str) -> Term:
-        scope: Scope | None = self.scope
-        while scope:
-            if name in scope.names or name in scope.own:
-                return scope.names.get(name)
-            scope = scope.outer
+        if scope := self.scope.home_of(name):
+            return scope.names.get(name) if scope is self.scope else lent(scope.names.get(name))
         home = self.scope.home
         kind: Any = "cell" if name in home.value.__code__.co_freevars else "global"
         return self.findings.follow(home, Step(kind, name))
@@ -208,6 +205,8 @@ class Reader(abc.ABC):
             return self.findings.follow(owner, Step("attribute", name))
         if isinstance(owner, Items) and name in owner.fields:
             return owner.items[owner.fields.index(name)]
+        if isinstance(owner, Items):
+            self._refuse_arrays(node, f"use `.{name}` of a tuple of arrays", owner)
         if not isinstance(owner, Each) or name in ("dtype", "itemsize"):
             return None
         if name in ("size", "ndim"):
@@ -289,7 +288,7 @@ class Reader(abc.ABC):
             scope = Scope(callee.scope.home, callee.scope)
             return self._helper(node, callee.node, scope, arguments, keywords, callee.defaults.get)
         if not isinstance(callee, Known) or callee.varies:
-            return made_from(node, arguments, *keywords.values())
+            return made_from(node, callee, arguments, *keywords.values())
         function = callee.value
 
         def part(name: str) -> Term:

@@ -79,6 +79,7 @@ class Stage:
     title: ClassVar[str]  # for its kernel, as these are for that kernel's operands
     names: ClassVar[tuple[str, ...]]
     part: ClassVar[int | tuple[int, ...]]  # the slot of a reduction, or which of the results
+    unread: ClassVar[list[int]]  # the slots of arrays that do not reach it, given as any number
 
     def __init__(
         self, function: FunctionType, arguments: Mapping[str, Any], values: tuple[Any, ...]

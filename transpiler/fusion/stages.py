@@ -23,6 +23,7 @@ from polykern.transpiler.frontend.values import (
     is_known,
     leaves,
 )
+from polykern.transpiler.fusion.expressions import not_elementwise
 from polykern.transpiler.fusion.plans import Given, Plan, Stage
 from polykern.transpiler.fusion.survey import survey
 from polykern.transpiler.fusion.terms import Findings
@@ -58,7 +59,10 @@ def call(frame: Frame, callee: Static, elements: Sequence[Value]) -> Value:
         else:
             need, place = Reference(slot.name), inside(("attribute", "values"), ("item", k))
             frame.supplied[need] = element
-            captures.elements[id(stage.values[k])] = Element(place, need, kinds.blurred(element))
+            if k not in stage.unread or id(stage.values[k]) not in captures.elements:
+                captures.elements[id(stage.values[k])] = Element(
+                    place, need, kinds.blurred(element)
+                )
 
     def argument(value: Any, reference: Reference) -> Value:
         if reference in passed:
@@ -100,12 +104,16 @@ def _cut(stage: Stage) -> _Cut:
         operand = findings.reduced[stage.part]
         last = next(k for k, statement in enumerate(body) if operand in _nodes(statement))
         result = syntax.Return(operand, span=body[last].span, comment=body[last].comment)
+        for statement in body[:last]:
+            if names.assigned(statement) and not _never_returns(statement):
+                hint = "before a reduction, keep an early `return` in an `if` that assigns nothing"
+                raise not_elementwise("both assign and return here", statement, hint)
         body = [*filter(_never_returns, body[:last]), result]
     body = [_rewritten(statement, findings) for statement in body]
     body = _needed(body) if findings.reduced else body
     name = f"{stage.title}_element"
     cut = dataclasses.replace(node, name=name, body=tuple(body), returns=None)
-    return _Cut(plan, cut, frozenset(findings.updates))
+    return _Cut(plan, cut, frozenset(findings.updates - findings.rebindings))
 
 
 def _decided(block: syntax.Block, findings: Findings) -> Iterator[syntax.Stmt]:

@@ -173,6 +173,8 @@ class _Body(Reader):
                 )
             self.findings.updates.add(node.span)
             new = Each(new.sources, old.makers)
+        else:
+            self.findings.rebindings.add(node.span)
         return self.assign(node.target, new)
 
     def _if(self, node: syntax.If) -> bool:

@@ -11,7 +11,8 @@ import numpy as np
 
 from polykern.transpiler import syntax
 from polykern.transpiler.aliases import Alias
-from polykern.transpiler.errors import Span
+from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.frontend import names
 from polykern.transpiler.fusion.plans import Choice, Given, Measure, Reduction, is_array, role_of
 from polykern.transpiler.specialisation import Capture, Reference, Step
 
@@ -52,6 +53,11 @@ class Scope:
     names: dict[str, Term] = field(default_factory=dict)
     own: Iterable[str] = ()  # its locals, assigned yet or not
 
+    def home_of(self, name: str) -> Scope | None:
+        if name in self.names or name in self.own:
+            return self
+        return self.outer and self.outer.home_of(name)
+
 
 @dataclass(frozen=True, eq=False)
 class Inner:
@@ -77,8 +83,21 @@ def arrays_in(*terms: Term) -> Iterator[Each]:
 
 def made_from(maker: syntax.Node, *operands: Term) -> Term:
     """The result of an elementwise operation."""
-    sources = frozenset(slot for array in arrays_in(*operands) for slot in array.sources)
+    arrays = [*arrays_in(*operands), *_enclosed(operands, ())]
+    sources = frozenset(slot for array in arrays for slot in array.sources)
     return Each(sources, frozenset([maker])) if sources else None
+
+
+def _enclosed(terms: Iterable[Term], seen: tuple[Inner, ...]) -> Iterator[Each]:
+    """The arrays that these functions see, in case whatever takes them calls them."""
+    for term in terms:
+        if isinstance(term, Items):
+            yield from _enclosed(term.items, seen)
+        elif isinstance(term, Inner) and term not in seen:
+            homes = ((term.scope.home_of(name), name) for name in names.free(term.node))
+            visible = [scope.names.get(name) for scope, name in homes if scope]
+            yield from arrays_in(*visible)
+            yield from _enclosed(visible, (*seen, term))
 
 
 def lent(term: Term) -> Term:
@@ -105,6 +124,7 @@ class Findings:
         self.reduced: dict[int, syntax.Expr] = {}  # the operand of each reduction
         self.decided: dict[syntax.If, bool] = {}
         self.updates: set[Span] = set()  # where an array is changed in place
+        self.rebindings: set[Span] = set()  # where `+=` and its like may meet a number
         self._taken = set(taken)
         self._given: dict[Reference, int] = {}
 
@@ -151,9 +171,18 @@ class Findings:
         if isinstance(a, Items) and isinstance(b, Items) and len(a.items) == len(b.items):
             pairs = zip(a.items, b.items, strict=True)
             return replace(a, items=tuple(self.join(x, y, span) for x, y in pairs))
+        if isinstance(a, Inner) and isinstance(b, Inner) and a.node is b.node:
+            return b
+        for inner in (a, b):
+            if isinstance(inner, Inner) and made_from(inner.node, inner):
+                raise CompileError(
+                    "a fused function cannot choose a function that sees its arrays",
+                    inner.node.span,
+                    "call it in the branch that makes it, or pass it the arrays",
+                )
         arrays = list(arrays_in(a, b))
         if not arrays:
-            return a if isinstance(a, Inner) else None
+            return None
         first, last = arrays[0].sources, arrays[-1].sources
         if span and first != last:
             self.choices[Choice(tuple(sorted(first)), tuple(sorted(last)), span)] = None
