@@ -15,7 +15,7 @@ where: Any = Elementwise(np.where, "where", mathematics.where_on_arrays)
 clz = intrinsic(language.clz)
 fma = intrinsic(language.fma)
 popcount = intrinsic(language.popcount)
-rsqrt = intrinsic(language.rsqrt)
+rsqrt = intrinsic(language.rsqrt, works_on_host=True)
 
 abs = ufunc(np.abs)
 absolute = ufunc(np.absolute)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern._arrays.array import Array, asarray, from_python, zeros
-from polykern._arrays.elementwise import apply, assign, copied, run
+from polykern._arrays.elementwise import assign, copied, run
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import indexing as kernels
-from polykern._arrays.kernels.elementwise import select
 from polykern._arrays.operands import Call, allocate, as_local, to_host
 from polykern._arrays.selection import Selection, compress
 from polykern._arrays.shapes import Local, broadcast_to, common_shape, may_overlap
+from polykern._arrays.traversal import laid_out
 from polykern.runtime import copies, memory
 from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import CPU, Device
@@ -68,12 +68,9 @@ def put(array: Array, key: Any, value: Any) -> None:
         return fill(array[key], value)
     items, value = _items(key, device), _value(value, array)
     if _is_one_mask(items) and items[0].shape == array.shape[: items[0].ndim]:
-        mask, row = items[0], array.shape[items[0].ndim :]
-        if value.ndim <= len(row) and value.dtype == array.dtype:  # there is no need to count
-            number = isinstance(value, np.ndarray) and not value.ndim
-            value = value[()] if number else _fitted(value, row, device)
-            apply(select, (mask[(..., *(None,) * len(row))], value, array), out=array)
-            return None
+        row = array.shape[items[0].ndim :]
+        if value.ndim <= len(row):
+            return _put_where(as_local(array), items[0], _fitted(value, row, device), device)
     picks = _select(array, items)
     value = _fitted(value, picks.shape, device)
     if value.size:
@@ -201,7 +198,7 @@ def _select(array: Array, items: list[Any]) -> Picks:
     for item in items:
         if _is_array(item):
             arrays.append((item, axis, own_axis))
-            parts = [slice(None)] * _axes_used(item) or [None]
+            parts: list[Any] = [slice(None)] * _axes_used(item) or [None]
         else:
             parts = [item]
         is_int = isinstance(item, int | np.integer)
@@ -211,7 +208,9 @@ def _select(array: Array, items: list[Any]) -> Picks:
         own_axis += unnamed if item is ... else _axes_used(item)
     view = as_local(array[tuple(basic)])
 
-    axes, indices, own_axes = [], [], []
+    axes: list[int] = []
+    own_axes: list[int] = []
+    indices = []
     for item, axis, own_axis in arrays:
         if _is_mask(item):
             if item.shape != view.shape[axis : axis + item.ndim]:
@@ -254,6 +253,14 @@ def _check_bounds(
             raise ArrayIndexError(
                 f"index {culprit} is out of bounds for axis {axis}, which has {length} elements"
             )
+
+
+def _put_where(target: Local, mask: Local, row: Local, device: Device) -> None:
+    """The same row at each flag, so there is no need to count them."""
+    mask, row = (copied(x, device) if may_overlap(x, target) else x for x in (mask, row))
+    mask = mask[(..., *(None,) * row.ndim)]
+    for views in laid_out([target, mask, row], target.shape):
+        kernels.store_where(*views, ndrange=views[0].shape, device=device)
 
 
 def _scatter(picks: Picks, value: Local, device: Device) -> None:

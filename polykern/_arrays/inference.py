@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import types
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,14 @@ from polykern.runtime.locks import COMPILING
 from polykern.runtime.manifest import Lookups, Manifest, Watch, first_change, manifest_of
 from polykern.runtime.signature import Parameter
 from polykern.transpiler import structs
-from polykern.transpiler.specialisation import ARRAYS, MAX_NARROW_SPAN, Reference, Specialisation
-from polykern.transpiler.types import Data, Scalar
+from polykern.transpiler.specialisation import (
+    ARRAYS,
+    MAX_NARROW_SPAN,
+    Reference,
+    Specialisation,
+    Step,
+)
+from polykern.transpiler.types import Data, Scalar, Struct
 
 MAX_REMEMBERED = 4096
 
@@ -108,23 +114,33 @@ def _find(lookups: Lookups, operands: Sequence[Any]) -> tuple[Manifest, np.dtype
         manifest, described = restore(json.loads(data))
         if not first_change(manifest, lookups):
             cache.mark_used(key, variant)
-            return manifest, structs.to_dtype(_from_names(described))
+            return manifest, structs.to_dtype(_from_names(described, lookups))
     manifest, found = _translate(lookups)
-    if described := _names(found):
+    places = [Reference("operands", (Step("item", k),)) for k in range(len(operands))]
+    places += [entry.reference for entry in manifest]
+    if described := _names(found, {structs.carried_by(lookups[r]): r for r in places}):
         cache.write(key, digest(manifest), json.dumps(flatten((manifest, described))).encode())
     return manifest, structs.to_dtype(found)
 
 
-def _names(type: Data) -> Any:
-    """None if it has a struct, whose class no file can hold."""
+def _names(type: Data, carriers: Mapping[Struct | None, Reference]) -> Any:
+    """No file can hold a struct's class, so a value that has it stands for it, if any does."""
     if isinstance(type, Scalar):
         return type.value
-    items = tuple(_names(member.type) for member in type.members)
-    return items if type.origin is tuple and all(items) else None
+    if type.origin is not tuple:
+        return carriers.get(type)
+    items = tuple(_names(member.type, carriers) for member in type.members)
+    return items if all(items) else None
 
 
-def _from_names(names: Any) -> Data:
-    return Scalar(names) if isinstance(names, str) else structs.of_tuple([*map(_from_names, names)])
+def _from_names(names: Any, lookups: Lookups) -> Data:
+    if isinstance(names, Reference):
+        struct = structs.carried_by(lookups[names])
+        assert struct
+        return struct
+    if isinstance(names, str):
+        return Scalar(names)
+    return structs.of_tuple([_from_names(item, lookups) for item in names])
 
 
 def _translate(lookups: Lookups) -> tuple[Manifest, Data]:

@@ -43,14 +43,12 @@ class Elementwise(Alias):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         device = kwargs.pop("device", None)
         given = (*args, *_flat(kwargs.values())) if kwargs else args
-        if device is None and not (any(map(_is_not_numpys, given)) and self._takes(args, kwargs)):
+        if device is None and not (any(map(self._needs_kernel, given)) and _takes(args, kwargs)):
             return self.original(*args, **kwargs)
         return self._on_arrays(*args, **kwargs, device=device)
 
-    def _takes(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-        """What it does not take is left to NumPy, and to the operands' own overrides."""
-        known = kwargs.keys() <= {"out", "a_min", "a_max", "min", "max", "deg"}
-        return known and all(x is None or is_operand(x) for x in args)
+    def _needs_kernel(self, value: object) -> bool:
+        return type(value) not in _HOST_TYPES and (isinstance(value, Array) or is_foreign(value))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.original, name)
@@ -75,16 +73,23 @@ class _Ufunc(Elementwise):
         return np.ufunc
 
 
+class _OnlyInKernels(Elementwise):
+    def _needs_kernel(self, value: object) -> bool:
+        return isinstance(value, np.ndarray) or super()._needs_kernel(value)
+
+
 @functools.cache
 def ufunc(original: np.ufunc) -> Any:
     return _Ufunc(original, original.__name__, functools.partial(call_ufunc, original))
 
 
-def intrinsic(original: Callable[..., Any]) -> Any:
+def intrinsic(original: Callable[..., Any], works_on_host: bool = False) -> Any:
     def on_arrays(*values: Any, out: Any = None, device: Any = None) -> Any:
         return operate(original, values, out, device)
 
-    return Elementwise(original, original.__name__, on_arrays)
+    return (Elementwise if works_on_host else _OnlyInKernels)(
+        original, original.__name__, on_arrays
+    )
 
 
 def call_ufunc(f: np.ufunc, /, *args: Any, out: Any = None, device: Any = None, **rest: Any) -> Any:
@@ -128,8 +133,10 @@ def _flat(values: Any) -> list[Any]:
     return [item for value in values for item in (value if type(value) is tuple else (value,))]
 
 
-def _is_not_numpys(value: object) -> bool:
-    return type(value) not in _HOST_TYPES and (isinstance(value, Array) or is_foreign(value))
+def _takes(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """What kernels do not take is left to NumPy, and to the operands' own overrides."""
+    known = kwargs.keys() <= {"out", "a_min", "a_max", "min", "max", "deg"}
+    return known and all(x is None or is_operand(x) for x in args)
 
 
 def _is_bool(value: Any) -> bool:

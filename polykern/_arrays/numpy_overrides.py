@@ -42,7 +42,7 @@ def array_ufunc(f: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dict[st
     plain = method == "__call__" and kwargs.keys() <= {"out"}
     if plain and all(map(mathematics.is_operand, given)):
         if f is np.matmul:
-            return pk.matmul(*args, out=kwargs.get("out", (None,))[0])
+            return pk.matmul(args[0], args[1], out=kwargs.get("out", (None,))[0])
         if f in _UFUNCS:
             try:
                 return mathematics.call_ufunc(f, *args, **kwargs)

@@ -225,8 +225,8 @@ def check_element(dtype: np.dtype[Any]) -> None:
 
 
 def check_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any = "same_kind") -> None:
-    kinds = (np.dtype(np.float16) if d.name == "bfloat16" else d for d in (source, target))
-    if not np.can_cast(*kinds, casting):  # type: ignore[call-overload]
+    of, to = (np.dtype(np.float16) if d.name == "bfloat16" else d for d in (source, target))
+    if not np.can_cast(of, to, casting):
         raise ArrayTypeError(
             f"cannot cast the result from {source} to {target} with casting rule {casting!r}: "
             "convert it with `astype`"

@@ -23,12 +23,11 @@ def _binary(f: Any, reflected: bool = False, in_place: bool = False) -> Method:
         mathematics = pk._arrays.mathematics
         if not mathematics.is_operand(other):
             return NotImplemented
+        left, right = (other, self) if reflected else (self, other)
+        out = self if in_place else None
         if f is operator.matmul:
-            return pk.matmul(
-                *(self, other)[:: -1 if reflected else 1], out=self if in_place else None
-            )
-        values = (other, self) if reflected else (self, other)
-        return mathematics.operate(f, values, self if in_place else None)
+            return pk.matmul(left, right, out=out)
+        return mathematics.operate(f, (left, right), out)
 
     return method
 

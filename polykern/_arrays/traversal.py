@@ -52,7 +52,7 @@ def passes(f: Any, operands: Sequence[Any], result: Any, device: Device) -> Iter
             else:
                 arrays.append(x)
                 places.append(place)
-    for views in _laid_out(arrays, shape):
+    for views in laid_out(arrays, shape):
         tiled = not several and views[0].ndim in (2, 3) and _suit_tiles(views, device)
         if tiled and views[0].ndim == 2:
             views = [view[None] if view.ndim else view for view in views]
@@ -88,7 +88,7 @@ def _suit_tiles(views: Sequence[Local], device: Device) -> bool:
     return bool(fits) and device.max_group_size >= math.prod(TILE_GROUP)
 
 
-def _laid_out(arrays: list[Local], shape: Axes) -> list[list[Local]]:
+def laid_out(arrays: list[Local], shape: Axes) -> list[list[Local]]:
     """Views for each launch: on the fewest axes, in the first array's order in memory.
 
     The others lose the last axes along which they are broadcast.

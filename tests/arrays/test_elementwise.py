@@ -221,6 +221,18 @@ def test_a_new_lambda_translates_nothing(monkeypatch):
     assert_array_equal(scaled(0.5), abs(X).astype(np.float32) / 2, strict=True)
 
 
+def test_result_types_are_kept_on_disk(monkeypatch):
+    def types():
+        points = np.zeros(1, pk.dtype(Vec))
+        pair = inference.result_dtype(lambda p, x: (p, (Vec(x, x), x > 0)), points, X)
+        return pair, pair["f0"].metadata, pair["f1"]["f0"].metadata
+
+    translated = types()
+    monkeypatch.setattr(inference, "_known", {})
+    monkeypatch.delattr(inference, "_translate")
+    assert types() == translated
+
+
 UFUNCS = {f.__name__: f for f in vars(functions).values() if isinstance(f, np.ufunc)}
 
 
@@ -249,6 +261,7 @@ def test_the_functions_are_still_numpys_on_the_host():
     assert_array_equal(pk.sqrt(abs(X)), np.sqrt(abs(X)), strict=True)
     assert_array_equal(pk.add(X, 1, where=X > 0, out=X * 0), (X + 1) * (X > 0))
     assert (pk.add.reduce(X[1:]), pk.maximum.nin, pk.where(X > 5)) == (6, 2, ([12],))
+    assert_array_equal(pk.popcount(X & 3), np.bitwise_count(X & 3))
     assert pk.add == np.add != pk.subtract and {np.add: 1}[pk.add] == 1 and pk.abs is pk.absolute
     assert all(pickle.loads(pickle.dumps(f)) is f for f in (pk.abs, pk.where, pk.fma))
     assert_array_equal(pk.sqrt(X * X, device="sim"), abs(X).astype(np.float32), strict=True)

@@ -116,6 +116,13 @@ def test_assignment_broadcasts_and_converts(device):
     same(a, np.full_like(x, 3))
 
 
+def test_a_masked_write_reads_nothing(device):
+    a = pk.empty(CUBE.shape, np.int32, device=device)
+    a[MASK] = 1
+    a[~MASK] = 0
+    same(a, MASK.astype(np.int32))
+
+
 def test_fields_and_parts_are_views(device):
     p = pk.full(4, Point(1.5, 2), device=device)
     p["y"] += pk.arange(4, dtype=np.int32, device=device)

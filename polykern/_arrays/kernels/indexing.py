@@ -67,5 +67,13 @@ def find_last(last, indices):
     pk.atomic_max(last, located(indices, j, last.shape), j)
 
 
+@pk.kernel
+def store_where(target, mask, value):
+    """An array with fewer axes than `target` is constant along the last ones."""
+    index = tuple(pk.global_id(axis) for axis in range(target.ndim))
+    if mask[index[: mask.ndim]]:
+        target[index] = value[index[: value.ndim]]
+
+
 def coordinate(position, step, length):
     return np.int64(position // step % length)

@@ -75,6 +75,6 @@ def _check(pairs: Pairs, device: Device) -> None:
         if actual.shape != np.shape(expected):
             raise AssertionError(f"{label} has the shape {actual.shape}, not {np.shape(expected)}")
         if tolerance:
-            np.testing.assert_allclose(actual, expected, *tolerance * 2, err_msg=label)
+            np.testing.assert_allclose(actual, expected, tolerance[0], tolerance[0], err_msg=label)
         else:
             np.testing.assert_array_equal(actual, expected, err_msg=label)
