@@ -52,8 +52,8 @@ def sort_rows(source: Columns, target: Columns, descending: bool, device: Device
     method(source, target, descending, device)
 
 
-def index_dtype(n: int) -> type:
-    return np.int32 if n <= MAX_NARROW_SPAN else np.int64
+def index_dtype(n: int) -> np.dtype[Any]:
+    return np.dtype(np.int32 if n <= MAX_NARROW_SPAN else np.int64)
 
 
 @functools.lru_cache(256)

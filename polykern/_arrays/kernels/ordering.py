@@ -29,6 +29,14 @@ def ordinal(number, descending):
     return (place | -word(magnitude > infinity)) & last
 
 
+def number_ordinals(number, descending):
+    """As in NumPy, complex numbers go first by which of their parts are NaN."""
+    if pk.typeof(number).kind != "c":
+        return (ordinal(number, descending),)
+    nans = 2 * np.uint32(np.isnan(number.real)) + np.uint32(np.isnan(number.imag))
+    return nans, ordinal(number.real, descending), ordinal(number.imag, descending)
+
+
 def ordinals(key, paths: pk.constexpr, descending):
     """A tuple that `<` orders as keys sort. Each path is the indices that lead to one number."""
     words = ()
@@ -36,11 +44,7 @@ def ordinals(key, paths: pk.constexpr, descending):
         part = key
         for index in pk.unroll(path):
             part = (*part,)[index]  # a struct may have its own `__getitem__`
-        if pk.typeof(part).kind == "c":
-            nans = 2 * np.uint32(np.isnan(part.real)) + np.uint32(np.isnan(part.imag))
-            words += (nans, ordinal(part.real, descending), ordinal(part.imag, descending))
-        else:
-            words += (ordinal(part, descending),)
+        words += number_ordinals(part, descending)
     return words
 
 
