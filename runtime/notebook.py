@@ -27,7 +27,7 @@ _TYPES = ArrayArgument, ScalarArgument, StructArgument
 class Source(str):
     """What `kernel.source` gives: a string that a notebook shows beside its Python."""
 
-    _function: types.FunctionType
+    _function: Any
     _target: str
     _emitted: Emitted
 

@@ -17,7 +17,7 @@ _WIDEN = "cast an operand to np.int64, or to an unsigned type if it is meant to 
 
 def _overflows(values: Values) -> bool:
     """The other integer types wrap."""
-    return values.dtype.kind == "i" and values.itemsize >= 4
+    return values.dtype in (np.int32, np.int64)
 
 
 def _checked(symbol: str, ufunc: np.ufunc) -> Callable[[Values, Values], Values]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from polykern.runtime.sim.items import Items
 from polykern.runtime.sim.values import Lanes, Values, bits, forbid, starts
-from polykern.transpiler import ir
+from polykern.transpiler import ir, traversal
 
 
 def check_together(items: Items, numbers: Values, scope: ir.Scope, lanes: Lanes) -> None:
@@ -21,14 +21,27 @@ def check_together(items: Items, numbers: Values, scope: ir.Scope, lanes: Lanes)
         )
 
 
-def check_uniform(items: Items, numbers: Values, values: Values) -> None:
-    groups = numbers >> items.group_shift
+def promised_scope(kernel: ir.Function) -> ir.Scope:
+    """Who must agree on a `pk.uniform`. Where it may be meant for a subgroup operation, a group
+    that disagrees is still caught, at the barrier that only some of it reach."""
+    for function in traversal.functions(kernel):
+        for statement in traversal.statements(() if function.prelude else function.body):
+            match statement:
+                case ir.Exchange() | ir.Barrier("subgroup"):
+                    return "subgroup"
+                case ir.Invoke(ir.Function(meaning=ir.Collective("subgroup"))):
+                    return "subgroup"
+    return "group"
+
+
+def check_uniform(items: Items, numbers: Values, scope: ir.Scope, values: Values) -> None:
+    groups = numbers >> (items.group_shift if scope == "group" else items.subgroup_shift)
     broken = (groups[1:] == groups[:-1]) & (bits(values)[1:] != bits(values)[:-1])
     forbid(
         broken,
         lambda k: f"pk.uniform() was given {values[k]}, "
         f"but {values[k + 1]} in {items.describe(int(numbers[k + 1]))}",
-        "its value must be the same throughout a group",
+        f"its value must be the same throughout a {scope}",
     )
 
 
@@ -44,6 +57,6 @@ def exchange(
         return np.repeat(np.bitwise_or.reduceat(votes, first), sizes)
     values, by = operands
     sources = {"shuffle_up": lane - by, "shuffle_down": lane + by, "shuffle_xor": lane ^ by}
-    source = sources.get(kind, by)
+    source = {**sources, "shuffle": by}[kind]
     exists = (source >= 0) & (source < np.repeat(sizes, sizes))
     return values[np.arange(len(numbers)) + np.where(exists, source - lane, 0)]
