@@ -184,7 +184,8 @@ def group_broadcast(v: Any, linear_id: Any) -> Any:
 
 
 def uniform(v: Any) -> Any:
-    """Promises that `v` is the same for every work-item of a group."""
+    """Promises that `v` is the same for every work-item of a group, or of a subgroup if only
+    subgroup operations depend on it."""
     return v
 
 

@@ -46,8 +46,10 @@ class Interpreter:
         self._calls: list[_Call] = []
         self._buffers: dict[ir.Var, tuple[Array, Values]] = {}
         self._span: Span | None = None  # of the user's statement that is running
+        self._promised: ir.Scope = "group"
 
     def run(self, function: ir.Function, arguments: Sequence[np.generic]) -> None:
+        self._promised = subgroups.promised_scope(function)
         lanes = np.arange(len(self._numbers))
         self._call(function, [np.full(len(lanes), value) for value in arguments], lanes)
 
@@ -303,7 +305,8 @@ class Interpreter:
         if op.name == "bitcast":
             return operands[0].view(op.type.dtype)
         if op.name == "uniform":
-            subgroups.check_uniform(self._items, self._numbers[lanes], operands[0])
+            numbers = self._numbers[lanes]
+            subgroups.check_uniform(self._items, numbers, self._promised, operands[0])
             return operands[0]
         return arithmetic.MEANINGS[op.name](*operands)
 

@@ -183,7 +183,7 @@ def test_the_group_size_is_a_constant():
 def test_local_arrays_have_constant_shapes_and_start_uninitialised(space):
     assert "must be known" in str(refusal(f"t = pk.{space}(len(x), pk.int32); x[0] = t[0]"))
     with pytest.raises(pk.KernelError, match="uninitialised"):
-        kernel_of(f"t = pk.{space}(2, pk.int32); x[0] = t[1]")(
+        kernel_of(f"t = pk.{space}(2, pk.int32); x[pk.local_id()] = t[1]")(
             ints(1), groups=1, group_size=1, device="sim"
         )
 
@@ -538,3 +538,24 @@ def test_sim_holds_a_kernel_to_its_promise_of_uniformity():
         kernel_of("if pk.uniform(pk.local_id()):\n    pk.barrier()")(
             ints(1), groups=1, group_size=2, device="sim"
         )
+
+
+@WIDTHS
+def test_a_promise_for_a_subgroup_operation_binds_only_the_subgroup(device, width):
+    @pk.kernel(group_size=96)
+    def rotate(out):
+        v = pk.local_id()
+        for _ in range(pk.uniform(v // pk.subgroup_size())):
+            v = pk.shuffle_down(v, 1)
+        out[pk.local_id()] = v
+
+    out = ints(96)
+    rotate(out, groups=1, device=device)
+    assert out.tolist() == [min(k + k // width, k | (width - 1), 95) for k in range(96)]
+
+
+@pytest.mark.parametrize("operation", ["pk.barrier()", "x[0] = pk.group_reduce(max, v)"])
+def test_such_a_promise_does_not_serve_a_group_operation(operation):
+    kernel = kernel_of(f"v = pk.shuffle(pk.local_id(), 0)\nif pk.uniform(v):\n    {operation}")
+    with pytest.raises(pk.KernelError, match="only part of a group"):
+        kernel(ints(1), groups=1, group_size=64, device="sim")
