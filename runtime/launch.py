@@ -24,7 +24,7 @@ from polykern.targets.emitted import Adaptations, PlannedParameter
 from polykern.transpiler.checks import FAULT, Word
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Data, Scalar
 
 if TYPE_CHECKING:
     from polykern.runtime.dispatch import Dispatch
@@ -79,7 +79,7 @@ class Launch:
         plan = self.compilation.plan
         for reference, scalar in plan.fits:
             scalars.convert(reference, self.lookups[reference], scalar)
-        self._numbers = {
+        self._numbers: dict[tuple[Reference, Data], Any] = {
             (p.reference, p.type): scalars.convert(p.reference, self.lookups[p.reference], p.type)
             for p in plan.parameters
             if p.part == "value" and p.reference and isinstance(p.type, Scalar)

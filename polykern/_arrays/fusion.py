@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import re
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -22,7 +23,7 @@ from polykern.runtime.devices import Device
 from polykern.runtime.scalars import WEAK
 from polykern.runtime.strides import Axes
 from polykern.transpiler import structs
-from polykern.transpiler.errors import CompileError
+from polykern.transpiler.errors import CompileError, FitError
 from polykern.transpiler.fusion.plans import FusedFunction, Measure, Reduction, Sources
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source import remember
@@ -56,6 +57,7 @@ class Fused(FusedFunction):
 
     def __init__(self, function: types.FunctionType) -> None:
         functools.update_wrapper(self, function)
+        self.__wrapped__: types.FunctionType = function
         remember(function)
         code = function.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -70,7 +72,12 @@ class Fused(FusedFunction):
     def __call__(
         self, /, *args: Any, out: Any = None, device: str | Device | None = None, **kwargs: Any
     ) -> Any:
-        return _Run(self.__wrapped__, self._bind(args, kwargs), device, out).results()
+        run = _Run(self.__wrapped__, self._bind(args, kwargs), device, out)
+        try:
+            return run.results()
+        except FitError as error:  # it names a parameter of the library's kernel
+            named = re.sub(r"operands\[(\d+)]", lambda k: run.name_of(int(k[1])), str(error))
+            raise FitError(named) from None
 
     def source(self, target: str, /, *args: Any, **kwargs: Any) -> str:
         """The kernel in a target's language, for these arguments or types.
@@ -183,6 +190,9 @@ class _Run:
             self.operands[k] = self._measured(slot)
         stage, operands = self._stage(self._groups()[0])
         return elementwise.source(target, stage, *operands)
+
+    def name_of(self, slot: int) -> str:
+        return self._plan.slots[slot].name
 
     def _stage(self, part: int | tuple[int, ...]) -> tuple[Any, list[Any]]:
         """An array that does not reach this stage's result must not widen it, and may still be

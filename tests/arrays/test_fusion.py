@@ -53,7 +53,7 @@ def blend(a, x, y, *, floor=0.25):
     # Scale before mixing.
     scaled = a * x
     mixed = pk.where(scaled > y, weighted(scaled), pk.sqrt(y))  # the brighter wins
-    return np.clip(mixed, floor, None)
+    return np.clip(mixed, min=floor)
 
 
 def several(x, y, row):
@@ -78,7 +78,7 @@ def in_place(x, y):
 
 
 def polynomial(x, coefficients, *terms):
-    total = 0.0
+    total = np.zeros_like(x)
     for c in coefficients:
         total = total * x + c
     return total + sum(w * t for w, t in zip((1, 2), terms, strict=True)) + PAIR[1]
@@ -160,6 +160,7 @@ CASES = [
     (lambda x, like: x.astype(like.dtype), (ROW, INTS), {}),
     (lambda x, t: (x * 4).astype(t), (X, np.int16), {}),
     (lambda x: (x + 1,), (X,), {}),
+    (lambda x, i: (np.asarray(x) + pk.ones_like(i, float), np.full_like(i, 2.5)), (ROW, INTS), {}),
     (lambda x, y: x * y, (np.float32(2), np.array(3, np.float32)), {}),
     (lambda x, a: x * a, (X, np.float64(2)), {}),
     (lambda z: (z * z.conj()).real + z.imag, ((X + 1j * Y).astype(np.complex64),), {}),
@@ -426,6 +427,8 @@ def test_what_cannot_be_fused_is_an_error_at_its_line(function, message):
 def test_wrong_calls():
     with pytest.raises(ValueError, match="broadcast"):
         blend(1.0, X, X.T)
+    with pytest.raises(OverflowError, match="`step` is 300"):
+        pk.fuse(lambda x, step: x + step)(INTS.astype(np.uint8), 300, device="sim")
     with pytest.raises(TypeError, match="missing"):
         blend(1.0, X)
     with pytest.raises(ValueError, match="choose between the shapes"):

@@ -33,6 +33,7 @@ from polykern.transpiler.frontend.values import (
     Value,
     describe,
 )
+from polykern.transpiler.fusion.likes import rule_like
 from polykern.transpiler.fusion.plans import FusedFunction, Stage
 from polykern.transpiler.native import NativeFunction
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Step
@@ -82,6 +83,8 @@ def call(
                 numbers.as_number(argument, name)
         folded = None if keywords else _folded_by_python(frame, function, arguments)
         return folded or _apply(frame, rule, name, arguments, keywords)
+    if frame.program.captures.is_fusing and (rule := rule_like(function)):
+        return _apply(frame, rule, name, arguments, keywords)
     if _is_dtype(callee):
         return _apply(frame, functools.partial(_cast, callee), name, arguments, keywords)
     if conversions.is_about_dtypes(function):

@@ -103,7 +103,8 @@ class Captures:
             return self.fixed(found)
         place = id(cells.get(name, function.__globals__)), name
         reference = self._first(place, reference.then(step), found)
-        return self.take(found, reference, name in cells or _is_passed(reference), receive)
+        hides = name in cells or (_is_passed(reference) and not isinstance(found, tuple))
+        return self.take(found, reference, hides, receive)
 
     def follow(self, owner: Static, step: Step, receive: Receive) -> Value:
         """An attribute, default or item of an object. Raises what `Step.take` does."""
@@ -113,7 +114,7 @@ class Captures:
         hides = owner.hides and (step.kind != "default" or _is_passed(owner.reference))
         if isinstance(owner.value, ModuleType):
             library = owner.value.__name__.partition(".")[0] in _LIBRARIES
-            hides = _is_passed(owner.reference) and not library
+            hides = _is_passed(owner.reference) and not (library or isinstance(found, tuple))
         return self.take(found, owner.reference.then(step), hides, receive)
 
     def argument(self, held: object, reference: Reference) -> Value:

@@ -31,7 +31,15 @@ from polykern.transpiler.frontend.primitives import narrowed, operate, truth, wi
 from polykern.transpiler.frontend.routines import float_operation
 from polykern.transpiler.frontend.ufuncs import applying, numeric, on_complex, real
 from polykern.transpiler.frontend.ufuncs import takes_numbers as takes_numbers
-from polykern.transpiler.frontend.values import Number, Static, Strength, Tuple, Value, is_none
+from polykern.transpiler.frontend.values import (
+    NONE,
+    Number,
+    Static,
+    Strength,
+    Tuple,
+    Value,
+    is_none,
+)
 from polykern.transpiler.operations import OPERATIONS
 from polykern.transpiler.prelude import floats, integers
 from polykern.transpiler.types import Scalar
@@ -373,9 +381,17 @@ def _where(frame: Frame, condition: Number, x: Number, y: Number, /) -> Value:
 
 
 @lowers(np.clip)
-def _clip(frame: Frame, a: Value, a_min: Value, a_max: Value) -> Value:
+def _clip(
+    frame: Frame,
+    a: Value,
+    a_min: Value = NONE,
+    a_max: Value = NONE,
+    *,
+    min: Value | None = None,
+    max: Value | None = None,
+) -> Value:
     clipped = numbers.as_real(a, "clip()")
-    for name, bound in (("max", a_min), ("min", a_max)):
+    for name, bound in (("max", min or a_min), ("min", max or a_max)):
         if is_none(bound):
             continue
         limit = numbers.as_real(bound, "clip()")

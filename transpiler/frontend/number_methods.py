@@ -13,6 +13,7 @@ from polykern.transpiler.frontend import conversions, numbers
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.library import rule_for
 from polykern.transpiler.frontend.values import NONE, Number, Static, Value
+from polykern.transpiler.types import Scalar
 
 
 def call(
@@ -30,10 +31,15 @@ def call(
     return method(frame, number, *arguments, **keywords)
 
 
+def as_numpy_type(frame: Frame, dtype: Value, user: str) -> Scalar:
+    """Python's `int` and `float` have 64 bits here, as they do in NumPy."""
+    held: Any = dtype.value if isinstance(dtype, Static) else None
+    is_python = any(held is kind for kind in (int, float, complex))
+    return conversions.as_scalar_type(frame, Static(np.dtype(held)) if is_python else dtype, user)
+
+
 def _astype(frame: Frame, number: Number, /, dtype: Value, *, copy: Value = NONE) -> Value:
-    if isinstance(dtype, Static) and any(dtype.value is kind for kind in (int, float, complex)):
-        dtype = Static(np.dtype(dtype.value))  # type: ignore[call-overload]  # of 64 bits, as in NumPy
-    return numbers.convert(number, conversions.as_scalar_type(frame, dtype, "astype()"))
+    return numbers.convert(number, as_numpy_type(frame, dtype, "astype()"))
 
 
 def _clip(frame: Frame, number: Number, /, min: Value = NONE, max: Value = NONE) -> Value:

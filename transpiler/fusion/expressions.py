@@ -18,6 +18,7 @@ from polykern.transpiler.frontend import names
 from polykern.transpiler.frontend.calls import is_library
 from polykern.transpiler.frontend.helpers import bind
 from polykern.transpiler.frontend.library import rule_for
+from polykern.transpiler.fusion.likes import rule_like
 from polykern.transpiler.fusion.plans import FusedFunction, Measure, Reduction
 from polykern.transpiler.fusion.terms import (
     Each,
@@ -238,7 +239,7 @@ class Reader(abc.ABC):
 
     def _sliced(self, owner: Items, node: syntax.Slice) -> Items:
         written = node.start, node.stop, node.step
-        bounds = [end and _literal(self.read(end), int) for end in written]
+        bounds: list[Any] = [end and _literal(self.read(end), int) for end in written]
         if owner.counted and bounds.count(None) == written.count(None) and bounds[2] != 0:
             return Items(owner.items[slice(*bounds)])
         return Items((self._any(owner, node),), counted=False)
@@ -371,12 +372,8 @@ class Reader(abc.ABC):
             raise not_elementwise(f"call {name}(), which is not elementwise", node)
         if function in _PAIRS or getattr(function, "nout", 1) == 2:
             return Items((result, made_from(node.function, result)))
-        if (isinstance(function, type) and hasattr(function, "_fields")) or function in (
-            np.real,
-            np.imag,
-        ):
-            return lent(result)
-        return result
+        may_alias = name in ("real", "imag", "asarray") or isinstance(function, type)
+        return lent(result) if may_alias else result
 
     def _sequence(self, function: Any, parts: list[Items]) -> Items:
         if not parts:
@@ -463,4 +460,5 @@ def _is_ours_or_numpys(function: object) -> bool:
 
 
 def _is_elementwise(function: Any) -> bool:
-    return rule_for(function) is not None or function in (np.iinfo, np.finfo, np.issubdtype)
+    has_rule = rule_for(function) or rule_like(function)
+    return bool(has_rule) or function in (np.iinfo, np.finfo, np.issubdtype)

@@ -65,8 +65,6 @@ RECORDS = Given, Measure, Reduction, Result, Choice, Plan  # for the disk cache
 class FusedFunction:
     """Kernels, and other fused functions, call the function that it wraps."""
 
-    __wrapped__: FunctionType
-
 
 class Stage:
     """A part of a fused function, as a function of one element of each slot.
