@@ -34,7 +34,7 @@ DIALECT = Dialect(
 )
 
 # The operations that the template writes as functions, each with a macro of its name.
-_SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast")
+_SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast", "lgamma")
 _SIGNIFICANDS = {Scalar.BFLOAT16: 8, Scalar.FLOAT16: 11, Scalar.FLOAT32: 24, Scalar.FLOAT64: 53}
 
 
