@@ -28,7 +28,7 @@ def greatest(a, b):
     return a if a != a else larger
 
 
-def dividing_by(count):
+def dividing_by(count: float) -> object:
     def average(total):
         return total / count
 

@@ -15,7 +15,7 @@ from polykern._arrays.kernels.combiners import position_in
 
 # The functions and dtypes of a pass, as in `rules.Rule`. `screen` has steps of its own.
 Steps = collections.namedtuple(
-    "Steps", "f kind op finish cast pair position screen", defaults=(None,) * 5
+    "Steps", "f kind op finish cast pair position screen", defaults=(None, None, None, None, None)
 )
 
 
