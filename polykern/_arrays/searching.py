@@ -16,6 +16,8 @@ from polykern.runtime.arguments import as_array
 from polykern.runtime.storage import HostArray
 from polykern.transpiler import structs
 
+BATCH = 8  # searches that a CPU's thread makes at once
+
 
 def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device: Any = None) -> Any:
     """Where each `v` would go in the sorted 1-D `a`: before its equals, or with "right" after."""
@@ -38,7 +40,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device:
         assign(result, 0, call.device)
     else:
         arguments = a, values.reshape(-1), result.reshape(-1), common, paths_of(common), right
-        kernels.search(*arguments, ndrange=result.size, device=call.device)
+        batch = BATCH if call.serial else 1
+        kernels.search(*arguments, batch, ndrange=-(-result.size // batch), device=call.device)
     return call.scalar(result) if out is None and not result.ndim else call.give(result)
 
 

@@ -5,19 +5,23 @@ from polykern._arrays.kernels.ordering import ordinals
 
 
 @pk.kernel
-def search(a, values, out, T, PATHS: pk.constexpr, RIGHT: pk.constexpr):
-    """Every work-item takes the same number of steps, so they stay together. `a` is not empty."""
+def search(a, values, out, T, PATHS: pk.constexpr, RIGHT: pk.constexpr, BATCH: pk.constexpr):
+    """Makes `BATCH` searches in step, so that their waits for memory overlap. `a` is not empty."""
 
     def place(element):
         return ordinals(T(element), PATHS, False)
 
-    i = pk.global_id()
-    wanted = place(values[i])
-    low, size = 0, len(a)
+    def goes_before(i, wanted):
+        return place(a[i]) <= wanted if RIGHT else place(a[i]) < wanted
+
+    first = pk.global_id() * BATCH
+    wanted = tuple(place(values[min(first + k, len(values) - 1)]) for k in range(BATCH))
+    low, size = pk.private(BATCH, pk.typeof(first), fill=0), len(a)
     while size > 1:
         half = size // 2
-        found = place(a[low + half])
-        low += half if (found <= wanted if RIGHT else found < wanted) else 0
+        for k in pk.unroll(range(BATCH)):
+            low[k] += half * goes_before(low[k] + half, wanted[k])
         size -= half
-    found = place(a[low])
-    out[i] = low + (found <= wanted if RIGHT else found < wanted)
+    for k in pk.unroll(range(BATCH)):
+        if first + k < len(values):
+            out[first + k] = low[k] + goes_before(low[k], wanted[k])
