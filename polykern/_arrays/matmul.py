@@ -79,11 +79,11 @@ def _total_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)
 
 
-def _stacks(*arrays: Local) -> list[Local]:
-    """`a`, `b` and `out`, broadcast to the same batch axes: the fewest, and at least one."""
-    batch = arrays[-1].shape[:-2]
+def _stacks(a: Local, b: Local, out: Local) -> tuple[Local, Local, Local]:
+    """The arrays, broadcast to the same batch axes: the fewest, and at least one."""
+    arrays, batch = (a, b, out), out.shape[:-2]
     if not batch:
-        return [array[None] for array in arrays]
+        return a[None], b[None], out[None]
     steps = (broadcast_strides(x, (*batch, *x.shape[-2:]))[:-2] for x in arrays)
     windows = merge_axes([Window(0, batch, strides) for strides in steps])
     a, b, out = (
@@ -91,12 +91,9 @@ def _stacks(*arrays: Local) -> list[Local]:
         for x, w in zip(arrays, windows, strict=True)
     )
     if b.ndim == 3 and b.strides[0] == 0 and _rows_run_on(a) and _rows_run_on(out):
-        return [
-            a.reshape(1, len(a) * a.shape[1], a.shape[2]),
-            b[:1],
-            out.reshape(1, -1, b.shape[2]),
-        ]
-    return [a, b, out]
+        rows = len(a) * a.shape[1]
+        return a.reshape(1, rows, a.shape[2]), b[:1], out.reshape(1, rows, b.shape[2])
+    return a, b, out
 
 
 def _rows_run_on(stack: Local) -> bool:
@@ -109,8 +106,8 @@ def _multiply(call: Call, a: Local, b: Local, out: Local, dtype: Any, whole: boo
     form, total = SERIAL if call.serial else PARALLEL, _total_dtype(dtype)
     count, (rows, columns), inner = math.prod(out.shape[:-2]), out.shape[-2:], a.shape[-1]
     is_wide = min(rows, columns) >= form.least_side and rows * columns >= form.least_area
-    if not is_wide and inner >= LONG_SUM and rows > columns:
-        # The larger operand comes second, where the kernels read it best.
+    if not is_wide and rows > columns and (inner >= LONG_SUM or call.serial):
+        # The larger operand comes second, where the kernels read it best, and rows are long.
         a, b, out, rows, columns = _turned(b), _turned(a), _turned(out), columns, rows
 
     if is_wide and (block := _block(call, total)):

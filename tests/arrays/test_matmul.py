@@ -122,6 +122,11 @@ def test_every_dtype(dtype):
     check_dtype(dtype, ELEMENTS, "sim")
 
 
+@pytest.mark.parametrize("dtype", ["?", "int8", "complex64"])
+def test_parts_of_each_kind(dtype):
+    check_dtype(np.dtype(dtype), (2, 1031, 1), "sim")
+
+
 @pytest.mark.parametrize(
     ("dtype", "where"),
     [("?", "cpu"), ("int8", "cpu"), ("complex128", "cpu"), ("int64", "sim"), ("complex128", "sim")],
