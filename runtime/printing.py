@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from typing import TextIO
 
 from polykern.runtime.locks import COMPILING
 
@@ -24,33 +25,32 @@ def in_order() -> Iterator[None]:
         stream.flush()
         yield
     else:  # a notebook's, or that of `redirect_stdout`
-        with COMPILING, tempfile.TemporaryFile() as file:
-            with _diverted(file.fileno()):
-                yield
-            file.seek(0)
-            stream.write(file.read().decode(errors="replace"))
+        with COMPILING, _forwarded_to(stream):
+            yield
     _flush()
 
 
 @contextlib.contextmanager
-def _diverted(descriptor: int) -> Iterator[None]:
+def _forwarded_to(stream: TextIO) -> Iterator[None]:
     _flush()
-    original = os.dup(_STDOUT)
-    try:
-        os.dup2(descriptor, _STDOUT)
-        yield
-    finally:
-        _flush()
-        os.dup2(original, _STDOUT)
-        os.close(original)
+    with tempfile.TemporaryFile() as file:
+        original = os.dup(_STDOUT)
+        try:
+            os.dup2(file.fileno(), _STDOUT)
+            yield
+        finally:
+            _flush()
+            os.dup2(original, _STDOUT)
+            os.close(original)
+            file.seek(0)
+            stream.write(file.read().decode(errors="replace"))
 
 
-def _descriptor(stream: object) -> int | None:
+def _descriptor(stream: TextIO) -> int | None:
     try:
-        number: int = stream.fileno()  # type: ignore[attr-defined]
+        return stream.fileno()
     except (AttributeError, OSError):
         return None
-    return number
 
 
 def _flush() -> None:

@@ -156,3 +156,14 @@ def test_the_init_of_a_scan_is_read_before_other_work_items_go_on(tmp_path):
     x = np.array([1, 10, 100, 1000])
     module.k(x, groups=1)
     assert x.tolist() == [2, 21, 211, 2111]
+
+
+def test_the_results_of_a_collective_land_in_the_users_variables():
+    @pk.kernel(group_size=64)
+    def least(x, out):
+        best = x[pk.local_id()], pk.local_id()
+        best = pk.group_reduce(min, best)
+        out[0], out[1] = best
+
+    text = least.source("cuda", pk.Array1D[pk.float32], pk.Array1D[pk.float32])
+    assert "best_0, best_1);" in text and "reduced" not in text

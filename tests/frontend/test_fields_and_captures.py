@@ -87,6 +87,19 @@ def test_captured_tuples_and_structs_are_hidden_arguments(device):
     assert out[7] == 20
 
 
+SHIFTS = (40, 38)
+
+
+def test_a_modules_tuple_is_a_constant_in_a_passed_function_too():
+    @pk.kernel
+    def call(f, out):
+        out[0] = f(out[0])
+
+    out = floats(1)
+    call(lambda v: v + (1 << SHIFTS[0]) // (1 << SHIFTS[1]), out, ndrange=1, device="sim")
+    assert out[0] == 4
+
+
 def test_a_long_captured_tuple_is_a_table():
     squares = tuple(k * k for k in range(17))
 

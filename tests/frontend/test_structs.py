@@ -404,7 +404,7 @@ MISUSES = {
     "q = p[0]._asdict()": "cannot be called in a kernel",
     "q = p[0] if out[0] else Flipped(1, 2)": "both a Dot and a Flipped",
     "out[0] = first(1)": "annotated Dot, but is an int",
-    "pk.atomic_add(p['x'], 0, 1)": "the field `x`",
+    "pk.atomic_add(p, 0, 1)": "one field at a time",
     "p[0] = p.dtype.type(1, 2)": "a cast takes one value",
     "out[0] = getattr(p[0], 1)": "constant name",
     "out[0] = isinstance(p[0], 1)": "needs a class",

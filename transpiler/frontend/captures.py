@@ -233,7 +233,7 @@ class Captures:
             self.needs_wide_index |= span_of(found) > MAX_NARROW_SPAN
             return array_kind(ArrayArgument(element, found.ndim, layout_of(found)), self.widths)
         if _is_record(found):
-            struct = structs.of_dtype(found.dtype)
+            struct = structs.of_type(found.dtype) or scalar_of(found.dtype, f"`{reference}`")
             return records.load(ir.Var("placeholder", struct))
         if isinstance(found, bool | float | complex):
             return numbers.placeholder(numbers.weak_type(found, self.widths), Strength.WEAK)
