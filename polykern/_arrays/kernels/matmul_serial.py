@@ -16,9 +16,9 @@ BLOCK_BYTES = 8 * LINE_BYTES
 TERMS = 80  # of each sum that are packed at a time, if they have four bytes
 
 
-def clear(block, rows, columns):
-    for i in range(rows):
-        for j in range(columns):
+def clear(block, top, bottom, first, last):
+    for i in range(top, bottom):
+        for j in range(first, last):
             block[i, j] = 0
 
 
@@ -63,9 +63,9 @@ def multiply_blocks(a, b, out, dtype, total, A_TURNED: pk.constexpr, B_TURNED: p
     # Tiles are whole, so the last may have spare rows and columns, which are never stored.
     whole_rows = pk.cdiv(rows, TILE_ROWS) * TILE_ROWS
     whole_columns = pk.cdiv(columns, TILE_COLUMNS) * TILE_COLUMNS
-    clear(left[rows:], whole_rows - rows, min(inner, DEPTH))
-    clear(right[:, columns:], min(inner, DEPTH), whole_columns - columns)
-    clear(sums, whole_rows, whole_columns)
+    clear(left, rows, whole_rows, 0, min(inner, DEPTH))
+    clear(right, 0, min(inner, DEPTH), columns, whole_columns)
+    clear(sums, 0, whole_rows, 0, whole_columns)
 
     for k in range(0, inner, DEPTH):
         depth = min(DEPTH, inner - k)
