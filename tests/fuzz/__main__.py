@@ -72,8 +72,7 @@ def main(saved, kernels, ill_formed, seed, every_oracle, shrink, folder) -> None
             report(total)
 
         for failure in map(campaign.load, saved):
-            found = campaign.apart(scratch, campaign.replayed, failure.oracle, failure.program)
-            take(found if isinstance(found, Failure) else Tally(failures=found))
+            take(campaign.apart(scratch, campaign.replayed, failure.oracle, failure.program))
         if not saved:
             periods = {k: 1 if every_oracle else v for k, v in available().items()}
             seed = random.getrandbits(32) if seed is None else seed

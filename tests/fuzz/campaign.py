@@ -30,11 +30,11 @@ def ill_formed(seed: int, count: int, periods: dict[str, int]) -> Tally:
     return examine(examples(suspects(), seed, count), [n for n in periods if n in oracles.COMPILED])
 
 
-def replayed(oracle: str, program: Program) -> list[Failure]:
+def replayed(oracle: str, program: Program) -> Tally:
     stage, _, compiler = oracle.partition(":")
     if stage in ("source", "build"):
-        return examine([program], [compiler] * (stage == "build")).failures
-    return compare([program], {} if oracle == "sim" else {oracle: 1}).failures
+        return examine([program], [compiler] * (stage == "build"))
+    return compare([program], {} if oracle == "sim" else {oracle: 1})
 
 
 def shrunk(failure: Failure) -> Failure:
@@ -43,7 +43,7 @@ def shrunk(failure: Failure) -> Failure:
     def fails(program: Program) -> bool:
         same = [
             found
-            for found in replayed(failure.oracle, program)
+            for found in replayed(failure.oracle, program).failures
             if (found.oracle, found.symptom) == (failure.oracle, failure.symptom)
         ]
         smallest.extend(same)

@@ -70,6 +70,8 @@ class Expressions:
         kind = self.rules.counted(value.kind)
         if not kind.weak:
             return value
+        if value.pythonic and value.bound > ceiling(kind):  # a constant must fit
+            kind = Kind("uint64" if value.bound >> 63 else "int64")
         return Expr(f"{spelled(kind.name)}({value.text})", Kind(kind.name), value.bound)
 
     def real_part(self, value: Expr) -> Expr:

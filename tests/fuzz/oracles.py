@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import operator
+import platform
 import re
 import signal
 import traceback
@@ -27,6 +28,8 @@ Memory = dict[int, np.ndarray]
 Outcome = Memory | Exception
 PATIENCE = 20  # seconds of this process's CPU time, for one step of one kernel
 
+# gcc 12's vectoriser fuses a complex product whatever the first says, if the processor can.
+_UNFUSED = ["-ffp-contract=off", *["-mno-fma", "-mno-avx512f"] * (platform.machine() == "x86_64")]
 # What emitted C names at file scope: functions, constants and structs.
 _FILE_SCOPE = re.compile(
     r"^(?:enum \{|static|int|typedef|struct|\})(?:__attribute__\(\(.*?\)\)|[^(=;{\n])*?(\w+)"
@@ -129,6 +132,8 @@ def as_python(case: Case) -> Outcome:
         "global_id": lambda axis=None: along(here[0], axis),
         "global_size": lambda axis=None: along(extent, axis),
         "private": lambda shape, dtype, fill: np.full(shape, fill, dtype),
+        "load_vec": lambda array, index, count: tuple(array[index : index + count]),
+        "store_vec": lambda array, at, items: array.put(range(at, at + len(items)), items),
         "bitcast": lambda value, dtype: np.asarray(value).view(dtype)[()],
         "popcount": lambda value: (int(value) % (1 << 8 * value.itemsize)).bit_count(),
         "clz": lambda value: (value >= 0) * (8 * value.itemsize - int(value).bit_length()),
@@ -199,7 +204,7 @@ def _build_c(launches: list[Launch], level: str = "-O3") -> None:
         names = sorted(set(_FILE_SCOPE.findall(text)))
         parts += [f"#define {name} {name}_of_{number}" for name in names]
         parts += [text, *(f"#undef {name}" for name in names)]
-    binary = driver.compiler.build("\n".join(parts), [*flags(False), level, "-ffp-contract=off"])
+    binary = driver.compiler.build("\n".join(parts), [*flags(False), level, *_UNFUSED])
     for number, launch in enumerate(launches):
         plan = launch.compilation.plan
         plan = dataclasses.replace(plan, entry=f"{plan.entry}_of_{number}")

@@ -32,7 +32,7 @@ class Statements(Expressions):
 
     def forms(self, scope: Scope) -> list[str]:
         forms = ["assign", "update", "store"] * 3 + ["unpack", "name", "join", "view", "tuple"]
-        forms += ["jump"] * (5 if scope.loop else 1) + ["accumulate", "results"]
+        forms += ["jump"] * (5 if scope.loop else 1) + ["accumulate", "results", "vector"]
         if scope.depth < MAX_DEPTH and self.budget > 0:
             forms += ["branch"] * 5 + ["count"] * 4 + ["repeat", "visit"]
         return forms
@@ -172,6 +172,21 @@ class Statements(Expressions):
         table = Table(name, kind, (3,), is_array=False)
         scope.tables.append(table)
         return [f"{name} = ({', '.join(items)})", *self.keep(scope, self.element(scope, table))]
+
+    def _vector(self, scope):
+        """A wide access, aligned or not."""
+        rows = [t for t in scope.tables if t.is_array and len(t.shape) == 1 and t.shape[0] > 2]
+        if not rows:
+            return self._tuple(scope)
+        table, name = self.pick(*rows), self.fresh("items")
+        count = self.pick(*range(2, min(table.shape[0], 4) + 1))
+        start = f"{self.small(scope)} % {table.shape[0] - count + 1}"
+        items = Table(name, table.kind, (count,), is_array=False)
+        lines = [f"{name} = pk.load_vec({table.text}, {start}, {count})"]
+        if table.writable:
+            lines.append(f"pk.store_vec({table.text}, 0, ({name}[-1], {name}[0]))")
+        scope.tables.append(items)
+        return lines + self.keep(scope, self.element(scope, items))
 
     # Helpers
 

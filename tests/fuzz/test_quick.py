@@ -111,9 +111,9 @@ def test_a_wrong_promotion_is_caught_and_shrunk(tmp_path):
         assert failure.oracle == "python" and "differ" in failure.report
         campaign.save(campaign.shrunk(failure), tmp_path / "saved.txt")
         small = campaign.load(tmp_path / "saved.txt")
-        assert campaign.replayed(small.oracle, small.program)
+        assert campaign.replayed(small.oracle, small.program).failures
     assert small.program.text.count("\n") < 0.7 * failure.program.text.count("\n")
-    assert not campaign.replayed(small.oracle, small.program)
+    assert not campaign.replayed(small.oracle, small.program).failures
 
 
 def test_an_internal_exception_on_one_target_is_caught():
