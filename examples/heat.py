@@ -1,4 +1,4 @@
-"""Heat spreading through a plate: one kernel, run on this CPU and written out for every vendor."""
+"""Heat spreading through a plate: one kernel, run on a device and written out for every vendor."""
 
 import argparse
 import time
@@ -40,13 +40,14 @@ def hot_plate(size):
     return np.where(hot, 100, 20).astype(np.float32)
 
 
-def simulate(step, plate, steps):
+def simulate(step, u, out, steps):
     """The plate after `steps` steps, and the seconds that they took."""
-    u, out = plate.copy(), plate.copy()
+    pk.synchronize()
     start = time.perf_counter()
     for _ in range(steps):
         step(u, out)
         u, out = out, u
+    pk.synchronize()  # a launch may return before it has finished
     return u, time.perf_counter() - start
 
 
@@ -58,18 +59,21 @@ def save_picture(plate, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", help="such as cuda, metal or sim; `polykern devices` has more")
     parser.add_argument("--size", type=int, default=2048, help="points along each side")
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--out", type=Path, default=Path("out"), help="folder for the results")
     options = parser.parse_args()
 
-    plate = hot_plate(options.size)
+    device, plate = pk.device(options.device), hot_plate(options.size)
+    u, out = pk.asarray(plate, device=device), pk.asarray(plate, device=device)
     print(f"Heat diffusion on a {options.size} x {options.size} plate, {options.steps} steps")
-    _, first_call = simulate(polykern_step, plate, 1)
-    result, ours = simulate(polykern_step, plate, options.steps)
-    print(f"  polykern {ours:7.3f} s  (after a first call of {first_call:.2f} s)")
-    expected, numpys = simulate(numpy_step, plate, options.steps)
+    _, first_call = simulate(polykern_step, u, out, 1)
+    final, ours = simulate(polykern_step, u, out, options.steps)
+    print(f"  polykern {ours:7.3f} s  (on {device.name}, after a first call of {first_call:.2f} s)")
+    expected, numpys = simulate(numpy_step, plate.copy(), plate.copy(), options.steps)
     print(f"  NumPy    {numpys:7.3f} s  ({numpys / ours:.1f} times as long)")
+    result = final.numpy()
     np.testing.assert_allclose(result, expected, rtol=1e-5)
     print(f"The results agree to {abs(result - expected).max():.0e} degrees.")
 

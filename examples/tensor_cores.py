@@ -1,12 +1,12 @@
 """A matrix product on NVIDIA's tensor cores, which also runs everywhere else.
 
-    python examples/tensor_cores.py [DEVICE]
+    python examples/tensor_cores.py --device cuda
 
 There is no portable matrix type, so the innermost product is vendor code: WMMA on CUDA, and the
 Python body on every other target.
 """
 
-import sys
+import argparse
 
 import numpy as np
 
@@ -58,8 +58,19 @@ def product(a, b, device=None):
     return c[:rows, :columns]
 
 
-if __name__ == "__main__":
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", help="such as cuda, metal or sim; `polykern devices` has more")
+    parser.add_argument("--size", type=int, default=100, help="rows of the product")
+    options = parser.parse_args()
+
     random = np.random.default_rng(0)
-    a, b = (random.normal(size=shape).astype(np.float16) for shape in [(100, 70), (70, 50)])
-    error = np.abs(product(a, b, *sys.argv[1:]) - a.astype(float) @ b.astype(float)).max()
-    print(f"largest error: {error:.1e}")
+    shapes = [(options.size, 70), (70, 50)]
+    a, b = (random.normal(size=shape).astype(np.float16) for shape in shapes)
+    expected = a.astype(float) @ b.astype(float)
+    np.testing.assert_allclose(product(a, b, options.device), expected, atol=1e-3)
+    print("The results agree with NumPy.")
+
+
+if __name__ == "__main__":
+    main()
