@@ -57,7 +57,7 @@ def check_dtypes_apart(
     """GPU compilers assume that a store of one type leaves the elements of another alone."""
     for name in written:
         for other, array in arrays.items():
-            if not same_dtype(array.dtype, arrays[name].dtype) and _overlap(arrays[name], array):
+            if not same_dtype(array.dtype, arrays[name].dtype) and overlap(arrays[name], array):
                 raise LaunchError(
                     f"`{name}` ({arrays[name].dtype}) is written and overlaps `{other}` "
                     f"({array.dtype}), but on {device} arrays of different dtypes may not overlap: "
@@ -65,7 +65,7 @@ def check_dtypes_apart(
                 )
 
 
-def _overlap(a: Array, b: Array) -> bool:
+def overlap(a: Array, b: Array) -> bool:
     """Exact on the host, so that the fields of a record are apart."""
     if isinstance(a, View) or isinstance(b, View):
         return _may_overlap(a, b)

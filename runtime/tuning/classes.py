@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ class _Function(NamedTuple):
 
 
 class SizeClass(NamedTuple):
-    """Cheap to make, since every launch does. Its parts read the same in every process."""
+    """Its parts read the same in every process."""
 
     arguments: tuple[Hashable, ...]
     extent: tuple[int, ...]
@@ -40,7 +40,10 @@ class SizeClass(NamedTuple):
 
     @staticmethod
     def of(
-        parameters: tuple[Parameter, ...], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+        parameters: tuple[Parameter, ...],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        extent: Any,
     ) -> SizeClass:
         places = [settings.device(), getattr(kwargs.get("stream"), "device", None)]
         places.append(str(kwargs.get("device")))
@@ -61,11 +64,21 @@ class SizeClass(NamedTuple):
         given = dict(zip((p.name for p in parameters), args, strict=False)) | dict(kwargs)
         given |= {p.name: args[k:] for k, p in enumerate(parameters) if p.variadic}
         arguments = tuple(part(given[p.name], p.constant) for p in parameters if p.name in given)
-        extent = kwargs.get("ndrange", kwargs.get("groups"))
         return SizeClass(arguments, _powers(extent), tuple(places))
 
     def __str__(self) -> str:
         return ", ".join(part if isinstance(part, str) else repr(part) for part in self.arguments)
+
+
+def shapes_of(values: Iterable[Any]) -> tuple[Any, ...]:
+    """A quick stand-in for a size class. The rest of one is what a shortcut checks anyway."""
+    shapes: list[Any] = []
+    for value in values:
+        if isinstance(value, ARRAYS):
+            shapes.append(value.shape)
+        elif isinstance(value, tuple):
+            shapes.append(shapes_of(value))
+    return tuple(shapes)
 
 
 def _powers(sizes: Any) -> tuple[int, ...]:

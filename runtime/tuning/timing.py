@@ -7,17 +7,14 @@ import math
 import time
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
-from polykern.runtime import copies, memory
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.launch import Launch, compile_together
 from polykern.runtime.progress import Progress
-from polykern.runtime.storage import Memory, View
+from polykern.runtime.storage import View
 from polykern.runtime.streams import Event
-from polykern.runtime.strides import Window
 from polykern.runtime.tuning.records import Trial
-from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.runtime.tuning.scratch import Scratch
+from polykern.transpiler.errors import CompileError, KernelError, LaunchError
 from polykern.transpiler.specialisation import Reference
 
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 30
@@ -27,44 +24,8 @@ HOPELESS = 3  # times the best, past which a choice gets no further round
 Prepare = Callable[[Mapping[Reference, View]], Launch]  # with these in place of those arrays
 
 
-class Scratch:
-    """Stands in for what a kernel writes, and for what would be copied at each launch."""
-
-    def __init__(self, device: Device) -> None:
-        self.views: dict[Reference, View] = {}
-        self._device = device
-        self._originals: dict[Reference, memory.Array] = {}
-
-    def cover(self, launch: Launch) -> None:
-        for name, array in launch.arrays.items():
-            written = name in launch.written
-            travels = isinstance(array, np.ndarray) and self._device is not CPU
-            if name not in self.views and (written or travels):
-                self.views[name] = self._like(array)
-                copies.copy(self.views[name], array)
-            if written:
-                self._originals[name] = array
-
-    def reset(self) -> None:
-        """A kernel may count on what it is given, as one that appends after a counter does."""
-        for name, array in self._originals.items():
-            copies.copy(self.views[name], array)
-
-    def _like(self, array: memory.Array) -> View:
-        """With the same strides where it can, since they decide the speed."""
-        window = Window(0, array.shape, array.strides)
-        native = isinstance(array, View) or memory.is_native(array)
-        if not native or memory.overlaps_itself(array):
-            window = Window.packed(array.shape, array.itemsize)
-        start, end = window.bounds(array.itemsize)
-        dtype = array.dtype if native else array.dtype.newbyteorder("=")
-        storage = Memory.allocate(self._device, end - start)
-        return View(storage, dtype, window._replace(offset=-start))
-
-
 def measure(name: str, choices: Mapping[str, Prepare], device: Device) -> list[Trial]:
     """The fastest comes first, and those that cannot run last."""
-    scratch = Scratch(device)
     launches: dict[str, Launch] = {}
     refused: list[Trial] = []
     best: dict[str, float] = {}
@@ -82,15 +43,20 @@ def measure(name: str, choices: Mapping[str, Prepare], device: Device) -> list[T
         except (LaunchError, CompileError) as error:
             launches.pop(choice, None)
             refused.append(Trial(choice, reason=str(error).partition("\n")[0]))
+        except KernelError as error:
+            error.add_note(f"while @pk.autotune was trying {choice}")
+            raise
 
-    def prepare(choice: str) -> None:
-        scratch.cover(choices[choice]({}))
-        launches[choice] = choices[choice](scratch.views)
+    def prepare(choice: str, views: Mapping[Reference, View]) -> None:
+        launches[choice] = choices[choice](views)
 
     with Progress(f"tuning {name}()", 2 * len(choices)) as progress:
         for done, choice in enumerate(choices):
             progress.reach(done)
-            attempt(choice, prepare)
+            attempt(choice, lambda choice: prepare(choice, {}))
+        scratch = Scratch(launches.values(), device)
+        for choice in list(launches):
+            attempt(choice, lambda choice: prepare(choice, scratch.views))
         with contextlib.suppress(CompileError):  # one that fails is found again, alone
             compile_together(launches.values())
         for done, choice in enumerate(list(launches), len(choices)):

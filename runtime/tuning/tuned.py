@@ -7,16 +7,18 @@ import itertools
 import math
 import sys
 import threading
-import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Never
 
-from polykern.runtime import settings
+import numpy as np
+
+from polykern.runtime import notebook, settings
 from polykern.runtime.fingerprints import digest
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.launch import Launch
 from polykern.runtime.tuning import records
-from polykern.runtime.tuning.classes import SizeClass
+from polykern.runtime.tuning.choices import Choice, combinations
+from polykern.runtime.tuning.classes import SizeClass, shapes_of
 from polykern.runtime.tuning.records import Trial
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler.errors import CompileError, LaunchError
@@ -24,13 +26,12 @@ from polykern.transpiler.source import file_text
 from polykern.transpiler.specialisation import Reference
 
 if TYPE_CHECKING:
+    from polykern.runtime.signature import Parameter
     from polykern.runtime.storage import View
 
 MAX_COMBINATIONS = 1024
-_GEOMETRY = ("groups", "ndrange", "group_size")
+MAX_SHAPES, MAX_RANGES = 1024, 8  # of recent calls, and of those with the same shapes
 _USUAL = Adaptations()
-
-Choice = dict[str, Any]
 
 
 class TunedKernel(Kernel):
@@ -41,25 +42,38 @@ class TunedKernel(Kernel):
         self._annotation_names = kernel._annotation_names
         self._candidates = {k: v for k, v in candidates.items() if not callable(v)}
         self._derived = {k: v for k, v in candidates.items() if callable(v)}
+        code, size = self.__wrapped__.__code__, self._options.group_size
+        self._positional = code.co_varnames[: code.co_argcount]
+        self._defaults = {
+            **dict(
+                zip(
+                    self._positional[::-1],
+                    (self.__wrapped__.__defaults__ or ())[::-1],
+                    strict=False,
+                )
+            ),
+            **(self.__wrapped__.__kwdefaults__ or {}),
+            "group_size": size[0] if size and len(size) == 1 else size,
+        }
         self._rankings: dict[object, list[Choice]] = {}
+        self._recent: dict[object, tuple[tuple[Choice, object], ...]] = {}  # with their ranges
         self._measured: dict[str, list[Trial]] = {}  # by a heading
         self._tuning = threading.RLock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         """As for any kernel. A tuned value that is given is not tuned, and `groups`, `ndrange` and
         `group_size` may be functions of the chosen values."""
-        free = self._free(args, kwargs)
-        parameters = (self._signature or self._read_signature()).parameters
-        key = free, SizeClass.of(parameters, args, kwargs)
-        ranking = self._rankings.get(key) or self._rank(key, args, kwargs)
-        refusal = None
-        for choice in ranking:  # the best may not divide this very size
-            try:
-                return super().__call__(*args, **self._keywords(choice, args, kwargs))
-            except (LaunchError, CompileError) as error:
-                refusal = refusal or error
-        assert refusal
-        raise refusal
+        call = len(args), *kwargs, shapes_of((*args, *kwargs.values()))
+        for choice, extent in self._recent.get(call, ()):
+            keywords = choice.keywords(args, kwargs)
+            if _extent(keywords) == extent and choice.repeat(args, keywords):
+                return
+        choice, keywords = self._run_best(args, kwargs)
+        recent = self._recent.get(call, ())
+        if (choice.shortcut or choice.repeats) and (choice, _extent(keywords)) not in recent:
+            if len(self._recent) >= MAX_SHAPES:
+                self._recent.clear()
+            self._recent[call] = (choice, _extent(keywords)), *recent[: MAX_RANGES - 1]
 
     def report(self) -> str:
         """What was measured, for each device and size class that this process has launched."""
@@ -73,44 +87,61 @@ class TunedKernel(Kernel):
         adaptations: Adaptations = _USUAL,
     ) -> Emitted:
         """The text depends on no timing: it has the first of each value that is not given."""
-        first = next(self._choices(self._free(args, launch)))
-        return super()._emit(target, args, self._keywords(first, args, launch), adaptations)
+        return super()._emit(target, args, self._first(args, launch), adaptations)
+
+    def _bind(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False
+    ) -> tuple[tuple[Parameter, ...], dict[str, Any]]:
+        return super()._bind(args, self._first(args, kwargs) if partial else kwargs, partial)
+
+    def _first(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        firsts = {name: self._candidates[name][0] for name in self._free(args, kwargs)}
+        return self._choice(firsts).keywords(args, kwargs)
 
     def _free(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[str, ...]:
-        code = self.__wrapped__.__code__
-        positional = code.co_varnames[: min(len(args), code.co_argcount)]
-        return tuple(name for name in self._candidates if name not in (*kwargs, *positional))
+        given = (*kwargs, *self._positional[: len(args)])
+        return tuple(name for name in self._candidates if name not in given)
 
-    def _choices(self, free: Iterable[str]) -> Iterator[Choice]:
-        for values in itertools.product(*(self._candidates[name] for name in free)):
-            yield dict(zip(free, values, strict=True))
+    def _choice(self, values: Mapping[str, Any]) -> Choice:
+        return Choice({**self._derived, **values}, self._defaults, self._positional)
 
-    def _keywords(
-        self, choice: Choice, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        keywords = {**self._derived, **kwargs, **choice}
-        if any(callable(keywords.get(name)) for name in _GEOMETRY):
-            size = self._options.group_size
-            known = {"group_size": size[0] if size and len(size) == 1 else size}
-            known |= dict(zip(self.__wrapped__.__code__.co_varnames, args, strict=False))
-            chosen = types.SimpleNamespace(**known | keywords)
-            for name in reversed(_GEOMETRY):
-                if callable(keywords.get(name)):
-                    keywords[name] = vars(chosen)[name] = keywords[name](chosen)
-        return keywords
+    def _run_best(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> tuple[Choice, dict[str, Any]]:
+        parameters = (self._signature or self._read_signature()).parameters
+        extent = _extent(self._first(args, kwargs))
+        key = self._free(args, kwargs), SizeClass.of(parameters, args, kwargs, extent)
+        refusal = None
+        for choice in self._rankings.get(key) or self._rank(key, args, kwargs):
+            keywords = choice.keywords(args, kwargs)
+            try:
+                if not choice.repeat(args, keywords):
+                    launch = self._prepare(args, keywords)
+                    self._last_types = notebook.worth_keeping(launch.request.specialisation)
+                    launch.run()
+                    choice.shortcut = launch.shortcut(choice.shortcut)
+                    choice.repeats = launch.repeats(choice.repeats)
+            except (LaunchError, CompileError) as error:  # the best may not divide this very size
+                refusal = refusal or error
+            else:
+                return choice, keywords
+        assert refusal
+        raise refusal
 
     def _rank(self, key: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Choice]:
         free, size_class = key
-        choices = {_label(choice): choice for choice in self._choices(free)}
+        labelled = combinations({name: self._candidates[name] for name in free})
+        choices = {label: self._choice(values) for label, values in labelled}
 
         def prepare(label: str, scratch: Mapping[Reference, View]) -> Launch:
-            keywords = self._keywords(choices[label], args, kwargs)
-            return self._prepare(args, keywords, scratch)
+            return self._prepare(args, choices[label].keywords(args, kwargs), scratch)
 
         launch = _first_that_fits(functools.partial(prepare, label, {}) for label in choices)
         device = launch.compilation.device
-        if len(choices) == 1 or device._context.is_checker or 0 in launch.extent:
+        if 0 in launch.extent:
             return list(choices.values())
+        if len(choices) == 1 or device._context.is_checker or launch.compilation.plan.prints:
+            return self._rankings.setdefault(key, list(choices.values()))
         stored = digest(
             (self.__qualname__, file_text(self.__wrapped__), list(choices)),
             (
@@ -133,8 +164,14 @@ class TunedKernel(Kernel):
                 if settings.prints_tuning():
                     print(_table(heading, trials), file=sys.stderr)
             self._measured[heading] = trials
-            self._rankings[key] = [choices[trial.choice] for trial in trials]
-        return self._rankings[key]
+            return self._rankings.setdefault(key, [choices[trial.choice] for trial in trials])
+
+
+def _extent(keywords: Mapping[str, Any]) -> object:
+    extent = keywords.get("ndrange") if keywords.get("groups") is None else keywords["groups"]
+    if isinstance(extent, np.ndarray | np.generic):  # whose `==` gives no bool
+        return extent.tolist()
+    return extent
 
 
 def _first_that_fits(ways: Iterable[Callable[[], Launch]]) -> Launch:
@@ -149,18 +186,6 @@ def _first_that_fits(ways: Iterable[Callable[[], Launch]]) -> Launch:
     raise refusals[0]
 
 
-def _label(choice: Choice) -> str:
-    def shown(value: Any) -> str:
-        code = getattr(value, "__code__", None)
-        if code and value.__name__ == "<lambda>":  # told apart by where they are
-            return (
-                f"<lambda at {code.co_firstlineno}:{max(p[3] or 0 for p in code.co_positions())}>"
-            )
-        return str(getattr(value, "__name__", None) or repr(value))
-
-    return ", ".join(f"{name}={shown(value)}" for name, value in choice.items())
-
-
 def _table(heading: str, trials: list[Trial]) -> str:
     width = max(len(trial.choice) for trial in trials)
     rows = [
@@ -171,13 +196,19 @@ def _table(heading: str, trials: list[Trial]) -> str:
     return "\n".join([heading, f"{rows[0]}  (chosen)", *rows[1:]])
 
 
-def autotune(**candidates: Any) -> Callable[[Kernel], TunedKernel]:
+def autotune(*misplaced: Never, **candidates: Any) -> Callable[[Kernel], TunedKernel]:
     """Above `@pk.kernel`, lists values to try: `@pk.autotune(group_size=[64, 256], TILE=[8, 16])`.
 
     The first launch for each device and size class times every combination, on scratch copies of
     what the kernel writes, and the winner is kept on disk. `group_size` may instead be a function
     of the other values: `group_size=lambda c: (c.TILE, c.TILE)`.
     """
+    if misplaced:
+        raise CompileError(
+            "@pk.autotune takes its lists of values by keyword",
+            hint="write @pk.autotune(group_size=[64, 256]) on the line above @pk.kernel",
+        )
+    candidates = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in candidates.items()}
     for name, values in candidates.items():
         is_derived = name == "group_size" and callable(values)
         if not (is_derived or (isinstance(values, list | tuple | range) and values)):

@@ -1,6 +1,7 @@
 """`@pk.autotune`."""
 
 import re
+import signal
 import subprocess
 import sys
 
@@ -12,6 +13,8 @@ import tests.emulators  # noqa: F401 (registers the emulators)
 from polykern.runtime import cache
 from polykern.runtime.launch import Launch
 from polykern.runtime.tuning import records, timing
+from polykern.runtime.tuning.classes import SizeClass
+from polykern.runtime.tuning.scratch import Scratch
 
 MEASURE = timing.measure
 DEVICES = ["cpu", pytest.param("cuda-emu", marks=pytest.mark.needs("clang"))]
@@ -134,6 +137,102 @@ def test_the_fastest_choice_wins(monkeypatch):
     assert out[0] == 2 and re.findall("cost=(.)", work.report()) == list("2359")
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("resident", [False, True])
+def test_trials_see_the_overlaps_of_the_real_launch(device, resident, monkeypatch):
+    @pk.autotune(step=[1, 2])
+    @pk.kernel
+    def follow(written, read, same, step):
+        written[0] = 7
+        written[1] = read[1] + same[2] + 0 * step
+
+    seen, run = [], Launch.run
+
+    def watched(launch):
+        run(launch)
+        if launch.function is follow.__wrapped__:
+            seen.append(pk.asarray(launch.arrays[launch.written[0]]).numpy().tolist())
+
+    a = np.arange(4, dtype=np.int32)
+    a = pk.asarray(a, device=device) if resident else a
+    same = np.broadcast_to(np.int32(10), 3)
+    monkeypatch.setattr(Launch, "run", watched)
+    follow(a[2:], a[1:3], same, ndrange=1, device=device)
+    assert len(seen) > 2 and seen == [[7, 17]] * len(seen)
+    assert pk.asarray(a).numpy().tolist() == [0, 1, 7, 17]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_warm_launch_skips_the_size_class_and_keeps_its_own_winner(device, monkeypatch):
+    @pk.autotune(value=[1, 2])
+    @pk.kernel
+    def put(a, n, value):
+        a[0] = value
+
+    def last_or_first(name, choices, device):
+        winners.append(list(choices)[len(winners) % 2])
+        return [records.Trial(winners[-1], 1.0)]
+
+    def values():
+        for a, n in calls:
+            put(a, n, ndrange=lambda c: c.n)
+            yield a.numpy()[0]
+
+    winners, forms = [], [(8, "i4", 1), (8, "i4", 3), (8, "f4", 1), (80, "f4", 1)]
+    calls = [(pk.zeros(size, dtype, device=device), n) for size, dtype, n in forms]
+    monkeypatch.setattr(timing, "measure", last_or_first)
+    assert list(values()) == [1, 2, 1, 2]
+    monkeypatch.setattr(SizeClass, "of", None)
+    assert list(values()) == [1, 2, 1, 2]
+
+
+def test_values_that_read_alike_or_come_from_numpy(measurements):
+    @pk.autotune(f=[lambda v: v + 1, lambda v: v + 2], k=np.arange(2, 4))
+    @pk.kernel
+    def put(a, f, k, n=1):
+        a[0] = f(k)
+
+    a = np.zeros(1)
+    put(a, ndrange=lambda c: c.n)
+    assert a[0] == 5
+    assert measurements == [[f"f=<lambda>[{f}], k={k}" for f in (0, 1) for k in (2, 3)]]
+
+
+def test_a_kernel_that_prints_does_so_once(capfd):
+    @pk.autotune(n=[1, 2])
+    @pk.kernel
+    def say(n):
+        print(n)
+
+    say(ndrange=1)
+    assert capfd.readouterr().out == "1\n"
+
+
+def test_a_fault_names_its_combination_and_leaves_the_arrays(monkeypatch):
+    @pk.autotune(at=[0, 5])
+    @pk.kernel
+    def put(a, at):
+        a[at] = 1
+
+    monkeypatch.setenv("POLYKERN_CHECK", "1")
+    with pytest.raises(pk.KernelError, match="was trying at=5"):
+        put(a := np.zeros(1), ndrange=1)
+    assert a[0] == 0
+
+
+def test_an_interrupted_or_damaged_tuning_is_done_again(measurements, monkeypatch, tmp_path):
+    kernel, a = pk.kernel_from_source(STORED, "put"), np.zeros(1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Scratch, "reset", lambda _: signal.raise_signal(signal.SIGINT))
+        kernel(a, ndrange=1)
+    assert a[0] == 0
+    kernel(a, ndrange=1)
+    (record,) = tmp_path.glob("cache/*-tuning.pkc")
+    record.write_bytes(record.read_bytes()[:-3])
+    pk.kernel_from_source(STORED, "put")(a, ndrange=1)
+    assert a[0] == 2 and len(measurements) == 3
+
+
 def test_a_method():
     class Scaler:
         factor = 3
@@ -198,3 +297,8 @@ def test_misuse(candidates, decorated, message):
 
     with pytest.raises(pk.CompileError, match=message):
         pk.autotune(**candidates)(pk.kernel(plain) if decorated else plain)
+
+
+def test_misuse_with_no_lists():
+    with pytest.raises(pk.CompileError, match="by keyword"):
+        pk.autotune(make())
