@@ -9,6 +9,7 @@ import numpy as np
 
 import polykern as pk
 from polykern._arrays import printing
+from polykern._arrays.dtypes import requested
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayOverflowError, ArrayTypeError
 from polykern._arrays.operators import Operators
 from polykern._arrays.shapes import is_contiguous, normal_axes, normal_axis
@@ -25,6 +26,11 @@ from polykern.transpiler.specialisation import Strided
 
 class Array(Operators, View):
     """An array in a device's memory, which behaves like NumPy's and computes where it is."""
+
+    def __init__(self, memory: Memory, *layout: Any, **options: Any) -> None:
+        if not isinstance(memory, Memory):
+            raise ArrayTypeError("a pk.Array is made by pk.asarray, pk.zeros and their like")
+        View.__init__(self, memory, *layout, **options)
 
     @staticmethod
     def _around(host: HostArray) -> Array:
@@ -50,6 +56,11 @@ class Array(Operators, View):
     def T(self) -> Array:
         """A view with the axes reversed."""
         return self._through(self._window.transposed(range(self.ndim)[::-1]))
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes exchanged."""
+        return self.swapaxes(-2, -1)
 
     def transpose(self, *axes: Any) -> Array:
         """A view with the axes in this order; by default, reversed."""
@@ -86,7 +97,7 @@ class Array(Operators, View):
 
     def view(self, dtype: Any) -> Array:
         """The same bytes as another dtype. One of another size changes the last axis."""
-        wanted, (offset, shape, strides) = element_dtype(dtype), self._window
+        wanted, (offset, shape, strides) = requested(dtype), self._window
         if wanted.itemsize != self.itemsize:
             packed = shape and (shape[-1] == 1 or strides[-1] == self.itemsize or not self.size)
             if not packed or shape[-1] * self.itemsize % wanted.itemsize:
@@ -175,7 +186,8 @@ class Array(Operators, View):
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:
         """Converted on its device. With `copy=False`, the array itself if it has that dtype."""
-        if not copy and element_dtype(dtype) == self.dtype:
+        dtype = requested(dtype)
+        if not copy and dtype == self.dtype:
             return self
         result = empty(self.shape, dtype, device=self.device)
         result[...] = self
@@ -185,9 +197,23 @@ class Array(Operators, View):
         """This array if it is on that device, and otherwise a copy there."""
         return asarray(self, device=devices.device(device))
 
-    def sort(self, axis: int = -1, **options: Any) -> None:
-        """`pk.sort`, in place."""
+    def round(self, decimals: int = 0, out: Any = None) -> Any:
+        """Rounded to this many decimals, and a half to the even neighbour."""
+        return pk._arrays.mathematics.round_on_arrays(self, decimals, out)
+
+    def nonzero(self) -> tuple[Array, ...]:
+        """For each axis, the indices of the elements that are not zero."""
+        return tuple(pk.where(self))
+
+    def sort(self, axis: int = -1, kind: Any = None, *, stable: Any = None, **options: Any) -> None:
+        """`pk.sort`, in place. Every `kind` is stable."""
         pk.sort(self, axis=axis, out=self, **options)
+
+    def argsort(
+        self, axis: int | None = -1, kind: Any = None, *, stable: Any = None, **options: Any
+    ) -> Any:
+        """`pk.argsort`, with the axis first as in NumPy. Every `kind` is stable."""
+        return pk.argsort(self, axis=axis, **options)
 
     # On the host
 
@@ -224,6 +250,9 @@ class Array(Operators, View):
 
     def __complex__(self) -> complex:
         return complex(self._number())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number(), digits)
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
@@ -353,15 +382,15 @@ def zeros(
     return result
 
 
-def from_python(x: Any, dtype: Any) -> HostArray:
-    """Python's own floats have no width, so they become `float32`, or its complex."""
+def from_python(x: Any, dtype: Any, wide: bool = False) -> HostArray:
+    """Python's own floats have no width, so unless `wide` they become `float32`, or its complex."""
     dtype = None if dtype is None else element_dtype(dtype)
     try:
         array = np.asarray(x, dtype)
     except (ValueError, TypeError, OverflowError) as error:
         kind = ArrayOverflowError if isinstance(error, OverflowError) else ArrayError
         raise kind(f"this {type(x).__name__} cannot become an array: {error}") from None
-    if dtype is None and array.dtype.kind in "fc" and _is_python(x):
+    if dtype is None and not wide and array.dtype.kind in "fc" and _is_python(x):
         return array.astype(np.float32 if array.dtype.kind == "f" else np.complex64)
     return array
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polykern._arrays.dtypes import widest_float
 from polykern._arrays.elementwise import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.kernels import counting as kernels
@@ -38,14 +39,15 @@ def bincount(
         raise ArrayError(f"`minlength` must not be negative, but it is {minlength}")
     if isinstance(x, list | tuple) and not x:
         x = np.empty(0, np.int64)
-    call = Call(x, weights, device=device, out=out)
-    x, weights = call.operands
+    given = (x,) if weights is None else (x, weights)
+    call = Call(*given, device=device, out=out, precise=True)
+    x, weights = call.operands[0], None if weights is None else call.operands[1]
     _check(x, weights)
     x = x.view(np.uint8) if x.dtype.kind == "b" else x
     used = _bins_used(x, call.device)
 
-    real = np.float64 if call.device.supports(np.float64) else np.float32
-    result = call.result((max(used, minlength),), np.int64 if weights is None else real)
+    dtype = np.int64 if weights is None else widest_float(call.device)
+    result = call.result((max(used, minlength),), dtype)
     if used < len(result):
         assign(result[used:], 0, call.device)
     if used and call.serial:

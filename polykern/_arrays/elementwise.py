@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from polykern._arrays.errors import ArrayError, ArrayTypeError
+from polykern._arrays.callables import blame, check_function
+from polykern._arrays.dtypes import is_tuple
+from polykern._arrays.errors import ArrayError, ArrayTypeError, named
 from polykern._arrays.inference import infer, result_dtype
 from polykern._arrays.kernels.elementwise import for_each, identity
-from polykern._arrays.operands import Call, allocate, is_scalar
+from polykern._arrays.operands import Call, allocate, home_of, is_scalar
 from polykern._arrays.shapes import (
     Local,
     common_shape,
@@ -21,14 +23,13 @@ from polykern._arrays.shapes import (
 )
 from polykern._arrays.traversal import is_crossed, passes
 from polykern.runtime import copies, memory
-from polykern.runtime.arguments import as_array, describe
+from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import CPU, SIM, Device
 from polykern.runtime.fingerprints import is_named
 from polykern.runtime.kernel import Kernel
-from polykern.runtime.storage import View
 from polykern.runtime.streams import Stream
 from polykern.runtime.strides import Axes, slowest_first
-from polykern.transpiler import structs
+from polykern.transpiler.errors import CompileError, FitError
 from polykern.transpiler.specialisation import ARRAYS
 
 
@@ -40,7 +41,11 @@ def foreach(
     `f` is compiled like a kernel's helper, and it runs where the arrays that it captures are.
     """
     check_function(f)
-    _dedicated(for_each, _code_of(f))(f, ndrange=ndrange, device=device, stream=stream)
+    try:
+        _dedicated(for_each, _code_of(f))(f, ndrange=ndrange, device=device, stream=stream)
+    except CompileError as error:
+        blame(error, f)
+        raise
 
 
 def map(f: Any, *arrays: Any, out: Any = None, device: str | Device | None = None) -> Any:
@@ -51,7 +56,10 @@ def map(f: Any, *arrays: Any, out: Any = None, device: str | Device | None = Non
     check_function(f)
     if not arrays or any(array is None for array in arrays):
         raise ArrayTypeError("pk.map needs an array or a number for each of `f`'s parameters")
-    return apply(f, arrays, device=device, out=out)
+    try:
+        return apply(f, arrays, device=device, out=out)
+    except FitError as error:
+        raise named(error, lambda place: f"arrays[{place}]") from None
 
 
 def apply(
@@ -63,13 +71,13 @@ def apply(
     call = Call(*values, device=device, out=out, scalars=True)
     operands = call.operands
     (dtype, captured), shape = infer(f, operands), _shape_of(operands)
-    if captured and device is None and (home := _home(captured)) not in (None, call.device):
-        return apply(f, values, home, out, casting)
+    if captured:
+        call.reads(captured)
+        operands = call.operands
     if out is None:
         result = _new_results(dtype, shape, operands, call.device)
     else:
-        call.reads(captured)
-        shape = _widened(shape, call.out_shape)
+        shape = _broadcast_if_fits(shape, call.out_shape)
         result = call.result(shape, dtype, in_place=True, strided=True, casting=casting)
     run(f, operands, result, call.device)
     if isinstance(result, tuple):
@@ -82,8 +90,12 @@ def run(f: Any, operands: Sequence[Any], result: Local | tuple[Local, ...], devi
 
     An operand may be the very elements of a single result, but may not overlap one otherwise.
     """
-    for kernel, arguments, geometry in passes(f, operands, result, device):
-        _dedicated(kernel, _code_of(f))(*arguments, **geometry, device=device)
+    try:
+        for kernel, arguments, geometry in passes(f, operands, result, device):
+            _dedicated(kernel, _code_of(f))(*arguments, **geometry, device=device)
+    except CompileError as error:
+        blame(error, f)
+        raise
 
 
 def source(target: str, f: Any, *values: Any) -> str:
@@ -115,18 +127,12 @@ def copied(array: Local, device: Device) -> Local:
     return result
 
 
-def check_function(f: object) -> None:
-    if not callable(f):
-        raise ArrayTypeError(f"the first argument must be a function, not {describe(f)}")
-
-
 def _apply_to_several(f: Any, values: Sequence[Any], device: Any, outs: tuple[Any, ...]) -> Any:
     """Each result has a call of its own, which checks its `out` and fills it."""
-    if device is None:
-        device = _home([as_array("out", out) for out in outs])
-    call = Call(*values, device=device, scalars=True)
+    call = Call(*values, device=home_of(outs) if device is None else device, scalars=True)
     dtype, captured = infer(f, call.operands)
-    dtypes = [dtype[name] for name in dtype.names or ()] if _is_tuple(dtype) else [dtype]
+    call.reads(captured)
+    dtypes = [dtype[name] for name in dtype.names or ()] if is_tuple(dtype) else [dtype]
     if len(dtypes) != len(outs):
         raise ArrayError(f"`out` has {len(outs)} arrays, but there are {len(dtypes)} results")
     calls = [call if out is None else Call(device=call.device, out=out) for out in outs]
@@ -134,14 +140,14 @@ def _apply_to_several(f: Any, values: Sequence[Any], device: Any, outs: tuple[An
     for each in calls:
         each.reads([*call.operands, *captured])
     results = tuple(each.result(shape, part) for each, part in zip(calls, dtypes, strict=True))
-    run(f, call.operands, results if _is_tuple(dtype) else results[0], call.device)
+    run(f, call.operands, results if is_tuple(dtype) else results[0], call.device)
     given = tuple(each.give(result) for each, result in zip(calls, results, strict=True))
-    return given if _is_tuple(dtype) else given[0]
+    return given if is_tuple(dtype) else given[0]
 
 
 def _new_results(dtype: np.dtype[Any], shape: Axes, operands: Sequence[Any], device: Device) -> Any:
     """As in NumPy, with the axes in the order that all whole operands have them in memory."""
-    if dtype.names and _is_tuple(dtype):
+    if dtype.names and is_tuple(dtype):
         order = _common_order(operands, shape)
         return tuple(_ordered(dtype[name], shape, order, device) for name in dtype.names)
     if len(shape) < 2:
@@ -165,10 +171,6 @@ def _ordered(dtype: np.dtype[Any], shape: Axes, order: list[int] | None, device:
     return stored.transpose([order.index(axis) for axis in range(len(shape))])
 
 
-def _home(arrays: Sequence[Any]) -> Device | None:
-    return next((array.device for array in arrays if isinstance(array, View)), None)
-
-
 @functools.lru_cache(maxsize=1024)
 def _dedicated(kernel: Kernel, code: object) -> Kernel:
     """A kernel keeps shortcuts for only a few kinds of launch, so each function gets a twin."""
@@ -183,7 +185,7 @@ def _shape_of(operands: Sequence[Any]) -> Axes:
     return common_shape([x.shape for x in operands if isinstance(x, ARRAYS)])
 
 
-def _widened(shape: Axes, wanted: Axes) -> Axes:
+def _broadcast_if_fits(shape: Axes, wanted: Axes) -> Axes:
     """What is wanted if the shape broadcasts to it; else the shape, for an error to show."""
     if shape == wanted or len(shape) > len(wanted):
         return shape
@@ -191,10 +193,6 @@ def _widened(shape: Axes, wanted: Axes) -> Axes:
     return wanted if fits else shape
 
 
-def _is_tuple(dtype: np.dtype[Any]) -> bool:
-    return getattr(structs.of_dtype(dtype), "origin", None) is tuple
-
-
 def stand_in(value: Any) -> Local:
-    array = as_array("an operand", value)
+    array = as_array("array", value)
     return Call(value, device=CPU).operands[0] if array is None else memory.located(array)

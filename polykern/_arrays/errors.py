@@ -3,9 +3,12 @@
 `ArrayError` is a `ValueError`, `ArrayIndexError` an `IndexError`, `ArrayTypeError` a `TypeError`.
 """
 
+import re
+from collections.abc import Callable
+
 import numpy as np
 
-from polykern.transpiler.errors import ArrayError, ArrayIndexError, ArrayTypeError, Error
+from polykern.transpiler.errors import ArrayError, ArrayIndexError, ArrayTypeError, Error, FitError
 
 __all__ = [
     "ArrayError",
@@ -14,6 +17,7 @@ __all__ = [
     "ArrayTypeError",
     "AxisError",
     "ZeroStepError",
+    "named",
 ]
 
 
@@ -27,3 +31,8 @@ class ArrayOverflowError(ArrayError, OverflowError):
 
 class ZeroStepError(ArrayError, ZeroDivisionError):
     """A range's step is zero."""
+
+
+def named(error: FitError, name_of: Callable[[int], str]) -> FitError:
+    """With the caller's name for a number, in place of that of a library kernel's parameter."""
+    return FitError(re.sub(r"operands\[(\d+)]", lambda k: name_of(int(k[1])), str(error)))

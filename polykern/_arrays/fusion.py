@@ -5,19 +5,19 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-import re
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from polykern._arrays import elementwise
-from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
+from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError, named
 from polykern._arrays.fusion_plans import Prepared, prepare
 from polykern._arrays.operands import Call, is_scalar
 from polykern._arrays.reduction import rules, running
 from polykern._arrays.shapes import common_shape
+from polykern.runtime import notebook
 from polykern.runtime.arguments import describe, is_scalar_type
 from polykern.runtime.devices import Device
 from polykern.runtime.scalars import WEAK
@@ -28,6 +28,10 @@ from polykern.transpiler.fusion.plans import FusedFunction, Measure, Reduction, 
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source import remember
 from polykern.transpiler.specialisation import ARRAYS, Reference
+
+if TYPE_CHECKING:
+    from polykern.runtime.compiled import Compiled
+    from polykern.targets.emitted import Emitted
 
 _EXAMPLE_SIZE = 1 << 20  # of the array that a type stands for; its memory is never touched
 
@@ -75,15 +79,25 @@ class Fused(FusedFunction):
         run = _Run(self.__wrapped__, self._bind(args, kwargs), device, out)
         try:
             return run.results()
-        except FitError as error:  # it names a parameter of the library's kernel
-            named = re.sub(r"operands\[(\d+)]", lambda k: run.name_of(int(k[1])), str(error))
-            raise FitError(named) from None
+        except FitError as error:
+            raise named(error, run.name_of) from None
 
     def source(self, target: str, /, *args: Any, **kwargs: Any) -> str:
         """The kernel in a target's language, for these arguments or types.
 
         If the function reduces, this is the main kernel of its first reduction.
         """
+        return notebook.Source.of(self.__wrapped__, target, self._emit(target, args, kwargs))
+
+    def compile(
+        self, target: str, /, *args: Any, arch: str | None = None, **kwargs: Any
+    ) -> Compiled:
+        """Runs a target's compiler on `source`, as a kernel's `compile` does."""
+        from polykern.runtime import compiled
+
+        return compiled.compile(self._emit(target, args, kwargs), target, arch)
+
+    def _emit(self, target: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Emitted:
         errors = []
         for as_numbers in (True, False):  # `pk.float32` may also be the dtype itself
             arguments = self._bind(
@@ -91,7 +105,8 @@ class Fused(FusedFunction):
                 {name: _example(value, as_numbers) for name, value in kwargs.items()},
             )
             try:
-                return _Run(self.__wrapped__, arguments, None, None, runs=False).source(target)
+                source = _Run(self.__wrapped__, arguments, None, None, runs=False).source(target)
+                return cast(notebook.Source, source)._emitted
             except CompileError as error:
                 errors.append(error)
         raise errors[0]
@@ -221,8 +236,8 @@ class _Run:
 
         options = {name: resolved(option) for name, option in reduction.options}
         axis, keepdims = options.pop("axis", None), options.pop("keepdims", False)
-        if isinstance(axis, tuple) and reduction.operation.startswith("arg"):
-            raise ArrayTypeError(f"a position is along one axis or in the whole array, not {axis}")
+        if reduction.operation.startswith("arg"):
+            rules.check_one_axis(axis)
         return rules.named(reduction.operation, **options), axis, bool(keepdims)
 
     def _measured(self, measure: Measure) -> int:

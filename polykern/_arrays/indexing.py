@@ -12,7 +12,7 @@ from polykern._arrays.array import Array, asarray, from_python, zeros
 from polykern._arrays.elementwise import assign, copied, run
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import indexing as kernels
-from polykern._arrays.operands import Call, allocate, as_local, to_host
+from polykern._arrays.operands import Call, allocate, as_device_array, as_local, to_host
 from polykern._arrays.selection import Selection, compress
 from polykern._arrays.shapes import Local, broadcast_to, common_shape, may_overlap
 from polykern._arrays.traversal import laid_out
@@ -57,7 +57,7 @@ def take(array: Array, key: Any) -> Array:
         whole, picked = picks.folded()
         arguments = result.reshape(picked), picks.view.reshape(whole), picks.indices
         kernels.gather(*arguments, picks.axes_ahead, ndrange=picked, device=device)
-    return _as_array(result)
+    return as_device_array(result)
 
 
 def put(array: Array, key: Any, value: Any) -> None:
@@ -114,10 +114,6 @@ def for_cast(source: Any, dtype: np.dtype[Any]) -> Any:
     return source.real
 
 
-def _as_array(array: Local) -> Array:
-    return array if isinstance(array, Array) else Array._around(array)
-
-
 def _value(value: Any, array: Array) -> Any:
     """What is assigned, as an array on `array`'s device or on the host."""
     found = as_array("the value", value)
@@ -165,9 +161,8 @@ def _items(key: Any, device: Device) -> list[Any]:
             )
         local = as_local(found)
         elsewhere = isinstance(local, View) and local.device is not device
-        return Call(asarray(local, device=device) if elsewhere else local, device=device).operands[
-            0
-        ]
+        local = asarray(local, device=device) if elsewhere else local
+        return Call(local, device=device).operands[0]
 
     return [item(part) for part in (key if isinstance(key, tuple) else (key,))]
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern._arrays.callables import blame
 from polykern.runtime import cache
 from polykern.runtime.arguments import Arguments
 from polykern.runtime.entries import flatten, restore
@@ -18,6 +19,7 @@ from polykern.runtime.locks import COMPILING
 from polykern.runtime.manifest import Lookups, Manifest, Watch, first_change, manifest_of
 from polykern.runtime.signature import Parameter
 from polykern.transpiler import structs
+from polykern.transpiler.errors import CompileError
 from polykern.transpiler.specialisation import (
     ARRAYS,
     MAX_NARROW_SPAN,
@@ -52,7 +54,7 @@ def result_dtype(f: Any, *operands: Any) -> np.dtype[Any]:
 
 def captured_arrays(f: Any, *operands: Any) -> Sequence[Any]:
     """The arrays that `f(*operands)` reaches other than through its arguments."""
-    return infer(f, operands)[1]
+    return () if type(f) in _BUILT_IN else infer(f, operands)[1]
 
 
 def infer(f: Any, operands: Sequence[Any]) -> tuple[np.dtype[Any], Sequence[Any]]:
@@ -158,6 +160,9 @@ def _translate(lookups: Lookups) -> tuple[Manifest, Data]:
         captures = program.captures.recorded.values()
         own = [c for c in captures if c.reference.root is not None]
         return manifest_of(own), next(type for teller, type in told[::-1] if teller is program)
+    except CompileError as error:
+        blame(error, given["f"])
+        raise
     finally:
         told.clear()
 

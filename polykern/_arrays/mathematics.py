@@ -11,13 +11,13 @@ import numpy as np
 
 from polykern._arrays.array import Array
 from polykern._arrays.elementwise import apply
-from polykern._arrays.errors import ArrayError, ArrayTypeError
+from polykern._arrays.errors import ArrayError, ArrayTypeError, named
 from polykern._arrays.indexing import nonzero
-from polykern._arrays.kernels.elementwise import select
+from polykern._arrays.kernels.elementwise import angle_in_degrees, identity, rounding_to, select
 from polykern._arrays.operands import Call, is_scalar
 from polykern.runtime.interop.borrowing import is_foreign
 from polykern.transpiler.aliases import Alias
-from polykern.transpiler.errors import CompileError, UnsupportedError
+from polykern.transpiler.errors import CompileError, FitError, UnsupportedError
 
 _HOST_TYPES = frozenset({np.ndarray, bool, int, float, complex, list, tuple, type(None)})
 _CLOSED_ON_BOOLS = (operator.add, operator.mul, np.add, np.multiply)
@@ -117,9 +117,10 @@ def operate(f: Any, values: Sequence[Any], out: Any = None, device: Any = None) 
     except CompileError as error:
         if isinstance(error, UnsupportedError):
             raise
-        reason = error.message.partition("; in this launch")[0]
         types = ", ".join(str(getattr(v, "dtype", type(v).__name__)) for v in values)
-        raise TypesRefusedError(f"{f.__name__}() cannot take ({types}): {reason}") from None
+        raise TypesRefusedError(f"{f.__name__}() cannot take ({types}): {error.message}") from None
+    except FitError as error:
+        raise named(error, lambda place: f"x{place + 1}") from None
 
 
 def is_operand(value: object) -> bool:
@@ -192,8 +193,10 @@ def clip_on_arrays(
     return operate(np.clip, (a, low, high), out, device)
 
 
-def angle_in_degrees(z: Any) -> Any:
-    return np.degrees(np.angle(z))
+def round_on_arrays(a: Array, decimals: int, out: Any) -> Any:
+    if a.dtype.kind in "biu" and decimals >= 0:
+        return apply(identity, (a,), out=out)
+    return operate(rounding_to(operator.index(decimals)), (a,), out)
 
 
 def angle_on_arrays(z: Any, deg: bool = False, *, out: Any = None, device: Any = None) -> Any:

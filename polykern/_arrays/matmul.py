@@ -65,9 +65,8 @@ def matmul(a: Any, b: Any, out: Any = None, *, device: Any = None) -> Any:
 
 
 def _product_dtype(a: Local, b: Local) -> np.dtype[Any]:
-    if a is None or b is None or a.dtype.names or b.dtype.names:
-        found = " and ".join(str(getattr(x, "dtype", x)) for x in (a, b))
-        raise ArrayTypeError(f"matmul takes arrays of numbers, not {found}")
+    if a.dtype.names or b.dtype.names:
+        raise ArrayTypeError(f"matmul takes arrays of numbers, not {a.dtype} and {b.dtype}")
     dtype: np.dtype[Any] = a.dtype
     return dtype if dtype == b.dtype else result_dtype(np.multiply, a, b)
 

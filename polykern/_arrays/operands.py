@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polykern._arrays.array import Array, asarray, from_python
+from polykern._arrays.dtypes import DType, widest_float
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.shapes import Local, is_contiguous, may_overlap, same_elements
 from polykern.runtime import copies, devices, memory, pinned
@@ -24,18 +25,30 @@ from polykern.transpiler.errors import LaunchError
 _ARRAY_TYPES = (np.ndarray, View)
 
 
+class _Listed(NamedTuple):
+    """Python's data, whose dtype depends on the other operands."""
+
+    value: Any
+
+
 class Call:
     """One call of a library function.
 
     `operands` are the values given, as `Local` arrays on `device`: lists and numbers become
-    arrays, None stays None, and host data is uploaded once. With `scalars=True`, numbers and
-    structs stay as they are, so that Python's stay weak. Pass `device=call.device` to every launch.
+    arrays, and host data is uploaded once. With `scalars=True`, numbers, structs and None stay as
+    they are, so that Python's numbers stay weak. Python's floats in an array are `float32`, unless
+    another array has doubles or the call is `precise`. Pass `device=call.device` to every launch.
     """
 
-    __slots__ = ("_kind", "_out", "_read", "_target", "device", "operands")
+    __slots__ = ("_homeless", "_kind", "_out", "_read", "_target", "device", "operands")
 
     def __init__(
-        self, *values: Any, device: Any = None, out: Any = None, scalars: bool = False
+        self,
+        *values: Any,
+        device: Any = None,
+        out: Any = None,
+        scalars: bool = False,
+        precise: bool = False,
     ) -> None:
         self._kind: Any = None  # the operand whose kind a new result has; None for NumPy's
         self._out = out
@@ -43,10 +56,9 @@ class Call:
         self.device: Device = None if device is None else devices.device(device)  # type: ignore[assignment]
         found = [self._found(value, scalars) for value in values]
         self._target = None if out is None else self._found_out(out)
+        self._homeless = None if self.device else (found, precise)  # nothing has chosen a device
         self.device = self.device or devices.device()
-        self.operands: list[Any] = [
-            self._local(array) if isinstance(array, _ARRAY_TYPES) else array for array in found
-        ]
+        self.operands: list[Any] = self._placed(found, precise)
 
     @property
     def serial(self) -> bool:
@@ -58,9 +70,19 @@ class Call:
         """With no `out`, that of a scalar."""
         return () if self._target is None else self._target.shape
 
+    @property
+    def out_dtype(self) -> DType | None:
+        return None if self._target is None else self._target.dtype
+
     def reads(self, values: Sequence[Any]) -> None:
-        """Tells `result` of other arrays that are read, such as those that a function captures."""
+        """Tells of other arrays that are read, such as those that a function captures.
+
+        `result` will not overlap them. A call that nothing else has placed moves to their device.
+        """
         self._read = [as_local(value) for value in values if isinstance(value, _ARRAY_TYPES)]
+        if self._homeless and (home := home_of(values)) not in (None, self.device):
+            self.device = home
+            self.operands = self._placed(*self._homeless)
 
     def empty(self, shape: Axes, dtype: Any) -> Local:
         """Uninitialised and contiguous, for scratch."""
@@ -107,7 +129,7 @@ class Call:
         if kind is None:
             return to_host(result)
         if isinstance(kind, Array):
-            return result if isinstance(result, Array) else Array._around(result)
+            return as_device_array(result)
         return as_foreign(result, kind)
 
     def scalar(self, result: Local) -> Any:
@@ -116,16 +138,18 @@ class Call:
         return host_value(host[(0,) * host.ndim], host.dtype)
 
     def _found(self, value: Any, scalars: bool) -> Any:
-        if type(value) is np.ndarray or value is None:
+        if type(value) is np.ndarray:
             return value
         if isinstance(value, Array):
             self._kind = value
             return self._claim(value)
-        if scalars and is_scalar(value):
+        if scalars and (value is None or is_scalar(value)):
             return value
-        array = as_array("an operand", value)
+        if value is None:
+            raise ArrayTypeError("an array is needed, not None")
+        array = as_array("array", value)
         if array is None:
-            return from_python(value, None)
+            return _Listed(value)
         if self._kind is None and not isinstance(value, np.ndarray):
             self._kind = value
         return self._claim(array)
@@ -136,7 +160,7 @@ class Call:
             raise ArrayTypeError(f"`out` must be an array, not {describe(out)}")
         if problem := memory.write_problem(array):
             raise ArrayError(f"`out` is {problem}")
-        data_of("out", array.dtype)
+        check_element(array.dtype, "out")
         return as_local(self._claim(array))
 
     def _claim(self, array: Any) -> Any:
@@ -148,6 +172,14 @@ class Call:
                 )
             self.device = array._memory.device
         return array
+
+    def _placed(self, found: list[Any], precise: bool) -> list[Any]:
+        if _Listed in map(type, found):
+            dtypes = [x.dtype for x in (*found, self._target) if isinstance(x, _ARRAY_TYPES)]
+            wide = precise or any(dtype.char in "dD" for dtype in dtypes)
+            wide = wide and widest_float(self.device) == np.float64
+            found = [from_python(x.value, None, wide) if type(x) is _Listed else x for x in found]
+        return [self._local(x) if isinstance(x, _ARRAY_TYPES) else x for x in found]
 
     def _local(self, array: HostArray | View) -> Local:
         if isinstance(array, View):
@@ -183,6 +215,12 @@ class Call:
             assign(target, result, self.device)
 
 
+def home_of(values: Sequence[Any]) -> Any:
+    """The device of the first value that lives on one, or None."""
+    arrays = (as_array("array", value) for value in values)
+    return next((array._memory.device for array in arrays if isinstance(array, View)), None)
+
+
 def allocate(device: Device, shape: Axes, dtype: Any) -> Local:
     if device is not CPU:
         return Array._allocate(device, shape, np.dtype(dtype))
@@ -201,7 +239,7 @@ def to_host(array: Local) -> HostArray:
     return host
 
 
-def host_value(element: Any, dtype: np.dtype[Any]) -> Any:
+def host_value(element: Any, dtype: DType) -> Any:
     """A record as the tuple or the struct that its dtype was made from."""
     if dtype.names is None:
         return element
@@ -217,16 +255,22 @@ def is_scalar(value: object) -> bool:
     return is_number(value) or isinstance(value, np.void) or structs.of_value(value) is not None
 
 
-def check_element(dtype: np.dtype[Any]) -> None:
+def is_tuple_of_arrays(value: object) -> bool:
+    if type(value) is not tuple or not value:
+        return False
+    return all(as_array("array", item) is not None for item in value)
+
+
+def check_element(dtype: DType, name: str = "array") -> None:
     try:
-        data_of("an operand", dtype)
+        data_of(name, dtype)
     except LaunchError as error:
         raise ArrayTypeError(str(error)) from None
 
 
-def check_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any = "same_kind") -> None:
+def check_cast(source: DType, target: DType, casting: Any = "same_kind") -> None:
     of, to = (np.dtype(np.float16) if d.name == "bfloat16" else d for d in (source, target))
-    if not np.can_cast(of, to, casting):
+    if (of.names is None) != (to.names is None) or not np.can_cast(of, to, casting):
         raise ArrayTypeError(
             f"cannot cast the result from {source} to {target} with casting rule {casting!r}: "
             "convert it with `astype`"
@@ -242,10 +286,24 @@ def as_local(array: HostArray | View) -> Local:
     return array if isinstance(array, Array) else asarray(array)
 
 
+def as_device_array(array: Local) -> Array:
+    return array if isinstance(array, Array) else Array._around(array)
+
+
+def _keeping_64_bits(jax: Any) -> Any:
+    """By default, JAX silently narrows what it imports. The switch moved in its version 0.8."""
+    return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
+
+
 def as_foreign(result: Local, like: Any) -> Any:
-    """In the memory where `like` is. A library that tells no way to import gets a `pk.Array`."""
-    if isinstance(as_array("an operand", like), np.ndarray):
+    """In the memory where `like` is. What its library cannot import stays a `pk.Array`."""
+    if isinstance(as_array("array", like), np.ndarray):
         result = Array._around(to_host(result))
+    if result.dtype.names:
+        return result
+    if isinstance(like, getattr(jax := sys.modules.get("jax"), "Array", ())):
+        with _keeping_64_bits(jax):
+            return like.__array_namespace__().from_dlpack(result)
     for module, name in (("torch", "Tensor"), ("cupy", "ndarray")):
         if isinstance(like, getattr(sys.modules.get(module), name, ())):
             return sys.modules[module].from_dlpack(result)

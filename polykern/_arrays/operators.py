@@ -72,5 +72,5 @@ class Operators:
     min, max, argmin, argmax = map(_function, ("min", "max", "argmin", "argmax"))
     any, all = map(_function, ("any", "all"))
     cumsum, cumprod = map(_function, ("cumsum", "cumprod"))
-    argsort, searchsorted = map(_function, ("argsort", "searchsorted"))
+    searchsorted = _function("searchsorted")
     clip, conj, conjugate = map(_function, ("clip", "conj", "conjugate"))

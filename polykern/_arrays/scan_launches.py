@@ -12,6 +12,7 @@ import numpy as np
 from polykern._arrays.kernels import scans as kernels
 from polykern._arrays.operands import allocate
 from polykern._arrays.shapes import Local, merged
+from polykern._arrays.sizes import WIDEST_ACCESS, floor_power
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.sizes import round_up
 
@@ -23,7 +24,6 @@ MANY_COLUMNS = 32  # enough for a subgroup to read side by side
 BUSY_GROUPS = 1024  # enough to fill a GPU
 BUSY_ITEMS = 1 << 17
 FEW_TILES = 4  # one group goes through these sooner than two more launches start
-WIDE_BYTES = 16
 
 
 class Scan(NamedTuple):
@@ -131,8 +131,8 @@ def tile_shape(device: Device, itemsize: int) -> tuple[int, int]:
     Shared memory holds the tile with its gaps, and up to three more values for each work-item.
     """
     room = device.shared_bytes // itemsize
-    group = _power_of_two(min(device.max_group_size, 256, room // 6))
-    return group, _power_of_two(min(16, 64 // itemsize, (room // group - 3) * 2 // 3))
+    group = floor_power(min(device.max_group_size, 256, room // 6))
+    return group, floor_power(min(16, 64 // itemsize, (room // group - 3) * 2 // 3))
 
 
 def access_width(array: Local, most: int, pitch: int = 0) -> int:
@@ -140,8 +140,4 @@ def access_width(array: Local, most: int, pitch: int = 0) -> int:
     itemsize = array.dtype.itemsize
     if array.dtype.names or array.dtype.kind in "bc" or array.strides != (itemsize,):
         return 1
-    return math.gcd(WIDE_BYTES // itemsize, most, pitch, array._window.offset // itemsize)
-
-
-def _power_of_two(limit: int) -> int:
-    return 1 << max(limit.bit_length() - 1, 0)
+    return math.gcd(WIDEST_ACCESS // itemsize, most, pitch, array._window.offset // itemsize)

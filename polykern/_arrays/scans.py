@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from polykern._arrays.elementwise import assign, check_function
+from polykern._arrays.callables import as_op, blame
+from polykern._arrays.dtypes import accumulator, requested, widened
+from polykern._arrays.elementwise import assign
 from polykern._arrays.errors import ArrayError, ArrayOverflowError, ArrayTypeError
 from polykern._arrays.inference import captured_arrays
 from polykern._arrays.kernels import scans as kernels
-from polykern._arrays.operands import Call, allocate, to_host
+from polykern._arrays.operands import Call, allocate, home_of, is_tuple_of_arrays, to_host
 from polykern._arrays.scan_launches import MANY_COLUMNS, Scan, scan_folded
 from polykern._arrays.shapes import (
     Local,
@@ -24,10 +26,10 @@ from polykern._arrays.shapes import (
 )
 from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import CPU, Device
-from polykern.runtime.scalars import element_dtype
 from polykern.runtime.storage import View
-from polykern.runtime.strides import Window, merge_axes
+from polykern.runtime.strides import Window, merge_axes, slowest_first
 from polykern.transpiler import structs
+from polykern.transpiler.errors import CompileError
 
 
 def scan(
@@ -46,17 +48,20 @@ def scan(
     leaves out the element itself, so it needs `init`. `axis=None` scans the flattened array.
     For a tuple of arrays, `op` combines tuples, and the result and `out` are tuples of arrays.
     """
-    check_function(op)
+    op = as_op(op)
     if exclusive and init is None:
         raise ArrayError("an exclusive scan needs `init`, which is its first element")
-    if type(x) is tuple and x and all(as_array("x", item) is not None for item in x):
+    if is_tuple_of_arrays(x):
         return _scan_together(x, out, device, op=op, init=init, exclusive=exclusive, axis=axis)
     call = Call(x, device=device, out=out)
     dtype = call.operands[0].dtype
     init = None if init is None else _as_element(init, dtype)
-    if out is not None:
-        call.reads(captured_arrays(op, dtype, dtype))
-    return _scan(call, Scan(op, dtype, call.device, init, bool(exclusive)), axis, dtype)
+    call.reads(captured_arrays(op, dtype, dtype))
+    try:
+        return _scan(call, Scan(op, dtype, call.device, init, bool(exclusive)), axis, dtype)
+    except CompileError as error:
+        blame(error, op)
+        raise
 
 
 def cumsum(
@@ -78,8 +83,7 @@ def _scan_together(arrays: tuple[Any, ...], out: Any, device: Any, **options: An
     outs = (None,) * len(arrays) if out is None else out
     if not isinstance(outs, tuple) or len(outs) != len(arrays):
         raise ArrayTypeError(f"`out` must be a tuple of {len(arrays)} arrays, as `x` is")
-    homes = (each.device for each in outs if isinstance(each, View))
-    call = Call(*arrays, device=next(homes, None) if device is None else device)
+    call = Call(*arrays, device=home_of(outs) if device is None else device)
     dtype = structs.typeof(tuple(np.zeros((), x.dtype)[()] for x in call.operands))
     zipped = call.empty(common_shape([x.shape for x in call.operands]), dtype)
     for name, x in zip(dtype.names or (), call.operands, strict=True):
@@ -96,14 +100,14 @@ def _scan_together(arrays: tuple[Any, ...], out: Any, device: Any, **options: An
 def _accumulate(op: Any, call: Call, axis: int | None, dtype: Any) -> Any:
     given = call.operands[0].dtype
     if dtype is not None:
-        dtype = element_dtype(dtype)
-    elif call._target is not None:
-        dtype = call._target.dtype.newbyteorder("=")
+        dtype = requested(dtype)
+    elif call.out_dtype is not None:
+        dtype = call.out_dtype.newbyteorder("=")
     else:
-        dtype = _widened(given)
+        dtype = widened(given)
     if given.names or dtype.names:
         raise ArrayTypeError("structs have no running sum or product: use `pk.scan` with an `op`")
-    scan = Scan(op, _working_type(dtype), call.device)
+    scan = Scan(op, accumulator(dtype), call.device)
     if op is operator.mul and scan.dtype.kind in "fc":
         # Regrouped, a product can overflow where NumPy's does not.
         if call.serial:
@@ -112,17 +116,6 @@ def _accumulate(op: Any, call: Call, axis: int | None, dtype: Any) -> Any:
             pair = structs.typeof((scan.dtype.type(0), np.int32(0)))
             scan = scan._replace(op=kernels.scaled_product, dtype=pair)
     return _scan(call, scan, axis, dtype, "unsafe")
-
-
-def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype({"b": np.int64, "i": np.int64, "u": np.uint64}.get(dtype.kind, dtype))
-
-
-def _working_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Unsigned integers wrap on every device, as NumPy's signed ones do. Halves would stall."""
-    if dtype.kind == "i":
-        return np.dtype(f"u{dtype.itemsize}")
-    return np.dtype(np.float32) if dtype.itemsize == 2 and dtype.kind != "u" else dtype
 
 
 def _as_element(init: Any, dtype: np.dtype[Any]) -> Any:
@@ -161,15 +154,11 @@ def _scan(
     result = call.result(x.shape, dtype, in_place=True, strided=True, casting=casting)
     if result is not call._target and not is_contiguous(x):
         # Laid out like `x`, as NumPy's is, so that both are gone through in order.
-        order = _memory_order(x)
+        order = slowest_first(x.strides)
         inverse = sorted(range(x.ndim), key=order.__getitem__)
         result = result.reshape([x.shape[a] for a in order]).transpose(inverse)
     _scan_along(scan, x, result, axis)
     return call.give(result)
-
-
-def _memory_order(array: Local) -> list[int]:
-    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
 
 
 def _scan_along(scan: Scan, x: Local, out: Local, axis: int) -> None:
@@ -177,7 +166,7 @@ def _scan_along(scan: Scan, x: Local, out: Local, axis: int) -> None:
     if not x.size:
         return
     if x.ndim > 1 and not is_contiguous(out):
-        order = _memory_order(out)
+        order = slowest_first(out.strides)
         x, out, axis = x.transpose(order), out.transpose(order), order.index(axis)
     target = _folded(out, axis, scan.device)
     if target is None:

@@ -25,8 +25,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device:
         raise ArrayError(f'`side` is "left" or "right", not {side!r}')
     right = side == "right"
     a, plain = _unrounded(a), as_array("v", v) is None
-    call = Call(a, None if plain else v, device=device, out=out)
-    a, values = call.operands
+    call = Call(*((a,) if plain else (a, v)), device=device, out=out)
+    a, values = call.operands[0], call.operands[-1]
     if a.ndim != 1:
         raise ArrayError(f"`a` must be 1-D, but it has the shape {a.shape}")
     if plain:
@@ -47,7 +47,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device:
 
 def _unrounded(value: Any, dtype: Any = None) -> Any:
     """Python's floats as `float64`: rounded, one might tie with an element that differs from it."""
-    if as_array("an operand", value) is not None:
+    if as_array("array", value) is not None:
         return value
     try:
         array = np.asarray(value, dtype)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from polykern._arrays.dtypes import is_real
 from polykern._arrays.elementwise import assign
 from polykern._arrays.kernels import sort_merge, sort_radix, sort_serial
 from polykern._arrays.operands import allocate
 from polykern._arrays.shapes import Local, may_overlap
+from polykern._arrays.sizes import floor_power
 from polykern.runtime import settings
 from polykern.runtime.devices import CPU, Device
 from polykern.transpiler.language import cdiv
@@ -42,7 +44,7 @@ COLLECTIVES_BYTES = 4 * 1024  # what scans and emulated subgroups may take of it
 def sort_rows(source: Columns, target: Columns, descending: bool, device: Device) -> None:
     """Each column is contiguous, and each source is its target or overlaps no target."""
     keys = source[0]
-    is_number = keys.dtype.names is None and keys.dtype.kind != "c"
+    is_number = is_real(keys.dtype)
     if device is CPU:
         method = _serial_radix if is_number else _serial_merge
     elif is_number and keys.shape[1] > _merge_tile(source, device):
@@ -140,7 +142,7 @@ def _radix(source: Columns, target: Columns, descending: bool, device: Device) -
     group = _group(RADIX_GROUP, device)
     counters = sort_radix.DIGITS * (2 * group // sort_radix.NARROWEST_SUBGROUP + 16)
     fitting = (_shared_bytes(device) - counters) // (group * _bytes(source))
-    items = _power_of_two(min(RADIX_ITEMS, fitting))
+    items = floor_power(min(RADIX_ITEMS, fitting))
     span = group * items * cdiv(n, group * items * cdiv(MAX_SPANS, rows))
     spans = cdiv(n, span)
     counts = allocate(device, (rows, spans + 1, sort_radix.DIGITS), index_dtype(n))
@@ -197,11 +199,11 @@ def _shares(keys: int) -> int:
 
 def _merge_tile(columns: Columns, device: Device) -> int:
     slot = _bytes(columns) + 4  # and its origin
-    return _power_of_two(max(2, min(MERGE_TILE, _shared_bytes(device) // slot)))
+    return floor_power(max(2, min(MERGE_TILE, _shared_bytes(device) // slot)))
 
 
 def _group(wanted: int, device: Device) -> int:
-    return _power_of_two(min(wanted, device.max_group_size))
+    return floor_power(min(wanted, device.max_group_size))
 
 
 def _shared_bytes(device: Device) -> int:
@@ -210,7 +212,3 @@ def _shared_bytes(device: Device) -> int:
 
 def _bytes(columns: Columns) -> int:
     return sum(column.itemsize for column in columns)
-
-
-def _power_of_two(most: int) -> int:
-    return 1 << max(most, 1).bit_length() - 1

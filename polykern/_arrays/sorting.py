@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays import elementwise
+from polykern._arrays.dtypes import is_real
 from polykern._arrays.errors import ArrayError, ArrayTypeError
-from polykern._arrays.inference import result_dtype
+from polykern._arrays.inference import captured_arrays, result_dtype
 from polykern._arrays.kernels import ordering
-from polykern._arrays.operands import Call
+from polykern._arrays.operands import Call, home_of
 from polykern._arrays.shapes import Local, is_contiguous, may_overlap, normal_axis
 from polykern._arrays.sort_methods import index_dtype, sort_rows
-from polykern.runtime.arguments import as_array, describe
-from polykern.runtime.storage import View
+from polykern.runtime.arguments import describe
 
 Key = Callable[[Any], Any]
 
@@ -34,13 +34,13 @@ def sort(
     `key` gives the number, tuple or struct to order an element by. Equal elements keep their
     order and NaN comes last, also when `descending`.
     """
-    call = Call(x, device=device, out=out)
+    call = _keyed_call(x, key, device, out)
     x, axis = _along(call.operands[0], axis)
     if key is None:
         result = call.result(x.shape, x.dtype, in_place=True, strided=True)
         _Sorter(call, axis, descending).sort((x,), (result,))
     else:
-        result = call.result(x.shape, x.dtype, in_place=_is_number(x), strided=True)
+        result = call.result(x.shape, x.dtype, in_place=is_real(x.dtype), strided=True)
         keys = _keys(call, key, x)
         _Sorter(call, axis, descending).carry(keys, x, keys, result)
     return call.give(result)
@@ -56,7 +56,7 @@ def argsort(
     device: Any = None,
 ) -> Any:
     """The `int64` indices along `axis` that put the elements in the order of `pk.sort`."""
-    call = Call(x, device=device, out=out)
+    call = _keyed_call(x, key, device, out)
     (x,) = call.operands
     x, axis = _along(x if x.ndim else x.reshape(1), axis)  # as NumPy's does, unlike its sort
     result = call.result(x.shape, np.int64, in_place=True, strided=True)
@@ -86,7 +86,7 @@ def sort_by_key(
         raise ArrayTypeError(f"`out` must be a pair, as in out=(keys, values), not {describe(out)}")
     if out[0] is out[1] is not None:
         raise ArrayError("`out` must be two arrays, one for the keys and one for the values")
-    device = _home(keys, values, *out) if device is None else device
+    device = home_of((keys, values, *out)) if device is None else device
     call, other = Call(keys, device=device, out=out[0]), Call(values, device=device, out=out[1])
     (keys,), (values,) = call.operands, other.operands
     if keys.shape != values.shape:
@@ -96,7 +96,9 @@ def sort_by_key(
         )
     (keys, _), (values, axis) = _along(keys, axis), _along(values, axis)
     new_keys = call.result(keys.shape, keys.dtype, in_place=True, strided=True)
-    new_values = other.result(keys.shape, values.dtype, in_place=_is_number(values), strided=True)
+    new_values = other.result(
+        keys.shape, values.dtype, in_place=is_real(values.dtype), strided=True
+    )
     if may_overlap(new_keys, values):
         new_keys = call.empty(keys.shape, keys.dtype)
     if may_overlap(new_values, keys) or may_overlap(new_values, new_keys):
@@ -126,7 +128,7 @@ class _Sorter:
 
     def carry(self, keys: Local, values: Local, new_keys: Local, new_values: Local) -> None:
         """Numbers travel with their keys as plain bits. Larger values move once, at the end."""
-        if _is_number(values):
+        if is_real(values.dtype):
             bits = f"u{values.itemsize}"
             self.sort((keys, values.view(bits)), (new_keys, new_values.view(bits)))
             return
@@ -181,26 +183,20 @@ def _rows(array: Local) -> Local:
     return array if array.ndim == 2 else array.reshape(-1, array.shape[-1])
 
 
-def _is_number(array: Local) -> bool:
-    return array.dtype.names is None and array.dtype.kind != "c"
-
-
-def _keys(call: Call, key: Any, x: Local) -> Local:
-    """Computed once: a key may be costly, and two kernels could round it differently."""
-    if not callable(key):
+def _keyed_call(x: Any, key: Any, device: Any, out: Any) -> Call:
+    if key is not None and not callable(key):
         raise ArrayTypeError(
             f"`key` must be a function of an element, not {describe(key)}: give an axis as "
             "`axis=`, a field as `key=lambda p: p.x`, and an array of keys to `pk.sort_by_key`"
         )
+    call = Call(x, device=device, out=out)
+    if key is not None:
+        call.reads(captured_arrays(key, *call.operands))
+    return call
+
+
+def _keys(call: Call, key: Key, x: Local) -> Local:
+    """Computed once: a key may be costly, and two kernels could round it differently."""
     keys = call.empty(x.shape, result_dtype(key, x))
     elementwise.run(key, [x], keys, call.device)
     return keys
-
-
-def _home(*values: Any) -> Any:
-    """The device of the first that lives on one."""
-    for value in values:
-        array = None if value is None else as_array("an operand", value)
-        if isinstance(array, View):
-            return array._memory.device
-    return None

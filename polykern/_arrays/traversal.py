@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern._arrays.dtypes import is_real
 from polykern._arrays.kernels.elementwise import (
     TILE,
     TILE_GROUP,
@@ -23,12 +24,11 @@ from polykern._arrays.shapes import (
     restrided,
     same_elements,
 )
+from polykern._arrays.sizes import WIDEST_ACCESS
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.strides import Axes, Window, merge_axes, slowest_first
 from polykern.transpiler.specialisation import ARRAYS, MAX_RANK
-
-WIDEST_ACCESS = 16  # bytes
 
 
 class Pass(NamedTuple):
@@ -119,10 +119,6 @@ def laid_out(arrays: list[Local], shape: Axes) -> list[list[Local]]:
 def _vector_width(views: Sequence[Local]) -> int:
     """The elements that fill the widest access, of the array with the largest ones."""
     moving = [view for view in views if view.ndim]
-    if all(v.ndim == 1 and is_contiguous(v) and _is_plain(v.dtype) for v in moving):
+    if all(v.ndim == 1 and is_contiguous(v) and is_real(v.dtype) for v in moving):
         return WIDEST_ACCESS // int(max(view.itemsize for view in moving))
     return 1
-
-
-def _is_plain(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind != "c" and dtype.names is None

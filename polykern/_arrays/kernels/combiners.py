@@ -9,13 +9,8 @@ import polykern as pk
 from polykern._arrays.kernels.ordering import ordinal
 
 
-def same(x):
-    return x
-
-
-def either(condition, a, b):
-    """Its type is the join of two values' types."""
-    return a if condition else b
+def gathered(*values):
+    return values
 
 
 def least(a, b):

@@ -123,5 +123,16 @@ def identity(x):
 
 
 def select(condition, x, y):
-    """`np.where`, for structs too."""
+    """`np.where`, for structs too. Its type is the join of those of `x` and `y`."""
     return x if condition else y
+
+
+def angle_in_degrees(z):
+    return np.degrees(np.angle(z))
+
+
+def rounding_to(decimals: int) -> object:
+    def round(x):
+        return np.round(x, decimals)
+
+    return round

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from polykern._arrays.errors import ArrayTypeError
-from polykern._arrays.reduction.rules import custom, named
+from polykern._arrays.callables import as_op, check_function
+from polykern._arrays.kernels.combiners import gathered
+from polykern._arrays.operands import Call, is_tuple_of_arrays
+from polykern._arrays.reduction.rules import check_one_axis, custom, named
 from polykern._arrays.reduction.running import run
-from polykern.runtime.arguments import describe
 from polykern.runtime.devices import Device
 
 Axis = int | tuple[int, ...] | None
@@ -32,9 +32,11 @@ def reduce(
 ) -> Any:
     """Combines `init` and then the elements of `x`, in row-major order, with an associative `op`.
 
-    `commutative=True` allows any fixed order, which is faster.
+    `commutative=True` allows any fixed order, which is faster. For a tuple of arrays, `op`
+    combines tuples of their elements.
     """
-    return _by(op, init, commutative, None, (x,), axis, keepdims, out, device)
+    f, arrays = (gathered, x) if is_tuple_of_arrays(x) else (None, (x,))
+    return _by(op, init, commutative, f, arrays, axis, keepdims, out, device)
 
 
 def mapreduce(
@@ -49,8 +51,7 @@ def mapreduce(
     device: Where = None,
 ) -> Any:
     """`reduce` of `f` over arrays and scalars that broadcast, without storing what `f` returns."""
-    if not callable(f):
-        raise ArrayTypeError(f"`f` must be a function, not {describe(f)}")
+    check_function(f)
     return _by(op, init, commutative, f, arrays, axis, keepdims, out, device)
 
 
@@ -130,7 +131,8 @@ def argmin(
     device: Where = None,
 ) -> Any:
     """The position of the first NaN, or else of the first least element."""
-    return run(named("argmin"), None, (x,), _one(axis), keepdims, out, device)
+    check_one_axis(axis)
+    return run(named("argmin"), None, (x,), axis, keepdims, out, device)
 
 
 def argmax(
@@ -142,7 +144,8 @@ def argmax(
     device: Where = None,
 ) -> Any:
     """The position of the first NaN, or else of the first greatest element."""
-    return run(named("argmax"), None, (x,), _one(axis), keepdims, out, device)
+    check_one_axis(axis)
+    return run(named("argmax"), None, (x,), axis, keepdims, out, device)
 
 
 def any(
@@ -167,21 +170,12 @@ def count_nonzero(
 
 
 def _by(op: Function, init: Any, commutative: bool, *rest: Any) -> Any:
-    if op is sum or op is prod or op is any or op is all:
-        raise ArrayTypeError(
-            f"`op` combines two values, and pk.{op.__name__} takes an array: "
-            "pass operator.add, operator.mul, np.logical_or or np.logical_and"
-        )
-    op = builtins.min if op is min else builtins.max if op is max else op
-    result = run(custom(op, init, commutative), *rest)
+    if getattr(init, "shape", None) == () and not isinstance(init, np.generic):
+        call = Call(init)
+        init = call.scalar(*call.operands)
+    result = run(custom(as_op(op), init, commutative), *rest)
     return _as_tuple(result) if type(init) is tuple else result
 
 
 def _as_tuple(value: Any) -> Any:
     return tuple(map(_as_tuple, value)) if isinstance(value, np.void) else value  # type: ignore[call-overload]
-
-
-def _one(axis: Any) -> Any:
-    if isinstance(axis, tuple | list):
-        raise ArrayTypeError(f"a position is along one axis or in the whole array, not {axis}")
-    return axis

@@ -8,15 +8,16 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from polykern._arrays.kernels import reduce as kernels
+from polykern._arrays.sizes import WIDEST_ACCESS, floor_power
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.strides import Axes, Window
+from polykern.transpiler.language import cdiv
 
 DEPTH = 32  # the most batches that one total takes in turn; rounding errors grow with it
 LONG_AXIS = 64  # reducing only an axis this long leaves few enough partial results
 FEW_ELEMENTS = 1 << 12  # for which a second pass costs more than any slowness of the first
 FEW_PARTIALS = 1 << 14
 BUSY_ITEMS = 1 << 18  # work-items that fill a large GPU
-WIDE_LOAD = 16  # bytes
 SECTOR = 32  # bytes
 CPU_ROUND = 256  # bytes that a thread reads into its lanes at a time
 SHORT_ROW = 32  # a CPU's vectors are better filled from several rows than from one of these
@@ -196,12 +197,12 @@ def _form(
     rows, n, columns = _size(outer), _size(along), _size(inner)
     ordered = totals.ordered
     if gpu is None and inner:
-        parts = _cdiv(n, 8 * DEPTH)
+        parts = cdiv(n, 8 * DEPTH)
         return Form(kernels.reduce_bands, parts, (8 * DEPTH,), {"ndrange": (rows, parts, columns)})
     if gpu is None:
         lanes = 1 if ordered or len(along) > 1 else _lanes(operands)
         span = DEPTH * (8 if lanes == 1 else lanes) * (16 if totals.exact else 1)
-        parts = _cdiv(n, span)
+        parts = cdiv(n, span)
         return Form(kernels.reduce_runs, parts, (span, lanes), {"ndrange": rows * parts})
     if inner:
         return _columns(rows * columns, n, columns, ordered)
@@ -212,31 +213,31 @@ def _form(
 
 
 def _lanes(operands: tuple[Operand, ...]) -> int:
-    return _floor_power(CPU_ROUND // min(4, *(x.itemsize for x in operands)))
+    return floor_power(CPU_ROUND // min(4, *(x.itemsize for x in operands)))
 
 
 def _columns(results: int, n: int, columns: int, ordered: bool) -> Form:
     span = 8 * DEPTH
     if n > span and results * (n // span) < BUSY_ITEMS:
         span //= 4
-    parts = _cdiv(n, span)
+    parts = cdiv(n, span)
     if not ordered and n >= LONG_AXIS:
         parts = max(parts, min(32 // columns, n // 16))  # so that a subgroup reads one stretch
     return Form(kernels.reduce_columns, parts, (span, ordered), {"ndrange": results * parts})
 
 
 def _teams(rows: int, vectors: int, width: int, ordered: bool, gpu: Machine) -> Form:
-    team = min(_floor_power(2 * vectors - 1), gpu.subgroup_size, gpu.group_size)
+    team = min(floor_power(2 * vectors - 1), gpu.subgroup_size, gpu.group_size)
     span = min(vectors, team * DEPTH * (1 if ordered else 4))
-    parts = _cdiv(vectors, span)
-    launch = {"groups": _cdiv(rows * parts * team, gpu.group_size), "group_size": gpu.group_size}
+    parts = cdiv(vectors, span)
+    launch = {"groups": cdiv(rows * parts * team, gpu.group_size), "group_size": gpu.group_size}
     return Form(kernels.reduce_by_teams, parts, (span, team, width, ordered), launch)
 
 
 def _groups(rows: int, vectors: int, width: int, gpu: Machine) -> Form:
     batches = min(max(rows * vectors // (4 * BUSY_ITEMS), 2), DEPTH // 2)
     span = gpu.group_size * (1 + 4 * batches)
-    parts = _cdiv(vectors, span)
+    parts = cdiv(vectors, span)
     launch = {"groups": rows * parts, "group_size": gpu.group_size}
     return Form(kernels.reduce_by_groups, parts, (span, width), launch)
 
@@ -244,8 +245,8 @@ def _groups(rows: int, vectors: int, width: int, gpu: Machine) -> Form:
 def _width(outer: list[Axis], along: list[Axis], operands: tuple[Operand, ...]) -> int:
     """The elements in a wide load, if each row of each operand starts where one can."""
     moving = [(k, x) for k, x in enumerate(operands) if along[-1].strides[k]]
-    largest = max((x.itemsize for _, x in moving), default=WIDE_LOAD)
-    width = _floor_power(WIDE_LOAD // largest)
+    largest = max((x.itemsize for _, x in moving), default=WIDEST_ACCESS)
+    width = floor_power(WIDEST_ACCESS // largest)
     fits = all(
         x.aligned
         and along[-1].strides[k] == x.itemsize
@@ -267,12 +268,3 @@ def _lengths(axes: Iterable[Axis]) -> Axes:
 
 def _size(axes: Iterable[Axis]) -> int:
     return math.prod(_lengths(axes))
-
-
-def _cdiv(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def _floor_power(n: int) -> int:
-    """The greatest power of two that is at most n, and at least 1."""
-    return 1 << max(n.bit_length() - 1, 0)

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern._arrays.dtypes import DType, accumulator, is_tuple, requested, widened
 from polykern._arrays.errors import ArrayOverflowError, ArrayTypeError
-from polykern._arrays.inference import result_dtype
+from polykern._arrays.inference import captured_arrays, result_dtype
 from polykern._arrays.kernels import combiners
-from polykern._arrays.operands import check_element, is_scalar
+from polykern._arrays.kernels.elementwise import select
+from polykern._arrays.operands import is_scalar
 from polykern.runtime.arguments import describe
 from polykern.transpiler import structs
-from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.types import Scalar
-
-DType = np.dtype[Any]
 
 _BOOL, _BYTE, _INT64, _FLOAT32 = map(np.dtype, ("?", "u1", "i8", "f4"))
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
@@ -49,6 +47,7 @@ class Rule(NamedTuple):
     pair: Any = None  # joins an element and its position, if that matters
     position: DType | None = None
     screen: Rule | None = None  # finds the value whose position is wanted
+    captured: Sequence[Any] = ()  # the arrays that `op` reads
 
 
 class Terms(NamedTuple):
@@ -91,9 +90,9 @@ def named(name: str, dtype: Any = None, initial: Any = None) -> Recipe:
 def _named(name: str, terms: Terms, wanted: DType | None) -> Rule:
     match name:
         case "sum":
-            return _total(operator.add, 0, terms.dtype, wanted or _widened(terms.dtype))
+            return _total(operator.add, 0, terms.dtype, wanted or widened(terms.dtype))
         case "prod":
-            return _total(operator.mul, 1, terms.dtype, wanted or _widened(terms.dtype))
+            return _total(operator.mul, 1, terms.dtype, wanted or widened(terms.dtype))
         case "mean":
             return _mean(terms, wanted)
         case "min" | "max":
@@ -114,7 +113,7 @@ def _total(op: Any, neutral: int, element: DType, result: DType) -> Rule:
     """Integers are combined without their signs, so that they wrap as NumPy's do."""
     if result == _BOOL:
         op = operator.and_ if neutral else operator.or_
-    kind = np.dtype(f"u{result.itemsize}") if result.kind == "i" else _computed_as(result)
+    kind = _BYTE if result == _BOOL else accumulator(result)
     cast = None if result in (kind, element) else result
     zero = 0 if op is operator.add and kind.kind in "fc" else None  # a sum is never -0.0
     return Rule(op, kind, result, neutral, cast, zero)
@@ -148,22 +147,23 @@ def _mean(terms: Terms, wanted: DType | None) -> Rule:
     return rule._replace(empty=np.nan, finish=combiners.dividing_by(float(terms.length)))
 
 
+def check_one_axis(axis: Any) -> None:
+    if isinstance(axis, tuple | list):
+        raise ArrayTypeError(f"a position is along one axis or in the whole array, not {axis}")
+
+
 def custom(op: Any, init: Any, commutative: bool) -> Recipe:
     """A reduction by a user's function."""
-    if not callable(op):
-        raise ArrayTypeError(
-            f"`op` must be a function of two values, such as operator.add, not {describe(op)}"
-        )
     if init is not None and not _is_value(init):
         raise ArrayTypeError(f"`init` must be a number, a tuple or a struct, not {describe(init)}")
-    op = op.original if isinstance(op, Alias) else op
     ufunc = op if type(op) is np.ufunc else _UFUNCS.get(op) if type(op) is type(min) else None
 
     def rule(terms: Terms) -> Rule:
         result = _BOOL if ufunc in _LOGICAL else _settled(op, terms.dtype, init)
         empty = None if init is None or terms.length else _converted(init, result, "init")
         if ufunc is None or result.names is not None:
-            return Rule(op, result, result, empty, init=init, ordered=not commutative)
+            found = Rule(op, result, result, empty, init=init, ordered=not commutative)
+            return found._replace(captured=captured_arrays(op, result, result))
         commutes = ufunc in (*_ARITHMETIC, *_BITWISE, *_LOGICAL, *_EXTREMES)
         faster = _extreme(ufunc is np.maximum, result) if ufunc in _EXTREMES else op
         kind = _computed_as(result) if ufunc in _ARITHMETIC and result != _BOOL else result
@@ -178,7 +178,7 @@ def _settled(op: Any, element: DType, init: Any) -> DType:
     """The least type that holds the elements, `init`, and what `op` makes of those."""
     if structs.of_value(init) is not None:
         return structs.typeof(init)
-    if element.names is not None and getattr(structs.of_dtype(element), "origin", 0) is not tuple:
+    if element.names is not None and not is_tuple(element):
         return element
     kind = element if init is None else _joined(element, init, "`init`")
     while (made := result_dtype(op, kind, kind)) != kind:
@@ -191,7 +191,7 @@ def _settled(op: Any, element: DType, init: Any) -> DType:
 
 def _joined(element: DType, other: Any, name: str) -> DType:
     try:
-        return result_dtype(combiners.either, _BOOL, element, other)
+        return result_dtype(select, _BOOL, element, other)
     except CompileError as error:
         raise ArrayTypeError(
             f"{name} must be like the values that are reduced, but {error.message}"
@@ -210,25 +210,16 @@ def _is_wider(out: DType, result: DType, terms: Terms) -> bool:
     return usable and out.isnative and out.kind in "fc" and np.can_cast(result, out)
 
 
-def _widened(dtype: DType) -> DType:
-    return _INT64 if dtype.kind in "bi" else np.dtype(np.uint64) if dtype.kind == "u" else dtype
-
-
 def _computed_as(dtype: DType) -> DType:
-    if Scalar.of(dtype) in (Scalar.FLOAT16, Scalar.BFLOAT16):
-        return _FLOAT32
-    return _BYTE if dtype == _BOOL else dtype
+    """Unlike `accumulator`, it keeps an integer's sign."""
+    return _BYTE if dtype == _BOOL else dtype if dtype.kind == "i" else accumulator(dtype)
 
 
 def _number_dtype(dtype: Any) -> DType:
-    try:
-        found: DType = np.dtype(dtype)
-    except TypeError:
-        raise ArrayTypeError(f"`dtype` must be a type of number, not {dtype!r}") from None
-    check_element(found)
+    found = requested(dtype)
     if found.names is not None:
         raise ArrayTypeError(f"`dtype` must be a type of number, not {found}")
-    return found.newbyteorder("=") if not found.isnative else found
+    return found
 
 
 def _converted(value: Any, dtype: DType, name: str) -> Any:

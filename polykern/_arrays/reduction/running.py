@@ -9,19 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from polykern._arrays.callables import blame
+from polykern._arrays.dtypes import widest_float
 from polykern._arrays.elementwise import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
-from polykern._arrays.inference import captured_arrays, result_dtype
-from polykern._arrays.kernels.combiners import greatest, least, same
+from polykern._arrays.inference import infer
+from polykern._arrays.kernels.combiners import greatest, least
+from polykern._arrays.kernels.elementwise import identity
 from polykern._arrays.kernels.reduce import Steps
 from polykern._arrays.operands import Call, is_scalar
-from polykern._arrays.reduction.plans import WIDE_LOAD, Machine, Operand, Pass, Totals, plan
+from polykern._arrays.reduction.plans import Machine, Operand, Pass, Totals, plan
 from polykern._arrays.reduction.rules import Recipe, Rule, Terms
 from polykern._arrays.shapes import Local, broadcast_strides, common_shape, normal_axes, restrided
+from polykern._arrays.sizes import WIDEST_ACCESS, floor_power
 from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.storage import View
 from polykern.runtime.strides import Axes
+from polykern.transpiler.errors import CompileError
 from polykern.transpiler.specialisation import ARRAYS
 
 USUAL_GPU = Machine(group_size=256, subgroup_size=32)
@@ -38,11 +43,16 @@ def run(
 ) -> Any:
     """Reduces `f(*values)`, or with None for `f`, the one value itself."""
     call = Call(*values, device=device, out=out, scalars=f is not None)
-    out_dtype = None if out is None else as_array("out", out).dtype  # type: ignore[union-attr]
-    job = _Job(recipe, f, call.operands, axis, _has_doubles(call.device), out_dtype)
+
+    def new_job() -> _Job:
+        has_doubles = widest_float(call.device) == np.float64
+        return _Job(recipe, f, call.operands, axis, has_doubles, call.out_dtype)
+
+    job = new_job()
+    if captured := [*job.captured, *job.rule.captured]:
+        call.reads(captured)
+        job = new_job()  # the call may have moved to their device
     rule, shape = job.rule, job.result_shape(keepdims)
-    if out is not None and f is not None:
-        call.reads(captured_arrays(f, *call.operands))
     result = call.result(shape, rule.result, casting="unsafe")  # as NumPy's reductions do
     if job.length == 0:
         assign(result, np.array(rule.empty, rule.result)[()], call.device)
@@ -51,14 +61,18 @@ def run(
         for number, each in enumerate(job.passes(_machine(call.device, rule.kind.itemsize))):
             results = _placed(result, each) if each.places else call.empty(each.results, rule.kind)
             arguments = job.arguments(each, operands, results, first=number == 0)
-            each.kernel(*arguments, **each.launch, device=call.device)
+            try:
+                each.kernel(*arguments, **each.launch, device=call.device)
+            except CompileError as error:
+                blame(error, rule.op)
+                raise
             operands = [results]
     return call.give(result) if shape or keepdims or out is not None else call.scalar(result)
 
 
 def source(target: str, recipe: Recipe, f: Any, values: Sequence[Any], axis: Any = None) -> str:
     """The kernel of the first pass, which reads the operands. They are arrays and scalars."""
-    operands = [x if is_scalar(x) else as_array("an operand", x) for x in values]
+    operands = [x if is_scalar(x) else as_array("array", x) for x in values]
     job = _Job(recipe, f, operands, axis, has_doubles=target != "metal")
     if 0 in job.shape:
         raise ArrayError("no kernel reduces an empty array: pass one that has elements")
@@ -81,7 +95,7 @@ class _Job:
         has_doubles: bool,
         out: Any = None,
     ) -> None:
-        self.f = f or same
+        self.f = f or identity
         self.operands = operands
         self.arrays = [x for x in operands if isinstance(x, ARRAYS)]
         if not self.arrays:
@@ -89,7 +103,7 @@ class _Job:
         self.shape = common_shape([x.shape for x in self.arrays])
         self.axes = _reduced_axes(axis, len(self.shape))
         self.length = math.prod([self.shape[k] for k in self.axes])
-        dtype = operands[0].dtype if f is None else result_dtype(f, *operands)
+        dtype, self.captured = (operands[0].dtype, ()) if f is None else infer(f, operands)
         self.rule: Rule = recipe(Terms(dtype, self.length, has_doubles, out))
         if f is None and dtype == np.bool_ and self.rule.kind.kind == "u":
             self.operands = [operands[0].view(np.uint8)]  # gcc vectorises loads of bools badly
@@ -110,7 +124,7 @@ class _Job:
             Operand(
                 x.strides if x.shape == shape else broadcast_strides(x, shape),
                 x.itemsize,
-                not isinstance(x, View) or x._window.offset % WIDE_LOAD == 0,
+                not isinstance(x, View) or x._window.offset % WIDEST_ACCESS == 0,
             )
             for x in self.arrays
         ]
@@ -123,7 +137,8 @@ class _Job:
     ) -> tuple[Any, ...]:
         rule, layouts = self.rule, iter(each.views)
         init, finish = (rule.init, rule.finish) if each.places else (None, None)
-        steps = _steps(self.f, rule, finish) if first else Steps(same, rule.kind, rule.op, finish)
+        later = Steps(identity, rule.kind, rule.op, finish)
+        steps = _steps(self.f, rule, finish) if first else later
         views = [restrided(x, *next(layouts)) if isinstance(x, ARRAYS) else x for x in operands]
         return steps, init, tuple(views), each.weights, results, *each.arguments
 
@@ -149,14 +164,10 @@ def _placed(result: Local, last: Pass) -> Local:
     return restrided(result, last.results, tuple([n * result.itemsize for n in last.places]))
 
 
-def _has_doubles(device: Device) -> bool:
-    return device is CPU or device.supports(np.float64)
-
-
 @functools.cache
 def _machine(device: Device, total_size: int) -> Machine | None:
     if device is CPU:
         return None
     # A group's reduction may keep a total and a flag for each work-item in shared memory.
     most = min(USUAL_GPU.group_size, device.max_group_size, device.shared_bytes // (2 * total_size))
-    return Machine(1 << max(most.bit_length() - 1, 0), device.subgroup_size)
+    return Machine(floor_power(most), device.subgroup_size)

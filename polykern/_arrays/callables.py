@@ -1,0 +1,59 @@
+"""The functions that users pass: what is accepted, and where their errors point."""
+
+from __future__ import annotations
+
+import linecache
+import os
+from typing import Any
+
+import polykern as pk
+from polykern._arrays.errors import ArrayTypeError
+from polykern.runtime.arguments import describe
+from polykern.transpiler.aliases import Alias
+from polykern.transpiler.errors import CompileError, Span
+
+_LIBRARY = os.path.dirname(__file__) + os.sep
+
+
+def check_function(f: object) -> None:
+    if not callable(f):
+        raise ArrayTypeError(f"`f` must be a function, not {describe(f)}")
+
+
+def as_op(op: Any) -> Any:
+    """The function of two values that `op` stands for."""
+    if not callable(op):
+        raise ArrayTypeError(
+            f"`op` must be a function of two values, such as operator.add, not {describe(op)}"
+        )
+    if isinstance(op, Alias):
+        return op.original
+    if op is pk.sum or op is pk.prod or op is pk.any or op is pk.all:
+        raise ArrayTypeError(
+            f"`op` combines two values, and pk.{op.__name__} takes an array: "
+            "pass operator.add, operator.mul, np.logical_or or np.logical_and"
+        )
+    return min if op is pk.min else max if op is pk.max else op
+
+
+def blame(error: CompileError, f: Any) -> None:
+    """Takes the library's own lines and parameters out of an error, and points it at `f`."""
+    error.message = error.message.partition("; in this launch")[0]
+    error.args = (error.message,)
+    error.hint = error.hint and error.hint.removeprefix("check the arguments, or ")
+    error.related = [(caption, span) for caption, span in error.related if not _is_ours(span.file)]
+    if error.span and _is_ours(error.span.file):
+        error.span = _first_line(f)
+
+
+def _is_ours(file: str) -> bool:
+    return file.startswith(_LIBRARY)
+
+
+def _first_line(f: Any) -> Span | None:
+    code = getattr(f, "__code__", None)
+    if code is None or _is_ours(code.co_filename):
+        return None
+    text = linecache.getline(code.co_filename, code.co_firstlineno).rstrip()
+    margin = len(text) - len(text.lstrip())
+    return Span(code.co_filename, code.co_firstlineno, margin, len(text), text) if text else None
