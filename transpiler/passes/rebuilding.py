@@ -18,13 +18,13 @@ def map_functions(kernel: ir.Kernel, change: Callable[[ir.Function], ir.Function
         if old not in done:
             new = change(old)
             callees = {callee: visit(callee) for callee in traversal.callees(new)}
-            done[old] = replace(new, body=_redirect(new.body, callees)) if callees else new
+            done[old] = replace(new, body=redirect(new.body, callees)) if callees else new
         return done[old]
 
     return replace(kernel, function=visit(kernel.function))
 
 
-def _redirect(block: ir.Block, callees: Mapping[ir.Function, ir.Function]) -> ir.Block:
+def redirect(block: ir.Block, callees: Mapping[ir.Function, ir.Function]) -> ir.Block:
     def change(node: traversal.Node) -> traversal.Node:
         if isinstance(node, ir.Call | ir.Invoke):
             return replace(node, function=callees[node.function])

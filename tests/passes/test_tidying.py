@@ -1,0 +1,90 @@
+"""Unrolled loops and helpers that are lowered twice leave no litter, and keep their meaning."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import polykern as pk
+
+OFFSETS = (0, 1, -1)
+FLOATS = pk.Array1D[pk.float32]
+
+
+@pk.kernel
+def shifted(x, out):
+    i = pk.global_id() + 1
+    for k in pk.unroll(range(3)):
+        # One neighbour
+        #
+        #
+        # at a time.
+        out[k, i] = x[i] + OFFSETS[k] * x[i - OFFSETS[k]]  # from behind
+
+
+def test_unrolled_arithmetic_reads_as_if_written_out():
+    text = shifted.source("cuda", FLOATS, pk.Array2D[pk.float32])
+    for line in ["x[i] + 0.0f * x[i];", "x[i] + x[i - 1];", "x[i] - x[i + 1];"]:
+        assert line in text
+
+
+def test_an_unrolled_comment_appears_once_and_whole():
+    text = shifted.source("cuda", FLOATS, pk.Array2D[pk.float32])
+    assert text.count("// from behind") == text.count("// One neighbour") == 1
+    assert "// One neighbour\n    //\n    //\n    // at a time.\n" in text
+
+
+@pk.kernel
+def nearly_neutral(x, n, out, counts):
+    i = pk.global_id()
+    v, m = x[i], n[i]
+    for k in pk.unroll(range(2)):
+        v *= k * k - k + 1
+        m += k
+    out[0, i], out[1, i], out[2, i], out[3, i] = v + 0, 0 * v, v - -2 * v, v + -0.5
+    counts[0, i], counts[1, i], counts[2, i] = m + -128, m - -3, 0 - m
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_only_exact_identities_are_applied(device):
+    x, n = np.float32([-0.0, np.inf, 3]), np.int8([-128, 126, 5])
+    out, counts = np.empty((4, 3), np.float32), np.empty((3, 3), np.int8)
+    nearly_neutral(x, n, out, counts, ndrange=3, device=device)
+    np.testing.assert_array_equal(out, [x, [0, np.nan, 0], 3 * x, x - 0.5])
+    assert np.signbit(out[:2, 0]).tolist() == [False, True]
+    np.testing.assert_array_equal(counts, [n + 1 + -128, n + 4, -(n + 1)])
+    text = nearly_neutral.source("cuda", x, n, out, counts)
+    assert "v = v;" not in text and "m = m;" not in text
+
+
+class Pair(NamedTuple):
+    a: float
+    b: float
+
+    def __mul__(self, factor):
+        return Pair(self.a * factor, self.b * factor)
+
+
+def signed_zero(v, ZERO: pk.constexpr):
+    return v * ZERO
+
+
+def applied(f, x):
+    return f(x[0])
+
+
+@pk.kernel
+def twins(x, out):
+    out[0], out[1] = Pair(x[0], x[1]) * x[2] * 0.25
+    out[2], out[3] = signed_zero(x[0], 0.0), signed_zero(x[0], -0.0)
+    scale = x[1]
+    out[4], out[5] = applied(lambda v: -v, x), applied(lambda v: v * scale, x)
+
+
+def test_helpers_are_merged_only_if_they_are_alike():
+    x, out = np.float32([1, 2, 8]), np.empty(6, np.float32)
+    twins(x, out, ndrange=1, device="sim")
+    assert out.tobytes() == np.float32([2, 4, 0.0, -0.0, -1, 2]).tobytes()
+    text = twins.source("cuda", x, out)
+    assert text.count("Pair Pair_mul") == 1
+    assert "float applied(" in text and "float applied_2(" in text
