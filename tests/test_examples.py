@@ -101,14 +101,15 @@ def test_only_the_naive_transpose_wastes_sectors(run):
 
 def test_a_shear_wave_in_the_lattice_fades_at_the_rate_of_its_viscosity():
     example = load("lattice_boltzmann")
-    size, steps, wavenumber = 200, 60, 2 * np.pi / 25  # nothing from the border reaches the middle
+    size, steps, wavenumber = 404, 100, 2 * np.pi / 40  # the border never reaches the middle
     wave = 0.01 * np.cos(wavenumber * (np.mgrid[:size, :size][0] - size // 2))
     start = np.float32([example["equilibrium"](q, 1, wave, 0) for q in range(9)])
-    end = example["simulate"](start, np.zeros((size, size), bool), steps, "cpu")
-    _, speed, _ = example["moments"](end[:, size // 2, size // 2])
-    rate = -np.log(speed / 0.01) / steps
-    # Starting from equilibrium costs a little more than the steady rate.
-    assert rate == pytest.approx(example["VISCOSITY"] * wavenumber**2, rel=0.2)
+    speeds, f = [], start
+    for _ in range(2):  # the first stretch lets the populations settle
+        f = example["simulate"](f, np.zeros((size, size), bool), steps, "cpu")
+        speeds.append(example["moments"](f[:, size // 2, size // 2])[1])
+    rate = np.log(speeds[0] / speeds[1]) / steps
+    assert rate == pytest.approx(example["VISCOSITY"] * wavenumber**2, rel=0.02)
 
 
 def test_a_ray_meets_a_sphere_where_geometry_says():
@@ -128,12 +129,30 @@ def test_a_ray_meets_a_sphere_where_geometry_says():
     ],
 )
 def test_mpi_stencil(tmp_path, devices, ranks):
+    run_stencil(tmp_path, ranks, ["-m", "mpi4py"], "--device", *devices.split())
+
+
+@pytest.mark.slow
+@pytest.mark.needs("clang", "opencl")
+@pytest.mark.parametrize(
+    ("options", "route"),
+    [
+        ("--device opencl cuda-emu hip-emu metal-emu", "through the host"),
+        ("--device cuda-emu:0 cuda-emu:1 hip-emu --direct", "directly"),
+    ],
+)
+def test_mpi_stencil_on_other_devices(options, route):
+    """An emulated GPU's memory is the host's, so any MPI can reach it."""
+    start = "import tests.emulators, mpi4py.run; mpi4py.run.main()"
+    run_stencil(ROOT, [f".* sent {route}"] * 4, ["-c", start], *options.split())
+
+
+def run_stencil(cwd, ranks, python_options, *options):
+    """Runs as many ranks as there are patterns for what they report."""
     mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", str(len(ranks))]
-    script = [sys.executable, "-m", "mpi4py", EXAMPLES / "mpi_stencil.py"]
-    options = ["--size=23", "--steps=100", "--tolerance=0.1", "--device", *devices.split()]
-    done = subprocess.run(
-        [*mpiexec, *script, *options], cwd=tmp_path, capture_output=True, text=True, timeout=300
-    )
+    script = [sys.executable, *python_options, EXAMPLES / "mpi_stencil.py"]
+    command = [*mpiexec, *script, "--size=23", "--steps=100", "--tolerance=0.1", *options]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "results agree" in done.stdout
     assert all(re.search(f"Rank {rank}: {line}", done.stdout) for rank, line in enumerate(ranks))
