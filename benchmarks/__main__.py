@@ -1,52 +1,94 @@
-"""Times each contender in a process of its own, in turns, and prints the least times."""
+"""Times each contender in a process of its own, in turns, and reports the least times."""
 
 import argparse
 import importlib.metadata
-import importlib.util
 import os
+import sys
+from pathlib import Path
 
-from benchmarks import library, tables
-from benchmarks.workloads import WORKLOADS
+from benchmarks import library, report, tables
+from benchmarks.processes import ROOT, Contest
+from benchmarks.workloads import KERNELS, WORKLOADS
+from polykern.runtime import settings
 
 # Each table's name, function and workloads.
-TABLES = {
-    "kernels": (tables.kernels, [*WORKLOADS, tables.FIRST]),
+USUAL = {
+    "kernels": (tables.kernels, [*WORKLOADS, "launch"]),
+    "start-up": (tables.start_up, ["first-call"]),
     "library": (tables.algorithms, list(library.WORKLOADS)),
-    "growth": (tables.growth, list(library.GROWING)),
     "scratch": (tables.scratch, list(library.SCRATCH_GOALS)),
+    "growth": (tables.growth, list(library.GROWING)),
 }
+MODES = {
+    "respellings": (tables.respellings, list(KERNELS)),
+    "clang": (tables.with_clang, list(KERNELS)),
+    "checked": (tables.checked, list(KERNELS)),
+}
+PEERS = {"numba": "numba", "taichi": "taichi", "warp": "warp-lang"}  # and their distributions
+
+
+def command_line() -> argparse.ArgumentParser:
+    known = [*USUAL, *(name for _, names in USUAL.values() for name in names)]
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="TABLE|WORKLOAD", help=", ".join(dict.fromkeys(known)))
+    add("--respellings", action="store_true", help="time three other spellings of each kernel")
+    add("--clang", action="store_true", help="the same, compiled by clang")
+    add("--checked", action="store_true", help="time the kernels with POLYKERN_CHECK=1 and without")
+    add("--rounds", type=int, help="turns for each contender (default: 5)")
+    add("--quick", action="store_true", help="one round at small sizes, to see that all works")
+    add("--without", action="append", default=[], choices=PEERS, help="leave out this peer")
+    add(
+        "--output",
+        type=Path,
+        default=ROOT / "out" / "bench",
+        help=f"the folder for {report.PAGE} and its chart (default: out/bench)",
+    )
+    return parser
+
+
+def conditions(contest: Contest, load: float) -> str:
+    packages = ["numpy", *(PEERS[name] for name in PEERS if name in contest.packages)]
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    return (
+        f"{settings.num_threads()} threads of {report.processor()}, at a load of {load:.1f} "
+        f"beforehand; the least of {contest.rounds} rounds.\n{report.compiler()}, {versions}."
+    )
 
 
 def main() -> None:
-    known = [*TABLES, *WORKLOADS, tables.FIRST, *library.WORKLOADS]
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="TABLE|WORKLOAD", help=", ".join(known))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
-        "--checked", action="store_true", help="time the kernels with POLYKERN_CHECK=1 and without"
-    )
+    parser = command_line()
     options = parser.parse_args()
-    offered = {"kernels": (tables.checked, list(WORKLOADS))} if options.checked else TABLES
-    known = ["kernels", *WORKLOADS] if options.checked else known
+    offered = {name: mode for name, mode in MODES.items() if vars(options)[name]} or USUAL
+    known = [*offered, *(name for _, names in offered.values() for name in names)]
     if unknown := set(options.names) - set(known):
-        parser.error(f"no workload is called {unknown.pop()!r}: choose from {', '.join(known)}")
-    if options.rounds < 1:
+        choices = ", ".join(dict.fromkeys(known))
+        parser.error(f"no workload is called {unknown.pop()!r}: choose from {choices}")
+    if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    wanted = set(options.names or offered)
-    chosen = {
-        table: names
-        for title, (table, workloads) in offered.items()
-        if (names := [name for name in workloads if {title, name} & wanted])
-    }
-    packages = ["numpy", "numba"] if tables.kernels in chosen else ["numpy"]
-    if not all(map(importlib.util.find_spec, packages)):
-        parser.error("numba is not installed: run `make bench`, or `pip install numba`")
+    if options.clang and not tables.find_clang():
+        parser.error("there is no clang: install it, or run `make toolchains`")
 
-    versions = (f"{name} {importlib.metadata.version(name)}" for name in packages)
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}; {', '.join(versions)}")
-    print(f"The least of {options.rounds} rounds; numba's best of fast math or not.")
-    for table, names in chosen.items():
-        table(names, options.rounds)
+    contest = Contest(
+        options.rounds or (1 if options.quick else 5),
+        options.quick,
+        settings.num_threads(),
+        ["numpy", *(peer for peer in PEERS if offered is USUAL and peer not in options.without)],
+    )
+    wanted, page = set(options.names or offered), report.Page(options.output)
+    print(machine := conditions(contest, os.getloadavg()[0]))
+    for title, (measure, workloads) in offered.items():
+        if names := [name for name in workloads if {title, name} & wanted]:
+            table = measure(contest, names)
+            table.notes += [f"{problem}." for problem in contest.problems]
+            contest.problems.clear()
+            for note in table.notes:
+                print(note.replace("**", ""))
+            if title == "kernels":
+                table.notes.append(f"Measured on {machine}")
+            page.put(title, table)
+    print(f"\nThe tables are in {options.output / report.PAGE}")
+    sys.exit(0 if contest.sound else "polykern failed: see above")
 
 
 if __name__ == "__main__":

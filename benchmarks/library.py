@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import polykern as pk
+from benchmarks.workloads import QUICK
 
 
 class Workload(NamedTuple):
@@ -18,6 +19,10 @@ class Workload(NamedTuple):
     reference: Callable | None = None  # where NumPy's own result is too far off
     calls: int = 1  # in one timing
     operand: Callable = np.asarray  # makes what polykern is given
+
+    def operand_shapes(self, scale: int = 1) -> list[tuple[int, ...]]:
+        shapes = [[min(n, 200) if QUICK else n for n in shape] for shape in self.shapes]
+        return [(n * scale, *rest) for n, *rest in shapes]
 
 
 def five_operations(x, y):
@@ -31,19 +36,19 @@ def new_lambda(x):
 
 LARGE, SMALL = (2**24,), (256,)
 WORKLOADS = {
-    "pk.sum": Workload("sum, 2^24", (LARGE,), pk.sum, np.sum, 1 / 2),
+    "pk.sum": Workload("sum, 2²⁴", (LARGE,), pk.sum, np.sum, 1 / 2),
     "pk.cumsum": Workload(
-        "cumsum, 2^24", (LARGE,), pk.cumsum, np.cumsum, 1 / 5, lambda x: np.cumsum(x, dtype=float)
+        "cumsum, 2²⁴", (LARGE,), pk.cumsum, np.cumsum, 1 / 5, lambda x: np.cumsum(x, dtype=float)
     ),
     "pk.fuse": Workload(
-        "five operations fused, 2^24",
+        "five operations fused, 2²⁴",
         (LARGE, LARGE),
         pk.fuse(five_operations),
         five_operations,
         1 / 3,
     ),
-    "pk.sort": Workload("sort, 2^22", ((2**22,),), pk.sort, np.sort, 1.15),
-    "pk.matmul": Workload("matmul, 1024^3", ((1024, 1024),) * 2, pk.matmul, np.matmul, 2),
+    "pk.sort": Workload("sort, 2²²", ((2**22,),), pk.sort, np.sort, 1.15),
+    "pk.matmul": Workload("matmul, 1024³", ((1024, 1024),) * 2, pk.matmul, np.matmul, 2),
     "small-sum": Workload("sum of 256", (SMALL,), pk.sum, np.sum, calls=1000),
     "small-add": Workload(
         "x + y of 256", (SMALL, SMALL), operator.add, np.add, calls=1000, operand=pk.asarray

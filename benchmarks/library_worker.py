@@ -11,7 +11,7 @@ import tracemalloc
 import numpy as np
 
 from benchmarks.library import WORKLOADS
-from benchmarks.worker import REPEATS, timed
+from benchmarks.serving import least_time, serve
 
 CHUNK = 2**22  # elements that are compared at a time
 
@@ -20,7 +20,7 @@ CHUNK = 2**22  # elements that are compared at a time
 def prepared(name: str, scale: int):
     """The function, compiled and checked, and its operands."""
     workload, random = WORKLOADS[name], np.random.default_rng(0)
-    arrays = [random.random((n * scale, *rest), np.float32) for n, *rest in workload.shapes]
+    arrays = [random.random(shape, np.float32) for shape in workload.operand_shapes(scale)]
     if sys.argv[1] == "numpy":
         return workload.numpy, arrays
     operands = list(map(workload.operand, arrays))
@@ -42,16 +42,12 @@ def scratch_bytes(function, arrays) -> int:
     return peak - result.nbytes
 
 
-def main() -> None:
-    for question, name, scale in map(str.split, sys.stdin):
-        function, arrays = prepared(name, int(scale))
-        if question == "scratch":
-            answer = scratch_bytes(function, arrays)
-        else:
-            answer = min(timed(function, arrays, WORKLOADS[name].calls) for _ in range(REPEATS))
-        del arrays
-        print(answer, flush=True)
+def answer(question: str, name: str, scale: str) -> float:
+    function, arrays = prepared(name, int(scale))
+    if question == "scratch":
+        return scratch_bytes(function, arrays)
+    return least_time(function, arrays, WORKLOADS[name].calls)
 
 
 if __name__ == "__main__":
-    main()
+    serve(answer)

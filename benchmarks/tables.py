@@ -1,90 +1,184 @@
-"""Each function here measures some workloads and prints their table."""
+"""Each function here measures some workloads and gives their table. A row that lacks a figure of
+polykern's is left out, and the contest has recorded why."""
 
-import functools
+import contextlib
 import math
+import os
+import shutil
+import statistics
+import tempfile
 
-from benchmarks import library
-from benchmarks.processes import least, worker, workers
-from benchmarks.workloads import FIRST_CALL, WORKLOADS
+from benchmarks import chart, library
+from benchmarks.processes import ROOT, Contender, ContenderError, Contest, first_call
+from benchmarks.report import Table, compiler, duration, verdict
+from benchmarks.workloads import COPY, EVERY, WORKLOADS
 
-FIRST = "first-call"
-PEERS = ("polykern", "NumPy", "numba", "numba, fast math")
+OURS = Contender("polykern", "polykern", "with_polykern")
+NUMPY = Contender("NumPy", "numpy", "with_numpy")
+NUMBA = Contender("numba", "numba", "with_numba")
+FAST_NUMBA = NUMBA._replace(name="numba with fast math", settings={"BENCHMARK_FAST_MATH": "1"})
+TAICHI = Contender("Taichi", "taichi", "with_taichi")
+WARP = Contender("Warp", "warp", "with_warp")
+PEERS = (NUMPY, NUMBA, TAICHI, WARP)
+OUR_LIBRARY = Contender("polykern", "polykern", "polykern", "library_worker")
+NUMPYS_LIBRARY = Contender("NumPy", "numpy", "numpy", "library_worker")
+SPELLINGS = ("guards", "helpers", "loops")
 
-
-def row(title: str, *cells: object, met: bool | None = None) -> None:
-    verdict = {True: "  met", False: "  MISSED", None: ""}[met]
-    print(f"{title:<28}{''.join(f'{cell:>11}' for cell in cells)}{verdict}", flush=True)
-
-
-def heading(title: str, *columns: str) -> None:
-    print()
-    row(title, *columns)
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-4 else f"{seconds * 1e6:.2f} us"
-
-
-def _in_a_new_process(contender: str, request: str) -> float:
-    with worker(contender) as measure:
-        return measure(request)
+MEAN_SPEED_GOAL = 1.4
+SLOWEST_GOAL = 1.25  # a time over the best peer's, or a respelling's over the original's
+BANDWIDTH_GOAL = 0.9
+IMPORT_GOAL, CACHED_CALL_GOAL = 0.05, 0.02  # seconds
+START_ROUNDS = 3
 
 
-def kernels(names: list[str], rounds: int) -> None:
-    """Kernels written for a GPU, beside numba's best of fast math or not."""
-    heading("Kernels", "polykern", "NumPy", "numba", "/ NumPy", "/ numba", "goal")
-    cold = [functools.partial(_in_a_new_process, contender) for contender in PEERS]
-    with workers(*PEERS) as warm:
+def kernels(contest: Contest, names: list[str]) -> Table:
+    table = Table(["Workload", *(c.name for c in (OURS, *PEERS)), "Over the best", "Goal"])
+    bars, ours = [], {}
+    with contest.between(OURS, NUMPY, NUMBA, FAST_NUMBA, TAICHI, WARP) as least:
+        copies = least("copy") if any(EVERY[name].streams for name in names) else {}
         for name in names:
-            compiles = name == FIRST
-            workload = FIRST_CALL if compiles else WORKLOADS[name]
-            ours, numpy, *numbas = least(cold if compiles else warm, name, rounds)
-            numba = min(numbas)
-            row(
-                workload.title,
-                *(duration(ours), "" if compiles else duration(numpy), duration(numba)),
-                *("" if compiles else f"{ours / numpy:.2f}", f"{ours / numba:.2f}", workload.goal),
-                met=ours / numba <= workload.goal,
-            )
+            times = least(name)
+            if fast := times.pop(FAST_NUMBA.name, None):
+                times[NUMBA.name] = min(fast, times.get(NUMBA.name, fast))
+            cells = {c.name: duration(times.get(c.name)) for c in (OURS, *PEERS)}
+            if name == "matmul" and times.pop(NUMPY.name, None):
+                cells[NUMPY.name] += " (BLAS)"
+            if OURS.name not in times:
+                continue
+            ours[name] = times.pop(OURS.name)
+            if name == "launch":
+                times = {peer: time for peer, time in times.items() if peer == NUMBA.name}
+            if not times:
+                table.add(EVERY[name].title, *cells.values(), "", "")
+                continue
+            best = min(times, key=times.get)
+            ratio, goal = ours[name] / times[best], 1 if name == "launch" else SLOWEST_GOAL
+            judged = verdict(f"{goal}", ratio <= goal)
+            table.add(EVERY[name].title, *cells.values(), f"{ratio:.2f}", judged)
+            if name in WORKLOADS:
+                bars.append(chart.Bar(EVERY[name].title, 1 / ratio, best))
+    if bars:
+        mean = statistics.geometric_mean(bar.speed for bar in bars)
+        table.chart = chart.draw([*bars, chart.Bar("Geometric mean", mean)])
+        table.notes.append(
+            f"The geometric mean of {len(bars)} workloads is **{mean:.2f} times the best peer's "
+            f"speed** ({verdict(f'goal {MEAN_SPEED_GOAL}', mean >= MEAN_SPEED_GOAL)})."
+        )
+    if copies and not contest.quick:
+        table.notes.append(_bandwidth(min(copies.values()), ours))
+    return table
 
 
-def checked(names: list[str], rounds: int) -> None:
-    heading("POLYKERN_CHECK", "off", "on", "on / off")
-    with workers("polykern", "polykern, checked") as measures:
+def _bandwidth(copy_seconds: float, ours: dict[str, float]) -> str:
+    def speed(workload, seconds):
+        return workload.streams * workload.arrays()[0].nbytes / seconds
+
+    ceiling = speed(COPY, copy_seconds)
+    shares = {
+        name: speed(EVERY[name], ours[name]) / ceiling for name in ours if EVERY[name].streams
+    }
+    return f"A copy on as many threads reads and writes {ceiling / 1e9:.1f} GB/s." + "".join(
+        f"\nThe {name} kernel moves {share:.0%} of that "
+        f"({verdict(f'goal {BANDWIDTH_GOAL:.0%}', share >= BANDWIDTH_GOAL)})."
+        for name, share in shares.items()
+    )
+
+
+def start_up(contest: Contest, names: list[str]) -> Table:
+    compilers = [c for c in (OURS, NUMBA, TAICHI, WARP) if c.package in contest.packages]
+    table = Table(["Start-up", *(c.name for c in compilers), "Goal"])
+    titles = "Import, after NumPy's", "First call of saxpy, cold", "First call, from the disk cache"
+    imports, cold, cached = samples = [{c.name: [] for c in compilers} for _ in titles]
+    for _ in range(min(contest.rounds, START_ROUNDS)):
+        for contender in list(compilers):
+            with tempfile.TemporaryDirectory() as folder:
+                environment = contest.environment(contender, folder)
+                try:
+                    for calls in (cold, cached, cached):
+                        importing, calling = first_call(contender, environment)
+                        imports[contender.name].append(importing)
+                        calls[contender.name].append(calling)
+                except ContenderError as error:
+                    contest.fail(contender, "its first call", error)
+                    compilers.remove(contender)
+    limits = IMPORT_GOAL, min(cold.get(NUMBA.name, []), default=None), CACHED_CALL_GOAL
+    for title, sample, limit in zip(titles, samples, limits, strict=True):
+        times = [min(figures, default=None) for figures in sample.values()]
+        if times[0]:
+            judged = verdict(duration(limit), times[0] <= limit) if limit else ""
+            table.add(title, *map(duration, times), judged)
+    return table
+
+
+def respellings(contest: Contest, names: list[str], command: str | None = None) -> Table:
+    original = OURS._replace(settings={"CC": command} if command else {})
+    others = [original._replace(name=name, module=f"respelt.{name}") for name in SPELLINGS]
+    table = Table([f"With {compiler(command)}", "As written", *SPELLINGS, "Goal"])
+    with contest.between(original, *others) as least:
         for name in names:
-            off, on = least(measures, name, rounds)
-            row(WORKLOADS[name].title, duration(off), duration(on), f"{on / off:.1f}")
+            if len(times := least(name)) > len(others):
+                ratios = [times[other.name] / times[original.name] for other in others]
+                cells = duration(times[original.name]), *(f"{ratio:.2f}" for ratio in ratios)
+                judged = verdict(f"{SLOWEST_GOAL}", max(ratios) <= SLOWEST_GOAL)
+                table.add(EVERY[name].title, *cells, judged)
+    return table
 
 
-def algorithms(names: list[str], rounds: int) -> None:
-    heading("The array library", "polykern", "NumPy", "/ NumPy", "goal")
-    with workers("polykern's library", "NumPy's library") as measures:
+def find_clang() -> str | None:
+    path = os.pathsep.join([os.environ.get("PATH", ""), str(ROOT / ".toolchains" / "bin")])
+    return shutil.which("clang", path=path) or shutil.which("clang-19", path=path)
+
+
+def with_clang(contest: Contest, names: list[str]) -> Table:
+    return respellings(contest, names, find_clang())
+
+
+def checked(contest: Contest, names: list[str]) -> Table:
+    table = Table(["`POLYKERN_CHECK`", "Off", "On", "On over off"])
+    checking = OURS._replace(name="polykern, checked", settings={"POLYKERN_CHECK": "1"})
+    with contest.between(OURS, checking) as least:
         for name in names:
-            workload = library.WORKLOADS[name]
-            ours, numpy = least(measures, f"time {name} 1", rounds)
-            limit = workload.goal * numpy if workload.goal else library.SMALL_CALL_SECONDS
-            goal = f"{workload.goal:.2f}" if workload.goal else f"{limit * 1e6:.0f} us"
-            cells = duration(ours), duration(numpy), f"{ours / numpy:.2f}", goal
-            row(workload.title, *cells, met=ours <= limit)
+            times = least(name)
+            with contextlib.suppress(KeyError):
+                off, on = times[OURS.name], times[checking.name]
+                table.add(EVERY[name].title, duration(off), duration(on), f"{on / off:.1f}")
+    return table
 
 
-def growth(names: list[str], rounds: int) -> None:
-    heading(f"At {library.GROWTH} times the size", "before", "after", "ratio", "goal")
-    with workers("polykern's library") as measures:
+def algorithms(contest: Contest, names: list[str]) -> Table:
+    table = Table(["The array library", "polykern", "NumPy", "Over NumPy", "Goal"])
+    with contest.between(OUR_LIBRARY, NUMPYS_LIBRARY) as least:
         for name in names:
-            before, after = (
-                least(measures, f"time {name} {scale}", rounds)[0] for scale in (1, library.GROWTH)
-            )
-            ratio, goal = after / before, library.GROWTH_GOAL
-            cells = duration(before), duration(after), f"{ratio:.1f}", goal
-            row(library.WORKLOADS[name].title, *cells, met=ratio <= goal)
+            workload, times = library.WORKLOADS[name], least(f"time {name} 1")
+            with contextlib.suppress(KeyError):
+                ours, numpy = times[OUR_LIBRARY.name], times[NUMPYS_LIBRARY.name]
+                limit = workload.goal * numpy if workload.goal else library.SMALL_CALL_SECONDS
+                goal = f"{workload.goal:.2f}" if workload.goal else f"{limit * 1e6:.0f} µs"
+                cells = duration(ours), duration(numpy), f"{ours / numpy:.2f}"
+                table.add(workload.title, *cells, verdict(goal, ours <= limit))
+    return table
 
 
-def scratch(names: list[str], rounds: int) -> None:
-    heading("Peak scratch memory", "KiB", "/ input", "goal")
-    with workers("polykern's library") as (measure,):
+def growth(contest: Contest, names: list[str]) -> Table:
+    table = Table([f"At {library.GROWTH} times the size", "Before", "After", "Ratio", "Goal"])
+    with contest.between(OUR_LIBRARY) as least:
+        for name in names:
+            times = [least(f"time {name} {scale}") for scale in (1, library.GROWTH)]
+            if all(times):
+                before, after = (time[OUR_LIBRARY.name] for time in times)
+                ratio, goal = after / before, library.GROWTH_GOAL
+                cells = duration(before), duration(after), f"{ratio:.1f}"
+                table.add(library.WORKLOADS[name].title, *cells, verdict(f"{goal}", ratio <= goal))
+    return table
+
+
+def scratch(contest: Contest, names: list[str]) -> Table:
+    table = Table(["Peak scratch memory", "KiB", "Over the input", "Goal"])
+    with contest.between(OUR_LIBRARY) as least:
         for name in names:
             workload, goal = library.WORKLOADS[name], library.SCRATCH_GOALS[name]
-            peak = measure(f"scratch {name} 1")
-            share = peak / (4 * math.prod(workload.shapes[0]))
-            row(workload.title, f"{peak / 1024:.0f}", f"{share:.4f}", goal, met=share <= goal)
+            for peak in least(f"scratch {name} 1", rounds=1).values():
+                share = peak / (4 * math.prod(workload.operand_shapes()[0]))
+                cells = f"{peak / 1024:.0f}", f"{share:.4f}"
+                table.add(workload.title, *cells, verdict(f"{goal}", share <= goal))
+    return table

@@ -1,7 +1,25 @@
 """The workloads as a GPU programmer writes them. The same text runs on every device."""
 
+import math
+
 import polykern as pk
-from benchmarks.workloads import BINS
+from benchmarks.workloads import (
+    A1,
+    A2,
+    A3,
+    A4,
+    A5,
+    BINS,
+    DENSITY,
+    LEFT,
+    RATE,
+    SOFTENING,
+    SPAN,
+    STEPS,
+    TOP,
+    VOLATILITY,
+    P,
+)
 
 TILE = 32
 BLOCK = 256
@@ -114,6 +132,82 @@ def histogram_kernel(x, counts):
 def histogram(x, counts):
     counts[...] = 0
     histogram_kernel(x, counts, groups=GRID)
+
+
+@pk.kernel
+def mandelbrot_kernel(step, counts):
+    i, j = pk.global_id()
+    cx, cy = LEFT + j * step, TOP + i * step
+    x = y = 0.0
+    n = 0
+    while n < STEPS and x * x + y * y <= 4:
+        x, y = x * x - y * y + cx, 2 * x * y + cy
+        n += 1
+    counts[i, j] = n
+
+
+def mandelbrot(counts):
+    mandelbrot_kernel(SPAN / len(counts), counts, ndrange=counts.shape)
+
+
+def normal_cdf(d):
+    k = 1 / (1 + P * abs(d))
+    tail = DENSITY * math.exp(-0.5 * d * d) * k * (A1 + k * (A2 + k * (A3 + k * (A4 + k * A5))))
+    return 1 - tail if d > 0 else tail
+
+
+@pk.kernel(fast_math=True)
+def black_scholes_kernel(spot, strike, years, call, put):
+    i = pk.global_id()
+    s, k, t = spot[i], strike[i], years[i]
+    spread = VOLATILITY * math.sqrt(t)
+    d1 = (math.log(s / k) + (RATE + 0.5 * VOLATILITY**2) * t) / spread
+    n1, n2 = normal_cdf(d1), normal_cdf(d1 - spread)
+    discounted = k * math.exp(-RATE * t)
+    call[i] = s * n1 - discounted * n2
+    put[i] = discounted * (1 - n2) - s * (1 - n1)
+
+
+def black_scholes(spot, strike, years, prices):
+    black_scholes_kernel(spot, strike, years, *prices, ndrange=len(spot))
+
+
+@pk.kernel(group_size=BLOCK, fast_math=True)
+def n_body_kernel(position, mass, acceleration):
+    tile = pk.shared((4, BLOCK), mass.dtype)
+    n = len(mass)
+    lid, i = pk.local_id(), pk.global_id()
+    x = y = z = ax = ay = az = 0.0
+    if i < n:
+        x, y, z = position[0, i], position[1, i], position[2, i]
+    for start in range(0, n, BLOCK):
+        j = start + lid
+        for axis in range(3):
+            tile[axis, lid] = position[axis, j] if j < n else 0
+        tile[3, lid] = mass[j] if j < n else 0
+        pk.barrier()
+        for k in range(BLOCK):
+            dx, dy, dz = tile[0, k] - x, tile[1, k] - y, tile[2, k] - z
+            inverse = pk.rsqrt(dx * dx + dy * dy + dz * dz + SOFTENING)
+            pull = tile[3, k] * inverse * inverse * inverse
+            ax += pull * dx
+            ay += pull * dy
+            az += pull * dz
+        pk.barrier()
+    if i < n:
+        acceleration[0, i], acceleration[1, i], acceleration[2, i] = ax, ay, az
+
+
+def n_body(position, mass, acceleration):
+    n_body_kernel(position, mass, acceleration, groups=pk.cdiv(len(mass), BLOCK))
+
+
+def prefix_sum(x, out):
+    pk.cumsum(x, out=out)
+
+
+def sort(x):
+    return pk.sort(x)
 
 
 def _tiles(array):

@@ -1,50 +1,62 @@
 """One contender's process: `python -m benchmarks.worker MODULE`.
 
 Each line of its input names a workload, and it answers with the seconds that one call takes.
+
+A module that has `resident(array)` is given what that makes of each array, before the timing
+starts; such a thing has `numpy()`.
 """
 
+import functools
 import importlib
+import os
 import sys
-import time
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks import with_numpy
-from benchmarks.workloads import FIRST_CALL, WORKLOADS, Workload
-
-REPEATS = 5
-
-
-def timed(function, arrays, calls: int) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
-        function(*arrays)
-    return (time.perf_counter() - start) / calls
+from benchmarks.serving import least_time, serve
+from benchmarks.workloads import EVERY, Workload
 
 
-def first_call(function, workload: Workload):
-    """Compiles the function and checks its result. Gives its arrays and that call's time."""
-    arrays, expected = (workload.arrays(np.random.default_rng(0)) for _ in range(2))
-    seconds = timed(function, arrays, 1)
-    getattr(with_numpy, workload.function)(*expected)
-    exact = arrays[-1].dtype.kind != "f"
-    np.testing.assert_allclose(arrays[-1], expected[-1], rtol=0 if exact else 1e-4)
-    return arrays, seconds
+def result_of(function, arrays) -> np.ndarray:
+    returned = function(*arrays)
+    result = arrays[-1] if returned is None else returned
+    return result if isinstance(result, np.ndarray) else result.numpy()
 
 
-def main() -> None:
-    module = importlib.import_module(f"benchmarks.{sys.argv[1]}")
-    current = None
-    for name in map(str.strip, sys.stdin):
-        workload = WORKLOADS.get(name, FIRST_CALL)
-        function = getattr(module, workload.function)
-        if name != current:
-            current = name
-            arrays, seconds = first_call(function, workload)
-        if workload is not FIRST_CALL:
-            seconds = min(timed(function, arrays, workload.calls) for _ in range(REPEATS))
-        print(seconds, flush=True)
+def expected(name: str) -> np.ndarray:
+    """NumPy's result, which the first contender to need it saves for the others."""
+    path, workload = Path(os.environ["BENCHMARK_RESULTS"], f"{name}.npy"), EVERY[name]
+    if not path.exists():
+        np.save(path, result_of(getattr(with_numpy, workload.function), workload.arrays()))
+    return np.load(path)
+
+
+def check(workload: Workload, actual: np.ndarray, wanted: np.ndarray) -> None:
+    if (actual.shape, actual.dtype) != (wanted.shape, wanted.dtype):
+        raise ValueError(f"a wrong result, of {actual.dtype} and shape {actual.shape}")
+    close = np.abs(actual - wanted) <= workload.atol + workload.rtol * np.abs(wanted)
+    if (wrong := close.size - np.count_nonzero(close)) > workload.outliers * close.size:
+        raise ValueError(f"a wrong result, in {wrong} of {close.size} elements")
+
+
+@functools.lru_cache(maxsize=1)
+def prepared(name: str):
+    """The function, compiled and checked, and its arrays."""
+    module, workload = importlib.import_module(f"benchmarks.{sys.argv[1]}"), EVERY[name]
+    function = getattr(module, workload.function, None)
+    if function is None:
+        return None, []
+    arrays = list(map(getattr(module, "resident", np.asarray), workload.arrays()))
+    check(workload, result_of(function, arrays), expected(name))
+    return function, arrays
+
+
+def answer(name: str) -> float | None:
+    function, arrays = prepared(name)
+    return function and least_time(function, arrays, EVERY[name].calls)
 
 
 if __name__ == "__main__":
-    main()
+    serve(answer)

@@ -1,66 +1,110 @@
 """What is measured. Each contender's module has a function for each workload, which takes the
-workload's arrays and writes its result into the last."""
+workload's arrays and either returns its result or writes it into the last."""
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+QUICK = bool(os.environ.get("BENCHMARK_QUICK"))  # small sizes, which show only that all works
+
 BINS = 256
+STEPS, LEFT, TOP, SPAN = 256, -2.0, -1.5, 3.0  # of the Mandelbrot set
+RATE, VOLATILITY = 0.02, 0.3
+# The normal distribution function is Abramowitz and Stegun's 26.2.17.
+A1, A2, A3, A4, A5 = 0.31938153, -0.356563782, 1.781477937, -1.821255978, 1.330274429
+P, DENSITY = 0.2316419, 0.3989422804
+SOFTENING = 0.01
 
 
 class Workload(NamedTuple):
     title: str
     function: str
-    arrays: Callable[[np.random.Generator], tuple[np.ndarray, ...]]
-    goal: float  # the most that polykern's time over numba's should be
+    size: int
+    quick_size: int
+    make: Callable[[int], tuple[np.ndarray, ...]]
+    rtol: float = 0
+    atol: float = 0
+    outliers: float = 0  # the share of elements that may differ by more
+    streams: int = 0  # how many arrays' worth of memory it must read and write
     calls: int = 1  # in one timing
 
-
-def _floats(random: np.random.Generator, *shape: int) -> np.ndarray:
-    return random.random(shape, np.float32)
-
-
-def _zeros(*shape: int) -> np.ndarray:
-    return np.zeros(shape, np.float32)
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.make(self.quick_size if QUICK else self.size)
 
 
-WORKLOADS = {
-    "saxpy": Workload(
-        "saxpy, 2^24", "saxpy", lambda r: (_floats(r, 2**24), _floats(r, 2**24)), 1.1
+def _floats(*shape: int, seed: int = 0, low: float = 0, high: float = 1) -> np.ndarray:
+    values = np.random.default_rng(seed).random(shape, np.float32)
+    values *= high - low
+    values += low
+    return values
+
+
+def _zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    return np.zeros(shape, dtype)
+
+
+def _pair(n):
+    return _floats(n), _floats(n, seed=1)
+
+
+def _square(n):
+    return _floats(n, n), _zeros(n, n)
+
+
+def _terms(n):
+    return _floats(n), _zeros(1)
+
+
+def _matrices(n):
+    return _floats(n, n), _floats(n, n, seed=1), _zeros(n, n)
+
+
+def _samples(n):
+    return np.random.default_rng(0).integers(0, BINS, n, np.int32), _zeros(BINS, dtype=np.int32)
+
+
+def _image(n):
+    return (_zeros(n, n, dtype=np.int32),)
+
+
+def _options(n):
+    """Spot prices, strikes, years, and a row each for the prices of calls and puts."""
+    ranges = enumerate([(5, 30), (1, 100), (0.25, 10)])
+    return *(_floats(n, seed=k, low=low, high=high) for k, (low, high) in ranges), _zeros(2, n)
+
+
+def _bodies(n):
+    """Rows of x, y and z; masses; and the same rows of acceleration."""
+    return _floats(3, n), _floats(n, seed=1, high=1 / n), _zeros(3, n)
+
+
+def _series(n):
+    return _floats(n), _zeros(n)
+
+
+KERNELS = {
+    "saxpy": Workload("saxpy, 2²⁴", "saxpy", 2**24, 5000, _pair, 1e-6, streams=3),
+    "sum": Workload("Tree sum, 2²⁴", "total", 2**24, 70_000, _terms, 1e-4),
+    "stencil": Workload("Five-point stencil, 4096²", "stencil", 4096, 70, _square, 1e-5, streams=2),
+    "transpose": Workload("Tiled transpose, 4096²", "transpose", 4096, 96, _square),
+    "matmul": Workload("Tiled matmul, 1024³", "matmul", 1024, 128, _matrices, 1e-4),
+    "histogram": Workload(f"Histogram, 2²⁴ into {BINS}", "histogram", 2**24, 70_000, _samples),
+    # At the set's edge, one fused multiply-add changes the count.
+    "mandelbrot": Workload(
+        f"Mandelbrot, 1024², {STEPS} steps", "mandelbrot", 1024, 96, _image, outliers=0.005
     ),
-    "stencil": Workload(
-        "five-point stencil, 4096^2",
-        "stencil",
-        lambda r: (_floats(r, 4096, 4096), _zeros(4096, 4096)),
-        1.1,
+    "black-scholes": Workload(
+        "Black-Scholes, 2²²", "black_scholes", 2**22, 5000, _options, 1e-4, 1e-4
     ),
-    "sum": Workload("tree sum, 2^24", "total", lambda r: (_floats(r, 2**24), _zeros(1)), 1.5),
-    "transpose": Workload(
-        "tiled transpose, 4096^2",
-        "transpose",
-        lambda r: (_floats(r, 4096, 4096), _zeros(4096, 4096)),
-        1.5,
-    ),
-    "matmul": Workload(
-        "tiled matmul, 1024^3",
-        "matmul",
-        lambda r: (_floats(r, 1024, 1024), _floats(r, 1024, 1024), _zeros(1024, 1024)),
-        1.5,
-    ),
-    "histogram": Workload(
-        f"histogram, 2^24 into {BINS}",
-        "histogram",
-        lambda r: (r.integers(0, BINS, 2**24, np.int32), np.zeros(BINS, np.int32)),
-        1.5,
-    ),
-    "launch": Workload(
-        "warm launch, saxpy of 256",
-        "saxpy",
-        lambda r: (_floats(r, 256), _floats(r, 256)),
-        2,
-        calls=2000,
-    ),
+    "n-body": Workload("n-body, 4096", "n_body", 4096, 300, _bodies, 1e-4, 1e-4),
 }
-# Timed once in each of several new processes, with nothing cached.
-FIRST_CALL = WORKLOADS["launch"]._replace(title="first call of saxpy, cold", goal=1, calls=1)
+WORKLOADS = KERNELS | {
+    # A serial sum in float32, which is what the peers do, drifts this far.
+    "prefix-sum": Workload("Prefix sum, 2²⁴", "prefix_sum", 2**24, 70_000, _series, 1e-3),
+    "sort": Workload("Sort, 2²²", "sort", 2**22, 5000, lambda n: (_floats(n),)),
+}
+LAUNCH = Workload("Warm launch, saxpy of 256", "saxpy", 256, 256, _pair, 1e-6, calls=500)
+COPY = Workload("Copy, 2²⁴", "copy", 2**24, 5000, _series, streams=2)
+EVERY = WORKLOADS | {"launch": LAUNCH, "copy": COPY}
