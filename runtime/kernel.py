@@ -184,6 +184,11 @@ class _Method(Kernel):
     ) -> Launch:
         return self._unbound._prepare((self._instance, *args), kwargs, scratch)
 
+    def _bind(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False
+    ) -> tuple[tuple[Parameter, ...], dict[str, Any]]:
+        return self._unbound._bind((self._instance, *args), kwargs, partial)
+
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self
 

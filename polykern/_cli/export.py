@@ -10,6 +10,7 @@ import click
 
 from polykern import _export
 from polykern._cli import output, selection
+from polykern.runtime.kernel import Kernel
 from polykern.targets import extension
 from polykern.targets.directives import with_line_directives
 from polykern.transpiler.errors import Error
@@ -47,7 +48,12 @@ def export(
     """
     chosen = selection.Selection(file, kernel, args, group_size)
     kernels = []
-    for name in chosen.kernels:
+    for name, found in chosen.kernels.items():
+        if not isinstance(found, Kernel):
+            raise Error(
+                f"`{name}` is a fused function, whose launches polykern plans at each call\n"
+                "hint: to export it, write it as a @pk.kernel; `polykern emit` shows its source"
+            )
         emitted = chosen.emit(name, target)
         if line_directives:
             emitted = with_line_directives(emitted, name + extension(target))

@@ -10,10 +10,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from polykern._arrays.fusion import Fused
 from polykern.runtime.kernel import Kernel
 from polykern.transpiler.errors import Error
 
 _MODULE_NAME = "__polykern__"  # not "__main__", and no real module's name
+
+Found = Kernel | Fused
 
 
 def run_file(file: Path) -> dict[str, Any]:
@@ -65,9 +68,10 @@ def look_up(dotted: str, names: Mapping[str, Any]) -> Any:
     return value
 
 
-def find_kernels(file: Path, names: Mapping[str, Any], wanted: str | None) -> dict[str, Kernel]:
-    """The wanted kernel, or else each of the file's, by the name that it has there."""
-    kernels = _own_kernels(names)
+def find_kernels(file: Path, names: Mapping[str, Any], wanted: str | None) -> dict[str, Found]:
+    """The wanted kernel, or else each of the file's, by the name that it has there. Fused functions
+    count if they are asked for, or if there is no kernel."""
+    kernels = _own(Kernel, names) or _own(Fused, names)
     if wanted is None:
         if not kernels:
             raise Error(
@@ -80,21 +84,21 @@ def find_kernels(file: Path, names: Mapping[str, Any], wanted: str | None) -> di
     except (KeyError, AttributeError):
         known = f"its kernels are {', '.join(kernels)}" if kernels else "it has none"
         raise Error(f"{file} has no kernel called `{wanted}`: {known}") from None
-    if not isinstance(found, Kernel):
+    if not isinstance(found, Found):
         raise Error(f"`{wanted}` in {file} is not a kernel\nhint: decorate it with @pk.kernel")
     return {wanted: found}
 
 
-def _own_kernels(names: Mapping[str, Any]) -> dict[str, Kernel]:
+def _own(kind: type[Found], names: Mapping[str, Any]) -> dict[str, Found]:
     """Each under its first name. Imported ones count only in a file that has no others."""
-    first_names: dict[Kernel, str] = {}
+    first_names: dict[Found, str] = {}
     for name, value in names.items():
-        if isinstance(value, Kernel):
+        if isinstance(value, kind):
             first_names.setdefault(value, name)
     own = {name: kernel for kernel, name in first_names.items() if not _is_imported(kernel)}
     return own or {name: kernel for kernel, name in first_names.items()}
 
 
-def _is_imported(kernel: Kernel) -> bool:
+def _is_imported(kernel: Found) -> bool:
     home = sys.modules.get(kernel.__module__)  # the file's own module is there no longer
     return home is not None and any(value is kernel for value in vars(home).values())

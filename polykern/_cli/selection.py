@@ -12,8 +12,9 @@ import click
 from polykern._cli.arguments import EXAMPLE, parse_arguments, parse_group_size
 from polykern._cli.loading import find_kernels, run_file
 from polykern.runtime import inspection
+from polykern.runtime.kernel import Kernel
 from polykern.targets.emitted import Emitted
-from polykern.transpiler.errors import Error, LaunchError
+from polykern.transpiler.errors import ArrayTypeError, Error, LaunchError
 from polykern.transpiler.specialisation import Reference
 
 _T = TypeVar("_T")
@@ -74,7 +75,7 @@ class Selection:
         """Calls the named kernel's `source` or `compile`."""
         try:
             return method(target, *self._positional, **self._keywords | more)
-        except LaunchError as error:
+        except (LaunchError, ArrayTypeError) as error:
             raise Error(f"{error}\nhint: {self._hint(name)}") from None
 
     def emit(self, name: str, target: str) -> Emitted:
@@ -84,6 +85,7 @@ class Selection:
     def value(self, name: str, reference: Reference) -> Any:
         """What the named kernel is emitted for: a value, or a type that stands for one."""
         kernel = self.kernels[name]
+        assert isinstance(kernel, Kernel)
         parameters, given = kernel._bind(tuple(self._positional), self._keywords, partial=True)
         values = inspection.completed(kernel.__wrapped__, parameters, given)
         return reference.resolve(kernel.__wrapped__, values)

@@ -35,6 +35,13 @@ _LOCALS = (
     "passed arguments spans items block grid kernel error slots extent total failed axis room "
     "begin end largest group groups"
 )
+# A header of one of these names would hide the system's from the program that uses the export.
+_SYSTEM_HEADERS = """
+    assert complex ctype errno fenv float inttypes limits locale math setjmp signal stdalign stdarg
+    stdatomic stdbool stddef stdint stdio stdlib string tgmath threads time uchar wchar wctype
+    alloca byteswap dirent elf endian err error fcntl features glob link malloc memory paths poll
+    printf pthread regex sched search semaphore spawn strings syscall unistd values wait omp cuda
+"""
 
 
 class Exported(NamedTuple):
@@ -68,7 +75,7 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
     name, (text, plan) = kernel.name, (kernel.emitted.text, kernel.emitted.plan)
     if plan.checks:
         raise Error("a checked build reports to Python\nhint: unset POLYKERN_CHECK to export")
-    interface = Interface(plan, kernel.value_of, "cl_mem" if target == "opencl" else None)
+    interface = Interface(plan, kernel.value_of, target)
     rows = interface.parameters
     queue = None
     if target in _QUEUES:
@@ -89,7 +96,9 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         "grid": [" * ".join(interface.extent[k] for k in axes) for axes in grid_axes(plan.rank)],
         "group_items": math.prod(plan.group_size or ()),
         "source_file": name + extension(target),
-        "header_file": f"{name}.h",
+        "header_file": (
+            f"{name}_kernel.h" if name.lower() in _SYSTEM_HEADERS.split() else f"{name}.h"
+        ),
         "launcher_file": name + LAUNCHER + (".c" if target == "opencl" else extension(target)),
         "source_lines": [spell_string(f"{line}\n") for line in text.split("\n")[:-1]],
         "cpu_flags": [flag for flag in flags(plan.fast_math) if not flag.endswith("=native")],

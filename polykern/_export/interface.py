@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
@@ -15,6 +15,8 @@ from polykern.transpiler.types import Data, Scalar
 
 _FRACTION_BITS = {Scalar.FLOAT16: 10, Scalar.BFLOAT16: 7}
 _FLOATS = {Scalar.FLOAT32: "float", Scalar.FLOAT64: "double"}
+# What a launcher's body mentions, and so a parameter must not hide.
+_VOCABULARY = re.compile(r"(polykern_|POLYKERN_|cl_|(cl|cuda|hip)[A-Z])\w*[^_]|memcpy")
 
 
 def c_type(type: Data) -> str:
@@ -53,26 +55,32 @@ class Passed(NamedTuple):
 class Interface:
     """`value_of` gives the value, or the type standing for it, that the kernel was emitted for."""
 
-    def __init__(
-        self, plan: LaunchPlan, value_of: Callable[[Reference], Any], buffer: str | None
-    ) -> None:
+    def __init__(self, plan: LaunchPlan, value_of: Callable[[Reference], Any], target: str) -> None:
         self.plan = plan
-        self.symbol = plan.entry.removesuffix("_entry")
+        self.symbol = plan.entry.removesuffix("_entry" if target == "cpu" else "").rstrip("_")
         self.parameters: list[list[tuple[str, str]]] = []  # types and names, an argument to a row
         self.arrays: list[Array] = []
         self.sizes: list[str] = []  # of arrays whose elements are not used
         self.limits: list[Limit] = []
         self.most = MAX_NARROW_SPAN if plan.index_type is Scalar.INT32 else 1 << 58
-        self._buffer = buffer  # the type of every array, where they are not pointers
+        self._buffer = "cl_mem" if target == "opencl" else None  # every array's type
         self._value_of = value_of
         self._taken = {plan.entry, *(parameter.name for parameter in plan.parameters)}
         self._given: dict[PlannedParameter, tuple[str, str]] = {}
+        self._parameters = [
+            (
+                replace(p, name=self.fresh(p.name))
+                if target != "metal" and (p.name == plan.entry or _VOCABULARY.fullmatch(p.name))
+                else p
+            )
+            for p in plan.parameters
+        ]
 
-        for reference in dict.fromkeys(p.reference for p in plan.parameters if p.reference):
-            parts = [p for p in plan.parameters if p.reference == reference]
+        for reference in dict.fromkeys(p.reference for p in self._parameters if p.reference):
+            parts = [p for p in self._parameters if p.reference == reference]
             (self._add_number if parts[0].part == "value" else self._add_array)(reference, parts)
         word = "groups" if plan.group_size else "ndrange"
-        own = {p.axis: p.name for p in plan.parameters if p.reference is None}
+        own = {p.axis: p.name for p in self._parameters if p.reference is None}
         self.extent = [
             own.get(axis) or self.fresh(word + (str(axis) if plan.rank > 1 else ""))
             for axis in range(plan.rank)
@@ -86,7 +94,7 @@ class Interface:
         return name
 
     def passed(self) -> Iterator[Passed]:
-        for planned in self.plan.parameters:
+        for planned in self._parameters:
             given_type, value = self._given.get(planned) or ("int64_t", self.extent[planned.axis])
             type = given_type if planned.part == "pointer" else c_type(planned.type)
             if planned.part == "value" and planned.type in _FRACTION_BITS:

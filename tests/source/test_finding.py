@@ -313,4 +313,5 @@ def test_edit():
         function_syntax(edited)
 """)
     options = ["--disable-plugin-autoload", "-o", f"enable_assertion_pass_hook={hook}"]
+    options += ["-p", "polykern"]  # its own kernels would keep the text of a module importing it
     assert "1 passed" in python("-m", "pytest", *options, cwd=tmp_path)
