@@ -12,7 +12,7 @@ from polykern.targets.cpu import nodes
 from polykern.targets.cpu.cost import cost
 from polykern.targets.cpu.ids import SUBGROUP
 from polykern.targets.cpu.lower import lower
-from polykern.targets.cpu.printer import DIALECT, CpuPrinter, CpuWriter
+from polykern.targets.cpu.printer import CpuPrinter, CpuWriter
 from polykern.targets.cpu.scratch import move_to_heap
 from polykern.targets.emitted import Emitted
 from polykern.targets.emulated_subgroups import emulate
@@ -40,7 +40,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     function = dataclasses.replace(lowered.function, parameters=parameters, body=body)
 
     names = Names(function)
-    writer = CpuWriter(CpuPrinter(DIALECT, names))
+    writer = CpuWriter(CpuPrinter(names, function))
     helpers = writer.helpers(function)
     # After a fence, an array may hold what another thread has written.
     restrict = kernel.disjoint and not nodes.reaches(function, ir.Fence)
@@ -49,9 +49,11 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     helpers.append(writer.definition(function, head, writer.body(function)))
 
     local = {name: names.fresh(name) for name in _LOCALS}
+    # A copy gets a fresh name, and so does not hide the function from its entry point.
+    held = {v: dataclasses.replace(v) if names[v] == names[function] else v for v in own}
     passed = {
         lowered.length: local["length"],
-        **{var: names[var] for var in own},
+        **{var: names[held[var]] for var in own},
         **{var: f"{local['at']}[{axis}]" for axis, var in enumerate(lowered.positions)},
         **{var: f"{local['extent']}[{axis}]" for axis, var in enumerate(lowered.extents)},
         **{var: f"(void*)({local['scratch']} + {offset})" for var, offset in offsets.items()},
@@ -62,8 +64,8 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         name=name,
         slots=[
             (slot, names[var], writer.declarator(var, const=True), writer.printer.type(var.type))
-            for slot, var in enumerate(kernel.function.parameters)
-            if var in used
+            for slot, var in enumerate(map(held.get, kernel.function.parameters))
+            if var
         ],
         call=f"{names[function]}({', '.join(passed[var] for var in parameters)})",
         rank=kernel.rank,

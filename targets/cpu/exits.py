@@ -15,6 +15,7 @@ from polykern.transpiler.types import Scalar
 
 # Past this depth, what follows a jump tests a flag instead of nesting in the other branch.
 MAX_NESTING = 12
+RETURNED = "returned"  # the name of the flag that a `return` sets
 
 
 class _Flags(NamedTuple):
@@ -30,7 +31,7 @@ _Raised = dict[ir.Var, None]  # the flags that some statements may set, in order
 
 def remove_exits(body: ir.Block, results: tuple[ir.Var, ...] = ()) -> ir.Block:
     """A function's body, now assigning `results`. It needs pruning and declaring afterwards."""
-    flags = _Flags(nodes.temporary("returned", Scalar.BOOL))
+    flags = _Flags(nodes.temporary(RETURNED, Scalar.BOOL))
     lowered, raised = _Lowering(results).block(body, flags, 0)
     return (*(ir.Assign(flag, nodes.FALSE, span=body[0].span) for flag in raised), *lowered)
 

@@ -30,7 +30,8 @@ def _is_revealing(function: ir.Function) -> bool:
         return False
     types = [var.type for var in (*function.parameters, *function.results)]
     return (
-        nodes.contains(function.body, ir.For)
+        nodes.contains(function.body, ir.For, ir.While)
+        or len(function.results) > 1
         or any(isinstance(type, Pointer) for type in types)
         or all(map(_may_index, types))
     )

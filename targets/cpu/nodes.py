@@ -208,6 +208,27 @@ def certain_operands(node: ir.Expr | ir.Stmt) -> list[ir.Expr]:
     return list(traversal.operands(node))
 
 
+def is_load(expression: ir.Expr) -> bool:
+    """Whether it is an element, or a member of one."""
+    while isinstance(expression, ir.Field):
+        expression = expression.owner
+    return isinstance(expression, ir.Element)
+
+
+def certain_loads(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
+    """The outermost loads that are made whenever a node is evaluated."""
+    match node:
+        case ir.Store(_, value):
+            yield from certain_loads(value)
+        case ir.Address() | ir.Atomic():
+            pass
+        case ir.Element() | ir.Field() if is_load(node):
+            yield node
+        case _:
+            for operand in certain_operands(node):
+                yield from certain_loads(operand)
+
+
 def substitute(expression: ir.Expr, values: Mapping[ir.Var, ir.Expr]) -> ir.Expr:
     return traversal.rewrite(
         expression, lambda e: values.get(e, e) if isinstance(e, ir.Var) else fold(e)

@@ -5,19 +5,21 @@ from __future__ import annotations
 import dataclasses
 
 from polykern.targets import printing
-from polykern.targets.cpu import nodes
+from polykern.targets.cpu import elementary, nodes
 from polykern.targets.cpu.guards import CROSSES_ABOVE, CROSSES_BELOW
+from polykern.targets.cpu.masks import BLEND
 from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.prefetch import Prefetch
 from polykern.targets.cpu.vectors import Pragma
 from polykern.targets.dialect import Dialect, Form, Precedence
 from polykern.targets.expressions import Code, Printer
+from polykern.targets.names import Names
 from polykern.targets.statements import Writer
 from polykern.transpiler import ir
 from polykern.transpiler.types import Buffer, Pointer, Scalar
 
 DIALECT = Dialect(
-    templates=("c.jinja", "cpu.jinja"),
+    templates=("cpu_math.jinja", "c.jinja", "cpu.jinja"),
     stored_bool="unsigned char",  # gcc vectorises no loop that loads a `bool`
     shared="_Alignas(64)",
     forms={
@@ -35,10 +37,15 @@ DIALECT = Dialect(
 
 # The operations that the template writes as functions, each with a macro of its name.
 _SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast", "lgamma")
+_ALWAYS_INLINE = "inline __attribute__((always_inline))"
 _SIGNIFICANDS = {Scalar.BFLOAT16: 8, Scalar.FLOAT16: 11, Scalar.FLOAT32: 24, Scalar.FLOAT64: 53}
 
 
 class CpuPrinter(Printer):
+    def __init__(self, names: Names, root: ir.Function) -> None:
+        super().__init__(DIALECT, names)
+        self.always_inlined = elementary.always_inlined(root)
+
     def loose(self, expression: ir.Expr) -> Code:
         match expression:  # a kept pointer is cast to its bits and back
             case ir.Cast(operand) if any(
@@ -69,8 +76,20 @@ class CpuPrinter(Printer):
             mask = ir.Literal(_promoted_bits(op.type) - 1, Scalar.INT32)
             count = nodes.op("bit_and", nodes.cast(op.operands[1], Scalar.INT32), mask)
             return self.infix(ir.Op(op.name, (op.operands[0], count), op.type))
+        if exponent := elementary.root_power(op):
+            hint = f"pow_{'minus_' * (exponent < 0)}{abs(exponent) * 2:.0f}_over_2_{op.type}"
+            name = self.require(
+                "root_power", hint, t=elementary.FORMATS[op.type], exponent=exponent
+            )
+            return Code(f"{name}({self.text(op.operands[0])})")
         if op.name in (CROSSES_BELOW, CROSSES_ABOVE):
             name = self.require("crosses", op.name, above=op.name == CROSSES_ABOVE)
+        elif elementary.has_vector_form(op):
+            name = self._elementary(op.name, op.type)
+        elif op.name == BLEND:
+            bits = Scalar.UINT64 if op.type.bits == 64 else Scalar.UINT32
+            types = {"type": self.type(op.type), "bits": self.type(bits)}
+            name = self.require("blend", f"blend_{op.type}", scalar=op.type, **types)
         elif op.name in _SUPPORTED:
             hint = f"{op.name}_{source}" + (f"_{op.type}" if op.name == "bitcast" else "")
             name = self.require(
@@ -79,6 +98,16 @@ class CpuPrinter(Printer):
         else:
             return super().function(op)
         return Code(f"{name}({', '.join(map(self.text, op.operands))})")
+
+    def _elementary(self, name: str, type: Scalar) -> str:
+        return self.require(
+            f"vector_{name}",
+            f"{name}_{type}",
+            t=elementary.FORMATS[type],
+            wide=elementary.FORMATS[Scalar.FLOAT64],
+            qualifier=f"static {_ALWAYS_INLINE if self.always_inlined else 'inline'}",
+            exp=self._elementary("exp", type) if name in elementary.BUILT_ON_EXP else None,
+        )
 
     def _truncate(self, operand: ir.Expr, type: Scalar) -> Code:
         source, through = nodes.scalar(operand), type if type.bits >= 32 else Scalar.INT32
@@ -104,9 +133,15 @@ def _promoted_bits(type: Scalar) -> int:
 
 
 class CpuWriter(Writer):
+    printer: CpuPrinter
+
     def statement(self, statement: ir.Stmt) -> str:
         match statement:
-            case ir.For(body=[Pragma(words), *body]) | ir.While(body=[Pragma(words), *body]):
+            case ir.For(body=[Pragma() as pragma, *body]) | ir.While(
+                body=[Pragma() as pragma, *body]
+            ):
+                words, union = pragma.text, pragma.union
+                words += f" reduction(|: {self.names[union]})" if union else ""
                 loop = super().statement(dataclasses.replace(statement, body=tuple(body)))
                 return f"#pragma {words}\n{loop}"
         return super().statement(statement)
@@ -125,6 +160,8 @@ class CpuWriter(Writer):
     def definition(self, function: ir.Function, signature: str, body: str) -> str:
         if isinstance(function, Piece):
             signature = signature.replace("inline", "__attribute__((noinline))", 1)
+        elif function in self.printer.always_inlined:
+            signature = signature.replace("static inline", f"static {_ALWAYS_INLINE}", 1)
         return super().definition(function, signature, body)
 
     def decimal(self, value: str, type: Scalar, *, point: bool) -> printing.Piece:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets.cpu import guards, nodes
+from polykern.targets.cpu import guards, masks, nodes
+from polykern.targets.cpu.divergence import as_divergent, expose_loops, read_later
 from polykern.targets.cpu.fission import MAX_REGION_WEIGHT, Fission, Lanes
 from polykern.targets.cpu.interchange import has_scattered_arrays, should_interchange
+from polykern.targets.cpu.invariants import hoist_gathers
 from polykern.targets.cpu.jam import jam_loops
 from polykern.targets.cpu.prune import prune
 from polykern.targets.cpu.strides import share_strided_loops
@@ -32,7 +34,9 @@ def optimise_row(region: ir.For, width: int, budget: Budget) -> ir.Block:
     body = region.body
     if not budget.least_weight:
         body = prune(share_strided_loops(body, region.counter, region.stop))
-        body = jam_loops(body, region.counter)
+        body = jam_loops(hoist_gathers(body, region.counter), region.counter)
+        if width >= masks.MIN_SLOTS:
+            body = expose_loops(body, region.counter)
     before = budget.cuts
     row = _Row(body, region.counter, width, budget)
     if not is_heavy and has_scattered_arrays(body, row.formulas):
@@ -44,7 +48,7 @@ def optimise_row(region: ir.For, width: int, budget: Budget) -> ir.Block:
 class _Row(Fission):
     def __init__(self, block: ir.Block, lane: ir.Var, width: int, budget: Budget) -> None:
         super().__init__(block, {lane: width})
-        self._budget = budget
+        self._width, self._budget = width, budget
 
     def wants(self, statement: ir.Stmt) -> bool:
         return isinstance(statement, ir.While | ir.For) and should_interchange(
@@ -60,6 +64,10 @@ class _Row(Fission):
         if self.wants(statement):
             self._budget.cuts -= 1
             return (self.lift(statement, lanes),)
+        if self._width >= masks.MIN_SLOTS and (found := as_divergent(statement, self.formulas)):
+            self._budget.cuts -= masks.CUTS
+            results = read_later(found.loop, self._body)
+            return masks.in_packs(found, results, lanes, self._width, self.formulas, self.region)
         guard = guards.as_guarded(statement, self.formulas)
         if guard is None or not _is_worth_cutting(guard):
             return None

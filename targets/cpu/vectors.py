@@ -18,6 +18,8 @@ MAX_SCALAR_WEIGHT = 12
 class Pragma(ir.Comment):
     """First in the body of the loop that it is printed above, so that they move together."""
 
+    union: ir.Var | None = None  # gathers the bits of every round
+
 
 def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
     body = nodes.expand(region.body, _unroll)
@@ -28,8 +30,8 @@ def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
     return dataclasses.replace(region, body=body)
 
 
-def as_vector_loop(loop: ir.For) -> ir.For:
-    return dataclasses.replace(loop, body=(Pragma(_SIMD, span=loop.span), *loop.body))
+def as_vector_loop(loop: ir.For, union: ir.Var | None = None) -> ir.For:
+    return dataclasses.replace(loop, body=(Pragma(_SIMD, union, span=loop.span), *loop.body))
 
 
 def is_vector_loop(loop: ir.For) -> bool:
