@@ -64,5 +64,5 @@ def _form(node: object, numbers: dict[ir.Var, int]) -> Hashable:
             return node
         case _ if dataclasses.is_dataclass(node):
             fields = tuple(getattr(node, field.name) for field in dataclasses.fields(node))
-            return type(node), _form(fields, numbers)
+            return type(node).__name__, _form(fields, numbers)
     return node
