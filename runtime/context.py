@@ -49,7 +49,7 @@ class Context:
 
     @property
     def target(self) -> str:
-        return self._opened().target
+        return getattr(self._opened(), "target", "cpu")  # one that is only listed needs none
 
     @property
     def queue(self) -> Queue:

@@ -15,7 +15,7 @@ from tests.helpers import ROOT
         ("icpx", 0, "Toolchains skipped (tests): nvrtc (1)"),
         ("icpx,nvrtc", 1, "nvrtc is required but missing"),
         ("all", 1, "nvrtc is required but missing"),
-        ("nvcc", 4, "POLYKERN_REQUIRE names nvcc"),
+        ("rustc", 4, "POLYKERN_REQUIRE names rustc"),
     ],
 )
 def test_missing_toolchain(required, status, words):

@@ -19,7 +19,7 @@ Floats = pk.Array1D[pk.float32]
 
 def test_public_names():
     assert pk.float32 is np.float32
-    assert pk.sqrt is np.sqrt
+    assert pk.sqrt == np.sqrt and pk.sqrt(4.0) == 2 and pk.add.reduce([1, 2]) == 3
     assert pk.__version__ == importlib.metadata.version("polykern")
     functions = [n for n, f in vars(language).items() if inspect.isfunction(f) and n[0] != "_"]
     own = {n for n in functions if getattr(language, n).__module__ == language.__name__}
@@ -241,6 +241,14 @@ def test_source_takes_a_dtype_as_a_dtype_where_the_kernel_does():
     expected = convert.source("cuda", np.float64(1), np.int16, Floats)
     assert "short" in expected
     assert convert.source("cuda", pk.float64, pk.int16, Floats) == expected
+
+
+def test_source_takes_a_dtype_in_a_tuple():
+    @pk.kernel
+    def convert(rule, out):
+        out[pk.global_id()] = rule[0](rule[1])
+
+    assert "short" in convert.source("cuda", (np.dtype(np.int16), 2.5), Floats)
 
 
 def test_source_errors():
