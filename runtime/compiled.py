@@ -13,7 +13,6 @@ from polykern.runtime.contract import Compiler, features
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.rejection import blaming_vendor_code
 from polykern.targets.emitted import Adaptations, Emitted
-from polykern.targets.launches import USUAL_GROUP
 from polykern.transpiler.errors import DeviceError, Error
 
 
@@ -64,7 +63,7 @@ def _compile(emitted: Emitted, target: str, arch: str | None) -> Compiled:
     if target in ("cuda", "hip"):
         if not isinstance(arch, str | None):
             raise Error(f"`arch` must be a name such as 'sm_90' or 'gfx942', not {arch!r}")
-        items = math.prod(emitted.plan.group_size or [USUAL_GROUP])
+        items = math.prod(emitted.plan.group_size) if emitted.plan.group_size else None
         vendor = importlib.import_module(f"polykern.runtime.vendors.{target}_report")
         with COMPILING:
             compiled: Compiled = vendor.report(emitted, arch, items)

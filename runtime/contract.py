@@ -15,6 +15,7 @@ import numpy as np
 
 from polykern.targets.contract import CONTRACT_VERSION as CONTRACT_VERSION
 from polykern.targets.emitted import Emitted, Features, LaunchPlan
+from polykern.targets.launches import USUAL_GROUP, Preferences
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # contiguous, with one axis, and never empty
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
@@ -35,6 +36,7 @@ class Properties:
     subnormals: bool = True  # if not, float32 ones may be flushed to zero
     pointer_offsets: bool = True  # if not, a kernel is passed only the starts of buffers
     dlpack_device: tuple[int, int] | None = None  # if given, the driver is `Interoperable`
+    multiprocessors: int = 0  # or compute units: what runs whole groups. 0 if it is not known
 
 
 class Address(NamedTuple):
@@ -52,7 +54,11 @@ class Compiler(Protocol):
 
 
 class Program(Protocol):
-    """A loaded kernel."""
+    """A loaded kernel.
+
+    It may also have two ints that guide the choice of a plain kernel's group:
+    `preferred_group_size`, its best for a large range, and `preferred_multiple`.
+    """
 
     @property
     def max_group_size(self) -> int:
@@ -118,6 +124,12 @@ class Driver(Protocol):
 def features(driver: Driver) -> Features:
     """No part of the contract: only polykern's own SYCL and OpenCL drivers choose."""
     return getattr(driver, "_features", Features())
+
+
+def preferences(program: Program | None, given: tuple[int, ...] | None) -> Preferences:
+    """No part of the contract: a program's optional members, and the user's `group_size`."""
+    size = getattr(program, "preferred_group_size", USUAL_GROUP)
+    return Preferences(size, getattr(program, "preferred_multiple", 1), given)
 
 
 class Interoperable(Protocol):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import weakref
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from polykern.runtime import capabilities, printing, repeats, staging
-from polykern.runtime.contract import Address, Program
+from polykern.runtime.contract import Address, Program, preferences
 from polykern.runtime.strides import Window
 from polykern.targets.emitted import Adaptations, PlannedParameter
 from polykern.targets.launches import Grid
@@ -36,7 +35,7 @@ class Dispatch:
         self._offsets = not self._properties.pointer_offsets and any(
             window.offset for window in self._windows.values()
         )
-        self._grid = self._lay_out(self._properties.max_group_size)
+        self._lay_out(None)
 
     def run(self) -> None:
         program, grid = self._load()
@@ -75,9 +74,11 @@ class Dispatch:
         for parcel in self._parcels:
             parcel.unpack()
 
-    def _lay_out(self, max_group_size: int) -> Grid:
-        launch = self._launch
-        grid = Grid.of(launch.compilation.plan, launch.extent, self._properties, max_group_size)
+    def _lay_out(self, program: Program | None) -> Grid:
+        """With no program yet, for the usual one."""
+        launch, limit = self._launch, (program or self._properties).max_group_size
+        wanted = preferences(program, launch.geometry.group_size)
+        grid = Grid.of(launch.compilation.plan, launch.extent, self._properties, limit, wanted)
         split = grid.needs_split or grid.plan.split
         if self._offsets or split:
             launch.adapt(Adaptations(self._offsets, split))
@@ -88,12 +89,10 @@ class Dispatch:
         launch = self._launch
         while True:
             compilation, program = launch.compilation, launch.program()
-            limit = program.max_group_size
-            capabilities.check_registers(compilation.plan, limit, self._device)
-            grid = self._grid
-            if grid.plan is compilation.plan and math.prod(grid.group_size) <= limit:
+            capabilities.check_registers(compilation.plan, program.max_group_size, self._device)
+            grid = self._lay_out(program)
+            if launch.compilation is compilation:
                 return program, grid
-            self._grid = self._lay_out(limit)
 
     def _enqueue(self, program: Program, grid: Grid, queue: Queue) -> None:
         written, parameters = self._launch.written, grid.plan.parameters

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from polykern.runtime import memory, routes
-from polykern.runtime.contract import Address, Dimensions
+from polykern.runtime.contract import Address, Dimensions, preferences
 from polykern.runtime.geometry import MAX_ITEMS
 from polykern.runtime.rechecks import Rechecks, Registers
 from polykern.runtime.routes import Op, Recorder, UnusualError
@@ -126,6 +126,7 @@ class _Route:
         self._device = launch.compilation.device
         self._context = self._device._context
         self._offsets, self._disjoint, self._wide = offsets, launch.disjoint, launch.geometry.wide
+        self._preferences = preferences(self._program, launch.geometry.group_size)
         self._by_groups = launch.geometry.keyword == "groups"
         self._grids: dict[Axes, tuple[Dimensions, Dimensions, Registers] | None] = {}
 
@@ -223,7 +224,8 @@ class _Route:
         items = math.prod(extent) * math.prod(size)
         if items > MAX_ITEMS or (items > MAX_NARROW_SPAN) != self._wide:
             return None
-        grid = Grid.of(plan, extent, self._context.properties, self._program.max_group_size)
+        limit = self._program.max_group_size
+        grid = Grid.of(plan, extent, self._context.properties, limit, self._preferences)
         if grid.needs_split:
             return None
         (piece,) = grid.pieces()

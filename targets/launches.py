@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from polykern.targets.emitted import GRID_RANK, LaunchPlan, PlannedParameter
@@ -12,6 +12,7 @@ from polykern.transpiler.language import cdiv
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
 
 USUAL_GROUP = 256  # work-items: enough to hide latency, and few enough for any register count
+_GROUPS = (USUAL_GROUP, 128, 512, 64, 1024)  # to choose from; of equals, the first
 COALESCED = 32  # neighbours along x whose accesses fill whole lines of memory
 
 
@@ -33,6 +34,20 @@ class Limits(Protocol):
     @property
     def subgroup_size(self) -> int: ...
 
+    @property
+    def multiprocessors(self) -> int: ...
+
+
+class Preferences(NamedTuple):
+    """What is wanted of a plain kernel's group."""
+
+    size: int = USUAL_GROUP  # the program's best, for a large range
+    multiple: int = 1  # the program runs best in groups of a multiple of this
+    given: tuple[int, ...] | None = None  # by the user, for each of the launch's axes
+
+
+_NO_PREFERENCES = Preferences()
+
 
 class Piece(NamedTuple):
     """One of the vendor's launches."""
@@ -51,14 +66,23 @@ class Grid(NamedTuple):
     most_groups: Dimensions  # in one piece
 
     @staticmethod
-    def of(plan: LaunchPlan, extent: Sequence[int], limits: Limits, max_group_size: int) -> Grid:
+    def of(
+        plan: LaunchPlan,
+        extent: Sequence[int],
+        limits: Limits,
+        max_group_size: int,
+        preferences: Preferences = _NO_PREFERENCES,
+    ) -> Grid:
         """`extent` has the work-items (plain) or groups (cooperative) on each axis, and
         `max_group_size` is the program's. A cooperative kernel's group must suit the device."""
         groups = dimensions(plan.grid(extent))
         if plan.group_size:
             size = dimensions(plan.group())
         else:
-            size = _plain_group(groups, limits, max_group_size)
+            largest = min(limits.max_group_size, max_group_size)
+            size = _given_group(preferences.given, limits, largest) or _plain_group(
+                groups, limits, largest, preferences
+            )
             groups = dimensions([cdiv(n, each) for n, each in zip(groups, size, strict=True)])
         most, room = [], max(limits.max_items // math.prod(size), 1)
         for count, limit in zip(groups, limits.max_groups, strict=True):
@@ -96,15 +120,35 @@ def dimensions(sizes: Sequence[int]) -> Dimensions:
     return x, y, z
 
 
-def _plain_group(items: Dimensions, limits: Limits, max_group_size: int) -> Dimensions:
+def fullest_group(occupancy: Callable[[int], float | None]) -> int:
+    """The size of group with the highest occupancy, which is None where it is not known."""
+    return max(_GROUPS, key=lambda size: occupancy(size) or 0)
+
+
+def _given_group(given: Sequence[int] | None, limits: Limits, largest: int) -> Dimensions | None:
+    """A plain kernel cannot tell what its group is, so one that does not fit is passed over."""
+    if given is None or math.prod(given) > largest:
+        return None
+    size = dimensions(given[::-1])
+    fits = all(n <= most for n, most in zip(size, limits.max_group_shape, strict=True))
+    return size if fits else None
+
+
+def _plain_group(
+    items: Dimensions, limits: Limits, largest: int, preferences: Preferences
+) -> Dimensions:
     """As much of x as fits, since that coalesces; what room is left goes to y, then to z."""
-    room = min(USUAL_GROUP, limits.max_group_size, max_group_size)
+    unit = max(COALESCED, limits.subgroup_size, preferences.multiple)
+    room = preferences.size
+    if limits.multiprocessors:  # a small range is cut finer, so that each has a group
+        room = min(room, math.prod(items) // limits.multiprocessors)
+    room = min(max(room // unit, 1) * unit, largest)
     sizes: list[int] = []
     for count, longest in zip(items, limits.max_group_shape, strict=True):
         most, step = min(room, longest), 1
         # Short rows stay whole and lie end to end; any other is cut at whole subgroups.
         if not sizes and (count > most or count == math.prod(items)):
-            step = min(max(COALESCED, limits.subgroup_size), most)
+            step = min(unit, most)
         steps = cdiv(count, step)
         groups = cdiv(steps, most // step)
         sizes.append(cdiv(steps, groups) * step)  # evenly, so that the last group is nearly full

@@ -7,6 +7,7 @@ from typing import Any
 
 from polykern.runtime.contract import CONTRACT_VERSION
 from polykern.runtime.vendors.cuda_compiler import ADVICE, USE_CUDA_12, Nvrtc
+from polykern.runtime.vendors.cuda_occupancy import occupancy
 from polykern.runtime.vendors.cupy_driver import NO_DEVICE, CupyDriver, describe, import_cupy
 from polykern.transpiler.errors import DeviceError
 
@@ -21,6 +22,9 @@ class CudaDriver(CupyDriver):
     @staticmethod
     def architecture(described: Mapping[str, Any]) -> str:
         return f"sm_{described['major']}{described['minor']}"
+
+    def _occupancy(self, group_items: int, registers: int) -> float | None:
+        return occupancy(self._architecture, group_items, registers, shared_bytes=0)
 
     def _allow_dynamic_shared(self, function: Any, size: int) -> None:
         driver = self._cuda.driver

@@ -17,6 +17,7 @@ import numpy as np
 
 from polykern.runtime.contract import Address, Bytes, Compiler, Dimensions, Properties
 from polykern.targets.emitted import LaunchPlan
+from polykern.targets.launches import fullest_group
 from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.types import Scalar
 
@@ -79,8 +80,9 @@ class CupyDriver:
         self._runtime = cupy.cuda.runtime
         self._index = index
         described = describe(cupy, index)
+        self._architecture = self.architecture(described)
         self.properties = Properties(
-            description=f"{described['name'].decode()} ({self.architecture(described)})",
+            description=f"{described['name'].decode()} ({self._architecture})",
             max_group_size=described["maxThreadsPerBlock"],
             max_group_shape=described["maxThreadsDim"],
             max_groups=described["maxGridSize"],
@@ -90,11 +92,16 @@ class CupyDriver:
             argument_bytes=4096,
             dtypes=frozenset(scalar.value for scalar in Scalar),
             dlpack_device=(self._dlpack_type, index),
+            multiprocessors=described["multiProcessorCount"],
         )
 
     @staticmethod
     def architecture(described: Mapping[str, Any]) -> str:
         """The compiler's name for a device."""
+        raise NotImplementedError
+
+    def _occupancy(self, group_items: int, registers: int) -> float | None:
+        """Of a kernel with no shared memory. CuPy's own calls for this fail on ROCm."""
         raise NotImplementedError
 
     def _allow_dynamic_shared(self, function: Any, size: int) -> None:
@@ -111,7 +118,9 @@ class CupyDriver:
             limit = driver.funcGetAttribute(
                 driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr
             )
-        return _Program(self, function, binary, plan.dynamic_shared_bytes, limit)
+            registers = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS, function.ptr)
+        best = fullest_group(lambda n: self._occupancy(n, registers) if n <= limit else None)
+        return _Program(self, function, binary, plan.dynamic_shared_bytes, limit, best)
 
     def allocate(self, size: int) -> Any:
         with self._allocating():
@@ -234,6 +243,7 @@ class _Program:
     binary: bytes  # HIP may read it in place, for as long as the module is loaded
     dynamic_shared_bytes: int
     max_group_size: int
+    preferred_group_size: int
 
     def launch(
         self,

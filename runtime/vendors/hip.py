@@ -8,6 +8,7 @@ from typing import Any
 from polykern.runtime.contract import CONTRACT_VERSION
 from polykern.runtime.vendors.cupy_driver import NO_DEVICE, CupyDriver, describe, import_cupy
 from polykern.runtime.vendors.hip_compiler import Hiprtc
+from polykern.runtime.vendors.hip_occupancy import occupancy
 from polykern.transpiler.errors import DeviceError
 
 _ADVICE = "install ROCm 7 and run `pip install 'polykern[hip]'`"
@@ -25,6 +26,10 @@ class HipDriver(CupyDriver):
     def architecture(described: Mapping[str, Any]) -> str:
         name: bytes = described["gcnArchName"]  # with its features: gfx90a:sramecc+:xnack-
         return name.decode()
+
+    def _occupancy(self, group_items: int, registers: int) -> float | None:
+        """HIP tells only of vector registers."""
+        return occupancy(self._architecture, group_items, registers, scalars=0, shared_bytes=0)
 
 
 class HipBackend:

@@ -3,51 +3,28 @@
 from __future__ import annotations
 
 import functools
-import re
-from typing import NamedTuple
 
 from polykern.runtime.compiled import Compiled
-from polykern.runtime.sizes import round_up
 from polykern.runtime.vendors.hip import BACKEND
 from polykern.runtime.vendors.hip_compiler import Hiprtc
+from polykern.runtime.vendors.hip_occupancy import occupancy
 from polykern.targets.emitted import Emitted
+from polykern.targets.launches import fullest_group
 from polykern.transpiler.errors import DeviceError
 
 _FIGURES = (".vgpr_count", ".sgpr_count", ".group_segment_fixed_size", ".vgpr_spill_count")
 _REGISTER_BYTES = 4
-_SIMDS = 4
-_WAVES_BY_SCALARS = {80: 10, 88: 9, 100: 8}  # on a 64-lane SIMD, and 7 with more
 
 
-class ComputeUnit(NamedTuple):
-    """The most that one holds at a time; on RDNA, a pair of them."""
-
-    lanes: int
-    waves: int  # on each SIMD, like the registers
-    registers: int
-    register_unit: int
-    barriers: int  # a group of several waves takes one
-    shared_kilobytes: int
-    shared_unit: int
-
-
-# As LLVM's AMDGPU target has them.
-_COMPUTE_UNITS = {
-    r"gfx8..|gfx90[^a]": ComputeUnit(64, 10, 256, 4, 16, 64, 512),
-    r"gfx90a|gfx94.": ComputeUnit(64, 8, 512, 8, 16, 64, 512),
-    r"gfx950": ComputeUnit(64, 8, 512, 8, 16, 160, 1280),
-    r"gfx101.": ComputeUnit(32, 20, 1024, 8, 32, 128, 512),
-    r"gfx103.|gfx110[23]|gfx115[023]": ComputeUnit(32, 16, 1024, 16, 32, 128, 1024),
-    r"gfx110[01]|gfx1151|gfx120[01]": ComputeUnit(32, 16, 1536, 24, 32, 128, 1024),
-}
-
-
-def report(emitted: Emitted, arch: str | None, group_items: int) -> Compiled:
+def report(emitted: Emitted, arch: str | None, group_items: int | None) -> Compiled:
     arch = _default_architecture() if arch is None else arch
     compiler = Hiprtc(arch)
     (code,) = compiler.compile([emitted])
     registers, scalars, shared_bytes, spilled = compiler.comgr.figures(code, _FIGURES)
     shared_bytes += emitted.plan.dynamic_shared_bytes
+    items = group_items or fullest_group(
+        lambda n: occupancy(arch, n, registers, scalars, shared_bytes)
+    )
     return Compiled(
         target="hip",
         arch=arch,
@@ -55,28 +32,9 @@ def report(emitted: Emitted, arch: str | None, group_items: int) -> Compiled:
         registers=registers,
         shared_bytes=shared_bytes,
         spill_bytes=spilled * _REGISTER_BYTES,
-        occupancy=occupancy(arch, group_items, registers, scalars, shared_bytes),
+        occupancy=occupancy(arch, items, registers, scalars, shared_bytes),
         _disassemble=functools.partial(compiler.comgr.disassemble, code),
     )
-
-
-def occupancy(
-    arch: str, group_items: int, registers: int, scalars: int, shared_bytes: int
-) -> float | None:
-    name = arch.partition(":")[0]
-    most = next((u for names, u in _COMPUTE_UNITS.items() if re.fullmatch(names, name)), None)
-    if most is None:
-        return None
-    on_simd = min(most.waves, most.registers // round_up(registers or 1, most.register_unit))
-    if most.lanes == 64:
-        on_simd = min(on_simd, next((n for s, n in _WAVES_BY_SCALARS.items() if scalars <= s), 7))
-    waves = round_up(group_items, most.lanes) // most.lanes
-    groups = _SIMDS * on_simd // waves
-    if waves > 1:
-        groups = min(groups, most.barriers)
-    if shared := round_up(shared_bytes, most.shared_unit):
-        groups = min(groups, most.shared_kilobytes * 1024 // shared)
-    return groups * waves / (_SIMDS * most.waves)
 
 
 def _default_architecture() -> str:

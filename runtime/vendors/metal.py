@@ -112,8 +112,9 @@ class MetalDriver:
         with self._pool():
             pipeline = self._pipeline(binary.decode(), plan.entry, plan.fast_math)
             limit = pipeline.maxTotalThreadsPerThreadgroup()
+            width = pipeline.threadExecutionWidth()
         fields = [("", p.type.dtype) for p in plan.parameters if p.part != "pointer"]
-        return _Program(self, pipeline, np.dtype(fields, align=True), limit)
+        return _Program(self, pipeline, np.dtype(fields, align=True), limit, width)
 
     def allocate(self, size: int) -> Any:
         buffer = None
@@ -191,6 +192,7 @@ class _Program(NamedTuple):
     pipeline: Any
     struct: np.dtype[np.void]  # of the scalars, with C's padding
     max_group_size: int
+    preferred_multiple: int
 
     def launch(
         self,

@@ -9,7 +9,7 @@ import tempfile
 import pytest
 
 import polykern as pk
-from polykern.runtime.vendors import cuda_report
+from polykern.runtime.vendors import cuda_occupancy, cuda_report
 from polykern.runtime.vendors.cuda_compiler import Nvrtc
 from polykern.transpiler.errors import InternalError
 from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy
@@ -92,7 +92,7 @@ def test_occupancy_is_that_of_nvidias_calculator(tmp_path):
     output(TOOLCHAINS["gcc"], "-include", header, "-o", program, "-x", "c++", "-", text=CALCULATOR)
     cases = list(
         itertools.product(
-            cuda_report.MULTIPROCESSORS.items(),
+            cuda_occupancy.MULTIPROCESSORS.items(),
             (1, 32, 65, 96, 256, 700, 1024),
             (8, 33, 41, 64, 73, 168, 255),
             (0, 1, 4000, 7297, 20_000, 49_152, 101_376, 101_377, 232_448),
@@ -106,8 +106,8 @@ def test_occupancy_is_that_of_nvidias_calculator(tmp_path):
     counts = output(program, text="\n".join(lines)).split()
     for ((arch, most), items, *rest), blocks in zip(cases, counts, strict=True):
         expected = int(blocks) * pk.cdiv(items, 32) / most.warps
-        assert cuda_report.occupancy(arch, items, *rest) == expected, (arch, items, rest)
-    assert cuda_report.occupancy("sm_990", 256, 32, 0) is None
+        assert cuda_occupancy.occupancy(arch, items, *rest) == expected, (arch, items, rest)
+    assert cuda_occupancy.occupancy("sm_990", 256, 32, 0) is None
 
 
 def test_floats_are_ieee_unless_fast_math_is_chosen():

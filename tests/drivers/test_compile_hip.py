@@ -8,7 +8,7 @@ import tempfile
 import pytest
 
 import polykern as pk
-from polykern.runtime.vendors import hip_report
+from polykern.runtime.vendors import hip_occupancy
 from polykern.runtime.vendors.hip_compiler import Hiprtc
 from polykern.transpiler.errors import InternalError
 from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy
@@ -81,13 +81,13 @@ def test_occupancy_is_that_of_amds_compiler(arch, lanes, most):
     columns = [map(int, re.findall(rf"remark: +{label}: (\d+)", log)) for label in labels]
     for (items, *_), *used, waves in zip(cases, *columns, strict=True):
         whole_groups = waves - waves % (items // lanes // 4)
-        assert hip_report.occupancy(arch, items, *used) == whole_groups / most, (items, used)
+        assert hip_occupancy.occupancy(arch, items, *used) == whole_groups / most, (items, used)
 
 
 def test_occupancy_at_the_edges():
-    assert hip_report.occupancy("gfx908", 64, 8, 8, 0) == 1
-    assert hip_report.occupancy("gfx908", 128, 8, 8, 0) == 16 * 2 / 40  # for want of barriers
-    assert hip_report.occupancy("gfx1300", 256, 8, 8, 0) is None
+    assert hip_occupancy.occupancy("gfx908", 64, 8, 8, 0) == 1
+    assert hip_occupancy.occupancy("gfx908", 128, 8, 8, 0) == 16 * 2 / 40  # for want of barriers
+    assert hip_occupancy.occupancy("gfx1300", 256, 8, 8, 0) is None
 
 
 def test_floats_are_ieee_unless_fast_math_is_chosen():

@@ -30,6 +30,7 @@ DESCRIBED = {
     "minor": 0,
     "gcnArchName": b"gfx942:sramecc+:xnack-",
     "warpSize": 32,
+    "multiProcessorCount": 108,
     "maxThreadsPerBlock": 1024,
     "maxThreadsDim": (1024, 1024, 64),
     "maxGridSize": (2**31 - 1, 65535, 65535),
@@ -55,6 +56,7 @@ def cupy(monkeypatch):
     runtime.getDeviceCount.return_value = 2
     runtime.getDeviceProperties.return_value = DESCRIBED
     runtime.getDevice.return_value = 0
+    cupy.cuda.driver.funcGetAttribute.return_value = 64  # threads, and registers
     runtime.setDevice.side_effect = lambda n: runtime.getDevice.configure_mock(return_value=n)
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     return cupy

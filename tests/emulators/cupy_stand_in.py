@@ -181,11 +181,15 @@ class Driver:
 
     CUDADriverError = CUDADriverError
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0
+    CU_FUNC_ATTRIBUTE_NUM_REGS = 4
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 
     def funcGetAttribute(self, attribute, f):
         function = self._runtime._look_up(f, Function)
-        return {self.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: function._max_threads}[attribute]
+        return {
+            self.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: function._max_threads,
+            self.CU_FUNC_ATTRIBUTE_NUM_REGS: function._registers,
+        }[attribute]
 
     def funcSetAttribute(self, f, attribute, value):
         require = functools.partial(_require, error=CUDADriverError)
@@ -251,6 +255,8 @@ class Module:
 
 
 class Function:
+    _registers = 32  # tests may set it
+
     def __init__(self, runtime: Runtime, kernel: Kernel, gpu: Gpu):
         self._runtime, self._kernel, self._gpu = runtime, kernel, gpu
         self._max_threads = kernel.bound or runtime._described["maxThreadsPerBlock"]

@@ -10,29 +10,31 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polykern.targets.emitted import LaunchPlan, PlannedParameter, grid_axes
-from polykern.targets.launches import Grid, dimensions
+from polykern.targets.launches import Grid, Preferences, dimensions
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 from polykern.transpiler.types import Scalar
 
 
-def device(groups, items=(1 << 63) - 1, shape=(1024, 1024, 1024), size=1024, subgroup=32):
+def device(groups, items=(1 << 63) - 1, shape=(1024, 1024, 1024), size=1024, subgroup=32, cores=0):
     return SimpleNamespace(
         max_groups=groups,
         max_items=items,
         max_group_shape=shape,
         max_group_size=size,
         subgroup_size=subgroup,
+        multiprocessors=cores,
     )
 
 
 CUDA = device(((1 << 31) - 1, 65_535, 65_535), shape=(1024, 1024, 64))
+H100 = device(CUDA.max_groups, shape=CUDA.max_group_shape, cores=132)
 HIP = device(((1 << 31) - 1, 65_536, 65_536), items=(1 << 32) - 1, subgroup=64)
 METAL = device(((1 << 32) - 1,) * 3, items=(1 << 32) - 1)
 
 
-def grid_of(extent, limits, group_size=None, most=1024):
+def grid_of(extent, limits, group_size=None, most=1024, **wanted):
     plan = LaunchPlan("k", (), len(extent), group_size, Scalar.INT64, 0, (), False, split=True)
-    return Grid.of(plan, extent, limits, most)
+    return Grid.of(plan, extent, limits, most, Preferences(**wanted))
 
 
 def passed(grid, piece, part, axis):
@@ -69,7 +71,13 @@ def small_devices(draw):
     shape = draw(triples(12))
     items = draw(st.integers(max(shape), 40))
     size, subgroup = draw(st.integers(1, 64)), draw(st.sampled_from([1, 8, 64]))
-    return device(draw(triples(4)), items, shape, size, subgroup)
+    return device(draw(triples(4)), items, shape, size, subgroup, draw(st.integers(0, 9)))
+
+
+@st.composite
+def preferences(draw, rank):
+    given = st.none() | st.tuples(*[st.integers(1, 6)] * rank) if rank <= 3 else st.none()
+    return Preferences(draw(st.integers(1, 300)), draw(st.sampled_from([1, 8, 48])), draw(given))
 
 
 @st.composite
@@ -83,9 +91,9 @@ def extents(draw, most):
 
 
 @settings(deadline=None, derandomize=True, database=None)
-@given(extents(1000), small_devices(), st.integers(1, 64))
-def test_every_work_item_runs_once(extent, limits, most):
-    grid = grid_of(extent, limits, most=most)
+@given(extents(1000), small_devices(), st.integers(1, 64), st.data())
+def test_every_work_item_runs_once(extent, limits, most, data):
+    grid = grid_of(extent, limits, most=most, **data.draw(preferences(len(extent)))._asdict())
     assert math.prod(grid.group_size) <= min(most, limits.max_group_size)
     assert all(n <= top for n, top in zip(grid.group_size, limits.max_group_shape, strict=True))
     wanted = dimensions(grid.plan.grid(extent))
@@ -138,6 +146,33 @@ def test_large_launches_are_covered_with_little_to_spare(extent, limits):
 )
 def test_a_plain_kernels_group(extent, group_size):
     assert grid_of(extent, CUDA).group_size == group_size
+
+
+@pytest.mark.parametrize(
+    "extent", [(4224,), (10_000,), (30_000,), (100, 100), (3000, 3), (20,) * 3]
+)
+def test_a_small_range_reaches_every_multiprocessor(extent):
+    assert math.prod(grid_of(extent, CUDA).groups) < 132
+    assert math.prod(grid_of(extent, H100).groups) >= 132
+
+
+@pytest.mark.parametrize(
+    ("extent", "wanted", "group_size"),
+    [
+        ((1 << 20,), {}, (256, 1, 1)),
+        ((100,), {}, (32, 1, 1)),
+        ((1 << 20,), {"size": 128}, (128, 1, 1)),
+        ((1 << 20,), {"size": 512, "most": 384}, (384, 1, 1)),
+        ((1000, 257), {"multiple": 128}, (256, 1, 1)),
+        ((100,), {"multiple": 64}, (64, 1, 1)),
+        ((1000, 1000), {"given": (5, 7)}, (7, 5, 1)),
+        ((10,), {"given": (1024,)}, (1024, 1, 1)),
+        ((1 << 20,), {"given": (1024,), "most": 512}, (256, 1, 1)),
+        ((512, 512, 512), {"given": (128, 1, 1)}, (256, 1, 1)),
+    ],
+)
+def test_what_the_program_and_the_user_prefer(extent, wanted, group_size):
+    assert grid_of(extent, H100, **wanted).group_size == group_size
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,9 @@ class OpenclProgram:
         self.max_group_size: int = kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device
         )
+        self.preferred_multiple: int = kernel.get_work_group_info(
+            cl.kernel_work_group_info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device
+        )
 
     def launch(
         self,
@@ -200,6 +203,7 @@ def _properties(cl: Any, device: Any, features: Features) -> Properties:
         shared_bytes=device.local_mem_size,
         argument_bytes=device.max_parameter_size,
         dtypes=dtypes(device),
+        multiprocessors=device.max_compute_units,
         is_gpu=bool(device.type & cl.device_type.GPU),
         subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         pointer_offsets=False,

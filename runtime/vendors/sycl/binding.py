@@ -24,7 +24,7 @@ class Description(ctypes.Structure):
         *((name, _Word) for name in ("has_subnormals", "max_group_size")),
         *((name, _Word * 3) for name in ("max_group_shape", "max_groups")),
         *((name, _Word) for name in ("subgroup_size", "shared_bytes", "argument_bytes")),
-        ("max_allocation", _Word),
+        *((name, _Word) for name in ("max_allocation", "compute_units")),
     )
 
     def __str__(self) -> str:

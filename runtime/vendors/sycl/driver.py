@@ -62,9 +62,9 @@ class Lazy:
 
 
 class SyclProgram:
-    def __init__(self, binding: Binding, entry: int, max_group_size: int) -> None:
+    def __init__(self, binding: Binding, entry: int, max_group_size: int, multiple: int) -> None:
         self._binding, self._entry = binding, entry
-        self.max_group_size = max_group_size
+        self.max_group_size, self.preferred_multiple = max_group_size, multiple
 
     def launch(
         self,
@@ -100,11 +100,12 @@ class SyclDriver:
         with _REGISTRY:
             entries = ctypes.c_char.in_dll(_load_once(library), ENTRIES)
             entry = ctypes.addressof(entries) + position * _ENTRY_BYTES
-            max_group_size = self._binding.ask("build", context, entry)
+            multiple = ctypes.c_uint64()
+            max_group_size = self._binding.ask("build", context, entry, ctypes.byref(multiple))
         if not max_group_size:
             lacking = "a feature" if self._device.has_float64 else "float64, or another feature"
             raise UnsupportedError(f"{plan.entry} needs {lacking} that {self._device} lacks")
-        return SyclProgram(self._binding, entry, max_group_size)
+        return SyclProgram(self._binding, entry, max_group_size, multiple.value)
 
     def allocate(self, size: int) -> Owned:
         return self._allocate(size, on_host=False)
@@ -183,6 +184,7 @@ def _properties(device: Description) -> Properties:
         shared_bytes=device.shared_bytes,
         argument_bytes=device.argument_bytes,
         dtypes=frozenset(scalar.value for scalar in Scalar if scalar not in lacking),
+        multiprocessors=device.compute_units,
         is_gpu=bool(device.is_gpu),
         subnormals=bool(device.has_subnormals),
     )
