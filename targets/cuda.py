@@ -24,6 +24,7 @@ from polykern.targets.dialect import (
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code, known_value
 from polykern.targets.gpu import GpuPrinter, GpuWriter
+from polykern.targets.offsets import regroup_offsets
 from polykern.targets.plan import shared_bytes
 from polykern.targets.statements import signature
 from polykern.targets.wrapping import indent
@@ -158,7 +159,9 @@ class CudaPrinter(GpuPrinter):
         groups = Code(f"blockIdx.{x}" if id.kind == "global_id" else f"gridDim.{x}")
         if id.type is Scalar.INT64:
             groups = self.cast(groups, id.type)  # the vendor's 32 bits would wrap
-        items = self.join("mul", groups, Code(f"blockDim.{x}"))
+        # A known size is written out: on AMD, `blockDim` is a load from memory.
+        size = self.block.shape[id.axis] if self.block.shape else f"blockDim.{x}"
+        items = groups if size == 1 else self.join("mul", groups, Code(str(size)))
         return self.join("add", items, Code(f"threadIdx.{x}")) if id.kind == "global_id" else items
 
 
@@ -196,7 +199,7 @@ class CudaWriter(GpuWriter):
             self.plan = replace(self.plan, shared_bytes=size, dynamic_shared_bytes=size)
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
-        return read_ids_in_helpers(super().prepare(kernel))
+        return read_ids_in_helpers(super().prepare(regroup_offsets(kernel)))
 
     def check(self, kernel: ir.Kernel) -> None:
         super().check(kernel)

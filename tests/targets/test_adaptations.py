@@ -85,7 +85,7 @@ def test_a_cooperative_piece_never_asks_the_vendor_for_a_size(emitted):
         (f"{part}{k}", part, "int64") for part in ("first_group", "num_groups") for k in (0, 1)
     ]
     assert "gridDim" not in result.text
-    assert "first_group1 * 8 + (long long)((long long)blockIdx.x * blockDim.x" in result.text
+    assert "first_group1 * 8 + (long long)((long long)blockIdx.x * 8" in result.text
 
 
 def test_added_parameters_give_way_to_the_users(emitted):
