@@ -5,11 +5,11 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TOOLCHAINS := if [ -f .toolchains/env ]; then . .toolchains/env; fi
-# gpu-check installs nothing: it takes the Python that is named, or .venv's, or the machine's.
+# The gpu- targets install nothing: they take the Python that is named, .venv's or the machine's.
 NAMED := $(filter-out file,$(origin PYTHON))
 READY = $(or $(if $(NAMED),,$(wildcard $(BIN)/python)),$(PYTHON),python3)
 
-.PHONY: demo test fuzz test-all gpu-check toolchains snapshots format lint bench
+.PHONY: demo test fuzz test-all gpu-check gpu-bench toolchains snapshots format lint bench
 .NOTPARALLEL:
 
 demo: .venv/.has-demo
@@ -26,6 +26,9 @@ fuzz: .venv/.has-test
 
 gpu-check:
 	$(READY) -m tests.gpu_check $(ARGS)
+
+gpu-bench:
+	$(READY) -m benchmarks.gpu $(ARGS)
 
 toolchains: .venv/.has-polykern
 	scripts/toolchains.sh $(BIN)/python

@@ -1,0 +1,1 @@
+"""`make gpu-bench`: polykern beside its peers on one GPU."""
