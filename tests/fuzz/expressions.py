@@ -83,6 +83,8 @@ class Expressions:
         """An integer of the same type whose magnitude is at most `limit`."""
         if value.kind.family != "int" or value.bound <= limit:
             return value
+        if value.pythonic:  # a constant, which may not fit the index type
+            return self.constant(limit)
         most = min(limit, ceiling(value.kind))
         modulus = self.pick(most, most, min(most, 101), min(most, 16))
         mask, excess = (1 << modulus.bit_length() - 1) - 1, (value.bound // limit).bit_length()

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import itertools
+import os
+import signal
 from unittest import mock
 
 import pytest
@@ -33,10 +35,11 @@ def assert_clean(tally: Tally) -> None:
     assert not reports, "\n".join(reports[:3])
 
 
-def first_failure(oracle: str):
-    """In the quick run's kernels, a few at a time."""
-    for start in range(0, len(quick()), 8):
-        if failures := compare(quick()[start : start + 8], {oracle: 1}).failures:
+def first_failure(oracle: str, plain: bool = True):
+    """In the quick run's plain or cooperative kernels, a few at a time."""
+    chosen = [program for program in quick() if program.is_plain == plain]
+    for start in range(0, len(chosen), 4):
+        if failures := compare(chosen[start : start + 4], {oracle: 1}).failures:
             return failures[0]
     pytest.fail("the fault was not caught")
 
@@ -94,7 +97,7 @@ def test_a_dropped_barrier_is_caught():
     with mock.patch.object(
         passes, "normalise", lambda *a: map_functions(normalise(*a), without_one)
     ):
-        failure = first_failure("cpu")
+        failure = first_failure("cpu", plain=False)
     assert failure.oracle == "cpu" and "differ" in failure.report
 
 
@@ -128,3 +131,13 @@ def test_a_hang_is_caught():
             "sim", quick()[0], lambda: [None for _ in itertools.count() if False]
         )
     assert isinstance(outcome, oracles.Hang)
+
+
+def crash(program):
+    oracles.attempt("cpu", program, lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def test_a_crash_is_blamed_on_its_kernel(tmp_path):
+    failure = campaign.apart(tmp_path, crash, quick()[0])
+    assert (failure.oracle, failure.program.text) == ("cpu", quick()[0].text)
+    assert "crashed" in failure.report
