@@ -69,6 +69,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return records.field(owner, [name])
         case Number(), "conjugate" | "conj" | "astype" | "clip" | "round" | "copy":
             return Method(name, (owner,))
+        case Number(type=kind), "bit_length" | "bit_count" if kind.is_integer:
+            return Method(name, (owner,))
         case Tuple(fields=(_, *_)), "_replace":
             return Method(name, (owner,))
         case Tuple(items, fields=fields), _ if name in fields:

@@ -1,13 +1,15 @@
-"""The methods that NumPy's scalars share with its arrays."""
+"""The methods of ints, and those that NumPy's scalars share with its arrays."""
 
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from polykern.transpiler import language
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import conversions, numbers
 from polykern.transpiler.frontend.frame import Frame
@@ -54,6 +56,29 @@ def _conjugate(frame: Frame, number: Number, /) -> Value:
     return _by(np.conjugate, frame, number)
 
 
+def _bit_length(frame: Frame, number: Number, /) -> Value:
+    if number.value is not None:
+        return frame.weak(int(number.value.real).bit_length())
+    zeros = _by(language.clz, frame, _magnitude(frame, number))
+    return _by(int, frame, _by(operator.sub, frame, frame.weak(number.type.bits), zeros))
+
+
+def _bit_count(frame: Frame, number: Number, /) -> Value:
+    if number.value is not None:
+        return frame.weak(int(number.value.real).bit_count())
+    return _by(int, frame, _by(language.popcount, frame, _magnitude(frame, number)))
+
+
+def _magnitude(frame: Frame, number: Number) -> Value:
+    """Unsigned, so that the lowest integer has one."""
+    if not number.type.is_signed:
+        return number
+    number = frame.reusable(number, "x")
+    bits = numbers.convert(number, Scalar(f"uint{number.type.bits}"))
+    negative = _by(operator.lt, frame, number, frame.weak(0))
+    return _by(np.where, frame, negative, _by(operator.neg, frame, bits), bits)
+
+
 def _by(function: Any, frame: Frame, *arguments: Value) -> Value:
     rule = rule_for(function)
     assert rule is not None
@@ -62,6 +87,8 @@ def _by(function: Any, frame: Frame, *arguments: Value) -> Value:
 
 _METHODS: dict[str, Callable[..., Value]] = {
     "astype": _astype,
+    "bit_count": _bit_count,
+    "bit_length": _bit_length,
     "clip": _clip,
     "conj": _conjugate,
     "conjugate": _conjugate,
