@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -114,7 +115,14 @@ def _declaration(name: str, rows: Sequence[Sequence[tuple[str, str]]]) -> str:
     whole = f"int {name}({', '.join(lines)})"
     if len(whole) < WIDTH:
         return whole
-    return f"int {name}(\n" + ",\n".join(f"    {line}" for line in lines) + ")"
+    broken = (_broken(line) for line in lines)
+    return f"int {name}(\n" + textwrap.indent(",\n".join(broken), "    ") + ")"
+
+
+def _broken(parameters: str) -> str:
+    """Into lines that fit, at commas only."""
+    whole_words = re.sub("(?<!,) ", "~", parameters)
+    return textwrap.fill(whole_words, WIDTH - 6, break_long_words=False).replace("~", " ")
 
 
 def _layout(type: Data) -> str:

@@ -167,3 +167,69 @@ def test_line_directives_give_the_rest_back_to_its_own_file(polykern):
     own = [(n, line) for n, line in enumerate(lines, 1) if line.endswith('"saxpy.c"')]
     assert own and all(line == f'#line {n + 1} "saxpy.c"' for n, line in own)
     run("cc", "-fsyntax-only", "saxpy.c")
+
+
+AWKWARD = """
+import polykern as pk
+F = pk.Array1D[pk.float32]
+
+@pk.kernel
+def scale(scale: F, memcpy: int, polykern_span: int, POLYKERN_OK: int, polykern_most: int):
+    scale[pk.global_id()] = memcpy + polykern_span + POLYKERN_OK + polykern_most
+
+@pk.kernel
+def stdint(a: F):
+    a[0] += 1
+
+@pk.autotune(N=[2, 4])
+@pk.kernel
+def double(a: F, N: pk.constexpr):
+    a[0] *= N
+
+class Shifter:
+    by = 3
+
+    @pk.kernel
+    def shift(self, a: F):
+        a[0] -= self.by
+
+shift = Shifter().shift
+"""
+
+
+def test_awkward_names_a_tuned_kernel_and_a_method(polykern):
+    Path("awkward.py").write_text(AWKWARD)
+    polykern("export awkward.py -t cpu -o out")
+    Path("use.c").write_text(
+        "".join(f'#include "{name}.h"\n' for name in ("scale", "stdint_kernel", "double", "shift"))
+        + "int main(void) { float a = 0;\n"
+        "return scale_launch(&a, 1, 1, 2, 3, 4, 1) || stdint_launch(&a, 1, 1)\n"
+        "    || double_launch(&a, 1, 1) || shift_launch(&a, 1, 3, 1) || a != 19; }\n"
+    )
+    warnings = "-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas"
+    run("cc", *warnings, "-Iout", "use.c", *Path("out").glob("*.c"), "-o", "use")
+    run("./use")
+    polykern("export awkward.py -k scale -t cuda -o cuda")
+    assert "float* scale," not in Path("cuda/scale.h").read_text()  # it would hide the kernel
+
+
+def test_a_fused_function_is_shown_but_not_exported(polykern):
+    Path("fused.py").write_text(
+        "import polykern as pk\n@pk.fuse\ndef energy(m, v):\n    return pk.sum(m * v * v)\n"
+    )
+    given = "fused.py --args 'float, float32[:]'"
+    assert "m * v * v" in polykern(f"emit {given} -t cuda").stdout
+    assert "energy for cpu" in polykern(f"compile {given} -t cpu").stdout
+    assert "give the types of (m, v)" in polykern("emit fused.py -t cuda", 1).stderr
+    assert "is a fused function" in polykern(f"export {given} -t cpu -o out", 1).stderr
+
+
+def test_a_launcher_has_no_idle_helper_and_its_header_no_long_line(polykern):
+    Path("fill.py").write_text(
+        "import polykern as pk\n@pk.kernel\ndef fill(a):\n    a[pk.global_id()] = 1\n"
+    )
+    polykern("export fill.py -t cuda -o one --args 'int32[:]'")
+    polykern("export fill.py -t cpu -o six --args 'int32[:,:,:,:,:,:], ndrange=(1,1,1,1,1,1)'")
+    assert "polykern_times" not in Path("one/fill_launch.cu").read_text()
+    assert max(map(len, Path("six/fill.h").read_text().split("\n"))) <= 100
+    run("cc", "-fsyntax-only", "-Wall", "-Werror", "six/fill_launch.c")
