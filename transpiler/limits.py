@@ -4,6 +4,7 @@ BLOCK_DEPTH = 100  # nested statements; each `elif` counts as one
 EXPRESSION_DEPTH = 200  # each operator of `a + b + ...` counts as one
 CALL_DEPTH = 32
 TYPING_PASSES = 100  # a type takes one for each variable that a loop hands it back through
+TUPLE_SIZES = 4  # that one assignment may have while its types settle
 UNROLLED_ITEMS = 4096  # items of generators and unrolled loops, in all, in one function
 TUPLE_ITEMS = 65_536  # numbers in one tuple
 SPECIALISED_HELPERS = 2048

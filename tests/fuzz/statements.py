@@ -34,7 +34,7 @@ class Statements(Expressions):
         forms = ["assign", "update", "store"] * 3 + ["unpack", "name", "join", "view", "tuple"]
         forms += ["jump"] * (5 if scope.loop else 1) + ["accumulate", "results", "vector"]
         if scope.depth < MAX_DEPTH and self.budget > 0:
-            forms += ["branch"] * 5 + ["count"] * 4 + ["repeat", "visit"]
+            forms += ["branch"] * 5 + ["count"] * 4 + ["repeat", "visit", "orbit"]
         return forms
 
     def block(self, scope: Scope, most: int = 3) -> list[str]:
@@ -334,6 +334,22 @@ class Statements(Expressions):
         left = Expr(fuel, Kind(self.rules.index_type), 4)
         inner.names.append(Name(left, inner.together))
         return [*lines, f"    {fuel} -= 1", *indent(self.block(inner)), *self.keep(scope, left)]
+
+    def _orbit(self, scope):
+        """A loop that only computes, and that each work-item leaves in its own time."""
+        fuel, seed = self.fresh("fuel"), self.cast(self.leaf(scope, "int"), Kind("int32"))
+        value = Expr(self.fresh("t"), Kind("int32"), 255)
+        inner = self.body_of_loop(scope, False)
+        inner.names.append(Name(value))
+        lines = [f"{value.text} = {seed.text} & 255", f"{fuel} = {self.small(scope)} * 4"]
+        lines += self.pick(
+            [f"for _ in range({self.pick(fuel, 12)}):"],
+            [f"while {fuel} > 0:", f"    {fuel} -= 1"],
+        )
+        last = self._store(inner) if self.chance(0.5) else []
+        body = [f"{value.text} = ({value.text} * 5 + 3) & 255", f"if {value.text} % 7 == 2:"]
+        body += [*indent([*last, "break"]), *(self._assign(inner) if self.chance(0.4) else [])]
+        return [*lines, *indent(body), *self.keep(scope, value)]
 
     def _visit(self, scope):
         """A loop over the items of arrays and tuples."""

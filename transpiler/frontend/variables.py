@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from polykern.transpiler import ir
+from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend import kinds, numbers
 from polykern.transpiler.frontend.values import (
@@ -38,6 +38,7 @@ class Definition:
     pin: Data | None = None  # the type that an annotation holds it to
     signature: Hashable = None  # of its latest kind
     inputs: Sequence[Definition] = ()  # what its statement read
+    sizes: set[int] = field(default_factory=set)  # of the values that passes have given it
 
 
 @dataclass
@@ -107,6 +108,13 @@ class Variables:
         web, kind = definition.web, kinds.blurred(value)
         signature = kinds.signature(kind)
         if signature != definition.signature:
+            definition.sizes.add(sum(1 for _ in leaves(kind)))
+            if len(definition.sizes) > limits.TUPLE_SIZES:
+                raise CompileError(
+                    f"`{name}` grows with each round of its loop",
+                    span,
+                    "a tuple's length is fixed: keep the items in pk.private(...)",
+                )
             if definition.signature is not None:
                 web.counts[definition.signature] -= 1
                 if not web.counts[definition.signature]:
