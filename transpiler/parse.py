@@ -473,7 +473,9 @@ class _Statements(_Expressions):
             case cst.Return():
                 return syntax.Return(self.optional(node.value), span=span)
             case cst.Assert():
-                message = self.plain_string(node.msg) or self.on_one_line(node.test)
+                is_formatted = isinstance(node.msg, cst.FormattedString | cst.ConcatenatedString)
+                shown = node.msg if node.msg and is_formatted else node.test
+                message = self.plain_string(node.msg) or self.on_one_line(shown)
                 return syntax.Assert(self.expression(node.test), message, span=span)
         return syntax.Evaluate(self.refuse(node), span=span)
 

@@ -253,7 +253,7 @@ class Return(Statement):
 @dataclass(frozen=True, eq=False)
 class Assert(Statement):
     condition: Expr
-    message: str  # its message if that is a plain string, else the condition's source
+    message: str  # its plain string, or the source of its f-string, or else of its condition
 
 
 Stmt = (

@@ -143,9 +143,9 @@ class Interpreter:
                 returned = self._call(function, self._values(arguments, lanes), lanes)
                 for var, values in zip(results, returned, strict=False):
                     assign(var, values, lanes)
-            case ir.Atomic(kind, element, operands, result):
+            case ir.Atomic(_, element, operands, result):
                 pointers, given = self._pointer(element, lanes), self._values(operands, lanes)
-                old = memory.atomic(kind, pointers, statement.members, given, lanes, self._here)
+                old = memory.atomic(statement, pointers, given, lanes, self._here)
                 if result:
                     assign(result, old, lanes)
             case ir.Barrier(scope):

@@ -150,18 +150,17 @@ class Memory:
 
     def atomic(
         self,
-        kind: ir.AtomicKind,
+        atomic: ir.Atomic,
         pointers: Values,
-        members: tuple[str, ...],
         operands: Sequence[Values],
         lanes: Lanes,
         span: Span,
     ) -> Values:
-        old = np.empty(len(lanes), dtype_of(self._type(pointers, members)))
-        for chosen, place in self._places(pointers, members, lanes):
+        kind, old = atomic.kind, np.empty(len(lanes), atomic.type.dtype)
+        for chosen, place in self._places(pointers, atomic.members, lanes):
             with Among(chosen):
                 self._record("atomic read" if kind == "load" else "atomic write", place, span)
-                if kind not in ("store", "exchange"):
+                if atomic.result or kind not in ("store", "exchange"):
                     self._check_written(place)
             view, addresses = place.view, place.addresses
             before = view[addresses]
@@ -169,7 +168,8 @@ class Memory:
             self.changes += bool((bits(before) != bits(view[addresses])).any())
             flags, written = place.flags
             flags[addresses] = written
-            self._ordering.signal(kind, place.array.shadow, addresses, place.lanes)
+            if shadow := place.array.shadow:
+                self._ordering.signal(kind, shadow.board, addresses, place.lanes)
         return old
 
     def count_wide(self, pointers: Values, count: int, lanes: Lanes, span: Span) -> None:
@@ -246,6 +246,8 @@ class Memory:
         apart = number ^ int(self._ordering.numbers[place.lanes[race.position]])
         if apart >> items.group_shift:
             hint = "give each work-item its own element, use atomics, or split the launch in two"
+            if items.group_size:
+                hint += "; between groups, pk.barrier() orders nothing and a flag needs pk.fence()"
         else:
             hint = "put pk.barrier() between the two, or use atomics"
         return Fault(

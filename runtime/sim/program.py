@@ -22,27 +22,30 @@ from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.targets.names import Names
 from polykern.targets.plan import build_plan
 from polykern.transpiler import ir, limits, traversal
+from polykern.transpiler.passes.rebuilding import map_functions, map_statements
 from polykern.transpiler.pipeline import room_to_recurse
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
 BATCH_ITEMS = 1 << 14
 BATCH_BYTES = 16 << 20  # of shared and private arrays; checking them takes up to 20 times that
+CONTENDERS = 256  # in a batch with a CAS: a loop around one may take a round for each of them
 
 
 class Program:
     max_group_size = limits.GROUP_ITEMS
 
     def __init__(self, kernel: ir.Kernel, width: int) -> None:
-        self._kernel = _without_unused_numbers(kernel)
+        self._kernel = map_functions(_without_unused_numbers(kernel), _without_unused_results)
         self._width = width
         statements = [
             statement
             for function in traversal.functions(kernel.function)
             for statement in traversal.statements(function.body)
         ]
-        self._has_fences = any(isinstance(statement, ir.Fence) for statement in statements)
         buffers = [s.var.type for s in statements if isinstance(s, ir.Allocate)]
-        self._items_that_fit = int(BATCH_BYTES / _bytes_per_item(buffers, kernel))
+        self._most_items = int(BATCH_BYTES / _bytes_per_item(buffers, kernel))
+        if any(isinstance(s, ir.Atomic) and s.kind == "cas" for s in statements):
+            self._most_items = min(self._most_items, CONTENDERS)
 
         plan = build_plan(self._kernel, Names(self._kernel.function))
         part: Any = "num_groups" if kernel.cooperative else "global_size"
@@ -54,7 +57,7 @@ class Program:
     ) -> None:
         kernel = self._kernel
         items = Items(tuple(map(int, arguments[-kernel.rank :])), kernel.group_size, self._width)
-        ordering = Ordering(items, self._has_fences)
+        ordering = Ordering(items)
         report = profile.active.get()
         counter = Counter(report, items) if report else None
         memory = Memory(ordering, counter)
@@ -64,7 +67,7 @@ class Program:
             room_to_recurse(pause_collector=False),
             Progress(f"checking {kernel.function.name}()", items.end) as progress,
         ):
-            for numbers in items.batches(min(BATCH_ITEMS, self._items_that_fit)):
+            for numbers in items.batches(min(BATCH_ITEMS, self._most_items)):
                 ordering.begin(numbers)
                 if counter:
                     counter.begin(numbers)
@@ -110,15 +113,31 @@ def _array(pointer: ir.Binding, type: Pointer, given: dict[ir.Binding, Any]) -> 
     return Array(name, address.buffer, type.element, Space.GLOBAL, shape, strides, address.offset)
 
 
-def _without_unused_numbers(kernel: ir.Kernel) -> ir.Kernel:
-    """A Python number comes in two widths, and need fit only those that are used."""
-    function = kernel.function
-    used = {
+def _used(function: ir.Function) -> set[ir.Var]:
+    return {
         expression
         for statement in traversal.statements(function.body)
         for expression in traversal.expressions(statement)
         if isinstance(expression, ir.Var)
     }
+
+
+def _without_unused_results(function: ir.Function) -> ir.Function:
+    """An exchange whose result is ignored may write to uninitialised memory."""
+    used = _used(function)
+
+    def trimmed(statement: ir.Stmt) -> ir.Block:
+        if isinstance(statement, ir.Atomic) and statement.result not in used:
+            statement = dataclasses.replace(statement, result=None)
+        return (statement,)
+
+    return dataclasses.replace(function, body=map_statements(function.body, trimmed))
+
+
+def _without_unused_numbers(kernel: ir.Kernel) -> ir.Kernel:
+    """A Python number comes in two widths, and need fit only those that are used."""
+    function = kernel.function
+    used = _used(function)
     kept = {
         var: binding
         for var, binding in zip(function.parameters, kernel.bindings, strict=True)

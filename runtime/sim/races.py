@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from polykern.runtime.sim.ordering import NOTHING, Ordering
+from polykern.runtime.sim.knowledge import NOTHING
+from polykern.runtime.sim.ordering import Board, Ordering
 from polykern.runtime.sim.values import Lanes, Values
 
 Use = Literal["read", "write", "atomic read", "atomic write"]
@@ -65,6 +66,7 @@ class Shadow:
 
     def __init__(self, cells: int, ordering: Ordering) -> None:
         self.internal = False  # a collective's scratch
+        self.board: Board = {}
         self._ordering = ordering
         self._histories: dict[Use, History] = collections.defaultdict(
             lambda: History(cells, ordering)
@@ -92,6 +94,7 @@ class Shadow:
 
     def _first_race(self, use: Use, earlier: Iterable[Values], lanes: Lanes) -> Race | None:
         for stamps in earlier:
-            for position in self._ordering.unordered(stamps, lanes, self.internal)[:1]:
-                return Race(int(position), use, int(stamps[position]))
+            position = self._ordering.first_unordered(stamps, lanes, self.internal)
+            if position is not None:
+                return Race(position, use, int(stamps[position]))
         return None

@@ -89,6 +89,36 @@ def test_each_fault_is_skipped_and_told_as_on_sim(device):
     stray(memory[1:5], WAYS, np.uint64(0), 21, groups=(2, 2))
 
 
+def seek_together(a, k):
+    while not pk.group_reduce(operator.or_, a[k] == 9):
+        k = (k + 8) % 64
+
+
+@pk.kernel(group_size=8)
+def seek(a, way):
+    """Loops that only a skipped read could end."""
+    k = pk.local_id()
+    if way == 0:
+        seek_together(a, k)
+    elif way == 1:
+        while not pk.ballot(a[k] == 9):
+            k = (k + 8) % 64
+    else:
+        step = a[k + 8]
+        while k < 20:
+            k += step
+        a[0] = k
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_fault_ends_a_loop_for_all_who_wait_in_it(device):
+    for way in range(3):
+        with pytest.raises(pk.KernelError, match="out of bounds for axis 0 of `a`"):
+            seek(np.ones(15, np.int32), way, groups=3, device=device)
+    seek(np.arange(16, dtype=np.int32), 0, groups=3, device=device)
+    seek(np.arange(16, dtype=np.int32), 1, groups=3, device=device)
+
+
 @pk.kernel
 def spill(a):
     i = pk.global_id()

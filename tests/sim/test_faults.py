@@ -166,6 +166,50 @@ def test_an_atomic_reads_what_it_updates():
     assert "uninitialised shared memory: `total[0]`" in fault(count, np.zeros(1), groups=1)
 
 
+def test_an_exchange_reads_only_if_its_result_is_used():
+    @pk.kernel
+    def swap(a, out, used):
+        if used:
+            out[0] = pk.atomic_exchange(a, 0, 1)
+        pk.atomic_exchange(a, 1, 1)
+
+    a, out = pk.empty(2, np.int32, device="sim"), np.zeros(1)
+    swap(a, out, False, ndrange=1)
+    assert "`a[0]` has not been written" in fault(swap, a, out, True, ndrange=1)
+
+
+def test_lengths_that_python_would_refuse():
+    @pk.kernel
+    def products(points, weights, out):
+        x, y = points[0]
+        for a, b in zip(out, weights, strict=True):
+            out[0] = x * a + y * b
+
+    products(np.ones((1, 2)), np.ones(3), np.ones(3), ndrange=1, device="sim")
+    for columns in (1, 3):
+        message = fault(products, np.ones((1, columns)), np.ones(3), np.ones(3), ndrange=1)
+        assert "unpacked into 2 names must have 2 items" in message
+    assert "lengths differ" in fault(products, np.ones((1, 2)), np.ones(4), np.ones(3), ndrange=1)
+
+
+@pytest.mark.parametrize("step", [2**32 + 1, -(2**32) - 1, 2**62, -(2**63), 3])
+def test_a_slice_may_have_any_step(step):
+    @pk.kernel
+    def count(a, steps, out):
+        out[0], out[1] = len(a[:: steps[0]]), len(a[:: 1 << 32])
+
+    a, out = np.zeros(5), np.zeros(2)
+    count(a, np.int64([step]), out, ndrange=1, device="sim")
+    assert out.tolist() == [len(a[::step]), 1]
+
+
+def test_the_lowest_integer_is_no_overflow_where_the_result_fits():
+    a, out = np.int32([-(2**31)]), np.zeros(1, np.int32)
+    for f in (lambda a, b: np.bitwise_count(a), lambda a, b: np.lcm(a, b)):
+        apply(f, a, a * 0, out, ndrange=1, device="sim")
+        assert out == f(a, a * 0)
+
+
 def test_an_unassigned_variable():
     @pk.kernel
     def constant(a):
@@ -181,7 +225,14 @@ def test_an_unassigned_variable():
             pass
         a[i] = k
 
-    for kernel, name in ((constant, "sign"), (counter, "k")):
+    @pk.kernel
+    def partly_constant(a):
+        i = pk.global_id()
+        if a[i] > 0:
+            pair = 1.0, a[i]
+        a[i] = pair[0]
+
+    for kernel, name in ((constant, "sign"), (counter, "k"), (partly_constant, "pair")):
         kernel(np.ones(3), ndrange=3, device="sim")
         message = fault(kernel, np.array([1.0, 1, 0]), ndrange=3)
         assert f"`{name}` is read, but is unassigned" in message and "work-item 2 " in message
@@ -245,6 +296,12 @@ def test_a_failed_assertion():
 
     message = fault(positive, np.array([1, 2, -3]), ndrange=3)
     assert "needs a positive value" in message and "work-item 2 " in message
+
+    @pk.kernel
+    def formatted(a):
+        assert a[0] > 0, f"{a[0]} is too small"
+
+    assert "is too small" in fault(formatted, np.zeros(1), ndrange=1).splitlines()[0]
 
 
 def test_a_broken_promise_of_uniformity():

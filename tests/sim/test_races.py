@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime.sim import program
+from polykern.runtime.sim import knowledge, program
 
 
 def races(kernel, *arguments, **launch):
@@ -197,6 +197,58 @@ def test_the_last_group_may_read_what_the_others_wrote(batch, monkeypatch):
         found = races(finish, np.zeros(160), count, out, releases, acquires, groups=5)
         assert bool(found) == (releases in (0, 3) or not acquires)
         assert found or out.sum() == 160
+
+
+def test_the_last_group_may_reset_the_counter_and_nothing_else():
+    @pk.kernel(group_size=4)
+    def finish(counts, reset):
+        pk.fence()
+        pk.barrier()
+        if pk.local_id() == 1:
+            pk.atomic_add(counts, 1, 1)
+        if pk.local_id() == 0 and pk.atomic_add(counts, 0, 1) == pk.num_groups() - 1:
+            pk.fence()
+            counts[reset] = 0
+
+    counts = np.zeros(2, np.int32)
+    assert not races(finish, counts, 0, groups=5)
+    assert counts.tolist() == [0, 5]
+    assert "`counts[1]`" in races(finish, counts, 1, groups=5)
+
+
+def test_signals_among_many_take_work_in_step_with_their_number(monkeypatch):
+    @pk.kernel
+    def chain(data, latest, out):
+        i = pk.global_id()
+        data[i] = i
+        pk.fence()
+        before = pk.atomic_exchange(latest, 0, i)
+        pk.fence()
+        out[i] = data[before]
+
+    searches, search = [], knowledge._Search
+    monkeypatch.setattr(knowledge, "_Search", lambda n: searches.append(search(n)) or searches[-1])
+    data, out = np.zeros((2, 2000), np.int32)
+    assert not races(chain, data, np.zeros(1, np.int32), out, ndrange=2000)
+    assert out[1:].tolist() == data[:-1].tolist()
+    assert 2000 < sum(len(each.met) for each in searches) < 10 * 2000
+
+
+def test_a_lock_free_stack_with_many_contenders():
+    @pk.kernel
+    def push(top, below, out):
+        i = pk.global_id()
+        while True:
+            below[i] = old = pk.atomic_load(top, 0)
+            pk.fence()
+            if pk.atomic_cas(top, 0, old, i) == old:
+                break
+        pk.fence()
+        out[i] = below[old] if old >= 0 else -2
+
+    below, out = np.zeros((2, 300), np.int32)
+    assert not races(push, np.int32([-1]), below, out, ndrange=300)
+    assert sorted(out) == list(range(-2, 298))
 
 
 def test_a_fence_covers_only_what_came_before_it():

@@ -260,7 +260,15 @@ def _sliced(
 ) -> tuple[Number, Number, Number]:
     """The start, length and step of a slice, clamped as NumPy does."""
     widths, zero = frame.widths, frame.weak(0)
-    step = frame.reusable(as_index(frame, bounds.step or frame.weak(1)), "step")
+    reach = (1 << widths.index_type.bits - 2) + 1  # no axis is this long
+    step = bounds.step or frame.weak(1)
+    if step.value is not None and abs(step.value) > reach:
+        step = frame.weak(reach if step.value.real > 0 else -reach)
+    elif step.value is None and not widths.index_type.holds(step.type.bounds[1]):
+        step = arithmetic.extreme(frame, "min", step, frame.weak(reach))
+        if step.type.is_signed:
+            step = arithmetic.extreme(frame, "max", step, frame.weak(-reach))
+    step = frame.reusable(as_index(frame, step), "step")
     if step.value == 0:
         raise zero_step()
     backwards = arithmetic.compare(frame, "<", step, zero)
@@ -270,7 +278,6 @@ def _sliced(
     def clamped(bound: Number | None, default: Number, name: str) -> Number:
         if bound is None:
             return default
-        reach = (1 << widths.index_type.bits - 2) + 1  # no axis is this long
         if bound.value is not None and abs(bound.value) > reach:
             bound = frame.weak(reach if bound.value.real > 0 else -reach)
         if bound.value == 0 and step.value is not None and step.value.real > 0:

@@ -225,9 +225,13 @@ def _enumerate(frame: Frame, iterable: Value, start: Value | None = None) -> Val
 
 @lowers(zip)
 def _zip(frame: Frame, /, *iterables: Value, strict: Value | None = None) -> Value:
-    lengths = {sequences.length(frame, iterable).value for iterable in iterables} - {None}
-    if strict and numbers.constant_integer(strict, "`strict`") and len(lengths) > 1:
-        raise CompileError("zip() is strict, but the lengths differ", hint="pass equal lengths")
+    if strict and numbers.constant_integer(strict, "`strict`"):
+        problem = "zip() is strict, but the lengths differ"
+        lengths = [sequences.length(frame, iterable) for iterable in iterables]
+        if len({length.value for length in lengths} - {None}) > 1:
+            raise CompileError(problem, hint="pass equal lengths")
+        for iterable in iterables[1:]:
+            sequences.check_length(frame, iterable, lengths[0], problem)
     return Iteration("zip", iterables)
 
 

@@ -308,8 +308,10 @@ def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[s
                 target.span,
                 "slice it: `first, rest = a[0], a[1:]`",
             )
-        frame.call = target
-        rows = [arrays.read(frame, value, [frame.weak(k)]) for k in range(len(target.items))]
+        frame.call, count = target, len(target.items)
+        problem = f"an array that is unpacked into {count} names must have {count} items"
+        sequences.check_length(frame, value, frame.weak(count), problem)
+        rows = [arrays.read(frame, value, [frame.weak(k)]) for k in range(count)]
         value = Tuple(tuple(rows))
     if isinstance(value, Number | Static | Closure):
         raise MismatchError(

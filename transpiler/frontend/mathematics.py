@@ -372,6 +372,11 @@ _define_for_all(2, _ignoring_nan, "max", np.fmax)
 
 @real(np.bitwise_count)
 def _bitwise_count(frame: Frame, x: Number, /) -> Value:
+    if x.value is None and x.type in (Scalar.INT32, Scalar.INT64):  # abs() could overflow
+        x = frame.reusable(x, "x")
+        bits = numbers.convert(x, Scalar.UINT32 if x.type is Scalar.INT32 else Scalar.UINT64)
+        negative = arithmetic.compare(frame, "<", x, frame.weak(0))
+        x = select(frame, negative, arithmetic.unary(frame, "-", bits), bits)
     return numbers.convert(popcount(frame, arithmetic.absolute(frame, x)), Scalar.UINT8)
 
 

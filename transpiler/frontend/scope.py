@@ -22,6 +22,7 @@ from polykern.transpiler.frontend.values import (
     children,
     describe,
     is_known,
+    leaves,
     rebuild,
 )
 from polykern.transpiler.frontend.variables import Storage, Web
@@ -59,9 +60,10 @@ _UNKNOWN = numbers.placeholder(Scalar.BOOL, Strength.WEAK)
 def _read_even_if_constant(frame: Frame, name: str, value: Value) -> None:
     """A checker must see the read of a name that may be unassigned, though it folds away."""
     definition = frame.variables.reaching[name]
-    if definition and definition.partial and isinstance(value, Number | Record) and is_known(value):
-        with contextlib.suppress(CompileError):  # it may fit only the types that it meets
-            frame.emit(ir.Assign, ir.Var(name, value.type, generated=True), value.expr)
+    for leaf in leaves(value) if definition and definition.partial else ():
+        if isinstance(leaf, Number | Record) and (is_known(leaf) or leaf is not value):
+            with contextlib.suppress(CompileError):  # it may fit only the types that it meets
+                frame.emit(ir.Assign, ir.Var(name, leaf.type, generated=True), leaf.expr)
 
 
 def _storage(frame: Frame, web: Web, name: str) -> Storage | None:

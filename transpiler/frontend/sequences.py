@@ -210,6 +210,13 @@ def length(frame: Frame, sequence: Value) -> Number:
     return length(frame, sequence.items[0])
 
 
+def check_length(frame: Frame, sequence: Value, wanted: Number, problem: str) -> None:
+    """In a checked specialisation, where Python would raise a `ValueError`."""
+    if frame.program.specialisation.checked:
+        equal = arithmetic.compare(frame, "==", length(frame, sequence), wanted)
+        frame.emit(ir.Assert, equal.expr, problem)
+
+
 def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
     widths = frame.widths
     match sequence:

@@ -18,18 +18,21 @@ from polykern.transpiler.passes.rebuilding import zero
 from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
 _BOOL, _WORD, _WIDE = Scalar.BOOL, Scalar.UINT32, Scalar.UINT64
+_FIRST = (ir.Literal(0, Scalar.INT32),)
 
 
 class _Reporter(NamedTuple):
-    """What a function needs to tell of a fault."""
+    """What a function needs to tell of a fault, and to learn of one."""
 
     fault: ir.Var
     item: tuple[ir.Expr, ...]
+    stop: ir.Var  # a shared word, through which a group agrees to leave a loop
 
     @staticmethod
-    def parameters(kernel: ir.Kernel) -> tuple[ir.Var, ...]:
+    def parameters(kernel: ir.Kernel) -> tuple[ir.Var, tuple[ir.Var, ...], ir.Var]:
         item = (ir.Var(f"item{k}", kernel.index_type, generated=True) for k in range(kernel.rank))
-        return ir.Var("fault", Pointer(_WORD, Space.GLOBAL), generated=True), *item
+        fault = ir.Var("fault", Pointer(_WORD, Space.GLOBAL), generated=True)
+        return fault, tuple(item), ir.Var("stop", Pointer(_WORD, Space.SHARED), generated=True)
 
     def word(self, position: int) -> ir.Element:
         return ir.Element(self.fault, (ir.Literal(int(position), Scalar.INT32),))
@@ -42,10 +45,12 @@ def insert_checks(kernel: ir.Kernel) -> ir.Kernel:
     if not any(map(_has_checks, traversal.functions(kernel.function))):
         return kernel
     program = _Program(kernel)
-    fault = _Reporter.parameters(kernel)[0]
+    fault, _, stop = _Reporter.parameters(kernel)
     item = tuple(ir.Id("global_id", axis, kernel.index_type) for axis in range(kernel.rank))
     function = kernel.function
-    body = _Lowering(program, function, _Reporter(fault, item)).block(function.body)
+    body = _Lowering(program, function, _Reporter(fault, item, stop)).block(function.body)
+    if _uses(body, stop):
+        body = (*_allocating(stop, function.span, kernel.index_type), *body)
     return replace(
         kernel,
         function=replace(function, parameters=(*function.parameters, fault), body=body),
@@ -54,13 +59,28 @@ def insert_checks(kernel: ir.Kernel) -> ir.Kernel:
     )
 
 
-def _nodes(function: ir.Function) -> list[ir.Stmt | ir.Expr]:
-    statements = list(traversal.statements(function.body))
+def _allocating(stop: ir.Var, span: Span, index_type: Scalar) -> ir.Block:
+    assert isinstance(stop.type, Pointer)
+    buffer = ir.Var("stop_word", Buffer(_WORD, Space.SHARED, (1,)), generated=True)
+    word = ir.Element(buffer, (ir.Literal(0, index_type),))
+    return (
+        ir.Allocate(buffer, (ir.Literal(1, index_type),), span=span),
+        ir.Store(word, ir.Literal(0, _WORD), span=span),
+        ir.Assign(stop, ir.Address(word, stop.type), span=span),
+    )
+
+
+def _nodes(block: ir.Block) -> list[ir.Stmt | ir.Expr]:
+    statements = list(traversal.statements(block))
     return [*statements, *(e for s in statements for e in traversal.expressions(s))]
 
 
+def _uses(block: ir.Block, var: ir.Var) -> bool:
+    return any(node is var for node in _nodes(block))
+
+
 def _has_checks(function: ir.Function) -> bool:
-    return any(isinstance(node, ir.Bounded | ir.Assert) for node in _nodes(function))
+    return any(isinstance(node, ir.Bounded | ir.Assert) for node in _nodes(function.body))
 
 
 class _Program:
@@ -72,21 +92,20 @@ class _Program:
         self.has_checked_views = any(
             isinstance(part, ir.Bounded)
             for function in traversal.functions(kernel.function)
-            for node in _nodes(function)
+            for node in _nodes(function.body)
             if isinstance(node, ir.Address)
             for part in traversal.expressions(node)
         )
 
     def _checked(self, function: ir.Function) -> ir.Function:
         """The function itself, if it has nothing to check."""
-        fault, *item = _Reporter.parameters(self.kernel)
-        lowering = _Lowering(self, function, _Reporter(fault, tuple(item)))
-        checked = replace(function, body=lowering.block(function.body))
-        if not any(node is fault for node in _nodes(checked)):
+        fault, item, stop = _Reporter.parameters(self.kernel)
+        body = _Lowering(self, function, _Reporter(fault, item, stop)).block(function.body)
+        if not _uses(body, fault):
             return function
         meaning = None if isinstance(function.meaning, ir.WideAccess) else function.meaning
-        parameters = (*function.parameters, fault, *item)
-        return replace(checked, parameters=parameters, pure=False, meaning=meaning)
+        parameters = (*function.parameters, fault, *item, *[stop] * _uses(body, stop))
+        return replace(function, parameters=parameters, body=body, pure=False, meaning=meaning)
 
 
 class _Lowering:
@@ -140,29 +159,46 @@ class _Lowering:
                 self._emitted.append(traversal.map_blocks(lowered, self.block))
 
     def _while(self, loop: ir.While) -> None:
-        """A loop that skips a read might never end, so any fault ends it."""
-        tested: list[ir.Expr] = []
-        head = self._nested(lambda: tested.append(self._value(loop.condition)))
-        body = self.block(loop.body)
-        whole = replace(self._function, body=(loop,))
-        functions = traversal.functions(whole)
-        together = any(
-            isinstance(n, ir.Barrier | ir.Exchange) for f in functions for n in _nodes(f)
-        )
-        condition: ir.Expr = ir.Literal(True, _BOOL)
-        if any(map(_has_checks, functions)) and not (together or self._function.prelude):
-            condition = self._reporter.is_clear(Word.FAILED)
-        elif not head:
-            self._emitted.append(replace(loop, condition=tested[0], body=body))
-            return
-        leave = ir.If(_not(tested[0]), (ir.Break(span=loop.span),), span=loop.span)
-        self._emitted.append(replace(loop, condition=condition, body=(*head, leave, *body)))
+        """After a skipped access a loop might never end, so any fault ends it."""
+
+        def test() -> None:
+            if not self._function.prelude:
+                self._leave_unless(self._all_is_well(loop))
+            self._leave_unless(self._value(loop.condition))
+
+        match head := self._nested(test):
+            case [ir.If(ir.Op("logical_not", (condition,)))]:
+                head = ()
+            case _:
+                condition = ir.Literal(True, _BOOL)
+        body = (*head, *self.block(loop.body))
+        self._emitted.append(replace(loop, condition=condition, body=body))
+
+    def _leave_unless(self, condition: ir.Expr) -> None:
+        self._emit(ir.If, _not(condition), (ir.Break(span=self._span),))
+
+    def _all_is_well(self, loop: ir.While) -> ir.Expr:
+        """Work-items that wait for one another in this loop get the same answer."""
+        functions = traversal.functions(replace(self._function, body=(loop,)))
+        nodes = [node for function in functions for node in _nodes(function.body)]
+        clear = self._reporter.is_clear(Word.FAILED)
+        if any(isinstance(node, ir.Barrier) and node.scope == "group" for node in nodes):
+            stop = ir.Element(self._reporter.stop, _FIRST)
+            self._emit(ir.Barrier)
+            self._emit(ir.If, _not(clear), (ir.Store(stop, ir.Literal(1, _WORD), span=self._span),))
+            self._emit(ir.Barrier)
+            return ir.Op("eq", (stop, ir.Literal(0, _WORD)), _BOOL)
+        if any(isinstance(node, ir.Barrier | ir.Exchange) for node in nodes):
+            votes = ir.Var("faults_seen", _WIDE, generated=True)
+            self._emit(ir.Exchange, "ballot", (_not(clear),), votes)
+            return ir.Op("eq", (votes, ir.Literal(0, _WIDE)), _BOOL)
+        return clear
 
     def _call(self, call: traversal.Node) -> traversal.Node:
         assert isinstance(call, ir.Call | ir.Invoke)
-        function, arguments = self._program.checked(call.function), call.arguments
-        more = (self._reporter.fault, *self._reporter.item) if function is not call.function else ()
-        return replace(call, function=function, arguments=(*map(self._value, arguments), *more))
+        function, (fault, item, stop) = self._program.checked(call.function), self._reporter
+        arguments = (*map(self._value, call.arguments), fault, *item, stop)
+        return replace(call, function=function, arguments=arguments[: len(function.parameters)])
 
     def _value(self, expression: ir.Expr) -> ir.Expr:
         match expression:
@@ -278,8 +314,9 @@ class _Lowering:
 
 def _report(kernel: ir.Kernel) -> ir.Function:
     span: Span = kernel.function.span
-    fault, *item = _Reporter.parameters(kernel)
-    word = _Reporter(fault, ()).word
+    fault, item, stop = _Reporter.parameters(kernel)
+    reporter = _Reporter(fault, item, stop)
+    word = reporter.word
     check, earlier = ir.Var("check", _WORD), ir.Var("earlier", _WORD)
     index, extent = ir.Var("index", _WIDE), ir.Var("extent", _WIDE)
     details = []
@@ -289,6 +326,7 @@ def _report(kernel: ir.Kernel) -> ir.Function:
             details.append(ir.Store(word(position), _cast(half, _WORD), span=span))
     none = ir.Literal(0, _WORD)
     body = (
+        ir.If(_not(reporter.is_clear(Word.FAILED)), (ir.Return(span=span),), span=span),
         ir.Store(word(Word.FAILED), ir.Literal(1, _WORD), span=span),
         ir.Atomic("cas", word(Word.CHECK), (none, check), earlier, span=span),
         ir.If(ir.Op("eq", (earlier, none), _BOOL), tuple(details), span=span),

@@ -88,7 +88,7 @@ def gcd(a: Any, b: Any) -> Any:
 
 
 def lcm(a: Any, b: Any) -> Any:
-    return 0 if a == 0 else abs(truncated_div(a, gcd(a, b)) * b)
+    return 0 if a == 0 or b == 0 else abs(truncated_div(a, gcd(a, b)) * b)
 
 
 def isqrt(n: Any) -> Any:
