@@ -28,6 +28,11 @@ def prints_tuning() -> bool:
     return is_on(name, os.environ.get(name, ""))
 
 
+def pins_threads() -> bool:
+    name = "POLYKERN_PIN_THREADS"
+    return is_on(name, os.environ.get(name, ""))
+
+
 def is_on(name: str, text: str) -> bool:
     word = text.strip().lower()
     if word not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):

@@ -29,22 +29,22 @@ from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler import limits
 from polykern.transpiler.types import Scalar
 
-_LAUNCHER_FILES = ("posix.h", "stable_abi.h", "pool.h", "launcher.c")
+_LAUNCHER_FILES = ("posix.h", "stable_abi.h", "affinity.h", "pool.h", "launcher.c")
 _LAUNCHER_FLAGS = ("-O1",)  # -O2 takes half as long again to build, and launches no faster
 
 
 class Launcher:
     """launcher.c, loaded. It is never unloaded, as its threads never end."""
 
-    def __init__(self, binary: bytes, threads: int) -> None:
+    def __init__(self, binary: bytes, threads: int, pins: bool) -> None:
         loaded = library.load(binary)
         self.run = loaded.polykern_run  # ctypes releases the GIL
         self.run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_longlong] * 2
         prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
         self.shortcut = prototype(("polykern_shortcut", loaded))
         self.kind = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("polykern_kind", loaded))
-        loaded.polykern_reset(threads)
-        os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads))
+        loaded.polykern_reset(threads, pins)
+        os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads, pins))
 
 
 class CpuDriver(ImmediateStreams):
@@ -82,18 +82,18 @@ class CpuDriver(ImmediateStreams):
         if self._launcher:
             yield
             return
-        text, threads = _launcher_source(), settings.num_threads()
+        text, threads, pins = _launcher_source(), settings.num_threads(), settings.pins_threads()
         key = digest(self.compiler.identity, _LAUNCHER_FLAGS, text)
         if binary := dict(cache.read(key)).get("launcher"):
             cache.mark_used(key, "launcher")
-            self._launcher = Launcher(binary, threads)
+            self._launcher = Launcher(binary, threads, pins)
             yield
             return
         with self.compiler.building(text, _LAUNCHER_FLAGS) as result:
             yield
             binary = result()
         cache.write(key, "launcher", binary)
-        self._launcher = Launcher(binary, threads)
+        self._launcher = Launcher(binary, threads, pins)
 
     def load(self, binary: bytes, plan: LaunchPlan) -> CpuProgram:
         with self.preparing():

@@ -1,8 +1,10 @@
 // The threads that run a launch. The caller is one of them; the others spin briefly between
-// launches and then sleep.
+// launches and then sleep. Thread k always starts on the kth part of the range, so it finds the
+// memory that it touched first, and helps with the other parts only when its own is done.
 
 #include <stdatomic.h>
 
+#include "affinity.h"
 #include "posix.h"
 
 typedef int (*Entry)(const void* slots, const long long* extent, long long begin, long long end);
@@ -35,6 +37,7 @@ typedef struct {
 
 static struct {
     int limit;  // threads, the caller included
+    int pins;  // whether thread k keeps to the kth core
     atomic_int taken;  // a launch owns `workers`, `jobs`, `job` and the shares
     int workers;
     long long jobs;
@@ -120,6 +123,8 @@ static int has_only(long long workers)
 static void* serve(void* number)
 {
     const int thread = (int)(intptr_t)number;
+    Cores inherited;
+    if (pool.pins) pin(thread, &inherited);
     for (long long seen = 0, deadline = 0;;) {
         while (!has_new_job(seen) && spin(&deadline)) {}
         if (!has_new_job(seen)) {
@@ -163,6 +168,8 @@ static void start_workers(int count)
 static int run_together(Job job, long long begin, long long end)
 {
     if (pool.workers < job.threads - 1) start_workers(job.threads - 1);
+    Cores callers;
+    const int pinned = pool.pins && pin(0, &callers);  // not before: new workers inherit its cores
     const long long chunks = (end - begin + job.chunk - 1) / job.chunk;
     for (int k = 0; k < job.threads; ++k) {
         const long long stop = begin + chunks * (k + 1) / job.threads * job.chunk;
@@ -178,6 +185,7 @@ static int run_together(Job job, long long begin, long long end)
     for (long long deadline = 0; pool.inside;) {
         if (!spin(&deadline)) doze(&pool.threads[0], has_only, 0);
     }
+    if (pinned) set_cores(&callers);
     return atomic_exchange(&pool.failed, 0);
 }
 
@@ -220,11 +228,12 @@ int polykern_run(Entry entry, const void* slots, const long long* extent, long l
 }
 
 // Makes a pool with no workers yet: at the start, and in a forked child, which has lost them.
-void polykern_reset(int threads)
+void polykern_reset(int threads, int pins)
 {
     for (int k = 0; k <= pool.workers; ++k) pool.threads[k].asleep = 0;
     prepare(&pool.threads[0]);
     pool.limit = threads;
+    pool.pins = pins;
     pool.workers = 0;
     pool.taken = pool.inside = pool.failed = 0;
     pool.open = 0;

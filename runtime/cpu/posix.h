@@ -16,6 +16,7 @@ typedef struct { long opaque[16]; } pthread_attr_t;
 typedef struct { long opaque[16]; } pthread_cond_t;
 typedef struct { long opaque[16]; } pthread_mutex_t;
 typedef struct { long opaque[16]; } sigset_t;
+typedef struct { uint64_t words[128]; } Cores;  // a bit for each, as in cpu_set_t
 typedef uintptr_t pthread_t;
 struct timespec { long tv_sec, tv_nsec; };
 
@@ -32,6 +33,8 @@ int pthread_mutex_init(pthread_mutex_t*, const void* attributes);
 int pthread_mutex_lock(pthread_mutex_t*);
 int pthread_mutex_unlock(pthread_mutex_t*);
 int pthread_sigmask(int how, const sigset_t*, sigset_t* before);
+int sched_getaffinity(int thread, size_t, Cores*);  // Linux only; 0 is the calling thread
+int sched_setaffinity(int thread, size_t, const Cores*);
 int sigdelset(sigset_t*, int);
 int sigfillset(sigset_t*);
 int strcmp(const char*, const char*);

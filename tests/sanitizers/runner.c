@@ -80,7 +80,7 @@ int main(int argc, char** argv)
     if (strcmp(argv[4], "parts") == 0) {
         run_parts();
     } else {
-        polykern_reset(THREADS);
+        polykern_reset(THREADS, 0);
         if (polykern_run(kernel, slots, extent, count, 0)) return 2;
     }
 
