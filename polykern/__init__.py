@@ -23,15 +23,12 @@ from numpy import (
     uint64,
 )
 
+from polykern import _lazy
 from polykern.runtime.copies import copy
 from polykern.runtime.devices import device, devices, synchronize
-from polykern.runtime.from_source import kernel_from_source
 from polykern.runtime.kernel import Kernel, kernel
-from polykern.runtime.native import native
 from polykern.runtime.pinned import pinned_empty
-from polykern.runtime.profile import profile
 from polykern.runtime.streams import Event, Stream
-from polykern.runtime.tuning.tuned import autotune
 from polykern.transpiler.errors import (
     CompileError,
     DeviceError,
@@ -92,152 +89,158 @@ from polykern.transpiler.language import (
     unroll,
 )
 from polykern.transpiler.structs import dtype, typeof
-from polykern.transpiler.types import Scalar as _Scalar
 
-# isort: split
-# The array library is written with the names above.
-from polykern import random as random
-from polykern._arrays import numpy_overrides as _numpy_overrides  # noqa: F401
-from polykern._arrays.array import Array, asarray, empty, zeros
-from polykern._arrays.counting import bincount
-from polykern._arrays.creation import (
-    arange,
-    empty_like,
-    flip,
-    full,
-    full_like,
-    linspace,
-    ones,
-    ones_like,
-    zeros_like,
-)
-from polykern._arrays.elementwise import foreach
-from polykern._arrays.elementwise import map as map
-from polykern._arrays.functions import abs as abs
-from polykern._arrays.functions import (
-    absolute,
-    acos,
-    acosh,
-    add,
-    angle,
-    arccos,
-    arccosh,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    arctanh,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    bitwise_and,
-    bitwise_count,
-    bitwise_or,
-    bitwise_xor,
-    cbrt,
-    ceil,
-    clip,
-    clz,
-    conj,
-    conjugate,
-    copysign,
-    cos,
-    cosh,
-    deg2rad,
-    degrees,
-    divide,
-    equal,
-    exp,
-    exp2,
-    expm1,
-    fabs,
-    float_power,
-    floor,
-    floor_divide,
-    fma,
-    fmax,
-    fmin,
-    fmod,
-    frexp,
-    gcd,
-    greater,
-    greater_equal,
-    heaviside,
-    hypot,
-    invert,
-    isfinite,
-    isinf,
-    isnan,
-    lcm,
-    ldexp,
-    left_shift,
-    less,
-    less_equal,
-    log,
-    log1p,
-    log2,
-    log10,
-    logaddexp,
-    logaddexp2,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    maximum,
-    minimum,
-    mod,
-    modf,
-    multiply,
-    negative,
-    nextafter,
-    not_equal,
-    popcount,
-    positive,
-    power,
-    rad2deg,
-    radians,
-    reciprocal,
-    remainder,
-    right_shift,
-    rint,
-    rsqrt,
-    sign,
-    signbit,
-    sin,
-    sinh,
-    sqrt,
-    square,
-    subtract,
-    tan,
-    tanh,
-    true_divide,
-    trunc,
-    where,
-)
-from polykern._arrays.functions import divmod as divmod
-from polykern._arrays.functions import pow as pow
-from polykern._arrays.fusion import fuse
-from polykern._arrays.matmul import matmul
-from polykern._arrays.reduction.functions import all as all
-from polykern._arrays.reduction.functions import any as any
-from polykern._arrays.reduction.functions import (
-    argmax,
-    argmin,
-    count_nonzero,
-    mapreduce,
-    mean,
-    prod,
-    reduce,
-)
-from polykern._arrays.reduction.functions import max as max
-from polykern._arrays.reduction.functions import min as min
-from polykern._arrays.reduction.functions import sum as sum
-from polykern._arrays.scans import cumprod, cumsum, scan
-from polykern._arrays.searching import searchsorted
-from polykern._arrays.selection import compress
-from polykern._arrays.sorting import argsort, sort, sort_by_key
+# A launch needs none of these, so each is imported when it is first named.
+if _TYPE_CHECKING:
+    from ml_dtypes import bfloat16 as bfloat16
+
+    from polykern import random as random
+    from polykern._arrays.array import Array, asarray, empty, zeros
+    from polykern._arrays.counting import bincount
+    from polykern._arrays.creation import (
+        arange,
+        empty_like,
+        flip,
+        full,
+        full_like,
+        linspace,
+        ones,
+        ones_like,
+        zeros_like,
+    )
+    from polykern._arrays.elementwise import foreach
+    from polykern._arrays.elementwise import map as map
+    from polykern._arrays.functions import abs as abs
+    from polykern._arrays.functions import (
+        absolute,
+        acos,
+        acosh,
+        add,
+        angle,
+        arccos,
+        arccosh,
+        arcsin,
+        arcsinh,
+        arctan,
+        arctan2,
+        arctanh,
+        asin,
+        asinh,
+        atan,
+        atan2,
+        atanh,
+        bitwise_and,
+        bitwise_count,
+        bitwise_or,
+        bitwise_xor,
+        cbrt,
+        ceil,
+        clip,
+        clz,
+        conj,
+        conjugate,
+        copysign,
+        cos,
+        cosh,
+        deg2rad,
+        degrees,
+        divide,
+        equal,
+        exp,
+        exp2,
+        expm1,
+        fabs,
+        float_power,
+        floor,
+        floor_divide,
+        fma,
+        fmax,
+        fmin,
+        fmod,
+        frexp,
+        gcd,
+        greater,
+        greater_equal,
+        heaviside,
+        hypot,
+        invert,
+        isfinite,
+        isinf,
+        isnan,
+        lcm,
+        ldexp,
+        left_shift,
+        less,
+        less_equal,
+        log,
+        log1p,
+        log2,
+        log10,
+        logaddexp,
+        logaddexp2,
+        logical_and,
+        logical_not,
+        logical_or,
+        logical_xor,
+        maximum,
+        minimum,
+        mod,
+        modf,
+        multiply,
+        negative,
+        nextafter,
+        not_equal,
+        popcount,
+        positive,
+        power,
+        rad2deg,
+        radians,
+        reciprocal,
+        remainder,
+        right_shift,
+        rint,
+        rsqrt,
+        sign,
+        signbit,
+        sin,
+        sinh,
+        sqrt,
+        square,
+        subtract,
+        tan,
+        tanh,
+        true_divide,
+        trunc,
+        where,
+    )
+    from polykern._arrays.functions import divmod as divmod
+    from polykern._arrays.functions import pow as pow
+    from polykern._arrays.fusion import fuse
+    from polykern._arrays.matmul import matmul
+    from polykern._arrays.reduction.functions import all as all
+    from polykern._arrays.reduction.functions import any as any
+    from polykern._arrays.reduction.functions import (
+        argmax,
+        argmin,
+        count_nonzero,
+        mapreduce,
+        mean,
+        prod,
+        reduce,
+    )
+    from polykern._arrays.reduction.functions import max as max
+    from polykern._arrays.reduction.functions import min as min
+    from polykern._arrays.reduction.functions import sum as sum
+    from polykern._arrays.scans import cumprod, cumsum, scan
+    from polykern._arrays.searching import searchsorted
+    from polykern._arrays.selection import compress
+    from polykern._arrays.sorting import argsort, sort, sort_by_key
+    from polykern.runtime.from_source import kernel_from_source
+    from polykern.runtime.native import native
+    from polykern.runtime.profile import profile
+    from polykern.runtime.tuning.tuned import autotune
+else:
+    __getattr__, __dir__ = _lazy.find, _lazy.names
 
 __version__ = "0.1.0"
 
@@ -462,13 +465,3 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
-
-if _TYPE_CHECKING:
-    from ml_dtypes import bfloat16 as bfloat16
-else:
-
-    def __getattr__(name: str) -> type:
-        """`bfloat16` imports ml_dtypes, so only those who name it wait for that."""
-        if name == "bfloat16":
-            return _Scalar.BFLOAT16.dtype.type
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,7 +10,6 @@ import contextlib
 import hashlib
 import os
 import re
-import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -92,13 +91,18 @@ def scratch_file(contents: bytes) -> Iterator[str]:
         with contextlib.suppress(OSError):
             if not _problem(folder) and not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):
                 path = stack.enter_context(_temporary(folder, contents))
-        yield path or stack.enter_context(_temporary(None, contents))
+        if path is None:
+            import tempfile
+
+            path = stack.enter_context(_temporary(Path(tempfile.gettempdir()), contents))
+        yield path
 
 
 @contextlib.contextmanager
-def _temporary(folder: Path | None, contents: bytes) -> Iterator[str]:
+def _temporary(folder: Path, contents: bytes) -> Iterator[str]:
     # The loader knows a library by its path, so none may ever be used twice.
-    handle, path = tempfile.mkstemp(".pkc-partial", f"{os.urandom(16).hex()}-", folder)
+    path = os.path.join(folder, f"{os.urandom(16).hex()}-new.pkc-partial")
+    handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         with open(handle, "wb") as file:
             file.write(contents)

@@ -11,7 +11,7 @@ import struct
 import sys
 import types
 import weakref
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -138,11 +138,17 @@ def _code_parts(value: object) -> object:
 @functools.cache
 def own_digest() -> str:
     """Stands for polykern's files, and the Python and NumPy that fold its constants."""
-    package = Path(__file__).parents[1]
-    hasher = hashlib.sha256()
-    for folder in ("transpiler", "templates", "targets", "runtime"):
-        for parent, folders, files in os.walk(package / folder):
-            folders[:] = sorted(set(folders) - {"__pycache__"})
-            for name in sorted(files):
-                hasher.update(Path(parent, name).read_bytes())
-    return digest(hasher.digest(), sys.version, np.__version__)
+    package = os.path.dirname(os.path.dirname(__file__))
+    folders = ("transpiler", "templates", "targets", "runtime")
+    stamps = [sorted(_stamps(os.path.join(package, folder))) for folder in folders]
+    return digest(stamps, sys.version, np.__version__)
+
+
+def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+    """Sizes and times, by which Python too trusts its bytecode: reading every file is slow."""
+    for entry in os.scandir(folder):
+        if not entry.is_dir():
+            status = entry.stat()
+            yield entry.name, status.st_size, status.st_mtime_ns
+        elif entry.name != "__pycache__":
+            yield from _stamps(entry.path)

@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from typing import TextIO
 
@@ -32,6 +31,8 @@ def in_order() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _forwarded_to(stream: TextIO) -> Iterator[None]:
+    import tempfile
+
     _flush()
     with tempfile.TemporaryFile() as file:
         original = os.dup(_STDOUT)

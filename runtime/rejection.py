@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -22,6 +21,8 @@ class RejectedError(InternalError):
 
 def rejected(compiler: str, file_name: str, text: str, log: str) -> InternalError:
     """Keeps the source and the log, in a folder that the error names."""
+    import tempfile
+
     folder = Path(tempfile.mkdtemp(prefix="polykern-rejected-"))
     (folder / file_name).write_text(text, encoding="utf-8")
     (folder / "log.txt").write_text(log, encoding="utf-8")

@@ -18,3 +18,15 @@ broadcasting and conversion, and `errors` has the exceptions that are also NumPy
 Kernels are in `kernels/`, one module for each topic. They `import polykern as pk` as a user does,
 and need no annotations.
 """
+
+from typing import TYPE_CHECKING
+
+from polykern import _lazy
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """`Array`'s methods call these modules, which are written with `Array`."""
+        if name in ("indexing", "mathematics", "numpy_overrides"):
+            return _lazy.load(f"_arrays.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,7 @@
-"""Finding a C compiler, and making shared libraries with it."""
+"""Finding a C compiler, and making shared libraries with it.
+
+A launch from the disk cache only finds it, so what runs programs is imported when one is run.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,7 @@ import importlib.util
 import os
 import platform
 import shlex
-import shutil
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -39,7 +39,7 @@ class CCompiler:
     def __init__(self, command: Sequence[str]) -> None:
         self.command = list(command)
         self._is_zig = "zig" in Path(command[0]).name or "ziglang" in command
-        programs = [Path(path).resolve() for path in map(shutil.which, command) if path]
+        programs = [Path(path).resolve() for path in map(_which, command) if path]
         stamps = [(str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in programs]
         self.identity = digest(self.command, stamps, _processor(), flags(False), flags(True))
 
@@ -48,15 +48,15 @@ class CCompiler:
         """`$CC`, or else the system's, or else the one that the `cc` extra installs."""
         if chosen := os.environ.get("CC", "").strip():
             with contextlib.suppress(ValueError):  # an unclosed quotation
-                command = [chosen] if shutil.which(chosen) else shlex.split(chosen)
-                if program := shutil.which(command[0]):
+                command = [chosen] if _which(chosen) else shlex.split(chosen)
+                if program := _which(command[0]):
                     return CCompiler([os.path.abspath(program), *command[1:]])
             raise DeviceError(
                 f"CC is {chosen!r}, and there is no such C compiler: correct it, "
                 f"or unset it and, if there is no other, {_ADVICE}"
             )
         for name in ("cc", "gcc", "clang"):
-            if (program := shutil.which(name)) and not _is_apple_placeholder(program):
+            if (program := _which(name)) and not _is_apple_placeholder(program):
                 return CCompiler([os.path.abspath(program)])
         if (package := importlib.util.find_spec("ziglang")) and package.origin:
             return CCompiler([str(Path(package.origin).with_name("zig")), "cc"])
@@ -99,6 +99,9 @@ class CCompiler:
 
     @contextlib.contextmanager
     def _running(self, text: str, options: Sequence[str]) -> Iterator[Callable[[], bytes]]:
+        import subprocess
+        import tempfile
+
         command = [*self.command, *options, "-fPIC", "-shared", "source.c", "-o", "library.so"]
         command += _ZIG_FLAGS if self._is_zig else ["-pipe", "-lm"]
         if sys.platform == "darwin":
@@ -128,10 +131,19 @@ class CCompiler:
                 yield wait
 
 
+def _which(name: str) -> str | None:
+    """`shutil.which`, whose module takes a quarter as long to import as such a launch."""
+    folders = [""] if os.sep in name else os.get_exec_path()
+    paths = (os.path.join(folder, name) for folder in folders)
+    return next((p for p in paths if os.access(p, os.X_OK) and not os.path.isdir(p)), None)
+
+
 def _is_apple_placeholder(program: str) -> bool:
     """Without Apple's developer tools, /usr/bin/cc only offers to install them."""
     if sys.platform != "darwin" or not program.startswith("/usr/bin/"):
         return False
+    import subprocess
+
     return subprocess.run(["/usr/bin/xcode-select", "-p"], capture_output=True).returncode != 0
 
 
@@ -139,6 +151,8 @@ def _processor() -> list[str]:
     """What `-march=native` depends on: a cache may be shared by different machines."""
     lines = [sys.platform, platform.machine(), *platform.libc_ver()]
     if sys.platform == "darwin":
+        import subprocess
+
         query = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
         return [*lines, subprocess.run(query, capture_output=True, text=True).stdout]
     try:

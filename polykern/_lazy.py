@@ -1,0 +1,55 @@
+"""The public names that are imported on first use, which keeps `import polykern` quick."""
+
+import importlib
+import sys
+from typing import Any
+
+from polykern.runtime.locks import COMPILING
+from polykern.transpiler.types import Scalar
+
+_NAMES = {
+    "_arrays.array": "Array asarray empty zeros",
+    "_arrays.counting": "bincount",
+    "_arrays.creation": "arange empty_like flip full full_like linspace ones ones_like zeros_like",
+    "_arrays.elementwise": "foreach map",
+    "_arrays.functions": "abs divmod pow",
+    "_arrays.fusion": "fuse",
+    "_arrays.matmul": "matmul",
+    "_arrays.reduction.functions": (
+        "all any argmax argmin count_nonzero " "mapreduce mean prod reduce max min sum"
+    ),
+    "_arrays.scans": "cumprod cumsum scan",
+    "_arrays.searching": "searchsorted",
+    "_arrays.selection": "compress",
+    "_arrays.sorting": "argsort sort sort_by_key",
+    "runtime.from_source": "kernel_from_source",
+    "runtime.native": "native",
+    "runtime.profile": "profile",
+    "runtime.tuning.tuned": "autotune",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+_USUAL_HOME = "_arrays.functions"  # of whatever else is in `__all__`
+
+
+def find(name: str) -> Any:
+    package = sys.modules["polykern"]
+    if name not in names():
+        raise AttributeError(f"module 'polykern' has no attribute {name!r}", name=name, obj=package)
+    if name == "bfloat16":
+        value: Any = Scalar.BFLOAT16.dtype.type
+    elif name == "random":
+        value = load(name)
+    else:
+        value = getattr(load(_HOMES.get(name, _USUAL_HOME)), name)
+    setattr(package, name, value)
+    return value
+
+
+def names() -> list[str]:
+    package = sys.modules["polykern"]
+    return sorted({*vars(package), *package.__all__, *_HOMES, "bfloat16", "random"})
+
+
+def load(module: str) -> Any:
+    with COMPILING:  # so that no fork comes in the middle
+        return importlib.import_module(f"polykern.{module}")
