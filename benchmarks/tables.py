@@ -10,7 +10,7 @@ import tempfile
 
 from benchmarks import chart, library
 from benchmarks.processes import ROOT, Contender, ContenderError, Contest, first_call
-from benchmarks.report import Table, compiler, duration, verdict
+from benchmarks.report import CHART, Table, compiler, duration, verdict
 from benchmarks.workloads import COPY, EVERY, WORKLOADS
 
 OURS = Contender("polykern", "polykern", "with_polykern")
@@ -60,6 +60,7 @@ def kernels(contest: Contest, names: list[str]) -> Table:
     if bars:
         mean = statistics.geometric_mean(bar.speed for bar in bars)
         table.chart = chart.draw([*bars, chart.Bar("Geometric mean", mean)])
+        table.notes.append(f"![polykern's speed over its best peer's]({CHART})")
         table.notes.append(
             f"The geometric mean of {len(bars)} workloads is **{mean:.2f} times the best peer's "
             f"speed** ({verdict(f'goal {MEAN_SPEED_GOAL}', mean >= MEAN_SPEED_GOAL)})."
