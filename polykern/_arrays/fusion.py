@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from polykern._arrays import elementwise
+from polykern._arrays.array import from_python
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError, named
 from polykern._arrays.fusion_plans import Prepared, prepare
 from polykern._arrays.operands import Call, is_scalar
@@ -24,7 +25,7 @@ from polykern.runtime.scalars import WEAK
 from polykern.runtime.strides import Axes
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError, FitError
-from polykern.transpiler.fusion.plans import FusedFunction, Measure, Reduction, Sources
+from polykern.transpiler.fusion.plans import Applied, FusedFunction, Measure, Reduction, Sources
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source import remember
 from polykern.transpiler.specialisation import ARRAYS, Reference
@@ -232,10 +233,15 @@ class _Run:
         def resolved(option: Any) -> Any:
             if isinstance(option, Reference):
                 return option.resolve(self._function, self._arguments)
+            if isinstance(option, Applied):
+                operation, value = option.operation, resolved(option.operand)
+                return -value if operation == "-" else from_python(value, operation)[()]
             return tuple(map(resolved, option)) if isinstance(option, tuple) else option
 
         options = {name: resolved(option) for name, option in reduction.options}
         axis, keepdims = options.pop("axis", None), options.pop("keepdims", False)
+        if reduction.operation == "reduce":
+            return rules.custom(**options), axis, bool(keepdims)
         if reduction.operation.startswith("arg"):
             rules.check_one_axis(axis)
         return rules.named(reduction.operation, **options), axis, bool(keepdims)

@@ -193,6 +193,21 @@ def test_each_named_reduction(name):
     check(lambda x, y: reduction(np.floor(x * y), axis=-1), X, Y)
 
 
+def last(a, b):
+    return b
+
+
+def test_a_reduction_by_any_op():
+    check(lambda x, y: pk.reduce(last, x * y, axis=1), X, Y)
+    check(lambda x: x - pk.reduce(max, x + 1, init=-np.inf), X)
+    check(lambda i: pk.reduce(pk.add, i * i, np.int64(7)), INTS)
+    for first in (1, 9):
+        check(lambda i, op, first: pk.reduce(op, i + 1, init=first), INTS, pk.add, first)
+    check(lambda x: np.max(x + 1, initial=-np.inf), X[:0])
+    with pytest.raises(pk.CompileError, match="define it outside the fused function"):
+        pk.fuse(lambda x: pk.reduce(lambda a, b: a, x))(X)
+
+
 def dot(a, x, y):
     return pk.sum(a * x * y)
 

@@ -19,6 +19,7 @@ from polykern.transpiler.frontend.calls import is_library
 from polykern.transpiler.frontend.helpers import bind
 from polykern.transpiler.frontend.library import rule_for
 from polykern.transpiler.fusion.likes import rule_like
+from polykern.transpiler.fusion.options import first_value, option
 from polykern.transpiler.fusion.plans import FusedFunction, Measure, Reduction
 from polykern.transpiler.fusion.terms import (
     Each,
@@ -39,6 +40,11 @@ _TOTALS, _OTHERS = ("axis", "dtype", "out", "keepdims"), ("axis", "out", "keepdi
 _REDUCTIONS = {  # with the options that may be positional
     **dict.fromkeys(["sum", "prod", "mean"], _TOTALS),
     **dict.fromkeys(["min", "max", "argmin", "argmax", "any", "all", "count_nonzero"], _OTHERS),
+    "reduce": ("op", "init", "axis"),
+}
+_KEYWORDS = {
+    **dict.fromkeys(["sum", "prod", "min", "max"], ("initial",)),
+    "reduce": ("keepdims", "commutative"),
 }
 _SAME_ARRAY = ("real", "imag", "conj", "conjugate", "astype")  # may give the array, or a view of it
 _PAIRS = (divmod, math.modf, math.frexp)
@@ -274,7 +280,7 @@ class Reader(abc.ABC):
         arguments = self._spread(node.arguments).items
         keywords = {name: self.read(value) for name, value in node.keywords}
         name = method.name
-        if name in _REDUCTIONS:
+        if name in _REDUCTIONS and name != "reduce":
             return self._reduce(node, name, method.value, (owner, *arguments), keywords)
         if name in _SAME_ARRAY and (name != "astype" or "copy" in keywords):
             return Each(owner.sources, owner.makers | {node})
@@ -350,6 +356,10 @@ class Reader(abc.ABC):
         name = {"amin": "min", "amax": "max"}.get(name, name)
         given, first = arguments.items, next(iter(arguments.items), None)
         result = made_from(node, arguments, *keywords.values())
+        if name == "reduce" and _is_ours_or_numpys(function) and len(node.arguments) > 1:
+            return self._reduce(
+                node, name, node.arguments[1], (given[1], first, *given[2:]), keywords
+            )
         if name in _REDUCTIONS and _is_ours_or_numpys(function):
             operand = node.arguments[0] if node.arguments else node
             return self._reduce(node, name, operand, given, keywords)
@@ -398,7 +408,8 @@ class Reader(abc.ABC):
         array, positional = next(iter(arguments), None), _REDUCTIONS[name]
         if not isinstance(array, Each) or isinstance(operand, syntax.Starred):
             raise CompileError(
-                f"in a fused function, the first argument of {name}() must be an array",
+                f"in a fused function, the {'second' if name == 'reduce' else 'first'} argument "
+                f"of {name}() must be an array",
                 node.span,
                 "combine numbers with operators, or with Python's own sum, min and max",
             )
@@ -409,26 +420,24 @@ class Reader(abc.ABC):
                 f"call {name}() in a statement of the fused function itself",
             )
         options = dict(zip(positional, arguments[1:], strict=False)) | keywords
-        takes = {*positional, *(["initial"] if name in ("sum", "prod", "min", "max") else [])}
+        takes = {*positional, *_KEYWORDS.get(name, ())}
         if len(arguments) > len(positional) + 1 or options.keys() - (takes - {"out"}):
             hint = f"it takes {', '.join(sorted(takes - {'out'}))}; give `out=` to the whole call"
             raise not_elementwise(f"give {name}() these options", node, hint)
-        chosen = tuple((key, _option(node, key, term)) for key, term in options.items())
+        written = dict(node.keywords)
+        if name == "reduce" and len(node.arguments) > 2:
+            written["init"] = node.arguments[2]
+
+        def choose(key: str) -> tuple[str, Any]:
+            if key in ("init", "initial") and key in written and options[key] is None:
+                return key, first_value(node, key, written[key], self.read)
+            return key, option(node, key, options[key])
+
+        chosen = tuple(map(choose, options))
         sources = tuple(sorted(array.sources))
         slot = self.findings.add(Reduction(f"reduced_{name}", sources, name, chosen))
         self.findings.replaced[node], self.findings.reduced[slot] = slot, operand
         return Each(frozenset([slot]), frozenset([node]), slot)
-
-
-def _option(node: syntax.Call, name: str, term: Term) -> Any:
-    if isinstance(term, Items) and term.counted:
-        return tuple(_option(node, name, item) for item in term.items)
-    if not isinstance(term, Known):
-        raise not_elementwise(
-            f"compute the `{name}` of a reduction", node, "write it out, or pass it as an argument"
-        )
-    is_literal = not term.varies and isinstance(term.value, bool | int | float | str | None)
-    return term.value if is_literal else term.reference
 
 
 def _gives_a_number(reduction: Reduction) -> bool:

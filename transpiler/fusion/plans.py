@@ -36,7 +36,16 @@ class Reduction(NamedTuple):
     name: str
     sources: Sources
     operation: str
-    options: tuple[tuple[str, Any], ...]  # each value is a literal, a `Reference`, or a tuple
+    options: tuple[
+        tuple[str, Any], ...
+    ]  # literals, `Applied`s, `Reference`s, or tuples of them
+
+
+class Applied(NamedTuple):
+    """An option that is negated or cast."""
+
+    operation: str  # "-", or a dtype's name
+    operand: Any
 
 
 class Result(NamedTuple):
@@ -59,7 +68,7 @@ class Plan(NamedTuple):
     choices: tuple[Choice, ...]
 
 
-RECORDS = Given, Measure, Reduction, Result, Choice, Plan  # for the disk cache
+RECORDS = Given, Measure, Reduction, Applied, Result, Choice, Plan  # for the disk cache
 
 
 class FusedFunction:

@@ -219,7 +219,7 @@ def _array(slot: int) -> Each:
 
 def _known(value: object, reference: Reference) -> Known:
     if isinstance(value, Alias):
-        return Known(value.original)
+        return Known(value.original, reference)
     return Known(value, reference, _varies(value))
 
 

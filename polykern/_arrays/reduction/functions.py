@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from polykern._arrays.callables import as_op, check_function
+from polykern._arrays.callables import check_function
 from polykern._arrays.kernels.combiners import gathered
-from polykern._arrays.operands import Call, is_tuple_of_arrays
+from polykern._arrays.operands import is_tuple_of_arrays
 from polykern._arrays.reduction.rules import check_one_axis, custom, named
 from polykern._arrays.reduction.running import run
 from polykern.runtime.devices import Device
@@ -170,10 +170,7 @@ def count_nonzero(
 
 
 def _by(op: Function, init: Any, commutative: bool, *rest: Any) -> Any:
-    if getattr(init, "shape", None) == () and not isinstance(init, np.generic):
-        call = Call(init)
-        init = call.scalar(*call.operands)
-    result = run(custom(as_op(op), init, commutative), *rest)
+    result = run(custom(op, init, commutative), *rest)
     return _as_tuple(result) if type(init) is tuple else result
 
 

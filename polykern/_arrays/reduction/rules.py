@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern._arrays.callables import as_op
 from polykern._arrays.dtypes import DType, accumulator, is_tuple, requested, widened
 from polykern._arrays.errors import ArrayOverflowError, ArrayTypeError
 from polykern._arrays.inference import captured_arrays, result_dtype
 from polykern._arrays.kernels import combiners
 from polykern._arrays.kernels.elementwise import select
-from polykern._arrays.operands import is_scalar
+from polykern._arrays.operands import Call, is_scalar
 from polykern.runtime.arguments import describe
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
@@ -152,8 +153,12 @@ def check_one_axis(axis: Any) -> None:
         raise ArrayTypeError(f"a position is along one axis or in the whole array, not {axis}")
 
 
-def custom(op: Any, init: Any, commutative: bool) -> Recipe:
+def custom(op: Any, init: Any = None, commutative: bool = False) -> Recipe:
     """A reduction by a user's function."""
+    op = as_op(op)
+    if getattr(init, "shape", None) == () and not isinstance(init, np.generic):
+        call = Call(init)
+        init = call.scalar(*call.operands)
     if init is not None and not _is_value(init):
         raise ArrayTypeError(f"`init` must be a number, a tuple or a struct, not {describe(init)}")
     ufunc = op if type(op) is np.ufunc else _UFUNCS.get(op) if type(op) is type(min) else None
