@@ -94,11 +94,15 @@ def _readings(parameters: tuple[Parameter, ...], values: Mapping[str, Any]) -> I
     unsure = [
         p.name
         for p in parameters
-        if is_scalar_type(values[p.name]) and not p.constant and p.wanted is None
+        if _holds_type(values[p.name]) and not p.constant and p.wanted is None
     ]
     for count in range(len(unsure) + 1):
         for dtypes in itertools.combinations(unsure, count):
             yield values.keys() - set(dtypes)
+
+
+def _holds_type(value: object) -> bool:
+    return any(map(_holds_type, value)) if isinstance(value, tuple) else is_scalar_type(value)
 
 
 def _transpile(

@@ -130,6 +130,14 @@ def test_torch_gets_torch_back(device):
     assert torch.equal(out, (x * x).float()) and out._version
 
 
+@pytest.mark.needs("torch")
+def test_structs_that_a_library_lacks_stay_in_a_polykern_array():
+    import torch
+
+    pairs = pk.map(lambda v: (v, (v, v)), torch.ones(2), device="sim")[1]
+    assert isinstance(pairs, pk.Array) and pairs.tolist() == [(1, 1), (1, 1)]
+
+
 @pytest.mark.needs("jax")
 def test_jax_gets_jax_back():
     import jax
@@ -139,3 +147,5 @@ def test_jax_gets_jax_back():
     assert isinstance(result, jax.Array) and result.tolist() == [0, 2, 4, 6]
     with pytest.raises(ValueError, match="`out` is read-only"):
         pk.sqrt(x, out=x)
+    sums = pk.cumsum(jax.numpy.full(2, 2**31 - 1))
+    assert isinstance(sums, jax.Array) and sums.tolist() == [2**31 - 1, 2**32 - 2]
