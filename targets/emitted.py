@@ -83,7 +83,7 @@ class LaunchPlan:
     split: bool = False  # whether it may be launched in pieces
     dynamic_shared_bytes: int = 0  # the part of `shared_bytes` that a launch must ask for
     flat_group: bool = False  # whether all of a group's work-items lie along x
-    masked: bool = False  # emulated subgroups go different ways, under masks
+    tangled: bool = False  # it has barriers, and masks or a loop that only some work-items enter
     newest_language: bool = False  # whether it needs more than its language's oldest version
     prints: bool = False
     checks: tuple[Check, ...] = ()  # what a checked build may report

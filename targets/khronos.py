@@ -12,6 +12,7 @@ from polykern.targets.emulated_subgroups import emulate, needs_masks
 from polykern.targets.flat_groups import flatten
 from polykern.targets.gpu import GpuWriter
 from polykern.transpiler import ir, traversal
+from polykern.transpiler.analysis.uniformity import Level, uniformity
 from polykern.transpiler.types import Scalar
 
 # For each shuffle, its second operand and the lane that it reads. Unsigned, a lane below the first
@@ -33,7 +34,8 @@ class KhronosWriter(GpuWriter, ABC):
         self._masked = False
         self.uses_subgroups = False  # the device's own
         super().__init__(kernel, adaptations)
-        self.plan = replace(self.plan, flat_group=self.uses_subgroups, masked=self._masked)
+        tangled = self._masked or (self.has(ir.Barrier) and _has_divergent_loop(self.kernel))
+        self.plan = replace(self.plan, flat_group=self.uses_subgroups, tangled=tangled)
 
     @property
     def required_width(self) -> int | None:
@@ -86,3 +88,19 @@ def _with_width(kernel: ir.Kernel, width: int) -> ir.Kernel:
 
     body = traversal.rewrite_block(kernel.function.body, change)
     return replace(kernel, function=replace(kernel.function, body=body))
+
+
+def _has_divergent_loop(kernel: ir.Kernel) -> bool:
+    """Whether only part of a group may come to some loop. A helper's arguments may all vary."""
+    loops: set[ir.Function] = set()  # the functions that run one
+    for function in traversal.functions(kernel.function):
+        arguments = [Level.LANE] * len(function.parameters) * (function is not kernel.function)
+        levels = uniformity(function, kernel.group_size, arguments)
+        for statement in traversal.statements(function.body):
+            nodes = (statement, *traversal.expressions(statement))
+            calls = {node.function for node in nodes if isinstance(node, ir.Call | ir.Invoke)}
+            if isinstance(statement, ir.While | ir.For) or calls & loops:
+                loops.add(function)
+                if levels.control(statement) > Level.GROUP:
+                    return True
+    return False

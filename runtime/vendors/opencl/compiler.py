@@ -51,9 +51,9 @@ class OpenclCompiler:
         return " ".join(options)
 
     def _options_of(self, plan: LaunchPlan) -> str:
-        """Once clang has optimised masks among barriers, PoCL 3.0 gives wrong results or hangs."""
+        """Once clang has optimised such a kernel, PoCL 3.0 gives wrong results or hangs."""
         options = self.options(plan.fast_math, plan.newest_language)
-        return f"{options} -cl-opt-disable" if plan.masked and self._binary_is_text else options
+        return f"{options} -cl-opt-disable" if plan.tangled and self._binary_is_text else options
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
         with reporting(self._cl):
