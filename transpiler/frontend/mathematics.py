@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -368,6 +369,24 @@ def _ignoring_nan(frame: Frame, name: str, x: Number, y: Number) -> Number:
 
 _define_for_all(2, _ignoring_nan, "min", np.fmin)
 _define_for_all(2, _ignoring_nan, "max", np.fmax)
+
+
+def _has_size(frame: Frame, is_normal: bool, x: Number) -> Value:
+    """Whether a float is normal, or else whether it is subnormal."""
+    size = frame.reusable(float_operation(frame, "fabs", x), "size")
+    exponent = {Scalar.FLOAT16: -14, Scalar.FLOAT64: -1022}.get(size.type, -126)
+    least = frame.weak(2.0**exponent)
+    low, high = (least, frame.weak(math.inf)) if is_normal else (frame.weak(0), least)
+    above = arithmetic.compare(frame, ">=" if is_normal else ">", size, low)
+    return primitives.both("logical_and", above, arithmetic.compare(frame, "<", size, high))
+
+
+if sys.version_info >= (3, 15):
+    _define(2, float_operation, "fmin", math.fmin)
+    _define(2, float_operation, "fmax", math.fmax)
+    _define(1, float_operation, "signbit", math.signbit)
+    _define(1, _has_size, True, math.isnormal)
+    _define(1, _has_size, False, math.issubnormal)
 
 
 @real(np.bitwise_count)
