@@ -61,6 +61,7 @@ class Launch:
         self.arguments = Arguments(parameters, given)
         self.lookups = Lookups(function, self.arguments.values)
         self.lookups.update({**self.arguments.arrays, **(scratch or {})})
+        self._foreign = self.arguments.foreign.keys() - (scratch or ())
         self.placement = Placement(self.kwargs, self.lookups, self.arguments.arrays)
 
         specialisation = options.specialise(self.arguments, self.geometry, self.check_setting)
@@ -99,7 +100,7 @@ class Launch:
             self.program().run(values, self.extent)
         for name in self.copies.keys() & self.written:
             np.copyto(self.arrays[name], self.copies[name])  # type: ignore[arg-type]
-        for name in self.arguments.foreign.keys() & self.written:
+        for name in self._foreign.intersection(self.written):
             borrowing.note_write(self.arguments.foreign[name])
         if self.compilation.plan.checks:
             faults.raise_reported(

@@ -11,6 +11,7 @@ import pytest
 import polykern as pk
 import tests.emulators  # noqa: F401 (registers the emulators)
 from polykern.runtime import cache
+from polykern.runtime.interop import borrowing
 from polykern.runtime.launch import Launch
 from polykern.runtime.tuning import records, timing
 from polykern.runtime.tuning.classes import SizeClass
@@ -231,6 +232,17 @@ def test_an_interrupted_or_damaged_tuning_is_done_again(measurements, monkeypatc
     record.write_bytes(record.read_bytes()[:-3])
     pk.kernel_from_source(STORED, "put")(a, ndrange=1)
     assert a[0] == 2 and len(measurements) == 3
+
+
+def test_another_librarys_array_is_told_of_one_write(monkeypatch):
+    a, told = np.zeros(1), []
+
+    class Foreign:
+        __dlpack__, __dlpack_device__ = a.__dlpack__, a.__dlpack_device__
+
+    monkeypatch.setattr(borrowing, "note_write", told.append)
+    pk.kernel_from_source(STORED, "put")(Foreign(), ndrange=1)
+    assert a[0] == 2 and sum(isinstance(array, Foreign) for array in told) == 1
 
 
 def test_a_method():
