@@ -18,7 +18,7 @@ from polykern.targets.plan import shared_bytes
 from polykern.transpiler import ir
 from polykern.transpiler.types import Scalar
 
-MIN_GROUPS, MAX_GROUPS = 4, 16
+MIN_GROUPS, MAX_GROUPS = 4, 32
 MAX_SLOPE = 1 << 20
 MAX_BYTES = 64 * 1024  # of a batch's arrays
 

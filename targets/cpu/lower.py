@@ -14,6 +14,7 @@ from polykern.targets.cpu.atomics import relax_shared_atomics
 from polykern.targets.cpu.barriers import split_at_barriers
 from polykern.targets.cpu.batches import batch_groups
 from polykern.targets.cpu.constants import spell_constants
+from polykern.targets.cpu.counted import count_loops
 from polykern.targets.cpu.exits import remove_exits
 from polykern.targets.cpu.fission import MAX_REGION_WEIGHT
 from polykern.targets.cpu.formulas import Formulas
@@ -56,7 +57,7 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     body = traversal.rewrite_block(_structured(kernel.function, optimise), ids.replace)
     if optimise:
         written = {var for var in nodes.writes(kernel.function.body) if not var.generated}
-        body = prune(spell_constants(body, written))
+        body = prune(count_loops(spell_constants(body, written)))
     shared = tuple(s for s in body if shared_bytes(s))
     body = tuple(s for s in body if not shared_bytes(s))
     is_large = nodes.weight(body) > LARGE_WEIGHT
@@ -81,7 +82,7 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
         body = row(nodes.count_up(ids.lane, ids.zero, ids.count, body, kernel.function.span))
         width = block = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
     if optimise and not is_large:
-        body = add_prefetches(body, list(ids.lanes))
+        body = add_prefetches(body, list(ids.lanes)) if width < WIDE_BLOCK else body
         body = unroll_trees(body, ids.lane)
     if optimise:
         body = _map_regions(body, ids, lambda region: (_vectorise(region, width, kernel),))
@@ -129,9 +130,15 @@ def _structured(function: ir.Function, optimise: bool) -> ir.Block:
 
 
 def _revisits_lanes(body: ir.Block, lane: ir.Var) -> bool:
-    """Whether lanes have storage, or are gone over more than once."""
+    """Whether lanes have storage, or are gone over more than once. A stride by a number known only
+    at run time, such as the whole grid's, takes them to new memory each time."""
     return any(
         shared_bytes(s)
-        or (isinstance(s, ir.For) and s.counter is not lane and lane in nodes.writes(s.body))
+        or (
+            isinstance(s, ir.For)
+            and s.counter is not lane
+            and nodes.integer_value(s.step) is not None
+            and lane in nodes.writes(s.body)
+        )
         for s in traversal.statements(body)
     )

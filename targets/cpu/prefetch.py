@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.formulas import MAX_NODES, Formulas, is_cheap
+from polykern.targets.cpu.interchange import is_short
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
@@ -64,11 +65,23 @@ class _Place:
             return dataclasses.replace(self, in_row=True)
         if self.in_row and nodes.integer_value(loop.step) is not None:
             return self
+        if self.in_row and _reads_several_rows(loop):
+            return dataclasses.replace(self, ahead={})
         rounds = nodes.number(
             STRIDES_AHEAD if self.in_row else TILES_AHEAD, nodes.scalar(loop.step)
         )
         later = nodes.op("add", loop.counter, nodes.op("mul", rounds, loop.step))
         return dataclasses.replace(self, ahead={loop.counter: later})
+
+
+def _reads_several_rows(loop: ir.For) -> bool:
+    """Then the processor keeps enough requests going by itself."""
+    return any(
+        isinstance(inner, ir.For)
+        and is_short(inner)
+        and any(map(nodes.is_global, nodes.mentions(inner.body)))
+        for inner in traversal.statements(loop.body)
+    )
 
 
 def _with_prefetches(region: ir.For, ahead: Mapping[ir.Var, ir.Expr]) -> Iterator[ir.Stmt]:

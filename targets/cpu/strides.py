@@ -10,12 +10,15 @@ import dataclasses
 
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.formulas import Formulas
+from polykern.targets.names import declared
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.types import Scalar
 
 ROUNDS = 3  # an inner loop's start may be a formula only once the outer loop has been changed
 MAX_SLOPE = 16  # the elements that a work-item takes at once, as with `load_vec`
+STREAMS = 4  # rounds that are read side by side: a processor fetches several runs faster than one
+MAX_STREAMED_WEIGHT = 12
 
 
 def share_strided_loops(block: ir.Block, lane: ir.Var, count: ir.Expr) -> ir.Block:
@@ -26,6 +29,20 @@ def share_strided_loops(block: ir.Block, lane: ir.Var, count: ir.Expr) -> ir.Blo
         if not sharer.changed:
             break
     return block
+
+
+def _only_gathers(counter: ir.Var, body: ir.Block) -> bool:
+    """Whether a loop's body is a few statements that read global memory and do not write it."""
+    return (
+        counter.type is Scalar.INT32
+        and nodes.weight(body) <= MAX_STREAMED_WEIGHT
+        and any(map(nodes.is_global, nodes.mentions(body)))
+        and all(
+            isinstance(s, ir.Assign | ir.Comment | ir.Blank)
+            or (isinstance(s, ir.Atomic | ir.Store) and not nodes.is_global(s.element.array))
+            for s in body
+        )
+    )
 
 
 @dataclasses.dataclass
@@ -70,6 +87,9 @@ class _Sharer:
                 falls = nodes.op("logical_not", rises)
                 live = nodes.any_of([nodes.all_of([rises, rising]), nodes.all_of([falls, falling])])
                 stop = ir.Select(rises, stop, lower, nodes.scalar(stop))
+            if loop.direction > 0 and _only_gathers(loop.counter, loop.body):
+                shared = dataclasses.replace(loop, start=start, stop=stop, step=step)
+                return self._in_streams(shared, slope)
             body = (ir.If(live, body, span=loop.span),)
         self.changed = True
         return dataclasses.replace(loop, counter=base, start=start, stop=stop, step=step, body=body)
@@ -104,10 +124,39 @@ class _Sharer:
         before.insert(first[0], nodes.define(origin, self.formulas.at(start.value, 0), start.span))
         own = nodes.twin(counter)
         work = nodes.rename(tuple(s for s in loop.body if s is not advance), {counter: own})
+        if _only_gathers(own, work):
+            shared = ir.For(own, origin, stop, step, 1, work, span=loop.span, comment=loop.comment)
+            return self._in_streams(shared, slope)
         live = self._compare("lt", base, slope, stop)
         body = (ir.If(live, (self._offset(own, base, slope, loop), *work), span=loop.span),)
         self.changed = True
         return ir.For(base, origin, stop, step, 1, body, span=loop.span, comment=loop.comment)
+
+    def _in_streams(self, loop: ir.For, slope: int) -> ir.For:
+        """Takes several rounds at a time. The loop's bounds are those of lane 0."""
+        span, name = loop.span, loop.counter.name
+        base = nodes.temporary(f"{name}_base", Scalar.INT64)  # so that no stride overflows
+        start, stop, step = (nodes.cast(e, base.type) for e in (loop.start, loop.stop, loop.step))
+        zero, last, streams = (nodes.number(n, Scalar.INT64) for n in (0, STREAMS - 1, STREAMS))
+
+        def place(round: ir.Expr) -> ir.Expr:
+            return nodes.op("add", base, nodes.op("mul", round, step))
+
+        def each_round(is_tested: bool) -> ir.Block:
+            round = nodes.temporary(f"{name}_round", Scalar.INT64)
+            first = nodes.cast(place(round), Scalar.INT32)
+            body = (nodes.define(loop.counter, self._own(first, slope), span), *loop.body)
+            own = {v: nodes.twin(v) for s in body for v in declared(s)}
+            body = nodes.rename(body, own)
+            if is_tested:
+                body = (ir.If(self._compare("lt", place(round), slope, stop), body, span=span),)
+            return (nodes.count_up(round, zero, streams, body, span),)
+
+        has_all = self._compare("lt", place(last), slope, stop)
+        body = (ir.If(has_all, each_round(False), each_round(True), span=span),)
+        self.changed = True
+        step = nodes.op("mul", streams, step)
+        return dataclasses.replace(loop, counter=base, start=start, stop=stop, step=step, body=body)
 
     def _offset(self, counter: ir.Var, base: ir.Var, slope: int, loop: ir.Stmt) -> ir.Assign:
         return nodes.define(counter, self._own(base, slope), loop.span)

@@ -229,7 +229,9 @@ def check(tmp_path, seed: int, compiler: str = "cc") -> bool:
     return is_masked(source)
 
 
-@pytest.mark.parametrize("seeds", [range(12, 28), pytest.param(range(28, 400), marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "seeds", [range(12, 28), pytest.param(range(28, 400), marks=pytest.mark.slow)]
+)
 def test_random_loops(tmp_path_factory, seeds):
     masked = [check(tmp_path_factory.mktemp("loop"), seed) for seed in seeds]
     assert sum(masked) > len(seeds) // 3

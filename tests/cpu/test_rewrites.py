@@ -18,6 +18,7 @@ def floats(*shape):
 
 def around(text: str, pattern: str) -> list[str]:
     """The headers of the blocks around the first line that matches, outermost first."""
+    text = re.sub(r"(for \(.*;)\n +", r"\1 ", text)
     lines = re.sub(r"(?<=[^;{}\n])\n {8,}(?![ #/])", " ", re.sub(r" *(//|#).*", "", text))
     headers: list[str] = []
     for line in map(str.strip, lines.split("\n")):
@@ -245,7 +246,9 @@ def test_grid_stride_loop_moves_outside_the_lanes(kernel):
     x, out = floats(1001), floats(96)
     text = run(kernel, x, out, extent=(96,))
     np.testing.assert_array_equal(out, np.pad(x, (0, 55)).reshape(-1, 96).sum(0))
-    assert is_innermost(text, r"acc\S* \+=")
+    loops = [re.search(r"(\w+) =|$", header)[1] for header in around(text, r"acc\S* \+=")]
+    expected = ["lane"] if kernel is stride_down else ["lane", "i_round"]  # which is unrolled
+    assert loops[-len(expected) :] == expected
 
 
 def test_neighbouring_groups_share_a_grid_stride_loop():
@@ -263,7 +266,8 @@ def test_neighbouring_groups_share_a_grid_stride_loop():
     sums = np.pad(x, (0, 199)).reshape(-1, 50, 8).sum(0) + x[:50, None]
     np.testing.assert_array_equal(out, sums[:, ::-1].ravel())
     loops = [header for header in around(text, r"\+= x\[") if header.startswith("for")]
-    assert [re.search(r"(\w+) =", loop)[1] for loop in loops] == ["i_base_first", "member", "lane"]
+    counters = [re.search(r"(\w+) =", loop)[1] for loop in loops]
+    assert counters == ["i_base_first", "member", "lane", "i_round"]
 
 
 def test_neighbouring_groups_merge_their_closing_atomics():
