@@ -1,7 +1,7 @@
 """The operations of the IR, and the types that each takes and gives.
 
 Names are C's. Unsigned, 8-bit and 16-bit results wrap to their type. Of `float16` and
-`bfloat16` there are only `HALF_OPERATIONS`, each rounded to its type; the rest go through `float32`.
+`bfloat16` there are only `HALF_OPERATIONS`, each rounded; the rest go through `float32`.
 """
 
 from typing import Literal, NamedTuple

@@ -47,11 +47,10 @@ class Scalar(Enum):
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        if self is Scalar.BFLOAT16:
-            import ml_dtypes  # only those who use it wait for it
-
-            return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(self.value)
+        if self is Scalar.BFLOAT16:  # only those who use it wait for the import, which names it
+            import ml_dtypes  # noqa: F401
+        name: str = self.value
+        return np.dtype(name)
 
     @property
     def real(self) -> Scalar:

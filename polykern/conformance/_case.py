@@ -139,7 +139,8 @@ def _compare(label: str, actual: NDArray[Any], expected: Any, epsilons: float) -
         for name in actual.dtype.names:
             _compare(f"{label}.{name}", actual[name], expected[name], epsilons)
     elif actual.dtype.kind not in "biu":
-        tolerance = epsilons * float(ml_dtypes.finfo(actual.dtype).eps)
+        finfo: Any = ml_dtypes.finfo  # NumPy's does not know bfloat16
+        tolerance = epsilons * float(finfo(actual.dtype).eps)
         wide = np.complex128 if actual.dtype.kind == "c" else np.float64
         rounded = np.asarray(expected).astype(actual.dtype).astype(wide)
         np.testing.assert_allclose(
