@@ -23,7 +23,9 @@ from typing import TYPE_CHECKING
 
 from polykern import _lazy
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from polykern._arrays import numpy_overrides as numpy_overrides
+else:
 
     def __getattr__(name):
         """`Array`'s methods call these modules, which are written with `Array`."""

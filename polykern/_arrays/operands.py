@@ -301,9 +301,10 @@ def as_foreign(result: Local, like: Any) -> Any:
         result = Array._around(to_host(result))
     if result.dtype.names:
         return result
-    if isinstance(like, getattr(jax := sys.modules.get("jax"), "Array", ())):
+    jax: Any = sys.modules.get("jax")
+    if isinstance(like, getattr(jax, "Array", ())):
         with _keeping_64_bits(jax):
-            return like.__array_namespace__().from_dlpack(result)
+            return jax.numpy.from_dlpack(result)
     for module, name in (("torch", "Tensor"), ("cupy", "ndarray")):
         if isinstance(like, getattr(sys.modules.get(module), name, ())):
             return sys.modules[module].from_dlpack(result)

@@ -17,9 +17,15 @@ settings.register_profile(
 examples = settings.get_profile("arrays")  # `@examples`, or `@settings(examples, max_examples=9)`
 
 
-@pytest.fixture(params=("cpu", *GPU_FORMS), scope="session")
+# For a test of the sizes around a subgroup, which always takes both widths.
+every_width = pytest.mark.parametrize("device", ["cpu", *GPU_FORMS], scope="session")
+
+
+@pytest.fixture(
+    params=["cpu", "sim", pytest.param("sim:8", marks=pytest.mark.slow)], scope="session"
+)
 def device(request):
-    """The serial form, and the GPU form at two subgroup widths."""
+    """The serial form and the GPU form; with `--slow`, that at a second subgroup width."""
     return request.param
 
 

@@ -236,7 +236,12 @@ def test_result_types_are_kept_on_disk(monkeypatch):
 UFUNCS = {f.__name__: f for f in vars(functions).values() if isinstance(f, np.ufunc)}
 
 
-@pytest.mark.parametrize("name", UFUNCS)
+SAMPLE = ("sqrt", "arctan2", "gcd", "isnan", "ldexp", "frexp", "divmod", "float_power")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=() if n in SAMPLE else pytest.mark.slow) for n in UFUNCS]
+)
 def test_each_ufunc(name):
     f = getattr(np, name)
     real = any(types.startswith("f" * f.nin) for types in f.types) or name == "float_power"

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import polykern as pk
 from polykern._arrays.reduction import plans, rules, running
 from polykern.runtime import compilations
-from tests.arrays.conftest import examples
+from tests.arrays.conftest import every_width, examples
 
 NAMES = ("sum", "prod", "min", "max", "mean", "argmin", "argmax", "any", "all", "count_nonzero")
 DTYPES = [*map(np.dtype, ("?", *"bhiqBHIQefdFD", ml_dtypes.bfloat16))]
@@ -69,6 +69,7 @@ def in_order(op, x, init, axes):
 # Shapes and views
 
 
+@every_width
 @pytest.mark.parametrize("n", [*EDGES, 65535, 65537])
 def test_sizes_around_subgroups_groups_and_parts(device, n):
     x = numbers(n, np.int32, n, 0, 1000)

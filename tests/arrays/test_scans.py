@@ -17,7 +17,7 @@ import polykern as pk
 from polykern._arrays import scan_launches
 from polykern._arrays.kernels.scans import scan_tiles
 from polykern.runtime.launch import Launch
-from tests.arrays.conftest import examples
+from tests.arrays.conftest import every_width, examples
 
 # Either side of a block, a subgroup, a group, a tile, one launch, and a group squared.
 SIZES = [0, 1, 2, 8, 9, 10, 31, 33, 255, 257, 2048, 4095, 4097, 16385, 65537]
@@ -70,6 +70,7 @@ def same(actual, expected):
     assert_array_equal(np.asarray(actual), expected, strict=True)
 
 
+@every_width
 @pytest.mark.parametrize(
     ("init", "exclusive"), [(0x30005, True), pytest.param(None, False, marks=pytest.mark.slow)]
 )

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import polykern as pk
 from polykern._arrays.kernels.counting import add_count
 from polykern._arrays.selection import Selection
-from tests.arrays.conftest import examples
+from tests.arrays.conftest import every_width, examples
 
 SIZES = st.sampled_from([0, 1, 15, 17, 33, 257, 4095, 4096, 4097, 16385, 65537])
 SPECIAL = [-np.inf, -1.5, -0.0, 0.0, 1e-45, 0.1, 2.0, np.inf, np.nan, -np.nan]
@@ -21,6 +21,7 @@ def same(actual, expected):
     assert_array_equal(np.asarray(actual), expected, strict=True)
 
 
+@every_width
 @settings(examples, max_examples=10)
 @given(n=SIZES, density=st.sampled_from([0, 0.001, 0.5, 1]))
 def test_compress(device, n, density):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import polykern as pk
 from polykern._arrays import sort_methods
-from tests.arrays.conftest import examples
+from tests.arrays.conftest import every_width, examples
 
 NUMBERS = (
     *(np.bool_, np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64),
@@ -104,6 +104,7 @@ def test_the_reference_is_numpys_order(dtype):
     same(order(x), np.argsort(x, kind="stable"))
 
 
+@every_width
 @settings(examples, max_examples=8)
 @given(n=st.sampled_from(EDGES), spread=st.sampled_from(SPREADS), descending=st.booleans())
 @example(n=2049, spread="bits", descending=False)

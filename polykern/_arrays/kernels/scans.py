@@ -58,7 +58,7 @@ def scan_block(op, x, first, T, BLOCK: pk.constexpr):
     """The scan of a few elements. It needs no other block, so a processor overlaps several."""
     block = (widen(x[first], T),)
     for k in pk.unroll(range(1, BLOCK)):
-        block += (T(op(block[-1], widen(x[first + k], T))),)
+        block += (T(op(block[-1], widen(x[first + k], T))),)  # type: ignore[assignment]
     return block
 
 

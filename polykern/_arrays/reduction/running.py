@@ -103,6 +103,7 @@ class _Job:
         self.shape = common_shape([x.shape for x in self.arrays])
         self.axes = _reduced_axes(axis, len(self.shape))
         self.length = math.prod([self.shape[k] for k in self.axes])
+        self.captured: Sequence[Any]
         dtype, self.captured = (operands[0].dtype, ()) if f is None else infer(f, operands)
         self.rule: Rule = recipe(Terms(dtype, self.length, has_doubles, out))
         if f is None and dtype == np.bool_ and self.rule.kind.kind == "u":
