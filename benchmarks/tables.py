@@ -33,10 +33,11 @@ START_ROUNDS = 3
 
 def kernels(contest: Contest, names: list[str]) -> Table:
     table = Table(["Workload", *(c.name for c in (OURS, *PEERS)), "Over the best", "Goal"])
-    bars, ours = [], {}
+    bars, ours, copies = [], {}, []
     with contest.between(OURS, NUMPY, NUMBA, FAST_NUMBA, TAICHI, WARP) as least:
-        copies = least("copy") if any(EVERY[name].streams for name in names) else {}
         for name in names:
+            if EVERY[name].streams:  # just before each, as a shared machine's bandwidth drifts
+                copies += least("copy").values()
             times = least(name)
             if fast := times.pop(FAST_NUMBA.name, None):
                 times[NUMBA.name] = min(fast, times.get(NUMBA.name, fast))
@@ -66,7 +67,7 @@ def kernels(contest: Contest, names: list[str]) -> Table:
             f"speed** ({verdict(f'goal {MEAN_SPEED_GOAL}', mean >= MEAN_SPEED_GOAL)})."
         )
     if copies and not contest.quick:
-        table.notes.append(_bandwidth(min(copies.values()), ours))
+        table.notes.append(_bandwidth(min(copies), ours))
     return table
 
 
