@@ -209,9 +209,9 @@ int polykern_run(Entry entry, const void* slots, const long long* extent, long l
         job.chunk = OPERATIONS_PER_THREAD / 4 / cost;
     }
     // Neighbours that run together share vectors, and read memory in longer runs.
-    const long long batch = count / (job.threads * 2) < 16 ? count / (job.threads * 2) : 16;
+    const long long batch = count / (job.threads * 2) < 32 ? count / (job.threads * 2) : 32;
     if (job.chunk < batch) job.chunk = batch;
-    if (job.chunk > 16) job.chunk = (job.chunk + 63) / 64 * 64;  // whole vectors and cache lines
+    if (job.chunk > 32) job.chunk = (job.chunk + 63) / 64 * 64;  // whole vectors and cache lines
 
     // While another thread's launch has the pool, this one gets on alone.
     for (long long begin = 0; begin < count; begin += job.chunk) {
