@@ -71,8 +71,9 @@ def find_last(last, indices):
 def store_where(target, mask, value):
     """An array with fewer axes than `target` is constant along the last ones."""
     index = tuple(pk.global_id(axis) for axis in range(target.ndim))
+    element = value[index[: value.ndim]]  # read under the flag, it would keep a CPU from vectors
     if mask[index[: mask.ndim]]:
-        target[index] = value[index[: value.ndim]]
+        target[index] = element
 
 
 def coordinate(position, step, length):
