@@ -14,8 +14,8 @@ extern "C" __global__ void __launch_bounds__(256) shuffled_total(
     for (unsigned i = blockIdx.x * 256 + lid; i < n; i += gridDim.x * 256) sum += x[i];
 #pragma unroll
     for (unsigned stride = WARP / 2; stride > 0; stride /= 2) {
-#ifdef __HIP__
-        sum += __shfl_down(sum, stride, WARP);
+#ifdef __HIPCC_RTC__
+        sum += __shfl_down(sum, stride);
 #else
         sum += __shfl_down_sync(0xffffffff, sum, stride);
 #endif
