@@ -140,7 +140,7 @@ def _cut(branch: ir.If, position: int, found: Divergent, taken: ir.Var) -> Itera
     yield nodes.define(taken, branch.condition, span)
     yield from (ir.Declare(var, zeroed=True, span=span) for s in before for var in _outlives(s))
     before = tuple(
-        dataclasses.replace(s, declares=None) if _outlives(s) else s  # type: ignore[call-arg]
+        dataclasses.replace(s, declares=None) if _outlives(s) else s  # type: ignore[arg-type]
         for s in before
         if not isinstance(s, ir.Declare)
     )

@@ -136,7 +136,7 @@ class _Sharer:
         """Takes several rounds at a time. The loop's bounds are those of lane 0."""
         span, name = loop.span, loop.counter.name
         base = nodes.temporary(f"{name}_base", Scalar.INT64)  # so that no stride overflows
-        start, stop, step = (nodes.cast(e, base.type) for e in (loop.start, loop.stop, loop.step))
+        start, stop, step = (nodes.cast(e, Scalar.INT64) for e in traversal.operands(loop))
         zero, last, streams = (nodes.number(n, Scalar.INT64) for n in (0, STREAMS - 1, STREAMS))
 
         def place(round: ir.Expr) -> ir.Expr:

@@ -35,6 +35,7 @@ class Statements(Expressions):
         forms += ["jump"] * (5 if scope.loop else 1) + ["accumulate", "results", "vector"]
         if scope.depth < MAX_DEPTH and self.budget > 0:
             forms += ["branch"] * 5 + ["count"] * 4 + ["repeat", "visit", "orbit"]
+            forms += ["stream"] * scope.in_kernel
         return forms
 
     def block(self, scope: Scope, most: int = 3) -> list[str]:
@@ -350,6 +351,14 @@ class Statements(Expressions):
         body = [f"{value.text} = ({value.text} * 5 + 3) & 255", f"if {value.text} % 7 == 2:"]
         body += [*indent([*last, "break"]), *(self._assign(inner) if self.chance(0.4) else [])]
         return [*lines, *indent(body), *self.keep(scope, value)]
+
+    def _stream(self, scope):
+        """A strided loop that only reads, as a `for` or as a `while` that counts."""
+        inner, counter = self.body_of_loop(scope, False), self.fresh("k")
+        body = self.keep(inner, self.element(inner, self.pick(*inner.tables)))
+        if self.chance(0.5):
+            return [f"for {counter} in range(j, 90, 19):", *indent(body)]
+        return [f"{counter} = j", f"while {counter} < 90:", *indent([*body, f"{counter} += 19"])]
 
     def _visit(self, scope):
         """A loop over the items of arrays and tuples."""
