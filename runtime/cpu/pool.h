@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 
 #include "affinity.h"
-#include "posix.h"
 
 typedef int (*Entry)(const void* slots, const long long* extent, long long begin, long long end);
 
