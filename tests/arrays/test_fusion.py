@@ -424,7 +424,7 @@ MISUSES = [
     (lambda x: x + pk.global_id(), "global_id"),  # here
     (lambda x: np.add(x, 1, out=x), "add"),  # here
     (lambda x: x.sum(where=x > 0), "options"),  # here
-    (lambda x: pk.reduce(operator.add, x), "not elementwise"),  # here
+    (lambda x: pk.scan(operator.add, x), "not elementwise"),  # here
     (lambda x: x << 1, "<<"),  # here
 ]
 
