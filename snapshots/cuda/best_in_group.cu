@@ -89,7 +89,7 @@ static __device__ int group_reduce_add(int v, int* subtotals)
 extern "C" __global__ void __launch_bounds__(96) best_in_group(
     const float* __restrict__ x, int* __restrict__ positions, int* __restrict__ counts)
 {
-    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    const int i = blockIdx.x * 96 + threadIdx.x;
     __shared__ Best subtotals[3];
     const Best best = group_reduce_better(Best{x[i], i}, subtotals);
     __shared__ int subtotals_2[3];

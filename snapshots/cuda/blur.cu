@@ -22,8 +22,8 @@ extern "C" __global__ void __launch_bounds__(32) blur(
         patch[py][px] = image[y * image_shape1 + x];
     }
     __syncthreads();
-    const int y = blockIdx.y * blockDim.y + threadIdx.y;
-    const int x = blockIdx.x * blockDim.x + threadIdx.x;
+    const int y = blockIdx.y * 4 + threadIdx.y;
+    const int x = blockIdx.x * 8 + threadIdx.x;
     if (y >= out_shape0 || x >= out_shape1) return;
     float total = 0.0f;
     for (int dy = 0; dy < 2 * RADIUS + 1; ++dy) {

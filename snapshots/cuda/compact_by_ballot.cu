@@ -20,7 +20,7 @@ static __device__ unsigned warp_mask()
 extern "C" __global__ void __launch_bounds__(70) compact_by_ballot(
     const float* __restrict__ x, int x_shape0, float* __restrict__ kept, int* __restrict__ count)
 {
-    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    const int i = blockIdx.x * 70 + threadIdx.x;
     const int lane = threadIdx.x % WARP_SIZE;
     const bool keep = i < x_shape0 && x[i] > 0.0f;
     const unsigned long long votes = __ballot_sync(warp_mask(), keep);

@@ -13,8 +13,7 @@ extern "C" __global__ void __launch_bounds__(128) histogram(
         bins[b] = 0;
     }
     __syncthreads();
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < values_shape0;
-            i += gridDim.x * blockDim.x) {
+    for (int i = blockIdx.x * 128 + threadIdx.x; i < values_shape0; i += gridDim.x * 128) {
         atomicAdd(&bins[values[i]], 1);
     }
     __syncthreads();

@@ -14,7 +14,7 @@ extern "C" __global__ void median_filter(
     int count = 0;
     for (int dy = 0; dy < 3; ++dy) {
         for (int dx = 0; dx < 3; ++dx) {
-            window[count] = image[(y + dy) * image_shape1 + (x + dx)];
+            window[count] = image[(y + dy) * image_shape1 + x + dx];
             int k = count;
             while (k > 0 && window[k - 1] > window[k]) {
                 const unsigned char next = window[k - 1];

@@ -24,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(32) reverse_tiles(
     const unsigned long long* __restrict__ sources_2,
     out_record* __restrict__ out)
 {
-    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    const int i = blockIdx.x * 32 + threadIdx.x;
     const int lane = threadIdx.x;
     const signed char item_0 = sources_0[i];
     const float item_1 = sources_1[i];

@@ -5,7 +5,7 @@
 extern "C" __global__ void __launch_bounds__(12) rotate_rows(
     float* x, int x_shape1, const int* __restrict__ turns)
 {
-    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    const int i = blockIdx.x * 12 + threadIdx.x;
     const int lid = threadIdx.x;
     float row[3];
     // The compiler cannot see that all of a group's work-items read the same count.

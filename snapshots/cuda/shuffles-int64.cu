@@ -48,7 +48,7 @@ extern "C" __global__ void __launch_bounds__(70) shuffles(
     const int* __restrict__ lanes,
     long long* __restrict__ out, int out_shape1)
 {
-    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    const int i = blockIdx.x * 70 + threadIdx.x;
     const long long v = x[i];
     out[i] = warp_shuffle(v, lanes[i]);
     out[out_shape1 + i] = __shfl_up_sync(warp_mask(), v, 3);

@@ -141,7 +141,7 @@ extern "C" __global__ void __launch_bounds__(32) stage_rows(
 {
     __shared__ __align__(16) unsigned short tile[32][8];
     const int lid = threadIdx.x;
-    const unsigned short* x_view = &x[(int)(blockIdx.x * blockDim.x + threadIdx.x) * x_shape1];
+    const unsigned short* x_view = &x[(int)(blockIdx.x * 32 + threadIdx.x) * x_shape1];
     unsigned short loaded_0, loaded_1, loaded_2, loaded_3;
     load_uint16x4_global(&x_view[2], loaded_0, loaded_1, loaded_2, loaded_3);
     unsigned short loaded_0_2, loaded_1_2;
@@ -157,7 +157,7 @@ extern "C" __global__ void __launch_bounds__(32) stage_rows(
     load_uint16x4_shared(tile_view_2, loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2);
     unsigned short loaded_0_4, loaded_1_4;
     load_uint16x2_shared(&tile_view_2[4], loaded_0_4, loaded_1_4);
-    unsigned short* out_view = &out[(int)(blockIdx.x * blockDim.x + threadIdx.x) * out_shape1];
+    unsigned short* out_view = &out[(int)(blockIdx.x * 32 + threadIdx.x) * out_shape1];
     const unsigned short value_2 = tile_view_2[6];
     store_uint16x4_global(&out_view[out_shape1 - 7], loaded_0_3, loaded_1_3, loaded_2_2,
         loaded_3_2);

@@ -14,7 +14,7 @@ extern "C" __global__ void stencil(
     const int cols = u_shape1;
     if (0 < i && i < rows - 1 && 0 < j && j < cols - 1) {
         out[i * out_shape1 + j] = 0.25f
-            * (u[(i - 1) * u_shape1 + j] + u[(i + 1) * u_shape1 + j] + u[i * u_shape1 + (j - 1)]
-                + u[i * u_shape1 + (j + 1)]);
+            * (u[i * u_shape1 + j - u_shape1] + u[i * u_shape1 + j + u_shape1]
+                + u[i * u_shape1 + j - 1] + u[i * u_shape1 + j + 1]);
     }
 }

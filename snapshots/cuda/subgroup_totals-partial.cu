@@ -59,10 +59,10 @@ static __device__ unsigned subgroup_reduce_compose(unsigned v_0, unsigned v_1)
     lanes = min(lanes, 75 - subgroup_id * lanes);
     int delta = 1;
     while (delta < WARP_SIZE) {
-        const unsigned shuffled = warp_shuffle_down(v_0, delta);
-        const unsigned shuffled_2 = warp_shuffle_down(v_1, delta);
+        const unsigned right_0 = warp_shuffle_down(v_0, delta);
+        const unsigned right_1 = warp_shuffle_down(v_1, delta);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, shuffled, shuffled_2, v_0, v_1);
+            compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }
@@ -111,7 +111,7 @@ static __device__ unsigned subgroup_exclusive_scan_xor(unsigned v, unsigned init
 extern "C" __global__ void __launch_bounds__(75) subgroup_totals(
     const unsigned* __restrict__ x, unsigned* __restrict__ out, int out_shape1)
 {
-    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    const int i = blockIdx.x * 75 + threadIdx.x;
     const unsigned v = x[i];
     const unsigned reduced = subgroup_reduce_add(v);
     out[i] = reduced;

@@ -8,7 +8,7 @@ extern "C" __global__ void __launch_bounds__(256) tree_sum(
     __shared__ long long sums[256];
     const int lid = threadIdx.x;
     long long total = 0;
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < x_shape0; i += gridDim.x * blockDim.x) {
+    for (int i = blockIdx.x * 256 + threadIdx.x; i < x_shape0; i += gridDim.x * 256) {
         total += x[i];
     }
     sums[lid] = total;

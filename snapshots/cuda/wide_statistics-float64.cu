@@ -53,7 +53,7 @@ extern "C" __global__ void __launch_bounds__(64) wide_statistics(
 {
     __shared__ double found[4];
     const int lid = threadIdx.x;
-    const double value = values[blockIdx.x * blockDim.x + threadIdx.x];
+    const double value = values[blockIdx.x * 64 + threadIdx.x];
     if (lid == 0) {
         found[0] = 0.0;
         found[1] = 0.0;
@@ -73,7 +73,7 @@ extern "C" __global__ void __launch_bounds__(64) wide_statistics(
         atomic_min_double(&table[2], found[2]);
         atomic_max_double(&table[3], found[3]);
     }
-    if ((int)(blockIdx.x * blockDim.x + threadIdx.x) == 0) {
+    if ((int)(blockIdx.x * 64 + threadIdx.x) == 0) {
         const double old = atomic_exchange_double(&table[5], value);
         *(volatile double*)&table[4] = old;
         atomic_cas_double(&table[6], 0.0, value);

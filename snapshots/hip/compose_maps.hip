@@ -37,7 +37,7 @@ static __device__ void compose(
 
 // Combines every lane's v, in order.
 static __device__ void subgroup_reduce_compose(
-    unsigned v_0, unsigned v_1, unsigned& shuffled_out, unsigned& shuffled_out_2)
+    unsigned v_0, unsigned v_1, unsigned& result_0, unsigned& result_1)
 {
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / warpSize;
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % warpSize;
@@ -45,17 +45,17 @@ static __device__ void subgroup_reduce_compose(
     lanes = min(lanes, 70 - subgroup_id * lanes);
     int delta = 1;
     while (delta < (int)warpSize) {
-        const unsigned shuffled = warp_shuffle_down(v_0, delta);
-        const unsigned shuffled_2 = warp_shuffle_down(v_1, delta);
+        const unsigned right_0 = warp_shuffle_down(v_0, delta);
+        const unsigned right_1 = warp_shuffle_down(v_1, delta);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, shuffled, shuffled_2, v_0, v_1);
+            compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }
     const unsigned shuffled = __shfl(v_0, 0);
     const unsigned shuffled_2 = __shfl(v_1, 0);
-    shuffled_out = shuffled;
-    shuffled_out_2 = shuffled_2;
+    result_0 = shuffled;
+    result_1 = shuffled_2;
 }
 
 // Combines every work-item's v.
@@ -63,10 +63,9 @@ static __device__ unsigned group_reduce_compose(unsigned v_0, unsigned v_1, Pair
 {
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / warpSize;
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % warpSize;
-    unsigned reduced_0, reduced_1;
-    subgroup_reduce_compose(v_0, v_1, reduced_0, reduced_1);
+    subgroup_reduce_compose(v_0, v_1, v_0, v_1);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{reduced_0, reduced_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     __syncthreads();
     v_0 = subtotals[0].f0;
@@ -86,10 +85,10 @@ static __device__ void subgroup_scan_compose(
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % warpSize;
     int delta = 1;
     while (delta < (int)warpSize) {
-        const unsigned shuffled = __shfl_up(v_0, delta);
-        const unsigned shuffled_2 = __shfl_up(v_1, delta);
+        const unsigned left_0 = __shfl_up(v_0, delta);
+        const unsigned left_1 = __shfl_up(v_1, delta);
         if (lane_id >= delta) {
-            compose(shuffled, shuffled_2, v_0, v_1, v_0, v_1);
+            compose(left_0, left_1, v_0, v_1, v_0, v_1);
         }
         delta *= 2;
     }
@@ -102,12 +101,9 @@ static __device__ unsigned group_scan_compose(unsigned v_0, unsigned v_1, Pair* 
 {
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % warpSize;
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / warpSize;
-    unsigned scanned_0, scanned_1;
-    subgroup_scan_compose(v_0, v_1, scanned_0, scanned_1);
-    v_0 = scanned_0;
-    v_1 = scanned_1;
+    subgroup_scan_compose(v_0, v_1, v_0, v_1);
     if (lane_id == (int)warpSize - 1) {
-        subtotals[subgroup_id] = Pair{scanned_0, scanned_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     __syncthreads();
     for (int k = 69 / (int)warpSize + 1 - 2; k > -1; --k) {
@@ -125,10 +121,9 @@ static __device__ unsigned group_exclusive_scan_compose(
 {
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % warpSize;
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / warpSize;
-    unsigned scanned_0, scanned_1;
-    subgroup_scan_compose(v_0, v_1, scanned_0, scanned_1);
+    subgroup_scan_compose(v_0, v_1, v_0, v_1);
     if (lane_id == (int)warpSize - 1) {
-        subtotals[subgroup_id] = Pair{scanned_0, scanned_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     __syncthreads();
     const int k_stop = 69 / (int)warpSize + 1 - 1;
@@ -138,12 +133,12 @@ static __device__ unsigned group_exclusive_scan_compose(
         }
     }
     __syncthreads();
-    const unsigned shuffled = __shfl_up(scanned_0, 1);
-    const unsigned shuffled_2 = __shfl_up(scanned_1, 1);
+    const unsigned left_0 = __shfl_up(v_0, 1);
+    const unsigned left_1 = __shfl_up(v_1, 1);
     unsigned chosen_1;
     if (lane_id > 0) {
         unsigned compose_result_0;
-        compose(init_0, init_1, shuffled, shuffled_2, compose_result_0, chosen_1);
+        compose(init_0, init_1, left_0, left_1, compose_result_0, chosen_1);
     } else {
         chosen_1 = init_1;
     }

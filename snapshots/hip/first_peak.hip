@@ -22,7 +22,7 @@ extern "C" __global__ void first_peak(
         if (!(signals[i * signals_shape1 + t] > threshold)) continue;
         // The second test would read past the row if the first did not cut it short.
         if (t == length - 1
-                || signals[i * signals_shape1 + t] > signals[i * signals_shape1 + (t + 1)]) {
+                || signals[i * signals_shape1 + t] > signals[i * signals_shape1 + t + 1]) {
             break;
         }
     }

@@ -44,7 +44,7 @@ extern "C" __global__ void __launch_bounds__(64) group_extremes(
 {
     __shared__ float found[3];
     const int lid = threadIdx.x;
-    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    const int i = blockIdx.x * 64 + threadIdx.x;
     if (lid == 0) {
         found[0] = 0.0f;
         found[1] = INFINITY;

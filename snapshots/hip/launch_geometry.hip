@@ -9,9 +9,9 @@
 extern "C" __global__ void __launch_bounds__(30) launch_geometry(
     int* __restrict__ out, int out_shape1, int out_shape2, int out_shape3)
 {
-    const int z = blockIdx.z * blockDim.z + threadIdx.z;
-    const int y = blockIdx.y * blockDim.y + threadIdx.y;
-    const int x = blockIdx.x * blockDim.x + threadIdx.x;
+    const int z = blockIdx.z * 2 + threadIdx.z;
+    const int y = blockIdx.y * 3 + threadIdx.y;
+    const int x = blockIdx.x * 5 + threadIdx.x;
     const int lz = threadIdx.z;
     const int ly = threadIdx.y;
     const int lx = threadIdx.x;
@@ -26,8 +26,7 @@ extern "C" __global__ void __launch_bounds__(30) launch_geometry(
     out[((2 * out_shape1 + z) * out_shape2 + y) * out_shape3 + x] = 100 * nz + 10 * ny + nx;
     out[((3 * out_shape1 + z) * out_shape2 + y) * out_shape3 + x] = 235;
     out[((4 * out_shape1 + z) * out_shape2 + y) * out_shape3 + x] =
-        10000 * (int)(gridDim.z * blockDim.z) + 100 * (int)(gridDim.y * blockDim.y)
-        + (int)(gridDim.x * blockDim.x);
+        10000 * (int)(gridDim.z * 2) + 100 * (int)(gridDim.y * 3) + (int)(gridDim.x * 5);
     out[((5 * out_shape1 + z) * out_shape2 + y) * out_shape3 + x] =
         ((int)threadIdx.z * 3 + (int)threadIdx.y) * 5 + (int)threadIdx.x;
 }

@@ -19,14 +19,14 @@ extern "C" __global__ void __launch_bounds__(256) matmul(
     const int rows = a_shape0;
     const int inner = a_shape1;
     const int cols = b_shape1;
-    const int i = blockIdx.y * blockDim.y + threadIdx.y;
-    const int j = blockIdx.x * blockDim.x + threadIdx.x;
+    const int i = blockIdx.y * 16 + threadIdx.y;
+    const int j = blockIdx.x * 16 + threadIdx.x;
     const int ty = threadIdx.y;
     const int tx = threadIdx.x;
     double total = 0.0;
     for (int start = 0; start < inner; start += TILE) {
         // Zeros pad the tiles that hang over an edge.
-        a_tile[ty][tx] = i < rows && start + tx < inner ? a[i * a_shape1 + (start + tx)] : 0.0;
+        a_tile[ty][tx] = i < rows && start + tx < inner ? a[i * a_shape1 + start + tx] : 0.0;
         b_tile[ty][tx] = start + ty < inner && j < cols ? b[(start + ty) * b_shape1 + j] : 0.0;
         __syncthreads();
         for (int k = 0; k < TILE; ++k) {

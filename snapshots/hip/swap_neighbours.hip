@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(70) swap_neighbours(
 {
     __shared__ float staged[70];
     const int lid = threadIdx.x;
-    staged[lid] = x[blockIdx.x * blockDim.x + threadIdx.x];
+    staged[lid] = x[blockIdx.x * 70 + threadIdx.x];
     wavefront_barrier();
-    out[blockIdx.x * blockDim.x + threadIdx.x] = staged[lid ^ 1];
+    out[blockIdx.x * 70 + threadIdx.x] = staged[lid ^ 1];
 }

@@ -51,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(64) wide_statistics(
 {
     __shared__ double found[4];
     const int lid = threadIdx.x;
-    const double value = values[blockIdx.x * blockDim.x + threadIdx.x];
+    const double value = values[blockIdx.x * 64 + threadIdx.x];
     if (lid == 0) {
         found[0] = 0.0;
         found[1] = 0.0;
@@ -72,7 +72,7 @@ extern "C" __global__ void __launch_bounds__(64) wide_statistics(
         atomic_min_double(&table[2], found[2]);
         atomic_max_double(&table[3], found[3]);
     }
-    if ((int)(blockIdx.x * blockDim.x + threadIdx.x) == 0) {
+    if ((int)(blockIdx.x * 64 + threadIdx.x) == 0) {
         const double old = atomicExch(&table[5], value);
         __hip_atomic_store(&table[4], old, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
         atomic_cas_double(&table[6], 0.0, value);

@@ -11,7 +11,7 @@ extern "C" __global__ void __launch_bounds__(64) wide_statistics(
 {
     __shared__ unsigned long long found[4];
     const int lid = threadIdx.x;
-    const unsigned long long value = values[blockIdx.x * blockDim.x + threadIdx.x];
+    const unsigned long long value = values[blockIdx.x * 64 + threadIdx.x];
     if (lid == 0) {
         found[0] = 0u;
         found[1] = 0u;
@@ -32,7 +32,7 @@ extern "C" __global__ void __launch_bounds__(64) wide_statistics(
         atomicMin(&table[2], found[2]);
         atomicMax(&table[3], found[3]);
     }
-    if ((int)(blockIdx.x * blockDim.x + threadIdx.x) == 0) {
+    if ((int)(blockIdx.x * 64 + threadIdx.x) == 0) {
         const unsigned long long old = atomicExch(&table[5], value);
         __hip_atomic_store(&table[4], old, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
         atomicCAS(&table[6], 0ULL, value);

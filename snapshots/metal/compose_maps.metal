@@ -28,23 +28,23 @@ static void compose(
 // Combines every lane's v, in order.
 static void subgroup_reduce_compose(
     uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes,
-    uint simd_lane, thread uint& shuffled_out, thread uint& shuffled_out_2)
+    uint simd_lane, thread uint& result_0, thread uint& result_1)
 {
     int lanes = subgroup_size;
     lanes = min(lanes, 70 - subgroup_id * lanes);
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint shuffled = shuffle_from(v_0, simd_lane + delta, simd_lanes, simd_lane);
-        const uint shuffled_2 = shuffle_from(v_1, simd_lane + delta, simd_lanes, simd_lane);
+        const uint right_0 = shuffle_from(v_0, simd_lane + delta, simd_lanes, simd_lane);
+        const uint right_1 = shuffle_from(v_1, simd_lane + delta, simd_lanes, simd_lane);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, shuffled, shuffled_2, v_0, v_1);
+            compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }
     const uint shuffled = shuffle_from(v_0, 0, simd_lanes, simd_lane);
     const uint shuffled_2 = shuffle_from(v_1, 0, simd_lanes, simd_lane);
-    shuffled_out = shuffled;
-    shuffled_out_2 = shuffled_2;
+    result_0 = shuffled;
+    result_1 = shuffled_2;
 }
 
 // Combines every work-item's v.
@@ -53,11 +53,10 @@ static uint group_reduce_compose(
     threadgroup Pair* subtotals,
     uint simd_lanes, uint simd_lane)
 {
-    uint reduced_0, reduced_1;
     subgroup_reduce_compose(v_0, v_1, subgroup_size, subgroup_id, lane_id, simd_lanes, simd_lane,
-        reduced_0, reduced_1);
+        v_0, v_1);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{reduced_0, reduced_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
     v_0 = subtotals[0].f0;
@@ -77,10 +76,10 @@ static void subgroup_scan_compose(
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint shuffled = shuffle_from(v_0, simd_lane - delta, simd_lanes, simd_lane);
-        const uint shuffled_2 = shuffle_from(v_1, simd_lane - delta, simd_lanes, simd_lane);
+        const uint left_0 = shuffle_from(v_0, simd_lane - delta, simd_lanes, simd_lane);
+        const uint left_1 = shuffle_from(v_1, simd_lane - delta, simd_lanes, simd_lane);
         if (lane_id >= delta) {
-            compose(shuffled, shuffled_2, v_0, v_1, v_0, v_1);
+            compose(left_0, left_1, v_0, v_1, v_0, v_1);
         }
         delta *= 2;
     }
@@ -94,13 +93,9 @@ static uint group_scan_compose(
     threadgroup Pair* subtotals,
     int subgroup_id, uint simd_lanes, uint simd_lane)
 {
-    uint scanned_0, scanned_1;
-    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, scanned_0,
-        scanned_1);
-    v_0 = scanned_0;
-    v_1 = scanned_1;
+    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, v_0, v_1);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{scanned_0, scanned_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
     for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
@@ -118,11 +113,9 @@ static uint group_exclusive_scan_compose(
     threadgroup Pair* subtotals,
     int subgroup_id, uint simd_lanes, uint simd_lane)
 {
-    uint scanned_0, scanned_1;
-    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, scanned_0,
-        scanned_1);
+    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, v_0, v_1);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{scanned_0, scanned_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
     const int k_stop = 69 / subgroup_size + 1 - 1;
@@ -132,12 +125,12 @@ static uint group_exclusive_scan_compose(
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-    const uint shuffled = shuffle_from(scanned_0, simd_lane - 1, simd_lanes, simd_lane);
-    const uint shuffled_2 = shuffle_from(scanned_1, simd_lane - 1, simd_lanes, simd_lane);
+    const uint left_0 = shuffle_from(v_0, simd_lane - 1, simd_lanes, simd_lane);
+    const uint left_1 = shuffle_from(v_1, simd_lane - 1, simd_lanes, simd_lane);
     uint chosen_1;
     if (lane_id > 0) {
         uint compose_result_0;
-        compose(init_0, init_1, shuffled, shuffled_2, compose_result_0, chosen_1);
+        compose(init_0, init_1, left_0, left_1, compose_result_0, chosen_1);
     } else {
         chosen_1 = init_1;
     }

@@ -26,10 +26,10 @@ static uint subgroup_reduce_compose(
     const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint shuffled = shuffle_from(v_0, simd_lane + delta, simd_lanes, simd_lane);
-        const uint shuffled_2 = shuffle_from(v_1, simd_lane + delta, simd_lanes, simd_lane);
+        const uint right_0 = shuffle_from(v_0, simd_lane + delta, simd_lanes, simd_lane);
+        const uint right_1 = shuffle_from(v_1, simd_lane + delta, simd_lanes, simd_lane);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, shuffled, shuffled_2, v_0, v_1);
+            compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }

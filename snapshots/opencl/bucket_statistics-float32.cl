@@ -5,7 +5,7 @@
 static float atomic_add_float(volatile __global float* address, float value)
 {
     volatile __global int* bits = (volatile __global int*)address;
-    float old = *address;
+    float old = 0;  // a guess: a plain read would race with the others' updates
     while (true) {
         const int found = atomic_cmpxchg(bits, as_int(old), as_int(old + value));
         if (found == as_int(old)) {
@@ -19,7 +19,7 @@ static float atomic_add_float(volatile __global float* address, float value)
 static float atomic_sub_float(volatile __global float* address, float value)
 {
     volatile __global int* bits = (volatile __global int*)address;
-    float old = *address;
+    float old = 0;  // a guess: a plain read would race with the others' updates
     while (true) {
         const int found = atomic_cmpxchg(bits, as_int(old), as_int(old - value));
         if (found == as_int(old)) {
@@ -34,7 +34,7 @@ static float atomic_sub_float(volatile __global float* address, float value)
 static float atomic_min_float(volatile __global float* address, float value)
 {
     volatile __global int* bits = (volatile __global int*)address;
-    float old = *address;
+    float old = as_float(atomic_add(bits, 0));
     while (!isnan(old) && !(old <= value)) {
         const int found = atomic_cmpxchg(bits, as_int(old), as_int(value));
         if (found == as_int(old)) {
@@ -49,7 +49,7 @@ static float atomic_min_float(volatile __global float* address, float value)
 static float atomic_max_float(volatile __global float* address, float value)
 {
     volatile __global int* bits = (volatile __global int*)address;
-    float old = *address;
+    float old = as_float(atomic_add(bits, 0));
     while (!isnan(old) && !(old >= value)) {
         const int found = atomic_cmpxchg(bits, as_int(old), as_int(value));
         if (found == as_int(old)) {

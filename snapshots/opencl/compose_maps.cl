@@ -54,12 +54,8 @@ void scan_runs(uint v_0, uint v_1, __local Pair* scratch, int local_id0, int loc
         uint total_1 = scratch[first].f1;
         const int k_stop = min(first + 9, items);
         for (int k = first + 1; k < k_stop; ++k) {
-            uint compose_result_0, compose_result_1;
-            compose(total_0, total_1, scratch[k].f0, scratch[k].f1, &compose_result_0,
-                &compose_result_1);
-            total_0 = compose_result_0;
-            total_1 = compose_result_1;
-            scratch[k] = (Pair){compose_result_0, compose_result_1};
+            compose(total_0, total_1, scratch[k].f0, scratch[k].f1, &total_0, &total_1);
+            scratch[k] = (Pair){total_0, total_1};
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);

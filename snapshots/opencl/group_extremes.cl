@@ -4,7 +4,7 @@
 float atomic_add_float_shared(volatile __local float* address, float value)
 {
     volatile __local int* bits = (volatile __local int*)address;
-    float old = *address;
+    float old = 0;  // a guess: a plain read would race with the others' updates
     while (true) {
         const int found = atomic_cmpxchg(bits, as_int(old), as_int(old + value));
         if (found == as_int(old)) {
@@ -19,7 +19,7 @@ float atomic_add_float_shared(volatile __local float* address, float value)
 float atomic_min_float_shared(volatile __local float* address, float value)
 {
     volatile __local int* bits = (volatile __local int*)address;
-    float old = *address;
+    float old = as_float(atomic_add(bits, 0));
     while (!isnan(old) && !(old <= value)) {
         const int found = atomic_cmpxchg(bits, as_int(old), as_int(value));
         if (found == as_int(old)) {
@@ -34,7 +34,7 @@ float atomic_min_float_shared(volatile __local float* address, float value)
 float atomic_max_float_shared(volatile __local float* address, float value)
 {
     volatile __local int* bits = (volatile __local int*)address;
-    float old = *address;
+    float old = as_float(atomic_add(bits, 0));
     while (!isnan(old) && !(old >= value)) {
         const int found = atomic_cmpxchg(bits, as_int(old), as_int(value));
         if (found == as_int(old)) {

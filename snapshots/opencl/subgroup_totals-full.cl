@@ -39,10 +39,10 @@ static uint subgroup_reduce_compose(uint v_0, uint v_1, int subgroup_size, int l
     const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint shuffled = sub_group_shuffle(v_0, shuffle_down_source(delta));
-        const uint shuffled_2 = sub_group_shuffle(v_1, shuffle_down_source(delta));
+        const uint right_0 = sub_group_shuffle(v_0, shuffle_down_source(delta));
+        const uint right_1 = sub_group_shuffle(v_1, shuffle_down_source(delta));
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, shuffled, shuffled_2, &v_0, &v_1);
+            compose(v_0, v_1, right_0, right_1, &v_0, &v_1);
         }
         delta *= 2;
     }

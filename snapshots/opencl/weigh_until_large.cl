@@ -27,7 +27,7 @@ __kernel void weigh_until_large(
         k = 2;
         if (!(x[i * x_shape1 + 2] < 0.0f)) {
             if (x[i * x_shape1 + 2] > 0.7f) break;
-            total += -1.5f * x[i * x_shape1 + 2];
+            total -= 1.5f * x[i * x_shape1 + 2];
         }
         k = 3;
         if (!(x[i * x_shape1 + 3] < 0.0f)) {

@@ -8,7 +8,7 @@
 double atomic_add_double_shared(volatile __local double* address, double value)
 {
     volatile __local long* bits = (volatile __local long*)address;
-    double old = *address;
+    double old = 0;  // a guess: a plain read would race with the others' updates
     while (true) {
         const long found = atom_cmpxchg(bits, as_long(old), as_long(old + value));
         if (found == as_long(old)) {
@@ -22,7 +22,7 @@ double atomic_add_double_shared(volatile __local double* address, double value)
 double atomic_sub_double_shared(volatile __local double* address, double value)
 {
     volatile __local long* bits = (volatile __local long*)address;
-    double old = *address;
+    double old = 0;  // a guess: a plain read would race with the others' updates
     while (true) {
         const long found = atom_cmpxchg(bits, as_long(old), as_long(old - value));
         if (found == as_long(old)) {
@@ -37,7 +37,7 @@ double atomic_sub_double_shared(volatile __local double* address, double value)
 double atomic_min_double_shared(volatile __local double* address, double value)
 {
     volatile __local long* bits = (volatile __local long*)address;
-    double old = *address;
+    double old = as_double(atom_add(bits, 0));
     while (!isnan(old) && !(old <= value)) {
         const long found = atom_cmpxchg(bits, as_long(old), as_long(value));
         if (found == as_long(old)) {
@@ -52,7 +52,7 @@ double atomic_min_double_shared(volatile __local double* address, double value)
 double atomic_max_double_shared(volatile __local double* address, double value)
 {
     volatile __local long* bits = (volatile __local long*)address;
-    double old = *address;
+    double old = as_double(atom_add(bits, 0));
     while (!isnan(old) && !(old >= value)) {
         const long found = atom_cmpxchg(bits, as_long(old), as_long(value));
         if (found == as_long(old)) {
@@ -72,7 +72,7 @@ double atomic_load_double_shared(volatile __local const double* address)
 static double atomic_add_double(volatile __global double* address, double value)
 {
     volatile __global long* bits = (volatile __global long*)address;
-    double old = *address;
+    double old = 0;  // a guess: a plain read would race with the others' updates
     while (true) {
         const long found = atom_cmpxchg(bits, as_long(old), as_long(old + value));
         if (found == as_long(old)) {
@@ -86,7 +86,7 @@ static double atomic_add_double(volatile __global double* address, double value)
 static double atomic_sub_double(volatile __global double* address, double value)
 {
     volatile __global long* bits = (volatile __global long*)address;
-    double old = *address;
+    double old = 0;  // a guess: a plain read would race with the others' updates
     while (true) {
         const long found = atom_cmpxchg(bits, as_long(old), as_long(old - value));
         if (found == as_long(old)) {
@@ -101,7 +101,7 @@ static double atomic_sub_double(volatile __global double* address, double value)
 static double atomic_min_double(volatile __global double* address, double value)
 {
     volatile __global long* bits = (volatile __global long*)address;
-    double old = *address;
+    double old = as_double(atom_add(bits, 0));
     while (!isnan(old) && !(old <= value)) {
         const long found = atom_cmpxchg(bits, as_long(old), as_long(value));
         if (found == as_long(old)) {
@@ -116,7 +116,7 @@ static double atomic_min_double(volatile __global double* address, double value)
 static double atomic_max_double(volatile __global double* address, double value)
 {
     volatile __global long* bits = (volatile __global long*)address;
-    double old = *address;
+    double old = as_double(atom_add(bits, 0));
     while (!isnan(old) && !(old >= value)) {
         const long found = atom_cmpxchg(bits, as_long(old), as_long(value));
         if (found == as_long(old)) {

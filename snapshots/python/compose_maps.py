@@ -28,10 +28,10 @@ def subgroup_reduce_compose(
     lanes = min(lanes, 70 - subgroup_id * lanes)
     delta: int32 = 1
     while delta < subgroup_size:
-        shuffled: uint32 = pk.shuffle_down(v_0, delta)
-        shuffled_2: uint32 = pk.shuffle_down(v_1, delta)
+        right_0: uint32 = pk.shuffle_down(v_0, delta)
+        right_1: uint32 = pk.shuffle_down(v_1, delta)
         if lane_id + delta < lanes:
-            v_0, v_1 = compose(v_0, v_1, shuffled, shuffled_2)
+            v_0, v_1 = compose(v_0, v_1, right_0, right_1)
         delta *= 2
     shuffled: uint32 = pk.shuffle(v_0, 0)
     shuffled_2: uint32 = pk.shuffle(v_1, 0)
@@ -47,11 +47,9 @@ def group_reduce_compose(
     subtotals: SharedPointer[Pair],
 ) -> uint32:
     """Combines every work-item's v."""
-    reduced_0: uint32
-    reduced_1: uint32
-    reduced_0, reduced_1 = subgroup_reduce_compose(v_0, v_1, subgroup_size, subgroup_id, lane_id)
+    v_0, v_1 = subgroup_reduce_compose(v_0, v_1, subgroup_size, subgroup_id, lane_id)
     if lane_id == 0:
-        subtotals[subgroup_id] = Pair(reduced_0, reduced_1)
+        subtotals[subgroup_id] = Pair(v_0, v_1)
     pk.barrier()
     v_0 = subtotals[0].f0
     v_1 = subtotals[0].f1
@@ -68,10 +66,10 @@ def subgroup_scan_compose(
     """Combines the v of each lane up to this one."""
     delta: int32 = 1
     while delta < subgroup_size:
-        shuffled: uint32 = pk.shuffle_up(v_0, delta)
-        shuffled_2: uint32 = pk.shuffle_up(v_1, delta)
+        left_0: uint32 = pk.shuffle_up(v_0, delta)
+        left_1: uint32 = pk.shuffle_up(v_1, delta)
         if lane_id >= delta:
-            v_0, v_1 = compose(shuffled, shuffled_2, v_0, v_1)
+            v_0, v_1 = compose(left_0, left_1, v_0, v_1)
         delta *= 2
     return v_0, v_1
 
@@ -85,13 +83,9 @@ def group_scan_compose(
     subgroup_id: int32,
 ) -> uint32:
     """Combines the v of each work-item up to this one."""
-    scanned_0: uint32
-    scanned_1: uint32
-    scanned_0, scanned_1 = subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id)
-    v_0 = scanned_0
-    v_1 = scanned_1
+    v_0, v_1 = subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id)
     if lane_id == subgroup_size - 1:
-        subtotals[subgroup_id] = Pair(scanned_0, scanned_1)
+        subtotals[subgroup_id] = Pair(v_0, v_1)
     pk.barrier()
     for k in range(69 // subgroup_size + 1 - 2, -1, -1):
         if k < subgroup_id:
@@ -111,23 +105,21 @@ def group_exclusive_scan_compose(
     subgroup_id: int32,
 ) -> uint32:
     """Combines init and the v of each work-item before this one."""
-    scanned_0: uint32
-    scanned_1: uint32
-    scanned_0, scanned_1 = subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id)
+    v_0, v_1 = subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id)
     if lane_id == subgroup_size - 1:
-        subtotals[subgroup_id] = Pair(scanned_0, scanned_1)
+        subtotals[subgroup_id] = Pair(v_0, v_1)
     pk.barrier()
     k_stop: int32 = 69 // subgroup_size + 1 - 1
     for k in range(k_stop):
         if k < subgroup_id:
             init_0, init_1 = compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1)
     pk.barrier()
-    shuffled: uint32 = pk.shuffle_up(scanned_0, 1)
-    shuffled_2: uint32 = pk.shuffle_up(scanned_1, 1)
+    left_0: uint32 = pk.shuffle_up(v_0, 1)
+    left_1: uint32 = pk.shuffle_up(v_1, 1)
     chosen_1: uint32
     if lane_id > 0:
         compose_result_0: uint32
-        compose_result_0, chosen_1 = compose(init_0, init_1, shuffled, shuffled_2)
+        compose_result_0, chosen_1 = compose(init_0, init_1, left_0, left_1)
     else:
         chosen_1 = init_1
     return chosen_1

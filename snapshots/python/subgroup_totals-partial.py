@@ -36,10 +36,10 @@ def subgroup_reduce_compose(
     lanes = min(lanes, 75 - subgroup_id * lanes)
     delta: int32 = 1
     while delta < subgroup_size:
-        shuffled: uint32 = pk.shuffle_down(v_0, delta)
-        shuffled_2: uint32 = pk.shuffle_down(v_1, delta)
+        right_0: uint32 = pk.shuffle_down(v_0, delta)
+        right_1: uint32 = pk.shuffle_down(v_1, delta)
         if lane_id + delta < lanes:
-            v_0, v_1 = compose(v_0, v_1, shuffled, shuffled_2)
+            v_0, v_1 = compose(v_0, v_1, right_0, right_1)
         delta *= 2
     shuffled: uint32 = pk.shuffle(v_1, 0)
     return shuffled

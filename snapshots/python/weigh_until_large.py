@@ -32,7 +32,7 @@ def weigh_until_large(
         if not x[i * x_shape1 + 2] < 0.0:
             if x[i * x_shape1 + 2] > 0.7:
                 break
-            total += -1.5 * x[i * x_shape1 + 2]
+            total -= 1.5 * x[i * x_shape1 + 2]
         k = 3
         if not x[i * x_shape1 + 3] < 0.0:
             if x[i * x_shape1 + 3] > 0.7:

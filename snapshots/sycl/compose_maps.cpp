@@ -50,24 +50,24 @@ static void compose(
 // Combines every lane's v, in order.
 static void subgroup_reduce_compose(
     sycl::nd_item<2> item, unsigned v_0, unsigned v_1, int subgroup_size, int subgroup_id,
-    int lane_id, unsigned& shuffled_out, unsigned& shuffled_out_2)
+    int lane_id, unsigned& result_0, unsigned& result_1)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
     int lanes = subgroup_size;
     lanes = sycl::min(lanes, 70 - subgroup_id * lanes);
     int delta = 1;
     while (delta < subgroup_size) {
-        const unsigned shuffled = shuffle_down(subgroup, v_0, delta);
-        const unsigned shuffled_2 = shuffle_down(subgroup, v_1, delta);
+        const unsigned right_0 = shuffle_down(subgroup, v_0, delta);
+        const unsigned right_1 = shuffle_down(subgroup, v_1, delta);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, shuffled, shuffled_2, v_0, v_1);
+            compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }
     const unsigned shuffled = shuffle_from(subgroup, v_0, 0);
     const unsigned shuffled_2 = shuffle_from(subgroup, v_1, 0);
-    shuffled_out = shuffled;
-    shuffled_out_2 = shuffled_2;
+    result_0 = shuffled;
+    result_1 = shuffled_2;
 }
 
 // Combines every work-item's v.
@@ -76,11 +76,9 @@ static unsigned group_reduce_compose(
     int lane_id,
     Pair* subtotals)
 {
-    unsigned reduced_0, reduced_1;
-    subgroup_reduce_compose(item, v_0, v_1, subgroup_size, subgroup_id, lane_id, reduced_0,
-        reduced_1);
+    subgroup_reduce_compose(item, v_0, v_1, subgroup_size, subgroup_id, lane_id, v_0, v_1);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{reduced_0, reduced_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     sycl::group_barrier(item.get_group());
     v_0 = subtotals[0].f0;
@@ -101,10 +99,10 @@ static void subgroup_scan_compose(
     const sycl::sub_group subgroup = item.get_sub_group();
     int delta = 1;
     while (delta < subgroup_size) {
-        const unsigned shuffled = shuffle_up(subgroup, v_0, delta);
-        const unsigned shuffled_2 = shuffle_up(subgroup, v_1, delta);
+        const unsigned left_0 = shuffle_up(subgroup, v_0, delta);
+        const unsigned left_1 = shuffle_up(subgroup, v_1, delta);
         if (lane_id >= delta) {
-            compose(shuffled, shuffled_2, v_0, v_1, v_0, v_1);
+            compose(left_0, left_1, v_0, v_1, v_0, v_1);
         }
         delta *= 2;
     }
@@ -118,12 +116,9 @@ static unsigned group_scan_compose(
     Pair* subtotals,
     int subgroup_id)
 {
-    unsigned scanned_0, scanned_1;
-    subgroup_scan_compose(item, v_0, v_1, subgroup_size, lane_id, scanned_0, scanned_1);
-    v_0 = scanned_0;
-    v_1 = scanned_1;
+    subgroup_scan_compose(item, v_0, v_1, subgroup_size, lane_id, v_0, v_1);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{scanned_0, scanned_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     sycl::group_barrier(item.get_group());
     for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
@@ -143,10 +138,9 @@ static unsigned group_exclusive_scan_compose(
     int subgroup_id)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
-    unsigned scanned_0, scanned_1;
-    subgroup_scan_compose(item, v_0, v_1, subgroup_size, lane_id, scanned_0, scanned_1);
+    subgroup_scan_compose(item, v_0, v_1, subgroup_size, lane_id, v_0, v_1);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{scanned_0, scanned_1};
+        subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     sycl::group_barrier(item.get_group());
     const int k_stop = 69 / subgroup_size + 1 - 1;
@@ -156,12 +150,12 @@ static unsigned group_exclusive_scan_compose(
         }
     }
     sycl::group_barrier(item.get_group());
-    const unsigned shuffled = shuffle_up(subgroup, scanned_0, 1);
-    const unsigned shuffled_2 = shuffle_up(subgroup, scanned_1, 1);
+    const unsigned left_0 = shuffle_up(subgroup, v_0, 1);
+    const unsigned left_1 = shuffle_up(subgroup, v_1, 1);
     unsigned chosen_1;
     if (lane_id > 0) {
         unsigned compose_result_0;
-        compose(init_0, init_1, shuffled, shuffled_2, compose_result_0, chosen_1);
+        compose(init_0, init_1, left_0, left_1, compose_result_0, chosen_1);
     } else {
         chosen_1 = init_1;
     }

@@ -49,10 +49,10 @@ static unsigned subgroup_reduce_compose(
     const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
-        const unsigned shuffled = shuffle_down(subgroup, v_0, delta);
-        const unsigned shuffled_2 = shuffle_down(subgroup, v_1, delta);
+        const unsigned right_0 = shuffle_down(subgroup, v_0, delta);
+        const unsigned right_1 = shuffle_down(subgroup, v_1, delta);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, shuffled, shuffled_2, v_0, v_1);
+            compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }
