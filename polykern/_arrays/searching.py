@@ -17,6 +17,7 @@ from polykern.runtime.storage import HostArray
 from polykern.transpiler import structs
 
 BATCH = 8  # searches that a CPU's thread makes at once
+MANY = 1 << 16  # values, from which that repays the seconds that it takes to compile
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device: Any = None) -> Any:
@@ -40,7 +41,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, out: Any = None, device:
         assign(result, 0, call.device)
     else:
         arguments = a, values.reshape(-1), result.reshape(-1), common, paths_of(common), right
-        batch = BATCH if call.serial else 1
+        batch = BATCH if call.serial and result.size >= MANY else 1
         kernels.search(*arguments, batch, ndrange=-(-result.size // batch), device=call.device)
     return call.scalar(result) if out is None and not result.ndim else call.give(result)
 

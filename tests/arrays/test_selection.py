@@ -94,6 +94,11 @@ def test_bincount_of_nothing_and_into_its_input(device):
     same(pk.bincount(x, out=x), np.array([1, 1, 0, 2]))
 
 
+def test_many_searches_go_in_batches():
+    a, v = np.arange(0, 900, 3, dtype=np.int32), np.arange(70_001, dtype=np.int32) % 1000 - 9
+    same(pk.searchsorted(a, v), np.searchsorted(a, v))
+
+
 def test_a_count_carries_into_its_high_word():
     @pk.kernel
     def add(words):
