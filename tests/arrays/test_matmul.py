@@ -249,7 +249,7 @@ def test_refusals_leave_out_alone(a, b, out, kind, words):
 
 @pytest.mark.parametrize("bad", [None, np.zeros(3, "f4,f4")])
 def test_only_numbers_are_multiplied(bad):
-    with pytest.raises(TypeError, match="arrays of numbers|an array is needed, not None"):
+    with pytest.raises(TypeError, match=r"arrays of numbers|an array is needed, not None"):
         pk.matmul(bad, np.ones(3))
 
 
