@@ -88,3 +88,13 @@ def test_any_piece_of_any_range_runs_each_work_item_once(extent):
     out = np.zeros(extent, np.int32)
     run(kernel, out, extent=extent)
     np.testing.assert_array_equal(out, 1 + np.indices(extent)[0])
+
+
+def test_a_fraction_that_truncates_to_zero_loses_its_sign():
+    def kernel(x, out):
+        for k in range(2):
+            out[k] = np.float64(np.int32(np.fmax(x[k], -100)))
+
+    out = np.ones(2)
+    run(kernel, np.array([-0.5, -1.5]), out, extent=(1,))
+    assert out.tobytes() == np.array([0.0, -1.0]).tobytes()
