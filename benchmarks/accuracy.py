@@ -221,9 +221,6 @@ def cpu_polynomials():
             ),
             "log, float32": (lambda f: (mpmath.log1p(f) - f) / f**2, [1 / root - 1, root - 1], 10),
             "log, float64": (lambda z: (atanh_ratio(z) - 2) / z, squares, 7, float),
-            "sine": (lambda z: mpmath.sinpi(z**0.5) / z**0.5, [0, 0.63**2], 6, float),
-            "pow's log2": (lambda z: atanh_ratio(z) / log_2, squares, 5, float),
-            "pow's exp2": (lambda r: mpmath.powm1(2, r) / r if r else log_2, [-0.5, 0.5], 7, float),
             "erfc": (erfc_excess, [-1, 8.1 / 12.1], 11),
         }
         return {f"cpu {name}": _interpolated(*fit) for name, fit in fits.items()}

@@ -9,14 +9,67 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+static inline __attribute__((always_inline)) float exp_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    x = x > 110 ? 110 : x;
+    x = x < -110 ? -110 : x;
+    const float n = __builtin_rintf(x * 1.442695f);
+    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
+    float p = 0.0001989108f;
+    p = __builtin_fmaf(p, r, 0.0013933731f);
+    p = __builtin_fmaf(p, r, 0.0083333105f);
+    p = __builtin_fmaf(p, r, 0.041666463f);
+    p = __builtin_fmaf(p, r, 0.16666667f);
+    p = __builtin_fmaf(p, r, 0.5f);
+    const float excess = __builtin_fmaf(p, r * r, r);
+    // 2**n comes in two factors, so that the product overflows and underflows as it should.
+    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
+    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
+    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
+    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
+#else
+    return __builtin_expf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float log_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const bool is_tiny = x < 0x1p-126f;
+    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
+    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
+    parts.bits += 0x3F800000 - 0x3F3504F3;
+    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
+    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
+    const float f = parts.value - 1;
+    float p = 0.06769024f;
+    p = __builtin_fmaf(p, f, -0.11557288f);
+    p = __builtin_fmaf(p, f, 0.11812136f);
+    p = __builtin_fmaf(p, f, -0.124208145f);
+    p = __builtin_fmaf(p, f, 0.14232318f);
+    p = __builtin_fmaf(p, f, -0.16667537f);
+    p = __builtin_fmaf(p, f, 0.20001447f);
+    p = __builtin_fmaf(p, f, -0.25000012f);
+    p = __builtin_fmaf(p, f, 0.33333322f);
+    p = __builtin_fmaf(p, f, -0.5f);
+    const float rest = p * (f * f);
+    float result = __builtin_fmaf(n, 0.6931472f, f + __builtin_fmaf(n, -1.9046542e-09f, rest));
+    result = x < __builtin_inff() ? result : x;
+    result = x < 0 ? __builtin_nanf("") : result;
+    return x == 0 ? -__builtin_inff() : result;
+#else
+    return __builtin_logf(x);
+#endif
+}
+
 // Abramowitz and Stegun's approximation 26.2.17.
-static inline float normal_cdf(float d)
+static inline __attribute__((always_inline)) float normal_cdf(float d)
 {
     const float k = 1.0f / (1.0f + 0.2316419f * __builtin_fabsf(d));
     const float series = 1.7814779f + k * (-1.8212559f + k * 1.3302745f);
     const float series_2 = k * (0.31938154f + k * (-0.35656378f + k * series));
-    const float tail =
-        __builtin_expf(-d * d / 2.0f) / 2.5066283f /* math.sqrt(2 * pi) */ * series_2;
+    const float tail = exp_float32(-d * d / 2.0f) / 2.5066283f /* math.sqrt(2 * pi) */ * series_2;
     return d > 0.0f ? 1.0f - tail : tail;
 }
 
@@ -32,11 +85,11 @@ static void black_scholes(
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
         const float spread = volatility * __builtin_sqrtf(years[(long long)first + lane]);
-        const float d1 = (__builtin_logf(spot[(long long)first + lane]
+        const float d1 = (log_float32(spot[(long long)first + lane]
                     / strike[(long long)first + lane])
                 + (rate + volatility * volatility / 2.0f) * years[(long long)first + lane])
             / spread;
-        const float discount = __builtin_expf(-rate * years[(long long)first + lane]);
+        const float discount = exp_float32(-rate * years[(long long)first + lane]);
         call[(long long)first + lane] = spot[(long long)first + lane] * normal_cdf(d1)
             - strike[(long long)first + lane] * discount * normal_cdf(d1 - spread);
     }

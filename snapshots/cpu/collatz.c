@@ -7,18 +7,76 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+static inline int min_int32(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+// `take ? a : b`, in a form that stays a vector instruction.
+static inline int blend_int32(bool take, int a, int b)
+{
+    const unsigned mask = -(unsigned)take;
+    return (a & mask) | (b & ~mask);
+}
+
 static void collatz(unsigned short* restrict lengths, int first, int count)
 {
+    _Alignas(64) long long n[512];
+    _Alignas(64) int length[512];
+    #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
-        long long n = i + 1;
-        int length = 0;
-        while (true) {
-            if (n == 1) break;
-            n = n % 2 == 0 ? n / 2 : 3 * n + 1;
-            length += 1;
+        n[lane] = i + 1;
+        length[lane] = 0;
+    }
+    for (int pack = 0; pack < count; pack += 64) {
+        const int pack_end = min_int32(pack + 64, count);
+        _Alignas(64) int state_pack[64];
+        _Alignas(64) long long n_pack[64];
+        _Alignas(64) int length_pack[64];
+        #pragma omp simd
+        for (int slot = 0; slot < 64; ++slot) {
+            state_pack[slot] = 0;
+            n_pack[slot] = 0;
+            length_pack[slot] = 0;
         }
-        lengths[(long long)first + lane] = (unsigned short)length;
+        #pragma omp simd
+        for (int lane = pack; lane < pack_end; ++lane) {
+            n_pack[(long long)(0 - pack) + lane] = n[lane];
+            length_pack[(long long)(0 - pack) + lane] = length[lane];
+            state_pack[(long long)(0 - pack) + lane] = 1;
+        }
+        while (true) {
+            int states = 0;
+            #pragma omp simd reduction(|: states)
+            for (int slot = 0; slot < 64; ++slot) {
+                int state = state_pack[slot];
+                long long n_2 = n_pack[slot];
+                int length_2 = length_pack[slot];
+                bool live = state == 1;
+                const bool test = !true;
+                state = blend_int32(test & live, 2, state);
+                live = live & !test;
+                const bool test_2 = n_2 == 1;
+                state = blend_int32(test_2 & live, 2, state);
+                live = live & !test_2;
+                n_2 = n_2 % 2 == 0 ? n_2 / 2 : 3 * n_2 + 1;
+                length_2 = blend_int32(live, length_2 + 1, length_2);
+                state_pack[slot] = state;
+                n_pack[slot] = n_2;
+                length_pack[slot] = length_2;
+                states |= state;
+            }
+            if ((states & 1) == 0) break;
+        }
+        #pragma omp simd
+        for (int lane = pack; lane < pack_end; ++lane) {
+            length[lane] = length_pack[(long long)(0 - pack) + lane];
+        }
+    }
+    #pragma omp simd
+    for (int lane = 0; lane < count; ++lane) {
+        lengths[(long long)first + lane] = (unsigned short)length[lane];
     }
 }
 
@@ -30,10 +88,10 @@ int collatz_entry(const char (*arguments)[8], const long long* extent, long long
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length_2 = end - begin < 65536 ? end - begin : 65536;
-        collatz(lengths, at[0], length_2);
-        begin += length_2;
-        at[0] += length_2;
+        long long length_3 = end - begin < 512 ? end - begin : 512;
+        collatz(lengths, at[0], length_3);
+        begin += length_3;
+        at[0] += length_3;
     }
     return 0;
 }

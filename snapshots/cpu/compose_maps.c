@@ -32,14 +32,6 @@ static inline int crosses_above(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
-// The map `x -> scale * x + shift` that does f, then g. The order matters.
-static inline void compose(
-    unsigned f_0, unsigned f_1, unsigned g_0, unsigned g_1, unsigned* result_0, unsigned* result_1)
-{
-    *result_0 = f_0 * g_0;
-    *result_1 = f_1 * g_0 + g_1;
-}
-
 static void compose_maps(
     const unsigned* restrict scale, int scale_shape1,
     const unsigned* restrict shift, int shift_shape1,
@@ -76,8 +68,31 @@ static void compose_maps(
                 for (int lane1 = start; lane1 < start + 1; ++lane1) {
                     unsigned total_0 = scratch_f0[0];
                     unsigned total_1 = scratch_f1[0];
-                    for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
-                        compose(total_0, total_1, scratch_f0[k], scratch_f1[k], &total_0, &total_1);
+                    const int k_split = 70 /* min(first + run, items) */ <= 1
+                        ? 70 /* min(first + run, items) */
+                        : 70 /* min(first + run, items) */
+                            - ((70 /* min(first + run, items) */ - 1) & 7);
+                    for (int k_base = 1; k_base < k_split; k_base += 8) {
+                        #pragma GCC unroll 8
+                        for (int k_offset = 0; k_offset < 8; ++k_offset) {
+                            const int k = k_base + k_offset;
+                            // compose, inlined
+                            const unsigned f_0_2 = total_0;
+                            const unsigned f_1_2 = total_1;
+                            const unsigned g_0 = scratch_f0[k];
+                            const unsigned g_1 = scratch_f1[k];
+                            total_0 = f_0_2 * g_0;
+                            total_1 = f_1_2 * g_0 + g_1;
+                        }
+                    }
+                    for (int k = k_split; k < 70 /* min(first + run, items) */; ++k) {
+                        // compose, inlined
+                        const unsigned f_0_2 = total_0;
+                        const unsigned f_1_2 = total_1;
+                        const unsigned g_0 = scratch_f0[k];
+                        const unsigned g_1 = scratch_f1[k];
+                        total_0 = f_0_2 * g_0;
+                        total_1 = f_1_2 * g_0 + g_1;
                     }
                     scratch_f0[0] = total_0;
                     scratch_f1[0] = total_1;
@@ -114,13 +129,15 @@ static void compose_maps(
                     unsigned total_0 = scratch_f0[0];
                     unsigned total_1 = scratch_f1[0];
                     for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
-                        unsigned compose_result_0, compose_result_1;
-                        compose(total_0, total_1, scratch_f0[k], scratch_f1[k], &compose_result_0,
-                            &compose_result_1);
-                        total_0 = compose_result_0;
-                        total_1 = compose_result_1;
-                        scratch_f0[k] = compose_result_0;
-                        scratch_f1[k] = compose_result_1;
+                        // compose, inlined
+                        const unsigned f_0_2 = total_0;
+                        const unsigned f_1_2 = total_1;
+                        const unsigned g_0 = scratch_f0[k];
+                        const unsigned g_1 = scratch_f1[k];
+                        total_0 = f_0_2 * g_0;
+                        total_1 = f_1_2 * g_0 + g_1;
+                        scratch_f0[k] = total_0;
+                        scratch_f1[k] = total_1;
                     }
                 }
             }
@@ -162,13 +179,15 @@ static void compose_maps(
                     unsigned total_0 = scratch_f0[0];
                     unsigned total_1 = scratch_f1[0];
                     for (int k = 1; k < 70 /* min(first + run, items) */; ++k) {
-                        unsigned compose_result_0, compose_result_1;
-                        compose(total_0, total_1, scratch_f0[k], scratch_f1[k], &compose_result_0,
-                            &compose_result_1);
-                        total_0 = compose_result_0;
-                        total_1 = compose_result_1;
-                        scratch_f0[k] = compose_result_0;
-                        scratch_f1[k] = compose_result_1;
+                        // compose, inlined
+                        const unsigned f_0_2 = total_0;
+                        const unsigned f_1_2 = total_1;
+                        const unsigned g_0 = scratch_f0[k];
+                        const unsigned g_1 = scratch_f1[k];
+                        total_0 = f_0_2 * g_0;
+                        total_1 = f_1_2 * g_0 + g_1;
+                        scratch_f0[k] = total_0;
+                        scratch_f1[k] = total_1;
                     }
                 }
             }
@@ -183,13 +202,13 @@ static void compose_maps(
             int stop = 14;
             stop = crosses_above(local_id0_3 * 14 + start, 1, 0, start, stop);
             if (local_id0_3 * 14 + start > 0) {
+                #pragma omp simd
                 for (int lane1 = start; lane1 < stop; ++lane1) {
-                    unsigned compose_result_0, init_1_2;
-                    compose(3u, init_1[lane0][lane1],
-                        scratch_f0[(long long)(local_id0_3 * 14 - 1) + lane1],
-                        scratch_f1[(long long)(local_id0_3 * 14 - 1) + lane1], &compose_result_0,
-                        &init_1_2);
-                    init_1[lane0][lane1] = init_1_2;
+                    // compose, inlined
+                    const unsigned f_1_2 = init_1[lane0][lane1];
+                    const unsigned g_0 = scratch_f0[(long long)(local_id0_3 * 14 - 1) + lane1];
+                    const unsigned g_1 = scratch_f1[(long long)(local_id0_3 * 14 - 1) + lane1];
+                    init_1[lane0][lane1] = f_1_2 * g_0 + g_1;
                 }
             }
             start = stop;

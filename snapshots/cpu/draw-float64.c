@@ -8,6 +8,35 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+static inline __attribute__((always_inline)) double log_float64(double x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const bool is_tiny = x < 0x1p-1022;
+    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
+    union { double value; unsigned long long bits; } parts = {is_tiny ? x * 0x1p64 : x};
+    parts.bits += 0x3FF0000000000000 - 0x3FE6A09E667F3BCD;
+    const double n = (int)(parts.bits >> 52) - (is_tiny ? 1087 : 1023);
+    parts.bits = (parts.bits & 0xFFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD;
+    const double f = parts.value - 1;
+    const double s = f / (f + 2), z = s * s;
+    double p = 0.14616449685043406;
+    p = __builtin_fma(p, z, 0.15331721600556042);
+    p = __builtin_fma(p, z, 0.18182889125261723);
+    p = __builtin_fma(p, z, 0.2222221113479508);
+    p = __builtin_fma(p, z, 0.28571428625975487);
+    p = __builtin_fma(p, z, 0.39999999999899505);
+    p = __builtin_fma(p, z, 0.666666666666667);
+    const double rest = s * __builtin_fma(p, z, -f);
+    double result =
+        __builtin_fma(n, 0.6931471805599453, f + __builtin_fma(n, 2.3190468138462996e-17, rest));
+    result = x < __builtin_inf() ? result : x;
+    result = x < 0 ? __builtin_nan("") : result;
+    return x == 0 ? -__builtin_inf() : result;
+#else
+    return __builtin_log(x);
+#endif
+}
+
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
 static inline void philox(
     unsigned long long seed, unsigned long long counter, unsigned long long stream, unsigned* a_out,
@@ -59,13 +88,13 @@ static inline double random_uniform64(
 }
 
 // A standard normal number from two uniform ones, of which `level` is never 0.
-static inline double box_muller(double level, double turn)
+static inline __attribute__((always_inline)) double box_muller(double level, double turn)
 {
-    return __builtin_sqrt(2.0 * __builtin_fabs(__builtin_log(level)))
+    return __builtin_sqrt(2.0 * __builtin_fabs(log_float64(level)))
         * __builtin_cos(6.283185307179586 * (turn - 0.5));
 }
 
-static inline double random_normal64(
+static inline __attribute__((always_inline)) double random_normal64(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
     unsigned a, b, c, d;

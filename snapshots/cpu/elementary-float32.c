@@ -10,6 +10,252 @@
 static const float tau = 6.2831855f;
 static const float e = 2.7182817f;
 
+static inline __attribute__((always_inline)) float sin_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
+    const float a = __builtin_fabsf(x);
+    const union { float value; unsigned bits; } parts = {a};
+    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
+    const unsigned word = skip / 32, bit = skip % 32;
+    unsigned w0 = 0x10E4107Fu;
+    w0 = word == 1 ? 0xD8A5664Fu : w0;
+    w0 = word == 2 ? 0x4D377036u : w0;
+    w0 = word == 3 ? 0x09D5F47Du : w0;
+    w0 = word == 4 ? 0x91054A7Fu : w0;
+    unsigned w1 = 0xD8A5664Fu;
+    w1 = word == 1 ? 0x4D377036u : w1;
+    w1 = word == 2 ? 0x09D5F47Du : w1;
+    w1 = word == 3 ? 0x91054A7Fu : w1;
+    w1 = word == 4 ? 0xBE60DB93u : w1;
+    unsigned w2 = 0x4D377036u;
+    w2 = word == 1 ? 0x09D5F47Du : w2;
+    w2 = word == 2 ? 0x91054A7Fu : w2;
+    w2 = word == 3 ? 0xBE60DB93u : w2;
+    w2 = word == 4 ? 0x00000028u : w2;
+    unsigned w3 = 0x09D5F47Du;
+    w3 = word == 1 ? 0x91054A7Fu : w3;
+    w3 = word == 2 ? 0xBE60DB93u : w3;
+    w3 = word == 3 ? 0x00000028u : w3;
+    w3 = word == 4 ? 0x00000000u : w3;
+    w0 = w0 >> bit | w1 << 1 << (31 - bit);
+    w1 = w1 >> bit | w2 << 1 << (31 - bit);
+    w2 = w2 >> bit | w3 << 1 << (31 - bit);
+    const unsigned long long product =
+        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
+    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
+    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
+    const unsigned rest = high << 2 | low >> 30;
+    const float first = ((int)rest >> 8) * 0x1p-24f;
+    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
+    const float head = first + second;
+    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
+    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
+    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
+    const float rounding =
+        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
+    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
+    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30);
+    float p = 2.7557319e-06f;
+    p = __builtin_fmaf(p, z, -0.0001984127f);
+    p = __builtin_fmaf(p, z, 0.008333334f);
+    p = __builtin_fmaf(p, z, -0.16666667f);
+    float q = -2.755732e-07f;
+    q = __builtin_fmaf(q, z, 2.4801588e-05f);
+    q = __builtin_fmaf(q, z, -0.0013888889f);
+    q = __builtin_fmaf(q, z, 0.041666668f);
+    q = __builtin_fmaf(q, z, -0.5f);
+    const float odd = r + __builtin_fmaf(p, z * r, lost);
+    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
+    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
+    result.bits ^= quarter / 2 << 31;
+    result.value = a < __builtin_inff() ? result.value : x - x;
+    return __builtin_fmaf(result.value, __builtin_copysignf(1, x), -0.0f);
+#else
+    return __builtin_sinf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float cos_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
+    const float a = __builtin_fabsf(x);
+    const union { float value; unsigned bits; } parts = {a};
+    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
+    const unsigned word = skip / 32, bit = skip % 32;
+    unsigned w0 = 0x10E4107Fu;
+    w0 = word == 1 ? 0xD8A5664Fu : w0;
+    w0 = word == 2 ? 0x4D377036u : w0;
+    w0 = word == 3 ? 0x09D5F47Du : w0;
+    w0 = word == 4 ? 0x91054A7Fu : w0;
+    unsigned w1 = 0xD8A5664Fu;
+    w1 = word == 1 ? 0x4D377036u : w1;
+    w1 = word == 2 ? 0x09D5F47Du : w1;
+    w1 = word == 3 ? 0x91054A7Fu : w1;
+    w1 = word == 4 ? 0xBE60DB93u : w1;
+    unsigned w2 = 0x4D377036u;
+    w2 = word == 1 ? 0x09D5F47Du : w2;
+    w2 = word == 2 ? 0x91054A7Fu : w2;
+    w2 = word == 3 ? 0xBE60DB93u : w2;
+    w2 = word == 4 ? 0x00000028u : w2;
+    unsigned w3 = 0x09D5F47Du;
+    w3 = word == 1 ? 0x91054A7Fu : w3;
+    w3 = word == 2 ? 0xBE60DB93u : w3;
+    w3 = word == 3 ? 0x00000028u : w3;
+    w3 = word == 4 ? 0x00000000u : w3;
+    w0 = w0 >> bit | w1 << 1 << (31 - bit);
+    w1 = w1 >> bit | w2 << 1 << (31 - bit);
+    w2 = w2 >> bit | w3 << 1 << (31 - bit);
+    const unsigned long long product =
+        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
+    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
+    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
+    const unsigned rest = high << 2 | low >> 30;
+    const float first = ((int)rest >> 8) * 0x1p-24f;
+    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
+    const float head = first + second;
+    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
+    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
+    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
+    const float rounding =
+        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
+    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
+    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30) + 1;
+    float p = 2.7557319e-06f;
+    p = __builtin_fmaf(p, z, -0.0001984127f);
+    p = __builtin_fmaf(p, z, 0.008333334f);
+    p = __builtin_fmaf(p, z, -0.16666667f);
+    float q = -2.755732e-07f;
+    q = __builtin_fmaf(q, z, 2.4801588e-05f);
+    q = __builtin_fmaf(q, z, -0.0013888889f);
+    q = __builtin_fmaf(q, z, 0.041666668f);
+    q = __builtin_fmaf(q, z, -0.5f);
+    const float odd = r + __builtin_fmaf(p, z * r, lost);
+    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
+    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
+    result.bits ^= quarter / 2 << 31;
+    result.value = a < __builtin_inff() ? result.value : x - x;
+    return result.value;
+#else
+    return __builtin_cosf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float tanh_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const float a = __builtin_fabsf(x) > 20 ? 40 : 2 * __builtin_fabsf(x);
+    const float n = __builtin_rintf(a * 1.442695f);
+    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, a));
+    float p = 0.0001989108f;
+    p = __builtin_fmaf(p, r, 0.0013933731f);
+    p = __builtin_fmaf(p, r, 0.0083333105f);
+    p = __builtin_fmaf(p, r, 0.041666463f);
+    p = __builtin_fmaf(p, r, 0.16666667f);
+    p = __builtin_fmaf(p, r, 0.5f);
+    const float excess = __builtin_fmaf(p, r * r, r);
+    union { float value; unsigned bits; } scale = {n + (0x1p23f + 127)};
+    scale.bits <<= 23;
+    const float grown = __builtin_fmaf(excess, scale.value, scale.value - 1);  // exp(a) - 1
+    return __builtin_copysignf(grown / (grown + 2), x);
+#else
+    return __builtin_tanhf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float exp2_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    x = x > 160 ? 160 : x;
+    x = x < -160 ? -160 : x;
+    const float n = __builtin_rintf(x);
+    const float r = __builtin_fmaf(x - n, 0.6931472f, (x - n) * -1.9046542e-09f);
+    float p = 0.0001989108f;
+    p = __builtin_fmaf(p, r, 0.0013933731f);
+    p = __builtin_fmaf(p, r, 0.0083333105f);
+    p = __builtin_fmaf(p, r, 0.041666463f);
+    p = __builtin_fmaf(p, r, 0.16666667f);
+    p = __builtin_fmaf(p, r, 0.5f);
+    const float excess = __builtin_fmaf(p, r * r, r);
+    // 2**n comes in two factors, so that the product overflows and underflows as it should.
+    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
+    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
+    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
+    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
+#else
+    return __builtin_exp2f(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float log2_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const bool is_tiny = x < 0x1p-126f;
+    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
+    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
+    parts.bits += 0x3F800000 - 0x3F3504F3;
+    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
+    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
+    const float f = parts.value - 1;
+    float p = 0.06769024f;
+    p = __builtin_fmaf(p, f, -0.11557288f);
+    p = __builtin_fmaf(p, f, 0.11812136f);
+    p = __builtin_fmaf(p, f, -0.124208145f);
+    p = __builtin_fmaf(p, f, 0.14232318f);
+    p = __builtin_fmaf(p, f, -0.16667537f);
+    p = __builtin_fmaf(p, f, 0.20001447f);
+    p = __builtin_fmaf(p, f, -0.25000012f);
+    p = __builtin_fmaf(p, f, 0.33333322f);
+    p = __builtin_fmaf(p, f, -0.5f);
+    const float rest = p * (f * f);
+    float result =
+        n + __builtin_fmaf(f, 1.442695f, __builtin_fmaf(rest, 1.442695f, f * 1.925963e-08f));
+    result = x < __builtin_inff() ? result : x;
+    result = x < 0 ? __builtin_nanf("") : result;
+    return x == 0 ? -__builtin_inff() : result;
+#else
+    return __builtin_log2f(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float log_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const bool is_tiny = x < 0x1p-126f;
+    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
+    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
+    parts.bits += 0x3F800000 - 0x3F3504F3;
+    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
+    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
+    const float f = parts.value - 1;
+    float p = 0.06769024f;
+    p = __builtin_fmaf(p, f, -0.11557288f);
+    p = __builtin_fmaf(p, f, 0.11812136f);
+    p = __builtin_fmaf(p, f, -0.124208145f);
+    p = __builtin_fmaf(p, f, 0.14232318f);
+    p = __builtin_fmaf(p, f, -0.16667537f);
+    p = __builtin_fmaf(p, f, 0.20001447f);
+    p = __builtin_fmaf(p, f, -0.25000012f);
+    p = __builtin_fmaf(p, f, 0.33333322f);
+    p = __builtin_fmaf(p, f, -0.5f);
+    const float rest = p * (f * f);
+    float result = __builtin_fmaf(n, 0.6931472f, f + __builtin_fmaf(n, -1.9046542e-09f, rest));
+    result = x < __builtin_inff() ? result : x;
+    result = x < 0 ? __builtin_nanf("") : result;
+    return x == 0 ? -__builtin_inff() : result;
+#else
+    return __builtin_logf(x);
+#endif
+}
+
+static inline float pow_3_over_2_float32(float x)
+{
+    x = x == 0 || x == -__builtin_inff() ? __builtin_fabsf(x) : x;
+    const float root = __builtin_sqrtf(x);
+    return x * root;
+}
+
 // A table of the elementary functions, for 0 < x < 1.
 static void elementary(
     const float* restrict x, float* restrict out, int out_shape1, int first, int count)
@@ -18,20 +264,20 @@ static void elementary(
     for (int lane = 0; lane < count; ++lane) {
         const float v = x[(long long)first + lane];
         out[(long long)first + lane] =
-            __builtin_sinf(v) + 2.0f * __builtin_cosf(v) + 3.0f * __builtin_tanf(v);
+            sin_float32(v) + 2.0f * cos_float32(v) + 3.0f * __builtin_tanf(v);
         out[(long long)(out_shape1 + first) + lane] =
             __builtin_asinf(v) + 2.0f * __builtin_acosf(v) + 3.0f * __builtin_atanf(v);
         out[(long long)(2 * out_shape1 + first) + lane] =
-            __builtin_sinhf(v) + 2.0f * __builtin_coshf(v) + 3.0f * __builtin_tanhf(v);
+            __builtin_sinhf(v) + 2.0f * __builtin_coshf(v) + 3.0f * tanh_float32(v);
         out[(long long)(3 * out_shape1 + first) + lane] =
             __builtin_asinhf(v) + 2.0f * __builtin_acoshf(1.0f + v) + 3.0f * __builtin_atanhf(v);
         out[(long long)(4 * out_shape1 + first) + lane] =
-            __builtin_exp2f(v) + __builtin_log2f(v) + 2.0f * __builtin_log10f(v)
-            + __builtin_logf(v) / 1.0986123f;
+            exp2_float32(v) + log2_float32(v) + 2.0f * __builtin_log10f(v)
+            + log_float32(v) / 1.0986123f;
         out[(long long)(5 * out_shape1 + first) + lane] =
             __builtin_atan2f(v, -0.5f) + v * 0.017453292f + v * 57.29578f / tau;
         out[(long long)(6 * out_shape1 + first) + lane] =
-            __builtin_powf(v, 1.5f) + __builtin_powf(e, v) + v * v + __builtin_powf(v, -2.0f);
+            pow_3_over_2_float32(v) + __builtin_powf(e, v) + v * v + __builtin_powf(v, -2.0f);
     }
 }
 

@@ -10,6 +10,130 @@
 static const double tau = 6.283185307179586;
 static const double e = 2.718281828459045;
 
+static inline __attribute__((always_inline)) double tanh_float64(double x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const double a = __builtin_fabs(x) > 20 ? 40 : 2 * __builtin_fabs(x);
+    const double n = __builtin_rint(a * 1.4426950408889634);
+    const double r =
+        __builtin_fma(-n, 2.3190468138462996e-17, __builtin_fma(-n, 0.6931471805599453, a));
+    double p = 2.09147553258932e-09;
+    p = __builtin_fma(p, r, 2.5105312729622103e-08);
+    p = __builtin_fma(p, r, 2.755727347871858e-07);
+    p = __builtin_fma(p, r, 2.755725517000089e-06);
+    p = __builtin_fma(p, r, 2.480158732567746e-05);
+    p = __builtin_fma(p, r, 0.0001984126987500228);
+    p = __builtin_fma(p, r, 0.0013888888888883711);
+    p = __builtin_fma(p, r, 0.008333333333326084);
+    p = __builtin_fma(p, r, 0.04166666666666667);
+    p = __builtin_fma(p, r, 0.1666666666666667);
+    p = __builtin_fma(p, r, 0.5);
+    const double excess = __builtin_fma(p, r * r, r);
+    union { double value; unsigned long long bits; } scale = {n + (0x1p52 + 1023)};
+    scale.bits <<= 52;
+    const double grown = __builtin_fma(excess, scale.value, scale.value - 1);  // exp(a) - 1
+    return __builtin_copysign(grown / (grown + 2), x);
+#else
+    return __builtin_tanh(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) double exp2_float64(double x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    x = x > 1080 ? 1080 : x;
+    x = x < -1080 ? -1080 : x;
+    const double n = __builtin_rint(x);
+    const double r = __builtin_fma(x - n, 0.6931471805599453, (x - n) * 2.3190468138462996e-17);
+    double p = 2.09147553258932e-09;
+    p = __builtin_fma(p, r, 2.5105312729622103e-08);
+    p = __builtin_fma(p, r, 2.755727347871858e-07);
+    p = __builtin_fma(p, r, 2.755725517000089e-06);
+    p = __builtin_fma(p, r, 2.480158732567746e-05);
+    p = __builtin_fma(p, r, 0.0001984126987500228);
+    p = __builtin_fma(p, r, 0.0013888888888883711);
+    p = __builtin_fma(p, r, 0.008333333333326084);
+    p = __builtin_fma(p, r, 0.04166666666666667);
+    p = __builtin_fma(p, r, 0.1666666666666667);
+    p = __builtin_fma(p, r, 0.5);
+    const double excess = __builtin_fma(p, r * r, r);
+    // 2**n comes in two factors, so that the product overflows and underflows as it should.
+    const union { double value; unsigned long long bits; } twice = {n + (0x1p52 + 2046)};
+    const union { unsigned long long bits; double value; } first = {twice.bits / 2 << 52};
+    const union { unsigned long long bits; double value; } second =
+        {(twice.bits - twice.bits / 2) << 52};
+    return __builtin_fma(__builtin_fma(excess, first.value, first.value), second.value, 0);
+#else
+    return __builtin_exp2(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) double log2_float64(double x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const bool is_tiny = x < 0x1p-1022;
+    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
+    union { double value; unsigned long long bits; } parts = {is_tiny ? x * 0x1p64 : x};
+    parts.bits += 0x3FF0000000000000 - 0x3FE6A09E667F3BCD;
+    const double n = (int)(parts.bits >> 52) - (is_tiny ? 1087 : 1023);
+    parts.bits = (parts.bits & 0xFFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD;
+    const double f = parts.value - 1;
+    const double s = f / (f + 2), z = s * s;
+    double p = 0.14616449685043406;
+    p = __builtin_fma(p, z, 0.15331721600556042);
+    p = __builtin_fma(p, z, 0.18182889125261723);
+    p = __builtin_fma(p, z, 0.2222221113479508);
+    p = __builtin_fma(p, z, 0.28571428625975487);
+    p = __builtin_fma(p, z, 0.39999999999899505);
+    p = __builtin_fma(p, z, 0.666666666666667);
+    const double rest = s * __builtin_fma(p, z, -f);
+    double result = n
+        + __builtin_fma(f, 1.4426950408889634,
+            __builtin_fma(rest, 1.4426950408889634, f * 2.0355273740931033e-17));
+    result = x < __builtin_inf() ? result : x;
+    result = x < 0 ? __builtin_nan("") : result;
+    return x == 0 ? -__builtin_inf() : result;
+#else
+    return __builtin_log2(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) double log_float64(double x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const bool is_tiny = x < 0x1p-1022;
+    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
+    union { double value; unsigned long long bits; } parts = {is_tiny ? x * 0x1p64 : x};
+    parts.bits += 0x3FF0000000000000 - 0x3FE6A09E667F3BCD;
+    const double n = (int)(parts.bits >> 52) - (is_tiny ? 1087 : 1023);
+    parts.bits = (parts.bits & 0xFFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD;
+    const double f = parts.value - 1;
+    const double s = f / (f + 2), z = s * s;
+    double p = 0.14616449685043406;
+    p = __builtin_fma(p, z, 0.15331721600556042);
+    p = __builtin_fma(p, z, 0.18182889125261723);
+    p = __builtin_fma(p, z, 0.2222221113479508);
+    p = __builtin_fma(p, z, 0.28571428625975487);
+    p = __builtin_fma(p, z, 0.39999999999899505);
+    p = __builtin_fma(p, z, 0.666666666666667);
+    const double rest = s * __builtin_fma(p, z, -f);
+    double result =
+        __builtin_fma(n, 0.6931471805599453, f + __builtin_fma(n, 2.3190468138462996e-17, rest));
+    result = x < __builtin_inf() ? result : x;
+    result = x < 0 ? __builtin_nan("") : result;
+    return x == 0 ? -__builtin_inf() : result;
+#else
+    return __builtin_log(x);
+#endif
+}
+
+static inline double pow_3_over_2_float64(double x)
+{
+    x = x == 0 || x == -__builtin_inf() ? __builtin_fabs(x) : x;
+    const double root = __builtin_sqrt(x);
+    return x * root;
+}
+
 // A table of the elementary functions, for 0 < x < 1.
 static void elementary(
     const double* restrict x, double* restrict out, int out_shape1, int first, int count)
@@ -22,16 +146,16 @@ static void elementary(
         out[(long long)(out_shape1 + first) + lane] =
             __builtin_asin(v) + 2.0 * __builtin_acos(v) + 3.0 * __builtin_atan(v);
         out[(long long)(2 * out_shape1 + first) + lane] =
-            __builtin_sinh(v) + 2.0 * __builtin_cosh(v) + 3.0 * __builtin_tanh(v);
+            __builtin_sinh(v) + 2.0 * __builtin_cosh(v) + 3.0 * tanh_float64(v);
         out[(long long)(3 * out_shape1 + first) + lane] =
             __builtin_asinh(v) + 2.0 * __builtin_acosh(1.0 + v) + 3.0 * __builtin_atanh(v);
         out[(long long)(4 * out_shape1 + first) + lane] =
-            __builtin_exp2(v) + __builtin_log2(v) + 2.0 * __builtin_log10(v)
-            + __builtin_log(v) / 1.0986122886681098;
+            exp2_float64(v) + log2_float64(v) + 2.0 * __builtin_log10(v)
+            + log_float64(v) / 1.0986122886681098;
         out[(long long)(5 * out_shape1 + first) + lane] =
             __builtin_atan2(v, -0.5) + v * 0.017453292519943295 + v * 57.29577951308232 / tau;
         out[(long long)(6 * out_shape1 + first) + lane] =
-            __builtin_pow(v, 1.5) + __builtin_pow(e, v) + v * v + __builtin_pow(v, -2.0);
+            pow_3_over_2_float64(v) + __builtin_pow(e, v) + v * v + __builtin_pow(v, -2.0);
     }
 }
 

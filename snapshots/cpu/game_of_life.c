@@ -21,9 +21,9 @@ static inline int floor_mod(int a, int b)
 }
 
 static void game_of_life(
-    const bool* restrict alive, int alive_shape0, int alive_shape1,
+    const unsigned char* restrict alive, int alive_shape0, int alive_shape1,
     bool wraps,
-    bool* restrict out, int out_shape1,
+    unsigned char* restrict out, int out_shape1,
     int first0, int first1, int count)
 {
     for (int lane1 = 0; lane1 < count; ++lane1) {
@@ -51,11 +51,11 @@ static void game_of_life(
 int game_of_life_entry(const char (*arguments)[8], const long long* extent, long long begin,
     long long end)
 {
-    const bool* alive = *(const bool* const*)arguments[0];
+    const unsigned char* alive = *(const unsigned char* const*)arguments[0];
     const int alive_shape0 = *(int const*)arguments[1];
     const int alive_shape1 = *(int const*)arguments[2];
     const bool wraps = *(bool const*)arguments[3];
-    bool* out = *(bool* const*)arguments[4];
+    unsigned char* out = *(unsigned char* const*)arguments[4];
     const int out_shape1 = *(int const*)arguments[5];
     long long at[2] = {0};
     for (long long rest_2 = begin, axis = 1; rest_2 > 0 && axis >= 0; --axis) {

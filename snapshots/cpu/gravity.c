@@ -17,20 +17,30 @@ static void gravity(
     float* restrict accelerations, int accelerations_shape1,
     int first, int count)
 {
+    _Alignas(64) float positions_own[512];
+    _Alignas(64) float positions_own_2[512];
     _Alignas(64) float ax[512];
     _Alignas(64) float ay[512];
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
         ax[lane] = 0.0f;
         ay[lane] = 0.0f;
+        positions_own[lane] = 0.0f;
+        positions_own_2[lane] = 0.0f;
     }
     for (int j = 0; j < masses_shape0; ++j) {
         #pragma omp simd
         for (int lane = 0; lane < count; ++lane) {
-            const float dx = positions[j * positions_shape1]
-                - positions[((long long)first + lane) * positions_shape1];
-            const float dy = positions[j * positions_shape1 + 1]
-                - positions[((long long)first + lane) * positions_shape1 + 1];
+            positions_own[lane] = positions[((long long)first + lane) * positions_shape1];
+            positions_own_2[lane] = positions[((long long)first + lane) * positions_shape1 + 1];
+        }
+        break;
+    }
+    for (int j = 0; j < masses_shape0; ++j) {
+        #pragma omp simd
+        for (int lane = 0; lane < count; ++lane) {
+            const float dx = positions[j * positions_shape1] - positions_own[lane];
+            const float dy = positions[j * positions_shape1 + 1] - positions_own_2[lane];
             const float base = 1 / __builtin_sqrtf(dx * dx + dy * dy + SOFTENING);
             const float pull = masses[j] * (base * base * base);
             ax[lane] = __builtin_fmaf(pull, dx, ax[lane]);

@@ -21,18 +21,13 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
-static inline void fetch_early(const void* address)
-{
-    __builtin_prefetch(address, 0, 2);
-}
-
 // Count in shared memory first, so that few atomics reach the global bins.
 static void histogram(
     const unsigned char* restrict values, int values_shape0,
     int* restrict counts,
     int group, int groups, int count)
 {
-    _Alignas(64) int bins[16][256];
+    _Alignas(64) int bins[32][256];
     for (int member = 0; member < count; ++member) {
         for (int b_base = 0; b_base < BINS; b_base += 128) {
             int stop = 128;
@@ -46,23 +41,44 @@ static void histogram(
         }
     }
     // barrier
-    for (int i_base_first = group * 128; i_base_first < values_shape0;
-            i_base_first += groups * 128) {
+    for (long long i_base_first = group * 128; i_base_first < (long long)values_shape0;
+            i_base_first += 4 * (long long)(groups * 128)) {
         for (int member = 0; member < count; ++member) {
-            if ((long long)i_base_first + member * 128 < (long long)values_shape0) {
-                const int i_base = i_base_first + member * 128;
-                int stop = 128;
-                stop = crosses_below(i_base, 1, values_shape0, 0, stop);
-                if ((long long)i_base < (long long)values_shape0) {
-                    for (int lane = 0; lane < stop; lane += 64) {
-                        fetch_early(&values[(long long)(i_base_first + 2 * (groups * 128)
-                                + member * 128)
-                            + lane]);
+            if (i_base_first + (long long)member * 128 < (long long)values_shape0) {
+                const long long i_base = i_base_first + (long long)member * 128;
+                int start = 0;
+                while (start < 128) {
+                    int stop = 128;
+                    stop = crosses_below(i_base + 3 * (long long)(groups * 128) + start, 1,
+                        values_shape0, start, stop);
+                    if (i_base + 3 * (long long)(groups * 128) + start < (long long)values_shape0) {
+                        for (int lane = start; lane < stop; ++lane) {
+                            #pragma GCC unroll 4
+                            for (long long i_round = 0; i_round < 4; ++i_round) {
+                                bins[member][values[(long long)(int)(i_base
+                                            + i_round * (groups * 128))
+                                        + lane]] +=
+                                    1;
+                            }
+                        }
+                    } else {
+                        for (long long i_round = 0; i_round < 4; ++i_round) {
+                            int stop_2 = stop;
+                            stop_2 = crosses_below(i_base + i_round * (groups * 128) + start, 1,
+                                values_shape0, start, stop_2);
+                            if (i_base + i_round * (groups * 128) + start
+                                    < (long long)values_shape0) {
+                                #pragma GCC unroll 4
+                                for (int lane = start; lane < stop_2; ++lane) {
+                                    bins[member][values[(long long)(int)(i_base
+                                                + i_round * (groups * 128))
+                                            + lane]] +=
+                                        1;
+                                }
+                            }
+                        }
                     }
-                    #pragma GCC unroll 4
-                    for (int lane = 0; lane < stop; ++lane) {
-                        bins[member][values[(long long)i_base + lane]] += 1;
-                    }
+                    start = stop;
                 }
             }
         }
@@ -93,7 +109,7 @@ int histogram_entry(const char (*arguments)[8], const long long* extent, long lo
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 16 ? end - begin : 16;
+        long long length = end - begin < 32 ? end - begin : 32;
         histogram(values, values_shape0, counts, at[0], extent[0], length);
         begin += length;
         at[0] += length;

@@ -10,9 +10,33 @@
 
 enum { PANELS = 16 };
 
-static inline float f(float t, float decay)
+static inline __attribute__((always_inline)) float exp_float32(float x)
 {
-    return __builtin_expf(-decay * t * t);
+#if __FMA__ || __ARM_FEATURE_FMA
+    x = x > 110 ? 110 : x;
+    x = x < -110 ? -110 : x;
+    const float n = __builtin_rintf(x * 1.442695f);
+    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
+    float p = 0.0001989108f;
+    p = __builtin_fmaf(p, r, 0.0013933731f);
+    p = __builtin_fmaf(p, r, 0.0083333105f);
+    p = __builtin_fmaf(p, r, 0.041666463f);
+    p = __builtin_fmaf(p, r, 0.16666667f);
+    p = __builtin_fmaf(p, r, 0.5f);
+    const float excess = __builtin_fmaf(p, r * r, r);
+    // 2**n comes in two factors, so that the product overflows and underflows as it should.
+    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
+    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
+    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
+    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
+#else
+    return __builtin_expf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float f(float t, float decay)
+{
+    return exp_float32(-decay * t * t);
 }
 
 // The midpoint rule, for any function.

@@ -13,9 +13,25 @@ typedef struct {
     double imag;
 } complex128;
 
-static inline double complex_abs(complex128 z)
+static inline __attribute__((always_inline)) double hypot_float64(double x, double y)
 {
-    return __builtin_hypot(z.real, z.imag);
+#if __FMA__ || __ARM_FEATURE_FMA
+    const double size = __builtin_fabs(x) + __builtin_fabs(y);
+    const bool is_large = size > 0x1p400, is_small = size < 0x1p-400;
+    const double scale = is_large ? 0x1p-600 : is_small ? 0x1p600 : 1;
+    const double back = is_large ? 0x1p600 : is_small ? 0x1p-600 : 1;
+    const double a = x * scale, b = y * scale;
+    const double result = __builtin_fma(__builtin_sqrt(__builtin_fma(a, a, b * b)), back, 0);
+    const double infinity = __builtin_inf();
+    return __builtin_fabs(x) == infinity || __builtin_fabs(y) == infinity ? infinity : result;
+#else
+    return __builtin_hypot(x, y);
+#endif
+}
+
+static inline __attribute__((always_inline)) double complex_abs(complex128 z)
+{
+    return hypot_float64(z.real, z.imag);
 }
 
 static inline complex128 complex_add(complex128 z, complex128 w)

@@ -8,6 +8,18 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+static inline int min_int32(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+// `take ? a : b`, in a form that stays a vector instruction.
+static inline int blend_int32(bool take, int a, int b)
+{
+    const unsigned mask = -(unsigned)take;
+    return (a & mask) | (b & ~mask);
+}
+
 // Count the steps that each point takes to escape.
 static void mandelbrot(
     const float* restrict xs,
@@ -16,18 +28,86 @@ static void mandelbrot(
     int* restrict steps, int steps_shape1,
     int first0, int first1, int count)
 {
+    _Alignas(64) int n[512];
+    _Alignas(64) float x[512];
+    _Alignas(64) float y[512];
+    const int row = first0;
+    #pragma omp simd
     for (int lane1 = 0; lane1 < count; ++lane1) {
-        const int row = first0;
-        float x = 0.0f;
-        float y = 0.0f;
-        int n = 0;
-        while (n < limit && x * x + y * y <= 4.0f) {
-            const float next_y = 2.0f * x * y + ys[row];
-            x = x * x - y * y + xs[(long long)first1 + lane1];
-            y = next_y;
-            n += 1;
+        x[lane1] = 0.0f;
+        y[lane1] = 0.0f;
+        n[lane1] = 0;
+    }
+    for (int pack = 0; pack < count; pack += 64) {
+        const int pack_end = min_int32(pack + 64, count);
+        _Alignas(64) int state_pack[64];
+        _Alignas(64) float x_pack[64];
+        _Alignas(64) float y_pack[64];
+        _Alignas(64) int n_pack[64];
+        _Alignas(64) float ys_pack[64];
+        _Alignas(64) float xs_pack[64];
+        #pragma omp simd
+        for (int slot = 0; slot < 64; ++slot) {
+            state_pack[slot] = 0;
+            x_pack[slot] = 0.0f;
+            y_pack[slot] = 0.0f;
+            n_pack[slot] = 0;
+            ys_pack[slot] = 0.0f;
+            xs_pack[slot] = 0.0f;
         }
-        steps[(long long)(row * steps_shape1 + first1) + lane1] = n;
+        for (int lane1 = pack; lane1 < pack_end; ++lane1) {
+            // The first round, lane by lane.
+            while (n[lane1] < limit && x[lane1] * x[lane1] + y[lane1] * y[lane1] <= 4.0f) {
+                const float next_y = 2.0f * x[lane1] * y[lane1] + ys[row];
+                x[lane1] =
+                    x[lane1] * x[lane1] - y[lane1] * y[lane1] + xs[(long long)first1 + lane1];
+                y[lane1] = next_y;
+                n[lane1] += 1;
+                n_pack[(long long)(0 - pack) + lane1] = n[lane1];
+                x_pack[(long long)(0 - pack) + lane1] = x[lane1];
+                y_pack[(long long)(0 - pack) + lane1] = y[lane1];
+                ys_pack[(long long)(0 - pack) + lane1] = ys[row];
+                xs_pack[(long long)(0 - pack) + lane1] = xs[(long long)first1 + lane1];
+                state_pack[(long long)(0 - pack) + lane1] = 1;
+                break;
+            }
+        }
+        while (true) {
+            int states = 0;
+            #pragma omp simd reduction(|: states)
+            for (int slot = 0; slot < 64; ++slot) {
+                int state = state_pack[slot];
+                float x_2 = x_pack[slot];
+                float y_2 = y_pack[slot];
+                int n_2 = n_pack[slot];
+                const float ys_2 = ys_pack[slot];
+                const float xs_2 = xs_pack[slot];
+                bool live = state == 1;
+                const bool test = !((n_2 < limit) & (x_2 * x_2 + y_2 * y_2 <= 4.0f));
+                state = blend_int32(test & live, 2, state);
+                live = live & !test;
+                const float next_y = 2.0f * x_2 * y_2 + ys_2;
+                x_2 = x_2 * x_2 - y_2 * y_2 + xs_2;
+                y_2 = next_y;
+                n_2 = blend_int32(live, n_2 + 1, n_2);
+                state_pack[slot] = state;
+                x_pack[slot] = x_2;
+                y_pack[slot] = y_2;
+                n_pack[slot] = n_2;
+                states |= state;
+            }
+            if ((states & 1) == 0) break;
+        }
+        #pragma omp simd
+        for (int lane1 = pack; lane1 < pack_end; ++lane1) {
+            if (state_pack[(long long)(0 - pack) + lane1] != 0) {
+                n[lane1] = n_pack[(long long)(0 - pack) + lane1];
+            }
+        }
+    }
+    #pragma omp simd
+    for (int lane1 = 0; lane1 < count; ++lane1) {
+        steps[(long long)(row * steps_shape1 + first1) + lane1] = n[lane1];
     }
 }
 
@@ -46,7 +126,7 @@ int mandelbrot_entry(const char (*arguments)[8], const long long* extent, long l
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
+        long long length = end - begin < 512 ? end - begin : 512;
         if (length > extent[1] - at[1]) {
             length = extent[1] - at[1];
         }

@@ -19,6 +19,30 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
+static inline __attribute__((always_inline)) float exp_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    x = x > 110 ? 110 : x;
+    x = x < -110 ? -110 : x;
+    const float n = __builtin_rintf(x * 1.442695f);
+    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
+    float p = 0.0001989108f;
+    p = __builtin_fmaf(p, r, 0.0013933731f);
+    p = __builtin_fmaf(p, r, 0.0083333105f);
+    p = __builtin_fmaf(p, r, 0.041666463f);
+    p = __builtin_fmaf(p, r, 0.16666667f);
+    p = __builtin_fmaf(p, r, 0.5f);
+    const float excess = __builtin_fmaf(p, r * r, r);
+    // 2**n comes in two factors, so that the product overflows and underflows as it should.
+    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
+    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
+    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
+    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
+#else
+    return __builtin_expf(x);
+#endif
+}
+
 // The larger, or NaN if either is.
 static inline float maximum(float a, float b)
 {
@@ -36,14 +60,35 @@ static void normalise_rows(
     for (int lane = 0; lane < 128; ++lane) {
         peak[lane] = -__builtin_inff();
     }
-    for (int j_base = 0; j_base < x_shape1; j_base += 128) {
-        int stop = 128;
-        stop = crosses_below(j_base, 1, x_shape1, 0, stop);
-        if ((long long)j_base < (long long)x_shape1) {
-            #pragma omp simd
-            for (int lane = 0; lane < stop; ++lane) {
-                peak[lane] = maximum(peak[lane], row[(long long)j_base + lane]);
+    for (long long j_base = 0; j_base < (long long)x_shape1; j_base += 4 * 128LL) {
+        int start = 0;
+        while (start < 128) {
+            int stop = 128;
+            stop = crosses_below(j_base + 3 * 128LL + start, 1, x_shape1, start, stop);
+            if (j_base + 3 * 128LL + start < (long long)x_shape1) {
+                #pragma omp simd
+                for (int lane = start; lane < stop; ++lane) {
+                    #pragma GCC unroll 4
+                    for (long long j_round = 0; j_round < 4; ++j_round) {
+                        peak[lane] = maximum(peak[lane],
+                            row[(long long)(int)(j_base + j_round * 128) + lane]);
+                    }
+                }
+            } else {
+                for (long long j_round = 0; j_round < 4; ++j_round) {
+                    int stop_2 = stop;
+                    stop_2 =
+                        crosses_below(j_base + j_round * 128 + start, 1, x_shape1, start, stop_2);
+                    if (j_base + j_round * 128 + start < (long long)x_shape1) {
+                        #pragma omp simd
+                        for (int lane = start; lane < stop_2; ++lane) {
+                            peak[lane] = maximum(peak[lane],
+                                row[(long long)(int)(j_base + j_round * 128) + lane]);
+                        }
+                    }
+                }
             }
+            start = stop;
         }
     }
     #pragma omp simd
@@ -75,14 +120,37 @@ static void normalise_rows(
     for (int lane = 0; lane < 128; ++lane) {
         total[lane] = 0.0f;
     }
-    for (int j_base = 0; j_base < x_shape1; j_base += 128) {
-        int stop = 128;
-        stop = crosses_below(j_base, 1, x_shape1, 0, stop);
-        if ((long long)j_base < (long long)x_shape1) {
-            #pragma omp simd
-            for (int lane = 0; lane < stop; ++lane) {
-                total[lane] += __builtin_expf(row[(long long)j_base + lane] - peak_2);
+    for (long long j_base = 0; j_base < (long long)x_shape1; j_base += 4 * 128LL) {
+        int start = 0;
+        while (start < 128) {
+            int stop = 128;
+            stop = crosses_below(j_base + 3 * 128LL + start, 1, x_shape1, start, stop);
+            if (j_base + 3 * 128LL + start < (long long)x_shape1) {
+                #pragma omp simd
+                for (int lane = start; lane < stop; ++lane) {
+                    #pragma GCC unroll 4
+                    for (long long j_round = 0; j_round < 4; ++j_round) {
+                        total[lane] += exp_float32(row[(long long)(int)(j_base + j_round * 128)
+                                + lane]
+                            - peak_2);
+                    }
+                }
+            } else {
+                for (long long j_round = 0; j_round < 4; ++j_round) {
+                    int stop_2 = stop;
+                    stop_2 =
+                        crosses_below(j_base + j_round * 128 + start, 1, x_shape1, start, stop_2);
+                    if (j_base + j_round * 128 + start < (long long)x_shape1) {
+                        #pragma omp simd
+                        for (int lane = start; lane < stop_2; ++lane) {
+                            total[lane] += exp_float32(row[(long long)(int)(j_base + j_round * 128)
+                                    + lane]
+                                - peak_2);
+                        }
+                    }
+                }
             }
+            start = stop;
         }
     }
     #pragma omp simd
@@ -116,7 +184,7 @@ static void normalise_rows(
             #pragma omp simd
             for (int lane = 0; lane < stop; ++lane) {
                 out[(long long)(group * out_shape1 + j_base) + lane] =
-                    __builtin_expf(row[(long long)j_base + lane] - peak_2) / total_2;
+                    exp_float32(row[(long long)j_base + lane] - peak_2) / total_2;
             }
         }
     }

@@ -11,7 +11,8 @@
 // C leaves the conversion of a value that does not fit undefined.
 static inline long long float64_to_int64(double a)
 {
-    return (long long)(a >= -9.223372036854776e+18 && a < 9.223372036854776e+18 ? a : 0);
+    return (long long)(a * a >= 1 && a >= -9.223372036854776e+18 && a < 9.223372036854776e+18 ? a
+        : 0);
 }
 
 // `int / int` gives the default float, and a float32 has too few digits for this.

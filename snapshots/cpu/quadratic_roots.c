@@ -13,6 +13,208 @@ typedef struct {
     float imag;
 } complex64;
 
+static inline __attribute__((always_inline)) float hypot_float32(float x, float y)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const float size = __builtin_fabsf(x) + __builtin_fabsf(y);
+    const bool is_large = size > 0x1p50f, is_small = size < 0x1p-50f;
+    const float scale = is_large ? 0x1p-70f : is_small ? 0x1p90f : 1;
+    const float back = is_large ? 0x1p70f : is_small ? 0x1p-90f : 1;
+    const float a = x * scale, b = y * scale;
+    const float result = __builtin_fmaf(__builtin_sqrtf(__builtin_fmaf(a, a, b * b)), back, 0);
+    const float infinity = __builtin_inff();
+    return __builtin_fabsf(x) == infinity || __builtin_fabsf(y) == infinity ? infinity : result;
+#else
+    return __builtin_hypotf(x, y);
+#endif
+}
+
+static inline __attribute__((always_inline)) float log_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const bool is_tiny = x < 0x1p-126f;
+    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
+    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
+    parts.bits += 0x3F800000 - 0x3F3504F3;
+    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
+    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
+    const float f = parts.value - 1;
+    float p = 0.06769024f;
+    p = __builtin_fmaf(p, f, -0.11557288f);
+    p = __builtin_fmaf(p, f, 0.11812136f);
+    p = __builtin_fmaf(p, f, -0.124208145f);
+    p = __builtin_fmaf(p, f, 0.14232318f);
+    p = __builtin_fmaf(p, f, -0.16667537f);
+    p = __builtin_fmaf(p, f, 0.20001447f);
+    p = __builtin_fmaf(p, f, -0.25000012f);
+    p = __builtin_fmaf(p, f, 0.33333322f);
+    p = __builtin_fmaf(p, f, -0.5f);
+    const float rest = p * (f * f);
+    float result = __builtin_fmaf(n, 0.6931472f, f + __builtin_fmaf(n, -1.9046542e-09f, rest));
+    result = x < __builtin_inff() ? result : x;
+    result = x < 0 ? __builtin_nanf("") : result;
+    return x == 0 ? -__builtin_inff() : result;
+#else
+    return __builtin_logf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float cos_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
+    const float a = __builtin_fabsf(x);
+    const union { float value; unsigned bits; } parts = {a};
+    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
+    const unsigned word = skip / 32, bit = skip % 32;
+    unsigned w0 = 0x10E4107Fu;
+    w0 = word == 1 ? 0xD8A5664Fu : w0;
+    w0 = word == 2 ? 0x4D377036u : w0;
+    w0 = word == 3 ? 0x09D5F47Du : w0;
+    w0 = word == 4 ? 0x91054A7Fu : w0;
+    unsigned w1 = 0xD8A5664Fu;
+    w1 = word == 1 ? 0x4D377036u : w1;
+    w1 = word == 2 ? 0x09D5F47Du : w1;
+    w1 = word == 3 ? 0x91054A7Fu : w1;
+    w1 = word == 4 ? 0xBE60DB93u : w1;
+    unsigned w2 = 0x4D377036u;
+    w2 = word == 1 ? 0x09D5F47Du : w2;
+    w2 = word == 2 ? 0x91054A7Fu : w2;
+    w2 = word == 3 ? 0xBE60DB93u : w2;
+    w2 = word == 4 ? 0x00000028u : w2;
+    unsigned w3 = 0x09D5F47Du;
+    w3 = word == 1 ? 0x91054A7Fu : w3;
+    w3 = word == 2 ? 0xBE60DB93u : w3;
+    w3 = word == 3 ? 0x00000028u : w3;
+    w3 = word == 4 ? 0x00000000u : w3;
+    w0 = w0 >> bit | w1 << 1 << (31 - bit);
+    w1 = w1 >> bit | w2 << 1 << (31 - bit);
+    w2 = w2 >> bit | w3 << 1 << (31 - bit);
+    const unsigned long long product =
+        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
+    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
+    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
+    const unsigned rest = high << 2 | low >> 30;
+    const float first = ((int)rest >> 8) * 0x1p-24f;
+    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
+    const float head = first + second;
+    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
+    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
+    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
+    const float rounding =
+        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
+    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
+    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30) + 1;
+    float p = 2.7557319e-06f;
+    p = __builtin_fmaf(p, z, -0.0001984127f);
+    p = __builtin_fmaf(p, z, 0.008333334f);
+    p = __builtin_fmaf(p, z, -0.16666667f);
+    float q = -2.755732e-07f;
+    q = __builtin_fmaf(q, z, 2.4801588e-05f);
+    q = __builtin_fmaf(q, z, -0.0013888889f);
+    q = __builtin_fmaf(q, z, 0.041666668f);
+    q = __builtin_fmaf(q, z, -0.5f);
+    const float odd = r + __builtin_fmaf(p, z * r, lost);
+    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
+    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
+    result.bits ^= quarter / 2 << 31;
+    result.value = a < __builtin_inff() ? result.value : x - x;
+    return result.value;
+#else
+    return __builtin_cosf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float sin_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
+    const float a = __builtin_fabsf(x);
+    const union { float value; unsigned bits; } parts = {a};
+    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
+    const unsigned word = skip / 32, bit = skip % 32;
+    unsigned w0 = 0x10E4107Fu;
+    w0 = word == 1 ? 0xD8A5664Fu : w0;
+    w0 = word == 2 ? 0x4D377036u : w0;
+    w0 = word == 3 ? 0x09D5F47Du : w0;
+    w0 = word == 4 ? 0x91054A7Fu : w0;
+    unsigned w1 = 0xD8A5664Fu;
+    w1 = word == 1 ? 0x4D377036u : w1;
+    w1 = word == 2 ? 0x09D5F47Du : w1;
+    w1 = word == 3 ? 0x91054A7Fu : w1;
+    w1 = word == 4 ? 0xBE60DB93u : w1;
+    unsigned w2 = 0x4D377036u;
+    w2 = word == 1 ? 0x09D5F47Du : w2;
+    w2 = word == 2 ? 0x91054A7Fu : w2;
+    w2 = word == 3 ? 0xBE60DB93u : w2;
+    w2 = word == 4 ? 0x00000028u : w2;
+    unsigned w3 = 0x09D5F47Du;
+    w3 = word == 1 ? 0x91054A7Fu : w3;
+    w3 = word == 2 ? 0xBE60DB93u : w3;
+    w3 = word == 3 ? 0x00000028u : w3;
+    w3 = word == 4 ? 0x00000000u : w3;
+    w0 = w0 >> bit | w1 << 1 << (31 - bit);
+    w1 = w1 >> bit | w2 << 1 << (31 - bit);
+    w2 = w2 >> bit | w3 << 1 << (31 - bit);
+    const unsigned long long product =
+        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
+    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
+    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
+    const unsigned rest = high << 2 | low >> 30;
+    const float first = ((int)rest >> 8) * 0x1p-24f;
+    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
+    const float head = first + second;
+    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
+    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
+    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
+    const float rounding =
+        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
+    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
+    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30);
+    float p = 2.7557319e-06f;
+    p = __builtin_fmaf(p, z, -0.0001984127f);
+    p = __builtin_fmaf(p, z, 0.008333334f);
+    p = __builtin_fmaf(p, z, -0.16666667f);
+    float q = -2.755732e-07f;
+    q = __builtin_fmaf(q, z, 2.4801588e-05f);
+    q = __builtin_fmaf(q, z, -0.0013888889f);
+    q = __builtin_fmaf(q, z, 0.041666668f);
+    q = __builtin_fmaf(q, z, -0.5f);
+    const float odd = r + __builtin_fmaf(p, z * r, lost);
+    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
+    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
+    result.bits ^= quarter / 2 << 31;
+    result.value = a < __builtin_inff() ? result.value : x - x;
+    return __builtin_fmaf(result.value, __builtin_copysignf(1, x), -0.0f);
+#else
+    return __builtin_sinf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float exp_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    x = x > 110 ? 110 : x;
+    x = x < -110 ? -110 : x;
+    const float n = __builtin_rintf(x * 1.442695f);
+    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
+    float p = 0.0001989108f;
+    p = __builtin_fmaf(p, r, 0.0013933731f);
+    p = __builtin_fmaf(p, r, 0.0083333105f);
+    p = __builtin_fmaf(p, r, 0.041666463f);
+    p = __builtin_fmaf(p, r, 0.16666667f);
+    p = __builtin_fmaf(p, r, 0.5f);
+    const float excess = __builtin_fmaf(p, r * r, r);
+    // 2**n comes in two factors, so that the product overflows and underflows as it should.
+    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
+    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
+    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
+    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
+#else
+    return __builtin_expf(x);
+#endif
+}
+
 static inline bool complex_equal(complex64 z, complex64 w)
 {
     return z.real == w.real && z.imag == w.imag;
@@ -23,7 +225,7 @@ static inline float larger_part(complex64 z)
     return __builtin_fmaxf(__builtin_fabsf(z.real), __builtin_fabsf(z.imag));
 }
 
-static inline complex64 complex_sqrt(complex64 z)
+static inline __attribute__((always_inline)) complex64 complex_sqrt(complex64 z)
 {
     const float x = z.real;
     const float y = z.imag;
@@ -36,7 +238,7 @@ static inline complex64 complex_sqrt(complex64 z)
     // A power of four keeps the sum below from overflow and underflow.
     const float scale = larger_part(z) > 1.0f ? 0.25f : 7.2057594e+16f;
     const float root = __builtin_sqrtf((__builtin_fabsf(x * scale)
-                + __builtin_hypotf(x * scale, y * scale))
+                + hypot_float32(x * scale, y * scale))
             / 2.0f)
         / __builtin_sqrtf(scale);
     const float other = y / (2.0f * root);
@@ -82,7 +284,7 @@ static inline complex64 complex_neg(complex64 z)
 }
 
 // log(abs(z)), also where abs(z) is near 1 or out of range.
-static inline float log_of_size(complex64 z)
+static inline __attribute__((always_inline)) float log_of_size(complex64 z)
 {
     const float x = __builtin_fabsf(z.real);
     const float y = __builtin_fabsf(z.imag);
@@ -92,13 +294,12 @@ static inline float log_of_size(complex64 z)
         return __builtin_log1pf((large - 1.0f) * (large + 1.0f) + small * small) / 2.0f;
     }
     if (large > 1e+30f) {
-        return __builtin_logf(__builtin_hypotf(x / 2.0f, y / 2.0f)) + 0.6931472f;
+        return log_float32(hypot_float32(x / 2.0f, y / 2.0f)) + 0.6931472f;
     }
     if (large < 1e-30f) {
-        return __builtin_logf(__builtin_hypotf(x * 7.2057594e+16f, y * 7.2057594e+16f))
-            - 38.816242f;
+        return log_float32(hypot_float32(x * 7.2057594e+16f, y * 7.2057594e+16f)) - 38.816242f;
     }
-    return __builtin_logf(__builtin_hypotf(x, y));
+    return log_float32(hypot_float32(x, y));
 }
 
 static inline float complex_angle(complex64 z)
@@ -106,13 +307,13 @@ static inline float complex_angle(complex64 z)
     return __builtin_atan2f(z.imag, z.real);
 }
 
-static inline complex64 complex_log(complex64 z)
+static inline __attribute__((always_inline)) complex64 complex_log(complex64 z)
 {
     return (complex64){log_of_size(z), complex_angle(z)};
 }
 
 // The complex number of this real size and angle.
-static inline complex64 complex_rect(float size, float angle)
+static inline __attribute__((always_inline)) complex64 complex_rect(float size, float angle)
 {
     if (angle == 0.0f) {
         return (complex64){size, __builtin_copysignf(1.0f, size) * angle};
@@ -120,18 +321,18 @@ static inline complex64 complex_rect(float size, float angle)
     if ((size == 0.0f || (bool)__builtin_isinf(size)) && !(bool)__builtin_isfinite(angle)) {
         return (complex64){size, size * 0.0f};
     }
-    return (complex64){size * __builtin_cosf(angle), size * __builtin_sinf(angle)};
+    return (complex64){size * cos_float32(angle), size * sin_float32(angle)};
 }
 
 // factor * exp(x + yj) for a large x, where exp(x) alone may overflow.
-static inline complex64 scaled_exp(float x, float y, float factor)
+static inline __attribute__((always_inline)) complex64 scaled_exp(float x, float y, float factor)
 {
-    const float root = __builtin_expf(x / 2.0f);
+    const float root = exp_float32(x / 2.0f);
     const complex64 part = complex_rect(root * factor, y);
     return (complex64){part.real * root, y == 0.0f ? y : part.imag * root};
 }
 
-static inline complex64 complex_exp(complex64 z)
+static inline __attribute__((always_inline)) complex64 complex_exp(complex64 z)
 {
     if ((bool)__builtin_isfinite(z.real) && !(bool)__builtin_isfinite(z.imag)) {
         return (complex64){__builtin_nanf(""), __builtin_nanf("")};
@@ -139,7 +340,7 @@ static inline complex64 complex_exp(complex64 z)
     if (z.real > 80.0f) {
         return scaled_exp(z.real, z.imag, 1.0f);
     }
-    return complex_rect(__builtin_expf(z.real), z.imag);
+    return complex_rect(exp_float32(z.real), z.imag);
 }
 
 // Both roots of z * z + b * z + c.

@@ -11,7 +11,7 @@
 // C leaves the conversion of a value that does not fit undefined.
 static inline int float32_to_int32(float a)
 {
-    return (int)(a >= -2.1474836e+09f && a < 2.1474836e+09f ? a : 0);
+    return (int)(a * a >= 1 && a >= -2.1474836e+09f && a < 2.1474836e+09f ? a : 0);
 }
 
 static inline int min_int32(int a, int b)

@@ -8,6 +8,12 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+// C leaves the conversion of a value that does not fit undefined.
+static inline int float32_to_int32(float a)
+{
+    return (int)(a * a >= 1 && a >= -2.1474836e+09f && a < 2.1474836e+09f ? a : 0);
+}
+
 static inline int min_int32(int a, int b)
 {
     return a < b ? a : b;
@@ -16,18 +22,6 @@ static inline int min_int32(int a, int b)
 static inline int max_int32(int a, int b)
 {
     return a > b ? a : b;
-}
-
-// C leaves the conversion of a value that does not fit undefined.
-static inline int float32_to_int32(float a)
-{
-    return (int)(a >= -2.1474836e+09f && a < 2.1474836e+09f ? a : 0);
-}
-
-// Keep `value` between two bounds.
-static inline int clamp_int32(int value, int low, int high)
-{
-    return min_int32(max_int32(value, low), high);
 }
 
 // The smaller, or NaN if either is.
@@ -43,18 +37,9 @@ static inline float maximum(float a, float b)
 }
 
 // Keep `value` between two bounds.
-static inline float clamp_float32(float value, int low, int high)
+static inline float clamp_(float value, int low, int high)
 {
     return minimum(maximum(value, low), high);
-}
-
-// The two samples around a position, and how far it lies between them.
-static inline void split(float position, int size, int* before_out, int* result_1, float* result_2)
-{
-    const int before = clamp_int32(float32_to_int32(position), 0, size - 2);
-    *before_out = before;
-    *result_1 = before + 1;
-    *result_2 = clamp_float32(position - before, 0, 1);
 }
 
 static inline float lerp(float a, float b, float t)
@@ -69,15 +54,30 @@ static void resize(
     float* restrict out, int out_shape1,
     int first0, int first1, int count)
 {
+    #pragma omp simd
     for (int lane1 = 0; lane1 < count; ++lane1) {
         const int y = first0;
         const int x = first1 + lane1;
-        int top, bottom;
-        float ty;
-        split(y * scale, image_shape0, &top, &bottom, &ty);
-        int left, right;
-        float tx;
-        split(x * scale, image_shape1, &left, &right, &tx);
+        // split, inlined
+        const float position = y * scale;
+        // clamp, inlined
+        const int value = float32_to_int32(position);
+        const int high = image_shape0 - 2;
+        const int clamp_result = min_int32(max_int32(value, 0), high);
+        const int before = clamp_result;
+        const int top = before;
+        const int bottom = before + 1;
+        const float ty = clamp_(position - before, 0, 1);
+        // split, inlined
+        const float position_2 = x * scale;
+        // clamp, inlined
+        const int value_2 = float32_to_int32(position_2);
+        const int high_2 = image_shape1 - 2;
+        const int clamp_result_2 = min_int32(max_int32(value_2, 0), high_2);
+        const int before_2 = clamp_result_2;
+        const int left = before_2;
+        const int right = before_2 + 1;
+        const float tx = clamp_(position_2 - before_2, 0, 1);
         const float upper =
             lerp(image[top * image_shape1 + left], image[top * image_shape1 + right], tx);
         const float lower =

@@ -21,7 +21,7 @@ static inline int rem_int32(int a, int b)
 // C leaves the conversion of a value that does not fit undefined.
 static inline int float32_to_int32(float a)
 {
-    return (int)(a >= -2.1474836e+09f && a < 2.1474836e+09f ? a : 0);
+    return (int)(a * a >= 1 && a >= -2.1474836e+09f && a < 2.1474836e+09f ? a : 0);
 }
 
 // a / b, rounded up.

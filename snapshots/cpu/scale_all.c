@@ -19,11 +19,6 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
-static inline void fetch_early(const void* address)
-{
-    __builtin_prefetch(address, 0, 2);
-}
-
 // A grid-stride loop: any number of work-items covers the whole array.
 static void scale_all(float* restrict x, int x_shape0, int factor, int first, int size, int count)
 {
@@ -31,9 +26,6 @@ static void scale_all(float* restrict x, int x_shape0, int factor, int first, in
         int stop = count;
         stop = crosses_below(i_base, 1, x_shape0, 0, stop);
         if ((long long)i_base < (long long)x_shape0) {
-            for (int lane = 0; lane < stop; lane += 16) {
-                fetch_early(&x[(long long)(i_base + 2 * size) + lane]);
-            }
             #pragma omp simd
             for (int lane = 0; lane < stop; ++lane) {
                 x[(long long)i_base + lane] *= factor;
@@ -52,7 +44,7 @@ int scale_all_entry(const char (*arguments)[8], const long long* extent, long lo
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 512 ? end - begin : 512;
+        long long length = end - begin < 65536 ? end - begin : 65536;
         scale_all(x, x_shape0, factor, at[0], extent[0], length);
         begin += length;
         at[0] += length;

@@ -21,7 +21,7 @@ static void shuffles(
 {
     _Alignas(64) long long lanes_int64[70];
     _Alignas(64) signed char lanes_int8[70];
-    _Alignas(64) bool lanes_bool[70];
+    _Alignas(64) unsigned char lanes_bool[70];
     _Alignas(64) int wanted[70];
     _Alignas(64) long long v[70];
     _Alignas(64) long long moved[70];

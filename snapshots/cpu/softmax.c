@@ -19,6 +19,30 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
+static inline __attribute__((always_inline)) float exp_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    x = x > 110 ? 110 : x;
+    x = x < -110 ? -110 : x;
+    const float n = __builtin_rintf(x * 1.442695f);
+    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
+    float p = 0.0001989108f;
+    p = __builtin_fmaf(p, r, 0.0013933731f);
+    p = __builtin_fmaf(p, r, 0.0083333105f);
+    p = __builtin_fmaf(p, r, 0.041666463f);
+    p = __builtin_fmaf(p, r, 0.16666667f);
+    p = __builtin_fmaf(p, r, 0.5f);
+    const float excess = __builtin_fmaf(p, r * r, r);
+    // 2**n comes in two factors, so that the product overflows and underflows as it should.
+    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
+    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
+    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
+    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
+#else
+    return __builtin_expf(x);
+#endif
+}
+
 // The larger, or NaN if either is.
 static inline float maximum(float a, float b)
 {
@@ -39,21 +63,43 @@ static void softmax(
     for (int lane = 0; lane < 32; ++lane) {
         highest[lane] = -__builtin_inff();
     }
-    for (int j_base = 0; j_base < logits_shape1; j_base += 32) {
-        int stop = 32;
-        stop = crosses_below(j_base, 1, logits_shape1, 0, stop);
-        if ((long long)j_base < (long long)logits_shape1) {
-            if (stop == 32) {
+    for (long long j_base = 0; j_base < (long long)logits_shape1; j_base += 4 * 32LL) {
+        int start = 0;
+        while (start < 32) {
+            int stop = 32;
+            stop = crosses_below(j_base + 3 * 32LL + start, 1, logits_shape1, start, stop);
+            if (j_base + 3 * 32LL + start < (long long)logits_shape1) {
                 #pragma omp simd
-                for (int lane = 0; lane < 32; ++lane) {
-                    highest[lane] = maximum(highest[lane], row[(long long)j_base + lane]);
+                for (int lane = start; lane < stop; ++lane) {
+                    #pragma GCC unroll 4
+                    for (long long j_round = 0; j_round < 4; ++j_round) {
+                        highest[lane] = maximum(highest[lane],
+                            row[(long long)(int)(j_base + j_round * 32) + lane]);
+                    }
                 }
             } else {
-                #pragma omp simd
-                for (int lane = 0; lane < stop; ++lane) {
-                    highest[lane] = maximum(highest[lane], row[(long long)j_base + lane]);
+                for (long long j_round = 0; j_round < 4; ++j_round) {
+                    int stop_2 = stop;
+                    stop_2 = crosses_below(j_base + j_round * 32 + start, 1, logits_shape1, start,
+                        stop_2);
+                    if (j_base + j_round * 32 + start < (long long)logits_shape1) {
+                        if (start == 0 && stop_2 == 32) {
+                            #pragma omp simd
+                            for (int lane = 0; lane < 32; ++lane) {
+                                highest[lane] = maximum(highest[lane],
+                                    row[(long long)(int)(j_base + j_round * 32) + lane]);
+                            }
+                        } else {
+                            #pragma omp simd
+                            for (int lane = start; lane < stop_2; ++lane) {
+                                highest[lane] = maximum(highest[lane],
+                                    row[(long long)(int)(j_base + j_round * 32) + lane]);
+                            }
+                        }
+                    }
                 }
             }
+            start = stop;
         }
     }
     #pragma omp simd
@@ -82,21 +128,48 @@ static void softmax(
     for (int lane = 0; lane < 32; ++lane) {
         total[lane] = 0.0f;
     }
-    for (int j_base = 0; j_base < logits_shape1; j_base += 32) {
-        int stop = 32;
-        stop = crosses_below(j_base, 1, logits_shape1, 0, stop);
-        if ((long long)j_base < (long long)logits_shape1) {
-            if (stop == 32) {
+    for (long long j_base = 0; j_base < (long long)logits_shape1; j_base += 4 * 32LL) {
+        int start = 0;
+        while (start < 32) {
+            int stop = 32;
+            stop = crosses_below(j_base + 3 * 32LL + start, 1, logits_shape1, start, stop);
+            if (j_base + 3 * 32LL + start < (long long)logits_shape1) {
                 #pragma omp simd
-                for (int lane = 0; lane < 32; ++lane) {
-                    total[lane] += __builtin_expf(row[(long long)j_base + lane] - highest_2);
+                for (int lane = start; lane < stop; ++lane) {
+                    #pragma GCC unroll 4
+                    for (long long j_round = 0; j_round < 4; ++j_round) {
+                        total[lane] += exp_float32(row[(long long)(int)(j_base + j_round * 32)
+                                + lane]
+                            - highest_2);
+                    }
                 }
             } else {
-                #pragma omp simd
-                for (int lane = 0; lane < stop; ++lane) {
-                    total[lane] += __builtin_expf(row[(long long)j_base + lane] - highest_2);
+                for (long long j_round = 0; j_round < 4; ++j_round) {
+                    int stop_2 = stop;
+                    stop_2 = crosses_below(j_base + j_round * 32 + start, 1, logits_shape1, start,
+                        stop_2);
+                    if (j_base + j_round * 32 + start < (long long)logits_shape1) {
+                        if (start == 0 && stop_2 == 32) {
+                            #pragma omp simd
+                            for (int lane = 0; lane < 32; ++lane) {
+                                total[lane] += exp_float32(row[(long long)(int)(j_base
+                                            + j_round * 32)
+                                        + lane]
+                                    - highest_2);
+                            }
+                        } else {
+                            #pragma omp simd
+                            for (int lane = start; lane < stop_2; ++lane) {
+                                total[lane] += exp_float32(row[(long long)(int)(j_base
+                                            + j_round * 32)
+                                        + lane]
+                                    - highest_2);
+                            }
+                        }
+                    }
                 }
             }
+            start = stop;
         }
     }
     #pragma omp simd
@@ -128,13 +201,13 @@ static void softmax(
                 #pragma omp simd
                 for (int lane = 0; lane < 32; ++lane) {
                     out[(long long)(group * out_shape1 + j_base) + lane] =
-                        __builtin_expf(row[(long long)j_base + lane] - highest_2) / total_2;
+                        exp_float32(row[(long long)j_base + lane] - highest_2) / total_2;
                 }
             } else {
                 #pragma omp simd
                 for (int lane = 0; lane < stop; ++lane) {
                     out[(long long)(group * out_shape1 + j_base) + lane] =
-                        __builtin_expf(row[(long long)j_base + lane] - highest_2) / total_2;
+                        exp_float32(row[(long long)j_base + lane] - highest_2) / total_2;
                 }
             }
         }

@@ -8,27 +8,111 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-static inline void special(
-    float x, float y, float* near_zero_0_out, float* near_zero_1_out, float* near_zero_2_out,
-    float* near_zero_3_out, float* exact_0_out, float* exact_1_out, float* exact_2_out,
-    float* result_7, float* result_8)
+static inline __attribute__((always_inline)) float exp_float32(float x)
 {
-    const float near_zero_0 = __builtin_log1pf(__builtin_fabsf(x));
-    const float near_zero_1 = __builtin_expm1f(x);
-    const float near_zero_2 = __builtin_erff(x);
-    const float near_zero_3 = __builtin_erfcf(x);
-    const float exact_0 = __builtin_cbrtf(x);
-    const float exact_1 = __builtin_hypotf(x, y);
-    const float exact_2 = __builtin_remainderf(x, y);
-    *near_zero_0_out = near_zero_0;
-    *near_zero_1_out = near_zero_1;
-    *near_zero_2_out = near_zero_2;
-    *near_zero_3_out = near_zero_3;
-    *exact_0_out = exact_0;
-    *exact_1_out = exact_1;
-    *exact_2_out = exact_2;
-    *result_7 = __builtin_tgammaf(x);
-    *result_8 = __builtin_lgammaf(__builtin_fabsf(x));
+#if __FMA__ || __ARM_FEATURE_FMA
+    x = x > 110 ? 110 : x;
+    x = x < -110 ? -110 : x;
+    const float n = __builtin_rintf(x * 1.442695f);
+    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
+    float p = 0.0001989108f;
+    p = __builtin_fmaf(p, r, 0.0013933731f);
+    p = __builtin_fmaf(p, r, 0.0083333105f);
+    p = __builtin_fmaf(p, r, 0.041666463f);
+    p = __builtin_fmaf(p, r, 0.16666667f);
+    p = __builtin_fmaf(p, r, 0.5f);
+    const float excess = __builtin_fmaf(p, r * r, r);
+    // 2**n comes in two factors, so that the product overflows and underflows as it should.
+    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
+    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
+    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
+    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
+#else
+    return __builtin_expf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float erf_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const float a = __builtin_fabsf(x) > 10.1f ? 10.1f : __builtin_fabsf(x), square = a * a;
+    const float u = (a - 2) / (a + 2);
+    float p = 2.1667789e-05f;
+    p = __builtin_fmaf(p, u, -0.00037305907f);
+    p = __builtin_fmaf(p, u, -0.0012513748f);
+    p = __builtin_fmaf(p, u, 0.0012824425f);
+    p = __builtin_fmaf(p, u, 0.008639491f);
+    p = __builtin_fmaf(p, u, -0.008047966f);
+    p = __builtin_fmaf(p, u, -0.054205723f);
+    p = __builtin_fmaf(p, u, 0.16405365f);
+    p = __builtin_fmaf(p, u, -0.1660313f);
+    p = __builtin_fmaf(p, u, -0.092763916f);
+    p = __builtin_fmaf(p, u, 0.2769784f);
+    const float lost = __builtin_fmaf(-a, a, square);  // in rounding the square
+    const float ratio = (__builtin_fmaf(p, lost, p + lost) + 1) / __builtin_fmaf(2, a, 1);
+    const float tail = __builtin_fmaf(ratio, exp_float32(-square), 0);
+    float q = 7.875875e-05f;
+    q = __builtin_fmaf(q, square, -0.00080168643f);
+    q = __builtin_fmaf(q, square, 0.0051890872f);
+    q = __builtin_fmaf(q, square, -0.026854211f);
+    q = __builtin_fmaf(q, square, 0.11283594f);
+    q = __builtin_fmaf(q, square, -0.37612626f);
+    q = __builtin_fmaf(q, square, 0.12837917f);
+    return __builtin_copysignf(a < 1 ? __builtin_fmaf(q, a, a) : 1 - tail, x);
+#else
+    (void)exp_float32;
+    return __builtin_erff(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float erfc_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const float a = __builtin_fabsf(x) > 10.1f ? 10.1f : __builtin_fabsf(x), square = a * a;
+    const float u = (a - 2) / (a + 2);
+    float p = 2.1667789e-05f;
+    p = __builtin_fmaf(p, u, -0.00037305907f);
+    p = __builtin_fmaf(p, u, -0.0012513748f);
+    p = __builtin_fmaf(p, u, 0.0012824425f);
+    p = __builtin_fmaf(p, u, 0.008639491f);
+    p = __builtin_fmaf(p, u, -0.008047966f);
+    p = __builtin_fmaf(p, u, -0.054205723f);
+    p = __builtin_fmaf(p, u, 0.16405365f);
+    p = __builtin_fmaf(p, u, -0.1660313f);
+    p = __builtin_fmaf(p, u, -0.092763916f);
+    p = __builtin_fmaf(p, u, 0.2769784f);
+    const float lost = __builtin_fmaf(-a, a, square);  // in rounding the square
+    const float ratio = (__builtin_fmaf(p, lost, p + lost) + 1) / __builtin_fmaf(2, a, 1);
+    const float tail = __builtin_fmaf(ratio, exp_float32(-square), 0);
+    return x == 0 ? 1 : x < 0 ? 2 - tail : tail;
+#else
+    (void)exp_float32;
+    return __builtin_erfcf(x);
+#endif
+}
+
+static inline __attribute__((always_inline)) float hypot_float32(float x, float y)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const float size = __builtin_fabsf(x) + __builtin_fabsf(y);
+    const bool is_large = size > 0x1p50f, is_small = size < 0x1p-50f;
+    const float scale = is_large ? 0x1p-70f : is_small ? 0x1p90f : 1;
+    const float back = is_large ? 0x1p70f : is_small ? 0x1p-90f : 1;
+    const float a = x * scale, b = y * scale;
+    const float result = __builtin_fmaf(__builtin_sqrtf(__builtin_fmaf(a, a, b * b)), back, 0);
+    const float infinity = __builtin_inff();
+    return __builtin_fabsf(x) == infinity || __builtin_fabsf(y) == infinity ? infinity : result;
+#else
+    return __builtin_hypotf(x, y);
+#endif
+}
+
+// The usual function leaves its sign in a global variable, on which threads would race.
+static inline float lgamma_float32(float a)
+{
+    extern float lgammaf_r(float, int*);
+    int sign;
+    return lgammaf_r(a, &sign);
 }
 
 static void special_functions(
@@ -37,13 +121,27 @@ static void special_functions(
     float* restrict out, int out_shape1,
     int first, int count)
 {
+    #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
-        float special_result_0, special_result_1, special_result_2, special_result_3,
-            special_result_4, special_result_5, special_result_6, special_result_7,
-            special_result_8;
-        special(x[(long long)first + lane], y[(long long)first + lane], &special_result_0,
-            &special_result_1, &special_result_2, &special_result_3, &special_result_4,
-            &special_result_5, &special_result_6, &special_result_7, &special_result_8);
+        // special, inlined
+        const float x_2 = x[(long long)first + lane];
+        const float y_2 = y[(long long)first + lane];
+        const float near_zero_0 = __builtin_log1pf(__builtin_fabsf(x_2));
+        const float near_zero_1 = __builtin_expm1f(x_2);
+        const float near_zero_2 = erf_float32(x_2);
+        const float near_zero_3 = erfc_float32(x_2);
+        const float exact_0 = __builtin_cbrtf(x_2);
+        const float exact_1 = hypot_float32(x_2, y_2);
+        const float exact_2 = __builtin_remainderf(x_2, y_2);
+        const float special_result_0 = near_zero_0;
+        const float special_result_1 = near_zero_1;
+        const float special_result_2 = near_zero_2;
+        const float special_result_3 = near_zero_3;
+        const float special_result_4 = exact_0;
+        const float special_result_5 = exact_1;
+        const float special_result_6 = exact_2;
+        const float special_result_7 = __builtin_tgammaf(x_2);
+        const float special_result_8 = lgamma_float32(__builtin_fabsf(x_2));
         #pragma GCC unroll 9
         for (int k = 0; k < 9; ++k) {
             const float value = k < 4

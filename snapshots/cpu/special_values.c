@@ -8,6 +8,36 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+static inline __attribute__((always_inline)) float log_float32(float x)
+{
+#if __FMA__ || __ARM_FEATURE_FMA
+    const bool is_tiny = x < 0x1p-126f;
+    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
+    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
+    parts.bits += 0x3F800000 - 0x3F3504F3;
+    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
+    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
+    const float f = parts.value - 1;
+    float p = 0.06769024f;
+    p = __builtin_fmaf(p, f, -0.11557288f);
+    p = __builtin_fmaf(p, f, 0.11812136f);
+    p = __builtin_fmaf(p, f, -0.124208145f);
+    p = __builtin_fmaf(p, f, 0.14232318f);
+    p = __builtin_fmaf(p, f, -0.16667537f);
+    p = __builtin_fmaf(p, f, 0.20001447f);
+    p = __builtin_fmaf(p, f, -0.25000012f);
+    p = __builtin_fmaf(p, f, 0.33333322f);
+    p = __builtin_fmaf(p, f, -0.5f);
+    const float rest = p * (f * f);
+    float result = __builtin_fmaf(n, 0.6931472f, f + __builtin_fmaf(n, -1.9046542e-09f, rest));
+    result = x < __builtin_inff() ? result : x;
+    result = x < 0 ? __builtin_nanf("") : result;
+    return x == 0 ? -__builtin_inff() : result;
+#else
+    return __builtin_logf(x);
+#endif
+}
+
 // The smaller, or NaN if either is.
 static inline float minimum(float a, float b)
 {
@@ -25,7 +55,7 @@ static void special_values(
     const float* restrict x,
     const float* restrict y,
     float* restrict real, int real_shape1, int real_shape2,
-    bool* restrict flags, int flags_shape1, int flags_shape2,
+    unsigned char* restrict flags, int flags_shape1, int flags_shape2,
     int first0, int first1, int count)
 {
     #pragma omp simd
@@ -39,7 +69,7 @@ static void special_values(
         real[(long long)((2 * real_shape1 + i) * real_shape2 + first1) + lane1] =
             __builtin_fminf(a, b);
         real[(long long)((3 * real_shape1 + i) * real_shape2 + first1) + lane1] =
-            __builtin_sqrtf(a) + __builtin_logf(b);
+            __builtin_sqrtf(a) + log_float32(b);
         real[(long long)((4 * real_shape1 + i) * real_shape2 + first1) + lane1] =
             (bool)__builtin_isfinite(a) ? a / b : __builtin_nanf("");
         flags[(long long)(i * flags_shape2 + first1) + lane1] =
@@ -58,7 +88,7 @@ int special_values_entry(const char (*arguments)[8], const long long* extent, lo
     float* real = *(float* const*)arguments[2];
     const int real_shape1 = *(int const*)arguments[3];
     const int real_shape2 = *(int const*)arguments[4];
-    bool* flags = *(bool* const*)arguments[5];
+    unsigned char* flags = *(unsigned char* const*)arguments[5];
     const int flags_shape1 = *(int const*)arguments[6];
     const int flags_shape2 = *(int const*)arguments[7];
     long long at[2] = {0};

@@ -36,14 +36,6 @@ static inline unsigned max_uint32(unsigned a, unsigned b)
     return a > b ? a : b;
 }
 
-// The map `x -> scale * x + shift` that does f, then g. The order matters.
-static inline void compose(
-    unsigned f_0, unsigned f_1, unsigned g_0, unsigned g_1, unsigned* result_0, unsigned* result_1)
-{
-    *result_0 = f_0 * g_0;
-    *result_1 = f_1 * g_0 + g_1;
-}
-
 static void subgroup_totals(
     const unsigned* restrict x, unsigned* restrict out, int out_shape1, int group)
 {
@@ -56,7 +48,7 @@ static void subgroup_totals(
         _Alignas(64) unsigned v[32];
         _Alignas(64) unsigned v_0[32];
         _Alignas(64) unsigned v_1[32];
-        _Alignas(64) unsigned shuffled[32];
+        _Alignas(64) unsigned right_0[32];
         const int subgroup_id = subgroup;
         #pragma omp simd
         for (int lane = 0; lane < 32; ++lane) {
@@ -104,26 +96,28 @@ static void subgroup_totals(
             for (int lane = 0; lane < 32; ++lane) {
                 const unsigned other = offered[(long long)(by & 31) + lane];
                 const unsigned own = offered[lane];
-                shuffled[lane] = (unsigned)(lane + by) < 32u ? other : own;
+                right_0[lane] = (unsigned)(lane + by) < 32u ? other : own;
                 offered_2[lane] = v_1[lane];
                 offered_2[32 + (long long)lane] = offered_2[lane];
             }
             // barrier
-            _Alignas(64) unsigned shuffled_2[32];
+            _Alignas(64) unsigned right_1[32];
             #pragma omp simd
             for (int lane = 0; lane < 32; ++lane) {
                 const unsigned other = offered_2[(long long)(by_2 & 31) + lane];
                 const unsigned own = offered_2[lane];
-                shuffled_2[lane] = (unsigned)(lane + by_2) < 32u ? other : own;
+                right_1[lane] = (unsigned)(lane + by_2) < 32u ? other : own;
             }
             int stop = 32;
             stop = crosses_below(delta, 1, 32, 0, stop);
             if (delta < 32) {
+                #pragma omp simd
                 for (int lane = 0; lane < stop; ++lane) {
-                    unsigned v_0_2, v_1_2;
-                    compose(v_0[lane], v_1[lane], shuffled[lane], shuffled_2[lane], &v_0_2, &v_1_2);
-                    v_0[lane] = v_0_2;
-                    v_1[lane] = v_1_2;
+                    // compose, inlined
+                    const unsigned f_0 = v_0[lane];
+                    const unsigned f_1 = v_1[lane];
+                    v_0[lane] = f_0 * right_0[lane];
+                    v_1[lane] = f_1 * right_0[lane] + right_1[lane];
                 }
             }
             delta *= 2;
@@ -133,8 +127,8 @@ static void subgroup_totals(
             offered_3[lane] = v_1[lane];
         }
         // barrier
-        const unsigned shuffled_2 = offered_3[0];
-        const unsigned reduced_1 = shuffled_2;
+        const unsigned shuffled = offered_3[0];
+        const unsigned reduced_1 = shuffled;
         #pragma omp simd
         for (int lane = 0; lane < 32; ++lane) {
             out[(long long)(out_shape1 + (group * 128 + subgroup * 32)) + lane] = reduced_1;

@@ -17,14 +17,6 @@ static inline unsigned max_uint32(unsigned a, unsigned b)
     return a > b ? a : b;
 }
 
-// The map `x -> scale * x + shift` that does f, then g. The order matters.
-static inline void compose(
-    unsigned f_0, unsigned f_1, unsigned g_0, unsigned g_1, unsigned* result_0, unsigned* result_1)
-{
-    *result_0 = f_0 * g_0;
-    *result_1 = f_1 * g_0 + g_1;
-}
-
 static void subgroup_totals(
     const unsigned* restrict x, unsigned* restrict out, int out_shape1, int group)
 {
@@ -35,7 +27,7 @@ static void subgroup_totals(
     _Alignas(64) unsigned moved[75];
     _Alignas(64) unsigned v_1[75];
     _Alignas(64) unsigned moved_2[75];
-    _Alignas(64) unsigned shuffled[75];
+    _Alignas(64) unsigned right_0[75];
     _Alignas(64) unsigned moved_3[75];
     _Alignas(64) unsigned combined_2[75];
     _Alignas(64) unsigned combined_3[75];
@@ -92,7 +84,7 @@ static void subgroup_totals(
         // barrier
         #pragma omp simd
         for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-            shuffled[lane_2] = moved[lane_2];
+            right_0[lane_2] = moved[lane_2];
             // shuffle_down_uint32, inlined
             lanes_uint32[lane_2] = v_1[lane_2];
         }
@@ -106,16 +98,18 @@ static void subgroup_totals(
                 ? lanes_uint32[position_2 / 32 * 32 + (int)source] : v_1[lane_2];
         }
         // barrier
+        #pragma omp simd
         for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
             const int lane_id = lane_2 % 32;
             const int subgroup_id = lane_2 / 32;
             const int lanes = min_int32(32, 75 - subgroup_id * 32);
-            const unsigned shuffled_2 = moved_2[lane_2];
+            const unsigned right_1 = moved_2[lane_2];
             if (lane_id + delta < lanes) {
-                unsigned v_0_2, v_1_2;
-                compose(v_0[lane_2], v_1[lane_2], shuffled[lane_2], shuffled_2, &v_0_2, &v_1_2);
-                v_0[lane_2] = v_0_2;
-                v_1[lane_2] = v_1_2;
+                // compose, inlined
+                const unsigned f_0 = v_0[lane_2];
+                const unsigned f_1 = v_1[lane_2];
+                v_0[lane_2] = f_0 * right_0[lane_2];
+                v_1[lane_2] = f_1 * right_0[lane_2] + right_1;
             }
         }
         delta *= 2;
@@ -135,8 +129,8 @@ static void subgroup_totals(
     // barrier
     #pragma omp simd
     for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const unsigned shuffled_2 = moved_3[lane_2];
-        const unsigned reduced_1 = shuffled_2;
+        const unsigned shuffled = moved_3[lane_2];
+        const unsigned reduced_1 = shuffled;
         out[(long long)(out_shape1 + group * 75) + lane_2] = reduced_1;
         // subgroup_scan_max_uint32, inlined
         lanes_uint32[lane_2] = v[lane_2];

@@ -31,11 +31,6 @@ static inline int crosses_above(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
-static inline void fetch_early(const void* address)
-{
-    __builtin_prefetch(address, 0, 2);
-}
-
 // Each group adds up its share of `x`, halving the active work-items each round.
 static void tree_sum(
     const long long* restrict x, int x_shape0,
@@ -52,21 +47,41 @@ static void tree_sum(
             total[member][lane] = 0;
         }
     }
-    for (int i_base_first = group * 256; i_base_first < x_shape0; i_base_first += groups * 256) {
+    for (long long i_base_first = group * 256; i_base_first < (long long)x_shape0;
+            i_base_first += 4 * (long long)(groups * 256)) {
         for (int member = 0; member < count; ++member) {
-            if ((long long)i_base_first + member * 256 < (long long)x_shape0) {
-                const int i_base = i_base_first + member * 256;
-                int stop = 256;
-                stop = crosses_below(i_base, 1, x_shape0, 0, stop);
-                if ((long long)i_base < (long long)x_shape0) {
-                    for (int lane = 0; lane < stop; lane += 8) {
-                        fetch_early(&x[(long long)(i_base_first + 2 * (groups * 256) + member * 256)
-                            + lane]);
+            if (i_base_first + (long long)member * 256 < (long long)x_shape0) {
+                const long long i_base = i_base_first + (long long)member * 256;
+                int start = 0;
+                while (start < 256) {
+                    int stop = 256;
+                    stop = crosses_below(i_base + 3 * (long long)(groups * 256) + start, 1,
+                        x_shape0, start, stop);
+                    if (i_base + 3 * (long long)(groups * 256) + start < (long long)x_shape0) {
+                        #pragma omp simd
+                        for (int lane = start; lane < stop; ++lane) {
+                            #pragma GCC unroll 4
+                            for (long long i_round = 0; i_round < 4; ++i_round) {
+                                total[member][lane] +=
+                                    x[(long long)(int)(i_base + i_round * (groups * 256)) + lane];
+                            }
+                        }
+                    } else {
+                        for (long long i_round = 0; i_round < 4; ++i_round) {
+                            int stop_2 = stop;
+                            stop_2 = crosses_below(i_base + i_round * (groups * 256) + start, 1,
+                                x_shape0, start, stop_2);
+                            if (i_base + i_round * (groups * 256) + start < (long long)x_shape0) {
+                                #pragma omp simd
+                                for (int lane = start; lane < stop_2; ++lane) {
+                                    total[member][lane] +=
+                                        x[(long long)(int)(i_base + i_round * (groups * 256))
+                                        + lane];
+                                }
+                            }
+                        }
                     }
-                    #pragma omp simd
-                    for (int lane = 0; lane < stop; ++lane) {
-                        total[member][lane] += x[(long long)i_base + lane];
-                    }
+                    start = stop;
                 }
             }
         }

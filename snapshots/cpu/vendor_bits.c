@@ -5,6 +5,7 @@
 #include <stdint.h>
 #if __has_include(<math.h>)
 #include <math.h>
+#include <stdlib.h>
 #endif
 
 #ifdef __clang__

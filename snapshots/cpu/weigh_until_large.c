@@ -32,7 +32,7 @@ static void weigh_until_large(
             k = 2;
             if (!(x[((long long)first + lane) * x_shape1 + 2] < 0.0f)) {
                 if (x[((long long)first + lane) * x_shape1 + 2] > 0.7f) break;
-                total += -1.5f * x[((long long)first + lane) * x_shape1 + 2];
+                total -= 1.5f * x[((long long)first + lane) * x_shape1 + 2];
             }
             k = 3;
             if (!(x[((long long)first + lane) * x_shape1 + 3] < 0.0f)) {

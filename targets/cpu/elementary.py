@@ -14,7 +14,7 @@ BUILT_ON_EXP = ("erf", "erfc")
 
 _FOR_BOTH = ("exp", "exp2", "log", "log2", "tanh", "hypot")
 _NAMES = {
-    Scalar.FLOAT32: {*_FOR_BOTH, "sin", "cos", "pow", *BUILT_ON_EXP},
+    Scalar.FLOAT32: {*_FOR_BOTH, "sin", "cos", *BUILT_ON_EXP},
     Scalar.FLOAT64: {*_FOR_BOTH},
 }
 

@@ -104,7 +104,6 @@ class CpuPrinter(Printer):
             f"vector_{name}",
             f"{name}_{type}",
             t=elementary.FORMATS[type],
-            wide=elementary.FORMATS[Scalar.FLOAT64],
             qualifier=f"static {_ALWAYS_INLINE if self.always_inlined else 'inline'}",
             exp=self._elementary("exp", type) if name in elementary.BUILT_ON_EXP else None,
         )

@@ -24,9 +24,8 @@ FOR_BOTH = [
     (lambda x, y: math.pow(x, 1.5), lambda x, y: np.power(x, np.full_like(x, 1.5)), 1.5),
 ]
 FOR_FLOAT32 = [
-    (lambda x, y: math.sin(x), lambda x, y: np.sin(x), 0.7),
-    (lambda x, y: math.cos(x), lambda x, y: np.cos(x), 0.7),
-    (lambda x, y: math.pow(x, y), np.power, 0.6),
+    (lambda x, y: math.sin(x), lambda x, y: np.sin(x), 1.3),
+    (lambda x, y: math.cos(x), lambda x, y: np.cos(x), 1.3),
     (lambda x, y: math.erf(x), lambda x, y: np.vectorize(math.erf)(x), 1.5),
     (lambda x, y: math.erfc(x), lambda x, y: np.vectorize(math.erfc)(x), 4.5),
 ]

@@ -32,8 +32,10 @@ def around(text: str, pattern: str) -> list[str]:
 
 
 def is_innermost(text: str, pattern: str) -> bool:
-    """Whether a statement stands directly in a loop over lanes: no mask, no inner loop."""
-    return bool(re.match(r"for \(.*lane", around(text, pattern)[-1]))
+    """Whether a statement stands directly in a loop over lanes: no mask, and no inner loop but
+    the four rounds that are unrolled side by side."""
+    headers = [h for h in around(text, pattern) if not re.search(r"_round < 4; ", h)]
+    return bool(re.match(r"for \(.*lane", headers[-1]))
 
 
 def is_cut(text: str) -> bool:
