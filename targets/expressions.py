@@ -214,7 +214,7 @@ class Printer:
         if op.name == "uniform":
             return self.code(op.operands[0])
         if op.name == "logical_not" and (opposite := _opposite(op.operands[0])):
-            return self.operation(opposite)
+            return self.code(opposite)
         if self.is_infix(op):
             code = self.infix(op)
         elif op.name in PREFIX:

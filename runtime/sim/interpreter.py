@@ -116,7 +116,8 @@ class Interpreter:
         match statement:
             case ir.If(condition, then, otherwise):
                 holds = self._value(condition, lanes)
-                return union(self._block(then, lanes[holds]), self._block(otherwise, lanes[~holds]))
+                taking, others = lanes[holds], lanes[~holds]  # before a branch can change `holds`
+                return union(self._block(then, taking), self._block(otherwise, others))
             case ir.While() | ir.For():
                 return self._loop(statement, lanes)
             case ir.Break():

@@ -31,3 +31,31 @@ def test_on_pocl_a_uniform_loop_inside_a_divergent_one():
     program = Program.loads(Path(__file__).with_name("divergent_loop.txt").read_text("utf-8"))
     tally = compare([program], {"opencl:0": 1, "opencl:1": 1})
     assert tally.counts["opencl:1"] == 1 and not tally.failures
+
+
+def test_on_sim_a_branch_may_change_its_own_condition():
+    @pk.kernel
+    def once(flags, counts):
+        i = pk.global_id()
+        flag = flags[i]
+        if flag:
+            flag = False
+        else:
+            flag = True
+        pk.atomic_add(counts, i, 1 + flag)
+
+    counts = np.zeros(2, np.int32)
+    once(np.array([True, False]), counts, ndrange=2, device="sim")
+    assert counts.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, pk.bfloat16])
+def test_a_negated_test_of_halves(dtype):
+    @pk.kernel
+    def differ(x, out):
+        i = pk.global_id()
+        out[i, 0], out[i, 1] = not x[i] == 1.5, not x[i]  # noqa: SIM201
+
+    out = np.zeros((3, 2), bool)
+    differ(np.array([1.5, -0.0, np.nan], dtype), out, ndrange=3)
+    assert out.tolist() == [[False, False], [True, True], [True, False]]
