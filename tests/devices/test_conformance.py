@@ -1,6 +1,7 @@
 """Every device passes the shipped suite, and a faulty driver does not."""
 
 import functools
+import re
 import subprocess
 import sys
 
@@ -62,12 +63,13 @@ def test_opencl_passes_with_no_skip(platform):
 
 
 @needs("clang")
-def test_metal_skips_only_float64_and_subnormals():
+def test_metal_skips_only_64_bits_and_subnormals():
     refused = sum("metal" in case.refused_by for case in CASES.values())
     report = passing_report("metal-emu")
     assert f"corpus {len(CASES) - refused} passed, {refused} skipped" in report
-    assert report.count("skipped on") == 2
-    assert f"{refused} skipped on metal-emu:0: metal-emu:0 has no float64" in report
+    reasons = ("metal-emu:0 has no float64", "metal-emu:0 has no complex128", "Metal has no 64-bit")
+    counts = [int(re.search(rf"(\d+) skipped on metal-emu:0: {why}", report)[1]) for why in reasons]
+    assert sum(counts) == refused and report.count("skipped on") == 4
     assert "1 skipped on metal-emu:0: metal-emu:0 may flush float32 subnormals" in report
 
 

@@ -224,7 +224,7 @@ def test_a_fault_names_its_combination_and_leaves_the_arrays(monkeypatch):
 def test_an_interrupted_or_damaged_tuning_is_done_again(measurements, monkeypatch, tmp_path):
     kernel, a = pk.kernel_from_source(STORED, "put"), np.zeros(1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Scratch, "reset", lambda _: signal.raise_signal(signal.SIGINT))
+        patch.setattr(Scratch, "reset", lambda _: signal.default_int_handler(signal.SIGINT, None))
         kernel(a, ndrange=1)
     assert a[0] == 0
     kernel(a, ndrange=1)

@@ -1,7 +1,9 @@
 """The `opencl` target's text on Oclgrind, which checks each access and looks for races."""
 
+import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -25,7 +27,11 @@ def reports(names: list[str], *options: str) -> dict[str, str]:
     """Whatever was said of each kernel. Oclgrind's exit status tells nothing of faults."""
     command = ["oclgrind", "--num-threads", "1", *options]
     command += [sys.executable, "-m", "tests.sanitizers.grind", *names]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
+    with tempfile.TemporaryDirectory() as cache:  # a cached binary would ignore the options
+        environment = os.environ | {"POLYKERN_CACHE_DIR": cache}
+        done = subprocess.run(
+            command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=900
+        )
     assert done.returncode == 0, done.stderr[-4000:]
     parts = [part.partition("\n") for part in done.stderr.split(MARK)[1:]]
     assert [name for name, _, _ in parts] == names

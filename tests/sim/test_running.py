@@ -26,8 +26,11 @@ def test_every_operation_has_a_meaning():
 
 
 ENDLESS = """
+import signal
 import numpy as np
 import polykern as pk
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 
 @pk.kernel
 def endless(a):
