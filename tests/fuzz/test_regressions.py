@@ -38,7 +38,7 @@ def test_on_sim_a_branch_may_change_its_own_condition():
     def once(flags, counts):
         i = pk.global_id()
         flag = flags[i]
-        if flag:
+        if flag:  # noqa: SIM108
             flag = False
         else:
             flag = True

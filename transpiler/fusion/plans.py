@@ -36,9 +36,7 @@ class Reduction(NamedTuple):
     name: str
     sources: Sources
     operation: str
-    options: tuple[
-        tuple[str, Any], ...
-    ]  # literals, `Applied`s, `Reference`s, or tuples of them
+    options: tuple[tuple[str, Any], ...]  # literals, `Applied`s, `Reference`s, or tuples of them
 
 
 class Applied(NamedTuple):
