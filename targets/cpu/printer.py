@@ -11,8 +11,9 @@ from polykern.targets.cpu.masks import BLEND
 from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.prefetch import Prefetch
 from polykern.targets.cpu.vectors import Pragma
+from polykern.targets.cpu.zeros import Zeros
 from polykern.targets.dialect import Dialect, Form, Precedence
-from polykern.targets.expressions import Code, Printer
+from polykern.targets.expressions import INFIX, Code, Printer
 from polykern.targets.names import Names
 from polykern.targets.statements import Writer
 from polykern.transpiler import ir
@@ -45,6 +46,7 @@ class CpuPrinter(Printer):
     def __init__(self, names: Names, root: ir.Function) -> None:
         super().__init__(DIALECT, names)
         self.always_inlined = elementary.always_inlined(root)
+        self._zeros = Zeros(root)
 
     def loose(self, expression: ir.Expr) -> Code:
         match expression:  # a kept pointer is cast to its bits and back
@@ -68,7 +70,7 @@ class CpuPrinter(Printer):
             return last not in (None, 0, -1)
         if op.name in ("shl", "shr"):
             return last is not None and 0 <= last < _promoted_bits(op.type)
-        return super().is_infix(op)
+        return super().is_infix(op) and not self._zeros.may_lose_sign(op)
 
     def function(self, op: ir.Op) -> Code:
         source = nodes.scalar(op.operands[0])
@@ -86,6 +88,9 @@ class CpuPrinter(Printer):
             name = self.require("crosses", op.name, above=op.name == CROSSES_ABOVE)
         elif elementary.has_vector_form(op):
             name = self._elementary(op.name, op.type)
+        elif self._zeros.may_lose_sign(op):
+            spelling = {"type": self.type(op.type), "symbol": INFIX[op.name][0]}
+            name = self.require("sum", f"{op.name}_{op.type}", **spelling)
         elif op.name == BLEND:
             bits = Scalar.UINT64 if op.type.bits == 64 else Scalar.UINT32
             types = {"type": self.type(op.type), "bits": self.type(bits)}

@@ -9,6 +9,8 @@ import polykern as pk
 from tests.fuzz.differential import compare
 from tests.fuzz.programs import Program
 
+ZERO = 0.0
+
 
 @pytest.mark.parametrize("grown", ["(z, z)", "(z, z, n)", "(n, (z, z))"])
 def test_a_tuple_that_grows_after_an_error_is_refused_at_once(grown):
@@ -59,3 +61,29 @@ def test_a_negated_test_of_halves(dtype):
     out = np.zeros((3, 2), bool)
     differ(np.array([1.5, -0.0, np.nan], dtype), out, ndrange=3)
     assert out.tolist() == [[False, False], [True, True], [True, False]]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, pk.bfloat16, np.float32, np.float64])
+def test_zero_minus_zero_is_positive(dtype):
+    @pk.kernel
+    def differences(n, x, out):
+        i = pk.global_id()
+        real = x.dtype.type
+        zero = real(0)
+        remainder = real(0)
+        remainder -= n[i]
+        out[i, 0] = 0 - real(n[i])
+        out[i, 1] = ZERO - abs(x[i])
+        out[i, 2] = zero - abs(x[i])
+        out[i, 3] = -abs(x[i]) + 0
+        out[i, 4] = 0 + -real(n[i])
+        out[i, 5] = zero - (1.0 if x[i] > 1 else 0.0)
+        out[i, 6] = zero - (x[i] > 1)
+        out[i, 7] = abs(x[i]) * -1 + 0
+        out[i, 8] = remainder
+        out[i, 9] = (i - i) - abs(x[i])
+
+    out = np.ones((2, 10), dtype)
+    differences(np.array([0, 1], np.int8), np.array([0, 1], dtype), out, ndrange=2)
+    assert out.tolist() == [[0] * 10, [-1, -1, -1, -1, -1, 0, 0, -1, -1, -1]]
+    assert not np.signbit(out[0].astype(np.float32)).any()
