@@ -120,10 +120,13 @@ class _Hoister:
     def _probe(self, path: list[ir.Expr], loads: dict[ir.Expr, ir.Var]) -> Iterator[ir.Stmt]:
         loop, span = self.loop, self.loop.span
         yield from (ir.Declare(var, zeroed=True, span=span) for var in loads.values())
-        body: ir.Block = (
-            *(ir.Assign(var, self.formulas.written_out(e), span=span) for e, var in loads.items()),
-            ir.Break(span=span),
+        body: ir.Block = tuple(
+            ir.Assign(var, self.formulas.written_out(e), span=span) for e, var in loads.items()
         )
+        if isinstance(loop, ir.While):  # its guards are alike in every round; a copy would not end
+            yield ir.If(nodes.all_of([loop.condition, *path]), body, span=span)
+            return
+        body = (*body, ir.Break(span=span))
         body = (ir.If(nodes.all_of(path), body, span=span),) if path else body
         probe = dataclasses.replace(loop, body=body, comment=None)
         yield from nodes.rename((probe,), {var: nodes.twin(var) for var in declared(loop)})
