@@ -27,7 +27,8 @@ static inline float float16_to_float(float16_bits bits)
 {
 #if __aarch64__ || __AVX512FP16__ || (__clang__ && __F16C__ && __FLT16_DIG__)
     const union { float16_bits bits; _Float16 value; } half = {bits};
-    return half.value;
+    const float value = half.value;
+    return value == value ? value : value + value;  // or gcc 12 may undo a rounding before this
 #else
     // A subnormal is given a leading 1, which a subtraction then takes away.
     const int magnitude = (bits & 0x7FFF) << 13;

@@ -16,7 +16,7 @@ from polykern.targets.dialect import Dialect, Form, Precedence
 from polykern.targets.expressions import INFIX, Code, Printer
 from polykern.targets.names import Names
 from polykern.targets.statements import Writer
-from polykern.transpiler import ir
+from polykern.transpiler import ir, traversal
 from polykern.transpiler.types import Buffer, Pointer, Scalar
 
 DIALECT = Dialect(
@@ -47,6 +47,7 @@ class CpuPrinter(Printer):
         super().__init__(DIALECT, names)
         self.always_inlined = elementary.always_inlined(root)
         self._zeros = Zeros(root)
+        self._widens = _widens_floats(root)
 
     def loose(self, expression: ir.Expr) -> Code:
         match expression:  # a kept pointer is cast to its bits and back
@@ -62,6 +63,8 @@ class CpuPrinter(Printer):
                 return self.cast(self.code(operand), type)
             case ir.Cast(operand, Scalar(is_integer=True) as type) if _is_float(operand):
                 return self._truncate(operand, type)
+            case ir.Cast(operand, Scalar.FLOAT32) if self._widens and _is_float(operand):
+                return Code(f"{self.require('narrow', 'float64_to_float32')}({self.text(operand)})")
         return super().code(expression)
 
     def is_infix(self, op: ir.Op) -> bool:
@@ -130,6 +133,14 @@ class CpuPrinter(Printer):
 
 def _is_float(expression: ir.Expr) -> bool:
     return expression.type in (Scalar.FLOAT32, Scalar.FLOAT64)
+
+
+def _widens_floats(root: ir.Function) -> bool:
+    return any(
+        isinstance(e, ir.Cast) and e.type is Scalar.FLOAT64 and _is_float(e.operand)
+        for function in traversal.functions(root)
+        for e in nodes.all_expressions(function.body)
+    )
 
 
 def _promoted_bits(type: Scalar) -> int:

@@ -87,3 +87,35 @@ def test_zero_minus_zero_is_positive(dtype):
     differences(np.array([0, 1], np.int8), np.array([0, 1], dtype), out, ndrange=2)
     assert out.tolist() == [[0] * 10, [-1, -1, -1, -1, -1, 0, 0, -1, -1, -1]]
     assert not np.signbit(out[0].astype(np.float32)).any()
+
+
+@pytest.mark.parametrize("width", [2, 4, 8])
+@pytest.mark.parametrize(("wide", "narrow"), [(np.float64, np.float32), (np.float32, np.float16)])
+def test_a_rounding_stays_when_its_result_is_widened(wide, narrow, width):
+    @pk.kernel
+    def rounded(x, out, narrow, width: pk.constexpr):
+        for k in pk.unroll(range(width)):
+            out[k] = narrow(x[k])
+
+    x = np.array([0.1, 1.1, np.nan, -0.0, -2.3, np.inf, 1e-7, 9.9], wide)[:width]
+    out = np.zeros_like(x)
+    rounded(x, out, narrow, width, ndrange=1)
+    assert out.tobytes() == x.astype(narrow).astype(wide).tobytes()
+
+
+@pytest.mark.parametrize("rounds", [0, 1, 4])
+def test_a_while_loop_ends_for_work_items_that_skip_its_gather(rounds):
+    @pk.kernel
+    def weighted(x, out, rounds):
+        i = pk.global_id()
+        total, left = 0, rounds
+        while left > 0:
+            if i < x.shape[0]:
+                total += x[i, 1] * left
+            left -= 1
+        out[i] = total
+
+    x, out = np.arange(60, dtype=np.int32).reshape(20, 3), np.ones(50, np.int32)
+    assert "x_own" in weighted.source("cpu", x, out, rounds)
+    weighted(x, out, rounds, ndrange=50)
+    assert out.tolist() == [*x[:, 1] * sum(range(rounds + 1)), *[0] * 30]
