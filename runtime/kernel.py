@@ -206,6 +206,7 @@ def kernel(
     *,
     group_size: int | tuple[int, ...] | None = None,
     fast_math: bool = False,
+    fma: bool = True,
     index_type: Any = None,
     default_float: Any = None,
 ) -> Kernel: ...
@@ -216,6 +217,7 @@ def kernel(
     *,
     group_size: int | tuple[int, ...] | None = None,
     fast_math: bool = False,
+    fma: bool = True,
     index_type: Any = None,
     default_float: Any = None,
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
@@ -227,16 +229,18 @@ def kernel(
     *,
     group_size: int | tuple[int, ...] | None = None,
     fast_math: bool = False,
+    fma: bool = True,
     index_type: Any = None,
     default_float: Any = None,
 ) -> Any:
     """Makes a function a kernel: `@pk.kernel`, or `@pk.kernel(group_size=256)`.
 
     `group_size` is the shape of a group, unless a launch gives another. `fast_math` allows
-    floats to be reassociated. `index_type=pk.int64` forces wide indices, and `default_float`
-    sets the type of floats that nothing else decides.
+    reassociation and approximate functions; infinities and NaN still behave. `fma=False` keeps
+    multiplies and adds apart, so that devices agree bit for bit. `index_type=pk.int64` forces
+    wide indices, and `default_float` sets the type of floats that nothing else decides.
     """
-    options = Options.parse(group_size, fast_math, index_type, default_float)
+    options = Options.parse(group_size, fast_math, fma, index_type, default_float)
 
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod | classmethod):

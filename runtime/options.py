@@ -17,13 +17,22 @@ from polykern.transpiler.types import Scalar
 class Options(NamedTuple):
     group_size: tuple[int, ...] | None = None
     fast_math: bool = False
+    fma: bool = True
     index_type: Scalar | None = None
     default_float: Scalar | None = None
 
     @staticmethod
-    def parse(group_size: Any, fast_math: Any, index_type: Any, default_float: Any) -> Options:
-        if not isinstance(fast_math, bool | np.bool_):
-            raise CompileError(f"`fast_math` must be True or False, not {fast_math!r}")
+    def parse(
+        group_size: Any, fast_math: Any, fma: Any, index_type: Any, default_float: Any
+    ) -> Options:
+        for name, value in (("fast_math", fast_math), ("fma", fma)):
+            if not isinstance(value, bool | np.bool_):
+                raise CompileError(f"`{name}` must be True or False, not {value!r}")
+        if fast_math and not fma:
+            raise CompileError(
+                "`fma=False` keeps each operation's rounding, and `fast_math=True` gives it up",
+                hint="choose one of them",
+            )
         if group_size is not None:
             try:
                 group_size = parse_axes("group_size", group_size, MAX_GROUP_RANK, 1)
@@ -32,6 +41,7 @@ class Options(NamedTuple):
         return Options(
             group_size,
             bool(fast_math),
+            bool(fma),
             _choice("index_type", index_type, Scalar.INT32, Scalar.INT64),
             _choice("default_float", default_float, Scalar.FLOAT32, Scalar.FLOAT64),
         )
@@ -53,6 +63,7 @@ class Options(NamedTuple):
             self.fast_math,
             checked=settings.is_on(settings.CHECK, check),
             large_ints=arguments.large_ints,
+            fma=self.fma,
         )
 
 

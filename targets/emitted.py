@@ -87,6 +87,7 @@ class LaunchPlan:
     newest_language: bool = False  # whether it needs more than its language's oldest version
     prints: bool = False
     checks: tuple[Check, ...] = ()  # what a checked build may report
+    fma: bool = True  # if not, the compiler must keep multiplies and adds apart
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
         """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""

@@ -38,6 +38,7 @@ def build_plan(
         shared_bytes=total_shared_bytes(kernel),
         fits=kernel.fits,
         fast_math=kernel.fast_math,
+        fma=kernel.fma,
         checks=kernel.checks,
         prints=any(
             isinstance(statement, ir.Print)

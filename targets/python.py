@@ -151,6 +151,8 @@ class _Writer:
             "index_type": kernel.index_type is Scalar.INT64 and self._printer.type(Scalar.INT64),
         }
         given = [f"{name}={value}" for name, value in options.items() if value]
+        if not kernel.fma:
+            given.append("fma=False")
         decorator = self._printer.member("polykern", "kernel")
         return self._printer.call(decorator, *given) if given else decorator
 

@@ -511,6 +511,7 @@ class Kernel:
     disjoint: bool  # no written array overlaps another, so pointers may be `restrict`
     fits: tuple[tuple[Reference, Scalar], ...] = ()  # weak arguments, and types they must fit
     checks: tuple[Check, ...] = ()  # what a checked build may report
+    fma: bool = True  # a multiply and an add may be fused
 
     @property
     def cooperative(self) -> bool:

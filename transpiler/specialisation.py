@@ -134,6 +134,7 @@ class Specialisation:
     checked: bool = False  # keep asserts, and make indices `Bounded`
     target: str = "cpu"  # what `pk.target()` gives
     large_ints: bool = False  # a Python int argument is past `MAX_NARROW_SPAN`
+    fma: bool = True  # a multiply and an add may be fused
 
 
 class Step(NamedTuple):

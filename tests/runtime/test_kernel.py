@@ -41,6 +41,8 @@ def test_a_kernel_stands_in_for_its_function():
         ({"group_size": 0}, "`group_size` must be at least 1"),
         ({"group_size": 2.0}, "`group_size` must be an int or a tuple"),
         ({"fast_math": "no"}, "`fast_math` must be True or False, not 'no'"),
+        ({"fma": 0}, "`fma` must be True or False, not 0"),
+        ({"fma": False, "fast_math": True}, "`fast_math=True` gives it up"),
         ({"index_type": pk.int16}, "`index_type` must be pk.int32 or pk.int64, not 'int16'"),
         ({"default_float": int}, "`default_float` must be pk.float32 or pk.float64"),
     ],

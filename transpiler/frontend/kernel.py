@@ -221,6 +221,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         specialisation.fast_math,
         specialisation.disjoint,
         tuple(fits),
+        fma=specialisation.fma,
     )
 
 
