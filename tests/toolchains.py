@@ -61,5 +61,6 @@ TOOLCHAINS = {
     "opencl": _opencl(),
     "sanitizers": _sanitizers(),
     "oclgrind": _module("pyopencl") and shutil.which("oclgrind"),
+    "ocloc": shutil.which("ocloc"),
     "pyobjc": _file("Metal/_metadata.py") or os.environ.get("PYOBJC_METAL_METADATA"),
 }
