@@ -53,7 +53,8 @@ export LD_LIBRARY_PATH="$libraries:$root/oclgrind/usr/lib/oclgrind"
 export OCLGRIND_PCH_DIR="$(echo "$libraries"/oclgrind/*)"
 exec "$root/oclgrind/usr/bin/oclgrind" "\$@"
 END
-    install ocloc from_debian intel-opencl-icd # Intel's compiler for its GPUs, which needs none
+    # Intel's compiler for its GPUs, which needs none. It finds its disassembler in libigc-dev.
+    install ocloc from_debian intel-opencl-icd libigc-dev
     cat >"$root/bin/ocloc" <<END
 #!/bin/sh
 export LD_LIBRARY_PATH="$root/ocloc/usr/lib/x86_64-linux-gnu"
