@@ -8,11 +8,12 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from polykern.runtime import backends, devices
+from polykern.runtime import backends, devices, inspection
 from polykern.runtime.contract import Compiler, features
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.rejection import blaming_vendor_code
 from polykern.targets.emitted import Adaptations, Emitted
+from polykern.transpiler import ir
 from polykern.transpiler.errors import DeviceError, Error
 
 
@@ -45,11 +46,11 @@ class Compiled:
             yield label, "not reported" if value is None else form.format(value)
 
 
-def adaptations(target: str) -> Adaptations:
-    """OpenCL's compiler is a device's own, and takes only what that device has."""
-    if target != "opencl":
-        return Adaptations()
-    return Adaptations(features=features(devices.device(target)._context.driver))
+def of_kernel(kernel: ir.Kernel, target: str, arch: str | None) -> Compiled:
+    adaptations = Adaptations()
+    if target == "opencl":  # its compiler is a device's own, and takes only what that device has
+        adaptations = Adaptations(features=features(devices.device(target)._context.driver))
+    return compile(inspection.emit(kernel, target, adaptations), target, arch)
 
 
 def compile(emitted: Emitted, target: str, arch: str | None) -> Compiled:

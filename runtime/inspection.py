@@ -17,6 +17,7 @@ from polykern.runtime.locks import COMPILING
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter
 from polykern.runtime.storage import View
+from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler.checks import FAULT
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.language import ArrayAnnotation
@@ -25,36 +26,38 @@ from polykern.transpiler.types import Pointer, Scalar
 
 if TYPE_CHECKING:
     from polykern.runtime.geometry import Geometry
-    from polykern.targets.emitted import Adaptations, Emitted
     from polykern.transpiler import ir
 
 _MAX_READINGS = 64
+_USUAL = Adaptations()
 
 
-def emit(
+def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
+    with COMPILING:
+        from polykern.transpiler.pipeline import room_to_recurse
+
+        with room_to_recurse():
+            return targets.emit(kernel, target, adaptations)
+
+
+def translate(
     function: types.FunctionType,
     options: Options,
     parameters: tuple[Parameter, ...],
     given: Mapping[str, Any],
     geometry: Geometry,
     target: str,
-    adaptations: Adaptations,
-) -> Emitted:
+) -> ir.Kernel:
     targets.added(target)  # so that a wrong name is the first error
     values = completed(function, parameters, given)
     errors = []
     with COMPILING:
-        from polykern.transpiler.pipeline import room_to_recurse
-
         for stand_ins in itertools.islice(_readings(parameters, values), _MAX_READINGS):
             try:
                 arguments = Arguments(parameters, values, stand_ins)
-                kernel = _transpile(function, options, arguments, geometry, target)
+                return _transpile(function, options, arguments, geometry, target)
             except CompileError as error:
                 errors.append(error)
-            else:
-                with room_to_recurse():
-                    return targets.emit(kernel, target, adaptations)
     raise errors[0]
 
 

@@ -13,17 +13,15 @@ from polykern.runtime import inspection, notebook
 from polykern.runtime.launch import Launch, Shortcut
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
-from polykern.targets.emitted import Adaptations
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.source import remember
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Specialisation, Strided
 
 if TYPE_CHECKING:
     from polykern.runtime.compiled import Compiled
-    from polykern.targets.emitted import Emitted
+    from polykern.transpiler import ir
 
 RECOMPILATIONS_BEFORE_WARNING = 5
-_USUAL = Adaptations()
 
 
 class Kernel:
@@ -56,19 +54,19 @@ class Kernel:
 
         The targets are `cuda`, `hip`, `sycl`, `metal`, `opencl`, `cpu` and `python`.
         """
-        return notebook.Source.of(self.__wrapped__, target, self._emit(target, args, launch))
+        return notebook.Source.of(self.__wrapped__, target, self._translate(target, args, launch))
 
     def compile(
         self, target: str, /, *args: Any, arch: str | None = None, **launch: Any
     ) -> Compiled:
         """Runs a target's compiler on `source`: gives the binary, its assembly and its registers.
 
-        `cuda` and `hip` need no GPU, and take an `arch` such as "sm_90" or "gfx942".
+        No GPU is needed for an `arch`: "sm_90" for `cuda`, "gfx942" for `hip`, or Intel's "dg2" for
+        `sycl` and `opencl`.
         """
         from polykern.runtime import compiled
 
-        emitted = self._emit(target, args, launch, compiled.adaptations(target))
-        return compiled.compile(emitted, target, arch)
+        return compiled.of_kernel(self._translate(target, args, launch), target, arch)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self if instance is None else _Method(self, instance)
@@ -82,24 +80,20 @@ class Kernel:
     def _repr_html_(self) -> str:
         """For the types of the last launch, or else those of the annotations."""
         if last := self._last_types:
-            emit = functools.partial(notebook.emit_again, self.__wrapped__, last)
-            return notebook.html(self.__wrapped__, emit)
-        return notebook.html(self.__wrapped__, lambda target: self._emit(target, (), {}))
+            again = functools.partial(notebook.translate_again, self.__wrapped__, last)
+            return notebook.html(self.__wrapped__, again)
+        return notebook.html(self.__wrapped__, lambda target: self._translate(target, (), {}))
 
-    def _emit(
-        self,
-        target: str,
-        args: tuple[Any, ...],
-        launch: Mapping[str, Any],
-        adaptations: Adaptations = _USUAL,
-    ) -> Emitted:
+    def _translate(
+        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
+    ) -> ir.Kernel:
         parameters, given = self._bind(args, launch, partial=True)
         keyword = launch.get
         geometry = self._options.geometry(
             keyword("ndrange"), keyword("groups"), keyword("group_size")
         )
-        return inspection.emit(
-            self.__wrapped__, self._options, parameters, given, geometry, target, adaptations
+        return inspection.translate(
+            self.__wrapped__, self._options, parameters, given, geometry, target
         )
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -170,14 +164,10 @@ class _Method(Kernel):
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         self._unbound(self._instance, *args, **kwargs)
 
-    def _emit(
-        self,
-        target: str,
-        args: tuple[Any, ...],
-        launch: Mapping[str, Any],
-        adaptations: Adaptations = _USUAL,
-    ) -> Emitted:
-        return self._unbound._emit(target, (self._instance, *args), launch, adaptations)
+    def _translate(
+        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
+    ) -> ir.Kernel:
+        return self._unbound._translate(target, (self._instance, *args), launch)
 
     def _prepare(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Any = None

@@ -5,12 +5,11 @@ from __future__ import annotations
 import dataclasses
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from polykern import targets
+from polykern.runtime import inspection
 from polykern.runtime.fingerprints import VALUES
 from polykern.runtime.locks import COMPILING
-from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import Error
 from polykern.transpiler.specialisation import (
     ArrayArgument,
@@ -21,6 +20,9 @@ from polykern.transpiler.specialisation import (
     TupleArgument,
 )
 
+if TYPE_CHECKING:
+    from polykern.transpiler import ir
+
 _TYPES = ArrayArgument, ScalarArgument, StructArgument
 
 
@@ -29,16 +31,16 @@ class Source(str):
 
     _function: Any
     _target: str
-    _emitted: Emitted
+    _kernel: ir.Kernel
 
     @staticmethod
-    def of(function: types.FunctionType, target: str, emitted: Emitted) -> Source:
-        source = Source(emitted.text)
-        source._function, source._target, source._emitted = function, target, emitted
+    def of(function: types.FunctionType, target: str, kernel: ir.Kernel) -> Source:
+        source = Source(inspection.emit(kernel, target).text)
+        source._function, source._target, source._kernel = function, target, kernel
         return source
 
     def _repr_html_(self) -> str:
-        return html(self._function, lambda _: self._emitted, self._target)
+        return html(self._function, lambda _: self._kernel, self._target)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -47,30 +49,30 @@ class Source(str):
         return str, (str(self),)
 
 
-def html(function: types.FunctionType, emit: Callable[[str], Emitted], only: str = "") -> str:
+def html(
+    function: types.FunctionType, translate: Callable[[str], ir.Kernel], only: str = ""
+) -> str:
     with COMPILING:
         from polykern.runtime import page
 
     views = []
     for target in [only] if only else page.TITLES:
         try:
-            views.append(page.View(target, emit(target)))
+            views.append(page.View(target, inspection.emit(translate(target), target)))
         except Error as error:
             views.append(page.View(target, problem=str(error)))
     first = views[0].emitted
     return page.framed(page.render(function, views), len(first.source_map) if first else 10)
 
 
-def emit_again(
+def translate_again(
     function: types.FunctionType, specialisation: Specialisation, target: str
-) -> Emitted:
+) -> ir.Kernel:
     """For the types of an earlier launch, with the helpers and constants as they now are."""
     with COMPILING:
-        from polykern.transpiler.pipeline import room_to_recurse, transpile
+        from polykern.transpiler.pipeline import transpile
 
-        kernel = transpile(function, dataclasses.replace(specialisation, target=target)).kernel
-        with room_to_recurse():
-            return targets.emit(kernel, target)
+        return transpile(function, dataclasses.replace(specialisation, target=target)).kernel
 
 
 def worth_keeping(specialisation: Specialisation) -> Specialisation | None:

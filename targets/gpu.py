@@ -14,7 +14,7 @@ from polykern.targets.dialect import SHORT_TYPES, Dialect
 from polykern.targets.emitted import Adaptations, Emitted, grid_axes
 from polykern.targets.expressions import Printer
 from polykern.targets.grid import guard
-from polykern.targets.names import Names
+from polykern.targets.names import Named, Names
 from polykern.targets.plan import Role, build_plan, shared_bytes
 from polykern.targets.primitives import use_primitives
 from polykern.targets.rendering import finish
@@ -56,7 +56,7 @@ class GpuWriter(Writer, ABC):
         self.kernel, added = adapt(guarded, adaptations)
         self.function = self.kernel.function
         self.check(kernel)
-        names = Names(self.function, self.language.reserved)
+        names = Names(self.function, self.language.reserved, self.is_external)
         super().__init__(self.printer_class(self.language, names, kernel.rank))
         added |= {var: Role("global_size", axis) for axis, var in enumerate(self.global_sizes)}
         self.plan = replace(build_plan(self.kernel, self.names, added), split=adaptations.split)
@@ -64,6 +64,10 @@ class GpuWriter(Writer, ABC):
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         """The target's own rewrites, which come before anything is named."""
         return use_primitives(kernel, self.has_primitive)
+
+    def is_external(self, thing: Named) -> bool:
+        """Whether a linker sees this helper or constant."""
+        return False
 
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
         """Whether `primitive` spells this collective, which has an operator."""

@@ -23,10 +23,16 @@ _SPELLED_OUT = {"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü"
 class Names:
     """The names in a function and in all that it reaches: `names[variable]`."""
 
-    def __init__(self, root: ir.Function, reserved: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self,
+        root: ir.Function,
+        reserved: frozenset[str] = frozenset(),
+        is_external: Callable[[Named], bool] = lambda thing: False,
+    ) -> None:
+        """`is_external` tells which helpers and constants a linker sees."""
         self._names: dict[Named, str] = {}
         self._members: dict[Struct, dict[tuple[str, bool], str]] = {}
-        self._reserved = reserved
+        self._reserved, self._is_external = reserved, is_external
         functions = traversal.functions(root)
         uses = self._uses = {function: _Uses(function) for function in functions}
         self._used = {name for use in uses.values() for name in use.written} | reserved
@@ -85,7 +91,7 @@ class Names:
         return list(dict.fromkeys(pair for pair in pairs if not pair[0].isascii()))
 
     def _name_file_scope(self, root: ir.Function, uses: dict[ir.Function, _Uses]) -> None:
-        wanted: dict[Named, str] = {root: root.name}
+        wanted: dict[Named, str] = {root: root.symbol or root.name}
         namesakes = defaultdict(list)
         for function in uses:
             if function is not root:
@@ -96,6 +102,11 @@ class Names:
             wanted.update({thing: thing.name for thing in use.outer if thing not in wanted})
         for use in uses.values():  # the kernel's come last, and so have the last word
             wanted.update(use.records.items())
+        if root.symbol:  # other specialisations in its program may define these differently
+            for thing, name in wanted.items():
+                is_seen = _is_record(thing) or (thing is not root and self._is_external(thing))
+                if is_seen and name not in self._foreign:
+                    wanted[thing] = f"{root.symbol.rstrip('_')}_{name}"
         types = {wanted[thing] for thing in wanted if isinstance(thing, Struct)}
         # The user's own code may name a struct, but no function of ours.
         pool = _Pool(
@@ -232,6 +243,16 @@ class _Pool:
         for name in names:
             for search, number in self._passed.pop(name).items():
                 self._numbers[search] = min(self._numbers[search], number)
+
+
+def legal(name: str) -> str:
+    """What something of this name is called at a file's scope, unless that is taken."""
+    return _candidate(name, 1, file_scope=True)
+
+
+def _is_record(thing: Named) -> bool:
+    """To C++, structs of one name are one struct. Only a complex number's always is."""
+    return isinstance(thing, Struct) and thing.name not in ("complex64", "complex128")
 
 
 def _is_ours(thing: Named) -> bool:

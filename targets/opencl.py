@@ -20,6 +20,7 @@ from polykern.targets.emitted import GRID_RANK, Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter
 from polykern.targets.khronos import SOURCES, KhronosWriter
+from polykern.targets.names import Named
 from polykern.targets.primitives import Primitive
 from polykern.targets.statements import signature
 from polykern.transpiler import ir, traversal
@@ -108,11 +109,16 @@ class OpenclWriter(KhronosWriter):
             return f"{self.dialect.stored_bool} {self.names[var]}"
         return super().parameter(var)
 
-    def definition(self, function: ir.Function, signature: str, body: str) -> str:
+    def is_external(self, thing: Named) -> bool:
         """In PoCL 3.0, a `static` function that is always passed the same `__local` array reads
         other memory."""
-        types = (var.type for var in function.parameters)
-        if any(isinstance(type, Pointer) and type.space is Space.SHARED for type in types):
+        if not isinstance(thing, ir.Function):
+            return isinstance(thing, ir.Constant | ir.Table)
+        types = (var.type for var in thing.parameters)
+        return any(isinstance(type, Pointer) and type.space is Space.SHARED for type in types)
+
+    def definition(self, function: ir.Function, signature: str, body: str) -> str:
+        if self.is_external(function):
             signature = signature.removeprefix(f"{self.dialect.helper} ")
         return super().definition(function, signature, body)
 

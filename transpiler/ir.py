@@ -485,6 +485,7 @@ class Function:
     pure: bool = True  # it writes only its own private arrays, and has no other effect
     prelude: bool = False  # polykern's own, so its spans are not the user's
     meaning: Collective | WideAccess | Native | None = None
+    symbol: str | None = None  # of a kernel whose text is to have another name than its Python
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from polykern.transpiler.specialisation import ARRAYS, Reference
 
 if TYPE_CHECKING:
     from polykern.runtime.compiled import Compiled
-    from polykern.targets.emitted import Emitted
+    from polykern.transpiler import ir
 
 _EXAMPLE_SIZE = 1 << 20  # of the array that a type stands for; its memory is never touched
 
@@ -88,7 +88,7 @@ class Fused(FusedFunction):
 
         If the function reduces, this is the main kernel of its first reduction.
         """
-        return notebook.Source.of(self.__wrapped__, target, self._emit(target, args, kwargs))
+        return notebook.Source.of(self.__wrapped__, target, self._translate(target, args, kwargs))
 
     def compile(
         self, target: str, /, *args: Any, arch: str | None = None, **kwargs: Any
@@ -96,9 +96,11 @@ class Fused(FusedFunction):
         """Runs a target's compiler on `source`, as a kernel's `compile` does."""
         from polykern.runtime import compiled
 
-        return compiled.compile(self._emit(target, args, kwargs), target, arch)
+        return compiled.of_kernel(self._translate(target, args, kwargs), target, arch)
 
-    def _emit(self, target: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Emitted:
+    def _translate(
+        self, target: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> ir.Kernel:
         errors = []
         for as_numbers in (True, False):  # `pk.float32` may also be the dtype itself
             arguments = self._bind(
@@ -107,7 +109,7 @@ class Fused(FusedFunction):
             )
             try:
                 source = _Run(self.__wrapped__, arguments, None, None, runs=False).source(target)
-                return cast(notebook.Source, source)._emitted
+                return cast(notebook.Source, source)._kernel
             except CompileError as error:
                 errors.append(error)
         raise errors[0]

@@ -80,7 +80,9 @@ class Selection:
 
     def emit(self, name: str, target: str) -> Emitted:
         kernel = self.kernels[name]
-        return self.call(name, lambda t, /, *args, **launch: kernel._emit(t, args, launch), target)
+        translate = kernel._translate
+        found = self.call(name, lambda t, /, *args, **launch: translate(t, args, launch), target)
+        return inspection.emit(found, target)
 
     def value(self, name: str, reference: Reference) -> Any:
         """What the named kernel is emitted for: a value, or a type that stands for one."""

@@ -20,7 +20,6 @@ from polykern.runtime.tuning import records
 from polykern.runtime.tuning.choices import Choice, combinations
 from polykern.runtime.tuning.classes import SizeClass, shapes_of
 from polykern.runtime.tuning.records import Trial
-from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.source import file_text
 from polykern.transpiler.specialisation import Reference
@@ -28,10 +27,10 @@ from polykern.transpiler.specialisation import Reference
 if TYPE_CHECKING:
     from polykern.runtime.signature import Parameter
     from polykern.runtime.storage import View
+    from polykern.transpiler import ir
 
 MAX_COMBINATIONS = 1024
 MAX_SHAPES, MAX_RANGES = 1024, 8  # of recent calls, and of those with the same shapes
-_USUAL = Adaptations()
 
 
 class TunedKernel(Kernel):
@@ -79,15 +78,11 @@ class TunedKernel(Kernel):
         """What was measured, for each device and size class that this process has launched."""
         return "\n\n".join(itertools.starmap(_table, self._measured.items()))
 
-    def _emit(
-        self,
-        target: str,
-        args: tuple[Any, ...],
-        launch: Mapping[str, Any],
-        adaptations: Adaptations = _USUAL,
-    ) -> Emitted:
+    def _translate(
+        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
+    ) -> ir.Kernel:
         """The text depends on no timing: it has the first of each value that is not given."""
-        return super()._emit(target, args, self._first(args, launch), adaptations)
+        return super()._translate(target, args, self._first(args, launch))
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False
