@@ -83,7 +83,7 @@ def _for_cpu(emitted: Emitted) -> Compiled:
     from polykern.targets.cpu_flags import flags
 
     compiler = CCompiler.find()
-    to_assembly = [*flags(emitted.plan.fast_math), "-S"]
+    to_assembly = [*flags(emitted.plan.fast_math, emitted.plan.fma), "-S"]
     return Compiled(
         target="cpu",
         binary=compiler.compile([emitted])[0],

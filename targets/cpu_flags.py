@@ -3,7 +3,7 @@
 import platform
 
 
-def flags(fast_math: bool) -> list[str]:
+def flags(fast_math: bool, fma: bool = True) -> list[str]:
     """Flags that gcc and clang both take. The code is for this processor model alone."""
     x86 = platform.machine().lower() in ("x86_64", "amd64")
     chosen = [
@@ -12,7 +12,7 @@ def flags(fast_math: bool) -> list[str]:
         "-fopenmp-simd",
         "-fno-math-errno",
         "-fno-trapping-math",
-        "-ffp-contract=fast",
+        "-ffp-contract=fast" if fma else "-ffp-contract=off",
         "-fwrapv",  # signed overflow gives a value
         "-fno-strict-aliasing",  # views of different dtypes may overlap
         "-fno-builtin",  # a row's copy stays a few vector moves, not a call of memcpy
@@ -20,4 +20,5 @@ def flags(fast_math: bool) -> list[str]:
     if fast_math:
         # Not -ffast-math: linking with it makes the whole process flush subnormals to zero.
         chosen += ["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"]
+        chosen += ["-mrecip=none"] * x86  # clang's estimates give NaN for 0 and infinity
     return chosen

@@ -97,7 +97,6 @@ def vector_types(names: Mapping[Scalar, str]) -> dict[tuple[Scalar, int], str]:
 class Dialect:
     templates: tuple[Template, ...] = ("c.jinja",)  # a later one's macros override an earlier's
     types: Mapping[Scalar, str] = field(default_factory=lambda: C_TYPES)
-    stored_bool: str = "bool"  # in an array
     long_suffix: str = "LL"
     spaces: Mapping[Space, str] = field(default_factory=dict)  # what qualifies a pointer
     shared: str = ""  # what qualifies a shared array

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import assert_never
+from typing import TypeGuard, assert_never
 
 from polykern.targets.comments import inline_comment
 from polykern.targets.conversions import converted_operands, is_implicit, is_small, may_leave_type
@@ -18,7 +18,7 @@ from polykern.targets.rendering import Macros
 from polykern.targets.structs import Structs
 from polykern.transpiler import ir
 from polykern.transpiler.errors import InternalError
-from polykern.transpiler.types import Data, Pointer, Scalar, Type, as_struct
+from polykern.transpiler.types import Data, Pointer, Scalar, Space, Type, as_struct
 
 INFIX = {
     "logical_or": ("||", Precedence.OR),
@@ -96,7 +96,8 @@ class Printer:
         return " ".join(filter(None, words)) + "*"
 
     def stored_type(self, type: Data) -> str:
-        return self.dialect.stored_bool if type is Scalar.BOOL else self.type(type)
+        """In memory a bool is a byte, since C's `bool` may hold only 0 or 1 and NumPy's any."""
+        return self.dialect.types[Scalar.UINT8] if type is Scalar.BOOL else self.type(type)
 
     # Expressions
 
@@ -127,6 +128,8 @@ class Printer:
                 return self.constant(expression)
             case ir.Op():
                 return self.operation(expression)
+            case ir.Element() | ir.Field() if _is_foreign_bool(expression):
+                return self.join("ne", self.place(expression), Code("0"))
             case ir.Element():
                 return self.element(expression)
             case ir.Cast(operand, Scalar.BOOL):
@@ -150,6 +153,12 @@ class Printer:
             case ir.Call(function, arguments):
                 return Code(f"{self.names[function]}({', '.join(map(self.text, arguments))})")
         assert_never(expression)
+
+    def place(self, target: ir.Var | ir.Element | ir.Field) -> Code:
+        """What is assigned to, rather than its value."""
+        if isinstance(target, ir.Field):
+            return self.structs.place(target)
+        return self.element(target) if isinstance(target, ir.Element) else self.code(target)
 
     def variable(self, var: ir.Var) -> Code:
         return Code(self.names[var])
@@ -213,6 +222,8 @@ class Printer:
     def operation(self, op: ir.Op) -> Code:
         if op.name == "uniform":
             return self.code(op.operands[0])
+        if op.name == "logical_not" and _is_foreign_bool(byte := op.operands[0]):
+            return self.prefix("!", self.place(byte))
         if op.name == "logical_not" and (opposite := _opposite(op.operands[0])):
             return self.code(opposite)
         if self.is_infix(op):
@@ -312,6 +323,15 @@ def _clear(operand: Code, outer: Precedence, needed: int) -> str:
         or (outer in _COMPARISONS and inner <= Precedence.SHIFT)
     )
     return operand.within(Precedence.UNARY if surprising else needed)
+
+
+def _is_foreign_bool(value: ir.Expr) -> TypeGuard[ir.Element | ir.Field]:
+    """Whether this bool may come from the caller's memory, where any byte but 0 is true."""
+    if value.type is not Scalar.BOOL:
+        return False
+    if isinstance(value, ir.Element):
+        return isinstance(value.array.type, Pointer) and value.array.type.space is Space.GLOBAL
+    return isinstance(value, ir.Field)
 
 
 def _against_zero(name: str, value: ir.Expr) -> ir.Op:

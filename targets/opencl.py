@@ -32,7 +32,6 @@ _TYPES = SHORT_TYPES | {Scalar.FLOAT16: "half"}
 OPENCL = Dialect(
     templates=("c.jinja", "opencl.jinja"),
     types=_TYPES,
-    stored_bool="uchar",  # the size of a `bool` is the device's choice
     long_suffix="L",
     spaces={Space.GLOBAL: "__global", Space.SHARED: "__local"},
     shared="__local",
@@ -106,7 +105,7 @@ class OpenclWriter(KhronosWriter):
 
     def parameter(self, var: ir.Var) -> str:
         if var.type is Scalar.BOOL:  # which no kernel's parameter may be
-            return f"{self.dialect.stored_bool} {self.names[var]}"
+            return f"{self.printer.stored_type(Scalar.BOOL)} {self.names[var]}"
         return super().parameter(var)
 
     def is_external(self, thing: Named) -> bool:

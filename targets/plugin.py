@@ -147,11 +147,12 @@ def _dialect(given: contract.Dialect, macros: MacroSet) -> Dialect:
     functions = {k: text for k, text in defaults.items() if k.partition(".")[0] not in replaced}
     functions |= given.functions
     types = C_TYPES | {Scalar(name): text for name, text in given.types.items()}
+    if "uint8" in given.lacks:  # which is what arrays keep bools as
+        types[Scalar.UINT8] = types[Scalar.BOOL]
     given.function.format(name="", f="")
     return Dialect(
         templates=("c.jinja", macros),
         types=types,
-        stored_bool=types[Scalar.BOOL],
         long_suffix=given.long_suffix,
         spaces={Space(name): text for name, text in given.spaces.items()},
         shared=given.shared,

@@ -294,9 +294,7 @@ class Writer:
         return self.update(place, store.value)
 
     def update(self, target: ir.Var | ir.Element | ir.Field, value: ir.Expr) -> str:
-        printer = self.printer
-        code = printer.structs.place(target) if isinstance(target, ir.Field) else None
-        place = (code or printer.code(target)).text
+        place = self.printer.place(target).text
         match value:
             case ir.Op(name, [first, second]) if (
                 name in _COMPOUND

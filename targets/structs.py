@@ -124,8 +124,8 @@ def _lies_in_packed(value: ir.Expr) -> bool:
 
 def _may_be_int(truth: ir.Expr) -> bool:
     match truth:
-        case ir.Select(_, if_true, if_false):
-            return _may_be_int(if_true) or _may_be_int(if_false)
+        case ir.Select():  # of a stored byte and a bool, perhaps
+            return True
         case ir.Op("uniform", [operand]):
             return _may_be_int(operand)
     return isinstance(truth, ir.Op) and truth.name.startswith("bit_")

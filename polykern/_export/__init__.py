@@ -102,7 +102,7 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         ),
         "launcher_file": name + LAUNCHER + (".c" if target == "opencl" else extension(target)),
         "source_lines": [spell_string(f"{line}\n") for line in text.split("\n")[:-1]],
-        "cpu_flags": [flag for flag in flags(plan.fast_math) if not flag.endswith("=native")],
+        "cpu_flags": [f for f in flags(plan.fast_math, plan.fma) if not f.endswith("=native")],
         "c_type": c_type,
         "layout": _layout,
         "comment": functools.partial(_comment, ""),

@@ -36,14 +36,15 @@ static void game_of_life(
             for (int dx = -1; dx < 2; ++dx) {
                 const bool inside = 0 <= y + dy && y + dy < rows && 0 <= x + dx && x + dx < cols;
                 if ((inside || wraps) && (dy | dx) != 0) {
-                    neighbours +=
-                        alive[floor_mod(y + dy, rows) * alive_shape1 + floor_mod(x + dx, cols)];
+                    neighbours += alive[floor_mod(y + dy, rows) * alive_shape1
+                            + floor_mod(x + dx, cols)]
+                        != 0;
                 }
             }
         }
         out[(long long)(y * out_shape1 + first1) + lane1] =
             (neighbours == 3)
-            | (alive[(long long)(y * alive_shape1 + first1) + lane1] & (neighbours == 2));
+            | ((alive[(long long)(y * alive_shape1 + first1) + lane1] != 0) & (neighbours == 2));
     }
 }
 

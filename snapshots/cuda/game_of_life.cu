@@ -10,9 +10,9 @@ static __device__ int floor_mod(int a, int b)
 }
 
 extern "C" __global__ void game_of_life(
-    const bool* __restrict__ alive, int alive_shape0, int alive_shape1,
+    const unsigned char* __restrict__ alive, int alive_shape0, int alive_shape1,
     bool wraps,
-    bool* __restrict__ out, int out_shape1,
+    unsigned char* __restrict__ out, int out_shape1,
     int ndrange0, int ndrange1)
 {
     const int y = blockIdx.y * blockDim.y + threadIdx.y;
@@ -26,9 +26,10 @@ extern "C" __global__ void game_of_life(
             const bool inside = 0 <= y + dy && y + dy < rows && 0 <= x + dx && x + dx < cols;
             if ((inside || wraps) && (dy | dx) != 0) {
                 neighbours +=
-                    alive[floor_mod(y + dy, rows) * alive_shape1 + floor_mod(x + dx, cols)];
+                    alive[floor_mod(y + dy, rows) * alive_shape1 + floor_mod(x + dx, cols)] != 0;
             }
         }
     }
-    out[y * out_shape1 + x] = (neighbours == 3) | (alive[y * alive_shape1 + x] & (neighbours == 2));
+    out[y * out_shape1 + x] =
+        (neighbours == 3) | ((alive[y * alive_shape1 + x] != 0) & (neighbours == 2));
 }

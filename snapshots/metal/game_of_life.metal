@@ -22,8 +22,8 @@ struct game_of_life_args {
 };
 
 kernel void game_of_life(
-    device const bool* alive [[buffer(0)]],
-    device bool* out [[buffer(1)]],
+    device const uchar* alive [[buffer(0)]],
+    device uchar* out [[buffer(1)]],
     constant game_of_life_args& args [[buffer(2)]],
     uint2 global_id [[thread_position_in_grid]])
 {
@@ -37,11 +37,12 @@ kernel void game_of_life(
         for (int dx = -1; dx < 2; ++dx) {
             const bool inside = 0 <= y + dy && y + dy < rows && 0 <= x + dx && x + dx < cols;
             if ((inside || args.wraps) && (dy | dx) != 0) {
-                neighbours +=
-                    alive[floor_mod(y + dy, rows) * args.alive_shape1 + floor_mod(x + dx, cols)];
+                neighbours += alive[floor_mod(y + dy, rows) * args.alive_shape1
+                        + floor_mod(x + dx, cols)]
+                    != 0;
             }
         }
     }
     out[y * args.out_shape1 + x] =
-        (neighbours == 3) | (alive[y * args.alive_shape1 + x] & (neighbours == 2));
+        (neighbours == 3) | ((alive[y * args.alive_shape1 + x] != 0) & (neighbours == 2));
 }

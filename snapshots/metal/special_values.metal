@@ -34,7 +34,7 @@ kernel void special_values(
     device const float* x [[buffer(0)]],
     device const float* y [[buffer(1)]],
     device float* real [[buffer(2)]],
-    device bool* flags [[buffer(3)]],
+    device uchar* flags [[buffer(3)]],
     constant special_values_args& args [[buffer(4)]],
     uint2 global_id [[thread_position_in_grid]])
 {

@@ -26,9 +26,10 @@ __kernel void game_of_life(
             const bool inside = 0 <= y + dy && y + dy < rows && 0 <= x + dx && x + dx < cols;
             if ((inside || wraps) && (dy | dx) != 0) {
                 neighbours +=
-                    alive[floor_mod(y + dy, rows) * alive_shape1 + floor_mod(x + dx, cols)];
+                    alive[floor_mod(y + dy, rows) * alive_shape1 + floor_mod(x + dx, cols)] != 0;
             }
         }
     }
-    out[y * out_shape1 + x] = (neighbours == 3) | (alive[y * alive_shape1 + x] & (neighbours == 2));
+    out[y * out_shape1 + x] =
+        (neighbours == 3) | ((alive[y * alive_shape1 + x] != 0) & (neighbours == 2));
 }

@@ -15,9 +15,9 @@ static int floor_mod(int a, int b)
 sycl::event game_of_life(
     sycl::queue& queue,
     sycl::nd_range<2> range,
-    const bool* alive, int alive_shape0, int alive_shape1,
+    const unsigned char* alive, int alive_shape0, int alive_shape1,
     bool wraps,
-    bool* out, int out_shape1,
+    unsigned char* out, int out_shape1,
     int ndrange0, int ndrange1)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<2> item) [[intel::kernel_args_restrict]] {
@@ -31,12 +31,13 @@ sycl::event game_of_life(
             for (int dx = -1; dx < 2; ++dx) {
                 const bool inside = 0 <= y + dy && y + dy < rows && 0 <= x + dx && x + dx < cols;
                 if ((inside || wraps) && (dy | dx) != 0) {
-                    neighbours +=
-                        alive[floor_mod(y + dy, rows) * alive_shape1 + floor_mod(x + dx, cols)];
+                    neighbours += alive[floor_mod(y + dy, rows) * alive_shape1
+                            + floor_mod(x + dx, cols)]
+                        != 0;
                 }
             }
         }
         out[y * out_shape1 + x] =
-            (neighbours == 3) | (alive[y * alive_shape1 + x] & (neighbours == 2));
+            (neighbours == 3) | ((alive[y * alive_shape1 + x] != 0) & (neighbours == 2));
     });
 }

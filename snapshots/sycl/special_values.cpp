@@ -24,7 +24,7 @@ sycl::event special_values(
     const float* x,
     const float* y,
     float* real, int real_shape1, int real_shape2,
-    bool* flags, int flags_shape1, int flags_shape2,
+    unsigned char* flags, int flags_shape1, int flags_shape2,
     int ndrange0, int ndrange1)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<2> item) [[intel::kernel_args_restrict]] {

@@ -74,7 +74,9 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         heap_bytes=heap_bytes,
         **local,
     )
-    header = comments.header(kernel, "Compile with -O3 -fopenmp-simd -fwrapv -fno-strict-aliasing.")
+    needed = "-O3 -fopenmp-simd -fwrapv -fno-strict-aliasing"
+    needed += "" if kernel.fma else " -ffp-contract=off"
+    header = comments.header(kernel, f"Compile with {needed}.")
     prologue = writer.macros("prologue", native=any(map(nodes.is_native, functions(function))))
     text = writer.file(header, prologue.split("\n"), helpers, entry)
     plan = dataclasses.replace(build_plan(kernel, names), shared_bytes=shared_bytes)

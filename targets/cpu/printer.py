@@ -21,7 +21,6 @@ from polykern.transpiler.types import Buffer, Pointer, Scalar
 
 DIALECT = Dialect(
     templates=("cpu_math.jinja", "c.jinja", "cpu.jinja"),
-    stored_bool="unsigned char",  # gcc vectorises no loop that loads a `bool`
     shared="_Alignas(64)",
     forms={
         "infinity": Form("__builtin_inf{f}()"),

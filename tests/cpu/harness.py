@@ -52,7 +52,7 @@ def build(emitted: Emitted, compiler: str = "cc"):
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
         source.write_text(emitted.text, encoding="utf-8")
-        options = [*flags(emitted.plan.fast_math), *WARNINGS, "-fPIC", "-shared"]
+        options = [*flags(emitted.plan.fast_math, emitted.plan.fma), *WARNINGS, "-fPIC", "-shared"]
         command = [*COMMANDS[compiler], *options, source, "-o", library]
         done = subprocess.run(command, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, ""), f"{done.stderr}\n{emitted.text}"

@@ -87,6 +87,27 @@ def _(data):
 
 
 @pk.kernel
+def count_truths(mask, records, out):
+    i = pk.global_id()
+    record = records[i]
+    out[0, i] = mask[i]
+    out[1, i] = mask[i] == record["on"]
+    out[2, i] = (mask[i] & (i >= 0)) + (not mask[i]) * 2 + (records[i]["on"] ^ True) * 4
+    out[3, i] = sum(pk.load_vec(mask, i // 4 * 4, 4))
+
+
+@views.of(count_truths, "bytes as bools")
+def _(data):
+    mask = np.uint8([0, 1, 2, 255, 128, 0, 0, 64] * 9)
+    records = np.zeros(len(mask), [("on", np.uint8), ("size", np.uint8)])
+    records["on"] = -mask
+    on = mask != 0
+    out = [on, np.ones_like(on), np.where(on, 1, 6), on.reshape(-1, 4).sum(1).repeat(4)]
+    as_bools = mask.view(bool), records.view([("on", bool), ("size", np.uint8)])
+    return Launch(*as_bools, _ints(data, 4, len(mask)), ndrange=len(mask)).gives(out=out)
+
+
+@pk.kernel
 def pun(floats, bits, out):
     floats[0] = 1
     bits[0] = 0x40000000  # 2.0
