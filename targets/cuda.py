@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from polykern.targets import wide
 from polykern.targets.ambient_ids import read_ids_in_helpers
+from polykern.targets.cuda_flags import cuda_flags
 from polykern.targets.cuda_warps import WARP_SIZE, Block, ranges_of
 from polykern.targets.dialect import (
     C_TYPES,
@@ -165,10 +166,19 @@ class CudaPrinter(GpuPrinter):
         return self.join("add", items, Code(f"threadIdx.{x}")) if id.kind == "global_id" else items
 
 
+class FastCudaPrinter(CudaPrinter):
+    def function(self, op: ir.Op) -> Code:
+        if op.name != "pow" or op.type is not Scalar.FLOAT32 or _is_plain_power(op):
+            return super().function(op)
+        name = self.require("signed_pow", "signed_pow")
+        return Code(f"{name}({', '.join(map(self.text, op.operands))})")
+
+
 class CudaWriter(GpuWriter):
     title = "CUDA"
     language = CUDA
     printer_class = CudaPrinter
+    flags = staticmethod(cuda_flags)
     printer: CudaPrinter
     group_word, item_word = "blocks", "threads"
     static_shared_limit: ClassVar[float] = 48 * 1024  # more is dynamic, and the device's to limit
@@ -244,7 +254,8 @@ class CudaWriter(GpuWriter):
         )
 
     def build_notes(self) -> Sequence[str]:
-        return ["Compile with --use_fast_math."] if self.kernel.fast_math else []
+        flags = self.flags(self.plan)
+        return [f"Compile with {' '.join(flags)}."] if flags else []
 
     def prologue(self) -> Sequence[str]:
         definitions = [self.macros(name) for name in sorted(self.printer.non_finite)]
@@ -344,6 +355,18 @@ class CudaWriter(GpuWriter):
         return f"{name}({value})"
 
 
+class FastCudaWriter(CudaWriter):
+    printer_class = FastCudaPrinter
+
+
+def _is_plain_power(power: ir.Op) -> bool:
+    """Whether a constant operand makes it exp2(exponent * log2(base)) whatever the other is."""
+    base, exponent = map(known_value, power.operands)
+    if base is not None and 0 < base < math.inf and base != 1:
+        return True
+    return exponent is not None and 0 < exponent % 1 < 1
+
+
 def _negated(value: ir.Expr, type: Scalar) -> ir.Expr:
     if type is Scalar.INT64 and known_value(value) in (None, type.bounds[0]):
         value, type = ir.Cast(value, Scalar.UINT64), Scalar.UINT64  # the lowest has no opposite
@@ -370,4 +393,4 @@ def _dynamic_offsets(function: ir.Function, static_limit: float) -> tuple[dict[i
 
 
 def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:
-    return CudaWriter(kernel, adaptations).emit()
+    return (FastCudaWriter if kernel.fast_math else CudaWriter)(kernel, adaptations).emit()

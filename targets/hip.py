@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets.cuda import CUDA, VECTORS, CudaPrinter, CudaWriter
+from polykern.targets.cuda_flags import hip_flags
 from polykern.targets.dialect import Code, Form, Precedence
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler import ir, limits
@@ -15,6 +16,7 @@ from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
 _BIT_CAST = Form("__builtin_bit_cast({type}, {0})")
 _HEADERS = {Scalar.FLOAT16: "hip/hip_fp16.h", Scalar.BFLOAT16: "hip/hip_bfloat16.h"}
+_PORTABLE_SHARED_BYTES = 64 * 1024
 
 HIP = replace(
     CUDA,
@@ -49,7 +51,7 @@ class HipWriter(CudaWriter):
     title = "HIP"
     language = HIP
     printer_class = HipPrinter
-    shared_limit = 64 * 1024
+    flags = staticmethod(hip_flags)
     static_shared_limit = math.inf
     deepest_block = limits.GROUP_ITEMS
     widest_warp = 64
@@ -59,8 +61,13 @@ class HipWriter(CudaWriter):
         "exchange.float64": CudaWriter.atomics["exchange"],
     }
 
-    def build_notes(self) -> Sequence[str]:
-        return ["Compile with -ffast-math."] if self.kernel.fast_math else []
+    def launch_note(self) -> str:
+        if self.plan.shared_bytes <= _PORTABLE_SHARED_BYTES:
+            return super().launch_note()
+        return (
+            f"{super().launch_note()} Each takes {self.plan.shared_bytes} bytes of shared memory: "
+            "gfx950 has 160 KB, and earlier GPUs only 64."
+        )
 
     def includes(self) -> Sequence[str]:
         names = ["hip/hip_runtime.h", *(_HEADERS[t] for t in _HEADERS if t in self.printer.types)]
@@ -93,5 +100,28 @@ class HipWriter(CudaWriter):
         return False
 
 
+class UnfusedHipPrinter(HipPrinter):
+    def cast(self, code: Code, type: Scalar) -> Code:
+        if type is Scalar.FLOAT16:
+            return Code(f"{self.require('narrow_apart', 'float_to_half')}({code.text})")
+        return super().cast(code, type)
+
+
+class UnfusedHipWriter(HipWriter):
+    """For `fma=False`. The pragma does not reach the operators in `__half`'s header, so each
+    operation is done in `float` and rounded. Merged with its rounding, a product would lose the
+    sign of a zero, and a quotient would be approximate."""
+
+    language = replace(
+        HIP,
+        half_operators=frozenset({Scalar.BFLOAT16}),
+        forms={key: form for key, form in HIP.forms.items() if key != "cast.float32.float16"},
+    )
+    printer_class = UnfusedHipPrinter
+
+    def includes(self) -> Sequence[str]:
+        return [*super().includes(), "#pragma clang fp contract(off)"]
+
+
 def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:
-    return HipWriter(kernel, adaptations).emit()
+    return (HipWriter if kernel.fma else UnfusedHipWriter)(kernel, adaptations).emit()

@@ -21,7 +21,10 @@ class CudaDriver(CupyDriver):
 
     @staticmethod
     def architecture(described: Mapping[str, Any]) -> str:
-        return f"sm_{described['major']}{described['minor']}"
+        """From Hopper on, instructions such as `wgmma` need the target for that GPU alone. Every
+        NVRTC from 12.0 has it for each such GPU that it knows."""
+        major, minor = described["major"], described["minor"]
+        return f"sm_{major}{minor}{'a' if major >= 9 else ''}"
 
     def _occupancy(self, group_items: int, registers: int) -> float | None:
         return occupancy(self._architecture, group_items, registers, shared_bytes=0)

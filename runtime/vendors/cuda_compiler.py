@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from polykern.runtime.rejection import rejected
+from polykern.targets.cuda_flags import cuda_flags
 from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import DeviceError
 
@@ -42,10 +43,13 @@ class Nvrtc:
         self.identity = f"{self.name} {architecture}"
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
-        return [self.build(source.text, source.plan.fast_math).cubin for source in sources]
+        return [self.build_kernel(source).cubin for source in sources]
+
+    def build_kernel(self, source: Emitted, extra: Sequence[str] = ()) -> Built:
+        """With the flags that its options need."""
+        return self.build(source.text, False, [*cuda_flags(source.plan), *extra])
 
     def build(self, text: str, fast_math: bool, extra: Sequence[str] = ()) -> Built:
-        # The defaults are IEEE's: subnormals are kept, and division and roots correctly rounded.
         options = [f"--gpu-architecture={self.architecture}", "--std=c++17", *extra]
         if fast_math:
             options.append("--use_fast_math")
@@ -90,7 +94,7 @@ class Nvrtc:
         )
         if found and 50 <= int(found[1]) < min(known):
             message += f"; for older GPUs, {USE_CUDA_12}"
-        elif found and int(found[1]) > max(known):
+        elif found and int(found[1]) >= 90:
             message += "; newer GPUs need a newer NVRTC"
         raise DeviceError(message)
 

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from polykern.runtime.rejection import rejected
+from polykern.runtime.rejection import RejectedError, rejected
 from polykern.runtime.vendors.hip_comgr import Comgr
+from polykern.targets.cuda_flags import hip_flags
 from polykern.targets.emitted import Emitted
-from polykern.transpiler.errors import DeviceError
+from polykern.transpiler.errors import DeviceError, UnsupportedError
 
 _ADVICE = "install ROCm's HIP runtime, and set ROCM_PATH if it is not in /opt/rocm"
 _USUAL_FOLDERS = ("/opt/rocm/lib", f"{sys.prefix}/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu")
+_TOO_MUCH_SHARED = re.compile(r"local memory \((\d+)\) exceeds limit \((\d+)\)")
 
 
 class Built(NamedTuple):
@@ -38,10 +42,23 @@ class Hiprtc:
         self.identity = f"hiprtc {stamps} {architecture}"
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
-        return [self.build(source.text, source.plan.fast_math).code for source in sources]
+        return [self.build_kernel(source).code for source in sources]
+
+    def build_kernel(self, source: Emitted) -> Built:
+        """With the flags that its options need."""
+        try:
+            return self.build(source.text, False, hip_flags(source.plan))
+        except RejectedError as error:
+            if not (excess := _TOO_MUCH_SHARED.search(error.log)):
+                raise
+            shutil.rmtree(error.folder)
+            raise UnsupportedError(
+                f"{self.architecture} has {int(excess[2]):,} bytes of shared memory for a group, "
+                f"and this kernel takes {int(excess[1]):,}",
+                hint="use smaller shared arrays, or compile for a GPU with more, such as gfx950",
+            ) from None
 
     def build(self, text: str, fast_math: bool, extra: Sequence[str] = ()) -> Built:
-        # The defaults are IEEE's: subnormals are kept, and division and roots correctly rounded.
         options = [f"--offload-arch={self.architecture}", "-std=c++17", "-O3", *extra]
         if fast_math:
             options.append("-ffast-math")

@@ -16,11 +16,13 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from polykern import DeviceError
+from polykern import DeviceError, UnsupportedError
 from polykern.runtime.contract import Address
 from polykern.runtime.vendors import cuda, cupy_driver, hip
+from polykern.runtime.vendors.cuda_compiler import Nvrtc
 from polykern.targets.emitted import LaunchPlan
 from polykern.transpiler.types import Scalar
+from tests.drivers.compiled_kernels import hoard
 
 PLAN = LaunchPlan("entry", (), 1, None, Scalar.INT32, 0, (), False)
 STREAM = SimpleNamespace(ptr=77)
@@ -69,7 +71,7 @@ def driver(cupy):
 
 def test_each_vendors_limits(cupy, driver):
     nvidia, amd = driver.properties, hip.HipDriver(mock.Mock(), cupy, 1).properties
-    assert nvidia.description == "A GPU (sm_90)"
+    assert nvidia.description == "A GPU (sm_90a)"
     assert amd.description == "A GPU (gfx942:sramecc+:xnack-)"
     assert (nvidia.shared_bytes, nvidia.dlpack_device) == (232_448, (2, 1))
     assert (amd.shared_bytes, amd.dlpack_device) == (49_152, (10, 1))
@@ -182,10 +184,24 @@ def test_why_hip_cannot_run(cupy, count, message):
 @pytest.mark.needs("nvrtc")
 def test_cuda_compiles_for_its_gpu_if_the_driver_is_new_enough(cupy):
     assert cuda.BACKEND.count() == 2  # a driver of an earlier minor version will do
-    assert cuda.BACKEND.open(1).compiler.architecture == "sm_90"
+    assert cuda.BACKEND.open(1).compiler.architecture == "sm_90a"
     cupy.cuda.runtime.driverGetVersion.return_value = 12090
     with pytest.raises(DeviceError, match=r"too old for the installed NVRTC \(CUDA 13\)"):
         cuda.BACKEND.open(1)
+
+
+@pytest.mark.needs("nvrtc")
+def test_each_gpu_gets_the_most_specific_target_that_nvrtc_has():
+    def has(target):
+        try:
+            return Nvrtc(target).build("", False) is not None
+        except DeviceError:
+            return False
+
+    (known,) = Nvrtc("sm_80")._call("GetSupportedArchs")
+    for number in known:
+        chosen = cuda.CudaDriver.architecture({"major": number // 10, "minor": number % 10})
+        assert chosen == next(filter(has, (f"sm_{number}a", f"sm_{number}")))
 
 
 @pytest.mark.needs("hiprtc")
@@ -253,3 +269,17 @@ def test_pinned_memory_lasts_as_long_as_any_view(cupy, driver, monkeypatch):
     assert [memory.bytes.raw for memory in alive] == [b"\0\7\7\7\7"]
     del view
     assert not alive
+
+
+@pytest.mark.needs("nvrtc")
+def test_a_specific_target_gets_the_same_shared_memory_as_any_other():
+    """It would compile static arrays past 48 KB, which no other target does."""
+    compiled = hoard.compile("cuda", KEPT=2, SHARED=25_000, arch="sm_90a")
+    assert ".extern .shared" in compiled.ptx and compiled.shared_bytes == 100_000
+
+
+@pytest.mark.needs("hiprtc")
+def test_amds_shared_memory_is_limited_by_the_gpu_and_not_by_the_text():
+    assert "__shared__ float tile[SHARED];" in hoard.source("hip", KEPT=2, SHARED=25_000)
+    with pytest.raises(UnsupportedError, match=r"gfx942 has 65,536 bytes .* takes 100,000"):
+        hoard.compile("hip", KEPT=2, SHARED=25_000, arch="gfx942")

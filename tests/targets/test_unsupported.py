@@ -98,7 +98,7 @@ def test_metal_has_31_buffers_and_scalars_take_one():
         with_arrays(31)
 
 
-@pytest.mark.parametrize(("target", "kilobytes"), [("hip", 64), ("metal", 32)])
+@pytest.mark.parametrize(("target", "kilobytes"), [("metal", 32)])
 def test_shared_memory_has_a_limit(target, kilobytes):
     def hoard(x, N: pk.constexpr):
         first = pk.shared(256, x.dtype)
