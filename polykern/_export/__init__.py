@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from polykern._export.interface import Interface, c_type
 from polykern.targets import comments, extension
 from polykern.targets.cpu_flags import flags
+from polykern.targets.cuda_flags import cuda_flags, hip_flags
 from polykern.targets.emitted import Emitted, grid_axes
 from polykern.targets.literals import spell_string
 from polykern.targets.rendering import ENVIRONMENT
@@ -103,6 +104,7 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         "launcher_file": name + LAUNCHER + (".c" if target == "opencl" else extension(target)),
         "source_lines": [spell_string(f"{line}\n") for line in text.split("\n")[:-1]],
         "cpu_flags": [f for f in flags(plan.fast_math, plan.fma) if not f.endswith("=native")],
+        "cuda_flags": (hip_flags if target == "hip" else cuda_flags)(plan),
         "c_type": c_type,
         "layout": _layout,
         "comment": functools.partial(_comment, ""),

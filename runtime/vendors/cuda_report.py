@@ -22,9 +22,7 @@ from polykern.transpiler.errors import DeviceError
 
 def report(emitted: Emitted, arch: str | None, group_items: int | None) -> Compiled:
     arch = _default_architecture() if arch is None else arch
-    cubin, ptx, log = Nvrtc(arch).build(
-        emitted.text, emitted.plan.fast_math, ["--ptxas-options=--verbose"]
-    )
+    cubin, ptx, log = Nvrtc(arch).build_kernel(emitted, ["--ptxas-options=--verbose"])
     registers = _total(r"Used (\d+) registers", log)
     shared_bytes = _total(r"(\d+) bytes smem", log) + emitted.plan.dynamic_shared_bytes
     items = group_items or fullest_group(lambda n: occupancy(arch, n, registers, shared_bytes))
