@@ -246,7 +246,7 @@ def main():
         for name, coefficients in (fitted_polynomials() | cpu_polynomials()).items():
             print(f"{name}: {', '.join(coefficients)}")
         return
-    if any("-emu" in device for device in options.devices):
+    if any("-emu" in device or "-ptx" in device for device in options.devices):
         importlib.import_module("tests.emulators")
     dtype = np.dtype(options.dtype).type
     columns = [measure(device, dtype, options.samples) for device in options.devices]

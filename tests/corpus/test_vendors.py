@@ -5,8 +5,13 @@ import pytest
 from tests.corpus.sources import source, sources
 from tests.vendors import CHECKS, EVERY_CHECK, complaints
 
+# NVRTC's warnings already fail the conformance suite on `cuda-ptx`. This adds an older GPU.
+SLOW = {"nvrtc": [pytest.mark.slow]}
 
-@pytest.mark.parametrize("check", EVERY_CHECK)
+
+@pytest.mark.parametrize(
+    "check", [p._replace(marks=[*p.marks, *SLOW.get(p.values[0], ())]) for p in EVERY_CHECK]
+)
 def test_compiles_cleanly(check):
     logs = complaints(check, sources(CHECKS[check].target))
     if logs:

@@ -34,7 +34,7 @@ def opencl_device(platform: str) -> str:
 
 def passing_report(device: str) -> str:
     """From a process of its own, since a wrong kernel can corrupt memory."""
-    command = [sys.executable, "-c", COMMAND, device]
+    command = [sys.executable, "-W", "error:NVRTC warns", "-c", COMMAND, device]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return " ".join(done.stdout.split())
@@ -44,7 +44,8 @@ def passing_report(device: str) -> str:
     "device",
     [
         pytest.param("sycl", marks=needs("icpx")),
-        pytest.param("cuda-emu", marks=needs("clang")),
+        pytest.param("cuda-ptx", marks=needs("clang", "nvrtc")),
+        pytest.param("cuda-emu", marks=[needs("clang"), pytest.mark.slow]),
         pytest.param("hip-emu", marks=needs("clang")),
     ],
 )

@@ -1,13 +1,18 @@
-"""Importing this registers `cuda-emu`, `hip-emu` and `metal-emu`, with two devices each.
+"""Importing this registers `cuda-emu`, `cuda-ptx`, `hip-emu` and `metal-emu`: two devices of each.
 
 `EMULATORS["cuda-emu"].gpus[0]` has `memory_used`, and a `memory_limit` that a test may set.
-A test that uses them is marked `needs("clang")`.
+A test that uses one is marked as needing its `toolchains`.
 """
 
 from polykern.backend import register_device
-from tests.emulators.backends import CudaEmulator, HipEmulator, MetalEmulator
+from tests.emulators.backends import CudaEmulator, HipEmulator, MetalEmulator, PtxEmulator
 
-EMULATORS = {"cuda-emu": CudaEmulator(), "hip-emu": HipEmulator(), "metal-emu": MetalEmulator()}
+EMULATORS = {
+    "cuda-emu": CudaEmulator(),
+    "cuda-ptx": PtxEmulator(),
+    "hip-emu": HipEmulator(),
+    "metal-emu": MetalEmulator(),
+}
 
 for kind, backend in EMULATORS.items():
     register_device(kind, backend)

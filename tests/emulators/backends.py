@@ -9,9 +9,12 @@ from tests.emulators import cupy_stand_in, metal_stand_in
 from tests.emulators.building import HostCompiler, check_toolchain, version
 from tests.emulators.hardware import Gpu
 from tests.emulators.languages import Rejected
+from tests.emulators.ptx.compiler import PtxCompiler
 
 
 class _Emulated:
+    toolchains = ("clang",)
+
     def __init__(self, stand_in, lanes: int, **options) -> None:
         self.gpus = [Gpu(0, lanes), Gpu(1, lanes)]
         self._binding = stand_in(self.gpus, **options)
@@ -27,6 +30,13 @@ class CudaEmulator(_Emulated, CudaBackend):
 
     def open(self, index):
         return CudaDriver(HostCompiler("cuda"), self.binding(), index)
+
+
+class PtxEmulator(CudaEmulator):
+    toolchains = ("clang", "nvrtc")
+
+    def open(self, index):
+        return CudaDriver(PtxCompiler(self.architecture(index)), self.binding(), index)
 
 
 class HipEmulator(_Emulated, HipBackend):

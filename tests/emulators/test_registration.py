@@ -6,7 +6,7 @@ import pytest
 import polykern as pk
 from tests.emulators import EMULATORS
 
-pytestmark = pytest.mark.needs("clang")
+KINDS = [pytest.param(k, marks=pytest.mark.needs(*e.toolchains)) for k, e in EMULATORS.items()]
 
 
 @pk.kernel
@@ -15,7 +15,7 @@ def count_up(x, step):
     x[i, j] += 10 * i + j // step
 
 
-@pytest.mark.parametrize("kind", EMULATORS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_second_device_runs_a_kernel_in_its_own_memory(kind):
     first, second = EMULATORS[kind].gpus
     x, before = np.ones((3, 5), np.int32), first.memory_used
@@ -25,7 +25,7 @@ def test_the_second_device_runs_a_kernel_in_its_own_memory(kind):
     assert second.memory_used > 0
 
 
-@pytest.mark.parametrize("kind", EMULATORS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_program_goes_on_after_the_memory_limit(kind, monkeypatch):
     gpu = EMULATORS[kind].gpus[1]
     monkeypatch.setattr(gpu, "memory_limit", gpu.memory_used + (1 << 20))
@@ -35,7 +35,7 @@ def test_a_program_goes_on_after_the_memory_limit(kind, monkeypatch):
     assert pk.asarray(np.arange(3), device=f"{kind}:1").numpy().tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("kind", EMULATORS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_spare_memory_can_be_given_back(kind):
     gpu, device = EMULATORS[kind].gpus[1], pk.device(f"{kind}:1")
     kept = pk.asarray(np.arange(3), device=device)

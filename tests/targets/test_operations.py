@@ -219,9 +219,10 @@ def run(driver, plan, binary, arrays, count):
     driver.synchronize(stream)
 
 
+NEEDS = {"opencl": ["opencl"]} | {kind: backend.toolchains for kind, backend in EMULATORS.items()}
 RUNS = [
-    pytest.param(kind, t, marks=pytest.mark.needs("clang" if kind in EMULATORS else kind))
-    for kind in ("opencl", *EMULATORS)
+    pytest.param(kind, t, marks=pytest.mark.needs(*toolchains))
+    for kind, toolchains in NEEDS.items()
     for t in NUMBERS
     if (kind, t) != ("metal-emu", Scalar.FLOAT64)
 ]

@@ -7,10 +7,12 @@
 #include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 enum { MAX_ITEMS = 1024, STACK_BYTES = 1 << 20, PAGE_BYTES = 4096, SAVED_REGISTERS = 6 };
+enum { POLLS_IN_A_TURN = 64 };
 enum outcome {
     FINISHED,
     ILLEGAL_ADDRESS,
@@ -36,6 +38,8 @@ struct fiber {
     void* barrier;  // or the meeting of lanes that it waits at
     uint64_t mask, offered, received, ballot;
     int64_t source;
+    uint64_t* offers;  // where a gathering leaves those of every lane
+    unsigned polls;
 };
 
 struct emulator_dimensions emulator_local_id, emulator_group_id, emulator_group_size,
@@ -48,6 +52,7 @@ static struct fiber fibers[MAX_ITEMS], *running;
 static void* scheduler;
 static char *stacks, *free_stacks[MAX_ITEMS];
 static int stacks_used, free_count;
+static const struct region *shared, *shared_end;
 static uint16_t poison;
 static sigjmp_buf abandon;
 
@@ -109,6 +114,55 @@ void emulator_require_uniform(int64_t value)
     }
 }
 
+uint64_t emulator_gather(const char* operation, uint64_t mask, uint64_t bits, uint64_t* offers)
+{
+    running->offers = offers;
+    return meet((void*)operation, mask, bits, 0)->ballot;
+}
+
+void emulator_poll(void)
+{
+    if (++running->polls % POLLS_IN_A_TURN == 0) {
+        suspend(READY);
+    }
+}
+
+void emulator_exit(void)
+{
+    suspend(DONE);
+}
+
+void* emulator_reach(uint64_t address, uint64_t size)
+{
+    if (address & (size - 1)) {
+        siglongjmp(abandon, MISALIGNED);
+    }
+    return (void*)address;
+}
+
+void* emulator_reach_shared(uint64_t address, uint64_t size)
+{
+    // Only the first byte: a compiler may widen a load over the padding after an array.
+    for (const struct region* r = shared; r < shared_end; ++r) {
+        if (address - (uintptr_t)r->start < r->size) {
+            return emulator_reach(address, size);
+        }
+    }
+    siglongjmp(abandon, ILLEGAL_ADDRESS);
+}
+
+int emulator_is_private(uint64_t address)
+{
+    return address - (uintptr_t)running->stack < STACK_BYTES;
+}
+
+void emulator_poison(void* start, uint64_t size)
+{
+    for (size_t k = 0; k < size; ++k) {
+        ((unsigned char*)start)[k] = poison >> k % 2 * 8;
+    }
+}
+
 void emulator_contend(void)
 {
     if ((running - fibers) % 16 == 1) {  // were it all of them, retries would be quadratic
@@ -119,7 +173,7 @@ void emulator_contend(void)
 static void work_item(void)
 {
     kernel(arguments);
-    suspend(DONE);
+    emulator_exit();
 }
 
 static void resume(struct fiber* fiber)
@@ -144,10 +198,11 @@ static void resume(struct fiber* fiber)
 // Ends the meeting that a lane waits at, if all its mask has come. Says whether it did.
 static int end_meeting(struct fiber* lanes, int count, const struct fiber* waiting)
 {
-    const uint64_t members = waiting->mask & EMULATOR_ALL_LANES >> (64 - count);
-    uint64_t ballot = 0;
+    uint64_t members = waiting->mask & EMULATOR_ALL_LANES >> (64 - count), ballot = 0;
     for (int k = 0; k < count; ++k) {
-        if (members >> k & 1) {
+        if (waiting->offers && lanes[k].state == DONE) {
+            members &= ~(1UL << k);
+        } else if (members >> k & 1) {
             if (lanes[k].state != AT_MEETING || lanes[k].barrier != waiting->barrier
                 || lanes[k].mask != waiting->mask) {
                 return 0;
@@ -155,12 +210,19 @@ static int end_meeting(struct fiber* lanes, int count, const struct fiber* waiti
             ballot |= (uint64_t)(lanes[k].offered != 0) << k;
         }
     }
+    const uint64_t absent = poison * 0x0001000100010001;
+    uint64_t offers[64];
+    for (unsigned k = 0; k < emulator_lanes; ++k) {
+        offers[k] = members >> k & 1 ? lanes[k].offered : absent;
+    }
     for (int k = 0; k < count; ++k) {
         if (members >> k & 1) {
             const uint64_t source = lanes[k].source;
-            const int present = source < 64 && members >> source & 1;
-            lanes[k].received = present ? lanes[source].offered : poison * 0x0001000100010001;
-            lanes[k].ballot = ballot;
+            lanes[k].received = source < emulator_lanes ? offers[source] : absent;
+            lanes[k].ballot = lanes[k].offers ? members : ballot;
+            if (lanes[k].offers) {
+                memcpy(lanes[k].offers, offers, emulator_lanes * sizeof *offers);
+            }
             lanes[k].state = READY;
         }
     }
@@ -232,16 +294,14 @@ static void run_group(int backwards)
 }
 
 // The last group runs first, and the order of work-items alternates: no order is promised.
-static void run_grid(const struct region* shared, int shared_count)
+static void run_grid(void)
 {
     int backwards = 0;
     for (unsigned z = emulator_groups.z; z--;) {
         for (unsigned y = emulator_groups.y; y--;) {
             for (unsigned x = emulator_groups.x; x--;) {
-                for (const struct region* r = shared; r < shared + shared_count; ++r) {
-                    for (size_t k = 0; k < r->size; ++k) {
-                        r->start[k] = poison >> k % 2 * 8;
-                    }
+                for (const struct region* r = shared; r < shared_end; ++r) {
+                    emulator_poison(r->start, r->size);
                 }
                 emulator_group_id = (struct emulator_dimensions){x, y, z};
                 run_group(backwards);
@@ -304,8 +364,10 @@ __attribute__((constructor)) static void reserve_stacks(void)
 
 enum outcome emulator_run(void (*entry)(void**), void** entry_arguments,
     const struct emulator_dimensions* groups, const struct emulator_dimensions* group_size,
-    const struct region* shared, int shared_count, uint16_t poison_word, unsigned lanes)
+    const struct region* regions, int region_count, uint16_t poison_word, unsigned lanes)
 {
+    shared = regions;
+    shared_end = regions + region_count;
     poison = poison_word;
     emulator_lanes = lanes;
     kernel = entry;
@@ -322,7 +384,7 @@ enum outcome emulator_run(void (*entry)(void**), void** entry_arguments,
     }
     const enum outcome outcome = sigsetjmp(abandon, 1);
     if (outcome == FINISHED) {
-        run_grid(shared, shared_count);
+        run_grid();
     }
     restore_signals();
     sigaltstack(&previous_stack, NULL);

@@ -38,6 +38,24 @@ void emulator_require_uniform(long value);
 // Sometimes lets other work-items run first, so that a compare-and-swap can lose.
 void emulator_contend(void);
 
+#ifndef __cplusplus
+// For translated PTX.
+
+// Lanes meet as above, but at any call that names the same operation, and not waiting for those
+// that have ended. Fills `offers` with each lane's bits, or poison. Returns the lanes that came.
+unsigned long emulator_gather(
+    const char* operation, unsigned long mask, unsigned long bits, unsigned long* offers);
+// Now and then lets other work-items run, so that a loop which waits for one of them ends.
+void emulator_poll(void);
+void emulator_exit(void);
+
+// A fault unless the address is aligned to `size`, and for the second is in a shared array.
+void* emulator_reach(unsigned long address, unsigned long size);
+void* emulator_reach_shared(unsigned long address, unsigned long size);
+int emulator_is_private(unsigned long address);
+void emulator_poison(void* start, unsigned long size);
+#endif
+
 #ifdef __cplusplus
 }
 #endif
