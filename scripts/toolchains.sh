@@ -8,11 +8,21 @@ set -eu
 [ "$(uname -sm)" = "Linux x86_64" ] ||
     fail "The vendors' compilers are packaged for x86-64 Linux only. \`make test\` skips their tests."
 
+# PoCL and hiprtc each register clang's options with libLLVM, which aborts if they share it. So
+# PoCL's copy and its symbols' version get other names, of the same length.
+with_own_llvm() {
+    from_conda_forge "$@"
+    find "$1/bin" "$1/lib" -type f -exec grep -q 'LLVM\(\.so\.\|_\)19\.1' {} \; \
+        -exec sed -i 's/LLVM\(\.so\.\|_\)19\.1/PoCL\119.1/g' {} +
+    mv "$1/lib/libLLVM.so.19.1" "$1/lib/libPoCL.so.19.1"
+}
+
 install cuda from_conda_forge cuda-nvrtc=13.4.92
 install nvcc from_conda_forge cuda-nvcc-impl=13.0.88
 install hip from_conda_forge hip-runtime-amd=6.3.3
 install sycl from_conda_forge dpcpp_linux-64=2025.3.2 # with Intel's OpenCL runtime for CPUs
-install pocl from_conda_forge pocl-cpu=7.1 # its subgroups go unused, so it runs the emulated ones
+# polykern uses only Intel's subgroups, so PoCL runs the emulated ones.
+install pocl with_own_llvm pocl-cpu=7.1 libllvm19=19.1.7
 install clang from_conda_forge clang-19=19.1.7
 install python from_pypi ziglang==0.15.2 pyopencl==2026.1.5 pytools==2026.1.1 siphash24==1.9 \
     cupy-cuda13x==14.2.0 cuda-bindings==13.5.1 cuda-pathfinder==1.10.2 msgpack==1.2.4 \

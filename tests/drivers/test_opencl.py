@@ -299,3 +299,14 @@ def test_intels_runtime_and_pocl_both_appear_after_numpy():
 
 def test_no_launch_has_more_items_than_a_signed_int(drivers):
     assert {driver.properties.max_items for driver in drivers} == {2**31 - 1}
+
+
+@pytest.mark.needs("icpx")
+def test_sycl_runs_after_pocl_has_started():
+    script = (
+        "import pyopencl\n"
+        "from tests.drivers import handwritten\n"
+        "for device in 'opencl', 'sycl':\n"
+        "    handwritten.check_opening_test_of_an_id(device)\n"
+    )
+    assert output_of(script) == ""

@@ -30,6 +30,16 @@ def preload(default_folder: Path = SYSTEM_FOLDER) -> list[str]:
     return problems
 
 
+def linking_mode() -> int:
+    """For loading a vendor's library. Once started, PoCL 7 offers its symbols, LLVM's among them,
+    to the whole process, and a later library must be told to prefer those of its own dependencies.
+
+    Only then, since that also passes over a preloaded allocator.
+    """
+    is_offered = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "pocl_get_string_option")
+    return os.RTLD_DEEPBIND if is_offered else ctypes.DEFAULT_MODE
+
+
 def load_library(path: str) -> ctypes.CDLL:
     """Loads a library even if it, or one that it needs, is a little newer than our libstdc++.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 
@@ -12,6 +13,8 @@ from polykern.runtime.vendors.sycl.compiler import SyclCompiler
 from polykern.runtime.vendors.sycl.driver import SyclDriver
 from polykern.runtime.vendors.sycl.icpx import Icpx
 from polykern.transpiler.errors import DeviceError
+
+_OPENCL_ADAPTER = "lib/libur_adapter_opencl.so.0"
 
 
 class SyclBackend:
@@ -39,6 +42,9 @@ class SyclBackend:
         binding = Binding.for_devices(self._icpx)
         own = self._icpx.prefix / "etc/OpenCL/vendors"  # where conda's ICD loader looks
         problems = installed.preload(own if own.is_dir() else installed.SYSTEM_FOLDER)
+        # Ahead of DPC++, which would let it take PoCL's functions for those of OpenCL's loader.
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(self._icpx.prefix / _OPENCL_ADAPTER), installed.linking_mode())
         found = []
         for index in range(binding.ask("count_devices")):
             device = Description()
