@@ -15,7 +15,7 @@ _KEYWORDS = """
     global local constant generic kernel read_only write_only read_write uniform pipe quad complex
     imaginary vec_step addrspace_cast
 
-    device thread threadgroup threadgroup_imageblock object_data ray_data vertex fragment
+    device thread threadgroup threadgroup_imageblock object_data ray_data vertex fragment coherent
 """
 
 # What emitted text may mention in any function, and so a variable must not hide.
@@ -30,6 +30,7 @@ _VOCABULARY = """
 
 _MACROS = """
     assert errno linux unix i386 offsetof stdin stdout stderr math_errhandling kernel_exec
+    MAXBFLOAT MAXDOUBLE is_function_constant_defined
     I NAN INFINITY MAXFLOAT MAXHALF NULL EOF WEOF BUFSIZ NDEBUG NZERO CSIGNAL NFDBITS
     BIG_ENDIAN LITTLE_ENDIAN PDP_ENDIAN BYTE_ORDER DECIMAL_DIG EXIT_FAILURE EXIT_SUCCESS
     CLOCKS_PER_SEC TIME_UTC TIMER_ABSTIME MATH_ERRNO MATH_ERREXCEPT L_tmpnam L_ctermid L_cuserid
@@ -57,7 +58,7 @@ _ANYWHERE = frozenset(
 
 _ANYWHERE_PATTERN = re.compile(
     r"""
-    (packed_)?(bool|u?char|u?short|u?int|u?long|u?longlong|half|bfloat|float|double)
+    (packed_)?(bool|u?char|u?short|u?int|u?long|u?longlong|u?llong|half|bfloat|float|double)
         ((1|2|3|4|8|16)(x(2|3|4|8|16))?)?
     | (size|ptrdiff|u?intptr|u?int(8|16|32|64)|event|sampler|queue|ndrange|clk_event|reserve_id
         |image[123]d\w*)_t
@@ -66,9 +67,9 @@ _ANYWHERE_PATTERN = re.compile(
     | v(load|store)(_half)?\d*(_rte)?
     | simd_(shuffle\w*|ballot|sum|product|min|max|and|or|xor|prefix_\w+)
     | atomic(Add|Sub|Min|Max|And|Or|Xor|Exch|CAS)
-    | atomic_(add|sub|min|max|and|or|xor|xchg|cmpxchg|int|uint|float|\w+_explicit)
-    | M_(E|LOG2E|LOG10E|LN2|LN10|PI|PI_2|PI_4|1_PI|2_PI|2_SQRTPI|SQRT2|SQRT1_2)(_[FH]|[fl]\w*)?
-    | (FLT|DBL|LDBL|HALF)_(MAX|MIN|EPSILON|DIG|RADIX|ROUNDS|(MAX|MIN|MANT|TRUE|EVAL|HAS|DECIMAL
+    | atomic_(add|sub|min|max|and|or|xor|xchg|cmpxchg|int|uint|ulong|float|\w+_explicit)
+    | M_(E|LOG2E|LOG10E|LN2|LN10|PI|PI_2|PI_4|1_PI|2_PI|2_SQRTPI|SQRT2|SQRT1_2)(_[FH]|_BF|[fl]\w*)?
+    | (FLT|BFLT|DBL|LDBL|HALF)_(MAX|MIN|EPSILON|DIG|RADIX|ROUNDS|(MAX|MIN|MANT|TRUE|EVAL|HAS|DECIMAL
         |NORM)_\w+)
     | ([SUW]?CHAR|U?SHRT|U?INT\d*|U?L?LONG|U?LONG_LONG|U?INT(PTR|MAX|_FAST\d+|_LEAST\d+)|PTRDIFF
         |S?SIZE|WINT|WORD|BOOL|SIG_ATOMIC)_(MAX|MIN|BIT|WIDTH)
@@ -117,14 +118,32 @@ _LIBRARY = """
     mad24 mad_hi mad_sat max maxmag mem_fence min minmag mix mul24 mul_hi normalize popcount pown
     powr prefetch radians read_mem_fence rhadd rootn rotate select shuffle shuffle2 sign signbit
     smoothstep step sub_sat to_global to_local to_private upsample wait_group_events write_mem_fence
+"""
 
+# What `using namespace metal` brings, and so would make ambiguous. `transpose` is in metal.py.
+_METAL = """
     absdiff addsat determinant distance_squared divide extract_bits faceforward fmax3 fmedian3 fmin3
     insert_bits length_squared madhi madsat max3 median3 min3 mulhi reflect refract reverse_bits
-    saturate subsat array vec matrix sampler texture atomic fast simd numeric_limits
+    saturate subsat interleave deinterleave dfdx dfdy fwidth discard_fragment
+
+    array array_ref make_array_ref vec packed_vec matrix atomic numeric_limits simd fast raytracing
+    extents dextents dynamic_extent tensor cooperative_tensor tensor_handle tensor_inline
+    tensor_offset execution_thread execution_simdgroup execution_simdgroups execution_threadgroup
+
+    texture access sampler coord address s_address t_address r_address filter mag_filter min_filter
+    mip_filter compare_func border_color lod_clamp max_anisotropy reduction bias level gradient2d
+    gradient3d gradientcube min_lod_clamp component sparse_color interpolant interpolation
+    mesh mesh_grid_properties topology patch_control_point primitive_type cull_mode winding
+    triangle_fill_mode depth_clip_mode command_buffer compute_command render_command
+    compute_pipeline_state render_pipeline_state depth_stencil_state visible_function_table
+    rasterization_rate_map_data rasterization_rate_map_decoder make_uniform os_log os_log_default
 """
 
 _AT_FILE_SCOPE = frozenset(
-    [*_LIBRARY.split(), *(name + end for name in _MATHEMATICS.split() for end in ("", "f", "l"))]
+    [
+        *f"{_LIBRARY} {_METAL}".split(),
+        *(name + end for name in _MATHEMATICS.split() for end in ("", "f", "l")),
+    ]
 )
 
 _AT_FILE_SCOPE_PATTERN = re.compile(
@@ -136,6 +155,17 @@ _AT_FILE_SCOPE_PATTERN = re.compile(
     | get_(work_dim|global_offset|(global|local)_linear_id|\w*sub_group\w*|fence)
     | atom(ic)?_(add|sub|min|max|and|or|xor|xchg|cmpxchg|inc|dec|init|load|store|exchange|flag|bool
         |long|ulong|double|fetch_\w+) | atomic(Inc|Dec)
+    | (texture|depth)([123]d|cube)(_ms)?(_array)? | texture_buffer | imageblock(_\w+)?
+    | (simdgroup|make_filled_simdgroup|memory_coherence|memory_order|thread_scope)(_\w+)?
+    | s?r(g|gba)?(8|16)[su]norm | rgb10a2 | rg11b10f | rgb9e5 | (un)?pack_\w*([su]norm\d|srgb)\w*
+    | get_(num_samples|sample_position) | is_null_\w+
+    | (is_(same|void|array|enum|union|class|function|pointer|reference|arithmetic|integral|scalar
+        |floating_point|fundamental|object|compound|const|volatile|signed|unsigned|empty|pod|trivial
+        |abstract|final|convertible|base_of|vector|matrix|[lr]value_reference|\w*constructible)
+        |(add|remove)_(const|volatile|cv|cvref|pointer|([lr]value_)?reference|extent|addrspace)
+        |make_((un)?signed|scalar|void)|enable_if|conditional|conjunction|disjunction|negation
+        |decay|extent|rank|alignment_of|common_type|underlying_type|vec_elements)(_[tv])?
+    | (true|false)_type | (bool|integral)_constant | void_t | nullptr_t | declval
     | nv_(half|bfloat16)2? | nvcuda
     | h2?(sqrt|rsqrt|rcp|log|log2|log10|exp|exp2|exp10|cos|sin|tanh|trunc|ceil|floor|rint)
     | (clock|time|div|off|mode|key|id|pid|dev|float|double)_t
