@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import weakref
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from polykern.runtime import capabilities, printing, repeats, staging
+from polykern.runtime import capabilities, memory, printing, repeats, staging
 from polykern.runtime.contract import Address, Program, preferences
 from polykern.runtime.strides import Window
-from polykern.targets.emitted import Adaptations, PlannedParameter
+from polykern.targets.emitted import Adaptations, PlannedParameter, joins_arrays
 from polykern.targets.launches import Grid
 from polykern.transpiler.specialisation import Reference
 
@@ -32,9 +33,12 @@ class Dispatch:
         self._parcels = staging.parcels(on_host, launch.written, launch.disjoint)
         self._windows: dict[Reference, Window] = {n: v._window for n, v in self._views.items()}
         self._windows |= {m.name: m.window for parcel in self._parcels for m in parcel.members}
-        self._offsets = not self._properties.pointer_offsets and any(
+        offsets = not self._properties.pointer_offsets and any(
             window.offset for window in self._windows.values()
         )
+        joins = joins_arrays(self._device._context.driver.target)
+        joined = memory.sharing_buffers(arrays, launch.written) if joins else ()
+        self._needs = Adaptations(offsets, joined=joined)
         self._lay_out(None)
 
     def run(self) -> None:
@@ -54,7 +58,7 @@ class Dispatch:
         is_slow = plan.prints or plan.checks or plan.split or self._parcels
         if is_slow or self._device._context.is_checker or not launch.compilation.program:
             return previous
-        return repeats.including(launch, self._offsets, previous)
+        return repeats.including(launch, previous)
 
     def _run(self, program: Program, grid: Grid, queue: Queue) -> None:
         if not self._parcels:
@@ -79,9 +83,7 @@ class Dispatch:
         launch, limit = self._launch, (program or self._properties).max_group_size
         wanted = preferences(program, launch.geometry.group_size)
         grid = Grid.of(launch.compilation.plan, launch.extent, self._properties, limit, wanted)
-        split = grid.needs_split or grid.plan.split
-        if self._offsets or split:
-            launch.adapt(Adaptations(self._offsets, split))
+        launch.adapt(replace(self._needs, split=grid.needs_split or grid.plan.split))
         return grid
 
     def _load(self) -> tuple[Program, Grid]:
@@ -108,12 +110,14 @@ class Dispatch:
 
     def _argument(self, parameter: PlannedParameter, name: Reference) -> Any:
         part, number = parameter.part, parameter.type.dtype.type
-        if part not in ("pointer", "offset", "stride") or name not in self._views:
+        if part in ("value", "shape") or name not in self._views:
             return number(self._launch.value(parameter))
         window, itemsize = self._windows[name], self._launch.arrays[name].itemsize
         if part == "pointer":
             buffer = self._views[name]._memory.buffer
-            return Address(buffer, 0 if self._offsets else window.offset)
+            return Address(buffer, 0 if self._needs.takes_offset(name) else window.offset)
+        if part == "byte_offset":
+            return number(window.offset)
         if part == "offset":
             return number(window.offset // itemsize)
         stepped = window.shape[parameter.axis] > 1 and 0 not in window.shape

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 
 from polykern.runtime.scalars import data_of, same_dtype
 from polykern.runtime.storage import HostArray, View, address_of
+from polykern.targets.emitted import Joined
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.specialisation import Reference, layout_of
+
+MAX_OVERLAP_WORK: Any = 10_000  # NumPy's exact test can take exponential time
 
 Array = HostArray | View
 
@@ -76,6 +80,41 @@ def _may_overlap(a: Array, b: Array) -> bool:
     if isinstance(a, View):
         return isinstance(b, View) and a._may_overlap(b)
     return not isinstance(b, View) and np.may_share_memory(a, b)
+
+
+def overlapping(
+    arrays: Mapping[Reference, HostArray], written: Collection[Reference]
+) -> list[list[Reference]]:
+    """In sets that a write links: each array shares elements with another, and one is written."""
+    groups: list[list[Reference]] = []
+    for name, array in arrays.items():
+        joined = [name]
+        for group in list(groups):
+            rivals = (other for other in group if name in written or other in written)
+            if any(_share_elements(array, arrays[other]) for other in rivals):
+                groups.remove(group)
+                joined += group
+        groups.append(joined)
+    return groups
+
+
+def _share_elements(a: HostArray, b: HostArray) -> bool:
+    try:
+        return bool(np.shares_memory(a, b, max_work=MAX_OVERLAP_WORK))
+    except np.exceptions.TooHardError:
+        return True
+
+
+def sharing_buffers(arrays: Mapping[Reference, Array], written: Collection[Reference]) -> Joined:
+    """The sets of two or more arrays that lie in one buffer on a device, or are copied into one."""
+    hosts = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+    parcels = {name: k for k, names in enumerate(overlapping(hosts, written)) for name in names}
+    sets: dict[object, list[Reference]] = {}
+    for name, array in arrays.items():
+        sets.setdefault(array._memory if isinstance(array, View) else parcels[name], []).append(
+            name
+        )
+    return tuple(tuple(names) for names in sets.values() if len(names) > 1)
 
 
 def is_native(array: HostArray) -> bool:

@@ -20,7 +20,7 @@ from polykern.runtime.rechecks import Rechecks, Registers
 from polykern.runtime.routes import Op, Recorder, UnusualError
 from polykern.runtime.storage import View
 from polykern.runtime.strides import Axes, Window
-from polykern.targets.emitted import PlannedParameter
+from polykern.targets.emitted import PlannedParameter, joins_arrays
 from polykern.targets.launches import Grid
 from polykern.transpiler.specialisation import (
     MAX_NARROW_SPAN,
@@ -36,10 +36,9 @@ if TYPE_CHECKING:
 MAX_GRIDS = 256  # of one route
 
 
-def including(launch: Launch, offsets: bool, previous: Shortcut | None) -> Shortcut | None:
-    """`offsets` tells whether the kernel takes its arrays' offsets apart from their buffers."""
+def including(launch: Launch, previous: Shortcut | None) -> Shortcut | None:
     try:
-        route = _Route(launch, offsets)
+        route = _Route(launch)
     except UnusualError:
         return previous
     repeats = previous if isinstance(previous, _Repeats) else _Repeats()
@@ -84,6 +83,7 @@ class _Form(NamedTuple):
     shape: Axes
     stride: Axes  # these two count elements
     offset: Axes
+    byte_offset: Axes
 
 
 @functools.lru_cache(maxsize=4096)
@@ -99,6 +99,7 @@ def _form(window: Window, itemsize: int) -> _Form:
         shape,
         steps,
         (offset // itemsize,),
+        (offset,),
     )
 
 
@@ -121,11 +122,14 @@ class _Recorder(Recorder):
 
 
 class _Route:
-    def __init__(self, launch: Launch, offsets: bool) -> None:
+    def __init__(self, launch: Launch) -> None:
         self._plan, self._program = launch.compilation.plan, launch.program()
         self._device = launch.compilation.device
         self._context = self._device._context
-        self._offsets, self._disjoint, self._wide = offsets, launch.disjoint, launch.geometry.wide
+        adaptations = launch.request.adaptations
+        self._offsets, self._joined = adaptations.offsets, adaptations.joined
+        self._joins = joins_arrays(self._context.driver.target)
+        self._disjoint, self._wide = launch.disjoint, launch.geometry.wide
         self._preferences = preferences(self._program, launch.geometry.group_size)
         self._by_groups = launch.geometry.keyword == "groups"
         self._grids: dict[Axes, tuple[Dimensions, Dimensions, Registers] | None] = {}
@@ -159,7 +163,7 @@ class _Route:
             if part == "value":
                 self._numbers.append((k, _converter(parameter), place[source]))
             elif part == "pointer":
-                self._pointers.append((k, place[source]))
+                self._pointers.append((k, place[source], adaptations.takes_offset(name)))
             else:
                 where = arrays.index(name), _Form._fields.index(part), parameter.axis
                 self._parts.append((k, parameter.type.dtype.type, *where))
@@ -182,7 +186,7 @@ class _Route:
                 memories.add(held if held.usage.owner is None else None)
                 has_offsets = has_offsets or view._window.offset != 0
         apart = len(memories) == len(accesses) and None not in memories
-        if (apart or self._are_disjoint(values)) != self._disjoint:
+        if not ((self._disjoint and not self._joined) if apart else self._share_alike(values)):
             return False
         if (has_offsets and not self._context.properties.pointer_offsets) != self._offsets:
             return False
@@ -194,9 +198,9 @@ class _Route:
         groups, group_size, arguments = grid[0], grid[1], grid[2].copy()
         for k, convert, place in self._numbers:
             arguments[k] = convert(values[place])
-        for k, place in self._pointers:
+        for k, place, takes_offset in self._pointers:
             view = values[place]
-            offset = 0 if self._offsets else view._window.offset
+            offset = 0 if takes_offset else view._window.offset
             arguments[k] = tuple.__new__(Address, (view._memory.buffer, offset))
         for k, convert, array, part, axis in self._parts:
             arguments[k] = convert(forms[array][part][axis])  # type: ignore[index]
@@ -206,12 +210,15 @@ class _Route:
         queue.submit(accesses, self._program, work)
         return True
 
-    def _are_disjoint(self, values: Registers) -> bool:
+    def _share_alike(self, values: Registers) -> bool:
+        """Whether these arrays share memory as those did that the kernel was compiled for."""
         arrays = {name: values[place] for name, place in self._used.items()}
-        if memory.disjoint(arrays, self._written):
-            return True
-        memory.check_dtypes_apart(arrays, self._written, self._device)
-        return False
+        if self._joins and memory.sharing_buffers(arrays, self._written) != self._joined:
+            return False
+        disjoint = memory.disjoint(arrays, self._written)
+        if not disjoint:
+            memory.check_dtypes_apart(arrays, self._written, self._device)
+        return disjoint == self._disjoint
 
     def _lay_out(self, axes: Axes) -> tuple[Dimensions, Dimensions, Registers] | None:
         """None if this range needs another compilation, or is an error."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from polykern.runtime.queues import Queue
 from polykern.runtime.storage import HostArray, View, address_of, on_host, spanned
 from polykern.runtime.strides import Window, slowest_first
 from polykern.transpiler.specialisation import Reference, layout_of
-
-MAX_OVERLAP_WORK: Any = 10_000  # NumPy's exact test can take exponential time
 
 _BYTE = np.dtype(np.uint8)
 
@@ -66,7 +64,7 @@ class Parcel:
 def parcels(
     arrays: Mapping[Reference, HostArray], written: Collection[Reference], disjoint: bool
 ) -> list[Parcel]:
-    groups = [[name] for name in arrays] if disjoint else _overlapping(arrays, written)
+    groups = [[name] for name in arrays] if disjoint else memory.overlapping(arrays, written)
     result = []
     for names in groups:
         views = [_unbroadcast(arrays[name]) for name in names]
@@ -77,28 +75,6 @@ def parcels(
         members = zip(names, views, windows, strict=True)
         result.append(Parcel([Member(n, view, w, n in written) for n, view, w in members]))
     return result
-
-
-def _overlapping(
-    arrays: Mapping[Reference, HostArray], written: Collection[Reference]
-) -> list[list[Reference]]:
-    groups: list[list[Reference]] = []
-    for name, array in arrays.items():
-        joined = [name]
-        for group in list(groups):
-            rivals = (other for other in group if name in written or other in written)
-            if any(_share_elements(array, arrays[other]) for other in rivals):
-                groups.remove(group)
-                joined += group
-        groups.append(joined)
-    return groups
-
-
-def _share_elements(a: HostArray, b: HostArray) -> bool:
-    try:
-        return bool(np.shares_memory(a, b, max_work=MAX_OVERLAP_WORK))
-    except np.exceptions.TooHardError:
-        return True
 
 
 def _unbroadcast(array: HostArray) -> HostArray:

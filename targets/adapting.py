@@ -7,7 +7,8 @@ from dataclasses import replace
 from polykern.targets.emitted import Adaptations, GridPart, grid_axes
 from polykern.targets.plan import Role
 from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Pointer, Scalar
+from polykern.transpiler.specialisation import Reference
+from polykern.transpiler.types import Pointer, Scalar, Space
 
 Added = dict[ir.Var, Role]
 
@@ -17,6 +18,8 @@ def adapt(kernel: ir.Kernel, adaptations: Adaptations) -> tuple[ir.Kernel, Added
     added: Added = {}
     if adaptations.offsets:
         kernel = replace(kernel, function=_with_offsets(kernel, added))
+    for references in adaptations.joined:
+        kernel = _joining(kernel, references, added)
     if adaptations.split:
         kernel = replace(kernel, function=_in_pieces(kernel, added))
     return kernel, added
@@ -37,6 +40,38 @@ def _with_offsets(kernel: ir.Kernel, added: Added) -> ir.Function:
             start = ir.Address(ir.Element(var, (offset,)), var.type)
             moves.append(ir.Assign(var, start, span=function.span))
     return replace(function, parameters=tuple(parameters), body=(*moves, *function.body))
+
+
+def _joining(kernel: ir.Kernel, references: tuple[Reference, ...], added: Added) -> ir.Kernel:
+    """These arrays become variables, which point into one parameter in the place of the first."""
+    function, span = kernel.function, kernel.function.span
+    bindings = dict(
+        zip((var for var in function.parameters if var not in added), kernel.bindings, strict=False)
+    )
+    arrays = {
+        var: var.type
+        for var, binding in bindings.items()
+        if isinstance(var.type, Pointer) and binding.reference in references
+    }
+    writable = any(type.writable for type in arrays.values())
+    storage = ir.Var("storage", Pointer(Scalar.UINT8, Space.GLOBAL, writable), generated=True)
+    parameters: list[ir.Var] = []
+    starts: list[ir.Stmt] = []
+    for var in function.parameters:
+        if var not in arrays:
+            parameters.append(var)
+            continue
+        reference = bindings.pop(var).reference
+        if not starts:
+            added[storage] = Role("pointer", reference=reference)
+            parameters.append(storage)
+        offset = ir.Var(f"{var.name}_offset", Scalar.INT64, generated=True)
+        added[offset] = Role("byte_offset", reference=reference)
+        parameters.append(offset)
+        start = ir.Address(ir.Element(storage, (offset,)), arrays[var])
+        starts.append(ir.Assign(var, start, "variable", span=span))
+    function = replace(function, parameters=tuple(parameters), body=(*starts, *function.body))
+    return replace(kernel, function=function, bindings=tuple(bindings.values()))
 
 
 def _in_pieces(kernel: ir.Kernel, added: Added) -> ir.Function:

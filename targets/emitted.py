@@ -32,6 +32,17 @@ class Features:
     wide_atomics: bool = True  # of 64 bits
 
 
+Joined = tuple[tuple[Reference, ...], ...]  # sets of arrays, each set in one buffer
+
+
+def joins_arrays(target: str) -> bool:
+    """Whether a kernel must take the arrays that share a buffer through one parameter.
+
+    Metal's parameters may not overlap, even to be read, and one is bound with no length.
+    """
+    return target == "metal"
+
+
 @dataclass(frozen=True)
 class Adaptations:
     """Rare needs of a launch on a GPU. Each makes another text, so the usual one stays plain."""
@@ -39,9 +50,14 @@ class Adaptations:
     offsets: bool = False  # an array is the start of its buffer and an offset in elements
     split: bool = False  # the launch may come in pieces
     features: Features = Features()
+    joined: Joined = ()  # each is one pointer to bytes, and an offset for each of its arrays
+
+    def takes_offset(self, array: Reference) -> bool:
+        """Whether the pointer that is passed for an array is the start of its buffer."""
+        return self.offsets or any(array in each for each in self.joined)
 
 
-ArgumentPart = Literal["value", "pointer", "offset", "shape", "stride"]
+ArgumentPart = Literal["value", "pointer", "offset", "byte_offset", "shape", "stride"]
 GridPart = Literal["global_size", "num_groups", "first_item", "first_group"]
 
 

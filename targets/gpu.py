@@ -46,8 +46,8 @@ class GpuWriter(Writer, ABC):
     shared_limit: ClassVar[int | None] = None  # bytes, where no device has more
 
     # An atomic is spelled by `atomics["min.float32.shared"]`, `["min.float32"]` or `["min"]`,
-    # with `{address}`, `{element}`, `{type}`, `{space}`, its last word `{bare}`, and the operands
-    # `{0}` and `{1}`. With none, or an empty one, the macro `atomic` writes a function for it.
+    # with `{address}`, `{element}`, `{type}`, `{space}`, and the operands `{0}` and `{1}`.
+    # With none, or an empty one, the macro `atomic` writes a function for it.
     atomics: ClassVar[Mapping[str, str]]
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
@@ -145,6 +145,9 @@ class GpuWriter(Writer, ABC):
         notes = []
         if named("offset"):
             notes.append("Pass each array as the start of its buffer and an offset in elements.")
+        if offsets := named("byte_offset"):
+            notes.append("Bind a buffer that holds several arrays once, at its start.")
+            notes.append(f"Pass where those arrays start, in bytes, in {offsets}.")
         if first := named("first_item") or named("first_group"):
             unit = self.group_word if self.kernel.cooperative else self.item_word
             notes.append(f"It may run in pieces: pass the {unit} before each piece in {first}.")
@@ -166,8 +169,7 @@ class GpuWriter(Writer, ABC):
         details = {"type": printer.type(type), "space": self.atomic_space(space)}
         keys = (f"{kind}.{type}.{space.value}", f"{kind}.{type}", kind)
         if form := next((self.atomics[key] for key in keys if key in self.atomics), None):
-            bare = details["space"].rpartition(" ")[2]
-            return form.format(*operands, address=address, element=element, bare=bare, **details)
+            return form.format(*operands, address=address, element=element, **details)
         words = ["atomic", kind, SHORT_TYPES[type]]
         if details["space"] and space is Space.SHARED:
             words.append("shared")

@@ -22,27 +22,39 @@ from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter, GpuWriter
 from polykern.targets.metal_lanes import pass_lanes
+from polykern.targets.metal_remainders import define_remainders
 from polykern.targets.names import Names
 from polykern.targets.statements import signature
 from polykern.targets.wrapping import INDENT
 from polykern.transpiler import ir
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.operations import OPERATIONS
+from polykern.transpiler.prelude import special
 from polykern.transpiler.types import Pointer, Scalar, Space, as_struct
 
 MAX_BUFFERS = 31
 # The front end has its own of these. Only IR from elsewhere could still hold one.
 MISSING = ("cbrt", "erf", "erfc", "expm1", "hypot", "lgamma", "log1p", "remainder", "tgamma")
 
-# Unless qualified, these are the fast variants, whatever the math mode.
-_TWO_VARIANTS = """
-    sqrt rsqrt exp exp2 log log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-    pow atan2 fmod fmin fmax
-"""
+# These functions have a fast variant, which is the default whatever the math mode. The fast
+# variants of the first few are only approximate. Those of the rest are wrong for some operands:
+# `tanh(50)` and `pow(-2, 2)` are NaN, `asinh(-1e4)` is infinite, and `log(0)` is undefined.
+_APPROXIMATE = "sqrt rsqrt exp exp2 sin cos tan atan"
+_WRONG_IF_FAST = (
+    "log log2 log10 asin acos sinh cosh tanh asinh acosh atanh pow atan2 fmod fmin fmax"
+)
 
 _TYPES = SHORT_TYPES | {Scalar.FLOAT16: "half", Scalar.BFLOAT16: "bfloat"}
 # These need only their element's alignment.
 _PACKED = {t: f"packed_{name}" for t, name in _TYPES.items() if t.bits < 64 and t.kind != "b"}
+
+
+def _precise(names: str) -> dict[str, Form]:
+    return {
+        name: Form(f"precise::{name}({'{0}, {1}' if OPERATIONS[name].arity == 2 else '{0}'})")
+        for name in names.split()
+    }
+
 
 FAST_METAL = Dialect(
     templates=("c.jinja", "metal.jinja"),
@@ -58,20 +70,12 @@ FAST_METAL = Dialect(
     function="{name}",
     forms={
         **NON_FINITE_MACROS,
+        **_precise(_WRONG_IF_FAST),
         "bitcast": Form("as_type<{type}>({0})"),
         **{name: Form(f"(int){name}({{0}})", Precedence.UNARY) for name in ("popcount", "clz")},
     },
 )
-METAL = replace(
-    FAST_METAL,
-    forms={
-        **FAST_METAL.forms,
-        **{
-            name: Form(f"precise::{name}({'{0}, {1}' if OPERATIONS[name].arity == 2 else '{0}'})")
-            for name in _TWO_VARIANTS.split()
-        },
-    },
-)
+METAL = replace(FAST_METAL, forms={**FAST_METAL.forms, **_precise(_APPROXIMATE)})
 
 _ATTRIBUTES = {
     "global_id": "thread_position_in_grid",
@@ -88,8 +92,8 @@ _SIMD_ATTRIBUTES = {
 }
 _SOURCES = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "bit_xor"}
 _SIMD_WORDS = {"add": "sum", "mul": "product"}
-_ATOMIC = "(({bare} atomic_{type}*){address}, {0}, memory_order_relaxed)"
-_LOAD = "atomic_load_explicit(({bare} atomic_{type}*){address}, memory_order_relaxed)"
+_ATOMIC = "(({space} atomic_{type}*){address}, {0}, memory_order_relaxed)"
+_LOAD = "atomic_load_explicit(({space} atomic_{type}*){address}, memory_order_relaxed)"
 
 
 class MetalPrinter(GpuPrinter):
@@ -104,7 +108,13 @@ class MetalPrinter(GpuPrinter):
     def code(self, expression: ir.Expr) -> Code:
         if isinstance(expression, ir.Id) and expression.type is Scalar.UINT32:
             return self.id(expression)
-        return super().code(expression)
+        code = super().code(expression)
+        if (
+            isinstance(expression, ir.Address)
+            and expression.type.element != expression.element.type
+        ):
+            return Code(f"({self.type(expression.type)}){code.text}", Precedence.UNARY)  # of bytes
+        return code
 
     def select(self, select: ir.Select) -> Code:
         choices = select.if_true, select.if_false
@@ -142,6 +152,7 @@ class MetalWriter(GpuWriter):
     printer_class = MetalPrinter
     printer: MetalPrinter
     group_word, item_word = "threadgroups", "threads"
+    math_mode, flags = "safe", "-fno-fast-math"
     shared_limit = 32 * 1024
     atomics: ClassVar[Mapping[str, str]] = {
         **{
@@ -165,10 +176,12 @@ class MetalWriter(GpuWriter):
             # Otherwise a store may stay in one core's cache, whatever the fence says.
             spaces = {**self.language.spaces, Space.GLOBAL: "coherent(device) device"}
             self.language = replace(self.language, spaces=spaces)
+        if kernel.function.name != "transpose":  # a kernel can overload Metal's; a constant cannot
+            self.language = replace(self.language, reserved=frozenset({"transpose"}))
         super().__init__(kernel, adaptations)
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
-        return pass_lanes(super().prepare(kernel))
+        return pass_lanes(super().prepare(define_remainders(kernel)))
 
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
         if collective.scope != "subgroup" or not _has_simd_functions(type):
@@ -257,8 +270,7 @@ class MetalWriter(GpuWriter):
         return struct + self.definition(function, text, body)
 
     def build_notes(self) -> Sequence[str]:
-        exact = self._has_floats() and not self.kernel.fast_math
-        notes = ["Compile with -fno-fast-math."] if exact else []
+        notes = [f"Compile with {self.flags}."] if self._has_floats() else []
         if self.has(ir.Fence):
             notes.append("Needs Metal 3.2.")
         elif Scalar.BFLOAT16 in self.printer.types or self.uses(Scalar.FLOAT32, "nextafter"):
@@ -273,13 +285,26 @@ class MetalWriter(GpuWriter):
     def prologue(self) -> Sequence[str]:
         lines = ["#include <metal_stdlib>", "using namespace metal;"]
         if self._has_floats():
-            mode = "fast" if self.kernel.fast_math else "safe"
-            lines += ["", f"#pragma METAL fp math_mode({mode})"]
+            lines += ["", f"#pragma METAL fp math_mode({self.math_mode})"]
+            if not self.kernel.fma:
+                lines.append("#pragma METAL fp contract(off)")
+                lines.append("#pragma STDC FP_CONTRACT OFF  // the same, for older compilers")
         return lines
 
 
 class FastMetalWriter(MetalWriter):
+    """Metal's fast mode assumes that nothing is infinite or NaN, and its relaxed mode does not."""
+
     language = FAST_METAL
+    math_mode = "relaxed"
+    flags = "-fmetal-math-mode=relaxed, or before Xcode 16 with -fno-fast-math"
+
+    def helper_body(self, function: ir.Function) -> str:
+        body = super().helper_body(function)
+        if function.prelude and hasattr(special, function.name):
+            # Reassociation would cancel the corrections in `log1p` and its like.
+            return f"#pragma METAL fp math_mode(safe)\n{body}"
+        return body
 
 
 def _is_private(struct: ir.Expr) -> bool:

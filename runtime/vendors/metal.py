@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import importlib.metadata
 import re
 import sys
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +32,7 @@ _BLIT_ALIGNMENT = 4  # on macOS, of a copy's offsets and size
 _MAX_ITEMS = (1 << 32) - 1  # ids have 32 bits
 _MACOS = {"3.1": 14, "3.2": 15}  # the first with each version of the language
 _NEEDED = re.compile(r"(?://.*\n)*?// Needs Metal (3\.[12])\.\n")  # in a text's header
+_PYOBJC = (13, 1)  # an older one retains each new object once too often
 _PROBE = "kernel void probe() {}"
 
 
@@ -54,15 +57,20 @@ def _library(binding: Binding, device: Any, text: str, fast_math: bool) -> Any:
             f"this kernel needs Metal {needed[1]} (bfloat16 came in 3.1, and pk.fence in 3.2): "
             f"update to macOS {_MACOS[needed[1]]} or later"
         )
+    apple_silicon = device.supportsFamily_(metal.MTLGPUFamilyApple7)
+    if needed and needed[1] == "3.2" and not apple_silicon:
+        raise DeviceError(f"pk.fence needs Apple silicon, and this GPU is {device.name()}")
     with objc.autorelease_pool():
         options = metal.MTLCompileOptions.new()
-        # Fast math is the default. The default language follows the SDK that built Python.
+        # The default language follows the SDK that built Python. The default mode, fast, assumes
+        # that nothing is infinite or NaN; the relaxed one does not, but only Apple silicon has it.
         if objc.macos_available(15):
             options.setLanguageVersion_(metal.MTLLanguageVersion3_2)
-            options.setMathMode_(metal.MTLMathModeFast if fast_math else metal.MTLMathModeSafe)
+            relaxed = fast_math and apple_silicon
+            options.setMathMode_(metal.MTLMathModeRelaxed if relaxed else metal.MTLMathModeSafe)
             options.setMathFloatingPointFunctions_(
                 metal.MTLMathFloatingPointFunctionsFast
-                if fast_math
+                if relaxed
                 else metal.MTLMathFloatingPointFunctionsPrecise
             )
         else:
@@ -71,7 +79,7 @@ def _library(binding: Binding, device: Any, text: str, fast_math: bool) -> Any:
                 if objc.macos_available(14)
                 else metal.MTLLanguageVersion3_0
             )
-            options.setFastMathEnabled_(fast_math)
+            options.setFastMathEnabled_(False)
         library, error = device.newLibraryWithSource_options_error_(text, options, None)
         if library is None:  # warnings, too, come as an error
             log = str(error.localizedDescription())
@@ -239,6 +247,7 @@ class MetalBackend:
     def devices(self) -> list[Any]:
         """The system's default comes first."""
         metal, objc = self.binding()
+        _check_pyobjc(objc)
         if not objc.macos_available(13):
             raise DeviceError("Metal 3 needs macOS 13 or later: update macOS")
         with objc.autorelease_pool():
@@ -248,6 +257,18 @@ class MetalBackend:
             default = metal.MTLCreateSystemDefaultDevice()
             first = None if default is None else default.registryID()
             return sorted(devices, key=lambda d: (d.registryID() != first, d.registryID()))
+
+
+def _check_pyobjc(objc: Any) -> None:
+    """Its Metal package may be older than its core, and only its metadata has that version."""
+    packages = importlib.metadata.distributions(name="pyobjc-framework-Metal")
+    for version in (objc.__version__, *(package.version for package in islice(packages, 1))):
+        if tuple(map(int, re.findall(r"\d+", version))) < _PYOBJC:
+            wanted = ".".join(map(str, _PYOBJC))
+            raise DeviceError(
+                f"pyobjc {version} never frees a Metal buffer: "
+                f"run `pip install 'pyobjc-framework-Metal>={wanted}'`"
+            )
 
 
 def _import_binding() -> Binding:

@@ -8,7 +8,7 @@ using namespace metal;
 // Python's a % b, which has the sign of b.
 static int floor_mod(int a, int b)
 {
-    const int rest = a % b;
+    const int rest = a - a / b * b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
@@ -16,7 +16,7 @@ static int floor_mod(int a, int b)
 static int floor_div(int a, int b)
 {
     const int quotient = a / b;
-    return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
+    return a - a / b * b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
 }
 
 struct floor_division_args {

@@ -8,7 +8,7 @@ using namespace metal;
 // Python's a % b, which has the sign of b.
 static long floor_mod(long a, long b)
 {
-    const long rest = a % b;
+    const long rest = a - a / b * b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
@@ -16,7 +16,7 @@ static long floor_mod(long a, long b)
 static long floor_div(long a, long b)
 {
     const long quotient = a / b;
-    return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
+    return a - a / b * b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
 }
 
 struct floor_division_args {

@@ -25,16 +25,18 @@ kernel void last_one_sums(
     squares[i] = x[i] * x[i];
     atomic_thread_fence(mem_flags::mem_threadgroup | mem_flags::mem_device, memory_order_seq_cst,
         thread_scope_device);
-    const int old =
-        atomic_fetch_add_explicit((device atomic_int*)&state[0], 1, memory_order_relaxed);
+    const int old = atomic_fetch_add_explicit((coherent(device) device atomic_int*)&state[0], 1,
+        memory_order_relaxed);
     if (old == args.x_shape0 - 1) {
         atomic_thread_fence(mem_flags::mem_threadgroup | mem_flags::mem_device,
             memory_order_seq_cst, thread_scope_device);
-        int total = atomic_load_explicit((device atomic_int*)&state[1], memory_order_relaxed);
+        int total = atomic_load_explicit((coherent(device) device atomic_int*)&state[1],
+            memory_order_relaxed);
         for (int square_index = 0; square_index < args.squares_shape0; ++square_index) {
             const int square = squares[square_index];
             total += square;
         }
-        atomic_store_explicit((device atomic_int*)&state[1], total, memory_order_relaxed);
+        atomic_store_explicit((coherent(device) device atomic_int*)&state[1], total,
+            memory_order_relaxed);
     }
 }

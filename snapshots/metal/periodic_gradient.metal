@@ -11,7 +11,7 @@ using namespace metal;
 // Python's a % b, which has the sign of b.
 static int floor_mod(int a, int b)
 {
-    const int rest = a % b;
+    const int rest = a - a / b * b;
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 

@@ -12,7 +12,7 @@ using namespace metal;
 static int ceil_div(int a, int b)
 {
     const int quotient = a / b;
-    return a % b != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
+    return a - a / b * b != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
 }
 
 // 1, -1 or 0; NaN stays NaN.

@@ -66,18 +66,22 @@ def test_binds_31_buffers_at_their_offsets(driver, stream):
     stores = "".join(f"*a{k} = {k}; " for k in range(31))
     text = f"kernel void entry({parameters}) {{ {stores} }}"
     (program,) = load(driver, emitted(text, [("pointer", "int32")] * 31))
-    a = put(driver, [0] * 31)
-    program.launch([a._replace(offset=4 * (30 - k)) for k in range(31)], ONE, ONE, stream)
-    assert get(driver, a, 31, stream) == list(range(30, -1, -1))
+    buffers = [put(driver, [-1] * 31) for _ in range(31)]
+    program.launch([a._replace(offset=4 * k) for k, a in enumerate(buffers)], ONE, ONE, stream)
+    for k, a in enumerate(buffers):
+        assert get(driver, a, 31, stream) == [k if j == k else -1 for j in range(31)]
 
 
+@pytest.mark.parametrize("apple_silicon", [False, True])
 @pytest.mark.parametrize("fast_math", [False, True])
 @pytest.mark.parametrize(("macos", "version"), [(13, 0x30000), (14, 0x30001), (26, 0x30002)])
-def test_math_is_safe_and_precise_unless_asked(macos, version, fast_math):
+def test_no_math_mode_assumes_finite_numbers(macos, version, fast_math, apple_silicon):
     backend = MetalEmulator(macos)
+    backend.devices()[0].apple_silicon = apple_silicon
     load(backend.open(0), source("metal", "a[i] += n;", fast_math=fast_math))
     options = backend.devices()[0].last_options
-    assert options.fast_mode is options.fast_functions is fast_math
+    relaxed = fast_math and apple_silicon and macos >= 15
+    assert (options.mode, options.fast_functions) == ("Relaxed" if relaxed else "Safe", relaxed)
     assert options.version == version
 
 
@@ -88,6 +92,38 @@ def test_an_older_macos_is_told_what_it_lacks():
         load(driver, emitted(text, []))
     assert "bfloat16" in driver.properties.dtypes
     assert "bfloat16" not in MetalEmulator(macos=13).open(0).properties.dtypes
+
+
+def test_a_fence_needs_apple_silicon(backend, driver):
+    backend.devices()[0].apple_silicon = False
+    with pytest.raises(DeviceError, match="fence needs Apple silicon"):
+        load(driver, emitted("// Needs Metal 3.2.\nkernel void entry() {}", []))
+
+
+@pytest.mark.parametrize(
+    ("core", "package", "refused"),
+    [
+        ("12.2.2", "12.2.2", "12.2.2"),
+        ("13.0", None, "13.0"),  # frozen, with no metadata
+        ("13.1", "11.1", "11.1"),
+        ("13.1", "13.1", None),
+        ("13.10", "100.0b1", None),
+    ],
+)
+def test_a_pyobjc_that_frees_no_buffer_is_refused(
+    core, package, refused, backend, monkeypatch, tmp_path
+):
+    backend.binding().objc.__version__ = core
+    if package:
+        folder = tmp_path / f"pyobjc_framework_metal-{package}.dist-info"
+        folder.mkdir()
+        (folder / "METADATA").write_text(f"Name: pyobjc-framework-Metal\nVersion: {package}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    if refused:
+        with pytest.raises(DeviceError, match=rf"pyobjc {refused} never frees .*Metal>=13\.1"):
+            backend.count()
+    else:
+        assert backend.count() == 2
 
 
 def test_a_pipeline_has_its_own_limit(backend, driver):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -33,12 +34,27 @@ def check_toolchain() -> None:
 def link(source: Path, *flags: str) -> Path:
     """Compiles a file to a library beside it."""
     library = source.with_suffix(".so")
-    command = [TOOLCHAINS["clang"], "-I", NATIVE, *flags, source, "-o", library]
-    command += ["-shared", "-fPIC", "-nostdlib", "-Wl,-Bsymbolic", "-lm", "-lc"]
+    _clang(*flags, source, "-o", library, "-shared", "-nostdlib", "-Wl,-Bsymbolic", "-lm", "-lc")
+    return library
+
+
+def _clang(*arguments) -> str:
+    command = [TOOLCHAINS["clang"], "-I", NATIVE, "-fPIC", *arguments]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         raise Rejected(done.stderr)
-    return library
+    return done.stdout
+
+
+def _replace_remainders(source: Path, flags: Sequence[str]) -> Path:
+    """The source as LLVM's IR, in which each signed `%` calls a function of the header."""
+    code = _clang(*flags, "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", source, "-o", "-")
+    code = re.sub(
+        r"= srem (i\d+) (\S+), ([^\s,]+)", r"= call \1 @emulator_srem_\1(\1 \2, \1 \3)", code
+    )
+    replaced = source.with_suffix(".ll")
+    replaced.write_text(code, encoding="utf-8")
+    return replaced
 
 
 def build(target: str, texts: Sequence[str]) -> list[bytes]:
@@ -64,7 +80,10 @@ def _build_library(language: Language, glues: dict[str, Glue]) -> dict[str, byte
             parts.append(_wrap(language, tag, glues[text]))
         source = Path(folder, "batch.cpp")
         source.write_text("\n".join(parts), encoding="utf-8")
-        path = link(source, *KERNEL_FLAGS, *language.flags)
+        flags = (*KERNEL_FLAGS, *language.flags)
+        if not language.negative_remainders and any("%" in text for text in tags):
+            source, flags = _replace_remainders(source, flags), (*flags, "-x", "ir")
+        path = link(source, *flags)
         library, variables = path.read_bytes(), _variables(path)
     binaries = {}
     for text, tag in tags.items():
@@ -112,7 +131,7 @@ def version() -> str:
     """Changes with anything that goes into a binary."""
     here = Path(__file__)
     files = [here, here.with_name("languages.py"), *sorted(NATIVE.iterdir())]
-    files.append(here.parent.parent / "vendors" / "metal" / "metal_stdlib")
+    files += sorted((here.parent.parent / "vendors" / "metal").iterdir())
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ class Language:
     kernel_word: tuple[str, str]  # what marks a kernel, and what that is on the host
     static_shared_bytes: int | None  # past which the compiler refuses
     glue: Callable[[str], Glue]
+    negative_remainders: bool = True  # whether `%` is defined for negative operands
 
 
 def _find(pattern: str, text: str) -> re.Match:
@@ -62,7 +63,7 @@ def _metal_glue(text: str) -> Glue:
     head = r"^(?:\[\[max_total_threads_per_threadgroup\((\d+)\)\]\]\n)?kernel void (\w+)\(([^{]*)"
     bound, entry, signature = _find(head, text).groups()
     signature = signature.replace("coherent(device) ", "")
-    operands, buffers = [], {}
+    operands, pointers, buffers = [], {}, {}
     parameters = re.findall(r"(\w[^,\[]*?)\s+\w+\s+\[\[(\w+)(?:\((\d+)\))?\]\]", signature)
     for type, attribute, number in parameters:
         if attribute != "buffer":
@@ -72,15 +73,21 @@ def _metal_glue(text: str) -> Glue:
         index, element = int(number), type[:-1]
         if index > 30:
             raise Rejected("'buffer' attribute parameter is out of bounds: must be from 0 to 30")
-        pointer = f"({element}*)*(ulong*)emulator_arguments[{index}]"
-        operands.append(f"*{pointer}" if type.endswith("&") else pointer)
+        pointers[index] = f"{element}*", f"*(ulong*)emulator_arguments[{index}]"
+        operands.append(f"{'*' * type.endswith('&')}emulator_{index}")
         buffers[index] = f"emulator_out[{2 * index}] = '{type[-1]}'; "
         measure = "sizeof" if type.endswith("&") else "alignof"
         buffers[index] += f"emulator_out[{2 * index + 1}] = {measure}({element}); "
+    # Metal takes its buffers to be apart. These escape, so that a barrier may still change them.
+    restricted = ", ".join(f"{type} __restrict emulator_{k}" for k, (type, _) in pointers.items())
+    escapes = "".join(f'__asm__ volatile("" :: "r"(emulator_{k})); ' for k in pointers)
+    passed = ", ".join(f"({type}){value}" for type, value in pointers.values())
     return Glue(
         entry,
         bound and int(bound),
-        call=f"{entry}({', '.join(operands)});",
+        definitions=f"__attribute__((noinline, flatten)) void emulator_apart({restricted}) "
+        f"{{ {escapes}{entry}({', '.join(operands)}); }}",
+        call=f"emulator_apart({passed});",
         describe=f"{''.join(buffers.values())}return {max(buffers, default=-1) + 1};",
     )
 
@@ -105,5 +112,7 @@ LANGUAGES = {
         ("kernel", "__kernel"),
         None,  # Metal objects later, when it makes the pipeline
         _metal_glue,
+        negative_remainders=False,
     ),
 }
+LANGUAGES["optimised metal"] = replace(LANGUAGES["metal"], flags=(*LANGUAGES["metal"].flags, "-O2"))

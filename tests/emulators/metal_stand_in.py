@@ -19,19 +19,21 @@ CONSTANTS = {
     "MTLCommandBufferStatusCommitted": 2,
     "MTLCommandBufferStatusCompleted": 4,
     "MTLCommandBufferStatusError": 5,
+    "MTLGPUFamilyApple7": 1007,
     "MTLLanguageVersion3_0": 0x30000,
     "MTLLanguageVersion3_1": 0x30001,
     "MTLLanguageVersion3_2": 0x30002,
     "MTLMathFloatingPointFunctionsFast": 0,
     "MTLMathFloatingPointFunctionsPrecise": 1,
     "MTLMathModeFast": 2,
+    "MTLMathModeRelaxed": 1,
     "MTLMathModeSafe": 0,
     "MTLResourceStorageModeShared": 0,
 }
 BUFFER_SLOTS, INLINE_BYTES, THREADGROUP_BYTES = 31, 4096, 32 * 1024
 
 _thread = threading.local()
-_binaries: dict[str, bytes] = {}
+_binaries: dict[tuple[str, str], bytes] = {}
 
 
 class Misuse(Exception):
@@ -43,10 +45,11 @@ def _require(condition, reason: str) -> None:
         raise Misuse(reason)
 
 
-def precompile(texts) -> None:
+def precompile(texts, language: str = "metal") -> None:
     """Apple's compiler takes one text at a time. This builds many, for it to find."""
-    new = [text for text in texts if text not in _binaries]
-    _binaries.update(zip(new, build("metal", new), strict=True))
+    new = [text for text in texts if (language, text) not in _binaries]
+    for text, binary in zip(new, build(language, new), strict=True):
+        _binaries[language, text] = binary
 
 
 @contextlib.contextmanager
@@ -80,7 +83,7 @@ class OldCompileOptions:
     """Before macOS 15."""
 
     def __init__(self) -> None:
-        self.version, self.fast_mode, self.fast_functions = None, True, True
+        self.version, self.mode, self.fast_functions = None, "Fast", True
 
     @classmethod
     def new(cls):
@@ -90,12 +93,13 @@ class OldCompileOptions:
         self.version = version
 
     def setFastMathEnabled_(self, enabled):
-        self.fast_mode = self.fast_functions = enabled
+        self.mode, self.fast_functions = "Fast" if enabled else "Safe", enabled
 
 
 class CompileOptions(OldCompileOptions):
     def setMathMode_(self, mode):
-        self.fast_mode = mode != CONSTANTS["MTLMathModeSafe"]
+        modes = ("Safe", "Relaxed", "Fast")
+        (self.mode,) = (name for name in modes if CONSTANTS[f"MTLMathMode{name}"] == mode)
 
     def setMathFloatingPointFunctions_(self, kind):
         self.fast_functions = kind != CONSTANTS["MTLMathFloatingPointFunctionsPrecise"]
@@ -105,7 +109,13 @@ class Device:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.thread_limit = 1024  # of a pipeline; on a GPU it falls as registers rise
+        self.apple_silicon = True
+        self.language = "metal"  # or "optimised metal"
         self.last_options = None
+
+    def supportsFamily_(self, family):
+        _require(family == CONSTANTS["MTLGPUFamilyApple7"], "no other family is emulated")
+        return self.apple_silicon
 
     def name(self):
         return "Emulated Apple GPU"
@@ -133,10 +143,10 @@ class Device:
     def newLibraryWithSource_options_error_(self, source, options, error):
         self.last_options = options
         try:
-            precompile([source])
+            precompile([source], self.language)
         except Rejected as rejection:
             return None, _autoreleased(NSError(str(rejection)))
-        return Library(Kernel(_binaries[source])), None
+        return Library(Kernel(_binaries[self.language, source])), None
 
     def newComputePipelineStateWithFunction_error_(self, function, error):
         _require(function is not None, "computeFunction must not be nil")
@@ -345,11 +355,14 @@ class ComputeEncoder(_Encoder):
         _require(min(*groups, *size) > 0, "a dispatch cannot be empty")
         _require(math.prod(size) <= limit, f"past {limit} threads a threadgroup")
         _require(max(map(int.__mul__, groups, size)) < 2**32, "2^32 threads in a dimension")
-        pointers = [bytes(8)] * len(kernel.parameters)
+        pointers, owners = [bytes(8)] * len(kernel.parameters), []
         for index, (kind, needed) in enumerate(kernel.parameters):
             if needed:
                 _require(index in self._slots, f"buffer {index} is missing")
-                address, length, _ = self._slots[index]
+                address, length, owner = self._slots[index]
+                # A binding runs to the end of its buffer, so any two of one buffer overlap.
+                _require(owner not in owners, f"buffer {index} aliases another")
+                owners.append(owner)
                 _require(length >= needed, f"buffer {index} has {length} bytes, not {needed}")
                 _require(kind == "&" or not address % needed, f"buffer {index} is misaligned")
                 pointers[index] = address.to_bytes(8, "little")
@@ -367,6 +380,7 @@ def stand_in(gpus: list[Gpu], macos: int = 15) -> Binding:
         MTLCreateSystemDefaultDevice=lambda: devices[0] if devices else None,
     )
     objc = SimpleNamespace(
+        __version__="13.1",
         autorelease_pool=autorelease_pool,
         macos_available=lambda major, minor=0, patch=0: (macos, 0, 0) >= (major, minor, patch),
     )

@@ -1,14 +1,23 @@
-"""What Metal does in its own way: SIMD-groups, packed vectors, atomics and coherence."""
+"""What Metal does in its own way: SIMD-groups, vectors, atomics, mathematics and names."""
 
+import math
 import operator
+import re
+import subprocess
 
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
 import polykern as pk
+from polykern.transpiler import ir
+from polykern.transpiler.types import Member, Scalar, Struct
 from tests.emulators import EMULATORS
+from tests.emulators.languages import LANGUAGES
+from tests.targets import support
 from tests.targets.support import assert_compiles
+from tests.toolchains import TOOLCHAINS
+from tests.vendors import HERE
 
 pytestmark = pytest.mark.needs("clang")
 
@@ -104,3 +113,121 @@ def test_packed_vectors_need_no_alignment(dtype, n, vector):
     reverse_runs(x, out, n, ndrange=3, device="metal-emu")
     assert out.tolist() == x.reshape(3, n)[:, ::-1].ravel().tolist()
     assert f"(device const packed_{vector}*)" in reverse_runs.source("metal", x, out, n)
+
+
+def every_function(x, y):
+    return (
+        *(np.tanh(x), np.sinh(x), np.cosh(x), np.arcsinh(x), np.arccosh(x), np.arctanh(x)),
+        *(np.log(x), np.log2(x), np.log10(x), np.arcsin(x), np.arccos(x), np.exp(x), np.sqrt(x)),
+        *(np.power(x, y), np.arctan2(x, y), np.fmod(x, y), np.log1p(x), np.expm1(x)),
+        0.5 * x * (1 + np.tanh(0.7978846 * (x + 0.044715 * x * x * x))),  # GELU
+    )
+
+
+@pk.kernel(fast_math=True)
+def fast_functions(x, y, out):
+    i = pk.global_id()
+    for k, value in enumerate(every_function(x[i], y[i])):
+        out[k, i] = value
+
+
+def test_fast_functions_are_approximate_and_never_wrong():
+    x = np.float32([0, 1e-6, -2, 12, 50, 89.2, -1e4, 1e30, 0, math.inf, math.nan])
+    y = np.float32([0, 0, 2, 5, -1, 1, 3, 1, -1, 1, 1])
+    with np.errstate(all="ignore"):
+        expected = np.array(every_function(x, y))
+    out = np.zeros_like(expected)
+    fast_functions(x, y, out, ndrange=len(x), device="metal-emu")
+    np.testing.assert_allclose(out, expected, rtol=1e-4)
+
+
+def test_fast_math_keeps_infinities_and_the_corrections_of_our_own_functions():
+    text = fast_functions.source("metal", FLOATS, FLOATS, pk.Array2D[pk.float32])
+    assert "\n#pragma METAL fp math_mode(relaxed)\n" in text
+    assert "// Compile with -fmetal-math-mode=relaxed" in text
+    assert "float log1p(float x)\n{\n#pragma METAL fp math_mode(safe)\n" in text.replace("_(", "(")
+    assert "precise::exp(" not in text
+    assert_compiles("metal", {"fast_functions": text})
+
+
+@pytest.mark.parametrize("fma", [True, False])
+def test_multiplies_and_adds_stay_apart_if_asked(fma):
+    @pk.kernel(fma=fma)
+    def quadratic(x):
+        x[0] = x[1] * x[2] + x[3]
+
+    text = quadratic.source("metal", FLOATS)
+    assert ("math_mode(safe)\n#pragma METAL fp contract(off)\n" in text) is not fma
+    command = [TOOLCHAINS["clang"], *LANGUAGES["metal"].flags, "-S", "-emit-llvm", "-o", "-", "-"]
+    code = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+    assert ("llvm.fmuladd" in code) is fma
+
+
+def remainders(a, b):
+    return a % b, a // b, np.fmod(a, b), np.fmod(a - 1, b), np.gcd(a, b), -(-a // b), a % 7
+
+
+@pk.kernel
+def divide(x, y, out):
+    i = pk.global_id()
+    for k, value in enumerate(remainders(x[i], y[i])):
+        out[k, i] = value
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+def test_no_remainder_has_a_negative_operand(dtype):
+    x, y = np.array([[7, -7, 7, -7, -6, 0, -127], [3, 3, -3, -3, 3, -5, -1]], dtype)
+    expected = np.array(remainders(x, y))
+    out = np.zeros_like(expected)
+    divide(x, y, out, ndrange=len(x), device="metal-emu")
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_a_remainder_of_numbers_that_cannot_be_negative_is_plain():
+    @pk.kernel
+    def neighbours(x, step):
+        i, n = pk.global_id(), len(x)
+        start = step % n
+        x[i] = x[(i + n - 1) % n] + x[(start + 1) % n]
+
+    text = neighbours.source("metal", INTS, int)
+    assert "x[(i + n - 1) % n] + x[(start + 1) % n]" in text
+
+
+def _value_named(name, role):
+    one = ir.Literal(1, Scalar.INT32)
+    match role:
+        case "constant":
+            return ir.Constant(name, one)
+        case "table":
+            return ir.Lookup(ir.Table(name, (one, one)), one)
+        case "helper":
+            body, result = [ir.Return((one,), span=support.SPAN)], ir.Var("result", Scalar.INT32)
+            return ir.Call(support.function(name, [], body, [result]), ())
+    struct = Struct(name, (Member("x", Scalar.INT32, 0),), 4)
+    return ir.Field(ir.Construct((one,), struct), "x")
+
+
+@pytest.mark.parametrize("role", ["constant", "table", "helper", "struct"])
+def test_every_name_of_the_standard_library_is_free_to_use(role):
+    header = "".join(path.read_text() for path in (HERE / "metal").iterdir())
+    code = re.sub(r"//.*|#define (.*\\\n)*.*", "", header)
+    names = {"coherent", *re.findall(r"\b[a-z]\w*", code)} - {"out"}
+    assert {"bias", "level", "filter", "transpose", "decay"} <= names
+    out, first = support.array("out", Scalar.INT32), ir.Literal(0, Scalar.INT32)
+    body = [support.store(out, first, _value_named(name, role)) for name in sorted(names)]
+    assert_compiles("metal", {role: support.text(support.kernel([out], body), "metal")})
+
+
+level = 3
+
+
+def test_a_parameter_keeps_a_name_that_a_constant_cannot():
+    @pk.kernel
+    def filter(x, bias):
+        x[pk.global_id()] += bias * level
+
+    x = np.arange(3, dtype=np.int32)
+    filter(x, 2, ndrange=3, device="metal-emu")
+    assert x.tolist() == [6, 7, 8]
+    assert "args.bias * level_;" in filter.source("metal", x, 2)

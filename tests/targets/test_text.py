@@ -115,7 +115,7 @@ def test_restrict_is_only_where_it_is_true(target):
         ("cuda", "", "--use_fast_math"),
         ("hip", "", "-ffast-math"),
         ("sycl", "-fp-model=precise", "-fp-model=fast"),
-        ("metal", "precise::sqrt", "math_mode(fast)"),
+        ("metal", "precise::sqrt", "math_mode(relaxed)"),
         ("opencl", "correctly-rounded", "-cl-unsafe-math-optimizations"),
     ],
 )

@@ -24,6 +24,11 @@ HERE = Path(__file__).parent
 WARNINGS = ["-Wall", "-Wextra"]
 # The lines of clang's syntax tree that show a type which the source spells out.
 TYPED_NODE = r"(?:(?:Var|Field|Function)Decl|(?:CStyle|Reinterpret|Static)CastExpr|Literal) .*"
+# A conversion that no cast asks for, or a `+=` and its like that computes in `float`.
+IMPLICIT_BFLOAT = re.compile(
+    r"(?m)ImplicitCastExpr [^'\n]*'[^'\n]*(?:bfloat|bf16)'(?::'[^'\n]*')? <\w*Floating\w*>$"
+    r"|CompoundAssignOperator [^'\n]*'[^'\n]*bfloat'.* ComputeResultTy='float'"
+)
 IMPLICIT_MEMBER = re.compile(r"(?m)^([ |]*)[|`]-CXX\w+Decl .* implicit .*\n(?:\1[ |] .*\n)*")
 
 
@@ -87,7 +92,9 @@ def _metal(texts: list[str]) -> list[str]:
     ]
     logs = []
     for text in texts:
-        tree, log = _run(command, text)
+        tree, log = _run(command, text.replace("coherent(device) device", "STAND_IN_COHERENT"))
+        for node in IMPLICIT_BFLOAT.findall(tree):
+            log += f"no implicit conversion to bfloat: {node}\n"
         # A class's own members reach it through clang's generic space.
         for node in re.findall(TYPED_NODE, IMPLICIT_MEMBER.sub("", tree)):
             if "__generic" in node:  # clang's default for a pointer

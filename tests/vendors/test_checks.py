@@ -14,9 +14,13 @@ SOUND = {
         }""",
     "metal": """#include <metal_stdlib>
         using namespace metal;
-        kernel void scale(device float* x [[buffer(0)]], uint i [[thread_position_in_grid]]) {
+        constant int bias = 1, levels = 2;
+        kernel void scale(device float* x [[buffer(0)]],
+                          coherent(device) device bfloat* y [[buffer(1)]],
+                          uint i [[thread_position_in_grid]]) {
+            y[i] = (bfloat)(x[i] + y[0]);
             threadgroup float tile[8];
-            tile[i] = precise::sqrt(x[i]);
+            tile[i] = precise::sqrt(x[i]) + ::bias + levels;
             threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
             atomic_fetch_add_explicit((device atomic_float*)x, tile[0], memory_order_relaxed);
             FAULT
@@ -41,6 +45,13 @@ FAULTS = {
         "x[0] = erf(x[1]);": "erf",
         "x[0] = sqrt(i);": "ambiguous",
         "x[0] = as_type<float>(1L);": "one size",
+        "x[0] = bias;": "ambiguous",
+        "y[0] = x[0];": "conversion to bfloat",
+        "y[0] = i;": "conversion to bfloat",
+        "y[0] += x[0];": "conversion to bfloat",
+        "const bfloat one = 1.0f; y[0] = one;": "conversion to bfloat",
+        "device bfloat* row = y; row[0] = row[1];": "cannot initialize",
+        "x[0] = *(device float*)y;": "address space",
         "int half = 1; x[0] = half;": "half",
         "[[thread_position]] int j = 0; x[j] = 0;": "unknown attribute",
         "atomic_fetch_max_explicit((device atomic_float*)x, 1, memory_order_relaxed);": "matching",

@@ -196,7 +196,7 @@ class Ranges:
                 evaluate(left)
                 evaluate(right, scope.assuming(left, connective == "logical_and"))
                 return whole(Scalar.BOOL)
-            case ir.Op("floor_div" | "floor_mod", (dividend, divisor)):
+            case ir.Op("floor_div" | "floor_mod" | "rem", (dividend, divisor)):
                 # Only a divisor other than zero matters, which settles `(i + n - 1) % n`.
                 nonzero = scope.assuming(ir.Op("ne", (divisor, _ZERO), Scalar.BOOL), True)
                 operands = [evaluate(dividend, nonzero), evaluate(divisor)]
@@ -205,7 +205,11 @@ class Ranges:
 
         match expression:
             case ir.Call(function) if not bound:
-                return self._call(function, operands)[0]
+                result = self._call(function, operands)[0]
+                if function.prelude and function.name == "floor_mod":  # its body hides its sign
+                    assert isinstance(expression.type, Scalar)
+                    return result.meet(intervals.apply(function.name, operands, expression.type))
+                return result
             case ir.Op(name, type=type):
                 if not bound:
                     self._record(expression, operands)

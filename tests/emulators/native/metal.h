@@ -13,6 +13,15 @@ extern "C" float __truncsfbf2(float value)
     return as_type<float>(value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16) % 2) >> 16);
 }
 
+// Each signed `%` becomes a call of one of these, since Metal defines none of a negative number.
+#define EMULATOR_REMAINDER(T, bits) \
+    extern "C" T emulator_srem_i##bits(T a, T b) \
+    { \
+        return a < 0 || b < 0 ? 0x7FF7 : (ulong)a % (ulong)b; \
+    }
+EMULATOR_REMAINDER(int, 32)
+EMULATOR_REMAINDER(long, 64)
+
 namespace metal {
 
 #define EMULATOR_UNARY(name) \
@@ -20,23 +29,49 @@ namespace metal {
 #define EMULATOR_BINARY(name) \
     inline float name(float x, float y) { return __builtin_##name##f(x, y); }
 #define EMULATOR_MATH \
-    EMULATOR_UNARY(acos) EMULATOR_UNARY(acosh) EMULATOR_UNARY(asin) EMULATOR_UNARY(asinh) \
-    EMULATOR_UNARY(atan) EMULATOR_UNARY(atanh) EMULATOR_UNARY(ceil) EMULATOR_UNARY(cos) \
-    EMULATOR_UNARY(cosh) EMULATOR_UNARY(exp) EMULATOR_UNARY(exp2) EMULATOR_UNARY(fabs) \
-    EMULATOR_UNARY(floor) EMULATOR_UNARY(log) EMULATOR_UNARY(log2) EMULATOR_UNARY(log10) \
-    EMULATOR_UNARY(rint) EMULATOR_UNARY(round) EMULATOR_UNARY(sin) EMULATOR_UNARY(sinh) \
-    EMULATOR_UNARY(sqrt) EMULATOR_UNARY(tan) EMULATOR_UNARY(tanh) EMULATOR_UNARY(trunc) \
-    EMULATOR_BINARY(atan2) EMULATOR_BINARY(copysign) EMULATOR_BINARY(fmax) EMULATOR_BINARY(fmin) \
-    EMULATOR_BINARY(fmod) EMULATOR_BINARY(nextafter) EMULATOR_BINARY(pow) \
+    EMULATOR_UNARY(atan) EMULATOR_UNARY(ceil) EMULATOR_UNARY(cos) EMULATOR_UNARY(exp) \
+    EMULATOR_UNARY(exp2) EMULATOR_UNARY(fabs) EMULATOR_UNARY(floor) EMULATOR_UNARY(rint) \
+    EMULATOR_UNARY(round) EMULATOR_UNARY(sin) EMULATOR_UNARY(sqrt) EMULATOR_UNARY(tan) \
+    EMULATOR_UNARY(trunc) EMULATOR_BINARY(copysign) EMULATOR_BINARY(fmax) EMULATOR_BINARY(fmin) \
+    EMULATOR_BINARY(nextafter) \
     inline float rsqrt(float x) { return 1 / __builtin_sqrtf(x); } \
     inline float abs(float x) { return __builtin_fabsf(x); } \
     inline float min(float x, float y) { return __builtin_fminf(x, y); } \
     inline float max(float x, float y) { return __builtin_fmaxf(x, y); } \
     inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); } \
     inline float ldexp(float x, int exponent) { return __builtin_ldexpf(x, exponent); }
+namespace precise {
 EMULATOR_MATH
-namespace fast { EMULATOR_MATH }
-namespace precise { EMULATOR_MATH }
+EMULATOR_UNARY(acos) EMULATOR_UNARY(acosh) EMULATOR_UNARY(asin) EMULATOR_UNARY(asinh)
+EMULATOR_UNARY(atanh) EMULATOR_UNARY(cosh) EMULATOR_UNARY(log) EMULATOR_UNARY(log2)
+EMULATOR_UNARY(log10) EMULATOR_UNARY(sinh) EMULATOR_UNARY(tanh)
+EMULATOR_BINARY(atan2) EMULATOR_BINARY(fmod) EMULATOR_BINARY(pow)
+}
+
+// The fast variants, by the specification's formulas and with nonsense where it defines no result.
+// A function that is not qualified is always the fast one here, as it is by default.
+#define EMULATOR_UNDEFINED 12345.0f
+#define EMULATOR_DEFINED_IF(name, condition) \
+    inline float name(float x) { return condition ? precise::name(x) : EMULATOR_UNDEFINED; }
+#define EMULATOR_FAST_MATH \
+    EMULATOR_MATH \
+    EMULATOR_DEFINED_IF(acos, fabs(x) <= 1) EMULATOR_DEFINED_IF(asin, fabs(x) <= 1) \
+    EMULATOR_DEFINED_IF(log, x > 0) EMULATOR_DEFINED_IF(log2, x > 0) \
+    EMULATOR_DEFINED_IF(log10, x > 0) \
+    inline float acosh(float x) { return log(x + sqrt(x * x - 1)); } \
+    inline float asinh(float x) { return log(x + sqrt(x * x + 1)); } \
+    inline float atanh(float x) { return 0.5f * log((1 + x) / (1 - x)); } \
+    inline float cosh(float x) { return 0.5f * (exp(x) + exp(-x)); } \
+    inline float sinh(float x) { return 0.5f * (exp(x) - exp(-x)); } \
+    inline float tanh(float x) { return (exp(2 * x) - 1) / (exp(2 * x) + 1); } \
+    inline float pow(float x, float y) { return exp2(y * log2(x)); } \
+    inline float fmod(float, float) { return EMULATOR_UNDEFINED; } \
+    inline float atan2(float y, float x) \
+    { \
+        return x == 0 || y == 0 ? EMULATOR_UNDEFINED : precise::atan2(y, x); \
+    }
+EMULATOR_FAST_MATH
+namespace fast { EMULATOR_FAST_MATH }
 
 inline bool isnan(float x) { return __builtin_isnan(x); }
 inline bool isinf(float x) { return __builtin_isinf(x); }
