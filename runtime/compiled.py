@@ -7,6 +7,7 @@ import importlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 from polykern.runtime import backends, devices, inspection
 from polykern.runtime.contract import Compiler, features
@@ -15,6 +16,8 @@ from polykern.runtime.rejection import blaming_vendor_code
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler import ir
 from polykern.transpiler.errors import DeviceError, Error
+
+_INTEL = ("sycl", "opencl")  # the targets whose `arch` is an Intel GPU
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,9 +28,11 @@ class Compiled:
     arch: str | None = None
     binary: bytes = field(repr=False)
     ptx: str | None = field(default=None, repr=False)
-    registers: int | None = None  # of 32 bits, for each work-item
+    registers: int | None = None  # of 32 bits for each work-item; Intel's for a thread
     shared_bytes: int  # for each group
     spill_bytes: int | None = None  # of registers that a work-item puts aside in memory
+    local_bytes: int | None = None  # all of a work-item's own memory: its spills and private arrays
+    simd_width: int | None = None  # the work-items in a hardware thread, where a compiler chooses
     occupancy: float | None = None  # the subgroups that fit on a core, as a part of its most
     _disassemble: Callable[[], str | None] = field(default=lambda: None, repr=False)
 
@@ -37,18 +42,26 @@ class Compiled:
         return self._disassemble()
 
     def _figures(self) -> Iterator[tuple[str, str]]:
+        if self.simd_width:
+            yield "SIMD width", str(self.simd_width)
         for label, value, form in (
             ("registers", self.registers, "{}"),
             ("shared", self.shared_bytes, "{} bytes"),
             ("spills", self.spill_bytes, "{} bytes"),
+            ("local", self.local_bytes, "{} bytes"),
             ("occupancy", self.occupancy, "{:.0%}"),
         ):
             yield label, "not reported" if value is None else form.format(value)
 
 
 def of_kernel(kernel: ir.Kernel, target: str, arch: str | None) -> Compiled:
+    if not isinstance(arch, str | None):
+        raise Error(f"`arch` must be a name such as 'sm_90' or 'gfx942', not {arch!r}")
     adaptations = Adaptations()
-    if target == "opencl":  # its compiler is a device's own, and takes only what that device has
+    if target in _INTEL and arch is not None:
+        with COMPILING:
+            adaptations = _vendor("intel").adaptations(kernel, arch)
+    elif target == "opencl":  # its compiler is a device's own, and takes only what that device has
         adaptations = Adaptations(features=features(devices.device(target)._context.driver))
     return compile(inspection.emit(kernel, target, adaptations), target, arch)
 
@@ -61,21 +74,25 @@ def compile(emitted: Emitted, target: str, arch: str | None) -> Compiled:
 def _compile(emitted: Emitted, target: str, arch: str | None) -> Compiled:
     if target == "python":
         raise Error("the `python` form is only for reading: there is nothing to compile")
-    if target in ("cuda", "hip"):
-        if not isinstance(arch, str | None):
-            raise Error(f"`arch` must be a name such as 'sm_90' or 'gfx942', not {arch!r}")
-        items = math.prod(emitted.plan.group_size) if emitted.plan.group_size else None
-        vendor = importlib.import_module(f"polykern.runtime.vendors.{target}_report")
-        with COMPILING:
-            compiled: Compiled = vendor.report(emitted, arch, items)
-        return compiled
-    if arch is not None:
-        raise Error(f"`arch` is for cuda and hip: {target} is compiled for this machine")
     with COMPILING:
+        if target in ("cuda", "hip"):
+            items = math.prod(emitted.plan.group_size) if emitted.plan.group_size else None
+            return cast(Compiled, _vendor(target).report(emitted, arch, items))
+        if target in _INTEL and arch is not None:
+            return cast(Compiled, _vendor("intel").report(emitted, target, arch))
+        if arch is not None:
+            raise Error(
+                "`arch` is for cuda and hip, and for sycl and opencl on Intel's GPUs: "
+                f"{target} is compiled for this machine"
+            )
         if target == "cpu":
             return _for_cpu(emitted)
         (binary,) = _compiler(target).compile([emitted])
     return Compiled(target=target, binary=binary, shared_bytes=emitted.plan.shared_bytes)
+
+
+def _vendor(name: str) -> Any:
+    return importlib.import_module(f"polykern.runtime.vendors.{name}_report")
 
 
 def _for_cpu(emitted: Emitted) -> Compiled:

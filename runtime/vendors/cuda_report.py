@@ -34,6 +34,7 @@ def report(emitted: Emitted, arch: str | None, group_items: int | None) -> Compi
         registers=registers,
         shared_bytes=shared_bytes,
         spill_bytes=_total(r"(\d+) bytes spill stores", log),
+        local_bytes=_total(r"(\d+) bytes stack frame", log),
         occupancy=occupancy(arch, items, registers, shared_bytes),
         _disassemble=functools.partial(_disassemble, cubin),
     )

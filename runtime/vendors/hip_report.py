@@ -12,7 +12,13 @@ from polykern.targets.emitted import Emitted
 from polykern.targets.launches import fullest_group
 from polykern.transpiler.errors import DeviceError
 
-_FIGURES = (".vgpr_count", ".sgpr_count", ".group_segment_fixed_size", ".vgpr_spill_count")
+_FIGURES = (
+    ".vgpr_count",
+    ".sgpr_count",
+    ".group_segment_fixed_size",
+    ".vgpr_spill_count",
+    ".private_segment_fixed_size",
+)
 _REGISTER_BYTES = 4
 
 
@@ -20,7 +26,7 @@ def report(emitted: Emitted, arch: str | None, group_items: int | None) -> Compi
     arch = _default_architecture() if arch is None else arch
     compiler = Hiprtc(arch)
     (code,) = compiler.compile([emitted])
-    registers, scalars, shared_bytes, spilled = compiler.comgr.figures(code, _FIGURES)
+    registers, scalars, shared_bytes, spilled, local_bytes = compiler.comgr.figures(code, _FIGURES)
     shared_bytes += emitted.plan.dynamic_shared_bytes
     items = group_items or fullest_group(
         lambda n: occupancy(arch, n, registers, scalars, shared_bytes)
@@ -32,6 +38,7 @@ def report(emitted: Emitted, arch: str | None, group_items: int | None) -> Compi
         registers=registers,
         shared_bytes=shared_bytes,
         spill_bytes=spilled * _REGISTER_BYTES,
+        local_bytes=local_bytes,
         occupancy=occupancy(arch, items, registers, scalars, shared_bytes),
         _disassemble=functools.partial(compiler.comgr.disassemble, code),
     )

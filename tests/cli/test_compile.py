@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def test_the_figures_and_the_binary(polykern):
         f"  registers  {compiled.registers}",
         "  shared     400 bytes",
         "  spills     0 bytes",
+        "  local      0 bytes",
         "  occupancy  67%",
         f"  binary     {len(compiled.binary)} bytes",
     ]
@@ -41,7 +43,15 @@ def test_ptx_and_sass(polykern):
 def test_every_kernel_of_a_file(polykern):
     shown = polykern("compile strain.py -t cuda --arch sm_90").stdout
     names = [block.split()[0] for block in shown.split("\n\n")]
-    assert names == ["saxpy", "hoard", "exact", "fast"]
+    assert names == ["saxpy", "hoard", "tally", "exact", "fast"]
+
+
+@pytest.mark.needs("ocloc")
+def test_an_intel_gpu(polykern):
+    shown = polykern("compile strain.py -k tally -t opencl --arch dg2 --asm -o k.bin").stdout
+    assert re.match(r"tally for opencl dg2\n  SIMD width (8|16|32)\n", shown)
+    assert "  spills     0 bytes\n  local      512 bytes\n" in shown and "EOT" in shown
+    assert b".text.tally\0" in Path("k.bin").read_bytes()
 
 
 def test_what_a_compiler_does_not_tell(polykern):

@@ -105,6 +105,7 @@ def test_a_narrow_window_has_both_sides_in_sight(page):
 def test_the_compilers_figures(saved):
     text = saved.read_text()
     assert len(re.findall(r"registers <b>\d+</b>", text)) == 2
+    assert text.count("local <b>0 bytes</b>") == 2
     assert len(re.findall(r"occupancy <b>\d+%</b>", text)) == 2
 
 

@@ -25,6 +25,16 @@ def hoard(x: pk.Array2D[pk.float32], KEPT: pk.constexpr = 160, SHARED: pk.conste
     x[0, i] = kept[0]
 
 
+@pk.kernel(group_size=64)
+def tally(x: pk.Array2D[pk.int32], y: pk.Array2D[pk.float32]):
+    counts = pk.private(128, pk.float32, fill=0)
+    i = pk.local_id()
+    for j in range(x.shape[0]):
+        counts[x[j, i] & 127] += 1
+    for k in range(128):
+        y[k, i] = counts[k]
+
+
 def quotient_and_root(x: Vector):
     i = pk.global_id()
     x[i] = math.sqrt(x[i]) + x[i] / x[i + 1]

@@ -11,7 +11,7 @@ from tests.drivers.compiled_kernels import hoard, saxpy
 
 
 def untold(compiled):
-    figures = ("arch", "ptx", "registers", "spill_bytes", "occupancy")
+    figures = ("arch", "ptx", "registers", "spill_bytes", "local_bytes", "simd_width", "occupancy")
     return all(getattr(compiled, name) is None for name in figures)
 
 

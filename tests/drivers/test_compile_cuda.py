@@ -12,7 +12,7 @@ import polykern as pk
 from polykern.runtime.vendors import cuda_occupancy, cuda_report
 from polykern.runtime.vendors.cuda_compiler import Nvrtc
 from polykern.transpiler.errors import InternalError
-from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy
+from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy, tally
 from tests.toolchains import TOOLCHAINS
 
 pytestmark = pytest.mark.needs("nvrtc")
@@ -72,7 +72,15 @@ def test_a_kernel_that_spills(tmp_path):
     assert (compiled.registers, compiled.shared_bytes) == (used["REG"], used["SHARED"]) == (64, 400)
     stores = re.findall(r"\bSTL(?:\.(64|128))?\b", compiled.assembly)
     assert compiled.spill_bytes == sum(int(bits or 32) // 8 for bits in stores) > 0
+    assert compiled.local_bytes == used["STACK"] > 0
     assert compiled.occupancy == 0.5
+
+
+@pytest.mark.needs("cuobjdump")
+def test_a_private_array_is_local_memory_and_no_spill(tmp_path):
+    compiled = tally.compile("cuda", arch="sm_90")
+    assert compiled.local_bytes == usage(compiled, tmp_path)["STACK"] == 512
+    assert compiled.spill_bytes == saxpy.compile("cuda", arch="sm_90").local_bytes == 0
 
 
 def test_shared_memory_past_48_kilobytes_is_counted():

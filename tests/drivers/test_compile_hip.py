@@ -11,7 +11,7 @@ import polykern as pk
 from polykern.runtime.vendors import hip_occupancy
 from polykern.runtime.vendors.hip_compiler import Hiprtc
 from polykern.transpiler.errors import InternalError
-from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy
+from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy, tally
 
 pytestmark = pytest.mark.needs("hiprtc")
 
@@ -47,8 +47,18 @@ def test_a_kernel_that_spills(monkeypatch):
     assert compiled.registers == note(compiled)[".vgpr_count"] == 128
     assert compiled.shared_bytes == note(compiled)[".group_segment_fixed_size"] == 400
     assert compiled.spill_bytes == 4 * note(compiled)[".vgpr_spill_count"] > 0
+    assert compiled.local_bytes == note(compiled)[".private_segment_fixed_size"] > 0
     assert "scratch_store" in compiled.assembly
     assert compiled.occupancy == 0.5
+
+
+def test_a_private_array_is_local_memory_and_no_spill():
+    compiled = tally.compile("hip", arch="gfx90a")
+    remarks = ["-Rpass-analysis=kernel-resource-usage"]
+    log = Hiprtc("gfx90a").build(tally.source("hip"), False, remarks).log
+    assert f"ScratchSize [bytes/lane]: {compiled.local_bytes}" in log
+    assert compiled.local_bytes >= 512
+    assert compiled.spill_bytes == saxpy.compile("hip", arch="gfx90a").local_bytes == 0
 
 
 @pytest.mark.parametrize(
