@@ -61,8 +61,8 @@ def html(
             views.append(page.View(target, inspection.emit(translate(target), target)))
         except Error as error:
             views.append(page.View(target, problem=str(error)))
-    first = views[0].emitted
-    return page.framed(page.render(function, views), len(first.source_map) if first else 10)
+    first, shown = views[0].emitted, page.render(function, views, function.__name__)
+    return page.framed(shown, len(first.source_map) if first else 10)
 
 
 def translate_again(

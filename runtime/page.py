@@ -58,7 +58,7 @@ class _Line(NamedTuple):
     tokens: list[tuple[str, str]]  # the style and the text of each
 
 
-def render(function: types.FunctionType, views: Sequence[View]) -> str:
+def render(function: types.FunctionType, views: Sequence[View], name: str) -> str:
     code = function.__code__
     wanted: dict[str, set[int]] = {code.co_filename: {code.co_firstlineno}}
     for view in views:
@@ -84,7 +84,7 @@ def render(function: types.FunctionType, views: Sequence[View]) -> str:
         (TITLES.get(v.target, v.target), list(lines_of(v)), _facts(v), v.problem) for v in views
     ]
     page = _HTML.get_template("inspect/page.html.jinja")
-    return page.render(name=function.__name__, excerpts=excerpts, panes=panes)
+    return page.render(name=name, excerpts=excerpts, panes=panes)
 
 
 def framed(page: str, lines: int) -> str:

@@ -26,6 +26,7 @@ NEEDS = {
     "tests.emulators": "clang",
     "polykern compile ": "nvrtc",
     'compile("hip"': "hiprtc",
+    "--arch dg2": "ocloc",
     "cmake -": "cmake",
 }
 BEFORE = """

@@ -1,4 +1,4 @@
-"""Reads `--args` and `--group-size`."""
+"""Reads `--args`, `--group-size` and `--name`."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from polykern.transpiler.types import Scalar
 
 EXAMPLE = "--args 'float32, float32[:], int32[:,:]'"
 
+_LONGEST_NAME = 200
+
 # These come before the file's own names, and NumPy's other names for dtypes after them.
 _TYPES = {str(s): s.dtype.type for s in Scalar} | {
     "bool": bool,
@@ -41,6 +43,22 @@ def parse_group_size(text: str) -> tuple[int, ...]:
     except LaunchError as error:
         raise click.BadParameter(str(error)) from None
     return size
+
+
+def parse_name(text: str) -> str:
+    from polykern.targets.names import legal
+
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text):
+        raise click.BadParameter(
+            f"write a letter and then letters, digits and `_`, all in ASCII, not {text!r}"
+        )
+    if len(text) > _LONGEST_NAME:
+        raise click.BadParameter(f"it names files too, so use at most {_LONGEST_NAME} characters")
+    if legal(text) != text or "__" in text or text.lower().startswith("polykern_"):
+        raise click.BadParameter(
+            f"`{text}` is reserved by a target's language, its library or polykern: choose another"
+        )
+    return text
 
 
 def parse_arguments(text: str, names: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:

@@ -21,7 +21,7 @@ def _parse_target(text: str) -> str:
     return click.Choice(names, case_sensitive=False).convert(text, None, None)
 
 
-@click.command(short_help="Compile a kernel, and show its registers, spills and occupancy.")
+@click.command(short_help="Compile a kernel, and show its registers, spills and memory.")
 @selection.file
 @selection.kernel
 @click.option(
@@ -34,10 +34,12 @@ def _parse_target(text: str) -> str:
 )
 @selection.args
 @selection.group_size
+@selection.name
 @click.option(
     "--arch",
     metavar="NAME",
-    help="For cuda and hip.  [default: the first GPU's, or else sm_90 or gfx942]",
+    help="A GPU's architecture: sm_90 for cuda, gfx942 for hip, or Intel's dg2 for sycl and "
+    "opencl.  [default: for cuda and hip the first GPU's, or else those two]",
 )
 @click.option("--asm", is_flag=True, help="Show the machine's instructions too.")
 @click.option("--ptx", is_flag=True, help="Show CUDA's PTX too.")
@@ -54,12 +56,13 @@ def compile(
     target: str,
     args: str | None,
     group_size: tuple[int, ...] | None,
+    renamed: str | None,
     arch: str | None,
     asm: bool,
     ptx: bool,
     output: Path | None,
 ) -> None:
-    """Run the vendor's compiler on the kernels in FILE. For cuda and hip, needs no GPU.
+    """Run the vendor's compiler on the kernels in FILE. With --arch, needs no GPU.
 
     FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
     """
@@ -67,19 +70,24 @@ def compile(
         raise click.UsageError("--ptx is only for -t cuda")
     if output and output.exists() and output.samefile(file):
         raise click.UsageError(f"-o would replace {file}, which has the kernels")
-    chosen = selection.Selection(file, kernel, args, group_size)
+    chosen = selection.Selection(file, kernel, args, group_size, renamed)
     if output:
-        chosen.require_one()
-    for number, (name, found) in enumerate(chosen.kernels.items()):
-        compiled = chosen.call(name, found.compile, target, arch=arch)
+        chosen.require_one("-o saves one binary")
+    for number, name in enumerate(chosen.kernels):
+        compiled = chosen.compile(name, target, arch)
         if asm and compiled.assembly is None:
-            raise Error(f"the {target} compiler shows no assembly: leave out --asm")
+            raise Error(f"the {target} compiler shows no assembly: {_without_assembly(target)}")
         if output:
             output.write_bytes(compiled.binary)
         parts = ["\n".join(_figures(name, compiled))]
         parts += [compiled.ptx or ""] if ptx else []
         parts += [compiled.assembly or ""] if asm else []
         click.echo(("\n" if number else "") + "\n\n".join(part.strip("\n") for part in parts))
+
+
+def _without_assembly(target: str) -> str:
+    intel = ", or name an Intel GPU, as in --arch dg2" if target in ("sycl", "opencl") else ""
+    return f"leave out --asm{intel}"
 
 
 def _figures(name: str, compiled: Compiled) -> Iterator[str]:

@@ -37,6 +37,7 @@ def _parse_target(text: str) -> str:
 )
 @selection.args
 @selection.group_size
+@selection.name
 @selection.line_directives
 @output.folder(help="Write a file for each kernel and target into this folder.")
 @output.check
@@ -46,6 +47,7 @@ def emit(
     chosen: Sequence[str],
     args: str | None,
     group_size: tuple[int, ...] | None,
+    renamed: str | None,
     line_directives: bool,
     folder: Path | None,
     check: bool,
@@ -56,7 +58,7 @@ def emit(
     """
     if check and folder is None:
         raise click.UsageError("--check needs -o, the folder to compare with")
-    selected = selection.Selection(file, kernel, args, group_size)
+    selected = selection.Selection(file, kernel, args, group_size, renamed)
     targets = dict.fromkeys(t for choice in chosen for t in (_ALL if choice == "all" else [choice]))
     several = len(selected.kernels) * len(targets) > 1
     sources, refusals = [], []

@@ -28,6 +28,7 @@ from polykern.transpiler.errors import Error
 )
 @selection.args
 @selection.group_size
+@selection.name
 @selection.line_directives
 @output.folder(required=True, help="The folder for the files.")
 @output.check
@@ -37,6 +38,7 @@ def export(
     target: str,
     args: str | None,
     group_size: tuple[int, ...] | None,
+    renamed: str | None,
     line_directives: bool,
     folder: Path,
     check: bool,
@@ -46,7 +48,7 @@ def export(
 
     FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
     """
-    chosen = selection.Selection(file, kernel, args, group_size)
+    chosen = selection.Selection(file, kernel, args, group_size, renamed)
     kernels = []
     for name, found in chosen.kernels.items():
         if not isinstance(found, Kernel):

@@ -18,6 +18,7 @@ from polykern.transpiler.errors import DeviceError, UnsupportedError
 @selection.kernel
 @selection.args
 @selection.group_size
+@selection.name
 @click.option(
     "-o",
     "--output",
@@ -32,6 +33,7 @@ def inspect(
     kernel: Sequence[str],
     args: str | None,
     group_size: tuple[int, ...] | None,
+    renamed: str | None,
     path: Path,
 ) -> None:
     """Write one HTML page that needs no network: a kernel in FILE beside each target's source, with
@@ -39,10 +41,10 @@ def inspect(
 
     FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
     """
-    chosen = selection.Selection(file, kernel, args, group_size)
-    chosen.require_one()
+    chosen = selection.Selection(file, kernel, args, group_size, renamed)
+    chosen.require_one("a page shows one kernel")
     ((name, found),) = chosen.kernels.items()
-    text = page.render(found.__wrapped__, list(_views(chosen, name)))
+    text = page.render(found.__wrapped__, list(_views(chosen, name)), name)
     output.write([(path.name, text)], path.parent)
 
 
@@ -56,5 +58,5 @@ def _views(chosen: selection.Selection, name: str) -> Iterator[page.View]:
         compiled = None
         if target in ("cuda", "hip"):
             with contextlib.suppress(DeviceError):  # its compiler is not installed
-                compiled = chosen.call(name, chosen.kernels[name].compile, target)
+                compiled = chosen.compile(name, target)
         yield page.View(target, emitted, compiled)

@@ -103,12 +103,19 @@ def compare(files: Files, folder: Path) -> None:
 
 
 def _paths(files: Files, folder: Path) -> dict[Path, str]:
-    names = [name for name, _ in files]
-    for name in names:
-        if names.count(name) > 1:
+    seen: dict[str, str] = {}
+    for name, _ in files:
+        first = seen.get(name.casefold())
+        if first == name:
             raise Error(
                 f"two of these targets would write {folder / name}: give each its own folder"
             )
+        if first:
+            raise Error(
+                f"{first} and {name} would be one file on macOS and Windows\n"
+                "hint: rename one kernel, or choose it with -k and give it a --name"
+            )
+        seen[name.casefold()] = name
     return {folder / name: text for name, text in files}
 
 

@@ -55,9 +55,15 @@ class Exported(NamedTuple):
 def files(kernels: Sequence[Exported], target: str) -> Iterator[tuple[str, str]]:
     """The name and the text of each."""
     contexts = [_context(kernel, target) for kernel in kernels]
-    symbols = [context["interface"].symbol for context in contexts]
-    if len(set(symbols)) < len(symbols):
-        raise Error("two of these kernels have one name in C\nhint: export them apart, with -k")
+    owners: dict[str, str] = {}
+    for kernel, context in zip(kernels, contexts, strict=True):
+        names = [context[f"{kind}_file"] for kind in ("source", "header", "launcher")]
+        for name in (context["interface"].symbol + LAUNCHER, *names):
+            if (first := owners.setdefault(name, kernel.name)) != kernel.name:
+                raise Error(
+                    f"the exports of `{first}` and `{kernel.name}` would both have {name}\n"
+                    "hint: rename one, or choose it with -k and give it a --name"
+                )
     for kernel, context in zip(kernels, contexts, strict=True):
         yield context["source_file"], kernel.emitted.text
         if target == "metal":
@@ -102,6 +108,7 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
             f"{name}_kernel.h" if name.lower() in _SYSTEM_HEADERS.split() else f"{name}.h"
         ),
         "launcher_file": name + LAUNCHER + (".c" if target == "opencl" else extension(target)),
+        "includes": [line for line in text.split("\n") if line.startswith("#include ")],
         "source_lines": [spell_string(f"{line}\n") for line in text.split("\n")[:-1]],
         "cpu_flags": [f for f in flags(plan.fast_math, plan.fma) if not f.endswith("=native")],
         "cuda_flags": (hip_flags if target == "hip" else cuda_flags)(plan),
