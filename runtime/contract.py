@@ -75,7 +75,10 @@ class Program(Protocol):
 
 
 class Driver(Protocol):
-    """One device. What takes a stream is queued in order on it, and may return at once."""
+    """One device. What takes a stream is queued in order on it, and may return at once.
+
+    It may also have `record_untimed`: as `record`, for an event that `elapsed` is never given.
+    """
 
     @property
     def target(self) -> str: ...

@@ -163,6 +163,13 @@ class Queue:
         self.context.busy.add(self)
 
     def mark(self) -> Mark:
+        """One that only orders work, for which a driver may have a cheaper event."""
+        driver = self.context.driver
+        record = getattr(driver, "record_untimed", driver.record)
+        with self.context.lock:
+            return Mark(self, self.queued, record(self.stream))
+
+    def timed_mark(self) -> Mark:
         with self.context.lock:
             return Mark(self, self.queued, self.context.driver.record(self.stream))
 

@@ -27,6 +27,8 @@ class Memory:
     Queued work keeps `owner` alive, and is ordered both ways with the `lender`'s.
     """
 
+    noting_write: object = None  # a route, which makes no calls, reads this for `note_write`
+
     def __init__(
         self, device: Device, buffer: Any, owner: object = None, lender: Queue | None = None
     ) -> None:
@@ -47,6 +49,9 @@ class Memory:
             return Memory(device, np.zeros(size, np.uint8))  # as cheap as `empty`, when large
         except MemoryError:
             raise out_of_memory(device.name, size, MemoryError()) from None
+
+    def note_write(self) -> None:
+        """Tells the library that owns the memory, if there is one."""
 
     @property
     def address(self) -> int:

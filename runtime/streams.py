@@ -43,12 +43,12 @@ class Stream:
         """Holds back later work until an event happens, or a stream's work so far has finished."""
         if not isinstance(other, Event | Stream):
             raise DeviceError(f"a stream waits for a pk.Event or a pk.Stream, not {other!r}")
-        event = other.record() if isinstance(other, Stream) else other
-        mark = event._recorded()
-        if mark.queue.context is self._queue.context:
-            self._queue.wait(mark)
+        if isinstance(other, Stream) and other.device is self.device:
+            self._queue.wait(other._queue.mark())
+        elif isinstance(other, Event) and other._recorded().queue.context is self._queue.context:
+            self._queue.wait(other._recorded())
         else:
-            event.synchronize()
+            other.synchronize()
 
     def __repr__(self) -> str:
         return f"<polykern stream on {self._device}, priority {self._priority}>"
@@ -66,7 +66,7 @@ class Event:
         queue.context.check_usable()
         with queue.context.lock:
             queue.advance()  # so that `pk.synchronize` waits for the event too
-            self._mark = queue.mark()
+            self._mark = queue.timed_mark()
         return self
 
     def query(self) -> bool:

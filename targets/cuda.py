@@ -32,7 +32,7 @@ from polykern.targets.wrapping import indent
 from polykern.transpiler import ir
 from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.errors import UnsupportedError
-from polykern.transpiler.types import Buffer, Scalar
+from polykern.transpiler.types import Buffer, Scalar, Space
 
 
 def _half_forms(type: Scalar, word: str) -> dict[str, Form]:
@@ -271,6 +271,9 @@ class CudaWriter(GpuWriter):
         if atomic.kind == "sub" and (type.is_float or type.bits == 64):
             atomic = replace(atomic, kind="add", operands=(_negated(atomic.operands[0], type),))
         return super().atomic(atomic)
+
+    def atomic_space(self, space: Space) -> str:
+        return "shared" if space is Space.SHARED else ""
 
     # Warps
 

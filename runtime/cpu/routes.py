@@ -71,6 +71,9 @@ class _Recorder(Recorder):
         if parameter.reference is None:
             return self._step(Op.PASS, sizes[parameter.axis])
         register = self._passed(parameter.reference)
+        if parameter.written and isinstance(self._launch.lookups[parameter.reference], View):
+            held = self._fetch(Op.ATTRIBUTE, register, "_memory")
+            self._fetch(Op.ATTRIBUTE, held, "noting_write")
         register = self.elements.get(parameter.reference, register)
         if parameter.part == "pointer":
             self._step(Op.USE, register, parameter.written)

@@ -45,6 +45,17 @@ class Borrowed(Usage):
         return lenders.adopted(self._context, handle)
 
 
+class _ForeignMemory(Memory):
+    def __init__(self, device: Device, buffer: Any, library: Owner) -> None:
+        super().__init__(device, buffer)
+        self._library = library
+
+    def note_write(self) -> None:
+        self._library.note_write()
+
+    noting_write = property(note_write)
+
+
 def is_foreign(value: object) -> bool:
     if isinstance(value, type | np.ndarray | np.generic | View):
         return False
@@ -60,8 +71,18 @@ def borrow(name: object, value: Any) -> HostArray | View:
         raise LaunchError(f"`{name}` cannot be shared with polykern: {error}") from error
 
 
+def host_memory(array: object, buffer: HostArray) -> Memory:
+    """On `cpu`, over the bytes of NumPy's array or another library's."""
+    if is_foreign(array):
+        return _ForeignMemory(devices.CPU, buffer, owner_of(array))
+    return Memory(devices.CPU, buffer)
+
+
 def note_write(value: object) -> None:
-    if is_foreign(value):
+    """Of another library's array, or one of polykern's over such an array's memory."""
+    if isinstance(value, View):
+        value._memory.note_write()
+    elif is_foreign(value):
         owner_of(value).note_write()
 
 
@@ -81,10 +102,10 @@ def _borrow(library: Owner) -> HostArray | View:
     layout = layout._replace(writable=layout.writable and not library.immutable)
     if device is None:
         return layout.as_numpy(owner=(array, capsule))
-    return _view(layout, device, Borrowed(device._context, library, capsule))
+    return _view(layout, device, library, capsule)
 
 
-def _view(layout: Layout, device: Device, usage: Borrowed) -> View:
+def _view(layout: Layout, device: Device, library: Owner, capsule: object) -> View:
     steps = (stride for n, stride in zip(layout.shape, layout.strides, strict=True) if n > 1)
     dtype, alignment = layout.dtype, data_of("it", layout.dtype).alignment
     if not dtype.isnative or layout.address % alignment or any(n % dtype.itemsize for n in steps):
@@ -92,7 +113,8 @@ def _view(layout: Layout, device: Device, usage: Borrowed) -> View:
     window = Window(layout.address, layout.shape, layout.strides)
     start, end = window.bounds(dtype.itemsize)
     driver: Any = device._context.driver
-    memory = Memory(device, driver.adopt(start, end - start, usage.owner))
+    usage = Borrowed(device._context, library, capsule)
+    memory = _ForeignMemory(device, driver.adopt(start, end - start, usage.owner), library)
     memory.usage = usage
     return View(memory, dtype, window._replace(offset=layout.address - start), layout.writable)
 

@@ -9,6 +9,8 @@ from polykern.runtime.context import Context
 from polykern.runtime.interop import dlpack
 from polykern.runtime.queues import Mark, Queue
 
+DEFAULT, PER_THREAD = 0, 2  # the handles of a vendor's own streams
+
 _adopted: weakref.WeakValueDictionary[tuple[Context, int], Adopted] = weakref.WeakValueDictionary()
 
 
@@ -32,10 +34,12 @@ class Untold(Queue):
         self._array = array
 
     def mark(self) -> Mark:
-        """An export makes the stream that it names wait for the library's work."""
-        if hasattr(self._array, "__dlpack__"):
-            driver: Any = self.context.driver
-            dlpack.request(self._array, driver.handle_of(self.stream))
+        """An export makes the stream that it names wait for the library's work. With no DLPack,
+        that work is taken to be on the default stream, or on one which that waits for."""
+        if not hasattr(self._array, "__dlpack__"):
+            return adopted(self.context, DEFAULT).mark()
+        driver: Any = self.context.driver
+        dlpack.request(self._array, driver.handle_of(self.stream))
         return super().mark()
 
     def wait(self, mark: Mark) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from polykern.runtime.contract import CONTRACT_VERSION
@@ -28,6 +30,30 @@ class CudaDriver(CupyDriver):
 
     def _occupancy(self, group_items: int, registers: int) -> float | None:
         return occupancy(self._architecture, group_items, registers, shared_bytes=0)
+
+    def _make_current(self) -> int | None:
+        """By context, not by `setDevice`: a thread that has used no GPU counts as being on GPU 0,
+        and going back to that would start it, which takes memory there or is refused."""
+        previous: int = self._cuda.driver.ctxGetCurrent()
+        if previous == self._primary_context:
+            return None
+        self._cuda.driver.ctxSetCurrent(self._primary_context)
+        return previous
+
+    def _restore(self, previous: int) -> None:
+        self._cuda.driver.ctxSetCurrent(previous)
+
+    @functools.cached_property
+    def _primary_context(self) -> int:
+        """The one that all libraries share. CuPy gets it only by `setDevice`, which a thread
+        remembers, so that is done on a thread of its own."""
+
+        def start() -> int:
+            self._runtime.setDevice(self._index)
+            return int(self._cuda.driver.ctxGetCurrent())
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(start).result()
 
     def _allow_dynamic_shared(self, function: Any, size: int) -> None:
         driver = self._cuda.driver

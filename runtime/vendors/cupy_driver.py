@@ -1,7 +1,8 @@
 """What CUDA and HIP have in common: memory, streams and launches through CuPy.
 
 CuPy's own pools, compiler and current stream take no part, and a thread's current device is left
-as it was found.
+as it was found. Nor do its classes for memory, streams and events: they are freed on whichever
+device is current, which CUDA would start for the purpose.
 """
 
 from __future__ import annotations
@@ -9,13 +10,15 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import importlib
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from polykern.runtime.contract import Address, Bytes, Compiler, Dimensions, Properties
+from polykern.runtime.interop.layout import Layout
 from polykern.targets.emitted import LaunchPlan
 from polykern.targets.launches import fullest_group
 from polykern.transpiler.errors import DeviceError
@@ -25,7 +28,13 @@ from polykern.transpiler.types import Scalar
 _TOO_LARGE = (1, 2)  # an invalid value, which for an allocation is its size; out of memory
 NO_DEVICE = 100
 _NOT_READY = 600
-_KERNEL_FAULTS = (700, 710, 719)  # a bad address, a failed assert, any other trap
+# After these, every call fails. They are the ones that driver_types.h says need a new process.
+_FATAL = {
+    **dict.fromkeys((700, 710, 719), "An earlier kernel went out of bounds or failed an assert"),
+    **dict.fromkeys((714, 715, 716, 717, 718, 721), "An earlier kernel crashed"),
+    702: "An earlier kernel ran for longer than the GPU's watchdog allows",
+    **dict.fromkeys((226, 810, 911), "The GPU's work was stopped from outside"),
+}
 
 _C_LIBRARY = ctypes.CDLL(None)
 
@@ -60,10 +69,24 @@ def describe(cupy: Any, index: int) -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class _Foreign:
-    """Another library's memory or stream. Of its own, too, CuPy is given only the `ptr`."""
+    """Another library's memory or stream."""
 
     ptr: int
     owner: object = None
+
+
+@dataclass(eq=False, slots=True)
+class _Owned:
+    """Memory, a stream or an event, which `destroy` frees when this is collected."""
+
+    ptr: int
+    driver: CupyDriver
+    destroy: Callable[[int], None]
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            with contextlib.suppress(DeviceError), self.driver._current():
+                self.destroy(self.ptr)
 
 
 class CupyDriver:
@@ -104,6 +127,13 @@ class CupyDriver:
         """Of a kernel with no shared memory. CuPy's own calls for this fail on ROCm."""
         raise NotImplementedError
 
+    def _make_current(self) -> int | None:
+        """Makes this the thread's device. Gives what `_restore` takes, or None if it already is."""
+        raise NotImplementedError
+
+    def _restore(self, previous: int) -> None:
+        raise NotImplementedError
+
     def _allow_dynamic_shared(self, function: Any, size: int) -> None:
         """Whatever the vendor wants before a launch asks for this much."""
 
@@ -124,12 +154,13 @@ class CupyDriver:
 
     def allocate(self, size: int) -> Any:
         with self._allocating():
-            return self._cuda.Memory(size)
+            return _Owned(self._runtime.malloc(size), self, self._runtime.free)
 
     def allocate_pinned(self, size: int) -> Bytes:
         with self._allocating("of pinned host memory"):
-            memory = self._cuda.PinnedMemory(size, self._runtime.hostAllocPortable)
-        return np.frombuffer(self._cuda.PinnedMemoryPointer(memory, 0), np.uint8)
+            address = self._runtime.hostAlloc(size, self._runtime.hostAllocPortable)
+        memory = _Owned(address, self, self._runtime.freeHost)
+        return Layout(address, (size,), (1,), np.dtype(np.uint8), writable=True).as_numpy(memory)
 
     def upload(self, target: Address, source: Bytes, stream: Any) -> None:
         kind = self._runtime.memcpyHostToDevice
@@ -146,7 +177,10 @@ class CupyDriver:
     def create_stream(self, priority: int) -> Any:
         priority = min(max(priority, -(1 << 31)), (1 << 31) - 1)  # the vendor clamps any C int
         with self._current():
-            return self._cuda.Stream(non_blocking=True, priority=priority)
+            handle = self._runtime.streamCreateWithPriority(
+                self._runtime.streamNonBlocking, priority
+            )
+        return _Owned(handle, self, self._runtime.streamDestroy)
 
     def synchronize(self, stream: Any) -> None:
         with self._current():
@@ -154,10 +188,10 @@ class CupyDriver:
         _C_LIBRARY.fflush(None)  # what kernels print goes through C's stdout
 
     def record(self, stream: Any) -> Any:
-        with self._current():
-            event = self._cuda.Event()
-            self._runtime.eventRecord(event.ptr, stream.ptr)
-        return event
+        return self._record(stream, self._runtime.eventDefault)
+
+    def record_untimed(self, stream: Any) -> Any:
+        return self._record(stream, self._runtime.eventDisableTiming)
 
     def wait(self, stream: Any, event: Any) -> None:
         with self._current():
@@ -185,8 +219,11 @@ class CupyDriver:
         return int(buffer.ptr)
 
     def index_of(self, address: int) -> int:
-        with self._current():
+        """Any device can tell, so this one, which may never be used, is not made current."""
+        try:
             return int(self._runtime.pointerGetAttributes(address).device)
+        except RuntimeError as error:
+            raise self._failure(error) from error
 
     def adopt(self, address: int, size: int, owner: object) -> Any:
         return _Foreign(address, owner)
@@ -197,6 +234,13 @@ class CupyDriver:
     def adopt_stream(self, handle: int) -> Any:
         return _Foreign(handle)
 
+    def _record(self, stream: Any, flags: int) -> _Owned:
+        runtime = self._runtime
+        with self._current():
+            event = _Owned(runtime.eventCreateWithFlags(flags), self, runtime.eventDestroy)
+            runtime.eventRecord(event.ptr, stream.ptr)
+        return event
+
     def _copy(self, target: int, source: int, size: int, kind: int, stream: Any) -> None:
         with self._current():
             self._runtime.memcpyAsync(target, source, size, kind, stream.ptr)
@@ -205,23 +249,20 @@ class CupyDriver:
     def _current(self) -> Iterator[None]:
         """Makes this the thread's device for a while, and CuPy's errors ours."""
         try:
-            previous = self._runtime.getDevice()
-            if previous == self._index:
-                yield
-                return
-            self._runtime.setDevice(self._index)
+            previous = self._make_current()
             try:
                 yield
             finally:
-                self._runtime.setDevice(previous)
+                if previous is not None:
+                    self._restore(previous)
         except RuntimeError as error:
-            message = f"{self.target}:{self._index} failed: {error}"
-            if getattr(error, "status", None) in _KERNEL_FAULTS:
-                message += (
-                    "\nA kernel that was launched earlier went out of bounds or failed an assert, "
-                    "and this process cannot use the device again."
-                )
-            raise DeviceError(message) from error
+            raise self._failure(error) from error
+
+    def _failure(self, error: RuntimeError) -> DeviceError:
+        message = f"{self.target}:{self._index} failed: {error}"
+        if cause := _FATAL.get(getattr(error, "status", 0)):
+            message += f"\n{cause}, and this process cannot use the device again."
+        return DeviceError(message)
 
     @contextlib.contextmanager
     def _allocating(self, detail: str = "") -> Iterator[None]:

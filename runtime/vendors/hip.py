@@ -31,6 +31,16 @@ class HipDriver(CupyDriver):
         """HIP tells only of vector registers."""
         return occupancy(self._architecture, group_items, registers, scalars=0, shared_bytes=0)
 
+    def _make_current(self) -> int | None:
+        previous: int = self._runtime.getDevice()
+        if previous == self._index:
+            return None
+        self._runtime.setDevice(self._index)
+        return previous
+
+    def _restore(self, previous: int) -> None:
+        self._runtime.setDevice(previous)
+
 
 class HipBackend:
     contract_version = CONTRACT_VERSION

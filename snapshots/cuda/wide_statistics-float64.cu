@@ -3,6 +3,40 @@
 // Launch with blocks of 64 threads.
 
 // A NaN on either side wins.
+static __device__ double atomic_min_double_shared(double* address, double value)
+{
+    // Read by a swap that changes nothing: race checkers flag a load, even a volatile one.
+    double old = __longlong_as_double(atomicCAS((unsigned long long*)address, 0, 0));
+    while (!isnan(old) && !(old <= value)) {
+        const unsigned long long expected = __double_as_longlong(old);
+        const unsigned long long found =
+            atomicCAS((unsigned long long*)address, expected, __double_as_longlong(value));
+        if (found == expected) {
+            break;
+        }
+        old = __longlong_as_double(found);
+    }
+    return old;
+}
+
+// A NaN on either side wins.
+static __device__ double atomic_max_double_shared(double* address, double value)
+{
+    // Read by a swap that changes nothing: race checkers flag a load, even a volatile one.
+    double old = __longlong_as_double(atomicCAS((unsigned long long*)address, 0, 0));
+    while (!isnan(old) && !(old >= value)) {
+        const unsigned long long expected = __double_as_longlong(old);
+        const unsigned long long found =
+            atomicCAS((unsigned long long*)address, expected, __double_as_longlong(value));
+        if (found == expected) {
+            break;
+        }
+        old = __longlong_as_double(found);
+    }
+    return old;
+}
+
+// A NaN on either side wins.
 static __device__ double atomic_min_double(double* address, double value)
 {
     double old = *(volatile double*)address;
@@ -63,8 +97,8 @@ extern "C" __global__ void __launch_bounds__(64) wide_statistics(
     __syncthreads();
     atomicAdd(&found[0], value);
     atomicAdd(&found[1], -value);
-    atomic_min_double(&found[2], value);
-    atomic_max_double(&found[3], value);
+    atomic_min_double_shared(&found[2], value);
+    atomic_max_double_shared(&found[3], value);
     __syncthreads();
     if (lid == 0) {
         const double loaded = *(const volatile double*)&found[0];

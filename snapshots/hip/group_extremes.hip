@@ -9,9 +9,10 @@
 #endif
 
 // A NaN on either side wins.
-static __device__ float atomic_min_float(float* address, float value)
+static __device__ float atomic_min_float_shared(float* address, float value)
 {
-    float old = *(volatile float*)address;
+    // Read by a swap that changes nothing: race checkers flag a load, even a volatile one.
+    float old = __int_as_float(atomicCAS((int*)address, 0, 0));
     while (!isnan(old) && !(old <= value)) {
         const int expected = __float_as_int(old);
         const int found = atomicCAS((int*)address, expected, __float_as_int(value));
@@ -24,9 +25,10 @@ static __device__ float atomic_min_float(float* address, float value)
 }
 
 // A NaN on either side wins.
-static __device__ float atomic_max_float(float* address, float value)
+static __device__ float atomic_max_float_shared(float* address, float value)
 {
-    float old = *(volatile float*)address;
+    // Read by a swap that changes nothing: race checkers flag a load, even a volatile one.
+    float old = __int_as_float(atomicCAS((int*)address, 0, 0));
     while (!isnan(old) && !(old >= value)) {
         const int expected = __float_as_int(old);
         const int found = atomicCAS((int*)address, expected, __float_as_int(value));
@@ -53,8 +55,8 @@ extern "C" __global__ void __launch_bounds__(64) group_extremes(
     __syncthreads();
     if (i < x_shape0) {
         atomicAdd(&found[0], x[i]);
-        atomic_min_float(&found[1], x[i]);
-        atomic_max_float(&found[2], x[i]);
+        atomic_min_float_shared(&found[1], x[i]);
+        atomic_max_float_shared(&found[2], x[i]);
     }
     __syncthreads();
     if (lid < 3) {

@@ -8,6 +8,7 @@ import numpy as np
 
 from polykern.runtime.interop import dlpack
 from polykern.runtime.interop.layout import CUDA, Layout
+from tests.emulators.cupy_stand_in import Stream
 
 
 class Library:
@@ -33,7 +34,7 @@ class Library:
     def queue(self, work) -> None:
         with self.driver._current():
             runtime = self.driver._runtime
-            runtime._look_up(self.current.ptr, type(self.driver.create_stream(0)))._queue.add(work)
+            runtime._look_up(self.current.ptr, Stream).queue.add(work)
 
     def RawKernel(self, code, name):
         return lambda *launch: None  # work here is always as late as it can be

@@ -205,6 +205,29 @@ class TestPyTorch:
         with pytest.raises(pk.LaunchError, match=f"`out`.*{message}"):
             double(torch.ones(3), make(torch), ndrange=3)
 
+    @pytest.mark.parametrize("window", [np.s_[::-1], np.s_[:, ::-2], np.s_[::-1, ::-1]])
+    def test_a_reversed_view_is_refused_unless_it_is_copied(self, torch, window):
+        values = VALUES.reshape(77, 13)
+        ours = pk.asarray(values, device="cpu")[window]
+        for share in (torch.from_dlpack, lambda a: torch.from_dlpack(a.__dlpack__())):
+            with pytest.raises(BufferError, match=r"no negative strides.*`copy=True`"):
+                share(ours)
+        assert_array_equal(torch.from_dlpack(ours, copy=True).numpy(), values[window])
+        assert np.shares_memory(np.from_dlpack(ours), np.asarray(ours))
+
+    def test_a_reversed_axis_that_is_never_stepped_along_is_shared(self, torch):
+        ours = pk.asarray(VALUES.reshape(77, 13), device="cpu")
+        assert torch.from_dlpack(ours[::-1, :0]).shape == (77, 0)
+        torch.from_dlpack(ours[::-1][:1, ::2]).zero_()
+        assert not ours[-1, ::2].any() and ours[-1, 1::2].all()
+
+    @needs("clang")
+    def test_the_interface_of_a_reversed_view_is_refused(self, torch, monkeypatch):
+        importlib.import_module("tests.emulators")
+        monkeypatch.setitem(sys.modules, "cupy", None)  # the real one has no GPU here
+        with pytest.raises(TypeError, match="read only flag"):
+            torch.as_tensor(pk.arange(4, device="cuda-emu")[::-1])
+
     def test_an_export_lives_as_long_as_the_tensor(self, torch):
         ours = pk.asarray(VALUES, device="cpu")
         alive, tensor = weakref.ref(ours._memory.buffer), torch.from_dlpack(ours[3::2])

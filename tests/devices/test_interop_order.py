@@ -4,6 +4,7 @@ import gc
 import sys
 import weakref
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ def device(request, monkeypatch):
     chosen = pk.device(getattr(request, "param", "cuda-emu"))
     monkeypatch.setattr(devices, "opened", lambda: [chosen, pk.device("cuda-emu:0")])
     monkeypatch.setitem(sys.modules, "cupy", None)  # the real one has no GPU here
+    monkeypatch.setitem(sys.modules, "torch", None)  # whether or not another test has imported it
     return chosen
 
 
@@ -102,6 +104,39 @@ def test_an_interface_with_no_stream(stranger):
     stranger.asnumpy(x)
     our_step(interface_of(x, version=2), 1)
     assert_array_equal(x.elements, stepped(VALUES, 1))
+
+
+@pytest.mark.parametrize("device", ["cuda-emu:0", "cuda-emu:1"], indirect=True)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda shared, other: our_step(shared, 2),
+        lambda shared, other: our_step(shared, 2, pk.Stream(other.device)),
+        lambda shared, other: [our_step(pk.asarray(shared, copy=False), 2)],
+        lambda shared, other: [pk.copy(other, shared), our_step(other, 2), pk.copy(shared, other)],
+    ],
+    ids=["launch", "stream", "asarray", "copy"],
+)
+def test_an_interface_with_no_stream_is_ordered_with_the_default_one(device, use):
+    """As numba-cuda's arrays are."""
+    library, other = Library(device), pk.empty(1001, np.int32, device=device)
+    x = library.array(VALUES)
+    for _ in range(2):  # the second launch is warm
+        their_step(x, 1)
+        use(interface_of(x, stream=None), other)
+        their_step(x, 3)
+    assert_array_equal(library.asnumpy(x), stepped(VALUES, *[1, 2, 3] * 2))
+
+
+def test_a_reversed_view_is_exported_so_that_pytorch_refuses_it(device, cupy, monkeypatch):
+    ours = pk.asarray(VALUES, device=device)
+    monkeypatch.setitem(sys.modules, "torch", mock.Mock(**{"cuda.is_initialized": bool}, Tensor=()))
+    views = (ours, ours[::-1][:1], ours[::-1])
+    assert [view.__cuda_array_interface__["data"][1] for view in views] == [False, False, True]
+    assert views[1].__cuda_array_interface__["strides"] == (4,)
+    assert_array_equal(cupy.asnumpy(cupy.from_dlpack(ours[::-1])), VALUES[::-1])
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert ours[::-1].__cuda_array_interface__["data"][1] is False
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,7 @@ def test_a_loop_allocates_once_and_never_waits(gpu):
         step(pk.empty(1000 + k, np.int32, device="gpu"), k, ndrange=1000)
     assert len(gpu.calls_of("allocate")) == 1
     assert not gpu.calls_of("synchronize")
-    assert not gpu.calls_of("record")
+    assert not gpu.calls_of("record") + gpu.calls_of("record_untimed")
 
 
 def test_out_of_memory_frees_what_is_spare_and_is_survived(gpu):

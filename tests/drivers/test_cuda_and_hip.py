@@ -8,6 +8,7 @@ import gc
 import re
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,13 +17,17 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import polykern as pk
 from polykern import DeviceError, UnsupportedError
 from polykern.runtime.contract import Address
 from polykern.runtime.vendors import cuda, cupy_driver, hip
 from polykern.runtime.vendors.cuda_compiler import Nvrtc
 from polykern.targets.emitted import LaunchPlan
 from polykern.transpiler.types import Scalar
+from tests.devices import variants
 from tests.drivers.compiled_kernels import hoard
+from tests.emulators.backends import CudaEmulator, HipEmulator
+from tests.toolchains import TOOLCHAINS
 
 PLAN = LaunchPlan("entry", (), 1, None, Scalar.INT32, 0, (), False)
 STREAM = SimpleNamespace(ptr=77)
@@ -59,7 +64,8 @@ def cupy(monkeypatch):
     runtime.getDeviceProperties.return_value = DESCRIBED
     runtime.getDevice.return_value = 0
     cupy.cuda.driver.funcGetAttribute.return_value = 64  # threads, and registers
-    runtime.setDevice.side_effect = lambda n: runtime.getDevice.configure_mock(return_value=n)
+    runtime.malloc.return_value = 4096
+    cupy.cuda.driver.ctxGetCurrent.return_value = 1
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     return cupy
 
@@ -99,20 +105,92 @@ def test_dynamic_shared_memory_is_opted_into_on_cuda_alone(cupy, driver):
     )
 
 
-def test_the_threads_device_is_restored_even_after_a_failure(cupy, driver):
-    runtime = cupy.cuda.runtime
-    cupy.cuda.Memory.side_effect = lambda size: f"{size} bytes on {runtime.getDevice()}"
-    assert driver.allocate(8) == "8 bytes on 1"
-    assert runtime.getDevice() == 0
-    runtime.streamSynchronize.side_effect = Failure(999)
-    with pytest.raises(DeviceError, match=r"^cuda:1 failed: status 999$"):
+def in_a_new_thread(function):
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result()
+
+
+@pytest.mark.needs("clang")
+@pytest.mark.parametrize("emulator", [CudaEmulator, HipEmulator])
+@pytest.mark.parametrize("previous", [None, 0, 1])
+def test_the_threads_device_is_restored_even_after_a_failure(emulator, previous):
+    backend = emulator()
+    runtime, driver = backend.binding().cuda.runtime, backend.open(1)
+    if previous is not None:
+        runtime.setDevice(previous)
+    buffer = driver.allocate(8)
+    assert [gpu.memory_used for gpu in backend.gpus] == [0, 8]
+    with pytest.raises(DeviceError, match=r"^(cuda|hip):1 failed: .*not a live Stream$"):
         driver.synchronize(STREAM)
-    assert runtime.getDevice() == 0
+    del buffer
+    assert (runtime.getDevice(), backend.gpus[1].memory_used) == (previous or 0, 0)
+
+
+@pytest.mark.needs("clang")
+def test_only_the_gpu_that_is_used_gets_a_context(monkeypatch):
+    runtime = variants.install(monkeypatch).binding().cuda.runtime
+    assert pk.device("gpu:0").shared_bytes and not runtime._started
+
+    def use():
+        stream, host = pk.Stream("gpu:1"), pk.pinned_empty(4, np.int32, device="gpu:1")
+        array = pk.zeros(4, np.int32, device="gpu:1")
+        variants.step(array, 1, ndrange=4, stream=stream)
+        pk.copy(host, array, stream)
+        event = stream.record()
+        pk.synchronize("gpu:1")
+        assert host.tolist() == [1] * 4
+        return [stream, host, array, event]
+
+    def free():
+        held.clear()
+        gc.collect()
+        pk.device("gpu:1")._context.pool.release()
+
+    held = use()
+    in_a_new_thread(free)
+    assert list(runtime._owned.values()) == [mock.ANY]  # the default stream
+    assert (runtime._started, runtime.getDevice()) == ({1}, 0)
+
+
+@pytest.mark.needs("clang")
+def test_asking_where_an_address_is_starts_no_other_gpu():
+    backend = CudaEmulator()
+    runtime = backend.binding().cuda.runtime
+    runtime.setDevice(1)
+    assert backend.open(0).index_of(runtime.malloc(8)) == 1
+    assert runtime._started == {1}
+
+
+@pytest.mark.needs("clang")
+def test_only_a_users_events_are_timed(monkeypatch):
+    backend = variants.install(monkeypatch)
+    first, second, array = pk.Stream("gpu"), pk.Stream("gpu"), pk.zeros(4, np.int32, device="gpu")
+    for stream in (first, second):
+        variants.step(array, 1, ndrange=4, stream=stream)
+    first.wait(second)
+    assert array.tolist() == [4] * 4
+    assert backend.calls_of("record_untimed") and not backend.calls_of("record")
+    assert first.record().elapsed_time(first.record()) >= 0
+    driver = pk.device("gpu")._context.driver
+    with pytest.raises(DeviceError, match="no timing"):
+        driver.elapsed(*[first._queue.mark().event] * 2)
+
+
+@pytest.mark.needs("cuda-occupancy")
+def test_every_error_that_needs_a_new_process_says_so(cupy, driver):
+    header = Path(TOOLCHAINS["cuda-occupancy"]).with_name("driver_types.h").read_text()
+    described = re.findall(r"(?s)/\*\*((?:(?!\*/).)*)\*/\s*cudaError\w+\s*=\s*(\d+)", header)
+    assert len(described) > 100
+    for text, status in described:
+        cupy.cuda.runtime.streamSynchronize.side_effect = Failure(int(status))
+        with pytest.raises(DeviceError) as raised:
+            driver.synchronize(STREAM)
+        assert ("cannot use the device again" in str(raised.value)) == ("relaunched" in text)
 
 
 def test_only_a_want_of_memory_is_a_memory_error(cupy, driver):
-    cupy.cuda.Memory.side_effect = [Failure(2), OverflowError(), Failure(700)]
-    cupy.cuda.PinnedMemory.side_effect = Failure(1)
+    cupy.cuda.runtime.malloc.side_effect = [Failure(2), OverflowError(), Failure(700)]
+    cupy.cuda.runtime.hostAlloc.side_effect = Failure(1)
     for size in (10**12, 10**30):
         with pytest.raises(MemoryError):
             driver.allocate(size)
@@ -139,7 +217,8 @@ def test_elapsed_time_is_in_seconds(cupy, driver):
 @pytest.mark.parametrize(("priority", "passed"), [(-2, -2), (0, 0), (-(10**20), -(2**31))])
 def test_stream_priorities(cupy, driver, priority, passed):
     driver.create_stream(priority)
-    cupy.cuda.Stream.assert_called_once_with(non_blocking=True, priority=passed)
+    runtime = cupy.cuda.runtime
+    runtime.streamCreateWithPriority.assert_called_once_with(runtime.streamNonBlocking, passed)
 
 
 def test_foreign_memory_keeps_its_owner(driver):
@@ -244,31 +323,34 @@ def test_the_real_cupy_has_every_name_that_is_used():
     for prefix, module in (
         (r"self\._cuda", cupy.cuda),
         (r"(?<!polykern\.)runtime", cupy.cuda.runtime),
-        (r"(?<![._])driver", cupy.cuda.driver),
+        (r"(?:(?<![._])|_cuda\.)driver", cupy.cuda.driver),
     ):
         names = set(re.findall(rf"{prefix}\.(\w+)", text))
         assert names and not names - set(dir(module))
 
 
-@pytest.mark.needs("cupy")
-def test_pinned_memory_lasts_as_long_as_any_view(cupy, driver, monkeypatch):
-    monkeypatch.undo()
-    from cupy.cuda import PinnedMemoryPointer
-
-    class Pinned:
-        def __init__(self, size, flags):
-            self.bytes = ctypes.create_string_buffer(size)
-            self.ptr, self.size = ctypes.addressof(self.bytes), size
-            alive.add(self)
-
-    alive = weakref.WeakSet()
-    cupy.cuda.PinnedMemory, cupy.cuda.PinnedMemoryPointer = Pinned, PinnedMemoryPointer
+def test_pinned_memory_lasts_as_long_as_any_view(cupy, driver):
+    memory, runtime = ctypes.create_string_buffer(5), cupy.cuda.runtime
+    runtime.hostAlloc.return_value = ctypes.addressof(memory)
     view = driver.allocate_pinned(5)[1:]
     view[:] = 7
     gc.collect()
-    assert [memory.bytes.raw for memory in alive] == [b"\0\7\7\7\7"]
+    assert memory.raw == b"\0\7\7\7\7" and not runtime.freeHost.called
     del view
-    assert not alive
+    runtime.freeHost.assert_called_once_with(ctypes.addressof(memory))
+
+
+@pytest.mark.needs("nvrtc")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shared_extremes_use_atomics_alone(dtype):
+    @pk.kernel(group_size=64)
+    def extremes(x):
+        found = pk.shared(2, x.dtype)
+        pk.atomic_min(found, 0, x[pk.local_id()])
+        x[0] = pk.atomic_max(found, 1, x[pk.local_id()])
+
+    ptx = extremes.compile("cuda", np.zeros(64, dtype), arch="sm_90").ptx
+    assert "atom.shared.cas" in ptx and not re.search(r"\bld\S*\.(shared|volatile)", ptx)
 
 
 @pytest.mark.needs("nvrtc")

@@ -2,6 +2,9 @@
 
 Where CuPy checks nothing and the GPU would misread it (the count and types of a kernel's
 arguments), this raises `TypeError`. Unlike on a GPU, a fault is reported once and then forgotten.
+
+As from CUDA 12, `setDevice` starts a device, and so does any call that needs one in a thread that
+has no context: GPU 0, unless that thread has set another.
 """
 
 import ctypes
@@ -10,19 +13,20 @@ import itertools
 import math
 import threading
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 
-from tests.emulators.hardware import Fault, Gpu, Pages, Queue
+from tests.emulators.hardware import Fault, Gpu, Pages, Queue, Task
 from tests.emulators.kernels import FAULTS, Kernel
 from tests.emulators.languages import DYNAMIC_SHARED_BYTES
 
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_HANDLE = 1, 2, 101, 400
 NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS = 500, 600, 700
 PARAMETER_BYTES = 4096
+FIRST_CONTEXT = 0xC0  # the handle of GPU 0's; the others follow it
 _DTYPES = {"*": np.uint64, "V": ml_dtypes.bfloat16}  # of the kinds that are not NumPy's own
 
 COMMON = {"maxThreadsPerBlock": 1024, "multiProcessorCount": 2}
@@ -63,12 +67,30 @@ def _require(condition, reason: str, status=INVALID_VALUE, error=CUDARuntimeErro
         raise error(status, reason)
 
 
+@dataclass(eq=False)
+class Stream:
+    gpu: Gpu
+    queue: Queue = field(default_factory=Queue)
+
+
+@dataclass(eq=False)
+class Event:
+    gpu: Gpu
+    is_timed: bool
+    task: Task | None = None
+
+
+class Allocation:
+    """Its memory is freed with it."""
+
+
 class Runtime:
     """`cupy.cuda.runtime`, and the state behind all the other names."""
 
     CUDARuntimeError = CUDARuntimeError
     memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
-    hostAllocPortable = 1
+    hostAllocPortable = streamNonBlocking = 1
+    eventDefault, eventDisableTiming = 0, 2
 
     def __init__(self, gpus: list[Gpu], is_hip: bool) -> None:
         self.is_hip = is_hip
@@ -76,11 +98,29 @@ class Runtime:
         self._thread = threading.local()
         self._handles = weakref.WeakValueDictionary()
         self._numbers = itertools.count(0x1000, 0x10)
-        self._default_streams = [SimpleNamespace(_queue=Queue(), _gpu=gpu) for gpu in gpus]
+        self._default_streams = [Stream(gpu) for gpu in gpus]
+        self._owned = {}  # what lives until a call destroys it, by handle or address
+        self._started = set()  # the devices that have a context
 
     @property
     def _gpu(self) -> Gpu:
+        """The current one, which this starts."""
+        if not self._context:
+            self.setDevice(self.getDevice())
         return self._gpus[self.getDevice()]
+
+    @property
+    def _context(self) -> int:
+        return getattr(self._thread, "context", 0)
+
+    def _own(self, thing: object, handle: int | None = None) -> int:
+        handle = handle or self._register(thing)
+        self._owned[handle] = thing
+        return handle
+
+    def _destroy(self, handle: int, kind: type) -> None:
+        _ = self._gpu
+        _require(isinstance(self._owned.pop(handle, None), kind), f"not a live {kind.__name__}")
 
     def _register(self, thing: object) -> int:
         handle = next(self._numbers)
@@ -88,8 +128,9 @@ class Runtime:
         return handle
 
     def _look_up(self, handle: int, kind: type):
+        gpu = self._gpu
         if kind is Stream and handle in ((0,) if self.is_hip else (0, 1, 2)):
-            return self._default_streams[self.getDevice()]
+            return self._default_streams[gpu.index]
         thing = self._handles.get(handle)
         _require(isinstance(thing, kind), f"not a live {kind.__name__}", INVALID_HANDLE)
         return thing
@@ -114,17 +155,53 @@ class Runtime:
         return len(self._gpus)
 
     def getDevice(self):
+        if self._context:
+            return self._context - FIRST_CONTEXT
         return getattr(self._thread, "device", 0)
 
     def setDevice(self, device):
         _require(0 <= device < len(self._gpus), "invalid device ordinal", INVALID_DEVICE)
-        self._thread.device = device
+        self._thread.device, self._thread.context = device, FIRST_CONTEXT + device
+        self._started.add(device)
 
     def getDeviceProperties(self, device):
         _require(0 <= device < len(self._gpus), "invalid device ordinal", INVALID_DEVICE)
         return self._described | {"warpSize": self._gpus[device].lanes}
 
+    def malloc(self, size):
+        allocation = Allocation()
+        try:
+            return self._own(allocation, self._gpu.allocate(size, allocation).address)
+        except MemoryError:
+            raise CUDARuntimeError(OUT_OF_MEMORY, "out of memory") from None
+
+    def free(self, ptr):
+        self._destroy(ptr, Allocation)
+
+    def hostAlloc(self, size, flags):
+        _require(size <= self._gpu.memory_limit, "out of memory", OUT_OF_MEMORY)
+        pages = Pages(size)
+        return self._own(pages, pages.address)
+
+    def freeHost(self, ptr):
+        self._destroy(ptr, Pages)
+
+    def streamCreateWithPriority(self, flags, priority):
+        if flags != self.streamNonBlocking:
+            raise NotImplementedError("only streams that wait for no other are emulated")
+        return self._own(Stream(self._gpu))
+
+    def streamDestroy(self, stream):
+        self._destroy(stream, Stream)
+
+    def eventCreateWithFlags(self, flags):
+        return self._own(Event(self._gpu, is_timed=not flags & self.eventDisableTiming))
+
+    def eventDestroy(self, event):
+        self._destroy(event, Event)
+
     def pointerGetAttributes(self, ptr):
+        _ = self._gpu
         holders = (gpu.index for gpu in self._gpus if gpu.find(ptr, 1) is not None)
         return SimpleNamespace(device=next(holders, -2))
 
@@ -141,36 +218,37 @@ class Runtime:
         def work(mapped=ends):
             ctypes.memmove(dst, src, size)
 
-        self._look_up(stream, Stream)._queue.add(work)
+        self._look_up(stream, Stream).queue.add(work)
 
     def streamSynchronize(self, stream):
-        self._finish(self._look_up(stream, Stream)._queue.last)
+        self._finish(self._look_up(stream, Stream).queue.last)
 
     def streamWaitEvent(self, stream, event, flags=0):
-        if task := self._look_up(event, Event)._task:
-            self._look_up(stream, Stream)._queue.add(task.finish)
+        if task := self._look_up(event, Event).task:
+            self._look_up(stream, Stream).queue.add(task.finish)
 
     def eventRecord(self, event, stream):
         event, stream = self._look_up(event, Event), self._look_up(stream, Stream)
-        _require(event._gpu is stream._gpu, "the event is another device's", INVALID_HANDLE)
-        event._task = stream._queue.add()
+        _require(event.gpu is stream.gpu, "the event is another device's", INVALID_HANDLE)
+        event.task = stream.queue.add()
 
     def eventQuery(self, event):
-        task = self._look_up(event, Event)._task
+        task = self._look_up(event, Event).task
         try:
             return 0 if not task or task.poll() else NOT_READY
         except Fault:
             return ILLEGAL_ADDRESS
 
     def eventSynchronize(self, event):
-        self._finish(self._look_up(event, Event)._task)
+        self._finish(self._look_up(event, Event).task)
 
     def eventElapsedTime(self, start, end):
         start, end = self._look_up(start, Event), self._look_up(end, Event)
-        comparable = start._task and end._task and start._gpu is end._gpu
+        _require(start.is_timed and end.is_timed, "an event has no timing", INVALID_HANDLE)
+        comparable = start.task and end.task and start.gpu is end.gpu
         _require(comparable, "the events are unrecorded, or of two devices", INVALID_HANDLE)
-        _require(start._task.ended and end._task.ended, "device not ready", NOT_READY)
-        return 1000 * (end._task.ended - start._task.ended)
+        _require(start.task.ended and end.task.ended, "device not ready", NOT_READY)
+        return 1000 * (end.task.ended - start.task.ended)
 
 
 @dataclass
@@ -183,6 +261,15 @@ class Driver:
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0
     CU_FUNC_ATTRIBUTE_NUM_REGS = 4
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+
+    def ctxGetCurrent(self):
+        _require(not self._runtime.is_hip, "CuPy has no contexts on ROCm", error=CUDADriverError)
+        return self._runtime._context
+
+    def ctxSetCurrent(self, ctx):
+        known = not ctx or ctx - FIRST_CONTEXT in self._runtime._started
+        _require(known and not self._runtime.is_hip, "invalid context", error=CUDADriverError)
+        self._runtime._thread.context = ctx
 
     def funcGetAttribute(self, attribute, f):
         function = self._runtime._look_up(f, Function)
@@ -199,45 +286,6 @@ class Driver:
         total = function._kernel.static_shared_bytes + value
         require(total <= NVIDIA["sharedMemPerBlockOptin"], "more shared memory than the GPU has")
         function._max_dynamic_shared = value
-
-
-class Memory:
-    def __init__(self, runtime: Runtime, size):
-        try:
-            self.ptr = runtime._gpu.allocate(size, self).address if size else 0
-        except MemoryError:
-            raise CUDARuntimeError(OUT_OF_MEMORY, "out of memory") from None
-        self.size = size
-
-
-class PinnedMemory:
-    def __init__(self, runtime: Runtime, size, flags=0):
-        _require(size <= runtime._gpu.memory_limit, "out of memory", OUT_OF_MEMORY)
-        self._pages = Pages(size)
-        self.ptr, self.size = self._pages.address, size
-
-
-class PinnedMemoryPointer(np.ndarray):
-    """An array only because a Python class cannot otherwise be a buffer before 3.12."""
-
-    def __new__(cls, mem, offset):
-        return mem._pages.bytes[offset:].view(cls)
-
-
-class Stream:
-    def __init__(self, runtime: Runtime, null=False, non_blocking=False, ptds=False, priority=None):
-        if null or ptds or not non_blocking:
-            raise NotImplementedError("only streams that wait for no other are emulated")
-        self._gpu, self._queue = runtime._gpu, Queue()
-        self.ptr = runtime._register(self)
-
-
-class Event:
-    def __init__(self, runtime: Runtime, block=False, disable_timing=False, interprocess=False):
-        if disable_timing:
-            raise NotImplementedError("only events with times are emulated")
-        self._gpu, self._task = runtime._gpu, None
-        self.ptr = runtime._register(self)
 
 
 class Module:
@@ -280,12 +328,12 @@ class Function:
                 raise Fault(f"{self._kernel.entry}: {FAULTS[1]} ({strays[0]})")
             self._kernel.run(values, grid, block, shared_mem, self._gpu.lanes)
 
-        stream._queue.add(work)
+        stream.queue.add(work)
 
     def _check(self, grid, block, shared_mem, stream) -> None:
         require = functools.partial(_require, error=CUDADriverError)
         runtime, described = self._runtime, self._runtime._described
-        on_one_device = self._gpu is runtime._gpu is stream._gpu
+        on_one_device = self._gpu is runtime._gpu is stream.gpu
         require(on_one_device, "the kernel or the stream is another device's", INVALID_HANDLE)
         for name, sizes, limits in (
             ("grid", grid, described["maxGridSize"]),
@@ -321,11 +369,7 @@ class Function:
 def stand_in(gpus: list[Gpu], is_hip: bool) -> SimpleNamespace:
     """What a driver takes in place of the `cupy` module."""
     runtime = Runtime(gpus, is_hip)
-    classes = (Memory, PinnedMemory, Stream, Event, Module)
-    cuda = SimpleNamespace(
-        runtime=runtime,
-        driver=Driver(runtime),
-        PinnedMemoryPointer=PinnedMemoryPointer,
-        **{cls.__name__: functools.partial(cls, runtime) for cls in classes},
+    module = functools.partial(Module, runtime)
+    return SimpleNamespace(
+        cuda=SimpleNamespace(runtime=runtime, driver=Driver(runtime), Module=module)
     )
-    return SimpleNamespace(cuda=cuda)
