@@ -15,7 +15,8 @@ DEVICES = [
     "cpu",
     pytest.param("opencl", marks=needs("opencl")),
     pytest.param("sycl", marks=needs("icpx")),
-    *(pytest.param(f"{v}-emu", marks=needs("clang")) for v in ("cuda", "hip", "metal")),
+    pytest.param("cuda-ptx", marks=needs("clang", "nvrtc")),
+    *(pytest.param(f"{v}-emu", marks=needs("clang")) for v in ("hip", "metal")),
 ]
 TABLE = (4, 5, 6)
 WAYS = 12

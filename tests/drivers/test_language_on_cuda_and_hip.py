@@ -1,7 +1,6 @@
 """The edges of subgroups, atomics and halves in CUDA and HIP. Each text runs on the emulators,
 and the vendor's compiler must take it."""
 
-import dataclasses
 import itertools
 import operator
 import runpy
@@ -14,8 +13,7 @@ import pytest
 import polykern as pk
 from polykern.conformance._kernels import collectives, subgroups
 from polykern.runtime import backends, devices
-from tests.emulators.backends import CudaEmulator, HipEmulator
-from tests.emulators.languages import LANGUAGES
+from tests.emulators.backends import CudaEmulator, HipEmulator, PtxEmulator
 from tests.vendors import complaints
 
 HALVES = (np.float16, ml_dtypes.bfloat16)
@@ -31,7 +29,7 @@ at_one_width = pytest.mark.parametrize("gpu", [CUDA, CDNA], indirect=True)
 class Gpu:
     def __init__(self, target, lanes):
         self.target, self.lanes = target, lanes
-        self.backend = CudaEmulator() if target == "cuda" else HipEmulator(lanes)
+        self.backend = PtxEmulator() if target == "cuda" else HipEmulator(lanes)
 
     def run(self, kernel, *arguments, **launch):
         kernel(*arguments, **launch, device="gpu")
@@ -153,11 +151,8 @@ def test_integers_reduce_with_and_without_an_instruction(gpu):
 
 
 @pytest.mark.parametrize("gpu", [CUDA], indirect=True)
-def test_integers_reduce_before_sm_80(gpu, monkeypatch):
-    older = dataclasses.replace(
-        LANGUAGES["cuda"], flags=(*LANGUAGES["cuda"].flags, "-D__CUDA_ARCH__=750")
-    )
-    monkeypatch.setitem(LANGUAGES, "cuda", older)
+def test_integers_reduce_before_sm_80(gpu):
+    backends._registered["gpu"] = PtxEmulator([(7, 5)] * 2)
     check_integer_reductions(gpu)
 
 
@@ -313,6 +308,7 @@ def test_structs_and_wide_accesses_are_aligned_in_dynamic_shared_memory(gpu):
 
 @pytest.mark.parametrize("gpu", [CUDA], indirect=True)
 def test_the_tensor_core_example_multiplies(gpu):
+    backends._registered["gpu"] = CudaEmulator()  # which has WMMA
     product = runpy.run_path(str(Path(__file__).parents[2] / "examples/tensor_cores.py"))["product"]
     random = np.random.default_rng(0)
     a, b = (random.integers(-9, 9, shape).astype(np.float16) for shape in [(20, 40), (40, 17)])

@@ -33,7 +33,16 @@ class CudaEmulator(_Emulated, CudaBackend):
 
 
 class PtxEmulator(CudaEmulator):
+    """A Hopper and a Blackwell GPU, for which NVRTC has different optimisers."""
+
     toolchains = ("clang", "nvrtc")
+
+    def __init__(self, capabilities=((9, 0), (10, 0))) -> None:
+        super().__init__()
+        runtime = self._binding.cuda.runtime
+        describe = runtime.getDeviceProperties
+        versions = [{"major": major, "minor": minor} for major, minor in capabilities]
+        runtime.getDeviceProperties = lambda device: describe(device) | versions[device]
 
     def open(self, index):
         return CudaDriver(PtxCompiler(self.architecture(index)), self.binding(), index)

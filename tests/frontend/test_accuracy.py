@@ -32,6 +32,14 @@ def test_the_functions_that_metal_gets_from_the_prelude():
     assert {name: entry for name, entry in worst.items() if entry[0] > OWN_ULPS[name]} == {}
 
 
+@pytest.mark.needs("clang", "nvrtc")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_functions_of_cuda(dtype):
+    importlib.import_module("tests.emulators")
+    worst = accuracy.measure("cuda-ptx", dtype, samples=20)
+    assert {name: entry for name, entry in worst.items() if entry[0] > 5} == {}
+
+
 def test_the_measure_notices_errors():
     exp = accuracy.FUNCTIONS["exp"]
     faults = {

@@ -1,6 +1,7 @@
 """Rounds of kernels, each in a process of its own so that a crash is one more failure."""
 
 import multiprocessing
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -15,8 +16,9 @@ from tests.fuzz.shrinking import shrink
 
 BATCH = 100
 # Every kernel runs on `sim` and the first three. The dearer an oracle, the fewer it gets.
-PERIODS = {"python": 1, "cpu": 1, "cpu-plain": 1, "cuda-emu": 5, "hip-emu": 5, "metal-emu": 5}
-PERIODS |= {"opencl:0": 10, "opencl:1": 25, "cpu-checked": 25}
+PERIODS = {"python": 1, "cpu": 1, "cpu-plain": 1, "hip-emu": 5, "metal-emu": 5}
+PERIODS |= {"cuda-ptx:0": 5, "cuda-ptx:1": 5}
+PERIODS |= {"opencl:0": 10, "opencl:1": 25, "cpu-checked": 25, "cuda-ptx-checked": 25}
 
 
 def well_typed(seed: int, count: int, periods: dict[str, int]) -> Tally:
@@ -73,5 +75,6 @@ def apart(scratch: Path, job: Callable, *arguments):
 
 
 def _watched(trail: Path, job: Callable, *arguments):
+    warnings.filterwarnings("ignore", "NVRTC warns")
     oracles.watch = lambda oracle, program: save(Failure(oracle, program, ""), trail)
     return job(*arguments)

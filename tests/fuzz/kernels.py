@@ -69,8 +69,8 @@ class Writer(Statements):
         words = set(re.findall(r"\w+", "\n".join(self.definitions + lines)))
         used = {k: v for k, v in self.parameters.items() if k in words or k.startswith("out_")}
         constants = [f"{name} = {value}" for name, value in CONSTANTS.items() if name in words]
-        options = "(index_type=np.int64)" * (self.rules.index_type == "int64")
-        head = [f"@pk.kernel{options}", f"def kernel({', '.join(used)}):"]
+        options = ", index_type=np.int64" * (self.rules.index_type == "int64")
+        head = [f"@pk.kernel(fma=False{options})", f"def kernel({', '.join(used)}):"]
         text = "\n".join([*constants, *self.definitions, *head, *indent(lines)])
         return text + "\n", list(used.values())
 

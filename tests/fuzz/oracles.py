@@ -238,7 +238,9 @@ COMPILED = {
         Compiled("cpu-plain", "cpu", functools.partial(_build_c, level="-O0"), _without_rewrites),
         Compiled("cpu-checked", "cpu", functools.partial(_build_c, level="-O1"), _checked),
         *(Compiled(name, name, _build_opencl) for name in ("opencl:0", "opencl:1")),
-        *(Compiled(name, name, _build_emulated) for name in ("cuda-emu", "hip-emu", "metal-emu")),
+        *(Compiled(name, name, _build_emulated) for name in ("hip-emu", "metal-emu")),
+        *(Compiled(name, name, compile_together) for name in ("cuda-ptx:0", "cuda-ptx:1")),
+        Compiled("cuda-ptx-checked", "cuda-ptx", compile_together, _checked),
     )
 }
 

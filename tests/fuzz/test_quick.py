@@ -51,11 +51,13 @@ def test_sim_python_and_the_cpu_agree():
     assert tally.counts["python"] and tally.counts["python, cast"]
 
 
-@pytest.mark.needs("clang")
+@pytest.mark.needs("clang", "nvrtc")
+@pytest.mark.filterwarnings("ignore:NVRTC warns")  # as of a random comparison that cannot fail
 def test_the_emulators_agree():
-    tally = compare(quick()[::2], {"cuda-emu": 2, "hip-emu": 2, "metal-emu": 2})
+    names = ("cuda-ptx:0", "cuda-ptx:1", "hip-emu", "metal-emu")
+    tally = compare(quick()[::2], dict.fromkeys(names, 2))
     assert_clean(tally)
-    assert all(tally.counts[name] > 3 for name in ("cuda-emu", "hip-emu", "metal-emu"))
+    assert all(tally.counts[name] > 3 for name in names)
 
 
 @pytest.mark.needs("opencl")

@@ -70,7 +70,7 @@ def test_floats_look_as_in_python_and_follow_a_redirected_stdout(device, capfd):
 @pytest.mark.parametrize(
     "device",
     [
-        pytest.param("cuda-emu", marks=pytest.mark.needs("clang")),
+        pytest.param("cuda-ptx", marks=pytest.mark.needs("clang", "nvrtc")),
         pytest.param("opencl", marks=pytest.mark.needs("opencl")),
     ],
 )

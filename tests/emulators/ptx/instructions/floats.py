@@ -96,8 +96,11 @@ def _(op, d, a):
 
 
 @meaning("min max", FLOATS)
-def _(op, d, a, b):
-    formula = f"extreme({{0}}, {{1}}, {int(op.name == 'max')}, {int(bool(op.take('NaN')))})"
+def _(op, d, a, b, c=None):
+    rules = f"{int(op.name == 'max')}, {int(bool(op.take('NaN')))}"
+    formula = f"extreme({{0}}, {{1}}, {rules})"
+    if c:
+        return f"{d} = {computed(op, f'extreme({formula}, {{2}}, {rules})', a, b, c)};"
     return f"{d} = {computed(op, formula, a, b)};"
 
 

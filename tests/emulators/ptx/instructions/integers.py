@@ -90,10 +90,14 @@ def _(op, d, a, b, c):
     return f"{d} = {c} + {combined('max', op.type, a, b)} - {combined('min', op.type, a, b)};"
 
 
-@meaning("dp4a", INTEGERS)
+@meaning("dp2a dp4a", INTEGERS)
 def _(op, d, a, b, c):
-    left, right = (f"{type[0]}8" for type in op.types)
-    terms = (f"({left})({a} >> {shift}) * ({right})({b} >> {shift})" for shift in range(0, 32, 8))
+    count, first = int(op.name[2]), 2 * (op.take("lo", "hi") == "hi")
+    step, (left, right) = 32 // count, (type[0] for type in op.types)
+    terms = (
+        f"({left}{step})({a} >> {step * k}) * ({right}8)({b} >> {8 * (first + k)})"
+        for k in range(count)
+    )
     return f"{d} = {c} + {' + '.join(terms)};"
 
 
