@@ -86,6 +86,7 @@ class Vectors(NamedTuple):
     align: str = ""  # what gives a shared array the widest one's alignment
     aligned_shared: str = ""  # in place of `aligned`, if shared memory needs another test
     apart: str = ""  # ends a store's scalar branch, so that no compiler merges it with the other
+    opaque: str = ""  # starts a load's scalar branch, likewise, by hiding its `{pointer}`
 
 
 def vector_types(names: Mapping[Scalar, str]) -> dict[tuple[Scalar, int], str]:

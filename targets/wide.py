@@ -46,6 +46,8 @@ def body(writer: Writer, function: ir.Function, access: ir.WideAccess) -> str | 
     otherwise = writer.body(function)
     if access.kind == "store" and vectors.apart:
         otherwise += "\n" + indent(vectors.apart)
+    if access.kind == "load" and vectors.opaque:
+        otherwise = indent(vectors.opaque.format(pointer=start)) + "\n" + otherwise
     return indent(writer.macros("branch", clauses=[clause], otherwise=otherwise))
 
 
