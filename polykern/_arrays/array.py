@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 import polykern as pk
 from polykern._arrays import printing
-from polykern._arrays.dtypes import requested
+from polykern._arrays.dtypes import holding, requested
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayOverflowError, ArrayTypeError
 from polykern._arrays.operators import Operators
 from polykern._arrays.shapes import is_contiguous, normal_axes, normal_axis
@@ -19,13 +20,18 @@ from polykern.runtime.array import _restore
 from polykern.runtime.devices import Device
 from polykern.runtime.interop import lending
 from polykern.runtime.scalars import WEAK, data_of, element_dtype, same_dtype
-from polykern.runtime.storage import HostArray, Memory, View, spanned
+from polykern.runtime.storage import HostArray, Memory, View, on_host, spanned
 from polykern.runtime.strides import Window, is_basic, parse_shape
 from polykern.transpiler.specialisation import Strided
+
+_BATCH = 256  # elements that an iteration copies into one allocation
 
 
 class Array(Operators, View):
     """An array in a device's memory, which behaves like NumPy's and computes where it is."""
+
+    # It is 0-D, and stands where NumPy has a scalar: `+=` makes a new one, and it hashes by value.
+    _is_scalar = False
 
     def __init__(self, memory: Memory, *layout: Any, **options: Any) -> None:
         if not isinstance(memory, Memory):
@@ -83,7 +89,7 @@ class Array(Operators, View):
         axes = ones if axis is None else normal_axes(axis, self.ndim)
         if not set(axes) <= set(ones):
             raise ArrayError(f"axis {axis} of the shape {self.shape} has not one element")
-        return self[tuple(0 if k in axes else slice(None) for k in range(self.ndim))]
+        return self._view(tuple(0 if k in axes else slice(None) for k in range(self.ndim)))
 
     def reshape(self, *shape: Any) -> Array:
         """As in NumPy: a view where strides allow it, and otherwise a copy."""
@@ -146,7 +152,9 @@ class Array(Operators, View):
                 f"on {self.device}, a view's elements must be aligned and a whole number of "
                 f"elements apart, and these {dtype}s are not: read them with pk.map"
             )
-        return self._through(window, dtype)
+        view = self._through(window, dtype)
+        view._is_scalar = self._is_scalar
+        return view
 
     def _fields(self, key: str | list[str]) -> Array:
         fields: Any = self.dtype.fields
@@ -159,16 +167,33 @@ class Array(Operators, View):
             return self._at(fields[key][1], fields[key][0])
         return self._at(0, self.dtype[key])
 
+    def _view(self, key: Any) -> Array:
+        """For a basic key, also one that has an int on every axis."""
+        return self._through(self._window.indexed(key))
+
     def __getitem__(self, key: Any) -> Array:
-        if is_basic(key):
-            return self._through(self._window.indexed(key))
-        return self._fields(key) if _names_fields(key) else pk._arrays.indexing.take(self, key)
+        if not (is_basic(key) or is_basic(key := _with_ints(key))):
+            if _names_fields(key):
+                return self._fields(key)
+            taken = pk._arrays.indexing.take(self, key)
+            return taken if taken.ndim or _has_ellipsis(key) else _as_element(taken)
+        window = self._window.indexed(key)
+        if window.shape or _has_ellipsis(key):
+            return self._through(window)
+        if self._host is None:
+            element = Array._allocate(self.device, (), self.dtype)
+            copies.copy(element, self._through(window))
+        else:
+            element = Array._around(on_host(self._memory.buffer, self.dtype, window).copy())
+        return _as_element(element)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if type(key) is int and type(value) is Array and value._memory is self._memory:
+            pk._arrays.numpy_overrides.refuse_shuffle(value, sys._getframe(1))
         if _names_fields(key):
             pk._arrays.indexing.put(self._fields(key), ..., value)
         else:
-            pk._arrays.indexing.put(self, key, value)
+            pk._arrays.indexing.put(self, _with_ints(key), value)
 
     def fill(self, value: Any) -> None:
         """Sets every element to one value."""
@@ -190,7 +215,7 @@ class Array(Operators, View):
         if not copy and dtype == self.dtype:
             return self
         result = empty(self.shape, dtype, device=self.device)
-        result[...] = self
+        result[...], result._is_scalar = self, self._is_scalar
         return result
 
     def to_device(self, device: str | Device) -> Array:
@@ -232,7 +257,8 @@ class Array(Operators, View):
         if len(index) == 1 and self.ndim != 1 and not isinstance(index[0], tuple):
             position = Window.packed((self.size,), 1).indexed(index).offset
             index = tuple(map(int, np.unravel_index(position, self.shape)))
-        element = self[index[0] if len(index) == 1 else index]
+        key = _with_ints(index[0] if len(index) == 1 else index)
+        element = self._view(key) if is_basic(key) else self[key]
         if element.size != 1:
             raise ArrayError(f"an array of {element.size} elements is not one number")
         return element.numpy().item()
@@ -273,7 +299,21 @@ class Array(Operators, View):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
+        if len(self) and self.ndim == 1 and self._host is None:
+            return self._elements()
         return map(self.__getitem__, range(len(self)))
+
+    def _elements(self) -> Iterator[Array]:
+        """Each is copied only when its turn comes, so that it shows the writes made until then."""
+        for i in range(len(self)):
+            if i % _BATCH == 0:
+                batch = Array._allocate(self.device, (min(_BATCH, len(self) - i),), self.dtype)
+            element = batch._view(i % _BATCH)
+            copies.copy(element, self._view(i))
+            yield _as_element(element)
+
+    def __hash__(self) -> int:
+        return hash(self.item()) if self._is_scalar else object.__hash__(self)
 
     def __contains__(self, value: object) -> bool:
         equal = self == value
@@ -301,7 +341,9 @@ class Array(Operators, View):
             return np.array(self._host.view(), dtype, copy=copy)
         if copy is False:
             raise ArrayError(f"NumPy cannot see an array on {self.device} without a copy")
-        return np.asarray(self.numpy(), dtype)
+        values = self.numpy()
+        values.flags.writeable = bool(copy)  # on `cpu` a write would arrive, so it must not be lost
+        return np.asarray(values, dtype)
 
     def __dlpack__(
         self,
@@ -314,7 +356,9 @@ class Array(Operators, View):
         if dl_device == lending.HOST and self._host is None:
             if copy is False:
                 raise BufferError(f"only a copy of an array on {self.device} can be on the CPU")
-            return asarray(self, device=devices.CPU).__dlpack__(max_version=max_version)
+            has_flags = max_version is not None and max_version[0] >= 1  # such as read-only
+            values = np.asarray(self) if has_flags and not copy else self.numpy()
+            return Array._around(values).__dlpack__(max_version=max_version)
         if dl_device not in (None, self.__dlpack_device__()):
             raise BufferError(f"an array on {self.device} goes to another GPU by `to_device`")
         return lending.capsule(asarray(self, copy=copy), stream, max_version)
@@ -327,7 +371,17 @@ class Array(Operators, View):
         return lending.cuda_array_interface(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.numpy(), self.device)
+        state = {"_is_scalar": True} if self._is_scalar else None
+        return _restore, (self.numpy(), self.device), state
+
+
+class _Record(Array):
+    """A struct element. Kernels write `a[i].x = v`, which here would only set an attribute."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise ArrayError(f"an element is a read-only copy: write a[{name!r}][i] = ...")
+        super().__setattr__(name, value)
 
 
 def asarray(
@@ -336,8 +390,11 @@ def asarray(
     """`x` as a `pk.Array`: on `device`, or else where it is, or for host data the default device.
 
     Host data is copied unless `copy` is False, which only `cpu` allows. A `pk.Array` is copied
-    only if it must be, or if `copy` is True.
+    only if it must be, or if `copy` is True. An element `a[i]` becomes a new array to write to.
     """
+    if isinstance(x, Array) and x._is_scalar:
+        x = x._view(...) if x._writable or copy is False else x._view(...).copy()
+    dtype = holding(dtype, x)
     found = as_array("x", x)
     source = from_python(x, dtype) if found is None else found
     wanted = element_dtype(source.dtype if dtype is None else dtype)
@@ -397,6 +454,28 @@ def from_python(x: Any, dtype: Any, wide: bool = False) -> HostArray:
 
 def _is_python(x: Any) -> bool:
     return all(map(_is_python, x)) if isinstance(x, list | tuple) else type(x) in WEAK
+
+
+def _as_element(copy: Array) -> Array:
+    """Takes over a new 0-D array."""
+    copy._writable, copy._is_scalar = False, True
+    if copy._host is not None:
+        copy._host.flags.writeable = False
+    if copy.dtype.names:
+        copy.__class__ = _Record
+    return copy
+
+
+def _with_ints(key: Any) -> Any:
+    """An integer element indexes as NumPy's scalars do, so that `a[order[0]]` is a view."""
+    if isinstance(key, tuple):
+        return tuple(map(_with_ints, key))
+    is_int = isinstance(key, Array) and key._is_scalar and key.dtype.kind in "iu"
+    return int(key) if is_int else key
+
+
+def _has_ellipsis(key: Any) -> bool:
+    return any(item is ... for item in key) if isinstance(key, tuple) else key is ...
 
 
 def _names_fields(key: object) -> bool:

@@ -43,7 +43,9 @@ def bincount(
     call = Call(*given, device=device, out=out, precise=True)
     x, weights = call.operands[0], None if weights is None else call.operands[1]
     _check(x, weights)
-    x = x.view(np.uint8) if x.dtype.kind == "b" else x
+    if x.dtype.kind == "b":  # converted, since any byte but 0 is True
+        x, flags = call.empty(x.shape, np.uint8), x
+        assign(x, flags, call.device)
     used = _bins_used(x, call.device)
 
     dtype = np.int64 if weights is None else widest_float(call.device)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.array import Array, empty, from_python
+from polykern._arrays.dtypes import holding
 from polykern._arrays.elementwise import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError, ZeroStepError
 from polykern._arrays.kernels import creation as kernels
@@ -36,7 +37,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Where = None
     elif dtype is None:
         dtype = (from_python(fill_value, None) if given is None else given).dtype
     home = given.device if isinstance(given, View) and device is None else device
-    result = empty(shape, dtype, device=home)
+    result = empty(shape, holding(dtype, fill_value), device=home)
     result[...] = fill_value
     return result
 
@@ -78,7 +79,8 @@ def arange(
     given = (0, start, step) if stop is None else (start, stop, 1 if step is None else step)
     start, stop, step = (_real("arange", x) for x in given)
     whole = all(isinstance(x, int) for x in (start, stop, step))
-    dtype = element_dtype((np.int64 if whole else _float_of(given)) if dtype is None else dtype)
+    usual = np.int64 if whole else _float_of(given)
+    dtype = element_dtype(usual if dtype is None else holding(dtype, *given))
     try:
         count = max(-((start - stop) // step) if whole else math.ceil((stop - start) / step), 0)
     except ZeroDivisionError:
@@ -113,7 +115,9 @@ def linspace(
     except TypeError:
         raise ArrayTypeError(f"`num` must be an int, not {num!r}") from None
     ends = [_number("linspace", x) for x in (start, stop)]
-    dtype = element_dtype(_float_of((start, stop)) if dtype is None else dtype)
+    dtype = element_dtype(
+        _float_of((start, stop)) if dtype is None else holding(dtype, start, stop)
+    )
     result = _numbers(count, dtype, device)
     intervals = count - bool(endpoint)
     step = (ends[1] - ends[0]) / intervals if intervals > 0 else math.nan
@@ -153,7 +157,7 @@ def _like(x: Any, value: Any, dtype: Any, shape: Any, device: Where) -> Any:
     home = model.device if isinstance(model, View) else "cpu"
     result = empty(
         model.shape if shape is None else shape,
-        model.dtype if dtype is None else dtype,
+        model.dtype if dtype is None else holding(dtype, x, value),
         device=home if device is None else device,
     )
     if value is not None:

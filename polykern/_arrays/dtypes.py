@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.errors import ArrayError, ArrayTypeError
+from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import CPU, Device
-from polykern.runtime.scalars import element_dtype
+from polykern.runtime.scalars import WEAK, element_dtype
 from polykern.transpiler import structs
 from polykern.transpiler.types import Scalar
 
@@ -21,6 +22,23 @@ def requested(dtype: Any) -> DType:
         return element_dtype(np.dtype(dtype) if dtype is float or dtype is complex else dtype)
     except ArrayError as error:
         raise ArrayTypeError(str(error)) from None
+
+
+def holding(dtype: Any, *data: Any) -> Any:
+    """The `dtype=` of an array made from this data: `float` is `float64` if that has 64 bits."""
+    is_open = dtype is float or dtype is complex
+    return np.dtype(dtype) if is_open and _has_64_bits(data) else dtype
+
+
+def _has_64_bits(value: Any) -> bool:
+    """Python's own numbers have no width. That of a complex number is that of its parts."""
+    if isinstance(value, list | tuple):
+        return any(type(item) not in WEAK and _has_64_bits(item) for item in value)
+    if type(value) in WEAK or isinstance(value, range):
+        return False
+    array = as_array("array", value)
+    dtype = (np.asarray(value) if array is None else array).dtype
+    return dtype.kind in "iufcmM" and dtype.itemsize >= (16 if dtype.kind == "c" else 8)
 
 
 def widened(dtype: DType) -> DType:

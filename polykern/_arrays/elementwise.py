@@ -62,9 +62,7 @@ def map(f: Any, *arrays: Any, out: Any = None, device: str | Device | None = Non
         raise named(error, lambda place: f"arrays[{place}]") from None
 
 
-def apply(
-    f: Any, values: Sequence[Any], device: Any = None, out: Any = None, casting: str = "same_kind"
-) -> Any:
+def apply(f: Any, values: Sequence[Any], device: Any = None, out: Any = None) -> Any:
     """A whole call. As in NumPy, the operands are also broadcast to the shape of `out`."""
     if isinstance(out, tuple):
         return _apply_to_several(f, values, device, out)
@@ -78,7 +76,7 @@ def apply(
         result = _new_results(dtype, shape, operands, call.device)
     else:
         shape = _broadcast_if_fits(shape, call.out_shape)
-        result = call.result(shape, dtype, in_place=True, strided=True, casting=casting)
+        result = call.result(shape, dtype, in_place=True, strided=True)
     run(f, operands, result, call.device)
     if isinstance(result, tuple):
         return tuple(call.wrap(part) for part in result)

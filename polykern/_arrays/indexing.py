@@ -65,7 +65,7 @@ def put(array: Array, key: Any, value: Any) -> None:
     if problem := memory.write_problem(array):
         raise ArrayError(f"the array is {problem}")
     if is_basic(key):
-        return fill(array[key], value)
+        return fill(array._view(key), value)
     items, value = _items(key, device), _value(value, array)
     if _is_one_mask(items) and items[0].shape == array.shape[: items[0].ndim]:
         row = array.shape[items[0].ndim :]
@@ -201,7 +201,7 @@ def _select(array: Array, items: list[Any]) -> Picks:
         basic += parts
         axis += unnamed if item is ... else 0 if is_int else len(parts)
         own_axis += unnamed if item is ... else _axes_used(item)
-    view = as_local(array[tuple(basic)])
+    view = as_local(array._view(tuple(basic)))
 
     axes: list[int] = []
     own_axes: list[int] = []

@@ -9,18 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from polykern._arrays.array import Array
+from polykern._arrays.array import Array, from_python
 from polykern._arrays.elementwise import apply
 from polykern._arrays.errors import ArrayError, ArrayTypeError, named
 from polykern._arrays.indexing import nonzero
-from polykern._arrays.kernels.elementwise import angle_in_degrees, identity, rounding_to, select
+from polykern._arrays.kernels.elementwise import (
+    angle_in_degrees,
+    converting_to,
+    identity,
+    rounding_to,
+    select,
+)
 from polykern._arrays.operands import Call, is_scalar
+from polykern.runtime.arguments import as_array
 from polykern.runtime.interop.borrowing import is_foreign
 from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError, FitError, UnsupportedError
+from polykern.transpiler.fusion import bools
 
 _HOST_TYPES = frozenset({np.ndarray, bool, int, float, complex, list, tuple, type(None)})
-_CLOSED_ON_BOOLS = (operator.add, operator.mul, np.add, np.multiply)
 
 
 class TypesRefusedError(ArrayTypeError, CompileError):
@@ -110,10 +117,8 @@ def operate(f: Any, values: Sequence[Any], out: Any = None, device: Any = None) 
         raise ArrayTypeError(f"{f.__name__}() takes arrays and numbers, not None")
     if f is operator.pow or f is np.power:
         f, values = _power(f, *values)
-    # Arithmetic counts bools as 0 and 1, but `mask *= other` means what it does in NumPy.
-    logical = out is not None and f in _CLOSED_ON_BOOLS and all(map(_is_bool, values))
     try:
-        return apply(f, values, device, out, "unsafe" if logical else "same_kind")
+        return apply(_for_bools(f, values), values, device, out)
     except CompileError as error:
         if isinstance(error, UnsupportedError):
             raise
@@ -140,8 +145,31 @@ def _takes(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     return known and all(x is None or is_operand(x) for x in args)
 
 
+def _for_bools(f: Any, values: Sequence[Any]) -> Any:
+    """`f`, unless an operand holds bools, for which NumPy has rules of its own."""
+    if not any(map(_is_bool, values)):
+        return f
+    try:
+        f, dtype = bools.adapted(f, [_dtype_of(value) for value in values])
+    except bools.UndefinedError as error:
+        raise CompileError(f"{error.message}: {error.hint}") from None
+    return f if dtype is None else converting_to(dtype.type, f)
+
+
 def _is_bool(value: Any) -> bool:
-    return isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(_is_bool, value))
+    dtype = getattr(value, "dtype", None)
+    if dtype is None or isinstance(dtype, np.dtype):
+        return isinstance(value, bool) if dtype is None else dtype.kind == "b"
+    return str(dtype).endswith("bool")  # as PyTorch's is
+
+
+def _dtype_of(value: Any) -> Any:
+    if type(value) is int:
+        return int
+    array = as_array("array", value)
+    return (from_python(value, None) if array is None else array).dtype
 
 
 def _kind(value: Any) -> str:

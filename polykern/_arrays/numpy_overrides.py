@@ -6,7 +6,9 @@ on the array's values, and gives what it gives for NumPy's arrays.
 
 from __future__ import annotations
 
+import dis
 from collections.abc import Collection
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,8 @@ import numpy as np
 import polykern as pk
 from polykern._arrays import functions, mathematics
 from polykern._arrays.array import Array
-from polykern.runtime import copies
+from polykern._arrays.errors import ArrayError
+from polykern.runtime import copies, memory
 from polykern.runtime.storage import HostArray
 
 _UFUNCS = {f.original for f in vars(functions).values() if isinstance(f, np.ufunc)}  # type: ignore[attr-defined]
@@ -33,6 +36,8 @@ _WRITING_THEIR_FIRST = (
     np.fill_diagonal,
     np.put_along_axis,
 )
+_FIRST_NAMES = ("a", "arr", "dst")  # of those functions' parameters
+_OVERLAPS = (np.may_share_memory, np.shares_memory)
 
 
 def array_ufunc(f: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -58,6 +63,8 @@ def array_function(
         return NotImplemented
     if f in _ATTRIBUTES and len(args) == 1 and not kwargs:
         return getattr(args[0], _ATTRIBUTES[f])
+    if f in _OVERLAPS and len(args) > 1 and any(map(_is_off_host, args)):
+        return _overlap(f, *args, **kwargs)
     if all(x is None or mathematics.is_operand(x) for x in args):
         if f is np.where and len(args) == 3:
             return mathematics.where_on_arrays(*args)
@@ -67,6 +74,44 @@ def array_function(
     return _on_host(undispatched, args, kwargs, writes_first=f in _WRITING_THEIR_FIRST)
 
 
+def refuse_shuffle(row: Array, caller: FrameType) -> None:
+    """Called before a view is assigned to a row of its own array.
+
+    NumPy's shuffles cannot be overridden. They swap with `x[i], x[j] = x[j], x[i]`, which loses a
+    row where rows are views. They are compiled, so the caller is at a call, not at an assignment.
+    """
+    code = caller.f_code
+    assigns = dis.opname[code.co_code[caller.f_lasti]] == "STORE_SUBSCR"
+    if row.ndim and not (assigns or {"setitem", "__setitem__"}.intersection(code.co_names)):
+        raise ArrayError(
+            "NumPy's shuffle would lose rows of a pk.Array: write a[...] = "
+            "a[rng.permutation(len(a))]. Other compiled code must assign a `.copy()` of a row"
+        )
+
+
+def _is_off_host(value: object) -> bool:
+    return isinstance(value, Array) and value._host is None
+
+
+def _overlap(f: Any, a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
+    """A read-only array may be a download, so that whoever asks before writing makes a copy."""
+    if not (_is_off_host(a) and _is_off_host(b)):
+        hosts = [x for x in (a, b) if isinstance(x, np.ndarray)]
+        return f is np.may_share_memory and any(not x.flags.writeable for x in hosts)
+    if not a._may_overlap(b):
+        return False
+    shift = 0 if a._memory is b._memory else b._memory.address - a._memory.address
+    return bool(f(_laid_out_like(a, 0), _laid_out_like(b, shift), *args, **kwargs))
+
+
+def _laid_out_like(array: Array, shift: int) -> HostArray:
+    """At an address that has no memory, for NumPy to compute with and never to read."""
+    offset, shape, strides = array._window
+    interface = {"shape": shape, "strides": strides, "typestr": f"|V{array.itemsize}", "version": 3}
+    data = (1 << 48) + shift + offset, True
+    return np.asarray(SimpleNamespace(__array_interface__=interface | {"data": data}))
+
+
 def _overrides(value: object) -> bool:
     own = (Array.__array_ufunc__, np.ndarray.__array_ufunc__)
     unknown = not mathematics.is_operand(value)
@@ -74,33 +119,31 @@ def _overrides(value: object) -> bool:
 
 
 def _on_host(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], writes_first: bool) -> Any:
-    """A download is read-only unless it will be uploaded again, so that no write is lost."""
+    """A download and its views are read-only unless it is uploaded again, so no write is lost."""
     written: list[tuple[Array, HostArray]] = []
-    downloads: list[HostArray] = []
 
     def seen(value: Any, writes: bool = False) -> Any:
         if type(value) in (list, tuple):
             return type(value)(seen(item, writes) for item in value)
         if not isinstance(value, Array):
             return value
-        host = np.asarray(value)
-        if writes:
-            written.append((value, host))
-        elif value._host is None:
-            host.flags.writeable = False
-            downloads.append(host)
+        if not writes:
+            return np.asarray(value)
+        if problem := memory.write_problem(value):  # a ufunc's `at` does not check
+            raise ArrayError(f"the array is {problem}")
+        host = value.numpy() if value._host is None else np.asarray(value)
+        written.append((value, host))
         return host
 
     def returned(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(returned, value))
-        if isinstance(value, np.ndarray) and any(np.may_share_memory(value, d) for d in downloads):
-            return value.copy()
         return next((array for array, host in written if host is value), value)
 
+    outputs = ("out", *_FIRST_NAMES) if writes_first else ("out",)
     result = f(
         *(seen(value, writes_first and not place) for place, value in enumerate(args)),
-        **{name: seen(value, name == "out") for name, value in kwargs.items()},
+        **{name: seen(value, name in outputs) for name, value in kwargs.items()},
     )
     for array, host in written:
         if array._host is None:

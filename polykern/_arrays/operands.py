@@ -129,7 +129,9 @@ class Call:
         if kind is None:
             return to_host(result)
         if isinstance(kind, Array):
-            return as_device_array(result)
+            array = as_device_array(result)
+            array._is_scalar = not array.ndim
+            return array
         return as_foreign(result, kind)
 
     def scalar(self, result: Local) -> Any:

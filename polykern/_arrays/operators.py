@@ -24,7 +24,9 @@ def _binary(f: Any, reflected: bool = False, in_place: bool = False) -> Method:
         if not mathematics.is_operand(other):
             return NotImplemented
         left, right = (other, self) if reflected else (self, other)
-        out = self if in_place else None
+        if self._is_scalar and f is operator.mul and isinstance(other, list | tuple):
+            return NotImplemented  # so that `[0] * a[i]` repeats the list
+        out = self if in_place and not self._is_scalar else None
         if f is operator.matmul:
             return pk.matmul(left, right, out=out)
         return mathematics.operate(f, (left, right), out)
@@ -63,7 +65,6 @@ class Operators:
     __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)
     __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
     __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
-    __hash__ = object.__hash__
 
     __neg__, __pos__ = _unary(operator.neg), _unary(operator.pos)
     __abs__, __invert__ = _unary(abs), _unary(operator.invert)

@@ -15,7 +15,7 @@ from polykern.transpiler.specialisation import layout_of
 
 # An array that a kernel can take as it is: NumPy's on `cpu`, and a `pk.Array` anywhere else. Both
 # have `shape`, `strides`, `dtype`, `size`, `reshape`, `transpose`, `view`, slices and fields.
-# Index with `a[i, ...]` for a 0-D view, since NumPy's `a[i]` is a copy.
+# Index with `a[i, ...]` for a 0-D view, since `a[i]` is a copy.
 Local = Any
 
 

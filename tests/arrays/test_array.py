@@ -78,7 +78,6 @@ def test_numpys_elementwise_functions_stay_on_the_device(a):
     [
         lambda x: np.sum(x, axis=0, where=X > 1, initial=2),
         lambda x: np.concatenate([x, X]),
-        lambda x: np.ravel(x),
         lambda x: np.add.accumulate(x),
         lambda x: np.add(x, 1, dtype=np.float64),
         lambda x: np.maximum(x, 2j),

@@ -117,3 +117,32 @@ def test_errors(action, kind, message):
     with pytest.raises(kind, match=message) as caught:
         action()
     assert isinstance(caught.value, pk.Error)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda v, dtype: pk.asarray(np.array([v]), dtype, device="sim"),
+        lambda v, dtype: pk.asarray(pk.asarray(np.array([v]), device="sim"), dtype),
+        lambda v, dtype: pk.asarray([[v, 1]], dtype)[0],
+        lambda v, dtype: pk.asarray([np.array([v])], dtype)[0],
+        lambda v, dtype: pk.full(1, v, dtype, device="sim"),
+        lambda v, dtype: pk.full_like(np.ones(1, np.float32), v, dtype, device="sim"),
+        lambda v, dtype: pk.zeros_like(np.array([v]), dtype, device="sim") + v.item(),
+        lambda v, dtype: pk.arange(v, v + 2, dtype=dtype, device="sim"),
+        lambda v, dtype: pk.linspace(v, 0, 2, dtype=dtype, device="sim"),
+    ],
+)
+@pytest.mark.parametrize(("python", "narrow"), [(float, np.float32), (complex, np.complex64)])
+def test_pythons_float_never_narrows_64_bits(make, python, narrow):
+    for value in (np.float64(1 + 1e-12), np.int64(2**40 + 1)):
+        made = make(value, python)
+        assert (made.dtype, made.item(0)) == (np.dtype(python), value)
+    assert make(np.float32(1), python).dtype == make(np.int32(1), python).dtype == narrow
+
+
+def test_pythons_float_has_32_bits_for_pythons_numbers():
+    made = pk.asarray([0.1, 2], float), pk.full(1, 0.1, float), pk.arange(2, dtype=float)
+    assert {array.dtype.name for array in made} == {"float32"}
+    assert pk.asarray(np.complex64([1]), complex).dtype == np.complex64
+    assert pk.asarray(np.complex128([1]), complex).dtype == np.complex128

@@ -98,7 +98,7 @@ def test_every_dtype(dtype):
         ("f4", 1j, "c8"),
         ("u1", np.ones(3, "i1"), "i2"),
         ("f4", [0.5, 1, 2], "f4"),
-        ("?", True, "i4"),
+        ("?", 1, "i8"),
     ],
 )
 def test_promotion_is_the_languages(left, right, result):

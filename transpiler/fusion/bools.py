@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from polykern.transpiler.errors import CompileError
+
 _UFUNCS: dict[object, np.ufunc] = {
     operator.add: np.add,
     operator.sub: np.subtract,
@@ -31,20 +33,29 @@ _LOGICAL: dict[object, Any] = {
     np.add: operator.or_,
     np.multiply: operator.and_,
     np.absolute: operator.truth,
+    np.conjugate: operator.truth,  # as the method, which keeps bools
 }
-HINT = "combine bools with &, |, ^ and ~, or convert them with `.astype(int)`"
 
 
-def adapted(function: Any, are_bools: Sequence[bool]) -> tuple[Any, np.dtype[Any] | None]:
+class UndefinedError(CompileError):
+    """NumPy raises a `TypeError` for this operation on bools."""
+
+
+def adapted(function: Any, dtypes: Sequence[Any]) -> tuple[Any, np.dtype[Any] | None]:
     """What a kernel calls to do as NumPy does, and the dtype to give its operands first, if any.
 
-    Each operand is a bool or one of Python's ints. Raises `TypeError` where NumPy does.
+    `dtypes` are those of the operands, with `int` for one of Python's.
     """
     ufunc = _UFUNCS.get(function, function)
-    if not isinstance(ufunc, np.ufunc) or ufunc.nin != len(are_bools):
+    kinds = {"i" if dtype is int else dtype.kind for dtype in dtypes}
+    applies = isinstance(ufunc, np.ufunc) and ufunc.nin == len(dtypes)
+    if not (applies and "b" in kinds and kinds <= set("biu")):
         return function, None
-    operands = (np.dtype(bool) if is_bool else int for is_bool in are_bools)
-    result = ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout))[-1]
-    if result.kind == "b":
-        return _LOGICAL.get(ufunc, function), None
-    return function, result if result.kind == "i" and ufunc is not np.frexp else None
+    try:
+        result = ufunc.resolve_dtypes((*dtypes, *[None] * ufunc.nout))[ufunc.nin]
+    except TypeError:
+        hint = "combine them with &, |, ^ and ~, or convert them with `.astype(int)`"
+        raise UndefinedError("NumPy does not define this for bools", hint=hint) from None
+    if ufunc in _LOGICAL and all(dtype is not int and dtype.kind == "b" for dtype in dtypes):
+        return _LOGICAL[ufunc], None
+    return function, result if result.kind in "iu" else None

@@ -54,7 +54,7 @@ def adapted(function: Any, rule: Rule) -> Rule:
         operands = [value for value in given if isinstance(value, Number)]
         if all(number.weak for number in operands):
             return rule(frame, *given, **keywords)
-        if len(operands) == len(given) and all(map(_is_bool_or_python_int, operands)):
+        if len(operands) == len(given) and any(n.type is Scalar.BOOL for n in operands):
             result = _on_bools(frame, function, operands, keywords)
         else:
             result = rule(frame, *given, **keywords)
@@ -93,21 +93,13 @@ def _folded(frame: Frame, name: str, values: Sequence[Value]) -> Number:
     return frame.chain(first, (functools.partial(link, operand) for operand in rest))
 
 
-def _is_bool_or_python_int(number: Number) -> bool:
-    return number.type is Scalar.BOOL or (number.weak and number.type.is_integer)
-
-
 def _on_bools(
     frame: Frame, function: Any, operands: list[Number], keywords: dict[str, Value]
 ) -> Value:
-    try:
-        function, dtype = bools.adapted(function, [n.type is Scalar.BOOL for n in operands])
-    except TypeError:
-        raise CompileError("NumPy does not define this for bools", hint=bools.HINT) from None
+    dtypes = [int if n.weak and n.type.is_integer else n.type.dtype for n in operands]
+    function, dtype = bools.adapted(function, dtypes)
     if dtype is not None:
-        operands = [n if n.weak else numbers.convert(n, Scalar(dtype.name)) for n in operands]
-        if operands[0].weak:  # a shift has the type of its left side
-            operands[0] = numbers.convert(operands[0], Scalar(dtype.name))
+        operands = [numbers.convert(number, Scalar(dtype.name)) for number in operands]
     return _rule(function)(frame, *operands, **keywords)
 
 

@@ -131,6 +131,13 @@ def angle_in_degrees(z):
     return np.degrees(np.angle(z))
 
 
+def converting_to(dtype: type, f: object) -> object:
+    def converted(*operands):
+        return f(*tuple(dtype(x) for x in operands))
+
+    return converted
+
+
 def rounding_to(decimals: int) -> object:
     def round(x):
         return np.round(x, decimals)

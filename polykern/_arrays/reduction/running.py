@@ -106,8 +106,6 @@ class _Job:
         self.captured: Sequence[Any]
         dtype, self.captured = (operands[0].dtype, ()) if f is None else infer(f, operands)
         self.rule: Rule = recipe(Terms(dtype, self.length, has_doubles, out))
-        if f is None and dtype == np.bool_ and self.rule.kind.kind == "u":
-            self.operands = [operands[0].view(np.uint8)]  # gcc vectorises loads of bools badly
         if self.length == 0 and self.rule.empty is None:
             raise ArrayError(
                 f"cannot reduce an empty axis of the shape {self.shape}: the operation has no "
