@@ -9,7 +9,7 @@ TOOLCHAINS := if [ -f .toolchains/env ]; then . .toolchains/env; fi
 NAMED := $(filter-out file,$(origin PYTHON))
 READY = $(or $(if $(NAMED),,$(wildcard $(BIN)/python)),$(PYTHON),python3)
 
-.PHONY: demo test fuzz test-all gpu-check gpu-bench toolchains snapshots format lint bench
+.PHONY: demo test fuzz test-all test-arm gpu-check gpu-bench toolchains snapshots format lint bench
 .NOTPARALLEL:
 
 demo: .venv/.has-demo
@@ -20,6 +20,9 @@ test: .venv/.has-test
 
 test-all:
 	@$(MAKE) --no-print-directory test ARGS='--slow $(ARGS)'
+
+test-arm: .venv/.has-pip
+	scripts/test-arm.sh $(BIN)/python $(ARGS)
 
 fuzz: .venv/.has-test
 	@$(TOOLCHAINS); $(BIN)/python -m tests.fuzz $(ARGS)

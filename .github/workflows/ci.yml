@@ -23,12 +23,17 @@ jobs:
         run: sudo rm -rf /usr/share/dotnet /usr/local/lib/android
       - run: .ci/run
 
-  metal:
+  macos:
     runs-on: macos-15
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make demo
       - name: Compile every Metal snapshot with Apple's compiler
+        if: ${{ !cancelled() }}
         run: |
           failed=0
           for file in snapshots/metal/*.metal; do
