@@ -6,16 +6,15 @@ import enum
 import functools
 import hashlib
 import numbers
-import os
 import struct
 import sys
 import types
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from polykern.runtime.installation import version_marks
 from polykern.runtime.scalars import narrowest
 from polykern.transpiler import structs
 from polykern.transpiler.aliases import Alias
@@ -138,17 +137,4 @@ def _code_parts(value: object) -> object:
 @functools.cache
 def own_digest() -> str:
     """Stands for polykern's files, and the Python and NumPy that fold its constants."""
-    package = os.path.dirname(os.path.dirname(__file__))
-    folders = ("transpiler", "templates", "targets", "runtime")
-    stamps = [sorted(_stamps(os.path.join(package, folder))) for folder in folders]
-    return digest(stamps, sys.version, np.__version__)
-
-
-def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
-    """Sizes and times, by which Python too trusts its bytecode: reading every file is slow."""
-    for entry in os.scandir(folder):
-        if not entry.is_dir():
-            status = entry.stat()
-            yield entry.name, status.st_size, status.st_mtime_ns
-        elif entry.name != "__pycache__":
-            yield from _stamps(entry.path)
+    return digest(version_marks(), sys.version, np.__version__)

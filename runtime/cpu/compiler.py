@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from polykern.runtime.fingerprints import digest
+from polykern.runtime.installation import compiler_environment
 from polykern.runtime.rejection import rejected
 from polykern.targets.cpu_flags import flags
 from polykern.targets.emitted import Emitted
@@ -122,7 +123,7 @@ class CCompiler:
                 process = subprocess.Popen(
                     command,
                     cwd=folder,
-                    env=os.environ | dict.fromkeys(_ZIG_CACHES, folder),
+                    env=compiler_environment() | dict.fromkeys(_ZIG_CACHES, folder),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,

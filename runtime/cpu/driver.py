@@ -12,10 +12,9 @@ import shlex
 import struct
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, cast
 
-from polykern.runtime import cache, printing, settings
+from polykern.runtime import cache, installation, printing, settings
 from polykern.runtime.contract import Properties
 from polykern.runtime.cpu import library, routes
 from polykern.runtime.cpu.compiler import CCompiler
@@ -137,5 +136,5 @@ def _slot(parameter: PlannedParameter, value: Any) -> bytes:
 
 def _launcher_source() -> str:
     """As one file, like a kernel's."""
-    text = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in _LAUNCHER_FILES)
+    text = "".join(installation.read_text(__name__, name) for name in _LAUNCHER_FILES)
     return re.sub(r'#include ".*"\n', "", text)

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from polykern.runtime.compiled import Compiled
+from polykern.runtime.installation import compiler_environment
 from polykern.runtime.vendors.cuda import BACKEND
 from polykern.runtime.vendors.cuda_compiler import Nvrtc, toolkit
 from polykern.runtime.vendors.cuda_occupancy import occupancy
@@ -57,7 +58,13 @@ def _disassemble(cubin: bytes) -> str:
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         Path(file.name).write_bytes(cubin)
         command = [_find_nvdisasm(), "--print-code", file.name]
-        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+        done = subprocess.run(
+            command,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            env=compiler_environment(),
+        )
     if done.returncode:
         raise DeviceError(f"{command[0]} cannot read this cubin: {done.stderr}")
     return done.stdout

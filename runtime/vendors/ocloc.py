@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from polykern.runtime.installation import compiler_environment
 from polykern.transpiler.errors import DeviceError
 
 _ADVICE = "install intel-ocloc (on Debian 12, intel-opencl-icd), or Intel's oneAPI toolkit"
@@ -83,6 +84,7 @@ class Ocloc:
             return subprocess.run(
                 [self.program, *arguments],
                 cwd=folder,
+                env=compiler_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
