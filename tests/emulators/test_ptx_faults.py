@@ -94,7 +94,7 @@ def test_lanes_run_apart_and_in_either_order(results):
         "prmt.b32.rc8 %0, %0, 1, 2;",  # a modifier
         "add.s16x2 %0, %0, %0;",  # its type
         "bar.sync 1, 32;",  # one more operand
-        "mov.u32 %0, %%clock;",  # a special register
+        "mov.u32 %0, %%smid;",  # a special register
     ],
 )
 def test_an_unknown_instruction_is_refused(driver, instruction):

@@ -181,6 +181,7 @@ ROWS = [
     ("st.b32 [%0], a; red.global.add.f32 [%0], a; ld.b32 d, [%0]", F(TINY), F(0)),
     ("st.b16 [%0], a; red.add.noftz.f16 [%0], a; ld.b16 d, [%0]", H(2**-24), H(2**-23)),
     ("cvta.shared.u64 a, s; isspacep.shared d, a", wide(0), True),
+    ("mov.u64 a, %%clock64; setp.ne.u64 d, a, 0", wide(0), True),
     ("isspacep.global d, %0", True),
     ("mov.b32 d, 1; T: .branchtargets X, Y; brx.idx a, T; X: mov.b32 d, 2; Y: not.b32 d, d", 1, -2),
 ]

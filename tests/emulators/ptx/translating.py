@@ -35,6 +35,7 @@ _BUILT_IN = {
     "%lanemask_le": "~(~1u << emulator_lane)",
     "%lanemask_ge": "(~0u << emulator_lane)",
     "%lanemask_gt": "(~1u << emulator_lane)",
+    **dict.fromkeys(("%clock", "%clock64"), "__builtin_readcyclecounter()"),
     "WARP_SZ": "WARP_SIZE",
     "_": "sink",
 }
