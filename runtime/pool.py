@@ -41,10 +41,14 @@ class Pool:
         self._total = 0  # their bytes
         self._peak = 0  # the most in use at once
 
+    def block_sizes(self, size: int) -> tuple[int, int]:
+        """One that many sizes share, and one for when memory is short. Both are whole words."""
+        exact = round_up(max(size, 1), GRAIN)
+        return round_up(exact, 1 << exact.bit_length() - 4), exact  # larger by at most an eighth
+
     def take(self, size: int) -> Block:
         driver = self._context.driver
-        exact = round_up(max(size, 1), GRAIN)
-        rounded = round_up(exact, 1 << exact.bit_length() - 4)  # by at most an eighth
+        rounded, exact = self.block_sizes(size)
         for fit in (rounded, exact):
             with contextlib.suppress(LookupError):
                 return self._reclaim(self._spare[fit].pop())

@@ -2,9 +2,10 @@
 
 import sys
 
-try:
-    from benchmarks.gpu.run import main
-except ModuleNotFoundError as error:
-    sys.exit(f"{sys.executable} lacks {error.name}: run `pip install '.[cuda]'`, or another extra.")
+from scripts import wheels
+
+wheels.provide()
+
+from benchmarks.gpu.run import main  # noqa: E402
 
 sys.exit(main(sys.argv[1:]))

@@ -1,16 +1,24 @@
 """The logic of `make gpu-check`, with no GPU."""
 
+import importlib.metadata
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
+import zipfile
+from pathlib import Path
 
 import pytest
 
 import polykern as pk
-from tests.gpu_check import jobs
+from scripts import wheels
+from tests.devices import variants
+from tests.gpu_check import jobs, worker
 from tests.helpers import ROOT
+
+FOLDERS = "polykern runtime targets templates transpiler tests benchmarks scripts"
 
 
 @pytest.fixture
@@ -31,24 +39,98 @@ def sanitizer(tmp_path, monkeypatch):
     return install
 
 
-def test_a_plain_checkout_with_no_gpu(tmp_path):
+@pytest.fixture
+def checkout(tmp_path):
+    for folder in FOLDERS.split():
+        shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    return tmp_path
+
+
+def test_a_plain_checkout_with_no_gpu(checkout):
     if jobs.gpus():
         pytest.skip("this machine has a GPU")
-    for folder in ("polykern", "runtime", "targets", "templates", "transpiler", "tests"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True)
     command = ["make", "-f", ROOT / "Makefile", "gpu-check", f"PYTHON={sys.executable}", "ARGS="]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=checkout, capture_output=True, text=True)
     assert done.returncode
     assert "No GPU was found, so nothing was checked" in done.stderr
     assert "  cuda: " in done.stderr
-    assert not (tmp_path / ".venv").exists()
+    assert not (checkout / ".venv").exists()
 
 
-def test_a_python_without_the_dependencies():
-    command = [sys.executable, "-S", "-E", "-m", "tests.gpu_check"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+def run_without(packages, checkout, *arguments):
+    """In a Python that has all of this one's packages but these, and no polykern."""
+    site = checkout / "site"
+    shutil.rmtree(site, ignore_errors=True)
+    site.mkdir()
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if not path.name.lower().startswith((*packages, "polykern")):
+            (site / path.name).symlink_to(path)
+    environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(site), "HOME": str(checkout)}
+    command = [sys.executable, "-S", *arguments]
+    return subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("module", ["tests.gpu_check", "benchmarks.gpu"])
+def test_a_python_without_the_dependencies(checkout, module):
+    done = run_without(("libcst", "platformdirs"), checkout, "-m", module)
     assert done.returncode == 1
-    assert "lacks numpy: run `pip install" in done.stderr
+    assert "lacks libcst, platformdirs: run `pip install" in done.stderr
+    assert f"`make wheels ARGS={wheels.VERSION}`" in done.stderr
+    assert "make wheels" not in run_without(("numpy",), checkout, "-m", module).stderr
+
+
+def test_wheels_give_only_what_is_missing_and_reach_the_workers(checkout):
+    folder = checkout / "wheels" / wheels.VERSION
+    folder.mkdir(parents=True)
+    with zipfile.ZipFile(folder / "platformdirs-4-py3-none-any.whl", "w") as wheel:
+        for file in importlib.metadata.files("platformdirs"):
+            wheel.write(file.locate(), file)
+    with zipfile.ZipFile(folder / "jinja2-9-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("jinja2.py", "raise ImportError")
+    script = """if True:
+        import subprocess, sys
+        from scripts import wheels
+        wheels.provide()
+        import platformdirs
+        print(platformdirs.__path__[0])
+        subprocess.run([sys.executable, "-S", "-c", "import jinja2, platformdirs"], check=True)
+        assert not wheels.Path(sys.path[-1], "jinja2.py").exists()"""
+    done = run_without(("platformdirs",), checkout, "-c", script)
+    assert done.returncode == 0, done.stderr
+    assert "polykern-wheels-" in done.stdout and not Path(done.stdout.strip()).exists()
+
+
+def test_gathering_replaces_a_versions_wheels_and_leaves_numpy_out(tmp_path, monkeypatch, capsys):
+    """pip is given a folder of empty packages in place of an index."""
+    for name in ("numpy", "needs_numpy"):
+        with zipfile.ZipFile(tmp_path / f"{name}-1-cp313-none-any.whl", "w") as wheel:
+            described = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\nRequires-Dist: numpy\n"
+            wheel.writestr(f"{name}-1.dist-info/METADATA", described)
+            wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    monkeypatch.setattr(wheels, "_requirements", lambda: ["needs_numpy"])
+    monkeypatch.setattr(wheels, "FOLDER", tmp_path / "wheels")
+    (tmp_path / "wheels/3.13").mkdir(parents=True)
+    (tmp_path / "wheels/3.13/stale.whl").touch()
+    with pytest.raises(SystemExit, match=r"could not gather the wheels for Python 3\.12"):
+        wheels.main(["3.13", "3.12"])
+    assert [path.name for path in tmp_path.glob("wheels/*/*")] == [
+        "needs_numpy-1-cp313-none-any.whl"
+    ]
+    with pytest.raises(SystemExit):
+        wheels.main(["../3.12"])
+    assert "not a version from 3.11 on" in capsys.readouterr().err
+
+
+@pytest.mark.needs("clang")
+def test_a_sanitizer_gets_the_librarys_kernels_on_exact_allocations(monkeypatch):
+    backend = variants.install(monkeypatch)
+    monkeypatch.setattr(worker._suite, "run", lambda device, topics: topics)
+    assert "algorithms" in worker.results(pk.device("gpu"), "kernels")
+    arrays = [pk.zeros(n, "int16", device="gpu") for n in (3, 1000)]
+    assert backend.gpus[0].memory_used == 8 + 2000 and not arrays[0].numpy().any()
 
 
 def test_a_device_that_is_missing(capsys):
@@ -73,7 +155,7 @@ def test_a_crash_is_a_failure(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("device", "expected"),
     [
-        ("cuda:1", ["suite", "cupy", "torch", "jax", "memcheck", "racecheck"]),
+        ("cuda:1", ["suite", "cupy", "torch", "jax", "memcheck", "racecheck", "synccheck"]),
         ("hip:0", ["suite", "cupy", "torch", "jax"]),
         ("metal:0", ["suite"]),
     ],

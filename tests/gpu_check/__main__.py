@@ -2,9 +2,10 @@
 
 import sys
 
-try:
-    from tests.gpu_check.jobs import main
-except ModuleNotFoundError as error:
-    sys.exit(f"{sys.executable} lacks {error.name}: run `pip install '.[cuda]'`, or another extra.")
+from scripts import wheels
+
+wheels.provide()
+
+from tests.gpu_check.jobs import main  # noqa: E402
 
 sys.exit(main(sys.argv[1:]))

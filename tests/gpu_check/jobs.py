@@ -21,7 +21,7 @@ from tests.helpers import ROOT
 
 SECONDS = 540
 LIBRARIES = ("cupy", "torch", "jax")
-SANITIZERS = ("memcheck", "racecheck")
+SANITIZERS = ("memcheck", "racecheck", "synccheck")
 
 
 def main(names: list[str]) -> int:
@@ -68,7 +68,8 @@ class Jobs:
         if kind in ("cpu", "cuda", "hip"):
             results += [result for library in LIBRARIES for result in self.results(library)]
         if kind == "cuda":
-            results += map(self.sanitized, SANITIZERS)
+            with ThreadPoolExecutor(len(SANITIZERS)) as pool:  # so that the slowest starves none
+                results += pool.map(self.sanitized, SANITIZERS)
         return results
 
     def results(self, job: str) -> list[Result]:
@@ -88,7 +89,12 @@ class Jobs:
             return Result(tool, tool, "skipped", "compute-sanitizer does not support this device")
         wrong = (f"{r.name}: {r.detail}" for r in results if r.status == "FAILED")
         trouble = trouble or next(wrong, "" if results else "it ran no kernel")
-        return Result(tool, "the suite's kernels", "FAILED" if trouble else "passed", trouble)
+        return Result(
+            tool,
+            "the suite's and the library's kernels",
+            "FAILED" if trouble else "passed",
+            trouble,
+        )
 
     def _work(self, job: str, wrapper=()) -> tuple[list[Result], str]:
         """The results that it got to, and what it printed if it did not end well."""

@@ -7,9 +7,16 @@ import sys
 
 import polykern as pk
 from polykern.conformance import _suite
+from polykern.runtime.sizes import round_up
 from tests.gpu_check import interop
 
-KERNELS = ("corpus", "dtypes", "views", "empty", "limits")  # "grids" is slow under a sanitizer
+# For a sanitizer, under which "grids" is slow.
+KERNELS = ("corpus", "dtypes", "views", "empty", "limits", "algorithms")
+
+
+def exact_sizes(size: int) -> tuple[int, int]:
+    """In place of the pool's, whose spare bytes would hide an overrun from a sanitizer."""
+    return (round_up(max(size, 1), 4),) * 2
 
 
 def open_device(name: str):
@@ -21,6 +28,8 @@ def open_device(name: str):
 def results(device, job: str):
     if job in interop.LIBRARIES:
         return interop.run(job, device)
+    if job == "kernels":
+        device._context.pool.block_sizes = exact_sizes
     return _suite.run(device, {"suite": _suite.TOPICS, "kernels": KERNELS}[job])
 
 
