@@ -80,6 +80,19 @@ def test_a_launch_does_not_hold_back_the_host(cupy):
     assert_array_equal(cupy.asnumpy(x), stepped(VALUES, 1))
 
 
+def test_a_launch_during_a_capture_is_refused_and_harms_nothing(device, cupy):
+    ours = pk.asarray(VALUES, device=device)
+    with cupy.on_new_stream():
+        x, stream = cupy.array(VALUES), cupy.driver._runtime._owned[cupy.current.ptr]
+        stream.is_capturing = True
+        for use in (lambda: our_step(x, 1), lambda: cupy.from_dlpack(ours)):
+            with pytest.raises(pk.DeviceError, match="is capturing a graph"):
+                use()
+        stream.is_capturing = False
+        our_step(x, 2)
+        assert_array_equal(cupy.asnumpy(x), stepped(VALUES, 2))
+
+
 def test_a_library_that_does_not_tell_its_stream(stranger):
     x = stranger.array(VALUES)
     their_step(x, 1)

@@ -24,7 +24,7 @@ from tests.emulators.kernels import FAULTS, Kernel
 from tests.emulators.languages import DYNAMIC_SHARED_BYTES
 
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_HANDLE = 1, 2, 101, 400
-NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS = 500, 600, 700
+NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, CAPTURED_EVENT = 500, 600, 700, 907
 PARAMETER_BYTES = 4096
 FIRST_CONTEXT = 0xC0  # the handle of GPU 0's; the others follow it
 _DTYPES = {"*": np.uint64, "V": ml_dtypes.bfloat16}  # of the kinds that are not NumPy's own
@@ -71,6 +71,7 @@ def _require(condition, reason: str, status=INVALID_VALUE, error=CUDARuntimeErro
 class Stream:
     gpu: Gpu
     queue: Queue = field(default_factory=Queue)
+    is_capturing: bool = False  # tests may set it
 
 
 @dataclass(eq=False)
@@ -78,6 +79,7 @@ class Event:
     gpu: Gpu
     is_timed: bool
     task: Task | None = None
+    is_captured: bool = False
 
 
 class Allocation:
@@ -220,6 +222,9 @@ class Runtime:
 
         self._look_up(stream, Stream).queue.add(work)
 
+    def streamIsCapturing(self, stream):
+        return self._look_up(stream, Stream).is_capturing
+
     def streamSynchronize(self, stream):
         self._finish(self._look_up(stream, Stream).queue.last)
 
@@ -230,9 +235,11 @@ class Runtime:
     def eventRecord(self, event, stream):
         event, stream = self._look_up(event, Event), self._look_up(stream, Stream)
         _require(event.gpu is stream.gpu, "the event is another device's", INVALID_HANDLE)
-        event.task = stream.queue.add()
+        event.task, event.is_captured = stream.queue.add(), stream.is_capturing
 
     def eventQuery(self, event):
+        if self._look_up(event, Event).is_captured:
+            return CAPTURED_EVENT
         task = self._look_up(event, Event).task
         try:
             return 0 if not task or task.poll() else NOT_READY
