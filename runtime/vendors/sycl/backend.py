@@ -8,13 +8,14 @@ import functools
 
 from polykern.runtime.contract import CONTRACT_VERSION
 from polykern.runtime.vendors.opencl import installed
+from polykern.runtime.vendors.sycl import other_runtime
 from polykern.runtime.vendors.sycl.binding import Binding, Description
 from polykern.runtime.vendors.sycl.compiler import SyclCompiler
 from polykern.runtime.vendors.sycl.driver import SyclDriver
 from polykern.runtime.vendors.sycl.icpx import Icpx
 from polykern.transpiler.errors import DeviceError
 
-_OPENCL_ADAPTER = "lib/libur_adapter_opencl.so.0"
+_OPENCL_ADAPTER = "libur_adapter_opencl.so.0"
 
 
 class SyclBackend:
@@ -38,13 +39,24 @@ class SyclBackend:
 
     @functools.cached_property
     def _devices(self) -> list[Description]:
+        own = (self._icpx.prefix / "lib/libsycl.so").resolve()
+        other_runtime.claim(own)
+        try:
+            return self._find_devices()
+        except DeviceError as error:  # an older runtime of the same name may not serve
+            clashes = [other_runtime.clash(r, own) for r in other_runtime.loaded() if r != own]
+            raise DeviceError("\n".join([*clashes, str(error)])) from None
+
+    def _find_devices(self) -> list[Description]:
         """GPUs first, and Level Zero before OpenCL, as SYCL itself would choose."""
         binding = Binding.for_devices(self._icpx)
         own = self._icpx.prefix / "etc/OpenCL/vendors"  # where conda's ICD loader looks
         problems = installed.preload(own if own.is_dir() else installed.SYSTEM_FOLDER)
+        binding.prepare()
         # Ahead of DPC++, which would let it take PoCL's functions for those of OpenCL's loader.
-        with contextlib.suppress(OSError):
-            ctypes.CDLL(str(self._icpx.prefix / _OPENCL_ADAPTER), installed.linking_mode())
+        for runtime in other_runtime.loaded():
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(runtime.with_name(_OPENCL_ADAPTER)), installed.linking_mode())
         found = []
         for index in range(binding.ask("count_devices")):
             device = Description()
