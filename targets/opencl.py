@@ -20,6 +20,7 @@ from polykern.targets.emitted import GRID_RANK, Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter
 from polykern.targets.khronos import SOURCES, KhronosWriter
+from polykern.targets.khronos_flags import OPENCL_ROUNDING, opencl_fast_math
 from polykern.targets.names import Named
 from polykern.targets.primitives import Primitive
 from polykern.targets.statements import signature
@@ -160,11 +161,9 @@ class OpenclWriter(KhronosWriter):
         if extensions:  # which no pragma enables
             notes.append(f"It needs {' and '.join(extensions)}.")
         if self.kernel.fast_math:
-            notes.append("Build with -cl-unsafe-math-optimizations -cl-finite-math-only.")
+            notes.append(f"For a GPU, build with {opencl_fast_math(on_cpu=False)}.")
         elif self.uses(Scalar.FLOAT32, "div", "sqrt"):
-            notes.append(
-                "Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it."
-            )
+            notes.append(f"Build with {OPENCL_ROUNDING}, if the device offers it.")
         return notes
 
     def prologue(self) -> Sequence[str]:
@@ -180,7 +179,8 @@ class OpenclWriter(KhronosWriter):
             "cl_khr_int64_base_atomics": wide,
             "cl_khr_int64_extended_atomics": wide & {"min", "max", "and", "or", "xor"},
         }
-        return [f"#pragma OPENCL EXTENSION {name} : enable" for name in needed if needed[name]]
+        pragmas = [f"#pragma OPENCL EXTENSION {name} : enable" for name in needed if needed[name]]
+        return pragmas if self.kernel.fma else [*pragmas, "#pragma OPENCL FP_CONTRACT OFF"]
 
 
 def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:

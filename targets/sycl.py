@@ -21,6 +21,7 @@ from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.expressions import Code
 from polykern.targets.gpu import GpuPrinter
 from polykern.targets.khronos import SOURCES, KhronosWriter
+from polykern.targets.khronos_flags import SYCL_ROUNDING, sycl_flags
 from polykern.targets.names import Names
 from polykern.targets.statements import Parameter, signature
 from polykern.targets.wrapping import INDENT, indent
@@ -256,15 +257,16 @@ class SyclWriter(KhronosWriter):
         return super().shape(sizes[::-1])
 
     def build_notes(self) -> Sequence[str]:
-        flags = ["-fsycl", "-fp-model=fast" if self.kernel.fast_math else "-fp-model=precise"]
-        if not self.kernel.fast_math and self.uses(Scalar.FLOAT32, "div", "sqrt"):
-            flags += ["-foffload-fp32-prec-div", "-foffload-fp32-prec-sqrt"]
+        fast = self.kernel.fast_math
+        needless = () if self.uses(Scalar.FLOAT32, "div", "sqrt") else SYCL_ROUNDING
+        flags = ["-fsycl", *(flag for flag in sycl_flags(fast) if flag not in needless)]
         if self.kernel.index_type is Scalar.INT64:
             flags.append("-fno-sycl-id-queries-fit-in-int")
-        return [f"Compile with icpx {' '.join(flags)}."]
+        return [f"{'For a GPU, compile' if fast else 'Compile'} with icpx {' '.join(flags)}."]
 
     def prologue(self) -> Sequence[str]:
-        return ["#include <sycl/sycl.hpp>"]
+        unfused = [] if self.kernel.fma else ["#pragma clang fp contract(off)"]
+        return ["#include <sycl/sycl.hpp>", *unfused]
 
 
 def _is_shared(type: Type) -> bool:

@@ -12,7 +12,7 @@ import polykern as pk
 from polykern.conformance._case import Data
 from polykern.runtime import cache
 from polykern.transpiler.types import Scalar
-from tests.drivers.variants import opencl_device, variant
+from tests.drivers.variants import PLATFORMS, on, opencl_device, variant
 
 WIDTHS = (8, 16, 32, 64)
 GROUP = (3, 5, 7)  # no row is a whole subgroup, and the last one is partial at every width
@@ -238,18 +238,12 @@ def sycl():
 
 @pytest.fixture(scope="module")
 def intel():
-    return opencl_device("Intel")
+    return opencl_device(PLATFORMS["intel"])
 
 
 @pytest.fixture(scope="module")
 def pocl():
-    return opencl_device("Portable Computing Language")
-
-
-def on(*names):
-    needs = {"sycl": "icpx", "intel": "opencl", "pocl": "opencl"}
-    cases = [pytest.param(name, marks=pytest.mark.needs(needs[name])) for name in names]
-    return pytest.mark.parametrize("device", cases, indirect=True)
+    return opencl_device(PLATFORMS["pocl"])
 
 
 @pytest.fixture
@@ -345,6 +339,8 @@ def test_the_cache_keeps_widths_apart(device, monkeypatch, tmp_path):
         out[0] = pk.subgroup_size()
 
     out = np.zeros(2, np.int32)
-    for k, size in enumerate((8, 64)):
-        width(out[k:], groups=1, device=variant(device, subgroup_size=size))
-    assert (out.tolist(), cache.summary().entries) == ([8, 64], 2)
+    names = [variant(device, subgroup_size=size) for size in (8, 64)]
+    before = cache.summary().entries
+    for k, name in enumerate(names):
+        width(out[k:], groups=1, device=name)
+    assert (out.tolist(), cache.summary().entries - before) == ([8, 64], 2)

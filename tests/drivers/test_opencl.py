@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
+from polykern.runtime import backends, devices
 from polykern.runtime.vendors.opencl import BACKEND, installed
 from polykern.runtime.vendors.opencl.backend import OpenclBackend
 from polykern.targets.emitted import Features
@@ -142,7 +143,7 @@ def test_arithmetic_is_exact_whatever_pyopencl_is_told(drivers, monkeypatch):
     for driver in rounding:
         handwritten.check_correct_rounding(driver, loaded(driver, source(text, 2)))
     fast = loaded(drivers[0], source(text, 2, fast_math=True))
-    assert run(drivers[0], fast, np.float32([4]), np.float32(8)) == pytest.approx([2], 1e-3)
+    assert run(drivers[0], fast, np.float32([4]), np.float32(8)) == pytest.approx([0.25], 1e-3)
 
 
 def test_rounding_is_not_asked_of_a_device_without_it(cl, device):
@@ -160,14 +161,49 @@ def test_rejected_source_is_kept_with_its_log(drivers, monkeypatch, tmp_path):
     assert "undeclared" in (folder / "log.txt").read_text()
 
 
-def test_a_compiler_that_builds_nothing_is_the_devices_fault(cl, device):
+def without_compiler(cl, *devices):
     program = SimpleNamespace(
         _build=raising(failure(cl, cl.status_code.BUILD_PROGRAM_FAILURE)),
-        get_build_info=lambda *_: "no linker",
+        get_build_info=lambda *_: "error: unknown target CPU 'generic'",
     )
-    backend = backend_of(cl, [Altered(device)], _cl=SimpleNamespace(_Program=lambda *_: program))
-    with pytest.raises(pk.DeviceError, match=r"(?s)does not work: reinstall.*no linker"):
-        backend.open(0).compiler.compile([ADD])
+    return backend_of(cl, devices, _cl=SimpleNamespace(_Program=lambda *_: program))
+
+
+def test_a_compiler_that_builds_nothing_is_the_devices_fault(cl, device):
+    driver = without_compiler(cl, Altered(device, type=cl.device_type.GPU)).open(0)
+    with pytest.raises(pk.DeviceError, match=r"(?s)not work here: reinstall.*unknown target"):
+        driver.compiler.compile([ADD])
+
+
+def test_a_runtime_that_cannot_compile_for_this_processor_is_unavailable(cl, device, monkeypatch):
+    old = Altered(device, name="an old runtime", type=cl.device_type.CPU)
+    monkeypatch.setattr(backends, "kinds", lambda: ["cpu", "old"])
+    monkeypatch.setitem(backends._registered, "old", without_compiler(cl, old))
+    _, (name, works, reason) = devices.statuses()
+    assert (name, works, pk.devices()) == ("old:0", False, [pk.device("cpu")])
+    assert re.search(r"(?s)an old runtime .*install a recent PoCL.*unknown target CPU", reason)
+
+
+def test_a_runtime_that_has_compiled_is_not_tried_again(cl, device):
+    backend_of(cl, [Altered(device)]).open(0)
+    assert without_compiler(cl, Altered(device)).open(0).properties.description
+
+
+def test_the_newer_of_two_releases_comes_first(cl, device):
+    releases = [[Altered(device, name=v, driver_version=v)] for v in ("3.0-rc2", "7.1")]
+    assert backend_of(cl, *releases).open(0).properties.description.startswith("7.1")
+
+
+@pytest.mark.parametrize(("platform", "seconds"), [("Apple", 1), ("Another", 0.024)])
+def test_apples_events_count_ticks(cl, device, monkeypatch, platform, seconds):
+    def timebase(ratio):
+        ratio[:] = 125, 3
+
+    backend = backend_of(cl, [Altered(device, platform=Altered(device.platform, name=platform))])
+    backend.count()
+    monkeypatch.setattr("ctypes.CDLL", lambda _: SimpleNamespace(mach_timebase_info=timebase))
+    start, end = (SimpleNamespace(profile=SimpleNamespace(end=n)) for n in (5, 24_000_005))
+    assert backend.open(0).elapsed(start, end) == pytest.approx(seconds)
 
 
 def test_a_foreign_binary_is_a_device_error(drivers):

@@ -4,11 +4,20 @@ import dataclasses
 import functools
 import itertools
 
+import pytest
+
 import polykern as pk
 from polykern.backend import CONTRACT_VERSION, register_device
 from polykern.runtime import backends
 
+PLATFORMS = {"intel": "Intel", "pocl": "Portable Computing Language"}
 _numbers = itertools.count()
+
+
+def on(*names):
+    needs = {"sycl": "icpx", "intel": "opencl", "pocl": "opencl"}
+    cases = [pytest.param(name, marks=pytest.mark.needs(needs[name])) for name in names]
+    return pytest.mark.parametrize("device", cases, indirect=True)
 
 
 def opencl_device(platform: str) -> str:

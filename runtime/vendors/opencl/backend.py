@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import importlib
+from dataclasses import replace
 from typing import Any
 
 from polykern.runtime.contract import CONTRACT_VERSION
-from polykern.runtime.vendors.opencl import installed
+from polykern.runtime.vendors.opencl import installed, intel_cpu
 from polykern.runtime.vendors.opencl.binding import reporting, version
-from polykern.runtime.vendors.opencl.compiler import OpenclCompiler
+from polykern.runtime.vendors.opencl.compiler import CPU_ADVICE, OpenclCompiler
 from polykern.runtime.vendors.opencl.driver import OpenclDriver
 from polykern.runtime.vendors.opencl.features import LANGUAGE, features
 from polykern.transpiler.errors import DeviceError
@@ -27,7 +28,11 @@ class OpenclBackend:
     def open(self, index: int) -> OpenclDriver:
         device = self._devices[index]
         with reporting(self._cl):
-            return OpenclDriver(OpenclCompiler(self._cl, device), self._cl, features(device))
+            compiler, offered = OpenclCompiler(self._cl, device), features(device)
+            compiler.check_processor()
+            if compiler.is_intel_cpu and intel_cpu.fixes_width():
+                offered = replace(offered, subgroups=False)
+            return OpenclDriver(compiler, self._cl, offered)
 
     @functools.cached_property
     def _cl(self) -> Any:
@@ -40,7 +45,7 @@ class OpenclBackend:
 
     @functools.cached_property
     def _devices(self) -> list[Any]:
-        """GPUs first, and then by platform, since loaders list platforms in no fixed order."""
+        """GPUs first, and then by platform, newest first, since loaders have no fixed order."""
         cl = self._cl
         problems = installed.preload()
         platforms, found = [], []
@@ -54,16 +59,18 @@ class OpenclBackend:
                     if problem := _problem(device):
                         problems.append(f"{device.name.strip()} {problem}")
                     else:
-                        found.append((not device.type & cl.device_type.GPU, platform.name, device))
+                        is_gpu = device.type & cl.device_type.GPU
+                        age = [-number for number in version(device.driver_version)]
+                        found.append((not is_gpu, platform.name, age, device))
             except cl.Error as error:
                 problems.append(str(error))
         if not found:
             advice = (
                 "there is no OpenCL device: install your GPU's OpenCL driver, "
-                "or, to use the CPU, run `pip install 'pyopencl[pocl]'`"
+                f"or, to use the CPU, {CPU_ADVICE}"
             )
             raise DeviceError("\n".join([advice, *problems]))
-        return [device for *_, device in sorted(found, key=lambda entry: entry[:2])]
+        return [device for *_, device in sorted(found, key=lambda entry: entry[:-1])]
 
 
 def _problem(device: Any) -> str | None:

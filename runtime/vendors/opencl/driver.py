@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -72,6 +73,7 @@ class OpenclDriver:
         self._cl = binding
         self._device, self._context = compiler.device, compiler.context
         self.properties = _properties(binding, self._device, features)
+        self._tick = _nanoseconds_per_tick(self._device)
         self._allocating = binding.CommandQueue(self._context, self._device)
 
     def load(self, binary: bytes, plan: LaunchPlan) -> OpenclProgram:
@@ -156,7 +158,7 @@ class OpenclDriver:
 
     def elapsed(self, start: Any, end: Any) -> float:
         with reporting(self._cl):
-            return float(end.profile.end - start.profile.end) / 1e9
+            return float(end.profile.end - start.profile.end) * self._tick / 1e9
 
     def _transfer(self, stream: Stream, target: Any, source: Any, **offset: int) -> None:
         self._forget_finished(stream)
@@ -188,6 +190,15 @@ class OpenclDriver:
                 ):
                     raise
                 raise MemoryError(str(error)) from None
+
+
+def _nanoseconds_per_tick(device: Any) -> float:
+    """Apple's events count the system's ticks, which are nanoseconds only on an Intel Mac."""
+    if device.platform.name != "Apple":
+        return 1
+    ratio = (ctypes.c_uint32 * 2)()
+    ctypes.CDLL(None).mach_timebase_info(ratio)
+    return float(ratio[0] / ratio[1])
 
 
 def _properties(cl: Any, device: Any, features: Features) -> Properties:

@@ -1,19 +1,15 @@
-"""A way round a miscompilation in Intel's CPU runtime, which serves both OpenCL and SYCL.
+"""The user's settings for the vectoriser of Intel's CPU runtime, which serves OpenCL and SYCL."""
 
-It turns the tests of an id that open a kernel into the bounds of its loop over work-items, and
-gets some wrong: under `if (n - i <= 4)`, no work-item runs. It leaves alone whatever follows a
-side effect.
-"""
+import os
 
-import re
-
-_SIDE_EFFECT = " volatile int __polykern_opening = 0;"
-# Up to the brace that opens the kernel, as the targets write it. No comment can match.
-_OPENING = re.compile(
-    r"^__kernel void (?s:.*?)^\{|^[^/\n]*\[=\]\(sycl::nd_item<[^{]*\{", re.MULTILINE
-)
+from polykern.targets.workarounds import VECTORISER_ON, VECTORISER_SETTING
 
 
-def protected(text: str) -> str:
-    """The kernel with a side effect at its start, and every line where it was."""
-    return _OPENING.sub(lambda opening: opening[0] + _SIDE_EFFECT, text)
+def may_vectorise() -> bool:
+    return os.environ.get(VECTORISER_SETTING) in VECTORISER_ON
+
+
+def fixes_width() -> bool:
+    """If so, the runtime refuses a kernel that requires a width for its subgroups."""
+    turned_off = VECTORISER_SETTING in os.environ and not may_vectorise()
+    return turned_off or os.environ.get("CL_CONFIG_CPU_VECTORIZER_MODE", "0") != "0"

@@ -11,8 +11,11 @@ from typing import NamedTuple
 from polykern.runtime import cache
 from polykern.runtime.fingerprints import digest, own_digest
 from polykern.runtime.vendors.opencl import intel_cpu
+from polykern.runtime.vendors.sycl import unvectorised
 from polykern.runtime.vendors.sycl.icpx import HERE, Icpx, progress, stored, stored_or_built
 from polykern.targets.emitted import Emitted, LaunchPlan
+from polykern.targets.khronos_flags import sycl_flags
+from polykern.targets.workarounds import with_sycl_opening
 
 ENTRIES = "polykern_entries"  # a library's array of entry.hpp's `Entry`
 
@@ -25,12 +28,11 @@ class Located(NamedTuple):
     position: int  # among its entries
 
 
-def options(fast_math: bool) -> list[str]:
-    exact = ["-fp-model=precise", "-foffload-fp32-prec-div", "-foffload-fp32-prec-sqrt"]
+def options(fast_math: bool, for_cpu: bool = False) -> list[str]:
     return [
         *("-fsycl", "-O2", "-fno-sycl-id-queries-fit-in-int"),
         "-fsycl-device-code-split=per_kernel",  # so that a device builds only those that it runs
-        *(["-fp-model=fast"] if fast_math else exact),
+        *sycl_flags(fast_math, for_cpu),
     ]
 
 
@@ -42,14 +44,16 @@ class SyclCompiler:
     ) -> None:
         self._icpx, self._for_cpu, self._meanwhile = icpx, for_cpu, meanwhile
         self._batches: dict[str, bytes] = {}
-        self.identity = digest(icpx.identity, for_cpu, options(False), options(True))
+        self._unvectorised = for_cpu and not intel_cpu.may_vectorise()
+        flags = options(False, for_cpu), options(True, for_cpu)
+        self.identity = digest(icpx.identity, for_cpu, self._unvectorised, flags)
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
         binaries: dict[int, bytes] = {}
         with progress(_subject(sources)), ThreadPoolExecutor(1) as pool:
             pool.submit(self._meanwhile)  # if it fails, it fails again when it is needed
-            for fast_math in {source.plan.fast_math for source in sources}:
-                batch = {n: s for n, s in enumerate(sources) if s.plan.fast_math == fast_math}
+            for kind in set(map(_arithmetic, sources)):
+                batch = {n: s for n, s in enumerate(sources) if _arithmetic(s) == kind}
                 binaries.update(zip(batch, self._binaries(list(batch.values())), strict=True))
         return [binaries[position] for position in range(len(sources))]
 
@@ -77,9 +81,18 @@ class SyclCompiler:
 
     def _build(self, batch: Sequence[Emitted]) -> bytes:
         text = _joined(batch, self._key(batch))
+        flags = options(batch[0].plan.fast_math, self._for_cpu)
         if self._for_cpu:
-            text = intel_cpu.protected(text)
-        return self._icpx.build(text, options(batch[0].plan.fast_math), _subject(batch))
+            text = with_sycl_opening(text)
+        if not self._unvectorised:
+            return self._icpx.build(text, flags, _subject(batch))
+        library = self._icpx.build(unvectorised.with_placeholders(text), flags, _subject(batch))
+        return unvectorised.with_hints(library, len(batch))
+
+
+def _arithmetic(source: Emitted) -> tuple[bool, bool]:
+    """What a batch must share. The pragma of `fma=False` holds to the end of the file."""
+    return source.plan.fast_math, source.plan.fma
 
 
 def _joined(batch: Sequence[Emitted], key: str) -> str:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from polykern.runtime.contract import Address, Bytes, Dimensions, Properties
+from polykern.runtime.vendors.opencl import intel_cpu
 from polykern.runtime.vendors.sycl.binding import Binding, Description, load
 from polykern.runtime.vendors.sycl.compiler import ENTRIES, SyclCompiler
 from polykern.targets.emitted import USUAL_WIDTH, Features, LaunchPlan
@@ -88,7 +89,8 @@ class SyclDriver:
         self._context = Lazy(lambda: self._owned("context", device.device))
         self.properties = _properties(device)
         self._features = Features(
-            subgroups=bool(device.subgroup_size),
+            subgroups=bool(device.subgroup_size)
+            and bool(device.is_gpu or not intel_cpu.fixes_width()),
             subgroup_size=self.properties.subgroup_size,
             half_arithmetic=bool(device.has_float16),
             wide_atomics=bool(device.has_atomic64),
