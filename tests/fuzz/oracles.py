@@ -15,13 +15,13 @@ from unittest import mock
 import numpy as np
 
 import polykern as pk
+import tests.emulators  # noqa: F401 (registers the emulators)
 from polykern.runtime import compilations
 from polykern.runtime.devices import CPU
 from polykern.runtime.launch import Launch, compile_together
 from polykern.targets import cpu
 from polykern.targets.cpu_flags import flags
 from polykern.transpiler import pipeline
-from tests.emulators import building
 from tests.fuzz.programs import Program
 
 Memory = dict[int, np.ndarray]
@@ -155,7 +155,7 @@ def as_python(case: Case) -> Outcome:
 
 @dataclasses.dataclass(frozen=True)
 class Compiled:
-    """A device, with contraction off. The launches are the runtime's own."""
+    """A device. The launches are the runtime's own."""
 
     name: str
     device: str
@@ -211,18 +211,6 @@ def _build_c(launches: list[Launch], level: str = "-O3") -> None:
         launch.compilation.program = driver.load(binary, plan)
 
 
-def _build_opencl(launches: list[Launch]) -> None:
-    for compilation in (launch.compilation for launch in launches if launch.compilation.source):
-        text = f"#pragma OPENCL FP_CONTRACT OFF\n{compilation.source.text}"
-        compilation.source = dataclasses.replace(compilation.source, text=text)
-    compile_together(launches)
-
-
-def _build_emulated(launches: list[Launch]) -> None:
-    with mock.patch.object(building, "KERNEL_FLAGS", (*building.KERNEL_FLAGS, "-ffp-contract=off")):
-        compile_together(launches)
-
-
 def _without_rewrites():
     return mock.patch.object(cpu, "emit", functools.partial(cpu.emit, optimise=False))
 
@@ -231,15 +219,14 @@ def _checked():
     return mock.patch.dict("os.environ", POLYKERN_CHECK="1")
 
 
+_DEVICES = ("opencl:0", "opencl:1", "cuda-ptx:0", "cuda-ptx:1", "hip-emu", "metal-emu")
 COMPILED = {
     oracle.name: oracle
     for oracle in (
         Compiled("cpu", "cpu", _build_c),
         Compiled("cpu-plain", "cpu", functools.partial(_build_c, level="-O0"), _without_rewrites),
         Compiled("cpu-checked", "cpu", functools.partial(_build_c, level="-O1"), _checked),
-        *(Compiled(name, name, _build_opencl) for name in ("opencl:0", "opencl:1")),
-        *(Compiled(name, name, _build_emulated) for name in ("hip-emu", "metal-emu")),
-        *(Compiled(name, name, compile_together) for name in ("cuda-ptx:0", "cuda-ptx:1")),
+        *(Compiled(name, name, compile_together) for name in _DEVICES),
         Compiled("cuda-ptx-checked", "cuda-ptx", compile_together, _checked),
     )
 }
