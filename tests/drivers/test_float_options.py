@@ -1,6 +1,5 @@
 """`fast_math=True` and `fma=False`, in NVIDIA's and AMD's machine code."""
 
-import dataclasses
 import itertools
 import math
 import re
@@ -70,22 +69,12 @@ def test_fast_math_keeps_subnormals_on_cuda():
     assert "ex2.approx.f32" in ptx and ".ftz" not in ptx
 
 
-@pytest.mark.needs("clang")
-def test_a_fast_power_takes_any_base_on_cuda(monkeypatch):
-    """The emulator is given what `--use_fast_math` makes of `powf`."""
-    compiler = pk.device("cuda-emu")._context.driver.compiler
-    real = compiler.compile
-
-    def approximate(source):
-        text = re.sub(r"\bpowf\((.*), (.*)\);", r"exp2f(\2 * log2f(\1));", source.text)
-        assert text != source.text
-        return dataclasses.replace(source, text=text)
-
-    monkeypatch.setattr(compiler, "compile", lambda sources: real(list(map(approximate, sources))))
+@pytest.mark.needs("clang", "nvrtc")
+def test_a_fast_power_takes_any_base_on_cuda():
     bases, exponents = [-2, -1, -0.5, 0, 1, 3, math.inf, math.nan], [-3, 0, 0.5, 4, 7, math.inf]
     x, y = np.array(list(itertools.product(bases, [*exponents, math.nan])), np.float32).T.copy()
     out = np.empty_like(x)
-    pk.kernel(power, fast_math=True)(x, y, out, ndrange=len(x), device="cuda-emu")
+    pk.kernel(power, fast_math=True)(x, y, out, ndrange=len(x), device="cuda-ptx")
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(out, x**y, rtol=1e-5)
 
@@ -131,7 +120,7 @@ def test_hip_rounds_to_a_half_in_a_step_of_its_own():
 
 
 @pytest.mark.needs("clang")
-@pytest.mark.parametrize("device", ["cuda-emu", "hip-emu"])
+@pytest.mark.parametrize("device", [pytest.param("cuda-ptx", marks=NVRTC), "hip-emu"])
 def test_unfused_halves_are_numpys(device):
     x = np.random.default_rng(0).normal(size=(64, 4)).astype(np.float16)
     expected = x.copy()
