@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from polykern.runtime.rejection import RejectedError, rejected
 from polykern.runtime.vendors.hip_comgr import Comgr
+from polykern.runtime.vendors.opencl.installed import linking_mode
 from polykern.targets.cuda_flags import hip_flags
 from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import DeviceError, UnsupportedError
@@ -31,7 +32,7 @@ class Hiprtc:
     def __init__(self, architecture: str) -> None:
         paths = _find_libraries()
         try:
-            self._library, comgr = (ctypes.CDLL(str(path)) for path in paths)
+            self._library, comgr = (ctypes.CDLL(str(path), linking_mode()) for path in paths)
         except OSError as error:
             raise DeviceError(f"hiprtc does not load ({error}): {_ADVICE}") from error
         self._library.hiprtcGetErrorString.restype = ctypes.c_char_p
