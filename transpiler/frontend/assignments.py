@@ -31,6 +31,7 @@ from polykern.transpiler.frontend.values import (
     describe,
     leaves,
 )
+from polykern.transpiler.fusion import typing_rules
 
 
 def assignment(frame: Frame, node: syntax.Assign) -> None:
@@ -173,7 +174,7 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
         frame.call = node
         value = members.in_place(frame, node.operator, old, operand)
         if node.span in frame.program.updates:
-            value = _in_own_type(value, old, target.name)
+            value = typing_rules.in_own_type(value, old, target.name)
         scope.assign(frame, frame.place(target), target.name, value)
         return
     place = _place(frame, target)
@@ -190,18 +191,6 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
     frame.block += computing
     frame.call = node
     arrays.write(frame, place, members.in_place(frame, node.operator, before, operand))
-
-
-def _in_own_type(new: Value, old: Value, name: str) -> Value:
-    """An array that is changed in place keeps its dtype."""
-    if not (isinstance(new, Number) and isinstance(old, Number)) or old.weak:
-        return new
-    if (new.type.is_float, new.type.is_complex) != (old.type.is_float, old.type.is_complex):
-        raise CompileError(
-            f"`{name}` is an array of {old.type}, so it cannot take {describe(new)} in place",
-            hint=f"write the operation out: `{name} = {name} ...`",
-        )
-    return numbers.convert(new, old.type)
 
 
 def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:

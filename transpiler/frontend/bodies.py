@@ -13,6 +13,7 @@ from polykern.transpiler.frontend.frame import Deferred, Frame
 from polykern.transpiler.frontend.parameters import Parameter
 from polykern.transpiler.frontend.statements import leave, lower_block
 from polykern.transpiler.frontend.values import NONE, Memory, Value, describe, is_none, leaves
+from polykern.transpiler.fusion import typing_rules
 from polykern.transpiler.traversal import map_blocks, statements
 from polykern.transpiler.types import Buffer, Space
 
@@ -26,6 +27,8 @@ def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
         if frame.errors or frame.unassigned:
             raise _first_error(frame)
         frame.result = _result_kind(frame)
+        if frame.is_fused:
+            typing_rules.check_paths(frame)
         if frame.returns_private or not _returns_private(frame):
             return _function(frame, frame.result)
         frame.returns_private = True

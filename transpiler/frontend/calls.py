@@ -33,6 +33,7 @@ from polykern.transpiler.frontend.values import (
     Value,
     describe,
 )
+from polykern.transpiler.fusion import typing_rules
 from polykern.transpiler.fusion.likes import rule_like
 from polykern.transpiler.fusion.plans import FusedFunction, Stage
 from polykern.transpiler.native import NativeFunction
@@ -81,6 +82,7 @@ def call(
         if mathematics.takes_numbers(function):
             for argument in (*arguments, *keywords.values()):
                 numbers.as_number(argument, name)
+        rule = typing_rules.adapted(function, rule) if frame.is_fused else rule
         folded = None if keywords else _folded_by_python(frame, function, arguments)
         return folded or _apply(frame, rule, name, arguments, keywords)
     if frame.program.captures.is_fusing and (rule := rule_like(function)):

@@ -9,6 +9,7 @@ from polykern.transpiler import ir
 from polykern.transpiler.frontend import kinds, numbers, primitives
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.values import Leaf, Number, Value
+from polykern.transpiler.fusion import typing_rules
 from polykern.transpiler.types import Buffer, Scalar
 
 
@@ -44,6 +45,8 @@ def choose(
     with frame.nested() as otherwise:
         b = if_false()
     kind = kinds.join(a, b, frame.widths)
+    if frame.is_fused:
+        typing_rules.check_alike(frame, (a, b))
     if then or otherwise:
         result, variables = kinds.instantiate(kind, "chosen")
         for block, value in ((then, a), (otherwise, b)):

@@ -66,6 +66,7 @@ class Program:
     calls: list[Hashable] = field(default_factory=list)  # those being lowered
     tables: dict[Hashable, ir.Table] = field(default_factory=dict)
     updates: set[Span] = field(default_factory=set)  # where fused code changes an array in place
+    fused: set[Span] = field(default_factory=set)  # its functions, and its operations on arrays
     classes: Classes = field(init=False)
 
     def __post_init__(self) -> None:
@@ -107,7 +108,8 @@ class Frame:
         self.name = names.of_method(name, home.function.__qualname__)
         self.is_kernel = False
         self.initialised = names.initialised(node)
-        self.variables = Variables(program.widths)
+        self.is_fused = node.span in program.fused
+        self.variables = Variables(program.widths, widens=not self.is_fused)
         self.result: Value | None = None  # the join of what the last pass returned
         self.result_annotation: object = None
         self.returns_private = False  # so its caller must own its private arrays

@@ -39,6 +39,7 @@ from polykern.transpiler.frontend.values import (
     describe,
     is_none,
 )
+from polykern.transpiler.fusion import typing_rules
 from polykern.transpiler.specialisation import Step
 from polykern.transpiler.types import Struct, as_struct
 
@@ -182,7 +183,10 @@ def condition(value: Value) -> Number:
 
 def unary(frame: Frame, symbol: str, operand: Value) -> Value:
     if not isinstance(operand, Record):
-        return arithmetic.unary(frame, symbol, numbers.as_number(operand, f"`{symbol}`"))
+        number = numbers.as_number(operand, f"`{symbol}`")
+        if frame.is_fused:
+            return typing_rules.operate(frame, methods.UNARY[symbol], number)
+        return arithmetic.unary(frame, symbol, number)
     result = methods.special(frame, operand, name := methods.UNARY[symbol])
     if result is None:
         raise methods.lacks(frame, operand, f"unary `{symbol}`", name)
@@ -213,8 +217,10 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
             if repeats * len(items) > limits.TUPLE_ITEMS:
                 raise too_many_items()
             return sequences.make_tuple(items * max(repeats, 0) if items else ())
-    user = f"`{symbol}`"
-    return arithmetic.binary(frame, symbol, numbers.as_number(a, user), numbers.as_number(b, user))
+    left, right = (numbers.as_number(side, f"`{symbol}`") for side in (a, b))
+    if frame.is_fused:
+        return typing_rules.operate(frame, methods.BINARY[symbol], left, right)
+    return arithmetic.binary(frame, symbol, left, right)
 
 
 def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:

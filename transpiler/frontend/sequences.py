@@ -28,6 +28,7 @@ from polykern.transpiler.frontend.values import (
     is_known,
     leaves,
 )
+from polykern.transpiler.fusion import typing_rules
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 from polykern.transpiler.types import Scalar
 
@@ -70,6 +71,8 @@ def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> V
             f"a run-time index needs a tuple whose items have one type, but {error.message}",
             hint="index it with a constant",
         ) from None
+    if frame.is_fused:
+        typing_rules.check_alike(frame, items)
     if isinstance(kind, Tuple):
         return replace(kind, items=_columns(frame, items, kind, index, name), name=None)
     if isinstance(kind, Record) and all(is_known(leaf) for item in items for leaf in leaves(item)):

@@ -84,8 +84,9 @@ Reaching = dict[str, Definition | None]
 
 
 class Variables:
-    def __init__(self, widths: Widths) -> None:
+    def __init__(self, widths: Widths, widens: bool) -> None:
         self._widths = widths
+        self._widens = widens  # accumulators
         self._definitions: dict[Hashable, Definition] = {}
         self._weak_names: set[str] = set()
         self.restart()
@@ -126,7 +127,7 @@ class Variables:
         if any(map(_is_weak, leaves(kind))):
             self._weak_names.add(name)
         small = [leaf.type for leaf in leaves(kind) if name in self._weak_names and _is_small(leaf)]
-        if small:
+        if small and self._widens:
             half = Scalar.FLOAT16 in small or Scalar.BFLOAT16 in small
             self._widen_accumulators(
                 definition, Scalar.FLOAT32 if half else self._widths.index_type
