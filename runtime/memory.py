@@ -33,7 +33,9 @@ def write_problem(array: Array) -> str | None:
     if layout_of(array) != "contiguous" and any(stride == 0 for stride, _ in _steps(array)):
         return "a read-only broadcast view"
     writable = array._writable if isinstance(array, View) else array.flags.writeable
-    return None if writable else "read-only"
+    if writable:
+        return None
+    return "read-only" if array.ndim else "read-only, as an element a[i] is (a[i, ...] is a view)"
 
 
 def overlaps_itself(array: Array) -> bool:
