@@ -30,6 +30,7 @@ class Features:
     subgroup_size: int | None = None  # the width to ask for, or to emulate
     half_arithmetic: bool = True  # if not, a `float16` is only stored
     wide_atomics: bool = True  # of 64 bits
+    fences: bool = True  # that order memory across the whole device
 
 
 Joined = tuple[tuple[Reference, ...], ...]  # sets of arrays, each set in one buffer
