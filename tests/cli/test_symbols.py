@@ -118,7 +118,7 @@ def test_symbols_and_structs_are_named_as_the_files_are(polykern):
 
 
 @needs("cmake")
-@pytest.mark.parametrize("target", ["cpu"])
+@pytest.mark.parametrize("target", ["cpu", pytest.param("sycl", marks=needs("icpx"))])
 def test_exports_run_in_one_program(polykern, target):
     """Each has its own `Pair`. Unoptimised, C++ would share a template's instances for them."""
     Path("plain.py").write_text(VARIANTS + "mix = mix_i64")
