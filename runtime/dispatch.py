@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from polykern.runtime import capabilities, memory, printing, repeats, staging
+from polykern.runtime import capabilities, printing, repeats, staging
 from polykern.runtime.contract import Address, Program, preferences
 from polykern.runtime.strides import Window
-from polykern.targets.emitted import Adaptations, PlannedParameter, joins_arrays
+from polykern.targets.emitted import Adaptations, PlannedParameter
 from polykern.targets.launches import Grid
 from polykern.transpiler.specialisation import Reference
 
@@ -33,12 +32,9 @@ class Dispatch:
         self._parcels = staging.parcels(on_host, launch.written, launch.disjoint)
         self._windows: dict[Reference, Window] = {n: v._window for n, v in self._views.items()}
         self._windows |= {m.name: m.window for parcel in self._parcels for m in parcel.members}
-        offsets = not self._properties.pointer_offsets and any(
+        self._offsets = not self._properties.pointer_offsets and any(
             window.offset for window in self._windows.values()
         )
-        joins = joins_arrays(self._device._context.driver.target)
-        joined = memory.sharing_buffers(arrays, launch.written) if joins else ()
-        self._needs = Adaptations(offsets, joined=joined)
         self._lay_out(None)
 
     def run(self) -> None:
@@ -83,7 +79,9 @@ class Dispatch:
         launch, limit = self._launch, (program or self._properties).max_group_size
         wanted = preferences(program, launch.geometry.group_size)
         grid = Grid.of(launch.compilation.plan, launch.extent, self._properties, limit, wanted)
-        launch.adapt(replace(self._needs, split=grid.needs_split or grid.plan.split))
+        split = grid.needs_split or grid.plan.split
+        if self._offsets or split:
+            launch.adapt(Adaptations(self._offsets, split))
         return grid
 
     def _load(self) -> tuple[Program, Grid]:
@@ -115,7 +113,7 @@ class Dispatch:
         window, itemsize = self._windows[name], self._launch.arrays[name].itemsize
         if part == "pointer":
             buffer = self._views[name]._memory.buffer
-            return Address(buffer, 0 if self._needs.takes_offset(name) else window.offset)
+            return Address(buffer, 0 if self._launch.takes_offset(name) else window.offset)
         if part == "byte_offset":
             return number(window.offset)
         if part == "offset":

@@ -130,6 +130,6 @@ def _transpile(
             if isinstance(value, np.ndarray | View):
                 arrays[binding.reference] = memory.located(value)
                 written += [binding.reference] if parameter.type.writable else []
-    if memory.disjoint(arrays, written):
-        return kernel
-    return transpile(function, dataclasses.replace(specialisation, disjoint=False)).kernel
+    if not memory.disjoint(arrays, written):
+        kernel = transpile(function, dataclasses.replace(specialisation, disjoint=False)).kernel
+    return dataclasses.replace(kernel, joined=memory.sharing_buffers(arrays, written))

@@ -20,7 +20,7 @@ from polykern.runtime.manifest import Lookups
 from polykern.runtime.options import Options
 from polykern.runtime.placement import Placement
 from polykern.runtime.signature import Parameter
-from polykern.targets.emitted import Adaptations, PlannedParameter
+from polykern.targets.emitted import Adaptations, PlannedParameter, joins_arrays
 from polykern.transpiler.checks import FAULT, Word
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.specialisation import Reference
@@ -88,6 +88,7 @@ class Launch:
         self.copies = memory.native_copies(self.arrays, self.written)
         self._dispatch = None
         if self.compilation.device is not CPU and 0 not in self.extent:
+            self._join_arrays()
             self._dispatch = _dispatch_class()(self)
 
     def run(self) -> None:
@@ -125,6 +126,11 @@ class Launch:
         if adaptations != self.request.adaptations:
             self._switch(adaptations=adaptations)
 
+    def takes_offset(self, name: Reference) -> bool:
+        """Whether the kernel is passed the start of this array's buffer, and an offset."""
+        joined = self.request.specialisation.joined
+        return self.request.adaptations.offsets or any(name in names for names in joined)
+
     def value(self, parameter: PlannedParameter) -> Any:
         """What to pass, with arrays where they are."""
         name, axis = parameter.reference, parameter.axis
@@ -154,6 +160,12 @@ class Launch:
         compilations.set_aside(self.compilation)
         self.request = self.request._replace(**changes)
         self.compilation = compilations.find(self.request)
+
+    def _join_arrays(self) -> None:
+        joins = joins_arrays(self.compilation.device._context.driver.target)
+        if joins and (joined := memory.sharing_buffers(self.arrays | self.copies, self.written)):
+            usual = self.request.specialisation
+            self._switch(specialisation=dataclasses.replace(usual, joined=joined))
 
     def _find_arrays(self) -> None:
         self.arrays: dict[Reference, memory.Array] = {}  # those whose elements are used

@@ -9,9 +9,8 @@ import numpy as np
 
 from polykern.runtime.scalars import data_of, same_dtype
 from polykern.runtime.storage import HostArray, View, address_of
-from polykern.targets.emitted import Joined
 from polykern.transpiler.errors import LaunchError
-from polykern.transpiler.specialisation import Reference, layout_of
+from polykern.transpiler.specialisation import Joined, Reference, layout_of
 
 MAX_OVERLAP_WORK: Any = 10_000  # NumPy's exact test can take exponential time
 

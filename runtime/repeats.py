@@ -126,8 +126,8 @@ class _Route:
         self._plan, self._program = launch.compilation.plan, launch.program()
         self._device = launch.compilation.device
         self._context = self._device._context
-        adaptations = launch.request.adaptations
-        self._offsets, self._joined = adaptations.offsets, adaptations.joined
+        self._offsets = launch.request.adaptations.offsets
+        self._joined = launch.request.specialisation.joined
         self._joins = joins_arrays(self._context.driver.target)
         self._disjoint, self._wide = launch.disjoint, launch.geometry.wide
         self._preferences = preferences(self._program, launch.geometry.group_size)
@@ -163,7 +163,7 @@ class _Route:
             if part == "value":
                 self._numbers.append((k, _converter(parameter), place[source]))
             elif part == "pointer":
-                self._pointers.append((k, place[source], adaptations.takes_offset(name)))
+                self._pointers.append((k, place[source], launch.takes_offset(name)))
             else:
                 where = arrays.index(name), _Form._fields.index(part), parameter.axis
                 self._parts.append((k, parameter.type.dtype.type, *where))

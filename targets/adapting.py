@@ -18,8 +18,6 @@ def adapt(kernel: ir.Kernel, adaptations: Adaptations) -> tuple[ir.Kernel, Added
     added: Added = {}
     if adaptations.offsets:
         kernel = replace(kernel, function=_with_offsets(kernel, added))
-    for references in adaptations.joined:
-        kernel = _joining(kernel, references, added)
     if adaptations.split:
         kernel = replace(kernel, function=_in_pieces(kernel, added))
     return kernel, added
@@ -42,7 +40,7 @@ def _with_offsets(kernel: ir.Kernel, added: Added) -> ir.Function:
     return replace(function, parameters=tuple(parameters), body=(*moves, *function.body))
 
 
-def _joining(kernel: ir.Kernel, references: tuple[Reference, ...], added: Added) -> ir.Kernel:
+def join_arrays(kernel: ir.Kernel, references: tuple[Reference, ...], added: Added) -> ir.Kernel:
     """These arrays become variables, which point into one parameter in the place of the first."""
     function, span = kernel.function, kernel.function.span
     bindings = dict(

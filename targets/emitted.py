@@ -33,9 +33,6 @@ class Features:
     fences: bool = True  # that order memory across the whole device
 
 
-Joined = tuple[tuple[Reference, ...], ...]  # sets of arrays, each set in one buffer
-
-
 def joins_arrays(target: str) -> bool:
     """Whether a kernel must take the arrays that share a buffer through one parameter.
 
@@ -51,11 +48,6 @@ class Adaptations:
     offsets: bool = False  # an array is the start of its buffer and an offset in elements
     split: bool = False  # the launch may come in pieces
     features: Features = Features()
-    joined: Joined = ()  # each is one pointer to bytes, and an offset for each of its arrays
-
-    def takes_offset(self, array: Reference) -> bool:
-        """Whether the pointer that is passed for an array is the start of its buffer."""
-        return self.offsets or any(array in each for each in self.joined)
 
 
 ArgumentPart = Literal["value", "pointer", "offset", "byte_offset", "shape", "stride"]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets import comments
-from polykern.targets.adapting import adapt
+from polykern.targets.adapting import Added, adapt
 from polykern.targets.aliasing import restricted
 from polykern.targets.dialect import SHORT_TYPES, Dialect
 from polykern.targets.emitted import Adaptations, Emitted, grid_axes
@@ -53,7 +53,7 @@ class GpuWriter(Writer, ABC):
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
         guarded, self.global_sizes = guard(merge_rebindings(self.prepare(kernel)))
         self.restricted = restricted(guarded)
-        self.kernel, added = adapt(guarded, adaptations)
+        self.kernel, added = self.adapt(guarded, adaptations)
         self.function = self.kernel.function
         self.check(kernel)
         names = Names(self.function, self.language.reserved, self.is_external)
@@ -68,6 +68,9 @@ class GpuWriter(Writer, ABC):
     def is_external(self, thing: Named) -> bool:
         """Whether a linker sees this helper or constant."""
         return False
+
+    def adapt(self, kernel: ir.Kernel, adaptations: Adaptations) -> tuple[ir.Kernel, Added]:
+        return adapt(kernel, adaptations)
 
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
         """Whether `primitive` spells this collective, which has an operator."""
@@ -146,8 +149,8 @@ class GpuWriter(Writer, ABC):
         if named("offset"):
             notes.append("Pass each array as the start of its buffer and an offset in elements.")
         if offsets := named("byte_offset"):
-            notes.append("Bind a buffer that holds several arrays once, at its start.")
-            notes.append(f"Pass where those arrays start, in bytes, in {offsets}.")
+            notes.append("A buffer that holds several arrays is bound once, at its start.")
+            notes.append(f"Pass where they start, in bytes, in {offsets}.")
         if first := named("first_item") or named("first_group"):
             unit = self.group_word if self.kernel.cooperative else self.item_word
             notes.append(f"It may run in pieces: pass the {unit} before each piece in {first}.")

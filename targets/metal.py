@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets import lacking
+from polykern.targets.adapting import Added, join_arrays
 from polykern.targets.aliasing import reassigned
 from polykern.targets.dialect import (
     NON_FINITE_MACROS,
@@ -182,6 +183,12 @@ class MetalWriter(GpuWriter):
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         return pass_lanes(super().prepare(define_remainders(kernel)))
+
+    def adapt(self, kernel: ir.Kernel, adaptations: Adaptations) -> tuple[ir.Kernel, Added]:
+        kernel, added = super().adapt(kernel, adaptations)
+        for references in kernel.joined:
+            kernel = join_arrays(kernel, references, added)
+        return kernel, added
 
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
         if collective.scope != "subgroup" or not _has_simd_functions(type):

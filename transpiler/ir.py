@@ -16,7 +16,7 @@ from typing import Literal as OneOf
 
 from polykern.transpiler.checks import Check
 from polykern.transpiler.errors import Span
-from polykern.transpiler.specialisation import Reference
+from polykern.transpiler.specialisation import Joined, Reference
 from polykern.transpiler.types import Buffer, Data, Pointer, Scalar, Type, as_struct
 
 # Expressions
@@ -513,6 +513,7 @@ class Kernel:
     fits: tuple[tuple[Reference, Scalar], ...] = ()  # weak arguments, and types they must fit
     checks: tuple[Check, ...] = ()  # what a checked build may report
     fma: bool = True  # a multiply and an add may be fused
+    joined: Joined = ()  # for a target whose buffers may not overlap
 
     @property
     def cooperative(self) -> bool:

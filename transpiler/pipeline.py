@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from types import FunctionType
 from typing import NamedTuple
 
@@ -60,4 +61,5 @@ def transpile(function: FunctionType, specialisation: Specialisation) -> Transpi
             kernel = infer_writability(check_barriers(lowered.kernel))
         else:
             kernel = passes.normalise(lowered.kernel, prelude_of(lowered))
+    kernel = replace(kernel, joined=specialisation.joined)
     return Transpiled(kernel, tuple(lowered.program.captures.recorded.values()))

@@ -135,6 +135,7 @@ class Specialisation:
     target: str = "cpu"  # what `pk.target()` gives
     large_ints: bool = False  # a Python int argument is past `MAX_NARROW_SPAN`
     fma: bool = True  # a multiply and an add may be fused
+    joined: Joined = ()
 
 
 class Step(NamedTuple):
@@ -190,6 +191,9 @@ class Reference(NamedTuple):
             joined = {"attribute": f"{text}.{key}", "item": f"{text}[{key}]", "struct": text}
             text = joined.get("attribute" if kind == "member" else kind, key)
         return text
+
+
+Joined = tuple[tuple[Reference, ...], ...]  # sets of arrays that each lie in one buffer
 
 
 class Capture(NamedTuple):

@@ -4,13 +4,14 @@ The emulator refuses a buffer that is bound twice. Here it also optimises, with 
 """
 
 import types
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import polykern as pk
 from polykern.conformance import _suite
-from polykern.runtime import backends, compilations, devices, dispatch
+from polykern.runtime import backends, compilations, devices, launch
 from polykern.runtime.kernel import Kernel
 from tests.emulators import metal_stand_in
 from tests.emulators.backends import MetalEmulator
@@ -45,7 +46,7 @@ def relayed(*arrays):
 
 
 def test_the_emulator_refuses_a_buffer_that_is_bound_twice(device, monkeypatch):
-    monkeypatch.setattr(dispatch, "joins_arrays", lambda target: False)
+    monkeypatch.setattr(launch, "joins_arrays", lambda target: False)
     x, out = pk.zeros(3, np.int16, device=device), pk.zeros(1, np.int16, device=device)
     with pytest.raises(metal_stand_in.Misuse, match="buffer 1 aliases another"):
         relay(x, x[1:], out, ndrange=1)
@@ -169,6 +170,34 @@ def test_the_array_library(device):
     np.testing.assert_array_equal(a[1:] * a[:-1], x[1:] * x[:-1])
     pk.cumsum(a, out=a)
     np.testing.assert_array_equal(a, np.cumsum(x))
+
+
+def test_source_is_what_a_launch_would_compile(device):
+    x, y, z = (np.zeros(4, np.int32) for _ in range(3))
+    usual, shared = relay.source("metal", x, y, z), relay.source("metal", x, x[1:], z)
+    assert "device const int* second [[buffer(1)]]" in usual
+    assert "device uchar* storage [[buffer(0)]],\n    device int* out [[buffer(1)]]," in shared
+    assert "device const int* second = (device const int*)&storage[args.second_offset];" in shared
+    a, b = (pk.asarray(array, device=device) for array in (x, z))
+    assert relay.source("metal", a[:2], a[2:], b) == shared
+    assert "storage" not in relay.source("cuda", x, x[1:], z)
+    assert not complaints("metal", {"shared": shared})
+
+
+def test_a_launch_in_pieces(monkeypatch):
+    @pk.kernel
+    def double_twice(a, b):
+        i = pk.global_id()
+        a[i] *= 2
+        b[i] *= 2
+
+    driver = pk.device("metal-emu")._context.driver
+    monkeypatch.setattr(driver, "properties", replace(driver.properties, max_groups=(2, 1, 1)))
+    x = np.arange(2000, dtype=np.int32)
+    launched = {"ndrange": len(x), "device": "metal-emu"}
+    double_twice(x, x, **launched)
+    assert x.tolist() == list(range(0, 8000, 4))
+    assert double_twice._prepare((x, x), launched).compilation.plan.split
 
 
 def test_a_shared_buffer_is_coherent_for_a_fence():
