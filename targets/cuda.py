@@ -75,8 +75,12 @@ CUDA = Dialect(
     references=True,
     static_assert="static_assert",
     half_operators=frozenset({Scalar.FLOAT16, Scalar.BFLOAT16}),
-    # The alignment of a generic address is known only at run time.
-    vectors=VECTORS._replace(aligned_shared="__cvta_generic_to_shared({pointer}) % {bytes} == 0"),
+    vectors=VECTORS._replace(
+        # The alignment of a generic address is known only at run time.
+        aligned_shared="__cvta_generic_to_shared({pointer}) % {bytes} == 0",
+        # `apart` would do too, but a volatile statement costs the kernel its read-only loads.
+        opaque='asm("" : "+l"({pointer}));  // or from sm_100 on, the compiler drops the test',
+    ),
     printf="printf",
     function="{name}{f}",
     forms={

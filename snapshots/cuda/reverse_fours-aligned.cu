@@ -11,6 +11,7 @@ static __device__ void load_float32x4(
         result_2 = wide.z;
         result_3 = wide.w;
     } else {
+        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
         result_0 = source[0];
         result_1 = source[1];
         result_2 = source[2];

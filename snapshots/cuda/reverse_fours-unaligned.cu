@@ -9,6 +9,7 @@ static __device__ void load_int64x2(
         result_0 = wide.x;
         result_1 = wide.y;
     } else {
+        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
         result_0 = source[0];
         result_1 = source[1];
     }

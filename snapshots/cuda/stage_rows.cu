@@ -13,6 +13,7 @@ static __device__ void load_uint16x4_global(
         result_2 = wide.z;
         result_3 = wide.w;
     } else {
+        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
         result_0 = source[0];
         result_1 = source[1];
         result_2 = source[2];
@@ -28,6 +29,7 @@ static __device__ void load_uint16x2_global(
         result_0 = wide.x;
         result_1 = wide.y;
     } else {
+        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
         result_0 = source[0];
         result_1 = source[1];
     }
@@ -80,6 +82,7 @@ static __device__ void load_uint16x4_shared(
         result_2 = wide.z;
         result_3 = wide.w;
     } else {
+        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
         result_0 = source[0];
         result_1 = source[1];
         result_2 = source[2];
@@ -95,6 +98,7 @@ static __device__ void load_uint16x2_shared(
         result_0 = wide.x;
         result_1 = wide.y;
     } else {
+        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
         result_0 = source[0];
         result_1 = source[1];
     }

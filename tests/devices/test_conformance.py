@@ -44,7 +44,8 @@ def passing_report(device: str) -> str:
     "device",
     [
         pytest.param("sycl", marks=needs("icpx")),
-        pytest.param("cuda-ptx", marks=needs("clang", "nvrtc")),
+        pytest.param("cuda-ptx:0", marks=needs("clang", "nvrtc")),
+        pytest.param("cuda-ptx:1", marks=needs("clang", "nvrtc")),
         pytest.param("cuda-emu", marks=[needs("clang"), pytest.mark.slow]),
         pytest.param("hip-emu", marks=needs("clang")),
     ],

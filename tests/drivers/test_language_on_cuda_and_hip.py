@@ -313,3 +313,23 @@ def test_the_tensor_core_example_multiplies(gpu):
     random = np.random.default_rng(0)
     a, b = (random.integers(-9, 9, shape).astype(np.float16) for shape in [(20, 40), (40, 17)])
     np.testing.assert_array_equal(product(a, b, "gpu"), a.astype(int) @ b.astype(int))
+
+
+@pk.kernel(group_size=8)
+def weigh_windows(x, out, N: pk.constexpr):
+    staged = pk.shared(32, x.dtype)
+    i = pk.local_id()
+    for k in range(i, 32, 8):
+        staged[k] = x[k]
+    pk.barrier()
+    far, near = pk.load_vec(x, i, N), pk.load_vec(staged, i, N)
+    for k in pk.unroll(range(N)):
+        out[i, k] = far[k] + near[N - 1 - k]
+
+
+@pytest.mark.needs("clang", "nvrtc")
+@pytest.mark.parametrize(("dtype", "count"), [("f4", 4), ("f8", 2), ("u2", 4), ("i1", 4)])
+def test_a_wide_load_keeps_its_test_of_alignment_on_blackwell(dtype, count):
+    x, out = np.arange(32).astype(dtype), np.zeros((8, count), dtype)
+    weigh_windows(x, out, count, groups=1, device="cuda-ptx:1")
+    assert out.tolist() == [[2 * i + count - 1] * count for i in range(8)]
