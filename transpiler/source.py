@@ -46,6 +46,12 @@ def function_syntax(function: FunctionType) -> syntax.Function:
     """The syntax of this very function, not of one that it wraps."""
     code = function.__code__
     text = file_text(function)
+    if not text and _is_bundled(file := code.co_filename):
+        raise CompileError(
+            f"this frozen program has no source for `{code.co_name}`, which comes from {file}",
+            hint="kernels and their helpers are compiled from their source: "
+            f"give PyInstaller `--add-data {file}:{os.path.dirname(file) or '.'}`",
+        )
     if not text:
         raise CompileError(
             f"Python has kept no source for `{code.co_name}`, which comes from {code.co_filename}",
@@ -139,8 +145,15 @@ def _functions_named_by(function: FunctionType) -> list[FunctionType]:
     return [value for value in values if type(value) is FunctionType]
 
 
+def _is_bundled(file: str) -> bool:
+    """PyInstaller names the files of its code relative to its bundle."""
+    return hasattr(sys, "_MEIPASS") and not (os.path.isabs(file) or file.startswith("<"))
+
+
 def _read(file: str, loader: object) -> str:
     """Files are read afresh: `linecache` may hold an older version, and splits at form feeds."""
+    if _is_bundled(file):
+        file = os.path.join(vars(sys)["_MEIPASS"], file)
     get_data = getattr(loader, "get_data", None)
     try:
         if get_data:  # also from an archive

@@ -12,7 +12,8 @@ from polykern.runtime.arguments import describe
 from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError, Span
 
-_LIBRARY = os.path.dirname(__file__) + os.sep
+# As its code names it, which in a frozen program is not where the file is.
+_LIBRARY = os.path.dirname((lambda: None).__code__.co_filename) + os.sep
 
 
 def check_function(f: object) -> None:

@@ -11,20 +11,23 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from importlib import resources
 from pathlib import Path
 
 from polykern.runtime import cache
 from polykern.runtime.fingerprints import digest
+from polykern.runtime.installation import compiler_environment
 from polykern.runtime.rejection import rejected
 from polykern.transpiler.errors import DeviceError
 
-HERE = Path(__file__).parent
+HERE = resources.files(__package__)
 ADVICE = (
     "install Intel's oneAPI DPC++ compiler (2025.3 or later) and source its setvars.sh, "
     "or run `conda install -c conda-forge dpcpp_linux-64` and activate that environment"
 )
 # Together these more than halve the time, but they rest on how DPC++'s headers are written.
-_SHORTCUTS = ("-I", str(HERE / "lean"), "-fdelayed-template-parsing")
+_LEAN_HEADER = "lean/sycl/sycl.hpp"
+_SHORTCUTS = ("-I", "./lean", "-fdelayed-template-parsing")
 
 _showing = threading.Lock()
 
@@ -75,11 +78,14 @@ class Icpx:
         with tempfile.TemporaryDirectory(prefix="polykern-") as folder:
             library = Path(folder, "library.so")
             Path(folder, "source.cpp").write_text(text, encoding="utf-8")
+            header = Path(folder, _LEAN_HEADER)  # a copy, since polykern may be in a zip file
+            header.parent.mkdir(parents=True)
+            header.write_bytes(HERE.joinpath(_LEAN_HEADER).read_bytes())
             try:
                 done = subprocess.run(
                     command,
                     cwd=folder,
-                    env={**os.environ, "TMPDIR": folder},  # icpx leaves folders behind
+                    env=compiler_environment() | {"TMPDIR": folder},  # icpx leaves folders behind
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
