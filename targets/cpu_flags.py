@@ -17,6 +17,9 @@ def flags(fast_math: bool, fma: bool = True) -> list[str]:
         "-fno-strict-aliasing",  # views of different dtypes may overlap
         "-fno-builtin",  # a row's copy stays a few vector moves, not a call of memcpy
     ]
+    if not fma:
+        # gcc 12's vectoriser fuses a complex product whatever -ffp-contract says, if it can.
+        chosen += ["-mno-fma", "-mno-avx512f"] * x86
     if fast_math:
         # Not -ffast-math: linking with it makes the whole process flush subnormals to zero.
         chosen += ["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"]

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import operator
-import platform
 import re
 import signal
 import traceback
@@ -28,8 +27,6 @@ Memory = dict[int, np.ndarray]
 Outcome = Memory | Exception
 PATIENCE = 20  # seconds of this process's CPU time, for one step of one kernel
 
-# gcc 12's vectoriser fuses a complex product whatever the first says, if the processor can.
-_UNFUSED = ["-ffp-contract=off", *["-mno-fma", "-mno-avx512f"] * (platform.machine() == "x86_64")]
 # What emitted C names at file scope: functions, constants and structs.
 _FILE_SCOPE = re.compile(
     r"^(?:enum \{|static|int|typedef|struct|\})(?:__attribute__\(\(.*?\)\)|[^(=;{\n])*?(\w+)"
@@ -204,7 +201,7 @@ def _build_c(launches: list[Launch], level: str = "-O3") -> None:
         names = sorted(set(_FILE_SCOPE.findall(text)))
         parts += [f"#define {name} {name}_of_{number}" for name in names]
         parts += [text, *(f"#undef {name}" for name in names)]
-    binary = driver.compiler.build("\n".join(parts), [*flags(False), level, *_UNFUSED])
+    binary = driver.compiler.build("\n".join(parts), [*flags(False, fma=False), level])
     for number, launch in enumerate(launches):
         plan = launch.compilation.plan
         plan = dataclasses.replace(plan, entry=f"{plan.entry}_of_{number}")

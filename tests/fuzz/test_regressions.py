@@ -119,3 +119,16 @@ def test_a_while_loop_ends_for_work_items_that_skip_its_gather(rounds):
     assert "x_own" in weighted.source("cpu", x, out, rounds)
     weighted(x, out, rounds, ndrange=50)
     assert out.tolist() == [*x[:, 1] * sum(range(rounds + 1)), *[0] * 30]
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_complex_product_is_not_fused_against_the_option(dtype):
+    @pk.kernel(fma=False)
+    def multiply(a, b, out):
+        i = pk.global_id()
+        out[i] = a[i] * b[i]
+
+    a, b, out = (np.random.default_rng(0).normal(size=(3, 500, 2)) @ [1, 1j]).astype(dtype)
+    multiply(a, b, out, ndrange=len(out))
+    assert out.real.tolist() == (a.real * b.real - a.imag * b.imag).tolist()
+    assert out.imag.tolist() == (a.real * b.imag + a.imag * b.real).tolist()
