@@ -47,12 +47,10 @@ class Nvrtc:
 
     def build_kernel(self, source: Emitted, extra: Sequence[str] = ()) -> Built:
         """With the flags that its options need."""
-        return self.build(source.text, False, [*cuda_flags(source.plan), *extra])
+        return self.build(source.text, [*cuda_flags(source.plan), *extra])
 
-    def build(self, text: str, fast_math: bool, extra: Sequence[str] = ()) -> Built:
-        options = [f"--gpu-architecture={self.architecture}", "--std=c++17", *extra]
-        if fast_math:
-            options.append("--use_fast_math")
+    def build(self, text: str, flags: Sequence[str] = ()) -> Built:
+        options = [f"--gpu-architecture={self.architecture}", "--std=c++17", *flags]
         if self.version >= (12, 9):
             options.append("--no-cache")  # NVRTC's own cache starts the driver, and keeps no log
         if "#include" in text:

@@ -48,7 +48,7 @@ class Hiprtc:
     def build_kernel(self, source: Emitted) -> Built:
         """With the flags that its options need."""
         try:
-            return self.build(source.text, False, hip_flags(source.plan))
+            return self.build(source.text, hip_flags(source.plan))
         except RejectedError as error:
             if not (excess := _TOO_MUCH_SHARED.search(error.log)):
                 raise
@@ -59,10 +59,8 @@ class Hiprtc:
                 hint="use smaller shared arrays, or compile for a GPU with more, such as gfx950",
             ) from None
 
-    def build(self, text: str, fast_math: bool, extra: Sequence[str] = ()) -> Built:
-        options = [f"--offload-arch={self.architecture}", "-std=c++17", "-O3", *extra]
-        if fast_math:
-            options.append("-ffast-math")
+    def build(self, text: str, flags: Sequence[str] = ()) -> Built:
+        options = [f"--offload-arch={self.architecture}", "-std=c++17", "-O3", *flags]
         built = self._attempt(text, options)
         if built.code:
             return built

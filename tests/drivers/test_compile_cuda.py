@@ -157,7 +157,7 @@ def test_architectures_do_not_share_binaries():
 def test_rejected_source_is_our_bug(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with pytest.raises(InternalError, match=r"(?s)bug in polykern.*nonsense"):
-        Nvrtc("sm_90").build("nonsense x;", fast_math=False)
+        Nvrtc("sm_90").build("nonsense x;")
     assert [path.read_text() for path in tmp_path.glob("*/kernel.cu")] == ["nonsense x;"]
 
 

@@ -55,7 +55,7 @@ def test_a_kernel_that_spills(monkeypatch):
 def test_a_private_array_is_local_memory_and_no_spill():
     compiled = tally.compile("hip", arch="gfx90a")
     remarks = ["-Rpass-analysis=kernel-resource-usage"]
-    log = Hiprtc("gfx90a").build(tally.source("hip"), False, remarks).log
+    log = Hiprtc("gfx90a").build(tally.source("hip"), remarks).log
     assert f"ScratchSize [bytes/lane]: {compiled.local_bytes}" in log
     assert compiled.local_bytes >= 512
     assert compiled.spill_bytes == saxpy.compile("hip", arch="gfx90a").local_bytes == 0
@@ -86,7 +86,7 @@ def test_occupancy_is_that_of_amds_compiler(arch, lanes, most):
             __shared__ char tile[{shared}];
             asm volatile("" : : "v"(tile) : "v{vector}", "s{scalar}");
         }}""" for number, (items, vector, scalar, shared) in enumerate(cases))
-    log = Hiprtc(arch).build(text, False, ["-Rpass-analysis=kernel-resource-usage"]).log
+    log = Hiprtc(arch).build(text, ["-Rpass-analysis=kernel-resource-usage"]).log
     labels = ("VGPRs", "(?:Total)?SGPRs", r"LDS Size \S+", r"Occupancy \S+")
     columns = [map(int, re.findall(rf"remark: +{label}: (\d+)", log)) for label in labels]
     for (items, *_), *used, waves in zip(cases, *columns, strict=True):
@@ -127,13 +127,13 @@ def test_architectures_do_not_share_binaries():
 def test_rejected_source_is_our_bug(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with pytest.raises(InternalError, match=r"(?s)bug in polykern.*nonsense"):
-        Hiprtc("gfx90a").build("nonsense x;", fast_math=False)
+        Hiprtc("gfx90a").build("nonsense x;")
     assert [path.read_text() for path in tmp_path.glob("*/kernel.hip")] == ["nonsense x;"]
 
 
 def test_a_compiler_that_accepts_nothing_is_not_our_bug():
     with pytest.raises(pk.DeviceError, match=r"(?s)cannot compile for 'gfx90a'.*--no-such"):
-        Hiprtc("gfx90a").build("__global__ void k() {}", False, ["--no-such-option"])
+        Hiprtc("gfx90a").build("__global__ void k() {}", ["--no-such-option"])
 
 
 def test_a_missing_or_broken_installation(monkeypatch, tmp_path):

@@ -273,7 +273,7 @@ def test_cuda_compiles_for_its_gpu_if_the_driver_is_new_enough(cupy):
 def test_each_gpu_gets_the_most_specific_target_that_nvrtc_has():
     def has(target):
         try:
-            return Nvrtc(target).build("", False) is not None
+            return Nvrtc(target).build("") is not None
         except DeviceError:
             return False
 

@@ -86,11 +86,11 @@ def test_a_packed_half_is_read_and_written_by_bytes():
 @pytest.mark.needs("nvrtc")
 def test_the_headers_of_the_tensor_cores_are_found():
     text = "#include <mma.h>\n__global__ void k() { (void)sizeof(nvcuda::wmma::layout_t); }"
-    assert Nvrtc("sm_80").build(text, fast_math=False).cubin
+    assert Nvrtc("sm_80").build(text).cubin
 
 
 @pytest.mark.needs("nvrtc")
 def test_a_missing_header_says_what_to_install(monkeypatch):
     monkeypatch.setattr(cuda_compiler, "_header_folders", lambda major: [])
     with pytest.raises(pk.DeviceError, match=r"header cuda_fp16.h: run `pip install 'polykern\["):
-        Nvrtc("sm_80").build("#include <cuda_fp16.h>", fast_math=False)
+        Nvrtc("sm_80").build("#include <cuda_fp16.h>")

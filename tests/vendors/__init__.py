@@ -43,7 +43,7 @@ def _at_run_time(compiler: Callable, options: list[str], texts: list[str]) -> li
     with tempfile.TemporaryDirectory() as folder, mock.patch("tempfile.tempdir", folder):
         for text in texts:
             try:
-                logs.append(build(text, False, options).log)
+                logs.append(build(text, options).log)
             except InternalError as error:
                 logs.append(str(error).partition("\n")[2] or "rejected")
     return logs
