@@ -1,21 +1,26 @@
 """What a frozen program needs that PyInstaller cannot find from the imports."""
 
-import importlib.resources
-import importlib.util
+from importlib import resources
+from importlib.util import find_spec
 from pathlib import PurePosixPath
+
+from PyInstaller.utils.hooks import collect_all  # type: ignore[import-not-found]
 
 from polykern.runtime.installation import files_under
 
-# The bindings that the devices import by name, if their extras are installed.
-_BINDINGS = ("cupy", "cuda.bindings.nvrtc", "pyopencl", "Metal", "objc")
+# What the extras install. polykern imports it by name, and its compiled parts import each other.
+_EXTRAS = ("cupy", "cupy_backends", "cupyx", "cuda", "pyopencl", "Metal", "ziglang")
 
-_files = dict(files_under(importlib.resources.files("polykern"), "polykern"))
-_modules = (
-    name.removesuffix(".py").removesuffix("/__init__") for name in _files if name.endswith(".py")
-)
+datas, binaries = [], []
+hiddenimports = ["graphlib"]  # CuPy imports it from compiled code
+# The Python files are data too, since kernels are compiled from their source.
+for name, file in files_under(resources.files("polykern"), "polykern"):
+    datas.append((str(file), str(PurePosixPath(name).parent)))
+    if name.endswith(".py") and "/_pyinstaller/" not in name:  # most are imported on first use
+        hiddenimports.append(name.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
 
-# The Python too, since kernels are compiled from their source.
-datas = [(str(file), str(PurePosixPath(name).parent)) for name, file in _files.items()]
-# Most of them are imported on first use.
-hiddenimports = [name.replace("/", ".") for name in _modules if "_pyinstaller" not in name]
-hiddenimports += [name for name in _BINDINGS if importlib.util.find_spec(name.partition(".")[0])]
+for package in filter(find_spec, _EXTRAS):
+    more_datas, more_binaries, modules = collect_all(package)
+    datas += more_datas
+    binaries += more_binaries
+    hiddenimports += modules
