@@ -101,8 +101,9 @@ class Launch:
             self.program().run(values, self.extent)
         for name in self.copies.keys() & self.written:
             np.copyto(self.arrays[name], self.copies[name])  # type: ignore[arg-type]
-        for name in self._foreign.intersection(self.written):
-            borrowing.note_write(self.arguments.foreign[name])
+        for name in self.written:
+            given = self.arguments.foreign if name in self._foreign else self.lookups
+            borrowing.note_write(given[name])
         if self.compilation.plan.checks:
             faults.raise_reported(
                 self.lookups[FAULT], self.compilation.plan, self.function.__name__

@@ -208,6 +208,8 @@ class _Route:
         queue = stream._queue if stream else self._context.queue
         work = functools.partial(self._program.launch, arguments, groups, group_size)
         queue.submit(accesses, self._program, work)
+        for name in self._written:
+            values[self._used[name]]._memory.note_write()
         return True
 
     def _share_alike(self, values: Registers) -> bool:

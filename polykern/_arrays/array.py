@@ -18,7 +18,7 @@ from polykern.runtime import copies, devices, memory
 from polykern.runtime.arguments import as_array
 from polykern.runtime.array import _restore
 from polykern.runtime.devices import Device
-from polykern.runtime.interop import lending
+from polykern.runtime.interop import borrowing, lending
 from polykern.runtime.scalars import WEAK, data_of, element_dtype, same_dtype
 from polykern.runtime.storage import HostArray, Memory, View, on_host, spanned
 from polykern.runtime.strides import Window, is_basic, parse_shape
@@ -409,7 +409,7 @@ def asarray(
         if copy is False and shareable and chosen is devices.CPU:
             assert isinstance(found, np.ndarray)
             buffer, window = spanned(found)
-            return Array(Memory(chosen, buffer), wanted, window, found.flags.writeable)
+            return Array(borrowing.host_memory(x, buffer), wanted, window, found.flags.writeable)
     if copy is False:
         raise ArrayError(f"`copy` is False, but only a copy can be {wanted} on {chosen}")
     if not same_dtype(source.dtype, wanted):

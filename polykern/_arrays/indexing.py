@@ -64,6 +64,7 @@ def put(array: Array, key: Any, value: Any) -> None:
     device = array.device
     if problem := memory.write_problem(array):
         raise ArrayError(f"the array is {problem}")
+    array._memory.note_write()
     if is_basic(key):
         return fill(array._view(key), value)
     items, value = _items(key, device), _value(value, array)

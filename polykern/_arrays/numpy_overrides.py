@@ -146,6 +146,7 @@ def _on_host(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], writes_first
         **{name: seen(value, name in outputs) for name, value in kwargs.items()},
     )
     for array, host in written:
+        array._memory.note_write()
         if array._host is None:
             copies.copy(array, host)
     return returned(result)
