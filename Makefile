@@ -9,7 +9,8 @@ TOOLCHAINS := if [ -f .toolchains/env ]; then . .toolchains/env; fi
 NAMED := $(filter-out file,$(origin PYTHON))
 READY = $(or $(if $(NAMED),,$(wildcard $(BIN)/python)),$(PYTHON),python3)
 
-.PHONY: demo test fuzz test-all test-arm gpu-check gpu-bench toolchains snapshots format lint bench
+.PHONY: demo test fuzz test-all test-arm gpu-check gpu-bench wheels toolchains snapshots
+.PHONY: format lint bench
 .NOTPARALLEL:
 
 demo: .venv/.has-demo
@@ -32,6 +33,9 @@ gpu-check:
 
 gpu-bench:
 	$(READY) -m benchmarks.gpu $(ARGS)
+
+wheels: .venv/.has-pip
+	$(BIN)/python -m scripts.wheels $(ARGS)
 
 toolchains: .venv/.has-polykern
 	scripts/toolchains.sh $(BIN)/python
