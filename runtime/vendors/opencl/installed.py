@@ -49,7 +49,8 @@ def load_library(path: str) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(path)
     except OSError as error:
-        if not (found := _OLD_LIBSTDCXX.search(str(error))):
+        # In a frozen program, the loader's own message is only the cause.
+        if not (found := _OLD_LIBSTDCXX.search(str(error.__cause__ or error))):
             raise
         needy = Path(found[1]).resolve()
         with contextlib.suppress(OSError):
