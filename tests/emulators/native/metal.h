@@ -14,10 +14,11 @@ extern "C" float __truncsfbf2(float value)
 }
 
 // Each signed `%` becomes a call of one of these, since Metal defines none of a negative number.
+// The nonsense is positive in every type, so that a loop such as Euclid's still ends.
 #define EMULATOR_REMAINDER(T, bits) \
     extern "C" T emulator_srem_i##bits(T a, T b) \
     { \
-        return a < 0 || b < 0 ? 0x7FF7 : (ulong)a % (ulong)b; \
+        return a < 0 || b < 0 ? 0x7777 : (ulong)a % (ulong)b; \
     }
 EMULATOR_REMAINDER(int, 32)
 EMULATOR_REMAINDER(long, 64)
