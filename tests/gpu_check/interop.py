@@ -178,6 +178,15 @@ def export_by_interface(library, device):
     assert_array_equal(ours.numpy(), stepped(VALUES, 1, 2))
 
 
+def autograd_hears_of_a_write(library, device):
+    x = library.array(VALUES)
+    ours = pk.asarray(x, device=device, copy=False)
+    for k in range(2):  # the second launch is warm
+        version = x._version
+        our_step(ours, k)
+        assert x._version > version, "the tensor's version did not change"
+
+
 def read_only(library, device):
     x, out = 3 * library.array(VALUES) + 1, pk.empty(len(VALUES), np.int32, device=device)
     step(x, out, 2, ndrange=len(VALUES))
@@ -195,7 +204,11 @@ WRITABLE = (
     export_by_dlpack,
     export_by_interface,
 )
-LIBRARIES = {"cupy": (CuPy, WRITABLE), "torch": (PyTorch, WRITABLE), "jax": (Jax, (read_only,))}
+LIBRARIES = {
+    "cupy": (CuPy, WRITABLE),
+    "torch": (PyTorch, (*WRITABLE, autograd_hears_of_a_write)),
+    "jax": (Jax, (read_only,)),
+}
 
 
 def run(name: str, device):
