@@ -53,7 +53,8 @@ def _round(frame: Frame, number: Number, /, decimals: Value | None = None) -> Va
 
 
 def _conjugate(frame: Frame, number: Number, /) -> Value:
-    return _by(np.conjugate, frame, number)
+    is_numpys_bool = number.type is Scalar.BOOL and frame.is_fused
+    return number if is_numpys_bool else _by(np.conjugate, frame, number)
 
 
 def _bit_length(frame: Frame, number: Number, /) -> Value:
