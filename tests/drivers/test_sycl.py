@@ -175,12 +175,12 @@ def test_a_lack_of_memory_is_a_memory_error(driver):
 
 @needs_icpx
 @pytest.mark.needs("opencl")
-def test_it_runs_after_numpy_and_beside_pyopencl(binaries):
+def test_it_runs_after_numpy_and_pocl_have_loaded(binaries):
     script = f"""
 import numpy as np
 from polykern.runtime.vendors import opencl, sycl
 from tests.drivers import handwritten, test_sycl
-for backend in sycl.BACKEND, opencl.BACKEND:
+for backend in opencl.BACKEND, sycl.BACKEND:
     backend.count()
     handwritten.check_copies(backend.open(0))
 driver = sycl.BACKEND.open(0)

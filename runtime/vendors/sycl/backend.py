@@ -40,6 +40,8 @@ class SyclBackend:
     @functools.cached_property
     def _devices(self) -> list[Description]:
         own = (self._icpx.prefix / "lib/libsycl.so").resolve()
+        if not own.exists():  # this icpx is not in its usual place
+            return self._find_devices()
         other_runtime.claim(own)
         try:
             return self._find_devices()
