@@ -58,8 +58,9 @@ class KhronosWriter(GpuWriter, ABC):
 
     def check(self, kernel: ir.Kernel) -> None:
         super().check(kernel)
-        if not self.features.wide_atomics:
-            lacking.refuse(kernel.function, f"this {self.title} device", {"64-bit atomics"})
+        offered = {"64-bit atomics": self.features.wide_atomics, "fences": self.features.fences}
+        if missing := {name for name in offered if not offered[name]}:
+            lacking.refuse(kernel.function, f"this {self.title} device", missing)
 
 
 def _uses_subgroups(root: ir.Function) -> bool:

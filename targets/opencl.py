@@ -154,8 +154,7 @@ class OpenclWriter(KhronosWriter):
     def build_notes(self) -> Sequence[str]:
         notes = []
         if self.plan.newest_language:
-            optional = "" if self.needs_groups else ", if the device offers either"
-            notes.append(f"Build with -cl-std=CL3.0 or CL2.0{optional}.")
+            notes.append("Build with -cl-std=CL3.0 or CL2.0.")
         kinds = {s.kind for s in self.statements() if isinstance(s, ir.Exchange)}
         extensions = sorted({f"cl_khr_subgroup_{kind.partition('_')[0]}" for kind in kinds})
         if extensions:  # which no pragma enables

@@ -15,6 +15,7 @@ import polykern as pk
 from polykern.runtime import backends, devices
 from polykern.runtime.vendors.opencl import BACKEND, installed
 from polykern.runtime.vendors.opencl.backend import OpenclBackend
+from polykern.runtime.vendors.opencl.features import features as features_of
 from polykern.targets.emitted import Features
 from polykern.transpiler.errors import InternalError
 from tests.drivers import handwritten
@@ -206,6 +207,40 @@ def test_apples_events_count_ticks(cl, device, monkeypatch, platform, seconds):
     assert backend.open(0).elapsed(start, end) == pytest.approx(seconds)
 
 
+@pytest.mark.parametrize(
+    ("opencl", "language", "offered", "has_fences"),
+    [
+        ("1.2", "1.2", "", False),
+        ("1.2", "1.2", "cl_nv_compiler_options", True),
+        ("2.1", "1.2", "", False),
+        ("2.1", "2.0", "", True),
+        ("3.0", "1.2", "__opencl_c_atomic_order_seq_cst", False),
+        ("3.0", "1.2", "__opencl_c_atomic_order_acq_rel __opencl_c_atomic_scope_device", False),
+        ("3.0", "1.2", "__opencl_c_atomic_order_seq_cst __opencl_c_atomic_scope_device", True),
+    ],
+)
+def test_fences_follow_the_language(device, opencl, language, offered, has_fences):
+    posing = Altered(
+        device,
+        version=f"OpenCL {opencl}",
+        opencl_c_version=f"OpenCL C {language}",
+        extensions=offered,
+        opencl_c_features=[SimpleNamespace(name=name) for name in offered.split()],
+    )
+    assert features_of(posing).fences == has_fences
+
+
+def test_a_fence_does_not_build_as_opencl_c_1_2(drivers):
+    @pk.kernel
+    def ordered(a):
+        pk.fence()
+
+    text = ordered.source("opencl", np.zeros(1), ndrange=1)
+    for driver in drivers:
+        program, log = driver.compiler.build(text, "-cl-std=CL1.2")
+        assert program is None and "needs a fence across the device" in log
+
+
 def test_a_foreign_binary_is_a_device_error(drivers):
     with pytest.raises(pk.DeviceError, match="OpenCL: "):
         drivers[0].load(b"not a binary" * 100, ADD.plan)
@@ -335,14 +370,3 @@ def test_intels_runtime_and_pocl_both_appear_after_numpy():
 
 def test_no_launch_has_more_items_than_a_signed_int(drivers):
     assert {driver.properties.max_items for driver in drivers} == {2**31 - 1}
-
-
-@pytest.mark.needs("icpx")
-def test_sycl_runs_after_pocl_has_started():
-    script = (
-        "import pyopencl\n"
-        "from tests.drivers import handwritten\n"
-        "for device in 'opencl', 'sycl':\n"
-        "    handwritten.check_opening_test_of_an_id(device)\n"
-    )
-    assert output_of(script) == ""

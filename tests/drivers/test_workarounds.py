@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
+from polykern.runtime import backends
 from tests.drivers.handwritten import output_of
 from tests.drivers.variants import PLATFORMS, on, opencl_device, variant
 
@@ -114,3 +115,18 @@ def test_without_fma_the_bits_are_numpys(device):
     for (a, b, c), out in zip(operands, results, strict=True):
         np.testing.assert_array_equal(out[:3], [a * b + c, b * c + a, b - a * c])
         assert np.count_nonzero(out[3]) > 200  # the product's rounding error
+
+
+@on("sycl", "intel", "pocl")
+def test_a_fence_that_the_device_cannot_honour_is_refused_at_its_line(device):
+    @pk.kernel
+    def publish(data, flag):
+        data[0] = 1
+        pk.fence()
+        pk.atomic_store(flag, 0, 1)
+
+    kind, index = pk.device(device).name.split(":")
+    assert backends.load(kind).open(int(index))._features.fences
+    data, flag = np.zeros(1, np.int32), np.zeros(1, np.int32)
+    with pytest.raises(pk.UnsupportedError, match=r"(?s)device has no fences.*pk\.fence\(\)"):
+        publish(data, flag, ndrange=1, device=variant(device, fences=False))

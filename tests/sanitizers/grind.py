@@ -3,12 +3,14 @@
 Oclgrind reports to the standard error stream, so each name is written there before its launch.
 """
 
+import dataclasses
 import sys
 
 import numpy as np
 
 import polykern as pk
 from polykern.conformance._kernels import CASES
+from polykern.targets.opencl import OpenclWriter
 from tests.sanitizers import faults
 
 MARK = "\n#### "
@@ -16,6 +18,10 @@ MARK = "\n#### "
 
 def main(names: list[str]) -> None:
     device = next(d for d in pk.devices() if "Oclgrind" in d._context.properties.description)
+    # It has only OpenCL 1.2's fence, which is enough since it runs one group at a time.
+    driver = device._context.driver
+    driver._features = dataclasses.replace(driver._features, fences=True)
+    OpenclWriter.fence = lambda _: "mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
     for name in names:
         print(MARK + name, file=sys.stderr, flush=True)
         try:

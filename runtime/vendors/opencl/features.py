@@ -17,6 +17,7 @@ _SUBGROUPS = {
     "cl_khr_subgroup_extended_types",
     "cl_intel_required_subgroup_size",
 }
+_FENCES = {"__opencl_c_atomic_order_seq_cst", "__opencl_c_atomic_scope_device"}
 _WIDE_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
 
 
@@ -38,7 +39,17 @@ def features(device: Any) -> Features:
         subgroup_size=width,
         half_arithmetic="cl_khr_fp16" in extensions,
         wide_atomics=extensions >= _WIDE_ATOMICS,
+        fences=_has_fences(device),
     )
+
+
+def _has_fences(device: Any) -> bool:
+    """Whether the text's `device_fence` compiles, given the newest language."""
+    if "cl_nv_compiler_options" in device.extensions.split():
+        return True
+    if (language := newest_language(device)) < (3, 0):
+        return language >= (2, 0)
+    return {feature.name for feature in device.opencl_c_features} >= _FENCES
 
 
 def dtypes(device: Any) -> frozenset[str]:

@@ -21,7 +21,7 @@ class Description(ctypes.Structure):
         *((name, ctypes.c_char * 256) for name in ("name", "platform")),
         *((name, _Word) for name in ("is_gpu", "is_opencl", "has_usm")),
         *((name, _Word) for name in ("has_float16", "has_float64", "has_atomic64")),
-        *((name, _Word) for name in ("has_subnormals", "max_group_size")),
+        *((name, _Word) for name in ("has_subnormals", "has_fences", "max_group_size")),
         *((name, _Word * 3) for name in ("max_group_shape", "max_groups")),
         *((name, _Word) for name in ("subgroup_size", "shared_bytes", "argument_bytes")),
         *((name, _Word) for name in ("max_allocation", "compute_units")),

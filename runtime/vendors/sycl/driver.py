@@ -94,6 +94,7 @@ class SyclDriver:
             subgroup_size=self.properties.subgroup_size,
             half_arithmetic=bool(device.has_float16),
             wide_atomics=bool(device.has_atomic64),
+            fences=bool(device.has_fences),
         )
 
     def load(self, binary: bytes, plan: LaunchPlan) -> SyclProgram:
