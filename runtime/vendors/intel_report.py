@@ -16,10 +16,10 @@ from polykern.runtime.vendors.sycl import compiler as sycl
 from polykern.runtime.vendors.sycl.icpx import Icpx
 from polykern.targets import extension, lacking
 from polykern.targets.emitted import Adaptations, Emitted, Features
+from polykern.targets.khronos_flags import OPENCL_ROUNDING, opencl_fast_math
 from polykern.transpiler import ir
 
 _EXTENSIONS = ("cl_khr_fp64", "cl_khr_fp16", "cl_khr_int64_extended_atomics")
-_ROUNDING = "-cl-fp32-correctly-rounded-divide-sqrt"
 _TO_SPIRV = (
     *("-fsycl-device-only", "-fsycl-device-obj=spirv"),
     # That pass loads a part of an id's vector through a cast, at which ocloc 22.43 crashes.
@@ -71,7 +71,7 @@ def report(emitted: Emitted, target: str, arch: str) -> Compiled:
 def build(ocloc: Ocloc, emitted: Emitted, target: str) -> tuple[bytes, list[Usage]]:
     plan = emitted.plan
     source: str | bytes = emitted.text
-    options = ["-cl-unsafe-math-optimizations" if plan.fast_math else _ROUNDING]
+    options = [opencl_fast_math(on_cpu=False) if plan.fast_math else OPENCL_ROUNDING]
     if target == "sycl":
         source = Icpx.find().build(
             emitted.text, [*sycl.options(plan.fast_math), *_TO_SPIRV], plan.entry
