@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 import math
+import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
@@ -24,7 +26,7 @@ from polykern.runtime.devices import Device
 from polykern.runtime.scalars import WEAK
 from polykern.runtime.strides import Axes
 from polykern.transpiler import structs
-from polykern.transpiler.errors import CompileError, FitError
+from polykern.transpiler.errors import CompileError, FitError, Span
 from polykern.transpiler.fusion.plans import Applied, FusedFunction, Measure, Reduction, Sources
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source import remember
@@ -77,7 +79,10 @@ class Fused(FusedFunction):
     def __call__(
         self, /, *args: Any, out: Any = None, device: str | Device | None = None, **kwargs: Any
     ) -> Any:
-        run = _Run(self.__wrapped__, self._bind(args, kwargs), device, out)
+        arguments = self._bind(args, kwargs)
+        run = _Run(self.__wrapped__, arguments, device, out)
+        while empty_loops := run.more_empty_loops():
+            run = _Run(self.__wrapped__, arguments, device, out, empty_loops)
         try:
             return run.results()
         except FitError as error:
@@ -155,11 +160,12 @@ class _Run:
         arguments: dict[str, Any],
         device: Any,
         out: Any,
+        empty_loops: tuple[Any, ...] = (),
         runs: bool = True,
     ) -> None:
         self._function, self._arguments, self._out = function, arguments, out
         self._prepared: Prepared
-        self._prepared, self._values = prepare(function, arguments)
+        self._prepared, self._values = prepare(function, arguments, empty_loops)
         self._plan = self._prepared.plan
         if runs:
             if isinstance(out, tuple):  # one is enough to tell the device
@@ -170,6 +176,17 @@ class _Run:
             self.operands = [
                 v if v is None or is_scalar(v) else elementwise.stand_in(v) for v in self._values
             ]
+
+    def more_empty_loops(self) -> tuple[Any, ...]:
+        """If a loop has no rounds after all, what to make another plan for."""
+        for formula in self._plan.loops:
+            try:
+                has_rounds = self._evaluated(formula)
+            except (ArithmeticError, TypeError, ValueError):  # Python would not get into it either
+                has_rounds = False
+            if not has_rounds:
+                return (*self._prepared.empty_loops, formula)
+        return ()
 
     def results(self) -> Any:
         plan, call, out = self._plan, self._call, self._out
@@ -182,7 +199,7 @@ class _Run:
                 return self._given(self._reduced(k, out, is_last=True))
             else:
                 self.operands[k] = self._reduced(k, None, is_last=False)
-        self._check_choices()
+        self._check_shapes(len(plan.slots))
         groups = self._groups()
         if len(groups) == 1 and len(groups[0]) == len(plan.results):
             if plan.several and not (out is None or isinstance(out, tuple)):
@@ -215,32 +232,38 @@ class _Run:
     def _stage(self, part: int | tuple[int, ...]) -> tuple[Any, list[Any]]:
         """An array that does not reach this stage's result must not widen it, and may still be
         asked for its dtype, so one number stands for it."""
-        kind = self._prepared.stage(part)
+        known = part if isinstance(part, int) else len(self._plan.slots)
+        kind = self._prepared.stage(part, self._rebindings(known))
         operands = self.operands[: len(kind.names)]
         for k in kind.unread:
-            operands[k] = np.ones((), operands[k].dtype)[()]
+            if operands[k].ndim:  # a 0-D one widens nothing, and a branch may depend on it
+                operands[k] = np.ones((), operands[k].dtype)[()]
         return kind(self._function, self._arguments, self._values), operands
 
     def _reduced(self, k: int, out: Any, is_last: bool) -> Any:
         slot = self._plan.slots[k]
         assert isinstance(slot, Reduction)
-        self._check_choices(k)
+        self._check_shapes(k)
         (recipe, axis, keepdims), device = self._options(slot), self._call.device
         if axis is None and not (is_last or keepdims):  # so that it stays on the device
             return running.run(recipe, *self._stage(k), None, True, None, device).reshape(())
         result = running.run(recipe, *self._stage(k), axis, keepdims, out, device)
         return result if is_last or isinstance(result, ARRAYS) else np.asarray(result)
 
-    def _options(self, reduction: Reduction) -> tuple[rules.Recipe, Any, bool]:
-        def resolved(option: Any) -> Any:
-            if isinstance(option, Reference):
-                return option.resolve(self._function, self._arguments)
-            if isinstance(option, Applied):
-                operation, value = option.operation, resolved(option.operand)
-                return -value if operation == "-" else from_python(value, operation)[()]
-            return tuple(map(resolved, option)) if isinstance(option, tuple) else option
+    def _evaluated(self, formula: Any) -> Any:
+        if isinstance(formula, Reference):
+            return formula.resolve(self._function, self._arguments)
+        if isinstance(formula, Measure):
+            return self._measured(formula)
+        if not isinstance(formula, Applied):
+            return tuple(map(self._evaluated, formula)) if isinstance(formula, tuple) else formula
+        name, operands = formula.operation, self._evaluated(formula.operands)
+        if function := getattr(operator if name.startswith("__") else builtins, name, None):
+            return function(*operands)
+        return from_python(operands[0], name)[()]
 
-        options = {name: resolved(option) for name, option in reduction.options}
+    def _options(self, reduction: Reduction) -> tuple[rules.Recipe, Any, bool]:
+        options = {name: self._evaluated(option) for name, option in reduction.options}
         axis, keepdims = options.pop("axis", None), options.pop("keepdims", False)
         if reduction.operation == "reduce":
             return rules.custom(**options), axis, bool(keepdims)
@@ -259,14 +282,34 @@ class _Run:
     def _shape(self, sources: Sources) -> Axes:
         return common_shape([self.operands[k].shape for k in sources])
 
-    def _check_choices(self, before: int | None = None) -> None:
+    def _check_shapes(self, known: int) -> None:
+        """Checks whatever depends only on the first slots."""
         for first, second, span in self._plan.choices:
-            is_ready = before is None or max(*first, *second) < before
-            if is_ready and (a := self._shape(first)) != (b := self._shape(second)):
+            if max(first) < known and (a := self._shape(first)) != (b := self._shape(second)):
                 raise ArrayError(
                     f"a fused function cannot let a number choose between the shapes {a} and {b}\n"
-                    f"{span.show()}\nhint: choose by a bool argument, or give both one shape"
+                    f"{span.show()}\nhint: choose by a bool argument, or give both one shape, as "
+                    "starting from np.zeros_like(x) does"
                 )
+        for before, after, span, rebinds_scalars in self._plan.updates:
+            if before != after and max(after) < known:
+                a, b = self._shape(before), self._shape(after)
+                if a != b and (a or not rebinds_scalars):
+                    raise ArrayError(
+                        f"an array of the shape {a} cannot take values of the shape {b}\n"
+                        f"{span.show()}\nhint: make a new array, as `t = t + v` does"
+                    )
+
+    def _rebindings(self, known: int) -> frozenset[Span]:
+        """The updates whose target is a scalar in NumPy, so that they do not keep its dtype."""
+        scalars: set[Span] = set()
+        arrays: set[Span] = set()
+        for before, _, span, rebinds_scalars in self._plan.updates:
+            is_scalar = rebinds_scalars and all(
+                k < known and not self.operands[k].ndim for k in before
+            )
+            (scalars if is_scalar else arrays).add(span)
+        return frozenset(scalars - arrays)
 
     def _groups(self) -> Sequence[tuple[int, ...]]:
         """The results that kernels must still compute, by their shapes."""

@@ -14,7 +14,7 @@ from polykern.runtime import cache, entries
 from polykern.runtime.fingerprints import digest, fingerprint, own_digest
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.manifest import Manifest, Watch, manifest_of
-from polykern.transpiler.errors import LaunchError
+from polykern.transpiler.errors import LaunchError, Span
 from polykern.transpiler.fusion.plans import Given, Measure, Plan, Reduction, Stage, role_of
 
 MAX_REMEMBERED = 1024
@@ -27,8 +27,10 @@ _known: dict[object, tuple[Prepared, ...]] = {}
 
 
 class Prepared:
-    def __init__(self, key: str, title: str, manifest: Manifest, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(
+        self, key: str, title: str, empty_loops: tuple[Any, ...], manifest: Manifest, plan: Plan
+    ) -> None:
+        self.plan, self.empty_loops = plan, empty_loops
         self.derived = [k for k, slot in enumerate(plan.slots) if not isinstance(slot, Given)]
         self.reduces = any(isinstance(slot, Reduction) for slot in plan.slots)
         self._identity, self._title = digest(key, manifest, plan), title
@@ -60,8 +62,8 @@ class Prepared:
             ]
         )
 
-    def stage(self, part: int | tuple[int, ...]) -> type[Stage]:
-        if part not in self._stages:
+    def stage(self, part: int | tuple[int, ...], rebindings: frozenset[Span]) -> type[Stage]:
+        if (key := (part, rebindings)) not in self._stages:
             slots, results = self.plan.slots, self.plan.results
             if isinstance(part, int):
                 slots, read = slots[:part], set(slots[part][1])
@@ -72,23 +74,25 @@ class Prepared:
                 "names": tuple(slot.name for slot in slots),
                 "part": part,
                 "unread": [k for k, slot in enumerate(slots) if _is_array(slot) and k not in read],
+                "empty_loops": self.empty_loops,
+                "rebindings": rebindings,
             }
-            kind = type(f"{self._title}_{digest(self._identity, part)}", (Stage,), members)
-            self._stages.setdefault(part, kind)
-        return self._stages[part]
+            name = f"{self._title}_{digest(self._identity, part, tuple(sorted(rebindings)))}"
+            self._stages.setdefault(key, type(name, (Stage,), members))
+        return self._stages[key]
 
 
 def prepare(
-    function: types.FunctionType, arguments: Mapping[str, Any]
+    function: types.FunctionType, arguments: Mapping[str, Any], empty_loops: tuple[Any, ...]
 ) -> tuple[Prepared, tuple[Any, ...]]:
     roles = [_USUAL_ROLES.get(type(value)) or role_of(value) for value in arguments.values()]
-    key = fingerprint(function), *roles
+    key = fingerprint(function), empty_loops, *roles
     for _ in range(_ATTEMPTS):
         for prepared in _known.get(key, ()):
             if (values := prepared.values(function, arguments)) is not None:
                 return prepared, values
         with COMPILING:
-            prepared = _find(digest(own_digest(), "fuse", key), function, arguments)
+            prepared = _find(digest(own_digest(), "fuse", key), function, arguments, empty_loops)
             if len(_known) == MAX_REMEMBERED:
                 _known.clear()
             _known[key] = (prepared, *_known.get(key, ())[: cache.MAX_VARIANTS - 1])
@@ -98,10 +102,15 @@ def prepare(
     )
 
 
-def _find(key: str, function: types.FunctionType, arguments: Mapping[str, Any]) -> Prepared:
+def _find(
+    key: str,
+    function: types.FunctionType,
+    arguments: Mapping[str, Any],
+    empty_loops: tuple[Any, ...],
+) -> Prepared:
     title = function.__code__.co_name.replace("<lambda>", "fused")
     for variant, data in cache.read(key):
-        prepared = Prepared(key, title, *entries.restore(json.loads(data)))
+        prepared = Prepared(key, title, empty_loops, *entries.restore(json.loads(data)))
         if prepared.values(function, arguments) is not None:
             cache.mark_used(key, variant)
             return prepared
@@ -109,10 +118,10 @@ def _find(key: str, function: types.FunctionType, arguments: Mapping[str, Any]) 
     from polykern.transpiler.pipeline import room_to_recurse
 
     with room_to_recurse():
-        plan, findings = survey(function, arguments)
+        plan, findings = survey(function, arguments, empty_loops)
     manifest = manifest_of(findings.captures.values())
     cache.write(key, digest(manifest), json.dumps(entries.flatten((manifest, plan))).encode())
-    return Prepared(key, title, manifest, plan)
+    return Prepared(key, title, empty_loops, manifest, plan)
 
 
 def _is_array(slot: Given | Measure | Reduction) -> bool:

@@ -23,7 +23,8 @@ OPERATIONS = [
     lambda a, b: (1 << a) + (a << 40),
     lambda a, b: a << b.astype(np.int64) * 40,
     lambda a, b: np.square(a),
-    lambda a, b: a.conj(),
+    lambda a, b: sum((a, b, b)),
+    lambda a, b: (a.astype(np.uint8) < 256) + (b.astype(np.uint8) < 256),
     lambda a, b: a * 200 + b.astype(np.uint8) * 100,
 ]
 UNDEFINED = [lambda a, b: a - b, lambda a, b: -a, lambda a, b: +a, lambda a, b: pk.sign(a)]
@@ -35,10 +36,26 @@ def test_operators_are_numpys(operation):
     assert_array_equal(found.numpy(), operation(A, B), strict=True)
 
 
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_fused_operators_are_numpys(operation):
+    assert_array_equal(pk.fuse(operation)(A, B, device="sim"), operation(A, B), strict=True)
+
+
+def test_pythons_own_bools_still_count_in_a_fused_function():
+    fused = pk.fuse(lambda m, a: m * ((a > 0) + (a > 1)))
+    assert fused(A, 2.0, device="sim").tolist() == [0, 0, 2, 2]
+
+
 @pytest.mark.parametrize("operation", UNDEFINED)
 def test_what_numpy_refuses_is_refused(operation):
     with pytest.raises(TypeError, match=r"for bools.*astype"):
         operation(*(pk.asarray(x, device="sim") for x in (A, B)))
+    with pytest.raises(pk.CompileError, match="for bools"):
+        pk.fuse(operation)(A, B, device="sim")
+
+
+def test_the_conjugate_of_bools_is_bools():
+    assert_array_equal(pk.asarray(A, device="sim").conj().numpy(), A, strict=True)
 
 
 def test_in_place_and_with_lists(device):

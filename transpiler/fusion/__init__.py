@@ -4,5 +4,7 @@
 element, and writes a `Plan`. The host runs one `Stage` for each of the plan's reductions, and one
 for its results. `stages` compiles each from the statements that it needs.
 
-Only `plans` is light to import.
+`typing_rules` gives that code NumPy's types where a kernel's differ.
+
+Only `plans` and `bools` are light to import.
 """

@@ -7,22 +7,31 @@ import contextlib
 import inspect
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from polykern.transpiler import language, source, syntax
-from polykern.transpiler.errors import CompileError
+from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend import names
 from polykern.transpiler.frontend.calls import is_library
 from polykern.transpiler.frontend.helpers import bind
 from polykern.transpiler.frontend.library import rule_for
+from polykern.transpiler.fusion import formulas
 from polykern.transpiler.fusion.likes import rule_like
-from polykern.transpiler.fusion.options import first_value, option
-from polykern.transpiler.fusion.plans import FusedFunction, Measure, Reduction
+from polykern.transpiler.fusion.plans import (
+    Applied,
+    FusedFunction,
+    Given,
+    Measure,
+    Reduction,
+    Update,
+)
 from polykern.transpiler.fusion.terms import (
     Each,
+    Either,
     Findings,
     Inner,
     Items,
@@ -30,10 +39,15 @@ from polykern.transpiler.fusion.terms import (
     Scope,
     Term,
     arrays_in,
+    as_array,
+    either,
+    in_slot,
     lent,
     made_from,
+    sharing,
     truth,
 )
+from polykern.transpiler.fusion.typing_rules import gives_python_numbers
 from polykern.transpiler.specialisation import Step
 
 _TOTALS, _OTHERS = ("axis", "dtype", "out", "keepdims"), ("axis", "out", "keepdims")
@@ -87,8 +101,9 @@ class Reader(abc.ABC):
             case syntax.Unary("not", operand):
                 known = truth(term := self.condition(operand))
                 return made_from(node, term) if known is None else Known(not known)
-            case syntax.Unary(_, operand):
-                return made_from(node, self.read(operand))
+            case syntax.Unary(symbol, operand):
+                term = self.read(operand)
+                return self._operated(node, term) or formulas.operated(symbol, term)
             case syntax.Binary(symbol, left, right):
                 return self.operation(node, symbol, self.read(left), self.read(right))
             case syntax.Tuple(items):
@@ -132,7 +147,7 @@ class Reader(abc.ABC):
             return self._tuple([a, b])
         if isinstance(a, Items) or isinstance(b, Items):
             self._refuse_arrays(node, "combine a tuple and an array", a, b)
-        return made_from(node, a, b)
+        return self._operated(node, a, b) or formulas.operated(symbol, a, b)
 
     def iterated(self, node: syntax.Expr) -> Items:
         return self._items(node, self.read(node))
@@ -141,6 +156,12 @@ class Reader(abc.ABC):
         """Whether it is made only of reductions over every axis, and so is a number."""
         slots = (self.findings.slots[k] for k in array.sources)
         return all(isinstance(slot, Reduction) and _gives_a_number(slot) for slot in slots)
+
+    def _operated(self, node: syntax.Node, *operands: Term) -> Term:
+        """The result of an operation, which follows NumPy's rules if an array takes part."""
+        if result := made_from(node, *operands):
+            self.findings.fused.add(node.span)
+        return result
 
     def _check_branch(self, node: syntax.Node, term: Term) -> None:
         if isinstance(term, Each) and not self.is_whole(term):
@@ -161,39 +182,46 @@ class Reader(abc.ABC):
     def _items(self, node: syntax.Node, term: Term) -> Items:
         if isinstance(term, Each):
             raise not_elementwise("loop over an array", node, "reduce it with pk.sum or its like")
-        return term if isinstance(term, Items) else Items((None,), counted=False)
+        if isinstance(term, Items):
+            return term
+        is_tuple = isinstance(term, Known) and isinstance(term.value, tuple)
+        length = len(term.value) if is_tuple and isinstance(term, Known) else None
+        return Items((None,), counted=False, length=length)
 
     def _spread(self, nodes: tuple[syntax.Expr, ...]) -> Items:
-        return self._tuple(
-            [
-                self.iterated(n.value) if isinstance(n, syntax.Starred) else Items((self.read(n),))
-                for n in nodes
-            ]
-        )
+        parts = [
+            self.iterated(n.value) if isinstance(n, syntax.Starred) else Items((self.read(n),))
+            for n in nodes
+        ]
+        return self._tuple(parts)
 
     def _tuple(self, parts: list[Items]) -> Items:
         whole = Items(tuple(item for part in parts for item in part.items))
-        return whole if all(part.counted for part in parts) else Items((self._any(whole),), False)
+        return replace(whole, counted=all(part.counted for part in parts))
 
-    def _any(self, items: Items, node: syntax.Node | None = None) -> Term:
+    def any_of(self, items: Items, span: Span) -> Term:
         term = items.items[0] if items.items else None
         for item in items.items[1:]:
-            term = self.findings.join(term, item, node.span if node else None)
+            term = self.findings.join(term, item, span)
         return term
 
     def _generated(self, node: syntax.Generator) -> Items:
         iterated, outer, items = self.iterated(node.iterable), self.scope, []
-        self.scope = Scope(outer.home, outer)
+        self.scope, is_filtered = Scope(outer.home, outer), False
         with self.repeatedly():
             for item in iterated.items:
                 self.assign(node.target, item)
-                if all(truth(self.condition(test)) is not False for test in node.conditions):
+                tests = [truth(self.condition(test)) for test in node.conditions]
+                if False not in tests:
                     items.append(self.read(node.item))
+                    is_filtered |= None in tests
         self.scope = outer
         made = Items(tuple(items))
-        return (
-            made if iterated.counted and not node.conditions else Items((self._any(made),), False)
-        )
+        if is_filtered:
+            return Items((self.any_of(made, node.span),), counted=False)
+        if any(arrays_in(made)) and self.findings.has_rounds(iterated.length) is False:
+            return Items(())
+        return replace(made, counted=iterated.counted, length=iterated.length)
 
     def _comparison(self, node: syntax.Compare) -> Term:
         terms = list(map(self.read, node.operands))
@@ -205,7 +233,10 @@ class Reader(abc.ABC):
             return None
         elif any(isinstance(term, Items) for term in terms):
             self._refuse_arrays(node, "compare a tuple and an array", *terms)
-        return made_from(node, *terms)
+        is_single = len(terms) == 2
+        return made_from(node, *terms) or (
+            formulas.operated(node.operators[0], *terms) if is_single else None
+        )
 
     def _attribute(self, node: syntax.Attribute, owner: Term, name: str) -> Term:
         if isinstance(owner, Known):
@@ -220,7 +251,7 @@ class Reader(abc.ABC):
             return self._measure(node, node.value, owner, name)
         if hasattr(np.ndarray, name) and name not in _SAME_ARRAY:
             raise not_elementwise(f"use an array's `.{name}` like this", node)
-        return Each(owner.sources, owner.makers)  # a part of a complex number, or a field
+        return dict(owner.parts).get(name, _part_of(owner))
 
     def _subscript(self, node: syntax.Subscript) -> Term:
         if isinstance(node.value, syntax.Attribute) and node.value.name == "shape":
@@ -232,7 +263,7 @@ class Reader(abc.ABC):
             return self._sliced(owner, node.index) if isinstance(owner, Items) else None
         index = None if isinstance(node.index, syntax.Slice) else self.read(node.index)
         if isinstance(owner, Each) and _literal(index, str):
-            return Each(owner.sources, owner.makers)
+            return dict(owner.parts).get(_literal(index, str), _part_of(owner))
         if isinstance(owner, Each) or isinstance(index, Each):
             raise not_elementwise("index an array, or with one", node)
         if not isinstance(owner, Items):
@@ -241,14 +272,14 @@ class Reader(abc.ABC):
         if owner.counted and position is not None and -count <= position < count:
             item: Term = owner.items[position]
             return item
-        return self._any(owner, node)
+        return self.any_of(owner, node.span)
 
     def _sliced(self, owner: Items, node: syntax.Slice) -> Items:
         written = node.start, node.stop, node.step
         bounds: list[Any] = [end and _literal(self.read(end), int) for end in written]
         if owner.counted and bounds.count(None) == written.count(None) and bounds[2] != 0:
             return Items(owner.items[slice(*bounds)])
-        return Items((self._any(owner, node),), counted=False)
+        return Items((self.any_of(owner, node.span),), counted=False)
 
     def _measure(self, node: syntax.Expr, owner: syntax.Expr, array: Each, what: Any) -> Term:
         if not self.outermost:
@@ -256,12 +287,13 @@ class Reader(abc.ABC):
             raise not_elementwise("ask for an array's size in a helper", node, hint)
         name = owner.name if isinstance(owner, syntax.Name) else "array"
         name += f"_{what}" if isinstance(what, str) else f"_shape{what}".replace("-", "_")
-        measure = Measure(name, tuple(sorted(array.sources)), what, node.span)
+        measure = Measure(name, self.findings.sources_of(array), what, node.span)
         if node not in self.findings.replaced:
             self.findings.replaced[node] = self.findings.add(measure)
         elif self.findings.slots[self.findings.replaced[node]][1:] != measure[1:]:
             raise not_elementwise("ask for the size of an array that a loop changes", node)
-        return None
+        is_given = all(isinstance(self.findings.slots[k], Given) for k in array.sources)
+        return formulas.computed(measure) if is_given else None
 
     def _call(self, node: syntax.Call) -> Term:
         written = node.function
@@ -282,11 +314,15 @@ class Reader(abc.ABC):
         name = method.name
         if name in _REDUCTIONS and name != "reduce":
             return self._reduce(node, name, method.value, (owner, *arguments), keywords)
-        if name in _SAME_ARRAY and (name != "astype" or "copy" in keywords):
-            return Each(owner.sources, owner.makers | {node})
-        if hasattr(np.ndarray, name) and name not in ("astype", "clip", "round", "copy"):
+        if hasattr(np.ndarray, name) and name not in (*_SAME_ARRAY, "clip", "round", "copy"):
             raise not_elementwise(f"call `.{name}()`, which is not elementwise", method)
-        return made_from(node, owner, *arguments, *keywords.values())
+        operands = owner, *arguments, *keywords.values()
+        result = made_from(node, *operands)
+        if name in ("clip", "round"):
+            return result
+        if name == "copy" or (name == "astype" and "copy" not in keywords):
+            return as_array(node, result) if owner.stays_array else result
+        return sharing(result, *operands)  # as a struct's own method may be
 
     def _apply(
         self, node: syntax.Call, callee: Term, arguments: Items, keywords: dict[str, Term]
@@ -294,8 +330,13 @@ class Reader(abc.ABC):
         if isinstance(callee, Inner):
             scope = Scope(callee.scope.home, callee.scope)
             return self._helper(node, callee.node, scope, arguments, keywords, callee.defaults.get)
+        if isinstance(callee, Either):
+            with self.repeatedly():
+                results = (self._apply(node, f, arguments, keywords) for f in callee.functions)
+                return self.any_of(Items(tuple(results)), node.span)
         if not isinstance(callee, Known) or callee.varies:
-            return made_from(node, callee, arguments, *keywords.values())
+            operands = callee, arguments, *keywords.values()
+            return sharing(made_from(node, *operands), *operands)
         function = callee.value
 
         def part(name: str) -> Term:
@@ -332,10 +373,9 @@ class Reader(abc.ABC):
     ) -> Term:
         scope.own = names.assigned(node)
         if not arguments.counted:
-            scope.names = {
-                p.name: lent(arguments if p.kind == "variadic" else arguments.items[0])
-                for p in node.parameters
-            } | keywords
+            item = self.any_of(arguments, call.span)
+            given = {p.name: arguments if p.kind == "variadic" else item for p in node.parameters}
+            scope.names = {name: lent(term) for name, term in (given | keywords).items()}
             return self.enter(node, scope, call)
         try:
             bound = bind(node, arguments.items, keywords)
@@ -355,7 +395,8 @@ class Reader(abc.ABC):
         name = getattr(function, "__name__", "")
         name = {"amin": "min", "amax": "max"}.get(name, name)
         given, first = arguments.items, next(iter(arguments.items), None)
-        result = made_from(node, arguments, *keywords.values())
+        operands = arguments, *keywords.values()
+        result = made_from(node, *operands)
         if name == "reduce" and _is_ours_or_numpys(function) and len(node.arguments) > 1:
             return self._reduce(
                 node, name, node.arguments[1], (given[1], first, *given[2:]), keywords
@@ -365,37 +406,63 @@ class Reader(abc.ABC):
             return self._reduce(node, name, operand, given, keywords)
         if getattr(language, name, None) is function and name not in _ON_NUMBERS:
             raise not_elementwise(f"call pk.{name}()", node, "write a kernel with @pk.kernel")
-        if function is len:
-            return (
-                self._measure(node, node.arguments[0], first, 0)
-                if isinstance(first, Each)
-                else None
-            )
+        if function is len and isinstance(first, Each):
+            return self._measure(node, node.arguments[0], first, 0)
+        if function is len and isinstance(first, Items):
+            length = _length(first)
+            return Known(length) if type(length) is int else length and formulas.computed(length)
         if function in (tuple, reversed, language.unroll, enumerate, zip):
-            return self._sequence(function, [self._items(node, term) for term in given])
+            return self._sequence(node, function, [self._items(node, term) for term in given])
         if function in (range, print, isinstance, type) or "out" in keywords:
             self._refuse_arrays(node, f"pass an array to {name}() like this", result)
-            return None
+            return formulas.range_items(given) if function is range and arguments.counted else None
         if function in (sum, min, max, any, all) and len(given) == 1 and isinstance(first, Each):
             raise not_elementwise(f"call Python's {name}() on an array", node, f"write pk.{name}()")
         if result and _is_ours_or_numpys(function) and not _is_elementwise(function):
             raise not_elementwise(f"call {name}(), which is not elementwise", node)
+        is_python = gives_python_numbers(function) and all(map(self.is_whole, arrays_in(result)))
+        if result and not is_python:
+            self.findings.fused.add(node.span)
         if function in _PAIRS or getattr(function, "nout", 1) == 2:
             return Items((result, made_from(node.function, result)))
-        may_alias = name in ("real", "imag", "asarray") or isinstance(function, type)
-        return lent(result) if may_alias else result
+        if isinstance(function, type) and hasattr(function, "_fields") and arguments.counted:
+            return _struct(node, dict(zip(function._fields, given, strict=False)) | keywords)
+        if name == "full_like" and isinstance(first, Each) and isinstance(result, Each):
+            self.note_update(node, first, result, rebinds_scalars=False)
+        gives_an_item = function in (min, max, sum, math.prod) and first == Items(())
+        gives_an_item |= function in (min, max) and len(given) == 1
+        if name in ("real", "imag", "asarray") or isinstance(function, type) or gives_an_item:
+            result = sharing(result, *operands)
+        if function is np.where or rule_like(function):
+            return as_array(node, result)
+        return result or (formulas.called(function, given) if arguments.counted else None)
 
-    def _sequence(self, function: Any, parts: list[Items]) -> Items:
+    def note_update(self, node: syntax.Node, old: Each, new: Each, rebinds_scalars: bool) -> None:
+        before, after = (tuple(sorted(array.sources)) for array in (old, new))
+        self.findings.updates[Update(before, after, node.span, rebinds_scalars)] = None
+
+    def _sequence(self, node: syntax.Call, function: Any, parts: list[Items]) -> Items:
         if not parts:
             return Items(())
         first = parts[0]
         if function is enumerate:
-            return Items(tuple(Items((None, item)) for item in first.items), first.counted)
+            is_known = first.counted and len(parts) == 1 and not node.keywords
+            pairs = (Items((Known(k) if is_known else None, v)) for k, v in enumerate(first.items))
+            return Items(tuple(pairs), first.counted, length=first.length)
         if function is not zip:
-            return Items(first.items[:: -1 if function is reversed else 1], first.counted)
-        count = min((len(part.items) for part in parts if part.counted), default=None)
-        columns = [part.items if part.counted else part.items * (count or 1) for part in parts]
-        return Items(tuple(map(Items, zip(*columns, strict=False))), count is not None)
+            items = first.items[:: -1 if function is reversed else 1]
+            return Items(items, first.counted, length=first.length)
+        lengths = tuple(map(_length, parts))
+        are_ints = all(type(length) is int for length in lengths)
+        if are_ints and any(part.counted for part in parts):
+            count = min(lengths)
+            columns = [
+                p.items if p.counted else (self.any_of(p, node.span),) * count for p in parts
+            ]
+            return Items(tuple(map(Items, zip(*columns, strict=False))))
+        shortest = min(lengths) if are_ints else Applied("min", (lengths,))
+        row = Items(tuple(self.any_of(part, node.span) for part in parts))
+        return Items((row,), counted=False, length=None if None in lengths else shortest)
 
     def _reduce(
         self,
@@ -406,7 +473,7 @@ class Reader(abc.ABC):
         keywords: dict[str, Term],
     ) -> Term:
         array, positional = next(iter(arguments), None), _REDUCTIONS[name]
-        if not isinstance(array, Each) or isinstance(operand, syntax.Starred):
+        if not (isinstance(array, Each) and array.sources) or isinstance(operand, syntax.Starred):
             raise CompileError(
                 f"in a fused function, the {'second' if name == 'reduce' else 'first'} argument "
                 f"of {name}() must be an array",
@@ -424,20 +491,26 @@ class Reader(abc.ABC):
         if len(arguments) > len(positional) + 1 or options.keys() - (takes - {"out"}):
             hint = f"it takes {', '.join(sorted(takes - {'out'}))}; give `out=` to the whole call"
             raise not_elementwise(f"give {name}() these options", node, hint)
-        written = dict(node.keywords)
-        if name == "reduce" and len(node.arguments) > 2:
-            written["init"] = node.arguments[2]
-
-        def choose(key: str) -> tuple[str, Any]:
-            if key in ("init", "initial") and key in written and options[key] is None:
-                return key, first_value(node, key, written[key], self.read)
-            return key, option(node, key, options[key])
-
-        chosen = tuple(map(choose, options))
-        sources = tuple(sorted(array.sources))
-        slot = self.findings.add(Reduction(f"reduced_{name}", sources, name, chosen))
+        chosen = tuple((key, formulas.option(node, key, term)) for key, term in options.items())
+        reduction = Reduction(f"reduced_{name}", self.findings.sources_of(array), name, chosen)
+        slot = self.findings.add(reduction)
         self.findings.replaced[node], self.findings.reduced[slot] = slot, operand
-        return Each(frozenset([slot]), frozenset([node]), slot)
+        return in_slot(slot, node)
+
+
+def _length(items: Items) -> Any:
+    return len(items.items) if items.counted else items.length
+
+
+def _part_of(array: Each) -> Each:
+    """A part of a complex number, or a field."""
+    return replace(array, slot=None, parts=())
+
+
+def _struct(node: syntax.Call, fields: dict[str, Term]) -> Term:
+    """In Python it only holds its arrays, so whatever is taken from it may be any one of them."""
+    made = either(node.span, *arrays_in(*fields.values()))
+    return made and replace(made, parts=tuple(fields.items()))
 
 
 def _gives_a_number(reduction: Reduction) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from polykern.transpiler.frontend import number_methods, numbers
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.library import Rule
-from polykern.transpiler.frontend.values import NONE, Static, Value, is_none
+from polykern.transpiler.frontend.values import NONE, Number, Static, Value, is_none
 
 
 def rule_like(function: object) -> Rule | None:
@@ -21,14 +21,20 @@ def rule_like(function: object) -> Rule | None:
 
     @functools.wraps(rule)
     def narrowly(frame: Frame, /, *arguments: Value, **keywords: Value) -> Value:
+        if any(map(_has_64_bits, (*arguments, *keywords.values()))):
+            return rule(frame, *arguments, **keywords)
         named = {name: _narrowed(value) for name, value in keywords.items()}
         return rule(frame, *map(_narrowed, arguments), **named)
 
     return narrowly
 
 
+def _has_64_bits(value: Value) -> bool:
+    return isinstance(value, Number) and not value.weak and value.type.real.bits == 64
+
+
 def _narrowed(value: Value) -> Value:
-    """To polykern's own functions, Python's `float` means `float32`."""
+    """To polykern's own functions, Python's `float` means `float32` for narrower data."""
     held = value.value if isinstance(value, Static) else None
     return (
         Static(np.float32) if held is float else Static(np.complex64) if held is complex else value

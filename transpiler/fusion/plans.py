@@ -36,14 +36,17 @@ class Reduction(NamedTuple):
     name: str
     sources: Sources
     operation: str
-    options: tuple[tuple[str, Any], ...]  # literals, `Applied`s, `Reference`s, or tuples of them
+    options: tuple[tuple[str, Any], ...]  # formulas, or tuples of them
 
 
 class Applied(NamedTuple):
-    """An option that is negated or cast."""
+    """A step of a *formula*, which the host evaluates at each call.
 
-    operation: str  # "-", or a dtype's name
-    operand: Any
+    The other formulas are literals, `Reference`s and `Measure`s.
+    """
+
+    operation: str  # a function of `operator`, a built-in, or a dtype
+    operands: tuple[Any, ...]
 
 
 class Result(NamedTuple):
@@ -52,11 +55,20 @@ class Result(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Branches give a value from different arrays, so these must have one shape."""
+    """A value comes from either, by the path that is taken, so they must have one shape."""
 
     first: Sources
     second: Sources
     span: Span
+
+
+class Update(NamedTuple):
+    """An array is filled or changed in place, which cannot give it a larger shape."""
+
+    before: Sources
+    after: Sources
+    span: Span
+    rebinds_scalars: bool  # if it is 0-D it is a NumPy scalar, for which `+=` makes a new one
 
 
 class Plan(NamedTuple):
@@ -64,9 +76,11 @@ class Plan(NamedTuple):
     results: tuple[Result, ...]
     several: bool  # whether the function returns a tuple
     choices: tuple[Choice, ...]
+    updates: tuple[Update, ...]
+    loops: tuple[Any, ...]  # formulas, each true if its loop has a round, as this plan assumes
 
 
-RECORDS = Given, Measure, Reduction, Applied, Result, Choice, Plan  # for the disk cache
+RECORDS = Given, Measure, Reduction, Applied, Result, Choice, Update, Plan  # for the disk cache
 
 
 class FusedFunction:
@@ -85,6 +99,8 @@ class Stage:
     names: ClassVar[tuple[str, ...]]
     part: ClassVar[int | tuple[int, ...]]  # the slot of a reduction, or which of the results
     unread: ClassVar[list[int]]  # the slots of arrays that do not reach it, given as any number
+    empty_loops: ClassVar[tuple[Any, ...]]  # what its plan was made for
+    rebindings: ClassVar[frozenset[Span]]  # the updates that meet a scalar
 
     def __init__(
         self, function: FunctionType, arguments: Mapping[str, Any], values: tuple[Any, ...]

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from polykern.transpiler import language, source, syntax
-from polykern.transpiler.errors import CompileError
+from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend import kinds, names
 from polykern.transpiler.frontend.captures import Element
 from polykern.transpiler.frontend.frame import Frame
@@ -23,17 +23,21 @@ from polykern.transpiler.frontend.values import (
     is_known,
     leaves,
 )
+from polykern.transpiler.fusion import peeling
 from polykern.transpiler.fusion.expressions import not_elementwise
 from polykern.transpiler.fusion.plans import Given, Plan, Stage
 from polykern.transpiler.fusion.survey import survey
 from polykern.transpiler.fusion.terms import Findings
+from polykern.transpiler.fusion.typing_rules import TwoDtypesError
 from polykern.transpiler.specialisation import Reference, Step
 
 
 class _Cut(NamedTuple):
     plan: Plan
     node: syntax.Function
-    updates: frozenset[Any]
+    peeled: syntax.Function  # for a function whose loops change a dtype
+    updates: frozenset[Span]
+    fused: frozenset[Span]
 
 
 _cuts: WeakKeyDictionary[type[Stage], _Cut] = WeakKeyDictionary()
@@ -42,8 +46,10 @@ _cuts: WeakKeyDictionary[type[Stage], _Cut] = WeakKeyDictionary()
 def call(frame: Frame, callee: Static, elements: Sequence[Value]) -> Value:
     stage, captures = callee.value, frame.program.captures
     assert isinstance(stage, Stage) and callee.reference
-    plan, node, updates = _cuts.get(type(stage)) or _cuts.setdefault(type(stage), _cut(stage))
-    frame.program.updates |= updates
+    cut = _cuts.get(type(stage)) or _cuts.setdefault(type(stage), _cut(stage))
+    plan = cut.plan
+    frame.program.updates |= cut.updates
+    frame.program.fused |= cut.fused
 
     def inside(*steps: tuple[Any, Any]) -> Reference:
         assert callee.reference
@@ -82,7 +88,11 @@ def call(frame: Frame, callee: Static, elements: Sequence[Value]) -> Value:
     home = captures.home(stage.function, function.reference)
     was_fusing, captures.is_fusing = captures.is_fusing, True
     try:
-        result = call_bound(frame, BoundCall(node, home, given, constants))
+        try:
+            result = call_bound(frame, BoundCall(cut.node, home, given, constants))
+        except TwoDtypesError:
+            given[peeling.UNROLL] = Static(language.unroll)
+            result = call_bound(frame, BoundCall(cut.peeled, home, given, constants))
     except CompileError as error:
         # The user wrote neither the last call nor the launch, so neither is to blame.
         kind = CompileError if isinstance(error, MismatchError) else type(error)
@@ -97,7 +107,7 @@ def call(frame: Frame, callee: Static, elements: Sequence[Value]) -> Value:
 
 
 def _cut(stage: Stage) -> _Cut:
-    plan, findings = survey(stage.function, stage.arguments)
+    plan, findings = survey(stage.function, stage.arguments, stage.empty_loops)
     node = source.function_syntax(stage.function)
     body = list(_decided(node.body, findings))
     if isinstance(stage.part, int):
@@ -113,16 +123,28 @@ def _cut(stage: Stage) -> _Cut:
     body = _needed(body) if findings.reduced else body
     name = f"{stage.title}_element"
     cut = dataclasses.replace(node, name=name, body=tuple(body), returns=None)
-    return _Cut(plan, cut, frozenset(findings.updates - findings.rebindings))
+    peeled = (
+        part
+        for statement in body
+        for part in peeling.peeled(statement, _rewritten(statement, findings), findings)
+    )
+    updates = {update.span for update in findings.updates} - findings.rebindings - stage.rebindings
+    return _Cut(
+        plan,
+        cut,
+        dataclasses.replace(cut, body=tuple(peeled)),
+        frozenset(updates),
+        frozenset(findings.fused),
+    )
 
 
 def _decided(block: syntax.Block, findings: Findings) -> Iterator[syntax.Stmt]:
-    """Without the branches that constant arguments rule out."""
+    """Without the branches that constant arguments rule out, and the loops that have no rounds."""
     for statement in block:
         if isinstance(statement, syntax.If) and statement in findings.decided:
             live = statement.then if findings.decided[statement] else statement.otherwise
             yield from _decided(live, findings)
-        else:
+        elif findings.rounds.get(statement.span) != "none":
             yield statement
 
 

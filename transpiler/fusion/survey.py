@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from polykern.transpiler import limits, source, syntax
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend import names
 from polykern.transpiler.fusion.expressions import Reader, not_elementwise
+from polykern.transpiler.fusion.formulas import formula_of
 from polykern.transpiler.fusion.plans import Plan, Reduction, Result
 from polykern.transpiler.fusion.terms import (
     Each,
@@ -20,7 +21,9 @@ from polykern.transpiler.fusion.terms import (
     Scope,
     Term,
     arrays_in,
+    enclosed,
     made_from,
+    sharing,
     truth,
 )
 from polykern.transpiler.specialisation import Reference
@@ -33,10 +36,15 @@ class Survey(NamedTuple):
     findings: Findings
 
 
-def survey(function: FunctionType, arguments: Mapping[str, Any]) -> Survey:
-    """`arguments` has a value for each parameter."""
+def survey(
+    function: FunctionType, arguments: Mapping[str, Any], empty_loops: tuple[Any, ...]
+) -> Survey:
+    """`arguments` has a value for each parameter.
+
+    A loop whose bounds the host can compute is taken to have rounds, unless it is one of these.
+    """
     node = source.function_syntax(function)
-    findings = Findings([*names.assigned(node), *names.free(node)])
+    findings = Findings([*names.assigned(node), *names.free(node)], empty_loops)
     given = {name: findings.argument(v, Reference(name), name) for name, v in arguments.items()}
     scope = Scope(Known(function, Reference(None)), None, given, names.assigned(node))
     returned = _Body(findings, scope, calls=()).run(node)
@@ -49,7 +57,8 @@ def survey(function: FunctionType, arguments: Mapping[str, Any]) -> Survey:
             "end it with `return result`, or `return first, second`",
         )
     results = tuple(_result(findings, item) for item in items)
-    return Survey(Plan(tuple(findings.slots), results, several, tuple(findings.choices)), findings)
+    checks = tuple(findings.choices), tuple(findings.updates), tuple(findings.loops)
+    return Survey(Plan(tuple(findings.slots), results, several, *checks), findings)
 
 
 def _is_no_result(term: Term) -> bool:
@@ -64,11 +73,13 @@ def _result(findings: Findings, term: Term) -> Result:
     if not isinstance(term, Each):
         return Result((), None)
     is_reduction = term.slot is not None and isinstance(findings.slots[term.slot], Reduction)
-    return Result(tuple(sorted(term.sources)), term.slot if is_reduction else None)
+    sources = tuple(sorted(term.sources)) if term.parts else findings.sources_of(term)
+    return Result(sources, term.slot if is_reduction else None)
 
 
 @dataclass
 class _Loop:
+    items: Items
     breaks: list[Names] = field(default_factory=list)
     continues: list[Names] = field(default_factory=list)
 
@@ -81,6 +92,7 @@ class _Body(Reader):
         self._loops: list[_Loop] = []
 
     def run(self, node: syntax.Function) -> Term:
+        self.findings.fused.add(node.span)
         if self._block(node.body):
             self._returns.append((Known(None), node.span))
         result = self._returns[0][0] if self._returns else None
@@ -90,7 +102,7 @@ class _Body(Reader):
 
     def enter(self, node: syntax.Function, scope: Scope, call: syntax.Call) -> Term:
         if node in self._calls or len(self._calls) >= limits.CALL_DEPTH:
-            return made_from(call, *scope.names.values())
+            return sharing(made_from(call, *scope.names.values()), *scope.names.values())
         try:
             return _Body(self.findings, scope, (*self._calls, node)).run(node)
         except CompileError as error:
@@ -116,7 +128,7 @@ class _Body(Reader):
         if isinstance(term, Each):
             raise not_elementwise("unpack an array", target, "pass its parts as arguments")
         if not (isinstance(term, Items) and term.counted):
-            return [term.items[0] if isinstance(term, Items) else None] * count
+            return [self.any_of(term, target.span) if isinstance(term, Items) else None] * count
         items = list(term.items)
         for k, part in enumerate(target.items):
             if isinstance(part, syntax.Starred):
@@ -145,8 +157,7 @@ class _Body(Reader):
             case syntax.If():
                 return self._if(node)
             case syntax.While() | syntax.For():
-                with self.repeatedly():
-                    self._loop(node)
+                self._loop(node)
             case syntax.Break() | syntax.Continue():
                 loop = self._loops[-1]
                 jumps = loop.breaks if isinstance(node, syntax.Break) else loop.continues
@@ -163,19 +174,23 @@ class _Body(Reader):
             return self.assign(node.target, None)
         name, old = node.target.name, self.read(node.target)
         new = self.operation(node, node.operator, old, self.read(node.value))
-        if isinstance(old, Each) and isinstance(new, Each) and not self.is_whole(old):
-            others = arrays_in(*(term for n, term in self.scope.names.items() if n != name))
-            if None in old.makers or any(old.makers & other.makers for other in others):
-                raise not_elementwise(
-                    f"change `{name}` in place, as its caller or another name has the same array",
-                    node,
-                    f"write `{name} = {name} {node.operator} ...`; `out=` stores a result",
-                )
-            self.findings.updates.add(node.span)
-            new = Each(new.sources, old.makers)
-        else:
-            self.findings.rebindings.add(node.span)
-        return self.assign(node.target, new)
+        if not isinstance(old, Each) or (self.is_whole(old) and not old.stays_array):
+            if not (isinstance(old, Known) and type(old.value) in (bool, int, float, complex)):
+                self.findings.rebindings.add(node.span)
+            return self.assign(node.target, new)
+        held = [term for other, term in self.scope.names.items() if other != name]
+        held += [loop.items for loop in self._loops]
+        others = [*arrays_in(*held), *enclosed(held, but=self.scope)]
+        if None in old.makers or any(old.makers & other.makers for other in others):
+            raise not_elementwise(
+                f"change `{name}` in place, as its caller or another name has the same array",
+                node,
+                f"write `{name} = {name} {node.operator} ...`; `out=` stores a result",
+            )
+        new = new if isinstance(new, Each) else old
+        self.note_update(node, old, new, rebinds_scalars=not old.stays_array)
+        changed = replace(new, makers=old.makers, stays_array=old.stays_array)
+        return self.assign(node.target, changed)
 
     def _if(self, node: syntax.If) -> bool:
         decided = truth(self.condition(node.condition))
@@ -192,25 +207,56 @@ class _Body(Reader):
         return bool(paths)
 
     def _loop(self, node: syntax.While | syntax.For) -> None:
-        loop = _Loop()
-        self._loops.append(loop)
-        items = (
-            self.iterated(node.iterable) if isinstance(node, syntax.For) else Items((None,), False)
-        )
-        for item in items.items * (1 if items.counted else limits.TYPING_PASSES):
-            before, loop.continues = dict(self.scope.names), []
+        is_own, before, returns = self.runs_once, self.scope.names, len(self._returns)
+        checks = dict(self.findings.choices), dict(self.findings.updates)
+        with self.repeatedly():
             if isinstance(node, syntax.For):
-                self.assign(node.target, item)
+                items = self.iterated(node.iterable)
+                entry = len(items.items) if items.counted else items.length
             else:
-                self.condition(node.condition)
-            paths = [self.scope.names] if self._block(node.body) else []
-            paths = ([] if items.counted else [before]) + paths + loop.continues
-            self.scope.names = self._met(paths, None)
-            if not items.counted and self.scope.names == before:
-                break
-        self.scope.names = self._met([self.scope.names, *self._loops.pop().breaks], None)
+                items = Items((None,), counted=False)
+                entry = formula_of(self.condition(node.condition))
+            has_rounds = self.findings.has_rounds(entry)
+            self.scope.names = dict(before)
+            self._loops.append(_Loop(items))
+            if items.counted:
+                for item in items.items:
+                    self.scope.names = self._met(self._round(node, item), node.span)
+            else:
+                self._rounds_until_settled(node, items, may_skip=not has_rounds)
+            self.scope.names = self._met([self.scope.names, *self._loops.pop().breaks], node.span)
+        if has_rounds is False:  # its body is still compiled, so it had to be surveyed
+            self.scope.names |= before
+            del self._returns[returns:]
+            self.findings.choices, self.findings.updates = checks
+        if is_own and has_rounds is not None:
+            is_constant = isinstance(node, syntax.For) and isinstance(entry, int)
+            rounds: Any = "none" if not has_rounds else "constant" if is_constant else "some"
+            self.findings.rounds[node.span] = rounds
 
-    def _met(self, paths: list[Names], span: Span | None) -> Names:
+    def _rounds_until_settled(
+        self, node: syntax.While | syntax.For, items: Items, may_skip: bool
+    ) -> None:
+        item = self.any_of(items, node.span)
+        for number in range(limits.TYPING_PASSES):
+            before = dict(self.scope.names)
+            paths = self._round(node, item if number else items.first or item)
+            can_end_before = number or may_skip or not paths
+            self.scope.names = self._met([before, *paths] if can_end_before else paths, node.span)
+            if number and self.scope.names == before:
+                break
+
+    def _round(self, node: syntax.While | syntax.For, item: Term) -> list[Names]:
+        """The names on each path that goes on to another round."""
+        loop = self._loops[-1]
+        loop.continues = []
+        if isinstance(node, syntax.For):
+            self.assign(node.target, item)
+        else:
+            self.condition(node.condition)
+        return ([self.scope.names] if self._block(node.body) else []) + loop.continues
+
+    def _met(self, paths: list[Names], span: Span) -> Names:
         met: Names = {}
         for path in paths:
             for name, term in path.items():

@@ -52,7 +52,8 @@ def adapted(function: Any, rule: Rule) -> Rule:
             is_python = gives_python_numbers(function)
             return _as(Strength.WEAK, result, Strength.TYPED) if is_python else result
         operands = [value for value in given if isinstance(value, Number)]
-        if all(number.weak for number in operands):
+        # A weak bool may be an array too: the compiler decides `byte < 256`.
+        if all(number.weak and number.type is not Scalar.BOOL for number in operands):
             return rule(frame, *given, **keywords)
         if len(operands) == len(given) and any(n.type is Scalar.BOOL for n in operands):
             result = _on_bools(frame, function, operands, keywords)
