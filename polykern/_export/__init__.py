@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from polykern._export.interface import Interface, c_type
-from polykern.targets import comments, extension
+from polykern.targets import comments, extension, khronos_flags, workarounds
 from polykern.targets.cpu_flags import flags
 from polykern.targets.cuda_flags import cuda_flags, hip_flags
 from polykern.targets.emitted import Emitted, grid_axes
@@ -109,7 +109,10 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         ),
         "launcher_file": name + LAUNCHER + (".c" if target == "opencl" else extension(target)),
         "includes": [line for line in text.split("\n") if line.startswith("#include ")],
-        "source_lines": [spell_string(f"{line}\n") for line in text.split("\n")[:-1]],
+        "text": text,
+        "c_string": spell_string,
+        "workarounds": workarounds,
+        "khronos_flags": khronos_flags,
         "cpu_flags": [f for f in flags(plan.fast_math, plan.fma) if not f.endswith("=native")],
         "cuda_flags": (hip_flags if target == "hip" else cuda_flags)(plan),
         "c_type": c_type,
