@@ -148,6 +148,7 @@ def test_a_choice_among_pythons_ints_is_an_array_with_a_dtype():
 
 def test_the_source_keeps_a_loop_whatever_its_bounds():
     assert "for (" in pk.fuse(halved).source("cuda", ROW, int)
+    assert "only for calls that have one" in pk.fuse(halved).source("cuda", BYTES, int)
 
 
 def first(a, b):

@@ -10,6 +10,7 @@ from polykern.transpiler.frontend import names
 from polykern.transpiler.fusion.terms import Findings
 
 UNROLL = "pk.unroll"  # a name that the caller binds, and that no user's can be
+_NOTE = "The first round changes a dtype, so this kernel is only for calls that have one."
 
 
 def peeled(loop: syntax.Stmt, copy: syntax.Stmt, findings: Findings) -> Sequence[syntax.Stmt]:
@@ -22,8 +23,9 @@ def peeled(loop: syntax.Stmt, copy: syntax.Stmt, findings: Findings) -> Sequence
     def unrolled(iterable: syntax.Expr) -> syntax.Expr:
         return syntax.Call(syntax.Name(UNROLL, span=span), (iterable,), (), span=span)
 
-    def once(target: syntax.Expr, value: syntax.Expr) -> syntax.Stmt:
-        return syntax.For(target, unrolled(syntax.Tuple((value,), span=span)), copy.body, span=span)
+    def once(target: syntax.Expr, value: syntax.Expr) -> list[syntax.Stmt]:
+        values = unrolled(syntax.Tuple((value,), span=span))
+        return [syntax.Comment(_NOTE, span=span), syntax.For(target, values, copy.body, span=span)]
 
     zero, one = (syntax.Literal(n, span=span) for n in (0, 1))
     if isinstance(loop, syntax.For) and findings.rounds[span] == "constant":
@@ -32,14 +34,14 @@ def peeled(loop: syntax.Stmt, copy: syntax.Stmt, findings: Findings) -> Sequence
         return [loop]
     match loop, copy:
         case syntax.While(), _:
-            return [once(syntax.Name("_", span=span), zero), loop]
+            return [*once(syntax.Name("_", span=span), zero), loop]
         case syntax.For(iterable=syntax.Call(syntax.Name("range"), bounds) as call), syntax.For():
             is_spread = any(isinstance(bound, syntax.Starred) for bound in bounds)
             if is_spread or names.free(call).keys() & names.assigned(loop).keys():
                 return [loop]
             start, stop, step, *_ = (zero, *bounds, one) if len(bounds) == 1 else (*bounds, one)
             rest = replace(call, arguments=(syntax.Binary("+", start, step, span=span), stop, step))
-            return [once(copy.target, start), replace(loop, iterable=rest)]
+            return [*once(copy.target, start), replace(loop, iterable=rest)]
     return [loop]
 
 
