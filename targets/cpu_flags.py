@@ -6,9 +6,13 @@ import platform
 def flags(fast_math: bool, fma: bool = True) -> list[str]:
     """Flags that gcc and clang both take. The code is for this processor model alone."""
     x86 = platform.machine().lower() in ("x86_64", "amd64")
+    own = ["-march=native", *x86_flags(fast_math, fma)] if x86 else ["-mcpu=native"]
+    return [*portable_flags(fast_math, fma), *own]
+
+
+def portable_flags(fast_math: bool, fma: bool) -> list[str]:
     chosen = [
         "-O3",
-        "-march=native" if x86 else "-mcpu=native",
         "-fopenmp-simd",
         "-fno-math-errno",
         "-fno-trapping-math",
@@ -17,11 +21,14 @@ def flags(fast_math: bool, fma: bool = True) -> list[str]:
         "-fno-strict-aliasing",  # views of different dtypes may overlap
         "-fno-builtin",  # a row's copy stays a few vector moves, not a call of memcpy
     ]
-    if not fma:
-        # gcc 12's vectoriser fuses a complex product whatever -ffp-contract says, if it can.
-        chosen += ["-mno-fma", "-mno-avx512f"] * x86
     if fast_math:
         # Not -ffast-math: linking with it makes the whole process flush subnormals to zero.
         chosen += ["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"]
-        chosen += ["-mrecip=none"] * x86  # clang's estimates give NaN for 0 and infinity
     return chosen
+
+
+def x86_flags(fast_math: bool, fma: bool) -> list[str]:
+    if fast_math:
+        return ["-mrecip=none"]  # clang's estimates give NaN for 0 and infinity
+    # gcc 12's vectoriser fuses a complex product whatever -ffp-contract says, if it can.
+    return [] if fma else ["-mno-fma", "-mno-avx512f"]

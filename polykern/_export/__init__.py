@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from polykern._export.interface import Interface, c_type
 from polykern.targets import comments, extension, khronos_flags, workarounds
-from polykern.targets.cpu_flags import flags
+from polykern.targets.cpu_flags import portable_flags, x86_flags
 from polykern.targets.cuda_flags import cuda_flags, hip_flags
 from polykern.targets.emitted import Emitted, grid_axes
 from polykern.targets.literals import spell_string
@@ -113,7 +113,8 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         "c_string": spell_string,
         "workarounds": workarounds,
         "khronos_flags": khronos_flags,
-        "cpu_flags": [f for f in flags(plan.fast_math, plan.fma) if not f.endswith("=native")],
+        "cpu_flags": portable_flags(plan.fast_math, plan.fma),
+        "x86_flags": x86_flags(plan.fast_math, plan.fma),
         "cuda_flags": (hip_flags if target == "hip" else cuda_flags)(plan),
         "c_type": c_type,
         "layout": _layout,
