@@ -4,7 +4,7 @@ from importlib import resources
 from importlib.util import find_spec
 from pathlib import PurePosixPath
 
-from PyInstaller.utils.hooks import collect_all  # type: ignore[import-not-found]
+from PyInstaller.utils.hooks import collect_all  # type: ignore[import-untyped]
 
 from polykern.runtime.installation import files_under
 
