@@ -1,11 +1,16 @@
 """What tests in several folders share."""
 
+import contextlib
 import importlib.util
 import sys
 import textwrap
 import uuid
 from pathlib import Path
 from types import ModuleType
+from unittest import mock
+
+from polykern.runtime.cpu.driver import CpuProgram
+from polykern.runtime.kernel import Kernel
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -18,3 +23,22 @@ def load_module(tmp_path: Path, text: str) -> ModuleType:
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@contextlib.contextmanager
+def on_one_thread():
+    """Makes `cpu` take a small range whole. Its pool would cut it into chunks of a few lanes."""
+    run = CpuProgram.run
+
+    def as_cheapest(program, values, extent):
+        with mock.patch.object(program, "_cost", 1):
+            run(program, values, extent)
+
+    def in_full(kernel, /, *args, **kwargs):  # a shortcut has the program's own cost
+        kernel._prepare(args, kwargs).run()
+
+    with (
+        mock.patch.object(CpuProgram, "run", as_cheapest),
+        mock.patch.object(Kernel, "__call__", in_full),
+    ):
+        yield

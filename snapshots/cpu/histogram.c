@@ -29,13 +29,13 @@ static void histogram(
 {
     _Alignas(64) int bins[32][256];
     for (int member = 0; member < count; ++member) {
-        for (int b_base = 0; b_base < BINS; b_base += 128) {
+        for (long long b_base = 0; b_base < (long long)BINS; b_base += 128) {
             int stop = 128;
             stop = crosses_below(b_base, 1, BINS, 0, stop);
-            if ((long long)b_base < (long long)BINS) {
+            if (b_base < (long long)BINS) {
                 #pragma omp simd
                 for (int lane = 0; lane < stop; ++lane) {
-                    bins[member][(long long)b_base + lane] = 0;
+                    bins[member][(long long)(int)b_base + lane] = 0;
                 }
             }
         }
@@ -84,16 +84,16 @@ static void histogram(
         }
     }
     // barrier
-    for (int b_base = 0; b_base < BINS; b_base += 128) {
+    for (long long b_base = 0; b_base < (long long)BINS; b_base += 128) {
         int stop = 128;
         stop = crosses_below(b_base, 1, BINS, 0, stop);
-        if ((long long)b_base < (long long)BINS) {
+        if (b_base < (long long)BINS) {
             for (int lane = 0; lane < stop; ++lane) {
-                int total = bins[0][(long long)b_base + lane];
+                int total = bins[0][(long long)(int)b_base + lane];
                 for (int member_2 = 1; member_2 < count; ++member_2) {
-                    total += bins[member_2][(long long)b_base + lane];
+                    total += bins[member_2][(long long)(int)b_base + lane];
                 }
-                __atomic_fetch_add(&counts[(long long)b_base + lane], total, __ATOMIC_RELAXED);
+                __atomic_fetch_add(&counts[(long long)(int)b_base + lane], total, __ATOMIC_RELAXED);
             }
         }
     }

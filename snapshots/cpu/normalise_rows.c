@@ -177,14 +177,14 @@ static void normalise_rows(
     const float v_2 = scratch[0];
     // barrier
     const float total_2 = v_2;
-    for (int j_base = 0; j_base < x_shape1; j_base += 128) {
+    for (long long j_base = 0; j_base < (long long)x_shape1; j_base += 128) {
         int stop = 128;
         stop = crosses_below(j_base, 1, x_shape1, 0, stop);
-        if ((long long)j_base < (long long)x_shape1) {
+        if (j_base < (long long)x_shape1) {
             #pragma omp simd
             for (int lane = 0; lane < stop; ++lane) {
-                out[(long long)(group * out_shape1 + j_base) + lane] =
-                    exp_float32(row[(long long)j_base + lane] - peak_2) / total_2;
+                out[(long long)(group * out_shape1 + (int)j_base) + lane] =
+                    exp_float32(row[(long long)(int)j_base + lane] - peak_2) / total_2;
             }
         }
     }

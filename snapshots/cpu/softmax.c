@@ -193,21 +193,21 @@ static void softmax(
         stride_2 >>= 1;
     }
     const float total_2 = scratch_2[0];
-    for (int j_base = 0; j_base < logits_shape1; j_base += 32) {
+    for (long long j_base = 0; j_base < (long long)logits_shape1; j_base += 32) {
         int stop = 32;
         stop = crosses_below(j_base, 1, logits_shape1, 0, stop);
-        if ((long long)j_base < (long long)logits_shape1) {
+        if (j_base < (long long)logits_shape1) {
             if (stop == 32) {
                 #pragma omp simd
                 for (int lane = 0; lane < 32; ++lane) {
-                    out[(long long)(group * out_shape1 + j_base) + lane] =
-                        exp_float32(row[(long long)j_base + lane] - highest_2) / total_2;
+                    out[(long long)(group * out_shape1 + (int)j_base) + lane] =
+                        exp_float32(row[(long long)(int)j_base + lane] - highest_2) / total_2;
                 }
             } else {
                 #pragma omp simd
                 for (int lane = 0; lane < stop; ++lane) {
-                    out[(long long)(group * out_shape1 + j_base) + lane] =
-                        exp_float32(row[(long long)j_base + lane] - highest_2) / total_2;
+                    out[(long long)(group * out_shape1 + (int)j_base) + lane] =
+                        exp_float32(row[(long long)(int)j_base + lane] - highest_2) / total_2;
                 }
             }
         }

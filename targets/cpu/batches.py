@@ -60,6 +60,9 @@ def _share(loop: ir.Stmt, formulas: Formulas, bases: list[ir.Var]) -> ir.Stmt:
             first, gap, stop = (nodes.cast(e, Scalar.INT64) for e in (base, offset, loop.stop))
             own = nodes.define(loop.counter, nodes.op("add", base, offset), loop.span)
             live = nodes.op("lt", nodes.op("add", first, gap), stop)
+            if type is Scalar.INT64 and not loop.counter.generated:  # that sum may overflow
+                left = nodes.op("sub", stop, first)
+                live = nodes.op("lt", *(nodes.cast(e, Scalar.UINT64) for e in (gap, left)))
             body = (ir.If(live, (own, *loop.body), span=loop.span),)
             loop = dataclasses.replace(
                 loop, counter=base, start=formulas.at(loop.start, 0), body=body

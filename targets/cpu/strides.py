@@ -2,11 +2,16 @@
 
 The new loop counts for lane 0. Each lane adds its own offset, and a guard leaves out the lanes
 that have passed the end.
+
+Lane 0 may never have entered the loop, and it goes on after its own end, so its counter can leave
+the counter's type where no work-item's does. It therefore has 64 bits. A loop that already counts
+in 64 bits is shared only when its bounds are far from their limits.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import math
 
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.formulas import Formulas
@@ -19,12 +24,14 @@ ROUNDS = 3  # an inner loop's start may be a formula only once the outer loop ha
 MAX_SLOPE = 16  # the elements that a work-item takes at once, as with `load_vec`
 STREAMS = 4  # rounds that are read side by side: a processor fetches several runs faster than one
 MAX_STREAMED_WEIGHT = 12
+MAX_BOUND = 1 << 61  # a step or a lane more than this still fits 64 bits
 
 
 def share_strided_loops(block: ir.Block, lane: ir.Var, count: ir.Expr) -> ir.Block:
     """`block` is run for each `lane` below `count`."""
+    unshared: set[ir.Var | None] = set()
     for _ in range(ROUNDS if nodes.contains(block, ir.For, ir.While) else 0):
-        sharer = _Sharer(Formulas(block, [lane]), count)
+        sharer = _Sharer(Formulas(block, [lane]), count, unshared)
         block = sharer.block(block)
         if not sharer.changed:
             break
@@ -45,15 +52,47 @@ def _only_gathers(counter: ir.Var, body: ir.Block) -> bool:
     )
 
 
+def _wide(value: int) -> ir.Expr:
+    return nodes.number(value, Scalar.INT64)
+
+
+def _magnitude(value: ir.Expr) -> int:
+    """No less than its absolute value."""
+    match value:
+        case ir.Literal(known):
+            return abs(int(known))
+        case ir.Cast(operand) if nodes.scalar(operand).is_integer:
+            return 1 << nodes.scalar(operand).bits
+        case ir.Op("add" | "sub" | "neg" | "mul" as name, operands):
+            return (math.prod if name == "mul" else sum)(map(_magnitude, operands))
+    return 1 << 64
+
+
+def _counter(loop: ir.Stmt) -> ir.Var | None:
+    match loop:
+        case ir.For(counter) | ir.While(ir.Op("lt", (ir.Var() as counter, _))):
+            return counter
+    return None
+
+
+def _with_own_variables(block: ir.Block) -> ir.Block:
+    own = {var: nodes.twin(var) for s in traversal.statements(block) for var in declared(s)}
+    return nodes.rename(block, own)
+
+
 @dataclasses.dataclass
 class _Sharer:
     formulas: Formulas
     count: ir.Expr
+    unshared: set[ir.Var | None]  # the counters of the loops that serve extreme bounds
     changed: bool = False
 
     def block(self, block: ir.Block) -> ir.Block:
         result: list[ir.Stmt] = []
         for position, statement in enumerate(block):
+            if (counter := _counter(statement)) and counter in self.unshared:
+                result.append(statement)
+                continue
             statement = traversal.map_blocks(statement, self.block)
             if isinstance(statement, ir.For) and not nodes.breaks_out(statement.body):
                 statement = self._for(statement)
@@ -62,37 +101,18 @@ class _Sharer:
             result.append(statement)
         return tuple(result)
 
-    def _for(self, loop: ir.For) -> ir.For:
-        formulas = self.formulas
-        slopes = [formulas.slope(bound) for bound in (loop.start, loop.stop, loop.step)]
+    def _for(self, loop: ir.For) -> ir.Stmt:
+        slopes = [self.formulas.slope(bound) for bound in traversal.operands(loop)]
         is_window = slopes == [1, 1, 0]
         slope = slopes[0] or 0
         is_near = slope == 1 or (1 < slope <= MAX_SLOPE and loop.direction > 0)
         strides = is_near and slopes[1:] == [0, 0] and nodes.integer_value(loop.step) not in (1, -1)
         if not (is_window or strides):
             return loop
-        base = nodes.temporary(f"{loop.counter.name}_base", nodes.scalar(loop.counter))
-        start, stop, step = (formulas.at(e, 0) for e in (loop.start, loop.stop, loop.step))
-        body = (self._offset(loop.counter, base, slope, loop), *loop.body)
-        if not is_window:
-            rising, falling = (self._compare(name, base, slope, stop) for name in ("lt", "gt"))
-            # Going down, the last lane is the last to finish.
-            lower = nodes.op("sub", stop, nodes.cast(self.count, nodes.scalar(stop)))
-            if loop.direction > 0:
-                live = rising
-            elif loop.direction < 0:
-                live, stop = falling, lower
-            else:
-                rises = nodes.op("gt", step, nodes.number(0, nodes.scalar(step)))
-                falls = nodes.op("logical_not", rises)
-                live = nodes.any_of([nodes.all_of([rises, rising]), nodes.all_of([falls, falling])])
-                stop = ir.Select(rises, stop, lower, nodes.scalar(stop))
-            if loop.direction > 0 and _only_gathers(loop.counter, loop.body):
-                shared = dataclasses.replace(loop, start=start, stop=stop, step=step)
-                return self._in_streams(shared, slope)
-            body = (ir.If(live, body, span=loop.span),)
-        self.changed = True
-        return dataclasses.replace(loop, counter=base, start=start, stop=stop, step=step, body=body)
+        start, stop, step = map(self._of_lane_0, traversal.operands(loop))
+        first = dataclasses.replace(loop, start=start, stop=stop, step=step)
+        shared = self._shared(first, slope) if strides else self._based(first, slope)
+        return self._unless_extreme(first, shared, loop)
 
     def _while(self, loop: ir.While, before: list[ir.Stmt], after: ir.Block) -> ir.Stmt:
         """Takes `i = start`, `while i < stop:`, ..., `i += step`. Adds to `before`."""
@@ -109,64 +129,102 @@ class _Sharer:
             self.formulas.varies(e) or nodes.loads(e) or set(variables_read(e)) & set(changed)
             for e in (stop, step)
         )
-        first = [n for n, s in enumerate(before) if counter in nodes.writes((s,))]
-        if not is_steady or changed.count(counter) > 1 or len(first) != 1:
+        places = [n for n, s in enumerate(before) if counter in nodes.writes((s,))]
+        if not is_steady or changed.count(counter) > 1 or len(places) != 1:
             return loop
-        start = before[first[0]]
+        start = before[places[0]]
         if not (isinstance(start, ir.Assign) and start.declares):
             return loop
         slope = self.formulas.slope(start.value) or 0
         is_near = slope == 1 or (1 < slope <= MAX_SLOPE and nodes.integer_value(step) != 1)
         if not is_near or counter in nodes.mentions(after):
             return loop
-        base = nodes.temporary(f"{counter.name}_base", nodes.scalar(counter))
-        origin = nodes.temporary(f"{counter.name}_first", nodes.scalar(counter))
-        before.insert(first[0], nodes.define(origin, self.formulas.at(start.value, 0), start.span))
+        origin = nodes.temporary(f"{counter.name}_first", Scalar.INT64)
+        before.insert(places[0], nodes.define(origin, self._of_lane_0(start.value), start.span))
         own = nodes.twin(counter)
         work = nodes.rename(tuple(s for s in loop.body if s is not advance), {counter: own})
-        if _only_gathers(own, work):
-            shared = ir.For(own, origin, stop, step, 1, work, span=loop.span, comment=loop.comment)
-            return self._in_streams(shared, slope)
-        live = self._compare("lt", base, slope, stop)
-        body = (ir.If(live, (self._offset(own, base, slope, loop), *work), span=loop.span),)
-        self.changed = True
-        return ir.For(base, origin, stop, step, 1, body, span=loop.span, comment=loop.comment)
+        bounds = origin, self._of_lane_0(stop), self._of_lane_0(step)
+        first = ir.For(own, *bounds, 1, work, span=loop.span, comment=loop.comment)
+        shared = self._shared(first, slope)
+        return shared if counter.type is Scalar.INT32 else self._unless_extreme(first, shared, loop)
 
-    def _in_streams(self, loop: ir.For, slope: int) -> ir.For:
-        """Takes several rounds at a time. The loop's bounds are those of lane 0."""
-        span, name = loop.span, loop.counter.name
-        base = nodes.temporary(f"{name}_base", Scalar.INT64)  # so that no stride overflows
-        start, stop, step = (nodes.cast(e, Scalar.INT64) for e in traversal.operands(loop))
-        zero, last, streams = (nodes.number(n, Scalar.INT64) for n in (0, STREAMS - 1, STREAMS))
+    def _of_lane_0(self, bound: ir.Expr) -> ir.Expr:
+        """In 64 bits, as is each step that leads to it from the lane."""
+        if not self.formulas.varies(bound):
+            return nodes.cast(bound, Scalar.INT64)
+        match self.formulas.resolve(bound):
+            case ir.Op(name, operands):
+                return nodes.op(name, *map(self._of_lane_0, operands))
+            case ir.Cast(operand):
+                return self._of_lane_0(operand)
+        return _wide(0)
+
+    def _unless_extreme(self, first: ir.For, shared: ir.For, loop: ir.For | ir.While) -> ir.Stmt:
+        tests = [
+            nodes.op(name, bound, _wide(limit))
+            for bound in traversal.operands(first)
+            if _magnitude(bound) >= MAX_BOUND
+            for name, limit in (("gt", -MAX_BOUND), ("lt", MAX_BOUND))
+        ]
+        if not tests:
+            return shared
+        [own] = _with_own_variables((loop,))
+        self.unshared.add(_counter(own))
+        return ir.If(nodes.all_of(tests), (shared,), (own,), span=loop.span)
+
+    def _based(self, first: ir.For, slope: int) -> ir.For:
+        """`first` has the bounds of lane 0. Each lane runs all of its rounds."""
+        self.changed = True
+        base = nodes.temporary(f"{first.counter.name}_base", Scalar.INT64)
+        own = self._own(nodes.cast(base, nodes.scalar(first.counter)), slope)
+        body = (nodes.define(first.counter, own, first.span), *first.body)
+        return dataclasses.replace(first, counter=base, body=body)
+
+    def _shared(self, first: ir.For, slope: int) -> ir.For:
+        """Likewise, but each lane runs only the rounds before the stop."""
+        if first.direction > 0 and _only_gathers(first.counter, first.body):
+            return self._in_streams(first, slope)
+        loop, stop = self._based(first, slope), first.stop
+        rising, falling = (nodes.op(n, self._own(loop.counter, slope), stop) for n in ("lt", "gt"))
+        # Going down, the last lane is the last to finish.
+        lower = nodes.op("sub", stop, nodes.cast(self.count, Scalar.INT64))
+        if loop.direction > 0:
+            live = rising
+        elif loop.direction < 0:
+            live, stop = falling, lower
+        else:
+            rises = nodes.op("gt", loop.step, _wide(0))
+            falls = nodes.op("logical_not", rises)
+            live = nodes.any_of([nodes.all_of([rises, rising]), nodes.all_of([falls, falling])])
+            stop = ir.Select(rises, stop, lower, Scalar.INT64)
+        return dataclasses.replace(loop, stop=stop, body=(ir.If(live, loop.body, span=loop.span),))
+
+    def _in_streams(self, first: ir.For, slope: int) -> ir.For:
+        """Takes several rounds at a time."""
+        span, name = first.span, first.counter.name
+        base = nodes.temporary(f"{name}_base", Scalar.INT64)
 
         def place(round: ir.Expr) -> ir.Expr:
-            return nodes.op("add", base, nodes.op("mul", round, step))
+            return nodes.op("add", base, nodes.op("mul", round, first.step))
+
+        def is_live(round: ir.Expr) -> ir.Expr:
+            return nodes.op("lt", self._own(place(round), slope), first.stop)
 
         def each_round(is_tested: bool) -> ir.Block:
             round = nodes.temporary(f"{name}_round", Scalar.INT64)
-            first = nodes.cast(place(round), Scalar.INT32)
-            body = (nodes.define(loop.counter, self._own(first, slope), span), *loop.body)
-            own = {v: nodes.twin(v) for s in body for v in declared(s)}
-            body = nodes.rename(body, own)
+            own = self._own(nodes.cast(place(round), Scalar.INT32), slope)
+            body = _with_own_variables((nodes.define(first.counter, own, span), *first.body))
             if is_tested:
-                body = (ir.If(self._compare("lt", place(round), slope, stop), body, span=span),)
-            return (nodes.count_up(round, zero, streams, body, span),)
+                body = (ir.If(is_live(round), body, span=span),)
+            return (nodes.count_up(round, _wide(0), _wide(STREAMS), body, span),)
 
-        has_all = self._compare("lt", place(last), slope, stop)
+        has_all = is_live(_wide(STREAMS - 1))
         body = (ir.If(has_all, each_round(False), each_round(True), span=span),)
         self.changed = True
-        step = nodes.op("mul", streams, step)
-        return dataclasses.replace(loop, counter=base, start=start, stop=stop, step=step, body=body)
-
-    def _offset(self, counter: ir.Var, base: ir.Var, slope: int, loop: ir.Stmt) -> ir.Assign:
-        return nodes.define(counter, self._own(base, slope), loop.span)
+        step = nodes.op("mul", _wide(STREAMS), first.step)
+        return dataclasses.replace(first, counter=base, step=step, body=body)
 
     def _own(self, base: ir.Expr, slope: int) -> ir.Expr:
         type = nodes.scalar(base)
         offset = nodes.op("mul", nodes.number(slope, type), nodes.cast(self.formulas.lane, type))
         return nodes.op("add", base, offset)
-
-    def _compare(self, name: str, base: ir.Expr, slope: int, stop: ir.Expr) -> ir.Expr:
-        """A lane's counter with `stop`, in 64 bits, since a lane past the end may overflow."""
-        base, stop = (nodes.cast(e, Scalar.INT64) for e in (base, stop))
-        return nodes.op(name, self._own(base, slope), stop)

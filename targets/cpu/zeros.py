@@ -12,12 +12,14 @@ from polykern.transpiler.types import Scalar
 
 class Zeros:
     def __init__(self, root: ir.Function) -> None:
-        self._variables: set[ir.Var] = set()  # gcc reads through `const`
+        self._constants: set[ir.Var] = set()  # gcc reads through `const`
+        self._zeros: set[ir.Var] = set()
         for function in traversal.functions(root):
             for statement in traversal.statements(function.body):
                 match statement:
-                    case ir.Assign(var, value, "const") if self._may_be_zero(value):
-                        self._variables.add(var)
+                    case ir.Assign(var, value, "const") if self._may_fold(value):
+                        self._constants.add(var)
+                        self._zeros |= {var} if self._may_be_zero(value) else set()
 
     def may_lose_sign(self, op: ir.Op) -> bool:
         if op.name not in ("add", "sub") or op.type not in (Scalar.FLOAT32, Scalar.FLOAT64):
@@ -31,18 +33,33 @@ class Zeros:
     def _may_be_zero(self, expression: ir.Expr) -> bool:
         """Whether gcc may fold it to a constant zero."""
         match expression:
-            case ir.Literal(value):
+            case ir.Literal(value) | ir.Constant(value=ir.Literal(value)):
                 return value == 0
-            case ir.Op(type=type):
-                return not type.is_float  # gcc knows `i - i`, and many more
-            case ir.Constant(value=inner) | ir.Cast(inner):
-                return self._may_be_zero(inner)
-        return isinstance(expression, ir.Var) and expression in self._variables
+            case ir.Var():
+                return expression in self._zeros
+        return self._may_fold(expression)
+
+    def _may_fold(self, expression: ir.Expr) -> bool:
+        """Whether gcc may fold it to any constant."""
+        match expression:
+            case ir.Op(type=type) if not type.is_float:
+                return True  # gcc knows `i - i`, and many more
+            case ir.Op("pow", (base, exponent)):
+                return self._may_fold(base) or self._may_be_zero(exponent)
+            case ir.Op("copysign" | "ldexp" | "fmod", (first, _)):
+                return self._may_fold(first)
+            case ir.Op() | ir.Cast():
+                return all(map(self._may_fold, traversal.operands(expression)))
+            case ir.Select(_, if_true, if_false):
+                return self._may_fold(if_true) or self._may_fold(if_false)
+            case ir.Var():
+                return expression in self._constants
+        return isinstance(expression, ir.Literal | ir.Constant | ir.Lookup)
 
 
 def _shows_sign(expression: ir.Expr) -> bool:
     match expression:
-        case ir.Op("fabs") | ir.Select():
+        case ir.Op("fabs" | "copysign" | "hypot") | ir.Select():
             return True
         case ir.Cast(operand, Scalar(is_float=True)):
             return isinstance(operand.type, Scalar) and not operand.type.is_float

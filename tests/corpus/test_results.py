@@ -6,11 +6,14 @@ import pytest
 import polykern as pk
 from polykern.conformance._case import Case, Launch
 from polykern.conformance._kernels import CASES
+from tests.helpers import on_one_thread
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     CASES[name].check("cpu")
+    with on_one_thread():
+        CASES[name].check("cpu")
 
 
 @pk.kernel

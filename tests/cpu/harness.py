@@ -73,13 +73,20 @@ def _slot(parameter, value) -> bytes:
 
 
 def call(entry, plan, function, arguments, extent) -> None:
-    """Runs the range in uneven pieces, the last first, as a pool might."""
+    """Runs the range whole, as one thread does, and then from the same memory in uneven pieces,
+    the last first, as a pool might. The two must agree."""
     values = inspect.signature(function).bind(*arguments).arguments
     slots = b"".join(_slot(p, p.reference.resolve(function, values)) for p in plan.parameters)
     count = math.prod(extent)
-    cuts = sorted({0, count // 7, count // 2, count})
-    for begin, end in reversed(list(itertools.pairwise(cuts))):
-        assert entry(slots, np.array(extent, np.int64).tobytes(), begin, end) == 0
+    written = [p.reference.resolve(function, values) for p in plan.parameters if p.written]
+    before, outcomes = [array.copy() for array in written], []
+    for cuts in ([0, count], sorted({0, count // 7, count // 2, count})):
+        for array, original in zip(written, before, strict=True):
+            array[...] = original
+        for begin, end in reversed(list(itertools.pairwise(cuts))):
+            assert entry(slots, np.array(extent, np.int64).tobytes(), begin, end) == 0
+        outcomes.append([array.copy() for array in written])
+    np.testing.assert_equal(*outcomes)
 
 
 def run(function, *arguments, extent, compiler="cc", **options) -> str:

@@ -1,10 +1,13 @@
 """What C leaves undefined gives some value, on every compiler, and floats stay IEEE."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import polykern as pk
 from tests.cpu.harness import run
+from tests.helpers import load_module
 
 COMPILERS = [pytest.param(c, marks=pytest.mark.needs(c)) for c in ("gcc", "clang", "ziglang")]
 
@@ -98,3 +101,65 @@ def test_a_fraction_that_truncates_to_zero_loses_its_sign():
     out = np.ones(2)
     run(kernel, np.array([-0.5, -1.5]), out, extent=(1,))
     assert out.tobytes() == np.array([0.0, -1.0]).tobytes()
+
+
+ZEROS = (
+    "0.0",
+    "np.float32(i - i) * 2.0",
+    "abs(np.float32(i - i))",
+    "np.float32(n[0] * 0 + 1) - 1",
+    "(x[0] * 0 if i != i else 0.0)",
+    "np.float32(np.float64(n[0] ^ n[0]))",
+    "abs(np.copysign(np.float32(0), x[0]))",
+    "np.ldexp(np.float32(0), n[0])",
+    "x[0] ** np.float32(i - i) - 1",
+    "np.fmin(np.float32(i & 0), 3)",
+    "np.sqrt(np.float32(i - i))",
+    "np.fmod(np.float32(0), x[0] + 1)",
+    "(x[0] ** 0.0) - 1",
+    "one - 1",
+)
+UNSIGNED = (
+    "abs(x[0])",
+    "np.float32(n[0])",
+    "np.float32(n[0] > 0)",
+    "np.copysign(x[0], 1)",
+    "abs(x[0]) * 1",
+    "np.hypot(x[0], 0)",
+    "(abs(x[0]) if i == 0 else 2.0)",
+    "np.fmax(abs(x[0]), abs(x[0]))",
+)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS[:2])
+def test_zero_less_zero_is_positive_however_it_is_spelt(compiler, tmp_path):
+    pairs = itertools.product(ZEROS, UNSIGNED)
+    sums = [s for zero, y in pairs for s in (f"{zero} - {y}", f"-{y} + ({zero})")]
+    lines = ["i = pk.global_id()", "one = np.float32(i - i) + 1"]
+    lines += [f"out[{k}] = {text}" for k, text in enumerate(sums)]
+    text = "import numpy as np, polykern as pk\ndef k(x, n, out):\n    " + "\n    ".join(lines)
+    x, n, out = np.zeros(1, np.float32), np.zeros(1, np.int32), np.ones(len(sums), np.float32)
+    run(load_module(tmp_path, text).k, x, n, out, extent=(1,), compiler=compiler)
+    assert [text for text, bits in zip(sums, out.view(np.uint32), strict=True) if bits] == []
+
+
+def functions(x, out):
+    i = pk.global_id()
+    v = x[i]
+    results = pk.rsqrt(v), 1 / v, np.sqrt(v), v**-1.5, v**-0.5, v**1.5, 3 / np.sqrt(v)
+    results += np.exp(v), np.exp2(v), np.log(v), np.log2(v), np.tanh(v), np.hypot(v, 2)
+    results += np.sin(v), np.cos(v), v * 0, v - v, np.isfinite(v), v == -np.inf, v != v
+    for k in pk.unroll(range(len(results))):
+        out[k, i] = results[k]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_fast_math_keeps_infinities_and_nan(compiler, dtype):
+    tiny = np.finfo(dtype).smallest_normal / 100
+    x = np.tile(np.array([0, np.inf, -np.inf, np.nan, tiny, 4, -2, 1e30], dtype), 8)
+    exact, fast = np.zeros((2, 20, len(x)), dtype)
+    run(functions, x, exact, extent=x.shape)
+    run(functions, x, fast, extent=x.shape, compiler=compiler, fast_math=True)
+    assert exact[0, :4].tolist()[:2] == [np.inf, 0]
+    np.testing.assert_allclose(fast, exact, rtol=1e-4, atol=1e-37)

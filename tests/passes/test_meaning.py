@@ -1,6 +1,5 @@
 """No pass changes what a kernel computes, and each leaves IR that verifies."""
 
-import contextlib
 import copy
 
 import pytest
@@ -29,11 +28,13 @@ def test_random_kernels_keep_their_meaning(seed, normalised, stages):
     raw, *later = stages
     compared = 0
     for arguments, global_id in launches(seed):
-        with contextlib.suppress(interpreter.Unspecified):
+        try:
             expected = result(raw, arguments, global_id)
-            for kernel in (*later, merged):
-                assert result(kernel, arguments, global_id) == expected
-            compared += 1
+        except interpreter.Unspecified:  # the kernel's own doing; no pass may add any
+            continue
+        for kernel in (*later, merged):
+            assert result(kernel, arguments, global_id) == expected
+        compared += 1
     assert compared
 
 
