@@ -101,8 +101,10 @@ class Arguments:
             return self._type_of(Reference(name), self.values[name], stand_in)
         if not scalars.is_number(value):
             raise LaunchError(f"`{name}` must be a number, not {describe(value)}")
-        value = self.values[name] = scalars.convert(name, value, wanted.type, exact=True)
-        return self._type_of(Reference(name), value, stand_in) if wanted.weak else wanted
+        number = self.values[name] = scalars.convert(name, value, wanted.type, exact=True)
+        if isinstance(value, int) and type(number) is int and not isinstance(value, bool):
+            number = value  # an `IntFlag` stays one
+        return self._type_of(Reference(name), number, stand_in) if wanted.weak else wanted
 
     def _type_of(self, name: Reference, value: Any, stand_in: bool) -> Argument:
         if (array := as_array(name, value)) is not None:

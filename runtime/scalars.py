@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import math
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from polykern.transpiler import structs
 from polykern.transpiler.errors import ArrayError, FitError, LaunchError, StructError
-from polykern.transpiler.specialisation import ScalarArgument
+from polykern.transpiler.specialisation import FlagArgument, ScalarArgument
 from polykern.transpiler.types import Data, Scalar
 
 WEAK: dict[object, ScalarArgument] = {
@@ -95,9 +96,10 @@ def type_of(name: object, value: Any) -> ScalarArgument:
     if isinstance(value, complex):
         return WEAK[complex]
     if Scalar.INT64.holds(value):
-        return WEAK[int]
+        return FlagArgument(Scalar.INT64, True) if isinstance(value, enum.IntFlag) else WEAK[int]
     if Scalar.UINT64.holds(value):
-        return ScalarArgument(Scalar.UINT64, weak=True)
+        argument = FlagArgument if isinstance(value, enum.IntFlag) else ScalarArgument
+        return argument(Scalar.UINT64, weak=True)
     raise FitError(f"`{name}` is {_show(value)}, which does not fit a 64-bit integer")
 
 

@@ -1,7 +1,8 @@
 """Limits far above real use. Past one, compiling stops at once with a `CompileError`."""
 
 BLOCK_DEPTH = 100  # nested statements; each `elif` counts as one
-EXPRESSION_DEPTH = 200  # each operator of `a + b + ...` counts as one
+EXPRESSION_DEPTH = 200  # a chain such as `a + b - c + ...` counts as one
+CHAIN_LENGTH = 4096  # its operators, with those of the chains that it is in
 CALL_DEPTH = 32
 TYPING_PASSES = 100  # a type takes one for each variable that a loop hands it back through
 TUPLE_SIZES = 4  # that one assignment may have while its types settle

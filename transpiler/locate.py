@@ -70,16 +70,23 @@ def locate(function: FunctionType, text: str) -> Located:
 
 def check_depth(root: ast.AST, span: Callable[[Positioned], Span]) -> None:
     """Refuses deep nesting, without recursing: libcst would overflow the machine's stack."""
-    pending = [(child, 0, 0) for child in ast.iter_child_nodes(root)]
+    pending = [(child, 0, 0, 0) for child in ast.iter_child_nodes(root)]
     while pending:
-        node, blocks, operators = pending.pop()
+        node, blocks, depth, links = pending.pop()
         if isinstance(node, ast.Name | ast.Constant):
             continue
         if isinstance(node, ast.expr | ast.pattern):
-            operators += len(node.values) - 1 if isinstance(node, ast.BoolOp) else 1
-            if operators > limits.EXPRESSION_DEPTH:
+            if isinstance(node, ast.BoolOp):
+                links += len(node.values) - 1
+            links += isinstance(node, ast.BinOp)
+            depth += 1
+            if depth > limits.EXPRESSION_DEPTH or links > limits.CHAIN_LENGTH:
                 raise CompileError(
-                    f"this expression is more than {limits.EXPRESSION_DEPTH} operations deep",
+                    (
+                        f"this expression is more than {limits.EXPRESSION_DEPTH} operations deep"
+                        if links <= limits.CHAIN_LENGTH
+                        else f"this expression chains more than {limits.CHAIN_LENGTH} operators"
+                    ),
                     span(node),
                     "split it into several assignments, or use a loop",
                 )
@@ -92,7 +99,10 @@ def check_depth(root: ast.AST, span: Callable[[Positioned], Span]) -> None:
                     span(node),
                     "move part of it into a helper function, or look the value up in a tuple",
                 )
-        pending += [(child, blocks, operators) for child in ast.iter_child_nodes(node)]
+        for child in ast.iter_child_nodes(node):
+            is_link = isinstance(node, ast.BinOp) and child is node.left
+            is_link &= isinstance(child, ast.BinOp)
+            pending.append((child, blocks, depth - is_link, links))
 
 
 def _check_plain(code: CodeType, located: Located) -> None:

@@ -38,6 +38,10 @@ class ScalarArgument:
     weak: bool = False
 
 
+class FlagArgument(ScalarArgument):
+    """An `enum.IntFlag`: a Python int, but for what `~` makes of it."""
+
+
 @dataclass(frozen=True)
 class TupleArgument:
     items: tuple[Argument, ...]

@@ -29,9 +29,8 @@ MAX_BOUND = 1 << 61  # a step or a lane more than this still fits 64 bits
 
 def share_strided_loops(block: ir.Block, lane: ir.Var, count: ir.Expr) -> ir.Block:
     """`block` is run for each `lane` below `count`."""
-    unshared: set[ir.Var | None] = set()
     for _ in range(ROUNDS if nodes.contains(block, ir.For, ir.While) else 0):
-        sharer = _Sharer(Formulas(block, [lane]), count, unshared)
+        sharer = _Sharer(Formulas(block, [lane]), count)
         block = sharer.block(block)
         if not sharer.changed:
             break
@@ -68,11 +67,17 @@ def _magnitude(value: ir.Expr) -> int:
     return 1 << 64
 
 
-def _counter(loop: ir.Stmt) -> ir.Var | None:
-    match loop:
-        case ir.For(counter) | ir.While(ir.Op("lt", (ir.Var() as counter, _))):
-            return counter
-    return None
+def _ending_in_range(loop: ir.For) -> ir.For:
+    """The loop, left before a last step that might overflow."""
+    counter, stop, step = (
+        nodes.cast(e, Scalar.UINT64) for e in (loop.counter, loop.stop, loop.step)
+    )
+    rising = nodes.op("le", nodes.op("sub", stop, counter), step)
+    falling = nodes.op("le", nodes.op("sub", counter, stop), nodes.op("neg", step))
+    rises = nodes.op("gt", loop.step, nodes.number(0, nodes.scalar(loop.step)))
+    is_last = {1: rising, -1: falling, 0: ir.Select(rises, rising, falling, Scalar.BOOL)}
+    leave = ir.If(is_last[loop.direction], (ir.Break(span=loop.span),), span=loop.span)
+    return dataclasses.replace(loop, body=(*loop.body, leave))
 
 
 def _with_own_variables(block: ir.Block) -> ir.Block:
@@ -84,15 +89,11 @@ def _with_own_variables(block: ir.Block) -> ir.Block:
 class _Sharer:
     formulas: Formulas
     count: ir.Expr
-    unshared: set[ir.Var | None]  # the counters of the loops that serve extreme bounds
     changed: bool = False
 
     def block(self, block: ir.Block) -> ir.Block:
         result: list[ir.Stmt] = []
         for position, statement in enumerate(block):
-            if (counter := _counter(statement)) and counter in self.unshared:
-                result.append(statement)
-                continue
             statement = traversal.map_blocks(statement, self.block)
             if isinstance(statement, ir.For) and not nodes.breaks_out(statement.body):
                 statement = self._for(statement)
@@ -143,10 +144,11 @@ class _Sharer:
         before.insert(places[0], nodes.define(origin, self._of_lane_0(start.value), start.span))
         own = nodes.twin(counter)
         work = nodes.rename(tuple(s for s in loop.body if s is not advance), {counter: own})
-        bounds = origin, self._of_lane_0(stop), self._of_lane_0(step)
-        first = ir.For(own, *bounds, 1, work, span=loop.span, comment=loop.comment)
+        counted = ir.For(own, counter, stop, step, 1, work, span=loop.span, comment=loop.comment)
+        stop, step = self._of_lane_0(stop), self._of_lane_0(step)
+        first = dataclasses.replace(counted, start=origin, stop=stop, step=step)
         shared = self._shared(first, slope)
-        return shared if counter.type is Scalar.INT32 else self._unless_extreme(first, shared, loop)
+        return shared if own.type is Scalar.INT32 else self._unless_extreme(first, shared, counted)
 
     def _of_lane_0(self, bound: ir.Expr) -> ir.Expr:
         """In 64 bits, as is each step that leads to it from the lane."""
@@ -159,7 +161,7 @@ class _Sharer:
                 return self._of_lane_0(operand)
         return _wide(0)
 
-    def _unless_extreme(self, first: ir.For, shared: ir.For, loop: ir.For | ir.While) -> ir.Stmt:
+    def _unless_extreme(self, first: ir.For, shared: ir.For, loop: ir.For) -> ir.Stmt:
         tests = [
             nodes.op(name, bound, _wide(limit))
             for bound in traversal.operands(first)
@@ -168,9 +170,8 @@ class _Sharer:
         ]
         if not tests:
             return shared
-        [own] = _with_own_variables((loop,))
-        self.unshared.add(_counter(own))
-        return ir.If(nodes.all_of(tests), (shared,), (own,), span=loop.span)
+        own = _with_own_variables((_ending_in_range(loop),))
+        return ir.If(nodes.all_of(tests), (shared,), own, span=loop.span)
 
     def _based(self, first: ir.For, slope: int) -> ir.For:
         """`first` has the bounds of lane 0. Each lane runs all of its rounds."""

@@ -393,7 +393,7 @@ def test_random_numbers_are_philox_in_the_default_float(device):
         i = pk.global_id()
         bits[i] = pk.random.bits(0, i)
         put(x[i], pk.random.uniform(7, i), pk.random.normal(7, i, stream=1))
-        x[i, 2] = pk.typeof(pk.random.normal(7, i)) == x.dtype and pk.random.bits(1, 2) >= 0
+        x[i, 2] = pk.typeof(pk.random.normal(7, i)) == x.dtype and pk.random.bits(1, i) >= 0
 
     bits, x = np.zeros(4000, np.uint32), floats(4000, 3)
     draw(bits, x, ndrange=4000, device=device)

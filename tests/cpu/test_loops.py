@@ -69,7 +69,7 @@ def rising_while(low, high, step, out):
 def falling(low, high, step, out):
     i = pk.global_id()
     if 4 <= i < 12:
-        for k in range(high + (i - 11), low + step, -step):
+        for k in range(high + (i - 11), low, -step):
             out[i] += k % 7 + 1
 
 

@@ -29,7 +29,11 @@ DEEP = {
         "    " * 90 + "v = -1",
     ],
     "elifs": ["if v < 0: v = 0", *(f"elif v == {k}: v += {k}" for k in range(95))],
-    "sum": ["v = " + " + ".join(["v"] * (limits.EXPRESSION_DEPTH - 10))],
+    "nesting": ["v = " + "-" * (limits.EXPRESSION_DEPTH - 10) + "v"],
+    "sum": ["v = " + " ".join(f"{'+-'[k % 3 == 0]} {k} * v * x[1]" for k in range(2000))],
+    "sum of bytes": ["v = np.int64(" + " + ".join(["np.uint8(v)"] * 300) + ")"],
+    "alternatives": ["if " + " or ".join(f"v == {k}" for k in range(1000)) + ": v = 1"],
+    "first truth": ["v = " + " or ".join(f"v // {k}" for k in range(400, 0, -1))],
     "long tests": [
         "v += (v in tuple(range(0, 400, 2))) + 2 * all(v != k for k in range(100, 300))"
     ],

@@ -230,7 +230,7 @@ def test_refused_at_once(tmp_path, text, marked, message):
     assert underlined(caught.value.span) == marked
 
 
-@pytest.mark.parametrize("link", ["x + ", "x ** ", "x and ", "-", "1 if x else ", "lambda: "])
+@pytest.mark.parametrize("link", ["x ** ", "-", "1 if x else ", "lambda: "])
 def test_expression_depth(tmp_path, deep_stack, link):
     function = parse_body(tmp_path, f"return {link * limits.EXPRESSION_DEPTH}y")
     assert [n.name for n in walk(function.body) if isinstance(n, syntax.Name)][-1] == "y"
@@ -239,9 +239,18 @@ def test_expression_depth(tmp_path, deep_stack, link):
     assert caught.value.span.line == 2
 
 
+@pytest.mark.parametrize("link", ["x + ", "x and "])
+def test_chain_length(tmp_path, deep_stack, link):
+    function = parse_body(tmp_path, f"return {link * limits.CHAIN_LENGTH}y")
+    assert function.body[-1].value.right.name == "y"
+    with pytest.raises(CompileError, match="chains more than 4096 operators") as caught:
+        parse_body(tmp_path, f"return {link * (limits.CHAIN_LENGTH + 1)}y")
+    assert caught.value.span.line == 2
+
+
 def test_depth_of_a_quoted_annotation(tmp_path):
     with pytest.raises(CompileError, match="operations deep"):
-        parse_body(tmp_path, f"z: '{'x+' * 500}x' = 1")
+        parse_body(tmp_path, f"z: '{'x**' * 500}x' = 1")
 
 
 def test_block_depth(tmp_path, deep_stack):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
+from enum import IntFlag
 
 from polykern.transpiler import ir, limits
 from polykern.transpiler.errors import CompileError
@@ -40,7 +42,8 @@ def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
     for operand in (a, b):
         numbers.as_integer(operand, f"`{symbol}`")
     if symbol in _BITWISE:
-        return operate(_BITWISE[symbol], (a, b), numbers.promote(frame.widths, a, b))
+        result = operate(_BITWISE[symbol], (a, b), numbers.promote(frame.widths, a, b))
+        return _as_flags(frame, result, a.flags or b.flags)
     return _shift(frame, "shl" if symbol == "<<" else "shr", a, b)
 
 
@@ -50,9 +53,31 @@ def unary(frame: Frame, symbol: str, operand: Number) -> Number:
     if symbol == "~" and operand.type is Scalar.BOOL:
         return primitives.negation(operand)
     operand = numbers.counted(operand, frame.widths)
+    if symbol == "~" and operand.flags:
+        return _other_flags(frame, operand)
     if symbol == "~":
         return operate("bit_not", (numbers.as_integer(operand, "`~`"),), operand)
-    return operate("neg", (operand,), operand) if symbol == "-" else operand
+    return operate("neg", (operand,), operand) if symbol == "-" else replace(operand, flags=None)
+
+
+def _as_flags(frame: Frame, bits: Number, flags: type[IntFlag] | None) -> Number:
+    """`&`, `|` and `^` of an `IntFlag` and a Python int give that class, which has no negatives."""
+    if not (flags and bits.weak):
+        return bits
+    if isinstance(bits.value, int) and bits.value < 0:
+        return frame.weak(flags(bits.value))
+    return replace(bits, flags=flags)
+
+
+def _other_flags(frame: Frame, operand: Number) -> Number:
+    """`~` of an `IntFlag` sets only its class's other bits, by rules that vary with Python."""
+    if operand.flags in (None, IntFlag) or not isinstance(operand.value, int):
+        raise CompileError(
+            "`~` of an IntFlag needs one that is known when the kernel is compiled",
+            hint="to flip all of its bits, write `~int(v)`; or annotate it pk.constexpr",
+        )
+    assert operand.flags
+    return replace(frame.weak(~operand.flags(operand.value)), named=True)
 
 
 def _divide(frame: Frame, a: Number, b: Number) -> Number:

@@ -207,9 +207,8 @@ def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
             if held is language.constexpr or isinstance(held, language.ArrayAnnotation):
                 value = value and conversions.apply(frame, held, value, "the variable")
             elif isinstance(node.target, syntax.Name):
-                pinned = datatypes.as_data_type(frame, annotation, "an annotation")
-                frame.pins[node.target.name] = pinned
+                hint = next((kind for kind in conversions.PYTHON_TYPES if kind is held), None)
+                pin = hint or datatypes.as_data_type(frame, annotation, "an annotation")
+                frame.pins[node.target.name] = pin
     if value:
         assign_all(frame, [node.target], value)
-        if isinstance(node.target, syntax.Name) and node.target.name in frame.pins:
-            frame.pins[node.target.name] = None

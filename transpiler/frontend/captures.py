@@ -6,6 +6,7 @@ import math
 import typing
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from enum import IntFlag
 from itertools import repeat
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ from polykern.transpiler.specialisation import (
     MAX_NARROW_SPAN,
     ArrayArgument,
     Capture,
+    FlagArgument,
     Reference,
     ScalarArgument,
     Step,
@@ -194,7 +196,7 @@ class Captures:
             items = tuple(map(self.constant, found, names or [None] * len(found)))
             return self._as_struct(found, items) or Tuple(items, name, fields)
         if plain := _python_type(found):
-            number = numbers.weak(plain(found), self.widths)
+            number = numbers.weak(found if isinstance(found, IntFlag) else plain(found), self.widths)
         else:
             number = numbers.constant(found.item(), scalar_of(found.dtype), Strength.TYPED)
         if name is None or (isinstance(number.value, float) and not math.isfinite(number.value)):
@@ -222,6 +224,7 @@ class Captures:
             return item if hints[member.name] is plain else converted
 
         try:
+            records.by_class(Tuple(tuple(items)), struct)
             return records.of_items(struct, list(map(held, items, struct.members)))
         except CompileError:
             return None
@@ -240,7 +243,8 @@ class Captures:
         if isinstance(found, int):
             self.needs_wide_index |= not Scalar.INT32.holds(found)
             held = Scalar.UINT64 if found >= 1 << 63 else Scalar.INT64
-            return scalar_kind(ScalarArgument(held, weak=True), self.widths)
+            argument = FlagArgument if isinstance(found, IntFlag) else ScalarArgument
+            return scalar_kind(argument(held, weak=True), self.widths)
         return numbers.placeholder(scalar_of(found.dtype, f"`{reference}`"), Strength.TYPED)
 
 
@@ -321,7 +325,8 @@ def scalar_kind(argument: ScalarArgument, widths: Widths) -> Number:
         Scalar.FLOAT64: widths.default_float,
         Scalar.COMPLEX128: numbers.complex_of(widths.default_float),
     }
-    return numbers.placeholder(held.get(argument.type, argument.type), Strength.WEAK)
+    kind = numbers.placeholder(held.get(argument.type, argument.type), Strength.WEAK)
+    return replace(kind, flags=IntFlag) if isinstance(argument, FlagArgument) else kind
 
 
 def array_kind(argument: ArrayArgument, widths: Widths) -> View:

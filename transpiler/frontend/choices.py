@@ -30,7 +30,8 @@ def select(frame: Frame, condition: Number, if_true: Number, if_false: Number) -
         )
 
     if common.weak:
-        return replace(common, spell=spell, shifted=if_true.shifted or if_false.shifted)
+        either = replace(common, spell=spell, shifted=if_true.shifted or if_false.shifted)
+        return numbers.flagged_like(either, if_true, if_false)
     return numbers.runtime(spell(common.type), common.strength)
 
 

@@ -15,7 +15,7 @@ from polykern.transpiler import ir, language, structs, syntax
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import numbers, records
 from polykern.transpiler.frontend.captures import scalar_of
-from polykern.transpiler.frontend.frame import Frame
+from polykern.transpiler.frontend.frame import Frame, Pin
 from polykern.transpiler.frontend.values import (
     Closure,
     Home,
@@ -29,9 +29,9 @@ from polykern.transpiler.frontend.values import (
     leaves,
 )
 from polykern.transpiler.specialisation import Capture, Step
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.types import Scalar, Struct
 
-_PYTHON_TYPES = (bool, int, float, complex)
+PYTHON_TYPES = (bool, int, float, complex)
 
 
 def is_dtype(held: object) -> bool:
@@ -40,7 +40,7 @@ def is_dtype(held: object) -> bool:
 
 def as_scalar_type(frame: Frame, value: Value, user: str) -> Scalar:
     held: Any = value.value if isinstance(value, Static) else None
-    if any(held is kind for kind in _PYTHON_TYPES):
+    if any(held is kind for kind in PYTHON_TYPES):
         return numbers.weak_type(held(), frame.widths)
     if isinstance(held, str) and held == "bfloat16":  # NumPy knows it only once ml_dtypes is loaded
         return Scalar.BFLOAT16
@@ -77,7 +77,7 @@ def to_int(frame: Frame, number: Number) -> Number:
     if number.weak and isinstance(number.value, float) and math.isfinite(number.value):
         return frame.weak(int(number.value))
     if number.type is Scalar.BOOL or (number.type.is_integer and number.strength != Strength.TYPED):
-        return numbers.counted(number, frame.widths)
+        return replace(numbers.counted(number, frame.widths), flags=None)
     if number.type is Scalar.UINT64:
         return number
     wide = number.type.bits == 64 or number.type is Scalar.UINT32
@@ -128,7 +128,7 @@ def of_function(frame: Frame, callee: Static | Closure, node: syntax.Function) -
             if isinstance(held, str):
                 assert isinstance(callee.value, FunctionType)
                 held = _looked_up(frame, Home(callee.value, callee.reference), annotation)
-        meaningful = any(held is known for known in (*_PYTHON_TYPES, language.constexpr))
+        meaningful = any(held is known for known in (*PYTHON_TYPES, language.constexpr))
         meaningful |= structs.is_struct(held)
         if meaningful or is_dtype(held) or isinstance(held, language.ArrayAnnotation):
             found[name] = held
@@ -192,13 +192,35 @@ def apply(frame: Frame, annotation: object, value: Value, subject: str) -> Value
             )
         return value
     number = numbers.as_number(value, f"{subject}, by its annotation,")
+    if annotation is bool:
+        return number
     if annotation is complex:
         return to_complex(frame, number)
     if annotation is float:
         return number if number.type.is_float else to_float(frame, number)
     if annotation is int:
+        numbers.refuse_fraction(number, subject)
         return number if number.type.is_integer else to_int(frame, number)
     return numbers.convert(number, as_scalar_type(frame, Static(annotation), subject))
+
+
+def pinned(frame: Frame, pin: Pin, value: Value, name: str) -> Value:
+    """What a variable's annotation makes of a value. A dtype converts it, but one of Python's
+    types is only a hint, which may widen it and no more."""
+    if isinstance(pin, Struct):
+        return records.by_class(value, pin, f"`{name}`, which is annotated {pin},")
+    if isinstance(pin, Scalar):
+        return records.convert(value, pin, f"`{name}`, which is annotated {pin},")
+    number = numbers.as_number(apply(frame, pin, value, f"`{name}`"), f"`{name}`")
+    if pin is bool or not isinstance(value, Number):
+        return number
+    if pin is int:
+        whole = number if number.flags else to_int(frame, number)
+        fits = whole.value is None or whole.type.holds(int(whole.value.real))
+        return numbers.convert(whole, whole.type) if fits and not whole.flags else whole
+    if not value.weak and value.type.real is Scalar.FLOAT64:
+        return number
+    return numbers.convert(value, numbers.weak_type(pin(), frame.widths))
 
 
 def called_as(call: syntax.Node) -> str:

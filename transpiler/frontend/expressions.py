@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from polykern.transpiler import ir, syntax
 from polykern.transpiler.errors import CompileError
@@ -19,7 +20,7 @@ from polykern.transpiler.frontend import (
     sequences,
 )
 from polykern.transpiler.frontend.choices import choose, short_circuit
-from polykern.transpiler.frontend.frame import Frame, reads_memory
+from polykern.transpiler.frontend.frame import AnyValue, Frame, reads_memory
 from polykern.transpiler.frontend.values import (
     NONE,
     Closure,
@@ -41,6 +42,8 @@ from polykern.transpiler.frontend.values import (
 )
 from polykern.transpiler.types import Scalar
 
+Link = TypeVar("Link", bound=syntax.Binary | syntax.Logical)
+
 
 def evaluate(frame: Frame, node: syntax.Expr) -> Value:
     try:
@@ -48,15 +51,15 @@ def evaluate(frame: Frame, node: syntax.Expr) -> Value:
     except CompileError as error:
         error.span = error.span or node.span
         raise
-    if isinstance(node, syntax.Binary | syntax.Call) and isinstance(value, Number):
-        return _with_origin(value, node)
-    return value
+    return _with_origin(value, node) if isinstance(node, syntax.Call) else value
 
 
-def _with_origin(number: Number, node: syntax.Expr) -> Number:
+def _with_origin(number: Value, node: syntax.Expr) -> Value:
     """A literal folded from named constants says what it was."""
+    if not (isinstance(number, Number) and number.named) or number.value is None:
+        return number
     text = node.span.text[node.span.column : node.span.end_column]
-    if not number.named or number.value is None or text.count("(") != text.count(")"):
+    if text.count("(") != text.count(")"):
         return number
 
     def spell(to: Scalar) -> ir.Expr:
@@ -86,10 +89,10 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
             return primitives.negation(condition(frame, operand))
         case syntax.Unary(symbol, operand):
             return members.unary(frame, symbol, *operands_of(frame, node, [operand]))
-        case syntax.Binary(symbol, left, right):
-            return members.binary(frame, symbol, *operands_of(frame, node, [left, right]))
+        case syntax.Binary():
+            return _linked(frame, node, evaluate, _binary)
         case syntax.Logical():
-            return _logical(frame, node)
+            return _linked(frame, node, evaluate, _logical)
         case syntax.Compare(symbols, operands):
             return _chain(frame, evaluate(frame, operands[0]), symbols, operands[1:])
         case syntax.Conditional(test, if_true, if_false):
@@ -107,6 +110,33 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
                 hint="write tuple(... for k in range(N)), or a `for` loop",
             )
     raise AssertionError("Python allows `*` and `:` only where their parents take them apart")
+
+
+def _linked(
+    frame: Frame,
+    node: Link,
+    first: Callable[[Frame, syntax.Expr], AnyValue],
+    link: Callable[[Frame, Link, AnyValue], AnyValue],
+) -> AnyValue:
+    """A chain such as `a + b - c`, which in generated code may be thousands long."""
+    nodes = [node]
+    while isinstance(left := nodes[-1].left, type(node)):
+        nodes.append(left)
+
+    def apply(node: Link, value: AnyValue) -> AnyValue:
+        try:
+            return link(frame, node, value)
+        except CompileError as error:
+            error.span = error.span or node.span
+            raise
+
+    return frame.chain(first(frame, left), (functools.partial(apply, n) for n in nodes[::-1]))
+
+
+def _binary(frame: Frame, node: syntax.Binary, left: Value) -> Value:
+    operands = frame.in_order([lambda: left, lambda: evaluate(frame, node.right)])
+    frame.call = node
+    return _with_origin(members.binary(frame, node.operator, *operands), node)
 
 
 def _hexadecimal(frame: Frame, value: int) -> Number:
@@ -139,8 +169,7 @@ def _spread(frame: Frame, nodes: Sequence[syntax.Expr], values: Sequence[Value])
 def condition(frame: Frame, node: syntax.Expr) -> Number:
     """An expression's truth. The sides of its `and` and `or` need no common type."""
     if isinstance(node, syntax.Logical):
-        left = condition(frame, node.left)
-        return short_circuit(frame, node.operator, left, lambda: condition(frame, node.right))
+        return _linked(frame, node, condition, _logical_condition)
     value = evaluate(frame, node)
     try:
         return members.truth_of(frame, value)
@@ -149,8 +178,11 @@ def condition(frame: Frame, node: syntax.Expr) -> Number:
         raise
 
 
-def _logical(frame: Frame, node: syntax.Logical) -> Value:
-    left = evaluate(frame, node.left)
+def _logical_condition(frame: Frame, node: syntax.Logical, left: Number) -> Number:
+    return short_circuit(frame, node.operator, left, lambda: condition(frame, node.right))
+
+
+def _logical(frame: Frame, node: syntax.Logical, left: Value) -> Value:
     if isinstance(left, Number) and left.type is not Scalar.BOOL:
         left = frame.reusable(left, "first")
     test = members.truth_of(frame, left)
@@ -346,4 +378,4 @@ def _closure(frame: Frame, node: syntax.Function) -> Closure:
     defaults = {p.name: p.default for p in node.parameters if p.default}
     carried = dict(zip(defaults, evaluate_all(frame, list(defaults.values())), strict=True))
     carried |= {name: frame.bound[name] for name in names.free(node) if name in frame.bound}
-    return Closure(node, frame.home, tuple(carried), tuple(carried.values()))
+    return Closure(node, frame.home, tuple(carried), tuple(carried.values()), (None,) * len(carried))

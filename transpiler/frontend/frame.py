@@ -36,6 +36,8 @@ from polykern.transpiler.types import Buffer, Data, Pointer, Space
 
 AnyValue = TypeVar("AnyValue", bound=Value)
 
+Pin = Data | type  # a variable's annotation: a dtype, a struct, or a number type of Python's
+
 _LONGEST_CHAIN = 64
 _USUAL_GROUP_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
@@ -128,7 +130,7 @@ class Frame:
         self.allocations: dict[ir.Var, ir.Allocate] = {}
         self.returns: list[tuple[Value, Span, Deferred]] = []
         self.loops: list[Loop] = []
-        self.pins: dict[str, Data | None] = {}  # None: as the assignments before have it
+        self.pins: dict[str, Pin] = {}  # the annotations that every path to here has passed
         self.bound: dict[str, Value] = {}  # a generator's own names
         self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
         self.unrolled = 0
@@ -216,7 +218,7 @@ class Frame:
         assert isinstance(kept, Record | Tuple)
         return kept.items
 
-    def chain(self, first: Number, links: Iterable[Callable[[Number], Number]]) -> Number:
+    def chain(self, first: AnyValue, links: Iterable[Callable[[AnyValue], AnyValue]]) -> AnyValue:
         """Applies each link in turn, with a variable now and then to keep expressions shallow."""
         for count, link in enumerate(links, 1):
             first = link(first if count % _LONGEST_CHAIN else self.reusable(first, "so_far"))

@@ -15,7 +15,7 @@ from polykern.transpiler import ir, language, limits, source, syntax
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import conversions, kinds, numbers, primitives
 from polykern.transpiler.frontend.frame import Allocation, Frame, Program
-from polykern.transpiler.frontend.scope import close_over
+from polykern.transpiler.frontend.scope import close_over, passed_through
 from polykern.transpiler.frontend.values import (
     Closure,
     Home,
@@ -57,7 +57,10 @@ def call_function(
 ) -> Value:
     # In code that is written for whole arrays, annotations are only for a type checker.
     annotated = not frame.program.captures.is_fusing
-    return call_bound(frame, bind_call(frame, callee, arguments, keywords, annotated))
+    function = close_over(frame, callee)
+    assert isinstance(function, Static | Closure)
+    result = call_bound(frame, bind_call(frame, function, arguments, keywords, annotated))
+    return passed_through(result, function) if isinstance(function, Closure) else result
 
 
 def call_bound(frame: Frame, bound: BoundCall) -> Value:
@@ -92,7 +95,8 @@ def bind_call(
                     hint="pass a value for it",
                 ) from None
             if isinstance(value, Number) and value.value is not None:  # not worth a name of its own
-                return numbers.constant(value.value, value.type, value.strength)
+                unnamed = numbers.constant(value.value, value.type, value.strength)
+                return numbers.flagged_like(unnamed, value)
             return value
 
         given = _bind(node, arguments, keywords, default)

@@ -47,7 +47,7 @@ def signature(value: Value) -> Hashable:
     tag: Hashable
     match value:
         case Number():
-            return value.type, value.strength, repr(value.value)
+            return value.type, value.strength, repr(value.value), value.flags
         case Memory():
             return value.expr if is_known(value) else value.type
         case Record():
@@ -67,7 +67,7 @@ def signature(value: Value) -> Hashable:
         case Tuple(fields=fields):
             tag = fields
         case Closure():
-            tag = value.node, value.home, value.names, value.open, value.closed_in
+            tag = value.node, value.home, value.names, value.open, value.owners
         case Iteration(how):
             tag = how
         case Text():
@@ -101,7 +101,7 @@ def blurred(value: Value) -> Value:
     """The kind of a value once its constants are forgotten. A view keeps those of its layout."""
     match value:
         case Number():
-            return numbers.placeholder(value.type, value.strength)
+            return numbers.flagged_like(numbers.placeholder(value.type, value.strength), value)
         case Record():
             return records.placeholder(value.type)
         case View():
@@ -126,8 +126,9 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
     """The kind that holds either value."""
     match a, b:
         case Number(), Number():
-            same = is_known(a) and signature(a) == signature(b)
-            return numbers.closed(a) if same else numbers.promote(widths, a, b)
+            if is_known(a) and signature(a) == signature(b):
+                return numbers.closed(a)
+            return numbers.flagged_like(numbers.promote(widths, a, b), a, b)
         case Memory(), Memory():
             return a if signature(a) == signature(b) else a.decayed()
         case Record(), Record() if _one_class(a, b):
@@ -237,7 +238,9 @@ def holding(expr: ir.Expr, like: Leaf) -> Leaf:
         held = records.load(expr)
         assert isinstance(held, Record)
         return held
-    return numbers.runtime(expr, like.strength) if isinstance(like, Number) else Memory(expr)
+    if isinstance(like, Memory):
+        return Memory(expr)
+    return numbers.flagged_like(numbers.runtime(expr, like.strength), like)
 
 
 def new_var(leaf: Leaf, name: str, suffix: str, *, user: bool) -> ir.Var:

@@ -201,7 +201,7 @@ def _of_fields(struct: Struct, items: Sequence[Value]) -> Value:
                 f"`{struct}.{member.name}` needs a {member.type}, not {describe(item)}",
                 hint=f"write {member.type}(...)",
             )
-    return records.convert(Tuple(tuple(items)), struct)
+    return records.by_class(Tuple(tuple(items)), struct)
 
 
 def replaced(frame: Frame, owner: Record | Tuple, changes: dict[str, Value]) -> Value:

@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from enum import IntFlag
 
 import numpy as np
 
@@ -121,7 +122,17 @@ def weak_type(value: PythonNumber, widths: Widths) -> Scalar:
 
 
 def weak(value: PythonNumber, widths: Widths) -> Number:
+    if isinstance(value, IntFlag):
+        return replace(weak(int(value), widths), flags=type(value))
     return constant(value, weak_type(value, widths), Strength.WEAK)
+
+
+def flagged_like(number: Number, *sources: Number) -> Number:
+    """A number that is one of `sources`, and so may be an `IntFlag` if one of them is."""
+    classes = {source.flags for source in sources}
+    if classes == {None} or not (number.weak and number.type.is_integer):
+        return number
+    return replace(number, flags=classes.pop() if len(classes) == 1 else IntFlag)
 
 
 def boolean(value: bool) -> Number:
@@ -151,7 +162,7 @@ def with_name(number: Number, declare: Callable[[Scalar], ir.Expr]) -> Number:
             return declared(to) if to.is_float else None
         return cast(declared(Scalar.INT32), to) if Scalar.INT32.holds(value) else declared(to)
 
-    return constant(value, number.type, number.strength, symbolic, named=True)
+    return flagged_like(constant(value, number.type, number.strength, symbolic, named=True), number)
 
 
 def closed(number: Number) -> Number:
@@ -162,7 +173,8 @@ def closed(number: Number) -> Number:
         expr = number.spell(to)
         return None if any(isinstance(part, ir.Var) for part in expressions(expr)) else expr
 
-    return constant(number.value, number.type, number.strength, symbolic, named=number.named)
+    anywhere = constant(number.value, number.type, number.strength, symbolic, named=number.named)
+    return flagged_like(anywhere, number)
 
 
 def convert(number: Number, to: Scalar, strength: Strength = Strength.TYPED) -> Number:
@@ -236,6 +248,16 @@ def as_integer(value: Value, user: str) -> Number:
             hint="divide with // rather than /, or convert with int(...)",
         )
     return number
+
+
+def refuse_fraction(number: Number, subject: str) -> None:
+    """For a number under the hint `int`, which Python would not truncate."""
+    whole = isinstance(number.value, float) and number.value.is_integer()
+    if number.type.is_float and not whole:
+        raise CompileError(
+            f"{subject} is annotated int, but gets {describe(number)}",
+            hint="annotate it float; or to drop the fraction, write int(...) or divide with //",
+        )
 
 
 def constant_integer(value: Value, user: str) -> int:

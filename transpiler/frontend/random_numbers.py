@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from polykern.transpiler import philox
+from polykern.transpiler import philox, syntax
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend import conversions, numbers, routines
 from polykern.transpiler.frontend.frame import Frame
@@ -27,9 +27,27 @@ def _wrapped(value: Value, name: str) -> Number:
     return numbers.convert(number, Scalar.UINT64)
 
 
+def _refuse_literals(call: syntax.Node) -> None:
+    """`normal(0, 1)` is NumPy's way to ask for a mean and a spread."""
+    if not isinstance(call, syntax.Call):
+        return
+    written = dict(zip(("seed", "counter"), call.arguments, strict=False)) | dict(call.keywords)
+    if _is_literal(written.get("seed")) and _is_literal(written.get("counter")):
+        raise CompileError(
+            "this gives every work-item the same number: pk.random takes a seed and a counter, "
+            "not the bounds or the mean and spread that NumPy's Generator takes",
+            hint="count with an id and scale the result: mean + spread * pk.random.normal(seed, i)",
+        )
+
+
+def _is_literal(node: syntax.Expr | None) -> bool:
+    return isinstance(node.operand if isinstance(node, syntax.Unary) else node, syntax.Literal)
+
+
 def _draw(
     frame: Frame, function: Callable[..., Any], seed: Value, counter: Value, stream: Value | None
 ) -> Value:
+    _refuse_literals(frame.call)
     given = {"seed": seed, "counter": counter, "stream": stream or frame.weak(0)}
     return routines.compiled(frame, function, [_wrapped(v, name) for name, v in given.items()])
 

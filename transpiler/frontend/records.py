@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import typing
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -61,6 +62,16 @@ def convert(value: Value, to: Data, user: str = "") -> Number | Record | Tuple:
         for item, member in zip(_items_for(value, to, user), to.members, strict=True)
     ]
     return Tuple(tuple(items)) if to.origin is tuple else of_items(to, items)
+
+
+def by_class(value: Value, to: Struct, user: str = "") -> Number | Record | Tuple:
+    """As its class makes a struct, where `int` is a hint and no dtype."""
+    if structs.is_struct_class(to.origin) and isinstance(value, Record | Tuple):
+        hints = typing.get_type_hints(to.origin)
+        for item, name in zip(value.items, structs.names(to), strict=False):
+            if hints[name] is int and isinstance(item, Number):
+                numbers.refuse_fraction(item, f"`{to}.{name}`")
+    return convert(value, to, user)
 
 
 def _items_for(value: Value, to: Struct, user: str) -> Sequence[Value]:
@@ -169,4 +180,4 @@ def annotated(widths: Widths, annotation: object, value: Value, subject: str) ->
         )
     if isinstance(value, Record) and struct.origin in getattr(value.type.origin, "__mro__", ())[1:]:
         return value  # of a subclass, whose methods it keeps
-    return convert(value, struct, f"{subject}, by its annotation,")
+    return by_class(value, struct, f"{subject}, by its annotation,")

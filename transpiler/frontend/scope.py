@@ -6,10 +6,11 @@ import contextlib
 import functools
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from itertools import compress
 
 from polykern.transpiler import ir, syntax
 from polykern.transpiler.errors import CompileError, Span
-from polykern.transpiler.frontend import kinds, names, numbers, records
+from polykern.transpiler.frontend import conversions, kinds, names, numbers
 from polykern.transpiler.frontend.frame import Frame, reads_names
 from polykern.transpiler.frontend.values import (
     Closure,
@@ -85,11 +86,11 @@ def assign(
             f"{describe(value)} cannot be kept in a variable",
             hint="write it in the `for` statement itself",
         )
-    pin = frame.pins[name] or frame.variables.pin(name) if name in frame.pins else None
-    if pin:
-        value, own = records.convert(value, pin, f"`{name}`, which is annotated {pin},"), None
+    if pin := frame.pins.get(name):
+        value, own = conversions.pinned(frame, pin, value, name), None
     web = frame.variables.define(place, name, value, frame.span)
-    frame.variables.definition(place, name).pin = pin
+    if isinstance(pin, Scalar):
+        web.pins.setdefault(pin, frame.span)
     if web.single and not web.accumulates:
         frame.variables.storage[web] = _assign_once(frame, name, value, own)
         return
@@ -102,7 +103,32 @@ def assign(
             return
     stored = _storage(frame, web, name)
     assert stored is not None
+    if not pin and isinstance(value, Number) and isinstance(stored.value, Number):
+        _keep_from_narrowing(frame, name, web, value, stored.value.type)
     _move(frame, name, stored, value)
+
+
+def _keep_from_narrowing(frame: Frame, name: str, web: Web, number: Number, held: Scalar) -> None:
+    """For a number on a path with no annotation, whose variable another path's holds to a type."""
+    own = number.type
+    narrower = held.bits < own.bits or (held.is_unsigned and own.is_signed)
+    if held not in web.pins or not narrower or number.strength is Strength.TYPED:
+        return
+    if held.is_float and own.is_integer and not held.is_half:
+        return  # an integer is rounded wherever it meets a float
+    if (value := number.value) is None:  # a launch tests that an int argument fits
+        fits = frame.is_kernel and held.is_integer and number.must_fit is not None
+    else:
+        fits = value != value or value == numbers.converted(value, held, wrap=True)
+    if not fits:
+        raise CompileError(
+            f"`{name}` is annotated {held} only on another path, which would narrow this value",
+            hint=f"annotate `{name}` before the paths part, or cast this value to {held}",
+            related=[("it is annotated here:", web.pins[held])],
+        )
+    if held.bits < 32 and not web.accumulates:  # or later arithmetic on it would wrap or stall
+        web.accumulates = Scalar.FLOAT32 if held.is_float else frame.widths.index_type
+        frame.variables.stale = True
 
 
 def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None) -> Storage:
@@ -213,13 +239,36 @@ def close_over(frame: Frame, value: Value, closing: tuple[syntax.Function, ...] 
     seen = [n for n in names.free(value.node) if is_local(frame, n) and n not in value.names]
     items = [*value.items, *(read(frame, name, value.node.span) for name in seen)]
     closed = [close_over(frame, item, (*closing, value.node)) for item in items]
-    here = frame, len(value.names)
-    return Closure(value.node, value.home, (*value.names, *seen), tuple(closed), False, here)
+    owners = (*value.owners, *[frame] * len(seen))
+    return Closure(value.node, value.home, (*value.names, *seen), tuple(closed), owners, False)
+
+
+def passed_through(value: Value, callee: Closure) -> Value:
+    """A function made in `callee` may see variables that `callee` only sees itself."""
+    if isinstance(value, Closure):
+        outer = dict(zip(callee.names, callee.owners, strict=True))
+        inherited = outer.keys() - names.assigned(callee.node)
+        owners = (
+            outer[name] if name in inherited and _runs(owner, callee) else owner
+            for name, owner in zip(value.names, value.owners, strict=True)
+        )
+        value = replace(value, owners=tuple(owners))
+    return rebuild(value, [passed_through(part, callee) for part in children(value)])
+
+
+def _runs(owner: object, function: Closure) -> bool:
+    return isinstance(owner, Frame) and owner.node is function.node
 
 
 def reopened(frame: Frame, value: Value) -> Value:
-    """A function that a helper hands back to the one that made it sees its variables again."""
-    if isinstance(value, Closure) and value.closed_in and value.closed_in[0] is frame:
-        own = value.closed_in[1]
-        value = Closure(value.node, value.home, value.names[:own], value.items[:own])
+    """A function that comes back from a helper sees this one's variables again, as they change."""
+    if isinstance(value, Closure) and frame in value.owners:
+        kept = [owner is not frame for owner in value.owners]
+        value = Closure(
+            value.node,
+            value.home,
+            tuple(compress(value.names, kept)),
+            tuple(compress(value.items, kept)),
+            tuple(compress(value.owners, kept)),
+        )
     return rebuild(value, [reopened(frame, part) for part in children(value)])

@@ -20,7 +20,7 @@ from polykern.transpiler.frontend import (
     sequences,
 )
 from polykern.transpiler.frontend.expressions import condition, evaluate, unpack
-from polykern.transpiler.frontend.frame import Frame, Loop, reads_memory, reads_names
+from polykern.transpiler.frontend.frame import Frame, Loop, Pin, reads_memory, reads_names
 from polykern.transpiler.frontend.values import (
     NONE,
     Iteration,
@@ -140,17 +140,23 @@ def _if(frame: Frame, node: syntax.If) -> None:
     expr = test.expr
     variables = frame.variables
     before = variables.snapshot(names.assigned(node))
-    blocks, paths = [], []
+    blocks, paths, pins, pins_after = [], [], frame.pins, []
     for branch in (node.then, node.otherwise):
         variables.reaching |= before
-        frame.reachable = True
+        frame.reachable, frame.pins = True, {**pins}
         with frame.nested() as block:
             lower_block(frame, branch)
         blocks.append(tuple(block))
         if frame.reachable:
             paths.append(variables.snapshot(before))
+            pins_after.append(frame.pins)
+    frame.pins = _common(pins_after or [pins])
     _continue_from(frame, node, paths)
     frame.block.append(ir.If(expr, *blocks, span=node.condition.span))
+
+
+def _common(paths: list[dict[str, Pin]]) -> dict[str, Pin]:
+    return {n: pin for n, pin in paths[0].items() if all(path.get(n) == pin for path in paths)}
 
 
 def _continue_from(frame: Frame, node: syntax.Stmt, paths: list[Reaching]) -> None:
@@ -176,12 +182,13 @@ def _loop(frame: Frame, node: syntax.While | syntax.For, begin: Callable[[], boo
         variables.feed(head, [variables.reaching.get(name)])
     variables.reaching |= heads
     frame.loops.append(loop)
-    ends = True
+    ends, pins = True, {**frame.pins}
     with frame.nested() as body:
         with _deferring_errors(frame, node):
             ends = begin()
         lower_block(frame, node.body)
     frame.loops.pop()
+    frame.pins = _common([pins, frame.pins])
     if frame.reachable:
         loop.continues.append(variables.snapshot(loop.names))
     for name, head in heads.items():
@@ -320,7 +327,7 @@ def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
 def _unrolled_copy(frame: Frame, node: syntax.For, loop: Loop, item: Value, asked: bool) -> None:
     frame.span, loop.continues = node.span, []
     assignments.assign_all(frame, [node.target], item)
-    outer, frame.bound = frame.bound, {**frame.bound}
+    outer, frame.bound, pins = frame.bound, {**frame.bound}, {**frame.pins}
     for target, value in _constants(frame, node.target, item) if asked else ():
         place, name = frame.place(target), target.name
         if frame.variables.definition(place, name).web.single:
@@ -331,6 +338,8 @@ def _unrolled_copy(frame: Frame, node: syntax.For, loop: Loop, item: Value, aske
         lower_block(frame, node.body)
     finally:
         frame.bound = outer
+    if loop.continues or loop.breaks:
+        frame.pins = _common([pins, frame.pins])
     if loop.continues:
         ends = [frame.variables.snapshot(loop.names)] if frame.reachable else []
         _continue_from(frame, node, [*loop.continues, *ends])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
+from enum import Enum, IntFlag
 from types import FunctionType
 from typing import Literal, NamedTuple
 
@@ -44,6 +44,7 @@ class Number:
     named: bool = False  # a constant made from one that has a name
     shifted: bool = False  # a weak shift, which is computed in the type that it meets
     must_fit: Callable[[Scalar], None] | None = None  # tells an argument what it is narrowed to
+    flags: type[IntFlag] | None = None  # its class in Python; `IntFlag` itself if that varies
 
     @property
     def expr(self) -> ir.Expr:
@@ -166,8 +167,8 @@ class Closure:
     home: Home
     names: tuple[str, ...]
     items: tuple[Value, ...]
+    owners: tuple[object, ...]  # the frame whose variable each name is; None for a default
     open: bool = True
-    closed_in: tuple[object, int] | None = None  # the frame, and how many names it had there
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from polykern.transpiler.frontend.values import (
     leaves,
     map_leaves,
 )
-from polykern.transpiler.types import Data, Scalar
+from polykern.transpiler.types import Scalar
 
 
 @dataclass(eq=False)
@@ -35,7 +35,6 @@ class Definition:
     sources: set[Definition] = field(default_factory=set)
     read: bool = False
     partial: bool = False  # some path goes around it with the name unassigned
-    pin: Data | None = None  # the type that an annotation holds it to
     signature: Hashable = None  # of its latest kind
     inputs: Sequence[Definition] = ()  # what its statement read
     sizes: set[int] = field(default_factory=set)  # of the values that passes have given it
@@ -56,6 +55,7 @@ class Web:
     counts: Counter[Hashable] = field(default_factory=Counter)
     assigned: dict[Hashable, tuple[Value, Span]] = field(default_factory=dict)
     accumulates: Scalar | None = None  # the type that its weak start is given
+    pins: dict[Scalar, Span] = field(default_factory=dict)  # dtypes that annotate some members
 
     @property
     def single(self) -> bool:
@@ -142,18 +142,6 @@ class Variables:
         self._mark_read(definition)
         return definition.web
 
-    def pin(self, name: str) -> Data | None:
-        """The type that every assignment that reaches here is held to, if there is one."""
-        pending = [found] if (found := self.reaching.get(name)) else []
-        seen, pins = set(pending), set()
-        while pending:
-            current = pending.pop()
-            if current.signature is not None:
-                pins.add(None if current.partial else current.pin)
-            pending += current.sources - seen
-            seen |= current.sources
-        return pins.pop() if len(pins) == 1 else None
-
     def kind(self, web: Web) -> Value | None:
         """The join of a web's assignments; None if this pass is the first to look for one."""
         joined: Value | None = None
@@ -213,6 +201,7 @@ class Variables:
         large.members += small.members
         large.counts.update(small.counts)
         large.assigned |= small.assigned
+        large.pins |= small.pins
         large.accumulates = large.accumulates or small.accumulates
         self._retire(small)
         self._retire(large)

@@ -38,7 +38,7 @@ def pow_by_squaring(base: Any, exponent: Any) -> Any:
 
 def int_pow(base: Any, exponent: Any) -> Any:
     """base ** exponent, truncated if the exponent is negative."""
-    if exponent < 0 and abs(base) != 1:
+    if exponent < 0 and base != 1 and base != -1:
         return 0
     return pow_by_squaring(base, exponent)
 
