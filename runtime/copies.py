@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime import memory, pinned, transfers
+from polykern.runtime import file_maps, memory, pinned, transfers
 from polykern.runtime.arguments import as_array, describe
 from polykern.runtime.interop import borrowing
 from polykern.runtime.queues import Queue
@@ -55,7 +55,7 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     else:
         pinned.settle(target, written=True)
         pinned.settle(source, written=False)
-        np.copyto(target, source.copy() if np.may_share_memory(target, source) else source)
+        np.copyto(target, source.copy() if file_maps.may_overlap(target, source) else source)
 
 
 def clear(view: View) -> None:

@@ -20,7 +20,7 @@ from polykern.transpiler import structs
 from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import StructError
 from polykern.transpiler.language import ArrayAnnotation
-from polykern.transpiler.source import file_text
+from polykern.transpiler.source import file_texts
 from polykern.transpiler.specialisation import (
     ARRAYS,
     MAX_NARROW_SPAN,
@@ -117,7 +117,7 @@ def _code_digest(function: types.FunctionType) -> str:
     code = function.__code__
     if id(code) not in _code_digests:
         # The text counts too: annotations leave no trace in the bytecode.
-        _code_digests[id(code)] = digest(_code_parts(code), file_text(function))
+        _code_digests[id(code)] = digest(_code_parts(code), *file_texts(function))
         weakref.finalize(code, _code_digests.pop, id(code), None).atexit = False
     return _code_digests[id(code)]
 

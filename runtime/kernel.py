@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, overload
 from polykern.runtime import inspection, notebook
 from polykern.runtime.launch import Launch, Shortcut
 from polykern.runtime.options import Options
+from polykern.runtime.reloading import follow_reloads
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.source import remember
@@ -34,6 +35,7 @@ class Kernel:
         functools.update_wrapper(self, function)
         self.__wrapped__: types.FunctionType = function
         remember(function)
+        follow_reloads(Kernel)
         self._options = options
         self._annotation_names = enclosing_names(function)
         self._signature: Signature | None = None

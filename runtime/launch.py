@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polykern.runtime import compilations, faults, memory, scalars, settings
+from polykern.runtime import compilations, faults, file_maps, memory, scalars, settings
 from polykern.runtime.arguments import Arguments, as_array
 from polykern.runtime.compilations import Request
 from polykern.runtime.devices import CPU
@@ -180,6 +180,7 @@ class Launch:
                     if problem := memory.write_problem(self.arrays[name]):
                         raise LaunchError(f"`{name}` is {problem}, but the kernel writes to it")
                     self.written.append(name)
+        self.arrays |= file_maps.merged(self.arrays, self.written)
 
 
 def compile_together(launches: Iterable[Launch]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polykern.runtime import file_maps
 from polykern.runtime.scalars import data_of, same_dtype
 from polykern.runtime.storage import HostArray, View, address_of
 from polykern.transpiler.errors import LaunchError
@@ -80,7 +81,7 @@ def overlap(a: Array, b: Array) -> bool:
 def _may_overlap(a: Array, b: Array) -> bool:
     if isinstance(a, View):
         return isinstance(b, View) and a._may_overlap(b)
-    return not isinstance(b, View) and np.may_share_memory(a, b)
+    return not isinstance(b, View) and file_maps.may_overlap(a, b)
 
 
 def overlapping(

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, NoReturn, TypeVar, cast
 
 from polykern import targets
+from polykern.runtime.reloading import follow_reloads
 from polykern.transpiler import source
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.native import NativeFunction, Placeholder, split
@@ -34,6 +35,7 @@ def native(
                 hint="put it directly above the `def`, once, with the code for every target",
             )
         source.remember(function)
+        follow_reloads(NativeFunction)
         try:
             parameters = _parameters(function)
             headers = includes if isinstance(includes, Mapping) else dict.fromkeys(code, includes)

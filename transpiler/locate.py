@@ -4,10 +4,13 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import functools
 import inspect
 import marshal
-from collections.abc import Callable, Iterator
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
@@ -19,6 +22,7 @@ from polykern.transpiler.source import nested_code
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Positioned = ast.stmt | ast.expr | ast.pattern
 
+_STAND_IN = "__autoreload_class__"
 _SUSPENDS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -41,25 +45,15 @@ class Located:
         return Span(self.file, node.lineno, self.column(node.lineno, node.col_offset), end, text)
 
 
-def locate(function: FunctionType, text: str) -> Located:
+def locate(function: FunctionType, texts: Sequence[str]) -> Located:
+    """In the first of its file's texts that compiles to it."""
     code = function.__code__
-    lines = text.split("\n")
-    try:
-        candidates = list(_definitions(_shared_tree(text), code))
-        for number in sorted(range(len(candidates)), key=lambda n: _distance(candidates[n], code)):
-            _, node, class_name = candidates[number]
-            located = Located(code.co_filename, lines, node, class_name)
-            check_depth(node, located.span)
-            if _compiles_to(function, text, number):
+    # `%autoreload` comes first, since it takes a function from the newest text with no import.
+    for find, text in [(_autoreloaded, texts[-1]), *((_as_imported, text) for text in texts)]:
+        with contextlib.suppress(SyntaxError, ValueError):  # it compiled once, so this is an edit
+            if located := find(function, text):
                 _check_plain(code, located)
                 return located
-        if reloaded := _autoreloaded(_shared_tree(text), code):
-            located = Located(code.co_filename, lines, reloaded, "")
-            check_depth(reloaded, located.span)
-            _check_plain(code, located)
-            return located
-    except (SyntaxError, ValueError):
-        pass  # it compiled once, so this too is an edit
     raise CompileError(
         f"the source of `{code.co_name}` at {code.co_filename}:{code.co_firstlineno} "
         "has changed since it was imported",
@@ -195,14 +189,36 @@ def _compiles_to(function: FunctionType, text: str, number: int) -> bool:
     return False
 
 
-def _autoreloaded(tree: ast.Module, code: CodeType) -> Definition | None:
-    """IPython's `%autoreload` compiles a changed function alone, from `ast.unparse`, at line 1."""
-    for node in reversed(tree.body) if code.co_firstlineno == 1 else ():
+def _as_imported(function: FunctionType, text: str) -> Located | None:
+    code = function.__code__
+    candidates = list(_definitions(_shared_tree(text), code))
+    for number in sorted(range(len(candidates)), key=lambda n: _distance(candidates[n], code)):
+        _, node, class_name = candidates[number]
+        located = Located(code.co_filename, text.split("\n"), node, class_name)
+        check_depth(node, located.span)
+        if _compiles_to(function, text, number):
+            return located
+    return None
+
+
+def _autoreloaded(function: FunctionType, text: str) -> Located | None:
+    """IPython's `%autoreload` compiles a changed function alone, from `ast.unparse`, at line 1.
+    A method is on line 2, under a class that stands in for its own."""
+    code = function.__code__
+    owner = code.co_qualname.rpartition(".")[0]
+    is_alone = (owner, code.co_firstlineno) in (("", 1), (_STAND_IN, 2))
+    if not (is_alone and "IPython.extensions.autoreload" in sys.modules):
+        return None
+    for node in ast.walk(_shared_tree(text)):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            compiled = nested_code(compile(ast.unparse(node), "", "exec", dont_inherit=True))
+            located = Located(code.co_filename, text.split("\n"), node, owner)
+            check_depth(node, located.span)
+            alone = ast.unparse(node)
+            alone = f"class {owner}:\n{textwrap.indent(alone, '    ')}" if owner else alone
+            compiled = nested_code(compile(alone, "", "exec", dont_inherit=True))
             same_places = (found for found in compiled if found.co_linetable == code.co_linetable)
             if _behaviour(code) in map(_behaviour, same_places):
-                return node
+                return located
     return None
 
 

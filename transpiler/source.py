@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+from polykern.transpiler import imported_text
 from polykern.transpiler.errors import CompileError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 @dataclass
 class _Known:
     code: weakref.ref[CodeType]  # forgets this entry when the code goes
-    text: str
+    texts: tuple[str, ...]  # as it was imported, if that is known to differ, and as it was found
     syntax: syntax.Function | None = None
 
 
@@ -40,6 +41,7 @@ _parsing = threading.RLock()  # `catch_warnings` is not safe from two threads
 os.register_at_fork(
     before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
 )
+imported_text.watch()
 
 
 def function_syntax(function: FunctionType) -> syntax.Function:
@@ -67,18 +69,23 @@ def function_syntax(function: FunctionType) -> syntax.Function:
             # Python has already warned of whatever it dislikes in this file.
             warnings.simplefilter("ignore", SyntaxWarning)
             warnings.simplefilter("ignore", DeprecationWarning)
-            known.syntax = parse(locate(function, text))
+            known.syntax = parse(locate(function, known.texts))
     return known.syntax
 
 
 def file_text(function: FunctionType) -> str:
-    """The text of the file or cell that `function_syntax` reads, or "". It never changes."""
-    return _kept_text(function.__code__, function.__globals__)
+    """The text of a function's file or cell, or "". It never changes."""
+    return file_texts(function)[0]
+
+
+def file_texts(function: FunctionType) -> tuple[str, ...]:
+    """Those that `function_syntax` tries in turn: a tool may patch a function with no import."""
+    return _kept_texts(function.__code__, function.__globals__)
 
 
 def text_of_file(file: str) -> str:
     """The newest text that has been kept of a file or a cell, or ""."""
-    kept = ((known.code(), known.text) for known in reversed(list(_known.values())))
+    kept = ((known.code(), known.texts[0]) for known in reversed(list(_known.values())))
     return next((text for code, text in kept if code and code.co_filename == file), "")
 
 
@@ -93,7 +100,7 @@ def remember(function: FunctionType) -> None:
     while frame:
         # A running module holds the code of the helpers that it has yet to define or to pass.
         if frame.f_code.co_name == "<module>":
-            _kept_text(frame.f_code, frame.f_globals)
+            _kept_texts(frame.f_code, frame.f_globals)
         frame = frame.f_back
     pending, seen = [function], {function}
     while pending:
@@ -124,13 +131,18 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _kept_text(outermost: CodeType, names: dict[str, Any]) -> str:
+def _kept_texts(outermost: CodeType, names: dict[str, Any]) -> tuple[str, ...]:
     if id(outermost) not in _known:
-        text = _read(outermost.co_filename, names.get("__loader__"))
+        file = outermost.co_filename
+        if file == "<string>" and "IPython.extensions.autoreload" in sys.modules:
+            file = names.get("__file__", file)  # as it compiles a function that is new to a module
+        texts: tuple[str, ...] = (_read(file, names.get("__loader__")),)
+        if (imported := imported_text.of_module(names, file)) is not None:
+            texts = tuple(dict.fromkeys((_decode(imported), *texts)))
         for code in nested_code(outermost):
             forget = functools.partial(_known.pop, id(code))
-            _known.setdefault(id(code), _Known(weakref.ref(code, forget), text))
-    return _known[id(outermost)].text
+            _known.setdefault(id(code), _Known(weakref.ref(code, forget), texts))
+    return _known[id(outermost)].texts
 
 
 def _functions_named_by(function: FunctionType) -> list[FunctionType]:

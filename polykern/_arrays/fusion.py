@@ -23,6 +23,7 @@ from polykern._arrays.shapes import common_shape
 from polykern.runtime import notebook
 from polykern.runtime.arguments import describe, is_scalar_type
 from polykern.runtime.devices import Device
+from polykern.runtime.reloading import follow_reloads
 from polykern.runtime.scalars import WEAK
 from polykern.runtime.strides import Axes
 from polykern.transpiler import structs
@@ -66,6 +67,7 @@ class Fused(FusedFunction):
         functools.update_wrapper(self, function)
         self.__wrapped__: types.FunctionType = function
         remember(function)
+        follow_reloads(Fused)
         code = function.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         for name in {"device", "out"}.intersection(names):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.errors import ArrayError, ArrayTypeError, AxisError
+from polykern.runtime import file_maps
 from polykern.runtime.storage import View, on_host, spanned
 from polykern.runtime.strides import Axes, Window, merge_axes
 from polykern.transpiler.specialisation import layout_of
@@ -98,7 +99,7 @@ def may_overlap(a: Local, b: Local) -> bool:
     """False only if they certainly share no byte."""
     if isinstance(a, View):
         return isinstance(b, View) and a._may_overlap(b)
-    return isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+    return isinstance(b, np.ndarray) and file_maps.may_overlap(a, b)
 
 
 def same_elements(a: Local, b: Local) -> bool:

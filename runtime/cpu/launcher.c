@@ -33,6 +33,7 @@ typedef struct {
     Entry entry;
     long long steps, registers, arrays, slots;
     long long cost, narrow_span, wide, max_items, disjoint;
+    PyObject *base, *array_type, *are_aliases;  // "base", `np.ndarray`, and from file_maps.py
     Step step[];
 } Route;
 
@@ -144,6 +145,35 @@ static int disjoint(const Array* arrays, int count)
         }
     }
     return 1;
+}
+
+// Whether its memory belongs to something other than an array, as a map of a file does.
+static int is_lent(const Array* array, const Route* route)
+{
+    PyObject* owner = array->view.obj;
+    while ((owner = PyObject_GetAttr(owner, route->base))) {
+        Py_DecRef(owner);  // the array keeps it alive
+        if (owner == &_Py_NoneStruct) return 0;
+        if (type_of(owner) != route->array_type) return 1;
+    }
+    return 1;
+}
+
+// Two maps of one file share bytes at different addresses.
+static int may_alias(const Array* arrays, int count, const Route* route)
+{
+    for (const Array* a = arrays; a < arrays + count; ++a) {
+        if (!a->written || count == 1 || !is_lent(a, route)) continue;
+        for (const Array* b = arrays; b < arrays + count; ++b) {
+            if (a == b || !b->used || !is_lent(b, route)) continue;
+            PyObject* answer =
+                PyObject_CallFunctionObjArgs(route->are_aliases, a->view.obj, b->view.obj, (void*)0);
+            const int aliases = !answer || PyObject_IsTrue(answer);
+            Py_DecRef(answer);
+            if (aliases) return 1;
+        }
+    }
+    return 0;
 }
 
 // Rounds a number that is in range, or not finite, to 16 bits with so many after the point.
@@ -275,7 +305,8 @@ static int follow(const Route* route, PyObject* args, PyObject* kwargs)
     while (steps < route->steps && take(&route->step[steps], route, &state)) ++steps;
     if (steps == route->steps && state.items <= route->max_items &&
         (state.items > route->narrow_span) == route->wide &&
-        disjoint(arrays, state.array_count) == route->disjoint) {
+        disjoint(arrays, state.array_count) == route->disjoint &&
+        !may_alias(arrays, state.array_count, route)) {
         PyThreadState* thread = is_small(state.count, route->cost) ? 0 : PyEval_SaveThread();
         const int failed = polykern_run(route->entry, slots, state.extent, state.count, route->cost);
         if (thread) PyEval_RestoreThread(thread);

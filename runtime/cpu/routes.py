@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from polykern.runtime import memory
+from polykern.runtime import file_maps, memory
 from polykern.runtime.geometry import MAX_ITEMS
 from polykern.runtime.launch import Launch
 from polykern.runtime.routes import Instruction, Op, Recorder, UnusualError
@@ -36,6 +36,7 @@ TELLING: dict[type, tuple[str, ...]] = {
     **dict.fromkeys((types.CodeType, types.BuiltinFunctionType, np.ufunc, type), ()),
 }
 
+_FOR_MAPS = ("base", np.ndarray, file_maps.are_aliases)
 _PARTS = ("value", "pointer", "shape", "stride")
 _SLOT_TYPES = (Scalar.BOOL, Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32, Scalar.FLOAT64)
 _SLOT_KINDS: dict[Data, int] = {type: k for k, type in enumerate(_SLOT_TYPES, 1)}  # integers are 0
@@ -57,7 +58,7 @@ def record(launch: Launch, entry: int, cost: int) -> Route | None:
         return None
     counts = (len(recorder.steps), recorder.registers, len(recorder.elements), len(parameters))
     limits = (MAX_NARROW_SPAN, launch.geometry.wide, MAX_ITEMS, launch.disjoint)
-    header = struct.pack("P9q", entry, *counts, cost, *limits)
+    header = struct.pack("P9q3P", entry, *counts, cost, *limits, *map(id, _FOR_MAPS))
     objects: list[object] = []
     return Route(header + b"".join(_packed(step, objects) for step in recorder.steps), objects)
 

@@ -26,6 +26,7 @@ typedef struct {
 enum { METH_FASTCALL = 0x80, PyBUF_STRIDES = 0x18, Py_EQ = 2, Py_TPFLAGS_TUPLE_SUBCLASS = 1 << 26 };
 
 extern PyObject* PyExc_Exception;
+extern PyObject _Py_NoneStruct;
 
 void Py_IncRef(PyObject*);
 void Py_DecRef(PyObject*);
@@ -47,6 +48,7 @@ long long PyLong_AsLongLongAndOverflow(PyObject*, int* overflow);
 unsigned long long PyLong_AsUnsignedLongLong(PyObject*);
 PyObject* PyLong_FromLong(long);
 PyObject* PyNumber_Index(PyObject*);
+PyObject* PyObject_CallFunctionObjArgs(PyObject* function, ...);
 PyObject* PyObject_GetAttr(PyObject*, PyObject*);
 int PyObject_GetBuffer(PyObject*, Py_buffer*, int flags);
 PyObject* PyObject_GetItem(PyObject*, PyObject*);

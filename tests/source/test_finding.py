@@ -212,6 +212,86 @@ def test_autoreload(tmp_path):
     assert run_cells(cells, tmp_path) == "4 22 kept\n"
 
 
+RELOADED = """\
+from typing import NamedTuple
+import polykern as pk
+class Pair(NamedTuple):
+    a: int
+    def scaled(self):
+        return self.a * {n}
+def helper(v):
+    t: pk.{dtype} = v
+    return t
+@pk.native(cpu="{{v}} + {n}")
+def raised(v: pk.int32) -> pk.int32: ...
+@pk.kernel
+def fill(x):
+    x[0] = {n}
+@pk.autotune(group_size=[32])
+@pk.kernel
+def tuned(x):
+    x[1] = {n}
+@pk.fuse
+def times(x):
+    return x * {n}
+class Model:
+    @pk.kernel
+    def step(self, x):
+        x[2] = {n}
+"""
+USES = """\
+x = np.zeros(7, np.int32)
+for k in (fill, tuned, model.step, mine): k(x, ndrange=1)
+x[6] = times(np.ones(1, np.int32))[0]
+print(x.tolist())
+"""
+MINE = """\
+import os, pathlib, numpy as np, polykern as pk
+from edited import *
+model = Model()
+@pk.kernel
+def mine(x):
+    x[3], x[4], x[5] = Pair(1).scaled(), helper(x[0] + 256), raised(0)
+"""
+
+
+def edit_cell(text, time):
+    return f"pathlib.Path('edited.py').write_text({text!r}); os.utime('edited.py', (0, {time}))"
+
+
+@pytest.mark.parametrize("mode", ["2", "2 --full"])
+def test_autoreload_leaves_nothing_stale(tmp_path, mode):
+    (tmp_path / "edited.py").write_text(first := RELOADED.format(n=1, dtype="int32"))
+    helpers = first.replace("self.a * 1", "self.a * 3").replace("t: pk.int32", "t: pk.uint8")
+    helpers = helpers.replace("return t", "return same(t)") + "def same(v): return v\n"
+    cells = [f"%load_ext autoreload\n%autoreload {mode}", MINE, USES]
+    cells += [edit_cell(helpers, 2**31), USES]
+    cells += [edit_cell(RELOADED.format(n=2, dtype="int16"), 2**31 + 9), USES]
+    assert run_cells(cells, tmp_path).splitlines() == [
+        "[1, 1, 1, 1, 257, 1, 1]",
+        "[1, 1, 1, 3, 1, 1, 1]",
+        "[2, 2, 2, 2, 258, 2, 2]",
+    ]
+
+
+@pytest.mark.parametrize("first", ["import polykern", "", "import edited, polykern"])
+def test_an_imported_helper_runs_as_imported(tmp_path, first):
+    """Whether polykern comes before its module, with it or after it."""
+    text = "import numpy as np\ndef f(v):\n    t: np.float32 = v\n    return t + 1\n"
+    (tmp_path / "edited.py").write_text(text + ("" if first else "import polykern"))
+    (tmp_path / "main.py").write_text(f"""{first}
+import edited, pathlib, numpy as np
+pathlib.Path("edited.py").write_text({text.replace("32", "16")!r})
+import polykern as pk
+@pk.kernel
+def k(x):
+    x[0] = edited.f(x[0])
+k(x := np.array([2049.0]), ndrange=1, device="sim")
+print(x[0])
+""")
+    assert python("main.py", cwd=tmp_path) == "2050.0\n"
+
+
 def test_no_source():
     names = {}
     exec("def f(): pass", names)

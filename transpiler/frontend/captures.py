@@ -196,7 +196,9 @@ class Captures:
             items = tuple(map(self.constant, found, names or [None] * len(found)))
             return self._as_struct(found, items) or Tuple(items, name, fields)
         if plain := _python_type(found):
-            number = numbers.weak(found if isinstance(found, IntFlag) else plain(found), self.widths)
+            number = numbers.weak(
+                found if isinstance(found, IntFlag) else plain(found), self.widths
+            )
         else:
             number = numbers.constant(found.item(), scalar_of(found.dtype), Strength.TYPED)
         if name is None or (isinstance(number.value, float) and not math.isfinite(number.value)):

@@ -378,4 +378,6 @@ def _closure(frame: Frame, node: syntax.Function) -> Closure:
     defaults = {p.name: p.default for p in node.parameters if p.default}
     carried = dict(zip(defaults, evaluate_all(frame, list(defaults.values())), strict=True))
     carried |= {name: frame.bound[name] for name in names.free(node) if name in frame.bound}
-    return Closure(node, frame.home, tuple(carried), tuple(carried.values()), (None,) * len(carried))
+    return Closure(
+        node, frame.home, tuple(carried), tuple(carried.values()), (None,) * len(carried)
+    )
