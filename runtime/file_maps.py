@@ -124,7 +124,7 @@ def _map_of(array: HostArray) -> _Map | None:
     owner = _owner(array)
     if owner is not None and owner not in _known:
         address = np.frombuffer(owner, np.uint8).ctypes.data
-        found = _listed(address) if os.path.exists(_KERNELS_LIST) else _by_numpy(array, owner)
+        found = _listed(address) if os.path.exists(_KERNELS_LIST) else _by_numpy(array)
         _known[owner] = found and _Map(*found, found[1] + len(owner), address)
     return None if owner is None else _known[owner]
 
@@ -141,9 +141,9 @@ def _listed(address: int) -> tuple[_File, int] | None:
     return None
 
 
-def _by_numpy(array: Any, owner: mmap.mmap) -> tuple[_File, int] | None:
+def _by_numpy(array: Any) -> tuple[_File, int] | None:
     """Elsewhere only an `np.memmap` does."""
-    while isinstance(array, np.ndarray) and array.base is not owner:
+    while isinstance(getattr(array, "base", None), np.ndarray):
         array = array.base
     if not (isinstance(array, np.memmap) and array.mode != "c" and array.filename):
         return None

@@ -215,7 +215,8 @@ def _autoreloaded(function: FunctionType, text: str) -> Located | None:
             check_depth(node, located.span)
             alone = ast.unparse(node)
             alone = f"class {owner}:\n{textwrap.indent(alone, '    ')}" if owner else alone
-            compiled = nested_code(compile(alone, "", "exec", dont_inherit=True))
+            flags = code.co_flags & __future__.annotations.compiler_flag
+            compiled = nested_code(compile(alone, "", "exec", flags, dont_inherit=True))
             same_places = (found for found in compiled if found.co_linetable == code.co_linetable)
             if _behaviour(code) in map(_behaviour, same_places):
                 return located

@@ -9,11 +9,6 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-static inline long long abs_int64(long long a)
-{
-    return a < 0 ? -a : a;
-}
-
 // base ** exponent, by squaring.
 static inline long long pow_by_squaring(long long base, long long exponent)
 {
@@ -31,7 +26,7 @@ static inline long long pow_by_squaring(long long base, long long exponent)
 // base ** exponent, truncated if the exponent is negative.
 static inline long long int_pow(long long base, long long exponent)
 {
-    if (exponent < 0 && abs_int64(base) != 1) {
+    if (exponent < 0 && base != 1 && base != -1) {
         return 0;
     }
     return pow_by_squaring(base, exponent);

@@ -20,7 +20,7 @@ static __device__ long long pow_by_squaring(long long base, long long exponent)
 // base ** exponent, truncated if the exponent is negative.
 static __device__ long long int_pow(long long base, long long exponent)
 {
-    if (exponent < 0 && llabs(base) != 1) {
+    if (exponent < 0 && base != 1 && base != -1) {
         return 0;
     }
     return pow_by_squaring(base, exponent);

@@ -26,7 +26,7 @@ static long pow_by_squaring(long base, long exponent)
 // base ** exponent, truncated if the exponent is negative.
 static long int_pow(long base, long exponent)
 {
-    if (exponent < 0 && abs(base) != 1) {
+    if (exponent < 0 && base != 1 && base != -1) {
         return 0;
     }
     return pow_by_squaring(base, exponent);

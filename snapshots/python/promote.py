@@ -23,7 +23,7 @@ def pow_by_squaring(base: int64, exponent: int64) -> int64:
 
 def int_pow(base: int64, exponent: int64) -> int64:
     """base ** exponent, truncated if the exponent is negative."""
-    if exponent < 0 and abs(base) != 1:
+    if exponent < 0 and base != 1 and base != -1:
         return 0
     return pow_by_squaring(base, exponent)
 

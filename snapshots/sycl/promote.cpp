@@ -23,7 +23,7 @@ static long long pow_by_squaring(long long base, long long exponent)
 // base ** exponent, truncated if the exponent is negative.
 static long long int_pow(long long base, long long exponent)
 {
-    if (exponent < 0 && (long long)sycl::abs(base) != 1) {
+    if (exponent < 0 && base != 1 && base != -1) {
         return 0;
     }
     return pow_by_squaring(base, exponent);

@@ -32,6 +32,7 @@ from polykern.targets.cpu.subgroups import by_subgroups
 from polykern.targets.cpu.trees import unroll_trees
 from polykern.targets.cpu.vectors import annotate
 from polykern.targets.cpu.whole_rows import specialise_whole_row
+from polykern.targets.cpu.zeros import keep_nan
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.passes.declare import declare
@@ -92,6 +93,10 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
 
     kernel = replace(kernel, function=replace(kernel.function, body=body))
     kernel = map_functions(kernel, lambda f: replace(f, body=relax_shared_atomics(f.body)))
+    if kernel.fast_math:
+        kernel = map_functions(
+            kernel, lambda f: replace(f, body=traversal.rewrite_block(f.body, keep_nan))
+        )
     if optimise:
         main = kernel.function
         kernel = map_functions(

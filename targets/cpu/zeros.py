@@ -1,4 +1,4 @@
-"""Finds the sums in which gcc would lose the sign of a zero.
+"""Finds the sums in which gcc would lose the sign of a zero, and the products that lose a NaN.
 
 While parsing, gcc 12 turns `0.0f - y` into `-y` if it sees that `y` is never -0.0. That is wrong
 for `y` = 0.0. It does so only within one expression, so a function hides the constant from it.
@@ -6,8 +6,19 @@ for `y` = 0.0. It does so only within one expression, so a function hides the co
 
 from __future__ import annotations
 
+from polykern.targets.expressions import known_value
 from polykern.transpiler import ir, traversal
 from polykern.transpiler.types import Scalar
+
+
+def keep_nan(expression: ir.Expr) -> ir.Expr:
+    """Under fast math gcc 12 takes a vector times zero for zero. `x - x` differs only in sign."""
+    match expression:
+        case ir.Op("mul", (left, right), type) if type.is_float:
+            for factor, other in ((left, right), (right, left)):
+                if known_value(factor) == 0:
+                    return ir.Op("sub", (other, other), type)
+    return expression
 
 
 class Zeros:

@@ -90,7 +90,7 @@ def test_the_extreme_words_stay_in_range(monkeypatch, word):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("uniform(0.5, 0)", "seed of a random number needs an integer"),
+        ("uniform(0.5, len(x))", "seed of a random number needs an integer"),
         ("normal(0, x)", "counter of a random number needs a number"),
         ("bits(0)", "missing a required argument"),
         ("uniform(0, 0, dtype=np.float16)", "float32 or float64"),

@@ -146,7 +146,7 @@ def test_the_constructor_and_annotations_convert():
 
     @pk.kernel
     def convert(x, given, out):
-        pixel = Pixel(x[0], 2.75, 0.1, 2j)
+        pixel = Pixel(x[0], 2.0, 0.1, 2j)
         pinned: Point = (x[0], 1)
         pinned = (pinned.y, pinned.x)
         out[0], out[1], out[2] = pixel.level, pixel.count, pixel.weight

@@ -12,7 +12,7 @@ from polykern.transpiler.frontend import complex_operators, numbers, primitives,
 from polykern.transpiler.frontend.choices import select
 from polykern.transpiler.frontend.frame import Frame
 from polykern.transpiler.frontend.primitives import operate
-from polykern.transpiler.frontend.values import Number, Strength
+from polykern.transpiler.frontend.values import Flags, Number, Strength
 from polykern.transpiler.prelude import floats, integers
 from polykern.transpiler.types import Scalar
 
@@ -60,7 +60,7 @@ def unary(frame: Frame, symbol: str, operand: Number) -> Number:
     return operate("neg", (operand,), operand) if symbol == "-" else replace(operand, flags=None)
 
 
-def _as_flags(frame: Frame, bits: Number, flags: type[IntFlag] | None) -> Number:
+def _as_flags(frame: Frame, bits: Number, flags: Flags | None) -> Number:
     """`&`, `|` and `^` of an `IntFlag` and a Python int give that class, which has no negatives."""
     if not (flags and bits.weak):
         return bits

@@ -14,6 +14,7 @@ from polykern.transpiler.specialisation import Reference
 from polykern.transpiler.types import Buffer, Data, Pointer, Scalar, Struct, as_struct
 
 PythonNumber = bool | int | float | complex
+Flags = type[IntFlag]  # an int's class in Python; `IntFlag` itself where that varies
 
 
 class MismatchError(CompileError):
@@ -44,7 +45,7 @@ class Number:
     named: bool = False  # a constant made from one that has a name
     shifted: bool = False  # a weak shift, which is computed in the type that it meets
     must_fit: Callable[[Scalar], None] | None = None  # tells an argument what it is narrowed to
-    flags: type[IntFlag] | None = None  # its class in Python; `IntFlag` itself if that varies
+    flags: Flags | None = None
 
     @property
     def expr(self) -> ir.Expr:

@@ -1,5 +1,7 @@
 """Launches that try a driver, not a target. They are no part of the corpus's snapshots."""
 
+import math
+
 import numpy as np
 
 import polykern as pk
@@ -206,6 +208,45 @@ def _(data):
 @subnormals.of(arithmetic, "subnormals")
 def _(data):
     return _exactly(data, [2.0**-140, 2.0**-120, 2.0**-149, 0], [2.0**30, 2.0**-20, 0, 2.0**-149])
+
+
+@pk.kernel(fast_math=True)
+def classify(x, out):
+    i = pk.global_id()
+    out[0, i] = math.isfinite(x[i])
+    out[1, i] = x[i] == -math.inf
+    out[2, i] = math.isnan(x[i] * 0)
+    out[3, i] = math.isinf(pk.rsqrt(abs(x[i])))
+    out[4, i] = math.isinf(math.exp(x[i]))
+    out[5, i] = abs(math.tanh(x[i])) > 0.99
+
+
+@floats.of(classify, "fast math")
+def _(data):
+    x = np.float32([0, 1, 100, -100, np.inf, -np.inf, np.nan] * 9)
+    out = [np.isfinite(x), x == -np.inf, ~np.isfinite(x), x == 0, x >= 100, abs(x) >= 100]
+    return Launch(x, _ints(data, 6, len(x)), ndrange=len(x)).gives(out=out)
+
+
+def determinant(a, b, c, d):
+    return a * d - b * c
+
+
+@pk.kernel(fma=False)
+def unfused(x, z, out, products):
+    i = pk.global_id()
+    out[0, i] = x[0, i] * x[1, i] + x[2, i]
+    out[1, i] = determinant(x[0, i], x[1, i], x[2, i], x[3, i])
+    products[i] = z[0, i] * z[1, i]
+
+
+@floats.of(unfused, "every rounding")
+def _(data):
+    a, b, c, d = x = data.floats(4, 101)
+    z = (x[::2] + 1j * x[1::2]).astype(np.complex64)
+    products = determinant(a, b, d, c) + 1j * (a * d + b * c)
+    launch = Launch(x, z, data.blank(2, 101), data.blank(101, dtype=np.complex64), ndrange=101)
+    return launch.gives(0, out=[a * b + c, determinant(*x)], products=products)
 
 
 @pk.kernel
