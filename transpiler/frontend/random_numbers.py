@@ -34,7 +34,7 @@ def _refuse_literals(call: syntax.Node) -> None:
     written = dict(zip(("seed", "counter"), call.arguments, strict=False)) | dict(call.keywords)
     if _is_literal(written.get("seed")) and _is_literal(written.get("counter")):
         raise CompileError(
-            "this gives every work-item the same number: pk.random takes a seed and a counter, "
+            "the seed and the counter are both literals: pk.random takes those, "
             "not the bounds or the mean and spread that NumPy's Generator takes",
             hint="count with an id and scale the result: mean + spread * pk.random.normal(seed, i)",
         )
