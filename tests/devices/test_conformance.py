@@ -17,7 +17,7 @@ from polykern.runtime import backends, devices
 from polykern.runtime.vendors.cuda import CudaDriver
 from tests.emulators.backends import CudaEmulator
 from tests.emulators.building import HostCompiler
-from tests.helpers import ROOT
+from tests.helpers import ROOT, on_one_thread
 
 needs = pytest.mark.needs
 COMMAND = "import runpy, tests.emulators; runpy.run_module('polykern.conformance')"
@@ -79,6 +79,8 @@ def test_metal_skips_only_64_bits_and_subnormals():
 def test_cpu_passes(topic):
     """Its corpus is in tests/corpus."""
     results = list(_suite.run(pk.device("cpu"), [topic]))
+    with on_one_thread():
+        results += _suite.run(pk.device("cpu"), [topic])
     assert results
     assert [result for result in results if result.status != "passed"] == []
 

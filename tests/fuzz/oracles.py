@@ -22,6 +22,7 @@ from polykern.targets import cpu
 from polykern.targets.cpu_flags import flags
 from polykern.transpiler import pipeline
 from tests.fuzz.programs import Program
+from tests.helpers import on_one_thread
 
 Memory = dict[int, np.ndarray]
 Outcome = Memory | Exception
@@ -171,7 +172,9 @@ class Compiled:
         def finish(launch: Launch, memory: Memory) -> Memory:
             if refusal:  # to find which was refused
                 self.build([launch])
+            whole = _whole(use, launch, memory) if self.name == "cpu" else memory
             use(launch)
+            assert not (found := difference(memory, whole)), f"on one thread, {found}"
             return memory
 
         def each(case: Case, step: Callable, *arguments):
@@ -191,6 +194,17 @@ class Compiled:
         if refusal and not any(isinstance(outcome, type(refusal)) for outcome in outcomes):
             raise refusal  # the batch itself is at fault
         return outcomes
+
+
+def _whole(use: Callable[[Launch], None], launch: Launch, memory: Memory) -> Memory:
+    """What a launch leaves when one thread takes all of it. The memory is then as it was."""
+    before = {position: array.copy() for position, array in memory.items()}
+    with on_one_thread():
+        use(launch)
+    after = {position: array.copy() for position, array in memory.items()}
+    for position, array in memory.items():
+        array[...] = before[position]
+    return after
 
 
 def _build_c(launches: list[Launch], level: str = "-O3") -> None:
