@@ -178,7 +178,7 @@ def measure(device, dtype, samples, functions=FUNCTIONS):
 
 
 def fitted_polynomials():
-    """The coefficients of transpiler/prelude/special.py, from the highest power down."""
+    """The coefficients of transpiler/library/prelude/special.py, from the highest power down."""
 
     def erfc_tail(t):
         x = 2 * (1 + t) / (1 - t)

@@ -24,11 +24,11 @@ from numpy import (
 )
 
 from polykern import _lazy
-from polykern.runtime.copies import copy
 from polykern.runtime.devices import device, devices, synchronize
+from polykern.runtime.devices.streams import Event, Stream
 from polykern.runtime.kernel import Kernel, kernel
-from polykern.runtime.pinned import pinned_empty
-from polykern.runtime.streams import Event, Stream
+from polykern.runtime.memory.copies import copy
+from polykern.runtime.memory.pinned import pinned_empty
 from polykern.transpiler.errors import (
     CompileError,
     DeviceError,
@@ -95,8 +95,27 @@ if _TYPE_CHECKING:
     from ml_dtypes import bfloat16 as bfloat16
 
     from polykern import random as random
+    from polykern._arrays.algorithms.counting import bincount
+    from polykern._arrays.algorithms.matmul import matmul
+    from polykern._arrays.algorithms.reduction.functions import all as all
+    from polykern._arrays.algorithms.reduction.functions import any as any
+    from polykern._arrays.algorithms.reduction.functions import (
+        argmax,
+        argmin,
+        count_nonzero,
+        mapreduce,
+        mean,
+        prod,
+        reduce,
+    )
+    from polykern._arrays.algorithms.reduction.functions import max as max
+    from polykern._arrays.algorithms.reduction.functions import min as min
+    from polykern._arrays.algorithms.reduction.functions import sum as sum
+    from polykern._arrays.algorithms.scans import cumprod, cumsum, scan
+    from polykern._arrays.algorithms.searching import searchsorted
+    from polykern._arrays.algorithms.selection import compress
+    from polykern._arrays.algorithms.sorting import argsort, sort, sort_by_key
     from polykern._arrays.array import Array, asarray, empty, zeros
-    from polykern._arrays.counting import bincount
     from polykern._arrays.creation import (
         arange,
         empty_like,
@@ -108,10 +127,8 @@ if _TYPE_CHECKING:
         ones_like,
         zeros_like,
     )
-    from polykern._arrays.elementwise import foreach
-    from polykern._arrays.elementwise import map as map
-    from polykern._arrays.functions import abs as abs
-    from polykern._arrays.functions import (
+    from polykern._arrays.elementwise.functions import abs as abs
+    from polykern._arrays.elementwise.functions import (
         absolute,
         acos,
         acosh,
@@ -213,32 +230,15 @@ if _TYPE_CHECKING:
         trunc,
         where,
     )
-    from polykern._arrays.functions import divmod as divmod
-    from polykern._arrays.functions import pow as pow
-    from polykern._arrays.fusion import fuse
-    from polykern._arrays.matmul import matmul
-    from polykern._arrays.reduction.functions import all as all
-    from polykern._arrays.reduction.functions import any as any
-    from polykern._arrays.reduction.functions import (
-        argmax,
-        argmin,
-        count_nonzero,
-        mapreduce,
-        mean,
-        prod,
-        reduce,
-    )
-    from polykern._arrays.reduction.functions import max as max
-    from polykern._arrays.reduction.functions import min as min
-    from polykern._arrays.reduction.functions import sum as sum
-    from polykern._arrays.scans import cumprod, cumsum, scan
-    from polykern._arrays.searching import searchsorted
-    from polykern._arrays.selection import compress
-    from polykern._arrays.sorting import argsort, sort, sort_by_key
+    from polykern._arrays.elementwise.functions import divmod as divmod
+    from polykern._arrays.elementwise.functions import pow as pow
+    from polykern._arrays.elementwise.fusion import fuse
+    from polykern._arrays.elementwise.mapping import foreach
+    from polykern._arrays.elementwise.mapping import map as map
     from polykern.runtime.from_source import kernel_from_source
     from polykern.runtime.native import native
-    from polykern.runtime.profile import profile
-    from polykern.runtime.tuning.tuned import autotune
+    from polykern.runtime.tools.profiling import profile
+    from polykern.runtime.tools.tuning.tuned import autotune
 else:
     __getattr__, __dir__ = _lazy.find, _lazy.names
 

@@ -5,30 +5,30 @@ import sys
 from typing import Any
 
 from polykern.runtime.locks import COMPILING
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 
 _NAMES = {
     "_arrays.array": "Array asarray empty zeros",
-    "_arrays.counting": "bincount",
+    "_arrays.algorithms.counting": "bincount",
     "_arrays.creation": "arange empty_like flip full full_like linspace ones ones_like zeros_like",
-    "_arrays.elementwise": "foreach map",
-    "_arrays.functions": "abs divmod pow",
-    "_arrays.fusion": "fuse",
-    "_arrays.matmul": "matmul",
-    "_arrays.reduction.functions": (
+    "_arrays.elementwise.mapping": "foreach map",
+    "_arrays.elementwise.functions": "abs divmod pow",
+    "_arrays.elementwise.fusion": "fuse",
+    "_arrays.algorithms.matmul": "matmul",
+    "_arrays.algorithms.reduction.functions": (
         "all any argmax argmin count_nonzero " "mapreduce mean prod reduce max min sum"
     ),
-    "_arrays.scans": "cumprod cumsum scan",
-    "_arrays.searching": "searchsorted",
-    "_arrays.selection": "compress",
-    "_arrays.sorting": "argsort sort sort_by_key",
+    "_arrays.algorithms.scans": "cumprod cumsum scan",
+    "_arrays.algorithms.searching": "searchsorted",
+    "_arrays.algorithms.selection": "compress",
+    "_arrays.algorithms.sorting": "argsort sort sort_by_key",
     "runtime.from_source": "kernel_from_source",
     "runtime.native": "native",
-    "runtime.profile": "profile",
-    "runtime.tuning.tuned": "autotune",
+    "runtime.tools.profiling": "profile",
+    "runtime.tools.tuning.tuned": "autotune",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
-_USUAL_HOME = "_arrays.functions"  # of whatever else is in `__all__`
+_USUAL_HOME = "_arrays.elementwise.functions"  # of whatever else is in `__all__`
 
 
 def find(name: str) -> Any:

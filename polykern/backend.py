@@ -1,7 +1,7 @@
 """The contract between polykern and a package that adds a target or a device."""
 
-from polykern.runtime.backends import register_device
-from polykern.runtime.contract import (
+from polykern.runtime.devices.backends import register_device
+from polykern.runtime.devices.contract import (
     Address,
     Backend,
     Bytes,

@@ -1,6 +1,6 @@
 """Stateless random numbers, the same in a kernel on any device and in plain Python."""
 
 from polykern._arrays.creation import rand, randn
-from polykern.transpiler.philox import bits, normal, uniform
+from polykern.transpiler.library.philox import bits, normal, uniform
 
 __all__ = ["bits", "normal", "rand", "randn", "uniform"]

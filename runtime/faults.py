@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from polykern.runtime.storage import HostArray
+from polykern.runtime.memory.storage import HostArray
 from polykern.targets.emitted import LaunchPlan
 from polykern.transpiler.checks import Word
 from polykern.transpiler.errors import KernelError, Span

@@ -10,7 +10,7 @@ import types
 
 import numpy as np
 
-from polykern.runtime.fingerprints import digest
+from polykern.runtime.compile.fingerprints import digest
 from polykern.runtime.kernel import Kernel, kernel
 from polykern.transpiler.errors import CompileError, Span
 

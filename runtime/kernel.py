@@ -9,18 +9,18 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
-from polykern.runtime import inspection, notebook
-from polykern.runtime.launch import Launch, Shortcut
+from polykern.runtime.launch.preparing import Launch, Shortcut
 from polykern.runtime.options import Options
 from polykern.runtime.reloading import follow_reloads
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
+from polykern.runtime.tools import inspection, notebook
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.source import remember
+from polykern.transpiler.source.texts import remember
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Specialisation, Strided
 
 if TYPE_CHECKING:
-    from polykern.runtime.compiled import Compiled
-    from polykern.transpiler import ir
+    from polykern.runtime.tools.compiled import Compiled
+    from polykern.transpiler.ir import nodes as ir
 
 RECOMPILATIONS_BEFORE_WARNING = 5
 
@@ -66,7 +66,7 @@ class Kernel:
         No GPU is needed for an `arch`: "sm_90" for `cuda`, "gfx942" for `hip`, or Intel's "dg2" for
         `sycl` and `opencl`.
         """
-        from polykern.runtime import compiled
+        from polykern.runtime.tools import compiled
 
         return compiled.of_kernel(self._translate(target, args, launch), target, arch)
 

@@ -6,7 +6,7 @@ import logging  # noqa: F401
 import os
 import threading
 
-import polykern.transpiler.source  # noqa: F401
+import polykern.transpiler.source.texts  # noqa: F401
 
 COMPILING = threading.RLock()
 

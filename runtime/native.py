@@ -10,9 +10,9 @@ from typing import Any, NoReturn, TypeVar, cast
 
 from polykern import targets
 from polykern.runtime.reloading import follow_reloads
-from polykern.transpiler import source
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.native import NativeFunction, Placeholder, split
+from polykern.transpiler.source import texts
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Headers = str | Iterable[str]
@@ -34,7 +34,7 @@ def native(
                 f"pk.native decorates a plain function, not a {type(function).__name__}",
                 hint="put it directly above the `def`, once, with the code for every target",
             )
-        source.remember(function)
+        texts.remember(function)
         follow_reloads(NativeFunction)
         try:
             parameters = _parameters(function)
@@ -46,7 +46,7 @@ def native(
                 for target, text in code.items()
             )
         except CompileError as error:
-            error.span = source.function_syntax(function).span
+            error.span = texts.function_syntax(function).span
             raise
         return cast(_Function, NativeFunction(function, versions))
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern.runtime import settings
-from polykern.runtime.arguments import Arguments, is_scalar_type
-from polykern.runtime.geometry import Geometry, parse_axes
+from polykern.runtime.launch.arguments import Arguments, is_scalar_type
+from polykern.runtime.launch.geometry import Geometry, parse_axes
 from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, Specialisation
-from polykern.transpiler.types import Scalar
 
 
 class Options(NamedTuple):

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from polykern.runtime.launch.scalars import WEAK
 from polykern.runtime.locks import COMPILING
-from polykern.runtime.scalars import WEAK
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError, LaunchError, StructError
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.language import ArrayAnnotation, constexpr
-from polykern.transpiler.source import function_syntax
+from polykern.transpiler.source.texts import function_syntax
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, ScalarArgument, StructArgument
-from polykern.transpiler.types import Scalar
 
 Wanted = ScalarArgument | StructArgument | ArrayAnnotation | None
 

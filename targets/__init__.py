@@ -1,4 +1,4 @@
-"""IR to text. Private. Each built-in target is a module with an `emit` function."""
+"""IR to text. Private. Each built-in target is a folder whose `writer` has an `emit` function."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from polykern.transpiler.errors import Error
 
 if TYPE_CHECKING:
     from polykern.targets.contract import Target
-    from polykern.transpiler import ir
+    from polykern.transpiler.ir import nodes as ir
 
 # Of the built-in targets, which no package can replace.
 EXTENSIONS = {
@@ -62,7 +62,7 @@ def identity(target: str) -> str:
 
 
 def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
-    from polykern.targets.native import places
+    from polykern.targets.c.native import places
 
     return dataclasses.replace(_emit(kernel, target, adaptations), _natives=places(kernel))
 
@@ -72,7 +72,7 @@ def _emit(kernel: ir.Kernel, target: str, adaptations: Adaptations) -> Emitted:
         from polykern.targets.plugin import PluginWriter
 
         return PluginWriter(kernel, adaptations, target, found).emit()
-    module = importlib.import_module(f"{__name__}.{target}")
+    module = importlib.import_module(f"{__name__}.{target}.writer")
     has_grid = target not in ("cpu", "python")
     emitted: Emitted = module.emit(kernel, adaptations) if has_grid else module.emit(kernel)
     return emitted

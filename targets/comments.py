@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from polykern.targets.wrapping import INDENT, WIDTH
-from polykern.transpiler import ir
+from polykern.transpiler.ir import nodes as ir
 
 _SIGNATURE_TOKEN = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|[][()]|, """)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import os
 
+from polykern.targets.c.literals import spell_string
 from polykern.targets.emitted import Emitted
-from polykern.targets.literals import spell_string
 
 
 def with_line_directives(emitted: Emitted, own_name: str) -> Emitted:

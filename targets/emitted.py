@@ -9,8 +9,8 @@ from typing import Literal
 
 from polykern.transpiler.checks import Check
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Data, Scalar
 
 GRID_RANK = 3  # the dimensions of a GPU's grid
 USUAL_WIDTH = 32  # of emulated subgroups

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.errors import Span, UnsupportedError
-from polykern.transpiler.operations import OPERATIONS
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Type, as_struct
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Type, as_struct
 
 _HINTS = {
     "printing": "store the values in an array, and print that after the launch",

@@ -10,8 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 
 from polykern.targets.reserved import is_reserved
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Struct, Type, as_struct
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Struct, Type, as_struct
 
 Named = ir.Var | ir.Constant | ir.Table | ir.Function | Struct
 

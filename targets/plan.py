@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from polykern.targets.emitted import ArgumentPart, GridPart, LaunchPlan, PlannedParameter
 from polykern.targets.names import Names
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer, Space
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Buffer, Pointer, Space
 
 
 class Role(NamedTuple):

@@ -9,17 +9,17 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from polykern.targets import comments, contract, lacking
-from polykern.targets.dialect import C_TYPES, Dialect, Form, Precedence
+from polykern.targets.c.dialect import C_TYPES, Dialect, Form, Precedence
+from polykern.targets.c.expressions import Code
 from polykern.targets.emitted import Adaptations
 from polykern.targets.emulated_subgroups import emulate
-from polykern.targets.expressions import Code
-from polykern.targets.gpu import GpuPrinter, GpuWriter
-from polykern.targets.launches import dimensions
+from polykern.targets.gpu.launches import dimensions
+from polykern.targets.gpu.writer import GpuPrinter, GpuWriter
 from polykern.targets.rendering import ENVIRONMENT, MacroSet, mark
-from polykern.transpiler import ir
 from polykern.transpiler.errors import Error
-from polykern.transpiler.operations import OPERATIONS
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 
 REQUIRED_MACROS = ("kernel", "id")
 OPTIONAL_MACROS = (

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from unittest import mock
 
-from polykern.runtime.cpu.driver import CpuProgram
+from polykern.runtime.devices.cpu.driver import CpuProgram
 from polykern.runtime.kernel import Kernel
 
 ROOT = Path(__file__).resolve().parent.parent

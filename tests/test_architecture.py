@@ -46,4 +46,4 @@ def test_only_the_parser_imports_libcst():
         if any(name.partition(".")[0] == "libcst" for name in imported_names(path))
     }
     assert importers
-    assert [path for path in importers if not path.match("transpiler/parse*.py")] == []
+    assert [path for path in importers if path != Path("transpiler/source/parse.py")] == []

@@ -151,7 +151,7 @@ def test_works_from_a_zip_file(tmp_path):
 
 def test_the_cache_tells_zipped_versions_apart(tmp_path):
     """Though their files have the same sizes and times."""
-    script = "from polykern.runtime.fingerprints import own_digest; print(own_digest())"
+    script = "from polykern.runtime.compile.fingerprints import own_digest; print(own_digest())"
     digests = []
     for edit in (bytes, lambda data: data.replace(b"{% if ", b"{%-if "), bytes):
         archive = str(zipped(tmp_path / "polykern.zip", edit))

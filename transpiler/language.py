@@ -9,7 +9,7 @@ import numpy as np
 
 from polykern.transpiler import structs
 from polykern.transpiler.errors import Error
-from polykern.transpiler.types import Data
+from polykern.transpiler.ir.types import Data
 
 
 @dataclass(frozen=True)

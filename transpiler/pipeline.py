@@ -9,17 +9,20 @@ from dataclasses import replace
 from types import FunctionType
 from typing import NamedTuple
 
-from polykern.transpiler import ir, passes, prelude, source
+from polykern.transpiler import passes
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import numbers
-from polykern.transpiler.frontend.helpers import prelude_function
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.helpers import prelude_function
+from polykern.transpiler.frontend.core.values import Strength
 from polykern.transpiler.frontend.kernel import Lowered, lower_kernel
-from polykern.transpiler.frontend.values import Strength
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.library import prelude
 from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.division import Prelude
 from polykern.transpiler.passes.writability import infer_writability
+from polykern.transpiler.source import texts
 from polykern.transpiler.specialisation import Capture, Specialisation
-from polykern.transpiler.types import Scalar
 
 _RECURSION_LIMIT = 20_000  # room for the nesting that `limits` allows
 
@@ -35,7 +38,7 @@ def room_to_recurse(pause_collector: bool = True) -> Iterator[None]:
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:
-        with source.collector_paused() if pause_collector else nullcontext():
+        with texts.collector_paused() if pause_collector else nullcontext():
             yield
     except RecursionError:
         raise CompileError(

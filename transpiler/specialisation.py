@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from polykern.transpiler import structs
-from polykern.transpiler.types import Data, Scalar, Struct
+from polykern.transpiler.ir.types import Data, Scalar, Struct
 
 LAUNCH_KEYWORDS = ("ndrange", "groups", "group_size", "device", "stream")
 MAX_RANK = 6

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from polykern.transpiler.errors import StructError
-from polykern.transpiler.types import Data, Member, Scalar, Struct
+from polykern.transpiler.ir.types import Data, Member, Scalar, Struct
 
 _ORIGIN = "polykern"  # the key of the class in a dtype's metadata
 

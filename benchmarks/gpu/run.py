@@ -11,7 +11,7 @@ from benchmarks.gpu.goals import GOALS, Times
 from benchmarks.gpu.with_polykern import open_device
 from benchmarks.gpu.workers import CONTENDERS, Worker, WorkerError
 from benchmarks.gpu.workloads import SIDE, WORKLOADS
-from polykern.runtime.backends import VENDORS
+from polykern.runtime.devices.backends import VENDORS
 
 SECONDS = 540
 

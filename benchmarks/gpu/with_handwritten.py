@@ -7,8 +7,8 @@ import numpy as np
 import polykern as pk
 from benchmarks.gpu.with_polykern import OnDevice
 from benchmarks.handwritten import PAIRS, by_hand
-from polykern.runtime.contract import Address
-from polykern.targets.launches import dimensions
+from polykern.runtime.devices.contract import Address
+from polykern.targets.gpu.launches import dimensions
 
 
 class Entry(OnDevice):

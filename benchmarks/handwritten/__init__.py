@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polykern as pk
 from benchmarks import with_polykern as ours
 from polykern.targets.emitted import Emitted, LaunchPlan
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 
 SUM_GROUPS = 2048  # fills the largest GPUs
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.handwritten import CLASSICS, PAIRS, by_hand
-from polykern.runtime import compiled
+from polykern.runtime.tools import compiled
 
 GOAL = 1.1  # the geometric mean of our instructions over theirs
 ARCHITECTURES = ("sm_80", "sm_90", "gfx942", "gfx1100")

@@ -11,9 +11,9 @@ A function of this library has this shape:
         kernel(x, result, ndrange=..., device=call.device)
         return call.give(result)
 
-`inference.result_dtype` tells what a user's function returns, `elementwise.assign` copies with
+`inference.result_dtype` tells what a user's function returns, `mapping.assign` copies with
 broadcasting and conversion, and `errors` has the exceptions that are also NumPy's.
-`dtypes`, `sizes` and `callables` have what the algorithms share.
+`dtypes`, `gpu_sizes` and `callables` have what the algorithms share.
 
 Kernels are in `kernels/`, one module for each topic. They `import polykern as pk` as a user does,
 and need no annotations.

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 import polykern as pk
-from polykern._arrays import printing
+from polykern._arrays import display
 from polykern._arrays.dtypes import holding, requested
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayOverflowError, ArrayTypeError
 from polykern._arrays.operators import Operators
 from polykern._arrays.shapes import is_contiguous, normal_axes, normal_axis
-from polykern.runtime import copies, devices, memory
-from polykern.runtime.arguments import as_array
+from polykern.runtime import devices
 from polykern.runtime.array import _restore
 from polykern.runtime.devices import Device
-from polykern.runtime.interop import borrowing, lending
-from polykern.runtime.scalars import WEAK, data_of, element_dtype, same_dtype
-from polykern.runtime.storage import HostArray, Memory, View, on_host, spanned
-from polykern.runtime.strides import Window, is_basic, parse_shape
+from polykern.runtime.launch.arguments import as_array
+from polykern.runtime.launch.scalars import WEAK, data_of, element_dtype, same_dtype
+from polykern.runtime.memory import copies, overlaps
+from polykern.runtime.memory.interop import borrowing, lending
+from polykern.runtime.memory.storage import HostArray, Memory, View, on_host, spanned
+from polykern.runtime.memory.windows import Window, is_basic, parse_shape
 from polykern.transpiler.specialisation import Strided
 
 _BATCH = 256  # elements that an iteration copies into one allocation
@@ -320,10 +321,10 @@ class Array(Operators, View):
         return isinstance(equal, Array) and bool(equal.any())
 
     def __repr__(self) -> str:
-        return printing.as_repr(self)
+        return display.as_repr(self)
 
     def __str__(self) -> str:
-        return printing.as_str(self)
+        return display.as_str(self)
 
     def __format__(self, spec: str) -> str:
         return super().__format__(spec) if self.ndim else format(self.numpy(), spec)
@@ -405,7 +406,7 @@ def asarray(
             return source
         if isinstance(source, View) and chosen is home:
             return Array(source._memory, wanted, source._window, source._writable)
-        shareable = isinstance(found, np.ndarray) and memory.is_native(found)
+        shareable = isinstance(found, np.ndarray) and overlaps.is_native(found)
         if copy is False and shareable and chosen is devices.CPU:
             assert isinstance(found, np.ndarray)
             buffer, window = spanned(found)

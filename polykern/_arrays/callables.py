@@ -8,7 +8,7 @@ from typing import Any
 
 import polykern as pk
 from polykern._arrays.errors import ArrayTypeError
-from polykern.runtime.arguments import describe
+from polykern.runtime.launch.arguments import describe
 from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError, Span
 

@@ -11,20 +11,20 @@ import numpy as np
 
 from polykern._arrays.array import Array, empty, from_python
 from polykern._arrays.dtypes import holding
-from polykern._arrays.elementwise import assign
+from polykern._arrays.elementwise.mapping import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError, ZeroStepError
 from polykern._arrays.kernels import creation as kernels
 from polykern._arrays.operands import Call, as_foreign, as_local
 from polykern._arrays.shapes import normal_axes
-from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import Device
-from polykern.runtime.interop.borrowing import is_foreign
 from polykern.runtime.kernel import Kernel
-from polykern.runtime.scalars import element_dtype, is_number
-from polykern.runtime.storage import View
-from polykern.runtime.strides import parse_shape
+from polykern.runtime.launch.arguments import as_array
+from polykern.runtime.launch.scalars import element_dtype, is_number
+from polykern.runtime.memory.interop.borrowing import is_foreign
+from polykern.runtime.memory.storage import View
+from polykern.runtime.memory.windows import parse_shape
 from polykern.transpiler import structs
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 
 Where = str | Device | None
 

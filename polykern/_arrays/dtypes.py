@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.errors import ArrayError, ArrayTypeError
-from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import CPU, Device
-from polykern.runtime.scalars import WEAK, element_dtype
+from polykern.runtime.launch.arguments import as_array
+from polykern.runtime.launch.scalars import WEAK, element_dtype
 from polykern.transpiler import structs
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 
 DType = np.dtype[Any]
 

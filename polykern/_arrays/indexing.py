@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern._arrays.algorithms.selection import Selection, compress
 from polykern._arrays.array import Array, asarray, from_python, zeros
-from polykern._arrays.elementwise import assign, copied, run
+from polykern._arrays.elementwise.mapping import assign, copied, run
+from polykern._arrays.elementwise.visiting import laid_out
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import indexing as kernels
 from polykern._arrays.operands import Call, allocate, as_device_array, as_local, to_host
-from polykern._arrays.selection import Selection, compress
 from polykern._arrays.shapes import Local, broadcast_to, common_shape, may_overlap
-from polykern._arrays.traversal import laid_out
-from polykern.runtime import copies, memory
-from polykern.runtime.arguments import as_array
 from polykern.runtime.devices import CPU, Device
-from polykern.runtime.storage import View
-from polykern.runtime.strides import Axes, Window, is_basic
+from polykern.runtime.launch.arguments import as_array
+from polykern.runtime.memory import copies, overlaps
+from polykern.runtime.memory.storage import View
+from polykern.runtime.memory.windows import Axes, Window, is_basic
 
 
 class Picks(NamedTuple):
@@ -62,7 +62,7 @@ def take(array: Array, key: Any) -> Array:
 
 def put(array: Array, key: Any, value: Any) -> None:
     device = array.device
-    if problem := memory.write_problem(array):
+    if problem := overlaps.write_problem(array):
         raise ArrayError(f"the array is {problem}")
     array._memory.note_write()
     if is_basic(key):

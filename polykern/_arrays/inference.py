@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern._arrays.callables import blame
-from polykern.runtime import cache
-from polykern.runtime.arguments import Arguments
-from polykern.runtime.entries import flatten, restore
-from polykern.runtime.fingerprints import digest, fingerprint, own_digest
+from polykern.runtime.compile import cache
+from polykern.runtime.compile.entries import flatten, restore
+from polykern.runtime.compile.fingerprints import digest, fingerprint, own_digest
+from polykern.runtime.compile.manifest import Lookups, Manifest, Watch, first_change, manifest_of
+from polykern.runtime.launch.arguments import Arguments
 from polykern.runtime.locks import COMPILING
-from polykern.runtime.manifest import Lookups, Manifest, Watch, first_change, manifest_of
 from polykern.runtime.signature import Parameter
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.ir.types import Data, Scalar, Struct
 from polykern.transpiler.specialisation import (
     ARRAYS,
     MAX_NARROW_SPAN,
@@ -27,7 +28,6 @@ from polykern.transpiler.specialisation import (
     Specialisation,
     Step,
 )
-from polykern.transpiler.types import Data, Scalar, Struct
 
 MAX_REMEMBERED = 4096
 
@@ -170,16 +170,16 @@ def _translate(lookups: Lookups) -> tuple[Manifest, Data]:
 @functools.cache
 def _told() -> list[tuple[object, Data]]:
     """What `_tell` has noted, in each of the compiler's attempts."""
-    from polykern.transpiler.frontend import records
-    from polykern.transpiler.frontend.frame import Frame
-    from polykern.transpiler.frontend.library import lowers
-    from polykern.transpiler.frontend.values import NONE, Value
+    from polykern.transpiler.frontend.builtins.rule_table import lowers
+    from polykern.transpiler.frontend.core.frame import Frame
+    from polykern.transpiler.frontend.core.values import NONE, Value
+    from polykern.transpiler.frontend.structs import struct_values
 
     told: list[tuple[object, Data]] = []
 
     @lowers(_tell)
     def note(frame: Frame, value: Value) -> Value:
-        told.append((frame.program, records.type_of(value, "the function's result")))
+        told.append((frame.program, struct_values.type_of(value, "the function's result")))
         return NONE
 
     return told

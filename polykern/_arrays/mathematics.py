@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.array import Array, from_python
-from polykern._arrays.elementwise import apply
+from polykern._arrays.elementwise.mapping import apply
 from polykern._arrays.errors import ArrayError, ArrayTypeError, named
 from polykern._arrays.indexing import nonzero
 from polykern._arrays.kernels.elementwise import (
@@ -21,11 +21,11 @@ from polykern._arrays.kernels.elementwise import (
     select,
 )
 from polykern._arrays.operands import Call, is_scalar
-from polykern.runtime.arguments import as_array
-from polykern.runtime.interop.borrowing import is_foreign
+from polykern.runtime.launch.arguments import as_array
+from polykern.runtime.memory.interop.borrowing import is_foreign
 from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError, FitError, UnsupportedError
-from polykern.transpiler.fusion import bools
+from polykern.transpiler.frontend.fusion import bools
 
 _HOST_TYPES = frozenset({np.ndarray, bool, int, float, complex, list, tuple, type(None)})
 

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 import polykern as pk
-from polykern._arrays import functions, mathematics
+from polykern._arrays import mathematics
 from polykern._arrays.array import Array
+from polykern._arrays.elementwise import functions
 from polykern._arrays.errors import ArrayError
-from polykern.runtime import copies, memory
-from polykern.runtime.storage import HostArray
+from polykern.runtime.memory import copies, overlaps
+from polykern.runtime.memory.storage import HostArray
 
 _UFUNCS = {f.original for f in vars(functions).values() if isinstance(f, np.ufunc)}  # type: ignore[attr-defined]
 _ATTRIBUTES = {
@@ -129,7 +130,7 @@ def _on_host(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], writes_first
             return value
         if not writes:
             return np.asarray(value)
-        if problem := memory.write_problem(value):  # a ufunc's `at` does not check
+        if problem := overlaps.write_problem(value):  # a ufunc's `at` does not check
             raise ArrayError(f"the array is {problem}")
         host = value.numpy() if value._host is None else np.asarray(value)
         written.append((value, host))

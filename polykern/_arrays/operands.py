@@ -12,13 +12,14 @@ from polykern._arrays.array import Array, asarray, from_python
 from polykern._arrays.dtypes import DType, widest_float
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.shapes import Local, is_contiguous, may_overlap, same_elements
-from polykern.runtime import copies, devices, memory, pinned
-from polykern.runtime.arguments import as_array, describe
+from polykern.runtime import devices
 from polykern.runtime.devices import CPU, Device
-from polykern.runtime.interop import borrowing
-from polykern.runtime.scalars import data_of, is_number
-from polykern.runtime.storage import HostArray, View
-from polykern.runtime.strides import Axes
+from polykern.runtime.launch.arguments import as_array, describe
+from polykern.runtime.launch.scalars import data_of, is_number
+from polykern.runtime.memory import copies, overlaps, pinned
+from polykern.runtime.memory.interop import borrowing
+from polykern.runtime.memory.storage import HostArray, View
+from polykern.runtime.memory.windows import Axes
 from polykern.transpiler import structs
 from polykern.transpiler.errors import LaunchError
 
@@ -160,7 +161,7 @@ class Call:
         array = as_array("out", out)
         if array is None:
             raise ArrayTypeError(f"`out` must be an array, not {describe(out)}")
-        if problem := memory.write_problem(array):
+        if problem := overlaps.write_problem(array):
             raise ArrayError(f"`out` is {problem}")
         check_element(array.dtype, "out")
         return as_local(self._claim(array))
@@ -190,14 +191,14 @@ class Call:
             check_element(array.dtype)
         if self.device is not CPU:
             return asarray(array, device=self.device)
-        if memory.is_native(array):
+        if overlaps.is_native(array):
             return array
         return array.astype(array.dtype.newbyteorder("="), order="C")
 
     def _is_usable(self, target: Local, in_place: bool) -> bool:
-        if isinstance(target, np.ndarray) and not (self.serial and memory.is_native(target)):
+        if isinstance(target, np.ndarray) and not (self.serial and overlaps.is_native(target)):
             return False
-        if not is_contiguous(target) and memory.overlaps_itself(target):
+        if not is_contiguous(target) and overlaps.overlaps_itself(target):
             return False
         if any(may_overlap(target, array) for array in self._read):
             return False
@@ -207,7 +208,7 @@ class Call:
         )
 
     def _fill_out(self, result: Local) -> None:
-        from polykern._arrays.elementwise import assign
+        from polykern._arrays.elementwise.mapping import assign
 
         target: Local = self._target
         if isinstance(target, np.ndarray) and not self.serial:

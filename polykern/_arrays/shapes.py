@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.errors import ArrayError, ArrayTypeError, AxisError
-from polykern.runtime import file_maps
-from polykern.runtime.storage import View, on_host, spanned
-from polykern.runtime.strides import Axes, Window, merge_axes
+from polykern.runtime.memory import file_maps
+from polykern.runtime.memory.storage import View, on_host, spanned
+from polykern.runtime.memory.windows import Axes, Window, merge_axes
 from polykern.transpiler.specialisation import layout_of
 
 # An array that a kernel can take as it is: NumPy's on `cpu`, and a `pk.Array` anywhere else. Both

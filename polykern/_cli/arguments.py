@@ -14,11 +14,11 @@ import numpy as np
 
 import polykern
 from polykern._cli.loading import look_up
-from polykern.runtime.arguments import is_scalar_type
-from polykern.runtime.geometry import Geometry
+from polykern.runtime.launch.arguments import is_scalar_type
+from polykern.runtime.launch.geometry import Geometry
 from polykern.transpiler.errors import Error, LaunchError
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.language import ArrayAnnotation
-from polykern.transpiler.types import Scalar
 
 EXAMPLE = "--args 'float32, float32[:], int32[:,:]'"
 

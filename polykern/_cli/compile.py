@@ -13,7 +13,7 @@ from polykern.targets import available
 from polykern.transpiler.errors import Error
 
 if TYPE_CHECKING:
-    from polykern.runtime.compiled import Compiled
+    from polykern.runtime.tools.compiled import Compiled
 
 
 def _parse_target(text: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from polykern._cli import output, selection
-from polykern.runtime import page
+from polykern.runtime.tools import page
 from polykern.transpiler.errors import DeviceError, UnsupportedError
 
 

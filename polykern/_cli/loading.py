@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from polykern._arrays.fusion import Fused
+from polykern._arrays.elementwise.fusion import Fused
 from polykern.runtime.kernel import Kernel
 from polykern.transpiler.errors import Error
 

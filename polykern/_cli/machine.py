@@ -6,7 +6,7 @@ import textwrap
 
 import click
 
-from polykern.runtime import cache as disk_cache
+from polykern.runtime.compile import cache as disk_cache
 from polykern.runtime.devices import statuses
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import click
 
-from polykern.runtime.page import LEXERS
+from polykern.runtime.tools.page import LEXERS
 from polykern.targets import extension
 from polykern.transpiler.errors import Error
 

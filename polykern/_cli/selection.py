@@ -12,15 +12,15 @@ import click
 
 from polykern._cli.arguments import EXAMPLE, parse_arguments, parse_group_size, parse_name
 from polykern._cli.loading import find_kernels, run_file
-from polykern.runtime import inspection
 from polykern.runtime.kernel import Kernel
+from polykern.runtime.tools import inspection
 from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import ArrayTypeError, Error, LaunchError
 from polykern.transpiler.specialisation import Reference
 
 if TYPE_CHECKING:
-    from polykern.runtime.compiled import Compiled
-    from polykern.transpiler import ir
+    from polykern.runtime.tools.compiled import Compiled
+    from polykern.transpiler.ir import nodes as ir
 
 file = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 kernel = click.option(
@@ -99,7 +99,7 @@ class Selection:
         return emitted
 
     def compile(self, name: str, target: str, arch: str | None = None) -> Compiled:
-        from polykern.runtime import compiled
+        from polykern.runtime.tools import compiled
 
         if self._renamed:
             self.emit(name, target)  # which refuses a name that is taken

@@ -11,16 +11,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from polykern._export.interface import Interface, c_type
-from polykern.targets import comments, extension, khronos_flags, workarounds
-from polykern.targets.cpu_flags import portable_flags, x86_flags
-from polykern.targets.cuda_flags import cuda_flags, hip_flags
+from polykern.targets import comments, extension
+from polykern.targets.c.literals import spell_string
+from polykern.targets.cpu.flags import portable_flags, x86_flags
+from polykern.targets.cuda.flags import cuda_flags, hip_flags
 from polykern.targets.emitted import Emitted, grid_axes
-from polykern.targets.literals import spell_string
+from polykern.targets.gpu import khronos_flags, workarounds
 from polykern.targets.rendering import ENVIRONMENT
 from polykern.targets.wrapping import WIDTH
 from polykern.transpiler.errors import Error
+from polykern.transpiler.ir.types import Data, as_struct
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Data, as_struct
 
 TARGETS = ("cuda", "hip", "sycl", "metal", "opencl", "cpu")
 BUILD_FILE = "CMakeLists.txt"

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler.errors import Error
+from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Reference
-from polykern.transpiler.types import Data, Scalar
 
 _FRACTION_BITS = {Scalar.FLOAT16: 10, Scalar.BFLOAT16: 7}
 _FLOATS = {Scalar.FLOAT32: "float", Scalar.FLOAT64: "double"}

@@ -13,7 +13,7 @@ from polykern.conformance import _operations as operations
 from polykern.conformance._case import Case
 from polykern.conformance._kernels import CASES, devices
 from polykern.runtime.devices import Device
-from polykern.runtime.launch import compile_together
+from polykern.runtime.launch.preparing import compile_together
 from polykern.transpiler.errors import Error, LaunchError, UnsupportedError
 
 Check = Case | Callable[[Device], None]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Container
 
 from polykern.targets.cpu import nodes
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 
 
 def spell_constants(block: ir.Block, written: Container[ir.Var]) -> ir.Block:

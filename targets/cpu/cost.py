@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from polykern.targets.cpu import nodes
-from polykern.targets.cpu.interchange import rounds
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Scalar
+from polykern.targets.cpu.locality.interchange import rounds
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 
 _LIBRARY_CALL = 20
 _INSTRUCTIONS = {"add", "sub", "mul", "neg", "fabs", "fma", "floor", "ceil", "trunc", "rint"}

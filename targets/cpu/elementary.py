@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 
+from polykern.targets.c.expressions import known_value
 from polykern.targets.cpu import nodes
-from polykern.targets.expressions import known_value
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 
 MAX_COPIES = 48  # of these functions, inlined in one kernel: each takes time to compile
 BUILT_ON_EXP = ("erf", "erfc")

@@ -10,8 +10,9 @@ import dataclasses
 from typing import NamedTuple
 
 from polykern.targets.cpu import nodes
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 
 # Past this depth, what follows a jump tests a flag instead of nesting in the other branch.
 MAX_NESTING = 12

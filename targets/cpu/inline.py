@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from polykern.targets.cpu import nodes
 from polykern.targets.cpu.exits import remove_exits
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Pointer, Scalar, Struct, Type
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type
 
 OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
 

@@ -10,31 +10,32 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from polykern.targets.cpu import nodes
-from polykern.targets.cpu.atomics import relax_shared_atomics
-from polykern.targets.cpu.barriers import split_at_barriers
-from polykern.targets.cpu.batches import batch_groups
 from polykern.targets.cpu.constants import spell_constants
-from polykern.targets.cpu.counted import count_loops
 from polykern.targets.cpu.exits import remove_exits
-from polykern.targets.cpu.fission import MAX_REGION_WEIGHT
-from polykern.targets.cpu.formulas import Formulas
-from polykern.targets.cpu.ids import WIDE_BLOCK, Ids, uses_subgroups
-from polykern.targets.cpu.indices import widen_indices
+from polykern.targets.cpu.groups.atomics import relax_shared_atomics
+from polykern.targets.cpu.groups.barriers import split_at_barriers
+from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT
+from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids, uses_subgroups
+from polykern.targets.cpu.groups.spin_locks import may_hold_lock
+from polykern.targets.cpu.groups.subgroups import by_subgroups
+from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inline import inline
-from polykern.targets.cpu.locks import may_hold_lock
+from polykern.targets.cpu.locality.batches import batch_groups
+from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.outline import outline
-from polykern.targets.cpu.prefetch import add_prefetches
 from polykern.targets.cpu.prune import prune
-from polykern.targets.cpu.register_tiles import mark_rows
-from polykern.targets.cpu.rows import Budget, optimise_row
 from polykern.targets.cpu.structs import split_structs
-from polykern.targets.cpu.subgroups import by_subgroups
-from polykern.targets.cpu.trees import unroll_trees
-from polykern.targets.cpu.vectors import annotate
-from polykern.targets.cpu.whole_rows import specialise_whole_row
+from polykern.targets.cpu.vectorise.counted import count_loops
+from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.indices import widen_indices
+from polykern.targets.cpu.vectorise.register_tiles import mark_rows
+from polykern.targets.cpu.vectorise.rows import Budget, optimise_row
+from polykern.targets.cpu.vectorise.vectors import annotate
+from polykern.targets.cpu.vectorise.whole_rows import specialise_whole_row
 from polykern.targets.cpu.zeros import keep_nan
 from polykern.targets.plan import shared_bytes
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 from polykern.transpiler.passes.declare import declare
 from polykern.transpiler.passes.rebuilding import map_functions
 

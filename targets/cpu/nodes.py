@@ -7,12 +7,13 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from polykern.targets.names import declared
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
-from polykern.transpiler.operations import OPERATIONS
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space, as_struct
 from polykern.transpiler.passes.rebuilding import map_statements, retarget
-from polykern.transpiler.types import Buffer, Data, Pointer, Scalar, Space, as_struct
 
 TRUE = ir.Literal(True, Scalar.BOOL)
 FALSE = ir.Literal(False, Scalar.BOOL)

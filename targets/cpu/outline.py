@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from polykern.targets.cpu import nodes
 from polykern.targets.names import declared
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 
 
 class Piece(ir.Function):

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets import printing
+from polykern.targets.c import printing
+from polykern.targets.c.dialect import Dialect, Form, Precedence
+from polykern.targets.c.expressions import INFIX, Code, Printer
+from polykern.targets.c.statements import Writer
 from polykern.targets.cpu import elementary, nodes
-from polykern.targets.cpu.guards import CROSSES_ABOVE, CROSSES_BELOW
-from polykern.targets.cpu.masks import BLEND
+from polykern.targets.cpu.locality.prefetch import Prefetch
 from polykern.targets.cpu.outline import Piece
-from polykern.targets.cpu.prefetch import Prefetch
-from polykern.targets.cpu.vectors import Pragma
+from polykern.targets.cpu.vectorise.guards import CROSSES_ABOVE, CROSSES_BELOW
+from polykern.targets.cpu.vectorise.masks import BLEND
+from polykern.targets.cpu.vectorise.vectors import Pragma
 from polykern.targets.cpu.zeros import Zeros
-from polykern.targets.dialect import Dialect, Form, Precedence
-from polykern.targets.expressions import INFIX, Code, Printer
 from polykern.targets.names import Names
-from polykern.targets.statements import Writer
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Buffer, Pointer, Scalar
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar
 
 DIALECT = Dialect(
     templates=("cpu_math.jinja", "c.jinja", "cpu.jinja"),

@@ -6,8 +6,9 @@ import dataclasses
 
 from polykern.targets.cpu import nodes
 from polykern.targets.names import declared
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 
 
 def prune(block: ir.Block) -> ir.Block:

@@ -11,12 +11,13 @@ import dataclasses
 from collections.abc import Iterator
 
 from polykern.targets.cpu import nodes
-from polykern.targets.cpu.formulas import is_cheap
-from polykern.transpiler import ir, traversal
+from polykern.targets.cpu.vectorise.formulas import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Scalar, Struct, Type, as_struct
 from polykern.transpiler.passes.rebuilding import remains, retarget
-from polykern.transpiler.types import Buffer, Scalar, Struct, Type, as_struct
 
 _Path = tuple[str, ...]
 

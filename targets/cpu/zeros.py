@@ -6,9 +6,10 @@ for `y` = 0.0. It does so only within one expression, so a function hides the co
 
 from __future__ import annotations
 
-from polykern.targets.expressions import known_value
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.types import Scalar
+from polykern.targets.c.expressions import known_value
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 
 
 def keep_nan(expression: ir.Expr) -> ir.Expr:

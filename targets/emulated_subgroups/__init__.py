@@ -8,13 +8,14 @@ from typing import get_args
 from polykern.targets.emulated_subgroups.passing import pass_down
 from polykern.targets.emulated_subgroups.predication import predicate
 from polykern.targets.emulated_subgroups.routines import Routines
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.uniformity import agreed_operand, uniformity
-from polykern.transpiler.passes.copies import propagate_copies
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.passes.copy_propagation import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
 from polykern.transpiler.passes.rebuilding import map_functions, map_statements
-from polykern.transpiler.types import Scalar
 
 
 def emulate(kernel: ir.Kernel, width: int = 32) -> ir.Kernel:

@@ -6,9 +6,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from polykern.targets.emulated_subgroups.routines import Routines, apply
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer
 from polykern.transpiler.passes.rebuilding import map_statements
-from polykern.transpiler.types import Buffer, Pointer
 
 
 def pass_down(kernel: ir.Kernel, routines: Routines) -> ir.Kernel:

@@ -14,11 +14,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from polykern.targets.emulated_subgroups.routines import Routines, apply
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_assigned
 from polykern.transpiler.analysis.uniformity import Level, uniformity
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar, Type
 from polykern.transpiler.passes.rebuilding import substitute
-from polykern.transpiler.types import Scalar, Type
 
 _TRUE, _FALSE = ir.Literal(True, Scalar.BOOL), ir.Literal(False, Scalar.BOOL)
 _JUMPS = frozenset({ir.Break, ir.Continue, ir.Return})

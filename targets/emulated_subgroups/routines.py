@@ -9,9 +9,9 @@ from __future__ import annotations
 import functools
 import math
 
-from polykern.transpiler import ir
-from polykern.transpiler.operations import OPERATIONS
-from polykern.transpiler.types import Buffer, Scalar, Space
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.types import Buffer, Scalar, Space
 
 _SOURCES = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "bit_xor"}
 _SELECTORS = {"shuffle": "wanted", "shuffle_xor": "mask"}

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import polykern as pk
-from polykern.runtime import copies
+from polykern.runtime.memory import copies
 from tests.helpers import ROOT
 
 X = np.arange(1, 7, dtype=np.float32).reshape(2, 3)

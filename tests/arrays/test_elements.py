@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import polykern as pk
-from polykern.runtime import queues
+from polykern.runtime.devices import queues
 
 both_devices = pytest.mark.parametrize("device", ["cpu", "sim"])
 

@@ -13,9 +13,10 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polykern as pk
-from polykern._arrays import elementwise, functions, inference, traversal
-from polykern.runtime import compilations
-from polykern.transpiler.types import Scalar
+from polykern._arrays import inference
+from polykern._arrays.elementwise import functions, mapping, visiting
+from polykern.runtime.compile import compilations
+from polykern.transpiler.ir.types import Scalar
 from tests.arrays.conftest import examples
 
 X = np.arange(-6, 7, dtype=np.int32)
@@ -329,14 +330,14 @@ def test_the_gpu_form_is_coalesced():
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
 def test_contiguous_arrays_take_128_bit_accesses(dtype):
     x = np.ones(64, dtype)
-    (launch,) = traversal.passes(operator.add, (x, x), x.copy(), pk.device("sim"))
+    (launch,) = visiting.passes(operator.add, (x, x), x.copy(), pk.device("sim"))
     sass = launch.kernel.compile("cuda", *launch.arguments, arch="sm_90").assembly
     assert sorted(re.findall(r"\b(LDG|STG)\.E\.128", sass)) == ["LDG", "LDG", "STG"]
 
 
 def test_contiguous_arrays_are_one_flat_loop_on_the_cpu():
     x = np.ones((3, 4, 5), np.float32)
-    source = elementwise.source("cpu", operator.mul, x, 2.0)
+    source = mapping.source("cpu", operator.mul, x, 2.0)
     assert "#pragma omp simd" in source and "out: float32[:]," in source
 
 

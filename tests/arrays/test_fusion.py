@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polykern as pk
-from polykern.runtime import compilations
+from polykern.runtime.compile import compilations
 from tests.arrays.conftest import examples
 from tests.runtime.conftest import run_script, start_script  # noqa: F401
 

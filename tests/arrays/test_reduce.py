@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polykern as pk
-from polykern._arrays.reduction import plans, rules, running
-from polykern.runtime import compilations
+from polykern._arrays.algorithms.reduction import plans, rules, running
+from polykern.runtime.compile import compilations
 from tests.arrays.conftest import every_width, examples
 
 NAMES = ("sum", "prod", "min", "max", "mean", "argmin", "argmax", "any", "all", "count_nonzero")
@@ -351,7 +351,7 @@ def test_out_may_be_in_the_input_or_of_another_type(device):
 def test_keepdims_stays_on_the_device(monkeypatch):
     x = pk.asarray(np.ones(9, np.float32), device="sim")
     with monkeypatch.context() as patch:
-        patch.setattr("polykern.runtime.copies.copy", None)
+        patch.setattr("polykern.runtime.memory.copies.copy", None)
         total = pk.sum(x, keepdims=True)
     assert total.device is x.device
     assert_same(total, np.float32([9]))

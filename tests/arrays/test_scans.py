@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polykern as pk
-from polykern._arrays import scan_launches
+from polykern._arrays.algorithms import scan_launches
 from polykern._arrays.kernels.scans import scan_tiles
-from polykern.runtime.launch import Launch
+from polykern.runtime.launch.preparing import Launch
 from tests.arrays.conftest import every_width, examples
 
 # Either side of a block, a subgroup, a group, a tile, one launch, and a group squared.

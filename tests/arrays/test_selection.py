@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polykern as pk
+from polykern._arrays.algorithms.selection import Selection
 from polykern._arrays.kernels.counting import add_count
-from polykern._arrays.selection import Selection
 from tests.arrays.conftest import every_width, examples
 
 SIZES = st.sampled_from([0, 1, 15, 17, 33, 257, 4095, 4096, 4097, 16385, 65537])

@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import polykern as pk
-from polykern._arrays import sort_methods
+from polykern._arrays.algorithms import sort_methods
 from tests.arrays.conftest import every_width, examples
 
 NUMBERS = (

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from polykern.runtime import inspection
-from polykern.runtime.vendors import opencl
-from polykern.runtime.vendors.sycl import compiler as sycl
-from polykern.targets import cpu_flags
-from polykern.targets.cuda_flags import cuda_flags, hip_flags
+from polykern.runtime.devices import opencl
+from polykern.runtime.devices.sycl import compiler as sycl
+from polykern.runtime.tools import inspection
+from polykern.targets.cpu import flags as cpu_flags
+from polykern.targets.cuda.flags import cuda_flags, hip_flags
 
 KERNEL = """
 import polykern as pk

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 import polykern as pk
-from polykern.runtime import cache
+from polykern.runtime.compile import cache
 
 
 def test_version_from_the_module():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from polykern.runtime.vendors import opencl
+from polykern.runtime.devices import opencl
 from tests.cli.test_export import prefix, run
 from tests.toolchains import TOOLCHAINS
 

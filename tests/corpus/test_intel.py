@@ -7,9 +7,9 @@ import pytest
 
 import polykern as pk
 from polykern.conformance._kernels import CASES
-from polykern.runtime import inspection
-from polykern.runtime.vendors import intel_report
-from polykern.runtime.vendors.ocloc import Ocloc
+from polykern.runtime.devices.intel import report as intel_report
+from polykern.runtime.devices.intel.ocloc import Ocloc
+from polykern.runtime.tools import inspection
 from tests.corpus.sources import source
 
 pytestmark = pytest.mark.needs("ocloc")

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from polykern.targets import cpu
-from polykern.targets.cpu_flags import flags
+from polykern.targets.cpu import writer as cpu
+from polykern.targets.cpu.flags import flags
 from polykern.targets.emitted import Emitted
 from polykern.transpiler import structs
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.pipeline import room_to_recurse, transpile
 from polykern.transpiler.specialisation import (
     ArrayArgument,
@@ -22,7 +23,6 @@ from polykern.transpiler.specialisation import (
     Specialisation,
     layout_of,
 )
-from polykern.transpiler.types import Scalar
 from tests.toolchains import TOOLCHAINS
 
 # Random kernels hold tests that are always true.

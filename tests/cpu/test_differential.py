@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 from tests.cpu.harness import run
 from tests.cpu.random_kernels import CELL, COLUMNS, X_SIZE, Writer, interpret
 from tests.helpers import load_module

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.targets.cpu_flags import flags
+from polykern.targets.cpu.flags import flags
 from tests.cpu.harness import COMMANDS, build, call, emit
 
 # Each with its reference in a wider type, and the most ulps that it may be wrong by.

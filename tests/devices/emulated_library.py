@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from polykern.runtime.interop import dlpack
-from polykern.runtime.interop.layout import CUDA, Layout
+from polykern.runtime.memory.interop import dlpack
+from polykern.runtime.memory.interop.layout import CUDA, Layout
 from tests.emulators.cupy_stand_in import Stream
 
 

@@ -13,8 +13,9 @@ from polykern._cli import main
 from polykern.backend import Address
 from polykern.conformance import _suite
 from polykern.conformance._kernels import CASES
-from polykern.runtime import backends, devices
-from polykern.runtime.vendors.cuda import CudaDriver
+from polykern.runtime import devices
+from polykern.runtime.devices import backends
+from polykern.runtime.devices.cuda.backend import CudaDriver
 from tests.emulators.backends import CudaEmulator
 from tests.emulators.building import HostCompiler
 from tests.helpers import ROOT, on_one_thread
@@ -24,7 +25,7 @@ COMMAND = "import runpy, tests.emulators; runpy.run_module('polykern.conformance
 
 
 def opencl_device(platform: str) -> str:
-    from polykern.runtime.vendors.opencl import BACKEND
+    from polykern.runtime.devices.opencl.backend import BACKEND
 
     names = (f"opencl:{index}" for index in range(BACKEND.count()))
     found = [n for n in names if platform in pk.device(n)._context.properties.description]

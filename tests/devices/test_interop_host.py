@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import polykern as pk
 from polykern.conformance._kernels.devices import choose, relay, step, stepped
-from polykern.runtime.interop import dlpack
+from polykern.runtime.memory.interop import dlpack
 from tests.gpu_check import interop
 from tests.gpu_check.interop import VALUES, our_step
 

@@ -13,8 +13,9 @@ from numpy.testing import assert_array_equal
 import polykern as pk
 import tests.emulators  # noqa: F401
 from polykern.conformance._kernels.devices import relay, step, stepped
-from polykern.runtime import devices, queues
-from polykern.runtime.interop import dlpack, owners
+from polykern.runtime import devices
+from polykern.runtime.devices import queues
+from polykern.runtime.memory.interop import dlpack, owners
 from tests.devices.emulated_library import Library
 from tests.gpu_check import interop
 from tests.gpu_check.interop import VALUES, our_step, their_step

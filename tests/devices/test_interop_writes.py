@@ -10,7 +10,7 @@ import pytest
 import polykern as pk
 import tests.emulators  # noqa: F401
 from polykern.runtime import devices
-from polykern.runtime.interop import owners
+from polykern.runtime.memory.interop import owners
 from tests.devices.emulated_library import Library
 from tests.devices.variants import move
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import compilations, launch
+from polykern.runtime.compile import compilations
+from polykern.runtime.launch import preparing
 from tests.devices import variants
 from tests.devices.variants import move, step
 
@@ -221,7 +222,9 @@ def test_a_dtype_that_the_device_lacks(monkeypatch):
 
 def test_launches_compile_together(gpu):
     arrays = [np.ones(4, dtype) for dtype in ("u2", "u8", "u2")]
-    launch.compile_together(step._prepare((a, 1), {"ndrange": 4, "device": "gpu"}) for a in arrays)
+    preparing.compile_together(
+        step._prepare((a, 1), {"ndrange": 4, "device": "gpu"}) for a in arrays
+    )
     for a in arrays:
         step(a, 1, ndrange=4, device="gpu")
         assert a.tolist() == [4] * 4

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import pool
+from polykern.runtime.memory import pool
 from tests.devices import variants
 from tests.devices.variants import step
 

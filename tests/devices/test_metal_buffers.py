@@ -11,8 +11,11 @@ import pytest
 
 import polykern as pk
 from polykern.conformance import _suite
-from polykern.runtime import backends, compilations, devices, launch
+from polykern.runtime import devices
+from polykern.runtime.compile import compilations
+from polykern.runtime.devices import backends
 from polykern.runtime.kernel import Kernel
+from polykern.runtime.launch import preparing
 from tests.emulators import metal_stand_in
 from tests.emulators.backends import MetalEmulator
 from tests.emulators.optimising import OptimisingMetalEmulator
@@ -46,7 +49,7 @@ def relayed(*arrays):
 
 
 def test_the_emulator_refuses_a_buffer_that_is_bound_twice(device, monkeypatch):
-    monkeypatch.setattr(launch, "joins_arrays", lambda target: False)
+    monkeypatch.setattr(preparing, "joins_arrays", lambda target: False)
     x, out = pk.zeros(3, np.int16, device=device), pk.zeros(1, np.int16, device=device)
     with pytest.raises(metal_stand_in.Misuse, match="buffer 1 aliases another"):
         relay(x, x[1:], out, ndrange=1)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import queues
+from polykern.runtime.devices import queues
 from tests.devices import variants
 from tests.devices.variants import move, step
 

@@ -11,7 +11,8 @@ import polykern as pk
 import tests.emulators  # noqa: F401
 from polykern.backend import CONTRACT_VERSION
 from polykern.conformance import _suite
-from polykern.runtime import backends, devices
+from polykern.runtime import devices
+from polykern.runtime.devices import backends
 
 pytestmark = pytest.mark.needs("clang")
 

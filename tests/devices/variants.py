@@ -3,7 +3,8 @@
 import dataclasses
 
 import polykern as pk
-from polykern.runtime import backends, devices
+from polykern.runtime import devices
+from polykern.runtime.devices import backends
 from tests.emulators.backends import CudaEmulator
 
 

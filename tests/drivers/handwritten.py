@@ -6,9 +6,9 @@ import sys
 import numpy as np
 
 import polykern as pk
-from polykern.runtime.contract import Address
+from polykern.runtime.devices.contract import Address
 from polykern.targets.emitted import Emitted, LaunchPlan, PlannedParameter
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 
 ONE = (1, 1, 1)
 EXTREMES = [

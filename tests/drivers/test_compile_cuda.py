@@ -9,8 +9,9 @@ import tempfile
 import pytest
 
 import polykern as pk
-from polykern.runtime.vendors import cuda_occupancy, cuda_report
-from polykern.runtime.vendors.cuda_compiler import Nvrtc
+from polykern.runtime.devices.cuda import occupancy as cuda_occupancy
+from polykern.runtime.devices.cuda import report as cuda_report
+from polykern.runtime.devices.cuda.compiler import Nvrtc
 from polykern.transpiler.errors import InternalError
 from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy, tally
 from tests.toolchains import TOOLCHAINS

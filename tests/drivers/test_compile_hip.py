@@ -8,8 +8,8 @@ import tempfile
 import pytest
 
 import polykern as pk
-from polykern.runtime.vendors import hip_occupancy
-from polykern.runtime.vendors.hip_compiler import Hiprtc
+from polykern.runtime.devices.hip import occupancy as hip_occupancy
+from polykern.runtime.devices.hip.compiler import Hiprtc
 from polykern.transpiler.errors import InternalError
 from tests.drivers.compiled_kernels import exact, fast, hoard, saxpy, tally
 

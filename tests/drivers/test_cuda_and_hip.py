@@ -19,11 +19,13 @@ import pytest
 
 import polykern as pk
 from polykern import DeviceError, UnsupportedError
-from polykern.runtime.contract import Address
-from polykern.runtime.vendors import cuda, cupy_driver, hip
-from polykern.runtime.vendors.cuda_compiler import Nvrtc
+from polykern.runtime.devices import cupy_driver
+from polykern.runtime.devices.contract import Address
+from polykern.runtime.devices.cuda import backend as cuda
+from polykern.runtime.devices.cuda.compiler import Nvrtc
+from polykern.runtime.devices.hip import backend as hip
 from polykern.targets.emitted import LaunchPlan
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 from tests.devices import variants
 from tests.drivers.compiled_kernels import hoard
 from tests.emulators.backends import CudaEmulator, HipEmulator

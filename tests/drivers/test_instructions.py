@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime.vendors import cuda_compiler
-from polykern.runtime.vendors.cuda_compiler import Nvrtc
+from polykern.runtime.devices.cuda import compiler as cuda_compiler
+from polykern.runtime.devices.cuda.compiler import Nvrtc
 
 on_cuda = pytest.mark.needs("nvrtc", "nvdisasm")
 on_hip = pytest.mark.needs("hiprtc")

@@ -10,8 +10,8 @@ import pytest
 
 import polykern as pk
 from polykern.conformance._case import Data
-from polykern.runtime import cache
-from polykern.transpiler.types import Scalar
+from polykern.runtime.compile import cache
+from polykern.transpiler.ir.types import Scalar
 from tests.drivers.variants import PLATFORMS, on, opencl_device, variant
 
 WIDTHS = (8, 16, 32, 64)

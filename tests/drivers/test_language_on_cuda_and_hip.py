@@ -12,7 +12,8 @@ import pytest
 
 import polykern as pk
 from polykern.conformance._kernels import collectives, subgroups
-from polykern.runtime import backends, devices
+from polykern.runtime import devices
+from polykern.runtime.devices import backends
 from tests.emulators.backends import CudaEmulator, HipEmulator, PtxEmulator
 from tests.vendors import complaints
 

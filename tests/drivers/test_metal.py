@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from polykern.runtime.contract import Address
-from polykern.runtime.vendors import metal, metal_queue
+from polykern.runtime.devices.contract import Address
+from polykern.runtime.devices.metal import backend as metal
+from polykern.runtime.devices.metal import queue as metal_queue
 from polykern.transpiler.errors import DeviceError
 from tests.emulators import metal_stand_in
 from tests.emulators.backends import MetalEmulator

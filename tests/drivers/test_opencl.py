@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import backends, devices
-from polykern.runtime.vendors.opencl import BACKEND, installed
-from polykern.runtime.vendors.opencl.backend import OpenclBackend
-from polykern.runtime.vendors.opencl.features import features as features_of
+from polykern.runtime import devices
+from polykern.runtime.devices import backends
+from polykern.runtime.devices.opencl import installed
+from polykern.runtime.devices.opencl.backend import BACKEND, OpenclBackend
+from polykern.runtime.devices.opencl.features import features as features_of
 from polykern.targets.emitted import Features
 from polykern.transpiler.errors import InternalError
 from tests.drivers import handwritten
@@ -362,7 +363,7 @@ def test_intels_runtime_and_pocl_both_appear_after_numpy():
         pytest.skip("only the project's toolchains are known to have both")
     descriptions = output_of(
         "import numpy\n"
-        "from polykern.runtime.vendors.opencl import BACKEND\n"
+        "from polykern.runtime.devices.opencl.backend import BACKEND\n"
         "print([BACKEND.open(i).properties.description for i in range(BACKEND.count())])"
     )
     assert re.search(r"Intel\(R\) OpenCL.*Portable Computing Language", descriptions)

@@ -5,8 +5,9 @@ import pytest
 
 import polykern as pk
 import tests.emulators  # noqa: F401
-from polykern.runtime.vendors import cuda_occupancy, hip_occupancy
-from polykern.targets.launches import fullest_group
+from polykern.runtime.devices.cuda import occupancy as cuda_occupancy
+from polykern.runtime.devices.hip import occupancy as hip_occupancy
+from polykern.targets.gpu.launches import fullest_group
 from tests.emulators import cupy_stand_in
 
 emulated = pytest.mark.needs("clang")

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import cache
-from polykern.runtime.vendors.sycl import BACKEND, binding, icpx
-from polykern.runtime.vendors.sycl.backend import SyclBackend
-from polykern.runtime.vendors.sycl.compiler import SyclCompiler
-from polykern.runtime.vendors.sycl.driver import Owned, SyclDriver
+from polykern.runtime.compile import cache
+from polykern.runtime.devices.sycl import binding, icpx
+from polykern.runtime.devices.sycl.backend import BACKEND, SyclBackend
+from polykern.runtime.devices.sycl.compiler import SyclCompiler
+from polykern.runtime.devices.sycl.driver import Owned, SyclDriver
 from polykern.transpiler.errors import InternalError
 from tests.drivers import handwritten
 from tests.drivers.handwritten import EXTREMES, output_of, run, source
@@ -178,7 +178,7 @@ def test_a_lack_of_memory_is_a_memory_error(driver):
 def test_it_runs_after_numpy_and_pocl_have_loaded(binaries):
     script = f"""
 import numpy as np
-from polykern.runtime.vendors import opencl, sycl
+from polykern.runtime.devices import opencl, sycl
 from tests.drivers import handwritten, test_sycl
 for backend in opencl.BACKEND, sycl.BACKEND:
     backend.count()
@@ -201,7 +201,7 @@ def test_it_runs_after_numpy_in_an_activated_conda_environment():
         "PATH": f"{prefix}/bin:{os.defpath}",
         "ICPXCFG": f"{prefix}/bin/x86_64-conda-linux-gnu-icpx.cfg",
     }
-    script = "import numpy\nfrom polykern.runtime.vendors import sycl\nprint(sycl.BACKEND.count())"
+    script = "import numpy\nfrom polykern.runtime.devices import sycl\nprint(sycl.BACKEND.count())"
     assert int(output_of(script, environment)) > 0
 
 
@@ -209,7 +209,7 @@ def test_it_runs_after_numpy_in_an_activated_conda_environment():
 def test_no_device_says_what_to_install(driver):
     script = """
 import polykern as pk
-from polykern.runtime.vendors.sycl import BACKEND
+from polykern.runtime.devices.sycl.backend import BACKEND
 try:
     BACKEND.count()
 except pk.DeviceError as error:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import backends
+from polykern.runtime.devices import backends
 from tests.drivers.handwritten import output_of
 from tests.drivers.variants import PLATFORMS, on, opencl_device, variant
 
@@ -53,7 +53,7 @@ def test_the_user_can_turn_it_on_whatever_is_in_the_cache(device, monkeypatch):
 def test_it_is_off_though_pyopencl_started_first(device):
     script = (
         "import os, polykern as pk\n"
-        "from polykern.runtime.vendors.opencl import installed\n"
+        "from polykern.runtime.devices.opencl import installed\n"
         "installed.preload()\n"
         "import pyopencl as cl\n"
         "contexts = [cl.Context(platform.get_devices()) for platform in cl.get_platforms()]\n"
@@ -65,7 +65,7 @@ def test_it_is_off_though_pyopencl_started_first(device):
 
 @on("intel")
 def test_subgroups_work_where_the_user_has_turned_it_off(device):
-    script = f"import tests.drivers.test_workarounds as w; print(w.is_vectorised({device!r}, True))"
+    script = f"import {__name__} as w; print(w.is_vectorised({device!r}, True))"
     assert output_of(script, os.environ | {"CL_CONFIG_USE_VECTORIZER": "False"}) == "False"
 
 

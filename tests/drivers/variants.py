@@ -8,7 +8,7 @@ import pytest
 
 import polykern as pk
 from polykern.backend import CONTRACT_VERSION, register_device
-from polykern.runtime import backends
+from polykern.runtime.devices import backends
 
 PLATFORMS = {"intel": "Intel", "pocl": "Portable Computing Language"}
 _numbers = itertools.count()

@@ -2,9 +2,9 @@
 
 import contextlib
 
-from polykern.runtime.vendors.cuda import CudaBackend, CudaDriver
-from polykern.runtime.vendors.hip import HipBackend, HipDriver
-from polykern.runtime.vendors.metal import MetalBackend, MetalCompiler, MetalDriver
+from polykern.runtime.devices.cuda.backend import CudaBackend, CudaDriver
+from polykern.runtime.devices.hip.backend import HipBackend, HipDriver
+from polykern.runtime.devices.metal.backend import MetalBackend, MetalCompiler, MetalDriver
 from tests.emulators import cupy_stand_in, metal_stand_in
 from tests.emulators.building import HostCompiler, check_toolchain, version
 from tests.emulators.hardware import Gpu

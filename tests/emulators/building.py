@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from polykern.runtime.rejection import rejected
+from polykern.runtime.compile.rejection import rejected
 from polykern.transpiler.errors import DeviceError
 from tests.emulators.languages import LANGUAGES, NATIVE, Glue, Language, Rejected
 from tests.toolchains import TOOLCHAINS

@@ -9,7 +9,7 @@ import threading
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from polykern.runtime.vendors.metal_queue import Binding
+from polykern.runtime.devices.metal.queue import Binding
 from tests.emulators.building import build
 from tests.emulators.hardware import LOCK, Fault, Gpu, Pages, Queue, Task
 from tests.emulators.kernels import Kernel

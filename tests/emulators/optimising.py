@@ -1,6 +1,6 @@
 """A Metal emulator that optimises, and so acts on the promise that buffers do not overlap."""
 
-from polykern.runtime.vendors.metal import MetalCompiler, MetalDriver
+from polykern.runtime.devices.metal.backend import MetalCompiler, MetalDriver
 from tests.emulators import metal_stand_in
 from tests.emulators.backends import MetalEmulator
 from tests.emulators.building import version

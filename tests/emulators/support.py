@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from polykern.runtime.contract import Address
+from polykern.runtime.devices.contract import Address
 from polykern.targets.emitted import Emitted, LaunchPlan, PlannedParameter
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 
 CUDA = """extern "C" __global__ void {bound}entry(int* a, int n)
 {{

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from polykern.runtime.contract import Address
+from polykern.runtime.devices.contract import Address
 from polykern.transpiler.errors import DeviceError, InternalError
 from tests.emulators.backends import CudaEmulator, HipEmulator, MetalEmulator
 from tests.emulators.hardware import PATIENCE

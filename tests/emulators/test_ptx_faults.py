@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from polykern.conformance._kernels import CASES
-from polykern.runtime import backends, devices
+from polykern.runtime import devices
+from polykern.runtime.devices import backends
 from polykern.transpiler.errors import DeviceError
 from tests.emulators.backends import PtxEmulator
 from tests.emulators.support import get, load, put, run, source

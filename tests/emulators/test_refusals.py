@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from polykern.runtime.contract import Address
+from polykern.runtime.devices.contract import Address
 from polykern.transpiler.errors import DeviceError, InternalError
 from tests.emulators.backends import CudaEmulator, HipEmulator, MetalEmulator
 from tests.emulators.metal_stand_in import Misuse, MTLSize, autorelease_pool

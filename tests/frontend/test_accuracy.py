@@ -9,7 +9,7 @@ import pytest
 
 import polykern as pk
 from benchmarks import accuracy
-from polykern.transpiler.prelude import special
+from polykern.transpiler.library.prelude import special
 from tests.frontend.harness import evaluated, load
 
 OWN_ULPS = {

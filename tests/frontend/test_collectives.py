@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.targets import cpu
-from polykern.transpiler.frontend import reductions
+from polykern.targets.cpu import writer as cpu
+from polykern.transpiler.frontend.builtins import reductions
 from tests.frontend.harness import load
 
 ORDERED = """

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.frontend.kernel import lower_kernel
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import ArrayArgument, Specialisation
-from polykern.transpiler.types import Scalar
 from tests.frontend.harness import assert_runs_as_python, load
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.transpiler import philox
+from polykern.transpiler.library import philox
 from tests.frontend.harness import evaluated, load
 
 # Random123's known answers for philox4x32-10: the counter, the key and the output.
@@ -24,7 +24,7 @@ def test_the_known_answers(tmp_path):
     seed, counter, stream = words[::2] | words[1::2] << 32
     answers = np.transpose([answer for _, _, answer in KNOWN])
     expressions = [f"philox(s, c, t)[{k}]" for k in range(4)] + ["pk.random.bits(s, c, t)"]
-    prologue = "from polykern.transpiler.philox import philox"
+    prologue = "from polykern.transpiler.library.philox import philox"
     results = evaluated(tmp_path, expressions, np.uint32, prologue, s=seed, c=counter, t=stream)
     np.testing.assert_array_equal(list(results.values()), [*answers, answers[0]])
     np.testing.assert_array_equal(philox.philox(seed, counter, stream), answers)

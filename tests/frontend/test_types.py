@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from polykern.transpiler import ir
 from polykern.transpiler.frontend.kernel import lower_kernel
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.traversal import statements
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import ArrayArgument, ScalarArgument, Specialisation
-from polykern.transpiler.traversal import statements
-from polykern.transpiler.types import Scalar
 from tests.frontend.harness import evaluated, load
 
 TYPED = {

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import polykern as pk
 from polykern import targets
-from polykern.runtime.launch import Launch
+from polykern.runtime.launch.preparing import Launch
 from tests.fuzz import oracles
 from tests.fuzz.differential import Failure, Tally
 from tests.fuzz.kernels import Recipe, programs

@@ -15,11 +15,11 @@ import numpy as np
 
 import polykern as pk
 import tests.emulators  # noqa: F401 (registers the emulators)
-from polykern.runtime import compilations
+from polykern.runtime.compile import compilations
 from polykern.runtime.devices import CPU
-from polykern.runtime.launch import Launch, compile_together
-from polykern.targets import cpu
-from polykern.targets.cpu_flags import flags
+from polykern.runtime.launch.preparing import Launch, compile_together
+from polykern.targets.cpu import writer as cpu
+from polykern.targets.cpu.flags import flags
 from polykern.transpiler import pipeline
 from tests.fuzz.programs import Program
 from tests.helpers import on_one_thread

@@ -9,12 +9,13 @@ from unittest import mock
 
 import pytest
 
-from polykern.targets import metal
-from polykern.transpiler import ir, passes
-from polykern.transpiler.frontend import numbers
+from polykern.targets.metal import writer as metal
+from polykern.transpiler import passes
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes import division
 from polykern.transpiler.passes.rebuilding import map_functions
-from polykern.transpiler.types import Scalar
 from tests.fuzz import campaign, oracles
 from tests.fuzz.differential import Tally, compare
 from tests.fuzz.illformed import examine, suspects

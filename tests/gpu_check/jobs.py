@@ -14,8 +14,8 @@ from pathlib import Path
 import polykern as pk
 from polykern.conformance._report import failed, report
 from polykern.conformance._suite import Result
-from polykern.runtime.backends import VENDORS
 from polykern.runtime.devices import statuses
+from polykern.runtime.devices.backends import VENDORS
 from tests.gpu_check.worker import open_device
 from tests.helpers import ROOT
 

@@ -1,9 +1,9 @@
 """IR by hand, for what the front end does not write."""
 
-from polykern.transpiler import ir
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
 INT, FLOAT = Scalar.INT32, Scalar.FLOAT32
 SPAN = Span("kernel.py", 1, 0, 4, "line")

@@ -4,9 +4,9 @@ import pytest
 
 from polykern.targets import emit
 from polykern.transpiler import passes, pipeline
+from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.specialisation import ArrayArgument, ScalarArgument, Specialisation
-from polykern.transpiler.types import Scalar
-from polykern.transpiler.verify import verify
 from tests.helpers import load_module
 
 INTS = ArrayArgument(Scalar.INT32, 1)

@@ -4,8 +4,8 @@ kernel's meaning. It honours declarations and `For.direction`, as compiled code 
 import math
 import operator
 
-from polykern.transpiler import ir
-from polykern.transpiler.types import Buffer, Scalar
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Buffer, Scalar
 
 
 class Unspecified(Exception):

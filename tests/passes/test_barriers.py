@@ -2,9 +2,10 @@ import textwrap
 
 import pytest
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.uniformity import Level, uniformity
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 
 PREAMBLE = """
 def sync():

@@ -2,7 +2,8 @@
 
 import inspect
 
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 
 
 def body(text):

@@ -1,7 +1,8 @@
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.passes.declare import declarations
 from polykern.transpiler.passes.rebindings import merge_rebindings
-from polykern.transpiler.verify import verify
 from tests.passes.building import LATER_A, ONE, A, at, kernel, loop, store
 
 

@@ -3,10 +3,11 @@ import textwrap
 
 import pytest
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis import intervals
 from polykern.transpiler.analysis.intervals import Interval
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 from tests.passes.interpreter import OPERATIONS
 
 PREAMBLE = """

@@ -5,11 +5,13 @@ from dataclasses import replace
 import pytest
 
 from polykern.targets import emit
-from polykern.transpiler import ir, passes, traversal
+from polykern.transpiler import passes
 from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.types import Pointer, Scalar, Space
-from polykern.transpiler.verify import verify
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Pointer, Scalar, Space
+from polykern.transpiler.ir.verify import verify
 from tests.passes.building import INT, ONE, OUT, SOURCE, SPAN, A, at, kernel, store
 
 TEMPORARY = ir.Var("temporary", INT, generated=True)

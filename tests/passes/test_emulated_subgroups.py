@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.targets import cpu
+from polykern.targets.cpu import writer as cpu
 from polykern.targets.emulated_subgroups import emulate, needs_masks
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.passes.barriers import check_barriers
-from polykern.transpiler.verify import verify
 from tests.cpu import harness
 from tests.helpers import load_module
 from tests.passes.subgroup_programs import Program

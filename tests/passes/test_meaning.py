@@ -5,12 +5,12 @@ import copy
 import pytest
 
 from polykern.conformance._kernels import CASES
-from polykern.transpiler import traversal
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.analysis.uniformity import Level, uniformity
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.passes.declare import declare
 from polykern.transpiler.passes.rebindings import merge_rebindings
-from polykern.transpiler.verify import verify
 from tests.passes import interpreter
 from tests.passes.programs import Program, launches
 

@@ -6,7 +6,7 @@ import pytest
 
 import polykern as pk
 from polykern.targets import emit
-from polykern.transpiler import ir
+from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.pipeline import room_to_recurse
 from tests.helpers import load_module
 from tests.passes import building, interpreter

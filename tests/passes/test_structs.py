@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from polykern.targets import emit
-from polykern.transpiler import ir, passes, structs
+from polykern.transpiler import passes, structs
 from polykern.transpiler.errors import InternalError
-from polykern.transpiler.types import Buffer, Scalar, Space
-from polykern.transpiler.verify import verify
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Buffer, Scalar, Space
+from polykern.transpiler.ir.verify import verify
 from tests.passes.building import HALF, INT, ONE, SOURCE, SPAN, A, at, kernel, store
 
 PAIR = structs.laid_out("Pair", [("first", INT), ("second", INT)])

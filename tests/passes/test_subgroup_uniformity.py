@@ -4,8 +4,8 @@ import pytest
 
 from polykern.targets.emulated_subgroups import emulate
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.passes.barriers import check_barriers
-from polykern.transpiler.verify import verify
 
 PREAMBLE = """
 import operator

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from polykern.transpiler import ir
 from polykern.transpiler.errors import InternalError
-from polykern.transpiler.verify import verify
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.verify import verify
 from tests.passes.building import (
     FLOAT,
     HALF,

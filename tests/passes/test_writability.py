@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from polykern.transpiler.types import Pointer
+from polykern.transpiler.ir.types import Pointer
 
 PREAMBLE = """
 def put(a, v):

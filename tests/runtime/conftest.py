@@ -5,7 +5,8 @@ import textwrap
 
 import pytest
 
-from polykern.runtime import compilations, kernel
+from polykern.runtime import kernel
+from polykern.runtime.compile import compilations
 from tests.helpers import ROOT
 
 

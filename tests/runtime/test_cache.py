@@ -5,7 +5,8 @@ import os
 import pytest
 
 import polykern as pk
-from polykern.runtime import cache, settings
+from polykern.runtime import settings
+from polykern.runtime.compile import cache
 
 KEY = "a" * 32
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import compilations
-from polykern.runtime.fingerprints import fingerprint
+from polykern.runtime.compile import compilations
+from polykern.runtime.compile.fingerprints import fingerprint
 from tests.helpers import load_module
 
 MODULE = """

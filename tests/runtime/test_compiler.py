@@ -6,8 +6,8 @@ import pytest
 
 import polykern as pk
 from polykern.runtime import devices
-from polykern.runtime.cpu import library
-from polykern.runtime.cpu.compiler import CCompiler
+from polykern.runtime.devices.cpu import loading
+from polykern.runtime.devices.cpu.compiler import CCompiler
 from polykern.transpiler.errors import InternalError
 from tests.toolchains import TOOLCHAINS
 
@@ -88,7 +88,7 @@ def test_the_identity_follows_the_command_and_the_program(tmp_path):
 
 def test_a_library_that_will_not_load():
     with pytest.raises(pk.DeviceError, match=r"cannot load compiled code: .*POLYKERN_CACHE_DIR"):
-        library.load(b"not a library")
+        loading.load(b"not a library")
 
 
 def test_statuses():

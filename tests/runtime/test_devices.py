@@ -8,7 +8,8 @@ import pytest
 
 import polykern as pk
 from polykern.backend import CONTRACT_VERSION, Properties, register_device
-from polykern.runtime import backends, devices
+from polykern.runtime import devices
+from polykern.runtime.devices import backends
 
 PROPERTIES = Properties(
     description="a test's",

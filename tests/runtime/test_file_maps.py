@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import file_maps
+from polykern.runtime.memory import file_maps
 
 N = 3000
 

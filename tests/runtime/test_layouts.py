@@ -6,9 +6,9 @@ import random
 import numpy as np
 import pytest
 
-from polykern.runtime import staging
-from polykern.runtime.storage import address_of, on_host
-from polykern.runtime.strides import Window
+from polykern.runtime.launch import staging
+from polykern.runtime.memory.storage import address_of, on_host
+from polykern.runtime.memory.windows import Window
 from polykern.transpiler.specialisation import Strided, layout_of
 
 

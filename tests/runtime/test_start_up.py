@@ -23,15 +23,16 @@ LAUNCH = """
 SLOW = (
     *("libcst", "jinja2", "black", "rich", "click", "ml_dtypes", "importlib.metadata"),
     *("shutil", "subprocess", "tempfile"),
-    *("polykern._arrays", "polykern.runtime.sim", "polykern.runtime.tuning"),
-    *("polykern.runtime.vendors", "polykern.transpiler.frontend", "polykern.transpiler.ir"),
+    *("polykern._arrays", "polykern.runtime.devices.sim", "polykern.runtime.tools.tuning"),
+    *(f"polykern.runtime.devices.{kind}" for kind in ("cuda", "hip", "sycl", "metal", "opencl")),
+    *("polykern.transpiler.frontend", "polykern.transpiler.ir.nodes"),
 )
 
 
 def test_a_launch_from_the_cache_imports_nothing_slow(run_script):
     run_script(LAUNCH)
     imported = run_script(LAUNCH).split()
-    assert "polykern.runtime.cpu.driver" in imported
+    assert "polykern.runtime.devices.cpu.driver" in imported
     assert [name for name in SLOW if name in imported] == []
 
 

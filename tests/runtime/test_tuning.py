@@ -10,12 +10,12 @@ import pytest
 
 import polykern as pk
 import tests.emulators  # noqa: F401 (registers the emulators)
-from polykern.runtime import cache
-from polykern.runtime.interop import borrowing
-from polykern.runtime.launch import Launch
-from polykern.runtime.tuning import records, timing
-from polykern.runtime.tuning.classes import SizeClass
-from polykern.runtime.tuning.scratch import Scratch
+from polykern.runtime.compile import cache
+from polykern.runtime.launch.preparing import Launch
+from polykern.runtime.memory.interop import borrowing
+from polykern.runtime.tools.tuning import records, timing
+from polykern.runtime.tools.tuning.scratch import Scratch
+from polykern.runtime.tools.tuning.size_classes import SizeClass
 
 MEASURE = timing.measure
 DEVICES = ["cpu", pytest.param("cuda-emu", marks=pytest.mark.needs("clang"))]

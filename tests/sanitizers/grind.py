@@ -1,4 +1,4 @@
-"""Runs kernels on Oclgrind: `python -m tests.sanitizers.grind NAME...`, in its environment.
+"""Runs the kernels that its arguments name on Oclgrind, in whose environment it is started.
 
 Oclgrind reports to the standard error stream, so each name is written there before its launch.
 """
@@ -10,7 +10,7 @@ import numpy as np
 
 import polykern as pk
 from polykern.conformance._kernels import CASES
-from polykern.targets.opencl import OpenclWriter
+from polykern.targets.opencl.writer import OpenclWriter
 from tests.sanitizers import faults
 
 MARK = "\n#### "

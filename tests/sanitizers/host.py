@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 import polykern as pk
-from polykern.runtime import compilations
-from polykern.runtime.cpu.driver import _slot
+from polykern.runtime.compile import compilations
+from polykern.runtime.devices.cpu.driver import _slot
 from tests.helpers import ROOT
 
 # Unoptimised, so that no access is dropped. The text is written for the last two flags.

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime.sim import knowledge, program
+from polykern.runtime.devices.sim import knowledge, program
 
 
 def races(kernel, *arguments, **launch):

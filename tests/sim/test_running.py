@@ -11,8 +11,8 @@ import pytest
 
 import polykern as pk
 from polykern.conformance import _suite
-from polykern.runtime.sim.arithmetic import MEANINGS
-from polykern.transpiler.operations import OPERATIONS
+from polykern.runtime.devices.sim.arithmetic import MEANINGS
+from polykern.transpiler.ir.operations import OPERATIONS
 
 
 @pytest.mark.parametrize("topic", _suite.TOPICS)

@@ -4,8 +4,8 @@ import dataclasses
 import importlib.util
 import textwrap
 
-from polykern.transpiler import syntax
-from polykern.transpiler.source import function_syntax
+from polykern.transpiler.source import syntax
+from polykern.transpiler.source.texts import function_syntax
 
 
 def load(path, content):

@@ -13,12 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from polykern.transpiler import syntax
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.source import file_text, function_syntax, remember
+from polykern.transpiler.source import syntax
+from polykern.transpiler.source.texts import file_text, function_syntax, remember
 from tests.source.support import load, numbers, show, underlined, walk
 
-IMPORT = "from polykern.transpiler.source import function_syntax\n"
+IMPORT = "from polykern.transpiler.source.texts import function_syntax\n"
 SAVED = '''\
 # A plate's diffusion
 # decoding: nothing
@@ -344,7 +344,7 @@ def test_remembered_functions_run_as_imported(tmp_path, monkeypatch):
     (tmp_path / "remembered_library.py").write_text("def far():\n x: 32 = 0")
     text = """\
 import remembered_library as library
-from polykern.transpiler.source import remember
+from polykern.transpiler.source.texts import remember
 def f():
     x: 32 = later() + library.far()
 remember(f)

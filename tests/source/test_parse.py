@@ -4,10 +4,11 @@ import sys
 
 import pytest
 
-from polykern.transpiler import limits, syntax
+from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.parse_refusals import REFUSALS
-from polykern.transpiler.source import function_syntax
+from polykern.transpiler.source import syntax
+from polykern.transpiler.source.refusals import REFUSALS
+from polykern.transpiler.source.texts import function_syntax
 from tests.source.support import load, parse_body, show, underlined, walk
 
 EXPRESSIONS = {

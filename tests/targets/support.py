@@ -3,11 +3,11 @@
 import pytest
 
 from polykern import targets
-from polykern.transpiler import ir
 from polykern.transpiler.errors import Span
-from polykern.transpiler.operations import OPERATIONS
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.types import Pointer, Scalar, Space
 from polykern.transpiler.specialisation import Reference
-from polykern.transpiler.types import Pointer, Scalar, Space
 from tests import emulators  # noqa: F401
 from tests.vendors import CHECKS, complaints
 

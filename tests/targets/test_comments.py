@@ -6,8 +6,8 @@ import pytest
 
 from polykern import targets
 from polykern.targets.rendering import mark
-from polykern.transpiler import ir
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
 from tests.targets.support import (
     GPU_CHECKS,
     GPUS,

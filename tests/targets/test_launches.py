@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polykern.targets.emitted import LaunchPlan, PlannedParameter, grid_axes
-from polykern.targets.launches import Grid, Preferences, dimensions
+from polykern.targets.gpu.launches import Grid, Preferences, dimensions
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
-from polykern.transpiler.types import Scalar
 
 
 def device(groups, items=(1 << 63) - 1, shape=(1024, 1024, 1024), size=1024, subgroup=32, cores=0):

@@ -10,8 +10,8 @@ import pytest
 from ml_dtypes import bfloat16
 
 import polykern as pk
-from polykern.transpiler import ir
-from polykern.transpiler.types import Member, Scalar, Struct
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Member, Scalar, Struct
 from tests.emulators import EMULATORS
 from tests.emulators.languages import LANGUAGES
 from tests.targets import support

@@ -1,8 +1,8 @@
 import pytest
 
 from polykern.targets.names import Names
-from polykern.transpiler import ir
-from polykern.transpiler.types import Buffer, Scalar, Space
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Buffer, Scalar, Space
 from tests.targets.support import (
     GPU_CHECKS,
     SPAN,

@@ -11,12 +11,13 @@ import pytest
 
 from polykern import targets
 from polykern.backend import Address
-from polykern.runtime.vendors import opencl
-from polykern.targets.launches import Grid
-from polykern.targets.metal import MISSING
-from polykern.transpiler import ir, traversal
-from polykern.transpiler.operations import HALF_OPERATIONS, OPERATIONS
-from polykern.transpiler.types import Scalar
+from polykern.runtime.devices import opencl
+from polykern.targets.gpu.launches import Grid
+from polykern.targets.metal.writer import MISSING
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import HALF_OPERATIONS, OPERATIONS
+from polykern.transpiler.ir.types import Scalar
 from tests.emulators import EMULATORS
 from tests.targets.support import GPU_CHECKS, array, assert_compiles, kernel, let, op, store, text
 from tests.vendors import CHECKS

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime import backends
-from polykern.runtime.vendors import opencl
-from polykern.targets.launches import Grid, Piece
+from polykern.runtime.devices import backends, opencl
+from polykern.targets.gpu.launches import Grid, Piece
 
 pytestmark = pytest.mark.needs("opencl")
 WIDTHS = pytest.mark.parametrize("index_type", [pk.int32, pk.int64])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.targets import printing
+from polykern.targets.c import printing
 
 AWKWARD = '100% "sure" \\n, ??/ ??? größe\t7, a + b, // not /* a comment \0 at all, and long, too'
 

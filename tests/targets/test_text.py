@@ -11,12 +11,13 @@ import pytest
 import polykern as pk
 from polykern import targets
 from polykern.conformance._kernels import CASES
-from polykern.targets.dialect import Dialect
-from polykern.targets.expressions import Printer
+from polykern.targets.c.dialect import Dialect
+from polykern.targets.c.expressions import Printer
 from polykern.targets.names import Names
 from polykern.targets.wrapping import WIDTH, wrap
-from polykern.transpiler import ir, limits
-from polykern.transpiler.types import Scalar
+from polykern.transpiler import limits
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
 from tests.helpers import ROOT, load_module
 from tests.targets import kernels
 from tests.targets.support import (

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.targets.metal import MISSING
-from polykern.transpiler import ir
+from polykern.targets.metal.writer import MISSING
 from polykern.transpiler.errors import Span
-from polykern.transpiler.operations import OPERATIONS
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.types import Scalar
 from tests.targets.support import SPAN, array, function, kernel, op, store, text
 
 VECTOR = pk.Array1D[pk.float32]

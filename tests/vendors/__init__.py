@@ -14,9 +14,9 @@ from unittest import mock
 
 import pytest
 
-from polykern.runtime.vendors import opencl
-from polykern.runtime.vendors.cuda_compiler import Nvrtc
-from polykern.runtime.vendors.hip_compiler import Hiprtc
+from polykern.runtime.devices import opencl
+from polykern.runtime.devices.cuda.compiler import Nvrtc
+from polykern.runtime.devices.hip.compiler import Hiprtc
 from polykern.transpiler.errors import InternalError
 from tests.toolchains import TOOLCHAINS
 

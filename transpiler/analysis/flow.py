@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.implications import Implications
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from polykern.transpiler.types import Scalar, Type
+from polykern.transpiler.ir.types import Scalar, Type
 
 
 class Interval(NamedTuple):

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import Flow, Step, Steps
 from polykern.transpiler.analysis.implications import Implications
 from polykern.transpiler.analysis.pointers import origins
-from polykern.transpiler.types import Buffer, Pointer
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer
 
 # A step, a value, a function or a (function, result) stands for the fact that it is needed.
 # These tag the other facts:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from polykern.transpiler import ir
+from polykern.transpiler.ir import nodes as ir
 
 
 def origins(expression: ir.Expr) -> Iterator[ir.Var | ir.Call]:

@@ -13,11 +13,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis import intervals
 from polykern.transpiler.analysis.flow import Flow, Step, Steps, Value, completes
 from polykern.transpiler.analysis.intervals import ANY, EMPTY, Interval, whole
-from polykern.transpiler.types import Scalar, Type
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar, Type
 
 _EXACT_GROWTHS = 3  # of one range, before it is widened
 _GUARDS_KEPT = 4  # the nearest, for each value

@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import Flow, Step, Steps, Value, completes
-from polykern.transpiler.types import Buffer, Pointer, Space
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer, Space
 
 
 class Level(IntEnum):

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from polykern.transpiler import ir, limits
+from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend import jumps, kinds, scope
-from polykern.transpiler.frontend import rules as rules
-from polykern.transpiler.frontend.frame import Deferred, Frame
-from polykern.transpiler.frontend.parameters import Parameter
-from polykern.transpiler.frontend.statements import leave, lower_block
-from polykern.transpiler.frontend.values import NONE, Memory, Value, describe, is_none, leaves
-from polykern.transpiler.fusion import typing_rules
-from polykern.transpiler.traversal import map_blocks, statements
-from polykern.transpiler.types import Buffer, Space
+from polykern.transpiler.frontend.builtins import rules as rules
+from polykern.transpiler.frontend.core import jumps, kinds, scope
+from polykern.transpiler.frontend.core.frame import Deferred, Frame
+from polykern.transpiler.frontend.core.parameters import Parameter
+from polykern.transpiler.frontend.core.statements import leave, lower_block
+from polykern.transpiler.frontend.core.values import NONE, Memory, Value, describe, is_none, leaves
+from polykern.transpiler.frontend.fusion import typing_rules
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.traversal import map_blocks, statements
+from polykern.transpiler.ir.types import Buffer, Space
 
 
 def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:

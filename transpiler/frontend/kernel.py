@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polykern.transpiler import ir, language, source, structs, syntax
+from polykern.transpiler import language, structs
 from polykern.transpiler.errors import ArgumentError, CompileError, Span
-from polykern.transpiler.frontend import captures, conversions, records, signatures
+from polykern.transpiler.frontend import argument_text
 from polykern.transpiler.frontend.bodies import lower_body
-from polykern.transpiler.frontend.frame import Frame, Program
-from polykern.transpiler.frontend.parameters import Parameter
-from polykern.transpiler.frontend.values import (
+from polykern.transpiler.frontend.core import captures, conversions
+from polykern.transpiler.frontend.core.frame import Frame, Program
+from polykern.transpiler.frontend.core.parameters import Parameter
+from polykern.transpiler.frontend.core.values import (
     Home,
     MismatchError,
     Number,
@@ -28,7 +29,11 @@ from polykern.transpiler.frontend.values import (
     Widths,
     is_known,
 )
-from polykern.transpiler.fusion import naming
+from polykern.transpiler.frontend.fusion import naming
+from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Data, Scalar, Struct, as_struct
+from polykern.transpiler.source import syntax, texts
 from polykern.transpiler.specialisation import (
     MAX_RANK,
     Argument,
@@ -41,7 +46,6 @@ from polykern.transpiler.specialisation import (
     StructArgument,
     TupleArgument,
 )
-from polykern.transpiler.types import Data, Scalar, Struct, as_struct
 
 
 class Lowered(NamedTuple):
@@ -50,7 +54,7 @@ class Lowered(NamedTuple):
 
 
 def lower_kernel(function: FunctionType, specialisation: Specialisation) -> Lowered:
-    node = source.function_syntax(function)
+    node = texts.function_syntax(function)
     given = specialisation.rank or len(specialisation.group_size or ())
     try:
         return _with_fewest_constants(function, node, specialisation, given or 1)
@@ -86,7 +90,7 @@ def _naming_arguments(
     span = _in_kernel(error)
     used = re.findall(r"\w+", span.text[span.column : span.end_column]) if span else []
     passed = [
-        f"`{parameter.name}` is {signatures.shown_type(argument)}"
+        f"`{parameter.name}` is {argument_text.shown_type(argument)}"
         for parameter, argument in zip(node.parameters, specialisation.arguments, strict=True)
         if parameter.name in used
     ]
@@ -214,7 +218,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
     return ir.Kernel(
         lowered,
         tuple(bindings),
-        signatures.shown(name, arguments),
+        argument_text.shown(name, arguments),
         program.rank,
         program.group_size() if program.cooperative else None,
         program.widths.index_type,
@@ -255,7 +259,7 @@ def _kind(
             case StructArgument(struct):
                 if structs.is_struct(struct.origin) and struct == structs.of_class(struct.origin):
                     struct = structs.of_class(struct.origin, *program.widths)
-                return records.load(ir.Var("placeholder", with_class(struct, reference)))
+                return struct_values.load(ir.Var("placeholder", with_class(struct, reference)))
             case TupleArgument(items, origin):
                 steps = (reference.then(Step("item", k)) for k in range(len(items)))
                 return Tuple(tuple(map(kind, items, steps)), fields=getattr(origin, "_fields", ()))

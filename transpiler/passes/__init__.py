@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from polykern.transpiler import ir
+from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.checks import insert_checks
-from polykern.transpiler.passes.copies import propagate_copies
+from polykern.transpiler.passes.copy_propagation import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
 from polykern.transpiler.passes.division import Prelude, apply_ranges
+from polykern.transpiler.passes.duplicates import drop_repeated_comments, merge_twins
 from polykern.transpiler.passes.identities import apply_identities
-from polykern.transpiler.passes.repeats import drop_repeated_comments, merge_twins
 from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.unpacking import unpack_structs
 from polykern.transpiler.passes.writability import infer_writability

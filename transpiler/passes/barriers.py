@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.uniformity import (
     Level,
     Uniformity,
@@ -10,6 +9,8 @@ from polykern.transpiler.analysis.uniformity import (
     uniformity,
 )
 from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 
 _CAPTIONS = {
     ir.If: "this condition can differ between the work-items of a {scope}",

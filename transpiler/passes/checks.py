@@ -11,11 +11,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.checks import FAULT, Check, Word
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 from polykern.transpiler.passes.rebuilding import zero
-from polykern.transpiler.types import Buffer, Pointer, Scalar, Space
 
 _BOOL, _WORD, _WIDE = Scalar.BOOL, Scalar.UINT32, Scalar.UINT64
 _FIRST = (ir.Literal(0, Scalar.INT32),)

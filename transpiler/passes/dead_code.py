@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import Step, Steps
 from polykern.transpiler.analysis.liveness import Liveness
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.rebuilding import remains, tidy
-from polykern.transpiler.types import Scalar
 
 
 def remove_dead_code(kernel: ir.Kernel) -> ir.Kernel:

@@ -7,10 +7,11 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.rebuilding import map_functions
-from polykern.transpiler.types import Scalar
 
 # Compiles the prelude function of this name for these operand types.
 Prelude = Callable[[str, tuple[Scalar, ...]], ir.Function]

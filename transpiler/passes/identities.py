@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from polykern.transpiler import ir, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 from polykern.transpiler.passes.rebuilding import map_functions
 
 _OTHER_SIGN = {"add": "sub", "sub": "add"}

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_assigned, variables_read
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Type
 from polykern.transpiler.passes.declare import declarations, declare
 from polykern.transpiler.passes.rebuilding import map_functions, map_statements, remains, substitute
-from polykern.transpiler.types import Type
 
 
 def merge_rebindings(kernel: ir.Kernel) -> ir.Kernel:

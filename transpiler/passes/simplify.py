@@ -6,11 +6,12 @@ from collections import Counter
 from dataclasses import replace
 from itertools import islice
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Pointer, Scalar
 from polykern.transpiler.passes.rebuilding import map_functions, remains, retarget, tidy, zero
 from polykern.transpiler.passes.unpacking import without_repacking
-from polykern.transpiler.types import Pointer, Scalar
 
 _INLINED_NODES = 16  # a longer expression reads better on a line of its own
 _OPPOSITE = {"eq": "ne", "ne": "eq"}  # unlike `<` and `>=`, these are opposites for NaN too

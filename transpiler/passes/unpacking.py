@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Type, as_struct
 from polykern.transpiler.passes.rebuilding import map_functions, map_statements, remains
-from polykern.transpiler.types import Type, as_struct
 
 
 def unpack_structs(kernel: ir.Kernel) -> ir.Kernel:

@@ -10,11 +10,12 @@ import functools
 from collections.abc import Iterable
 from dataclasses import replace
 
-from polykern.transpiler import ir, traversal
 from polykern.transpiler.analysis.implications import Implications
 from polykern.transpiler.analysis.pointers import origins
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Pointer
 from polykern.transpiler.passes.rebuilding import retarget
-from polykern.transpiler.types import Pointer
 
 _Positions = frozenset[int]
 

@@ -11,7 +11,7 @@ writes it, so `out` may be `x`.
 import numpy as np
 
 import polykern as pk
-from polykern._arrays.kernels.staging import load_tile, padded, padding, store_tile
+from polykern._arrays.kernels.tiles import load_tile, padded, padding, store_tile
 
 MAX_EXPONENT = 1 << 29
 SLAB = 1024

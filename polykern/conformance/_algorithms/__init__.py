@@ -22,10 +22,10 @@ from unittest import mock
 
 import numpy as np
 
-from polykern.runtime import copies
 from polykern.runtime.devices import Device
-from polykern.runtime.launch import Launch, compile_together
-from polykern.runtime.storage import View
+from polykern.runtime.launch.preparing import Launch, compile_together
+from polykern.runtime.memory import copies
+from polykern.runtime.memory.storage import View
 from polykern.transpiler.specialisation import layout_of
 
 Pairs = Callable[[Device], Iterator[tuple[Any, ...]]]

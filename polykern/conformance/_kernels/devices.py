@@ -6,7 +6,7 @@ import numpy as np
 
 import polykern as pk
 from polykern.conformance._case import Cases, Data, Launch
-from polykern.transpiler.types import Scalar
+from polykern.transpiler.ir.types import Scalar
 
 views, empties, grids, floats, subnormals = Cases(), Cases(), Cases(), Cases(), Cases()
 

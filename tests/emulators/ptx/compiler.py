@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from polykern.runtime.vendors.cuda_compiler import Nvrtc
+from polykern.runtime.devices.cuda.compiler import Nvrtc
 from polykern.transpiler.errors import DeviceError
 from tests.emulators import building
 from tests.emulators.hardware import POISON

@@ -1,0 +1,1 @@
+"""Reductions, scans, sorts, searches and products: each chooses and launches its kernels."""

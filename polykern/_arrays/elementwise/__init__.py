@@ -1,0 +1,1 @@
+"""Functions that are applied at each index: ufuncs, `pk.map` and `@pk.fuse`."""

@@ -1,0 +1,229 @@
+"""Finding the compilation that suits a launch: in memory, on disk, or by compiling.
+
+Translating comes first, and compiling only on demand, because a plan can show that its launch
+needs another text, and because a compiler may be far quicker with many sources at once.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from polykern import targets
+from polykern.runtime.compile import cache, capabilities
+from polykern.runtime.compile.entries import Entry
+from polykern.runtime.compile.fingerprints import argument_key, digest, fingerprint, own_digest
+from polykern.runtime.compile.manifest import (
+    Assumption,
+    Lookups,
+    Manifest,
+    first_broken,
+    first_change,
+    manifest_of,
+)
+from polykern.runtime.compile.rejection import blaming_vendor_code
+from polykern.runtime.devices import CPU, Device
+from polykern.runtime.locks import COMPILING
+from polykern.targets.emitted import Adaptations, Emitted
+from polykern.transpiler.errors import SharedSizeError
+from polykern.transpiler.specialisation import Reference, Specialisation
+
+if TYPE_CHECKING:
+    from polykern.runtime.launch.placement import Placement
+    from polykern.transpiler.ir import nodes as ir
+
+MAX_LOADED = 2048
+
+
+class Request(NamedTuple):
+    specialisation: Specialisation
+    adaptations: Adaptations
+    lookups: Lookups
+    placement: Placement
+    on_change: Callable[[Reference], None]  # hears of a capture that made all that is loaded stale
+
+
+class Compilation:
+    def __init__(self, device: Device, key: str, entry: Entry, source: Emitted | None) -> None:
+        self.device = device
+        self.key = key  # on disk
+        self.manifest, self.plan, self.binary = entry  # the binary is empty until it is built
+        self.source = source
+        self.program: Any = None  # the driver's, once it is loaded
+
+    def store(self) -> None:
+        """Even a plan alone saves a later process from translating."""
+        if self.source or self.binary:
+            entry = Entry(self.manifest, self.plan, self.binary)
+            cache.write(self.key, digest(self.manifest), entry.encode())
+            self.source = None
+
+
+# Keys hold only text and types, so kernels made from the same code share compilations, and
+# nothing that a kernel captured is kept alive. They leave out the device, which captured arrays
+# may decide. Read without the lock; newest variant first.
+_loaded: dict[object, tuple[Compilation, ...]] = {}
+_load_order: collections.deque[object] = collections.deque()
+
+
+def find(request: Request) -> Compilation:
+    specialisation, lookups = request.specialisation, request.lookups
+    arguments = tuple(map(argument_key, specialisation.arguments))
+    fields = vars(specialisation) | {"arguments": arguments}
+    key = (fingerprint(lookups.function), request.adaptations, *fields.values())
+    if found := _current(key, request):
+        return found
+    with COMPILING:
+        if found := _current(key, request):  # another thread has just made it
+            return found
+        changes = [first_broken(c.manifest, lookups) for c in _loaded.get(key, ())]
+        if changes and changes[0] and all(changes) and _is_avoidable(changes[0], lookups):
+            request.on_change(changes[0].reference)
+        found = _obtain(key, request, request.placement.device())
+        _remember(key, found)
+        return found
+
+
+def _is_avoidable(broken: Assumption, lookups: Lookups) -> bool:
+    """A passed function may bring other functions, and arrays of other types, as a call may."""
+    brings = broken.hidden or broken.same_as or callable(lookups.get(broken.reference))
+    return broken.reference.root is None or not brings
+
+
+def set_aside(compilation: Compilation) -> None:
+    """Its plan has served only to show which compilation is needed."""
+    if compilation.source:
+        with COMPILING:
+            compilation.store()
+
+
+def build(wanted: Iterable[tuple[Compilation, Request]]) -> None:
+    """Compiles those that lack a binary, in one batch for each device."""
+    with COMPILING:
+        batches: dict[Device, dict[Compilation, Emitted]] = {}
+        for compilation, request in wanted:
+            if not (compilation.binary or compilation.program):
+                source = compilation.source or _translate(request, compilation.device)[1]
+                assert source
+                batches.setdefault(compilation.device, {})[compilation] = source
+        for device, sources in batches.items():
+            batch = list(sources.values())
+            with blaming_vendor_code(batch):
+                binaries = device._context.driver.compiler.compile(batch)
+            for compilation, binary in zip(sources, binaries, strict=True):
+                compilation.binary = binary
+                compilation.store()
+
+
+def load(compilation: Compilation, request: Request) -> Any:
+    driver = compilation.device._context.driver
+    if compilation.program is None:
+        with COMPILING:
+            if compilation.program is None:
+                build([(compilation, request)])
+                compilation.program = driver.load(compilation.binary, compilation.plan)
+                compilation.binary = b""
+    return compilation.program
+
+
+def _current(key: object, request: Request) -> Compilation | None:
+    for compilation in _loaded.get(key, ()):
+        manifest = compilation.manifest
+        holds = not first_change(manifest, request.lookups)
+        if holds and compilation.device is request.placement.device(manifest):
+            return compilation
+    return None
+
+
+def _obtain(key: object, request: Request, device: Device) -> Compilation:
+    """For this device, unless the kernel turns out to capture arrays on another."""
+    from polykern.runtime.devices.contract import features
+
+    if device._context.is_checker:
+        return _interpreted(key, request, device)
+    driver: Any = device._context.driver
+    identity = (driver.compiler.identity, targets.identity(driver.target), repr(features(driver)))
+    stored = digest(own_digest(), identity, sorted(driver.properties.dtypes), key)
+    entry, source = _read(stored, request.lookups), None
+    with driver.preparing() if device is CPU else contextlib.nullcontext():
+        manifest, source = (entry.manifest, None) if entry else _translate(request, device)
+        if (home := request.placement.device(manifest)) is device:
+            if source:
+                entry = Entry(manifest, source.plan, b"")
+            assert entry
+            capabilities.check_plan(entry.plan, device)
+            compilation = Compilation(device, stored, entry, source)
+            if device is CPU:  # while the launcher is still being built
+                build([(compilation, request)])
+            return compilation
+    return _obtain(key, request, home)
+
+
+def _interpreted(key: object, request: Request, device: Device) -> Compilation:
+    """`sim` runs the IR itself, so it has nothing to keep on disk."""
+    checked = dataclasses.replace(request.specialisation, checked=True)
+    manifest, kernel = _transpile(request._replace(specialisation=checked), device)
+    if kernel is None:
+        return _obtain(key, request, request.placement.device(manifest))
+    driver: Any = device._context.driver
+    program = driver.interpret(kernel)
+    compilation = Compilation(device, "", Entry(manifest, program.plan, b""), None)
+    compilation.program = program
+    return compilation
+
+
+def _read(key: str, lookups: Lookups) -> Entry | None:
+    for variant, data in cache.read(key):
+        entry = Entry.decode(data)
+        if not first_change(entry.manifest, lookups):
+            cache.mark_used(key, variant)
+            return entry
+    return None
+
+
+def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | None]:
+    from polykern.runtime.devices.contract import features
+    from polykern.transpiler.pipeline import room_to_recurse
+
+    manifest, kernel = _transpile(request, device)
+    driver = device._context.driver
+    adaptations = dataclasses.replace(request.adaptations, features=features(driver))
+    with room_to_recurse():
+        return manifest, targets.emit(kernel, driver.target, adaptations) if kernel else None
+
+
+def _transpile(request: Request, device: Device) -> tuple[Manifest, ir.Kernel | None]:
+    """There is no kernel if the launch belongs on another device."""
+    from polykern.transpiler.pipeline import room_to_recurse, transpile
+
+    lookups = request.lookups
+    target = device._context.driver.target
+    try:
+        specialisation = dataclasses.replace(request.specialisation, target=target)
+        kernel, captures = transpile(lookups.function, specialisation)
+    except SharedSizeError as error:
+        if device is not CPU:  # its own limit may be lower than the language's
+            capabilities.check_shared(error.size, device)
+        raise
+    lookups.update((capture.reference, capture.value) for capture in captures)
+    manifest = manifest_of(captures)
+    if request.placement.device(manifest) is not device:
+        return manifest, None
+    with room_to_recurse():
+        capabilities.check_kernel(kernel, device)
+    return manifest, kernel
+
+
+def _remember(key: object, compilation: Compilation) -> None:
+    known = _loaded.get(key, ())
+    _loaded[key] = (compilation, *known[: cache.MAX_VARIANTS - 1])
+    if len(_loaded[key]) > len(known):
+        _load_order.append(key)
+    if len(_load_order) > MAX_LOADED:
+        oldest = _load_order.popleft()
+        _loaded[oldest] = _loaded[oldest][:-1]
+        if not _loaded[oldest]:
+            del _loaded[oldest]

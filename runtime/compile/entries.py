@@ -1,0 +1,70 @@
+"""A compiled kernel as the disk cache holds it: a line of JSON, then the binary."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Any, NamedTuple
+
+from polykern.runtime.compile.manifest import Assumption, Manifest
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.transpiler.checks import Check
+from polykern.transpiler.errors import Span
+from polykern.transpiler.frontend.fusion import plans
+from polykern.transpiler.ir.types import Member, Scalar, Struct
+from polykern.transpiler.specialisation import Reference, Step
+
+_RECORDS = {
+    record.__name__: record
+    for record in (
+        Assumption,
+        Check,
+        *plans.RECORDS,
+        LaunchPlan,
+        Member,
+        PlannedParameter,
+        Reference,
+        Span,
+        Step,
+        Struct,
+    )
+}
+
+
+class Entry(NamedTuple):
+    manifest: Manifest
+    plan: LaunchPlan
+    binary: bytes
+
+    def encode(self) -> bytes:
+        return json.dumps(flatten((self.manifest, self.plan))).encode() + b"\n" + self.binary
+
+    @staticmethod
+    def decode(data: bytes) -> Entry:
+        header, _, binary = data.partition(b"\n")
+        manifest, plan = restore(json.loads(header))
+        return Entry(manifest, plan, binary)
+
+
+def flatten(value: Any) -> Any:
+    """Each record, tuple or type becomes a list that starts with its class's name."""
+    if isinstance(value, Scalar):
+        return ["Scalar", value.value]
+    if isinstance(value, Struct):  # its class means nothing to a launch
+        items = [value.name, value.members, value.itemsize]
+    elif dataclasses.is_dataclass(value):
+        items = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    elif isinstance(value, tuple):
+        items = list(value)
+    else:
+        return value
+    return [type(value).__name__, *map(flatten, items)]
+
+
+def restore(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    kind, *items = map(restore, value)
+    if kind == "Scalar":
+        return Scalar(*items)
+    return tuple(items) if kind == "tuple" else _RECORDS[kind](*items)

@@ -1,0 +1,93 @@
+"""All that polykern holds of one device."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from polykern.runtime.devices.queues import Queue
+from polykern.runtime.locks import COMPILING
+from polykern.runtime.memory.pool import Pool
+from polykern.transpiler.errors import DeviceError
+
+if TYPE_CHECKING:
+    from polykern.runtime.devices.contract import Driver, Properties
+
+
+class Context:
+    FORKED = (
+        "its driver was started before this process was forked, and does not survive a fork: "
+        "use 'cpu', or start processes with multiprocessing's 'spawn' method"
+    )
+
+    def __init__(self, name: str, open_driver: Callable[[], Driver]) -> None:
+        self.name = name
+        self.is_host = name == "cpu"
+        self.is_checker = name.partition(":")[0] == "sim"
+        self.lock = threading.RLock()  # around queuing; not held while waiting
+        self.busy: set[Queue] = set()  # those that may have unfinished work
+        self.pool = Pool(self)
+        self._open_driver = open_driver
+        self._driver: Driver | None = None
+        self._queue: Queue | None = None
+        self._usable = True
+        atexit.register(self._drain)
+        os.register_at_fork(before=self._drain)
+
+    @property
+    def driver(self) -> Driver:
+        self.check_usable()
+        return self._opened()
+
+    @property
+    def properties(self) -> Properties:
+        return self._opened().properties
+
+    @property
+    def target(self) -> str:
+        return getattr(self._opened(), "target", "cpu")  # one that is only listed needs none
+
+    @property
+    def queue(self) -> Queue:
+        """The queue of work that names no stream."""
+        if self._queue is None:
+            self._opened()  # whose lock comes first
+            with self.lock:
+                self._queue = self._queue or self.create_queue(0)
+        return self._queue
+
+    def check_usable(self) -> None:
+        if not self._usable:
+            raise DeviceError(f"cannot use {self.name!r}: {self.FORKED}")
+
+    def create_queue(self, priority: int) -> Queue:
+        driver = self.driver
+        with self.lock:
+            for queue in list(self.busy):  # or streams that nobody synchronises would pile up
+                queue.poll()
+            return Queue(self, driver.create_stream(priority))
+
+    def synchronize(self) -> None:
+        self.check_usable()
+        for queue in list(self.busy):
+            queue.synchronize()
+
+    def forked(self) -> None:
+        self.lock = threading.RLock()
+        self._usable = self.is_host or self.is_checker
+
+    def _opened(self) -> Driver:
+        if self._driver is None:
+            with COMPILING:
+                self._driver = self._driver or self._open_driver()
+        return self._driver
+
+    def _drain(self) -> None:
+        """Exiting frees the memory that queued work uses, and a forked child that inherits
+        queued work hangs in the vendor's exit handler."""
+        with contextlib.suppress(DeviceError):
+            self.synchronize()

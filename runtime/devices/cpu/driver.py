@@ -1,0 +1,141 @@
+"""Running compiled kernels on the host's cores, through the launcher."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import math
+import os
+import re
+import shlex
+import struct
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from polykern.runtime import installation, printing, settings
+from polykern.runtime.compile import cache
+from polykern.runtime.compile.fingerprints import digest
+from polykern.runtime.devices.contract import Properties
+from polykern.runtime.devices.cpu import loading, routes
+from polykern.runtime.devices.cpu.compiler import CCompiler
+from polykern.runtime.devices.immediate import ImmediateStreams
+from polykern.runtime.launch.geometry import MAX_ITEMS
+from polykern.runtime.launch.preparing import Launch, Shortcut
+from polykern.runtime.launch.routes import add
+from polykern.targets.cpu.flags import flags
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.transpiler import limits
+from polykern.transpiler.ir.types import Scalar
+
+_LAUNCHER_FILES = ("posix.h", "stable_abi.h", "affinity.h", "pool.h", "launcher.c")
+_LAUNCHER_FLAGS = ("-O1",)  # -O2 takes half as long again to build, and launches no faster
+
+
+class Launcher:
+    """launcher.c, loaded. It is never unloaded, as its threads never end."""
+
+    def __init__(self, binary: bytes, threads: int, pins: bool) -> None:
+        loaded = loading.load(binary)
+        self.run = loaded.polykern_run  # ctypes releases the GIL
+        self.run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_longlong] * 2
+        prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
+        self.shortcut = prototype(("polykern_shortcut", loaded))
+        self.kind = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("polykern_kind", loaded))
+        loaded.polykern_reset(threads, pins)
+        os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads, pins))
+
+
+class CpuDriver(ImmediateStreams):
+    """The contract's driver, but for memory: kernels run in place on NumPy's arrays, and its
+    programs take those."""
+
+    target = "cpu"
+    properties = Properties(
+        description="the host's cores",
+        max_group_size=limits.GROUP_ITEMS,
+        max_group_shape=(limits.GROUP_ITEMS,) * 3,
+        max_groups=(MAX_ITEMS,) * 3,
+        subgroup_size=32,
+        shared_bytes=limits.SHARED_BYTES,
+        argument_bytes=sys.maxsize,
+        dtypes=frozenset(scalar.value for scalar in Scalar),
+    )
+
+    def __init__(self) -> None:
+        self._launcher: Launcher | None = None
+
+    @functools.cached_property
+    def compiler(self) -> CCompiler:
+        return CCompiler.find()
+
+    def describe(self) -> str:
+        """Raises `DeviceError` if kernels cannot run."""
+        self.compiler.check(flags(fast_math=False))
+        threads, command = settings.num_threads(), shlex.join(self.compiler.command)
+        return f"{threads} thread{'s' * (threads > 1)}, compiled by {command}"
+
+    @contextlib.contextmanager
+    def preparing(self) -> Iterator[None]:
+        """The launcher is built on another core while the first kernel is translated."""
+        if self._launcher:
+            yield
+            return
+        text, threads, pins = _launcher_source(), settings.num_threads(), settings.pins_threads()
+        key = digest(self.compiler.identity, _LAUNCHER_FLAGS, text)
+        if binary := dict(cache.read(key)).get("launcher"):
+            cache.mark_used(key, "launcher")
+            self._launcher = Launcher(binary, threads, pins)
+            yield
+            return
+        with self.compiler.building(text, _LAUNCHER_FLAGS) as result:
+            yield
+            binary = result()
+        cache.write(key, "launcher", binary)
+        self._launcher = Launcher(binary, threads, pins)
+
+    def load(self, binary: bytes, plan: LaunchPlan) -> CpuProgram:
+        with self.preparing():
+            loaded = loading.load(binary)
+        assert self._launcher
+        return CpuProgram(self._launcher, loaded, plan)
+
+
+class CpuProgram:
+    def __init__(self, launcher: Launcher, loaded: ctypes.CDLL, plan: LaunchPlan) -> None:
+        loading.unload_with(self, loaded)
+        self._launcher = launcher
+        self._plan = plan
+        self._entry = ctypes.cast(loaded[plan.entry], ctypes.c_void_p).value or 0
+        cost = 0 if plan.cost is None else max(plan.cost, 1) * math.prod(plan.group_size or ())
+        self._cost = min(cost, 1 << 62)
+
+    def run(self, values: Sequence[Any], extent: tuple[int, ...]) -> None:
+        slots = b"".join(map(_slot, self._plan.parameters, values))
+        axes = struct.pack(f"{len(extent)}q", *extent)
+        with printing.in_order() if self._plan.prints else contextlib.nullcontext():
+            if self._launcher.run(self._entry, slots, axes, math.prod(extent), self._cost):
+                raise MemoryError
+
+    def shortcut(self, launch: Launch, previous: Shortcut | None) -> Shortcut | None:
+        route = None if self._plan.prints else routes.record(launch, self._entry, self._cost)
+        if route is None:
+            return previous
+        shortcut: Any = previous or self._launcher.shortcut(({}, routes.TELLING))
+        table, telling = shortcut.__self__
+        add(table, self._launcher.kind(telling, launch.args, dict(launch.kwargs)), (*route, self))
+        return cast("Shortcut", shortcut)
+
+
+def _slot(parameter: PlannedParameter, value: Any) -> bytes:
+    if parameter.part == "pointer":
+        return struct.pack("P", value.ctypes.data)
+    packed: bytes = parameter.type.dtype.type(value).tobytes()
+    return packed.ljust(8, b"\0")
+
+
+def _launcher_source() -> str:
+    """As one file, like a kernel's."""
+    text = "".join(installation.read_text(__name__, name) for name in _LAUNCHER_FILES)
+    return re.sub(r'#include ".*"\n', "", text)

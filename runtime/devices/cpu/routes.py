@@ -1,0 +1,111 @@
+"""Routes as launcher.c reads them."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+import types
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from polykern.runtime.launch.geometry import MAX_ITEMS
+from polykern.runtime.launch.preparing import Launch
+from polykern.runtime.launch.routes import Instruction, Op, Recorder, UnusualError
+from polykern.runtime.launch.scalars import data_of
+from polykern.runtime.memory import file_maps, overlaps
+from polykern.runtime.memory.storage import View
+from polykern.targets.emitted import PlannedParameter
+from polykern.transpiler.ir.types import Data, Scalar
+from polykern.transpiler.specialisation import (
+    MAX_NARROW_SPAN,
+    Layout,
+    Reference,
+    layout_of,
+    span_of,
+)
+
+# What the launcher hashes to find the routes worth trying: these attributes of a value of this
+# type, or with none, which object it is. Of any other value it hashes the type.
+TELLING: dict[type, tuple[str, ...]] = {
+    np.ndarray: ("dtype",),
+    types.FunctionType: ("__code__", "__closure__"),
+    types.CellType: ("cell_contents",),
+    types.MethodType: ("__func__",),
+    **dict.fromkeys((types.CodeType, types.BuiltinFunctionType, np.ufunc, type), ()),
+}
+
+_FOR_MAPS = ("base", np.ndarray, file_maps.are_aliases)
+_PARTS = ("value", "pointer", "shape", "stride")
+_SLOT_TYPES = (Scalar.BOOL, Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32, Scalar.FLOAT64)
+_SLOT_KINDS: dict[Data, int] = {type: k for k, type in enumerate(_SLOT_TYPES, 1)}  # integers are 0
+
+
+class Route(NamedTuple):
+    code: bytes
+    objects: list[object]  # `code` has their addresses
+
+
+def record(launch: Launch, entry: int, cost: int) -> Route | None:
+    recorder = _Recorder(launch)
+    parameters = launch.compilation.plan.parameters
+    try:
+        sizes = recorder.record()
+        for parameter in parameters:
+            recorder.pass_on(parameter, sizes)
+    except UnusualError:
+        return None
+    counts = (len(recorder.steps), recorder.registers, len(recorder.elements), len(parameters))
+    limits = (MAX_NARROW_SPAN, launch.geometry.wide, MAX_ITEMS, launch.disjoint)
+    header = struct.pack("P9q3P", entry, *counts, cost, *limits, *map(id, _FOR_MAPS))
+    objects: list[object] = []
+    return Route(header + b"".join(_packed(step, objects) for step in recorder.steps), objects)
+
+
+class _Recorder(Recorder):
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
+        self.elements: dict[Reference, int] = {}  # where each array is, as NumPy's
+
+    def pass_on(self, parameter: PlannedParameter, sizes: list[int]) -> None:
+        if parameter.reference is None:
+            return self._step(Op.PASS, sizes[parameter.axis])
+        register = self._passed(parameter.reference)
+        if parameter.written and isinstance(self._launch.lookups[parameter.reference], View):
+            held = self._fetch(Op.ATTRIBUTE, register, "_memory")
+            self._fetch(Op.ATTRIBUTE, held, "noting_write")
+        register = self.elements.get(parameter.reference, register)
+        if parameter.part == "pointer":
+            self._step(Op.USE, register, parameter.written)
+        detail = _SLOT_KINDS.get(parameter.type, 0) if parameter.part == "value" else parameter.axis
+        return self._step(Op.PASS, register, _PARTS.index(parameter.part), detail)
+
+    def _array(self, register: int, reference: Reference, value: Any) -> None:
+        if isinstance(value, View):  # on any other device, `_host` is None
+            TELLING.setdefault(type(value), ("_host",))
+            self._step(Op.TYPE, register, type(value))
+            register, value = self._fetch(Op.ATTRIBUTE, register, "_host"), value._host
+        array = np.asarray(value)
+        if not (array.size and overlaps.is_native(array)):
+            raise UnusualError
+        self.elements[reference] = register
+        self._step(Op.TYPE, register, type(value))
+        self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
+        layout = get_args(Layout).index(layout_of(array))
+        self._step(Op.ARRAY, register, array.ndim, layout, span_of(array) > MAX_NARROW_SPAN)
+        self._step(Op.ALIGNED, register, data_of(reference, array.dtype).alignment)
+
+
+def _packed(step: Instruction, objects: list[object]) -> bytes:
+    op, source, a, b, c = step
+    if op is Op.REAL:
+        return struct.pack("2q2dq", *step)
+    if op is Op.SETTING:
+        texts = [ctypes.create_string_buffer(os.fsencode(text)) for text in (a, b)]
+        objects += texts
+        a, b = map(ctypes.addressof, texts)
+    elif op <= Op.GLOBAL or op in (Op.IS, Op.SAME, Op.TYPE, Op.LACKS):
+        objects += a, b
+        a, b = id(a), id(b)
+    return struct.pack("5q", op, source, a, b, c)

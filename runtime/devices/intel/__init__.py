@@ -1,0 +1,1 @@
+"""Compiling for Intel's GPUs without one. They run kernels as `sycl` or `opencl` devices."""

@@ -1,0 +1,158 @@
+"""A kernel on `sim`, and one launch of it."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from polykern.runtime.devices.contract import Address, Dimensions
+from polykern.runtime.devices.sim.counters import Counter
+from polykern.runtime.devices.sim.happens_before import Ordering
+from polykern.runtime.devices.sim.interpreter import Interpreter
+from polykern.runtime.devices.sim.items import Items
+from polykern.runtime.devices.sim.memory import Array, Memory, Storage
+from polykern.runtime.memory.windows import Window
+from polykern.runtime.progress import Progress
+from polykern.runtime.tools import profiling
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.targets.names import Names
+from polykern.targets.plan import build_plan
+from polykern.transpiler import limits
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.passes.rebuilding import map_functions, map_statements
+from polykern.transpiler.pipeline import room_to_recurse
+
+BATCH_ITEMS = 1 << 14
+BATCH_BYTES = 16 << 20  # of shared and private arrays; checking them takes up to 20 times that
+CONTENDERS = 256  # in a batch with a CAS: a loop around one may take a round for each of them
+
+
+class Program:
+    max_group_size = limits.GROUP_ITEMS
+
+    def __init__(self, kernel: ir.Kernel, width: int) -> None:
+        self._kernel = map_functions(_without_unused_numbers(kernel), _without_unused_results)
+        self._width = width
+        statements = [
+            statement
+            for function in traversal.functions(kernel.function)
+            for statement in traversal.statements(function.body)
+        ]
+        buffers = [s.var.type for s in statements if isinstance(s, ir.Allocate)]
+        self._most_items = int(BATCH_BYTES / _bytes_per_item(buffers, kernel))
+        if any(isinstance(s, ir.Atomic) and s.kind == "cas" for s in statements):
+            self._most_items = min(self._most_items, CONTENDERS)
+
+        plan = build_plan(self._kernel, Names(self._kernel.function))
+        part: Any = "num_groups" if kernel.cooperative else "global_size"
+        extent = [PlannedParameter(part, part, Scalar.INT64, None, k) for k in range(kernel.rank)]
+        self.plan: LaunchPlan = dataclasses.replace(plan, parameters=(*plan.parameters, *extent))
+
+    def launch(
+        self, arguments: Sequence[Any], groups: Dimensions, group_size: Dimensions, stream: None
+    ) -> None:
+        kernel = self._kernel
+        items = Items(tuple(map(int, arguments[-kernel.rank :])), kernel.group_size, self._width)
+        ordering = Ordering(items)
+        report = profiling.active.get()
+        counter = Counter(report, items) if report else None
+        memory = Memory(ordering, counter)
+        values = self._bind(arguments[: -kernel.rank], memory)
+        with (
+            np.errstate(all="ignore"),
+            room_to_recurse(pause_collector=False),
+            Progress(f"checking {kernel.function.name}()", items.end) as progress,
+        ):
+            for numbers in items.batches(min(BATCH_ITEMS, self._most_items)):
+                ordering.begin(numbers)
+                if counter:
+                    counter.begin(numbers)
+                progress.reach(int(numbers[0]))
+                interpreter = Interpreter(ordering, memory, progress.tick)
+                try:
+                    interpreter.run(kernel.function, values)
+                finally:
+                    printed = sorted(interpreter.printed, key=lambda entry: entry[0])
+                    print("".join(text for _, text in printed), end="", flush=bool(printed))
+                memory.drop_local()
+
+    def _bind(self, arguments: Sequence[Any], memory: Memory) -> list[np.generic]:
+        """The value of each parameter, once `memory` has the arrays."""
+        kernel = self._kernel
+        given = dict(zip(kernel.bindings, arguments, strict=True))
+        values = list(arguments)
+        sharing: dict[Storage, list[Array]] = {}
+        written = set()
+        for position, (var, binding) in enumerate(
+            zip(kernel.function.parameters, kernel.bindings, strict=True)
+        ):
+            if isinstance(var.type, Pointer):
+                array = _array(binding, var.type, given)
+                values[position] = np.int64(memory.add(array))
+                sharing.setdefault(array.storage, []).append(array)
+                if var.type.writable:
+                    written.add(array.storage)
+        for storage in written:
+            memory.watch(sharing[storage])
+        return values
+
+
+def _array(pointer: ir.Binding, type: Pointer, given: dict[ir.Binding, Any]) -> Array:
+    own = {b: value for b, value in given.items() if b.reference == pointer.reference}
+    shape = tuple(int(value) for binding, value in own.items() if binding.part == "shape")
+    strides = tuple(
+        int(own.get(ir.Binding(pointer.reference, "stride", axis), packed))
+        for axis, packed in enumerate(Window.packed(shape, 1).strides)
+    )
+    address: Address = own[pointer]
+    name = str(pointer.reference)
+    return Array(name, address.buffer, type.element, Space.GLOBAL, shape, strides, address.offset)
+
+
+def _used(function: ir.Function) -> set[ir.Var]:
+    return {
+        expression
+        for statement in traversal.statements(function.body)
+        for expression in traversal.expressions(statement)
+        if isinstance(expression, ir.Var)
+    }
+
+
+def _without_unused_results(function: ir.Function) -> ir.Function:
+    """An exchange whose result is ignored may write to uninitialised memory."""
+    used = _used(function)
+
+    def trimmed(statement: ir.Stmt) -> ir.Block:
+        if isinstance(statement, ir.Atomic) and statement.result not in used:
+            statement = dataclasses.replace(statement, result=None)
+        return (statement,)
+
+    return dataclasses.replace(function, body=map_statements(function.body, trimmed))
+
+
+def _without_unused_numbers(kernel: ir.Kernel) -> ir.Kernel:
+    """A Python number comes in two widths, and need fit only those that are used."""
+    function = kernel.function
+    used = _used(function)
+    kept = {
+        var: binding
+        for var, binding in zip(function.parameters, kernel.bindings, strict=True)
+        if binding.part != "value" or var in used
+    }
+    function = dataclasses.replace(function, parameters=tuple(kept))
+    return dataclasses.replace(kernel, function=function, bindings=tuple(kept.values()))
+
+
+def _bytes_per_item(buffers: Sequence[object], kernel: ir.Kernel) -> float:
+    sharing = {Space.PRIVATE: 1, Space.SHARED: math.prod(kernel.group_size or ())}
+    return 1 + sum(
+        math.prod(buffer.shape) * buffer.element.itemsize / sharing[buffer.space]
+        for buffer in buffers
+        if isinstance(buffer, Buffer)
+    )

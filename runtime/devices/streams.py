@@ -1,0 +1,111 @@
+"""Streams and events."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from polykern.runtime import devices
+from polykern.runtime.devices import Device
+from polykern.runtime.devices.queues import Mark, Queue
+from polykern.transpiler.errors import DeviceError
+
+
+class Stream:
+    """Launches and copies that run in order, beside those of other streams.
+
+    A lower `priority` is more urgent. Pass a stream to a launch or to `pk.copy` as `stream=`.
+    """
+
+    def __init__(self, device: str | Device | None = None, priority: int = 0) -> None:
+        if not isinstance(priority, int | np.integer):
+            raise DeviceError(f"`priority` must be an int, not {priority!r}")
+        self._device = devices.device(device)
+        self._priority = int(priority)
+        self._queue = self._device._context.create_queue(self._priority)
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def priority(self) -> int:
+        return self._priority
+
+    def synchronize(self) -> None:
+        """Waits until all that is queued here has finished."""
+        self._queue.synchronize()
+
+    def record(self) -> Event:
+        """A new event, which happens when all that is now queued here has finished."""
+        return Event().record(self)
+
+    def wait(self, other: Event | Stream) -> None:
+        """Holds back later work until an event happens, or a stream's work so far has finished."""
+        if not isinstance(other, Event | Stream):
+            raise DeviceError(f"a stream waits for a pk.Event or a pk.Stream, not {other!r}")
+        if isinstance(other, Stream) and other.device is self.device:
+            self._queue.wait(other._queue.mark())
+        elif isinstance(other, Event) and other._recorded().queue.context is self._queue.context:
+            self._queue.wait(other._recorded())
+        else:
+            other.synchronize()
+
+    def __repr__(self) -> str:
+        return f"<polykern stream on {self._device}, priority {self._priority}>"
+
+
+class Event:
+    """A point in a stream's work, to wait for or to time."""
+
+    def __init__(self) -> None:
+        self._mark: Mark | None = None
+
+    def record(self, stream: Stream | str | Device | None = None) -> Event:
+        """Moves the event to the end of a stream, or of a device's default one. Returns it."""
+        queue = stream._queue if isinstance(stream, Stream) else _default_queue(stream)
+        queue.context.check_usable()
+        with queue.context.lock:
+            queue.advance()  # so that `pk.synchronize` waits for the event too
+            self._mark = queue.timed_mark()
+        return self
+
+    def query(self) -> bool:
+        """Whether it has happened."""
+        queue, ticket, event = self._recorded()
+        happened = queue.context.driver.has_happened(event)
+        if happened:
+            queue.reached(ticket)
+        return happened
+
+    def synchronize(self) -> None:
+        """Waits until it has happened."""
+        queue, ticket, event = self._recorded()
+        queue.context.driver.wait_for(event)
+        queue.reached(ticket)
+
+    def elapsed_time(self, end: Event) -> float:
+        """The milliseconds from this event to `end`, on the device's clock. Waits for both."""
+        if not isinstance(end, Event):
+            raise DeviceError(f"`end` must be a pk.Event, not {end!r}")
+        first, last = self._recorded(), end._recorded()
+        context, other = first.queue.context, last.queue.context
+        if context is not other:
+            raise DeviceError(
+                f"events on {context.name} and {other.name} have no clock in common to time them"
+            )
+        self.synchronize()
+        end.synchronize()
+        return 1000 * context.driver.elapsed(first.event, last.event)
+
+    def __repr__(self) -> str:
+        where = f"on {self._mark.queue.context.name}" if self._mark else "not recorded"
+        return f"<polykern event, {where}>"
+
+    def _recorded(self) -> Mark:
+        if self._mark is None:
+            raise DeviceError("this event has not been recorded: call its `record(stream)` first")
+        return self._mark
+
+
+def _default_queue(device: str | Device | None) -> Queue:
+    return devices.device(device)._context.queue

@@ -1,0 +1,199 @@
+"""From the arguments of a call to the types that a kernel is compiled for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from polykern.runtime.launch import scalars
+from polykern.runtime.memory.interop import borrowing
+from polykern.runtime.memory.storage import HostArray, View
+from polykern.runtime.signature import Parameter
+from polykern.transpiler import structs
+from polykern.transpiler.errors import LaunchError
+from polykern.transpiler.ir.types import Data, Scalar, Struct
+from polykern.transpiler.language import ArrayAnnotation
+from polykern.transpiler.limits import EXPRESSION_DEPTH
+from polykern.transpiler.specialisation import (
+    ARRAYS,
+    MAX_NARROW_SPAN,
+    Argument,
+    ArrayArgument,
+    ConstantArgument,
+    Reference,
+    ScalarArgument,
+    Step,
+    StructArgument,
+    TupleArgument,
+    layout_of,
+    span_of,
+)
+
+
+def as_array(name: object, value: object) -> HostArray | View | None:
+    """The one place where a value becomes an array; None if it is no array."""
+    if isinstance(value, View):
+        return value
+    if not isinstance(value, np.ndarray):
+        return borrowing.borrow(name, value) if borrowing.is_foreign(value) else None
+    masked = sys.modules.get("numpy.ma")  # slow to import, and unused unless it is here
+    if masked and isinstance(value, masked.MaskedArray):
+        raise LaunchError(
+            f"`{name}` is a masked array, and a kernel would ignore its mask: "
+            f"pass `{name}.filled(...)`, or `{name}.data` and `{name}.mask`"
+        )
+    return np.asarray(value)
+
+
+def is_scalar_type(value: object) -> bool:
+    if isinstance(value, type):
+        named = value in scalars.WEAK or value in np.sctypeDict.values()
+        return named or structs.is_struct_class(value)
+    return isinstance(value, np.dtype)
+
+
+class Arguments:
+    """The types of a call's arguments, and their values after any annotation's conversion.
+
+    `stand_ins` names the parameters where a type may stand for a value, as in `source`.
+    """
+
+    def __init__(
+        self,
+        parameters: tuple[Parameter, ...],
+        given: Mapping[str, Any],
+        stand_ins: Collection[str] = (),
+    ) -> None:
+        self.values = dict(given)
+        self.arrays: dict[Reference, HostArray | View] = {}
+        self.foreign: dict[Reference, object] = {}  # those of other libraries, as they were given
+        self.wide = False  # something needs 64-bit indices
+        self.large_ints = False
+        self._stand_ins = stand_ins
+        self.types = tuple(map(self._parameter, parameters))
+
+    def _parameter(self, parameter: Parameter) -> Argument:
+        name, wanted = parameter.name, parameter.wanted
+        value = self.values[name]
+        if parameter.constant:
+            return _constant(name, value)
+        stand_in = name in self._stand_ins
+        if wanted is None or (value is None and parameter.optional):
+            return self._type_of(Reference(name), value, stand_in)
+        if isinstance(wanted, ArrayAnnotation):
+            found = self._type_of(Reference(name), value, stand_in)
+            if not (
+                isinstance(found, ArrayArgument)
+                and found.ndim == wanted.ndim
+                and structs.matches(wanted.element, found.element)
+            ):
+                raise LaunchError(f"`{name}` must be {wanted}, not {describe(value)}")
+            return found
+        if stand_in and is_scalar_type(value):
+            return wanted
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value[()]
+        if isinstance(wanted, StructArgument):
+            self.values[name] = _converted(Reference(name), value, wanted.type)
+            return self._type_of(Reference(name), self.values[name], stand_in)
+        if not scalars.is_number(value):
+            raise LaunchError(f"`{name}` must be a number, not {describe(value)}")
+        number = self.values[name] = scalars.convert(name, value, wanted.type, exact=True)
+        if isinstance(value, int) and type(number) is int and not isinstance(value, bool):
+            number = value  # an `IntFlag` stays one
+        return self._type_of(Reference(name), number, stand_in) if wanted.weak else wanted
+
+    def _type_of(self, name: Reference, value: Any, stand_in: bool) -> Argument:
+        if (array := as_array(name, value)) is not None:
+            self.arrays[name] = array
+            if not isinstance(value, ARRAYS):
+                self.foreign[name] = value
+            element = scalars.data_of(name, array.dtype)
+            self.wide |= span_of(array) > MAX_NARROW_SPAN
+            return ArrayArgument(element, array.ndim, layout_of(array))
+        if isinstance(value, np.void) and value.dtype.names:
+            return _value_of(scalars.data_of(name, value.dtype))
+        if scalars.is_number(value) or isinstance(value, np.number):
+            self.wide |= isinstance(value, int) and not Scalar.INT32.holds(value)
+            self.large_ints |= isinstance(value, int) and abs(value) > MAX_NARROW_SPAN
+            return scalars.type_of(name, value)
+        if isinstance(value, tuple):
+            if len(name.steps) > EXPRESSION_DEPTH:
+                raise LaunchError(f"`{name.root}` nests tuples too deeply")
+            items = tuple(
+                self._type_of(name.then(Step("item", i)), item, stand_in)
+                for i, item in enumerate(value)
+            )
+            if struct := structs.of_value(value):
+                return StructArgument(struct)
+            return TupleArgument(items, type(value) if hasattr(value, "_fields") else None)
+        if stand_in and isinstance(value, ArrayAnnotation):
+            if value.element is None:
+                raise LaunchError(f"`{name}` needs a dtype, as in pk.{value}[pk.float32]")
+            return ArrayArgument(value.element, value.ndim)
+        if stand_in and is_scalar_type(value):
+            if isinstance(value, type) and value in scalars.WEAK:
+                return scalars.WEAK[value]
+            return _value_of(scalars.data_of(name, structs.dtype(value)))
+        if value is None or callable(value) or isinstance(value, np.dtype):
+            return ConstantArgument(value)
+        raise LaunchError(f"`{name}` is {describe(value)}, {_advice(name, value)}")
+
+
+def _value_of(type: Data) -> Argument:
+    return StructArgument(type) if isinstance(type, Struct) else ScalarArgument(type)
+
+
+def _converted(name: Reference, value: Any, wanted: Data) -> Any:
+    """A tuple or a record as an instance of the struct's class."""
+    if isinstance(wanted, Scalar):
+        if not scalars.is_number(value):
+            raise LaunchError(f"`{name}` must be a number, not {describe(value)}")
+        if wanted.is_integer:
+            scalars.convert(name, value, Scalar.INT64 if wanted.is_signed else wanted, exact=True)
+        return value
+    names = tuple(member.name for member in wanted.members)
+    given = getattr(value, "_fields", names) if isinstance(value, tuple) else None
+    given = value.dtype.names if isinstance(value, np.void) else given
+    if given != names or (not isinstance(value, np.void) and len(value) != len(names)):
+        raise LaunchError(
+            f"`{name}` must be a {wanted}, with the fields {', '.join(names)}, "
+            f"not {describe(value)}"
+        )
+    origin: Any = wanted.origin
+    origin = type(value) if isinstance(value, origin) else origin  # a subclass keeps its methods
+    return origin._make(
+        _converted(name.then(Step("attribute", member.name)), value[k], member.type)
+        for k, member in enumerate(wanted.members)
+    )
+
+
+def _constant(name: str, value: object) -> ConstantArgument:
+    if type(value) in (list, dict, set) or isinstance(value, ARRAYS):
+        raise LaunchError(
+            f"`{name}` is a pk.constexpr, so it cannot be {describe(value)}: "
+            "pass a number or a tuple"
+        )
+    return ConstantArgument(value)
+
+
+def describe(value: object) -> str:
+    if isinstance(value, ARRAYS):
+        return f"a {value.ndim}-D array of {value.dtype}"
+    if isinstance(value, ArrayAnnotation):
+        return f"the type {value}"
+    return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def _advice(name: Reference, value: object) -> str:
+    if isinstance(value, ArrayAnnotation):
+        return "which only `source` takes: a launch needs an array"
+    if isinstance(value, list | range | memoryview | bytearray) or hasattr(value, "__array__"):
+        return f"not a NumPy array: pass `np.asarray({name})`"
+    return (
+        "which a kernel cannot take: pass arrays, numbers, functions, dtypes, None "
+        "or tuples of them, or annotate the parameter with pk.constexpr"
+    )

@@ -1,0 +1,258 @@
+"""Repeats launches on a device other than `cpu`, rechecking only what can have changed.
+
+It follows the routes that the compiled launcher would, but in Python, as a GPU needs no C compiler.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from polykern.runtime.devices.contract import Address, Dimensions, preferences
+from polykern.runtime.launch import routes
+from polykern.runtime.launch.geometry import MAX_ITEMS
+from polykern.runtime.launch.rechecks import Rechecks, Registers
+from polykern.runtime.launch.routes import Op, Recorder, UnusualError
+from polykern.runtime.memory import overlaps
+from polykern.runtime.memory.storage import View
+from polykern.runtime.memory.windows import Axes, Window
+from polykern.targets.emitted import PlannedParameter, joins_arrays
+from polykern.targets.gpu.launches import Grid
+from polykern.transpiler.specialisation import (
+    MAX_NARROW_SPAN,
+    Reference,
+    Strided,
+    layout_of,
+    span_of,
+)
+
+if TYPE_CHECKING:
+    from polykern.runtime.launch.preparing import Launch, Shortcut
+
+MAX_GRIDS = 256  # of one route
+
+
+def including(launch: Launch, previous: Shortcut | None) -> Shortcut | None:
+    try:
+        route = _Route(launch)
+    except UnusualError:
+        return previous
+    repeats = previous if isinstance(previous, _Repeats) else _Repeats()
+    routes.add(repeats.table, _kind(launch.args), route)
+    return repeats
+
+
+class _Repeats:
+    def __init__(self) -> None:
+        self.table: dict[object, tuple[_Route, ...]] = {}
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        for route in self.table.get(_kind(args), ()):  # noqa: SIM110 (a generator is slow)
+            if route.follow(args, kwargs):
+                return True
+        return False
+
+
+def _kind(values: tuple[Any, ...]) -> tuple[object, ...]:
+    """Tells apart most calls that need different routes."""
+    kinds: list[object] = []
+    for value in values:
+        kind = type(value)
+        if isinstance(value, View):
+            kinds.append(type(value._dtype))
+        elif kind is types.FunctionType:
+            kinds.append(id(value.__code__))
+        elif kind is np.ufunc or kind is types.BuiltinFunctionType:
+            kinds.append(id(value))
+        else:
+            kinds.append(_kind(value) if kind is tuple else kind)
+    return tuple(kinds)
+
+
+class _Form(NamedTuple):
+    """All that a launch needs to know of a window."""
+
+    compiled_for: tuple[int, str, bool] | None  # its rank, layout and width; None if it is empty
+    overlaps_itself: bool
+    start: int
+    end: int
+    shape: Axes
+    stride: Axes  # these two count elements
+    offset: Axes
+    byte_offset: Axes
+
+
+@functools.lru_cache(maxsize=4096)
+def _form(window: Window, itemsize: int) -> _Form:
+    offset, shape, strides = window
+    array: Any = Strided(np.dtype((np.void, itemsize)), shape, strides)
+    compiled_for = len(shape), layout_of(array), span_of(array) > MAX_NARROW_SPAN
+    steps = tuple(s // itemsize if n > 1 else 0 for n, s in zip(shape, strides, strict=True))
+    return _Form(
+        compiled_for if array.size and not any(s % itemsize for s in strides) else None,
+        overlaps.overlaps_itself(array),
+        *window.bounds(itemsize),
+        shape,
+        steps,
+        (offset // itemsize,),
+        (offset,),
+    )
+
+
+class _Recorder(Recorder):
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
+        self.views: dict[Reference, tuple[int, View]] = {}
+
+    def register_of(self, reference: Reference) -> int:
+        return self._passed(reference)
+
+    def _array(self, register: int, reference: Reference, value: Any) -> None:
+        if not isinstance(value, View) or reference in self._launch.arguments.foreign:
+            raise UnusualError
+        if _form(value._window, value.itemsize).compiled_for is None:
+            raise UnusualError
+        self._step(Op.TYPE, register, type(value))
+        self._dtype(self._fetch(Op.ATTRIBUTE, register, "_dtype"), value.dtype)
+        self.views[reference] = register, value
+
+
+class _Route:
+    def __init__(self, launch: Launch) -> None:
+        self._plan, self._program = launch.compilation.plan, launch.program()
+        self._device = launch.compilation.device
+        self._context = self._device._context
+        self._offsets = launch.request.adaptations.offsets
+        self._joined = launch.request.specialisation.joined
+        self._joins = joins_arrays(self._context.driver.target)
+        self._disjoint, self._wide = launch.disjoint, launch.geometry.wide
+        self._preferences = preferences(self._program, launch.geometry.group_size)
+        self._by_groups = launch.geometry.keyword == "groups"
+        self._grids: dict[Axes, tuple[Dimensions, Dimensions, Registers] | None] = {}
+
+        recorder = _Recorder(launch)
+        sizes = recorder.record()
+        parameters = self._plan.parameters
+        sources = [p.reference and recorder.register_of(p.reference) for p in parameters]
+        self._checks = Rechecks(recorder.steps)
+        place = self._checks.places
+        self._sizes = [place[register] for register in sizes]
+        self._arrays = [
+            (
+                place[register],
+                view.itemsize,
+                _form(view._window, view.itemsize).compiled_for,
+                name in launch.written if name in launch.arrays else None,
+            )
+            for name, (register, view) in recorder.views.items()
+        ]
+        self._used = {name: place[recorder.views[name][0]] for name in launch.arrays}
+        self._written = launch.written
+
+        # The grid's values are filled in first, and then these.
+        self._numbers, self._pointers, self._parts = [], [], []
+        arrays = list(recorder.views)
+        for k, (parameter, source) in enumerate(zip(parameters, sources, strict=True)):
+            name, part = parameter.reference, parameter.part
+            if name is None or source is None:
+                continue
+            if part == "value":
+                self._numbers.append((k, _converter(parameter), place[source]))
+            elif part == "pointer":
+                self._pointers.append((k, place[source], launch.takes_offset(name)))
+            else:
+                where = arrays.index(name), _Form._fields.index(part), parameter.axis
+                self._parts.append((k, parameter.type.dtype.type, *where))
+
+    def follow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        values = self._checks.values(args, kwargs)
+        if values is None:
+            return False
+        forms, accesses, memories, has_offsets = [], [], set(), False
+        for place, itemsize, compiled_for, written in self._arrays:
+            view = values[place]
+            held, form = view._memory, _form(view._window, itemsize)
+            if form.compiled_for != compiled_for or held.device is not self._device:
+                return False
+            if written and (form.overlaps_itself or not view._writable):
+                return False
+            forms.append(form)
+            if written is not None:
+                accesses.append((held.usage, form.start, form.end, written))
+                memories.add(held if held.usage.owner is None else None)
+                has_offsets = has_offsets or view._window.offset != 0
+        apart = len(memories) == len(accesses) and None not in memories
+        if not ((self._disjoint and not self._joined) if apart else self._share_alike(values)):
+            return False
+        if (has_offsets and not self._context.properties.pointer_offsets) != self._offsets:
+            return False
+        axes = tuple([values[place] for place in self._sizes])
+        grid = self._grids.get(axes) or self._lay_out(axes)
+        if grid is None:
+            return False
+
+        groups, group_size, arguments = grid[0], grid[1], grid[2].copy()
+        for k, convert, place in self._numbers:
+            arguments[k] = convert(values[place])
+        for k, place, takes_offset in self._pointers:
+            view = values[place]
+            offset = 0 if takes_offset else view._window.offset
+            arguments[k] = tuple.__new__(Address, (view._memory.buffer, offset))
+        for k, convert, array, part, axis in self._parts:
+            arguments[k] = convert(forms[array][part][axis])  # type: ignore[index]
+        stream = kwargs.get("stream")
+        queue = stream._queue if stream else self._context.queue
+        work = functools.partial(self._program.launch, arguments, groups, group_size)
+        queue.submit(accesses, self._program, work)
+        for name in self._written:
+            values[self._used[name]]._memory.note_write()
+        return True
+
+    def _share_alike(self, values: Registers) -> bool:
+        """Whether these arrays share memory as those did that the kernel was compiled for."""
+        arrays = {name: values[place] for name, place in self._used.items()}
+        if self._joins and overlaps.sharing_buffers(arrays, self._written) != self._joined:
+            return False
+        disjoint = overlaps.disjoint(arrays, self._written)
+        if not disjoint:
+            overlaps.check_dtypes_apart(arrays, self._written, self._device)
+        return disjoint == self._disjoint
+
+    def _lay_out(self, axes: Axes) -> tuple[Dimensions, Dimensions, Registers] | None:
+        """None if this range needs another compilation, or is an error."""
+        plan, extent = self._plan, tuple(map(int, axes))
+        size = plan.group_size or (1,) * len(axes)
+        if not self._by_groups:
+            if any(n % each for n, each in zip(extent, size, strict=True)):
+                return None
+            extent = tuple(n // each for n, each in zip(extent, size, strict=True))
+        items = math.prod(extent) * math.prod(size)
+        if items > MAX_ITEMS or (items > MAX_NARROW_SPAN) != self._wide:
+            return None
+        limit = self._program.max_group_size
+        grid = Grid.of(plan, extent, self._context.properties, limit, self._preferences)
+        if grid.needs_split:
+            return None
+        (piece,) = grid.pieces()
+        arguments = [
+            None if p.reference else p.type.dtype.type(grid.value(p, piece))
+            for p in plan.parameters
+        ]
+        if len(self._grids) >= MAX_GRIDS:
+            self._grids.clear()
+        laid_out = self._grids[axes] = piece.groups, grid.group_size, arguments
+        return laid_out
+
+
+def _converter(parameter: PlannedParameter) -> Callable[[Any], Any]:
+    """As `scalars.convert` does, for a number that is known to fit."""
+    scalar: Any = parameter.type
+    make, plain = scalar.dtype.type, (
+        float if scalar.is_float else int if scalar.is_integer else bool
+    )
+    return lambda value: make(plain(value))

@@ -1,0 +1,403 @@
+"""Writes down a launch that Python has accepted, as steps that repeat it quickly.
+
+A route accepts only launches that would get the same compilation and pass the same checks.
+Steps work on registers: 0 holds the call's arguments, 1 its keywords, and each fetch adds one.
+`cpu/routes.py` packs them for the compiled launcher, and `repeats.py` follows them in Python.
+"""
+
+from __future__ import annotations
+
+import abc
+import bisect
+import builtins
+import enum
+import sys
+import types
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from polykern.runtime import settings
+from polykern.runtime.compile.fingerprints import VALUES, is_named
+from polykern.runtime.devices.streams import Stream
+from polykern.runtime.launch.geometry import MAX_ITEMS
+from polykern.runtime.launch.scalars import WEAK, bounds, is_number
+from polykern.runtime.memory import overlaps
+from polykern.runtime.memory.storage import View
+from polykern.transpiler.ir.types import Data, Scalar
+from polykern.transpiler.specialisation import (
+    LAUNCH_KEYWORDS,
+    MAX_NARROW_SPAN,
+    Argument,
+    ConstantArgument,
+    Reference,
+    ScalarArgument,
+    Step,
+    StructArgument,
+    TupleArgument,
+)
+
+if TYPE_CHECKING:
+    from polykern.runtime.launch.preparing import Launch
+
+MAX_STEPS = 2048  # the launcher keeps its registers on the stack
+
+_ARGS, _KWARGS = 0, 1
+_PLAIN = (str, int, float, np.bool_, np.integer, np.floating)
+_INT32, _INT64 = 1 << 31, 1 << 63
+_WEAK_RANGES = (-_INT64, -_INT32, -MAX_NARROW_SPAN, MAX_NARROW_SPAN + 1, _INT32, _INT64)
+
+
+MAX_ALIKE = 64  # routes of one kernel that are tried in turn
+MAX_KINDS = 1024  # of calls of one kernel, as their types and functions tell them apart
+
+
+class Op(enum.IntEnum):
+    """Each has a source register and up to three operands, `a`, `b` and `c`."""
+
+    FIXED = 0  # fetches `a` itself
+    ITEM = enum.auto()  # fetches source[a]
+    ATTRIBUTE = enum.auto()  # fetches getattr(source, a)
+    GLOBAL = enum.auto()  # fetches source[a], or else b[a]
+    IS = enum.auto()  # source is a
+    ALIAS = enum.auto()  # source is what register a holds
+    SAME = enum.auto()  # source has the types and values of a
+    TYPE = enum.auto()  # type(source) is a
+    LENGTH = enum.auto()  # len(source) == a
+    LACKS = enum.auto()  # a not in source
+    SETTING = enum.auto()  # the environment variable a is b
+    INTEGER = enum.auto()  # reads an integer from a to b
+    LARGE = enum.auto()  # reads an integer that only uint64 holds
+    REAL = enum.auto()  # reads a float between a and b, or if c, one that is not finite
+    TRUTH = enum.auto()  # reads bool(source)
+    ARRAY = enum.auto()  # reads an array: a axes, layout b, wide if c; not empty
+    ALIGNED = enum.auto()  # the array starts at a multiple of a
+    USE = enum.auto()  # the array's elements are used, and if a, written
+    EXTENT = enum.auto()  # the next axis is source / a; source becomes source * b work-items
+    PASS = enum.auto()  # the next slot is part a of source: its axis b, or as kind b
+
+
+class Instruction(NamedTuple):
+    op: Op
+    source: int
+    a: Any = 0
+    b: Any = 0
+    c: Any = 0
+
+
+class UnusualError(Exception):
+    """Launches like this one are checked in full each time."""
+
+
+class Recorder(abc.ABC):
+    def __init__(self, launch: Launch) -> None:
+        self.steps: list[Instruction] = []
+        self.registers = 2
+        self._launch = launch
+        self._plan = launch.compilation.plan
+        self._fetched: dict[tuple[Op, int, object], int] = {}
+        self._located: dict[Reference, int] = {}
+        self._read: set[Reference] = set()  # numbers and arrays
+        self._constants: set[Reference] = set()
+        # The types that each number is converted to.
+        self._conversions: dict[Reference | None, list[Scalar]] = {}
+        passed = [(p.reference, p.type) for p in self._plan.parameters if p.part == "value"]
+        for reference, scalar in (*passed, *self._plan.fits):
+            assert isinstance(scalar, Scalar)
+            self._conversions.setdefault(reference, []).append(scalar)
+        self._values = {reference for reference, _ in passed}
+        self._integers = {r for r, type in passed if isinstance(type, Scalar) and type.is_integer}
+
+    def record(self) -> list[int]:
+        """Gives the registers that have the range of the launch."""
+        launch = self._launch
+        if 0 in launch.extent or any(
+            overlaps.overlaps_itself(launch.arrays[r]) for r in launch.written
+        ):
+            raise UnusualError
+        self._keywords()
+        self._parameters()
+        self._capture(Reference(None), launch.function, hidden=False)
+        for reference, hidden, _, same_as in launch.compilation.manifest:
+            if same_as:
+                self._step(Op.ALIAS, self._locate(reference), self._locate(same_as))
+            else:
+                self._capture(reference, launch.lookups[reference], hidden)
+        sizes = self._range()
+        for reference, _ in self._plan.fits:
+            self._passed(reference)
+        return sizes
+
+    @abc.abstractmethod
+    def _array(self, register: int, reference: Reference, value: Any) -> None: ...
+
+    def _parameters(self) -> None:
+        launch = self._launch
+        self._step(Op.LENGTH, _ARGS, len(launch.args))
+        self._located[Reference(None)] = self._push(Op.FIXED, 0, launch.function)
+        pairs = zip(launch.parameters, launch.arguments.types, strict=True)
+        positional = min(len(launch.args), launch.function.__code__.co_argcount)
+        for position, (parameter, argument) in enumerate(pairs):
+            name, reference = parameter.name, Reference(parameter.name)
+            value = launch.given[name]
+            if position < positional:
+                self._located[reference] = self._fetch(Op.ITEM, _ARGS, position)
+            elif parameter.variadic:
+                self._located[reference] = self._push(Op.ITEM, _ARGS, slice(position, None))
+            elif name in launch.kwargs:
+                self._located[reference] = self._fetch(Op.ITEM, _KWARGS, name)
+            else:
+                self._located[reference] = self._push(Op.FIXED, 0, value)
+            if isinstance(parameter.wanted, ScalarArgument) and value is not None:
+                self._number(reference, value, parameter.wanted)
+            elif isinstance(parameter.wanted, StructArgument) and value is not None:
+                self._member(reference, value, parameter.wanted.type)
+            else:
+                self._argument(reference, value, argument)
+
+    def _keywords(self) -> None:
+        launch = self._launch
+        self._step(Op.LENGTH, _KWARGS, len(launch.kwargs))
+        for name in LAUNCH_KEYWORDS:
+            if name in launch.kwargs and name != launch.geometry.keyword:
+                value, register = launch.kwargs[name], self._fetch(Op.ITEM, _KWARGS, name)
+                if isinstance(value, Stream):
+                    self._step(Op.TYPE, register, type(value))
+                    self._step(Op.IS, self._fetch(Op.ATTRIBUTE, register, "_device"), value.device)
+                elif _is_plain(value) or name == "device":
+                    self._step(Op.SAME, register, value)
+                else:
+                    raise UnusualError
+        self._step(Op.SETTING, 0, settings.CHECK, launch.check_setting)
+        if launch.kwargs.get("device") is None:
+            self._step(Op.SETTING, 0, settings.DEVICE, launch.device_setting)
+
+    def _argument(self, reference: Reference, value: Any, argument: Argument) -> None:
+        if isinstance(argument, TupleArgument):
+            self._sequence(self._locate(reference), value)
+            for i, item in enumerate(argument.items):
+                self._argument(reference.then(Step("item", i)), value[i], item)
+        else:
+            self._capture(reference, value, hidden=not isinstance(argument, ConstantArgument))
+
+    def _member(self, reference: Reference, value: Any, wanted: Data) -> None:
+        """What is given for an annotated struct is checked whole, whatever the kernel reads."""
+        if isinstance(wanted, Scalar):
+            if wanted.is_integer:
+                self._integers.add(reference)
+                self._conversions.setdefault(reference, []).append(wanted)
+            return self._number(reference, value)
+        if not isinstance(value, tuple):
+            raise UnusualError
+        self._sequence(self._locate(reference), value)
+        for i, member in enumerate(wanted.members):
+            self._member(reference.then(Step("item", i)), value[i], member.type)
+        return None
+
+    def _capture(self, reference: Reference, value: Any, hidden: bool) -> None:
+        """At least as strict as `fingerprint`."""
+        if isinstance(value, np.ndarray | View):
+            if reference not in self._read:
+                self._read.add(reference)
+                self._array(self._locate(reference), reference, value)
+            return None
+        if reference in self._launch.arguments.arrays:  # another library's
+            raise UnusualError
+        if hidden and is_number(value):
+            return self._number(reference, value)
+        if not hidden:
+            if reference in self._constants:
+                return None
+            self._constants.add(reference)
+        register = self._locate(reference)
+        if isinstance(value, tuple) and (hidden or not _is_plain(value)):
+            self._sequence(register, value)
+            for i, item in enumerate(value):
+                self._capture(reference.then(Step("item", i)), item, hidden)
+        elif _is_plain(value):
+            self._step(Op.SAME, register, value)
+        elif isinstance(value, np.dtype):
+            self._dtype(register, value)
+        elif isinstance(value, np.void):
+            if not hidden:  # it can change in place
+                raise UnusualError
+            self._step(Op.TYPE, register, type(value))
+            self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
+        elif isinstance(value, (*VALUES, np.generic, types.ModuleType)) or is_named(value):
+            self._step(Op.IS, register, value)
+        else:
+            self._step(Op.TYPE, register, type(value))
+            if isinstance(value, types.FunctionType):
+                code = self._fetch(Op.ATTRIBUTE, register, "__code__")
+                self._step(Op.IS, code, value.__code__)
+            elif isinstance(value, types.MethodType):
+                for name in ("__func__", "__self__"):
+                    part = reference.then(Step("attribute", name))
+                    self._capture(part, getattr(value, name), hidden=False)
+        return None
+
+    def _sequence(self, register: int, value: Sequence[object]) -> None:
+        self._step(Op.TYPE, register, type(value))
+        self._step(Op.LENGTH, register, len(value))
+
+    def _dtype(self, register: int, dtype: np.dtype[Any], outermost: bool = True) -> None:
+        """Equal dtypes may stand for different classes, and fields may be renamed in place."""
+        if outermost:
+            self._step(Op.SAME, register, dtype)
+        if dtype.names is None:
+            return
+        for name in ("names", "metadata"):
+            part = self._fetch(Op.ATTRIBUTE, register, name)
+            self._step(Op.SAME, part, getattr(dtype, name))
+        for name in dtype.names:
+            if dtype[name].names:
+                self._dtype(self._fetch(Op.ITEM, register, name), dtype[name], outermost=False)
+
+    def _number(
+        self, reference: Reference, value: Any, wanted: ScalarArgument | None = None
+    ) -> None:
+        if reference in self._read:
+            return
+        if not is_number(value):
+            raise UnusualError
+        register = self._locate(reference)
+        self._step(Op.TYPE, register, type(value))
+        self._read.add(reference)
+        conversions = self._conversions.get(reference, []) + ([wanted.type] if wanted else [])
+        if wanted and wanted.type is Scalar.BOOL:
+            self._step(Op.TRUTH, register)
+        elif np.iscomplexobj(value) or (wanted and wanted.type.is_complex):
+            self._parts(reference, value, conversions)
+        elif isinstance(value, bool | np.bool_):
+            self._step(Op.TRUTH, register)
+        elif not isinstance(value, int | np.integer):
+            if reference in self._integers or (wanted and wanted.type.is_integer):
+                raise UnusualError
+            low, high = _common_bounds(conversions)
+            only_floats = not any(scalar.is_integer for scalar in conversions)
+            self._step(Op.REAL, register, float(low), float(high), only_floats)
+        elif not -_INT64 <= int(value) < 2 * _INT64:
+            raise UnusualError
+        elif int(value) >= _INT64:
+            self._step(Op.LARGE, register)
+        else:
+            # The size of a Python int decides the index type, and what is assumed of it.
+            is_weak = wanted == WEAK[int] if wanted else isinstance(value, int)
+            starts = _WEAK_RANGES if is_weak else (-_INT64, _INT64)
+            after = bisect.bisect(starts, int(value))
+            low, high = _common_bounds(conversions)
+            first, last = max(low + 1, starts[after - 1]), min(high, starts[after]) - 1
+            self._step(Op.INTEGER, register, int(first), int(last))
+
+    def _parts(self, reference: Reference, value: Any, conversions: list[Scalar]) -> None:
+        if reference in self._values or reference in self._integers:
+            raise UnusualError
+        for name in ("real", "imag"):
+            part = reference.then(Step("attribute", name))
+            self._conversions.setdefault(part, []).extend(conversions)
+            self._number(part, getattr(value, name))
+
+    def _range(self) -> list[int]:
+        """The registers with the work-items on each axis."""
+        keyword = self._launch.geometry.keyword
+        value, register = self._launch.kwargs[keyword], self._fetch(Op.ITEM, _KWARGS, keyword)
+        axes = [(register, value)]
+        if isinstance(value, tuple | list):
+            self._sequence(register, value)
+            axes = [(self._fetch(Op.ITEM, register, i), n) for i, n in enumerate(value)]
+        sizes = self._plan.group_size or (1,) * len(axes)
+        for (register, n), size in zip(axes, sizes, strict=True):
+            self._step(Op.TYPE, register, type(n))
+            self._step(Op.INTEGER, register, 1, MAX_ITEMS)
+            self._step(Op.EXTENT, register, *((1, size) if keyword == "groups" else (size, 1)))
+        return [register for register, _ in axes]
+
+    def _passed(self, reference: Reference) -> int:
+        if reference not in self._read:
+            self._capture(reference, self._launch.lookups[reference], hidden=True)
+        return self._located[reference]
+
+    # Fetching
+
+    def _locate(self, reference: Reference) -> int:
+        if reference not in self._located:
+            owner = Reference(reference.root, reference.steps[:-1])
+            self._located[reference] = self._follow(owner, reference.steps[-1])
+        return self._located[reference]
+
+    def _follow(self, owner: Reference, step: Step) -> int:
+        register = self._locate(owner)
+        if step.kind in ("attribute", "item"):
+            return self._fetch(Op[step.kind.upper()], register, step.key)
+        if step.kind == "struct":  # the owner's type or dtype, which is checked, decides it
+            return self._push(Op.FIXED, 0, self._launch.lookups[owner.then(step)])
+        if step.kind == "member":
+            return self._class_member(owner, step.key)
+        function = self._launch.lookups[owner]
+        self._capture(owner, function, hidden=False)  # the positions below depend on its code
+        code = function.__code__
+        if step.kind == "global":
+            return self._fetch(
+                Op.GLOBAL, self._fetch(Op.ATTRIBUTE, register, "__globals__"), step.key
+            )
+        if step.kind == "cell":
+            cell = self._item_of(register, "__closure__", code.co_freevars.index(step.key))
+            return self._fetch(Op.ATTRIBUTE, cell, "cell_contents")
+        from_end = code.co_varnames.index(step.key) - code.co_argcount
+        if from_end < 0:
+            return self._item_of(register, "__defaults__", from_end)
+        return self._item_of(register, "__kwdefaults__", step.key)
+
+    def _class_member(self, owner: Reference, name: str) -> int:
+        cls = self._launch.lookups[owner]
+        self._capture(owner, cls, hidden=False)
+        for base in cls.__mro__:
+            names = self._fetch(Op.ATTRIBUTE, self._fetch(Op.FIXED, 0, base), "__dict__")
+            if name in vars(base):
+                return self._fetch(Op.ITEM, names, name)
+            self._step(Op.LACKS, names, name)
+        return self._fetch(Op.FIXED, 0, None)
+
+    def _item_of(self, register: int, attribute: str, key: object) -> int:
+        return self._fetch(Op.ITEM, self._fetch(Op.ATTRIBUTE, register, attribute), key)
+
+    def _fetch(self, op: Op, source: int, key: object) -> int:
+        if (op, source, key) not in self._fetched:
+            # Python's caches of attributes serve interned names best.
+            self._fetched[op, source, key] = self._push(
+                op, source, sys.intern(key) if type(key) is str else key
+            )
+        return self._fetched[op, source, key]
+
+    def _push(self, op: Op, source: int, operand: object) -> int:
+        self._step(op, source, operand, vars(builtins))
+        self.registers += 1
+        return self.registers - 1
+
+    def _step(self, op: Op, source: int, a: Any = 0, b: Any = 0, c: Any = 0) -> None:
+        if len(self.steps) == MAX_STEPS:
+            raise UnusualError
+        self.steps.append(Instruction(op, source, a, b, c))
+
+
+def add(table: dict[Any, tuple[Any, ...]], kind: object, route: object) -> None:
+    """Other threads may be reading the table. The oldest routes make room."""
+    table[kind] = (route, *table.get(kind, ())[: MAX_ALIKE - 1])
+    for oldest in list(table)[:-MAX_KINDS]:
+        table.pop(oldest, None)
+
+
+def _common_bounds(conversions: list[Scalar]) -> tuple[float, float]:
+    types = [scalar.real for scalar in conversions if scalar is not Scalar.BOOL]
+    lows, highs = zip(bounds(Scalar.FLOAT64), *map(bounds, types), strict=True)
+    return max(lows), min(highs)
+
+
+def _is_plain(value: object) -> bool:
+    """Whether type, `==` and the sign of zero tell this value from any other."""
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    if isinstance(value, np.dtype):
+        return value.names is None
+    return value is None or isinstance(value, _PLAIN)

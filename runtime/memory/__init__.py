@@ -1,0 +1,1 @@
+"""Memory on devices, views and copies of it, and other libraries' arrays."""

@@ -1,0 +1,41 @@
+"""Queuing copies of contiguous bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from polykern.runtime.devices.queues import Access, Queue
+from polykern.runtime.memory.storage import View
+
+if TYPE_CHECKING:
+    from polykern.runtime.devices.contract import Address, Bytes
+
+
+def upload(queue: Queue, target: View, source: Bytes, host: Sequence[Access] = ()) -> None:
+    with queue.submitting([target._access(written=True), *host], source) as stream:
+        queue.context.driver.upload(_address(target), source, stream)
+
+
+def download(queue: Queue, target: Bytes, source: View, host: Sequence[Access] = ()) -> None:
+    read = source._access(written=False)
+    if not host:  # a driver may block until earlier work has finished, so wait without the lock
+        with queue.submitting([read]):
+            pass
+        queue.synchronize()
+    with queue.submitting([read, *host], target) as stream:
+        queue.context.driver.download(target, _address(source), stream)
+
+
+def copy(queue: Queue, target: View, source: View) -> None:
+    with queue.submitting([target._access(written=True), source._access(written=False)]) as stream:
+        size = target.size * target.itemsize
+        queue.context.driver.copy(_address(target), _address(source), size, stream)
+
+
+def _address(view: View) -> Address:
+    from polykern.runtime.devices.contract import (
+        Address,  # `import polykern` does without the contract
+    )
+
+    return Address(view._memory.buffer, view._window.offset)

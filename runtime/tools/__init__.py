@@ -1,0 +1,1 @@
+"""Tuning, profiling and looking at kernels."""

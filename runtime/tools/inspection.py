@@ -1,0 +1,136 @@
+"""A kernel's source text for a target, from values or from types that stand for them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import types
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from polykern import targets
+from polykern.runtime import settings
+from polykern.runtime.launch.arguments import Arguments, is_scalar_type
+from polykern.runtime.locks import COMPILING
+from polykern.runtime.memory import overlaps
+from polykern.runtime.memory.storage import View
+from polykern.runtime.options import Options
+from polykern.runtime.signature import Parameter
+from polykern.targets.emitted import Adaptations, Emitted
+from polykern.transpiler.checks import FAULT
+from polykern.transpiler.errors import CompileError, LaunchError
+from polykern.transpiler.ir.types import Pointer, Scalar
+from polykern.transpiler.language import ArrayAnnotation
+from polykern.transpiler.specialisation import Reference, StructArgument
+
+if TYPE_CHECKING:
+    from polykern.runtime.launch.geometry import Geometry
+    from polykern.transpiler.ir import nodes as ir
+
+_MAX_READINGS = 64
+_USUAL = Adaptations()
+
+
+def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
+    with COMPILING:
+        from polykern.transpiler.pipeline import room_to_recurse
+
+        with room_to_recurse():
+            return targets.emit(kernel, target, adaptations)
+
+
+def translate(
+    function: types.FunctionType,
+    options: Options,
+    parameters: tuple[Parameter, ...],
+    given: Mapping[str, Any],
+    geometry: Geometry,
+    target: str,
+) -> ir.Kernel:
+    targets.added(target)  # so that a wrong name is the first error
+    values = completed(function, parameters, given)
+    errors = []
+    with COMPILING:
+        for stand_ins in itertools.islice(_readings(parameters, values), _MAX_READINGS):
+            try:
+                arguments = Arguments(parameters, values, stand_ins)
+                return _transpile(function, options, arguments, geometry, target)
+            except CompileError as error:
+                errors.append(error)
+    raise errors[0]
+
+
+def completed(
+    function: types.FunctionType, parameters: tuple[Parameter, ...], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """With a type standing for each argument that only its annotation gives."""
+    return {
+        p.name: given[p.name] if p.name in given else _annotated(function, p) for p in parameters
+    }
+
+
+def _annotated(function: types.FunctionType, parameter: Parameter) -> object:
+    name, wanted = parameter.name, parameter.wanted
+    if isinstance(wanted, ArrayAnnotation):
+        return wanted
+    if wanted is None:
+        raise LaunchError(
+            f"{function.__name__}() needs "
+            + (
+                f"a value for `{name}`, which is a pk.constexpr"
+                if parameter.constant
+                else f"a value or a type for `{name}`, which has no annotation that gives its type"
+            )
+        )
+    if isinstance(wanted, StructArgument):
+        return wanted.type.origin
+    return {Scalar.BOOL: bool, Scalar.INT64: int}.get(wanted.type, float)
+
+
+def _readings(parameters: tuple[Parameter, ...], values: Mapping[str, Any]) -> Iterator[set[str]]:
+    """Which arguments stand for values, likeliest first.
+
+    `pk.float32` may stand for a number or be the dtype itself, and only the kernel's use of it
+    can tell: where it is no good as a number, it is tried as a dtype.
+    """
+    unsure = [
+        p.name
+        for p in parameters
+        if _holds_type(values[p.name]) and not p.constant and p.wanted is None
+    ]
+    for count in range(len(unsure) + 1):
+        for dtypes in itertools.combinations(unsure, count):
+            yield values.keys() - set(dtypes)
+
+
+def _holds_type(value: object) -> bool:
+    return any(map(_holds_type, value)) if isinstance(value, tuple) else is_scalar_type(value)
+
+
+def _transpile(
+    function: types.FunctionType,
+    options: Options,
+    arguments: Arguments,
+    geometry: Geometry,
+    target: str,
+) -> ir.Kernel:
+    from polykern.transpiler.pipeline import transpile
+
+    specialisation = dataclasses.replace(
+        options.specialise(arguments, geometry, settings.check()), target=target
+    )
+    kernel = transpile(function, specialisation).kernel
+    arrays: dict[Reference, overlaps.Array] = {}
+    written = []
+    for parameter, binding in zip(kernel.function.parameters, kernel.bindings, strict=True):
+        if isinstance(parameter.type, Pointer) and binding.reference != FAULT:
+            value = binding.reference.resolve(function, arguments.values)
+            value = arguments.arrays.get(binding.reference, value)
+            if isinstance(value, np.ndarray | View):
+                arrays[binding.reference] = overlaps.located(value)
+                written += [binding.reference] if parameter.type.writable else []
+    if not overlaps.disjoint(arrays, written):
+        kernel = transpile(function, dataclasses.replace(specialisation, disjoint=False)).kernel
+    return dataclasses.replace(kernel, joined=overlaps.sharing_buffers(arrays, written))

@@ -1,5 +1,0 @@
-"""OpenCL, through pyopencl."""
-
-from polykern.runtime.vendors.opencl.backend import OpenclBackend
-
-BACKEND = OpenclBackend()

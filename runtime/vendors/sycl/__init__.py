@@ -1,5 +1,0 @@
-"""SYCL, through Intel's DPC++."""
-
-from polykern.runtime.vendors.sycl.backend import SyclBackend
-
-BACKEND = SyclBackend()

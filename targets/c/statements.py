@@ -1,0 +1,460 @@
+"""Writes statements, helper functions and files for the C family, through a dialect's macros."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import assert_never, cast
+
+from polykern.targets import comments
+from polykern.targets.c import native, printing, wide
+from polykern.targets.c.dialect import Code, Precedence
+from polykern.targets.c.expressions import INFIX, Printer, known_value
+from polykern.targets.c.halves import as_float
+from polykern.targets.c.inline_exchanges import fuse_exchanges
+from polykern.targets.c.vendor_collectives import Primitive
+from polykern.targets.rendering import mark
+from polykern.targets.wrapping import INDENT, WIDTH, indent
+from polykern.transpiler.errors import InternalError
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, as_struct
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN
+
+Parameter = tuple[ir.Var | None, str]  # its variable, if it has one, and its declaration
+
+_BLANK_LINES = re.compile("\n{3,}")
+_COMPOUND = ("add", "sub", "mul", "div", "rem", "bit_and", "bit_or", "bit_xor", "shl", "shr")
+
+
+class Writer:
+    """Writes one file. Its bodies come first, since they decide what goes above them."""
+
+    def __init__(self, printer: Printer) -> None:
+        self.printer = printer
+        self.dialect = printer.dialect
+        self.names = printer.names
+        self.macros = printer.macros
+        self._function: ir.Function | None = None
+        self._includes: dict[str, None] = {}  # those that the user's own code asks for
+        self._aligns_shared = False
+
+    # Files and functions
+
+    def file(
+        self,
+        header: Sequence[str],
+        prologue: Sequence[str],
+        helpers: Sequence[str],
+        entry: str,
+    ) -> str:
+        """Puts the constants, types and support functions that have been used above the rest."""
+        constants = [self.constant(constant) for constant in self.printer.constants]
+        tables = [self.table(table) for table in self.printer.tables]
+        includes = [line for line in self._includes if line not in prologue]
+        types = self.printer.definitions.values()
+        return self.macros(
+            "file",
+            header=header,
+            prologue=[*prologue, *includes],
+            constants=constants + tables,
+            functions=[*types, *self.printer.support.values(), *helpers, entry],
+        )
+
+    def constant(self, constant: ir.Constant) -> str:
+        return self.macros(
+            "constant",
+            type=self.printer.type(as_float(constant.value).type),
+            name=self.names[constant],
+            value=self.printer.constants[constant],
+        )
+
+    def table(self, table: ir.Table) -> str:
+        # No line breaks inside an item, whose spaces are hidden meanwhile.
+        items = [item.replace(" ", "\0") for item in self.printer.tables[table]]
+        rows = textwrap.wrap(
+            ", ".join(items), WIDTH - len(INDENT), break_long_words=False, break_on_hyphens=False
+        )
+        text = rows[0]
+        if len(rows) > 1 or len(text) > WIDTH // 2:
+            text = "".join(f"\n{INDENT}{row}" for row in rows) + "\n"
+        return self.macros(
+            "table",
+            type=self.printer.stored_type(as_float(table.items[0]).type),
+            name=self.names[table],
+            length=len(items),
+            items=text.replace("\0", " "),
+        )
+
+    def helpers(self, root: ir.Function) -> list[str]:
+        """The definitions of all that a function calls, each before its callers."""
+        self._aligns_shared = wide.reaches_shared(root)
+        functions = traversal.functions(root)[:-1]
+        return [self.helper(each) for each in functions if not isinstance(each, Primitive)]
+
+    def helper(self, function: ir.Function) -> str:
+        results = function.results
+        result = self.printer.type(results[0].type) if len(results) == 1 else "void"
+        head = f"{self.dialect.helper} {result} {self.names[function]}"
+        text = signature(head, self.helper_parameters(function))
+        return self.definition(function, text, self.helper_body(function))
+
+    def helper_body(self, function: ir.Function) -> str:
+        match function.meaning:
+            case ir.Native() as code:
+                self._includes |= dict.fromkeys(f"#include {name}" for name in code.includes)
+                return native.body(function, code, self.printer)
+            case ir.WideAccess() as access if text := wide.body(self, function, access):
+                return text
+        return self.body(function)
+
+    def helper_parameters(self, function: ir.Function) -> list[Parameter]:
+        parameters: list[Parameter] = [(var, self.declarator(var)) for var in function.parameters]
+        if len(function.results) > 1:
+            parameters += [(var, self.out_parameter(var)) for var in function.results]
+        return parameters
+
+    def definition(self, function: ir.Function, signature: str, body: str) -> str:
+        return self.macros(
+            "function",
+            comment=comments.docstring(function),
+            signature=("" if function.prelude else mark(function.span)) + signature,
+            body=body,
+        )
+
+    def out_parameter(self, var: ir.Var) -> str:
+        type, private = self.printer.type(var.type), self.dialect.spaces.get(Space.PRIVATE)
+        if not self.dialect.references:
+            return f"{type}* {self.names[var]}"
+        if private:
+            type = f"{type} {private}" if isinstance(var.type, Pointer) else f"{private} {type}"
+        return f"{type}& {self.names[var]}"
+
+    def declarator(self, var: ir.Var, const: bool = False, restrict: bool = False) -> str:
+        type, name = self.printer.type(var.type), self.names[var]
+        if isinstance(var.type, Pointer):
+            return f"{type} {self.dialect.restrict} {name}" if restrict else f"{type} {name}"
+        return f"const {type} {name}" if const else f"{type} {name}"
+
+    def body(self, function: ir.Function) -> str:
+        """A function's statements, indented once."""
+        self._function = function
+        text = self.block(function.body)
+        return text.removesuffix(f"\n{INDENT}return;")  # after the last results have gone out
+
+    # Statements
+
+    def block(self, block: ir.Block) -> str:
+        """Statements, indented once."""
+        lines = []
+        for type, run in itertools.groupby(fuse_exchanges(self, block), _plainly_declared):
+            if type:
+                first, *others = cast(Iterator[ir.Declare], run)
+                names = "".join(f", {self.names[other.var]}" for other in others)
+                lines.append(f"{self.statement(first).removesuffix(';')}{names};")
+            else:
+                lines += map(self.statement, run)
+        return indent(_BLANK_LINES.sub("\n\n", "\n".join(lines)).strip("\n"))
+
+    def statement(self, statement: ir.Stmt) -> str:
+        """A statement's lines; the first has its marker and its comment."""
+        if isinstance(statement, ir.Blank):
+            return ""
+        first, newline, rest = self.bare(statement).partition("\n")
+        return self.marker(statement) + first + _remark(statement) + newline + rest
+
+    def marker(self, statement: ir.Stmt) -> str:
+        return "" if self._function and self._function.prelude else mark(statement.span)
+
+    def bare(self, statement: ir.Stmt) -> str:
+        text = self.printer.text
+        match statement:
+            case ir.Assign(var, value, None):
+                return self.update(var, value)
+            case ir.Assign(var, value, declares):
+                return self.receive(var, declares, text(value))
+            case ir.Store():
+                return self.store(statement)
+            case ir.If():
+                return self.branch(statement)
+            case ir.For():
+                return self.for_loop(statement)
+            case ir.While(condition, body):
+                return self.macros("while_loop", condition=text(condition), body=self.block(body))
+            case ir.Comment(words):
+                return comments.line_comment(words.removeprefix(" "))
+            case ir.Blank():
+                return ""
+            case ir.Allocate():
+                return self.allocate(statement)
+            case ir.Declare(var, zeroed):
+                return self.declarator(var) + (f" = {self._zero(var)};" if zeroed else ";")
+            case ir.Atomic(result=result, declares=declares):
+                return self.receive(result, declares, self.atomic(statement))
+            case ir.Invoke():
+                return self.invoke(statement)
+            case ir.Exchange(result=result, declares=declares):
+                return self.receive(result, declares, self.exchange(statement))
+            case ir.Barrier(scope):
+                return self.barrier() if scope == "group" else self.subgroup_barrier()
+            case ir.Fence():
+                return self.fence()
+            case ir.Print():
+                return self.print(statement)
+            case ir.Assert():
+                raise InternalError("an assert was not written out")
+            case ir.Break():
+                return "break;"
+            case ir.Continue():
+                return "continue;"
+            case ir.Return(values):
+                return self.leave(values)
+        assert_never(statement)
+
+    def barrier(self) -> str:
+        return self.macros("barrier")
+
+    def subgroup_barrier(self) -> str:
+        return self.macros("subgroup_barrier")
+
+    def fence(self) -> str:
+        return self.macros("fence")
+
+    def exchange(self, exchange: ir.Exchange) -> str:
+        """An expression for its result."""
+        raise InternalError("this target has no subgroups")
+
+    def primitive(self, collective: ir.Collective, type: Scalar, value: str) -> str:
+        """An expression for the result of a `Primitive`."""
+        raise InternalError("this target has no collectives of its own")
+
+    def print(self, statement: ir.Print) -> str:
+        pieces = list(printing.words(statement.text[0]))
+        for k, value in enumerate(statement.values):
+            pieces.append(self._shown(value, point=k not in statement.complex_parts))
+            pieces += printing.words(statement.text[k + 1])
+        calls = printing.calls(pieces, self.dialect.printf_arguments)
+        return "\n".join(self.printf(format, arguments) for format, arguments in calls)
+
+    def _shown(self, value: ir.Expr, *, point: bool) -> printing.Piece:
+        type = value.type
+        assert isinstance(type, Scalar)
+        if type is Scalar.BOOL:
+            return self.truth(self.printer.code(value))
+        code = self.printer.code(ir.Cast(value, Scalar.FLOAT32) if type.is_half else value)
+        if type.is_float:
+            return self.decimal(code.text, type, point=point)
+        return printing.conversion(type, self.dialect.long_suffix), [code.text]
+
+    def decimal(self, value: str, type: Scalar, *, point: bool) -> printing.Piece:
+        """The format and arguments that print a float; with `point`, a whole one ends in ".0"."""
+        digits = printing.DIGITS[type]
+        if not point:
+            return f"%.{digits}g", [value]
+        wide = type is Scalar.FLOAT64
+        held = type if wide else Scalar.FLOAT32
+        is_whole = self.printer.require(
+            "is_whole",
+            f"is_whole_{type}",
+            helper=self.dialect.helper,
+            bool=self.printer.type(Scalar.BOOL),
+            type=self.printer.type(held),
+            integer=self.printer.type(Scalar.INT64 if wide else Scalar.INT32),
+            limit=f"1e{digits}{'' if wide else 'f'}",
+        )
+        return f"%.{digits}g%s", [value, f'{is_whole}({value}) ? ".0" : ""']
+
+    def truth(self, condition: Code) -> printing.Piece:
+        """The format and arguments that print a bool as Python does."""
+        return "%s", [f'{condition.within(Precedence.OR)} ? "True" : "False"']
+
+    def printf(self, format: str, arguments: list[str]) -> str:
+        return f"{self.dialect.printf}({', '.join([format, *arguments])});"
+
+    def atomic(self, atomic: ir.Atomic) -> str:
+        """A call that gives the old value."""
+        raise InternalError("this target has no atomics")
+
+    def receive(self, var: ir.Var | None, declares: ir.Declares, value: str) -> str:
+        if var is None:
+            return f"{value};"
+        if declares:
+            return f"{self.declarator(var, const=declares == 'const')} = {value};"
+        return f"{self.printer.code(var).text} = {value};"
+
+    def _zero(self, var: ir.Var) -> str:
+        if as_struct(var.type):
+            return "{}" if self.dialect.references else "{0}"
+        return self.printer.text(ir.Literal(0, var.type)) if isinstance(var.type, Scalar) else "0"
+
+    def store(self, store: ir.Store) -> str:
+        place: ir.Element | ir.Field = store.element
+        for member in store.members:
+            place = ir.Field(place, member)
+        return self.update(place, store.value)
+
+    def update(self, target: ir.Var | ir.Element | ir.Field, value: ir.Expr) -> str:
+        place = self.printer.place(target).text
+        match value:
+            case ir.Op(name, [first, second]) if (
+                name in _COMPOUND
+                and first == target
+                and self.printer.is_infix(value)
+                and value.type is not Scalar.BOOL
+                and not (value.type.is_half and isinstance(target, ir.Field))  # perhaps packed
+                and (name, value.type) != ("mul", Scalar.UINT16)
+            ):
+                # An id keeps its cast: unsigned, it would change what division means.
+                signed = isinstance(second, ir.Id) and name in ("div", "rem")
+                operand = self.printer.code(second) if signed else self.printer.loose(second)
+                return f"{place} {INFIX[name][0]}= {operand.text};"
+            case ir.Address(ir.Element(array, [offset])) if array == target:
+                return f"{place} += {self.printer.text(offset)};"
+        return f"{place} = {self.printer.text(value)};"
+
+    def allocate(self, allocate: ir.Allocate) -> str:
+        buffer = allocate.var.type
+        assert isinstance(buffer, Buffer)
+        qualifier = self.dialect.shared if buffer.space is Space.SHARED else ""
+        if buffer.space is Space.SHARED and self._aligns_shared and self.dialect.vectors:
+            qualifier = f"{qualifier} {self.dialect.vectors.align}".strip()
+        extents = "".join(f"[{extent}]" for extent in self.extents(allocate))
+        type = self.printer.stored_type(buffer.element)
+        return f"{qualifier} {type} {self.names[allocate.var]}{extents};".lstrip()
+
+    def extents(self, allocate: ir.Allocate) -> list[str]:
+        assert isinstance(allocate.var.type, Buffer)
+        return [
+            self.printer.text(extent) if self._is_constant(extent) else str(length)
+            for extent, length in zip(allocate.extents, allocate.var.type.shape, strict=True)
+        ]
+
+    def _is_constant(self, extent: ir.Expr) -> bool:
+        """Whether even C, whose only named constants are `int`, can fold an expression."""
+        return all(
+            isinstance(part, ir.Literal)
+            or (isinstance(part, ir.Constant) and part.type is Scalar.INT32)
+            or (isinstance(part, ir.Op) and self.printer.is_infix(part))
+            for part in traversal.expressions(extent)
+        )
+
+    def invoke(self, invoke: ir.Invoke) -> str:
+        match invoke:
+            case ir.Invoke(Primitive(meaning=ir.Collective() as collective), [value]):
+                assert isinstance(value.type, Scalar)
+                call = self.primitive(collective, value.type, self.printer.exact(value).text)
+            case _:
+                call = f"{self.names[invoke.function]}({', '.join(self.arguments(invoke))})"
+        result = invoke.results[0] if len(invoke.results) == 1 else None
+        return self.receive(result, invoke.declares, call)
+
+    def arguments(self, invoke: ir.Invoke) -> list[str]:
+        arguments = [self.printer.text(argument) for argument in invoke.arguments]
+        if len(invoke.results) > 1:
+            prefix = "" if self.dialect.references else "&"
+            arguments += [prefix + self.printer.code(var).text for var in invoke.results]
+        return arguments
+
+    def leave(self, values: Sequence[ir.Expr]) -> str:
+        if len(values) == 1:
+            return f"return {self.printer.text(values[0])};"
+        assert self._function
+        prefix = "" if self.dialect.references else "*"
+        lines = [
+            f"{prefix}{self.names[result]} = {self.printer.text(value)};"
+            for result, value in zip(self._function.results, values, strict=False)
+        ]
+        return "\n".join([*lines, "return;"])
+
+    def branch(self, statement: ir.If) -> str:
+        match statement:
+            case ir.If(condition, [ir.Return(()) | ir.Break() | ir.Continue() as jump], ()) if (
+                jump.comment is None and len(test := self.printer.text(condition)) < WIDTH * 2 // 3
+            ):
+                return self.macros("jump", condition=test, jump=self.bare(jump))
+        clauses = [(self.printer.text(statement.condition), self.block(statement.then), "")]
+        while len(statement.otherwise) == 1 and isinstance(statement.otherwise[0], ir.If):
+            statement = statement.otherwise[0]
+            end = self.marker(statement) + _remark(statement)
+            clauses.append(
+                (self.printer.text(statement.condition), self.block(statement.then), end)
+            )
+        return self.macros("branch", clauses=clauses, otherwise=self.block(statement.otherwise))
+
+    def for_loop(self, loop: ir.For) -> str:
+        return self.macros(
+            "for_loop",
+            start=f"{self.declarator(loop.counter)} = {self.printer.text(loop.start)}",
+            condition=self.printer.text(_continues(loop)),
+            advance=self._advance(loop),
+            body=self.block(loop.body),
+        )
+
+    def _advance(self, loop: ir.For) -> str:
+        counter, type = loop.counter, loop.counter.type
+        assert isinstance(type, Scalar)
+        name, step, stop = self.names[counter], known_value(loop.step), known_value(loop.stop)
+        if isinstance(loop.step, ir.Literal) and step in (1, -1):
+            return ("++" if step == 1 else "--") + name
+        stride = int(step or loop.direction * MAX_NARROW_SPAN)
+        if stop is not None and not type.holds(int(stop) - loop.direction + stride):
+            # The step after the last round would overflow, and the loop would never end.
+            last = ir.Op("sub", (loop.stop, loop.step), type)
+            room = _compare("lt" if loop.direction > 0 else "gt", counter, last)
+            after = ir.Select(room, ir.Op("add", (counter, loop.step), type), loop.stop, type)
+            return f"{name} = {self.printer.text(after)}"
+        code = self.printer.loose(loop.step)
+        if code.precedence is Precedence.UNARY and code.text.startswith("-"):
+            return f"{name} -= {code.text[1:]}"
+        return f"{name} += {code.text}"
+
+
+def signature(head: str, parameters: Sequence[Parameter]) -> str:
+    """On one line if that fits; else each array has a line, with its shape and strides."""
+    whole = f"{head}({', '.join(text for _, text in parameters)})"
+    if len(whole) <= WIDTH:
+        return whole
+    if len(whole) - len(head) + len(INDENT) <= WIDTH:
+        return f"{head}(\n{INDENT}{whole[len(head) + 1:]}"
+    lines: list[str] = []
+    array = None
+    for var, text in parameters:
+        is_pointer = var is not None and isinstance(var.type, Pointer)
+        belongs = var is not None and (array is None or var.name.startswith(f"{array}_"))
+        if lines and belongs and not is_pointer and len(f"{INDENT}{lines[-1]}, {text},") <= WIDTH:
+            lines[-1] += f", {text}"
+        else:
+            lines.append(text)
+            array = var.name if var and is_pointer else array if belongs else None
+    return f"{head}(\n" + ",\n".join(INDENT + line for line in lines) + ")"
+
+
+def _plainly_declared(statement: ir.Stmt) -> Scalar | None:
+    """The type of a declaration that can share its line with its neighbours."""
+    match statement:
+        case ir.Declare(ir.Var(type=Scalar() as type), zeroed=False, comment=None):
+            return type
+    return None
+
+
+def _remark(statement: ir.Stmt) -> str:
+    if statement.comment is None:
+        return ""
+    return f"  {comments.line_comment(statement.comment.strip())}"
+
+
+def _compare(name: str, left: ir.Expr, right: ir.Expr) -> ir.Op:
+    return ir.Op(name, (left, right), Scalar.BOOL)
+
+
+def _continues(loop: ir.For) -> ir.Expr:
+    up, down = (_compare(name, loop.counter, loop.stop) for name in ("lt", "gt"))
+    if loop.direction:
+        return up if loop.direction > 0 else down
+    assert isinstance(loop.counter.type, Scalar)
+    zero = ir.Literal(0, loop.counter.type)
+    # A step of zero, which Python refuses, runs no rounds instead of hanging the device.
+    falling = _compare("logical_and", _compare("lt", loop.step, zero), down)
+    return ir.Select(_compare("gt", loop.step, zero), up, falling, Scalar.BOOL)

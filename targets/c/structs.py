@@ -1,0 +1,126 @@
+"""Prints structs, with the exact layout of their dtypes. A complex number is one too."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from polykern.targets.c.dialect import Code, Precedence
+from polykern.targets.c.halves import is_half
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Member, Scalar, Struct, as_struct
+
+if TYPE_CHECKING:
+    from polykern.targets.c.expressions import Printer
+
+
+class Padding(NamedTuple):
+    offset: int
+    size: int
+
+
+def is_packed(struct: Struct) -> bool:
+    return any(member.type.alignment > struct.alignment for member in struct.members)
+
+
+def layout(struct: Struct) -> list[Member | Padding]:
+    """The members by offset, and the gaps that C would not leave by itself."""
+    slots: list[Member | Padding] = []
+    end = 0
+
+    def reach(offset: int, alignment: int) -> None:
+        if offset != end + -end % min(alignment, struct.alignment):
+            slots.append(Padding(end, offset - end))
+
+    for member in sorted(struct.members, key=lambda member: member.offset):
+        reach(member.offset, member.type.alignment)
+        slots.append(member)
+        end = member.offset + member.type.itemsize
+    reach(struct.itemsize, struct.alignment)
+    return slots
+
+
+class Structs:
+    def __init__(self, printer: Printer) -> None:
+        self.printer = printer
+        self.dialect = printer.dialect
+        self.names = printer.names
+
+    def name(self, struct: Struct) -> str:
+        """Defines it too, after the structs that it holds."""
+        if struct not in self.printer.definitions:
+            self.printer.definitions[struct] = self._definition(struct)
+        return self.names[struct]
+
+    def _definition(self, struct: Struct) -> str:
+        slots, members = layout(struct), []
+        for slot in slots:
+            if isinstance(slot, Member):
+                type = self.printer.stored_type(slot.type)
+                members.append(f"{type} {self.names.member(struct, slot.name)}")
+            else:
+                name = self.names.member(struct, f"padding_{slot.offset}", ours=True)
+                members.append(f"char {name}[{slot.size}]")
+        unusual = is_packed(struct) or len(slots) > len(struct.members)
+        return self.printer.macros(
+            "structure",
+            name=self.names[struct],
+            members=members,
+            cpp=self.dialect.references,
+            packed=is_packed(struct),
+            static_assert=unusual and self.dialect.static_assert,
+            size=struct.itemsize,
+        )
+
+    def field(self, field: ir.Field) -> Code:
+        code = self.place(field)
+        native = is_half(field.type) and not self.printer.halves.is_stored(field.type)
+        if native and self.dialect.references and _lies_in_packed(field):
+            # A class's operators would take a misaligned reference to it.
+            return Code(f"{self.printer.type(field.type)}({code.text})")
+        return code
+
+    def place(self, field: ir.Field) -> Code:
+        struct = as_struct(field.owner.type)
+        assert struct
+        self.printer.type(field.owner.type)
+        owner = self.printer.code(field.owner)
+        return Code(f"{owner.within(Precedence.POSTFIX)}.{self.names.member(struct, field.name)}")
+
+    def construct(self, construct: ir.Construct) -> Code:
+        struct = as_struct(construct.type)
+        assert struct
+        name, slots = self.printer.type(construct.type), layout(struct)
+        items = dict(zip(struct.members, map(self._item, construct.items), strict=True))
+        if self.dialect.references:
+            listed = [items[slot] if isinstance(slot, Member) else "{}" for slot in slots]
+            return Code(f"{name}{{{', '.join(listed)}}}")
+        listed = list(items.values())
+        if slots != list(struct.members):
+            members = [slot for slot in slots if isinstance(slot, Member)]
+            listed = [f".{self.names.member(struct, m.name)} = {items[m]}" for m in members]
+        return Code(f"({name}){{{', '.join(listed)}}}")
+
+    def _item(self, item: ir.Expr) -> str:
+        """In its own type, since C++ narrows nothing between braces."""
+        code = self.printer.exact(item)
+        chooses_bits = isinstance(item, ir.Select) and self.printer.halves.is_stored(item.type)
+        if chooses_bits or (item.type is Scalar.BOOL and _may_be_int(item)):
+            assert isinstance(item.type, Scalar)
+            return self.printer.cast(code, item.type).text
+        return code.text
+
+
+def _lies_in_packed(value: ir.Expr) -> bool:
+    if not isinstance(value, ir.Field):
+        return False
+    owner = value.owner
+    return (isinstance(owner.type, Struct) and is_packed(owner.type)) or _lies_in_packed(owner)
+
+
+def _may_be_int(truth: ir.Expr) -> bool:
+    match truth:
+        case ir.Select():  # of a stored byte and a bool, perhaps
+            return True
+        case ir.Op("uniform", [operand]):
+            return _may_be_int(operand)
+    return isinstance(truth, ir.Op) and truth.name.startswith("bit_")

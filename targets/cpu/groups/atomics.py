@@ -1,0 +1,52 @@
+"""One thread runs a whole group, so an atomic on shared memory is a plain update."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from polykern.targets.cpu import nodes
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
+
+
+def relax_shared_atomics(block: ir.Block) -> ir.Block:
+    return nodes.expand(block, _relax)
+
+
+def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
+    if not isinstance(atomic, ir.Atomic) or nodes.is_global(atomic.element.array):
+        yield atomic
+        return
+    place, span = atomic.place, atomic.span
+    if atomic.kind == "load":
+        if atomic.result:
+            yield ir.Assign(
+                atomic.result, place, atomic.declares, span=span, comment=atomic.comment
+            )
+        return
+    old = place
+    if atomic.result:
+        old = nodes.temporary("old", atomic.type)
+        yield nodes.define(old, place, span)
+    new = _updated(atomic, old)
+    yield ir.Store(atomic.element, new, atomic.members, span=span, comment=atomic.comment)
+    if atomic.result:
+        yield ir.Assign(atomic.result, old, atomic.declares, span=span)
+
+
+def _updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
+    type, value = atomic.type, atomic.operands[-1]
+    match atomic.kind:
+        case "exchange" | "store":
+            return value
+        case "cas":
+            compared = (old, atomic.operands[0])
+            unsigned = Scalar(f"uint{type.bits}")
+            bits = [ir.Op("bitcast", (e,), unsigned) if type.is_float else e for e in compared]
+            return ir.Select(nodes.op("eq", *bits), value, old, type)
+        case "min" | "max" if type.is_float:
+            better = nodes.op("lt" if atomic.kind == "min" else "gt", value, old)
+            return ir.Select(nodes.any_of([better, nodes.op("isnan", value)]), value, old, type)
+        case "and" | "or" | "xor":
+            return nodes.op(f"bit_{atomic.kind}", old, value)
+    return nodes.op(atomic.kind, old, value)

@@ -1,0 +1,102 @@
+"""Spells ids and sizes in the variables of a function that runs one group, or one block of a
+plain kernel's row."""
+
+from __future__ import annotations
+
+from typing import Literal, get_args
+
+from polykern.targets.cpu import nodes
+from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+
+# The lanes in a block: few if each has storage of its own, so that it stays in cache.
+WIDE_BLOCK, NARROW_BLOCK, PRIVATE_BLOCK = 1 << 16, 512, 64
+SUBGROUP = 32
+
+
+def uses_subgroups(function: ir.Function) -> bool:
+    return any(
+        isinstance(s, ir.Exchange)
+        or (isinstance(s, ir.Barrier) and s.scope == "subgroup")
+        or any(isinstance(e, ir.Id) and _is_of_subgroup(e) for e in traversal.expressions(s))
+        for each in traversal.functions(function)
+        for s in traversal.statements(each.body)
+    )
+
+
+def _is_of_subgroup(id: ir.Id) -> bool:
+    return id.kind in get_args(ir.SubgroupIdKind)
+
+
+def subgroup_part(expression: ir.Expr, formulas: Formulas) -> Literal["lane", "subgroup"] | None:
+    """Whether this is a work-item's place in its subgroup, or its subgroup's in the row."""
+    match expression:
+        case ir.Op(name, (left, right)) if formulas.resolve(left) is formulas.lane:
+            operation = name, nodes.integer_value(right)
+            if operation in (("rem", SUBGROUP), ("bit_and", SUBGROUP - 1)):
+                return "lane"
+            if operation in (("div", SUBGROUP), ("shr", SUBGROUP.bit_length() - 1)):
+                return "subgroup"
+    return None
+
+
+class Ids:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        def variables(name: str) -> tuple[ir.Var, ...]:
+            names = [name] if kernel.rank == 1 else [f"{name}{n}" for n in range(kernel.rank)]
+            return tuple(nodes.temporary(name, kernel.index_type) for name in names)
+
+        self._sizes = kernel.group_size
+        self.positions = variables("group" if self._sizes else "first")
+        self.extents = variables("groups" if self._sizes else "size")
+        self.count = nodes.temporary("count", kernel.index_type)
+        self._local = variables("lane")
+        # The counters of the loops over work-items, with their most values.
+        has_arrays = nodes.contains(kernel.function.body, ir.Allocate)
+        self.lanes = {self._local[-1]: PRIVATE_BLOCK if has_arrays else NARROW_BLOCK}
+        if self._sizes:
+            pairs = zip(self._local, self._sizes, strict=True)
+            self.lanes = {var: n for var, n in pairs if n > 1} or {self._local[-1]: 1}
+        *self._slower, (self.lane, self.width) = self.lanes.items()
+        self.zero = nodes.number(0, kernel.index_type)
+
+    def for_each_row(self, block: ir.Block, span: Span) -> ir.Block:
+        """Puts a block in the loops over a group's slower axes."""
+        for counter, extent in reversed(self._slower):
+            stop = nodes.number(extent, self.zero.type)
+            block = (nodes.count_up(counter, self.zero, stop, block, span),)
+        return block
+
+    def replace(self, id: ir.Expr) -> ir.Expr:
+        if not isinstance(id, ir.Id):
+            return id
+        if _is_of_subgroup(id):
+            return nodes.cast(self._of_subgroup(id), id.type)
+        lane = self._local[id.axis]
+        local = lane if lane in self.lanes else self.zero
+        size = nodes.number(self._sizes[id.axis] if self._sizes else 1, self.zero.type)
+        position, extent = self.positions[id.axis], self.extents[id.axis]
+        values = {
+            "local_id": local,
+            "group_id": position,
+            "num_groups": extent,
+            "global_id": nodes.op("add", nodes.op("mul", position, size), local),
+            "global_size": nodes.op("mul", extent, size),
+        }
+        return nodes.cast(values[id.kind], id.type)
+
+    def _of_subgroup(self, id: ir.Id) -> ir.Expr:
+        """A row is whole subgroups."""
+        size = nodes.number(SUBGROUP, self.zero.type)
+        if id.kind == "subgroup_size":
+            return size
+        if id.kind == "lane_id":
+            return nodes.op("rem", self.lane, size)
+        before: ir.Expr = self.zero
+        in_row = nodes.op("div", self.lane, size), self.width // SUBGROUP
+        for place, extent in (*self._slower, in_row):
+            scaled = nodes.op("mul", before, nodes.number(extent, self.zero.type))
+            before = nodes.op("add", scaled, place)
+        return before

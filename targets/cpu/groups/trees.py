@@ -1,0 +1,52 @@
+"""Unrolls the loop of a tree reduction or scan, whose stride halves or doubles from a constant.
+
+Each level's loop over lanes then has constant bounds, and the last few are single instructions.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from polykern.targets.cpu import nodes
+from polykern.targets.cpu.vectorise.vectors import Pragma
+from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+
+MAX_LEVELS = 12  # a group has at most 2^10 work-items
+MAX_WEIGHT = 50
+MAX_TREES = 4  # in one block
+
+
+def unroll_trees(block: ir.Block, lane: ir.Var) -> ir.Block:
+    result: list[ir.Stmt] = []
+    constants: set[ir.Var] = set()
+    trees = 0
+    for statement in block:
+        statement = traversal.map_blocks(statement, lambda inner: unroll_trees(inner, lane))
+        if trees < MAX_TREES and _is_tree(statement, constants, lane):
+            assert isinstance(statement, ir.While)
+            pragma = Pragma(f"GCC unroll {MAX_LEVELS}", span=statement.span)
+            statement = dataclasses.replace(statement, body=(pragma, *statement.body))
+            trees += 1
+        constants.difference_update(nodes.writes((statement,)))
+        if isinstance(statement, ir.Assign) and not variables_read(statement):
+            constants.add(statement.var)
+        result.append(statement)
+    return tuple(result)
+
+
+def _is_tree(loop: ir.Stmt, constants: set[ir.Var], lane: ir.Var) -> bool:
+    if not isinstance(loop, ir.While) or nodes.weight(loop.body) > MAX_WEIGHT:
+        return False
+    tested, written = variables_read(loop.condition), nodes.writes(loop.body)
+    if len(tested) != 1 or tested[0] not in constants or written.count(tested[0]) != 1:
+        return False
+    return lane in written and any(_scales(statement, tested[0]) for statement in loop.body)
+
+
+def _scales(statement: ir.Stmt, stride: ir.Var) -> bool:
+    match statement:
+        case ir.Assign(var, ir.Op("mul" | "div" | "shl" | "shr", (left, right))):
+            return var is stride and left is stride and nodes.integer_value(right) is not None
+    return False

@@ -1,0 +1,1 @@
+"""Rewrites that change the order in which memory is visited."""

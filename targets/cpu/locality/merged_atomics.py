@@ -1,0 +1,76 @@
+"""Lets a batch of groups make one atomic update where each would make its own.
+
+Groups often end by adding their shared bins to the same global ones, and the cores contend for
+those. Integer updates whose old value nobody reads give the same result combined beforehand.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from polykern.targets.cpu import nodes
+from polykern.targets.names import declared
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+
+_COMBINED_BY = {
+    "add": "add",
+    "sub": "add",
+    "min": "min",
+    "max": "max",
+    "and": "bit_and",
+    "or": "bit_or",
+    "xor": "bit_xor",
+}
+
+
+def merge_atomics(block: ir.Block, member: ir.Var) -> ir.Block:
+    """`member` counts the groups of a batch, from 0 and at least once."""
+
+    def merge(loop: ir.Stmt) -> ir.Block:
+        if not (isinstance(loop, ir.For) and loop.counter is member and _only_updates(loop)):
+            return (loop,)
+        return nodes.expand(loop.body, lambda statement: _combined(statement, loop))
+
+    return tuple(merged for statement in block for merged in merge(statement))
+
+
+def _only_updates(loop: ir.For) -> bool:
+    """Whether the groups differ only in the operands of such updates, and do nothing else."""
+    statements = list(traversal.statements(loop.body))
+    own = {var for statement in statements for var in declared(statement)}
+    for statement in statements:
+        parts = list(traversal.expressions(statement))
+        if isinstance(statement, ir.Atomic):
+            element, type = statement.element, statement.type
+            if statement.result or statement.kind not in _COMBINED_BY or type.is_float:
+                return False
+            if not nodes.is_global(element.array) or any(map(_reads_global, parts[1:])):
+                return False
+            parts = list(traversal.expressions(element))[1:]
+        elif not isinstance(statement, ir.Comment | ir.Blank | ir.Assign | ir.If | ir.For):
+            return False
+        if any(part is loop.counter or _reads_global(part) for part in parts):
+            return False
+    return nodes.contains(loop.body, ir.Atomic) and own.issuperset(nodes.writes(loop.body))
+
+
+def _reads_global(part: ir.Expr) -> bool:
+    """Such a read might see another group's update."""
+    return isinstance(part, ir.Call) or (
+        isinstance(part, ir.Element) and nodes.is_global(part.array)
+    )
+
+
+def _combined(atomic: ir.Stmt, loop: ir.For) -> Iterator[ir.Stmt]:
+    if not isinstance(atomic, ir.Atomic):
+        yield atomic
+        return
+    (operand,), span = atomic.operands, atomic.span
+    total, other = nodes.temporary("total", atomic.type), nodes.twin(loop.counter)
+    first, later = (nodes.substitute(operand, {loop.counter: at}) for at in (loop.start, other))
+    step = ir.Assign(total, nodes.op(_COMBINED_BY[atomic.kind], total, later), span=span)
+    yield ir.Assign(total, first, "variable", span=span)
+    yield nodes.count_up(other, nodes.number(1, nodes.scalar(other)), loop.stop, (step,), span)
+    yield dataclasses.replace(atomic, operands=(total,))

@@ -1,0 +1,80 @@
+"""Which variables may differ between the lanes of a loop over work-items.
+
+Unlike the language's uniformity, this is relative to where a variable is declared: one that
+lives inside a divergent branch is uniform if the lanes that take the branch agree on it. That is
+what lets a loop under a guard move outside the lanes.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from polykern.targets.cpu import nodes
+from polykern.targets.names import declared
+from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+
+
+class Variance:
+    """The block has declarations, and no `return` or `continue`."""
+
+    def __init__(self, block: ir.Block, seeds: Iterable[ir.Var]) -> None:
+        # Nodes are variables, the `id`s of branches and loops, and None, which always varies.
+        self._users: dict[object, list[object]] = defaultdict(list)
+        self._varying: set[object] = set()
+        self._depths: dict[ir.Var, int] = {}
+        self._block(block, [])
+        self.add(seeds)
+
+    def add(self, seeds: Iterable[ir.Var]) -> None:
+        pending: list[object] = [*seeds, *self._users.pop(None, ())]
+        while pending:
+            if (node := pending.pop()) not in self._varying:
+                self._varying.add(node)
+                pending += self._users.get(node, ())
+
+    def varies(self, expression: ir.Expr) -> bool:
+        return any(var in self._varying for var in variables_read(expression))
+
+    def diverges(self, statement: ir.Stmt) -> bool:
+        """Whether lanes may take different branches, or go round a different number of times."""
+        return id(statement) in self._varying
+
+    def _depend(self, node: object, sources: Iterable[object]) -> None:
+        for source in sources:
+            self._users[source].append(node)
+
+    def _block(self, block: ir.Block, around: list[ir.Stmt]) -> None:
+        for statement in block:
+            self._depths.update(dict.fromkeys(declared(statement), len(around)))
+            sources: list[object] = [*variables_read(statement)]
+            match statement:
+                case ir.If() | ir.While() | ir.For():
+                    if not waits(statement):  # the barrier check has shown that the group agrees
+                        self._depend(id(statement), sources)
+                        if isinstance(statement, ir.For):
+                            bounds = variables_read(statement.start) + variables_read(
+                                statement.step
+                            )
+                            self._depend(statement.counter, bounds)
+                    for inner in traversal.blocks(statement):
+                        self._block(inner, [*around, statement])
+                    continue
+                case ir.Break():
+                    depth = max(i for i, s in enumerate(around) if not isinstance(s, ir.If))
+                    if not waits(around[depth]):
+                        self._depend(id(around[depth]), map(id, around[depth + 1 :]))
+                case ir.Allocate(var):
+                    self._depend(var, [None])
+                case ir.Atomic() | ir.Invoke() | ir.Exchange() if nodes.has_effects((statement,)):
+                    sources.append(None)
+            for var in traversal.assigned(statement):
+                self._depend(var, [*sources, *map(id, around[self._depths[var] :])])
+
+
+def waits(statement: ir.Stmt) -> bool:
+    """For all the lanes, and not just a subgroup of them."""
+    inner = traversal.statements((statement,))
+    return any(isinstance(s, ir.Barrier) and s.scope == "group" for s in inner)

@@ -1,0 +1,80 @@
+"""Writes the file: the lowered kernel, and the entry point that runs a part of the range."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from polykern.targets import comments
+from polykern.targets.c.statements import signature
+from polykern.targets.cpu import nodes
+from polykern.targets.cpu.cost import cost
+from polykern.targets.cpu.groups.ids import SUBGROUP
+from polykern.targets.cpu.heap import move_to_heap
+from polykern.targets.cpu.lower import lower
+from polykern.targets.cpu.printer import CpuPrinter, CpuWriter
+from polykern.targets.emitted import Emitted
+from polykern.targets.emulated_subgroups import emulate
+from polykern.targets.names import Names
+from polykern.targets.plan import build_plan, total_shared_bytes
+from polykern.targets.rendering import finish
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.traversal import functions
+
+_LOCALS = ("arguments", "extent", "begin", "end", "at", "rest", "axis", "length", "scratch")
+
+
+def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
+    """Without `optimise`, the kernel is only split at its barriers: tests compare the two."""
+    shared_bytes = total_shared_bytes(kernel)  # the user's alone count towards the limit
+    if kernel.group_size and kernel.group_size[-1] % SUBGROUP:
+        kernel = emulate(kernel, SUBGROUP)
+    lowered = lower(kernel, optimise)
+    body, offsets, heap_bytes = move_to_heap(lowered.function.body)
+    used = nodes.mentions(body)
+    own = [var for var in kernel.function.parameters if var in used]
+    launch = (*lowered.positions, *lowered.extents, lowered.length, *offsets)
+    parameters = (*own, *(var for var in launch if var in used))
+    function = dataclasses.replace(lowered.function, parameters=parameters, body=body)
+
+    names = Names(function)
+    writer = CpuWriter(CpuPrinter(names, function))
+    helpers = writer.helpers(function)
+    # After a fence, an array may hold what another thread has written.
+    restrict = kernel.disjoint and not nodes.reaches(function, ir.Fence)
+    declarators = [(var, writer.declarator(var, restrict=restrict)) for var in parameters]
+    head = signature(f"static void {names[function]}", declarators or [(None, "void")])
+    helpers.append(writer.definition(function, head, writer.body(function)))
+
+    local = {name: names.fresh(name) for name in _LOCALS}
+    # A copy gets a fresh name, and so does not hide the function from its entry point.
+    held = {v: dataclasses.replace(v) if names[v] == names[function] else v for v in own}
+    passed = {
+        lowered.length: local["length"],
+        **{var: names[held[var]] for var in own},
+        **{var: f"{local['at']}[{axis}]" for axis, var in enumerate(lowered.positions)},
+        **{var: f"{local['extent']}[{axis}]" for axis, var in enumerate(lowered.extents)},
+        **{var: f"(void*)({local['scratch']} + {offset})" for var, offset in offsets.items()},
+    }
+    name = names.fresh(f"{names[function]}_entry", file_scope=True)
+    entry = writer.macros(
+        "entry",
+        name=name,
+        slots=[
+            (slot, names[var], writer.declarator(var, const=True), writer.printer.type(var.type))
+            for slot, var in enumerate(map(held.get, kernel.function.parameters))
+            if var
+        ],
+        call=f"{names[function]}({', '.join(passed[var] for var in parameters)})",
+        rank=kernel.rank,
+        unit="groups" if kernel.cooperative else "work-items",
+        block=lowered.block,
+        heap_bytes=heap_bytes,
+        **local,
+    )
+    needed = "-O3 -fopenmp-simd -fwrapv -fno-strict-aliasing"
+    needed += "" if kernel.fma else " -ffp-contract=off"
+    header = comments.header(kernel, f"Compile with {needed}.")
+    prologue = writer.macros("prologue", native=any(map(nodes.is_native, functions(function))))
+    text = writer.file(header, prologue.split("\n"), helpers, entry)
+    plan = dataclasses.replace(build_plan(kernel, names), shared_bytes=shared_bytes)
+    return finish(text, dataclasses.replace(plan, entry=name, cost=cost(kernel.function)))

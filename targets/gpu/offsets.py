@@ -1,0 +1,62 @@
+"""Regroups the sum in an array's offset, so that neighbouring elements share most of theirs.
+
+`a[(i - 1) * cols + j]` becomes `a[i * cols + j - cols]`, and `a[row + (j + 1)]` loses its brackets.
+The vendors' compilers do neither. No new partial sum can overflow: it differs from the whole offset
+by at most `MAX_NARROW_SPAN`, which also bounds that offset.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN
+
+
+def regroup_offsets(kernel: ir.Kernel) -> ir.Kernel:
+    function = kernel.function
+    ranges = functools.cache(lambda: Ranges(kernel))  # few kernels need them
+    pairs = zip(function.parameters, kernel.bindings, strict=True)
+    lengths = {var for var, binding in pairs if binding.part == "shape"}
+
+    def regrouped(offset: ir.Expr) -> ir.Expr:
+        def op(name: str, left: ir.Expr, right: ir.Expr) -> ir.Op:
+            return ir.Op(name, (left, right), kernel.index_type)
+
+        if not isinstance(offset, ir.Op) or offset.type is not kernel.index_type:
+            return offset
+        match offset:
+            case ir.Op("add", (ir.Op("mul", (ir.Op() as row, ir.Var() as length)), column)) if (
+                length in lengths
+                and _is_next(row)
+                and ranges().operands(row)[0].low >= 0
+                and ranges().operands(offset)[1].low >= 0
+            ):
+                return op(row.name, op("add", op("mul", row.operands[0], length), column), length)
+            case ir.Op("add", (start, ir.Op("add" | "sub", (place, step)) as column)):
+                low, high = ranges().operands(column)[1]
+                if max(-low, high) <= MAX_NARROW_SPAN:
+                    return op(column.name, op("add", start, place), step)
+        return offset
+
+    def expression(node: ir.Expr) -> ir.Expr:
+        """From the top down, since ranges are known only of the kernel's own nodes."""
+        if isinstance(node, ir.Element):
+            node = replace(node, indices=tuple(map(regrouped, node.indices)))
+        return traversal.map_operands(node, expression)
+
+    def block(statements: ir.Block) -> ir.Block:
+        return tuple(
+            traversal.map_blocks(traversal.map_operands(statement, expression), block)
+            for statement in statements
+        )
+
+    return replace(kernel, function=replace(function, body=block(function.body)))
+
+
+def _is_next(row: ir.Op) -> bool:
+    """Whether it is something plus or minus one."""
+    return row.name in ("add", "sub") and row.operands[1] == ir.Literal(1, row.type)

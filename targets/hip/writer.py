@@ -1,0 +1,128 @@
+"""HIP for hipcc and hiprtc: CUDA, but for these differences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from polykern.targets.c.dialect import Code, Form, Precedence
+from polykern.targets.cuda.flags import hip_flags
+from polykern.targets.cuda.writer import CUDA, VECTORS, CudaPrinter, CudaWriter
+from polykern.targets.emitted import Adaptations, Emitted
+from polykern.transpiler import limits
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+
+_BIT_CAST = Form("__builtin_bit_cast({type}, {0})")
+_HEADERS = {Scalar.FLOAT16: "hip/hip_fp16.h", Scalar.BFLOAT16: "hip/hip_bfloat16.h"}
+_PORTABLE_SHARED_BYTES = 64 * 1024
+
+HIP = replace(
+    CUDA,
+    templates=(*CUDA.templates, "hip.jinja"),
+    types={**CUDA.types, Scalar.BFLOAT16: "hip_bfloat16"},
+    vectors=VECTORS,
+    forms={
+        # `hip_bfloat16` has no such functions, and nothing here narrows a double in one step.
+        **{k: f for k, f in CUDA.forms.items() if "bfloat16" not in k and "double2" not in f.text},
+        "bitcast.bfloat16": _BIT_CAST,
+        "bitcast.int16.bfloat16": _BIT_CAST,
+        "bitcast.uint16.bfloat16": _BIT_CAST,
+        # These are unsigned here.
+        "popcount.uint32": Form("(int)__popc({0})", Precedence.UNARY),
+        "popcount.uint64": Form("(int)__popcll({0})", Precedence.UNARY),
+    },
+)
+
+
+class HipPrinter(CudaPrinter):
+    def warp_size(self) -> str:
+        return "warpSize"
+
+    def operation(self, op: ir.Op) -> Code:
+        type = op.operands[0].type
+        if op.name in ("le", "ge") and type in _HEADERS:  # AMD's operators are true of a NaN
+            op = replace(op, operands=tuple(ir.Cast(x, Scalar.FLOAT32) for x in op.operands))
+        return super().operation(op)
+
+
+class HipWriter(CudaWriter):
+    title = "HIP"
+    language = HIP
+    printer_class = HipPrinter
+    flags = staticmethod(hip_flags)
+    static_shared_limit = math.inf
+    deepest_block = limits.GROUP_ITEMS
+    widest_warp = 64
+    longest_shuffle = 1 << 30
+    atomics: ClassVar[Mapping[str, str]] = {
+        **CudaWriter.atomics,
+        "exchange.float64": CudaWriter.atomics["exchange"],
+    }
+
+    def launch_note(self) -> str:
+        if self.plan.shared_bytes <= _PORTABLE_SHARED_BYTES:
+            return super().launch_note()
+        return (
+            f"{super().launch_note()} Each takes {self.plan.shared_bytes} bytes of shared memory: "
+            "gfx950 has 160 KB, and earlier GPUs only 64."
+        )
+
+    def includes(self) -> Sequence[str]:
+        names = ["hip/hip_runtime.h", *(_HEADERS[t] for t in _HEADERS if t in self.printer.types)]
+        return ["#ifndef __HIPCC_RTC__", *(f"#include <{name}>" for name in names), "#endif"]
+
+    def atomic(self, atomic: ir.Atomic) -> str:
+        if atomic.kind not in ("load", "store"):
+            return super().atomic(atomic)
+        array = atomic.element.array.type
+        assert isinstance(array, Pointer | Buffer)
+        scope = "WORKGROUP" if array.space is Space.SHARED else "AGENT"
+        operands = [f"&{self.printer.text(atomic.place)}"]
+        operands += [*map(self.printer.text, atomic.operands), "__ATOMIC_RELAXED"]
+        return f"__hip_atomic_{atomic.kind}({', '.join(operands)}, __HIP_MEMORY_SCOPE_{scope})"
+
+    def subgroup_barrier(self) -> str:
+        return f"{self.printer.require('wavefront_barrier', 'wavefront_barrier')}();"
+
+    def warp_call(self, name: str) -> str:
+        return f"{name}("  # the forms with a mask are on by default only from ROCm 7
+
+    def shuffle(self, shuffle: ir.Exchange, value: str) -> str:
+        if shuffle.result.type is Scalar.BFLOAT16:  # which has no shuffles of its own
+            bits = self.printer.text(ir.Op("bitcast", shuffle.operands[:1], Scalar.UINT16))
+            bits = super().shuffle(shuffle, bits)
+            return _BIT_CAST.text.format(f"(unsigned short){bits}", type="hip_bfloat16")
+        return super().shuffle(shuffle, value)
+
+    def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
+        return False
+
+
+class UnfusedHipPrinter(HipPrinter):
+    def cast(self, code: Code, type: Scalar) -> Code:
+        if type is Scalar.FLOAT16:
+            return Code(f"{self.require('narrow_apart', 'float_to_half')}({code.text})")
+        return super().cast(code, type)
+
+
+class UnfusedHipWriter(HipWriter):
+    """For `fma=False`. The pragma does not reach the operators in `__half`'s header, so each
+    operation is done in `float` and rounded. Merged with its rounding, a product would lose the
+    sign of a zero, and a quotient would be approximate."""
+
+    language = replace(
+        HIP,
+        half_operators=frozenset({Scalar.BFLOAT16}),
+        forms={key: form for key, form in HIP.forms.items() if key != "cast.float32.float16"},
+    )
+    printer_class = UnfusedHipPrinter
+
+    def includes(self) -> Sequence[str]:
+        return [*super().includes(), "#pragma clang fp contract(off)"]
+
+
+def emit(kernel: ir.Kernel, adaptations: Adaptations) -> Emitted:
+    return (HipWriter if kernel.fma else UnfusedHipWriter)(kernel, adaptations).emit()

@@ -1,0 +1,1 @@
+"""The normalised kernel as Python, for reading."""

@@ -1,0 +1,95 @@
+"""Atomics, and the fence that orders other accesses around them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from polykern.transpiler import language
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins.rule_table import lowers
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.values import NONE, Column, Tuple, Value, View, describe
+from polykern.transpiler.frontend.operators import arrays
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar, Space, as_struct
+
+_INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
+_FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
+_BITWISE: tuple[ir.AtomicKind, ...] = ("and", "or", "xor")
+_ARITHMETIC: tuple[ir.AtomicKind, ...] = ("add", "sub", "min", "max")
+
+
+def _atomic(
+    frame: Frame, kind: ir.AtomicKind, a: Value, index: Value, operands: Sequence[Value]
+) -> Value:
+    user = f"pk.atomic_{kind}()"
+    view = a.view if isinstance(a, Column) else a
+    if not isinstance(view, View) or view.memory.type.space is Space.PRIVATE:
+        raise CompileError(
+            f"{user} needs a global or shared array, not {describe(a)}",
+            hint="pass the array and the index apart, as in pk.atomic_add(a, i, 1); "
+            "a private array needs no atomics",
+        )
+    assert isinstance(a, View | Column)
+    scalar = a.element
+    if struct := as_struct(scalar):
+        raise CompileError(
+            f"{user} does not work on {scalar}",
+            hint=f"update one field at a time: pk.atomic_{kind}(a.{struct.members[0].name}, ...)",
+        )
+    if scalar not in (_INTEGERS if kind in _BITWISE else _INTEGERS + _FLOATS):
+        allowed = "integers" if kind in _BITWISE else "integers or floats"
+        raise CompileError(
+            f"{user} does not work on {scalar}", hint=f"use an array of 32- or 64-bit {allowed}"
+        )
+    assert isinstance(scalar, Scalar)
+    if isinstance(a, Column) and not _is_aligned(a):
+        raise CompileError(
+            f"{user} needs an aligned field, and `{a.path[-1]}` lies in a packed struct",
+            hint="make the dtype with align=True, or with pk.dtype",
+        )
+    place = arrays.place(frame, a, index.items if isinstance(index, Tuple) else [index])
+    exprs = tuple(numbers.as_number(operand, user).spell(scalar) for operand in operands)
+    name = "loaded" if kind == "load" else "old"
+    old = None if kind == "store" else ir.Var(name, scalar, generated=True)
+    frame.emit(ir.Atomic, kind, place.element, exprs, old, None, place.members)
+    frame.effects += 1
+    return numbers.runtime(old) if old else NONE
+
+
+def _is_aligned(column: Column) -> bool:
+    type = column.view.element
+    for name in column.path:
+        struct = as_struct(type)
+        assert struct
+        if struct.alignment < column.element.itemsize:
+            return False
+        type = struct.member(name).type
+    return True
+
+
+def _update(kind: ir.AtomicKind, frame: Frame, a: Value, index: Value, v: Value) -> Value:
+    return _atomic(frame, kind, a, index, [v])
+
+
+for _kind in (*_ARITHMETIC, *_BITWISE, "exchange", "store"):
+    lowers(getattr(language, f"atomic_{_kind}"))(functools.partial(_update, _kind))
+
+
+@lowers(language.atomic_cas)
+def _cas(frame: Frame, a: Value, index: Value, expected: Value, v: Value) -> Value:
+    return _atomic(frame, "cas", a, index, [expected, v])
+
+
+@lowers(language.atomic_load)
+def _load(frame: Frame, a: Value, index: Value) -> Value:
+    return _atomic(frame, "load", a, index, [])
+
+
+@lowers(language.fence)
+def _fence(frame: Frame) -> Value:
+    frame.emit(ir.Fence)
+    frame.effects += 1
+    return NONE

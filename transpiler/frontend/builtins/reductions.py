@@ -1,0 +1,156 @@
+"""Reductions, scans and broadcasts: which function of `collectives` serves each call."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from polykern.transpiler import language
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins import combining
+from polykern.transpiler.frontend.builtins.combining import Combiner
+from polykern.transpiler.frontend.builtins.exchanges import require_data
+from polykern.transpiler.frontend.builtins.rule_table import lowers
+from polykern.transpiler.frontend.core import kinds, numbers, primitives
+from polykern.transpiler.frontend.core.frame import Frame, reads_memory
+from polykern.transpiler.frontend.core.helpers import call_own
+from polykern.transpiler.frontend.core.values import NONE, Number, Record, Tuple, Value, is_none
+from polykern.transpiler.frontend.operators import arithmetic, arrays
+from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.library import collectives
+
+# The narrowest and widest subgroups of the targets whose group operations go through them.
+_WIDTHS = {
+    "cuda": (32, 32),
+    "hip": (32, 64),
+    "sycl": (8, 64),
+    "metal": (8, 64),
+    "sim": (8, 64),
+    "python": (8, 64),
+}
+_ANY_WIDTH = (8, 64)
+_CPU_WIDTH = 32
+_FEW_SUBGROUPS = 8  # more subtotals than this are faster to shuffle than to loop over
+_BY_SUBGROUPS: dict[str, Callable[..., Any]] = {
+    "reduce": collectives.reduce_by_subgroups,
+    "scan": collectives.scan_by_subgroups,
+    "exclusive_scan": collectives.exclusive_scan_by_subgroups,
+}
+_BY_RUNS: dict[str, Callable[..., Any]] = {
+    "reduce": collectives.reduce_by_runs,
+    "scan": collectives.scan_by_runs,
+    "exclusive_scan": collectives.exclusive_scan_by_runs,
+}
+
+_Method = tuple[Callable[..., Any], Sequence[int]]  # a function, and its constant arguments
+
+
+def _method(target: str, shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner) -> _Method:
+    items = math.prod(shape)
+    narrowest, widest = _WIDTHS.get(target, _ANY_WIDTH)
+    full = items % widest == 0
+    if target == "cpu" and (method := _for_cpu(shape, scope, job, op)):
+        return method
+    if scope == "subgroup":
+        if job != "reduce":
+            return getattr(collectives, f"subgroup_{job}"), ()
+        if full and op.operator:  # so that every lane gets the very same bits
+            return collectives.subgroup_butterfly, ()
+        return collectives.subgroup_reduce, (items, full)
+    if target not in _WIDTHS:
+        return _BY_RUNS[job], (items, math.isqrt(items) | 1)  # odd runs start in different banks
+    most = language.cdiv(items, narrowest)
+    if job == "reduce" and full and _FEW_SUBGROUPS < most <= narrowest:
+        return collectives.reduce_by_subgroups_twice, (most,)
+    return _BY_SUBGROUPS[job], (most,)
+
+
+def _for_cpu(shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner) -> _Method | None:
+    """Halving is what a C compiler vectorises; failing that, one loop does the least work."""
+    items = math.prod(shape)
+    halves = job == "reduce" and op.commutes
+    if scope == "group" and halves:
+        return collectives.reduce_by_halves, (items, (1 << (items - 1).bit_length()) // 2)
+    if scope == "group":
+        return _BY_RUNS[job], (items, items)
+    if shape[-1] % _CPU_WIDTH == 0 and halves:
+        return collectives.subgroup_reduce_by_halves, (items,)
+    if shape[-1] % _CPU_WIDTH == 0 and job == "scan":
+        return collectives.subgroup_scan_in_turn, (items,)
+    return None
+
+
+def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init: Value) -> Value:
+    family: Any = job.removeprefix("exclusive_")
+    user = f"pk.{scope}_{family}()"
+    if isinstance(v, Record) and isinstance(init, Tuple):
+        init = struct_values.convert(init, v.type, "`init`")
+    given = (v,) if is_none(init) else (v, init)
+    operands = [combining.operand(op, frame.shareable(each)) for each in given]
+    combiner = combining.combiner(frame, op, operands, user)
+    op, name, kind, operator, _ = combiner
+    held = [combining.held_as(operand, kind) for operand in operands]
+    half = kind.type if operator and isinstance(kind, Number) and kind.type.is_half else None
+    if half:  # as NumPy does; a bfloat16 sum of ones would stop at 256
+        held = [numbers.convert(numbers.as_number(each, user), Scalar.FLOAT32) for each in held]
+
+    exclusive = job != family
+    target, shape = frame.program.specialisation.target, frame.program.group_size()
+    function, constants = _method(target, shape, scope, job, combiner)
+    arguments = [held[0], op, *(held[1:] if exclusive else ()), *map(frame.weak, constants)]
+    meaning = ir.Collective(scope, family, None if exclusive else operator)
+    called = "_".join(filter(None, (scope, job, name)))
+    result = call_own(frame, function, arguments, called, meaning)
+    if len(held) > 1 and not exclusive:
+        result = combining.apply(frame, op, held[1], result)
+    return combining.as_strong_as(combining.held_as(result, kind), kind)
+
+
+def _reduce(scope: ir.Scope, frame: Frame, op: Value, v: Value) -> Value:
+    return _combine(frame, scope, "reduce", op, v, NONE)
+
+
+def _scan(
+    scope: ir.Scope, frame: Frame, op: Value, v: Value, exclusive: Value = NONE, init: Value = NONE
+) -> Value:
+    if is_none(exclusive) or not numbers.constant_integer(exclusive, "`exclusive`"):
+        return _combine(frame, scope, "scan", op, v, frame.snapshot(init, "init", reads_memory))
+    if is_none(init):
+        raise CompileError(
+            "an exclusive scan needs `init`, which is the first work-item's result",
+            hint=f"write pk.{scope}_scan(op, v, exclusive=True, init=0), or another start",
+        )
+    return _combine(frame, scope, "exclusive_scan", op, v, init)
+
+
+lowers(language.group_reduce)(functools.partial(_reduce, "group"))
+lowers(language.subgroup_reduce)(functools.partial(_reduce, "subgroup"))
+lowers(language.group_scan)(functools.partial(_scan, "group"))
+lowers(language.subgroup_scan)(functools.partial(_scan, "subgroup"))
+
+
+@lowers(language.group_broadcast)
+def _broadcast(frame: Frame, v: Value, linear_id: Value) -> Value:
+    user = "pk.group_broadcast()"
+    require_data(v, user)
+    items = math.prod(frame.program.group_size())
+    source = numbers.as_integer(linear_id, f"the `linear_id` of {user}")
+    if source.value is not None and not 0 <= source.value.real < items:
+        raise CompileError(
+            f"a group of {items} has no work-item {source.value}",
+            hint=f"use a `linear_id` from 0 to {items - 1}",
+        )
+    if source.value is None and frame.program.specialisation.checked:
+        low = arithmetic.compare(frame, ">=", source, frame.weak(0))
+        high = arithmetic.compare(frame, "<", source, frame.weak(items))
+        inside = primitives.both("logical_and", low, high)
+        frame.emit(ir.Assert, inside.expr, f"the `linear_id` of {user} is outside the group")
+    kind = kinds.blurred(v)
+    arguments = [combining.held_as(v, kind), numbers.runtime(arrays.as_index(frame, source).expr)]
+    meaning = ir.Collective("group", "broadcast")
+    result = call_own(frame, collectives.group_broadcast, arguments, "group_broadcast", meaning)
+    return combining.as_strong_as(result, kind)

@@ -1,0 +1,1 @@
+"""Values, scopes, statements, expressions and calls: the evaluator itself."""

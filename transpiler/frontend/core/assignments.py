@@ -1,0 +1,214 @@
+"""The assignment statements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from polykern.transpiler import language
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins import datatypes
+from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers, scope
+from polykern.transpiler.frontend.core.expressions import (
+    evaluate,
+    operands_of,
+    subscript_parts,
+    unpack,
+)
+from polykern.transpiler.frontend.core.frame import Frame, reads_memory, reads_names
+from polykern.transpiler.frontend.core.values import (
+    Column,
+    MismatchError,
+    Number,
+    Record,
+    Static,
+    Tuple,
+    Value,
+    View,
+    describe,
+    leaves,
+)
+from polykern.transpiler.frontend.fusion import typing_rules
+from polykern.transpiler.frontend.operators import arrays, members
+from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.source import syntax
+
+
+def assignment(frame: Frame, node: syntax.Assign) -> None:
+    _suggest_names(frame, node.targets[0], node.value)
+    value = evaluate(frame, node.value)
+    if len(node.targets) > 1 and isinstance(value, Number | Record):
+        value = frame.reusable(value, "value")
+    assign_all(frame, node.targets, value)
+
+
+def _suggest_names(frame: Frame, target: syntax.Expr, value: syntax.Expr | None) -> None:
+    """Names for the arrays and tables that evaluating the value may make."""
+    match target, value:
+        case syntax.Tuple(targets), syntax.Tuple(values):
+            for pair in zip(targets, values, strict=False):
+                _suggest_names(frame, *pair)
+        case syntax.Name(name), syntax.Call():
+            # A name that is rebound is a pointer, beside the array that it first points to.
+            alone = frame.variables.definition(frame.place(target), name).web.single
+            frame.array_names[value] = name if alone else f"{name}_storage"
+    frame.target_name = next(iter(name_uses.target_names(target)), None)
+
+
+def _flat(frame: Frame, target: syntax.Expr, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:
+    if isinstance(target, syntax.Tuple):
+        for part, item in unpack(frame, target, value):
+            yield from _flat(frame, part, item)
+    else:
+        yield target, value
+
+
+def assign_all(
+    frame: Frame, targets: Sequence[syntax.Expr], value: Value, counter: ir.Var | None = None
+) -> None:
+    """Assigns from left to right, keeping each value from the assignments before it.
+
+    A name that gets a loop's `counter` may be that very variable.
+    """
+    pairs = [pair for target in targets for pair in _flat(frame, target, value)]
+    rebound: set[str | None] = set()
+    stored = False
+
+    def fragile(expr: ir.Expr) -> bool:
+        return reads_names(expr, rebound) or (stored and reads_memory(expr))
+
+    for k, (target, item) in enumerate(pairs):
+        name = target.name if isinstance(target, syntax.Name) else None
+        if k:
+            kept = frame.snapshot(item, f"next_{name}" if name else "next", fragile)
+            pairs[k] = target, kinds.portable(kept)
+        if name:
+            rebound.add(name)
+        stored |= not name
+
+    for target, item in pairs:
+        if isinstance(target, syntax.Name):
+            varies = counter and isinstance(item, Number) and item.value is None
+            own = [counter] if counter and varies and next(leaves(item)).expr is counter else None
+            scope.assign(frame, frame.place(target), target.name, item, own)
+        else:
+            effects = frame.effects
+            with frame.nested() as locating:
+                place = _place(frame, target)
+            if frame.effects != effects:
+                item = frame.snapshot(item, "value", reads_memory)
+            frame.block += locating
+            arrays.write(frame, place, item)
+
+
+def _place(frame: Frame, target: syntax.Expr) -> arrays.Place:
+    try:
+        match target:
+            case syntax.Subscript():
+                return _item_place(frame, target, *subscript_parts(frame, target))
+            case syntax.Attribute(written, name):
+                [owner] = operands_of(frame, target, [written])
+                if isinstance(owner, Record):
+                    return _field_place(owner, name, written)
+                if isinstance(owner, Number) and name in ("real", "imag"):
+                    raise CompileError(
+                        f"`.{name}` of a number cannot be assigned",
+                        hint=f"assign the whole of it, complex(re, im), or write a.{name}[i]",
+                    )
+            case syntax.Unsupported():
+                evaluate(frame, target)
+        raise CompileError(
+            "a kernel assigns only to variables and array elements",
+            hint="keep the result in an array that the kernel is passed",
+        )
+    except CompileError as error:
+        error.span = error.span or target.span
+        raise
+
+
+def _item_place(
+    frame: Frame, target: syntax.Subscript, owner: Value, indices: Sequence[arrays.Index]
+) -> arrays.Place:
+    match owner, indices:
+        case View() | Column(), [Static(str() as name)]:
+            raise CompileError(
+                "a kernel writes one element at a time, not a whole field",
+                hint=f"index the array first: a[i][{name!r}] = ...",
+            )
+        case View() | Column(), _:
+            return arrays.place(frame, owner, indices)
+        case Record(), [Static(str() as name)]:
+            return _field_place(owner, name, target.value)
+        case Record(fields=fields), [Number() as index]:
+            numbers.constant_integer(index, "the position of a field that is assigned")
+            chosen = members.subscript(frame, Tuple(tuple(map(Static, fields))), indices)
+            assert isinstance(chosen, Static)
+            return _field_place(owner, str(chosen.value), target.value)
+    raise MismatchError(
+        f"an item of {describe(owner)} cannot be assigned",
+        hint="use an array, such as pk.private(n, dtype), for items that change",
+    )
+
+
+def _field_place(owner: Record, name: str, written: syntax.Expr) -> arrays.Place:
+    path, source = [members.field_named(owner, owner.fields, name)], owner.source
+    while isinstance(source, ir.Field):
+        path.insert(0, source.name)
+        source = source.owner
+    if not isinstance(source, ir.Element):
+        text = written.span.text[written.span.column : written.span.end_column]
+        raise CompileError(
+            f"`{text}` is a copy, and a struct's fields can be assigned only in an array",
+            hint=f"make a new struct with `{text}._replace({name}=...)`, "
+            f"or assign to the element: `a[i].{name} = ...`",
+        )
+    return arrays.Place(source, tuple(path), owner.type.member(name).type)
+
+
+def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
+    target = node.target
+    if isinstance(target, syntax.Name):
+        old, operand = frame.in_order(
+            [lambda: evaluate(frame, target), lambda: evaluate(frame, node.value)]
+        )
+        frame.call = node
+        value = members.in_place(frame, node.operator, old, operand)
+        if node.span in frame.program.updates:
+            value = typing_rules.in_own_type(value, old, target.name)
+        scope.assign(frame, frame.place(target), target.name, value)
+        return
+    place = _place(frame, target)
+    effects = frame.effects
+    with frame.nested() as computing:
+        operand = evaluate(frame, node.value)
+    changed = frame.effects != effects
+
+    def fragile(expr: ir.Expr) -> bool:
+        return changed and reads_memory(expr)
+
+    place = place._replace(element=arrays.settled(frame, place.element, fragile))
+    before = frame.snapshot(struct_values.load(place.expr, place.type), "before", fragile)
+    frame.block += computing
+    frame.call = node
+    arrays.write(frame, place, members.in_place(frame, node.operator, before, operand))
+
+
+def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
+    _suggest_names(frame, node.target, node.value)
+    value = evaluate(frame, node.value) if node.value else None
+    match node.annotation:
+        case syntax.Name("tuple") | syntax.Subscript(syntax.Name("tuple")):
+            pass  # for a type checker: a tuple's items bring their own types
+        case _ if frame.program.captures.is_fusing and frame.home.reference:
+            pass  # likewise in code that is written for whole arrays
+        case written:
+            annotation = evaluate(frame, written)
+            held = annotation.value if isinstance(annotation, Static) else None
+            if held is language.constexpr or isinstance(held, language.ArrayAnnotation):
+                value = value and conversions.apply(frame, held, value, "the variable")
+            elif isinstance(node.target, syntax.Name):
+                hint = next((kind for kind in conversions.PYTHON_TYPES if kind is held), None)
+                pin = hint or datatypes.as_data_type(frame, annotation, "an annotation")
+                frame.pins[node.target.name] = pin
+    if value:
+        assign_all(frame, [node.target], value)

@@ -1,0 +1,251 @@
+"""What calling a value does, and the built-ins that make and measure sequences."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from types import FunctionType, MethodType
+from typing import Any
+
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins import mathematics, vendor_code
+from polykern.transpiler.frontend.builtins.rule_table import Rule, lowers, rule_for
+from polykern.transpiler.frontend.core import conversions, numbers
+from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.helpers import call_function, has_large_ints
+from polykern.transpiler.frontend.core.values import (
+    Closure,
+    Iteration,
+    MismatchError,
+    Number,
+    Static,
+    Tuple,
+    Value,
+    describe,
+)
+from polykern.transpiler.frontend.fusion import typing_rules
+from polykern.transpiler.frontend.fusion.likes import rule_like
+from polykern.transpiler.frontend.fusion.plans import FusedFunction, Stage
+from polykern.transpiler.frontend.operators import sequences
+from polykern.transpiler.frontend.structs import struct_calls
+from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.native import NativeFunction
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Step
+
+_ALLOCATE = "use pk.private(shape, dtype) or pk.shared(shape, dtype), or pass an array in"
+_INSTEAD: dict[str, str] = {
+    **dict.fromkeys(
+        ["zeros", "ones", "empty", "full", "array", "asarray", "arange", "zeros_like"], _ALLOCATE
+    ),
+    **dict.fromkeys(["empty_like", "ones_like", "list", "dict", "set", "bytearray"], _ALLOCATE),
+    **dict.fromkeys(
+        ["sum", "dot", "mean", "prod", "sorted", "sort", "cumsum"], "write it as a loop"
+    ),
+    **dict.fromkeys(
+        ["max", "min"],
+        "for numbers, use Python's own min and max; for an array, write it as a loop",
+    ),
+    "type": "use `.dtype`, or pk.typeof(v)",
+    "partial": "write a lambda",
+    "rand": "draw one number with pk.random.uniform(seed, counter)",
+    "randn": "draw one number with pk.random.normal(seed, counter)",
+    **dict.fromkeys(["format", "str", "repr"], 'print an f-string: print(f"x is {x}")'),
+}
+_PUBLIC_MODULES = ("polykern", "polykern.random")
+_HOST_MODULES = ("polykern._arrays", "polykern.runtime")
+_LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with their argument
+
+
+def call(
+    frame: Frame, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
+    if (made := struct_calls.call(frame, callee, arguments, keywords)) is not None:
+        return made
+    if isinstance(callee, Closure):
+        return call_function(frame, callee, arguments, keywords)
+    if not (isinstance(callee, Static) and (callable(callee.value) or _is_dtype(callee))):
+        raise CompileError(
+            f"{describe(callee)} cannot be called",
+            hint="index arrays and tuples with [...]; check that no variable hides a function",
+        )
+    function: Any = callee.value
+    name = f"{getattr(function, '__name__', type(function).__name__)}()"
+    if rule := rule_for(function):
+        if mathematics.takes_numbers(function):
+            for argument in (*arguments, *keywords.values()):
+                numbers.as_number(argument, name)
+        rule = typing_rules.adapted(function, rule) if frame.is_fused else rule
+        folded = None if keywords else _folded_by_python(frame, function, arguments)
+        return folded or _apply(frame, rule, name, arguments, keywords)
+    if frame.program.captures.is_fusing and (rule := rule_like(function)):
+        return _apply(frame, rule, name, arguments, keywords)
+    if _is_dtype(callee):
+        return _apply(frame, functools.partial(_cast, callee), name, arguments, keywords)
+    if conversions.is_about_dtypes(function):
+        return _about_dtypes(frame, function, [*arguments, *keywords.values()])
+    if isinstance(function, MethodType):
+        method, owner = (
+            frame.program.captures.follow(callee, Step("attribute", part), frame.receive)
+            for part in ("__func__", "__self__")
+        )
+        return call(frame, method, [owner, *arguments], keywords)
+    if isinstance(function, FunctionType) and not is_library(function):
+        return call_function(frame, callee, arguments, keywords)
+    if isinstance(function, NativeFunction):
+        return vendor_code.call(frame, callee, arguments, keywords)
+    if isinstance(function, Stage):
+        from polykern.transpiler.frontend.fusion import stages  # it is built on this module
+
+        return stages.call(frame, callee, arguments)
+    if isinstance(function, FusedFunction):
+        plain = frame.program.captures.follow(
+            callee, Step("attribute", "__wrapped__"), frame.receive
+        )
+        return call(frame, plain, arguments, keywords)
+    if hasattr(function, "__wrapped__") and not is_library(function):
+        raise CompileError(
+            f"{name} is decorated, and a kernel can call only plain functions",
+            hint="move its body to a function with no decorator, and call that",
+        )
+    if isinstance(type(function).__call__, FunctionType) and not is_library(type(function)):
+        bound = frame.program.captures.follow(callee, Step("attribute", "__call__"), frame.receive)
+        return call(frame, bound, arguments, keywords)
+    raise CompileError(
+        f"{name} cannot be called in a kernel",
+        hint=_INSTEAD.get(
+            name[:-2], "call it before the launch, or write it as a plain function of numbers"
+        ),
+    )
+
+
+def _is_dtype(callee: Static) -> bool:
+    return conversions.is_dtype(callee.value)
+
+
+def is_library(function: object) -> bool:
+    module = getattr(function, "__module__", None) or ""
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:  # unless the user's own module has such a name
+        file = getattr(sys.modules.get(module), "__file__", None) or ""
+        return not file or file.startswith(sys.base_prefix)
+    return package == "numpy" or _is_for_the_host(function, module)
+
+
+def _is_for_the_host(function: object, module: str) -> bool:
+    """Whether it is a public function of polykern's, as the helpers of its own kernels are not."""
+    name = getattr(function, "__name__", "")
+    public = (getattr(sys.modules.get(each), name, None) for each in _PUBLIC_MODULES)
+    return module.startswith(_HOST_MODULES) and any(each is function for each in public)
+
+
+@functools.lru_cache(maxsize=512)
+def _signature(rule: Rule) -> inspect.Signature:
+    return inspect.signature(rule)
+
+
+def _apply(
+    frame: Frame, rule: Rule, name: str, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
+    signature = _signature(rule)
+    try:
+        signature.bind(frame, *arguments, **keywords)
+    except TypeError as error:
+        expected = ", ".join(list(signature.parameters)[1:])
+        raise CompileError(f"{name}: {error}", hint=f"in a kernel it takes ({expected})") from None
+    return rule(frame, *arguments, **keywords)
+
+
+def _folded_by_python(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value | None:
+    """`math` on weak constants is exactly Python's, except where Python raises."""
+    operands = [a for a in arguments if isinstance(a, Number) and a.weak and a.value is not None]
+    own = getattr(function, "__module__", None) in ("math", "cmath") or function is round
+    if not own or len(operands) != len(arguments):
+        return None
+    values: list[Any] = [operand.value for operand in operands]
+    counts = function in (math.factorial, math.perm, math.comb)
+    if (counts or function is round) and abs(values[-1] if values else 0) > _LARGEST_FOLDED_COUNT:
+        return None
+    try:
+        result = frame.program.captures.fixed(function(*values))
+    except (ArithmeticError, ValueError, TypeError):
+        return None
+    named = any(operand.named for operand in operands)
+    return replace(result, named=named) if isinstance(result, Number) else result
+
+
+def _cast(dtype: Static, frame: Frame, value: Value, /) -> Value:
+    scalar = conversions.as_scalar_type(frame, dtype, "a cast")
+    return numbers.convert(numbers.as_number(value, f"a cast to {scalar}"), scalar)
+
+
+def _about_dtypes(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value:
+    dtypes = [
+        (
+            a.value
+            if isinstance(a, Static) and _is_dtype(a)
+            else conversions.as_scalar_type(frame, a, f"{function.__name__}()").dtype
+        )
+        for a in arguments
+    ]
+    try:
+        return frame.program.captures.fixed(conversions.about_dtypes(function, dtypes))
+    except (TypeError, ValueError) as error:
+        raise CompileError(f"{function.__name__}(): {error}", hint="check the dtype") from None
+
+
+@lowers(range)
+def _range(
+    frame: Frame, start: Value, stop: Value | None = None, step: Value | None = None, /
+) -> Value:
+    if stop and step and _may_overflow(frame, stop, step):
+        start = numbers.convert(numbers.as_integer(start, "range()"), Scalar.INT64)
+        start = numbers.runtime(start.expr)  # a constant would not widen the counter
+    return sequences.make_range(frame, [bound for bound in (start, stop, step) if bound])
+
+
+def _may_overflow(frame: Frame, stop: Value, step: Value) -> bool:
+    """Whether a counter's last step, past its stop, may leave `int32`."""
+    end, stride = (numbers.as_integer(bound, "range()").value for bound in (stop, step))
+    if stride in (1, -1) or None not in (end, stride):
+        return False
+    return has_large_ints(frame.program) or abs(stride or 0) > MAX_NARROW_SPAN
+
+
+@lowers(enumerate)
+def _enumerate(frame: Frame, iterable: Value, start: Value | None = None) -> Value:
+    first = numbers.as_integer(start, "enumerate()") if start else frame.weak(0)
+    return Iteration("enumerate", (sequences.as_iterable(iterable), first))
+
+
+@lowers(zip)
+def _zip(frame: Frame, /, *iterables: Value, strict: Value | None = None) -> Value:
+    if strict and numbers.constant_integer(strict, "`strict`"):
+        problem = "zip() is strict, but the lengths differ"
+        lengths = [sequences.length(frame, iterable) for iterable in iterables]
+        if len({length.value for length in lengths} - {None}) > 1:
+            raise CompileError(problem, hint="pass equal lengths")
+        for iterable in iterables[1:]:
+            sequences.check_length(frame, iterable, lengths[0], problem)
+    return Iteration("zip", iterables)
+
+
+lowers(reversed)(lambda frame, sequence, /: sequences.make_reversed(frame, sequence))
+
+
+@lowers(len)
+def _len(frame: Frame, sequence: Value, /) -> Value:
+    if isinstance(sequence, Number | Static | Closure):
+        raise MismatchError(
+            f"{describe(sequence)} has no len()", hint="len() takes an array or a tuple"
+        )
+    return sequences.length(frame, sequence)
+
+
+@lowers(tuple)
+def _tuple(frame: Frame, iterable: Value | None = None, /) -> Value:
+    items = tuple(sequences.all_items(frame, iterable, "tuple()")) if iterable else ()
+    return Tuple(items, labels=iterable.labels if isinstance(iterable, Tuple) else ())

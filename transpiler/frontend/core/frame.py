@@ -1,0 +1,310 @@
+"""The state of lowering: one `Program` for a kernel, and one `Frame` for each function in it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar, cast, get_args
+
+from polykern.transpiler import limits
+from polykern.transpiler.errors import CompileError, SharedSizeError, Span
+from polykern.transpiler.frontend.core import kinds, name_uses, numbers
+from polykern.transpiler.frontend.core.captures import Captures, name_of
+from polykern.transpiler.frontend.core.parameters import Parameter
+from polykern.transpiler.frontend.core.values import (
+    Home,
+    Leaf,
+    Memory,
+    MismatchError,
+    Number,
+    PythonNumber,
+    Record,
+    Strength,
+    Tuple,
+    Value,
+    Widths,
+    is_known,
+    map_leaves,
+)
+from polykern.transpiler.frontend.core.variables import Reaching, Variables
+from polykern.transpiler.frontend.structs.classes import Classes
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.traversal import expressions
+from polykern.transpiler.ir.types import Buffer, Data, Pointer, Space
+from polykern.transpiler.source import syntax
+from polykern.transpiler.specialisation import MAX_GROUP_RANK, Reference, Specialisation
+
+AnyValue = TypeVar("AnyValue", bound=Value)
+
+Pin = Data | type  # a variable's annotation: a dtype, a struct, or a number type of Python's
+
+_LONGEST_CHAIN = 64
+_USUAL_GROUP_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
+
+
+class Allocation(NamedTuple):
+    """A shared or private array: one for each place, and path of calls to it."""
+
+    place: Hashable
+    name: str
+    type: Buffer
+    extents: tuple[ir.Expr, ...]
+    span: Span
+
+
+# What only the kernel has, and passes down to the helpers that ask for it.
+Need = ir.Id | Reference | Allocation
+
+
+@dataclass
+class Program:
+    specialisation: Specialisation
+    rank: int
+    widths: Widths
+    captures: Captures
+    lower_body: Callable[[Frame, dict[str, Value]], ir.Function]
+    cooperative: bool = False
+    helpers: dict[Hashable, Frame | CompileError] = field(default_factory=dict)
+    calls: list[Hashable] = field(default_factory=list)  # those being lowered
+    tables: dict[Hashable, ir.Table] = field(default_factory=dict)
+    updates: set[Span] = field(default_factory=set)  # where fused code changes an array in place
+    fused: set[Span] = field(default_factory=set)  # its functions, and its operations on arrays
+    classes: Classes = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.classes = Classes(self.captures)
+
+    def group_size(self) -> tuple[int, ...]:
+        """Asking for it makes the kernel cooperative."""
+        self.cooperative = True
+        if self.rank > MAX_GROUP_RANK:
+            raise MismatchError(
+                f"a kernel that knows of its group has at most {MAX_GROUP_RANK} axes",
+                hint="fold the other axes into these, and take them apart with divmod",
+            )
+        return self.specialisation.group_size or _USUAL_GROUP_SIZES[self.rank]
+
+
+@dataclass
+class Loop:
+    names: Sequence[str]
+    breaks: list[Reaching] = field(default_factory=list)
+    continues: list[Reaching] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Deferred(ir.Comment):
+    """Stands in a block for statements that are known only once later ones are lowered."""
+
+    statements: list[ir.Stmt]
+
+
+class Frame:
+    function: ir.Function  # once lowered
+
+    def __init__(self, program: Program, node: syntax.Function, home: Home, name: str) -> None:
+        self.program = program
+        self.widths = program.widths
+        self.node = node
+        self.home = home
+        self.name = name_uses.of_method(name, home.function.__qualname__)
+        self.is_kernel = False
+        self.initialised = name_uses.initialised(node)
+        self.is_fused = node.span in program.fused
+        self.variables = Variables(program.widths, widens=not self.is_fused)
+        self.result: Value | None = None  # the join of what the last pass returned
+        self.result_annotation: object = None
+        self.returns_private = False  # so its caller must own its private arrays
+        self._buffers: dict[Hashable, ir.Var] = {}
+        self.restart()
+
+    def restart(self) -> None:
+        """Begins a pass over the body."""
+        self.variables.restart()
+        self.block: list[ir.Stmt] = []
+        self.span = self.node.span
+        self.reachable = True
+        self.parameters: dict[str, Parameter] = {}
+        self.needs: dict[Need, Parameter] = {}
+        self.supplied: dict[Need, Value] = {}  # what it has for its helpers without asking
+        self.allocations: dict[ir.Var, ir.Allocate] = {}
+        self.returns: list[tuple[Value, Span, Deferred]] = []
+        self.loops: list[Loop] = []
+        self.pins: dict[str, Pin] = {}  # the annotations that every path to here has passed
+        self.bound: dict[str, Value] = {}  # a generator's own names
+        self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
+        self.unrolled = 0
+        self.effects = 0
+        self.multiplies_weakly = False  # in the index type, where constants would be exact
+        self.errors: list[CompileError] = []
+        self.unassigned: list[tuple[str, CompileError]] = []
+        self.failed_names: set[str] = set()  # those that a statement with an error assigns
+        self.target_name: str | None = None  # what the value being evaluated will be called
+        self.label: str | None = None  # of the tuple's item that a generator is at
+        self.array_names: dict[syntax.Node | None, str] = {}  # by the call that makes each
+        self.call: syntax.Node = self.node  # or the operator or subscript being applied
+
+    def weak(self, value: PythonNumber) -> Number:
+        return numbers.weak(value, self.widths)
+
+    def place(self, node: syntax.Node, role: str = "") -> Hashable:
+        return node, role, self.repetition
+
+    def emit(self, statement: Callable[..., ir.Stmt], *fields: Any) -> None:
+        self.block.append(statement(*fields, span=self.span))
+
+    def defer(self) -> Deferred:
+        deferred = Deferred("", [], span=self.span)
+        self.block.append(deferred)
+        return deferred
+
+    @contextmanager
+    def nested(self) -> Iterator[list[ir.Stmt]]:
+        """Collects what is emitted meanwhile in a block of its own."""
+        outer, self.block = self.block, []
+        try:
+            yield self.block
+        finally:
+            self.block = outer
+
+    @contextmanager
+    def repeated(self, copy: int) -> Iterator[None]:
+        self.unrolled += 1
+        if self.unrolled > limits.UNROLLED_ITEMS:
+            raise CompileError(
+                f"a function may unroll at most {limits.UNROLLED_ITEMS} items",
+                hint="use a `for` loop over a range, with an array from pk.private",
+            )
+        outer, self.repetition = self.repetition, (*self.repetition, copy)
+        try:
+            yield
+        finally:
+            self.repetition = outer
+
+    def snapshot(self, value: Value, name: str, fragile: Callable[[ir.Expr], bool]) -> Value:
+        """The value, with its `fragile` parts computed now, into temporaries."""
+
+        def keep(leaf: Leaf) -> Value:
+            if is_known(leaf) or not fragile(leaf.expr):
+                return leaf
+            called = f"{leaf.name}_view" if isinstance(leaf, Memory) else name
+            var = ir.Var(called, leaf.type, generated=True)
+            self.emit(ir.Assign, var, leaf.expr)
+            return kinds.holding(var, leaf)
+
+        return map_leaves(value, keep)
+
+    def reusable(self, value: AnyValue, name: str) -> AnyValue:
+        """A value that may be written more than once."""
+
+        def keep(leaf: Leaf) -> Value:
+            shifted = isinstance(leaf, Number) and leaf.shifted
+            return leaf if shifted else self.snapshot(leaf, name, _is_long)
+
+        return cast(AnyValue, map_leaves(value, keep))
+
+    def shareable(self, value: Value) -> Value:
+        """A value that is computed once, though each field of a struct reads it or a part of it."""
+        if isinstance(value, Tuple):
+            return value
+        if isinstance(value, Record):
+            if value.source is None or not _is_long(value.source):
+                return value
+            return self.reusable(value, value.type.name.lower())
+        return self.reusable(value, "value")
+
+    def items_of(self, value: Record | Tuple) -> tuple[Value, ...]:
+        kept = self.shareable(value)
+        assert isinstance(kept, Record | Tuple)
+        return kept.items
+
+    def chain(self, first: AnyValue, links: Iterable[Callable[[AnyValue], AnyValue]]) -> AnyValue:
+        """Applies each link in turn, with a variable now and then to keep expressions shallow."""
+        for count, link in enumerate(links, 1):
+            first = link(first if count % _LONGEST_CHAIN else self.reusable(first, "so_far"))
+        return first
+
+    def in_order(self, steps: Sequence[Callable[[], Value]]) -> list[Value]:
+        """Evaluates from left to right: what earlier steps read is kept from later effects."""
+        values: list[Value] = []
+        safe = 0
+        for step in steps:
+            effects = self.effects
+            with self.nested() as emitted:
+                value = step()
+            if self.effects != effects:
+                values[safe:] = [self.snapshot(v, "before", reads_memory) for v in values[safe:]]
+                safe = len(values)
+            self.block += emitted
+            values.append(value)
+        return values
+
+    def receive(self, need: Need, kind: Value) -> Value:
+        """The kernel's own id or array, or else a parameter that brings it."""
+        if need in self.supplied:
+            return self.supplied[need]
+        if isinstance(need, ir.Id) and self.is_kernel:
+            return numbers.runtime(need, Strength.INDEX)
+        if isinstance(need, Allocation):
+            private = need.type.space is Space.PRIVATE
+            if self.is_kernel or (private and not self.returns_private):
+                return Memory(self._allocate(need))
+        if need not in self.needs:
+            self.needs[need] = Parameter(self._name_of(need), kind, user=False)
+        return self.needs[need].value
+
+    def _name_of(self, need: Need) -> str:
+        if isinstance(need, ir.Id):
+            has_axes = self.program.rank > 1 and need.kind in get_args(ir.IdKind)
+            return need.kind + (str(need.axis) if has_axes else "")
+        return need.name if isinstance(need, Allocation) else name_of(need)
+
+    def _allocate(self, need: Allocation) -> ir.Var:
+        var = self._buffers.setdefault(
+            (need.place, need.name, need.type), ir.Var(need.name, need.type)
+        )
+        self.allocations[var] = ir.Allocate(var, need.extents, span=need.span)
+        space = need.type.space
+        limit = limits.SHARED_BYTES if space is Space.SHARED else limits.PRIVATE_BYTES
+        total = sum(
+            math.prod(other.type.shape) * other.type.element.itemsize
+            for other in self.allocations
+            if isinstance(other.type, Buffer) and other.type.space is space
+        )
+        if total > limit:
+            message = f"the {space.value} arrays take {total:,} bytes, and the limit is {limit:,}"
+            hint = "use smaller arrays, or pass a scratch array as an argument"
+            if space is not Space.SHARED:
+                raise CompileError(message, need.span, hint)
+            error = SharedSizeError(message, need.span, hint)
+            error.size = total
+            raise error
+        return var
+
+
+def reads_memory(expr: ir.Expr) -> bool:
+    return any(
+        isinstance(part, ir.Element)
+        or (
+            isinstance(part, ir.Call)
+            and any(isinstance(a.type, Pointer | Buffer) for a in part.arguments)
+        )
+        for part in expressions(expr)
+    )
+
+
+def reads_names(expr: ir.Expr, among: Container[str | None]) -> bool:
+    return any(
+        isinstance(part, ir.Var) and kinds.python_name(part) in among for part in expressions(expr)
+    )
+
+
+def _is_long(expr: ir.Expr) -> bool:
+    while isinstance(expr, ir.Field):
+        expr = expr.owner
+    for count, part in enumerate(expressions(expr)):
+        if count == 3 or isinstance(part, ir.Call):
+            return True
+    return False

@@ -1,0 +1,269 @@
+"""The types of whole values, and how values move in and out of variables.
+
+A kind is a value whose run-time leaves are placeholders. What it holds of constants, functions
+and buffers needs no storage.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from polykern.transpiler import structs
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.primitives import times
+from polykern.transpiler.frontend.core.values import (
+    Closure,
+    Column,
+    Iteration,
+    Leaf,
+    Memory,
+    Method,
+    Number,
+    Record,
+    Static,
+    Strength,
+    Text,
+    Tuple,
+    Value,
+    View,
+    Widths,
+    children,
+    describe,
+    is_known,
+    map_leaves,
+    rebuild,
+)
+from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Data, Scalar, Struct
+
+_LABEL = ":"  # in a suffix, starts a name that replaces all before it
+
+
+def signature(value: Value) -> Hashable:
+    """Equal for values of one kind."""
+    tag: Hashable
+    match value:
+        case Number():
+            return value.type, value.strength, repr(value.value), value.flags
+        case Memory():
+            return value.expr if is_known(value) else value.type
+        case Record():
+            return value.type, tuple(map(signature, value.items)) if is_known(value) else None
+        case Static(np.dtype(names=tuple()) as dtype):  # equal dtypes may differ in their classes
+            return np.dtype, structs.of_dtype(dtype)
+        case Static(held) if held is None or isinstance(held, str | np.dtype | type):
+            return type(held), held, value.reference if _has_attributes(held) else None
+        case Static(held, reference):
+            return id(held), reference
+        case View(shape=shape):
+            tag = len(shape), value.seen_as
+        case Column(path=path):
+            tag = Column, path
+        case Method(name):
+            tag = Method, name
+        case Tuple(fields=fields):
+            tag = fields
+        case Closure():
+            tag = value.node, value.home, value.names, value.open, value.owners
+        case Iteration(how):
+            tag = how
+        case Text():
+            tag = Text
+    return tag, tuple(map(signature, children(value)))
+
+
+def _has_attributes(held: object) -> bool:
+    return isinstance(held, type) and not issubclass(held, np.generic)
+
+
+def portable(value: Value) -> Value:
+    """The value with its constants written so that they mean the same anywhere."""
+    return map_leaves(value, _closed)
+
+
+def _closed(leaf: Leaf) -> Value:
+    if isinstance(leaf, Memory) or not is_known(leaf):
+        return leaf
+    if isinstance(leaf, Record):
+        return struct_values.of_items(leaf.type, [portable(item) for item in leaf.items])
+    return numbers.closed(leaf)
+
+
+def decayed(value: Value) -> Value:
+    """The value with pointers for its buffers, which only one function can name."""
+    return map_leaves(value, lambda leaf: leaf.decayed() if isinstance(leaf, Memory) else leaf)
+
+
+def blurred(value: Value) -> Value:
+    """The kind of a value once its constants are forgotten. A view keeps those of its layout."""
+    match value:
+        case Number():
+            return numbers.flagged_like(numbers.placeholder(value.type, value.strength), value)
+        case Record():
+            return struct_values.placeholder(value.type)
+        case View():
+            return portable(value)
+    return rebuild(value, [blurred(child) for child in children(value)])
+
+
+def strides_of(view: View, widths: Widths) -> tuple[Number, ...]:
+    if view.strides is not None:
+        return view.strides
+    strides = [numbers.constant(1, widths.index_type, Strength.INDEX)]
+    for extent in view.shape[:0:-1]:
+        strides.append(times(widths, extent, strides[-1]))
+    return tuple(strides[::-1])[: len(view.shape)]
+
+
+def _strided(view: View, widths: Widths) -> View:
+    return replace(view, strides=strides_of(view, widths))
+
+
+def join(a: Value, b: Value, widths: Widths) -> Value:
+    """The kind that holds either value."""
+    match a, b:
+        case Number(), Number():
+            if is_known(a) and signature(a) == signature(b):
+                return numbers.closed(a)
+            return numbers.flagged_like(numbers.promote(widths, a, b), a, b)
+        case Memory(), Memory():
+            return a if signature(a) == signature(b) else a.decayed()
+        case Record(), Record() if _one_class(a, b):
+            return (
+                portable(a)
+                if is_known(a) and signature(a) == signature(b)
+                else _common(a, b, widths)
+            )
+        case (Record(type=Struct(origin=None)), Tuple()) | (
+            Tuple(),
+            Record(type=Struct(origin=None)),
+        ):
+            return join(struct_values.as_tuple(a), struct_values.as_tuple(b), widths)
+        case Column(), Column() if a.path == b.path:
+            pass
+        case Method(), Method() if a.name == b.name and len(a.items) == len(b.items):
+            pass
+        case View(), View() if _layout(a) == _layout(b):
+            a = replace(a, seen_as=a.seen_as or b.seen_as)
+            if a.strides is not None or b.strides is not None:
+                a, b = _strided(a, widths), _strided(b, widths)
+        case Tuple(), Tuple() if len(a.items) == len(b.items):
+            a = a if a.fields == b.fields else replace(a, fields=())
+        case Closure(), Closure() if a.node is b.node and a.names == b.names:
+            pass
+        case Static(), Static() if signature(a) == signature(b):
+            return a
+        case _:
+            raise CompileError(
+                f"one value cannot be both {describe(a)} and {describe(b)}",
+                hint="give each its own name, or choose between them with an `if` on a constant",
+            )
+    return rebuild(a, [join(x, y, widths) for x, y in zip(children(a), children(b), strict=True)])
+
+
+def _layout(view: View) -> Hashable:
+    return len(view.shape), view.memory.type.space, view.memory.type.element
+
+
+def _one_class(a: Record, b: Record) -> bool:
+    return a.fields == b.fields and len({a.type.origin, b.type.origin} - {None}) <= 1
+
+
+def _common(a: Record, b: Record, widths: Widths) -> Value:
+    """Two layouts of one struct meet in the usual one, with fields that hold those of both."""
+    if a.type == b.type:
+        return struct_values.placeholder(a.type)
+    types: list[Data] = [
+        struct_values.type_of(join(x, y, widths), "a field")
+        for x, y in zip(children(_typed(a)), children(_typed(b)), strict=True)
+    ]
+    origin = a.type.origin or b.type.origin
+    name = origin.__name__ if origin else a.type.name
+    return struct_values.placeholder(
+        structs.laid_out(name, zip(a.fields, types, strict=True), origin)
+    )
+
+
+def _typed(record: Record) -> Value:
+    return struct_values.as_tuple(blurred(record))
+
+
+def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Leaf]]:
+    """Each part of the kind that needs storage, after the part of the value that goes there."""
+    if isinstance(kind, Leaf) and not is_known(kind):
+        yield value, kind
+    if isinstance(kind, View) and isinstance(value, View) and kind.strides is not None:
+        value = _strided(value, widths)
+    if isinstance(kind, Tuple):
+        value = struct_values.as_tuple(value)
+    for part, kind_part in zip(children(value), children(kind), strict=True):
+        yield from pairs(part, kind_part, widths)
+
+
+def spelled_as(value: Value, kind: Leaf) -> ir.Expr:
+    if isinstance(value, Memory):
+        return value.decayed().expr
+    assert isinstance(kind.type, Scalar | Struct)
+    return struct_values.spell(value, kind.type)
+
+
+def flatten(value: Value, kind: Value, widths: Widths) -> list[ir.Expr]:
+    return [spelled_as(part, leaf) for part, leaf in pairs(value, kind, widths)]
+
+
+def refill(kind: Value, fill: Callable[[Leaf, str], Value], suffix: str = "") -> Value:
+    """The kind with each run-time leaf replaced, given the suffix that names its part."""
+    if isinstance(kind, Leaf):
+        return kind if is_known(kind) else fill(kind, suffix)
+    if isinstance(kind, View):
+        axes = range(len(kind.shape))
+        suffixes = ["", *(f"_shape{k}" for k in axes), *(f"_stride{k}" for k in axes)]
+    elif isinstance(kind, Closure):
+        suffixes = [f"_{name}" for name in kind.names]
+    elif isinstance(kind, Column | Method):
+        suffixes = ["", "_function"]
+    elif isinstance(kind, Tuple) and kind.labels:
+        suffixes = [f"{_LABEL}{label}" for label in kind.labels]
+    elif isinstance(kind, Tuple) and kind.fields:
+        suffixes = [f"_{name}" for name in kind.fields]
+    else:
+        suffixes = [f"_{k}" for k in range(len(children(kind)))]
+    parts = zip(children(kind), suffixes, strict=False)
+    return rebuild(kind, [refill(part, fill, suffix + more) for part, more in parts])
+
+
+def holding(expr: ir.Expr, like: Leaf) -> Leaf:
+    if isinstance(like, Record):
+        held = struct_values.load(expr)
+        assert isinstance(held, Record)
+        return held
+    if isinstance(like, Memory):
+        return Memory(expr)
+    return numbers.flagged_like(numbers.runtime(expr, like.strength), like)
+
+
+def new_var(leaf: Leaf, name: str, suffix: str, *, user: bool) -> ir.Var:
+    """A variable for one part of a Python name (`user`) or of a temporary."""
+    slot = f"{name}.{suffix}" if user else None
+    called = (name + suffix).rpartition(_LABEL)[2]
+    return ir.Var(called, leaf.type, slot, generated=bool(suffix) or not user)
+
+
+def instantiate(kind: Value, name: str, *, user: bool = False) -> tuple[Value, list[ir.Var]]:
+    """New variables for a kind, and the value that they hold."""
+    variables: list[ir.Var] = []
+
+    def fill(leaf: Leaf, suffix: str) -> Value:
+        variables.append(new_var(leaf, name, suffix, user=user))
+        return holding(variables[-1], leaf)
+
+    return refill(kind, fill), variables
+
+
+def python_name(var: ir.Var) -> str | None:
+    return var.slot and var.slot.partition(".")[0]

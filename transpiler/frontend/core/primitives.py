@@ -1,0 +1,270 @@
+"""One IR operation on numbers: folded if they are constants, else emitted."""
+
+from __future__ import annotations
+
+import cmath
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler import limits
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.values import Number, PythonNumber, Strength, Widths
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.operations import HALF_OPERATIONS, OPERATIONS
+from polykern.transpiler.ir.types import Scalar
+
+
+def truncated_div(a: Any, b: Any) -> Any:
+    return (a - truncated_rem(a, b)) // b
+
+
+def truncated_rem(a: Any, b: Any) -> Any:
+    return abs(a) % abs(b) * (-1 if a < 0 else 1)
+
+
+def _shift_left(a: int, count: int) -> int:
+    if a and count > limits.CONSTANT_BITS:
+        raise numbers.too_large()
+    return a << count
+
+
+_ON_ANY: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(operator, name)
+        for name in ["add", "sub", "mul", "neg", "lt", "le", "gt", "ge", "eq", "ne"]
+    },
+    "uniform": lambda v: v,
+}
+_ON_INTEGERS: dict[str, Callable[..., Any]] = _ON_ANY | {
+    "div": truncated_div,
+    "rem": truncated_rem,
+    "floor_div": operator.floordiv,
+    "floor_mod": operator.mod,
+    "bit_and": operator.and_,
+    "bit_or": operator.or_,
+    "bit_xor": operator.xor,
+    "bit_not": operator.invert,
+    "shl": _shift_left,
+    "shr": operator.rshift,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_not": operator.not_,
+    "abs": abs,
+    "min": min,
+    "max": max,
+}
+_ON_FLOATS: dict[str, Callable[..., Any]] = _ON_ANY | {
+    **{
+        name: getattr(np, name)
+        for name in [
+            "fabs",
+            "sqrt",
+            "cbrt",
+            "exp",
+            "exp2",
+            "expm1",
+            "log",
+            "log2",
+            "log10",
+            "log1p",
+            "sin",
+            "cos",
+            "tan",
+            "asin",
+            "acos",
+            "atan",
+            "sinh",
+            "cosh",
+            "tanh",
+            "asinh",
+            "acosh",
+            "atanh",
+            "floor",
+            "ceil",
+            "trunc",
+            "rint",
+            "pow",
+            "atan2",
+            "hypot",
+            "fmod",
+            "fmin",
+            "fmax",
+            "copysign",
+            "nextafter",
+            "isnan",
+            "isinf",
+            "isfinite",
+            "signbit",
+        ]
+    },
+    "div": np.divide,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+}
+_TRUNCATING = {"floor_div": "div", "floor_mod": "rem"}  # the same where nothing is negative
+# Constants combined by these are written as the user wrote them, where that is exact.
+_SYMBOLIC = ("add", "sub", "mul", "neg", "div", "floor_div", "floor_mod", "shl", "shr")
+
+
+def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
+    """Applies an operation in the type of `common`, to which its operands are converted."""
+    row = OPERATIONS[name]
+    if common.type.is_complex:
+        assert name == "uniform"
+        real, imag = (operate(name, (part,), part) for part in numbers.parts(operands[0]))
+        return numbers.from_parts(real, imag)
+    if common.type.is_half and name not in HALF_OPERATIONS:
+        floats = operands if row.last == "same" else operands[:-1]
+        wide = [*(widened(x, common) for x in floats), *operands[len(floats) :]]
+        return narrowed(operate(name, wide, wide[0]), common)
+    result, strength = common.type, common.strength
+    if row.result != "same":
+        result, strength = Scalar(row.result), Strength.TYPED
+
+    def build(scalar: Scalar) -> ir.Expr:
+        exprs = [operand.spell(scalar) for operand in operands[:-1]]
+        last = operands[-1]
+        if row.last == "same":
+            exprs.append(last.spell(scalar))
+        else:
+            exprs.append(last.spell(Scalar.INT32) if last.value is not None else last.expr)
+        spelled = _TRUNCATING.get(name, name) if scalar.is_unsigned else name
+        return ir.Op(spelled, tuple(exprs), scalar if row.result == "same" else result)
+
+    fold = (_ON_FLOATS if common.type.is_float else _ON_INTEGERS).get(name)
+    if fold and all(operand.value is not None for operand in operands):
+        value = _python(fold, [fold_operand(operand, common) for operand in operands])
+        named = any(operand.named for operand in operands)
+        symbolic = _symbolic(name, operands, value, common, build) if named else None
+        return numbers.constant(value, result, strength, symbolic, named=named)
+
+    shifted = name in ("shl", "shr") or any(operand.shifted for operand in operands)
+    if shifted and strength is Strength.WEAK and result.is_integer:
+
+        def spell(to: Scalar) -> ir.Expr:
+            wide_enough = to.is_integer and to.bits >= result.bits
+            return numbers.cast(build(to if wide_enough and name != "abs" else result), to)
+
+        return Number(result, strength, spell, shifted=True)
+    return numbers.runtime(build(common.type), strength)
+
+
+def widened(operand: Number, common: Number) -> Number:
+    """An operand in the type that computes for `common`, which for a half is `float32`."""
+    if not common.type.is_half:
+        return operand
+    return numbers.convert(numbers.convert(operand, common.type), Scalar.FLOAT32)
+
+
+def narrowed(result: Number, common: Number) -> Number:
+    """What was computed from `widened` operands, rounded to their own type."""
+    rounds = common.type.is_half and result.type.is_float
+    return numbers.convert(result, common.type) if rounds else result
+
+
+def folds(name: str, operands: Sequence[Number]) -> bool:
+    """Whether an operation on floats leaves nothing to do at run time."""
+    return name in _ON_FLOATS and all(operand.value is not None for operand in operands)
+
+
+def fold_operand(operand: Number, common: Number) -> Any:
+    """A constant as Python computes with it: an exact int, or a NumPy float."""
+    assert operand.value is not None
+    scalar = common.type
+    if scalar.is_float or scalar.is_complex:
+        if common.weak:
+            scalar = Scalar.FLOAT64 if scalar.is_float else Scalar.COMPLEX128
+        return scalar.dtype.type(numbers.converted(operand.value, scalar, wrap=not operand.weak))
+    if common.weak:
+        return operand.value if scalar is Scalar.BOOL else int(operand.value.real)
+    return numbers.converted(operand.value, scalar, wrap=not operand.weak)
+
+
+def _python(function: Callable[..., Any], arguments: Sequence[Any]) -> PythonNumber:
+    with np.errstate(all="ignore"):
+        value = function(*arguments)
+    result: PythonNumber = value.item() if isinstance(value, np.generic) else value
+    return result
+
+
+def _symbolic(
+    name: str,
+    operands: Sequence[Number],
+    value: PythonNumber,
+    common: Number,
+    build: Callable[[Scalar], ir.Expr],
+) -> numbers.Symbolic | None:
+    if name not in _SYMBOLIC:
+        return None
+    values: list[Any] = [operand.value for operand in operands]
+
+    def of_floats(to: Scalar) -> ir.Expr | None:
+        if not to.is_float or to.is_half or not (common.weak or to is common.type):
+            return None
+        *rounded, expected = (numbers.converted(v, to, wrap=True) for v in (*values, value))
+        computed = _python(_ON_FLOATS[name], [to.dtype.type(v) for v in rounded])
+        exact = computed == expected != 0 and all(map(cmath.isfinite, (*rounded, expected)))
+        return build(to) if exact else None
+
+    def of_integers(to: Scalar) -> ir.Expr | None:
+        scalar = Scalar.INT32 if common.weak else common.type
+        plain = name in ("add", "sub", "mul", "neg") or min(values) >= 0
+        plain &= name not in ("shl", "shr") or values[1] < 31
+        if not (plain and scalar.is_signed and all(map(scalar.holds, (*values, int(value.real))))):
+            return None
+        expr = build(scalar)
+        assert isinstance(expr, ir.Op)
+        if all(isinstance(operand, ir.Literal) for operand in expr.operands):
+            return None
+        return numbers.cast(ir.Op(_TRUNCATING.get(name, name), expr.operands, scalar), to)
+
+    return of_floats if common.type.is_float else of_integers
+
+
+def truth(number: Number) -> Number:
+    if number.value is not None:
+        return numbers.boolean(bool(number.value))
+    if number.type is Scalar.BOOL:
+        return number
+    if number.type.is_complex:
+        return numbers.convert(number, Scalar.BOOL)
+    zero = numbers.constant(0, number.type, Strength.TYPED)
+    return operate("ne", (number, zero), number)
+
+
+def negation(condition: Number) -> Number:
+    return operate("logical_not", (truth(condition),), numbers.boolean(True))
+
+
+def both(name: str, a: Number, b: Number) -> Number:
+    """`logical_and` or `logical_or` of two bools, leaving out a constant one."""
+    for known, other in ((a, b), (b, a)):
+        if known.value is not None:
+            return other if bool(known.value) == (name == "logical_and") else known
+    return operate(name, (a, b), a)
+
+
+def plus(widths: Widths, a: Number, b: Number) -> Number:
+    """For index arithmetic that the user did not write, which must not show `+ 0`."""
+    if a.value == 0 or b.value == 0:
+        return b if a.value == 0 else a
+    if b.value is not None and b.value.real < 0 and not b.named:
+        return minus(widths, a, numbers.weak(-b.value, widths))
+    return operate("add", (a, b), numbers.promote(widths, a, b))
+
+
+def minus(widths: Widths, a: Number, b: Number) -> Number:
+    if b.value is not None and b.value.real <= 0 and not b.named:
+        return plus(widths, a, numbers.weak(-b.value, widths))
+    return operate("sub", (a, b), numbers.promote(widths, a, b))
+
+
+def times(widths: Widths, a: Number, b: Number) -> Number:
+    for known, other in ((a, b), (b, a)):
+        if known.value in (0, 1):
+            return other if known.value else known
+        if known.value == -1:
+            return operate("neg", (other,), other)
+    return operate("mul", (a, b), numbers.promote(widths, a, b))

@@ -1,0 +1,275 @@
+"""Reading and assigning names."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from itertools import compress
+
+from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers
+from polykern.transpiler.frontend.core.frame import Frame, reads_names
+from polykern.transpiler.frontend.core.values import (
+    Closure,
+    Iteration,
+    Number,
+    Record,
+    Strength,
+    Tuple,
+    Value,
+    children,
+    describe,
+    is_known,
+    leaves,
+    rebuild,
+)
+from polykern.transpiler.frontend.core.variables import Storage, Web
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.traversal import expressions
+from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.source import syntax
+
+
+def is_local(frame: Frame, name: str) -> bool:
+    return name in frame.bound or name in frame.parameters or name in name_uses.assigned(frame.node)
+
+
+def read(frame: Frame, name: str, span: Span) -> Value:
+    if name in frame.bound:
+        return frame.bound[name]
+    if not is_local(frame, name):
+        return frame.program.captures.look_up(frame.home, name, frame.receive)
+    web = frame.variables.read(name)
+    stored = web and _storage(frame, web, name)
+    if stored and (name in frame.initialised or name in frame.parameters):
+        if frame.program.specialisation.checked:
+            _read_even_if_constant(frame, name, stored.value)
+        return stored.value
+    # A later pass may find an assignment further down a loop. Go on with the least of types.
+    hint = f"give it a value first, such as `{name} = 0`"
+    error = CompileError(f"`{name}` is read before it is assigned", span, hint)
+    frame.unassigned.append((name, error))
+    if web and not stored:
+        frame.variables.storage[web] = Storage(_UNKNOWN, [], None)
+    return _UNKNOWN
+
+
+_UNKNOWN = numbers.placeholder(Scalar.BOOL, Strength.WEAK)
+
+
+def _read_even_if_constant(frame: Frame, name: str, value: Value) -> None:
+    """A checker must see the read of a name that may be unassigned, though it folds away."""
+    definition = frame.variables.reaching[name]
+    for leaf in leaves(value) if definition and definition.partial else ():
+        if isinstance(leaf, Number | Record) and (is_known(leaf) or leaf is not value):
+            with contextlib.suppress(CompileError):  # it may fit only the types that it meets
+                frame.emit(ir.Assign, ir.Var(name, leaf.type, generated=True), leaf.expr)
+
+
+def _storage(frame: Frame, web: Web, name: str) -> Storage | None:
+    storage = frame.variables.storage
+    if web not in storage:
+        kind = frame.variables.kind(web)
+        if kind is None:
+            return None
+        storage[web] = Storage(*kinds.instantiate(kind, name, user=True), kinds.signature(kind))
+    return storage[web] if storage[web].signature is not None else None
+
+
+def assign(
+    frame: Frame, place: Hashable, name: str, value: Value, own: list[ir.Var] | None = None
+) -> None:
+    """`own` are variables that already hold the value, and that the name may take over."""
+    if isinstance(value, Iteration) and value.how != "range":
+        raise CompileError(
+            f"{describe(value)} cannot be kept in a variable",
+            hint="write it in the `for` statement itself",
+        )
+    if pin := frame.pins.get(name):
+        value, own = conversions.pinned(frame, pin, value, name), None
+    web = frame.variables.define(place, name, value, frame.span)
+    if isinstance(pin, Scalar):
+        web.pins.setdefault(pin, frame.span)
+    if web.single and not web.accumulates:
+        frame.variables.storage[web] = _assign_once(frame, name, value, own)
+        return
+    if own and all(var.slot for var in own) and web not in frame.variables.storage:
+        kind = frame.variables.kind(web)
+        if kind is not None and kinds.signature(kind) == kinds.signature(value):
+            variables = iter(own)
+            held = kinds.refill(kind, lambda leaf, _: kinds.holding(next(variables), leaf))
+            frame.variables.storage[web] = Storage(held, own, kinds.signature(kind))
+            return
+    stored = _storage(frame, web, name)
+    assert stored is not None
+    if not pin and isinstance(value, Number) and isinstance(stored.value, Number):
+        _keep_from_narrowing(frame, name, web, value, stored.value.type)
+    _move(frame, name, stored, value)
+
+
+def _keep_from_narrowing(frame: Frame, name: str, web: Web, number: Number, held: Scalar) -> None:
+    """For a number on a path with no annotation, whose variable another path's holds to a type."""
+    own = number.type
+    narrower = held.bits < own.bits or (held.is_unsigned and own.is_signed)
+    if held not in web.pins or not narrower or number.strength is Strength.TYPED:
+        return
+    if held.is_float and own.is_integer and not held.is_half:
+        return  # an integer is rounded wherever it meets a float
+    if (value := number.value) is None:  # a launch tests that an int argument fits
+        fits = frame.is_kernel and held.is_integer and number.must_fit is not None
+    else:
+        fits = value != value or value == numbers.converted(value, held, wrap=True)
+    if not fits:
+        raise CompileError(
+            f"`{name}` is annotated {held} only on another path, which would narrow this value",
+            hint=f"annotate `{name}` before the paths part, or cast this value to {held}",
+            related=[("it is annotated here:", web.pins[held])],
+        )
+    if held.bits < 32 and not web.accumulates:  # or later arithmetic on it would wrap or stall
+        web.accumulates = Scalar.FLOAT32 if held.is_float else frame.widths.index_type
+        frame.variables.stale = True
+
+
+def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None) -> Storage:
+    signature = kinds.signature(value)
+    if own is not None:
+        return Storage(value, own, signature)
+    if isinstance(value, Number) and value.value is not None:
+        return Storage(_local_constant(frame, name, value), [], signature)
+    if isinstance(value, Record) and is_known(value):
+        var = kinds.new_var(value, name, "", user=True)
+        frame.emit(ir.Assign, var, value.expr)
+        return Storage(replace(value, spell=lambda: var), [], signature)
+    if isinstance(value, Number) and _outgrows_its_type(value):
+        return Storage(_local_weak_int(frame, name, value), [], signature)
+    stored = Storage(*kinds.instantiate(kinds.portable(value), name, user=True), signature)
+    _move(frame, name, stored, value)
+    held = stored.value = _still_watched(value, stored.value)
+    if isinstance(held, Tuple):
+        stored.value = replace(held, name=held.name or name)
+    return stored
+
+
+def _still_watched(value: Value, held: Value) -> Value:
+    """The copy of an argument must fit what it is narrowed to, also as an item of a tuple."""
+    if isinstance(value, Tuple) and isinstance(held, Tuple):
+        return replace(held, items=tuple(map(_still_watched, value.items, held.items)))
+    if not (isinstance(value, Number) and isinstance(held, Number) and value.must_fit):
+        return held
+    must_fit = value.must_fit
+
+    def spell(to: Scalar) -> ir.Expr:
+        must_fit(to)
+        return held.spell(to)
+
+    return replace(held, spell=spell, must_fit=must_fit)
+
+
+def _declarer(
+    frame: Frame, name: str, number: Number, usual: Scalar
+) -> Callable[[Scalar], ir.Expr]:
+    """Makes a variable for each type that the number is later read in, declared back here."""
+    deferred = frame.defer()
+
+    @functools.cache
+    def declare(scalar: Scalar) -> ir.Expr:
+        var = ir.Var(name, scalar, f"{name}." if scalar is usual else None)
+        assignment = ir.Assign(var, number.spell(scalar), span=deferred.span)
+        # The one that may share the name's storage goes last: the others may read its old value.
+        deferred.statements.insert(len(deferred.statements) if var.slot else 0, assignment)
+        return var
+
+    with contextlib.suppress(CompileError):  # it may fit only the types that it later meets
+        declare(usual)  # now, so that a long chain of names is not one recursion
+    return declare
+
+
+def _local_constant(frame: Frame, name: str, number: Number) -> Number:
+    usual = Scalar.INT32 if number.weak and number.type.is_integer else number.type
+    return numbers.with_name(number, _declarer(frame, name, number, usual))
+
+
+def _outgrows_its_type(number: Number) -> bool:
+    """Whether a weak integer is a shift, or is chosen from constants too large to be held."""
+    if not (number.weak and number.type.is_integer):
+        return False
+    try:
+        number.spell(number.type)
+    except CompileError:
+        return True
+    return number.shifted
+
+
+def _local_weak_int(frame: Frame, name: str, number: Number) -> Number:
+    declare = _declarer(frame, name, number, number.type)
+
+    def spell(to: Scalar) -> ir.Expr:
+        held = number.type if number.shifted else Scalar.INT64
+        return numbers.cast(declare(to if to.is_integer and to.bits >= 32 else held), to)
+
+    return replace(number, spell=spell)
+
+
+def _move(frame: Frame, name: str, stored: Storage, value: Value) -> None:
+    """Assigns all the parts at once: `p = (p[1], p[0])` reads both before it writes."""
+    exprs = kinds.flatten(value, stored.value, frame.widths)
+    written: set[str | None] = set()
+    for k, (var, expr) in enumerate(zip(stored.variables, exprs, strict=True)):
+        if reads_names(expr, [name]) and any(
+            isinstance(part, ir.Var) and part.slot in written for part in expressions(expr)
+        ):
+            exprs[k] = ir.Var(f"next_{var.name}", var.type, generated=True)
+            frame.emit(ir.Assign, exprs[k], expr)
+        written.add(var.slot)
+    for var, expr in zip(stored.variables, exprs, strict=True):
+        frame.emit(ir.Assign, var, expr)
+
+
+def close_over(frame: Frame, value: Value, closing: tuple[syntax.Function, ...] = ()) -> Value:
+    """Gives the functions made in this one its variables, as they are about to leave it."""
+    if not (isinstance(value, Closure) and value.open):
+        return rebuild(value, [close_over(frame, part, closing) for part in children(value)])
+    if value.node in closing:
+        raise CompileError(
+            f"`{value.node.name}` calls itself, and kernels cannot recurse",
+            value.node.span,
+            "write it as a loop, with an array from pk.private if it needs a stack",
+        )
+    seen = [n for n in name_uses.free(value.node) if is_local(frame, n) and n not in value.names]
+    items = [*value.items, *(read(frame, name, value.node.span) for name in seen)]
+    closed = [close_over(frame, item, (*closing, value.node)) for item in items]
+    owners = (*value.owners, *[frame] * len(seen))
+    return Closure(value.node, value.home, (*value.names, *seen), tuple(closed), owners, False)
+
+
+def passed_through(value: Value, callee: Closure) -> Value:
+    """A function made in `callee` may see variables that `callee` only sees itself."""
+    if isinstance(value, Closure):
+        outer = dict(zip(callee.names, callee.owners, strict=True))
+        inherited = outer.keys() - name_uses.assigned(callee.node)
+        owners = (
+            outer[name] if name in inherited and _runs(owner, callee) else owner
+            for name, owner in zip(value.names, value.owners, strict=True)
+        )
+        value = replace(value, owners=tuple(owners))
+    return rebuild(value, [passed_through(part, callee) for part in children(value)])
+
+
+def _runs(owner: object, function: Closure) -> bool:
+    return isinstance(owner, Frame) and owner.node is function.node
+
+
+def reopened(frame: Frame, value: Value) -> Value:
+    """A function that comes back from a helper sees this one's variables again, as they change."""
+    if isinstance(value, Closure) and frame in value.owners:
+        kept = [owner is not frame for owner in value.owners]
+        value = Closure(
+            value.node,
+            value.home,
+            tuple(compress(value.names, kept)),
+            tuple(compress(value.items, kept)),
+            tuple(compress(value.owners, kept)),
+        )
+    return rebuild(value, [reopened(frame, part) for part in children(value)])

@@ -1,0 +1,280 @@
+"""What an expression evaluates to while compiling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, IntFlag
+from types import FunctionType
+from typing import Literal, NamedTuple
+
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Struct, as_struct
+from polykern.transpiler.source import syntax
+from polykern.transpiler.specialisation import Reference
+
+PythonNumber = bool | int | float | complex
+Flags = type[IntFlag]  # an int's class in Python; `IntFlag` itself where that varies
+
+
+class MismatchError(CompileError):
+    """A value has another structure than its use needs, which may be the launch's doing."""
+
+
+class Widths(NamedTuple):
+    """The types that hold a specialisation's weak values."""
+
+    index_type: Scalar
+    default_float: Scalar
+
+
+class Strength(Enum):
+    WEAK = "weak"  # takes the type of the operand that it meets
+    INDEX = "index"  # an id, shape or counter: yields to uint32 and uint64
+    TYPED = "typed"
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    """A scalar. It is spelled on demand, since a weak one is best written in the type it meets."""
+
+    type: Scalar  # of a weak number, the type that holds it when it meets no other
+    strength: Strength
+    spell: Callable[[Scalar], ir.Expr]
+    value: PythonNumber | None = None  # of a constant
+    named: bool = False  # a constant made from one that has a name
+    shifted: bool = False  # a weak shift, which is computed in the type that it meets
+    must_fit: Callable[[Scalar], None] | None = None  # tells an argument what it is narrowed to
+    flags: Flags | None = None
+
+    @property
+    def expr(self) -> ir.Expr:
+        return self.spell(self.type)
+
+    @property
+    def weak(self) -> bool:
+        return self.strength is Strength.WEAK
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A struct. It moves as a whole, and `items` are what reading its fields gives."""
+
+    type: Struct
+    items: tuple[Value, ...]
+    spell: Callable[[], ir.Expr]
+    source: ir.Expr | None = None  # what its fields are read from, unless it is made of them
+
+    @property
+    def expr(self) -> ir.Expr:
+        return self.spell()
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(member.name for member in self.type.members)
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """Where a view starts: a pointer, or the whole of a buffer."""
+
+    expr: ir.Expr
+
+    @property
+    def type(self) -> Pointer | Buffer:
+        assert isinstance(self.expr.type, Pointer | Buffer)
+        return self.expr.type
+
+    @property
+    def name(self) -> str:
+        """That of the array, for the temporaries of its views."""
+        start = self.expr
+        while isinstance(start, ir.Address):
+            start = start.element.array
+        return start.name if isinstance(start, ir.Var) else "array"
+
+    def decayed(self) -> Memory:
+        if isinstance(self.type, Pointer):
+            return self
+        first = ir.Element(self.expr, (ir.Literal(0, Scalar.INT32),) * len(self.type.shape))
+        return Memory(ir.Address(first, Pointer(self.type.element, self.type.space)))
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    memory: Memory
+    shape: tuple[Number, ...]
+    strides: tuple[Number, ...] | None = None  # None if contiguous
+    seen_as: Data | None = None  # its elements' struct, with the class that an annotation gave it
+
+    @property
+    def element(self) -> Data:
+        return self.seen_as or self.memory.type.element
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One member of every element of an array of structs or complex numbers: `p["x"]`."""
+
+    view: View
+    path: tuple[str, ...]
+
+    @property
+    def shape(self) -> tuple[Number, ...]:
+        return self.view.shape
+
+    @property
+    def element(self) -> Data:
+        type = self.view.element
+        for name in self.path:
+            struct = as_struct(type)
+            assert struct is not None
+            type = struct.member(name).type
+        return type
+
+
+@dataclass(frozen=True, eq=False)
+class Tuple:
+    items: tuple[Value, ...]
+    name: str | None = None  # for the table that a run-time index needs
+    fields: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # what the user calls its items, for the variables that hold them
+
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """A Python object that exists only while compiling: a function, module, dtype or string."""
+
+    value: object
+    reference: Reference | None = None  # None if it cannot change between launches
+    hides: bool = False  # whether the numbers among its attributes are hidden arguments
+
+
+class Home(NamedTuple):
+    """The Python function whose globals and cells a body sees."""
+
+    function: FunctionType
+    reference: Reference | None  # None in the prelude
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A lambda or `def` made in a kernel, with its defaults and the variables that it sees.
+
+    It is `open` while it is still in the function that made it, whose variables may yet change.
+    """
+
+    node: syntax.Function
+    home: Home
+    names: tuple[str, ...]
+    items: tuple[Value, ...]
+    owners: tuple[object, ...]  # the frame whose variable each name is; None for a default
+    open: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """A call of one of Python's iterators, with its arguments."""
+
+    how: Literal["range", "enumerate", "zip", "reversed", "unroll"]
+    items: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A bound method: its owner, then its function unless the compiler knows it by name."""
+
+    name: str
+    items: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """An f-string, which only `print` takes."""
+
+    items: tuple[Value, ...]
+
+
+Leaf = Number | Record | Memory  # what one IR variable holds
+Value = Leaf | View | Column | Tuple | Static | Closure | Iteration | Method | Text
+NONE = Static(None)
+
+
+def children(value: Value) -> tuple[Value, ...]:
+    match value:
+        case View(memory, shape, strides):
+            return (memory, *shape, *(strides or ()))
+        case Column(view):
+            return (view,)
+        case Tuple() | Closure() | Iteration() | Method() | Text():
+            return value.items
+    return ()
+
+
+def rebuild(value: Value, parts: Sequence[Value]) -> Value:
+    """The same kind of value with other children."""
+    match value:
+        case View(shape=shape, strides=strides):
+            memory, rank = parts[0], len(shape)
+            numbers = tuple(part for part in parts if isinstance(part, Number))
+            assert isinstance(memory, Memory)
+            steps = None if strides is None else numbers[rank:]
+            return View(memory, numbers[:rank], steps, value.seen_as)
+        case Column(path=path):
+            assert isinstance(parts[0], View)
+            return Column(parts[0], path)
+        case Tuple() | Closure() | Iteration() | Method() | Text():
+            return replace(value, items=tuple(parts))
+    return value
+
+
+def leaves(value: Value) -> Iterator[Leaf]:
+    if isinstance(value, Leaf):
+        yield value
+    for child in children(value):
+        yield from leaves(child)
+
+
+def map_leaves(value: Value, change: Callable[[Leaf], Value]) -> Value:
+    if isinstance(value, Leaf):
+        return change(value)
+    return rebuild(value, [map_leaves(child, change) for child in children(value)])
+
+
+def is_known(leaf: Leaf) -> bool:
+    """Whether a leaf needs no storage."""
+    if isinstance(leaf, Record):
+        return all(is_known(part) for item in leaf.items for part in leaves(item))
+    return leaf.value is not None if isinstance(leaf, Number) else isinstance(leaf.type, Buffer)
+
+
+def is_none(value: Value) -> bool:
+    return isinstance(value, Static) and value.value is None
+
+
+def describe(value: Value) -> str:
+    """The value's type for an error message, with its article."""
+    match value:
+        case Number(type=scalar):
+            name = str(scalar).rstrip("0123456789") if value.weak else str(scalar)
+            return f"{'an' if name[0] == 'i' else 'a'} {name}"
+        case View(memory, shape):
+            return f"a {len(shape)}-D {memory.type.space.value} array of {value.element}"
+        case Record(type=struct):
+            return f"a {struct}" if struct.origin else f"a struct of ({', '.join(value.fields)})"
+        case Column(view, path):
+            return f"the field `{'.'.join(path)}` of {describe(view)}"
+        case Tuple(items):
+            return f"a tuple of {len(items)}"
+        case Iteration(how):
+            return f"the result of {how}()"
+        case Text():
+            return "an f-string"
+        case Static(None):
+            return "None"
+        case Static(held) if hasattr(held, "__name__"):
+            return f"`{held.__name__}`"
+        case Static(held):
+            return f"a Python {type(held).__name__}"
+    return "a function"

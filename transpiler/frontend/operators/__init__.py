@@ -1,0 +1,1 @@
+"""What operators, attributes and subscripts do to numbers, arrays and tuples."""

@@ -1,0 +1,327 @@
+"""Indexing and slicing arrays."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+from polykern.transpiler import structs
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.core import kinds, numbers
+from polykern.transpiler.frontend.core.choices import select
+from polykern.transpiler.frontend.core.frame import Frame, reads_memory
+from polykern.transpiler.frontend.core.primitives import minus, plus, times
+from polykern.transpiler.frontend.core.values import (
+    Column,
+    Memory,
+    MismatchError,
+    Number,
+    Record,
+    Strength,
+    Value,
+    View,
+    describe,
+)
+from polykern.transpiler.frontend.operators import arithmetic
+from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.traversal import expressions
+from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space, Struct
+from polykern.transpiler.source import syntax
+
+
+class Slice(NamedTuple):
+    start: Number | None
+    stop: Number | None
+    step: Number | None
+
+
+Index = Value | Slice
+
+
+class Place(NamedTuple):
+    """Where a store goes: an element, or a member at any depth in one."""
+
+    element: ir.Element
+    members: tuple[str, ...]
+    type: Data  # with the class that reading it gives
+
+    @property
+    def expr(self) -> ir.Expr:
+        return functools.reduce(ir.Field, self.members, cast(ir.Expr, self.element))
+
+
+def zero_step() -> CompileError:
+    return CompileError("a step cannot be zero", hint="use a step such as 1 or -1")
+
+
+def as_index(frame: Frame, number: Number) -> Number:
+    return numbers.convert(number, frame.widths.index_type, Strength.INDEX)
+
+
+def bounded(frame: Frame, index: Number, extent: Number, axis: int = 0, name: str = "") -> Number:
+    """An index of the subscript or call being lowered, in the index type; checked if need be."""
+    match frame.call:
+        case syntax.Subscript(value=array) | syntax.Call(arguments=(array, *_)):
+            name = array.span.text[array.span.column : array.span.end_column]
+    known = index.value is not None and extent.value is not None
+    if known or not frame.program.specialisation.checked or frame.home.reference is None:
+        return as_index(frame, index)
+    limit = extent.spell(frame.widths.index_type)
+    check = ir.Bounded(index.expr, limit, name, axis, frame.call.span)
+    return numbers.runtime(check, Strength.INDEX)
+
+
+def _position(frame: Frame, view: View, axis: int, index: Value, *, check: bool) -> Number:
+    """The compiler's own indices need no `check`."""
+    extent = view.shape[axis]
+    if not isinstance(index, Number) or index.type is Scalar.BOOL:
+        raise MismatchError(
+            f"an array index cannot be {describe(index)}",
+            hint="index with one integer or slice for each axis; int(...) converts a bool",
+        )
+    numbers.as_integer(index, "an array index")
+    if index.value is not None:
+        at = numbers.constant_integer(index, "an array index")
+        length = extent.value is not None and numbers.constant_integer(extent, "a length")
+        if extent.value is not None and not -length <= at < length:
+            raise CompileError(
+                f"index {at} is outside an axis of length {length}",
+                hint=f"use an index from 0 to {length - 1}",
+            )
+        if at < 0:
+            index = plus(frame.widths, extent, as_index(frame, index))
+    return (
+        bounded(frame, index, extent, axis, view.memory.name) if check else as_index(frame, index)
+    )
+
+
+def _check_count(view: View, indices: Sequence[Index], *, exact: bool) -> None:
+    rank = len(view.shape)
+    if len(indices) > rank or (exact and len(indices) < rank):
+        raise MismatchError(
+            f"{describe(view)} takes {rank} {'index' if rank == 1 else 'indices'}, "
+            f"not {len(indices)}",
+            hint="give one integer for each axis"
+            + ("; to fill a row, loop over its elements" if len(indices) < rank else ""),
+        )
+
+
+def _element_at(frame: Frame, view: View, positions: Sequence[Number]) -> ir.Element:
+    widths = frame.widths
+    if isinstance(view.memory.type, Buffer):
+        return ir.Element(view.memory.expr, tuple(position.expr for position in positions))
+    offset = frame.weak(0)
+    if view.strides is None:
+        for position, extent in zip(positions, view.shape, strict=True):
+            offset = plus(widths, times(widths, offset, extent), position)
+    else:
+        for position, stride in zip(positions, view.strides, strict=True):
+            offset = plus(widths, offset, times(widths, position, stride))
+    start = view.memory.expr
+    if isinstance(start, ir.Address) and isinstance(start.element.array.type, Pointer):
+        # a[i][j] is a[i * n + j], with no pointer to the row.
+        earlier = numbers.runtime(start.element.indices[0], Strength.INDEX)
+        start, offset = start.element.array, plus(widths, earlier, offset)
+    elif isinstance(start, ir.Address) and (whole := _in_buffer(start, view, positions)):
+        return whole
+    return ir.Element(start, (offset.spell(widths.index_type),))
+
+
+def _in_buffer(start: ir.Address, view: View, positions: Sequence[Number]) -> ir.Element | None:
+    """tile[i][j] as an element of the buffer itself, if the view is whole rows of it."""
+    buffer, indices = start.element.array, start.element.indices
+    assert isinstance(buffer.type, Buffer)
+    kept = len(indices) - len(positions)
+    whole = kept >= 0 and tuple(n.value for n in view.shape) == buffer.type.shape[kept:]
+    at_start = all(isinstance(i, ir.Literal) and i.value == 0 for i in indices[kept:])
+    if not (whole and at_start and view.strides is None):
+        return None
+    return ir.Element(buffer, (*indices[:kept], *(position.expr for position in positions)))
+
+
+def element(
+    frame: Frame, view: View, indices: Sequence[Index], *, check: bool = True
+) -> ir.Element:
+    """The one element that a store or an atomic writes."""
+    values = [index for index in indices if not isinstance(index, Slice)]
+    if len(values) != len(indices):
+        raise CompileError(
+            "a kernel writes one element at a time, not a slice",
+            hint="loop over the elements: `for k in range(lo, hi): a[k] = ...`",
+        )
+    _check_count(view, indices, exact=True)
+    positions = [_position(frame, view, axis, i, check=check) for axis, i in enumerate(values)]
+    return _element_at(frame, view, positions)
+
+
+def place(frame: Frame, array: View | Column, indices: Sequence[Index]) -> Place:
+    view, path = (array.view, array.path) if isinstance(array, Column) else (array, ())
+    return Place(element(frame, view, indices), path, array.element)
+
+
+def store(frame: Frame, view: View, indices: Sequence[Index], value: Value) -> None:
+    write(frame, place(frame, view, indices), value)
+
+
+def write(frame: Frame, to: Place, value: Value) -> None:
+    type = to.expr.type
+    assert isinstance(type, Scalar | Struct) and isinstance(to.element.array.type, Pointer | Buffer)
+    user = f"the field `{to.members[-1]}`" if to.members else "an array element"
+    if isinstance(type, Struct) and not (isinstance(value, Record) and value.type == type):
+        value = frame.shareable(value)
+    if to.element.array.type.space is not Space.GLOBAL or not structs.has_gaps(type):
+        frame.emit(ir.Store, to.element, struct_values.spell(value, type, user), to.members)
+        return
+    # In a view such as a[["x", "y"]] the gaps hold other fields, which must stay as they are.
+    assert isinstance(type, Struct)
+    value = frame.snapshot(value, "value", reads_memory)
+    converted = struct_values.convert(frame.shareable(value), type, user)
+    element = settled(frame, to.element, reads_memory)
+    for member in type.members:
+        inner = Place(element, (*to.members, member.name), member.type)
+        write(frame, inner, struct_values.field(converted, [member.name]))
+
+
+def settled(frame: Frame, element: ir.Element, fragile: Callable[[ir.Expr], bool]) -> ir.Element:
+    """An element that may be written more than once: its `fragile` parts are computed now."""
+
+    def kept(expr: ir.Expr, name: str) -> ir.Expr:
+        if not (fragile(expr) or any(isinstance(part, ir.Call) for part in expressions(expr))):
+            return expr
+        var = ir.Var(name, expr.type, generated=True)
+        frame.emit(ir.Assign, var, expr)
+        return var
+
+    array = kept(element.array, "array")
+    return ir.Element(array, tuple(kept(index, "index") for index in element.indices))
+
+
+def fill(frame: Frame, view: View, value: Value) -> None:
+    converted = struct_values.convert(value, view.element, "`fill`")
+    kept = frame.snapshot(converted, "fill", lambda expr: not isinstance(expr, ir.Var))
+    index = frame.widths.index_type
+
+    def along(outer: Sequence[Number]) -> None:
+        if len(outer) == len(view.shape):
+            write(frame, Place(element(frame, view, outer, check=False), (), view.element), kept)
+            return
+        extent = view.shape[len(outer)]
+        if extent.value == 1:
+            along([*outer, frame.weak(0)])
+            return
+        counter = ir.Var("k" if len(view.shape) == 1 else f"k{len(outer)}", index, generated=True)
+        with frame.nested() as body:
+            along([*outer, numbers.runtime(counter, Strength.INDEX)])
+        start, step = ir.Literal(0, index), ir.Literal(1, index)
+        frame.emit(ir.For, counter, start, extent.expr, step, 1, tuple(body))
+
+    along([])
+
+
+def read(
+    frame: Frame, view: View | Column, indices: Sequence[Index], *, check: bool = True
+) -> Value:
+    """An element, or a view."""
+    if isinstance(view, Column):
+        part = read(frame, view.view, indices, check=check)
+        return (
+            Column(part, view.path)
+            if isinstance(part, View)
+            else struct_values.field(part, view.path)
+        )
+    _check_count(view, indices, exact=False)
+    if len(indices) == len(view.shape) and not any(isinstance(i, Slice) for i in indices):
+        return struct_values.load(element(frame, view, indices, check=check), view.seen_as)
+
+    whole = Slice(None, None, None)
+    indices = [*indices, *[whole] * (len(view.shape) - len(indices))]
+    contiguous = view.strides is None
+    positions: list[Number] = []
+    shape: list[Number] = []
+    strides: list[Number] = []
+    axes = zip(indices, view.shape, kinds.strides_of(view, frame.widths), strict=True)
+    for axis, (index, extent, stride) in enumerate(axes):
+        if isinstance(index, Slice):
+            start, count, step = _sliced(frame, index, extent, view.memory.name)
+            contiguous &= step.value == 1 and (not shape or index == whole)
+            positions.append(as_index(frame, start))
+            shape.append(as_index(frame, count))
+            strides.append(as_index(frame, times(frame.widths, stride, step)))
+        else:
+            contiguous &= not shape
+            positions.append(_position(frame, view, axis, index, check=check))
+    contiguous |= len(strides) == 1 and strides[0].value == 1
+    memory = view.memory
+    if any(position.value != 0 for position in positions):
+        pointer = Pointer(memory.type.element, memory.type.space)
+        memory = Memory(ir.Address(_element_at(frame, view, positions), pointer))
+    return View(
+        memory.decayed(), tuple(shape), None if contiguous else tuple(strides), view.seen_as
+    )
+
+
+def _sliced(
+    frame: Frame, bounds: Slice, extent: Number, array: str
+) -> tuple[Number, Number, Number]:
+    """The start, length and step of a slice, clamped as NumPy does."""
+    widths, zero = frame.widths, frame.weak(0)
+    reach = (1 << widths.index_type.bits - 2) + 1  # no axis is this long
+    step = bounds.step or frame.weak(1)
+    if step.value is not None and abs(step.value) > reach:
+        step = frame.weak(reach if step.value.real > 0 else -reach)
+    elif step.value is None and not widths.index_type.holds(step.type.bounds[1]):
+        step = arithmetic.extreme(frame, "min", step, frame.weak(reach))
+        if step.type.is_signed:
+            step = arithmetic.extreme(frame, "max", step, frame.weak(-reach))
+    step = frame.reusable(as_index(frame, step), "step")
+    if step.value == 0:
+        raise zero_step()
+    backwards = arithmetic.compare(frame, "<", step, zero)
+    lowest = select(frame, backwards, frame.weak(-1), zero)
+    highest = plus(widths, extent, lowest)
+
+    def clamped(bound: Number | None, default: Number, name: str) -> Number:
+        if bound is None:
+            return default
+        if bound.value is not None and abs(bound.value) > reach:
+            bound = frame.weak(reach if bound.value.real > 0 else -reach)
+        if bound.value == 0 and step.value is not None and step.value.real > 0:
+            return zero
+        wide = bound.value is None and (bound.type.bits == 64 or bound.type is Scalar.UINT32)
+        scalar = Scalar.INT64 if wide else widths.index_type
+        bound = frame.reusable(numbers.convert(bound, scalar, Strength.INDEX), name)
+        from_end = arithmetic.extreme(frame, "max", plus(widths, extent, bound), lowest)
+        from_start = arithmetic.extreme(frame, "min", bound, highest)
+        negative = arithmetic.compare(frame, "<", bound, zero)
+        return frame.reusable(as_index(frame, select(frame, negative, from_end, from_start)), name)
+
+    start = clamped(bounds.start, select(frame, backwards, highest, lowest), f"{array}_start")
+    stop = clamped(bounds.stop, select(frame, backwards, lowest, highest), f"{array}_stop")
+    if bounds.start is None and bounds.stop is None and step.value in (1, -1):
+        return start, extent, step
+    return start, range_length(frame, start, stop, step), step
+
+
+def range_length(frame: Frame, start: Number, stop: Number, step: Number) -> Number:
+    if step.value in (1, -1):
+        count = minus(frame.widths, *((stop, start) if step.value == 1 else (start, stop)))
+    else:
+        count = arithmetic.ceiling_divide(frame, minus(frame.widths, stop, start), step)
+    return arithmetic.extreme(frame, "max", count, frame.weak(0))
+
+
+def size(frame: Frame, view: View) -> Number:
+    total = frame.weak(1)
+    for extent in view.shape:
+        total = times(frame.widths, total, extent)
+    return as_index(frame, total)
+
+
+def transposed(frame: Frame, view: View) -> View:
+    strides = kinds.strides_of(view, frame.widths)
+    return replace(
+        view, memory=view.memory.decayed(), shape=view.shape[::-1], strides=strides[::-1]
+    )

@@ -1,0 +1,297 @@
+"""Attributes, subscripts, and the operators of values that are not numbers."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import Enum
+from types import BuiltinFunctionType, FunctionType
+
+import numpy as np
+
+from polykern.transpiler import language, limits, structs
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins import datatypes
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.captures import too_many_items
+from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.primitives import both, negation, truth
+from polykern.transpiler.frontend.core.values import (
+    Closure,
+    Column,
+    Method,
+    MismatchError,
+    Number,
+    Record,
+    Static,
+    Tuple,
+    Value,
+    View,
+    describe,
+    is_none,
+)
+from polykern.transpiler.frontend.fusion import typing_rules
+from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
+from polykern.transpiler.frontend.structs import methods, struct_values
+from polykern.transpiler.ir.types import Struct, as_struct
+from polykern.transpiler.specialisation import Step
+
+_KNOWN_BY_VALUE = (str, np.dtype, np.ufunc, type, FunctionType, BuiltinFunctionType)
+
+
+def attribute(frame: Frame, owner: Value, name: str) -> Value:
+    match owner, name:
+        case Record(), _:
+            return methods.attribute(frame, owner, name)
+        case View() | Column(), "shape":
+            return Tuple(owner.shape)
+        case (View() as view) | Column(view), "size":
+            return arrays.size(frame, view)
+        case View() | Column(), "ndim":
+            return frame.weak(len(owner.shape))
+        case View(), "T":
+            return arrays.transposed(frame, owner)
+        case Column(view), "T":
+            return replace(owner, view=arrays.transposed(frame, view))
+        case (View(element=held) | Column(element=held) | Number(type=held)), "dtype":
+            return datatypes.static(held)
+        case (View(element=held) | Column(element=held) | Number(type=held)), "itemsize":
+            return frame.weak(held.itemsize)
+        case View() | Column(), _ if name in _fields_of(owner):
+            return _column(owner, name)
+        case Number(), "real" | "imag":
+            return struct_values.field(owner, [name])
+        case Number(), "conjugate" | "conj" | "astype" | "clip" | "round" | "copy":
+            return Method(name, (owner,))
+        case Number(type=kind), "bit_length" | "bit_count" if kind.is_integer:
+            return Method(name, (owner,))
+        case Tuple(fields=(_, *_)), "_replace":
+            return Method(name, (owner,))
+        case Tuple(items, fields=fields), _ if name in fields:
+            return items[fields.index(name)]
+        case Tuple(fields=(_, *_) as fields), "_fields":
+            return Tuple(tuple(map(Static, fields)))
+        case Static(np.dtype(names=tuple())), "type":
+            return owner
+        case Static(cls), "_make" if structs.is_struct_class(cls):
+            return Method(name, (owner,))
+        case Static(found), _:
+            try:
+                return frame.program.captures.follow(owner, Step("attribute", name), frame.receive)
+            except AttributeError:
+                close = difflib.get_close_matches(name, dir(found), n=1)
+                hint = f"did you mean `{close[0]}`?" if close else "check the name"
+        case View(element=Struct()) | Column(element=Struct()), _:
+            hint = f"its fields are {', '.join(_fields_of(owner))}; methods need one element: a[i]"
+        case View() | Column(), _:
+            hint = "arrays have .shape, .size, .ndim, .dtype and .T; loop to do anything else"
+        case Number(), _:
+            hint = "cast by calling a dtype, as in np.float32(v); use functions such as abs(v)"
+        case Tuple(fields=(_, *_) as fields), _:
+            hint = f"use its fields ({', '.join(fields)}); only a struct of numbers has methods"
+        case _:
+            hint = "index a tuple with [...]"
+    raise MismatchError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
+
+
+def _fields_of(array: View | Column) -> tuple[str, ...]:
+    struct = as_struct(array.element)
+    return structs.names(struct) if struct else ()
+
+
+def _column(array: View | Column, name: str) -> Column:
+    if isinstance(array, View):
+        return Column(array, (name,))
+    return Column(array.view, (*array.path, name))
+
+
+def field_named(owner: Value, fields: Sequence[str], name: str) -> str:
+    if name not in fields:
+        raise MismatchError(
+            f"{describe(owner)} has no field `{name}`",
+            hint=f"its fields are {', '.join(fields)}" if fields else "index it with integers",
+        )
+    return name
+
+
+def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Value:
+    match owner, indices:
+        case View() | Column(), [Static(str() as name)]:
+            return _column(owner, field_named(owner, _fields_of(owner), name))
+        case View() | Column(), _:
+            return arrays.read(frame, owner, indices)
+        case Record(), [Static(str() as name)]:
+            return struct_values.field(owner, [field_named(owner, owner.fields, name)])
+        case Record(), [arrays.Slice()]:
+            return subscript(frame, Tuple(frame.items_of(owner)), indices)
+        case Record(), [Number() as index]:
+            if own := methods.special(frame, owner, "getitem", index):
+                return own
+            items = owner.items if index.value is not None else frame.items_of(owner)
+            return subscript(frame, Tuple(items), indices)
+        case Static(np.dtype(names=tuple() as names) as dtype), [Static(str() as name)]:
+            return Static(dtype[field_named(owner, names, name)])
+        case Tuple(items), [arrays.Slice() as bounds]:
+            user = "a slice of a tuple"
+            chosen = slice(
+                *(numbers.constant_integer(end, user) if end else None for end in bounds)
+            )
+            if chosen.step == 0:
+                raise arrays.zero_step()
+            return Tuple(items[chosen])
+        case Tuple(), [index] if not isinstance(index, arrays.Slice):
+            position = numbers.as_integer(index, "a tuple's index")
+            if position.value is None:
+                position = arrays.bounded(frame, position, frame.weak(len(owner.items)))
+            return sequences.tuple_item(frame, owner, position)
+        case Static(language.ArrayAnnotation() as array), [Static() as element]:
+            held = datatypes.as_data_type(frame, element, "an array")
+            return Static(replace(array, element=held))
+    raise MismatchError(
+        f"{describe(owner)} cannot be indexed this way",
+        hint="index an array with one integer for each axis, and a tuple with one: t[i][j]",
+    )
+
+
+def truth_of(frame: Frame, value: Value) -> Number:
+    if isinstance(value, Record) and value.type.origin is None:
+        methods.class_of(frame, value, "a condition")  # NumPy's records differ from tuples here
+    own = methods.special(frame, value, "bool") or methods.special(frame, value, "len")
+    return condition(own or value)
+
+
+def condition(value: Value) -> Number:
+    match value:
+        case Tuple(items) | Record(items=items):
+            return numbers.boolean(bool(items))
+        case Static(held):
+            if held is None or isinstance(
+                held, str | np.ufunc | type | FunctionType | BuiltinFunctionType
+            ):
+                return numbers.boolean(held is not None and held != "")
+        case Closure() | Method():
+            return numbers.boolean(True)
+    return truth(numbers.as_number(value, "a condition"))
+
+
+def unary(frame: Frame, symbol: str, operand: Value) -> Value:
+    if not isinstance(operand, Record):
+        number = numbers.as_number(operand, f"`{symbol}`")
+        if frame.is_fused:
+            return typing_rules.operate(frame, methods.UNARY[symbol], number)
+        return arithmetic.unary(frame, symbol, number)
+    result = methods.special(frame, operand, name := methods.UNARY[symbol])
+    if result is None:
+        raise methods.lacks(frame, operand, f"unary `{symbol}`", name)
+    return result
+
+
+def in_place(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
+    return methods.special(frame, a, f"i{methods.BINARY[symbol]}", b) or binary(frame, symbol, a, b)
+
+
+def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
+    if own := methods.binary(frame, symbol, a, b):
+        return own
+    match a, symbol, b:
+        case (Tuple() as x, "+", Tuple() | Record() as y) | (Record() as x, "+", Tuple() as y):
+            return sequences.make_tuple(frame.items_of(x) + frame.items_of(y))
+        case Record(), _, _:
+            raise methods.lacks(frame, a, f"`{symbol}` with {describe(b)}", methods.BINARY[symbol])
+        case _, _, Record():
+            operation = f"`{symbol}` with {describe(a)} on its left"
+            raise methods.lacks(frame, b, operation, f"r{methods.BINARY[symbol]}")
+        case _, "@", _:
+            raise CompileError(
+                "`@` works only on structs that define it", hint="write the product as a loop"
+            )
+        case (Tuple(items), "*", Number() as count) | (Number() as count, "*", Tuple(items)):
+            repeats = numbers.constant_integer(count, "the repeats of a tuple")
+            if repeats * len(items) > limits.TUPLE_ITEMS:
+                raise too_many_items()
+            return sequences.make_tuple(items * max(repeats, 0) if items else ())
+    left, right = (numbers.as_number(side, f"`{symbol}`") for side in (a, b))
+    if frame.is_fused:
+        return typing_rules.operate(frame, methods.BINARY[symbol], left, right)
+    return arithmetic.binary(frame, symbol, left, right)
+
+
+def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
+    if symbol in ("is not", "not in"):
+        return negation(compare(frame, symbol.replace("not", "").strip(), a, b))
+    if symbol == "is":
+        if is_none(a) or is_none(b):
+            return numbers.boolean(is_none(a) and is_none(b))
+        if pair := _comparable(frame, a, b):
+            return numbers.boolean(pair[0] is pair[1])
+        raise CompileError(
+            "`is` compares only with None, dtypes, enum members, and functions of different code",
+            hint="compare numbers with ==",
+        )
+    if symbol == "in":
+        if contained := methods.special(frame, b, "contains", a):
+            return truth_of(frame, contained)
+        a = frame.reusable(a, "wanted") if isinstance(a, Number | Record) else a
+        tests = [compare(frame, "==", a, item) for item in sequences.all_items(frame, b, "`in`")]
+        return _combined(frame, "logical_or", tests)
+    if own := methods.compare(frame, symbol, a, b):
+        return truth(numbers.as_number(own, f"the result of `{symbol}`"))
+    a, b = (Tuple(frame.items_of(v)) if isinstance(v, Record) else v for v in (a, b))
+    if symbol in ("==", "!=") and (equal := _equal(frame, a, b)):
+        return equal if symbol == "==" else negation(equal)
+    if isinstance(a, Tuple) and isinstance(b, Tuple):
+        return _ordered(frame, symbol, a, b)
+    user = f"`{symbol}`"
+    return arithmetic.compare(frame, symbol, numbers.as_number(a, user), numbers.as_number(b, user))
+
+
+def _ordered(frame: Frame, symbol: str, a: Tuple, b: Tuple) -> Number:
+    """The first items that differ decide, or else the lengths."""
+    result = compare(frame, symbol, frame.weak(len(a.items)), frame.weak(len(b.items)))
+    for pair in reversed(list(zip(a.items, b.items, strict=False))):
+        x, y = (frame.reusable(v, "item") if isinstance(v, Number | Record) else v for v in pair)
+        tied = both("logical_and", compare(frame, "==", x, y), result)
+        result = both("logical_or", compare(frame, symbol[0], x, y), tied)
+    return result
+
+
+def _combined(frame: Frame, name: str, tests: Sequence[Number]) -> Number:
+    start = numbers.boolean(name == "logical_and")
+    return frame.chain(start, (functools.partial(both, name, b=test) for test in tests))
+
+
+def _equal(frame: Frame, a: Value, b: Value) -> Number | None:
+    """Equality of what is not a number; None where kernels have none."""
+    if isinstance(a, Tuple) and isinstance(b, Tuple):
+        if len(a.items) != len(b.items):
+            return numbers.boolean(False)
+        pairs = zip(a.items, b.items, strict=True)
+        return _combined(frame, "logical_and", [compare(frame, "==", x, y) for x, y in pairs])
+    if is_none(a) or is_none(b):
+        return numbers.boolean(is_none(a) and is_none(b))
+    pair = _comparable(frame, a, b)
+    if pair and any(isinstance(side, np.dtype) for side in pair):
+        types = [structs.of_type(side) for side in pair]
+        if types[0] and types[1]:
+            return numbers.boolean(types[0].dtype == types[1].dtype)
+    return numbers.boolean(bool(pair[0] == pair[1])) if pair else None
+
+
+def _comparable(frame: Frame, a: Value, b: Value) -> tuple[object, object] | None:
+    """Two objects whose comparison cannot change without the kernel being compiled again."""
+    if not (isinstance(a, Static) and isinstance(b, Static)):
+        return None
+    x, y = a.value, b.value
+    for side in (a, b):
+        if isinstance(side.value, Enum):
+            attribute(frame, side, "name")  # records which member it is
+        elif not isinstance(side.value, _KNOWN_BY_VALUE):
+            return None
+    if isinstance(x, FunctionType) and isinstance(y, FunctionType) and x.__code__ == y.__code__:
+        # A launch tells functions apart by their code, so it needs more to go on.
+        if x is not y:
+            return None
+        frame.program.captures.record_same(a, b)
+    return x, y

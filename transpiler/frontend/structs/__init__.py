@@ -1,0 +1,1 @@
+"""Named tuples and NumPy's records: their values, classes and methods."""

@@ -1,0 +1,184 @@
+"""Struct values: making them, converting to them, and holding any value as one IR expression."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from polykern.transpiler import language, structs
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.values import (
+    MismatchError,
+    Number,
+    Record,
+    Static,
+    Tuple,
+    Value,
+    View,
+    Widths,
+    describe,
+)
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Data, Scalar, Struct
+
+
+def load(expr: ir.Expr, seen_as: Data | None = None) -> Number | Record | Tuple:
+    """The value of an expression. `seen_as` is its struct with the classes that it is to have."""
+    if isinstance(expr.type, Scalar):
+        return numbers.runtime(expr)
+    struct = seen_as or expr.type
+    assert isinstance(struct, Struct)
+    items = tuple(load(ir.Field(expr, member.name), member.type) for member in struct.members)
+    if struct.origin is tuple:
+        return Tuple(items)
+    if struct != expr.type:
+        return replace(of_items(struct, items), source=expr)
+    return Record(struct, items, lambda: expr, expr)
+
+
+def placeholder(struct: Struct) -> Value:
+    return load(ir.Var("placeholder", struct))
+
+
+def of_items(struct: Struct, items: Sequence[Value]) -> Record:
+    """From values that have their members' types, or are weak."""
+    return Record(struct, tuple(items), lambda: _constructed(struct, items))
+
+
+def _constructed(struct: Struct, items: Sequence[Value]) -> ir.Expr:
+    pairs = zip(items, struct.members, strict=True)
+    return ir.Construct(tuple(spell(item, member.type) for item, member in pairs), struct)
+
+
+def convert(value: Value, to: Data, user: str = "") -> Number | Record | Tuple:
+    """As NumPy assigns: field by field in order, and one number to every field."""
+    if isinstance(to, Scalar):
+        return numbers.convert(numbers.as_number(value, user or f"a cast to {to}"), to)
+    if isinstance(value, Record) and value.type == to:
+        return value
+    items = [
+        convert(item, member.type, f"`{to}.{member.name}`")
+        for item, member in zip(_items_for(value, to, user), to.members, strict=True)
+    ]
+    return Tuple(tuple(items)) if to.origin is tuple else of_items(to, items)
+
+
+def by_class(value: Value, to: Struct, user: str = "") -> Number | Record | Tuple:
+    """As its class makes a struct, where `int` is a hint and no dtype."""
+    if structs.is_struct_class(to.origin) and isinstance(value, Record | Tuple):
+        hints = typing.get_type_hints(to.origin)
+        for item, name in zip(value.items, structs.names(to), strict=False):
+            if hints[name] is int and isinstance(item, Number):
+                numbers.refuse_fraction(item, f"`{to}.{name}`")
+    return convert(value, to, user)
+
+
+def _items_for(value: Value, to: Struct, user: str) -> Sequence[Value]:
+    if isinstance(value, Number):
+        return [value] * len(to.members)
+    listed = ", ".join(to_names := structs.names(to))
+    if not isinstance(value, Record | Tuple) or len(value.items) != len(to_names):
+        wanted = f"a tuple of {len(to_names)}" if to.origin is tuple else f"a {to}"
+        raise MismatchError(
+            f"{user or 'a cast'} needs {wanted}, not {describe(value)}",
+            hint=f"give one value for each of ({listed})",
+        )
+    if value.fields != to_names and set(value.fields) == set(to_names):
+        raise CompileError(
+            f"{describe(value)} has the fields of {to} in another order",
+            hint=f"write them out in a tuple, in the order ({listed})",
+        )
+    return value.items
+
+
+def spell(value: Value, to: Data, user: str = "") -> ir.Expr:
+    if isinstance(to, Scalar):
+        return numbers.as_number(value, user or f"a cast to {to}").spell(to)
+    converted = convert(value, to, user)
+    if isinstance(converted, Record):
+        return converted.expr
+    assert isinstance(converted, Tuple)
+    made = _constructed(to, converted.items)
+    return _whole(made) or made
+
+
+def _whole(made: ir.Expr) -> ir.Expr | None:
+    """The struct whose members, in their order, are all that this is made of."""
+    assert isinstance(made, ir.Construct) and isinstance(made.type, Struct)
+    first = made.items[0]
+    if isinstance(first, ir.Field) and first.owner.type == made.type:
+        members = tuple(ir.Field(first.owner, name) for name in structs.names(made.type))
+        return first.owner if made.items == members else None
+    return None
+
+
+def type_of(value: Value, user: str) -> Data:
+    """The type that holds a value in memory."""
+    if isinstance(value, Number | Record):
+        return value.type
+    if isinstance(value, Tuple) and value.items:
+        return structs.of_tuple([type_of(item, user) for item in value.items])
+    raise MismatchError(
+        f"{user} needs a number, a struct or a tuple of those, not {describe(value)}",
+        hint="take an element first, as in a[i]; an array's own type is a.dtype",
+    )
+
+
+def map_scalars(value: Value, change: Callable[[Number], Number]) -> Value:
+    """Changes each real number in a value, without changing its type."""
+    if isinstance(value, Record | Tuple):
+        items = tuple(map_scalars(item, change) for item in value.items)
+        if isinstance(value, Record):
+            return of_items(value.type, items)
+        return Tuple(items, fields=value.fields)
+    number = numbers.as_number(value, "this operation")
+    if number.type.is_complex:
+        return numbers.from_parts(*map(change, numbers.parts(number)))
+    return change(number)
+
+
+def field(value: Value, path: Sequence[str]) -> Value:
+    """A member at any depth, of a struct, a tuple from memory or a complex number."""
+    for name in path:
+        if isinstance(value, Number):
+            value = numbers.parts(value)[name == "imag"]
+        else:
+            assert isinstance(value, Record | Tuple)
+            value = value.items[value.fields.index(name) if value.fields else int(name[1:])]
+    return value
+
+
+def as_tuple(value: Value) -> Value:
+    """A struct as the tuple of its fields; anything else as it is."""
+    return Tuple(value.items, fields=value.fields) if isinstance(value, Record) else value
+
+
+def class_type(cls: type, widths: Widths) -> Struct:
+    return structs.of_class(cls, *widths)
+
+
+def annotated(widths: Widths, annotation: object, value: Value, subject: str) -> Value | None:
+    """What an annotation that names a struct makes of a value; None for any other annotation."""
+    if isinstance(annotation, language.ArrayAnnotation):
+        wanted = annotation.element
+        if not (isinstance(wanted, Struct) and isinstance(value, View)):
+            return None
+        found = value.element
+        if len(value.shape) != annotation.ndim or not structs.matches(wanted, found):
+            return None
+        return replace(value, seen_as=structs.adopted(found, wanted))
+    struct = structs.of_type(annotation, *widths)
+    if struct is None:
+        return None
+    if isinstance(value, Static) and (value.value is None or value.value is NotImplemented):
+        return value
+    if isinstance(value, Number):
+        raise CompileError(
+            f"{subject} is annotated {struct}, but is {describe(value)}",
+            hint=f"pass a {struct}, or remove the annotation",
+        )
+    if isinstance(value, Record) and struct.origin in getattr(value.type.origin, "__mro__", ())[1:]:
+        return value  # of a subclass, whose methods it keeps
+    return by_class(value, struct, f"{subject}, by its annotation,")

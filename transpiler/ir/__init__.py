@@ -1,0 +1,1 @@
+"""The intermediate representation: nodes, types, operations, and walking and checking them."""

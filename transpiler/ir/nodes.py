@@ -1,0 +1,520 @@
+"""The IR: frozen, typed and structured, and close enough to C to print directly.
+
+Tuples and array views are gone: each is its scalar and pointer parts. Nothing is weak, and
+every conversion is a `Cast`. Expressions have no effects, so their order of evaluation never
+matters; `Select`, `logical_and` and `logical_or` evaluate only the operands that they need.
+
+A struct is a whole value that never changes in a variable. A complex number is one too, of `real`
+and `imag`: no `Literal`, `Op` or `Cast` takes or gives either.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Literal as OneOf
+
+from polykern.transpiler.checks import Check
+from polykern.transpiler.errors import Span
+from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Type, as_struct
+from polykern.transpiler.specialisation import Joined, Reference
+
+# Expressions
+
+
+@dataclass(frozen=True, eq=False)
+class Var:
+    """A variable or parameter of one function, known by identity: names may repeat.
+
+    Variables with the same `slot` and type are one Python name at different times. They are
+    never live at once, so they may share storage.
+    """
+
+    name: str
+    type: Type
+    slot: str | None = None
+    generated: bool = False  # the user never wrote this name, so a pass may remove it
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: bool | int | float  # exact in its type; may be negative, infinite or NaN
+    type: Scalar
+    origin: str | None = None  # the Python that was folded into it, if that named constants
+    hexadecimal: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A named number at file scope, known by identity."""
+
+    name: str
+    value: Literal
+
+    @property
+    def type(self) -> Scalar:
+        return self.value.type
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Named numbers at file scope, known by identity, for a `Lookup` to index."""
+
+    name: str
+    items: tuple[Literal, ...]
+
+
+@dataclass(frozen=True)
+class Lookup:
+    table: Table
+    index: Expr
+
+    @property
+    def type(self) -> Scalar:
+        return self.table.items[0].type
+
+
+IdKind = OneOf["global_id", "global_size", "local_id", "group_id", "num_groups"]
+# These have only axis 0. Subgroups are consecutive runs of a group's work-items in row-major
+# order, and `subgroup_size` is the width of a full one.
+SubgroupIdKind = OneOf["subgroup_size", "subgroup_id", "lane_id"]
+
+
+@dataclass(frozen=True)
+class Id:
+    """Only in the kernel's own body; helpers are passed theirs. The last axis is the fastest."""
+
+    kind: IdKind | SubgroupIdKind
+    axis: int
+    type: Scalar
+
+
+@dataclass(frozen=True)
+class Op:
+    """A row of `operations.OPERATIONS`, applied."""
+
+    name: str
+    operands: tuple[Expr, ...]
+    type: Scalar
+
+
+@dataclass(frozen=True)
+class Cast:
+    """Converts as `astype` does: to bool is `!= 0`, and between integers wraps."""
+
+    operand: Expr
+    type: Scalar
+
+
+@dataclass(frozen=True)
+class Select:
+    condition: Expr
+    if_true: Expr
+    if_false: Expr
+    type: Data | Pointer
+
+
+@dataclass(frozen=True)
+class Element:
+    """An array element; as an expression, its value.
+
+    A `Pointer` has one index, a flat offset, and a `Buffer` one for each axis. Indices have
+    the index type or are `int64`.
+    """
+
+    array: Expr
+    indices: tuple[Expr, ...]
+
+    @property
+    def type(self) -> Data:
+        assert isinstance(self.array.type, Pointer | Buffer)
+        return self.array.type.element
+
+
+@dataclass(frozen=True)
+class Field:
+    """A member of a struct. Of an `Element`, only that member is read."""
+
+    owner: Expr
+    name: str
+
+    @property
+    def type(self) -> Data:
+        struct = as_struct(self.owner.type)
+        assert struct
+        return struct.member(self.name).type
+
+
+@dataclass(frozen=True)
+class Construct:
+    """A struct, from a value of each member's type."""
+
+    items: tuple[Expr, ...]
+    type: Data
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """An index on one axis, of any integer type, that must be in `[0, extent)`; as an expression,
+    that index in the extent's type. Only in a checked specialisation."""
+
+    index: Expr
+    extent: Expr
+    array: str  # as the user wrote it
+    axis: int
+    span: Span
+
+    @property
+    def type(self) -> Type:
+        return self.extent.type
+
+
+@dataclass(frozen=True)
+class Address:
+    """A pointer to an element, which is not read: the start of a view."""
+
+    element: Element
+    type: Pointer
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call of a pure function with one result."""
+
+    function: Function
+    arguments: tuple[Expr, ...]
+
+    @property
+    def type(self) -> Type:
+        return self.function.results[0].type
+
+
+Expr = (
+    Var
+    | Literal
+    | Constant
+    | Lookup
+    | Id
+    | Op
+    | Cast
+    | Select
+    | Element
+    | Field
+    | Construct
+    | Bounded
+    | Address
+    | Call
+)
+
+# Statements
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statement:
+    span: Span
+    comment: str | None = None  # the user's, from the end of the (first) line
+
+
+@dataclass(frozen=True)
+class Comment(Statement):
+    """One line of the user's comments, without its `#`."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Blank(Statement):
+    """An empty line of the user's."""
+
+
+@dataclass(frozen=True)
+class Allocate(Statement):
+    """Declares an uninitialised `Buffer`, in a function's outermost block; a shared one only
+    in the kernel's. `extents` spells its shape in literals, constants and plain arithmetic."""
+
+    var: Var
+    extents: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Declare(Statement):
+    """Declares a variable that a later statement assigns."""
+
+    var: Var
+    zeroed: bool = False  # some path may read it unassigned
+
+
+# How a statement declares the variable that it assigns: "const" if nothing else assigns it.
+Declares = OneOf["const", "variable"] | None
+
+
+@dataclass(frozen=True)
+class Assign(Statement):
+    var: Var
+    value: Expr
+    declares: Declares = None
+
+
+@dataclass(frozen=True)
+class Store(Statement):
+    element: Element
+    value: Expr
+    members: tuple[str, ...] = ()  # the way into a struct, whose other members stay as they are
+
+
+AtomicKind = OneOf[
+    "add", "sub", "min", "max", "and", "or", "xor", "exchange", "cas", "load", "store"
+]
+
+
+@dataclass(frozen=True)
+class Atomic(Statement):
+    """A relaxed update of a global or shared integer or float of 32 or 64 bits.
+
+    `cas` has the operands (expected, value) and compares bits; `load` has none, and writes
+    nothing. Float `min` and `max` propagate NaN. `result` gets the old value, but not of a `store`.
+    """
+
+    kind: AtomicKind
+    element: Element
+    operands: tuple[Expr, ...]
+    result: Var | None = None
+    declares: Declares = None
+    members: tuple[str, ...] = ()  # as in a `Store`
+
+    @property
+    def place(self) -> Expr:
+        element: Expr = self.element
+        return functools.reduce(Field, self.members, element)
+
+    @property
+    def type(self) -> Scalar:
+        type = self.place.type
+        assert isinstance(type, Scalar)
+        return type
+
+
+@dataclass(frozen=True)
+class Invoke(Statement):
+    """A call with effects, or with other than one result.
+
+    `results` has a distinct variable for each of the function's, or is empty to discard a
+    single one. Only a single result is ever declared here.
+    """
+
+    function: Function
+    arguments: tuple[Expr, ...]
+    results: tuple[Var, ...] = ()
+    declares: Declares = None
+
+
+Scope = OneOf["group", "subgroup"]
+
+
+@dataclass(frozen=True)
+class Barrier(Statement):
+    """Waits for the group or the subgroup, and orders its shared and global accesses."""
+
+    scope: Scope = "group"
+
+
+@dataclass(frozen=True)
+class Fence(Statement):
+    """Keeps this work-item's earlier accesses before its later ones, for the whole device."""
+
+
+ExchangeKind = OneOf["shuffle", "shuffle_up", "shuffle_down", "shuffle_xor", "ballot"]
+
+
+@dataclass(frozen=True)
+class Exchange(Statement):
+    """Passes values among the lanes of a subgroup, which all reach it. It orders no memory.
+
+    A shuffle has the operands (value, `int32` lane, delta or mask), and its value is any scalar
+    that is not complex. A lane whose source does not exist keeps its own value, whatever the
+    second operand is, and in a partial subgroup too. `ballot` takes a bool and gives a `uint64`.
+    """
+
+    kind: ExchangeKind
+    operands: tuple[Expr, ...]
+    result: Var
+    declares: Declares = None
+
+
+@dataclass(frozen=True)
+class Print(Statement):
+    """Writes its parts with nothing between them. Each is text, or a scalar that is not complex."""
+
+    text: tuple[str, ...]  # before, between and after the values
+    values: tuple[Expr, ...]
+    complex_parts: frozenset[int] = frozenset()  # the values that need no ".0" when whole
+
+
+@dataclass(frozen=True)
+class Assert(Statement):
+    """Only in a checked specialisation. A pass writes it out for all but `sim`."""
+
+    condition: Expr
+    message: str
+
+
+@dataclass(frozen=True)
+class If(Statement):
+    condition: Expr
+    then: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True)
+class While(Statement):
+    condition: Expr
+    body: Block
+
+
+@dataclass(frozen=True)
+class For(Statement):
+    """Python's `range`. It declares `counter` (`int32` or `int64`, like the bounds), which
+    only the body reads and nothing assigns. The body cannot change `stop` or `step`.
+
+    `direction` is the sign of `step`, or 0 if that is known only at run time.
+    """
+
+    counter: Var
+    start: Expr
+    stop: Expr
+    step: Expr
+    direction: int
+    body: Block
+
+
+@dataclass(frozen=True)
+class Break(Statement):
+    pass
+
+
+@dataclass(frozen=True)
+class Continue(Statement):
+    pass
+
+
+@dataclass(frozen=True)
+class Return(Statement):
+    values: tuple[Expr, ...] = ()
+
+
+Stmt = (
+    Comment
+    | Blank
+    | Allocate
+    | Declare
+    | Assign
+    | Store
+    | Atomic
+    | Invoke
+    | Barrier
+    | Fence
+    | Exchange
+    | Print
+    | Assert
+    | If
+    | While
+    | For
+    | Break
+    | Continue
+    | Return
+)
+Block = tuple[Stmt, ...]
+
+# Functions
+
+
+@dataclass(frozen=True)
+class Collective:
+    """A reduction, scan or broadcast. All of its scope must reach it, and only a scan's result
+    varies there. The barriers in it order nothing of the user's.
+
+    `operator` is given where the function's first parameter and only result are one scalar, and
+    it computes just what a vendor's primitive of that name may. An exclusive scan has none.
+    """
+
+    scope: Scope
+    kind: OneOf["reduce", "scan", "broadcast"]
+    operator: OneOf["add", "mul", "min", "max", "and", "or", "xor"] | None = None
+
+
+@dataclass(frozen=True)
+class WideAccess:
+    """Moves `count` consecutive scalars, from its first parameter on, which points at them and may
+    not be aligned. They are a load's results, and a store's other parameters."""
+
+    kind: OneOf["load", "store"]
+    count: int
+
+
+@dataclass(frozen=True)
+class Native:
+    """The user's own code for the target being compiled for, in place of a body.
+
+    `code` is text and the parameters that go between. It is an expression for the only result, or
+    else statements. It writes through the pointers whose types are writable.
+    """
+
+    code: tuple[str | Var, ...]
+    is_expression: bool
+    includes: tuple[str, ...] = ()  # each with its <> or ""
+    varies: bool = False  # its result may differ among work-items that pass the same arguments
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """One specialisation of a Python function, known by identity: names may repeat.
+
+    Parameters are scalars, structs and pointers, passed by value; the body may assign them.
+    `results` only name and type what `Return` gives, and never appear in the body.
+
+    `meaning` lets a target use its vendor's own way instead of the body, so passes keep the
+    parameters and results that it speaks of.
+    """
+
+    name: str
+    parameters: tuple[Var, ...]
+    results: tuple[Var, ...]
+    body: Block = field(repr=False)
+    span: Span = field(repr=False)
+    docstring: str | None = None
+    pure: bool = True  # it writes only its own private arrays, and has no other effect
+    prelude: bool = False  # polykern's own, so its spans are not the user's
+    meaning: Collective | WideAccess | Native | None = None
+    symbol: str | None = None  # of a kernel whose text is to have another name than its Python
+
+
+@dataclass(frozen=True)
+class Binding:
+    """What a launch passes for one parameter of the kernel, converted to the parameter's type.
+
+    No parameter of a kernel is a struct or a complex number: each member is bound apart.
+    """
+
+    reference: Reference
+    part: OneOf["value", "pointer", "shape", "stride"]  # strides count elements
+    axis: int = 0
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: Function
+    bindings: tuple[Binding, ...]  # one for each of the function's parameters
+    signature: str  # for the header: "saxpy(a: float, x: float32[:], y: float32[:])"
+    rank: int
+    group_size: tuple[int, ...] | None  # None for a plain kernel, whose guard a target writes
+    index_type: Scalar
+    fast_math: bool
+    disjoint: bool  # no written array overlaps another, so pointers may be `restrict`
+    fits: tuple[tuple[Reference, Scalar], ...] = ()  # weak arguments, and types they must fit
+    checks: tuple[Check, ...] = ()  # what a checked build may report
+    fma: bool = True  # a multiply and an add may be fused
+    joined: Joined = ()  # for a target whose buffers may not overlap
+
+    @property
+    def cooperative(self) -> bool:
+        return self.group_size is not None

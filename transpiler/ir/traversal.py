@@ -1,0 +1,135 @@
+"""Walking and rebuilding the IR."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from polykern.transpiler.ir import nodes as ir
+
+Node = TypeVar("Node", bound=ir.Expr | ir.Stmt)
+
+# The fields that hold the expressions a node evaluates, singly or in a tuple.
+_OPERANDS: dict[type, tuple[str, ...]] = {
+    ir.Lookup: ("index",),
+    ir.Op: ("operands",),
+    ir.Cast: ("operand",),
+    ir.Select: ("condition", "if_true", "if_false"),
+    ir.Element: ("array", "indices"),
+    ir.Field: ("owner",),
+    ir.Construct: ("items",),
+    ir.Bounded: ("index", "extent"),
+    ir.Address: ("element",),
+    ir.Call: ("arguments",),
+    ir.Allocate: ("extents",),
+    ir.Assign: ("value",),
+    ir.Store: ("element", "value"),
+    ir.Atomic: ("element", "operands"),
+    ir.Invoke: ("arguments",),
+    ir.Exchange: ("operands",),
+    ir.Print: ("values",),
+    ir.Assert: ("condition",),
+    ir.If: ("condition",),
+    ir.While: ("condition",),
+    ir.For: ("start", "stop", "step"),
+    ir.Return: ("values",),
+}
+_BLOCKS: dict[type, tuple[str, ...]] = {
+    ir.If: ("then", "otherwise"),
+    ir.While: ("body",),
+    ir.For: ("body",),
+}
+
+
+def operands(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
+    """The expressions directly in a node, with the `Element` that it stores to or points at."""
+    for name in _OPERANDS.get(type(node), ()):
+        value = getattr(node, name)
+        yield from value if isinstance(value, tuple) else (value,)
+
+
+def expressions(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
+    """Every expression in a node, an expression itself included, but not in nested blocks."""
+    pending = list(operands(node))[::-1] if isinstance(node, ir.Statement) else [node]
+    while pending:
+        expression = pending.pop()
+        yield expression
+        pending += list(operands(expression))[::-1]
+
+
+def blocks(statement: ir.Stmt) -> tuple[ir.Block, ...]:
+    return tuple(getattr(statement, name) for name in _BLOCKS.get(type(statement), ()))
+
+
+def statements(block: ir.Block) -> Iterator[ir.Stmt]:
+    """Every statement at any depth, in source order."""
+    pending = list(reversed(block))
+    while pending:
+        statement = pending.pop()
+        yield statement
+        for inner in reversed(blocks(statement)):
+            pending += reversed(inner)
+
+
+def assigned(statement: ir.Stmt) -> tuple[ir.Var, ...]:
+    """The variables that a statement itself assigns."""
+    match statement:
+        case ir.Assign(var) | ir.For(var) | ir.Atomic(result=ir.Var() as var):
+            return (var,)
+        case ir.Exchange(result=var):
+            return (var,)
+        case ir.Invoke(results=results):
+            return results
+    return ()
+
+
+def callees(function: ir.Function) -> Iterator[ir.Function]:
+    for statement in statements(function.body):
+        yield from (e.function for e in expressions(statement) if isinstance(e, ir.Call))
+        if isinstance(statement, ir.Invoke):
+            yield statement.function
+
+
+def functions(root: ir.Function) -> list[ir.Function]:
+    """A function and all that it reaches, each once and after those that it calls."""
+    ordered: dict[ir.Function, None] = {}
+
+    def visit(function: ir.Function) -> None:
+        if function not in ordered:
+            for callee in callees(function):
+                visit(callee)
+            ordered[function] = None
+
+    visit(root)
+    return list(ordered)
+
+
+def map_operands(node: Node, change: Callable[[ir.Expr], ir.Expr]) -> Node:
+    changes: dict[str, Any] = {}
+    for name in _OPERANDS.get(type(node), ()):
+        value = getattr(node, name)
+        changes[name] = tuple(map(change, value)) if isinstance(value, tuple) else change(value)
+    return dataclasses.replace(node, **changes) if changes else node
+
+
+def map_blocks(statement: ir.Stmt, change: Callable[[ir.Block], ir.Block]) -> ir.Stmt:
+    names = _BLOCKS.get(type(statement), ())
+    changes: dict[str, Any] = {name: change(getattr(statement, name)) for name in names}
+    return dataclasses.replace(statement, **changes) if changes else statement
+
+
+def rewrite(expression: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr:
+    """Applies `change` to every subexpression, from the leaves up."""
+    return change(map_operands(expression, lambda operand: rewrite(operand, change)))
+
+
+def rewrite_block(block: ir.Block, change: Callable[[ir.Expr], ir.Expr]) -> ir.Block:
+    """Applies `change` to every expression that a block evaluates, from the leaves up."""
+    return tuple(
+        map_blocks(
+            map_operands(statement, lambda operand: rewrite(operand, change)),
+            lambda inner: rewrite_block(inner, change),
+        )
+        for statement in block
+    )

@@ -1,0 +1,1 @@
+"""What is written once in the kernel language, and compiled like a user's helper."""

@@ -1,0 +1,129 @@
+"""Division, powers and counting."""
+
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler.frontend.core.primitives import truncated_div, truncated_rem
+
+
+def floor_div(a: Any, b: Any) -> Any:
+    """Python's a // b, which rounds down."""
+    quotient = truncated_div(a, b)
+    return quotient - 1 if truncated_rem(a, b) != 0 and (a < 0) != (b < 0) else quotient
+
+
+def floor_mod(a: Any, b: Any) -> Any:
+    """Python's a % b, which has the sign of b."""
+    rest = truncated_rem(a, b)
+    return rest + b if rest != 0 and (rest < 0) != (b < 0) else rest
+
+
+def ceil_div(a: Any, b: Any) -> Any:
+    """a / b, rounded up."""
+    quotient = truncated_div(a, b)
+    return quotient + 1 if truncated_rem(a, b) != 0 and (a < 0) == (b < 0) else quotient
+
+
+def pow_by_squaring(base: Any, exponent: Any) -> Any:
+    """base ** exponent, by squaring."""
+    result = base if exponent & 1 else 1
+    while exponent > 1:
+        exponent >>= 1
+        base *= base
+        if exponent & 1:
+            result *= base
+    return result
+
+
+def int_pow(base: Any, exponent: Any) -> Any:
+    """base ** exponent, truncated if the exponent is negative."""
+    if exponent < 0 and base != 1 and base != -1:
+        return 0
+    return pow_by_squaring(base, exponent)
+
+
+def modular_sum(a: Any, b: Any, modulus: Any) -> Any:
+    """(a + b) % modulus for a and b below it, without overflow."""
+    return a - (modulus - b) if a >= modulus - b else a + b
+
+
+def modular_product(a: Any, b: Any, modulus: Any) -> Any:
+    """a * b % modulus for a and b below it, without overflow."""
+    if modulus <= 1 << 31:
+        return truncated_rem(a * b, modulus)
+    product = 0
+    while b > 0:
+        if b & 1:
+            product = modular_sum(product, a, modulus)
+        a = modular_sum(a, a, modulus)
+        b >>= 1
+    return product
+
+
+def modular_pow(base: Any, exponent: Any, modulus: Any) -> Any:
+    """Python's pow(base, exponent, modulus)."""
+    size = abs(modulus)
+    base %= size
+    result = 1 % size
+    while exponent > 0:
+        if exponent & 1:
+            result = modular_product(result, base, size)
+        base = modular_product(base, base, size)
+        exponent >>= 1
+    return result % modulus
+
+
+def round_to_multiple(n: Any, unit: Any) -> Any:
+    """The nearest multiple of unit, and of two the even one."""
+    count, rest = divmod(n, unit)
+    up = rest > unit - rest or (rest == unit - rest and count & 1 == 1)
+    return (count + up) * unit
+
+
+def gcd(a: Any, b: Any) -> Any:
+    while b != 0:
+        a, b = b, truncated_rem(a, b)
+    return abs(a)
+
+
+def lcm(a: Any, b: Any) -> Any:
+    return 0 if a == 0 or b == 0 else abs(truncated_div(a, gcd(a, b)) * b)
+
+
+def isqrt(n: Any) -> Any:
+    """The square root, rounded down, by Newton's method."""
+    if n < 4:
+        return 1 if n > 0 else 0
+    root = n >> 1
+    while True:
+        closer = (root + truncated_div(n, root)) >> 1
+        if closer >= root:
+            return root
+        root = closer
+
+
+def perm(n: Any, k: Any) -> Any:
+    """The ways to choose k of n items in order."""
+    if k > n:
+        return 0
+    ways = n if k > 0 else 1
+    while k > 1:
+        k -= 1
+        ways *= n - k
+    return ways
+
+
+def comb(n: Any, k: Any) -> Any:
+    """The ways to choose k of n items."""
+    if k > n:
+        return 0
+    k = min(k, n - k)
+    ways = chosen = np.int64(1)
+    while chosen <= k:
+        # Cancelling first keeps every product within the result.
+        common = gcd(ways, chosen)
+        factor = truncated_div(n - k + chosen, truncated_div(chosen, common))
+        ways = truncated_div(ways, common) * factor
+        chosen += 1
+    return ways

@@ -1,0 +1,184 @@
+"""From a function object to its syntax, as it was when Python compiled it.
+
+Light to import: a launch that finds its kernel in the cache never loads the parser.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import linecache
+import os
+import re
+import sys
+import threading
+import tokenize
+import warnings
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.source import imported_text
+
+if TYPE_CHECKING:
+    from polykern.transpiler.source import syntax
+
+
+@dataclass
+class _Known:
+    code: weakref.ref[CodeType]  # forgets this entry when the code goes
+    texts: tuple[str, ...]  # as it was imported, if that is known to differ, and as it was found
+    syntax: syntax.Function | None = None
+
+
+# By identity: code objects from different files, or with different annotations, can be equal.
+_known: dict[int, _Known] = {}
+_parsing = threading.RLock()  # `catch_warnings` is not safe from two threads
+os.register_at_fork(
+    before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
+)
+imported_text.watch()
+
+
+def function_syntax(function: FunctionType) -> syntax.Function:
+    """The syntax of this very function, not of one that it wraps."""
+    code = function.__code__
+    text = file_text(function)
+    if not text and _is_bundled(file := code.co_filename):
+        raise CompileError(
+            f"this frozen program has no source for `{code.co_name}`, which comes from {file}",
+            hint="kernels and their helpers are compiled from their source: "
+            f"give PyInstaller `--add-data {file}:{os.path.dirname(file) or '.'}`",
+        )
+    if not text:
+        raise CompileError(
+            f"Python has kept no source for `{code.co_name}`, which comes from {code.co_filename}",
+            hint="define it in a .py file or a notebook cell, "
+            "or pass its text to pk.kernel_from_source",
+        )
+    known = _known[id(code)]
+    if known.syntax is None:
+        with _parsing, collector_paused(), warnings.catch_warnings():
+            from polykern.transpiler.source.locate import locate
+            from polykern.transpiler.source.parse import parse
+
+            # Python has already warned of whatever it dislikes in this file.
+            warnings.simplefilter("ignore", SyntaxWarning)
+            warnings.simplefilter("ignore", DeprecationWarning)
+            known.syntax = parse(locate(function, known.texts))
+    return known.syntax
+
+
+def file_text(function: FunctionType) -> str:
+    """The text of a function's file or cell, or "". It never changes."""
+    return file_texts(function)[0]
+
+
+def file_texts(function: FunctionType) -> tuple[str, ...]:
+    """Those that `function_syntax` tries in turn: a tool may patch a function with no import."""
+    return _kept_texts(function.__code__, function.__globals__)
+
+
+def text_of_file(file: str) -> str:
+    """The newest text that has been kept of a file or a cell, or ""."""
+    kept = ((known.code(), known.texts[0]) for known in reversed(list(_known.values())))
+    return next((text for code, text in kept if code and code.co_filename == file), "")
+
+
+def remember(function: FunctionType) -> None:
+    """Keeps the present text of a kernel and of the helpers in sight, for compiling later.
+
+    They then run as imported if their files are edited. That includes the edits that leave no
+    trace in bytecode, such as to the annotation of a local variable.
+    """
+    file_text(function)
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        # A running module holds the code of the helpers that it has yet to define or to pass.
+        if frame.f_code.co_name == "<module>":
+            _kept_texts(frame.f_code, frame.f_globals)
+        frame = frame.f_back
+    pending, seen = [function], {function}
+    while pending:
+        for helper in _functions_named_by(pending.pop()):
+            if helper not in seen:
+                seen.add(helper)
+                file_text(helper)
+                pending.append(helper)
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """This code, then that of everything defined in it, each before what is inside it."""
+    pending = [code]
+    while pending:
+        yield (code := pending.pop())
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Compiling makes many objects and little garbage: searching them takes a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _kept_texts(outermost: CodeType, names: dict[str, Any]) -> tuple[str, ...]:
+    if id(outermost) not in _known:
+        file = outermost.co_filename
+        if file == "<string>" and "IPython.extensions.autoreload" in sys.modules:
+            file = names.get("__file__", file)  # as it compiles a function that is new to a module
+        texts: tuple[str, ...] = (_read(file, names.get("__loader__")),)
+        if (imported := imported_text.of_module(names, file)) is not None:
+            texts = tuple(dict.fromkeys((_decode(imported), *texts)))
+        for code in nested_code(outermost):
+            forget = functools.partial(_known.pop, id(code))
+            _known.setdefault(id(code), _Known(weakref.ref(code, forget), texts))
+    return _known[id(outermost)].texts
+
+
+def _functions_named_by(function: FunctionType) -> list[FunctionType]:
+    """The functions among its globals and cells, and in the modules that it names."""
+    names = {name for code in nested_code(function.__code__) for name in code.co_names}
+    values = [function.__globals__.get(name) for name in names]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # not assigned yet
+            values.append(cell.cell_contents)
+    modules = [value for value in values if type(value) is ModuleType]
+    values += [vars(module).get(name) for module in modules for name in names]
+    return [value for value in values if type(value) is FunctionType]
+
+
+def _is_bundled(file: str) -> bool:
+    """PyInstaller names the files of its code relative to its bundle."""
+    return hasattr(sys, "_MEIPASS") and not (os.path.isabs(file) or file.startswith("<"))
+
+
+def _read(file: str, loader: object) -> str:
+    """Files are read afresh: `linecache` may hold an older version, and splits at form feeds."""
+    if _is_bundled(file):
+        file = os.path.join(vars(sys)["_MEIPASS"], file)
+    get_data = getattr(loader, "get_data", None)
+    try:
+        if get_data:  # also from an archive
+            return _decode(get_data(file))
+        with open(file, "rb") as stream:
+            return _decode(stream.read())
+    except (OSError, SyntaxError):
+        return "".join(linecache.getlines(file))
+
+
+def _decode(data: bytes) -> str:
+    """As `import` does, which unlike `tokenize` takes CR line ends and any byte in a comment."""
+    data = re.sub(rb"\r\n?", b"\n", data)
+    lines = (line.decode(errors="replace").encode() for line in data.split(b"\n", 2))
+    encoding, _ = tokenize.detect_encoding(lambda: next(lines, b"") + b"\n")
+    return sys.intern(data.decode(encoding, errors="replace"))
