@@ -26,7 +26,7 @@ test-arm: .venv/.has-pip
 	scripts/test-arm.sh $(BIN)/python $(ARGS)
 
 fuzz: .venv/.has-test
-	@$(TOOLCHAINS); $(BIN)/python -m tests.fuzz $(ARGS)
+	@$(TOOLCHAINS); $(BIN)/python -m tests.end_to_end.fuzz $(ARGS)
 
 gpu-check:
 	$(READY) -m tests.gpu_check $(ARGS)
@@ -42,7 +42,7 @@ toolchains: .venv/.has-polykern
 
 snapshots: .venv/.has-test
 	rm -rf snapshots
-	$(BIN)/python -m pytest --quiet tests/corpus/test_snapshots.py --snapshot-update
+	$(BIN)/python -m pytest --quiet tests/end_to_end/corpus/test_snapshots.py --snapshot-update
 
 format: .venv/.has-lint
 	$(BIN)/ruff check --fix-only .

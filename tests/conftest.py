@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from tests.toolchains import TOOLCHAINS
+from tests.support.toolchains import TOOLCHAINS
 
 MISSING = "missing toolchain: "
 
@@ -38,7 +38,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure(config):
     required_toolchains()
-    config.addinivalue_line("markers", "needs(*toolchains): see tests/toolchains.py")
+    config.addinivalue_line("markers", "needs(*toolchains): see tests/support/toolchains.py")
     config.addinivalue_line("markers", "slow: huge or exhaustive; `make test-all` runs it")
     # Not a fixture: collecting may already import modules that read the settings.
     cache = tempfile.TemporaryDirectory(prefix="polykern-tests-")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.support.helpers import ROOT
 
 LAYERS = ["transpiler", "targets", "runtime"]  # each may import those before it
 

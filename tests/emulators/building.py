@@ -14,7 +14,7 @@ from pathlib import Path
 from polykern.runtime.compile.rejection import rejected
 from polykern.transpiler.errors import DeviceError
 from tests.emulators.languages import LANGUAGES, NATIVE, Glue, Language, Rejected
-from tests.toolchains import TOOLCHAINS
+from tests.support.toolchains import TOOLCHAINS
 
 BATCH = 32  # each binary holds the whole of its library
 

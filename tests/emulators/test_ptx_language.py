@@ -9,7 +9,7 @@ import pytest
 import polykern as pk
 import tests.emulators  # noqa: F401 (registers the emulators)
 from benchmarks.accuracy import FUNCTIONS
-from tests.frontend import test_complex
+from tests.transpiler.frontend import test_complex
 
 pytestmark = pytest.mark.needs("clang", "nvrtc")
 

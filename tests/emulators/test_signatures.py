@@ -10,7 +10,7 @@ import pytest
 
 from tests.emulators import cupy_stand_in, metal_stand_in
 from tests.emulators.hardware import Gpu
-from tests.toolchains import TOOLCHAINS
+from tests.support.toolchains import TOOLCHAINS
 
 
 def public(thing) -> dict:

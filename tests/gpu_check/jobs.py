@@ -17,7 +17,7 @@ from polykern.conformance._suite import Result
 from polykern.runtime.devices import statuses
 from polykern.runtime.devices.backends import VENDORS
 from tests.gpu_check.worker import open_device
-from tests.helpers import ROOT
+from tests.support.helpers import ROOT
 
 SECONDS = 540
 LIBRARIES = ("cupy", "torch", "jax")

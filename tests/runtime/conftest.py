@@ -7,7 +7,7 @@ import pytest
 
 from polykern.runtime import kernel
 from polykern.runtime.compile import compilations
-from tests.helpers import ROOT
+from tests.support.helpers import ROOT
 
 
 def _record_calls(monkeypatch, module, name):

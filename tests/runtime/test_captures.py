@@ -13,7 +13,7 @@ import pytest
 import polykern as pk
 from polykern.runtime.compile import compilations
 from polykern.runtime.compile.fingerprints import fingerprint
-from tests.helpers import load_module
+from tests.support.helpers import load_module
 
 MODULE = """
     import types

@@ -9,7 +9,7 @@ from polykern.runtime import devices
 from polykern.runtime.devices.cpu import loading
 from polykern.runtime.devices.cpu.compiler import CCompiler
 from polykern.transpiler.errors import InternalError
-from tests.toolchains import TOOLCHAINS
+from tests.support.toolchains import TOOLCHAINS
 
 SCRIPT = """
     import numpy as np

@@ -11,8 +11,8 @@ import pytest
 
 import polykern as pk
 from polykern.transpiler import language
-from tests.helpers import load_module
 from tests.runtime.kernels import number_groups, saxpy
+from tests.support.helpers import load_module
 
 Floats = pk.Array1D[pk.float32]
 

@@ -9,7 +9,7 @@ from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Pointer, Scalar, Space
 from polykern.transpiler.specialisation import Reference
 from tests import emulators  # noqa: F401
-from tests.vendors import CHECKS, complaints
+from tests.support.vendors import CHECKS, complaints
 
 GPUS = ("cuda", "hip", "sycl", "metal", "opencl")
 GPU_CHECKS = [

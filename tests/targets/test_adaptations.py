@@ -6,8 +6,8 @@ import pytest
 import polykern as pk
 from polykern import targets
 from polykern.targets.emitted import Adaptations
+from tests.support.vendors import CHECKS
 from tests.targets.support import GPU_CHECKS, assert_compiles
-from tests.vendors import CHECKS
 
 VECTOR, MATRIX = pk.Array1D[pk.float32], pk.Array2D[pk.float32]
 BOTH = Adaptations(offsets=True, split=True)

@@ -8,6 +8,7 @@ from polykern import targets
 from polykern.targets.rendering import mark
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
+from tests.support.vendors import CHECKS
 from tests.targets.support import (
     GPU_CHECKS,
     GPUS,
@@ -18,7 +19,6 @@ from tests.targets.support import (
     store,
     text,
 )
-from tests.vendors import CHECKS
 
 AWKWARD = [
     "*/ broken /*",

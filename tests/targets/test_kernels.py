@@ -1,8 +1,8 @@
 import pytest
 
+from tests.support.vendors import CHECKS
 from tests.targets.kernels import CASES
 from tests.targets.support import GPU_CHECKS, assert_compiles
-from tests.vendors import CHECKS
 
 
 @pytest.mark.parametrize("check", GPU_CHECKS)

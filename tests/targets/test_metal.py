@@ -14,10 +14,10 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Member, Scalar, Struct
 from tests.emulators import EMULATORS
 from tests.emulators.languages import LANGUAGES
+from tests.support.toolchains import TOOLCHAINS
+from tests.support.vendors import HERE
 from tests.targets import support
 from tests.targets.support import assert_compiles
-from tests.toolchains import TOOLCHAINS
-from tests.vendors import HERE
 
 pytestmark = pytest.mark.needs("clang")
 

@@ -3,6 +3,7 @@ import pytest
 from polykern.targets.names import Names
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
+from tests.support.vendors import CHECKS, complaints
 from tests.targets.support import (
     GPU_CHECKS,
     SPAN,
@@ -15,7 +16,6 @@ from tests.targets.support import (
     store,
     text,
 )
-from tests.vendors import CHECKS, complaints
 
 INT, FLOAT = Scalar.INT32, Scalar.FLOAT32
 ONE = ir.Literal(1, INT)

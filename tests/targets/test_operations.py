@@ -19,8 +19,8 @@ from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import HALF_OPERATIONS, OPERATIONS
 from polykern.transpiler.ir.types import Scalar
 from tests.emulators import EMULATORS
+from tests.support.vendors import CHECKS
 from tests.targets.support import GPU_CHECKS, array, assert_compiles, kernel, let, op, store, text
-from tests.vendors import CHECKS
 
 INT32 = Scalar.INT32
 ROWS = {name: row for name, row in OPERATIONS.items() if not name.startswith("floor_")}

@@ -12,7 +12,7 @@ import pytest
 
 from polykern.conformance._kernels import CASES
 from polykern.targets.wrapping import WIDTH
-from tests.corpus.sources import sources
+from tests.end_to_end.corpus.sources import sources
 from tests.targets.support import GPUS
 
 pytestmark = pytest.mark.parametrize("target", GPUS)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
+from tests.support.vendors import CHECKS
 from tests.targets.support import GPU_CHECKS, RUNNERS, assert_compiles
-from tests.vendors import CHECKS
 
 
 class Point(NamedTuple):

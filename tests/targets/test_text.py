@@ -18,7 +18,7 @@ from polykern.targets.wrapping import WIDTH, wrap
 from polykern.transpiler import limits
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
-from tests.helpers import ROOT, load_module
+from tests.support.helpers import ROOT, load_module
 from tests.targets import kernels
 from tests.targets.support import (
     GPUS,

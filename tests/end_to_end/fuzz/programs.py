@@ -1,0 +1,117 @@
+"""A generated kernel with its launch and its data.
+
+Its text marks each conversion that the language implies as `implied_int8(v)`. Without the marks it
+is a kernel that relies on promotion. With casts in their place it is explicitly typed, and means
+the same in Python.
+"""
+
+import ast
+import json
+import math
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from tests.end_to_end.fuzz.promotion import Kind, dtype
+
+PREAMBLE = "import math, operator, typing\nimport numpy as np\nimport polykern as pk\n"
+LAYOUTS = ("contiguous", "contiguous", "strided", "reversed", "transposed", "padded")
+# The magnitudes that data and variables keep to, in the types that must not overflow.
+ROOM = {"int32": 1 << 20, "int64": 1 << 44}
+_SPECIAL_FLOATS = (0.0, -0.0, math.inf, -math.inf, math.nan, 0.5, -2.5, 1e-7, 1e-40, 65504, 3e38)
+
+
+def spelled(name: str) -> str:
+    return {"bool": "np.bool_", "bfloat16": "pk.bfloat16"}.get(name, f"np.{name}")
+
+
+@dataclass(frozen=True)
+class Program:
+    """Each argument is a Python number, or a dict of `type`, `shape` and `layout` (an array),
+    of `type` alone (a NumPy scalar), or of `same_as` and another's position."""
+
+    text: str
+    arguments: list[Any]
+    launch: dict[str, list[int]]
+    explicit: bool = False  # whether the compiler, too, is given the casts
+    seed: int = 0  # of the data
+
+    @property
+    def is_plain(self) -> bool:
+        return "ndrange" in self.launch
+
+    def source(self, explicit: bool | None = None) -> str:
+        def cast(mark: re.Match) -> str:
+            return "Pair(*" if mark[1] == "Pair" else f"{spelled(mark[1])}("
+
+        explicit = self.explicit if explicit is None else explicit
+        text = re.sub(r"implied_(\w+)\(", cast if explicit else "(", self.text)
+        return PREAMBLE + ast.unparse(ast.parse(text)) + "\n"
+
+    def keywords(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(sizes) for name, sizes in self.launch.items()}
+
+    def data(self) -> tuple[list[Any], dict[int, np.ndarray]]:
+        """Fresh arguments, and by position the whole of the memory that each array views."""
+        generator = np.random.default_rng(self.seed)
+        values, memory = [], {}
+        for position, argument in enumerate(self.arguments):
+            match argument:
+                case {"same_as": other}:
+                    values.append(values[other][...])
+                case {"type": type, "shape": shape, "layout": layout}:
+                    memory[position], view = _array(generator, type, shape, layout)
+                    values.append(view)
+                case {"type": type}:
+                    values.append(_numbers(generator, type, (1,))[0])
+                case _:
+                    values.append(argument)
+        return values, memory
+
+    def dumps(self, note: str = "") -> str:
+        header = json.dumps({k: v for k, v in asdict(self).items() if k != "text"})
+        comments = "".join(f"# {line}\n" for line in note.splitlines())
+        return f"# {header}\n{comments}{self.text}"
+
+    @staticmethod
+    def loads(saved: str) -> "Program":
+        header, _, text = saved.partition("\n")
+        return Program(re.sub(r"\A(#.*\n)*", "", text), **json.loads(header[1:]))
+
+
+def _array(generator, type, shape, layout) -> tuple[np.ndarray, np.ndarray]:
+    *rows, last = shape
+    whole = {"strided": (*rows, 2 * last), "padded": (*rows, last + 3), "transposed": shape[::-1]}
+    whole = tuple(whole.get(layout, shape))
+    if isinstance(type, str):
+        memory = _numbers(generator, type, whole)
+    else:
+        fields = [(name, dtype(member)) for name, member in type["fields"].items()]
+        memory = np.zeros(whole, np.dtype(fields, align=type["aligned"])).view(np.recarray)
+        for name, member in type["fields"].items():
+            memory[name] = _numbers(generator, member, whole)
+    part = {"strided": np.s_[1::2], "reversed": np.s_[::-1], "padded": np.s_[1:-2]}
+    return memory, memory.T if layout == "transposed" else memory[..., part.get(layout, np.s_[:])]
+
+
+def _numbers(generator, name: str, shape) -> np.ndarray:
+    """Mostly small, so that comparisons go both ways, with the type's edges among them."""
+    family, choice = Kind(name).family, generator.random(shape)
+    small = generator.integers(-12, 13, shape)
+    if family == "bool":
+        return small > 0
+    if family == "complex":
+        part = "float32" if name == "complex64" else "float64"
+        return _numbers(generator, part, (*shape, 2)).view(name)[..., 0]
+    if family == "float":
+        usual = np.where(choice < 0.3, small / 2, generator.normal(0, 20, shape))
+        with np.errstate(all="ignore"):
+            special = generator.choice(_SPECIAL_FLOATS, shape)
+            return np.where(choice > 0.93, special, usual).astype(dtype(name))
+    low, high = np.iinfo(name).min, np.iinfo(name).max
+    low, high = (-ROOM[name], ROOM[name]) if name in ROOM else (low, high)
+    anywhere = generator.integers(low, high, shape, name, endpoint=True)
+    edges = generator.choice(np.array([low, high, high // 2 + 1], name), shape)
+    return np.where(choice < 0.5, small.astype(name), np.where(choice < 0.9, anywhere, edges))

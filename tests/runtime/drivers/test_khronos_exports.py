@@ -1,0 +1,128 @@
+"""Exports go round the same faults as launches do."""
+
+import ctypes
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import polykern as pk
+from polykern._cli import main
+from polykern.conformance._kernels.collectives import subgroup_totals
+from polykern.targets.emitted import Adaptations
+from tests.runtime.drivers.variants import PLATFORMS, opencl_device
+from tests.support.toolchains import TOOLCHAINS
+
+KERNELS = """
+import math
+import numpy as np
+import polykern as pk
+from polykern.conformance._kernels.collectives import subgroup_totals
+
+Ints, Floats = pk.Array1D[pk.int32], pk.Array1D[pk.float32]
+
+@pk.kernel(fast_math=True)
+def probe(x: Ints, y: Floats, n: int):
+    i = pk.global_id()
+    if n - i <= 64:  # Intel's runtime gets this test wrong
+        x[i + 1] = x[i] + 1  # a race, which counts to 64 unless it is vectorised
+        y[i] = math.isinf(1 / np.sqrt(y[i]))
+
+@pk.kernel(group_size=128)
+def totals(x: pk.Array1D[pk.uint32], out: pk.Array2D[pk.uint32]):
+    subgroup_totals.__wrapped__(x, out)
+"""
+SYCL_MAIN = """
+#include <sycl/queue.hpp>
+#include <sycl/usm.hpp>
+#include "out/probe.h"
+int main()
+{
+    sycl::queue queue(sycl::cpu_selector_v);
+    int* x = sycl::malloc_shared<int>(65, queue);
+    float* y = sycl::malloc_shared<float>(64, queue);
+    for (int i = 0; i < 64; ++i) x[i] = y[i] = x[64] = 0;
+    const int status = probe_launch(&queue, x, 65, y, 64, 64, 64);
+    queue.wait();
+    printf("%d %d %g", status, x[64], y[63]);
+}
+"""
+PROJECT = """
+cmake_minimum_required(VERSION 3.21)
+project(user CXX)
+add_subdirectory(out)
+add_executable(main main.cpp)
+target_compile_options(main PRIVATE -isystem {prefix}/include)
+target_link_libraries(main probe_kernel)
+"""
+
+pytestmark = pytest.mark.needs("icpx")
+
+
+@pytest.fixture
+def prefix(tmp_path, monkeypatch):
+    """That of icpx, which also has OpenCL's headers and loader."""
+    monkeypatch.chdir(tmp_path)
+    return Path(TOOLCHAINS["icpx"]).resolve().parent.parent
+
+
+def export(kernel, target):
+    Path(file := f"{kernel}_for_{target}.py").write_text(KERNELS)
+    result = CliRunner().invoke(main, ["export", file, "-k", kernel, "-t", target, "-o", "out"])
+    assert result.exit_code == 0, result.output
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def launch_on_opencl(prefix, kernel, platform, *arguments):
+    """Each array goes with its shape, and is fetched afterwards."""
+    import pyopencl as cl
+
+    export(kernel, "opencl")
+    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-isystem", f"{prefix}/include"]
+    loader = [f"{prefix}/lib/libOpenCL.so", f"-Wl,-rpath,{prefix}/lib"]
+    run("gcc", *flags, f"out/{kernel}_launch.c", *loader, "-o", "launcher.so")
+    launch = ctypes.CDLL(os.path.abspath("launcher.so"))[f"{kernel}_launch"]
+
+    context = pk.device(opencl_device(PLATFORMS[platform]))._context.driver.compiler.context
+    queue, arrays = cl.CommandQueue(context), arguments[:2]
+    x, y = (cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in arrays)
+    words = queue.int_ptr, x.int_ptr, *arrays[0].shape, y.int_ptr, *arrays[1].shape, *arguments[2:]
+    assert launch(*map(ctypes.c_int64, words)) == 0
+    for array, buffer in zip(arrays, (x, y), strict=True):
+        cl.enqueue_copy(queue, array, buffer)
+
+
+@pytest.mark.needs("opencl", "gcc")
+def test_opencl_on_intels_runtime(prefix):
+    x, y = np.zeros(65, np.int32), np.zeros(64, np.float32)
+    launch_on_opencl(prefix, "probe", "intel", x, y, 64, 64)
+    assert (x.tolist(), set(y)) == (list(range(65)), {1})
+
+
+@pytest.mark.needs("opencl", "gcc")
+def test_opencl_on_pocl(prefix, monkeypatch):
+    """Emulated subgroups are an easy way to a kernel whose barriers it gets wrong."""
+    x, (found, expected) = np.arange(256, dtype=np.uint32), np.zeros((2, 4, 256), np.uint32)
+    subgroup_totals(x, expected, groups=2, group_size=128, device="sim")
+    monkeypatch.setitem(vars(Adaptations().features), "subgroups", False)
+    launch_on_opencl(prefix, "totals", "pocl", x, found, 2)
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.needs("cmake")
+def test_sycl(prefix):
+    export("probe", "sycl")
+    Path("main.cpp").write_text(SYCL_MAIN)
+    Path("CMakeLists.txt").write_text(PROJECT.format(prefix=prefix))
+    run(TOOLCHAINS["cmake"], "-B", "build", f"-DCMAKE_CXX_COMPILER={TOOLCHAINS['icpx']}")
+    run(TOOLCHAINS["cmake"], "--build", "build")
+    environment = os.environ | {"LD_LIBRARY_PATH": str(prefix / "lib")}
+    assert run("build/main", env=environment) == "0 64 1"
