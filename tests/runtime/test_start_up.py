@@ -25,7 +25,7 @@ SLOW = (
     *("shutil", "subprocess", "tempfile"),
     *("polykern._arrays", "polykern.runtime.devices.sim", "polykern.runtime.tools.tuning"),
     *(f"polykern.runtime.devices.{kind}" for kind in ("cuda", "hip", "sycl", "metal", "opencl")),
-    *("polykern.transpiler.frontend", "polykern.transpiler.ir.nodes"),
+    *("polykern.transpiler.frontend.core", "polykern.transpiler.ir.nodes"),
 )
 
 
