@@ -131,7 +131,7 @@ def version() -> str:
     """Changes with anything that goes into a binary."""
     here = Path(__file__)
     files = [here, here.with_name("languages.py"), *sorted(NATIVE.iterdir())]
-    files += sorted((here.parent.parent / "vendors" / "metal").iterdir())
+    files += sorted((here.parent.parent / "support" / "vendors" / "metal").iterdir())
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

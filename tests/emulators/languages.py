@@ -105,7 +105,7 @@ LANGUAGES = {
         (
             *("-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc"),
             *("-mllvm", "-fast-isel=false"),  # which loses a bfloat between blocks
-            *("-isystem", str(NATIVE.parent.parent / "vendors" / "metal"), "-Xclang"),
+            *("-isystem", str(NATIVE.parent.parent / "support" / "vendors" / "metal"), "-Xclang"),
             "-cl-ext=-all,+cl_khr_fp16,+__opencl_c_generic_address_space,"
             "+__opencl_c_program_scope_global_variables",
         ),

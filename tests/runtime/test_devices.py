@@ -89,7 +89,7 @@ def test_cpu_imports_no_vendor_and_reads_no_entry_points(run_script):
         import sys
         import polykern as pk
         pk.copy(pk.zeros(3), pk.pinned_empty(3), pk.Stream())
-        print([name for name in sys.modules if "vendors" in name or name == "importlib.metadata"])
+        print([name for name in sys.modules if name.endswith((".backend", ".metadata"))])
     """
     assert run_script(script) == "[]"
 
