@@ -34,7 +34,7 @@ import math, operator
 import numpy as np
 import polykern as pk
 import tests.support.toolchains
-from polykern.runtime import backends
+from polykern.runtime.devices import backends
 from tests.emulators import EMULATORS
 
 backends.load = lambda kind, load=backends.load: EMULATORS.get(f"{kind}-emu") or load(kind)

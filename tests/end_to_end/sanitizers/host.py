@@ -15,6 +15,7 @@ from polykern.runtime.compile import compilations
 from polykern.runtime.devices.cpu.driver import _slot
 from tests.support.helpers import ROOT
 
+POOL_FOLDER = ROOT / "runtime/devices/cpu"
 # Unoptimised, so that no access is dropped. The text is written for the last two flags.
 FLAGS = ["-O0", "-g1", "-fwrapv", "-fno-strict-aliasing"]
 BUILDS = {
@@ -44,7 +45,7 @@ class Sanitizers:
         self.launches = 0
         runner = Path(__file__).with_name("runner.c")
         for build in BUILDS:
-            self._gcc(build, f"-I{ROOT}/runtime/cpu", "-rdynamic", runner, "-o", build, "-ldl")
+            self._gcc(build, f"-I{POOL_FOLDER}", "-rdynamic", runner, "-o", build, "-ldl")
 
     @contextlib.contextmanager
     def taking_launches(self, edit=lambda text: text):
