@@ -6,6 +6,7 @@ import builtins
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntFlag
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -38,8 +39,12 @@ class ScalarArgument:
     weak: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
 class FlagArgument(ScalarArgument):
     """An `enum.IntFlag`: a Python int, but for what `~` makes of it."""
+
+    origin: builtins.type[IntFlag]
+    bits: int  # all of its class's, which may be defined again under its name
 
 
 @dataclass(frozen=True)

@@ -95,12 +95,12 @@ def type_of(name: object, value: Any) -> ScalarArgument:
         return WEAK[float]
     if isinstance(value, complex):
         return WEAK[complex]
-    if Scalar.INT64.holds(value):
-        return FlagArgument(Scalar.INT64, True) if isinstance(value, enum.IntFlag) else WEAK[int]
-    if Scalar.UINT64.holds(value):
-        argument = FlagArgument if isinstance(value, enum.IntFlag) else ScalarArgument
-        return argument(Scalar.UINT64, weak=True)
-    raise FitError(f"`{name}` is {_show(value)}, which does not fit a 64-bit integer")
+    if narrowest(value) is None:
+        raise FitError(f"`{name}` is {_show(value)}, which does not fit a 64-bit integer")
+    held = Scalar.INT64 if Scalar.INT64.holds(value) else Scalar.UINT64
+    if isinstance(value, enum.IntFlag):
+        return FlagArgument(held, weak=True, origin=type(value), bits=int(~type(value)(0)))
+    return ScalarArgument(held, weak=True)
 
 
 @functools.cache

@@ -73,6 +73,22 @@ def test_a_hint_keeps_the_value(device):
     same_as_python(hinted, np.array([2**40, 6]), np.zeros(7, np.int64), device=device)
 
 
+def later(a: float, b: float) -> float:
+    return max(a, b)
+
+
+@on_both
+def test_a_hint_neither_rounds_nor_widens_a_word(device):
+    def hinted(times, words, out):
+        now: float = times[1]
+        h: int = words[0]
+        h = h * 1664525 + 1013904223
+        put(out, now - times[0], later(times[0], times[1]), h >> 8)
+
+    times, words = np.int32([1_700_000_123, 1_700_000_130]), np.uint32([4_000_000_000])
+    same_as_python(hinted, times, words, ints(3), device=device)
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -81,6 +97,8 @@ def test_a_hint_keeps_the_value(device):
         "t = 300\nfor _ in range(len(x) - 8): t: pk.uint8 = 3",
         "if len(x) > 100:\n    t: pk.uint8\n    t = 3\nelse:\n    t = n * 100",
         "if len(x) > 100: t: pk.float16 = 3\nelse: t = 0.1",
+        "if len(x) > 100: t: pk.float16 = 3\nelse: t = np.int16(n)",
+        "if len(x) > 100: t: pk.float32 = 3\nelse: t = len(x)",
         "if len(x) > 100: t: pk.uint32 = 3\nelse: t = len(x) - 9",
     ],
 )
@@ -172,20 +190,34 @@ def test_an_int_flag_inverts_within_its_class(device):
     same_as_python(invert, np.int32([255]), 3, ints(14), device=device)
 
 
-@pytest.mark.parametrize(
-    "value", ["f", "g", "n | Mode.READ", "Mode.RUN if n else 1", "(Mode.RUN, Mode.READ)[n]"]
-)
-def test_a_flag_that_varies_is_not_inverted_as_an_int(value):
+@on_both
+def test_so_does_one_that_is_known_only_at_the_launch(device):
+    def invert(f, g: int, n, x, out):
+        put(out, ~f, ~g, x[0] & ~(f | Mode.RUN), ~(n & BOTH), ~(Mode.RUN if n else f))
+        for flag in (Mode.READ, Mode.WRITE):
+            x[0] &= ~flag
+
+    for f, g in ((Mode.READ, BOTH), (Mode.WRITE, Mode(0)), (Mode.RUN, 1)):
+        same_as_python(invert, f, g, 5, np.int32([255]), ints(5), device=device)
+
+
+@pytest.mark.parametrize("value", ["n | Mode.READ", "Mode.RUN if n else 1"])
+def test_a_flag_that_may_leave_its_class_is_not_inverted(value):
     prologue = "import enum\nMode = enum.IntFlag('Mode', 'READ WRITE RUN')"
-    kernel = kernel_of(f"t = {value}\nx[0] = ~t", "x, n, f, g: int", prologue)
-    if value in "fg":
-        kernel(ints(1), 1, 1, 1, ndrange=1)  # must not serve the flags
     with pytest.raises(pk.CompileError, match="`~` of an IntFlag"):
-        kernel(ints(1), 1, Mode.READ, Mode.READ, ndrange=1)
+        kernel_of(f"t = {value}\nx[0] = ~t", "x, n", prologue)(ints(1), 1, ndrange=1)
 
 
 @pytest.mark.parametrize(
-    "draw", ["normal(0, 1)", "uniform(-1.0, 1.0)", "bits(7, 0)", "normal(counter=1, seed=0)"]
+    "draw",
+    [
+        "uniform(0, 2**10)",
+        "uniform(0, 2 * math.pi)",
+        "normal(0, 1)",
+        "uniform(-1.0, 1.0)",
+        "bits(7, 0)",
+        "normal(counter=1, seed=0)",
+    ],
 )
 def test_a_literal_seed_and_counter_are_refused(draw):
     assert "Generator" in refusal(f"x[0] = pk.random.{draw}").message

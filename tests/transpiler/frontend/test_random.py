@@ -40,12 +40,12 @@ def test_any_integer_counts_modulo_two_to_the_64(tmp_path):
         "np.int64(n)": 2**64 - 3,
         "n < 0": 1,
         "i - 1": -1,
-        "1 - 4": -3,
+        "-3": -3,
         "2**64 + 5": 5,
         "1 << -12 * n": 2**36,
         "-1 if n else 2**40": -1,
     }
-    expressions = [f"pk.random.bits({text}, {text}, stream={text})" for text in integers]
+    expressions = [f"pk.random.bits({text}, ({text}, i)[0], stream={text})" for text in integers]
     results = evaluated(tmp_path, expressions, np.uint32, n=np.array([-3], np.int32))
     expected = [pk.random.bits(value, value, value) for value in integers.values()]
     assert [got[0] for got in results.values()] == expected

@@ -9,7 +9,7 @@ from typing import Any
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins import prelude_calls
 from polykern.transpiler.frontend.builtins.rule_table import lowers
-from polykern.transpiler.frontend.core import conversions, numbers
+from polykern.transpiler.frontend.core import conversions, name_uses, numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import NONE, Number, Strength, Value, is_none
 from polykern.transpiler.ir.types import Scalar
@@ -29,27 +29,26 @@ def _wrapped(value: Value, name: str) -> Number:
     return numbers.convert(number, Scalar.UINT64)
 
 
-def _refuse_literals(call: syntax.Node) -> None:
+def _refuse_numpys_meaning(call: syntax.Node, seed: Value, counter: Value) -> None:
     """`normal(0, 1)` is NumPy's way to ask for a mean and a spread."""
     if not isinstance(call, syntax.Call):
         return
     written = dict(zip(("seed", "counter"), call.arguments, strict=False)) | dict(call.keywords)
-    if _is_literal(written.get("seed")) and _is_literal(written.get("counter")):
+    parts = written.get("seed"), written.get("counter")
+    constants = [n.value for n in (seed, counter) if isinstance(n, Number) and n.value is not None]
+    is_literal = all(part and not name_uses.free(part) for part in parts)
+    if len(constants) == 2 and (is_literal or float in map(type, constants)):
         raise CompileError(
-            "the seed and the counter are both literals: pk.random takes those, "
+            "the seed and the counter are both fixed: pk.random takes those, "
             "not the bounds or the mean and spread that NumPy's Generator takes",
             hint="count with an id and scale the result: mean + spread * pk.random.normal(seed, i)",
         )
 
 
-def _is_literal(node: syntax.Expr | None) -> bool:
-    return isinstance(node.operand if isinstance(node, syntax.Unary) else node, syntax.Literal)
-
-
 def _draw(
     frame: Frame, function: Callable[..., Any], seed: Value, counter: Value, stream: Value | None
 ) -> Value:
-    _refuse_literals(frame.call)
+    _refuse_numpys_meaning(frame.call, seed, counter)
     given = {"seed": seed, "counter": counter, "stream": stream or frame.weak(0)}
     return prelude_calls.compiled(frame, function, [_wrapped(v, name) for name, v in given.items()])
 

@@ -247,8 +247,8 @@ class Captures:
         if isinstance(found, int):
             self.needs_wide_index |= not Scalar.INT32.holds(found)
             held = Scalar.UINT64 if found >= 1 << 63 else Scalar.INT64
-            argument = FlagArgument if isinstance(found, IntFlag) else ScalarArgument
-            return scalar_kind(argument(held, weak=True), self.widths)
+            kind = scalar_kind(ScalarArgument(held, weak=True), self.widths)
+            return replace(kind, flags=IntFlag) if isinstance(found, IntFlag) else kind
         return numbers.placeholder(scalar_of(found.dtype, f"`{reference}`"), Strength.TYPED)
 
 
@@ -330,7 +330,7 @@ def scalar_kind(argument: ScalarArgument, widths: Widths) -> Number:
         Scalar.COMPLEX128: numbers.complex_of(widths.default_float),
     }
     kind = numbers.placeholder(held.get(argument.type, argument.type), Strength.WEAK)
-    return replace(kind, flags=IntFlag) if isinstance(argument, FlagArgument) else kind
+    return replace(kind, flags=argument.origin) if isinstance(argument, FlagArgument) else kind
 
 
 def array_kind(argument: ArrayArgument, widths: Widths) -> View:

@@ -197,6 +197,8 @@ def apply(frame: Frame, annotation: object, value: Value, subject: str) -> Value
     number = numbers.as_number(value, f"{subject}, by its annotation,")
     if annotation is bool:
         return number
+    if annotation in (float, complex) and _would_round(frame, number):
+        return number
     if annotation is complex:
         return to_complex(frame, number)
     if annotation is float:
@@ -215,15 +217,19 @@ def pinned(frame: Frame, pin: Pin, value: Value, name: str) -> Value:
     if isinstance(pin, Scalar):
         return struct_values.convert(value, pin, f"`{name}`, which is annotated {pin},")
     number = numbers.as_number(apply(frame, pin, value, f"`{name}`"), f"`{name}`")
-    if pin is bool or not isinstance(value, Number):
+    if pin is bool or not isinstance(value, Number) or value.flags or _would_round(frame, value):
         return number
-    if pin is int:
-        whole = number if number.flags else to_int(frame, number)
-        fits = whole.value is None or whole.type.holds(int(whole.value.real))
-        return numbers.convert(whole, whole.type) if fits and not whole.flags else whole
-    if not value.weak and value.type.real is Scalar.FLOAT64:
+    held = numbers.weak_type(pin(), frame.widths)
+    if pin is int and (number.type.bits >= held.bits or number.weak):
         return number
-    return numbers.convert(value, numbers.weak_type(pin(), frame.widths))
+    return numbers.convert(value, held)
+
+
+def _would_round(frame: Frame, number: Number) -> bool:
+    """Whether the default float lacks some values of a typed number."""
+    own, held = number.type.real, frame.widths.default_float
+    lacks = own.bits >= held.bits if own.is_integer else own.bits > held.bits
+    return lacks and number.strength is Strength.TYPED
 
 
 def called_as(call: syntax.Node) -> str:

@@ -112,11 +112,12 @@ def assign(
 def _keep_from_narrowing(frame: Frame, name: str, web: Web, number: Number, held: Scalar) -> None:
     """For a number on a path with no annotation, whose variable another path's holds to a type."""
     own = number.type
-    narrower = held.bits < own.bits or (held.is_unsigned and own.is_signed)
-    if held not in web.pins or not narrower or number.strength is Strength.TYPED:
+    if held.is_float and own.is_integer:
+        narrower = held.bits <= own.bits
+    else:
+        narrower = held.bits < own.bits or (held.is_unsigned and own.is_signed)
+    if held not in web.pins or not narrower:
         return
-    if held.is_float and own.is_integer and not held.is_half:
-        return  # an integer is rounded wherever it meets a float
     if (value := number.value) is None:  # a launch tests that an int argument fits
         fits = frame.is_kernel and held.is_integer and number.must_fit is not None
     else:

@@ -46,7 +46,7 @@ def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
         numbers.as_integer(operand, f"`{symbol}`")
     if symbol in _BITWISE:
         result = operate(_BITWISE[symbol], (a, b), numbers.promote(frame.widths, a, b))
-        return _as_flags(frame, result, a.flags or b.flags)
+        return _as_flags(frame, symbol, result, a, b)
     return _shift(frame, "shl" if symbol == "<<" else "shr", a, b)
 
 
@@ -57,30 +57,33 @@ def unary(frame: Frame, symbol: str, operand: Number) -> Number:
         return primitives.negation(operand)
     operand = numbers.counted(operand, frame.widths)
     if symbol == "~" and operand.flags:
-        return _other_flags(frame, operand)
+        return _other_flags(frame, operand, operand.flags)
     if symbol == "~":
         return operate("bit_not", (numbers.as_integer(operand, "`~`"),), operand)
     return operate("neg", (operand,), operand) if symbol == "-" else replace(operand, flags=None)
 
 
-def _as_flags(frame: Frame, bits: Number, flags: Flags | None) -> Number:
+def _as_flags(frame: Frame, symbol: str, bits: Number, a: Number, b: Number) -> Number:
     """`&`, `|` and `^` of an `IntFlag` and a Python int give that class, which has no negatives."""
+    flags = a.flags or b.flags
     if not (flags and bits.weak):
         return bits
-    if isinstance(bits.value, int) and bits.value < 0:
-        return frame.weak(flags(bits.value))
-    return replace(bits, flags=flags)
+    if isinstance(bits.value, int):
+        return replace(bits, flags=flags) if bits.value >= 0 else frame.weak(flags(bits.value))
+    stays_within = symbol == "&" or a.flags is b.flags
+    return replace(bits, flags=flags if stays_within else IntFlag)
 
 
-def _other_flags(frame: Frame, operand: Number) -> Number:
-    """`~` of an `IntFlag` sets only its class's other bits, by rules that vary with Python."""
-    if operand.flags in (None, IntFlag) or not isinstance(operand.value, int):
+def _other_flags(frame: Frame, operand: Number, flags: Flags) -> Number:
+    """`~` of an `IntFlag` flips only the bits of its class."""
+    if flags is IntFlag:
         raise CompileError(
-            "`~` of an IntFlag needs one that is known when the kernel is compiled",
-            hint="to flip all of its bits, write `~int(v)`; or annotate it pk.constexpr",
+            "`~` of an IntFlag needs one that is made of its class's members on every path",
+            hint="to flip all of its bits, write `~int(v)`",
         )
-    assert operand.flags
-    return replace(frame.weak(~operand.flags(operand.value)), named=True)
+    if isinstance(operand.value, int):
+        return replace(frame.weak(~flags(operand.value)), named=True)
+    return binary(frame, "^", operand, frame.weak(~flags(0)))
 
 
 def _divide(frame: Frame, a: Number, b: Number) -> Number:
