@@ -57,7 +57,7 @@ class Sanitizers:
             program = mock.Mock(
                 run=lambda *given: self._run(edit(emitted.text), emitted.plan, *given)
             )
-            with mock.patch.object(launch, "program", lambda: program):
+            with mock.patch.object(type(launch), "program", lambda _: program):
                 launch.run()
 
         with mock.patch.object(pk.Kernel, "__call__", call):
