@@ -290,7 +290,8 @@ class Reader(abc.ABC):
         name += f"_{what}" if isinstance(what, str) else f"_shape{what}".replace("-", "_")
         measure = Measure(name, self.findings.sources_of(array), what, node.span)
         if node not in self.findings.replaced:
-            self.findings.replaced[node] = self.findings.add(measure)
+            slot = self.findings.add(measure)
+            self.findings.replaced[node], self.findings.measured[slot] = slot, owner
         elif self.findings.slots[self.findings.replaced[node]][1:] != measure[1:]:
             raise not_elementwise("ask for the size of an array that a loop changes", node)
         is_given = all(isinstance(self.findings.slots[k], Given) for k in array.sources)

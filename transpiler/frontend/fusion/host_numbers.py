@@ -21,7 +21,9 @@ def formula_of(term: Term) -> Any:
         return None
     if term.varies:
         return term.formula or term.reference
-    return term.value if type(term.value) in (bool, int, float) else term.reference
+    if type(term.value) in (bool, int, float):
+        return term.value
+    return term.reference or (term.value if isinstance(term.value, np.generic) else None)
 
 
 def computed(formula: Any) -> Known:
@@ -30,7 +32,9 @@ def computed(formula: Any) -> Known:
 
 def applied(operation: str, *terms: Term) -> Term:
     operands = tuple(map(formula_of, terms))
-    return None if None in operands else computed(Applied(operation, operands))
+    return (
+        None if any(each is None for each in operands) else computed(Applied(operation, operands))
+    )
 
 
 def operated(symbol: str, *terms: Term) -> Term:

@@ -28,7 +28,7 @@ class Given(NamedTuple):
 class Measure(NamedTuple):
     name: str
     sources: Sources
-    what: Literal["size", "ndim"] | int  # or the length of this axis
+    what: Literal["size", "ndim", "shape"] | int  # or the length of this axis
     span: Span
 
 
@@ -55,7 +55,10 @@ class Result(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """A value comes from either, by the path that is taken, so they must have one shape."""
+    """A value comes from either, by the path that is taken, and is computed in the first's shape.
+
+    Where the shapes differ, a rehearsal must show that the call takes no such path.
+    """
 
     first: Sources
     second: Sources

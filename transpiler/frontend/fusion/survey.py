@@ -46,9 +46,7 @@ def survey(
     """
     node = texts.function_syntax(function)
     findings = Findings([*name_uses.assigned(node), *name_uses.free(node)], empty_loops)
-    given = {name: findings.argument(v, Reference(name), name) for name, v in arguments.items()}
-    scope = Scope(Known(function, Reference(None)), None, given, name_uses.assigned(node))
-    returned = _Body(findings, scope, calls=()).run(node)
+    returned = Body(findings, outer_scope(function, arguments, findings), calls=()).run(node)
     several = isinstance(returned, Items)
     items = returned.items if isinstance(returned, Items) else (returned,)
     if not items or any(_is_no_result(item) for item in items) or _is_uncounted(returned):
@@ -60,6 +58,12 @@ def survey(
     results = tuple(_result(findings, item) for item in items)
     checks = tuple(findings.choices), tuple(findings.updates), tuple(findings.loops)
     return Survey(Plan(tuple(findings.slots), results, several, *checks), findings)
+
+
+def outer_scope(function: FunctionType, arguments: Mapping[str, Any], findings: Findings) -> Scope:
+    given = {name: findings.argument(v, Reference(name), name) for name, v in arguments.items()}
+    own = name_uses.assigned(texts.function_syntax(function))
+    return Scope(Known(function, Reference(None)), None, given, own)
 
 
 def _is_no_result(term: Term) -> bool:
@@ -79,18 +83,18 @@ def _result(findings: Findings, term: Term) -> Result:
 
 
 @dataclass
-class _Loop:
+class Loop:
     items: Items
     breaks: list[Names] = field(default_factory=list)
     continues: list[Names] = field(default_factory=list)
 
 
-class _Body(Reader):
+class Body(Reader):
     def __init__(self, findings: Findings, scope: Scope, calls: tuple[syntax.Node, ...]) -> None:
         super().__init__(findings, scope, outermost=not calls)
         self._calls = calls
         self._returns: list[tuple[Term, Span]] = []
-        self._loops: list[_Loop] = []
+        self._loops: list[Loop] = []
 
     def run(self, node: syntax.Function) -> Term:
         self.findings.fused.add(node.span)
@@ -105,10 +109,13 @@ class _Body(Reader):
         if node in self._calls or len(self._calls) >= limits.CALL_DEPTH:
             return sharing(made_from(call, *scope.names.values()), *scope.names.values())
         try:
-            return _Body(self.findings, scope, (*self._calls, node)).run(node)
+            return self.body_of_helper(scope, (*self._calls, node)).run(node)
         except CompileError as error:
             error.related.append((f"in `{node.name}`, called here:", call.span))
             raise
+
+    def body_of_helper(self, scope: Scope, calls: tuple[syntax.Node, ...]) -> Body:
+        return Body(self.findings, scope, calls)
 
     def assign(self, target: syntax.Expr, term: Term) -> None:
         match target:
@@ -219,7 +226,7 @@ class _Body(Reader):
                 entry = formula_of(self.condition(node.condition))
             has_rounds = self.findings.has_rounds(entry)
             self.scope.names = dict(before)
-            self._loops.append(_Loop(items))
+            self._loops.append(Loop(items))
             if items.counted:
                 for item in items.items:
                     self.scope.names = self._met(self._round(node, item), node.span)

@@ -200,6 +200,7 @@ class Findings:
         self.choices: dict[Choice, None] = {}
         self.replaced: dict[syntax.Node, int] = {}  # expressions that are slots
         self.reduced: dict[int, syntax.Expr] = {}  # the operand of each reduction
+        self.measured: dict[int, syntax.Expr] = {}  # and of each measure
         self.decided: dict[syntax.If, bool] = {}
         self.loops: dict[Any, None] = {}  # as in the plan
         # Of the function's own loops, those that are known to have rounds, or none.
