@@ -6,10 +6,9 @@ from polykern.targets.cpu import nodes
 from polykern.targets.cpu.locality.interchange import rounds
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.operations import OPERATIONS
 
 _LIBRARY_CALL = 20
-_INSTRUCTIONS = {"add", "sub", "mul", "neg", "fabs", "fma", "floor", "ceil", "trunc", "rint"}
 
 
 def cost(root: ir.Function) -> int | None:
@@ -20,9 +19,7 @@ def cost(root: ir.Function) -> int | None:
         match expression:
             case ir.Call(function):
                 return costs[function]
-            case ir.Op(name, type=Scalar(is_float=True)) if name not in _INSTRUCTIONS:
-                return _LIBRARY_CALL
-            case ir.Op("div" | "rem"):
+            case ir.Op(name) if OPERATIONS[name].cost in ("division", "call"):
                 return _LIBRARY_CALL
         return int(isinstance(expression, ir.Op | ir.Element | ir.Select | ir.Lookup))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from polykern.targets.names import declared
@@ -18,13 +17,7 @@ from polykern.transpiler.passes.rebuilding import map_statements, retarget
 TRUE = ir.Literal(True, Scalar.BOOL)
 FALSE = ir.Literal(False, Scalar.BOOL)
 
-_ARITHMETIC: dict[str, Callable[..., int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.floordiv,
-    "neg": operator.neg,
-}
+_ARITHMETIC = ("add", "sub", "mul", "div", "neg")
 _WEIGHTS = {ir.If: 6, ir.For: 12, ir.While: 12, ir.Barrier: 4, ir.Exchange: 8}
 _EFFECTS = (ir.Store, ir.Atomic, ir.Barrier, ir.Fence, ir.Exchange, ir.Print)
 
@@ -58,8 +51,9 @@ def integer_value(expression: ir.Expr) -> int | None:
                 if (known := integer_value(operand)) is None:
                     return None
                 values.insert(0, known)
-            if name != "div" or (values[0] >= 0 and values[1] > 0):
-                result = _ARITHMETIC[name](*values)
+            fold = OPERATIONS[name].fold
+            if fold and (name != "div" or (values[0] >= 0 and values[1] > 0)):
+                result: int = fold(*values)
                 return result if type.holds(result) else None
     return None
 
@@ -204,7 +198,9 @@ def has_effects(block: ir.Block) -> bool:
 def certain_operands(node: ir.Expr | ir.Stmt) -> list[ir.Expr]:
     """The operands that are evaluated exactly once whenever a node is."""
     match node:
-        case ir.Select(first) | ir.Op("logical_and" | "logical_or", (first, _)):
+        case ir.Select(first):
+            return [first]
+        case ir.Op(name, (first, _)) if OPERATIONS[name].effect == "short_circuit":
             return [first]
         case ir.While() | ir.For():
             return []

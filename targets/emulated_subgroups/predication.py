@@ -18,6 +18,7 @@ from polykern.transpiler.analysis.flow import variables_assigned
 from polykern.transpiler.analysis.uniformity import Level, uniformity
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Scalar, Type
 from polykern.transpiler.passes.rebuilding import substitute
 
@@ -291,8 +292,10 @@ def _is_harmless(expression: ir.Expr) -> bool:
     match expression:
         case ir.Address(element):
             return all(map(_is_harmless, traversal.operands(element)))
-        case ir.Element() | ir.Lookup() | ir.Call() | ir.Op("uniform"):
+        case ir.Element() | ir.Lookup() | ir.Call():
             return False
-        case ir.Op("div" | "rem", (_, divisor)) if not isinstance(divisor, ir.Literal):
-            return False
+        case ir.Op(name, (*_, last)):
+            effect = OPERATIONS[name].effect
+            if effect == "promise" or (effect == "division" and not isinstance(last, ir.Literal)):
+                return False
     return all(map(_is_harmless, traversal.operands(expression)))

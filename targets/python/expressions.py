@@ -9,10 +9,12 @@ import re
 from typing import NamedTuple, assert_never, get_args
 
 from polykern.targets.names import Names, declared
+from polykern.transpiler import language
 from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct, Type, as_struct
 
 CONDITIONAL, OR, AND, NOT, COMPARISON, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT = range(11)
@@ -43,7 +45,7 @@ _PREFIX = {"neg": ("-", UNARY), "bit_not": ("~", UNARY), "logical_not": ("not ",
 _FUNCTIONS = {
     **{name: ("builtins", name) for name in ("abs", "min", "max")},
     **{name: ("math", name) for name in ("erf", "erfc", "lgamma", "remainder")},
-    **{name: ("polykern", name) for name in ("rsqrt", "fma", "popcount", "clz", "uniform")},
+    **{name: ("polykern", name) for name in OPERATIONS if hasattr(language, name)},
     "tgamma": ("math", "gamma"),
     "rem": ("numpy", "fmod"),
 }

@@ -16,14 +16,14 @@ from polykern.targets.gpu.launches import Grid
 from polykern.targets.metal.writer import MISSING
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.operations import HALF_OPERATIONS, OPERATIONS
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Scalar
 from tests.emulators import EMULATORS
 from tests.support.vendors import CHECKS
 from tests.targets.support import GPU_CHECKS, array, assert_compiles, kernel, let, op, store, text
 
 INT32 = Scalar.INT32
-ROWS = {name: row for name, row in OPERATIONS.items() if not name.startswith("floor_")}
+ROWS = {name: row for name, row in OPERATIONS.items() if not row.truncating}
 NUMBERS = [type for type in Scalar if not type.is_complex]  # the IR has no operation on those
 INTEGERS = [type for type in Scalar if type.is_integer]
 
@@ -107,17 +107,17 @@ def expressions_of(type, variables):
     a, b, d, n = variables
     small = ir.Literal(type.dtype.type(3).item(), type)
     for name, row in ROWS.items():
-        if type.kind not in row.kinds or (type.is_half and name not in HALF_OPERATIONS):
+        if type.kind not in row.kinds or (type.is_half and not row.halves):
             continue
         if name == "bitcast":
             twins = [t for t in NUMBERS if t.bits == type.bits and t.is_float != type.is_float]
             yield from (ir.Op(name, (a,), twin) for twin in twins)
-        elif name in ("popcount", "clz") and type.bits < 32:
+        elif row.result == "int32" and type.bits < 32:
             continue
         elif row.last != "same":
             yield from (op(name, a, n), op(name, small, n), op(name, a, ir.Literal(2, INT32)))
         else:
-            yield op(name, *(a, d if name in ("div", "rem") else b, b)[: row.arity])
+            yield op(name, *(a, d if row.effect == "division" else b, b)[: row.arity])
             if row.arity == 2 and type is not Scalar.BOOL:
                 yield op(name, a, small)
     yield from (ir.Literal(value, type) for value in edge_values(type))

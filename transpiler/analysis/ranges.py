@@ -13,11 +13,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from polykern.transpiler.analysis import intervals
 from polykern.transpiler.analysis.flow import Flow, Step, Steps, Value, completes
-from polykern.transpiler.analysis.intervals import ANY, EMPTY, Interval, whole
+from polykern.transpiler.ir import intervals, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.intervals import ANY, EMPTY, Interval, whole
+from polykern.transpiler.ir.operations import bounds_of
 from polykern.transpiler.ir.types import Scalar, Type
 
 _EXACT_GROWTHS = 3  # of one range, before it is widened
@@ -209,13 +209,13 @@ class Ranges:
                 result = self._call(function, operands)[0]
                 if function.prelude and function.name == "floor_mod":  # its body hides its sign
                     assert isinstance(expression.type, Scalar)
-                    return result.meet(intervals.apply(function.name, operands, expression.type))
+                    return result.meet(bounds_of(function.name, operands, expression.type))
                 return result
             case ir.Op(name, type=type):
                 if not bound:
                     self._record(expression, operands)
                 if type.is_integer:
-                    return intervals.apply(name, operands, type)
+                    return bounds_of(name, operands, type)
             case ir.Cast(type=type) if type.is_integer:
                 return EMPTY if operands[0].empty else intervals.wrap(operands[0], type)
             case ir.Lookup(table) if expression.type.is_integer:

@@ -19,7 +19,7 @@ from polykern.transpiler.analysis.pointers import origins
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.operations import HALF_OPERATIONS, OPERATIONS
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type, as_struct
 from polykern.transpiler.passes.declare import declarations
 from polykern.transpiler.passes.rebuilding import substitute
@@ -352,13 +352,13 @@ class _Verifier:
 
     def _operation(self, op: ir.Op) -> None:
         row = OPERATIONS.get(op.name)
-        if row is None or (self._normalised and op.name in ("floor_div", "floor_mod")):
+        if row is None or (self._normalised and row.truncating):
             self._fail(f"targets have no operation `{op.name}`")
         self._check(len(op.operands) == row.arity, f"`{op.name}` takes {row.arity} operands")
         first, last = op.operands[0].type, op.operands[-1].type
         if not isinstance(first, Scalar) or first.kind not in row.kinds:
             self._fail(f"`{op.name}` does not take {first}")
-        self._check(not first.is_half or op.name in HALF_OPERATIONS, f"`{op.name}` takes no halves")
+        self._check(not first.is_half or row.halves, f"`{op.name}` takes no halves")
         if row.last == "integer":
             self._check(isinstance(last, Scalar) and last.is_integer, f"a shift is by {last}")
         final = {"same": first, "integer": last, "int32": Scalar.INT32}[row.last]

@@ -10,13 +10,12 @@ from dataclasses import replace
 from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.rebuilding import map_functions
 
 # Compiles the prelude function of this name for these operand types.
 Prelude = Callable[[str, tuple[Scalar, ...]], ir.Function]
-
-_TRUNCATING = {"floor_div": "div", "floor_mod": "rem"}
 
 
 def apply_ranges(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
@@ -27,9 +26,9 @@ def apply_ranges(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
 
     def expression(old: ir.Expr) -> ir.Expr:
         new = traversal.map_operands(old, expression)
-        if isinstance(old, ir.Op) and isinstance(new, ir.Op) and old.name in _TRUNCATING:
+        if isinstance(old, ir.Op) and isinstance(new, ir.Op) and (plain := _truncating(old)):
             if all(operand.low >= 0 for operand in ranges.operands(old)):
-                return replace(new, name=_TRUNCATING[old.name])
+                return replace(new, name=plain)
             return _on_bits(new) or ir.Call(compiled(old.name, (old.type, old.type)), new.operands)
         return new
 
@@ -48,13 +47,15 @@ def apply_ranges(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
     return map_functions(kernel, lambda function: replace(function, body=block(function.body)))
 
 
+def _truncating(expression: ir.Expr) -> str | None:
+    return OPERATIONS[expression.name].truncating if isinstance(expression, ir.Op) else None
+
+
 def _needs_ranges(function: ir.Function) -> bool:
     return any(
         (isinstance(statement, ir.For) and statement.direction == 0)
         or _slice_bound(statement)
-        or any(
-            isinstance(e, ir.Op) and e.name in _TRUNCATING for e in traversal.expressions(statement)
-        )
+        or any(map(_truncating, traversal.expressions(statement)))
         for statement in traversal.statements(function.body)
     )
 

@@ -14,20 +14,16 @@ from polykern.targets.cpu.elementary import has_vector_form
 from polykern.targets.cpu.exits import RETURNED
 from polykern.targets.cpu.locality.interchange import rounds
 from polykern.targets.cpu.vectorise import guards
-from polykern.targets.cpu.vectorise.formulas import Formulas, is_cheap
+from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.targets.names import declared
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Pointer, Scalar, as_struct
 
 MIN_ROUNDS = 8  # that a loop's bounds must allow
 MAX_WEIGHT = 150
-
-_INSTRUCTIONS = {
-    *("add", "sub", "mul", "div", "neg", "fma", "sqrt", "rsqrt", "fabs", "abs", "copysign"),
-    *("floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite", "bitcast", "uniform"),
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -245,5 +241,5 @@ def _is_instruction(node: ir.Expr) -> bool:
             value = nodes.integer_value(divisor)
             return value is not None and (type.bits < 64 or value.bit_count() == 1)
         case ir.Op(name):
-            return name in _INSTRUCTIONS or has_vector_form(node) or is_cheap(node)
+            return OPERATIONS[name].cost not in ("scalar", "call") or has_vector_form(node)
     return not isinstance(node, ir.Element | ir.Lookup)

@@ -13,15 +13,10 @@ from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.variance import Variance
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Buffer, Scalar
 
 MAX_NODES = 48  # of a formula, with those that it reads written out
-
-_CHEAP = {
-    *("add", "sub", "mul", "neg", "min", "max", "uniform"),
-    *("bit_and", "bit_or", "bit_xor", "bit_not", "shl", "shr"),
-    *("lt", "le", "gt", "ge", "eq", "ne", "logical_and", "logical_or", "logical_not"),
-}
 
 
 def is_cheap(node: ir.Expr) -> bool:
@@ -32,7 +27,7 @@ def is_cheap(node: ir.Expr) -> bool:
         case ir.Op("div" | "rem", (_, divisor)):
             return nodes.integer_value(divisor) is not None
         case ir.Op(name):
-            return name in _CHEAP
+            return OPERATIONS[name].cost == "trivial"
     return not isinstance(node, ir.Element | ir.Call | ir.Lookup)
 
 

@@ -3,10 +3,10 @@ import textwrap
 
 import pytest
 
-from polykern.transpiler.analysis import intervals
-from polykern.transpiler.analysis.intervals import Interval
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.intervals import Interval
+from polykern.transpiler.ir.operations import bounds_of
 from polykern.transpiler.ir.types import Scalar
 from tests.transpiler.passes.interpreter import OPERATIONS
 
@@ -109,7 +109,7 @@ def test_the_range_of_an_operation_holds_each_of_its_results(type):
     binary = "add sub mul div rem floor_div floor_mod bit_and bit_or bit_xor shl shr min max"
     for name, arity in [*((n, 2) for n in binary.split()), ("neg", 1), ("abs", 1), ("bit_not", 1)]:
         for operands in itertools.product(ranges, repeat=arity):
-            low, high = intervals.apply(name, list(operands), type)
+            low, high = bounds_of(name, list(operands), type)
             samples = ([p for p in points if r.low <= p <= r.high] for r in operands)
             for values in itertools.product(*samples):
                 by_zero = values[-1] == 0 and name in ("div", "rem", "floor_div", "floor_mod")

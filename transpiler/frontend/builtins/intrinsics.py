@@ -169,8 +169,6 @@ def _bits_of(frame: Frame, v: Value, user: str) -> tuple[Number, int]:
 @lowers(language.popcount)
 def popcount(frame: Frame, v: Value) -> Number:
     bits, _ = _bits_of(frame, v, "pk.popcount()")
-    if bits.value is not None:
-        return numbers.constant(int(bits.value.real).bit_count(), Scalar.INT32, Strength.TYPED)
     return primitives.operate("popcount", (bits,), bits)
 
 

@@ -19,7 +19,7 @@ from polykern.transpiler.frontend.builtins import (
 )
 from polykern.transpiler.frontend.builtins.intrinsics import popcount
 from polykern.transpiler.frontend.builtins.prelude_calls import float_operation
-from polykern.transpiler.frontend.builtins.rule_table import Rule, lowers
+from polykern.transpiler.frontend.builtins.rule_table import Rule, lowers, rule_for
 from polykern.transpiler.frontend.builtins.ufuncs import applying, numeric, on_complex, real
 from polykern.transpiler.frontend.builtins.ufuncs import takes_numbers as takes_numbers
 from polykern.transpiler.frontend.core import conversions, numbers, primitives
@@ -37,7 +37,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.operators.arithmetic import binary, common_type
-from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.operations import OPERATIONS, truncated_div, truncated_rem
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library.prelude import floats, integers
 
@@ -59,32 +59,6 @@ def _integer_prelude(frame: Frame, function: Any, *operands: Number) -> Value:
         numbers.as_integer(operand, f"{function.__name__}()")
     return prelude_calls.call(frame, function, operands, common_type(frame, *operands))
 
-
-# One IR operation each.
-
-for _name in [
-    *["fabs", "sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p"],
-    *["sin", "cos", "tan", "asin", "acos", "atan", "atan2"],
-    *["sinh", "cosh", "tanh", "asinh", "acosh", "atanh"],
-    *["copysign", "nextafter", "isnan", "isinf", "isfinite"],
-]:
-    _define(
-        OPERATIONS[_name].arity, float_operation, _name, getattr(math, _name), getattr(np, _name)
-    )
-for _function, _name in {
-    **{
-        getattr(np, name): name
-        for name in ["log", "floor", "ceil", "trunc", "rint", "signbit", "hypot"]
-    },
-    **{getattr(math, name): name for name in ["erf", "erfc", "lgamma", "pow", "fmod", "remainder"]},
-    np.fix: "trunc",
-    np.float_power: "pow",
-    math.gamma: "tgamma",
-    language.rsqrt: "rsqrt",
-    language.fma: "fma",
-    getattr(math, "fma", language.fma): "fma",
-}.items():
-    _define(OPERATIONS[_name].arity, float_operation, _name, _function)
 
 # Operators by other names.
 
@@ -139,8 +113,8 @@ def _truncating(frame: Frame, name: str, x: Number, y: Number) -> Number:
     )
 
 
-_define(2, _truncating, "div", primitives.truncated_div)
-_define(2, _truncating, "rem", primitives.truncated_rem)
+_define(2, _truncating, "div", truncated_div)
+_define(2, _truncating, "rem", truncated_rem)
 
 # Functions of the prelude.
 
@@ -378,9 +352,6 @@ def _has_size(frame: Frame, is_normal: bool, x: Number) -> Value:
 
 
 if sys.version_info >= (3, 15):
-    _define(2, float_operation, "fmin", math.fmin)
-    _define(2, float_operation, "fmax", math.fmax)
-    _define(1, float_operation, "signbit", math.signbit)
     _define(1, _has_size, True, math.isnormal)
     _define(1, _has_size, False, math.issubnormal)
 
@@ -419,3 +390,15 @@ def _clip(
         if not (limit.weak and beyond.value and limit.type.is_integer):  # as 300 is for a uint8
             clipped = arithmetic.extreme(frame, name, clipped, limit)
     return clipped
+
+
+# Each operation on floats is the function of its name in `math`, NumPy and polykern, unless that
+# has a rule of its own: `math.floor` gives an int, and `np.remainder` is Python's `%`.
+
+for _name, _row in OPERATIONS.items():
+    for _function in (vars(_module).get(_name) for _module in (math, np, language)):
+        if _row.kinds == "f" and _function and not rule_for(_function):
+            _define(_row.arity, float_operation, _name, _function)
+_define(1, float_operation, "trunc", np.fix)
+_define(2, float_operation, "pow", np.float_power)
+_define(1, float_operation, "tgamma", math.gamma)

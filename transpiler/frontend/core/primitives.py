@@ -3,107 +3,17 @@
 from __future__ import annotations
 
 import cmath
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from polykern.transpiler import limits
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.values import Number, PythonNumber, Strength, Widths
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.operations import HALF_OPERATIONS, OPERATIONS
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Scalar
 
-
-def truncated_div(a: Any, b: Any) -> Any:
-    return (a - truncated_rem(a, b)) // b
-
-
-def truncated_rem(a: Any, b: Any) -> Any:
-    return abs(a) % abs(b) * (-1 if a < 0 else 1)
-
-
-def _shift_left(a: int, count: int) -> int:
-    if a and count > limits.CONSTANT_BITS:
-        raise numbers.too_large()
-    return a << count
-
-
-_ON_ANY: dict[str, Callable[..., Any]] = {
-    **{
-        name: getattr(operator, name)
-        for name in ["add", "sub", "mul", "neg", "lt", "le", "gt", "ge", "eq", "ne"]
-    },
-    "uniform": lambda v: v,
-}
-_ON_INTEGERS: dict[str, Callable[..., Any]] = _ON_ANY | {
-    "div": truncated_div,
-    "rem": truncated_rem,
-    "floor_div": operator.floordiv,
-    "floor_mod": operator.mod,
-    "bit_and": operator.and_,
-    "bit_or": operator.or_,
-    "bit_xor": operator.xor,
-    "bit_not": operator.invert,
-    "shl": _shift_left,
-    "shr": operator.rshift,
-    "logical_and": operator.and_,
-    "logical_or": operator.or_,
-    "logical_not": operator.not_,
-    "abs": abs,
-    "min": min,
-    "max": max,
-}
-_ON_FLOATS: dict[str, Callable[..., Any]] = _ON_ANY | {
-    **{
-        name: getattr(np, name)
-        for name in [
-            "fabs",
-            "sqrt",
-            "cbrt",
-            "exp",
-            "exp2",
-            "expm1",
-            "log",
-            "log2",
-            "log10",
-            "log1p",
-            "sin",
-            "cos",
-            "tan",
-            "asin",
-            "acos",
-            "atan",
-            "sinh",
-            "cosh",
-            "tanh",
-            "asinh",
-            "acosh",
-            "atanh",
-            "floor",
-            "ceil",
-            "trunc",
-            "rint",
-            "pow",
-            "atan2",
-            "hypot",
-            "fmod",
-            "fmin",
-            "fmax",
-            "copysign",
-            "nextafter",
-            "isnan",
-            "isinf",
-            "isfinite",
-            "signbit",
-        ]
-    },
-    "div": np.divide,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-}
-_TRUNCATING = {"floor_div": "div", "floor_mod": "rem"}  # the same where nothing is negative
 # Constants combined by these are written as the user wrote them, where that is exact.
 _SYMBOLIC = ("add", "sub", "mul", "neg", "div", "floor_div", "floor_mod", "shl", "shr")
 
@@ -115,7 +25,7 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
         assert name == "uniform"
         real, imag = (operate(name, (part,), part) for part in numbers.parts(operands[0]))
         return numbers.from_parts(real, imag)
-    if common.type.is_half and name not in HALF_OPERATIONS:
+    if common.type.is_half and not row.halves:
         floats = operands if row.last == "same" else operands[:-1]
         wide = [*(widened(x, common) for x in floats), *operands[len(floats) :]]
         return narrowed(operate(name, wide, wide[0]), common)
@@ -130,12 +40,11 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
             exprs.append(last.spell(scalar))
         else:
             exprs.append(last.spell(Scalar.INT32) if last.value is not None else last.expr)
-        spelled = _TRUNCATING.get(name, name) if scalar.is_unsigned else name
+        spelled = (scalar.is_unsigned and row.truncating) or name
         return ir.Op(spelled, tuple(exprs), scalar if row.result == "same" else result)
 
-    fold = (_ON_FLOATS if common.type.is_float else _ON_INTEGERS).get(name)
-    if fold and all(operand.value is not None for operand in operands):
-        value = _python(fold, [fold_operand(operand, common) for operand in operands])
+    if folds(name, operands):
+        value = _folded(name, [fold_operand(operand, common) for operand in operands])
         named = any(operand.named for operand in operands)
         symbolic = _symbolic(name, operands, value, common, build) if named else None
         return numbers.constant(value, result, strength, symbolic, named=named)
@@ -165,8 +74,8 @@ def narrowed(result: Number, common: Number) -> Number:
 
 
 def folds(name: str, operands: Sequence[Number]) -> bool:
-    """Whether an operation on floats leaves nothing to do at run time."""
-    return name in _ON_FLOATS and all(operand.value is not None for operand in operands)
+    """Whether an operation leaves nothing to do at run time."""
+    return bool(OPERATIONS[name].fold) and all(operand.value is not None for operand in operands)
 
 
 def fold_operand(operand: Number, common: Number) -> Any:
@@ -182,9 +91,14 @@ def fold_operand(operand: Number, common: Number) -> Any:
     return numbers.converted(operand.value, scalar, wrap=not operand.weak)
 
 
-def _python(function: Callable[..., Any], arguments: Sequence[Any]) -> PythonNumber:
-    with np.errstate(all="ignore"):
-        value = function(*arguments)
+def _folded(name: str, arguments: Sequence[Any]) -> PythonNumber:
+    fold = OPERATIONS[name].fold
+    assert fold
+    try:
+        with np.errstate(all="ignore"):
+            value = fold(*arguments)
+    except OverflowError:
+        raise numbers.too_large() from None
     result: PythonNumber = value.item() if isinstance(value, np.generic) else value
     return result
 
@@ -204,7 +118,7 @@ def _symbolic(
         if not to.is_float or to.is_half or not (common.weak or to is common.type):
             return None
         *rounded, expected = (numbers.converted(v, to, wrap=True) for v in (*values, value))
-        computed = _python(_ON_FLOATS[name], [to.dtype.type(v) for v in rounded])
+        computed = _folded(name, [to.dtype.type(v) for v in rounded])
         exact = computed == expected != 0 and all(map(cmath.isfinite, (*rounded, expected)))
         return build(to) if exact else None
 
@@ -218,7 +132,7 @@ def _symbolic(
         assert isinstance(expr, ir.Op)
         if all(isinstance(operand, ir.Literal) for operand in expr.operands):
             return None
-        return numbers.cast(ir.Op(_TRUNCATING.get(name, name), expr.operands, scalar), to)
+        return numbers.cast(ir.Op(OPERATIONS[name].truncating or name, expr.operands, scalar), to)
 
     return of_floats if common.type.is_float else of_integers
 

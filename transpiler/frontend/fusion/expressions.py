@@ -48,6 +48,7 @@ from polykern.transpiler.frontend.fusion.terms import (
     truth,
 )
 from polykern.transpiler.frontend.fusion.typing_rules import gives_python_numbers
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.source import syntax, texts
 from polykern.transpiler.specialisation import Step
 
@@ -63,7 +64,7 @@ _KEYWORDS = {
 }
 _SAME_ARRAY = ("real", "imag", "conj", "conjugate", "astype")  # may give the array, or a view of it
 _PAIRS = (divmod, math.modf, math.frexp)
-_ON_NUMBERS = ("fma", "rsqrt", "popcount", "clz", "bitcast", "cdiv", "unroll", "target")
+_ON_NUMBERS = {*OPERATIONS, "cdiv", "unroll", "target"} - {"uniform"}
 _OUTSIDE = "do that outside the fused function, and pass the result in"
 
 

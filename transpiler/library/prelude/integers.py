@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.transpiler.frontend.core.primitives import truncated_div, truncated_rem
+from polykern.transpiler.ir.operations import truncated_div, truncated_rem
 
 
 def floor_div(a: Any, b: Any) -> Any:
