@@ -12,12 +12,15 @@ READY = $(or $(if $(NAMED),,$(wildcard $(BIN)/python)),$(PYTHON),python3)
 .PHONY: demo test fuzz test-all test-arm gpu-check gpu-bench wheels toolchains snapshots
 .PHONY: format lint bench
 .NOTPARALLEL:
+# The tests start hundreds of processes, which would each compile polykern's Python again.
+unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/.has-demo
 	$(BIN)/python examples/heat.py
 
 test: .venv/.has-test
-	@$(TOOLCHAINS); $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+	@$(TOOLCHAINS); $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 \
+		--dist worksteal $(ARGS)
 
 test-all:
 	@$(MAKE) --no-print-directory test ARGS='--slow $(ARGS)'

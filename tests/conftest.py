@@ -4,6 +4,7 @@ A test marked `@pytest.mark.needs("nvrtc")` is skipped where that toolchain is m
 `POLYKERN_REQUIRE` names it (`nvrtc,icpx`, or `all`): then it fails.
 """
 
+import gc
 import os
 import tempfile
 from collections import Counter
@@ -41,13 +42,23 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*toolchains): see tests/support/toolchains.py")
     config.addinivalue_line("markers", "slow: huge or exhaustive; `make test-all` runs it")
     # Not a fixture: collecting may already import modules that read the settings.
-    cache = tempfile.TemporaryDirectory(prefix="polykern-tests-")
     environment = pytest.MonkeyPatch()
-    environment.setenv("POLYKERN_CACHE_DIR", cache.name)
+    config.add_cleanup(environment.undo)
+    if not hasattr(config, "workerinput"):  # xdist's workers inherit the folder, and so share it
+        cache = tempfile.TemporaryDirectory(prefix="polykern-tests-")
+        config.add_cleanup(cache.cleanup)
+        environment.setenv("POLYKERN_CACHE_DIR", cache.name)
     for setting in ("POLYKERN_DEVICE", "POLYKERN_CHECK"):
         environment.delenv(setting, raising=False)
-    config.add_cleanup(cache.cleanup)
-    config.add_cleanup(environment.undo)
+    gc.set_threshold(50_000)  # translating makes many objects and few cycles
+
+
+def pytest_runtest_teardown(item, nextitem):
+    """What outlives a file's tests (modules, syntax trees, reports) mostly lives for the whole run,
+    so the collector need not walk it again."""
+    if not nextitem or nextitem.path != item.path:
+        gc.collect()
+        gc.freeze()
 
 
 def pytest_runtest_setup(item):
