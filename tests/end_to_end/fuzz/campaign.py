@@ -10,9 +10,9 @@ from pathlib import Path
 from tests.end_to_end.fuzz import oracles
 from tests.end_to_end.fuzz.differential import Failure, Tally, compare
 from tests.end_to_end.fuzz.illformed import examine, suspects
-from tests.end_to_end.fuzz.kernels import examples, programs
-from tests.end_to_end.fuzz.programs import Program
 from tests.end_to_end.fuzz.shrinking import shrink
+from tests.support.random_kernels.kernels import examples, programs
+from tests.support.random_kernels.programs import Program
 
 BATCH = 100
 # Every kernel runs on `sim` and the first three. The dearer an oracle, the fewer it gets.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polykern as pk
 from tests.end_to_end.fuzz import oracles
 from tests.end_to_end.fuzz.oracles import COMPILED, Case, Outcome
-from tests.end_to_end.fuzz.programs import Program
+from tests.support.random_kernels.programs import Program
 
 _SUBGROUPS = re.compile(r"pk\.(subgroup|shuffle|ballot)")
 _BEYOND_METAL = re.compile(r"float64|complex128|(?s:int64.*atomic)|(?s:atomic.*int64)")

@@ -21,8 +21,8 @@ from polykern.runtime.launch.preparing import Launch, compile_together
 from polykern.targets.cpu import writer as cpu
 from polykern.targets.cpu.flags import flags
 from polykern.transpiler import pipeline
-from tests.end_to_end.fuzz.programs import Program
 from tests.support.helpers import on_one_thread
+from tests.support.random_kernels.programs import Program
 
 Memory = dict[int, np.ndarray]
 Outcome = Memory | Exception

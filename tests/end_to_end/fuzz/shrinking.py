@@ -7,7 +7,7 @@ import ast
 import dataclasses
 from collections.abc import Callable, Iterator
 
-from tests.end_to_end.fuzz.programs import Program
+from tests.support.random_kernels.programs import Program
 
 MOST_TRIES = 400
 

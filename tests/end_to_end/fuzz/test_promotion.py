@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from tests.end_to_end.fuzz.programs import spelled
-from tests.end_to_end.fuzz.promotion import BOOL, NAMES, Kind, NoCommonType, Rules
+from tests.support.random_kernels.programs import spelled
+from tests.support.random_kernels.promotion import BOOL, NAMES, Kind, NoCommonType, Rules
 
 DEFAULTS = [Rules(), Rules("int64", "float64")]
 

@@ -7,7 +7,7 @@ import pytest
 
 import polykern as pk
 from tests.end_to_end.fuzz.differential import compare
-from tests.end_to_end.fuzz.programs import Program
+from tests.support.random_kernels.programs import Program
 
 ZERO = 0.0
 

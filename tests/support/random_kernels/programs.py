@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tests.end_to_end.fuzz.promotion import Kind, dtype
+from tests.support.random_kernels.promotion import Kind, dtype
 
 PREAMBLE = "import math, operator, typing\nimport numpy as np\nimport polykern as pk\n"
 LAYOUTS = ("contiguous", "contiguous", "strided", "reversed", "transposed", "padded")

@@ -8,11 +8,11 @@ import re
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from tests.end_to_end.fuzz.expressions import CONSTANTS
-from tests.end_to_end.fuzz.programs import LAYOUTS, Program, spelled
-from tests.end_to_end.fuzz.promotion import NAMES, UNSIGNED, Kind, Rules
-from tests.end_to_end.fuzz.scopes import Expr, Name, Scope, Table, stored
-from tests.end_to_end.fuzz.statements import Statements, indent
+from tests.support.random_kernels.expressions import CONSTANTS
+from tests.support.random_kernels.programs import LAYOUTS, Program, spelled
+from tests.support.random_kernels.promotion import NAMES, UNSIGNED, Kind, Rules
+from tests.support.random_kernels.scopes import Expr, Name, Scope, Table, stored
+from tests.support.random_kernels.statements import Statements, indent
 
 RANGES = ((19,), (37,), (70,), (3, 21), (2, 3, 7))
 GROUPS = ((8,), (20,), (32,), (64,), (96,), (3, 17), (6, 1), (2, 32), (2, 2, 5))

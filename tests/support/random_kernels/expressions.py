@@ -6,9 +6,9 @@ rounded operations, and nothing looks at the bits of a NaN or at which zero an e
 
 import random
 
-from tests.end_to_end.fuzz.programs import ROOM, spelled
-from tests.end_to_end.fuzz.promotion import BOOL, UNSIGNED, Kind, NoCommonType, Rules
-from tests.end_to_end.fuzz.scopes import Expr, Scope, Table, ceiling, stored
+from tests.support.random_kernels.programs import ROOM, spelled
+from tests.support.random_kernels.promotion import BOOL, UNSIGNED, Kind, NoCommonType, Rules
+from tests.support.random_kernels.scopes import Expr, Scope, Table, ceiling, stored
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 CONSTANTS = {"SEVEN": 7, "BELOW": -3, "TENTH": 0.1}  # of the module

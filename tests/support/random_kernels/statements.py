@@ -3,10 +3,10 @@
 import itertools
 import random
 
-from tests.end_to_end.fuzz.expressions import COMPARISONS, Expressions
-from tests.end_to_end.fuzz.programs import ROOM, spelled
-from tests.end_to_end.fuzz.promotion import Kind, Rules
-from tests.end_to_end.fuzz.scopes import Expr, Name, Scope, Table, stored
+from tests.support.random_kernels.expressions import COMPARISONS, Expressions
+from tests.support.random_kernels.programs import ROOM, spelled
+from tests.support.random_kernels.promotion import Kind, Rules
+from tests.support.random_kernels.scopes import Expr, Name, Scope, Table, stored
 
 MAX_DEPTH = 3
 MAX_HELPERS = 2

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tests.end_to_end.fuzz.programs import ROOM
-from tests.end_to_end.fuzz.promotion import Kind
+from tests.support.random_kernels.programs import ROOM
+from tests.support.random_kernels.promotion import Kind
 
 
 class Expr(NamedTuple):
