@@ -23,6 +23,7 @@ from polykern._arrays.shapes import common_shape
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import describe, is_scalar_type
 from polykern.runtime.launch.scalars import WEAK
+from polykern.runtime.locks import COMPILING
 from polykern.runtime.memory.windows import Axes
 from polykern.runtime.reloading import follow_reloads
 from polykern.runtime.tools import notebook
@@ -263,6 +264,8 @@ class _Run:
             return formula.resolve(self._function, self._arguments)
         if isinstance(formula, Measure):
             return self._measured(formula)
+        if isinstance(formula, Reduction):
+            return self._call.scalar(self.operands[self._plan.slots.index(formula)])
         if not isinstance(formula, Applied):
             return tuple(map(self._evaluated, formula)) if isinstance(formula, tuple) else formula
         name, operands = formula.operation, self._evaluated(formula.operands)
@@ -279,10 +282,10 @@ class _Run:
             rules.check_one_axis(axis)
         return rules.named(reduction.operation, **options), axis, bool(keepdims)
 
-    def _measured(self, measure: Measure) -> int:
+    def _measured(self, measure: Measure) -> int | Axes:
         shape, what = self._shape(measure.sources), measure.what
         if isinstance(what, str):
-            return math.prod(shape) if what == "size" else len(shape)
+            return shape if what == "shape" else math.prod(shape) if what == "size" else len(shape)
         if not -len(shape) <= what < len(shape):
             raise ArrayIndexError(f"the shape {shape} has no axis {what}\n{measure.span.show()}")
         return shape[what]
@@ -294,6 +297,8 @@ class _Run:
         """Checks whatever depends only on the first slots."""
         for first, second, span in self._plan.choices:
             if max(first) < known and (a := self._shape(first)) != (b := self._shape(second)):
+                if self._takes_planned_shapes(known):
+                    break
                 raise ArrayError(
                     f"a fused function cannot let a number choose between the shapes {a} and {b}\n"
                     f"{span.show()}\nhint: choose by a bool argument, or give both one shape, as "
@@ -307,6 +312,28 @@ class _Run:
                         f"an array of the shape {a} cannot take values of the shape {b}\n"
                         f"{span.show()}\nhint: make a new array, as `t = t + v` does"
                     )
+
+    def _takes_planned_shapes(self, known: int) -> bool:
+        """A rehearsal tells. It is not repeated while the numbers that it asked for stay."""
+        last = self._prepared.rehearsed.get(known)
+        if last and all(repr(self._evaluated(asked)) == heard for asked, heard in last.items()):
+            return True
+        from polykern.transpiler.frontend.fusion.rehearsal import takes_planned_shapes
+        from polykern.transpiler.pipeline import room_to_recurse
+
+        answers: dict[Any, str] = {}
+
+        def evaluate(formula: Any) -> Any:
+            value = self._evaluated(formula)
+            if not isinstance(formula, Applied):
+                answers[formula] = repr(value)
+            return value
+
+        given = self._function, self._arguments, self._prepared.empty_loops
+        with COMPILING, room_to_recurse():
+            if agrees := takes_planned_shapes(*given, known, evaluate):
+                self._prepared.rehearsed[known] = answers
+        return agrees
 
     def _rebindings(self, known: int) -> frozenset[Span]:
         """The updates whose target is a scalar in NumPy, so that they do not keep its dtype."""

@@ -40,6 +40,8 @@ class Prepared:
         self.plan, self.empty_loops = plan, empty_loops
         self.derived = [k for k, slot in enumerate(plan.slots) if not isinstance(slot, Given)]
         self.reduces = any(isinstance(slot, Reduction) for slot in plan.slots)
+        # For each number of known slots, what the last rehearsal that passed had asked, and heard.
+        self.rehearsed: dict[int, dict[Any, str]] = {}
         self._identity, self._title = digest(key, manifest, plan), title
         self._watch = Watch(manifest)
         self._stages: dict[object, type[Stage]] = {}

@@ -447,7 +447,7 @@ def test_wrong_calls():
     with pytest.raises(TypeError, match="missing"):
         blend(1.0, X)
     with pytest.raises(ValueError, match="choose between the shapes"):
-        pk.fuse(lambda x, y, a: x if a > 0 else y)(X, ROW, 1.0)
+        pk.fuse(lambda x, y, a: x if a > 0 else y)(X, ROW, -1.0)
     with pytest.raises(pk.CompileError, match="`out`"):
         pk.fuse(lambda x, out: x)
     with pytest.raises(pk.CompileError, match="Python function"):

@@ -1,5 +1,6 @@
 """Aliases, shapes and dtypes in a fused function are NumPy's on every path, or are refused."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +107,74 @@ def update_a_copy(t):
     return t + sum(copies)
 
 
+def odd_terms(x, n):
+    total = 0
+    for k in range(n):
+        if k % 2:  # here
+            total = total + x**k
+    return total
+
+
+def until(x, n, last):
+    total = 0
+    for k in range(n):
+        if k > last:
+            break
+        total = total + x
+    return total
+
+
+def triangle(x, n):
+    total = 0
+    for j in range(n):
+        for k in range(j):  # here
+            total = total + x * k
+    return total
+
+
+def late(x, n):
+    total, k = 0.0, 0
+    while k < n:
+        k += 1
+        if not (200 < k <= 300 and math.sin(k) > 0) or k in (203, 204):
+            continue
+        total += x
+    return total
+
+
+def sparse(x, limits):
+    total = 0
+    for k, c in enumerate(COEFFICIENTS):
+        if limits.first < c < limits.second:
+            total = total + c * x**k
+    return total
+
+
+def first_multiple(x, n):
+    for k in range(1, n):
+        if k % len(x) == 0:
+            return x * k
+    return 0
+
+
+def by_the_data(x, y):
+    total = 0
+    if y.sum() > 0:  # here
+        total = total + x
+    return total - (total * np.float32(1) + y).max()
+
+
 RIGHT = [
+    *((odd_terms, (ROW, n)) for n in (2, 4)),
+    (lambda x, n: odd_terms(x, n).sum(), (X, 3)),
+    *((until, (ROW, n, 10)) for n in (4, 10**6)),
+    (triangle, (ROW, 4)),
+    (late, (ROW, 210)),
+    (sparse, (ROW, Pair(np.float32(2.5), np.float32(4)))),
+    (first_multiple, (ROW, 9)),
+    (by_the_data, (ROW, ROW)),
+    (lambda x, a: x if a > 0 else 0, (X, 1)),
+    (lambda x, y, k: (x, y, x)[k], (ROW, X, 1)),
     *((sum_after_a_loop, (X, ROW, steps)) for steps in (0, 2, -1)),
     *((size_after_a_loop, (X, ROW, steps)) for steps in (1, 0)),
     (from_a_number, (BYTES, 1)),
@@ -139,6 +207,16 @@ def test_it_gives_what_numpy_does(function, args):
 def test_a_number_that_no_round_changes_stays_a_number():
     result = pk.fuse(from_a_number)(BYTES, 0, device="sim")
     assert (np.shape(result), result) == ((), 0)
+
+
+def test_each_call_is_judged_by_its_own_path():
+    fused = pk.fuse(odd_terms)
+    for n in (2, 2, 1, 4, 1):
+        if n > 1:
+            assert_array_equal(fused(ROW, n, device="sim"), odd_terms(ROW, n), strict=True)
+        else:
+            with pytest.raises(pk.Error, match="between the shapes"):
+                fused(ROW, n, device="sim")
 
 
 def test_a_choice_among_pythons_ints_is_an_array_with_a_dtype():
@@ -237,8 +315,12 @@ REFUSED = [
     (returns_two_dtypes, (INTS, 1), "between dtypes"),
     (lambda x, a: x if a else x * 0.5, (INTS, 1), "between dtypes"),  # here
     (lambda x, y, k: (x, y)[k], (BYTES, INTS, 0), "between dtypes"),  # here
-    (lambda x, y, k: (x, y, x)[k], (ROW, X, 1), "between the shapes"),  # here
+    (lambda x, y, k: (x, y, x)[k], (ROW, X, 2), "between the shapes"),  # here
     (lambda x, y: Pair(y, x).left().sum(), (X, ROW), "between the shapes"),  # here
+    (odd_terms, (ROW, 1), "between the shapes"),
+    (triangle, (ROW, 1), "between the shapes"),
+    (by_the_data, (ROW, -ROW), "between the shapes"),
+    (lambda x, a: (x if a > 0 else np.float32(0)).size * x, (X, 0), "between the shapes"),  # here
     (may_stay_a_number, (X, 0), "between the shapes"),
     (may_break, (X, ROW, 1), "between the shapes"),
     (counts_by_a_sum, (X, ROW * 0), "between the shapes"),
