@@ -7,6 +7,13 @@
 #include <hip/hip_fp16.h>
 #endif
 
+// The empty asm keeps the compiler from merging this rounding with the operation before it.
+static __device__ __half float_to_half(float value)
+{
+    asm("" : "+v"(value));
+    return __float2half(value);
+}
+
 // Python's a % b, which has the sign of b.
 static __device__ float float_floor_mod(float a, float b)
 {
@@ -33,7 +40,7 @@ static __device__ __half next_after(__half x, __half y)
         return y;
     }
     if (x == __float2half(0.0f)) {
-        return __float2half(copysignf(__half2float(__ushort_as_half((unsigned short)1)),
+        return float_to_half(copysignf(__half2float(__ushort_as_half((unsigned short)1)),
             __half2float(y)));
     }
     const unsigned short bits = __half_as_ushort(x);
@@ -54,11 +61,11 @@ extern "C" __global__ void half_arithmetic(
     const __half a = x[i];
     const __half b = y[i];
     out[i] = a + b - a;
-    out[out_shape1 + i] = -a * gain_f16 / b;
+    out[out_shape1 + i] = float_to_half(__half2float(-a * gain_f16) / __half2float(b));
     out[2 * out_shape1 + i] = a < b ? a : __float2half(0.099975586f);
     out[3 * out_shape1 + i] =
-        __float2half(float_floor_mod(
-            __half2float(__float2half(maximum(__half2float(__float2half(fabsf(__half2float(a)))),
+        float_to_half(float_floor_mod(
+            __half2float(float_to_half(maximum(__half2float(float_to_half(fabsf(__half2float(a)))),
             __half2float(b)))),
         0.75f));
     out[4 * out_shape1 + i] = next_after(a, b);

@@ -8,6 +8,13 @@
 #include <hip/hip_bfloat16.h>
 #endif
 
+// The empty asm keeps the compiler from merging this rounding with the operation before it.
+static __device__ __half float_to_half(float value)
+{
+    asm("" : "+v"(value));
+    return __float2half(value);
+}
+
 // Scales each row to a root mean square of 1, with the sum kept in float32.
 extern "C" __global__ void rms_norm(
     const hip_bfloat16* __restrict__ x, int x_shape1,
@@ -26,6 +33,6 @@ extern "C" __global__ void rms_norm(
     const float scale = 1.0f / sqrtf(total / x_shape1 + 1e-05f);
     for (int j = 0; j < x_shape1; ++j) {
         out[i * out_shape1 + j] =
-            __float2half((float)x[i * x_shape1 + j] * __half2float(weights[j]) * scale);
+            float_to_half((float)x[i * x_shape1 + j] * __half2float(weights[j]) * scale);
     }
 }

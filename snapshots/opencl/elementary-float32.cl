@@ -2,8 +2,8 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 // Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it.
 
-__constant float tau = 6.2831855f;
-__constant float e = 2.7182817f;
+static __constant float tau = 6.2831855f;
+static __constant float e = 2.7182817f;
 
 // A table of the elementary functions, for 0 < x < 1.
 __kernel void elementary(

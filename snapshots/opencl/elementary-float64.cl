@@ -3,8 +3,8 @@
 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
-__constant double tau = 6.283185307179586;
-__constant double e = 2.718281828459045;
+static __constant double tau = 6.283185307179586;
+static __constant double e = 2.718281828459045;
 
 // A table of the elementary functions, for 0 < x < 1.
 __kernel void elementary(

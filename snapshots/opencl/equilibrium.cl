@@ -3,11 +3,11 @@
 // Launch at least ndrange1 x ndrange0 work-items, in whole work-groups of any size.
 // Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it.
 
-__constant float SOUND_SPEED_SQUARED = 0.33333334f;
+static __constant float SOUND_SPEED_SQUARED = 0.33333334f;
 enum { DIRECTIONS = 9 };
-__constant int VELOCITIES_0[9] = {0, 1, 0, -1, 0, 1, -1, -1, 1};
-__constant int VELOCITIES_1[9] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
-__constant float WEIGHTS[9] = {
+static __constant int VELOCITIES_0[9] = {0, 1, 0, -1, 0, 1, -1, -1, 1};
+static __constant int VELOCITIES_1[9] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
+static __constant float WEIGHTS[9] = {
     0.44444445f, 0.11111111f, 0.11111111f, 0.11111111f, 0.11111111f, 0.027777778f, 0.027777778f,
     0.027777778f, 0.027777778f
 };

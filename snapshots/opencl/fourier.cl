@@ -4,7 +4,7 @@
 // Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it.
 
 enum { POINTS = 16 };
-__constant float pi = 3.1415927f;
+static __constant float pi = 3.1415927f;
 
 typedef struct {
     float real;

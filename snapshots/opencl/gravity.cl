@@ -3,7 +3,7 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 // For a GPU, build with -cl-unsafe-math-optimizations.
 
-__constant float SOFTENING = 0.01f;
+static __constant float SOFTENING = 0.01f;
 
 // The pull of every body on every other, in the plane.
 __kernel void gravity(

@@ -2,10 +2,10 @@
 // Launch at least ndrange1 x ndrange0 work-items, in whole work-groups of any size.
 // Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it.
 
-__constant float SCENE_centre_x[3] = {0.0f, 1.0f, -2.0f};
-__constant float SCENE_centre_y[3] = {0.0f, 0.5f, -1.0f};
-__constant float SCENE_centre_z[3] = {4.0f, 3.0f, 6.0f};
-__constant float SCENE_radius[3] = {1.3f, 0.7f, 2.1f};
+static __constant float SCENE_centre_x[3] = {0.0f, 1.0f, -2.0f};
+static __constant float SCENE_centre_y[3] = {0.0f, 0.5f, -1.0f};
+static __constant float SCENE_centre_z[3] = {4.0f, 3.0f, 6.0f};
+static __constant float SCENE_radius[3] = {1.3f, 0.7f, 2.1f};
 
 typedef struct {
     float x;

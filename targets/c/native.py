@@ -10,7 +10,7 @@ from polykern.targets.wrapping import INDENT
 from polykern.transpiler.errors import Span, UnsupportedError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.types import Pointer, Scalar
 
 
 def places(kernel: ir.Kernel) -> tuple[tuple[str, Span], ...]:
@@ -43,4 +43,8 @@ def body(function: ir.Function, native: ir.Native, printer: Printer) -> str:
 
 
 def _value(var: ir.Var, printer: Printer) -> str:
+    is_mask = isinstance(var.type, Pointer) and var.type.element is Scalar.BOOL
+    if is_mask and printer.dialect.references:  # in C++, vendor code sees bools and not bytes
+        pointer = printer.type(var.type).replace(printer.stored_type(Scalar.BOOL), "bool")
+        return f"(({pointer}){printer.text(var)})"
     return printer.text(ir.Cast(var, Scalar.FLOAT32) if printer.halves.is_stored(var.type) else var)

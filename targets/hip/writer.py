@@ -41,11 +41,34 @@ class HipPrinter(CudaPrinter):
     def warp_size(self) -> str:
         return "warpSize"
 
+    def code(self, expression: ir.Expr) -> Code:
+        """Merged with its rounding to a half, a product would lose the sign of a zero, and a
+        quotient would be approximate."""
+        match expression:
+            case ir.Op("div", operands, Scalar.FLOAT16):
+                floats = tuple(ir.Cast(operand, Scalar.FLOAT32) for operand in operands)
+                return self.rounded_apart(self.text(ir.Op("div", floats, Scalar.FLOAT32)))
+            case ir.Cast(operand, Scalar.FLOAT16) if _is_computed_float(operand):
+                return self.rounded_apart(self.text(operand))
+        return super().code(expression)
+
+    def is_infix(self, op: ir.Op) -> bool:
+        return super().is_infix(op) and (op.name, op.type) != ("div", Scalar.FLOAT16)
+
+    def rounded_apart(self, value: str) -> Code:
+        self.types.add(Scalar.FLOAT16)
+        return Code(f"{self.require('narrow_apart', 'float_to_half')}({value})")
+
     def operation(self, op: ir.Op) -> Code:
         type = op.operands[0].type
         if op.name in ("le", "ge") and type in _HEADERS:  # AMD's operators are true of a NaN
             op = replace(op, operands=tuple(ir.Cast(x, Scalar.FLOAT32) for x in op.operands))
         return super().operation(op)
+
+
+def _is_computed_float(value: ir.Expr) -> bool:
+    stored = ir.Literal | ir.Constant | ir.Lookup | ir.Element
+    return value.type is Scalar.FLOAT32 and not isinstance(value, stored)
 
 
 class HipWriter(CudaWriter):
@@ -103,15 +126,12 @@ class HipWriter(CudaWriter):
 
 class UnfusedHipPrinter(HipPrinter):
     def cast(self, code: Code, type: Scalar) -> Code:
-        if type is Scalar.FLOAT16:
-            return Code(f"{self.require('narrow_apart', 'float_to_half')}({code.text})")
-        return super().cast(code, type)
+        return self.rounded_apart(code.text) if type is Scalar.FLOAT16 else super().cast(code, type)
 
 
 class UnfusedHipWriter(HipWriter):
     """For `fma=False`. The pragma does not reach the operators in `__half`'s header, so each
-    operation is done in `float` and rounded. Merged with its rounding, a product would lose the
-    sign of a zero, and a quotient would be approximate."""
+    operation is done in `float` and rounded."""
 
     language = replace(
         HIP,

@@ -114,7 +114,7 @@ class OpenclWriter(KhronosWriter):
         """In PoCL 3.0, a `static` function that is always passed the same `__local` array reads
         other memory."""
         if not isinstance(thing, ir.Function):
-            return isinstance(thing, ir.Constant | ir.Table)
+            return False
         types = (var.type for var in thing.parameters)
         return any(isinstance(type, Pointer) and type.space is Space.SHARED for type in types)
 

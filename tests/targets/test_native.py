@@ -97,3 +97,15 @@ def test_rejected_vendor_code_is_the_users_error(target, monkeypatch, tmp_path):
         with pytest.raises(pk.CompileError, match=r"(?s)code of `faulty`.*nonsuch") as caught:
             attempt()
         assert "def faulty" in caught.value.span.text and not caught.value.related
+
+
+@pytest.mark.needs("nvrtc")
+def test_vendor_code_sees_an_array_of_bools_as_bools():
+    @pk.native(cuda="const bool* flags = {mask}; return flags[1];")
+    def second(mask: pk.Array1D[pk.bool]) -> pk.int32: ...
+
+    @pk.kernel
+    def pick(mask, out):
+        out[0] = second(mask)
+
+    assert pick.compile("cuda", np.ones(2, bool), np.zeros(1, np.int32)).binary

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from polykern.runtime.devices.contract import CONTRACT_VERSION
 from polykern.runtime.devices.cuda.compiler import ADVICE, USE_CUDA_12, Nvrtc
 from polykern.runtime.devices.cuda.occupancy import occupancy
 from polykern.runtime.devices.cupy_driver import NO_DEVICE, CupyDriver, describe, import_cupy
+from polykern.runtime.threads import in_background
 from polykern.transpiler.errors import DeviceError
 
 _NO_GPU = "NVIDIA's driver finds no GPU: check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
@@ -37,8 +37,10 @@ class CudaDriver(CupyDriver):
         previous: int = self._cuda.driver.ctxGetCurrent()
         if previous == self._primary_context:
             return None
+        # CuPy binds a thread to its own device only once, so that binding must stay.
+        is_own = not previous and self._runtime.getDevice() == self._index
         self._cuda.driver.ctxSetCurrent(self._primary_context)
-        return previous
+        return None if is_own else previous
 
     def _restore(self, previous: int) -> None:
         self._cuda.driver.ctxSetCurrent(previous)
@@ -52,8 +54,7 @@ class CudaDriver(CupyDriver):
             self._runtime.setDevice(self._index)
             return int(self._cuda.driver.ctxGetCurrent())
 
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(start).result()
+        return in_background(start).result()
 
     def _allow_dynamic_shared(self, function: Any, size: int) -> None:
         driver = self._cuda.driver

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from polykern.runtime.compile import cache
@@ -13,6 +12,7 @@ from polykern.runtime.compile.fingerprints import digest, own_digest
 from polykern.runtime.devices.opencl import intel_cpu
 from polykern.runtime.devices.sycl import unvectorised
 from polykern.runtime.devices.sycl.icpx import HERE, Icpx, progress, stored, stored_or_built
+from polykern.runtime.threads import in_background
 from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.targets.gpu.khronos_flags import sycl_flags
 from polykern.targets.gpu.workarounds import with_sycl_opening
@@ -50,11 +50,12 @@ class SyclCompiler:
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
         binaries: dict[int, bytes] = {}
-        with progress(_subject(sources)), ThreadPoolExecutor(1) as pool:
-            pool.submit(self._meanwhile)  # if it fails, it fails again when it is needed
+        with progress(_subject(sources)):
+            meanwhile = in_background(self._meanwhile)
             for kind in set(map(_arithmetic, sources)):
                 batch = {n: s for n, s in enumerate(sources) if _arithmetic(s) == kind}
                 binaries.update(zip(batch, self._binaries(list(batch.values())), strict=True))
+            meanwhile.exception()  # waits; if it has failed, it fails again when it is needed
         return [binaries[position] for position in range(len(sources))]
 
     def locate(self, binary: bytes, plan: LaunchPlan) -> Located:

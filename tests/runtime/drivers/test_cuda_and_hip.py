@@ -155,6 +155,37 @@ def test_only_the_gpu_that_is_used_gets_a_context(monkeypatch):
 
 
 @pytest.mark.needs("clang")
+def test_a_new_thread_stays_bound_to_its_own_device(monkeypatch):
+    """CuPy binds a thread once, perhaps during our launch, and then relies on that."""
+    cuda = variants.install(monkeypatch).binding().cuda
+    array, contexts = pk.zeros(4, np.int32, device="gpu:0"), []
+
+    def use():
+        variants.step(array, 1, ndrange=4)
+        contexts.append(cuda.driver.ctxGetCurrent())
+
+    in_a_new_thread(use)
+    assert contexts == [array.device._context.driver._primary_context]
+
+
+@pytest.mark.needs("clang")
+def test_a_thread_may_start_a_gpu_after_the_main_one_has_ended(run_script):
+    script = """
+        import threading
+        import polykern as pk
+        import tests.emulators
+
+        def serve():
+            threading.main_thread().join()
+            print(pk.asarray([1, 2], device=device).tolist())
+
+        device = pk.device("cuda-emu")
+        threading.Thread(target=serve).start()
+    """
+    assert run_script(script) == "[1, 2]"
+
+
+@pytest.mark.needs("clang")
 def test_asking_where_an_address_is_starts_no_other_gpu():
     backend = CudaEmulator()
     runtime = backend.binding().cuda.runtime

@@ -128,3 +128,17 @@ def test_unfused_halves_are_numpys(device):
     expected[:, 1] -= x[:, 2] * x[:, 3]
     pk.kernel(multiply_add, fma=False)(x.ravel(), ndrange=64, device=device)
     assert x.tobytes() == expected.tobytes()
+
+
+@pytest.mark.needs("hiprtc")
+def test_amds_compiler_rounds_to_a_half_apart_by_default():
+    """Its merged product adds a zero, which loses a sign, and its quotient is approximate."""
+
+    @pk.kernel
+    def narrow(x, halves):
+        product = x[0] * x[1]
+        halves[0] = product
+        halves[1] /= halves[2]
+
+    assembly = narrow.compile("hip", FLOATS, FLOATS.astype(np.float16), arch="gfx942").assembly
+    assert "mixlo" not in assembly and "v_div_fixup_f32" in assembly
