@@ -11,7 +11,7 @@ import pytest
 
 from polykern import targets
 from polykern.backend import Address
-from polykern.runtime.devices import opencl
+from polykern.runtime.devices.opencl import backend as opencl
 from polykern.targets.gpu.launches import Grid
 from polykern.targets.metal.writer import MISSING
 from polykern.transpiler.ir import nodes as ir

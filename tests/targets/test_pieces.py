@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.runtime.devices import backends, opencl
+from polykern.runtime.devices import backends
+from polykern.runtime.devices.opencl import backend as opencl
 from polykern.targets.gpu.launches import Grid, Piece
 
 pytestmark = pytest.mark.needs("opencl")

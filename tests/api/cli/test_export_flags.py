@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from polykern.runtime.devices import opencl
+from polykern.runtime.devices.opencl import backend as opencl
 from polykern.runtime.devices.sycl import compiler as sycl
 from polykern.runtime.tools import inspection
 from polykern.targets.cpu import flags as cpu_flags

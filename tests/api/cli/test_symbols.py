@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from polykern.runtime.devices import opencl
+from polykern.runtime.devices.opencl import backend as opencl
 from tests.api.cli.test_export import prefix, run
 from tests.support.toolchains import TOOLCHAINS
 

@@ -331,7 +331,7 @@ def test_a_gpu_that_does_not_answer(cupy):
 
 @pytest.mark.parametrize(("vendor", "other"), [(cuda, "ROCm"), (hip, "CUDA")])
 def test_a_wrong_old_missing_or_broken_cupy(cupy, monkeypatch, tmp_path, vendor, other):
-    advice = rf".*pip install 'polykern\[{vendor.__name__.rpartition('.')[2]}\]'"
+    advice = rf".*pip install 'polykern\[{vendor.__name__.split('.')[-2]}\]'"
     cupy.cuda.runtime.is_hip = other == "ROCm"
     with pytest.raises(DeviceError, match=f"built for {other}{advice}"):
         vendor.BACKEND.count()

@@ -178,7 +178,8 @@ def test_a_lack_of_memory_is_a_memory_error(driver):
 def test_it_runs_after_numpy_and_pocl_have_loaded(binaries):
     script = f"""
 import numpy as np
-from polykern.runtime.devices import opencl, sycl
+from polykern.runtime.devices.opencl import backend as opencl
+from polykern.runtime.devices.sycl import backend as sycl
 from tests.runtime.drivers import handwritten, test_sycl
 for backend in opencl.BACKEND, sycl.BACKEND:
     backend.count()
@@ -201,7 +202,7 @@ def test_it_runs_after_numpy_in_an_activated_conda_environment():
         "PATH": f"{prefix}/bin:{os.defpath}",
         "ICPXCFG": f"{prefix}/bin/x86_64-conda-linux-gnu-icpx.cfg",
     }
-    script = "import numpy\nfrom polykern.runtime.devices import sycl\nprint(sycl.BACKEND.count())"
+    script = "import numpy, polykern.runtime.devices.sycl.backend as b; print(b.BACKEND.count())"
     assert int(output_of(script, environment)) > 0
 
 

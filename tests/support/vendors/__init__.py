@@ -14,9 +14,9 @@ from unittest import mock
 
 import pytest
 
-from polykern.runtime.devices import opencl
 from polykern.runtime.devices.cuda.compiler import Nvrtc
 from polykern.runtime.devices.hip.compiler import Hiprtc
+from polykern.runtime.devices.opencl import backend as opencl
 from polykern.transpiler.errors import InternalError
 from tests.support.toolchains import TOOLCHAINS
 
