@@ -22,7 +22,7 @@ from polykern.runtime.launch.scalars import WEAK, data_of, element_dtype, same_d
 from polykern.runtime.memory import copies, overlaps
 from polykern.runtime.memory.interop import borrowing, lending
 from polykern.runtime.memory.storage import HostArray, Memory, View, on_host, spanned
-from polykern.runtime.memory.windows import Window, is_basic, parse_shape
+from polykern.runtime.memory.windows import Window, is_basic, parse_shape, slowest_first
 from polykern.transpiler.specialisation import Strided
 
 _BATCH = 256  # elements that an iteration copies into one allocation
@@ -342,9 +342,13 @@ class Array(Operators, View):
             return np.array(self._host.view(), dtype, copy=copy)
         if copy is False:
             raise ArrayError(f"NumPy cannot see an array on {self.device} without a copy")
-        values = self.numpy()
-        values.flags.writeable = bool(copy)  # on `cpu` a write would arrive, so it must not be lost
-        return np.asarray(values, dtype)
+        # On `cpu` a write would arrive, so here it must fail. NumPy copies or not by the order and
+        # the direction of the axes, and a write to a copy fails nowhere, so both are kept.
+        steps = (-1 if stride < 0 and not copy else 1 for stride in self.strides)
+        forwards, order = (*(slice(None, None, n) for n in steps), ...), slowest_first(self.strides)
+        values = self._view(forwards).transpose(order).numpy()
+        values.flags.writeable = bool(copy)
+        return np.asarray(values.transpose(np.argsort(order))[forwards], dtype)
 
     def __dlpack__(
         self,
@@ -358,7 +362,8 @@ class Array(Operators, View):
             if copy is False:
                 raise BufferError(f"only a copy of an array on {self.device} can be on the CPU")
             has_flags = max_version is not None and max_version[0] >= 1  # such as read-only
-            values = np.asarray(self) if has_flags and not copy else self.numpy()
+            values = np.array(self)
+            values.flags.writeable = bool(copy) or not has_flags
             return Array._around(values).__dlpack__(max_version=max_version)
         if dl_device not in (None, self.__dlpack_device__()):
             raise BufferError(f"an array on {self.device} goes to another GPU by `to_device`")

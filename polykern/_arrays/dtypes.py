@@ -38,6 +38,8 @@ def _has_64_bits(value: Any) -> bool:
         return False
     array = as_array("array", value)
     dtype = (np.asarray(value) if array is None else array).dtype
+    if dtype.kind in "OSU":  # objects and text may hold any number
+        return True
     return dtype.kind in "iufcmM" and dtype.itemsize >= (16 if dtype.kind == "c" else 8)
 
 

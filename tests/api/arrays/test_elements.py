@@ -170,6 +170,11 @@ def test_a_copy_of_an_element_is_still_a_scalar():
         np.ascontiguousarray,
         lambda a: np.asarray(a, np.float32),
         lambda a: np.split(a, 2)[0],
+        lambda a: np.asfortranarray(a.T),
+        lambda a: np.asarray(a.T, order="F"),
+        lambda a: np.ravel(a.T, order="F"),
+        lambda a: np.ravel(np.transpose(a.T)),
+        lambda a: np.ravel(np.flip(a[::-1], 0)),
         lambda a: np.from_dlpack(a, device="cpu"),
     ],
 )
@@ -179,6 +184,37 @@ def test_what_is_a_view_on_the_cpu_is_read_only_elsewhere(view):
     assert here.any()
     with pytest.raises(ValueError, match="read-only"):
         view(there)[0] = 1
+
+
+@both_devices
+def test_numpy_copies_on_every_device_where_it_does_on_the_cpu(device):
+    values = np.arange(24.0).reshape(2, 3, 4)
+    ours, theirs = (x.transpose(1, 2, 0)[::-1] for x in (pk.asarray(values, device=device), values))
+    for copied in (np.array, np.ravel, np.ascontiguousarray):
+        result = copied(ours)
+        assert result.flags.writeable and result.strides == copied(theirs).strides
+        assert_array_equal(result, copied(theirs), strict=True)
+    assert_array_equal(np.asarray(ours), theirs, strict=True)
+
+
+@pytest.mark.parametrize(
+    "view", [np.ravel, lambda a: np.transpose(a)[0], lambda a: np.split(a, 2)[0]]
+)
+def test_a_ufuncs_at_refuses_numpys_view_of_a_download(view):
+    seen = view(pk.ones((2, 2), device="sim"))
+    with pytest.raises(ValueError, match="read-only download"):
+        np.add.at(seen, [0, 0], 1)
+    own = seen.copy()
+    np.add.at(own, [0, 0], 1)
+    own += seen
+    assert (own.flat[0], seen.flat[0]) == (4, 1)
+    assert type(seen + 1) is type(pickle.loads(pickle.dumps(seen))) is np.ndarray
+    assert repr(seen) == repr(np.array(seen))
+    assert pk.sum(seen, device="sim") == seen.sum() == seen.size
+
+
+def test_objects_are_not_narrowed_to_a_python_float():
+    assert pk.asarray(np.array([1 + 1e-12], object), dtype=float).tolist() == [1 + 1e-12]
 
 
 @both_devices
