@@ -12,6 +12,7 @@ from typing import NamedTuple
 from polykern.targets.cpu import nodes
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Scalar
 
 # Past this depth, what follows a jump tests a flag instead of nesting in the other branch.
@@ -94,7 +95,7 @@ class _Lowering:
         self, loop: ir.While | ir.For, returned: ir.Var, depth: int
     ) -> tuple[ir.Block, _Raised]:
         continued, stopped = (nodes.temporary(n, Scalar.BOOL) for n in ("continued", "stopped"))
-        waits = nodes.contains(loop.body, ir.Barrier, ir.Exchange)
+        waits = loop.effects & Effect.WAITS
         flags = _Flags(returned, continued, stopped if waits else None)
         body, raised = self.block(loop.body, flags, depth + 1)
         resets = [ir.Assign(f, nodes.FALSE, span=loop.span) for f in raised if f is not returned]

@@ -10,6 +10,7 @@ from polykern.targets.cpu import nodes
 from polykern.targets.cpu.exits import remove_exits
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type
 
 OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
@@ -66,14 +67,9 @@ class _Inliner:
     def __init__(self, root: ir.Function, budget: int) -> None:
         self.allocations: list[ir.Stmt] = []
         self._budget = budget
-        self._waiting: set[ir.Function] = set()
         self._sizes: dict[ir.Function, int] = {}
         for function in traversal.functions(root):
-            if nodes.contains(function.body, ir.Barrier, ir.Exchange) or self._waiting.intersection(
-                traversal.callees(function)
-            ):
-                self._waiting.add(function)
-            elif _is_revealing(function):
+            if not function.effects & Effect.WAITS and _is_revealing(function):
                 self._sizes[function] = sum(1 for _ in traversal.statements(function.body))
 
     def statement(self, statement: ir.Stmt) -> Iterator[ir.Stmt]:
@@ -89,7 +85,7 @@ class _Inliner:
         if function in self._sizes and self._sizes[function] < self._budget:
             self._budget -= self._sizes[function]
             return True
-        return function in self._waiting
+        return bool(function.effects & Effect.WAITS)
 
     def _extract_calls(self, node: _Node, statement: ir.Stmt, before: list[ir.Stmt]) -> _Node:
         certain = {id(operand) for operand in nodes.certain_operands(node)}

@@ -19,7 +19,6 @@ FALSE = ir.Literal(False, Scalar.BOOL)
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "neg")
 _WEIGHTS = {ir.If: 6, ir.For: 12, ir.While: 12, ir.Barrier: 4, ir.Exchange: 8}
-_EFFECTS = (ir.Store, ir.Atomic, ir.Barrier, ir.Fence, ir.Exchange, ir.Print)
 
 
 def scalar(expression: ir.Expr) -> Scalar:
@@ -152,11 +151,6 @@ def is_native(function: ir.Function) -> bool:
     return isinstance(function.meaning, ir.Native)
 
 
-def reaches(root: ir.Function, *kinds: type) -> bool:
-    """Whether a function, or one that it calls, has such a statement."""
-    return any(contains(function.body, *kinds) for function in traversal.functions(root))
-
-
 def loads(expression: ir.Expr) -> bool:
     """Whether an expression may read memory that a kernel can change."""
     match expression:
@@ -184,14 +178,6 @@ def weight(block: ir.Block) -> int:
         + sum(isinstance(e, ir.Element | ir.Call) for e in traversal.expressions(statement))
         for statement in traversal.statements(block)
         if not isinstance(statement, ir.Comment | ir.Blank | ir.Declare)
-    )
-
-
-def has_effects(block: ir.Block) -> bool:
-    return any(
-        isinstance(s, _EFFECTS)
-        or (isinstance(s, ir.Invoke) and (not s.function.pure or is_native(s.function)))
-        for s in traversal.statements(block)
     )
 
 

@@ -18,6 +18,7 @@ from polykern.targets.names import Names
 from polykern.targets.plan import build_plan, total_shared_bytes
 from polykern.targets.rendering import finish
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.traversal import functions
 
 _LOCALS = ("arguments", "extent", "begin", "end", "at", "rest", "axis", "length", "scratch")
@@ -40,7 +41,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     writer = CpuWriter(CpuPrinter(names, function))
     helpers = writer.helpers(function)
     # After a fence, an array may hold what another thread has written.
-    restrict = kernel.disjoint and not nodes.reaches(function, ir.Fence)
+    restrict = kernel.disjoint and not function.effects & Effect.FENCE
     declarators = [(var, writer.declarator(var, restrict=restrict)) for var in parameters]
     head = signature(f"static void {names[function]}", declarators or [(None, "void")])
     helpers.append(writer.definition(function, head, writer.body(function)))

@@ -11,6 +11,7 @@ from polykern.targets.emulated_subgroups.routines import Routines
 from polykern.transpiler.analysis.uniformity import agreed_operand, uniformity
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.copy_propagation import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
@@ -49,9 +50,9 @@ def _statements(kernel: ir.Kernel) -> list[ir.Stmt]:
 
 def _waits_for_subgroup(statement: ir.Stmt) -> bool:
     match statement:
-        case ir.Invoke(ir.Function(meaning=ir.Collective(scope))) | ir.Barrier(scope):
-            return scope == "subgroup"
-    return isinstance(statement, ir.Exchange)
+        case ir.Invoke(ir.Function(meaning=ir.Collective("subgroup"))):
+            return True
+    return Effect.WAITS_FOR_SUBGROUP in statement.effects
 
 
 def _is_subgroup_id(expression: ir.Expr) -> bool:

@@ -18,6 +18,7 @@ from polykern.transpiler.analysis.flow import variables_assigned
 from polykern.transpiler.analysis.uniformity import Level, uniformity
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect, effects_of
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Scalar, Type
 from polykern.transpiler.passes.rebuilding import substitute
@@ -44,16 +45,6 @@ class _Versions:
         self.variable = functools.cache(self._new_variable)
         self._distinct: dict[tuple[ir.Function, ir.Block], ir.Function] = {}
         self._guarded = functools.cache(_under_a_mask)
-        self._waiting: set[ir.Function] = set()
-        for function in traversal.functions(kernel.function):
-            if self.waits(function.body):
-                self._waiting.add(function)
-
-    def waits(self, block: ir.Block) -> bool:
-        return any(
-            isinstance(s, ir.Barrier) or (isinstance(s, ir.Invoke) and s.function in self._waiting)
-            for s in traversal.statements(block)
-        )
 
     def _new_variable(self, name: str, type: Type, *owner: int) -> ir.Var:
         """One for each name and owner, so that versions that come out alike compare equal."""
@@ -115,7 +106,6 @@ class _Predicator:
     ) -> None:
         self._function = function
         self._versions = versions
-        self._waits = versions.waits
         self._levels = uniformity(function, versions.group_size, arguments)
         self._results = tuple(
             versions.variable(var.name, var.type, id(var)) for var in function.results
@@ -134,7 +124,7 @@ class _Predicator:
         return mask if mask in self.partial and self._levels.control(statement) else None
 
     def _block(self, block: ir.Block, place: _Place) -> ir.Block:
-        waiting = [i for i, statement in enumerate(block) if self._waits((statement,))]
+        waiting = [i for i, statement in enumerate(block) if _waits((statement,))]
         pieces: _Pieces = []
         for position, statement in enumerate(block):
             here = place._replace(deferred=_JUMPS) if waiting and position < waiting[-1] else place
@@ -190,13 +180,13 @@ class _Predicator:
             ir.Assign(taken, _both(guard, branch.condition), span=branch.span),
             ir.Assign(passed, _both(guard, apply("logical_not", taken)), span=branch.span),
         ]
-        deferred = _JUMPS if self._waits(branch.otherwise) else place.deferred
+        deferred = _JUMPS if _waits(branch.otherwise) else place.deferred
         pieces += self._block(branch.then, _Place((*place.masks, taken), place.loop, deferred))
         pieces += self._block(branch.otherwise, place._replace(masks=(*place.masks, passed)))
         return [(None, piece) for piece in pieces]
 
     def _loop(self, loop: ir.While | ir.For, guard: ir.Var | None, place: _Place) -> _Pieces:
-        span, waits, in_step = loop.span, self._waits(loop.body), self._stays_in_step(loop)
+        span, waits, in_step = loop.span, _waits(loop.body), self._stays_in_step(loop)
         looping, running = (self._variable(name, loop) for name in ("looping", "running"))
         if guard or not in_step:
             self.partial.update((looping, running))
@@ -265,6 +255,10 @@ class _Predicator:
 
     def _variable(self, name: str, owner: ir.Stmt, type: Type = Scalar.BOOL) -> ir.Var:
         return self._versions.variable(name, type, id(owner))
+
+
+def _waits(block: ir.Block) -> bool:
+    return bool(effects_of(block) & Effect.WAITS)
 
 
 def _joined(pieces: _Pieces) -> Iterator[ir.Stmt]:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Pointer
-
-_Test = Callable[[ir.Stmt], bool]
 
 
 def restricted(kernel: ir.Kernel) -> set[ir.Var]:
@@ -18,11 +16,11 @@ def restricted(kernel: ir.Kernel) -> set[ir.Var]:
         return set()
     pointers = {var for var in function.parameters if isinstance(var.type, Pointer)}
     pointers -= reassigned(function)
-    if _reaching(function, lambda statement: isinstance(statement, ir.Fence)):
+    if Effect.FENCE in function.effects:
         # Compilers move the accesses of a `restrict` array across a fence.
         return {var for var in pointers if isinstance(var.type, Pointer) and not var.type.writable}
-    if waiting := _reaching(function, _orders_memory, collectives=False):
-        pointers -= _exchanged(function, waiting)
+    if any(Effect.ORDERS_MEMORY in each.effects for each in traversal.functions(function)):
+        pointers -= _exchanged(function)
     return pointers
 
 
@@ -34,32 +32,10 @@ def reassigned(function: ir.Function) -> set[ir.Var]:
 
 def synchronising(root: ir.Function) -> set[ir.Function]:
     """The functions that reach a barrier, an exchange or a vendor's collective."""
-    return _reaching(root, lambda statement: isinstance(statement, ir.Barrier | ir.Exchange))
+    return {each for each in traversal.functions(root) if each.effects & Effect.WAITS}
 
 
-def _orders_memory(statement: ir.Stmt) -> bool:
-    if isinstance(statement, ir.Invoke):  # the user's own code may hold a barrier
-        return isinstance(statement.function.meaning, ir.Native)
-    return isinstance(statement, ir.Barrier)
-
-
-def _reaching(root: ir.Function, test: _Test, collectives: bool = True) -> set[ir.Function]:
-    found: set[ir.Function] = set()
-    for function in traversal.functions(root):
-        counts = collectives or not isinstance(function.meaning, ir.Collective)
-        if counts and _reaches(function.body, test, found):
-            found.add(function)
-    return found
-
-
-def _reaches(block: ir.Block, test: _Test, reaching: set[ir.Function]) -> bool:
-    return any(
-        test(s) or (isinstance(s, ir.Invoke) and s.function in reaching)
-        for s in traversal.statements(block)
-    )
-
-
-def _exchanged(function: ir.Function, waiting: set[ir.Function]) -> set[ir.Var]:
+def _exchanged(function: ir.Function) -> set[ir.Var]:
     """The written arrays through which work-items may talk across a barrier.
 
     A compiler takes `restrict` to mean that a barrier leaves the array alone, and so may keep an
@@ -80,7 +56,9 @@ def _exchanged(function: ir.Function, waiting: set[ir.Function]) -> set[ir.Var]:
                 mentions[array] -= 1
             case ir.Store(ir.Element(ir.Var() as array)):
                 stored.add(array)
-            case ir.For(body=body) | ir.While(body=body) if _reaches(body, _orders_memory, waiting):
+            case ir.For(body=body) | ir.While(body=body) if (
+                Effect.ORDERS_MEMORY in statement.effects
+            ):
                 stores = (s for s in traversal.statements(body) if isinstance(s, ir.Store))
                 repeated.update(store.element.array for store in stores)
     stored -= repeated

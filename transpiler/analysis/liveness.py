@@ -119,9 +119,6 @@ class Liveness:
                         add((_EFFECT, self._function), observed)
                     for old_value in step.defines:
                         add((_READ, _pointer(origin)), old_value)
-            case ir.Barrier() | ir.Fence() | ir.Print() | ir.Assert():
-                add(step, self._function)
-                add((_EFFECT, self._function))
             case ir.While():
                 add(step, self._function)
             case ir.Return():
@@ -130,9 +127,13 @@ class Liveness:
                 add(step, loop)
             case ir.Continue():
                 add(step, rest)
-            case ir.Invoke(callee) if not callee.pure:
-                add(step, self._function, (_EFFECT, callee))
-                add((_EFFECT, self._function), (_EFFECT, callee))
+            case ir.Invoke(callee):
+                if not callee.pure:
+                    add(step, self._function, (_EFFECT, callee))
+                    add((_EFFECT, self._function), (_EFFECT, callee))
+            case _ if not step.blocks and statement.effects:
+                add(step, self._function)
+                add((_EFFECT, self._function))
 
         for defined in step.defines:
             add(step, defined)

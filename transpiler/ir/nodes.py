@@ -6,24 +6,48 @@ matters; `Select`, `logical_and` and `logical_or` evaluate only the operands tha
 
 A struct is a whole value that never changes in a variable. A complex number is one too, of `real`
 and `imag`: no `Literal`, `Op` or `Cast` takes or gives either.
+
+Each node says in its own definition which of its fields are operands, nested blocks and assigned
+variables, and each statement what effects it has. `traversal` and the passes go by those, so a new
+node is walked and rebuilt at once, and one that leaves them out cannot be defined.
 """
 
 from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, field
+from typing import ClassVar
 from typing import Literal as OneOf
 
 from polykern.transpiler.checks import Check
-from polykern.transpiler.errors import Span
-from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Type, as_struct
+from polykern.transpiler.errors import InternalError, Span
+from polykern.transpiler.ir.effects import Effect, effects_of
+from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space, Type, as_struct
 from polykern.transpiler.specialisation import Joined, Reference
+
+
+class Node:
+    """An expression or a statement. Each keyword of a subclass names some of its fields.
+
+    `operands` hold the expressions that it evaluates, singly or in a tuple. `blocks` hold nested
+    statements. `assigns` holds the variables that it assigns: one, a tuple, or None.
+    """
+
+    operand_fields: ClassVar[tuple[str, ...]]
+    block_fields: ClassVar[tuple[str, ...]]
+    assigned_field: ClassVar[str]
+
+    def __init_subclass__(cls, *, operands: str = "", blocks: str = "", assigns: str = "") -> None:
+        cls.operand_fields = tuple(operands.split())
+        cls.block_fields = tuple(blocks.split())
+        cls.assigned_field = assigns
+
 
 # Expressions
 
 
 @dataclass(frozen=True, eq=False)
-class Var:
+class Var(Node, operands=""):
     """A variable or parameter of one function, known by identity: names may repeat.
 
     Variables with the same `slot` and type are one Python name at different times. They are
@@ -37,7 +61,7 @@ class Var:
 
 
 @dataclass(frozen=True)
-class Literal:
+class Literal(Node, operands=""):
     value: bool | int | float  # exact in its type; may be negative, infinite or NaN
     type: Scalar
     origin: str | None = None  # the Python that was folded into it, if that named constants
@@ -45,7 +69,7 @@ class Literal:
 
 
 @dataclass(frozen=True, eq=False)
-class Constant:
+class Constant(Node, operands=""):
     """A named number at file scope, known by identity."""
 
     name: str
@@ -65,7 +89,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Lookup:
+class Lookup(Node, operands="index"):
     table: Table
     index: Expr
 
@@ -81,7 +105,7 @@ SubgroupIdKind = OneOf["subgroup_size", "subgroup_id", "lane_id"]
 
 
 @dataclass(frozen=True)
-class Id:
+class Id(Node, operands=""):
     """Only in the kernel's own body; helpers are passed theirs. The last axis is the fastest."""
 
     kind: IdKind | SubgroupIdKind
@@ -90,7 +114,7 @@ class Id:
 
 
 @dataclass(frozen=True)
-class Op:
+class Op(Node, operands="operands"):
     """A row of `operations.OPERATIONS`, applied."""
 
     name: str
@@ -99,7 +123,7 @@ class Op:
 
 
 @dataclass(frozen=True)
-class Cast:
+class Cast(Node, operands="operand"):
     """Converts as `astype` does: to bool is `!= 0`, and between integers wraps."""
 
     operand: Expr
@@ -107,7 +131,7 @@ class Cast:
 
 
 @dataclass(frozen=True)
-class Select:
+class Select(Node, operands="condition if_true if_false"):
     condition: Expr
     if_true: Expr
     if_false: Expr
@@ -115,7 +139,7 @@ class Select:
 
 
 @dataclass(frozen=True)
-class Element:
+class Element(Node, operands="array indices"):
     """An array element; as an expression, its value.
 
     A `Pointer` has one index, a flat offset, and a `Buffer` one for each axis. Indices have
@@ -132,7 +156,7 @@ class Element:
 
 
 @dataclass(frozen=True)
-class Field:
+class Field(Node, operands="owner"):
     """A member of a struct. Of an `Element`, only that member is read."""
 
     owner: Expr
@@ -146,7 +170,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Construct:
+class Construct(Node, operands="items"):
     """A struct, from a value of each member's type."""
 
     items: tuple[Expr, ...]
@@ -154,7 +178,7 @@ class Construct:
 
 
 @dataclass(frozen=True)
-class Bounded:
+class Bounded(Node, operands="index extent"):
     """An index on one axis, of any integer type, that must be in `[0, extent)`; as an expression,
     that index in the extent's type. Only in a checked specialisation."""
 
@@ -170,7 +194,7 @@ class Bounded:
 
 
 @dataclass(frozen=True)
-class Address:
+class Address(Node, operands="element"):
     """A pointer to an element, which is not read: the start of a view."""
 
     element: Element
@@ -178,7 +202,7 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Call:
+class Call(Node, operands="arguments"):
     """A call of a pure function with one result."""
 
     function: Function
@@ -210,38 +234,50 @@ Expr = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Statement:
+class Statement(Node, operands=""):
     span: Span
     comment: str | None = None  # the user's, from the end of the (first) line
 
+    @property
+    def effects(self) -> Effect:
+        raise InternalError(f"`{type(self).__name__}` does not declare its effects")
+
 
 @dataclass(frozen=True)
-class Comment(Statement):
+class Comment(Statement, operands=""):
     """One line of the user's comments, without its `#`."""
 
     text: str
 
+    effects = Effect.NONE
+
 
 @dataclass(frozen=True)
-class Blank(Statement):
+class Blank(Statement, operands=""):
     """An empty line of the user's."""
 
+    effects = Effect.NONE
+
 
 @dataclass(frozen=True)
-class Allocate(Statement):
+class Allocate(Statement, operands="extents"):
     """Declares an uninitialised `Buffer`, in a function's outermost block; a shared one only
     in the kernel's. `extents` spells its shape in literals, constants and plain arithmetic."""
 
     var: Var
     extents: tuple[Expr, ...]
 
+    effects = Effect.NONE
+
 
 @dataclass(frozen=True)
-class Declare(Statement):
+class Declare(Statement, operands=""):
     """Declares a variable that a later statement assigns."""
 
     var: Var
     zeroed: bool = False  # some path may read it unassigned
+
+    effects = Effect.NONE
 
 
 # How a statement declares the variable that it assigns: "const" if nothing else assigns it.
@@ -249,17 +285,25 @@ Declares = OneOf["const", "variable"] | None
 
 
 @dataclass(frozen=True)
-class Assign(Statement):
+class Assign(Statement, operands="value", assigns="var"):
     var: Var
     value: Expr
     declares: Declares = None
 
+    effects = Effect.NONE
+
 
 @dataclass(frozen=True)
-class Store(Statement):
+class Store(Statement, operands="element value"):
     element: Element
     value: Expr
     members: tuple[str, ...] = ()  # the way into a struct, whose other members stay as they are
+
+    @property
+    def effects(self) -> Effect:
+        array = self.element.array.type
+        is_own = isinstance(array, Buffer) and array.space is Space.PRIVATE
+        return Effect.OWN_STORE if is_own else Effect.STORE
 
 
 AtomicKind = OneOf[
@@ -268,7 +312,7 @@ AtomicKind = OneOf[
 
 
 @dataclass(frozen=True)
-class Atomic(Statement):
+class Atomic(Statement, operands="element operands", assigns="result"):
     """A relaxed update of a global or shared integer or float of 32 or 64 bits.
 
     `cas` has the operands (expected, value) and compares bits; `load` has none, and writes
@@ -281,6 +325,8 @@ class Atomic(Statement):
     result: Var | None = None
     declares: Declares = None
     members: tuple[str, ...] = ()  # as in a `Store`
+
+    effects = Effect.ATOMIC
 
     @property
     def place(self) -> Expr:
@@ -295,7 +341,7 @@ class Atomic(Statement):
 
 
 @dataclass(frozen=True)
-class Invoke(Statement):
+class Invoke(Statement, operands="arguments", assigns="results"):
     """A call with effects, or with other than one result.
 
     `results` has a distinct variable for each of the function's, or is empty to discard a
@@ -307,27 +353,38 @@ class Invoke(Statement):
     results: tuple[Var, ...] = ()
     declares: Declares = None
 
+    @property
+    def effects(self) -> Effect:
+        return self.function.effects
+
 
 Scope = OneOf["group", "subgroup"]
 
 
 @dataclass(frozen=True)
-class Barrier(Statement):
+class Barrier(Statement, operands=""):
     """Waits for the group or the subgroup, and orders its shared and global accesses."""
 
     scope: Scope = "group"
 
+    @property
+    def effects(self) -> Effect:
+        waits = Effect.WAITS_FOR_GROUP if self.scope == "group" else Effect.WAITS_FOR_SUBGROUP
+        return waits | Effect.ORDERS_MEMORY
+
 
 @dataclass(frozen=True)
-class Fence(Statement):
+class Fence(Statement, operands=""):
     """Keeps this work-item's earlier accesses before its later ones, for the whole device."""
+
+    effects = Effect.FENCE
 
 
 ExchangeKind = OneOf["shuffle", "shuffle_up", "shuffle_down", "shuffle_xor", "ballot"]
 
 
 @dataclass(frozen=True)
-class Exchange(Statement):
+class Exchange(Statement, operands="operands", assigns="result"):
     """Passes values among the lanes of a subgroup, which all reach it. It orders no memory.
 
     A shuffle has the operands (value, `int32` lane, delta or mask), and its value is any scalar
@@ -340,39 +397,53 @@ class Exchange(Statement):
     result: Var
     declares: Declares = None
 
+    effects = Effect.WAITS_FOR_SUBGROUP
+
 
 @dataclass(frozen=True)
-class Print(Statement):
+class Print(Statement, operands="values"):
     """Writes its parts with nothing between them. Each is text, or a scalar that is not complex."""
 
     text: tuple[str, ...]  # before, between and after the values
     values: tuple[Expr, ...]
     complex_parts: frozenset[int] = frozenset()  # the values that need no ".0" when whole
 
+    effects = Effect.PRINT
+
 
 @dataclass(frozen=True)
-class Assert(Statement):
+class Assert(Statement, operands="condition"):
     """Only in a checked specialisation. A pass writes it out for all but `sim`."""
 
     condition: Expr
     message: str
 
+    effects = Effect.ASSERT
+
 
 @dataclass(frozen=True)
-class If(Statement):
+class If(Statement, operands="condition", blocks="then otherwise"):
     condition: Expr
     then: Block
     otherwise: Block = ()
 
+    @functools.cached_property
+    def effects(self) -> Effect:
+        return effects_of(self.then + self.otherwise)
+
 
 @dataclass(frozen=True)
-class While(Statement):
+class While(Statement, operands="condition", blocks="body"):
     condition: Expr
     body: Block
 
+    @functools.cached_property
+    def effects(self) -> Effect:
+        return effects_of(self.body)
+
 
 @dataclass(frozen=True)
-class For(Statement):
+class For(Statement, operands="start stop step", blocks="body", assigns="counter"):
     """Python's `range`. It declares `counter` (`int32` or `int64`, like the bounds), which
     only the body reads and nothing assigns. The body cannot change `stop` or `step`.
 
@@ -386,20 +457,26 @@ class For(Statement):
     direction: int
     body: Block
 
-
-@dataclass(frozen=True)
-class Break(Statement):
-    pass
-
-
-@dataclass(frozen=True)
-class Continue(Statement):
-    pass
+    @functools.cached_property
+    def effects(self) -> Effect:
+        return effects_of(self.body)
 
 
 @dataclass(frozen=True)
-class Return(Statement):
+class Break(Statement, operands=""):
+    effects = Effect.NONE
+
+
+@dataclass(frozen=True)
+class Continue(Statement, operands=""):
+    effects = Effect.NONE
+
+
+@dataclass(frozen=True)
+class Return(Statement, operands="values"):
     values: tuple[Expr, ...] = ()
+
+    effects = Effect.NONE
 
 
 Stmt = (
@@ -486,6 +563,17 @@ class Function:
     prelude: bool = False  # polykern's own, so its spans are not the user's
     meaning: Collective | WideAccess | Native | None = None
     symbol: str | None = None  # of a kernel whose text is to have another name than its Python
+
+    @functools.cached_property
+    def effects(self) -> Effect:
+        """Those of a call of it."""
+        effects = effects_of(self.body) & ~Effect.OWN_STORE
+        if isinstance(self.meaning, Native):
+            effects = Effect.VENDOR_CODE | Effect.ORDERS_MEMORY  # it may hold a barrier
+        elif isinstance(self.meaning, Collective):
+            effects &= ~Effect.ORDERS_MEMORY
+        # A pure function stores only to its own arrays, even if through pointers.
+        return effects & ~Effect.STORE if self.pure else effects | Effect.IMPURE_CALL
 
 
 @dataclass(frozen=True)

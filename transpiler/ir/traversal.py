@@ -10,41 +10,10 @@ from polykern.transpiler.ir import nodes as ir
 
 Node = TypeVar("Node", bound=ir.Expr | ir.Stmt)
 
-# The fields that hold the expressions a node evaluates, singly or in a tuple.
-_OPERANDS: dict[type, tuple[str, ...]] = {
-    ir.Lookup: ("index",),
-    ir.Op: ("operands",),
-    ir.Cast: ("operand",),
-    ir.Select: ("condition", "if_true", "if_false"),
-    ir.Element: ("array", "indices"),
-    ir.Field: ("owner",),
-    ir.Construct: ("items",),
-    ir.Bounded: ("index", "extent"),
-    ir.Address: ("element",),
-    ir.Call: ("arguments",),
-    ir.Allocate: ("extents",),
-    ir.Assign: ("value",),
-    ir.Store: ("element", "value"),
-    ir.Atomic: ("element", "operands"),
-    ir.Invoke: ("arguments",),
-    ir.Exchange: ("operands",),
-    ir.Print: ("values",),
-    ir.Assert: ("condition",),
-    ir.If: ("condition",),
-    ir.While: ("condition",),
-    ir.For: ("start", "stop", "step"),
-    ir.Return: ("values",),
-}
-_BLOCKS: dict[type, tuple[str, ...]] = {
-    ir.If: ("then", "otherwise"),
-    ir.While: ("body",),
-    ir.For: ("body",),
-}
-
 
 def operands(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
     """The expressions directly in a node, with the `Element` that it stores to or points at."""
-    for name in _OPERANDS.get(type(node), ()):
+    for name in node.operand_fields:
         value = getattr(node, name)
         yield from value if isinstance(value, tuple) else (value,)
 
@@ -59,7 +28,7 @@ def expressions(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
 
 
 def blocks(statement: ir.Stmt) -> tuple[ir.Block, ...]:
-    return tuple(getattr(statement, name) for name in _BLOCKS.get(type(statement), ()))
+    return tuple(getattr(statement, name) for name in statement.block_fields)
 
 
 def statements(block: ir.Block) -> Iterator[ir.Stmt]:
@@ -74,14 +43,8 @@ def statements(block: ir.Block) -> Iterator[ir.Stmt]:
 
 def assigned(statement: ir.Stmt) -> tuple[ir.Var, ...]:
     """The variables that a statement itself assigns."""
-    match statement:
-        case ir.Assign(var) | ir.For(var) | ir.Atomic(result=ir.Var() as var):
-            return (var,)
-        case ir.Exchange(result=var):
-            return (var,)
-        case ir.Invoke(results=results):
-            return results
-    return ()
+    held = getattr(statement, statement.assigned_field) if statement.assigned_field else None
+    return () if held is None else held if isinstance(held, tuple) else (held,)
 
 
 def callees(function: ir.Function) -> Iterator[ir.Function]:
@@ -107,14 +70,14 @@ def functions(root: ir.Function) -> list[ir.Function]:
 
 def map_operands(node: Node, change: Callable[[ir.Expr], ir.Expr]) -> Node:
     changes: dict[str, Any] = {}
-    for name in _OPERANDS.get(type(node), ()):
+    for name in node.operand_fields:
         value = getattr(node, name)
         changes[name] = tuple(map(change, value)) if isinstance(value, tuple) else change(value)
     return dataclasses.replace(node, **changes) if changes else node
 
 
 def map_blocks(statement: ir.Stmt, change: Callable[[ir.Block], ir.Block]) -> ir.Stmt:
-    names = _BLOCKS.get(type(statement), ())
+    names = statement.block_fields
     changes: dict[str, Any] = {name: change(getattr(statement, name)) for name in names}
     return dataclasses.replace(statement, **changes) if changes else statement
 

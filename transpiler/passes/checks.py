@@ -15,6 +15,7 @@ from polykern.transpiler.checks import FAULT, Check, Word
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 from polykern.transpiler.passes.rebuilding import zero
 
@@ -180,16 +181,14 @@ class _Lowering:
 
     def _all_is_well(self, loop: ir.While) -> ir.Expr:
         """Work-items that wait for one another in this loop get the same answer."""
-        functions = traversal.functions(replace(self._function, body=(loop,)))
-        nodes = [node for function in functions for node in _nodes(function.body)]
         clear = self._reporter.is_clear(Word.FAILED)
-        if any(isinstance(node, ir.Barrier) and node.scope == "group" for node in nodes):
+        if Effect.WAITS_FOR_GROUP in loop.effects:
             stop = ir.Element(self._reporter.stop, _FIRST)
             self._emit(ir.Barrier)
             self._emit(ir.If, _not(clear), (ir.Store(stop, ir.Literal(1, _WORD), span=self._span),))
             self._emit(ir.Barrier)
             return ir.Op("eq", (stop, ir.Literal(0, _WORD)), _BOOL)
-        if any(isinstance(node, ir.Barrier | ir.Exchange) for node in nodes):
+        if Effect.WAITS_FOR_SUBGROUP in loop.effects:
             votes = ir.Var("faults_seen", _WIDE, generated=True)
             self._emit(ir.Exchange, "ballot", (_not(clear),), votes)
             return ir.Op("eq", (votes, ir.Literal(0, _WIDE)), _BOOL)

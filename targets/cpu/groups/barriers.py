@@ -10,6 +10,7 @@ from polykern.targets.cpu.groups.ids import subgroup_part
 from polykern.targets.cpu.vectorise.variance import waits
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect, effects_of
 
 
 def split_at_barriers(
@@ -43,7 +44,7 @@ class _BeforeSubgroups(_AtBarriers):
         )
 
     def _has_subgroups(self, block: ir.Block) -> bool:
-        return nodes.contains(block, ir.Barrier, ir.Exchange) or any(
+        return bool(effects_of(block) & Effect.WAITS) or any(
             subgroup_part(part, self.formulas)
             for statement in traversal.statements(block)
             for operand in traversal.operands(statement)

@@ -19,6 +19,7 @@ from polykern.targets.names import declared
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import effects_of
 
 MAX_REGION_WEIGHT = 250  # the C compiler takes too long over a heavier loop
 
@@ -41,7 +42,7 @@ class _Region:
         self.statements += block
         self.weight += nodes.weight(block)
         self.mentions |= nodes.mentions(block)
-        self.has_effects |= nodes.has_effects(block)
+        self.has_effects |= bool(effects_of(block))
 
     def commutes(self, uniform: ir.Block) -> bool:
         """Whether uniform code that follows these statements may run before them."""
@@ -141,9 +142,7 @@ class Fission(ABC):
     def _is_uniform(self, statement: ir.Stmt) -> bool:
         """Whether running a statement once does the work of every lane."""
         block = (statement,)
-        return not nodes.has_effects(block) and not any(
-            map(self.formulas.varies, nodes.mentions(block))
-        )
+        return not effects_of(block) and not any(map(self.formulas.varies, nodes.mentions(block)))
 
     def _uniform_results(self, statement: ir.Stmt) -> list[ir.Var]:
         block = (statement,)

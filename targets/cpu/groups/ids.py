@@ -9,7 +9,7 @@ from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 
 # The lanes in a block: few if each has storage of its own, so that it stays in cache.
 WIDE_BLOCK, NARROW_BLOCK, PRIVATE_BLOCK = 1 << 16, 512, 64
@@ -17,12 +17,8 @@ SUBGROUP = 32
 
 
 def uses_subgroups(function: ir.Function) -> bool:
-    return any(
-        isinstance(s, ir.Exchange)
-        or (isinstance(s, ir.Barrier) and s.scope == "subgroup")
-        or any(isinstance(e, ir.Id) and _is_of_subgroup(e) for e in traversal.expressions(s))
-        for each in traversal.functions(function)
-        for s in traversal.statements(each.body)
+    return Effect.WAITS_FOR_SUBGROUP in function.effects or any(
+        isinstance(e, ir.Id) and _is_of_subgroup(e) for e in nodes.all_expressions(function.body)
     )
 
 

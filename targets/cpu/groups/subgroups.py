@@ -15,6 +15,7 @@ from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
 
 
@@ -25,7 +26,7 @@ def by_subgroups(
     lane, span = region.counter, region.span
     formulas, type = Formulas(region.body, [lane]), nodes.scalar(lane)
     parts = (subgroup_part(e, formulas) for e in nodes.all_expressions(region.body))
-    if not (nodes.contains(region.body, ir.Barrier, ir.Exchange) or any(parts)):
+    if not (region.effects & Effect.WAITS or any(parts)):
         return finish(region, width)
     counter, zero = nodes.temporary("subgroup", type), nodes.number(0, type)
     subgroup = counter if width > SUBGROUP else zero

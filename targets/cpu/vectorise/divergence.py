@@ -27,7 +27,7 @@ MAX_WEIGHT = 150
 
 
 @dataclasses.dataclass(frozen=True)
-class Exit(ir.Break):
+class Exit(ir.Break, operands=""):
     """A `break`, with what a lane does on its way out. That can wait until all have left."""
 
     last_acts: ir.Block = ()

@@ -48,7 +48,7 @@ def _is_chosen(loop: _Loop, formulas: Formulas) -> bool:
 def _only_reads(loop: _Loop) -> bool:
     """Of global memory, and in every round."""
     return not nodes.breaks_out(loop.body) and not any(
-        nodes.is_global(s.element.array) if isinstance(s, ir.Store) else nodes.has_effects((s,))
+        nodes.is_global(s.element.array) if isinstance(s, ir.Store) else s.effects
         for s in traversal.statements(loop.body)
         if not traversal.blocks(s)
     )

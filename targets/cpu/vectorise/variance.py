@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from polykern.targets.cpu import nodes
 from polykern.targets.names import declared
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 
 
 class Variance:
@@ -68,7 +68,7 @@ class Variance:
                         self._depend(id(around[depth]), map(id, around[depth + 1 :]))
                 case ir.Allocate(var):
                     self._depend(var, [None])
-                case ir.Atomic() | ir.Invoke() | ir.Exchange() if nodes.has_effects((statement,)):
+                case _ if statement.effects:
                     sources.append(None)
             for var in traversal.assigned(statement):
                 self._depend(var, [*sources, *map(id, around[self._depths[var] :])])
@@ -76,5 +76,4 @@ class Variance:
 
 def waits(statement: ir.Stmt) -> bool:
     """For all the lanes, and not just a subgroup of them."""
-    inner = traversal.statements((statement,))
-    return any(isinstance(s, ir.Barrier) and s.scope == "group" for s in inner)
+    return Effect.WAITS_FOR_GROUP in statement.effects

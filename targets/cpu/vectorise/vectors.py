@@ -10,13 +10,14 @@ from polykern.targets.cpu.locality.interchange import is_short, rounds
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 
 _SIMD = "omp simd"
 MAX_SCALAR_WEIGHT = 12
 
 
 @dataclasses.dataclass(frozen=True)
-class Pragma(ir.Comment):
+class Pragma(ir.Comment, operands=""):
     """First in the body of the loop that it is printed above, so that they move together."""
 
     union: ir.Var | None = None  # gathers the bits of every round
@@ -58,7 +59,9 @@ def _lanes_are_independent(region: ir.For, formulas: Formulas) -> bool:
     reuse the memory of a private array."""
     for statement in traversal.statements(region.body):
         match statement:
-            case ir.Atomic() | ir.Allocate() | ir.Invoke() | ir.Fence() | ir.Print():
+            case ir.Allocate() | ir.Invoke():
+                return False
+            case _ if statement.effects not in Effect.STORES:
                 return False
             case ir.Store(element) if formulas.element_slope(element) not in (1, -1):
                 return False
