@@ -15,8 +15,9 @@ from polykern.transpiler.frontend.core.statements import leave, lower_block
 from polykern.transpiler.frontend.core.values import NONE, Memory, Value, describe, is_none, leaves
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.effects import Effect, effects_of
 from polykern.transpiler.ir.traversal import map_blocks, statements
-from polykern.transpiler.ir.types import Buffer, Space
+from polykern.transpiler.ir.types import Space
 
 
 def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
@@ -111,7 +112,7 @@ def _function(frame: Frame, result: Value) -> ir.Function:
         body,
         frame.node.span,
         frame.node.docstring,
-        pure=all(map(_is_pure, statements(body))),
+        pure=effects_of(body) in Effect.PURE,
         prelude=frame.home.reference is None,
     )
 
@@ -144,14 +145,3 @@ def _expanded(statement: ir.Stmt) -> Iterator[ir.Stmt]:
         yield from statement.statements[1:]
     elif statement.comment is not None:
         yield ir.Comment(statement.comment, span=statement.span)
-
-
-def _is_pure(statement: ir.Stmt) -> bool:
-    match statement:
-        case ir.Store(element):
-            array = element.array.type
-            return isinstance(array, Buffer) and array.space is Space.PRIVATE
-        case ir.Invoke(function):
-            return function.pure
-    effects = ir.Atomic | ir.Barrier | ir.Fence | ir.Exchange | ir.Print | ir.Assert
-    return not isinstance(statement, effects)

@@ -95,7 +95,7 @@ class Loop:
 
 
 @dataclass(frozen=True)
-class Deferred(ir.Comment):
+class Deferred(ir.Comment, operands=""):
     """Stands in a block for statements that are known only once later ones are lowered."""
 
     statements: list[ir.Stmt]

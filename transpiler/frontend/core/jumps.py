@@ -13,7 +13,7 @@ from polykern.transpiler.ir.types import Scalar
 _TRUE, _FALSE = ir.Literal(True, Scalar.BOOL), ir.Literal(False, Scalar.BOOL)
 
 
-class DeadEnd(Deferred):
+class DeadEnd(Deferred, operands=""):
     """A `return`, or the place after an `assert False`."""
 
 
