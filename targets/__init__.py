@@ -1,4 +1,9 @@
-"""IR to text. Private. Each built-in target is a folder whose `writer` has an `emit` function."""
+"""IR to text. Private.
+
+Each built-in target is a folder. Its `profile` tells the transpiler what it has, its `writer` has
+the `emit` function, and its `flags` are those that its text is written for. Only the writer is slow
+to import.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +15,7 @@ from typing import TYPE_CHECKING
 from polykern.targets import registry
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler.errors import Error
+from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH, Profile
 
 if TYPE_CHECKING:
     from polykern.targets.contract import Target
@@ -27,6 +33,7 @@ EXTENSIONS = {
 }
 
 _USUAL = Adaptations()
+_SIM = Profile("sim", ANY_SUBGROUP_WIDTH, interpreted=True)  # it has no text, and so no folder
 
 
 def available() -> list[str]:
@@ -48,14 +55,25 @@ def extension(target: str) -> str:
     return found.extension if found else EXTENSIONS[target]
 
 
+def profile(target: str) -> Profile:
+    if target == _SIM.name:
+        return _SIM
+    if found := added(target):
+        from polykern.targets import plugin
+
+        return plugin.profile(target, found)
+    own: Profile = importlib.import_module(f"{__name__}.{target}.profile").PROFILE
+    return own
+
+
 def identity(target: str) -> str:
-    """All that decides a target's text, besides polykern's own files."""
+    """All that decides a target's profile and its text, besides polykern's own files."""
     found = added(target)
     if found is None:
         return target
     dialect = {
         # The order of a set depends on the process.
-        name: value if isinstance(value, str | Mapping) else sorted(value)
+        name: value if isinstance(value, str | bool | Mapping) else sorted(value)
         for name, value in vars(found.dialect).items()
     }
     return repr((target, found.template, dialect))

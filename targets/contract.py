@@ -25,6 +25,8 @@ class Dialect:
     function: str = "__builtin_{name}{f}"  # any not in `functions`; `{f}` is "f" for float32
     functions: Mapping[str, str] = field(default_factory=dict)
     lacks: Collection[str] = ()  # types and functions
+    emulated: Collection[str] = ()  # functions that polykern is to write out itself, for float32
+    braced_returns: bool = True  # `return {a, b};` makes a struct, as in C++
     reserved: Collection[str] = ()  # names that the user's must leave alone
 
 

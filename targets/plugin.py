@@ -20,6 +20,8 @@ from polykern.transpiler.errors import Error
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.library.prelude import STAND_INS
+from polykern.transpiler.profile import Profile
 
 REQUIRED_MACROS = ("kernel", "id")
 OPTIONAL_MACROS = (
@@ -37,12 +39,12 @@ OPTIONAL_MACROS = (
 # What a kernel may need, and the macros that write it.
 _NEEDED_MACROS = {
     "barriers": {"barrier"},
-    "atomics": {"atomic"},
-    "64-bit atomics": {"atomic64"},
     "atomic loads and stores": {"atomic_load", "atomic_store"},
     "fences": {"fence"},
     "printing": {"print"},
 }
+
+_ATOMIC_BITS = {"atomics": 32, "64-bit atomics": 64}
 
 _GNU_FUNCTIONS = {
     "infinity": "__builtin_inf{f}()",
@@ -58,6 +60,27 @@ _GNU_FUNCTIONS = {
     **{n: f"__builtin_{n}({{0}}) != 0" for n in ("isnan", "isinf", "isfinite", "signbit")},
 }
 _PLAIN_CALL = re.compile(r'[\w:{}]+(<[\w{}]+>)?(\((""|\{\d\}(, \{\d\})*)?\))?')
+
+
+def profile(name: str, target: contract.Target) -> Profile:
+    """Its subgroups are always emulated, and it has the atomics that it has macros for."""
+    title, dialect = _title(name), target.dialect
+    macros = _compile(title, target.template)
+    if unknown := sorted({*dialect.emulated} - STAND_INS.keys()):
+        raise Error(
+            f"the dialect of {title} is faulty: polykern has no `{unknown[0]}` of its own, "
+            f"and can emulate only {', '.join(sorted(STAND_INS))}"
+        )
+    return Profile(
+        name,
+        emulated=frozenset(dialect.emulated),
+        atomic_bits=0 if "atomic" not in macros else 64 if "atomic64" in macros else 32,
+        braced_returns=dialect.braced_returns,
+    )
+
+
+def _title(name: str) -> str:
+    return f"the target {name!r}"
 
 
 class TemplateParameter(NamedTuple):
@@ -84,8 +107,9 @@ class PluginWriter(GpuWriter):
     def __init__(
         self, kernel: ir.Kernel, adaptations: Adaptations, name: str, target: contract.Target
     ) -> None:
-        self.title = f"the target {name!r}"
+        self.title = _title(name)
         self.target = target
+        self.profile = profile(name, target)
         self.own_macros = _compile(self.title, target.template)
         with _blaming(f"the dialect of {self.title}"):
             self.language = _dialect(target.dialect, self.own_macros)
@@ -93,6 +117,7 @@ class PluginWriter(GpuWriter):
 
     def check(self, kernel: ir.Kernel) -> None:
         absent = [need for need, macros in _NEEDED_MACROS.items() if macros - set(self.own_macros)]
+        absent += [need for need, bits in _ATOMIC_BITS.items() if bits > self.profile.atomic_bits]
         # Emulated subgroups bring barriers, so it is the rewritten kernel that counts.
         lacking.refuse(self.function, self.title, {*self.target.dialect.lacks, *absent})
 

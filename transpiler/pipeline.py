@@ -21,6 +21,7 @@ from polykern.transpiler.library import prelude
 from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.division import Prelude
 from polykern.transpiler.passes.writability import infer_writability
+from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import texts
 from polykern.transpiler.specialisation import Capture, Specialisation
 
@@ -57,10 +58,12 @@ def prelude_of(lowered: Lowered) -> Prelude:
     return compiled
 
 
-def transpile(function: FunctionType, specialisation: Specialisation) -> Transpiled:
+def transpile(
+    function: FunctionType, specialisation: Specialisation, profile: Profile
+) -> Transpiled:
     with room_to_recurse():
-        lowered = lower_kernel(function, specialisation)
-        if specialisation.target == "sim":  # which must see all that the user wrote
+        lowered = lower_kernel(function, specialisation, profile)
+        if profile.interpreted:
             kernel = infer_writability(check_barriers(lowered.kernel))
         else:
             kernel = passes.normalise(lowered.kernel, prelude_of(lowered))

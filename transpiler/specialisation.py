@@ -141,7 +141,6 @@ class Specialisation:
     fast_math: bool = False
     disjoint: bool = True  # no written array overlaps another array
     checked: bool = False  # keep asserts, and make indices `Bounded`
-    target: str = "cpu"  # what `pk.target()` gives
     large_ints: bool = False  # a Python int argument is past `MAX_NARROW_SPAN`
     fma: bool = True  # a multiply and an add may be fused
     joined: Joined = ()

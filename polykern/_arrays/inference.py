@@ -18,6 +18,7 @@ from polykern.runtime.compile.manifest import Lookups, Manifest, Watch, first_ch
 from polykern.runtime.launch.arguments import Arguments
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.signature import Parameter
+from polykern.targets.cpu.profile import PROFILE
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.ir.types import Data, Scalar, Struct
@@ -156,7 +157,7 @@ def _translate(lookups: Lookups) -> tuple[Manifest, Data]:
     try:
         with room_to_recurse():
             specialisation = Specialisation(arguments.types, 1, index_type=index)
-            program = lower_kernel(lookups.function, specialisation).program
+            program = lower_kernel(lookups.function, specialisation, PROFILE).program
         captures = program.captures.recorded.values()
         own = [c for c in captures if c.reference.root is not None]
         return manifest_of(own), next(type for teller, type in told[::-1] if teller is program)

@@ -200,10 +200,9 @@ def _transpile(request: Request, device: Device) -> tuple[Manifest, ir.Kernel | 
     from polykern.transpiler.pipeline import room_to_recurse, transpile
 
     lookups = request.lookups
-    target = device._context.driver.target
+    profile = targets.profile(device._context.driver.target)
     try:
-        specialisation = dataclasses.replace(request.specialisation, target=target)
-        kernel, captures = transpile(lookups.function, specialisation)
+        kernel, captures = transpile(lookups.function, request.specialisation, profile)
     except SharedSizeError as error:
         if device is not CPU:  # its own limit may be lower than the language's
             capabilities.check_shared(error.size, device)

@@ -118,10 +118,9 @@ def _transpile(
 ) -> ir.Kernel:
     from polykern.transpiler.pipeline import transpile
 
-    specialisation = dataclasses.replace(
-        options.specialise(arguments, geometry, settings.check()), target=target
-    )
-    kernel = transpile(function, specialisation).kernel
+    specialisation = options.specialise(arguments, geometry, settings.check())
+    profile = targets.profile(target)
+    kernel = transpile(function, specialisation, profile).kernel
     arrays: dict[Reference, overlaps.Array] = {}
     written = []
     for parameter, binding in zip(kernel.function.parameters, kernel.bindings, strict=True):
@@ -132,5 +131,7 @@ def _transpile(
                 arrays[binding.reference] = overlaps.located(value)
                 written += [binding.reference] if parameter.type.writable else []
     if not overlaps.disjoint(arrays, written):
-        kernel = transpile(function, dataclasses.replace(specialisation, disjoint=False)).kernel
+        kernel = transpile(
+            function, dataclasses.replace(specialisation, disjoint=False), profile
+        ).kernel
     return dataclasses.replace(kernel, joined=overlaps.sharing_buffers(arrays, written))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from polykern import targets
 from polykern.runtime.compile.fingerprints import VALUES
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.tools import inspection
@@ -72,7 +72,7 @@ def translate_again(
     with COMPILING:
         from polykern.transpiler.pipeline import transpile
 
-        return transpile(function, dataclasses.replace(specialisation, target=target)).kernel
+        return transpile(function, specialisation, targets.profile(target)).kernel
 
 
 def worth_keeping(specialisation: Specialisation) -> Specialisation | None:

@@ -24,6 +24,7 @@ from polykern.targets.gpu.adapting import Added, join_arrays
 from polykern.targets.gpu.aliasing import reassigned
 from polykern.targets.gpu.writer import GpuPrinter, GpuWriter
 from polykern.targets.metal.lanes import pass_lanes
+from polykern.targets.metal.profile import MISSING, PROFILE
 from polykern.targets.metal.remainders import define_remainders
 from polykern.targets.names import Names
 from polykern.targets.wrapping import INDENT
@@ -34,8 +35,6 @@ from polykern.transpiler.ir.types import Pointer, Scalar, Space, as_struct
 from polykern.transpiler.library.prelude import special
 
 MAX_BUFFERS = 31
-# The front end has its own of these. Only IR from elsewhere could still hold one.
-MISSING = ("cbrt", "erf", "erfc", "expm1", "hypot", "lgamma", "log1p", "remainder", "tgamma")
 
 # These functions have a fast variant, which is the default whatever the math mode. The fast
 # variants of the first few are only approximate. Those of the rest are wrong for some operands:
@@ -226,6 +225,7 @@ class MetalWriter(GpuWriter):
         return f"as_type<{printer.type(type)}>({name}(as_type<{bits}>({code.text}), {rest}))"
 
     def check(self, kernel: ir.Kernel) -> None:
+        # The front end has its own of the `MISSING`. Only IR from elsewhere could still hold one.
         lacking.refuse(kernel.function, self.title, {"float64", "printing", *MISSING})
         for statement, span in lacking.statements(kernel.function):
             if _is_wide_atomic(statement) and not _is_wide_extreme(statement):
@@ -328,7 +328,7 @@ def _has_simd_functions(type: Scalar) -> bool:
 
 
 def _is_wide_atomic(statement: ir.Stmt) -> bool:
-    return isinstance(statement, ir.Atomic) and statement.type.itemsize == 8
+    return isinstance(statement, ir.Atomic) and statement.type.bits > PROFILE.atomic_bits
 
 
 def _is_wide_extreme(statement: ir.Stmt) -> bool:

@@ -13,7 +13,7 @@ from polykern import targets
 from polykern.backend import Address
 from polykern.runtime.devices.opencl import backend as opencl
 from polykern.targets.gpu.launches import Grid
-from polykern.targets.metal.writer import MISSING
+from polykern.targets.metal.profile import MISSING
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import OPERATIONS

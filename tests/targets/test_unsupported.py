@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.targets.metal.writer import MISSING
+from polykern.targets.metal.profile import MISSING
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import OPERATIONS

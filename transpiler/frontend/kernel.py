@@ -33,6 +33,7 @@ from polykern.transpiler.frontend.fusion import naming
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Scalar, Struct, as_struct
+from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import syntax, texts
 from polykern.transpiler.specialisation import (
     MAX_RANK,
@@ -53,11 +54,13 @@ class Lowered(NamedTuple):
     program: Program
 
 
-def lower_kernel(function: FunctionType, specialisation: Specialisation) -> Lowered:
+def lower_kernel(
+    function: FunctionType, specialisation: Specialisation, profile: Profile
+) -> Lowered:
     node = texts.function_syntax(function)
     given = specialisation.rank or len(specialisation.group_size or ())
     try:
-        return _with_fewest_constants(function, node, specialisation, given or 1)
+        return _with_fewest_constants(function, node, specialisation, profile, given or 1)
     except MismatchError as error:
         failure: CompileError = error
 
@@ -67,7 +70,7 @@ def lower_kernel(function: FunctionType, specialisation: Specialisation) -> Lowe
             continue
         try:
             usual_groups = replace(specialisation, group_size=None)
-            lowered = _with_fewest_constants(function, node, usual_groups, rank)
+            lowered = _with_fewest_constants(function, node, usual_groups, profile, rank)
         except CompileError as error:
             failure = failure if given else max(failure, error, key=_progress)
             continue
@@ -119,7 +122,11 @@ def _in_kernel(error: CompileError) -> Span | None:
 
 
 def _with_fewest_constants(
-    function: FunctionType, node: syntax.Function, specialisation: Specialisation, rank: int
+    function: FunctionType,
+    node: syntax.Function,
+    specialisation: Specialisation,
+    profile: Profile,
+    rank: int,
 ) -> Lowered:
     """Numbers from enclosing functions are hidden arguments, unless only constants will do."""
     programs: list[Program] = []
@@ -128,7 +135,7 @@ def _with_fewest_constants(
         widths = Widths(specialisation.index_type, _default_float(specialisation))
         while True:
             found = captures.Captures(widths, pinned)
-            programs.append(Program(specialisation, rank, widths, found, lower_body))
+            programs.append(Program(specialisation, profile, rank, widths, found, lower_body))
             try:
                 kernel = _lower(programs[-1], function, node)
                 if _widened(programs[-1]) == widths:

@@ -155,6 +155,7 @@ def test_no_macro_is_called_for_more_than_it_promised(install, function, array, 
             {"template": MINIMAL.replace("{{ kind }}", "{{ sort }}")},
             "the macro `id` of the target 'other' is faulty: UndefinedError: 'sort'",
         ),
+        ({"emulated": ["sin"]}, "the dialect of the target 'other' .*no `sin` .* only cbrt, erf"),
         ({"types": {"int": "long"}}, "the dialect of the target 'other' is faulty: .*'int'"),
         ({"functions": {"sine": "s({0})"}}, "the dialect of the target 'other' .*'sine'"),
         ({"functions": {"sin": "s({1})"}}, "the dialect of the target 'other' .*IndexError"),
@@ -168,7 +169,33 @@ def test_a_fault_is_blamed_on_the_target(install, details, message):
 
 def test_its_identity_covers_the_template_and_the_dialect(install):
     identities = set()
-    for details in ({}, {"template": MINIMAL + " "}, {"shared": "near"}, {"reserved": {"x"}}):
+    changes = [{"template": MINIMAL + " "}, {"shared": "near"}, {"reserved": {"x"}}]
+    changes += [{"emulated": ["erf"]}, {"braced_returns": False}]
+    for details in ({}, *changes):
         install(**details)
         identities.add(targets.identity("other"))
-    assert len(identities) == 4
+    assert len(identities) == 1 + len(changes)
+
+
+def test_an_emulated_function_serves_float32_where_it_is_lacking(install):
+    install(lacks=["erf"], emulated=["erf"])
+    text = pk.kernel(errs).source("other", VECTOR)
+    assert "erfc_tail" in text and "__builtin_erf" not in text
+    with pytest.raises(pk.UnsupportedError, match="the target 'other' has no erf\n"):
+        pk.kernel(errs).source("other", pk.Array1D[pk.float64])
+
+
+def test_native_code_gives_a_tuple_only_with_braced_returns(install):
+    install()
+
+    @pk.native(other="return {{x}, {x}};")
+    def twice(x: pk.float32) -> tuple[pk.float32, pk.float32]:
+        return x, x
+
+    def unpacks(x):
+        x[0], x[1] = twice(x[2])
+
+    assert "return {x, x};" in pk.kernel(unpacks).source("other", VECTOR)
+    install(braced_returns=False)
+    with pytest.raises(pk.UnsupportedError, match="no way to write the tuple"):
+        pk.kernel(unpacks).source("other", VECTOR)

@@ -105,6 +105,28 @@ def test_a_changed_template_is_compiled_again(site):
     assert script(site, "run('toy')") == "[7 1 2]\n"
 
 
+ERF = """
+    import math
+
+    @pk.kernel
+    def erf(x):
+        x[0] = math.erf(x[0])
+
+    x = np.full(1, 0.5, np.float32)
+    erf(x, ndrange=1, device="toy")
+    print(f"{x[0]:.5f}")
+"""
+
+
+@pytest.mark.needs("gcc")
+def test_it_can_ask_for_polykerns_own_function(site, tmp_path):
+    (tmp_path / "erf.py").write_text("from kernels import *\n" + textwrap.dedent(ERF))
+    site.edit("polykern_toy/target.py", "functions={", 'functions={"erf": "-{0}"} | {')
+    assert site.python("erf.py") == "-0.50000\n"
+    site.edit("polykern_toy/target.py", "Dialect(", 'Dialect(emulated=["erf"],')
+    assert site.python("erf.py") == "0.52050\n"  # and so the cache did not answer
+
+
 def test_built_in_names_read_no_entry_point(site):
     program = """
         import polykern.backend

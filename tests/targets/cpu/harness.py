@@ -13,6 +13,7 @@ import numpy as np
 
 from polykern.targets.cpu import writer as cpu
 from polykern.targets.cpu.flags import flags
+from polykern.targets.cpu.profile import PROFILE
 from polykern.targets.emitted import Emitted
 from polykern.transpiler import structs
 from polykern.transpiler.ir.types import Scalar
@@ -44,7 +45,7 @@ def _argument(value):
 def emit(function, *arguments, optimise=True, **options) -> Emitted:
     specialisation = Specialisation(tuple(map(_argument, arguments)), **options)
     with room_to_recurse():
-        return cpu.emit(transpile(function, specialisation).kernel, optimise)
+        return cpu.emit(transpile(function, specialisation, PROFILE).kernel, optimise)
 
 
 def build(emitted: Emitted, compiler: str = "cc"):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
+from polykern import targets
 from polykern.targets.cpu import writer as cpu
 from polykern.transpiler.frontend.builtins import reductions
 from tests.transpiler.frontend.harness import load
@@ -57,7 +58,9 @@ def in_order(compose, values):
 def test_each_method_keeps_the_order_at_each_width(tmp_path, monkeypatch, like, width, shape):
     """The cpu runs the code of another target, with subgroups of another width."""
     method = reductions._method
-    monkeypatch.setattr(reductions, "_method", lambda _, *rest: method(like, *rest))
+    monkeypatch.setattr(
+        reductions, "_method", lambda _, *rest: method(targets.profile(like), *rest)
+    )
     monkeypatch.setattr(cpu, "SUBGROUP", width)
     module = load(tmp_path, ORDERED)
     size = int(np.prod(shape))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
+from polykern.targets.cpu.profile import PROFILE
 from polykern.transpiler.frontend.kernel import lower_kernel
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -181,7 +182,7 @@ def test_a_checked_kernel_bounds_every_index():
 
     def checks(checked):
         body = lower_kernel(
-            indexed, Specialisation(arguments, checked=checked)
+            indexed, Specialisation(arguments, checked=checked), PROFILE
         ).kernel.function.body
         return {
             (e.span.text[e.span.column : e.span.end_column], e.array, e.axis, str(e.index.type))

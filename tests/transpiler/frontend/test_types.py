@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from polykern.targets.cpu.profile import PROFILE
 from polykern.transpiler.frontend.kernel import lower_kernel
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import statements
@@ -33,7 +34,9 @@ def type_of_v(tmp_path, body, other=Scalar.FLOAT32, **options):
         ScalarArgument(Scalar.FLOAT64, weak=True),
         ArrayArgument(other, 1),
     )
-    kernel = lower_kernel(module.kernel, Specialisation(arguments, rank=1, **options)).kernel
+    kernel = lower_kernel(
+        module.kernel, Specialisation(arguments, rank=1, **options), PROFILE
+    ).kernel
     assigned = [s.var for s in statements(kernel.function.body) if isinstance(s, ir.Assign)]
     return [var.type.value for var in assigned if var.name == "v"][-1]
 

@@ -2,6 +2,7 @@ import textwrap
 
 import pytest
 
+from polykern import targets
 from polykern.targets import emit
 from polykern.transpiler import passes, pipeline
 from polykern.transpiler.ir.types import Scalar
@@ -41,12 +42,12 @@ def stages(monkeypatch):
 def normalised(tmp_path, stages):
     """Compiles the function called `kernel` in a text."""
 
-    def compile(text, **options):
+    def compile(text, target="cpu", **options):
         imports = "import numpy as np\nimport polykern as pk\n"
         function = load_module(tmp_path, imports + textwrap.dedent(text)).kernel
         names = function.__code__.co_varnames[: function.__code__.co_argcount]
         specialisation = Specialisation(tuple(ARGUMENTS[name] for name in names), **options)
-        kernel = pipeline.transpile(function, specialisation).kernel
+        kernel = pipeline.transpile(function, specialisation, targets.profile(target)).kernel
         verify(kernel, normalised=True)
         return kernel
 

@@ -19,8 +19,7 @@ from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
-
-WIDEST_SUBGROUP = 64
+from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
 
 
 def require_data(value: Value, user: str) -> None:
@@ -46,9 +45,10 @@ def _as_lane(frame: Frame, value: Value, user: str) -> Number:
     """An `int32`. One that is wider is clamped, or it could wrap onto a lane that exists."""
     lane = numbers.counted(numbers.as_integer(value, user), frame.widths)
     if lane.value is not None or not all(map(Scalar.INT32.holds, lane.type.bounds)):
+        _, widest = ANY_SUBGROUP_WIDTH
         if lane.type.is_signed:
-            lane = arithmetic.extreme(frame, "max", lane, frame.weak(-WIDEST_SUBGROUP))
-        lane = arithmetic.extreme(frame, "min", lane, frame.weak(WIDEST_SUBGROUP))
+            lane = arithmetic.extreme(frame, "max", lane, frame.weak(-widest))
+        lane = arithmetic.extreme(frame, "min", lane, frame.weak(widest))
     return numbers.convert(lane, Scalar.INT32)
 
 

@@ -86,7 +86,7 @@ def _num_subgroups(frame: Frame) -> Value:
 
 @lowers(language.target)
 def _target(frame: Frame) -> Value:
-    return Static(frame.program.specialisation.target)
+    return Static(frame.program.profile.name)
 
 
 def _allocate(frame: Frame, space: Space, shape: Value, dtype: Value) -> View:

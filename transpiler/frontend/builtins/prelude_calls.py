@@ -12,15 +12,9 @@ from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.helpers import call_function, call_prelude
 from polykern.transpiler.frontend.core.values import Number, Static, Strength, Value, map_leaves
 from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.library.prelude import floats, special
+from polykern.transpiler.library.prelude import STAND_INS, floats
 
 Routine = Callable[..., Any]
-
-_METAL_LACKS: dict[str, Routine] = {
-    **{name: getattr(special, name) for name in ["cbrt", "erf", "erfc", "expm1", "hypot"]},
-    **{name: getattr(special, name) for name in ["lgamma", "log1p", "remainder", "tgamma"]},
-    "nextafter": floats.next_after,
-}
 
 
 def compiled(frame: Frame, function: Routine, operands: Sequence[Number]) -> Number:
@@ -47,11 +41,11 @@ def float_operation(frame: Frame, name: str, *operands: Number) -> Number:
     common = numbers.floating(frame.widths, *operands)
     if name == "nextafter" and common.type.is_half:
         return compiled(frame, floats.next_after, [_held(x, common) for x in operands])
-    on_metal = frame.program.specialisation.target == "metal" and common.type.bits <= 32
-    if not (on_metal and name in _METAL_LACKS) or primitives.folds(name, operands):
+    is_emulated = name in frame.program.profile.emulated and common.type.bits <= 32
+    if not is_emulated or primitives.folds(name, operands):
         return primitives.operate(name, operands, common)
     singles = [numbers.convert(_held(x, common), Scalar.FLOAT32) for x in operands]
-    result = compiled(frame, _METAL_LACKS[name], singles)
+    result = compiled(frame, STAND_INS[name], singles)
     return numbers.convert(result, common.type, common.strength)
 
 

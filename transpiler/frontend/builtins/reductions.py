@@ -22,18 +22,8 @@ from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library import collectives
+from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH, Profile
 
-# The narrowest and widest subgroups of the targets whose group operations go through them.
-_WIDTHS = {
-    "cuda": (32, 32),
-    "hip": (32, 64),
-    "sycl": (8, 64),
-    "metal": (8, 64),
-    "sim": (8, 64),
-    "python": (8, 64),
-}
-_ANY_WIDTH = (8, 64)
-_CPU_WIDTH = 32
 _FEW_SUBGROUPS = 8  # more subtotals than this are faster to shuffle than to loop over
 _BY_SUBGROUPS: dict[str, Callable[..., Any]] = {
     "reduce": collectives.reduce_by_subgroups,
@@ -49,11 +39,14 @@ _BY_RUNS: dict[str, Callable[..., Any]] = {
 _Method = tuple[Callable[..., Any], Sequence[int]]  # a function, and its constant arguments
 
 
-def _method(target: str, shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner) -> _Method:
+def _method(
+    profile: Profile, shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner
+) -> _Method:
     items = math.prod(shape)
-    narrowest, widest = _WIDTHS.get(target, _ANY_WIDTH)
+    narrowest, widest = profile.subgroup_widths or ANY_SUBGROUP_WIDTH
     full = items % widest == 0
-    if target == "cpu" and (method := _for_cpu(shape, scope, job, op)):
+    serial = profile.serial_subgroup_width
+    if serial and (method := _in_one_thread(serial, shape, scope, job, op)):
         return method
     if scope == "subgroup":
         if job != "reduce":
@@ -61,7 +54,7 @@ def _method(target: str, shape: Sequence[int], scope: ir.Scope, job: str, op: Co
         if full and op.operator:  # so that every lane gets the very same bits
             return collectives.subgroup_butterfly, ()
         return collectives.subgroup_reduce, (items, full)
-    if target not in _WIDTHS:
+    if not profile.subgroup_widths:
         return _BY_RUNS[job], (items, math.isqrt(items) | 1)  # odd runs start in different banks
     most = language.cdiv(items, narrowest)
     if job == "reduce" and full and _FEW_SUBGROUPS < most <= narrowest:
@@ -69,7 +62,9 @@ def _method(target: str, shape: Sequence[int], scope: ir.Scope, job: str, op: Co
     return _BY_SUBGROUPS[job], (most,)
 
 
-def _for_cpu(shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner) -> _Method | None:
+def _in_one_thread(
+    width: int, shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner
+) -> _Method | None:
     """Halving is what a C compiler vectorises; failing that, one loop does the least work."""
     items = math.prod(shape)
     halves = job == "reduce" and op.commutes
@@ -77,9 +72,9 @@ def _for_cpu(shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner) -> _
         return collectives.reduce_by_halves, (items, (1 << (items - 1).bit_length()) // 2)
     if scope == "group":
         return _BY_RUNS[job], (items, items)
-    if shape[-1] % _CPU_WIDTH == 0 and halves:
+    if shape[-1] % width == 0 and halves:
         return collectives.subgroup_reduce_by_halves, (items,)
-    if shape[-1] % _CPU_WIDTH == 0 and job == "scan":
+    if shape[-1] % width == 0 and job == "scan":
         return collectives.subgroup_scan_in_turn, (items,)
     return None
 
@@ -99,8 +94,8 @@ def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init:
         held = [numbers.convert(numbers.as_number(each, user), Scalar.FLOAT32) for each in held]
 
     exclusive = job != family
-    target, shape = frame.program.specialisation.target, frame.program.group_size()
-    function, constants = _method(target, shape, scope, job, combiner)
+    shape = frame.program.group_size()
+    function, constants = _method(frame.program.profile, shape, scope, job, combiner)
     arguments = [held[0], op, *(held[1:] if exclusive else ()), *map(frame.weak, constants)]
     meaning = ir.Collective(scope, family, None if exclusive else operator)
     called = "_".join(filter(None, (scope, job, name)))

@@ -55,7 +55,7 @@ def call(
     )
     assert isinstance(function, Static)
     bound = helpers.bind_call(frame, function, arguments, keywords)
-    target = frame.program.specialisation.target
+    target = frame.program.profile.name
     for name, code, includes in holder._versions:
         if name == target:
             return _call_code(frame, bound, code, includes)
@@ -132,8 +132,8 @@ def _call_code(frame: Frame, bound: BoundCall, code: str, includes: tuple[str, .
     behaviour = _behaviour(frame, bound)
     pieces = native.split(code, bound.given)
     placeholders = [piece for piece in pieces if isinstance(piece, native.Placeholder)]
-    in_c = frame.program.specialisation.target in ("cpu", "opencl")
-    if in_c and isinstance(behaviour.result, Struct) and behaviour.result.origin is tuple:
+    gives_tuple = isinstance(behaviour.result, Struct) and behaviour.result.origin is tuple
+    if gives_tuple and not frame.program.profile.braced_returns:
         raise UnsupportedError(
             f"C has no way to write the tuple that `{bound.node.name}` returns",
             hint="return a NamedTuple, or write the results to an array from pk.private",

@@ -33,6 +33,7 @@ from polykern.transpiler.frontend.structs.classes import Classes
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import expressions
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Space
+from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, Reference, Specialisation
 
@@ -61,6 +62,7 @@ Need = ir.Id | Reference | Allocation
 @dataclass
 class Program:
     specialisation: Specialisation
+    profile: Profile
     rank: int
     widths: Widths
     captures: Captures

@@ -4,6 +4,17 @@ Those on real numbers are also plain Python, which is how their constant operand
 operands of each share one type, unless it says otherwise.
 """
 
+from collections.abc import Callable
+from typing import Any
+
+from polykern.transpiler.library.prelude import floats, special
 from polykern.transpiler.library.prelude.integers import floor_div, floor_mod
 
-__all__ = ["floor_div", "floor_mod"]  # the passes ask for these by name
+__all__ = ["STAND_INS", "floor_div", "floor_mod"]  # the passes ask for the last two by name
+
+# For the operations on `float32` that a target's profile may call `emulated`.
+STAND_INS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(special, name) for name in ["cbrt", "erf", "erfc", "expm1", "hypot"]},
+    **{name: getattr(special, name) for name in ["lgamma", "log1p", "remainder", "tgamma"]},
+    "nextafter": floats.next_after,
+}

@@ -1,4 +1,4 @@
-"""The functions of C's library that Metal lacks, for `float32`.
+"""Functions of C's library that a target may lack, for `float32`.
 
 The polynomials interpolate at Chebyshev nodes; `python -m benchmarks.accuracy --fit` derives them.
 Where a rounding error matters, `fma` finds it, so that a compiler's own fusing does no harm.
