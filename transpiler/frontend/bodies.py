@@ -1,4 +1,10 @@
-"""Lowering one function, pass after pass, until the types of its variables settle."""
+"""Lowering one function, pass after pass, until the types of its variables settle.
+
+In `total = 0` and then `total += x[k]` in a loop, the first assignment's type depends on the
+second. So a pass lowers the whole body with what earlier passes have learnt of each variable, and
+is thrown away if it learns more. Errors are collected rather than raised: one may come only from
+a type that has yet to settle, so only those of the last pass count.
+"""
 
 from __future__ import annotations
 

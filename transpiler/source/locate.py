@@ -17,7 +17,7 @@ from typing import Any
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError, Span
-from polykern.transpiler.source.texts import nested_code
+from polykern.transpiler.source.code_objects import nested_code
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Positioned = ast.stmt | ast.expr | ast.pattern

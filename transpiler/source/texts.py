@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.source import imported_text
+from polykern.transpiler.source.code_objects import nested_code
 
 if TYPE_CHECKING:
     from polykern.transpiler.source import syntax
@@ -109,14 +110,6 @@ def remember(function: FunctionType) -> None:
                 seen.add(helper)
                 file_text(helper)
                 pending.append(helper)
-
-
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    """This code, then that of everything defined in it, each before what is inside it."""
-    pending = [code]
-    while pending:
-        yield (code := pending.pop())
-        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
 @contextlib.contextmanager

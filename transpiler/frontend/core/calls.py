@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType, MethodType
@@ -16,7 +15,7 @@ from polykern.transpiler.frontend.builtins import mathematics, vendor_code
 from polykern.transpiler.frontend.builtins.rule_table import Rule, lowers, rule_for
 from polykern.transpiler.frontend.core import conversions, numbers
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.helpers import call_function, has_large_ints
+from polykern.transpiler.frontend.core.helpers import call_function, has_large_ints, is_library
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Iteration,
@@ -55,8 +54,6 @@ _INSTEAD: dict[str, str] = {
     "randn": "draw one number with pk.random.normal(seed, counter)",
     **dict.fromkeys(["format", "str", "repr"], 'print an f-string: print(f"x is {x}")'),
 }
-_PUBLIC_MODULES = ("polykern", "polykern.random")
-_HOST_MODULES = ("polykern._arrays", "polykern.runtime")
 _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with their argument
 
 
@@ -98,7 +95,7 @@ def call(
     if isinstance(function, NativeFunction):
         return vendor_code.call(frame, callee, arguments, keywords)
     if isinstance(function, Stage):
-        from polykern.transpiler.frontend.fusion import stages  # it is built on this module
+        from polykern.transpiler.frontend.fusion import stages  # only fused functions need it
 
         return stages.call(frame, callee, arguments)
     if isinstance(function, FusedFunction):
@@ -124,22 +121,6 @@ def call(
 
 def _is_dtype(callee: Static) -> bool:
     return conversions.is_dtype(callee.value)
-
-
-def is_library(function: object) -> bool:
-    module = getattr(function, "__module__", None) or ""
-    package = module.partition(".")[0]
-    if package in sys.stdlib_module_names:  # unless the user's own module has such a name
-        file = getattr(sys.modules.get(module), "__file__", None) or ""
-        return not file or file.startswith(sys.base_prefix)
-    return package == "numpy" or _is_for_the_host(function, module)
-
-
-def _is_for_the_host(function: object, module: str) -> bool:
-    """Whether it is a public function of polykern's, as the helpers of its own kernels are not."""
-    name = getattr(function, "__name__", "")
-    public = (getattr(sys.modules.get(each), name, None) for each in _PUBLIC_MODULES)
-    return module.startswith(_HOST_MODULES) and any(each is function for each in public)
 
 
 @functools.lru_cache(maxsize=512)

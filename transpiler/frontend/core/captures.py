@@ -1,4 +1,10 @@
-"""Python objects that a kernel reads from outside, as values, and the record of each lookup."""
+"""Python objects that a kernel reads from outside, as values, and the record of each lookup.
+
+Compiled code is right only while the globals, closure cells and attributes that it read stay as
+they were. Each lookup is therefore recorded as a `Capture`, which the runtime checks at a launch.
+Most captured values are compiled in. Arrays and some numbers become *hidden arguments* instead:
+the launch passes them, so that only a change of their type compiles the kernel again.
+"""
 
 from __future__ import annotations
 

@@ -1,9 +1,15 @@
-"""Calling Python functions, each compiled for the kinds of its arguments."""
+"""Calling Python functions, each compiled for the kinds of its arguments.
+
+A helper is not inlined. It becomes an IR function for each signature, like a C++ template, so the
+emitted text keeps the user's structure. What only the kernel has (ids, hidden arguments and
+shared arrays) is a `frame.Need`, and reaches the helper as an extra parameter.
+"""
 
 from __future__ import annotations
 
 import copy
 import inspect
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from types import FunctionType
@@ -42,6 +48,8 @@ _KINDS = {
     "keyword_only": inspect.Parameter.KEYWORD_ONLY,
 }
 _RESULT_NAMES = {"reduce": "reduced", "scan": "scanned", "load": "loaded"}
+_PUBLIC_MODULES = ("polykern", "polykern.random")
+_HOST_MODULES = ("polykern._arrays", "polykern.runtime")
 _SCRATCH = "scratch"  # the one place of all the collectives' shared arrays
 
 
@@ -352,3 +360,20 @@ def _for_caller(frame: Frame, helper: Frame, need: Allocation) -> Allocation:
         if isinstance(other, Allocation) and other[:3] == (_SCRATCH, need.name, need.type):
             return other
     return need._replace(place=_SCRATCH, span=frame.call.span if scratch else need.span)
+
+
+def is_library(function: object) -> bool:
+    """A library's function is never compiled as a helper, even if it is written in Python."""
+    module = getattr(function, "__module__", None) or ""
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:  # unless the user's own module has such a name
+        file = getattr(sys.modules.get(module), "__file__", None) or ""
+        return not file or file.startswith(sys.base_prefix)
+    return package == "numpy" or _is_for_the_host(function, module)
+
+
+def _is_for_the_host(function: object, module: str) -> bool:
+    """Whether it is a public function of polykern's, as the helpers of its own kernels are not."""
+    name = getattr(function, "__name__", "")
+    public = (getattr(sys.modules.get(each), name, None) for each in _PUBLIC_MODULES)
+    return module.startswith(_HOST_MODULES) and any(each is function for each in public)

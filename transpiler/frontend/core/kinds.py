@@ -1,7 +1,10 @@
 """The types of whole values, and how values move in and out of variables.
 
-A kind is a value whose run-time leaves are placeholders. What it holds of constants, functions
-and buffers needs no storage.
+A *kind* is to a value what a type is to a number. It is itself a value, with a placeholder for
+each leaf that is known only at run time: "a tuple of a `float32` and the function `f`". What it
+holds of constants, functions and buffers needs no storage, and each placeholder becomes one IR
+variable. Where paths meet, `join` finds the kind that holds both values, or fails. A helper is
+compiled once for each `signature` of its arguments' kinds.
 """
 
 from __future__ import annotations

@@ -1,4 +1,11 @@
-"""Making numbers, and the rules for converting and promoting them."""
+"""Making numbers, and the rules for converting and promoting them.
+
+Python's own numbers are *weak*, as they are in NumPy 2: `x * 0.1` has the type of `x`, be that
+`float16` or `float64`. So a weak number is not given a type when it is made. It keeps its exact
+value, or a way to build its expression, and is spelled in the type of the operand that it meets.
+That rounds `0.1` only once, and keeps doubles out of a `float32` kernel. A weak number that meets
+no typed one is held in the specialisation's `Widths`. `values.Strength` has the three degrees.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""What an expression evaluates to while compiling."""
+"""What an expression evaluates to while compiling.
+
+A value is a tree. Its shape, such as a tuple's length, a view's rank or a closure's function, is
+known now. Its leaves (numbers, structs and addresses) are each a constant or an IR expression.
+Only the leaves exist at run time: a view of a matrix is an address and a few integers.
+"""
 
 from __future__ import annotations
 

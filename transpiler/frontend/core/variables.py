@@ -1,4 +1,9 @@
-"""A function's local names, split into webs of assignments that reach a common read.
+"""A function's local names, split into webs.
+
+Python lets one name hold unrelated things: `v = 1` and later `v = x[i]`. A *web*, as in register
+allocation, is a set of a name's assignments that are tied together because they reach a common
+read. Each web has its own kind and its own IR variables. So a name may change its type between
+uses, and the two arms of an `if` share a variable only when something after them reads it.
 
 Definitions and webs last from one pass over the body to the next. A pass is final if no web
 changed after something in that pass had used its variables.

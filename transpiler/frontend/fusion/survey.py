@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend.core import name_uses
-from polykern.transpiler.frontend.fusion.expressions import Reader, not_elementwise
+from polykern.transpiler.frontend.fusion.calls import CallReader
+from polykern.transpiler.frontend.fusion.expressions import not_elementwise
 from polykern.transpiler.frontend.fusion.host_numbers import formula_of
 from polykern.transpiler.frontend.fusion.plans import Plan, Reduction, Result
 from polykern.transpiler.frontend.fusion.terms import (
@@ -89,7 +90,7 @@ class Loop:
     continues: list[Names] = field(default_factory=list)
 
 
-class Body(Reader):
+class Body(CallReader):
     def __init__(self, findings: Findings, scope: Scope, calls: tuple[syntax.Node, ...]) -> None:
         super().__init__(findings, scope, outermost=not calls)
         self._calls = calls

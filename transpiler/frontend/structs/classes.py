@@ -12,7 +12,7 @@ from polykern.transpiler.frontend.core.captures import Captures
 from polykern.transpiler.frontend.core.values import Home, Static
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir.types import Data, Struct
-from polykern.transpiler.source.texts import nested_code
+from polykern.transpiler.source.code_objects import nested_code
 from polykern.transpiler.specialisation import Capture, Reference, Step
 
 Way = tuple[type, Reference]
