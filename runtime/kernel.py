@@ -9,7 +9,9 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
-from polykern.runtime.launch.preparing import Launch, Shortcut
+from polykern.runtime.launch.call import Call
+from polykern.runtime.launch.preparing import Arrays, Launch, prepare
+from polykern.runtime.launch.warm import WarmPath
 from polykern.runtime.options import Options
 from polykern.runtime.reloading import follow_reloads
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
@@ -40,16 +42,15 @@ class Kernel:
         self._annotation_names = enclosing_names(function)
         self._signature: Signature | None = None
         self._last_types: Specialisation | None = None
-        self._shortcut: Shortcut | None = None
-        self._repeats: Shortcut | None = None  # for the other devices
+        self._warm = WarmPath()
         self._recompilations: collections.Counter[str] = collections.Counter()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         """Launches the kernel. Beside its own arguments it takes `ndrange`, or `groups` and
         `group_size`, and `device` and `stream`."""
-        shortcut, repeats = self._shortcut, self._repeats
-        if not ((shortcut and shortcut(args, kwargs)) or (repeats and repeats(args, kwargs))):
-            self._launch(args, kwargs)
+        follow = self._warm.follow  # Python calls a local sooner than it does an attribute
+        if not follow(args, kwargs):
+            self._launch(args, kwargs, self._warm)
 
     def source(self, target: str, /, *args: Any, **launch: Any) -> str:
         """The kernel in a target's language, for these arguments or types.
@@ -98,26 +99,17 @@ class Kernel:
             self.__wrapped__, self._options, parameters, given, geometry, target
         )
 
-    def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any], warm: WarmPath) -> None:
         launch = self._prepare(args, kwargs)
         self._last_types = notebook.worth_keeping(launch.request.specialisation)
         launch.run()
-        self._shortcut = launch.shortcut(self._shortcut)
-        self._repeats = launch.repeats(self._repeats)
+        warm.remember(launch)
 
     def _prepare(
-        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Any = None
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Arrays | None = None
     ) -> Launch:
-        parameters, given = self._bind(args, kwargs)
-        return Launch(
-            self.__wrapped__,
-            self._options,
-            parameters,
-            given,
-            (args, kwargs),
-            self._count_change,
-            scratch,
-        )
+        call = Call.of(self.__wrapped__, self._options, self._bind(args, kwargs), args, kwargs)
+        return prepare(call, self._count_change, scratch or {})
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False
@@ -172,7 +164,7 @@ class _Method(Kernel):
         return self._unbound._translate(target, (self._instance, *args), launch)
 
     def _prepare(
-        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Any = None
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Arrays | None = None
     ) -> Launch:
         return self._unbound._prepare((self._instance, *args), kwargs, scratch)
 

@@ -44,7 +44,7 @@ class Device:
     def subgroup_size(self) -> int:
         """As kernels see it: an added target's subgroups are emulated, whatever its driver has."""
         context = self._context
-        if context.is_checker or context.target in targets.EXTENSIONS:
+        if context.traits.interprets or context.target in targets.EXTENSIONS:
             return context.properties.subgroup_size
         return USUAL_WIDTH
 
@@ -226,7 +226,9 @@ def _open(kind: str, index: int) -> Device:
         driver: Driver = backends.load(kind).open(index)
         if not isinstance(driver.properties, Properties):
             raise DeviceError("its driver's `properties` is not a `Properties`")
-        _named[name] = Device(Context(name, lambda: driver))
+        context = Context(name, lambda: driver)
+        context.open()
+        _named[name] = Device(context)
     return _named[name]
 
 

@@ -1,15 +1,17 @@
-"""All that polykern holds of one device."""
+"""All that polykern holds of one device: its driver, its queues and its pool of memory."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from polykern.runtime.devices.queues import Queue
+from polykern.runtime.devices.traits import Traits
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.memory.pool import Pool
 from polykern.transpiler.errors import DeviceError
@@ -41,21 +43,25 @@ class Context:
     @property
     def driver(self) -> Driver:
         self.check_usable()
-        return self._opened()
+        return self.open()
 
     @property
     def properties(self) -> Properties:
-        return self._opened().properties
+        return self.open().properties
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return getattr(self.open(), "_traits", Traits())
 
     @property
     def target(self) -> str:
-        return getattr(self._opened(), "target", "cpu")  # one that is only listed needs none
+        return getattr(self.open(), "target", "cpu")  # one that is only listed needs none
 
     @property
     def queue(self) -> Queue:
         """The queue of work that names no stream."""
         if self._queue is None:
-            self._opened()  # whose lock comes first
+            self.open()  # whose lock comes first
             with self.lock:
                 self._queue = self._queue or self.create_queue(0)
         return self._queue
@@ -78,9 +84,10 @@ class Context:
 
     def forked(self) -> None:
         self.lock = threading.RLock()
-        self._usable = self.is_host or self.is_checker
+        self._usable = self._driver is None or self.traits.survives_fork
 
-    def _opened(self) -> Driver:
+    def open(self) -> Driver:
+        """`cpu` and `sim` exist from the start, but their drivers wait until they are needed."""
         if self._driver is None:
             with COMPILING:
                 self._driver = self._driver or self._open_driver()

@@ -9,13 +9,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from polykern.targets.contract import CONTRACT_VERSION as CONTRACT_VERSION
 from polykern.targets.emitted import Emitted, Features, LaunchPlan
 from polykern.targets.gpu.launches import USUAL_GROUP, Preferences
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from polykern.runtime.memory.storage import View
+    from polykern.transpiler.ir import nodes as ir
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # contiguous, with one axis, and never empty
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
@@ -150,6 +156,28 @@ class Interoperable(Protocol):
 
     def adopt_stream(self, handle: int) -> Any:
         """The vendor's stream with this handle; 0 is its default stream."""
+
+
+class HostDriver(Protocol):
+    """Not public: what a driver with `Traits.has_launcher` adds. It needs no copies, and in place
+    of `launch` its programs have `run(values, extent)`, which returns when the kernel has run."""
+
+    def preparing(self) -> AbstractContextManager[None]:
+        """Surrounds the making of a program, so that the launcher can be built meanwhile."""
+
+
+class Interpreter(Protocol):
+    """Not public: what a driver with `Traits.interprets` has in place of a compiler and `load`.
+
+    It knows which bytes are uninitialised, so no kernel can copy or clear memory for it.
+    """
+
+    def interpret(self, kernel: ir.Kernel) -> Program:
+        """A program that also has its `plan`."""
+
+    def copy_strided(self, target: View, source: View) -> None: ...
+
+    def clear(self, view: View) -> None: ...
 
 
 class Backend(Protocol):

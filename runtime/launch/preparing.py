@@ -1,189 +1,162 @@
-"""One launch, with every rule of launching checked. Shortcuts only repeat what this accepted."""
+"""From a call to a `Launch`: all that is needed to run a kernel once, the same on every device.
+
+`prepare` checks every rule of launching, and finds the variant of the kernel that suits the call.
+It reads no element of an array, writes none and queues nothing, so a launch may be kept, looked at,
+compiled together with others, and run any number of times.
+
+Most launches take the kernel's usual variant. Its plan shows which arrays the kernel uses and
+writes, and only from those can one tell that a launch needs a rarer variant: one that lets arrays
+overlap, that takes offsets beside its pointers, or that runs in pieces.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from polykern.runtime import faults, settings
-from polykern.runtime.compile import compilations
-from polykern.runtime.compile.compilations import Request
+from polykern.runtime import faults
+from polykern.runtime.compile import capabilities, compilations
+from polykern.runtime.compile.compilations import Compilation, Request
 from polykern.runtime.compile.manifest import Lookups
-from polykern.runtime.devices import CPU
 from polykern.runtime.launch import scalars
-from polykern.runtime.launch.arguments import Arguments, as_array
+from polykern.runtime.launch.arguments import as_array
+from polykern.runtime.launch.call import Call
+from polykern.runtime.launch.geometry import Axes
 from polykern.runtime.launch.placement import Placement
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.memory import file_maps, overlaps
 from polykern.runtime.memory.interop import borrowing
-from polykern.runtime.options import Options
-from polykern.runtime.signature import Parameter
-from polykern.targets.emitted import Adaptations, PlannedParameter, joins_arrays
+from polykern.runtime.memory.storage import HostArray, View
+from polykern.runtime.memory.windows import Window
+from polykern.targets.emitted import Adaptations, LaunchPlan, PlannedParameter, joins_arrays
 from polykern.transpiler.checks import FAULT, Word
 from polykern.transpiler.errors import LaunchError
-from polykern.transpiler.ir.types import Data, Scalar
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import Reference
 
 if TYPE_CHECKING:
-    from polykern.runtime.launch.dispatch import Dispatch
+    from polykern.runtime.devices import Device
+    from polykern.runtime.devices.streams import Stream
+    from polykern.runtime.launch.queuing import Queuing
 
-# Given a call's arguments and keywords, makes the launch and returns True, or declines.
-Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], bool]
+Arrays = Mapping[Reference, overlaps.Array]
 
 _USUAL = Adaptations()
 
 
-class Launch:
-    """Ready to run once constructed; nothing is written before `run`."""
+class Launch(NamedTuple):
+    """A kernel with its arguments and its range, ready to run."""
 
-    def __init__(
-        self,
-        function: types.FunctionType,
-        options: Options,
-        parameters: tuple[Parameter, ...],
-        given: Mapping[str, Any],
-        call: tuple[tuple[Any, ...], Mapping[str, Any]],
-        on_change: Callable[[Reference], None],
-        scratch: Mapping[Reference, overlaps.Array] | None = None,
-    ) -> None:
-        """`scratch` has arrays to use in place of those that the call names."""
-        self.function = function
-        self.parameters = parameters
-        self.given = given
-        self.args, self.kwargs = call
-        keyword = self.kwargs.get
-        self.device_setting, self.check_setting = settings.device(), settings.check()
-        self.geometry = options.geometry(
-            keyword("ndrange"), keyword("groups"), keyword("group_size")
-        )
-        self.arguments = Arguments(parameters, given)
-        self.lookups = Lookups(function, self.arguments.values)
-        self.lookups.update({**self.arguments.arrays, **(scratch or {})})
-        self._foreign = self.arguments.foreign.keys() - (scratch or ())
-        self.placement = Placement(self.kwargs, self.lookups, self.arguments.arrays)
+    call: Call
+    request: Request  # what the program is compiled for
+    compilation: Compilation  # the program, and its plan: parameters, group size, shared bytes
+    extent: Axes  # work-items on each axis, or groups if the kernel uses its group
+    values: tuple[Any, ...]  # for each of the plan's parameters; a grid redoes those of the range
+    arrays: Arrays  # those whose elements it reads or writes
+    written: tuple[Reference, ...]
+    disjoint: bool  # nothing that is written overlaps itself or another array
+    copies: Mapping[Reference, HostArray]  # stand in for unaligned and byte-swapped arrays
+    outputs: tuple[object, ...]  # what is written, as the caller has it
+    queuing: Queuing | None  # its grid and transfers; None if it is empty or needs no queue
 
-        specialisation = options.specialise(self.arguments, self.geometry, self.check_setting)
-        if specialisation.checked:
-            self.lookups[FAULT] = np.zeros(Word.END, np.uint32)
-        self.request = Request(specialisation, _USUAL, self.lookups, self.placement, on_change)
-        self.compilation = compilations.find(self.request)
-        self.extent = self.geometry.extent(function.__name__, self.compilation.plan)
-        self._find_arrays()
-        self.disjoint = overlaps.disjoint(self.arrays, self.written)
-        if not self.disjoint:
-            if self.compilation.device is not CPU:
-                overlaps.check_dtypes_apart(self.arrays, self.written, self.compilation.device)
-            self._switch(specialisation=dataclasses.replace(specialisation, disjoint=False))
-            self._find_arrays()
-        plan = self.compilation.plan
-        for reference, scalar in plan.fits:
-            scalars.convert(reference, self.lookups[reference], scalar)
-        self._numbers: dict[tuple[Reference, Data], Any] = {
-            (p.reference, p.type): scalars.convert(p.reference, self.lookups[p.reference], p.type)
-            for p in plan.parameters
-            if p.part == "value" and p.reference and isinstance(p.type, Scalar)
-        }
-        self.copies = overlaps.native_copies(self.arrays, self.written)
-        self._dispatch = None
-        if self.compilation.device is not CPU and 0 not in self.extent:
-            self._join_arrays()
-            self._dispatch = _dispatch_class()(self)
+    @property
+    def device(self) -> Device:
+        return self.compilation.device
 
-    def run(self) -> None:
-        if 0 in self.extent:
-            return
-        if self._dispatch:
-            self._dispatch.run()
-        else:
-            values = list(map(self.value, self.compilation.plan.parameters))
-            self.program().run(values, self.extent)
-        for name in self.copies.keys() & self.written:
-            np.copyto(self.arrays[name], self.copies[name])  # type: ignore[arg-type]
-        for name in self.written:
-            given = self.arguments.foreign if name in self._foreign else self.lookups
-            borrowing.note_write(given[name])
-        if self.compilation.plan.checks:
-            faults.raise_reported(
-                self.lookups[FAULT], self.compilation.plan, self.function.__name__
-            )
+    @property
+    def stream(self) -> Stream | None:
+        return self.request.placement.stream
 
-    def shortcut(self, previous: Shortcut | None) -> Shortcut | None:
-        """A faster way to make launches like this one on `cpu`, and those that `previous` makes."""
-        if self.compilation.device is not CPU or self.compilation.plan.checks:
-            return previous
-        shortcut: Shortcut | None = self.program().shortcut(self, previous)
-        return shortcut
+    @property
+    def plan(self) -> LaunchPlan:
+        return self.compilation.plan
 
-    def repeats(self, previous: Shortcut | None) -> Shortcut | None:
-        """Likewise on any other device."""
-        return self._dispatch.repeats(previous) if self._dispatch else previous
+    @property
+    def lookups(self) -> Lookups:
+        return self.request.lookups
 
     def program(self) -> Any:
+        """The driver's, which is compiled and loaded on first use."""
         return compilations.load(self.compilation, self.request)
-
-    def adapt(self, adaptations: Adaptations) -> None:
-        if adaptations != self.request.adaptations:
-            self._switch(adaptations=adaptations)
 
     def takes_offset(self, name: Reference) -> bool:
         """Whether the kernel is passed the start of this array's buffer, and an offset."""
         joined = self.request.specialisation.joined
         return self.request.adaptations.offsets or any(name in names for names in joined)
 
-    def value(self, parameter: PlannedParameter) -> Any:
-        """What to pass, with arrays where they are."""
-        name, axis = parameter.reference, parameter.axis
-        if name is None:
-            return self.global_size[axis]
-        if parameter.part == "value":
-            return self._numbers[name, parameter.type]
-        array = self.copies.get(name, self.arrays.get(name))
-        array = self.lookups[name] if array is None else array
-        if parameter.part == "pointer":
-            return array
-        if parameter.part == "shape":
-            return array.shape[axis]
-        # NumPy leaves any stride at all on an axis that is never stepped along.
-        return array.strides[axis] // array.itemsize if array.shape[axis] > 1 and array.size else 0
+    def loaded(self) -> Launch:
+        """This launch, with the grid that its program wants once that is loaded.
 
-    @property
-    def global_size(self) -> tuple[int, ...]:
-        size = self.compilation.plan.group_size or (1,) * len(self.extent)
-        return tuple(n * items for n, items in zip(self.extent, size, strict=True))
+        A kernel that needs many registers has smaller groups, and so perhaps more than the device
+        takes at once. Then the result has the variant that runs in pieces.
+        """
+        program = self.program()
+        if self.queuing is None:
+            return self
+        capabilities.check_registers(self.plan, program.max_group_size, self.device)
+        queuing = self.queuing.for_program(self, program)
+        if self.plan.split or not queuing.grid.needs_split:
+            return self._replace(queuing=queuing)
+        variant = _Variant(self.request, self.compilation).adapted(split=True)
+        values = _values(variant, self.extent, {**self.arrays, **self.copies}, queuing.windows)
+        return self._replace(**variant._asdict(), values=values).loaded()
 
-    @property
-    def touches_host(self) -> bool:
-        return any(isinstance(array, np.ndarray) for array in self.arguments.arrays.values())
+    def run(self) -> None:
+        if 0 in self.extent:
+            return
+        for name, copy in self.copies.items():
+            np.copyto(copy, self.arrays[name])  # type: ignore[arg-type]
+        if self.plan.checks:
+            self.lookups[FAULT].fill(0)
+        if self.queuing is None:
+            self.program().run(self.values, self.extent)
+        else:
+            launch = self.loaded()
+            assert launch.queuing
+            launch.queuing.run(launch)
+        for name in self.copies.keys() & self.written:
+            np.copyto(self.arrays[name], self.copies[name])  # type: ignore[arg-type]
+        for output in self.outputs:
+            borrowing.note_write(output)
+        if self.plan.checks:
+            faults.raise_reported(self.lookups[FAULT], self.plan, self.call.function.__name__)
 
-    def _switch(self, **changes: Any) -> None:
-        compilations.set_aside(self.compilation)
-        self.request = self.request._replace(**changes)
-        self.compilation = compilations.find(self.request)
 
-    def _join_arrays(self) -> None:
-        joins = joins_arrays(self.compilation.device._context.driver.target)
-        if joins and (joined := overlaps.sharing_buffers(self.arrays | self.copies, self.written)):
-            usual = self.request.specialisation
-            self._switch(specialisation=dataclasses.replace(usual, joined=joined))
+def prepare(call: Call, on_change: Callable[[Reference], None], scratch: Arrays) -> Launch:
+    """`scratch` has arrays to use in place of those that the call names."""
+    variant = _usual_variant(call, on_change, scratch)
+    lookups, device = variant.request.lookups, variant.compilation.device
+    extent = call.geometry.extent(call.function.__name__, variant.compilation.plan)
 
-    def _find_arrays(self) -> None:
-        self.arrays: dict[Reference, overlaps.Array] = {}  # those whose elements are used
-        self.written: list[Reference] = []
-        for parameter in self.compilation.plan.parameters:
-            if parameter.part == "pointer" and (name := parameter.reference):
-                array = as_array(name, self.lookups[name])
-                assert array is not None
-                self.arrays[name] = overlaps.located(array)
-                if parameter.written:
-                    if problem := overlaps.write_problem(self.arrays[name]):
-                        raise LaunchError(f"`{name}` is {problem}, but the kernel writes to it")
-                    self.written.append(name)
-        self.arrays |= file_maps.merged(self.arrays, self.written)
+    arrays, written = _used_arrays(variant)
+    disjoint = overlaps.disjoint(arrays, written)
+    if not disjoint:
+        overlaps.check_dtypes_apart(arrays, written, device)
+        variant = variant.specialised(disjoint=False)
+        arrays, written = _used_arrays(variant)
+    for reference, scalar in variant.compilation.plan.fits:
+        scalars.convert(reference, lookups[reference], scalar)
+    copies = overlaps.native_stand_ins(arrays, written)
+    passed = arrays | copies
+
+    queuing = None
+    if not device._context.traits.has_launcher and 0 not in extent:
+        variant = _with_buffers_joined(variant, passed, written)
+        queuing = _queuing_class().of(variant.compilation, extent, call, passed, written, disjoint)
+        variant = variant.adapted(offsets=queuing.needs_offsets, split=queuing.grid.needs_split)
+
+    values = _values(variant, extent, passed, queuing.windows if queuing else {})
+    foreign = call.arguments.foreign
+    outputs = tuple(
+        [foreign[n] if n in foreign and n not in scratch else lookups[n] for n in written]
+    )
+    return Launch(
+        call, *variant, extent, values, arrays, written, disjoint, copies, outputs, queuing
+    )
 
 
 def compile_together(launches: Iterable[Launch]) -> None:
@@ -191,9 +164,98 @@ def compile_together(launches: Iterable[Launch]) -> None:
     compilations.build((launch.compilation, launch.request) for launch in launches)
 
 
-@functools.cache
-def _dispatch_class() -> type[Dispatch]:
-    with COMPILING:
-        from polykern.runtime.launch.dispatch import Dispatch
+class _Variant(NamedTuple):
+    request: Request
+    compilation: Compilation
 
-    return Dispatch
+    def specialised(self, **changes: Any) -> _Variant:
+        specialisation = dataclasses.replace(self.request.specialisation, **changes)
+        return self._for(self.request._replace(specialisation=specialisation))
+
+    def adapted(self, **changes: Any) -> _Variant:
+        if not any(changes.values()):
+            return self
+        adaptations = dataclasses.replace(self.request.adaptations, **changes)
+        return self._for(self.request._replace(adaptations=adaptations))
+
+    def _for(self, request: Request) -> _Variant:
+        compilations.set_aside(self.compilation)
+        return _Variant(request, compilations.find(request))
+
+
+def _usual_variant(call: Call, on_change: Callable[[Reference], None], scratch: Arrays) -> _Variant:
+    arguments = call.arguments
+    lookups = Lookups(call.function, arguments.values)
+    lookups.update({**arguments.arrays, **scratch})
+    placement = Placement(call.kwargs, lookups, arguments.arrays)
+    specialisation = call.options.specialise(arguments, call.geometry, call.check_setting)
+    if specialisation.checked:
+        lookups[FAULT] = np.zeros(Word.END, np.uint32)
+    request = Request(specialisation, _USUAL, lookups, placement, on_change)
+    return _Variant(request, compilations.find(request))
+
+
+def _used_arrays(
+    variant: _Variant,
+) -> tuple[dict[Reference, overlaps.Array], tuple[Reference, ...]]:
+    """Those whose elements the kernel uses, and the names of those that it writes."""
+    arrays: dict[Reference, overlaps.Array] = {}
+    written = []
+    for parameter in variant.compilation.plan.parameters:
+        if parameter.part == "pointer" and (name := parameter.reference):
+            array = as_array(name, variant.request.lookups[name])
+            assert array is not None
+            arrays[name] = overlaps.located(array)
+            if parameter.written:
+                if problem := overlaps.write_problem(arrays[name]):
+                    raise LaunchError(f"`{name}` is {problem}, but the kernel writes to it")
+                written.append(name)
+    return arrays | file_maps.merged(arrays, written), tuple(written)
+
+
+def _with_buffers_joined(
+    variant: _Variant, arrays: Arrays, written: tuple[Reference, ...]
+) -> _Variant:
+    """Some targets must be passed a buffer once, however many of the arrays lie in it."""
+    joins = joins_arrays(variant.compilation.device._context.driver.target)
+    joined = overlaps.sharing_buffers(arrays, written) if joins else ()
+    return variant.specialised(joined=joined) if joined else variant
+
+
+def _values(
+    variant: _Variant, extent: Axes, arrays: Arrays, windows: Mapping[Reference, Window]
+) -> tuple[Any, ...]:
+    """`windows` tells where arrays lie in a device's buffers. Any other stays as it is."""
+    lookups, plan = variant.request.lookups, variant.compilation.plan
+
+    def value(parameter: PlannedParameter) -> Any:
+        name, part, axis = parameter.reference, parameter.part, parameter.axis
+        if name is None:
+            return extent[axis] * (plan.group_size[axis] if plan.group_size else 1)
+        if part == "value":
+            assert isinstance(parameter.type, Scalar)
+            return scalars.convert(name, lookups[name], parameter.type)
+        array = arrays[name] if name in arrays else lookups[name]
+        if part == "pointer":
+            return array
+        if part == "shape":
+            return array.shape[axis]
+        if part == "byte_offset":
+            return windows[name].offset
+        if part == "offset":
+            return windows[name].offset // array.itemsize
+        laid: Window | HostArray | View = windows.get(name, array)
+        # NumPy leaves any stride at all on an axis that is never stepped along.
+        stepped = laid.shape[axis] > 1 and 0 not in laid.shape
+        return laid.strides[axis] // array.itemsize if stepped else 0
+
+    return tuple(map(value, plan.parameters))
+
+
+@functools.cache
+def _queuing_class() -> type[Queuing]:
+    """Imported on first use, since a program that stays on `cpu` starts sooner without it."""
+    with COMPILING:
+        from polykern.runtime.launch.queuing import Queuing
+
+    return Queuing

@@ -2,7 +2,7 @@
 
 A route accepts only launches that would get the same compilation and pass the same checks.
 Steps work on registers: 0 holds the call's arguments, 1 its keywords, and each fetch adds one.
-`cpu/routes.py` packs them for the compiled launcher, and `repeats.py` follows them in Python.
+`host_routes.py` packs them for the compiled launcher, and `device_routes.py` runs them in Python.
 """
 
 from __future__ import annotations
@@ -49,10 +49,6 @@ _INT32, _INT64 = 1 << 31, 1 << 63
 _WEAK_RANGES = (-_INT64, -_INT32, -MAX_NARROW_SPAN, MAX_NARROW_SPAN + 1, _INT32, _INT64)
 
 
-MAX_ALIKE = 64  # routes of one kernel that are tried in turn
-MAX_KINDS = 1024  # of calls of one kernel, as their types and functions tell them apart
-
-
 class Op(enum.IntEnum):
     """Each has a source register and up to three operands, `a`, `b` and `c`."""
 
@@ -86,7 +82,7 @@ class Instruction(NamedTuple):
     c: Any = 0
 
 
-class UnusualError(Exception):
+class NoFastPath(Exception):
     """Launches like this one are checked in full each time."""
 
 
@@ -95,7 +91,7 @@ class Recorder(abc.ABC):
         self.steps: list[Instruction] = []
         self.registers = 2
         self._launch = launch
-        self._plan = launch.compilation.plan
+        self._plan = launch.plan
         self._fetched: dict[tuple[Op, int, object], int] = {}
         self._located: dict[Reference, int] = {}
         self._read: set[Reference] = set()  # numbers and arrays
@@ -115,10 +111,10 @@ class Recorder(abc.ABC):
         if 0 in launch.extent or any(
             overlaps.overlaps_itself(launch.arrays[r]) for r in launch.written
         ):
-            raise UnusualError
+            raise NoFastPath
         self._keywords()
         self._parameters()
-        self._capture(Reference(None), launch.function, hidden=False)
+        self._capture(Reference(None), launch.call.function, hidden=False)
         for reference, hidden, _, same_as in launch.compilation.manifest:
             if same_as:
                 self._step(Op.ALIAS, self._locate(reference), self._locate(same_as))
@@ -134,18 +130,18 @@ class Recorder(abc.ABC):
 
     def _parameters(self) -> None:
         launch = self._launch
-        self._step(Op.LENGTH, _ARGS, len(launch.args))
-        self._located[Reference(None)] = self._push(Op.FIXED, 0, launch.function)
-        pairs = zip(launch.parameters, launch.arguments.types, strict=True)
-        positional = min(len(launch.args), launch.function.__code__.co_argcount)
+        self._step(Op.LENGTH, _ARGS, len(launch.call.args))
+        self._located[Reference(None)] = self._push(Op.FIXED, 0, launch.call.function)
+        pairs = zip(launch.call.parameters, launch.call.arguments.types, strict=True)
+        positional = min(len(launch.call.args), launch.call.function.__code__.co_argcount)
         for position, (parameter, argument) in enumerate(pairs):
             name, reference = parameter.name, Reference(parameter.name)
-            value = launch.given[name]
+            value = launch.call.given[name]
             if position < positional:
                 self._located[reference] = self._fetch(Op.ITEM, _ARGS, position)
             elif parameter.variadic:
                 self._located[reference] = self._push(Op.ITEM, _ARGS, slice(position, None))
-            elif name in launch.kwargs:
+            elif name in launch.call.kwargs:
                 self._located[reference] = self._fetch(Op.ITEM, _KWARGS, name)
             else:
                 self._located[reference] = self._push(Op.FIXED, 0, value)
@@ -158,20 +154,20 @@ class Recorder(abc.ABC):
 
     def _keywords(self) -> None:
         launch = self._launch
-        self._step(Op.LENGTH, _KWARGS, len(launch.kwargs))
+        self._step(Op.LENGTH, _KWARGS, len(launch.call.kwargs))
         for name in LAUNCH_KEYWORDS:
-            if name in launch.kwargs and name != launch.geometry.keyword:
-                value, register = launch.kwargs[name], self._fetch(Op.ITEM, _KWARGS, name)
+            if name in launch.call.kwargs and name != launch.call.geometry.keyword:
+                value, register = launch.call.kwargs[name], self._fetch(Op.ITEM, _KWARGS, name)
                 if isinstance(value, Stream):
                     self._step(Op.TYPE, register, type(value))
                     self._step(Op.IS, self._fetch(Op.ATTRIBUTE, register, "_device"), value.device)
                 elif _is_plain(value) or name == "device":
                     self._step(Op.SAME, register, value)
                 else:
-                    raise UnusualError
-        self._step(Op.SETTING, 0, settings.CHECK, launch.check_setting)
-        if launch.kwargs.get("device") is None:
-            self._step(Op.SETTING, 0, settings.DEVICE, launch.device_setting)
+                    raise NoFastPath
+        self._step(Op.SETTING, 0, settings.CHECK, launch.call.check_setting)
+        if launch.call.kwargs.get("device") is None:
+            self._step(Op.SETTING, 0, settings.DEVICE, launch.call.device_setting)
 
     def _argument(self, reference: Reference, value: Any, argument: Argument) -> None:
         if isinstance(argument, TupleArgument):
@@ -189,7 +185,7 @@ class Recorder(abc.ABC):
                 self._conversions.setdefault(reference, []).append(wanted)
             return self._number(reference, value)
         if not isinstance(value, tuple):
-            raise UnusualError
+            raise NoFastPath
         self._sequence(self._locate(reference), value)
         for i, member in enumerate(wanted.members):
             self._member(reference.then(Step("item", i)), value[i], member.type)
@@ -202,8 +198,8 @@ class Recorder(abc.ABC):
                 self._read.add(reference)
                 self._array(self._locate(reference), reference, value)
             return None
-        if reference in self._launch.arguments.arrays:  # another library's
-            raise UnusualError
+        if reference in self._launch.call.arguments.arrays:  # another library's
+            raise NoFastPath
         if hidden and is_number(value):
             return self._number(reference, value)
         if not hidden:
@@ -221,7 +217,7 @@ class Recorder(abc.ABC):
             self._dtype(register, value)
         elif isinstance(value, np.void):
             if not hidden:  # it can change in place
-                raise UnusualError
+                raise NoFastPath
             self._step(Op.TYPE, register, type(value))
             self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
         elif isinstance(value, (*VALUES, np.generic, types.ModuleType)) or is_named(value):
@@ -260,7 +256,7 @@ class Recorder(abc.ABC):
         if reference in self._read:
             return
         if not is_number(value):
-            raise UnusualError
+            raise NoFastPath
         register = self._locate(reference)
         self._step(Op.TYPE, register, type(value))
         self._read.add(reference)
@@ -273,12 +269,12 @@ class Recorder(abc.ABC):
             self._step(Op.TRUTH, register)
         elif not isinstance(value, int | np.integer):
             if reference in self._integers or (wanted and wanted.type.is_integer):
-                raise UnusualError
+                raise NoFastPath
             low, high = _common_bounds(conversions)
             only_floats = not any(scalar.is_integer for scalar in conversions)
             self._step(Op.REAL, register, float(low), float(high), only_floats)
         elif not -_INT64 <= int(value) < 2 * _INT64:
-            raise UnusualError
+            raise NoFastPath
         elif int(value) >= _INT64:
             self._step(Op.LARGE, register)
         else:
@@ -292,7 +288,7 @@ class Recorder(abc.ABC):
 
     def _parts(self, reference: Reference, value: Any, conversions: list[Scalar]) -> None:
         if reference in self._values or reference in self._integers:
-            raise UnusualError
+            raise NoFastPath
         for name in ("real", "imag"):
             part = reference.then(Step("attribute", name))
             self._conversions.setdefault(part, []).extend(conversions)
@@ -300,8 +296,8 @@ class Recorder(abc.ABC):
 
     def _range(self) -> list[int]:
         """The registers with the work-items on each axis."""
-        keyword = self._launch.geometry.keyword
-        value, register = self._launch.kwargs[keyword], self._fetch(Op.ITEM, _KWARGS, keyword)
+        keyword = self._launch.call.geometry.keyword
+        value, register = self._launch.call.kwargs[keyword], self._fetch(Op.ITEM, _KWARGS, keyword)
         axes = [(register, value)]
         if isinstance(value, tuple | list):
             self._sequence(register, value)
@@ -377,15 +373,8 @@ class Recorder(abc.ABC):
 
     def _step(self, op: Op, source: int, a: Any = 0, b: Any = 0, c: Any = 0) -> None:
         if len(self.steps) == MAX_STEPS:
-            raise UnusualError
+            raise NoFastPath
         self.steps.append(Instruction(op, source, a, b, c))
-
-
-def add(table: dict[Any, tuple[Any, ...]], kind: object, route: object) -> None:
-    """Other threads may be reading the table. The oldest routes make room."""
-    table[kind] = (route, *table.get(kind, ())[: MAX_ALIKE - 1])
-    for oldest in list(table)[:-MAX_KINDS]:
-        table.pop(oldest, None)
 
 
 def _common_bounds(conversions: list[Scalar]) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """Where a launch's NumPy arrays go in a device's memory.
 
-Arrays that overlap, where one is written, share a parcel and overlap there in the same way. Any
-other array is packed into a parcel of its own. Each keeps a layout that its kernel accepts.
+Arrays that overlap, where one is written, share a buffer and overlap there in the same way. Any
+other array is packed into a buffer of its own. Each keeps a layout that its kernel accepts.
 """
 
 from __future__ import annotations
@@ -14,8 +14,9 @@ import numpy as np
 
 from polykern.runtime.devices import Device
 from polykern.runtime.devices.queues import Queue
-from polykern.runtime.memory import overlaps, pinned, transfers
+from polykern.runtime.memory import overlaps, pinned
 from polykern.runtime.memory.storage import HostArray, View, address_of, on_host, spanned
+from polykern.runtime.memory.transfers import download, upload
 from polykern.runtime.memory.windows import Window, slowest_first
 from polykern.transpiler.specialisation import Reference, layout_of
 
@@ -25,45 +26,57 @@ _BYTE = np.dtype(np.uint8)
 class Member(NamedTuple):
     name: Reference
     array: HostArray  # a broadcast axis has one element
-    window: Window  # in the parcel
+    window: Window  # in the buffer
     written: bool
 
 
-class Parcel:
+class Transfer(NamedTuple):
     """Arrays that travel in one buffer."""
 
-    def __init__(self, members: Sequence[Member]) -> None:
-        self.members = members
-        self.size = max(m.window.bounds(m.array.itemsize)[1] for m in members)
+    members: tuple[Member, ...]
 
-    def send(self, device: Device, queue: Queue) -> View:
-        for member in self.members:
+    @property
+    def size(self) -> int:
+        return max(m.window.bounds(m.array.itemsize)[1] for m in self.members)
+
+    def send(self, device: Device, queue: Queue) -> Sent:
+        members, size = self.members, self.size
+        for member in members:
             pinned.settle(member.array, member.written)
-        array, window = self.members[0].array, self.members[0].window
-        self._direct = len(self.members) == 1 and _is_dense(array, window, self.size)
-        self._host = spanned(array)[0] if self._direct else np.empty(self.size, np.uint8)
-        self._device = View._allocate(device, (self.size,), _BYTE)
-        if not self._direct:
-            for _, array, window, _ in self.members:
-                np.copyto(on_host(self._host, array.dtype, window), array)
-        if self.size:
-            transfers.upload(queue, self._device, self._host)
-        return self._device
+        array, window = members[0].array, members[0].window
+        direct = len(members) == 1 and _is_dense(array, window, size)
+        host = spanned(array)[0] if direct else np.empty(size, np.uint8)
+        buffer = View._allocate(device, (size,), _BYTE)
+        packed = () if direct else members
+        for _, array, window, _ in packed:
+            np.copyto(on_host(host, array.dtype, window), array)
+        if size:
+            upload(queue, buffer, host)
+        return Sent(host, buffer, packed, size > 0 and any(m.written for m in members))
+
+
+class Sent(NamedTuple):
+    """A transfer's buffer, for one run of a launch."""
+
+    host: HostArray
+    on_device: View
+    packed: tuple[Member, ...]  # those that `host` has a copy of; none if it is the array itself
+    written: bool
 
     def fetch(self, queue: Queue) -> None:
-        if self.size and any(member.written for member in self.members):
-            transfers.download(queue, self._host, self._device)
+        if self.written:
+            download(queue, self.host, self.on_device)
 
     def unpack(self) -> None:
         """Once what `fetch` queued has finished."""
-        for _, array, window, written in self.members:
-            if written and not self._direct:
-                np.copyto(array, on_host(self._host, array.dtype, window))
+        for _, array, window, written in self.packed:
+            if written:
+                np.copyto(array, on_host(self.host, array.dtype, window))
 
 
-def parcels(
+def transfers(
     arrays: Mapping[Reference, HostArray], written: Collection[Reference], disjoint: bool
-) -> list[Parcel]:
+) -> tuple[Transfer, ...]:
     groups = [[name] for name in arrays] if disjoint else overlaps.overlapping(arrays, written)
     result = []
     for names in groups:
@@ -73,8 +86,8 @@ def parcels(
         else:
             windows = _mirrored(views)
         members = zip(names, views, windows, strict=True)
-        result.append(Parcel([Member(n, view, w, n in written) for n, view, w in members]))
-    return result
+        result.append(Transfer(tuple(Member(n, view, w, n in written) for n, view, w in members)))
+    return tuple(result)
 
 
 def _unbroadcast(array: HostArray) -> HostArray:
@@ -96,7 +109,7 @@ def _still(window: Window) -> Window:
 
 
 def _is_dense(array: HostArray, window: Window, size: int) -> bool:
-    """Whether the parcel is the array's own memory, with nothing of anyone else's between."""
+    """Whether the buffer is the array's own memory, with nothing of anyone else's between."""
     same = window.strides == _still(Window(0, array.shape, array.strides)).strides
     return same and 0 < size == array.nbytes and not overlaps.overlaps_itself(array)
 

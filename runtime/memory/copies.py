@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from polykern.runtime.memory.storage import HostArray, View, spanned
 from polykern.runtime.memory.windows import Window, merge_axes, slowest_first
 from polykern.transpiler.errors import ArrayError
 from polykern.transpiler.specialisation import MAX_RANK, layout_of
+
+if TYPE_CHECKING:
+    from polykern.runtime.devices.contract import Interpreter
 
 
 def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
@@ -60,9 +63,9 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
 
 def clear(view: View) -> None:
     """Zeroes an array that has just been allocated."""
-    if view.device._context.is_checker:
-        _driver(view).clear(view)
-    elif view._host is None:
+    if view.device._context.traits.interprets:
+        _interpreter(view).clear(view)
+    elif view.device._context.traits.pooled:
         from polykern.runtime.memory import copy_kernels
 
         words = -(-view.size * view.itemsize // 4)  # the pool rounds sizes up
@@ -135,8 +138,8 @@ def _within_device(target: View, source: View, stream: Stream | None) -> None:
 def _by_kernel(target: View, source: View, stream: Stream | None) -> None:
     from polykern.runtime.memory import copy_kernels
 
-    if target.device._context.is_checker:
-        _driver(target).copy_strided(target, source)
+    if target.device._context.traits.interprets:
+        _interpreter(target).copy_strided(target, source)
         return
     # As words: there are fewer kernels, and the device may lack the dtype.
     word = data_of("dst", target.dtype).alignment
@@ -151,8 +154,8 @@ def _by_kernel(target: View, source: View, stream: Stream | None) -> None:
         )
 
 
-def _driver(view: View) -> Any:
-    return view.device._context.driver
+def _interpreter(view: View) -> Interpreter:
+    return cast("Interpreter", view.device._context.driver)
 
 
 def _like(view: View) -> View:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from polykern.runtime.memory import file_maps
 from polykern.runtime.memory.storage import HostArray, View, address_of
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.specialisation import Joined, Reference, layout_of
+
+if TYPE_CHECKING:
+    from polykern.runtime.devices import Device
 
 MAX_OVERLAP_WORK: Any = 10_000  # NumPy's exact test can take exponential time
 
@@ -58,9 +61,11 @@ def disjoint(arrays: Mapping[Reference, Array], written: Collection[Reference]) 
 
 
 def check_dtypes_apart(
-    arrays: Mapping[Reference, Array], written: Collection[Reference], device: object
+    arrays: Mapping[Reference, Array], written: Collection[Reference], device: Device
 ) -> None:
     """GPU compilers assume that a store of one type leaves the elements of another alone."""
+    if device._context.traits.host_memory:  # the host's compiler is told not to
+        return
     for name in written:
         for other, array in arrays.items():
             if not same_dtype(array.dtype, arrays[name].dtype) and overlap(arrays[name], array):
@@ -110,12 +115,10 @@ def _share_elements(a: HostArray, b: HostArray) -> bool:
 def sharing_buffers(arrays: Mapping[Reference, Array], written: Collection[Reference]) -> Joined:
     """The sets of two or more arrays that lie in one buffer on a device, or are copied into one."""
     hosts = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
-    parcels = {name: k for k, names in enumerate(overlapping(hosts, written)) for name in names}
+    staged = {name: k for k, names in enumerate(overlapping(hosts, written)) for name in names}
     sets: dict[object, list[Reference]] = {}
     for name, array in arrays.items():
-        sets.setdefault(array._memory if isinstance(array, View) else parcels[name], []).append(
-            name
-        )
+        sets.setdefault(array._memory if isinstance(array, View) else staged[name], []).append(name)
     return tuple(tuple(names) for names in sets.values() if len(names) > 1)
 
 
@@ -129,10 +132,10 @@ def is_native(array: HostArray) -> bool:
     return dtype.isnative and whole_steps and address_of(array) % alignment == 0
 
 
-def native_copies(
+def native_stand_ins(
     arrays: Mapping[Reference, Array], written: Collection[Reference]
 ) -> dict[Reference, HostArray]:
-    """Contiguous copies of the arrays that are unaligned or byte-swapped."""
+    """Room for a contiguous copy of each array that is unaligned or byte-swapped."""
     copies = {}
     hosts = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
     for name, array in hosts.items():
@@ -145,5 +148,5 @@ def native_copies(
                     f"`{name}` is unaligned or byte-swapped, so it is passed as a copy, but it "
                     f"overlaps `{other}` and one of them is written: pass an ordinary array"
                 )
-        copies[name] = array.astype(array.dtype.newbyteorder("="), order="C")
+        copies[name] = np.empty(array.shape, array.dtype.newbyteorder("="))
     return copies

@@ -41,7 +41,7 @@ def pinned_empty(
     """An uninitialised NumPy array that `pk.copy` moves to and from `device` asynchronously."""
     axes, dtype, chosen = parse_shape(shape), element_dtype(dtype), devices.device(device)
     context, size = chosen._context, math.prod(axes) * dtype.itemsize
-    if context.is_host or not 0 < size <= MAX_BYTES:
+    if context.traits.host_memory or not 0 < size <= MAX_BYTES:
         memory = Memory.allocate(devices.CPU, size).buffer
     else:
         allocate = context.driver.allocate_pinned

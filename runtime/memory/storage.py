@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from polykern.runtime.devices import Device
 from polykern.runtime.devices.queues import Access, Queue, Usage
 from polykern.runtime.memory.pool import Block, out_of_memory
 from polykern.runtime.memory.windows import Axes, Window
 from polykern.transpiler.specialisation import Strided
 
 if TYPE_CHECKING:
+    from polykern.runtime.devices import Device
     from polykern.runtime.devices.contract import Bytes
 
 HostArray = np.ndarray[Any, Any]
@@ -41,12 +41,10 @@ class Memory:
         if size > MAX_BYTES:
             raise out_of_memory(device.name, size, MemoryError())
         context = device._context
-        if not (context.is_host or context.is_checker):
+        if context.traits.pooled:
             return _Pooled(device, context.pool.take(size))
         try:
-            if context.is_checker:  # memory that was used before would not seem uninitialised
-                return Memory(device, context.driver.allocate(size))
-            return Memory(device, np.zeros(size, np.uint8))  # as cheap as `empty`, when large
+            return Memory(device, context.driver.allocate(size))
         except MemoryError:
             raise out_of_memory(device.name, size, MemoryError()) from None
 
@@ -80,7 +78,7 @@ class View(Strided):
         self._window = window
         self._writable = writable
         self._host: HostArray | None = None  # on `cpu`, the same elements
-        if memory.device._context.is_host:
+        if memory.device._context.traits.host_memory:
             self._host = on_host(memory.buffer, dtype, window)
             self._host.flags.writeable = writable
 

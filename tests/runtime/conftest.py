@@ -30,7 +30,7 @@ def compiles(monkeypatch):
 @pytest.fixture
 def slow_launches(monkeypatch):
     """Grows by one for each launch that the compiled launcher leaves to Python."""
-    return _record_calls(monkeypatch, kernel, "Launch")
+    return _record_calls(monkeypatch, kernel, "prepare")
 
 
 @pytest.fixture

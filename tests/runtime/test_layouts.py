@@ -54,20 +54,20 @@ def test_indexing_and_reshaping():
             assert reshaped is None or (addresses(reshaped) == addresses(window)).all()
 
 
-def test_parcels_keep_overlap_alignment_and_layout():
+def test_transfers_keep_overlap_alignment_and_layout():
     rng, base = random.Random(1), np.zeros((5, 6, 16), "u4")
     for _ in range(1500):
         arrays = {name: random_view(rng, base) for name in "abc"}
         homes = {}  # of each byte of the host, in each array
-        for number, parcel in enumerate(staging.parcels(arrays, "a", disjoint=False)):
+        for number, transfer in enumerate(staging.transfers(arrays, "a", disjoint=False)):
             pairs = set()
-            for name, _, window, _ in parcel.members:
+            for name, _, window, _ in transfer.members:
                 array = arrays[name]
                 window = window._replace(shape=array.shape)
                 here = addresses(Window(address_of(array), array.shape, array.strides))
                 there, within = addresses(window), np.arange(array.itemsize)
                 assert not (there % array.itemsize).any()
-                staged = on_host(np.empty(parcel.size, "u1"), array.dtype, window)
+                staged = on_host(np.empty(transfer.size, "u1"), array.dtype, window)
                 if layout_of(array) == "contiguous":
                     assert staged.flags.c_contiguous
                 elif layout_of(array) == "rows" and array.shape[-1] > 1:
@@ -92,5 +92,5 @@ def test_parcels_keep_overlap_alignment_and_layout():
 def test_thin_views_of_a_large_array_stay_small(keys):
     big = np.empty((1000, 1000), np.float32)
     arrays = {name: big[key] for name, key in enumerate(keys)}
-    (parcel,) = staging.parcels(arrays, [0], disjoint=False)
-    assert parcel.size <= sum(array.nbytes for array in arrays.values())
+    (transfer,) = staging.transfers(arrays, [0], disjoint=False)
+    assert transfer.size <= sum(array.nbytes for array in arrays.values())

@@ -122,7 +122,7 @@ def test_the_fastest_choice_wins(monkeypatch):
     clock, run = [0], Launch.run
 
     def slowly(launch):
-        clock[0] += launch.kwargs["cost"]
+        clock[0] += launch.call.kwargs["cost"]
         run(launch)
 
     @pk.autotune(cost=[5, 2, 9, 3])
@@ -151,7 +151,7 @@ def test_trials_see_the_overlaps_of_the_real_launch(device, resident, monkeypatc
 
     def watched(launch):
         run(launch)
-        if launch.function is follow.__wrapped__:
+        if launch.call.function is follow.__wrapped__:
             seen.append(pk.asarray(launch.arrays[launch.written[0]]).numpy().tolist())
 
     a = np.arange(4, dtype=np.int32)

@@ -12,18 +12,19 @@ import shlex
 import struct
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
+
+import numpy as np
 
 from polykern.runtime import installation, printing, settings
 from polykern.runtime.compile import cache
 from polykern.runtime.compile.fingerprints import digest
-from polykern.runtime.devices.contract import Properties
-from polykern.runtime.devices.cpu import loading, routes
+from polykern.runtime.devices.contract import Bytes, Properties
+from polykern.runtime.devices.cpu import loading
 from polykern.runtime.devices.cpu.compiler import CCompiler
 from polykern.runtime.devices.immediate import ImmediateStreams
+from polykern.runtime.devices.traits import Traits
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.launch.preparing import Launch, Shortcut
-from polykern.runtime.launch.routes import add
 from polykern.targets.cpu.flags import flags
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler import limits
@@ -41,17 +42,17 @@ class Launcher:
         self.run = loaded.polykern_run  # ctypes releases the GIL
         self.run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_longlong] * 2
         prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
-        self.shortcut = prototype(("polykern_shortcut", loaded))
-        self.kind = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("polykern_kind", loaded))
+        self.follower = prototype(("polykern_follower", loaded))
+        self.key = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("polykern_key", loaded))
         loaded.polykern_reset(threads, pins)
         os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads, pins))
 
 
 class CpuDriver(ImmediateStreams):
-    """The contract's driver, but for memory: kernels run in place on NumPy's arrays, and its
-    programs take those."""
+    """A `HostDriver`: kernels run in place on NumPy's arrays, so nothing is ever copied."""
 
     target = "cpu"
+    _traits = Traits(host_memory=True, has_launcher=True, pooled=False, survives_fork=True)
     properties = Properties(
         description="the host's cores",
         max_group_size=limits.GROUP_ITEMS,
@@ -75,6 +76,9 @@ class CpuDriver(ImmediateStreams):
         self.compiler.check(flags(fast_math=False))
         threads, command = settings.num_threads(), shlex.join(self.compiler.command)
         return f"{threads} thread{'s' * (threads > 1)}, compiled by {command}"
+
+    def allocate(self, size: int) -> Bytes:
+        return np.zeros(size, np.uint8)  # as cheap as `empty`, when large
 
     @contextlib.contextmanager
     def preparing(self) -> Iterator[None]:
@@ -105,9 +109,9 @@ class CpuDriver(ImmediateStreams):
 class CpuProgram:
     def __init__(self, launcher: Launcher, loaded: ctypes.CDLL, plan: LaunchPlan) -> None:
         loading.unload_with(self, loaded)
-        self._launcher = launcher
+        self.launcher = launcher
         self._plan = plan
-        self._entry = ctypes.cast(loaded[plan.entry], ctypes.c_void_p).value or 0
+        self.entry = ctypes.cast(loaded[plan.entry], ctypes.c_void_p).value or 0
         cost = 0 if plan.cost is None else max(plan.cost, 1) * math.prod(plan.group_size or ())
         self._cost = min(cost, 1 << 62)
 
@@ -115,17 +119,13 @@ class CpuProgram:
         slots = b"".join(map(_slot, self._plan.parameters, values))
         axes = struct.pack(f"{len(extent)}q", *extent)
         with printing.in_order() if self._plan.prints else contextlib.nullcontext():
-            if self._launcher.run(self._entry, slots, axes, math.prod(extent), self._cost):
+            if self.launcher.run(self.entry, slots, axes, math.prod(extent), self._cost):
                 raise MemoryError
 
-    def shortcut(self, launch: Launch, previous: Shortcut | None) -> Shortcut | None:
-        route = None if self._plan.prints else routes.record(launch, self._entry, self._cost)
-        if route is None:
-            return previous
-        shortcut: Any = previous or self._launcher.shortcut(({}, routes.TELLING))
-        table, telling = shortcut.__self__
-        add(table, self._launcher.kind(telling, launch.args, dict(launch.kwargs)), (*route, self))
-        return cast("Shortcut", shortcut)
+    @property
+    def cost(self) -> int:
+        """Of one step of the range, by which the launcher decides how many threads to wake."""
+        return self._cost
 
 
 def _slot(parameter: PlannedParameter, value: Any) -> bytes:

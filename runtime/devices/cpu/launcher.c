@@ -1,12 +1,12 @@
 // Repeats a launch that Python has checked once, without running any Python.
 //
-// routes.py writes a route: steps that fetch each value, check that it is like the one that
+// launch/routes.py writes a route: steps that fetch each value, check that it is like the one that
 // Python saw, and fill in the entry's arguments. Any doubt declines the launch.
 
 #include "pool.h"
 #include "stable_abi.h"
 
-// routes.py mirrors these four enumerations and two structures, and explains the steps.
+// routes.py explains the steps. It and host_routes.py mirror these enumerations and structures.
 enum {
     FIXED, ITEM, ATTRIBUTE, GLOBAL,
     IS, ALIAS, SAME, TYPE, LENGTH, LACKS, SETTING,
@@ -319,11 +319,11 @@ static int follow(const Route* route, PyObject* args, PyObject* kwargs)
 
 enum { HASHED_DEPTH = 6, HASHED_ITEMS = 16 };
 
-// Tells apart most values that need different routes. routes.py explains `telling`.
-static unsigned long long hash(PyObject* object, PyObject* telling, int depth)
+// Tells apart most values that need different routes. host_routes.py has `key_attributes`.
+static unsigned long long hash(PyObject* object, PyObject* key_attributes, int depth)
 {
     PyObject* type = type_of(object);
-    PyObject* names = PyDict_GetItem(telling, type);
+    PyObject* names = PyDict_GetItem(key_attributes, type);
     if (names && !PyTuple_Size(names)) return (uintptr_t)object;
     unsigned long long sum = (uintptr_t)type;
     if (!depth || !(names || PyType_GetFlags(type) & Py_TPFLAGS_TUPLE_SUBCLASS)) return sum;
@@ -332,19 +332,19 @@ static unsigned long long hash(PyObject* object, PyObject* telling, int depth)
         PyObject* item = PyTuple_GetItem(items, k);
         PyObject* attribute = names ? PyObject_GetAttr(object, item) : 0;
         if (names && !attribute) PyErr_Clear();  // an empty cell
-        sum = (sum + hash(attribute ? attribute : item, telling, depth - 1)) * 0x9E3779B97F4A7C15;
+        sum = (sum + hash(attribute ? attribute : item, key_attributes, depth - 1)) * 0x9E3779B97F4A7C15;
         Py_DecRef(attribute);
     }
     return sum;
 }
 
 // The key of a call in its kernel's table of routes.
-PyObject* polykern_kind(PyObject* telling, PyObject* args, PyObject* kwargs)
+PyObject* polykern_key(PyObject* key_attributes, PyObject* args, PyObject* kwargs)
 {
-    unsigned long long sum = hash(args, telling, HASHED_DEPTH);
+    unsigned long long sum = hash(args, key_attributes, HASHED_DEPTH);
     PyObject *name, *value;
     for (Py_ssize_t position = 0; PyDict_Next(kwargs, &position, &name, &value);) {
-        sum = (sum + hash(value, telling, HASHED_DEPTH - 1)) * 0x9E3779B97F4A7C15;
+        sum = (sum + hash(value, key_attributes, HASHED_DEPTH - 1)) * 0x9E3779B97F4A7C15;
     }
     return PyLong_FromLong(sum >> 34);
 }
@@ -364,22 +364,22 @@ static PyObject* follow_any(PyObject* routes, PyObject* const* call)
     return PyBool_FromLong(0);
 }
 
-// shortcut(args, kwargs) -> bool, where `self` is a table of routes and `telling`.
-static PyObject* shortcut(PyObject* self, PyObject* const* call, Py_ssize_t count)
+// follow_table(args, kwargs) -> bool, where `self` is a table of routes and `key_attributes`.
+static PyObject* follow_table(PyObject* self, PyObject* const* call, Py_ssize_t count)
 {
     if (count != 2) return PyBool_FromLong(0);
-    PyObject* kind = polykern_kind(PyTuple_GetItem(self, 1), call[0], call[1]);
-    if (!kind) return 0;
-    PyObject* routes = PyDict_GetItem(PyTuple_GetItem(self, 0), kind);
+    PyObject* key = polykern_key(PyTuple_GetItem(self, 1), call[0], call[1]);
+    if (!key) return 0;
+    PyObject* routes = PyDict_GetItem(PyTuple_GetItem(self, 0), key);
     Py_IncRef(routes);  // another thread may replace them while the kernel runs
     PyObject* launched = follow_any(routes, call);
     Py_DecRef(routes);
-    Py_DecRef(kind);
+    Py_DecRef(key);
     return launched;
 }
 
-PyObject* polykern_shortcut(PyObject* self)
+PyObject* polykern_follower(PyObject* self)
 {
-    static PyMethodDef definition = {"shortcut", shortcut, METH_FASTCALL, 0};
+    static PyMethodDef definition = {"follow", follow_table, METH_FASTCALL, 0};
     return PyCMethod_New(&definition, self, 0, 0);
 }

@@ -1,7 +1,4 @@
-"""The contract's driver for `sim`, but that it takes IR and has no compiler.
-
-Work has finished when it is queued.
-"""
+"""The driver of `sim`: an `Interpreter`, whose work has finished when it is queued."""
 
 from __future__ import annotations
 
@@ -14,6 +11,7 @@ from polykern.runtime.devices.contract import Address, Bytes, Properties
 from polykern.runtime.devices.immediate import ImmediateStreams
 from polykern.runtime.devices.sim.memory import Storage
 from polykern.runtime.devices.sim.program import Program
+from polykern.runtime.devices.traits import Traits
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.memory.storage import View, on_host
 from polykern.transpiler import limits
@@ -25,6 +23,8 @@ if TYPE_CHECKING:
 
 class SimDriver(ImmediateStreams):
     target = "sim"
+    # Memory that was used before would not seem uninitialised.
+    _traits = Traits(interprets=True, pooled=False, survives_fork=True)
 
     def __init__(self, width: int) -> None:
         self.properties = Properties(

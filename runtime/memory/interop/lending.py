@@ -37,7 +37,7 @@ def capsule(view: View, stream: int | None, max_version: tuple[int, int] | None)
 
 def cuda_array_interface(view: View) -> dict[str, Any]:
     context = view.device._context
-    if context.is_host or (context.properties.dlpack_device or HOST)[0] != CUDA:
+    if (context.properties.dlpack_device or HOST)[0] != CUDA:
         raise AttributeError(f"an array on {view.device} has no __cuda_array_interface__")
     # The consumer names no stream, so the likeliest is taken: one that the user has made current.
     handle = max(owners.current_streams(dlpack_device(view)[1]), default=DEFAULT)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from polykern.runtime.launch.preparing import Shortcut
+from polykern.runtime.launch.warm import WarmPath
 
 _GEOMETRY = ("group_size", "ndrange", "groups")  # each may depend on those before it
 
@@ -22,8 +22,7 @@ class Choice:
         self, values: dict[str, Any], defaults: Mapping[str, Any], positional: Sequence[str]
     ) -> None:
         self._values, self._defaults, self._positional = values, defaults, positional
-        self.shortcut: Shortcut | None = None
-        self.repeats: Shortcut | None = None
+        self.warm = WarmPath()
 
     def keywords(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         keywords = {**self._values, **kwargs}
@@ -35,13 +34,6 @@ class Choice:
                     vars(chosen).update(zip(self._positional, args, strict=False), **keywords)
                 keywords[name] = vars(chosen)[name] = keywords[name](chosen)
         return keywords
-
-    def repeat(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        """Launches, if an earlier launch with this choice was like this one."""
-        shortcut, repeats = self.shortcut, self.repeats
-        return bool(
-            (shortcut and shortcut(args, keywords)) or (repeats and repeats(args, keywords))
-        )
 
 
 def combinations(candidates: Mapping[str, Sequence[Any]]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.launch.preparing import Launch
 from polykern.runtime.memory import copies, overlaps
 from polykern.runtime.memory.storage import Memory, View, address_of, spanned
@@ -29,10 +29,11 @@ class Scratch:
         self._written: dict[Reference, overlaps.Array] = {}
         arrays = {name: array for launch in launches for name, array in launch.arrays.items()}
         written = {name for launch in launches for name in launch.written}
+        in_place = device._context.traits.host_memory
         for cluster in _clusters(arrays):
             if written & cluster.keys():
                 self._written |= cluster
-            elif device is CPU or any(isinstance(array, View) for array in cluster.values()):
+            elif in_place or any(isinstance(array, View) for array in cluster.values()):
                 continue
             self.views |= _like(cluster, device)
             self._fill(cluster)

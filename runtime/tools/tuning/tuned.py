@@ -16,7 +16,6 @@ from polykern.runtime import settings
 from polykern.runtime.compile.fingerprints import digest
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.launch.preparing import Launch
-from polykern.runtime.tools import notebook
 from polykern.runtime.tools.tuning import records
 from polykern.runtime.tools.tuning.candidates import Choice, combinations
 from polykern.runtime.tools.tuning.records import Trial
@@ -66,11 +65,11 @@ class TunedKernel(Kernel):
         call = len(args), *kwargs, shapes_of((*args, *kwargs.values()))
         for choice, extent in self._recent.get(call, ()):
             keywords = choice.keywords(args, kwargs)
-            if _extent(keywords) == extent and choice.repeat(args, keywords):
+            if _extent(keywords) == extent and choice.warm.follow(args, keywords):
                 return
         choice, keywords = self._run_best(args, kwargs)
         recent = self._recent.get(call, ())
-        if (choice.shortcut or choice.repeats) and (choice, _extent(keywords)) not in recent:
+        if choice.warm and (choice, _extent(keywords)) not in recent:
             if len(self._recent) >= MAX_SHAPES:
                 self._recent.clear()
             self._recent[call] = (choice, _extent(keywords)), *recent[: MAX_RANGES - 1]
@@ -111,12 +110,8 @@ class TunedKernel(Kernel):
         for choice in self._rankings.get(key) or self._rank(key, args, kwargs):
             keywords = choice.keywords(args, kwargs)
             try:
-                if not choice.repeat(args, keywords):
-                    launch = self._prepare(args, keywords)
-                    self._last_types = notebook.worth_keeping(launch.request.specialisation)
-                    launch.run()
-                    choice.shortcut = launch.shortcut(choice.shortcut)
-                    choice.repeats = launch.repeats(choice.repeats)
+                if not choice.warm.follow(args, keywords):
+                    self._launch(args, keywords, choice.warm)
             except (LaunchError, CompileError) as error:  # the best may not divide this very size
                 refusal = refusal or error
             else:
@@ -133,10 +128,10 @@ class TunedKernel(Kernel):
             return self._prepare(args, choices[label].keywords(args, kwargs), scratch)
 
         launch = _first_that_fits(functools.partial(prepare, label, {}) for label in choices)
-        device = launch.compilation.device
+        device = launch.device
         if 0 in launch.extent:
             return list(choices.values())
-        if len(choices) == 1 or device._context.is_checker or launch.compilation.plan.prints:
+        if len(choices) == 1 or device._context.traits.interprets or launch.plan.prints:
             return self._rankings.setdefault(key, list(choices.values()))
         stored = digest(
             (self.__qualname__, file_text(self.__wrapped__), list(choices)),

@@ -24,8 +24,8 @@ def device(request, monkeypatch):
 @pytest.fixture
 def in_full(monkeypatch):
     """Grows by one for each launch that is checked in full."""
-    calls, original = [], kernel.Launch
-    monkeypatch.setattr(kernel, "Launch", lambda *args: calls.append(1) or original(*args))
+    calls, original = [], kernel.prepare
+    monkeypatch.setattr(kernel, "prepare", lambda *args: calls.append(1) or original(*args))
     return calls
 
 

@@ -1,4 +1,4 @@
-"""Routes as launcher.c reads them."""
+"""Routes as the compiled launcher (devices/cpu/launcher.c) reads them."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import ctypes
 import os
 import struct
 import types
-from typing import Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.launch.preparing import Launch
-from polykern.runtime.launch.routes import Instruction, Op, Recorder, UnusualError
+from polykern.runtime.launch.routes import Instruction, NoFastPath, Op, Recorder
 from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory import file_maps, overlaps
 from polykern.runtime.memory.storage import View
@@ -26,9 +25,13 @@ from polykern.transpiler.specialisation import (
     span_of,
 )
 
+if TYPE_CHECKING:
+    from polykern.runtime.launch.preparing import Launch
+    from polykern.runtime.launch.warm import FastPath, Table
+
 # What the launcher hashes to find the routes worth trying: these attributes of a value of this
 # type, or with none, which object it is. Of any other value it hashes the type.
-TELLING: dict[type, tuple[str, ...]] = {
+KEY_ATTRIBUTES: dict[type, tuple[str, ...]] = {
     np.ndarray: ("dtype",),
     types.FunctionType: ("__code__", "__closure__"),
     types.CellType: ("cell_contents",),
@@ -42,25 +45,25 @@ _SLOT_TYPES = (Scalar.BOOL, Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32, Sca
 _SLOT_KINDS: dict[Data, int] = {type: k for k, type in enumerate(_SLOT_TYPES, 1)}  # integers are 0
 
 
-class Route(NamedTuple):
-    code: bytes
-    objects: list[object]  # `code` has their addresses
-
-
-def record(launch: Launch, entry: int, cost: int) -> Route | None:
+def record(launch: Launch, table: Table) -> tuple[object, object, FastPath] | None:
     recorder = _Recorder(launch)
-    parameters = launch.compilation.plan.parameters
+    parameters = launch.plan.parameters
     try:
         sizes = recorder.record()
         for parameter in parameters:
             recorder.pass_on(parameter, sizes)
-    except UnusualError:
+    except NoFastPath:
         return None
+    call, program = launch.call, launch.program()
     counts = (len(recorder.steps), recorder.registers, len(recorder.elements), len(parameters))
-    limits = (MAX_NARROW_SPAN, launch.geometry.wide, MAX_ITEMS, launch.disjoint)
-    header = struct.pack("P9q3P", entry, *counts, cost, *limits, *map(id, _FOR_MAPS))
-    objects: list[object] = []
-    return Route(header + b"".join(_packed(step, objects) for step in recorder.steps), objects)
+    limits = (MAX_NARROW_SPAN, call.geometry.wide, MAX_ITEMS, launch.disjoint)
+    header = struct.pack(
+        "P9q3P", program.entry, *counts, program.cost, *limits, *map(id, _FOR_MAPS)
+    )
+    objects: list[object] = [program]  # the code has their addresses, so the route keeps them alive
+    code = header + b"".join(_packed(step, objects) for step in recorder.steps)
+    key = program.launcher.key(KEY_ATTRIBUTES, call.args, dict(call.kwargs))
+    return key, (code, objects), program.launcher.follower((table, KEY_ATTRIBUTES))
 
 
 class _Recorder(Recorder):
@@ -83,12 +86,12 @@ class _Recorder(Recorder):
 
     def _array(self, register: int, reference: Reference, value: Any) -> None:
         if isinstance(value, View):  # on any other device, `_host` is None
-            TELLING.setdefault(type(value), ("_host",))
+            KEY_ATTRIBUTES.setdefault(type(value), ("_host",))
             self._step(Op.TYPE, register, type(value))
             register, value = self._fetch(Op.ATTRIBUTE, register, "_host"), value._host
         array = np.asarray(value)
         if not (array.size and overlaps.is_native(array)):
-            raise UnusualError
+            raise NoFastPath
         self.elements[reference] = register
         self._step(Op.TYPE, register, type(value))
         self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)

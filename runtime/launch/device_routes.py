@@ -1,6 +1,6 @@
-"""Repeats launches on a device other than `cpu`, rechecking only what can have changed.
+"""Routes for a device with queues, which recheck only what can have changed.
 
-It follows the routes that the compiled launcher would, but in Python, as a GPU needs no C compiler.
+They have the steps that the compiled launcher takes, but in Python, as a GPU needs no C compiler.
 """
 
 from __future__ import annotations
@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from polykern.runtime.devices.contract import Address, Dimensions, preferences
-from polykern.runtime.launch import routes
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.rechecks import Rechecks, Registers
-from polykern.runtime.launch.routes import Op, Recorder, UnusualError
+from polykern.runtime.launch.routes import NoFastPath, Op, Recorder
 from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes, Window
@@ -32,33 +31,30 @@ from polykern.transpiler.specialisation import (
 )
 
 if TYPE_CHECKING:
-    from polykern.runtime.launch.preparing import Launch, Shortcut
+    from polykern.runtime.launch.preparing import Launch
+    from polykern.runtime.launch.warm import FastPath, Table
 
 MAX_GRIDS = 256  # of one route
 
 
-def including(launch: Launch, previous: Shortcut | None) -> Shortcut | None:
+def record(launch: Launch, table: Table) -> tuple[object, object, FastPath] | None:
+    """Transfers and pieces cost far more than preparing does, so they get no route."""
+    if not launch.queuing or launch.queuing.transfers or launch.plan.split:
+        return None
     try:
-        route = _Route(launch)
-    except UnusualError:
-        return previous
-    repeats = previous if isinstance(previous, _Repeats) else _Repeats()
-    routes.add(repeats.table, _kind(launch.args), route)
-    return repeats
+        return _key(launch.call.args), _Route(launch), functools.partial(_follow, table)
+    except NoFastPath:
+        return None
 
 
-class _Repeats:
-    def __init__(self) -> None:
-        self.table: dict[object, tuple[_Route, ...]] = {}
-
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        for route in self.table.get(_kind(args), ()):  # noqa: SIM110 (a generator is slow)
-            if route.follow(args, kwargs):
-                return True
-        return False
+def _follow(table: Table, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    for route in table.get(_key(args), ()):  # noqa: SIM110 (a generator is slow)
+        if route.follow(args, kwargs):
+            return True
+    return False
 
 
-def _kind(values: tuple[Any, ...]) -> tuple[object, ...]:
+def _key(values: tuple[Any, ...]) -> tuple[object, ...]:
     """Tells apart most calls that need different routes."""
     kinds: list[object] = []
     for value in values:
@@ -70,7 +66,7 @@ def _kind(values: tuple[Any, ...]) -> tuple[object, ...]:
         elif kind is np.ufunc or kind is types.BuiltinFunctionType:
             kinds.append(id(value))
         else:
-            kinds.append(_kind(value) if kind is tuple else kind)
+            kinds.append(_key(value) if kind is tuple else kind)
     return tuple(kinds)
 
 
@@ -113,10 +109,10 @@ class _Recorder(Recorder):
         return self._passed(reference)
 
     def _array(self, register: int, reference: Reference, value: Any) -> None:
-        if not isinstance(value, View) or reference in self._launch.arguments.foreign:
-            raise UnusualError
+        if not isinstance(value, View) or reference in self._launch.call.arguments.foreign:
+            raise NoFastPath
         if _form(value._window, value.itemsize).compiled_for is None:
-            raise UnusualError
+            raise NoFastPath
         self._step(Op.TYPE, register, type(value))
         self._dtype(self._fetch(Op.ATTRIBUTE, register, "_dtype"), value.dtype)
         self.views[reference] = register, value
@@ -124,19 +120,21 @@ class _Recorder(Recorder):
 
 class _Route:
     def __init__(self, launch: Launch) -> None:
-        self._plan, self._program = launch.compilation.plan, launch.program()
-        self._device = launch.compilation.device
+        self._plan, self._program = launch.plan, launch.program()
+        self._device = launch.device
         self._context = self._device._context
         self._offsets = launch.request.adaptations.offsets
         self._joined = launch.request.specialisation.joined
         self._joins = joins_arrays(self._context.driver.target)
-        self._disjoint, self._wide = launch.disjoint, launch.geometry.wide
-        self._preferences = preferences(self._program, launch.geometry.group_size)
-        self._by_groups = launch.geometry.keyword == "groups"
+        self._disjoint, self._wide = launch.disjoint, launch.call.geometry.wide
+        self._preferences = preferences(self._program, launch.call.geometry.group_size)
+        self._by_groups = launch.call.geometry.keyword == "groups"
         self._grids: dict[Axes, tuple[Dimensions, Dimensions, Registers] | None] = {}
 
         recorder = _Recorder(launch)
         sizes = recorder.record()
+        if launch.loaded().plan.split:  # which only the loaded program can tell
+            raise NoFastPath
         parameters = self._plan.parameters
         sources = [p.reference and recorder.register_of(p.reference) for p in parameters]
         self._checks = Rechecks(recorder.steps)

@@ -1,0 +1,22 @@
+"""How a driver differs in kind from a GPU's, where `Properties` say only how large its device is.
+
+The runtime never asks which device it has. It asks for the trait that it cares about, and a driver
+that declares none, as every plug-in, is taken for a GPU's. Some traits oblige the driver to have
+more methods, which `contract.py` lists.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Traits(NamedTuple):
+    # A buffer is a NumPy array, and kernels use the caller's arrays in place.
+    host_memory: bool = False
+    # The driver is a `HostDriver`: a program takes a whole range, with no grid and no queue.
+    has_launcher: bool = False
+    # The driver is an `Interpreter`: it checks the IR as it runs it, and its times mean nothing.
+    interprets: bool = False
+    # Dropped buffers are used again. If not, each comes new from the driver, and holds zeros.
+    pooled: bool = True
+    survives_fork: bool = False

@@ -1,0 +1,110 @@
+"""The part of a launch that a device with queues and memory of its own needs, and running it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from polykern.runtime import printing
+from polykern.runtime.devices.contract import Address, Program, preferences
+from polykern.runtime.launch import staging
+from polykern.runtime.memory.storage import View
+from polykern.runtime.memory.windows import Axes, Window
+from polykern.targets.emitted import PlannedParameter
+from polykern.targets.gpu.launches import Grid
+from polykern.transpiler.specialisation import Reference
+
+if TYPE_CHECKING:
+    from polykern.runtime.compile.compilations import Compilation
+    from polykern.runtime.devices.queues import Queue
+    from polykern.runtime.launch.call import Call
+    from polykern.runtime.launch.preparing import Arrays, Launch
+
+
+class Queuing(NamedTuple):
+    grid: Grid  # for a usual program, until `Launch.loaded` has asked the real one
+    views: Mapping[Reference, View]  # the arrays that are on the device
+    transfers: tuple[staging.Transfer, ...]  # bring the others there, and back
+    windows: Mapping[Reference, Window]  # where each of either kind lies in its buffer
+    needs_offsets: bool  # some array starts inside its buffer, and the device cannot point there
+
+    @staticmethod
+    def of(
+        compilation: Compilation,
+        extent: Axes,
+        call: Call,
+        arrays: Arrays,
+        written: Collection[Reference],
+        disjoint: bool,
+    ) -> Queuing:
+        on_host = {name: a for name, a in arrays.items() if isinstance(a, np.ndarray)}
+        views = {name: a for name, a in arrays.items() if not isinstance(a, np.ndarray)}
+        transfers = staging.transfers(on_host, written, disjoint)
+        windows = {name: view._window for name, view in views.items()}
+        windows |= {m.name: m.window for transfer in transfers for m in transfer.members}
+        needs_offsets = not compilation.device._context.properties.pointer_offsets and any(
+            window.offset for window in windows.values()
+        )
+        grid = _grid(compilation, extent, call, None)
+        return Queuing(grid, views, transfers, windows, needs_offsets)
+
+    def for_program(self, launch: Launch, program: Program) -> Queuing:
+        return Queuing(_grid(launch.compilation, launch.extent, launch.call, program), *self[1:])
+
+    def run(self, launch: Launch) -> None:
+        """Returns once it is queued, unless it prints or is given NumPy's arrays."""
+        queue = launch.stream._queue if launch.stream else launch.device._context.queue
+        if not launch.plan.prints:
+            self._run(launch, queue)
+            return
+        with printing.in_order():
+            self._run(launch, queue)
+            queue.synchronize()  # only then does a device hand its output over
+
+    def _run(self, launch: Launch, queue: Queue) -> None:
+        if not self.transfers:
+            self._enqueue(launch, self.views, queue)
+            if any(isinstance(a, np.ndarray) for a in launch.call.arguments.arrays.values()):
+                queue.synchronize()
+            return
+        sent, views = [], dict(self.views)
+        try:
+            for transfer in self.transfers:
+                sent.append(transfer.send(launch.device, queue))
+                views |= {member.name: sent[-1].on_device for member in transfer.members}
+            self._enqueue(launch, views, queue)
+            for each in sent:
+                each.fetch(queue)
+        finally:  # nothing may use the caller's memory afterwards
+            queue.synchronize()
+        for each in sent:
+            each.unpack()
+
+    def _enqueue(self, launch: Launch, views: Mapping[Reference, View], queue: Queue) -> None:
+        def argument(parameter: PlannedParameter, value: Any) -> Any:
+            if (name := parameter.reference) is None:
+                return None
+            if parameter.part != "pointer":
+                return parameter.type.dtype.type(value)
+            offset = 0 if launch.takes_offset(name) else self.windows[name].offset
+            return Address(views[name]._memory.buffer, offset)
+
+        grid, program, parameters = self.grid, launch.program(), launch.plan.parameters
+        accesses = [view._access(name in launch.written) for name, view in views.items()]
+        arguments = list(map(argument, parameters, launch.values))
+        with queue.submitting(accesses, program) as stream:
+            for piece in grid.pieces():
+                values: list[Any] = [
+                    p.type.dtype.type(grid.value(p, piece)) if given is None else given
+                    for p, given in zip(parameters, arguments, strict=True)
+                ]
+                program.launch(values, piece.groups, grid.group_size, stream)
+
+
+def _grid(compilation: Compilation, extent: Axes, call: Call, program: Program | None) -> Grid:
+    properties = compilation.device._context.properties
+    wanted = preferences(program, call.geometry.group_size)
+    limit = (program or properties).max_group_size
+    return Grid.of(compilation.plan, extent, properties, limit, wanted)
