@@ -133,7 +133,7 @@ class Names:
         def visit(block: ir.Block, counter: Sequence[ir.Var] = ()) -> None:
             scope = [declare(v, rivals=_written(block)) for v in counter if v not in everywhere]
             for statement in block:
-                own = declared(statement)
+                own = traversal.declared(statement)
                 if not isinstance(statement, ir.For):
                     scope += [declare(var) for var in own if var not in everywhere]
                     own = ()
@@ -152,19 +152,14 @@ class Names:
         visit(function.body)
 
 
-def declared(statement: ir.Stmt) -> tuple[ir.Var, ...]:
-    """The variables that a statement itself declares."""
-    match statement:
-        case ir.Allocate(var) | ir.Declare(var) | ir.For(var):
-            return (var,)
-        case ir.Assign() | ir.Atomic() | ir.Invoke() | ir.Exchange() if statement.declares:
-            return traversal.assigned(statement)
-    return ()
-
-
 def _written(block: ir.Block) -> set[str]:
     """The user's names that a block declares."""
-    return {v.name for s in traversal.statements(block) for v in declared(s) if not v.generated}
+    return {
+        v.name
+        for s in traversal.statements(block)
+        for v in traversal.declared(s)
+        if not v.generated
+    }
 
 
 class _Uses:
@@ -176,7 +171,7 @@ class _Uses:
         self.called: set[str] = set()  # library functions
         types: dict[Type, None] = {}
         for statement in traversal.statements(function.body):
-            self.declarations.update(declared(statement))
+            self.declarations.update(traversal.declared(statement))
             if isinstance(statement, ir.Invoke):
                 self.outer[statement.function] = None
             for expression in traversal.expressions(statement):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.locality.interchange import rounds
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -37,7 +36,7 @@ def cost(root: ir.Function) -> int | None:
 
     for function in traversal.functions(root):
         loops = (s for s in traversal.statements(function.body) if isinstance(s, ir.For | ir.While))
-        if nodes.is_native(function) or None in map(rounds, loops):
+        if function.is_native or None in map(rounds, loops):
             return None
         costs[function] = sum(map(of_statement, function.body))
     return max(1, costs[root])

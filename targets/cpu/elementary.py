@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 
 from polykern.targets.c.expressions import known_value
-from polykern.targets.cpu import nodes
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Scalar
@@ -92,7 +91,7 @@ def always_inlined(root: ir.Function) -> set[ir.Function]:
     None, if that would make too many copies."""
     copies: dict[ir.Function, int] = {}
     for function in traversal.functions(root):
-        own = (e for e in nodes.all_expressions(function.body) if isinstance(e, ir.Op))
+        own = (e for e in traversal.all_expressions(function.body) if isinstance(e, ir.Op))
         inherited = (copies[callee] for callee in traversal.callees(function))
         copies[function] = sum(map(has_vector_form, own)) + sum(inherited)
     return {f for f, count in copies.items() if count} if copies[root] <= MAX_COPIES else set()

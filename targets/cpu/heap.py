@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from polykern.targets.cpu import nodes
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_statements
 
 STACK_BYTES = 128 * 1024  # besides one work-item's private arrays
 ALIGNMENT = 64
@@ -25,7 +25,7 @@ def move_to_heap(body: ir.Block) -> tuple[ir.Block, dict[ir.Var, int], int]:
         else:
             offsets[var] = heap
             heap += size
-    body = nodes.expand(
+    body = map_statements(
         body, lambda s: () if isinstance(s, ir.Allocate) and s.var in offsets else (s,)
     )
     return body, offsets, heap

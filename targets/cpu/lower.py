@@ -9,9 +9,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from polykern.targets.cpu import nodes
-from polykern.targets.cpu.constants import spell_constants
-from polykern.targets.cpu.exits import remove_exits
 from polykern.targets.cpu.groups.atomics import relax_shared_atomics
 from polykern.targets.cpu.groups.barriers import split_at_barriers
 from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT
@@ -19,12 +16,10 @@ from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids, uses_subgroups
 from polykern.targets.cpu.groups.spin_locks import may_hold_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
-from polykern.targets.cpu.inline import inline
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.outline import outline
 from polykern.targets.cpu.prune import prune
-from polykern.targets.cpu.structs import split_structs
 from polykern.targets.cpu.vectorise.counted import count_loops
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.targets.cpu.vectorise.indices import widen_indices
@@ -32,12 +27,18 @@ from polykern.targets.cpu.vectorise.register_tiles import mark_rows
 from polykern.targets.cpu.vectorise.rows import Budget, optimise_row
 from polykern.targets.cpu.vectorise.vectors import annotate
 from polykern.targets.cpu.vectorise.whole_rows import specialise_whole_row
+from polykern.targets.cpu.weights import weight
 from polykern.targets.cpu.zeros import keep_nan
 from polykern.targets.plan import shared_bytes
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.folding import fold, integer_value
+from polykern.transpiler.ir.rebuilding import map_functions, map_statements, rename
 from polykern.transpiler.passes.declare import declare
-from polykern.transpiler.passes.rebuilding import map_functions
+from polykern.transpiler.passes.folding import propagate_constants
+from polykern.transpiler.passes.inlining import inline
+from polykern.transpiler.passes.jumps import remove_jumps
+from polykern.transpiler.passes.struct_splitting import split_structs
 
 LARGE_WEIGHT = 1000  # past it, the time to compile counts for more than the last bit of speed
 
@@ -58,11 +59,11 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     ids = Ids(kernel)
     body = traversal.rewrite_block(_structured(kernel.function, optimise), ids.replace)
     if optimise:
-        written = {var for var in nodes.writes(kernel.function.body) if not var.generated}
-        body = prune(count_loops(spell_constants(body, written)))
+        written = {var for var in traversal.writes(kernel.function.body) if not var.generated}
+        body = prune(count_loops(propagate_constants(body, written)))
     shared = tuple(s for s in body if shared_bytes(s))
     body = tuple(s for s in body if not shared_bytes(s))
-    is_large = nodes.weight(body) > LARGE_WEIGHT
+    is_large = weight(body) > LARGE_WEIGHT
     budget = Budget(least_weight=MAX_REGION_WEIGHT if is_large else 0)
 
     def lanes(region: ir.For, width: int) -> ir.Block:
@@ -81,7 +82,7 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
         if optimise and not is_large:
             body, block = batch_groups(prune(body), ids)
     else:
-        body = row(nodes.count_up(ids.lane, ids.zero, ids.count, body, kernel.function.span))
+        body = row(builder.count_up(ids.lane, ids.zero, ids.count, body, kernel.function.span))
         width = block = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
     if optimise and not is_large:
         body = add_prefetches(body, list(ids.lanes)) if width < WIDE_BLOCK else body
@@ -107,7 +108,7 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
 
 
 def _map_regions(body: ir.Block, ids: Ids, change: Callable[[ir.For], ir.Block]) -> ir.Block:
-    return nodes.expand(
+    return map_statements(
         body, lambda s: change(s) if isinstance(s, ir.For) and s.counter is ids.lane else (s,)
     )
 
@@ -122,14 +123,13 @@ def _structured(function: ir.Function, optimise: bool) -> ir.Block:
     """The body with helpers inlined, no jump but `break`, and no parameter assigned."""
     body = inline(function, optimise)
     body = split_structs(body) if optimise else body
-    changed = set(nodes.writes(body))
-    copies = {var: nodes.twin(var) for var in function.parameters if var in changed}
+    changed = set(traversal.writes(body))
+    copies = {var: builder.twin(var) for var in function.parameters if var in changed}
+    body = traversal.rewrite_block(body, fold)
     body = (
         *(s for s in body if isinstance(s, ir.Allocate)),
         *(ir.Assign(copy, var, span=function.span) for var, copy in copies.items()),
-        *remove_exits(
-            nodes.rename(tuple(s for s in body if not isinstance(s, ir.Allocate)), copies)
-        ),
+        *remove_jumps(rename(tuple(s for s in body if not isinstance(s, ir.Allocate)), copies)),
     )
     function = declare(replace(function, body=body))
     return declare(replace(function, body=prune(function.body))).body
@@ -143,8 +143,8 @@ def _revisits_lanes(body: ir.Block, lane: ir.Var) -> bool:
         or (
             isinstance(s, ir.For)
             and s.counter is not lane
-            and nodes.integer_value(s.step) is not None
-            and lane in nodes.writes(s.body)
+            and integer_value(s.step) is not None
+            and lane in traversal.writes(s.body)
         )
         for s in traversal.statements(body)
     )

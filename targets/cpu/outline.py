@@ -5,10 +5,9 @@ A C compiler's time grows faster than the length of a function, but only in step
 
 from __future__ import annotations
 
-from polykern.targets.cpu import nodes
-from polykern.targets.names import declared
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import rename
 
 
 class Piece(ir.Function):
@@ -17,14 +16,14 @@ class Piece(ir.Function):
 
 def outline(region: ir.For) -> ir.Invoke:
     """A region assigns only its own variables, so it can take the others by value."""
-    own = {var for s in traversal.statements((region,)) for var in declared(s)}
-    twins = {var: nodes.twin(var) for var in nodes.mentions((region,))}
+    own = {var for s in traversal.statements((region,)) for var in traversal.declared(s)}
+    twins = {var: builder.twin(var) for var in traversal.mentions((region,))}
     outer = tuple(var for var in twins if var not in own)
     piece = Piece(
         f"line{region.span.line}",
         parameters=tuple(twins[var] for var in outer),
         results=(),
-        body=nodes.rename((region,), twins),
+        body=rename((region,), twins),
         span=region.span,
         pure=False,
     )

@@ -8,7 +8,7 @@ from polykern.targets.c import printing
 from polykern.targets.c.dialect import Dialect, Form, Precedence
 from polykern.targets.c.expressions import INFIX, Code, Printer
 from polykern.targets.c.statements import Writer
-from polykern.targets.cpu import elementary, nodes
+from polykern.targets.cpu import elementary
 from polykern.targets.cpu.locality.prefetch import Prefetch
 from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.vectorise.guards import CROSSES_ABOVE, CROSSES_BELOW
@@ -16,8 +16,9 @@ from polykern.targets.cpu.vectorise.masks import BLEND
 from polykern.targets.cpu.vectorise.vectors import Pragma
 from polykern.targets.cpu.zeros import Zeros
 from polykern.targets.names import Names
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar
 
 DIALECT = Dialect(
@@ -68,7 +69,7 @@ class CpuPrinter(Printer):
         return super().code(expression)
 
     def is_infix(self, op: ir.Op) -> bool:
-        last = nodes.integer_value(op.operands[-1])
+        last = integer_value(op.operands[-1])
         if op.name in ("div", "rem") and op.type.is_integer:
             return last not in (None, 0, -1)
         if op.name in ("shl", "shr"):
@@ -76,10 +77,10 @@ class CpuPrinter(Printer):
         return super().is_infix(op) and not self._zeros.may_lose_sign(op)
 
     def function(self, op: ir.Op) -> Code:
-        source = nodes.scalar(op.operands[0])
+        source = builder.scalar(op.operands[0])
         if op.name in ("shl", "shr"):
             mask = ir.Literal(_promoted_bits(op.type) - 1, Scalar.INT32)
-            count = nodes.op("bit_and", nodes.cast(op.operands[1], Scalar.INT32), mask)
+            count = builder.op("bit_and", builder.cast(op.operands[1], Scalar.INT32), mask)
             return self.infix(ir.Op(op.name, (op.operands[0], count), op.type))
         if exponent := elementary.root_power(op):
             hint = f"pow_{'minus_' * (exponent < 0)}{abs(exponent) * 2:.0f}_over_2_{op.type}"
@@ -117,7 +118,7 @@ class CpuPrinter(Printer):
         )
 
     def _truncate(self, operand: ir.Expr, type: Scalar) -> Code:
-        source, through = nodes.scalar(operand), type if type.bits >= 32 else Scalar.INT32
+        source, through = builder.scalar(operand), type if type.bits >= 32 else Scalar.INT32
         limit = 2.0 ** (through.bits - through.is_signed)
         name = self.require(
             "truncate",
@@ -139,7 +140,7 @@ def _widens_floats(root: ir.Function) -> bool:
     return any(
         isinstance(e, ir.Cast) and e.type is Scalar.FLOAT64 and _is_float(e.operand)
         for function in traversal.functions(root)
-        for e in nodes.all_expressions(function.body)
+        for e in traversal.all_expressions(function.body)
     )
 
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets.cpu import nodes
-from polykern.targets.names import declared
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 
 
 def prune(block: ir.Block) -> ir.Block:
@@ -56,11 +54,11 @@ def _block(block: ir.Block, read: set[ir.Var], read_later: set[ir.Var]) -> ir.Bl
             case ir.If(condition, then, otherwise) if _is_empty(then):
                 if _is_empty(otherwise):
                     continue
-                opposite = nodes.op("logical_not", condition)
+                opposite = builder.negation(condition)
                 statement = dataclasses.replace(
                     statement, condition=opposite, then=otherwise, otherwise=()
                 )
-        read_later.difference_update(declared(statement))
+        read_later.difference_update(traversal.declared(statement))
         read_later.update(variables_read(statement))
         kept.append(statement)
     return tuple(reversed(kept))

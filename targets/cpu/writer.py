@@ -6,7 +6,6 @@ import dataclasses
 
 from polykern.targets import comments
 from polykern.targets.c.statements import signature
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.cost import cost
 from polykern.targets.cpu.groups.ids import SUBGROUP
 from polykern.targets.cpu.heap import move_to_heap
@@ -18,6 +17,7 @@ from polykern.targets.names import Names
 from polykern.targets.plan import build_plan, total_shared_bytes
 from polykern.targets.rendering import finish
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.traversal import functions
 
@@ -31,7 +31,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         kernel = emulate(kernel, SUBGROUP)
     lowered = lower(kernel, optimise)
     body, offsets, heap_bytes = move_to_heap(lowered.function.body)
-    used = nodes.mentions(body)
+    used = traversal.mentions(body)
     own = [var for var in kernel.function.parameters if var in used]
     launch = (*lowered.positions, *lowered.extents, lowered.length, *offsets)
     parameters = (*own, *(var for var in launch if var in used))
@@ -75,7 +75,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     needed = "-O3 -fopenmp-simd -fwrapv -fno-strict-aliasing"
     needed += "" if kernel.fma else " -ffp-contract=off"
     header = comments.header(kernel, f"Compile with {needed}.")
-    prologue = writer.macros("prologue", native=any(map(nodes.is_native, functions(function))))
+    prologue = writer.macros("prologue", native=any(f.is_native for f in functions(function)))
     text = writer.file(header, prologue.split("\n"), helpers, entry)
     plan = dataclasses.replace(build_plan(kernel, names), shared_bytes=shared_bytes)
     return finish(text, dataclasses.replace(plan, entry=name, cost=cost(kernel.function)))

@@ -12,11 +12,11 @@ from polykern.transpiler.analysis.uniformity import agreed_operand, uniformity
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.rebuilding import map_functions, map_statements
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.copy_propagation import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
-from polykern.transpiler.passes.rebuilding import map_functions, map_statements
 
 
 def emulate(kernel: ir.Kernel, width: int = 32) -> ir.Kernel:

@@ -5,11 +5,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from polykern.targets.emulated_subgroups.routines import Routines, apply
+from polykern.targets.emulated_subgroups.routines import Routines
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_statements
 from polykern.transpiler.ir.types import Buffer, Pointer
-from polykern.transpiler.passes.rebuilding import map_statements
 
 
 def pass_down(kernel: ir.Kernel, routines: Routines) -> ir.Kernel:
@@ -80,7 +80,7 @@ def _linear_id(kernel: ir.Kernel) -> ir.Expr:
     assert kernel.group_size
     linear: ir.Expr = ir.Id("local_id", 0, kernel.index_type)
     for axis, size in enumerate(kernel.group_size[1:], 1):
-        linear = apply(
-            "add", apply("mul", linear, size), ir.Id("local_id", axis, kernel.index_type)
+        linear = builder.op(
+            "add", builder.op("mul", linear, size), ir.Id("local_id", axis, kernel.index_type)
         )
     return linear

@@ -13,17 +13,16 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from polykern.targets.emulated_subgroups.routines import Routines, apply
+from polykern.targets.emulated_subgroups.routines import Routines
 from polykern.transpiler.analysis.flow import variables_assigned
 from polykern.transpiler.analysis.uniformity import Level, uniformity
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect, effects_of
 from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.rebuilding import rename
 from polykern.transpiler.ir.types import Scalar, Type
-from polykern.transpiler.passes.rebuilding import substitute
 
-_TRUE, _FALSE = ir.Literal(True, Scalar.BOOL), ir.Literal(False, Scalar.BOOL)
 _JUMPS = frozenset({ir.Break, ir.Continue, ir.Return})
 
 _Pieces = list[tuple[ir.Var | None, ir.Stmt]]  # statements, each with the mask that guards it
@@ -90,7 +89,7 @@ def _with_own_variables(
         function,
         parameters=tuple(new[var] for var in function.parameters),
         results=tuple(new[var] for var in function.results),
-        body=substitute(function.body, new),
+        body=rename(function.body, new),
     )
 
 
@@ -117,7 +116,7 @@ class _Predicator:
         active = self._versions.variable("active", Scalar.BOOL, id(function))
         body = self._block(function.body, _Place((active,), 0, frozenset()))
         end = (ir.Return(self._results, span=function.span),) if self._results else ()
-        return (ir.Assign(active, _TRUE, span=function.span), *body, *end)
+        return (ir.Assign(active, builder.TRUE, span=function.span), *body, *end)
 
     def _guard(self, statement: ir.Stmt, place: _Place) -> ir.Var | None:
         mask = place.masks[-1]
@@ -167,7 +166,7 @@ class _Predicator:
         self.partial.update(place.masks[first:])
         changes = [
             *zip(self._results, traversal.operands(jump), strict=False),
-            *((mask, _FALSE) for mask in place.masks[first:]),
+            *((mask, builder.FALSE) for mask in place.masks[first:]),
         ]
         return [(guard, ir.Assign(var, value, span=jump.span)) for var, value in changes]
 
@@ -178,7 +177,7 @@ class _Predicator:
         self.partial.update((taken, passed))
         pieces: list[ir.Stmt] = [
             ir.Assign(taken, _both(guard, branch.condition), span=branch.span),
-            ir.Assign(passed, _both(guard, apply("logical_not", taken)), span=branch.span),
+            ir.Assign(passed, _both(guard, builder.negation(taken)), span=branch.span),
         ]
         deferred = _JUMPS if _waits(branch.otherwise) else place.deferred
         pieces += self._block(branch.then, _Place((*place.masks, taken), place.loop, deferred))
@@ -193,7 +192,7 @@ class _Predicator:
         deferred = frozenset({ir.Break, ir.Return}) if waits else place.deferred & {ir.Return}
         inside = _Place((*place.masks, looping, running), len(place.masks), deferred)
         body = (ir.Assign(running, looping, span=span), *self._block(loop.body, inside))
-        enter: _Pieces = [(None, ir.Assign(looping, guard or _TRUE, span=span))]
+        enter: _Pieces = [(None, ir.Assign(looping, guard or builder.TRUE, span=span))]
         if in_step:
             return [*enter, (None, replace(loop, body=body))]
 
@@ -203,16 +202,19 @@ class _Predicator:
             enter.append((guard, ir.Assign(upcoming, loop.start, span=span)))
             advance = (
                 ir.Assign(counter, upcoming, span=span),
-                ir.Assign(upcoming, apply("add", upcoming, loop.step), span=span),
+                ir.Assign(upcoming, builder.op("add", upcoming, loop.step), span=span),
             )
-            body = (ir.If(looping, advance, span=span), *substitute(body, {loop.counter: counter}))
+            body = (ir.If(looping, advance, span=span), *rename(body, {loop.counter: counter}))
         condition = loop.condition if isinstance(loop, ir.While) else _in_range(upcoming, loop)
         test: list[ir.Stmt] = [ir.Assign(looping, _both(looping, condition), span=span)]
         anyone = self._variable("anyone", loop) if waits else looping
         if waits:
             test.append(ir.Invoke(self._versions.routines.vote, (looping,), (anyone,), span=span))
-        test.append(ir.If(apply("logical_not", anyone), (ir.Break(span=span),), span=span))
-        return [*enter, (None, ir.While(_TRUE, (*test, *body), span=span, comment=loop.comment))]
+        test.append(ir.If(builder.negation(anyone), (ir.Break(span=span),), span=span))
+        return [
+            *enter,
+            (None, ir.While(builder.TRUE, (*test, *body), span=span, comment=loop.comment)),
+        ]
 
     def _stays_in_step(self, loop: ir.While | ir.For) -> bool:
         """Whether the whole group can follow the loop as it is written, really there or not."""
@@ -268,17 +270,17 @@ def _joined(pieces: _Pieces) -> Iterator[ir.Stmt]:
 
 
 def _both(mask: ir.Var | None, condition: ir.Expr) -> ir.Expr:
-    if mask is None or condition == _TRUE:
+    if mask is None or condition == builder.TRUE:
         return mask or condition
-    return apply("logical_and", mask, condition)
+    return builder.op("logical_and", mask, condition)
 
 
 def _in_range(counter: ir.Var, loop: ir.For) -> ir.Expr:
-    below, above = apply("lt", counter, loop.stop), apply("gt", counter, loop.stop)
+    below, above = builder.op("lt", counter, loop.stop), builder.op("gt", counter, loop.stop)
     if loop.direction:
         return below if loop.direction > 0 else above
-    falls = apply("logical_and", apply("lt", loop.step, 0), above)
-    return ir.Select(apply("gt", loop.step, 0), below, falls, Scalar.BOOL)
+    falls = builder.op("logical_and", builder.op("lt", loop.step, 0), above)
+    return ir.Select(builder.op("gt", loop.step, 0), below, falls, Scalar.BOOL)
 
 
 def _is_harmless(expression: ir.Expr) -> bool:

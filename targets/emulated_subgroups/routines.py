@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 
+from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
@@ -16,14 +17,6 @@ from polykern.transpiler.ir.types import Buffer, Scalar, Space
 _SOURCES = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "bit_xor"}
 _SELECTORS = {"shuffle": "wanted", "shuffle_xor": "mask"}
 _BITWISE = {"and": "bit_and", "or": "bit_or", "xor": "bit_xor"}
-
-
-def apply(name: str, first: ir.Expr, *others: ir.Expr | int) -> ir.Op:
-    """Numbers take the type of the first operand."""
-    type = first.type
-    assert isinstance(type, Scalar)
-    rest = (ir.Literal(each, type) if isinstance(each, int) else each for each in others)
-    return ir.Op(name, (first, *rest), Scalar.BOOL if OPERATIONS[name].result == "bool" else type)
 
 
 class Routines:
@@ -50,7 +43,7 @@ class Routines:
             return self._index(self._width)
         if self._items <= self._width:
             return self.position if kind == "lane_id" else self._index(0)
-        return apply("rem" if kind == "lane_id" else "div", self.position, self._width)
+        return builder.op("rem" if kind == "lane_id" else "div", self.position, self._width)
 
     def exchange(self, exchange: ir.Exchange) -> tuple[ir.Function, tuple[ir.Expr, ...]]:
         """The function to call in its place, and the arguments."""
@@ -58,7 +51,7 @@ class Routines:
         assert isinstance(type, Scalar)
         if exchange.kind != "ballot":
             return self._shuffle(exchange.kind, type), exchange.operands
-        bit = apply("shl", ir.Cast(exchange.operands[0], type), self.id("lane_id"))
+        bit = builder.op("shl", ir.Cast(exchange.operands[0], type), self.id("lane_id"))
         return self._combine("reduce", "or", type), (bit,)
 
     def collective(self, function: ir.Function) -> ir.Function | None:
@@ -84,11 +77,11 @@ class Routines:
             "Whether this is true for any work-item of the group.",
             (wanted,),
             found,
-            ir.If(apply("eq", self.position, 0), (lowered,), span=span),
+            ir.If(builder.op("eq", self.position, 0), (lowered,), span=span),
             ir.Barrier(span=span),
             ir.If(wanted, (raised,), span=span),
             ir.Barrier(span=span),
-            ir.Assign(found, apply("ne", flag, 0), span=span),
+            ir.Assign(found, builder.op("ne", flag, 0), span=span),
         )
 
     def _new_shuffle(self, kind: str, type: Scalar) -> ir.Function:
@@ -98,9 +91,9 @@ class Routines:
         source = ir.Var("source", Scalar.UINT32)  # so that one below zero is past the last
         named: ir.Expr = ir.Cast(selector, Scalar.UINT32)
         if kind in _SOURCES:
-            named = apply(_SOURCES[kind], ir.Cast(self.id("lane_id"), Scalar.UINT32), named)
+            named = builder.op(_SOURCES[kind], ir.Cast(self.id("lane_id"), Scalar.UINT32), named)
         count = self._count()
-        exists = apply(
+        exists = builder.op(
             "lt", source, count if isinstance(count, int) else ir.Cast(count, Scalar.UINT32)
         )
         theirs = self._of_lane(lanes, ir.Cast(source, self._index_type))
@@ -120,8 +113,10 @@ class Routines:
         value, combined = ir.Var("value", type), ir.Var("combined", type)
         total, lane = ir.Var("total", type), ir.Var("lane", self._index_type)
         own = ir.Element(lanes, (self.position,))
-        other = ir.Element(lanes, (apply("add", self.position, lane),))
-        step = ir.Assign(total, apply(_BITWISE.get(operator, operator), total, other), span=span)
+        other = ir.Element(lanes, (builder.op("add", self.position, lane),))
+        step = ir.Assign(
+            total, builder.op(_BITWISE.get(operator, operator), total, other), span=span
+        )
         each = (step, ir.Store(other, total, span=span)) if kind == "scan" else (step,)
         count, one = self._count(), self._index(1)
         stop = self._index(count) if isinstance(count, int) else count
@@ -139,7 +134,7 @@ class Routines:
             combined,
             ir.Store(own, value, span=span),
             ir.Barrier(span=span),
-            ir.If(apply("eq", self.id("lane_id"), 0), lead, span=span),
+            ir.If(builder.op("eq", self.id("lane_id"), 0), lead, span=span),
             ir.Barrier(span=span),
             ir.Assign(combined, answer, span=span),
         )
@@ -172,14 +167,16 @@ class Routines:
         """The position of this subgroup's first lane."""
         if self._items <= self._width:
             return self._index(0)
-        return apply("mul", self.id("subgroup_id"), self._width)
+        return builder.op("mul", self.id("subgroup_id"), self._width)
 
     def _of_lane(self, lanes: ir.Var, lane: ir.Expr) -> ir.Element:
         alone = self._items <= self._width
-        return ir.Element(lanes, (lane if alone else apply("add", self._first(), lane),))
+        return ir.Element(lanes, (lane if alone else builder.op("add", self._first(), lane),))
 
     def _count(self) -> ir.Expr | int:
         """How many lanes this subgroup has."""
         if self._items < self._width or self._items % self._width == 0:
             return min(self._items, self._width)
-        return apply("min", apply("sub", self._index(self._items), self._first()), self._width)
+        return builder.op(
+            "min", builder.op("sub", self._index(self._items), self._first()), self._width
+        )

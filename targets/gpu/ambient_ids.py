@@ -8,7 +8,7 @@ from typing import get_args
 
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.passes.rebuilding import map_functions, map_statements
+from polykern.transpiler.ir.rebuilding import map_functions, map_statements
 
 _Ids = dict[ir.Var, ir.Id]
 

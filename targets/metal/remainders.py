@@ -10,8 +10,8 @@ from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.passes.rebuilding import map_functions
 
 
 def define_remainders(kernel: ir.Kernel) -> ir.Kernel:

@@ -8,7 +8,7 @@ import math
 import re
 from typing import NamedTuple, assert_never, get_args
 
-from polykern.targets.names import Names, declared
+from polykern.targets.names import Names
 from polykern.transpiler import language
 from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.errors import InternalError
@@ -97,7 +97,7 @@ class PythonPrinter:
             self._taken.add(self.names[function])
             self._taken.update(self.names[parameter] for parameter in function.parameters)
             for statement in traversal.statements(function.body):
-                self._taken.update(self.names[var] for var in declared(statement))
+                self._taken.update(self.names[var] for var in traversal.declared(statement))
                 for expression in traversal.expressions(statement):
                     if isinstance(expression, ir.Lookup):
                         self._taken.add(self.names[expression.table])

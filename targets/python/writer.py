@@ -21,10 +21,10 @@ from polykern.transpiler import structs
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.builder import zero
 from polykern.transpiler.ir.types import Buffer, Data, Scalar, Struct
 from polykern.transpiler.passes.declare import Declaring
 from polykern.transpiler.passes.rebindings import merge_rebindings
-from polykern.transpiler.passes.rebuilding import zero
 
 
 def emit(kernel: ir.Kernel) -> Emitted:

@@ -54,7 +54,7 @@ def variables_read(node: ir.Expr | ir.Stmt) -> list[ir.Var]:
 
 
 def variables_assigned(block: ir.Block) -> set[ir.Var]:
-    return {var for s in traversal.statements(block) for var in traversal.assigned(s)}
+    return set(traversal.writes(block))
 
 
 def is_endless(loop: ir.While | ir.For) -> bool:

@@ -564,11 +564,15 @@ class Function:
     meaning: Collective | WideAccess | Native | None = None
     symbol: str | None = None  # of a kernel whose text is to have another name than its Python
 
+    @property
+    def is_native(self) -> bool:
+        return isinstance(self.meaning, Native)
+
     @functools.cached_property
     def effects(self) -> Effect:
         """Those of a call of it."""
         effects = effects_of(self.body) & ~Effect.OWN_STORE
-        if isinstance(self.meaning, Native):
+        if self.is_native:
             effects = Effect.VENDOR_CODE | Effect.ORDERS_MEMORY  # it may hold a barrier
         elif isinstance(self.meaning, Collective):
             effects &= ~Effect.ORDERS_MEMORY

@@ -1,4 +1,4 @@
-"""Walking and rebuilding the IR."""
+"""Walking the IR, and mapping over a node's parts, by what each node declares of itself."""
 
 from __future__ import annotations
 
@@ -45,6 +45,51 @@ def assigned(statement: ir.Stmt) -> tuple[ir.Var, ...]:
     """The variables that a statement itself assigns."""
     held = getattr(statement, statement.assigned_field) if statement.assigned_field else None
     return () if held is None else held if isinstance(held, tuple) else (held,)
+
+
+def declared(statement: ir.Stmt) -> tuple[ir.Var, ...]:
+    """The variables that a statement itself declares."""
+    match statement:
+        case ir.Allocate(var) | ir.Declare(var) | ir.For(var):
+            return (var,)
+        case ir.Assign() | ir.Atomic() | ir.Invoke() | ir.Exchange() if statement.declares:
+            return assigned(statement)
+    return ()
+
+
+def all_expressions(block: ir.Block) -> Iterator[ir.Expr]:
+    for statement in statements(block):
+        yield from expressions(statement)
+
+
+def writes(block: ir.Block) -> list[ir.Var]:
+    """A variable for each assignment, at any depth."""
+    return [var for s in statements(block) for var in assigned(s)]
+
+
+def mentions(block: ir.Block) -> dict[ir.Var, None]:
+    """The variables that a block declares, reads or assigns, in order."""
+    return {
+        var: None
+        for statement in statements(block)
+        for var in (
+            *(e for e in expressions(statement) if isinstance(e, ir.Var)),
+            *assigned(statement),
+            *declared(statement),
+        )
+    }
+
+
+def contains(block: ir.Block, *kinds: type) -> bool:
+    return any(isinstance(statement, kinds) for statement in statements(block))
+
+
+def breaks_out(block: ir.Block) -> bool:
+    """Whether a block has a `break` of a loop that is around it."""
+    return any(
+        isinstance(s, ir.Break) or (isinstance(s, ir.If) and breaks_out(s.then + s.otherwise))
+        for s in block
+    )
 
 
 def callees(function: ir.Function) -> Iterator[ir.Function]:

@@ -20,9 +20,9 @@ from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.rebuilding import rename
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type, as_struct
 from polykern.transpiler.passes.declare import declarations
-from polykern.transpiler.passes.rebuilding import substitute
 
 _COUNTERS = (Scalar.INT32, Scalar.INT64)
 _ATOMIC_OPERANDS = {"load": 0, "cas": 2}
@@ -125,7 +125,7 @@ class _Verifier:
         if len(places) == len(shared):
             return
         parameters = tuple(shared.get(var, var) for var in self._function.parameters)
-        body = substitute(self._function.body, shared)
+        body = rename(self._function.body, shared)
         merged = Flow(replace(self._function, parameters=parameters, body=body))
         steps = list(zip(walk(flow.body), walk(merged.body), strict=True))
         owners = dict(zip(merged.parameters, self._function.parameters, strict=True))

@@ -12,7 +12,7 @@ from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
 from polykern.transpiler.passes.division import Prelude, apply_ranges
 from polykern.transpiler.passes.duplicates import drop_repeated_comments, merge_twins
-from polykern.transpiler.passes.identities import apply_identities
+from polykern.transpiler.passes.folding import fold_constants
 from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.unpacking import unpack_structs
 from polykern.transpiler.passes.writability import infer_writability
@@ -24,7 +24,7 @@ def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
         insert_checks,  # before any pass that could drop or move an access
         unpack_structs,
         lambda kernel: apply_ranges(kernel, prelude),
-        apply_identities,
+        fold_constants,
         propagate_copies,
         remove_dead_code,
         simplify,

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from polykern.transpiler.checks import FAULT, Check, Word
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.builder import zero
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
-from polykern.transpiler.passes.rebuilding import zero
 
 _BOOL, _WORD, _WIDE = Scalar.BOOL, Scalar.UINT32, Scalar.UINT64
 _FIRST = (ir.Literal(0, Scalar.INT32),)
@@ -40,7 +40,7 @@ class _Reporter(NamedTuple):
         return ir.Element(self.fault, (ir.Literal(int(position), Scalar.INT32),))
 
     def is_clear(self, word: Word) -> ir.Expr:
-        return ir.Op("eq", (self.word(word), ir.Literal(0, _WORD)), _BOOL)
+        return builder.op("eq", self.word(word), 0)
 
 
 def insert_checks(kernel: ir.Kernel) -> ir.Kernel:
@@ -143,7 +143,9 @@ class _Lowering:
         match statement:
             case ir.Assert(condition, message):
                 check = Check(statement.span, message)
-                self._emit(ir.If, _not(self._value(condition)), self._reporting(check, None))
+                self._emit(
+                    ir.If, builder.negation(self._value(condition)), self._reporting(check, None)
+                )
             case ir.While():
                 self._while(statement)
             case ir.Invoke():
@@ -172,12 +174,12 @@ class _Lowering:
             case [ir.If(ir.Op("logical_not", (condition,)))]:
                 head = ()
             case _:
-                condition = ir.Literal(True, _BOOL)
+                condition = builder.TRUE
         body = (*head, *self.block(loop.body))
         self._emitted.append(replace(loop, condition=condition, body=body))
 
     def _leave_unless(self, condition: ir.Expr) -> None:
-        self._emit(ir.If, _not(condition), (ir.Break(span=self._span),))
+        self._emit(ir.If, builder.negation(condition), (ir.Break(span=self._span),))
 
     def _all_is_well(self, loop: ir.While) -> ir.Expr:
         """Work-items that wait for one another in this loop get the same answer."""
@@ -185,13 +187,17 @@ class _Lowering:
         if Effect.WAITS_FOR_GROUP in loop.effects:
             stop = ir.Element(self._reporter.stop, _FIRST)
             self._emit(ir.Barrier)
-            self._emit(ir.If, _not(clear), (ir.Store(stop, ir.Literal(1, _WORD), span=self._span),))
+            self._emit(
+                ir.If,
+                builder.negation(clear),
+                (ir.Store(stop, ir.Literal(1, _WORD), span=self._span),),
+            )
             self._emit(ir.Barrier)
-            return ir.Op("eq", (stop, ir.Literal(0, _WORD)), _BOOL)
+            return builder.op("eq", stop, 0)
         if Effect.WAITS_FOR_SUBGROUP in loop.effects:
             votes = ir.Var("faults_seen", _WIDE, generated=True)
-            self._emit(ir.Exchange, "ballot", (_not(clear),), votes)
-            return ir.Op("eq", (votes, ir.Literal(0, _WIDE)), _BOOL)
+            self._emit(ir.Exchange, "ballot", (builder.negation(clear),), votes)
+            return builder.op("eq", votes, 0)
         return clear
 
     def _call(self, call: traversal.Node) -> traversal.Node:
@@ -218,9 +224,9 @@ class _Lowering:
             case ir.Select(condition, if_true, if_false):
                 return self._choice(expression, condition, if_true, if_false)
             case ir.Op("logical_and", (first, second)):
-                return self._choice(expression, first, second, ir.Literal(False, _BOOL))
+                return self._choice(expression, first, second, builder.FALSE)
             case ir.Op("logical_or", (first, second)):
-                return self._choice(expression, first, ir.Literal(True, _BOOL), second)
+                return self._choice(expression, first, builder.TRUE, second)
         return traversal.map_operands(expression, self._value)
 
     def _choice(self, whole: ir.Expr, condition: ir.Expr, *choices: ir.Expr) -> ir.Expr:
@@ -281,7 +287,7 @@ class _Lowering:
         element, guards = self._indexed(element)
         if guard := _all(guards):
             bad_view = self._reporter.word(Word.BAD_VIEW), ir.Literal(1, _WORD)
-            self._emit(ir.If, _not(guard), (ir.Store(*bad_view, span=self._span),))
+            self._emit(ir.If, builder.negation(guard), (ir.Store(*bad_view, span=self._span),))
         return element
 
     def _bounded(self, bounded: ir.Bounded) -> ir.Expr:
@@ -291,11 +297,13 @@ class _Lowering:
             index = self._kept(index, "index")
             # A negative index becomes a huge one.
             unsigned = _WIDE if 64 in (index.type.bits, extent.type.bits) else _WORD
-            within = ir.Op("lt", (_cast(index, unsigned), _cast(extent, unsigned)), _BOOL)
+            within = builder.op("lt", builder.cast(index, unsigned), builder.cast(extent, unsigned))
             self._guards.append(self._kept(within, "in_bounds"))
             check = Check(bounded.span, bounded.array, bounded.axis, index.type.is_signed)
-            self._emit(ir.If, _not(self._guards[-1]), self._reporting(check, (index, extent)))
-        return _cast(index, extent.type)
+            self._emit(
+                ir.If, builder.negation(self._guards[-1]), self._reporting(check, (index, extent))
+            )
+        return builder.cast(index, extent.type)
 
     def _kept(self, value: ir.Expr, name: str) -> Any:
         if isinstance(value, ir.Var | ir.Literal):
@@ -307,7 +315,7 @@ class _Lowering:
     def _reporting(self, check: Check, numbers: Sequence[ir.Expr] | None) -> ir.Block:
         checks = self._program.checks
         number = ir.Literal(checks.setdefault(check, len(checks) + 1), _WORD)
-        wide = [_cast(n, _WIDE) for n in numbers] if numbers else [ir.Literal(0, _WIDE)] * 2
+        wide = [builder.cast(n, _WIDE) for n in numbers] if numbers else [ir.Literal(0, _WIDE)] * 2
         arguments = (self._reporter.fault, *self._reporter.item, number, *wide)
         return (ir.Invoke(self._program.report, arguments, span=self._span),)
 
@@ -321,30 +329,22 @@ def _report(kernel: ir.Kernel) -> ir.Function:
     index, extent = ir.Var("index", _WIDE), ir.Var("extent", _WIDE)
     details = []
     for k, number in enumerate([index, extent, *item]):
-        high = ir.Op("shr", (_cast(number, _WIDE), ir.Literal(32, Scalar.INT32)), _WIDE)
+        high = ir.Op("shr", (builder.cast(number, _WIDE), ir.Literal(32, Scalar.INT32)), _WIDE)
         for position, half in enumerate[ir.Expr]((number, high), Word.INDEX + 2 * k):
-            details.append(ir.Store(word(position), _cast(half, _WORD), span=span))
+            details.append(ir.Store(word(position), builder.cast(half, _WORD), span=span))
     none = ir.Literal(0, _WORD)
     body = (
-        ir.If(_not(reporter.is_clear(Word.FAILED)), (ir.Return(span=span),), span=span),
+        ir.If(builder.negation(reporter.is_clear(Word.FAILED)), (ir.Return(span=span),), span=span),
         ir.Store(word(Word.FAILED), ir.Literal(1, _WORD), span=span),
         ir.Atomic("cas", word(Word.CHECK), (none, check), earlier, span=span),
-        ir.If(ir.Op("eq", (earlier, none), _BOOL), tuple(details), span=span),
+        ir.If(builder.op("eq", earlier, none), tuple(details), span=span),
     )
     parameters = (fault, *item, check, index, extent)
     docstring = "Tells the launch of its first fault."
     return ir.Function("report", parameters, (), body, span, docstring, pure=False, prelude=True)
 
 
-def _cast(value: ir.Expr, to: Scalar) -> ir.Expr:
-    return value if value.type is to else ir.Cast(value, to)
-
-
-def _not(condition: ir.Expr) -> ir.Expr:
-    return ir.Op("logical_not", (condition,), _BOOL)
-
-
 def _all(conditions: Sequence[ir.Expr]) -> ir.Expr | None:
     if not conditions:
         return None
-    return functools.reduce(lambda a, b: ir.Op("logical_and", (a, b), _BOOL), conditions)
+    return builder.all_of(conditions)

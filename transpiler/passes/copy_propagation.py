@@ -10,7 +10,7 @@ from typing import NamedTuple
 from polykern.transpiler.analysis.flow import variables_assigned
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.passes.rebuilding import map_functions
+from polykern.transpiler.ir.rebuilding import map_functions
 
 
 def propagate_copies(kernel: ir.Kernel) -> ir.Kernel:

@@ -8,10 +8,9 @@ from itertools import compress
 
 from polykern.transpiler.analysis.flow import Step, Steps
 from polykern.transpiler.analysis.liveness import Liveness
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.passes.rebuilding import remains, tidy
+from polykern.transpiler.ir.rebuilding import remains, tidy
 
 
 def remove_dead_code(kernel: ir.Kernel) -> ir.Kernel:
@@ -98,9 +97,5 @@ def _branch(branch: ir.If) -> ir.If:
     """Turns an `if` that has only an `else` round."""
     if branch.then or not branch.otherwise:
         return branch
-    match branch.condition:
-        case ir.Op("logical_not", (condition,)):
-            pass
-        case opposite:
-            condition = ir.Op("logical_not", (opposite,), Scalar.BOOL)
+    condition = builder.negation(branch.condition)
     return replace(branch, condition=condition, then=branch.otherwise, otherwise=())

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from polykern.transpiler.analysis.flow import Flow, variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_functions, map_statements, remains
 from polykern.transpiler.ir.types import Buffer
-from polykern.transpiler.passes.rebuilding import map_functions, map_statements, remains
 
 # The way to a statement: its position in a block, then which of its blocks, then a position in
 # that, and so on.

@@ -11,8 +11,8 @@ from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.passes.rebuilding import map_functions
 
 # Compiles the prelude function of this name for these operand types.
 Prelude = Callable[[str, tuple[Scalar, ...]], ir.Function]

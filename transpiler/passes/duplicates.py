@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_functions, redirect, tidy
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Struct
-from polykern.transpiler.passes.rebuilding import map_functions, redirect, tidy
 
 
 def drop_repeated_comments(kernel: ir.Kernel) -> ir.Kernel:

@@ -9,9 +9,9 @@ from dataclasses import replace
 from polykern.transpiler.analysis.flow import variables_assigned, variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_functions, map_statements, remains, rename
 from polykern.transpiler.ir.types import Type
 from polykern.transpiler.passes.declare import declarations, declare
-from polykern.transpiler.passes.rebuilding import map_functions, map_statements, remains, substitute
 
 
 def merge_rebindings(kernel: ir.Kernel) -> ir.Kernel:
@@ -45,7 +45,7 @@ def _merge(function: ir.Function) -> ir.Function:
     visit(function.body)
     if not merged:
         return function
-    body = map_statements(substitute(function.body, merged), _unless_idle)
+    body = map_statements(rename(function.body, merged), _unless_idle)
     return declare(replace(function, body=body))
 
 

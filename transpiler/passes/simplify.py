@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import islice
 
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_functions, remains, retarget, tidy
 from polykern.transpiler.ir.types import Pointer, Scalar
-from polykern.transpiler.passes.rebuilding import map_functions, remains, retarget, tidy, zero
 from polykern.transpiler.passes.unpacking import without_repacking
 
 _INLINED_NODES = 16  # a longer expression reads better on a line of its own
@@ -105,7 +105,7 @@ def _without_negation(expression: ir.Expr) -> ir.Expr:
         case ir.Op("logical_not", (ir.Op(name) as comparison,)) if name in _OPPOSITE:
             return replace(comparison, name=_OPPOSITE[name])
         case ir.Op("logical_not", (ir.Cast(number),)) if isinstance(number.type, Scalar):
-            return ir.Op("eq", (number, zero(number.type)), Scalar.BOOL)
+            return builder.op("eq", number, 0)
     return expression
 
 

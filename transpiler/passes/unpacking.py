@@ -8,8 +8,8 @@ from dataclasses import replace
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_functions, map_statements, remains
 from polykern.transpiler.ir.types import Type, as_struct
-from polykern.transpiler.passes.rebuilding import map_functions, map_statements, remains
 
 
 def unpack_structs(kernel: ir.Kernel) -> ir.Kernel:

@@ -14,8 +14,8 @@ from polykern.transpiler.analysis.implications import Implications
 from polykern.transpiler.analysis.pointers import origins
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import retarget
 from polykern.transpiler.ir.types import Pointer
-from polykern.transpiler.passes.rebuilding import retarget
 
 _Positions = frozenset[int]
 

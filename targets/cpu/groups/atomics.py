@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from polykern.targets.cpu import nodes
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.rebuilding import map_statements
 from polykern.transpiler.ir.types import Scalar
 
 
 def relax_shared_atomics(block: ir.Block) -> ir.Block:
-    return nodes.expand(block, _relax)
+    return map_statements(block, _relax)
 
 
 def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
-    if not isinstance(atomic, ir.Atomic) or nodes.is_global(atomic.element.array):
+    if not isinstance(atomic, ir.Atomic) or accesses.is_global(atomic.element.array):
         yield atomic
         return
     place, span = atomic.place, atomic.span
@@ -26,8 +28,8 @@ def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
         return
     old = place
     if atomic.result:
-        old = nodes.temporary("old", atomic.type)
-        yield nodes.define(old, place, span)
+        old = builder.temporary("old", atomic.type)
+        yield builder.define(old, place, span)
     new = _updated(atomic, old)
     yield ir.Store(atomic.element, new, atomic.members, span=span, comment=atomic.comment)
     if atomic.result:
@@ -43,10 +45,10 @@ def _updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
             compared = (old, atomic.operands[0])
             unsigned = Scalar(f"uint{type.bits}")
             bits = [ir.Op("bitcast", (e,), unsigned) if type.is_float else e for e in compared]
-            return ir.Select(nodes.op("eq", *bits), value, old, type)
+            return ir.Select(builder.op("eq", *bits), value, old, type)
         case "min" | "max" if type.is_float:
-            better = nodes.op("lt" if atomic.kind == "min" else "gt", value, old)
-            return ir.Select(nodes.any_of([better, nodes.op("isnan", value)]), value, old, type)
+            better = builder.op("lt" if atomic.kind == "min" else "gt", value, old)
+            return ir.Select(builder.any_of([better, builder.op("isnan", value)]), value, old, type)
         case "and" | "or" | "xor":
-            return nodes.op(f"bit_{atomic.kind}", old, value)
-    return nodes.op(atomic.kind, old, value)
+            return builder.op(f"bit_{atomic.kind}", old, value)
+    return builder.op(atomic.kind, old, value)

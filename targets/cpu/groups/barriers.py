@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.groups.fission import Fission, Lanes
 from polykern.targets.cpu.groups.ids import subgroup_part
 from polykern.targets.cpu.vectorise.variance import waits
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect, effects_of
 
 
@@ -19,7 +18,9 @@ def split_at_barriers(
     """Each region loops over the last of the local ids alone; the caller adds the others.
     With `subgroups`, the regions still hold what only a subgroup waits at."""
     lane, extent = list(extents.items())[-1]
-    lanes = Lanes(nodes.number(0, nodes.scalar(lane)), nodes.number(extent, nodes.scalar(lane)))
+    lanes = Lanes(
+        builder.number(0, builder.scalar(lane)), builder.number(extent, builder.scalar(lane))
+    )
     return (_BeforeSubgroups if subgroups else _AtBarriers)(body, extents, share).split(lanes)
 
 
@@ -39,7 +40,7 @@ class _BeforeSubgroups(_AtBarriers):
         """A loop reads longer runs of memory along whole rows than a subgroup at a time."""
         return (
             self._has_subgroups((statement,))
-            and nodes.contains(region, ir.For, ir.While)
+            and traversal.contains(region, ir.For, ir.While)
             and not self._has_subgroups(region)
         )
 

@@ -11,14 +11,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.groups.keep import keep
 from polykern.targets.cpu.groups.settle import capture_uniform_parts
 from polykern.targets.cpu.vectorise.formulas import Formulas
-from polykern.targets.names import declared
+from polykern.targets.cpu.weights import weight
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import effects_of
 
 MAX_REGION_WEIGHT = 250  # the C compiler takes too long over a heavier loop
@@ -40,16 +40,16 @@ class _Region:
 
     def add(self, block: ir.Block) -> None:
         self.statements += block
-        self.weight += nodes.weight(block)
-        self.mentions |= nodes.mentions(block)
+        self.weight += weight(block)
+        self.mentions |= traversal.mentions(block)
         self.has_effects |= bool(effects_of(block))
 
     def commutes(self, uniform: ir.Block) -> bool:
         """Whether uniform code that follows these statements may run before them."""
         return not (
-            nodes.breaks_out(uniform)
-            or (self.has_effects and nodes.touches_memory(uniform))
-            or any(var in self.mentions for var in nodes.writes(uniform))
+            traversal.breaks_out(uniform)
+            or (self.has_effects and accesses.touches_memory(uniform))
+            or any(var in self.mentions for var in traversal.writes(uniform))
         )
 
 
@@ -63,7 +63,7 @@ class Fission(ABC):
         self.formulas = Formulas(self._body, list(extents))
         if not share:
             simple = tuple(s for s in traversal.statements(block) if not traversal.blocks(s))
-            self.formulas.assume_varying(nodes.writes(simple))
+            self.formulas.assume_varying(traversal.writes(simple))
 
     @abstractmethod
     def cut_at(self, statement: ir.Stmt, lanes: Lanes) -> ir.Block | None:
@@ -118,14 +118,14 @@ class Fission(ABC):
         statement = traversal.map_operands(statement, self.formulas.written_out)
         statement = traversal.map_blocks(statement, lambda inner: self.block(inner, lanes))
         if not isinstance(statement, ir.If):
-            self._in_loops |= nodes.mentions((statement,))
+            self._in_loops |= traversal.mentions((statement,))
         return statement
 
     def region(self, block: ir.Block, lanes: Lanes) -> ir.Block:
         """A loop over the lanes, which starts by computing the formulas that it reads."""
         if not block:
             return ()
-        present = {var for s in traversal.statements(block) for var in declared(s)}
+        present = {var for s in traversal.statements(block) for var in traversal.declared(s)}
         needed: list[ir.Stmt] = []
 
         def need(var: ir.Var) -> None:
@@ -135,22 +135,24 @@ class Fission(ABC):
                     need(source)
                 needed.append(self.formulas.definitions[var])
 
-        for var in nodes.mentions(block):
+        for var in traversal.mentions(block):
             need(var)
-        return (nodes.count_up(self.formulas.lane, *lanes, (*needed, *block), block[0].span),)
+        return (builder.count_up(self.formulas.lane, *lanes, (*needed, *block), block[0].span),)
 
     def _is_uniform(self, statement: ir.Stmt) -> bool:
         """Whether running a statement once does the work of every lane."""
         block = (statement,)
-        return not effects_of(block) and not any(map(self.formulas.varies, nodes.mentions(block)))
+        return not effects_of(block) and not any(
+            map(self.formulas.varies, traversal.mentions(block))
+        )
 
     def _uniform_results(self, statement: ir.Stmt) -> list[ir.Var]:
         block = (statement,)
-        own = {var for s in traversal.statements(block) for var in declared(s)}
-        return [v for v in nodes.writes(block) if v not in own and not self.formulas.varies(v)]
+        own = {var for s in traversal.statements(block) for var in traversal.declared(s)}
+        return [v for v in traversal.writes(block) if v not in own and not self.formulas.varies(v)]
 
     def _steers_uniform_code(self, statement: ir.Stmt) -> bool:
-        return nodes.breaks_out((statement,)) or bool(self._uniform_results(statement))
+        return traversal.breaks_out((statement,)) or bool(self._uniform_results(statement))
 
     def _leave_loops_whole(self, block: ir.Block) -> None:
         """Gives each lane its own copy of what a loop that stays inside a region assigns."""

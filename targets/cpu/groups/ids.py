@@ -5,11 +5,12 @@ from __future__ import annotations
 
 from typing import Literal, get_args
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.folding import integer_value
 
 # The lanes in a block: few if each has storage of its own, so that it stays in cache.
 WIDE_BLOCK, NARROW_BLOCK, PRIVATE_BLOCK = 1 << 16, 512, 64
@@ -18,7 +19,8 @@ SUBGROUP = 32
 
 def uses_subgroups(function: ir.Function) -> bool:
     return Effect.WAITS_FOR_SUBGROUP in function.effects or any(
-        isinstance(e, ir.Id) and _is_of_subgroup(e) for e in nodes.all_expressions(function.body)
+        isinstance(e, ir.Id) and _is_of_subgroup(e)
+        for e in traversal.all_expressions(function.body)
     )
 
 
@@ -30,7 +32,7 @@ def subgroup_part(expression: ir.Expr, formulas: Formulas) -> Literal["lane", "s
     """Whether this is a work-item's place in its subgroup, or its subgroup's in the row."""
     match expression:
         case ir.Op(name, (left, right)) if formulas.resolve(left) is formulas.lane:
-            operation = name, nodes.integer_value(right)
+            operation = name, integer_value(right)
             if operation in (("rem", SUBGROUP), ("bit_and", SUBGROUP - 1)):
                 return "lane"
             if operation in (("div", SUBGROUP), ("shr", SUBGROUP.bit_length() - 1)):
@@ -42,57 +44,57 @@ class Ids:
     def __init__(self, kernel: ir.Kernel) -> None:
         def variables(name: str) -> tuple[ir.Var, ...]:
             names = [name] if kernel.rank == 1 else [f"{name}{n}" for n in range(kernel.rank)]
-            return tuple(nodes.temporary(name, kernel.index_type) for name in names)
+            return tuple(builder.temporary(name, kernel.index_type) for name in names)
 
         self._sizes = kernel.group_size
         self.positions = variables("group" if self._sizes else "first")
         self.extents = variables("groups" if self._sizes else "size")
-        self.count = nodes.temporary("count", kernel.index_type)
+        self.count = builder.temporary("count", kernel.index_type)
         self._local = variables("lane")
         # The counters of the loops over work-items, with their most values.
-        has_arrays = nodes.contains(kernel.function.body, ir.Allocate)
+        has_arrays = traversal.contains(kernel.function.body, ir.Allocate)
         self.lanes = {self._local[-1]: PRIVATE_BLOCK if has_arrays else NARROW_BLOCK}
         if self._sizes:
             pairs = zip(self._local, self._sizes, strict=True)
             self.lanes = {var: n for var, n in pairs if n > 1} or {self._local[-1]: 1}
         *self._slower, (self.lane, self.width) = self.lanes.items()
-        self.zero = nodes.number(0, kernel.index_type)
+        self.zero = builder.number(0, kernel.index_type)
 
     def for_each_row(self, block: ir.Block, span: Span) -> ir.Block:
         """Puts a block in the loops over a group's slower axes."""
         for counter, extent in reversed(self._slower):
-            stop = nodes.number(extent, self.zero.type)
-            block = (nodes.count_up(counter, self.zero, stop, block, span),)
+            stop = builder.number(extent, self.zero.type)
+            block = (builder.count_up(counter, self.zero, stop, block, span),)
         return block
 
     def replace(self, id: ir.Expr) -> ir.Expr:
         if not isinstance(id, ir.Id):
             return id
         if _is_of_subgroup(id):
-            return nodes.cast(self._of_subgroup(id), id.type)
+            return builder.cast(self._of_subgroup(id), id.type)
         lane = self._local[id.axis]
         local = lane if lane in self.lanes else self.zero
-        size = nodes.number(self._sizes[id.axis] if self._sizes else 1, self.zero.type)
+        size = builder.number(self._sizes[id.axis] if self._sizes else 1, self.zero.type)
         position, extent = self.positions[id.axis], self.extents[id.axis]
         values = {
             "local_id": local,
             "group_id": position,
             "num_groups": extent,
-            "global_id": nodes.op("add", nodes.op("mul", position, size), local),
-            "global_size": nodes.op("mul", extent, size),
+            "global_id": builder.op("add", builder.op("mul", position, size), local),
+            "global_size": builder.op("mul", extent, size),
         }
-        return nodes.cast(values[id.kind], id.type)
+        return builder.cast(values[id.kind], id.type)
 
     def _of_subgroup(self, id: ir.Id) -> ir.Expr:
         """A row is whole subgroups."""
-        size = nodes.number(SUBGROUP, self.zero.type)
+        size = builder.number(SUBGROUP, self.zero.type)
         if id.kind == "subgroup_size":
             return size
         if id.kind == "lane_id":
-            return nodes.op("rem", self.lane, size)
+            return builder.op("rem", self.lane, size)
         before: ir.Expr = self.zero
-        in_row = nodes.op("div", self.lane, size), self.width // SUBGROUP
+        in_row = builder.op("div", self.lane, size), self.width // SUBGROUP
         for place, extent in (*self._slower, in_row):
-            scaled = nodes.op("mul", before, nodes.number(extent, self.zero.type))
-            before = nodes.op("add", scaled, place)
+            scaled = builder.op("mul", before, builder.number(extent, self.zero.type))
+            before = builder.op("add", scaled, place)
         return before

@@ -7,15 +7,13 @@ import math
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.formulas import Formulas
-from polykern.targets.names import declared
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_statements, retarget, substitute
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct
-from polykern.transpiler.passes.rebuilding import retarget
 
 # A private array up to this size has the lane as its last axis, so that lanes are neighbours.
 MAX_INTERLEAVED = 64
@@ -31,7 +29,9 @@ def keep(
     """Finishes a split block, which does not yet allocate its `private` arrays."""
     census = _Census(formulas)
     census.visit(block)
-    addressed = {e.element.array for e in nodes.all_expressions(block) if isinstance(e, ir.Address)}
+    addressed = {
+        e.element.array for e in traversal.all_expressions(block) if isinstance(e, ir.Address)
+    }
     points = any(isinstance(v.type, Pointer) and v.type.space is Space.PRIVATE for v in census.kept)
     local = {}
     for allocation in private:
@@ -57,8 +57,8 @@ class _Census:
         for statement in block:
             if isinstance(statement, ir.For) and statement.counter is self._formulas.lane:
                 inner = traversal.statements((statement,))
-                own = {var for s in inner for var in declared(s)}
-                self._count([v for v in nodes.mentions(statement.body) if v not in own], 1)
+                own = {var for s in inner for var in traversal.declared(s)}
+                self._count([v for v in traversal.mentions(statement.body) if v not in own], 1)
             else:
                 self._count(variables_read(statement), 2)
                 for nested in traversal.blocks(statement):
@@ -100,7 +100,7 @@ class _Array:
 
     def store(self, value: ir.Expr, origin: ir.Stmt) -> ir.Store:
         if value.type != self.type.element:
-            value = nodes.cast(value, nodes.scalar(self.element()))
+            value = builder.cast(value, builder.scalar(self.element()))
         return ir.Store(self.element(), value, span=origin.span, comment=origin.comment)
 
 
@@ -116,13 +116,13 @@ class _Keeper:
 
     def _statement(self, statement: ir.Stmt) -> ir.Stmt:
         if isinstance(statement, ir.For) and statement.counter is self.lane:
-            own = [self.local[v] for v in nodes.mentions(statement.body) if v in self.local]
-            body = nodes.expand(traversal.rewrite_block(statement.body, self._read), self._write)
+            own = [self.local[v] for v in traversal.mentions(statement.body) if v in self.local]
+            body = map_statements(traversal.rewrite_block(statement.body, self._read), self._write)
             return dataclasses.replace(statement, body=(*own, *body))
         # What a branch around a barrier tests is the same for all, so the first lane's will do.
-        first = {lane: nodes.number(0, nodes.scalar(lane)) for lane in self.extents}
+        first = {lane: builder.number(0, builder.scalar(lane)) for lane in self.extents}
         statement = traversal.map_operands(
-            statement, lambda e: nodes.substitute(traversal.rewrite(e, self._read), first)
+            statement, lambda e: substitute(traversal.rewrite(e, self._read), first)
         )
         return traversal.map_blocks(statement, self.outside)
 
@@ -133,7 +133,7 @@ class _Keeper:
             case ir.Var(type=Struct()) if expression in self.arrays:
                 return self.arrays[expression].element()
             case ir.Var(type=Scalar() | Pointer() as type) if expression in self.arrays:
-                return nodes.cast(self.arrays[expression].element(), type)  # type: ignore[arg-type]
+                return builder.cast(self.arrays[expression].element(), type)  # type: ignore[arg-type]
         return expression
 
     def _write(self, statement: ir.Stmt) -> Iterator[ir.Stmt]:
@@ -141,11 +141,13 @@ class _Keeper:
             case ir.Declare(var, zeroed) if var in self.arrays:
                 if zeroed:
                     array = self.arrays[var]
-                    yield array.store(nodes.zero(array.type.element), statement)
+                    yield array.store(builder.zero(array.type.element), statement)
             case ir.Assign(var, value) if var in self.arrays:
                 yield self.arrays[var].store(value, statement)
             case ir.Atomic() | ir.Invoke() | ir.Exchange():
-                new = {v: nodes.twin(v) for v in traversal.assigned(statement) if v in self.arrays}
+                new = {
+                    v: builder.twin(v) for v in traversal.assigned(statement) if v in self.arrays
+                }
                 if new:
                     yield from (ir.Declare(var, span=statement.span) for var in new.values())
                     statement = dataclasses.replace(statement, declares=None)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from polykern.targets.cpu import nodes
-from polykern.targets.cpu.vectorise.formulas import Formulas, is_cheap, parts
+from polykern.targets.cpu.vectorise.formulas import Formulas, parts
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.analysis.costs import is_cheap
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_statements
 from polykern.transpiler.ir.types import Buffer, Scalar
 
 
@@ -23,7 +25,7 @@ def capture_uniform_parts(block: ir.Block, lanes: Sequence[ir.Var]) -> ir.Block:
         if isinstance(expression, ir.Var):
             return expression in known
         may_skip = isinstance(expression, ir.Select) or expression.type is Scalar.BOOL
-        if may_skip and nodes.loads(expression):
+        if may_skip and accesses.loads(expression):
             return False
         return is_cheap(expression) and all(map(is_formula, parts(expression)))
 
@@ -41,7 +43,7 @@ def capture_uniform_parts(block: ir.Block, lanes: Sequence[ir.Var]) -> ir.Block:
             if is_settled(expression):
                 return expression
             part = ir.Var(f"{var.name}_part", expression.type, generated=True)
-            captured.append(nodes.define(part, expression, statement.span))
+            captured.append(builder.define(part, expression, statement.span))
             return part
 
         if isinstance(statement, ir.Assign) and (var := statement.var) not in known:
@@ -51,4 +53,4 @@ def capture_uniform_parts(block: ir.Block, lanes: Sequence[ir.Var]) -> ir.Block:
                 statement = dataclasses.replace(statement, value=change(statement.value))
         yield from (*captured, statement)
 
-    return nodes.expand(block, capture)
+    return map_statements(block, capture)

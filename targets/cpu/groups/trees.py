@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.vectors import Pragma
+from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.folding import integer_value
 
 MAX_LEVELS = 12  # a group has at most 2^10 work-items
 MAX_WEIGHT = 50
@@ -29,7 +30,7 @@ def unroll_trees(block: ir.Block, lane: ir.Var) -> ir.Block:
             pragma = Pragma(f"GCC unroll {MAX_LEVELS}", span=statement.span)
             statement = dataclasses.replace(statement, body=(pragma, *statement.body))
             trees += 1
-        constants.difference_update(nodes.writes((statement,)))
+        constants.difference_update(traversal.writes((statement,)))
         if isinstance(statement, ir.Assign) and not variables_read(statement):
             constants.add(statement.var)
         result.append(statement)
@@ -37,9 +38,9 @@ def unroll_trees(block: ir.Block, lane: ir.Var) -> ir.Block:
 
 
 def _is_tree(loop: ir.Stmt, constants: set[ir.Var], lane: ir.Var) -> bool:
-    if not isinstance(loop, ir.While) or nodes.weight(loop.body) > MAX_WEIGHT:
+    if not isinstance(loop, ir.While) or weight(loop.body) > MAX_WEIGHT:
         return False
-    tested, written = variables_read(loop.condition), nodes.writes(loop.body)
+    tested, written = variables_read(loop.condition), traversal.writes(loop.body)
     if len(tested) != 1 or tested[0] not in constants or written.count(tested[0]) != 1:
         return False
     return lane in written and any(_scales(statement, tested[0]) for statement in loop.body)
@@ -48,5 +49,5 @@ def _is_tree(loop: ir.Stmt, constants: set[ir.Var], lane: ir.Var) -> bool:
 def _scales(statement: ir.Stmt, stride: ir.Var) -> bool:
     match statement:
         case ir.Assign(var, ir.Op("mul" | "div" | "shl" | "shr", (left, right))):
-            return var is stride and left is stride and nodes.integer_value(right) is not None
+            return var is stride and left is stride and integer_value(right) is not None
     return False

@@ -9,13 +9,15 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.groups.fission import Fission, Lanes
 from polykern.targets.cpu.groups.ids import Ids
 from polykern.targets.cpu.locality.merged_atomics import merge_atomics
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.targets.plan import shared_bytes
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.rebuilding import substitute_all
 from polykern.transpiler.ir.types import Scalar
 
 MIN_GROUPS, MAX_GROUPS = 4, 32
@@ -28,8 +30,8 @@ def batch_groups(body: ir.Block, ids: Ids) -> tuple[ir.Block, int | None]:
     size = min(MAX_GROUPS, MAX_BYTES // max(1, sum(map(shared_bytes, body))))
     if size < MIN_GROUPS or not any(map(_may_stride, body)):
         return body, None
-    group, member = ids.positions[-1], nodes.temporary("member", ids.zero.type)
-    batched = nodes.rename(body, {group: nodes.op("add", group, member)})
+    group, member = ids.positions[-1], builder.temporary("member", ids.zero.type)
+    batched = substitute_all(body, {group: builder.op("add", group, member)})
     formulas = Formulas(batched, [member])
     bases: list[ir.Var] = []
     batched = tuple(_share(statement, formulas, bases) for statement in batched)
@@ -43,26 +45,28 @@ def _may_stride(loop: ir.Stmt) -> bool:
     return (
         isinstance(loop, ir.For)
         and loop.direction > 0
-        and nodes.integer_value(loop.step) is None
-        and not nodes.breaks_out(loop.body)
+        and integer_value(loop.step) is None
+        and not traversal.breaks_out(loop.body)
     )
 
 
 def _share(loop: ir.Stmt, formulas: Formulas, bases: list[ir.Var]) -> ir.Stmt:
     """Makes a loop count for the batch's first group, and adds its new counter to `bases`."""
     if isinstance(loop, ir.For) and _may_stride(loop):
-        slope, type = formulas.slope(loop.start) or 0, nodes.scalar(loop.counter)
+        slope, type = formulas.slope(loop.start) or 0, builder.scalar(loop.counter)
         if 0 < slope <= MAX_SLOPE and not (
             formulas.varies(loop.stop) or formulas.varies(loop.step)
         ):
-            base = nodes.temporary(f"{loop.counter.name}_first", type)
-            offset = nodes.op("mul", nodes.cast(formulas.lane, type), nodes.number(slope, type))
-            first, gap, stop = (nodes.cast(e, Scalar.INT64) for e in (base, offset, loop.stop))
-            own = nodes.define(loop.counter, nodes.op("add", base, offset), loop.span)
-            live = nodes.op("lt", nodes.op("add", first, gap), stop)
+            base = builder.temporary(f"{loop.counter.name}_first", type)
+            offset = builder.op(
+                "mul", builder.cast(formulas.lane, type), builder.number(slope, type)
+            )
+            first, gap, stop = (builder.cast(e, Scalar.INT64) for e in (base, offset, loop.stop))
+            own = builder.define(loop.counter, builder.op("add", base, offset), loop.span)
+            live = builder.op("lt", builder.op("add", first, gap), stop)
             if type is Scalar.INT64 and not loop.counter.generated:  # that sum may overflow
-                left = nodes.op("sub", stop, first)
-                live = nodes.op("lt", *(nodes.cast(e, Scalar.UINT64) for e in (gap, left)))
+                left = builder.op("sub", stop, first)
+                live = builder.op("lt", *(builder.cast(e, Scalar.UINT64) for e in (gap, left)))
             body = (ir.If(live, (own, *loop.body), span=loop.span),)
             loop = dataclasses.replace(
                 loop, counter=base, start=formulas.at(loop.start, 0), body=body

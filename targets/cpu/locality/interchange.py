@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.groups.keep import MAX_INTERLEAVED
 from polykern.targets.cpu.locality.strided_loops import MAX_SLOPE
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Buffer, Pointer, Space, Type
 
 MAX_UNROLLED = 9  # rounds, in all, of loops that are better unrolled inside the vector loop
@@ -21,7 +21,7 @@ def rounds(loop: ir.Stmt) -> int | None:
     """How often a loop goes round at most, if its bounds say."""
     if not isinstance(loop, ir.For):
         return None
-    start, stop, step = map(nodes.integer_value, (loop.start, loop.stop, loop.step))
+    start, stop, step = map(integer_value, (loop.start, loop.stop, loop.step))
     if start is None or stop is None or not step:
         return None
     return max(0, -((start - stop) // step))
@@ -38,11 +38,11 @@ def should_interchange(loop: ir.While | ir.For, formulas: Formulas) -> bool:
     if formulas.variance.diverges(loop) or is_short(loop):
         return False
     # Moving the loop out makes neighbouring lanes' accesses consecutive, instead of one lane's.
-    advancing = {var for var in nodes.writes((loop,)) if not formulas.varies(var)}
+    advancing = {var for var in traversal.writes((loop,)) if not formulas.varies(var)}
     gain = 0
-    strides = isinstance(loop, ir.For) and nodes.integer_value(loop.step) is None
+    strides = isinstance(loop, ir.For) and integer_value(loop.step) is None
     near = MAX_SLOPE if strides else MAX_NEAR_SLOPE
-    for element in nodes.all_expressions(loop.body):
+    for element in traversal.all_expressions(loop.body):
         if isinstance(element, ir.Element) and not _is_private(element.array.type):
             slope = formulas.element_slope(element)
             if slope != 0 and advancing.intersection(variables_read(formulas.written_out(element))):
@@ -62,7 +62,7 @@ def has_scattered_arrays(block: ir.Block, formulas: Formulas) -> bool:
         for s in block
         if isinstance(s, ir.Allocate) and isinstance(s.var.type, Buffer)
     }
-    for expression in nodes.all_expressions(block) if sizes else ():
+    for expression in traversal.all_expressions(block) if sizes else ():
         match expression:
             case ir.Address(ir.Element(ir.Var() as array)) if array in sizes:
                 return True
@@ -79,8 +79,8 @@ def _are_own_vectors(arrays: set[ir.Var], block: ir.Block, formulas: Formulas) -
         loop
         for loop in traversal.statements(block)
         if isinstance(loop, ir.For | ir.While) and rounds(loop) is None
-        if not arrays.isdisjoint(nodes.mentions(loop.body))
+        if not arrays.isdisjoint(traversal.mentions(loop.body))
     ]
-    return any(nodes.contains(loop.body, ir.For) for loop in loops) and not any(
+    return any(traversal.contains(loop.body, ir.For) for loop in loops) and not any(
         should_interchange(loop, formulas) for loop in loops
     )

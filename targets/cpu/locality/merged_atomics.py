@@ -9,10 +9,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from polykern.targets.cpu import nodes
-from polykern.targets.names import declared
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_statements, substitute
 
 _COMBINED_BY = {
     "add": "add",
@@ -31,7 +31,7 @@ def merge_atomics(block: ir.Block, member: ir.Var) -> ir.Block:
     def merge(loop: ir.Stmt) -> ir.Block:
         if not (isinstance(loop, ir.For) and loop.counter is member and _only_updates(loop)):
             return (loop,)
-        return nodes.expand(loop.body, lambda statement: _combined(statement, loop))
+        return map_statements(loop.body, lambda statement: _combined(statement, loop))
 
     return tuple(merged for statement in block for merged in merge(statement))
 
@@ -39,27 +39,27 @@ def merge_atomics(block: ir.Block, member: ir.Var) -> ir.Block:
 def _only_updates(loop: ir.For) -> bool:
     """Whether the groups differ only in the operands of such updates, and do nothing else."""
     statements = list(traversal.statements(loop.body))
-    own = {var for statement in statements for var in declared(statement)}
+    own = {var for statement in statements for var in traversal.declared(statement)}
     for statement in statements:
         parts = list(traversal.expressions(statement))
         if isinstance(statement, ir.Atomic):
             element, type = statement.element, statement.type
             if statement.result or statement.kind not in _COMBINED_BY or type.is_float:
                 return False
-            if not nodes.is_global(element.array) or any(map(_reads_global, parts[1:])):
+            if not accesses.is_global(element.array) or any(map(_reads_global, parts[1:])):
                 return False
             parts = list(traversal.expressions(element))[1:]
         elif not isinstance(statement, ir.Comment | ir.Blank | ir.Assign | ir.If | ir.For):
             return False
         if any(part is loop.counter or _reads_global(part) for part in parts):
             return False
-    return nodes.contains(loop.body, ir.Atomic) and own.issuperset(nodes.writes(loop.body))
+    return traversal.contains(loop.body, ir.Atomic) and own.issuperset(traversal.writes(loop.body))
 
 
 def _reads_global(part: ir.Expr) -> bool:
     """Such a read might see another group's update."""
     return isinstance(part, ir.Call) or (
-        isinstance(part, ir.Element) and nodes.is_global(part.array)
+        isinstance(part, ir.Element) and accesses.is_global(part.array)
     )
 
 
@@ -68,9 +68,11 @@ def _combined(atomic: ir.Stmt, loop: ir.For) -> Iterator[ir.Stmt]:
         yield atomic
         return
     (operand,), span = atomic.operands, atomic.span
-    total, other = nodes.temporary("total", atomic.type), nodes.twin(loop.counter)
-    first, later = (nodes.substitute(operand, {loop.counter: at}) for at in (loop.start, other))
-    step = ir.Assign(total, nodes.op(_COMBINED_BY[atomic.kind], total, later), span=span)
+    total, other = builder.temporary("total", atomic.type), builder.twin(loop.counter)
+    first, later = (substitute(operand, {loop.counter: at}) for at in (loop.start, other))
+    step = ir.Assign(total, builder.op(_COMBINED_BY[atomic.kind], total, later), span=span)
     yield ir.Assign(total, first, "variable", span=span)
-    yield nodes.count_up(other, nodes.number(1, nodes.scalar(other)), loop.stop, (step,), span)
+    yield builder.count_up(
+        other, builder.number(1, builder.scalar(other)), loop.stop, (step,), span
+    )
     yield dataclasses.replace(atomic, operands=(total,))

@@ -8,13 +8,16 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.locality.interchange import is_short
-from polykern.targets.cpu.vectorise.formulas import MAX_NODES, Formulas, is_cheap
+from polykern.targets.cpu.vectorise.formulas import MAX_NODES, Formulas
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.rebuilding import substitute
 from polykern.transpiler.ir.types import Pointer, Scalar, Space
 
 LINE_BYTES = 64
@@ -51,7 +54,7 @@ class _Place:
                     result += _with_prefetches(statement, here.ahead)
                     continue
                 case ir.Assign(var, value, "const") if _follows(value, here.ahead):
-                    later = nodes.substitute(value, here.ahead)
+                    later = substitute(value, here.ahead)
                     if sum(1 for _ in traversal.expressions(later)) <= MAX_NODES:
                         here = dataclasses.replace(here, ahead={**here.ahead, var: later})
                 case _:
@@ -64,14 +67,14 @@ class _Place:
             return self
         if loop.counter in self.lanes:
             return dataclasses.replace(self, in_row=True)
-        if self.in_row and nodes.integer_value(loop.step) is not None:
+        if self.in_row and integer_value(loop.step) is not None:
             return self
         if self.in_row and _reads_several_rows(loop):
             return dataclasses.replace(self, ahead={})
-        rounds = nodes.number(
-            STRIDES_AHEAD if self.in_row else TILES_AHEAD, nodes.scalar(loop.step)
+        rounds = builder.number(
+            STRIDES_AHEAD if self.in_row else TILES_AHEAD, builder.scalar(loop.step)
         )
-        later = nodes.op("add", loop.counter, nodes.op("mul", rounds, loop.step))
+        later = builder.op("add", loop.counter, builder.op("mul", rounds, loop.step))
         return dataclasses.replace(self, ahead={loop.counter: later})
 
 
@@ -80,7 +83,7 @@ def _reads_several_rows(loop: ir.For) -> bool:
     return any(
         isinstance(inner, ir.For)
         and is_short(inner)
-        and any(map(nodes.is_global, nodes.mentions(inner.body)))
+        and any(map(accesses.is_global, traversal.mentions(inner.body)))
         for inner in traversal.statements(loop.body)
     )
 
@@ -89,21 +92,23 @@ def _with_prefetches(region: ir.For, ahead: Mapping[ir.Var, ir.Expr]) -> Iterato
     for row in _later_rows(region, ahead)[:MAX_ROWS] if ahead else ():
         address = ir.Address(row, Pointer(row.type, Space.GLOBAL, writable=False))
         call = ir.Invoke(_PREFETCH, (address,), span=region.span)
-        step = nodes.number(max(1, LINE_BYTES // row.type.itemsize), nodes.scalar(region.counter))
+        step = builder.number(
+            max(1, LINE_BYTES // row.type.itemsize), builder.scalar(region.counter)
+        )
         yield dataclasses.replace(region, step=step, body=(call,), comment=None)
     yield region
 
 
 def _later_rows(region: ir.For, ahead: Mapping[ir.Var, ir.Expr]) -> list[ir.Element]:
     formulas = Formulas(region.body, [region.counter])
-    own = set(nodes.writes(region.body))
+    own = set(traversal.writes(region.body))
     rows: dict[ir.Element, None] = {}
-    for element in nodes.all_expressions(region.body):
+    for element in traversal.all_expressions(region.body):
         if isinstance(element, ir.Element) and formulas.element_slope(element) == 1:
             array, index = element.array, formulas.written_out(element.indices[0])
             is_known = isinstance(array, ir.Var) and own.isdisjoint([array, *variables_read(index)])
-            if is_known and nodes.is_global(array) and _follows(index, ahead):
-                rows[ir.Element(array, (nodes.substitute(index, ahead),))] = None
+            if is_known and accesses.is_global(array) and _follows(index, ahead):
+                rows[ir.Element(array, (substitute(index, ahead),))] = None
     return list(rows)
 
 

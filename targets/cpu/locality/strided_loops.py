@@ -13,12 +13,14 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.formulas import Formulas
-from polykern.targets.names import declared
+from polykern.targets.cpu.weights import weight
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.rebuilding import rename
 from polykern.transpiler.ir.types import Scalar
 
 ROUNDS = 3  # an inner loop's start may be a formula only once the outer loop has been changed
@@ -30,7 +32,7 @@ MAX_BOUND = 1 << 61  # a step or a lane more than this still fits 64 bits
 
 def share_strided_loops(block: ir.Block, lane: ir.Var, count: ir.Expr) -> ir.Block:
     """`block` is run for each `lane` below `count`."""
-    for _ in range(ROUNDS if nodes.contains(block, ir.For, ir.While) else 0):
+    for _ in range(ROUNDS if traversal.contains(block, ir.For, ir.While) else 0):
         sharer = _Sharer(Formulas(block, [lane]), count)
         block = sharer.block(block)
         if not sharer.changed:
@@ -42,18 +44,18 @@ def _only_gathers(counter: ir.Var, body: ir.Block) -> bool:
     """Whether a loop's body is a few statements that read global memory and do not write it."""
     return (
         counter.type is Scalar.INT32
-        and nodes.weight(body) <= MAX_STREAMED_WEIGHT
-        and any(map(nodes.is_global, nodes.mentions(body)))
+        and weight(body) <= MAX_STREAMED_WEIGHT
+        and any(map(accesses.is_global, traversal.mentions(body)))
         and all(
             isinstance(s, ir.Assign | ir.Comment | ir.Blank)
-            or (isinstance(s, ir.Atomic | ir.Store) and not nodes.is_global(s.element.array))
+            or (isinstance(s, ir.Atomic | ir.Store) and not accesses.is_global(s.element.array))
             for s in body
         )
     )
 
 
 def _wide(value: int) -> ir.Expr:
-    return nodes.number(value, Scalar.INT64)
+    return builder.number(value, Scalar.INT64)
 
 
 def _magnitude(value: ir.Expr) -> int:
@@ -61,8 +63,8 @@ def _magnitude(value: ir.Expr) -> int:
     match value:
         case ir.Literal(known):
             return abs(int(known))
-        case ir.Cast(operand) if nodes.scalar(operand).is_integer:
-            return 1 << nodes.scalar(operand).bits
+        case ir.Cast(operand) if builder.scalar(operand).is_integer:
+            return 1 << builder.scalar(operand).bits
         case ir.Op("add" | "sub" | "neg" | "mul" as name, operands):
             return (math.prod if name == "mul" else sum)(map(_magnitude, operands))
     return 1 << 64
@@ -71,19 +73,21 @@ def _magnitude(value: ir.Expr) -> int:
 def _ending_in_range(loop: ir.For) -> ir.For:
     """The loop, left before a last step that might overflow."""
     counter, stop, step = (
-        nodes.cast(e, Scalar.UINT64) for e in (loop.counter, loop.stop, loop.step)
+        builder.cast(e, Scalar.UINT64) for e in (loop.counter, loop.stop, loop.step)
     )
-    rising = nodes.op("le", nodes.op("sub", stop, counter), step)
-    falling = nodes.op("le", nodes.op("sub", counter, stop), nodes.op("neg", step))
-    rises = nodes.op("gt", loop.step, nodes.number(0, nodes.scalar(loop.step)))
+    rising = builder.op("le", builder.op("sub", stop, counter), step)
+    falling = builder.op("le", builder.op("sub", counter, stop), builder.op("neg", step))
+    rises = builder.op("gt", loop.step, builder.number(0, builder.scalar(loop.step)))
     is_last = {1: rising, -1: falling, 0: ir.Select(rises, rising, falling, Scalar.BOOL)}
     leave = ir.If(is_last[loop.direction], (ir.Break(span=loop.span),), span=loop.span)
     return dataclasses.replace(loop, body=(*loop.body, leave))
 
 
 def _with_own_variables(block: ir.Block) -> ir.Block:
-    own = {var: nodes.twin(var) for s in traversal.statements(block) for var in declared(s)}
-    return nodes.rename(block, own)
+    own = {
+        var: builder.twin(var) for s in traversal.statements(block) for var in traversal.declared(s)
+    }
+    return rename(block, own)
 
 
 @dataclasses.dataclass
@@ -96,9 +100,9 @@ class _Sharer:
         result: list[ir.Stmt] = []
         for position, statement in enumerate(block):
             statement = traversal.map_blocks(statement, self.block)
-            if isinstance(statement, ir.For) and not nodes.breaks_out(statement.body):
+            if isinstance(statement, ir.For) and not traversal.breaks_out(statement.body):
                 statement = self._for(statement)
-            elif isinstance(statement, ir.While) and not nodes.breaks_out(statement.body):
+            elif isinstance(statement, ir.While) and not traversal.breaks_out(statement.body):
                 statement = self._while(statement, result, block[position + 1 :])
             result.append(statement)
         return tuple(result)
@@ -108,7 +112,7 @@ class _Sharer:
         is_window = slopes == [1, 1, 0]
         slope = slopes[0] or 0
         is_near = slope == 1 or (1 < slope <= MAX_SLOPE and loop.direction > 0)
-        strides = is_near and slopes[1:] == [0, 0] and nodes.integer_value(loop.step) not in (1, -1)
+        strides = is_near and slopes[1:] == [0, 0] and integer_value(loop.step) not in (1, -1)
         if not (is_window or strides):
             return loop
         start, stop, step = map(self._of_lane_0, traversal.operands(loop))
@@ -126,25 +130,25 @@ class _Sharer:
                 pass
             case _:
                 return loop
-        changed = nodes.writes(loop.body)
+        changed = traversal.writes(loop.body)
         is_steady = not any(
-            self.formulas.varies(e) or nodes.loads(e) or set(variables_read(e)) & set(changed)
+            self.formulas.varies(e) or accesses.loads(e) or set(variables_read(e)) & set(changed)
             for e in (stop, step)
         )
-        places = [n for n, s in enumerate(before) if counter in nodes.writes((s,))]
+        places = [n for n, s in enumerate(before) if counter in traversal.writes((s,))]
         if not is_steady or changed.count(counter) > 1 or len(places) != 1:
             return loop
         start = before[places[0]]
         if not (isinstance(start, ir.Assign) and start.declares):
             return loop
         slope = self.formulas.slope(start.value) or 0
-        is_near = slope == 1 or (1 < slope <= MAX_SLOPE and nodes.integer_value(step) != 1)
-        if not is_near or counter in nodes.mentions(after):
+        is_near = slope == 1 or (1 < slope <= MAX_SLOPE and integer_value(step) != 1)
+        if not is_near or counter in traversal.mentions(after):
             return loop
-        origin = nodes.temporary(f"{counter.name}_first", Scalar.INT64)
-        before.insert(places[0], nodes.define(origin, self._of_lane_0(start.value), start.span))
-        own = nodes.twin(counter)
-        work = nodes.rename(tuple(s for s in loop.body if s is not advance), {counter: own})
+        origin = builder.temporary(f"{counter.name}_first", Scalar.INT64)
+        before.insert(places[0], builder.define(origin, self._of_lane_0(start.value), start.span))
+        own = builder.twin(counter)
+        work = rename(tuple(s for s in loop.body if s is not advance), {counter: own})
         counted = ir.For(own, counter, stop, step, 1, work, span=loop.span, comment=loop.comment)
         stop, step = self._of_lane_0(stop), self._of_lane_0(step)
         first = dataclasses.replace(counted, start=origin, stop=stop, step=step)
@@ -154,17 +158,17 @@ class _Sharer:
     def _of_lane_0(self, bound: ir.Expr) -> ir.Expr:
         """In 64 bits, as is each step that leads to it from the lane."""
         if not self.formulas.varies(bound):
-            return nodes.cast(bound, Scalar.INT64)
+            return builder.cast(bound, Scalar.INT64)
         match self.formulas.resolve(bound):
             case ir.Op(name, operands):
-                return nodes.op(name, *map(self._of_lane_0, operands))
+                return builder.op(name, *map(self._of_lane_0, operands))
             case ir.Cast(operand):
                 return self._of_lane_0(operand)
         return _wide(0)
 
     def _unless_extreme(self, first: ir.For, shared: ir.For, loop: ir.For) -> ir.Stmt:
         tests = [
-            nodes.op(name, bound, _wide(limit))
+            builder.op(name, bound, _wide(limit))
             for bound in traversal.operands(first)
             if _magnitude(bound) >= MAX_BOUND
             for name, limit in (("gt", -MAX_BOUND), ("lt", MAX_BOUND))
@@ -172,14 +176,14 @@ class _Sharer:
         if not tests:
             return shared
         own = _with_own_variables((_ending_in_range(loop),))
-        return ir.If(nodes.all_of(tests), (shared,), own, span=loop.span)
+        return ir.If(builder.all_of(tests), (shared,), own, span=loop.span)
 
     def _based(self, first: ir.For, slope: int) -> ir.For:
         """`first` has the bounds of lane 0. Each lane runs all of its rounds."""
         self.changed = True
-        base = nodes.temporary(f"{first.counter.name}_base", Scalar.INT64)
-        own = self._own(nodes.cast(base, nodes.scalar(first.counter)), slope)
-        body = (nodes.define(first.counter, own, first.span), *first.body)
+        base = builder.temporary(f"{first.counter.name}_base", Scalar.INT64)
+        own = self._own(builder.cast(base, builder.scalar(first.counter)), slope)
+        body = (builder.define(first.counter, own, first.span), *first.body)
         return dataclasses.replace(first, counter=base, body=body)
 
     def _shared(self, first: ir.For, slope: int) -> ir.For:
@@ -187,46 +191,52 @@ class _Sharer:
         if first.direction > 0 and _only_gathers(first.counter, first.body):
             return self._in_streams(first, slope)
         loop, stop = self._based(first, slope), first.stop
-        rising, falling = (nodes.op(n, self._own(loop.counter, slope), stop) for n in ("lt", "gt"))
+        rising, falling = (
+            builder.op(n, self._own(loop.counter, slope), stop) for n in ("lt", "gt")
+        )
         # Going down, the last lane is the last to finish.
-        lower = nodes.op("sub", stop, nodes.cast(self.count, Scalar.INT64))
+        lower = builder.op("sub", stop, builder.cast(self.count, Scalar.INT64))
         if loop.direction > 0:
             live = rising
         elif loop.direction < 0:
             live, stop = falling, lower
         else:
-            rises = nodes.op("gt", loop.step, _wide(0))
-            falls = nodes.op("logical_not", rises)
-            live = nodes.any_of([nodes.all_of([rises, rising]), nodes.all_of([falls, falling])])
+            rises = builder.op("gt", loop.step, _wide(0))
+            falls = builder.negation(rises)
+            live = builder.any_of(
+                [builder.all_of([rises, rising]), builder.all_of([falls, falling])]
+            )
             stop = ir.Select(rises, stop, lower, Scalar.INT64)
         return dataclasses.replace(loop, stop=stop, body=(ir.If(live, loop.body, span=loop.span),))
 
     def _in_streams(self, first: ir.For, slope: int) -> ir.For:
         """Takes several rounds at a time."""
         span, name = first.span, first.counter.name
-        base = nodes.temporary(f"{name}_base", Scalar.INT64)
+        base = builder.temporary(f"{name}_base", Scalar.INT64)
 
         def place(round: ir.Expr) -> ir.Expr:
-            return nodes.op("add", base, nodes.op("mul", round, first.step))
+            return builder.op("add", base, builder.op("mul", round, first.step))
 
         def is_live(round: ir.Expr) -> ir.Expr:
-            return nodes.op("lt", self._own(place(round), slope), first.stop)
+            return builder.op("lt", self._own(place(round), slope), first.stop)
 
         def each_round(is_tested: bool) -> ir.Block:
-            round = nodes.temporary(f"{name}_round", Scalar.INT64)
-            own = self._own(nodes.cast(place(round), Scalar.INT32), slope)
-            body = _with_own_variables((nodes.define(first.counter, own, span), *first.body))
+            round = builder.temporary(f"{name}_round", Scalar.INT64)
+            own = self._own(builder.cast(place(round), Scalar.INT32), slope)
+            body = _with_own_variables((builder.define(first.counter, own, span), *first.body))
             if is_tested:
                 body = (ir.If(is_live(round), body, span=span),)
-            return (nodes.count_up(round, _wide(0), _wide(STREAMS), body, span),)
+            return (builder.count_up(round, _wide(0), _wide(STREAMS), body, span),)
 
         has_all = is_live(_wide(STREAMS - 1))
         body = (ir.If(has_all, each_round(False), each_round(True), span=span),)
         self.changed = True
-        step = nodes.op("mul", _wide(STREAMS), first.step)
+        step = builder.op("mul", _wide(STREAMS), first.step)
         return dataclasses.replace(first, counter=base, step=step, body=body)
 
     def _own(self, base: ir.Expr, slope: int) -> ir.Expr:
-        type = nodes.scalar(base)
-        offset = nodes.op("mul", nodes.number(slope, type), nodes.cast(self.formulas.lane, type))
-        return nodes.op("add", base, offset)
+        type = builder.scalar(base)
+        offset = builder.op(
+            "mul", builder.number(slope, type), builder.cast(self.formulas.lane, type)
+        )
+        return builder.op("add", base, offset)

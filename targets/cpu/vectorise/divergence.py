@@ -9,18 +9,19 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.elementary import has_vector_form
-from polykern.targets.cpu.exits import RETURNED
 from polykern.targets.cpu.locality.interchange import rounds
 from polykern.targets.cpu.vectorise import guards
 from polykern.targets.cpu.vectorise.formulas import Formulas
-from polykern.targets.names import declared
+from polykern.targets.cpu.weights import weight
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Pointer, Scalar, as_struct
+from polykern.transpiler.passes.jumps import RETURNED
 
 MIN_ROUNDS = 8  # that a loop's bounds must allow
 MAX_WEIGHT = 150
@@ -52,40 +53,40 @@ def as_divergent(statement: ir.Stmt, formulas: Formulas) -> Divergent | None:
             if guards.is_guard(entry, formulas):
                 return None
         case ir.While() | ir.For():
-            entry, loop = nodes.TRUE, statement
+            entry, loop = builder.TRUE, statement
         case _:
             return None
-    if not formulas.variance.diverges(loop) or nodes.weight(loop.body) > MAX_WEIGHT:
+    if not formulas.variance.diverges(loop) or weight(loop.body) > MAX_WEIGHT:
         return None
     if isinstance(loop, ir.For):
         count = rounds(loop)
-        if nodes.integer_value(loop.step) not in (1, -1) or (count or MIN_ROUNDS) < MIN_ROUNDS:
+        if integer_value(loop.step) not in (1, -1) or (count or MIN_ROUNDS) < MIN_ROUNDS:
             return None
     round = _round(loop)
     tests = [loop.condition] if isinstance(loop, ir.While) else []
     if any(isinstance(s, Exit) for s in round) or not all(map(_computes, round)):
         return None
     values = [*tests, *(e for s in traversal.statements(round) for e in traversal.operands(s))]
-    if not nodes.writes(round) and all(guards.is_guard(value, formulas) for value in values):
+    if not traversal.writes(round) and all(guards.is_guard(value, formulas) for value in values):
         return None  # it only counts up to a guard
     loads = {load: None for value in values for load in _loads(value)}
     certain = {
-        load for test in tests for term in _terms(test) for load in nodes.certain_loads(term)
+        load for test in tests for term in _terms(test) for load in accesses.certain_loads(term)
     }
-    certain.update(load for value in _spine(round) for load in nodes.certain_loads(value))
-    changing = set(nodes.writes((loop,)))
+    certain.update(load for value in _spine(round) for load in accesses.certain_loads(value))
+    changing = set(traversal.writes((loop,)))
     found = Divergent(entry, loop, round, tuple(loads))
     saved = [
         var
         for exit in found.exits
-        for var in nodes.mentions(exit.last_acts)
-        if var in nodes.writes(round)
+        for var in traversal.mentions(exit.last_acts)
+        if var in traversal.writes(round)
     ]
     is_fit = (
         certain.issuperset(loads)
         and all(changing.isdisjoint(variables_read(formulas.written_out(e))) for e in loads)
         and all(_fits_lane(value) for value in (*loads, *saved))
-        and all(_vectorises(value, set(nodes.writes(round)), formulas) for value in values)
+        and all(_vectorises(value, set(traversal.writes(round)), formulas) for value in values)
     )
     return found if is_fit else None
 
@@ -95,19 +96,19 @@ def read_later(loop: ir.Stmt, block: ir.Block) -> set[ir.Var]:
     inside = {id(s) for s in traversal.statements((loop,))}
     outside = [s for s in traversal.statements(block) if id(s) not in inside]
     read = {var for s in outside for var in variables_read(s)}
-    written = set(nodes.writes((loop,)))
+    written = set(traversal.writes((loop,)))
     for outer in outside:  # its next round starts from what this one left
         if isinstance(outer, ir.For | ir.While):
             body = list(traversal.statements(outer.body))
             if any(s is loop for s in body):
-                read |= written.difference(var for s in body for var in declared(s))
+                read |= written.difference(var for s in body for var in traversal.declared(s))
     return written & read
 
 
 def expose_loops(block: ir.Block, lane: ir.Var) -> ir.Block:
     """Cuts a test of data around such a loop in three: before it, the loop alone, and after it."""
     branches = (s for s in traversal.statements(block) if isinstance(s, ir.If))
-    if not any(nodes.contains((branch,), ir.While, ir.For) for branch in branches):
+    if not any(traversal.contains((branch,), ir.While, ir.For) for branch in branches):
         return block
     formulas = Formulas(block, [lane])
 
@@ -119,12 +120,12 @@ def expose_loops(block: ir.Block, lane: ir.Var) -> ir.Block:
             return (statement,)
         statement = traversal.map_blocks(statement, expose)
         if isinstance(statement, ir.If) and not guards.is_guard(statement.condition, formulas):
-            opposite = nodes.op("logical_not", statement.condition)
+            opposite = builder.negation(statement.condition)
             mirrored = ir.If(opposite, statement.otherwise, statement.then, span=statement.span)
             for branch in (statement, mirrored):
                 for position, inner in enumerate(branch.then):
                     if found := as_divergent(inner, formulas):
-                        taken = nodes.temporary("taken", Scalar.BOOL)
+                        taken = builder.temporary("taken", Scalar.BOOL)
                         formulas.variance.add([taken])
                         return tuple(_cut(branch, position, found, taken))
         return (statement,)
@@ -135,7 +136,7 @@ def expose_loops(block: ir.Block, lane: ir.Var) -> ir.Block:
 def _cut(branch: ir.If, position: int, found: Divergent, taken: ir.Var) -> Iterator[ir.Stmt]:
     span = branch.span
     before, after = branch.then[:position], branch.then[position + 1 :]
-    yield nodes.define(taken, branch.condition, span)
+    yield builder.define(taken, branch.condition, span)
     yield from (ir.Declare(var, zeroed=True, span=span) for s in before for var in _outlives(s))
     before = tuple(
         dataclasses.replace(s, declares=None) if _outlives(s) else s  # type: ignore[arg-type]
@@ -143,13 +144,13 @@ def _cut(branch: ir.If, position: int, found: Divergent, taken: ir.Var) -> Itera
         if not isinstance(s, ir.Declare)
     )
     yield ir.If(taken, before, span=span, comment=branch.comment)
-    entry = taken if found.entry is nodes.TRUE else nodes.all_of([taken, found.entry])
+    entry = taken if found.entry is builder.TRUE else builder.all_of([taken, found.entry])
     yield ir.If(entry, (found.loop,), span=span)
     yield ir.If(taken, after, branch.otherwise, span=span)
 
 
 def _outlives(statement: ir.Stmt) -> tuple[ir.Var, ...]:
-    return () if isinstance(statement, ir.For) else declared(statement)
+    return () if isinstance(statement, ir.For) else traversal.declared(statement)
 
 
 def _round(loop: ir.While | ir.For) -> ir.Block:
@@ -157,14 +158,14 @@ def _round(loop: ir.While | ir.For) -> ir.Block:
     body, returned = loop.body, None
     match body:
         case [*_, ir.If(ir.Var(generated=True) as flag, [ir.Break()], ())] if flag.name == RETURNED:
-            if not any(flag in declared(s) for s in traversal.statements(body)):
+            if not any(flag in traversal.declared(s) for s in traversal.statements(body)):
                 body, returned = body[:-1], flag
 
     def leaves(statement: ir.Stmt) -> bool:
         match statement:
             case ir.If(_, then, otherwise):
                 return any(map(leaves, then)) and any(map(leaves, otherwise))
-            case ir.Assign(var, nodes.TRUE):
+            case ir.Assign(var, builder.TRUE):
                 return var is returned
         return isinstance(statement, ir.Break)
 
@@ -172,7 +173,7 @@ def _round(loop: ir.While | ir.For) -> ir.Block:
         if not any(map(leaves, block)):
             return tuple(traversal.map_blocks(s, convert) for s in block)
         acts = block[:-1] if isinstance(block[-1], ir.Break) else block
-        cut = max((n + 1 for n, s in enumerate(acts) if nodes.breaks_out((s,))), default=0)
+        cut = max((n + 1 for n, s in enumerate(acts) if traversal.breaks_out((s,))), default=0)
         inside = (traversal.map_blocks(s, convert) for s in acts[:cut])
         return (*inside, Exit(acts[cut:], span=block[-1].span))
 
@@ -193,7 +194,7 @@ def _fits_lane(value: ir.Expr) -> bool:
 
 
 def _loads(expression: ir.Expr) -> Iterator[ir.Expr]:
-    if nodes.is_load(expression):
+    if accesses.is_load(expression):
         yield expression
     else:
         for operand in traversal.operands(expression):
@@ -218,7 +219,7 @@ def _spine(block: ir.Block) -> Iterator[ir.Expr]:
 
 
 def _vectorises(expression: ir.Expr, own: set[ir.Var], formulas: Formulas) -> bool:
-    if nodes.is_load(expression):
+    if accesses.is_load(expression):
         return True
     if isinstance(expression, ir.Var) and expression not in own and formulas.varies(expression):
         return _fits_lane(expression)
@@ -232,13 +233,13 @@ def _is_instruction(node: ir.Expr) -> bool:
         return False
     match node:
         case ir.Call(function):
-            return not nodes.is_native(function) and all(
+            return not function.is_native and all(
                 isinstance(s, ir.Assign | ir.Declare | ir.If | ir.Return | ir.Comment | ir.Blank)
                 and all(map(_is_instruction, traversal.expressions(s)))
                 for s in traversal.statements(function.body)
             )
         case ir.Op("div" | "rem", (_, divisor), type) if type.is_integer:
-            value = nodes.integer_value(divisor)
+            value = integer_value(divisor)
             return value is not None and (type.bits < 64 or value.bit_count() == 1)
         case ir.Op(name):
             return OPERATIONS[name].cost not in ("scalar", "call") or has_vector_form(node)

@@ -9,26 +9,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.variance import Variance
+from polykern.transpiler.analysis.costs import is_cheap
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.folding import fold, integer_value
 from polykern.transpiler.ir.types import Buffer, Scalar
 
 MAX_NODES = 48  # of a formula, with those that it reads written out
-
-
-def is_cheap(node: ir.Expr) -> bool:
-    """Of the node itself. Floats are left out: two copies might be contracted differently."""
-    if isinstance(node.type, Scalar) and node.type.is_float:
-        return False
-    match node:
-        case ir.Op("div" | "rem", (_, divisor)):
-            return nodes.integer_value(divisor) is not None
-        case ir.Op(name):
-            return OPERATIONS[name].cost == "trivial"
-    return not isinstance(node, ir.Element | ir.Call | ir.Lookup)
 
 
 def parts(expression: ir.Expr) -> Iterator[ir.Expr]:
@@ -57,7 +45,7 @@ class Formulas:
 
     def _find(self) -> None:
         statements = list(traversal.statements(self._block))
-        counts = Counter(nodes.writes(self._block))
+        counts = Counter(traversal.writes(self._block))
         self._changing = {var for var, count in counts.items() if count > 1}
         self._changing.update(s.var for s in statements if isinstance(s, ir.Declare))
         self._sizes = dict.fromkeys(self.lanes, 1)
@@ -95,7 +83,7 @@ class Formulas:
     def written_out(self, expression: ir.Expr, values: Mapping[ir.Var, ir.Expr] = {}) -> ir.Expr:
         def change(node: ir.Expr) -> ir.Expr:
             if not isinstance(node, ir.Var):
-                return nodes.fold(node)
+                return fold(node)
             if node in self.definitions:
                 return traversal.rewrite(self.definitions[node].value, change)
             return values.get(node, node)
@@ -104,7 +92,7 @@ class Formulas:
 
     def at(self, expression: ir.Expr, lane: ir.Expr | int) -> ir.Expr:
         """An expression that has a slope, for one lane."""
-        value = nodes.number(lane, nodes.scalar(self.lane)) if isinstance(lane, int) else lane
+        value = builder.number(lane, builder.scalar(self.lane)) if isinstance(lane, int) else lane
         return self.written_out(expression, {self.lane: value})
 
     def slope(self, expression: ir.Expr) -> int | None:
@@ -126,9 +114,9 @@ class Formulas:
                 if first is not None and second is not None:
                     return first + second if name == "add" else first - second
             case ir.Op("mul", (left, right)):
-                if (factor := nodes.integer_value(left)) is not None:
+                if (factor := integer_value(left)) is not None:
                     return _times(self.slope(right), factor)
-                return _times(self.slope(left), nodes.integer_value(right))
+                return _times(self.slope(left), integer_value(right))
         return None
 
     def element_slope(self, element: ir.Element) -> int | None:

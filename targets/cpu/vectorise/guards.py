@@ -9,12 +9,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.groups.fission import Lanes
 from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 
 # Operations that only this target has. Of (value, slope, limit, start, stop), where `value` is
 # that of lane `start`, they give the first later lane, or else `stop`, that differs from it in
@@ -58,8 +58,8 @@ def as_guarded(statement: ir.Stmt, formulas: Formulas) -> ir.If | None:
     count = next(n for n, term in enumerate(terms) if not is_guard(term, formulas))
     if count == 0 or statement.otherwise:
         return None
-    inner = dataclasses.replace(statement, condition=nodes.all_of(terms[count:]))
-    return ir.If(nodes.all_of(terms[:count]), (inner,), span=statement.span)
+    inner = dataclasses.replace(statement, condition=builder.all_of(terms[count:]))
+    return ir.If(builder.all_of(terms[:count]), (inner,), span=statement.span)
 
 
 def admits_one_lane(condition: ir.Expr, formulas: Formulas) -> bool:
@@ -79,7 +79,7 @@ def in_runs(
     otherwise: Callable[[ir.Block, Lanes], ir.Block],
 ) -> ir.Block:
     """The guard's branches, each made into a block for some lanes by its function."""
-    cursor, stop = (nodes.temporary(n, nodes.scalar(formulas.lane)) for n in ("start", "stop"))
+    cursor, stop = (builder.temporary(n, builder.scalar(formulas.lane)) for n in ("start", "stop"))
     is_one_run = not guard.otherwise and _holds_at_first(guard.condition, formulas)
     start = lanes.start if is_one_run else cursor
     span, run = guard.span, Lanes(start, stop)
@@ -98,7 +98,7 @@ def in_runs(
     body += (ir.Assign(cursor, stop, span=span),)
     return (
         ir.Assign(cursor, lanes.start, "variable", span=span),
-        ir.While(nodes.op("lt", cursor, lanes.stop), body, span=span),
+        ir.While(builder.op("lt", cursor, lanes.stop), body, span=span),
     )
 
 
@@ -132,19 +132,19 @@ def _shorten(
         slope = formulas.slope(sloped) or 0
         value, limit = formulas.at(sloped, start), formulas.at(level, start)
         if slope < 0:  # complements reverse the order, and cannot overflow
-            value, limit = nodes.op("bit_not", value), nodes.op("bit_not", limit)
-        operands = (value, nodes.number(abs(slope), nodes.scalar(stop)), limit, start, stop)
+            value, limit = builder.op("bit_not", value), builder.op("bit_not", limit)
+        operands = (value, builder.number(abs(slope), builder.scalar(stop)), limit, start, stop)
         for name in _CROSSINGS[condition.name] if slope else ():
             name = _MIRRORED[name] if mirrored != (slope < 0) else name
-            yield ir.Assign(stop, ir.Op(name, operands, nodes.scalar(stop)), span=span)
+            yield ir.Assign(stop, ir.Op(name, operands, builder.scalar(stop)), span=span)
         return
     yield from _shorten(first, start, stop, formulas, span)
     if len(condition.operands) == 2:
         rest = tuple(_shorten(second, start, stop, formulas, span))
-        if rest and condition.name.startswith("logical") and nodes.loads(second):
+        if rest and condition.name.startswith("logical") and accesses.loads(second):
             needed = formulas.at(first, start)
             if condition.name == "logical_or":
-                needed = nodes.op("logical_not", needed)
+                needed = builder.negation(needed)
             rest = (ir.If(needed, rest, span=span),)
         yield from rest
 
@@ -157,15 +157,15 @@ def _conjuncts(condition: ir.Expr, formulas: Formulas, holds: bool = True) -> It
             for operand in operands:
                 yield from _conjuncts(operand, formulas, holds)
         case _:
-            yield condition if holds else nodes.op("logical_not", condition)
+            yield condition if holds else builder.negation(condition)
 
 
 def _guarded_loads(expression: ir.Expr, formulas: Formulas) -> Iterator[ir.Select]:
     if isinstance(expression, ir.Select) and is_guard(expression.condition, formulas):
-        if nodes.loads(expression.if_true) or nodes.loads(expression.if_false):
+        if accesses.loads(expression.if_true) or accesses.loads(expression.if_false):
             yield expression
     else:
-        for operand in nodes.certain_operands(expression):
+        for operand in accesses.certain_operands(expression):
             yield from _guarded_loads(operand, formulas)
 
 

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
@@ -28,18 +27,18 @@ def widen_indices(region: ir.For, formulas: Formulas, width: int) -> ir.For:
             return None
         # A valid index less such a multiple of the lane fits 32 bits, so this is exact.
         if slope and abs(slope) * width <= MAX_NARROW_SPAN:
-            lane = nodes.cast(formulas.lane, Scalar.INT64)
-            offset = nodes.op("mul", nodes.number(abs(slope), Scalar.INT64), lane)
-            first = nodes.cast(formulas.at(index, 0), Scalar.INT64)
-            return nodes.op("add" if slope > 0 else "sub", first, offset)
+            lane = builder.cast(formulas.lane, Scalar.INT64)
+            offset = builder.op("mul", builder.number(abs(slope), Scalar.INT64), lane)
+            first = builder.cast(formulas.at(index, 0), Scalar.INT64)
+            return builder.op("add" if slope > 0 else "sub", first, offset)
         match index:
             case ir.Var() if index in counters:
-                return nodes.cast(index, Scalar.INT64)
+                return builder.cast(index, Scalar.INT64)
             case ir.Op("add" | "sub" | "mul" as name, operands):
                 wide = [widen(operand) for operand in operands]
                 if any(wide):
                     pairs = zip(wide, operands, strict=True)
-                    return nodes.op(name, *(w or nodes.cast(e, Scalar.INT64) for w, e in pairs))
+                    return builder.op(name, *(w or builder.cast(e, Scalar.INT64) for w, e in pairs))
         return None
 
     def change(expression: ir.Expr) -> ir.Expr:

@@ -9,21 +9,22 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.locality.interchange import should_interchange
 from polykern.targets.cpu.vectorise import guards
-from polykern.targets.cpu.vectorise.formulas import Formulas, is_cheap
-from polykern.targets.names import declared
+from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_statements, rename
 from polykern.transpiler.ir.types import Scalar
 
 _Loop = ir.For | ir.While
 
 
 def hoist_gathers(block: ir.Block, lane: ir.Var) -> ir.Block:
-    if not nodes.contains(block, ir.For, ir.While):
+    if not traversal.contains(block, ir.For, ir.While):
         return block
     formulas = Formulas(block, [lane])
 
@@ -47,15 +48,15 @@ def _is_chosen(loop: _Loop, formulas: Formulas) -> bool:
 
 def _only_reads(loop: _Loop) -> bool:
     """Of global memory, and in every round."""
-    return not nodes.breaks_out(loop.body) and not any(
-        nodes.is_global(s.element.array) if isinstance(s, ir.Store) else s.effects
+    return not traversal.breaks_out(loop.body) and not any(
+        accesses.is_global(s.element.array) if isinstance(s, ir.Store) else s.effects
         for s in traversal.statements(loop.body)
         if not traversal.blocks(s)
     )
 
 
 def _hoist(loop: _Loop, formulas: Formulas) -> ir.Block:
-    hoister = _Hoister(loop, formulas, set(nodes.writes((loop,))))
+    hoister = _Hoister(loop, formulas, set(traversal.writes((loop,))))
     body = hoister.block(loop.body, [], {})
     return (*hoister.before, dataclasses.replace(loop, body=body))
 
@@ -70,9 +71,9 @@ class _Hoister:
     def block(self, block: ir.Block, path: list[ir.Expr], known: dict[ir.Expr, ir.Var]) -> ir.Block:
         """A lane gets here in the rounds in which all of `path` holds."""
         new = {
-            load: nodes.temporary(f"{variables_read(load)[0].name}_own", nodes.scalar(load))
+            load: builder.temporary(f"{variables_read(load)[0].name}_own", builder.scalar(load))
             for statement in block
-            for load in nodes.certain_loads(statement)
+            for load in accesses.certain_loads(statement)
             if load not in known and self._is_gather(load)
         }
         if new:
@@ -82,20 +83,20 @@ class _Hoister:
         def change(e: ir.Expr) -> ir.Expr:
             if isinstance(e, ir.Address):
                 return e
-            is_known = nodes.is_load(e) and e in known
+            is_known = accesses.is_load(e) and e in known
             return known[e] if is_known else traversal.map_operands(e, change)
 
         result = []
         for statement in block:
             if isinstance(statement, ir.If) and (test := self._foreseen(statement.condition)):
-                opposite = nodes.op("logical_not", test)
+                opposite = builder.negation(test)
                 statement = dataclasses.replace(
                     statement,
                     then=self.block(statement.then, [*path, test], known),
                     otherwise=self.block(statement.otherwise, [*path, opposite], known),
                 )
             elif known:
-                (statement,) = nodes.expand(
+                (statement,) = map_statements(
                     (statement,), lambda s: (traversal.map_operands(s, change),)
                 )
             result.append(statement)
@@ -107,7 +108,7 @@ class _Hoister:
         return (
             isinstance(load.type, Scalar)
             and slope not in ((0, 1) if isinstance(load, ir.Element) else (0,))
-            and all(nodes.is_global(element.array) for element in elements)
+            and all(accesses.is_global(element.array) for element in elements)
             and not any(isinstance(e, ir.Call) for e in traversal.expressions(load))
             and self.changing.isdisjoint(variables_read(self.formulas.written_out(load)))
         )
@@ -115,7 +116,9 @@ class _Hoister:
     def _foreseen(self, condition: ir.Expr) -> ir.Expr | None:
         """A guard, if it can be tested ahead of the loop for any round."""
         test = self.formulas.written_out(condition)
-        is_steady = self.changing.intersection(variables_read(test)) <= set(declared(self.loop))
+        is_steady = self.changing.intersection(variables_read(test)) <= set(
+            traversal.declared(self.loop)
+        )
         is_plain = all(map(is_cheap, traversal.expressions(test)))
         return test if is_steady and is_plain and guards.is_guard(test, self.formulas) else None
 
@@ -126,9 +129,9 @@ class _Hoister:
             ir.Assign(var, self.formulas.written_out(e), span=span) for e, var in loads.items()
         )
         if isinstance(loop, ir.While):  # its guards are alike in every round; a copy would not end
-            yield ir.If(nodes.all_of([loop.condition, *path]), body, span=span)
+            yield ir.If(builder.all_of([loop.condition, *path]), body, span=span)
             return
         body = (*body, ir.Break(span=span))
-        body = (ir.If(nodes.all_of(path), body, span=span),) if path else body
+        body = (ir.If(builder.all_of(path), body, span=span),) if path else body
         probe = dataclasses.replace(loop, body=body, comment=None)
-        yield from nodes.rename((probe,), {var: nodes.twin(var) for var in declared(loop)})
+        yield from rename((probe,), {var: builder.twin(var) for var in traversal.declared(loop)})

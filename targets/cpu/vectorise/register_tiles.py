@@ -5,18 +5,19 @@ Left alone, gcc unrolls a loop of up to 16 rounds into scalars, and does not vec
 
 from __future__ import annotations
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.locality.interchange import rounds
 from polykern.targets.cpu.vectorise.vectors import as_vector_loop
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_statements
 
 MIN_ROUNDS = 4
 
 
 def mark_rows(body: ir.Block) -> ir.Block:
-    viewed = {e.element.array for e in nodes.all_expressions(body) if isinstance(e, ir.Address)}
+    viewed = {e.element.array for e in traversal.all_expressions(body) if isinstance(e, ir.Address)}
     tiles = {s.var for s in body if isinstance(s, ir.Allocate) and s.var not in viewed}
 
     def mark(statement: ir.Stmt) -> ir.Block:
@@ -27,7 +28,7 @@ def mark_rows(body: ir.Block) -> ir.Block:
                 return (as_vector_loop(statement),)
         return (statement,)
 
-    return nodes.expand(body, mark) if tiles else body
+    return map_statements(body, mark) if tiles else body
 
 
 def _is_row_update(store: ir.Store, counter: ir.Var, tiles: set[ir.Var]) -> bool:
@@ -56,6 +57,6 @@ def _are_apart(a: ir.Expr, b: ir.Expr, tiles: set[ir.Var]) -> bool:
 
 def _may_load(root: ir.Function) -> bool:
     return any(
-        nodes.is_native(function) or nodes.touches_memory(function.body)
+        function.is_native or accesses.touches_memory(function.body)
         for function in traversal.functions(root)
     )

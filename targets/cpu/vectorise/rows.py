@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT, Fission, Lanes
 from polykern.targets.cpu.locality.interchange import has_scattered_arrays, should_interchange
 from polykern.targets.cpu.locality.strided_loops import share_strided_loops
@@ -13,8 +12,10 @@ from polykern.targets.cpu.vectorise import guards, masks
 from polykern.targets.cpu.vectorise.divergence import as_divergent, expose_loops, read_later
 from polykern.targets.cpu.vectorise.invariants import hoist_gathers
 from polykern.targets.cpu.vectorise.jam import jam_loops
+from polykern.targets.cpu.weights import weight
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 
 
 @dataclasses.dataclass
@@ -25,12 +26,12 @@ class Budget:
     least_weight: int = 0  # of a statement that is cut at
 
     def allows(self, statement: ir.Stmt) -> bool:
-        return self.cuts > 0 and nodes.weight((statement,)) >= self.least_weight
+        return self.cuts > 0 and weight((statement,)) >= self.least_weight
 
 
 def optimise_row(region: ir.For, width: int, budget: Budget) -> ir.Block:
     """`region` loops over at most `width` lanes, from 0."""
-    is_heavy = nodes.weight(region.body) > MAX_REGION_WEIGHT
+    is_heavy = weight(region.body) > MAX_REGION_WEIGHT
     if not (is_heavy or budget.allows(region)):
         return (region,)
     body = region.body
@@ -81,13 +82,13 @@ class _Row(Fission):
         return guards.in_runs(guard, lanes, self.formulas, then, self.block)
 
     def _one_lane(self, block: ir.Block, lanes: Lanes) -> ir.Block:
-        stop = nodes.op("add", lanes.start, nodes.number(1, nodes.scalar(lanes.start)))
+        stop = builder.op("add", lanes.start, builder.number(1, builder.scalar(lanes.start)))
         return self.region(block, Lanes(lanes.start, stop))
 
 
 def _is_worth_cutting(guard: ir.If) -> bool:
     """A choice between values that are at hand is a cheap vector instruction as it is."""
     return any(
-        nodes.touches_memory(block) or nodes.contains(block, ir.For, ir.While)
+        accesses.touches_memory(block) or traversal.contains(block, ir.For, ir.While)
         for block in traversal.blocks(guard)
     )

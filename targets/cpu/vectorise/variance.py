@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from polykern.targets.names import declared
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -48,7 +47,7 @@ class Variance:
 
     def _block(self, block: ir.Block, around: list[ir.Stmt]) -> None:
         for statement in block:
-            self._depths.update(dict.fromkeys(declared(statement), len(around)))
+            self._depths.update(dict.fromkeys(traversal.declared(statement), len(around)))
             sources: list[object] = [*variables_read(statement)]
             match statement:
                 case ir.If() | ir.While() | ir.For():

@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.locality.interchange import is_short, rounds
 from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.weights import weight
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.rebuilding import map_statements
 
 _SIMD = "omp simd"
 MAX_SCALAR_WEIGHT = 12
@@ -24,7 +26,7 @@ class Pragma(ir.Comment, operands=""):
 
 
 def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
-    body = nodes.expand(region.body, _unroll)
+    body = map_statements(region.body, _unroll)
     if disjoint and _lanes_are_independent(region, formulas):
         body = (Pragma(_SIMD, span=region.span), *body)
     elif _is_scalar_loop(region):
@@ -42,8 +44,8 @@ def is_vector_loop(loop: ir.For) -> bool:
 
 def _is_scalar_loop(region: ir.For) -> bool:
     """Whether a region is a few instructions around an update of shared memory."""
-    return nodes.weight(region.body) <= MAX_SCALAR_WEIGHT and any(
-        isinstance(s, ir.Atomic) and not nodes.is_global(s.element.array) for s in region.body
+    return weight(region.body) <= MAX_SCALAR_WEIGHT and any(
+        isinstance(s, ir.Atomic) and not accesses.is_global(s.element.array) for s in region.body
     )
 
 
@@ -67,9 +69,9 @@ def _lanes_are_independent(region: ir.For, formulas: Formulas) -> bool:
                 return False
             case ir.For() | ir.While() if not is_short(statement):
                 return False
-    called = {e.function for e in nodes.all_expressions(region.body) if isinstance(e, ir.Call)}
+    called = {e.function for e in traversal.all_expressions(region.body) if isinstance(e, ir.Call)}
     return not any(
-        nodes.contains(function.body, ir.Allocate, ir.Invoke) or nodes.is_native(function)
+        traversal.contains(function.body, ir.Allocate, ir.Invoke) or function.is_native
         for root in called
         for function in traversal.functions(root)
     )

@@ -6,10 +6,13 @@ from __future__ import annotations
 import dataclasses
 import operator
 
-from polykern.targets.cpu import nodes
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.targets.cpu.vectorise.vectors import is_vector_loop
+from polykern.targets.cpu.weights import weight
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Buffer
 
 MAX_WIDTH = 64  # a longer row hides what its loop's set-up costs
@@ -21,14 +24,14 @@ def specialise_whole_row(region: ir.For, width: int) -> ir.Stmt:
         width <= MAX_WIDTH
         and isinstance(region.stop, ir.Var)
         and is_vector_loop(region)
-        and nodes.weight(region.body) <= MAX_WEIGHT
-        and any(nodes.is_global(var) for var in nodes.mentions(region.body))
+        and weight(region.body) <= MAX_WEIGHT
+        and any(accesses.is_global(var) for var in traversal.mentions(region.body))
         and _fits_arrays(region, width)
     ):
         return region
-    zero, stop = (nodes.number(n, nodes.scalar(region.counter)) for n in (0, width))
+    zero, stop = (builder.number(n, builder.scalar(region.counter)) for n in (0, width))
     ends = ((region.start, zero), (region.stop, stop))
-    is_whole = nodes.all_of(nodes.op("eq", end, value) for end, value in ends if end != value)
+    is_whole = builder.all_of(builder.op("eq", end, value) for end, value in ends if end != value)
     whole = dataclasses.replace(region, start=zero, stop=stop)
     return ir.If(is_whole, (whole,), (region,), span=region.span)
 
@@ -38,7 +41,7 @@ def _fits_arrays(region: ir.For, width: int) -> bool:
     formulas = Formulas(region.body, [region.counter])
     return all(
         0 <= _value(formulas.at(index, lane)) < extent
-        for element in nodes.all_expressions(region.body)
+        for element in traversal.all_expressions(region.body)
         if isinstance(element, ir.Element) and isinstance(element.array.type, Buffer)
         for index, extent in zip(element.indices, element.array.type.shape, strict=True)
         for lane in (0, width - 1)
@@ -53,4 +56,4 @@ def _value(expression: ir.Expr) -> int:
         case ir.Op("add" | "sub" | "mul" as name, operands):
             result: int = getattr(operator, name)(*map(_value, operands))
             return result
-    return nodes.integer_value(expression) or 0
+    return integer_value(expression) or 0

@@ -10,28 +10,30 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from polykern.targets.cpu import nodes
-from polykern.targets.cpu.vectorise.formulas import is_cheap
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_statements, remains, retarget
 from polykern.transpiler.ir.types import Buffer, Scalar, Struct, Type, as_struct
-from polykern.transpiler.passes.rebuilding import remains, retarget
 
 _Path = tuple[str, ...]
 
 
 def split_structs(block: ir.Block) -> ir.Block:
     """The block has no struct for a parameter. It needs pruning and declaring afterwards."""
-    viewed = {e.element.array for e in nodes.all_expressions(block) if isinstance(e, ir.Address)}
+    viewed = {
+        e.element.array for e in traversal.all_expressions(block) if isinstance(e, ir.Address)
+    }
     viewed |= {s.element.array for s in traversal.statements(block) if isinstance(s, ir.Atomic)}
-    splitter = _Splitter([var for var in nodes.mentions(block) if var not in viewed])
-    return nodes.expand(block, splitter.statement) if _has_structs(block) else block
+    splitter = _Splitter([var for var in traversal.mentions(block) if var not in viewed])
+    return map_statements(block, splitter.statement) if _has_structs(block) else block
 
 
 def _has_structs(block: ir.Block) -> bool:
-    values = (*nodes.all_expressions(block), *nodes.writes(block))
+    values = (*traversal.all_expressions(block), *traversal.writes(block))
     return any(as_struct(value.type) for value in values)
 
 
@@ -85,7 +87,7 @@ class _Splitter:
                 out += remains(statement)
                 self._store(statement, out)
             case ir.Invoke(results=results):
-                whole = {var: nodes.twin(var) for var in results if var in self._parts}
+                whole = {var: builder.twin(var) for var in results if var in self._parts}
                 out.append(retarget(traversal.map_operands(statement, self._read), whole))
                 for var, result in whole.items():
                     self._assign(var, result, statement.span, out)
@@ -141,7 +143,7 @@ class _Splitter:
         values = self._open(value, span, out)
         element = traversal.map_operands(store.element, self._read)
         if len(values) > 1:
-            values = [_name(leaf, span, out) if nodes.loads(leaf) else leaf for leaf in values]
+            values = [_name(leaf, span, out) if accesses.loads(leaf) else leaf for leaf in values]
             element = _settled_element(element, span, out)
         for (path, _), leaf in zip(_leaves(value.type, store.members), values, strict=True):
             if isinstance(element.array, ir.Var) and element.array in self._parts:
@@ -160,7 +162,7 @@ def _assemble(type: Type, leaves: Iterator[ir.Expr]) -> ir.Expr:
 
 def _name(value: ir.Expr, span: Span, out: list[ir.Stmt], name: str = "value") -> ir.Var:
     var = ir.Var(name, value.type, generated=True)
-    out.append(nodes.define(var, value, span))
+    out.append(builder.define(var, value, span))
     return var
 
 

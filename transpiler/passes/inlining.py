@@ -6,12 +6,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TypeVar
 
-from polykern.targets.cpu import nodes
-from polykern.targets.cpu.exits import remove_exits
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.rebuilding import map_statements, rename, substitute_all
 from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type
+from polykern.transpiler.passes.jumps import remove_jumps
 
 OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
 
@@ -21,18 +22,18 @@ _Node = TypeVar("_Node", bound=ir.Expr | ir.Stmt)
 def inline(function: ir.Function, optimise: bool) -> ir.Block:
     """The function's body. It needs pruning and declaring afterwards."""
     inliner = _Inliner(function, OPTIONAL_STATEMENTS if optimise else 0)
-    body = nodes.expand(function.body, inliner.statement)
+    body = map_statements(function.body, inliner.statement)
     return (*inliner.allocations, *body)
 
 
 def _is_revealing(function: ir.Function) -> bool:
     if isinstance(function.meaning, ir.WideAccess):
         return True
-    if function.prelude or nodes.is_native(function) or nodes.contains(function.body, ir.Allocate):
+    if function.prelude or function.is_native or traversal.contains(function.body, ir.Allocate):
         return False
     types = [var.type for var in (*function.parameters, *function.results)]
     return (
-        nodes.contains(function.body, ir.For, ir.While)
+        traversal.contains(function.body, ir.For, ir.While)
         or len(function.results) > 1
         or any(isinstance(type, Pointer) for type in types)
         or all(map(_may_index, types))
@@ -49,8 +50,8 @@ def _through_view(expression: ir.Expr) -> ir.Expr:
     """`(&a[i])[k]` is `a[i + k]`, whose steps from lane to lane can be seen."""
     match expression:
         case ir.Element(ir.Address(ir.Element(array, (start,))), (offset,)):
-            type = max(nodes.scalar(start), nodes.scalar(offset), key=lambda each: each.bits)
-            index = nodes.op("add", nodes.cast(start, type), nodes.cast(offset, type))
+            type = max(builder.scalar(start), builder.scalar(offset), key=lambda each: each.bits)
+            index = builder.op("add", builder.cast(start, type), builder.cast(offset, type))
             return ir.Element(array, (index,))
     return expression
 
@@ -88,7 +89,7 @@ class _Inliner:
         return bool(function.effects & Effect.WAITS)
 
     def _extract_calls(self, node: _Node, statement: ir.Stmt, before: list[ir.Stmt]) -> _Node:
-        certain = {id(operand) for operand in nodes.certain_operands(node)}
+        certain = {id(operand) for operand in accesses.certain_operands(node)}
 
         def extract(operand: ir.Expr) -> ir.Expr:
             if id(operand) not in certain:
@@ -106,24 +107,29 @@ class _Inliner:
     def _copy(self, call: ir.Invoke) -> Iterator[ir.Stmt]:
         function = call.function
         yield ir.Comment(f" {function.name}, inlined", span=call.span)
-        new: dict[ir.Var, ir.Expr] = {v: nodes.twin(v) for v in nodes.mentions(function.body)}
-        changed = set(nodes.writes(function.body))
+        twins = {
+            v: builder.twin(v) for v in (*function.parameters, *traversal.mentions(function.body))
+        }
+        given: dict[ir.Var, ir.Expr] = {}  # the arguments that need no variable of their own
+        changed = set(traversal.writes(function.body))
         for parameter, argument in zip(function.parameters, call.arguments, strict=True):
             is_plain = isinstance(argument, ir.Var | ir.Literal | ir.Constant)
             if is_plain and parameter not in changed and argument not in call.results:
-                new[parameter] = argument
+                given[twins[parameter]] = argument
             elif parameter not in changed and (element := _viewed(argument, call)):
                 (start,) = element.indices
                 if not isinstance(start, ir.Literal):
-                    start = nodes.temporary(f"{parameter.name}_start", nodes.scalar(start))
+                    start = builder.temporary(f"{parameter.name}_start", builder.scalar(start))
                     yield ir.Assign(start, element.indices[0], span=call.span)
                 assert isinstance(argument.type, Pointer)
-                new[parameter] = ir.Address(ir.Element(element.array, (start,)), argument.type)
+                given[twins[parameter]] = ir.Address(
+                    ir.Element(element.array, (start,)), argument.type
+                )
             else:
-                new[parameter] = copy = nodes.twin(parameter)
-                yield ir.Assign(copy, argument, span=call.span)
-        body = traversal.rewrite_block(nodes.rename(function.body, new), _through_view)
-        body = nodes.expand(body, self.statement)
+                yield ir.Assign(twins[parameter], argument, span=call.span)
+        body = substitute_all(rename(function.body, twins), given)
+        body = traversal.rewrite_block(body, _through_view)
+        body = map_statements(body, self.statement)
         self.allocations += (s for s in body if isinstance(s, ir.Allocate))
         body = tuple(s for s in body if not isinstance(s, ir.Allocate))
-        yield from remove_exits(body, call.results)
+        yield from remove_jumps(body, call.results)

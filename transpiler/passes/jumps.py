@@ -9,9 +9,8 @@ from __future__ import annotations
 import dataclasses
 from typing import NamedTuple
 
-from polykern.targets.cpu import nodes
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Scalar
 
@@ -31,11 +30,11 @@ class _Flags(NamedTuple):
 _Raised = dict[ir.Var, None]  # the flags that some statements may set, in order
 
 
-def remove_exits(body: ir.Block, results: tuple[ir.Var, ...] = ()) -> ir.Block:
+def remove_jumps(body: ir.Block, results: tuple[ir.Var, ...] = ()) -> ir.Block:
     """A function's body, now assigning `results`. It needs pruning and declaring afterwards."""
-    flags = _Flags(nodes.temporary(RETURNED, Scalar.BOOL))
+    flags = _Flags(builder.temporary(RETURNED, Scalar.BOOL))
     lowered, raised = _Lowering(results).block(body, flags, 0)
-    return (*(ir.Assign(flag, nodes.FALSE, span=body[0].span) for flag in raised), *lowered)
+    return (*(ir.Assign(flag, builder.FALSE, span=body[0].span) for flag in raised), *lowered)
 
 
 def _always_jumps(block: ir.Block) -> bool:
@@ -63,7 +62,7 @@ class _Lowering:
             last = last or _always_jumps((statement,))
             if raises or last:
                 if raised:
-                    live = nodes.op("logical_not", nodes.any_of(raised))
+                    live = builder.negation(builder.any_of(raised))
                     run = [ir.If(live, tuple(run), span=statement.span)]
                 lowered += run
                 run = []
@@ -76,12 +75,14 @@ class _Lowering:
         span = statement.span
         match statement:
             case ir.Return(values):
-                pairs = [*zip(self.results, values, strict=False), (flags.returned, nodes.TRUE)]
+                pairs = [*zip(self.results, values, strict=False), (flags.returned, builder.TRUE)]
                 return tuple(ir.Assign(*pair, span=span) for pair in pairs), {flags.returned: None}
             case ir.Continue() if flags.continued:
-                return (ir.Assign(flags.continued, nodes.TRUE, span=span),), {flags.continued: None}
+                return (ir.Assign(flags.continued, builder.TRUE, span=span),), {
+                    flags.continued: None
+                }
             case ir.Break() if flags.stopped:
-                return (ir.Assign(flags.stopped, nodes.TRUE, span=span),), {flags.stopped: None}
+                return (ir.Assign(flags.stopped, builder.TRUE, span=span),), {flags.stopped: None}
             case ir.If():
                 then, in_then = self.block(statement.then, flags, depth + 1)
                 otherwise, in_otherwise = self.block(statement.otherwise, flags, depth + 1)
@@ -94,13 +95,13 @@ class _Lowering:
     def _loop(
         self, loop: ir.While | ir.For, returned: ir.Var, depth: int
     ) -> tuple[ir.Block, _Raised]:
-        continued, stopped = (nodes.temporary(n, Scalar.BOOL) for n in ("continued", "stopped"))
+        continued, stopped = (builder.temporary(n, Scalar.BOOL) for n in ("continued", "stopped"))
         waits = loop.effects & Effect.WAITS
         flags = _Flags(returned, continued, stopped if waits else None)
         body, raised = self.block(loop.body, flags, depth + 1)
-        resets = [ir.Assign(f, nodes.FALSE, span=loop.span) for f in raised if f is not returned]
+        resets = [ir.Assign(f, builder.FALSE, span=loop.span) for f in raised if f is not returned]
         if leaving := [flag for flag in raised if flag is not continued]:
-            body += (ir.If(nodes.any_of(leaving), (ir.Break(span=loop.span),), span=loop.span),)
+            body += (ir.If(builder.any_of(leaving), (ir.Break(span=loop.span),), span=loop.span),)
         lowered = dataclasses.replace(loop, body=(*resets, *body))
         return (lowered,), {returned: None} if returned in raised else {}
 
