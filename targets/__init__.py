@@ -1,8 +1,8 @@
 """IR to text. Private.
 
 Each built-in target is a folder. Its `profile` tells the transpiler what it has, its `writer` has
-the `emit` function, and its `flags` are those that its text is written for. Only the writer is slow
-to import.
+the `emit` function, and its `flags` are the compiler's options that its text is written for. The
+profile and the flags are light to import.
 """
 
 from __future__ import annotations

@@ -14,10 +14,13 @@ from polykern._export.interface import Interface, c_type
 from polykern.targets import comments, extension
 from polykern.targets.c.literals import spell_string
 from polykern.targets.cpu.flags import portable_flags, x86_flags
-from polykern.targets.cuda.flags import cuda_flags, hip_flags
+from polykern.targets.cuda.flags import cuda_flags
 from polykern.targets.emitted import Emitted, grid_axes
-from polykern.targets.gpu import khronos_flags, workarounds
+from polykern.targets.gpu import workarounds
+from polykern.targets.hip.flags import hip_flags
+from polykern.targets.opencl import flags as opencl_flags
 from polykern.targets.rendering import ENVIRONMENT
+from polykern.targets.sycl.flags import sycl_flags
 from polykern.targets.wrapping import WIDTH
 from polykern.transpiler.errors import Error
 from polykern.transpiler.ir.types import Data, as_struct
@@ -113,7 +116,8 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         "text": text,
         "c_string": spell_string,
         "workarounds": workarounds,
-        "khronos_flags": khronos_flags,
+        "opencl_flags": opencl_flags,
+        "sycl_flags": sycl_flags,
         "cpu_flags": portable_flags(plan.fast_math, plan.fma),
         "x86_flags": x86_flags(plan.fast_math, plan.fma),
         "cuda_flags": (hip_flags if target == "hip" else cuda_flags)(plan),

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets.c.dialect import Code, Form, Precedence
-from polykern.targets.cuda.flags import hip_flags
 from polykern.targets.cuda.writer import CUDA, VECTORS, CudaPrinter, CudaWriter
 from polykern.targets.emitted import Adaptations, Emitted
+from polykern.targets.hip.flags import hip_flags
 from polykern.transpiler import limits
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space

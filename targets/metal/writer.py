@@ -23,6 +23,7 @@ from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.gpu.adapting import Added, join_arrays
 from polykern.targets.gpu.aliasing import reassigned
 from polykern.targets.gpu.writer import GpuPrinter, GpuWriter
+from polykern.targets.metal.flags import compile_advice, math_mode
 from polykern.targets.metal.lanes import pass_lanes
 from polykern.targets.metal.profile import MISSING, PROFILE
 from polykern.targets.metal.remainders import define_remainders
@@ -152,7 +153,6 @@ class MetalWriter(GpuWriter):
     printer_class = MetalPrinter
     printer: MetalPrinter
     group_word, item_word = "threadgroups", "threads"
-    math_mode, flags = "safe", "-fno-fast-math"
     shared_limit = 32 * 1024
     atomics: ClassVar[Mapping[str, str]] = {
         **{
@@ -277,7 +277,7 @@ class MetalWriter(GpuWriter):
         return struct + self.definition(function, text, body)
 
     def build_notes(self) -> Sequence[str]:
-        notes = [f"Compile with {self.flags}."] if self._has_floats() else []
+        notes = [compile_advice(self.kernel.fast_math)] if self._has_floats() else []
         if self.has(ir.Fence):
             notes.append("Needs Metal 3.2.")
         elif Scalar.BFLOAT16 in self.printer.types or self.uses(Scalar.FLOAT32, "nextafter"):
@@ -292,7 +292,7 @@ class MetalWriter(GpuWriter):
     def prologue(self) -> Sequence[str]:
         lines = ["#include <metal_stdlib>", "using namespace metal;"]
         if self._has_floats():
-            lines += ["", f"#pragma METAL fp math_mode({self.math_mode})"]
+            lines += ["", f"#pragma METAL fp math_mode({math_mode(self.kernel.fast_math)})"]
             if not self.kernel.fma:
                 lines.append("#pragma METAL fp contract(off)")
                 lines.append("#pragma STDC FP_CONTRACT OFF  // the same, for older compilers")
@@ -300,11 +300,7 @@ class MetalWriter(GpuWriter):
 
 
 class FastMetalWriter(MetalWriter):
-    """Metal's fast mode assumes that nothing is infinite or NaN, and its relaxed mode does not."""
-
     language = FAST_METAL
-    math_mode = "relaxed"
-    flags = "-fmetal-math-mode=relaxed, or before Xcode 16 with -fno-fast-math"
 
     def helper_body(self, function: ir.Function) -> str:
         body = super().helper_body(function)

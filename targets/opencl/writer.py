@@ -21,9 +21,9 @@ from polykern.targets.c.statements import signature
 from polykern.targets.c.vendor_collectives import Primitive
 from polykern.targets.emitted import GRID_RANK, Adaptations, Emitted
 from polykern.targets.gpu.khronos import SOURCES, KhronosWriter
-from polykern.targets.gpu.khronos_flags import OPENCL_ROUNDING, opencl_fast_math
 from polykern.targets.gpu.writer import GpuPrinter
 from polykern.targets.names import Named
+from polykern.targets.opencl.flags import OPENCL_ROUNDING, opencl_fast_math
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Pointer, Scalar, Space

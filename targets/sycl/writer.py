@@ -21,9 +21,9 @@ from polykern.targets.c.statements import Parameter, signature
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.gpu.aliasing import reassigned, synchronising
 from polykern.targets.gpu.khronos import SOURCES, KhronosWriter
-from polykern.targets.gpu.khronos_flags import SYCL_ROUNDING, sycl_flags
 from polykern.targets.gpu.writer import GpuPrinter
 from polykern.targets.names import Names
+from polykern.targets.sycl.flags import SYCL_ROUNDING, sycl_flags
 from polykern.targets.wrapping import INDENT, indent
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type

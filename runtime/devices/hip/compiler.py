@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from polykern.runtime.compile.rejection import RejectedError, rejected
 from polykern.runtime.devices.hip.comgr import Comgr
 from polykern.runtime.devices.opencl.installed import linking_mode
-from polykern.targets.cuda.flags import hip_flags
 from polykern.targets.emitted import Emitted
+from polykern.targets.hip.flags import hip_flags
 from polykern.transpiler.errors import DeviceError, UnsupportedError
 
 _ADVICE = "install ROCm's HIP runtime, and set ROCM_PATH if it is not in /opt/rocm"

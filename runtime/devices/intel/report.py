@@ -16,7 +16,7 @@ from polykern.runtime.devices.sycl.icpx import Icpx
 from polykern.runtime.tools.compiled import Compiled
 from polykern.targets import extension, lacking
 from polykern.targets.emitted import Adaptations, Emitted, Features
-from polykern.targets.gpu.khronos_flags import OPENCL_ROUNDING, opencl_fast_math
+from polykern.targets.opencl.flags import OPENCL_ROUNDING, opencl_fast_math
 from polykern.transpiler.ir import nodes as ir
 
 _EXTENSIONS = ("cl_khr_fp64", "cl_khr_fp16", "cl_khr_int64_extended_atomics")

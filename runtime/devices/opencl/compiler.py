@@ -18,7 +18,7 @@ from polykern.runtime.devices.opencl.binding import reporting
 from polykern.runtime.devices.opencl.features import LANGUAGE, newest_language
 from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.targets.gpu import workarounds
-from polykern.targets.gpu.khronos_flags import OPENCL_ROUNDING, opencl_fast_math
+from polykern.targets.opencl.flags import OPENCL_ROUNDING, opencl_fast_math
 from polykern.transpiler.errors import DeviceError, UnsupportedError
 
 CPU_ADVICE = "install a recent PoCL, such as conda-forge's pocl-cpu, or Intel's intel-opencl-rt"

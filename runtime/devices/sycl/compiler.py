@@ -14,8 +14,8 @@ from polykern.runtime.devices.sycl import unvectorised
 from polykern.runtime.devices.sycl.icpx import HERE, Icpx, progress, stored, stored_or_built
 from polykern.runtime.threads import in_background
 from polykern.targets.emitted import Emitted, LaunchPlan
-from polykern.targets.gpu.khronos_flags import sycl_flags
 from polykern.targets.gpu.workarounds import with_sycl_opening
+from polykern.targets.sycl.flags import sycl_flags
 
 ENTRIES = "polykern_entries"  # a library's array of entry.hpp's `Entry`
 

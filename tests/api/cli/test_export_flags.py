@@ -10,7 +10,8 @@ from polykern.runtime.devices.opencl import backend as opencl
 from polykern.runtime.devices.sycl import compiler as sycl
 from polykern.runtime.tools import inspection
 from polykern.targets.cpu import flags as cpu_flags
-from polykern.targets.cuda.flags import cuda_flags, hip_flags
+from polykern.targets.cuda.flags import cuda_flags
+from polykern.targets.hip.flags import hip_flags
 
 KERNEL = """
 import polykern as pk
