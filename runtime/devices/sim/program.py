@@ -24,8 +24,8 @@ from polykern.targets.plan import build_plan
 from polykern.transpiler import limits
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import map_functions, map_statements
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
-from polykern.transpiler.passes.rebuilding import map_functions, map_statements
 from polykern.transpiler.pipeline import room_to_recurse
 
 BATCH_ITEMS = 1 << 14

@@ -13,9 +13,9 @@ from polykern.targets.metal import writer as metal
 from polykern.transpiler import passes
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes import division
-from polykern.transpiler.passes.rebuilding import map_functions
 from tests.end_to_end.fuzz import campaign, oracles
 from tests.end_to_end.fuzz.differential import Tally, compare
 from tests.end_to_end.fuzz.illformed import examine, suspects
