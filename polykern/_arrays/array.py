@@ -345,7 +345,8 @@ class Array(Operators, View):
         # On `cpu` a write would arrive, so here it must fail. NumPy copies or not by the order and
         # the direction of the axes, and a write to a copy fails nowhere, so both are kept.
         steps = (-1 if stride < 0 and not copy else 1 for stride in self.strides)
-        forwards, order = (*(slice(None, None, n) for n in steps), ...), slowest_first(self.strides)
+        forwards: Any = (*(slice(None, None, n) for n in steps), ...)
+        order = slowest_first(self.strides)
         values = self._view(forwards).transpose(order).numpy()
         values.flags.writeable = bool(copy)
         return np.asarray(values.transpose(np.argsort(order))[forwards], dtype)

@@ -44,14 +44,14 @@ def blame(error: CompileError, f: Any) -> None:
     error.hint = error.hint and error.hint.removeprefix("check the arguments, or ")
     error.related = [(caption, span) for caption, span in error.related if not _is_ours(span.file)]
     if error.span and _is_ours(error.span.file):
-        error.span = _first_line(f)
+        error.span = first_line(f)
 
 
 def _is_ours(file: str) -> bool:
     return file.startswith(_LIBRARY)
 
 
-def _first_line(f: Any) -> Span | None:
+def first_line(f: Any) -> Span | None:
     code = getattr(f, "__code__", None)
     if code is None or _is_ours(code.co_filename):
         return None

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import json
 import types
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from polykern._arrays.callables import blame
-from polykern.runtime.compile import cache
-from polykern.runtime.compile.entries import flatten, restore
+from polykern._arrays.callables import blame, first_line
+from polykern.runtime.compile import variants
+from polykern.runtime.compile.entries import Entry
 from polykern.runtime.compile.fingerprints import digest, fingerprint, own_digest
-from polykern.runtime.compile.manifest import Lookups, Manifest, Watch, first_change, manifest_of
+from polykern.runtime.compile.guards import size_class
+from polykern.runtime.compile.manifest import Lookups, Manifest, manifest_of
 from polykern.runtime.launch.arguments import Arguments
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.signature import Parameter
@@ -22,26 +21,19 @@ from polykern.targets.cpu.profile import PROFILE
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.ir.types import Data, Scalar, Struct
-from polykern.transpiler.specialisation import (
-    ARRAYS,
-    MAX_NARROW_SPAN,
-    Reference,
-    Specialisation,
-    Step,
-)
-
-MAX_REMEMBERED = 4096
+from polykern.transpiler.specialisation import ARRAYS, Reference, Step
 
 
-class _Answer(NamedTuple):
-    dtype: np.dtype[Any]
-    watch: Watch | None  # of what the function captures
-    reads_operands: bool  # the watch does, for their structs' methods
-    arrays: list[int]  # the places of captured arrays, among the watch's values
+class _Answer(variants.Variant):
+    def __init__(self, manifest: Manifest, type: Data, arrays: list[Reference]) -> None:
+        super().__init__(manifest)
+        self.dtype = structs.to_dtype(type)
+        self.arrays = [self.watch.places[reference] for reference in arrays]  # those captured
+        self.reads_operands = Reference("operands") in self.watch.places  # for structs' methods
 
 
 _BUILT_IN = (np.ufunc, types.BuiltinFunctionType, type(np.where))
-_known: dict[object, tuple[_Answer, ...]] = {}
+_known = variants.Variants[_Answer](limit=4096)
 
 
 def result_dtype(f: Any, *operands: Any) -> np.dtype[Any]:
@@ -61,47 +53,32 @@ def captured_arrays(f: Any, *operands: Any) -> Sequence[Any]:
 def infer(f: Any, operands: Sequence[Any]) -> tuple[np.dtype[Any], Sequence[Any]]:
     """Both of the above."""
     key = (f if type(f) in _BUILT_IN else fingerprint(f, hidden=True), *map(_key, operands))
-    for answer in _known.get(key, ()):
-        if answer.watch is None:
+    for answer in _known.by_key.get(key, ()):
+        if not answer.manifest:
             return answer.dtype, ()
         arguments = {"f": f, "operands": _examples(operands) if answer.reads_operands else ()}
-        if (values := answer.watch.values(_probe, arguments)) is not None:
+        if (values := answer.watch.values(None, arguments)) is not None:
             return answer.dtype, [values[place] for place in answer.arrays]
     with COMPILING:
-        assert isinstance(_probe, types.FunctionType)
-        lookups = Lookups(_probe, {"f": f, "operands": _examples(operands)})
-        manifest, dtype = _find(lookups, operands)
-        arrays = [e.reference for e in manifest if isinstance(lookups[e.reference], ARRAYS)]
-        arrays = [reference for reference in arrays if reference.steps]
-        watch = Watch(manifest)
-        reads_operands = Reference("operands") in watch.places
-        places = [watch.places[reference] for reference in arrays]
-        answer = _Answer(dtype, watch if manifest else None, reads_operands, places)
-        if len(_known) == MAX_REMEMBERED:
-            _known.clear()
-        _known[key] = (answer, *_known.get(key, ())[: cache.MAX_VARIANTS - 1])
-    return dtype, [lookups[reference] for reference in arrays]
+        lookups = Lookups(None, {"f": f, "operands": _examples(operands)})
+        manifest, found = _find(lookups, operands)
+        captured = (entry.reference for entry in manifest if entry.reference.steps)
+        arrays = [reference for reference in captured if isinstance(lookups[reference], ARRAYS)]
+        _known.add(key, answer := _Answer(manifest, found, arrays))
+    return answer.dtype, [lookups[reference] for reference in arrays]
 
 
 def _key(operand: Any) -> object:
     dtype = operand.dtype if isinstance(operand, ARRAYS) else operand
     if isinstance(dtype, np.dtype):
         return dtype.name if dtype.names is None and dtype.kind == "V" else _dtype_key(dtype)
-    if type(operand) is float or (type(operand) is int and abs(operand) <= MAX_NARROW_SPAN):
-        return type(operand).__name__
-    return fingerprint(operand, hidden=True)
+    if type(operand) is int:  # this and the next line are the fingerprint, but quicker
+        return size_class(operand)
+    return "float" if type(operand) is float else fingerprint(operand, hidden=True)
 
 
 def _dtype_key(dtype: np.dtype[Any]) -> str:
     return dtype.str if dtype.names is None else fingerprint(dtype)
-
-
-def _probe(f, operands):  # type: ignore[no-untyped-def]
-    _tell(f(*tuple(x[0] if isinstance(x, np.ndarray) else x for x in operands)))
-
-
-def _tell(value: object) -> None:
-    """Compiling a call of this notes the type of its argument."""
 
 
 def _examples(operands: Sequence[Any]) -> tuple[Any, ...]:
@@ -109,21 +86,18 @@ def _examples(operands: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(np.empty(0, x) if isinstance(x, np.dtype) else x for x in dtypes)
 
 
-def _find(lookups: Lookups, operands: Sequence[Any]) -> tuple[Manifest, np.dtype[Any]]:
+def _find(lookups: Lookups, operands: Sequence[Any]) -> tuple[Manifest, Data]:
     """From the disk, where a run that compiles nothing must find it, or else by translating."""
-    functions = map(fingerprint, (_probe, lookups[Reference("f")]))
-    key = digest(own_digest(), *functions, *map(_key, operands))
-    for variant, data in cache.read(key):
-        manifest, described = restore(json.loads(data))
-        if not first_change(manifest, lookups):
-            cache.mark_used(key, variant)
-            return manifest, structs.to_dtype(_from_names(described, lookups))
-    manifest, found = _translate(lookups)
+    f = lookups[Reference("f")]
+    key = digest(own_digest(), "result type", fingerprint(f), *map(_key, operands))
+    if stored := variants.read(key, lookups):
+        return stored.manifest, _from_names(stored.content, lookups)
+    manifest, found = _translate(f, lookups[Reference("operands")])
     places = [Reference("operands", (Step("item", k),)) for k in range(len(operands))]
     places += [entry.reference for entry in manifest]
     if described := _names(found, {structs.carried_by(lookups[r]): r for r in places}):
-        cache.write(key, digest(manifest), json.dumps(flatten((manifest, described))).encode())
-    return manifest, structs.to_dtype(found)
+        variants.write(key, Entry(manifest, described))
+    return manifest, found
 
 
 def _names(type: Data, carriers: Mapping[Struct | None, Reference]) -> Any:
@@ -146,41 +120,17 @@ def _from_names(names: Any, lookups: Lookups) -> Data:
     return structs.of_tuple([_from_names(item, lookups) for item in names])
 
 
-def _translate(lookups: Lookups) -> tuple[Manifest, Data]:
-    from polykern.transpiler.frontend.kernel import lower_kernel
-    from polykern.transpiler.pipeline import room_to_recurse
+def _translate(f: Any, operands: tuple[Any, ...]) -> tuple[Manifest, Data]:
+    from polykern.transpiler.result_types import result_type
 
-    given = {name.root: value for name, value in lookups.items() if name.root and not name.steps}
+    given = {"f": f, "operands": operands}
     arguments = Arguments(tuple(map(Parameter, given)), given)
+    function, items = arguments.types
     index = Scalar.INT64 if arguments.wide else Scalar.INT32
-    told = _told()
     try:
-        with room_to_recurse():
-            specialisation = Specialisation(arguments.types, 1, index_type=index)
-            program = lower_kernel(lookups.function, specialisation, PROFILE).program
-        captures = program.captures.recorded.values()
-        own = [c for c in captures if c.reference.root is not None]
-        return manifest_of(own), next(type for teller, type in told[::-1] if teller is program)
+        found, captures = result_type(function, items, index, PROFILE)
     except CompileError as error:
-        blame(error, given["f"])
+        blame(error, f)
+        error.span = error.span or first_line(f)
         raise
-    finally:
-        told.clear()
-
-
-@functools.cache
-def _told() -> list[tuple[object, Data]]:
-    """What `_tell` has noted, in each of the compiler's attempts."""
-    from polykern.transpiler.frontend.builtins.rule_table import lowers
-    from polykern.transpiler.frontend.core.frame import Frame
-    from polykern.transpiler.frontend.core.values import NONE, Value
-    from polykern.transpiler.frontend.structs import struct_values
-
-    told: list[tuple[object, Data]] = []
-
-    @lowers(_tell)
-    def note(frame: Frame, value: Value) -> Value:
-        told.append((frame.program, struct_values.type_of(value, "the function's result")))
-        return NONE
-
-    return told
+    return manifest_of(captures), found

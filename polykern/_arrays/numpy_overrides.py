@@ -47,16 +47,16 @@ class _Download(np.ndarray[Any, Any]):
     A ufunc's `at` ignores the read-only flag, and only a subclass gets to see that call.
     """
 
-    def __array_ufunc__(self, f: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "at" and args[0] is self and not self.flags.writeable:
             raise ArrayError(
-                f"this is a read-only download: pass the pk.Array itself to np.{f.__name__}.at, "
-                "or one of its own views, such as `a.ravel()`"
+                "this is a read-only download: pass the pk.Array itself to "
+                f"np.{ufunc.__name__}.at, or one of its own views, such as `a.ravel()`"
             )
         if "out" in kwargs:
             kwargs["out"] = tuple(map(_plain, kwargs["out"]))
         keywords = {name: _plain(value) for name, value in kwargs.items()}
-        return getattr(f, method)(*map(_plain, args), **keywords)
+        return getattr(ufunc, method)(*map(_plain, args), **keywords)
 
     def __repr__(self) -> str:
         return repr(_plain(self))

@@ -6,36 +6,26 @@ needs another text, and because a compiler may be far quicker with many sources 
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from polykern import targets
-from polykern.runtime.compile import cache, capabilities
+from polykern.runtime.compile import capabilities, variants
 from polykern.runtime.compile.entries import Entry
 from polykern.runtime.compile.fingerprints import argument_key, digest, fingerprint, own_digest
-from polykern.runtime.compile.manifest import (
-    Assumption,
-    Lookups,
-    Manifest,
-    first_broken,
-    first_change,
-    manifest_of,
-)
+from polykern.runtime.compile.manifest import Assumption, Lookups, Manifest, manifest_of
 from polykern.runtime.compile.rejection import blaming_vendor_code
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.locks import COMPILING
-from polykern.targets.emitted import Adaptations, Emitted
+from polykern.targets.emitted import Adaptations, Emitted, LaunchPlan
 from polykern.transpiler.errors import SharedSizeError
 from polykern.transpiler.specialisation import Reference, Specialisation
 
 if TYPE_CHECKING:
     from polykern.runtime.launch.placement import Placement
     from polykern.transpiler.ir import nodes as ir
-
-MAX_LOADED = 2048
 
 
 class Request(NamedTuple):
@@ -46,27 +36,26 @@ class Request(NamedTuple):
     on_change: Callable[[Reference], None]  # hears of a capture that made all that is loaded stale
 
 
-class Compilation:
+class Compilation(variants.Variant):
     def __init__(self, device: Device, key: str, entry: Entry, source: Emitted | None) -> None:
+        super().__init__(entry.manifest)
         self.device = device
         self.key = key  # on disk
-        self.manifest, self.plan, self.binary = entry  # the binary is empty until it is built
+        self.plan: LaunchPlan = entry.content
+        self.binary = entry.binary  # empty until it is built
         self.source = source
         self.program: Any = None  # the driver's, once it is loaded
 
     def store(self) -> None:
         """Even a plan alone saves a later process from translating."""
         if self.source or self.binary:
-            entry = Entry(self.manifest, self.plan, self.binary)
-            cache.write(self.key, digest(self.manifest), entry.encode())
+            variants.write(self.key, Entry(self.manifest, self.plan, self.binary))
             self.source = None
 
 
-# Keys hold only text and types, so kernels made from the same code share compilations, and
-# nothing that a kernel captured is kept alive. They leave out the device, which captured arrays
-# may decide. Read without the lock; newest variant first.
-_loaded: dict[object, tuple[Compilation, ...]] = {}
-_load_order: collections.deque[object] = collections.deque()
+# Keys leave out the device, which captured arrays may decide.
+_loaded = variants.Variants[Compilation]()
+_remember = _loaded.add
 
 
 def find(request: Request) -> Compilation:
@@ -79,11 +68,11 @@ def find(request: Request) -> Compilation:
     with COMPILING:
         if found := _current(key, request):  # another thread has just made it
             return found
-        changes = [first_broken(c.manifest, lookups) for c in _loaded.get(key, ())]
+        changes = [c.watch.first_broken(lookups) for c in _loaded.by_key.get(key, ())]
         if changes and changes[0] and all(changes) and _is_avoidable(changes[0], lookups):
             request.on_change(changes[0].reference)
         found = _obtain(key, request, request.placement.device())
-        _remember(key, found)
+        _loaded.add(key, found)
         return found
 
 
@@ -130,10 +119,9 @@ def load(compilation: Compilation, request: Request) -> Any:
 
 
 def _current(key: object, request: Request) -> Compilation | None:
-    for compilation in _loaded.get(key, ()):
-        manifest = compilation.manifest
-        holds = not first_change(manifest, request.lookups)
-        if holds and compilation.device is request.placement.device(manifest):
+    for compilation in _loaded.by_key.get(key, ()):
+        holds = not compilation.watch.first_broken(request.lookups)
+        if holds and compilation.device is request.placement.device(compilation.manifest):
             return compilation
     return None
 
@@ -147,14 +135,14 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
     driver: Any = device._context.driver
     identity = (driver.compiler.identity, targets.identity(driver.target), repr(features(driver)))
     stored = digest(own_digest(), identity, sorted(driver.properties.dtypes), key)
-    entry, source = _read(stored, request.lookups), None
+    entry, source = variants.read(stored, request.lookups), None
     with driver.preparing() if device is CPU else contextlib.nullcontext():
         manifest, source = (entry.manifest, None) if entry else _translate(request, device)
         if (home := request.placement.device(manifest)) is device:
             if source:
-                entry = Entry(manifest, source.plan, b"")
+                entry = Entry(manifest, source.plan)
             assert entry
-            capabilities.check_plan(entry.plan, device)
+            capabilities.check_plan(entry.content, device)
             compilation = Compilation(device, stored, entry, source)
             if device is CPU:  # while the launcher is still being built
                 build([(compilation, request)])
@@ -170,18 +158,9 @@ def _interpreted(key: object, request: Request, device: Device) -> Compilation:
         return _obtain(key, request, request.placement.device(manifest))
     driver: Any = device._context.driver
     program = driver.interpret(kernel)
-    compilation = Compilation(device, "", Entry(manifest, program.plan, b""), None)
+    compilation = Compilation(device, "", Entry(manifest, program.plan), None)
     compilation.program = program
     return compilation
-
-
-def _read(key: str, lookups: Lookups) -> Entry | None:
-    for variant, data in cache.read(key):
-        entry = Entry.decode(data)
-        if not first_change(entry.manifest, lookups):
-            cache.mark_used(key, variant)
-            return entry
-    return None
 
 
 def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | None]:
@@ -214,15 +193,3 @@ def _transpile(request: Request, device: Device) -> tuple[Manifest, ir.Kernel | 
     with room_to_recurse():
         capabilities.check_kernel(kernel, device)
     return manifest, kernel
-
-
-def _remember(key: object, compilation: Compilation) -> None:
-    known = _loaded.get(key, ())
-    _loaded[key] = (compilation, *known[: cache.MAX_VARIANTS - 1])
-    if len(_loaded[key]) > len(known):
-        _load_order.append(key)
-    if len(_load_order) > MAX_LOADED:
-        oldest = _load_order.popleft()
-        _loaded[oldest] = _loaded[oldest][:-1]
-        if not _loaded[oldest]:
-            del _loaded[oldest]

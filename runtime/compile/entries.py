@@ -1,4 +1,4 @@
-"""A compiled kernel as the disk cache holds it: a line of JSON, then the binary."""
+"""A variant as the disk cache holds it: a line of JSON, then a kernel's binary if it has one."""
 
 from __future__ import annotations
 
@@ -33,20 +33,20 @@ _RECORDS = {
 
 class Entry(NamedTuple):
     manifest: Manifest
-    plan: LaunchPlan
-    binary: bytes
+    content: Any  # a launch plan, a plan of fusion, or a result's type
+    binary: bytes = b""
 
     def encode(self) -> bytes:
-        return json.dumps(flatten((self.manifest, self.plan))).encode() + b"\n" + self.binary
+        return json.dumps(_flatten((self.manifest, self.content))).encode() + b"\n" + self.binary
 
     @staticmethod
     def decode(data: bytes) -> Entry:
         header, _, binary = data.partition(b"\n")
-        manifest, plan = restore(json.loads(header))
-        return Entry(manifest, plan, binary)
+        manifest, content = _restore(json.loads(header))
+        return Entry(manifest, content, binary)
 
 
-def flatten(value: Any) -> Any:
+def _flatten(value: Any) -> Any:
     """Each record, tuple or type becomes a list that starts with its class's name."""
     if isinstance(value, Scalar):
         return ["Scalar", value.value]
@@ -58,13 +58,13 @@ def flatten(value: Any) -> Any:
         items = list(value)
     else:
         return value
-    return [type(value).__name__, *map(flatten, items)]
+    return [type(value).__name__, *map(_flatten, items)]
 
 
-def restore(value: Any) -> Any:
+def _restore(value: Any) -> Any:
     if not isinstance(value, list):
         return value
-    kind, *items = map(restore, value)
+    kind, *items = map(_restore, value)
     if kind == "Scalar":
         return Scalar(*items)
     return tuple(items) if kind == "tuple" else _RECORDS[kind](*items)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import hashlib
-import numbers
 import struct
 import sys
 import types
@@ -14,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from polykern.runtime.compile.guards import VALUES as VALUES
+from polykern.runtime.compile.guards import aspect_of, parts_of, size_class
+from polykern.runtime.compile.guards import is_named as is_named
 from polykern.runtime.installation import version_marks
-from polykern.runtime.launch.scalars import narrowest
 from polykern.transpiler import structs
-from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import StructError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source.texts import file_texts
 from polykern.transpiler.specialisation import (
-    ARRAYS,
     MAX_NARROW_SPAN,
     Argument,
     ConstantArgument,
@@ -30,9 +28,6 @@ from polykern.transpiler.specialisation import (
     layout_of,
     span_of,
 )
-
-# Immutable, and told apart by `repr`.
-VALUES = (str, bytes, range, slice, numbers.Number, np.dtype, enum.Enum, ArrayAnnotation)
 
 _code_digests: dict[int, str] = {}  # by id, since equal code may come from different text
 
@@ -42,39 +37,40 @@ def digest(*parts: object) -> str:
 
 
 def fingerprint(value: Any, hidden: bool = False) -> str:
-    """Of a hidden number or any array, only the type counts; of an opaque object, its class."""
-    if isinstance(value, types.FunctionType):
+    """The value's aspect that counts, as `guards` decides it."""
+    aspect = aspect_of(value, hidden)
+    if aspect == "code":
         return _code_digest(value)
-    if isinstance(value, ARRAYS):
+    if aspect == "layout":
         layout = layout_of(value)
         span = value.size if layout == "contiguous" and value.size else span_of(value)
         return f"array({_dtype(value.dtype)},{value.ndim},{layout},{span > MAX_NARROW_SPAN})"
     kind = _name(type(value))
-    if isinstance(value, tuple):
-        items = ",".join(fingerprint(item, hidden) for item in value)
-        return f"{kind}{_fields(type(value))}({items})"
-    if isinstance(value, int):
-        size = narrowest(value), abs(value) > MAX_NARROW_SPAN
-        return f"{kind}({size if hidden else hex(value)})"
-    if isinstance(value, float):
-        return kind if hidden else f"{kind}({struct.pack('d', value).hex()})"
-    if isinstance(value, complex):
-        return kind if hidden else f"{kind}({fingerprint(value.real)},{fingerprint(value.imag)})"
-    if isinstance(value, np.generic):
-        return f"{kind}({_dtype(value.dtype)},{'' if hidden else value.tobytes().hex()})"
-    if isinstance(value, np.dtype):
-        return f"{kind}({_dtype(value)})"
-    if isinstance(value, ArrayAnnotation):
-        return f"{kind}({value.ndim},{value.element!r})"
-    if isinstance(value, VALUES):
-        return f"{kind}({value!r})"
-    if isinstance(value, types.MethodType):
-        return f"{kind}({fingerprint(value.__func__)},{fingerprint(value.__self__)})"
-    if isinstance(value, types.ModuleType):
-        return f"{kind}({value.__name__})"
-    if is_named(value):
-        return f"{kind}({_name(value)}{_fields(value)})"
+    match aspect:
+        case "items" | "method":
+            parts = (fingerprint(part, hides) for _, part, hides in parts_of(value, hidden))
+            return f"{kind}{_fields(type(value))}({','.join(parts)})"
+        case "range" if isinstance(value, int):
+            return f"{kind}({size_class(value)})"
+        case "dtype":
+            return f"{kind}({_dtype(value.dtype)})"
+        case "value":
+            return f"{kind}({_constant(value)})"
+        case "name":
+            return f"{kind}({_name(value)}{_fields(value)})"
     return kind
+
+
+def _constant(value: Any) -> str:
+    if isinstance(value, int):
+        return hex(value)
+    if isinstance(value, float | complex):
+        return struct.pack("dd", value.real, value.imag).hex()
+    if isinstance(value, np.generic):
+        return f"{_dtype(value.dtype)},{value.tobytes().hex()}"
+    if isinstance(value, np.dtype):
+        return _dtype(value)
+    return f"{value.ndim},{value.element!r}" if isinstance(value, ArrayAnnotation) else repr(value)
 
 
 def _dtype(dtype: np.dtype[Any]) -> str:
@@ -94,11 +90,6 @@ def _fields(cls: Any) -> str:
         described = cls._fields
     defaults = getattr(cls, "_field_defaults", {})
     return f"{described!r}{[(name, fingerprint(value)) for name, value in defaults.items()]}"
-
-
-def is_named(value: object) -> bool:
-    """Whether this is a class or a compiled function, which its name identifies."""
-    return isinstance(value, (type, types.BuiltinFunctionType, np.ufunc, type(np.where), Alias))
 
 
 def argument_key(argument: Argument) -> object:

@@ -13,6 +13,7 @@ import pytest
 import polykern as pk
 from polykern.runtime.compile import compilations
 from polykern.runtime.compile.fingerprints import fingerprint
+from polykern.runtime.compile.variants import Variants
 from tests.support.helpers import load_module
 
 MODULE = """
@@ -187,15 +188,13 @@ def test_attributes_of_a_captured_object():
 
 
 def test_a_restless_name_gets_one_warning_and_bounded_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(compilations, "MAX_LOADED", 3)
-    monkeypatch.setattr(compilations, "_loaded", {})
-    monkeypatch.setattr(compilations, "_load_order", type(compilations._load_order)())
+    monkeypatch.setattr(compilations, "_loaded", Variants(limit=3))
     m = load_module(tmp_path, MODULE)
     with pytest.warns(UserWarning, match="`SCALE` keeps changing.*recompiles compute") as caught:
         for m.SCALE in range(8):
             assert result(m.compute) == m.SCALE
     assert len(caught) == 1
-    assert sum(map(len, compilations._loaded.values())) == 3
+    assert sum(map(len, compilations._loaded.by_key.values())) == 3
 
 
 def test_a_reloaded_module_runs_as_edited(tmp_path, monkeypatch):

@@ -22,7 +22,7 @@ from polykern._arrays.shapes import (
     may_overlap,
     same_elements,
 )
-from polykern.runtime.compile.fingerprints import is_named
+from polykern.runtime.compile.guards import is_named
 from polykern.runtime.devices import CPU, SIM, Device
 from polykern.runtime.devices.streams import Stream
 from polykern.runtime.kernel import Kernel

@@ -16,6 +16,7 @@ import polykern as pk
 from polykern._arrays import inference
 from polykern._arrays.elementwise import functions, mapping, visiting
 from polykern.runtime.compile import compilations
+from polykern.runtime.compile.variants import Variants
 from polykern.transpiler.ir.types import Scalar
 from tests.api.arrays.conftest import examples
 
@@ -229,7 +230,7 @@ def test_result_types_are_kept_on_disk(monkeypatch):
         return pair, pair["f0"].metadata, pair["f1"]["f0"].metadata
 
     translated = types()
-    monkeypatch.setattr(inference, "_known", {})
+    monkeypatch.setattr(inference, "_known", Variants())
     monkeypatch.delattr(inference, "_translate")
     assert types() == translated
 

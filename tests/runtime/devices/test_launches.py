@@ -9,6 +9,7 @@ import pytest
 
 import polykern as pk
 from polykern.runtime.compile import compilations
+from polykern.runtime.compile.variants import Variants
 from polykern.runtime.launch import preparing
 from tests.runtime.devices import variants
 from tests.runtime.devices.variants import move, step
@@ -164,7 +165,7 @@ def test_a_launch_past_the_grid_is_split_and_compiled_once(monkeypatch):
     assert out.tolist() == list(range(11))
     assert (a == 1).all()
     assert len(gpu.calls_of("compile")) == 2
-    monkeypatch.setattr(compilations, "_loaded", {})
+    monkeypatch.setattr(compilations, "_loaded", Variants())
     monkeypatch.setattr(compilations, "_translate", None)  # the disk has all that it takes
     step(a, 1, ndrange=2000, device="gpu")
     monkeypatch.undo()

@@ -13,6 +13,7 @@ import polykern as pk
 from polykern.conformance import _suite
 from polykern.runtime import devices
 from polykern.runtime.compile import compilations
+from polykern.runtime.compile.variants import Variants
 from polykern.runtime.devices import backends
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.launch import preparing
@@ -118,8 +119,7 @@ def test_each_way_to_share_is_cached_apart(device, monkeypatch):
             assert [a.tolist() for a in views(*arrays)] == relayed(*views(*hosts))
 
     launch_each()
-    monkeypatch.setattr(compilations, "_loaded", {})
-    monkeypatch.setattr(compilations, "_load_order", type(compilations._load_order)())
+    monkeypatch.setattr(compilations, "_loaded", Variants())
     monkeypatch.setattr(compilations, "_translate", lambda *_: pytest.fail("it was not on disk"))
     launch_each()
 
