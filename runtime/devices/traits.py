@@ -17,6 +17,8 @@ class Traits(NamedTuple):
     has_launcher: bool = False
     # The driver is an `Interpreter`: it checks the IR as it runs it, and its times mean nothing.
     interprets: bool = False
+    # One thread runs a whole group, so algorithms take long serial runs in place of tiles.
+    serial: bool = False
     # Dropped buffers are used again. If not, each comes new from the driver, and holds zeros.
     pooled: bool = True
     survives_fork: bool = False

@@ -52,7 +52,9 @@ class CpuDriver(ImmediateStreams):
     """A `HostDriver`: kernels run in place on NumPy's arrays, so nothing is ever copied."""
 
     target = "cpu"
-    _traits = Traits(host_memory=True, has_launcher=True, pooled=False, survives_fork=True)
+    _traits = Traits(
+        host_memory=True, has_launcher=True, serial=True, pooled=False, survives_fork=True
+    )
     properties = Properties(
         description="the host's cores",
         max_group_size=limits.GROUP_ITEMS,

@@ -60,5 +60,15 @@ def install(monkeypatch, **limits):
     """Makes `gpu:0` and `gpu:1` for one test, and gives their back end."""
     backend = Variant(limits)
     monkeypatch.setattr(backends, "_registered", backends._registered | {"gpu": backend})
-    monkeypatch.setattr(devices, "_named", dict(devices._OWN))
+    open_anew(monkeypatch)
     return backend
+
+
+def open_anew(monkeypatch):
+    """For one test, each vendor's or plug-in's device is opened again when it is named."""
+    monkeypatch.setattr(devices, "_named", dict(devices._OWN))
+
+
+def forget_afterwards(monkeypatch):
+    """The devices that one test opens are not there for the next."""
+    monkeypatch.setattr(devices, "_named", dict(devices._named))
