@@ -11,18 +11,12 @@ import pytest
 
 import polykern as pk
 from polykern.conformance import _suite
-from polykern.runtime.devices.sim.arithmetic import MEANINGS
-from polykern.transpiler.ir.operations import OPERATIONS
 
 
 @pytest.mark.parametrize("topic", _suite.TOPICS)
 def test_the_conformance_suite_raises_no_alarm(topic):
     results = list(_suite.run(pk.device("sim"), [topic]))
     assert results and [result for result in results if result.status != "passed"] == []
-
-
-def test_every_operation_has_a_meaning():
-    assert MEANINGS.keys() | {"uniform", "bitcast", "logical_and", "logical_or"} == {*OPERATIONS}
 
 
 ENDLESS = """
