@@ -31,7 +31,7 @@ from polykern.targets.names import Names
 from polykern.targets.wrapping import INDENT
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.operations import BIT_COUNTS, OPERATIONS
 from polykern.transpiler.ir.types import Pointer, Scalar, Space, as_struct
 from polykern.transpiler.library.prelude import special
 
@@ -73,7 +73,7 @@ FAST_METAL = Dialect(
         **NON_FINITE_MACROS,
         **_precise(_WRONG_IF_FAST),
         "bitcast": Form("as_type<{type}>({0})"),
-        **{name: Form(f"(int){name}({{0}})", Precedence.UNARY) for name in ("popcount", "clz")},
+        **{name: Form(f"(int){name}({{0}})", Precedence.UNARY) for name in BIT_COUNTS},
     },
 )
 METAL = replace(FAST_METAL, forms={**FAST_METAL.forms, **_precise(_APPROXIMATE)})

@@ -26,6 +26,7 @@ from polykern.targets.names import Named
 from polykern.targets.opencl.flags import OPENCL_ROUNDING, opencl_fast_math
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import BIT_COUNTS
 from polykern.transpiler.ir.types import Pointer, Scalar, Space
 
 _NAN = "as_float(0x7FC00000)"
@@ -53,7 +54,7 @@ OPENCL = Dialect(
         "nan.float64": Form(f"(double){_NAN}", Precedence.UNARY),
         "bitcast": Form("as_{type}({0})"),
         # These give an unsigned type.
-        **{n: Form(f"({{type}}){n}({{0}})", Precedence.UNARY) for n in ("abs", "popcount", "clz")},
+        **{n: Form(f"({{type}}){n}({{0}})", Precedence.UNARY) for n in ("abs", *BIT_COUNTS)},
     },
 )
 

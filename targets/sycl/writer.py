@@ -26,6 +26,7 @@ from polykern.targets.names import Names
 from polykern.targets.sycl.flags import SYCL_ROUNDING, sycl_flags
 from polykern.targets.wrapping import INDENT, indent
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.operations import BIT_COUNTS
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type
 
 MAX_ACCESSOR_RANK = 3
@@ -50,7 +51,7 @@ SYCL = Dialect(
         # `abs` too is unsigned in some implementations.
         **{
             name: Form(f"({{type}})sycl::{name}({{0}})", Precedence.UNARY)
-            for name in ("abs", "popcount", "clz")
+            for name in ("abs", *BIT_COUNTS)
         },
     },
 )

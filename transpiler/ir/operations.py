@@ -136,6 +136,8 @@ OPERATIONS: dict[str, Operation] = {
     "remainder": Operation(2, "f", "call"),
     "ldexp": Operation(2, "f", "call", last="int32"),
 }
+# Many libraries give these in their operand's type, so their dialects add a cast.
+BIT_COUNTS = tuple(name for name, row in OPERATIONS.items() if row.result == "int32")
 
 
 def bounds_of(name: str, operands: Sequence[Interval], type: Scalar) -> Interval:
