@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from polykern.conformance._kernels import CASES
-from polykern.runtime import devices
 from polykern.runtime.devices import backends
 from polykern.transpiler.errors import DeviceError
 from tests.emulators.backends import PtxEmulator
 from tests.emulators.support import get, load, put, run, source
+from tests.runtime.devices.variants import forget_afterwards
 
 pytestmark = [
     pytest.mark.needs("clang", "nvrtc"),
@@ -137,6 +137,6 @@ def test_a_fault_in_emitted_text_gives_a_wrong_result(case, sound, faulty, monke
             return driver
 
     monkeypatch.setitem(backends._registered, "planted", Planting())
-    monkeypatch.setattr(devices, "_named", dict(devices._named))
+    forget_afterwards(monkeypatch)
     with pytest.raises(AssertionError, match=case):
         CASES[case].check("planted")

@@ -10,6 +10,7 @@ import polykern as pk
 from polykern.backend import CONTRACT_VERSION, Properties, register_device
 from polykern.runtime import devices
 from polykern.runtime.devices import backends
+from tests.runtime.devices.variants import open_anew
 
 PROPERTIES = Properties(
     description="a test's",
@@ -30,7 +31,7 @@ def backend(count=lambda: 2, open=lambda i: SimpleNamespace(properties=PROPERTIE
 @pytest.fixture(autouse=True)
 def registry(monkeypatch):
     monkeypatch.setattr(backends, "_registered", {})
-    monkeypatch.setattr(devices, "_named", {"cpu": devices.CPU})
+    open_anew(monkeypatch)
 
 
 def test_a_registered_device():

@@ -13,11 +13,11 @@ from polykern._cli import main
 from polykern.backend import Address
 from polykern.conformance import _suite
 from polykern.conformance._kernels import CASES
-from polykern.runtime import devices
 from polykern.runtime.devices import backends
 from polykern.runtime.devices.cuda.backend import CudaDriver
 from tests.emulators.backends import CudaEmulator
 from tests.emulators.building import HostCompiler
+from tests.runtime.devices.variants import forget_afterwards
 from tests.support.helpers import ROOT, on_one_thread
 
 needs = pytest.mark.needs
@@ -130,7 +130,7 @@ def test_a_planted_fault_fails(driver, topic, check, monkeypatch):
 
     kind = driver.__name__.lower()
     monkeypatch.setitem(backends._registered, kind, Faulty())
-    monkeypatch.setattr(devices, "_named", dict(devices._named))
+    forget_afterwards(monkeypatch)
     done = CliRunner().invoke(main, ["conformance", kind, "cpu", "--only", topic])
     assert done.exit_code == 1
     assert f"FAILED on {kind}:0: {topic}: {check}\n" in done.stdout

@@ -11,7 +11,6 @@ import pytest
 
 import polykern as pk
 from polykern.conformance import _suite
-from polykern.runtime import devices
 from polykern.runtime.compile import compilations
 from polykern.runtime.compile.variants import Variants
 from polykern.runtime.devices import backends
@@ -21,6 +20,7 @@ from tests.emulators import metal_stand_in
 from tests.emulators.backends import MetalEmulator
 from tests.emulators.optimising import OptimisingMetalEmulator
 from tests.emulators.support import emitted, get, load, put, run, source
+from tests.runtime.devices.variants import forget_afterwards
 from tests.support.vendors import complaints
 
 pytestmark = pytest.mark.needs("clang")
@@ -32,7 +32,7 @@ ONE = (1, 1, 1)
 def device():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(backends._registered, "metal-o2", OptimisingMetalEmulator())
-        patch.setattr(devices, "_named", dict(devices._named))
+        forget_afterwards(patch)
         yield pk.device("metal-o2")
 
 

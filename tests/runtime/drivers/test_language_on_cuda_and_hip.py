@@ -12,9 +12,9 @@ import pytest
 
 import polykern as pk
 from polykern.conformance._kernels import collectives, subgroups
-from polykern.runtime import devices
 from polykern.runtime.devices import backends
 from tests.emulators.backends import CudaEmulator, HipEmulator, PtxEmulator
+from tests.runtime.devices.variants import open_anew
 from tests.support.vendors import complaints
 
 HALVES = (np.float16, ml_dtypes.bfloat16)
@@ -44,7 +44,7 @@ class Gpu:
 def gpu(request, monkeypatch):
     gpu = Gpu(*request.param)
     monkeypatch.setattr(backends, "_registered", backends._registered | {"gpu": gpu.backend})
-    monkeypatch.setattr(devices, "_named", {"cpu": devices.CPU})
+    open_anew(monkeypatch)
     return gpu
 
 
