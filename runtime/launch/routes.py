@@ -12,23 +12,20 @@ import bisect
 import builtins
 import enum
 import sys
-import types
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
 
 import numpy as np
 
 from polykern.runtime import settings
-from polykern.runtime.compile.fingerprints import VALUES, is_named
+from polykern.runtime.compile import guards
 from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.scalars import WEAK, bounds, is_number
 from polykern.runtime.memory import overlaps
-from polykern.runtime.memory.storage import View
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import (
     LAUNCH_KEYWORDS,
-    MAX_NARROW_SPAN,
     Argument,
     ConstantArgument,
     Reference,
@@ -45,8 +42,7 @@ MAX_STEPS = 2048  # the launcher keeps its registers on the stack
 
 _ARGS, _KWARGS = 0, 1
 _PLAIN = (str, int, float, np.bool_, np.integer, np.floating)
-_INT32, _INT64 = 1 << 31, 1 << 63
-_WEAK_RANGES = (-_INT64, -_INT32, -MAX_NARROW_SPAN, MAX_NARROW_SPAN + 1, _INT32, _INT64)
+_INT64 = 1 << 63
 
 
 class Op(enum.IntEnum):
@@ -192,45 +188,47 @@ class Recorder(abc.ABC):
         return None
 
     def _capture(self, reference: Reference, value: Any, hidden: bool) -> None:
-        """At least as strict as `fingerprint`."""
-        if isinstance(value, np.ndarray | View):
+        """Steps that compare the value's aspect, at least as strictly as its fingerprint does."""
+        aspect = guards.aspect_of(value, hidden)
+        if aspect == "layout":
             if reference not in self._read:
                 self._read.add(reference)
                 self._array(self._locate(reference), reference, value)
             return None
         if reference in self._launch.call.arguments.arrays:  # another library's
             raise NoFastPath
-        if hidden and is_number(value):
+        if aspect == "range":
             return self._number(reference, value)
         if not hidden:
             if reference in self._constants:
                 return None
             self._constants.add(reference)
         register = self._locate(reference)
-        if isinstance(value, tuple) and (hidden or not _is_plain(value)):
-            self._sequence(register, value)
-            for i, item in enumerate(value):
-                self._capture(reference.then(Step("item", i)), item, hidden)
-        elif _is_plain(value):
-            self._step(Op.SAME, register, value)
-        elif isinstance(value, np.dtype):
-            self._dtype(register, value)
-        elif isinstance(value, np.void):
-            if not hidden:  # it can change in place
+        match aspect:
+            case "value" | "items" if _is_plain(value) and (aspect == "value" or not hidden):
+                self._step(Op.SAME, register, value)
+            case "value" if isinstance(value, np.dtype):
+                self._dtype(register, value)
+            case "value" if isinstance(value, np.void):  # it can change in place
                 raise NoFastPath
-            self._step(Op.TYPE, register, type(value))
-            self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
-        elif isinstance(value, (*VALUES, np.generic, types.ModuleType)) or is_named(value):
-            self._step(Op.IS, register, value)
-        else:
-            self._step(Op.TYPE, register, type(value))
-            if isinstance(value, types.FunctionType):
-                code = self._fetch(Op.ATTRIBUTE, register, "__code__")
-                self._step(Op.IS, code, value.__code__)
-            elif isinstance(value, types.MethodType):
-                for name in ("__func__", "__self__"):
-                    part = reference.then(Step("attribute", name))
-                    self._capture(part, getattr(value, name), hidden=False)
+            case "value" | "name":
+                self._step(Op.IS, register, value)
+            case "items" | "method":
+                self._step(Op.TYPE, register, type(value))
+                if aspect == "items":
+                    self._step(Op.LENGTH, register, len(value))
+                for step, part, hides in guards.parts_of(value, hidden):
+                    self._capture(reference.then(step), part, hides)
+            case "code":
+                self._step(Op.TYPE, register, type(value))
+                self._step(Op.IS, self._fetch(Op.ATTRIBUTE, register, "__code__"), value.__code__)
+            case "dtype":
+                self._step(Op.TYPE, register, type(value))
+                self._dtype(self._fetch(Op.ATTRIBUTE, register, "dtype"), value.dtype)
+            case "class":
+                self._step(Op.TYPE, register, type(value))
+            case _:
+                assert_never(aspect)
         return None
 
     def _sequence(self, register: int, value: Sequence[object]) -> None:
@@ -280,7 +278,7 @@ class Recorder(abc.ABC):
         else:
             # The size of a Python int decides the index type, and what is assumed of it.
             is_weak = wanted == WEAK[int] if wanted else isinstance(value, int)
-            starts = _WEAK_RANGES if is_weak else (-_INT64, _INT64)
+            starts = guards.SIZE_CLASSES if is_weak else (-_INT64, _INT64)
             after = bisect.bisect(starts, int(value))
             low, high = _common_bounds(conversions)
             first, last = max(low + 1, starts[after - 1]), min(high, starts[after]) - 1

@@ -84,7 +84,7 @@ def described(error: Exception) -> str:
 def isolated() -> Iterator[None]:
     """No compilation is reused or kept: a patch changes the code, and not the cache's key."""
     with (
-        mock.patch.object(compilations, "_remember"),
+        mock.patch.object(compilations._loaded, "add"),
         mock.patch.object(compilations.Compilation, "store"),
     ):
         yield
