@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.errors import ArrayError, ArrayTypeError
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.launch.scalars import WEAK, element_dtype
 from polykern.transpiler import structs
@@ -59,7 +59,7 @@ def accumulator(dtype: DType) -> DType:
 
 
 def widest_float(device: Device) -> DType:
-    return np.dtype(np.float64 if device is CPU or device.supports(np.float64) else np.float32)
+    return np.dtype(np.float64 if "float64" in device._context.properties.dtypes else np.float32)
 
 
 def is_real(dtype: DType) -> bool:

@@ -16,7 +16,7 @@ from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import indexing as kernels
 from polykern._arrays.operands import Call, allocate, as_device_array, as_local, to_host
 from polykern._arrays.shapes import Local, broadcast_to, common_shape, may_overlap
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.memory import copies, overlaps
 from polykern.runtime.memory.storage import View
@@ -127,7 +127,7 @@ def _value(value: Any, array: Array) -> Any:
         found = to_host(found)
     found = for_cast(found, array.dtype)
     if isinstance(found, np.ndarray) and (
-        array.device is not CPU or found.dtype.kind not in "biuf"
+        not array.device._context.traits.host_memory or found.dtype.kind not in "biuf"
     ):
         return from_python(found, array.dtype)  # the device may lack the type that it has
     return found
@@ -270,7 +270,7 @@ def _scatter(picks: Picks, value: Local, device: Device) -> None:
     count = len(indices[0])
     if picks.distinct or count == 1 or picked.strides[ahead] == 0:
         kernels.scatter(target, picked, indices, None, ahead, ndrange=shape, device=device)
-    elif device is CPU:
+    elif device._context.traits.serial:
         rows = shape[0] if ahead else 1
         kernels.scatter_in_order(target, picked, indices, ahead, ndrange=rows, device=device)
     else:

@@ -13,7 +13,7 @@ from polykern._arrays.dtypes import DType, widest_float
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.shapes import Local, is_contiguous, may_overlap, same_elements
 from polykern.runtime import devices
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array, describe
 from polykern.runtime.launch.scalars import data_of, is_number
 from polykern.runtime.memory import copies, overlaps, pinned
@@ -64,7 +64,7 @@ class Call:
     @property
     def serial(self) -> bool:
         """Whether to use long serial runs, rather than the form written for a GPU."""
-        return self.device is CPU
+        return self.device._context.traits.serial
 
     @property
     def out_shape(self) -> Axes:
@@ -189,7 +189,7 @@ class Call:
             return as_local(array)
         if array.dtype.char not in "?bBhHiIlLqQefd":
             check_element(array.dtype)
-        if self.device is not CPU:
+        if not self.device._context.traits.host_memory:
             return asarray(array, device=self.device)
         if overlaps.is_native(array):
             return array
@@ -225,7 +225,7 @@ def home_of(values: Sequence[Any]) -> Any:
 
 
 def allocate(device: Device, shape: Axes, dtype: Any) -> Local:
-    if device is not CPU:
+    if not device._context.traits.host_memory:
         return Array._allocate(device, shape, np.dtype(dtype))
     try:
         return np.empty(shape, dtype)

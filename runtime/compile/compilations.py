@@ -17,7 +17,7 @@ from polykern.runtime.compile.entries import Entry
 from polykern.runtime.compile.fingerprints import argument_key, digest, fingerprint, own_digest
 from polykern.runtime.compile.manifest import Assumption, Lookups, Manifest, manifest_of
 from polykern.runtime.compile.rejection import blaming_vendor_code
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.locks import COMPILING
 from polykern.targets.emitted import Adaptations, Emitted, LaunchPlan
 from polykern.transpiler.errors import SharedSizeError
@@ -130,13 +130,14 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
     """For this device, unless the kernel turns out to capture arrays on another."""
     from polykern.runtime.devices.contract import features
 
-    if device._context.is_checker:
+    traits = device._context.traits
+    if traits.interprets:
         return _interpreted(key, request, device)
     driver: Any = device._context.driver
     identity = (driver.compiler.identity, targets.identity(driver.target), repr(features(driver)))
     stored = digest(own_digest(), identity, sorted(driver.properties.dtypes), key)
     entry, source = variants.read(stored, request.lookups), None
-    with driver.preparing() if device is CPU else contextlib.nullcontext():
+    with driver.preparing() if traits.has_launcher else contextlib.nullcontext():
         manifest, source = (entry.manifest, None) if entry else _translate(request, device)
         if (home := request.placement.device(manifest)) is device:
             if source:
@@ -144,7 +145,7 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
             assert entry
             capabilities.check_plan(entry.content, device)
             compilation = Compilation(device, stored, entry, source)
-            if device is CPU:  # while the launcher is still being built
+            if traits.has_launcher:  # while the launcher is still being built
                 build([(compilation, request)])
             return compilation
     return _obtain(key, request, home)
@@ -183,7 +184,7 @@ def _transpile(request: Request, device: Device) -> tuple[Manifest, ir.Kernel | 
     try:
         kernel, captures = transpile(lookups.function, request.specialisation, profile)
     except SharedSizeError as error:
-        if device is not CPU:  # its own limit may be lower than the language's
+        if not device._context.traits.host_memory:  # its limit may be lower than the language's
             capabilities.check_shared(error.size, device)
         raise
     lookups.update((capture.reference, capture.value) for capture in captures)

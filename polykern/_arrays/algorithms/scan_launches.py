@@ -13,7 +13,7 @@ from polykern._arrays.gpu_sizes import WIDEST_ACCESS, floor_power
 from polykern._arrays.kernels import scans as kernels
 from polykern._arrays.operands import allocate
 from polykern._arrays.shapes import Local, merged
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.sizes import round_up
 
 LEVELS = 9
@@ -47,7 +47,7 @@ def scan_folded(scan: Scan, x: Local, out: Local) -> None:
     On a GPU, unless there are `MANY_COLUMNS`, the axes of each array must merge into one.
     """
     rows, _, columns = x.shape
-    if scan.device is CPU:
+    if scan.device._context.traits.serial:
         parts, launch = _by_runs(scan, x) if columns == 1 else _by_slabs(scan, x)
     else:
         parts, launch = _by_tiles(scan, x) if columns < MANY_COLUMNS else _by_columns(scan, x)
@@ -66,11 +66,13 @@ def _by_runs(scan: Scan, x: Local) -> Plan:
     def launch(scan: Scan, out: Local, totals: Local, parts: int) -> None:
         totals = None if totals is None else totals[..., 0]
         if out is None:
-            kernels.total_runs(scan.op, x[..., 0], totals, LEVELS, groups=(rows, parts), device=CPU)
+            kernels.total_runs(
+                scan.op, x[..., 0], totals, LEVELS, groups=(rows, parts), device=scan.device
+            )
         else:
             arrays = x[..., 0], out[..., 0], totals
             arguments = scan.op, *arrays, scan.init, length, scan.dtype, scan.exclusive, block
-            kernels.scan_runs(*arguments, groups=(rows, parts), device=CPU)
+            kernels.scan_runs(*arguments, groups=(rows, parts), device=scan.device)
 
     return -(-n // length), launch
 
@@ -81,7 +83,7 @@ def _by_slabs(scan: Scan, x: Local) -> Plan:
 
     def launch(scan: Scan, out: Local, totals: Local, parts: int) -> None:
         arguments = scan.op, x, out, totals, scan.init, length, scan.dtype, scan.exclusive
-        kernels.scan_slabs(*arguments, groups=(rows, parts, slabs), device=CPU)
+        kernels.scan_slabs(*arguments, groups=(rows, parts, slabs), device=scan.device)
 
     return -(-n // length), launch
 

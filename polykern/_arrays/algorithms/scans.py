@@ -24,7 +24,7 @@ from polykern._arrays.shapes import (
     normal_axis,
     restrided,
 )
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Window, merge_axes, slowest_first
@@ -193,4 +193,5 @@ def _folded(array: Local, axis: int, device: Device) -> Local | None:
         return None
     view = restrided(array, folded, (*outer, strides[axis], *inner))
     side_by_side = folded[2] >= MANY_COLUMNS and abs(inner[0]) <= abs(strides[axis])
-    return view if device is CPU or side_by_side or merged(view)[0].ndim == 1 else None
+    serial = device._context.traits.serial
+    return view if serial or side_by_side or merged(view)[0].ndim == 1 else None

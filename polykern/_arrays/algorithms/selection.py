@@ -14,7 +14,7 @@ from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import selection as kernels
 from polykern._arrays.operands import Call, allocate, to_host
 from polykern._arrays.shapes import Local, is_contiguous, normal_axis
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 
 RUN = 1 << 14  # flags that a CPU's thread takes at a time
 INDEX = np.dtype(np.int64)
@@ -29,12 +29,13 @@ class Selection:
 
     def __init__(self, mask: Local, device: Device) -> None:
         self._device = device
+        self._serial = device._context.traits.serial
         self._flags = _as_flags(mask, device)
-        self._group = 1 if device is CPU else tile_shape(device, 4)[0]
-        parts = -(-mask.size // (RUN if device is CPU else self._group * kernels.FLAGS))
+        self._group = 1 if self._serial else tile_shape(device, 4)[0]
+        parts = -(-mask.size // (RUN if self._serial else self._group * kernels.FLAGS))
         self._ends = allocate(device, (parts,), INDEX)
         self._launch = {"groups": parts, "group_size": self._group, "device": device}
-        if device is CPU:
+        if self._serial:
             kernels.count_runs(self._flags, self._ends, RUN, **self._launch)
         else:
             kernels.count_tiles(self._flags, self._ends, **self._launch)
@@ -47,7 +48,7 @@ class Selection:
         """Fills 1-D `out` with the selected elements of 1-D `x`, or else with their positions."""
         if not self.count:
             return
-        if self._device is CPU:
+        if self._serial:
             kernels.select_runs(self._flags, x, self._ends, out, RUN, **self._launch)
         else:
             kernels.select_tiles(self._flags, x, self._ends, out, **self._launch)

@@ -45,7 +45,7 @@ def sort_rows(source: Columns, target: Columns, descending: bool, device: Device
     """Each column is contiguous, and each source is its target or overlaps no target."""
     keys = source[0]
     is_number = is_real(keys.dtype)
-    if device is CPU:
+    if device._context.traits.serial:
         method = _serial_radix if is_number else _serial_merge
     elif is_number and keys.shape[1] > _merge_tile(source, device):
         method = _radix

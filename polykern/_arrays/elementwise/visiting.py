@@ -25,7 +25,7 @@ from polykern._arrays.shapes import (
     restrided,
     same_elements,
 )
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.memory.windows import Axes, Window, merge_axes, slowest_first
 from polykern.transpiler.specialisation import ARRAYS, MAX_RANK
@@ -64,7 +64,7 @@ def passes(f: Any, operands: Sequence[Any], result: Any, device: Device) -> Iter
             crossed = tuple(isinstance(x, ARRAYS) and is_crossed(x, first) for x in arguments)
             groups = (len(first), *(-(-n // TILE) for n in first.shape[1:]))
             yield Pass(map_tiles, (f, crossed, out, *arguments), {"groups": groups})
-        elif device is not CPU and (width := _vector_width(views)) > 1:
+        elif not device._context.traits.serial and (width := _vector_width(views)) > 1:
             vectors = -(-first.size // width)
             yield Pass(map_vectors, (f, width, out, *arguments), {"ndrange": vectors})
         else:

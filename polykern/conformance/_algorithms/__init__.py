@@ -46,7 +46,8 @@ def compile_ahead(device: Device) -> None:
 
     It only saves time: what fails here, or depends on a result, is compiled when it is run.
     """
-    if device._context.is_host or device._context.is_checker:
+    traits = device._context.traits
+    if traits.has_launcher or traits.interprets:  # neither waits for a batch
         return
     launches: list[Launch] = []
 

@@ -22,7 +22,7 @@ from polykern._arrays.kernels.elementwise import identity
 from polykern._arrays.kernels.reduce import Steps
 from polykern._arrays.operands import Call, is_scalar
 from polykern._arrays.shapes import Local, broadcast_strides, common_shape, normal_axes, restrided
-from polykern.runtime.devices import CPU, Device
+from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes
@@ -165,7 +165,7 @@ def _placed(result: Local, last: Pass) -> Local:
 
 @functools.cache
 def _machine(device: Device, total_size: int) -> Machine | None:
-    if device is CPU:
+    if device._context.traits.serial:
         return None
     # A group's reduction may keep a total and a flag for each work-item in shared memory.
     most = min(USUAL_GPU.group_size, device.max_group_size, device.shared_bytes // (2 * total_size))
