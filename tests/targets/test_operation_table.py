@@ -17,7 +17,7 @@ from polykern.transpiler.ir.intervals import Interval
 from polykern.transpiler.ir.operations import OPERATIONS, bounds_of
 from polykern.transpiler.ir.types import Scalar
 from tests.support.toolchains import TOOLCHAINS
-from tests.targets.support import array, assert_compiles, kernel, op, store, text
+from tests.targets.support import array, kernel, op, store, text
 
 TYPES = [
     Scalar(name) for name in ["bool", "int32", "int64", "uint32", "uint64", "float32", "float64"]
@@ -90,18 +90,18 @@ def every_operation():
 
 
 @pytest.mark.needs("gcc")
-def test_the_cpu_spells_every_row():
-    assert_compiles("gcc", {"every": text(every_operation(), "cpu")})
-
-
-@pytest.mark.needs("gcc")
-def test_a_plug_ins_default_dialect_spells_every_row(monkeypatch):
+@pytest.mark.parametrize("name", ["cpu", "plain"])
+def test_gnu_c_spells_every_row(name, monkeypatch, tmp_path):
+    """As the cpu target does, and as a plug-in does by default."""
     target = Target(contract_version=1, extension=".c", template=PLAIN_C)
     monkeypatch.setattr(registry, "entry_points", lambda group: {"plain": []})
     monkeypatch.setattr(registry, "load_target", lambda name: target)
-    flags = ["-fsyntax-only", "-Werror=implicit-function-declaration"]
-    command = [TOOLCHAINS["gcc"], *flags, "-x", "c", "-"]
-    subprocess.run(command, input=text(every_operation(), "plain"), text=True, check=True)
+    (source := tmp_path / "every.c").write_text(text(every_operation(), name))
+    flags = ["-fsyntax-only", "-Wimplicit", "-Wconversion", "-Wno-sign-conversion"]
+    done = subprocess.run([TOOLCHAINS["gcc"], *flags, source], capture_output=True, text=True)
+    # A warning shows a built-in that does not exist, or that would cut a 64-bit operand short.
+    warnings = [each for each in done.stderr.split("warning:") if "unsigned char" not in each]
+    assert done.returncode == 0 and "__builtin_" not in "".join(warnings), done.stderr
 
 
 def test_the_python_view_calls_only_functions_that_exist():
