@@ -2,67 +2,49 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.passes.temporaries import move_to_users
 
 if TYPE_CHECKING:
     from polykern.targets.c.statements import Writer
 
-# Every vendor shuffles these in their own type. Any other result needs an assignment's conversion.
+# Every vendor shuffles these by a plain call, in their own type, which can be an operand as it is.
+# Any other result needs an assignment's conversion.
 _UNCONVERTED = (Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32)
-_INNERMOST = re.compile(r"\([^()]*\)")
 
 
-def fuse_exchanges(writer: Writer, block: ir.Block) -> ir.Block:
+def inline_exchanges(writer: Writer, block: ir.Block) -> ir.Block:
+    """An exchange has effects, so it becomes an expression only as it is written out."""
     if not any(isinstance(statement, ir.Exchange) for statement in block):
         return block
-    reads = Counter(
-        node
-        for statement in traversal.statements(block)
-        for node in traversal.expressions(statement)
-        if isinstance(node, ir.Var)
-    )
-    return tuple(_fused(writer, list(block[::-1]), reads))
+    reads = Counter(var for s in traversal.statements(block) for var in variables_read(s))
+    # By identity. A user gets one exchange at most, since C does not order a call's arguments.
+    untouched = set(map(id, block))
 
-
-def _fused(writer: Writer, pending: list[ir.Stmt], reads: Counter[ir.Var]) -> Iterator[ir.Stmt]:
-    while pending:
-        match statement := pending.pop():
+    def value_for(maker: ir.Stmt, user: ir.Stmt) -> ir.Expr | None:
+        match maker:
             case ir.Exchange(result=ir.Var(generated=True) as var, declares="const", comment=None):
-                if pending and reads[var] == 1 and (both := _join(writer, statement, pending[-1])):
-                    pending[-1] = both
-                    continue
-        yield statement
+                if id(user) in untouched and reads[var] == 1 and _may_take(user, var):
+                    return writer.printer.verbatim(writer.exchange(maker), var.type)
+        return None
+
+    return move_to_users(block, value_for)
 
 
-def _join(writer: Writer, exchange: ir.Exchange, user: ir.Stmt) -> ir.Stmt | None:
+def _may_take(user: ir.Stmt, result: ir.Var) -> bool:
     """Only where every lane is sure to evaluate it, once."""
-    var = exchange.result
     match user:
         case ir.Assign(value=value) | ir.Store(value=value) | ir.Return([value]):
             pass
         case _:
-            return None
+            return False
     match value:
         case ir.Op("add" | "sub" | "mul", operands) | ir.Call(arguments=operands):
-            if var not in operands or var.type not in _UNCONVERTED:
-                return None
-        case _ if value is not var:
-            return None
-    text = writer.exchange(exchange)
-    if value is not var and not _is_call(text):
-        return None
-    written = writer.printer.verbatim(text, var.type)
-    return traversal.rewrite_block((user,), lambda node: written if node is var else node)[0]
-
-
-def _is_call(text: str) -> bool:
-    while _INNERMOST.search(text):
-        text = _INNERMOST.sub("@", text)
-    return bool(re.fullmatch(r"[\w:]+@", text))
+            return result in operands and result.type in _UNCONVERTED
+    return value is result

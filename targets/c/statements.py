@@ -13,7 +13,7 @@ from polykern.targets.c import native, printing, wide
 from polykern.targets.c.dialect import Code, Precedence
 from polykern.targets.c.expressions import INFIX, Printer, known_value
 from polykern.targets.c.halves import as_float
-from polykern.targets.c.inline_exchanges import fuse_exchanges
+from polykern.targets.c.inline_exchanges import inline_exchanges
 from polykern.targets.c.vendor_collectives import Primitive
 from polykern.targets.rendering import mark
 from polykern.targets.wrapping import INDENT, WIDTH, indent
@@ -149,7 +149,7 @@ class Writer:
     def block(self, block: ir.Block) -> str:
         """Statements, indented once."""
         lines = []
-        for type, run in itertools.groupby(fuse_exchanges(self, block), _plainly_declared):
+        for type, run in itertools.groupby(inline_exchanges(self, block), _plainly_declared):
             if type:
                 first, *others = cast(Iterator[ir.Declare], run)
                 names = "".join(f", {self.names[other.var]}" for other in others)
@@ -223,7 +223,7 @@ class Writer:
         return self.macros("fence")
 
     def exchange(self, exchange: ir.Exchange) -> str:
-        """An expression for its result."""
+        """An expression for its result: just a call, if that is a 32-bit number."""
         raise InternalError("this target has no subgroups")
 
     def primitive(self, collective: ir.Collective, type: Scalar, value: str) -> str:

@@ -5,8 +5,9 @@ A *lane* is a work-item's place along the fastest axis, and a *region* is a loop
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from polykern.targets.cpu.groups.atomics import relax_shared_atomics
@@ -16,10 +17,10 @@ from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids, uses_subgroups
 from polykern.targets.cpu.groups.spin_locks import may_hold_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
+from polykern.targets.cpu.inlining_policy import inlining_policy
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.outline import outline
-from polykern.targets.cpu.prune import prune
 from polykern.targets.cpu.vectorise.counted import count_loops
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.targets.cpu.vectorise.indices import widen_indices
@@ -34,6 +35,7 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import fold, integer_value
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements, rename
+from polykern.transpiler.passes.dead_code import prune
 from polykern.transpiler.passes.declare import declare
 from polykern.transpiler.passes.folding import propagate_constants
 from polykern.transpiler.passes.inlining import inline
@@ -54,85 +56,131 @@ class Lowered(NamedTuple):
 
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
-    subgroups = uses_subgroups(kernel.function)
-    optimise = optimise and not may_hold_lock(kernel.function)
-    ids = Ids(kernel)
-    body = traversal.rewrite_block(_structured(kernel.function, optimise), ids.replace)
-    if optimise:
-        written = {var for var in traversal.writes(kernel.function.body) if not var.generated}
-        body = prune(count_loops(propagate_constants(body, written)))
-    shared = tuple(s for s in body if shared_bytes(s))
-    body = tuple(s for s in body if not shared_bytes(s))
-    is_large = weight(body) > LARGE_WEIGHT
-    budget = Budget(least_weight=MAX_REGION_WEIGHT if is_large else 0)
+    lowering = Lowering(kernel, optimise)
+    body = kernel.function.body
+    for each in lowering.passes():
+        body = each(body)
+    root = replace(kernel.function, body=body)
+    kernel = map_functions(replace(kernel, function=root), lambda f: lowering.finish(f, f is root))
+    ids = lowering.ids
+    return Lowered(kernel.function, ids.positions, ids.extents, ids.count, lowering.block)
 
-    def lanes(region: ir.For, width: int) -> ir.Block:
-        # A lone work-item's own loops are the ones to vectorise.
-        return optimise_row(region, width, budget) if optimise and width > 1 else (region,)
 
-    def row(region: ir.For) -> ir.Block:
-        if subgroups:
-            return by_subgroups(region, ids.width, optimise, lanes)
-        return lanes(region, ids.width)
+class Lowering:
+    def __init__(self, kernel: ir.Kernel, optimise: bool) -> None:
+        self.kernel = kernel
+        self.ids = Ids(kernel)
+        self.block: int | None = None
+        self._optimise = optimise and not may_hold_lock(kernel.function)
+        self._subgroups = uses_subgroups(kernel.function)
+        self._width = self.ids.width  # the most lanes in a region
+        self._is_large = False
 
-    if kernel.cooperative:
-        body = prune(split_at_barriers(body, ids.lanes, optimise, subgroups))
-        body = _map_regions(body, ids, lambda region: ids.for_each_row(row(region), region.span))
-        body, width, block = (*shared, *body), ids.width, None
-        if optimise and not is_large:
-            body, block = batch_groups(prune(body), ids)
-    else:
-        body = row(builder.count_up(ids.lane, ids.zero, ids.count, body, kernel.function.span))
-        width = block = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
-    if optimise and not is_large:
-        body = add_prefetches(body, list(ids.lanes)) if width < WIDE_BLOCK else body
-        body = unroll_trees(body, ids.lane)
-    if optimise:
-        body = _map_regions(body, ids, lambda region: (_vectorise(region, width, kernel),))
-    body = prune(body)
-    if is_large:
-        body = _map_regions(body, ids, lambda region: (outline(region),))
+    def passes(self) -> Iterator[Callable[[ir.Block], ir.Block]]:
+        """The rewrites of the kernel's own body, in order. Each must be run before the next is
+        asked for, since some are chosen by what the earlier ones have found."""
+        ids, optimise = self.ids, self._optimise
+        yield partial(inline, takes=inlining_policy(optimise))
+        if optimise:
+            yield split_structs
+        yield self._copy_assigned_parameters
+        yield _without_jumps
+        yield self._declare
+        yield prune
+        yield self._declare
+        yield partial(traversal.rewrite_block, change=ids.replace)
+        if optimise:
+            written = traversal.writes(self.kernel.function.body)
+            yield partial(propagate_constants, named={v for v in written if not v.generated})
+            yield count_loops
+            yield prune
+        yield self._make_regions
+        yield self._optimise_rows
+        if optimise and not self._is_large:
+            if self.kernel.cooperative:
+                yield self._batch_groups
+            if self._width < WIDE_BLOCK:
+                yield partial(add_prefetches, lanes=list(ids.lanes))
+            yield partial(unroll_trees, lane=ids.lane)
+        if optimise:
+            yield partial(self._map_regions, change=self._vectorise)
+        yield prune
+        if self._is_large:
+            yield partial(self._map_regions, change=lambda region: (outline(region),))
 
-    kernel = replace(kernel, function=replace(kernel.function, body=body))
-    kernel = map_functions(kernel, lambda f: replace(f, body=relax_shared_atomics(f.body)))
-    if kernel.fast_math:
-        kernel = map_functions(
-            kernel, lambda f: replace(f, body=traversal.rewrite_block(f.body, keep_nan))
+    def finish(self, function: ir.Function, is_root: bool) -> ir.Function:
+        """The rewrites that helpers get too."""
+        body = relax_shared_atomics(function.body)
+        if self.kernel.fast_math:
+            body = traversal.rewrite_block(body, keep_nan)
+        if self._optimise and not is_root:
+            body = mark_rows(body)
+        return replace(function, body=body)
+
+    def _declare(self, body: ir.Block) -> ir.Block:
+        return declare(replace(self.kernel.function, body=body)).body
+
+    def _copy_assigned_parameters(self, body: ir.Block) -> ir.Block:
+        """The work-items of one call share its parameters."""
+        function, changed = self.kernel.function, set(traversal.writes(body))
+        copies = {var: builder.twin(var) for var in function.parameters if var in changed}
+        head = (ir.Assign(copy, var, span=function.span) for var, copy in copies.items())
+        return (*head, *(rename(body, copies) if copies else body))
+
+    def _make_regions(self, body: ir.Block) -> ir.Block:
+        ids = self.ids
+        shared = tuple(s for s in body if shared_bytes(s))
+        body = tuple(s for s in body if not shared_bytes(s))
+        self._is_large = weight(body) > LARGE_WEIGHT
+        if not self.kernel.cooperative:
+            return (
+                builder.count_up(ids.lane, ids.zero, ids.count, body, self.kernel.function.span),
+            )
+        body = prune(split_at_barriers(body, ids.lanes, self._optimise, self._subgroups))
+        return (*shared, *body)
+
+    def _optimise_rows(self, body: ir.Block) -> ir.Block:
+        ids, optimise = self.ids, self._optimise
+        budget = Budget(least_weight=MAX_REGION_WEIGHT if self._is_large else 0)
+
+        def lanes(region: ir.For, width: int) -> ir.Block:
+            # A lone work-item's own loops are the ones to vectorise.
+            return optimise_row(region, width, budget) if optimise and width > 1 else (region,)
+
+        def rows(region: ir.For) -> ir.Block:
+            if self._subgroups:
+                row = by_subgroups(region, ids.width, optimise, lanes)
+            else:
+                row = lanes(region, ids.width)
+            return ids.for_each_row(row, region.span)
+
+        body = self._map_regions(body, rows)
+        if not self.kernel.cooperative:
+            self._width = self.block = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
+        return body
+
+    def _batch_groups(self, body: ir.Block) -> ir.Block:
+        body, self.block = batch_groups(prune(body), self.ids)
+        return body
+
+    def _vectorise(self, region: ir.For) -> ir.Block:
+        formulas = Formulas(region.body, [region.counter])
+        region = annotate(region, formulas, self.kernel.disjoint)
+        region = widen_indices(region, formulas, self._width)
+        return (specialise_whole_row(region, self._width) if self.kernel.cooperative else region,)
+
+    def _map_regions(self, body: ir.Block, change: Callable[[ir.For], ir.Block]) -> ir.Block:
+        lane = self.ids.lane
+        return map_statements(
+            body, lambda s: change(s) if isinstance(s, ir.For) and s.counter is lane else (s,)
         )
-    if optimise:
-        main = kernel.function
-        kernel = map_functions(
-            kernel, lambda f: f if f is main else replace(f, body=mark_rows(f.body))
-        )
-    return Lowered(kernel.function, ids.positions, ids.extents, ids.count, block)
 
 
-def _map_regions(body: ir.Block, ids: Ids, change: Callable[[ir.For], ir.Block]) -> ir.Block:
-    return map_statements(
-        body, lambda s: change(s) if isinstance(s, ir.For) and s.counter is ids.lane else (s,)
-    )
-
-
-def _vectorise(region: ir.For, width: int, kernel: ir.Kernel) -> ir.Stmt:
-    formulas = Formulas(region.body, [region.counter])
-    region = widen_indices(annotate(region, formulas, kernel.disjoint), formulas, width)
-    return specialise_whole_row(region, width) if kernel.cooperative else region
-
-
-def _structured(function: ir.Function, optimise: bool) -> ir.Block:
-    """The body with helpers inlined, no jump but `break`, and no parameter assigned."""
-    body = inline(function, optimise)
-    body = split_structs(body) if optimise else body
-    changed = set(traversal.writes(body))
-    copies = {var: builder.twin(var) for var in function.parameters if var in changed}
+def _without_jumps(body: ir.Block) -> ir.Block:
+    """With arrays first, where no branch can come to be around them."""
     body = traversal.rewrite_block(body, fold)
-    body = (
-        *(s for s in body if isinstance(s, ir.Allocate)),
-        *(ir.Assign(copy, var, span=function.span) for var, copy in copies.items()),
-        *remove_jumps(rename(tuple(s for s in body if not isinstance(s, ir.Allocate)), copies)),
-    )
-    function = declare(replace(function, body=body))
-    return declare(replace(function, body=prune(function.body))).body
+    rest = tuple(s for s in body if not isinstance(s, ir.Allocate))
+    return (*(s for s in body if isinstance(s, ir.Allocate)), *remove_jumps(rest))
 
 
 def _revisits_lanes(body: ir.Block, lane: ir.Var) -> bool:

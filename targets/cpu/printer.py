@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+from collections.abc import Iterator
 
 from polykern.targets.c import printing
 from polykern.targets.c.dialect import Dialect, Form, Precedence
@@ -13,7 +13,6 @@ from polykern.targets.cpu.locality.prefetch import Prefetch
 from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.vectorise.guards import CROSSES_ABOVE, CROSSES_BELOW
 from polykern.targets.cpu.vectorise.masks import BLEND
-from polykern.targets.cpu.vectorise.vectors import Pragma
 from polykern.targets.cpu.zeros import Zeros
 from polykern.targets.names import Names
 from polykern.transpiler.ir import builder, traversal
@@ -148,19 +147,27 @@ def _promoted_bits(type: Scalar) -> int:
     return max(32, type.bits)
 
 
+def _gathered(body: ir.Block) -> Iterator[ir.Var]:
+    """The variables from outside a loop that its body adds bits to."""
+    own = {var for statement in body for var in traversal.declared(statement)}
+    for statement in body:
+        match statement:
+            case ir.Assign(var, ir.Op("bit_or", (old, _))) if old is var and var not in own:
+                yield var
+
+
 class CpuWriter(Writer):
     printer: CpuPrinter
 
     def statement(self, statement: ir.Stmt) -> str:
+        text = super().statement(statement)
         match statement:
-            case ir.For(body=[Pragma() as pragma, *body]) | ir.While(
-                body=[Pragma() as pragma, *body]
-            ):
-                words, union = pragma.text, pragma.union
-                words += f" reduction(|: {self.names[union]})" if union else ""
-                loop = super().statement(dataclasses.replace(statement, body=tuple(body)))
-                return f"#pragma {words}\n{loop}"
-        return super().statement(statement)
+            case ir.For(hint=ir.Unroll(count)) | ir.While(hint=ir.Unroll(count)):
+                return f"#pragma GCC unroll {count}\n{text}"
+            case ir.For(hint=ir.Vectorise(), body=body):
+                unions = "".join(f" reduction(|: {self.names[var]})" for var in _gathered(body))
+                return f"#pragma omp simd{unions}\n{text}"
+        return text
 
     def declarator(self, var: ir.Var, const: bool = False, restrict: bool = False) -> str:
         if not isinstance(var.type, Buffer):

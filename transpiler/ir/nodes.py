@@ -37,7 +37,7 @@ class Node:
     block_fields: ClassVar[tuple[str, ...]]
     assigned_field: ClassVar[str]
 
-    def __init_subclass__(cls, *, operands: str = "", blocks: str = "", assigns: str = "") -> None:
+    def __init_subclass__(cls, *, operands: str, blocks: str = "", assigns: str = "") -> None:
         cls.operand_fields = tuple(operands.split())
         cls.block_fields = tuple(blocks.split())
         cls.assigned_field = assigns
@@ -433,9 +433,26 @@ class If(Statement, operands="condition", blocks="then otherwise"):
 
 
 @dataclass(frozen=True)
+class Unroll:
+    """Asks the target's compiler to unroll a loop."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Vectorise:
+    """Promises that a loop's rounds are independent, but for `bits = bits | x` in its outermost
+    block, which gathers into a variable from outside."""
+
+
+Hint = Unroll | Vectorise | None  # only `cpu` gives and prints these
+
+
+@dataclass(frozen=True)
 class While(Statement, operands="condition", blocks="body"):
     condition: Expr
     body: Block
+    hint: Hint = None
 
     @functools.cached_property
     def effects(self) -> Effect:
@@ -456,6 +473,7 @@ class For(Statement, operands="start stop step", blocks="body", assigns="counter
     step: Expr
     direction: int
     body: Block
+    hint: Hint = None
 
     @functools.cached_property
     def effects(self) -> Effect:

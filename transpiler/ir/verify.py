@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import replace
-from typing import NoReturn, TypeGuard, get_args
+from typing import NamedTuple, NoReturn, TypeGuard, get_args
 
 from polykern.transpiler.analysis.flow import (
     Flow,
@@ -25,14 +25,28 @@ from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type, a
 from polykern.transpiler.passes.declare import declarations
 
 _COUNTERS = (Scalar.INT32, Scalar.INT64)
+_NODES = frozenset((*get_args(ir.Expr), *get_args(ir.Stmt)))
+_BYTES = Pointer(Scalar.UINT8, Space.GLOBAL, writable=False)
 _ATOMIC_OPERANDS = {"load": 0, "cas": 2}
 
 
-def verify(kernel: ir.Kernel, normalised: bool = False) -> None:
+class Lowered(NamedTuple):
+    """Marks a kernel that a target is turning into an ordinary function, with one kind of memory.
+
+    An array may then be allocated in any block and passed whole, and a pointer cast to `uint64` and
+    back, or passed for one to bytes. Copies of a block may declare the same variables, and slots no
+    longer count. Every other rule holds.
+    """
+
+    given: tuple[ir.Var, ...]  # what the kernel's function may read besides its parameters
+    operations: Container[str]  # the target's own, whose types are not checked
+
+
+def verify(kernel: ir.Kernel, normalised: bool = False, lowered: Lowered | None = None) -> None:
     """Raises `InternalError`. A function that declares any variable must declare them all;
     `normalised` asks that of every function, and that no floor division is left."""
     for function in traversal.functions(kernel.function):
-        _Verifier(kernel, function, normalised).run()
+        _Verifier(kernel, function, normalised, lowered).run()
 
 
 def _converts(source: Type, target: Type) -> bool:
@@ -41,16 +55,25 @@ def _converts(source: Type, target: Type) -> bool:
     return source == target
 
 
+def _keeps_pointer(*types: Type) -> bool:
+    return Scalar.UINT64 in types and any(isinstance(type, Pointer) for type in types)
+
+
 def _is_real(type: Type) -> TypeGuard[Scalar]:
     return isinstance(type, Scalar) and not type.is_complex
 
 
 class _Verifier:
-    def __init__(self, kernel: ir.Kernel, function: ir.Function, normalised: bool) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, function: ir.Function, normalised: bool, lowered: Lowered | None
+    ) -> None:
+        self._is_kernel = function is kernel.function
+        if lowered and self._is_kernel:
+            function = replace(function, parameters=(*function.parameters, *lowered.given))
+        self._lowered = lowered
         self._kernel = kernel
         self._function = function
         self._normalised = normalised
-        self._is_kernel = function is kernel.function
         self._span = function.span
         self._statements = list(traversal.statements(function.body))
         self._scoped = normalised or any(map(declarations, self._statements))
@@ -63,7 +86,7 @@ class _Verifier:
         signature = (*function.parameters, *function.results)
         self._check(len(set(signature)) == len(signature), "a parameter or result is repeated")
         buffers = any(isinstance(var.type, Buffer) for var in signature)
-        self._check(not buffers, "a parameter or result is a buffer")
+        self._check(not buffers or bool(self._lowered), "a parameter or result is a buffer")
         if self._is_kernel:
             self._bindings()
         self._meaning()
@@ -79,7 +102,8 @@ class _Verifier:
             zeroed = {s.var for s in self._statements if isinstance(s, ir.Declare) and s.zeroed}
             for var in unassigned - zeroed:
                 self._check(isinstance(var.type, Buffer), f"`{var.name}` may be read unassigned")
-        self._slots(flow)
+        if not self._lowered:
+            self._slots(flow)
 
     def _fail(self, problem: str) -> NoReturn:
         raise InternalError(f"broken IR in `{self._function.name}`: {problem}\n{self._span.show()}")
@@ -89,7 +113,7 @@ class _Verifier:
             self._fail(problem)
 
     def _bindings(self) -> None:
-        kernel, parameters = self._kernel, self._function.parameters
+        kernel, parameters = self._kernel, self._kernel.function.parameters
         self._check(not self._function.results, "the kernel has results")
         self._check(len(parameters) == len(kernel.bindings), "parameters and bindings differ")
         for var, binding in zip(parameters, kernel.bindings, strict=True):
@@ -148,7 +172,10 @@ class _Verifier:
         outer = len(self._visible)
         for statement in block:
             self._span = statement.span
-            for expression in traversal.expressions(statement):
+            expressions = list(traversal.expressions(statement))
+            for kind in {type(statement), *map(type, expressions)} - _NODES:
+                self._fail(f"`{kind.__name__}` is no node of the IR")
+            for expression in expressions:
                 self._expression(expression)
             self._statement(statement, depth, in_loop)
             self._assignments(statement)
@@ -164,6 +191,7 @@ class _Verifier:
             self._declare(statement.var)
         elif isinstance(statement, ir.For):
             self._declare(statement.counter)
+            self._fixed.add(statement.counter)
         else:
             for var in declarations(statement):
                 self._declare(var)
@@ -177,6 +205,8 @@ class _Verifier:
     def _declare(self, var: ir.Var) -> None:
         self._check(var not in self._visible, f"`{var.name}` is declared twice")
         self._visible[var] = None
+        if self._lowered:
+            self._fixed.discard(var)
 
     def _mention(self, var: ir.Var) -> None:
         self._check(var not in self._function.results, f"the result `{var.name}` is in the body")
@@ -188,10 +218,12 @@ class _Verifier:
             case ir.Allocate(var, extents):
                 if not isinstance(var.type, Buffer) or len(var.type.shape) != len(extents):
                     self._fail(f"`{var.name}` is not a buffer with an axis for each extent")
+                self._check(not variables_read(statement), "an extent is not constant")
+                if self._lowered:
+                    return
                 self._check(depth == 0, "an allocation is in an inner block")
                 spaces = (Space.PRIVATE, Space.SHARED) if self._is_kernel else (Space.PRIVATE,)
                 self._check(var.type.space in spaces, f"it allocates {var.type.space.value} memory")
-                self._check(not variables_read(statement), "an extent is not constant")
             case ir.Assign(var, value):
                 self._given([value], [var.type])
             case ir.Store(element, value, members):
@@ -244,7 +276,8 @@ class _Verifier:
         if len(values) != len(types):
             self._fail(f"{len(values)} values are given for {len(types)}")
         for value, type in zip(values, types, strict=True):
-            if not _converts(value.type, type):
+            as_bytes = self._lowered and isinstance(value.type, Pointer) and type == _BYTES
+            if not (as_bytes or _converts(value.type, type)):
                 self._fail(f"{value.type} is given for {type}")
 
     def _effect(self) -> None:
@@ -302,6 +335,10 @@ class _Verifier:
                 axes = 1 if kind in get_args(ir.SubgroupIdKind) else self._kernel.rank
                 self._check(known and 0 <= axis < axes, f"there is no {kind}({axis})")
                 self._given([expression], [self._kernel.index_type])
+            case ir.Op(name) if self._lowered and name in self._lowered.operations:
+                pass
+            case ir.Cast(operand, type) if self._lowered and _keeps_pointer(operand.type, type):
+                pass
             case ir.Op():
                 self._operation(expression)
             case ir.Cast(operand, type):
@@ -332,7 +369,7 @@ class _Verifier:
             case ir.Address(element, type):
                 source = element.array.type
                 if isinstance(source, Buffer):
-                    source = Pointer(source.element, source.space)
+                    source = Pointer(source.element, type.space if self._lowered else source.space)
                 self._check(_converts(source, type), "an address has another type than its array")
             case ir.Call(function, arguments):
                 is_value = function.pure and len(function.results) == 1

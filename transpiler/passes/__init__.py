@@ -14,7 +14,7 @@ from polykern.transpiler.passes.division import Prelude, apply_ranges
 from polykern.transpiler.passes.duplicates import drop_repeated_comments, merge_twins
 from polykern.transpiler.passes.folding import fold_constants
 from polykern.transpiler.passes.simplify import simplify
-from polykern.transpiler.passes.unpacking import unpack_structs
+from polykern.transpiler.passes.struct_splitting import unpack_structs
 from polykern.transpiler.passes.writability import infer_writability
 
 

@@ -1,4 +1,10 @@
-"""Removes what a kernel does not need, and keeps the user's comments."""
+"""Removes code that nothing needs.
+
+`remove_dead_code` follows each value through the whole kernel, by `Liveness`. It drops parameters
+and results too, and keeps the user's comments. `prune` is for a target's own rewrites, to run after
+each: it goes by names within one block, so it is quick, keeps declarations where they are, and is
+safe where a pointer has been cast to a number, which `Liveness` cannot follow.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
 
-from polykern.transpiler.analysis.flow import Step, Steps
+from polykern.transpiler.analysis.flow import Step, Steps, variables_read
 from polykern.transpiler.analysis.liveness import Liveness
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
@@ -60,7 +66,9 @@ class _Sweeper:
                 return self._invoke(statement, step)
             case ir.If(_, then, otherwise):
                 then, otherwise = map(self._block, (then, otherwise), step.blocks)
-                statement = _branch(replace(statement, then=then, otherwise=otherwise))
+                statement = replace(statement, then=then, otherwise=otherwise)
+                if otherwise and not then:
+                    statement = _turned_round(statement)
             case ir.While(body=body) | ir.For(body=body):
                 statement = replace(statement, body=self._block(body, step.blocks[0]))
         return traversal.map_operands(statement, self._expression)
@@ -93,9 +101,54 @@ def _prose(removed: Iterable[ir.Stmt]) -> Iterator[ir.Stmt]:
             yield from remains(statement)
 
 
-def _branch(branch: ir.If) -> ir.If:
-    """Turns an `if` that has only an `else` round."""
-    if branch.then or not branch.otherwise:
-        return branch
+def _turned_round(branch: ir.If) -> ir.If:
+    """For an `if` that has only an `else`."""
     condition = builder.negation(branch.condition)
     return replace(branch, condition=condition, then=branch.otherwise, otherwise=())
+
+
+def prune(block: ir.Block) -> ir.Block:
+    """Removes unread variables and arrays, and the branches and loops that are then empty."""
+    size = 0
+    while size != (size := len(statements := list(traversal.statements(block)))):
+        own = {s.var for s in statements if isinstance(s, ir.Allocate)}
+        block = _pruned(block, {var for s in statements for var in _needs(s, own)}, set())
+    return block
+
+
+def _needs(statement: ir.Stmt, own: set[ir.Var]) -> list[ir.Var]:
+    """What must exist for a statement's sake. Only this block can read its `own` arrays."""
+    match statement:
+        case ir.Store(ir.Element(ir.Var() as array, indices), value) if array in own:
+            return [var for operand in (*indices, value) for var in variables_read(operand)]
+        case ir.Invoke() | ir.Atomic() | ir.Exchange():
+            return [*variables_read(statement), *traversal.assigned(statement)]
+    return variables_read(statement)
+
+
+def _is_empty(block: ir.Block) -> bool:
+    return all(isinstance(statement, ir.Comment | ir.Blank) for statement in block)
+
+
+def _pruned(block: ir.Block, read: set[ir.Var], read_later: set[ir.Var]) -> ir.Block:
+    """Goes backwards, since one constant may be declared in several scopes."""
+    kept: list[ir.Stmt] = []
+    for statement in reversed(block):
+        statement = traversal.map_blocks(statement, lambda inner: _pruned(inner, read, read_later))
+        match statement:
+            case ir.Assign(var, declares="const") if var not in read_later:
+                continue
+            case ir.Assign(var) | ir.Declare(var) | ir.Allocate(var) if var not in read:
+                continue
+            case ir.Store(ir.Element(ir.Var() as array)) if array not in read:
+                continue
+            case ir.For(body=body) if _is_empty(body):
+                continue
+            case ir.If(_, then, otherwise) if _is_empty(then):
+                if _is_empty(otherwise):
+                    continue
+                statement = _turned_round(statement)
+        read_later.difference_update(traversal.declared(statement))
+        read_later.update(variables_read(statement))
+        kept.append(statement)
+    return tuple(reversed(kept))

@@ -24,8 +24,12 @@ def declare_variables(kernel: ir.Kernel) -> ir.Kernel:
 
 def declare(function: ir.Function) -> ir.Function:
     """Discards the declarations that a function has, and makes them afresh."""
-    function = replace(function, body=map_statements(function.body, _undeclared))
+    function = replace(function, body=undeclared(function.body))
     return replace(function, body=_Declarer(function).block(function.body, ()))
+
+
+def undeclared(block: ir.Block) -> ir.Block:
+    return map_statements(block, _undeclared)
 
 
 def declarations(statement: ir.Stmt) -> tuple[ir.Var, ...]:

@@ -1,49 +1,29 @@
-"""Copies helpers into the kernel: those that wait for others, which must be split with it,
-and those whose loops, accesses and index arithmetic the other rewrites need to see."""
+"""Copies helpers' bodies to where they are called.
+
+A `return` becomes assignments and branches, by `jumps`. A call inside an expression is first moved
+to a statement of its own, which is possible only where it is evaluated exactly once: one in a
+loop's header, or in an operand that may be skipped, stays a call.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator
 
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.rebuilding import map_statements, rename, substitute_all
-from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type
+from polykern.transpiler.ir.types import Pointer
+from polykern.transpiler.passes.declare import undeclared
 from polykern.transpiler.passes.jumps import remove_jumps
 
-OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
 
-_Node = TypeVar("_Node", bound=ir.Expr | ir.Stmt)
-
-
-def inline(function: ir.Function, optimise: bool) -> ir.Block:
-    """The function's body. It needs pruning and declaring afterwards."""
-    inliner = _Inliner(function, OPTIONAL_STATEMENTS if optimise else 0)
-    body = map_statements(function.body, inliner.statement)
-    return (*inliner.allocations, *body)
-
-
-def _is_revealing(function: ir.Function) -> bool:
-    if isinstance(function.meaning, ir.WideAccess):
-        return True
-    if function.prelude or function.is_native or traversal.contains(function.body, ir.Allocate):
-        return False
-    types = [var.type for var in (*function.parameters, *function.results)]
-    return (
-        traversal.contains(function.body, ir.For, ir.While)
-        or len(function.results) > 1
-        or any(isinstance(type, Pointer) for type in types)
-        or all(map(_may_index, types))
-    )
-
-
-def _may_index(type: Type) -> bool:
-    if isinstance(type, Struct):
-        return all(_may_index(member.type) for member in type.members)
-    return isinstance(type, Scalar) and (type.is_signed or type is Scalar.BOOL)
+def inline(block: ir.Block, takes: Callable[[ir.Function], bool]) -> ir.Block:
+    """`takes` is asked once for each call, those in the copies included. The result has dead code,
+    and no declarations."""
+    inliner = _Inliner(takes)
+    body = map_statements(block, inliner.statement)
+    return undeclared((*inliner.allocations, *body))
 
 
 def _through_view(expression: ir.Expr) -> ir.Expr:
@@ -65,13 +45,9 @@ def _viewed(argument: ir.Expr, call: ir.Invoke) -> ir.Element | None:
 
 
 class _Inliner:
-    def __init__(self, root: ir.Function, budget: int) -> None:
+    def __init__(self, takes: Callable[[ir.Function], bool]) -> None:
         self.allocations: list[ir.Stmt] = []
-        self._budget = budget
-        self._sizes: dict[ir.Function, int] = {}
-        for function in traversal.functions(root):
-            if not function.effects & Effect.WAITS and _is_revealing(function):
-                self._sizes[function] = sum(1 for _ in traversal.statements(function.body))
+        self._takes = takes
 
     def statement(self, statement: ir.Stmt) -> Iterator[ir.Stmt]:
         before: list[ir.Stmt] = []
@@ -82,13 +58,9 @@ class _Inliner:
         else:
             yield statement
 
-    def _takes(self, function: ir.Function) -> bool:
-        if function in self._sizes and self._sizes[function] < self._budget:
-            self._budget -= self._sizes[function]
-            return True
-        return bool(function.effects & Effect.WAITS)
-
-    def _extract_calls(self, node: _Node, statement: ir.Stmt, before: list[ir.Stmt]) -> _Node:
+    def _extract_calls(
+        self, node: traversal.Node, statement: ir.Stmt, before: list[ir.Stmt]
+    ) -> traversal.Node:
         certain = {id(operand) for operand in accesses.certain_operands(node)}
 
         def extract(operand: ir.Expr) -> ir.Expr:
@@ -102,7 +74,7 @@ class _Inliner:
             before.extend(self._copy(call))
             return result
 
-        return traversal.map_operands(node, extract) if self._sizes else node
+        return traversal.map_operands(node, extract)
 
     def _copy(self, call: ir.Invoke) -> Iterator[ir.Stmt]:
         function = call.function

@@ -31,7 +31,7 @@ _Raised = dict[ir.Var, None]  # the flags that some statements may set, in order
 
 
 def remove_jumps(body: ir.Block, results: tuple[ir.Var, ...] = ()) -> ir.Block:
-    """A function's body, now assigning `results`. It needs pruning and declaring afterwards."""
+    """A function's body, now assigning `results`. It has dead code, and needs declaring."""
     flags = _Flags(builder.temporary(RETURNED, Scalar.BOOL))
     lowered, raised = _Lowering(results).block(body, flags, 0)
     return (*(ir.Assign(flag, builder.FALSE, span=body[0].span) for flag in raised), *lowered)

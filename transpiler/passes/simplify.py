@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
 
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.rebuilding import map_functions, remains, retarget, tidy
+from polykern.transpiler.ir.rebuilding import map_functions, remains, tidy
 from polykern.transpiler.ir.types import Pointer, Scalar
-from polykern.transpiler.passes.unpacking import without_repacking
+from polykern.transpiler.passes.struct_splitting import without_repacking
+from polykern.transpiler.passes.temporaries import remove_temporaries
 
-_INLINED_NODES = 16  # a longer expression reads better on a line of its own
 _OPPOSITE = {"eq": "ne", "ne": "eq"}  # unlike `<` and `>=`, these are opposites for NaN too
 
 
@@ -29,75 +28,9 @@ def _simplify(function: ir.Function) -> ir.Function:
         writes.update(traversal.assigned(statement))
     single_use = {var for var in reads if var.generated and reads[var] == writes[var] == 1}
     temporaries = {var for var in single_use if var.slot is None}
-    body = _inline(_land_results(function.body, temporaries), temporaries)
+    body = remove_temporaries(function.body, temporaries)
     body = traversal.rewrite_block(body, lambda e: _without_negation(without_repacking(e)))
     return _adopt_parameters(replace(function, body=body), single_use)
-
-
-def _land_results(block: ir.Block, temporaries: set[ir.Var]) -> ir.Block:
-    """Puts a statement's result straight into the variable that it is then copied to."""
-    done: list[ir.Stmt] = []
-    for statement in block:
-        match statement:
-            case ir.Assign(var, ir.Var() as result) if (
-                result in temporaries and (at := _producer(done, statement)) is not None
-            ):
-                comment = done[at].comment or statement.comment
-                done[at] = retarget(replace(done[at], comment=comment), {result: var})
-            case _:
-                done.append(
-                    traversal.map_blocks(statement, lambda b: _land_results(b, temporaries))
-                )
-    return tuple(done)
-
-
-def _producer(before: list[ir.Stmt], copy: ir.Assign) -> int | None:
-    """The position of the statement whose result is copied, if that may assign the copy itself."""
-    storage = copy.var.slot or copy.var
-    for at in reversed(range(len(before))):
-        statement, results = before[at], traversal.assigned(before[at])
-        if not isinstance(statement, ir.Invoke | ir.Exchange | ir.Atomic):
-            break
-        if any((var.slot or var) == storage for var in results):
-            break
-        if copy.value in results:
-            fits = copy.value.type == copy.var.type and None in (statement.comment, copy.comment)
-            return at if fits else None
-        if any((var.slot or var) == storage for var in variables_read(statement)):
-            break
-    return None
-
-
-def _inline(block: ir.Block, temporaries: set[ir.Var]) -> ir.Block:
-    """Moves a temporary's value into the next statement, if that is what reads it."""
-    done: list[ir.Stmt] = []
-    for statement in block:
-        while done and isinstance(last := done[-1], ir.Assign) and last.var in temporaries:
-            if not _fits(last, statement):
-                break
-            statement = _absorb(last, statement)
-            done.pop()
-        done.append(traversal.map_blocks(statement, lambda b: _inline(b, temporaries)))
-    return tuple(done)
-
-
-def _fits(temporary: ir.Assign, statement: ir.Stmt) -> bool:
-    # A loop evaluates its condition, its stop and its step in every round.
-    reader = statement.start if isinstance(statement, ir.For) else statement
-    return (
-        not isinstance(statement, ir.While)
-        and None in (temporary.comment, statement.comment)
-        and not any(islice(traversal.expressions(temporary.value), _INLINED_NODES, None))
-        and temporary.var in variables_read(reader)
-    )
-
-
-def _absorb(temporary: ir.Assign, statement: ir.Stmt) -> ir.Stmt:
-    def change(expression: ir.Expr) -> ir.Expr:
-        return temporary.value if expression is temporary.var else expression
-
-    statement = traversal.map_operands(statement, lambda each: traversal.rewrite(each, change))
-    return statement if temporary.comment is None else replace(statement, comment=temporary.comment)
 
 
 def _without_negation(expression: ir.Expr) -> ir.Expr:

@@ -1,14 +1,17 @@
-"""Gives each member of a struct or complex variable a variable of its own, and each member of a
-shared or private array of them an array of its own.
+"""Gives the members of a struct or a complex number variables of their own. This is known
+as scalar replacement of aggregates.
 
-Lanes' values of one member are then neighbours, and a member that is uniform, or a formula, is
-seen to be so whatever the others are.
+`unpack_structs` does it for every target, only to the temporaries that are built to be taken apart,
+so that the user's structs stay whole in the text. `split_structs` does it to every variable, and
+gives each member of a shared or private array an array of its own. Lanes' values of one member are
+then neighbours, and an analysis sees each member apart from the others.
 """
 
 from __future__ import annotations
 
-import dataclasses
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
@@ -16,20 +19,65 @@ from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.rebuilding import map_statements, remains, retarget
-from polykern.transpiler.ir.types import Buffer, Scalar, Struct, Type, as_struct
+from polykern.transpiler.ir.rebuilding import map_functions, map_statements, remains, retarget
+from polykern.transpiler.ir.types import Buffer, Data, Member, Scalar, Struct, Type, as_struct
 
 _Path = tuple[str, ...]
 
 
+def unpack_structs(kernel: ir.Kernel) -> ir.Kernel:
+    return map_functions(kernel, _unpack)
+
+
 def split_structs(block: ir.Block) -> ir.Block:
-    """The block has no struct for a parameter. It needs pruning and declaring afterwards."""
+    """The block has no declarations, and no struct for a parameter. This leaves dead code."""
+    if not _has_structs(block):
+        return block
     viewed = {
         e.element.array for e in traversal.all_expressions(block) if isinstance(e, ir.Address)
     }
     viewed |= {s.element.array for s in traversal.statements(block) if isinstance(s, ir.Atomic)}
-    splitter = _Splitter([var for var in traversal.mentions(block) if var not in viewed])
-    return map_statements(block, splitter.statement) if _has_structs(block) else block
+    variables = [var for var in traversal.mentions(block) if var not in viewed]
+    return map_statements(block, _Splitter(variables, to_scalars=True).statement)
+
+
+def without_repacking(expression: ir.Expr) -> ir.Expr:
+    """`Point(p.x, p.y)` is `p`, and `Point(a, b).x` is `a`."""
+    match expression:
+        case ir.Field(ir.Construct() as owner, name):
+            return _member(owner, (name,))
+        case ir.Construct((ir.Field(source), *_) as items, type) if source.type == type:
+            if items == tuple(ir.Field(source, member.name) for member in _members(type)):
+                return source
+    return expression
+
+
+def _unpack(function: ir.Function) -> ir.Function:
+    if not any(isinstance(e, ir.Construct) for e in traversal.all_expressions(function.body)):
+        return function
+    body = traversal.rewrite_block(function.body, without_repacking)
+    while chosen := _only_taken_apart(body, function.parameters):  # once for each level of nesting
+        body = map_statements(body, _Splitter(chosen, to_scalars=False).statement)
+        body = traversal.rewrite_block(body, without_repacking)
+    return replace(function, body=body)
+
+
+def _only_taken_apart(body: ir.Block, parameters: tuple[ir.Var, ...]) -> list[ir.Var]:
+    """The temporaries that are built once, and never read whole."""
+    writes = Counter((*parameters, *traversal.writes(body)))
+    whole_reads: Counter[ir.Var] = Counter()
+    for expression in traversal.all_expressions(body):
+        if isinstance(expression, ir.Var):
+            whole_reads[expression] += 1
+        elif isinstance(expression, ir.Field) and isinstance(expression.owner, ir.Var):
+            whole_reads[expression.owner] -= 1
+    return [
+        s.var
+        for s in traversal.statements(body)
+        if isinstance(s, ir.Assign) and isinstance(s.value, ir.Construct)
+        if s.var.generated and s.var.slot is None and s.var not in variables_read(s.value)
+        if writes[s.var] == 1 and not whole_reads[s.var]
+    ]
 
 
 def _has_structs(block: ir.Block) -> bool:
@@ -37,13 +85,9 @@ def _has_structs(block: ir.Block) -> bool:
     return any(as_struct(value.type) for value in values)
 
 
-def _leaves(type: Type, path: _Path = ()) -> Iterator[tuple[_Path, Scalar]]:
-    if struct := as_struct(type):
-        for member in struct.members:
-            yield from _leaves(member.type, (*path, member.name))
-    else:
-        assert isinstance(type, Scalar)
-        yield path, type
+def _members(type: Type) -> tuple[Member, ...]:
+    struct = as_struct(type)
+    return struct.members if struct else ()
 
 
 def _member(value: ir.Expr, path: _Path) -> ir.Expr:
@@ -57,33 +101,52 @@ def _member(value: ir.Expr, path: _Path) -> ir.Expr:
 
 
 class _Splitter:
-    def __init__(self, variables: list[ir.Var]) -> None:
+    """With `to_scalars` it splits the structs inside structs too, and every store of a struct."""
+
+    def __init__(self, variables: list[ir.Var], to_scalars: bool) -> None:
+        self._to_scalars = to_scalars
         self._parts: dict[ir.Var, dict[_Path, ir.Var]] = {}
         for var in variables:
             self._split(var)
 
+    def _is_leaf(self, type: Type, path: _Path) -> bool:
+        return not as_struct(type) or (bool(path) and not self._to_scalars)
+
+    def _leaves(self, type: Data, path: _Path = ()) -> Iterator[tuple[_Path, Data]]:
+        if self._is_leaf(type, path):
+            yield path, type
+        else:
+            for member in _members(type):
+                yield from self._leaves(member.type, (*path, member.name))
+
+    def _assemble(self, type: Data, leaves: Iterator[ir.Expr], path: _Path = ()) -> ir.Expr:
+        if self._is_leaf(type, path):
+            return next(leaves)
+        items = (self._assemble(m.type, leaves, (*path, m.name)) for m in _members(type))
+        return ir.Construct(tuple(items), type)
+
     def _split(self, var: ir.Var) -> None:
         whole = var.type
         value = whole.element if isinstance(whole, Buffer) else whole
-        if as_struct(value):
+        if isinstance(value, Data) and as_struct(value):
             self._parts[var] = {
                 path: ir.Var(
                     "_".join((var.name, *path)),
-                    dataclasses.replace(whole, element=type) if isinstance(whole, Buffer) else type,
+                    replace(whole, element=type) if isinstance(whole, Buffer) else type,
                     generated=True,
                 )
-                for path, type in _leaves(value)
+                for path, type in self._leaves(value)
             }
 
     def statement(self, statement: ir.Stmt) -> list[ir.Stmt]:
         out: list[ir.Stmt] = []
         match statement:
             case ir.Allocate(var) if var in self._parts:
-                return [dataclasses.replace(statement, var=v) for v in self._parts[var].values()]
+                return [replace(statement, var=v) for v in self._parts[var].values()]
             case ir.Assign(var, value) if var in self._parts:
                 out += remains(statement)
                 self._assign(var, self._read(value), statement.span, out)
-            case ir.Store(element) if as_struct(element.type):
+            case ir.Store(element) if self._to_scalars and as_struct(element.type):
                 out += remains(statement)
                 self._store(statement, out)
             case ir.Invoke(results=results):
@@ -100,11 +163,13 @@ class _Splitter:
 
     def _read_root(self, expression: ir.Expr) -> ir.Expr:
         match expression:
-            case ir.Var() if expression in self._parts and as_struct(expression.type):
-                return _assemble(expression.type, iter(self._parts[expression].values()))
+            case ir.Var(type=Scalar() | Struct() as type) if expression in self._parts:
+                return self._assemble(type, iter(self._parts[expression].values()))
             case ir.Element(ir.Var() as array, indices) if array in self._parts:
                 parts = self._parts[array].values()
-                return _assemble(expression.type, (ir.Element(part, indices) for part in parts))
+                return self._assemble(
+                    expression.type, (ir.Element(part, indices) for part in parts)
+                )
             case ir.Field(owner, name):
                 return _member(owner, (name,))
         return expression
@@ -114,6 +179,8 @@ class _Splitter:
         if not as_struct(value.type):
             return [value]
         match value:
+            case ir.Construct(items) if not self._to_scalars:
+                return list(items)
             case ir.Construct(items):
                 return [leaf for item in items for leaf in self._open(item, span, out)]
             case ir.Select(condition, if_true, if_false):
@@ -126,7 +193,7 @@ class _Splitter:
                 out.append(ir.If(condition, tuple(then), tuple(otherwise), span=span))
                 return list(self._parts[chosen].values())
         value = _settled(value, span, out)
-        return [_member(value, path) for path, _ in _leaves(value.type)]
+        return [_member(value, path) for path, _ in self._leaves(_data(value))]
 
     def _assign(self, var: ir.Var, value: ir.Expr, span: Span, out: list[ir.Stmt]) -> None:
         parts = list(self._parts[var].values())
@@ -145,7 +212,7 @@ class _Splitter:
         if len(values) > 1:
             values = [_name(leaf, span, out) if accesses.loads(leaf) else leaf for leaf in values]
             element = _settled_element(element, span, out)
-        for (path, _), leaf in zip(_leaves(value.type, store.members), values, strict=True):
+        for (path, _), leaf in zip(self._leaves(_data(value), store.members), values, strict=True):
             if isinstance(element.array, ir.Var) and element.array in self._parts:
                 part = ir.Element(self._parts[element.array][path], element.indices)
                 out.append(ir.Store(part, leaf, span=span))
@@ -153,16 +220,14 @@ class _Splitter:
                 out.append(ir.Store(element, leaf, path, span=span))
 
 
-def _assemble(type: Type, leaves: Iterator[ir.Expr]) -> ir.Expr:
-    if struct := as_struct(type):
-        assert isinstance(type, Scalar | Struct)
-        return ir.Construct(tuple(_assemble(m.type, leaves) for m in struct.members), type)
-    return next(leaves)
+def _data(value: ir.Expr) -> Data:
+    assert isinstance(value.type, Data)
+    return value.type
 
 
 def _name(value: ir.Expr, span: Span, out: list[ir.Stmt], name: str = "value") -> ir.Var:
     var = ir.Var(name, value.type, generated=True)
-    out.append(builder.define(var, value, span))
+    out.append(ir.Assign(var, value, span=span))
     return var
 
 

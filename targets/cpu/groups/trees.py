@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets.cpu.vectorise.vectors import Pragma
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
@@ -27,8 +26,7 @@ def unroll_trees(block: ir.Block, lane: ir.Var) -> ir.Block:
         statement = traversal.map_blocks(statement, lambda inner: unroll_trees(inner, lane))
         if trees < MAX_TREES and _is_tree(statement, constants, lane):
             assert isinstance(statement, ir.While)
-            pragma = Pragma(f"GCC unroll {MAX_LEVELS}", span=statement.span)
-            statement = dataclasses.replace(statement, body=(pragma, *statement.body))
+            statement = dataclasses.replace(statement, hint=ir.Unroll(MAX_LEVELS))
             trees += 1
         constants.difference_update(traversal.writes((statement,)))
         if isinstance(statement, ir.Assign) and not variables_read(statement):

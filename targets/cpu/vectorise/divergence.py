@@ -7,7 +7,7 @@ and is read in every round that ends. So a search or a sparse row is not one: it
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from polykern.targets.cpu.elementary import has_vector_form
 from polykern.targets.cpu.locality.interchange import rounds
@@ -28,22 +28,13 @@ MAX_WEIGHT = 150
 
 
 @dataclasses.dataclass(frozen=True)
-class Exit(ir.Break, operands=""):
-    """A `break`, with what a lane does on its way out. That can wait until all have left."""
-
-    last_acts: ir.Block = ()
-
-
-@dataclasses.dataclass(frozen=True)
 class Divergent:
     entry: ir.Expr  # whether a lane gets to the loop
     loop: ir.While | ir.For
-    round: ir.Block  # the body, as assignments, branches and `Exit`s
+    round: ir.Block  # the body, as assignments, branches and `break`s
+    # By a `break`'s id, what a lane does on its way to it. That can wait until all have left.
+    epilogues: Mapping[int, ir.Block]
     loads: tuple[ir.Expr, ...]  # all that the condition and the round make
-
-    @property
-    def exits(self) -> list[Exit]:
-        return [s for s in traversal.statements(self.round) if isinstance(s, Exit)]
 
 
 def as_divergent(statement: ir.Stmt, formulas: Formulas) -> Divergent | None:
@@ -62,9 +53,9 @@ def as_divergent(statement: ir.Stmt, formulas: Formulas) -> Divergent | None:
         count = rounds(loop)
         if integer_value(loop.step) not in (1, -1) or (count or MIN_ROUNDS) < MIN_ROUNDS:
             return None
-    round = _round(loop)
+    round, epilogues = _round(loop)
     tests = [loop.condition] if isinstance(loop, ir.While) else []
-    if any(isinstance(s, Exit) for s in round) or not all(map(_computes, round)):
+    if any(isinstance(s, ir.Break) for s in round) or not all(map(_computes, round)):
         return None
     values = [*tests, *(e for s in traversal.statements(round) for e in traversal.operands(s))]
     if not traversal.writes(round) and all(guards.is_guard(value, formulas) for value in values):
@@ -75,11 +66,11 @@ def as_divergent(statement: ir.Stmt, formulas: Formulas) -> Divergent | None:
     }
     certain.update(load for value in _spine(round) for load in accesses.certain_loads(value))
     changing = set(traversal.writes((loop,)))
-    found = Divergent(entry, loop, round, tuple(loads))
+    found = Divergent(entry, loop, round, epilogues, tuple(loads))
     saved = [
         var
-        for exit in found.exits
-        for var in traversal.mentions(exit.last_acts)
+        for epilogue in epilogues.values()
+        for var in traversal.mentions(epilogue)
         if var in traversal.writes(round)
     ]
     is_fit = (
@@ -153,9 +144,10 @@ def _outlives(statement: ir.Stmt) -> tuple[ir.Var, ...]:
     return () if isinstance(statement, ir.For) else traversal.declared(statement)
 
 
-def _round(loop: ir.While | ir.For) -> ir.Block:
+def _round(loop: ir.While | ir.For) -> tuple[ir.Block, dict[int, ir.Block]]:
     """After a `return`, nothing happens but the loop's last statement, which breaks."""
     body, returned = loop.body, None
+    epilogues: dict[int, ir.Block] = {}
     match body:
         case [*_, ir.If(ir.Var(generated=True) as flag, [ir.Break()], ())] if flag.name == RETURNED:
             if not any(flag in traversal.declared(s) for s in traversal.statements(body)):
@@ -175,9 +167,11 @@ def _round(loop: ir.While | ir.For) -> ir.Block:
         acts = block[:-1] if isinstance(block[-1], ir.Break) else block
         cut = max((n + 1 for n, s in enumerate(acts) if traversal.breaks_out((s,))), default=0)
         inside = (traversal.map_blocks(s, convert) for s in acts[:cut])
-        return (*inside, Exit(acts[cut:], span=block[-1].span))
+        exit = ir.Break(span=block[-1].span)
+        epilogues[id(exit)] = acts[cut:]
+        return (*inside, exit)
 
-    return convert(body)
+    return convert(body), epilogues
 
 
 def _computes(statement: ir.Stmt) -> bool:
@@ -186,7 +180,7 @@ def _computes(statement: ir.Stmt) -> bool:
     if isinstance(statement, ir.Assign | ir.Declare):
         is_constant = isinstance(statement, ir.Assign) and statement.declares == "const"
         return _fits_lane(statement.var) or (is_constant and bool(as_struct(statement.var.type)))
-    return isinstance(statement, Exit | ir.Comment | ir.Blank)
+    return isinstance(statement, ir.Break | ir.Comment | ir.Blank)
 
 
 def _fits_lane(value: ir.Expr) -> bool:
@@ -214,7 +208,7 @@ def _spine(block: ir.Block) -> Iterator[ir.Expr]:
     for statement in block:
         yield from traversal.operands(statement)
         match statement:
-            case ir.If(_, [Exit()], rest) | ir.If(_, rest, [Exit()]):
+            case ir.If(_, [ir.Break()], rest) | ir.If(_, rest, [ir.Break()]):
                 yield from _spine(rest)
 
 

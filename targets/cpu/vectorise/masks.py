@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from polykern.targets.cpu.groups.fission import Lanes
-from polykern.targets.cpu.vectorise.divergence import Divergent, Exit
+from polykern.targets.cpu.vectorise.divergence import Divergent
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.targets.cpu.vectorise.vectors import as_vector_loop
 from polykern.targets.cpu.weights import weight
@@ -29,7 +29,7 @@ CUTS = 4  # what a masked loop costs the C compiler, in loops to vectorise
 # An operation that only this target has: a `Select` that compilers cannot make a branch of.
 BLEND = "blend"
 
-# A slot's state. Only a live one is odd: exits with last acts take the even numbers after these.
+# A slot's state. Only a live one is odd: exits with epilogues take the even numbers after these.
 _IDLE, _LIVE, _LEFT = 0, 1, 2
 
 
@@ -81,12 +81,12 @@ class _Pack:
         # What each lane computes on its way in.
         self._given = {var: formulas.written_out(load) for load, var in self._loaded.items()}
         self._counted: ir.For | None = None  # the rounds, if the lanes agree on their bounds
-        self._exits: list[Exit] = []  # those with last acts
+        self._exits: list[tuple[Span, ir.Block]] = []  # those with epilogues
         self._round = map_statements(self._with_header(found.loop, formulas), self._prepare)
 
-        # What is declared in a round needs a slot only if last acts use it.
+        # What is declared in a round needs a slot only if epilogues use it.
         local = _own(self._round)
-        used = {var for exit in self._exits for var in traversal.mentions(exit.last_acts)}
+        used = {var for _, epilogue in self._exits for var in traversal.mentions(epilogue)}
         self._inside = {self._state, *local, *_own((found.loop,))}
         written = (*traversal.writes(self._round), *local)
         self._changed = {var: None for var in written if var not in local or var in used}
@@ -124,12 +124,12 @@ class _Pack:
         def change(e: ir.Expr) -> ir.Expr:
             return self._loaded[e] if accesses.is_load(e) else traversal.map_operands(e, change)
 
-        if not isinstance(statement, Exit):
+        if not isinstance(statement, ir.Break):
             return (traversal.map_operands(statement, change),)
         state = _integer(_LEFT)
-        if weight(statement.last_acts):
+        if weight(epilogue := self._found.epilogues.get(id(statement), ())):
             state = _left_by(len(self._exits))
-            self._exits.append(statement)
+            self._exits.append((statement.span, epilogue))
         return (ir.Assign(self._state, state, span=statement.span),)
 
     # The slots
@@ -195,7 +195,7 @@ class _Pack:
         is_over = builder.op("eq", builder.op("bit_and", states, _integer(_LIVE)), _integer(0))
         round = (
             ir.Assign(states, _integer(_IDLE), "variable", span=span),
-            as_vector_loop(self._each_slot(body), states),
+            as_vector_loop(self._each_slot(body)),
             ir.If(is_over, (ir.Break(span=span),), span=span),
         )
         loop = self._counted or ir.While(builder.TRUE, (), span=span)
@@ -208,14 +208,13 @@ class _Pack:
         block: ir.Block = tuple(ir.Assign(v, self._get(v, place), span=span) for v in results)
         if self._loaded or self._found.entry is not builder.TRUE:
             block = (ir.If(builder.op("ne", state, _integer(_IDLE)), block, span=span),)
-        for n, exit in enumerate(self._exits):
-            acts = exit.last_acts
+        for n, (exit, acts) in enumerate(self._exits):
             saved = [
                 v for v in traversal.mentions(acts) if v in self._inside and v in self._changed
             ]
             restore = (ir.Assign(v, self._get(v, place), "variable", span=span) for v in saved)
             is_taken = builder.op("eq", state, _left_by(n))
-            block += (ir.If(is_taken, _copy((*restore, *acts)), span=exit.span),)
+            block += (ir.If(is_taken, _copy((*restore, *acts)), span=exit),)
         return block
 
 
@@ -224,7 +223,7 @@ def _left_by(exit: int) -> ir.Literal:
 
 
 def _exit_unless(condition: ir.Expr, span: Span) -> ir.If:
-    return ir.If(builder.negation(condition), (Exit(span=span),), span=span)
+    return ir.If(builder.negation(condition), (ir.Break(span=span),), span=span)
 
 
 def _array_name(load: ir.Expr) -> str:

@@ -7,7 +7,6 @@ import dataclasses
 from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT, Fission, Lanes
 from polykern.targets.cpu.locality.interchange import has_scattered_arrays, should_interchange
 from polykern.targets.cpu.locality.strided_loops import share_strided_loops
-from polykern.targets.cpu.prune import prune
 from polykern.targets.cpu.vectorise import guards, masks
 from polykern.targets.cpu.vectorise.divergence import as_divergent, expose_loops, read_later
 from polykern.targets.cpu.vectorise.invariants import hoist_gathers
@@ -16,6 +15,7 @@ from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.passes.dead_code import prune
 
 
 @dataclasses.dataclass

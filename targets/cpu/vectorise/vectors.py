@@ -14,32 +14,21 @@ from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.rebuilding import map_statements
 
-_SIMD = "omp simd"
 MAX_SCALAR_WEIGHT = 12
-
-
-@dataclasses.dataclass(frozen=True)
-class Pragma(ir.Comment, operands=""):
-    """First in the body of the loop that it is printed above, so that they move together."""
-
-    union: ir.Var | None = None  # gathers the bits of every round
 
 
 def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
     body = map_statements(region.body, _unroll)
+    hint: ir.Hint = None
     if disjoint and _lanes_are_independent(region, formulas):
-        body = (Pragma(_SIMD, span=region.span), *body)
+        hint = ir.Vectorise()
     elif _is_scalar_loop(region):
-        body = (Pragma("GCC unroll 4", span=region.span), *body)
-    return dataclasses.replace(region, body=body)
+        hint = ir.Unroll(4)
+    return dataclasses.replace(region, body=body, hint=hint)
 
 
-def as_vector_loop(loop: ir.For, union: ir.Var | None = None) -> ir.For:
-    return dataclasses.replace(loop, body=(Pragma(_SIMD, union, span=loop.span), *loop.body))
-
-
-def is_vector_loop(loop: ir.For) -> bool:
-    return any(isinstance(s, Pragma) and s.text == _SIMD for s in loop.body[:1])
+def as_vector_loop(loop: ir.For) -> ir.For:
+    return dataclasses.replace(loop, hint=ir.Vectorise())
 
 
 def _is_scalar_loop(region: ir.For) -> bool:
@@ -51,8 +40,7 @@ def _is_scalar_loop(region: ir.For) -> bool:
 
 def _unroll(statement: ir.Stmt) -> Iterator[ir.Stmt]:
     if isinstance(statement, ir.For) and is_short(statement) and (count := rounds(statement)):
-        pragma = Pragma(f"GCC unroll {count}", span=statement.span)
-        statement = dataclasses.replace(statement, body=(pragma, *statement.body))
+        statement = dataclasses.replace(statement, hint=ir.Unroll(count))
     yield statement
 
 

@@ -7,7 +7,6 @@ import dataclasses
 import operator
 
 from polykern.targets.cpu.vectorise.formulas import Formulas
-from polykern.targets.cpu.vectorise.vectors import is_vector_loop
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import builder, traversal
@@ -23,7 +22,7 @@ def specialise_whole_row(region: ir.For, width: int) -> ir.Stmt:
     if not (
         width <= MAX_WIDTH
         and isinstance(region.stop, ir.Var)
-        and is_vector_loop(region)
+        and isinstance(region.hint, ir.Vectorise)
         and weight(region.body) <= MAX_WEIGHT
         and any(accesses.is_global(var) for var in traversal.mentions(region.body))
         and _fits_arrays(region, width)

@@ -9,7 +9,8 @@ from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Buffer, Space
-from tests.transpiler.passes.building import INT, ONE, A, at, helper, loop, store
+from polykern.transpiler.ir.verify import verify
+from tests.transpiler.passes.building import INT, ONE, A, at, helper, kernel, loop, store
 
 NODES = (*typing.get_args(ir.Expr), *typing.get_args(ir.Stmt))
 OWN = ir.Var("own", Buffer(INT, Space.PRIVATE, (2,)))
@@ -26,6 +27,21 @@ def test_a_node_declares_every_field_that_holds_code(node):
     if node not in (ir.Allocate, ir.Declare):  # which only declare theirs
         variables = fields_of(node, "Var", "Var | None", "tuple[Var, ...]")
         assert {node.assigned_field} - {""} == variables
+
+
+def test_a_node_must_declare_its_operands():
+    with pytest.raises(TypeError, match="operands"):
+
+        class Exit(ir.Break):
+            pass
+
+
+def test_a_node_in_disguise_is_refused():
+    class Pragma(ir.Comment, operands=""):
+        pass
+
+    with pytest.raises(InternalError, match="`Pragma` is no node of the IR"):
+        verify(kernel(at(Pragma, "unroll")))
 
 
 def test_a_statement_must_declare_its_effects():

@@ -1,0 +1,54 @@
+"""Which helpers are copied into the kernel: those that wait for other work-items, which must be
+split with it, and those whose loops, accesses and index arithmetic the other rewrites need to see.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type
+
+OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
+
+
+def inlining_policy(optimise: bool) -> Callable[[ir.Function], bool]:
+    budget = OPTIONAL_STATEMENTS if optimise else 0
+
+    @functools.cache
+    def size(function: ir.Function) -> int | None:
+        return len(list(traversal.statements(function.body))) if _is_revealing(function) else None
+
+    def takes(function: ir.Function) -> bool:
+        nonlocal budget
+        if function.effects & Effect.WAITS:
+            return True
+        if (statements := size(function)) is None or statements >= budget:
+            return False
+        budget -= statements
+        return True
+
+    return takes
+
+
+def _is_revealing(function: ir.Function) -> bool:
+    if isinstance(function.meaning, ir.WideAccess):
+        return True
+    if function.prelude or function.is_native or traversal.contains(function.body, ir.Allocate):
+        return False
+    types = [var.type for var in (*function.parameters, *function.results)]
+    return (
+        traversal.contains(function.body, ir.For, ir.While)
+        or len(function.results) > 1
+        or any(isinstance(type, Pointer) for type in types)
+        or all(map(_may_index, types))
+    )
+
+
+def _may_index(type: Type) -> bool:
+    if isinstance(type, Struct):
+        return all(_may_index(member.type) for member in type.members)
+    return isinstance(type, Scalar) and (type.is_signed or type is Scalar.BOOL)
