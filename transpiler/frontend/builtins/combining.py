@@ -120,7 +120,7 @@ def _written(frame: Frame) -> syntax.Node:
 
 
 def _joined(frame: Frame, operands: list[Value], user: str) -> Value:
-    v, *init = map(kinds.blurred, operands)
+    v, *init = map(kinds.runtime_kind, operands)
     try:
         return kinds.join(v, init[0], frame.widths) if init else v
     except CompileError as error:
@@ -136,7 +136,7 @@ def _settled(frame: Frame, op: Value, kind: Value, user: str) -> Value:
         with frame.nested():
             result = apply(frame, op, kind, kind)
         try:
-            wider = kinds.join(kind, kinds.blurred(result), frame.widths)
+            wider = kinds.join(kind, kinds.runtime_kind(result), frame.widths)
         except CompileError:
             raise CompileError(
                 f"the `op` of {user} is given {describe(kind)}, but returns {describe(result)}",

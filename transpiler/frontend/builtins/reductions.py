@@ -144,7 +144,7 @@ def _broadcast(frame: Frame, v: Value, linear_id: Value) -> Value:
         high = arithmetic.compare(frame, "<", source, frame.weak(items))
         inside = primitives.both("logical_and", low, high)
         frame.emit(ir.Assert, inside.expr, f"the `linear_id` of {user} is outside the group")
-    kind = kinds.blurred(v)
+    kind = kinds.runtime_kind(v)
     arguments = [combining.held_as(v, kind), numbers.runtime(arrays.as_index(frame, source).expr)]
     meaning = ir.Collective("group", "broadcast")
     result = call_own(frame, collectives.group_broadcast, arguments, "group_broadcast", meaning)

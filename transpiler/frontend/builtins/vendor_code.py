@@ -215,7 +215,7 @@ class _Signature:
     def add(self, name: str, parts: set[str], *, writable: bool) -> None:
         value = self._bound.given[name]
         constant = self._bound.declared.get(name) is language.constexpr
-        self.kinds.append(value if constant else kinds.blurred(value))
+        self.kinds.append(value if constant else kinds.runtime_kind(value))
         whole = native.Placeholder(name, "")
         match value:
             case Static(str() as text):

@@ -237,7 +237,7 @@ def _specialise(
         key: value if declared.get(key) is language.constexpr else _passed(value)
         for key, value in exact.items()
     }
-    call = node, home, tuple(kinds.signature(kinds.blurred(value)) for value in given.values())
+    call = node, home, tuple(kinds.signature(kinds.runtime_kind(value)) for value in given.values())
     if call in program.calls:
         raise CompileError(
             f"`{name}` calls itself, and kernels cannot recurse",
@@ -309,7 +309,7 @@ def _passed(value: Value) -> Value:
                 numbers.converted(leaf.value, leaf.type, wrap=False)
             except CompileError:
                 return value
-    return kinds.blurred(value)
+    return kinds.runtime_kind(value)
 
 
 def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value:

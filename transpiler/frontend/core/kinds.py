@@ -102,7 +102,7 @@ def decayed(value: Value) -> Value:
     return map_leaves(value, lambda leaf: leaf.decayed() if isinstance(leaf, Memory) else leaf)
 
 
-def blurred(value: Value) -> Value:
+def runtime_kind(value: Value) -> Value:
     """The kind of a value once its constants are forgotten. A view keeps those of its layout."""
     match value:
         case Number():
@@ -111,7 +111,7 @@ def blurred(value: Value) -> Value:
             return struct_values.placeholder(value.type)
         case View():
             return portable(value)
-    return rebuild(value, [blurred(child) for child in children(value)])
+    return rebuild(value, [runtime_kind(child) for child in children(value)])
 
 
 def strides_of(view: View, widths: Widths) -> tuple[Number, ...]:
@@ -193,7 +193,7 @@ def _common(a: Record, b: Record, widths: Widths) -> Value:
 
 
 def _typed(record: Record) -> Value:
-    return struct_values.as_tuple(blurred(record))
+    return struct_values.as_tuple(runtime_kind(record))
 
 
 def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Leaf]]:

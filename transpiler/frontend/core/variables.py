@@ -112,7 +112,7 @@ class Variables:
     def define(self, place: Hashable, name: str, value: Value, span: Span) -> Web:
         definition = self.reaching[name] = self.definition(place, name)
         definition.inputs, definition.partial = self.inputs, False
-        web, kind = definition.web, kinds.blurred(value)
+        web, kind = definition.web, kinds.runtime_kind(value)
         signature = kinds.signature(kind)
         if signature != definition.signature:
             definition.sizes.add(sum(1 for _ in leaves(kind)))

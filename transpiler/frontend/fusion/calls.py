@@ -30,11 +30,11 @@ from polykern.transpiler.frontend.fusion.plans import (
     Update,
 )
 from polykern.transpiler.frontend.fusion.terms import (
-    Each,
-    Either,
-    Inner,
+    Array,
     Items,
     Known,
+    LocalFunction,
+    OneOfFunctions,
     Scope,
     Term,
     arrays_in,
@@ -73,7 +73,7 @@ class CallReader(ExpressionReader):
         written = node.function
         if isinstance(written, syntax.Attribute):
             owner = self.read(written.value)
-            if isinstance(owner, Each):
+            if isinstance(owner, Array):
                 return self._method(node, written, owner)
             callee = self._attribute(written, owner, written.name)
         else:
@@ -82,7 +82,7 @@ class CallReader(ExpressionReader):
         keywords = {name: self.read(value) for name, value in node.keywords}
         return self._apply(node, callee, arguments, keywords)
 
-    def _method(self, node: syntax.Call, method: syntax.Attribute, owner: Each) -> Term:
+    def _method(self, node: syntax.Call, method: syntax.Attribute, owner: Array) -> Term:
         arguments = self._spread(node.arguments).items
         keywords = {name: self.read(value) for name, value in node.keywords}
         name = method.name
@@ -101,10 +101,10 @@ class CallReader(ExpressionReader):
     def _apply(
         self, node: syntax.Call, callee: Term, arguments: Items, keywords: dict[str, Term]
     ) -> Term:
-        if isinstance(callee, Inner):
+        if isinstance(callee, LocalFunction):
             scope = Scope(callee.scope.home, callee.scope)
             return self._helper(node, callee.node, scope, arguments, keywords, callee.defaults.get)
-        if isinstance(callee, Either):
+        if isinstance(callee, OneOfFunctions):
             with self.repeatedly():
                 results = (self._apply(node, f, arguments, keywords) for f in callee.functions)
                 return self.any_of(Items(tuple(results)), node.span)
@@ -180,7 +180,7 @@ class CallReader(ExpressionReader):
             return self._reduce(node, name, operand, given, keywords)
         if getattr(language, name, None) is function and name not in _ON_NUMBERS:
             raise not_elementwise(f"call pk.{name}()", node, "write a kernel with @pk.kernel")
-        if function is len and isinstance(first, Each):
+        if function is len and isinstance(first, Array):
             return self._measure(node, node.arguments[0], first, 0)
         if function is len and isinstance(first, Items):
             length = _length(first)
@@ -194,7 +194,7 @@ class CallReader(ExpressionReader):
             return (
                 host_numbers.range_items(given) if function is range and arguments.counted else None
             )
-        if function in (sum, min, max, any, all) and len(given) == 1 and isinstance(first, Each):
+        if function in (sum, min, max, any, all) and len(given) == 1 and isinstance(first, Array):
             raise not_elementwise(f"call Python's {name}() on an array", node, f"write pk.{name}()")
         if result and _is_ours_or_numpys(function) and not _is_elementwise(function):
             raise not_elementwise(f"call {name}(), which is not elementwise", node)
@@ -205,7 +205,7 @@ class CallReader(ExpressionReader):
             return Items((result, made_from(node.function, result)))
         if isinstance(function, type) and hasattr(function, "_fields") and arguments.counted:
             return _struct(node, dict(zip(function._fields, given, strict=False)) | keywords)
-        if name == "full_like" and isinstance(first, Each) and isinstance(result, Each):
+        if name == "full_like" and isinstance(first, Array) and isinstance(result, Array):
             self.note_update(node, first, result, rebinds_scalars=False)
         gives_an_item = function in (min, max, sum, math.prod) and first == Items(())
         gives_an_item |= function in (min, max) and len(given) == 1
@@ -215,7 +215,7 @@ class CallReader(ExpressionReader):
             return as_array(node, result)
         return result or (host_numbers.called(function, given) if arguments.counted else None)
 
-    def note_update(self, node: syntax.Node, old: Each, new: Each, rebinds_scalars: bool) -> None:
+    def note_update(self, node: syntax.Node, old: Array, new: Array, rebinds_scalars: bool) -> None:
         before, after = (tuple(sorted(array.sources)) for array in (old, new))
         self.findings.updates[Update(before, after, node.span, rebinds_scalars)] = None
 
@@ -251,7 +251,7 @@ class CallReader(ExpressionReader):
         keywords: dict[str, Term],
     ) -> Term:
         array, positional = next(iter(arguments), None), _REDUCTIONS[name]
-        if not (isinstance(array, Each) and array.sources) or isinstance(operand, syntax.Starred):
+        if not (isinstance(array, Array) and array.sources) or isinstance(operand, syntax.Starred):
             raise CompileError(
                 f"in a fused function, the {'second' if name == 'reduce' else 'first'} argument "
                 f"of {name}() must be an array",

@@ -18,11 +18,11 @@ from polykern.transpiler.frontend.fusion.plans import (
     Reduction,
 )
 from polykern.transpiler.frontend.fusion.terms import (
-    Each,
+    Array,
     Findings,
-    Inner,
     Items,
     Known,
+    LocalFunction,
     Scope,
     Term,
     arrays_in,
@@ -100,7 +100,7 @@ class ExpressionReader(abc.ABC):
                 return self._generated(node)
             case syntax.Function(parameters=parameters):
                 defaults = {p.name: self.read(p.default) for p in parameters if p.default}
-                return Inner(node, self.scope, defaults)
+                return LocalFunction(node, self.scope, defaults)
             case syntax.Unsupported(message, hint):
                 raise CompileError(message, node.span, hint)
         return None
@@ -122,7 +122,7 @@ class ExpressionReader(abc.ABC):
     def iterated(self, node: syntax.Expr) -> Items:
         return self._items(node, self.read(node))
 
-    def is_whole(self, array: Each) -> bool:
+    def is_whole(self, array: Array) -> bool:
         """Whether it is made only of reductions over every axis, and so is a number."""
         slots = (self.findings.slots[k] for k in array.sources)
         return all(isinstance(slot, Reduction) and _gives_a_number(slot) for slot in slots)
@@ -134,7 +134,7 @@ class ExpressionReader(abc.ABC):
         return result
 
     def _check_branch(self, node: syntax.Node, term: Term) -> None:
-        if isinstance(term, Each) and not self.is_whole(term):
+        if isinstance(term, Array) and not self.is_whole(term):
             hint = "choose with np.where(condition, a, b), and combine conditions with &, | and ~"
             raise not_elementwise("branch on an array", node, hint)
 
@@ -150,7 +150,7 @@ class ExpressionReader(abc.ABC):
         return self.findings.follow(home, Step(kind, name))
 
     def _items(self, node: syntax.Node, term: Term) -> Items:
-        if isinstance(term, Each):
+        if isinstance(term, Array):
             raise not_elementwise("loop over an array", node, "reduce it with pk.sum or its like")
         if isinstance(term, Items):
             return term
@@ -215,7 +215,7 @@ class ExpressionReader(abc.ABC):
             return owner.items[owner.fields.index(name)]
         if isinstance(owner, Items):
             self._refuse_arrays(node, f"use `.{name}` of a tuple of arrays", owner)
-        if not isinstance(owner, Each) or name in ("dtype", "itemsize"):
+        if not isinstance(owner, Array) or name in ("dtype", "itemsize"):
             return None
         if name in ("size", "ndim"):
             return self._measure(node, node.value, owner, name)
@@ -226,15 +226,15 @@ class ExpressionReader(abc.ABC):
     def _subscript(self, node: syntax.Subscript) -> Term:
         if isinstance(node.value, syntax.Attribute) and node.value.name == "shape":
             array, axis = self.read(node.value.value), self.read(node.index)
-            if isinstance(array, Each) and (literal := _literal(axis, int)) is not None:
+            if isinstance(array, Array) and (literal := _literal(axis, int)) is not None:
                 return self._measure(node, node.value.value, array, literal)
         owner = self.read(node.value)
-        if isinstance(node.index, syntax.Slice) and not isinstance(owner, Each):
+        if isinstance(node.index, syntax.Slice) and not isinstance(owner, Array):
             return self._sliced(owner, node.index) if isinstance(owner, Items) else None
         index = None if isinstance(node.index, syntax.Slice) else self.read(node.index)
-        if isinstance(owner, Each) and _literal(index, str):
+        if isinstance(owner, Array) and _literal(index, str):
             return dict(owner.parts).get(_literal(index, str), _part_of(owner))
-        if isinstance(owner, Each) or isinstance(index, Each):
+        if isinstance(owner, Array) or isinstance(index, Array):
             raise not_elementwise("index an array, or with one", node)
         if not isinstance(owner, Items):
             return None
@@ -251,7 +251,7 @@ class ExpressionReader(abc.ABC):
             return Items(owner.items[slice(*bounds)])
         return Items((self.any_of(owner, node.span),), counted=False)
 
-    def _measure(self, node: syntax.Expr, owner: syntax.Expr, array: Each, what: Any) -> Term:
+    def _measure(self, node: syntax.Expr, owner: syntax.Expr, array: Array, what: Any) -> Term:
         if not self.outermost:
             hint = "ask in the fused function itself, and pass the answer in"
             raise not_elementwise("ask for an array's size in a helper", node, hint)
@@ -267,7 +267,7 @@ class ExpressionReader(abc.ABC):
         return host_numbers.computed(measure) if is_given else None
 
 
-def _part_of(array: Each) -> Each:
+def _part_of(array: Array) -> Array:
     """A part of a complex number, or a field."""
     return replace(array, slot=None, parts=())
 

@@ -23,7 +23,7 @@ from polykern.transpiler.frontend.fusion import host_numbers
 from polykern.transpiler.frontend.fusion.plans import Given, Measure, Sources
 from polykern.transpiler.frontend.fusion.survey import Body, Loop, outer_scope, survey
 from polykern.transpiler.frontend.fusion.terms import (
-    Each,
+    Array,
     Findings,
     Items,
     Known,
@@ -50,7 +50,7 @@ class _Call:
     agrees: bool = True
 
     def expect(self, planned: Sources, term: Term, node: syntax.Node) -> None:
-        ways = term.ways if isinstance(term, Each) else [frozenset()]
+        ways = term.ways if isinstance(term, Array) else [frozenset()]
         sources = planned, *(tuple(sorted(way)) for way in ways)
         shapes = {self.evaluate(Measure("", each, "shape", node.span)) for each in sources}
         self.agrees &= len(shapes) == 1
@@ -81,7 +81,7 @@ def takes_planned_shapes(
         if known == len(plan.slots):
             terms = returned.items if isinstance(returned, Items) else (returned,)
             for result, term in zip(plan.results, itertools.cycle(terms)):
-                if not (isinstance(term, Each) and term.parts):
+                if not (isinstance(term, Array) and term.parts):
                     call.expect(result.sources, term, node)
         if call.agrees or call.rounds_left:
             break

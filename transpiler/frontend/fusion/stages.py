@@ -68,7 +68,7 @@ def call(frame: Frame, callee: Static, elements: Sequence[Value]) -> Value:
             frame.supplied[need] = element
             if k not in stage.unread or id(stage.values[k]) not in captures.elements:
                 captures.elements[id(stage.values[k])] = Element(
-                    place, need, kinds.blurred(element)
+                    place, need, kinds.runtime_kind(element)
                 )
 
     def argument(value: Any, reference: Reference) -> Value:

@@ -15,7 +15,7 @@ from polykern.transpiler.frontend.fusion.expressions import not_elementwise
 from polykern.transpiler.frontend.fusion.host_numbers import formula_of
 from polykern.transpiler.frontend.fusion.plans import Plan, Reduction, Result
 from polykern.transpiler.frontend.fusion.terms import (
-    Each,
+    Array,
     Findings,
     Items,
     Known,
@@ -76,7 +76,7 @@ def _is_uncounted(term: Term) -> bool:
 
 
 def _result(findings: Findings, term: Term) -> Result:
-    if not isinstance(term, Each):
+    if not isinstance(term, Array):
         return Result((), None)
     is_reduction = term.slot is not None and isinstance(findings.slots[term.slot], Reduction)
     sources = tuple(sorted(term.sources)) if term.parts else findings.sources_of(term)
@@ -126,7 +126,7 @@ class Body(CallReader):
                 for part, item in zip(targets, self._unpacked(target, term), strict=True):
                     self.assign(part.value if isinstance(part, syntax.Starred) else part, item)
             case syntax.Subscript(owner) | syntax.Attribute(owner):
-                if isinstance(self.read(owner), Each):
+                if isinstance(self.read(owner), Array):
                     hint = (
                         "make a new array with np.where(mask, new, old), and store it with `out=`"
                     )
@@ -134,7 +134,7 @@ class Body(CallReader):
 
     def _unpacked(self, target: syntax.Tuple, term: Term) -> list[Term]:
         count = len(target.items)
-        if isinstance(term, Each):
+        if isinstance(term, Array):
             raise not_elementwise("unpack an array", target, "pass its parts as arguments")
         if not (isinstance(term, Items) and term.counted):
             return [self.any_of(term, target.span) if isinstance(term, Items) else None] * count
@@ -183,7 +183,7 @@ class Body(CallReader):
             return self.assign(node.target, None)
         name, old = node.target.name, self.read(node.target)
         new = self.operation(node, node.operator, old, self.read(node.value))
-        if not isinstance(old, Each) or (self.is_whole(old) and not old.stays_array):
+        if not isinstance(old, Array) or (self.is_whole(old) and not old.stays_array):
             if not (isinstance(old, Known) and type(old.value) in (bool, int, float, complex)):
                 self.findings.rebindings.add(node.span)
             return self.assign(node.target, new)
@@ -196,7 +196,7 @@ class Body(CallReader):
                 node,
                 f"write `{name} = {name} {node.operator} ...`; `out=` stores a result",
             )
-        new = new if isinstance(new, Each) else old
+        new = new if isinstance(new, Array) else old
         self.note_update(node, old, new, rebinds_scalars=not old.stays_array)
         changed = replace(new, makers=old.makers, stays_array=old.stays_array)
         return self.assign(node.target, changed)

@@ -32,7 +32,7 @@ _NO_ARRAY: Ways = frozenset([frozenset()])
 
 
 @dataclass(frozen=True)
-class Each:
+class Array:
     """An array, at least on some path."""
 
     sources: frozenset[int]  # on any path
@@ -79,7 +79,7 @@ class Scope:
 
 
 @dataclass(frozen=True, eq=False)
-class Inner:
+class LocalFunction:
     """A lambda or a `def` inside a function."""
 
     node: syntax.Function
@@ -88,22 +88,24 @@ class Inner:
 
 
 @dataclass(frozen=True)
-class Either:
+class OneOfFunctions:
     """One of several functions."""
 
-    functions: tuple[Known | Inner, ...]
+    functions: tuple[Known | LocalFunction, ...]
 
 
-Term = Each | Known | Items | Inner | Either | None  # None is any other value, with no array in it
+Term = (
+    Array | Known | Items | LocalFunction | OneOfFunctions | None
+)  # None is any other value, with no array in it
 
 
-def arrays_in(*terms: Term) -> Iterator[Each]:
+def arrays_in(*terms: Term) -> Iterator[Array]:
     for term in terms:
-        if isinstance(term, Each):
+        if isinstance(term, Array):
             yield term
         elif isinstance(term, Items):
             yield from arrays_in(*term.items)
-        elif isinstance(term, Inner):
+        elif isinstance(term, LocalFunction):
             yield from arrays_in(*term.defaults.values())
 
 
@@ -113,18 +115,18 @@ def made_from(maker: syntax.Node, *operands: Term) -> Term:
     sources, ways = frozenset(slot for array in arrays for slot in array.sources), _NO_ARRAY
     for array in arrays:
         ways = _least(ours | theirs for ours in ways for theirs in array.ways)
-    return Each(sources, ways, frozenset([maker]), fork=_fork(arrays)) if sources else None
+    return Array(sources, ways, frozenset([maker]), fork=_fork(arrays)) if sources else None
 
 
-def as_array(maker: syntax.Node, term: Term) -> Each:
+def as_array(maker: syntax.Node, term: Term) -> Array:
     """The result of a function such as `np.where`, which never gives a scalar."""
-    made = term if isinstance(term, Each) else Each(frozenset(), _NO_ARRAY, frozenset([maker]))
+    made = term if isinstance(term, Array) else Array(frozenset(), _NO_ARRAY, frozenset([maker]))
     return replace(made, stays_array=True)
 
 
 def sharing(result: Term, *operands: Term) -> Term:
     """A result that may be one of its operands, or a view of one."""
-    if not isinstance(result, Each):
+    if not isinstance(result, Array):
         return result
     arrays = [result, *arrays_in(*operands), *enclosed(operands)]
     return replace(
@@ -134,14 +136,14 @@ def sharing(result: Term, *operands: Term) -> Term:
     )
 
 
-def either(span: Span, *terms: Term) -> Each | None:
+def either(span: Span, *terms: Term) -> Array | None:
     """An array that is any one of these values, or a part of one."""
     arrays = list(arrays_in(*terms))
     if not arrays:
         return None
     ways = [way for array in arrays for way in array.ways]
     ways += () if all(any(arrays_in(term)) for term in terms) else _NO_ARRAY
-    return Each(
+    return Array(
         frozenset(slot for array in arrays for slot in array.sources),
         _least(ways),
         frozenset(maker for array in arrays for maker in array.makers),
@@ -157,18 +159,18 @@ def _least(ways: Iterable[frozenset[int]]) -> Ways:
     return least if len(least) <= _MOST_WAYS else frozenset([frozenset.intersection(*least)])
 
 
-def _fork(arrays: Iterable[Each]) -> Span | None:
+def _fork(arrays: Iterable[Array]) -> Span | None:
     return next((array.fork for array in arrays if array.ways != {array.sources}), None)
 
 
 def enclosed(
-    terms: Iterable[Term], but: Scope | None = None, seen: tuple[Inner, ...] = ()
-) -> Iterator[Each]:
+    terms: Iterable[Term], but: Scope | None = None, seen: tuple[LocalFunction, ...] = ()
+) -> Iterator[Array]:
     """The arrays that these functions see, in case whatever takes them calls them."""
     for term in terms:
         if isinstance(term, Items):
             yield from enclosed(term.items, but, seen)
-        elif isinstance(term, Inner) and term not in seen:
+        elif isinstance(term, LocalFunction) and term not in seen:
             homes = ((term.scope.home_of(name), name) for name in name_uses.free(term.node))
             visible = [scope.names.get(name) for scope, name in homes if scope and scope is not but]
             yield from arrays_in(*visible)
@@ -179,7 +181,7 @@ def lent(term: Term) -> Term:
     """As a helper sees it."""
     if isinstance(term, Items):
         return replace(term, items=tuple(map(lent, term.items)))
-    if not isinstance(term, Each):
+    if not isinstance(term, Array):
         return term
     parts = tuple((name, lent(part)) for name, part in term.parts)
     return replace(term, makers=term.makers | CALLERS, parts=parts)
@@ -229,7 +231,7 @@ class Findings:
             self.loops[formula] = None
         return formula not in self._empty_loops
 
-    def sources_of(self, array: Each) -> tuple[int, ...]:
+    def sources_of(self, array: Array) -> tuple[int, ...]:
         """Where its shape shows, as in a result or a sum, that must be the same on every path."""
         sources = tuple(sorted(array.sources))
         for way in sorted(map(sorted, array.ways - {array.sources})):
@@ -273,20 +275,20 @@ class Findings:
             items = tuple(self.join(x, y, span) for x, y in pairs)
             length = a.length if a.length == b.length else None
             return Items(items, a.counted and b.counted, a.fields, length)
-        if isinstance(a, Inner) and isinstance(b, Inner) and a.node is b.node:
+        if isinstance(a, LocalFunction) and isinstance(b, LocalFunction) and a.node is b.node:
             return b
         for inner in (a, b):
-            if isinstance(inner, Inner) and made_from(inner.node, inner):
+            if isinstance(inner, LocalFunction) and made_from(inner.node, inner):
                 raise CompileError(
                     "a fused function cannot choose a function that sees its arrays",
                     inner.node.span,
                     "call it in the branch that makes it, or pass it the arrays",
                 )
         if _functions(a) and _functions(b):
-            distinct: dict[int, Known | Inner] = {}
+            distinct: dict[int, Known | LocalFunction] = {}
             for f in (*_functions(a), *_functions(b)):
-                distinct.setdefault(id(f.node if isinstance(f, Inner) else f.value), f)
-            return Either(tuple(distinct.values()))
+                distinct.setdefault(id(f.node if isinstance(f, LocalFunction) else f.value), f)
+            return OneOfFunctions(tuple(distinct.values()))
         return either(span, a, b)
 
     def _captured(self, value: Any, reference: Reference, name: str) -> Term:
@@ -311,16 +313,16 @@ class Findings:
         return self._given[reference]
 
 
-def in_slot(slot: int, maker: syntax.Node | None = None) -> Each:
+def in_slot(slot: int, maker: syntax.Node | None = None) -> Array:
     """An array that is given, or else the result of the reduction that makes it."""
     sources = frozenset([slot])
-    return Each(sources, frozenset([sources]), frozenset([maker]), slot, maker is None)
+    return Array(sources, frozenset([sources]), frozenset([maker]), slot, maker is None)
 
 
-def _functions(term: Term) -> tuple[Known | Inner, ...]:
-    if isinstance(term, Inner) or (isinstance(term, Known) and callable(term.value)):
+def _functions(term: Term) -> tuple[Known | LocalFunction, ...]:
+    if isinstance(term, LocalFunction) or (isinstance(term, Known) and callable(term.value)):
         return (term,)
-    return term.functions if isinstance(term, Either) else ()
+    return term.functions if isinstance(term, OneOfFunctions) else ()
 
 
 def _known(value: object, reference: Reference) -> Known:
