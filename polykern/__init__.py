@@ -115,7 +115,9 @@ if _TYPE_CHECKING:
     from polykern._arrays.algorithms.searching import searchsorted
     from polykern._arrays.algorithms.selection import compress
     from polykern._arrays.algorithms.sorting import argsort, sort, sort_by_key
-    from polykern._arrays.array import Array, asarray, empty, zeros
+    from polykern._arrays.allocation import empty, zeros
+    from polykern._arrays.array import Array
+    from polykern._arrays.conversion import asarray
     from polykern._arrays.creation import (
         arange,
         empty_like,

@@ -8,7 +8,9 @@ from polykern.runtime.locks import COMPILING
 from polykern.transpiler.ir.types import Scalar
 
 _NAMES = {
-    "_arrays.array": "Array asarray empty zeros",
+    "_arrays.allocation": "empty zeros",
+    "_arrays.array": "Array",
+    "_arrays.conversion": "asarray",
     "_arrays.algorithms.counting": "bincount",
     "_arrays.creation": "arange empty_like flip full full_like linspace ones ones_like zeros_like",
     "_arrays.elementwise.mapping": "foreach map",
@@ -16,7 +18,7 @@ _NAMES = {
     "_arrays.elementwise.fusion": "fuse",
     "_arrays.algorithms.matmul": "matmul",
     "_arrays.algorithms.reduction.functions": (
-        "all any argmax argmin count_nonzero " "mapreduce mean prod reduce max min sum"
+        "all any argmax argmin count_nonzero mapreduce mean prod reduce max min sum"
     ),
     "_arrays.algorithms.scans": "cumprod cumsum scan",
     "_arrays.algorithms.searching": "searchsorted",

@@ -11,24 +11,17 @@ A function of this library has this shape:
         kernel(x, result, ndrange=..., device=call.device)
         return call.give(result)
 
-`inference.result_dtype` tells what a user's function returns, `mapping.assign` copies with
-broadcasting and conversion, and `errors` has the exceptions that are also NumPy's.
-`dtypes`, `gpu_sizes` and `callables` have what the algorithms share.
+The modules are in layers, and each imports only from those above it here:
+
+- `errors`, `dtypes`, `shapes`, `gpu_sizes`, `callables`: what all share.
+- `array`, with `operators` and `display`: the class, which calls the layers below through `late`.
+- `allocation`, `conversion`: making an array, and changing its kind.
+- `inference` tells what a user's function returns, and `elementwise.launching` fills an array with
+  it; `assign` there copies with broadcasting and conversion.
+- `operands`: one call, from what is passed to what is returned.
+- `elementwise`, `algorithms`, `creation`, `indexing`, `mathematics`: the public functions.
+- `numpy_overrides`: what NumPy's functions do with a `pk.Array`.
 
 Kernels are in `kernels/`, one module for each topic. They `import polykern as pk` as a user does,
 and need no annotations.
 """
-
-from typing import TYPE_CHECKING
-
-from polykern import _lazy
-
-if TYPE_CHECKING:
-    from polykern._arrays import numpy_overrides as numpy_overrides
-else:
-
-    def __getattr__(name):
-        """`Array`'s methods call these modules, which are written with `Array`."""
-        if name in ("indexing", "mathematics", "numpy_overrides"):
-            return _lazy.load(f"_arrays.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,7 @@
-"""`pk.Array`, and the functions that make one."""
+"""`pk.Array`: its views, its elements, and the protocols by which Python and NumPy use it.
+
+What computes is elsewhere, and is reached through `late`.
+"""
 
 from __future__ import annotations
 
@@ -8,19 +11,17 @@ from typing import Any
 
 import numpy as np
 
-import polykern as pk
-from polykern._arrays import display
-from polykern._arrays.dtypes import holding, requested
-from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayOverflowError, ArrayTypeError
+from polykern._arrays import display, late
+from polykern._arrays.dtypes import requested
+from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.operators import Operators
 from polykern._arrays.shapes import is_contiguous, normal_axes, normal_axis
 from polykern.runtime import devices
 from polykern.runtime.array import _restore
 from polykern.runtime.devices import Device
-from polykern.runtime.launch.arguments import as_array
-from polykern.runtime.launch.scalars import WEAK, data_of, element_dtype, same_dtype
-from polykern.runtime.memory import copies, overlaps
-from polykern.runtime.memory.interop import borrowing, lending
+from polykern.runtime.launch.scalars import data_of
+from polykern.runtime.memory import copies
+from polykern.runtime.memory.interop import lending
 from polykern.runtime.memory.storage import HostArray, Memory, View, on_host, spanned
 from polykern.runtime.memory.windows import Window, is_basic, parse_shape, slowest_first
 from polykern.transpiler.specialisation import Strided
@@ -127,7 +128,7 @@ class Array(Operators, View):
         """A view of the imaginary parts. Those of a real array are read-only zeros."""
         if self.dtype.kind == "c":
             return self._part(1)
-        nothing = zeros(self.shape, self.dtype, device=self.device)
+        nothing = late.zeros(self.shape, self.dtype, device=self.device)
         return Array(nothing._memory, self.dtype, nothing._window, writable=False)
 
     @imag.setter
@@ -176,7 +177,7 @@ class Array(Operators, View):
         if not (is_basic(key) or is_basic(key := _with_ints(key))):
             if _names_fields(key):
                 return self._fields(key)
-            taken = pk._arrays.indexing.take(self, key)
+            taken: Array = late.take(self, key)
             return taken if taken.ndim or _has_ellipsis(key) else _as_element(taken)
         window = self._window.indexed(key)
         if window.shape or _has_ellipsis(key):
@@ -190,11 +191,11 @@ class Array(Operators, View):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if type(key) is int and type(value) is Array and value._memory is self._memory:
-            pk._arrays.numpy_overrides.refuse_shuffle(value, sys._getframe(1))
+            late.refuse_shuffle(value, sys._getframe(1))
         if _names_fields(key):
-            pk._arrays.indexing.put(self._fields(key), ..., value)
+            late.put(self._fields(key), ..., value)
         else:
-            pk._arrays.indexing.put(self, _with_ints(key), value)
+            late.put(self, _with_ints(key), value)
 
     def fill(self, value: Any) -> None:
         """Sets every element to one value."""
@@ -215,31 +216,32 @@ class Array(Operators, View):
         dtype = requested(dtype)
         if not copy and dtype == self.dtype:
             return self
-        result = empty(self.shape, dtype, device=self.device)
+        result = Array._allocate(self.device, self.shape, dtype)
         result[...], result._is_scalar = self, self._is_scalar
         return result
 
     def to_device(self, device: str | Device) -> Array:
         """This array if it is on that device, and otherwise a copy there."""
-        return asarray(self, device=devices.device(device))
+        moved: Array = late.asarray(self, device=devices.device(device))
+        return moved
 
     def round(self, decimals: int = 0, out: Any = None) -> Any:
         """Rounded to this many decimals, and a half to the even neighbour."""
-        return pk._arrays.mathematics.round_on_arrays(self, decimals, out)
+        return late.round_on_arrays(self, decimals, out)
 
     def nonzero(self) -> tuple[Array, ...]:
         """For each axis, the indices of the elements that are not zero."""
-        return tuple(pk.where(self))
+        return tuple(late.where(self))
 
     def sort(self, axis: int = -1, kind: Any = None, *, stable: Any = None, **options: Any) -> None:
         """`pk.sort`, in place. Every `kind` is stable."""
-        pk.sort(self, axis=axis, out=self, **options)
+        late.sort(self, axis=axis, out=self, **options)
 
     def argsort(
         self, axis: int | None = -1, kind: Any = None, *, stable: Any = None, **options: Any
     ) -> Any:
         """`pk.argsort`, with the axis first as in NumPy. Every `kind` is stable."""
-        return pk.argsort(self, axis=axis, **options)
+        return late.argsort(self, axis=axis, **options)
 
     # On the host
 
@@ -332,10 +334,10 @@ class Array(Operators, View):
     # With other libraries
 
     def __array_ufunc__(self, f: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return pk._arrays.numpy_overrides.array_ufunc(f, method, args, kwargs)
+        return late.array_ufunc(f, method, args, kwargs)
 
     def __array_function__(self, f: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return pk._arrays.numpy_overrides.array_function(f, types, args, kwargs)
+        return late.array_function(f, types, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if self._host is not None:
@@ -368,7 +370,7 @@ class Array(Operators, View):
             return Array._around(values).__dlpack__(max_version=max_version)
         if dl_device not in (None, self.__dlpack_device__()):
             raise BufferError(f"an array on {self.device} goes to another GPU by `to_device`")
-        return lending.capsule(asarray(self, copy=copy), stream, max_version)
+        return lending.capsule(late.asarray(self, copy=copy), stream, max_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return lending.dlpack_device(self)
@@ -389,78 +391,6 @@ class _Record(Array):
         if not name.startswith("_"):
             raise ArrayError(f"an element is a read-only copy: write a[{name!r}][i] = ...")
         super().__setattr__(name, value)
-
-
-def asarray(
-    x: Any, dtype: Any = None, *, device: str | Device | None = None, copy: bool | None = None
-) -> Array:
-    """`x` as a `pk.Array`: on `device`, or else where it is, or for host data the default device.
-
-    Host data is copied unless `copy` is False, which only `cpu` allows. A `pk.Array` is copied
-    only if it must be, or if `copy` is True. An element `a[i]` becomes a new array to write to.
-    """
-    if isinstance(x, Array) and x._is_scalar:
-        x = x._view(...) if x._writable or copy is False else x._view(...).copy()
-    dtype = holding(dtype, x)
-    found = as_array("x", x)
-    source = from_python(x, dtype) if found is None else found
-    wanted = element_dtype(source.dtype if dtype is None else dtype)
-    home = source.device if isinstance(source, View) else None
-    chosen = home if home and device is None else devices.device(device)
-    if not copy and source.dtype == wanted:
-        if isinstance(source, Array) and chosen is home:
-            return source
-        if isinstance(source, View) and chosen is home:
-            return Array(source._memory, wanted, source._window, source._writable)
-        shareable = isinstance(found, np.ndarray) and overlaps.is_native(found)
-        if copy is False and shareable and chosen is devices.CPU:
-            assert isinstance(found, np.ndarray)
-            buffer, window = spanned(found)
-            return Array(borrowing.host_memory(x, buffer), wanted, window, found.flags.writeable)
-    if copy is False:
-        raise ArrayError(f"`copy` is False, but only a copy can be {wanted} on {chosen}")
-    if not same_dtype(source.dtype, wanted):
-        if chosen is home is not devices.CPU and all(map(chosen.supports, (source.dtype, wanted))):
-            return asarray(source).astype(wanted)
-        host = np.empty(source.shape, source.dtype)
-        copies.copy(host, source)
-        source = host.astype(wanted)
-    result = Array._allocate(chosen, source.shape, wanted)
-    copies.copy(result, source)
-    return result
-
-
-def empty(
-    shape: int | tuple[int, ...], dtype: Any = None, *, device: str | Device | None = None
-) -> Array:
-    """An uninitialised array, of `float32` by default."""
-    return Array._allocate(devices.device(device), parse_shape(shape), element_dtype(dtype))
-
-
-def zeros(
-    shape: int | tuple[int, ...], dtype: Any = None, *, device: str | Device | None = None
-) -> Array:
-    """An array of zeros, of `float32` by default."""
-    result = empty(shape, dtype, device=device)
-    copies.clear(result)
-    return result
-
-
-def from_python(x: Any, dtype: Any, wide: bool = False) -> HostArray:
-    """Python's own floats have no width, so unless `wide` they become `float32`, or its complex."""
-    dtype = None if dtype is None else element_dtype(dtype)
-    try:
-        array = np.asarray(x, dtype)
-    except (ValueError, TypeError, OverflowError) as error:
-        kind = ArrayOverflowError if isinstance(error, OverflowError) else ArrayError
-        raise kind(f"this {type(x).__name__} cannot become an array: {error}") from None
-    if dtype is None and not wide and array.dtype.kind in "fc" and _is_python(x):
-        return array.astype(np.float32 if array.dtype.kind == "f" else np.complex64)
-    return array
-
-
-def _is_python(x: Any) -> bool:
-    return all(map(_is_python, x)) if isinstance(x, list | tuple) else type(x) in WEAK
 
 
 def _as_element(copy: Array) -> Array:

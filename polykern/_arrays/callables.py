@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import linecache
 import os
+import types
 from typing import Any
 
-import polykern as pk
 from polykern._arrays.errors import ArrayTypeError
 from polykern.runtime.launch.arguments import describe
 from polykern.transpiler.aliases import Alias
@@ -29,12 +29,14 @@ def as_op(op: Any) -> Any:
         )
     if isinstance(op, Alias):
         return op.original
-    if op is pk.sum or op is pk.prod or op is pk.any or op is pk.all:
+    is_ours = isinstance(op, types.FunctionType) and _is_ours(op.__code__.co_filename)
+    name = op.__name__ if is_ours else ""
+    if name in ("sum", "prod", "any", "all"):
         raise ArrayTypeError(
-            f"`op` combines two values, and pk.{op.__name__} takes an array: "
+            f"`op` combines two values, and pk.{name} takes an array: "
             "pass operator.add, operator.mul, np.logical_or or np.logical_and"
         )
-    return min if op is pk.min else max if op is pk.max else op
+    return {"min": min, "max": max}.get(name, op)
 
 
 def blame(error: CompileError, f: Any) -> None:

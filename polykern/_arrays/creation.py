@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from polykern._arrays.array import Array, empty, from_python
+from polykern._arrays.allocation import empty
+from polykern._arrays.array import Array
+from polykern._arrays.conversion import as_foreign, as_local, from_python
 from polykern._arrays.dtypes import holding
-from polykern._arrays.elementwise.mapping import assign
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError, ZeroStepError
 from polykern._arrays.kernels import creation as kernels
-from polykern._arrays.operands import Call, as_foreign, as_local
+from polykern._arrays.operands import Call
 from polykern._arrays.shapes import normal_axes
 from polykern.runtime.devices import Device
 from polykern.runtime.kernel import Kernel

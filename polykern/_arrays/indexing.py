@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern._arrays.algorithms.selection import Selection, compress
-from polykern._arrays.array import Array, asarray, from_python, zeros
-from polykern._arrays.elementwise.mapping import assign, copied, run
+from polykern._arrays.allocation import allocate, zeros
+from polykern._arrays.array import Array
+from polykern._arrays.conversion import as_device_array, as_local, asarray, from_python, to_host
+from polykern._arrays.elementwise.launching import assign, copied, run
 from polykern._arrays.elementwise.visiting import laid_out
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import indexing as kernels
-from polykern._arrays.operands import Call, allocate, as_device_array, as_local, to_host
+from polykern._arrays.operands import Call
 from polykern._arrays.shapes import Local, broadcast_to, common_shape, may_overlap
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from polykern._arrays.array import Array, from_python
+from polykern._arrays.array import Array
+from polykern._arrays.conversion import Download, from_python
 from polykern._arrays.elementwise.mapping import apply
 from polykern._arrays.errors import ArrayError, ArrayTypeError, named
 from polykern._arrays.indexing import nonzero
@@ -27,6 +28,7 @@ from polykern.transpiler.aliases import Alias
 from polykern.transpiler.errors import CompileError, FitError, UnsupportedError
 from polykern.transpiler.frontend.fusion import bools
 
+_PLAIN_ARRAYS = (np.ndarray, np.recarray, np.memmap, Download)
 _HOST_TYPES = frozenset({np.ndarray, bool, int, float, complex, list, tuple, type(None)})
 
 
@@ -131,7 +133,7 @@ def operate(f: Any, values: Sequence[Any], out: Any = None, device: Any = None) 
 def is_operand(value: object) -> bool:
     """Whether operators take it. A class with an `__array_ufunc__` of its own is left to that."""
     if isinstance(value, np.ndarray):
-        return type(value) in (np.ndarray, np.recarray, np.memmap) and value.dtype.kind in "biufcV"
+        return type(value) in _PLAIN_ARRAYS and value.dtype.kind in "biufcV"
     return isinstance(value, Array | list | tuple | range) or is_scalar(value) or is_foreign(value)
 
 

@@ -9,13 +9,14 @@ from __future__ import annotations
 import dis
 from collections.abc import Collection
 from types import FrameType, SimpleNamespace
-from typing import Any, SupportsIndex
+from typing import Any
 
 import numpy as np
 
 import polykern as pk
 from polykern._arrays import mathematics
 from polykern._arrays.array import Array
+from polykern._arrays.conversion import Download
 from polykern._arrays.elementwise import functions
 from polykern._arrays.errors import ArrayError
 from polykern.runtime.memory import copies, overlaps
@@ -39,34 +40,6 @@ _WRITING_THEIR_FIRST = (
 )
 _FIRST_NAMES = ("a", "arr", "dst")  # of those functions' parameters
 _OVERLAPS = (np.may_share_memory, np.shares_memory)
-
-
-class _Download(np.ndarray[Any, Any]):
-    """A read-only view that a NumPy function gives of a download.
-
-    A ufunc's `at` ignores the read-only flag, and only a subclass gets to see that call.
-    """
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if method == "at" and args[0] is self and not self.flags.writeable:
-            raise ArrayError(
-                "this is a read-only download: pass the pk.Array itself to "
-                f"np.{ufunc.__name__}.at, or one of its own views, such as `a.ravel()`"
-            )
-        if "out" in kwargs:
-            kwargs["out"] = tuple(map(_plain, kwargs["out"]))
-        keywords = {name: _plain(value) for name, value in kwargs.items()}
-        return getattr(ufunc, method)(*map(_plain, args), **keywords)
-
-    def __repr__(self) -> str:
-        return repr(_plain(self))
-
-    def __reduce_ex__(self, protocol: SupportsIndex, /) -> Any:
-        return _plain(self).__reduce_ex__(protocol)
-
-
-def _plain(value: Any) -> Any:
-    return value.view(np.ndarray) if isinstance(value, _Download) else value
 
 
 def array_ufunc(f: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -170,7 +143,7 @@ def _on_host(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], writes_first
         if type(value) in (list, tuple):
             return type(value)(map(returned, value))
         if type(value) is np.ndarray and not value.flags.writeable and any(map(_is_off_host, read)):
-            return value.view(_Download)
+            return value.view(Download)
         return next((array for array, host in written if host is value), value)
 
     outputs = ("out", *_FIRST_NAMES) if writes_first else ("out",)

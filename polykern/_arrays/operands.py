@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from polykern._arrays.array import Array, asarray, from_python
+from polykern._arrays.allocation import allocate
+from polykern._arrays.array import Array
+from polykern._arrays.conversion import (
+    as_device_array,
+    as_foreign,
+    as_local,
+    asarray,
+    from_python,
+    host_value,
+    to_host,
+)
 from polykern._arrays.dtypes import DType, widest_float
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.shapes import Local, is_contiguous, may_overlap, same_elements
 from polykern.runtime import devices
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.arguments import as_array, describe
 from polykern.runtime.launch.scalars import data_of, is_number
-from polykern.runtime.memory import copies, overlaps, pinned
+from polykern.runtime.memory import overlaps, pinned
 from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.memory.windows import Axes
@@ -208,8 +218,6 @@ class Call:
         )
 
     def _fill_out(self, result: Local) -> None:
-        from polykern._arrays.elementwise.mapping import assign
-
         target: Local = self._target
         if isinstance(target, np.ndarray) and not self.serial:
             pinned.settle(target, written=True)
@@ -222,35 +230,6 @@ def home_of(values: Sequence[Any]) -> Any:
     """The device of the first value that lives on one, or None."""
     arrays = (as_array("array", value) for value in values)
     return next((array._memory.device for array in arrays if isinstance(array, View)), None)
-
-
-def allocate(device: Device, shape: Axes, dtype: Any) -> Local:
-    if not device._context.traits.host_memory:
-        return Array._allocate(device, shape, np.dtype(dtype))
-    try:
-        return np.empty(shape, dtype)
-    except (MemoryError, ValueError):  # for the error that every device gives
-        return Array._allocate(device, shape, np.dtype(dtype))._host
-
-
-def to_host(array: Local) -> HostArray:
-    """A `Local` array as NumPy's, which on `cpu` is itself."""
-    if isinstance(array, np.ndarray):
-        return array
-    host = np.empty(array.shape, array.dtype)
-    copies.copy(host, array)
-    return host
-
-
-def host_value(element: Any, dtype: DType) -> Any:
-    """A record as the tuple or the struct that its dtype was made from."""
-    if dtype.names is None:
-        return element
-    origin: Any = getattr(structs.of_dtype(dtype), "origin", None)
-    if origin is None:
-        return element.copy()
-    items = (host_value(element[name], dtype[name]) for name in dtype.names)
-    return tuple(items) if origin is tuple else origin._make(items)
 
 
 def is_scalar(value: object) -> bool:
@@ -278,39 +257,3 @@ def check_cast(source: DType, target: DType, casting: Any = "same_kind") -> None
             f"cannot cast the result from {source} to {target} with casting rule {casting!r}: "
             "convert it with `astype`"
         )
-
-
-def as_local(array: HostArray | View) -> Local:
-    """An array on `cpu` as NumPy's, and any other as a `pk.Array`."""
-    if not isinstance(array, View):
-        return array
-    if array._host is not None:
-        return array._host
-    return array if isinstance(array, Array) else asarray(array)
-
-
-def as_device_array(array: Local) -> Array:
-    return array if isinstance(array, Array) else Array._around(array)
-
-
-def _keeping_64_bits(jax: Any) -> Any:
-    """By default, JAX silently narrows what it imports. The switch moved in its version 0.8."""
-    return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
-
-
-def as_foreign(result: Local, like: Any) -> Any:
-    """In the memory where `like` is. What its library cannot import stays a `pk.Array`."""
-    if isinstance(as_array("array", like), np.ndarray):
-        result = Array._around(to_host(result))
-    if result.dtype.names:
-        return result
-    jax: Any = sys.modules.get("jax")
-    if isinstance(like, getattr(jax, "Array", ())):
-        with _keeping_64_bits(jax):
-            return jax.numpy.from_dlpack(result)
-    for module, name in (("torch", "Tensor"), ("cupy", "ndarray")):
-        if isinstance(like, getattr(sys.modules.get(module), name, ())):
-            return sys.modules[module].from_dlpack(result)
-    if hasattr(like, "__array_namespace__"):
-        return like.__array_namespace__().from_dlpack(result)
-    return result

@@ -1,7 +1,4 @@
-"""`pk.Array`'s operators, and the methods that are the library's functions by another spelling.
-
-Those functions are written with `pk.Array`, so they are looked up only when they are called.
-"""
+"""`pk.Array`'s operators, and the methods that are the library's functions by another spelling."""
 
 from __future__ import annotations
 
@@ -9,27 +6,26 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import polykern as pk
+from polykern._arrays import late
 
 Method = Callable[..., Any]
 
 
 def _unary(f: Any) -> Method:
-    return lambda self: pk._arrays.mathematics.operate(f, (self,))
+    return lambda self: late.operate(f, (self,))
 
 
 def _binary(f: Any, reflected: bool = False, in_place: bool = False) -> Method:
     def method(self: Any, other: Any) -> Any:
-        mathematics = pk._arrays.mathematics
-        if not mathematics.is_operand(other):
+        if not late.is_operand(other):
             return NotImplemented
         left, right = (other, self) if reflected else (self, other)
         if self._is_scalar and f is operator.mul and isinstance(other, list | tuple):
             return NotImplemented  # so that `[0] * a[i]` repeats the list
         out = self if in_place and not self._is_scalar else None
         if f is operator.matmul:
-            return pk.matmul(left, right, out=out)
-        return mathematics.operate(f, (left, right), out)
+            return late.matmul(left, right, out=out)
+        return late.operate(f, (left, right), out)
 
     return method
 
@@ -40,7 +36,7 @@ def _forms(f: Any) -> tuple[Method, Method, Method]:
 
 def _function(name: str) -> Method:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return getattr(pk, name)(self, *args, **kwargs)
+        return getattr(late, name)(self, *args, **kwargs)
 
     method.__name__, method.__doc__ = name, f"`pk.{name}` of this array."
     return method

@@ -16,11 +16,12 @@ from polykern._arrays.algorithms.scan_launches import (
     tile_shape,
 )
 from polykern._arrays.algorithms.sorting import sort_by_key
+from polykern._arrays.allocation import allocate
 from polykern._arrays.dtypes import widest_float
-from polykern._arrays.elementwise.mapping import assign
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.kernels import counting as kernels
-from polykern._arrays.operands import Call, allocate
+from polykern._arrays.operands import Call
 from polykern._arrays.shapes import Local
 from polykern.runtime.devices import CPU, Device
 from polykern.runtime.memory.windows import Window

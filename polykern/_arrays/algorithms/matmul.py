@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import polykern as pk
-from polykern._arrays.elementwise.mapping import assign
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.inference import result_dtype
 from polykern._arrays.kernels import matmul_serial as serial

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polykern._arrays.allocation import allocate
 from polykern._arrays.gpu_sizes import WIDEST_ACCESS, floor_power
 from polykern._arrays.kernels import scans as kernels
-from polykern._arrays.operands import allocate
 from polykern._arrays.shapes import Local, merged
 from polykern.runtime.devices import Device
 from polykern.runtime.sizes import round_up

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.algorithms.scan_launches import MANY_COLUMNS, Scan, scan_folded
+from polykern._arrays.allocation import allocate
 from polykern._arrays.callables import as_op, blame
+from polykern._arrays.conversion import to_host
 from polykern._arrays.dtypes import accumulator, requested, widened
-from polykern._arrays.elementwise.mapping import assign
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayOverflowError, ArrayTypeError
 from polykern._arrays.inference import captured_arrays
 from polykern._arrays.kernels import scans as kernels
-from polykern._arrays.operands import Call, allocate, home_of, is_tuple_of_arrays, to_host
+from polykern._arrays.operands import Call, home_of, is_tuple_of_arrays
 from polykern._arrays.shapes import (
     Local,
     common_shape,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.algorithms.sort_methods import paths_of
-from polykern._arrays.array import asarray
-from polykern._arrays.elementwise.mapping import assign
+from polykern._arrays.conversion import asarray
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.kernels import searching as kernels
 from polykern._arrays.operands import Call, check_element

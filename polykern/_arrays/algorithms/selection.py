@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.algorithms.scan_launches import Scan, scan_folded, tile_shape
-from polykern._arrays.elementwise.mapping import assign
+from polykern._arrays.allocation import allocate
+from polykern._arrays.conversion import to_host
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.kernels import selection as kernels
-from polykern._arrays.operands import Call, allocate, to_host
+from polykern._arrays.operands import Call
 from polykern._arrays.shapes import Local, is_contiguous, normal_axis
 from polykern.runtime.devices import Device
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from polykern._arrays.allocation import allocate
 from polykern._arrays.dtypes import is_real
-from polykern._arrays.elementwise.mapping import assign
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.gpu_sizes import floor_power
 from polykern._arrays.kernels import sort_merge, sort_radix, sort_serial
-from polykern._arrays.operands import allocate
 from polykern._arrays.shapes import Local, may_overlap
 from polykern.runtime import settings
 from polykern.runtime.devices import CPU, Device

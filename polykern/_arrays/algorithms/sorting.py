@@ -9,7 +9,7 @@ import numpy as np
 
 from polykern._arrays.algorithms.sort_methods import index_dtype, sort_rows
 from polykern._arrays.dtypes import is_real
-from polykern._arrays.elementwise import mapping
+from polykern._arrays.elementwise import launching
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.inference import captured_arrays, result_dtype
 from polykern._arrays.kernels import ordering
@@ -63,7 +63,7 @@ def argsort(
     keys = x if key is None else _keys(call, key, x)
     sorter = _Sorter(call, axis, descending)
     positions = sorter.positions(keys, None if key is None else keys)
-    mapping.assign(sorter.last(result), positions, call.device)
+    launching.assign(sorter.last(result), positions, call.device)
     return call.give(result)
 
 
@@ -171,7 +171,7 @@ class _Sorter:
 
     def _put(self, target: Local, source: Local) -> Local:
         if target is not source:
-            mapping.assign(target, source, self.call.device)
+            launching.assign(target, source, self.call.device)
         return target
 
 
@@ -198,5 +198,5 @@ def _keyed_call(x: Any, key: Any, device: Any, out: Any) -> Call:
 def _keys(call: Call, key: Key, x: Local) -> Local:
     """Computed once: a key may be costly, and two kernels could round it differently."""
     keys = call.empty(x.shape, result_dtype(key, x))
-    mapping.run(key, [x], keys, call.device)
+    launching.run(key, [x], keys, call.device)
     return keys

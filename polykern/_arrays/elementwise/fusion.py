@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from polykern._arrays.algorithms.reduction import rules, running
-from polykern._arrays.array import from_python
+from polykern._arrays.conversion import from_python
 from polykern._arrays.elementwise import mapping
-from polykern._arrays.elementwise.fusion_plans import Prepared, prepare
+from polykern._arrays.elementwise.fusion_plans import KnownPlan, find_plan
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError, named
 from polykern._arrays.operands import Call, is_scalar
 from polykern._arrays.shapes import common_shape
@@ -173,9 +173,9 @@ class _Run:
         runs: bool = True,
     ) -> None:
         self._function, self._arguments, self._out = function, arguments, out
-        self._prepared: Prepared
-        self._prepared, self._values = prepare(function, arguments, empty_loops)
-        self._plan = self._prepared.plan
+        self._known: KnownPlan
+        self._known, self._values = find_plan(function, arguments, empty_loops)
+        self._plan = self._known.plan
         if runs:
             if isinstance(out, tuple):  # one is enough to tell the device
                 out = next((each for each in out if each is not None), None)
@@ -194,13 +194,13 @@ class _Run:
             except (ArithmeticError, TypeError, ValueError):  # Python would not get into it either
                 has_rounds = False
             if not has_rounds:
-                return (*self._prepared.empty_loops, formula)
+                return (*self._known.empty_loops, formula)
         return ()
 
     def results(self) -> Any:
         plan, call, out = self._plan, self._call, self._out
         closing = None if plan.several else plan.results[0].reduction
-        for k in self._prepared.derived:
+        for k in self._known.derived:
             slot = plan.slots[k]
             if isinstance(slot, Measure):
                 self.operands[k] = self._measured(slot)
@@ -225,7 +225,7 @@ class _Run:
         return self._given(tuple(results)) if out is None else self._stored(results)
 
     def source(self, target: str) -> str:
-        for k in self._prepared.derived:
+        for k in self._known.derived:
             slot = self._plan.slots[k]
             if isinstance(slot, Reduction):
                 recipe, axis, _ = self._options(slot)
@@ -242,7 +242,7 @@ class _Run:
         """An array that does not reach this stage's result must not widen it, and may still be
         asked for its dtype, so one number stands for it."""
         known = part if isinstance(part, int) else len(self._plan.slots)
-        kind = self._prepared.stage(part, self._rebindings(known))
+        kind = self._known.stage(part, self._rebindings(known))
         operands = self.operands[: len(kind.names)]
         for k in kind.unread:
             if operands[k].ndim:  # a 0-D one widens nothing, and a branch may depend on it
@@ -315,7 +315,7 @@ class _Run:
 
     def _takes_planned_shapes(self, known: int) -> bool:
         """A rehearsal tells. It is not repeated while the numbers that it asked for stay."""
-        last = self._prepared.rehearsed.get(known)
+        last = self._known.rehearsed.get(known)
         if last and all(repr(self._evaluated(asked)) == heard for asked, heard in last.items()):
             return True
         from polykern.transpiler.frontend.fusion.rehearsal import takes_planned_shapes
@@ -329,10 +329,10 @@ class _Run:
                 answers[formula] = repr(value)
             return value
 
-        given = self._function, self._arguments, self._prepared.empty_loops
+        given = self._function, self._arguments, self._known.empty_loops
         with COMPILING, room_to_recurse():
             if agrees := takes_planned_shapes(*given, known, evaluate):
-                self._prepared.rehearsed[known] = answers
+                self._known.rehearsed[known] = answers
         return agrees
 
     def _rebindings(self, known: int) -> frozenset[Span]:
@@ -367,7 +367,7 @@ class _Run:
     def _wrapped(self, result: Any, out: Any) -> Any:
         if out is not None or not isinstance(result, ARRAYS):
             return result
-        if not result.ndim and self._prepared.reduces:
+        if not result.ndim and self._known.reduces:
             return self._call.scalar(result)
         wrapped = self._call.wrap(result)
         return wrapped[()] if isinstance(wrapped, np.ndarray) and not wrapped.ndim else wrapped

@@ -29,7 +29,7 @@ _ATTEMPTS = 8  # two are enough, unless another thread changes what the function
 _USUAL_ROLES = {np.ndarray: "array", Array: "array", float: "number", int: "number"}
 
 
-class Prepared(variants.Variant):
+class KnownPlan(variants.Variant):
     """A plan, with what each call of it would otherwise work out again."""
 
     def __init__(
@@ -85,21 +85,21 @@ class Prepared(variants.Variant):
         return self._stages[key]
 
 
-_known = variants.Variants[Prepared]()
+_known = variants.Variants[KnownPlan]()
 
 
-def prepare(
+def find_plan(
     function: types.FunctionType, arguments: Mapping[str, Any], empty_loops: tuple[Any, ...]
-) -> tuple[Prepared, tuple[Any, ...]]:
+) -> tuple[KnownPlan, tuple[Any, ...]]:
     roles = [_USUAL_ROLES.get(type(value)) or role_of(value) for value in arguments.values()]
     key = fingerprint(function), empty_loops, *roles
     for _ in range(_ATTEMPTS):
-        for prepared in _known.by_key.get(key, ()):
-            if (values := prepared.values(function, arguments)) is not None:
-                return prepared, values
+        for known in _known.by_key.get(key, ()):
+            if (values := known.values(function, arguments)) is not None:
+                return known, values
         with COMPILING:
-            prepared = _find(digest(own_digest(), "fuse", key), function, arguments, empty_loops)
-            _known.add(key, prepared)
+            known = _find(digest(own_digest(), "fuse", key), function, arguments, empty_loops)
+            _known.add(key, known)
     raise LaunchError(
         f"{function.__name__}() captures something that is different each time it is looked up: "
         "pass it as an argument"
@@ -111,7 +111,7 @@ def _find(
     function: types.FunctionType,
     arguments: Mapping[str, Any],
     empty_loops: tuple[Any, ...],
-) -> Prepared:
+) -> KnownPlan:
     if not (entry := variants.read(key, Lookups(function, arguments))):
         from polykern.transpiler.frontend.fusion.survey import survey
         from polykern.transpiler.pipeline import room_to_recurse
@@ -120,7 +120,7 @@ def _find(
             plan, findings = survey(function, arguments, empty_loops)
         variants.write(key, entry := Entry(manifest_of(findings.captures.values()), plan))
     title = function.__code__.co_name.replace("<lambda>", "fused")
-    return Prepared(key, title, empty_loops, entry.manifest, entry.content)
+    return KnownPlan(key, title, empty_loops, entry.manifest, entry.content)
 
 
 def _is_array(slot: Given | Measure | Reduction) -> bool:

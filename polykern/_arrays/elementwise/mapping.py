@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from polykern._arrays.allocation import allocate
 from polykern._arrays.callables import blame, check_function
 from polykern._arrays.dtypes import is_tuple
-from polykern._arrays.elementwise.visiting import is_crossed, passes
+from polykern._arrays.elementwise.launching import dedicated, run
+from polykern._arrays.elementwise.visiting import passes
 from polykern._arrays.errors import ArrayError, ArrayTypeError, named
 from polykern._arrays.inference import infer, result_dtype
-from polykern._arrays.kernels.elementwise import for_each, identity
-from polykern._arrays.operands import Call, allocate, home_of, is_scalar
+from polykern._arrays.kernels.elementwise import for_each
+from polykern._arrays.operands import Call, home_of, is_scalar
 from polykern._arrays.shapes import (
     Local,
     common_shape,
     is_contiguous,
-    may_overlap,
-    same_elements,
 )
-from polykern.runtime.compile.guards import is_named
 from polykern.runtime.devices import CPU, SIM, Device
 from polykern.runtime.devices.streams import Stream
-from polykern.runtime.kernel import Kernel
 from polykern.runtime.launch.arguments import as_array
-from polykern.runtime.memory import copies, overlaps
+from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.windows import Axes, slowest_first
 from polykern.transpiler.errors import CompileError, FitError
 from polykern.transpiler.specialisation import ARRAYS
@@ -42,7 +39,7 @@ def foreach(
     """
     check_function(f)
     try:
-        _dedicated(for_each, _code_of(f))(f, ndrange=ndrange, device=device, stream=stream)
+        dedicated(for_each, f)(f, ndrange=ndrange, device=device, stream=stream)
     except CompileError as error:
         blame(error, f)
         raise
@@ -83,19 +80,6 @@ def apply(f: Any, values: Sequence[Any], device: Any = None, out: Any = None) ->
     return call.give(result)
 
 
-def run(f: Any, operands: Sequence[Any], result: Local | tuple[Local, ...], device: Device) -> None:
-    """Fills `result`, or each of a tuple, from scalars and from arrays that broadcast to it.
-
-    An operand may be the very elements of a single result, but may not overlap one otherwise.
-    """
-    try:
-        for kernel, arguments, geometry in passes(f, operands, result, device):
-            _dedicated(kernel, _code_of(f))(*arguments, **geometry, device=device)
-    except CompileError as error:
-        blame(error, f)
-        raise
-
-
 def source(target: str, f: Any, *values: Any) -> str:
     """The kernel that `apply` launches on a device of this target."""
     operands = [v if is_scalar(v) else stand_in(v) for v in values]
@@ -103,26 +87,6 @@ def source(target: str, f: Any, *values: Any) -> str:
     result = _new_results(dtype, shape, operands, CPU)
     kernel, arguments, geometry = next(passes(f, operands, result, CPU if target == "cpu" else SIM))
     return kernel.source(target, *arguments, **geometry)
-
-
-def assign(target: Local, value: Any, device: Device) -> None:
-    """`target[...] = value`, an array or a scalar, broadcast and converted. They may overlap."""
-    if isinstance(value, ARRAYS):
-        if may_overlap(target, value):
-            if same_elements(target, value):
-                return
-            value = copied(value, device)
-        alike = value.dtype == target.dtype and value.shape == target.shape
-        if alike and not (is_crossed(value, target) and device.supports(value.dtype)):
-            return copies.copy(target, value)
-    return run(identity, [value], target, device)
-
-
-def copied(array: Local, device: Device) -> Local:
-    """In new, contiguous memory."""
-    result = allocate(device, array.shape, array.dtype)
-    copies.copy(result, array)
-    return result
 
 
 def _apply_to_several(f: Any, values: Sequence[Any], device: Any, outs: tuple[Any, ...]) -> Any:
@@ -167,16 +131,6 @@ def _ordered(dtype: np.dtype[Any], shape: Axes, order: list[int] | None, device:
         return allocate(device, shape, dtype)
     stored = allocate(device, tuple(shape[axis] for axis in order), dtype)
     return stored.transpose([order.index(axis) for axis in range(len(shape))])
-
-
-@functools.lru_cache(maxsize=1024)
-def _dedicated(kernel: Kernel, code: object) -> Kernel:
-    """A kernel keeps shortcuts for only a few kinds of launch, so each function gets a twin."""
-    return Kernel(kernel.__wrapped__, kernel._options)
-
-
-def _code_of(f: Any) -> object:
-    return f if is_named(f) else getattr(f, "__code__", type(f))
 
 
 def _shape_of(operands: Sequence[Any]) -> Axes:

@@ -210,6 +210,10 @@ def test_a_ufuncs_at_refuses_numpys_view_of_a_download(view):
     assert (own.flat[0], seen.flat[0]) == (4, 1)
     assert type(seen + 1) is type(pickle.loads(pickle.dumps(seen))) is np.ndarray
     assert repr(seen) == repr(np.array(seen))
+    total = pk.zeros(seen.shape, device="sim")
+    alias = total[...]
+    alias += seen
+    assert total.all()
     assert pk.sum(seen, device="sim") == seen.sum() == seen.size
 
 

@@ -13,7 +13,7 @@ from polykern._arrays.algorithms.reduction.plans import Machine, Operand, Pass, 
 from polykern._arrays.algorithms.reduction.rules import Recipe, Rule, Terms
 from polykern._arrays.callables import blame
 from polykern._arrays.dtypes import widest_float
-from polykern._arrays.elementwise.mapping import assign
+from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.gpu_sizes import WIDEST_ACCESS, floor_power
 from polykern._arrays.inference import infer
