@@ -55,7 +55,6 @@ class Compilation(variants.Variant):
 
 # Keys leave out the device, which captured arrays may decide.
 _loaded = variants.Variants[Compilation]()
-_remember = _loaded.add
 
 
 def find(request: Request) -> Compilation:

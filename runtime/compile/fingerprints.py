@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime.compile.guards import VALUES as VALUES
 from polykern.runtime.compile.guards import aspect_of, parts_of, size_class
-from polykern.runtime.compile.guards import is_named as is_named
 from polykern.runtime.installation import version_marks
 from polykern.transpiler import structs
 from polykern.transpiler.errors import StructError
