@@ -28,8 +28,6 @@ class Context:
 
     def __init__(self, name: str, open_driver: Callable[[], Driver]) -> None:
         self.name = name
-        self.is_host = name == "cpu"
-        self.is_checker = name.partition(":")[0] == "sim"
         self.lock = threading.RLock()  # around queuing; not held while waiting
         self.busy: set[Queue] = set()  # those that may have unfinished work
         self.pool = Pool(self)

@@ -98,6 +98,8 @@ class Launch(NamedTuple):
         if self.queuing is None:
             return self
         capabilities.check_registers(self.plan, program.max_group_size, self.device)
+        if self.queuing.program is program:
+            return self
         queuing = self.queuing.for_program(self, program)
         if self.plan.split or not queuing.grid.needs_split:
             return self._replace(queuing=queuing)
@@ -110,7 +112,8 @@ class Launch(NamedTuple):
             return
         for name, copy in self.copies.items():
             np.copyto(copy, self.arrays[name])  # type: ignore[arg-type]
-        if self.plan.checks:
+        plan = self.compilation.plan
+        if plan.checks:
             self.lookups[FAULT].fill(0)
         if self.queuing is None:
             self.program().run(self.values, self.extent)
@@ -118,12 +121,13 @@ class Launch(NamedTuple):
             launch = self.loaded()
             assert launch.queuing
             launch.queuing.run(launch)
-        for name in self.copies.keys() & self.written:
-            np.copyto(self.arrays[name], self.copies[name])  # type: ignore[arg-type]
+        for name, copy in self.copies.items():
+            if name in self.written:
+                np.copyto(self.arrays[name], copy)  # type: ignore[arg-type]
         for output in self.outputs:
             borrowing.note_write(output)
-        if self.plan.checks:
-            faults.raise_reported(self.lookups[FAULT], self.plan, self.call.function.__name__)
+        if plan.checks:
+            faults.raise_reported(self.lookups[FAULT], plan, self.call.function.__name__)
 
 
 def prepare(call: Call, on_change: Callable[[Reference], None], scratch: Arrays) -> Launch:
@@ -141,7 +145,7 @@ def prepare(call: Call, on_change: Callable[[Reference], None], scratch: Arrays)
     for reference, scalar in variant.compilation.plan.fits:
         scalars.convert(reference, lookups[reference], scalar)
     copies = overlaps.native_stand_ins(arrays, written)
-    passed = arrays | copies
+    passed = arrays | copies if copies else arrays
 
     queuing = None
     if not device._context.traits.has_launcher and 0 not in extent:

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 
 class Queuing(NamedTuple):
-    grid: Grid  # for a usual program, until `Launch.loaded` has asked the real one
+    grid: Grid
+    program: Program | None  # that the grid suits; until one is loaded, it suits a usual one
     views: Mapping[Reference, View]  # the arrays that are on the device
     transfers: tuple[staging.Transfer, ...]  # bring the others there, and back
     windows: Mapping[Reference, Window]  # where each of either kind lies in its buffer
@@ -47,14 +48,15 @@ class Queuing(NamedTuple):
         needs_offsets = not compilation.device._context.properties.pointer_offsets and any(
             window.offset for window in windows.values()
         )
-        grid = _grid(compilation, extent, call, None)
-        return Queuing(grid, views, transfers, windows, needs_offsets)
+        grid = _grid(compilation, extent, call, compilation.program)
+        return Queuing(grid, compilation.program, views, transfers, windows, needs_offsets)
 
     def for_program(self, launch: Launch, program: Program) -> Queuing:
-        return Queuing(_grid(launch.compilation, launch.extent, launch.call, program), *self[1:])
+        grid = _grid(launch.compilation, launch.extent, launch.call, program)
+        return self._replace(grid=grid, program=program)
 
     def run(self, launch: Launch) -> None:
-        """Returns once it is queued, unless it prints or is given NumPy's arrays."""
+        """Queues a loaded launch, and waits only if it prints or is given NumPy's arrays."""
         queue = launch.stream._queue if launch.stream else launch.device._context.queue
         if not launch.plan.prints:
             self._run(launch, queue)
@@ -91,7 +93,7 @@ class Queuing(NamedTuple):
             offset = 0 if launch.takes_offset(name) else self.windows[name].offset
             return Address(views[name]._memory.buffer, offset)
 
-        grid, program, parameters = self.grid, launch.program(), launch.plan.parameters
+        grid, program, parameters = self.grid, launch.compilation.program, launch.plan.parameters
         accesses = [view._access(name in launch.written) for name, view in views.items()]
         arguments = list(map(argument, parameters, launch.values))
         with queue.submitting(accesses, program) as stream:

@@ -118,3 +118,7 @@ def test_after_a_fork(run_script):
         print(event.query(), a.numpy())
     """
     assert run_script(script).split() == ["True", "True", "True", "[0.]", "True", "[1]"]
+
+
+def test_a_pickle_names_the_package():
+    assert b"polykern.runtime.devices\ndevice\n" in pickle.dumps(pk.device("sim"), protocol=0)

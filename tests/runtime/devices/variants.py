@@ -3,8 +3,7 @@
 import dataclasses
 
 import polykern as pk
-from polykern.runtime import devices
-from polykern.runtime.devices import backends
+from polykern.runtime.devices import backends, registry
 from tests.emulators.backends import CudaEmulator
 
 
@@ -66,9 +65,9 @@ def install(monkeypatch, **limits):
 
 def open_anew(monkeypatch):
     """For one test, each vendor's or plug-in's device is opened again when it is named."""
-    monkeypatch.setattr(devices, "_named", dict(devices._OWN))
+    monkeypatch.setattr(registry, "_named", dict(registry._OWN))
 
 
 def forget_afterwards(monkeypatch):
     """The devices that one test opens are not there for the next."""
-    monkeypatch.setattr(devices, "_named", dict(devices._named))
+    monkeypatch.setattr(registry, "_named", dict(registry._named))
