@@ -2,4 +2,5 @@
 
 from polykern.transpiler.profile import Profile
 
-PROFILE = Profile("cpu", serial_subgroup_width=32, braced_returns=False)
+SUBGROUP = 32
+PROFILE = Profile("cpu", serial_subgroup_width=SUBGROUP, braced_returns=False)

@@ -7,10 +7,10 @@ import dataclasses
 from polykern.targets import comments
 from polykern.targets.c.statements import signature
 from polykern.targets.cpu.cost import cost
-from polykern.targets.cpu.groups.ids import SUBGROUP
 from polykern.targets.cpu.heap import move_to_heap
 from polykern.targets.cpu.lower import lower
 from polykern.targets.cpu.printer import CpuPrinter, CpuWriter
+from polykern.targets.cpu.profile import SUBGROUP
 from polykern.targets.emitted import Emitted
 from polykern.targets.emulated_subgroups import emulate
 from polykern.targets.names import Names

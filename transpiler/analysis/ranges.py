@@ -19,13 +19,14 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.intervals import ANY, EMPTY, Interval, whole
 from polykern.transpiler.ir.operations import bounds_of
 from polykern.transpiler.ir.types import Scalar, Type
+from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
 
 _EXACT_GROWTHS = 3  # of one range, before it is widened
 _GUARDS_KEPT = 4  # the nearest, for each value
 
 _NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-_WIDTHS = Interval(8, 64)  # of a subgroup
+_WIDTHS = Interval(*ANY_SUBGROUP_WIDTH)
 _ZERO = ir.Literal(0, Scalar.INT32)
 
 

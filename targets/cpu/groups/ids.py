@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from typing import Literal, get_args
 
+from polykern.targets.cpu.profile import SUBGROUP
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
@@ -14,7 +15,6 @@ from polykern.transpiler.ir.folding import integer_value
 
 # The lanes in a block: few if each has storage of its own, so that it stays in cache.
 WIDE_BLOCK, NARROW_BLOCK, PRIVATE_BLOCK = 1 << 16, 512, 64
-SUBGROUP = 32
 
 
 def uses_subgroups(function: ir.Function) -> bool:
