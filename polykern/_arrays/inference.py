@@ -10,9 +10,9 @@ import numpy as np
 
 from polykern._arrays.callables import blame, first_line
 from polykern.runtime.compile import variants
+from polykern.runtime.compile.aspects import size_class
 from polykern.runtime.compile.entries import Entry
 from polykern.runtime.compile.fingerprints import digest, fingerprint, own_digest
-from polykern.runtime.compile.guards import size_class
 from polykern.runtime.compile.manifest import Lookups, Manifest, manifest_of
 from polykern.runtime.launch.arguments import Arguments
 from polykern.runtime.locks import COMPILING

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime.compile.guards import aspect_of, parts_of, size_class
+from polykern.runtime.compile.aspects import aspect_of, parts_of, size_class
 from polykern.runtime.installation import version_marks
 from polykern.transpiler import structs
 from polykern.transpiler.errors import StructError
@@ -35,7 +35,7 @@ def digest(*parts: object) -> str:
 
 
 def fingerprint(value: Any, hidden: bool = False) -> str:
-    """The value's aspect that counts, as `guards` decides it."""
+    """The value's aspect that counts, as `aspects` decides it."""
     aspect = aspect_of(value, hidden)
     if aspect == "code":
         return _code_digest(value)

@@ -11,8 +11,8 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from polykern.runtime.compile.aspects import quick_test
 from polykern.runtime.compile.fingerprints import fingerprint
-from polykern.runtime.compile.guards import quick_test
 from polykern.transpiler.specialisation import Capture, Reference, Step
 
 

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
 import numpy as np
 
 from polykern.runtime import settings
-from polykern.runtime.compile import guards
+from polykern.runtime.compile import aspects
 from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.scalars import WEAK, bounds, is_number
@@ -189,7 +189,7 @@ class Recorder(abc.ABC):
 
     def _capture(self, reference: Reference, value: Any, hidden: bool) -> None:
         """Steps that compare the value's aspect, at least as strictly as its fingerprint does."""
-        aspect = guards.aspect_of(value, hidden)
+        aspect = aspects.aspect_of(value, hidden)
         if aspect == "layout":
             if reference not in self._read:
                 self._read.add(reference)
@@ -217,7 +217,7 @@ class Recorder(abc.ABC):
                 self._step(Op.TYPE, register, type(value))
                 if aspect == "items":
                     self._step(Op.LENGTH, register, len(value))
-                for step, part, hides in guards.parts_of(value, hidden):
+                for step, part, hides in aspects.parts_of(value, hidden):
                     self._capture(reference.then(step), part, hides)
             case "code":
                 self._step(Op.TYPE, register, type(value))
@@ -278,7 +278,7 @@ class Recorder(abc.ABC):
         else:
             # The size of a Python int decides the index type, and what is assumed of it.
             is_weak = wanted == WEAK[int] if wanted else isinstance(value, int)
-            starts = guards.SIZE_CLASSES if is_weak else (-_INT64, _INT64)
+            starts = aspects.SIZE_CLASSES if is_weak else (-_INT64, _INT64)
             after = bisect.bisect(starts, int(value))
             low, high = _common_bounds(conversions)
             first, last = max(low + 1, starts[after - 1]), min(high, starts[after]) - 1

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from polykern import targets
-from polykern.runtime.compile.guards import VALUES
+from polykern.runtime.compile.aspects import VALUES
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.tools import inspection
 from polykern.transpiler.errors import Error

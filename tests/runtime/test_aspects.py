@@ -6,8 +6,8 @@ import math
 import numpy as np
 import pytest
 
+from polykern.runtime.compile.aspects import quick_test
 from polykern.runtime.compile.fingerprints import fingerprint
-from polykern.runtime.compile.guards import quick_test
 
 INTS = [True, 0, 1, 2**30, 2**31 - 1, 2**31, -(2**31) - 1, 2**63, 2**64, np.int32(1), np.int64(1)]
 FLOATS = [0.0, -0.0, 1.0, 1j, np.float32(1), np.float64(1)]

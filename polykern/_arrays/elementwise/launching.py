@@ -15,7 +15,7 @@ from polykern._arrays.shapes import (
     may_overlap,
     same_elements,
 )
-from polykern.runtime.compile.guards import is_named
+from polykern.runtime.compile.aspects import is_named
 from polykern.runtime.devices import Device
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.memory import copies

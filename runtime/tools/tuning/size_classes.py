@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern.runtime import settings
-from polykern.runtime.compile.guards import VALUES
+from polykern.runtime.compile.aspects import VALUES
 from polykern.runtime.signature import Parameter
 from polykern.transpiler.specialisation import ARRAYS, layout_of
 

@@ -26,7 +26,7 @@ from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.specialisation import ARRAYS, MAX_NARROW_SPAN, Step
 
 Aspect = Literal[
-    "code",  # of a function; what that captures has guards of its own
+    "code",  # of a function; what that captures is checked apart
     "layout",  # of an array: its dtype, rank, kind of strides, and whether 32 bits can index it
     "items",  # of a tuple: its class, and its parts
     "method",  # its parts, the function and the object
@@ -34,7 +34,7 @@ Aspect = Literal[
     "dtype",  # of a hidden record
     "value",  # of a constant: its type and its value
     "name",  # of a module, a class or a compiled function
-    "class",  # of any other object; the attributes that are read have guards of their own
+    "class",  # of any other object; the attributes that are read are checked apart
 ]
 
 # Immutable, and told apart by `repr`.
