@@ -64,7 +64,6 @@ def compare(programs: list[Program], periods: Mapping[str, int]) -> Tally:
             cases = list(expected)[offset % period :: period]
             with tally.timing(name):
                 if name == "python":
-                    cases = [case for case in cases if case.program.is_plain]
                     outcomes = list(map(oracles.as_python, cases))
                 else:
                     outcomes = COMPILED[name].run(cases)

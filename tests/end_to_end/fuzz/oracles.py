@@ -3,11 +3,9 @@
 import contextlib
 import dataclasses
 import functools
-import operator
 import re
 import signal
 import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from unittest import mock
 
@@ -22,9 +20,9 @@ from polykern.targets.cpu import writer as cpu
 from polykern.targets.cpu.flags import flags
 from polykern.transpiler import pipeline
 from tests.support.helpers import on_one_thread
-from tests.support.random_kernels.programs import Program
+from tests.support.random_kernels import reference
+from tests.support.random_kernels.programs import Memory, Program
 
-Memory = dict[int, np.ndarray]
 Outcome = Memory | Exception
 PATIENCE = 20  # seconds of this process's CPU time, for one step of one kernel
 
@@ -48,7 +46,7 @@ class Case:
 
     @functools.cached_property
     def kernel(self):
-        return pk.kernel_from_source(self.program.source(), "kernel")
+        return self.program.kernel()
 
 
 def watch(oracle: str, program: Program) -> None:
@@ -108,47 +106,7 @@ def on_sim(case: Case, width: int = 32) -> Outcome:
 
 
 def as_python(case: Case) -> Outcome:
-    """Runs the explicitly typed text on NumPy's scalars, one work-item after another."""
-    program, here = case.program, [()]
-    extent = program.keywords()["ndrange"]
-
-    def along(sizes, axis):
-        return sizes[axis] if axis is not None else sizes if len(sizes) > 1 else sizes[0]
-
-    def atomic(combine):
-        def update(array, index, value):
-            old, array[index] = array[index], combine(array[index], value)
-            return old
-
-        return update
-
-    updates = {"add": operator.add, "sub": operator.sub, "min": min, "max": max}
-    updates |= {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
-    updates |= {"exchange": lambda old, new: new}
-    intrinsics = {
-        **{f"atomic_{name}": atomic(combine) for name, combine in updates.items()},
-        "global_id": lambda axis=None: along(here[0], axis),
-        "global_size": lambda axis=None: along(extent, axis),
-        "private": lambda shape, dtype, fill: np.full(shape, fill, dtype),
-        "load_vec": lambda array, index, count: tuple(array[index : index + count]),
-        "store_vec": lambda array, at, items: array.put(range(at, at + len(items)), items),
-        "bitcast": lambda value, dtype: np.asarray(value).view(dtype)[()],
-        "popcount": lambda value: (int(value) % (1 << 8 * value.itemsize)).bit_count(),
-        "clz": lambda value: (value >= 0) * (8 * value.itemsize - int(value).bit_length()),
-        "kernel": lambda function=None, **options: function or (lambda function: function),
-    }
-
-    def run() -> Memory:
-        arguments, memory = program.data()
-        names = {"__name__": "python"}
-        with mock.patch.multiple(pk, **intrinsics), np.errstate(all="ignore"):
-            exec(compile(program.source(explicit=True), "<python>", "exec"), names)
-            for here[0] in np.ndindex(*extent):
-                names["kernel"](*arguments)
-        return memory
-
-    with warnings.catch_warnings(action="ignore"):
-        return attempt("python", program, run)
+    return attempt("python", case.program, lambda: reference.as_python(case.program))
 
 
 @dataclasses.dataclass(frozen=True)

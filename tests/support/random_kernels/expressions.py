@@ -9,6 +9,7 @@ import random
 from tests.support.random_kernels.programs import ROOM, spelled
 from tests.support.random_kernels.promotion import BOOL, UNSIGNED, Kind, NoCommonType, Rules
 from tests.support.random_kernels.scopes import Expr, Scope, Table, ceiling, stored
+from tests.support.random_kernels.styles import Style
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 CONSTANTS = {"SEVEN": 7, "BELOW": -3, "TENTH": 0.1}  # of the module
@@ -26,11 +27,15 @@ _FORMS["float"] += ["sign", "extreme", "part", "call"]
 
 
 class Expressions:
-    def __init__(self, chooser: random.Random, rules: Rules, palette: list[Kind]) -> None:
-        self.random, self.rules, self.palette = chooser, rules, palette
+    def __init__(self, chooser: random.Random, style: Style, rules: Rules, palette: list[Kind]):
+        self.random, self.style, self.rules, self.palette = chooser, style, rules, palette
 
     def pick(self, *choices):
         return self.random.choice(choices)
+
+    def form(self, forms: list[str]):
+        """The method that writes one of these."""
+        return getattr(self, f"_{self.pick(*self.style.weighted(forms))}")
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -167,7 +172,7 @@ class Expressions:
     def number(self, scope: Scope, family: str, depth: int) -> Expr:
         if depth <= 0 or self.chance(0.1):
             return self.leaf(scope, family)
-        return getattr(self, f"_{self.pick(*_FORMS[family])}")(scope, family, depth)
+        return self.form(_FORMS[family])(scope, family, depth)
 
     def near(self, scope: Scope, kind: Kind, depth: int = 2) -> Expr:
         """Usually of this type's family."""

@@ -9,13 +9,12 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from tests.support.random_kernels.expressions import CONSTANTS
-from tests.support.random_kernels.programs import LAYOUTS, Program, spelled
-from tests.support.random_kernels.promotion import NAMES, UNSIGNED, Kind, Rules
+from tests.support.random_kernels.programs import Program, spelled
+from tests.support.random_kernels.promotion import UNSIGNED, Kind, Rules
 from tests.support.random_kernels.scopes import Expr, Name, Scope, Table, stored
 from tests.support.random_kernels.statements import Statements, indent
+from tests.support.random_kernels.styles import MIXED, Style
 
-RANGES = ((19,), (37,), (70,), (3, 21), (2, 3, 7))
-GROUPS = ((8,), (20,), (32,), (64,), (96,), (3, 17), (6, 1), (2, 32), (2, 2, 5))
 ATOMICS = ("add", "sub", "min", "max", "and", "or", "xor")  # each has an element to itself
 STRIDE_ITEMS = 100
 THINNING = 4  # hypothesis gives runs of similar examples, so only one in this many is written
@@ -27,13 +26,15 @@ COMPOSE = [
     "def compose(f, g):",
     "    return f[0] * g[0], f[1] * g[0] + g[1]",
 ]
+MERGE = ["def merge(p, q):", "    return Pair(max(p.a, q.a), q.b)"]
+SHUFFLES = ("shuffle", "shuffle_up", "shuffle_down", "shuffle_xor")
 
 
 class Writer(Statements):
-    def __init__(self, chooser, names: list[str], launch: dict, index_type: str) -> None:
+    def __init__(self, chooser, style: Style, names: list[str], launch: dict, index_type: str):
         wide = {"float64", "complex128"} & set(names)
         rules = Rules(index_type, "float64" if wide else "float32")
-        super().__init__(chooser, rules, [Kind(name) for name in names])
+        super().__init__(chooser, style, rules, [Kind(name) for name in names])
         self.launch = launch
         self.group = math.prod(launch.get("group_size", ()))
         self.items = math.prod(map(math.prod, launch.values()))
@@ -47,11 +48,12 @@ class Writer(Statements):
     def program(self, statements: int, explicit: bool) -> Program:
         scope = Scope([], [], together=self.is_cooperative, in_kernel=True)
         lines = self.positions(scope) + self.memory(scope)
-        for kind in [*self.palette, self.pick(*self.palette)][:3]:
+        for kind in [*self.palette, self.pick(*self.palette), *self.palette][:3]:
             lines += self.declare(scope, kind)
         if self.is_cooperative:
-            lines += self.declare(scope, self.kind("int"), uniform=True) + self.share(scope)
-        if self.chance(0.25):
+            lines += self.declare(scope, self.kind("int"), uniform=True)
+            lines += self.share(scope) if self.style.team == "group" else self.split(scope)
+        if self.chance(self.style.structs):
             lines += self.structs(scope)
         variables = [name.value for name in scope.names if name.assignable]
         self.budget = statements
@@ -75,7 +77,11 @@ class Writer(Statements):
         return text + "\n", list(used.values())
 
     def array(self, name: str, type, *shape: int) -> None:
-        self.parameters[name] = {"type": type, "shape": shape, "layout": self.pick(*LAYOUTS)}
+        self.parameters[name] = {
+            "type": type,
+            "shape": shape,
+            "layout": self.pick(*self.style.layouts),
+        }
 
     def index_value(self, text: str, bound: int) -> Expr:
         return Expr(f"implied_{self.rules.index_type}({text})", self.rules.index, bound)
@@ -108,11 +114,14 @@ class Writer(Statements):
         kind, first = self.kind(), self.palette[0]
         scope.tables.append(Table("own", kind, (4,), writable=True))
         lines.append(f"own = out_{kind.name}[row, :4]")
-        if self.chance(0.08):
+        if self.style.weights.get("rebind"):
+            lines.append("front, back = own[:2], own[2:]")
+            scope.tables += [Table(name, kind, (2,), writable=True) for name in ("front", "back")]
+        if self.chance(self.style.aliases):
             self.parameters["alias"] = {"same_as": 0}
             lines.append("again = alias[row, :4]")
             scope.tables.append(Table("again", first, (4,), writable=True))
-        if self.chance(0.2):
+        if self.chance(self.style.private_arrays):
             kind = self.kind()
             lines.append(f"mine = pk.private(4, {spelled(kind.name)}, fill=1)")
             scope.tables.append(Table("mine", kind, (4,), writable=True))
@@ -135,16 +144,21 @@ class Writer(Statements):
     def forms(self, scope: Scope) -> list[str]:
         forms = super().forms(scope)
         if scope.in_kernel:
-            forms += ["atomic", "ticket"] + ["observe"] * 6 + ["struct"] * 8 * bool(self.fields)
+            forms += ["atomic", "ticket"] + ["ordered"] + ["observe"] * 6
+            forms += (["struct"] * 8 + ["stash"]) * bool(self.fields)
             forms += ["grid_stride"] * 2 * (scope.depth < 2)
-        if scope.together:
+        if scope.together and self.tile:
             forms += ["exchange", "collective"] * 5 + ["tree", "agree", "subgroup"] * 3
             forms += ["shared_atomic"] * 3 * (self.tile.kind == self.counter)
+            forms += ["promise"] + ["pass_struct"] * bool(self.fields and scope.in_kernel)
+        elif scope.together:
+            forms += ["agree", "subgroup", "vote"] * 3
+        forms += ["relay"] * (scope.together and self.budget > 0)
         return forms
 
     def keep(self, scope: Scope, value: Expr) -> list[str]:
         """In a wide element of its own, where its type shows and nothing later can hide it."""
-        if not (scope.in_kernel and self.columns and self.chance(0.7)):
+        if not (scope.in_kernel and self.columns and self.chance(self.style.stored_results)):
             return super().keep(scope, value)
         name, kind = ("wide", Kind("uint64"))
         if value.kind.family in ("float", "complex"):
@@ -186,6 +200,14 @@ class Writer(Statements):
         old = stored(f"pk.atomic_{name}(tickets, row, {self.operand(scope)})", self.counter)
         return self.keep(scope, old)
 
+    def _ordered(self, scope):
+        loaded = stored("pk.atomic_load(tickets, row)", self.counter)
+        store = f"pk.atomic_store(tickets, row, {self.operand(scope)})"
+        return [
+            *self.pick([store], ["pk.fence()"], [store, "pk.fence()"]),
+            *self.keep(scope, loaded),
+        ]
+
     # Structs
 
     def structs(self, scope: Scope) -> list[str]:
@@ -203,7 +225,11 @@ class Writer(Statements):
         members = {name: kind.name for name, kind in self.fields.items()}
         self.array("cells", {"fields": members, "aligned": self.chance(0.5)}, self.items)
         lines = [f"pair = {self.construct(scope)}"]
-        for owner in ("cells[row]", "pair"):
+        owners = ["cells[row]", "pair"]
+        if self.style.weights.get("stash"):
+            lines += ["stash = pk.private(2, Pair)", "stash[0] = pair", "stash[1] = pair.mix(pair)"]
+            owners += ["stash[0]", "stash[1]"]
+        for owner in owners:
             scope.names += [Name(stored(f"{owner}.{k}", v)) for k, v in self.fields.items()]
         return lines
 
@@ -226,6 +252,18 @@ class Writer(Statements):
         if self.chance(0.25):
             return [f"cells[row].{name} = {self.storable(self.near(scope, kind), kind).text}"]
         return [f"{self.pick('pair', 'pair', 'cells[row]')} = {self.pair(scope)}"]
+
+    def _stash(self, scope):
+        slot = self.pick("stash[0]", "stash[1]")
+        return [self.pick(f"{slot} = {self.pair(scope)}", f"pair, {slot} = {slot}, pair")]
+
+    def _pass_struct(self, scope):
+        self.define(MERGE)
+        pair, number = self.pair(scope), self.random.randrange(6)
+        calls = [f"{name}({pair}, {number})" for name in ("group_broadcast", *SHUFFLES)]
+        for name in ("group_reduce", "group_scan", "subgroup_reduce", "subgroup_scan"):
+            calls.append(f"{name}(merge, {pair})")
+        return [f"pair = pk.{self.pick(*calls)}"]
 
     # Groups. The tile is written only between two barriers, so it may be read anywhere else.
 
@@ -268,15 +306,41 @@ class Writer(Statements):
         lines = [f"{name} = {self.operand(scope)}", "pk.barrier()", update, "pk.barrier()"]
         return lines + self.neighbour(scope)
 
+    def agreed_variable(self, scope: Scope) -> Name:
+        return self.pick(*(name for name in scope.names if name.assignable and name.uniform))
+
     def _agree(self, scope):
-        target = self.pick(*(name for name in scope.names if name.assignable and name.uniform))
+        target = self.agreed_variable(scope)
         return [self.give(target, self.near(scope.uniform(), target.value.kind))]
+
+    def _promise(self, scope):
+        """A variable that the compiler may take to differ, and that here does not."""
+        source, target = self.variable(scope), self.agreed_variable(scope)
+        promised = source.value._replace(text=f"pk.uniform({source.value.text})")
+        value = self.near(scope.uniform(), source.value.kind, 1)
+        return [self.give(source, value), self.give(target, promised)]
+
+    def _relay(self, scope):
+        """A helper that the whole team calls, so that it may wait and exchange values."""
+        name, kind = self.fresh("helper"), self.kind("int")
+        names = [Name(stored(self.fresh("a"), kind), uniform, True) for uniform in (True, False)]
+        table = next(table for table in scope.tables if table.is_array and table.uniform)
+        tables = [table, *filter(None, [self.tile])]
+        common = ["n", "lid", *(each.text for each in tables)]
+        parameters = ", ".join([*(each.value.text for each in names), *common])
+        inner = Scope(names, tables, (kind,), together=True, depth=max(scope.depth, 1))
+        body = self.statement(inner) + self.block(inner)
+        self.definitions += [f"def {name}({parameters}):", *indent([*body, self.leave(inner)])]
+        given = (self.near(each, kind, 0) for each in (scope.uniform(), scope))
+        arguments = ", ".join([*(self.storable(v, kind, False).text for v in given), *common])
+        result = stored(self.fresh("t"), kind)
+        return [f"{result.text} = {name}({arguments})", *self.keep(scope, result)]
 
     def _collective(self, scope, over: str = "group"):
         """Sums are of integers, since the order in which floats are added is open."""
         if self.chance(0.2):
             pair = ", ".join(self.cast(self.leaf(scope, "int"), Kind("uint32")).text for _ in "ab")
-            self.definitions += COMPOSE * (COMPOSE[0] not in self.definitions)
+            self.define(COMPOSE)
             call = f"pk.{over}_{self.pick('reduce', 'scan')}(compose, ({pair}))[1]"
             return self.keep(scope, stored(call, Kind("uint32")))
         if over == "group" and self.chance(0.2):
@@ -290,43 +354,58 @@ class Writer(Statements):
         call = f"pk.{over}_{name}({operation}, {value.text}{more})"
         return self.keep(scope, Expr(call, kind, 1 << 28 if kind.bits == 32 else 1 << kind.bits))
 
+    # Subgroups
+
+    def split(self, scope: Scope) -> list[str]:
+        """From here on, what is called uniform is so only in a subgroup."""
+        number, target = self.index_value("pk.subgroup_id()", 32), self.agreed_variable(scope)
+        scope.names += [Name(self.index_value("pk.lane_id()", 64))] + [Name(number, True)] * 6
+        return [f"{target.value.text} ^= {self.cast(number, target.value.kind).text}"]
+
+    def _vote(self, scope):
+        value = self.storable(self.leaf(scope, "int"), Kind("int32"), False).text
+        votes = f"np.int32(pk.popcount(pk.ballot({self.guard(scope)})))"
+        text = self.pick(votes, f"pk.subgroup_reduce(max, {value})", f"pk.shuffle({value}, 0)")
+        lines = ["pk.subgroup_barrier()"] * self.chance(0.3)
+        return [*lines, self.give(self.agreed_variable(scope), stored(text, Kind("int32")))]
+
     def _subgroup(self, scope):
         if self.chance(0.35):
             return self._collective(scope, "subgroup")
         if self.chance(0.2):
             return self.keep(scope, stored(f"pk.ballot({self.guard(scope)})", Kind("uint64")))
         value = self.typed(self.near(scope, self.kind(), 1))
-        name = self.pick("shuffle", "shuffle_up", "shuffle_down", "shuffle_xor")
+        name = self.pick(*SHUFFLES)
         lane = self.small(scope) if name == "shuffle" else self.pick(1, 2, 5, "n % 8")
         return self.keep(scope, value._replace(text=f"pk.{name}({value.text}, {lane})"))
 
 
 def written(
-    number: int, names: list[str], launch: dict, index_type: str, explicit: bool
+    style: Style, number: int, names: list[str], launch: dict, index_type: str, explicit: bool
 ) -> Program:
     # hypothesis often varies one argument of an earlier example, which should not repeat its body.
     chooser = random.Random(repr((number, names, launch, index_type, explicit)))
-    writer = Writer(chooser, list(dict.fromkeys(names)), launch, index_type)
-    statements = chooser.choice((2, 3, 3, 4, 4, 5, 6, 9))
-    return writer.program(statements, explicit and "ndrange" in launch)
+    writer = Writer(chooser, style, list(dict.fromkeys(names)), launch, index_type)
+    return writer.program(chooser.choice(style.statements), explicit and "ndrange" in launch)
 
 
-def programs() -> st.SearchStrategy[Recipe]:
+def numbered(style: Style, number: int) -> Program:
+    """Always the same program."""
+    pick = random.Random(number).choice
+    names = [pick(style.types) for _ in range(3)]
+    return written(style, number, names, pick(style.launches), pick(style.index_types), False)
+
+
+def programs(style: Style = MIXED) -> st.SearchStrategy[Recipe]:
     """hypothesis chooses the types and the launch, and seeds the choices within the body."""
-    usual = ("int32", "uint32", "float32", "float32")
-    launches = [{"ndrange": extent} for extent in RANGES] * 4
-    launches += [
-        {"groups": (*[1] * (len(size) - 1), count), "group_size": size}
-        for size in GROUPS
-        for count in (2, 3)
-    ]
     return st.builds(
         functools.partial,
         st.just(written),
+        st.just(style),
         st.integers(0, 1 << 64),
-        st.lists(st.sampled_from((*NAMES[1:], *usual, "bool")), min_size=2, max_size=3),
-        st.sampled_from(launches),
-        st.sampled_from(["int32"] * 7 + ["int64"]),
+        st.lists(st.sampled_from(style.types), min_size=2, max_size=3),
+        st.sampled_from(style.launches),
+        st.sampled_from(style.index_types),
         st.sampled_from((False, True, False)),
     )
 

@@ -14,7 +14,10 @@ from typing import Any
 
 import numpy as np
 
+import polykern as pk
 from tests.support.random_kernels.promotion import Kind, dtype
+
+Memory = dict[int, np.ndarray]  # by position, the whole of the memory that each array views
 
 PREAMBLE = "import math, operator, typing\nimport numpy as np\nimport polykern as pk\n"
 LAYOUTS = ("contiguous", "contiguous", "strided", "reversed", "transposed", "padded")
@@ -53,8 +56,19 @@ class Program:
     def keywords(self) -> dict[str, tuple[int, ...]]:
         return {name: tuple(sizes) for name, sizes in self.launch.items()}
 
-    def data(self) -> tuple[list[Any], dict[int, np.ndarray]]:
-        """Fresh arguments, and by position the whole of the memory that each array views."""
+    def kernel(self) -> pk.Kernel:
+        return pk.kernel_from_source(self.source(), "kernel")
+
+    def translated(self):
+        """Its normalised IR, for `cpu`."""
+        return self.kernel()._translate("cpu", tuple(self.data()[0]), self.keywords())
+
+    def named_data(self) -> dict[str, Any]:
+        names = re.search(r"def kernel\((.*)\)", self.text)[1].split(", ")
+        return dict(zip(names, self.data()[0], strict=True))
+
+    def data(self) -> tuple[list[Any], Memory]:
+        """Fresh arguments, and their memory."""
         generator = np.random.default_rng(self.seed)
         values, memory = [], {}
         for position, argument in enumerate(self.arguments):

@@ -47,8 +47,8 @@ class Scope:
     names: list[Name]
     tables: list[Table]
     results: tuple[Kind, ...] = ()  # what a `return` gives
-    together: bool = False  # the whole group gets here
-    loop: str | None = None  # "calm" if the group must agree on its rounds, else "wild"
+    together: bool = False  # the whole team (the group, or the subgroup) gets here
+    loop: str | None = None  # "calm" if the team must agree on its rounds, else "wild"
     in_calm_loop: bool = False
     in_kernel: bool = False
     is_uniform: bool = False
@@ -56,18 +56,23 @@ class Scope:
     outer: "Scope | None" = field(default=None, repr=False)
     is_loop_body: bool = False
 
+    @property
+    def can_agree(self) -> bool:
+        """Whether it has uniform names. Most helpers have none."""
+        return self.in_kernel or self.together
+
     def inner(self, **changes) -> "Scope":
         fresh = {"names": [*self.names], "tables": [*self.tables], "is_loop_body": False}
         return replace(self, depth=self.depth + 1, outer=self, **fresh | changes)
 
     def uniform(self) -> "Scope":
-        """Only what the group agrees on."""
+        """Only what the team agrees on."""
         names = [name for name in self.names if name.uniform]
         tables = [table for table in self.tables if table.uniform]
         return replace(self, names=names, tables=tables, is_uniform=True)
 
     def part(self, jump: str) -> None:
-        """Some of the group has jumped, so no barrier may come before they meet again."""
+        """Some of the team has jumped, so no barrier may come before they meet again."""
         self.together = False
         if self.outer and (jump == "return" or not self.is_loop_body):
             self.outer.part(jump)

@@ -1,15 +1,15 @@
 """Random statements and helpers. Every loop ends, and a work-item writes only what is its own."""
 
 import itertools
-import random
 
 from tests.support.random_kernels.expressions import COMPARISONS, Expressions
 from tests.support.random_kernels.programs import ROOM, spelled
-from tests.support.random_kernels.promotion import Kind, Rules
+from tests.support.random_kernels.promotion import Kind
 from tests.support.random_kernels.scopes import Expr, Name, Scope, Table, stored
 
 MAX_DEPTH = 3
 MAX_HELPERS = 2
+PICK = ["def pick(choice, p, q):", "    return p if choice > 1 else q"]
 
 
 def indent(lines: list[str]) -> list[str]:
@@ -19,13 +19,16 @@ def indent(lines: list[str]) -> list[str]:
 class Statements(Expressions):
     """Each `_form` gives lines, and adds to the scope what they define."""
 
-    def __init__(self, chooser: random.Random, rules: Rules, palette: list[Kind]) -> None:
-        super().__init__(chooser, rules, palette)
+    def __init__(self, *settings) -> None:
+        super().__init__(*settings)
         self.serials = itertools.count()
         self.budget = 0  # statements left
         self.definitions: list[str] = []  # of the module
         self.helpers: list[tuple[str, list[Kind], tuple[Kind, ...], Table]] = []
         self.helpers_begun = 0
+
+    def define(self, lines: list[str]) -> None:
+        self.definitions += lines * (lines[0] not in self.definitions)
 
     def fresh(self, prefix: str) -> str:
         return f"{prefix}{next(self.serials)}"
@@ -33,9 +36,10 @@ class Statements(Expressions):
     def forms(self, scope: Scope) -> list[str]:
         forms = ["assign", "update", "store"] * 3 + ["unpack", "name", "join", "view", "tuple"]
         forms += ["jump"] * (5 if scope.loop else 1) + ["accumulate", "results", "vector"]
+        forms += ["rebind"] * scope.in_kernel
         if scope.depth < MAX_DEPTH and self.budget > 0:
             forms += ["branch"] * 5 + ["count"] * 4 + ["repeat", "visit", "orbit"]
-            forms += ["stream"] * scope.in_kernel
+            forms += ["stream"] * scope.in_kernel + ["signed", "recount"]
         return forms
 
     def block(self, scope: Scope, most: int = 3) -> list[str]:
@@ -46,7 +50,7 @@ class Statements(Expressions):
 
     def statement(self, scope: Scope) -> list[str]:
         self.budget -= 1
-        return getattr(self, f"_{self.pick(*self.forms(scope))}")(scope)
+        return self.form(self.forms(scope))(scope)
 
     def declare(self, scope: Scope, kind: Kind, uniform: bool = False) -> list[str]:
         """A variable whose every assignment has this type, or else is converted to it."""
@@ -167,6 +171,14 @@ class Statements(Expressions):
             return [*lines, f"{self.element(scope, view).text} = {value.text}"]
         return lines + self.keep(scope, self.element(scope, view))
 
+    def _rebind(self, scope):
+        """`front` and `back` are views of the same length, so each may become the other."""
+        first, second = self.random.sample(("front", "back"), 2)
+        lines = [f"{first}, {second} = {second}, {first}", f"{first} = {second}"]
+        lines += [f"{first} = own[1:3]", f"{first} = pick({self.small(scope)}, {first}, {second})"]
+        self.define(PICK)
+        return [self.pick(*lines), *self._store(scope)]
+
     def _tuple(self, scope):
         kind, name = self.kind(), self.fresh("items")
         items = [self.storable(self.near(scope, kind, 1), kind, False).text for _ in range(3)]
@@ -241,8 +253,10 @@ class Statements(Expressions):
 
     def level(self, scope: Scope) -> str:
         """A small uniform integer that keeps a counter in the index type."""
-        number = self.random.randrange(24)
-        return self.pick(f"{number}", "n", f"n + {number}", "n - 9") if scope.in_kernel else "5"
+        if not scope.in_kernel:
+            return "5"
+        number, loaded = self.random.randrange(24), f"{self.small(scope.uniform())} * 7"
+        return self.pick(f"{number}", "n", f"n + {number}", "n - 9", loaded)
 
     def slope(self, scope: Scope) -> str:
         """An id, or something that steps with one."""
@@ -250,18 +264,23 @@ class Statements(Expressions):
         return self.pick(name, name, f"{name} + {level}", f"{level} - {name}", f"3 * {name} - 4")
 
     def guard(self, scope: Scope, nested: bool = False) -> str:
-        if not scope.in_kernel or self.chance(0.55):
+        if not scope.in_kernel or self.chance(self.style.data_tests):
             return self.condition(scope, self.pick(1, 1, 2))
         if not nested and self.chance(0.3):
             left, right = self.guard(scope, True), self.guard(scope, True)
+            right = self.pick(right, right, self.condition(scope.uniform()))
             return self.pick(f"({left}) and ({right})", f"({left}) or ({right})", f"not ({left})")
         slope, level, sign = self.slope(scope), self.level(scope), self.pick(*COMPARISONS)
         chained = f"{self.level(scope)} < {slope} <= {level} + 9"
         return self.pick(f"{slope} {sign} {level}", f"{level} {sign} {slope}", chained)
 
+    def agreement(self, scope: Scope, usual: float) -> float:
+        """The chance that control is uniform. Subgroups can exchange values only where it is."""
+        return 0.9 if scope.together and self.style.team == "subgroup" else usual
+
     def test(self, scope: Scope) -> tuple[str, bool]:
-        """A condition, and whether a group that is together stays so."""
-        if scope.in_kernel and self.chance(0.45 if scope.together else 0.15):
+        """A condition, and whether a team that is together stays so."""
+        if scope.can_agree and self.chance(self.agreement(scope, 0.45 if scope.together else 0.15)):
             return self.condition(scope.uniform()), scope.together
         return self.guard(scope), False
 
@@ -271,6 +290,17 @@ class Statements(Expressions):
             test, agreed = ("", True) if word == "else" else self.test(scope)
             together = together and agreed and scope.together
             lines += [f"{word} {test}:", *indent(self.block(scope.inner(together=together), 2))]
+        return lines
+
+    def _signed(self, scope):
+        """A division where a test has told the dividend's sign, unless it has changed since."""
+        value, lines = self.variable(scope).value, []
+        test = f"{value.text} {self.pick(*COMPARISONS)} {self.pick(-1, 0, 0, 1)}"
+        for head in (f"if {self.pick(test, test, f'not {test}')}:", "else:"):
+            inner = scope.inner(together=False)
+            body = self.statement(inner) if self.chance(0.4) else []
+            text = f"({value.text} {self.pick('//', '%')} {self.pick(2, 3, 4, 5, -2, -3)})"
+            lines += [head, *indent(body + self.keep(inner, value._replace(text=text)))]
         return lines
 
     def _jump(self, scope):
@@ -311,9 +341,10 @@ class Statements(Expressions):
         return f"({value.text} & 3)"
 
     def _count(self, scope):
-        agreed = scope.in_kernel and self.chance(0.55)
+        agreed = scope.can_agree and self.chance(self.agreement(scope, 0.55))
         small = self.small(scope.uniform() if agreed else scope)
         bounds = [small, f"{small}, -2, -1", f"-2, {small}", "3", "7, -5, -4"]
+        bounds += [f"0, 3 - {small} * 2, {small} % 2 * 2 - 1"]
         bounds += ["12", "n, 19"] * (agreed and scope.depth < 2)
         if scope.in_kernel and not agreed:
             start, level = self.slope(scope), self.level(scope)
@@ -323,8 +354,17 @@ class Statements(Expressions):
         inner = self.body_of_loop(scope, agreed)
         return [self.counting(inner, rounds, 1000, inner.together), *indent(self.block(inner))]
 
+    def _recount(self, scope):
+        """A loop whose counter and bounds are variables that its body may assign."""
+        counter, stop = (self.variable(scope).value.text for _ in range(2))
+        start, end = (f"{self.variable(scope).value.text} % 7 - {self.pick(0, 3)}" for _ in "ab")
+        step = self.pick(1, -1, 2, f"{stop} % 3 + 1", f"{stop} % 4 * 2 - 3")
+        head = [f"{stop} = {end}", f"for {counter} in range({start}, {stop}, {step}):"]
+        body = self.block(self.body_of_loop(scope, False))
+        return [*head, *indent([f"{counter} = np.int32({counter})", *body])]
+
     def _repeat(self, scope):
-        agreed = scope.in_kernel and self.chance(0.4)
+        agreed = scope.can_agree and self.chance(self.agreement(scope, 0.4))
         source, fuel = scope.uniform() if agreed else scope, self.fresh("fuel")
         lines = [f"{fuel} = {self.small(source)} + 1"]
         inner = self.body_of_loop(scope, agreed)
@@ -355,10 +395,12 @@ class Statements(Expressions):
     def _stream(self, scope):
         """A strided loop that only reads, as a `for` or as a `while` that counts."""
         inner, counter = self.body_of_loop(scope, False), self.fresh("k")
-        body = self.keep(inner, self.element(inner, self.pick(*inner.tables)))
+        body = Statements.keep(self, inner, self.element(inner, self.pick(*inner.tables)))
+        step = self.pick(19, "n + 19", "pk.global_size(0) + 7", "pk.global_size(0) + 7")
         if self.chance(0.5):
-            return [f"for {counter} in range(j, 90, 19):", *indent(body)]
-        return [f"{counter} = j", f"while {counter} < 90:", *indent([*body, f"{counter} += 19"])]
+            return [f"for {counter} in range(j, 90, {step}):", *indent(body)]
+        body.append(f"{counter} += {step}")
+        return [f"{counter} = j", f"while {counter} < 90:", *indent(body)]
 
     def _visit(self, scope):
         """A loop over the items of arrays and tuples."""
