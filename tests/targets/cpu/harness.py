@@ -16,6 +16,7 @@ from polykern.targets.cpu.flags import flags
 from polykern.targets.cpu.profile import PROFILE
 from polykern.targets.emitted import Emitted
 from polykern.transpiler import structs
+from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.pipeline import room_to_recurse, transpile
 from polykern.transpiler.specialisation import (
@@ -24,6 +25,7 @@ from polykern.transpiler.specialisation import (
     Specialisation,
     layout_of,
 )
+from tests.support.random_kernels.programs import Memory, Program
 from tests.support.toolchains import TOOLCHAINS
 
 # Random kernels hold tests that are always true.
@@ -48,12 +50,12 @@ def emit(function, *arguments, optimise=True, **options) -> Emitted:
         return cpu.emit(transpile(function, specialisation, PROFILE).kernel, optimise)
 
 
-def build(emitted: Emitted, compiler: str = "cc"):
+def build(emitted: Emitted, compiler: str = "cc", warnings=WARNINGS):
     """The entry point. A warning is an error."""
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
         source.write_text(emitted.text, encoding="utf-8")
-        options = [*flags(emitted.plan.fast_math, emitted.plan.fma), *WARNINGS, "-fPIC", "-shared"]
+        options = [*flags(emitted.plan.fast_math, emitted.plan.fma), *warnings, "-fPIC", "-shared"]
         command = [*COMMANDS[compiler], *options, source, "-o", library]
         done = subprocess.run(command, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, ""), f"{done.stderr}\n{emitted.text}"
@@ -95,3 +97,15 @@ def run(function, *arguments, extent, compiler="cc", **options) -> str:
     emitted = emit(function, *arguments, rank=len(extent), **options)
     call(build(emitted, compiler), emitted.plan, function, arguments, extent)
     return emitted.text
+
+
+def run_program(program: Program, kernel: ir.Kernel, optimise: bool = True) -> tuple[Memory, str]:
+    """Runs the IR of a random kernel on its data. Gives what it leaves there, and its C."""
+    with room_to_recurse():
+        emitted = cpu.emit(kernel, optimise)
+    (arguments, memory), launch = program.data(), program.keywords()
+    extent = launch.get("groups") or launch["ndrange"]
+    # gcc's optimiser cannot tell that a broadcast has a source, or that a tree's step is positive.
+    entry = build(emitted, warnings=[*WARNINGS, "-Wno-maybe-uninitialized", "-Wno-array-bounds"])
+    call(entry, emitted.plan, program.kernel().__wrapped__, arguments, extent)
+    return memory, emitted.text

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from tests.support.helpers import load_module
-from tests.targets.cpu.harness import emit, run
-from tests.targets.cpu.random_kernels import indent, interpret
+from tests.support.random_kernels.programs import Program
+from tests.support.random_kernels.reference import assert_leaves
+from tests.support.random_kernels.statements import indent
+from tests.targets.cpu.harness import emit, run, run_program
 
 POINTS = np.linspace(-2, 0.6, 150)
 LIMIT = 40
@@ -215,23 +216,20 @@ class Loops:
         return "\n".join([*lines, *indent([*body, f"out[i, 0] = {result}"]), ""])
 
 
-def check(tmp_path, seed: int, compiler: str = "cc") -> bool:
+def check(seed: int) -> bool:
     """Says whether the loop was masked."""
     loops = Loops(seed)
-    text, group_size = loops.kernel(), loops.group_size
-    extent, rows = ((3,), 3 * group_size[0]) if group_size else ((300,), 300)
-    kernel = load_module(tmp_path, f"import polykern as pk\n{text}").kernel
-    x = np.random.default_rng(seed).integers(0, 1024, 64, np.int32)
-    out, expected = np.zeros((2, rows, 3), np.int32)
-    interpret(text.replace("helper(x", "helper(pk, x"), extent, group_size, x, expected, 13)
-    source = run(kernel, x, out, 13, extent=extent, group_size=group_size, compiler=compiler)
-    np.testing.assert_array_equal(out, expected, text)
+    text, size = loops.kernel().replace("def kernel", "@pk.kernel\ndef kernel"), loops.group_size
+    launch = {"groups": (3,), "group_size": size} if size else {"ndrange": (300,)}
+    x, out = ({"type": "int32", "shape": s, "layout": "contiguous"} for s in ((64,), (300, 3)))
+    program = Program(text, [x, out, 13], launch, seed=seed)
+    memory, source = run_program(program, program.translated())
+    assert_leaves(program, memory)
     return is_masked(source)
 
 
 @pytest.mark.parametrize(
     "seeds", [range(12, 28), pytest.param(range(28, 400), marks=pytest.mark.slow)]
 )
-def test_random_loops(tmp_path_factory, seeds):
-    masked = [check(tmp_path_factory.mktemp("loop"), seed) for seed in seeds]
-    assert sum(masked) > len(seeds) // 3
+def test_random_loops(seeds):
+    assert sum(map(check, seeds)) > len(seeds) // 3

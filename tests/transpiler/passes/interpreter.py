@@ -7,6 +7,8 @@ import operator
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar
 
+GLOBAL_SIZE = 6
+
 
 class Unspecified(Exception):
     """The kernel did something whose result the language leaves open."""
@@ -43,16 +45,23 @@ def _wrapped(value, type):
 
 
 def run(kernel, arguments, global_id):
-    """Arrays are lists, which it changes in place. Gives the statements that it ran in the
-    kernel's own body, each with the variables as they then stood."""
-    values = []
-    for binding in kernel.bindings:
-        value = arguments[binding.reference.root]
-        parts = {"value": lambda v: v, "pointer": lambda v: (v, 0), "shape": len}
-        values.append(1 if binding.part == "stride" else parts[binding.part](value))
+    """Changes the arrays, which are contiguous, and drops a store to a read-only one. Gives the
+    statements that it ran in the kernel's own body, each with the variables as they then stood."""
+    values = [_part(binding, arguments[binding.reference.root]) for binding in kernel.bindings]
     frame = _Frame(kernel.function, values, global_id)
     frame.call()
     return frame.trace
+
+
+def _part(binding, value):
+    match binding.part:
+        case "pointer":
+            return memoryview(value.reshape(-1)), 0
+        case "shape":
+            return value.shape[binding.axis]
+        case "stride":
+            return value.strides[binding.axis] // value.itemsize
+    return int(value)
 
 
 class _Frame:
@@ -85,7 +94,8 @@ class _Frame:
                 self.variables[var] = self.value(value)
             case ir.Store(element, value):
                 memory, offset = self.place(element)
-                memory[offset] = self.value(value)
+                if isinstance(memory, list) or not memory.readonly:
+                    memory[offset] = self.value(value)
             case ir.Invoke(function, arguments, results):
                 values = _Frame(function, [*map(self.value, arguments)]).call()
                 self.variables.update(zip(results, values, strict=False))
@@ -138,6 +148,8 @@ class _Frame:
                 return value
             case ir.Id("global_id"):
                 return self.global_id
+            case ir.Id("global_size"):
+                return GLOBAL_SIZE
             case ir.Cast(operand, type):
                 return _wrapped(self.value(operand), type)
             case ir.Select(condition, if_true, if_false):

@@ -1,19 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.targets.cpu import writer as cpu
 from polykern.targets.emulated_subgroups import emulate, needs_masks
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.passes.barriers import check_barriers
-from tests.support.helpers import load_module
-from tests.targets.cpu import harness
-from tests.transpiler.passes.subgroup_programs import Program
-
-GROUPS = 3
-SHAPES = [(8, 29), (32, 96), (16, 64), (64, 150), (32, 20)]  # widths, and work-items in a group
+from tests.support.random_kernels.kernels import numbered
+from tests.support.random_kernels.reference import assert_leaves
+from tests.support.random_kernels.styles import SUBGROUPS, cooperative
+from tests.targets.cpu.harness import run_program
 
 
 def statements(kernel):
@@ -31,33 +30,27 @@ def emulated(kernel, width=32):
     return result
 
 
-def launches(seed, items):
-    for n in range(3):
-        x = np.random.default_rng([seed, n]).integers(0, 9, 8, np.int32)
-        yield x, np.zeros(GROUPS * items, np.int32), n
+@pytest.mark.parametrize("number", range(8))
+def test_random_control_flow_matches_the_reference(number):
+    program, width = numbered(SUBGROUPS, number), (8, 32, 16, 64)[number % 4]
+    memory, _ = run_program(program, emulated(program.translated(), width))
+    assert_leaves(program, memory, width)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_random_control_flow_matches_the_reference(seed, normalised):
-    program, (width, items) = Program(seed), SHAPES[seed % len(SHAPES)]
-    emitted = cpu.emit(emulated(normalised(program.text, group_size=(items,)), width))
-    entry = harness.build(emitted)
-    for x, out, n in launches(seed, items):
-        harness.call(entry, emitted.plan, lambda x, out, n: None, (x, out, n), (GROUPS,))
-        np.testing.assert_array_equal(out, program.expected(x, n, GROUPS, items, width))
+def test_most_random_control_flow_needs_masks():
+    assert sum(needs_masks(numbered(SUBGROUPS, n).translated(), 8) for n in range(8)) > 4
 
 
 @pytest.mark.needs("opencl")
-@pytest.mark.parametrize("seed", [11, 13])
-def test_random_control_flow_runs_on_opencl(seed, tmp_path):
-    program = Program(seed)
-    module = load_module(tmp_path, f"import polykern as pk\n{program.text}")
-    kernel = pk.kernel(module.kernel, group_size=80)
+def test_random_control_flow_runs_on_opencl():
+    program = numbered(replace(SUBGROUPS, launches=cooperative((80,)), statements=(12,)), 11)
+    assert needs_masks(program.translated())
     devices = [device for device in pk.devices() if device.name.startswith("opencl")]
     assert devices
-    for device, (x, out, n) in ((d, launch) for d in devices for launch in launches(seed, 80)):
-        kernel(x, out, n, groups=GROUPS, device=device)
-        np.testing.assert_array_equal(out, program.expected(x, n, GROUPS, 80, device.subgroup_size))
+    for device in devices:
+        arguments, memory = program.data()
+        program.kernel()(*arguments, **program.keywords(), device=device)
+        assert_leaves(program, memory, device.subgroup_size)
 
 
 def test_a_kernel_without_subgroups_is_untouched(normalised):

@@ -1,7 +1,8 @@
 """No pass changes what a kernel computes, and each leaves IR that verifies."""
 
-import copy
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from polykern.conformance._kernels import CASES
@@ -11,46 +12,38 @@ from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.passes.declare import declare
 from polykern.transpiler.passes.rebindings import merge_rebindings
+from tests.support.random_kernels.kernels import numbered
+from tests.support.random_kernels.styles import INTEGERS
 from tests.transpiler.passes import interpreter
-from tests.transpiler.passes.programs import Program, launches
 
 
-def result(kernel, arguments, global_id):
-    arguments = copy.deepcopy(arguments)
+def result(kernel, program, global_id):
+    arguments = program.named_data()
     interpreter.run(kernel, arguments, global_id)
-    return arguments
+    return {name: np.asarray(value).tolist() for name, value in arguments.items()}
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_kernels_keep_their_meaning(seed, normalised, stages):
-    merged = merge_rebindings(normalised(Program(seed).text))
+@pytest.mark.parametrize("number", range(16))
+def test_random_kernels_keep_their_meaning(number, stages):
+    program = numbered(INTEGERS, number)
+    merged = merge_rebindings(program.translated())
     verify(merged, normalised=True)
     raw, *later = stages
-    compared = 0
-    for arguments, global_id in launches(seed):
-        try:
-            expected = result(raw, arguments, global_id)
-        except interpreter.Unspecified:  # the kernel's own doing; no pass may add any
-            continue
+    for global_id in range(interpreter.GLOBAL_SIZE):
+        with_other_data = replace(program, seed=global_id)
+        expected = result(raw, with_other_data, global_id)
         for kernel in (*later, merged):
-            assert result(kernel, arguments, global_id) == expected
-        compared += 1
-    assert compared
+            assert result(kernel, with_other_data, global_id) == expected
 
 
-class Constants(list):
-    """An array that ignores stores, which between work-items would be races."""
-
-    def __setitem__(self, index, value):
-        pass
-
-
-@pytest.mark.parametrize("seed", range(200, 208))
-def test_what_is_called_uniform_is_the_same_for_every_work_item(seed, normalised):
-    kernel = normalised(Program(seed).text)
+@pytest.mark.parametrize("number", range(200, 208))
+def test_what_is_called_uniform_is_the_same_for_every_work_item(number):
+    program = numbered(INTEGERS, number)
+    kernel, arguments = program.translated(), program.named_data()
     levels = uniformity(kernel.function, None)
-    given, _ = next(launches(seed))
-    arguments = {name: value if name == "n" else Constants(value) for name, value in given.items()}
+    for value in arguments.values():
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False  # so that no work-item sees another's stores
 
     def uniform_part(global_id):
         return [
@@ -62,7 +55,7 @@ def test_what_is_called_uniform_is_the_same_for_every_work_item(seed, normalised
             if levels.control(statement) is Level.GROUP
         ]
 
-    first, *others = map(uniform_part, range(6))
+    first, *others = map(uniform_part, range(interpreter.GLOBAL_SIZE))
     assert first
     assert all(other == first for other in others)
 

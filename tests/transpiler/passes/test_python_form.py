@@ -1,4 +1,4 @@
-import copy
+from dataclasses import replace
 
 import black
 import numpy as np
@@ -9,23 +9,32 @@ from polykern.targets import emit
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.pipeline import room_to_recurse
 from tests.support.helpers import load_module
+from tests.support.random_kernels.kernels import numbered
+from tests.support.random_kernels.styles import INTEGERS
 from tests.transpiler.passes import building, interpreter
-from tests.transpiler.passes.programs import Program, launches
 
 
-@pytest.mark.parametrize("seed", range(100, 106))
-def test_the_python_form_computes_what_the_ir_does(seed, normalised, tmp_path, monkeypatch):
-    kernel = normalised(Program(seed).text)
+@pytest.mark.filterwarnings("ignore:overflow encountered")  # unsigned integers wrap
+@pytest.mark.parametrize("number", range(100, 106))
+def test_the_python_form_computes_what_the_ir_does(number, tmp_path, monkeypatch):
+    # The form's pointers are slices, which cannot reach backwards.
+    program = numbered(replace(INTEGERS, weights=INTEGERS.weights | {"view": 0}), number)
+    kernel = program.translated()
     emitted = emit(kernel, "python")
     function = load_module(tmp_path, emitted.text).kernel_.__wrapped__
-    for arguments, global_id in launches(seed):
-        expected = copy.deepcopy(arguments)
+
+    def passed(parameter, value):
+        if parameter.part == "pointer":
+            return value.reshape(-1)
+        return np.int32(value.shape[parameter.axis] if parameter.part == "shape" else value)
+
+    monkeypatch.setattr(pk, "global_size", lambda axis: np.int32(interpreter.GLOBAL_SIZE))
+    expected, arguments = program.named_data(), program.named_data()
+    for global_id in range(interpreter.GLOBAL_SIZE):
         interpreter.run(kernel, expected, global_id)
-        arrays = {name: np.array(value, np.int32)[()] for name, value in arguments.items()}
-        values = [(p.part, arrays[p.reference.root]) for p in emitted.plan.parameters]
         monkeypatch.setattr(pk, "global_id", lambda axis, value=global_id: np.int32(value))
-        function(*(np.int32(len(v)) if part == "shape" else v for part, v in values))
-        assert {name: value.tolist() for name, value in arrays.items()} == expected
+        function(*(passed(p, arguments[p.reference.root]) for p in emitted.plan.parameters))
+    np.testing.assert_equal(arguments, expected)
 
 
 def test_it_is_formatted_and_each_line_maps_to_its_source(normalised):
