@@ -22,6 +22,7 @@ LAUNCH = """
 """
 SLOW = (
     *("libcst", "jinja2", "black", "rich", "click", "ml_dtypes", "importlib.metadata"),
+    *("polykern.runtime.memory.interop.dlpack", "polykern.runtime.launch.queuing"),
     *("shutil", "subprocess", "tempfile"),
     *("polykern._arrays", "polykern.runtime.devices.sim", "polykern.runtime.tools.tuning"),
     *(f"polykern.runtime.devices.{kind}" for kind in ("cuda", "hip", "sycl", "metal", "opencl")),

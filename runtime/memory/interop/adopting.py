@@ -1,0 +1,113 @@
+"""Reads another library's array by its protocol, and has a driver adopt the memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from polykern.runtime import devices
+from polykern.runtime.devices import Device
+from polykern.runtime.devices.context import Context
+from polykern.runtime.devices.queues import Queue, Usage
+from polykern.runtime.launch.scalars import data_of
+from polykern.runtime.memory.interop import dlpack, lenders
+from polykern.runtime.memory.interop.layout import (
+    CPU,
+    CUDA,
+    CUDA_MANAGED,
+    CUDA_PINNED,
+    ROCM,
+    ROCM_PINNED,
+    Layout,
+)
+from polykern.runtime.memory.interop.owners import Owner, owner_of
+from polykern.runtime.memory.storage import HostArray, Memory, View
+from polykern.runtime.memory.windows import Window
+
+_VENDORS = {CUDA: "cuda", ROCM: "hip"}
+_OTHER_MEMORY = {4: "OpenCL", 7: "Vulkan", 8: "Metal", 14: "oneAPI", 15: "WebGPU"}
+
+
+class Borrowed(Usage):
+    """Its lender is whichever stream is the library's current one when the memory is used."""
+
+    def __init__(self, context: Context, library: Owner, capsule: object) -> None:
+        super().__init__(owner=(library.array, capsule))
+        self._context, self._library = context, library
+
+    def current_lender(self) -> Queue | None:
+        if self._library.immutable:
+            return None
+        if (handle := self._library.current_stream()) is None:
+            return lenders.Untold(self._context, self._library.array)
+        return lenders.adopted(self._context, handle)
+
+
+class _ForeignMemory(Memory):
+    def __init__(self, device: Device, buffer: Any, library: Owner) -> None:
+        super().__init__(device, buffer)
+        self._library = library
+
+    def note_write(self) -> None:
+        self._library.note_write()
+
+    noting_write = property(note_write)
+
+
+def host_memory(array: object, buffer: HostArray) -> Memory:
+    return _ForeignMemory(devices.CPU, buffer, owner_of(array))
+
+
+def note_write(array: object) -> None:
+    owner_of(array).note_write()
+
+
+def adopt(value: object) -> HostArray | View:
+    library = owner_of(value)
+    array, capsule = library.array, None
+    if hasattr(array, "__dlpack__"):
+        kind, index = map(int, array.__dlpack_device__())
+        on_host = kind in (CPU, CUDA_PINNED, ROCM_PINNED)
+        device = None if on_host else _device(CUDA if kind == CUDA_MANAGED else kind, index)
+        capsule = library.capsule(on_host)
+        layout = dlpack.read(capsule)
+    else:
+        layout = Layout.from_interface(array.__cuda_array_interface__)
+        device = _cuda_device_of(layout)
+    if layout.size and not layout.address:
+        raise BufferError("it has no memory of its own")
+    layout = layout._replace(writable=layout.writable and not library.immutable)
+    if device is None:
+        return layout.as_numpy(owner=(array, capsule))
+    return _view(layout, device, library, capsule)
+
+
+def _view(layout: Layout, device: Device, library: Owner, capsule: object) -> View:
+    steps = (stride for n, stride in zip(layout.shape, layout.strides, strict=True) if n > 1)
+    dtype, alignment = layout.dtype, data_of("it", layout.dtype).alignment
+    if not dtype.isnative or layout.address % alignment or any(n % dtype.itemsize for n in steps):
+        raise BufferError("it is unaligned or byte-swapped")
+    window = Window(layout.address, layout.shape, layout.strides)
+    start, end = window.bounds(dtype.itemsize)
+    driver: Any = device._context.driver
+    usage = Borrowed(device._context, library, capsule)
+    memory = _ForeignMemory(device, driver.adopt(start, end - start, usage.owner), library)
+    memory.usage = usage
+    return View(memory, dtype, window._replace(offset=layout.address - start), layout.writable)
+
+
+def _device(kind: int, index: int) -> Device:
+    for device in devices.opened():
+        if device._context.properties.dlpack_device == (kind, index):
+            return device
+    if kind not in _VENDORS:
+        memory = _OTHER_MEMORY.get(kind, f"DLPack's type {kind} of")
+        raise BufferError(f"it is in {memory} memory, not CPU, CUDA or ROCm: copy it to the CPU")
+    return devices.device(f"{_VENDORS[kind]}:{index}")
+
+
+def _cuda_device_of(layout: Layout) -> Device:
+    """The interface does not say."""
+    driver: Any = _device(CUDA, 0)._context.driver
+    if (index := driver.index_of(layout.address) if layout.size else 0) < 0:
+        raise BufferError("its address is in no GPU's memory")
+    return _device(CUDA, index)
