@@ -4,6 +4,7 @@ import functools
 import re
 import subprocess
 import sys
+from typing import NamedTuple
 
 import pytest
 from click.testing import CliRunner
@@ -18,10 +19,36 @@ from polykern.runtime.devices.cuda.backend import CudaDriver
 from tests.emulators.backends import CudaEmulator
 from tests.emulators.building import HostCompiler
 from tests.runtime.devices.variants import forget_afterwards
+from tests.support import covering
 from tests.support.helpers import ROOT, on_one_thread
 
 needs = pytest.mark.needs
-COMMAND = "import runpy, tests.emulators; runpy.run_module('polykern.conformance')"
+COMMAND = """
+import runpy, tests.emulators
+from polykern.conformance import _suite
+_suite.CASES = {{name: _suite.CASES[name] for name in {cases}}}
+runpy.run_module("polykern.conformance")
+"""
+OPENCL_PLATFORMS = {"opencl-intel": "Intel", "opencl-pocl": "Portable Computing Language"}
+
+
+class Device(NamedTuple):
+    target: str
+    toolchains: tuple[str, ...]
+    quick: tuple[str, ...] = ("cover", "library", "driver")  # the parts that need no `--slow`
+
+
+DEVICES = {
+    "sycl": Device("sycl", ("icpx",)),
+    "opencl-intel": Device("opencl", ("opencl",)),
+    "opencl-pocl": Device("opencl", ("opencl",)),
+    "hip-emu": Device("hip", ("clang",)),
+    "metal-emu": Device("metal", ("clang",)),
+    "cuda-ptx:0": Device("cuda", ("clang", "nvrtc"), ("cover", "rest", "library", "driver")),
+    # These have the same driver and texts as that, and another compiler.
+    "cuda-ptx:1": Device("cuda", ("clang", "nvrtc"), ("cover", "library")),
+    "cuda-emu": Device("cuda", ("clang",), ()),
+}
 
 
 def opencl_device(platform: str) -> str:
@@ -33,47 +60,62 @@ def opencl_device(platform: str) -> str:
     return found[0]
 
 
-def passing_report(device: str) -> str:
+def passing_report(device: str, topics: list[str], cases: list[str]) -> str:
     """From a process of its own, since a wrong kernel can corrupt memory."""
-    command = [sys.executable, "-W", "error:NVRTC warns", "-c", COMMAND, device]
+    name = opencl_device(OPENCL_PLATFORMS[device]) if device in OPENCL_PLATFORMS else device
+    command = [sys.executable, "-W", "error:NVRTC warns", "-c", COMMAND.format(cases=cases), name]
+    command += [f"--only={topic}" for topic in topics]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return " ".join(done.stdout.split())
+    report = " ".join(done.stdout.split())
+    assert all(re.search(rf"\b{topic} \d+ passed", report) for topic in topics)
+    return report
 
 
-@pytest.mark.parametrize(
-    "device",
-    [
-        pytest.param("sycl", marks=needs("icpx")),
-        pytest.param("cuda-ptx:0", marks=needs("clang", "nvrtc")),
-        pytest.param("cuda-ptx:1", marks=needs("clang", "nvrtc")),
-        pytest.param("cuda-emu", marks=[needs("clang"), pytest.mark.slow]),
-        pytest.param("hip-emu", marks=needs("clang")),
-    ],
-)
-def test_passes_with_no_skip(device):
-    report = passing_report(device)
-    assert f"corpus {len(CASES)} passed" in report
-    assert "skipped" not in report
+def devices_for(part: str) -> list:
+    return [
+        pytest.param(name, marks=[needs(*toolchains), *[pytest.mark.slow] * (part not in quick)])
+        for name, (_, toolchains, quick) in DEVICES.items()
+    ]
 
 
-@needs("opencl")
-@pytest.mark.parametrize("platform", ["Intel", "Portable Computing Language"])
-def test_opencl_passes_with_no_skip(platform):
-    report = passing_report(opencl_device(platform))
-    assert f"corpus {len(CASES)} passed" in report
-    assert "skipped" not in report
+def assert_passes_the_corpus(device: str, choose) -> None:
+    cases = choose(DEVICES[device].target)
+    report = passing_report(device, ["corpus"], cases)
+    assert f"corpus {len(cases)} passed" in report and "skipped" not in report
+
+
+@pytest.mark.parametrize("device", devices_for("cover"))
+def test_the_cover_of_the_corpus(device):
+    assert_passes_the_corpus(device, covering.cover)
+
+
+@pytest.mark.parametrize("device", devices_for("rest"))
+def test_the_rest_of_the_corpus(device):
+    assert_passes_the_corpus(device, covering.rest)
 
 
 @needs("clang")
-def test_metal_skips_only_64_bits_and_subnormals():
-    refused = sum("metal" in case.refused_by for case in CASES.values())
-    report = passing_report("metal-emu")
-    assert f"corpus {len(CASES) - refused} passed, {refused} skipped" in report
+def test_metal_skips_only_what_has_64_bits():
+    refused = [name for name, case in CASES.items() if "metal" in case.refused_by]
+    report = passing_report("metal-emu", ["corpus"], ["saxpy", *refused])
+    assert f"corpus 1 passed, {len(refused)} skipped" in report
     reasons = ("metal-emu:0 has no float64", "metal-emu:0 has no complex128", "Metal has no 64-bit")
     counts = [int(re.search(rf"(\d+) skipped on metal-emu:0: {why}", report)[1]) for why in reasons]
-    assert sum(counts) == refused and report.count("skipped on") == 4
-    assert "1 skipped on metal-emu:0: metal-emu:0 may flush float32 subnormals" in report
+    assert sum(counts) == len(refused)
+
+
+@pytest.mark.parametrize("device", devices_for("library"))
+def test_the_array_library(device):
+    assert "skipped" not in passing_report(device, ["algorithms"], [])
+
+
+@pytest.mark.parametrize("device", devices_for("driver"))
+def test_the_driver(device):
+    topics = [topic for topic in _suite.TOPICS if topic not in ("corpus", "algorithms")]
+    skips = re.findall(r"\d+ skipped on .*", passing_report(device, topics, []))
+    flushes = "1 skipped on metal-emu:0: metal-emu:0 may flush float32 subnormals"
+    assert skips == [flushes] * (device == "metal-emu")
 
 
 @pytest.mark.parametrize("topic", [topic for topic in _suite.TOPICS if topic != "corpus"])
