@@ -6,7 +6,7 @@ from polykern.runtime.devices.cuda.backend import CudaBackend, CudaDriver
 from polykern.runtime.devices.hip.backend import HipBackend, HipDriver
 from polykern.runtime.devices.metal.backend import MetalBackend, MetalCompiler, MetalDriver
 from tests.emulators import cupy_stand_in, metal_stand_in
-from tests.emulators.building import HostCompiler, check_toolchain, version
+from tests.emulators.compiling import HostCompiler, check_toolchain, version
 from tests.emulators.hardware import Gpu
 from tests.emulators.languages import Rejected
 from tests.emulators.ptx.compiler import PtxCompiler

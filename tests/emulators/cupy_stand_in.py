@@ -20,8 +20,8 @@ import ml_dtypes
 import numpy as np
 
 from tests.emulators.hardware import Fault, Gpu, Pages, Queue, Task
-from tests.emulators.kernels import FAULTS, Kernel
 from tests.emulators.languages import DYNAMIC_SHARED_BYTES
+from tests.emulators.loading import FAULTS, Kernel
 
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_HANDLE = 1, 2, 101, 400
 NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, CAPTURED_EVENT = 500, 600, 700, 907

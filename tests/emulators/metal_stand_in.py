@@ -10,10 +10,10 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from polykern.runtime.devices.metal.queue import Binding
-from tests.emulators.building import build
+from tests.emulators.compiling import build
 from tests.emulators.hardware import LOCK, Fault, Gpu, Pages, Queue, Task
-from tests.emulators.kernels import Kernel
 from tests.emulators.languages import Rejected
+from tests.emulators.loading import Kernel
 
 CONSTANTS = {
     "MTLCommandBufferStatusCommitted": 2,

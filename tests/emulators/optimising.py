@@ -3,7 +3,7 @@
 from polykern.runtime.devices.metal.backend import MetalCompiler, MetalDriver
 from tests.emulators import metal_stand_in
 from tests.emulators.backends import MetalEmulator
-from tests.emulators.building import version
+from tests.emulators.compiling import version
 
 _LANGUAGE = "optimised metal"
 

@@ -1,4 +1,4 @@
-"""NVRTC, and then the host's compiler on its PTX: binaries that `kernels.Kernel` loads."""
+"""NVRTC, and then the host's compiler on its PTX: binaries that `loading.Kernel` loads."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from polykern.runtime.devices.cuda.compiler import Nvrtc
 from polykern.transpiler.errors import DeviceError
-from tests.emulators import building
+from tests.emulators import compiling
 from tests.emulators.hardware import POISON
 from tests.emulators.languages import DYNAMIC_SHARED_BYTES
 from tests.emulators.ptx.parsing import Function, Unknown, parse
@@ -45,7 +45,7 @@ class PtxCompiler(Nvrtc):
 
     def compile(self, sources):
         pairs = list(zip(sources, super().compile(sources), strict=True))
-        batches = (pairs[k : k + building.BATCH] for k in range(0, len(pairs), building.BATCH))
+        batches = (pairs[k : k + compiling.BATCH] for k in range(0, len(pairs), compiling.BATCH))
         try:
             return [binary for batch in batches for binary in _build_library(batch)]
         except Unknown as unknown:
@@ -71,7 +71,7 @@ def _build_library(batch: Sequence) -> list[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "batch.c")
         path.write_text("\n".join(parts), encoding="utf-8")
-        library = building.link(path, *_FLAGS).read_bytes()
+        library = compiling.link(path, *_FLAGS).read_bytes()
     return [json.dumps(header).encode() + b"\n" + library for header in headers]
 
 
@@ -99,4 +99,4 @@ def _version() -> str:
     """Changes with anything that goes into a binary."""
     files = sorted([*HERE.rglob("*.py"), *HERE.glob("*.h")])
     contents = (file.read_bytes() for file in files)
-    return hashlib.sha256(b"".join([building.version().encode(), *contents])).hexdigest()
+    return hashlib.sha256(b"".join([compiling.version().encode(), *contents])).hexdigest()

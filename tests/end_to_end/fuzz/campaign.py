@@ -11,8 +11,8 @@ from tests.end_to_end.fuzz import oracles
 from tests.end_to_end.fuzz.differential import Failure, Tally, compare
 from tests.end_to_end.fuzz.illformed import examine, suspects
 from tests.end_to_end.fuzz.shrinking import shrink
-from tests.support.random_kernels.kernels import examples, programs
 from tests.support.random_kernels.programs import Program
+from tests.support.random_kernels.writer import examples, programs
 
 BATCH = 100
 # Every kernel runs on `sim` and the first three. The dearer an oracle, the fewer it gets.

@@ -16,8 +16,8 @@ from polykern.runtime.launch.preparing import Launch
 from tests.end_to_end.fuzz import oracles
 from tests.end_to_end.fuzz.differential import Failure, Tally
 from tests.end_to_end.fuzz.oracles import COMPILED, Case
-from tests.support.random_kernels.kernels import Recipe, programs
 from tests.support.random_kernels.programs import Program
+from tests.support.random_kernels.writer import Recipe, programs
 
 MUTANTS = 0.1  # their share: one costs as much as twenty kernels from the grammar
 ATOMS = """

@@ -19,7 +19,7 @@ from polykern.transpiler.passes import division
 from tests.end_to_end.fuzz import campaign, oracles
 from tests.end_to_end.fuzz.differential import Tally, compare
 from tests.end_to_end.fuzz.illformed import examine, suspects
-from tests.support.random_kernels.kernels import examples, programs
+from tests.support.random_kernels.writer import examples, programs
 
 SEED = 1
 

@@ -17,7 +17,7 @@ from polykern.conformance._kernels import CASES
 from polykern.runtime.devices import backends
 from polykern.runtime.devices.cuda.backend import CudaDriver
 from tests.emulators.backends import CudaEmulator
-from tests.emulators.building import HostCompiler
+from tests.emulators.compiling import HostCompiler
 from tests.runtime.devices.variants import forget_afterwards
 from tests.support import covering
 from tests.support.helpers import ROOT, on_one_thread

@@ -12,7 +12,7 @@ import polykern as pk
 from polykern.conformance._case import Data
 from polykern.runtime.compile import cache
 from polykern.transpiler.ir.types import Scalar
-from tests.runtime.drivers.variants import PLATFORMS, on, opencl_device, variant
+from tests.runtime.drivers.posing import PLATFORMS, on, opencl_device, variant
 
 WIDTHS = (8, 16, 32, 64)
 GROUP = (3, 5, 7)  # no row is a whole subgroup, and the last one is partial at every width

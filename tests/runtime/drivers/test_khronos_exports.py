@@ -13,7 +13,7 @@ import polykern as pk
 from polykern._cli import main
 from polykern.conformance._kernels.collectives import subgroup_totals
 from polykern.targets.emitted import Adaptations
-from tests.runtime.drivers.variants import PLATFORMS, opencl_device
+from tests.runtime.drivers.posing import PLATFORMS, opencl_device
 from tests.support.toolchains import TOOLCHAINS
 
 KERNELS = """

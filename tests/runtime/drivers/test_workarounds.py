@@ -9,7 +9,7 @@ import pytest
 import polykern as pk
 from polykern.runtime.devices import backends
 from tests.runtime.drivers.handwritten import output_of
-from tests.runtime.drivers.variants import PLATFORMS, on, opencl_device, variant
+from tests.runtime.drivers.posing import PLATFORMS, on, opencl_device, variant
 
 ITEMS = 64
 

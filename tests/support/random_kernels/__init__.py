@@ -1,1 +1,1 @@
-"""The generator of random kernels. `kernels.py` is its entrance, and `styles.py` its settings."""
+"""The generator of random kernels. `writer.py` is its entrance, and `styles.py` its settings."""

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.random_kernels.kernels import numbered
 from tests.support.random_kernels.reference import assert_leaves
 from tests.support.random_kernels.styles import LANES
+from tests.support.random_kernels.writer import numbered
 from tests.targets.cpu.harness import run_program
 
 

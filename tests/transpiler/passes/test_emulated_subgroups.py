@@ -9,9 +9,9 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.passes.barriers import check_barriers
-from tests.support.random_kernels.kernels import numbered
 from tests.support.random_kernels.reference import assert_leaves
 from tests.support.random_kernels.styles import SUBGROUPS, cooperative
+from tests.support.random_kernels.writer import numbered
 from tests.targets.cpu.harness import run_program
 
 

@@ -12,8 +12,8 @@ from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.verify import verify
 from polykern.transpiler.passes.declare import declare
 from polykern.transpiler.passes.rebindings import merge_rebindings
-from tests.support.random_kernels.kernels import numbered
 from tests.support.random_kernels.styles import INTEGERS
+from tests.support.random_kernels.writer import numbered
 from tests.transpiler.passes import interpreter
 
 

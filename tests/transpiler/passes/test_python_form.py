@@ -9,8 +9,8 @@ from polykern.targets import emit
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.pipeline import room_to_recurse
 from tests.support.helpers import load_module
-from tests.support.random_kernels.kernels import numbered
 from tests.support.random_kernels.styles import INTEGERS
+from tests.support.random_kernels.writer import numbered
 from tests.transpiler.passes import building, interpreter
 
 

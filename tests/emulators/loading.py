@@ -1,4 +1,4 @@
-"""Loads what `building` compiled, and runs it on the engine."""
+"""Loads what `compiling` compiled, and runs it on the engine."""
 
 import ctypes
 import json
@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.emulators.building import link
+from tests.emulators.compiling import link
 from tests.emulators.hardware import LOCK, POISON, Fault
 from tests.emulators.languages import NATIVE
 
