@@ -20,6 +20,7 @@ from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library import prelude
 from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.division import Prelude
+from polykern.transpiler.passes.flattening import flatten_offsets
 from polykern.transpiler.passes.writability import infer_writability
 from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import texts
@@ -64,7 +65,7 @@ def transpile(
     with room_to_recurse():
         lowered = lower_kernel(function, specialisation, profile)
         if profile.interpreted:
-            kernel = infer_writability(check_barriers(lowered.kernel))
+            kernel = infer_writability(flatten_offsets(check_barriers(lowered.kernel)))
         else:
             kernel = passes.normalise(lowered.kernel, prelude_of(lowered))
     kernel = replace(kernel, joined=specialisation.joined)

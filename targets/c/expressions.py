@@ -149,8 +149,8 @@ class Printer:
                 return self.structs.field(expression)
             case ir.Construct():
                 return self.structs.construct(expression)
-            case ir.Bounded():
-                raise InternalError("this target has no checked indices")
+            case ir.Bounded() | ir.Offset():
+                raise InternalError("a pass has left an index unlowered")
             case ir.Select():
                 return self.select(expression)
             case ir.Address(element):

@@ -211,8 +211,8 @@ class PythonPrinter:
                 return _Code(self.call(self.imported("builtins", "complex"), *items))
             case ir.Construct(items, type):
                 return _Code(self.call(self.type(type), *items))
-            case ir.Bounded():
-                raise InternalError("a checked index was not lowered")
+            case ir.Bounded() | ir.Offset():
+                raise InternalError("a pass has left an index unlowered")
             case ir.Address(element):
                 return _Code(self._address(element))
             case ir.Call(function, arguments):

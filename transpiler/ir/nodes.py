@@ -142,7 +142,8 @@ class Select(Node, operands="condition if_true if_false"):
 class Element(Node, operands="array indices"):
     """An array element; as an expression, its value.
 
-    A `Pointer` has one index, a flat offset, and a `Buffer` one for each axis. Indices have
+    A `Buffer` has an index for each axis. A `Pointer` has one, which counts elements: for an array
+    with several axes or a stride, that is an `Offset` until the passes flatten it. Indices have
     the index type or are `int64`.
     """
 
@@ -153,6 +154,19 @@ class Element(Node, operands="array indices"):
     def type(self) -> Data:
         assert isinstance(self.array.type, Pointer | Buffer)
         return self.array.type.element
+
+
+@dataclass(frozen=True)
+class Offset(Node, operands="indices lengths strides"):
+    """How many elements after an array's first is the one with these indices, one for each axis.
+
+    A contiguous array gives the `lengths` of its axes after the first, and any other its `strides`.
+    """
+
+    indices: tuple[Expr, ...]
+    lengths: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+    type: Scalar
 
 
 @dataclass(frozen=True)
@@ -223,6 +237,7 @@ Expr = (
     | Cast
     | Select
     | Element
+    | Offset
     | Field
     | Construct
     | Bounded

@@ -353,6 +353,11 @@ class _Verifier:
                 if not (struct := as_struct(type)):
                     self._fail(f"{type} is not a struct")
                 self._given(items, [member.type for member in struct.members])
+            case ir.Offset(indices, lengths, strides, type):
+                parts = [*indices, *lengths, *strides]
+                self._given(parts, [type] * len(parts))
+                wanted = (0, len(indices)) if strides else (len(indices) - 1, 0)
+                self._check((len(lengths), len(strides)) == wanted, "an axis has no step")
             case ir.Bounded(index, extent):
                 self._check(
                     _is_real(index.type) and index.type.is_integer, "an index is no integer"

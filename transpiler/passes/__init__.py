@@ -12,6 +12,7 @@ from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
 from polykern.transpiler.passes.division import Prelude, apply_ranges
 from polykern.transpiler.passes.duplicates import drop_repeated_comments, merge_twins
+from polykern.transpiler.passes.flattening import flatten_offsets
 from polykern.transpiler.passes.folding import fold_constants
 from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.struct_splitting import unpack_structs
@@ -23,6 +24,7 @@ def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
         check_barriers,
         insert_checks,  # before any pass that could drop or move an access
         unpack_structs,
+        flatten_offsets,
         lambda kernel: apply_ranges(kernel, prelude),
         fold_constants,
         propagate_copies,

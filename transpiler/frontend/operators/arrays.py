@@ -113,13 +113,7 @@ def _element_at(frame: Frame, view: View, positions: Sequence[Number]) -> ir.Ele
     widths = frame.widths
     if isinstance(view.memory.type, Buffer):
         return ir.Element(view.memory.expr, tuple(position.expr for position in positions))
-    offset = frame.weak(0)
-    if view.strides is None:
-        for position, extent in zip(positions, view.shape, strict=True):
-            offset = plus(widths, times(widths, offset, extent), position)
-    else:
-        for position, stride in zip(positions, view.strides, strict=True):
-            offset = plus(widths, offset, times(widths, position, stride))
+    offset = _offset(frame, view, positions)
     start = view.memory.expr
     if isinstance(start, ir.Address) and isinstance(start.element.array.type, Pointer):
         # a[i][j] is a[i * n + j], with no pointer to the row.
@@ -128,6 +122,17 @@ def _element_at(frame: Frame, view: View, positions: Sequence[Number]) -> ir.Ele
     elif isinstance(start, ir.Address) and (whole := _in_buffer(start, view, positions)):
         return whole
     return ir.Element(start, (offset.spell(widths.index_type),))
+
+
+def _offset(frame: Frame, view: View, positions: Sequence[Number]) -> Number:
+    if all(position.value == 0 for position in positions):
+        return frame.weak(0)
+    if len(positions) == 1 and view.strides is None:
+        return positions[0]
+    type = frame.widths.index_type
+    parts = positions, view.shape[1:] if view.strides is None else (), view.strides or ()
+    indices, lengths, strides = (tuple(n.spell(type) for n in part) for part in parts)
+    return numbers.runtime(ir.Offset(indices, lengths, strides, type), Strength.INDEX)
 
 
 def _in_buffer(start: ir.Address, view: View, positions: Sequence[Number]) -> ir.Element | None:
