@@ -166,7 +166,7 @@ class HostDriver(Protocol):
         """Surrounds the making of a program, so that the launcher can be built meanwhile."""
 
 
-class Interpreter(Protocol):
+class InterpretingDriver(Protocol):
     """Not public: what a driver with `Traits.interprets` has in place of a compiler and `load`.
 
     It knows which bytes are uninitialised, so no kernel can copy or clear memory for it.

@@ -15,7 +15,7 @@ class Traits(NamedTuple):
     host_memory: bool = False
     # The driver is a `HostDriver`: a program takes a whole range, with no grid and no queue.
     has_launcher: bool = False
-    # The driver is an `Interpreter`: it checks the IR as it runs it, and its times mean nothing.
+    # The driver is an `InterpretingDriver`: it runs and checks the IR, so its times mean nothing.
     interprets: bool = False
     # One thread runs a whole group, so algorithms take long serial runs in place of tiles.
     serial: bool = False

@@ -18,7 +18,7 @@ from polykern.transpiler.errors import ArrayError
 from polykern.transpiler.specialisation import MAX_RANK, layout_of
 
 if TYPE_CHECKING:
-    from polykern.runtime.devices.contract import Interpreter
+    from polykern.runtime.devices.contract import InterpretingDriver
 
 
 def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
@@ -154,8 +154,8 @@ def _by_kernel(target: View, source: View, stream: Stream | None) -> None:
         )
 
 
-def _interpreter(view: View) -> Interpreter:
-    return cast("Interpreter", view.device._context.driver)
+def _interpreter(view: View) -> InterpretingDriver:
+    return cast("InterpretingDriver", view.device._context.driver)
 
 
 def _like(view: View) -> View:

@@ -19,7 +19,7 @@ import numpy as np
 from polykern.runtime import installation, printing, settings
 from polykern.runtime.compile import cache
 from polykern.runtime.compile.fingerprints import digest
-from polykern.runtime.devices.contract import Bytes, Properties
+from polykern.runtime.devices.contract import Bytes, HostDriver, Properties
 from polykern.runtime.devices.cpu import loading
 from polykern.runtime.devices.cpu.compiler import CCompiler
 from polykern.runtime.devices.immediate import ImmediateStreams
@@ -48,8 +48,8 @@ class Launcher:
         os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads, pins))
 
 
-class CpuDriver(ImmediateStreams):
-    """A `HostDriver`: kernels run in place on NumPy's arrays, so nothing is ever copied."""
+class CpuDriver(ImmediateStreams, HostDriver):
+    """Kernels run in place on NumPy's arrays, so nothing is ever copied."""
 
     target = "cpu"
     _traits = Traits(

@@ -1,4 +1,4 @@
-"""The driver of `sim`: an `Interpreter`, whose work has finished when it is queued."""
+"""The driver of `sim`: an `InterpretingDriver`, whose work has finished when it is queued."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polykern.runtime.devices.contract import Address, Bytes, Properties
+from polykern.runtime.devices.contract import Address, Bytes, InterpretingDriver, Properties
 from polykern.runtime.devices.immediate import ImmediateStreams
 from polykern.runtime.devices.sim.memory import Storage
 from polykern.runtime.devices.sim.program import Program
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from polykern.transpiler.ir import nodes as ir
 
 
-class SimDriver(ImmediateStreams):
+class SimDriver(ImmediateStreams, InterpretingDriver):
     target = "sim"
     # Memory that was used before would not seem uninitialised.
     _traits = Traits(interprets=True, pooled=False, survives_fork=True)

@@ -71,7 +71,7 @@ class SizeClass(NamedTuple):
 
 
 def shapes_of(values: Iterable[Any]) -> tuple[Any, ...]:
-    """A quick stand-in for a size class. The rest of one is what a shortcut checks anyway."""
+    """A quick stand-in for a size class. The rest of one is what a route checks anyway."""
     shapes: list[Any] = []
     for value in values:
         if isinstance(value, ARRAYS):
