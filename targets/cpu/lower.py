@@ -84,7 +84,8 @@ class Lowering:
         if optimise:
             yield split_structs
         yield self._copy_assigned_parameters
-        yield _without_jumps
+        yield partial(traversal.rewrite_block, change=fold)
+        yield remove_jumps
         yield self._declare
         yield prune
         yield self._declare
@@ -174,13 +175,6 @@ class Lowering:
         return map_statements(
             body, lambda s: change(s) if isinstance(s, ir.For) and s.counter is lane else (s,)
         )
-
-
-def _without_jumps(body: ir.Block) -> ir.Block:
-    """With arrays first, where no branch can come to be around them."""
-    body = traversal.rewrite_block(body, fold)
-    rest = tuple(s for s in body if not isinstance(s, ir.Allocate))
-    return (*(s for s in body if isinstance(s, ir.Allocate)), *remove_jumps(rest))
 
 
 def _revisits_lanes(body: ir.Block, lane: ir.Var) -> bool:

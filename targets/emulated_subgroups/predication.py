@@ -1,8 +1,9 @@
 """Makes every work-item of a group reach every barrier, where control would differ among them.
 
-A branch that holds a barrier becomes straight code, and a loop that holds one goes round until the
-whole group is done. A mask, which is a bool variable, says whether a work-item is really there;
-the work between barriers is guarded by it. A jump that would skip a barrier clears masks instead.
+First `remove_jumps` turns a function's jumps into branches, leaving a loop that waits at most one
+`break`, at its end. Then a branch that holds a barrier becomes straight code, and a loop that holds
+one goes round until the whole group is done. A mask, which is a bool variable, says whether a
+work-item is really there; the work between barriers is guarded by it.
 """
 
 from __future__ import annotations
@@ -11,19 +12,17 @@ import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
 
 from polykern.targets.emulated_subgroups.routines import Routines
 from polykern.transpiler.analysis.flow import variables_assigned
-from polykern.transpiler.analysis.uniformity import Level, uniformity
+from polykern.transpiler.analysis.uniformity import Level, Uniformity, uniformity
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.effects import Effect, effects_of
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.rebuilding import rename
 from polykern.transpiler.ir.types import Scalar, Type
-
-_JUMPS = frozenset({ir.Break, ir.Continue, ir.Return})
+from polykern.transpiler.passes.jumps import remove_jumps
 
 _Pieces = list[tuple[ir.Var | None, ir.Stmt]]  # statements, each with the mask that guards it
 
@@ -44,6 +43,7 @@ class _Versions:
         self.variable = functools.cache(self._new_variable)
         self._distinct: dict[tuple[ir.Function, ir.Block], ir.Function] = {}
         self._guarded = functools.cache(_under_a_mask)
+        self._without_jumps = functools.cache(_without_jumps)
 
     def _new_variable(self, name: str, type: Type, *owner: int) -> ir.Var:
         """One for each name and owner, so that versions that come out alike compare equal."""
@@ -52,19 +52,25 @@ class _Versions:
     def _build(self, function: ir.Function, levels: tuple[Level, ...], masked: bool) -> ir.Function:
         if masked:
             function, levels = self._guarded(function), (*levels, Level.LANE)
-        predicator = _Predicator(function, levels, self)
-        body = predicator.body()
+        found = uniformity(function, self.group_size, levels)
+        diverges = any(_waits(s) and found.control(s) for s in traversal.statements(function.body))
+        if diverges:
+            function = self._without_jumps(function)
+            found = uniformity(function, self.group_size, levels)
+        body = _Predicator(found, self).block(function.body, None)
         if (function, body) not in self._distinct:
             version = replace(function, body=body)
             kept = function.parameters if function is self._root else ()  # targets know these
-            version = _with_own_variables(version, kept, guarded=bool(predicator.partial))
+            version = _with_own_variables(version, kept, guarded=diverges)
             self._distinct[function, body] = version
         return self._distinct[function, body]
 
 
 def _under_a_mask(function: ir.Function) -> ir.Function:
     called = ir.Var("called", Scalar.BOOL, generated=True)
-    body, end = function.body, function.body[-1:]
+    arrays = tuple(s for s in function.body if isinstance(s, ir.Allocate))
+    body = tuple(s for s in function.body if not isinstance(s, ir.Allocate))
+    end = body[-1:]
     returns = [each for each in traversal.statements(body) if isinstance(each, ir.Return)]
     if not (tuple(returns) == end and all(map(_is_harmless, returns[0].values))):
         end = ()  # otherwise all may take the only `return`, and the caller ignores what they get
@@ -72,9 +78,15 @@ def _under_a_mask(function: ir.Function) -> ir.Function:
         function,
         name=f"{function.name}_masked",
         parameters=(*function.parameters, called),
-        body=(ir.If(called, body[: len(body) - len(end)], span=function.span), *end),
+        body=(*arrays, ir.If(called, body[: len(body) - len(end)], span=function.span), *end),
         meaning=None,
     )
+
+
+def _without_jumps(function: ir.Function) -> ir.Function:
+    results = tuple(builder.temporary(var.name, var.type) for var in function.results)
+    end = (ir.Return(results, span=function.span),) if results else ()
+    return replace(function, body=(*remove_jumps(function.body, results), *end))
 
 
 def _with_own_variables(
@@ -93,109 +105,48 @@ def _with_own_variables(
     )
 
 
-class _Place(NamedTuple):
-    masks: tuple[ir.Var, ...]  # outermost first: the function's, then each branch's and loop's
-    loop: int  # the position of the innermost loop's mask, which that of its round follows
-    deferred: frozenset[type]  # the jumps that would skip a barrier from here
-
-
 class _Predicator:
-    def __init__(
-        self, function: ir.Function, arguments: tuple[Level, ...], versions: _Versions
-    ) -> None:
-        self._function = function
+    """A `guard` is the mask of the work-items that are really at a statement; None if all are."""
+
+    def __init__(self, levels: Uniformity, versions: _Versions) -> None:
+        self._levels = levels
         self._versions = versions
-        self._levels = uniformity(function, versions.group_size, arguments)
-        self._results = tuple(
-            versions.variable(var.name, var.type, id(var)) for var in function.results
-        )
-        self.partial: set[ir.Var] = set()  # the masks that may be false by now
 
-    def body(self) -> ir.Block:
-        function = self._function
-        active = self._versions.variable("active", Scalar.BOOL, id(function))
-        body = self._block(function.body, _Place((active,), 0, frozenset()))
-        end = (ir.Return(self._results, span=function.span),) if self._results else ()
-        return (ir.Assign(active, builder.TRUE, span=function.span), *body, *end)
+    def block(self, block: ir.Block, guard: ir.Var | None) -> ir.Block:
+        return tuple(_joined([piece for s in block for piece in self._statement(s, guard)]))
 
-    def _guard(self, statement: ir.Stmt, place: _Place) -> ir.Var | None:
-        mask = place.masks[-1]
-        return mask if mask in self.partial and self._levels.control(statement) else None
-
-    def _block(self, block: ir.Block, place: _Place) -> ir.Block:
-        waiting = [i for i, statement in enumerate(block) if _waits((statement,))]
-        pieces: _Pieces = []
-        for position, statement in enumerate(block):
-            here = place._replace(deferred=_JUMPS) if waiting and position < waiting[-1] else place
-            guard = self._guard(statement, here)
-            if position in waiting or self._defers(statement, here.deferred):
-                pieces += self._statement(statement, guard, here)
-            else:
-                pieces.append((None if isinstance(statement, ir.Allocate) else guard, statement))
-        jump = self._levels.common_jump(block)
-        if jump and self._levels.control(block[0]) is Level.GROUP:
-            # All have jumped by now, and what follows counts on that.
-            if isinstance(jump, ir.Return):
-                jump = replace(jump, values=self._results)
-            pieces.append((None, replace(jump, comment=None)))
-        return tuple(_joined(pieces))
-
-    def _defers(self, statement: ir.Stmt, deferred: frozenset[type]) -> bool:
-        """Whether only some work-items may leave a statement by one of these jumps."""
-        if type(statement) in deferred:
-            return self._levels.control(statement) > Level.GROUP
-        if isinstance(statement, ir.While | ir.For):
-            deferred &= {ir.Return}
-        inner = (each for block in traversal.blocks(statement) for each in block)
-        return bool(deferred) and any(self._defers(each, deferred) for each in inner)
-
-    def _statement(self, statement: ir.Stmt, guard: ir.Var | None, place: _Place) -> _Pieces:
+    def _statement(self, statement: ir.Stmt, guard: ir.Var | None) -> _Pieces:
         match statement:
+            case _ if not _waits(statement):
+                return [(guard, statement)]
             case ir.If():
-                return self._branch(statement, guard, place)
+                return self._branch(statement, guard)
             case ir.While() | ir.For():
-                return self._loop(statement, guard, place)
+                return self._loop(statement, guard)
             case ir.Invoke():
                 return self._call(statement, guard)
-            case ir.Barrier():
-                return [(None, statement)]
-        return self._jump(statement, guard, place)
+        return [(None, statement)]
 
-    def _jump(self, jump: ir.Stmt, guard: ir.Var | None, place: _Place) -> _Pieces:
-        first = {ir.Return: 0, ir.Break: place.loop, ir.Continue: place.loop + 1}[type(jump)]
-        self.partial.update(place.masks[first:])
-        changes = [
-            *zip(self._results, traversal.operands(jump), strict=False),
-            *((mask, builder.FALSE) for mask in place.masks[first:]),
-        ]
-        return [(guard, ir.Assign(var, value, span=jump.span)) for var, value in changes]
-
-    def _branch(self, branch: ir.If, guard: ir.Var | None, place: _Place) -> _Pieces:
+    def _branch(self, branch: ir.If, guard: ir.Var | None) -> _Pieces:
         if self._operands(branch) == (Level.GROUP,):
-            return [(None, traversal.map_blocks(branch, lambda block: self._block(block, place)))]
+            return [(None, traversal.map_blocks(branch, lambda block: self.block(block, guard)))]
         taken, passed = (self._variable(name, branch) for name in ("taken", "not_taken"))
-        self.partial.update((taken, passed))
-        pieces: list[ir.Stmt] = [
+        pieces = (
             ir.Assign(taken, _both(guard, branch.condition), span=branch.span),
             ir.Assign(passed, _both(guard, builder.negation(taken)), span=branch.span),
-        ]
-        deferred = _JUMPS if _waits(branch.otherwise) else place.deferred
-        pieces += self._block(branch.then, _Place((*place.masks, taken), place.loop, deferred))
-        pieces += self._block(branch.otherwise, place._replace(masks=(*place.masks, passed)))
+            *self.block(branch.then, taken),
+            *self.block(branch.otherwise, passed),
+        )
         return [(None, piece) for piece in pieces]
 
-    def _loop(self, loop: ir.While | ir.For, guard: ir.Var | None, place: _Place) -> _Pieces:
-        span, waits, in_step = loop.span, _waits(loop.body), self._stays_in_step(loop)
-        looping, running = (self._variable(name, loop) for name in ("looping", "running"))
-        if guard or not in_step:
-            self.partial.update((looping, running))
-        deferred = frozenset({ir.Break, ir.Return}) if waits else place.deferred & {ir.Return}
-        inside = _Place((*place.masks, looping, running), len(place.masks), deferred)
-        body = (ir.Assign(running, looping, span=span), *self._block(loop.body, inside))
+    def _loop(self, loop: ir.While | ir.For, guard: ir.Var | None) -> _Pieces:
+        if self._stays_in_step(loop):
+            return [(None, replace(loop, body=self.block(loop.body, guard)))]
+        span, body, looping = loop.span, loop.body, self._variable("looping", loop)
+        match body:
+            case [*rest, ir.If(_, [ir.Break()], ()) as last]:
+                body = (*rest, replace(last, then=(ir.Assign(looping, builder.FALSE, span=span),)))
         enter: _Pieces = [(None, ir.Assign(looping, guard or builder.TRUE, span=span))]
-        if in_step:
-            return [*enter, (None, replace(loop, body=body))]
-
         if isinstance(loop, ir.For):
             counter = self._variable(loop.counter.name, loop, loop.counter.type)
             upcoming = self._variable(f"next_{counter.name}", loop, counter.type)
@@ -204,13 +155,16 @@ class _Predicator:
                 ir.Assign(counter, upcoming, span=span),
                 ir.Assign(upcoming, builder.op("add", upcoming, loop.step), span=span),
             )
-            body = (ir.If(looping, advance, span=span), *rename(body, {loop.counter: counter}))
-        condition = loop.condition if isinstance(loop, ir.While) else _in_range(upcoming, loop)
-        test: list[ir.Stmt] = [ir.Assign(looping, _both(looping, condition), span=span)]
-        anyone = self._variable("anyone", loop) if waits else looping
-        if waits:
-            test.append(ir.Invoke(self._versions.routines.vote, (looping,), (anyone,), span=span))
-        test.append(ir.If(builder.negation(anyone), (ir.Break(span=span),), span=span))
+            body = rename(self.block((*advance, *body), looping), {loop.counter: counter})
+            condition = _in_range(upcoming, loop)
+        else:
+            body, condition = self.block(body, looping), loop.condition
+        anyone = self._variable("anyone", loop)
+        test = (
+            ir.Assign(looping, _both(looping, condition), span=span),
+            ir.Invoke(self._versions.routines.vote, (looping,), (anyone,), span=span),
+            ir.If(builder.negation(anyone), (ir.Break(span=span),), span=span),
+        )
         return [
             *enter,
             (None, ir.While(builder.TRUE, (*test, *body), span=span, comment=loop.comment)),
@@ -220,7 +174,7 @@ class _Predicator:
         """Whether the whole group can follow the loop as it is written, really there or not."""
         if self._levels.iterations(loop) is Level.GROUP:
             return True
-        leaves = any(isinstance(s, ir.Break | ir.Return) for s in traversal.statements(loop.body))
+        leaves = traversal.breaks_out(loop.body)
         counted = isinstance(loop, ir.For) and isinstance(loop.step, ir.Literal | ir.Constant)
         return counted and not leaves and not any(self._operands(loop))
 
@@ -259,8 +213,8 @@ class _Predicator:
         return self._versions.variable(name, type, id(owner))
 
 
-def _waits(block: ir.Block) -> bool:
-    return bool(effects_of(block) & Effect.WAITS)
+def _waits(statement: ir.Stmt) -> bool:
+    return bool(statement.effects & Effect.WAITS)
 
 
 def _joined(pieces: _Pieces) -> Iterator[ir.Stmt]:

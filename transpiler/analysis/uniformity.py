@@ -92,10 +92,6 @@ class Uniformity:
         occurrences = self._graph.operands[id(statement)]
         return tuple(self._of(*nodes) for nodes in zip(*occurrences, strict=True))
 
-    def common_jump(self, block: ir.Block) -> ir.Stmt | None:
-        """If all who enter a block leave it by one kind of jump, one of those jumps."""
-        return self._graph.common_jumps.get(id(block[0])) if block else None
-
     def iterations(self, loop: ir.While | ir.For) -> Level:
         """How many work-items begin each round of a loop together."""
         return self._of(*self._graph.iterations[id(loop)])
@@ -163,7 +159,6 @@ class _Graph:
         self.controls: dict[int, list[_Control]] = defaultdict(list)
         self.iterations: dict[int, list[_Control]] = defaultdict(list)
         self.operands: dict[int, list[list[_Node]]] = defaultdict(list)
-        self.common_jumps: dict[int, ir.Stmt | None] = {}  # by a block's first statement
         self._group_size = group_size
 
         flow = Flow(function)
@@ -241,7 +236,6 @@ class _Graph:
         if len(exits) == 1 and not completes(block):
             # By whichever path, all who enter end up in the same place.
             [(kind, paths)] = exits.items()
-            self.common_jumps[id(block[0].statement)] = paths[-1].statement
             return {kind: [_Control([entry], statement=paths[-1].statement)]}
         return exits
 

@@ -1,7 +1,9 @@
-"""Turns jumps into branches, so that a body can be cut between any two statements.
+"""Turns jumps into branches, so that a body can be copied, cut or masked statement by statement.
 
-No `return` or `continue` remains. A loop that waits keeps one `break`, as its last act: by
-then the group or subgroup agrees on it, whatever paths its work-items took.
+Where one arm of an `if` always jumps, what follows moves into the other arm. Elsewhere the jump
+sets a flag, which the statements after it test. No `return` or `continue` remains. A loop that
+waits for other work-items keeps one `break`, as its last statement: by then all of them have
+been through its barriers, whatever paths they took.
 """
 
 from __future__ import annotations
@@ -33,8 +35,11 @@ _Raised = dict[ir.Var, None]  # the flags that some statements may set, in order
 def remove_jumps(body: ir.Block, results: tuple[ir.Var, ...] = ()) -> ir.Block:
     """A function's body, now assigning `results`. It has dead code, and needs declaring."""
     flags = _Flags(builder.temporary(RETURNED, Scalar.BOOL))
-    lowered, raised = _Lowering(results).block(body, flags, 0)
-    return (*(ir.Assign(flag, builder.FALSE, span=body[0].span) for flag in raised), *lowered)
+    arrays = [s for s in body if isinstance(s, ir.Allocate)]  # which no branch may be around
+    rest = tuple(s for s in body if not isinstance(s, ir.Allocate))
+    lowered, raised = _Lowering(results).block(rest, flags, 0)
+    resets = (ir.Assign(flag, builder.FALSE, span=rest[0].span) for flag in raised)
+    return (*arrays, *resets, *lowered)
 
 
 def _always_jumps(block: ir.Block) -> bool:
