@@ -1,4 +1,5 @@
 """The `cpu` target: C for gcc and clang, in which loops over work-items stand for threads.
 
-`lower` lists the rewrites, each an IR-to-IR step in a file of its own.
+`lower.Lowering.passes` lists the rewrites, each from IR to IR. The first few are general, and come
+from `transpiler.passes`.
 """

@@ -1,4 +1,8 @@
-"""From the front end's IR to what targets take. Each pass is a pure function of a kernel."""
+"""From the front end's IR to what targets take. Each pass is a pure function of a kernel.
+
+The passes listed here run for every target. `inlining`, `jumps` and others change only a block, and
+are for the targets that ask.
+"""
 
 from __future__ import annotations
 

@@ -16,6 +16,8 @@ from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.rebuilding import map_statements
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.ir.verify import Lowered, verify
+from tests.support.random_kernels.styles import LANES
+from tests.support.random_kernels.writer import numbered
 
 OPERATIONS = {BLEND, CROSSES_ABOVE, CROSSES_BELOW}
 
@@ -56,6 +58,13 @@ def verifying():
 @pytest.mark.parametrize("name", [name for name in CASES if "cpu" not in CASES[name].refused_by])
 def test_the_corpus(name):
     CASES[name].source("cpu")
+
+
+@pytest.mark.parametrize(
+    "number", [*range(8), *(pytest.param(n, marks=pytest.mark.slow) for n in range(8, 100))]
+)
+def test_random_kernels(number):
+    writer.emit(numbered(LANES, number).translated(), optimise=number % 4 != 3)
 
 
 @pytest.mark.parametrize("name", ["matmul", "mandelbrot"])
