@@ -1,12 +1,15 @@
-"""Imports run one way, and only the parser knows libcst."""
+"""The shape of the source: imports run one way and never in a circle, and folders stay small."""
 
 import ast
+import graphlib
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from tests.support.helpers import ROOT
 
+MOST_MODULES = 20  # in one folder, besides its __init__.py
 LAYERS = ["transpiler", "targets", "runtime"]  # each may import those before it
 
 
@@ -47,3 +50,48 @@ def test_only_the_parser_imports_libcst():
     }
     assert importers
     assert [path for path in importers if path != Path("transpiler/source/parse.py")] == []
+
+
+def module_name(path: Path) -> str:
+    parts = path.relative_to(ROOT.resolve()).with_suffix("").parts
+    dotted = ".".join(parts if parts[0] == "polykern" else ("polykern", *parts))
+    return dotted.removesuffix(".__init__")
+
+
+def run_imports(node):
+    """What may be imported while the program runs, as names with their packages."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, alias.name) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from ((f"{node.module}.{alias.name}", node.module) for alias in node.names)
+    for_types = isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)
+    for child in node.orelse if for_types else ast.iter_child_nodes(node):
+        yield from run_imports(child)
+
+
+def circle_among(sources: dict[str, bytes]) -> list[str] | None:
+    imports = {
+        module: {name if name in sources else owner for name, owner in run_imports(ast.parse(text))}
+        for module, text in sources.items()
+    }
+    try:
+        graphlib.TopologicalSorter({m: found - {m} for m, found in imports.items()}).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = [path for folder in [*LAYERS, "polykern"] for path in modules(folder)]
+    assert circle_among({module_name(path): path.read_bytes() for path in paths}) is None
+
+
+def test_a_circle_through_a_function_is_found():
+    sources = {"p.a": b"from p import b", "p.b": b"def f():\n    from p.a import g"}
+    assert set(circle_among(sources)) == {"p.a", "p.b"}
+
+
+@pytest.mark.parametrize("folder", [*LAYERS, "polykern", "tests"])
+def test_no_folder_is_a_long_list(folder):
+    sizes = Counter(path.parent for path in set(modules(folder)) if path.stem != "__init__")
+    assert {path: size for path, size in sizes.items() if size > MOST_MODULES} == {}

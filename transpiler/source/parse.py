@@ -412,8 +412,8 @@ class _Statements(_Expressions):
                 return _commented(self.branch(node), self.header_comments(node))
             case cst.For(asynchronous=cst.Asynchronous()):
                 refusal = self.refuse(node, "async")
-            case (
-                cst.For(orelse=cst.Else() as otherwise) | cst.While(orelse=cst.Else() as otherwise)
+            case cst.For(orelse=cst.Else() as otherwise) | cst.While(
+                orelse=cst.Else() as otherwise
             ):
                 refusal = self.refuse(otherwise, "loop else")
             case cst.While():

@@ -55,9 +55,9 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return arrays.transposed(frame, owner)
         case Column(view), "T":
             return replace(owner, view=arrays.transposed(frame, view))
-        case ((View(element=held) | Column(element=held) | Number(type=held)), "dtype"):
+        case (View(element=held) | Column(element=held) | Number(type=held)), "dtype":
             return datatypes.static(held)
-        case ((View(element=held) | Column(element=held) | Number(type=held)), "itemsize"):
+        case (View(element=held) | Column(element=held) | Number(type=held)), "itemsize":
             return frame.weak(held.itemsize)
         case View() | Column(), _ if name in _fields_of(owner):
             return _column(owner, name)
