@@ -2,6 +2,11 @@
 
 import ast
 import graphlib
+import os
+import re
+import shutil
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -95,3 +100,38 @@ def test_a_circle_through_a_function_is_found():
 def test_no_folder_is_a_long_list(folder):
     sizes = Counter(path.parent for path in set(modules(folder)) if path.stem != "__init__")
     assert {path: size for path, size in sizes.items() if size > MOST_MODULES} == {}
+
+
+USES_EXP10 = """
+import numpy as np
+import polykern as pk
+
+@pk.kernel
+def powers(x: pk.Array1D[pk.float64], y: pk.Array1D[pk.float64]):
+    i = pk.global_id()
+    y[i] = pk.exp10(x[i]) + pk.exp10(2.0)
+
+for device in ("cpu", "sim"):
+    y = np.zeros(3)
+    powers(np.arange(3.0), y, ndrange=3, device=device)
+    np.testing.assert_allclose(y, [101, 110, 200])
+np.testing.assert_allclose(np.asarray(pk.exp10(pk.arange(3.0))), [1, 10, 100], rtol=1e-6)
+for target in ("cuda", "hip", "sycl", "opencl"):
+    assert "exp10(x[i])" in powers.source(target)
+"""
+
+
+def test_the_manuals_example_adds_an_operation(tmp_path):
+    package = tmp_path / "polykern"
+    shutil.copytree(ROOT / "polykern", package)
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    for name, change in re.findall(r"(?m)^--- (.+)\n((?:[ +].*\n)+)", page):
+        path = package / name.removeprefix("polykern/")
+        text = path.read_text("utf-8")
+        for kept, added in re.findall(r"(?m)^ (.*\n)((?:\+.*\n)+)", change):
+            assert text.count(kept) == 1
+            text = text.replace(kept, kept + re.sub(r"(?m)^\+", "", added))
+        path.write_text(text, "utf-8")
+    (tmp_path / "use.py").write_text(USES_EXP10, "utf-8")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    subprocess.run([sys.executable, "use.py"], cwd=tmp_path, env=environment, check=True)

@@ -103,6 +103,8 @@ def test_the_code_on_a_page(page, tmp_path):
             shown.append(output)
         elif language == "toml":
             tomllib.loads(text)
+        elif language == "diff":
+            assert page.name == "architecture.md"  # test_architecture.py applies these
         elif not named:
             assert language in ("text", "cuda", "metal"), f"nothing checks a block of {language!r}"
             shown.append(text)
