@@ -109,7 +109,7 @@ def test_dynamic_shared_arrays_are_aligned_and_keep_their_shapes():
     text = source_of(hoard, VECTOR, 4000, group_size=2)("cuda")
     assert (
         "    extern __shared__ __align__(16) unsigned char shared_memory[];\n"
-        "    auto& flags = reinterpret_cast<bool (&)[3]>(shared_memory[64016]);\n"
+        "    auto& flags = reinterpret_cast<unsigned char (&)[3]>(shared_memory[64016]);\n"
         "    auto& tile = reinterpret_cast<float (&)[N][4]>(shared_memory[16]);  // rows of four\n"
         "    auto& sums = reinterpret_cast<long long (&)[2]>(shared_memory[0]);\n"
     ) in text
