@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from polykern import _export
-from polykern._cli import output, selection
+from polykern._cli import options, output
 from polykern.runtime.kernel import Kernel
 from polykern.targets import extension
 from polykern.targets.directives import with_line_directives
@@ -17,8 +17,8 @@ from polykern.transpiler.errors import Error
 
 
 @click.command(short_help="Save a kernel with a launcher in C, to build with no Python.")
-@selection.file
-@selection.kernel
+@options.file
+@options.kernel
 @click.option(
     "-t",
     "--target",
@@ -26,10 +26,10 @@ from polykern.transpiler.errors import Error
     required=True,
     help="The language.",
 )
-@selection.args
-@selection.group_size
-@selection.name
-@selection.line_directives
+@options.args
+@options.group_size
+@options.name
+@options.line_directives
 @output.folder(required=True, help="The folder for the files.")
 @output.check
 def export(
@@ -48,7 +48,7 @@ def export(
 
     FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
     """
-    chosen = selection.Selection(file, kernel, args, group_size, renamed)
+    chosen = options.Selection(file, kernel, args, group_size, renamed)
     kernels = []
     for name, found in chosen.kernels.items():
         if not isinstance(found, Kernel):

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.builtins import rules as rules
+from polykern.transpiler.frontend.builtins import all_rules as all_rules
 from polykern.transpiler.frontend.core import jumps, kinds, scope
 from polykern.transpiler.frontend.core.frame import Deferred, Frame
 from polykern.transpiler.frontend.core.parameters import Parameter

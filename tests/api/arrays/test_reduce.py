@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polykern as pk
-from polykern._arrays.algorithms.reduction import plans, rules, running
+from polykern._arrays.algorithms.reduction import rules, running, scheduling
 from polykern.runtime.compile import compilations
 from tests.api.arrays.conftest import every_width, examples
 
@@ -445,9 +445,9 @@ def test_the_gpu_form_is_coalesced(shape, axis, op, waste):
 @pytest.mark.parametrize("shape", [(1, 1 << 24), (4, 1 << 22), (4096, 4096), (1 << 22, 4)])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_every_shape_fills_a_gpu(shape, axis, ordered):
-    operand = plans.Operand((4 * shape[1], 4), 4)
-    totals = plans.Totals(4, ordered, exact=False)
-    passes = plans.plan(shape, (operand,), (axis,), totals, False, running.USUAL_GPU)
+    operand = scheduling.Operand((4 * shape[1], 4), 4)
+    totals = scheduling.Totals(4, ordered, exact=False)
+    passes = scheduling.plan(shape, (operand,), (axis,), totals, False, running.USUAL_GPU)
     launch = passes[0].launch
     assert launch.get("ndrange", launch.get("groups", 0) * 256) >= 1 << 17
     assert len(passes) <= 4

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern._cli.arguments import parse_arguments, parse_group_size
+from polykern._cli.option_values import parse_arguments, parse_group_size
 
 
 @pytest.mark.parametrize(

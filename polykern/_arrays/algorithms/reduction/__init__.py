@@ -1,1 +1,1 @@
-"""Reductions: `rules` says what one computes, `plans` in which passes, and `running` runs them."""
+"""Reductions: `rules` says what one computes, `scheduling` in which passes; `running` runs them."""

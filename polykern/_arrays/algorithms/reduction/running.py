@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from polykern._arrays.algorithms.reduction.plans import Machine, Operand, Pass, Totals, plan
 from polykern._arrays.algorithms.reduction.rules import Recipe, Rule, Terms
+from polykern._arrays.algorithms.reduction.scheduling import Machine, Operand, Pass, Totals, plan
 from polykern._arrays.callables import blame
 from polykern._arrays.dtypes import widest_float
 from polykern._arrays.elementwise.launching import assign

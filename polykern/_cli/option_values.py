@@ -13,7 +13,7 @@ import click
 import numpy as np
 
 import polykern
-from polykern._cli.loading import look_up
+from polykern._cli.user_files import look_up
 from polykern.runtime.launch.arguments import is_scalar_type
 from polykern.runtime.launch.geometry import Geometry
 from polykern.transpiler.errors import Error, LaunchError

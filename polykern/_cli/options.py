@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from polykern._cli.arguments import EXAMPLE, parse_arguments, parse_group_size, parse_name
-from polykern._cli.loading import find_kernels, run_file
+from polykern._cli.option_values import EXAMPLE, parse_arguments, parse_group_size, parse_name
+from polykern._cli.user_files import find_kernels, run_file
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.tools import inspection
 from polykern.targets.emitted import Emitted
