@@ -6,7 +6,7 @@ has. Features are read from the snapshots, so a case that brings something new j
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 
 import pytest
@@ -61,6 +61,20 @@ def rest(target: str) -> list[str]:
     return [name for name in accepted(target) if name not in cover(target)]
 
 
-def slow_unless(quick: Iterable[str], names: Iterable[str] = CASES) -> list:
-    """For `parametrize`."""
-    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+def cases(target: str) -> list:
+    """The whole corpus for `parametrize`, with what is outside the cover marked slow."""
+    quick = cover(target)
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in CASES]
+
+
+# For `parametrize`: each gives a part of the corpus for a target.
+PARTS = [cover, pytest.param(rest, marks=pytest.mark.slow)]
+
+
+def conformance_script(names: list[str]) -> str:
+    """`python -m polykern.conformance`, on a corpus of only these."""
+    return f"""if True:
+        import runpy
+        from polykern.conformance import _suite
+        _suite.CASES = {{name: _suite.CASES[name] for name in {names}}}
+        runpy.run_module("polykern.conformance")"""

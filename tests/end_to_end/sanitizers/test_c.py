@@ -8,6 +8,7 @@ from polykern.conformance import _algorithms
 from polykern.conformance._kernels import CASES
 from tests.end_to_end.sanitizers import faults
 from tests.end_to_end.sanitizers.host import Finding, Sanitizers
+from tests.support import covering
 
 pytestmark = pytest.mark.needs("gcc", "sanitizers")
 
@@ -17,7 +18,7 @@ def sanitizers(tmp_path_factory):
     return Sanitizers(tmp_path_factory.mktemp("sanitizers"))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", covering.cases("cpu"))
 def test_the_corpus_is_clean(sanitizers, name):
     before = sanitizers.launches
     with sanitizers.taking_launches():

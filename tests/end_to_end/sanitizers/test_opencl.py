@@ -9,11 +9,11 @@ import pytest
 
 from polykern.conformance._kernels import CASES
 from tests.end_to_end.sanitizers.grind import MARK
+from tests.support import covering
 from tests.support.helpers import ROOT
 
 pytestmark = pytest.mark.needs("oclgrind")
 
-BATCHES = 3
 RACES = "--data-races"
 # Oclgrind lacks a few intrinsics that its optimiser makes. Without that, it is far slower.
 LACKING, UNOPTIMISED = "Undefined external function: llvm.", ("--build-options", "-cl-opt-disable")
@@ -38,9 +38,9 @@ def reports(names: list[str], *options: str) -> dict[str, str]:
     return {name: report[:2000] for name, _, report in parts if report.strip()}
 
 
-@pytest.mark.parametrize("batch", range(BATCHES))
-def test_the_corpus_is_clean(batch):
-    found = reports([name for name in CASES if name not in FENCED][batch::BATCHES], RACES)
+@pytest.mark.parametrize("part", covering.PARTS)
+def test_the_corpus_is_clean(part):
+    found = reports([name for name in part("opencl") if name not in FENCED], RACES)
     if again := [name for name, report in found.items() if LACKING in report]:
         found = {name: report for name, report in found.items() if name not in again}
         found |= reports(again, RACES, *UNOPTIMISED)

@@ -23,12 +23,6 @@ from tests.support import covering
 from tests.support.helpers import ROOT, on_one_thread
 
 needs = pytest.mark.needs
-COMMAND = """
-import runpy, tests.emulators
-from polykern.conformance import _suite
-_suite.CASES = {{name: _suite.CASES[name] for name in {cases}}}
-runpy.run_module("polykern.conformance")
-"""
 OPENCL_PLATFORMS = {"opencl-intel": "Intel", "opencl-pocl": "Portable Computing Language"}
 
 
@@ -63,7 +57,8 @@ def opencl_device(platform: str) -> str:
 def passing_report(device: str, topics: list[str], cases: list[str]) -> str:
     """From a process of its own, since a wrong kernel can corrupt memory."""
     name = opencl_device(OPENCL_PLATFORMS[device]) if device in OPENCL_PLATFORMS else device
-    command = [sys.executable, "-W", "error:NVRTC warns", "-c", COMMAND.format(cases=cases), name]
+    script = f"import tests.emulators\n{covering.conformance_script(cases)}"
+    command = [sys.executable, "-W", "error:NVRTC warns", "-c", script, name]
     command += [f"--only={topic}" for topic in topics]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
