@@ -50,7 +50,8 @@ def asarray(
             buffer, window = spanned(found)
             return Array(borrowing.host_memory(x, buffer), wanted, window, found.flags.writeable)
     if copy is False:
-        raise ArrayError(f"`copy` is False, but only a copy can be {wanted} on {chosen}")
+        change = f"on {chosen}" if source.dtype == wanted else f"{wanted} on {chosen}"
+        raise ArrayError(f"`copy` is False, but only a copy can be {change}")
     if not same_dtype(source.dtype, wanted):
         if chosen is home is not devices.CPU and all(map(chosen.supports, (source.dtype, wanted))):
             return asarray(source).astype(wanted)
