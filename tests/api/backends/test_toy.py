@@ -6,8 +6,8 @@ import textwrap
 
 import pytest
 
-from polykern.conformance._kernels import CASES
 from tests.api.backends.conftest import TOY
+from tests.support import covering
 from tests.test_architecture import imported_names
 
 KERNELS = """
@@ -48,10 +48,12 @@ def test_it_uses_only_public_names():
 
 
 @pytest.mark.needs("gcc")
-def test_it_passes_the_conformance_suite(site):
-    report = site.python("-m", "polykern.conformance", "toy")
+@pytest.mark.parametrize("part", covering.PARTS)
+def test_it_passes_the_conformance_suite(site, part):
+    cases = part("cuda")  # its text is most like that
+    report = site.python("-c", covering.conformance_script(cases), "toy")
     passed, skipped = re.search(r"corpus +(\d+) passed, (\d+) skipped", report).groups()
-    assert int(passed) + int(skipped) == len(CASES)
+    assert int(passed) + int(skipped) == len(cases)
     # It was written before these were.
     newer = "float16|complex|64-bit atomics|atomic loads and stores|fences|printing"
     assert all(re.search(newer, why) for why in re.findall("skipped on toy:0: (.*)", report))

@@ -8,6 +8,7 @@ import pytest
 import polykern as pk
 import tests.emulators  # noqa: F401 (registers the emulators)
 from polykern.conformance._kernels import CASES
+from tests.support import covering
 from tests.support.vendors import CHECKS, EVERY_CHECK, complaints
 
 needs = pytest.mark.needs
@@ -152,7 +153,7 @@ def test_a_setting_that_means_nothing(monkeypatch):
         spill(np.zeros(1), ndrange=1)
 
 
-@pytest.mark.parametrize("name", list(CASES)[::3])
+@pytest.mark.parametrize("name", covering.cases("cpu"))
 def test_the_corpus_raises_no_alarm(name):
     CASES[name].check("cpu")
 

@@ -21,6 +21,7 @@ from tests.emulators.backends import MetalEmulator
 from tests.emulators.optimising import OptimisingMetalEmulator
 from tests.emulators.support import emitted, get, load, put, run, source
 from tests.runtime.devices.variants import forget_afterwards
+from tests.support import covering
 from tests.support.vendors import complaints
 
 pytestmark = pytest.mark.needs("clang")
@@ -79,10 +80,12 @@ def test_the_emulator_has_no_remainder_of_a_negative_number(backend):
     assert results[:2] == [1, 2] and min(results[2:]) > 3
 
 
-def test_the_corpus_is_right_when_optimised(device):
+@pytest.mark.parametrize("part", covering.PARTS)
+def test_the_corpus_is_right_when_optimised(device, part, monkeypatch):
+    monkeypatch.setattr(_suite, "CASES", {name: _suite.CASES[name] for name in part("metal")})
     results = list(_suite.run(device, ["corpus", "views"]))
-    assert [result for result in results if result.status == "failed"] == []
-    assert sum(result.status == "passed" for result in results) > 100
+    assert [result for result in results if result.status != "passed"] == []
+    assert len(results) > len(_suite.CASES) > 0
 
 
 VIEWS = {
