@@ -40,7 +40,7 @@ DEVICES = {
     "metal-emu": Device("metal", ("clang",)),
     "cuda-ptx:0": Device("cuda", ("clang", "nvrtc"), ("cover", "rest", "library", "driver")),
     # These have the same driver and texts as that, and another compiler.
-    "cuda-ptx:1": Device("cuda", ("clang", "nvrtc"), ("cover", "library")),
+    "cuda-ptx:1": Device("cuda", ("clang", "nvrtc"), ("cover", "rest", "library")),
     "cuda-emu": Device("cuda", ("clang",), ()),
 }
 
