@@ -47,7 +47,7 @@ def clear() -> Summary:
     """Removes our files and no others, and says what there was. Raises `OSError`."""
     before = summary()
     for path, _ in _files(before.folder):
-        path.unlink(missing_ok=True)
+        Path(path).unlink(missing_ok=True)
     return before
 
 
@@ -56,13 +56,13 @@ def read(key: str) -> Iterator[tuple[str, bytes]]:
     folder = settings.cache_folder()
     for path, _ in _files(folder, key) if _trusted(folder) else ():
         try:
-            with path.open("rb") as file:
+            with open(path, "rb") as file:
                 status, data = os.fstat(file.fileno()), file.read()
         except OSError:
             continue
         contents = data[len(_MAGIC) + hashlib.sha256().digest_size :]
         if _is_private(status) and data == _sealed(path.name, contents):
-            yield path.stem.partition("-")[2], contents
+            yield Path(path).stem.partition("-")[2], contents
 
 
 def mark_used(key: str, variant: str) -> None:
@@ -121,11 +121,11 @@ def _evict(folder: Path, key: str, limit: int) -> None:
         size += status.st_size
         variants += path.name.startswith(key)
         if size > limit or (variants > MAX_VARIANTS and path.name.startswith(key)):
-            path.unlink(missing_ok=True)
+            Path(path).unlink(missing_ok=True)
             size -= status.st_size
 
 
-def _files(folder: Path, key: str = "") -> list[tuple[Path, os.stat_result]]:
+def _files(folder: Path, key: str = "") -> list[tuple[os.DirEntry[str], os.stat_result]]:
     """Our files, most recently used first, less those that another process may be making."""
     files = []
     with contextlib.suppress(OSError):
@@ -134,7 +134,7 @@ def _files(folder: Path, key: str = "") -> list[tuple[Path, os.stat_result]]:
                 with contextlib.suppress(FileNotFoundError):  # another process evicted it
                     status = entry.stat()
                     if entry.name.endswith(".pkc") or status.st_mtime < time.time() - _STALE_AGE:
-                        files.append((Path(entry), status))
+                        files.append((entry, status))
     return sorted(files, key=lambda file: -file[1].st_mtime_ns)
 
 
