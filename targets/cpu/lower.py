@@ -13,7 +13,7 @@ from typing import NamedTuple
 from polykern.targets.cpu.groups.atomics import relax_shared_atomics
 from polykern.targets.cpu.groups.barriers import split_at_barriers
 from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT
-from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids, uses_subgroups
+from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids
 from polykern.targets.cpu.groups.spin_locks import may_hold_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
@@ -31,6 +31,7 @@ from polykern.targets.cpu.vectorise.whole_rows import specialise_whole_row
 from polykern.targets.cpu.weights import weight
 from polykern.targets.cpu.zeros import keep_nan
 from polykern.targets.plan import shared_bytes
+from polykern.transpiler.analysis.subgroups import uses_subgroups
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import fold, integer_value

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import get_args
 
 from polykern.targets.emulated_subgroups.passing import pass_down
 from polykern.targets.emulated_subgroups.predication import predicate
 from polykern.targets.emulated_subgroups.routines import Routines
+from polykern.transpiler.analysis.subgroups import uses_subgroups
 from polykern.transpiler.analysis.uniformity import agreed_operand, uniformity
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -22,9 +22,8 @@ from polykern.transpiler.passes.declare import declare_variables
 def emulate(kernel: ir.Kernel, width: int = 32) -> ir.Kernel:
     """Takes and gives a normalised kernel. No subgroup id, `Exchange`, subgroup barrier or
     subgroup `Collective` is left, and a kernel that has none is returned as it is."""
-    statements = _statements(kernel)
-    waits = any(map(_waits_for_subgroup, statements))
-    if not (waits or any(_is_subgroup_id(e) for s in statements for e in traversal.expressions(s))):
+    waits = any(map(_waits_for_subgroup, _statements(kernel)))
+    if not (waits or uses_subgroups(kernel.function)):
         return kernel
     routines = Routines(kernel, width)
     kernel = map_functions(kernel, lambda function: _lower(function, routines, waits))
@@ -55,17 +54,13 @@ def _waits_for_subgroup(statement: ir.Stmt) -> bool:
     return Effect.WAITS_FOR_SUBGROUP in statement.effects
 
 
-def _is_subgroup_id(expression: ir.Expr) -> bool:
-    return isinstance(expression, ir.Id) and expression.kind in get_args(ir.SubgroupIdKind)
-
-
 def _lower(function: ir.Function, routines: Routines, waits: bool) -> ir.Function:
     if function in routines:
         return function
 
     def expression(old: ir.Expr) -> ir.Expr:
         match old:
-            case ir.Id(kind) if _is_subgroup_id(old):
+            case ir.Id(kind, is_of_subgroup=True):
                 return routines.id(kind)
             case ir.Op("uniform", (promised,)) if waits:
                 return promised  # the promise may be only for a subgroup

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC
 from dataclasses import replace
-from typing import get_args
 
 from polykern.targets import lacking
 from polykern.targets.emitted import USUAL_WIDTH, Adaptations
 from polykern.targets.emulated_subgroups import emulate, needs_masks
 from polykern.targets.gpu.flat_groups import flatten
 from polykern.targets.gpu.writer import GpuWriter
+from polykern.transpiler.analysis.subgroups import uses_subgroups
 from polykern.transpiler.analysis.uniformity import Level, uniformity
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -44,7 +44,7 @@ class KhronosWriter(GpuWriter, ABC):
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         kernel, width = super().prepare(kernel), self.features.subgroup_size
-        if not _uses_subgroups(kernel.function):
+        if not uses_subgroups(kernel.function):
             return kernel
         if not self.features.subgroups:
             self._masked = needs_masks(kernel, width or USUAL_WIDTH)
@@ -62,20 +62,6 @@ class KhronosWriter(GpuWriter, ABC):
         offered = {"64-bit atomics": self.features.wide_atomics, "fences": self.features.fences}
         if missing := {name for name in offered if not offered[name]}:
             lacking.refuse(kernel.function, f"this {self.title} device", missing)
-
-
-def _uses_subgroups(root: ir.Function) -> bool:
-    return any(
-        isinstance(statement, ir.Exchange)
-        or (isinstance(statement, ir.Barrier) and statement.scope == "subgroup")
-        or any(map(_is_subgroup_id, traversal.expressions(statement)))
-        for function in traversal.functions(root)
-        for statement in traversal.statements(function.body)
-    )
-
-
-def _is_subgroup_id(node: ir.Expr) -> bool:
-    return isinstance(node, ir.Id) and node.kind in get_args(ir.SubgroupIdKind)
 
 
 def _with_width(kernel: ir.Kernel, width: int) -> ir.Kernel:

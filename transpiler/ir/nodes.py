@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, get_args
 from typing import Literal as OneOf
 
 from polykern.transpiler.checks import Check
@@ -111,6 +111,10 @@ class Id(Node, operands=""):
     kind: IdKind | SubgroupIdKind
     axis: int
     type: Scalar
+
+    @property
+    def is_of_subgroup(self) -> bool:
+        return self.kind in get_args(SubgroupIdKind)
 
 
 @dataclass(frozen=True)

@@ -332,7 +332,7 @@ class _Verifier:
             case ir.Id(kind, axis):
                 self._check(self._is_kernel, "a helper reads an id")
                 known = self._kernel.cooperative or kind in ("global_id", "global_size")
-                axes = 1 if kind in get_args(ir.SubgroupIdKind) else self._kernel.rank
+                axes = 1 if expression.is_of_subgroup else self._kernel.rank
                 self._check(known and 0 <= axis < axes, f"there is no {kind}({axis})")
                 self._given([expression], [self._kernel.index_type])
             case ir.Op(name) if self._lowered and name in self._lowered.operations:

@@ -3,29 +3,17 @@ plain kernel's row."""
 
 from __future__ import annotations
 
-from typing import Literal, get_args
+from typing import Literal
 
 from polykern.targets.cpu.profile import SUBGROUP
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.folding import integer_value
 
 # The lanes in a block: few if each has storage of its own, so that it stays in cache.
 WIDE_BLOCK, NARROW_BLOCK, PRIVATE_BLOCK = 1 << 16, 512, 64
-
-
-def uses_subgroups(function: ir.Function) -> bool:
-    return Effect.WAITS_FOR_SUBGROUP in function.effects or any(
-        isinstance(e, ir.Id) and _is_of_subgroup(e)
-        for e in traversal.all_expressions(function.body)
-    )
-
-
-def _is_of_subgroup(id: ir.Id) -> bool:
-    return id.kind in get_args(ir.SubgroupIdKind)
 
 
 def subgroup_part(expression: ir.Expr, formulas: Formulas) -> Literal["lane", "subgroup"] | None:
@@ -70,7 +58,7 @@ class Ids:
     def replace(self, id: ir.Expr) -> ir.Expr:
         if not isinstance(id, ir.Id):
             return id
-        if _is_of_subgroup(id):
+        if id.is_of_subgroup:
             return builder.cast(self._of_subgroup(id), id.type)
         lane = self._local[id.axis]
         local = lane if lane in self.lanes else self.zero
