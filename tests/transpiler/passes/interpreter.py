@@ -163,6 +163,11 @@ class _Frame:
                 if type in (Scalar.INT32, Scalar.INT64) and not type.holds(exact):
                     raise Unspecified
                 return _wrapped(exact, type)
+            case ir.Offset(indices, lengths, strides):
+                sizes = [*map(self.value, lengths)]
+                row_major = (math.prod(sizes[axis:]) for axis in range(len(indices)))
+                steps = map(self.value, strides) if strides else row_major
+                return sum(self.value(i) * step for i, step in zip(indices, steps, strict=True))
             case ir.Element():
                 memory, offset = self.place(expression)
                 assert memory[offset] is not None
