@@ -7,7 +7,7 @@ import polykern as pk
 from tests.runtime.devices import variants
 
 
-@pytest.fixture(params=["cpu", "sim", "gpu"])
+@pytest.fixture(params=["cpu", "sim", pytest.param("gpu", marks=pytest.mark.needs("clang"))])
 def device(request, monkeypatch):
     variants.install(monkeypatch)
     return request.param
@@ -54,6 +54,7 @@ def test_a_fault_belongs_to_one_run(device, monkeypatch):
     assert total.tolist() == [2] * 4
 
 
+@pytest.mark.needs("clang")
 def test_a_kernel_stays_warm_on_two_kinds_of_device(monkeypatch, slow_launches):
     variants.install(monkeypatch)
     kernel = pk.kernel(accumulate.__wrapped__)
