@@ -19,8 +19,8 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library import prelude
 from polykern.transpiler.passes.barriers import check_barriers
-from polykern.transpiler.passes.plain_forms import Prelude
 from polykern.transpiler.passes.flattening import flatten_offsets
+from polykern.transpiler.passes.plain_forms import Prelude
 from polykern.transpiler.passes.writability import infer_writability
 from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import texts

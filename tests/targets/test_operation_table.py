@@ -77,7 +77,7 @@ def every_operation():
     arrays = {type: array(f"{type}s", type) for type in TYPES}
     body = []
     for name, row in OPERATIONS.items():
-        for types in () if row.truncating else types_of(row):
+        for types in () if row.plain else types_of(row):
             places = (ir.Literal(k, Scalar.INT32) for k in range(row.arity))
             operands = [ir.Element(arrays[t], (k,)) for t, k in zip(types, places, strict=True)]
             if row.result == "any":

@@ -23,7 +23,7 @@ from tests.support.vendors import CHECKS
 from tests.targets.support import GPU_CHECKS, array, assert_compiles, kernel, let, op, store, text
 
 INT32 = Scalar.INT32
-ROWS = {name: row for name, row in OPERATIONS.items() if not row.truncating}
+ROWS = {name: row for name, row in OPERATIONS.items() if not row.plain}
 NUMBERS = [type for type in Scalar if not type.is_complex]  # the IR has no operation on those
 INTEGERS = [type for type in Scalar if type.is_integer]
 

@@ -153,6 +153,19 @@ def shr(a: Interval, b: Interval, bits: int) -> Interval:
     return ANY if counts.empty else _hull(x >> y for x in a for y in counts)
 
 
+def is_shift_count(count: Interval, bits: int) -> bool:
+    return count.low >= 0 and count.high < bits
+
+
+def shift_left(a: Interval, b: Interval, bits: int) -> Interval:
+    return shl(a, b, bits).join(EMPTY if is_shift_count(b, bits) else Interval(0, 0))
+
+
+def shift_right(a: Interval, b: Interval, bits: int) -> Interval:
+    signs = Interval(-1 if a.low < 0 else 0, -1 if a.high < 0 else 0)
+    return shr(a, b, bits).join(EMPTY if is_shift_count(b, bits) else signs)
+
+
 def bit_not(a: Interval, b: Interval, bits: int) -> Interval:
     return Interval(~a.high, ~a.low)
 

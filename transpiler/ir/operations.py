@@ -50,9 +50,10 @@ class Operation(NamedTuple):
     last: Literal["same", "integer", "int32"] = "same"
     halves: bool = False  # takes `float16` and `bfloat16`, which otherwise go through `float32`
     effect: Effect = "none"
-    # The operation that is the same where no operand is negative. No target sees a row that has
-    # one: a pass replaces it with that, or with a function of the prelude.
-    truncating: str | None = None
+    # C's operation, which is the same while no operand is negative, or for a shift while its count
+    # is in range. No target sees a row that has one: a pass replaces it with that, or with a
+    # function of the prelude.
+    plain: str | None = None
 
 
 def truncated_div(a: Any, b: Any) -> Any:
@@ -63,6 +64,16 @@ def truncated_div(a: Any, b: Any) -> Any:
 def truncated_rem(a: Any, b: Any) -> Any:
     """C's `a % b`."""
     return abs(a) % abs(b) * (-1 if a < 0 else 1)
+
+
+def plain_shl(a: Any, count: Any) -> Any:
+    """C's `a << count`, whose count must be in range."""
+    return a << count
+
+
+def plain_shr(a: Any, count: Any) -> Any:
+    """C's `a >> count`."""
+    return a >> count
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -93,8 +104,8 @@ OPERATIONS: dict[str, Operation] = {
     "div": _division("iuf", _divide, intervals.div, halves=True),
     "rem": _division("iu", truncated_rem, intervals.rem),
     # Python's // and %.
-    "floor_div": _division("i", operator.floordiv, intervals.floor_div, truncating="div"),
-    "floor_mod": _division("i", operator.mod, intervals.floor_mod, truncating="rem"),
+    "floor_div": _division("i", operator.floordiv, intervals.floor_div, plain="div"),
+    "floor_mod": _division("i", operator.mod, intervals.floor_mod, plain="rem"),
     "abs": Operation(1, "i", "instruction", abs, intervals.magnitude),
     "min": Operation(2, "iu", "trivial", min, intervals.minimum),
     "max": Operation(2, "iu", "trivial", max, intervals.maximum),
@@ -105,6 +116,13 @@ OPERATIONS: dict[str, Operation] = {
     "shl": Operation(2, "iu", "trivial", _shift_left, intervals.shl, last="integer"),
     # It keeps a signed value's sign.
     "shr": Operation(2, "iu", "trivial", operator.rshift, intervals.shr, last="integer"),
+    # NumPy's shifts, where a count that is out of range moves every bit out.
+    "shift_left": Operation(
+        2, "iu", "trivial", _shift_left, intervals.shift_left, last="integer", plain="shl"
+    ),
+    "shift_right": Operation(
+        2, "iu", "trivial", operator.rshift, intervals.shift_right, last="integer", plain="shr"
+    ),
     # Of 32- and 64-bit values. The clz of zero is the type's width, which a `fold` is not told.
     "popcount": Operation(1, "u", "scalar", int.bit_count, intervals.bit_count, "int32"),
     "clz": Operation(1, "u", "scalar", None, intervals.bit_count, "int32"),
@@ -147,7 +165,7 @@ def bounds_of(name: str, operands: Sequence[Interval], type: Scalar) -> Interval
     rule = OPERATIONS[name].bounds
     exact = rule(operands[0], operands[-1], type.bits) if rule else intervals.ANY
     # An overflow is the kernel's own fault, but one who packs bytes may mean to reach the sign.
-    packs = name == "shl" and operands[1].low >= 8
+    packs = name in ("shl", "shift_left") and operands[1].low >= 8
     if type.is_signed and type.bits >= 32 and not packs:
         fitting = exact.meet(intervals.whole(type))
         return intervals.whole(type) if fitting.empty else fitting

@@ -394,7 +394,7 @@ class _Verifier:
 
     def _operation(self, op: ir.Op) -> None:
         row = OPERATIONS.get(op.name)
-        if row is None or (self._normalised and row.truncating):
+        if row is None or (self._normalised and row.plain):
             self._fail(f"targets have no operation `{op.name}`")
         self._check(len(op.operands) == row.arity, f"`{op.name}` takes {row.arity} operands")
         first, last = op.operands[0].type, op.operands[-1].type

@@ -14,10 +14,10 @@ from polykern.transpiler.passes.checks import insert_checks
 from polykern.transpiler.passes.copy_propagation import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
-from polykern.transpiler.passes.plain_forms import Prelude, apply_ranges
 from polykern.transpiler.passes.duplicates import drop_repeated_comments, merge_twins
 from polykern.transpiler.passes.flattening import flatten_offsets
 from polykern.transpiler.passes.folding import fold_constants
+from polykern.transpiler.passes.plain_forms import Prelude, apply_ranges
 from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.struct_splitting import unpack_structs
 from polykern.transpiler.passes.writability import infer_writability

@@ -1,5 +1,5 @@
-"""Lowers Python's `//` and `%` to the plainest form that the operands' ranges allow. The same
-ranges give loops their directions, and spare slices the case of a negative bound."""
+"""Lowers Python's `//`, `%` and shifts to the plainest form that the operands' ranges allow. The
+same ranges give loops their directions, and spare slices the case of a negative bound."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.intervals import is_shift_count
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Scalar
@@ -26,10 +27,17 @@ def apply_ranges(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
 
     def expression(old: ir.Expr) -> ir.Expr:
         new = traversal.map_operands(old, expression)
-        if isinstance(old, ir.Op) and isinstance(new, ir.Op) and (plain := _truncating(old)):
-            if all(operand.low >= 0 for operand in ranges.operands(old)):
+        if isinstance(old, ir.Op) and isinstance(new, ir.Op) and (plain := _plain(old)):
+            first, second = ranges.operands(old)
+            if plain in ("shl", "shr"):
+                if is_shift_count(second, old.type.bits):
+                    return replace(new, name=plain)
+            elif first.low >= 0 and second.low >= 0:
                 return replace(new, name=plain)
-            return _on_bits(new) or ir.Call(compiled(old.name, (old.type, old.type)), new.operands)
+            elif on_bits := _on_bits(new):
+                return on_bits
+            types = tuple(map(builder.scalar, new.operands))
+            return ir.Call(compiled(old.name, types), new.operands)
         return new
 
     def statement(old: ir.Stmt) -> ir.Stmt:
@@ -47,15 +55,15 @@ def apply_ranges(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
     return map_functions(kernel, lambda function: replace(function, body=block(function.body)))
 
 
-def _truncating(expression: ir.Expr) -> str | None:
-    return OPERATIONS[expression.name].truncating if isinstance(expression, ir.Op) else None
+def _plain(expression: ir.Expr) -> str | None:
+    return OPERATIONS[expression.name].plain if isinstance(expression, ir.Op) else None
 
 
 def _needs_ranges(function: ir.Function) -> bool:
     return any(
         (isinstance(statement, ir.For) and statement.direction == 0)
         or _slice_bound(statement)
-        or any(map(_truncating, traversal.expressions(statement)))
+        or any(map(_plain, traversal.expressions(statement)))
         for statement in traversal.statements(function.body)
     )
 

@@ -55,17 +55,19 @@ def _dividing(symbol: str, divide: Callable[..., Any]) -> Callable[[Values, Valu
     return operation
 
 
-def _shifting(symbol: str, ufunc: np.ufunc) -> Callable[[Values, Values], Values]:
+def _shifting(symbol: str, ufunc: np.ufunc, any_count: bool) -> Callable[[Values, Values], Values]:
     def operation(a: Values, count: Values) -> Values:
         width = 8 * a.itemsize
+        forbid(count < 0, lambda k: f"the shift count in {a[k]} {symbol} {count[k]} is negative")
         forbid(
-            (count < 0) | (count >= width),
+            (count >= width) & (not any_count),
             lambda k: f"the shift in {a[k]} {symbol} {count[k]} is out of range for {a.dtype}",
             f"shift by 0 to {width - 1}, or cast the left operand to a wider type",
         )
-        result = ufunc(a, count.astype(a.dtype))
+        places = np.minimum(count, width).astype(a.dtype)
+        result = ufunc(a, places)
         if symbol == "<<" and _overflows(a):
-            lost = result >> count.astype(a.dtype) != a
+            lost = (result >> places != a) & (count < width)
             forbid(lost, lambda k: f"{a.dtype} overflow in {a[k]} << {count[k]}", _WIDEN)
         return result
 
@@ -158,8 +160,10 @@ MEANINGS: dict[str, Callable[..., Values]] = {
     "bit_or": np.bitwise_or,
     "bit_xor": np.bitwise_xor,
     "bit_not": np.invert,
-    "shl": _shifting("<<", np.left_shift),
-    "shr": _shifting(">>", np.right_shift),
+    "shl": _shifting("<<", np.left_shift, any_count=False),
+    "shr": _shifting(">>", np.right_shift, any_count=False),
+    "shift_left": _shifting("<<", np.left_shift, any_count=True),
+    "shift_right": _shifting(">>", np.right_shift, any_count=True),
     "lt": np.less,
     "le": np.less_equal,
     "gt": np.greater,

@@ -56,6 +56,14 @@ def test_an_operator_in_each_form(name):
     same(a, op(X, y))
 
 
+@pytest.mark.parametrize("op", [operator.lshift, operator.rshift])
+@pytest.mark.parametrize("dtype", [np.int32, np.uint8, np.int64])
+def test_shifts_by_any_count(op, dtype):
+    x, counts = np.array([[7], [-7]]).astype(dtype), np.array([-1, 0, 8, 32, 33, 64]).astype(dtype)
+    same(op(pk.asarray(x), counts), op(x, counts))
+    same(op(pk.asarray(x), 64), op(x, 64))
+
+
 @pytest.mark.parametrize("name", ["lt", "le", "eq", "ne", "gt", "ge", "truediv"])
 def test_special_values(name):
     op = getattr(operator, name)

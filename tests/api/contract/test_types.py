@@ -199,6 +199,37 @@ def test_a_weak_shift_is_computed_in_the_type_that_it_meets(device):
     assert masks.tolist() == [(1 << lane) - 1 for lane in range(64)]
 
 
+@on_both
+def test_a_shift_by_the_width_or_more_moves_every_bit_out(device):
+    def shift(arrays, counts, left, right):
+        i = pk.global_id()
+        for k, a in enumerate(arrays):
+            left[k, i], right[k, i] = a[0] << counts[i], a[1] >> counts[i]
+        right[len(arrays), i] = (i - 3) >> counts[i]
+
+    arrays = tuple(np.array([-1, -100]).astype(kind) for kind in INTEGERS)
+    counts = np.array([0, 7, 8, 15, 16, 31, 32, 33, 63, 64, 65, 256, 2**32 + 1])
+    left, right = np.zeros((2, len(arrays) + 1, len(counts)), np.int64)
+    pk.kernel(shift)(arrays, counts, left, right, ndrange=len(counts), device=device)
+    for k, a in enumerate(arrays):
+        places = np.minimum(counts, 100).astype(a.dtype)
+        np.testing.assert_array_equal(left[k], (a[0] << places).astype(np.int64))
+        np.testing.assert_array_equal(right[k], (a[1] >> places).astype(np.int64))
+    assert right[-1].tolist() == [(i - 3) >> count for i, count in enumerate(counts.tolist())]
+
+
+@on_both
+def test_a_mask_may_be_as_wide_as_its_type(device):
+    masks = np.full(40, 2**32 - 1, np.uint32)
+    kernel_of("k = pk.global_id(); x[k] = x[k] & ((1 << k) - 1)")(masks, ndrange=40, device=device)
+    assert masks.tolist() == [(1 << min(k, 32)) - 1 for k in range(40)]
+
+
+def test_a_shift_that_is_known_to_be_in_range_stays_plain():
+    text = kernel_of("x[0] = x[1] << (x[2] & 31)").source("cuda", np.zeros(3, np.int32))
+    assert "x[1] << (x[2] & 31)" in text and "shift_left" not in text
+
+
 def test_typed_operands_of_one_kind_promote_as_in_numpy(capfd):
     inexact = ["float16", "float32", "float64", "complex64", "complex128"]
     pairs = [*itertools.product(INTEGERS[:-1], repeat=2), *itertools.product(inexact, repeat=2)]
@@ -302,7 +333,8 @@ def test_unsigned_and_narrow_arithmetic_wraps(device):
     [
         ("x[0] + x[0]", "overflow"),
         ("np.int64(x[0]) * x[0] * x[0]", "overflow"),
-        ("x[1] << x[0]", "shift"),
+        ("1 << x[0]", "shift"),
+        ("x[1] >> -x[0]", "negative"),
         ("np.int32(x[0] * 4.0)", "fit"),
         ("x[0] // x[1]", "zero"),
         ("x[0] % x[1]", "zero"),

@@ -15,7 +15,7 @@ from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.passes import division
+from polykern.transpiler.passes import plain_forms
 from tests.end_to_end.fuzz import campaign, oracles
 from tests.end_to_end.fuzz.differential import Tally, compare
 from tests.end_to_end.fuzz.illformed import examine, suspects
@@ -75,7 +75,7 @@ def test_ill_formed_kernels_get_a_compile_error():
 
 
 def test_the_remainder_of_c_is_caught():
-    on_bits = division._on_bits
+    on_bits = plain_forms._on_bits
 
     def truncating(op):
         # An index is taken modulo a small literal. A negative one would overrun its array.
@@ -84,7 +84,7 @@ def test_the_remainder_of_c_is_caught():
             return ir.Op("rem", op.operands, op.type)
         return on_bits(op)
 
-    with mock.patch.object(division, "_on_bits", truncating):
+    with mock.patch.object(plain_forms, "_on_bits", truncating):
         failure = first_failure("cpu")
     assert failure.oracle == "cpu" and "differ" in failure.report
 

@@ -253,8 +253,8 @@ def test_integer_arithmetic(dtype):
         (lambda a, b: a // b, (low, 1), (low, -1), "overflow"),
         (lambda a, b: a // b, (-7, 2), (7, 0), "integer division by zero in 7 // 0"),
         (lambda a, b: a % b, (low, -1), (7, 0), "integer division by zero in 7 % 0"),
-        (lambda a, b: a >> b, (-8, bits - 1), (8, bits), f"out of range for {name}"),
-        (lambda a, b: a << b, (-1, bits - 1), (8, -1), f"out of range for {name}"),
+        (lambda a, b: a >> b, (-8, bits), (8, -1), "count in 8 >> -1 is negative"),
+        (lambda a, b: a << b, (-1, bits - 1), (8, -1), "count in 8 << -1 is negative"),
         (lambda a, b: a << b, (1, bits - 2), (1, bits - 1), "overflow"),
     ]:
         a, b = np.array([good, bad], dtype).T

@@ -31,6 +31,8 @@ OPERATIONS = {
     "bit_not": operator.invert,
     "shl": operator.lshift,
     "shr": operator.rshift,
+    "shift_left": operator.lshift,
+    "shift_right": operator.rshift,
     "logical_not": operator.not_,
     "min": min,
     "max": max,

@@ -37,7 +37,13 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.operators.arithmetic import binary, common_type
-from polykern.transpiler.ir.operations import OPERATIONS, truncated_div, truncated_rem
+from polykern.transpiler.ir.operations import (
+    OPERATIONS,
+    plain_shl,
+    plain_shr,
+    truncated_div,
+    truncated_rem,
+)
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library.prelude import floats, integers
 
@@ -115,6 +121,8 @@ def _truncating(frame: Frame, name: str, x: Number, y: Number) -> Number:
 
 _define(2, _truncating, "div", truncated_div)
 _define(2, _truncating, "rem", truncated_rem)
+numeric(plain_shl)(lambda frame, a, count, /: operate("shl", (a, count), a))
+numeric(plain_shr)(lambda frame, a, count, /: operate("shr", (a, count), a))
 
 # Functions of the prelude.
 

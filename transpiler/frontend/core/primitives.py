@@ -16,6 +16,7 @@ from polykern.transpiler.ir.types import Scalar
 
 # Constants combined by these are written as the user wrote them, where that is exact.
 _SYMBOLIC = ("add", "sub", "mul", "neg", "div", "floor_div", "floor_mod", "shl", "shr")
+_SHIFTS = ("shl", "shr", "shift_left", "shift_right")
 
 
 def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
@@ -40,7 +41,7 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
             exprs.append(last.spell(scalar))
         else:
             exprs.append(last.spell(Scalar.INT32) if last.value is not None else last.expr)
-        spelled = (scalar.is_unsigned and row.truncating) or name
+        spelled = _spelling(name, scalar, common.weak)
         return ir.Op(spelled, tuple(exprs), scalar if row.result == "same" else result)
 
     if folds(name, operands):
@@ -49,7 +50,7 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
         symbolic = _symbolic(name, operands, value, common, build) if named else None
         return numbers.constant(value, result, strength, symbolic, named=named)
 
-    shifted = name in ("shl", "shr") or any(operand.shifted for operand in operands)
+    shifted = name in _SHIFTS or any(operand.shifted for operand in operands)
     if shifted and strength is Strength.WEAK and result.is_integer:
 
         def spell(to: Scalar) -> ir.Expr:
@@ -58,6 +59,14 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
 
         return Number(result, strength, spell, shifted=True)
     return numbers.runtime(build(common.type), strength)
+
+
+def _spelling(name: str, scalar: Scalar, weak: bool) -> str:
+    """The IR's name for an operation in this type."""
+    row = OPERATIONS[name]
+    if name == "shift_left" and weak and scalar.is_signed:
+        return "shl"  # a Python int keeps its bits, so losing them is an overflow
+    return row.plain if row.plain and scalar.kind not in row.kinds else name
 
 
 def widened(operand: Number, common: Number) -> Number:
@@ -132,7 +141,7 @@ def _symbolic(
         assert isinstance(expr, ir.Op)
         if all(isinstance(operand, ir.Literal) for operand in expr.operands):
             return None
-        return numbers.cast(ir.Op(OPERATIONS[name].truncating or name, expr.operands, scalar), to)
+        return numbers.cast(ir.Op(OPERATIONS[name].plain or name, expr.operands, scalar), to)
 
     return of_floats if common.type.is_float else of_integers
 

@@ -105,7 +105,7 @@ def _floor_divide(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
 def _shift(frame: Frame, name: str, a: Number, count: Number) -> Number:
     a, count = numbers.counted(a, frame.widths), numbers.counted(count, frame.widths)
     if count.value is None:
-        return operate(name, (a, count), a)
+        return operate("shift_left" if name == "shl" else "shift_right", (a, count), a)
     if count.value.real < 0:
         raise CompileError("a shift count cannot be negative", hint="shift the other way")
     if not a.weak and count.value.real >= a.type.bits:  # C's compilers warn; NumPy shifts all out

@@ -8,9 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 from polykern.transpiler.library.prelude import floats, special
-from polykern.transpiler.library.prelude.integers import floor_div, floor_mod
+from polykern.transpiler.library.prelude.integers import (
+    floor_div,
+    floor_mod,
+    shift_left,
+    shift_right,
+)
 
-__all__ = ["STAND_INS", "floor_div", "floor_mod"]  # the passes ask for the last two by name
+# A pass asks for the functions by their operations' names.
+__all__ = ["STAND_INS", "floor_div", "floor_mod", "shift_left", "shift_right"]
 
 # For the operations on `float32` that a target's profile may call `emulated`.
 STAND_INS: dict[str, Callable[..., Any]] = {

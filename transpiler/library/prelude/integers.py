@@ -1,10 +1,10 @@
-"""Division, powers and counting."""
+"""Division, shifts, powers and counting."""
 
 from typing import Any
 
 import numpy as np
 
-from polykern.transpiler.ir.operations import truncated_div, truncated_rem
+from polykern.transpiler.ir.operations import plain_shl, plain_shr, truncated_div, truncated_rem
 
 
 def floor_div(a: Any, b: Any) -> Any:
@@ -23,6 +23,18 @@ def ceil_div(a: Any, b: Any) -> Any:
     """a / b, rounded up."""
     quotient = truncated_div(a, b)
     return quotient + 1 if truncated_rem(a, b) != 0 and (a < 0) == (b < 0) else quotient
+
+
+def shift_left(a: Any, count: Any) -> Any:
+    """a << count, or 0 if that moves every bit out."""
+    return plain_shl(a, count) if 0 <= count < 8 * a.itemsize else 0
+
+
+def shift_right(a: Any, count: Any) -> Any:
+    """a >> count, or only the sign if that moves every bit out."""
+    if 0 <= count < 8 * a.itemsize:
+        return plain_shr(a, count)
+    return -1 if a < 0 else 0
 
 
 def pow_by_squaring(base: Any, exponent: Any) -> Any:
