@@ -31,6 +31,7 @@ class Features:
     half_arithmetic: bool = True  # if not, a `float16` is only stored
     wide_atomics: bool = True  # of 64 bits
     fences: bool = True  # that order memory across the whole device
+    diverging_subgroups: bool = True  # if not, they are emulated where they may go different ways
 
 
 def joins_arrays(target: str) -> bool:

@@ -13,6 +13,8 @@ from polykern._cli import options, output
 from polykern.runtime.kernel import Kernel
 from polykern.targets import extension
 from polykern.targets.directives import with_line_directives
+from polykern.targets.emitted import Adaptations
+from polykern.targets.gpu.workarounds import INTEL_FEATURES
 from polykern.transpiler.errors import Error
 
 
@@ -57,9 +59,11 @@ def export(
                 "hint: to export it, write it as a @pk.kernel; `polykern emit` shows its source"
             )
         emitted = chosen.emit(name, target)
+        intel_text = _intel_text(chosen, name, target, emitted.text)
         if line_directives:
             emitted = with_line_directives(emitted, name + extension(target))
-        kernels.append(_export.Exported(name, emitted, functools.partial(chosen.value, name)))
+        value_of = functools.partial(chosen.value, name)
+        kernels.append(_export.Exported(name, emitted, value_of, intel_text))
     files = list(_export.files(kernels, target))
     for other in sorted(folder.glob(f"*{_export.LAUNCHER}.*")):
         if other.name not in dict(files) and output.is_generated(other):
@@ -68,3 +72,11 @@ def export(
                 "hint: give each export its own folder, or export the kernels together"
             )
     (output.compare if check else output.write)(files, folder)
+
+
+def _intel_text(chosen: options.Selection, name: str, target: str, usual: str) -> str | None:
+    """None unless Intel's CPU runtime needs another text."""
+    if target not in ("sycl", "opencl"):
+        return None
+    text = chosen.emit(name, target, Adaptations(features=INTEL_FEATURES)).text
+    return None if text == usual else text

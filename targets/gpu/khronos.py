@@ -32,11 +32,11 @@ class KhronosWriter(GpuWriter, ABC):
         if not self.features.half_arithmetic:
             types = {t: name for t, name in self.language.types.items() if not t.is_half}
             self.language = replace(self.language, types=types, half_operators=frozenset())
-        self._masked = False
+        self._masked = self._flat = False
         self.uses_subgroups = False  # the device's own
         super().__init__(kernel, adaptations)
         tangled = self._masked or (self.has(ir.Barrier) and _has_divergent_loop(self.kernel))
-        self.plan = replace(self.plan, flat_group=self.uses_subgroups, tangled=tangled)
+        self.plan = replace(self.plan, flat_group=self._flat, tangled=tangled)
 
     @property
     def required_width(self) -> int | None:
@@ -49,6 +49,11 @@ class KhronosWriter(GpuWriter, ABC):
         if not self.features.subgroups:
             self._masked = needs_masks(kernel, width or USUAL_WIDTH)
             return emulate(kernel, width or USUAL_WIDTH)
+        self._flat = True
+        if not self.features.diverging_subgroups and needs_masks(kernel, width or USUAL_WIDTH):
+            # Flat all the same, so that one launcher serves both texts.
+            self.features, self._masked = replace(self.features, subgroups=False), True
+            return flatten(emulate(kernel, width or USUAL_WIDTH))
         self.uses_subgroups = True
         return flatten(_with_width(kernel, width) if width else kernel)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-from polykern.targets.emitted import LaunchPlan
+from polykern.targets.emitted import Features, LaunchPlan
 
 # Intel's runtime turns the tests of an id that open a kernel into the bounds of its loop over
 # work-items, and gets some wrong: under `if (n - i <= 4)`, no work-item runs. It leaves alone
@@ -19,6 +19,10 @@ INTEL_OPENING = " volatile int __polykern_opening = 0;"
 INTEL_ATTRIBUTE = "__attribute__((vec_type_hint(float4))) "
 VECTORISER_SETTING = "CL_CONFIG_USE_VECTORIZER"
 VECTORISER_ON = ("True", "true", "1")
+
+# Vectorised or not, it can hang or go wrong where a group's subgroups take different ways to a
+# shuffle. Such a kernel gets polykern's own subgroups.
+INTEL_FEATURES = Features(diverging_subgroups=False)
 
 # PoCL's usual way of cutting a kernel at its barriers can give wrong results, or hang.
 # From version 7, a loop with barriers and two exits makes it choose its other way, which is sound.

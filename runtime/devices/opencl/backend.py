@@ -30,8 +30,9 @@ class OpenclBackend:
         with reporting(self._cl):
             compiler, offered = OpenclCompiler(self._cl, device), features(device)
             compiler.check_processor()
-            if compiler.is_intel_cpu and intel_cpu.fixes_width():
-                offered = replace(offered, subgroups=False)
+            if compiler.is_intel_cpu:
+                subgroups = offered.subgroups and not intel_cpu.fixes_width()
+                offered = replace(offered, subgroups=subgroups, diverging_subgroups=False)
             return OpenclDriver(compiler, self._cl, offered)
 
     @functools.cached_property

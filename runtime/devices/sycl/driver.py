@@ -95,6 +95,7 @@ class SyclDriver:
             half_arithmetic=bool(device.has_float16),
             wide_atomics=bool(device.has_atomic64),
             fences=bool(device.has_fences),
+            diverging_subgroups=bool(device.is_gpu),
         )
 
     def load(self, binary: bytes, plan: LaunchPlan) -> SyclProgram:

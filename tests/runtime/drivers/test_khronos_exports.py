@@ -34,20 +34,32 @@ def probe(x: Ints, y: Floats, n: int):
 @pk.kernel(group_size=128)
 def totals(x: pk.Array1D[pk.uint32], out: pk.Array2D[pk.uint32]):
     subgroup_totals.__wrapped__(x, out)
+
+@pk.kernel(group_size=(2, 48))
+def apart(x: Ints, out: Ints):
+    i = pk.local_linear_id()
+    for k in range(x[4]):
+        if pk.subgroup_id() == k:
+            return
+        out[i] += pk.shuffle_xor(x[i], 1) ^ 1
 """
 SYCL_MAIN = """
 #include <sycl/queue.hpp>
 #include <sycl/usm.hpp>
+#include "out/apart.h"
 #include "out/probe.h"
 int main()
 {
     sycl::queue queue(sycl::cpu_selector_v);
+    int* ids = sycl::malloc_shared<int>(192, queue);
+    for (int i = 0; i < 192; ++i) ids[i] = i < 96 ? i : 0;
+    if (apart_launch(&queue, ids, 96, ids + 96, 96, 1, 1)) return 1;
     int* x = sycl::malloc_shared<int>(65, queue);
     float* y = sycl::malloc_shared<float>(64, queue);
     for (int i = 0; i < 64; ++i) x[i] = y[i] = x[64] = 0;
     const int status = probe_launch(&queue, x, 65, y, 64, 64, 64);
     queue.wait();
-    printf("%d %d %g", status, x[64], y[63]);
+    printf("%d %d %g %d", status, x[64], y[63], ids[191]);
 }
 """
 PROJECT = """
@@ -56,7 +68,7 @@ project(user CXX)
 add_subdirectory(out)
 add_executable(main main.cpp)
 target_compile_options(main PRIVATE -isystem {prefix}/include)
-target_link_libraries(main probe_kernel)
+target_link_libraries(main probe_kernel apart_kernel)
 """
 
 pytestmark = pytest.mark.needs("icpx")
@@ -69,9 +81,10 @@ def prefix(tmp_path, monkeypatch):
     return Path(TOOLCHAINS["icpx"]).resolve().parent.parent
 
 
-def export(kernel, target):
+def export(kernel, target, *more):
     Path(file := f"{kernel}_for_{target}.py").write_text(KERNELS)
-    result = CliRunner().invoke(main, ["export", file, "-k", kernel, "-t", target, "-o", "out"])
+    arguments = ["export", file, "-k", kernel, *more, "-t", target, "-o", "out"]
+    result = CliRunner().invoke(main, arguments)
     assert result.exit_code == 0, result.output
 
 
@@ -108,6 +121,13 @@ def test_opencl_on_intels_runtime(prefix):
 
 
 @pytest.mark.needs("opencl", "gcc")
+def test_diverging_subgroups_are_emulated_on_intels_runtime(prefix):
+    x, out = np.arange(96, dtype=np.int32), np.zeros(96, np.int32)
+    launch_on_opencl(prefix, "apart", "intel", x, out, 1, 1)
+    np.testing.assert_array_equal(out, x * (x // 32))
+
+
+@pytest.mark.needs("opencl", "gcc")
 def test_opencl_on_pocl(prefix, monkeypatch):
     """Emulated subgroups are an easy way to a kernel whose barriers it gets wrong."""
     x, (found, expected) = np.arange(256, dtype=np.uint32), np.zeros((2, 4, 256), np.uint32)
@@ -119,10 +139,10 @@ def test_opencl_on_pocl(prefix, monkeypatch):
 
 @pytest.mark.needs("cmake")
 def test_sycl(prefix):
-    export("probe", "sycl")
+    export("probe", "sycl", "-k", "apart")
     Path("main.cpp").write_text(SYCL_MAIN)
     Path("CMakeLists.txt").write_text(PROJECT.format(prefix=prefix))
     run(TOOLCHAINS["cmake"], "-B", "build", f"-DCMAKE_CXX_COMPILER={TOOLCHAINS['icpx']}")
     run(TOOLCHAINS["cmake"], "--build", "build")
     environment = os.environ | {"LD_LIBRARY_PATH": str(prefix / "lib")}
-    assert run("build/main", env=environment) == "0 64 1"
+    assert run("build/main", env=environment) == "0 64 1 190"

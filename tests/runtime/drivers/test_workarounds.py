@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ import polykern as pk
 from polykern.runtime.devices import backends
 from tests.runtime.drivers.handwritten import output_of
 from tests.runtime.drivers.posing import PLATFORMS, on, opencl_device, variant
+from tests.support.random_kernels.reference import assert_leaves
+from tests.support.random_kernels.styles import SUBGROUPS, cooperative
+from tests.support.random_kernels.writer import numbered
 
 ITEMS = 64
 
@@ -67,6 +71,21 @@ def test_it_is_off_though_pyopencl_started_first(device):
 def test_subgroups_work_where_the_user_has_turned_it_off(device):
     script = f"import {__name__} as w; print(w.is_vectorised({device!r}, True))"
     assert output_of(script, os.environ | {"CL_CONFIG_USE_VECTORIZER": "False"}) == "False"
+
+
+def run_diverging(device, numbers):
+    for number in numbers:
+        program = numbered(replace(SUBGROUPS, launches=cooperative((80,))), number)
+        arguments, memory = program.data()
+        program.kernel()(*arguments, **program.keywords(), device=device)
+        assert_leaves(program, memory, pk.device(device).subgroup_size)
+
+
+@on("sycl", "intel")
+def test_subgroups_may_go_different_ways(device):
+    """Intel's own subgroups hang on these kernels, so they run in another process."""
+    numbers = [23] if device == "sycl" else [21, 22, 23, 24]
+    assert output_of(f"import {__name__} as w; w.run_diverging({device!r}, {numbers})") == ""
 
 
 @on("sycl", "intel", "pocl")
