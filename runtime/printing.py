@@ -18,15 +18,17 @@ _STDOUT = 1
 def in_order() -> Iterator[None]:
     """For a launch that has printed by the end of the block."""
     stream = sys.stdout
-    if not stream or getattr(stream, "closed", False):
-        yield
-    elif _descriptor(stream) == _STDOUT:
-        stream.flush()
-        yield
-    else:  # a notebook's, or that of `redirect_stdout`
-        with COMPILING, _forwarded_to(stream):
+    try:
+        if not stream or getattr(stream, "closed", False):
             yield
-    _flush()
+        elif _descriptor(stream) == _STDOUT:
+            stream.flush()
+            yield
+        else:  # a notebook's, or that of `redirect_stdout`
+            with COMPILING, _forwarded_to(stream):
+                yield
+    finally:
+        _flush()
 
 
 @contextlib.contextmanager

@@ -57,9 +57,8 @@ def record(launch: Launch, table: Table) -> tuple[object, object, FastPath] | No
     call, program = launch.call, launch.program()
     counts = (len(recorder.steps), recorder.registers, len(recorder.elements), len(parameters))
     limits = (MAX_NARROW_SPAN, call.geometry.wide, MAX_ITEMS, launch.disjoint)
-    header = struct.pack(
-        "P9q3P", program.entry, *counts, program.cost, *limits, *map(id, _FOR_MAPS)
-    )
+    running = (program.cost, program.abandonable)
+    header = struct.pack("P10q3P", program.entry, *counts, *running, *limits, *map(id, _FOR_MAPS))
     objects: list[object] = [program]  # the code has their addresses, so the route keeps them alive
     code = header + b"".join(_packed(step, objects) for step in recorder.steps)
     key = program.launcher.key(KEY_ATTRIBUTES, call.args, dict(call.kwargs))

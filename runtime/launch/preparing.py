@@ -115,6 +115,8 @@ class Launch(NamedTuple):
         plan = self.compilation.plan
         if plan.checks:
             self.lookups[FAULT].fill(0)
+        for output in self.outputs:  # first, since Ctrl-C may leave them partly written
+            borrowing.note_write(output)
         if self.queuing is None:
             self.program().run(self.values, self.extent)
         else:
@@ -124,8 +126,6 @@ class Launch(NamedTuple):
         for name, copy in self.copies.items():
             if name in self.written:
                 np.copyto(self.arrays[name], copy)  # type: ignore[arg-type]
-        for output in self.outputs:
-            borrowing.note_write(output)
         if plan.checks:
             faults.raise_reported(self.lookups[FAULT], plan, self.call.function.__name__)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from polykern.runtime.compile.fingerprints import digest
 from polykern.runtime.compile.rejection import rejected
-from polykern.runtime.installation import compiler_environment
+from polykern.runtime.installation import compiler_environment, read_text
 from polykern.targets.cpu.flags import flags
 from polykern.targets.emitted import Emitted
 from polykern.transpiler.errors import DeviceError
@@ -65,7 +65,8 @@ class CCompiler:
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
         return [
-            self.build(s.text, [*flags(s.plan.fast_math, s.plan.fma), _DECLARED]) for s in sources
+            self.build(_guarded(s), [*flags(s.plan.fast_math, s.plan.fma), _DECLARED])
+            for s in sources
         ]
 
     def build(self, text: str, options: Sequence[str]) -> bytes:
@@ -132,6 +133,11 @@ class CCompiler:
                 raise self._broken(error) from None
             with process:
                 yield wait
+
+
+def _guarded(source: Emitted) -> str:
+    """With what lets Ctrl-C abandon it, unless it has native code, which may hold any lock."""
+    return source.text if source._natives else read_text(__name__, "guards.h") + source.text
 
 
 def _which(name: str) -> str | None:

@@ -11,6 +11,7 @@ import re
 import shlex
 import struct
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler import limits
 from polykern.transpiler.ir.types import Scalar
 
-_LAUNCHER_FILES = ("posix.h", "stable_abi.h", "affinity.h", "pool.h", "launcher.c")
+_LAUNCHER_FILES = ("posix.h", "stable_abi.h", "affinity.h", "pool.h", "interrupts.h", "launcher.c")
 _LAUNCHER_FLAGS = ("-O1",)  # -O2 takes half as long again to build, and launches no faster
 
 
@@ -39,13 +40,24 @@ class Launcher:
 
     def __init__(self, binary: bytes, threads: int, pins: bool) -> None:
         loaded = loading.load(binary)
-        self.run = loaded.polykern_run  # ctypes releases the GIL
-        self.run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_longlong] * 2
+        arguments = [ctypes.c_void_p] * 3 + [ctypes.c_longlong] * 2 + [ctypes.c_int]
+        self.run = ctypes.PYFUNCTYPE(ctypes.c_int, *arguments)(("polykern_launch", loaded))
+        self._guard = ctypes.cast(loaded.polykern_guard, ctypes.c_void_p).value
         prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
         self.follower = prototype(("polykern_follower", loaded))
         self.key = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 4)(("polykern_key", loaded))
-        loaded.polykern_reset(threads, pins)
-        os.register_at_fork(after_in_child=lambda: loaded.polykern_reset(threads, pins))
+        reset = loaded.polykern_reset
+        reset.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_void_p]
+        reset(threads, pins, threading.main_thread().ident)
+        os.register_at_fork(after_in_child=lambda: reset(threads, pins, threading.get_ident()))
+
+    def guard(self, kernel: ctypes.CDLL) -> bool:
+        """Connects a kernel's guards.h. False if it has none, and so must not be abandoned."""
+        try:
+            ctypes.c_void_p.in_dll(kernel, "__polykern_guard").value = self._guard
+        except ValueError:
+            return False
+        return True
 
 
 class CpuDriver(ImmediateStreams, HostDriver):
@@ -112,6 +124,7 @@ class CpuProgram:
     def __init__(self, launcher: Launcher, loaded: ctypes.CDLL, plan: LaunchPlan) -> None:
         loading.unload_with(self, loaded)
         self.launcher = launcher
+        self.abandonable = launcher.guard(loaded)
         self._plan = plan
         self.entry = ctypes.cast(loaded[plan.entry], ctypes.c_void_p).value or 0
         cost = 0 if plan.cost is None else max(plan.cost, 1) * math.prod(plan.group_size or ())
@@ -121,8 +134,8 @@ class CpuProgram:
         slots = b"".join(map(_slot, self._plan.parameters, values))
         axes = struct.pack(f"{len(extent)}q", *extent)
         with printing.in_order() if self._plan.prints else contextlib.nullcontext():
-            if self.launcher.run(self.entry, slots, axes, math.prod(extent), self._cost):
-                raise MemoryError
+            count = math.prod(extent)
+            self.launcher.run(self.entry, slots, axes, count, self._cost, self.abandonable)
 
     @property
     def cost(self) -> int:

@@ -3,8 +3,7 @@
 // launch/routes.py writes a route: steps that fetch each value, check that it is like the one that
 // Python saw, and fill in the entry's arguments. Any doubt declines the launch.
 
-#include "pool.h"
-#include "stable_abi.h"
+#include "interrupts.h"
 
 // routes.py explains the steps. It and host_routes.py mirror these enumerations and structures.
 enum {
@@ -32,7 +31,7 @@ typedef struct {
 typedef struct {
     Entry entry;
     long long steps, registers, arrays, slots;
-    long long cost, narrow_span, wide, max_items, disjoint;
+    long long cost, abandonable, narrow_span, wide, max_items, disjoint;
     PyObject *base, *array_type, *are_aliases;  // "base", `np.ndarray`, and from file_maps.py
     Step step[];
 } Route;
@@ -290,7 +289,19 @@ static int take(const Step* step, const Route* route, State* state)
     return 0;
 }
 
-enum { DECLINED, LAUNCHED, NO_MEMORY };
+enum { DECLINED, LAUNCHED, RAISED };
+
+static int launch(const Route* route, const State* state)
+{
+    if (!is_small(state->count, route->cost)) {
+        const int raised = polykern_launch(route->entry, state->slots, state->extent, state->count,
+                                           route->cost, route->abandonable);
+        return raised ? RAISED : LAUNCHED;
+    }
+    if (!route->entry(state->slots, state->extent, 0, state->count)) return LAUNCHED;
+    PyErr_NoMemory();
+    return RAISED;
+}
 
 static int follow(const Route* route, PyObject* args, PyObject* kwargs)
 {
@@ -307,10 +318,7 @@ static int follow(const Route* route, PyObject* args, PyObject* kwargs)
         (state.items > route->narrow_span) == route->wide &&
         disjoint(arrays, state.array_count) == route->disjoint &&
         !may_alias(arrays, state.array_count, route)) {
-        PyThreadState* thread = is_small(state.count, route->cost) ? 0 : PyEval_SaveThread();
-        const int failed = polykern_run(route->entry, slots, state.extent, state.count, route->cost);
-        if (thread) PyEval_RestoreThread(thread);
-        outcome = failed ? NO_MEMORY : LAUNCHED;
+        outcome = launch(route, &state);
     }
     while (state.array_count) PyBuffer_Release(&arrays[--state.array_count].view);
     while (state.register_count) Py_DecRef(registers[--state.register_count].object);
@@ -355,7 +363,7 @@ static PyObject* follow_any(PyObject* routes, PyObject* const* call)
     for (Py_ssize_t k = 0; routes && k < PyTuple_Size(routes); ++k) {
         const char* bytes = PyBytes_AsString(PyTuple_GetItem(PyTuple_GetItem(routes, k), 0));
         const int outcome = follow((const Route*)bytes, call[0], call[1]);
-        if (outcome != DECLINED) return outcome == LAUNCHED ? PyBool_FromLong(1) : PyErr_NoMemory();
+        if (outcome != DECLINED) return outcome == LAUNCHED ? PyBool_FromLong(1) : 0;
         if (PyErr_Occurred()) {
             if (!PyErr_ExceptionMatches(PyExc_Exception)) return 0;  // such as Ctrl-C
             PyErr_Clear();

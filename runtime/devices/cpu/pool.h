@@ -17,10 +17,12 @@ enum {
     FAN_OUT = 4,
 };
 
-typedef struct {
+typedef struct Job {
     Entry entry;
     const void* slots;
     const long long* extent;
+    int (*run)(const struct Job*, int thread, long long begin, long long end);  // calls `entry`
+    void (*while_waiting)(void);  // if any, for the caller to do when only others have work left
     long long chunk;
     int threads;
 } Job;
@@ -90,6 +92,11 @@ static void wake(Thread* thread)
     pthread_cond_signal(&thread->alarm);
 }
 
+static int run_plainly(const Job* job, int thread, long long begin, long long end)
+{
+    return job->entry(job->slots, job->extent, begin, end);
+}
+
 static void work(int thread)
 {
     const Job job = pool.job;
@@ -103,7 +110,7 @@ static void work(int thread)
         while (share->next < share->end &&
                (begin = atomic_fetch_add(&share->next, job.chunk)) < share->end) {
             const long long end = share->end - begin > job.chunk ? begin + job.chunk : share->end;
-            if (job.entry(job.slots, job.extent, begin, end)) pool.failed = 1;
+            if (job.run(&job, thread, begin, end)) pool.failed = 1;
         }
     }
 }
@@ -144,24 +151,33 @@ static void* serve(void* number)
     return 0;
 }
 
-// If the system refuses a thread, the others take its share.
-static void start_workers(int count)
+// False if the system refuses.
+static int start_thread(void* (*start)(void*), void* argument)
 {
     sigset_t blocked, before;
-    sigfillset(&blocked);  // signals are for Python's threads, except for our own faults
+    sigfillset(&blocked);  // signals are for Python's threads, except for our own faults and stops
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGURG);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    for (pthread_t id; pool.workers < count; ++pool.workers) {
-        const intptr_t thread = pool.workers + 1;
-        prepare(&pool.threads[thread]);
-        if (pthread_create(&id, &attributes, serve, (void*)thread)) break;
-    }
+    pthread_t id;
+    const int started = !pthread_create(&id, &attributes, start, argument);
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, 0);
+    return started;
+}
+
+// If the system refuses a thread, the others take its share.
+static void start_workers(int count)
+{
+    for (; pool.workers < count; ++pool.workers) {
+        const intptr_t thread = pool.workers + 1;
+        prepare(&pool.threads[thread]);
+        if (!start_thread(serve, (void*)thread)) break;
+    }
 }
 
 static int run_together(Job job, long long begin, long long end)
@@ -183,6 +199,7 @@ static int run_together(Job job, long long begin, long long end)
 
     for (long long deadline = 0; pool.inside;) {
         if (!spin(&deadline)) doze(&pool.threads[0], has_only, 0);
+        if (job.while_waiting) job.while_waiting();
     }
     if (pinned) set_cores(&callers);
     return atomic_exchange(&pool.failed, 0);
@@ -194,16 +211,15 @@ static int is_small(long long count, long long cost)
     return cost && (double)count * cost < 2 * OPERATIONS_PER_THREAD;
 }
 
-// Runs the whole range, and returns what the entry does: 0, or 1 if it lacked memory.
-int polykern_run(Entry entry, const void* slots, const long long* extent, long long count,
-                 long long cost)
+// Runs the whole range, and returns 0, or 1 if `job.run` did for any part of it.
+static int run_job(Job job, long long count, long long cost)
 {
-    Job job = {entry, slots, extent, 1, count < pool.limit ? (int)count : pool.limit};
+    job.threads = count < pool.limit ? (int)count : pool.limit;
     const double useful = cost ? (double)count * cost / OPERATIONS_PER_THREAD : job.threads;
     if (useful < job.threads) job.threads = (int)useful;
-    if (job.threads < 2) return entry(slots, extent, 0, count);
+    if (job.threads < 2) return job.run(&job, 0, 0, count);
 
-    job.chunk += count / (job.threads * CHUNKS_PER_THREAD);
+    job.chunk = 1 + count / (job.threads * CHUNKS_PER_THREAD);
     if (cost && job.chunk < OPERATIONS_PER_THREAD / 4 / cost) {
         job.chunk = OPERATIONS_PER_THREAD / 4 / cost;
     }
@@ -219,15 +235,13 @@ int polykern_run(Entry entry, const void* slots, const long long* extent, long l
             pool.taken = 0;
             return failed;
         }
-        if (entry(slots, extent, begin, count - begin > job.chunk ? begin + job.chunk : count)) {
-            return 1;
-        }
+        if (job.run(&job, 0, begin, count - begin > job.chunk ? begin + job.chunk : count)) return 1;
     }
     return 0;
 }
 
-// Makes a pool with no workers yet: at the start, and in a forked child, which has lost them.
-void polykern_reset(int threads, int pins)
+// Makes a pool with no workers yet.
+static void reset_pool(int threads, int pins)
 {
     for (int k = 0; k <= pool.workers; ++k) pool.threads[k].asleep = 0;
     prepare(&pool.threads[0]);

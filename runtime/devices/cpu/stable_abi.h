@@ -25,7 +25,7 @@ typedef struct {
 
 enum { METH_FASTCALL = 0x80, PyBUF_STRIDES = 0x18, Py_EQ = 2, Py_TPFLAGS_TUPLE_SUBCLASS = 1 << 26 };
 
-extern PyObject* PyExc_Exception;
+extern PyObject *PyExc_Exception, *PyExc_RuntimeError;
 extern PyObject _Py_NoneStruct;
 
 void Py_IncRef(PyObject*);
@@ -37,10 +37,12 @@ PyObject* PyCMethod_New(PyMethodDef*, PyObject* self, PyObject* module, PyObject
 PyObject* PyDict_GetItem(PyObject*, PyObject*);
 PyObject* PyDict_GetItemWithError(PyObject*, PyObject*);
 int PyDict_Next(PyObject*, Py_ssize_t* position, PyObject** key, PyObject** value);
+int PyErr_CheckSignals(void);
 void PyErr_Clear(void);
 int PyErr_ExceptionMatches(PyObject*);
 PyObject* PyErr_NoMemory(void);
 PyObject* PyErr_Occurred(void);
+void PyErr_SetString(PyObject* type, const char*);
 void PyEval_RestoreThread(PyThreadState*);
 PyThreadState* PyEval_SaveThread(void);
 double PyFloat_AsDouble(PyObject*);

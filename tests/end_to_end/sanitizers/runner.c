@@ -14,7 +14,6 @@ size_t fwrite(const void*, size_t, size_t, void*);
 int fseek(void*, long, int);
 int fclose(void*);
 void* malloc(size_t);
-void free(void*);
 void abort(void);
 int pthread_join(pthread_t, void**);
 
@@ -80,8 +79,8 @@ int main(int argc, char** argv)
     if (strcmp(argv[4], "parts") == 0) {
         run_parts();
     } else {
-        polykern_reset(THREADS, 0);
-        if (polykern_run(kernel, slots, extent, count, 0)) return 2;
+        reset_pool(THREADS, 0);
+        if (run_job((Job){kernel, slots, extent, run_plainly}, count, 0)) return 2;
     }
 
     fseek(job, 0, 0);
