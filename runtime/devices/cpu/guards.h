@@ -6,6 +6,7 @@
 static void __polykern_unguarded(int calling, void* allocated) {}
 void (*__polykern_guard)(int calling, void* allocated) = __polykern_unguarded;
 
+__attribute__((unused))
 static inline void __polykern_printf(const char* format, ...)
 {
     __builtin_va_list values;
@@ -16,6 +17,7 @@ static inline void __polykern_printf(const char* format, ...)
     __builtin_va_end(values);
 }
 
+__attribute__((unused))
 static inline void __polykern_snprintf(char* text, __SIZE_TYPE__ size, const char* format, ...)
 {
     __builtin_va_list values;
@@ -26,6 +28,7 @@ static inline void __polykern_snprintf(char* text, __SIZE_TYPE__ size, const cha
     __builtin_va_end(values);
 }
 
+__attribute__((unused))
 static inline double __polykern_strtod(const char* text, char** end)
 {
     extern double strtod(const char*, char**);
@@ -35,6 +38,7 @@ static inline double __polykern_strtod(const char* text, char** end)
     return value;
 }
 
+__attribute__((unused))
 static inline void* __polykern_malloc(__SIZE_TYPE__ size)
 {
     __polykern_guard(1, 0);
@@ -44,6 +48,7 @@ static inline void* __polykern_malloc(__SIZE_TYPE__ size)
 }
 
 // The last thing that an entry does, so there is nothing left to abandon.
+__attribute__((unused))
 static inline void __polykern_free(void* block)
 {
     __polykern_guard(1, 0);

@@ -29,7 +29,6 @@ static struct {
     pthread_t main;
     PyThreadState* python;  // the main thread's, while a launch is watched
     int has_watchdog;
-    long blocked;  // the signals that the main thread was blocking at the last tick
     atomic_llong launches;  // that have been watched
     atomic_int running;  // whether one is
     atomic_int may_signal;  // SIGURG is ours
@@ -96,14 +95,17 @@ void polykern_guard(int calling, void* allocated)
     else expose(runner);
 }
 
-// Another signal's C handler must be left to finish. It shows by blocking that signal.
+// Another signal's C handler must be left to finish. While it runs, that signal is blocked.
 static int may_be_in_another_handler(void)
 {
-    sigset_t blocked = {0};
+    sigset_t blocked;
+    struct sigaction action;
     pthread_sigmask(SIG_SETMASK, 0, &blocked);
-    const long before = watch.blocked;
-    watch.blocked = blocked.opaque[0];
-    return watch.blocked && watch.blocked != before;
+    for (int number = 1; number <= LAST_SIGNAL; ++number) {
+        if (sigismember(&blocked, number) != 1 || sigaction(number, 0, &action)) continue;
+        if ((uintptr_t)action.sa_handler > SIG_IGN) return 1;
+    }
+    return 0;
 }
 
 static void on_signal(int number)
@@ -222,7 +224,7 @@ int polykern_launch(Entry entry, const void* slots, const long long* extent, lon
         job.while_waiting = attend;
         begin_watch(python);
     }
-    const int failed = run_job(job, count, cost), stopped = watched && watch.stopping;
+    const int failed = run_job(&job, count, cost), stopped = watched && watch.stopping;
     if (watched) end_watch();
     PyEval_RestoreThread(python);
     if (failed && !stopped) PyErr_NoMemory();

@@ -211,31 +211,32 @@ static int is_small(long long count, long long cost)
     return cost && (double)count * cost < 2 * OPERATIONS_PER_THREAD;
 }
 
-// Runs the whole range, and returns 0, or 1 if `job.run` did for any part of it.
-static int run_job(Job job, long long count, long long cost)
+// Runs the whole range, and returns 0, or 1 if `job->run` did for any part of it.
+static int run_job(Job* job, long long count, long long cost)
 {
-    job.threads = count < pool.limit ? (int)count : pool.limit;
-    const double useful = cost ? (double)count * cost / OPERATIONS_PER_THREAD : job.threads;
-    if (useful < job.threads) job.threads = (int)useful;
-    if (job.threads < 2) return job.run(&job, 0, 0, count);
+    job->threads = count < pool.limit ? (int)count : pool.limit;
+    const double useful = cost ? (double)count * cost / OPERATIONS_PER_THREAD : job->threads;
+    if (useful < job->threads) job->threads = (int)useful;
+    if (job->threads < 2) return job->run(job, 0, 0, count);
 
-    job.chunk = 1 + count / (job.threads * CHUNKS_PER_THREAD);
-    if (cost && job.chunk < OPERATIONS_PER_THREAD / 4 / cost) {
-        job.chunk = OPERATIONS_PER_THREAD / 4 / cost;
+    job->chunk = 1 + count / (job->threads * CHUNKS_PER_THREAD);
+    if (cost && job->chunk < OPERATIONS_PER_THREAD / 4 / cost) {
+        job->chunk = OPERATIONS_PER_THREAD / 4 / cost;
     }
     // Neighbours that run together share vectors, and read memory in longer runs.
-    const long long batch = count / (job.threads * 2) < 32 ? count / (job.threads * 2) : 32;
-    if (job.chunk < batch) job.chunk = batch;
-    if (job.chunk > 32) job.chunk = (job.chunk + 63) / 64 * 64;  // whole vectors and cache lines
+    const long long batch = count / (job->threads * 2) < 32 ? count / (job->threads * 2) : 32;
+    if (job->chunk < batch) job->chunk = batch;
+    if (job->chunk > 32) job->chunk = (job->chunk + 63) / 64 * 64;  // whole vectors and cache lines
 
     // While another thread's launch has the pool, this one gets on alone.
-    for (long long begin = 0; begin < count; begin += job.chunk) {
+    for (long long begin = 0; begin < count; begin += job->chunk) {
         if (!atomic_exchange(&pool.taken, 1)) {
-            const int failed = run_together(job, begin, count);
+            const int failed = run_together(*job, begin, count);
             pool.taken = 0;
             return failed;
         }
-        if (job.run(&job, 0, begin, count - begin > job.chunk ? begin + job.chunk : count)) return 1;
+        const long long end = count - begin > job->chunk ? begin + job->chunk : count;
+        if (job->run(job, 0, begin, end)) return 1;
     }
     return 0;
 }

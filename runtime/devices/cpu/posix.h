@@ -6,11 +6,11 @@
 
 #ifdef __APPLE__
 enum { CLOCK_MONOTONIC = 6, SIG_SETMASK = 3, SIGBUS = 10, SIGSEGV = 11, SIGURG = 16 };
-enum { SA_RESTART = 0x2, SA_NODEFER = 0x10 };
+enum { SA_RESTART = 0x2, SA_NODEFER = 0x10, LAST_SIGNAL = 31 };
 struct sigaction { void (*sa_handler)(int); uint32_t sa_mask; int sa_flags; };
 #else
 enum { CLOCK_MONOTONIC = 1, SIG_SETMASK = 2, SIGBUS = 7, SIGSEGV = 11, SIGURG = 23 };
-enum { SA_RESTART = 0x10000000, SA_NODEFER = 0x40000000 };
+enum { SA_RESTART = 0x10000000, SA_NODEFER = 0x40000000, LAST_SIGNAL = 64 };
 struct sigaction { void (*sa_handler)(int); long sa_mask[16]; int sa_flags; void* sa_restorer; };
 #endif
 enum { SIG_DFL, SIG_IGN };
@@ -50,4 +50,5 @@ int sched_setaffinity(int thread, size_t, const Cores*);
 int sigaction(int signal, const struct sigaction*, struct sigaction* before);
 int sigdelset(sigset_t*, int);
 int sigfillset(sigset_t*);
+int sigismember(const sigset_t*, int);
 int strcmp(const char*, const char*);

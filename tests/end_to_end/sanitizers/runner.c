@@ -80,7 +80,7 @@ int main(int argc, char** argv)
         run_parts();
     } else {
         reset_pool(THREADS, 0);
-        if (run_job((Job){kernel, slots, extent, run_plainly}, count, 0)) return 2;
+        if (run_job(&(Job){kernel, slots, extent, run_plainly}, count, 0)) return 2;
     }
 
     fseek(job, 0, 0);
