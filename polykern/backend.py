@@ -12,8 +12,9 @@ from polykern.runtime.devices.contract import (
     Program,
     Properties,
 )
-from polykern.targets.contract import CONTRACT_VERSION, Dialect, Target
+from polykern.targets.contract import Dialect, Target
 from polykern.targets.emitted import Emitted, LaunchPlan, PlannedParameter
+from polykern.targets.registry import CONTRACT_VERSION
 from polykern.transpiler.errors import DeviceError, InternalError, UnsupportedError
 
 __all__ = [

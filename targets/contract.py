@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-CONTRACT_VERSION = 1  # of targets and devices alike
-
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:

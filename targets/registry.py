@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from polykern.targets.contract import CONTRACT_VERSION, Target
 from polykern.transpiler.errors import Error
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+    from polykern.targets.contract import Target
+
+CONTRACT_VERSION = 1  # of targets and devices alike
 TARGETS, DEVICES = "polykern.targets", "polykern.devices"
 
 
@@ -48,6 +50,8 @@ def check_version(version: object, subject: str, error: type[Error]) -> None:
 
 @functools.cache
 def load_target(name: str) -> Target:
+    from polykern.targets.contract import Target
+
     point = only(entry_points(TARGETS)[name], f"the target {name!r}", Error)
     subject = f"the target {name!r} of {package(point)}"
     try:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from polykern.targets.contract import CONTRACT_VERSION as CONTRACT_VERSION
 from polykern.targets.emitted import Emitted, Features, LaunchPlan
 from polykern.targets.gpu.launches import USUAL_GROUP, Preferences
+from polykern.targets.registry import CONTRACT_VERSION as CONTRACT_VERSION
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager

@@ -17,7 +17,6 @@ import tokenize
 import warnings
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -29,11 +28,11 @@ if TYPE_CHECKING:
     from polykern.transpiler.source import syntax
 
 
-@dataclass
 class _Known:
-    code: weakref.ref[CodeType]  # forgets this entry when the code goes
-    texts: tuple[str, ...]  # as it was imported, if that is known to differ, and as it was found
-    syntax: syntax.Function | None = None
+    def __init__(self, code: weakref.ref[CodeType], texts: tuple[str, ...]) -> None:
+        self.code = code  # forgets this entry when the code goes
+        self.texts = texts  # as it was imported, if that is known to differ, and as it was found
+        self.syntax: syntax.Function | None = None
 
 
 # By identity: code objects from different files, or with different annotations, can be equal.
