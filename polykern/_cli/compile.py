@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from polykern._cli import options
+from polykern._cli import common_options
 from polykern.targets import available
 from polykern.transpiler.errors import Error
 
@@ -22,8 +22,8 @@ def _parse_target(text: str) -> str:
 
 
 @click.command(short_help="Compile a kernel, and show its registers, spills and memory.")
-@options.file
-@options.kernel
+@common_options.file
+@common_options.kernel
 @click.option(
     "-t",
     "--target",
@@ -32,9 +32,9 @@ def _parse_target(text: str) -> str:
     required=True,
     help="cuda, hip, sycl, metal, opencl, cpu, or one that a package adds.",
 )
-@options.args
-@options.group_size
-@options.name
+@common_options.args
+@common_options.group_size
+@common_options.name
 @click.option(
     "--arch",
     metavar="NAME",
@@ -70,7 +70,7 @@ def compile(
         raise click.UsageError("--ptx is only for -t cuda")
     if output and output.exists() and output.samefile(file):
         raise click.UsageError(f"-o would replace {file}, which has the kernels")
-    chosen = options.Selection(file, kernel, args, group_size, renamed)
+    chosen = common_options.Selection(file, kernel, args, group_size, renamed)
     if output:
         chosen.require_one("-o saves one binary")
     for number, name in enumerate(chosen.kernels):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from polykern._cli import options, output
+from polykern._cli import common_options, output
 from polykern.targets import EXTENSIONS, available, extension
 from polykern.targets.directives import with_line_directives
 from polykern.transpiler.errors import Error, UnsupportedError
@@ -22,8 +22,8 @@ def _parse_target(text: str) -> str:
 
 
 @click.command(short_help="Show or save a kernel's source for a target.")
-@options.file
-@options.kernel
+@common_options.file
+@common_options.kernel
 @click.option(
     "-t",
     "--target",
@@ -35,10 +35,10 @@ def _parse_target(text: str) -> str:
     help=f"The language: {', '.join(_ALL)}, `all` for those, `python` for the normalised kernel, "
     "or one that a package adds. May be repeated.",
 )
-@options.args
-@options.group_size
-@options.name
-@options.line_directives
+@common_options.args
+@common_options.group_size
+@common_options.name
+@common_options.line_directives
 @output.folder(help="Write a file for each kernel and target into this folder.")
 @output.check
 def emit(
@@ -58,7 +58,7 @@ def emit(
     """
     if check and folder is None:
         raise click.UsageError("--check needs -o, the folder to compare with")
-    selected = options.Selection(file, kernel, args, group_size, renamed)
+    selected = common_options.Selection(file, kernel, args, group_size, renamed)
     targets = dict.fromkeys(t for choice in chosen for t in (_ALL if choice == "all" else [choice]))
     several = len(selected.kernels) * len(targets) > 1
     sources, refusals = [], []

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from polykern import _export
-from polykern._cli import options, output
+from polykern._cli import common_options, output
 from polykern.runtime.kernel import Kernel
 from polykern.targets import extension
 from polykern.targets.directives import with_line_directives
@@ -19,8 +19,8 @@ from polykern.transpiler.errors import Error
 
 
 @click.command(short_help="Save a kernel with a launcher in C, to build with no Python.")
-@options.file
-@options.kernel
+@common_options.file
+@common_options.kernel
 @click.option(
     "-t",
     "--target",
@@ -28,10 +28,10 @@ from polykern.transpiler.errors import Error
     required=True,
     help="The language.",
 )
-@options.args
-@options.group_size
-@options.name
-@options.line_directives
+@common_options.args
+@common_options.group_size
+@common_options.name
+@common_options.line_directives
 @output.folder(required=True, help="The folder for the files.")
 @output.check
 def export(
@@ -50,7 +50,7 @@ def export(
 
     FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
     """
-    chosen = options.Selection(file, kernel, args, group_size, renamed)
+    chosen = common_options.Selection(file, kernel, args, group_size, renamed)
     kernels = []
     for name, found in chosen.kernels.items():
         if not isinstance(found, Kernel):
@@ -74,7 +74,7 @@ def export(
     (output.compare if check else output.write)(files, folder)
 
 
-def _intel_text(chosen: options.Selection, name: str, target: str, usual: str) -> str | None:
+def _intel_text(chosen: common_options.Selection, name: str, target: str, usual: str) -> str | None:
     """None unless Intel's CPU runtime needs another text."""
     if target not in ("sycl", "opencl"):
         return None

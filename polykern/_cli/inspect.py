@@ -8,17 +8,17 @@ from pathlib import Path
 
 import click
 
-from polykern._cli import options, output
+from polykern._cli import common_options, output
 from polykern.runtime.tools import page
 from polykern.transpiler.errors import DeviceError, UnsupportedError
 
 
 @click.command(short_help="Write a page that shows a kernel beside every target.")
-@options.file
-@options.kernel
-@options.args
-@options.group_size
-@options.name
+@common_options.file
+@common_options.kernel
+@common_options.args
+@common_options.group_size
+@common_options.name
 @click.option(
     "-o",
     "--output",
@@ -41,14 +41,14 @@ def inspect(
 
     FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
     """
-    chosen = options.Selection(file, kernel, args, group_size, renamed)
+    chosen = common_options.Selection(file, kernel, args, group_size, renamed)
     chosen.require_one("a page shows one kernel")
     ((name, found),) = chosen.kernels.items()
     text = page.render(found.__wrapped__, list(_views(chosen, name)), name)
     output.write([(path.name, text)], path.parent)
 
 
-def _views(chosen: options.Selection, name: str) -> Iterator[page.View]:
+def _views(chosen: common_options.Selection, name: str) -> Iterator[page.View]:
     for target in page.TITLES:
         try:
             emitted = chosen.emit(name, target)

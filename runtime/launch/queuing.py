@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from polykern.runtime import printing
+from polykern.runtime import stdout_order
 from polykern.runtime.devices.contract import Address, Program, preferences
 from polykern.runtime.launch import staging
 from polykern.runtime.memory.storage import View
@@ -61,7 +61,7 @@ class Queuing(NamedTuple):
         if not launch.plan.prints:
             self._run(launch, queue)
             return
-        with printing.in_order():
+        with stdout_order.in_order():
             self._run(launch, queue)
             queue.synchronize()  # only then does a device hand its output over
 

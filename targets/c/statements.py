@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import assert_never, cast
 
 from polykern.targets import comments
-from polykern.targets.c import native, printing, wide
+from polykern.targets.c import native, printf, wide
 from polykern.targets.c.dialect import Code, Precedence
 from polykern.targets.c.expressions import INFIX, Printer, known_value
 from polykern.targets.c.halves import as_float
@@ -231,14 +231,14 @@ class Writer:
         raise InternalError("this target has no collectives of its own")
 
     def print(self, statement: ir.Print) -> str:
-        pieces = list(printing.words(statement.text[0]))
+        pieces = list(printf.words(statement.text[0]))
         for k, value in enumerate(statement.values):
             pieces.append(self._shown(value, point=k not in statement.complex_parts))
-            pieces += printing.words(statement.text[k + 1])
-        calls = printing.calls(pieces, self.dialect.printf_arguments)
+            pieces += printf.words(statement.text[k + 1])
+        calls = printf.calls(pieces, self.dialect.printf_arguments)
         return "\n".join(self.printf(format, arguments) for format, arguments in calls)
 
-    def _shown(self, value: ir.Expr, *, point: bool) -> printing.Piece:
+    def _shown(self, value: ir.Expr, *, point: bool) -> printf.Piece:
         type = value.type
         assert isinstance(type, Scalar)
         if type is Scalar.BOOL:
@@ -246,11 +246,11 @@ class Writer:
         code = self.printer.code(ir.Cast(value, Scalar.FLOAT32) if type.is_half else value)
         if type.is_float:
             return self.decimal(code.text, type, point=point)
-        return printing.conversion(type, self.dialect.long_suffix), [code.text]
+        return printf.conversion(type, self.dialect.long_suffix), [code.text]
 
-    def decimal(self, value: str, type: Scalar, *, point: bool) -> printing.Piece:
+    def decimal(self, value: str, type: Scalar, *, point: bool) -> printf.Piece:
         """The format and arguments that print a float; with `point`, a whole one ends in ".0"."""
-        digits = printing.DIGITS[type]
+        digits = printf.DIGITS[type]
         if not point:
             return f"%.{digits}g", [value]
         wide = type is Scalar.FLOAT64
@@ -266,7 +266,7 @@ class Writer:
         )
         return f"%.{digits}g%s", [value, f'{is_whole}({value}) ? ".0" : ""']
 
-    def truth(self, condition: Code) -> printing.Piece:
+    def truth(self, condition: Code) -> printf.Piece:
         """The format and arguments that print a bool as Python does."""
         return "%s", [f'{condition.within(Precedence.OR)} ? "True" : "False"']
 

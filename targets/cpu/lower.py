@@ -11,9 +11,9 @@ from functools import partial
 from typing import NamedTuple
 
 from polykern.targets.cpu.groups.atomics import relax_shared_atomics
-from polykern.targets.cpu.groups.barriers import split_at_barriers
 from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT
 from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids
+from polykern.targets.cpu.groups.regions import split_at_barriers
 from polykern.targets.cpu.groups.spin_locks import may_hold_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees

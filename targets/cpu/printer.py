@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from polykern.targets.c import printing
+from polykern.targets.c import printf
 from polykern.targets.c.dialect import Dialect, Form, Precedence
 from polykern.targets.c.expressions import INFIX, Code, Printer
 from polykern.targets.c.statements import Writer
@@ -187,7 +187,7 @@ class CpuWriter(Writer):
             signature = signature.replace("static inline", f"static {_ALWAYS_INLINE}", 1)
         return super().definition(function, signature, body)
 
-    def decimal(self, value: str, type: Scalar, *, point: bool) -> printing.Piece:
+    def decimal(self, value: str, type: Scalar, *, point: bool) -> printf.Piece:
         name = self.printer.require("float_text", "float_text")
         return "%s", [f"{name}((char[32]){{0}}, {value}, {_SIGNIFICANDS[type]}, {int(point)})"]
 

@@ -10,7 +10,7 @@ import pytest
 
 from polykern.backend import Target
 from polykern.runtime.devices.sim.arithmetic import MEANINGS
-from polykern.runtime.devices.sim.values import Fault
+from polykern.runtime.devices.sim.lanes import Fault
 from polykern.targets import registry
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.intervals import Interval

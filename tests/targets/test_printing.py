@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from polykern.targets.c import printing
+from polykern.targets.c import printf
 
 AWKWARD = '100% "sure" \\n, ??/ ??? größe\t7, a + b, // not /* a comment \0 at all, and long, too'
 
@@ -32,7 +32,7 @@ def test_text_and_every_kind_of_number(capfd):
 
 @pytest.mark.parametrize(("count", "sizes"), [(0, []), (32, [32]), (33, [32, 1])])
 def test_a_line_is_split_only_past_the_vendors_limit(count, sizes):
-    calls = list(printing.calls([("%d", ["x"])] * count, 32))
+    calls = list(printf.calls([("%d", ["x"])] * count, 32))
     assert calls == [(f'"{"%d" * size}"', ["x"] * size) for size in sizes]
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime import installation, printing, settings
+from polykern.runtime import installation, settings, stdout_order
 from polykern.runtime.compile import cache
 from polykern.runtime.compile.fingerprints import digest
 from polykern.runtime.devices.contract import Bytes, HostDriver, Properties
@@ -133,7 +133,7 @@ class CpuProgram:
     def run(self, values: Sequence[Any], extent: tuple[int, ...]) -> None:
         slots = b"".join(map(_slot, self._plan.parameters, values))
         axes = struct.pack(f"{len(extent)}q", *extent)
-        with printing.in_order() if self._plan.prints else contextlib.nullcontext():
+        with stdout_order.in_order() if self._plan.prints else contextlib.nullcontext():
             count = math.prod(extent)
             self.launcher.run(self.entry, slots, axes, count, self._cost, self.abandonable)
 

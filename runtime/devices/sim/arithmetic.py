@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime.devices.sim.values import Values, forbid
+from polykern.runtime.devices.sim.lanes import Values, forbid
 from polykern.transpiler.ir.types import Scalar
 
 _WIDEN = "cast an operand to np.int64, or to an unsigned type if it is meant to wrap"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polykern.runtime.devices.sim.values import Values, bits, starts
+from polykern.runtime.devices.sim.lanes import Values, bits, starts
 from polykern.transpiler.ir import nodes as ir
 
 _UPDATES: dict[str, np.ufunc] = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from polykern.runtime.devices.sim.items import Items
-from polykern.runtime.devices.sim.values import Lanes, Values, starts
+from polykern.runtime.devices.sim.lanes import Lanes, Values, starts
 from polykern.runtime.tools.profiling import Profile
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir.types import Space

@@ -12,7 +12,7 @@ import numpy as np
 
 from polykern.runtime.devices.sim.items import Items
 from polykern.runtime.devices.sim.knowledge import NOTHING, Fact, Knowledge
-from polykern.runtime.devices.sim.values import Lanes, Values, starts
+from polykern.runtime.devices.sim.lanes import Lanes, Values, starts
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 

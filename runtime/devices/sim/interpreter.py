@@ -13,8 +13,8 @@ import numpy as np
 from polykern.runtime import faults
 from polykern.runtime.devices.sim import arithmetic, subgroups
 from polykern.runtime.devices.sim.happens_before import Ordering
+from polykern.runtime.devices.sim.lanes import Among, Fault, Lanes, Values, dtype_of, forbid, union
 from polykern.runtime.devices.sim.memory import Array, Memory, Storage
-from polykern.runtime.devices.sim.values import Among, Fault, Lanes, Values, dtype_of, forbid, union
 from polykern.runtime.devices.sim.variables import Variables
 from polykern.runtime.memory.windows import Window
 from polykern.transpiler.errors import KernelError, Span

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from polykern.runtime import faults
-from polykern.runtime.devices.sim.values import Values
+from polykern.runtime.devices.sim.lanes import Values
 from polykern.runtime.sizes import round_up
 from polykern.transpiler.ir import nodes as ir
 

@@ -15,8 +15,7 @@ import numpy as np
 from polykern.runtime.devices.sim import atomics
 from polykern.runtime.devices.sim.counters import Counter
 from polykern.runtime.devices.sim.happens_before import Ordering
-from polykern.runtime.devices.sim.races import Race, Shadow, Use
-from polykern.runtime.devices.sim.values import (
+from polykern.runtime.devices.sim.lanes import (
     Among,
     Fault,
     Lanes,
@@ -27,6 +26,7 @@ from polykern.runtime.devices.sim.values import (
     forbid,
     leaves,
 )
+from polykern.runtime.devices.sim.races import Race, Shadow, Use
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Space, as_struct

@@ -10,7 +10,7 @@ import numpy as np
 
 from polykern.runtime.devices.sim.happens_before import Board, Ordering
 from polykern.runtime.devices.sim.knowledge import NOTHING
-from polykern.runtime.devices.sim.values import Lanes, Values
+from polykern.runtime.devices.sim.lanes import Lanes, Values
 
 Use = Literal["read", "write", "atomic read", "atomic write"]
 

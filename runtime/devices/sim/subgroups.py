@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from polykern.runtime.devices.sim.items import Items
-from polykern.runtime.devices.sim.values import Lanes, Values, bits, forbid, starts
+from polykern.runtime.devices.sim.lanes import Lanes, Values, bits, forbid, starts
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from polykern.runtime.devices.sim.values import Lanes, Values, dtype_of, forbid
+from polykern.runtime.devices.sim.lanes import Lanes, Values, dtype_of, forbid
 from polykern.transpiler.ir import nodes as ir
 
 

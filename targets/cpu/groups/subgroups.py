@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from polykern.targets.cpu.groups.barriers import split_at_barriers
 from polykern.targets.cpu.groups.ids import subgroup_part
+from polykern.targets.cpu.groups.regions import split_at_barriers
 from polykern.targets.cpu.profile import SUBGROUP
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.transpiler.errors import Span
