@@ -1,1 +1,4 @@
-"""What the five GPU targets share."""
+"""What the five GPU targets share.
+
+Start at `writer`, whose `GpuWriter` each of them extends.
+"""
