@@ -30,7 +30,7 @@ def test_loads_are_wide(name, target, arch, monkeypatch):
     call, passes = CALLS[name]
     x, compiled = pk.empty(1 << 20, device="sim:64" if arch == "gfx942" else "sim"), []
 
-    def compile_instead(kernel, args, kwargs):
+    def compile_instead(kernel, args, kwargs, warm):
         if any(isinstance(a, pk.Array) and a.size >= x.size // 8 for a in _leaves(args)):
             compiled.append(kernel.compile(target, *args, arch=arch, **kwargs))
 
