@@ -32,8 +32,9 @@ def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
         _lower_once(frame, parameters)
         if frame.variables.stale:
             continue
-        if frame.errors or frame.unassigned:
-            raise _first_error(frame)
+        frame.failure = jumps.certain_failure(frame.block)
+        if frame.errors or frame.unassigned or (frame.failure and frame.is_kernel):
+            raise frame.failure or _first_error(frame)
         frame.result = _result_kind(frame)
         if frame.is_fused:
             typing_rules.check_paths(frame)

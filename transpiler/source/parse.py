@@ -473,11 +473,21 @@ class _Statements(_Expressions):
             case cst.Return():
                 return syntax.Return(self.optional(node.value), span=span)
             case cst.Assert():
-                is_formatted = isinstance(node.msg, cst.FormattedString | cst.ConcatenatedString)
-                shown = node.msg if node.msg and is_formatted else node.test
-                message = self.plain_string(node.msg) or self.on_one_line(shown)
-                return syntax.Assert(self.expression(node.test), message, span=span)
+                message, formatted = self.message(node.msg)
+                message = message or self.on_one_line(node.test)
+                return syntax.Assert(self.expression(node.test), message, formatted, span=span)
+            case cst.Raise(exc=cst.Call(func=exception, args=[cst.Arg(value=first), *_])):
+                return syntax.Raise(self.on_one_line(exception), *self.message(first), span=span)
+            case cst.Raise(exc=raised):
+                return syntax.Raise(self.on_one_line(raised) if raised else "again", "", span=span)
         return syntax.Evaluate(self.refuse(node), span=span)
+
+    def message(self, node: cst.BaseExpression | None) -> tuple[str, syntax.Expr | None]:
+        """A plain string; or the source of an f-string, and that f-string."""
+        plain = self.plain_string(node)
+        if plain is None and isinstance(node, cst.FormattedString | cst.ConcatenatedString):
+            return self.on_one_line(node), self.expression(node)
+        return plain or "", None
 
     def on_one_line(self, node: cst.BaseExpression) -> str:
         code = self.excerpt.code(node)

@@ -52,7 +52,6 @@ REFUSALS = {
     ),
     "Try": ("kernels cannot catch exceptions", _FLAG),
     "TryStar": ("kernels cannot catch exceptions", _FLAG),
-    "Raise": ("kernels cannot raise exceptions", _FLAG),
     "With": ("kernels have no `with` statement", "put the `with` around the launch"),
     "Import": ("kernels cannot import", "move the import to the top of the file"),
     "ImportFrom": ("kernels cannot import", "move the import to the top of the file"),

@@ -254,6 +254,14 @@ class Return(Statement):
 class Assert(Statement):
     condition: Expr
     message: str  # its plain string, or the source of its f-string, or else of its condition
+    formatted: Expr | None = None  # its f-string
+
+
+@dataclass(frozen=True, eq=False)
+class Raise(Statement):
+    exception: str  # the source of its class
+    message: str  # its plain string, or the source of its f-string, or else empty
+    formatted: Expr | None = None  # its f-string
 
 
 Stmt = (
@@ -271,5 +279,6 @@ Stmt = (
     | Continue
     | Return
     | Assert
+    | Raise
 )
 Block = tuple[Stmt, ...]

@@ -270,7 +270,8 @@ def test_an_unchecked_assert_has_no_effect(tmp_path):
         @pk.kernel
         def kernel(out):
             assert out[0] > 0, "positive"
-            assert False
+            if out[0] == 0:
+                assert False
             out[0] = 1
         """,
     )

@@ -38,8 +38,9 @@ STATEMENTS = {
     "while x: break": "[While(x, [Break()])]",
     "for a in y:\n  continue\nreturn": "[For(a, y, [Continue()]), Return(None)]",
     "if x: pass\nelif y: return 1\nelse: ...": "[If(x, [Pass()], [If(y, [Return(1)], [Pass()])])]",
-    "assert x, 'so'\nassert x.a, y": "[Assert(x, 'so'), Assert(Attribute(x, 'a'), 'x.a')]",
-    "assert (x or\n  y)": "[Assert(Logical('or', x, y), 'x or y')]",
+    "assert x, 'so'\nassert y, x.a": "[Assert(x, 'so', None), Assert(y, 'y', None)]",
+    "assert (x or\n  y)": "[Assert(Logical('or', x, y), 'x or y', None)]",
+    "raise x('so')\nraise x.a": "[Raise('x', 'so', None), Raise('x.a', '', None)]",
     "def g() -> x:\n  'Doc.'": "[Assign([g], Function('g', [], x, 'Doc.', []))]",
 }
 # Source, what is underlined, and the message.
@@ -67,7 +68,6 @@ REFUSED = [
     ("z: 'a b' = 1", "'a b'", "quoted annotation"),
     ("try:  # risky\n  pass\nfinally: pass", "try:", "catch exceptions"),
     ("try:\n  pass\nexcept* x: pass", "try:", "catch exceptions"),
-    ("raise x", "raise x", "raise exceptions"),
     ("with x:\n  pass", "with x:", "no `with`"),
     ("import math", "import math", "cannot import"),
     ("from math import pi", "from math import pi", "cannot import"),

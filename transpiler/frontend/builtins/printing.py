@@ -61,6 +61,13 @@ def _print(
     return NONE
 
 
+def constant_text(frame: Frame, value: Value) -> str | None:
+    """What would be printed, if all of it is known when compiling."""
+    pieces = list(_pieces(frame, value, quoted=False))
+    known = [piece for piece in pieces if isinstance(piece, str)]
+    return "".join(known) if len(known) == len(pieces) else None
+
+
 def _string(frame: Frame, given: Value, name: str, default: str) -> list[_Piece]:
     if is_none(given):
         return [default]

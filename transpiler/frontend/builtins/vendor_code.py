@@ -77,9 +77,7 @@ def _statements(node: syntax.Function) -> list[syntax.Stmt]:
 
 
 def _is_stub(node: syntax.Function) -> bool:
-    return all(
-        isinstance(s, syntax.Pass) or re.match(r"raise\b", _source(s)) for s in _statements(node)
-    )
+    return all(isinstance(s, syntax.Pass | syntax.Raise) for s in _statements(node))
 
 
 def _does_nothing(bound: BoundCall) -> bool:

@@ -119,6 +119,8 @@ class Frame:
         self.result: Value | None = None  # the join of what the last pass returned
         self.result_annotation: object = None
         self.returns_private = False  # so its caller must own its private arrays
+        self.folds_arguments = False  # it is compiled for constants that could have been passed
+        self.failure: CompileError | None = None  # of an `assert` that every call fails
         self._buffers: dict[Hashable, ir.Var] = {}
         self.restart()
 
@@ -140,6 +142,7 @@ class Frame:
         self.unrolled = 0
         self.effects = 0
         self.multiplies_weakly = False  # in the index type, where constants would be exact
+        self.asserts = False  # on run-time values, which constant arguments might settle
         self.errors: list[CompileError] = []
         self.unassigned: list[tuple[str, CompileError]] = []
         self.failed_names: set[str] = set()  # those that a statement with an error assigns

@@ -19,7 +19,7 @@ import numpy as np
 
 from polykern.transpiler import language, limits
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.core import conversions, kinds, numbers, primitives
+from polykern.transpiler.frontend.core import conversions, jumps, kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Allocation, Frame, Program
 from polykern.transpiler.frontend.core.scope import close_over, passed_through
 from polykern.transpiler.frontend.core.values import (
@@ -128,12 +128,17 @@ def helper_for(frame: Frame, bound: BoundCall, name: str | None = None) -> Frame
     try:
         return _specialise(frame.program, node, home, name, given, declared)
     except CompileError as error:
-        traced = copy.copy(error)  # the original is kept for other callers
-        if home.reference is None:
-            traced.span = None
-        else:
-            traced.related = [*error.related, (f"in `{name}`, called here:", frame.call.span)]
-        raise traced from None
+        raise _traced(frame, error, home, name) from None
+
+
+def _traced(frame: Frame, error: CompileError, home: Home, name: str) -> CompileError:
+    """A helper's error, as this call shows it. The original is kept for other callers."""
+    traced = copy.copy(error)
+    if home.reference is None:
+        traced.span = None
+    else:
+        traced.related = [*error.related, (f"in `{name}`, called here:", frame.call.span)]
+    return traced
 
 
 def call_own(
@@ -262,6 +267,7 @@ def _specialise(
                 )
             helper = Frame(program, node, home, _distinct_name(program, name, parameters))
             helper.result_annotation = returns
+            helper.folds_arguments = signatures != tuple(map(kinds.signature, general.values()))
             program.calls.append(call)
             try:
                 helper.function = program.lower_body(helper, parameters)
@@ -281,6 +287,8 @@ def _specialise(
         outcome = lowered(exact)
     if isinstance(outcome, CompileError):
         raise outcome
+    if outcome.asserts and isinstance(settled := lowered(exact), Frame) and settled.failure:
+        return settled
     return outcome
 
 
@@ -322,6 +330,9 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
         arguments += parameter.arguments(frame.receive(need, parameter.kind), frame.widths)
 
     frame.multiplies_weakly |= helper.multiplies_weakly
+    frame.asserts |= helper.asserts
+    if helper.failure:
+        jumps.fail(frame, _traced(frame, helper.failure, helper.home, helper.name))
     function, kind = helper.function, helper.result
     assert kind is not None
     if any(isinstance(leaf, Memory) for leaf in leaves(kind)):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins import printing
 from polykern.transpiler.frontend.core import (
     assignments,
     conversions,
@@ -106,6 +107,9 @@ def _lower(frame: Frame, node: syntax.Stmt) -> None:
                 frame.reachable = False
         case syntax.Assert():
             _assert(frame, node)
+        case syntax.Raise():
+            frame.reachable = False
+            raise jumps.raised(node, _message(frame, node))
 
 
 def leave(frame: Frame, value: Value) -> None:
@@ -114,13 +118,9 @@ def leave(frame: Frame, value: Value) -> None:
     if frame.result_annotation is not None and not is_none(value):
         value = conversions.apply(frame, frame.result_annotation, value, "the result")
     value = kinds.decayed(scope.close_over(frame, value))
-    frame.returns.append((value, frame.span, _dead_end(frame)))
-
-
-def _dead_end(frame: Frame) -> jumps.DeadEnd:
     end = jumps.DeadEnd("", [], span=frame.span)
     frame.block.append(end)
-    return end
+    frame.returns.append((value, frame.span, end))
 
 
 def _assert(frame: Frame, node: syntax.Assert) -> None:
@@ -129,8 +129,22 @@ def _assert(frame: Frame, node: syntax.Assert) -> None:
     if frame.program.specialisation.checked:
         frame.block += checking
         frame.emit(ir.Assert, test.expr, node.message)
+    frame.asserts |= test.value is None
     if test.value is False:
-        _dead_end(frame)
+        hint = "its condition is false for the types and constants that the kernel is compiled for"
+        error = CompileError(f"this assert fails: {_message(frame, node)}", node.span, hint)
+        # A run-time condition may guard `assert False`, one copy of a loop, or one call.
+        if name_uses.free(node.condition) and not (frame.repetition or frame.folds_arguments):
+            raise error
+        jumps.fail(frame, error)
+
+
+def _message(frame: Frame, node: syntax.Assert | syntax.Raise) -> str:
+    """An f-string is filled in if it shows only constants."""
+    with frame.nested(), contextlib.suppress(CompileError):
+        if node.formatted:
+            return printing.constant_text(frame, evaluate(frame, node.formatted)) or node.message
+    return node.message
 
 
 def _if(frame: Frame, node: syntax.If) -> None:

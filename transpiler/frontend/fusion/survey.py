@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend.core import name_uses
+from polykern.transpiler.frontend.core.jumps import raised
 from polykern.transpiler.frontend.fusion.calls import CallReader
 from polykern.transpiler.frontend.fusion.expressions import not_elementwise
 from polykern.transpiler.frontend.fusion.host_numbers import formula_of
@@ -163,6 +164,8 @@ class Body(CallReader):
                 self._update(node)
             case syntax.Assert(condition):
                 self.condition(condition)
+            case syntax.Raise(message=message):
+                raise raised(node, message)
             case syntax.If():
                 return self._if(node)
             case syntax.While() | syntax.For():
