@@ -74,7 +74,7 @@ def type_of_v(tmp_path, body, other=Scalar.FLOAT32, **options):
         ("float(i64)", "float64"),
         ("float(i)", "float32"),
         ("math.floor(f32)", "int32"),
-        ("np.floor(i32)", "float32"),
+        ("np.floor(i32)", "int32"),
         ("u8 if b else 0", "uint8"),
         ("i8 or f32", "float32"),
         ("min(u8, 3)", "uint8"),

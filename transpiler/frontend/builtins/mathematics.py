@@ -7,6 +7,7 @@ import functools
 import math
 import operator
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -224,6 +225,15 @@ _define(1, _rounded_to_int, "trunc", math.trunc, int)
 numeric(bool, operator.truth)(lambda frame, x, /: truth(x))
 
 
+def _rounded_in_own_type(frame: Frame, name: str, x: Number) -> Number:
+    return float_operation(frame, name, x) if x.type.is_float else replace(x, flags=None)
+
+
+_define(1, _rounded_in_own_type, "floor", np.floor)
+_define(1, _rounded_in_own_type, "ceil", np.ceil)
+_define(1, _rounded_in_own_type, "trunc", np.trunc, np.fix)
+
+
 @lowers(float)
 def _float(frame: Frame, x: Value, /) -> Value:
     if isinstance(x, Static) and isinstance(x.value, str):
@@ -407,6 +417,5 @@ for _name, _row in OPERATIONS.items():
     for _function in (vars(_module).get(_name) for _module in (math, np, language)):
         if _row.kinds == "f" and _function and not rule_for(_function):
             _define(_row.arity, float_operation, _name, _function)
-_define(1, float_operation, "trunc", np.fix)
 _define(2, float_operation, "pow", np.float_power)
 _define(1, float_operation, "tgamma", math.gamma)
