@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
+from polykern import targets
 from polykern.runtime.launch.call import Call
 from polykern.runtime.launch.preparing import Arrays, Launch, prepare
 from polykern.runtime.launch.warm import WarmPath
@@ -69,7 +70,8 @@ class Kernel:
         """
         from polykern.runtime.tools import compiled
 
-        return compiled.of_kernel(self._translate(target, args, launch), target, arch)
+        translate = functools.partial(self._translate, target, args, launch)
+        return compiled.of_kernel(translate, target, arch)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self if instance is None else _Method(self, instance)
@@ -88,7 +90,7 @@ class Kernel:
         return notebook.html(self.__wrapped__, lambda target: self._translate(target, (), {}))
 
     def _translate(
-        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
+        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any], doubles: bool = True
     ) -> ir.Kernel:
         parameters, given = self._bind(args, launch, partial=True)
         keyword = launch.get
@@ -96,7 +98,12 @@ class Kernel:
             keyword("ndrange"), keyword("groups"), keyword("group_size")
         )
         return inspection.translate(
-            self.__wrapped__, self._options, parameters, given, geometry, target
+            self.__wrapped__,
+            self._options,
+            parameters,
+            given,
+            geometry,
+            targets.profile(target, doubles),
         )
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any], warm: WarmPath) -> None:
@@ -159,9 +166,9 @@ class _Method(Kernel):
         self._unbound(self._instance, *args, **kwargs)
 
     def _translate(
-        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
+        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any], doubles: bool = True
     ) -> ir.Kernel:
-        return self._unbound._translate(target, (self._instance, *args), launch)
+        return self._unbound._translate(target, (self._instance, *args), launch, doubles)
 
     def _prepare(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Arrays | None = None

@@ -55,7 +55,10 @@ def extension(target: str) -> str:
     return found.extension if found else EXTENSIONS[target]
 
 
-def profile(target: str) -> Profile:
+def profile(target: str, doubles: bool = True) -> Profile:
+    """Without `doubles`, for one of the target's devices that has no `float64`."""
+    if not doubles:
+        return profile(target)._replace(has_float64=False)
     if target == _SIM.name:
         return _SIM
     if found := added(target):

@@ -75,6 +75,7 @@ def profile(name: str, target: contract.Target) -> Profile:
         name,
         emulated=frozenset(dialect.emulated),
         atomic_bits=0 if "atomic" not in macros else 64 if "atomic64" in macros else 32,
+        has_float64="float64" not in dialect.lacks,
         braced_returns=dialect.braced_returns,
     )
 

@@ -1,7 +1,8 @@
 """What a target has. Each target fills in a `Profile`, and the transpiler knows it by that alone.
 
 A profile holds what changes the IR that the front end builds, and is true of every device that
-takes the target's text. What only changes the spelling is in the target's dialect.
+takes the target's text, except that a launch clears `has_float64` for a device that has none.
+What only changes the spelling is in the target's dialect.
 """
 
 from __future__ import annotations
@@ -22,5 +23,6 @@ class Profile(NamedTuple):
     # The operations that its library lacks for `float32`, for which the prelude's stand in.
     emulated: frozenset[str] = frozenset()
     atomic_bits: int = 64  # of the widest numbers on which it has every atomic; 0 for none
+    has_float64: bool = True
     braced_returns: bool = True  # `return {a, b};` makes a struct, so native code can give a tuple
     interpreted: bool = False  # it runs the front end's IR, so no pass may hide the user's faults

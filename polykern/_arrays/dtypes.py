@@ -58,8 +58,12 @@ def accumulator(dtype: DType) -> DType:
     return np.dtype(np.float32) if Scalar.of(dtype) in (Scalar.FLOAT16, Scalar.BFLOAT16) else dtype
 
 
+def has_float64(device: Device) -> bool:
+    return "float64" in device._context.properties.dtypes
+
+
 def widest_float(device: Device) -> DType:
-    return np.dtype(np.float64 if "float64" in device._context.properties.dtypes else np.float32)
+    return np.dtype(np.float64 if has_float64(device) else np.float32)
 
 
 def is_real(dtype: DType) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from polykern import targets
 from polykern._arrays.callables import blame, first_line
 from polykern.runtime.compile import variants
 from polykern.runtime.compile.aspects import size_class
@@ -17,7 +18,6 @@ from polykern.runtime.compile.manifest import Lookups, Manifest, manifest_of
 from polykern.runtime.launch.arguments import Arguments
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.signature import Parameter
-from polykern.targets.cpu.profile import PROFILE
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.ir.types import Data, Scalar, Struct
@@ -36,13 +36,14 @@ _BUILT_IN = (np.ufunc, types.BuiltinFunctionType, type(np.where))
 _known = variants.Variants[_Answer](limit=4096)
 
 
-def result_dtype(f: Any, *operands: Any) -> np.dtype[Any]:
+def result_dtype(f: Any, *operands: Any, has_doubles: bool = True) -> np.dtype[Any]:
     """The dtype of `f(*operands)` in a kernel; structured, as `pk.typeof` has it, for a tuple.
 
     An array or a dtype stands for one of its elements. A number, a struct or a tuple stands for
     itself, so Python's numbers are weak. A function is known by its code and by what it captures.
+    Whether the device `has_doubles` counts where a 64-bit integer becomes a float.
     """
-    return infer(f, operands)[0]
+    return infer(f, operands, has_doubles)[0]
 
 
 def captured_arrays(f: Any, *operands: Any) -> Sequence[Any]:
@@ -50,9 +51,12 @@ def captured_arrays(f: Any, *operands: Any) -> Sequence[Any]:
     return () if type(f) in _BUILT_IN else infer(f, operands)[1]
 
 
-def infer(f: Any, operands: Sequence[Any]) -> tuple[np.dtype[Any], Sequence[Any]]:
+def infer(
+    f: Any, operands: Sequence[Any], has_doubles: bool = True
+) -> tuple[np.dtype[Any], Sequence[Any]]:
     """Both of the above."""
-    key = (f if type(f) in _BUILT_IN else fingerprint(f, hidden=True), *map(_key, operands))
+    function = f if type(f) in _BUILT_IN else fingerprint(f, hidden=True)
+    key = (function, has_doubles, *map(_key, operands))
     for answer in _known.by_key.get(key, ()):
         if not answer.manifest:
             return answer.dtype, ()
@@ -61,7 +65,7 @@ def infer(f: Any, operands: Sequence[Any]) -> tuple[np.dtype[Any], Sequence[Any]
             return answer.dtype, [values[place] for place in answer.arrays]
     with COMPILING:
         lookups = Lookups(None, {"f": f, "operands": _examples(operands)})
-        manifest, found = _find(lookups, operands)
+        manifest, found = _find(lookups, operands, has_doubles)
         captured = (entry.reference for entry in manifest if entry.reference.steps)
         arrays = [reference for reference in captured if isinstance(lookups[reference], ARRAYS)]
         _known.add(key, answer := _Answer(manifest, found, arrays))
@@ -86,13 +90,13 @@ def _examples(operands: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(np.empty(0, x) if isinstance(x, np.dtype) else x for x in dtypes)
 
 
-def _find(lookups: Lookups, operands: Sequence[Any]) -> tuple[Manifest, Data]:
+def _find(lookups: Lookups, operands: Sequence[Any], has_doubles: bool) -> tuple[Manifest, Data]:
     """From the disk, where a run that compiles nothing must find it, or else by translating."""
     f = lookups[Reference("f")]
-    key = digest(own_digest(), "result type", fingerprint(f), *map(_key, operands))
+    key = digest(own_digest(), "result type", fingerprint(f), has_doubles, *map(_key, operands))
     if stored := variants.read(key, lookups):
         return stored.manifest, _from_names(stored.content, lookups)
-    manifest, found = _translate(f, lookups[Reference("operands")])
+    manifest, found = _translate(f, lookups[Reference("operands")], has_doubles)
     places = [Reference("operands", (Step("item", k),)) for k in range(len(operands))]
     places += [entry.reference for entry in manifest]
     if described := _names(found, {structs.carried_by(lookups[r]): r for r in places}):
@@ -120,15 +124,16 @@ def _from_names(names: Any, lookups: Lookups) -> Data:
     return structs.of_tuple([_from_names(item, lookups) for item in names])
 
 
-def _translate(f: Any, operands: tuple[Any, ...]) -> tuple[Manifest, Data]:
+def _translate(f: Any, operands: tuple[Any, ...], has_doubles: bool) -> tuple[Manifest, Data]:
     from polykern.transpiler.result_types import result_type
 
     given = {"f": f, "operands": operands}
     arguments = Arguments(tuple(map(Parameter, given)), given)
     function, items = arguments.types
     index = Scalar.INT64 if arguments.wide else Scalar.INT32
+    profile = targets.profile("cpu", has_doubles)
     try:
-        found, captures = result_type(function, items, index, PROFILE)
+        found, captures = result_type(function, items, index, profile)
     except CompileError as error:
         blame(error, f)
         error.span = error.span or first_line(f)

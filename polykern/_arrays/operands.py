@@ -18,7 +18,7 @@ from polykern._arrays.conversion import (
     host_value,
     to_host,
 )
-from polykern._arrays.dtypes import DType, widest_float
+from polykern._arrays.dtypes import DType, has_float64
 from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.shapes import Local, is_contiguous, may_overlap, same_elements
@@ -33,6 +33,7 @@ from polykern.runtime.memory.windows import Axes
 from polykern.transpiler import structs
 from polykern.transpiler.errors import LaunchError
 
+_WIDE = ("int64", "uint64", "float64", "complex128")  # beside which a list's floats are doubles
 _ARRAY_TYPES = (np.ndarray, View)
 
 
@@ -189,8 +190,8 @@ class Call:
     def _placed(self, found: list[Any], precise: bool) -> list[Any]:
         if _Listed in map(type, found):
             dtypes = [x.dtype for x in (*found, self._target) if isinstance(x, _ARRAY_TYPES)]
-            wide = precise or any(dtype.char in "dD" for dtype in dtypes)
-            wide = wide and widest_float(self.device) == np.float64
+            wide = precise or any(dtype.name in _WIDE for dtype in dtypes)
+            wide = wide and has_float64(self.device)
             found = [from_python(x.value, None, wide) if type(x) is _Listed else x for x in found]
         return [self._local(x) if isinstance(x, _ARRAY_TYPES) else x for x in found]
 

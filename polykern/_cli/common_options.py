@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -105,7 +106,7 @@ class Selection:
 
         if self._renamed:
             self.emit(name, target)  # which refuses a name that is taken
-        return compiled.of_kernel(self._translate(name, target), target, arch)
+        return compiled.of_kernel(functools.partial(self._translate, name, target), target, arch)
 
     def value(self, name: str, reference: Reference) -> Any:
         """What the named kernel is emitted for: a value, or a type that stands for one."""
@@ -115,11 +116,13 @@ class Selection:
         values = inspection.completed(kernel.__wrapped__, parameters, given)
         return reference.resolve(kernel.__wrapped__, values)
 
-    def _translate(self, name: str, target: str) -> ir.Kernel:
+    def _translate(self, name: str, target: str, doubles: bool = True) -> ir.Kernel:
         from polykern.targets.names import legal
 
         try:
-            kernel = self.kernels[name]._translate(target, tuple(self._positional), self._keywords)
+            kernel = self.kernels[name]._translate(
+                target, tuple(self._positional), self._keywords, doubles
+            )
         except (LaunchError, ArrayTypeError) as error:
             raise Error(f"{error}\nhint: {self._hint(name)}") from None
         symbol = self._symbols[name]

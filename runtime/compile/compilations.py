@@ -179,7 +179,8 @@ def _transpile(request: Request, device: Device) -> tuple[Manifest, ir.Kernel | 
     from polykern.transpiler.pipeline import room_to_recurse, transpile
 
     lookups = request.lookups
-    profile = targets.profile(device._context.driver.target)
+    doubles = "float64" in device._context.properties.dtypes
+    profile = targets.profile(device._context.driver.target, doubles)
     try:
         kernel, captures = transpile(lookups.function, request.specialisation, profile)
     except SharedSizeError as error:

@@ -56,15 +56,21 @@ class Compiled:
             yield label, "not reported" if value is None else form.format(value)
 
 
-def of_kernel(kernel: ir.Kernel, target: str, arch: str | None) -> Compiled:
+def of_kernel(translate: Callable[[bool], ir.Kernel], target: str, arch: str | None) -> Compiled:
+    """`translate` is told whether the device that is compiled for may have `float64`."""
     if not isinstance(arch, str | None):
         raise Error(f"`arch` must be a name such as 'sm_90' or 'gfx942', not {arch!r}")
     adaptations = Adaptations()
     if target in _INTEL and arch is not None:
         with COMPILING:
+            kernel = translate(_vendor("intel").has_float64(arch))
             adaptations = _vendor("intel").adaptations(kernel, arch)
     elif target == "opencl":  # its compiler is a device's own, and takes only what that device has
-        adaptations = Adaptations(features=features(devices.device(target)._context.driver))
+        driver = devices.device(target)._context.driver
+        kernel = translate("float64" in driver.properties.dtypes)
+        adaptations = Adaptations(features=features(driver))
+    else:
+        kernel = translate(True)
     return compile(inspection.emit(kernel, target, adaptations), target, arch)
 
 

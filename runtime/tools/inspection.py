@@ -28,6 +28,7 @@ from polykern.transpiler.specialisation import Reference, StructArgument
 if TYPE_CHECKING:
     from polykern.runtime.launch.geometry import Geometry
     from polykern.transpiler.ir import nodes as ir
+    from polykern.transpiler.profile import Profile
 
 _MAX_READINGS = 64
 _USUAL = Adaptations()
@@ -47,16 +48,15 @@ def translate(
     parameters: tuple[Parameter, ...],
     given: Mapping[str, Any],
     geometry: Geometry,
-    target: str,
+    profile: Profile,
 ) -> ir.Kernel:
-    targets.added(target)  # so that a wrong name is the first error
     values = completed(function, parameters, given)
     errors = []
     with COMPILING:
         for stand_ins in itertools.islice(_readings(parameters, values), _MAX_READINGS):
             try:
                 arguments = Arguments(parameters, values, stand_ins)
-                return _transpile(function, options, arguments, geometry, target)
+                return _transpile(function, options, arguments, geometry, profile)
             except CompileError as error:
                 errors.append(error)
     raise errors[0]
@@ -114,12 +114,11 @@ def _transpile(
     options: Options,
     arguments: Arguments,
     geometry: Geometry,
-    target: str,
+    profile: Profile,
 ) -> ir.Kernel:
     from polykern.transpiler.pipeline import transpile
 
     specialisation = options.specialise(arguments, geometry, settings.check())
-    profile = targets.profile(target)
     kernel = transpile(function, specialisation, profile).kernel
     arrays: dict[Reference, overlaps.Array] = {}
     written = []

@@ -9,4 +9,5 @@ PROFILE = Profile(
     subgroup_widths=ANY_SUBGROUP_WIDTH,
     emulated=frozenset({*MISSING, "nextafter"}),  # which came only with Metal 3.1
     atomic_bits=32,
+    has_float64=False,
 )

@@ -132,7 +132,8 @@ def _with_fewest_constants(
     programs: list[Program] = []
 
     def attempt(pinned: Callable[[Reference], bool]) -> Lowered:
-        widths = Widths(specialisation.index_type, _default_float(specialisation))
+        widest_float = Scalar.FLOAT64 if profile.has_float64 else Scalar.FLOAT32
+        widths = Widths(specialisation.index_type, _default_float(specialisation), widest_float)
         while True:
             found = captures.Captures(widths, pinned)
             programs.append(Program(specialisation, profile, rank, widths, found, lower_body))
@@ -163,12 +164,12 @@ def _with_fewest_constants(
 
 def _widened(program: Program) -> Widths:
     """The widths, given the captured values that lowering has found."""
-    index, default_float = program.widths
+    index, default_float, widest_float = program.widths
     if program.captures.needs_wide_index:
         index = Scalar.INT64
     if program.captures.has_float64_array and not program.specialisation.default_float:
         default_float = Scalar.FLOAT64
-    return Widths(index, default_float)
+    return Widths(index, default_float, widest_float)
 
 
 def _default_float(specialisation: Specialisation) -> Scalar:
@@ -265,7 +266,7 @@ def _kind(
                 return captures.scalar_kind(argument, program.widths)
             case StructArgument(struct):
                 if structs.is_struct(struct.origin) and struct == structs.of_class(struct.origin):
-                    struct = structs.of_class(struct.origin, *program.widths)
+                    struct = structs.of_class(struct.origin, *program.widths.defaults)
                 return struct_values.load(ir.Var("placeholder", with_class(struct, reference)))
             case TupleArgument(items, origin):
                 steps = (reference.then(Step("item", k)) for k in range(len(items)))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polykern._arrays.algorithms.sort_methods import index_dtype, sort_rows
-from polykern._arrays.dtypes import is_real
+from polykern._arrays.dtypes import has_float64, is_real
 from polykern._arrays.elementwise import launching
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.inference import captured_arrays, result_dtype
@@ -197,6 +197,6 @@ def _keyed_call(x: Any, key: Any, device: Any, out: Any) -> Call:
 
 def _keys(call: Call, key: Key, x: Local) -> Local:
     """Computed once: a key may be costly, and two kernels could round it differently."""
-    keys = call.empty(x.shape, result_dtype(key, x))
+    keys = call.empty(x.shape, result_dtype(key, x, has_doubles=has_float64(call.device)))
     launching.run(key, [x], keys, call.device)
     return keys

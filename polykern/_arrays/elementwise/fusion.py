@@ -9,7 +9,7 @@ import math
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -110,10 +110,11 @@ class Fused(FusedFunction):
         """Runs a target's compiler on `source`, as a kernel's `compile` does."""
         from polykern.runtime.tools import compiled
 
-        return compiled.of_kernel(self._translate(target, args, kwargs), target, arch)
+        translate = functools.partial(self._translate, target, args, kwargs)
+        return compiled.of_kernel(translate, target, arch)
 
     def _translate(
-        self, target: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+        self, target: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], doubles: bool = True
     ) -> ir.Kernel:
         errors = []
         for as_numbers in (True, False):  # `pk.float32` may also be the dtype itself
@@ -122,8 +123,8 @@ class Fused(FusedFunction):
                 {name: _example(value, as_numbers) for name, value in kwargs.items()},
             )
             try:
-                source = _Run(self.__wrapped__, arguments, None, None, runs=False).source(target)
-                return cast(notebook.Source, source)._kernel
+                run = _Run(self.__wrapped__, arguments, None, None, runs=False)
+                return run.translate(target, doubles)
             except CompileError as error:
                 errors.append(error)
         raise errors[0]
@@ -224,16 +225,16 @@ class _Run:
                 results[k] = result
         return self._given(tuple(results)) if out is None else self._stored(results)
 
-    def source(self, target: str) -> str:
+    def translate(self, target: str, doubles: bool) -> ir.Kernel:
         for k in self._known.derived:
             slot = self._plan.slots[k]
             if isinstance(slot, Reduction):
                 recipe, axis, _ = self._options(slot)
-                return running.source(target, recipe, *self._stage(k), axis)
+                return running.translate(target, recipe, *self._stage(k), axis, doubles)
             assert isinstance(slot, Measure)
             self.operands[k] = self._measured(slot)
         stage, operands = self._stage(self._groups()[0])
-        return mapping.source(target, stage, *operands)
+        return mapping.translate(target, stage, *operands, doubles=doubles)
 
     def name_of(self, slot: int) -> str:
         return self._plan.slots[slot].name

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from polykern import targets
 from polykern._arrays.allocation import allocate
 from polykern._arrays.callables import blame, check_function
-from polykern._arrays.dtypes import is_tuple
+from polykern._arrays.dtypes import has_float64, is_tuple
 from polykern._arrays.elementwise.launching import dedicated, run
 from polykern._arrays.elementwise.visiting import passes
 from polykern._arrays.errors import ArrayError, ArrayTypeError, named
@@ -28,6 +29,9 @@ from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.windows import Axes, slowest_first
 from polykern.transpiler.errors import CompileError, FitError
 from polykern.transpiler.specialisation import ARRAYS
+
+if TYPE_CHECKING:
+    from polykern.transpiler.ir import nodes as ir
 
 
 def foreach(
@@ -64,11 +68,9 @@ def apply(f: Any, values: Sequence[Any], device: Any = None, out: Any = None) ->
     if isinstance(out, tuple):
         return _apply_to_several(f, values, device, out)
     call = Call(*values, device=device, out=out, scalars=True)
+    dtype, _ = _placed_and_inferred(f, call)
     operands = call.operands
-    (dtype, captured), shape = infer(f, operands), _shape_of(operands)
-    if captured:
-        call.reads(captured)
-        operands = call.operands
+    shape = _shape_of(operands)
     if out is None:
         result = _new_results(dtype, shape, operands, call.device)
     else:
@@ -80,20 +82,28 @@ def apply(f: Any, values: Sequence[Any], device: Any = None, out: Any = None) ->
     return call.give(result)
 
 
-def source(target: str, f: Any, *values: Any) -> str:
+def _placed_and_inferred(f: Any, call: Call) -> tuple[np.dtype[Any], Sequence[Any]]:
+    """The arrays that `f` captures may move the call to a device that has other types."""
+    device = call.device
+    dtype, captured = infer(f, call.operands, has_float64(device))
+    if captured:
+        call.reads(captured)
+    return (dtype, captured) if call.device is device else _placed_and_inferred(f, call)
+
+
+def translate(target: str, f: Any, *values: Any, doubles: bool = True) -> ir.Kernel:
     """The kernel that `apply` launches on a device of this target."""
     operands = [v if is_scalar(v) else stand_in(v) for v in values]
-    dtype, shape = result_dtype(f, *operands), _shape_of(operands)
-    result = _new_results(dtype, shape, operands, CPU)
+    dtype = result_dtype(f, *operands, has_doubles=targets.profile(target, doubles).has_float64)
+    result = _new_results(dtype, _shape_of(operands), operands, CPU)
     kernel, arguments, geometry = next(passes(f, operands, result, CPU if target == "cpu" else SIM))
-    return kernel.source(target, *arguments, **geometry)
+    return kernel._translate(target, tuple(arguments), geometry, doubles)
 
 
 def _apply_to_several(f: Any, values: Sequence[Any], device: Any, outs: tuple[Any, ...]) -> Any:
     """Each result has a call of its own, which checks its `out` and fills it."""
     call = Call(*values, device=home_of(outs) if device is None else device, scalars=True)
-    dtype, captured = infer(f, call.operands)
-    call.reads(captured)
+    dtype, captured = _placed_and_inferred(f, call)
     dtypes = [dtype[name] for name in dtype.names or ()] if is_tuple(dtype) else [dtype]
     if len(dtypes) != len(outs):
         raise ArrayError(f"`out` has {len(outs)} arrays, but there are {len(dtypes)} results")

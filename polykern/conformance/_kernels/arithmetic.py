@@ -75,7 +75,7 @@ def splitmix(seed, bits, uniforms):
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB
     z ^= z >> 31
     bits[i] = z
-    uniforms[i] = (z >> 40) * 2.0**-24  # the top 24 bits fill a float32 exactly
+    uniforms[i] = pk.float32(z >> 40) * 2.0**-24  # the top 24 bits fill a float32 exactly
 
 
 @cases.of(splitmix)

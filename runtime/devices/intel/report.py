@@ -38,6 +38,10 @@ class Usage(NamedTuple):
     local_bytes: int
 
 
+def has_float64(arch: str) -> bool:
+    return _extensions(Ocloc(arch).program, arch)[0]
+
+
 def adaptations(kernel: ir.Kernel, arch: str) -> Adaptations:
     """As a launch on that GPU would have them. Refuses a kernel that needs what it lacks."""
     has_doubles, has_halves, has_wide_atomics = _extensions(Ocloc(arch).program, arch)

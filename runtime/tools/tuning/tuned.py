@@ -79,10 +79,10 @@ class TunedKernel(Kernel):
         return "\n\n".join(itertools.starmap(_table, self._measured.items()))
 
     def _translate(
-        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any]
+        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any], doubles: bool = True
     ) -> ir.Kernel:
         """The text depends on no timing: it has the first of each value that is not given."""
-        return super()._translate(target, args, self._first(args, launch))
+        return super()._translate(target, args, self._first(args, launch), doubles)
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False

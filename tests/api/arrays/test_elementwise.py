@@ -17,6 +17,7 @@ from polykern._arrays import inference
 from polykern._arrays.elementwise import functions, mapping, visiting
 from polykern.runtime.compile import compilations
 from polykern.runtime.compile.variants import Variants
+from polykern.runtime.tools import inspection
 from polykern.transpiler.ir.types import Scalar
 from tests.api.arrays.conftest import examples
 
@@ -102,7 +103,9 @@ def test_every_dtype(dtype):
     [
         ("i1", 1, "i1"),
         ("f2", 0.5, "f2"),
-        ("i8", 0.5, "f4"),
+        ("i4", 0.5, "f4"),
+        ("i8", 0.5, "f8"),
+        ("u8", [0.1, 1, 2], "f8"),
         ("i8", np.float16(1), "f2"),
         ("f4", np.float64(1), "f8"),
         ("f4", 1j, "c8"),
@@ -346,7 +349,7 @@ def test_contiguous_arrays_take_128_bit_accesses(dtype):
 
 def test_contiguous_arrays_are_one_flat_loop_on_the_cpu():
     x = np.ones((3, 4, 5), np.float32)
-    source = mapping.source("cpu", operator.mul, x, 2.0)
+    source = inspection.emit(mapping.translate("cpu", operator.mul, x, 2.0), "cpu").text
     assert "#pragma omp simd" in source and "out: float32[:]," in source
 
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import polykern as pk
 from polykern._arrays.algorithms.reduction import rules, running, scheduling
 from polykern.runtime.compile import compilations
+from polykern.runtime.tools.compiled import of_kernel
 from tests.api.arrays.conftest import every_width, examples
 
 NAMES = ("sum", "prod", "min", "max", "mean", "argmin", "argmax", "any", "all", "count_nonzero")
@@ -454,11 +455,9 @@ def test_every_shape_fills_a_gpu(shape, axis, ordered):
 
 
 @pytest.mark.needs("nvrtc", "nvdisasm")
-def test_a_contiguous_sum_loads_128_bits_at_a_time(monkeypatch):
-    monkeypatch.setattr(
-        pk.Kernel, "source", functools.partialmethod(pk.Kernel.compile, arch="sm_90")
-    )
-    compiled = running.source("cuda", rules.named("sum"), None, [np.empty(1 << 24, np.float32)])
+def test_a_contiguous_sum_loads_128_bits_at_a_time():
+    kernel = running.translate("cuda", rules.named("sum"), None, [np.empty(1 << 24, np.float32)])
+    compiled = of_kernel(lambda _: kernel, "cuda", "sm_90")
     assert compiled.assembly.count("LDG.E.128") >= 4
     assert compiled.spill_bytes == 0
 

@@ -1,10 +1,13 @@
 """Integers keep their digits where they meet floats and rounding."""
 
+import math
+
 import numpy as np
 import pytest
 
 import polykern as pk
-from tests.api.contract.support import on_both, put, same_as_python
+from tests.api.contract.support import floats, kernel_of, on_both, put, same_as_python
+from tests.runtime.devices import variants
 
 STAMPS = np.array([1700000001, 1700000003, 1700000002])
 
@@ -29,3 +32,56 @@ def test_rounding_an_array_of_integers_keeps_it(dtype):
     a = pk.asarray(x)
     for result in (*fused(a), np.floor(a), pk.ceil(a), pk.trunc(a), np.round(a)):
         np.testing.assert_array_equal(np.asarray(result), x, strict=True)
+
+
+@on_both
+def test_a_64_bit_integer_meets_python_floats_in_float64(device):
+    def stamps(t, rate, out):
+        least, most = math.inf, -math.inf
+        for k in range(len(t)):
+            least, most = min(least, t[k]), max(t[k], most)
+        put(out[0], least, most, t[0] == 1700000000.0, t[0] * 1.0, t[0] * rate)
+        put(out[1], t[1] / 1, np.fabs(t[0]), np.sqrt(t[0] * t[0]), (t[0] + 1j).real, t[0] // 1.0)
+
+    for dtype in (np.int64, np.uint64):
+        same_as_python(stamps, STAMPS.astype(dtype), 0.7, np.zeros((2, 5), int), device=device)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_what_is_only_held_in_64_bits_brings_no_double(index_type):
+    body = """
+        i = pk.global_id()
+        total, hinted = 0, 0
+        hinted: int = words[i] > 0
+        for k in range(words[0]):
+            total += small[k]
+            x[k] += k * 0.5 + np.sqrt(i) + len(x) / 3 + n * 0.1
+        x[0] = (i + ints[i]) * 0.5 + total / 2 + hinted / 3 + sum((small[0], small[1])) * 0.5
+        x[1] = int(x[i]) * 0.5 + int(words[i]) / 7 + 1 / math.factorial(n) + round(ints[i]) / 2
+        x[2] = float(i + ints[i]) + np.sqrt(int(x[0]) + i)
+    """
+    kernel = pk.kernel(kernel_of(body, "x, small, ints, words, n"), index_type=index_type)
+    arrays = [np.zeros(4, dtype) for dtype in (np.float32, np.uint8, np.int32, np.uint32)]
+    assert "double" not in kernel.source("cuda", *arrays, 3)
+
+
+def test_a_target_without_float64_uses_float32():
+    kernel = kernel_of("x[0] = t[0] * 0.5 + t[1] / 3 + np.sqrt(t[2]) + float(t[0])", "x, t")
+    assert "double" in kernel.source("cuda", floats(1), STAMPS)
+    assert "double" not in kernel.source("metal", floats(1), STAMPS)
+    halved = pk.fuse(lambda t: t / 2)
+    assert "double" in halved.source("cuda", STAMPS)
+    assert "double" not in halved.source("metal", STAMPS)
+
+
+@pytest.mark.parametrize("real", [np.float64, np.float32])
+def test_arrays_of_64_bit_integers_give_the_devices_widest_float(real, monkeypatch):
+    names = ["bool", "uint8", "int32", "uint32", "int64", "uint64", "float32", real.__name__]
+    variants.install(monkeypatch, dtypes=frozenset(names))
+    t = pk.asarray(STAMPS, device="gpu")
+    halves = STAMPS.astype(real) / 2
+    captured = pk.map(lambda k: t[k] / 2, np.arange(3))
+    for result in (t / 2, t * 0.5, t * [0.5], pk.fuse(lambda t: t / 2)(t), captured):
+        np.testing.assert_array_equal(np.asarray(result), halves, strict=True)
+    greatest = pk.fuse(lambda t: (t / 2).max())(t)
+    assert (greatest, greatest.dtype) == (halves.max(), real)

@@ -141,12 +141,13 @@ def test_the_index_type_widens_only_when_it_must(type_of):
 
 
 @cases(
-    float32=["f32 * 0.1", "f32 * r", "f32 + n", "i8 * 0.5", "u64 * r", "b * 0.5"],
+    float32=["f32 * 0.1", "f32 * r", "f32 + n", "i8 * 0.5", "u32 * r", "b * 0.5"],
+    float64=["u64 * r", "i64 * 0.5", "i64 / i64", "math.sin(i64)"],
     float16=["f16 * 0.1", "f16 * (r + n)"],
     uint8=["u8 + 1", "u8 * n", "u8 + True", "u8 + (n + 2) * 3"],
     int32=["b + 1", "b * n"],
-    complex64=["f32 * 1j", "i64 * 1j", "c64 * 0.1"],
-    complex128=["f64 * 1j"],
+    complex64=["f32 * 1j", "i32 * 1j", "c64 * 0.1"],
+    complex128=["f64 * 1j", "i64 * 1j"],
 )
 def test_a_weak_value_takes_the_other_type_unless_its_kind_is_higher(type_of, code, expected):
     assert type_of(code) == expected
@@ -240,7 +241,7 @@ def test_typed_operands_of_one_kind_promote_as_in_numpy(capfd):
 
 @cases(
     float16=["i64 * f16"],
-    float32=["i64 + f32", "i64 / i64", "u8 / u8", "np.sqrt(i8)", "math.sin(i64)", "float(i32)"],
+    float32=["i64 + f32", "i32 / i32", "u8 / u8", "np.sqrt(i8)", "math.sin(i32)", "float(i32)"],
     uint32=["i + u32", "(i * 2 + pk.global_size() - n) * u32"],
     uint64=["i + u64"],
     int8=["i8 << i64", "b + i8", "i8 ** i8"],

@@ -75,6 +75,16 @@ def test_a_fused_function():
     assert energy.compile("opencl", float, Vector, arch="dg2").simd_width == 16
 
 
+def test_a_64_bit_integer_is_divided_in_float32_where_there_are_no_doubles():
+    @pk.kernel
+    def halve(t, x):
+        x[pk.global_id()] = t[pk.global_id()] / 2
+
+    t = np.zeros(3, np.int64)
+    assert halve.compile("opencl", t, Vector, arch="dg2").binary
+    assert pk.fuse(lambda t: t / 2).compile("opencl", t, arch="dg2").binary
+
+
 def test_doubles_are_refused_at_their_line():
     @pk.kernel
     def halve(x):

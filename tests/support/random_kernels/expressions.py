@@ -229,6 +229,9 @@ class Expressions:
     def _quotient(self, scope, family, depth):
         a, b = self.operands(scope, self.pick("float", "float", "int"), depth, nonzero=True)
         a, b, kind = self.common(self.rules.quotient, self.typed(a), b)
+        if a.kind.family != "float" != b.kind.family and kind.name != self.rules.default_float:
+            kind = Kind(self.rules.default_float)  # since a device may have no float64
+            a = self.cast(a, kind)
         return Expr(f"({self.meet(a, kind).text} / {self.meet(b, kind).text})", kind)
 
     def _joined(self, form: str, scope, family, depth) -> Expr:

@@ -69,7 +69,11 @@ class Rules(NamedTuple):
         kind = self.arithmetic(a, b)
         if kind.family != "int":
             return kind
-        return self.weak("float") if kind.weak else Kind(self.default_float)
+        return self.weak("float") if kind.weak else Kind(self.float_for(a, b))
+
+    def float_for(self, *integers: Kind) -> str:
+        wide = any(kind.bits == 64 and kind.strength == "typed" for kind in integers)
+        return "float64" if wide else self.default_float
 
     def join(self, a: Kind, b: Kind) -> Kind:
         """Of the bitwise operators, `min`, `max`, and values that meet in one place."""
@@ -81,7 +85,8 @@ class Rules(NamedTuple):
         if low.rank == high.rank and (low.weak or high.weak):
             return high if low.weak else low
         if high.weak:
-            return Kind(_complex(low.name) if low.family == "float" else high.name)
+            real = low.name if low.family == "float" else self.float_for(low)
+            return Kind(real if high.family == "float" else _complex(real))
         if low.family == "int":
             return _integers(low, high) if high.family == "int" else high
         names = {low.name, high.name}

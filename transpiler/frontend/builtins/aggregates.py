@@ -90,7 +90,7 @@ def _accumulated(
     operands += _numbers_in(frame, iterable, user) or [frame.weak(int(symbol == "*"))]
     total = numbers.counted(operands[0], frame.widths)
     if total.type.is_integer and total.type.bits < 32:
-        total = numbers.convert(total, frame.widths.index_type)
+        total = numbers.held_in(total, frame.widths.index_type)
     return frame.chain(total, (functools.partial(binary, frame, symbol, b=b) for b in operands[1:]))
 
 
@@ -120,7 +120,7 @@ def _sumprod(frame: Frame, p: Value, q: Value, /) -> Value:
     def product(a: Number, b: Number) -> Number:
         common = arithmetic.common_type(frame, a, b)
         if common.type.is_integer and common.type.bits < 32:
-            a = numbers.convert(a, frame.widths.index_type)
+            a = numbers.held_in(a, frame.widths.index_type)
         return binary(frame, "*", a, b)
 
     products = tuple(product(a, b) for a, b in _pairs_in(frame, p, q, "sumprod()"))

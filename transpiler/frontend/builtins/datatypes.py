@@ -17,7 +17,9 @@ def static(type: Data) -> Static:
 
 def as_data_type(frame: Frame, value: Value, user: str) -> Data:
     """What a dtype, a scalar type or a struct's class stands for."""
-    struct = structs.of_type(value.value, *frame.widths) if isinstance(value, Static) else None
+    struct = (
+        structs.of_type(value.value, *frame.widths.defaults) if isinstance(value, Static) else None
+    )
     return struct or conversions.as_scalar_type(frame, value, user)
 
 

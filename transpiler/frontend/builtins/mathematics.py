@@ -173,7 +173,7 @@ def _counting(frame: Frame, function: Any, n: Number, k: Number) -> Value:
         numbers.runtime(numbers.as_integer(x, f"{function.__name__}()").spell(Scalar.INT64))
         for x in (n, k)
     ]
-    return prelude_calls.call(frame, function, wide, wide[0])
+    return prelude_calls.call(frame, function, wide, numbers.held_in(wide[0], Scalar.INT64))
 
 
 _define(2, _counting, integers.comb, math.comb)

@@ -79,12 +79,13 @@ def to_int(frame: Frame, number: Number) -> Number:
     """Python's `int()`, in a type that narrows nothing."""
     if number.weak and isinstance(number.value, float) and math.isfinite(number.value):
         return frame.weak(int(number.value))
-    if number.type is Scalar.BOOL or (number.type.is_integer and number.strength != Strength.TYPED):
+    if number.type is Scalar.BOOL or (number.type.is_integer and not number.typed):
         return replace(numbers.counted(number, frame.widths), flags=None)
     if number.type is Scalar.UINT64:
         return number
     wide = number.type.bits == 64 or number.type is Scalar.UINT32
-    whole = numbers.convert(number, Scalar.INT64 if wide else frame.widths.index_type)
+    scalar = Scalar.INT64 if wide else frame.widths.index_type
+    whole = (numbers.convert if number.has_64_bits else numbers.held_in)(number, scalar)
     if whole.value is not None or not number.type.is_float:
         return whole
 
@@ -102,8 +103,8 @@ def to_float(frame: Frame, number: Number) -> Number:
         return number
     if number.weak and number.value is not None:
         return frame.weak(numbers.converted(number.value, Scalar.FLOAT64, wrap=False))
-    if number.strength is Strength.TYPED and number.type.bits == 64:
-        return numbers.convert(number, Scalar.FLOAT64)
+    if number.has_64_bits:
+        return numbers.convert(number, numbers.floating(frame.widths, number).type)
     weakly = numbers.counted(number, frame.widths).weak
     return numbers.convert(
         number, frame.widths.default_float, Strength.WEAK if weakly else Strength.TYPED
@@ -222,14 +223,14 @@ def pinned(frame: Frame, pin: Pin, value: Value, name: str) -> Value:
     held = numbers.weak_type(pin(), frame.widths)
     if pin is int and (number.type.bits >= held.bits or number.weak):
         return number
-    return numbers.convert(value, held)
+    return numbers.held_in(value, held)
 
 
 def _would_round(frame: Frame, number: Number) -> bool:
     """Whether the default float lacks some values of a typed number."""
     own, held = number.type.real, frame.widths.default_float
     lacks = own.bits >= held.bits if own.is_integer else own.bits > held.bits
-    return lacks and number.strength is Strength.TYPED
+    return lacks and number.typed
 
 
 def called_as(call: syntax.Node) -> str:

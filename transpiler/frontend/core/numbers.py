@@ -4,7 +4,7 @@ Python's own numbers are *weak*, as they are in NumPy 2: `x * 0.1` has the type 
 `float16` or `float64`. So a weak number is not given a type when it is made. It keeps its exact
 value, or a way to build its expression, and is spelled in the type of the operand that it meets.
 That rounds `0.1` only once, and keeps doubles out of a `float32` kernel. A weak number that meets
-no typed one is held in the specialisation's `Widths`. `values.Strength` has the three degrees.
+no typed one is held in the specialisation's `Widths`. `values.Strength` has the degrees.
 """
 
 from __future__ import annotations
@@ -195,6 +195,15 @@ def convert(number: Number, to: Scalar, strength: Strength = Strength.TYPED) -> 
     return constant(value, to, strength, lambda t: expr if t is to else None, named=number.named)
 
 
+def holding_strength(scalar: Scalar) -> Strength:
+    """That of a number whose type is the compiler's choice, which must not bring in `float64`."""
+    return Strength.WIDENED if scalar.is_integer and scalar.bits == 64 else Strength.TYPED
+
+
+def held_in(number: Number, scalar: Scalar) -> Number:
+    return convert(number, scalar, holding_strength(scalar))
+
+
 def parts(number: Number) -> tuple[Number, Number]:
     """The real and imaginary parts of any number."""
     scalar, strength = number.type.real, number.strength
@@ -304,7 +313,7 @@ def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
         return held, Strength.WEAK
     if a.weak:
         if a.type.is_float and not b.type.is_float:
-            return widths.default_float, Strength.TYPED
+            return _float_for(widths, b), Strength.TYPED
         return b.type, b.strength
     if a.type.is_float != b.type.is_float:
         return a.type if a.type.is_float else b.type, Strength.TYPED
@@ -320,15 +329,22 @@ def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
             f"no integer type holds both {a.type} and {b.type}",
             hint="cast one of them: np.uint64(...) or np.int64(...)",
         )
+    if b.typed and common.bits == 64 and 64 in (a.type.bits, b.type.bits):
+        return common, Strength.TYPED if a.has_64_bits or b.has_64_bits else Strength.WIDENED
     return common, b.strength
 
 
+def _float_for(widths: Widths, *numbers: Number) -> Scalar:
+    """The type in which integers meet weak floats."""
+    return widths.widest_float if any(n.has_64_bits for n in numbers) else widths.default_float
+
+
 def floating(widths: Widths, *numbers: Number) -> Number:
-    """Like `promote`, for an operation that gives the default float for integers."""
+    """Like `promote`, for an operation that gives a float for integers."""
     if any(number.type.is_complex for number in numbers):
         return promote(widths, *numbers)
     floats = [number for number in numbers if number.type.is_float and not number.weak]
     if floats:
         return promote(widths, *floats)
     weakly = all(counted(number, widths).weak for number in numbers)
-    return placeholder(widths.default_float, Strength.WEAK if weakly else Strength.TYPED)
+    return placeholder(_float_for(widths, *numbers), Strength.WEAK if weakly else Strength.TYPED)

@@ -32,11 +32,18 @@ class Widths(NamedTuple):
 
     index_type: Scalar
     default_float: Scalar
+    widest_float: Scalar  # the device's, in which a 64-bit integer meets a weak float
+
+    @property
+    def defaults(self) -> tuple[Scalar, Scalar]:
+        """What `int` and `float` stand for."""
+        return self.index_type, self.default_float
 
 
 class Strength(Enum):
     WEAK = "weak"  # takes the type of the operand that it meets
     INDEX = "index"  # an id, shape or counter: yields to uint32 and uint64
+    WIDENED = "widened"  # typed, but it has 64 bits only to hold an index or a Python int
     TYPED = "typed"
 
 
@@ -60,6 +67,15 @@ class Number:
     @property
     def weak(self) -> bool:
         return self.strength is Strength.WEAK
+
+    @property
+    def typed(self) -> bool:
+        return self.strength in (Strength.WIDENED, Strength.TYPED)
+
+    @property
+    def has_64_bits(self) -> bool:
+        """By its own type, and not by how it happens to be held."""
+        return self.strength is Strength.TYPED and self.type.bits == 64
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,6 @@ from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.values import (
     Leaf,
     Number,
-    Strength,
     Value,
     Widths,
     leaves,
@@ -79,7 +78,7 @@ def _is_weak(leaf: Leaf) -> bool:
 def _started_as(scalar: Scalar, leaf: Leaf) -> Leaf:
     held = "biuf" if scalar.is_float else "biu"
     starts = isinstance(leaf, Number) and leaf.weak and leaf.type.kind in held
-    return numbers.placeholder(scalar, Strength.TYPED) if starts else leaf
+    return numbers.placeholder(scalar, numbers.holding_strength(scalar)) if starts else leaf
 
 
 def _is_small(leaf: Leaf) -> bool:

@@ -57,7 +57,11 @@ def adapted(function: Any, rule: Rule) -> Rule:
         if frame.call.span not in frame.program.fused:
             result = rule(frame, *given, **keywords)
             is_python = gives_python_numbers(function)
-            return _as(Strength.WEAK, result, Strength.TYPED) if is_python else result
+            return (
+                _as(Strength.WEAK, result, Strength.TYPED, Strength.WIDENED)
+                if is_python
+                else result
+            )
         operands = [value for value in given if isinstance(value, Number)]
         # A weak bool may be an array too: the compiler decides `byte < 256`.
         if all(number.weak and number.type is not Scalar.BOOL for number in operands):
@@ -66,7 +70,7 @@ def adapted(function: Any, rule: Rule) -> Rule:
             result = _on_bools(frame, function, operands, keywords)
         else:
             result = rule(frame, *given, **keywords)
-        return _as(Strength.TYPED, result, Strength.WEAK)  # an array is never weak
+        return _as(Strength.TYPED, result, Strength.WEAK, Strength.WIDENED)  # as every array is
 
     return as_in_numpy
 
@@ -77,9 +81,9 @@ def _rule(function: object) -> Rule:
     return rule
 
 
-def _as(strength: Strength, value: Value, instead_of: Strength) -> Value:
+def _as(strength: Strength, value: Value, *instead_of: Strength) -> Value:
     def changed(leaf: Any) -> Value:
-        if not (isinstance(leaf, Number) and leaf.strength is instead_of):
+        if not (isinstance(leaf, Number) and leaf.strength in instead_of):
             return leaf  # type: ignore[no-any-return]
         if strength is Strength.TYPED:
             return numbers.convert(leaf, leaf.type)
@@ -141,7 +145,7 @@ def check_alike(
     """A kernel would give values that meet one type, where NumPy keeps that of the one chosen."""
     for parts in zip(*map(leaves, values), strict=False):
         found = [part for part in parts if isinstance(part, Number)]
-        typed = [number for number in found if number.strength is Strength.TYPED]
+        typed = [number for number in found if number.typed]
         common = numbers.promote(frame.widths, *found).type if typed else None
         for number in typed:
             if number.type is not common:

@@ -147,7 +147,7 @@ def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
     elif step.value not in (1, -1) and stop.value is not None:
         wide |= abs(stop.value) > MAX_NARROW_SPAN
     elif step.value not in (1, -1):
-        wide |= stop.strength is Strength.TYPED and stop.type.bits >= 32
+        wide |= stop.typed and stop.type.bits >= 32
     scalar = Scalar.INT64 if wide else frame.widths.index_type
     parts = (numbers.convert(bound, scalar, Strength.INDEX) for bound in (start, stop, step))
     return Iteration("range", tuple(parts))

@@ -156,7 +156,7 @@ def as_tuple(value: Value) -> Value:
 
 
 def class_type(cls: type, widths: Widths) -> Struct:
-    return structs.of_class(cls, *widths)
+    return structs.of_class(cls, *widths.defaults)
 
 
 def annotated(widths: Widths, annotation: object, value: Value, subject: str) -> Value | None:
@@ -169,7 +169,7 @@ def annotated(widths: Widths, annotation: object, value: Value, subject: str) ->
         if len(value.shape) != annotation.ndim or not structs.matches(wanted, found):
             return None
         return replace(value, seen_as=structs.adopted(found, wanted))
-    struct = structs.of_type(annotation, *widths)
+    struct = structs.of_type(annotation, *widths.defaults)
     if struct is None:
         return None
     if isinstance(value, Static) and (value.value is None or value.value is NotImplemented):

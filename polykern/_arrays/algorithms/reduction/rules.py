@@ -164,7 +164,7 @@ def custom(op: Any, init: Any = None, commutative: bool = False) -> Recipe:
     ufunc = op if type(op) is np.ufunc else _UFUNCS.get(op) if type(op) is type(min) else None
 
     def rule(terms: Terms) -> Rule:
-        result = _BOOL if ufunc in _LOGICAL else _settled(op, terms.dtype, init)
+        result = _BOOL if ufunc in _LOGICAL else _settled(op, terms.dtype, init, terms.has_doubles)
         empty = None if init is None or terms.length else _converted(init, result, "init")
         if ufunc is None or result.names is not None:
             found = Rule(op, result, result, empty, init=init, ordered=not commutative)
@@ -179,24 +179,24 @@ def custom(op: Any, init: Any = None, commutative: bool = False) -> Recipe:
     return rule
 
 
-def _settled(op: Any, element: DType, init: Any) -> DType:
+def _settled(op: Any, element: DType, init: Any, has_doubles: bool) -> DType:
     """The least type that holds the elements, `init`, and what `op` makes of those."""
     if structs.of_value(init) is not None:
         return structs.typeof(init)
     if element.names is not None and not is_tuple(element):
         return element
-    kind = element if init is None else _joined(element, init, "`init`")
-    while (made := result_dtype(op, kind, kind)) != kind:
-        wider = _joined(kind, made, "the result of `op`")
+    kind = element if init is None else _joined(element, init, "`init`", has_doubles)
+    while (made := result_dtype(op, kind, kind, has_doubles=has_doubles)) != kind:
+        wider = _joined(kind, made, "the result of `op`", has_doubles)
         if wider == kind:
             break
         kind = wider
     return kind
 
 
-def _joined(element: DType, other: Any, name: str) -> DType:
+def _joined(element: DType, other: Any, name: str, has_doubles: bool) -> DType:
     try:
-        return result_dtype(select, _BOOL, element, other)
+        return result_dtype(select, _BOOL, element, other, has_doubles=has_doubles)
     except CompileError as error:
         raise ArrayTypeError(
             f"{name} must be like the values that are reduced, but {error.message}"

@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from polykern import targets
 from polykern._arrays.algorithms.reduction.rules import Recipe, Rule, Terms
 from polykern._arrays.algorithms.reduction.scheduling import Machine, Operand, Pass, Totals, plan
 from polykern._arrays.callables import blame
-from polykern._arrays.dtypes import widest_float
+from polykern._arrays.dtypes import has_float64
 from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.gpu_sizes import WIDEST_ACCESS, floor_power
@@ -28,6 +29,9 @@ from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.specialisation import ARRAYS
+
+if TYPE_CHECKING:
+    from polykern.transpiler.ir import nodes as ir
 
 USUAL_GPU = Machine(group_size=256, subgroup_size=32)
 
@@ -45,7 +49,7 @@ def run(
     call = Call(*values, device=device, out=out, scalars=f is not None)
 
     def new_job() -> _Job:
-        has_doubles = widest_float(call.device) == np.float64
+        has_doubles = has_float64(call.device)
         return _Job(recipe, f, call.operands, axis, has_doubles, call.out_dtype)
 
     job = new_job()
@@ -70,10 +74,17 @@ def run(
     return call.give(result) if shape or keepdims or out is not None else call.scalar(result)
 
 
-def source(target: str, recipe: Recipe, f: Any, values: Sequence[Any], axis: Any = None) -> str:
+def translate(
+    target: str,
+    recipe: Recipe,
+    f: Any,
+    values: Sequence[Any],
+    axis: Any = None,
+    doubles: bool = True,
+) -> ir.Kernel:
     """The kernel of the first pass, which reads the operands. They are arrays and scalars."""
     operands = [x if is_scalar(x) else as_array("array", x) for x in values]
-    job = _Job(recipe, f, operands, axis, has_doubles=target != "metal")
+    job = _Job(recipe, f, operands, axis, targets.profile(target, doubles).has_float64)
     if 0 in job.shape:
         raise ArrayError("no kernel reduces an empty array: pass one that has elements")
     first = job.passes(None if target == "cpu" else USUAL_GPU)[0]
@@ -82,7 +93,7 @@ def source(target: str, recipe: Recipe, f: Any, values: Sequence[Any], axis: Any
     else:
         results = np.empty(first.results, job.rule.kind)
     arguments = job.arguments(first, job.operands, results, first=True)
-    return first.kernel.source(target, *arguments, **first.launch)
+    return first.kernel._translate(target, tuple(arguments), first.launch, doubles)
 
 
 class _Job:
@@ -104,7 +115,9 @@ class _Job:
         self.axes = _reduced_axes(axis, len(self.shape))
         self.length = math.prod([self.shape[k] for k in self.axes])
         self.captured: Sequence[Any]
-        dtype, self.captured = (operands[0].dtype, ()) if f is None else infer(f, operands)
+        dtype, self.captured = (
+            (operands[0].dtype, ()) if f is None else infer(f, operands, has_doubles)
+        )
         self.rule: Rule = recipe(Terms(dtype, self.length, has_doubles, out))
         if self.length == 0 and self.rule.empty is None:
             raise ArrayError(
