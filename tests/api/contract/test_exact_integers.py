@@ -1,6 +1,8 @@
 """Integers keep their digits where they meet floats and rounding."""
 
 import math
+import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -85,3 +87,61 @@ def test_arrays_of_64_bit_integers_give_the_devices_widest_float(real, monkeypat
         np.testing.assert_array_equal(np.asarray(result), halves, strict=True)
     greatest = pk.fuse(lambda t: (t / 2).max())(t)
     assert (greatest, greatest.dtype) == (halves.max(), real)
+
+
+@on_both
+def test_a_rounded_quotient_of_integers_is_exact(device):
+    def halved(n, block, t, out):
+        i = pk.global_id() + n
+        put(out[0], int(n / 2), math.floor(-n / 2), math.ceil(n / block), math.trunc(-i / 2))
+        put(out[1], int(np.ceil(n / 2)), math.ceil(t[0] / -2), int(t[0] / 10**10), int(n / True))
+
+    n, out = 2**31 - 1, np.zeros((2, 4), np.int64)
+    pk.kernel(halved)(n, 256, STAMPS.astype(np.int32), out, ndrange=1, device=device)
+    assert out.tolist() == [[n // 2, -(2**30), 2**23, -(n // 2)], [2**30, -850000000, 0, n]]
+
+
+@pytest.mark.parametrize(
+    "left, right",
+    [
+        ("i1", "i1"),
+        ("u4", "u4"),
+        ("u4", "i4"),
+        ("i8", "i8"),
+        ("u8", "u8"),
+        ("u8", "i4"),
+        ("i8", "u8"),
+    ],
+)
+def test_a_rounded_quotient_is_exact_for_any_types_and_signs(left, right):
+    @pk.kernel
+    def quotients(a, b, out):
+        i, j = pk.global_id()
+        put(out[i, j], int(a[i] / b[j]), math.floor(a[i] / b[j]), math.ceil(a[i] / b[j]))
+
+    def values(dtype, *more):
+        info = np.iinfo(dtype)
+        return [v for v in (info.min, info.max, -7, 6, *more) if v and v >= info.min]
+
+    a, b = values(left, 1), values(right, -3)
+    out = np.zeros((len(a), len(b), 3), np.int64)
+    quotients(np.array(a, left), np.array(b, right), out, ndrange=out.shape[:2], device="sim")
+    exact = [[Fraction(x, y) for y in b] for x in a]
+    assert out.tolist() == [[[int(q), math.floor(q), math.ceil(q)] for q in row] for row in exact]
+
+
+@on_both
+def test_a_quotient_in_a_variable_keeps_the_integers_that_it_had(device):
+    def halved(t, out):
+        for k in range(len(t)):
+            half = t[k] / 2
+            t[k] = 0
+            put(out[k], int(half), math.ceil(half), half > 0)
+
+    same_as_python(halved, STAMPS.astype(np.int32), np.zeros((3, 3), int), device=device)
+
+
+def test_a_rounded_quotient_is_written_without_floats():
+    kernel = kernel_of("x[0] = int(n / 2) + math.ceil(len(x) / n) + int(x[1] / x[2])", "x, n")
+    for target in ("cuda", "metal"):
+        assert not re.search("float|double", kernel.source(target, STAMPS, 3))

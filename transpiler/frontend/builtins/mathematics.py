@@ -36,7 +36,7 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     is_none,
 )
-from polykern.transpiler.frontend.operators import arithmetic
+from polykern.transpiler.frontend.operators import arithmetic, quotients
 from polykern.transpiler.frontend.operators.arithmetic import binary, common_type
 from polykern.transpiler.ir.operations import (
     OPERATIONS,
@@ -215,6 +215,8 @@ def _sign(frame: Frame, x: Number, /) -> Value:
 def _rounded_to_int(frame: Frame, name: str, x: Number) -> Number:
     if not x.type.is_float:
         return conversions.to_int(frame, x)
+    if exact := quotients.rounded(frame, name, x):
+        return exact
     x = widened(x, x)
     return conversions.to_int(frame, x if name == "trunc" else operate(name, (x,), x))
 
@@ -226,7 +228,10 @@ numeric(bool, operator.truth)(lambda frame, x, /: truth(x))
 
 
 def _rounded_in_own_type(frame: Frame, name: str, x: Number) -> Number:
-    return float_operation(frame, name, x) if x.type.is_float else replace(x, flags=None)
+    if not x.type.is_float:
+        return replace(x, flags=None)
+    quotient = x.quotient and x.quotient._replace(rounding=x.quotient.rounding or name)
+    return replace(float_operation(frame, name, x), quotient=quotient)
 
 
 _define(1, _rounded_in_own_type, "floor", np.floor)

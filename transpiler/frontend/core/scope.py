@@ -15,6 +15,7 @@ from polykern.transpiler.frontend.core.values import (
     Closure,
     Iteration,
     Number,
+    Quotient,
     Record,
     Strength,
     Tuple,
@@ -150,7 +151,29 @@ def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None
     held = stored.value = _still_watched(value, stored.value)
     if isinstance(held, Tuple):
         stored.value = replace(held, name=held.name or name)
+    if isinstance(value, Number) and isinstance(held, Number) and value.quotient:
+        if reads_names(value.expr, [name]):  # whose old value is now gone
+            return stored
+        stored.value = replace(held, quotient=_kept_quotient(frame, name, value.quotient))
     return stored
+
+
+def _kept_quotient(frame: Frame, name: str, quotient: Quotient) -> Quotient:
+    """Its integers get variables, declared back here, only if it is later rounded."""
+    deferred = frame.defer()
+
+    def kept(number: Number, role: str) -> Number:
+        @functools.cache
+        def declare() -> ir.Var:
+            var = ir.Var(f"{name}_{role}", number.type, generated=True)
+            deferred.statements.append(ir.Assign(var, number.expr, span=deferred.span))
+            return var
+
+        later = Number(number.type, number.strength, lambda to: numbers.cast(declare(), to))
+        return later if number.value is None else numbers.closed(number)
+
+    dividend, divisor, rounding = quotient
+    return Quotient(kept(dividend, "dividend"), kept(divisor, "divisor"), rounding)
 
 
 def _still_watched(value: Value, held: Value) -> Value:

@@ -47,6 +47,14 @@ class Strength(Enum):
     TYPED = "typed"
 
 
+class Quotient(NamedTuple):
+    """The integers that a float is the quotient of, so that rounding it can be exact."""
+
+    dividend: Number
+    divisor: Number
+    rounding: str | None = None  # what `np.floor` or its like has already done to it
+
+
 @dataclass(frozen=True, eq=False)
 class Number:
     """A scalar. It is spelled on demand, since a weak one is best written in the type it meets."""
@@ -59,6 +67,7 @@ class Number:
     shifted: bool = False  # a weak shift, which is computed in the type that it meets
     must_fit: Callable[[Scalar], None] | None = None  # tells an argument what it is narrowed to
     flags: Flags | None = None
+    quotient: Quotient | None = None
 
     @property
     def expr(self) -> ir.Expr:

@@ -13,7 +13,7 @@ from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.choices import select
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.primitives import operate
-from polykern.transpiler.frontend.core.values import Flags, Number, Strength
+from polykern.transpiler.frontend.core.values import Flags, Number, Quotient, Strength
 from polykern.transpiler.frontend.operators import complex_operators
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
@@ -87,7 +87,10 @@ def _other_flags(frame: Frame, operand: Number, flags: Flags) -> Number:
 
 
 def _divide(frame: Frame, a: Number, b: Number) -> Number:
-    return operate("div", (a, b), numbers.floating(frame.widths, a, b))
+    result = operate("div", (a, b), numbers.floating(frame.widths, a, b))
+    if a.type.is_float or b.type.is_float or (result.weak and result.value is not None):
+        return result
+    return replace(result, quotient=Quotient(a, b))
 
 
 def _floor_divide(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
@@ -171,7 +174,7 @@ def compare(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
     return _compare_integers(frame, name, a, b)
 
 
-def _bounds(number: Number) -> tuple[int, int]:
+def bounds(number: Number) -> tuple[int, int]:
     if number.value is not None:
         return int(number.value.real), int(number.value.real)
     return (0, 1) if number.type is Scalar.BOOL else number.type.bounds
@@ -182,7 +185,7 @@ def _compare_integers(frame: Frame, name: str, a: Number, b: Number) -> Number:
     for shifted, other in ((a, b), (b, a)):
         if shifted.shifted and not other.weak and other.type.bits >= shifted.type.bits:
             return operate(name, (a, b), other)
-    (a_low, a_high), (b_low, b_high) = _bounds(a), _bounds(b)
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
     test = getattr(operator, name)
     apart = a_high < b_low or b_high < a_low
     settled = name not in ("eq", "ne") and test(a_low, b_high) == test(a_high, b_low)

@@ -37,6 +37,15 @@ def shift_right(a: Any, count: Any) -> Any:
     return -1 if a < 0 else 0
 
 
+def mixed_quotient(a: Any, b: Any, direction: Any) -> Any:
+    """a / b where no type holds both, rounded up (1), down (-1) or towards zero (0)."""
+    dividend = -np.uint64(a) if a < 0 else np.uint64(a)
+    divisor = -np.uint64(b) if b < 0 else np.uint64(b)
+    sign = -1 if (a < 0) != (b < 0) else 1
+    size = dividend // divisor + (direction == sign and dividend % divisor != 0)
+    return np.int64(-size if sign < 0 else size)
+
+
 def pow_by_squaring(base: Any, exponent: Any) -> Any:
     """base ** exponent, by squaring."""
     result = base if exponent & 1 else 1
