@@ -60,7 +60,7 @@ def test_what_is_only_held_in_64_bits_brings_no_double(index_type):
             x[k] += k * 0.5 + np.sqrt(i) + len(x) / 3 + n * 0.1
         x[0] = (i + ints[i]) * 0.5 + total / 2 + hinted / 3 + sum((small[0], small[1])) * 0.5
         x[1] = int(x[i]) * 0.5 + int(words[i]) / 7 + 1 / math.factorial(n) + round(ints[i]) / 2
-        x[2] = float(i + ints[i]) + np.sqrt(int(x[0]) + i)
+        x[2] = (i + ints[i]) * 0.5 + np.sqrt(int(x[0]) + i)
     """
     kernel = pk.kernel(kernel_of(body, "x, small, ints, words, n"), index_type=index_type)
     arrays = [np.zeros(4, dtype) for dtype in (np.float32, np.uint8, np.int32, np.uint32)]
@@ -145,3 +145,9 @@ def test_a_rounded_quotient_is_written_without_floats():
     kernel = kernel_of("x[0] = int(n / 2) + math.ceil(len(x) / n) + int(x[1] / x[2])", "x, n")
     for target in ("cuda", "metal"):
         assert not re.search("float|double", kernel.source(target, STAMPS, 3))
+
+
+def test_float_keeps_the_digits_of_a_count():
+    x = np.array([50, 0])
+    kernel_of("x[1] = float(math.comb(np.int32(x[0]), 20))")(x, ndrange=1)
+    assert x[1] == math.comb(50, 20)

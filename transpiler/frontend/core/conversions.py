@@ -103,8 +103,8 @@ def to_float(frame: Frame, number: Number) -> Number:
         return number
     if number.weak and number.value is not None:
         return frame.weak(numbers.converted(number.value, Scalar.FLOAT64, wrap=False))
-    if number.has_64_bits:
-        return numbers.convert(number, numbers.floating(frame.widths, number).type)
+    if number.typed and number.type.bits == 64:
+        return numbers.convert(number, frame.widths.widest_float)
     weakly = numbers.counted(number, frame.widths).weak
     return numbers.convert(
         number, frame.widths.default_float, Strength.WEAK if weakly else Strength.TYPED
