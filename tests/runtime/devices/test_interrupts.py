@@ -19,7 +19,10 @@ PRELUDE = """
     def arrays(n):
         return np.zeros((3, n), "i8")
 
-    def once_running(rounds, action=lambda: os.kill(os.getpid(), signal.SIGINT)):
+    def interrupt():
+        os.kill(os.getpid(), signal.SIGINT)
+
+    def once_running(rounds, action=interrupt):
         def act():
             while not rounds.any():
                 time.sleep(0.005)
@@ -27,8 +30,8 @@ PRELUDE = """
 
         threading.Thread(target=act, daemon=True).start()
 
-    def check_stops(launch, rounds, error=KeyboardInterrupt):
-        once_running(rounds)
+    def check_stops(launch, rounds, error=KeyboardInterrupt, action=interrupt):
+        once_running(rounds, action)
         try:
             launch()
         except error:
@@ -105,7 +108,8 @@ def test_kernels_that_call_the_c_library_stop(run):
         pk.atomic_add(cut_short, 0, nap())
 
     rounds, cut_short, _ = arrays(1)
-    check_stops(lambda: sleepy(rounds, cut_short, ndrange=2**30), rounds)
+    elsewhere = lambda: signal.raise_signal(signal.SIGINT)  # or it would itself end a nap
+    check_stops(lambda: sleepy(rounds, cut_short, ndrange=2**30), rounds, action=elsewhere)
     assert not cut_short.any()
     """
     run(script)

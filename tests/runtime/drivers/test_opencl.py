@@ -283,7 +283,8 @@ def test_features_follow_the_extensions(cl, device):
     def features(extensions, **changes):
         driver = backend_of(cl, [Altered(device, extensions=extensions, **changes)]).open(0)
         assert driver.properties.subgroup_size == driver._features.subgroup_size
-        return driver._features
+        assert driver._features.diverging_subgroups != driver.compiler.is_intel_cpu
+        return dataclasses.replace(driver._features, diverging_subgroups=True)
 
     bare = Features(subgroups=False, subgroup_size=32, half_arithmetic=False, wide_atomics=False)
     assert features("cl_khr_subgroups cl_khr_int64_base_atomics") == bare
