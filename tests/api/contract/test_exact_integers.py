@@ -76,6 +76,7 @@ def test_a_target_without_float64_uses_float32():
     assert "double" not in halved.source("metal", STAMPS)
 
 
+@pytest.mark.needs("clang")
 @pytest.mark.parametrize("real", [np.float64, np.float32])
 def test_arrays_of_64_bit_integers_give_the_devices_widest_float(real, monkeypatch):
     names = ["bool", "uint8", "int32", "uint32", "int64", "uint64", "float32", real.__name__]
