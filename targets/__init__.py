@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from polykern.targets import registry
-from polykern.targets.emitted import Adaptations, Emitted
+from polykern.targets.emitted import USUAL, Adaptations, Emitted
 from polykern.transpiler.errors import Error
 from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH, Profile
 
@@ -32,7 +32,6 @@ EXTENSIONS = {
     "python": ".py",  # the normalised form, for reading only
 }
 
-_USUAL = Adaptations()
 _SIM = Profile("sim", ANY_SUBGROUP_WIDTH, interpreted=True)  # it has no text, and so no folder
 
 
@@ -82,7 +81,7 @@ def identity(target: str) -> str:
     return repr((target, found.template, dialect))
 
 
-def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
+def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = USUAL) -> Emitted:
     from polykern.targets.c.native import places
 
     return dataclasses.replace(_emit(kernel, target, adaptations), _natives=places(kernel))

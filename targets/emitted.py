@@ -51,6 +51,8 @@ class Adaptations:
     features: Features = Features()
 
 
+USUAL = Adaptations()
+
 ArgumentPart = Literal["value", "pointer", "offset", "byte_offset", "shape", "stride"]
 GridPart = Literal["global_size", "num_groups", "first_item", "first_group"]
 

@@ -15,7 +15,7 @@ from polykern._cli.option_values import EXAMPLE, parse_arguments, parse_group_si
 from polykern._cli.user_files import find_kernels, run_file
 from polykern.runtime.kernel import Kernel
 from polykern.runtime.tools import inspection
-from polykern.targets.emitted import Adaptations, Emitted
+from polykern.targets.emitted import USUAL, Adaptations, Emitted
 from polykern.transpiler.errors import ArrayTypeError, Error, LaunchError
 from polykern.transpiler.specialisation import Reference
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from polykern.runtime.tools.compiled import Compiled
     from polykern.transpiler.ir import nodes as ir
 
-_USUAL = Adaptations()
 
 file = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 kernel = click.option(
@@ -93,7 +92,7 @@ class Selection:
             raise Error(f"{reason}, and -k names {names}\nhint: run this once for each")
         raise Error(f"{reason}, and {self._file} has several kernels: choose with -k among {names}")
 
-    def emit(self, name: str, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
+    def emit(self, name: str, target: str, adaptations: Adaptations = USUAL) -> Emitted:
         emitted = inspection.emit(self._translate(name, target), target, adaptations)
         if self._renamed and emitted.plan.entry not in (name, f"{name}_entry"):
             raise Error(

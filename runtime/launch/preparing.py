@@ -32,7 +32,7 @@ from polykern.runtime.memory import file_maps, overlaps
 from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.memory.windows import Window
-from polykern.targets.emitted import Adaptations, LaunchPlan, PlannedParameter, joins_arrays
+from polykern.targets.emitted import USUAL, LaunchPlan, PlannedParameter, joins_arrays
 from polykern.transpiler.checks import FAULT, Word
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.ir.types import Scalar
@@ -44,8 +44,6 @@ if TYPE_CHECKING:
     from polykern.runtime.launch.queuing import Queuing
 
 Arrays = Mapping[Reference, overlaps.Array]
-
-_USUAL = Adaptations()
 
 
 class Launch(NamedTuple):
@@ -195,7 +193,7 @@ def _usual_variant(call: Call, on_change: Callable[[Reference], None], scratch: 
     specialisation = call.options.specialise(arguments, call.geometry, call.check_setting)
     if specialisation.checked:
         lookups[FAULT] = np.zeros(Word.END, np.uint32)
-    request = Request(specialisation, _USUAL, lookups, placement, on_change)
+    request = Request(specialisation, USUAL, lookups, placement, on_change)
     return _Variant(request, compilations.find(request))
 
 

@@ -18,7 +18,7 @@ from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.storage import View
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter
-from polykern.targets.emitted import Adaptations, Emitted
+from polykern.targets.emitted import USUAL, Adaptations, Emitted
 from polykern.transpiler.checks import FAULT
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.ir.types import Pointer, Scalar
@@ -31,10 +31,9 @@ if TYPE_CHECKING:
     from polykern.transpiler.profile import Profile
 
 _MAX_READINGS = 64
-_USUAL = Adaptations()
 
 
-def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = _USUAL) -> Emitted:
+def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = USUAL) -> Emitted:
     with COMPILING:
         from polykern.transpiler.pipeline import room_to_recurse
 

@@ -84,6 +84,15 @@ def contains(block: ir.Block, *kinds: type) -> bool:
     return any(isinstance(statement, kinds) for statement in statements(block))
 
 
+def always_jumps(block: ir.Block, *jumps: type) -> bool:
+    """Whether every path through a block meets one of these jumps, outside any loop within it."""
+    return any(
+        isinstance(s, jumps)
+        or (isinstance(s, ir.If) and all(always_jumps(branch, *jumps) for branch in blocks(s)))
+        for s in block
+    )
+
+
 def breaks_out(block: ir.Block) -> bool:
     """Whether a block has a `break` of a loop that is around it."""
     return any(

@@ -43,11 +43,7 @@ def remove_jumps(body: ir.Block, results: tuple[ir.Var, ...] = ()) -> ir.Block:
 
 
 def _always_jumps(block: ir.Block) -> bool:
-    return any(
-        isinstance(s, ir.Return | ir.Continue | ir.Break)
-        or (isinstance(s, ir.If) and _always_jumps(s.then) and _always_jumps(s.otherwise))
-        for s in block
-    )
+    return traversal.always_jumps(block, ir.Return, ir.Continue, ir.Break)
 
 
 @dataclasses.dataclass

@@ -41,7 +41,7 @@ def _is_scalar_loop(region: ir.For) -> bool:
 def _unroll(statement: ir.Stmt) -> Iterator[ir.Stmt]:
     if isinstance(statement, ir.For) and is_short(statement) and (count := rounds(statement)):
         # gcc warns of a hint on a loop that never repeats.
-        repeats = not any(isinstance(each, ir.Break) for each in statement.body)
+        repeats = not traversal.always_jumps(statement.body, ir.Break)
         statement = dataclasses.replace(statement, hint=ir.Unroll(count) if repeats else None)
     yield statement
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend.core.frame import Deferred, Frame
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.traversal import statements
+from polykern.transpiler.ir.traversal import always_jumps, statements
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.source import syntax
 
@@ -67,14 +67,6 @@ def _has(block: ir.Block, jump: type) -> bool:
     )
 
 
-def _always_jumps(block: ir.Block) -> bool:
-    return any(
-        isinstance(s, ir.Break | ir.Continue)
-        or (isinstance(s, ir.If) and _always_jumps(s.then) and _always_jumps(s.otherwise))
-        for s in block
-    )
-
-
 def without_continues(block: ir.Block, going: ir.Var | None = None) -> ir.Block:
     """One copy of a loop's body, in which what a `continue` would skip is under an `if`.
 
@@ -87,9 +79,9 @@ def without_continues(block: ir.Block, going: ir.Var | None = None) -> ir.Block:
         if not isinstance(statement, ir.If):
             return (*before, ir.Assign(going, _FALSE, span=span)) if going else before
         then, otherwise = statement.then, statement.otherwise
-        if _always_jumps(then):
+        if always_jumps(then, ir.Break, ir.Continue):
             otherwise, rest = otherwise + rest, ()
-        elif _always_jumps(otherwise):
+        elif always_jumps(otherwise, ir.Break, ir.Continue):
             then, rest = then + rest, ()
         after: ir.Block = ()
         if rest:
