@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polykern as pk
@@ -66,9 +67,13 @@ def measure(
     """The least time of each contender that enters, and why those that failed did."""
     times, failures = {}, {}
     entered = {}
+    with ThreadPoolExecutor() as pool:  # preparing takes far longer than the timings
+        prepared = {
+            who: pool.submit(each.ask, "prepare", name, side) for who, each in workers.items()
+        }
     for who, worker in workers.items():
         try:
-            if worker.ask("prepare", name, side):
+            if prepared[who].result():
                 entered[who] = worker
         except WorkerError as error:
             failures[who] = str(error)
