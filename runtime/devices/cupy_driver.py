@@ -303,10 +303,17 @@ class _Program:
         group_size: Dimensions,
         stream: Any,
     ) -> None:
-        # CuPy passes a NumPy scalar by value, at its own width.
-        values = [np.uint64(_pointer(a)) if isinstance(a, Address) else a for a in arguments]
-        with self.driver._current():
-            self.function(groups, group_size, values, self.dynamic_shared_bytes, stream)
+        # CuPy passes a NumPy scalar by value, at its own width, and Python's int in 64 bits.
+        values = [a.buffer.ptr + a.offset if type(a) is Address else a for a in arguments]
+        try:  # `_current`, without the microsecond that a `with` takes
+            previous = self.driver._make_current()
+            try:
+                self.function(groups, group_size, values, self.dynamic_shared_bytes, stream)
+            finally:
+                if previous is not None:
+                    self.driver._restore(previous)
+        except RuntimeError as error:
+            raise self.driver._failure(error) from error
 
 
 def _pointer(address: Address) -> int:

@@ -10,11 +10,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from polykern.runtime.devices.context import Context
+    from polykern.runtime.devices.contract import Dimensions, Program
 
 MAX_RANGES = 64  # of one memory on one queue; past that they merge
 MAX_UNMARKED = 256  # objects that are kept with no event to tell when they may go
@@ -129,26 +130,31 @@ class Queue:
             self.context.driver.wait_for(overdue.event)
             self.reached(overdue.ticket)
 
-    def submit(
+    def launch(
         self,
+        program: Program,
+        arguments: Sequence[Any],
+        groups: Dimensions,
+        group_size: Dimensions,
         accesses: Sequence[tuple[Usage, int, int, bool]],
-        keep: object,
-        work: Callable[[Any], None],
     ) -> None:
         """As `submitting`, and much quicker where no other queue or library has the memory."""
-        self.context.check_usable()
-        with self.context.lock:
+        context = self.context
+        context.check_usable()
+        with context.lock:
             if len(self._unmarked) < MAX_UNMARKED and self._has_alone(accesses):
                 try:
-                    work(self.stream)
+                    program.launch(arguments, groups, group_size, self.stream)
                 finally:
                     self.advance()
                     for usage, start, end, written in accesses:
                         usage.add(self, start, end, written)
-                    self._unmarked[id(keep)] = keep
-                return self._release()
-        with self.submitting(list(map(Access._make, accesses)), keep) as stream:
-            return work(stream)
+                    self._unmarked[id(program)] = program
+                if self._held:
+                    self._release()
+                return
+        with self.submitting(list(map(Access._make, accesses)), program) as stream:
+            program.launch(arguments, groups, group_size, stream)
 
     def _has_alone(self, accesses: Sequence[tuple[Usage, int, int, bool]]) -> bool:
         for usage, _, _, _ in accesses:

@@ -8,14 +8,13 @@ from __future__ import annotations
 import functools
 import math
 import types
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from polykern.runtime.devices.contract import Address, Dimensions, preferences
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.launch.rechecks import Rechecks, Registers
+from polykern.runtime.launch.rechecks import Registers, rechecks
 from polykern.runtime.launch.routes import NoFastPath, Op, Recorder
 from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.storage import View
@@ -34,7 +33,10 @@ if TYPE_CHECKING:
     from polykern.runtime.launch.preparing import Launch
     from polykern.runtime.launch.warm import FastPath, Table
 
-MAX_GRIDS = 256  # of one route
+MAX_KEPT = 256  # grids of one route, and placements
+
+_T = TypeVar("_T")
+_USUAL = frozenset((int, float, bool, types.NoneType))
 
 
 def record(launch: Launch, table: Table) -> tuple[object, object, FastPath] | None:
@@ -59,7 +61,9 @@ def _key(values: tuple[Any, ...]) -> tuple[object, ...]:
     kinds: list[object] = []
     for value in values:
         kind = type(value)
-        if isinstance(value, View):
+        if kind in _USUAL:
+            kinds.append(kind)
+        elif isinstance(value, View):
             kinds.append(type(value._dtype))
         elif kind is types.FunctionType:
             kinds.append(id(value.__code__))
@@ -100,6 +104,15 @@ def _form(window: Window, itemsize: int) -> _Form:
     )
 
 
+class _Placement(NamedTuple):
+    """All that follows from a launch's range and its arrays' windows."""
+
+    groups: Dimensions
+    group_size: Dimensions
+    arguments: Registers  # but for numbers and pointers
+    used: list[tuple[int, int, int, bool]]  # each array's register and bytes; if it is written
+
+
 class _Recorder(Recorder):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
@@ -129,7 +142,8 @@ class _Route:
         self._disjoint, self._wide = launch.disjoint, launch.call.geometry.wide
         self._preferences = preferences(self._program, launch.call.geometry.group_size)
         self._by_groups = launch.call.geometry.keyword == "groups"
-        self._grids: dict[Axes, tuple[Dimensions, Dimensions, Registers] | None] = {}
+        self._grids: dict[Axes, tuple[Dimensions, Dimensions, Registers]] = {}
+        self._placements: dict[tuple[Any, ...], _Placement] = {}
 
         recorder = _Recorder(launch)
         sizes = recorder.record()
@@ -137,19 +151,19 @@ class _Route:
             raise NoFastPath
         parameters = self._plan.parameters
         sources = [p.reference and recorder.register_of(p.reference) for p in parameters]
-        self._checks = Rechecks(recorder.steps)
-        place = self._checks.places
-        self._sizes = [place[register] for register in sizes]
+        self._recheck = rechecks(recorder.steps)
+        self._sizes = sizes
         self._arrays = [
             (
-                place[register],
+                register,
                 view.itemsize,
                 _form(view._window, view.itemsize).compiled_for,
                 name in launch.written if name in launch.arrays else None,
             )
             for name, (register, view) in recorder.views.items()
         ]
-        self._used = {name: place[recorder.views[name][0]] for name in launch.arrays}
+        self._views = [register for register, _ in recorder.views.values()]
+        self._used = {name: recorder.views[name][0] for name in launch.arrays}
         self._written = launch.written
 
         # The grid's values are filled in first, and then these.
@@ -160,60 +174,85 @@ class _Route:
             if name is None or source is None:
                 continue
             if part == "value":
-                self._numbers.append((k, _converter(parameter), place[source]))
+                self._numbers.append((k, *_converters(parameter), source))
             elif part == "pointer":
-                self._pointers.append((k, place[source], launch.takes_offset(name)))
+                self._pointers.append((k, source, launch.takes_offset(name)))
             else:
                 where = arrays.index(name), _Form._fields.index(part), parameter.axis
                 self._parts.append((k, parameter.type.dtype.type, *where))
 
     def follow(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        values = self._checks.values(args, kwargs)
+        values = self._recheck(args, kwargs)
         if values is None:
             return False
-        forms, accesses, memories, has_offsets = [], [], set(), False
-        for place, itemsize, compiled_for, written in self._arrays:
-            view = values[place]
-            held, form = view._memory, _form(view._window, itemsize)
-            if form.compiled_for != compiled_for or held.device is not self._device:
+        sizes = []
+        for register in self._sizes:
+            sizes.append(values[register])
+        for register in self._views:
+            view = values[register]
+            if view._memory.device is not self._device:
                 return False
-            if written and (form.overlaps_itself or not view._writable):
-                return False
-            forms.append(form)
-            if written is not None:
-                accesses.append((held.usage, form.start, form.end, written))
-                memories.add(held if held.usage.owner is None else None)
-                has_offsets = has_offsets or view._window.offset != 0
-        apart = len(memories) == len(accesses) and None not in memories
-        if not ((self._disjoint and not self._joined) if apart else self._share_alike(values)):
-            return False
-        if (has_offsets and not self._context.properties.pointer_offsets) != self._offsets:
-            return False
-        axes = tuple([values[place] for place in self._sizes])
-        grid = self._grids.get(axes) or self._lay_out(axes)
-        if grid is None:
+            sizes.append(view._window)
+        key = tuple(sizes)
+        placement = self._placements.get(key) or self._place(key)
+        if placement is None:
             return False
 
-        groups, group_size, arguments = grid[0], grid[1], grid[2].copy()
-        for k, convert, place in self._numbers:
-            arguments[k] = convert(values[place])
-        for k, place, takes_offset in self._pointers:
-            view = values[place]
+        groups, group_size, arguments, used = placement
+        accesses, own_memories = [], set()
+        for register, start, end, written in used:
+            view = values[register]
+            if written and not view._writable:
+                return False
+            usage = view._memory.usage
+            accesses.append((usage, start, end, written))
+            if usage.owner is None:
+                own_memories.add(view._memory)
+        apart = len(own_memories) == len(used)
+        if not ((self._disjoint and not self._joined) if apart else self._share_alike(values)):
+            return False
+
+        arguments = arguments.copy()
+        for k, make, plain, register in self._numbers:
+            arguments[k] = make(plain(values[register]))
+        for k, register, takes_offset in self._pointers:
+            view = values[register]
             offset = 0 if takes_offset else view._window.offset
             arguments[k] = tuple.__new__(Address, (view._memory.buffer, offset))
-        for k, convert, array, part, axis in self._parts:
-            arguments[k] = convert(forms[array][part][axis])  # type: ignore[index]
         stream = kwargs.get("stream")
         queue = stream._queue if stream else self._context.queue
-        work = functools.partial(self._program.launch, arguments, groups, group_size)
-        queue.submit(accesses, self._program, work)
-        for name in self._written:
-            values[self._used[name]]._memory.note_write()
+        queue.launch(self._program, arguments, groups, group_size, accesses)
+        for register, _, _, written in used:
+            if written:
+                values[register]._memory.note_write()
         return True
+
+    def _place(self, key: tuple[Any, ...]) -> _Placement | None:
+        """Of a range, and then each array's window. None if they need another compilation."""
+        axes, windows = key[: len(self._sizes)], key[len(self._sizes) :]
+        forms, used, has_offsets = [], [], False
+        for window, array in zip(windows, self._arrays, strict=True):
+            register, itemsize, compiled_for, written = array
+            form = _form(window, itemsize)
+            if form.compiled_for != compiled_for or (written and form.overlaps_itself):
+                return None
+            forms.append(form)
+            if written is not None:
+                used.append((register, form.start, form.end, written))
+                has_offsets = has_offsets or window.offset != 0
+        if (has_offsets and not self._context.properties.pointer_offsets) != self._offsets:
+            return None
+        grid = self._grids.get(axes) or self._lay_out(axes)
+        if grid is None:
+            return None
+        groups, group_size, arguments = grid[0], grid[1], grid[2].copy()
+        for k, convert, position, part, axis in self._parts:
+            arguments[k] = convert(forms[position][part][axis])  # type: ignore[index]
+        return _kept(self._placements, key, _Placement(groups, group_size, arguments, used))
 
     def _share_alike(self, values: Registers) -> bool:
         """Whether these arrays share memory as those did that the kernel was compiled for."""
-        arrays = {name: values[place] for name, place in self._used.items()}
+        arrays = {name: values[register] for name, register in self._used.items()}
         if self._joins and overlaps.sharing_buffers(arrays, self._written) != self._joined:
             return False
         disjoint = overlaps.disjoint(arrays, self._written)
@@ -241,16 +280,17 @@ class _Route:
             None if p.reference else p.type.dtype.type(grid.value(p, piece))
             for p in plan.parameters
         ]
-        if len(self._grids) >= MAX_GRIDS:
-            self._grids.clear()
-        laid_out = self._grids[axes] = piece.groups, grid.group_size, arguments
-        return laid_out
+        return _kept(self._grids, axes, (piece.groups, grid.group_size, arguments))
 
 
-def _converter(parameter: PlannedParameter) -> Callable[[Any], Any]:
-    """As `scalars.convert` does, for a number that is known to fit."""
+def _kept(kept: dict[Any, _T], key: object, value: _T) -> _T:
+    if len(kept) >= MAX_KEPT:
+        kept.clear()
+    kept[key] = value
+    return value
+
+
+def _converters(parameter: PlannedParameter) -> tuple[type, type]:
+    """NumPy's type and Python's: as `scalars.convert` does, for a number that is known to fit."""
     scalar: Any = parameter.type
-    make, plain = scalar.dtype.type, (
-        float if scalar.is_float else int if scalar.is_integer else bool
-    )
-    return lambda value: make(plain(value))
+    return scalar.dtype.type, float if scalar.is_float else int if scalar.is_integer else bool

@@ -1,12 +1,16 @@
-"""The steps of a route, followed in Python."""
+"""The steps of a route, followed in Python.
+
+They are written out as one function with a line for each, which runs several times as fast as a
+loop over them. The function's text holds no user's value: each operand is one of its globals.
+"""
 
 from __future__ import annotations
 
-import builtins
 import functools
+import keyword
 import math
-import operator
 import os
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -14,100 +18,74 @@ import numpy as np
 
 from polykern.runtime.launch.routes import Instruction, Op
 
-_ANY = object()
-
-Test = Callable[[Any], object]
 Registers = list[Any]
+# Given a call's arguments and keywords, the registers; or None if the call fails a test.
+Rechecks = Callable[[tuple[Any, ...], dict[str, Any]], Registers | None]
+
+_FETCHES = {
+    Op.FIXED: "{a}",
+    Op.ITEM: "{source}[{a}]",
+    Op.ATTRIBUTE: "getattr({source}, {a})",
+    Op.GLOBAL: "{source}[{a}] if {a} in {source} else {b}[{a}]",
+}
+_TESTS = {
+    Op.IS: "{source} is {a}",
+    Op.ALIAS: "{source} is r{step.a}",
+    Op.SAME: "{source} is {a} or same({a}, {source})",
+    Op.TYPE: "type({source}) is {a}",
+    Op.LENGTH: "len({source}) == {a}",
+    Op.LACKS: "{a} not in {source}",
+    Op.SETTING: "environment.get({a}, b'') == {b}",
+    Op.INTEGER: "{a} <= int({source}) <= {b}",
+    Op.LARGE: "2**63 <= int({source}) < 2**64",
+    Op.REAL: "{a} < float({source}) < {b} or ({c} and not isfinite(float({source})))",
+}
+_FUNCTION = """
+def rechecks(r0, r1):
+    try:
+        {lines}
+    except Exception:  # the launch in full raises it again, with its advice
+        return None
+    return [{registers}]
+"""
 
 
-class Rechecks:
-    """Each step is a call of one function of one value.
-
-    A result is right if it is the expected object, or else passes a test.
-    """
-
-    def __init__(self, steps: list[Instruction]) -> None:
-        self.places = [0, 1]  # where each register is in `values`
-        self._fixed: Registers = []
-        self._calls: list[tuple[Test, int, object, Test | None]] = []
-        self._aliases: list[tuple[int, int]] = []
-        self._first = 2 + sum(step.op is Op.FIXED for step in steps)  # of the calls' results
-        for step in steps:
-            self._add(step)
-
-    def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Registers | None:
-        values = [args, kwargs, *self._fixed]
-        try:
-            for call, source, expected, test in self._calls:
-                value = call(values[source])
-                if value is not expected and test and not test(value):
-                    return None
-                values.append(value)
-        except Exception:  # the launch in full raises it again, with its advice
-            return None
-        for first, second in self._aliases:
-            if values[first] is not values[second]:
-                return None
-        return values
-
-    def _add(self, step: Instruction) -> None:
-        op, source, a, b, c = step
-        source = self.places[source]
-        match op:
-            case Op.FIXED:
-                self.places.append(2 + len(self._fixed))
-                self._fixed.append(a)
-            case Op.ITEM | Op.ATTRIBUTE | Op.GLOBAL:
-                self.places.append(self._first + len(self._calls))
-                self._calls.append((_fetcher(op, a), source, _ANY, None))
-            case Op.ALIAS:
-                self._aliases.append((source, self.places[a]))
-            case Op.IS:
-                self._expect(source, a, _never)
-            case Op.SAME:
-                self._expect(source, a, functools.partial(_same, a))
-            case Op.TYPE:
-                self._calls.append((type, source, a, _never))
-            case Op.LENGTH:
-                self._calls.append((len, source, a, a.__eq__))
-            case Op.LACKS:
-                self._expect(source, _ANY, lambda names: a not in names)
-            case Op.SETTING:
-                self._calls.append((_setting(a), 0, _ANY, os.fsencode(b).__eq__))
-            case Op.INTEGER | Op.LARGE:
-                allowed = range(a, b + 1) if op is Op.INTEGER else range(1 << 63, 1 << 64)
-                self._calls.append((int, source, _ANY, allowed.__contains__))
-            case Op.TRUTH:  # from here on the register stands for this
-                self.places[step.source] = self._first + len(self._calls)
-                self._calls.append((bool, source, _ANY, None))
-            case Op.REAL:
-                self._calls.append(
-                    (float, source, _ANY, lambda x: a < x < b or (c and not math.isfinite(x)))
-                )
-
-    def _expect(self, source: int, expected: object, test: Test) -> None:
-        """With the call that fetches the value, if that has no test yet."""
-        k = source - self._first
-        if k >= 0 and self._calls[k][3] is None:
-            self._calls[k] = (*self._calls[k][:2], expected, test)
-        else:
-            self._calls.append((lambda value: value, source, expected, test))
+def rechecks(steps: list[Instruction]) -> Rechecks:
+    # `os.environ.get` takes a microsecond to find that a name is not there.
+    environment = os.environ._data  # type: ignore[attr-defined]
+    names: dict[str, Any] = {"environment": environment, "isfinite": math.isfinite, "same": _same}
+    lines, registers = [], ["r0", "r1"]
+    for number, step in enumerate(steps):
+        if step.op is Op.SETTING:
+            step = step._replace(a=os.fsencode(step.a), b=os.fsencode(step.b))
+        operands = {operand: f"{operand}{number}" for operand in "abc"}
+        names |= {name: getattr(step, operand) for operand, name in operands.items()}
+        source = registers[step.source]
+        if step.op in _FETCHES:
+            registers.append(f"r{len(registers)}")
+            lines.append(f"{registers[-1]} = {_fetch(step).format(source=source, **operands)}")
+        elif step.op in _TESTS:
+            test = _TESTS[step.op].format(source=source, step=step, **operands)
+            lines.append(f"if not ({test}): return None")
+        elif step.op is Op.TRUTH:  # from here on the register stands for this
+            lines.append(f"{source} = bool({source})")
+    text = _FUNCTION.format(lines="\n        ".join(lines), registers=", ".join(registers))
+    # Python tunes code to the globals that it runs with, so each route has a copy.
+    return types.FunctionType(_compiled(text).replace(), names)
 
 
-def _fetcher(op: Op, key: Any) -> Test:
-    if op is Op.GLOBAL and key in vars(builtins):
-        return lambda names: names[key] if key in names else vars(builtins)[key]
-    return operator.attrgetter(key) if op is Op.ATTRIBUTE else operator.itemgetter(key)
+def _fetch(step: Instruction) -> str:
+    name = step.a
+    if step.op is Op.ATTRIBUTE and name.isascii() and name.isidentifier():
+        return _FETCHES[step.op] if keyword.iskeyword(name) else f"{{source}}.{name}"
+    return _FETCHES[step.op]
 
 
-def _setting(name: str) -> Test:
-    """`os.environ.get` takes a microsecond to find that a name is not there."""
-    read, key = os.environ._data.get, os.fsencode(name)  # type: ignore[attr-defined]
-    return lambda _: read(key, b"")
-
-
-def _never(value: object) -> bool:
-    return False
+@functools.lru_cache(maxsize=256)
+def _compiled(text: str) -> types.CodeType:
+    defined: dict[str, types.FunctionType] = {}
+    exec(text, defined)
+    return defined["rechecks"].__code__
 
 
 def _same(a: Any, b: Any) -> bool:

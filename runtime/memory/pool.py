@@ -50,8 +50,10 @@ class Pool:
         driver = self._context.driver
         rounded, exact = self.block_sizes(size)
         for fit in (rounded, exact):
-            with contextlib.suppress(LookupError):
+            try:
                 return self._reclaim(self._spare[fit].pop())
+            except LookupError:
+                continue
         with self._growing:
             spare = sum(fit * len(blocks) for fit, blocks in list(self._spare.items()))
             self._peak = max(self._peak, self._total - spare)

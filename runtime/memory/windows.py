@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -30,7 +31,9 @@ class Window(NamedTuple):
     strides: Axes
 
     @staticmethod
+    @functools.lru_cache(maxsize=1024)
     def packed(shape: Axes, itemsize: int, offset: int = 0) -> Window:
+        shape = tuple(map(int, shape))  # an equal shape of NumPy's ints gets this result too
         strides = (itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         return Window(offset, shape, tuple(strides))
 
@@ -76,6 +79,7 @@ class Window(NamedTuple):
         shape, strides = tuple(n for n, _ in axes), tuple(stride for _, stride in axes)
         return Window(self.offset if 0 in shape else offset, shape, strides)
 
+    @functools.lru_cache(maxsize=1024)  # noqa: B019 (a window holds only ints)
     def reshaped(self, shape: Axes, itemsize: int) -> Window | None:
         """The same elements in row-major order, if strides can describe that."""
         if 0 in shape:

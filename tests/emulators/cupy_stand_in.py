@@ -27,7 +27,7 @@ INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_HANDLE = 1, 2, 101, 400
 NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, CAPTURED_EVENT = 500, 600, 700, 907
 PARAMETER_BYTES = 4096
 FIRST_CONTEXT = 0xC0  # the handle of GPU 0's; the others follow it
-_DTYPES = {"*": np.uint64, "V": ml_dtypes.bfloat16}  # of the kinds that are not NumPy's own
+_DTYPES = {"*": np.int64, "V": ml_dtypes.bfloat16}  # of the kinds that are not NumPy's own
 
 COMMON = {"maxThreadsPerBlock": 1024, "multiProcessorCount": 2}
 NVIDIA = COMMON | {
@@ -360,6 +360,7 @@ class Function:
     def _pack(self, args):
         """The bytes of each argument, the memory they point into, and pointers that are bad."""
         parameters, mapped, strays = self._kernel.parameters, [], []
+        args = [np.int64(value) if type(value) is int else value for value in args]
         if len(args) != len(parameters):
             raise TypeError(f"{len(args)} arguments for {len(parameters)} parameters")
         for number, (value, (kind, size)) in enumerate(zip(args, parameters, strict=True)):

@@ -92,7 +92,7 @@ def test_a_launch_passes_values_at_their_own_width(cupy, driver):
     program.launch([pointer, np.int8(-3), np.float32(0.5)], (5, 6, 7), (8, 4, 2), STREAM)
     function = cupy.cuda.Module().get_function.return_value
     function.assert_called_once_with((5, 6, 7), (8, 4, 2), [2**47 + 16, -3, 0.5], 0, STREAM)
-    assert list(map(type, function.call_args.args[2])) == [np.uint64, np.int8, np.float32]
+    assert list(map(type, function.call_args.args[2])) == [int, np.int8, np.float32]
     cupy.cuda.driver.funcSetAttribute.assert_not_called()
 
 
