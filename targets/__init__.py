@@ -32,7 +32,7 @@ EXTENSIONS = {
     "python": ".py",  # the normalised form, for reading only
 }
 
-_SIM = Profile("sim", ANY_SUBGROUP_WIDTH, interpreted=True)  # it has no text, and so no folder
+_SIM = Profile("sim", ANY_SUBGROUP_WIDTH, interpreted=True)  # it has no text to ask for
 
 
 def available() -> list[str]:
@@ -68,6 +68,12 @@ def profile(target: str, doubles: bool = True) -> Profile:
     return own
 
 
+def has_own_subgroups(target: str) -> bool:
+    """If not, they are emulated, whatever a device has. A built-in target asks its device."""
+    found = None if target == _SIM.name else added(target)
+    return not found or bool(found.dialect.subgroup_widths)
+
+
 def identity(target: str) -> str:
     """All that decides a target's profile and its text, besides polykern's own files."""
     found = added(target)
@@ -75,13 +81,17 @@ def identity(target: str) -> str:
         return target
     dialect = {
         # The order of a set depends on the process.
-        name: value if isinstance(value, str | bool | Mapping) else sorted(value)
+        name: value if isinstance(value, str | bool | Mapping | None) else sorted(value)
         for name, value in vars(found.dialect).items()
     }
     return repr((target, found.template, dialect))
 
 
 def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = USUAL) -> Emitted:
+    if target == _SIM.name:
+        from polykern.targets import interpreted
+
+        return interpreted.emit(kernel)
     from polykern.targets.c.native import places
 
     return dataclasses.replace(_emit(kernel, target, adaptations), _natives=places(kernel))

@@ -26,6 +26,8 @@ class Dialect:
     emulated: Collection[str] = ()  # functions that polykern is to write out itself, for float32
     braced_returns: bool = True  # `return {a, b};` makes a struct, as in C++
     reserved: Collection[str] = ()  # names that the user's must leave alone
+    # The narrowest and the widest subgroups of its hardware. With none, they are emulated.
+    subgroup_widths: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

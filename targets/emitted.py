@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from polykern.transpiler.checks import Check
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import Reference
+
+if TYPE_CHECKING:
+    from polykern.transpiler.ir import nodes as ir
 
 GRID_RANK = 3  # the dimensions of a GPU's grid
 USUAL_WIDTH = 32  # of emulated subgroups
@@ -118,3 +121,4 @@ class Emitted:
     source_map: tuple[tuple[str, int] | None, ...]  # the Python file and line of each line
     plan: LaunchPlan
     _natives: tuple[tuple[str, Span], ...] = ()  # the functions whose code is the user's own
+    _kernel: ir.Kernel | None = None  # for `sim`, in place of text

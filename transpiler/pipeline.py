@@ -62,6 +62,8 @@ def prelude_of(lowered: Lowered) -> Prelude:
 def transpile(
     function: FunctionType, specialisation: Specialisation, profile: Profile
 ) -> Transpiled:
+    if profile.interpreted:
+        specialisation = replace(specialisation, checked=True)
     with room_to_recurse():
         lowered = lower_kernel(function, specialisation, profile)
         if profile.interpreted:

@@ -143,7 +143,7 @@ class Specialisation:
     checked: bool = False  # keep asserts, and make indices `Bounded`
     large_ints: bool = False  # a Python int argument is past `MAX_NARROW_SPAN`
     fma: bool = True  # a multiply and an add may be fused
-    joined: Joined = ()
+    joined: Joined = ()  # like `disjoint`, a fact of the arguments that only a target uses
 
 
 class Step(NamedTuple):

@@ -37,10 +37,12 @@ class Request(NamedTuple):
 
 
 class Compilation(variants.Variant):
-    def __init__(self, device: Device, key: str, entry: Entry, source: Emitted | None) -> None:
+    def __init__(
+        self, device: Device, key: str | None, entry: Entry, source: Emitted | None
+    ) -> None:
         super().__init__(entry.manifest)
         self.device = device
-        self.key = key  # on disk
+        self.key = key  # on disk, if it can be kept there
         self.plan: LaunchPlan = entry.content
         self.binary = entry.binary  # empty until it is built
         self.source = source
@@ -48,9 +50,9 @@ class Compilation(variants.Variant):
 
     def store(self) -> None:
         """Even a plan alone saves a later process from translating."""
-        if self.source or self.binary:
+        if self.key and (self.source or self.binary):
             variants.write(self.key, Entry(self.manifest, self.plan, self.binary))
-            self.source = None
+        self.source = None
 
 
 # Keys leave out the device, which captured arrays may decide.
@@ -129,14 +131,14 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
     """For this device, unless the kernel turns out to capture arrays on another."""
     from polykern.runtime.devices.contract import features
 
-    traits = device._context.traits
-    if traits.interprets:
-        return _interpreted(key, request, device)
-    driver: Any = device._context.driver
-    identity = (driver.compiler.identity, targets.identity(driver.target), repr(features(driver)))
-    stored = digest(own_digest(), identity, sorted(driver.properties.dtypes), key)
-    entry, source = variants.read(stored, request.lookups), None
-    with driver.preparing() if traits.has_launcher else contextlib.nullcontext():
+    driver = device._context.driver
+    stored = None
+    if compiler := driver.compiler.identity:
+        identity = (compiler, targets.identity(driver.target), repr(features(driver)))
+        stored = digest(own_digest(), identity, sorted(driver.properties.dtypes), key)
+    entry = variants.read(stored, request.lookups) if stored else None
+    preparing = getattr(driver, "preparing", None)
+    with preparing() if preparing else contextlib.nullcontext():
         manifest, source = (entry.manifest, None) if entry else _translate(request, device)
         if (home := request.placement.device(manifest)) is device:
             if source:
@@ -144,23 +146,10 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
             assert entry
             capabilities.check_plan(entry.content, device)
             compilation = Compilation(device, stored, entry, source)
-            if traits.has_launcher:  # while the launcher is still being built
+            if preparing:  # while the driver's own work goes on
                 build([(compilation, request)])
             return compilation
     return _obtain(key, request, home)
-
-
-def _interpreted(key: object, request: Request, device: Device) -> Compilation:
-    """`sim` runs the IR itself, so it has nothing to keep on disk."""
-    checked = dataclasses.replace(request.specialisation, checked=True)
-    manifest, kernel = _transpile(request._replace(specialisation=checked), device)
-    if kernel is None:
-        return _obtain(key, request, request.placement.device(manifest))
-    driver: Any = device._context.driver
-    program = driver.interpret(kernel)
-    compilation = Compilation(device, "", Entry(manifest, program.plan), None)
-    compilation.program = program
-    return compilation
 
 
 def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | None]:

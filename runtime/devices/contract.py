@@ -9,19 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from polykern.targets.emitted import Emitted, Features, LaunchPlan
 from polykern.targets.gpu.launches import USUAL_GROUP, Preferences
 from polykern.targets.registry import CONTRACT_VERSION as CONTRACT_VERSION
-
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
-    from polykern.runtime.memory.storage import View
-    from polykern.transpiler.ir import nodes as ir
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # contiguous, with one axis, and never empty
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
@@ -52,8 +46,11 @@ class Address(NamedTuple):
 
 class Compiler(Protocol):
     @property
-    def identity(self) -> str:
-        """Everything about the compiler and the hardware that can change a binary."""
+    def identity(self) -> str | None:
+        """Everything about the compiler and the hardware that can change a binary.
+
+        With None, nothing is kept on disk, and a binary may be any object that `load` takes.
+        """
 
     def compile(self, sources: Sequence[Emitted]) -> list[bytes]:
         """A binary for each source. Rejected source is an `InternalError` that keeps the log."""
@@ -83,7 +80,14 @@ class Program(Protocol):
 class Driver(Protocol):
     """One device. What takes a stream is queued in order on it, and may return at once.
 
-    It may also have `record_untimed`: as `record`, for an event that `elapsed` is never given.
+    It may also have any of these, and polykern does without each that it lacks:
+
+    - `record_untimed(stream)`: as `record`, for an event that `elapsed` is never given.
+    - `clear(target, size, stream)`: sets bytes to zero, in place of a kernel.
+    - `copy_strided(target, source, shape, strides, stream)`: copies an array of bytes, in place of
+      a kernel. `strides` has the target's and the source's, and the two do not overlap.
+    - `preparing()`: a context around the translating and compiling of each kernel, in which the
+      driver may get on with slow work of its own.
     """
 
     @property
@@ -156,28 +160,6 @@ class Interoperable(Protocol):
 
     def adopt_stream(self, handle: int) -> Any:
         """The vendor's stream with this handle; 0 is its default stream."""
-
-
-class HostDriver(Protocol):
-    """Not public: what a driver with `Traits.has_launcher` adds. It needs no copies, and in place
-    of `launch` its programs have `run(values, extent)`, which returns when the kernel has run."""
-
-    def preparing(self) -> AbstractContextManager[None]:
-        """Surrounds the making of a program, so that the launcher can be built meanwhile."""
-
-
-class InterpretingDriver(Protocol):
-    """Not public: what a driver with `Traits.interprets` has in place of a compiler and `load`.
-
-    It knows which bytes are uninitialised, so no kernel can copy or clear memory for it.
-    """
-
-    def interpret(self, kernel: ir.Kernel) -> Program:
-        """A program that also has its `plan`."""
-
-    def copy_strided(self, target: View, source: View) -> None: ...
-
-    def clear(self, view: View) -> None: ...
 
 
 class Backend(Protocol):

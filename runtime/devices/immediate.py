@@ -1,11 +1,33 @@
-"""The streams of a device whose work has finished when it is queued. An event is only a time."""
+"""What `cpu` and `sim` share. Their work has finished when it is queued, so an event is only a
+time, and their buffers are in the host's memory."""
 
 from __future__ import annotations
 
 import time
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from polykern.runtime.devices.contract import Address, Bytes, Driver
 
 
-class ImmediateStreams:
+class ImmediateDriver(Driver):
+    @abstractmethod
+    def bytes_of(self, buffer: Any) -> Bytes: ...
+
+    def allocate_pinned(self, size: int) -> Bytes:
+        return np.zeros(size, np.uint8)
+
+    def upload(self, target: Address, source: Bytes, stream: None) -> None:
+        self.bytes_of(target.buffer)[span(target, len(source))] = source
+
+    def download(self, target: Bytes, source: Address, stream: None) -> None:
+        target[:] = self.bytes_of(source.buffer)[span(source, len(target))]
+
+    def copy(self, target: Address, source: Address, size: int, stream: None) -> None:
+        self.download(self.bytes_of(target.buffer)[span(target, size)], source, stream)
+
     def create_stream(self, priority: int) -> None:
         pass
 
@@ -26,3 +48,7 @@ class ImmediateStreams:
 
     def elapsed(self, start: float, end: float) -> float:
         return end - start
+
+
+def span(start: Address, size: int) -> slice:
+    return slice(start.offset, start.offset + size)

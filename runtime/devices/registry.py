@@ -42,9 +42,9 @@ class Device:
 
     @property
     def subgroup_size(self) -> int:
-        """As kernels see it: an added target's subgroups are emulated, whatever its driver has."""
+        """As kernels see it: emulated subgroups have the usual width, whatever the driver has."""
         context = self._context
-        if context.traits.interprets or context.target in targets.EXTENSIONS:
+        if targets.has_own_subgroups(context.target):
             return context.properties.subgroup_size
         return USUAL_WIDTH
 

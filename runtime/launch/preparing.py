@@ -116,7 +116,7 @@ class Launch(NamedTuple):
         for output in self.outputs:  # first, since Ctrl-C may leave them partly written
             borrowing.note_write(output)
         if self.queuing is None:
-            self.program().run(self.values, self.extent)
+            self._run_in_place()
         else:
             launch = self.loaded()
             assert launch.queuing
@@ -126,6 +126,18 @@ class Launch(NamedTuple):
                 np.copyto(self.arrays[name], copy)  # type: ignore[arg-type]
         if plan.checks:
             faults.raise_reported(self.lookups[FAULT], plan, self.call.function.__name__)
+
+    def _run_in_place(self) -> None:
+        """With no grid and no queue, and each of the host's arrays for a buffer."""
+        from polykern.runtime.devices.contract import Address
+
+        plan = self.plan
+        arguments = [
+            Address(value) if parameter.part == "pointer" else parameter.type.dtype.type(value)
+            for parameter, value in zip(plan.parameters, self.values, strict=True)
+        ]
+        group_size = plan.group_size or (1,) * plan.rank
+        self.program().launch(arguments, self.extent[::-1], group_size[::-1], None)
 
 
 def prepare(call: Call, on_change: Callable[[Reference], None], scratch: Arrays) -> Launch:

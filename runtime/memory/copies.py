@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from polykern.runtime.memory.storage import HostArray, View, spanned
 from polykern.runtime.memory.windows import Window, merge_axes, slowest_first
 from polykern.transpiler.errors import ArrayError
 from polykern.transpiler.specialisation import MAX_RANK, layout_of
-
-if TYPE_CHECKING:
-    from polykern.runtime.devices.contract import InterpretingDriver
 
 
 def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
@@ -63,8 +60,8 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
 
 def clear(view: View) -> None:
     """Zeroes an array that has just been allocated."""
-    if view.device._context.traits.interprets:
-        _interpreter(view).clear(view)
+    if hasattr(view.device._context.driver, "clear"):
+        transfers.clear(_queue(view, None), view)
     elif view.device._context.traits.pooled:
         from polykern.runtime.memory import copy_kernels
 
@@ -101,7 +98,7 @@ def _upload(target: View, source: HostArray, stream: Stream | None) -> None:
         transfers.upload(queue, packed, spanned(np.asarray(source, target.dtype, "C"))[0])
         queue.synchronize()  # the caller is free to change the source
     if packed is not target:
-        _by_kernel(target, packed, stream)
+        _copy_strided(target, packed, stream)
 
 
 def _download(target: HostArray, source: View, stream: Stream | None) -> None:
@@ -109,7 +106,7 @@ def _download(target: HostArray, source: View, stream: Stream | None) -> None:
     target, source = target.transpose(order), source._through(source._window.transposed(order))
     if not _is_packed(source):
         source, scattered = _like(source), source
-        _by_kernel(source, scattered, stream)
+        _copy_strided(source, scattered, stream)
     queue = _queue(source, stream)
     found = pinned.access(target, written=True)
     if stream and found and found[0] is queue.context and _is_packed(target):
@@ -132,15 +129,15 @@ def _within_device(target: View, source: View, stream: Stream | None) -> None:
     if _is_packed(target) and _is_packed(source):
         transfers.copy(_queue(target, stream), target, source)
     else:
-        _by_kernel(target, source, stream)
+        _copy_strided(target, source, stream)
 
 
-def _by_kernel(target: View, source: View, stream: Stream | None) -> None:
+def _copy_strided(target: View, source: View, stream: Stream | None) -> None:
+    if hasattr(target.device._context.driver, "copy_strided"):
+        transfers.copy_strided(_queue(target, stream), target, source)
+        return
     from polykern.runtime.memory import copy_kernels
 
-    if target.device._context.traits.interprets:
-        _interpreter(target).copy_strided(target, source)
-        return
     # As words: there are fewer kernels, and the device may lack the dtype.
     word = data_of("dst", target.dtype).alignment
     bits, words = np.dtype(f"u{word}"), target.itemsize // word
@@ -152,10 +149,6 @@ def _by_kernel(target: View, source: View, stream: Stream | None) -> None:
         copy_kernels.copy_elements(
             part, source._through(of.indexed(index), bits), ndrange=part.shape, stream=stream
         )
-
-
-def _interpreter(view: View) -> InterpretingDriver:
-    return cast("InterpretingDriver", view.device._context.driver)
 
 
 def _like(view: View) -> View:

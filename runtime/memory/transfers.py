@@ -1,9 +1,9 @@
-"""Queuing copies of contiguous bytes."""
+"""Queuing the copies that a driver makes itself."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from polykern.runtime.devices.queues import Access, Queue
 from polykern.runtime.memory.storage import View
@@ -31,6 +31,20 @@ def copy(queue: Queue, target: View, source: View) -> None:
     with queue.submitting([target._access(written=True), source._access(written=False)]) as stream:
         size = target.size * target.itemsize
         queue.context.driver.copy(_address(target), _address(source), size, stream)
+
+
+def copy_strided(queue: Queue, target: View, source: View) -> None:
+    driver: Any = queue.context.driver
+    shape, strides = (*target.shape, target.itemsize), [(*v.strides, 1) for v in (target, source)]
+    with queue.submitting([target._access(written=True), source._access(written=False)]) as stream:
+        driver.copy_strided(_address(target), _address(source), shape, strides, stream)
+
+
+def clear(queue: Queue, target: View) -> None:
+    driver: Any = queue.context.driver
+    if size := target.size * target.itemsize:
+        with queue.submitting([target._access(written=True)]) as stream:
+            driver.clear(_address(target), size, stream)
 
 
 def _address(view: View) -> Address:

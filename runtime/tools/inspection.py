@@ -34,6 +34,7 @@ _MAX_READINGS = 64
 
 
 def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = USUAL) -> Emitted:
+    targets.extension(target)  # which refuses a target that has no text
     with COMPILING:
         from polykern.transpiler.pipeline import room_to_recurse
 

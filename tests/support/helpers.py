@@ -28,17 +28,17 @@ def load_module(tmp_path: Path, text: str) -> ModuleType:
 @contextlib.contextmanager
 def on_one_thread():
     """Makes `cpu` take a small range whole. Its pool would cut it into chunks of a few lanes."""
-    run = CpuProgram.run
+    launch = CpuProgram.launch
 
-    def as_cheapest(program, values, extent):
+    def as_cheapest(program, *arguments):
         with mock.patch.object(program, "_cost", 1):
-            run(program, values, extent)
+            launch(program, *arguments)
 
     def in_full(kernel, /, *args, **kwargs):  # a shortcut has the program's own cost
         kernel._prepare(args, kwargs).run()
 
     with (
-        mock.patch.object(CpuProgram, "run", as_cheapest),
+        mock.patch.object(CpuProgram, "launch", as_cheapest),
         mock.patch.object(Kernel, "__call__", in_full),
     ):
         yield

@@ -13,21 +13,20 @@ import struct
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from polykern.runtime import installation, settings, stdout_order
 from polykern.runtime.compile import cache
 from polykern.runtime.compile.fingerprints import digest
-from polykern.runtime.devices.contract import Bytes, HostDriver, Properties
+from polykern.runtime.devices.contract import Address, Bytes, Properties
 from polykern.runtime.devices.cpu import loading
 from polykern.runtime.devices.cpu.compiler import CCompiler
-from polykern.runtime.devices.immediate import ImmediateStreams
+from polykern.runtime.devices.immediate import ImmediateDriver
 from polykern.runtime.devices.traits import Traits
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.targets.cpu.flags import flags
-from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.targets.emitted import LaunchPlan
 from polykern.transpiler import limits
 from polykern.transpiler.ir.types import Scalar
 
@@ -60,7 +59,7 @@ class Launcher:
         return True
 
 
-class CpuDriver(ImmediateStreams, HostDriver):
+class CpuDriver(ImmediateDriver):
     """Kernels run in place on NumPy's arrays, so nothing is ever copied."""
 
     target = "cpu"
@@ -94,6 +93,9 @@ class CpuDriver(ImmediateStreams, HostDriver):
     def allocate(self, size: int) -> Bytes:
         return np.zeros(size, np.uint8)  # as cheap as `empty`, when large
 
+    def bytes_of(self, buffer: Bytes) -> Bytes:
+        return buffer
+
     @contextlib.contextmanager
     def preparing(self) -> Iterator[None]:
         """The launcher is built on another core while the first kernel is translated."""
@@ -121,6 +123,8 @@ class CpuDriver(ImmediateStreams, HostDriver):
 
 
 class CpuProgram:
+    max_group_size = limits.GROUP_ITEMS
+
     def __init__(self, launcher: Launcher, loaded: ctypes.CDLL, plan: LaunchPlan) -> None:
         loading.unload_with(self, loaded)
         self.launcher = launcher
@@ -130,8 +134,15 @@ class CpuProgram:
         cost = 0 if plan.cost is None else max(plan.cost, 1) * math.prod(plan.group_size or ())
         self._cost = min(cost, 1 << 62)
 
-    def run(self, values: Sequence[Any], extent: tuple[int, ...]) -> None:
-        slots = b"".join(map(_slot, self._plan.parameters, values))
+    def launch(
+        self,
+        arguments: Sequence[Address | np.generic],
+        groups: tuple[int, ...],
+        group_size: tuple[int, ...],
+        stream: None,
+    ) -> None:
+        """A group of a plain kernel is one work-item."""
+        slots, extent = b"".join(map(_slot, arguments)), groups[: self._plan.rank][::-1]
         axes = struct.pack(f"{len(extent)}q", *extent)
         with stdout_order.in_order() if self._plan.prints else contextlib.nullcontext():
             count = math.prod(extent)
@@ -143,11 +154,10 @@ class CpuProgram:
         return self._cost
 
 
-def _slot(parameter: PlannedParameter, value: Any) -> bytes:
-    if parameter.part == "pointer":
-        return struct.pack("P", value.ctypes.data)
-    packed: bytes = parameter.type.dtype.type(value).tobytes()
-    return packed.ljust(8, b"\0")
+def _slot(argument: Address | np.generic) -> bytes:
+    if isinstance(argument, Address):
+        return struct.pack("P", argument.buffer.ctypes.data + argument.offset)
+    return argument.tobytes().ljust(8, b"\0")
 
 
 def _launcher_source() -> str:

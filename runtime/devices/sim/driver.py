@@ -1,33 +1,43 @@
-"""The driver of `sim`: an `InterpretingDriver`, whose work has finished when it is queued."""
+"""The driver of `sim`: its programs interpret the IR, and its buffers know what is written."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from polykern.runtime.devices.contract import Address, Bytes, InterpretingDriver, Properties
-from polykern.runtime.devices.immediate import ImmediateStreams
+from polykern.runtime.devices.contract import Address, Bytes, Properties
+from polykern.runtime.devices.immediate import ImmediateDriver, span
 from polykern.runtime.devices.sim.memory import Storage
 from polykern.runtime.devices.sim.program import Program
 from polykern.runtime.devices.traits import Traits
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.memory.storage import View, on_host
+from polykern.runtime.memory.storage import on_host
+from polykern.runtime.memory.windows import Axes, Window
+from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.transpiler import limits
 from polykern.transpiler.ir.types import Scalar
 
-if TYPE_CHECKING:
-    from polykern.transpiler.ir import nodes as ir
+
+class Compiler:
+    """A binary is the IR itself, which has the user's classes in it, and so cannot be kept."""
+
+    identity = None
+
+    def compile(self, sources: Sequence[Emitted]) -> list[Any]:
+        return [source._kernel for source in sources]
 
 
-class SimDriver(ImmediateStreams, InterpretingDriver):
+class SimDriver(ImmediateDriver):
     target = "sim"
+    compiler = Compiler()
     # Memory that was used before would not seem uninitialised.
     _traits = Traits(interprets=True, pooled=False, survives_fork=True)
 
     def __init__(self, width: int) -> None:
-        self.properties = Properties(
+        self._properties = Properties(
             description=f"the checker, with subgroups of {width}",
             max_group_size=limits.GROUP_ITEMS,
             max_group_shape=(limits.GROUP_ITEMS,) * 3,
@@ -39,38 +49,38 @@ class SimDriver(ImmediateStreams, InterpretingDriver):
             is_gpu=False,
         )
 
-    def interpret(self, kernel: ir.Kernel) -> Program:
-        return Program(kernel, self.properties.subgroup_size)
+    @property
+    def properties(self) -> Properties:
+        return self._properties
+
+    def load(self, binary: Any, plan: LaunchPlan) -> Program:
+        return Program(binary, self.properties.subgroup_size)
 
     def allocate(self, size: int) -> Storage:
         return Storage(size)
 
-    def allocate_pinned(self, size: int) -> Bytes:
-        return np.zeros(size, np.uint8)
+    def bytes_of(self, buffer: Storage) -> Bytes:
+        return buffer.bytes
 
     def upload(self, target: Address, source: Bytes, stream: None) -> None:
-        storage, start = target
-        storage.bytes[start : start + len(source)] = source
-        storage.written[start : start + len(source)] = True
-
-    def download(self, target: Bytes, source: Address, stream: None) -> None:
-        storage, start = source
-        target[:] = storage.bytes[start : start + len(target)]
+        super().upload(target, source, stream)
+        target.buffer.written[span(target, len(source))] = True
 
     def copy(self, target: Address, source: Address, size: int, stream: None) -> None:
-        to, of = (slice(address.offset, address.offset + size) for address in (target, source))
-        target.buffer.bytes[to] = source.buffer.bytes[of]
-        target.buffer.written[to] = source.buffer.written[of]
+        super().copy(target, source, size, stream)
+        target.buffer.written[span(target, size)] = source.buffer.written[span(source, size)]
 
-    def copy_strided(self, target: View, source: View) -> None:
+    def clear(self, target: Address, size: int, stream: None) -> None:
+        target.buffer.bytes[span(target, size)] = 0
+        target.buffer.written[span(target, size)] = True
+
+    def copy_strided(
+        self, target: Address, source: Address, shape: Axes, strides: Sequence[Axes], stream: None
+    ) -> None:
         """Unlike a kernel, a copy may move what is uninitialised, which stays so."""
-        element = np.dtype((np.void, target.itemsize))
         for layer in ("bytes", "written"):
             to, of = (
-                on_host(getattr(view._memory.buffer, layer), element, view._window)
-                for view in (target, source)
+                on_host(getattr(buffer, layer), np.dtype(np.uint8), Window(offset, shape, steps))
+                for (buffer, offset), steps in zip((target, source), strides, strict=True)
             )
             to[...] = of
-
-    def clear(self, view: View) -> None:
-        view._memory.buffer.written[:] = True  # new storage is zero

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -18,14 +17,10 @@ from polykern.runtime.devices.sim.memory import Array, Memory, Storage
 from polykern.runtime.memory.windows import Window
 from polykern.runtime.progress import Progress
 from polykern.runtime.tools import profiling
-from polykern.targets.emitted import LaunchPlan, PlannedParameter
-from polykern.targets.names import Names
-from polykern.targets.plan import build_plan
 from polykern.transpiler import limits
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.rebuilding import map_functions, map_statements
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.ir.types import Buffer, Pointer, Space
 from polykern.transpiler.pipeline import room_to_recurse
 
 BATCH_ITEMS = 1 << 14
@@ -37,7 +32,7 @@ class Program:
     max_group_size = limits.GROUP_ITEMS
 
     def __init__(self, kernel: ir.Kernel, width: int) -> None:
-        self._kernel = map_functions(_without_unused_numbers(kernel), _without_unused_results)
+        self._kernel = kernel
         self._width = width
         statements = [
             statement
@@ -48,11 +43,6 @@ class Program:
         self._most_items = int(BATCH_BYTES / _bytes_per_item(buffers, kernel))
         if any(isinstance(s, ir.Atomic) and s.kind == "cas" for s in statements):
             self._most_items = min(self._most_items, CONTENDERS)
-
-        plan = build_plan(self._kernel, Names(self._kernel.function))
-        part: Any = "num_groups" if kernel.cooperative else "global_size"
-        extent = [PlannedParameter(part, part, Scalar.INT64, None, k) for k in range(kernel.rank)]
-        self.plan: LaunchPlan = dataclasses.replace(plan, parameters=(*plan.parameters, *extent))
 
     def launch(
         self, arguments: Sequence[Any], groups: Dimensions, group_size: Dimensions, stream: None
@@ -113,40 +103,6 @@ def _array(pointer: ir.Binding, type: Pointer, given: dict[ir.Binding, Any]) -> 
     address: Address = own[pointer]
     name = str(pointer.reference)
     return Array(name, address.buffer, type.element, Space.GLOBAL, shape, strides, address.offset)
-
-
-def _used(function: ir.Function) -> set[ir.Var]:
-    return {
-        expression
-        for statement in traversal.statements(function.body)
-        for expression in traversal.expressions(statement)
-        if isinstance(expression, ir.Var)
-    }
-
-
-def _without_unused_results(function: ir.Function) -> ir.Function:
-    """An exchange whose result is ignored may write to uninitialised memory."""
-    used = _used(function)
-
-    def trimmed(statement: ir.Stmt) -> ir.Block:
-        if isinstance(statement, ir.Atomic) and statement.result not in used:
-            statement = dataclasses.replace(statement, result=None)
-        return (statement,)
-
-    return dataclasses.replace(function, body=map_statements(function.body, trimmed))
-
-
-def _without_unused_numbers(kernel: ir.Kernel) -> ir.Kernel:
-    """A Python number comes in two widths, and need fit only those that are used."""
-    function = kernel.function
-    used = _used(function)
-    kept = {
-        var: binding
-        for var, binding in zip(function.parameters, kernel.bindings, strict=True)
-        if binding.part != "value" or var in used
-    }
-    function = dataclasses.replace(function, parameters=tuple(kept))
-    return dataclasses.replace(kernel, function=function, bindings=tuple(kept.values()))
 
 
 def _bytes_per_item(buffers: Sequence[object], kernel: ir.Kernel) -> float:

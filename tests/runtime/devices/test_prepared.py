@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
+from polykern.backend import Address
+from polykern.runtime.compile import compilations
 from tests.runtime.devices import variants
 
 
@@ -67,3 +69,24 @@ def test_a_kernel_stays_warm_on_two_kinds_of_device(monkeypatch, slow_launches):
         kernel(*arrays, ndrange=4)
     assert len(slow_launches) == 2
     assert [np.asarray(arrays[0]).tolist() for arrays in calls] == [[6] * 4] * 2
+
+
+def test_every_driver_runs_it_through_the_contract_alone(device):
+    launch, _, _ = prepared(device, np.arange(4, dtype=np.int32))
+    driver = launch.device._context.driver
+    _, emitted = compilations._translate(launch.request, launch.device)
+    program = driver.load(*driver.compiler.compile([emitted]), emitted.plan)
+    stream = driver.create_stream(0)
+    arguments, addresses = [], {}
+    for parameter, value in zip(emitted.plan.parameters, launch.values, strict=True):
+        if parameter.part == "pointer":
+            arguments.append(addresses.setdefault(parameter.name, Address(driver.allocate(16))))
+            driver.upload(arguments[-1], value.view(np.uint8), stream)
+        else:
+            arguments.append(parameter.type.dtype.type(value))
+    program.launch(arguments, (4, 1, 1), (1, 1, 1), stream)
+    driver.copy(addresses["x"], addresses["total"], 16, stream)
+    result = driver.allocate_pinned(16)
+    driver.download(result, addresses["x"], stream)
+    driver.synchronize(stream)
+    assert result.view(np.int32).tolist() == [0, 2, 4, 6]
