@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,9 +22,10 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 from polykern.transpiler.library.prelude import STAND_INS
-from polykern.transpiler.profile import Profile
+from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH, Profile
 
 REQUIRED_MACROS = ("kernel", "id")
+SUBGROUP_MACROS = ("subgroup_id", "subgroup_barrier", "exchange")  # for `subgroup_widths`
 OPTIONAL_MACROS = (
     "prologue",
     "barrier",
@@ -63,7 +65,7 @@ _PLAIN_CALL = re.compile(r'[\w:{}]+(<[\w{}]+>)?(\((""|\{\d\}(, \{\d\})*)?\))?')
 
 
 def profile(name: str, target: contract.Target) -> Profile:
-    """Its subgroups are always emulated, and it has the atomics that it has macros for."""
+    """It has the atomics that it has macros for."""
     title, dialect = _title(name), target.dialect
     macros = _compile(title, target.template)
     if unknown := sorted({*dialect.emulated} - STAND_INS.keys()):
@@ -71,13 +73,28 @@ def profile(name: str, target: contract.Target) -> Profile:
             f"the dialect of {title} is faulty: polykern has no `{unknown[0]}` of its own, "
             f"and can emulate only {', '.join(sorted(STAND_INS))}"
         )
+    if dialect.subgroup_widths is not None:
+        _check_subgroups(title, dialect.subgroup_widths, macros)
     return Profile(
         name,
+        subgroup_widths=dialect.subgroup_widths,
         emulated=frozenset(dialect.emulated),
         atomic_bits=0 if "atomic" not in macros else 64 if "atomic64" in macros else 32,
         has_float64="float64" not in dialect.lacks,
         braced_returns=dialect.braced_returns,
     )
+
+
+def _check_subgroups(title: str, widths: object, macros: MacroSet) -> None:
+    narrowest, widest = ANY_SUBGROUP_WIDTH
+    allowed = [n for n in range(narrowest, widest + 1) if n.bit_count() == 1]
+    if widths not in list(itertools.combinations_with_replacement(allowed, 2)):
+        raise Error(
+            f"the dialect of {title} is faulty: `subgroup_widths` is {widths!r}, and must be "
+            f"(narrowest, widest), each one of {', '.join(map(str, allowed))}"
+        )
+    if missing := [name for name in SUBGROUP_MACROS if name not in macros]:
+        raise Error(f"{title} has `subgroup_widths`, but its template has no macro `{missing[0]}`")
 
 
 def _title(name: str) -> str:
@@ -92,7 +109,8 @@ class TemplateParameter(NamedTuple):
 
 class PluginPrinter(GpuPrinter):
     def id(self, id: ir.Id) -> Code:
-        text = self.macros("id", kind=id.kind, dimension=self.dimension(id))
+        macro = "subgroup_id" if id.is_of_subgroup else "id"
+        text = self.macros(macro, kind=id.kind, dimension=self.dimension(id))
         is_simple = re.fullmatch(r"[\w.:]+(\(\w*\)|\[\w+\])?", text)
         return Code(text, Precedence.POSTFIX if is_simple else Precedence.CONDITIONAL)
 
@@ -123,7 +141,15 @@ class PluginWriter(GpuWriter):
         lacking.refuse(self.function, self.title, {*self.target.dialect.lacks, *absent})
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
-        return emulate(kernel)
+        return kernel if self.profile.subgroup_widths else emulate(kernel)
+
+    def exchange(self, exchange: ir.Exchange) -> str:
+        value, *others = exchange.operands
+        operands = [self.printer.exact(value).text, *map(self.printer.text, others)]
+        dtype, type = str(value.type), self.printer.type(value.type)
+        return self.macros(
+            "exchange", kind=exchange.kind, dtype=dtype, type=type, operands=operands
+        )
 
     def printf(self, format: str, arguments: list[str]) -> str:
         return self.macros("print", format=format, arguments=arguments)
@@ -215,7 +241,7 @@ def _compile(title: str, template: str) -> Mapping[str, Callable[..., str]]:
             macro = found[name]
             return str(macro(**{k: v for k, v in arguments.items() if k in macro.arguments}))
 
-    known = (*REQUIRED_MACROS, *OPTIONAL_MACROS)
+    known = (*REQUIRED_MACROS, *SUBGROUP_MACROS, *OPTIONAL_MACROS)
     return {name: functools.partial(render, name) for name in known if name in found}
 
 

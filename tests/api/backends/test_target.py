@@ -69,6 +69,21 @@ def test_only_the_contracts_macros_count(install):
     assert "\n#use float32 int32 int64\n" in blend.source("other", VECTOR, INTS)
 
 
+@pytest.mark.parametrize(
+    ("widths", "message"),
+    [
+        ((32, 32), "has `subgroup_widths`, but its template has no macro `subgroup_id`"),
+        ((32, 16), r"`subgroup_widths` is \(32, 16\), and must be"),
+        ((4, 32), "each one of 8, 16, 32, 64"),
+        (32, "`subgroup_widths` is 32"),
+    ],
+)
+def test_subgroups_need_their_widths_and_macros(install, widths, message):
+    install(subgroup_widths=widths)
+    with pytest.raises(pk.Error, match=message):
+        blend.source("other", VECTOR, INTS)
+
+
 def waits(x):
     x[0] = 1
     pk.barrier()

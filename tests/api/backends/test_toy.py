@@ -63,6 +63,23 @@ def test_its_device_tells_the_width_that_kernels_see(site):
     assert script(site, "print(pk.device('toy').subgroup_size)") == "32\n"
 
 
+@pytest.mark.needs("gcc")
+def test_it_can_use_its_own_subgroups(site):
+    site.edit("polykern_toy/target.py", "Dialect(", "Dialect(subgroup_widths=(16, 16),")
+    text = """
+        from polykern.conformance._kernels import CASES, collectives, subgroups
+        print(pk.device("toy").subgroup_size)
+        for case in [*subgroups.cases, *collectives.cases]:
+            case.check("toy")
+            launch = case.launch()
+            text = case.kernel.source("toy", *launch.arguments, **launch.keywords)
+            print("TOY_SHUFFLE" in text or "toy_ballot" in text)
+    """
+    width, *uses_its_own = script(site, text).split()
+    assert width == "16"
+    assert uses_its_own.count("True") > len(uses_its_own) / 2
+
+
 NEWER_MACROS = """
 {% macro assertion(condition) %}assert({{ condition }});{% endmacro %}
 {% macro atomic64(kind, address, operands) %}{{ atomic(kind, address, operands) }}{% endmacro %}

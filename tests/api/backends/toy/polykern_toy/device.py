@@ -75,7 +75,7 @@ class Driver:
         max_group_size=1024,
         max_group_shape=(1024, 1024, 1024),
         max_groups=(4096, 4096, 4096),
-        subgroup_size=1,
+        subgroup_size=16,  # as in toy.h
         shared_bytes=64 * 1024,
         argument_bytes=4096,
         dtypes=frozenset(

@@ -8,11 +8,23 @@
 extern struct toy {
     void** arguments;
     long long global_id[3], global_size[3], local_id[3], group_id[3], num_groups[3];
+    int subgroup_size, subgroup_id, lane_id;
 } toy;
 
 void toy_item(void);  // the kernel's to define
 void toy_barrier(void);
 void toy_launch(void** arguments, const long long* groups, const long long* size, char* stacks);
+
+// Subgroups, which a dialect uses only if it gives `subgroup_widths`.
+#define TOY_LANES 16
+void toy_subgroup_barrier(void);
+unsigned long long toy_ballot(bool condition);
+unsigned long long toy_shuffle(unsigned long long bits, long long source);
+#define TOY_SHUFFLE(type, v, source) ({ \
+    union { type toy_value; unsigned long long toy_bits; } toy_moved = {v}; \
+    toy_moved.toy_bits = toy_shuffle(toy_moved.toy_bits, source); \
+    toy_moved.toy_value; \
+})
 
 // Work-items take turns only at barriers, so any update is atomic.
 #define TOY_UPDATE(address, operand, result) ({ \
