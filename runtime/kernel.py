@@ -24,6 +24,7 @@ from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Speci
 if TYPE_CHECKING:
     from polykern.runtime.tools.compiled import Compiled
     from polykern.transpiler.ir import nodes as ir
+    from polykern.transpiler.profile import Profile
 
 RECOMPILATIONS_BEFORE_WARNING = 5
 
@@ -58,7 +59,8 @@ class Kernel:
 
         The targets are `cuda`, `hip`, `sycl`, `metal`, `opencl`, `cpu` and `python`.
         """
-        return notebook.Source.of(self.__wrapped__, target, self._translate(target, args, launch))
+        translated = self._translate(targets.profile(target), args, launch)
+        return notebook.Source.of(self.__wrapped__, target, translated)
 
     def compile(
         self, target: str, /, *args: Any, arch: str | None = None, **launch: Any
@@ -70,8 +72,7 @@ class Kernel:
         """
         from polykern.runtime.tools import compiled
 
-        translate = functools.partial(self._translate, target, args, launch)
-        return compiled.of_kernel(translate, target, arch)
+        return compiled.of_kernel(lambda p: self._translate(p, args, launch), target, arch)
 
     def __get__(self, instance: object, owner: type | None = None) -> Kernel:
         return self if instance is None else _Method(self, instance)
@@ -87,10 +88,10 @@ class Kernel:
         if last := self._last_types:
             again = functools.partial(notebook.translate_again, self.__wrapped__, last)
             return notebook.html(self.__wrapped__, again)
-        return notebook.html(self.__wrapped__, lambda target: self._translate(target, (), {}))
+        return notebook.html(self.__wrapped__, lambda profile: self._translate(profile, (), {}))
 
     def _translate(
-        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any], doubles: bool = True
+        self, profile: Profile, args: tuple[Any, ...], launch: Mapping[str, Any]
     ) -> ir.Kernel:
         parameters, given = self._bind(args, launch, partial=True)
         keyword = launch.get
@@ -98,12 +99,7 @@ class Kernel:
             keyword("ndrange"), keyword("groups"), keyword("group_size")
         )
         return inspection.translate(
-            self.__wrapped__,
-            self._options,
-            parameters,
-            given,
-            geometry,
-            targets.profile(target, doubles),
+            self.__wrapped__, self._options, parameters, given, geometry, profile
         )
 
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any], warm: WarmPath) -> None:
@@ -166,9 +162,9 @@ class _Method(Kernel):
         self._unbound(self._instance, *args, **kwargs)
 
     def _translate(
-        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any], doubles: bool = True
+        self, profile: Profile, args: tuple[Any, ...], launch: Mapping[str, Any]
     ) -> ir.Kernel:
-        return self._unbound._translate(target, (self._instance, *args), launch, doubles)
+        return self._unbound._translate(profile, (self._instance, *args), launch)
 
     def _prepare(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], scratch: Arrays | None = None

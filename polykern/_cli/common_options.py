@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from polykern import targets
 from polykern._cli.option_values import EXAMPLE, parse_arguments, parse_group_size, parse_name
 from polykern._cli.user_files import find_kernels, run_file
 from polykern.runtime.kernel import Kernel
@@ -22,6 +23,7 @@ from polykern.transpiler.specialisation import Reference
 if TYPE_CHECKING:
     from polykern.runtime.tools.compiled import Compiled
     from polykern.transpiler.ir import nodes as ir
+    from polykern.transpiler.profile import Profile
 
 
 file = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
@@ -93,7 +95,8 @@ class Selection:
         raise Error(f"{reason}, and {self._file} has several kernels: choose with -k among {names}")
 
     def emit(self, name: str, target: str, adaptations: Adaptations = USUAL) -> Emitted:
-        emitted = inspection.emit(self._translate(name, target), target, adaptations)
+        kernel = self._translate(name, targets.profile(target))
+        emitted = inspection.emit(kernel, target, adaptations)
         if self._renamed and emitted.plan.entry not in (name, f"{name}_entry"):
             raise Error(
                 f"`{name}` is taken in this kernel's {target} source\nhint: choose another --name"
@@ -105,7 +108,7 @@ class Selection:
 
         if self._renamed:
             self.emit(name, target)  # which refuses a name that is taken
-        return compiled.of_kernel(functools.partial(self._translate, name, target), target, arch)
+        return compiled.of_kernel(functools.partial(self._translate, name), target, arch)
 
     def value(self, name: str, reference: Reference) -> Any:
         """What the named kernel is emitted for: a value, or a type that stands for one."""
@@ -115,13 +118,11 @@ class Selection:
         values = inspection.completed(kernel.__wrapped__, parameters, given)
         return reference.resolve(kernel.__wrapped__, values)
 
-    def _translate(self, name: str, target: str, doubles: bool = True) -> ir.Kernel:
+    def _translate(self, name: str, profile: Profile) -> ir.Kernel:
         from polykern.targets.names import legal
 
         try:
-            kernel = self.kernels[name]._translate(
-                target, tuple(self._positional), self._keywords, doubles
-            )
+            kernel = self.kernels[name]._translate(profile, tuple(self._positional), self._keywords)
         except (LaunchError, ArrayTypeError) as error:
             raise Error(f"{error}\nhint: {self._hint(name)}") from None
         symbol = self._symbols[name]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+from polykern import targets
 from polykern.runtime import devices
 from polykern.runtime.compile.rejection import blaming_vendor_code
 from polykern.runtime.devices import backends
@@ -18,6 +19,7 @@ from polykern.runtime.tools import inspection
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.transpiler.errors import DeviceError, Error
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.profile import Profile
 
 _INTEL = ("sycl", "opencl")  # the targets whose `arch` is an Intel GPU
 
@@ -56,21 +58,21 @@ class Compiled:
             yield label, "not reported" if value is None else form.format(value)
 
 
-def of_kernel(translate: Callable[[bool], ir.Kernel], target: str, arch: str | None) -> Compiled:
-    """`translate` is told whether the device that is compiled for may have `float64`."""
+def of_kernel(translate: Callable[[Profile], ir.Kernel], target: str, arch: str | None) -> Compiled:
+    """`translate` is given the profile of the device that is compiled for."""
     if not isinstance(arch, str | None):
         raise Error(f"`arch` must be a name such as 'sm_90' or 'gfx942', not {arch!r}")
     adaptations = Adaptations()
     if target in _INTEL and arch is not None:
         with COMPILING:
-            kernel = translate(_vendor("intel").has_float64(arch))
+            kernel = translate(targets.profile(target, _vendor("intel").has_float64(arch)))
             adaptations = _vendor("intel").adaptations(kernel, arch)
     elif target == "opencl":  # its compiler is a device's own, and takes only what that device has
         driver = devices.device(target)._context.driver
-        kernel = translate("float64" in driver.properties.dtypes)
+        kernel = translate(targets.profile(target, "float64" in driver.properties.dtypes))
         adaptations = Adaptations(features=features(driver))
     else:
-        kernel = translate(True)
+        kernel = translate(targets.profile(target))
     return compile(inspection.emit(kernel, target, adaptations), target, arch)
 
 

@@ -22,6 +22,7 @@ from polykern.transpiler.specialisation import (
 
 if TYPE_CHECKING:
     from polykern.transpiler.ir import nodes as ir
+    from polykern.transpiler.profile import Profile
 
 _TYPES = ArrayArgument, ScalarArgument, StructArgument
 
@@ -50,7 +51,7 @@ class Source(str):
 
 
 def html(
-    function: types.FunctionType, translate: Callable[[str], ir.Kernel], only: str = ""
+    function: types.FunctionType, translate: Callable[[Profile], ir.Kernel], only: str = ""
 ) -> str:
     with COMPILING:
         from polykern.runtime.tools import page
@@ -58,7 +59,8 @@ def html(
     views = []
     for target in [only] if only else page.TITLES:
         try:
-            views.append(page.View(target, inspection.emit(translate(target), target)))
+            kernel = translate(targets.profile(target))
+            views.append(page.View(target, inspection.emit(kernel, target)))
         except Error as error:
             views.append(page.View(target, problem=str(error)))
     first, shown = views[0].emitted, page.render(function, views, function.__name__)
@@ -66,13 +68,13 @@ def html(
 
 
 def translate_again(
-    function: types.FunctionType, specialisation: Specialisation, target: str
+    function: types.FunctionType, specialisation: Specialisation, profile: Profile
 ) -> ir.Kernel:
     """For the types of an earlier launch, with the helpers and constants as they now are."""
     with COMPILING:
         from polykern.transpiler.pipeline import transpile
 
-        return transpile(function, specialisation, targets.profile(target)).kernel
+        return transpile(function, specialisation, profile).kernel
 
 
 def worth_keeping(specialisation: Specialisation) -> Specialisation | None:

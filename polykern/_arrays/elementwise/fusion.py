@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from polykern import targets
 from polykern._arrays.algorithms.reduction import rules, running
 from polykern._arrays.conversion import from_python
 from polykern._arrays.elementwise import mapping
@@ -43,6 +44,7 @@ from polykern.transpiler.specialisation import ARRAYS, Reference
 if TYPE_CHECKING:
     from polykern.runtime.tools.compiled import Compiled
     from polykern.transpiler.ir import nodes as ir
+    from polykern.transpiler.profile import Profile
 
 _EXAMPLE_SIZE = 1 << 20  # of the array that a type stands for; its memory is never touched
 
@@ -102,7 +104,8 @@ class Fused(FusedFunction):
 
         If the function reduces, this is the main kernel of its first reduction.
         """
-        return notebook.Source.of(self.__wrapped__, target, self._translate(target, args, kwargs))
+        translated = self._translate(targets.profile(target), args, kwargs)
+        return notebook.Source.of(self.__wrapped__, target, translated)
 
     def compile(
         self, target: str, /, *args: Any, arch: str | None = None, **kwargs: Any
@@ -110,11 +113,10 @@ class Fused(FusedFunction):
         """Runs a target's compiler on `source`, as a kernel's `compile` does."""
         from polykern.runtime.tools import compiled
 
-        translate = functools.partial(self._translate, target, args, kwargs)
-        return compiled.of_kernel(translate, target, arch)
+        return compiled.of_kernel(lambda p: self._translate(p, args, kwargs), target, arch)
 
     def _translate(
-        self, target: str, args: tuple[Any, ...], kwargs: Mapping[str, Any], doubles: bool = True
+        self, profile: Profile, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> ir.Kernel:
         errors = []
         for as_numbers in (True, False):  # `pk.float32` may also be the dtype itself
@@ -124,7 +126,7 @@ class Fused(FusedFunction):
             )
             try:
                 run = _Run(self.__wrapped__, arguments, None, None, runs=False)
-                return run.translate(target, doubles)
+                return run.translate(profile)
             except CompileError as error:
                 errors.append(error)
         raise errors[0]
@@ -225,16 +227,16 @@ class _Run:
                 results[k] = result
         return self._given(tuple(results)) if out is None else self._stored(results)
 
-    def translate(self, target: str, doubles: bool) -> ir.Kernel:
+    def translate(self, profile: Profile) -> ir.Kernel:
         for k in self._known.derived:
             slot = self._plan.slots[k]
             if isinstance(slot, Reduction):
                 recipe, axis, _ = self._options(slot)
-                return running.translate(target, recipe, *self._stage(k), axis, doubles)
+                return running.translate(profile, recipe, *self._stage(k), axis)
             assert isinstance(slot, Measure)
             self.operands[k] = self._measured(slot)
         stage, operands = self._stage(self._groups()[0])
-        return mapping.translate(target, stage, *operands, doubles=doubles)
+        return mapping.translate(profile, stage, *operands)
 
     def name_of(self, slot: int) -> str:
         return self._plan.slots[slot].name

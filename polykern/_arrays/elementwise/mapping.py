@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polykern import targets
 from polykern._arrays.allocation import allocate
 from polykern._arrays.callables import blame, check_function
 from polykern._arrays.dtypes import has_float64, is_tuple
@@ -32,6 +31,7 @@ from polykern.transpiler.specialisation import ARRAYS
 
 if TYPE_CHECKING:
     from polykern.transpiler.ir import nodes as ir
+    from polykern.transpiler.profile import Profile
 
 
 def foreach(
@@ -91,13 +91,14 @@ def _placed_and_inferred(f: Any, call: Call) -> tuple[np.dtype[Any], Sequence[An
     return (dtype, captured) if call.device is device else _placed_and_inferred(f, call)
 
 
-def translate(target: str, f: Any, *values: Any, doubles: bool = True) -> ir.Kernel:
-    """The kernel that `apply` launches on a device of this target."""
+def translate(profile: Profile, f: Any, *values: Any) -> ir.Kernel:
+    """The kernel that `apply` launches on a device with this profile."""
     operands = [v if is_scalar(v) else stand_in(v) for v in values]
-    dtype = result_dtype(f, *operands, has_doubles=targets.profile(target, doubles).has_float64)
+    dtype = result_dtype(f, *operands, has_doubles=profile.has_float64)
     result = _new_results(dtype, _shape_of(operands), operands, CPU)
-    kernel, arguments, geometry = next(passes(f, operands, result, CPU if target == "cpu" else SIM))
-    return kernel._translate(target, tuple(arguments), geometry, doubles)
+    like = CPU if profile.serial_subgroup_width else SIM
+    kernel, arguments, geometry = next(passes(f, operands, result, like))
+    return kernel._translate(profile, tuple(arguments), geometry)
 
 
 def _apply_to_several(f: Any, values: Sequence[Any], device: Any, outs: tuple[Any, ...]) -> Any:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from polykern.runtime.memory.storage import View
     from polykern.runtime.signature import Parameter
     from polykern.transpiler.ir import nodes as ir
+    from polykern.transpiler.profile import Profile
 
 MAX_COMBINATIONS = 1024
 MAX_SHAPES, MAX_RANGES = 1024, 8  # of recent calls, and of those with the same shapes
@@ -79,10 +80,10 @@ class TunedKernel(Kernel):
         return "\n\n".join(itertools.starmap(_table, self._measured.items()))
 
     def _translate(
-        self, target: str, args: tuple[Any, ...], launch: Mapping[str, Any], doubles: bool = True
+        self, profile: Profile, args: tuple[Any, ...], launch: Mapping[str, Any]
     ) -> ir.Kernel:
         """The text depends on no timing: it has the first of each value that is not given."""
-        return super()._translate(target, args, self._first(args, launch), doubles)
+        return super()._translate(profile, args, self._first(args, launch))
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], partial: bool = False

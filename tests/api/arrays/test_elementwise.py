@@ -13,6 +13,7 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polykern as pk
+from polykern import targets
 from polykern._arrays import inference
 from polykern._arrays.elementwise import functions, mapping, visiting
 from polykern.runtime.compile import compilations
@@ -349,7 +350,9 @@ def test_contiguous_arrays_take_128_bit_accesses(dtype):
 
 def test_contiguous_arrays_are_one_flat_loop_on_the_cpu():
     x = np.ones((3, 4, 5), np.float32)
-    source = inspection.emit(mapping.translate("cpu", operator.mul, x, 2.0), "cpu").text
+    source = inspection.emit(
+        mapping.translate(targets.profile("cpu"), operator.mul, x, 2.0), "cpu"
+    ).text
     assert "#pragma omp simd" in source and "out: float32[:]," in source
 
 

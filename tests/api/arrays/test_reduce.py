@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polykern as pk
+from polykern import targets
 from polykern._arrays.algorithms.reduction import rules, running, scheduling
 from polykern.runtime.compile import compilations
 from polykern.runtime.tools.compiled import of_kernel
@@ -456,7 +457,9 @@ def test_every_shape_fills_a_gpu(shape, axis, ordered):
 
 @pytest.mark.needs("nvrtc", "nvdisasm")
 def test_a_contiguous_sum_loads_128_bits_at_a_time():
-    kernel = running.translate("cuda", rules.named("sum"), None, [np.empty(1 << 24, np.float32)])
+    kernel = running.translate(
+        targets.profile("cuda"), rules.named("sum"), None, [np.empty(1 << 24, np.float32)]
+    )
     compiled = of_kernel(lambda _: kernel, "cuda", "sm_90")
     assert compiled.assembly.count("LDG.E.128") >= 4
     assert compiled.spill_bytes == 0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from polykern import targets
 from polykern.runtime.devices.opencl import backend as opencl
 from polykern.runtime.devices.sycl import compiler as sycl
 from polykern.runtime.tools import inspection
@@ -36,7 +37,7 @@ def exported(request, polykern):
 
     def export(target):
         source = polykern(f"export kernels.py -t {target} -o .").stdout.split()[0]
-        emitted = inspection.emit(kernel._translate(target, (), {}), target)
+        emitted = inspection.emit(kernel._translate(targets.profile(target), (), {}), target)
         assert Path(source).read_text() == emitted.text  # and so are its pragmas
         return emitted.plan
 

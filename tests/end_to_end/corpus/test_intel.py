@@ -6,6 +6,7 @@ import re
 import pytest
 
 import polykern as pk
+from polykern import targets
 from polykern.conformance._kernels import CASES
 from polykern.runtime.devices.intel import report as intel_report
 from polykern.runtime.devices.intel.ocloc import Ocloc
@@ -39,7 +40,9 @@ def test_each_compiles_with_no_spill(name, target):
 
 def for_sycl(name, arch):
     launch = CASES[name].launch()
-    kernel = CASES[name].kernel._translate("sycl", launch.arguments, launch.keywords)
+    kernel = CASES[name].kernel._translate(
+        targets.profile("sycl"), launch.arguments, launch.keywords
+    )
     return inspection.emit(kernel, "sycl", intel_report.adaptations(kernel, arch))
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import polykern as pk
+from polykern import targets
 from tests.support.random_kernels.promotion import Kind, dtype
 
 Memory = dict[int, np.ndarray]  # by position, the whole of the memory that each array views
@@ -61,7 +62,9 @@ class Program:
 
     def translated(self):
         """Its normalised IR, for `cpu`."""
-        return self.kernel()._translate("cpu", tuple(self.data()[0]), self.keywords())
+        return self.kernel()._translate(
+            targets.profile("cpu"), tuple(self.data()[0]), self.keywords()
+        )
 
     def named_data(self) -> dict[str, Any]:
         names = re.search(r"def kernel\((.*)\)", self.text)[1].split(", ")

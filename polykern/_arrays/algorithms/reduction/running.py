@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polykern import targets
 from polykern._arrays.algorithms.reduction.rules import Recipe, Rule, Terms
 from polykern._arrays.algorithms.reduction.scheduling import Machine, Operand, Pass, Totals, plan
 from polykern._arrays.callables import blame
@@ -32,6 +31,7 @@ from polykern.transpiler.specialisation import ARRAYS
 
 if TYPE_CHECKING:
     from polykern.transpiler.ir import nodes as ir
+    from polykern.transpiler.profile import Profile
 
 USUAL_GPU = Machine(group_size=256, subgroup_size=32)
 
@@ -75,25 +75,20 @@ def run(
 
 
 def translate(
-    target: str,
-    recipe: Recipe,
-    f: Any,
-    values: Sequence[Any],
-    axis: Any = None,
-    doubles: bool = True,
+    profile: Profile, recipe: Recipe, f: Any, values: Sequence[Any], axis: Any = None
 ) -> ir.Kernel:
     """The kernel of the first pass, which reads the operands. They are arrays and scalars."""
     operands = [x if is_scalar(x) else as_array("array", x) for x in values]
-    job = _Job(recipe, f, operands, axis, targets.profile(target, doubles).has_float64)
+    job = _Job(recipe, f, operands, axis, profile.has_float64)
     if 0 in job.shape:
         raise ArrayError("no kernel reduces an empty array: pass one that has elements")
-    first = job.passes(None if target == "cpu" else USUAL_GPU)[0]
+    first = job.passes(None if profile.serial_subgroup_width else USUAL_GPU)[0]
     if first.places:
         results = _placed(np.empty(job.result_shape(False), job.rule.result), first)
     else:
         results = np.empty(first.results, job.rule.kind)
     arguments = job.arguments(first, job.operands, results, first=True)
-    return first.kernel._translate(target, tuple(arguments), first.launch, doubles)
+    return first.kernel._translate(profile, tuple(arguments), first.launch)
 
 
 class _Job:
