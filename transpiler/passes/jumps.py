@@ -19,14 +19,18 @@ from polykern.transpiler.ir.types import Scalar
 # Past this depth, what follows a jump tests a flag instead of nesting in the other branch.
 MAX_NESTING = 12
 RETURNED = "returned"  # the name of the flag that a `return` sets
+_JUMPS = (ir.Return, ir.Continue, ir.Break)
 
 
 class _Flags(NamedTuple):
-    """What each kind of jump sets. With no flag, a `break` stays."""
+    """What each kind of jump sets. With no flag, it stays."""
 
-    returned: ir.Var
+    returned: ir.Var | None
     continued: ir.Var | None = None
     stopped: ir.Var | None = None
+
+    def kinds(self) -> tuple[type, ...]:
+        return tuple(kind for kind, flag in zip(_JUMPS, self, strict=True) if flag)
 
 
 _Raised = dict[ir.Var, None]  # the flags that some statements may set, in order
@@ -37,18 +41,25 @@ def remove_jumps(body: ir.Block, results: tuple[ir.Var, ...] = ()) -> ir.Block:
     flags = _Flags(builder.temporary(RETURNED, Scalar.BOOL))
     arrays = [s for s in body if isinstance(s, ir.Allocate)]  # which no branch may be around
     rest = tuple(s for s in body if not isinstance(s, ir.Allocate))
-    lowered, raised = _Lowering(results).block(rest, flags, 0)
-    resets = (ir.Assign(flag, builder.FALSE, span=rest[0].span) for flag in raised)
-    return (*arrays, *resets, *lowered)
+    return (*arrays, *_Lowering(results).body(rest, flags))
+
+
+def remove_continues(body: ir.Block) -> ir.Block:
+    """One copy of the body of a loop that is unrolled. Its other jumps and its loops stay."""
+    return _Lowering(()).body(body, _Flags(None, builder.temporary("continued", Scalar.BOOL)))
 
 
 def _always_jumps(block: ir.Block) -> bool:
-    return traversal.always_jumps(block, ir.Return, ir.Continue, ir.Break)
+    return traversal.always_jumps(block, *_JUMPS)
 
 
 @dataclasses.dataclass
 class _Lowering:
     results: tuple[ir.Var, ...]
+
+    def body(self, block: ir.Block, flags: _Flags) -> ir.Block:
+        lowered, raised = self.block(block, flags, 0)
+        return (*(ir.Assign(flag, builder.FALSE, span=block[0].span) for flag in raised), *lowered)
 
     def block(self, block: ir.Block, flags: _Flags, depth: int) -> tuple[ir.Block, _Raised]:
         lowered: list[ir.Stmt] = []
@@ -75,7 +86,7 @@ class _Lowering:
     def _statement(self, statement: ir.Stmt, flags: _Flags, depth: int) -> tuple[ir.Block, _Raised]:
         span = statement.span
         match statement:
-            case ir.Return(values):
+            case ir.Return(values) if flags.returned:
                 pairs = [*zip(self.results, values, strict=False), (flags.returned, builder.TRUE)]
                 return tuple(ir.Assign(*pair, span=span) for pair in pairs), {flags.returned: None}
             case ir.Continue() if flags.continued:
@@ -89,7 +100,7 @@ class _Lowering:
                 otherwise, in_otherwise = self.block(statement.otherwise, flags, depth + 1)
                 branch = dataclasses.replace(statement, then=then, otherwise=otherwise)
                 return (branch,), in_then | in_otherwise
-            case ir.While() | ir.For():
+            case ir.While() | ir.For() if flags.returned:
                 return self._loop(statement, flags.returned, depth)
         return (statement,), {}
 
@@ -111,8 +122,7 @@ def _absorb(statement: ir.Stmt, block: ir.Block, position: int, flags: _Flags) -
     """If one branch always jumps, moves the rest of the block into the other."""
     if not isinstance(statement, ir.If):
         return statement
-    flagged = (ir.Return, ir.Continue, ir.Break) if flags.stopped else (ir.Return, ir.Continue)
-    if not any(isinstance(s, flagged) for s in traversal.statements((statement,))):
+    if not traversal.contains((statement,), *flags.kinds()):
         return statement
     if _always_jumps(statement.then):
         return dataclasses.replace(statement, otherwise=statement.otherwise + block[position + 1 :])

@@ -36,6 +36,7 @@ from polykern.transpiler.frontend.operators import sequences
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import expressions
 from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.passes.jumps import remove_continues
 from polykern.transpiler.source import syntax
 
 
@@ -330,7 +331,7 @@ def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
                 # Negative copies are one place to the arrays that they allocate.
                 with frame.repeated(~copy if asked else copy), frame.nested() as body:
                     _unrolled_copy(frame, node, loop, item, asked)
-                copies += jumps.without_continues(tuple(body))
+                copies += remove_continues(tuple(body)) if loop.continues else body
     finally:
         frame.loops.pop()
     if loop.breaks:
