@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from polykern.transpiler.checks import Check
+from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import Reference
@@ -103,6 +104,7 @@ class LaunchPlan:
     prints: bool = False
     checks: tuple[Check, ...] = ()  # what a checked build may report
     fma: bool = True  # if not, the compiler must keep multiplies and adds apart
+    conditions: tuple[Condition, ...] = ()  # it is right only for launches that meet them all
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
         """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""

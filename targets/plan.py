@@ -41,6 +41,7 @@ def build_plan(
         fast_math=kernel.fast_math,
         fma=kernel.fma,
         checks=kernel.checks,
+        conditions=kernel.conditions,
         prints=any(
             isinstance(statement, ir.Print)
             for function in traversal.functions(kernel.function)

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from polykern.transpiler import structs
+from polykern.transpiler.conditions import Condition
 from polykern.transpiler.ir.types import Data, Scalar, Struct
 
 LAUNCH_KEYWORDS = ("ndrange", "groups", "group_size", "device", "stream")
@@ -140,10 +141,12 @@ class Specialisation:
     default_float: Scalar | None = None  # None: by the arguments and captured arrays
     fast_math: bool = False
     disjoint: bool = True  # no written array overlaps another array
-    checked: bool = False  # keep asserts, and make indices `Bounded`
+    checked: bool = False  # what may be a fault, and is not proven to be none, is tested
     large_ints: bool = False  # a Python int argument is past `MAX_NARROW_SPAN`
     fma: bool = True  # a multiply and an add may be fused
     joined: Joined = ()  # like `disjoint`, a fact of the arguments that only a target uses
+    tests_all: bool = False  # in a checked kernel, even what is proven
+    doubted: tuple[Condition, ...] | None = ()  # what it may not assume; None for anything at all
 
 
 class Step(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from polykern.runtime.compile.manifest import Assumption, Manifest
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler.checks import Check
+from polykern.transpiler.conditions import Applied, Given
 from polykern.transpiler.errors import Span
 from polykern.transpiler.frontend.fusion import plans
 from polykern.transpiler.ir.types import Member, Scalar, Struct
@@ -17,8 +18,10 @@ from polykern.transpiler.specialisation import Reference, Step
 _RECORDS = {
     record.__name__: record
     for record in (
+        Applied,
         Assumption,
         Check,
+        Given,
         *plans.RECORDS,
         LaunchPlan,
         Member,

@@ -20,6 +20,7 @@ from typing import ClassVar, get_args
 from typing import Literal as OneOf
 
 from polykern.transpiler.checks import Check
+from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import InternalError, Span
 from polykern.transpiler.ir.effects import Effect, effects_of
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space, Type, as_struct
@@ -197,18 +198,46 @@ class Construct(Node, operands="items"):
 
 @dataclass(frozen=True)
 class Bounded(Node, operands="index extent"):
-    """An index on one axis, of any integer type, that must be in `[0, extent)`; as an expression,
-    that index in the extent's type. Only in a checked specialisation."""
+    """An index on one axis, of any integer type, that must be in `[-extent, extent)`; as an
+    expression, its position from the start, in the extent's type.
+
+    The last three fields say what is left to do, once the analysis of integers has had its say.
+    """
 
     index: Expr
     extent: Expr
     array: str  # as the user wrote it
     axis: int
     span: Span
+    sign: int = 0  # 1 if the index is never negative, and -1 if it always is
+    tested: bool = True  # it may be out of bounds, and the kernel must find out
+    nonempty: bool = False  # the extent is at least 1, so position 0 can stand in for a bad one
 
     @property
     def type(self) -> Type:
         return self.extent.type
+
+
+Requirement = OneOf["divisor", "step", "shift", "exponent", "fit"]
+
+
+@dataclass(frozen=True)
+class Valid(Node, operands="operand"):
+    """An integer that the kernel tests. Only in a checked specialisation.
+
+    A divisor or a step must not be zero, a shift's count or an exponent must not be negative, and
+    a Python int must `fit` the `holder` that it is about to meet. One that fails is reported, and
+    counts as 1 from then on, so that what has been proven of the rest of the kernel still holds.
+    """
+
+    operand: Expr
+    requirement: Requirement
+    holder: Scalar | None = None
+    span: Span | None = None  # by default, its statement's
+
+    @property
+    def type(self) -> Type:
+        return self.operand.type
 
 
 @dataclass(frozen=True)
@@ -245,6 +274,7 @@ Expr = (
     | Field
     | Construct
     | Bounded
+    | Valid
     | Address
     | Call
 )
@@ -643,6 +673,7 @@ class Kernel:
     checks: tuple[Check, ...] = ()  # what a checked build may report
     fma: bool = True  # a multiply and an add may be fused
     joined: Joined = ()  # for a target whose buffers may not overlap
+    conditions: tuple[Condition, ...] = ()  # it is right only for launches that meet them all
 
     @property
     def cooperative(self) -> bool:
