@@ -7,11 +7,11 @@ only feed one another are not needed.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from polykern.transpiler.analysis.flow import Flow, Step, Steps
 from polykern.transpiler.analysis.implications import Implications
-from polykern.transpiler.analysis.pointers import origins
+from polykern.transpiler.analysis.pointers import ESCAPED, origins
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Buffer, Pointer
@@ -25,8 +25,10 @@ _NEVER = "never"
 
 
 class Liveness:
-    def __init__(self, kernel: ir.Function) -> None:
-        self.flows = {function: Flow(function) for function in traversal.functions(kernel)}
+    def __init__(self, functions: Sequence[ir.Function]) -> None:
+        """The last is the kernel, and the others are what it calls."""
+        kernel = functions[-1]
+        self.flows = {function: Flow(function) for function in functions}
         self._facts = Implications()
         for function, flow in self.flows.items():
             self._function = function
@@ -113,7 +115,7 @@ class Liveness:
                 add((_EFFECT, self._function), step)
             case ir.Store(element) | ir.Atomic(element=element):
                 for origin in origins(element.array):
-                    observed = _OBSERVED, _pointer(origin)
+                    observed = self._observed(_pointer(origin))
                     add(step, self._function, observed)
                     if not isinstance(origin.type, Buffer):
                         add((_EFFECT, self._function), observed)
@@ -156,6 +158,9 @@ class Liveness:
                 for operand in traversal.operands(statement):
                     self._expression(operand, step, step)
 
+    def _observed(self, pointer: ir.Var) -> Hashable:
+        return _OBSERVED, pointer
+
     def _expression(self, expression: ir.Expr, step: Step, use: Hashable) -> None:
         """States what an expression needs, if `use` holds."""
         pending = [expression]
@@ -166,6 +171,9 @@ class Liveness:
                 case ir.Call(function):
                     self._facts.add((function, 0), use)
                     self._call(expression, step, use)
+                case ir.Cast(operand) if isinstance(operand.type, Pointer):
+                    self._alias(ESCAPED, operand)
+                    pending.append(operand)
                 case ir.Address(element):
                     pending += traversal.operands(element)
                 case ir.Element(array):
@@ -189,6 +197,47 @@ class Liveness:
             for origin in map(_pointer, origins(source)):
                 self._facts.add((_READ, origin), (_READ, pointer))
                 self._facts.add((_OBSERVED, pointer), (_OBSERVED, origin))
+
+
+class BlockLiveness(Liveness):
+    """Of a block whose declarations are to stay, with nothing known of what is outside it.
+
+    So a callee uses all that it is given, and anyone may read what the block has not declared.
+    """
+
+    def __init__(self, block: ir.Block) -> None:
+        function = ir.Function("block", (), (), block, block[0].span)
+        self._own = {var for s in traversal.statements(block) for var in traversal.declared(s)}
+        super().__init__([function])
+        self.steps = self.flows[function].body
+
+    def _step(self, step: Step, loop: Step | None, rest: Hashable) -> None:
+        super()._step(step, loop, rest)
+        add, statement = self._facts.add, step.statement
+        for var in step.reads:
+            add(var, step)
+        for value in step.defines:
+            add(value.var, step)
+            if value.var not in self._own:
+                add(value)
+        if isinstance(statement, ir.Invoke):
+            add((_EFFECT, statement.function))  # unless it is pure
+        match statement:
+            case ir.For() | ir.Assign(declares="const"):
+                pass  # each has its own value, though another scope may declare the same variable
+            case _:
+                for var in traversal.declared(statement):
+                    add(step, var)
+
+    def _observed(self, pointer: ir.Var) -> Hashable:
+        is_own = isinstance(pointer.type, Buffer) and pointer in self._own
+        return super()._observed(pointer) if is_own else self._function
+
+    def _call(self, call: ir.Call | ir.Invoke, step: Step, use: Hashable) -> None:
+        for argument in call.arguments:
+            self._expression(argument, step, use)
+            for origin in origins(argument):
+                self._facts.add((_READ, _pointer(origin)), use)
 
 
 def _pointer(origin: ir.Var | ir.Call) -> ir.Var:

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Pointer, Scalar, Space
+
+# Stands for every pointer that has been cast to a number, or from one.
+ESCAPED = ir.Var("escaped", Pointer(Scalar.UINT8, Space.GLOBAL, writable=True))
 
 
 def origins(expression: ir.Expr) -> Iterator[ir.Var | ir.Call]:
@@ -12,6 +16,8 @@ def origins(expression: ir.Expr) -> Iterator[ir.Var | ir.Call]:
     match expression:
         case ir.Var() | ir.Call():
             yield expression
+        case ir.Cast() if isinstance(expression.type, Pointer):
+            yield ESCAPED
         case ir.Address(element):
             yield from origins(element.array)
         case ir.Select(_, if_true, if_false):

@@ -1,39 +1,76 @@
-"""Removes code that nothing needs.
+"""Removes the statements that `Liveness` finds no need for.
 
-`remove_dead_code` follows each value through the whole kernel, by `Liveness`. It drops parameters
-and results too, and keeps the user's comments. `prune` is for a target's own rewrites, to run after
-each: it goes by names within one block, so it is quick, keeps declarations where they are, and is
-safe where a pointer has been cast to a number, which `Liveness` cannot follow.
+`remove_dead_code` sweeps a whole kernel. It drops parameters and results too, and keeps the user's
+comments. `prune` sweeps one block that is already declared, for a target to run after its rewrites.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, zip_longest
 
-from polykern.transpiler.analysis.flow import Step, Steps, variables_read
-from polykern.transpiler.analysis.liveness import Liveness
+from polykern.transpiler.analysis.flow import Step, Steps
+from polykern.transpiler.analysis.liveness import BlockLiveness, Liveness
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import remains, tidy
 
 
 def remove_dead_code(kernel: ir.Kernel) -> ir.Kernel:
-    liveness = Liveness(kernel.function)
+    liveness = Liveness(traversal.functions(kernel.function))
     swept: dict[ir.Function, ir.Function] = {}
     for function in liveness.flows:
-        swept[function] = _Sweeper(function, liveness, swept).function()
+        swept[function] = _FunctionSweeper(function, liveness, swept).function()
     bindings = tuple(compress(kernel.bindings, liveness.parameters(kernel.function)))
     return replace(kernel, function=swept[kernel.function], bindings=bindings)
 
 
+def prune(block: ir.Block) -> ir.Block:
+    if not block:
+        return block
+    liveness = BlockLiveness(block)
+    return _Sweeper(liveness).block(block, liveness.steps)
+
+
 class _Sweeper:
+    def __init__(self, liveness: Liveness) -> None:
+        self._liveness = liveness
+
+    def block(self, block: ir.Block, steps: Steps) -> ir.Block:
+        kept: list[ir.Stmt] = []
+        for statement, step in zip_longest(block, steps):  # what cannot be reached has no step
+            if step and self._liveness.needs(step):
+                kept.append(self._statement(step))
+            else:
+                kept += self._remains(statement)
+        return tuple(kept)
+
+    def _statement(self, step: Step) -> ir.Stmt:
+        match statement := step.statement:
+            case ir.If(condition, then, otherwise):
+                then, otherwise = map(self.block, (then, otherwise), step.blocks)
+                if otherwise and self._is_empty(then):
+                    condition, then, otherwise = builder.negation(condition), otherwise, ()
+                return replace(statement, condition=condition, then=then, otherwise=otherwise)
+            case ir.While(body=body) | ir.For(body=body):
+                return replace(statement, body=self.block(body, step.blocks[0]))
+        return statement
+
+    def _remains(self, removed: ir.Stmt) -> Iterator[ir.Stmt]:
+        if _is_prose(removed):
+            yield removed
+
+    def _is_empty(self, block: ir.Block) -> bool:
+        return all(map(_is_prose, block))
+
+
+class _FunctionSweeper(_Sweeper):
     def __init__(
         self, function: ir.Function, liveness: Liveness, swept: dict[ir.Function, ir.Function]
     ) -> None:
+        super().__init__(liveness)
         self._function = function
-        self._liveness = liveness
         self._swept = swept
 
     def function(self) -> ir.Function:
@@ -42,21 +79,22 @@ class _Sweeper:
             function,
             parameters=tuple(compress(function.parameters, liveness.parameters(function))),
             results=tuple(compress(function.results, liveness.results(function))),
-            body=self._block(function.body, liveness.flows[function].body),
+            body=self.block(function.body, liveness.flows[function].body),
             pure=liveness.is_pure(function),
         )
 
-    def _block(self, block: ir.Block, steps: Steps) -> ir.Block:
-        kept: list[ir.Stmt] = []
-        for step in steps:
-            kept += (
-                [self._statement(step)] if self._liveness.needs(step) else _prose([step.statement])
-            )
-        return tidy([*kept, *_prose(block[len(steps) :])])
+    def block(self, block: ir.Block, steps: Steps) -> ir.Block:
+        return tidy(super().block(block, steps))
+
+    def _remains(self, removed: ir.Stmt) -> Iterator[ir.Stmt]:
+        for statement in traversal.statements((removed,)):
+            yield from (statement,) if _is_prose(statement) else remains(statement)
+
+    def _is_empty(self, block: ir.Block) -> bool:
+        return not block
 
     def _statement(self, step: Step) -> ir.Stmt:
-        statement = step.statement
-        match statement:
+        match statement := super()._statement(step):
             case ir.Return(values):
                 needed = self._liveness.results(self._function)
                 statement = replace(statement, values=tuple(compress(values, needed)))
@@ -64,13 +102,6 @@ class _Sweeper:
                 statement = replace(statement, result=None)
             case ir.Invoke():
                 return self._invoke(statement, step)
-            case ir.If(_, then, otherwise):
-                then, otherwise = map(self._block, (then, otherwise), step.blocks)
-                statement = replace(statement, then=then, otherwise=otherwise)
-                if otherwise and not then:
-                    statement = _turned_round(statement)
-            case ir.While(body=body) | ir.For(body=body):
-                statement = replace(statement, body=self._block(body, step.blocks[0]))
         return traversal.map_operands(statement, self._expression)
 
     def _invoke(self, invoke: ir.Invoke, step: Step) -> ir.Stmt:
@@ -93,62 +124,5 @@ class _Sweeper:
         return traversal.map_operands(expression, self._expression)
 
 
-def _prose(removed: Iterable[ir.Stmt]) -> Iterator[ir.Stmt]:
-    for statement in traversal.statements(tuple(removed)):
-        if isinstance(statement, ir.Comment | ir.Blank):
-            yield statement
-        else:
-            yield from remains(statement)
-
-
-def _turned_round(branch: ir.If) -> ir.If:
-    """For an `if` that has only an `else`."""
-    condition = builder.negation(branch.condition)
-    return replace(branch, condition=condition, then=branch.otherwise, otherwise=())
-
-
-def prune(block: ir.Block) -> ir.Block:
-    """Removes unread variables and arrays, and the branches and loops that are then empty."""
-    size = 0
-    while size != (size := len(statements := list(traversal.statements(block)))):
-        own = {s.var for s in statements if isinstance(s, ir.Allocate)}
-        block = _pruned(block, {var for s in statements for var in _needs(s, own)}, set())
-    return block
-
-
-def _needs(statement: ir.Stmt, own: set[ir.Var]) -> list[ir.Var]:
-    """What must exist for a statement's sake. Only this block can read its `own` arrays."""
-    match statement:
-        case ir.Store(ir.Element(ir.Var() as array, indices), value) if array in own:
-            return [var for operand in (*indices, value) for var in variables_read(operand)]
-        case ir.Invoke() | ir.Atomic() | ir.Exchange():
-            return [*variables_read(statement), *traversal.assigned(statement)]
-    return variables_read(statement)
-
-
-def _is_empty(block: ir.Block) -> bool:
-    return all(isinstance(statement, ir.Comment | ir.Blank) for statement in block)
-
-
-def _pruned(block: ir.Block, read: set[ir.Var], read_later: set[ir.Var]) -> ir.Block:
-    """Goes backwards, since one constant may be declared in several scopes."""
-    kept: list[ir.Stmt] = []
-    for statement in reversed(block):
-        statement = traversal.map_blocks(statement, lambda inner: _pruned(inner, read, read_later))
-        match statement:
-            case ir.Assign(var, declares="const") if var not in read_later:
-                continue
-            case ir.Assign(var) | ir.Declare(var) | ir.Allocate(var) if var not in read:
-                continue
-            case ir.Store(ir.Element(ir.Var() as array)) if array not in read:
-                continue
-            case ir.For(body=body) if _is_empty(body):
-                continue
-            case ir.If(_, then, otherwise) if _is_empty(then):
-                if _is_empty(otherwise):
-                    continue
-                statement = _turned_round(statement)
-        read_later.difference_update(traversal.declared(statement))
-        read_later.update(variables_read(statement))
-        kept.append(statement)
-    return tuple(reversed(kept))
+def _is_prose(statement: ir.Stmt) -> bool:
+    return isinstance(statement, ir.Comment | ir.Blank)
