@@ -2,13 +2,30 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from polykern.transpiler.ir import nodes as ir
 
 Node = TypeVar("Node", bound=ir.Expr | ir.Stmt)
+Found = TypeVar("Found")
+
+_CALLS = (ir.Call, ir.Invoke)
+
+
+def _remembered(find: Callable[[Any], Found]) -> Callable[[Any], Found]:
+    """Keeps the answer on the node, which is frozen. Every pass asks the same questions."""
+    name = f"_{find.__name__}"
+
+    @functools.wraps(find)
+    def remembered(node: Any) -> Found:
+        known = node.__dict__
+        if name not in known:
+            known[name] = find(node)
+        return known[name]  # type: ignore[no-any-return]
+
+    return remembered
 
 
 def operands(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
@@ -20,15 +37,24 @@ def operands(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
 
 def expressions(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
     """Every expression in a node, an expression itself included, but not in nested blocks."""
-    pending = list(operands(node))[::-1] if isinstance(node, ir.Statement) else [node]
+    return iter(_within(node) if isinstance(node, ir.Statement) else (node, *_within(node)))
+
+
+@_remembered
+def _within(node: ir.Expr | ir.Stmt) -> list[ir.Expr]:
+    found: list[ir.Expr] = []
+    pending = list(operands(node))[::-1]
     while pending:
-        expression = pending.pop()
-        yield expression
-        pending += list(operands(expression))[::-1]
+        found.append(expression := pending.pop())
+        for name in expression.operand_fields[::-1]:
+            value = getattr(expression, name)
+            pending += value[::-1] if isinstance(value, tuple) else (value,)
+    return found
 
 
 def blocks(statement: ir.Stmt) -> tuple[ir.Block, ...]:
-    return tuple(getattr(statement, name) for name in statement.block_fields)
+    names = statement.block_fields
+    return tuple([getattr(statement, name) for name in names]) if names else ()
 
 
 def statements(block: ir.Block) -> Iterator[ir.Stmt]:
@@ -37,8 +63,8 @@ def statements(block: ir.Block) -> Iterator[ir.Stmt]:
     while pending:
         statement = pending.pop()
         yield statement
-        for inner in reversed(blocks(statement)):
-            pending += reversed(inner)
+        for name in statement.block_fields[::-1]:
+            pending += getattr(statement, name)[::-1]
 
 
 def assigned(statement: ir.Stmt) -> tuple[ir.Var, ...]:
@@ -102,10 +128,13 @@ def breaks_out(block: ir.Block) -> bool:
 
 
 def callees(function: ir.Function) -> Iterator[ir.Function]:
-    for statement in statements(function.body):
-        yield from (e.function for e in expressions(statement) if isinstance(e, ir.Call))
-        if isinstance(statement, ir.Invoke):
-            yield statement.function
+    return iter(_callees(function))
+
+
+@_remembered
+def _callees(function: ir.Function) -> list[ir.Function]:
+    nodes = (node for s in statements(function.body) for node in (*_within(s), s))
+    return [node.function for node in nodes if isinstance(node, _CALLS)]
 
 
 def functions(root: ir.Function) -> list[ir.Function]:
@@ -122,22 +151,34 @@ def functions(root: ir.Function) -> list[ir.Function]:
     return list(ordered)
 
 
+def _with(node: Node, changes: dict[str, Any]) -> Node:
+    """`dataclasses.replace`, in a third of the time."""
+    new, old = object.__new__(type(node)), node.__dict__
+    fields = new.__dict__
+    for name in node.__dataclass_fields__:
+        fields[name] = old[name]
+    fields.update(changes)
+    return new
+
+
 def map_operands(node: Node, change: Callable[[ir.Expr], ir.Expr]) -> Node:
     changes: dict[str, Any] = {}
     for name in node.operand_fields:
         value = getattr(node, name)
         changes[name] = tuple(map(change, value)) if isinstance(value, tuple) else change(value)
-    return dataclasses.replace(node, **changes) if changes else node
+    return _with(node, changes) if changes else node
 
 
 def map_blocks(statement: ir.Stmt, change: Callable[[ir.Block], ir.Block]) -> ir.Stmt:
     names = statement.block_fields
     changes: dict[str, Any] = {name: change(getattr(statement, name)) for name in names}
-    return dataclasses.replace(statement, **changes) if changes else statement
+    return _with(statement, changes) if changes else statement
 
 
 def rewrite(expression: ir.Expr, change: Callable[[ir.Expr], ir.Expr]) -> ir.Expr:
     """Applies `change` to every subexpression, from the leaves up."""
+    if not expression.operand_fields:
+        return change(expression)
     return change(map_operands(expression, lambda operand: rewrite(operand, change)))
 
 

@@ -4,6 +4,9 @@ import inspect
 
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Pointer, Scalar, Space
+from polykern.transpiler.passes.dead_code import prune
+from tests.transpiler.passes.building import INT, ONE, TILE, A, K, at, store
 
 
 def body(text):
@@ -186,3 +189,16 @@ def test_a_shared_array_in_a_helper_is_its_parameter(shown):
             out[0] = first(x[pk.global_id()])
         """)
     assert text.startswith("def first(v: int32, scratch: SharedPointer[int32], ")
+
+
+def test_a_block_keeps_what_is_read_through_a_number_or_outside_it():
+    pointer, place = Pointer(INT, Space.SHARED), ir.Var("place", Scalar.UINT64)
+    start = ir.Address(ir.Element(TILE, (ONE,)), pointer)
+    needed = (
+        at(ir.Allocate, TILE, (ONE,)),
+        store(ONE, TILE),
+        at(ir.Assign, place, ir.Cast(start, Scalar.UINT64), "const"),
+        at(ir.Assign, A, ir.Element(ir.Cast(place, pointer), (ONE,))),
+    )
+    assert prune((at(ir.Assign, K, ONE, "const"), *needed)) == needed
+    assert prune(needed[:-1]) == ()
