@@ -9,6 +9,6 @@ from polykern.targets.emitted import LaunchPlan
 
 
 def cuda_flags(plan: LaunchPlan) -> list[str]:
-    if plan.fast_math:
-        return ["--use_fast_math", "--ftz=false"]  # the first alone flushes subnormals
+    if plan.fast_math:  # with --use_fast_math, dividing by more than 2**126 would give 0
+        return ["--prec-div=false", "--prec-sqrt=false"]
     return [] if plan.fma else ["--fmad=false"]

@@ -22,6 +22,7 @@ from polykern.targets.c.dialect import (
 from polykern.targets.c.expressions import Code, known_value
 from polykern.targets.c.statements import signature
 from polykern.targets.cuda.flags import cuda_flags
+from polykern.targets.cuda.half_bytes import is_computed_half, may_store_bytes_of_halves
 from polykern.targets.cuda.warps import WARP_SIZE, Block, ranges_of
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.gpu.ambient_ids import read_ids_in_helpers
@@ -34,8 +35,11 @@ from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
 
+_HALF_WORDS = {Scalar.FLOAT16: "half", Scalar.BFLOAT16: "bfloat16"}
 
-def _half_forms(type: Scalar, word: str) -> dict[str, Form]:
+
+def _half_forms(type: Scalar) -> dict[str, Form]:
+    word = _HALF_WORDS[type]
     functions = {
         f"cast.{type}.float32": f"__{word}2float",
         f"cast.float32.{type}": f"__float2{word}",
@@ -85,8 +89,8 @@ CUDA = Dialect(
     function="{name}{f}",
     forms={
         **NON_FINITE_MACROS,
-        **_half_forms(Scalar.FLOAT16, "half"),
-        **_half_forms(Scalar.BFLOAT16, "bfloat16"),
+        **_half_forms(Scalar.FLOAT16),
+        **_half_forms(Scalar.BFLOAT16),
         "cast.float64.float16": Form("__double2half({0})"),
         "cast.float64.bfloat16": Form("__double2bfloat16({0})"),
         "abs.int64": Form("llabs({0})"),
@@ -103,6 +107,16 @@ CUDA = Dialect(
         "bitcast.int64": Form("__longlong_as_double({0})"),
         "bitcast.uint64": Form("__longlong_as_double({0})"),
         **{name: Form(f"{name}({{0}})") for name in ("isnan", "isinf", "isfinite", "signbit")},
+    },
+)
+
+_INTRINSICS = ("exp", "log", "log2", "log10", "sin", "cos", "tan")
+FAST_CUDA = replace(
+    CUDA,
+    forms={
+        **CUDA.forms,
+        **{f"{name}.float32": Form(f"__{name}f({{0}})") for name in _INTRINSICS},
+        "pow.float32": Form("__powf({0}, {1})"),
     },
 )
 
@@ -136,7 +150,19 @@ _NATIVE_ATOMICS = {
 
 
 class CudaPrinter(GpuPrinter):
-    block: Block  # the writer sets it
+    block: Block  # the writer sets these
+    hides_halves = False
+
+    def code(self, expression: ir.Expr) -> Code:
+        code = super().code(expression)
+        if not (self.hides_halves and is_computed_half(expression)):
+            return code
+        assert isinstance(expression.type, Scalar)
+        word = _HALF_WORDS[expression.type]
+        name = self.require(
+            "via_bits", f"{word}_via_bits", type=self.type(expression.type), word=word
+        )
+        return Code(f"{name}({code.text})")
 
     def warp_size(self) -> str:
         return self.constant(WARP_SIZE).text
@@ -189,6 +215,7 @@ class CudaWriter(GpuWriter):
     deepest_block = 64
     widest_warp = 32
     longest_shuffle = 31  # the instruction reads five bits of its operand
+    miscompiles_half_bytes = True
     atomics: ClassVar[Mapping[str, str]] = {
         **_NATIVE_ATOMICS,
         # The sign of a 64-bit integer matters only to these two, and only they take one.
@@ -205,8 +232,11 @@ class CudaWriter(GpuWriter):
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
         self.thread_block = Block(kernel.group_size or (), self.widest_warp)
+        hides_halves = self.miscompiles_half_bytes and may_store_bytes_of_halves(kernel)
+        if hides_halves:  # `+=` would leave no result to hide
+            self.language = replace(self.language, half_operators=frozenset())
         super().__init__(kernel, adaptations)
-        self.printer.block = self.thread_block
+        self.printer.block, self.printer.hides_halves = self.thread_block, hides_halves
         self.dynamic, size = _dynamic_offsets(self.function, self.static_shared_limit)
         if self.dynamic:
             self.shared_memory = self.names.fresh("shared_memory", file_scope=True)
@@ -363,6 +393,7 @@ class CudaWriter(GpuWriter):
 
 
 class FastCudaWriter(CudaWriter):
+    language = FAST_CUDA
     printer_class = FastCudaPrinter
 
 

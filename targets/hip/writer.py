@@ -79,6 +79,7 @@ class HipWriter(CudaWriter):
     static_shared_limit = math.inf
     deepest_block = limits.GROUP_ITEMS
     widest_warp = 64
+    miscompiles_half_bytes = False
     longest_shuffle = 1 << 30
     atomics: ClassVar[Mapping[str, str]] = {
         **CudaWriter.atomics,

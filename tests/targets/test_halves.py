@@ -1,5 +1,6 @@
 """Halves convert exactly, whether the language has them or only holds their bits."""
 
+import subprocess
 from fractions import Fraction
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import polykern as pk
+from tests.support.toolchains import TOOLCHAINS
 from tests.targets.support import RUNNERS
 
 HALVES = pytest.mark.parametrize("half", [np.float16, bfloat16])
@@ -81,3 +83,42 @@ def test_wide_numbers_round_once(half, device):
     out = np.empty((len(sources), len(near)), half)
     narrow(tuple(sources), out, ndrange=len(near), device=device)
     assert_same(out, np.array([[nearest(v, half) for v in s.tolist()] for s in sources], half))
+
+
+@pk.kernel
+def store_bytes(x, packed, low):
+    """No value becomes an integer here."""
+    i = pk.global_id()
+    for k in pk.unroll(range(len(x))):
+        loaded = x[k][i]
+        if packed is None:
+            low[2 * k, i] = pk.bitcast(loaded * loaded, np.uint16)
+            low[2 * k + 1, i] = pk.bitcast(loaded, np.uint16)
+        else:
+            packed[k][i].value += loaded
+            packed[k][i + 64].value = loaded
+            packed[k][i + 128].value = 1.5
+            packed[k][i + 192] = packed[k][i + 192]._replace(value=i)
+
+
+@pytest.mark.needs("clang", "nvcc", "nvdisasm")
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_cuda_13_0_stores_the_bytes_of_a_half_unconverted(is_packed, tmp_path):
+    """The toolchains' nvcc has the faulty assembler, which PTX does not show."""
+    x = tuple(np.linspace(1, 9, 64).astype(half) for half in (np.float16, bfloat16))
+    packed = tuple(np.zeros(256, [("tag", "u1"), ("value", each.dtype)]) for each in x)
+    low = np.zeros((4, 64), np.uint8)
+    arguments = x, packed if is_packed else None, low
+    source, cubin = tmp_path / "kernel.cu", tmp_path / "kernel.cubin"
+    source.write_text(store_bytes.source("cuda", *arguments))
+    subprocess.check_call([TOOLCHAINS["nvcc"], "-arch=sm_90", "-cubin", source, "-o", cubin])
+    machine_code = subprocess.check_output([TOOLCHAINS["nvdisasm"], cubin], text=True)
+    assert "STG.E.U8" in machine_code and "F2I" not in machine_code
+
+    store_bytes(*arguments, ndrange=64, device="cuda-emu")
+    for k, each in enumerate(x):
+        if is_packed:
+            assert packed[k]["value"].tolist() == [*each, *each, *[1.5] * 64, *range(64)]
+        else:
+            bits = np.stack([each * each, each]).view(np.uint16)
+            np.testing.assert_array_equal(low[2 * k : 2 * k + 2], bits & 255)

@@ -113,7 +113,7 @@ def test_restrict_is_only_where_it_is_true(target):
 @pytest.mark.parametrize(
     ("target", "exact", "fast"),
     [
-        ("cuda", "", "--use_fast_math"),
+        ("cuda", "", "--prec-div=false"),
         ("hip", "", "-ffast-math"),
         ("sycl", "-fp-model=precise", "-fp-model=fast"),
         ("metal", "precise::sqrt", "math_mode(relaxed)"),

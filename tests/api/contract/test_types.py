@@ -375,7 +375,7 @@ def test_only_fast_math_lifts_that(fast):
         x[0] = math.sqrt(x[0])
 
     assert ("precise::sqrt" in root.source("metal", floats(1))) != fast
-    assert ("use_fast_math" in root.source("cuda", floats(1))) == fast
+    assert ("prec-sqrt=false" in root.source("cuda", floats(1))) == fast
 
 
 @on_both

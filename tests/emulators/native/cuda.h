@@ -80,6 +80,15 @@ EMULATOR_MATH(double, )
 #define __sinf sinf
 #define __cosf cosf
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+// The C library declares these names too, and defines none of them.
+#define __expf expf
+#define __logf logf
+#define __log2f log2f
+#define __log10f log10f
+#define __sinf sinf
+#define __cosf cosf
+#define __tanf tanf
+#define __powf powf
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 
 #define EMULATOR_CLASSIFY(T) \

@@ -79,6 +79,29 @@ def test_a_fast_power_takes_any_base_on_cuda():
         np.testing.assert_allclose(out, x**y, rtol=1e-5)
 
 
+@pytest.mark.needs("clang", "nvrtc")
+def test_a_fast_quotient_takes_any_divisor_on_cuda():
+    @pk.kernel(fast_math=True)
+    def divide(x, y):
+        x[pk.global_id()] /= y[pk.global_id()]
+
+    x, y = np.float32([3e38, 1e30, -1e38, 1e-40]), np.float32([1e38, -3e38, 1e38, 2e-40])
+    expected = x / y
+    divide(x, y, ndrange=len(x), device="cuda-ptx")
+    np.testing.assert_allclose(x, expected, rtol=1e-6)
+
+
+@NVRTC
+@pytest.mark.parametrize("function", [np.exp, np.log, np.log2, np.log10, np.sin, np.cos, np.tan])
+def test_a_fast_function_is_the_hardwares_on_cuda(function):
+    @pk.kernel(fast_math=True)
+    def apply(x):
+        x[0] = function(x[1])
+
+    ptx = apply.compile("cuda", FLOATS, arch="sm_90").ptx
+    assert ".approx.f32" in ptx and "fma" not in ptx and ".ftz" not in ptx
+
+
 def test_a_power_with_a_plain_constant_stays_one_call():
     @pk.kernel(fast_math=True)
     def plain(x):
