@@ -8,7 +8,9 @@ kernel does without them, by testing an index, or by counting in 64 bits.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
+import operator
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from polykern.transpiler.specialisation import Reference
@@ -36,3 +38,59 @@ Term = int | Given | Applied
 # It holds if its value is at least 0. It is always safe to say that one fails, as a launch does
 # where a divisor is zero, a shift is negative, or a part of it overflows 64 bits.
 Condition = Term
+
+
+def _shift_left(number: int, count: int) -> int:
+    if count > 63:  # before Python fills the memory with its zeros
+        raise OverflowError
+    return number << count
+
+
+# Each takes two operands, and more are taken from the left. launcher.c has them in this order.
+OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "min": min,
+    "max": max,
+    "floor_div": operator.floordiv,
+    "shl": _shift_left,
+}
+
+
+def fits(number: int) -> bool:
+    return -(1 << 63) <= number < 1 << 63
+
+
+def evaluate(term: Term, value_of: Callable[[Any], int]) -> int:
+    """Raises `ArithmeticError` or `ValueError` where 64-bit arithmetic would have no answer."""
+    if not isinstance(term, Applied):
+        return _fitting(term if isinstance(term, int) else value_of(term))
+    result, *others = [evaluate(operand, value_of) for operand in term.operands]
+    for other in others:
+        result = _fitting(OPERATIONS[term.name](result, other))
+    return result
+
+
+def _fitting(number: int) -> int:
+    if not fits(number):
+        raise OverflowError
+    return number
+
+
+def holds(condition: Condition, value_of: Callable[[Any], int]) -> bool:
+    try:
+        return evaluate(condition, value_of) >= 0
+    except (ArithmeticError, ValueError):
+        return False
+
+
+def substituted(term: Term, replacement: Callable[[Any], Any]) -> Term:
+    """With another term, or something else that stands for a number, in place of each `Given`."""
+    if isinstance(term, Applied):
+        return Applied(term.name, tuple(substituted(each, replacement) for each in term.operands))
+    return term if isinstance(term, int) else replacement(term)
+
+
+def in_order(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+    """Each once, and the same way in every process, since they are part of a key on disk."""
+    return tuple(sorted(set(conditions), key=repr))

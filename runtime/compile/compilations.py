@@ -20,6 +20,7 @@ from polykern.runtime.compile.rejection import blaming_vendor_code
 from polykern.runtime.devices import Device
 from polykern.runtime.locks import COMPILING
 from polykern.targets.emitted import Adaptations, Emitted, LaunchPlan
+from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import SharedSizeError
 from polykern.transpiler.specialisation import Reference, Specialisation
 
@@ -34,6 +35,7 @@ class Request(NamedTuple):
     lookups: Lookups
     placement: Placement
     on_change: Callable[[Reference], None]  # hears of a capture that made all that is loaded stale
+    is_likely: Callable[[LaunchPlan], bool]  # to be run, and so worth compiling before it is sure
 
 
 class Compilation(variants.Variant):
@@ -47,6 +49,7 @@ class Compilation(variants.Variant):
         self.binary = entry.binary  # empty until it is built
         self.source = source
         self.program: Any = None  # the driver's, once it is loaded
+        self.doubts: list[tuple[Condition, ...]] = []  # of its more careful variants so far
 
     def store(self) -> None:
         """Even a plan alone saves a later process from translating."""
@@ -146,7 +149,9 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
             assert entry
             capabilities.check_plan(entry.content, device)
             compilation = Compilation(device, stored, entry, source)
-            if preparing:  # while the driver's own work goes on
+            if preparing and request.is_likely(
+                compilation.plan
+            ):  # while the driver's own work goes on
                 build([(compilation, request)])
             return compilation
     return _obtain(key, request, home)

@@ -15,12 +15,13 @@ import numpy as np
 from polykern.runtime.devices.contract import Address, Dimensions, preferences
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.rechecks import Registers, rechecks
-from polykern.runtime.launch.routes import NoFastPath, Op, Recorder
+from polykern.runtime.launch.routes import Held, NoFastPath, Op, Recorder
 from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes, Window
 from polykern.targets.emitted import PlannedParameter, joins_arrays
 from polykern.targets.gpu.launches import Grid
+from polykern.transpiler.conditions import Applied, Condition
 from polykern.transpiler.specialisation import (
     MAX_NARROW_SPAN,
     Reference,
@@ -129,6 +130,19 @@ class _Recorder(Recorder):
         self._step(Op.TYPE, register, type(value))
         self._dtype(self._fetch(Op.ATTRIBUTE, register, "_dtype"), value.dtype)
         self.views[reference] = register, value
+
+    def _part(self, reference: Reference, part: str, axis: int) -> Any:
+        register, view = self.views[reference]
+        window = self._fetch(Op.ATTRIBUTE, register, "_window")
+        length: Any = Held(self._item_of(window, "shape", axis))
+        if part == "shape":
+            return length
+        stride: Any = Held(self._item_of(window, "strides", axis))
+        is_stepped = Applied("min", (Applied("add", (length, -1)), 1))
+        return Applied("mul", (Applied("floor_div", (stride, view.itemsize)), is_stepped))
+
+    def _test(self, condition: Condition, holds: bool) -> None:
+        self._step(Op.TEST, 0, holds, condition)
 
 
 class _Route:

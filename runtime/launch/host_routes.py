@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.launch.routes import Instruction, NoFastPath, Op, Recorder
+from polykern.runtime.launch.routes import Held, Instruction, NoFastPath, Op, Recorder
 from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory import file_maps, overlaps
 from polykern.runtime.memory.storage import View
 from polykern.targets.emitted import PlannedParameter
+from polykern.transpiler.conditions import OPERATIONS, Applied, Condition, fits
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import (
     MAX_NARROW_SPAN,
@@ -69,6 +70,7 @@ class _Recorder(Recorder):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self.elements: dict[Reference, int] = {}  # where each array is, as NumPy's
+        self._numbers: dict[tuple[Op, int, int, int], int] = {}  # each step is taken once
 
     def pass_on(self, parameter: PlannedParameter, sizes: list[int]) -> None:
         if parameter.reference is None:
@@ -97,6 +99,28 @@ class _Recorder(Recorder):
         layout = get_args(Layout).index(layout_of(array))
         self._step(Op.ARRAY, register, array.ndim, layout, span_of(array) > MAX_NARROW_SPAN)
         self._step(Op.ALIGNED, register, data_of(reference, array.dtype).alignment)
+
+    def _part(self, reference: Reference, part: str, axis: int) -> Held:
+        return Held(self._number_step(Op.PART, self.elements[reference], _PARTS.index(part), axis))
+
+    def _test(self, condition: Condition, holds: bool) -> None:
+        self._step(Op.TEST, self._computed(condition), holds)
+
+    def _computed(self, term: Applied | Held | Any) -> int:
+        """The register with the value of a resolved term."""
+        if isinstance(term, Held):
+            return term.register
+        if not isinstance(term, Applied):
+            return self._number_step(Op.NUMBER, 0, *((term, False) if fits(term) else (0, True)))
+        result, *others = map(self._computed, term.operands)
+        for other in others:
+            result = self._number_step(Op.APPLY, result, list(OPERATIONS).index(term.name), other)
+        return result
+
+    def _number_step(self, op: Op, source: int, a: int, b: int) -> int:
+        if (op, source, a, b) not in self._numbers:
+            self._numbers[op, source, a, b] = self._push(op, source, a, b)
+        return self._numbers[op, source, a, b]
 
 
 def _packed(step: Instruction, objects: list[object]) -> bytes:

@@ -6,7 +6,8 @@ compiled together with others, and run any number of times.
 
 Most launches take the kernel's usual variant. Its plan shows which arrays the kernel uses and
 writes, and only from those can one tell that a launch needs a rarer variant: one that lets arrays
-overlap, that takes offsets beside its pointers, or that runs in pieces.
+overlap, that takes offsets beside its pointers, or that runs in pieces. The plan also has the
+conditions that the kernel assumes, and a launch that fails some takes a variant that doubts them.
 """
 
 from __future__ import annotations
@@ -33,7 +34,9 @@ from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.memory.windows import Window
 from polykern.targets.emitted import USUAL, LaunchPlan, PlannedParameter, joins_arrays
+from polykern.transpiler import conditions
 from polykern.transpiler.checks import FAULT, Word
+from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import Reference
@@ -44,6 +47,8 @@ if TYPE_CHECKING:
     from polykern.runtime.launch.queuing import Queuing
 
 Arrays = Mapping[Reference, overlaps.Array]
+
+MAX_DOUBTS = 4  # sets of conditions with a variant each; any further launch's assumes nothing
 
 
 class Launch(NamedTuple):
@@ -60,6 +65,7 @@ class Launch(NamedTuple):
     copies: Mapping[Reference, HostArray]  # stand in for unaligned and byte-swapped arrays
     outputs: tuple[object, ...]  # what is written, as the caller has it
     queuing: Queuing | None  # its grid and transfers; None if it is empty or needs no queue
+    failed: tuple[Condition, ...]  # of less careful variants: why it has none of those
 
     @property
     def device(self) -> Device:
@@ -142,7 +148,40 @@ class Launch(NamedTuple):
 
 def prepare(call: Call, on_change: Callable[[Reference], None], scratch: Arrays) -> Launch:
     """`scratch` has arrays to use in place of those that the call names."""
-    variant = _usual_variant(call, on_change, scratch)
+    usual = _usual_variant(call, on_change, scratch)
+    launch = _prepared(call, usual, scratch, ())
+    while failed := _failed(launch):
+        assert launch.request.specialisation.doubted is not None, "this one has no conditions"
+        compilations.set_aside(launch.compilation)
+        careful = usual.specialised(doubted=_doubted(usual.compilation, launch, failed))
+        launch = _prepared(call, careful, scratch, launch.failed + failed)
+    return launch
+
+
+def _failed(launch: Launch) -> tuple[Condition, ...]:
+    if 0 in launch.extent:
+        return ()
+    arrays = {**launch.arrays, **launch.copies}
+    windows = launch.queuing.windows if launch.queuing else {}
+    return _Facts(launch.lookups, launch.plan, launch.extent, arrays, windows).failed()
+
+
+def _doubted(
+    usual: Compilation, launch: Launch, failed: tuple[Condition, ...]
+) -> tuple[Condition, ...] | None:
+    """What the next variant does without. A program whose sizes drift gets only a few."""
+    before = launch.request.specialisation.doubted or ()
+    wanted, known = conditions.in_order(before + failed), usual.doubts
+    if wanted == before:  # doubting them has not rid the kernel of them
+        return None
+    if wanted not in known and len(known) < MAX_DOUBTS:
+        known.append(wanted)
+    return min((doubts for doubts in known if set(wanted) <= set(doubts)), key=len, default=None)
+
+
+def _prepared(
+    call: Call, variant: _Variant, scratch: Arrays, failed: tuple[Condition, ...]
+) -> Launch:
     lookups, device = variant.request.lookups, variant.compilation.device
     extent = call.geometry.extent(call.function.__name__, variant.compilation.plan)
 
@@ -169,7 +208,7 @@ def prepare(call: Call, on_change: Callable[[Reference], None], scratch: Arrays)
         [foreign[n] if n in foreign and n not in scratch else lookups[n] for n in written]
     )
     return Launch(
-        call, *variant, extent, values, arrays, written, disjoint, copies, outputs, queuing
+        call, *variant, extent, values, arrays, written, disjoint, copies, outputs, queuing, failed
     )
 
 
@@ -205,7 +244,15 @@ def _usual_variant(call: Call, on_change: Callable[[Reference], None], scratch: 
     specialisation = call.options.specialise(arguments, call.geometry, call.check_setting)
     if specialisation.checked:
         lookups[FAULT] = np.zeros(Word.END, np.uint32)
-    request = Request(specialisation, USUAL, lookups, placement, on_change)
+
+    def is_likely(plan: LaunchPlan) -> bool:
+        try:
+            extent = call.geometry.extent(call.function.__name__, plan)
+        except LaunchError:
+            return False
+        return not _Facts(lookups, plan, extent, {}, {}).failed()
+
+    request = Request(specialisation, USUAL, lookups, placement, on_change, is_likely)
     return _Variant(request, compilations.find(request))
 
 
@@ -239,31 +286,56 @@ def _with_buffers_joined(
 def _values(
     variant: _Variant, extent: Axes, arrays: Arrays, windows: Mapping[Reference, Window]
 ) -> tuple[Any, ...]:
-    """`windows` tells where arrays lie in a device's buffers. Any other stays as it is."""
-    lookups, plan = variant.request.lookups, variant.compilation.plan
+    plan = variant.compilation.plan
+    facts = _Facts(variant.request.lookups, plan, extent, arrays, windows)
+    return tuple(map(facts.value, plan.parameters))
 
-    def value(parameter: PlannedParameter) -> Any:
+
+class _Facts(NamedTuple):
+    """The numbers and arrays of a launch, as its kernel sees them."""
+
+    lookups: Lookups
+    plan: LaunchPlan
+    extent: Axes
+    arrays: Arrays
+    windows: Mapping[Reference, Window]  # where arrays lie in a device's buffers, if they do
+
+    def value(self, parameter: PlannedParameter) -> Any:
         name, part, axis = parameter.reference, parameter.part, parameter.axis
         if name is None:
-            return extent[axis] * (plan.group_size[axis] if plan.group_size else 1)
+            return self.given(Given("global_size", None, axis))
         if part == "value":
             assert isinstance(parameter.type, Scalar)
-            return scalars.convert(name, lookups[name], parameter.type)
-        array = arrays[name] if name in arrays else lookups[name]
+            return scalars.convert(name, self.lookups[name], parameter.type)
         if part == "pointer":
-            return array
+            return self._array(name)
+        if part == "byte_offset":
+            return self.windows[name].offset
+        if part == "offset":
+            return self.windows[name].offset // self._array(name).itemsize
+        assert part in ("shape", "stride")
+        return self.given(Given(part, name, axis))
+
+    def given(self, given: Given) -> int:
+        part, name, axis = given
+        if name is None:
+            size = self.plan.group_size
+            return self.extent[axis] * (size[axis] if size and part == "global_size" else 1)
+        if part == "value":
+            return int(self.lookups[name])
+        array = self._array(name)
         if part == "shape":
             return array.shape[axis]
-        if part == "byte_offset":
-            return windows[name].offset
-        if part == "offset":
-            return windows[name].offset // array.itemsize
-        laid: Window | HostArray | View = windows.get(name, array)
+        laid: Window | HostArray | View = self.windows.get(name, array)
         # NumPy leaves any stride at all on an axis that is never stepped along.
         stepped = laid.shape[axis] > 1 and 0 not in laid.shape
         return laid.strides[axis] // array.itemsize if stepped else 0
 
-    return tuple(map(value, plan.parameters))
+    def failed(self) -> tuple[Condition, ...]:
+        return tuple([c for c in self.plan.conditions if not conditions.holds(c, self.given)])
+
+    def _array(self, name: Reference) -> overlaps.Array:
+        return self.arrays[name] if name in self.arrays else self.lookups[name]
 
 
 @functools.cache

@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from polykern.runtime.launch.routes import Instruction, Op
+from polykern.runtime.launch.routes import Held, Instruction, Op
+from polykern.transpiler import conditions
 
 Registers = list[Any]
 # Given a call's arguments and keywords, the registers; or None if the call fails a test.
@@ -40,6 +41,7 @@ _TESTS = {
     Op.LARGE: "2**63 <= int({source}) < 2**64",
     Op.REAL: "{a} < float({source}) < {b} or ({c} and not isfinite(float({source})))",
 }
+_INFIX = {"add": " + ", "mul": " * ", "floor_div": " // "}
 _FUNCTION = """
 def rechecks(r0, r1):
     try:
@@ -54,6 +56,7 @@ def rechecks(steps: list[Instruction]) -> Rechecks:
     # `os.environ.get` takes a microsecond to find that a name is not there.
     environment = os.environ._data  # type: ignore[attr-defined]
     names: dict[str, Any] = {"environment": environment, "isfinite": math.isfinite, "same": _same}
+    names |= {"holds": _holds, **conditions.OPERATIONS}
     lines, registers = [], ["r0", "r1"]
     for number, step in enumerate(steps):
         if step.op is Op.SETTING:
@@ -69,6 +72,10 @@ def rechecks(steps: list[Instruction]) -> Rechecks:
             lines.append(f"if not ({test}): return None")
         elif step.op is Op.TRUTH:  # from here on the register stands for this
             lines.append(f"{source} = bool({source})")
+        elif step.op is Op.TEST and step.a:
+            lines.append(f"if {_spelled(step.b)} < 0: return None")
+        elif step.op is Op.TEST:  # as the launch in full decides it, overflow and all
+            lines.append(f"if holds({operands['b']}, ({', '.join(registers)})): return None")
     text = _FUNCTION.format(lines="\n        ".join(lines), registers=", ".join(registers))
     # Python tunes code to the globals that it runs with, so each route has a copy.
     return types.FunctionType(_compiled(text).replace(), names)
@@ -79,6 +86,22 @@ def _fetch(step: Instruction) -> str:
     if step.op is Op.ATTRIBUTE and name.isascii() and name.isidentifier():
         return _FETCHES[step.op] if keyword.iskeyword(name) else f"{{source}}.{name}"
     return _FETCHES[step.op]
+
+
+def _spelled(term: Any) -> str:
+    """Exactly, however large its parts."""
+    match term:
+        case conditions.Applied(name, operands) if name in _INFIX:
+            return f"({_INFIX[name].join(map(_spelled, operands))})"
+        case conditions.Applied(name, operands):
+            return f"{name}({', '.join(map(_spelled, operands))})"
+        case Held(register):
+            return f"int(r{register})"
+    return repr(term)
+
+
+def _holds(condition: conditions.Condition, registers: Registers) -> bool:
+    return conditions.holds(condition, lambda held: int(registers[held.register]))
 
 
 @functools.lru_cache(maxsize=256)

@@ -23,6 +23,8 @@ from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.scalars import WEAK, bounds, is_number
 from polykern.runtime.memory import overlaps
+from polykern.transpiler import conditions
+from polykern.transpiler.conditions import Applied, Condition, Given, Term
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import (
     LAUNCH_KEYWORDS,
@@ -68,6 +70,11 @@ class Op(enum.IntEnum):
     USE = enum.auto()  # the array's elements are used, and if a, written
     EXTENT = enum.auto()  # the next axis is source / a; source becomes source * b work-items
     PASS = enum.auto()  # the next slot is part a of source: its axis b, or as kind b
+    # The compiled launcher works out a term step by step, and Python has it whole in TEST's `b`.
+    NUMBER = enum.auto()  # fetches the integer a, which if b is undefined
+    PART = enum.auto()  # fetches part a of the array, on axis b
+    APPLY = enum.auto()  # fetches operation a of source and register b
+    TEST = enum.auto()  # whether source is defined and at least 0, is a
 
 
 class Instruction(NamedTuple):
@@ -76,6 +83,12 @@ class Instruction(NamedTuple):
     a: Any = 0
     b: Any = 0
     c: Any = 0
+
+
+class Held(NamedTuple):
+    """In a term, the number that a register has."""
+
+    register: int
 
 
 class NoFastPath(Exception):
@@ -88,6 +101,7 @@ class Recorder(abc.ABC):
         self.registers = 2
         self._launch = launch
         self._plan = launch.plan
+        self._group_size = launch.plan.group_size or (1,) * len(launch.extent)
         self._fetched: dict[tuple[Op, int, object], int] = {}
         self._located: dict[Reference, int] = {}
         self._read: set[Reference] = set()  # numbers and arrays
@@ -119,10 +133,44 @@ class Recorder(abc.ABC):
         sizes = self._range()
         for reference, _ in self._plan.fits:
             self._passed(reference)
+        for condition in self._plan.conditions:
+            self._test(self._resolved(condition, sizes), holds=True)
+        for condition in launch.failed:  # or else a less careful variant would serve
+            self._test(self._resolved(condition, sizes), holds=False)
+        by_groups = launch.call.geometry.keyword == "groups"
+        for register, size in zip(sizes, self._group_size, strict=True):
+            self._step(Op.EXTENT, register, *((1, size) if by_groups else (size, 1)))
         return sizes
 
     @abc.abstractmethod
     def _array(self, register: int, reference: Reference, value: Any) -> None: ...
+
+    @abc.abstractmethod
+    def _part(self, reference: Reference, part: str, axis: int) -> Any:
+        """A term for the shape or the stride of an array that has been read."""
+
+    @abc.abstractmethod
+    def _test(self, condition: Condition, holds: bool) -> None: ...
+
+    def _resolved(self, term: Term, sizes: list[int]) -> Term:
+        """With registers in place of what is given. `sizes` are as the caller wrote them."""
+
+        def held(given: Given) -> Any:
+            part, reference, axis = given
+            if reference is not None:
+                register = self._passed(reference)
+                if part != "value":
+                    return self._part(reference, part, axis)
+                if not isinstance(self._launch.lookups[reference], int | np.integer | np.bool_):
+                    raise NoFastPath  # a float, given for an integer of a struct
+                return Held(register)
+            written: Any = Held(sizes[axis])
+            if (part == "num_groups") == (self._launch.call.geometry.keyword == "groups"):
+                return written
+            name: Any = "floor_div" if part == "num_groups" else "mul"
+            return Applied(name, (written, self._group_size[axis]))
+
+        return conditions.substituted(term, held)
 
     def _parameters(self) -> None:
         launch = self._launch
@@ -293,18 +341,16 @@ class Recorder(abc.ABC):
             self._number(part, getattr(value, name))
 
     def _range(self) -> list[int]:
-        """The registers with the work-items on each axis."""
+        """The registers with the work-items, or the groups, on each axis."""
         keyword = self._launch.call.geometry.keyword
         value, register = self._launch.call.kwargs[keyword], self._fetch(Op.ITEM, _KWARGS, keyword)
         axes = [(register, value)]
         if isinstance(value, tuple | list):
             self._sequence(register, value)
             axes = [(self._fetch(Op.ITEM, register, i), n) for i, n in enumerate(value)]
-        sizes = self._plan.group_size or (1,) * len(axes)
-        for (register, n), size in zip(axes, sizes, strict=True):
+        for register, n in axes:
             self._step(Op.TYPE, register, type(n))
             self._step(Op.INTEGER, register, 1, MAX_ITEMS)
-            self._step(Op.EXTENT, register, *((1, size) if keyword == "groups" else (size, 1)))
         return [register for register, _ in axes]
 
     def _passed(self, reference: Reference) -> int:
@@ -364,8 +410,8 @@ class Recorder(abc.ABC):
             )
         return self._fetched[op, source, key]
 
-    def _push(self, op: Op, source: int, operand: object) -> int:
-        self._step(op, source, operand, vars(builtins))
+    def _push(self, op: Op, source: int, a: object, b: object = vars(builtins)) -> int:
+        self._step(op, source, a, b)
         self.registers += 1
         return self.registers - 1
 

@@ -11,7 +11,9 @@ enum {
     IS, ALIAS, SAME, TYPE, LENGTH, LACKS, SETTING,
     INTEGER, LARGE, REAL, TRUTH, ARRAY, ALIGNED, USE,
     EXTENT, PASS,
+    NUMBER, PART, APPLY, TEST,
 };
+enum { ADD, MUL, MIN, MAX, FLOOR_DIV, SHL };  // as in transpiler/conditions.py
 enum { CONTIGUOUS, ROWS, STRIDED };
 enum { VALUE, POINTER, SHAPE, STRIDE };
 enum { AS_INTEGER, AS_BOOL, AS_FLOAT16, AS_BFLOAT16, AS_FLOAT32, AS_FLOAT64 };
@@ -47,6 +49,7 @@ typedef struct {
     long long integer;
     double real;
     Array* array;
+    int undefined;  // as a term: it is past 64 bits, or has a zero divisor or a negative shift
 } Register;
 
 // Little-endian, so an integer of any size is the start of a long one.
@@ -208,10 +211,33 @@ static Slot slot_for(const Register* source, const Step* step)
     return (Slot){source->integer};
 }
 
+// Sets `*result` to what Python would give. Fails if that is an error, or is past 64 bits.
+static int apply(long long operation, long long x, long long y, long long* result)
+{
+    switch (operation) {
+    case ADD: return !__builtin_add_overflow(x, y, result);
+    case MUL: return !__builtin_mul_overflow(x, y, result);
+    case MIN: *result = x < y ? x : y; return 1;
+    case MAX: *result = x > y ? x : y; return 1;
+    case FLOOR_DIV:
+        if (y == -1) return !__builtin_sub_overflow(0, x, result);
+        if (y) *result = x / y - (x % y && (x < 0) != (y < 0));
+        return y != 0;
+    case SHL: return 0 <= y && y < 64 && !__builtin_mul_overflow(x, 1ULL << y, result);
+    }
+    return 0;
+}
+
+static int push_number(State* state, long long number, int undefined)
+{
+    state->registers[state->register_count++] = (Register){0, number, (double)number, 0, undefined};
+    return 1;
+}
+
 // Takes over a new reference, or fails for a lookup that did.
 static int push(State* state, PyObject* object)
 {
-    if (object) state->registers[state->register_count++].object = object;
+    if (object) state->registers[state->register_count++] = (Register){object};
     return object != 0;
 }
 
@@ -256,6 +282,7 @@ static int take(const Step* step, const Route* route, State* state)
         Py_DecRef(index);
         source->integer = (long long)n;
         source->real = (double)n;
+        source->undefined = 1;
         return n >> 63 && !PyErr_Occurred();
     }
     case REAL: {
@@ -285,6 +312,15 @@ static int take(const Step* step, const Route* route, State* state)
                !__builtin_mul_overflow(state->items, source->integer, &state->items);
     }
     case PASS: state->slots[state->slot_count++] = slot_for(source, step); return 1;
+    case NUMBER: return push_number(state, a.integer, b.integer);
+    case PART: return push_number(state, slot_for(source, step).integer, 0);
+    case APPLY: {
+        const Register* other = &state->registers[b.integer];
+        long long result = 0;
+        const int defined = apply(a.integer, source->integer, other->integer, &result);
+        return push_number(state, result, !defined || source->undefined || other->undefined);
+    }
+    case TEST: return (!source->undefined && source->integer >= 0) == a.integer;
     }
     return 0;
 }
