@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import os
-import pkgutil
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
@@ -15,10 +14,10 @@ if TYPE_CHECKING:
 _COMPILER_FOLDERS = ("transpiler", "templates", "targets", "runtime")
 
 
-def read_text(package: str, name: str) -> str:
-    """Not through `importlib.resources`, which is too slow to import for a cached launch."""
-    data = pkgutil.get_data(package, name)
-    assert data is not None
+def read_text(module: str, name: str) -> str:
+    """A file beside a module. `importlib.resources` is too slow to import for a cached launch."""
+    spec: Any = sys.modules[module].__spec__
+    data: bytes = spec.loader.get_data(os.path.join(os.path.dirname(spec.origin), name))
     return data.decode()
 
 

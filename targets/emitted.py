@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from polykern.transpiler.checks import Check
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import Span
+from polykern.transpiler.frozen import Frozen
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import Reference
 
@@ -26,8 +26,7 @@ def grid_axes(rank: int) -> tuple[range, ...]:
     return (*(range(axis, axis + 1) for axis in reversed(range(leading, rank))), range(leading))
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(Frozen):
     """What a device has of the optional parts of SYCL and OpenCL. The default has them all."""
 
     subgroups: bool = True  # if not, they are emulated
@@ -46,8 +45,7 @@ def joins_arrays(target: str) -> bool:
     return target == "metal"
 
 
-@dataclass(frozen=True)
-class Adaptations:
+class Adaptations(Frozen):
     """Rare needs of a launch on a GPU. Each makes another text, so the usual one stays plain."""
 
     offsets: bool = False  # an array is the start of its buffer and an offset in elements
@@ -61,8 +59,7 @@ ArgumentPart = Literal["value", "pointer", "offset", "byte_offset", "shape", "st
 GridPart = Literal["global_size", "num_groups", "first_item", "first_group"]
 
 
-@dataclass(frozen=True)
-class PlannedParameter:
+class PlannedParameter(Frozen):
     """One parameter of the entry point, and what to pass for it."""
 
     name: str
@@ -73,8 +70,7 @@ class PlannedParameter:
     written: bool = False
 
 
-@dataclass(frozen=True)
-class LaunchPlan:
+class LaunchPlan(Frozen):
     """All that a driver needs to know of a kernel.
 
     The `cpu` entry point is
@@ -117,8 +113,7 @@ class LaunchPlan:
         return (math.prod(sizes), *[1] * (len(sizes) - 1)) if self.flat_group else sizes
 
 
-@dataclass(frozen=True)
-class Emitted:
+class Emitted(Frozen):
     text: str
     source_map: tuple[tuple[str, int] | None, ...]  # the Python file and line of each line
     plan: LaunchPlan

@@ -12,8 +12,9 @@ from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.targets.wrapping import wrap
 from polykern.transpiler.errors import Span
 
+_LOADER = jinja2.PackageLoader("polykern", "templates")
 ENVIRONMENT = jinja2.Environment(
-    loader=jinja2.PackageLoader("polykern", "templates"),
+    loader=_LOADER,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -23,6 +24,7 @@ ENVIRONMENT = jinja2.Environment(
 
 # No user's text can forge one: `comments.printable` spells control characters out.
 _MARKER = re.compile("\x01([0-9]+):([0-9a-f]*)\x02")
+_MACRO = re.compile(r"{% macro (\w+).*?{%-? endmacro %}", re.DOTALL)
 
 VERBATIM = "\x03"  # marks a line that must not be wrapped
 
@@ -37,19 +39,35 @@ class Macros:
         self._templates = ("halves.jinja", *templates)
 
     def __call__(self, macro: str, /, **arguments: object) -> str:
-        """Renders a macro, with the arguments that it names.
-
-        A template is compiled only when the search gets to it.
-        """
-        sets = (_macros(t) if isinstance(t, str) else t for t in reversed(self._templates))
+        """Renders a macro, with the arguments that it names."""
+        sets = (_Template.read(t) if isinstance(t, str) else t for t in reversed(self._templates))
         found = next(macros[macro] for macros in sets if macro in macros)
         named = getattr(found, "arguments", arguments)
         return found(**{k: v for k, v in arguments.items() if k in named}).strip("\n")
 
 
-@functools.cache
-def _macros(template: str) -> MacroSet:
-    return vars(ENVIRONMENT.get_template(template).module)
+class _Template:
+    """A file of macros. Jinja compiles slowly and a kernel needs few, so each is compiled alone."""
+
+    @staticmethod
+    @functools.cache
+    def read(name: str) -> _Template:
+        return _Template(_LOADER.get_source(ENVIRONMENT, name)[0])
+
+    def __init__(self, text: str) -> None:
+        self._texts = {found[1]: found[0] for found in _MACRO.finditer(text)}
+        self._compiled: dict[str, Callable[..., str]] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._texts
+
+    def __getitem__(self, name: str) -> Callable[..., str]:
+        if name not in self._compiled:
+            text = self._texts[name]
+            called = {*re.findall(r"(\w+)\(", text)} & self._texts.keys() - {name}
+            template = ENVIRONMENT.from_string(text, {other: self[other] for other in called})
+            self._compiled[name] = getattr(template.module, name)
+        return self._compiled[name]
 
 
 def mark(span: Span) -> str:

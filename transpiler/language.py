@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar, Union
 
 import numpy as np
 
 from polykern.transpiler import structs
 from polykern.transpiler.errors import Error
+from polykern.transpiler.frozen import Frozen
 from polykern.transpiler.ir.types import Data
 
 
-@dataclass(frozen=True)
-class ArrayAnnotation:
+class ArrayAnnotation(Frozen):
     """`Array2D[float32]`, or the bare `Array2D` for any dtype."""
 
     ndim: int

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import IntFlag
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from polykern.transpiler import structs
 from polykern.transpiler.conditions import Condition
+from polykern.transpiler.frozen import Frozen
 from polykern.transpiler.ir.types import Data, Scalar, Struct
 
 LAUNCH_KEYWORDS = ("ndrange", "groups", "group_size", "device", "stream")
@@ -24,15 +24,13 @@ MAX_NARROW_SPAN = 1 << 30  # elements or work-items that 32-bit indices serve
 Layout = Literal["contiguous", "rows", "strided"]
 
 
-@dataclass(frozen=True)
-class ArrayArgument:
+class ArrayArgument(Frozen):
     element: Data
     ndim: int
     layout: Layout = "contiguous"
 
 
-@dataclass(frozen=True)
-class ScalarArgument:
+class ScalarArgument(Frozen):
     """A number. Python's own are weak, and their type is only the kind: `BOOL`, `FLOAT64`,
     and `INT64`, or `UINT64` for a value past that."""
 
@@ -40,30 +38,26 @@ class ScalarArgument:
     weak: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class FlagArgument(ScalarArgument):
+class FlagArgument(ScalarArgument, kw_only=True):
     """An `enum.IntFlag`: a Python int, but for what `~` makes of it."""
 
     origin: builtins.type[IntFlag]
     bits: int  # all of its class's, which may be defined again under its name
 
 
-@dataclass(frozen=True)
-class TupleArgument:
+class TupleArgument(Frozen):
     items: tuple[Argument, ...]
     origin: type | None = None  # of a named tuple that is no struct
 
 
-@dataclass(frozen=True)
-class StructArgument:
+class StructArgument(Frozen):
     """A `NamedTuple` of numbers or a NumPy record. An "item" step reaches each member by its
     position, and an "attribute" step each part of a complex number."""
 
     type: Struct
 
 
-@dataclass(frozen=True, eq=False)
-class ConstantArgument:
+class ConstantArgument(Frozen, eq=False):
     """A `constexpr` value, a function, a dtype, `None`, or the `self` of a method."""
 
     value: object
@@ -132,8 +126,7 @@ def span_of(array: np.ndarray[Any, Any] | Strided) -> int:
     return max(reach // array.itemsize + 1, array.size, *array.shape)
 
 
-@dataclass(frozen=True)
-class Specialisation:
+class Specialisation(Frozen):
     arguments: tuple[Argument, ...]  # one for each of the kernel's parameters, in order
     rank: int | None = None  # None: the lowest that the kernel's use of its ids allows
     group_size: tuple[int, ...] | None = None  # None: a cooperative kernel gets a usual one

@@ -11,7 +11,6 @@ from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler.checks import Check
 from polykern.transpiler.conditions import Applied, Given
 from polykern.transpiler.errors import Span
-from polykern.transpiler.frontend.fusion import plans
 from polykern.transpiler.ir.types import Member, Scalar, Struct
 from polykern.transpiler.specialisation import Reference, Step
 
@@ -22,7 +21,6 @@ _RECORDS = {
         Assumption,
         Check,
         Given,
-        *plans.RECORDS,
         LaunchPlan,
         Member,
         PlannedParameter,
@@ -70,4 +68,11 @@ def _restore(value: Any) -> Any:
     kind, *items = map(_restore, value)
     if kind == "Scalar":
         return Scalar(*items)
-    return tuple(items) if kind == "tuple" else _RECORDS[kind](*items)
+    return tuple(items) if kind == "tuple" else (_RECORDS.get(kind) or _of_fusion(kind))(*items)
+
+
+def _of_fusion(kind: str) -> Any:
+    """Only a program that fuses has such entries, and so imports their classes."""
+    from polykern.transpiler.frontend.fusion import plans
+
+    return next(record for record in plans.RECORDS if record.__name__ == kind)

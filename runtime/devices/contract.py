@@ -8,21 +8,22 @@ driver's own objects. Any thread may call any method; a failure is a `DeviceErro
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from polykern.targets.emitted import Emitted, Features, LaunchPlan
-from polykern.targets.gpu.launches import USUAL_GROUP, Preferences
 from polykern.targets.registry import CONTRACT_VERSION as CONTRACT_VERSION
+from polykern.transpiler.frozen import Frozen
+
+if TYPE_CHECKING:
+    from polykern.targets.gpu.launches import Preferences
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # contiguous, with one axis, and never empty
 Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
 
 
-@dataclass(frozen=True, kw_only=True)
-class Properties:
+class Properties(Frozen, kw_only=True):
     description: str
     max_group_size: int
     max_group_shape: Dimensions
@@ -141,6 +142,8 @@ def features(driver: Driver) -> Features:
 
 def preferences(program: Program | None, given: tuple[int, ...] | None) -> Preferences:
     """No part of the contract: a program's optional members, and the user's `group_size`."""
+    from polykern.targets.gpu.launches import USUAL_GROUP, Preferences  # `cpu` does without
+
     size = getattr(program, "preferred_group_size", USUAL_GROUP)
     return Preferences(size, getattr(program, "preferred_multiple", 1), given)
 

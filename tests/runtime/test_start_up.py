@@ -27,7 +27,7 @@ SLOW = (
     *("polykern._arrays", "polykern.runtime.devices.sim", "polykern.runtime.tools.tuning"),
     *(f"polykern.runtime.devices.{kind}" for kind in ("cuda", "hip", "sycl", "metal", "opencl")),
     *("polykern.transpiler.frontend.core", "polykern.transpiler.ir.nodes"),
-    "polykern.targets.contract",
+    *("polykern.targets.contract", "polykern.targets.gpu", "polykern.transpiler.frontend"),
 )
 
 

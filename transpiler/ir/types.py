@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from polykern.transpiler.frozen import Frozen
 
 
 class Scalar(Enum):
@@ -83,8 +84,7 @@ class Member(NamedTuple):
     offset: int  # in bytes
 
 
-@dataclass(frozen=True)
-class Struct:
+class Struct(Frozen):
     """A value of named members, laid out exactly as a structured dtype is.
 
     Members are in the user's order, which need not be that of their offsets, and never overlap.
@@ -136,8 +136,7 @@ class Space(Enum):
     PRIVATE = "private"
 
 
-@dataclass(frozen=True)
-class Pointer:
+class Pointer(Frozen):
     """The first element of an array or view. Its shape and strides are separate values."""
 
     element: Data
@@ -145,8 +144,7 @@ class Pointer:
     writable: bool = True
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(Frozen):
     """The storage of a shared or private array: row-major, with at least one axis."""
 
     element: Data

@@ -7,18 +7,17 @@ Nodes are known by identity. Names are NFKC-normalised, as Python's are.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal as OneOf
 
 from polykern.transpiler.errors import Span
+from polykern.transpiler.frozen import Frozen
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
+class Node(Frozen, eq=False):
     span: Span = field(kw_only=True, repr=False)  # of a compound statement, its header
 
 
-@dataclass(frozen=True, eq=False)
 class Unsupported(Node):
     """An expression that kernels cannot have. As a statement it stands in an `Evaluate`."""
 
@@ -26,98 +25,83 @@ class Unsupported(Node):
     hint: str
 
 
-@dataclass(frozen=True, eq=False)
 class Name(Node):
     name: str
 
 
-@dataclass(frozen=True, eq=False)
 class Literal(Node):
     value: bool | int | float | complex | str | None
     hexadecimal: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Formatted(Node):
     """An f-string. Its text stands among its expressions as string literals."""
 
     parts: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Tuple(Node):
     """Also the bracketed target of `[a, b] = ...`."""
 
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Starred(Node):
     """In a tuple, a target or a call's arguments."""
 
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Attribute(Node):
     value: Expr
     name: str
 
 
-@dataclass(frozen=True, eq=False)
 class Slice(Node):
     start: Expr | None
     stop: Expr | None
     step: Expr | None
 
 
-@dataclass(frozen=True, eq=False)
 class Subscript(Node):
     value: Expr
     index: Expr  # a `Tuple` where there is a comma
 
 
-@dataclass(frozen=True, eq=False)
 class Unary(Node):
     operator: str  # as written: "-", "+", "~", "not"
     operand: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Binary(Node):
     operator: str  # as written: "+", "//", "<<", "**", ...
     left: Expr
     right: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Logical(Node):
     operator: OneOf["and", "or"]
     left: Expr
     right: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Compare(Node):
     operators: tuple[str, ...]  # "<", "==", "is", "is not", "in", "not in", ...
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Conditional(Node):
     condition: Expr
     if_true: Expr
     if_false: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Call(Node):
     function: Expr
     arguments: tuple[Expr, ...]
     keywords: tuple[tuple[str, Expr], ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Generator(Node):
     """`item for target in iterable if condition`, with one `for`."""
 
@@ -127,7 +111,6 @@ class Generator(Node):
     conditions: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Parameter(Node):
     name: str
     kind: OneOf["positional_only", "positional", "variadic", "keyword_only"]
@@ -135,7 +118,6 @@ class Parameter(Node):
     default: Expr | None
 
 
-@dataclass(frozen=True, eq=False)
 class Function(Node):
     """A `def`, or a lambda (named "lambda"), whose body is one `Return`. As an expression it is
     a lambda; a nested `def` is an `Assign` of one to its name."""
@@ -168,96 +150,80 @@ Expr = (
 )
 
 
-@dataclass(frozen=True, eq=False)
 class Statement(Node):
     # From the end of the (first) line, without its "# ". Comments inside a statement of several
     # lines, and on an `else:` line, become `Comment` statements beside it.
     comment: str | None = field(default=None, kw_only=True)
 
 
-@dataclass(frozen=True, eq=False)
 class Comment(Statement):
     text: str
 
 
-@dataclass(frozen=True, eq=False)
 class Blank(Statement):
     """One or more empty lines."""
 
 
-@dataclass(frozen=True, eq=False)
 class Pass(Statement):
     """Also `...`, and a string that is not the docstring."""
 
 
-@dataclass(frozen=True, eq=False)
 class Evaluate(Statement):
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Assign(Statement):
     targets: tuple[Expr, ...]
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class AnnotatedAssign(Statement):
     target: Expr
     annotation: Expr
     value: Expr | None
 
 
-@dataclass(frozen=True, eq=False)
 class AugmentedAssign(Statement):
     target: Expr
     operator: str  # without its "="
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class If(Statement):
     condition: Expr
     then: Block
     otherwise: Block  # an `elif` is an `If` alone in here; comments above it start its `then`
 
 
-@dataclass(frozen=True, eq=False)
 class While(Statement):
     condition: Expr
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
 class For(Statement):
     target: Expr
     iterable: Expr
     body: Block
 
 
-@dataclass(frozen=True, eq=False)
 class Break(Statement):
     pass
 
 
-@dataclass(frozen=True, eq=False)
 class Continue(Statement):
     pass
 
 
-@dataclass(frozen=True, eq=False)
 class Return(Statement):
     value: Expr | None
 
 
-@dataclass(frozen=True, eq=False)
 class Assert(Statement):
     condition: Expr
     message: str  # its plain string, or the source of its f-string, or else of its condition
     formatted: Expr | None = None  # its f-string
 
 
-@dataclass(frozen=True, eq=False)
 class Raise(Statement):
     exception: str  # the source of its class
     message: str  # its plain string, or the source of its f-string, or else empty

@@ -18,7 +18,7 @@ import numpy as np
 
 from polykern.runtime import installation, settings, stdout_order
 from polykern.runtime.compile import cache
-from polykern.runtime.compile.fingerprints import digest
+from polykern.runtime.compile.fingerprints import digest, own_digest
 from polykern.runtime.devices.contract import Address, Bytes, Properties
 from polykern.runtime.devices.cpu import loading
 from polykern.runtime.devices.cpu.compiler import CCompiler
@@ -102,14 +102,14 @@ class CpuDriver(ImmediateDriver):
         if self._launcher:
             yield
             return
-        text, threads, pins = _launcher_source(), settings.num_threads(), settings.pins_threads()
-        key = digest(self.compiler.identity, _LAUNCHER_FLAGS, text)
+        threads, pins = settings.num_threads(), settings.pins_threads()
+        key = digest(self.compiler.identity, own_digest(), "launcher")
         if binary := dict(cache.read(key)).get("launcher"):
             cache.mark_used(key, "launcher")
             self._launcher = Launcher(binary, threads, pins)
             yield
             return
-        with self.compiler.building(text, _LAUNCHER_FLAGS) as result:
+        with self.compiler.building(_launcher_source(), _LAUNCHER_FLAGS) as result:
             yield
             binary = result()
         cache.write(key, "launcher", binary)
