@@ -6,8 +6,19 @@ from collections.abc import Sequence
 
 from polykern.runtime.memory.storage import HostArray
 from polykern.targets.emitted import LaunchPlan
-from polykern.transpiler.checks import Word
+from polykern.transpiler.checks import Check, Word
 from polykern.transpiler.errors import KernelError, Span
+
+_PROBLEMS = {
+    "index": "index {value} is out of bounds for axis {axis} of `{subject}`, of length {extent}",
+    "assert": "assertion failed: {subject}",
+    "unassigned": "`{subject}` is read, but is unassigned on the path that was taken",
+    "divisor": "integer division by zero",
+    "step": "a step is zero",
+    "shift": "the shift count {value} is negative",
+    "exponent": "an integer cannot be raised to the negative integer power {value}",
+    "fit": "the Python int {value} does not fit {subject}",
+}
 
 
 def show(index: Sequence[int]) -> str:
@@ -21,13 +32,14 @@ def work_item(global_id: Sequence[int], group_size: Sequence[int] | None) -> str
     return f"work-item {show(global_id)} (group {show(group)}, local id {show(local)})"
 
 
-def out_of_bounds(array: str, axis: int, index: int, extent: int) -> str:
-    message = f"index {index} is out of bounds for axis {axis} of `{array}`, of length {extent}"
-    return message + ("; only a literal index counts from the end" if -extent <= index < 0 else "")
-
-
-def failed_assertion(message: str) -> str:
-    return f"assertion failed: {message}"
+def problem(check: Check, value: int = 0, extent: int = 0) -> str:
+    """What is wrong when a check fails. Of several elements, the last is the one to name."""
+    return _PROBLEMS[check.kind].format(
+        subject=check.subject,
+        axis=check.axis,
+        value=value + check.further,
+        extent=extent + check.further,
+    )
 
 
 def kernel_error(
@@ -47,9 +59,7 @@ def raise_reported(words: HostArray, plan: LaunchPlan, kernel: str) -> None:
     """Raises the fault that a checked build has left in these words, if any."""
     if not words[Word.CHECK]:
         return
-    span, subject, axis, signed = plan.checks[words[Word.CHECK] - 1]
-    index, extent, *item = words[Word.INDEX :].view("i8" if signed else "u8").tolist()
-    problem = (
-        failed_assertion(subject) if axis is None else out_of_bounds(subject, axis, index, extent)
-    )
-    raise kernel_error(problem, kernel, work_item(item[: plan.rank], plan.group_size), span)
+    check = plan.checks[words[Word.CHECK] - 1]
+    value, extent, *item = words[Word.INDEX :].view("i8").tolist()
+    what = problem(check, value if check.signed else value % 2**64, extent)
+    raise kernel_error(what, kernel, work_item(item[: plan.rank], plan.group_size), check.span)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from polykern.transpiler.errors import Span
 from polykern.transpiler.specialisation import MAX_RANK, Reference
@@ -23,8 +23,16 @@ class Word(IntEnum):
     END = ITEM + 2 * MAX_RANK
 
 
+# What an integer may be tested for, besides being an index.
+Requirement = Literal["divisor", "step", "shift", "exponent", "fit"]
+
+
 class Check(NamedTuple):
+    """One test. A kernel tells which has failed, the value that it found, and an index's extent."""
+
     span: Span
-    subject: str  # an array, or the message of an assert
-    axis: int | None = None  # None for an assert
-    signed: bool = True
+    kind: Literal["index", "assert", "unassigned"] | Requirement
+    subject: str = ""  # an array, an assert's message, a variable, or the type to fit
+    signed: bool = True  # the value
+    axis: int = 0
+    further: int = 0  # as in `ir.Bounded`

@@ -149,7 +149,7 @@ class Printer:
                 return self.structs.field(expression)
             case ir.Construct():
                 return self.structs.construct(expression)
-            case ir.Bounded() | ir.Offset():
+            case ir.Bounded() | ir.Valid() | ir.Offset():
                 raise InternalError("a pass has left an index unlowered")
             case ir.Select():
                 return self.select(expression)

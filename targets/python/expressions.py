@@ -211,7 +211,7 @@ class PythonPrinter:
                 return _Code(self.call(self.imported("builtins", "complex"), *items))
             case ir.Construct(items, type):
                 return _Code(self.call(self.type(type), *items))
-            case ir.Bounded() | ir.Offset():
+            case ir.Bounded() | ir.Valid() | ir.Offset():
                 raise InternalError("a pass has left an index unlowered")
             case ir.Address(element):
                 return _Code(self._address(element))

@@ -211,6 +211,8 @@ class _Graph:
                     found.append(_Node(level=Level.SUBGROUP))
                 case ir.Op("uniform"):
                     pass
+                case ir.Bounded(index, sign=1):
+                    pending.append(index)
                 case ir.Call(function, arguments):
                     [result] = self.helpers[function].results
                     found.append(_Node(level=result.level))

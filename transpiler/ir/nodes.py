@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, get_args
 from typing import Literal as OneOf
 
-from polykern.transpiler.checks import Check
+from polykern.transpiler.checks import Check, Requirement
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import InternalError, Span
 from polykern.transpiler.ir.effects import Effect, effects_of
@@ -201,7 +201,8 @@ class Bounded(Node, operands="index extent"):
     """An index on one axis, of any integer type, that must be in `[-extent, extent)`; as an
     expression, its position from the start, in the extent's type.
 
-    The last three fields say what is left to do, once the analysis of integers has had its say.
+    `sign`, `tested` and `nonempty` say what is left to do, once the analysis of integers has had
+    its say.
     """
 
     index: Expr
@@ -212,13 +213,18 @@ class Bounded(Node, operands="index extent"):
     sign: int = 0  # 1 if the index is never negative, and -1 if it always is
     tested: bool = True  # it may be out of bounds, and the kernel must find out
     nonempty: bool = False  # the extent is at least 1, so position 0 can stand in for a bad one
+    # For the error's words: so many further elements are accessed too. They have been taken off
+    # the extent, which may thus be negative, and the index is already a position.
+    further: int = 0
 
     @property
     def type(self) -> Type:
         return self.extent.type
 
-
-Requirement = OneOf["divisor", "step", "shift", "exponent", "fit"]
+    @property
+    def check(self) -> Check:
+        signed = isinstance(self.index.type, Scalar) and not self.index.type.is_unsigned
+        return Check(self.span, "index", self.array, signed, self.axis, self.further)
 
 
 @dataclass(frozen=True)
@@ -238,6 +244,9 @@ class Valid(Node, operands="operand"):
     @property
     def type(self) -> Type:
         return self.operand.type
+
+    def check(self, statement: Span) -> Check:
+        return Check(self.span or statement, self.requirement, str(self.holder or ""))
 
 
 @dataclass(frozen=True)

@@ -363,6 +363,9 @@ class _Verifier:
                     _is_real(index.type) and index.type.is_integer, "an index is no integer"
                 )
                 self._check(extent.type in _COUNTERS, f"an extent is {extent.type}")
+            case ir.Valid(operand, requirement, holder):
+                self._check(_is_real(operand.type) and operand.type.is_integer, "no integer")
+                self._check((requirement == "fit") == bool(holder), "only a fit has a holder")
             case ir.Select(condition, if_true, if_false, type):
                 self._given([condition, if_true, if_false], [Scalar.BOOL, type, type])
             case ir.Element(array, indices):

@@ -18,6 +18,7 @@ from polykern.transpiler.passes.duplicates import drop_repeated_comments, merge_
 from polykern.transpiler.passes.flattening import flatten_offsets
 from polykern.transpiler.passes.folding import fold_constants
 from polykern.transpiler.passes.plain_forms import Prelude, apply_ranges
+from polykern.transpiler.passes.positions import resolve_positions
 from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.struct_splitting import unpack_structs
 from polykern.transpiler.passes.writability import infer_writability
@@ -26,6 +27,7 @@ from polykern.transpiler.passes.writability import infer_writability
 def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
     return [
         check_barriers,
+        resolve_positions,
         insert_checks,  # before any pass that could drop or move an access
         unpack_structs,
         flatten_offsets,

@@ -17,7 +17,9 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.builder import zero
 from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.rebuilding import remains
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.passes.positions import position
 
 _BOOL, _WORD, _WIDE = Scalar.BOOL, Scalar.UINT32, Scalar.UINT64
 _FIRST = (ir.Literal(0, Scalar.INT32),)
@@ -82,7 +84,9 @@ def _uses(block: ir.Block, var: ir.Var) -> bool:
 
 
 def _has_checks(function: ir.Function) -> bool:
-    return any(isinstance(node, ir.Bounded | ir.Assert) for node in _nodes(function.body))
+    return any(
+        isinstance(node, ir.Bounded | ir.Valid | ir.Assert) for node in _nodes(function.body)
+    )
 
 
 class _Program:
@@ -141,8 +145,10 @@ class _Lowering:
 
     def _statement(self, statement: ir.Stmt) -> None:
         match statement:
+            case ir.Assert(ir.Literal(True)):
+                self._emitted += remains(statement)
             case ir.Assert(condition, message):
-                check = Check(statement.span, message)
+                check = Check(statement.span, "assert", message)
                 self._emit(
                     ir.If, builder.negation(self._value(condition)), self._reporting(check, None)
                 )
@@ -210,6 +216,8 @@ class _Lowering:
         match expression:
             case ir.Bounded():
                 return self._bounded(expression)
+            case ir.Valid():
+                return self._valid(expression)
             case ir.Address(element):
                 return replace(expression, element=self._start_of_view(element))
             case ir.Element() | ir.Field() | ir.Lookup():
@@ -292,18 +300,27 @@ class _Lowering:
 
     def _bounded(self, bounded: ir.Bounded) -> ir.Expr:
         index, extent = self._value(bounded.index), self._value(bounded.extent)
-        assert isinstance(index.type, Scalar) and isinstance(extent.type, Scalar)
-        if not self._function.prelude:
-            index = self._kept(index, "index")
-            # A negative index becomes a huge one.
-            unsigned = _WIDE if 64 in (index.type.bits, extent.type.bits) else _WORD
-            within = builder.op("lt", builder.cast(index, unsigned), builder.cast(extent, unsigned))
-            self._guards.append(self._kept(within, "in_bounds"))
-            check = Check(bounded.span, bounded.array, bounded.axis, index.type.is_signed)
-            self._emit(
-                ir.If, builder.negation(self._guards[-1]), self._reporting(check, (index, extent))
-            )
-        return builder.cast(index, extent.type)
+        index, length = self._kept(index, "index"), builder.scalar(extent)
+        wide = 64 in (index.type.bits, length.bits)
+        signed, unsigned = (Scalar.INT64, _WIDE) if wide else (Scalar.INT32, _WORD)
+        limit = builder.op("max", extent, 0) if bounded.further else extent
+        at = position(replace(bounded, index=index, extent=builder.cast(limit, signed)))
+        at = self._kept(at, "position")
+        # A negative position becomes a huge one.
+        within = builder.op("lt", builder.cast(at, unsigned), builder.cast(limit, unsigned))
+        self._guards.append(self._kept(within, "in_bounds"))
+        report = self._reporting(bounded.check, (index, extent))
+        self._emit(ir.If, builder.negation(self._guards[-1]), report)
+        return builder.cast(at, length)
+
+    def _valid(self, valid: ir.Valid) -> ir.Expr:
+        type = builder.scalar(valid)
+        value = builder.temporary(valid.requirement, type)
+        self._assign(value, valid.operand)
+        report = self._reporting(valid.check(self._span), (value, value))
+        one = ir.Assign(value, builder.number(1, type), span=self._span)
+        self._emit(ir.If, _breaks(valid, value), (*report, one))
+        return value
 
     def _kept(self, value: ir.Expr, name: str) -> Any:
         if isinstance(value, ir.Var | ir.Literal):
@@ -330,8 +347,8 @@ def _report(kernel: ir.Kernel) -> ir.Function:
     details = []
     for k, number in enumerate([index, extent, *item]):
         high = ir.Op("shr", (builder.cast(number, _WIDE), ir.Literal(32, Scalar.INT32)), _WIDE)
-        for position, half in enumerate[ir.Expr]((number, high), Word.INDEX + 2 * k):
-            details.append(ir.Store(word(position), builder.cast(half, _WORD), span=span))
+        for at, half in enumerate[ir.Expr]((number, high), Word.INDEX + 2 * k):
+            details.append(ir.Store(word(at), builder.cast(half, _WORD), span=span))
     none = ir.Literal(0, _WORD)
     body = (
         ir.If(builder.negation(reporter.is_clear(Word.FAILED)), (ir.Return(span=span),), span=span),
@@ -342,6 +359,15 @@ def _report(kernel: ir.Kernel) -> ir.Function:
     parameters = (fault, *item, check, index, extent)
     docstring = "Tells the launch of its first fault."
     return ir.Function("report", parameters, (), body, span, docstring, pure=False, prelude=True)
+
+
+def _breaks(valid: ir.Valid, value: ir.Expr) -> ir.Expr:
+    if valid.holder is None:
+        return builder.op("eq" if valid.requirement in ("divisor", "step") else "lt", value, 0)
+    (lowest, highest), type = valid.holder.bounds, builder.scalar(value)
+    tests = [builder.op("lt", value, lowest)] if type.holds(lowest - 1) else []
+    tests += [builder.op("gt", value, highest)] if type.holds(highest + 1) else []
+    return builder.any_of(tests or [builder.FALSE])
 
 
 def _all(conditions: Sequence[ir.Expr]) -> ir.Expr | None:

@@ -17,6 +17,7 @@ from polykern.runtime.devices.sim.lanes import Among, Fault, Lanes, Values, dtyp
 from polykern.runtime.devices.sim.memory import Array, Memory, Storage
 from polykern.runtime.devices.sim.variables import Variables
 from polykern.runtime.memory.windows import Window
+from polykern.transpiler.checks import Check
 from polykern.transpiler.errors import KernelError, Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar, Space, as_struct
@@ -161,7 +162,8 @@ class Interpreter:
             case ir.Allocate(var):
                 assign(var, self._allocate(var, lanes), lanes)
             case ir.Assert(condition, message):
-                forbid(~self._value(condition, lanes), lambda _: faults.failed_assertion(message))
+                check = Check(statement.span, "assert", message)
+                forbid(~self._value(condition, lanes), lambda _: faults.problem(check))
             case ir.Print(text, printed, complex_parts):
                 for number, *row in zip(
                     self._numbers[lanes], *self._values(printed, lanes), strict=True
@@ -266,6 +268,8 @@ class Interpreter:
                 return self._member(expression, (), lanes)
             case ir.Bounded():
                 return self._bounded(expression, lanes)
+            case ir.Valid():
+                return self._valid(expression, lanes)
             case ir.Cast(operand, type):
                 assert isinstance(operand.type, Scalar)
                 return arithmetic.cast(self._value(operand, lanes), operand.type, type)
@@ -324,12 +328,22 @@ class Interpreter:
 
     def _bounded(self, bounded: ir.Bounded, lanes: Lanes) -> Values:
         index, extent = self._values((bounded.index, bounded.extent), lanes)
-        for k in np.flatnonzero((index < 0) | (index >= extent))[:1]:
-            problem = faults.out_of_bounds(
-                bounded.array, bounded.axis, int(index[k]), int(extent[k])
-            )
+        for k in np.flatnonzero((index < -extent) | (index >= extent))[:1]:
+            problem = faults.problem(bounded.check, int(index[k]), int(extent[k]))
             raise Fault(problem, int(k), span=bounded.span)
-        return index.astype(extent.dtype)
+        return index.astype(extent.dtype) + extent * (index < 0)
+
+    def _valid(self, valid: ir.Valid, lanes: Lanes) -> Values:
+        values = self._value(valid.operand, lanes)
+        if valid.holder:
+            lowest, highest = valid.holder.bounds
+            wrong = (values < lowest) | (values > highest)
+        else:
+            wrong = values == 0 if valid.requirement in ("divisor", "step") else values < 0
+        for k in np.flatnonzero(wrong)[:1]:
+            problem = faults.problem(valid.check(self._here), int(values[k]))
+            raise Fault(problem, int(k), span=valid.span)
+        return values
 
     def _pointer(self, element: ir.Element, lanes: Lanes) -> Values:
         pointers, type = self._value(element.array, lanes), element.array.type

@@ -44,7 +44,7 @@ def stray(a, way, far, culprit):
         if way == 0:
             a[0, j + 2] = 9
         elif way == 1:
-            total = a[i - 5, 0]
+            total = a[i - 7, 0]
         elif way == 2:
             a[0, far] = 9
         elif way == 3:

@@ -36,7 +36,7 @@ def test_an_index_is_checked_on_each_axis():
     assert "out[i, j] = a[i, j + 1]" in message
 
 
-@pytest.mark.parametrize("index", [np.int32(-1), np.int64(2**32), np.uint64(2**63), np.uint8(4)])
+@pytest.mark.parametrize("index", [np.int32(-5), np.int64(2**32), np.uint64(2**63), np.uint8(4)])
 def test_an_index_is_checked_before_it_is_narrowed(index):
     @pk.kernel
     def pick(a, k):

@@ -188,10 +188,10 @@ def test_a_checked_kernel_bounds_every_index():
             (e.span.text[e.span.column : e.span.end_column], e.array, e.axis, str(e.index.type))
             for statement in traversal.statements(body)
             for e in traversal.expressions(statement)
-            if isinstance(e, ir.Bounded)
+            if isinstance(e, ir.Bounded) and e.tested == checked
         }
 
-    assert not checks(False)
+    assert checks(False) == checks(True)
     assert checks(True) == {
         ("wide[0]", "wide", 0, "int32"),
         ("a[wide[0]]", "a", 0, "uint64"),

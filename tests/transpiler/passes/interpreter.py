@@ -170,6 +170,9 @@ class _Frame:
                 row_major = (math.prod(sizes[axis:]) for axis in range(len(indices)))
                 steps = map(self.value, strides) if strides else row_major
                 return sum(self.value(i) * step for i, step in zip(indices, steps, strict=True))
+            case ir.Bounded(index, extent):
+                at = self.value(index)
+                return at + self.value(extent) if at < 0 else at
             case ir.Element():
                 memory, offset = self.place(expression)
                 assert memory[offset] is not None

@@ -108,22 +108,20 @@ def _located(
     row = arrays.read(frame, a, indices[:-1]) if indices[:-1] else a
     row = frame.snapshot(row, "row", reads_memory)
     assert isinstance(row, View | Column)
-    first = _first(frame, numbers.as_integer(indices[-1], user), row.shape[0], count, user)
-
-    axis, rest = len(indices) - 1, frame.weak(count - 1)
-    if frame.program.specialisation.checked:
-        last = plus(frame.widths, arrays.bounded(frame, first, row.shape[0], axis), rest)
-        first = minus(frame.widths, arrays.bounded(frame, last, row.shape[0], axis), rest)
-    first = arrays.as_index(frame, first)
+    first, extent, axis = numbers.as_integer(indices[-1], user), row.shape[0], len(indices) - 1
+    if first.value is not None:
+        _check_fit(first, extent, count, user)
+    first = arrays.bounded(frame, first, extent, axis)
+    if count > 1 and frame.program.specialisation.checked:
+        starts = minus(frame.widths, extent, frame.weak(count - 1))
+        first = arrays.bounded(frame, first, starts, axis, further=count - 1)
     if len(list(_pieces(row, count))) > 1:
         first = numbers.as_number(frame.snapshot(first, "first", reads_memory), user)
         first = frame.reusable(first, "first")
     return row, first
 
 
-def _first(frame: Frame, index: Number, extent: Number, count: int, user: str) -> Number:
-    if index.value is None:
-        return index
+def _check_fit(index: Number, extent: Number, count: int, user: str) -> None:
     at = numbers.constant_integer(index, user)
     length = None if extent.value is None else numbers.constant_integer(extent, user)
     if at < 0 < at + count or (length is not None and not -length <= at <= length - count):
@@ -132,7 +130,6 @@ def _first(frame: Frame, index: Number, extent: Number, count: int, user: str) -
             + ("before the end of the axis" if length is None else f"an axis of length {length}"),
             hint=f"start at least {count} elements before its end",
         )
-    return plus(frame.widths, extent, index) if at < 0 else index
 
 
 def _pieces(row: View | Column, count: int) -> Iterator[tuple[int, int]]:

@@ -31,7 +31,7 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.frontend.core.variables import Reaching, Variables
 from polykern.transpiler.frontend.structs.classes import Classes
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.traversal import expressions
+from polykern.transpiler.ir.traversal import expressions, operands
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Space
 from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import syntax
@@ -306,10 +306,22 @@ def reads_names(expr: ir.Expr, among: Container[str | None]) -> bool:
     )
 
 
+def as_written(expr: ir.Expr) -> Iterator[ir.Expr]:
+    """Every expression in one, less the bounds and tests that the user does not see."""
+    pending = [expr]
+    while pending:
+        match expr := pending.pop():
+            case ir.Bounded(inner, sign=0 | 1) | ir.Valid(inner):
+                pending.append(inner)
+            case _:
+                yield expr
+                pending += operands(expr)
+
+
 def _is_long(expr: ir.Expr) -> bool:
     while isinstance(expr, ir.Field):
         expr = expr.owner
-    for count, part in enumerate(expressions(expr)):
+    for count, part in enumerate(as_written(expr)):
         if count == 3 or isinstance(part, ir.Call):
             return True
     return False

@@ -19,7 +19,14 @@ from polykern.transpiler.frontend.core import (
     scope,
 )
 from polykern.transpiler.frontend.core.expressions import condition, evaluate, unpack
-from polykern.transpiler.frontend.core.frame import Frame, Loop, Pin, reads_memory, reads_names
+from polykern.transpiler.frontend.core.frame import (
+    Frame,
+    Loop,
+    Pin,
+    as_written,
+    reads_memory,
+    reads_names,
+)
 from polykern.transpiler.frontend.core.values import (
     NONE,
     Iteration,
@@ -34,7 +41,6 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.frontend.core.variables import Reaching
 from polykern.transpiler.frontend.operators import sequences
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.traversal import expressions
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.jumps import remove_continues
 from polykern.transpiler.source import syntax
@@ -292,7 +298,7 @@ def _is_costly(bound: ir.Expr) -> bool:
     return any(
         isinstance(part, ir.Call | ir.Select)
         or (isinstance(part, ir.Op) and part.name not in ("add", "sub", "mul", "neg"))
-        for part in expressions(bound)
+        for part in as_written(bound)
     )
 
 

@@ -11,7 +11,7 @@ from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.choices import select
-from polykern.transpiler.frontend.core.frame import Frame, reads_memory
+from polykern.transpiler.frontend.core.frame import Frame, as_written, reads_memory
 from polykern.transpiler.frontend.core.primitives import minus, plus, times
 from polykern.transpiler.frontend.core.values import (
     Column,
@@ -27,7 +27,6 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.traversal import expressions
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space, Struct
 from polykern.transpiler.source import syntax
 
@@ -61,17 +60,31 @@ def as_index(frame: Frame, number: Number) -> Number:
     return numbers.convert(number, frame.widths.index_type, Strength.INDEX)
 
 
-def bounded(frame: Frame, index: Number, extent: Number, axis: int = 0, name: str = "") -> Number:
-    """An index of the subscript or call being lowered, in the index type; checked if need be."""
+def bounded(
+    frame: Frame, index: Number, extent: Number, axis: int = 0, name: str = "", further: int = 0
+) -> Number:
+    """The position that an index of the subscript or call being lowered stands for."""
     match frame.call:
         case syntax.Subscript(value=array) | syntax.Call(arguments=(array, *_)):
             name = array.span.text[array.span.column : array.span.end_column]
     known = index.value is not None and extent.value is not None
-    if known or not frame.program.specialisation.checked or frame.home.reference is None:
-        return as_index(frame, index)
-    limit = extent.spell(frame.widths.index_type)
-    check = ir.Bounded(index.expr, limit, name, axis, frame.call.span)
-    return numbers.runtime(check, Strength.INDEX)
+    if known or frame.home.reference is None:
+        return _own_position(frame, index, extent)
+    tested = frame.program.specialisation.checked
+    if index.value is not None:
+        sign, index = -1 if index.value.real < 0 else 1, as_index(frame, index)
+    else:
+        sign = int(bool(further) or index.type.is_unsigned)
+        sign = sign or int(not tested)  # until the analysis of integers finds the signs
+    parts = index.expr, extent.spell(frame.widths.index_type), name, axis, frame.call.span
+    return numbers.runtime(ir.Bounded(*parts, sign, tested, further=further), Strength.INDEX)
+
+
+def _own_position(frame: Frame, index: Number, extent: Number) -> Number:
+    """For a constant that is in bounds, or one of polykern's own indices, which are too."""
+    index = as_index(frame, index)
+    from_end = index.value is not None and index.value.real < 0
+    return as_index(frame, plus(frame.widths, extent, index)) if from_end else index
 
 
 def _position(frame: Frame, view: View, axis: int, index: Value, *, check: bool) -> Number:
@@ -91,11 +104,9 @@ def _position(frame: Frame, view: View, axis: int, index: Value, *, check: bool)
                 f"index {at} is outside an axis of length {length}",
                 hint=f"use an index from 0 to {length - 1}",
             )
-        if at < 0:
-            index = plus(frame.widths, extent, as_index(frame, index))
-    return (
-        bounded(frame, index, extent, axis, view.memory.name) if check else as_index(frame, index)
-    )
+    if check:
+        return bounded(frame, index, extent, axis, view.memory.name)
+    return _own_position(frame, index, extent)
 
 
 def _check_count(view: View, indices: Sequence[Index], *, exact: bool) -> None:
@@ -194,7 +205,7 @@ def settled(frame: Frame, element: ir.Element, fragile: Callable[[ir.Expr], bool
     """An element that may be written more than once: its `fragile` parts are computed now."""
 
     def kept(expr: ir.Expr, name: str) -> ir.Expr:
-        if not (fragile(expr) or any(isinstance(part, ir.Call) for part in expressions(expr))):
+        if not (fragile(expr) or any(isinstance(part, ir.Call) for part in as_written(expr))):
             return expr
         var = ir.Var(name, expr.type, generated=True)
         frame.emit(ir.Assign, var, expr)
