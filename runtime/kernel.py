@@ -192,6 +192,7 @@ def kernel(
     /,
     *,
     group_size: int | tuple[int, ...] | None = None,
+    check: bool = True,
     fast_math: bool = False,
     fma: bool = True,
     index_type: Any = None,
@@ -203,6 +204,7 @@ def kernel(
 def kernel(
     *,
     group_size: int | tuple[int, ...] | None = None,
+    check: bool = True,
     fast_math: bool = False,
     fma: bool = True,
     index_type: Any = None,
@@ -215,6 +217,7 @@ def kernel(
     /,
     *,
     group_size: int | tuple[int, ...] | None = None,
+    check: bool = True,
     fast_math: bool = False,
     fma: bool = True,
     index_type: Any = None,
@@ -222,12 +225,13 @@ def kernel(
 ) -> Any:
     """Makes a function a kernel: `@pk.kernel`, or `@pk.kernel(group_size=256)`.
 
-    `group_size` is the shape of a group, unless a launch gives another. `fast_math` allows
-    reassociation and approximate functions; infinities and NaN still behave. `fma=False` keeps
-    multiplies and adds apart, so that devices agree bit for bit. `index_type=pk.int64` forces
-    wide indices, and `default_float` sets the type of floats that nothing else decides.
+    `group_size` is the shape of a group, unless a launch gives another. `check=False` drops the
+    tests of indices, divisors and asserts. `fast_math` allows reassociation and approximate
+    functions; infinities and NaN still behave. `fma=False` keeps multiplies and adds apart, so that
+    devices agree bit for bit. `index_type=pk.int64` forces wide indices, and `default_float` sets
+    the type of floats that nothing else decides.
     """
-    options = Options.parse(group_size, fast_math, fma, index_type, default_float)
+    options = Options.parse(group_size, fast_math, fma, index_type, default_float, check)
 
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod | classmethod):

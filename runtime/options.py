@@ -13,6 +13,8 @@ from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, Specialisation
 
+CHECKS_BY_DEFAULT = False
+
 
 class Options(NamedTuple):
     group_size: tuple[int, ...] | None = None
@@ -20,12 +22,13 @@ class Options(NamedTuple):
     fma: bool = True
     index_type: Scalar | None = None
     default_float: Scalar | None = None
+    check: bool = True
 
     @staticmethod
     def parse(
-        group_size: Any, fast_math: Any, fma: Any, index_type: Any, default_float: Any
+        group_size: Any, fast_math: Any, fma: Any, index_type: Any, default_float: Any, check: Any
     ) -> Options:
-        for name, value in (("fast_math", fast_math), ("fma", fma)):
+        for name, value in (("fast_math", fast_math), ("fma", fma), ("check", check)):
             if not isinstance(value, bool | np.bool_):
                 raise CompileError(f"`{name}` must be True or False, not {value!r}")
         if fast_math and not fma:
@@ -44,6 +47,7 @@ class Options(NamedTuple):
             bool(fma),
             _choice("index_type", index_type, Scalar.INT32, Scalar.INT64),
             _choice("default_float", default_float, Scalar.FLOAT32, Scalar.FLOAT64),
+            bool(check),
         )
 
     def geometry(self, ndrange: object, groups: object, group_size: object) -> Geometry:
@@ -54,6 +58,7 @@ class Options(NamedTuple):
     def specialise(self, arguments: Arguments, geometry: Geometry, check: str) -> Specialisation:
         """`check` is the setting, as it was read for this launch."""
         wide = arguments.wide or geometry.wide or self.index_type is Scalar.INT64
+        checks_all = settings.checks_all(check)
         return Specialisation(
             arguments.types,
             geometry.rank,
@@ -61,7 +66,8 @@ class Options(NamedTuple):
             Scalar.INT64 if wide else Scalar.INT32,
             self.default_float,
             self.fast_math,
-            checked=settings.is_on(settings.CHECK, check),
+            checked=self.check and CHECKS_BY_DEFAULT if checks_all is None else checks_all,
+            tests_all=bool(checks_all),
             large_ints=arguments.large_ints,
             fma=self.fma,
         )

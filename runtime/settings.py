@@ -33,6 +33,11 @@ def pins_threads() -> bool:
     return is_on(name, os.environ.get(name, ""))
 
 
+def checks_all(text: str) -> bool | None:
+    """True to test everything, False to test nothing, and None to leave it to each kernel."""
+    return is_on(CHECK, text) if text.strip() else None
+
+
 def is_on(name: str, text: str) -> bool:
     word = text.strip().lower()
     if word not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):

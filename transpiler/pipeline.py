@@ -63,7 +63,7 @@ def transpile(
     function: FunctionType, specialisation: Specialisation, profile: Profile
 ) -> Transpiled:
     if profile.interpreted:
-        specialisation = replace(specialisation, checked=True)
+        specialisation = replace(specialisation, checked=True, tests_all=True)
     with room_to_recurse():
         lowered = lower_kernel(function, specialisation, profile)
         if profile.interpreted:

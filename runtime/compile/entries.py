@@ -14,8 +14,14 @@ from polykern.transpiler.errors import Span
 from polykern.transpiler.ir.types import Member, Scalar, Struct
 from polykern.transpiler.specialisation import Reference, Step
 
+
+def _name(kind: type) -> str:
+    """Two modules may each have a class of one name."""
+    return f"{kind.__module__.rpartition('.')[2]}.{kind.__name__}"
+
+
 _RECORDS = {
-    record.__name__: record
+    _name(record): record
     for record in (
         Applied,
         Assumption,
@@ -59,7 +65,7 @@ def _flatten(value: Any) -> Any:
         items = list(value)
     else:
         return value
-    return [type(value).__name__, *map(_flatten, items)]
+    return [_name(type(value)), *map(_flatten, items)]
 
 
 def _restore(value: Any) -> Any:
@@ -68,11 +74,13 @@ def _restore(value: Any) -> Any:
     kind, *items = map(_restore, value)
     if kind == "Scalar":
         return Scalar(*items)
-    return tuple(items) if kind == "tuple" else (_RECORDS.get(kind) or _of_fusion(kind))(*items)
+    return (
+        tuple(items) if kind == _name(tuple) else (_RECORDS.get(kind) or _of_fusion(kind))(*items)
+    )
 
 
 def _of_fusion(kind: str) -> Any:
     """Only a program that fuses has such entries, and so imports their classes."""
     from polykern.transpiler.frontend.fusion import plans
 
-    return next(record for record in plans.RECORDS if record.__name__ == kind)
+    return next(record for record in plans.RECORDS if _name(record) == kind)

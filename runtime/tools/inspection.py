@@ -118,7 +118,7 @@ def _transpile(
 ) -> ir.Kernel:
     from polykern.transpiler.pipeline import transpile
 
-    specialisation = options.specialise(arguments, geometry, settings.check())
+    specialisation = options._replace(check=False).specialise(arguments, geometry, settings.check())
     kernel = transpile(function, specialisation, profile).kernel
     arrays: dict[Reference, overlaps.Array] = {}
     written = []

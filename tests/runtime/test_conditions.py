@@ -164,3 +164,13 @@ def test_sizes_that_drift_compile_only_a_few_variants(plant, compiles):
     assert doubted == [*range(MAX_DOUBTS + 1), *[-1] * (19 - MAX_DOUBTS)]
     assert len(compiles) == MAX_DOUBTS + 2
     assert [launch("cpu", a) for a in range(20)] == doubted
+
+
+def test_only_what_runs_is_compiled_and_the_disk_has_it(plant, compiles, monkeypatch):
+    compiler = type(pk.device("cpu")._context.driver.compiler)
+    built, compile = [], compiler.compile
+    monkeypatch.setattr(compiler, "compile", lambda *args: built.append(1) or compile(*args))
+    assert plant(A, B)("cpu", -1, -1) == 2
+    monkeypatch.setattr(compilations, "_loaded", variants.Variants())
+    assert plant(A, B)("cpu", -1, -1) == 2
+    assert (len(compiles), len(built)) == (2, 1)

@@ -139,7 +139,7 @@ class TunedKernel(Kernel):
             (
                 device._context.properties.description,
                 device.name,
-                launch.request.specialisation.checked,
+                launch.request.specialisation.tests_all,
             ),
             (str(size_class), size_class.extent),
         )

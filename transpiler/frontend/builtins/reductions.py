@@ -139,7 +139,7 @@ def _broadcast(frame: Frame, v: Value, linear_id: Value) -> Value:
             f"a group of {items} has no work-item {source.value}",
             hint=f"use a `linear_id` from 0 to {items - 1}",
         )
-    if source.value is None and frame.program.specialisation.checked:
+    if source.value is None and frame.is_checked:
         low = arithmetic.compare(frame, ">=", source, frame.weak(0))
         high = arithmetic.compare(frame, "<", source, frame.weak(items))
         inside = primitives.both("logical_and", low, high)

@@ -112,7 +112,7 @@ def _located(
     if first.value is not None:
         _check_fit(first, extent, count, user)
     first = arrays.bounded(frame, first, extent, axis)
-    if count > 1 and frame.program.specialisation.checked:
+    if count > 1 and frame.is_checked:
         starts = minus(frame.widths, extent, frame.weak(count - 1))
         first = arrays.bounded(frame, first, starts, axis, further=count - 1)
     if len(list(_pieces(row, count))) > 1:

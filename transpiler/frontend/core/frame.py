@@ -41,6 +41,8 @@ AnyValue = TypeVar("AnyValue", bound=Value)
 
 Pin = Data | type  # a variable's annotation: a dtype, a struct, or a number type of Python's
 
+# The array library checks its kernels' arguments before it launches them.
+_TRUSTED_MODULES = ("polykern._arrays.", "polykern.runtime.")
 _LONGEST_CHAIN = 64
 _USUAL_GROUP_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
@@ -113,6 +115,9 @@ class Frame:
         self.home = home
         self.name = name_uses.of_method(name, home.function.__qualname__)
         self.is_kernel = False
+        self.is_trusted = home.function.__globals__.get("__name__", "").startswith(_TRUSTED_MODULES)
+        wanted = program.specialisation
+        self.is_checked = wanted.checked and (wanted.tests_all or not self.is_trusted)
         self.initialised = name_uses.initialised(node)
         self.is_fused = node.span in program.fused
         self.variables = Variables(program.widths, widens=not self.is_fused)

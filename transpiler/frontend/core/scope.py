@@ -45,7 +45,7 @@ def read(frame: Frame, name: str, span: Span) -> Value:
     web = frame.variables.read(name)
     stored = web and _storage(frame, web, name)
     if stored and (name in frame.initialised or name in frame.parameters):
-        if frame.program.specialisation.checked:
+        if frame.is_checked:
             _read_even_if_constant(frame, name, stored.value)
         return stored.value
     # A later pass may find an assignment further down a loop. Go on with the least of types.

@@ -133,7 +133,7 @@ def leave(frame: Frame, value: Value) -> None:
 def _assert(frame: Frame, node: syntax.Assert) -> None:
     with frame.nested() as checking:
         test = condition(frame, node.condition)
-    if frame.program.specialisation.checked:
+    if frame.is_checked:
         frame.block += checking
         frame.emit(ir.Assert, test.expr, node.message)
     frame.asserts |= test.value is None

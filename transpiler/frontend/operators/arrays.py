@@ -70,7 +70,7 @@ def bounded(
     known = index.value is not None and extent.value is not None
     if known or frame.home.reference is None:
         return _own_position(frame, index, extent)
-    tested = frame.program.specialisation.checked
+    tested = frame.is_checked
     if index.value is not None:
         sign, index = -1 if index.value.real < 0 else 1, as_index(frame, index)
     else:

@@ -218,7 +218,7 @@ def length(frame: Frame, sequence: Value) -> Number:
 
 def check_length(frame: Frame, sequence: Value, wanted: Number, problem: str) -> None:
     """In a checked specialisation, where Python would raise a `ValueError`."""
-    if frame.program.specialisation.checked:
+    if frame.is_checked:
         equal = arithmetic.compare(frame, "==", length(frame, sequence), wanted)
         frame.emit(ir.Assert, equal.expr, problem)
 
