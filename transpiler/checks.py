@@ -9,6 +9,8 @@ from polykern.transpiler.errors import Span
 from polykern.transpiler.specialisation import MAX_RANK, Reference
 
 FAULT = Reference("<fault>")  # a further argument: zeroed words, where the first fault is told
+# A `uint32` that is never 0, and new at each launch. Only a kernel that may spin takes it.
+STAMP = Reference("<stamp>")
 
 
 class Word(IntEnum):
