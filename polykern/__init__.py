@@ -23,7 +23,7 @@ from numpy import (
     uint64,
 )
 
-from polykern import _lazy
+from polykern import _lazy, _pickles
 from polykern.runtime.devices import device, devices, synchronize
 from polykern.runtime.devices.streams import Event, Stream
 from polykern.runtime.kernel import Kernel, kernel
@@ -243,6 +243,8 @@ if _TYPE_CHECKING:
     from polykern.runtime.tools.tuning.tuned import autotune
 else:
     __getattr__, __dir__ = _lazy.find, _lazy.names
+
+_pickles.publish(__name__, globals().items())
 
 __version__ = "0.1.0"
 

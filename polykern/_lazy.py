@@ -4,6 +4,7 @@ import importlib
 import sys
 from typing import Any
 
+from polykern import _pickles
 from polykern.runtime.locks import COMPILING
 from polykern.transpiler.ir.types import Scalar
 
@@ -43,6 +44,7 @@ def find(name: str) -> Any:
         value = load(name)
     else:
         value = getattr(load(_HOMES.get(name, _USUAL_HOME)), name)
+    _pickles.publish("polykern", [(name, value)])
     setattr(package, name, value)
     return value
 

@@ -1,6 +1,9 @@
 """Stateless random numbers, the same in a kernel on any device and in plain Python."""
 
+from polykern import _pickles
 from polykern._arrays.creation import rand, randn
 from polykern.transpiler.library.philox import bits, normal, uniform
 
 __all__ = ["bits", "normal", "rand", "randn", "uniform"]
+
+_pickles.publish(__name__, globals().items())

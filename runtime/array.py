@@ -1,4 +1,4 @@
-"""Pickles of `pk.Array` name `_restore` in this module, so it cannot move."""
+"""Pickles of `pk.Array` from version 0.1 name `_restore` in this module, so it cannot move."""
 
 from __future__ import annotations
 

@@ -5,19 +5,20 @@ What computes is elsewhere, and is reached through `late`.
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from polykern import _pickles
 from polykern._arrays import display, late
 from polykern._arrays.dtypes import requested
 from polykern._arrays.errors import ArrayError, ArrayIndexError, ArrayTypeError
 from polykern._arrays.operators import Operators
 from polykern._arrays.shapes import is_contiguous, normal_axes, normal_axis
 from polykern.runtime import devices
-from polykern.runtime.array import _restore
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory import copies
@@ -28,9 +29,14 @@ from polykern.transpiler.specialisation import Strided
 
 _BATCH = 256  # elements that an iteration copies into one allocation
 
+if not TYPE_CHECKING:
+    __getattr__ = _pickles.moved_from(__name__)
+
 
 class Array(Operators, View):
     """An array in a device's memory, which behaves like NumPy's and computes where it is."""
+
+    __module__ = "polykern"
 
     # It is 0-D, and stands where NumPy has a scalar: `+=` makes a new one, and it hashes by value.
     _is_scalar = False
@@ -351,7 +357,11 @@ class Array(Operators, View):
         order = slowest_first(self.strides)
         values = self._view(forwards).transpose(order).numpy()
         values.flags.writeable = bool(copy)
-        return np.asarray(values.transpose(np.argsort(order))[forwards], dtype)
+        values = np.asarray(values.transpose(np.argsort(order))[forwards], dtype)
+        caller = sys._getframe().f_back
+        if caller and caller.f_code is np.require.__code__:
+            late.refuse_writable(self, values, caller)
+        return values
 
     def __dlpack__(
         self,
@@ -381,7 +391,7 @@ class Array(Operators, View):
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"_is_scalar": True} if self._is_scalar else None
-        return _restore, (self.numpy(), self.device), state
+        return functools.partial(late.asarray, device=self.device), (self.numpy(),), state
 
 
 class _Record(Array):

@@ -18,6 +18,7 @@ _HOMES = {
     "array_function": "numpy_overrides",
     "array_ufunc": "numpy_overrides",
     "refuse_shuffle": "numpy_overrides",
+    "refuse_writable": "numpy_overrides",
 }
 
 

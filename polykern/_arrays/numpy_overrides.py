@@ -19,6 +19,7 @@ from polykern._arrays.array import Array
 from polykern._arrays.conversion import Download
 from polykern._arrays.elementwise import functions
 from polykern._arrays.errors import ArrayError
+from polykern._arrays.shapes import is_contiguous
 from polykern.runtime.memory import copies, overlaps
 from polykern.runtime.memory.storage import HostArray
 
@@ -88,6 +89,22 @@ def refuse_shuffle(row: Array, caller: FrameType) -> None:
         raise ArrayError(
             "NumPy's shuffle would lose rows of a pk.Array: write a[...] = "
             "a[rng.permutation(len(a))]. Other compiled code must assign a `.copy()` of a row"
+        )
+
+
+def refuse_writable(array: Array, download: HostArray, caller: FrameType) -> None:
+    """Called from `np.require`, which cannot be overridden, and copies what is read-only.
+
+    That is an error only where `cpu` would give the array's own memory, for writes to reach.
+    """
+    wanted, order = caller.f_locals["requirements"], caller.f_locals.get("order")
+    if not wanted or "W" not in wanted or "O" in wanted or not array._writable:
+        return
+    is_in_order = order == "A" or is_contiguous(array.T if order == "F" else array)
+    if is_in_order and download.dtype == array.dtype:
+        raise ArrayError(
+            f"NumPy cannot write to an array on {array.device}: "
+            "write to a copy, `h = np.array(a)`, and store that with `a[...] = h`"
         )
 
 

@@ -17,5 +17,3 @@ from polykern.runtime.devices.registry import (
 )
 
 __all__ = ["CPU", "SIM", "Device", "device", "devices", "opened", "statuses", "synchronize"]
-
-device.__module__ = __name__  # pickles of devices and arrays call it by this name

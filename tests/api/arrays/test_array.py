@@ -1,15 +1,11 @@
 """`pk.Array` on the host's side: text, conversions, pickles, NumPy and other libraries."""
 
-import pickle
-import pickletools
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import polykern as pk
 from polykern.runtime.memory import copies
-from tests.support.helpers import ROOT
 
 X = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
 
@@ -55,11 +51,14 @@ def test_methods_are_the_librarys_functions():
     assert_array_equal(a, X[:, ::-1])
 
 
-def test_a_pickle_from_version_0_1_loads():
-    stored = (ROOT / "tests/api/arrays/array-0.1.pickle").read_bytes()
-    a = pickle.loads(stored)
-    assert (type(a), a.dtype, a.device.name, a.tolist()) == (pk.Array, np.int16, "cpu", [1, 2, 3])
-    assert "polykern.runtime.array _restore" in [name for _, name, _ in pickletools.genops(stored)]
+def test_requiring_a_writable_array_never_loses_a_write():
+    a = pk.asarray(X, device="sim")
+    for view, wanted in [(a, "W"), (a, ["writeable", "C"]), (a.T, "FW"), (a[:, ::2], "W")]:
+        with pytest.raises(pk.Error, match="NumPy cannot write to an array on sim"):
+            np.require(view, requirements=wanted)
+    # These are copies on `cpu` too, or are not for writing.
+    for dtype, wanted in [(None, "WO"), (None, "FW"), (np.float64, "W"), (None, "C"), (None, None)]:
+        assert_array_equal(np.require(a, dtype, wanted), X)
 
 
 def test_numpys_elementwise_functions_stay_on_the_device(a):

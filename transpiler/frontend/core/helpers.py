@@ -387,4 +387,6 @@ def _is_for_the_host(function: object, module: str) -> bool:
     """Whether it is a public function of polykern's, as the helpers of its own kernels are not."""
     name = getattr(function, "__name__", "")
     public = (getattr(sys.modules.get(each), name, None) for each in _PUBLIC_MODULES)
-    return module.startswith(_HOST_MODULES) and any(each is function for each in public)
+    home = getattr(function, "__globals__", {}).get("__name__", module)  # not its public one
+    is_hosts = isinstance(function, type) or home.startswith(_HOST_MODULES)
+    return is_hosts and module.startswith("polykern") and any(each is function for each in public)
