@@ -204,3 +204,27 @@ def test_a_counter_does_not_overflow_on_its_last_step(tmp_path):
         assert_runs_as_python(kernel, np.zeros(2, np.int32), *bounds)
     assert_runs_as_python(module.make(top), np.zeros(2, np.int32), 2**30, 9, 2)
     assert "long" not in module.make(9).source("cuda", np.zeros(2, np.int32), 0, 9, 2)
+
+
+def test_a_lambda_sees_its_own_scopes_variable_as_it_is_at_the_call(tmp_path):
+    module = load(
+        tmp_path,
+        """
+        g = 10
+
+        @pk.kernel
+        def k(out):
+            i = pk.global_id()
+            for c in pk.unroll(range(4)):
+                if c == 0:
+                    counter = lambda: c
+                out[i, 0] += (lambda: len(tuple(0 for _ in range(c))))() + counter()
+                if c == i:
+                    break
+            out[i, 1] = counter()
+            out[i, 2] = sum(counter() for c in range(7))
+            outer = lambda: g
+            out[i, 3] = sum(outer() + (lambda: g)() for g in range(3))
+        """,
+    )
+    assert_runs_as_python(module.k, np.zeros((6, 4), np.int32), ndrange=6)

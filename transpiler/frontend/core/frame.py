@@ -143,6 +143,7 @@ class Frame:
         self.loops: list[Loop] = []
         self.pins: dict[str, Pin] = {}  # the annotations that every path to here has passed
         self.bound: dict[str, Value] = {}  # a generator's own names
+        self.counters: dict[str, Value] = {}  # those that are constants in this copy of a loop
         self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
         self.unrolled = 0
         self.effects = 0

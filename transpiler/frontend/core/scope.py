@@ -34,14 +34,24 @@ from polykern.transpiler.source import syntax
 
 
 def is_local(frame: Frame, name: str) -> bool:
-    return name in frame.bound or name in frame.parameters or name in name_uses.assigned(frame.node)
+    return name in frame.bound or _is_variable(frame, name)
+
+
+def _is_variable(frame: Frame, name: str) -> bool:
+    return name in frame.parameters or name in name_uses.assigned(frame.node)
 
 
 def read(frame: Frame, name: str, span: Span) -> Value:
     if name in frame.bound:
         return frame.bound[name]
-    if not is_local(frame, name):
+    if not _is_variable(frame, name):
         return frame.program.captures.look_up(frame.home, name, frame.receive)
+    return _read_variable(frame, name, span)
+
+
+def _read_variable(frame: Frame, name: str, span: Span) -> Value:
+    if name in frame.counters:
+        return frame.counters[name]
     web = frame.variables.read(name)
     stored = web and _storage(frame, web, name)
     if stored and (name in frame.initialised or name in frame.parameters):
@@ -261,8 +271,10 @@ def close_over(frame: Frame, value: Value, closing: tuple[syntax.Function, ...] 
             value.node.span,
             "write it as a loop, with an array from pk.private if it needs a stack",
         )
-    seen = [n for n in name_uses.free(value.node) if is_local(frame, n) and n not in value.names]
-    items = [*value.items, *(read(frame, name, value.node.span) for name in seen)]
+    # Not the names of a generator that calls it: it has carried those of any that made it.
+    free = name_uses.free(value.node)
+    seen = [name for name in free if _is_variable(frame, name) and name not in value.names]
+    items = [*value.items, *(_read_variable(frame, name, value.node.span) for name in seen)]
     closed = [close_over(frame, item, (*closing, value.node)) for item in items]
     owners = (*value.owners, *[frame] * len(seen))
     return Closure(value.node, value.home, (*value.names, *seen), tuple(closed), owners, False)

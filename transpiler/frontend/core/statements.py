@@ -349,17 +349,17 @@ def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
 def _unrolled_copy(frame: Frame, node: syntax.For, loop: Loop, item: Value, asked: bool) -> None:
     frame.span, loop.continues = node.span, []
     assignments.assign_all(frame, [node.target], item)
-    outer, frame.bound, pins = frame.bound, {**frame.bound}, {**frame.pins}
+    outer, frame.counters, pins = frame.counters, {**frame.counters}, {**frame.pins}
     for target, value in _constants(frame, node.target, item) if asked else ():
         place, name = frame.place(target), target.name
         if frame.variables.definition(place, name).web.single:
             scope.assign(frame, place, name, value, own=[])  # written as a literal
         elif not any(name in name_uses.assigned(statement) for statement in node.body):
-            frame.bound[name] = value  # a variable for the code after the loop, but not in here
+            frame.counters[name] = value  # a variable for the code after the loop, but not in here
     try:
         lower_block(frame, node.body)
     finally:
-        frame.bound = outer
+        frame.counters = outer
     if loop.continues or loop.breaks:
         frame.pins = _common([pins, frame.pins])
     if loop.continues:
