@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 import polykern as pk
 from benchmarks import with_polykern as ours
-from polykern.targets.emitted import Emitted, LaunchPlan
+from polykern.targets.emitted import Emitted, LaunchPlan, PlannedParameter
 from polykern.transpiler.ir.types import Scalar
 
 SUM_GROUPS = 2048  # fills the largest GPUs
@@ -96,6 +98,14 @@ PAIRS["shuffled_total"] = PAIRS["total"]._replace(kernel=shuffled_total_kernel)
 def by_hand(name: str) -> Emitted:
     """The text, in the form that polykern's compilers and drivers take."""
     text = Path(__file__).with_name(f"{name}.cu").read_text(encoding="utf-8")
-    block = PAIRS[name].block
-    plan = LaunchPlan(name, (), len(block), block[::-1], Scalar.INT32, 0, (), False)
+    pair = PAIRS[name]
+    sizes = pair.sizes(*(np.empty((1,) * rank) for rank in pair.ranks))
+    parts = [("value", Scalar.FLOAT32)] * len(pair.scalars)
+    parts += [("pointer", Scalar.FLOAT32)] * len(pair.ranks) + [("shape", Scalar.UINT32)] * len(
+        sizes
+    )
+    parameters = tuple(PlannedParameter("", part, type, None) for part, type in parts)
+    plan = LaunchPlan(
+        name, parameters, len(pair.block), pair.block[::-1], Scalar.INT32, 0, (), False
+    )
     return Emitted(text, (), plan)

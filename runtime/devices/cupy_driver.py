@@ -10,7 +10,9 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import importlib
+import struct
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -19,7 +21,7 @@ import numpy as np
 
 from polykern.runtime.devices.contract import Address, Bytes, Compiler, Dimensions, Properties
 from polykern.runtime.memory.interop.layout import Layout
-from polykern.targets.emitted import LaunchPlan
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.targets.gpu.launches import fullest_group
 from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.ir.types import Scalar
@@ -36,6 +38,7 @@ _FATAL = {
     **dict.fromkeys((226, 810, 911), "The GPU's work was stopped from outside"),
 }
 
+_HALVES = (Scalar.FLOAT16, Scalar.BFLOAT16)  # which are packed as their bits
 _C_LIBRARY = ctypes.CDLL(None)
 
 
@@ -150,7 +153,7 @@ class CupyDriver:
             )
             registers = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS, function.ptr)
         best = fullest_group(lambda n: self._occupancy(n, registers) if n <= limit else None)
-        return _Program(self, function, binary, plan.dynamic_shared_bytes, limit, best)
+        return _Program(self, function, binary, plan, limit, best)
 
     def allocate(self, size: int) -> Any:
         with self._allocating():
@@ -287,14 +290,34 @@ class CupyDriver:
                 raise MemoryError(detail) from None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class _Program:
-    driver: CupyDriver
-    function: Any
-    binary: bytes  # HIP may read it in place, for as long as the module is loaded
-    dynamic_shared_bytes: int
-    max_group_size: int
-    preferred_group_size: int
+    """It packs the arguments itself: CuPy's `Function` takes nearly a microsecond over each."""
+
+    def __init__(
+        self,
+        driver: CupyDriver,
+        function: Any,
+        binary: bytes,
+        plan: LaunchPlan,
+        max_group_size: int,
+        preferred_group_size: int,
+    ) -> None:
+        self.driver, self.function = driver, function
+        self.max_group_size, self.preferred_group_size = max_group_size, preferred_group_size
+        self._binary = binary  # HIP may read it in place, for as long as the module is loaded
+        self._shared_bytes = plan.dynamic_shared_bytes
+        self._launch = self.driver._cuda.driver.launchKernel
+
+        # The vendor takes a table with the address of each argument, and copies them at once.
+        parameters = list(enumerate(plan.parameters))
+        self._pointers = [k for k, p in parameters if p.part == "pointer"]
+        self._halves = [k for k, p in parameters if p.part != "pointer" and p.type in _HALVES]
+        self._pack = struct.Struct("".join(map(_slot, plan.parameters))).pack_into
+        self._slots = (ctypes.c_uint64 * len(parameters))()
+        start = ctypes.addressof(self._slots)
+        self._table = (ctypes.c_void_p * len(parameters))(*(start + 8 * k for k, _ in parameters))
+        self._table_address = ctypes.addressof(self._table)
+        self._lock = threading.Lock()  # of the slots
 
     def launch(
         self,
@@ -303,17 +326,32 @@ class _Program:
         group_size: Dimensions,
         stream: Any,
     ) -> None:
-        # CuPy passes a NumPy scalar by value, at its own width, and Python's int in 64 bits.
-        values = [a.buffer.ptr + a.offset if type(a) is Address else a for a in arguments]
+        values: list[Any] = list(arguments)
+        for k in self._pointers:
+            buffer, offset = values[k]
+            values[k] = buffer.ptr + offset
+        for k in self._halves:
+            values[k] = values[k].view(np.uint16)
+        function, shared, table = self.function.ptr, self._shared_bytes, self._table_address
         try:  # `_current`, without the microsecond that a `with` takes
             previous = self.driver._make_current()
             try:
-                self.function(groups, group_size, values, self.dynamic_shared_bytes, stream)
+                with self._lock:
+                    self._pack(self._slots, 0, *values)
+                    self._launch(function, *groups, *group_size, shared, stream.ptr, table, 0)
             finally:
                 if previous is not None:
                     self.driver._restore(previous)
         except RuntimeError as error:
             raise self.driver._failure(error) from error
+
+
+def _slot(parameter: PlannedParameter) -> str:
+    """`struct`'s format for eight bytes that start with the parameter."""
+    if parameter.part == "pointer":
+        return "Q"
+    dtype = parameter.type.dtype
+    return f"{'H' if parameter.type in _HALVES else dtype.char}{8 - dtype.itemsize}x"
 
 
 def _pointer(address: Address) -> int:

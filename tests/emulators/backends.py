@@ -24,12 +24,27 @@ class _Emulated:
         return self._binding
 
 
+class _CheckingPlans:
+    def load(self, binary, plan):
+        program = super().load(binary, plan)
+        program.function.check_plan(plan)
+        return program
+
+
+class _CudaDriver(_CheckingPlans, CudaDriver):
+    pass
+
+
+class _HipDriver(_CheckingPlans, HipDriver):
+    pass
+
+
 class CudaEmulator(_Emulated, CudaBackend):
     def __init__(self) -> None:
         super().__init__(cupy_stand_in.stand_in, 32, is_hip=False)
 
     def open(self, index):
-        return CudaDriver(HostCompiler("cuda"), self.binding(), index)
+        return _CudaDriver(HostCompiler("cuda"), self.binding(), index)
 
 
 class PtxEmulator(CudaEmulator):
@@ -45,7 +60,7 @@ class PtxEmulator(CudaEmulator):
         runtime.getDeviceProperties = lambda device: describe(device) | versions[device]
 
     def open(self, index):
-        return CudaDriver(PtxCompiler(self.architecture(index)), self.binding(), index)
+        return _CudaDriver(PtxCompiler(self.architecture(index)), self.binding(), index)
 
 
 class HipEmulator(_Emulated, HipBackend):
@@ -53,7 +68,7 @@ class HipEmulator(_Emulated, HipBackend):
         super().__init__(cupy_stand_in.stand_in, lanes, is_hip=True)
 
     def open(self, index):
-        return HipDriver(HostCompiler("hip"), self.binding(), index)
+        return _HipDriver(HostCompiler("hip"), self.binding(), index)
 
 
 class _BatchingMetalCompiler(MetalCompiler):

@@ -1,7 +1,6 @@
 """The part of CuPy that the CUDA and HIP drivers call, over emulated GPUs.
 
-Where CuPy checks nothing and the GPU would misread it (the count and types of a kernel's
-arguments), this raises `TypeError`. Unlike on a GPU, a fault is reported once and then forgotten.
+Unlike on a GPU, a fault is reported once and then forgotten.
 
 As from CUDA 12, `setDevice` starts a device, and so does any call that needs one in a thread that
 has no context: GPU 0, unless that thread has set another.
@@ -27,7 +26,7 @@ INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, INVALID_HANDLE = 1, 2, 101, 400
 NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, CAPTURED_EVENT = 500, 600, 700, 907
 PARAMETER_BYTES = 4096
 FIRST_CONTEXT = 0xC0  # the handle of GPU 0's; the others follow it
-_DTYPES = {"*": np.int64, "V": ml_dtypes.bfloat16}  # of the kinds that are not NumPy's own
+_DTYPES = {"V": ml_dtypes.bfloat16}  # of the kinds that are not NumPy's own
 
 COMMON = {"maxThreadsPerBlock": 1024, "multiProcessorCount": 2}
 NVIDIA = COMMON | {
@@ -285,6 +284,17 @@ class Driver:
             self.CU_FUNC_ATTRIBUTE_NUM_REGS: function._registers,
         }[attribute]
 
+    def launchKernel(
+        self, f, grid_dim_x, grid_dim_y, grid_dim_z, block_dim_x, block_dim_y, block_dim_z,
+        shared_mem_bytes, stream, kernel_params, extra,
+    ):  # fmt: skip
+        grid, block = (grid_dim_x, grid_dim_y, grid_dim_z), (block_dim_x, block_dim_y, block_dim_z)
+        _require(min(grid + block) > 0 and not extra, "an empty launch", error=CUDADriverError)
+        function, stream = self._runtime._look_up(f, Function), self._runtime._look_up(
+            stream, Stream
+        )
+        function._launch(grid, block, kernel_params, shared_mem_bytes, stream)
+
     def funcSetAttribute(self, f, attribute, value):
         require = functools.partial(_require, error=CUDADriverError)
         require(not self._runtime.is_hip, "CuPy cannot set a kernel's attributes on ROCm")
@@ -320,15 +330,19 @@ class Function:
         )
         self.ptr = runtime._register(self)
 
-    def __call__(
-        self, grid, block, args, shared_mem=0, stream=None, enable_cooperative_groups=False
-    ):
-        if not (type(grid) is type(block) is tuple):
-            raise TypeError("the grid and the block must be tuples")
-        grid, block = ([max(1, n) for n in (*sizes, 1, 1)[:3]] for sizes in (grid, block))
-        stream = self._runtime._look_up(stream.ptr if stream else 0, Stream)
+    def check_plan(self, plan) -> None:
+        """No vendor does this: a GPU would misread the arguments."""
+        planned = ["*" if p.part == "pointer" else p.type.dtype for p in plan.parameters]
+        declared = [
+            kind if kind == "*" else np.dtype(_DTYPES.get(kind, f"{kind}{size}"))
+            for kind, size in self._kernel.parameters
+        ]
+        if list(map(str, planned)) != list(map(str, declared)):
+            raise TypeError(f"the plan's arguments are {planned}, and the text's {declared}")
+
+    def _launch(self, grid, block, table: int, shared_mem: int, stream: Stream) -> None:
         self._check(grid, block, shared_mem, stream)
-        values, mapped, strays = self._pack(args)
+        values, mapped, strays = self._read(table)
 
         def work(mapped=mapped):
             if strays:
@@ -357,21 +371,17 @@ class Function:
             end += -end % width + width
         require(end <= PARAMETER_BYTES, f"{end} bytes of parameters")
 
-    def _pack(self, args):
+    def _read(self, table: int):
         """The bytes of each argument, the memory they point into, and pointers that are bad."""
-        parameters, mapped, strays = self._kernel.parameters, [], []
-        args = [np.int64(value) if type(value) is int else value for value in args]
-        if len(args) != len(parameters):
-            raise TypeError(f"{len(args)} arguments for {len(parameters)} parameters")
-        for number, (value, (kind, size)) in enumerate(zip(args, parameters, strict=True)):
-            wanted = np.dtype(_DTYPES.get(kind, f"{kind}{size}"))
-            if not isinstance(value, np.generic) or value.dtype != wanted:
-                raise TypeError(f"argument {number} is {value!r}, not a {wanted}")
-            if kind == "*" and value:
-                mapped.append(self._gpu.find(int(value), 0))
-                if mapped[-1] is None or int(value) % size:
+        parameters, values, mapped, strays = self._kernel.parameters, [], [], []
+        addresses = (ctypes.c_void_p * len(parameters)).from_address(table)
+        for number, (address, (kind, size)) in enumerate(zip(addresses, parameters, strict=True)):
+            values.append(ctypes.string_at(address, 8 if kind == "*" else size))
+            if kind == "*" and (pointer := int.from_bytes(values[-1], "little")):
+                mapped.append(self._gpu.find(pointer, 0))
+                if mapped[-1] is None or pointer % size:
                     strays.append(f"argument {number} is misaligned, or not this device's memory")
-        return [value.tobytes() for value in args], mapped, strays
+        return values, mapped, strays
 
 
 def stand_in(gpus: list[Gpu], is_hip: bool) -> SimpleNamespace:

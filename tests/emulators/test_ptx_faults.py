@@ -2,14 +2,13 @@
 
 import dataclasses
 
-import numpy as np
 import pytest
 
 from polykern.conformance._kernels import CASES
 from polykern.runtime.devices import backends
 from polykern.transpiler.errors import DeviceError
 from tests.emulators.backends import PtxEmulator
-from tests.emulators.support import get, load, put, run, source
+from tests.emulators.support import emitted, get, load, put, run, source
 from tests.runtime.devices.variants import forget_afterwards
 
 pytestmark = [
@@ -110,11 +109,9 @@ def test_a_warning_of_nvrtc_is_passed_on(driver):
 
 
 def test_an_argument_of_the_wrong_type_is_refused(driver):
-    [program] = load(driver, source("cuda", "a[i] = n;"))
-    with pytest.raises(TypeError, match="not a int32"):
-        program.launch(
-            [put(driver, [0]), np.float32(1)], (1, 1, 1), (1, 1, 1), driver.create_stream(0)
-        )
+    parts = ("pointer", "int32"), ("value", "float32")
+    with pytest.raises(TypeError, match="the text's .*int32"):
+        load(driver, emitted(source("cuda", "a[i] = n;").text, parts))
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ def metal():
         ("cuda", "free", [(2**31 - 1, 1, 1), ONE], [(2**31, 1, 1), ONE], "the grid"),
         ("cuda", "free", [ONE, (1, 1, 64)], [ONE, (1, 1, 65)], "the block"),
         ("cuda", "free", [ONE, (32, 32, 1)], [ONE, (32, 33, 1)], "past 1024"),
+        ("cuda", "free", [ONE, ONE], [(0, 1, 1), ONE], "empty"),
         ("cuda", "bounded", [ONE, (8, 8, 1)], [ONE, (65, 1, 1)], "past 64"),
         ("hip", "free", [(2**22 - 1, 1, 1), (1024, 1, 1)], [(2**22, 1, 1), (1024, 1, 1)], r"2\^32"),
         ("hip", "free", [ONE, (1, 1, 1024)], [ONE, (1, 2, 1024)], "past 1024"),
@@ -67,21 +68,16 @@ def test_limits_of_a_launch(request, vendor, program, most, too_many, words):
         program.launch(arguments, *too_many, never_run)
 
 
-def test_cupy_runs_a_block_for_an_empty_grid(cuda):
-    a = put(cuda.driver, [0])
-    run(cuda.free, a, cuda.stream, items=0, groups=0)
-    assert get(cuda.driver, a, 1, cuda.stream) == [1]
-
-
-@pytest.mark.parametrize("rest", [[], [np.int32(0)] * 2, [np.int64(0)], [np.float32(0)], [0]])
-def test_arguments_must_match_the_text(cuda, rest):
-    with pytest.raises(TypeError, match="argument"):
-        cuda.free.launch([cuda.a, *rest], ONE, ONE, cuda.stream)
+@pytest.mark.parametrize("rest", [[], ["int32"] * 2, ["int64"], ["uint32"], ["float32"]])
+def test_the_plan_must_match_the_text(cuda, rest):
+    parts = [("pointer", "int32"), *(("value", type) for type in rest)]
+    with pytest.raises(TypeError, match="arguments"):
+        load(cuda.driver, emitted(source("cuda", "a[0] += 1;").text, parts))
 
 
 def test_parameters_have_a_limit(cuda):
     text = f'extern "C" __global__ void entry({", ".join(["double"] * 513)}) {{}}'
-    (program,) = load(cuda.driver, emitted(text))
+    (program,) = load(cuda.driver, emitted(text, [("value", "float64")] * 513))
     with pytest.raises(DeviceError, match="4104 bytes of parameters"):
         program.launch([np.float64(0)] * 513, ONE, ONE, cuda.stream)
 

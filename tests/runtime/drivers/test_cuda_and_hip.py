@@ -24,7 +24,7 @@ from polykern.runtime.devices.contract import Address
 from polykern.runtime.devices.cuda import backend as cuda
 from polykern.runtime.devices.cuda.compiler import Nvrtc
 from polykern.runtime.devices.hip import backend as hip
-from polykern.targets.emitted import LaunchPlan
+from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler.ir.types import Scalar
 from tests.emulators.backends import CudaEmulator, HipEmulator
 from tests.runtime.devices import variants
@@ -87,12 +87,19 @@ def test_each_vendors_limits(cupy, driver):
 
 
 def test_a_launch_passes_values_at_their_own_width(cupy, driver):
-    program = driver.load(b"cubin", PLAN)
+    types = [type for type in Scalar if not type.is_complex]
+    values = [np.array(-3.5 if type.is_float else -3).astype(type.dtype)[()] for type in types]
+    parts = [("pointer", Scalar.INT8), *(("value", type) for type in types)]
+    parameters = tuple(PlannedParameter("", part, type, None) for part, type in parts)
+    program = driver.load(b"cubin", replace(PLAN, parameters=parameters))
     pointer = Address(driver.adopt(2**47, 64, None), 16)
-    program.launch([pointer, np.int8(-3), np.float32(0.5)], (5, 6, 7), (8, 4, 2), STREAM)
+    program.launch([pointer, *values], (5, 6, 7), (8, 4, 2), STREAM)
+    *launch, table, extra = cupy.cuda.driver.launchKernel.call_args.args
     function = cupy.cuda.Module().get_function.return_value
-    function.assert_called_once_with((5, 6, 7), (8, 4, 2), [2**47 + 16, -3, 0.5], 0, STREAM)
-    assert list(map(type, function.call_args.args[2])) == [int, np.int8, np.float32]
+    assert (*launch, extra) == (function.ptr, 5, 6, 7, 8, 4, 2, 0, STREAM.ptr, 0)
+    addresses = (ctypes.c_void_p * len(parts)).from_address(table)
+    for address, value in zip(addresses, [np.uint64(2**47 + 16), *values], strict=True):
+        assert ctypes.string_at(address, value.itemsize) == value.tobytes()
     cupy.cuda.driver.funcSetAttribute.assert_not_called()
 
 
@@ -101,7 +108,7 @@ def test_dynamic_shared_memory_is_opted_into_on_cuda_alone(cupy, driver):
     function, api = cupy.cuda.Module().get_function.return_value, cupy.cuda.driver
     for each in (driver, hip.HipDriver(mock.Mock(), cupy)):
         each.load(b"binary", plan).launch([], (1, 1, 1), (1, 1, 1), STREAM)
-    assert [call.args[3] for call in function.call_args_list] == [60_000, 60_000]
+    assert [call.args[7] for call in api.launchKernel.call_args_list] == [60_000, 60_000]
     api.funcSetAttribute.assert_called_once_with(
         function.ptr, api.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 60_000
     )

@@ -25,13 +25,13 @@ def expected(shape):
 @pytest.fixture
 def blocks(monkeypatch):
     """Those of each launch on the CUDA and HIP emulators."""
-    seen, launch = [], cupy_stand_in.Function.__call__
+    seen, launch = [], cupy_stand_in.Function._launch
 
     def spy(function, grid, block, *rest):
         seen.append(block)
         launch(function, grid, block, *rest)
 
-    monkeypatch.setattr(cupy_stand_in.Function, "__call__", spy)
+    monkeypatch.setattr(cupy_stand_in.Function, "_launch", spy)
     return seen
 
 
