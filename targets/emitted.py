@@ -51,6 +51,7 @@ class Adaptations(Frozen):
     offsets: bool = False  # an array is the start of its buffer and an offset in elements
     split: bool = False  # the launch may come in pieces
     features: Features = Features()
+    coarse: bool = False  # each thread runs several work-items
 
 
 USUAL = Adaptations()
@@ -101,6 +102,8 @@ class LaunchPlan(Frozen):
     checks: tuple[Check, ...] = ()  # what a checked build may report
     fma: bool = True  # if not, the compiler must keep multiplies and adds apart
     conditions: tuple[Condition, ...] = ()  # it is right only for launches that meet them all
+    has_coarse: bool = False  # a large range is better run by its `coarse` adaptation
+    coarse: bool = False  # this is that one
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
         """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""

@@ -20,7 +20,7 @@ from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes, Window
 from polykern.targets.emitted import PlannedParameter, joins_arrays
-from polykern.targets.gpu.launches import Grid
+from polykern.targets.gpu.launches import Grid, wants_coarse
 from polykern.transpiler.conditions import Applied, Condition
 from polykern.transpiler.specialisation import (
     MAX_NARROW_SPAN,
@@ -285,8 +285,10 @@ class _Route:
         items = math.prod(extent) * math.prod(size)
         if items > MAX_ITEMS or (items > MAX_NARROW_SPAN) != self._wide:
             return None
-        limit = self._program.max_group_size
-        grid = Grid.of(plan, extent, self._context.properties, limit, self._preferences)
+        limit, properties = self._program.max_group_size, self._context.properties
+        if wants_coarse(plan, extent, properties, self._preferences.given) != plan.coarse:
+            return None
+        grid = Grid.of(plan, extent, properties, limit, self._preferences)
         if grid.needs_split:
             return None
         (piece,) = grid.pieces()

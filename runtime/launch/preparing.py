@@ -200,7 +200,7 @@ def _prepared(
     if not device._context.traits.has_launcher and 0 not in extent:
         variant = _with_buffers_joined(variant, passed, written)
         queuing = _queuing_class().of(variant.compilation, extent, call, passed, written, disjoint)
-        variant = variant.adapted(offsets=queuing.needs_offsets, split=queuing.grid.needs_split)
+        variant = variant.adapted(**queuing.adaptations(call, device))
 
     values = _values(variant, extent, passed, queuing.windows if queuing else {})
     foreign = call.arguments.foreign

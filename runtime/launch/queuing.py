@@ -13,11 +13,12 @@ from polykern.runtime.launch import staging
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes, Window
 from polykern.targets.emitted import PlannedParameter
-from polykern.targets.gpu.launches import Grid
+from polykern.targets.gpu.launches import Grid, wants_coarse
 from polykern.transpiler.specialisation import Reference
 
 if TYPE_CHECKING:
     from polykern.runtime.compile.compilations import Compilation
+    from polykern.runtime.devices import Device
     from polykern.runtime.devices.queues import Queue
     from polykern.runtime.launch.call import Call
     from polykern.runtime.launch.preparing import Arrays, Launch
@@ -50,6 +51,12 @@ class Queuing(NamedTuple):
         )
         grid = _grid(compilation, extent, call, compilation.program)
         return Queuing(grid, compilation.program, views, transfers, windows, needs_offsets)
+
+    def adaptations(self, call: Call, device: Device) -> dict[str, bool]:
+        plan, extent, properties = self.grid.plan, self.grid.extent, device._context.properties
+        coarse = wants_coarse(plan, extent, properties, call.geometry.group_size)
+        split = self.grid.needs_split and not coarse
+        return {"offsets": self.needs_offsets, "split": split, "coarse": coarse}
 
     def for_program(self, launch: Launch, program: Program) -> Queuing:
         grid = _grid(launch.compilation, launch.extent, launch.call, program)

@@ -216,6 +216,7 @@ class CudaWriter(GpuWriter):
     widest_warp = 32
     longest_shuffle = 31  # the instruction reads five bits of its operand
     miscompiles_half_bytes = True
+    coarsens = True
     atomics: ClassVar[Mapping[str, str]] = {
         **_NATIVE_ATOMICS,
         # The sign of a 64-bit integer matters only to these two, and only they take one.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from polykern.targets.emitted import GRID_RANK, LaunchPlan, PlannedParameter
@@ -13,6 +14,8 @@ Dimensions = tuple[int, int, int]  # x, y and z; x is the fastest
 
 USUAL_GROUP = 256  # work-items: enough to hide latency, and few enough for any register count
 _GROUPS = (USUAL_GROUP, 128, 512, 64, 1024)  # to choose from; of equals, the first
+COARSE_ITEMS = 4  # work-items for each thread of a coarse kernel, whose groups are the usual ones
+COARSE_FROM = 1 << 16  # work-items for each multiprocessor; fewer end as soon as they are launched
 COALESCED = 32  # neighbours along x whose accesses fill whole lines of memory
 
 
@@ -78,6 +81,9 @@ class Grid(NamedTuple):
         groups = dimensions(plan.grid(extent))
         if plan.group_size:
             size = dimensions(plan.group())
+        elif plan.coarse:
+            size = (USUAL_GROUP, 1, 1)
+            groups = (cdiv(groups[0], USUAL_GROUP * COARSE_ITEMS), *groups[1:])
         else:
             largest = min(limits.max_group_size, max_group_size)
             size = _given_group(preferences.given, limits, largest) or _plain_group(
@@ -112,6 +118,17 @@ class Grid(NamedTuple):
         dimension = min(self.plan.rank - 1 - parameter.axis, GRID_RANK - 1)
         first = piece.first_group[dimension]
         return first * self.group_size[dimension] if parameter.part == "first_item" else first
+
+
+def wants_coarse(
+    plan: LaunchPlan, extent: Sequence[int], limits: Limits, given: Sequence[int] | None
+) -> bool:
+    """Whether this range repays the kernel's coarse adaptation. `given` is the user's group."""
+    if not plan.has_coarse or given or extent[-1] < USUAL_GROUP * COARSE_ITEMS:
+        return False
+    if not 0 < COARSE_FROM * limits.multiprocessors <= math.prod(extent):
+        return False
+    return not Grid.of(replace(plan, coarse=True), extent, limits, USUAL_GROUP).needs_split
 
 
 def dimensions(sizes: Sequence[int]) -> Dimensions:

@@ -15,7 +15,9 @@ from polykern.targets.c.vendor_collectives import use_primitives
 from polykern.targets.emitted import Adaptations, Emitted, grid_axes
 from polykern.targets.gpu.adapting import Added, adapt
 from polykern.targets.gpu.aliasing import restricted
+from polykern.targets.gpu.coarsening import coarsen, is_short
 from polykern.targets.gpu.grid import guard
+from polykern.targets.gpu.launches import COARSE_ITEMS, USUAL_GROUP
 from polykern.targets.names import Named, Names
 from polykern.targets.plan import Role, build_plan, shared_bytes
 from polykern.targets.rendering import finish
@@ -45,6 +47,7 @@ class GpuWriter(Writer, ABC):
     group_word: ClassVar[str]  # what the vendor calls groups
     item_word: ClassVar[str]  # and work-items
     shared_limit: ClassVar[int | None] = None  # bytes, where no device has more
+    coarsens: ClassVar[bool] = False  # whether that has been found faster on its GPUs
 
     # An atomic is spelled by `atomics["min.float32.shared"]`, `["min.float32"]` or `["min"]`,
     # with `{address}`, `{element}`, `{type}`, `{space}`, and the operands `{0}` and `{1}`.
@@ -53,6 +56,9 @@ class GpuWriter(Writer, ABC):
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
         guarded, self.global_sizes = guard(merge_rebindings(self.prepare(kernel)))
+        has_coarse = self.coarsens and is_short(guarded)
+        if adaptations.coarse:
+            guarded, self.global_sizes = coarsen(guarded, self.global_sizes)
         self.restricted = restricted(guarded)
         self.kernel, added = self.adapt(guarded, adaptations)
         self.function = self.kernel.function
@@ -60,7 +66,12 @@ class GpuWriter(Writer, ABC):
         names = Names(self.function, self.language.reserved, self.is_external)
         super().__init__(self.printer_class(self.language, names, kernel.rank))
         added |= {var: Role("global_size", axis) for axis, var in enumerate(self.global_sizes)}
-        self.plan = replace(build_plan(self.kernel, self.names, added), split=adaptations.split)
+        self.plan = replace(
+            build_plan(self.kernel, self.names, added),
+            split=adaptations.split,
+            has_coarse=has_coarse,
+            coarse=adaptations.coarse,
+        )
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         """The target's own rewrites, which come before anything is named."""
@@ -140,6 +151,9 @@ class GpuWriter(Writer, ABC):
         sizes_of = [[self.global_sizes[k] for k in axes] for axes in grid_axes(self.kernel.rank)]
         products = [" * ".join(self.names[var] for var in sizes) for sizes in sizes_of]
         shape = self.shape([f"({text})" if " " in text else text for text in products])
+        if self.plan.coarse:
+            each = f"{USUAL_GROUP} {item} for each {USUAL_GROUP * COARSE_ITEMS}"
+            return f"It runs {shape} work-items: launch {each} along x."
         return f"Launch at least {shape} {item}, in whole {group} of any size."
 
     def adaptation_notes(self) -> Sequence[str]:

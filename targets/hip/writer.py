@@ -80,6 +80,7 @@ class HipWriter(CudaWriter):
     deepest_block = limits.GROUP_ITEMS
     widest_warp = 64
     miscompiles_half_bytes = False
+    coarsens = False
     longest_shuffle = 1 << 30
     atomics: ClassVar[Mapping[str, str]] = {
         **CudaWriter.atomics,

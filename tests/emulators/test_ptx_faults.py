@@ -110,7 +110,7 @@ def test_a_warning_of_nvrtc_is_passed_on(driver):
 
 def test_an_argument_of_the_wrong_type_is_refused(driver):
     parts = ("pointer", "int32"), ("value", "float32")
-    with pytest.raises(TypeError, match="the text's .*int32"):
+    with pytest.raises(TypeError, match="arguments are"):
         load(driver, emitted(source("cuda", "a[i] = n;").text, parts))
 
 
