@@ -4,6 +4,7 @@ import ctypes
 import inspect
 import itertools
 import math
+import re
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,11 @@ from tests.support.toolchains import TOOLCHAINS
 
 # Random kernels hold tests that are always true.
 WARNINGS = ["-Wall", "-Wextra", "-Wno-tautological-compare"]
+# gcc's optimiser cannot tell that a broadcast has a source, or that a tree's step is positive.
+FALSE_ALARMS = {
+    "-Wno-maybe-uninitialized": "group_broadcast",
+    "-Wno-array-bounds": "while step|group_reduce",
+}
 COMMANDS = {
     "cc": ["cc"],
     "gcc": [TOOLCHAINS["gcc"]],
@@ -105,7 +111,7 @@ def run_program(program: Program, kernel: ir.Kernel, optimise: bool = True) -> t
         emitted = cpu.emit(kernel, optimise)
     (arguments, memory), launch = program.data(), program.keywords()
     extent = launch.get("groups") or launch["ndrange"]
-    # gcc's optimiser cannot tell that a broadcast has a source, or that a tree's step is positive.
-    entry = build(emitted, warnings=[*WARNINGS, "-Wno-maybe-uninitialized", "-Wno-array-bounds"])
+    excused = [flag for flag, cause in FALSE_ALARMS.items() if re.search(cause, program.text)]
+    entry = build(emitted, warnings=[*WARNINGS, *excused])
     call(entry, emitted.plan, program.kernel().__wrapped__, arguments, extent)
     return memory, emitted.text

@@ -42,8 +42,9 @@ def test_most_random_control_flow_needs_masks():
 
 
 @pytest.mark.needs("opencl")
-def test_random_control_flow_runs_on_opencl():
-    program = numbered(replace(SUBGROUPS, launches=cooperative((80,)), statements=(12,)), 11)
+@pytest.mark.parametrize("number", [11, 18])
+def test_random_control_flow_runs_on_opencl(number):
+    program = numbered(replace(SUBGROUPS, launches=cooperative((80,)), statements=(12,)), number)
     assert needs_masks(program.translated())
     devices = [device for device in pk.devices() if device.name.startswith("opencl")]
     assert devices
