@@ -1,24 +1,39 @@
 """Rounds of kernels, each in a process of its own so that a crash is one more failure."""
 
 import multiprocessing
+import os
+import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
+from unittest import mock
 
-from tests.end_to_end.fuzz import oracles
+from tests.end_to_end.fuzz import meaning, oracles
 from tests.end_to_end.fuzz.differential import Failure, Tally, compare
 from tests.end_to_end.fuzz.illformed import examine, suspects
 from tests.end_to_end.fuzz.shrinking import shrink
+from tests.end_to_end.sanitizers import arena
+from tests.support.random_kernels.accesses import BOUNDS
 from tests.support.random_kernels.programs import Program
-from tests.support.random_kernels.writer import examples, programs
+from tests.support.random_kernels.writer import examples, numbered, programs
 
 BATCH = 100
 # Every kernel runs on `sim` and the first three. The dearer an oracle, the fewer it gets.
 PERIODS = {"python": 1, "cpu": 1, "cpu-plain": 1, "hip-emu": 5, "metal-emu": 5}
 PERIODS |= {"cuda-ptx:0": 5, "cuda-ptx:1": 5}
 PERIODS |= {"opencl:0": 10, "opencl:1": 25, "cpu-checked": 25, "cuda-ptx-checked": 25}
+# The first two take turns, so each kernel has a default launch.
+BOUNDS_PERIODS = {"default": 2, "default-plain": 2, "default-O3": 11}
+BOUNDS_PERIODS |= {"unchecked": 13, "all-checked": 13, "sim": 7}
+
+
+def bounds(seed: int, count: int, periods: dict[str, int]) -> Tally:
+    tally, drawn = Tally(), [numbered(BOUNDS, seed << 16 | number) for number in range(count)]
+    for start in range(0, count, BATCH):
+        tally.add(meaning.compare(drawn[start : start + BATCH], periods))
+    return tally
 
 
 def well_typed(seed: int, count: int, periods: dict[str, int]) -> Tally:
@@ -34,6 +49,8 @@ def ill_formed(seed: int, count: int, periods: dict[str, int]) -> Tally:
 
 def replayed(oracle: str, program: Program) -> Tally:
     stage, _, compiler = oracle.partition(":")
+    if stage == "bounds":
+        return meaning.compare([program], {compiler: 1}, explore=False)
     if stage in ("source", "build"):
         return examine([program], [compiler] * (stage == "build"))
     return compare([program], {} if oracle == "sim" else {oracle: 1})
@@ -64,14 +81,22 @@ def load(path: Path) -> Failure:
     return Failure(text.split("\n")[1].removeprefix("# "), Program.loads(text), "")
 
 
+def sanitizing(scratch: Path, names: list[str]):
+    """Processes that start inside this have the address sanitizer, if these oracles can use it."""
+    suits = set(names) <= {f"bounds:{name}" for name in BOUNDS_PERIODS}
+    return mock.patch.dict(os.environ, arena.environment(scratch) if suits else {})
+
+
 def apart(scratch: Path, job: Callable, *arguments):
     """The job's result, or the `Failure` of the kernel that ended its process."""
-    trail = scratch / "running.txt"
+    trail = scratch / f"running-{threading.get_ident()}.txt"
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        process = pool.submit(os.getpid).result()
         try:
             return pool.submit(_watched, trail, job, *arguments).result()
         except BrokenProcessPool:
-            return load(trail)._replace(report="the process crashed, or hung in native code")
+            report = f"the process crashed, or hung in native code\n{arena.last_words(process)}"
+            return load(trail)._replace(report=report)
 
 
 def _watched(trail: Path, job: Callable, *arguments):

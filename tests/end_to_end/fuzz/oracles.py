@@ -6,7 +6,7 @@ import functools
 import re
 import signal
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from unittest import mock
 
 import numpy as np
@@ -165,7 +165,7 @@ def _whole(use: Callable[[Launch], None], launch: Launch, memory: Memory) -> Mem
     return after
 
 
-def _build_c(launches: list[Launch], level: str = "-O3") -> None:
+def build_c(launches: list[Launch], options: Sequence[str] = ()) -> None:
     """In one file, where macros keep each kernel's names apart."""
     parts, driver = [], CPU._context.driver
     for number, launch in enumerate(launches):
@@ -173,14 +173,14 @@ def _build_c(launches: list[Launch], level: str = "-O3") -> None:
         names = sorted(set(_FILE_SCOPE.findall(text)))
         parts += [f"#define {name} {name}_of_{number}" for name in names]
         parts += [text, *(f"#undef {name}" for name in names)]
-    binary = driver.compiler.build("\n".join(parts), [*flags(False, fma=False), level])
+    binary = driver.compiler.build("\n".join(parts), [*flags(False, fma=False), *options])
     for number, launch in enumerate(launches):
         plan = launch.compilation.plan
         plan = dataclasses.replace(plan, entry=f"{plan.entry}_of_{number}")
         launch.compilation.program = driver.load(binary, plan)
 
 
-def _without_rewrites():
+def without_rewrites():
     return mock.patch.object(cpu, "emit", functools.partial(cpu.emit, optimise=False))
 
 
@@ -192,9 +192,9 @@ _DEVICES = ("opencl:0", "opencl:1", "cuda-ptx:0", "cuda-ptx:1", "hip-emu", "meta
 COMPILED = {
     oracle.name: oracle
     for oracle in (
-        Compiled("cpu", "cpu", _build_c),
-        Compiled("cpu-plain", "cpu", functools.partial(_build_c, level="-O0"), _without_rewrites),
-        Compiled("cpu-checked", "cpu", functools.partial(_build_c, level="-O1"), _checked),
+        Compiled("cpu", "cpu", build_c),
+        Compiled("cpu-plain", "cpu", functools.partial(build_c, options=["-O0"]), without_rewrites),
+        Compiled("cpu-checked", "cpu", functools.partial(build_c, options=["-O1"]), _checked),
         *(Compiled(name, name, compile_together) for name in _DEVICES),
         Compiled("cuda-ptx-checked", "cuda-ptx", compile_together, _checked),
     )
@@ -214,7 +214,7 @@ def difference(expected: Memory, got: Memory) -> str | None:
                 at = tuple(np.argwhere(differs)[0].tolist())
                 return (
                     f"{differs.sum()} of argument {position}{part} differ: "
-                    f"at {at} in its memory, sim has {a[at]!r} and this {b[at]!r}"
+                    f"at {at} in its memory, {a[at]!r} is due and this has {b[at]!r}"
                 )
     return None
 

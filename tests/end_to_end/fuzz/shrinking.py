@@ -14,6 +14,11 @@ MOST_TRIES = 400
 
 def shrink(program: Program, fails: Callable[[Program], bool], expressions: bool = True) -> Program:
     """Cutting `expressions` loses the casts that make a program mean the same in Python."""
+    for earlier in (), program.earlier[:1], program.earlier[-1:]:
+        if len(earlier) < len(program.earlier) and fails(
+            fewer := dataclasses.replace(program, earlier=earlier)
+        ):
+            program = fewer
     tried, position, progressed = {program.text}, 0, False
     candidates = list(_smaller(program.text, expressions))
     while len(tried) <= MOST_TRIES and (position < len(candidates) or progressed):

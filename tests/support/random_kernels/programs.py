@@ -6,10 +6,12 @@ the same in Python.
 """
 
 import ast
+import functools
 import json
 import math
 import re
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,13 +36,26 @@ def spelled(name: str) -> str:
 @dataclass(frozen=True)
 class Program:
     """Each argument is a Python number, or a dict of `type`, `shape` and `layout` (an array),
-    of `type` alone (a NumPy scalar), or of `same_as` and another's position."""
+    of `type` alone (a NumPy scalar), or of `same_as` and another's position. An array of indices
+    also has the kind of its `values`, and an alias may have the slice that it `cuts`."""
 
     text: str
     arguments: list[Any]
     launch: dict[str, list[int]]
     explicit: bool = False  # whether the compiler, too, is given the casts
     seed: int = 0  # of the data
+    earlier: tuple[dict, ...] = ()  # launches that came first: their `arguments`, `launch`, `seed`
+
+    def launches(self) -> list["Program"]:
+        return [replace(self, earlier=(), **each) for each in (*self.earlier, {})]
+
+    def after(self, others: list["Program"]) -> "Program":
+        fields = ("arguments", "launch", "seed")
+        return replace(self, earlier=tuple({k: getattr(p, k) for k in fields} for p in others))
+
+    @property
+    def names(self) -> list[str]:
+        return re.search(r"def kernel\((.*)\)", self.text)[1].split(", ")
 
     @property
     def is_plain(self) -> bool:
@@ -67,22 +82,27 @@ class Program:
         )
 
     def named_data(self) -> dict[str, Any]:
-        names = re.search(r"def kernel\((.*)\)", self.text)[1].split(", ")
-        return dict(zip(names, self.data()[0], strict=True))
+        return dict(zip(self.names, self.data()[0], strict=True))
 
-    def data(self) -> tuple[list[Any], Memory]:
-        """Fresh arguments, and their memory."""
-        generator = np.random.default_rng(self.seed)
+    def data(self, copy: Callable = np.ndarray.copy) -> tuple[list[Any], Memory]:
+        """Fresh arguments, and their memory. `copy` decides where that is."""
+        generator = functools.cache(lambda: np.random.default_rng(self.seed))
         values, memory = [], {}
         for position, argument in enumerate(self.arguments):
             match argument:
                 case {"same_as": other}:
-                    values.append(values[other][...])
+                    values.append(values[other][slice(*argument.get("cuts", [None]))])
                 case {"type": type, "shape": shape, "layout": layout}:
-                    memory[position], view = _array(generator, type, shape, layout)
-                    values.append(view)
+                    whole = _whole(shape, layout)
+                    if kind := argument.get("values"):
+                        numbers = _indices(self.seed % 16, position, type, kind)
+                        numbers = numbers.take(range(math.prod(whole)), mode="wrap").reshape(whole)
+                    else:
+                        numbers = _elements(generator(), type, whole)
+                    memory[position] = copy(numbers)
+                    values.append(_view(memory[position], shape, layout))
                 case {"type": type}:
-                    values.append(_numbers(generator, type, (1,))[0])
+                    values.append(_numbers(generator(), type, (1,))[0])
                 case _:
                     values.append(argument)
         return values, memory
@@ -98,19 +118,42 @@ class Program:
         return Program(re.sub(r"\A(#.*\n)*", "", text), **json.loads(header[1:]))
 
 
-def _array(generator, type, shape, layout) -> tuple[np.ndarray, np.ndarray]:
+def _whole(shape, layout: str) -> tuple[int, ...]:
+    """The shape of the memory that an array views."""
     *rows, last = shape
     whole = {"strided": (*rows, 2 * last), "padded": (*rows, last + 3), "transposed": shape[::-1]}
-    whole = tuple(whole.get(layout, shape))
-    if isinstance(type, str):
-        memory = _numbers(generator, type, whole)
-    else:
-        fields = [(name, dtype(member)) for name, member in type["fields"].items()]
-        memory = np.zeros(whole, np.dtype(fields, align=type["aligned"])).view(np.recarray)
-        for name, member in type["fields"].items():
-            memory[name] = _numbers(generator, member, whole)
+    return (1,) if layout == "broadcast" else tuple(whole.get(layout, shape))
+
+
+def _view(memory: np.ndarray, shape, layout: str) -> np.ndarray:
+    if layout == "broadcast":
+        return np.broadcast_to(memory, shape, subok=True)
     part = {"strided": np.s_[1::2], "reversed": np.s_[::-1], "padded": np.s_[1:-2]}
-    return memory, memory.T if layout == "transposed" else memory[..., part.get(layout, np.s_[:])]
+    return memory.T if layout == "transposed" else memory[..., part.get(layout, np.s_[:])]
+
+
+def _elements(generator, type, shape) -> np.ndarray:
+    if isinstance(type, str):
+        return _numbers(generator, type, shape)
+    fields = [(name, dtype(member)) for name, member in type["fields"].items()]
+    memory = np.zeros(shape, np.dtype(fields, align=type["aligned"])).view(np.recarray)
+    for name, member in type["fields"].items():
+        memory[name] = _numbers(generator, member, shape)
+    return memory
+
+
+@functools.cache
+def _indices(seed: int, position: int, type: str, kind: str) -> np.ndarray:
+    """Those that are "tame" fit most arrays, those "near" lie around the ends of one, and some
+    that are "wild" are far outside, or inside only if they lose their high bits."""
+    generator, count = np.random.default_rng([seed, position]), 97
+    low = 0 if kind == "tame" or type.startswith("u") else -3
+    numbers = generator.integers(low, 4 if kind == "tame" else 10, count)
+    if kind == "wild":
+        edges = [n + d for bits in (7, 8, 31, 32) for n in (1 << bits, -1 << bits) for d in (-1, 1)]
+        edges += [-1, -20, 20, -1 << 31, -1 << 63, (1 << 63) - 1]
+        numbers = np.where(generator.random(count) < 0.2, generator.choice(edges, count), numbers)
+    return numbers.astype(type)
 
 
 def _numbers(generator, name: str, shape) -> np.ndarray:

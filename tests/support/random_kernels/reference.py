@@ -3,13 +3,14 @@
 Each work-item is a greenlet, which lets the others run while it waits for them.
 """
 
+import ast
 import collections
 import functools
 import itertools
 import math
 import operator
 import warnings
-from unittest import mock
+from collections.abc import Callable
 
 import greenlet
 import numpy as np
@@ -17,18 +18,46 @@ import numpy as np
 import polykern as pk
 from tests.support.random_kernels.programs import Memory, Program
 
+FILE = "<python>"
+
 
 def as_python(program: Program, width: int = 32) -> Memory:
     """What the explicitly typed text leaves in memory, with subgroups of this width."""
     arguments, memory = program.data()
-    launch, names = program.keywords(), {"__name__": "python"}
-    groups = launch.get("groups") or launch["ndrange"]
-    sizes = launch.get("group_size", (1,) * len(groups))
-    with mock.patch.multiple(pk, **_intrinsics()), warnings.catch_warnings(action="ignore"):
-        exec(compile(program.source(explicit=True), "<python>", "exec"), names)
-        for position in np.ndindex(*groups):
-            _Group(position, groups, sizes, width).run(lambda: names["kernel"](*arguments))
+    kernel = defined(ast.parse(program.source(explicit=True)))
+    with warnings.catch_warnings(action="ignore"):
+        launch(program, lambda: kernel(*arguments), width)
     return memory
+
+
+def defined(module: ast.Module, **names) -> Callable:
+    """The module's kernel, for which `pk` has the meanings of this file, or those given."""
+    module.body = [each for each in module.body if "polykern" not in _imported(each)]
+    names = {"__name__": "python", "pk": Intrinsics()} | names
+    exec(compile(module, FILE, "exec"), names)
+    return names["kernel"]
+
+
+def _imported(statement: ast.stmt) -> list[str]:
+    return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []
+
+
+def launch(program: Program, work_item: Callable[[], None], width: int = 32) -> None:
+    keywords = program.keywords()
+    groups = keywords.get("groups") or keywords["ndrange"]
+    sizes = keywords.get("group_size", (1,) * len(groups))
+    for position in itertools.product(*map(range, groups)):
+        _Group(position, groups, sizes, width).run(work_item)
+
+
+class Intrinsics:
+    """Stands for `pk`."""
+
+    def __init__(self, **meanings: Callable) -> None:
+        vars(self).update(_intrinsics(), **meanings)
+
+    def __getattr__(self, name: str):
+        return getattr(pk, name)
 
 
 class _Group:
@@ -36,22 +65,23 @@ class _Group:
         self.position, self.sizes, self.width = position, sizes, width
         self.extent = tuple(map(operator.mul, groups, sizes))
         self.shared = functools.cache(np.zeros)  # a program has only one such array
+        self.has_failed = False  # then nobody waits for the work-item that will not come
         self.meetings = collections.defaultdict(dict)  # what each work-item has brought to each
 
     def run(self, kernel) -> None:
-        items = [_WorkItem(kernel, self, lid) for lid in range(math.prod(self.sizes))]
+        places = enumerate(itertools.product(*map(range, self.sizes)))
+        items = [_WorkItem(kernel, self, lid, local) for lid, local in places]
         while items := [item for item in items if not item.dead]:
             for item in items:
                 item.switch()
 
 
 class _WorkItem(greenlet.greenlet):
-    def __init__(self, kernel, group: _Group, lid: int) -> None:
+    def __init__(self, kernel, group: _Group, lid: int, local: tuple[int, ...]) -> None:
         super().__init__(kernel)
         self.group, self.lid, self.meetings = group, lid, collections.Counter()
-        local = np.unravel_index(lid, group.sizes)
         parts = zip(group.position, group.sizes, local, strict=True)
-        self.position = tuple(int(index * size + offset) for index, size, offset in parts)
+        self.position = tuple(index * size + offset for index, size, offset in parts)
 
     def meet(self, team: str, value=None) -> tuple[list, int]:
         """Waits for its whole group or subgroup. Gives all their values, and its own place."""
@@ -63,6 +93,8 @@ class _WorkItem(greenlet.greenlet):
         brought = self.group.meetings[team, index, self.meetings[team]]
         brought[place] = value
         while len(brought) < count:
+            if self.group.has_failed:
+                raise greenlet.GreenletExit
             self.parent.switch()
         return [brought[each] for each in range(count)], place
 
@@ -72,6 +104,7 @@ def assert_leaves(program: Program, memory: Memory, width: int = 32) -> None:
     np.testing.assert_equal(memory, as_python(program, width), program.source())
 
 
+@functools.cache
 def _intrinsics() -> dict:
     me = greenlet.getcurrent
 

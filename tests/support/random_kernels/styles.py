@@ -41,6 +41,7 @@ class Style:
     structs: float = 0.25
     aliases: float = 0.08
     private_arrays: float = 0.2
+    writer: type | None = None  # a subclass of `Writer`, if it has forms of its own
 
     def weighted(self, forms: list[str]) -> list[str]:
         return [f for f in forms for _ in range(self.weights.get(f, f not in ON_REQUEST))]

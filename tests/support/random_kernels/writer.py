@@ -385,7 +385,9 @@ def written(
 ) -> Program:
     # hypothesis often varies one argument of an earlier example, which should not repeat its body.
     chooser = random.Random(repr((number, names, launch, index_type, explicit)))
-    writer = Writer(chooser, style, list(dict.fromkeys(names)), launch, index_type)
+    writer = (style.writer or Writer)(
+        chooser, style, list(dict.fromkeys(names)), launch, index_type
+    )
     return writer.program(chooser.choice(style.statements), explicit and "ndrange" in launch)
 
 

@@ -1,0 +1,200 @@
+"""Runs a kernel as ordinary Python, with no cast added, and tells what a launch must do.
+
+The function is only watched, but for the few places where the manual differs from NumPy: stores
+and casts wrap, Python's ints wrap past 64 bits, and dividing by zero is an error in every type.
+"""
+
+import ast
+import collections
+import dataclasses
+import operator
+import sys
+import traceback
+import types
+
+import greenlet
+import numpy as np
+
+from tests.support.random_kernels import reference
+from tests.support.random_kernels.programs import Memory, Program
+from tests.support.random_kernels.promotion import SIGNED, UNSIGNED
+
+FAULTS = (
+    IndexError,
+    AssertionError,
+    ZeroDivisionError,
+    OverflowError,  # one of Python's ints does not fit the type that it meets
+    NameError,  # a variable has no value
+    ValueError,  # a negative shift, or a step of zero
+)
+MOST_ROUNDS = 600  # of all the loops of a launch
+_OPERATORS = {
+    **{"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul, "Pow": operator.pow},
+    **{"Div": operator.truediv, "FloorDiv": operator.floordiv, "Mod": operator.mod},
+    **{"LShift": operator.lshift, "RShift": operator.rshift, "BitAnd": operator.and_},
+    **{"BitOr": operator.or_, "BitXor": operator.xor, "USub": operator.neg, "abs": abs},
+}
+_UNSPECIFIED = (np.int32, np.int64)  # if they overflow
+
+
+class TooLong(Exception):
+    pass
+
+
+@dataclasses.dataclass
+class Verdict:
+    memory: Memory
+    faults: set[tuple[type, int]] = dataclasses.field(default_factory=set)  # each with its line
+    contended: set[int] = dataclasses.field(default_factory=set)  # lines that must be atomic
+    wraps: bool = False  # one of Python's ints has passed 64 bits, which `sim` reports
+    overflows: bool = False  # a typed integer has, so any result or fault may follow
+
+
+class Judge:
+    """Of one kernel's launches."""
+
+    def __init__(self, program: Program) -> None:
+        casts = {name: self._cast(getattr(np, name)) for name in (*SIGNED, *UNSIGNED)}
+        pk = reference.Intrinsics(
+            shared=lambda *given: self._watched(_me().group.shared(*given)),
+            private=lambda size, dtype, fill: self._watched(np.full(size, fill, dtype)),
+            cdiv=lambda a, b: self._wrapped(-(-a // b)),
+        )
+        module = ast.fix_missing_locations(_Watching().visit(ast.parse(program.source())))
+        self._kernel = reference.defined(
+            module,
+            pk=pk,
+            casts=types.SimpleNamespace(**casts),
+            apply=self._apply,
+            update=self._update,
+            count_round=self._count_round,
+            abs=lambda value: self._apply("abs", value),
+            int=lambda value: self._wrapped(int(value)),
+        )
+
+    def verdict(self, program: Program) -> Verdict:
+        """Raises `TooLong` if it would take long."""
+        self._arrays, self._rounds = [], 0
+        self._updates = collections.defaultdict(set)  # work-items and lines, by address
+        arguments, memory = program.data(lambda array: self._watched(array.copy()))
+        self._verdict = verdict = Verdict({k: np.asarray(array) for k, array in memory.items()})
+
+        def work_item() -> None:
+            try:
+                with np.errstate(all="ignore"):
+                    self._kernel(*arguments)
+            except FAULTS as fault:
+                frames = traceback.walk_tb(fault.__traceback__)
+                lines = [line for f, line in frames if f.f_code.co_filename == reference.FILE]
+                verdict.faults.add((next(k for k in FAULTS if isinstance(fault, k)), lines[-1]))
+                _me().group.has_failed = True
+
+        reference.launch(program, work_item)
+        for updates in self._updates.values():
+            if len({position for position, _ in updates}) > 1:
+                verdict.contended |= {line for _, line in updates}
+        return verdict
+
+    def _watched(self, array: np.ndarray) -> np.ndarray:
+        self._arrays.append(array)  # so that no other gets its address
+        return array.view(_Array)
+
+    def _wrapped(self, number: int) -> int:
+        wrapped = (number + (1 << 63)) % (1 << 64) - (1 << 63)
+        self._verdict.wraps |= wrapped != number
+        return wrapped
+
+    def _cast(self, type):
+        return lambda value: _wrapped_to(type, value)
+
+    def _count_round(self) -> None:
+        self._rounds += 1
+        if self._rounds > MOST_ROUNDS:
+            raise TooLong
+
+    def _apply(self, name: str, *operands):
+        operation = _OPERATORS[name]
+        if name == "LShift":
+            operands = operands[0], min(operands[1], 64)
+        result = operation(*operands)
+        if type(result) is int:
+            return result if -1 << 63 <= result < 1 << 63 else self._wrapped(result)
+        if isinstance(result, np.integer):
+            exact = operation(*map(int, operands))  # which raises where NumPy only warns
+            self._verdict.overflows |= isinstance(result, _UNSPECIFIED) and exact != int(result)
+        return result
+
+    def _update(self, array: np.ndarray, index, name: str, value) -> None:
+        """`array[index] += value()`, or the like."""
+        old = array[index]
+        array[index] = self._apply(name, old, value())
+        element = array[(*index, ...) if isinstance(index, tuple) else (index, ...)]
+        address = element.__array_interface__["data"][0]
+        self._updates[address].add((_me().position, sys._getframe(1).f_lineno))
+
+
+_me = greenlet.getcurrent
+
+
+def _wrapped_to(type, value):
+    return np.uint64(int(value) % (1 << 64)).astype(type)
+
+
+def _plain(index):
+    """NumPy would take a `uint64` of 2**64 - 1 for -1, or raise an `OverflowError`."""
+    if isinstance(index, tuple):
+        return tuple(map(_plain, index))
+    return min(int(index), sys.maxsize) if isinstance(index, np.uint64) else index
+
+
+class _Array(np.ndarray):
+    def __getitem__(self, index):
+        return super().__getitem__(_plain(index))
+
+    def __setitem__(self, index, value) -> None:
+        is_integer = self.dtype.kind in "iu"
+        super().__setitem__(_plain(index), _wrapped_to(self.dtype, value) if is_integer else value)
+
+
+class _Watching(ast.NodeTransformer):
+    """Hands each operator to the judge."""
+
+    def _call(self, function: str, *arguments: ast.expr) -> ast.expr:
+        return ast.Call(ast.Name(function, ast.Load()), list(arguments), [])
+
+    def _name(self, node) -> ast.expr:
+        return ast.Constant(type(node.op).__name__)
+
+    def visit_BinOp(self, node):
+        self.generic_visit(node)
+        return self._call("apply", self._name(node), node.left, node.right)
+
+    def visit_UnaryOp(self, node):
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.USub) or isinstance(node.operand, ast.Constant):
+            return node
+        return self._call("apply", self._name(node), node.operand)
+
+    def visit_AugAssign(self, node):
+        self.generic_visit(node)
+        if isinstance(target := node.target, ast.Name):
+            value = self._call(
+                "apply", self._name(node), ast.Name(target.id, ast.Load()), node.value
+            )
+            return ast.copy_location(ast.Assign([target], value), node)
+        later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), node.value)
+        call = self._call("update", target.value, target.slice, self._name(node), later)
+        return ast.copy_location(ast.Expr(call), node)
+
+    def visit_While(self, node):
+        self.generic_visit(node)
+        node.body.insert(0, ast.Expr(self._call("count_round")))
+        return node
+
+    visit_For = visit_While
+
+    def visit_Call(self, node):
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Attribute) and node.func.attr in (*SIGNED, *UNSIGNED):
+            node.func.value = ast.Name("casts", ast.Load())
+        return node
