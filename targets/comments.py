@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from polykern.targets.wrapping import INDENT, WIDTH
+from polykern.transpiler import formulas
 from polykern.transpiler.ir import nodes as ir
 
 _SIGNATURE_TOKEN = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|[][()]|, """)
@@ -53,7 +54,18 @@ def header(kernel: ir.Kernel, *notes: str) -> list[str]:
         # Lines break only between parameters, whose own spaces are hidden meanwhile.
         joined = " ".join(p.replace(" ", "\0") for p in _parameters(printable(kernel.signature)))
         lines = [*(line.replace("\0", " ") for line in _fill(f"{joined},", INDENT)), credit]
-    return [line_comment(line) for line in [*lines, *(n for note in notes for n in _fill(note))]]
+    lines += [line for note in notes for line in _fill(note)]
+    return [line_comment(line) for line in [*lines, *computed_parameters(kernel)]]
+
+
+def computed_parameters(kernel: ir.Kernel) -> list[str]:
+    """The lines that tell how to get what the host computes."""
+    used = formulas.needed(
+        kernel.formulas, (b.reference for b in kernel.bindings), kernel.conditions
+    )
+    equations = formulas.equations(used, kernel.rank)
+    lines = [line for equation in equations for line in _fill(INDENT + equation, 2 * INDENT)]
+    return ["Compute these on the host, in 64 bits:", *lines] if lines else []
 
 
 def _parameters(signature: str) -> Iterator[str]:

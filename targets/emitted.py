@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from polykern.transpiler.checks import Check
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import Span
+from polykern.transpiler.formulas import Formula
 from polykern.transpiler.frozen import Frozen
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import Reference
@@ -104,6 +105,8 @@ class LaunchPlan(Frozen):
     conditions: tuple[Condition, ...] = ()  # it is right only for launches that meet them all
     has_coarse: bool = False  # a large range is better run by its `coarse` adaptation
     coarse: bool = False  # this is that one
+    formulas: tuple[Formula, ...] = ()  # for the parameters that the host computes
+    inputs: tuple[PlannedParameter, ...] = ()  # with formulas: all that they may read, in order
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
         """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""

@@ -42,6 +42,8 @@ def build_plan(
         fma=kernel.fma,
         checks=kernel.checks,
         conditions=kernel.conditions,
+        formulas=kernel.formulas,
+        inputs=tuple(_parameter(var.name, var, binding) for var, binding in kernel.inputs),
         prints=any(
             isinstance(statement, ir.Print)
             for function in traversal.functions(kernel.function)

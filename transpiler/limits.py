@@ -13,3 +13,6 @@ CONSTANT_BITS = 4096  # of an integer while constants are folded
 SHARED_BYTES = 256 * 1024  # in all, for a group
 PRIVATE_BYTES = 64 * 1024  # in all, in one function
 GROUP_ITEMS = 1024
+
+# Not an error: past this many parameters from the host, a function computes the rest itself.
+COMPUTED_NUMBERS = 256

@@ -145,9 +145,10 @@ class Specialisation(Frozen):
 class Step(NamedTuple):
     """One lookup: a function's global (or builtin), closure cell or default; an object's
     attribute; a tuple's item; the class of a struct, or of an array's structs, down a path of
-    members; or such a class's own member, which is None if it has none."""
+    members; or such a class's own member, which is None if it has none. A formula's value is
+    "computed", and is never looked up."""
 
-    kind: Literal["global", "cell", "default", "attribute", "item", "struct", "member"]
+    kind: Literal["global", "cell", "default", "attribute", "item", "struct", "member", "computed"]
     key: Any
 
     def take(self, owner: Any) -> Any:

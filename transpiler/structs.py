@@ -38,6 +38,14 @@ def names(struct: Struct) -> tuple[str, ...]:
     return tuple(member.name for member in struct.members)
 
 
+@functools.lru_cache(maxsize=1024)
+def pythons_fields(struct: Struct) -> frozenset[str]:
+    """Those that its class annotates with one of Python's number types, and not with a dtype."""
+    hints = typing.get_type_hints(struct.origin) if is_struct_class(struct.origin) else {}
+    plain = (int, float, complex)
+    return frozenset(name for name, hint in hints.items() if any(hint is each for each in plain))
+
+
 def _annotations(cls: type) -> dict[str, Any]:
     return getattr(cls, "__annotations__", {})
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from polykern._export.formulas import Local, functions_in, in_c
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
+from polykern.targets.names import legal
+from polykern.transpiler import formulas
+from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import Error
+from polykern.transpiler.formulas import Formula
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Reference
 
@@ -67,17 +72,20 @@ class Interface:
         self._value_of = value_of
         self._taken = {plan.entry, *(parameter.name for parameter in plan.parameters)}
         self._given: dict[PlannedParameter, tuple[str, str]] = {}
+        passed = (parameter.reference for parameter in plan.parameters)
+        used = formulas.needed(plan.formulas, passed, plan.conditions)
+        self.functions = functions_in(used)
+        self._taken |= self.functions
         self._parameters = [
-            (
-                replace(p, name=self.fresh(p.name))
-                if target != "metal" and (p.name == plan.entry or _VOCABULARY.fullmatch(p.name))
-                else p
-            )
+            replace(p, name=self.fresh(p.name)) if target != "metal" and self._hides(p.name) else p
             for p in plan.parameters
         ]
 
-        for reference in dict.fromkeys(p.reference for p in self._parameters if p.reference):
-            parts = [p for p in self._parameters if p.reference == reference]
+        taken = [*self._parameters, *self._read_by(used)]
+        for reference in dict.fromkeys(p.reference for p in (*plan.inputs, *taken)):
+            parts = [p for p in taken if p.reference == reference]
+            if not (reference and parts) or formulas.is_computed(reference):
+                continue
             (self._add_number if parts[0].part == "value" else self._add_array)(reference, parts)
         word = "groups" if plan.group_size else "ndrange"
         own = {p.axis: p.name for p in self._parameters if p.reference is None}
@@ -86,6 +94,42 @@ class Interface:
             for axis in range(plan.rank)
         ]
         self.parameters.append([("int64_t", name) for name in self.extent])
+        self.computed = self._computed(used)
+
+    def _hides(self, name: str) -> bool:
+        return name in (self.plan.entry, *self.functions) or bool(_VOCABULARY.fullmatch(name))
+
+    def _read_by(self, used: Sequence[Formula]) -> Iterator[PlannedParameter]:
+        """The parameters that the formulas need. They take a Python float as a double."""
+        read = {
+            part for _, term in used for part in formulas.parts(term) if isinstance(part, Given)
+        }
+        names = {(p.part, p.reference, p.axis): p.name for p in reversed(self._parameters)}
+        for p in self.plan.inputs:
+            if (key := (p.part, p.reference, p.axis)) in read:
+                if key not in names:
+                    names[key] = self.fresh(legal(p.name) + "_" * self._hides(p.name))
+                is_float = isinstance(p.type, Scalar) and p.type.is_float
+                yield replace(p, name=names[key], type=Scalar.FLOAT64 if is_float else p.type)
+
+    def _computed(self, used: Sequence[Formula]) -> list[Local]:
+        """The launcher's variables that have the formulas' values."""
+        declared = {(p.part, p.reference, p.axis): each for p, each in self._given.items()}
+
+        def given(term: Given) -> str:
+            if term.reference is None:
+                return self.extent[term.axis]
+            type, name = declared[term]
+            return f"(int64_t){name}" if re.fullmatch(r"u?int(8|16|32)_t", type) else name
+
+        own = {p.reference: p.name for p in reversed(self._parameters)}
+        names = {
+            ref: own.get(ref) or self.fresh(legal(str(ref)) + "_" * self._hides(str(ref)))
+            for ref, _ in used
+        }
+        found = dict(zip(names, in_c(used, names, given), strict=True))
+        self._given |= {p: found[p.reference][:2] for p in self._parameters if p.reference in found}
+        return list(found.values())
 
     def fresh(self, name: str) -> str:
         while name in self._taken:

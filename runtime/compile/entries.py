@@ -11,6 +11,7 @@ from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.transpiler.checks import Check
 from polykern.transpiler.conditions import Applied, Given
 from polykern.transpiler.errors import Span
+from polykern.transpiler.formulas import Computed, Formula
 from polykern.transpiler.ir.types import Member, Scalar, Struct
 from polykern.transpiler.specialisation import Reference, Step
 
@@ -26,6 +27,8 @@ _RECORDS = {
         Applied,
         Assumption,
         Check,
+        Computed,
+        Formula,
         Given,
         LaunchPlan,
         Member,

@@ -134,4 +134,7 @@ def _packed(step: Instruction, objects: list[object]) -> bytes:
     elif op <= Op.GLOBAL or op in (Op.IS, Op.SAME, Op.TYPE, Op.LACKS):
         objects += a, b
         a, b = id(a), id(b)
+    elif op is Op.CALL:
+        objects.append(a)
+        a = id(a)
     return struct.pack("5q", op, source, a, b, c)

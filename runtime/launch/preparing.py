@@ -34,7 +34,7 @@ from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.memory.windows import Window
 from polykern.targets.emitted import USUAL, LaunchPlan, PlannedParameter, joins_arrays
-from polykern.transpiler import conditions
+from polykern.transpiler import conditions, formulas
 from polykern.transpiler.checks import FAULT, Word
 from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.errors import LaunchError
@@ -184,6 +184,7 @@ def _prepared(
 ) -> Launch:
     lookups, device = variant.request.lookups, variant.compilation.device
     extent = call.geometry.extent(call.function.__name__, variant.compilation.plan)
+    _Facts(lookups, variant.compilation.plan, extent, {}, {}).compute()
 
     arrays, written = _used_arrays(variant)
     disjoint = overlaps.disjoint(arrays, written)
@@ -250,7 +251,9 @@ def _usual_variant(call: Call, on_change: Callable[[Reference], None], scratch: 
             extent = call.geometry.extent(call.function.__name__, plan)
         except LaunchError:
             return False
-        return not _Facts(lookups, plan, extent, {}, {}).failed()
+        facts = _Facts(lookups, plan, extent, {}, {})
+        facts.compute()
+        return not facts.failed()
 
     request = Request(specialisation, USUAL, lookups, placement, on_change, is_likely)
     return _Variant(request, compilations.find(request))
@@ -306,6 +309,8 @@ class _Facts(NamedTuple):
             return self.given(Given("global_size", None, axis))
         if part == "value":
             assert isinstance(parameter.type, Scalar)
+            if formulas.is_computed(name):
+                return scalars.overflowing(self.lookups[name], parameter.type)
             return scalars.convert(name, self.lookups[name], parameter.type)
         if part == "pointer":
             return self._array(name)
@@ -330,6 +335,17 @@ class _Facts(NamedTuple):
         # NumPy leaves any stride at all on an axis that is never stepped along.
         stepped = laid.shape[axis] > 1 and 0 not in laid.shape
         return laid.strides[axis] // array.itemsize if stepped else 0
+
+    def compute(self) -> None:
+        """Puts the value of each formula among the lookups."""
+
+        def value_of(given: Given) -> Any:
+            if given.part != "value" or given.reference is None:
+                return self.given(given)
+            return scalars.real(given.reference, self.lookups[given.reference])
+
+        for reference, term in self.plan.formulas:
+            self.lookups[reference] = formulas.evaluate(term, value_of)
 
     def failed(self) -> tuple[Condition, ...]:
         return tuple([c for c in self.plan.conditions if not conditions.holds(c, self.given)])

@@ -67,6 +67,10 @@ def rechecks(steps: list[Instruction]) -> Rechecks:
         if step.op in _FETCHES:
             registers.append(f"r{len(registers)}")
             lines.append(f"{registers[-1]} = {_fetch(step).format(source=source, **operands)}")
+        elif step.op is Op.CALL:
+            given = ", ".join([source, *(registers[k] for k in (step.b, step.c) if k)])
+            registers.append(f"r{len(registers)}")
+            lines.append(f"{registers[-1]} = {operands['a']}({given})")
         elif step.op in _TESTS:
             test = _TESTS[step.op].format(source=source, step=step, **operands)
             lines.append(f"if not ({test}): return None")

@@ -11,6 +11,7 @@ import abc
 import bisect
 import builtins
 import enum
+import operator
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
@@ -23,7 +24,7 @@ from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.scalars import WEAK, bounds, is_number
 from polykern.runtime.memory import overlaps
-from polykern.transpiler import conditions
+from polykern.transpiler import conditions, formulas
 from polykern.transpiler.conditions import Applied, Condition, Given, Term
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import (
@@ -75,6 +76,7 @@ class Op(enum.IntEnum):
     PART = enum.auto()  # fetches part a of the array, on axis b
     APPLY = enum.auto()  # fetches operation a of source and register b
     TEST = enum.auto()  # whether source is defined and at least 0, is a
+    CALL = enum.auto()  # fetches a(source), with registers b and c too where they are not 0
 
 
 class Instruction(NamedTuple):
@@ -106,6 +108,7 @@ class Recorder(abc.ABC):
         self._located: dict[Reference, int] = {}
         self._read: set[Reference] = set()  # numbers and arrays
         self._constants: set[Reference] = set()
+        self._types: dict[int, type] = {}  # of the registers where a step has tested it
         # The types that each number is converted to.
         self._conversions: dict[Reference | None, list[Scalar]] = {}
         passed = [(p.reference, p.type) for p in self._plan.parameters if p.part == "value"]
@@ -133,6 +136,7 @@ class Recorder(abc.ABC):
         sizes = self._range()
         for reference, _ in self._plan.fits:
             self._passed(reference)
+        self._compute(sizes)
         for condition in self._plan.conditions:
             self._test(self._resolved(condition, sizes), holds=True)
         for condition in launch.failed:  # or else a less careful variant would serve
@@ -171,6 +175,37 @@ class Recorder(abc.ABC):
             return Applied(name, (written, self._group_size[axis]))
 
         return conditions.substituted(term, held)
+
+    def _compute(self, sizes: list[int]) -> None:
+        """Gives each formula a register. Even the compiled launcher calls Python's own functions,
+        so a warm launch gets the very numbers that a first one does."""
+        plan, by_groups = self._plan, self._launch.call.geometry.keyword == "groups"
+
+        def register(term: formulas.Term) -> int:
+            match term:
+                case formulas.Computed(name, operands):
+                    source, *others = map(register, operands)
+                    if self._types.get(source) is formulas.ARGUMENTS.get(name, object):
+                        return source
+                    return self._push(Op.CALL, source, formulas.FUNCTIONS[name], *others or [0])
+                case Given("value", reference) if reference:
+                    is_computed = formulas.is_computed(reference)
+                    return self._located[reference] if is_computed else self._passed(reference)
+                case Given(part, None, axis):
+                    size = self._push(Op.CALL, sizes[axis], int, 0)
+                    if part == "num_groups" and not by_groups:
+                        return self._push(
+                            Op.CALL, size, operator.floordiv, register(self._group_size[axis])
+                        )
+                    return size
+                case Given(_, reference, axis) if reference:
+                    return self._item_of(self._passed(reference), "shape", axis)
+            return self._push(Op.FIXED, 0, term)
+
+        passed = (parameter.reference for parameter in plan.parameters)
+        tested = plan.conditions + self._launch.failed
+        for reference, term in formulas.needed(plan.formulas, passed, tested):
+            self._located[reference] = register(term)
 
     def _parameters(self) -> None:
         launch = self._launch
@@ -410,14 +445,16 @@ class Recorder(abc.ABC):
             )
         return self._fetched[op, source, key]
 
-    def _push(self, op: Op, source: int, a: object, b: object = vars(builtins)) -> int:
-        self._step(op, source, a, b)
+    def _push(self, op: Op, source: int, a: object, b: object = vars(builtins), c: int = 0) -> int:
+        self._step(op, source, a, b, c)
         self.registers += 1
         return self.registers - 1
 
     def _step(self, op: Op, source: int, a: Any = 0, b: Any = 0, c: Any = 0) -> None:
         if len(self.steps) == MAX_STEPS:
             raise NoFastPath
+        if op is Op.TYPE:
+            self._types[source] = a
         self.steps.append(Instruction(op, source, a, b, c))
 
 

@@ -119,9 +119,7 @@ def convert(name: object, value: Any, scalar: Scalar, exact: bool = False) -> An
     if scalar.is_complex:
         parts = (value.real, value.imag) if np.iscomplexobj(value) else (value, 0)
         return complex(*(convert(name, part, scalar.real) for part in parts))
-    if isinstance(value, complex | np.complexfloating):
-        raise LaunchError(f"`{name}` is {value}, which is not a real number: pass its `.real`")
-    low, high = bounds(scalar)
+    value, (low, high) = real(name, value), bounds(scalar)
     try:
         number = float(value) if scalar.is_float else int(value)
         fits = low < number < high or not math.isfinite(number)
@@ -130,6 +128,19 @@ def convert(name: object, value: Any, scalar: Scalar, exact: bool = False) -> An
     except (OverflowError, ValueError):  # a huge int as a float; infinity or NaN as an int
         pass
     raise FitError(f"`{name}` is {_show(value)}, which does not fit {scalar}")
+
+
+def real(name: object, value: Any) -> Any:
+    if isinstance(value, complex | np.complexfloating):
+        raise LaunchError(f"`{name}` is {value}, which is not a real number: pass its `.real`")
+    return value
+
+
+def overflowing(value: Any, scalar: Scalar) -> Any:
+    """A result of arithmetic, which unlike an argument may be too large for its float type."""
+    if scalar.is_float and abs(value) >= _OVERFLOW[scalar]:
+        return math.copysign(math.inf, value)
+    return value
 
 
 def _show(value: object) -> str:

@@ -1,6 +1,9 @@
 """black_scholes(spot: float32[:], strike: float32[:], years: float32[:], rate: float, volatility:
 float, call: float32[:]),
 normalised by polykern from mathematics.py.
+
+Compute these on the host, in 64 bits:
+    rate_volatility_term = rate + volatility * volatility / 2.0
 """
 
 import numpy as np
@@ -28,12 +31,11 @@ def black_scholes(
     rate: float32,
     volatility: float32,
     call: Pointer[float32],
+    rate_volatility_term: float32,
 ) -> None:
     """The price of a European call option."""
     i: int32 = pk.global_id(0)
     spread: float32 = volatility * np.sqrt(years[i])
-    d1: float32 = (
-        np.log(spot[i] / strike[i]) + (rate + volatility * volatility / 2.0) * years[i]
-    ) / spread
+    d1: float32 = (np.log(spot[i] / strike[i]) + rate_volatility_term * years[i]) / spread
     discount: float32 = np.exp(-rate * years[i])
     call[i] = spot[i] * normal_cdf(d1) - strike[i] * discount * normal_cdf(d1 - spread)

@@ -11,7 +11,7 @@ from typing import assert_never
 
 import black
 
-from polykern.targets.comments import printable
+from polykern.targets.comments import computed_parameters, printable
 from polykern.targets.emitted import Emitted
 from polykern.targets.plan import build_plan
 from polykern.targets.python.expressions import COMPARISON, PythonPrinter, member_names
@@ -90,9 +90,12 @@ class _Writer:
         signature = textwrap.fill(printable(kernel.signature), WIDTH - 4, break_long_words=False)
         credit = printable(f"normalised by polykern from {source}.")
         fits = len(f'"""{signature}, {credit}"""') <= WIDTH
+        summary = signature + (", " if fits else ",\n") + credit
+        if computed := computed_parameters(kernel):
+            summary = "\n".join([summary, "", *map(printable, computed)])
         return self._macros(
             "file",
-            docstring=_docstring(signature + (", " if fits else ",\n") + credit),
+            docstring=_docstring(summary),
             imports=printer.imports(),
             aliases=aliases,
             constants=constants,

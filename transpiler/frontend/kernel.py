@@ -29,6 +29,7 @@ from polykern.transpiler.frontend.core.values import (
     Widths,
     is_known,
 )
+from polykern.transpiler.frontend.doubles.lifting import compute_on_host
 from polykern.transpiler.frontend.fusion import naming
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
@@ -223,7 +224,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
             bindings += [binding] * (1 + len(part.twins))
             fits += [(binding.reference, scalar) for scalar in part.fits]
     lowered, bindings = _with_members_apart(lowered, bindings)
-    return ir.Kernel(
+    kernel = ir.Kernel(
         lowered,
         tuple(bindings),
         argument_text.shown(name, arguments),
@@ -235,6 +236,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         tuple(fits),
         fma=specialisation.fma,
     )
+    return compute_on_host(kernel, program.profile.interpreted)
 
 
 def _annotations(frame: Frame, arguments: Iterable[Argument]) -> dict[str, object]:
@@ -298,7 +300,9 @@ def _with_members_apart(
         for k, (name, type, _) in enumerate(struct.members):
             step = Step("item", k) if isinstance(var.type, Struct) else Step("attribute", name)
             member = ir.Var(f"{var.name}_{name}", type)
-            items.append(gathered(member, ir.Binding(binding.reference.then(step), "value")))
+            weak = binding.weak or name in structs.pythons_fields(struct)
+            reference = binding.reference.then(step)
+            items.append(gathered(member, ir.Binding(reference, "value", weak=weak)))
         return ir.Construct(tuple(items), var.type)
 
     made = [
@@ -313,7 +317,7 @@ def _with_members_apart(
 def _bindings(kind: Value, reference: Reference) -> Iterator[ir.Binding]:
     match kind:
         case Number() | Record() if not is_known(kind):
-            yield ir.Binding(reference, "value")
+            yield ir.Binding(reference, "value", weak=isinstance(kind, Number) and kind.weak)
         case View(shape=shape, strides=strides):
             yield ir.Binding(reference, "pointer")
             yield from (ir.Binding(reference, "shape", axis) for axis in range(len(shape)))

@@ -22,6 +22,7 @@ from typing import Literal as OneOf
 from polykern.transpiler.checks import Check, Requirement
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import InternalError, Span
+from polykern.transpiler.formulas import Formula
 from polykern.transpiler.ir.effects import Effect, effects_of
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space, Type, as_struct
 from polykern.transpiler.specialisation import Joined, Reference
@@ -67,6 +68,7 @@ class Literal(Node, operands=""):
     type: Scalar
     origin: str | None = None  # the Python that was folded into it, if that named constants
     hexadecimal: bool = False
+    exact: float | None = field(default=None, compare=False)  # of a Python number, before rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -666,6 +668,7 @@ class Binding:
     reference: Reference
     part: OneOf["value", "pointer", "shape", "stride"]  # strides count elements
     axis: int = 0
+    weak: bool = field(default=False, compare=False)  # the value is one of Python's numbers
 
 
 @dataclass(frozen=True)
@@ -683,6 +686,8 @@ class Kernel:
     fma: bool = True  # a multiply and an add may be fused
     joined: Joined = ()  # for a target whose buffers may not overlap
     conditions: tuple[Condition, ...] = ()  # it is right only for launches that meet them all
+    formulas: tuple[Formula, ...] = ()  # for the bindings whose values the host computes
+    inputs: tuple[tuple[Var, Binding], ...] = ()  # with formulas: its parameters without them
 
     @property
     def cooperative(self) -> bool:

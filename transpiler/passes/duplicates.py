@@ -64,6 +64,6 @@ def _form(node: object, numbers: dict[ir.Var, int]) -> Hashable:
         case ir.Function() | ir.Constant() | ir.Table() | Struct() | Pointer() | Buffer():
             return node
         case _ if dataclasses.is_dataclass(node):
-            fields = tuple(getattr(node, field.name) for field in dataclasses.fields(node))
+            fields = tuple(getattr(node, f.name) for f in dataclasses.fields(node) if f.compare)
             return type(node).__name__, _form(fields, numbers)
     return node

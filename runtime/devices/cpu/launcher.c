@@ -11,7 +11,7 @@ enum {
     IS, ALIAS, SAME, TYPE, LENGTH, LACKS, SETTING,
     INTEGER, LARGE, REAL, TRUTH, ARRAY, ALIGNED, USE,
     EXTENT, PASS,
-    NUMBER, PART, APPLY, TEST,
+    NUMBER, PART, APPLY, TEST, CALL,
 };
 enum { ADD, MUL, MIN, MAX, FLOOR_DIV, SHL };  // as in transpiler/conditions.py
 enum { CONTIGUOUS, ROWS, STRIDED };
@@ -321,6 +321,11 @@ static int take(const Step* step, const Route* route, State* state)
         return push_number(state, result, !defined || source->undefined || other->undefined);
     }
     case TEST: return (!source->undefined && source->integer >= 0) == a.integer;
+    case CALL: {
+        PyObject* second = b.integer ? state->registers[b.integer].object : 0;
+        PyObject* third = step->c.integer ? state->registers[step->c.integer].object : 0;
+        return push(state, PyObject_CallFunctionObjArgs(a.object, object, second, third, (void*)0));
+    }
     }
     return 0;
 }

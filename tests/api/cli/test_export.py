@@ -1,10 +1,12 @@
 """`polykern export`, and the options that it shares with `emit`."""
 
 import os
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.toolchains import TOOLCHAINS
@@ -211,6 +213,47 @@ def test_awkward_names_a_tuned_kernel_and_a_method(polykern):
     run("./use")
     polykern("export awkward.py -k scale -t cuda -o cuda")
     assert "float* scale," not in Path("cuda/scale.h").read_text()  # it would hide the kernel
+
+
+TIMED = """
+import math
+import polykern as pk
+
+Floats, Wide = pk.Array1D[pk.float32], pk.Array1D[pk.int64]
+
+def timed(now: float, out: Floats, start: float, n: int, exp: float, x: Wide):
+    elapsed = now - start
+    out[0], out[1] = elapsed, out[1] * exp + math.exp(-elapsed / exp) * len(x)
+    out[2] = int(0.7 * n) + 0.1 * (n // -7 + n % -7 + pk.cdiv(n, 7) + (n << 3) + (n >> 1))
+    out[3] = 0.1 * (min(n, 2) + max(n, 2) + abs(n) + 3 ** (n % 5) + (n & 6))
+    out[4] = now % -7 + now // -7 - start // -7 + round(now + 0.125, 2) - now
+    out[5] = max(now, start) - min(now, start) if n > exp and not now < start else now / (n - n)
+    out[6] = (x[0] > now * 2**23) + 2 * (x[0] == now * 2**23) + 4 * (pk.uint64(x[1]) < exp)
+
+kernel = pk.kernel(timed)
+"""
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=needs("nvcc"))])
+def test_the_launcher_takes_the_users_floats_and_computes_the_rest(polykern, target):
+    Path("timed.py").write_text(TIMED)
+    polykern(f"export timed.py -t {target} -o out --name timed")
+    if target == "cuda":
+        run(TOOLCHAINS["nvcc"], "-Werror", "all-warnings", "-c", "out/timed_launch.cu")
+        return
+    x = [1_700_000_030 * 2**23 + 1, 7]
+    Path("use.c").write_text(
+        '#include <stdio.h>\n#include "timed.h"\n'
+        f"int main(void) {{ float out[7] = {{0}}; int64_t x[] = {{{x[0]}, {x[1]}}};\n"
+        "int failed = timed_launch(1700000030, out, 7, 1700000000, 1234, 7.1, x, 2, 1);\n"
+        'for (int k = 0; k < 7; ++k) printf("%.9g ", out[k]);\n'
+        "return failed; }\n"
+    )
+    warnings = "-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas"
+    run("cc", *warnings, "-Iout", "use.c", *Path("out").glob("*.c"), "-lm", "-o", "use")
+    expected = np.zeros(7, np.float32)
+    runpy.run_path("timed.py")["timed"](1_700_000_030.0, expected, 1.7e9, 1234, 7.1, x)
+    np.testing.assert_array_equal(np.float32(run("./use").split()), expected)
 
 
 def test_a_fused_function_is_shown_but_not_exported(polykern):

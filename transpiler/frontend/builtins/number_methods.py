@@ -41,7 +41,7 @@ def as_numpy_type(frame: Frame, dtype: Value, user: str) -> Scalar:
 
 
 def _astype(frame: Frame, number: Number, /, dtype: Value, *, copy: Value = NONE) -> Value:
-    return numbers.convert(number, as_numpy_type(frame, dtype, "astype()"))
+    return numbers.typed(number, as_numpy_type(frame, dtype, "astype()"))
 
 
 def _clip(frame: Frame, number: Number, /, min: Value = NONE, max: Value = NONE) -> Value:

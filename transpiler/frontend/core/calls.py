@@ -160,7 +160,7 @@ def _folded_by_python(frame: Frame, function: Any, arguments: Sequence[Value]) -
 
 def _cast(dtype: Static, frame: Frame, value: Value, /) -> Value:
     scalar = conversions.as_scalar_type(frame, dtype, "a cast")
-    return numbers.convert(numbers.as_number(value, f"a cast to {scalar}"), scalar)
+    return numbers.typed(numbers.as_number(value, f"a cast to {scalar}"), scalar)
 
 
 def _about_dtypes(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value:

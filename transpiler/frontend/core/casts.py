@@ -40,7 +40,7 @@ def parts(z: ir.Expr) -> tuple[ir.Expr, ...]:
 
 
 def widened_to_complex(real: ir.Expr, to: Scalar) -> ir.Expr:
-    return ir.Construct((real, ir.Literal(0.0, to.real)), to)
+    return ir.Construct((real, ir.Literal(0.0, to.real, exact=0.0)), to)
 
 
 def loses_imaginary_part(to: Scalar) -> CompileError:

@@ -207,7 +207,7 @@ def apply(frame: Frame, annotation: object, value: Value, subject: str) -> Value
     if annotation is int:
         numbers.refuse_fraction(number, subject)
         return number if number.type.is_integer else to_int(frame, number)
-    return numbers.convert(number, as_scalar_type(frame, Static(annotation), subject))
+    return numbers.typed(number, as_scalar_type(frame, Static(annotation), subject))
 
 
 def pinned(frame: Frame, pin: Pin, value: Value, name: str) -> Value:

@@ -101,14 +101,19 @@ def constant(
         raise too_large()
     exact = value if weak else converted(value, scalar, wrap=True)
 
+    def literal(held: bool | int | float, before: PythonNumber, to: Scalar) -> ir.Literal:
+        is_pythons = to.is_float and (weak or scalar.kind in "biu")
+        return ir.Literal(held, to, exact=float(before.real) if is_pythons else None)
+
     def spell(to: Scalar) -> ir.Expr:
         if to.is_complex and not isinstance(exact, complex):
             return widened_to_complex(spell(to.real), to)
         held = converted(exact, to, wrap=not weak)
         if isinstance(held, complex):
-            return ir.Construct(tuple(ir.Literal(x, to.real) for x in (held.real, held.imag)), to)
-        return (symbolic(to) if symbolic and not scalar.is_complex else None) or ir.Literal(
-            held, to
+            pairs = (held.real, exact.real), (held.imag, exact.imag)
+            return ir.Construct(tuple(literal(*pair, to.real) for pair in pairs), to)
+        return (symbolic(to) if symbolic and not scalar.is_complex else None) or literal(
+            held, exact, to
         )
 
     return Number(scalar, strength, spell, exact, named)
@@ -192,7 +197,35 @@ def convert(number: Number, to: Scalar, strength: Strength = Strength.TYPED) -> 
     if number.value is None:
         return runtime(expr, strength)
     value = converted(number.value, to, wrap=not number.weak)
-    return constant(value, to, strength, lambda t: expr if t is to else None, named=number.named)
+    held = constant(value, to, strength, lambda t: expr if t is to else None, named=number.named)
+    return (
+        replace(held, spell=lambda t: expr if t is to else held.spell(t)) if to.is_complex else held
+    )
+
+
+def typed(number: Number, to: Scalar) -> Number:
+    """A conversion that the user wrote. A float's shows in the IR even where it keeps the type,
+    since what follows is no longer Python's arithmetic (`frontend.doubles`)."""
+    result = convert(number, to)
+    if to.real not in (Scalar.FLOAT32, Scalar.FLOAT64) or number.type.is_half:
+        return result
+
+    def marked(expr: ir.Expr) -> ir.Expr:
+        match expr:
+            case ir.Literal():
+                return replace(expr, exact=None)
+            case ir.Construct(items):
+                return replace(expr, items=tuple(map(marked, items)))
+        return (
+            expr
+            if isinstance(expr, ir.Element)
+            else ir.Cast(expr, to if expr.type is to else to.real)
+        )
+
+    if result.value is None:
+        return runtime(marked(result.expr))
+    written = marked(result.expr)
+    return constant(result.value, to, Strength.TYPED, {to: written}.get, named=number.named)
 
 
 def holding_strength(scalar: Scalar) -> Strength:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,10 +36,10 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
         result, strength = Scalar(row.result), Strength.TYPED
 
     def build(scalar: Scalar) -> ir.Expr:
-        exprs = [operand.spell(scalar) for operand in operands[:-1]]
+        exprs = [_spelled(operand, scalar, operands) for operand in operands[:-1]]
         last = operands[-1]
         if row.last == "same":
-            exprs.append(last.spell(scalar))
+            exprs.append(_spelled(last, scalar, operands))
         else:
             exprs.append(last.spell(Scalar.INT32) if last.value is not None else last.expr)
         spelled = _spelling(name, scalar, common.weak)
@@ -59,6 +60,20 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
 
         return Number(result, strength, spell, shifted=True)
     return numbers.runtime(build(common.type), strength)
+
+
+def _spelled(operand: Number, scalar: Scalar, operands: Sequence[Number]) -> ir.Expr:
+    """A constant too large for `float32` is an error only if the host does not take it over."""
+    if scalar is Scalar.FLOAT32 and operand.weak and operand.value is not None:
+        exact = numbers.converted(operand.value, Scalar.FLOAT64, wrap=False).real
+        held = numbers.converted(exact, scalar, wrap=True).real if abs(exact) > 1e38 else exact
+        if (
+            held != exact
+            and math.isinf(held)
+            and not any(n.typed and n.type.is_float for n in operands)
+        ):
+            return ir.Literal(held, scalar, exact=exact)
+    return operand.spell(scalar)
 
 
 def _spelling(name: str, scalar: Scalar, weak: bool) -> str:
@@ -153,7 +168,7 @@ def truth(number: Number) -> Number:
         return number
     if number.type.is_complex:
         return numbers.convert(number, Scalar.BOOL)
-    zero = numbers.constant(0, number.type, Strength.TYPED)
+    zero = numbers.constant(0, number.type, Strength.WEAK)
     return operate("ne", (number, zero), number)
 
 

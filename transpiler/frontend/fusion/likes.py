@@ -46,7 +46,7 @@ def _full_like(frame: Frame, a: Value, /, fill_value: Value, dtype: Value = NONE
     scalar = numbers.as_number(a, "an array like another").type
     if not is_none(dtype):
         scalar = number_methods.as_numpy_type(frame, dtype, "a new array")
-    return numbers.convert(numbers.as_number(fill_value, "a new array"), scalar)
+    return numbers.typed(numbers.as_number(fill_value, "a new array"), scalar)
 
 
 _RULES: dict[str, Rule] = {

@@ -86,7 +86,7 @@ def _as(strength: Strength, value: Value, *instead_of: Strength) -> Value:
         if not (isinstance(leaf, Number) and leaf.strength in instead_of):
             return leaf  # type: ignore[no-any-return]
         if strength is Strength.TYPED:
-            return numbers.convert(leaf, leaf.type)
+            return numbers.typed(leaf, leaf.type)
         return replace(leaf, strength=strength)
 
     return map_leaves(value, changed) if isinstance(value, Number | Tuple) else value

@@ -167,7 +167,8 @@ def compare(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
     if a.type.is_complex or b.type.is_complex:
         return complex_operators.compare(frame, symbol, a, b)
     name = COMPARISONS[symbol]
-    if a.value is not None and b.value is not None and a.weak and b.weak:
+    are_exact = all(n.weak or not n.type.is_float for n in (a, b))
+    if a.value is not None and b.value is not None and are_exact:
         return numbers.boolean(getattr(operator, name)(a.value, b.value))
     if a.type.is_float or b.type.is_float or a.type is b.type is Scalar.BOOL:
         return operate(name, (a, b), numbers.promote(frame.widths, a, b))

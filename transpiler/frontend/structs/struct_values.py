@@ -55,7 +55,7 @@ def _constructed(struct: Struct, items: Sequence[Value]) -> ir.Expr:
 def convert(value: Value, to: Data, user: str = "") -> Number | Record | Tuple:
     """As NumPy assigns: field by field in order, and one number to every field."""
     if isinstance(to, Scalar):
-        return numbers.convert(numbers.as_number(value, user or f"a cast to {to}"), to)
+        return numbers.typed(numbers.as_number(value, user or f"a cast to {to}"), to)
     if isinstance(value, Record) and value.type == to:
         return value
     items = [

@@ -1,0 +1,448 @@
+"""Follows fixed values through statements and helpers, and *lifts* to the host what needs it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from polykern.transpiler import formulas, limits
+from polykern.transpiler.analysis.liveness import Liveness
+from polykern.transpiler.conditions import Given
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.formulas import Term
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.doubles import comparisons, fixed, naming
+from polykern.transpiler.frontend.doubles.fixed import Fixed, Formulas, Known, Members, applied
+from polykern.transpiler.ir import builder, intervals, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.intervals import Interval
+from polykern.transpiler.ir.types import Scalar, Struct, Type, as_struct
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN
+
+Guards = tuple[tuple[ir.Expr, bool], ...]  # the conditions under which an operand is evaluated
+AnyCall = TypeVar("AnyCall", ir.Call, ir.Invoke)
+
+
+class Version(NamedTuple):
+    """A function, for what is known of one call's arguments."""
+
+    function: ir.Function
+    needs: tuple[tuple[ir.Var, Term], ...]  # its further parameters, and what to pass for them
+    results: tuple[Known, ...]
+    lifts: bool = False  # it would round a fixed value on the way
+    tested: bool = False
+
+
+def compute_on_host(kernel: ir.Kernel, interpreted: bool) -> ir.Kernel:
+    program, bindings = _Program(kernel, interpreted), list(kernel.bindings)
+    pairs = zip(kernel.function.parameters, bindings, strict=True)
+    arguments = [fixed.of_parameter(var.type, binding) for var, binding in pairs]
+    function, needs, *_ = _Walk(program, kernel.function, arguments).version()
+    bindings += [program.binding(term) for _, term in needs]
+    if interpreted and needs:  # no pass drops a float that only the host reads, and it need not fit
+        live = Liveness(traversal.functions(function)).parameters(function)
+        for k, known in enumerate(arguments):
+            if known and not live[k] and function.parameters[k].type is Scalar.FLOAT32:
+                bindings[k] = program.binding(known.term)
+    used = formulas.needed(program.formulas.all(), (binding.reference for binding in bindings))
+    inputs = tuple(zip(kernel.function.parameters, kernel.bindings, strict=True)) if used else ()
+    return replace(
+        kernel, function=function, bindings=tuple(bindings), formulas=used, inputs=inputs
+    )
+
+
+class _Program:
+    def __init__(self, kernel: ir.Kernel, interpreted: bool) -> None:
+        self.kernel, self.interpreted = kernel, interpreted
+        self.formulas = Formulas(str(binding.reference) for binding in kernel.bindings)
+        self.functions: dict[Hashable, ir.Function] = {}  # by their changes, so calls share them
+        self._versions: dict[Hashable, Version] = {}
+
+    def binding(self, term: Term) -> ir.Binding:
+        reference = self.formulas.given(term).reference
+        assert reference
+        return ir.Binding(reference, "value")
+
+    def version(self, function: ir.Function, arguments: Sequence[Known]) -> Version:
+        passed = list(map(fixed.stored, arguments))
+        varies = function.prelude and not all(map(fixed.is_fixed, passed))
+        if varies and all(callee.prelude for callee in traversal.functions(function)):
+            passed = [None] * len(passed)  # polykern's own is the same for all such calls
+        if (key := (function, repr(passed))) not in self._versions:
+            self._versions[key] = _Walk(self, function, passed).version()
+        return self._versions[key]
+
+    def of_id(self, id: ir.Id) -> Known:
+        group_size = self.kernel.group_size
+        if id.kind == "global_size" and group_size:
+            return Fixed(applied("mul", Given("num_groups", None, id.axis), group_size[id.axis]))
+        if id.kind == "global_size" or (id.kind == "num_groups" and group_size):
+            return Fixed(Given(id.kind, None, id.axis))
+        return Interval(0, MAX_NARROW_SPAN if self.kernel.index_type is Scalar.INT32 else 1 << 62)
+
+
+class _Walk:
+    """One function's body, from top to bottom. A loop forgets all that it assigns."""
+
+    def __init__(
+        self, program: _Program, function: ir.Function, arguments: Sequence[Known]
+    ) -> None:
+        self._program, self._function = program, function
+        self._is_kernel = function is program.kernel.function
+        self._shallow = program.formulas.shallow
+        self._variables = dict(zip(function.parameters, map(self._shallow, arguments), strict=True))
+        self._writes = Counter([*function.parameters, *traversal.writes(function.body)])
+        self._needs: dict[tuple[str, Scalar], tuple[ir.Var, Term]] = {}
+        self._changes: list[Hashable] = []
+        self._returns: list[tuple[Fixed | None, list[Known]]] = []  # each with its path's condition
+        self._lifts = self._tested = False
+        # These are of the statement in hand.
+        self._position, self._span = 0, function.span
+        self._known: dict[int, Known] = {}
+        self._tests: list[ir.Stmt] = []
+
+    def version(self) -> Version:
+        function = self._function
+        body = self._block(function.body, Fixed(True))
+        needs = tuple(self._needs.values())
+        if self._changes:
+            parameters = (*function.parameters, *(var for var, _ in needs))
+            changed = replace(function, parameters=parameters, body=body)
+            function = self._program.functions.setdefault((function, *self._changes), changed)
+        results: list[Known] = [None] * len(function.results)
+        for k, (path, values) in enumerate(reversed(self._returns)):
+            pairs = zip(values, results, strict=True)
+            results = [fixed.chosen(path, value, later) for value, later in pairs] if k else values
+        return Version(
+            function, needs, tuple(map(fixed.stored, results)), self._lifts, self._tested
+        )
+
+    # Statements
+
+    def _block(self, block: ir.Block, path: Fixed | None) -> ir.Block:
+        """`path` is the condition for reaching it, but for earlier returns; None if that varies."""
+        return tuple(new for statement in block for new in self._statement(statement, path))
+
+    def _statement(self, old: ir.Stmt, path: Fixed | None) -> list[ir.Stmt]:
+        self._position, self._span, self._known = self._position + 1, old.span, {}
+        tests = self._tests = []
+        new: ir.Stmt
+        match old:
+            case ir.Assign():
+                new = self._assign(old)
+            case ir.Invoke():
+                new = self._invoke(old)
+            case ir.If():
+                new = self._if(old, path)
+            case ir.While():
+                self._forget(traversal.writes(old.body))
+                new = self._loop(old)
+            case ir.For():
+                new = self._loop(old)
+            case _:
+                new = self._with_operands(old, ())
+                self._forget(traversal.assigned(old))
+        if isinstance(old, ir.Return):
+            self._returns.append((path, list(map(self._value, old.values))))
+        return [*tests, new]
+
+    def _assign(self, statement: ir.Assign) -> ir.Stmt:
+        var, known = statement.var, self._value(statement.value)
+        is_users = not var.generated or var.slot is not None
+        is_lifted = isinstance(known, Fixed) and known.lifts
+        # A parameter takes the variable's name only if it can stand in for it everywhere.
+        name = var.name if is_users and (self._writes[var] == 1 or not is_lifted) else None
+        value, held = self._emit(statement.value, (), name), self._shallow(known, name)
+        if is_lifted and isinstance(held, Fixed) and isinstance(value, ir.Var):
+            held = held._replace(holder=value)
+        self._variables[var] = held
+        return statement if value is statement.value else replace(statement, value=value)
+
+    def _invoke(self, statement: ir.Invoke) -> ir.Stmt:
+        version = self._version_for(statement)
+        for var, result in zip(statement.results, version.results, strict=False):
+            known = self._shallow(result)
+            if (
+                version.lifts
+                and isinstance(known, Fixed)
+                and var.type in fixed.FLOATS
+                and self._has_room()
+            ):
+                known = known._replace(holder=self._holding(known, var.type, var.name))
+            self._variables[var] = known
+        return self._called(statement, ())
+
+    def _if(self, old: ir.If, path: Fixed | None) -> ir.Stmt:
+        condition, known = self._emit(old.condition, ()), self._value(old.condition)
+        test = Fixed(known.term) if isinstance(known, Fixed) else None
+        before, blocks, ends = self._variables, [], []
+        for block, holds in ((old.then, True), (old.otherwise, False)):
+            self._variables = dict(before)
+            blocks.append(self._block(block, _narrowed(path, test, holds)))
+            if not traversal.always_jumps(block, ir.Return, ir.Break, ir.Continue):
+                ends.append(self._variables)
+        self._variables = ends[0] if ends else before
+        for var in dict.fromkeys(traversal.writes(old.then + old.otherwise)) if ends[1:] else ():
+            either = fixed.chosen(test, ends[0].get(var), ends[1].get(var))
+            self._variables[var] = self._shallow(either, var.name)
+        return replace(old, condition=condition, then=blocks[0], otherwise=blocks[1])
+
+    def _loop(self, old: ir.While | ir.For) -> ir.Stmt:
+        new = self._with_operands(old, ())
+        counted = {}
+        if isinstance(old, ir.For) and old.direction > 0:
+            start = fixed.range_of(self._value(old.start), old.counter.type)
+            counted[old.counter] = Interval(start.low, intervals.whole(old.counter.type).high - 1)
+        self._forget(traversal.writes(old.body))
+        before, self._variables = self._variables, self._variables | counted
+        body = self._block(old.body, None)
+        self._variables = before
+        return replace(new, body=body)
+
+    def _forget(self, variables: Sequence[ir.Var]) -> None:
+        self._variables.update(dict.fromkeys(variables))
+
+    # What is known of an expression
+
+    def _value(self, expression: ir.Expr) -> Known:
+        if isinstance(expression, ir.Var):
+            return self._variables.get(expression)
+        if id(expression) not in self._known:
+            known = self._known[id(expression)] = self._evaluate(expression)
+            self._tested |= isinstance(known, Fixed) and known.tested
+        return self._known[id(expression)]
+
+    def _evaluate(self, expression: ir.Expr) -> Known:
+        match expression:
+            case ir.Op(name, operands, type):
+                known = self._all_fixed(operands)
+                return (
+                    fixed.operated(name, known, builder.scalar(operands[0]), type)
+                    if known
+                    else None
+                )
+            case (ir.Literal() as literal) | ir.Constant(value=literal):
+                return fixed.of_literal(literal)
+            case ir.Id():
+                return self._program.of_id(expression)
+            case ir.Cast(operand, type) if operand.type is not type:
+                return self._converted(expression)
+            case ir.Valid(operand) if isinstance(inner := self._value(operand), Fixed):
+                return Fixed(inner.term, tested=True)
+            case ir.Select(condition, a, b) if isinstance(test := self._value(condition), Fixed):
+                return fixed.chosen(test, self._value(a), self._value(b))
+            case ir.Construct(items):
+                return Members(tuple(map(self._value, items)))
+            case ir.Field(owner, name) if isinstance(members := self._value(owner), Members):
+                struct = as_struct(owner.type)
+                assert struct
+                return members.items[struct.members.index(struct.member(name))]
+            case ir.Call():
+                return self._result(expression)
+        return None
+
+    def _all_fixed(self, operands: Sequence[ir.Expr]) -> list[Fixed] | None:
+        known = [each for each in map(self._value, operands) if isinstance(each, Fixed)]
+        return known if len(known) == len(operands) else None
+
+    def _converted(self, cast: ir.Cast) -> Known:
+        operand, source = self._value(cast.operand), builder.scalar(cast.operand)
+        if isinstance(operand, Fixed):
+            result = fixed.converted(operand, source, cast.type)
+            return result._replace(tested=True) if result and self._is_test(cast) else result
+        if cast.type.is_integer and not source.is_float:
+            return intervals.wrap(fixed.range_of(operand, source), cast.type)
+        return None
+
+    def _is_test(self, cast: ir.Cast) -> bool:
+        """`sim` reports a float that does not fit its integer."""
+        from_float = builder.scalar(cast.operand).is_float
+        return self._program.interpreted and from_float and cast.type.is_integer
+
+    def _result(self, call: ir.Call) -> Known:
+        function, arguments = call.function, call.arguments
+        if _is_hosts(function):
+            known = self._all_fixed(arguments)
+            given, result = builder.scalar(arguments[0]), builder.scalar(call)
+            return fixed.operated(function.name, known, given, result) if known else None
+        version = self._version_for(call)
+        leaves = [leaf for argument in arguments for leaf in fixed.leaves(self._value(argument))]
+        lifts = version.lifts or any(leaf.lifts for leaf in leaves)
+        tested = version.tested or any(leaf.tested for leaf in leaves)
+        return fixed.map_leaves(version.results[0], lambda leaf: Fixed(leaf.term, lifts, tested))
+
+    def _version_for(self, call: ir.Call | ir.Invoke) -> Version:
+        is_opaque = call.function.is_native or _is_hosts(call.function)
+        arguments = [None if is_opaque else self._value(each) for each in call.arguments]
+        return self._program.version(call.function, arguments)
+
+    # Rewriting
+
+    def _emit(self, expression: ir.Expr, guards: Guards, name: str | None = None) -> ir.Expr:
+        known = self._value(expression)
+        if isinstance(expression, ir.Var):
+            if isinstance(known, Fixed) and known.holder:
+                self._change(id(expression))
+                return known.holder
+            return expression
+        is_whole = known and not isinstance(expression, ir.Construct) and fixed.is_fixed(known)
+        if is_whole and any(leaf.lifts for leaf in fixed.leaves(known)):
+            self._lifts = True
+            if self._has_room():
+                self._change(id(expression))
+                self._keep_tests(expression, guards)
+                if name and isinstance(known, Fixed):
+                    known = self._shallow(known, name)
+                return self._holding(known, expression.type, name or naming.describe(expression))
+        return self._rebuilt(expression, guards)
+
+    def _change(self, *what: Hashable) -> None:
+        self._changes.append((self._position, *what))
+
+    def _has_room(self) -> bool:
+        """polykern's own functions take no further parameters, since a target may replace them."""
+        return not self._function.prelude and len(self._needs) < limits.COMPUTED_NUMBERS
+
+    def _holding(self, known: Known, type: Type, name: str) -> ir.Expr:
+        assert isinstance(type, Scalar | Struct)
+        if struct := as_struct(type):
+            assert isinstance(known, Members)
+            pairs = zip(known.items, struct.members, strict=True)
+            items = (self._holding(item, m.type, f"{name}_{m.name}") for item, m in pairs)
+            return ir.Construct(tuple(items), type)
+        assert isinstance(known, Fixed) and isinstance(type, Scalar)
+        return self._parameter(known.term, type, name)
+
+    def _parameter(self, term: Term, type: Scalar, name: str) -> ir.Expr:
+        """`name` is for a helper's. The kernel's has that of its formula."""
+        if not fixed.is_constant(term):
+            term = self._program.formulas.given(term)
+            name = str(term.reference) if self._is_kernel else name
+        elif self._is_kernel:
+            return ir.Literal(fixed.rounded(term, type), type)
+        if (key := (repr(term), type)) not in self._needs:
+            has_twin = any(other == key[0] for other, _ in self._needs)
+            self._needs[key] = ir.Var(f"{name}_{type}" if has_twin else name, type), term
+        self._change(list(self._needs).index(key), type)
+        return self._needs[key][0]
+
+    def _rebuilt(self, expression: ir.Expr, guards: Guards) -> ir.Expr:
+        """The expression itself, on operands that are lifted where they need it."""
+        match expression:
+            case ir.Op(name) if name in comparisons.MIRRORED and self._has_room():
+                if (compared := self._by_value(expression, guards)) is not None:
+                    return compared
+            case ir.Literal(value, type, exact=float(exact)) if math.isinf(value):
+                try:
+                    numbers.converted(exact, type, wrap=False)
+                except CompileError as error:
+                    error.span = self._span
+                    raise
+            case ir.Cast(operand, type) if operand.type is type:
+                self._change(id(expression))
+                return self._emit(operand, guards)
+            case ir.Call():
+                return self._called(expression, guards)
+        return self._with_operands(expression, guards)
+
+    def _with_operands(self, node: traversal.Node, guards: Guards) -> traversal.Node:
+        changes = len(self._changes)
+        operands = iter([self._emit(*each) for each in _guarded_operands(node, guards)])
+        if len(self._changes) == changes:
+            return node
+        return traversal.map_operands(node, lambda _: next(operands))
+
+    def _called(self, call: AnyCall, guards: Guards) -> AnyCall:
+        version = self._version_for(call)
+        self._lifts |= version.lifts
+        self._tested |= version.tested
+        new: AnyCall = self._with_operands(call, guards)
+        if version.function is call.function:
+            return new
+        self._change(id(call), version.function)
+        more: list[ir.Expr] = [
+            self._parameter(term, builder.scalar(var), var.name) for var, term in version.needs
+        ]
+        return replace(new, function=version.function, arguments=(*new.arguments, *more))
+
+    def _by_value(self, comparison: ir.Op, guards: Guards) -> ir.Expr | None:
+        name, (a, b) = comparison.name, comparison.operands
+        if isinstance(self._value(a), Fixed):
+            name, a, b = comparisons.MIRRORED[name], b, a
+        if not (isinstance(a, ir.Cast) and a.type in fixed.FLOATS):
+            return None
+        known, limit = self._value(a.operand), self._value(b)
+        if (
+            builder.scalar(a.operand).is_float
+            or isinstance(known, Fixed)
+            or not isinstance(limit, Fixed)
+        ):
+            return None
+        values = fixed.range_of(known, a.operand.type)
+        if not limit.lifts and comparisons.converts_exactly(values, limit.term, a.type):
+            return None
+        is_written = fixed.is_constant(limit.term) and (
+            self._is_kernel or isinstance(b, ir.Literal | ir.Constant)
+        )
+        self._change(id(comparison), values)
+        self._keep_tests(b, guards)
+        shallow = self._shallow(limit)
+        assert isinstance(shallow, Fixed)
+
+        def lift(term: Term, type: Scalar, word: str) -> ir.Expr:
+            if is_written:
+                return ir.Literal(fixed.rounded(term, type), type)
+            if not fixed.is_constant(term):
+                term = self._program.formulas.given(term, f"{naming.describe(shallow.term)}_{word}")
+            return self._parameter(term, type, f"{naming.describe(b)}_{word}")
+
+        integer = self._emit(a.operand, guards)
+        return comparisons.by_value(name, integer, values, shallow.term, is_written, lift)
+
+    def _keep_tests(self, expression: ir.Expr, guards: Guards) -> None:
+        """What the host takes over, the kernel still tests: `n // m`, for a zero `m`."""
+        if not any(leaf.tested for leaf in fixed.leaves(self._value(expression))):
+            return
+        if isinstance(expression, ir.Valid | ir.Call):
+            return self._keep(self._rebuilt(expression, guards), guards)
+        for operand, inner in _guarded_operands(expression, guards):
+            self._keep_tests(operand, inner)
+        if isinstance(expression, ir.Cast) and self._is_test(expression):
+            double = self._holding(self._value(expression.operand), Scalar.FLOAT64, "tested")
+            self._keep(ir.Cast(double, expression.type), guards)
+        return None
+
+    def _keep(self, value: ir.Expr, guards: Guards) -> None:
+        test: ir.Stmt = ir.Assign(builder.temporary("tested", value.type), value, span=self._span)
+        for k, (condition, holds) in reversed(list(enumerate(guards))):
+            guard = self._emit(condition, guards[:k])
+            test = ir.If(guard if holds else builder.negation(guard), (test,), span=self._span)
+        self._tests.append(test)
+
+
+def _is_hosts(function: ir.Function) -> bool:
+    """Whether it is polykern's own, and the host has a function that means the same."""
+    return function.prelude and fixed.host_name(function.name) is not None
+
+
+def _guarded_operands(node: ir.Expr | ir.Stmt, guards: Guards) -> Iterator[tuple[ir.Expr, Guards]]:
+    match node:
+        case ir.Select(condition, if_true, if_false):
+            yield condition, guards
+            yield if_true, (*guards, (condition, True))
+            yield if_false, (*guards, (condition, False))
+        case ir.Op("logical_and" | "logical_or" as name, (first, second)):
+            yield first, guards
+            yield second, (*guards, (first, name == "logical_and"))
+        case _:
+            yield from ((operand, guards) for operand in traversal.operands(node))
+
+
+def _narrowed(path: Fixed | None, test: Fixed | None, holds: bool) -> Fixed | None:
+    if not (path and test):
+        return None
+    taken = test.term if holds else applied("logical_not", test.term)
+    return Fixed(taken if path.term is True else applied("logical_and", path.term, taken))
