@@ -27,13 +27,13 @@ from tests.end_to_end.sanitizers import arena
 from tests.support.random_kernels.programs import Program
 from tests.support.random_kernels.verdicts import Judge, TooLong, Verdict
 
-LAUNCHES = 14  # that are tried, for each kernel
+LAUNCHES = 20  # that are tried, for each kernel
 VARIANTS = (1, 2, 2, 3)  # a kernel draws how many it may have, since they take most of the time
 
 _MESSAGES = {
     IndexError: "out of bounds",
     AssertionError: "assertion failed",
-    ZeroDivisionError: "division by zero|divides by zero|modulo by zero",
+    ZeroDivisionError: "by zero",
     OverflowError: "does not fit",
     NameError: "assigned",
     ValueError: "negative|step",
@@ -123,6 +123,7 @@ class _Run:
             mock.patch.dict(os.environ, POLYKERN_CHECK=self.oracle.check),
             mock.patch.object(compilations, "_loaded", variants.Variants()),
             mock.patch.object(compilations.Compilation, "store", lambda _: None),
+            mock.patch.object(oracles, "PATIENCE", 5),
             mock.patch.object(variants, "read", lambda *_: None),
             mock.patch.object(compiler, "flags", lambda *given: flags(*given) + self.options),
             contextlib.nullcontext() if self.oracle.rewrites else oracles.without_rewrites(),
@@ -158,11 +159,8 @@ class _Run:
         allowed, conditions = chooser.choice(VARIANTS) if explore else 99, []
         for _ in range(LAUNCHES if explore else len(waiting)):
             if not waiting:
-                base = chooser.choice(steps).program if steps else program
-                if conditions and chooser.random() < 0.6:
-                    waiting += relaunching.around(base, chooser.choice(conditions), chooser)
-                    self.tally.counts["edges"] += bool(waiting)
-                waiting = waiting or [relaunching.shaken(base, chooser)]
+                waiting = self._next(steps, conditions, chooser) if steps else []
+                waiting = waiting or [relaunching.shaken(program, chooser)]
             # The first launch gets whatever it needs.
             self.variants_left = allowed - len(self.atomic_lines) + known if steps else 99
             with contextlib.suppress(TooLong, _Enough):
@@ -173,14 +171,24 @@ class _Run:
             conditions = [each for compilation in made for each in compilation.plan.conditions]
         return kernel, steps
 
+    def _next(self, steps: list[_Step], conditions: list, chooser: random.Random) -> list[Program]:
+        """Most is learnt from launches that only just meet all their conditions."""
+        base = chooser.choice([*steps, steps[-1]])
+        choices = [*getattr(base.launch, "failed", ()), *chooser.sample(conditions, len(conditions))]
+        for condition in choices if chooser.random() < 0.5 else ():
+            if pair := relaunching.around(base.program, condition, chooser):
+                self.tally.counts["edges"] += 1
+                return pair
+        return [relaunching.shaken(base.program, chooser)]
+
     def _prepare(self, kernel: pk.Kernel, judge: Judge, program: Program) -> list[_Step]:
-        verdict = judge.verdict(program)
-        if self.oracle.check == "0" and (verdict.faults or verdict.overflows):
-            return []
         try:
             launch = kernel._prepare(tuple(program.data()[0]), self._keywords(program))
         except pk.Error as error:
             launch = error
+        verdict = judge.verdict(program)
+        if self.oracle.check == "0" and (verdict.faults or verdict.overflows):
+            return []
         return [_Step(program, verdict, launch)]
 
     def _keywords(self, program: Program) -> dict:

@@ -72,8 +72,8 @@ def shaken(program: Program, chooser: random.Random) -> Program:
     program = turned(program, changes)
     arguments = dict(zip(program.names, program.arguments, strict=True))
     arguments |= {name: pick(values) for name, values in _FLOATS.items() if name in arguments}
-    if "keys" in arguments:
-        arguments["keys"] = arguments["keys"] | {"values": pick(("tame", "near", "wild"))}
+    for name in (name for name in ("keys", "hashes") if name in arguments):
+        arguments[name] = arguments[name] | {"values": pick(("tame", "near", "wild"))}
     if {"totals", "also"} <= arguments.keys():
         alias = {"same_as": program.names.index("totals"), "cuts": pick(_CUTS)}
         arguments["also"] = pick((alias, arguments["also"], arguments["totals"]))

@@ -17,7 +17,7 @@ from tests.support.random_kernels.styles import Style, cooperative, plain
 COLUMNS = 3
 BY_ROW = ("out", "own", "fine")  # these have a row for each work-item
 _LOOPS = ["walk"] * 4 + ["span"] * 3 + ["strided", "far", "carry", "counting_while"] * 2
-_LOOPS += ["halve", "double", "search", "scan", "segment", "flat", "items"]
+_LOOPS += ["halve", "double", "search", "scan", "segment", "flat", "items", "settle", "find"]
 _UPDATES = (("+=", "-="), ("+=",), ("+=",), ("|=",), ("^=",), ("&=",))
 
 
@@ -59,6 +59,7 @@ class Accesses(Indices):
         others += [given("keys", self.kind().name, size, values=self.pick("tame", "near", "wild"))]
         scope.tables += self.random.sample(others, self.pick(1, 1, 2))
         given("starts", "int32", size + 1)
+        given("hashes", "uint64", size, values="wild")
         given("vast", "int32", size)
         self.parameters["vast"]["layout"] = "broadcast"
         given("out", "int64", self.items, COLUMNS)
@@ -72,7 +73,7 @@ class Accesses(Indices):
         self.parameters |= {"n": self.pick(3, self.items, size), "m": self.pick(0, 1, 2, 3)}
         self.parameters |= {"big": 3, "huge": 2, "fraction": 0.7, "now": 1e9 + 3, "start": 1e9}
         scope.names += [python_int(name, modest=True) for name in "nm"]
-        scope.names += [python_int(self.pick("big", "huge"))] * self.chance(0.25)
+        scope.names += [python_int(name) for name in ("huge", "big") if self.chance(0.2)]
         scope.tables += [Table("vast", Kind("int32"), (0,))] * self.chance(0.05)
         if self.chance(0.1):
             self.definitions.append(f"TABLE = {tuple(self.random.choices(range(-2, 7), k=4))}")
@@ -138,6 +139,9 @@ class Accesses(Indices):
     # Plain statements
 
     def _read(self, scope):
+        if scope.in_kernel and self.chance(0.05):  # `int` of a `uint64` is still one
+            k = self.pick("hashes[i]", "hashes[i] % 7", "hashes[i] - 1", "hashes[i] >> 61")
+            return self.access(scope, self.table(scope), k)
         return self.show(scope, self.load(scope, self.pick(1, 1, 2)).text)
 
     def _compute(self, scope):
@@ -449,6 +453,30 @@ class Accesses(Indices):
         start = self.pick("1", f"abs({self.modest(scope)}) + 1")
         return self.repeating(scope, start, test, change, modest)
 
+    def _settle(self, scope):
+        """A loop that goes on until an index is in bounds."""
+        table, axis, size = self.target(scope)
+        k, step = self.fresh("k"), f"max({size}, 1)"
+        start, test, change = self.pick(
+            (self.varying(scope, 1), f"{k} > 0 and {k} >= {size}{self.off()}", "//= 2"),
+            (self.modest(scope), f"{k} >= {size}{self.off()}", f"-= {step}"),
+            (self.modest(scope), f"{k} < 0{self.off()}", f"+= {step}"),
+        )
+        body = [f"{k} {change}", *self.perhaps_more(self.loop(scope))]
+        lines = [f"{k} = {start}", f"while {test}:", *indent(body)]
+        return lines + self.access(scope, table, k, axis)
+
+    def _find(self, scope):
+        """A position that a loop keeps, with a flag or a mark for having found none."""
+        table, axis, size = self.short(scope)
+        best, found, k = self.fresh("t"), self.fresh("found"), self.fresh("k")
+        inner = self.loop(scope, "wild", k)
+        hit = [f"{best} = {k}{self.off()}", f"{found} = True", *["break"] * self.chance(0.5)]
+        lines = [f"{best}, {found} = {self.pick(-1, 0, size, self.atom(scope))}, False"]
+        lines += [f"for {k} in range({size}):", f"    if {self.guard(inner)}:", *indent(indent(hit))]
+        test = self.pick(found, f"not {found}", f"{best} >= 0", f"{best} != {size}", "True")
+        return [*lines, f"if {test}:", *indent(self.access(scope.inner(), table, best, axis))]
+
     def _scan(self, scope):
         table = scope.tables[0]
         first = f"{table.text}[@{', 0' * (len(table.shape) - 1)}]"
@@ -498,7 +526,7 @@ class Accesses(Indices):
 
 
 BOUNDS = Style(
-    types=("int32", "int32", "int64", "uint32", "uint64", "int8", "uint8", "int16"),
+    types=("int32", "int32", "int64", "uint32", "int8", "uint8", "int16"),
     launches=plain((5,), (6,), (8,), (2, 3), (3, 2)) * 3
     + cooperative((4,), (6,), (2, 2), counts=(2,)),
     statements=(1, 1, 2, 2, 3),
