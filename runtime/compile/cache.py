@@ -24,6 +24,10 @@ _MAGIC = b"polykern cache 1\n"
 _OURS = re.compile(r"[0-9a-f]{32}-[0-9a-z_]+\.(pkc|pkc-partial)")
 _STALE_AGE = 600  # seconds, after which a partial file must be that of a killed process
 _warned: set[Path] = set()
+# Measuring a full folder takes longer than compiling does. So by folder and limit, this has the
+# bytes that may be written before measuring again: only a share of the limit, as others write too.
+_room: dict[tuple[Path, int], int] = {}
+_SHARES = 16
 
 
 class Summary(NamedTuple):
@@ -77,9 +81,12 @@ def write(key: str, variant: str, contents: bytes) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _trusted(folder):
             return
-        with _temporary(folder, _sealed(name, contents)) as partial:
+        with _temporary(folder, data := _sealed(name, contents)) as partial:
             os.replace(partial, folder / name)
-        _evict(folder, key, limit)
+        for path, _ in _files(folder, key)[MAX_VARIANTS:]:
+            Path(path).unlink(missing_ok=True)
+        room = _room.get((folder, limit), 0) - len(data)
+        _room[folder, limit] = room if room >= 0 else min(_evict(folder, limit), limit // _SHARES)
 
 
 @contextlib.contextmanager
@@ -115,14 +122,14 @@ def _sealed(name: str, contents: bytes) -> bytes:
     return _MAGIC + hashlib.sha256(name.encode() + contents).digest() + contents
 
 
-def _evict(folder: Path, key: str, limit: int) -> None:
-    size = variants = 0
+def _evict(folder: Path, room: int) -> int:
+    """Removes the files used longest ago until the rest fit. Gives the room that is left."""
     for path, status in _files(folder):
-        size += status.st_size
-        variants += path.name.startswith(key)
-        if size > limit or (variants > MAX_VARIANTS and path.name.startswith(key)):
+        if status.st_size > room:
             Path(path).unlink(missing_ok=True)
-            size -= status.st_size
+        else:
+            room -= status.st_size
+    return room
 
 
 def _files(folder: Path, key: str = "") -> list[tuple[os.DirEntry[str], os.stat_result]]:

@@ -1,6 +1,7 @@
 """The disk cache, alone and under real processes."""
 
 import os
+from unittest import mock
 
 import pytest
 
@@ -100,6 +101,16 @@ def test_the_least_recently_used_are_evicted(folder, monkeypatch):
     cache.write(KEY, "d", bytes(1200))
     assert set(dict(cache.read(KEY))) == {"a", "c", "d"}
     assert cache.summary().size <= cache.summary().limit == 4096
+
+
+def test_the_limit_holds_though_few_writes_measure_the_folder(folder, monkeypatch):
+    monkeypatch.setenv("POLYKERN_CACHE_SIZE", "16K")
+    with mock.patch.object(cache, "_evict", wraps=cache._evict) as evict:
+        for n in range(200):
+            cache.write(f"{n:032x}", "only", bytes(50))
+            assert cache.summary().size <= 16 << 10
+            assert n > 100 or evict.call_count <= 1 + n // 10
+    assert 150 < cache.summary().entries < 200
 
 
 def test_variants_of_one_kernel_are_limited(folder):
