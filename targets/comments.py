@@ -63,7 +63,7 @@ def computed_parameters(kernel: ir.Kernel) -> list[str]:
     used = formulas.needed(
         kernel.formulas, (b.reference for b in kernel.bindings), kernel.conditions
     )
-    equations = formulas.equations(used, kernel.rank)
+    equations = formulas.equations(used, kernel.rank, formulas.input_names(kernel.inputs))
     lines = [line for equation in equations for line in _fill(INDENT + equation, 2 * INDENT)]
     return ["Compute these on the host, in 64 bits:", *lines] if lines else []
 

@@ -12,12 +12,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.specialisation import Reference, Step
+
+if TYPE_CHECKING:
+    from polykern.transpiler.ir import nodes as ir
 
 _ROOT = "<computed>"
 
@@ -246,7 +249,16 @@ def text(term: Term, forms: Mapping[str, Form], leaf: Callable[[Any], str], leas
     return f"({written})" if form.precedence < least else written
 
 
-def equations(formulas: Sequence[Formula], rank: int) -> list[str]:
+def input_names(inputs: Sequence[tuple[ir.Var, ir.Binding]]) -> dict[Given, str]:
+    """What each number that a formula may read is called, as a parameter of the kernel."""
+    return {
+        Given(binding.part, binding.reference, binding.axis): var.name
+        for var, binding in reversed(inputs)
+        if binding.part != "pointer"
+    }
+
+
+def equations(formulas: Sequence[Formula], rank: int, inputs: Mapping[Given, str]) -> list[str]:
     """In Python, for the comment that opens a kernel's file."""
 
     def leaf(term: Term) -> str:
@@ -256,6 +268,8 @@ def equations(formulas: Sequence[Formula], rank: int) -> list[str]:
         if reference is None:
             word = "groups" if part == "num_groups" else "ndrange"
             return word if rank == 1 else f"{word}[{axis}]"
+        if any(step.kind == "item" for step in reference.steps):  # a field's name says more
+            return inputs[term]
         return str(reference) if part == "value" else f"{reference}.{part}[{axis}]"
 
     return [f"{reference} = {text(term, PYTHON_FORMS, leaf)}" for reference, term in formulas]

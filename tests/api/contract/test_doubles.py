@@ -220,6 +220,22 @@ def test_the_text_names_what_the_host_computes():
     assert "x[0] = x[1] * one_minus_beta + elapsed;" in text
 
 
+def scaled(x, now, start):
+    return x * (now - start)
+
+
+def test_the_array_library_follows_the_same_rules():
+    x, counts = np.float32([1, 2]), np.int32([2**24, 2**24 + 1])
+    assert (
+        pk.fuse(scaled)(x, NOW, START).tolist()
+        == pk.map(scaled, x, NOW, START).tolist()
+        == [30, 60]
+    )
+    assert "//     now_minus_start = now - start\n" in pk.fuse(scaled).source("cuda", x, NOW, START)
+    assert (pk.asarray(counts) > 2.0**24).tolist() == [False, True]
+    assert pk.fuse(lambda x, limit: (x > limit).sum())(counts, 2.0**24) == 1
+
+
 @pytest.mark.parametrize(
     ("value", "dtype"),
     [("a * x[1] - b", "f4"), ("x[1] * (0.5 * a) + -b", "f4"), ("x[1] * (a - b)", "f8")],

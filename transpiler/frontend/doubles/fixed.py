@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from polykern.transpiler import formulas
@@ -211,8 +211,8 @@ def _commutes_with_rounding(name: str, terms: Sequence[Term]) -> bool:
 class Formulas:
     """Names the terms that variables hold, so that one which is used twice is written once."""
 
-    def __init__(self, taken: Iterable[str]) -> None:
-        self._taken = set(taken)
+    def __init__(self, inputs: Mapping[Given, str]) -> None:
+        self._inputs, self._taken = inputs, set(inputs.values())
         self._named: dict[str, Formula] = {}  # by `repr`, which tells 1 from 1.0, and 0.0 from -0.0
 
     def shallow(self, known: Known, name: str | None = None) -> Known:
@@ -232,7 +232,7 @@ class Formulas:
         if isinstance(term, Given) and formulas.is_computed(term.reference):
             return term
         if (key := repr(term)) not in self._named:
-            unique = name = name or naming.describe(term)
+            unique = name = name or self.describe(term)
             count = 1
             while unique in self._taken:
                 count += 1
@@ -240,6 +240,9 @@ class Formulas:
             self._taken.add(unique)
             self._named[key] = Formula(formulas.reference_named(unique), term)
         return Given("value", self._named[key].reference)
+
+    def describe(self, value: ir.Expr | Term) -> str:
+        return naming.describe(value, self._inputs)
 
     def all(self) -> tuple[Formula, ...]:
         return tuple(self._named.values())

@@ -14,7 +14,7 @@ from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.formulas import Term
 from polykern.transpiler.frontend.core import numbers
-from polykern.transpiler.frontend.doubles import comparisons, fixed, naming
+from polykern.transpiler.frontend.doubles import comparisons, fixed
 from polykern.transpiler.frontend.doubles.fixed import Fixed, Formulas, Known, Members, applied
 from polykern.transpiler.ir import builder, intervals, traversal
 from polykern.transpiler.ir import nodes as ir
@@ -37,18 +37,18 @@ class Version(NamedTuple):
 
 
 def compute_on_host(kernel: ir.Kernel, interpreted: bool) -> ir.Kernel:
-    program, bindings = _Program(kernel, interpreted), list(kernel.bindings)
-    pairs = zip(kernel.function.parameters, bindings, strict=True)
-    arguments = [fixed.of_parameter(var.type, binding) for var, binding in pairs]
+    inputs = tuple(zip(kernel.function.parameters, kernel.bindings, strict=True))
+    program = _Program(replace(kernel, inputs=inputs), interpreted)
+    arguments = [fixed.of_parameter(var.type, binding) for var, binding in inputs]
     function, needs, *_ = _Walk(program, kernel.function, arguments).version()
-    bindings += [program.binding(term) for _, term in needs]
+    bindings = [*kernel.bindings, *(program.binding(term) for _, term in needs)]
     if interpreted and needs:  # no pass drops a float that only the host reads, and it need not fit
         live = Liveness(traversal.functions(function)).parameters(function)
         for k, known in enumerate(arguments):
             if known and not live[k] and function.parameters[k].type is Scalar.FLOAT32:
                 bindings[k] = program.binding(known.term)
     used = formulas.needed(program.formulas.all(), (binding.reference for binding in bindings))
-    inputs = tuple(zip(kernel.function.parameters, kernel.bindings, strict=True)) if used else ()
+    inputs = inputs if used else ()
     return replace(
         kernel, function=function, bindings=tuple(bindings), formulas=used, inputs=inputs
     )
@@ -57,7 +57,7 @@ def compute_on_host(kernel: ir.Kernel, interpreted: bool) -> ir.Kernel:
 class _Program:
     def __init__(self, kernel: ir.Kernel, interpreted: bool) -> None:
         self.kernel, self.interpreted = kernel, interpreted
-        self.formulas = Formulas(str(binding.reference) for binding in kernel.bindings)
+        self.formulas = Formulas(formulas.input_names(kernel.inputs))
         self.functions: dict[Hashable, ir.Function] = {}  # by their changes, so calls share them
         self._versions: dict[Hashable, Version] = {}
 
@@ -92,7 +92,7 @@ class _Walk:
     ) -> None:
         self._program, self._function = program, function
         self._is_kernel = function is program.kernel.function
-        self._shallow = program.formulas.shallow
+        self._shallow, self._describe = program.formulas.shallow, program.formulas.describe
         self._variables = dict(zip(function.parameters, map(self._shallow, arguments), strict=True))
         self._writes = Counter([*function.parameters, *traversal.writes(function.body)])
         self._needs: dict[tuple[str, Scalar], tuple[ir.Var, Term]] = {}
@@ -296,7 +296,7 @@ class _Walk:
                 self._keep_tests(expression, guards)
                 if name and isinstance(known, Fixed):
                     known = self._shallow(known, name)
-                return self._holding(known, expression.type, name or naming.describe(expression))
+                return self._holding(known, expression.type, name or self._describe(expression))
         return self._rebuilt(expression, guards)
 
     def _change(self, *what: Hashable) -> None:
@@ -396,8 +396,8 @@ class _Walk:
             if is_written:
                 return ir.Literal(fixed.rounded(term, type), type)
             if not fixed.is_constant(term):
-                term = self._program.formulas.given(term, f"{naming.describe(shallow.term)}_{word}")
-            return self._parameter(term, type, f"{naming.describe(b)}_{word}")
+                term = self._program.formulas.given(term, f"{self._describe(shallow.term)}_{word}")
+            return self._parameter(term, type, f"{self._describe(b)}_{word}")
 
         integer = self._emit(a.operand, guards)
         return comparisons.by_value(name, integer, values, shallow.term, is_written, lift)

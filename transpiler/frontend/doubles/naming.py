@@ -6,10 +6,11 @@ each call passes it another.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from polykern.transpiler import formulas
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.formulas import Computed, Term
-from polykern.transpiler.frontend.core.captures import name_of
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 
@@ -33,38 +34,38 @@ _BEFORE = {"neg": "minus", "fabs": "abs", "logical_not": "not", "minimum": "min"
 _NUMBERS = {0: "zero", 1: "one", 2: "two", 0.5: "half"}
 
 
-def describe(value: ir.Expr | Term) -> str:
+def describe(value: ir.Expr | Term, inputs: Mapping[Given, str]) -> str:
     """What it computes, if a few words can say so, and otherwise what from."""
-    words = _words(value)
+    words = _words(value, inputs)
     if words and len(words) <= _LONGEST and words.isidentifier():
         return words
     parts = traversal.expressions(value) if isinstance(value, ir.Node) else formulas.parts(value)
-    names = dict.fromkeys(_words(part) for part in parts if isinstance(part, ir.Var | Given))
+    names = dict.fromkeys(
+        _words(part, inputs) for part in parts if isinstance(part, ir.Var | Given)
+    )
     first_two = "_".join(filter(None, list(names)[:2]))
     return f"{first_two}_term" if 0 < len(first_two) <= _LONGEST else "term"
 
 
-def _words(value: ir.Expr | Term) -> str | None:
+def _words(value: ir.Expr | Term, inputs: Mapping[Given, str]) -> str | None:
     match value:
         case ir.Var(name) | ir.Constant(name) | ir.Id(name):
             return name
-        case Given(part, reference, axis):
-            if reference is None:
-                return part
-            return name_of(reference) + ("" if part == "value" else f"_{part}{axis}")
+        case Given(part, reference):
+            return inputs.get(value) or str(reference or part)
         case ir.Literal(number, exact=exact):
-            return _words(number if exact is None else exact)
+            return _words(number if exact is None else exact, inputs)
         case int() | float():
             is_short = 0 <= value < 1e6 and value == int(value)
             return _NUMBERS.get(value) or (str(int(value)) if is_short else None)
         case ir.Field(owner, name):
-            return _joined(_words(owner), name)
+            return _joined(_words(owner, inputs), name)
         case ir.Cast(operand) | ir.Valid(operand):
-            return _words(operand)
+            return _words(operand, inputs)
         case ir.Op(name, operands) | ir.Call(ir.Function(name), operands):
-            return _applied(name, list(map(_words, operands)))
+            return _applied(name, [_words(operand, inputs) for operand in operands])
         case Computed(name, terms):
-            return _applied(name, list(map(_words, terms)))
+            return _applied(name, [_words(term, inputs) for term in terms])
     return None
 
 
