@@ -117,7 +117,7 @@ def _by_tiles(scan: Scan, x: Local) -> Plan:
         widths = (1 if a is None else access_width(a, items, pitch) for a in (flat, out))
         arguments = scan.op, flat, out, totals, scan.init, length, scan.dtype, scan.exclusive
         kernels.scan_tiles(
-            *(*arguments, n, span, columns, items, *widths),
+            *(*arguments, n, span, span == n, columns, items, *widths),
             groups=(-(-rows * n // span), parts),
             group_size=(1, group),
             device=scan.device,

@@ -11,7 +11,7 @@ writes it, so `out` may be `x`.
 import numpy as np
 
 import polykern as pk
-from polykern._arrays.kernels.tiles import load_tile, padded, padding, store_tile
+from polykern._arrays.kernels.tiles import load_tile, padded, padded_in_run, padding, store_tile
 
 MAX_EXPONENT = 1 << 29
 SLAB = 1024
@@ -175,6 +175,7 @@ def scan_tiles(
     EXCLUSIVE: pk.constexpr,
     n,
     span,
+    ONE_ROW: pk.constexpr,
     COLUMNS: pk.constexpr,
     ITEMS: pk.constexpr,
     LOAD: pk.constexpr,
@@ -196,10 +197,33 @@ def scan_tiles(
         """Of pairs: whether nothing further left counts, and the running value at the end."""
         return right if right[0] else (left[0], T(op(left[1], right[1])))
 
+    def slot_of(first, k):
+        return padded_in_run(first, k, ITEMS, T) if COLUMNS == 1 else padded(first + k * COLUMNS, T)
+
     def advance(running, value, position):
         if position > 0:
             return T(op(running, value))
         return value if init is None else T(op(T(init), value))
+
+    def following(at):
+        """Only whether a position is 0 matters, and one row has no later 0."""
+        return 1 if ONE_ROW else at + 1 if at + 1 < n else 0
+
+    def total_steps(first, count, at, total, fresh):
+        """Whether a row starts among these steps, and their total: after `total` unless `fresh`."""
+        closed = False
+        for k in range(count):
+            value = tile[slot_of(first, k)]
+            total = value if k == 0 and at > 0 and fresh else advance(total, value, at)
+            closed, at = closed or at == 0, following(at)
+        return closed, total
+
+    def scan_steps(first, count, at, running):
+        for k in range(count):
+            slot = slot_of(first, k)
+            previous, running = running, advance(running, tile[slot], at)
+            tile[slot] = running if not EXCLUSIVE else previous if at > 0 else T(init)
+            at = following(at)
 
     row, part = pk.group_id()
     me = pk.local_id(1)
@@ -218,27 +242,24 @@ def scan_tiles(
         # Each work-item combines its own steps, and the group scans those totals.
         mine = size - rank * ITEMS if column < COLUMNS else 0
         first = rank * ITEMS * COLUMNS + column
-        position = (part * length + done + rank * ITEMS) % n
-        closed, total, at = rank == 0 or mine <= 0, carry, position
-        for k in pk.unroll(range(ITEMS)):
-            if k < mine:
-                value = tile[padded(first + k * COLUMNS, T)]
-                alone = k == 0 and at > 0 and not (rank == 0 and continued)
-                total = value if alone else advance(total, value, at)
-                closed = closed or at == 0
-                at = at + 1 if at + 1 < n else 0
+        position = part * length + done + rank * ITEMS
+        position = position if ONE_ROW else position % n
+        fresh = not (rank == 0 and continued)
+        if mine >= ITEMS:  # apart, so that the usual loop has a constant length
+            closed, total = total_steps(first, ITEMS, position, carry, fresh)
+        else:
+            closed, total = total_steps(first, mine, position, carry, fresh)
+        closed = closed or rank == 0 or mine <= 0
         ends[me] = pk.group_scan(join, (closed, total))[1]
         pk.barrier()
 
         # It goes through them again, from where the one before it ended.
         if out is not None:
-            running, at = carry if rank == 0 else ends[me - 1], position
-            for k in pk.unroll(range(ITEMS)):
-                if k < mine:
-                    slot = padded(first + k * COLUMNS, T)
-                    previous, running = running, advance(running, tile[slot], at)
-                    tile[slot] = running if not EXCLUSIVE else previous if at > 0 else T(init)
-                    at = at + 1 if at + 1 < n else 0
+            before = carry if rank == 0 else ends[me - 1]
+            if mine >= ITEMS:
+                scan_steps(first, ITEMS, position, before)
+            else:
+                scan_steps(first, mine, position, before)
             pk.barrier()
             store_tile(
                 out, tile, offset, size * COLUMNS, SIZE, STORE, lambda v: narrow(v, out.dtype)

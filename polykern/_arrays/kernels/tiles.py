@@ -17,6 +17,13 @@ def padded(index, T):
     return index + padding(index, T)
 
 
+def padded_in_run(first, k, RUN: pk.constexpr, T):
+    """`padded(first + k)`, in a run that starts at a multiple of its length. Few have a gap."""
+    if max(128 // T.itemsize, 1) % RUN == 0:
+        return padded(first, T) + k
+    return padded(first + k, T)
+
+
 def load_tile(tile, x, start, size, MOST: pk.constexpr, WIDTH: pk.constexpr, convert):
     """Copies `size` elements from `x[start:]`, `WIDTH` at once."""
     me, GROUP = pk.local_linear_id(), pk.group_size(1)
@@ -30,7 +37,7 @@ def load_tile(tile, x, start, size, MOST: pk.constexpr, WIDTH: pk.constexpr, con
             i = (r * GROUP + me) * WIDTH
             if i < whole:
                 for k in pk.unroll(range(WIDTH)):
-                    tile[padded(i + k, tile.dtype)] = convert(loaded[r][k])
+                    tile[padded_in_run(i, k, WIDTH, tile.dtype)] = convert(loaded[r][k])
     if WIDTH > 1:
         for i in range(whole + me, size, GROUP):
             tile[padded(i, tile.dtype)] = convert(x[start + i])
@@ -43,7 +50,9 @@ def store_tile(out, tile, start, size, MOST: pk.constexpr, WIDTH: pk.constexpr, 
     for r in pk.unroll(range(pk.cdiv(MOST, GROUP * WIDTH))):
         i = (r * GROUP + me) * WIDTH
         if i < whole:
-            values = tuple(convert(tile[padded(i + k, tile.dtype)]) for k in range(WIDTH))
+            values = tuple(
+                convert(tile[padded_in_run(i, k, WIDTH, tile.dtype)]) for k in range(WIDTH)
+            )
             pk.store_vec(out, start + i, values)
     if WIDTH > 1:
         for i in range(whole + me, size, GROUP):
