@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polykern import targets
 from polykern._arrays.allocation import allocate
 from polykern._arrays.dtypes import is_real
 from polykern._arrays.elementwise.launching import assign
@@ -16,6 +17,7 @@ from polykern._arrays.shapes import Local, may_overlap
 from polykern.runtime import settings
 from polykern.runtime.devices import CPU, Device
 from polykern.transpiler.language import cdiv
+from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 # The keys, and perhaps their values, in rows of one length.
@@ -32,7 +34,9 @@ KEYS_PER_BIN = 32
 MAX_BINS = 1 << 14
 
 # On a GPU
-RADIX_GROUP = 128
+RADIX_GROUP = 256
+RADIX_SUBGROUPS = 16  # each has its own counters
+RADIX_SHARE = 3  # groups that should fit in a large shared memory
 RADIX_ITEMS = 16
 MAX_SPANS = 1024
 MERGE_GROUP = 256
@@ -139,14 +143,14 @@ def _merge(source: Columns, target: Columns, descending: bool, device: Device) -
 
 def _radix(source: Columns, target: Columns, descending: bool, device: Device) -> None:
     rows, n = source[0].shape
-    group = _group(RADIX_GROUP, device)
-    counters = sort_radix.DIGITS * (2 * group // sort_radix.NARROWEST_SUBGROUP + 16)
-    fitting = (_shared_bytes(device) - counters) // (group * _bytes(source))
-    items = floor_power(min(RADIX_ITEMS, fitting))
-    span = group * items * cdiv(n, group * items * cdiv(MAX_SPANS, rows))
-    spans = cdiv(n, span)
+    group, items, subgroups = _radix_shape(device, _bytes(source))
+    tiles = cdiv(n, group * items)
+    span = cdiv(tiles, cdiv(MAX_SPANS, rows))
+    spans = cdiv(tiles, span)
+    before_tile = allocate(device, (rows, tiles, sort_radix.DIGITS), np.int32)
     counts = allocate(device, (rows, spans + 1, sort_radix.DIGITS), index_dtype(n))
     by_span: dict[str, Any] = {"groups": (rows, spans), "group_size": (1, group), "device": device}
+    by_tile = by_span | {"groups": (rows, tiles)}
     by_digit: dict[str, Any] = {
         "groups": (rows, sort_radix.DIGITS // sort_radix.SECTOR),
         "group_size": (group // sort_radix.SECTOR, sort_radix.SECTOR),
@@ -157,10 +161,25 @@ def _radix(source: Columns, target: Columns, descending: bool, device: Device) -
     free, there = _ending_in(target, _spare(target, (rows, n), device), len(shifts))
     here = _apart(source, there, free, device)
     for shift in shifts:
-        sort_radix.count_digits(here[0], span, shift, descending, counts, **by_span)
+        digit = span, shift, descending
+        sort_radix.count_digits(here[0], *digit, before_tile, counts, items, **by_span)
         sort_radix.sum_counts(counts, **by_digit)
-        sort_radix.scatter(here, there, counts, span, shift, descending, items, **by_span)
+        sort_radix.scatter(here, there, before_tile, counts, *digit, 1, items, subgroups, **by_tile)
         here, there, free = there, free, there
+
+
+@functools.cache
+def _radix_shape(device: Device, slot: int) -> tuple[int, int, int]:
+    """A group's size, the keys of each work-item, and the most subgroups that it can have.
+
+    A large tile has long runs of each digit, which memory takes best.
+    """
+    narrowest, _ = targets.profile(device._context.target).subgroup_widths or ANY_SUBGROUP_WIDTH
+    group = _group(min(RADIX_GROUP, RADIX_SUBGROUPS * narrowest), device)
+    subgroups = cdiv(group, narrowest)
+    room = max(_shared_bytes(device), device.shared_bytes // RADIX_SHARE)
+    room -= sort_radix.DIGITS * (2 * subgroups + 8)  # the counters and the jumps
+    return group, floor_power(min(RADIX_ITEMS, room // (group * slot))), subgroups
 
 
 def _runs(first: int, n: int) -> list[int]:
