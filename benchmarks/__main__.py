@@ -8,12 +8,12 @@ from pathlib import Path
 
 from benchmarks import library, report, tables
 from benchmarks.processes import ROOT, Contest
-from benchmarks.workloads import KERNELS, WORKLOADS
+from benchmarks.workloads import KERNELS, LAUNCHES, WORKLOADS
 from polykern.runtime import settings
 
 # Each table's name, function and workloads.
 USUAL = {
-    "kernels": (tables.kernels, [*WORKLOADS, "launch"]),
+    "kernels": (tables.kernels, [*WORKLOADS, *LAUNCHES]),
     "start-up": (tables.start_up, ["first-call"]),
     "library": (tables.algorithms, list(library.WORKLOADS)),
     "scratch": (tables.scratch, list(library.SCRATCH_GOALS)),

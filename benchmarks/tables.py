@@ -11,7 +11,7 @@ import tempfile
 from benchmarks import chart, library
 from benchmarks.processes import ROOT, Contender, ContenderError, Contest, first_call
 from benchmarks.report import CHART, Table, compiler, duration, verdict
-from benchmarks.workloads import COPY, EVERY, WORKLOADS
+from benchmarks.workloads import COPY, EVERY, LAUNCHES, WORKLOADS
 
 OURS = Contender("polykern", "polykern", "with_polykern")
 NUMPY = Contender("NumPy", "numpy", "with_numpy")
@@ -47,13 +47,13 @@ def kernels(contest: Contest, names: list[str]) -> Table:
             if OURS.name not in times:
                 continue
             ours[name] = times.pop(OURS.name)
-            if name == "launch":
+            if name in LAUNCHES:
                 times = {peer: time for peer, time in times.items() if peer == NUMBA.name}
             if not times:
                 table.add(EVERY[name].title, *cells.values(), "", "")
                 continue
             best = min(times, key=times.get)
-            ratio, goal = ours[name] / times[best], 1 if name == "launch" else SLOWEST_GOAL
+            ratio, goal = ours[name] / times[best], 1 if name in LAUNCHES else SLOWEST_GOAL
             judged = verdict(f"{goal}", ratio <= goal)
             table.add(EVERY[name].title, *cells.values(), f"{ratio:.2f}", judged)
             if name in WORKLOADS:

@@ -41,21 +41,34 @@ def check(workload: Workload, actual: np.ndarray, wanted: np.ndarray) -> None:
         raise ValueError(f"a wrong result, in {wrong} of {close.size} elements")
 
 
+def in_pieces(function, arrays, lengths):
+    """The views are made beforehand, so that only the calls are timed."""
+    pieces = list(zip(*(np.split(a, np.cumsum(lengths[:-1])) for a in arrays), strict=True))
+
+    def each(*_):
+        for piece in pieces:
+            function(*piece)
+
+    return each
+
+
 @functools.lru_cache(maxsize=1)
 def prepared(name: str):
     """The function, compiled and checked, and its arrays."""
     module, workload = importlib.import_module(f"benchmarks.{sys.argv[1]}"), EVERY[name]
     function = getattr(module, workload.function, None)
-    if function is None:
+    if function is None or (workload.pieces and hasattr(module, "resident")):
         return None, []
     arrays = list(map(getattr(module, "resident", np.asarray), workload.arrays()))
+    if workload.pieces:
+        function = in_pieces(function, arrays, workload.pieces)
     check(workload, result_of(function, arrays), expected(name))
     return function, arrays
 
 
 def answer(name: str) -> float | None:
-    function, arrays = prepared(name)
-    return function and least_time(function, arrays, EVERY[name].calls)
+    (function, arrays), workload = prepared(name), EVERY[name]
+    return function and least_time(function, arrays, workload.calls) / (len(workload.pieces) or 1)
 
 
 if __name__ == "__main__":

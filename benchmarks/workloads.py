@@ -29,6 +29,7 @@ class Workload(NamedTuple):
     outliers: float = 0  # the share of elements that may differ by more
     streams: int = 0  # how many arrays' worth of memory it must read and write
     calls: int = 1  # in one timing
+    pieces: tuple[int, ...] = ()  # if given, the arrays are cut into these lengths, a call for each
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         return self.make(self.quick_size if QUICK else self.size)
@@ -106,5 +107,11 @@ WORKLOADS = KERNELS | {
     "sort": Workload("Sort, 2²²", "sort", 2**22, 5000, lambda n: (_floats(n),)),
 }
 LAUNCH = Workload("Warm launch, saxpy of 256", "saxpy", 256, 256, _pair, 1e-6, calls=500)
+_LENGTHS = tuple(range(1, 512, 2))  # 256 on average
+_TOTAL = sum(_LENGTHS)
+CHANGING = Workload(
+    "Warm launch, a new size each time", "saxpy", _TOTAL, _TOTAL, _pair, 1e-6, pieces=_LENGTHS
+)
+LAUNCHES = {"launch": LAUNCH, "changing-launch": CHANGING}
 COPY = Workload("Copy, 2²⁴", "copy", 2**24, 5000, _series, streams=2)
-EVERY = WORKLOADS | {"launch": LAUNCH, "copy": COPY}
+EVERY = WORKLOADS | LAUNCHES | {"copy": COPY}
