@@ -179,33 +179,30 @@ class Recorder(abc.ABC):
     def _compute(self, sizes: list[int]) -> None:
         """Gives each formula a register. Even the compiled launcher calls Python's own functions,
         so a warm launch gets the very numbers that a first one does."""
-        plan, by_groups = self._plan, self._launch.call.geometry.keyword == "groups"
+        passed = (parameter.reference for parameter in self._plan.parameters)
+        tested = self._plan.conditions + self._launch.failed
+        for reference, term in formulas.needed(self._plan.formulas, passed, tested):
+            self._located[reference] = self._formula(term, sizes)
 
-        def register(term: formulas.Term) -> int:
-            match term:
-                case formulas.Computed(name, operands):
-                    source, *others = map(register, operands)
-                    if self._types.get(source) is formulas.ARGUMENTS.get(name, object):
-                        return source
-                    return self._push(Op.CALL, source, formulas.FUNCTIONS[name], *others or [0])
-                case Given("value", reference) if reference:
-                    is_computed = formulas.is_computed(reference)
-                    return self._located[reference] if is_computed else self._passed(reference)
-                case Given(part, None, axis):
-                    size = self._push(Op.CALL, sizes[axis], int, 0)
-                    if part == "num_groups" and not by_groups:
-                        return self._push(
-                            Op.CALL, size, operator.floordiv, register(self._group_size[axis])
-                        )
-                    return size
-                case Given(_, reference, axis) if reference:
-                    return self._item_of(self._passed(reference), "shape", axis)
-            return self._push(Op.FIXED, 0, term)
-
-        passed = (parameter.reference for parameter in plan.parameters)
-        tested = plan.conditions + self._launch.failed
-        for reference, term in formulas.needed(plan.formulas, passed, tested):
-            self._located[reference] = register(term)
+    def _formula(self, term: formulas.Term, sizes: list[int]) -> int:
+        match term:
+            case formulas.Computed(name, operands):
+                source, *others = [self._formula(operand, sizes) for operand in operands]
+                if self._types.get(source) is formulas.ARGUMENTS.get(name, object):
+                    return source
+                return self._push(Op.CALL, source, formulas.FUNCTIONS[name], *others or [0])
+            case Given("value", reference) if reference:
+                is_computed = formulas.is_computed(reference)
+                return self._located[reference] if is_computed else self._passed(reference)
+            case Given(part, None, axis):
+                size = self._push(Op.CALL, sizes[axis], int, 0)
+                if part == "num_groups" and self._launch.call.geometry.keyword != "groups":
+                    each = self._formula(self._group_size[axis], sizes)
+                    return self._push(Op.CALL, size, operator.floordiv, each)
+                return size
+            case Given(_, reference, axis) if reference:
+                return self._item_of(self._passed(reference), "shape", axis)
+        return self._push(Op.FIXED, 0, term)
 
     def _parameters(self) -> None:
         launch = self._launch
