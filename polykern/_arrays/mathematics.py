@@ -17,6 +17,7 @@ from polykern._arrays.indexing import nonzero
 from polykern._arrays.kernels.elementwise import (
     angle_in_degrees,
     converting_to,
+    dividing,
     identity,
     rounding_to,
     select,
@@ -30,6 +31,11 @@ from polykern.transpiler.frontend.fusion import bools
 
 _PLAIN_ARRAYS = (np.ndarray, np.recarray, np.memmap, Download)
 _HOST_TYPES = frozenset({np.ndarray, bool, int, float, complex, list, tuple, type(None)})
+# With how many results each has.
+_DIVISIONS = {
+    **dict.fromkeys((operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.fmod), 1),
+    **dict.fromkeys((divmod, np.divmod), 2),
+}
 
 
 class TypesRefusedError(ArrayTypeError, CompileError):
@@ -120,7 +126,10 @@ def operate(f: Any, values: Sequence[Any], out: Any = None, device: Any = None) 
     if f is operator.pow or f is np.power:
         f, values = _power(f, *values)
     try:
-        return apply(_for_bools(f, values), values, device, out)
+        function = _for_bools(f, values)
+        if f in _DIVISIONS and _may_divide_by_zero(*values):
+            function = dividing(function, _DIVISIONS[f])
+        return apply(function, values, device, out)
     except CompileError as error:
         if isinstance(error, UnsupportedError):
             raise
@@ -156,6 +165,15 @@ def _for_bools(f: Any, values: Sequence[Any]) -> Any:
     except bools.UndefinedError as error:
         raise CompileError(f"{error.message}: {error.hint}") from None
     return f if dtype is None else converting_to(dtype.type, f)
+
+
+def _may_divide_by_zero(dividend: Any, divisor: Any) -> bool:
+    if is_scalar(divisor) and divisor:
+        return False
+    return all(
+        isinstance(x, int | np.integer | np.bool_) if is_scalar(x) else _dtype_of(x).kind in "biu"
+        for x in (dividend, divisor)
+    )
 
 
 def _is_bool(value: Any) -> bool:

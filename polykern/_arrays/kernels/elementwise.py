@@ -138,6 +138,18 @@ def converting_to(dtype: type, f: object) -> object:
     return converted
 
 
+def dividing(f: object, results: int) -> object:
+    """As in NumPy, an integer divided by zero gives zero."""
+
+    def divided(x, y):
+        return f(x, y) if y != 0 else 0
+
+    def divided_with_remainder(x, y):
+        return f(x, y) if y != 0 else (0, 0)
+
+    return divided if results == 1 else divided_with_remainder
+
+
 def rounding_to(decimals: int) -> object:
     def round(x):
         return np.round(x, decimals)
