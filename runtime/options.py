@@ -28,9 +28,7 @@ class Options(NamedTuple):
     def parse(
         group_size: Any, fast_math: Any, fma: Any, index_type: Any, default_float: Any, check: Any
     ) -> Options:
-        for name, value in (("fast_math", fast_math), ("fma", fma), ("check", check)):
-            if not isinstance(value, bool | np.bool_):
-                raise CompileError(f"`{name}` must be True or False, not {value!r}")
+        fast_math, fma = flag("fast_math", fast_math), flag("fma", fma)
         if fast_math and not fma:
             raise CompileError(
                 "`fma=False` keeps each operation's rounding, and `fast_math=True` gives it up",
@@ -43,11 +41,11 @@ class Options(NamedTuple):
                 raise CompileError(str(error)) from None
         return Options(
             group_size,
-            bool(fast_math),
-            bool(fma),
+            fast_math,
+            fma,
             _choice("index_type", index_type, Scalar.INT32, Scalar.INT64),
             _choice("default_float", default_float, Scalar.FLOAT32, Scalar.FLOAT64),
-            bool(check),
+            flag("check", check),
         )
 
     def geometry(self, ndrange: object, groups: object, group_size: object) -> Geometry:
@@ -71,6 +69,12 @@ class Options(NamedTuple):
             large_ints=arguments.large_ints,
             fma=self.fma,
         )
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise CompileError(f"`{name}` must be True or False, not {value!r}")
+    return bool(value)
 
 
 def _choice(name: str, value: Any, narrow: Scalar, wide: Scalar) -> Scalar | None:

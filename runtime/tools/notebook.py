@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -71,6 +72,7 @@ def translate_again(
     function: types.FunctionType, specialisation: Specialisation, profile: Profile
 ) -> ir.Kernel:
     """For the types of an earlier launch, with the helpers and constants as they now are."""
+    specialisation = dataclasses.replace(specialisation, checked=specialisation.tests_all)
     with COMPILING:
         from polykern.transpiler.pipeline import transpile
 

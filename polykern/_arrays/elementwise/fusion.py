@@ -26,6 +26,7 @@ from polykern.runtime.launch.arguments import describe, is_scalar_type
 from polykern.runtime.launch.scalars import WEAK
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.memory.windows import Axes
+from polykern.runtime.options import flag
 from polykern.runtime.reloading import follow_reloads
 from polykern.runtime.tools import notebook
 from polykern.transpiler import structs
@@ -49,21 +50,25 @@ if TYPE_CHECKING:
 _EXAMPLE_SIZE = 1 << 20  # of the array that a type stands for; its memory is never touched
 
 
-def fuse(function: Callable[..., Any]) -> Any:
+def fuse(function: Callable[..., Any] | None = None, *, check: bool = True) -> Any:
     """Makes a function of elementwise array operations one kernel, with no temporary arrays.
 
     It may end in a reduction such as `pk.sum(x * y)`. A call also takes `device=` and `out=`.
+    `@pk.fuse(check=False)` drops the tests of its indices, divisors and asserts.
     """
+    check = flag("check", check)
+    if function is None:
+        return functools.partial(fuse, check=check)
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(fuse(function.__func__))
+        return type(function)(fuse(function.__func__, check=check))
     if isinstance(function, Fused):
-        return function
+        return function if function._check == check else Fused(function.__wrapped__, check)
     if not isinstance(function, types.FunctionType):
         raise CompileError(
             f"@pk.fuse takes a Python function, not {describe(function)}",
             hint="write it with `def` or `lambda`",
         )
-    return Fused(function)
+    return Fused(function, check)
 
 
 class Fused(FusedFunction):
@@ -72,8 +77,9 @@ class Fused(FusedFunction):
     __name__: str
     __qualname__: str
 
-    def __init__(self, function: types.FunctionType) -> None:
+    def __init__(self, function: types.FunctionType, check: bool) -> None:
         functools.update_wrapper(self, function)
+        self._check = check
         self.__wrapped__: types.FunctionType = function
         remember(function)
         follow_reloads(Fused)
@@ -91,9 +97,9 @@ class Fused(FusedFunction):
         self, /, *args: Any, out: Any = None, device: str | Device | None = None, **kwargs: Any
     ) -> Any:
         arguments = self._bind(args, kwargs)
-        run = _Run(self.__wrapped__, arguments, device, out)
+        run = _Run(self, arguments, device, out)
         while empty_loops := run.more_empty_loops():
-            run = _Run(self.__wrapped__, arguments, device, out, empty_loops)
+            run = _Run(self, arguments, device, out, empty_loops)
         try:
             return run.results()
         except FitError as error:
@@ -125,7 +131,7 @@ class Fused(FusedFunction):
                 {name: _example(value, as_numbers) for name, value in kwargs.items()},
             )
             try:
-                run = _Run(self.__wrapped__, arguments, None, None, runs=False)
+                run = _Run(self, arguments, None, None, runs=False)
                 return run.translate(profile)
             except CompileError as error:
                 errors.append(error)
@@ -168,13 +174,14 @@ class _Run:
 
     def __init__(
         self,
-        function: types.FunctionType,
+        fused: Fused,
         arguments: dict[str, Any],
         device: Any,
         out: Any,
         empty_loops: tuple[Any, ...] = (),
         runs: bool = True,
     ) -> None:
+        function, self._check = fused.__wrapped__, fused._check
         self._function, self._arguments, self._out = function, arguments, out
         self._known: KnownPlan
         self._known, self._values = find_plan(function, arguments, empty_loops)
@@ -245,7 +252,7 @@ class _Run:
         """An array that does not reach this stage's result must not widen it, and may still be
         asked for its dtype, so one number stands for it."""
         known = part if isinstance(part, int) else len(self._plan.slots)
-        kind = self._known.stage(part, self._rebindings(known))
+        kind = self._known.stage(part, self._rebindings(known), self._check)
         operands = self.operands[: len(kind.names)]
         for k in kind.unread:
             if operands[k].ndim:  # a 0-D one widens nothing, and a branch may depend on it

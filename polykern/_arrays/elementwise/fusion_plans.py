@@ -65,8 +65,10 @@ class KnownPlan(variants.Variant):
             ]
         )
 
-    def stage(self, part: int | tuple[int, ...], rebindings: frozenset[Span]) -> type[Stage]:
-        if (key := (part, rebindings)) not in self._stages:
+    def stage(
+        self, part: int | tuple[int, ...], rebindings: frozenset[Span], check: bool
+    ) -> type[Stage]:
+        if (key := (part, rebindings, check)) not in self._stages:
             slots, results = self.plan.slots, self.plan.results
             if isinstance(part, int):
                 slots, read = slots[:part], set(slots[part][1])
@@ -79,8 +81,9 @@ class KnownPlan(variants.Variant):
                 "unread": [k for k, slot in enumerate(slots) if _is_array(slot) and k not in read],
                 "empty_loops": self.empty_loops,
                 "rebindings": rebindings,
+                "check": check,
             }
-            name = f"{self._title}_{digest(self._identity, part, tuple(sorted(rebindings)))}"
+            name = f"{self._title}_{digest(self._identity, part, sorted(rebindings), check)}"
             self._stages.setdefault(key, type(name, (Stage,), members))
         return self._stages[key]
 

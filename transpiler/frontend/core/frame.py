@@ -115,7 +115,8 @@ class Frame:
         self.home = home
         self.name = name_uses.of_method(name, home.function.__qualname__)
         self.is_kernel = False
-        self.is_trusted = home.function.__globals__.get("__name__", "").startswith(_TRUSTED_MODULES)
+        module = getattr(home.function, "__globals__", {}).get("__name__", "")
+        self.is_trusted = module.startswith(_TRUSTED_MODULES)
         wanted = program.specialisation
         self.is_checked = wanted.checked and (wanted.tests_all or not self.is_trusted)
         self.initialised = name_uses.initialised(node)

@@ -104,6 +104,7 @@ class Stage:
     unread: ClassVar[list[int]]  # the slots of arrays that do not reach it, given as any number
     empty_loops: ClassVar[tuple[Any, ...]]  # what its plan was made for
     rebindings: ClassVar[frozenset[Span]]  # the updates that meet a scalar
+    check: ClassVar[bool]  # the option of `@pk.fuse`
 
     def __init__(
         self, function: FunctionType, arguments: Mapping[str, Any], values: tuple[Any, ...]

@@ -51,6 +51,8 @@ def call(frame: Frame, callee: Static, elements: Sequence[Value]) -> Value:
     plan = cut.plan
     frame.program.updates |= cut.updates
     frame.program.fused |= cut.fused
+    if not (stage.check or (wanted := frame.program.specialisation).tests_all):
+        frame.program.specialisation = dataclasses.replace(wanted, checked=False)
 
     def inside(*steps: tuple[Any, Any]) -> Reference:
         assert callee.reference
