@@ -6,11 +6,13 @@ import atexit
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from polykern.runtime.devices.queues import Queue
+from polykern.runtime.devices.reports import Reports
 from polykern.runtime.devices.traits import Traits
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.memory.pool import Pool
@@ -31,12 +33,13 @@ class Context:
         self.lock = threading.RLock()  # around queuing; not held while waiting
         self.busy: set[Queue] = set()  # those that may have unfinished work
         self.pool = Pool(self)
+        self.reports = Reports(self)
         self._open_driver = open_driver
         self._driver: Driver | None = None
         self._queue: Queue | None = None
         self._usable = True
-        atexit.register(self._drain)
-        os.register_at_fork(before=self._drain)
+        atexit.register(self._exit)
+        os.register_at_fork(before=self._drain_if_usable)
 
     @property
     def driver(self) -> Driver:
@@ -76,13 +79,19 @@ class Context:
             return Queue(self, driver.create_stream(priority))
 
     def synchronize(self) -> None:
+        self.drain()
+        self.reports.raise_faults()
+
+    def drain(self) -> None:
+        """Waits, but leaves any fault for a later call to raise."""
         self.check_usable()
         for queue in list(self.busy):
-            queue.synchronize()
+            queue.drain()
 
     def forked(self) -> None:
         self.lock = threading.RLock()
         self._usable = self._driver is None or self.traits.survives_fork
+        self.reports = Reports(self)  # the faults so far are the parent's
 
     def open(self) -> Driver:
         """`cpu` and `sim` exist from the start, but their drivers wait until they are needed."""
@@ -91,8 +100,15 @@ class Context:
                 self._driver = self._driver or self._open_driver()
         return self._driver
 
-    def _drain(self) -> None:
+    def _drain_if_usable(self) -> None:
         """Exiting frees the memory that queued work uses, and a forked child that inherits
         queued work hangs in the vendor's exit handler."""
         with contextlib.suppress(DeviceError):
-            self.synchronize()
+            self.drain()
+
+    def _exit(self) -> None:
+        self._drain_if_usable()
+        with contextlib.suppress(DeviceError):
+            for fault in self.reports.faults(None, None):
+                told = f"polykern: a kernel failed on {self.name}, and nothing waited for it"
+                print(f"{told}: {fault}", file=sys.stderr)

@@ -185,10 +185,33 @@ class Queue:
             self.context.driver.wait(self.stream, mark.event)
             self._followed[mark.queue] = max(self._followed.get(mark.queue, 0), mark.ticket)
 
+    def keep(self, held: object) -> None:
+        """Keeps it alive until what is now queued has finished."""
+        if self.finished < self.queued:
+            self._unmarked[id(held)] = held
+
     def synchronize(self) -> None:
+        self.drain()
+        self.raise_faults()
+
+    def drain(self) -> None:
+        """Waits, but leaves any fault for a later call to raise."""
         ticket = self.queued
         self.context.driver.synchronize(self.stream)
         self.reached(ticket)
+
+    def raise_faults(self) -> None:
+        """Those of its finished work, and of the work on other queues that it has followed."""
+        if not self.context.reports.unread:
+            return
+        finished, queues = {self: self.finished}, [self]
+        with self.context.lock:
+            for queue in queues:
+                for other, ticket in list(queue._followed.items()):
+                    if other not in finished:
+                        queues.append(other)
+                    finished[other] = max(finished.get(other, 0), ticket)
+        self.context.reports.raise_faults(finished)
 
     def reached(self, ticket: int) -> None:
         with self.context.lock:

@@ -148,9 +148,12 @@ def synchronize(device: str | Device | None = None) -> None:
     """Waits for all that is queued on a device; by default, on every device."""
     if device is not None:
         return _find(device)._context.synchronize()
-    for each in dict.fromkeys(list(_named.values())):
-        if each._context.busy:
-            each._context.synchronize()
+    contexts = [each._context for each in dict.fromkeys(list(_named.values()))]
+    for context in contexts:
+        if context.busy:
+            context.drain()
+    for context in contexts:
+        context.reports.raise_faults()
     return None
 
 

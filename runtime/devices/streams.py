@@ -75,6 +75,7 @@ class Event:
         happened = queue.context.driver.has_happened(event)
         if happened:
             queue.reached(ticket)
+            queue.raise_faults()
         return happened
 
     def synchronize(self) -> None:
@@ -82,6 +83,7 @@ class Event:
         queue, ticket, event = self._recorded()
         queue.context.driver.wait_for(event)
         queue.reached(ticket)
+        queue.raise_faults()
 
     def elapsed_time(self, end: Event) -> float:
         """The milliseconds from this event to `end`, on the device's clock. Waits for both."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from polykern.runtime.devices.contract import Address, Dimensions, preferences
+from polykern.runtime.devices.reports import next_stamp
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.rechecks import Registers, rechecks
 from polykern.runtime.launch.routes import Held, NoFastPath, Op, Recorder
@@ -21,6 +22,7 @@ from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes, Window
 from polykern.targets.emitted import PlannedParameter, joins_arrays
 from polykern.targets.gpu.launches import Grid, wants_coarse
+from polykern.transpiler.checks import FAULT, STAMP
 from polykern.transpiler.conditions import Applied, Condition
 from polykern.transpiler.specialisation import (
     MAX_NARROW_SPAN,
@@ -41,7 +43,9 @@ _USUAL = frozenset((int, float, bool, types.NoneType))
 
 
 def record(launch: Launch, table: Table) -> tuple[object, object, FastPath] | None:
-    """Transfers and pieces cost far more than preparing does, so they get no route."""
+    """Transfers, pieces and waiting cost far more than preparing does, so they get no route."""
+    if launch.plan.checks and launch.request.specialisation.tests_all:
+        return None
     if not launch.queuing or launch.queuing.transfers or launch.plan.split:
         return None
     try:
@@ -164,7 +168,10 @@ class _Route:
         if launch.loaded().plan.split:  # which only the loaded program can tell
             raise NoFastPath
         parameters = self._plan.parameters
-        sources = [p.reference and recorder.register_of(p.reference) for p in parameters]
+        sources = [
+            None if p.reference in (None, FAULT, STAMP) else recorder.register_of(p.reference)
+            for p in parameters
+        ]
         self._recheck = rechecks(recorder.steps)
         self._sizes = sizes
         self._arrays = [
@@ -179,6 +186,10 @@ class _Route:
         self._views = [register for register, _ in recorder.views.values()]
         self._used = {name: recorder.views[name][0] for name in launch.arrays}
         self._written = launch.written
+        self._kernel = launch.compilation, launch.call.function.__name__
+        self._explain = launch.explainer()
+        places = {(p.reference, p.part): k for k, p in enumerate(parameters)}
+        self._fault, self._stamp = places.get((FAULT, "pointer")), places.get((STAMP, "value"))
 
         # The grid's values are filled in first, and then these.
         self._numbers, self._pointers, self._parts = [], [], []
@@ -235,7 +246,17 @@ class _Route:
             arguments[k] = tuple.__new__(Address, (view._memory.buffer, offset))
         stream = kwargs.get("stream")
         queue = stream._queue if stream else self._context.queue
-        queue.launch(self._program, arguments, groups, group_size, accesses)
+        if self._fault is None:
+            queue.launch(self._program, arguments, groups, group_size, accesses)
+        else:
+            if self._stamp is not None:
+                arguments[self._stamp] = next_stamp()
+            report = self._context.reports.begin(queue, self._kernel, self._explain)
+            try:
+                arguments[self._fault] = report.words
+                queue.launch(self._program, arguments, groups, group_size, accesses)
+            finally:
+                self._context.reports.end(report)
         for register, _, _, written in used:
             if written:
                 values[register]._memory.note_write()
@@ -292,8 +313,12 @@ class _Route:
         if grid.needs_split:
             return None
         (piece,) = grid.pieces()
-        arguments = [
-            None if p.reference else p.type.dtype.type(grid.value(p, piece))
+        arguments = [  # the zeros are replaced, but for the offset of a report's words
+            (
+                p.type.dtype.type(0 if p.reference else grid.value(p, piece))
+                if p.part != "pointer"
+                else None
+            )
             for p in plan.parameters
         ]
         return _kept(self._grids, axes, (piece.groups, grid.group_size, arguments))

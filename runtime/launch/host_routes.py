@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import struct
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -14,8 +16,9 @@ from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.routes import Held, Instruction, NoFastPath, Op, Recorder
 from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory import file_maps, overlaps
-from polykern.runtime.memory.storage import View
+from polykern.runtime.memory.storage import HostArray, View
 from polykern.targets.emitted import PlannedParameter
+from polykern.transpiler.checks import FAULT, STAMP, Word
 from polykern.transpiler.conditions import OPERATIONS, Applied, Condition, fits
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import (
@@ -41,7 +44,7 @@ KEY_ATTRIBUTES: dict[type, tuple[str, ...]] = {
 }
 
 _FOR_MAPS = ("base", np.ndarray, file_maps.are_aliases)
-_PARTS = ("value", "pointer", "shape", "stride")
+_PARTS = ("value", "pointer", "shape", "stride", "fault")
 _SLOT_TYPES = (Scalar.BOOL, Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32, Scalar.FLOAT64)
 _SLOT_KINDS: dict[Data, int] = {type: k for k, type in enumerate(_SLOT_TYPES, 1)}  # integers are 0
 
@@ -59,11 +62,20 @@ def record(launch: Launch, table: Table) -> tuple[object, object, FastPath] | No
     counts = (len(recorder.steps), recorder.registers, len(recorder.elements), len(parameters))
     limits = (MAX_NARROW_SPAN, call.geometry.wide, MAX_ITEMS, launch.disjoint)
     running = (program.cost, program.abandonable)
-    header = struct.pack("P10q3P", program.entry, *counts, *running, *limits, *map(id, _FOR_MAPS))
-    objects: list[object] = [program]  # the code has their addresses, so the route keeps them alive
+    words, explain = Word.END * bool(launch.plan.checks), launch.explainer()
+    # The code has their addresses, so the route keeps them alive.
+    objects: list[object] = [*_FOR_MAPS, functools.partial(_raise_fault, explain)]
+    header = struct.pack(
+        "P11q4P", program.entry, *counts, words, *running, *limits, *map(id, objects)
+    )
+    objects.append(program)
     code = header + b"".join(_packed(step, objects) for step in recorder.steps)
     key = program.launcher.key(KEY_ATTRIBUTES, call.args, dict(call.kwargs))
     return key, (code, objects), program.launcher.follower((table, KEY_ATTRIBUTES))
+
+
+def _raise_fault(explain: Callable[[HostArray], None], words: bytes) -> None:
+    explain(np.frombuffer(words, np.uint32))
 
 
 class _Recorder(Recorder):
@@ -75,6 +87,10 @@ class _Recorder(Recorder):
     def pass_on(self, parameter: PlannedParameter, sizes: list[int]) -> None:
         if parameter.reference is None:
             return self._step(Op.PASS, sizes[parameter.axis])
+        if parameter.reference == FAULT:
+            return self._step(Op.PASS, 0, _PARTS.index("fault"))
+        if parameter.reference == STAMP:  # any will do, since each launch has its own words
+            return self._step(Op.PASS, self._computed(1))
         register = self._passed(parameter.reference)
         if parameter.written and isinstance(self._launch.lookups[parameter.reference], View):
             held = self._fetch(Op.ATTRIBUTE, register, "_memory")

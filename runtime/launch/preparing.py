@@ -35,7 +35,7 @@ from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.memory.windows import Window
 from polykern.targets.emitted import USUAL, LaunchPlan, PlannedParameter, joins_arrays
 from polykern.transpiler import conditions, formulas
-from polykern.transpiler.checks import FAULT, Word
+from polykern.transpiler.checks import FAULT, STAMP, Word
 from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.ir.types import Scalar
@@ -116,34 +116,41 @@ class Launch(NamedTuple):
             return
         for name, copy in self.copies.items():
             np.copyto(copy, self.arrays[name])  # type: ignore[arg-type]
-        plan = self.compilation.plan
-        if plan.checks:
-            self.lookups[FAULT].fill(0)
         for output in self.outputs:  # first, since Ctrl-C may leave them partly written
             borrowing.note_write(output)
         if self.queuing is None:
-            self._run_in_place()
+            raise_faults = self._run_in_place()
         else:
             launch = self.loaded()
             assert launch.queuing
-            launch.queuing.run(launch)
+            raise_faults = launch.queuing.run(launch)
         for name, copy in self.copies.items():
             if name in self.written:
                 np.copyto(self.arrays[name], copy)  # type: ignore[arg-type]
-        if plan.checks:
-            faults.raise_reported(self.lookups[FAULT], plan, self.call.function.__name__)
+        if raise_faults:
+            raise_faults()
 
-    def _run_in_place(self) -> None:
+    def explainer(self) -> Callable[[HostArray], None]:
+        """What raises the fault that this kernel has told of. It keeps no argument alive."""
+        kernel = self.call.function.__name__
+        return functools.partial(faults.raise_reported, plan=self.plan, kernel=kernel)
+
+    def _run_in_place(self) -> Callable[[], None] | None:
         """With no grid and no queue, and each of the host's arrays for a buffer."""
         from polykern.runtime.devices.contract import Address
 
-        plan = self.plan
+        plan, words = self.plan, np.zeros(Word.END, np.uint32)
         arguments = [
-            Address(value) if parameter.part == "pointer" else parameter.type.dtype.type(value)
+            (
+                Address(words if parameter.reference == FAULT else value)
+                if parameter.part == "pointer"
+                else parameter.type.dtype.type(value)
+            )
             for parameter, value in zip(plan.parameters, self.values, strict=True)
         ]
         group_size = plan.group_size or (1,) * plan.rank
         self.program().launch(arguments, self.extent[::-1], group_size[::-1], None)
+        return functools.partial(self.explainer(), words) if plan.checks else None
 
 
 def prepare(call: Call, on_change: Callable[[Reference], None], scratch: Arrays) -> Launch:
@@ -243,8 +250,6 @@ def _usual_variant(call: Call, on_change: Callable[[Reference], None], scratch: 
     lookups.update({**arguments.arrays, **scratch})
     placement = Placement(call.kwargs, lookups, arguments.arrays)
     specialisation = call.options.specialise(arguments, call.geometry, call.check_setting)
-    if specialisation.checked:
-        lookups[FAULT] = np.zeros(Word.END, np.uint32)
 
     def is_likely(plan: LaunchPlan) -> bool:
         try:
@@ -266,7 +271,7 @@ def _used_arrays(
     arrays: dict[Reference, overlaps.Array] = {}
     written = []
     for parameter in variant.compilation.plan.parameters:
-        if parameter.part == "pointer" and (name := parameter.reference):
+        if parameter.part == "pointer" and (name := parameter.reference) and name != FAULT:
             array = as_array(name, variant.request.lookups[name])
             assert array is not None
             arrays[name] = overlaps.located(array)
@@ -307,6 +312,8 @@ class _Facts(NamedTuple):
         name, part, axis = parameter.reference, parameter.part, parameter.axis
         if name is None:
             return self.given(Given("global_size", None, axis))
+        if name in (FAULT, STAMP):  # each run has words of its own, and on a queue a new stamp
+            return int(name == STAMP)
         if part == "value":
             assert isinstance(parameter.type, Scalar)
             if formulas.is_computed(name):

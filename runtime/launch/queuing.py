@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import contextlib
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from polykern.runtime import stdout_order
 from polykern.runtime.devices.contract import Address, Program, preferences
+from polykern.runtime.devices.reports import Report, next_stamp
 from polykern.runtime.launch import staging
 from polykern.runtime.memory.storage import View
 from polykern.runtime.memory.windows import Axes, Window
 from polykern.targets.emitted import PlannedParameter
 from polykern.targets.gpu.launches import Grid, wants_coarse
+from polykern.transpiler.checks import FAULT, STAMP
 from polykern.transpiler.specialisation import Reference
 
 if TYPE_CHECKING:
@@ -62,41 +65,60 @@ class Queuing(NamedTuple):
         grid = _grid(launch.compilation, launch.extent, launch.call, program)
         return self._replace(grid=grid, program=program)
 
-    def run(self, launch: Launch) -> None:
-        """Queues a loaded launch, and waits only if it prints or is given NumPy's arrays."""
-        queue = launch.stream._queue if launch.stream else launch.device._context.queue
-        if not launch.plan.prints:
-            self._run(launch, queue)
-            return
-        with stdout_order.in_order():
-            self._run(launch, queue)
-            queue.synchronize()  # only then does a device hand its output over
+    def run(self, launch: Launch) -> Callable[[], None] | None:
+        """Queues a loaded launch. One that has waited gives what raises any fault.
 
-    def _run(self, launch: Launch, queue: Queue) -> None:
-        if not self.transfers:
-            self._enqueue(launch, self.views, queue)
-            if any(isinstance(a, np.ndarray) for a in launch.call.arguments.arrays.values()):
-                queue.synchronize()
-            return
+        It waits if it prints, since only then does a device hand its output over; if it is given
+        NumPy's arrays; or if the setting is to check everything.
+        """
+        queue = launch.stream._queue if launch.stream else launch.device._context.queue
+        plan, given = launch.plan, launch.call.arguments.arrays.values()
+        on_host = self.transfers or any(isinstance(array, np.ndarray) for array in given)
+        if not (
+            plan.prints or on_host or (plan.checks and launch.request.specialisation.tests_all)
+        ):
+            self._enqueue(launch, self.views, queue, waits=False)
+            return None
+        with stdout_order.in_order() if plan.prints else contextlib.nullcontext():
+            self._run_to_end(launch, queue)
+        return queue.raise_faults
+
+    def _run_to_end(self, launch: Launch, queue: Queue) -> None:
         sent, views = [], dict(self.views)
         try:
             for transfer in self.transfers:
                 sent.append(transfer.send(launch.device, queue))
                 views |= {member.name: sent[-1].on_device for member in transfer.members}
-            self._enqueue(launch, views, queue)
+            self._enqueue(launch, views, queue, waits=True)
             for each in sent:
                 each.fetch(queue)
         finally:  # nothing may use the caller's memory afterwards
-            queue.synchronize()
+            queue.drain()
         for each in sent:
             each.unpack()
 
-    def _enqueue(self, launch: Launch, views: Mapping[Reference, View], queue: Queue) -> None:
+    def _enqueue(
+        self, launch: Launch, views: Mapping[Reference, View], queue: Queue, waits: bool
+    ) -> None:
+        if not launch.plan.checks:
+            return self._submit(launch, views, queue, None)
+        reports, kernel = queue.context.reports, (launch.compilation, launch.call.function.__name__)
+        report = reports.begin(queue, kernel, launch.explainer(), waits)
+        try:
+            return self._submit(launch, views, queue, report)
+        finally:
+            reports.end(report)
+
+    def _submit(
+        self, launch: Launch, views: Mapping[Reference, View], queue: Queue, report: Report | None
+    ) -> None:
         def argument(parameter: PlannedParameter, value: Any) -> Any:
             if (name := parameter.reference) is None:
                 return None
             if parameter.part != "pointer":
-                return parameter.type.dtype.type(value)
+                return next_stamp() if name == STAMP else parameter.type.dtype.type(value)
+            if report and name == FAULT:
+                return report.words
             offset = 0 if launch.takes_offset(name) else self.windows[name].offset
             return Address(views[name]._memory.buffer, offset)
 

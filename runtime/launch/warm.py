@@ -43,9 +43,9 @@ class WarmPath:
         return bool(self._table)
 
     def remember(self, launch: Launch) -> None:
-        """Checks and printing cost far more than preparing does, so they get no route."""
+        """Printing costs far more than preparing does, so it gets no route."""
         traits, plan = launch.device._context.traits, launch.plan
-        if plan.checks or plan.prints or traits.interprets or launch.compilation.program is None:
+        if plan.prints or traits.interprets or launch.compilation.program is None:
             return
         table, compiled = self._table, traits.has_launcher
         if (recorded := _recorder(compiled)(launch, table)) is None:

@@ -82,7 +82,7 @@ class Pool:
     def last_try(self, allocate: Callable[[int], _T], size: int) -> _T:
         """Allocates after giving back all that can be."""
         gc.collect()
-        self._context.synchronize()
+        self._context.drain()
         self.release()
         try:
             return allocate(size)
@@ -93,7 +93,7 @@ class Pool:
         with self._context.lock:
             conflicts = list(self._reclaim(block).usage.conflicts(0, block.size, written=True))
         for queue, _ in conflicts:
-            queue.synchronize()
+            queue.drain()
         del self._blocks[id(block)]
         self._total -= block.size
 

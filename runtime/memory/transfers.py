@@ -22,7 +22,7 @@ def download(queue: Queue, target: Bytes, source: View, host: Sequence[Access] =
     if not host:  # a driver may block until earlier work has finished, so wait without the lock
         with queue.submitting([read]):
             pass
-        queue.synchronize()
+        queue.drain()
     with queue.submitting([read, *host], target) as stream:
         queue.context.driver.download(target, _address(source), stream)
 

@@ -15,7 +15,7 @@ enum {
 };
 enum { ADD, MUL, MIN, MAX, FLOOR_DIV, SHL };  // as in transpiler/conditions.py
 enum { CONTIGUOUS, ROWS, STRIDED };
-enum { VALUE, POINTER, SHAPE, STRIDE };
+enum { VALUE, POINTER, SHAPE, STRIDE, FAULT };
 enum { AS_INTEGER, AS_BOOL, AS_FLOAT16, AS_BFLOAT16, AS_FLOAT32, AS_FLOAT64 };
 
 typedef union {
@@ -32,9 +32,10 @@ typedef struct {
 
 typedef struct {
     Entry entry;
-    long long steps, registers, arrays, slots;
+    long long steps, registers, arrays, slots, fault_words;
     long long cost, abandonable, narrow_span, wide, max_items, disjoint;
     PyObject *base, *array_type, *are_aliases;  // "base", `np.ndarray`, and from file_maps.py
+    PyObject* raise_fault;  // is called with the bytes of those words
     Step step[];
 } Route;
 
@@ -65,6 +66,7 @@ typedef struct {
     Register* registers;
     Array* arrays;
     Slot* slots;
+    uint32_t* fault;  // where a kernel with tests tells of one; the first word is 0 until then
     int register_count, array_count, slot_count, rank;
     long long extent[8], count, items;
 } State;
@@ -190,12 +192,13 @@ static long long half_bits(double x, int fraction)
     return sign | (((exponent - least) << fraction) + (sum.integer & 0xFFF));
 }
 
-static Slot slot_for(const Register* source, const Step* step)
+static Slot slot_for(const Register* source, const Step* step, const State* state)
 {
     const Array* array = source->array;
     const long long detail = step->b.integer;
     switch (step->a.integer) {
     case POINTER: return (Slot){.pointer = array->view.buf};
+    case FAULT: return (Slot){.pointer = state->fault};
     case SHAPE: return (Slot){array->view.shape[detail]};
     case STRIDE:
         if (array->view.shape[detail] == 1) return (Slot){0};
@@ -311,9 +314,9 @@ static int take(const Step* step, const Route* route, State* state)
                !__builtin_mul_overflow(state->count, n / a.integer, &state->count) &&
                !__builtin_mul_overflow(state->items, source->integer, &state->items);
     }
-    case PASS: state->slots[state->slot_count++] = slot_for(source, step); return 1;
+    case PASS: state->slots[state->slot_count++] = slot_for(source, step, state); return 1;
     case NUMBER: return push_number(state, a.integer, b.integer);
-    case PART: return push_number(state, slot_for(source, step).integer, 0);
+    case PART: return push_number(state, slot_for(source, step, state).integer, 0);
     case APPLY: {
         const Register* other = &state->registers[b.integer];
         long long result = 0;
@@ -344,12 +347,23 @@ static int launch(const Route* route, const State* state)
     return RAISED;
 }
 
+static int raise_fault(const Route* route, const uint32_t* fault)
+{
+    PyObject* words = PyBytes_FromStringAndSize((const char*)fault, route->fault_words * sizeof *fault);
+    if (words) Py_DecRef(PyObject_CallFunctionObjArgs(route->raise_fault, words, (void*)0));
+    Py_DecRef(words);
+    return RAISED;
+}
+
 static int follow(const Route* route, PyObject* args, PyObject* kwargs)
 {
     Register registers[route->registers];
     Array arrays[route->arrays + 1];
     Slot slots[route->slots + 1];
-    State state = {registers, arrays, slots, .count = 1, .items = 1};
+    // Every thread may read these, so they share no line of the cache with what this one writes.
+    _Alignas(128) uint32_t fault[route->fault_words + 32];
+    for (int k = 0; k < route->fault_words; ++k) fault[k] = 0;
+    State state = {registers, arrays, slots, fault, .count = 1, .items = 1};
     push_borrowed(&state, args);
     push_borrowed(&state, kwargs);
 
@@ -360,6 +374,7 @@ static int follow(const Route* route, PyObject* args, PyObject* kwargs)
         disjoint(arrays, state.array_count) == route->disjoint &&
         !may_alias(arrays, state.array_count, route)) {
         outcome = launch(route, &state);
+        if (outcome == LAUNCHED && route->fault_words && fault[0]) outcome = raise_fault(route, fault);
     }
     while (state.array_count) PyBuffer_Release(&arrays[--state.array_count].view);
     while (state.register_count) Py_DecRef(registers[--state.register_count].object);

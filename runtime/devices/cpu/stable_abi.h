@@ -33,6 +33,7 @@ void Py_DecRef(PyObject*);
 PyObject* PyBool_FromLong(long);
 void PyBuffer_Release(Py_buffer*);
 char* PyBytes_AsString(PyObject*);
+PyObject* PyBytes_FromStringAndSize(const char*, Py_ssize_t);
 PyObject* PyCMethod_New(PyMethodDef*, PyObject* self, PyObject* module, PyObject* owner);
 PyObject* PyDict_GetItem(PyObject*, PyObject*);
 PyObject* PyDict_GetItemWithError(PyObject*, PyObject*);

@@ -50,6 +50,8 @@ def measure(name: str, choices: Mapping[str, Prepare], device: Device) -> list[T
     def prepare(choice: str, views: Mapping[Reference, View]) -> None:
         launches[choice] = choices[choice](views)
 
+    if device._context.reports.unread:  # or a trial would get the blame for an earlier fault
+        device._context.synchronize()
     with Progress(f"tuning {name}()", 2 * len(choices)) as progress:
         for done, choice in enumerate(choices):
             progress.reach(done)

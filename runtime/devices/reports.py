@@ -1,0 +1,138 @@
+"""How the faults of queued kernels reach the host, though no launch waits or copies.
+
+A kernel with tests in it is passed a few zeroed words of the device's memory, its *report*, where
+it tells of its first fault. The launches of one kernel on one queue share a report. The next call
+that waits for them reads it, and either raises the fault or frees the words for another kernel.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from polykern.transpiler.checks import Word
+from polykern.transpiler.errors import KernelError
+
+if TYPE_CHECKING:
+    from polykern.runtime.devices.context import Context
+    from polykern.runtime.devices.contract import Address
+    from polykern.runtime.devices.queues import Queue
+
+Words = np.ndarray[Any, np.dtype[np.uint32]]
+
+_launches = itertools.count()
+
+
+def next_stamp() -> np.uint32:
+    return np.uint32(next(_launches) % (2**32 - 1) + 1)
+
+
+class Report:
+    def __init__(
+        self, words: Address, queue: Queue, explain: Callable[[Words], None], thread: int | None
+    ) -> None:
+        self.words = words
+        self.queue = queue
+        self.explain = explain  # raises the fault that the words tell of
+        self.thread = thread  # if its launch waits, the only one that may read it
+        self.first = self.last = queue.queued + 1  # the tickets of its launches
+        self.begun = self.queued = 0  # how many of those
+
+
+class Reports:
+    """Those of one device. Its lock guards them."""
+
+    def __init__(self, context: Context) -> None:
+        self.unread: dict[Hashable, Report] = {}  # the oldest first
+        self._context = context
+        self._spare: list[Address] = []  # all zeros
+        self._aside: Queue | None = None  # for copying words, behind none of the user's work
+
+    def begin(
+        self, queue: Queue, kernel: Hashable, explain: Callable[[Words], None], waits: bool = False
+    ) -> Report:
+        """The report for a launch that is about to be queued. `end` must follow."""
+        thread = threading.get_ident() if waits else None
+        key = queue, kernel, thread
+        while True:
+            with self._context.lock:
+                if key not in self.unread and self._spare:
+                    self.unread[key] = Report(self._spare.pop(), queue, explain, thread)
+                if report := self.unread.get(key):
+                    report.begun += 1
+                    return report
+            self._spare.append(self._zeros())
+
+    def end(self, report: Report) -> None:
+        with self._context.lock:
+            report.queued += 1
+            report.last = report.queue.queued
+            report.queue.keep(report.words)
+
+    def raise_faults(self, finished: Mapping[Queue, int] | None = None) -> None:
+        """Of the work up to these tickets, which has been waited for; by default, of all."""
+        faults = self.faults(finished, threading.get_ident())
+        for later in faults[1:]:
+            faults[0].add_note(f"\nAnother kernel has failed too: {later}")
+        if faults:
+            raise faults[0]
+
+    def faults(self, finished: Mapping[Queue, int] | None, thread: int | None) -> list[KernelError]:
+        """Each is given once. With no `thread`, those of every thread."""
+        with self._context.lock:
+            due = {
+                key: (report, report.queued if report.last <= report.queue.finished else None)
+                for key, report in self.unread.items()
+                if thread is None or report.thread in (None, thread)
+                if finished is None or report.first <= finished.get(report.queue, 0)
+            }
+        faults = []
+        for (key, (report, done)), words in zip(
+            due.items(), self._read([report for report, _ in due.values()]), strict=True
+        ):
+            failed = bool(words[Word.CHECK])
+            with self._context.lock:
+                if self.unread.get(key) is not report or not (failed or report.begun == done):
+                    continue  # another thread has had it, or later launches may yet write to it
+                del self.unread[key]
+            if not failed:
+                self._spare.append(report.words)
+                continue
+            report.queue.drain()  # a running kernel may have written only some of the words
+            try:
+                report.explain(*self._read([report]))
+            except KernelError as fault:
+                faults.append(fault.with_traceback(None))
+        return faults
+
+    def _zeros(self) -> Address:
+        from polykern.runtime.devices.contract import Address
+
+        driver, zeros = self._context.driver, np.zeros(Word.END, np.uint32).view(np.uint8)
+        try:
+            words = Address(driver.allocate(zeros.size))
+        except MemoryError:
+            words = Address(self._context.pool.last_try(driver.allocate, zeros.size))
+        queue = self._queue()
+        with queue.submitting([], (words, zeros)) as stream:
+            driver.upload(words, zeros, stream)
+        queue.drain()
+        return words
+
+    def _read(self, reports: list[Report]) -> Words:
+        read = np.zeros((len(reports), Word.END), np.uint32)
+        if reports:
+            queue = self._queue()
+            with queue.submitting([], (reports, read)) as stream:
+                for report, words in zip(reports, read, strict=True):
+                    self._context.driver.download(words.view(np.uint8), report.words, stream)
+            queue.drain()
+        return read
+
+    def _queue(self) -> Queue:
+        self._aside = self._aside or self._context.create_queue(0)
+        return self._aside
