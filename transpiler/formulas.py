@@ -83,6 +83,8 @@ def evaluate(term: Term, value_of: Callable[[Given], Any]) -> Any:
 
 # The functions
 
+# For some functions, a built-in one that gives the same wherever it does not raise.
+QUICK: dict[Callable[..., Any], Callable[..., Any]] = {}
 _LARGEST_EXPONENT = 1100  # past it, any power of 2 is too large for a float
 
 
@@ -95,6 +97,7 @@ def _total(exact: Callable[..., Any], otherwise: Callable[..., Any]) -> Callable
                 value = otherwise(*operands)
             return value.item() if isinstance(value, np.generic) else value
 
+    QUICK[total] = exact
     return total
 
 

@@ -18,6 +18,7 @@ from polykern.runtime.launch.scalars import data_of
 from polykern.runtime.memory import file_maps, overlaps
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.targets.emitted import PlannedParameter
+from polykern.transpiler import formulas
 from polykern.transpiler.checks import FAULT, STAMP, Word
 from polykern.transpiler.conditions import OPERATIONS, Applied, Condition, fits
 from polykern.transpiler.ir.types import Data, Scalar
@@ -151,6 +152,6 @@ def _packed(step: Instruction, objects: list[object]) -> bytes:
         objects += a, b
         a, b = id(a), id(b)
     elif op is Op.CALL:
-        objects.append(a)
-        a = id(a)
+        objects.append(functions := (formulas.QUICK.get(a, a), a))
+        a = id(functions)
     return struct.pack("5q", op, source, a, b, c)

@@ -250,6 +250,20 @@ static int push_borrowed(State* state, PyObject* object)
     return push(state, object);
 }
 
+// The step has two functions: a quick one, and one for where that raises.
+static PyObject* result_of(const Step* step, const Register* registers)
+{
+    PyObject* first = registers[step->source].object;
+    PyObject* second = step->b.integer ? registers[step->b.integer].object : 0;
+    PyObject* third = step->c.integer ? registers[step->c.integer].object : 0;
+    for (int attempt = 0;; ++attempt) {
+        PyObject* function = PyTuple_GetItem(step->a.object, attempt);
+        PyObject* result = PyObject_CallFunctionObjArgs(function, first, second, third, (void*)0);
+        if (result || attempt || !PyErr_ExceptionMatches(PyExc_Exception)) return result;
+        PyErr_Clear();
+    }
+}
+
 static int take(const Step* step, const Route* route, State* state)
 {
     Register* source = &state->registers[step->source];
@@ -324,11 +338,7 @@ static int take(const Step* step, const Route* route, State* state)
         return push_number(state, result, !defined || source->undefined || other->undefined);
     }
     case TEST: return (!source->undefined && source->integer >= 0) == a.integer;
-    case CALL: {
-        PyObject* second = b.integer ? state->registers[b.integer].object : 0;
-        PyObject* third = step->c.integer ? state->registers[step->c.integer].object : 0;
-        return push(state, PyObject_CallFunctionObjArgs(a.object, object, second, third, (void*)0));
-    }
+    case CALL: return push(state, result_of(step, state->registers));
     }
     return 0;
 }
