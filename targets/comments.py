@@ -9,6 +9,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator
 
+from polykern.targets import assumptions
 from polykern.targets.wrapping import INDENT, WIDTH
 from polykern.transpiler import formulas
 from polykern.transpiler.ir import nodes as ir
@@ -55,7 +56,18 @@ def header(kernel: ir.Kernel, *notes: str) -> list[str]:
         joined = " ".join(p.replace(" ", "\0") for p in _parameters(printable(kernel.signature)))
         lines = [*(line.replace("\0", " ") for line in _fill(f"{joined},", INDENT)), credit]
     lines += [line for note in notes for line in _fill(note)]
-    return [line_comment(line) for line in [*lines, *computed_parameters(kernel)]]
+    return [line_comment(line) for line in [*lines, *assumed(kernel), *computed_parameters(kernel)]]
+
+
+def assumed(kernel: ir.Kernel) -> list[str]:
+    """The lines that state its conditions, which break only between those."""
+    if not kernel.conditions:
+        return []
+    matrices = {binding.reference for binding in kernel.bindings if binding.axis}
+    texts = assumptions.spelled(kernel.conditions, kernel.rank, matrices)
+    *others, last = [text.replace(" ", "\0") if len(text) < WIDTH - 12 else text for text in texts]
+    listed = f"{', '.join(others)} and {last}" if others else last
+    return [line.replace("\0", " ") for line in _fill(f"Assumes {listed}.", INDENT)]
 
 
 def computed_parameters(kernel: ir.Kernel) -> list[str]:

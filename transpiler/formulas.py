@@ -265,14 +265,20 @@ def equations(formulas: Sequence[Formula], rank: int, inputs: Mapping[Given, str
     """In Python, for the comment that opens a kernel's file."""
 
     def leaf(term: Term) -> str:
-        if not isinstance(term, Given):
-            return repr(term)
-        part, reference, axis = term
-        if reference is None:
-            word = "groups" if part == "num_groups" else "ndrange"
-            return word if rank == 1 else f"{word}[{axis}]"
-        if any(step.kind == "item" for step in reference.steps):  # a field's name says more
-            return inputs[term]
-        return str(reference) if part == "value" else f"{reference}.{part}[{axis}]"
+        steps = term.reference.steps if isinstance(term, Given) and term.reference else ()
+        if isinstance(term, Given) and any(step.kind == "item" for step in steps):
+            return inputs[term]  # a field's name says more
+        return in_python(term, rank)
 
     return [f"{reference} = {text(term, PYTHON_FORMS, leaf)}" for reference, term in formulas]
+
+
+def in_python(term: Term, rank: int) -> str:
+    """A number, or something that is given."""
+    if not isinstance(term, Given):
+        return repr(term)
+    part, reference, axis = term
+    if reference is None:
+        word = "groups" if part == "num_groups" else "ndrange"
+        return word if rank == 1 else f"{word}[{axis}]"
+    return str(reference) if part == "value" else f"{reference}.{part}[{axis}]"

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from polykern._export.conditions import Number, failure
 from polykern._export.formulas import Local, functions_in, in_c
+from polykern.targets import assumptions
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.targets.names import legal
 from polykern.transpiler import formulas
@@ -71,6 +73,7 @@ class Interface:
         self._buffer = "cl_mem" if target == "opencl" else None  # every array's type
         self._value_of = value_of
         self._taken = {plan.entry, *(parameter.name for parameter in plan.parameters)}
+        self._shapes: dict[Reference, dict[int, str]] = {}
         self._given: dict[PlannedParameter, tuple[str, str]] = {}
         passed = (parameter.reference for parameter in plan.parameters)
         used = formulas.needed(plan.formulas, passed, plan.conditions)
@@ -82,6 +85,8 @@ class Interface:
         ]
 
         taken = [*self._parameters, *self._read_by(used)]
+        tested = [p for c in plan.conditions for p in formulas.parts(c) if isinstance(p, Given)]
+        taken += self._only_tested(tested, taken)
         for reference in dict.fromkeys(p.reference for p in (*plan.inputs, *taken)):
             parts = [p for p in taken if p.reference == reference]
             if not (reference and parts) or formulas.is_computed(reference):
@@ -94,7 +99,20 @@ class Interface:
             for axis in range(plan.rank)
         ]
         self.parameters.append([("int64_t", name) for name in self.extent])
+        self._locals: dict[Reference, Local] = {}
         self.computed = self._computed(used)
+        numbers = {given: self._number(given) for given in tested}
+        failures = {c: text for c in plan.conditions if (text := failure(c, numbers))}
+        self.failures = list(failures.values())  # in C, and then in words
+        # The size of an empty array does not limit its other axes.
+        self.tested_axes = [
+            name
+            for array in self.arrays
+            for name in array.shape
+            if len(array.shape) > 1 and name in {number.text for number in numbers.values()}
+        ]
+        matrices = {name for name, shape in self._shapes.items() if len(shape) > 1}
+        self.conditions = assumptions.spelled(list(failures), plan.rank, matrices)
 
     def _hides(self, name: str) -> bool:
         return name in (self.plan.entry, *self.functions) or bool(_VOCABULARY.fullmatch(name))
@@ -112,6 +130,36 @@ class Interface:
                 is_float = isinstance(p.type, Scalar) and p.type.is_float
                 yield replace(p, name=names[key], type=Scalar.FLOAT64 if is_float else p.type)
 
+    def _only_tested(
+        self, tested: Sequence[Given], taken: Sequence[PlannedParameter]
+    ) -> list[PlannedParameter]:
+        """The parameters that nothing but a condition needs."""
+        known = {(p.part, p.reference, p.axis) for p in taken}
+        found = []
+        for part, reference, axis in dict.fromkeys(tested):
+            if reference is None or formulas.is_computed(reference):
+                continue
+            is_in_shape = part == "shape" and ("pointer", reference, 0) in known
+            if (part, reference, axis) not in known and not is_in_shape:
+                name = legal(str(reference) + (f"_{part}{axis}" if part != "value" else ""))
+                name = self.fresh(name + "_" * self._hides(name))
+                found.append(PlannedParameter(name, part, Scalar.INT64, reference, axis))
+        return found
+
+    def _number(self, given: Given) -> Number:
+        part, reference, axis = given
+        if reference is None:
+            return Number(self.extent[axis], 1, self.most)
+        if part == "shape":
+            return Number(self._shapes[reference][axis], 0, self.most)
+        declared = (each for p, each in self._given.items() if p.reference == reference)
+        type, name = (self._locals.get(reference) or next(declared))[:2]
+        if type == "uint64_t":
+            return Number(f"({name} > INT64_MAX ? INT64_MIN : (int64_t){name})", -(2**63), 2**63)
+        bounds = (0, 1) if type == "bool" else Scalar(type.removesuffix("_t")).bounds
+        lowest, highest = next((limit[1:] for limit in self.limits if limit.name == name), bounds)
+        return Number(name if type == "int64_t" else f"(int64_t){name}", lowest, highest)
+
     def _computed(self, used: Sequence[Formula]) -> list[Local]:
         """The launcher's variables that have the formulas' values."""
         declared = {(p.part, p.reference, p.axis): each for p, each in self._given.items()}
@@ -127,7 +175,7 @@ class Interface:
             ref: own.get(ref) or self.fresh(legal(str(ref)) + "_" * self._hides(str(ref)))
             for ref, _ in used
         }
-        found = dict(zip(names, in_c(used, names, given), strict=True))
+        found = self._locals = dict(zip(names, in_c(used, names, given), strict=True))
         self._given |= {p: found[p.reference][:2] for p in self._parameters if p.reference in found}
         return list(found.values())
 
@@ -186,12 +234,14 @@ class Interface:
         self._given |= {part: ("int64_t", part.name) for part in parts}
         pointer = next((part for part in parts if part.part == "pointer"), None)
         if pointer is None:
+            self._shapes[reference] = shape
             self.sizes += shape.values()
             self.parameters.append([("int64_t", name) for name in shape.values()])
             return
         stem = re.sub("_+$", "", pointer.name)
         axes = range(self._value_of(reference).ndim)
         names = tuple(shape.get(axis) or self.fresh(f"{stem}_shape{axis}") for axis in axes)
+        self._shapes[reference] = dict(enumerate(names))
         type = self._buffer or f"{'' if pointer.written else 'const '}{c_type(pointer.type)}*"
         self._given[pointer] = type, pointer.name
         self.arrays.append(Array(pointer.name, pointer.type, pointer.written, names, type))

@@ -6,24 +6,27 @@ import dataclasses
 import itertools
 import types
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from polykern import targets
 from polykern.runtime import settings
 from polykern.runtime.launch.arguments import Arguments, is_scalar_type
+from polykern.runtime.launch.scalars import is_number
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.memory import overlaps
 from polykern.runtime.memory.storage import View
 from polykern.runtime.options import Options
 from polykern.runtime.signature import Parameter
 from polykern.targets.emitted import USUAL, Adaptations, Emitted
+from polykern.transpiler import conditions, formulas
 from polykern.transpiler.checks import FAULT
+from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.ir.types import Pointer, Scalar
 from polykern.transpiler.language import ArrayAnnotation
-from polykern.transpiler.specialisation import Reference, StructArgument
+from polykern.transpiler.specialisation import ARRAYS, Reference, StructArgument
 
 if TYPE_CHECKING:
     from polykern.runtime.launch.geometry import Geometry
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
     from polykern.transpiler.profile import Profile
 
 _MAX_READINGS = 64
+# What is tried for the parts of a condition that are not known, and in how many ways at most.
+_SIZE_ENDS, _SIGNED_ENDS, _MAX_TRIES = (1, 2**31), (1, 2**31, -(2**31)), 729
 
 
 def emit(kernel: ir.Kernel, target: str, adaptations: Adaptations = USUAL) -> Emitted:
@@ -86,6 +91,8 @@ def _annotated(function: types.FunctionType, parameter: Parameter) -> object:
         )
     if isinstance(wanted, StructArgument):
         return wanted.type.origin
+    if not wanted.weak:
+        return wanted.type.dtype
     return {Scalar.BOOL: bool, Scalar.INT64: int}.get(wanted.type, float)
 
 
@@ -124,13 +131,72 @@ def _transpile(
     written = []
     for parameter, binding in zip(kernel.function.parameters, kernel.bindings, strict=True):
         if isinstance(parameter.type, Pointer) and binding.reference != FAULT:
-            value = binding.reference.resolve(function, arguments.values)
-            value = arguments.arrays.get(binding.reference, value)
+            value = _found(function, arguments, binding.reference)
             if isinstance(value, np.ndarray | View):
                 arrays[binding.reference] = overlaps.located(value)
                 written += [binding.reference] if parameter.type.writable else []
     if not overlaps.disjoint(arrays, written):
-        kernel = transpile(
-            function, dataclasses.replace(specialisation, disjoint=False), profile
-        ).kernel
+        specialisation = dataclasses.replace(specialisation, disjoint=False)
+        kernel = transpile(function, specialisation, profile).kernel
+    while failed := _Known(function, arguments, geometry, kernel).failed():
+        before = specialisation.doubted
+        assert before is not None, "this one has no conditions"
+        doubted = conditions.in_order(before + failed)
+        specialisation = dataclasses.replace(
+            specialisation, doubted=None if doubted == before else doubted
+        )
+        kernel = transpile(function, specialisation, profile).kernel
     return dataclasses.replace(kernel, joined=overlaps.sharing_buffers(arrays, written))
+
+
+def _found(function: types.FunctionType, arguments: Arguments, reference: Reference) -> Any:
+    return arguments.arrays.get(reference, reference.resolve(function, arguments.values))
+
+
+class _UnknownError(Exception):
+    """Only a type is given for this, or no range."""
+
+
+class _Known(NamedTuple):
+    """As much of a launch as the caller has told."""
+
+    function: Any
+    arguments: Arguments
+    geometry: Geometry
+    kernel: ir.Kernel
+
+    def failed(self) -> tuple[Condition, ...]:
+        return tuple(filter(self._fails, self.kernel.conditions))
+
+    def _fails(self, condition: Condition) -> bool:
+        """Whether what is known makes it fail, however small or large the rest may be."""
+        known, ends = {}, {}
+        for given in (part for part in formulas.parts(condition) if isinstance(part, Given)):
+            try:
+                known[given] = int(self._value(given))
+            except _UnknownError:
+                ends[given] = _SIGNED_ENDS if given.part in ("value", "stride") else _SIZE_ENDS
+        tries = itertools.islice(itertools.product(*ends.values()), _MAX_TRIES)
+        launches = (known | dict(zip(ends, each, strict=True)) for each in tries)
+        is_told = bool(known) or not ends
+        return is_told and not any(conditions.holds(condition, g.__getitem__) for g in launches)
+
+    def _value(self, given: Given) -> Any:
+        part, reference, axis = given
+        if reference is None:
+            if self.geometry.axes is None:
+                raise _UnknownError
+            size = self.kernel.group_size[axis] if self.kernel.group_size else 1
+            items = self.geometry.axes[axis] * (size if self.geometry.groups else 1)
+            return items // size if part == "num_groups" else items
+        if formulas.is_computed(reference):
+            return formulas.evaluate(dict(self.kernel.formulas)[reference], self._value)
+        try:
+            value = _found(self.function, self.arguments, reference)
+        except (TypeError, AttributeError, LookupError):  # a member of a struct's class
+            raise _UnknownError from None
+        if not (is_number(value) if part == "value" else isinstance(value, ARRAYS)):
+            raise _UnknownError
+        if part == "stride":
+            return value.strides[axis] // value.itemsize * (value.shape[axis] > 1)
+        return value if part == "value" else value.shape[axis]

@@ -11,7 +11,7 @@ from typing import assert_never
 
 import black
 
-from polykern.targets.comments import computed_parameters, printable
+from polykern.targets.comments import assumed, computed_parameters, printable
 from polykern.targets.emitted import Emitted
 from polykern.targets.plan import build_plan
 from polykern.targets.python.expressions import COMPARISON, PythonPrinter, member_names
@@ -91,8 +91,8 @@ class _Writer:
         credit = printable(f"normalised by polykern from {source}.")
         fits = len(f'"""{signature}, {credit}"""') <= WIDTH
         summary = signature + (", " if fits else ",\n") + credit
-        if computed := computed_parameters(kernel):
-            summary = "\n".join([summary, "", *map(printable, computed)])
+        if notes := assumed(kernel) + computed_parameters(kernel):
+            summary = "\n".join([summary, "", *map(printable, notes)])
         return self._macros(
             "file",
             docstring=_docstring(summary),
