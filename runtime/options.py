@@ -66,7 +66,6 @@ class Options(NamedTuple):
             self.fast_math,
             checked=self.check and CHECKS_BY_DEFAULT if checks_all is None else checks_all,
             tests_all=bool(checks_all),
-            large_ints=arguments.large_ints,
             fma=self.fma,
         )
 

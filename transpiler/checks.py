@@ -25,8 +25,9 @@ class Word(IntEnum):
     END = ITEM + 2 * MAX_RANK
 
 
-# What an integer may be tested for, besides being an index.
-Requirement = Literal["divisor", "step", "shift", "exponent", "fit"]
+# What an integer may be tested for, besides being an index. A "presumed" fit is never tested: it
+# is proven, or else the kernel is lowered again without it.
+Requirement = Literal["divisor", "step", "shift", "exponent", "fit", "presumed"]
 
 
 class Check(NamedTuple):

@@ -20,7 +20,8 @@ from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library import prelude
 from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.flattening import flatten_offsets
-from polykern.transpiler.passes.plain_forms import Prelude
+from polykern.transpiler.passes.narrowing import Policy, PresumptionError
+from polykern.transpiler.passes.narrowing.plain_forms import Prelude
 from polykern.transpiler.passes.writability import infer_writability
 from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import texts
@@ -63,12 +64,18 @@ def transpile(
     function: FunctionType, specialisation: Specialisation, profile: Profile
 ) -> Transpiled:
     if profile.interpreted:
-        specialisation = replace(specialisation, checked=True, tests_all=True)
+        specialisation = replace(
+            specialisation, checked=True, tests_all=True, wide_collectives=True
+        )
     with room_to_recurse():
         lowered = lower_kernel(function, specialisation, profile)
         if profile.interpreted:
             kernel = infer_writability(flatten_offsets(check_barriers(lowered.kernel)))
         else:
-            kernel = passes.normalise(lowered.kernel, prelude_of(lowered))
+            policy = Policy(specialisation.tests_all, specialisation.doubted, profile.any_width)
+            try:
+                kernel = passes.normalise(lowered.kernel, prelude_of(lowered), policy)
+            except PresumptionError:
+                return transpile(function, replace(specialisation, wide_collectives=True), profile)
     kernel = replace(kernel, joined=specialisation.joined)
     return Transpiled(kernel, tuple(lowered.program.captures.recorded.values()))

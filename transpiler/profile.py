@@ -26,3 +26,9 @@ class Profile(NamedTuple):
     has_float64: bool = True
     braced_returns: bool = True  # `return {a, b};` makes a struct, so native code can give a tuple
     interpreted: bool = False  # it runs the front end's IR, so no pass may hide the user's faults
+
+    @property
+    def any_width(self) -> tuple[int, int]:
+        """The least and the most that `pk.subgroup_size()` may be."""
+        serial = self.serial_subgroup_width
+        return (serial, serial) if serial else self.subgroup_widths or ANY_SUBGROUP_WIDTH

@@ -135,9 +135,9 @@ class Specialisation(Frozen):
     fast_math: bool = False
     disjoint: bool = True  # no written array overlaps another array
     checked: bool = False  # what may be a fault, and is not proven to be none, is tested
-    large_ints: bool = False  # a Python int argument is past `MAX_NARROW_SPAN`
     fma: bool = True  # a multiply and an add may be fused
     joined: Joined = ()  # like `disjoint`, a fact of the arguments that only a target uses
+    wide_collectives: bool = False  # groups combine Python's ints in 64 bits, as 32 may not do
     tests_all: bool = False  # in a checked kernel, even what is proven
     doubted: tuple[Condition, ...] | None = ()  # what it may not assume; None for anything at all
 

@@ -71,7 +71,6 @@ class Arguments:
         self.arrays: dict[Reference, HostArray | View] = {}
         self.foreign: dict[Reference, object] = {}  # those of other libraries, as they were given
         self.wide = False  # something needs 64-bit indices
-        self.large_ints = False
         self._stand_ins = stand_ins
         self.types = tuple(map(self._parameter, parameters))
 
@@ -118,7 +117,6 @@ class Arguments:
             return _value_of(scalars.data_of(name, value.dtype))
         if scalars.is_number(value) or isinstance(value, np.number):
             self.wide |= isinstance(value, int) and not Scalar.INT32.holds(value)
-            self.large_ints |= isinstance(value, int) and abs(value) > MAX_NARROW_SPAN
             return scalars.type_of(name, value)
         if isinstance(value, tuple):
             if len(name.steps) > EXPRESSION_DEPTH:

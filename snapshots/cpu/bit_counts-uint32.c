@@ -21,7 +21,8 @@ static void bit_counts(
         const unsigned word = words[(long long)first + lane_2];
         const int lane = i % 31;
         // the set bits below `lane`
-        out[(long long)first + lane_2] = __builtin_popcount(word & ((1u << (lane & 31)) - 1u));
+        out[(long long)first + lane_2] =
+            __builtin_popcount(word & (unsigned)((1 << (lane & 31)) - 1));
         out[(long long)(out_shape1 + first) + lane_2] = clz_uint32(word);
         // an id takes the unsigned type, and wraps with it
         out[(long long)(2 * out_shape1 + first) + lane_2] =

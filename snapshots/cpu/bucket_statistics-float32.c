@@ -58,6 +58,12 @@ static inline float atomic_max_float32(float* place, float value)
     return old;
 }
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 static void bucket_statistics(
     const int* restrict buckets,
@@ -68,10 +74,10 @@ static void bucket_statistics(
     for (int lane = 0; lane < count; ++lane) {
         const int bucket = buckets[(long long)first + lane];
         const float value = values[(long long)first + lane];
-        atomic_add_float32(&table[bucket], value);
-        atomic_sub_float32(&table[table_shape1 + bucket], value);
-        atomic_min_float32(&table[2 * table_shape1 + bucket], value);
-        atomic_max_float32(&table[3 * table_shape1 + bucket], value);
+        atomic_add_float32(&table[from_end(bucket, table_shape1)], value);
+        atomic_sub_float32(&table[table_shape1 + from_end(bucket, table_shape1)], value);
+        atomic_min_float32(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
+        atomic_max_float32(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
     }
 }
 
@@ -86,10 +92,10 @@ int bucket_statistics_entry(const char (*arguments)[8], const long long* extent,
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        bucket_statistics(buckets, values, table, table_shape1, at[0], length);
-        begin += length;
-        at[0] += length;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        bucket_statistics(buckets, values, table, table_shape1, at[0], length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

@@ -36,6 +36,12 @@ static inline int atomic_max_int32(int* place, int value)
     return old;
 }
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 static void bucket_statistics(
     const int* restrict buckets,
@@ -46,10 +52,11 @@ static void bucket_statistics(
     for (int lane = 0; lane < count; ++lane) {
         const int bucket = buckets[(long long)first + lane];
         const int value = values[(long long)first + lane];
-        __atomic_fetch_add(&table[bucket], value, __ATOMIC_RELAXED);
-        __atomic_fetch_sub(&table[table_shape1 + bucket], value, __ATOMIC_RELAXED);
-        atomic_min_int32(&table[2 * table_shape1 + bucket], value);
-        atomic_max_int32(&table[3 * table_shape1 + bucket], value);
+        __atomic_fetch_add(&table[from_end(bucket, table_shape1)], value, __ATOMIC_RELAXED);
+        __atomic_fetch_sub(&table[table_shape1 + from_end(bucket, table_shape1)], value,
+            __ATOMIC_RELAXED);
+        atomic_min_int32(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
+        atomic_max_int32(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
     }
 }
 
@@ -64,10 +71,10 @@ int bucket_statistics_entry(const char (*arguments)[8], const long long* extent,
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        bucket_statistics(buckets, values, table, table_shape1, at[0], length);
-        begin += length;
-        at[0] += length;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        bucket_statistics(buckets, values, table, table_shape1, at[0], length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

@@ -28,22 +28,30 @@ static inline float atomic_exchange_float32(float* place, float value)
     return old;
 }
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The first work-item to reach a cell counts it, and halves a price of exactly 8.
 static void claim_cells(
     const int* restrict cells,
-    unsigned* restrict taken,
-    float* restrict prices,
+    unsigned* restrict taken, int taken_shape0,
+    float* restrict prices, int prices_shape0,
     unsigned* restrict claims,
     int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int cell = cells[(long long)first + lane];
-        const unsigned old = atomic_exchange_uint32(&taken[cell], 1u);
+        const unsigned old = atomic_exchange_uint32(&taken[from_end(cell, taken_shape0)], 1u);
         if (old == 0u) {
             __atomic_fetch_add(claims, 1u, __ATOMIC_RELAXED);
-            const float old_2 = atomic_cas_float32(&prices[cell], 8.0f, 4.0f);
+            const float old_2 =
+                atomic_cas_float32(&prices[from_end(cell, prices_shape0)], 8.0f, 4.0f);
             if (old_2 < 0.0f) {
-                atomic_exchange_float32(&prices[cell], 0.5f);  // a negative price is reset
+                // a negative price is reset
+                atomic_exchange_float32(&prices[from_end(cell, prices_shape0)], 0.5f);
             }
         }
     }
@@ -55,15 +63,17 @@ int claim_cells_entry(const char (*arguments)[8], const long long* extent, long 
 {
     const int* cells = *(const int* const*)arguments[0];
     unsigned* taken = *(unsigned* const*)arguments[1];
-    float* prices = *(float* const*)arguments[2];
-    unsigned* claims = *(unsigned* const*)arguments[3];
+    const int taken_shape0 = *(int const*)arguments[2];
+    float* prices = *(float* const*)arguments[3];
+    const int prices_shape0 = *(int const*)arguments[4];
+    unsigned* claims = *(unsigned* const*)arguments[5];
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        claim_cells(cells, taken, prices, claims, at[0], length);
-        begin += length;
-        at[0] += length;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        claim_cells(cells, taken, taken_shape0, prices, prices_shape0, claims, at[0], length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

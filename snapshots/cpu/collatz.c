@@ -19,10 +19,17 @@ static inline int blend_int32(bool take, int a, int b)
     return (a & mask) | (b & ~mask);
 }
 
+// `take ? a : b`, in a form that stays a vector instruction.
+static inline long long blend_int64(bool take, long long a, long long b)
+{
+    const unsigned long long mask = -(unsigned long long)take;
+    return (a & mask) | (b & ~mask);
+}
+
 static void collatz(unsigned short* restrict lengths, int first, int count)
 {
     _Alignas(64) long long n[512];
-    _Alignas(64) int length[512];
+    _Alignas(64) long long length[512];
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
@@ -33,7 +40,7 @@ static void collatz(unsigned short* restrict lengths, int first, int count)
         const int pack_end = min_int32(pack + 64, count);
         _Alignas(64) int state_pack[64];
         _Alignas(64) long long n_pack[64];
-        _Alignas(64) int length_pack[64];
+        _Alignas(64) long long length_pack[64];
         #pragma omp simd
         for (int slot = 0; slot < 64; ++slot) {
             state_pack[slot] = 0;
@@ -52,7 +59,7 @@ static void collatz(unsigned short* restrict lengths, int first, int count)
             for (int slot = 0; slot < 64; ++slot) {
                 int state = state_pack[slot];
                 long long n_2 = n_pack[slot];
-                int length_2 = length_pack[slot];
+                long long length_2 = length_pack[slot];
                 bool live = state == 1;
                 const bool test = !true;
                 state = blend_int32(test & live, 2, state);
@@ -60,8 +67,8 @@ static void collatz(unsigned short* restrict lengths, int first, int count)
                 const bool test_2 = n_2 == 1;
                 state = blend_int32(test_2 & live, 2, state);
                 live = live & !test_2;
-                n_2 = n_2 % 2 == 0 ? n_2 / 2 : 3 * n_2 + 1;
-                length_2 = blend_int32(live, length_2 + 1, length_2);
+                n_2 = (n_2 & 1) == 0 ? n_2 >> 1 : 3 * n_2 + 1;
+                length_2 = blend_int64(live, length_2 + 1, length_2);
                 state_pack[slot] = state;
                 n_pack[slot] = n_2;
                 length_pack[slot] = length_2;

@@ -13,9 +13,18 @@ static inline int min_int32(int a, int b)
     return a < b ? a : b;
 }
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // One atomic for each subgroup reserves room for all the values that it keeps.
 static void compact_by_ballot(
-    const float* restrict x, int x_shape0, float* restrict kept, int* restrict count, int group)
+    const float* restrict x, int x_shape0,
+    float* restrict kept, int kept_shape0,
+    int* restrict count,
+    int group)
 {
     _Alignas(64) unsigned long long lanes_uint64[70];
     _Alignas(64) int lanes_int32[70];
@@ -76,7 +85,9 @@ static void compact_by_ballot(
         const int lane = lane_2 % 32;
         const int start_2 = moved[lane_2];
         if (keep[lane_2] != 0) {
-            kept[start_2 + __builtin_popcountll(votes[lane_2] & ((1ULL << (lane & 63)) - 1u))] =
+            kept[from_end(start_2
+                        + __builtin_popcountll(votes[lane_2] & ((1ULL << (lane & 63)) - 1u)),
+                    kept_shape0)] =
                 x[(long long)(group * 70) + lane_2];
         }
     }
@@ -89,11 +100,12 @@ int compact_by_ballot_entry(const char (*arguments)[8], const long long* extent,
     const float* x = *(const float* const*)arguments[0];
     const int x_shape0 = *(int const*)arguments[1];
     float* kept = *(float* const*)arguments[2];
-    int* count = *(int* const*)arguments[3];
+    const int kept_shape0 = *(int const*)arguments[3];
+    int* count = *(int* const*)arguments[4];
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        compact_by_ballot(x, x_shape0, kept, count, at[0]);
+        compact_by_ballot(x, x_shape0, kept, kept_shape0, count, at[0]);
         begin += 1;
         at[0] += 1;
     }

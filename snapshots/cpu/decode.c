@@ -7,6 +7,12 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 static void decode(
     const int* restrict packets, int packets_shape1, int* restrict out, int first, int count)
 {
@@ -16,16 +22,16 @@ static void decode(
         const int* packet = &packets[((long long)first + lane) * packets_shape1];
         // take, inlined
         cursor[0] += 1;
-        const int take_result = packet[cursor[0] - 1];
+        const int take_result = packet[from_end(cursor[0] - 1, packets_shape1)];
         // take, inlined
         cursor[0] += 1;
-        const int take_result_2 = packet[cursor[0] - 1];
+        const int take_result_2 = packet[from_end(cursor[0] - 1, packets_shape1)];
         int value = take_result - 10 * take_result_2 + cursor[0];
         bool condition = value > 0;
         if (condition) {
             // take, inlined
             cursor[0] += 1;
-            const int take_result_3 = packet[cursor[0] - 1];
+            const int take_result_3 = packet[from_end(cursor[0] - 1, packets_shape1)];
             condition = take_result_3 > 4;
         }
         if (condition) {
@@ -33,7 +39,7 @@ static void decode(
         }
         // take, inlined
         cursor[0] += 1;
-        const int take_result_3 = packet[cursor[0] - 1];
+        const int take_result_3 = packet[from_end(cursor[0] - 1, packets_shape1)];
         out[(long long)first + lane] = 100 * value + take_result_3;
     }
 }
@@ -48,10 +54,10 @@ int decode_entry(const char (*arguments)[8], const long long* extent, long long 
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        decode(packets, packets_shape1, out, at[0], length);
-        begin += length;
-        at[0] += length;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        decode(packets, packets_shape1, out, at[0], length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

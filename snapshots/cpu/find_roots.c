@@ -31,6 +31,12 @@ static inline int crosses_above(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Jump along each group's forest until no work-item has moved.
 static void find_roots(
     const int* restrict parents, int parents_shape1,
@@ -64,7 +70,7 @@ static void find_roots(
         #pragma omp simd
         for (int lane = 0; lane < 40; ++lane) {
             parent[lane] = links[lane];
-            grandparent[lane] = links[parent[lane]];
+            grandparent[lane] = links[from_end(parent[lane], 40)];
         }
         // barrier
         for (int lane = 0; lane < 40; ++lane) {

@@ -8,9 +8,15 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+// A negative index counts from the end.
+static inline long long from_end(long long index, long long length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.
 static void gather_rows(
-    const float* restrict table, long long table_shape1,
+    const float* restrict table, long long table_shape0, long long table_shape1,
     const long long* restrict rows,
     float* restrict out, long long out_shape1,
     long long* restrict addresses, long long addresses_shape1,
@@ -20,7 +26,7 @@ static void gather_rows(
     for (long long lane1 = 0; lane1 < count; ++lane1) {
         const long long i = first0;
         const long long j = first1 + lane1;
-        out[i * out_shape1 + j] = table[rows[i] * table_shape1 + j];
+        out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j];
         addresses[i * addresses_shape1 + j] = i * 4294967296LL + j;
     }
 }
@@ -30,26 +36,27 @@ int gather_rows_entry(const char (*arguments)[8], const long long* extent, long 
     long long end)
 {
     const float* table = *(const float* const*)arguments[0];
-    const long long table_shape1 = *(long long const*)arguments[1];
-    const long long* rows = *(const long long* const*)arguments[2];
-    float* out = *(float* const*)arguments[3];
-    const long long out_shape1 = *(long long const*)arguments[4];
-    long long* addresses = *(long long* const*)arguments[5];
-    const long long addresses_shape1 = *(long long const*)arguments[6];
+    const long long table_shape0 = *(long long const*)arguments[1];
+    const long long table_shape1 = *(long long const*)arguments[2];
+    const long long* rows = *(const long long* const*)arguments[3];
+    float* out = *(float* const*)arguments[4];
+    const long long out_shape1 = *(long long const*)arguments[5];
+    long long* addresses = *(long long* const*)arguments[6];
+    const long long addresses_shape1 = *(long long const*)arguments[7];
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];
         rest /= extent[axis];
     }
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        if (length > extent[1] - at[1]) {
-            length = extent[1] - at[1];
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        if (length_2 > extent[1] - at[1]) {
+            length_2 = extent[1] - at[1];
         }
-        gather_rows(table, table_shape1, rows, out, out_shape1, addresses, addresses_shape1, at[0],
-            at[1], length);
-        begin += length;
-        at[1] += length;
+        gather_rows(table, table_shape0, table_shape1, rows, out, out_shape1, addresses,
+            addresses_shape1, at[0], at[1], length_2);
+        begin += length_2;
+        at[1] += length_2;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;
             ++at[axis - 1];

@@ -8,15 +8,24 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Append to a list: the counter's old value is this work-item's slot.
 static void keep_positive(
-    const float* restrict x, int* restrict count, float* restrict kept, int first, int count_2)
+    const float* restrict x,
+    int* restrict count,
+    float* restrict kept, int kept_shape0,
+    int first, int count_2)
 {
     for (int lane = 0; lane < count_2; ++lane) {
         if (x[(long long)first + lane] > 0.0f) {
             const float value = x[(long long)first + lane];
             const int old = __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
-            kept[old] = value;
+            kept[from_end(old, kept_shape0)] = value;
         }
     }
 }
@@ -28,13 +37,14 @@ int keep_positive_entry(const char (*arguments)[8], const long long* extent, lon
     const float* x = *(const float* const*)arguments[0];
     int* count = *(int* const*)arguments[1];
     float* kept = *(float* const*)arguments[2];
+    const int kept_shape0 = *(int const*)arguments[3];
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        keep_positive(x, count, kept, at[0], length);
-        begin += length;
-        at[0] += length;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        keep_positive(x, count, kept, kept_shape0, at[0], length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

@@ -8,21 +8,27 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Three bit sets: the values that occur, that do not, and that occur an odd number of times.
 static void mark_bits(
     const int* restrict members,
-    unsigned* restrict seen,
-    unsigned* restrict unseen,
-    unsigned* restrict odd,
+    unsigned* restrict seen, int seen_shape0,
+    unsigned* restrict unseen, int unseen_shape0,
+    unsigned* restrict odd, int odd_shape0,
     int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int member = members[(long long)first + lane];
         const int word = member >> 5;
         const unsigned bit = 1u << (member & 31 & 31);
-        __atomic_fetch_or(&seen[word], bit, __ATOMIC_RELAXED);
-        __atomic_fetch_and(&unseen[word], ~bit, __ATOMIC_RELAXED);
-        __atomic_fetch_xor(&odd[word], bit, __ATOMIC_RELAXED);
+        __atomic_fetch_or(&seen[from_end(word, seen_shape0)], bit, __ATOMIC_RELAXED);
+        __atomic_fetch_and(&unseen[from_end(word, unseen_shape0)], ~bit, __ATOMIC_RELAXED);
+        __atomic_fetch_xor(&odd[from_end(word, odd_shape0)], bit, __ATOMIC_RELAXED);
     }
 }
 
@@ -32,15 +38,19 @@ int mark_bits_entry(const char (*arguments)[8], const long long* extent, long lo
 {
     const int* members = *(const int* const*)arguments[0];
     unsigned* seen = *(unsigned* const*)arguments[1];
-    unsigned* unseen = *(unsigned* const*)arguments[2];
-    unsigned* odd = *(unsigned* const*)arguments[3];
+    const int seen_shape0 = *(int const*)arguments[2];
+    unsigned* unseen = *(unsigned* const*)arguments[3];
+    const int unseen_shape0 = *(int const*)arguments[4];
+    unsigned* odd = *(unsigned* const*)arguments[5];
+    const int odd_shape0 = *(int const*)arguments[6];
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        mark_bits(members, seen, unseen, odd, at[0], length);
-        begin += length;
-        at[0] += length;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        mark_bits(members, seen, seen_shape0, unseen, unseen_shape0, odd, odd_shape0, at[0],
+            length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

@@ -9,6 +9,12 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Index a tuple of arrays at run time.
 static void pick_channel(
     const float* restrict red,
@@ -20,7 +26,7 @@ static void pick_channel(
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
-        const int index = choices[(long long)first + lane];
+        const int index = from_end(choices[(long long)first + lane], 3);
         out[(long long)first + lane] =
             (index == 0 ? red : index == 1 ? green : blue)[(long long)first + lane];
     }
@@ -38,10 +44,10 @@ int pick_channel_entry(const char (*arguments)[8], const long long* extent, long
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        pick_channel(red, green, blue, choices, out, at[0], length);
-        begin += length;
-        at[0] += length;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        pick_channel(red, green, blue, choices, out, at[0], length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

@@ -9,17 +9,17 @@
 #endif
 
 // C leaves the conversion of a value that does not fit undefined.
-static inline int float32_to_int32(float a)
+static inline long long float32_to_int64(float a)
 {
-    return (int)(a * a >= 1 && a >= -2.1474836e+09f && a < 2.1474836e+09f ? a : 0);
+    return (long long)(a * a >= 1 && a >= -9.223372e+18f && a < 9.223372e+18f ? a : 0);
 }
 
-static inline int min_int32(int a, int b)
+static inline long long min_int64(long long a, long long b)
 {
     return a < b ? a : b;
 }
 
-static inline int max_int32(int a, int b)
+static inline long long max_int64(long long a, long long b)
 {
     return a > b ? a : b;
 }
@@ -34,9 +34,10 @@ static void quantise(
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
-        const int code = float32_to_int32(__builtin_rintf(x[(long long)first + lane] / scale));
+        const long long code =
+            float32_to_int64(__builtin_rintf(x[(long long)first + lane] / scale));
         // the same name, now an int8
-        const signed char code_2 = (signed char)min_int32(max_int32(code, -128), 127);
+        const signed char code_2 = (signed char)min_int64(max_int64(code, -128), 127);
         codes[(long long)first + lane] = code_2;
         restored[(long long)first + lane] = code_2 * scale;
     }

@@ -17,22 +17,24 @@ static void range_sums(
     int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
-        long long stop = stops[(long long)first + lane];
+        int stop = stops[(long long)first + lane];
         long long total = 0;
-        const long long k_stop = stop;
-        const long long k_step = steps[(long long)first + lane];
+        const int k_stop = stop;
+        const int k_step = steps[(long long)first + lane];
         for (long long k = starts[(long long)first + lane];
-                k_step > 0 ? k < k_stop : k_step < 0 && k > k_stop; k += k_step) {
+                (long long)k_step > 0 ? k < (long long)k_stop
+                    : (long long)k_step < 0 && k > (long long)k_stop;
+                k += k_step) {
             total += k;
             const long long k_2 = k * 2;  // neither assignment changes which values the range gives
-            stop -= k_2;
+            stop -= (int)k_2;
         }
         #pragma GCC unroll 4
         for (int k = 10; k > 0; k -= 3) {
             total = 2 * total + k;
         }
         sums[((long long)first + lane) * sums_shape1] = (int)total;
-        sums[((long long)first + lane) * sums_shape1 + 1] = (int)stop;
+        sums[((long long)first + lane) * sums_shape1 + 1] = stop;
     }
 }
 

@@ -8,14 +8,20 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-static inline int div_int32(int a, int b)
+static inline long long div_int64(long long a, long long b)
 {
     return b == 0 ? 0 : b == -1 ? -a : a / b;
 }
 
-static inline int rem_int32(int a, int b)
+static inline long long rem_int64(long long a, long long b)
 {
     return b == 0 || b == -1 ? 0 : a % b;
+}
+
+// C leaves the conversion of a value that does not fit undefined.
+static inline long long float32_to_int64(float a)
+{
+    return (long long)(a * a >= 1 && a >= -9.223372e+18f && a < 9.223372e+18f ? a : 0);
 }
 
 // C leaves the conversion of a value that does not fit undefined.
@@ -25,10 +31,10 @@ static inline int float32_to_int32(float a)
 }
 
 // a / b, rounded up.
-static inline int ceil_div(int a, int b)
+static inline long long ceil_div(long long a, int b)
 {
-    const int quotient = div_int32(a, b);
-    return rem_int32(a, b) != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
+    const long long quotient = div_int64(a, b);
+    return rem_int64(a, b) != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
 }
 
 // 1, -1 or 0; NaN stays NaN.
@@ -48,12 +54,12 @@ static void rounding(
     for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
         const float v = x[(long long)first + lane];
-        whole[(long long)first + lane] = float32_to_int32(__builtin_floorf(v)) >> 1;
+        whole[(long long)first + lane] = (int)(float32_to_int64(__builtin_floorf(v)) >> 1);
         whole[(long long)(whole_shape1 + first) + lane] = float32_to_int32(__builtin_ceilf(v));
         // halves go to the even side
         whole[(long long)(2 * whole_shape1 + first) + lane] = float32_to_int32(__builtin_rintf(v));
         whole[(long long)(3 * whole_shape1 + first) + lane] = float32_to_int32(v);
-        whole[(long long)(4 * whole_shape1 + first) + lane] = ceil_div(float32_to_int32(v), 3);
+        whole[(long long)(4 * whole_shape1 + first) + lane] = (int)ceil_div(float32_to_int64(v), 3);
         real[(long long)first + lane] = __builtin_floorf(v) / 2.0f + __builtin_ceilf(v);
         real[(long long)(real_shape1 + first) + lane] = __builtin_rintf(v) + __builtin_truncf(v);
         real[(long long)(2 * real_shape1 + first) + lane] = __builtin_fmodf(v, 1.5f);

@@ -19,12 +19,18 @@ static inline int min_int32(int a, int b)
     return a < b ? a : b;
 }
 
+// A negative index counts from the end.
+static inline int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // y = A @ x for a matrix in compressed sparse row form.
 static void sparse_matvec(
     const int* restrict row_starts,
     const int* restrict columns, int columns_shape0,
     const float* restrict values, int values_shape0,
-    const float* restrict x,
+    const float* restrict x, int x_shape0,
     float* restrict y,
     int first, int count)
 {
@@ -47,7 +53,7 @@ static void sparse_matvec(
         for (int column_index = 0; column_index < column_stop; ++column_index) {
             const int column = columns_view[column_index];
             const float value = values_view[column_index];
-            total += value * x[column];
+            total += value * x[from_end(column, x_shape0)];
         }
         y[(long long)first + lane] = total;
     }
@@ -63,15 +69,16 @@ int sparse_matvec_entry(const char (*arguments)[8], const long long* extent, lon
     const float* values = *(const float* const*)arguments[3];
     const int values_shape0 = *(int const*)arguments[4];
     const float* x = *(const float* const*)arguments[5];
-    float* y = *(float* const*)arguments[6];
+    const int x_shape0 = *(int const*)arguments[6];
+    float* y = *(float* const*)arguments[7];
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
-        sparse_matvec(row_starts, columns, columns_shape0, values, values_shape0, x, y, at[0],
-            length);
-        begin += length;
-        at[0] += length;
+        long long length_2 = end - begin < 65536 ? end - begin : 65536;
+        sparse_matvec(row_starts, columns, columns_shape0, values, values_shape0, x, x_shape0, y,
+            at[0], length_2);
+        begin += length_2;
+        at[0] += length_2;
     }
     return 0;
 }

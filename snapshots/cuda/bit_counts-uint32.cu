@@ -8,7 +8,7 @@ extern "C" __global__ void bit_counts(
     if (i >= ndrange) return;
     const unsigned word = words[i];
     const int lane = i % 31;
-    out[i] = __popc(word & ((1u << lane) - 1u));  // the set bits below `lane`
+    out[i] = __popc(word & (unsigned)((1 << lane) - 1));  // the set bits below `lane`
     out[out_shape1 + i] = __clz(word);
     // an id takes the unsigned type, and wraps with it
     out[2 * out_shape1 + i] = (int)(((word + (unsigned)i) >> 28) & 15u);

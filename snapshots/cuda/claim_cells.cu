@@ -8,23 +8,29 @@ static __device__ float atomic_cas_float(float* address, float expected, float v
     return __int_as_float(old);
 }
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The first work-item to reach a cell counts it, and halves a price of exactly 8.
 extern "C" __global__ void claim_cells(
     const int* __restrict__ cells,
-    unsigned* __restrict__ taken,
-    float* __restrict__ prices,
+    unsigned* __restrict__ taken, int taken_shape0,
+    float* __restrict__ prices, int prices_shape0,
     unsigned* __restrict__ claims,
     int ndrange)
 {
     const int gid = blockIdx.x * blockDim.x + threadIdx.x;
     if (gid >= ndrange) return;
     const int cell = cells[gid];
-    const unsigned old = atomicExch(&taken[cell], 1u);
+    const unsigned old = atomicExch(&taken[from_end(cell, taken_shape0)], 1u);
     if (old == 0u) {
         atomicAdd(&claims[0], 1u);
-        const float old_2 = atomic_cas_float(&prices[cell], 8.0f, 4.0f);
+        const float old_2 = atomic_cas_float(&prices[from_end(cell, prices_shape0)], 8.0f, 4.0f);
         if (old_2 < 0.0f) {
-            atomicExch(&prices[cell], 0.5f);  // a negative price is reset
+            atomicExch(&prices[from_end(cell, prices_shape0)], 0.5f);  // a negative price is reset
         }
     }
 }

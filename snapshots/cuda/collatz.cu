@@ -6,10 +6,10 @@ extern "C" __global__ void collatz(unsigned short* __restrict__ lengths, int ndr
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
     long long n = i + 1;
-    int length = 0;
+    long long length = 0;
     while (true) {
         if (n == 1) break;
-        n = n % 2 == 0 ? n / 2 : 3 * n + 1;
+        n = (n & 1) == 0 ? n >> 1 : 3 * n + 1;
         length += 1;
     }
     lengths[i] = (unsigned short)length;

@@ -12,9 +12,9 @@ extern "C" __global__ void quantise(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    const int code = (int)rintf(x[i] / scale);
+    const long long code = (long long)rintf(x[i] / scale);
     // the same name, now an int8
-    const signed char code_2 = (signed char)min(max(code, -128), 127);
+    const signed char code_2 = (signed char)min(max(code, -128LL), 127LL);
     codes[i] = code_2;
     restored[i] = code_2 * scale;
 }

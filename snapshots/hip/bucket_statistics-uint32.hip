@@ -6,6 +6,12 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 extern "C" __global__ void bucket_statistics(
     const int* __restrict__ buckets,
@@ -17,8 +23,8 @@ extern "C" __global__ void bucket_statistics(
     if (i >= ndrange) return;
     const int bucket = buckets[i];
     const unsigned value = values[i];
-    atomicAdd(&table[bucket], value);
-    atomicSub(&table[table_shape1 + bucket], value);
-    atomicMin(&table[2 * table_shape1 + bucket], value);
-    atomicMax(&table[3 * table_shape1 + bucket], value);
+    atomicAdd(&table[from_end(bucket, table_shape1)], value);
+    atomicSub(&table[table_shape1 + from_end(bucket, table_shape1)], value);
+    atomicMin(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
+    atomicMax(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
 }

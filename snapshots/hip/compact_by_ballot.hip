@@ -6,9 +6,17 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // One atomic for each subgroup reserves room for all the values that it keeps.
 extern "C" __global__ void __launch_bounds__(70) compact_by_ballot(
-    const float* __restrict__ x, int x_shape0, float* __restrict__ kept, int* __restrict__ count)
+    const float* __restrict__ x, int x_shape0,
+    float* __restrict__ kept, int kept_shape0,
+    int* __restrict__ count)
 {
     const int i = blockIdx.x * 70 + threadIdx.x;
     const int lane = threadIdx.x % warpSize;
@@ -20,6 +28,6 @@ extern "C" __global__ void __launch_bounds__(70) compact_by_ballot(
     }
     start = __shfl(start, 0);
     if (keep) {
-        kept[start + (int)__popcll(votes & ((1ULL << lane) - 1u))] = x[i];
+        kept[from_end(start + (int)__popcll(votes & ((1ULL << lane) - 1u)), kept_shape0)] = x[i];
     }
 }

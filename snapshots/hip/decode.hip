@@ -5,11 +5,17 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Pop the next value. The order of calls matters, and C leaves it open.
-static __device__ int take(const int* queue, int* cursor)
+static __device__ int take(const int* queue, int queue_shape0, int* cursor)
 {
     cursor[0] += 1;
-    return queue[cursor[0] - 1];
+    return queue[from_end(cursor[0] - 1, queue_shape0)];
 }
 
 extern "C" __global__ void decode(
@@ -20,17 +26,17 @@ extern "C" __global__ void decode(
     int cursor[1];
     cursor[0] = 0;
     const int* packet = &packets[i * packets_shape1];
-    const int take_result = take(packet, cursor);
-    const int take_result_2 = take(packet, cursor);
+    const int take_result = take(packet, packets_shape1, cursor);
+    const int take_result_2 = take(packet, packets_shape1, cursor);
     int value = take_result - 10 * take_result_2 + cursor[0];
     bool condition = value > 0;
     if (condition) {
-        const int take_result_3 = take(packet, cursor);
+        const int take_result_3 = take(packet, packets_shape1, cursor);
         condition = take_result_3 > 4;
     }
     if (condition) {
         value = -value;
     }
-    const int take_result_3 = take(packet, cursor);
+    const int take_result_3 = take(packet, packets_shape1, cursor);
     out[i] = 100 * value + take_result_3;
 }

@@ -5,6 +5,12 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Jump along each group's forest until no work-item has moved.
 extern "C" __global__ void __launch_bounds__(40) find_roots(
     const int* __restrict__ parents, int parents_shape1, int* __restrict__ roots, int roots_shape1)
@@ -20,7 +26,7 @@ extern "C" __global__ void __launch_bounds__(40) find_roots(
         }
         __syncthreads();
         const int parent = links[node];
-        const int grandparent = links[parent];
+        const int grandparent = links[from_end(parent, 40)];
         __syncthreads();
         if (grandparent != parent) {
             links[node] = grandparent;

@@ -6,9 +6,15 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ long long from_end(long long index, long long length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.
 extern "C" __global__ void gather_rows(
-    const float* __restrict__ table, long long table_shape1,
+    const float* __restrict__ table, long long table_shape0, long long table_shape1,
     const long long* __restrict__ rows,
     float* __restrict__ out, long long out_shape1,
     long long* __restrict__ addresses, long long addresses_shape1,
@@ -17,6 +23,6 @@ extern "C" __global__ void gather_rows(
     const long long i = (long long)blockIdx.y * blockDim.y + threadIdx.y;
     const long long j = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange0 || j >= ndrange1) return;
-    out[i * out_shape1 + j] = table[rows[i] * table_shape1 + j];
+    out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j];
     addresses[i * addresses_shape1 + j] = i * 4294967296LL + j;
 }

@@ -6,15 +6,24 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Append to a list: the counter's old value is this work-item's slot.
 extern "C" __global__ void keep_positive(
-    const float* __restrict__ x, int* __restrict__ count, float* __restrict__ kept, int ndrange)
+    const float* __restrict__ x,
+    int* __restrict__ count,
+    float* __restrict__ kept, int kept_shape0,
+    int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
     if (x[i] > 0.0f) {
         const float value = x[i];
         const int old = atomicAdd(&count[0], 1);
-        kept[old] = value;
+        kept[from_end(old, kept_shape0)] = value;
     }
 }

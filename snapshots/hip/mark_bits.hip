@@ -6,12 +6,18 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Three bit sets: the values that occur, that do not, and that occur an odd number of times.
 extern "C" __global__ void mark_bits(
     const int* __restrict__ members,
-    unsigned* __restrict__ seen,
-    unsigned* __restrict__ unseen,
-    unsigned* __restrict__ odd,
+    unsigned* __restrict__ seen, int seen_shape0,
+    unsigned* __restrict__ unseen, int unseen_shape0,
+    unsigned* __restrict__ odd, int odd_shape0,
     int ndrange)
 {
     const int gid = blockIdx.x * blockDim.x + threadIdx.x;
@@ -19,7 +25,7 @@ extern "C" __global__ void mark_bits(
     const int member = members[gid];
     const int word = member >> 5;
     const unsigned bit = 1u << (member & 31);
-    atomicOr(&seen[word], bit);
-    atomicAnd(&unseen[word], ~bit);
-    atomicXor(&odd[word], bit);
+    atomicOr(&seen[from_end(word, seen_shape0)], bit);
+    atomicAnd(&unseen[from_end(word, unseen_shape0)], ~bit);
+    atomicXor(&odd[from_end(word, odd_shape0)], bit);
 }

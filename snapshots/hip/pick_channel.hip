@@ -7,6 +7,12 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Index a tuple of arrays at run time.
 extern "C" __global__ void pick_channel(
     const float* __restrict__ red,
@@ -18,6 +24,6 @@ extern "C" __global__ void pick_channel(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    const int index = choices[i];
+    const int index = from_end(choices[i], 3);
     out[i] = (index == 0 ? red : index == 1 ? green : blue)[i];
 }

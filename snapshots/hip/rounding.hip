@@ -7,9 +7,9 @@
 #endif
 
 // a / b, rounded up.
-static __device__ int ceil_div(int a, int b)
+static __device__ long long ceil_div(long long a, int b)
 {
-    const int quotient = a / b;
+    const long long quotient = a / b;
     return a % b != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
 }
 
@@ -29,11 +29,11 @@ extern "C" __global__ void rounding(
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
     const float v = x[i];
-    whole[i] = (int)floorf(v) >> 1;
+    whole[i] = (int)((long long)floorf(v) >> 1);
     whole[whole_shape1 + i] = (int)ceilf(v);
     whole[2 * whole_shape1 + i] = (int)rintf(v);  // halves go to the even side
     whole[3 * whole_shape1 + i] = (int)v;
-    whole[4 * whole_shape1 + i] = ceil_div((int)v, 3);
+    whole[4 * whole_shape1 + i] = (int)ceil_div((long long)v, 3);
     real[i] = floorf(v) / 2.0f + ceilf(v);
     real[real_shape1 + i] = rintf(v) + truncf(v);
     real[2 * real_shape1 + i] = fmodf(v, 1.5f);

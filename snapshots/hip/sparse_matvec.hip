@@ -7,12 +7,18 @@
 #include <hip/hip_runtime.h>
 #endif
 
+// A negative index counts from the end.
+static __device__ int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // y = A @ x for a matrix in compressed sparse row form.
 extern "C" __global__ void sparse_matvec(
     const int* __restrict__ row_starts,
     const int* __restrict__ columns, int columns_shape0,
     const float* __restrict__ values, int values_shape0,
-    const float* __restrict__ x,
+    const float* __restrict__ x, int x_shape0,
     float* __restrict__ y,
     int ndrange)
 {
@@ -32,7 +38,7 @@ extern "C" __global__ void sparse_matvec(
     for (int column_index = 0; column_index < column_stop; ++column_index) {
         const int column = columns_view[column_index];
         const float value = values_view[column_index];
-        total += value * x[column];
+        total += value * x[from_end(column, x_shape0)];
     }
     y[row] = total;
 }

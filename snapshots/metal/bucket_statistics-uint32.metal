@@ -5,6 +5,12 @@
 #include <metal_stdlib>
 using namespace metal;
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct bucket_statistics_args {
     int table_shape1;
     int ndrange;
@@ -22,11 +28,15 @@ kernel void bucket_statistics(
     if (i >= args.ndrange) return;
     const int bucket = buckets[i];
     const uint value = values[i];
-    atomic_fetch_add_explicit((device atomic_uint*)&table[bucket], value, memory_order_relaxed);
-    atomic_fetch_sub_explicit((device atomic_uint*)&table[args.table_shape1 + bucket], value,
-        memory_order_relaxed);
-    atomic_fetch_min_explicit((device atomic_uint*)&table[2 * args.table_shape1 + bucket], value,
-        memory_order_relaxed);
-    atomic_fetch_max_explicit((device atomic_uint*)&table[3 * args.table_shape1 + bucket], value,
-        memory_order_relaxed);
+    atomic_fetch_add_explicit((device atomic_uint*)&table[from_end(bucket, args.table_shape1)],
+        value, memory_order_relaxed);
+    atomic_fetch_sub_explicit((device atomic_uint*)&table[args.table_shape1
+            + from_end(bucket, args.table_shape1)],
+        value, memory_order_relaxed);
+    atomic_fetch_min_explicit((device atomic_uint*)&table[2 * args.table_shape1
+            + from_end(bucket, args.table_shape1)],
+        value, memory_order_relaxed);
+    atomic_fetch_max_explicit((device atomic_uint*)&table[3 * args.table_shape1
+            + from_end(bucket, args.table_shape1)],
+        value, memory_order_relaxed);
 }

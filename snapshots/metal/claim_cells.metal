@@ -20,7 +20,15 @@ static float atomic_cas_float(device float* address, float expected, float value
     return as_type<float>(old);
 }
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct claim_cells_args {
+    int taken_shape0;
+    int prices_shape0;
     int ndrange;
 };
 
@@ -36,15 +44,18 @@ kernel void claim_cells(
     const int gid = global_id;
     if (gid >= args.ndrange) return;
     const int cell = cells[gid];
-    const uint old =
-        atomic_exchange_explicit((device atomic_uint*)&taken[cell], 1u, memory_order_relaxed);
+    const uint old = atomic_exchange_explicit((device atomic_uint*)&taken[from_end(cell,
+            args.taken_shape0)],
+        1u, memory_order_relaxed);
     if (old == 0u) {
         atomic_fetch_add_explicit((device atomic_uint*)&claims[0], 1u, memory_order_relaxed);
-        const float old_2 = atomic_cas_float(&prices[cell], 8.0f, 4.0f);
+        const float old_2 =
+            atomic_cas_float(&prices[from_end(cell, args.prices_shape0)], 8.0f, 4.0f);
         if (old_2 < 0.0f) {
             // a negative price is reset
-            atomic_exchange_explicit((device atomic_float*)&prices[cell], 0.5f,
-                memory_order_relaxed);
+            atomic_exchange_explicit((device atomic_float*)&prices[from_end(cell,
+                    args.prices_shape0)],
+                0.5f, memory_order_relaxed);
         }
     }
 }

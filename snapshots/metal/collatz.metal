@@ -16,10 +16,10 @@ kernel void collatz(
     const int i = global_id;
     if (i >= args.ndrange) return;
     long n = i + 1;
-    int length = 0;
+    long length = 0;
     while (true) {
         if (n == 1) break;
-        n = n % 2 == 0 ? n / 2 : 3 * n + 1;
+        n = (n & 1) == 0 ? n >> 1 : 3 * n + 1;
         length += 1;
     }
     lengths[i] = (ushort)length;

@@ -21,8 +21,15 @@ static T shuffle_from(T value, uint source, uint lanes, uint lane)
     return simd_shuffle(value, (ushort)(source < lanes ? source : lane));
 }
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct compact_by_ballot_args {
     int x_shape0;
+    int kept_shape0;
 };
 
 // One atomic for each subgroup reserves room for all the values that it keeps.
@@ -49,6 +56,7 @@ kernel void compact_by_ballot(
     }
     start = shuffle_from(start, 0, simd_lanes, lane_id);
     if (keep) {
-        kept[start + (int)popcount(votes & ((1UL << lane) - 1u))] = x[i];
+        kept[from_end(start + (int)popcount(votes & ((1UL << lane) - 1u)), args.kept_shape0)] =
+            x[i];
     }
 }

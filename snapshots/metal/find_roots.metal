@@ -4,6 +4,12 @@
 #include <metal_stdlib>
 using namespace metal;
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct find_roots_args {
     int parents_shape1;
     int roots_shape1;
@@ -29,7 +35,7 @@ kernel void find_roots(
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         const int parent = links[node];
-        const int grandparent = links[parent];
+        const int grandparent = links[from_end(parent, 40)];
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         if (grandparent != parent) {
             links[node] = grandparent;

@@ -8,7 +8,14 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+// A negative index counts from the end.
+static long from_end(long index, long length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct gather_rows_args {
+    long table_shape0;
     long table_shape1;
     long out_shape1;
     long addresses_shape1;
@@ -30,6 +37,7 @@ kernel void gather_rows(
     const long i = (long)group_id.y * group_size.y + local_id.y;
     const long j = (long)group_id.x * group_size.x + local_id.x;
     if (i >= args.ndrange0 || j >= args.ndrange1) return;
-    out[i * args.out_shape1 + j] = table[rows[i] * args.table_shape1 + j];
+    out[i * args.out_shape1 + j] =
+        table[from_end(rows[i], args.table_shape0) * args.table_shape1 + j];
     addresses[i * args.addresses_shape1 + j] = i * 4294967296L + j;
 }

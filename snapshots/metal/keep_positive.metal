@@ -8,7 +8,14 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct keep_positive_args {
+    int kept_shape0;
     int ndrange;
 };
 
@@ -26,6 +33,6 @@ kernel void keep_positive(
         const float value = x[i];
         const int old =
             atomic_fetch_add_explicit((device atomic_int*)&count[0], 1, memory_order_relaxed);
-        kept[old] = value;
+        kept[from_end(old, args.kept_shape0)] = value;
     }
 }

@@ -5,7 +5,16 @@
 #include <metal_stdlib>
 using namespace metal;
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct mark_bits_args {
+    int seen_shape0;
+    int unseen_shape0;
+    int odd_shape0;
     int ndrange;
 };
 
@@ -23,7 +32,10 @@ kernel void mark_bits(
     const int member = members[gid];
     const int word = member >> 5;
     const uint bit = 1u << (member & 31);
-    atomic_fetch_or_explicit((device atomic_uint*)&seen[word], bit, memory_order_relaxed);
-    atomic_fetch_and_explicit((device atomic_uint*)&unseen[word], ~bit, memory_order_relaxed);
-    atomic_fetch_xor_explicit((device atomic_uint*)&odd[word], bit, memory_order_relaxed);
+    atomic_fetch_or_explicit((device atomic_uint*)&seen[from_end(word, args.seen_shape0)], bit,
+        memory_order_relaxed);
+    atomic_fetch_and_explicit((device atomic_uint*)&unseen[from_end(word, args.unseen_shape0)],
+        ~bit, memory_order_relaxed);
+    atomic_fetch_xor_explicit((device atomic_uint*)&odd[from_end(word, args.odd_shape0)], bit,
+        memory_order_relaxed);
 }

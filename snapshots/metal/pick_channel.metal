@@ -9,6 +9,12 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct pick_channel_args {
     int ndrange;
 };
@@ -25,6 +31,6 @@ kernel void pick_channel(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    const int index = choices[i];
+    const int index = from_end(choices[i], 3);
     out[i] = (index == 0 ? red : index == 1 ? green : blue)[i];
 }

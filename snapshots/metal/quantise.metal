@@ -23,8 +23,8 @@ kernel void quantise(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    const int code = (int)rint(x[i] / args.scale);
-    const char code_2 = (char)min(max(code, -128), 127);  // the same name, now an int8
+    const long code = (long)rint(x[i] / args.scale);
+    const char code_2 = (char)min(max(code, -128L), 127L);  // the same name, now an int8
     codes[i] = code_2;
     restored[i] = code_2 * args.scale;
 }

@@ -8,11 +8,17 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-// a / b, rounded up.
-static int ceil_div(int a, int b)
+// C's a % b, which Metal leaves undefined if either is negative.
+static long truncated_rem(long a, long b)
 {
-    const int quotient = a / b;
-    return a - a / b * b != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
+    return a - a / b * b;
+}
+
+// a / b, rounded up.
+static long ceil_div(long a, int b)
+{
+    const long quotient = a / b;
+    return truncated_rem(a, b) != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
 }
 
 // 1, -1 or 0; NaN stays NaN.
@@ -38,11 +44,11 @@ kernel void rounding(
     const int i = global_id;
     if (i >= args.ndrange) return;
     const float v = x[i];
-    whole[i] = (int)floor(v) >> 1;
+    whole[i] = (int)((long)floor(v) >> 1);
     whole[args.whole_shape1 + i] = (int)ceil(v);
     whole[2 * args.whole_shape1 + i] = (int)rint(v);  // halves go to the even side
     whole[3 * args.whole_shape1 + i] = (int)v;
-    whole[4 * args.whole_shape1 + i] = ceil_div((int)v, 3);
+    whole[4 * args.whole_shape1 + i] = (int)ceil_div((long)v, 3);
     real[i] = floor(v) / 2.0f + ceil(v);
     real[args.real_shape1 + i] = rint(v) + trunc(v);
     real[2 * args.real_shape1 + i] = precise::fmod(v, 1.5f);

@@ -9,9 +9,16 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 struct sparse_matvec_args {
     int columns_shape0;
     int values_shape0;
+    int x_shape0;
     int ndrange;
 };
 
@@ -43,7 +50,7 @@ kernel void sparse_matvec(
     for (int column_index = 0; column_index < column_stop; ++column_index) {
         const int column = columns_view[column_index];
         const float value = values_view[column_index];
-        total += value * x[column];
+        total += value * x[from_end(column, args.x_shape0)];
     }
     y[row] = total;
 }

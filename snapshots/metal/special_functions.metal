@@ -140,8 +140,8 @@ static float tgamma_(float x)
     const float scale = fabs(x) > 20.0f ? 5.421011e-20f : 1.0f;
     float product = scale;
     float lost = 0.0f;
-    const int k_stop = x > 0.0f ? (int)whole : 1;
-    for (int k = x > 0.0f ? 1 : (int)whole; k < k_stop; ++k) {
+    const long k_stop = x > 0.0f ? (long)whole : 1L;
+    for (long k = x > 0.0f ? 1L : (long)whole; k < k_stop; ++k) {
         const float factor = rest + k;
         const float rounded = product * factor;
         lost = lost * factor + fma(product, factor, -rounded);

@@ -8,7 +8,7 @@ __kernel void bit_counts(
     if (i >= ndrange) return;
     const uint word = words[i];
     const int lane = i % 31;
-    out[i] = (int)popcount(word & ((1u << lane) - 1u));  // the set bits below `lane`
+    out[i] = (int)popcount(word & (uint)((1 << lane) - 1));  // the set bits below `lane`
     out[out_shape1 + i] = (int)clz(word);
     // an id takes the unsigned type, and wraps with it
     out[2 * out_shape1 + i] = (int)(((word + (uint)i) >> 28) & 15u);

@@ -60,6 +60,12 @@ static float atomic_max_float(volatile __global float* address, float value)
     return old;
 }
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 __kernel void bucket_statistics(
     __global const int* restrict buckets,
@@ -71,8 +77,8 @@ __kernel void bucket_statistics(
     if (i >= ndrange) return;
     const int bucket = buckets[i];
     const float value = values[i];
-    atomic_add_float(&table[bucket], value);
-    atomic_sub_float(&table[table_shape1 + bucket], value);
-    atomic_min_float(&table[2 * table_shape1 + bucket], value);
-    atomic_max_float(&table[3 * table_shape1 + bucket], value);
+    atomic_add_float(&table[from_end(bucket, table_shape1)], value);
+    atomic_sub_float(&table[table_shape1 + from_end(bucket, table_shape1)], value);
+    atomic_min_float(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
+    atomic_max_float(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
 }

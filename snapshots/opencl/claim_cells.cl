@@ -8,23 +8,29 @@ static float atomic_cas_float(volatile __global float* address, float expected, 
     return as_float(atomic_cmpxchg(bits, as_int(expected), as_int(value)));
 }
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The first work-item to reach a cell counts it, and halves a price of exactly 8.
 __kernel void claim_cells(
     __global const int* restrict cells,
-    __global uint* restrict taken,
-    __global float* restrict prices,
+    __global uint* restrict taken, int taken_shape0,
+    __global float* restrict prices, int prices_shape0,
     __global uint* restrict claims,
     int ndrange)
 {
     const int gid = get_global_id(0);
     if (gid >= ndrange) return;
     const int cell = cells[gid];
-    const uint old = atomic_xchg(&taken[cell], 1u);
+    const uint old = atomic_xchg(&taken[from_end(cell, taken_shape0)], 1u);
     if (old == 0u) {
         atomic_add(&claims[0], 1u);
-        const float old_2 = atomic_cas_float(&prices[cell], 8.0f, 4.0f);
+        const float old_2 = atomic_cas_float(&prices[from_end(cell, prices_shape0)], 8.0f, 4.0f);
         if (old_2 < 0.0f) {
-            atomic_xchg(&prices[cell], 0.5f);  // a negative price is reset
+            atomic_xchg(&prices[from_end(cell, prices_shape0)], 0.5f);  // a negative price is reset
         }
     }
 }

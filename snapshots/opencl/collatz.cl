@@ -6,10 +6,10 @@ __kernel void collatz(__global ushort* restrict lengths, int ndrange)
     const int i = get_global_id(0);
     if (i >= ndrange) return;
     long n = i + 1;
-    int length = 0;
+    long length = 0;
     while (true) {
         if (n == 1) break;
-        n = n % 2 == 0 ? n / 2 : 3 * n + 1;
+        n = (n & 1) == 0 ? n >> 1 : 3 * n + 1;
         length += 1;
     }
     lengths[i] = (ushort)length;

@@ -11,11 +11,17 @@ static uint shuffle_source(uint source)
     return source < get_sub_group_size() ? source : lane;
 }
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // One atomic for each subgroup reserves room for all the values that it keeps.
 __attribute__((reqd_work_group_size(70, 1, 1)))
 __kernel void compact_by_ballot(
     __global const float* restrict x, int x_shape0,
-    __global float* restrict kept,
+    __global float* restrict kept, int kept_shape0,
     __global int* restrict count)
 {
     const int i = get_global_id(0);
@@ -28,6 +34,6 @@ __kernel void compact_by_ballot(
     }
     start = sub_group_shuffle(start, shuffle_source(0));
     if (keep) {
-        kept[start + (int)popcount(votes & ((1UL << lane) - 1u))] = x[i];
+        kept[from_end(start + (int)popcount(votes & ((1UL << lane) - 1u)), kept_shape0)] = x[i];
     }
 }

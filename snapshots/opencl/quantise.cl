@@ -13,8 +13,8 @@ __kernel void quantise(
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;
-    const int code = (int)rint(x[i] / scale);
-    const char code_2 = (char)min(max(code, -128), 127);  // the same name, now an int8
+    const long code = (long)rint(x[i] / scale);
+    const char code_2 = (char)min(max(code, -128L), 127L);  // the same name, now an int8
     codes[i] = code_2;
     restored[i] = code_2 * scale;
 }

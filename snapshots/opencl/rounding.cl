@@ -4,9 +4,9 @@
 // Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it.
 
 // a / b, rounded up.
-static int ceil_div(int a, int b)
+static long ceil_div(long a, int b)
 {
-    const int quotient = a / b;
+    const long quotient = a / b;
     return a % b != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
 }
 
@@ -26,11 +26,11 @@ __kernel void rounding(
     const int i = get_global_id(0);
     if (i >= ndrange) return;
     const float v = x[i];
-    whole[i] = (int)floor(v) >> 1;
+    whole[i] = (int)((long)floor(v) >> 1);
     whole[whole_shape1 + i] = (int)ceil(v);
     whole[2 * whole_shape1 + i] = (int)rint(v);  // halves go to the even side
     whole[3 * whole_shape1 + i] = (int)v;
-    whole[4 * whole_shape1 + i] = ceil_div((int)v, 3);
+    whole[4 * whole_shape1 + i] = (int)ceil_div((long)v, 3);
     real[i] = floor(v) / 2.0f + ceil(v);
     real[real_shape1 + i] = rint(v) + trunc(v);
     real[2 * real_shape1 + i] = fmod(v, 1.5f);

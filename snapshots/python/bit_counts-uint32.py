@@ -12,7 +12,7 @@ def bit_counts(words: ConstPointer[uint32], out: Pointer[int32], out_shape1: int
     i: int32 = pk.global_id(0)
     word: uint32 = words[i]
     lane: int32 = i % 31
-    out[i] = pk.popcount(word & ((1 << lane) - 1))  # the set bits below `lane`
+    out[i] = pk.popcount(word & uint32((1 << lane) - 1))  # the set bits below `lane`
     out[out_shape1 + i] = pk.clz(word)
     out[2 * out_shape1 + i] = int32(
         ((word + uint32(i)) >> 28) & 15

@@ -1,5 +1,7 @@
 """blur(image: uint8[:, :], out: float32[:, :], RADIUS=2),
 normalised by polykern from cooperative.py.
+
+Assumes image.shape[0] >= 1 and image.shape[1] >= 1.
 """
 
 import polykern as pk

@@ -9,6 +9,11 @@ from numpy import float32, int32
 ConstPointer = Pointer = pk.Array1D
 
 
+def from_end(index: int32, length: int32) -> int32:
+    """A negative index counts from the end."""
+    return index + length if index < 0 else index
+
+
 @pk.kernel
 def bucket_statistics(
     buckets: ConstPointer[int32],
@@ -20,7 +25,7 @@ def bucket_statistics(
     i: int32 = pk.global_id(0)
     bucket: int32 = buckets[i]
     value: float32 = values[i]
-    pk.atomic_add(table, bucket, value)
-    pk.atomic_sub(table, table_shape1 + bucket, value)
-    pk.atomic_min(table, 2 * table_shape1 + bucket, value)
-    pk.atomic_max(table, 3 * table_shape1 + bucket, value)
+    pk.atomic_add(table, from_end(bucket, table_shape1), value)
+    pk.atomic_sub(table, table_shape1 + from_end(bucket, table_shape1), value)
+    pk.atomic_min(table, 2 * table_shape1 + from_end(bucket, table_shape1), value)
+    pk.atomic_max(table, 3 * table_shape1 + from_end(bucket, table_shape1), value)

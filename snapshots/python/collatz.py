@@ -11,10 +11,10 @@ Pointer = pk.Array1D
 def collatz(lengths: Pointer[uint16]) -> None:
     i: int32 = pk.global_id(0)
     n: int64 = int64(i + 1)
-    length: int32 = 0
+    length: int64 = 0
     while True:
         if n == 1:
             break
-        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        n = n >> 1 if n & 1 == 0 else 3 * n + 1
         length += 1
     lengths[i] = uint16(length)

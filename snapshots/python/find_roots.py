@@ -9,6 +9,11 @@ from numpy import int32
 ConstPointer = Pointer = pk.Array1D
 
 
+def from_end(index: int32, length: int32) -> int32:
+    """A negative index counts from the end."""
+    return index + length if index < 0 else index
+
+
 @pk.kernel(group_size=(40,))
 def find_roots(
     parents: ConstPointer[int32], parents_shape1: int32, roots: Pointer[int32], roots_shape1: int32
@@ -24,7 +29,7 @@ def find_roots(
             moved[0] = 0
         pk.barrier()
         parent: int32 = links[node]
-        grandparent: int32 = links[parent]
+        grandparent: int32 = links[from_end(parent, 40)]
         pk.barrier()
         if grandparent != parent:
             links[node] = grandparent

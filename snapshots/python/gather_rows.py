@@ -9,9 +9,15 @@ from numpy import float32, int64
 ConstPointer = Pointer = pk.Array1D
 
 
+def from_end(index: int64, length: int64) -> int64:
+    """A negative index counts from the end."""
+    return index + length if index < 0 else index
+
+
 @pk.kernel(index_type=int64)
 def gather_rows(
     table: ConstPointer[float32],
+    table_shape0: int64,
     table_shape1: int64,
     rows: ConstPointer[int64],
     out: Pointer[float32],
@@ -22,5 +28,5 @@ def gather_rows(
     """Look up embeddings, and note where each would lie in a table of 2**32 columns."""
     i: int64 = pk.global_id(0)
     j: int64 = pk.global_id(1)
-    out[i * out_shape1 + j] = table[rows[i] * table_shape1 + j]
+    out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j]
     addresses[i * addresses_shape1 + j] = i * 4294967296 + j

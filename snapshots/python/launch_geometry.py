@@ -1,4 +1,7 @@
-"""launch_geometry(out: int32[:, :, :, :]), normalised by polykern from cooperative.py."""
+"""launch_geometry(out: int32[:, :, :, :]), normalised by polykern from cooperative.py.
+
+Assumes groups[2] < 2**27, groups[1] < 2**21 and groups[0] <= 32767.
+"""
 
 import polykern as pk
 from numpy import int32

@@ -10,6 +10,11 @@ from numpy import float32, int32
 ConstPointer = Pointer = pk.Array1D
 
 
+def from_end(index: int32, length: int32) -> int32:
+    """A negative index counts from the end."""
+    return index + length if index < 0 else index
+
+
 @pk.kernel
 def pick_channel(
     red: ConstPointer[float32],
@@ -20,5 +25,5 @@ def pick_channel(
 ) -> None:
     """Index a tuple of arrays at run time."""
     i: int32 = pk.global_id(0)
-    index: int32 = choices[i]
+    index: int32 = from_end(choices[i], 3)
     out[i] = (red if index == 0 else green if index == 1 else blue)[i]

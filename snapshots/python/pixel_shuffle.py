@@ -1,5 +1,8 @@
 """pixel_shuffle(x: int16[:, :, :, :], out: int16[:, :, :, :]),
 normalised by polykern from arrays.py.
+
+Assumes ndrange[1] * ndrange[3] < 2**30, ndrange[1] * ndrange[3] * ndrange[5] < 2**30,
+    ndrange[2] * ndrange[3] < 2**30 and ndrange[4] * ndrange[5] < 2**30.
 """
 
 import polykern as pk

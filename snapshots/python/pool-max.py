@@ -1,5 +1,7 @@
 """pool(x: int8[:], out: int8[:], accumulator=int8, WIDTH=3, MODE='max'),
 normalised by polykern from functions.py.
+
+Assumes ndrange < 2**29.
 """
 
 import polykern as pk

@@ -1,5 +1,7 @@
 """pool(x: int8[:], out: int32[:], accumulator=int32, WIDTH=5, MODE='sum'),
 normalised by polykern from functions.py.
+
+Assumes ndrange < 2**28.
 """
 
 import polykern as pk

@@ -4,7 +4,7 @@ normalised by polykern from arithmetic.py.
 
 import numpy as np
 import polykern as pk
-from numpy import float32, int32, int8
+from numpy import float32, int32, int64, int8
 
 # A pointer is flat: an array's shape and strides are separate values.
 ConstPointer = Pointer = pk.Array1D
@@ -16,7 +16,7 @@ def quantise(
 ) -> None:
     """Round to 8 bits, halves to even."""
     i: int32 = pk.global_id(0)
-    code: int32 = int32(np.rint(x[i] / scale))
+    code: int64 = int64(np.rint(x[i] / scale))
     code_2: int8 = int8(min(max(code, -128), 127))  # the same name, now an int8
     codes[i] = code_2
     restored[i] = float32(code_2) * scale

@@ -19,15 +19,15 @@ def range_sums(
 ) -> None:
     """Sum ranges whose direction is known only at run time."""
     i: int32 = pk.global_id(0)
-    stop: int64 = int64(stops[i])
+    stop: int32 = stops[i]
     total: int64 = 0
-    k_stop: int64 = stop
-    k_step: int64 = int64(steps[i])
-    for k in range(int64(starts[i]), k_stop, k_step):
+    k_stop: int32 = stop
+    k_step: int32 = steps[i]
+    for k in range(int64(starts[i]), int64(k_stop), int64(k_step)):
         total += k
         k_2: int64 = k * 2  # neither assignment changes which values the range gives
-        stop -= k_2
+        stop -= int32(k_2)
     for k in range(10, 0, -3):
         total = 2 * total + int64(k)
     sums[i * sums_shape1] = int32(total)
-    sums[i * sums_shape1 + 1] = int32(stop)
+    sums[i * sums_shape1 + 1] = stop

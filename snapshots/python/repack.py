@@ -1,4 +1,7 @@
-"""repack(source: Record[:], out: Record[:]), normalised by polykern from structs.py."""
+"""repack(source: Record[:], out: Record[:]), normalised by polykern from structs.py.
+
+Assumes ndrange <= len(source).
+"""
 
 import polykern as pk
 from typing import NamedTuple

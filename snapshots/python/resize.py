@@ -1,18 +1,20 @@
 """resize(image: float32[:, :], scale: float, out: float32[:, :]),
 normalised by polykern from functions.py.
+
+Assumes image.shape[0] >= 2 and image.shape[1] >= 2.
 """
 
 import numpy as np
 import polykern as pk
-from numpy import float32, int32
+from numpy import float32, int32, int64
 
 # A pointer is flat: an array's shape and strides are separate values.
 ConstPointer = Pointer = pk.Array1D
 
 
-def clamp_int32(value: int32, low: int32, high: int32) -> int32:
+def clamp_int64(value: int64, low: int32, high: int32) -> int32:
     """Keep `value` between two bounds."""
-    return min(max(value, low), high)
+    return int32(min(max(value, int64(low)), int64(high)))
 
 
 def minimum(a: float32, b: float32) -> float32:
@@ -32,7 +34,7 @@ def clamp_float32(value: float32, low: int32, high: int32) -> float32:
 
 def split(position: float32, size: int32) -> tuple[int32, int32, float32]:
     """The two samples around a position, and how far it lies between them."""
-    before: int32 = clamp_int32(int32(position), 0, size - 2)
+    before: int32 = clamp_int64(int64(position), 0, size - 2)
     return before, before + 1, clamp_float32(position - float32(before), 0, 1)
 
 

@@ -1,4 +1,7 @@
-"""reverse_fours(x: float32[:], out: float32[:]), normalised by polykern from tuned.py."""
+"""reverse_fours(x: float32[:], out: float32[:]), normalised by polykern from tuned.py.
+
+Assumes ndrange < 2**29.
+"""
 
 import polykern as pk
 from numpy import float32, int32

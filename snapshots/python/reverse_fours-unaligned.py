@@ -1,4 +1,7 @@
-"""reverse_fours(x: int64[:], out: int64[:]), normalised by polykern from tuned.py."""
+"""reverse_fours(x: int64[:], out: int64[:]), normalised by polykern from tuned.py.
+
+Assumes ndrange < 2**29.
+"""
 
 import polykern as pk
 from numpy import int32, int64

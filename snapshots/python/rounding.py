@@ -5,16 +5,16 @@ normalised by polykern from mathematics.py.
 import math
 import numpy as np
 import polykern as pk
-from numpy import float32, int32
+from numpy import float32, int32, int64
 
 # A pointer is flat: an array's shape and strides are separate values.
 ConstPointer = Pointer = pk.Array1D
 
 
-def ceil_div(a: int32, b: int32) -> int32:
+def ceil_div(a: int64, b: int32) -> int64:
     """a / b, rounded up."""
-    quotient: int32 = math.trunc(a / b)
-    return quotient + 1 if np.fmod(a, b) != 0 and (a < 0) == (b < 0) else quotient
+    quotient: int64 = math.trunc(a / int64(b))
+    return quotient + 1 if np.fmod(a, int64(b)) != 0 and (a < 0) == (b < 0) else quotient
 
 
 def sign_(x: float32) -> float32:
@@ -33,11 +33,11 @@ def rounding(
     """Those of `math` give integers and NumPy's give floats."""
     i: int32 = pk.global_id(0)
     v: float32 = x[i]
-    whole[i] = int32(np.floor(v)) >> 1
+    whole[i] = int32(int64(np.floor(v)) >> 1)
     whole[whole_shape1 + i] = int32(np.ceil(v))
     whole[2 * whole_shape1 + i] = int32(np.rint(v))  # halves go to the even side
     whole[3 * whole_shape1 + i] = int32(v)
-    whole[4 * whole_shape1 + i] = ceil_div(int32(v), 3)
+    whole[4 * whole_shape1 + i] = int32(ceil_div(int64(v), 3))
     real[i] = np.floor(v) / 2.0 + np.ceil(v)
     real[real_shape1 + i] = np.rint(v) + np.trunc(v)
     real[2 * real_shape1 + i] = np.fmod(v, 1.5)

@@ -1,5 +1,7 @@
 """row_checksums(rows: uint8[:, :], totals: int32[:], checksums: int32[:]),
 normalised by polykern from arithmetic.py.
+
+Assumes rows.shape[1] < 2**23.
 """
 
 import polykern as pk

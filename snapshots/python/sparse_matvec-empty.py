@@ -10,6 +10,11 @@ from numpy import float32, int32
 ConstPointer = Pointer = pk.Array1D
 
 
+def from_end(index: int32, length: int32) -> int32:
+    """A negative index counts from the end."""
+    return index + length if index < 0 else index
+
+
 @pk.kernel
 def sparse_matvec(
     row_starts: ConstPointer[int32],
@@ -18,6 +23,7 @@ def sparse_matvec(
     values: ConstPointer[float32],
     values_shape0: int32,
     x: ConstPointer[float32],
+    x_shape0: int32,
     y: Pointer[float32],
 ) -> None:
     """y = A @ x for a matrix in compressed sparse row form."""
@@ -37,5 +43,5 @@ def sparse_matvec(
     for column_index in range(column_stop):
         column: int32 = columns_view[column_index]
         value: float32 = values_view[column_index]
-        total += value * x[column]
+        total += value * x[from_end(column, x_shape0)]
     y[row] = total

@@ -16,7 +16,8 @@ sycl::event bit_counts(
         if (i >= ndrange) return;
         const unsigned word = words[i];
         const int lane = i % 31;
-        out[i] = (int)sycl::popcount(word & ((1u << lane) - 1u));  // the set bits below `lane`
+        // the set bits below `lane`
+        out[i] = (int)sycl::popcount(word & (unsigned)((1 << lane) - 1));
         out[out_shape1 + i] = (int)sycl::clz(word);
         // an id takes the unsigned type, and wraps with it
         out[2 * out_shape1 + i] = (int)(((word + (unsigned)i) >> 28) & 15u);

@@ -36,6 +36,12 @@ static float atomic_max_float(float* address, float value)
     return old;
 }
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 sycl::event bucket_statistics(
     sycl::queue& queue,
@@ -50,9 +56,9 @@ sycl::event bucket_statistics(
         if (i >= ndrange) return;
         const int bucket = buckets[i];
         const float value = values[i];
-        global_atomic<float>(table[bucket]).fetch_add(value);
-        global_atomic<float>(table[table_shape1 + bucket]).fetch_sub(value);
-        atomic_min_float(&table[2 * table_shape1 + bucket], value);
-        atomic_max_float(&table[3 * table_shape1 + bucket], value);
+        global_atomic<float>(table[from_end(bucket, table_shape1)]).fetch_add(value);
+        global_atomic<float>(table[table_shape1 + from_end(bucket, table_shape1)]).fetch_sub(value);
+        atomic_min_float(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
+        atomic_max_float(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
     });
 }

@@ -16,13 +16,19 @@ static float atomic_cas_float(float* address, float expected, float value)
     return expected;
 }
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // The first work-item to reach a cell counts it, and halves a price of exactly 8.
 sycl::event claim_cells(
     sycl::queue& queue,
     sycl::nd_range<1> range,
     const int* cells,
-    unsigned* taken,
-    float* prices,
+    unsigned* taken, int taken_shape0,
+    float* prices, int prices_shape0,
     unsigned* claims,
     int ndrange)
 {
@@ -30,12 +36,15 @@ sycl::event claim_cells(
         const int gid = item.get_global_id(0);
         if (gid >= ndrange) return;
         const int cell = cells[gid];
-        const unsigned old = global_atomic<unsigned>(taken[cell]).exchange(1u);
+        const unsigned old =
+            global_atomic<unsigned>(taken[from_end(cell, taken_shape0)]).exchange(1u);
         if (old == 0u) {
             global_atomic<unsigned>(claims[0]).fetch_add(1u);
-            const float old_2 = atomic_cas_float(&prices[cell], 8.0f, 4.0f);
+            const float old_2 =
+                atomic_cas_float(&prices[from_end(cell, prices_shape0)], 8.0f, 4.0f);
             if (old_2 < 0.0f) {
-                global_atomic<float>(prices[cell]).exchange(0.5f);  // a negative price is reset
+                // a negative price is reset
+                global_atomic<float>(prices[from_end(cell, prices_shape0)]).exchange(0.5f);
             }
         }
     });

@@ -11,10 +11,10 @@ sycl::event collatz(
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
         long long n = i + 1;
-        int length = 0;
+        long long length = 0;
         while (true) {
             if (n == 1) break;
-            n = n % 2 == 0 ? n / 2 : 3 * n + 1;
+            n = (n & 1) == 0 ? n >> 1 : 3 * n + 1;
             length += 1;
         }
         lengths[i] = (unsigned short)length;

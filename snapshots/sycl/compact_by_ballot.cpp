@@ -26,12 +26,18 @@ static T shuffle_from(sycl::sub_group subgroup, T value, unsigned source)
     return sycl::select_from_group(subgroup, value, exists ? source : lane);
 }
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // One atomic for each subgroup reserves room for all the values that it keeps.
 sycl::event compact_by_ballot(
     sycl::queue& queue,
     sycl::nd_range<1> range,
     const float* x, int x_shape0,
-    float* kept,
+    float* kept, int kept_shape0,
     int* count)
 {
     return queue.parallel_for(range,
@@ -48,7 +54,9 @@ sycl::event compact_by_ballot(
         }
         start = shuffle_from(subgroup, start, 0);
         if (keep) {
-            kept[start + (int)sycl::popcount(votes & ((1ULL << lane) - 1u))] = x[i];
+            kept[from_end(start + (int)sycl::popcount(votes & ((1ULL << lane) - 1u)),
+                    kept_shape0)] =
+                x[i];
         }
     });
 }

@@ -9,6 +9,12 @@ using local_atomic = sycl::atomic_ref<
     T, sycl::memory_order::relaxed, sycl::memory_scope::work_group,
     sycl::access::address_space::local_space>;
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Jump along each group's forest until no work-item has moved.
 sycl::event find_roots(
     sycl::queue& queue,
@@ -29,7 +35,7 @@ sycl::event find_roots(
                 }
                 sycl::group_barrier(item.get_group());
                 const int parent = links[node];
-                const int grandparent = links[parent];
+                const int grandparent = links[from_end(parent, 40)];
                 sycl::group_barrier(item.get_group());
                 if (grandparent != parent) {
                     links[node] = grandparent;

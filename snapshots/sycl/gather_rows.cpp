@@ -5,11 +5,17 @@
 
 #include <sycl/sycl.hpp>
 
+// A negative index counts from the end.
+static long long from_end(long long index, long long length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.
 sycl::event gather_rows(
     sycl::queue& queue,
     sycl::nd_range<2> range,
-    const float* table, long long table_shape1,
+    const float* table, long long table_shape0, long long table_shape1,
     const long long* rows,
     float* out, long long out_shape1,
     long long* addresses, long long addresses_shape1,
@@ -19,7 +25,7 @@ sycl::event gather_rows(
         const long long i = item.get_global_id(0);
         const long long j = item.get_global_id(1);
         if (i >= ndrange0 || j >= ndrange1) return;
-        out[i * out_shape1 + j] = table[rows[i] * table_shape1 + j];
+        out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j];
         addresses[i * addresses_shape1 + j] = i * 4294967296LL + j;
     });
 }

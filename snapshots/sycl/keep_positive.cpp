@@ -10,13 +10,19 @@ using global_atomic = sycl::atomic_ref<
     T, sycl::memory_order::relaxed, sycl::memory_scope::device,
     sycl::access::address_space::global_space>;
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Append to a list: the counter's old value is this work-item's slot.
 sycl::event keep_positive(
     sycl::queue& queue,
     sycl::nd_range<1> range,
     const float* x,
     int* count,
-    float* kept,
+    float* kept, int kept_shape0,
     int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
@@ -25,7 +31,7 @@ sycl::event keep_positive(
         if (x[i] > 0.0f) {
             const float value = x[i];
             const int old = global_atomic<int>(count[0]).fetch_add(1);
-            kept[old] = value;
+            kept[from_end(old, kept_shape0)] = value;
         }
     });
 }

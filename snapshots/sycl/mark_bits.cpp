@@ -10,14 +10,20 @@ using global_atomic = sycl::atomic_ref<
     T, sycl::memory_order::relaxed, sycl::memory_scope::device,
     sycl::access::address_space::global_space>;
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Three bit sets: the values that occur, that do not, and that occur an odd number of times.
 sycl::event mark_bits(
     sycl::queue& queue,
     sycl::nd_range<1> range,
     const int* members,
-    unsigned* seen,
-    unsigned* unseen,
-    unsigned* odd,
+    unsigned* seen, int seen_shape0,
+    unsigned* unseen, int unseen_shape0,
+    unsigned* odd, int odd_shape0,
     int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
@@ -26,8 +32,8 @@ sycl::event mark_bits(
         const int member = members[gid];
         const int word = member >> 5;
         const unsigned bit = 1u << (member & 31);
-        global_atomic<unsigned>(seen[word]).fetch_or(bit);
-        global_atomic<unsigned>(unseen[word]).fetch_and(~bit);
-        global_atomic<unsigned>(odd[word]).fetch_xor(bit);
+        global_atomic<unsigned>(seen[from_end(word, seen_shape0)]).fetch_or(bit);
+        global_atomic<unsigned>(unseen[from_end(word, unseen_shape0)]).fetch_and(~bit);
+        global_atomic<unsigned>(odd[from_end(word, odd_shape0)]).fetch_xor(bit);
     });
 }

@@ -6,6 +6,12 @@
 
 #include <sycl/sycl.hpp>
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // Index a tuple of arrays at run time.
 sycl::event pick_channel(
     sycl::queue& queue,
@@ -20,7 +26,7 @@ sycl::event pick_channel(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        const int index = choices[i];
+        const int index = from_end(choices[i], 3);
         out[i] = (index == 0 ? red : index == 1 ? green : blue)[i];
     });
 }

@@ -3,6 +3,8 @@
 // Launch at least (ndrange0 * ndrange1 * ndrange2 * ndrange3) x ndrange4 x ndrange5 work-items, in
 // whole work-groups of any size.
 // Compile with icpx -fsycl -fp-model=precise.
+// Assumes ndrange[1] * ndrange[3] < 2**30, ndrange[1] * ndrange[3] * ndrange[5] < 2**30,
+//     ndrange[2] * ndrange[3] < 2**30 and ndrange[4] * ndrange[5] < 2**30.
 
 #include <sycl/sycl.hpp>
 

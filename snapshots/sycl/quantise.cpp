@@ -18,9 +18,9 @@ sycl::event quantise(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        const int code = (int)sycl::rint(x[i] / scale);
+        const long long code = (long long)sycl::rint(x[i] / scale);
         // the same name, now an int8
-        const signed char code_2 = (signed char)sycl::min(sycl::max(code, -128), 127);
+        const signed char code_2 = (signed char)sycl::min(sycl::max(code, -128LL), 127LL);
         codes[i] = code_2;
         restored[i] = code_2 * scale;
     });

@@ -18,20 +18,22 @@ sycl::event range_sums(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        long long stop = stops[i];
+        int stop = stops[i];
         long long total = 0;
-        const long long k_stop = stop;
-        const long long k_step = steps[i];
-        for (long long k = starts[i]; k_step > 0 ? k < k_stop : k_step < 0 && k > k_stop;
+        const int k_stop = stop;
+        const int k_step = steps[i];
+        for (long long k = starts[i];
+                (long long)k_step > 0 ? k < (long long)k_stop
+                    : (long long)k_step < 0 && k > (long long)k_stop;
                 k += k_step) {
             total += k;
             const long long k_2 = k * 2;  // neither assignment changes which values the range gives
-            stop -= k_2;
+            stop -= (int)k_2;
         }
         for (int k = 10; k > 0; k -= 3) {
             total = 2 * total + k;
         }
         sums[i * sums_shape1] = (int)total;
-        sums[i * sums_shape1 + 1] = (int)stop;
+        sums[i * sums_shape1 + 1] = stop;
     });
 }

@@ -6,9 +6,9 @@
 #include <sycl/sycl.hpp>
 
 // a / b, rounded up.
-static int ceil_div(int a, int b)
+static long long ceil_div(long long a, int b)
 {
-    const int quotient = a / b;
+    const long long quotient = a / b;
     return a % b != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
 }
 
@@ -31,11 +31,11 @@ sycl::event rounding(
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
         const float v = x[i];
-        whole[i] = (int)sycl::floor(v) >> 1;
+        whole[i] = (int)((long long)sycl::floor(v) >> 1);
         whole[whole_shape1 + i] = (int)sycl::ceil(v);
         whole[2 * whole_shape1 + i] = (int)sycl::rint(v);  // halves go to the even side
         whole[3 * whole_shape1 + i] = (int)v;
-        whole[4 * whole_shape1 + i] = ceil_div((int)v, 3);
+        whole[4 * whole_shape1 + i] = (int)ceil_div((long long)v, 3);
         real[i] = sycl::floor(v) / 2.0f + sycl::ceil(v);
         real[real_shape1 + i] = sycl::rint(v) + sycl::trunc(v);
         real[2 * real_shape1 + i] = sycl::fmod(v, 1.5f);

@@ -6,6 +6,12 @@
 
 #include <sycl/sycl.hpp>
 
+// A negative index counts from the end.
+static int from_end(int index, int length)
+{
+    return index < 0 ? index + length : index;
+}
+
 // y = A @ x for a matrix in compressed sparse row form.
 sycl::event sparse_matvec(
     sycl::queue& queue,
@@ -13,7 +19,7 @@ sycl::event sparse_matvec(
     const int* row_starts,
     const int* columns, int columns_shape0,
     const float* values, int values_shape0,
-    const float* x,
+    const float* x, int x_shape0,
     float* y,
     int ndrange)
 {
@@ -38,7 +44,7 @@ sycl::event sparse_matvec(
         for (int column_index = 0; column_index < column_stop; ++column_index) {
             const int column = columns_view[column_index];
             const float value = values_view[column_index];
-            total += value * x[column];
+            total += value * x[from_end(column, x_shape0)];
         }
         y[row] = total;
     });

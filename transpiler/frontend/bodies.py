@@ -22,7 +22,7 @@ from polykern.transpiler.frontend.core.values import NONE, Memory, Value, descri
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect, effects_of
-from polykern.transpiler.ir.traversal import map_blocks, statements
+from polykern.transpiler.ir.traversal import all_expressions, map_blocks, rewrite_block, statements
 from polykern.transpiler.ir.types import Space
 
 
@@ -111,6 +111,8 @@ def _function(frame: Frame, result: Value) -> ir.Function:
     if frame.reachable and not is_none(result):  # past an `assert False`, so any value will do
         frame.emit(ir.Return, tuple(kinds.instantiate(result, "unreached")[1]))
     body = _resolved(tuple(frame.block))
+    if not frame.is_checked and any(_untested(e) is not e for e in all_expressions(body)):
+        body = rewrite_block(body, _untested)
     parameters = [*frame.parameters.values(), *frame.needs.values()]
     return ir.Function(
         frame.name,
@@ -122,6 +124,14 @@ def _function(frame: Frame, result: Value) -> ir.Function:
         pure=effects_of(body) in Effect.PURE,
         prelude=frame.home.reference is None,
     )
+
+
+def _untested(expression: ir.Expr) -> ir.Expr:
+    """`numbers.fitted` cannot tell whether its function is checked."""
+    match expression:
+        case ir.Valid(operand, "fit"):
+            return operand
+    return expression
 
 
 def _results(kind: Value, body: ir.Block) -> tuple[ir.Var, ...]:

@@ -222,7 +222,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
             _bindings(parameter.kind, reference), parameter.parts, strict=True
         ):
             bindings += [binding] * (1 + len(part.twins))
-            fits += [(binding.reference, scalar) for scalar in part.fits]
+            fits += [(binding.reference, Scalar.of(t.dtype) or t) for t in part.fits]
     lowered, bindings = _with_members_apart(lowered, bindings)
     kernel = ir.Kernel(
         lowered,

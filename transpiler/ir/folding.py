@@ -21,7 +21,7 @@ def integer_value(expression: ir.Expr) -> int | None:
     match expression:
         case ir.Literal(value, type) | ir.Constant(value=ir.Literal(value, type)):
             return int(value) if type.is_integer else None
-        case ir.Cast(operand, Scalar.INT64) if operand.type is Scalar.INT32:
+        case ir.Cast(operand, Scalar.INT64 | Scalar.INT) if operand.type is Scalar.INT32:
             return integer_value(operand)
         case ir.Op(name, operands, type) if name in _ARITHMETIC and type.is_integer:
             values: list[int] = []

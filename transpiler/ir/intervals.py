@@ -124,23 +124,28 @@ def _positive(divisor: Interval) -> Interval:
     return divisor.meet(Interval(1, ANY.high)) if divisor.low >= 0 else EMPTY
 
 
+def _either_sign(a: Interval) -> Interval:
+    most = max(-a.low, a.high)
+    return Interval(-most, most)
+
+
 def floor_div(a: Interval, b: Interval, bits: int) -> Interval:
     divisor = _positive(b)
-    return ANY if divisor.empty else _hull(x // y for x in a for y in divisor)
+    return _either_sign(a) if divisor.empty else _hull(x // y for x in a for y in divisor)
 
 
 def floor_mod(a: Interval, b: Interval, bits: int) -> Interval:
     if _positive(b).empty:
-        return ANY
+        return _either_sign(b)
     return Interval(0, min(a.high, b.high - 1) if a.low >= 0 else b.high - 1)
 
 
 def div(a: Interval, b: Interval, bits: int) -> Interval:
-    return floor_div(a, b, bits) if a.low >= 0 else ANY
+    return floor_div(a, b, bits) if a.low >= 0 else _either_sign(a)
 
 
 def rem(a: Interval, b: Interval, bits: int) -> Interval:
-    return floor_mod(a, b, bits) if a.low >= 0 else ANY
+    return floor_mod(a, b, bits) if a.low >= 0 else _either_sign(b)
 
 
 def shl(a: Interval, b: Interval, bits: int) -> Interval:

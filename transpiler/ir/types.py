@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from enum import Enum
+from collections.abc import Iterator, Mapping
+from enum import Enum, EnumType
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,14 +12,26 @@ import numpy as np
 from polykern.transpiler.frozen import Frozen
 
 
-class Scalar(Enum):
-    """A number type; its value is NumPy's name for it."""
+class _Dtypes(EnumType):
+    def __iter__(cls) -> Iterator[Any]:
+        """The types that an array can have."""
+        members: Mapping[str, Any] = cls.__members__
+        return (member for name, member in members.items() if name != "INT")
+
+
+class Scalar(Enum, metaclass=_Dtypes):
+    """A number type; its value is NumPy's name for it.
+
+    `INT` is Python's int, of 64 bits. It is never in memory or in a struct, and no target sees it:
+    a pass makes it `INT32` wherever that gives the same value, and `INT64` elsewhere.
+    """
 
     BOOL = "bool"
     INT8 = "int8"
     INT16 = "int16"
     INT32 = "int32"
     INT64 = "int64"
+    INT = "int"
     UINT8 = "uint8"
     UINT16 = "uint16"
     UINT32 = "uint32"

@@ -24,7 +24,7 @@ from polykern.transpiler.ir.rebuilding import rename
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type, as_struct
 from polykern.transpiler.passes.declare import declarations
 
-_COUNTERS = (Scalar.INT32, Scalar.INT64)
+_COUNTERS = (Scalar.INT32, Scalar.INT64, Scalar.INT)
 _NODES = frozenset((*get_args(ir.Expr), *get_args(ir.Stmt)))
 _BYTES = Pointer(Scalar.UINT8, Space.GLOBAL, writable=False)
 _ATOMIC_OPERANDS = {"load": 0, "cas": 2}
@@ -319,6 +319,9 @@ class _Verifier:
     # Expressions
 
     def _expression(self, expression: ir.Expr) -> None:
+        self._check(
+            not self._normalised or expression.type is not Scalar.INT, "an int has no width"
+        )
         match expression:
             case ir.Var():
                 self._mention(expression)
@@ -334,7 +337,8 @@ class _Verifier:
                 known = self._kernel.cooperative or kind in ("global_id", "global_size")
                 axes = 1 if expression.is_of_subgroup else self._kernel.rank
                 self._check(known and 0 <= axis < axes, f"there is no {kind}({axis})")
-                self._given([expression], [self._kernel.index_type])
+                typed = expression.type in (self._kernel.index_type, Scalar.INT)
+                self._check(typed, f"an id is {expression.type}")
             case ir.Op(name) if self._lowered and name in self._lowered.operations:
                 pass
             case ir.Cast(operand, type) if self._lowered and _keeps_pointer(operand.type, type):
@@ -365,7 +369,9 @@ class _Verifier:
                 self._check(extent.type in _COUNTERS, f"an extent is {extent.type}")
             case ir.Valid(operand, requirement, holder):
                 self._check(_is_real(operand.type) and operand.type.is_integer, "no integer")
-                self._check((requirement == "fit") == bool(holder), "only a fit has a holder")
+                self._check(
+                    (requirement in ("fit", "presumed")) == bool(holder), "only a fit has a holder"
+                )
             case ir.Select(condition, if_true, if_false, type):
                 self._given([condition, if_true, if_false], [Scalar.BOOL, type, type])
             case ir.Element(array, indices):

@@ -17,21 +17,22 @@ from polykern.transpiler.passes.declare import declare_variables
 from polykern.transpiler.passes.duplicates import drop_repeated_comments, merge_twins
 from polykern.transpiler.passes.flattening import flatten_offsets
 from polykern.transpiler.passes.folding import fold_constants
-from polykern.transpiler.passes.plain_forms import Prelude, apply_ranges
+from polykern.transpiler.passes.narrowing import Policy, decide_integers
+from polykern.transpiler.passes.narrowing.plain_forms import Prelude
 from polykern.transpiler.passes.positions import resolve_positions
 from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.struct_splitting import unpack_structs
 from polykern.transpiler.passes.writability import infer_writability
 
 
-def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
+def passes(prelude: Prelude, policy: Policy) -> list[Callable[[ir.Kernel], ir.Kernel]]:
     return [
         check_barriers,
+        lambda kernel: decide_integers(kernel, policy, prelude),
         resolve_positions,
         insert_checks,  # before any pass that could drop or move an access
         unpack_structs,
         flatten_offsets,
-        lambda kernel: apply_ranges(kernel, prelude),
         fold_constants,
         propagate_copies,
         remove_dead_code,
@@ -43,7 +44,7 @@ def passes(prelude: Prelude) -> list[Callable[[ir.Kernel], ir.Kernel]]:
     ]
 
 
-def normalise(kernel: ir.Kernel, prelude: Prelude) -> ir.Kernel:
-    for each in passes(prelude):
+def normalise(kernel: ir.Kernel, prelude: Prelude, policy: Policy) -> ir.Kernel:
+    for each in passes(prelude, policy):
         kernel = each(kernel)
     return kernel

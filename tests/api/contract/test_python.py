@@ -273,7 +273,7 @@ def test_functions_work_however_they_are_imported(device):
 def test_each_function_keeps_its_meaning_and_no_domain_error_raises(device):
     @pk.kernel
     def call(x, out):
-        put(out, pk.typeof(math.floor(x[0])) == np.int32, pk.typeof(np.floor(x[0])) == np.float32)
+        put(out, pk.typeof(math.floor(x[0])) == np.int64, pk.typeof(np.floor(x[0])) == np.float32)
         put(out[2:], math.sqrt(x[0]), math.log(x[0] * 0), math.acos(x[0]), math.exp(x[0] * -999))
 
     out = floats(6)

@@ -132,8 +132,10 @@ def test_no_double_appears_unasked(target):
 def test_the_index_type_widens_only_when_it_must(type_of):
     huge = np.broadcast_to(np.int8(0), 2**30 + 1)
     for code in ("i", "pk.global_size()", "for k in range(i + 1): pass\nk"):
-        assert type_of(code) == "int32"
-        assert type_of(code, 2**31) == type_of(code, index_type=pk.int64) == "int64"
+        assert type_of(code) == "int64"
+        assert type_of(f"{code} + i32") == "int32"
+        wide = type_of(f"{code} + i32", 2**31), type_of(f"{code} + i32", index_type=pk.int64)
+        assert wide == ("int64", "int64")
     fill = kernel_of("i = pk.global_id(); x[0] = i + len(y)", "x, y")
     assert "long long i" not in fill.source("cuda", ints(1), huge[1:], ndrange=2**30)
     assert "long long i" in fill.source("cuda", ints(1), huge, ndrange=1)
@@ -145,7 +147,7 @@ def test_the_index_type_widens_only_when_it_must(type_of):
     float64=["u64 * r", "i64 * 0.5", "i64 / i64", "math.sin(i64)"],
     float16=["f16 * 0.1", "f16 * (r + n)"],
     uint8=["u8 + 1", "u8 * n", "u8 + True", "u8 + (n + 2) * 3"],
-    int32=["b + 1", "b * n"],
+    int64=["b + 1", "b * n"],
     complex64=["f32 * 1j", "i32 * 1j", "c64 * 0.1"],
     complex128=["f64 * 1j", "i64 * 1j"],
 )
@@ -186,7 +188,7 @@ def test_a_constant_or_argument_that_does_not_fit_is_an_error(device):
         add(x, 256, ndrange=1, device=device)
 
 
-@cases(int32=["n * n", "n << n"], float32=["n * r", "r * r"])
+@cases(int64=["n * n", "n << n"], float32=["n * r", "r * r"])
 def test_a_weak_run_time_value_is_held_in_the_default_types(type_of, code, expected):
     assert type_of(code) == expected
 
@@ -245,8 +247,17 @@ def test_typed_operands_of_one_kind_promote_as_in_numpy(capfd):
     uint32=["i + u32", "(i * 2 + pk.global_size() - n) * u32"],
     uint64=["i + u64"],
     int8=["i8 << i64", "b + i8", "i8 ** i8"],
-    int32=["b + b", "int(f32)", "round(f32)"],
-    int64=["i32 + u32", "int(i64)", "round(i64)", "int(f64)", "round(f64)"],
+    int32=["i + i32"],
+    int64=[
+        "b + b",
+        "int(f32)",
+        "round(f32)",
+        "i32 + u32",
+        "int(i64)",
+        "round(i64)",
+        "int(f64)",
+        "round(f64)",
+    ],
     float64=["float(f64)", "float(i64)"],
 )
 def test_where_promotion_is_not_numpys(type_of, code, expected):
@@ -278,8 +289,7 @@ def test_integers_compare_by_value_and_powers_are_exact(device):
         "i8 or f32",
         "def either():\n    if b: return i8\n    return f32\neither()",
     ],
-    int32=["acc = 0\nfor k in range(n): acc += i8\nacc"],
-    int64=["acc = 0\nfor k in range(n): acc += i64\nacc"],
+    int64=[f"acc = 0\nfor k in range(n): acc += {term}\nacc" for term in ("i8", "i64")],
     uint32=["h = i64\nh = np.uint32(h)\nh"],
     float16=["acc: pk.float16 = 0\nfor k in range(n): acc += f32\nacc"],
 )
@@ -386,7 +396,7 @@ def test_a_negative_literal_index_counts_from_the_end(device):
     same_as_python(ends, np.arange(6).reshape(2, 3), device=device)
 
 
-@pytest.mark.parametrize("index", [-1, 3])
+@pytest.mark.parametrize("index", [-4, 3])
 def test_any_other_index_must_be_in_range(index, monkeypatch):
     monkeypatch.setenv("POLYKERN_CHECK", "1")
     store = kernel_of("x[0, n] = 1", "x, n")

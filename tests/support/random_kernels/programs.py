@@ -13,11 +13,13 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import polykern as pk
 from polykern import targets
+from polykern.transpiler.analysis.integers.assumptions import FAILED, Assumptions
 from tests.support.random_kernels.promotion import Kind, dtype
 
 Memory = dict[int, np.ndarray]  # by position, the whole of the memory that each array views
@@ -76,10 +78,11 @@ class Program:
         return pk.kernel_from_source(self.source(), "kernel")
 
     def translated(self):
-        """Its normalised IR, for `cpu`."""
-        return self.kernel()._translate(
-            targets.profile("cpu"), tuple(self.data()[0]), self.keywords()
-        )
+        """Its normalised IR for `cpu`, with no conditions, so that it takes any data."""
+        with mock.patch.object(Assumptions, "assume", return_value=FAILED):
+            return self.kernel()._translate(
+                targets.profile("cpu"), tuple(self.data()[0]), self.keywords()
+            )
 
     def named_data(self) -> dict[str, Any]:
         return dict(zip(self.names, self.data()[0], strict=True))

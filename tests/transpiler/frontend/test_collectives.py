@@ -89,7 +89,7 @@ class Scaled:
 SCALED = Scaled()
 """
 TYPED = [
-    ("pk.group_reduce(operator.add, i % 2 == 0)", np.int32, 150),
+    ("pk.group_reduce(operator.add, i % 2 == 0)", np.int64, 150),
     ("pk.group_reduce(operator.add, np.int8(1))", np.int8, 300 - 256),
     ("pk.group_scan(np.add, np.int8(1), init=np.int32(0))", np.int32, 300),
     ("pk.group_scan(operator.add, i, init=0.5)", np.float32, 44850.5),
@@ -100,17 +100,17 @@ TYPED = [
     ("pk.group_reduce(operator.add, pk.bfloat16(1))", pk.bfloat16, 300),
     ("pk.group_reduce(max, np.nan if i == 7 else 1.0)", np.float32, np.nan),
     ("pk.group_reduce(np.fmax, np.nan if i == 7 else 1.0)", np.float32, 1),
-    ("pk.group_reduce(min, (abs(i % 100 - 40), i))[1]", np.int32, 40),
+    ("pk.group_reduce(min, (abs(i % 100 - 40), i))[1]", np.int64, 40),
     ("pk.group_reduce(operator.add, Sum(i, True)).total", np.int64, 44850),
     ("pk.group_scan(operator.add, Sum(1, True), True, (5, False)).total", np.int64, 304),
     ("pk.group_reduce(operator.add, np.complex64(1j) * i).imag", np.float32, 44850),
     ("pk.group_reduce(SCALED, 1.0 if i < 3 else 0.5)", np.float32, 4),
-    ("pk.group_reduce(lambda a, b: (a + b) % modulus, i)", np.int32, 44850 % 11),
+    ("pk.group_reduce(lambda a, b: (a + b) % modulus, i)", np.int64, 44850 % 11),
     ("pk.group_broadcast((i, Sum(i, True)), modulus)[1].total", np.int64, 11),
-    ("pk.subgroup_reduce(operator.add, i)", np.int32, sum(range(288, 300))),
+    ("pk.subgroup_reduce(operator.add, i)", np.int64, sum(range(288, 300))),
     ("pk.shuffle_up(Sum(i, True), 2).total", np.int64, 297),
     ("pk.shuffle(np.complex64(1j) * i, 1).imag", np.float32, 289),
-    ("pk.shuffle(i, np.int64(modulus) << 32)", np.int32, 299),
+    ("pk.shuffle(i, np.int64(modulus) << 32)", np.int64, 299),
 ]
 
 

@@ -42,7 +42,7 @@ CASES = [
     ("t = (0,) * 10**9", "(0,) * 10**9", "at most 65536 numbers"),
     ("x[i] = u[i] + 300", "u[i] + 300", "the constant 300 does not fit uint8"),
     ("u[i] = -1", "u[i] = -1", "the constant -1 does not fit uint8"),
-    ("x[i] = i * 3_000_000_000", "i * 3_000_000_000", "does not fit int32"),
+    ("x[i] = np.int32(i) * 3_000_000_000", "np.int32(i) * 3_000_000_000", "does not fit int32"),
     ("x[i] = x[i] * 1e300", "x[i] * 1e300", "does not fit float32"),
     ("x[i] = 10**10**10", "10**10**10", "more than 4096 bits"),
     ("x[i] = 1 << 10**12", "1 << 10**12", "more than 4096 bits"),

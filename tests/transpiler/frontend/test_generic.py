@@ -76,7 +76,7 @@ def test_dtypes_are_constants():
         pair = pk.typeof((x[0], 1.5))
         truths = (
             pk.typeof(x[0]) == np.int16,
-            pk.typeof(1) == np.int32,
+            pk.typeof(1) == np.int64,
             pk.typeof(x[0] * 0.5).kind == "f",
             pk.typeof(p[0]) == p.dtype == pk.dtype(Span) == Span,
             pair.kind == "V",
@@ -193,15 +193,15 @@ def test_a_checked_kernel_bounds_every_index():
 
     assert checks(False) == checks(True)
     assert checks(True) == {
-        ("wide[0]", "wide", 0, "int32"),
+        ("wide[0]", "wide", 0, "int"),
         ("a[wide[0]]", "a", 0, "uint64"),
-        ("first, second", "a", 0, "int32"),
-        ("a[i, -1]", "a", 0, "int32"),
-        ("a[i, -1]", "a", 1, "int32"),
-        ("(1.5, 2.5)[i]", "1.5, 2.5", 0, "int32"),
-        ("tile[i]", "tile", 0, "int32"),
-        ("p.low[i]", "p.low", 0, "int32"),
-        ("p[2]", "p", 0, "int32"),
-        ("pk.atomic_add(a, (i, 1), v)", "a", 0, "int32"),
-        ("pk.atomic_add(a, (i, 1), v)", "a", 1, "int32"),
+        ("first, second", "a", 0, "int"),
+        ("a[i, -1]", "a", 0, "int"),
+        ("a[i, -1]", "a", 1, "int"),
+        ("(1.5, 2.5)[i]", "1.5, 2.5", 0, "int"),
+        ("tile[i]", "tile", 0, "int"),
+        ("p.low[i]", "p.low", 0, "int"),
+        ("p[2]", "p", 0, "int"),
+        ("pk.atomic_add(a, (i, 1), v)", "a", 0, "int"),
+        ("pk.atomic_add(a, (i, 1), v)", "a", 1, "int"),
     }

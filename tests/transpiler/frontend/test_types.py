@@ -48,32 +48,32 @@ def type_of_v(tmp_path, body, other=Scalar.FLOAT32, **options):
         ("u8 + 1", "uint8"),
         ("u8 + n", "uint8"),
         ("u8 * 0.5", "float32"),
-        ("n * 2", "int32"),
+        ("n * 2", "int"),
         ("w * n", "float32"),
         ("i8 + u8", "int16"),
         ("i32 + u32", "int64"),
         ("i64 * f32", "float32"),
         ("i64 / i64", "float64"),
         ("math.sqrt(i64)", "float64"),
-        ("i + u8", "int32"),
+        ("i + u8", "int"),
         ("i * u32", "uint32"),
         ("(i * 2 + len(a)) ^ u64", "uint64"),
         ("u8 << i64", "uint8"),
         ("u64 & ((1 << i) - 1)", "uint64"),
-        ("b + b", "int32"),
+        ("b + b", "int"),
         ("b + u8", "uint8"),
         ("b & b", "bool"),
         ("~b", "bool"),
         ("i16 ** 2", "int16"),
         ("i16 ** -1", "float32"),
-        ("int(u8)", "int32"),
+        ("int(u8)", "int"),
         ("int(u32)", "int64"),
         ("int(u64)", "uint64"),
-        ("round(f32)", "int32"),
+        ("round(f32)", "int"),
         ("round(np.float64(f32))", "int64"),
         ("float(i64)", "float64"),
         ("float(i)", "float32"),
-        ("math.floor(f32)", "int32"),
+        ("math.floor(f32)", "int"),
         ("np.floor(i32)", "int32"),
         ("u8 if b else 0", "uint8"),
         ("i8 or f32", "float32"),
@@ -91,10 +91,10 @@ def test_type_of_expression(tmp_path, expression, expected):
     [
         ("v = 0; for k in range(n): v += f32", "float32"),
         ("v = 0; for k in range(n): v += i64", "int64"),
-        ("v = 0; for k in range(n): v += u8", "int32"),
-        ("v = 0; v += u8; v += u8", "int32"),
-        ("v = False; for k in range(n): v += u8", "int32"),
-        ("v = 0; while b:;     t = v + i8;     v = t", "int32"),
+        ("v = 0; for k in range(n): v += u8", "int"),
+        ("v = 0; v += u8; v += u8", "int"),
+        ("v = False; for k in range(n): v += u8", "int"),
+        ("v = 0; while b:;     t = v + i8;     v = t", "int"),
         ("v = 0; for k in range(n): v = u8", "uint8"),
         ("v = u8; for k in range(n): v += u8", "uint8"),
         ("v: pk.uint8 = 0; for k in range(n): v += i64", "uint8"),
@@ -115,8 +115,11 @@ def test_a_float64_array_makes_the_default_float_64_bits(tmp_path, expression, e
     assert type_of_v(tmp_path, f"v = {expression}", other=Scalar.FLOAT64) == expected
 
 
-def test_ids_and_counters_have_the_index_type(tmp_path):
-    assert type_of_v(tmp_path, "for k in range(n): v = k + i", index_type=Scalar.INT64) == "int64"
+def test_ids_and_counters_are_pythons_ints(tmp_path):
+    assert type_of_v(tmp_path, "for k in range(n): v = k + i") == "int"
+    assert type_of_v(tmp_path, "for k in range(i32): v = k") == "int"
+    assert type_of_v(tmp_path, "v = i + i32") == "int32"
+    assert type_of_v(tmp_path, "v = i + i32", index_type=Scalar.INT64) == "int"
 
 
 def test_a_captured_float64_array_sets_the_default_float(tmp_path):
@@ -219,13 +222,6 @@ def test_accumulators_in_a_tuple_are_widened(tmp_path):
     out = np.zeros(2, np.int32)
     module.kernel(out, np.uint8([200, 100, 250]), ndrange=1)
     assert out.tolist() == [550, 550]
-
-
-def test_a_counter_may_step_past_the_largest_int32(tmp_path):
-    assert type_of_v(tmp_path, "for k in range(0, i32, 20): v = k") == "int64"
-    assert type_of_v(tmp_path, "for k in range(i, 2**31 - 1, n): v = k") == "int64"
-    assert type_of_v(tmp_path, "for k in range(i32): v = k") == "int32"
-    assert type_of_v(tmp_path, "for k in range(i, len(a), 20): v = k") == "int32"
 
 
 def test_integers_compare_by_value(tmp_path):

@@ -31,8 +31,8 @@ def stages(monkeypatch):
         seen.append(kernel)
         return kernel
 
-    def verified(prelude):
-        return [record, *(step for each in unverified(prelude) for step in (each, record))]
+    def verified(*arguments):
+        return [record, *(step for each in unverified(*arguments) for step in (each, record))]
 
     monkeypatch.setattr(passes, "passes", verified)
     return seen

@@ -31,6 +31,7 @@ def kernel(body):
     [
         "out[i // size] = i % size",
         "out[i] = (i + size - 1) % size",
+        "out[i] = i % n",
         "out[i] = (n & 255) // 3 + max(n, 0) // 3 + abs(n) // 3",
         "out[i] = np.int32(np.uint8(n)) // 3",
         "for k in range(size - 1, -1, -1):; out[k] = k % 3",
@@ -54,7 +55,6 @@ def test_operands_that_cannot_be_negative_divide_plainly(body, shown):
     "body",
     [
         "out[i] = n // 3",
-        "out[i] = i % n",
         "out[i] = (i - 1) % size",
         "out[i] = x[i] // 3",
         "out[i] = i // -3",
@@ -94,7 +94,7 @@ def test_only_a_slice_bound_that_may_be_negative_counts_from_the_end(shown):
 
 @pytest.mark.parametrize(
     ("step", "direction"),
-    [("pk.global_size()", 1), ("-pk.global_size()", -1), ("size + 1", 1), ("size", 0), ("n", 0)],
+    [("pk.global_size()", 1), ("-pk.global_size()", -1), ("size + 1", 1), ("size", 1), ("n", 0)],
 )
 def test_a_loop_gets_the_direction_that_can_be_proved(step, direction, normalised):
     function = normalised(kernel(f"for k in range(i, n, {step}):; out[k] = 1")).function

@@ -12,6 +12,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Pointer, Scalar, Space
 from polykern.transpiler.ir.verify import verify
+from polykern.transpiler.passes.narrowing import Policy
 from tests.transpiler.passes.building import INT, ONE, OUT, SOURCE, SPAN, A, at, kernel, store
 
 TEMPORARY = ir.Var("temporary", INT, generated=True)
@@ -20,7 +21,7 @@ CHECKED = ir.Element(SOURCE, (ir.Bounded(LANE, ONE, "source", 0, SPAN),))
 
 
 def normalised(*body):
-    result = passes.normalise(kernel(*body), prelude=None)
+    result = passes.normalise(kernel(*body), None, Policy())
     verify(result, normalised=True)
     return result
 
@@ -61,7 +62,7 @@ def test_the_parts_of_a_shuffled_tuple_land_unless_one_is_still_to_be_read(shown
             a, b = x[0], x[1]
             a, b = pk.shuffle_up((a, b), 1)
             b, a = pk.shuffle_down((a, b), 1)
-            out[a] = b
+            out[0] = a + b
         """
     assert [line.strip() for line in shown(text).splitlines()[3:-1]] == [
         "a = pk.shuffle_up(a, 1)",

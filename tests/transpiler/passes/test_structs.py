@@ -7,6 +7,7 @@ from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
 from polykern.transpiler.ir.verify import verify
+from polykern.transpiler.passes.narrowing import Policy
 from tests.transpiler.passes.building import HALF, INT, ONE, SOURCE, SPAN, A, at, kernel, store
 
 PAIR = structs.laid_out("Pair", [("first", INT), ("second", INT)])
@@ -16,7 +17,7 @@ Z = ir.Construct((HALF, HALF), Scalar.COMPLEX64)
 
 
 def shown(*body):
-    result = passes.normalise(kernel(*body), prelude=None)
+    result = passes.normalise(kernel(*body), None, Policy())
     verify(result, normalised=True)
     return emit(result, "python").text
 

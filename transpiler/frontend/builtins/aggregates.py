@@ -17,6 +17,7 @@ from polykern.transpiler.frontend.core.values import NONE, Number, Tuple, Value,
 from polykern.transpiler.frontend.operators import arithmetic, members, sequences
 from polykern.transpiler.frontend.operators.arithmetic import binary
 from polykern.transpiler.ir.nodes import Var
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library.prelude import floats
 
 
@@ -90,7 +91,7 @@ def _accumulated(
     operands += _numbers_in(frame, iterable, user) or [frame.weak(int(symbol == "*"))]
     total = numbers.counted(operands[0], frame.widths)
     if total.type.is_integer and total.type.bits < 32:
-        total = numbers.held_in(total, frame.widths.index_type)
+        total = numbers.held_in(total, Scalar.INT)
     return frame.chain(total, (functools.partial(binary, frame, symbol, b=b) for b in operands[1:]))
 
 
@@ -120,7 +121,7 @@ def _sumprod(frame: Frame, p: Value, q: Value, /) -> Value:
     def product(a: Number, b: Number) -> Number:
         common = arithmetic.common_type(frame, a, b)
         if common.type.is_integer and common.type.bits < 32:
-            a = numbers.held_in(a, frame.widths.index_type)
+            a = numbers.held_in(a, Scalar.INT)
         return binary(frame, "*", a, b)
 
     products = tuple(product(a, b) for a, b in _pairs_in(frame, p, q, "sumprod()"))

@@ -103,6 +103,8 @@ def as_strong_as(value: Value, kind: Value) -> Value:
 
     def restored(like: Leaf) -> Value:
         part = next(parts)
+        if isinstance(part, Number) and like.type is Scalar.INT:
+            return kinds.holding(part.spell(Scalar.INT), like)
         same = isinstance(part, Number) and isinstance(like, Number) and part.type is like.type
         return kinds.holding(part.expr, like) if same else part
 

@@ -44,7 +44,9 @@ def _exchange(
 def _as_lane(frame: Frame, value: Value, user: str) -> Number:
     """An `int32`. One that is wider is clamped, or it could wrap onto a lane that exists."""
     lane = numbers.counted(numbers.as_integer(value, user), frame.widths)
-    if lane.value is not None or not all(map(Scalar.INT32.holds, lane.type.bounds)):
+    if lane.type is Scalar.INT and lane.value is None:
+        lane = numbers.fitted(lane, Scalar.INT32)
+    elif lane.value is not None or not all(map(Scalar.INT32.holds, lane.type.bounds)):
         _, widest = ANY_SUBGROUP_WIDTH
         if lane.type.is_signed:
             lane = arithmetic.extreme(frame, "max", lane, frame.weak(-widest))

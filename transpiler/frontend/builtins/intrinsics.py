@@ -35,7 +35,7 @@ from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 def _id(frame: Frame, kind: ir.IdKind | ir.SubgroupIdKind, axis: int = 0) -> Number:
     if kind not in ("global_id", "global_size"):
         frame.program.group_size()
-    index = frame.widths.index_type
+    index = Scalar.INT
     value = frame.receive(ir.Id(kind, axis, index), numbers.placeholder(index, Strength.INDEX))
     assert isinstance(value, Number)
     return value
@@ -157,11 +157,17 @@ def _unroll(frame: Frame, iterable: Value) -> Value:
 def _bits_of(frame: Frame, v: Value, user: str) -> tuple[Number, int]:
     """An integer's bits, zero-extended to 32 or 64, and how many that added."""
     number = numbers.counted(numbers.as_integer(v, user), frame.widths)
-    bits = number.type.bits
+    if number.type is Scalar.INT:
+        number = numbers.fitted(number, frame.widths.index_type)
+        bits = frame.widths.index_type.bits
+    else:
+        bits = number.type.bits
     if number.weak and number.value is not None and number.value.real >= 1 << bits - 1:
         bits = 32 if number.value.real < 1 << 32 else 64
     else:
-        number = numbers.convert(number, number.type)
+        number = numbers.convert(
+            number, Scalar(f"{'int' if number.type.is_signed else 'uint'}{bits}")
+        )
     unsigned = numbers.convert(number, Scalar(f"uint{bits}"))
     return numbers.convert(unsigned, Scalar(f"uint{max(bits, 32)}")), max(32 - bits, 0)
 
@@ -193,7 +199,11 @@ def _bitcast(frame: Frame, v: Value, dtype: Value) -> Value:
             "pk.bitcast() does not take or give complex numbers",
             hint="cast `.real` and `.imag` apart",
         )
-    if number.weak and scalar is not Scalar.BOOL and (to.bits >= 32 or scalar.is_integer):
+    if (
+        (number.weak or scalar is Scalar.INT)
+        and scalar is not Scalar.BOOL
+        and (to.bits >= 32 or scalar.is_integer)
+    ):
         unsigned = number.value is not None and number.value.real >= 0
         scalar = Scalar(f"{'float' if scalar.is_float else 'uint' if unsigned else 'int'}{to.bits}")
     if scalar.bits != to.bits or Scalar.BOOL in (scalar, to):

@@ -318,7 +318,9 @@ def _log(frame: Frame, x: Number, base: Number | None = None, /) -> Number:
 @real(math.ldexp, np.ldexp)
 def _ldexp(frame: Frame, x: Number, i: Number, /) -> Value:
     exponent = numbers.counted(numbers.as_integer(i, "ldexp()"), frame.widths)
-    if exponent.type.bits == 64 or exponent.type is Scalar.UINT32:
+    if exponent.type is Scalar.INT and exponent.value is None:
+        exponent = numbers.fitted(exponent, Scalar.INT32)
+    elif exponent.type.bits == 64 or exponent.type is Scalar.UINT32:
         limit = frame.weak(1 << 16)  # past every float's range
         exponent = arithmetic.extreme(frame, "min", exponent, limit)
         if exponent.type.is_signed:
@@ -381,7 +383,7 @@ if sys.version_info >= (3, 15):
 
 @real(np.bitwise_count)
 def _bitwise_count(frame: Frame, x: Number, /) -> Value:
-    if x.value is None and x.type in (Scalar.INT32, Scalar.INT64):  # abs() could overflow
+    if x.value is None and x.type.is_signed and x.type.bits >= 32:  # abs() could overflow
         x = frame.reusable(x, "x")
         bits = numbers.convert(x, Scalar.UINT32 if x.type is Scalar.INT32 else Scalar.UINT64)
         negative = arithmetic.compare(frame, "<", x, frame.weak(0))

@@ -88,7 +88,9 @@ def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init:
     operands = [combining.operand(op, frame.shareable(each)) for each in given]
     combiner = combining.combiner(frame, op, operands, user)
     op, name, kind, operator, _ = combiner
-    held = [combining.held_as(operand, kind) for operand in operands]
+    terms = math.prod(frame.program.group_size()) + 1 if operator == "add" else 1
+    narrow = _in_32_bits(frame, operands, kind, terms) if operator not in (None, "mul") else None
+    held = narrow or [combining.held_as(operand, kind) for operand in operands]
     half = kind.type if operator and isinstance(kind, Number) and kind.type.is_half else None
     if half:  # as NumPy does; a bfloat16 sum of ones would stop at 256
         held = [numbers.convert(numbers.as_number(each, user), Scalar.FLOAT32) for each in held]
@@ -102,7 +104,25 @@ def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init:
     result = call_own(frame, function, arguments, called, meaning)
     if len(held) > 1 and not exclusive:
         result = combining.apply(frame, op, held[1], result)
-    return combining.as_strong_as(combining.held_as(result, kind), kind)
+    return combining.as_strong_as(result if narrow else combining.held_as(result, kind), kind)
+
+
+def _in_32_bits(
+    frame: Frame, operands: Sequence[Value], kind: Value, terms: int
+) -> list[Value] | None:
+    """Python's ints, on the presumption that a sum of so many of any one of them fits."""
+    is_narrow = frame.widths.index_type is Scalar.INT32
+    is_int = isinstance(kind, Number) and kind.type is Scalar.INT
+    if frame.program.specialisation.wide_collectives or not (is_int and is_narrow):
+        return None
+    narrow: list[Value] = []
+    for operand in operands:
+        number = numbers.as_number(operand, "a collective")
+        most = ir.Op("mul", (number.spell(Scalar.INT), ir.Literal(terms, Scalar.INT)), Scalar.INT)
+        unread = ir.Var("most", Scalar.INT, generated=True)
+        frame.emit(ir.Assign, unread, ir.Valid(most, "presumed", Scalar.INT32))
+        narrow.append(numbers.runtime(numbers.cast(number.spell(Scalar.INT), Scalar.INT32)))
+    return narrow
 
 
 def _reduce(scope: ir.Scope, frame: Frame, op: Value, v: Value) -> Value:
@@ -145,7 +165,8 @@ def _broadcast(frame: Frame, v: Value, linear_id: Value) -> Value:
         inside = primitives.both("logical_and", low, high)
         frame.emit(ir.Assert, inside.expr, f"the `linear_id` of {user} is outside the group")
     kind = kinds.runtime_kind(v)
-    arguments = [combining.held_as(v, kind), numbers.runtime(arrays.as_index(frame, source).expr)]
+    [held] = _in_32_bits(frame, [v], kind, 1) or [combining.held_as(v, kind)]
+    arguments = [held, numbers.runtime(arrays.as_index(frame, source).expr)]
     meaning = ir.Collective("group", "broadcast")
     result = call_own(frame, collectives.group_broadcast, arguments, "group_broadcast", meaning)
     return combining.as_strong_as(result, kind)

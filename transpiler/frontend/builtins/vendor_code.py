@@ -222,6 +222,9 @@ class _Signature:
                 text = repr(number).lower()
                 self._meanings[whole] = f"({text})" if text[0] == "-" else text
             case Number() | Record():
+                if value.type is Scalar.INT:  # the code was written for one width
+                    index_type = self._frame.widths.index_type
+                    value = numbers.convert(numbers.fitted(value, index_type), index_type)
                 if "" in parts or not parts:
                     self._pass(whole, name, value.expr)
                 for part in sorted(parts - {""}):  # passed apart: a target may rename a member

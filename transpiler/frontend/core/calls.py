@@ -15,7 +15,7 @@ from polykern.transpiler.frontend.builtins import mathematics, vendor_code
 from polykern.transpiler.frontend.builtins.rule_table import Rule, lowers, rule_for
 from polykern.transpiler.frontend.core import conversions, numbers
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.helpers import call_function, has_large_ints, is_library
+from polykern.transpiler.frontend.core.helpers import call_function, is_library
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Iteration,
@@ -31,9 +31,8 @@ from polykern.transpiler.frontend.fusion.likes import rule_like
 from polykern.transpiler.frontend.fusion.plans import FusedFunction, Stage
 from polykern.transpiler.frontend.operators import sequences
 from polykern.transpiler.frontend.structs import struct_calls
-from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.native import NativeFunction
-from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Step
+from polykern.transpiler.specialisation import Step
 
 _ALLOCATE = "use pk.private(shape, dtype) or pk.shared(shape, dtype), or pass an array in"
 _INSTEAD: dict[str, str] = {
@@ -182,18 +181,7 @@ def _about_dtypes(frame: Frame, function: Any, arguments: Sequence[Value]) -> Va
 def _range(
     frame: Frame, start: Value, stop: Value | None = None, step: Value | None = None, /
 ) -> Value:
-    if stop and step and _may_overflow(frame, stop, step):
-        start = numbers.convert(numbers.as_integer(start, "range()"), Scalar.INT64)
-        start = numbers.runtime(start.expr)  # a constant would not widen the counter
     return sequences.make_range(frame, [bound for bound in (start, stop, step) if bound])
-
-
-def _may_overflow(frame: Frame, stop: Value, step: Value) -> bool:
-    """Whether a counter's last step, past its stop, may leave `int32`."""
-    end, stride = (numbers.as_integer(bound, "range()").value for bound in (stop, step))
-    if stride in (1, -1) or None not in (end, stride):
-        return False
-    return has_large_ints(frame.program) or abs(stride or 0) > MAX_NARROW_SPAN
 
 
 @lowers(enumerate)

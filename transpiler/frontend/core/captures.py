@@ -331,7 +331,7 @@ def scalar_kind(argument: ScalarArgument, widths: Widths) -> Number:
     if not argument.weak:
         return numbers.placeholder(argument.type, Strength.TYPED)
     held = {
-        Scalar.INT64: widths.index_type,
+        Scalar.INT64: Scalar.INT,
         Scalar.FLOAT64: widths.default_float,
         Scalar.COMPLEX128: numbers.complex_of(widths.default_float),
     }
@@ -341,7 +341,7 @@ def scalar_kind(argument: ScalarArgument, widths: Widths) -> Number:
 
 def array_kind(argument: ArrayArgument, widths: Widths) -> View:
     memory = Memory(ir.Var("placeholder", Pointer(argument.element, Space.GLOBAL)))
-    unknown = (numbers.placeholder(widths.index_type, Strength.INDEX),) * argument.ndim
-    one = numbers.constant(1, widths.index_type, Strength.INDEX)
+    unknown = (numbers.placeholder(Scalar.INT, Strength.INDEX),) * argument.ndim
+    one = numbers.constant(1, Scalar.INT, Strength.INDEX)
     strides = {"contiguous": None, "rows": (*unknown[1:], one), "strided": unknown}
     return View(memory, unknown, strides[argument.layout] if argument.ndim else None)

@@ -20,6 +20,7 @@ def select(frame: Frame, condition: Number, if_true: Number, if_false: Number) -
         chosen = if_true if condition.value else if_false
         return chosen if common.weak else numbers.convert(chosen, common.type, common.strength)
     test = condition.expr
+    if_true, if_false = (numbers.fitted(side, common.type) for side in (if_true, if_false))
 
     def spell(to: Scalar) -> ir.Expr:
         alike = (to.is_float, to.is_complex) == (common.type.is_float, common.type.is_complex)

@@ -29,7 +29,6 @@ from polykern.transpiler.frontend.core.values import (
     leaves,
 )
 from polykern.transpiler.frontend.structs import struct_values
-from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar, Struct
 from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import Capture, Step
@@ -43,6 +42,8 @@ def is_dtype(held: object) -> bool:
 
 def as_scalar_type(frame: Frame, value: Value, user: str) -> Scalar:
     held: Any = value.value if isinstance(value, Static) else None
+    if held is int:
+        return frame.widths.index_type
     if any(held is kind for kind in PYTHON_TYPES):
         return numbers.weak_type(held(), frame.widths)
     if isinstance(held, str) and held == "bfloat16":  # NumPy knows it only once ml_dtypes is loaded
@@ -83,18 +84,10 @@ def to_int(frame: Frame, number: Number) -> Number:
         return replace(numbers.counted(number, frame.widths), flags=None)
     if number.type is Scalar.UINT64:
         return number
-    wide = number.type.bits == 64 or number.type is Scalar.UINT32
-    scalar = Scalar.INT64 if wide else frame.widths.index_type
-    whole = (numbers.convert if number.has_64_bits else numbers.held_in)(number, scalar)
-    if whole.value is not None or not number.type.is_float:
-        return whole
-
-    def spell(to: Scalar) -> ir.Expr:
-        """Straight to a type that holds more, if that is where it is going."""
-        more = to in (Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
-        return numbers.cast(number.spell(Scalar.INT64), to) if more else whole.spell(to)
-
-    return replace(whole, spell=spell)
+    if number.has_64_bits:
+        return numbers.convert(number, Scalar.INT64)
+    wide = number.type in (Scalar.INT64, Scalar.UINT32)
+    return numbers.held_in(number, Scalar.INT64 if wide else Scalar.INT)
 
 
 def to_float(frame: Frame, number: Number) -> Number:
@@ -103,7 +96,7 @@ def to_float(frame: Frame, number: Number) -> Number:
         return number
     if number.weak and number.value is not None:
         return frame.weak(numbers.converted(number.value, Scalar.FLOAT64, wrap=False))
-    if number.typed and number.type.bits == 64:
+    if number.typed and number.type.bits == 64 and number.type is not Scalar.INT:
         return numbers.convert(number, frame.widths.widest_float)
     weakly = numbers.counted(number, frame.widths).weak
     return numbers.convert(

@@ -136,7 +136,7 @@ def _hexadecimal(frame: Frame, value: int) -> Number:
     def symbolic(to: Scalar) -> ir.Expr | None:
         return ir.Literal(value, to, hexadecimal=True) if to.is_integer else None
 
-    return numbers.constant(value, frame.widths.index_type, Strength.WEAK, symbolic)
+    return numbers.constant(value, Scalar.INT, Strength.WEAK, symbolic)
 
 
 def evaluate_all(frame: Frame, nodes: Sequence[syntax.Expr]) -> list[Value]:

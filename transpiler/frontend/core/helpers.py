@@ -39,7 +39,7 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Space
 from polykern.transpiler.source import syntax, texts
-from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Step
+from polykern.transpiler.specialisation import Step
 
 _KINDS = {
     "positional_only": inspect.Parameter.POSITIONAL_ONLY,
@@ -257,7 +257,7 @@ def _specialise(
     def lowered(parameters: dict[str, Value]) -> Frame | CompileError:
         returns = declared.get("return")
         signatures = tuple(map(kinds.signature, parameters.values()))
-        key: Hashable = node, home, returns, signatures, has_large_ints(program)
+        key: Hashable = node, home, returns, signatures
         if key not in program.helpers:
             if len(program.helpers) >= limits.SPECIALISED_HELPERS:
                 raise CompileError(
@@ -352,14 +352,6 @@ def _result_name(function: ir.Function) -> str:
     if isinstance(function.meaning, ir.Collective | ir.WideAccess):
         return _RESULT_NAMES.get(function.meaning.kind, function.meaning.kind)
     return f"{function.name}_result"
-
-
-def has_large_ints(program: Program) -> bool:
-    """Whether a Python int that is passed, or captured so far, is near the end of `int32`."""
-    hidden = (capture.value for capture in program.captures.recorded.values() if capture.hidden)
-    return program.specialisation.large_ints or any(
-        isinstance(value, int) and abs(value) > MAX_NARROW_SPAN for value in hidden
-    )
 
 
 def _for_caller(frame: Frame, helper: Frame, need: Allocation) -> Allocation:

@@ -117,7 +117,7 @@ def runtime_kind(value: Value) -> Value:
 def strides_of(view: View, widths: Widths) -> tuple[Number, ...]:
     if view.strides is not None:
         return view.strides
-    strides = [numbers.constant(1, widths.index_type, Strength.INDEX)]
+    strides = [numbers.constant(1, Scalar.INT, Strength.INDEX)]
     for extent in view.shape[:0:-1]:
         strides.append(times(widths, extent, strides[-1]))
     return tuple(strides[::-1])[: len(view.shape)]
@@ -212,6 +212,8 @@ def spelled_as(value: Value, kind: Leaf) -> ir.Expr:
     if isinstance(value, Memory):
         return value.decayed().expr
     assert isinstance(kind.type, Scalar | Struct)
+    if isinstance(value, Number) and isinstance(kind, Number):
+        value = numbers.fitted(value, kind.type)
     return struct_values.spell(value, kind.type)
 
 

@@ -131,7 +131,7 @@ def weak_type(value: PythonNumber, widths: Widths) -> Scalar:
         return Scalar.BOOL
     if isinstance(value, complex):
         return complex_of(widths.default_float)
-    return widths.index_type if isinstance(value, int) else widths.default_float
+    return Scalar.INT if isinstance(value, int) else widths.default_float
 
 
 def weak(value: PythonNumber, widths: Widths) -> Number:
@@ -237,6 +237,15 @@ def held_in(number: Number, scalar: Scalar) -> Number:
     return convert(number, scalar, holding_strength(scalar))
 
 
+def fitted(number: Number, to: Scalar) -> Number:
+    """A Python int that is to meet a narrower integer. As in NumPy, it is a fault if it does not
+    fit. A constant is refused when it is spelled, and an argument at the launch."""
+    narrows = number.type is Scalar.INT and to.is_integer and to.bits < 64
+    if not narrows or number.value is not None or number.must_fit:
+        return number
+    return runtime(ir.Valid(number.expr, "fit", to), number.strength)
+
+
 def parts(number: Number) -> tuple[Number, Number]:
     """The real and imaginary parts of any number."""
     scalar, strength = number.type.real, number.strength
@@ -325,7 +334,7 @@ def counted(number: Number, widths: Widths) -> Number:
     if number.type is not Scalar.BOOL:
         return number
     value = None if number.value is None else int(number.value.real)
-    return replace(number, type=widths.index_type, strength=Strength.WEAK, value=value)
+    return replace(number, type=Scalar.INT, strength=Strength.WEAK, value=value)
 
 
 def promote(widths: Widths, *numbers: Number) -> Number:
@@ -352,6 +361,10 @@ def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
         return a.type if a.type.is_float else b.type, Strength.TYPED
     if a.strength is Strength.INDEX and b.type in (Scalar.UINT32, Scalar.UINT64):
         return b.type, Strength.TYPED
+    if a.strength is Strength.INDEX and b.type is widths.index_type is Scalar.INT32:
+        return b.type, Strength.TYPED
+    if Scalar.INT in (a.type, b.type) and not {a.type, b.type} & {Scalar.INT64, Scalar.UINT64}:
+        return Scalar.INT, Strength.WIDENED if b.typed else b.strength
     if a.type.is_float:
         both_halves = a.type is not b.type and a.type.bits == b.type.bits
         wider = a.type if a.type.bits > b.type.bits else b.type

@@ -17,6 +17,8 @@ from polykern.transpiler.ir.types import Scalar
 
 # Constants combined by these are written as the user wrote them, where that is exact.
 _SYMBOLIC = ("add", "sub", "mul", "neg", "div", "floor_div", "floor_mod", "shl", "shr")
+_RING = ("add", "sub", "mul")
+_BITWISE = ("bit_and", "bit_or", "bit_xor")
 _SHIFTS = ("shl", "shr", "shift_left", "shift_right")
 
 
@@ -31,6 +33,9 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
         floats = operands if row.last == "same" else operands[:-1]
         wide = [*(widened(x, common) for x in floats), *operands[len(floats) :]]
         return narrowed(operate(name, wide, wide[0]), common)
+    wraps = name in _BITWISE or (name in _RING and common.type is not Scalar.INT32)
+    if row.result == row.last == "same" and not wraps:
+        operands = [numbers.fitted(operand, common.type) for operand in operands]
     result, strength = common.type, common.strength
     if row.result != "same":
         result, strength = Scalar(row.result), Strength.TYPED
@@ -147,7 +152,7 @@ def _symbolic(
         return build(to) if exact else None
 
     def of_integers(to: Scalar) -> ir.Expr | None:
-        scalar = Scalar.INT32 if common.weak else common.type
+        scalar = Scalar.INT32 if common.weak or common.type is Scalar.INT else common.type
         plain = name in ("add", "sub", "mul", "neg") or min(values) >= 0
         plain &= name not in ("shl", "shr") or values[1] < 31
         if not (plain and scalar.is_signed and all(map(scalar.holds, (*values, int(value.real))))):

@@ -140,7 +140,7 @@ def _keep_from_narrowing(frame: Frame, name: str, web: Web, number: Number, held
             related=[("it is annotated here:", web.pins[held])],
         )
     if held.bits < 32 and not web.accumulates:  # or later arithmetic on it would wrap or stall
-        web.accumulates = Scalar.FLOAT32 if held.is_float else frame.widths.index_type
+        web.accumulates = Scalar.FLOAT32 if held.is_float else Scalar.INT
         frame.variables.stale = True
 
 

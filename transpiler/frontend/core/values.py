@@ -30,7 +30,7 @@ class MismatchError(CompileError):
 class Widths(NamedTuple):
     """The types that hold a specialisation's weak values."""
 
-    index_type: Scalar
+    index_type: Scalar  # which an id has beside an `int32`, and `int` means in a struct
     default_float: Scalar
     widest_float: Scalar  # the device's, in which a 64-bit integer meets a weak float
 
@@ -84,7 +84,8 @@ class Number:
     @property
     def has_64_bits(self) -> bool:
         """By its own type, and not by how it happens to be held."""
-        return self.strength is Strength.TYPED and self.type.bits == 64
+        is_own = self.strength is Strength.TYPED and self.type is not Scalar.INT
+        return is_own and self.type.bits == 64
 
 
 @dataclass(frozen=True, eq=False)

@@ -134,9 +134,7 @@ class Variables:
         small = [leaf.type for leaf in leaves(kind) if name in self._weak_names and _is_small(leaf)]
         if small and self._widens:
             half = Scalar.FLOAT16 in small or Scalar.BFLOAT16 in small
-            self._widen_accumulators(
-                definition, Scalar.FLOAT32 if half else self._widths.index_type
-            )
+            self._widen_accumulators(definition, Scalar.FLOAT32 if half else Scalar.INT)
         return web
 
     def read(self, name: str) -> Web | None:

@@ -57,7 +57,7 @@ def zero_step() -> CompileError:
 
 
 def as_index(frame: Frame, number: Number) -> Number:
-    return numbers.convert(number, frame.widths.index_type, Strength.INDEX)
+    return numbers.convert(number, Scalar.INT, Strength.INDEX)
 
 
 def bounded(
@@ -75,8 +75,7 @@ def bounded(
         sign, index = -1 if index.value.real < 0 else 1, as_index(frame, index)
     else:
         sign = int(bool(further) or index.type.is_unsigned)
-        sign = sign or int(not tested)  # until the analysis of integers finds the signs
-    parts = index.expr, extent.spell(frame.widths.index_type), name, axis, frame.call.span
+    parts = index.expr, extent.spell(Scalar.INT), name, axis, frame.call.span
     return numbers.runtime(ir.Bounded(*parts, sign, tested, further=further), Strength.INDEX)
 
 
@@ -132,7 +131,7 @@ def _element_at(frame: Frame, view: View, positions: Sequence[Number]) -> ir.Ele
         start, offset = start.element.array, plus(widths, earlier, offset)
     elif isinstance(start, ir.Address) and (whole := _in_buffer(start, view, positions)):
         return whole
-    return ir.Element(start, (offset.spell(widths.index_type),))
+    return ir.Element(start, (offset.spell(Scalar.INT),))
 
 
 def _offset(frame: Frame, view: View, positions: Sequence[Number]) -> Number:
@@ -140,7 +139,7 @@ def _offset(frame: Frame, view: View, positions: Sequence[Number]) -> Number:
         return frame.weak(0)
     if len(positions) == 1 and view.strides is None:
         return positions[0]
-    type = frame.widths.index_type
+    type = Scalar.INT
     parts = positions, view.shape[1:] if view.strides is None else (), view.strides or ()
     indices, lengths, strides = (tuple(n.spell(type) for n in part) for part in parts)
     return numbers.runtime(ir.Offset(indices, lengths, strides, type), Strength.INDEX)
@@ -218,7 +217,7 @@ def settled(frame: Frame, element: ir.Element, fragile: Callable[[ir.Expr], bool
 def fill(frame: Frame, view: View, value: Value) -> None:
     converted = struct_values.convert(value, view.element, "`fill`")
     kept = frame.snapshot(converted, "fill", lambda expr: not isinstance(expr, ir.Var))
-    index = frame.widths.index_type
+    index = Scalar.INT
 
     def along(outer: Sequence[Number]) -> None:
         if len(outer) == len(view.shape):
@@ -288,10 +287,8 @@ def _sliced(
     step = bounds.step or frame.weak(1)
     if step.value is not None and abs(step.value) > reach:
         step = frame.weak(reach if step.value.real > 0 else -reach)
-    elif step.value is None and not widths.index_type.holds(step.type.bounds[1]):
+    elif step.value is None and step.type is Scalar.UINT64:
         step = arithmetic.extreme(frame, "min", step, frame.weak(reach))
-        if step.type.is_signed:
-            step = arithmetic.extreme(frame, "max", step, frame.weak(-reach))
     step = frame.reusable(as_index(frame, step), "step")
     if step.value == 0:
         raise zero_step()
@@ -306,9 +303,7 @@ def _sliced(
             bound = frame.weak(reach if bound.value.real > 0 else -reach)
         if bound.value == 0 and step.value is not None and step.value.real > 0:
             return zero
-        wide = bound.value is None and (bound.type.bits == 64 or bound.type is Scalar.UINT32)
-        scalar = Scalar.INT64 if wide else widths.index_type
-        bound = frame.reusable(numbers.convert(bound, scalar, Strength.INDEX), name)
+        bound = frame.reusable(as_index(frame, bound), name)
         from_end = arithmetic.extreme(frame, "max", plus(widths, extent, bound), lowest)
         from_start = arithmetic.extreme(frame, "min", bound, highest)
         negative = arithmetic.compare(frame, "<", bound, zero)

@@ -35,6 +35,11 @@ def rounded(frame: Frame, name: str, x: Number) -> Number | None:
 
 
 def _holding(*operands: Number) -> Scalar | None:
+    if all(
+        n.type is Scalar.INT and (n.value is None or n.type.holds(int(n.value.real)))
+        for n in operands
+    ):
+        return Scalar.INT
     ends = [end for operand in operands for end in bounds(operand)]
     return next((scalar for scalar in _TYPES if all(map(scalar.holds, ends))), None)
 

@@ -33,7 +33,6 @@ from polykern.transpiler.frontend.operators import arithmetic, arrays
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 _LONGEST_CHAIN = 8  # of comparisons with a run-time index; longer tuples are halved first
 
@@ -55,7 +54,7 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
                 hint=f"use an index from 0 to {count - 1}" if count else "the tuple is empty",
             )
         return items.items[int(index.value.real)]
-    index = numbers.convert(index, frame.widths.index_type, Strength.INDEX)
+    index = numbers.convert(index, Scalar.INT, Strength.INDEX)
     if not all(isinstance(item, Number) and _fits_a_table(item) for item in items.items):
         kept = frame.snapshot(index, "index", lambda expr: not isinstance(expr, ir.Var))
         index = numbers.as_number(kept, "a tuple's index")
@@ -136,19 +135,8 @@ def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
     if step.value == 0:
         raise arrays.zero_step()
 
-    def needs_64_bits(bound: Number) -> bool:
-        if bound.value is not None:
-            return not Scalar.INT32.holds(int(bound.value.real))
-        return bound.type.bits == 64 or bound.type is Scalar.UINT32
-
-    wide = any(map(needs_64_bits, given))
-    if stop.value is not None and step.value is not None:  # the counter passes the stop
-        wide |= not Scalar.INT32.holds(int((stop.value + step.value).real))
-    elif step.value not in (1, -1) and stop.value is not None:
-        wide |= abs(stop.value) > MAX_NARROW_SPAN
-    elif step.value not in (1, -1):
-        wide |= stop.typed and stop.type.bits >= 32
-    scalar = Scalar.INT64 if wide else frame.widths.index_type
+    is_typed = any(bound.type in (Scalar.INT64, Scalar.UINT64) and bound.typed for bound in given)
+    scalar = Scalar.INT64 if is_typed else Scalar.INT
     parts = (numbers.convert(bound, scalar, Strength.INDEX) for bound in (start, stop, step))
     return Iteration("range", tuple(parts))
 
@@ -257,6 +245,6 @@ def all_items(frame: Frame, sequence: Value, user: str) -> Sequence[Value]:
             f"{user} may take at most {limits.UNROLLED_ITEMS} items, not {count}",
             hint="use a `for` loop, with an array from pk.private",
         )
-    index = frame.widths.index_type
+    index = Scalar.INT
     positions = (numbers.constant(k, index, Strength.INDEX) for k in range(count))
     return [item_at(frame, sequence, position) for position in positions]

@@ -117,7 +117,7 @@ def _whole(made: ir.Expr) -> ir.Expr | None:
 def type_of(value: Value, user: str) -> Data:
     """The type that holds a value in memory."""
     if isinstance(value, Number | Record):
-        return value.type
+        return Scalar.INT64 if value.type is Scalar.INT else value.type
     if isinstance(value, Tuple) and value.items:
         return structs.of_tuple([type_of(item, user) for item in value.items])
     raise MismatchError(

@@ -1,0 +1,118 @@
+"""The analysis of integers: what can be proven of a kernel's, given conditions on its launch.
+
+From it come four decisions: whether a Python int needs 64 bits, whether an index can be negative,
+whether it needs a test, and whether an update must be atomic.
+
+`execution` writes each integer as a polynomial (`forms`) over ids, counters, the launch's values
+(`launch`) and other `atoms`. `prover` shows that such a polynomial is never negative, or reduces
+that to an inequality of the launch's values alone, which `assumptions` may make a condition.
+
+Nothing is taken from a test that stays in the kernel, nor from what the language leaves
+unspecified: a typed integer that may overflow is taken to wrap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Sequence
+
+from polykern.transpiler.analysis.integers.assumptions import (
+    CERTAIN,
+    FAILED,
+    Assumptions,
+    Proof,
+    conditions_of,
+)
+from polykern.transpiler.analysis.integers.execution import Execution, requirements
+from polykern.transpiler.analysis.integers.execution import Visit as Visit
+from polykern.transpiler.analysis.integers.execution import form as form
+from polykern.transpiler.analysis.integers.forms import Form
+from polykern.transpiler.analysis.integers.prover import Prover
+from polykern.transpiler.conditions import Condition, Given
+from polykern.transpiler.formulas import parts
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.intervals import Interval
+from polykern.transpiler.ir.types import Scalar
+
+Node = ir.Expr | ir.Stmt | ir.Function  # the operands of the kernel are its arguments
+Goals = Callable[[Visit], Iterable[Form] | None]  # None where there is no hope
+Proofs = list[Proof] | None  # of each visit; None if one failed
+
+_EXECUTIONS = 4  # after which every operation that might wrap is taken to
+
+
+class Integers:
+    """A node is known by its identity. Of one that never runs, everything holds."""
+
+    def __init__(
+        self,
+        kernel: ir.Kernel,
+        subgroup_widths: Interval,
+        doubted: Sequence[Condition] | None,
+    ) -> None:
+        wraps: set[int] = set()
+        for attempt in range(_EXECUTIONS + 1):
+            avoided: Container[int] = _Everything() if attempt == _EXECUTIONS else wraps
+            self.execution = Execution(kernel, subgroup_widths, avoided)
+            assumptions = Assumptions(self.execution.atoms, doubted, self.execution.launch.spans)
+            self.prover = Prover(assumptions)
+            self._used: list[Proof] = []
+            unproven = self.execution.unproven.values()
+            if not (failed := {id(op) for op in unproven if not self._is_exact(op, kernel)}):
+                break
+            wraps |= failed
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """Those of every proof that has been relied on."""
+        return conditions_of(self._used)
+
+    def proofs(self, node: Node, goals: Goals, may_assume: bool = True) -> Proofs:
+        """That no goal is ever negative. To act on them, pass them to `rely_on`."""
+        found = []
+        for visit in self.execution.visits.get(id(node), ()):
+            forms = goals(visit)
+            proof = FAILED if forms is None else self.prover.prove(forms, visit.facts, may_assume)
+            if not proof:
+                return None
+            found += [proof] if proof != CERTAIN else []
+        return found
+
+    def rely_on(self, proofs: Proofs, *, simplest: bool = True) -> bool:
+        """`simplest` keeps one alternative of each, since a reader of the text will see them."""
+        self._used += [proof[:1] if simplest else proof for proof in proofs or ()]
+        return proofs is not None
+
+    def holds(self, node: Node, goals: Goals, may_assume: bool = True) -> bool:
+        return self.rely_on(self.proofs(node, goals, may_assume))
+
+    def holds_for_any_arguments(self, node: Node, goals: Goals) -> bool:
+        """For a small gain, which is not worth a text that takes only some numbers."""
+        proofs = self.proofs(node, goals)
+        forms = (form for proof in proofs or () for form in proof[0])
+        terms = (part for form in forms for atom in form.atoms for part in parts(atom.term))
+        names_one = any(isinstance(term, Given) and term.part == "value" for term in terms)
+        return not names_one and self.rely_on(proofs)
+
+    def is_valid(self, valid: ir.Valid) -> bool:
+        return self.holds(valid, lambda visit: requirements(valid, form(visit.operands[0])))
+
+    def _is_exact(self, node: ir.Op | ir.Valid, kernel: ir.Kernel) -> bool:
+        if isinstance(node, ir.Valid):
+            return self.is_valid(node)
+        # One that needs conditions for 64 bits gets them only if some proof comes to use it.
+        is_narrow = kernel.index_type is Scalar.INT32
+        if is_narrow and self.holds(node, lambda visit: within(visit.result, Scalar.INT32)):
+            return True
+        return self.holds(node, lambda visit: within(visit.result, Scalar.INT64), may_assume=False)
+
+
+def within(value: object, type: Scalar) -> tuple[Form, Form]:
+    """The goals for a value to fit a type."""
+    assert isinstance(value, Form)
+    low, high = type.bounds
+    return -value + high, value - low
+
+
+class _Everything:
+    def __contains__(self, item: object) -> bool:
+        return True

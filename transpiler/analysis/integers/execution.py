@@ -1,0 +1,334 @@
+"""Symbolic execution: one pass over a kernel, which notes the forms of each node's operands.
+
+Each loop is entered once, with a new atom for every integer that it changes. A helper is executed
+at each call, so what its callers know is not lost. Nothing is proven here. Arithmetic on Python's
+ints is taken not to wrap, and `unproven` lists where that is yet to be shown.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from polykern.transpiler.analysis.integers import values
+from polykern.transpiler.analysis.integers.atoms import Atoms
+from polykern.transpiler.analysis.integers.forms import ONE, Atom, Fact, Facts, Form, Loop, Rule
+from polykern.transpiler.analysis.integers.launch import LaunchValues
+from polykern.transpiler.analysis.integers.values import State, Truth, Value, extended
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.intervals import Interval, whole
+from polykern.transpiler.ir.types import Scalar, Struct
+
+_MOST_ROUNDS = 1 << 52  # of a `while`, which at a round a nanosecond would take weeks
+_MOST_STEPS = 20_000  # statements executed, after which each helper is executed only once more
+_LARGEST_FORM = 24  # terms
+_HIGHEST_DEGREE = 5
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+
+
+class Visit(NamedTuple):
+    """One evaluation of a node."""
+
+    operands: Sequence[Value]
+    result: Value
+    facts: Facts
+
+
+class _Jumps(NamedTuple):
+    breaks: list[State]
+    continues: list[State]
+    returns: list[State]  # with the function's results as their variables
+
+
+class Execution:
+    def __init__(self, kernel: ir.Kernel, subgroup_widths: Interval, wraps: Container[int]) -> None:
+        """`wraps` has the ids of the operations that must not be taken to fit in 64 bits."""
+        self.atoms = Atoms()
+        self.launch = LaunchValues(self.atoms, kernel, subgroup_widths)
+        self.visits: dict[int, list[Visit]] = defaultdict(list)  # by the node's id
+        self.unproven: dict[int, ir.Op | ir.Valid] = {}
+        self._wraps = wraps
+        self._steps = 0
+        self._functions: list[ir.Function] = []
+        self._generic: set[ir.Function] = set()  # executed for any arguments
+        self._jumps = _Jumps([], [], [])
+        self._has_integers = functools.cache(self._uses_integers)
+        self.visits[id(kernel.function)].append(Visit(self.launch.arguments, None, ()))
+        self._call(kernel.function, self.launch.arguments, ())
+
+    # Statements
+
+    def _call(self, function: ir.Function, arguments: Sequence[Value], facts: Facts) -> list[Value]:
+        anything = [values.unknown(self.atoms, result.type) for result in function.results]
+        if function in self._generic or not self._has_integers(function):
+            return anything
+        if generic := self._steps > _MOST_STEPS:
+            self._generic.add(function)
+            arguments, facts = [values.unknown(self.atoms, p.type) for p in function.parameters], ()
+        outer, self._jumps = self._jumps, _Jumps([], [], [])
+        self._functions.append(function)
+        start = State(dict(zip(function.parameters, arguments, strict=True)), facts)
+        falls_off = self._block(function.body, start)
+        self._functions.pop()
+        end, self._jumps = values.merged(self.atoms, self._jumps.returns), outer
+        if generic or falls_off or not end or function.meaning:  # which a target may replace
+            return anything
+        return [end.variables[result] for result in function.results]
+
+    def _uses_integers(self, function: ir.Function) -> bool:
+        types = (e.type for e in traversal.all_expressions(function.body))
+        return any(isinstance(type, Scalar) and type.is_integer for type in types) or any(
+            map(self._has_integers, traversal.callees(function))
+        )
+
+    def _block(self, block: ir.Block, state: State | None) -> State | None:
+        for statement in block:
+            if state:
+                self._steps += 1
+                state = self._statement(statement, state)
+        return state
+
+    def _statement(self, statement: ir.Stmt, state: State) -> State | None:
+        if isinstance(statement, ir.While):
+            return self._while(statement, state)
+        operands = [self._value(e, state, state.facts) for e in traversal.operands(statement)]
+        self.visits[id(statement)].append(Visit(operands, None, state.facts))
+        match statement:
+            case ir.Assign(var):
+                state.variables[var] = operands[0]
+            case ir.Invoke(function, _, results):
+                given = self._call(function, operands, state.facts)
+                state.variables.update(zip(results, given, strict=False))
+            case ir.Exchange(result=var) if isinstance(moved := operands[0], Form):
+                state.variables[var] = Form.of(self.atoms.new(moved.range.meet(whole(var.type))))
+            case ir.If():
+                return self._if(statement, _truth(operands[0]), state)
+            case ir.For():
+                return self._for(statement, *map(form, operands), state=state)
+            case ir.Break() | ir.Continue():
+                breaks = isinstance(statement, ir.Break)
+                (self._jumps.breaks if breaks else self._jumps.continues).append(state)
+                return None
+            case ir.Return():
+                returned = dict(zip(self._functions[-1].results, operands, strict=True))
+                self._jumps.returns.append(State(returned, state.facts))
+                return None
+            case _:
+                for var in traversal.assigned(statement):
+                    state.variables[var] = values.unknown(self.atoms, var.type)
+        return state
+
+    def _if(self, branch: ir.If, test: Truth, state: State) -> State | None:
+        ends = []
+        for block, truth, known in (
+            (branch.then, test, values.TRUE),
+            (branch.otherwise, test.negation, values.FALSE),
+        ):
+            if start := state.given(truth.if_true):
+                match branch.condition:  # as `and` and `or` are written if they need statements
+                    case ir.Var() as flag:
+                        start.variables[flag] = known
+                    case ir.Op("logical_not", (ir.Var() as flag,)):
+                        start.variables[flag] = known.negation
+                ends.append(self._block(block, start))
+        return values.merged(self.atoms, ends)
+
+    def _while(self, statement: ir.While, state: State) -> State | None:
+        loop = self._enter(statement.body, state, self.atoms.new(Interval(0, _MOST_ROUNDS)))
+        test = _truth(self._value(statement.condition, state, state.facts))
+        after = state.given(test.if_false)
+        return self._rounds(statement.body, loop, state.given(test.if_true), after)
+
+    def _for(
+        self, statement: ir.For, start: Form, stop: Form, step: Form, *, state: State
+    ) -> State | None:
+        # A step of unknown sign is taken to be positive, by rules that need it to be.
+        sign = -1 if step.range.high < 0 else 1
+        stride, distance, needs = step * sign, (stop - start) * sign, [step * sign - 1]
+        trips = self.atoms.quotient(distance + stride - 1, stride)
+        limits = [self.atoms.extreme("max", each, Form.of(0)) for each in (trips, distance)]
+        is_known = stride.range.low > 0
+        most = limits[1].range.high if is_known else max(map(abs, distance.range))
+        rounds = self.atoms.new(Interval(0, min(most, limits[0].range.high) if is_known else most))
+        rounds.rules = [Rule(limit - rounds, needs) for limit in limits]
+        loop = self._enter(statement.body, state, rounds)
+
+        ends = Interval(start.range.low, stop.range.high - 1), Interval(
+            stop.range.low + 1, start.range.high
+        )
+        reach = ends[sign < 0] if is_known else ends[0].join(ends[1])
+        if reach.empty:
+            return state
+        counter = self.atoms.new(reach)
+        position = Form.of(counter)
+        counter.rules = [
+            Rule((stop - position) * sign - 1, needs),
+            Rule((position - start) * sign, needs),
+            Rule(start + step * rounds - position, needs),
+            Rule(position - start - step * rounds, needs),
+        ]
+        inside = state.given(
+            (Fact(trips - 1 - rounds), Fact(distance - 1 - rounds)) if is_known else ()
+        )
+        assert inside
+        inside.variables[statement.counter] = position
+        return self._rounds(statement.body, loop, inside, state)
+
+    def _enter(self, body: ir.Block, state: State, rounds: Atom) -> dict[ir.Var, Atom]:
+        """Moves a state to the top of any one round."""
+        loop = rounds.loop = Loop(rounds)
+        carried: dict[ir.Var, Atom] = {_ROUNDS: rounds}
+        for var in dict.fromkeys(traversal.writes(body)):
+            first = state.variables.get(var, values.unassigned(var))
+            if isinstance(first, Form):
+                atom = carried[var] = self.atoms.new(whole(var.type))
+                atom.loop, loop.first[atom], state.variables[var] = loop, first, Form.of(atom)
+            else:
+                state.variables[var] = values.unknown(self.atoms, var.type)
+        return carried
+
+    def _rounds(
+        self, body: ir.Block, carried: dict[ir.Var, Atom], inside: State | None, after: State | None
+    ) -> State | None:
+        outer, self._jumps = self._jumps, _Jumps([], [], self._jumps.returns)
+        end = self._block(body, inside)
+        (breaks, continues, _), self._jumps = self._jumps, outer
+        rounds = carried.pop(_ROUNDS)
+        assert rounds.loop
+        if again := values.merged(self.atoms, [*continues, end]):
+            following = {atom: form(again.variables[var]) for var, atom in carried.items()}
+            rounds.loop.next = following | {rounds: ONE + rounds}
+            rounds.loop.facts = again.facts
+        return values.merged(self.atoms, [after, *breaks])
+
+    # Expressions
+
+    def _value(self, expression: ir.Expr, state: State, facts: Facts) -> Value:
+        match expression:
+            case ir.Var():
+                if expression not in state.variables:
+                    state.variables[expression] = values.unassigned(expression)
+                return state.variables[expression]
+            case ir.Literal(value, type) | ir.Constant(value=ir.Literal(value, type)):
+                if type is Scalar.BOOL:
+                    return values.TRUE if value else values.FALSE
+                return Form.of(int(value)) if type.is_integer else None
+            case ir.Id(kind, axis):
+                return self.launch.ids[kind, axis]
+            case ir.Select() | ir.Op("logical_and" | "logical_or"):
+                return self._choice(expression, state, facts)
+        operands = [self._value(e, state, facts) for e in traversal.operands(expression)]
+        result = self._result(expression, operands, facts)
+        self.visits[id(expression)].append(Visit(operands, result, facts))
+        return result
+
+    def _choice(self, choice: ir.Select | ir.Op, state: State, facts: Facts) -> Value:
+        condition, *sides = traversal.operands(choice)
+        test = _truth(self._value(condition, state, facts))
+        is_or = isinstance(choice, ir.Op) and choice.name == "logical_or"
+        guards = [test.if_false] if is_or else [test.if_true, test.if_false]
+        taken = [
+            (self._value(side, state, extended(facts, guard)), guard)
+            for side, guard in zip(sides, guards, strict=False)
+            if guard is not None
+        ]
+        if isinstance(choice, ir.Select):
+            result = values.chosen(self.atoms, *zip(*taken, strict=True))
+        elif not taken:
+            result = test
+        elif is_or:
+            result = test.negation.conjunction(_truth(taken[0][0]).negation).negation
+        else:
+            result = test.conjunction(_truth(taken[0][0]))
+        self.visits[id(choice)].append(Visit([test], result, facts))
+        return result
+
+    def _result(self, expression: ir.Expr, operands: Sequence[Value], facts: Facts) -> Value:
+        first = operands[0] if operands else None
+        forms = [operand for operand in operands if isinstance(operand, Form)]
+        integers = len(forms) == len(operands)
+        match expression:
+            case ir.Op(name) if integers and name in _COMPARISONS:
+                return values.comparison(name, *forms)
+            case ir.Op(type=type) if integers and type.is_integer:
+                return self._arithmetic(expression, forms)
+            case ir.Op("logical_not" | "uniform" as name) if isinstance(first, Truth):
+                return first.negation if name == "logical_not" else first
+            case ir.Op("bit_and", type=Scalar.BOOL):
+                return _truth(first).conjunction(_truth(operands[1]))
+            case ir.Op("bit_or", type=Scalar.BOOL):
+                return _truth(first).negation.conjunction(_truth(operands[1]).negation).negation
+            case ir.Cast(type=type) if type.is_integer and isinstance(first, Truth):
+                return values.as_integer(self.atoms, first)
+            case ir.Cast(type=type) if type.is_integer and integers:
+                return self.atoms.wrapped(forms[0], type)
+            case ir.Cast(type=Scalar.BOOL) if integers:
+                return values.comparison("ne", forms[0], Form.of(0))
+            case ir.Valid():
+                return self._valid(expression, forms[0])
+            case ir.Bounded() | ir.Offset():
+                return self._position(expression, forms)
+            case ir.Lookup(table) if expression.type.is_integer:
+                items = [0, *(int(item.value) for item in table.items)]  # 0 if the read is skipped
+                return Form.of(self.atoms.new(Interval(min(items), max(items))))
+            case ir.Construct(type=Struct(members=members)):
+                return {member.name: item for member, item in zip(members, operands, strict=True)}
+            case ir.Field(name=name) if isinstance(first, dict):
+                return first.setdefault(name, values.unknown(self.atoms, expression.type))
+            case ir.Call(function):
+                return self._call(function, operands, facts)[0]
+        return values.unknown(self.atoms, expression.type)
+
+    def _arithmetic(self, op: ir.Op, operands: Sequence[Form]) -> Form:
+        exact = self.atoms.operation(op.name, operands, op.type)
+        if (
+            len(exact.terms) > _LARGEST_FORM
+            or max(map(len, exact.terms), default=0) > _HIGHEST_DEGREE
+        ):
+            exact = Form.of(self.atoms.new(exact.range))
+        if op.type is not Scalar.INT or id(op) in self._wraps:
+            return self.atoms.wrapped(exact, op.type)
+        if not all(map(op.type.holds, exact.range)):
+            self.unproven[id(op)] = op
+        return exact
+
+    def _valid(self, valid: ir.Valid, operand: Form) -> Form:
+        """One that the launch fixes must stay so, for the host to divide by it."""
+        if operand.precedes(0) and id(valid) not in self._wraps:
+            self.unproven[id(valid)] = valid
+            return operand
+        return self.atoms.or_one(operand, requirements(valid, operand))
+
+    def _position(self, position: ir.Bounded | ir.Offset, operands: Sequence[Form]) -> Form:
+        """Only an element's address uses it, or else a second `Bounded`, for a wide access."""
+        atom = self.atoms.new(whole(self.launch.index_type))
+        if isinstance(position, ir.Bounded):
+            index, extent = operands
+            atom.equals = index, [index, extent - 1 - index]
+        return Form.of(atom)
+
+
+_ROUNDS = ir.Var("rounds", Scalar.INT)
+
+
+def requirements(valid: ir.Valid, operand: Form) -> tuple[Form, ...]:
+    """If none of these is negative, the operand is valid."""
+    if valid.holder:
+        low, high = valid.holder.bounds
+        return operand - low, -operand + high
+    if valid.requirement in ("divisor", "step"):
+        return (-operand - 1 if operand.range.high < 0 else operand - 1,)
+    return (operand,)
+
+
+def form(value: Value) -> Form:
+    assert isinstance(value, Form)
+    return value
+
+
+def _truth(value: Value) -> Truth:
+    assert isinstance(value, Truth)
+    return value
