@@ -50,6 +50,7 @@ def pytest_configure(config):
         environment.setenv("POLYKERN_CACHE_DIR", cache.name)
     for setting in ("POLYKERN_DEVICE", "POLYKERN_CHECK"):
         environment.delenv(setting, raising=False)
+    environment.setenv("OPENBLAS_NUM_THREADS", "1")  # or its threads spin in every process
     gc.set_threshold(50_000)  # translating makes many objects and few cycles
 
 

@@ -71,10 +71,12 @@ def cases(target: str) -> list:
 PARTS = [cover, pytest.param(rest, marks=pytest.mark.slow)]
 
 
-def conformance_script(names: list[str]) -> str:
-    """`python -m polykern.conformance`, on a corpus of only these."""
+def conformance_script(names: list[str], library: slice = slice(None)) -> str:
+    """`python -m polykern.conformance`, on only these cases and some of the library's checks."""
     return f"""if True:
         import runpy
-        from polykern.conformance import _suite
+        from polykern.conformance import _algorithms, _suite
+        checks = _algorithms._gathered()[{library}]
+        _algorithms._gathered = lambda: checks
         _suite.CASES = {{name: _suite.CASES[name] for name in {names}}}
         runpy.run_module("polykern.conformance")"""

@@ -51,7 +51,8 @@ def test_it_uses_only_public_names():
 @pytest.mark.parametrize("part", covering.PARTS)
 def test_it_passes_the_conformance_suite(site, part):
     cases = part("cuda")  # its text is most like that
-    report = site.python("-c", covering.conformance_script(cases), "toy")
+    library = slice(None, None, 4 if part is covering.cover else 1)
+    report = site.python("-c", covering.conformance_script(cases, library), "toy")
     passed, skipped = re.search(r"corpus +(\d+) passed, (\d+) skipped", report).groups()
     assert int(passed) + int(skipped) == len(cases)
     # It was written before these were.

@@ -9,10 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from polykern.runtime.devices.sycl import icpx
 from tests.support.toolchains import TOOLCHAINS
 
 needs = pytest.mark.needs
 HERE = Path(__file__).with_name("exported")
+# A header that compiles in half the time. The first test here builds with the whole one.
+LEAN_SYCL = f"-I{icpx.HERE / 'lean'}"
 PROJECT = """
 cmake_minimum_required(VERSION 3.21)
 project(user LANGUAGES CXX {language})

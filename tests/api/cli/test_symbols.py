@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from polykern.runtime.devices.opencl import backend as opencl
-from tests.api.cli.test_export import prefix, run
+from tests.api.cli.test_export import LEAN_SYCL, prefix, run
 from tests.support.toolchains import TOOLCHAINS
 
 needs = pytest.mark.needs
@@ -72,7 +72,8 @@ solver_advance = Clamped = clamped_ = clamped_launch = clamped
 MAIN = """
 #include <cstdint>
 #ifdef SYCL_LANGUAGE_VERSION
-#include <sycl/sycl.hpp>
+#include <sycl/queue.hpp>
+#include <sycl/usm.hpp>
 #endif
 #include "narrow/narrow.h"
 #include "wide/mix.h"
@@ -133,7 +134,8 @@ def test_exports_run_in_one_program(polykern, target):
     )
     settings, environment = [], dict(os.environ)
     if target == "sycl":
-        settings = [f"-DCMAKE_CXX_COMPILER={TOOLCHAINS['icpx']}", "-DCMAKE_CXX_FLAGS=-fsycl -O0"]
+        settings = [f"-DCMAKE_CXX_COMPILER={TOOLCHAINS['icpx']}"]
+        settings += [f"-DCMAKE_CXX_FLAGS=-fsycl -O0 {LEAN_SYCL}"]
         environment["LD_LIBRARY_PATH"] = str(prefix("icpx") / "lib")
     run(TOOLCHAINS["cmake"], "-B", "build", *settings)
     run(TOOLCHAINS["cmake"], "--build", "build")

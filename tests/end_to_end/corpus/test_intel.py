@@ -12,6 +12,7 @@ from polykern.runtime.devices.intel import report as intel_report
 from polykern.runtime.devices.intel.ocloc import Ocloc
 from polykern.runtime.tools import inspection
 from tests.end_to_end.corpus.sources import source
+from tests.support import covering
 
 pytestmark = pytest.mark.needs("ocloc")
 
@@ -28,7 +29,7 @@ def compiled(name, target, arch):
 @pytest.mark.parametrize(
     "target", ["opencl", pytest.param("sycl", marks=[pytest.mark.slow, pytest.mark.needs("icpx")])]
 )
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", covering.cases("opencl"))
 def test_each_compiles_with_no_spill(name, target):
     arch = architecture(name)
     made = compiled(name, target, arch)

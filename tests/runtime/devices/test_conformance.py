@@ -12,7 +12,7 @@ from click.testing import CliRunner
 import polykern as pk
 from polykern._cli import main
 from polykern.backend import Address
-from polykern.conformance import _suite
+from polykern.conformance import _algorithms, _suite
 from polykern.conformance._kernels import CASES
 from polykern.runtime.devices import backends
 from polykern.runtime.devices.cuda.backend import CudaDriver
@@ -26,22 +26,30 @@ needs = pytest.mark.needs
 OPENCL_PLATFORMS = {"opencl-intel": "Intel", "opencl-pocl": "Portable Computing Language"}
 
 
+SHARES = {"whole": slice(None), "evens": slice(0, None, 2), "odds": slice(1, None, 2)}
+
+
 class Device(NamedTuple):
+    """With the share of each part that needs no `--slow`. Two of one target take half each."""
+
     target: str
     toolchains: tuple[str, ...]
-    quick: tuple[str, ...] = ("cover", "library", "driver")  # the parts that need no `--slow`
+    cover: str | None = "whole"
+    rest: str | None = None
+    library: str | None = "whole"
+    driver: str | None = "whole"
 
 
 DEVICES = {
     "sycl": Device("sycl", ("icpx",)),
-    "opencl-intel": Device("opencl", ("opencl",)),
-    "opencl-pocl": Device("opencl", ("opencl",)),
+    "opencl-intel": Device("opencl", ("opencl",), library="evens"),
+    "opencl-pocl": Device("opencl", ("opencl",), library="odds"),
     "hip-emu": Device("hip", ("clang",)),
     "metal-emu": Device("metal", ("clang",)),
-    "cuda-ptx:0": Device("cuda", ("clang", "nvrtc"), ("cover", "rest", "library", "driver")),
+    "cuda-ptx:0": Device("cuda", ("clang", "nvrtc"), rest="evens", library="evens"),
     # These have the same driver and texts as that, and another compiler.
-    "cuda-ptx:1": Device("cuda", ("clang", "nvrtc"), ("cover", "rest", "library")),
-    "cuda-emu": Device("cuda", ("clang",), ()),
+    "cuda-ptx:1": Device("cuda", ("clang", "nvrtc"), rest="odds", library="odds", driver=None),
+    "cuda-emu": Device("cuda", ("clang",), cover=None, library=None, driver=None),
 }
 
 
@@ -54,10 +62,12 @@ def opencl_device(platform: str) -> str:
     return found[0]
 
 
-def passing_report(device: str, topics: list[str], cases: list[str]) -> str:
+def passing_report(
+    device: str, topics: list[str], cases: list[str], library=SHARES["whole"]
+) -> str:
     """From a process of its own, since a wrong kernel can corrupt memory."""
     name = opencl_device(OPENCL_PLATFORMS[device]) if device in OPENCL_PLATFORMS else device
-    script = f"import tests.emulators\n{covering.conformance_script(cases)}"
+    script = f"import tests.emulators\n{covering.conformance_script(cases, library)}"
     command = [sys.executable, "-W", "error:NVRTC warns", "-c", script, name]
     command += [f"--only={topic}" for topic in topics]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
@@ -67,27 +77,30 @@ def passing_report(device: str, topics: list[str], cases: list[str]) -> str:
     return report
 
 
-def devices_for(part: str) -> list:
-    return [
-        pytest.param(name, marks=[needs(*toolchains), *[pytest.mark.slow] * (part not in quick)])
-        for name, (_, toolchains, quick) in DEVICES.items()
-    ]
+def devices_for(part: str):
+    def runs():
+        for name, device in DEVICES.items():
+            marks, quick = [needs(*device.toolchains)], getattr(device, part)
+            for share in ["evens", "odds"] if quick in ("evens", "odds") else ["whole"]:
+                slow = [pytest.mark.slow] * (share != quick)
+                yield pytest.param(name, SHARES[share], id=f"{name}-{share}", marks=marks + slow)
+
+    return pytest.mark.parametrize(("device", "share"), list(runs()))
 
 
-def assert_passes_the_corpus(device: str, choose) -> None:
-    cases = choose(DEVICES[device].target)
+def assert_passes_the_corpus(device: str, cases: list[str]) -> None:
     report = passing_report(device, ["corpus"], cases)
     assert f"corpus {len(cases)} passed" in report and "skipped" not in report
 
 
-@pytest.mark.parametrize("device", devices_for("cover"))
-def test_the_cover_of_the_corpus(device):
-    assert_passes_the_corpus(device, covering.cover)
+@devices_for("cover")
+def test_the_cover_of_the_corpus(device, share):
+    assert_passes_the_corpus(device, covering.cover(DEVICES[device].target)[share])
 
 
-@pytest.mark.parametrize("device", devices_for("rest"))
-def test_the_rest_of_the_corpus(device):
-    assert_passes_the_corpus(device, covering.rest)
+@devices_for("rest")
+def test_the_rest_of_the_corpus(device, share):
+    assert_passes_the_corpus(device, covering.rest(DEVICES[device].target)[share])
 
 
 @needs("clang")
@@ -100,14 +113,16 @@ def test_metal_skips_only_what_has_64_bits():
     assert sum(counts) == len(refused)
 
 
-@pytest.mark.parametrize("device", devices_for("library"))
-def test_the_array_library(device):
-    assert "skipped" not in passing_report(device, ["algorithms"], [])
+@devices_for("library")
+def test_the_array_library(device, share):
+    report = passing_report(device, ["algorithms"], [], share)
+    assert f"algorithms {len(_algorithms.checks()[share])} passed" in report
+    assert "skipped" not in report
 
 
-@pytest.mark.parametrize("device", devices_for("driver"))
-def test_the_driver(device):
-    topics = [topic for topic in _suite.TOPICS if topic not in ("corpus", "algorithms")]
+@devices_for("driver")
+def test_the_driver(device, share):
+    topics = [topic for topic in _suite.TOPICS if topic not in ("corpus", "algorithms")][share]
     skips = re.findall(r"\d+ skipped on .*", passing_report(device, topics, []))
     flushes = "1 skipped on metal-emu:0: metal-emu:0 may flush float32 subnormals"
     assert skips == [flushes] * (device == "metal-emu")

@@ -13,6 +13,7 @@ import polykern as pk
 from polykern._cli import main
 from polykern.conformance._kernels.collectives import subgroup_totals
 from polykern.targets.emitted import Adaptations
+from tests.api.cli.test_export import LEAN_SYCL
 from tests.runtime.drivers.posing import PLATFORMS, opencl_device
 from tests.support.toolchains import TOOLCHAINS
 
@@ -142,7 +143,8 @@ def test_sycl(prefix):
     export("probe", "sycl", "-k", "apart")
     Path("main.cpp").write_text(SYCL_MAIN)
     Path("CMakeLists.txt").write_text(PROJECT.format(prefix=prefix))
-    run(TOOLCHAINS["cmake"], "-B", "build", f"-DCMAKE_CXX_COMPILER={TOOLCHAINS['icpx']}")
+    settings = [f"-DCMAKE_CXX_COMPILER={TOOLCHAINS['icpx']}", f"-DCMAKE_CXX_FLAGS={LEAN_SYCL}"]
+    run(TOOLCHAINS["cmake"], "-B", "build", *settings)
     run(TOOLCHAINS["cmake"], "--build", "build")
     environment = os.environ | {"LD_LIBRARY_PATH": str(prefix / "lib")}
     assert run("build/main", env=environment) == "0 64 1 190"

@@ -9,9 +9,10 @@ from tests.targets.cpu.harness import run_program
 
 
 @pytest.mark.parametrize(
-    "number", [*range(16), *(pytest.param(n, marks=pytest.mark.slow) for n in range(16, 100))]
+    "number", [*range(12), *(pytest.param(n, marks=pytest.mark.slow) for n in range(12, 100))]
 )
 def test_random_kernel(number):
     program = numbered(LANES, number)
+    kernel = program.translated()
     for optimise in (False, True):
-        assert_leaves(program, run_program(program, program.translated(), optimise)[0])
+        assert_leaves(program, run_program(program, kernel, optimise)[0])

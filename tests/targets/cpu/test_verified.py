@@ -16,6 +16,7 @@ from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.rebuilding import map_statements
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.ir.verify import Lowered, verify
+from tests.support import covering
 from tests.support.random_kernels.styles import LANES
 from tests.support.random_kernels.writer import numbered
 
@@ -55,7 +56,7 @@ def verifying():
     assert lowering.called
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if "cpu" not in CASES[name].refused_by])
+@pytest.mark.parametrize("name", covering.cases("cpu"))
 def test_the_corpus(name):
     CASES[name].source("cpu")
 
