@@ -57,7 +57,7 @@ class Program:
 
     @property
     def names(self) -> list[str]:
-        return re.search(r"def kernel\((.*)\)", self.text)[1].split(", ")
+        return re.findall(r"\w+", re.search(r"def kernel\((.*)\)", self.text)[1])
 
     @property
     def is_plain(self) -> bool:
