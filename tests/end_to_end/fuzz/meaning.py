@@ -174,7 +174,10 @@ class _Run:
     def _next(self, steps: list[_Step], conditions: list, chooser: random.Random) -> list[Program]:
         """Most is learnt from launches that only just meet all their conditions."""
         base = chooser.choice([*steps, steps[-1]])
-        choices = [*getattr(base.launch, "failed", ()), *chooser.sample(conditions, len(conditions))]
+        choices = [
+            *getattr(base.launch, "failed", ()),
+            *chooser.sample(conditions, len(conditions)),
+        ]
         for condition in choices if chooser.random() < 0.5 else ():
             if pair := relaunching.around(base.program, condition, chooser):
                 self.tally.counts["edges"] += 1

@@ -39,7 +39,7 @@ def types_of(expressions: list[str], rules: Rules) -> list[str]:
 
 def check(rules: Rules, expected: dict[str, Kind]) -> None:
     got = dict(zip(expected, types_of(list(expected), rules), strict=True))
-    assert got == {text: kind.name for text, kind in expected.items()}
+    assert got == {text: kind.held for text, kind in expected.items()}
 
 
 def pairs(rules: Rules, form: str, rule, families: str) -> dict[str, Kind]:

@@ -15,7 +15,7 @@ from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.passes import plain_forms
+from polykern.transpiler.passes.narrowing import plain_forms
 from tests.end_to_end.fuzz import campaign, oracles
 from tests.end_to_end.fuzz.differential import Tally, compare
 from tests.end_to_end.fuzz.illformed import examine, suspects

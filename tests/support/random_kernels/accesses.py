@@ -473,7 +473,11 @@ class Accesses(Indices):
         inner = self.loop(scope, "wild", k)
         hit = [f"{best} = {k}{self.off()}", f"{found} = True", *["break"] * self.chance(0.5)]
         lines = [f"{best}, {found} = {self.pick(-1, 0, size, self.atom(scope))}, False"]
-        lines += [f"for {k} in range({size}):", f"    if {self.guard(inner)}:", *indent(indent(hit))]
+        lines += [
+            f"for {k} in range({size}):",
+            f"    if {self.guard(inner)}:",
+            *indent(indent(hit)),
+        ]
         test = self.pick(found, f"not {found}", f"{best} >= 0", f"{best} != {size}", "True")
         return [*lines, f"if {test}:", *indent(self.access(scope.inner(), table, best, axis))]
 

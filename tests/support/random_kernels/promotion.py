@@ -22,8 +22,15 @@ def dtype(name: str) -> np.dtype:
 
 
 class Kind(NamedTuple):
-    name: str  # of the type that holds it
-    strength: str = "typed"  # or "weak", or "index" for ids, shapes and counters
+    name: str  # of the type that holds it, or within which the generator keeps one of Python's ints
+    # Or "weak"; or "index" for ids, shapes and counters; or "widened" for what one of those makes
+    # of a narrower integer.
+    strength: str = "typed"
+
+    @property
+    def held(self) -> str:
+        """What `pk.typeof` says. Python's ints have 64 bits."""
+        return "int64" if self.family == "int" and self.strength != "typed" else self.name
 
     @property
     def family(self) -> str:
@@ -105,7 +112,11 @@ def _integers(a: Kind, b: Kind) -> Kind:
     for index, other in ((a, b), (b, a)):
         if index.strength == "index" and other.name in ("uint32", "uint64"):
             return other
+        if index.strength == "index" and other.name == index.name == "int32":
+            return other
     common = np.result_type(a.name, b.name)
     if common.kind == "f":
         raise NoCommonType
-    return Kind(common.name)
+    typed = [kind for kind in (a, b) if kind.strength == "typed"]
+    is_typed = len(typed) == 2 or any(kind.bits == 64 for kind in typed)
+    return Kind(common.name, "typed" if is_typed else "widened")
