@@ -8,12 +8,13 @@ from pathlib import Path
 
 from benchmarks import library, report, tables
 from benchmarks.processes import ROOT, Contest
-from benchmarks.workloads import KERNELS, LAUNCHES, WORKLOADS
+from benchmarks.workloads import INDIRECT, KERNELS, LAUNCHES, WORKLOADS
 from polykern.runtime import settings
 
 # Each table's name, function and workloads.
 USUAL = {
     "kernels": (tables.kernels, [*WORKLOADS, *LAUNCHES]),
+    "checks": (tables.checks, [*KERNELS, *INDIRECT]),
     "start-up": (tables.start_up, ["first-call"]),
     "library": (tables.algorithms, list(library.WORKLOADS)),
     "scratch": (tables.scratch, list(library.SCRATCH_GOALS)),
@@ -22,7 +23,6 @@ USUAL = {
 MODES = {
     "respellings": (tables.respellings, list(KERNELS)),
     "clang": (tables.with_clang, list(KERNELS)),
-    "checked": (tables.checked, list(KERNELS)),
 }
 PEERS = {"numba": "numba", "taichi": "taichi", "warp": "warp-lang"}  # and their distributions
 
@@ -34,7 +34,6 @@ def command_line() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="TABLE|WORKLOAD", help=", ".join(dict.fromkeys(known)))
     add("--respellings", action="store_true", help="time three other spellings of each kernel")
     add("--clang", action="store_true", help="the same, compiled by clang")
-    add("--checked", action="store_true", help="time the kernels with POLYKERN_CHECK=1 and without")
     add("--rounds", type=int, help="turns for each contender (default: 5)")
     add("--quick", action="store_true", help="one round at small sizes, to see that all works")
     add("--without", action="append", default=[], choices=PEERS, help="leave out this peer")

@@ -25,7 +25,8 @@ NUMPYS_LIBRARY = Contender("NumPy", "numpy", "numpy", "library_worker")
 SPELLINGS = ("guards", "helpers", "loops")
 
 MEAN_SPEED_GOAL = 1.4
-SLOWEST_GOAL = 1.25  # a time over the best peer's, or a respelling's over the original's
+SLOWEST_GOAL = 1.25  # a time over the best peer's, the original spelling's or the unchecked one
+MEAN_CHECKS_GOAL = 1.05
 BANDWIDTH_GOAL = 0.9
 IMPORT_GOAL, CACHED_CALL_GOAL = 0.05, 0.02  # seconds
 START_ROUNDS = 3
@@ -135,15 +136,28 @@ def with_clang(contest: Contest, names: list[str]) -> Table:
     return respellings(contest, names, find_clang())
 
 
-def checked(contest: Contest, names: list[str]) -> Table:
-    table = Table(["`POLYKERN_CHECK`", "Off", "On", "On over off"])
-    checking = OURS._replace(name="polykern, checked", settings={"POLYKERN_CHECK": "1"})
-    with contest.between(OURS, checking) as least:
+def checks(contest: Contest, names: list[str]) -> Table:
+    table = Table(["What checks cost", "Unchecked", "By default", "`POLYKERN_CHECK=1`", "Goal"])
+    unchecked, strict = (
+        OURS._replace(name=f"polykern, {name}", settings={"POLYKERN_CHECK": setting})
+        for name, setting in (("unchecked", "0"), ("testing all", "1"))
+    )
+    ratios = []
+    with contest.between(unchecked, OURS, strict) as least:
         for name in names:
             times = least(name)
             with contextlib.suppress(KeyError):
-                off, on = times[OURS.name], times[checking.name]
-                table.add(EVERY[name].title, duration(off), duration(on), f"{on / off:.1f}")
+                base = times[unchecked.name]
+                usual, every = times[OURS.name] / base, times[strict.name] / base
+                ratios.append(usual)
+                judged = verdict(f"{SLOWEST_GOAL}", usual <= SLOWEST_GOAL)
+                table.add(EVERY[name].title, duration(base), f"{usual:.2f}", f"{every:.1f}", judged)
+    if ratios:
+        mean = statistics.geometric_mean(ratios)
+        table.notes.append(
+            f"By default, the geometric mean is **{mean:.2f} times the unchecked time** "
+            f"({verdict(f'goal {MEAN_CHECKS_GOAL}', mean <= MEAN_CHECKS_GOAL)})."
+        )
     return table
 
 

@@ -93,6 +93,22 @@ def n_body(position, mass, acceleration, block=16):
         acceleration[:, part] = np.einsum("aij,ij->ai", gaps, mass / (squares * np.sqrt(squares)))
 
 
+def sparse(starts, columns, values, x, y):
+    y[...] = np.add.reduceat(values * x[columns], starts[:-1])
+
+
+def gather(table, places, out):
+    np.take(table, places, out=out)
+
+
+def scatter(x, places, out):
+    out[places] = x
+
+
+def search(keys, queries, out):
+    out[...] = np.searchsorted(keys, queries)
+
+
 def prefix_sum(x, out):
     np.cumsum(x, out=out)
 

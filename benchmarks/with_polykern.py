@@ -202,6 +202,56 @@ def n_body(position, mass, acceleration):
     n_body_kernel(position, mass, acceleration, groups=pk.cdiv(len(mass), BLOCK))
 
 
+@pk.kernel
+def sparse_kernel(starts, columns, values, x, y):
+    i = pk.global_id()
+    acc = 0.0
+    for k in range(starts[i], starts[i + 1]):
+        acc += values[k] * x[columns[k]]
+    y[i] = acc
+
+
+def sparse(starts, columns, values, x, y):
+    sparse_kernel(starts, columns, values, x, y, ndrange=len(y))
+
+
+@pk.kernel
+def gather_kernel(table, places, out):
+    i = pk.global_id()
+    out[i] = table[places[i]]
+
+
+def gather(table, places, out):
+    gather_kernel(table, places, out, ndrange=len(out))
+
+
+@pk.kernel
+def scatter_kernel(x, places, out):
+    i = pk.global_id()
+    out[places[i]] = x[i]
+
+
+def scatter(x, places, out):
+    scatter_kernel(x, places, out, ndrange=len(x))
+
+
+@pk.kernel
+def search_kernel(keys, queries, out):
+    i = pk.global_id()
+    low, high = 0, len(keys)
+    while low < high:
+        middle = (low + high) // 2
+        if keys[middle] < queries[i]:
+            low = middle + 1
+        else:
+            high = middle
+    out[i] = low
+
+
+def search(keys, queries, out):
+    search_kernel(keys, queries, out, ndrange=len(out))
+
+
 def prefix_sum(x, out):
     pk.cumsum(x, out=out)
 

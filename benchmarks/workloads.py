@@ -16,6 +16,7 @@ RATE, VOLATILITY = 0.02, 0.3
 A1, A2, A3, A4, A5 = 0.31938153, -0.356563782, 1.781477937, -1.821255978, 1.330274429
 P, DENSITY = 0.2316419, 0.3989422804
 SOFTENING = 0.01
+TABLE = 4096
 
 
 class Workload(NamedTuple):
@@ -85,6 +86,29 @@ def _series(n):
     return _floats(n), _zeros(n)
 
 
+def _places(count: int, below: int) -> np.ndarray:
+    return np.random.default_rng(2).integers(0, below, count, np.int32)
+
+
+def _sparse_system(n):
+    """Compressed rows of 16 entries on average, a vector, and their product."""
+    starts = np.cumsum(np.append(0, _places(n, 31) + 1), dtype=np.int32)
+    return starts, _places(starts[-1], n), _floats(starts[-1]), _floats(n, seed=1), _zeros(n)
+
+
+def _table(n):
+    """A table that fits in the cache, where a test counts for most."""
+    return _floats(TABLE), _places(n, TABLE), _zeros(n)
+
+
+def _permutation(n):
+    return _floats(n), np.random.default_rng(2).permutation(n).astype(np.int32), _zeros(n)
+
+
+def _queries(n):
+    return np.sort(_floats(TABLE)), _floats(n, seed=1), _zeros(n, dtype=np.int32)
+
+
 KERNELS = {
     "saxpy": Workload("saxpy, 2²⁴", "saxpy", 2**24, 5000, _pair, 1e-6, streams=3),
     "sum": Workload("Tree sum, 2²⁴", "total", 2**24, 70_000, _terms, 1e-4),
@@ -106,6 +130,13 @@ WORKLOADS = KERNELS | {
     "prefix-sum": Workload("Prefix sum, 2²⁴", "prefix_sum", 2**24, 70_000, _series, 1e-3),
     "sort": Workload("Sort, 2²²", "sort", 2**22, 5000, lambda n: (_floats(n),)),
 }
+# Their indices come from memory, so a checked kernel must test them.
+INDIRECT = {
+    "sparse": Workload("Sparse product, 2¹⁸ rows", "sparse", 2**18, 500, _sparse_system, 1e-5),
+    "gather": Workload(f"Gather, 2²² from {TABLE}", "gather", 2**22, 5000, _table),
+    "scatter": Workload("Scatter, 2²⁰", "scatter", 2**20, 5000, _permutation),
+    "search": Workload(f"Binary search, 2¹⁸ in {TABLE}", "search", 2**18, 5000, _queries),
+}
 LAUNCH = Workload("Warm launch, saxpy of 256", "saxpy", 256, 256, _pair, 1e-6, calls=500)
 _LENGTHS = tuple(range(1, 512, 2))  # 256 on average
 _TOTAL = sum(_LENGTHS)
@@ -114,4 +145,4 @@ CHANGING = Workload(
 )
 LAUNCHES = {"launch": LAUNCH, "changing-launch": CHANGING}
 COPY = Workload("Copy, 2²⁴", "copy", 2**24, 5000, _series, streams=2)
-EVERY = WORKLOADS | LAUNCHES | {"copy": COPY}
+EVERY = WORKLOADS | INDIRECT | LAUNCHES | {"copy": COPY}

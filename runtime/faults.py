@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from polykern.runtime.memory.storage import HostArray
 from polykern.targets.emitted import LaunchPlan
 from polykern.transpiler.checks import Check, Word
-from polykern.transpiler.errors import KernelError, Span
+from polykern.transpiler.errors import KernelError, KernelIndexError, Span
 
 _PROBLEMS = {
     "index": "index {value} is out of bounds for axis {axis} of `{subject}`, of length {extent}",
-    "assert": "assertion failed: {subject}",
-    "unassigned": "`{subject}` is read, but is unassigned on the path that was taken",
+    "assert": "{subject}",
     "divisor": "integer division by zero",
     "step": "a step is zero",
     "shift": "the shift count {value} is negative",
@@ -49,10 +48,12 @@ def kernel_error(
     span: Span,
     related: Sequence[tuple[str, Span]] = (),
     hint: str | None = None,
+    check: Check | None = None,
 ) -> KernelError:
     parts = [problem, f"in {item} of {kernel}():", span.show()]
     parts += [f"{caption}\n{place.show()}" for caption, place in related]
-    return KernelError("\n".join([*parts, f"hint: {hint}"] if hint else parts))
+    error = KernelIndexError if check and check.kind == "index" else KernelError
+    return error("\n".join([*parts, f"hint: {hint}"] if hint else parts))
 
 
 def raise_reported(words: HostArray, plan: LaunchPlan, kernel: str) -> None:
@@ -60,6 +61,7 @@ def raise_reported(words: HostArray, plan: LaunchPlan, kernel: str) -> None:
     if not words[Word.CHECK]:
         return
     check = plan.checks[words[Word.CHECK] - 1]
-    value, extent, *item = words[Word.INDEX :].view("i8").tolist()
+    value, extent, *item = words[Word.VALUE :].view("i8").tolist()
     what = problem(check, value if check.signed else value % 2**64, extent)
-    raise kernel_error(what, kernel, work_item(item[: plan.rank], plan.group_size), check.span)
+    culprit = work_item(item[: plan.rank], plan.group_size)
+    raise kernel_error(what, kernel, culprit, check.span, check=check)

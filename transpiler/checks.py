@@ -14,14 +14,13 @@ STAMP = Reference("<stamp>")
 
 
 class Word(IntEnum):
-    """Positions in that argument. From `INDEX` on, a number takes two: its low bits come first."""
+    """Positions in that argument. From `VALUE` on, a number takes two: its low bits come first."""
 
     CHECK = 0  # the position of the check that failed, counting from 1
-    FAILED = 1
-    BAD_VIEW = 2  # a view was made with a bad index, so no view can be trusted
-    INDEX = 3
-    EXTENT = 5
-    ITEM = 7  # the global id on each axis
+    FAILED = 1  # the stamp of the latest launch to fail, if the kernel takes one
+    VALUE = 2
+    EXTENT = 4
+    ITEM = 6  # the global id on each axis
     END = ITEM + 2 * MAX_RANK
 
 
@@ -34,8 +33,13 @@ class Check(NamedTuple):
     """One test. A kernel tells which has failed, the value that it found, and an index's extent."""
 
     span: Span
-    kind: Literal["index", "assert", "unassigned"] | Requirement
-    subject: str = ""  # an array, an assert's message, a variable, or the type to fit
+    kind: Literal["index", "assert"] | Requirement
+    subject: str = ""  # an array, all that an `ir.Assert` has to say, or the type to fit
     signed: bool = True  # the value
     axis: int = 0
     further: int = 0  # as in `ir.Bounded`
+    survivable: bool = False  # a work-item that went on after failing it would stay in bounds
+
+
+def unassigned(name: str) -> str:
+    return f"`{name}` is read, but is unassigned on the path that was taken"

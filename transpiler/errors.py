@@ -93,6 +93,10 @@ class KernelError(Error):
     """A running kernel did something wrong."""
 
 
+class KernelIndexError(KernelError, IndexError):
+    """A running kernel's index was out of bounds."""
+
+
 class DeviceError(Error):
     """A device, or the compiler that it needs, is missing or has failed."""
 

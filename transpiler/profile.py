@@ -25,6 +25,7 @@ class Profile(NamedTuple):
     atomic_bits: int = 64  # of the widest numbers on which it has every atomic; 0 for none
     has_float64: bool = True
     braced_returns: bool = True  # `return {a, b};` makes a struct, so native code can give a tuple
+    unwinds: bool = False  # it makes a work-item stop at its fault by itself, after the passes
     interpreted: bool = False  # it runs the front end's IR, so no pass may hide the user's faults
 
     @property

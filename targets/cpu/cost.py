@@ -6,6 +6,7 @@ from polykern.targets.cpu.locality.interchange import rounds
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.passes.checks.reports import Report
 
 _LIBRARY_CALL = 20
 
@@ -26,6 +27,8 @@ def cost(root: ir.Function) -> int | None:
         total = sum(map(of_expression, traversal.expressions(statement)))
         inner = sum(of_statement(s) for block in traversal.blocks(statement) for s in block)
         match statement:
+            case ir.Invoke(Report()):
+                return 0
             case ir.Invoke(function):
                 return total + costs[function]
             case ir.Atomic() | ir.Fence() | ir.Print():

@@ -1,5 +1,5 @@
 """Which helpers are copied into the kernel: those that wait for other work-items, which must be
-split with it, and those whose loops, accesses and index arithmetic the other rewrites need to see.
+split with it, and those whose loops, accesses, tests and indices the other rewrites need to see.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type
+from polykern.transpiler.passes.checks.reports import is_report
 
 OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
 
@@ -43,6 +44,7 @@ def _is_revealing(function: ir.Function) -> bool:
     return (
         traversal.contains(function.body, ir.For, ir.While)
         or len(function.results) > 1
+        or any(map(is_report, traversal.statements(function.body)))
         or any(isinstance(type, Pointer) for type in types)
         or all(map(_may_index, types))
     )

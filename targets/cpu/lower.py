@@ -21,7 +21,9 @@ from polykern.targets.cpu.inlining_policy import inlining_policy
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.outline import outline
+from polykern.targets.cpu.shortcuts import add_shortcuts
 from polykern.targets.cpu.vectorise.counted import count_loops
+from polykern.targets.cpu.vectorise.deferred_tests import defer_tests
 from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.targets.cpu.vectorise.indices import widen_indices
 from polykern.targets.cpu.vectorise.register_tiles import mark_rows
@@ -36,6 +38,7 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import fold, integer_value
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements, rename
+from polykern.transpiler.passes.checks.unwinding import unwind
 from polykern.transpiler.passes.dead_code import prune
 from polykern.transpiler.passes.declare import declare
 from polykern.transpiler.passes.folding import propagate_constants
@@ -64,6 +67,8 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     root = replace(kernel.function, body=body)
     kernel = map_functions(replace(kernel, function=root), lambda f: lowering.finish(f, f is root))
     ids = lowering.ids
+    # Only now does a `return` leave all the work-items of a call, so none needs to be told.
+    kernel = unwind(kernel, declared=True)
     return Lowered(kernel.function, ids.positions, ids.extents, ids.count, lowering.block)
 
 
@@ -117,6 +122,8 @@ class Lowering:
             body = traversal.rewrite_block(body, keep_nan)
         if self._optimise and not is_root:
             body = mark_rows(body)
+        if self.kernel.checks:
+            body = add_shortcuts(body)
         return replace(function, body=body)
 
     def _declare(self, body: ir.Block) -> ir.Block:
@@ -166,10 +173,14 @@ class Lowering:
         return body
 
     def _vectorise(self, region: ir.For) -> ir.Block:
+        deferred = not self._is_large and defer_tests(region, self.kernel, self._hinted)
+        return deferred or (self._hinted(region),)
+
+    def _hinted(self, region: ir.For) -> ir.Stmt:
         formulas = Formulas(region.body, [region.counter])
         region = annotate(region, formulas, self.kernel.disjoint)
         region = widen_indices(region, formulas, self._width)
-        return (specialise_whole_row(region, self._width) if self.kernel.cooperative else region,)
+        return specialise_whole_row(region, self._width) if self.kernel.cooperative else region
 
     def _map_regions(self, body: ir.Block, change: Callable[[ir.For], ir.Block]) -> ir.Block:
         lane = self.ids.lane

@@ -19,6 +19,7 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar
+from polykern.transpiler.passes.checks.reports import Report
 
 DIALECT = Dialect(
     templates=("cpu_math.jinja", "c.jinja", "cpu.jinja"),
@@ -183,6 +184,8 @@ class CpuWriter(Writer):
     def definition(self, function: ir.Function, signature: str, body: str) -> str:
         if isinstance(function, Piece):
             signature = signature.replace("inline", "__attribute__((noinline))", 1)
+        elif isinstance(function, Report):
+            signature = signature.replace("inline", "__attribute__((cold, noinline))", 1)
         elif function in self.printer.always_inlined:
             signature = signature.replace("static inline", f"static {_ALWAYS_INLINE}", 1)
         return super().definition(function, signature, body)

@@ -3,4 +3,4 @@
 from polykern.transpiler.profile import Profile
 
 SUBGROUP = 32
-PROFILE = Profile("cpu", serial_subgroup_width=SUBGROUP, braced_returns=False)
+PROFILE = Profile("cpu", serial_subgroup_width=SUBGROUP, braced_returns=False, unwinds=True)

@@ -24,6 +24,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect, effects_of
 from polykern.transpiler.ir.traversal import all_expressions, map_blocks, rewrite_block, statements
 from polykern.transpiler.ir.types import Space
+from polykern.transpiler.passes.checks.unassigned import assert_assigned
 
 
 def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
@@ -114,16 +115,18 @@ def _function(frame: Frame, result: Value) -> ir.Function:
     if not frame.is_checked and any(_untested(e) is not e for e in all_expressions(body)):
         body = rewrite_block(body, _untested)
     parameters = [*frame.parameters.values(), *frame.needs.values()]
-    return ir.Function(
+    function = ir.Function(
         frame.name,
         tuple(var for parameter in parameters for var in parameter.variables),
         _results(result, body),
         body,
         frame.node.span,
         frame.node.docstring,
-        pure=effects_of(body) in Effect.PURE,
         prelude=frame.home.reference is None,
     )
+    if frame.is_checked and not (function.prelude or frame.program.profile.interpreted):
+        body = assert_assigned(function)
+    return replace(function, body=body, pure=effects_of(body) in Effect.PURE)
 
 
 def _untested(expression: ir.Expr) -> ir.Expr:

@@ -476,7 +476,8 @@ class Assert(Statement, operands="condition"):
     """Only in a checked specialisation. A pass writes it out for all but `sim`."""
 
     condition: Expr
-    message: str
+    message: str  # the error's whole first line
+    survivable: bool = True  # as in a `Check`
 
     effects = Effect.ASSERT
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.checks import insert_checks
+from polykern.transpiler.passes.checks.unwinding import unwind
 from polykern.transpiler.passes.copy_propagation import propagate_copies
 from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
@@ -25,12 +26,15 @@ from polykern.transpiler.passes.struct_splitting import unpack_structs
 from polykern.transpiler.passes.writability import infer_writability
 
 
-def passes(prelude: Prelude, policy: Policy) -> list[Callable[[ir.Kernel], ir.Kernel]]:
+def passes(
+    prelude: Prelude, policy: Policy, unwinds: bool = True
+) -> list[Callable[[ir.Kernel], ir.Kernel]]:
     return [
         check_barriers,
         lambda kernel: decide_integers(kernel, policy, prelude),
         resolve_positions,
         insert_checks,  # before any pass that could drop or move an access
+        *[unwind] * unwinds,
         unpack_structs,
         flatten_offsets,
         fold_constants,
@@ -44,7 +48,9 @@ def passes(prelude: Prelude, policy: Policy) -> list[Callable[[ir.Kernel], ir.Ke
     ]
 
 
-def normalise(kernel: ir.Kernel, prelude: Prelude, policy: Policy) -> ir.Kernel:
-    for each in passes(prelude, policy):
+def normalise(
+    kernel: ir.Kernel, prelude: Prelude, policy: Policy, unwinds: bool = True
+) -> ir.Kernel:
+    for each in passes(prelude, policy, unwinds):
         kernel = each(kernel)
     return kernel

@@ -58,6 +58,11 @@ def position(bounded: ir.Bounded) -> ir.Expr:
     return builder.op("add", extent, index)
 
 
+def is_from_end(expression: ir.Expr) -> bool:
+    function = expression.function if isinstance(expression, ir.Call) else None
+    return bool(function and function.prelude and function.name == "from_end")
+
+
 @functools.cache
 def _from_end(type: Scalar) -> ir.Function:
     index, length, result = (ir.Var(name, type) for name in ("index", "length", "result"))

@@ -58,16 +58,16 @@ def _dividing(symbol: str, divide: Callable[..., Any]) -> Callable[[Values, Valu
 def _shifting(symbol: str, ufunc: np.ufunc, any_count: bool) -> Callable[[Values, Values], Values]:
     def operation(a: Values, count: Values) -> Values:
         width = 8 * a.itemsize
-        forbid(count < 0, lambda k: f"the shift count in {a[k]} {symbol} {count[k]} is negative")
+        is_outside = (count < 0) | (count >= width)
         forbid(
-            (count >= width) & (not any_count),
+            is_outside & (not any_count),
             lambda k: f"the shift in {a[k]} {symbol} {count[k]} is out of range for {a.dtype}",
             f"shift by 0 to {width - 1}, or cast the left operand to a wider type",
         )
-        places = np.minimum(count, width).astype(a.dtype)
+        places = np.where(is_outside, width, count).astype(a.dtype)
         result = ufunc(a, places)
         if symbol == "<<" and _overflows(a):
-            lost = (result >> places != a) & (count < width)
+            lost = (result >> places != a) & ~is_outside
             forbid(lost, lambda k: f"{a.dtype} overflow in {a[k]} << {count[k]}", _WIDEN)
         return result
 

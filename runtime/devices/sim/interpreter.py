@@ -17,7 +17,6 @@ from polykern.runtime.devices.sim.lanes import Among, Fault, Lanes, Values, dtyp
 from polykern.runtime.devices.sim.memory import Array, Memory, Storage
 from polykern.runtime.devices.sim.variables import Variables
 from polykern.runtime.memory.windows import Window
-from polykern.transpiler.checks import Check
 from polykern.transpiler.errors import KernelError, Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar, Space, as_struct
@@ -105,9 +104,10 @@ class Interpreter:
             fault.problem,
             self._calls[0].function.name,
             self._items.describe(int(self._numbers[lanes[fault.position]])),
-            self._here if in_prelude else fault.span or self._here,
+            fault.check.span if fault.check and not in_prelude else self._here,
             [*sites, *fault.related],
             fault.hint,
+            fault.check,
         )
 
     # Statements
@@ -162,8 +162,7 @@ class Interpreter:
             case ir.Allocate(var):
                 assign(var, self._allocate(var, lanes), lanes)
             case ir.Assert(condition, message):
-                check = Check(statement.span, "assert", message)
-                forbid(~self._value(condition, lanes), lambda _: faults.problem(check))
+                forbid(~self._value(condition, lanes), lambda _: message)
             case ir.Print(text, printed, complex_parts):
                 for number, *row in zip(
                     self._numbers[lanes], *self._values(printed, lanes), strict=True
@@ -330,7 +329,7 @@ class Interpreter:
         index, extent = self._values((bounded.index, bounded.extent), lanes)
         for k in np.flatnonzero((index < -extent) | (index >= extent))[:1]:
             problem = faults.problem(bounded.check, int(index[k]), int(extent[k]))
-            raise Fault(problem, int(k), span=bounded.span)
+            raise Fault(problem, int(k), check=bounded.check)
         return index.astype(extent.dtype) + extent * (index < 0)
 
     def _valid(self, valid: ir.Valid, lanes: Lanes) -> Values:
@@ -341,8 +340,8 @@ class Interpreter:
         else:
             wrong = values == 0 if valid.requirement in ("divisor", "step") else values < 0
         for k in np.flatnonzero(wrong)[:1]:
-            problem = faults.problem(valid.check(self._here), int(values[k]))
-            raise Fault(problem, int(k), span=valid.span)
+            check = valid.check(self._here)
+            raise Fault(faults.problem(check, int(values[k])), int(k), check=check)
         return values
 
     def _pointer(self, element: ir.Element, lanes: Lanes) -> Values:

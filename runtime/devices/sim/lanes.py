@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from polykern.transpiler.checks import Check
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Type, as_struct
 
@@ -24,10 +25,10 @@ class Fault(Exception):
         position: int,
         hint: str | None = None,
         related: Sequence[tuple[str, Span]] = (),
-        span: Span | None = None,
+        check: Check | None = None,
     ) -> None:
         self.problem, self.position, self.hint = problem, position, hint
-        self.related, self.span = related, span
+        self.related, self.check = related, check
 
 
 def forbid(wrong: Values, problem: Callable[[int], str], hint: str | None = None) -> None:

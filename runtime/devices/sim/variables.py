@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from polykern.runtime.devices.sim.lanes import Lanes, Values, dtype_of, forbid
+from polykern.transpiler.checks import unassigned
 from polykern.transpiler.ir import nodes as ir
 
 
@@ -30,7 +31,7 @@ class Variables:
             name = var.slot.partition(".")[0] if var.slot else var.name
             forbid(
                 self._unassigned[var][lanes],
-                lambda _: f"`{name}` is read, but is unassigned on the path that was taken",
+                lambda _: unassigned(name),
                 f"give `{name}` a value before the `if` or the loop that assigns it",
             )
         return held[self._index(lanes)]

@@ -27,6 +27,10 @@ def annotate(region: ir.For, formulas: Formulas, disjoint: bool) -> ir.For:
     return dataclasses.replace(region, body=body, hint=hint)
 
 
+def is_vector_loop(region: ir.For, disjoint: bool) -> bool:
+    return disjoint and _lanes_are_independent(region, Formulas(region.body, [region.counter]))
+
+
 def as_vector_loop(loop: ir.For) -> ir.For:
     return dataclasses.replace(loop, hint=ir.Vectorise())
 

@@ -235,7 +235,7 @@ def test_a_named_or_unrolled_counter_is_no_literal():
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("x[0] ** x[1]", 0), ("x[0] % x[1]", 0), ("math.gcd(x[0], x[1])", 1), ("x[1] ** x[0]", 1)],
+    [("x[0] % x[1]", 0), ("math.gcd(x[0], x[1])", 1), ("x[1] ** ~x[0]", -1)],
 )
 def test_sim_reports_no_overflow_in_polykerns_own_functions(text, expected, dtype):
     x = np.array([np.iinfo(dtype).min, -1, 7], dtype)

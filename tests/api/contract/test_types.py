@@ -397,7 +397,7 @@ def test_a_negative_literal_index_counts_from_the_end(device):
 
 
 @pytest.mark.parametrize("index", [-4, 3])
-def test_any_other_index_must_be_in_range(index, monkeypatch):
+def test_an_index_must_be_in_range(index, monkeypatch):
     monkeypatch.setenv("POLYKERN_CHECK", "1")
     store = kernel_of("x[0, n] = 1", "x, n")
     for device in ("sim", "cpu"):

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import chart, tables, worker
 from benchmarks.processes import Contest
-from benchmarks.workloads import KERNELS, WORKLOADS
+from benchmarks.workloads import INDIRECT, KERNELS, WORKLOADS
 from tests.support.helpers import ROOT
 
 
@@ -26,6 +26,11 @@ def test_every_workload_is_right_and_reported(tmp_path):
     assert all(table.count(f"| {workload.title} |") == 1 for workload in WORKLOADS.values())
     assert "geometric mean of 10 workloads" in table  # BLAS is no peer for matmul
     assert "Geometric mean" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
+
+
+def test_checks_are_timed_on_indices_from_memory(tmp_path):
+    table = page_of(tmp_path, *INDIRECT).partition("<!-- checks -->")[2]
+    assert all(f"| {workload.title} |" in table for workload in INDIRECT.values())
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""`POLYKERN_CHECK=1` skips a bad access on every real target, and raises the error of `sim`."""
+"""`POLYKERN_CHECK=1` stops at a bad access on every real target, and raises the error of `sim`."""
 
 import operator
 
@@ -80,7 +80,7 @@ def error_of(device, memory, way):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_each_fault_is_skipped_and_told_as_on_sim(device):
+def test_each_fault_is_stopped_and_told_as_on_sim(device):
     for way in range(WAYS):
         memory = pk.zeros((7, 7), np.int32, device=device)
         message = error_of(device, memory, way)
@@ -98,7 +98,7 @@ def seek_together(a, k):
 
 @pk.kernel(group_size=8)
 def seek(a, way):
-    """Loops that only a skipped read could end."""
+    """Loops that only a read out of bounds could end."""
     k = pk.local_id()
     if way == 0:
         seek_together(a, k)
@@ -127,7 +127,7 @@ def spill(a):
     a[i] = i + 1
 
 
-def test_the_good_accesses_are_still_made():
+def test_the_accesses_before_a_fault_are_still_made():
     memory = np.zeros(6)
     with pytest.raises(pk.KernelError, match=r"index [45] is out of bounds for axis 0 of `a`"):
         spill(memory[:4], ndrange=6)

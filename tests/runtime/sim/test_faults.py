@@ -251,10 +251,10 @@ def test_integer_arithmetic(dtype):
         (lambda a, b: abs(a), (low + 1, 0), (low, 0), "overflow"),
         (lambda a, b: a**b, (-2, bits - 1), (2, bits - 1), "overflow"),
         (lambda a, b: a // b, (low, 1), (low, -1), "overflow"),
-        (lambda a, b: a // b, (-7, 2), (7, 0), "integer division by zero in 7 // 0"),
-        (lambda a, b: a % b, (low, -1), (7, 0), "integer division by zero in 7 % 0"),
-        (lambda a, b: a >> b, (-8, bits), (8, -1), "count in 8 >> -1 is negative"),
-        (lambda a, b: a << b, (-1, bits - 1), (8, -1), "count in 8 << -1 is negative"),
+        (lambda a, b: a // b, (-7, 2), (7, 0), "integer division by zero"),
+        (lambda a, b: a % b, (low, -1), (7, 0), "integer division by zero"),
+        (lambda a, b: a >> b, (-8, bits), (8, -1), "count -1 is negative"),
+        (lambda a, b: a << b, (-1, bits - 1), (8, -1), "count -1 is negative"),
         (lambda a, b: a << b, (1, bits - 2), (1, bits - 1), "overflow"),
     ]:
         a, b = np.array([good, bad], dtype).T
@@ -321,7 +321,7 @@ def test_a_step_of_zero():
         for k in range(0, 3, step):
             a[0] = k
 
-    assert "step of range() is zero" in fault(stepping, np.zeros(1), 0, ndrange=1)
+    assert "a step is zero" in fault(stepping, np.zeros(1), 0, ndrange=1)
 
 
 def test_waiting_for_another_work_item():

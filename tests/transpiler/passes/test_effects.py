@@ -127,8 +127,8 @@ def test_an_index_is_checked_even_if_nothing_uses_the_element(statement):
 
 def test_a_check_does_not_move_into_a_choice():
     choice = ir.Select(ir.Cast(LANE, Scalar.BOOL), TEMPORARY, ONE, INT)
-    *_, test, report, last = lines(at(ir.Assign, TEMPORARY, CHECKED), store(choice))
-    assert test == "if not in_bounds:"
+    *_, test, report, leave, last = lines(at(ir.Assign, TEMPORARY, CHECKED), store(choice))
+    assert (test, leave) == ("if uint32(pk.lane_id()) >= 1:", "return")
     assert report.startswith("report(") and last.startswith("out[1] = ")
 
 

@@ -40,7 +40,7 @@ def test_a_temporary_that_is_only_taken_apart_is_never_built():
 def test_a_member_that_checks_an_index_is_not_dropped():
     checked = ir.Element(SOURCE, (ir.Bounded(ONE, ONE, "source", 0, SPAN),))
     text = shown(store(ir.Field(ir.Construct((checked, ONE), PAIR), "second")))
-    assert "report(fault, pk.global_id(0)" in text
+    assert "fault, pk.global_id(0))" in text
 
 
 def test_structs_are_shown_as_classes():

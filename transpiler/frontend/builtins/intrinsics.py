@@ -27,6 +27,7 @@ from polykern.transpiler.frontend.core.values import (
     is_none,
 )
 from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
+from polykern.transpiler.frontend.operators.requirements import valid
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
@@ -221,6 +222,7 @@ def _bitcast(frame: Frame, v: Value, dtype: Value) -> Value:
 
 @lowers(language.cdiv)
 def _cdiv(frame: Frame, a: Value, b: Value) -> Value:
-    return arithmetic.ceiling_divide(
-        frame, numbers.as_integer(a, "pk.cdiv()"), numbers.as_integer(b, "pk.cdiv()")
-    )
+    dividend, divisor = (numbers.as_integer(n, "pk.cdiv()") for n in (a, b))
+    if dividend.value is None or divisor.value is None:
+        divisor = valid(frame, divisor, "divisor")
+    return arithmetic.ceiling_divide(frame, dividend, divisor)

@@ -38,6 +38,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import arithmetic, quotients
 from polykern.transpiler.frontend.operators.arithmetic import binary, common_type
+from polykern.transpiler.frontend.operators.requirements import valid
 from polykern.transpiler.ir.operations import (
     OPERATIONS,
     plain_shl,
@@ -112,7 +113,7 @@ _define_for_all(2, _logical, "ne", np.logical_xor)
 
 
 def _truncating(frame: Frame, name: str, x: Number, y: Number) -> Number:
-    common = common_type(frame, x, y)
+    common, y = common_type(frame, x, y), valid(frame, y, "divisor")
     return (
         numbers.constant(0, common.type, common.strength)
         if y.value == 0
@@ -261,6 +262,7 @@ def _pow(frame: Frame, base: Number, exp: Number, mod: Number | None = None) -> 
             "pow() with a modulus needs one that is not zero, and no negative exponent",
             hint="for an inverse modulo a prime p, write pow(a, p - 2, p)",
         )
+    operands = [base, valid(frame, exp, "exponent"), valid(frame, mod, "divisor")]
     result = prelude_calls.number(frame, integers.modular_pow, operands, wide)
     return numbers.convert(result, common.type, common.strength)
 

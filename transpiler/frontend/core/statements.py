@@ -135,7 +135,7 @@ def _assert(frame: Frame, node: syntax.Assert) -> None:
         test = condition(frame, node.condition)
     if frame.is_checked:
         frame.block += checking
-        frame.emit(ir.Assert, test.expr, node.message)
+        frame.emit(ir.Assert, test.expr, f"assertion failed: {_message(frame, node)}")
     frame.asserts |= test.value is None
     if test.value is False:
         hint = "its condition is false for the types and constants that the kernel is compiled for"

@@ -15,6 +15,7 @@ from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.primitives import operate
 from polykern.transpiler.frontend.core.values import Flags, Number, Quotient, Strength
 from polykern.transpiler.frontend.operators import complex_operators
+from polykern.transpiler.frontend.operators.requirements import valid
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library.prelude import floats, integers
@@ -98,16 +99,20 @@ def _floor_divide(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
     if common.type.is_float:
         function = floats.float_floor_div if symbol == "//" else floats.float_floor_mod
         return prelude_calls.number(frame, function, (a, b), common)
-    if b.value == 0:
-        if a.value is not None:
-            raise CompileError("this divides a constant by zero", hint="check the divisor")
-        return numbers.constant(0, common.type, common.strength)
-    return operate("floor_div" if symbol == "//" else "floor_mod", (a, b), common)
+    if b.value == 0 and a.value is not None:
+        raise CompileError("this divides a constant by zero", hint="check the divisor")
+    name, b = "floor_div" if symbol == "//" else "floor_mod", valid(frame, b, "divisor")
+    zero = numbers.constant(0, common.type, common.strength)
+    if b.value is None and common.typed and frame.is_fused:  # by zero, NumPy's arrays give 0
+        b = frame.reusable(b, "divisor")
+        return select(frame, primitives.truth(b), operate(name, (a, b), common), zero)
+    return zero if b.value == 0 else operate(name, (a, b), common)
 
 
 def _shift(frame: Frame, name: str, a: Number, count: Number) -> Number:
     a, count = numbers.counted(a, frame.widths), numbers.counted(count, frame.widths)
     if count.value is None:
+        count = valid(frame, count, "shift")
         return operate("shift_left" if name == "shl" else "shift_right", (a, count), a)
     if count.value.real < 0:
         raise CompileError("a shift count cannot be negative", hint="shift the other way")
@@ -145,7 +150,7 @@ def _power(frame: Frame, base: Number, exponent: Number) -> Number:
     if common.type.is_float:
         return operate("pow", (base, exponent), common)
     function = integers.pow_by_squaring if common.type.is_unsigned else integers.int_pow
-    return prelude_calls.number(frame, function, (base, exponent), common)
+    return prelude_calls.number(frame, function, (base, valid(frame, exponent, "exponent")), common)
 
 
 def _is_negated(exponent: Number) -> bool:

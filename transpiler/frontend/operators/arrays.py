@@ -25,6 +25,7 @@ from polykern.transpiler.frontend.core.values import (
     describe,
 )
 from polykern.transpiler.frontend.operators import arithmetic
+from polykern.transpiler.frontend.operators.requirements import valid
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space, Struct
@@ -54,6 +55,12 @@ class Place(NamedTuple):
 
 def zero_step() -> CompileError:
     return CompileError("a step cannot be zero", hint="use a step such as 1 or -1")
+
+
+def valid_step(frame: Frame, step: Number) -> Number:
+    if step.value == 0:
+        raise zero_step()
+    return valid(frame, step, "step")
 
 
 def as_index(frame: Frame, number: Number) -> Number:
@@ -284,14 +291,12 @@ def _sliced(
     """The start, length and step of a slice, clamped as NumPy does."""
     widths, zero = frame.widths, frame.weak(0)
     reach = (1 << widths.index_type.bits - 2) + 1  # no axis is this long
-    step = bounds.step or frame.weak(1)
+    step = valid_step(frame, bounds.step or frame.weak(1))
     if step.value is not None and abs(step.value) > reach:
         step = frame.weak(reach if step.value.real > 0 else -reach)
     elif step.value is None and step.type is Scalar.UINT64:
         step = arithmetic.extreme(frame, "min", step, frame.weak(reach))
     step = frame.reusable(as_index(frame, step), "step")
-    if step.value == 0:
-        raise zero_step()
     backwards = arithmetic.compare(frame, "<", step, zero)
     lowest = select(frame, backwards, frame.weak(-1), zero)
     highest = plus(widths, extent, lowest)

@@ -8,6 +8,7 @@ from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.primitives import operate
 from polykern.transpiler.frontend.core.values import Number
 from polykern.transpiler.frontend.operators.arithmetic import bounds
+from polykern.transpiler.frontend.operators.requirements import valid
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library.prelude import integers
 
@@ -23,6 +24,7 @@ def rounded(frame: Frame, name: str, x: Number) -> Number | None:
     own = [_holding(a), _holding(b)]
     if b.value == 0 or None in own:
         return None
+    b = valid(frame, b, "divisor")
     if scalar := _holding(a, b):
         whole = _divided(frame, name, numbers.held_in(a, scalar), numbers.held_in(b, scalar))
     else:

@@ -132,8 +132,7 @@ def make_range(frame: Frame, bounds: Sequence[Value]) -> Iteration:
         given[len(given) > 1],
         given[2] if len(given) == 3 else frame.weak(1),
     )
-    if step.value == 0:
-        raise arrays.zero_step()
+    step = arrays.valid_step(frame, step)
 
     is_typed = any(bound.type in (Scalar.INT64, Scalar.UINT64) and bound.typed for bound in given)
     scalar = Scalar.INT64 if is_typed else Scalar.INT

@@ -1,0 +1,43 @@
+"""Spares the usual index the work of counting from the end, where its test stays a branch.
+
+A processor predicts the branch, so an index in `[0, extent)` then costs one comparison in all.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.passes.checks.lowering import is_outside
+from polykern.transpiler.passes.checks.reports import is_report
+from polykern.transpiler.passes.positions import is_from_end
+
+
+def add_shortcuts(block: ir.Block) -> ir.Block:
+    done: list[ir.Stmt] = []
+    for statement in block:
+        if done and (both := _with_shortcut(done[-1], statement)):
+            done[-1:] = both
+        else:
+            done.append(traversal.map_blocks(statement, add_shortcuts))
+    return tuple(done)
+
+
+def _with_shortcut(wrap: ir.Stmt, test: ir.Stmt) -> ir.Block:
+    match wrap, test:
+        case ir.Assign(at, ir.Cast(call) | call), ir.If(condition, fail, ()) if is_from_end(call):
+            index, extent = traversal.operands(call)
+            is_its_test = condition in (is_outside(at, extent), is_outside(call, _narrow(extent)))
+            if is_its_test and wrap.declares and any(map(is_report, fail)):
+                usual = replace(wrap, value=builder.cast(index, builder.scalar(at)))
+                unusual = replace(wrap, declares=None, comment=None), test
+                return (
+                    replace(usual, declares="variable"),
+                    ir.If(is_outside(index, extent), unusual, span=test.span),
+                )
+    return ()
+
+
+def _narrow(extent: ir.Expr) -> ir.Expr:
+    return extent.operand if isinstance(extent, ir.Cast) else extent
