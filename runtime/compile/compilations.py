@@ -22,6 +22,7 @@ from polykern.runtime.locks import COMPILING
 from polykern.targets.emitted import Adaptations, Emitted, LaunchPlan
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import SharedSizeError
+from polykern.transpiler.source.texts import collector_paused
 from polykern.transpiler.specialisation import Reference, Specialisation
 
 if TYPE_CHECKING:
@@ -157,6 +158,7 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
     return _obtain(key, request, home)
 
 
+@collector_paused()  # the first also imports the compiler, which makes many objects
 def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | None]:
     from polykern.runtime.devices.contract import features
     from polykern.transpiler.pipeline import room_to_recurse

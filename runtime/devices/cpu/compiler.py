@@ -6,10 +6,8 @@ A launch from the disk cache only finds it, so what runs programs is imported wh
 from __future__ import annotations
 
 import contextlib
-import importlib.util
 import os
 import platform
-import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -48,6 +46,8 @@ class CCompiler:
     def find() -> CCompiler:
         """`$CC`, or else the system's, or else the one that the `cc` extra installs."""
         if chosen := os.environ.get("CC", "").strip():
+            import shlex
+
             with contextlib.suppress(ValueError):  # an unclosed quotation
                 command = [chosen] if _which(chosen) else shlex.split(chosen)
                 if program := _which(command[0]):
@@ -59,7 +59,9 @@ class CCompiler:
         for name in ("cc", "gcc", "clang"):
             if (program := _which(name)) and not _is_apple_placeholder(program):
                 return CCompiler([os.path.abspath(program)])
-        if (package := importlib.util.find_spec("ziglang")) and package.origin:
+        from importlib.util import find_spec
+
+        if (package := find_spec("ziglang")) and package.origin:
             return CCompiler([str(Path(package.origin).with_name("zig")), "cc"])
         raise DeviceError(f"running kernels on the cpu needs a C compiler: {_ADVICE}")
 
@@ -103,6 +105,7 @@ class CCompiler:
 
     @contextlib.contextmanager
     def _running(self, text: str, options: Sequence[str]) -> Iterator[Callable[[], bytes]]:
+        import shlex
         import subprocess
         import tempfile
 
@@ -165,7 +168,7 @@ def _processor() -> list[str]:
         query = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
         return [*lines, subprocess.run(query, capture_output=True, text=True).stdout]
     try:
-        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as file:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
             first_core = list(iter(lambda: file.readline().strip(), ""))
     except OSError:
         return [*lines, platform.node()]

@@ -8,7 +8,6 @@ import functools
 import math
 import os
 import re
-import shlex
 import struct
 import sys
 import threading
@@ -86,6 +85,8 @@ class CpuDriver(ImmediateDriver):
 
     def describe(self) -> str:
         """Raises `DeviceError` if kernels cannot run."""
+        import shlex
+
         self.compiler.check(flags(fast_math=False))
         threads, command = settings.num_threads(), shlex.join(self.compiler.command)
         return f"{threads} thread{'s' * (threads > 1)}, compiled by {command}"
