@@ -121,4 +121,4 @@ def test_after_a_fork(run_script):
 
 
 def test_a_pickle_names_the_package():
-    assert b"polykern.runtime.devices\ndevice\n" in pickle.dumps(pk.device("sim"), protocol=0)
+    assert b"cpolykern\ndevice\n" in pickle.dumps(pk.device("sim"), protocol=0)

@@ -33,11 +33,12 @@ class Compiler:
 class SimDriver(ImmediateDriver):
     target = "sim"
     compiler = Compiler()
+    properties: Properties
     # Memory that was used before would not seem uninitialised.
     _traits = Traits(interprets=True, pooled=False, survives_fork=True)
 
     def __init__(self, width: int) -> None:
-        self._properties = Properties(
+        self.properties = Properties(
             description=f"the checker, with subgroups of {width}",
             max_group_size=limits.GROUP_ITEMS,
             max_group_shape=(limits.GROUP_ITEMS,) * 3,
@@ -48,10 +49,6 @@ class SimDriver(ImmediateDriver):
             dtypes=frozenset(scalar.value for scalar in Scalar),
             is_gpu=False,
         )
-
-    @property
-    def properties(self) -> Properties:
-        return self._properties
 
     def load(self, binary: Any, plan: LaunchPlan) -> Program:
         return Program(binary, self.properties.subgroup_size)
