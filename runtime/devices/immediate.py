@@ -4,15 +4,15 @@ time, and their buffers are in the host's memory."""
 from __future__ import annotations
 
 import time
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from polykern.runtime.devices.contract import Address, Bytes, Driver
+from polykern.runtime.devices.contract import Address, Bytes
 
 
-class ImmediateDriver(Driver):
+class ImmediateDriver(ABC):
     @abstractmethod
     def bytes_of(self, buffer: Any) -> Bytes: ...
 

@@ -33,7 +33,6 @@ class Compiler:
 class SimDriver(ImmediateDriver):
     target = "sim"
     compiler = Compiler()
-    properties: Properties
     # Memory that was used before would not seem uninitialised.
     _traits = Traits(interprets=True, pooled=False, survives_fork=True)
 
