@@ -13,8 +13,6 @@ from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, Specialisation
 
-CHECKS_BY_DEFAULT = False
-
 
 class Options(NamedTuple):
     group_size: tuple[int, ...] | None = None
@@ -64,7 +62,7 @@ class Options(NamedTuple):
             Scalar.INT64 if wide else Scalar.INT32,
             self.default_float,
             self.fast_math,
-            checked=self.check and CHECKS_BY_DEFAULT if checks_all is None else checks_all,
+            checked=self.check if checks_all is None else checks_all,
             tests_all=bool(checks_all),
             fma=self.fma,
         )

@@ -71,7 +71,8 @@ def test_a_kernel_stays_warm_on_two_kinds_of_device(monkeypatch, slow_launches):
     assert [np.asarray(arrays[0]).tolist() for arrays in calls] == [[6] * 4] * 2
 
 
-def test_every_driver_runs_it_through_the_contract_alone(device):
+def test_every_driver_runs_it_through_the_contract_alone(device, monkeypatch):
+    monkeypatch.setenv("POLYKERN_CHECK", "0")  # or the kernel takes words to report in
     launch, _, _ = prepared(device, np.arange(4, dtype=np.int32))
     driver = launch.device._context.driver
     _, emitted = compilations._translate(launch.request, launch.device)

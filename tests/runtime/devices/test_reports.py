@@ -18,7 +18,6 @@ pytestmark = needs("clang")
 
 @pytest.fixture(autouse=True)
 def gpu(monkeypatch):
-    monkeypatch.setattr("polykern.runtime.options.CHECKS_BY_DEFAULT", True)
     return variants.install(monkeypatch)
 
 
@@ -63,6 +62,7 @@ def test_warm_launches_raise_each_fault_once(device, slow_launches):
         with raises() as caught:
             kernel(*bad, ndrange=4)
             pk.synchronize(device)
+        assert isinstance(caught.value, IndexError)
         assert "work-item 3" in str(caught.value) and "x[index[i]]" in str(caught.value)
         kernel(*good, ndrange=4)
         assert good[0].numpy().tolist() == [10, 11, 12, 13]
@@ -132,6 +132,36 @@ def test_one_error_tells_of_every_kernel_that_failed():
     pk.synchronize()
 
 
+def test_a_fault_does_not_disturb_the_next_launch():
+    bad, good = (pk.asarray(np.int32(v), device="gpu") for v in ([0, 7, 7, 7], [0, 0, 1, 2]))
+    spoilt, steps = arrays("gpu")[0], arrays("gpu")[0]
+    follow(spoilt, bad, ndrange=4)
+    follow(steps, good, ndrange=4)
+    with raises(7, "follow"):
+        pk.synchronize()
+    assert steps.numpy().tolist() == [0, 1, 2, 3]
+
+
+@pk.kernel
+def count_down(counters, which):
+    while pk.atomic_add(counters, which[0], -1) > 1:
+        pass
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_nor_does_it_end_a_later_launchs_spinning(device):
+    counters, _, good = arrays(device)
+    counters[:] = 5
+    bad = arrays(device, 9)[2][3:]
+    for _ in range(2):
+        with raises(kernel="count_down"):
+            count_down(counters, bad, ndrange=1)
+            count_down(counters, good[1:], ndrange=1)
+            pk.synchronize()
+    count_down(counters, good[2:], ndrange=1)
+    assert counters.numpy().tolist() == [5, 5 if device == "cpu" else -1, 0, 5]
+
+
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
 def test_a_launch_that_waits_gets_its_own_fault_in_any_thread(device):
     outcomes = {}
@@ -142,7 +172,7 @@ def test_a_launch_that_waits_gets_its_own_fault_in_any_thread(device):
             try:
                 gather(*host, ndrange=4, device=device)
                 outcomes.setdefault(last, set()).add(None)
-            except pk.KernelError as error:
+            except IndexError as error:
                 outcomes.setdefault(last, set()).add(int(str(error).split()[1]))
 
     hosts = {last: arrays("cpu", last) for last in (3, 8, 9)}
@@ -213,7 +243,6 @@ def test_arrays_divide_by_zero_as_numpys_do(device):
 def test_a_fault_that_nothing_waits_for_is_told_at_exit(run_script):
     script = """
     import polykern as pk, tests.emulators
-    import polykern.runtime.options as o; o.CHECKS_BY_DEFAULT = True
 
     @pk.kernel
     def stray(a):
