@@ -154,3 +154,12 @@ def test_the_text_has_64_bits_only_where_they_are_needed():
         """).source("cuda", floats(8))
     assert "int digest = 7;" in text and "for (int k = 0;" in text
     assert "digest = (int)(((long long)digest * 31 + k) % 1000000007);" in text
+
+
+@on_both
+def test_a_narrow_int_is_shifted_right_by_more_than_its_width(device):
+    def call(n, x, out):
+        out[0], out[1], out[2] = len(x) >> 32, n >> 33, -n >> 33
+        out[3], out[4] = x[n >> 33], (n >> 33) + x[1]
+
+    same_as_python(call, 6, np.arange(8, dtype=np.int32), longs(5), device=device)

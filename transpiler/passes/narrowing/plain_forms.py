@@ -18,8 +18,9 @@ Prelude = Callable[[str, tuple[Scalar, ...]], ir.Function]
 
 def plainest(old: ir.Op, new: ir.Op, integers: Integers, prelude: Prelude) -> ir.Expr:
     """`new` is what has been made of `old`, which the analysis knows."""
-    # The front end says `shl` of a Python int only so that `sim` reports lost bits.
-    name = "shift_left" if (old.name, old.type) == ("shl", Scalar.INT) else old.name
+    # A count that suits a Python int's 64 bits may not suit the width that it now has.
+    shifts = {"shl": "shift_left", "shr": "shift_right"} if old.type is Scalar.INT else {}
+    name = shifts.get(old.name, old.name)
     if not (plain := OPERATIONS[name].plain):
         return new
     if plain in ("shl", "shr"):
