@@ -23,6 +23,7 @@ from polykern.transpiler.ir.types import Scalar
 
 if TYPE_CHECKING:
     from polykern.runtime.devices.contract import Driver
+    from polykern.runtime.devices.cpu.driver import CpuDriver
 
 
 class Device:
@@ -77,7 +78,7 @@ class Device:
         return f"<polykern device {self.name}>"
 
 
-def _cpu_driver() -> Any:
+def _cpu_driver() -> CpuDriver:
     with COMPILING:
         from polykern.runtime.devices.cpu.driver import CpuDriver
 
@@ -85,7 +86,7 @@ def _cpu_driver() -> Any:
 
 
 def _sim(name: str, width: int) -> Device:
-    def driver() -> Any:
+    def driver() -> Driver:
         from polykern.runtime.devices.sim.driver import SimDriver
 
         return SimDriver(width)
