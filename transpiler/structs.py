@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,11 +39,11 @@ def names(struct: Struct) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=1024)
-def pythons_fields(struct: Struct) -> frozenset[str]:
+def pythons_fields(struct: Struct) -> Mapping[str, type]:
     """Those that its class annotates with one of Python's number types, and not with a dtype."""
     hints = typing.get_type_hints(struct.origin) if is_struct_class(struct.origin) else {}
     plain = (int, float, complex)
-    return frozenset(name for name, hint in hints.items() if any(hint is each for each in plain))
+    return {name: hint for name, hint in hints.items() if any(hint is each for each in plain)}
 
 
 def _annotations(cls: type) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -138,6 +139,45 @@ def test_captured_numbers_and_the_range_count(device):
     now += 1
     k(out := floats(3), groups=1, group_size=1, device=device)
     assert out[0] == 31
+
+
+@on_both
+def test_a_fixed_index_picks_a_fixed_item(device):
+    def pick(out, now, start, k):
+        put(out, (start, now)[k] - start, (START, NOW, 0.1)[k] - start)
+
+    for k in (1, -2):
+        as_python(pick, NOW, START, k, count=2, device=device)
+
+
+@on_both
+def test_a_constant_length_is_pythons_int(device):
+    def lengths(out):
+        n = len(pk.private(10, np.float32))
+        put(out, 0.1 * n - 0.99999999, 1 / n - 0.09999999, float(n) * 0.7 - 6.9999999)
+
+    pk.kernel(lengths)(out := floats(3), ndrange=1, device=device)
+    assert out.tolist() == np.float32([1 - 0.99999999, 0.1 - 0.09999999, 7 - 6.9999999]).tolist()
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+
+    def length(self):
+        return self.end - self.start
+
+
+@on_both
+def test_a_float_field_is_pythons(device):
+    captured = Span(int(START), NOW)
+
+    def measure(out, span, now):
+        made = Span(1_700_000_000, now)
+        put(out, span.end - span.start, span.length(), made.length(), captured.length())
+        put(out[4:], span._replace(end=now + 1).length(), Span(START, NOW).length())
+
+    as_python(measure, Span(START, NOW), NOW, count=6, device=device)
 
 
 @on_both

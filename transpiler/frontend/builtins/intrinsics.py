@@ -110,7 +110,8 @@ def _allocate(frame: Frame, space: Space, shape: Value, dtype: Value) -> View:
     )
     memory = frame.receive(need, Memory(ir.Var("placeholder", Pointer(element, space))))
     assert isinstance(memory, Memory)
-    return View(memory, tuple(arrays.as_index(frame, extent) for extent in extents))
+    seen_as = Scalar.INT if isinstance(dtype, Static) and dtype.value is int else None
+    return View(memory, tuple(arrays.as_index(frame, extent) for extent in extents), None, seen_as)
 
 
 @lowers(language.shared)

@@ -9,7 +9,6 @@ the launch passes them, so that only a change of their type compiles the kernel 
 from __future__ import annotations
 
 import math
-import typing
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from enum import IntFlag
@@ -37,7 +36,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Data, Member, Pointer, Scalar, Space, Struct
+from polykern.transpiler.ir.types import Data, Pointer, Scalar, Space, Struct
 from polykern.transpiler.specialisation import (
     ARRAYS,
     MAX_NARROW_SPAN,
@@ -225,19 +224,19 @@ class Captures:
         if structs.of_value(found) is None:
             return None
         struct = struct_values.class_type(type(found), self.widths)
-        # Such a field has no width of its own, so a Python number stays weak and exact in it.
-        hints = typing.get_type_hints(type(found))
-
-        def held(item: Value, member: Member) -> Value:
-            converted = struct_values.convert(item, member.type)
-            plain = _python_type(getattr(found, member.name))
-            return item if hints[member.name] is plain else converted
-
         try:
-            struct_values.by_class(Tuple(tuple(items)), struct)
-            return struct_values.of_items(struct, list(map(held, items, struct.members)))
+            made = struct_values.by_class(Tuple(tuple(items)), struct)
         except CompileError:
             return None
+        assert isinstance(made, Record)
+        # Such a field has no width of its own, so a Python number stays weak and exact in it.
+        hints = structs.pythons_fields(struct)
+        stays = (
+            name in hints and hints[name] is _python_type(getattr(found, name))
+            for name in made.fields
+        )
+        kept = [a if is_own else b for a, b, is_own in zip(items, made.items, stays, strict=True)]
+        return struct_values.of_items(struct, kept)
 
     def _hidden_kind(self, found: Any, reference: Reference) -> Value:
         if isinstance(found, ARRAYS):

@@ -94,7 +94,7 @@ def to_float(frame: Frame, number: Number) -> Number:
     """Python's `float()`, in a type that narrows nothing."""
     if number.weak and number.type.is_float:
         return number
-    if number.weak and number.value is not None:
+    if numbers.is_pythons_constant(number) and number.value is not None:
         return frame.weak(numbers.converted(number.value, Scalar.FLOAT64, wrap=False))
     if number.typed and number.type.bits == 64 and number.type is not Scalar.INT:
         return numbers.convert(number, frame.widths.widest_float)

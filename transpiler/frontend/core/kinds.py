@@ -193,7 +193,9 @@ def _common(a: Record, b: Record, widths: Widths) -> Value:
 
 
 def _typed(record: Record) -> Value:
-    return struct_values.as_tuple(runtime_kind(record))
+    kind = runtime_kind(record)
+    assert isinstance(kind, Record)
+    return Tuple(struct_values.held_items(kind))
 
 
 def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Leaf]]:

@@ -246,6 +246,23 @@ def fitted(number: Number, to: Scalar) -> Number:
     return runtime(ir.Valid(number.expr, "fit", to), number.strength)
 
 
+def stored_int(number: Number, to: Scalar) -> Number:
+    """For a field or an array of Python's `int`, which holds only a `to`: it is a fault if the
+    number does not fit."""
+    if number.value is not None:
+        converted(number.value, to, wrap=False)
+    elif number.type.is_float or number.type is Scalar.INT:
+        number = fitted(held_in(number, Scalar.INT) if number.type.is_float else number, to)
+    elif number.type.is_integer and not all(map(to.holds, number.type.bounds)):
+        number = runtime(ir.Valid(number.expr, "fit", to))
+    return convert(number, to)
+
+
+def loaded_int(number: Number) -> Number:
+    """What such a field or array gives back, whose arithmetic has 64 bits again."""
+    return replace(number, type=Scalar.INT, strength=Strength.WIDENED)
+
+
 def parts(number: Number) -> tuple[Number, Number]:
     """The real and imaginary parts of any number."""
     scalar, strength = number.type.real, number.strength
@@ -339,7 +356,14 @@ def counted(number: Number, widths: Widths) -> Number:
 
 def promote(widths: Widths, *numbers: Number) -> Number:
     """A placeholder with the type in which these operands are combined."""
-    return functools.reduce(lambda a, b: placeholder(*_promoted(a, b, widths)), numbers)
+    common = functools.reduce(lambda a, b: placeholder(*_promoted(a, b, widths)), numbers)
+    stays_exact = common.typed and common.type.is_float and all(map(is_pythons_constant, numbers))
+    return replace(common, strength=Strength.WEAK) if stays_exact else common
+
+
+def is_pythons_constant(number: Number) -> bool:
+    """As the length of a shared array is, though it is not weak."""
+    return number.value is not None and (number.weak or number.type is Scalar.INT)
 
 
 def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
@@ -392,5 +416,5 @@ def floating(widths: Widths, *numbers: Number) -> Number:
     floats = [number for number in numbers if number.type.is_float and not number.weak]
     if floats:
         return promote(widths, *floats)
-    weakly = all(counted(number, widths).weak for number in numbers)
+    weakly = all(counted(n, widths).weak for n in numbers) or all(map(is_pythons_constant, numbers))
     return placeholder(_float_for(widths, *numbers), Strength.WEAK if weakly else Strength.TYPED)

@@ -137,11 +137,12 @@ class View:
     memory: Memory
     shape: tuple[Number, ...]
     strides: tuple[Number, ...] | None = None  # None if contiguous
-    seen_as: Data | None = None  # its elements' struct, with the class that an annotation gave it
+    # Its elements' struct, with the class that an annotation gave it; `INT` for the dtype `int`.
+    seen_as: Data | None = None
 
     @property
     def element(self) -> Data:
-        return self.seen_as or self.memory.type.element
+        return self.seen_as if isinstance(self.seen_as, Struct) else self.memory.type.element
 
 
 @dataclass(frozen=True, eq=False)

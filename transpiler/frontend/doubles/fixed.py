@@ -28,6 +28,7 @@ _RENAMED = {
 }
 _OF_BOOLS = {"bit_and": "logical_and", "bit_or": "logical_or", "bit_xor": "ne"}
 _EXACT_FACTORS = (0.25, 0.5, 2.0, 4.0)
+_LONGEST_TABLE = 16
 
 
 class Fixed(NamedTuple):
@@ -186,6 +187,23 @@ def chosen(test: Fixed | None, a: Known, b: Known) -> Known:
     else:
         term = applied("select", test.term, a.term, b.term)
     return Fixed(term, test.lifts or a.lifts or b.lifts, test.tested or a.tested or b.tested)
+
+
+def position(index: Fixed, extent: Fixed, bounded: ir.Bounded) -> Fixed:
+    from_end = applied("add", index.term, extent.term)
+    either = applied("select", applied("lt", index.term, 0), from_end, index.term)
+    return Fixed(index.term if bounded.sign > 0 else either, tested=bounded.tested or index.tested)
+
+
+def looked_up(items: Sequence[ir.Literal], index: Fixed) -> Known:
+    """A formula has no tables, so it chooses among the items of a short one."""
+    if len(items) > _LONGEST_TABLE:
+        return None
+    found: Known = of_literal(items[-1])
+    for k in reversed(range(len(items) - 1)):
+        is_here = Fixed(applied("eq", index.term, k), tested=index.tested)
+        found = chosen(is_here, of_literal(items[k]), found)
+    return found
 
 
 def _derived(term: Term, operands: Sequence[Fixed], given: Scalar, rounds: bool) -> Fixed:

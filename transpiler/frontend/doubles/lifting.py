@@ -234,6 +234,10 @@ class _Walk:
                 return Fixed(inner.term, tested=True)
             case ir.Select(condition, a, b) if isinstance(test := self._value(condition), Fixed):
                 return fixed.chosen(test, self._value(a), self._value(b))
+            case ir.Bounded(index, extent) if both := self._all_fixed((index, extent)):
+                return fixed.position(both[0], both[1], expression)
+            case ir.Lookup(table, index) if isinstance(inner := self._value(index), Fixed):
+                return fixed.looked_up(table.items, inner)
             case ir.Construct(items):
                 return Members(tuple(map(self._value, items)))
             case ir.Field(owner, name) if isinstance(members := self._value(owner), Members):
@@ -406,7 +410,7 @@ class _Walk:
         """What the host takes over, the kernel still tests: `n // m`, for a zero `m`."""
         if not any(leaf.tested for leaf in fixed.leaves(self._value(expression))):
             return
-        if isinstance(expression, ir.Valid | ir.Call):
+        if isinstance(expression, ir.Valid | ir.Bounded | ir.Call):
             return self._keep(self._rebuilt(expression, guards), guards)
         for operand, inner in _guarded_operands(expression, guards):
             self._keep_tests(operand, inner)

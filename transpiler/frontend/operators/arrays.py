@@ -46,7 +46,7 @@ class Place(NamedTuple):
 
     element: ir.Element
     members: tuple[str, ...]
-    type: Data  # with the class that reading it gives
+    type: Data  # what reading it gives: a struct with its class, or perhaps Python's int
 
     @property
     def expr(self) -> ir.Expr:
@@ -181,7 +181,8 @@ def element(
 
 def place(frame: Frame, array: View | Column, indices: Sequence[Index]) -> Place:
     view, path = (array.view, array.path) if isinstance(array, Column) else (array, ())
-    return Place(element(frame, view, indices), path, array.element)
+    type = Scalar.INT if view.seen_as is Scalar.INT else array.element
+    return Place(element(frame, view, indices), path, type)
 
 
 def store(frame: Frame, view: View, indices: Sequence[Index], value: Value) -> None:
@@ -192,6 +193,8 @@ def write(frame: Frame, to: Place, value: Value) -> None:
     type = to.expr.type
     assert isinstance(type, Scalar | Struct) and isinstance(to.element.array.type, Pointer | Buffer)
     user = f"the field `{to.members[-1]}`" if to.members else "an array element"
+    if to.type is Scalar.INT and isinstance(type, Scalar):
+        value = numbers.stored_int(numbers.as_real(value, user), type)
     if isinstance(type, Struct) and not (isinstance(value, Record) and value.type == type):
         value = frame.shareable(value)
     if to.element.array.type.space is not Space.GLOBAL or not structs.has_gaps(type):
@@ -222,6 +225,8 @@ def settled(frame: Frame, element: ir.Element, fragile: Callable[[ir.Expr], bool
 
 
 def fill(frame: Frame, view: View, value: Value) -> None:
+    if view.seen_as is Scalar.INT and isinstance(view.element, Scalar):
+        value = numbers.stored_int(numbers.as_real(value, "`fill`"), view.element)
     converted = struct_values.convert(value, view.element, "`fill`")
     kept = frame.snapshot(converted, "fill", lambda expr: not isinstance(expr, ir.Var))
     index = Scalar.INT

@@ -114,7 +114,15 @@ def _looked_up(
         scalar = to.real if direct and kind.type is not Scalar.BOOL else kind.type
         held = Scalar.FLOAT32 if scalar.is_half else scalar  # C has no literals of halves
         literals = tuple(
-            ir.Literal(cast(float, numbers.converted(item.value, scalar, wrap=not item.weak)), held)
+            ir.Literal(
+                cast(float, numbers.converted(item.value, scalar, wrap=not item.weak)),
+                held,
+                exact=(
+                    float(item.value.real)
+                    if item.weak and held.is_float and held is scalar
+                    else None
+                ),
+            )
             for item in items
             if item.value is not None
         )

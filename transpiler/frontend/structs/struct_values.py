@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import typing
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from polykern.transpiler.frontend.core.values import (
     Number,
     Record,
     Static,
+    Strength,
     Tuple,
     Value,
     View,
@@ -21,21 +21,44 @@ from polykern.transpiler.frontend.core.values import (
     describe,
 )
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Data, Scalar, Struct
+from polykern.transpiler.ir.types import Data, Member, Scalar, Struct
 
 
 def load(expr: ir.Expr, seen_as: Data | None = None) -> Number | Record | Tuple:
-    """The value of an expression. `seen_as` is its struct with the classes that it is to have."""
+    """The value of an expression. `seen_as` is as in a `View`."""
     if isinstance(expr.type, Scalar):
-        return numbers.runtime(expr)
+        number = numbers.runtime(expr)
+        return numbers.loaded_int(number) if seen_as is Scalar.INT else number
     struct = seen_as or expr.type
     assert isinstance(struct, Struct)
-    items = tuple(load(ir.Field(expr, member.name), member.type) for member in struct.members)
+    items = tuple(load(ir.Field(expr, m.name), _seen_as(expr, struct, m)) for m in struct.members)
     if struct.origin is tuple:
         return Tuple(items)
     if struct != expr.type:
         return replace(of_items(struct, items), source=expr)
     return Record(struct, items, lambda: expr, expr)
+
+
+def _seen_as(owner: ir.Expr, struct: Struct, member: Member) -> Data:
+    """An `int` field gives Python's int, but in an array's element it is NumPy's, of its dtype."""
+    while isinstance(owner, ir.Field):
+        owner = owner.owner
+    is_int = member.type is Scalar.INT32 and structs.pythons_fields(struct).get(member.name) is int
+    return Scalar.INT if is_int and not isinstance(owner, ir.Element) else member.type
+
+
+def held_items(record: Record) -> tuple[Value, ...]:
+    """Its items, with each of Python's ints in the type of its field."""
+    return tuple(
+        (
+            numbers.convert(item, member.type)
+            if isinstance(item, Number)
+            and item.type is Scalar.INT
+            and isinstance(member.type, Scalar)
+            else item
+        )
+        for item, member in zip(record.items, record.type.members, strict=True)
+    )
 
 
 def placeholder(struct: Struct) -> Value:
@@ -66,13 +89,31 @@ def convert(value: Value, to: Data, user: str = "") -> Number | Record | Tuple:
 
 
 def by_class(value: Value, to: Struct, user: str = "") -> Number | Record | Tuple:
-    """As its class makes a struct, where `int` is a hint and no dtype."""
-    if structs.is_struct_class(to.origin) and isinstance(value, Record | Tuple):
-        hints = typing.get_type_hints(to.origin)
-        for item, name in zip(value.items, structs.names(to), strict=False):
-            if hints[name] is int and isinstance(item, Number):
-                numbers.refuse_fraction(item, f"`{to}.{name}`")
-    return convert(value, to, user)
+    """As its class makes a struct, where `int` and `float` are hints and no dtypes."""
+    is_made = structs.is_struct_class(to.origin) and isinstance(value, Record | Tuple)
+    if not is_made or (isinstance(value, Record) and value.type == to):
+        return convert(value, to, user)
+    pairs = zip(_items_for(value, to, user), to.members, strict=True)
+    return of_items(to, [_field_by_class(item, to, member) for item, member in pairs])
+
+
+def _field_by_class(item: Value, struct: Struct, member: Member) -> Value:
+    user, to = f"`{struct}.{member.name}`", member.type
+    if isinstance(to, Struct):
+        return by_class(item, to, user)
+    number, hint = numbers.as_number(item, user), structs.pythons_fields(struct).get(member.name)
+    if hint is int:
+        numbers.refuse_fraction(number, user)
+    if hint is int and to.is_integer:
+        held = numbers.stored_int(number, to)
+        return numbers.loaded_int(held) if to is Scalar.INT32 else held
+    if hint is None or not (to.is_float or to.is_complex) or to.is_half:
+        return numbers.typed(number, to)
+    held = numbers.convert(number, to)
+    if number.weak and number.value is not None and to.is_float:  # so that it stays exact
+        exact = float(number.value.real)
+        return numbers.constant(exact, to, Strength.WEAK, number.spell, named=number.named)
+    return held
 
 
 def _items_for(value: Value, to: Struct, user: str) -> Sequence[Value]:
@@ -129,7 +170,8 @@ def type_of(value: Value, user: str) -> Data:
 def map_scalars(value: Value, change: Callable[[Number], Number]) -> Value:
     """Changes each real number in a value, without changing its type."""
     if isinstance(value, Record | Tuple):
-        items = tuple(map_scalars(item, change) for item in value.items)
+        given = held_items(value) if isinstance(value, Record) else value.items
+        items = tuple(map_scalars(item, change) for item in given)
         if isinstance(value, Record):
             return of_items(value.type, items)
         return Tuple(items, fields=value.fields)

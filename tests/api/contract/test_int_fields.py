@@ -1,0 +1,83 @@
+"""A field or an array of Python's `int` gives Python's value, or else an error at the line."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import polykern as pk
+from tests.api.contract.support import ints, kernel_of, on_both, refusal
+
+CELL = """
+from typing import NamedTuple
+
+class Cell(NamedTuple):
+    n: int
+
+class Outer(NamedTuple):
+    cell: Cell
+
+def store(a, v):
+    a[0] = v
+"""
+
+
+class Cell(NamedTuple):
+    n: int
+
+
+def launched(body, device):
+    """`out` starts as 100,000 and its square."""
+    out = np.int64([10**5, 10**10])
+    kernel = kernel_of(body, "out, w, given", CELL)
+    kernel(out, 10**5, Cell(10**5), groups=1, group_size=1, device=device)
+    pk.synchronize(device)
+    return out[0]
+
+
+@on_both
+@pytest.mark.parametrize(
+    "body",
+    [
+        "v = given.n",
+        "v = Cell(w).n",
+        "c = Cell(out[0]); v = c[0]",
+        "c = Outer((w,)); (v,) = c.cell",
+        "a = pk.private(2, int, fill=w); v = a[1]",
+        "a = pk.shared((2, 2), int); a[1, 0] = w; v = a[1][0]",
+    ],
+)
+def test_what_is_read_has_64_bits(body, device):
+    assert launched(f"{body}; pk.barrier(); out[0] = v * v", device) == 10**10
+
+
+@on_both
+@pytest.mark.parametrize(
+    "body",
+    [
+        "v = Cell(w * w).n",
+        "v = Cell(out[1]).n",
+        "v = Cell(np.uint64(-w)).n",
+        "v = given._replace(n=w * w).n",
+        "v = Outer((w * w,)).cell.n",
+        "a = pk.private(2, int, fill=w * w); v = a[1]",
+        "a = pk.private(2, int, fill=w); a[1] *= w; v = a[1]",
+        "a = pk.shared(2, int); store(a[1:], out[1]); v = a[1]",
+        "a = pk.shared(2, int); a[1] = out[0] * 1e5; v = a[1]",
+    ],
+)
+def test_what_does_not_fit_is_an_error(body, device, monkeypatch):
+    monkeypatch.setenv("POLYKERN_CHECK", "1")
+    with pytest.raises(pk.KernelError, match="does not fit int32"):
+        launched(f"{body}; pk.barrier(); out[0] = v", device)
+
+
+def test_a_constant_that_does_not_fit_is_refused():
+    assert "does not fit" in str(refusal("x[0] = Cell(np.int64(2**40)).n", prologue=CELL))
+
+
+def test_memory_keeps_its_layout():
+    assert pk.dtype(Cell).itemsize == 4
+    body = "a = pk.shared(4, int); a[0] = x[0]; x[1] = Cell(a[0]).n + a.dtype.itemsize"
+    text = kernel_of(body, prologue=CELL).source("cuda", ints(2))
+    assert "__shared__ int a[4];" in text and "long" not in text
