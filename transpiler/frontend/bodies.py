@@ -8,7 +8,8 @@ a type that has yet to settle, so only those of the last pass count.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from polykern.transpiler import limits
@@ -18,8 +19,17 @@ from polykern.transpiler.frontend.core import jumps, kinds, scope
 from polykern.transpiler.frontend.core.frame import Deferred, Frame
 from polykern.transpiler.frontend.core.parameters import Parameter
 from polykern.transpiler.frontend.core.statements import leave, lower_block
-from polykern.transpiler.frontend.core.values import NONE, Memory, Value, describe, is_none, leaves
+from polykern.transpiler.frontend.core.values import (
+    NONE,
+    Memory,
+    Number,
+    Value,
+    describe,
+    is_none,
+    leaves,
+)
 from polykern.transpiler.frontend.fusion import typing_rules
+from polykern.transpiler.frontend.operators import quotients
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect, effects_of
 from polykern.transpiler.ir.traversal import all_expressions, map_blocks, rewrite_block, statements
@@ -102,9 +112,25 @@ def _returns_private(frame: Frame) -> bool:
 
 
 def _function(frame: Frame, result: Value) -> ir.Function:
+    like = quotients.common([value for value, _, _ in frame.returns])
+    if like is None or frame.reachable or frame.home.reference is None:
+        return _returning(frame, result, lambda value: kinds.flatten(value, result, frame.widths))
+
+    def with_integers(value: Value) -> list[ir.Expr]:
+        assert isinstance(value, Number) and value.quotient
+        dividend, divisor, _ = value.quotient
+        integers = dividend.spell(like.dividend.type), divisor.spell(like.divisor.type)
+        return [*kinds.flatten(value, result, frame.widths), *integers]
+
+    function = _returning(frame, result, with_integers)
+    frame.quotient = functools.partial(quotients.returned, function, like)
+    return quotients.only_result(function, 0)
+
+
+def _returning(frame: Frame, result: Value, spell: Callable[[Value], list[ir.Expr]]) -> ir.Function:
     for value, span, deferred in frame.returns:
         try:
-            values = tuple(kinds.flatten(value, result, frame.widths))
+            values = tuple(spell(value))
         except CompileError as error:
             error.span = error.span or span
             raise

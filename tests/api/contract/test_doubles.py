@@ -233,7 +233,9 @@ def test_a_fault_of_floats_gives_what_ieee_does(device):
         np.testing.assert_array_equal(x, [math.inf, math.nan, math.inf, math.nan])
 
 
-@pytest.mark.parametrize("value", ["int(0.1 * n / m)"])
+@pytest.mark.parametrize(
+    "value", ["int(0.1 * n / m)", "0.1 * (n // m)", "0.1 * (n if n < 0 else n % m)"]
+)
 def test_the_checker_still_reports_a_fault_of_integers(value):
     with pytest.raises(pk.KernelError):
         kernel_of(f"x[0] = {value}", "x, n, m")(floats(1), 7, 0, ndrange=1, device="sim")

@@ -142,6 +142,42 @@ def test_a_quotient_in_a_variable_keeps_the_integers_that_it_had(device):
     same_as_python(halved, STAMPS.astype(np.int32), np.zeros((3, 3), int), device=device)
 
 
+def ratio(a, b):
+    return a / b
+
+
+def larger_ratio(a, b):
+    if a < b:
+        return b / a
+    larger = a / b
+    return larger
+
+
+def rounded_up(q):
+    return math.ceil(q)
+
+
+def both_ways(pair):
+    return int(pair[0]), rounded_up(pair[0]), pair[1] > 0
+
+
+@on_both
+def test_a_quotient_keeps_its_integers_through_helpers(device):
+    def halved(t, out):
+        for k in range(len(t)):
+            half = ratio(t[k], 2)
+            put(out[k], int(half), math.ceil(larger_ratio(2, t[k])), rounded_up(t[k] / 2))
+            put(out[k, 3:], *both_ways((half, t[k] / 3)), rounded_up(np.float32(k / 2)))
+
+    same_as_python(halved, STAMPS.astype(np.int32) | 1, np.zeros((3, 7), int), device=device)
+
+
+def test_a_helper_that_rounds_no_quotient_is_written_once():
+    prologue = "def store(x, v):\n    x[0] = v"
+    kernel = kernel_of("i = pk.global_id(); store(x, i / 3); store(x, i * 0.1)", prologue=prologue)
+    assert kernel.source("cuda", np.zeros(1, np.float32)).count("void store") == 1
+
+
 def test_a_rounded_quotient_is_written_without_floats():
     kernel = kernel_of("x[0] = int(n / 2) + math.ceil(len(x) / n) + int(x[1] / x[2])", "x, n")
     for target in ("cuda", "metal"):

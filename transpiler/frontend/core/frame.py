@@ -20,6 +20,7 @@ from polykern.transpiler.frontend.core.values import (
     MismatchError,
     Number,
     PythonNumber,
+    Quotient,
     Record,
     Strength,
     Tuple,
@@ -124,6 +125,8 @@ class Frame:
         self.variables = Variables(program.widths, widens=not self.is_fused)
         self.result: Value | None = None  # the join of what the last pass returned
         self.result_annotation: object = None
+        # If it returns a quotient of integers, those of a call with these arguments.
+        self.quotient: Callable[[tuple[ir.Expr, ...]], Quotient] | None = None
         self.returns_private = False  # so its caller must own its private arrays
         self.folds_arguments = False  # it is compiled for constants that could have been passed
         self.failure: CompileError | None = None  # of an `assert` that every call fails

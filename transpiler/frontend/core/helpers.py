@@ -32,9 +32,11 @@ from polykern.transpiler.frontend.core.values import (
     Tuple,
     Value,
     View,
+    children,
     is_known,
     leaves,
     map_leaves,
+    rebuild,
 )
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Space
@@ -257,7 +259,13 @@ def _specialise(
     def lowered(parameters: dict[str, Value]) -> Frame | CompileError:
         returns = declared.get("return")
         signatures = tuple(map(kinds.signature, parameters.values()))
-        key: Hashable = node, home, returns, signatures
+        given_leaves = (leaf for value in parameters.values() for leaf in leaves(value))
+        quotients = tuple(
+            (k, leaf.quotient.signature)
+            for k, leaf in enumerate(given_leaves)
+            if isinstance(leaf, Number) and leaf.quotient
+        )
+        key: Hashable = node, home, returns, signatures, quotients
         if key not in program.helpers:
             if len(program.helpers) >= limits.SPECIALISED_HELPERS:
                 raise CompileError(
@@ -271,7 +279,10 @@ def _specialise(
             program.calls.append(call)
             try:
                 helper.function = program.lower_body(helper, parameters)
-                program.helpers[key] = helper
+                if not any(part.integers for p in helper.parameters.values() for part in p.parts):
+                    usual = node, home, returns, signatures, ()  # it rounds none, so that will do
+                    program.helpers[key] = program.helpers.setdefault(usual, helper)
+                program.helpers.setdefault(key, helper)
             except CompileError as error:
                 program.helpers[key] = error
             finally:
@@ -317,7 +328,13 @@ def _passed(value: Value) -> Value:
                 numbers.converted(leaf.value, leaf.type, wrap=False)
             except CompileError:
                 return value
-    return kinds.runtime_kind(value)
+    return _with_quotients(kinds.runtime_kind(value), value)
+
+
+def _with_quotients(kind: Value, value: Value) -> Value:
+    if isinstance(kind, Number) and isinstance(value, Number):
+        return replace(kind, quotient=value.quotient)
+    return rebuild(kind, list(map(_with_quotients, children(kind), children(value))))
 
 
 def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value:
@@ -339,7 +356,10 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
         function = replace(function)  # its own copy, since callers differ in what they write
     if function.pure and len(function.results) == 1:
         call = ir.Call(function, tuple(arguments))
-        return kinds.refill(kind, lambda leaf, _: kinds.holding(call, leaf))
+        given_back = kinds.refill(kind, lambda leaf, _: kinds.holding(call, leaf))
+        if helper.quotient and isinstance(given_back, Number):
+            return replace(given_back, quotient=helper.quotient(call.arguments))
+        return given_back
     result, variables = kinds.instantiate(kind, frame.label or _result_name(function))
     if variables or not function.pure:
         span = frame.call.span if function.meaning else frame.span

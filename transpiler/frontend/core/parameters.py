@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from polykern.transpiler.frontend.core import kinds, numbers
-from polykern.transpiler.frontend.core.values import Leaf, Number, Value, Widths
+from polykern.transpiler.frontend.core.values import Leaf, Number, Quotient, Value, Widths
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 
@@ -17,6 +17,7 @@ class Part:
     var: ir.Var
     fits: dict[Scalar, None] = field(default_factory=dict)  # integer types it was converted to
     twins: dict[Scalar, ir.Var] = field(default_factory=dict)  # the same float, rounded only once
+    integers: dict[int, ir.Var] = field(default_factory=dict)  # of a quotient, if it is rounded
 
 
 class Parameter:
@@ -28,13 +29,19 @@ class Parameter:
             part = Part(kinds.new_var(leaf, name, suffix, user=user))
             self.parts.append(part)
             held = kinds.holding(part.var, leaf)
+            if isinstance(held, Number) and isinstance(leaf, Number) and leaf.quotient:
+                held = replace(held, quotient=_received(leaf.quotient, part))
             return _watched(held, part) if isinstance(held, Number) and held.weak else held
 
         self.value = kinds.refill(kind, fill)
 
     @property
     def variables(self) -> list[ir.Var]:
-        return [var for part in self.parts for var in (part.var, *part.twins.values())]
+        return [
+            var
+            for part in self.parts
+            for var in (part.var, *part.twins.values(), *part.integers.values())
+        ]
 
     def arguments(self, value: Value, widths: Widths) -> list[ir.Expr]:
         """What a caller passes for `variables`."""
@@ -49,7 +56,22 @@ class Parameter:
                     if not (isinstance(given.value, float) and scalar.is_integer):
                         given.spell(scalar)
                 exprs += map(given.spell, part.twins)
+                if quotient := given.quotient:
+                    exprs += [(quotient.dividend, quotient.divisor)[k].expr for k in part.integers]
         return exprs
+
+
+def _received(quotient: Quotient, part: Part) -> Quotient:
+    """Its integers become parameters too, but only if the body asks for them."""
+
+    def received(k: int, role: str, like: Number) -> Number:
+        var = ir.Var(f"{part.var.name}_{role}", like.type, generated=True)
+        return Number(
+            like.type, like.strength, lambda to: numbers.cast(part.integers.setdefault(k, var), to)
+        )
+
+    dividend, divisor, rounding = quotient
+    return Quotient(received(0, "dividend", dividend), received(1, "divisor", divisor), rounding)
 
 
 def _watched(number: Number, part: Part) -> Number:

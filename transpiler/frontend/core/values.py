@@ -7,7 +7,7 @@ Only the leaves exist at run time: a view of a matrix is an address and a few in
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, IntFlag
 from types import FunctionType
@@ -53,6 +53,10 @@ class Quotient(NamedTuple):
     dividend: Number
     divisor: Number
     rounding: str | None = None  # what `np.floor` or its like has already done to it
+
+    @property
+    def signature(self) -> Hashable:
+        return tuple((n.type, n.strength) for n in (self.dividend, self.divisor)), self.rounding
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from polykern.transpiler.frontend.builtins import prelude_calls
 from polykern.transpiler.frontend.core import conversions, numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.primitives import operate
-from polykern.transpiler.frontend.core.values import Number
+from polykern.transpiler.frontend.core.values import Number, Quotient, Strength, Value
 from polykern.transpiler.frontend.operators.arithmetic import bounds
 from polykern.transpiler.frontend.operators.requirements import valid
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.rebuilding import map_statements, substitute
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library.prelude import integers
 
@@ -50,3 +55,51 @@ def _divided(frame: Frame, name: str, a: Number, b: Number) -> Number:
     if name == "ceil":
         return prelude_calls.number(frame, integers.ceil_div, (a, b), a)
     return operate("floor_div" if name == "floor" else "div", (a, b), a)
+
+
+def common(values: Sequence[Value]) -> Quotient | None:
+    """The types of the integers, if all of these are quotients."""
+    found = [value.quotient for value in values if isinstance(value, Number) and value.quotient]
+    if len(found) < len(values) or len({quotient.rounding for quotient in found}) != 1:
+        return None
+
+    def holding(operands: Sequence[Number]) -> Number | None:
+        scalar = _holding(*operands)
+        is_typed = any(operand.has_64_bits for operand in operands)
+        return scalar and numbers.placeholder(
+            scalar, Strength.TYPED if is_typed else numbers.holding_strength(scalar)
+        )
+
+    dividend, divisor = holding([q.dividend for q in found]), holding([q.divisor for q in found])
+    return Quotient(dividend, divisor, found[0].rounding) if dividend and divisor else None
+
+
+def returned(function: ir.Function, like: Quotient, arguments: tuple[ir.Expr, ...]) -> Quotient:
+    """The integers of a call's result, where each `Return` gives a quotient and then its two."""
+
+    def integer(position: int, role: str, kind: Number) -> Number:
+        match [s for s in function.body if not isinstance(s, ir.Comment | ir.Blank)]:
+            case [ir.Return(values)]:
+                given = dict(zip(function.parameters, arguments, strict=True))
+                return numbers.runtime(substitute(values[position], given), kind.strength)
+        results = (ir.Var("result", kind.type, generated=True),)
+        part = replace(
+            only_result(function, position),
+            name=f"{function.name}_{role}",
+            results=results,
+            docstring=None,
+        )
+        return numbers.runtime(ir.Call(part, arguments), kind.strength)
+
+    return Quotient(
+        integer(1, "dividend", like.dividend), integer(2, "divisor", like.divisor), like.rounding
+    )
+
+
+def only_result(function: ir.Function, position: int) -> ir.Function:
+    def cut(statement: ir.Stmt) -> ir.Block:
+        if isinstance(statement, ir.Return):
+            statement = replace(statement, values=(statement.values[position],))
+        return (statement,)
+
+    return replace(function, body=map_statements(function.body, cut))
