@@ -274,6 +274,7 @@ def test_the_array_library_follows_the_same_rules():
         == [30, 60]
     )
     assert "//     now_minus_start = now - start\n" in pk.fuse(scaled).source("cuda", x, NOW, START)
+    assert pk.fuse(lambda x: x.sum() / (x.size * x.size))(np.ones(10**5)) == 1e-5
     assert (pk.asarray(counts) > 2.0**24).tolist() == [False, True]
     assert pk.fuse(lambda x, limit: (x > limit).sum())(counts, 2.0**24) == 1
 

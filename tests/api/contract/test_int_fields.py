@@ -66,8 +66,7 @@ def test_what_is_read_has_64_bits(body, device):
         "a = pk.shared(2, int); a[1] = out[0] * 1e5; v = a[1]",
     ],
 )
-def test_what_does_not_fit_is_an_error(body, device, monkeypatch):
-    monkeypatch.setenv("POLYKERN_CHECK", "1")
+def test_what_does_not_fit_is_an_error(body, device):
     with pytest.raises(pk.KernelError, match="does not fit int32"):
         launched(f"{body}; pk.barrier(); out[0] = v", device)
 

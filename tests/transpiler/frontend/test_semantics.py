@@ -400,11 +400,11 @@ def test_arrays_made_together_keep_their_names(tmp_path):
         """
         @pk.kernel
         def kernel(out: pk.Array1D[pk.int32]):
-            left, right = pk.private(2, int, fill=1), pk.private(3, int, fill=2)
+            left, right = pk.private(2, pk.int32, fill=1), pk.private(3, pk.int32, fill=2)
             out[0] = left[out[0]] + right[out[1]]
         """,
     )
-    assert "left[out[0]] + right[out[1]]" in module.kernel.source("cuda")
+    assert "left[from_end(out[0], 2)] + right[from_end(out[1], 3)]" in module.kernel.source("cuda")
 
 
 def test_the_rank_comes_from_the_ids_when_there_is_no_launch(tmp_path):

@@ -44,7 +44,8 @@ def by_value(
 
     def compared(bound: Term, word: str) -> ir.Expr:
         whole = applied("uint64" if type is Scalar.UINT64 else "int", bound)
-        return builder.op(name, builder.cast(integer, type), lift(whole, type, word))
+        held = lift(whole, Scalar.INT32 if type is Scalar.INT and _has_room(values) else type, word)
+        return builder.op(name, builder.cast(integer, type), builder.cast(held, type))
 
     def flagged(test: ir.Expr, joined_by: str, term: Term, word: str) -> ir.Expr:
         flag = lift(term, Scalar.BOOL, word)
@@ -89,5 +90,9 @@ def _compared_in(own: Scalar, values: Interval, constant: Term | None) -> Scalar
     is_among = isinstance(constant, float) and values.low < constant < values.high
     if own.bits == 64 or (own.is_integer and is_among):
         return own
-    has_room = Scalar.INT32.holds(values.low - 1) and Scalar.INT32.holds(values.high + 1)
-    return Scalar.INT32 if has_room else Scalar.INT64
+    return Scalar.INT32 if _has_room(values) else Scalar.INT64
+
+
+def _has_room(values: Interval) -> bool:
+    """Whether any bound fits 32 bits, so that no launch need test that it does."""
+    return Scalar.INT32.holds(values.low - 1) and Scalar.INT32.holds(values.high + 1)

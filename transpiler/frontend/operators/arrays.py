@@ -185,6 +185,14 @@ def place(frame: Frame, array: View | Column, indices: Sequence[Index]) -> Place
     return Place(element(frame, view, indices), path, type)
 
 
+def for_update(place: Place, operator: str) -> Place:
+    """An update of a shared array of `int` may have to be atomic, so it is in the array's type."""
+    array = place.element.array.type
+    assert isinstance(array, Pointer | Buffer)
+    is_atomic = array.space is Space.SHARED and operator in ("+", "-", "|", "&", "^")
+    return place._replace(type=array.element) if place.type is Scalar.INT and is_atomic else place
+
+
 def store(frame: Frame, view: View, indices: Sequence[Index], value: Value) -> None:
     write(frame, place(frame, view, indices), value)
 

@@ -65,10 +65,9 @@ def common(values: Sequence[Value]) -> Quotient | None:
 
     def holding(operands: Sequence[Number]) -> Number | None:
         scalar = _holding(*operands)
-        is_typed = any(operand.has_64_bits for operand in operands)
-        return scalar and numbers.placeholder(
-            scalar, Strength.TYPED if is_typed else numbers.holding_strength(scalar)
-        )
+        if scalar and any(operand.has_64_bits for operand in operands):
+            return numbers.placeholder(scalar, Strength.TYPED)
+        return scalar and numbers.placeholder(scalar, numbers.holding_strength(scalar))
 
     dividend, divisor = holding([q.dividend for q in found]), holding([q.divisor for q in found])
     return Quotient(dividend, divisor, found[0].rounding) if dividend and divisor else None
