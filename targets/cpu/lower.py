@@ -173,8 +173,9 @@ class Lowering:
         return body
 
     def _vectorise(self, region: ir.For) -> ir.Block:
-        deferred = not self._is_large and defer_tests(region, self.kernel, self._hinted)
-        return deferred or (self._hinted(region),)
+        if self.kernel.checks and not self._is_large:
+            return defer_tests(region, self.kernel, self._hinted)
+        return (self._hinted(region),)
 
     def _hinted(self, region: ir.For) -> ir.Stmt:
         formulas = Formulas(region.body, [region.counter])

@@ -1,4 +1,4 @@
-"""Lets a loop over lanes be vectorised in spite of its tests.
+"""Lets a loop be vectorised in spite of its tests.
 
 A report would leave the loop, and compilers vectorise no loop that can be left. So a lane that
 fails only raises a flag, and goes on with the harmless value that its test gives it. If the flag
@@ -18,39 +18,73 @@ from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.analysis.pointers import origins
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.rebuilding import map_statements, rename
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar
 from polykern.transpiler.passes.checks.reports import check_number, is_report
 from polykern.transpiler.passes.dead_code import prune
 
+_SLOW = ("division", "call")
+
 
 def defer_tests(region: ir.For, kernel: ir.Kernel, hinted: Callable[[ir.For], ir.Stmt]) -> ir.Block:
-    """Nothing, unless that makes a vector loop of the region. Each such loop goes to `hinted`."""
-    if not (kernel.checks and _can_go_on(region.body, kernel)):
-        return ()
-    span = region.span
+    """Defers the region's tests if that makes it a vector loop, and else those of a work-item's
+    own loops, which the C compiler may vectorise. Each loop over lanes goes to `hinted`."""
+
+    def in_own_loop(loop: ir.Stmt) -> ir.Block:
+        if isinstance(loop, ir.For) and _can_go_on(loop.body, kernel) and _is_worth_vectors(loop):
+            return _deferred(loop, kernel, None) or (loop,)
+        return (loop,)
+
+    if _can_go_on(region.body, kernel):
+        work = _flagging(region, builder.temporary("failed", Scalar.INT32), kernel)
+        if is_vector_loop(work, kernel.disjoint) and (block := _deferred(region, kernel, hinted)):
+            return block
+    return (hinted(replace(region, body=map_statements(region.body, in_own_loop))),)
+
+
+def _deferred(
+    loop: ir.For, kernel: ir.Kernel, hinted: Callable[[ir.For], ir.Stmt] | None
+) -> ir.Block:
+    """Nothing if the tests cannot be made apart from the work. Only a loop over lanes is `hinted`,
+    and only its rounds cannot see one another's stores."""
+    span = loop.span
     failed, flag = (builder.temporary(name, Scalar.INT32) for name in ("failed", "any_failed"))
-    if not is_vector_loop(work := _flagging(region, failed, kernel), kernel.disjoint):
-        return ()
     gather = ir.Assign(flag, builder.op("bit_or", flag, failed), span=span)
 
-    def gathering(loop: ir.Stmt) -> ir.Block:
-        is_region = isinstance(loop, ir.For) and loop.counter is region.counter
-        return (traversal.map_blocks(loop, lambda body: (*body, gather)) if is_region else loop,)
+    def gathering(copy: ir.Stmt) -> ir.Block:
+        is_loop = isinstance(copy, ir.For) and copy.counter is loop.counter
+        return (traversal.map_blocks(copy, lambda body: (*body, gather)) if is_loop else copy,)
 
-    def testing(loop: ir.For) -> ir.Block:
+    def testing(quick: ir.For) -> ir.Block:
         return (
             ir.Assign(flag, builder.zero(Scalar.INT32), "variable", span=span),
-            *map_statements((hinted(loop),), gathering),
-            ir.If(builder.op("ne", flag, 0), (_tests_alone(region),), span=span),
+            *map_statements((hinted(quick) if hinted else quick,), gathering),
+            ir.If(builder.op("ne", flag, 0), (_tests_alone(loop),), span=span),
         )
 
-    tests = _tests_alone(region)
-    if not _overwrites(region.body, tests.body):
+    work, tests = _flagging(loop, failed, kernel), _tests_alone(loop)
+    if not _carried(loop).isdisjoint(traversal.mentions((tests,))):
+        return ()
+    if not _overwrites(loop.body, tests, kernel):
         return testing(work)
-    if _stores_before_a_test(region.body):
+    if not hinted or _stores_before_a_test(loop.body):
         return ()
     return (*testing(_flagging(tests, failed, kernel)), hinted(work))
+
+
+def _is_worth_vectors(loop: ir.For) -> bool:
+    """Whether it is straight code with slow arithmetic. In 32 bits, even a wild range soon ends."""
+    return (
+        loop.counter.type is Scalar.INT32
+        and integer_value(loop.step) == 1
+        and not traversal.contains(loop.body, ir.For, ir.While, ir.Break, ir.Atomic, ir.Print)
+        and any(
+            isinstance(e, ir.Op) and e.type.is_float and OPERATIONS[e.name].cost in _SLOW
+            for e in traversal.all_expressions(loop.body)
+        )
+    )
 
 
 def _can_go_on(body: ir.Block, kernel: ir.Kernel) -> bool:
@@ -84,13 +118,14 @@ def _flagging(region: ir.For, failed: ir.Var, kernel: ir.Kernel) -> ir.For:
 def _clamping(statement: ir.Stmt, failed: ir.Var, kernel: ir.Kernel) -> ir.Block:
     """An index's test in fewer instructions: the last position stands in for any past it."""
     match statement:
-        case ir.If(ir.Op("ge", (at, extent)), [ir.Invoke() as report, *standing_in], ()) if (
-            at.type is Scalar.UINT32
-            and kernel.checks[check_number(report) - 1].kind == "index"
-            and all(isinstance(each, ir.Assign) for each in standing_in)
+        case ir.If(
+            ir.Op("ge", (at, extent)), [ir.Invoke() as report, *standing_in], ()
+        ) if kernel.checks[check_number(report) - 1].kind == "index" and all(
+            isinstance(each, ir.Assign) for each in standing_in
         ):
-            span, clamped = statement.span, builder.temporary("clamped", Scalar.UINT32)
-            change = builder.cast(builder.op("bit_xor", at, clamped), Scalar.INT32)
+            span, clamped = statement.span, builder.temporary("clamped", at.type)
+            difference = "bit_xor" if at.type is Scalar.UINT32 else "ne"
+            change = builder.cast(builder.op(difference, at, clamped), Scalar.INT32)
             return (
                 builder.define(clamped, builder.op("min", at, builder.op("sub", extent, 1)), span),
                 ir.Assign(failed, builder.op("bit_or", failed, change), span=span),
@@ -102,21 +137,38 @@ def _clamping(statement: ir.Stmt, failed: ir.Var, kernel: ir.Kernel) -> ir.Block
     return (statement,)
 
 
-def _tests_alone(region: ir.For) -> ir.For:
-    tests = prune(map_statements(region.body, lambda s: () if isinstance(s, ir.Store) else (s,)))
-    return replace(region, body=rename(tests, {var: builder.twin(var) for var in _own(tests)}))
+def _tests_alone(loop: ir.For) -> ir.For:
+    carried = _carried(loop)
+
+    def without_results(statement: ir.Stmt) -> ir.Block:
+        lasts = isinstance(statement, ir.Store) or carried.intersection(
+            traversal.assigned(statement)
+        )
+        return () if lasts else (statement,)
+
+    tests = prune(map_statements(loop.body, without_results))
+    return replace(loop, body=rename(tests, {var: builder.twin(var) for var in _own(tests)}))
+
+
+def _carried(loop: ir.For) -> set[ir.Var]:
+    """The variables from outside that it assigns."""
+    return set(traversal.writes(loop.body)) - _own(loop.body)
 
 
 def _own(block: ir.Block) -> set[ir.Var]:
     return {var for s in traversal.statements(block) for var in traversal.declared(s)}
 
 
-def _overwrites(body: ir.Block, tests: ir.Block) -> bool:
+def _overwrites(body: ir.Block, tests: ir.For, kernel: ir.Kernel) -> bool:
     """Whether a block may store to an array that these tests read. A view may be of any."""
     stored = (s.element.array for s in traversal.statements(body) if isinstance(s, ir.Store))
-    written = {origin for array in stored for origin in origins(array)}
-    read = {var for var in traversal.mentions(tests) if isinstance(var.type, Pointer | Buffer)}
-    return not written.isdisjoint(read | _own(body))
+    used = (e for e in traversal.all_expressions((tests,)) if isinstance(e.type, Pointer | Buffer))
+    written, read = ({o for array in arrays for o in origins(array)} for arrays in (stored, used))
+    are_whole = kernel.disjoint and all(
+        isinstance(origin.type, Buffer) or origin in kernel.function.parameters
+        for origin in written | read
+    )
+    return bool(written and read) and not (are_whole and written.isdisjoint(read))
 
 
 def _stores_before_a_test(body: ir.Block) -> bool:
