@@ -21,8 +21,9 @@ DEVICES = ["sim", *REAL]
 TABLE = (4, 5, 6)
 
 
-@pytest.fixture(autouse=True, params=["1"])
+@pytest.fixture(autouse=True, params=["", pytest.param("1", marks=pytest.mark.slow)])
 def setting(request, monkeypatch):
+    """By default the kernel tests only what is not proven."""
     monkeypatch.setenv("POLYKERN_CHECK", request.param)
 
 

@@ -19,13 +19,13 @@ def gather(table, places, out):
 
 def in_place(table, places, out):
     i = pk.global_id()
-    places[i, 0] = int(table[places[i, 0]]) + 100
+    out[i] = table[places[i, 0] + int(out[i])] + 100
 
 
 def stored_first(table, places, out):
     i = pk.global_id()
-    places[i, 0] -= 1
-    out[i] = table[places[i, 0] + 1]
+    out[i] = out[i] - 1
+    out[i] = table[places[i, 0] + int(out[i] + 1)]
 
 
 def scatter(table, places, out):
