@@ -85,7 +85,8 @@ class Interface:
         ]
 
         taken = [*self._parameters, *self._read_by(used)]
-        tested = [p for c in plan.conditions for p in formulas.parts(c) if isinstance(p, Given)]
+        conditions = dict.fromkeys(plan.requirements + plan.conditions)
+        tested = [p for c in conditions for p in formulas.parts(c) if isinstance(p, Given)]
         taken += self._only_tested(tested, taken)
         for reference in dict.fromkeys(p.reference for p in (*plan.inputs, *taken)):
             parts = [p for p in taken if p.reference == reference]
@@ -102,7 +103,7 @@ class Interface:
         self._locals: dict[Reference, Local] = {}
         self.computed = self._computed(used)
         numbers = {given: self._number(given) for given in tested}
-        failures = {c: text for c in plan.conditions if (text := failure(c, numbers))}
+        failures = {c: text for c in conditions if (text := failure(c, numbers))}
         self.failures = list(failures.values())  # in C, and then in words
         # The size of an empty array does not limit its other axes.
         self.tested_axes = [

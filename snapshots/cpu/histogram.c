@@ -29,7 +29,7 @@ static void histogram(
 {
     _Alignas(64) int bins[32][256];
     for (int member = 0; member < count; ++member) {
-        for (long long b_base = 0; b_base < (long long)BINS; b_base += 128) {
+        for (long long b_base = 0; b_base < BINS; b_base += 128) {
             int stop = 128;
             stop = crosses_below(b_base, 1, BINS, 0, stop);
             if (b_base < (long long)BINS) {
@@ -41,7 +41,7 @@ static void histogram(
         }
     }
     // barrier
-    for (long long i_base_first = group * 128; i_base_first < (long long)values_shape0;
+    for (long long i_base_first = group * 128; i_base_first < values_shape0;
             i_base_first += 4 * (long long)(groups * 128)) {
         for (int member = 0; member < count; ++member) {
             if (i_base_first + (long long)member * 128 < (long long)values_shape0) {
@@ -84,7 +84,7 @@ static void histogram(
         }
     }
     // barrier
-    for (long long b_base = 0; b_base < (long long)BINS; b_base += 128) {
+    for (long long b_base = 0; b_base < BINS; b_base += 128) {
         int stop = 128;
         stop = crosses_below(b_base, 1, BINS, 0, stop);
         if (b_base < (long long)BINS) {

@@ -60,7 +60,7 @@ static void normalise_rows(
     for (int lane = 0; lane < 128; ++lane) {
         peak[lane] = -__builtin_inff();
     }
-    for (long long j_base = 0; j_base < (long long)x_shape1; j_base += 4 * 128LL) {
+    for (long long j_base = 0; j_base < x_shape1; j_base += 4 * 128LL) {
         int start = 0;
         while (start < 128) {
             int stop = 128;
@@ -120,7 +120,7 @@ static void normalise_rows(
     for (int lane = 0; lane < 128; ++lane) {
         total[lane] = 0.0f;
     }
-    for (long long j_base = 0; j_base < (long long)x_shape1; j_base += 4 * 128LL) {
+    for (long long j_base = 0; j_base < x_shape1; j_base += 4 * 128LL) {
         int start = 0;
         while (start < 128) {
             int stop = 128;
@@ -177,7 +177,7 @@ static void normalise_rows(
     const float v_2 = scratch[0];
     // barrier
     const float total_2 = v_2;
-    for (long long j_base = 0; j_base < (long long)x_shape1; j_base += 128) {
+    for (long long j_base = 0; j_base < x_shape1; j_base += 128) {
         int stop = 128;
         stop = crosses_below(j_base, 1, x_shape1, 0, stop);
         if (j_base < (long long)x_shape1) {

@@ -22,9 +22,7 @@ static void range_sums(
         const int k_stop = stop;
         const int k_step = steps[(long long)first + lane];
         for (long long k = starts[(long long)first + lane];
-                (long long)k_step > 0 ? k < (long long)k_stop
-                    : (long long)k_step < 0 && k > (long long)k_stop;
-                k += k_step) {
+                k_step > 0 ? k < k_stop : k_step < 0 && k > k_stop; k += k_step) {
             total += k;
             const long long k_2 = k * 2;  // neither assignment changes which values the range gives
             stop -= (int)k_2;

@@ -22,7 +22,7 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
 // A grid-stride loop: any number of work-items covers the whole array.
 static void scale_all(float* restrict x, int x_shape0, int factor, int first, int size, int count)
 {
-    for (long long i_base = first; i_base < (long long)x_shape0; i_base += size) {
+    for (long long i_base = first; i_base < x_shape0; i_base += size) {
         int stop = count;
         stop = crosses_below(i_base, 1, x_shape0, 0, stop);
         if (i_base < (long long)x_shape0) {

@@ -63,7 +63,7 @@ static void softmax(
     for (int lane = 0; lane < 32; ++lane) {
         highest[lane] = -__builtin_inff();
     }
-    for (long long j_base = 0; j_base < (long long)logits_shape1; j_base += 4 * 32LL) {
+    for (long long j_base = 0; j_base < logits_shape1; j_base += 4 * 32LL) {
         int start = 0;
         while (start < 32) {
             int stop = 32;
@@ -128,7 +128,7 @@ static void softmax(
     for (int lane = 0; lane < 32; ++lane) {
         total[lane] = 0.0f;
     }
-    for (long long j_base = 0; j_base < (long long)logits_shape1; j_base += 4 * 32LL) {
+    for (long long j_base = 0; j_base < logits_shape1; j_base += 4 * 32LL) {
         int start = 0;
         while (start < 32) {
             int stop = 32;
@@ -193,7 +193,7 @@ static void softmax(
         stride_2 >>= 1;
     }
     const float total_2 = scratch_2[0];
-    for (long long j_base = 0; j_base < (long long)logits_shape1; j_base += 32) {
+    for (long long j_base = 0; j_base < logits_shape1; j_base += 32) {
         int stop = 32;
         stop = crosses_below(j_base, 1, logits_shape1, 0, stop);
         if (j_base < (long long)logits_shape1) {

@@ -47,7 +47,7 @@ static void tree_sum(
             total[member][lane] = 0.0f;
         }
     }
-    for (long long i_base_first = group * 256; i_base_first < (long long)x_shape0;
+    for (long long i_base_first = group * 256; i_base_first < x_shape0;
             i_base_first += 4 * (long long)(groups * 256)) {
         for (int member = 0; member < count; ++member) {
             if (i_base_first + (long long)member * 256 < (long long)x_shape0) {

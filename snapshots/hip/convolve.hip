@@ -24,7 +24,7 @@ extern "C" __global__ void convolve(
         for (int dy = 0; dy < filters_shape2; ++dy) {
             for (int dx = 0; dx < filters_shape3; ++dx) {
                 total += images[((n * images_shape1 + c) * images_shape2 + (y + dy)) * images_shape3
-                        + (x + dx)]
+                        + x + dx]
                     * filters[((f * filters_shape1 + c) * filters_shape2 + dy) * filters_shape3
                         + dx];
             }

@@ -25,6 +25,6 @@ extern "C" __global__ void pixel_shuffle(
     if (n >= ndrange0 || col >= ndrange4 || dx >= ndrange5) return;
     const int tall = ndrange3;
     const int wide = ndrange5;
-    out[((n * out_shape1 + c) * out_shape2 + (row * tall + dy)) * out_shape3 + (col * wide + dx)] =
+    out[((n * out_shape1 + c) * out_shape2 + (row * tall + dy)) * out_shape3 + col * wide + dx] =
         x[((n * x_shape1 + ((c * tall + dy) * wide + dx)) * x_shape2 + row) * x_shape3 + col];
 }

@@ -25,9 +25,7 @@ kernel void range_sums(
     long total = 0;
     const int k_stop = stop;
     const int k_step = steps[i];
-    for (long k = starts[i];
-            (long)k_step > 0 ? k < (long)k_stop : (long)k_step < 0 && k > (long)k_stop;
-            k += k_step) {
+    for (long k = starts[i]; k_step > 0 ? k < k_stop : k_step < 0 && k > k_stop; k += k_step) {
         total += k;
         const long k_2 = k * 2;  // neither assignment changes which values the range gives
         stop -= (int)k_2;

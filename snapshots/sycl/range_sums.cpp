@@ -22,9 +22,7 @@ sycl::event range_sums(
         long long total = 0;
         const int k_stop = stop;
         const int k_step = steps[i];
-        for (long long k = starts[i];
-                (long long)k_step > 0 ? k < (long long)k_stop
-                    : (long long)k_step < 0 && k > (long long)k_stop;
+        for (long long k = starts[i]; k_step > 0 ? k < k_stop : k_step < 0 && k > k_stop;
                 k += k_step) {
             total += k;
             const long long k_2 = k * 2;  // neither assignment changes which values the range gives

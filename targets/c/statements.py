@@ -18,8 +18,8 @@ from polykern.targets.c.vendor_collectives import Primitive
 from polykern.targets.rendering import mark
 from polykern.targets.wrapping import INDENT, WIDTH, indent
 from polykern.transpiler.errors import InternalError
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, as_struct
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
@@ -449,12 +449,19 @@ def _compare(name: str, left: ir.Expr, right: ir.Expr) -> ir.Op:
     return ir.Op(name, (left, right), Scalar.BOOL)
 
 
+def _unwidened(bound: ir.Expr) -> ir.Expr:
+    """C widens an `int` by itself where it meets a 64-bit counter."""
+    if isinstance(bound, ir.Cast) and bound.operand.type is Scalar.INT32:
+        return bound.operand
+    return bound
+
+
 def _continues(loop: ir.For) -> ir.Expr:
-    up, down = (_compare(name, loop.counter, loop.stop) for name in ("lt", "gt"))
+    up, down = (_compare(name, loop.counter, _unwidened(loop.stop)) for name in ("lt", "gt"))
     if loop.direction:
         return up if loop.direction > 0 else down
-    assert isinstance(loop.counter.type, Scalar)
-    zero = ir.Literal(0, loop.counter.type)
+    step = _unwidened(loop.step)
+    zero = ir.Literal(0, builder.scalar(step))
     # A step of zero, which Python refuses, runs no rounds instead of hanging the device.
-    falling = _compare("logical_and", _compare("lt", loop.step, zero), down)
-    return ir.Select(_compare("gt", loop.step, zero), up, falling, Scalar.BOOL)
+    falling = _compare("logical_and", _compare("lt", step, zero), down)
+    return ir.Select(_compare("gt", step, zero), up, falling, Scalar.BOOL)

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
-from polykern.transpiler.analysis.ranges import Ranges
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
-from polykern.transpiler.specialisation import Reference
 
 # CUDA's own `warpSize` is no constant, so loops over it would not unroll.
 WARP_SIZE = ir.Constant("WARP_SIZE", ir.Literal(32, Scalar.INT32))
@@ -42,9 +39,3 @@ class Block(NamedTuple):
             stride *= extent
         text = " + ".join(reversed(terms)) or "threadIdx.x"
         return f"({text})" if len(terms) > 1 else text
-
-
-def ranges_of(kernel: ir.Kernel, width: int | None) -> Ranges:
-    """For a kernel that has gained parameters. Nothing is assumed of any."""
-    values = (ir.Binding(Reference(var.name), "value") for var in kernel.function.parameters)
-    return Ranges(replace(kernel, bindings=tuple(values)), width)

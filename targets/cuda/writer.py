@@ -23,14 +23,14 @@ from polykern.targets.c.expressions import Code, known_value
 from polykern.targets.c.statements import signature
 from polykern.targets.cuda.flags import cuda_flags
 from polykern.targets.cuda.half_bytes import is_computed_half, may_store_bytes_of_halves
-from polykern.targets.cuda.warps import WARP_SIZE, Block, ranges_of
+from polykern.targets.cuda.warps import WARP_SIZE, Block
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.gpu.ambient_ids import read_ids_in_helpers
 from polykern.targets.gpu.offsets import regroup_offsets
 from polykern.targets.gpu.writer import GpuPrinter, GpuWriter
 from polykern.targets.plan import shared_bytes
 from polykern.targets.wrapping import indent
-from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.analysis.integers import Integers
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
@@ -361,15 +361,16 @@ class CudaWriter(GpuWriter):
     def _is_plain(self, shuffle: ir.Exchange) -> bool:
         """Whether the vendor's own shuffle means the same. It wraps an operand that is out of
         range, and reads a lane that a partial warp lacks."""
-        low, high = self._ranges.operands(shuffle)[1]
         if shuffle.kind == "shuffle":
-            return low >= 0 and high < self.thread_block.fewest_lanes
+            return self._integers.is_between(shuffle, 1, 0, self.thread_block.fewest_lanes - 1)
         exists = self.thread_block.is_whole or shuffle.kind == "shuffle_up"
-        return exists and low >= 0 and high <= self.longest_shuffle
+        return exists and self._integers.is_between(shuffle, 1, 0, self.longest_shuffle)
 
     @functools.cached_property
-    def _ranges(self) -> Ranges:
-        return ranges_of(self.kernel, 32 if self.widest_warp == 32 else None)
+    def _integers(self) -> Integers:
+        """The kernel has gained parameters, so nothing is assumed of any."""
+        unbound = replace(self.kernel, bindings=())
+        return Integers(unbound, (32, self.widest_warp), is_final=True)
 
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
         return (

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
-from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.analysis.integers import Integers
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
@@ -18,7 +18,7 @@ from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 def regroup_offsets(kernel: ir.Kernel) -> ir.Kernel:
     function = kernel.function
-    ranges = functools.cache(lambda: Ranges(kernel))  # few kernels need them
+    integers = functools.cache(lambda: Integers(kernel, is_final=True))  # few kernels need it
     pairs = zip(function.parameters, kernel.bindings, strict=True)
     lengths = {var for var, binding in pairs if binding.part == "shape"}
 
@@ -32,18 +32,17 @@ def regroup_offsets(kernel: ir.Kernel) -> ir.Kernel:
             case ir.Op("add", (ir.Op("mul", (ir.Op() as row, ir.Var() as length)), column)) if (
                 length in lengths
                 and _is_next(row)
-                and ranges().operands(row)[0].low >= 0
-                and ranges().operands(offset)[1].low >= 0
+                and integers().is_between(row, 0, 0)
+                and integers().is_between(offset, 1, 0)
             ):
                 return op(row.name, op("add", op("mul", row.operands[0], length), column), length)
             case ir.Op("add", (start, ir.Op("add" | "sub", (place, step)) as column)):
-                low, high = ranges().operands(column)[1]
-                if max(-low, high) <= MAX_NARROW_SPAN:
+                if integers().is_between(column, 1, -MAX_NARROW_SPAN, MAX_NARROW_SPAN):
                     return op(column.name, op("add", start, place), step)
         return offset
 
     def expression(node: ir.Expr) -> ir.Expr:
-        """From the top down, since ranges are known only of the kernel's own nodes."""
+        """From the top down, since the analysis knows only the kernel's own nodes."""
         if isinstance(node, ir.Element):
             node = replace(node, indices=tuple(map(regrouped, node.indices)))
         return traversal.map_operands(node, expression)

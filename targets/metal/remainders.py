@@ -6,7 +6,7 @@ import functools
 from dataclasses import replace
 from typing import TypeGuard
 
-from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.analysis.integers import Integers
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -21,12 +21,12 @@ def define_remainders(kernel: ir.Kernel) -> ir.Kernel:
     found = [e for s in statements for e in traversal.expressions(s) if _is_signed_remainder(e)]
     if not found:
         return kernel
-    ranges, helper = Ranges(kernel), functools.cache(_helper)
+    integers, helper = Integers(kernel, is_final=True), functools.cache(_helper)
 
     def expression(old: ir.Expr) -> ir.Expr:
-        """From the top down, since ranges are known only of the kernel's own nodes."""
+        """From the top down, since the analysis knows only the kernel's own nodes."""
         new = traversal.map_operands(old, expression)
-        if not _is_signed_remainder(old) or all(each.low >= 0 for each in ranges.operands(old)):
+        if not _is_signed_remainder(old) or all(integers.is_between(old, k, 0) for k in (0, 1)):
             return new
         a, b = traversal.operands(new)
         if all(isinstance(operand, ir.Var | ir.Literal | ir.Constant) for operand in (a, b)):

@@ -10,7 +10,7 @@ from typing import NamedTuple, assert_never, get_args
 
 from polykern.targets.names import Names
 from polykern.transpiler import language
-from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.analysis.integers import Integers
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -168,13 +168,13 @@ class PythonPrinter:
         """The operator and its precedence, if Python has one of the same meaning."""
         # Only in the prelude may the operands of these be negative.
         doubtful = op.name in ("div", "rem") and op.type.is_signed and self.in_prelude
-        if doubtful and any(operand.low < 0 for operand in self._ranges.operands(op)):
+        if doubtful and not all(self._integers.is_between(op, k, 0) for k in (0, 1)):
             return None
         return ("//", PRODUCT) if op.name == "div" and op.type.is_integer else _INFIX.get(op.name)
 
     @functools.cached_property
-    def _ranges(self) -> Ranges:
-        return Ranges(self._kernel)
+    def _integers(self) -> Integers:
+        return Integers(self._kernel, is_final=True)
 
     def _code(self, expression: ir.Expr) -> _Code:
         match expression:

@@ -27,16 +27,6 @@ class Interval(NamedTuple):
     def meet(self, other: Interval) -> Interval:
         return Interval(max(self.low, other.low), min(self.high, other.high))
 
-    def widen(self, larger: Interval, type: Type) -> Interval:
-        """Moves a bound that has grown on to the next one that tells a sign, so growth ends."""
-        limits = whole(type)
-        stops = (limits.low, -1, 0, 1, limits.high)
-        low, high = larger
-        return Interval(
-            max(stop for stop in stops if stop <= low) if low < self.low else low,
-            min(stop for stop in stops if stop >= high) if high > self.high else high,
-        ).meet(limits)
-
 
 EMPTY = Interval(1, 0)
 ANY = Interval(-(1 << 64), 1 << 64)
@@ -53,28 +43,6 @@ def whole(type: Type) -> Interval:
 def wrap(exact: Interval, type: Scalar) -> Interval:
     """What a conversion to an integer type leaves of a range."""
     return exact if whole(type).meet(exact) == exact else whole(type)
-
-
-def satisfying(comparison: str, other: Interval) -> Interval:
-    """The values that compare in this way with some value of `other`."""
-    if other.empty:
-        return EMPTY
-    return {
-        "lt": Interval(ANY.low, other.high - 1),
-        "le": Interval(ANY.low, other.high),
-        "gt": Interval(other.low + 1, ANY.high),
-        "ge": Interval(other.low, ANY.high),
-        "eq": other,
-    }[comparison]
-
-
-def without(values: Interval, other: Interval) -> Interval:
-    """The values that differ from some value of `other`."""
-    if other.low != other.high:
-        return values
-    return Interval(
-        values.low + (values.low == other.low), values.high - (values.high == other.low)
-    )
 
 
 def _hull(values: Iterable[int]) -> Interval:

@@ -160,13 +160,6 @@ BIT_COUNTS = tuple(name for name, row in OPERATIONS.items() if row.result == "in
 
 def bounds_of(name: str, operands: Sequence[Interval], type: Scalar) -> Interval:
     """The range of an operation that gives an integer of this type."""
-    if any(operand.empty for operand in operands):
-        return intervals.EMPTY
     rule = OPERATIONS[name].bounds
     exact = rule(operands[0], operands[-1], type.bits) if rule else intervals.ANY
-    # An overflow is the kernel's own fault, but one who packs bytes may mean to reach the sign.
-    packs = name in ("shl", "shift_left") and operands[1].low >= 8
-    if type.is_signed and type.bits >= 32 and not packs:
-        fitting = exact.meet(intervals.whole(type))
-        return intervals.whole(type) if fitting.empty else fitting
     return intervals.wrap(exact, type)

@@ -36,9 +36,9 @@ def passes(
         insert_checks,  # before any pass that could drop or move an access
         *[unwind] * unwinds,
         unpack_structs,
+        propagate_copies,
         flatten_offsets,
         fold_constants,
-        propagate_copies,
         remove_dead_code,
         simplify,
         drop_repeated_comments,

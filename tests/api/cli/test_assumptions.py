@@ -110,3 +110,31 @@ def test_a_launcher_agrees_with_a_launch(plant, polykern):
         assert (status, m[0, 0]) == ((0, a + b) if holds else (6, 99)), given
         statuses.add(status)
     assert statuses == {0, 6}
+
+
+@pytest.mark.parametrize(
+    ("line", "needed"),
+    [
+        ("x[i] = 1", 8),
+        ("x[-9] = 1", 9),
+        ("for k in range(3): x[3 * i + k] = 1", 24),
+        ("if i < 5: x[i + 1] = 1", 6),
+        ("if i == 0 or i >= 7: return\n    x[i - 1] = 1", 6),
+        # These are right for a shorter array than the analysis can tell, so they are not tested.
+        ("if i % 8 < 2: x[i] = 1", None),
+        ("if x[0] > 0: return\n    x[i] = 1", None),
+    ],
+)
+def test_a_launcher_refuses_a_range_that_is_surely_out_of_bounds(line, needed, polykern):
+    head = "import polykern as pk\n@pk.kernel\ndef fill(x: pk.Array1D[pk.int64]):"
+    Path("fill.py").write_text(f"{head}\n    i = pk.global_id()\n    {line}\n")
+    polykern("export fill.py -t cpu -o out")
+    sources = Path("out").glob("*.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", f"{id(line)}.so", *sources], check=True)
+    launch, x = ctypes.CDLL(f"./{id(line)}.so").fill_launch, np.ones(32, np.int64)
+
+    def status(length):
+        return launch(*map(ctypes.c_int64, (x.ctypes.data, length, 8)))
+
+    assert status(needed or 2) == 0
+    assert not needed or status(needed - 1) == 6

@@ -6,7 +6,7 @@ import pytest
 
 from polykern.targets import emit
 from polykern.transpiler import passes
-from polykern.transpiler.analysis.ranges import Ranges
+from polykern.transpiler.analysis.integers import Integers
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -147,11 +147,16 @@ def test_vendor_code_keeps_its_parameters_and_writes_what_their_types_say(writab
     assert "# peek(array)" in emit(result, "python").text
 
 
+def bounds_are(integers, node, position, low, high):
+    tighter = (integers.is_between(node, position, *ends) for ends in [(low + 1,), (low, high - 1)])
+    return integers.is_between(node, position, low, high) and not any(tighter)
+
+
 def test_nothing_is_known_of_what_vendor_code_gives():
     remainder = ir.Op("floor_mod", (A, ONE), INT)
     choice = ir.Select(ir.Cast(LANE, Scalar.BOOL), ir.Call(native(), (SOURCE, ONE)), ONE, INT)
-    dividend, _ = Ranges(kernel(at(ir.Assign, A, choice), store(remainder))).operands(remainder)
-    assert dividend == INT.bounds
+    integers = Integers(kernel(at(ir.Assign, A, choice), store(remainder)))
+    assert bounds_are(integers, remainder, 0, *INT.bounds)
 
 
 @pytest.mark.parametrize(("varies", "argument"), [(True, ONE), (False, LANE)])
@@ -174,6 +179,6 @@ def test_a_wide_load_keeps_the_results_that_nothing_reads():
 def test_subgroup_ids_have_their_ranges():
     sum = ir.Op("add", (LANE, ir.Id("subgroup_size", 0, INT)), INT)
     product = ir.Op("mul", (ir.Id("subgroup_id", 0, INT), sum), INT)
-    ranges = Ranges(replace(kernel(store(product)), group_size=(100,)))
-    assert ranges.operands(sum) == [(0, 63), (8, 64)]
-    assert ranges.operands(product)[0] == (0, 12)
+    integers = Integers(replace(kernel(store(product)), group_size=(100,)))
+    assert bounds_are(integers, sum, 0, 0, 63) and bounds_are(integers, sum, 1, 8, 64)
+    assert bounds_are(integers, product, 0, 0, 12)

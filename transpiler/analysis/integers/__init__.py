@@ -32,6 +32,7 @@ from polykern.transpiler.formulas import parts
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.intervals import Interval
 from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
 
 Node = ir.Expr | ir.Stmt | ir.Function  # the operands of the kernel are its arguments
 Goals = Callable[[Visit], Iterable[Form] | None]  # None where there is no hope
@@ -46,17 +47,21 @@ class Integers:
     def __init__(
         self,
         kernel: ir.Kernel,
-        subgroup_widths: Interval,
-        doubted: Sequence[Condition] | None,
+        subgroup_widths: tuple[int, int] = ANY_SUBGROUP_WIDTH,
+        doubted: Sequence[Condition] | None = None,
+        *,
+        is_final: bool = False,
     ) -> None:
+        """`is_final` is for a target's choice of spelling, when the ints have their widths. As C
+        does, it takes signed arithmetic not to overflow."""
         wraps: set[int] = set()
         for attempt in range(_EXECUTIONS + 1):
             avoided: Container[int] = _Everything() if attempt == _EXECUTIONS else wraps
-            self.execution = Execution(kernel, subgroup_widths, avoided)
-            assumptions = Assumptions(self.execution.atoms, doubted, self.execution.launch.spans)
+            self.execution = done = Execution(kernel, Interval(*subgroup_widths), avoided, is_final)
+            assumptions = Assumptions(done.atoms, done.launch.spans, doubted, kernel.conditions)
             self.prover = Prover(assumptions)
             self._used: list[Proof] = []
-            unproven = self.execution.unproven.values()
+            unproven = done.unproven.values()
             if not (failed := {id(op) for op in unproven if not self._is_exact(op, kernel)}):
                 break
             wraps |= failed
@@ -92,6 +97,15 @@ class Integers:
         terms = (part for form in forms for atom in form.atoms for part in parts(atom.term))
         names_one = any(isinstance(term, Given) and term.part == "value" for term in terms)
         return not names_one and self.rely_on(proofs)
+
+    def is_between(self, node: Node, position: int, low: int, high: int | None = None) -> bool:
+        """Of one of a node's operands."""
+
+        def goals(visit: Visit) -> list[Form]:
+            operand = form(visit.operands[position])
+            return [operand - low] if high is None else [operand - low, -operand + high]
+
+        return self.holds(node, goals)
 
     def is_valid(self, valid: ir.Valid) -> bool:
         return self.holds(valid, lambda visit: requirements(valid, form(visit.operands[0])))

@@ -42,14 +42,21 @@ def both(a: Proof, b: Proof) -> Proof:
 
 class Assumptions:
     def __init__(
-        self, atoms: Atoms, doubted: Sequence[Condition] | None, spans: set[Monomial]
+        self,
+        atoms: Atoms,
+        spans: set[Monomial],
+        doubted: Sequence[Condition] | None,
+        granted: Sequence[Condition],
     ) -> None:
         self._atoms = atoms
         self._doubted = doubted
         self._spans = spans
+        self._granted = [form for term in granted if (form := self._form(term))]
 
     def assume(self, goal: Form) -> Proof:
         """A goal that the launch fixes, as conditions; unless they would seldom hold."""
+        if any(_implies(each, goal) for each in self._granted):
+            return CERTAIN
         factors = [factor for monomial, factor in goal.terms.items() if monomial]
         if self._doubted is None or max(-goal.constant, *map(abs, factors)) >= _TYPE_LIMIT:
             return FAILED

@@ -15,7 +15,7 @@ from polykern.transpiler.analysis.integers.forms import ONE, Atom, Case, Fact, F
 from polykern.transpiler.conditions import Applied, Term
 from polykern.transpiler.ir import intervals
 from polykern.transpiler.ir.intervals import Interval, whole
-from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.operations import bounds_of
 from polykern.transpiler.ir.types import Scalar
 
 _LONGEST_SHIFT = 62  # whose power of two is a positive `int64`
@@ -169,15 +169,13 @@ class Atoms:
         return power
 
     def _applied(self, name: str, a: Form, b: Form, type: Scalar) -> Form:
-        rule = OPERATIONS[name].bounds
-        range = rule(a.range, b.range, type.bits) if rule else whole(type)
-        atom = self.new(range if name in ("div", "rem") else intervals.wrap(range, type))
+        atom = self.new(bounds_of(name, (a.range, b.range), type))
         r = Form.of(atom)
         match name:
             case "div":
-                atom.equals = self.quotient(a, b), [a, b - 1]
+                atom.equals, atom.rules = (self.quotient(a, b), [a, b - 1]), [Rule(r, [a, b])]
             case "rem":
-                atom.equals = self.remainder(a, b), [a, b - 1]
+                atom.equals, atom.rules = (self.remainder(a, b), [a, b - 1]), [Rule(r, [a])]
             case "shr" | "shift_right":
                 atom.rules = [Rule(r, [a]), Rule(a - r, [a])]
             case "bit_and":

@@ -44,13 +44,16 @@ class _Jumps(NamedTuple):
 
 
 class Execution:
-    def __init__(self, kernel: ir.Kernel, subgroup_widths: Interval, wraps: Container[int]) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, subgroup_widths: Interval, wraps: Container[int], is_final: bool
+    ) -> None:
         """`wraps` has the ids of the operations that must not be taken to fit in 64 bits."""
         self.atoms = Atoms()
         self.launch = LaunchValues(self.atoms, kernel, subgroup_widths)
         self.visits: dict[int, list[Visit]] = defaultdict(list)  # by the node's id
         self.unproven: dict[int, ir.Op | ir.Valid] = {}
         self._wraps = wraps
+        self._is_final = is_final
         self._steps = 0
         self._functions: list[ir.Function] = []
         self._generic: set[ir.Function] = set()  # executed for any arguments
@@ -164,6 +167,8 @@ class Execution:
             return state
         counter = self.atoms.new(reach)
         position = Form.of(counter)
+        atoms = start.atoms | stop.atoms | step.atoms
+        counter.is_dense = rounds.is_dense = is_known and all(a < 0 or a.is_dense for a in atoms)
         counter.rules = [
             Rule((stop - position) * sign - 1, needs),
             Rule((position - start) * sign, needs),
@@ -279,7 +284,9 @@ class Execution:
             case ir.Field(name=name) if isinstance(first, dict):
                 return first.setdefault(name, values.unknown(self.atoms, expression.type))
             case ir.Call(function):
-                return self._call(function, operands, facts)[0]
+                result = self._call(function, operands, facts)[0]
+                hides_sign = function.prelude and function.name == "floor_mod"
+                return self.atoms.remainder(*forms) if hides_sign else result
         return values.unknown(self.atoms, expression.type)
 
     def _arithmetic(self, op: ir.Op, operands: Sequence[Form]) -> Form:
@@ -289,6 +296,9 @@ class Execution:
             or max(map(len, exact.terms), default=0) > _HIGHEST_DEGREE
         ):
             exact = Form.of(self.atoms.new(exact.range))
+        # One who packs bytes may mean a shift to reach the sign.
+        if self._is_final and op.type.is_signed and op.type.bits >= 32 and op.name != "shl":
+            return exact
         if op.type is not Scalar.INT or id(op) in self._wraps:
             return self.atoms.wrapped(exact, op.type)
         if not all(map(op.type.holds, exact.range)):

@@ -21,6 +21,7 @@ class Atom(int):
 
     range: Interval
     term: Term | None = None  # how the host computes it, if the launch fixes it
+    is_dense = False  # an id or a counter, which takes every value that its rules allow
     least_usual = 2  # a condition that needs it to be less is not worth assuming
     equals: tuple[Form, Sequence[Form]] | None = None  # this, provided that none of those is < 0
     rules: Sequence[Rule] = ()  # the best first

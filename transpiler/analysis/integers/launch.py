@@ -69,6 +69,7 @@ class LaunchValues:
             return Form.of(0)
         atom = self._atoms.new(Interval(0, size.range.high - 1))
         atom.rules = [Rule(size - 1 - atom)] if size.value is None else ()
+        atom.is_dense = True
         return Form.of(atom)
 
     def _argument(self, var: ir.Var, binding: ir.Binding) -> Value:

@@ -33,7 +33,7 @@ from polykern.transpiler.frontend.core.variables import Reaching, Variables
 from polykern.transpiler.frontend.structs.classes import Classes
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import expressions, operands
-from polykern.transpiler.ir.types import Buffer, Data, Pointer, Space
+from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space
 from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, Reference, Specialisation
@@ -317,11 +317,13 @@ def reads_names(expr: ir.Expr, among: Container[str | None]) -> bool:
 
 
 def as_written(expr: ir.Expr) -> Iterator[ir.Expr]:
-    """Every expression in one, less the bounds and tests that the user does not see."""
+    """Every expression in one, less the bounds, tests and casts of ints that the user does not see."""
     pending = [expr]
     while pending:
         match expr := pending.pop():
             case ir.Bounded(inner, sign=0 | 1) | ir.Valid(inner):
+                pending.append(inner)
+            case ir.Cast(inner, to) if {inner.type, to} == {Scalar.INT, Scalar.INT32}:
                 pending.append(inner)
             case _:
                 yield expr

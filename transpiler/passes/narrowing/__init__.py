@@ -18,12 +18,12 @@ from polykern.transpiler.analysis.integers.values import Truth
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.intervals import Interval
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.rebuilding import retarget
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.narrowing import plain_forms
 from polykern.transpiler.passes.narrowing.plain_forms import Prelude
+from polykern.transpiler.passes.narrowing.requirements import requirements
 from polykern.transpiler.passes.narrowing.widths import Widths
 from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
 
@@ -44,9 +44,14 @@ class PresumptionError(Exception):
 
 
 def decide_integers(kernel: ir.Kernel, policy: Policy, prelude: Prelude) -> ir.Kernel:
-    integers = Integers(kernel, Interval(*policy.subgroup_widths), policy.doubted)
+    integers = Integers(kernel, policy.subgroup_widths, policy.doubted)
     function = _Rewriter(kernel, integers, policy, prelude).function(kernel.function)
-    return replace(kernel, function=function, conditions=integers.conditions)
+    return replace(
+        kernel,
+        function=function,
+        conditions=integers.conditions,
+        requirements=requirements(kernel, integers),
+    )
 
 
 class _Rewriter:
