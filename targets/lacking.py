@@ -60,13 +60,17 @@ def _needs(statement: ir.Stmt) -> Iterator[str]:
             yield "fences"
         case ir.Print():
             yield "printing"
-        case ir.Atomic(kind):
+        case ir.Atomic(kind, augmented=False):
             yield "atomics"
             if kind in ("load", "store"):
                 yield "atomic loads and stores"
     for type in dict.fromkeys(value.type for value in values):
         yield from _scalars(type)
-    if isinstance(statement, ir.Atomic) and statement.type.itemsize == 8:
+    if (
+        isinstance(statement, ir.Atomic)
+        and statement.type.itemsize == 8
+        and not statement.augmented
+    ):
         yield "64-bit atomics"
     yield from (node.name for node in nodes if isinstance(node, ir.Op))
 

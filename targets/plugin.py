@@ -169,6 +169,10 @@ class PluginWriter(GpuWriter):
         )
         return "\n".join([*comments.docstring(self.function), mark(self.function.span) + text])
 
+    def augmented(self, atomic: ir.Atomic) -> str:
+        exists = atomic.is_ordinary and atomic.type.bits <= self.profile.atomic_bits
+        return super().augmented(atomic) if exists else self.plainly(atomic)
+
     def atomic(self, atomic: ir.Atomic) -> str:
         array = atomic.element.array.type
         assert isinstance(array, Pointer | Buffer)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import assert_never, cast
 
 from polykern.targets import comments
-from polykern.targets.c import native, printf, wide
+from polykern.targets.c import native, printf, swapping, wide
 from polykern.targets.c.dialect import Code, Precedence
 from polykern.targets.c.expressions import INFIX, Printer, known_value
 from polykern.targets.c.halves import as_float
@@ -31,6 +31,9 @@ _COMPOUND = ("add", "sub", "mul", "div", "rem", "bit_and", "bit_or", "bit_xor", 
 
 class Writer:
     """Writes one file. Its bodies come first, since they decide what goes above them."""
+
+    narrowest_swap = 32  # the bits in its smallest compare-and-swap
+    address_type = "size_t"  # the integer that a pointer converts to
 
     def __init__(self, printer: Printer) -> None:
         self.printer = printer
@@ -90,7 +93,7 @@ class Writer:
 
     def helpers(self, root: ir.Function) -> list[str]:
         """The definitions of all that a function calls, each before its callers."""
-        self._aligns_shared = wide.reaches_shared(root)
+        self._aligns_shared = wide.reaches_shared(root) or swapping.reaches_shared(root)
         functions = traversal.functions(root)[:-1]
         return [self.helper(each) for each in functions if not isinstance(each, Primitive)]
 
@@ -191,6 +194,8 @@ class Writer:
                 return self.allocate(statement)
             case ir.Declare(var, zeroed):
                 return self.declarator(var) + (f" = {self._zero(var)};" if zeroed else ";")
+            case ir.Atomic(augmented=True):
+                return self.augmented(statement)
             case ir.Atomic(result=result, declares=declares):
                 return self.receive(result, declares, self.atomic(statement))
             case ir.Invoke():
@@ -276,6 +281,16 @@ class Writer:
     def atomic(self, atomic: ir.Atomic) -> str:
         """A call that gives the old value."""
         raise InternalError("this target has no atomics")
+
+    def augmented(self, atomic: ir.Atomic) -> str:
+        """The statement for the user's `+=`, or its like, that must lose no update."""
+        call = self.atomic(atomic) if atomic.is_ordinary else swapping.call(self, atomic)
+        return f"{call};"
+
+    def plainly(self, atomic: ir.Atomic) -> str:
+        """The same, for a target that has no atomic for it."""
+        new = builder.updated(atomic, atomic.place)
+        return self.store(ir.Store(atomic.element, new, atomic.members, span=atomic.span))
 
     def receive(self, var: ir.Var | None, declares: ir.Declares, value: str) -> str:
         if var is None:

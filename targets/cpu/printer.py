@@ -159,6 +159,7 @@ def _gathered(body: ir.Block) -> Iterator[ir.Var]:
 
 class CpuWriter(Writer):
     printer: CpuPrinter
+    narrowest_swap = 8
 
     def statement(self, statement: ir.Stmt) -> str:
         text = super().statement(statement)
@@ -193,6 +194,10 @@ class CpuWriter(Writer):
     def decimal(self, value: str, type: Scalar, *, point: bool) -> printf.Piece:
         name = self.printer.require("float_text", "float_text")
         return "%s", [f"{name}((char[32]){{0}}, {value}, {_SIGNIFICANDS[type]}, {int(point)})"]
+
+    def augmented(self, atomic: ir.Atomic) -> str:
+        is_native = atomic.type.is_integer and atomic.operands[0].type is atomic.type
+        return f"{self.atomic(atomic)};" if is_native else super().augmented(atomic)
 
     def atomic(self, atomic: ir.Atomic) -> str:
         printer, type, kind = self.printer, atomic.type, atomic.kind

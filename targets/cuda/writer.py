@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from polykern.targets.c import wide
+from polykern.targets.c import swapping, wide
 from polykern.targets.c.dialect import (
     C_TYPES,
     NON_FINITE_MACROS,
@@ -217,6 +217,7 @@ class CudaWriter(GpuWriter):
     longest_shuffle = 31  # the instruction reads five bits of its operand
     miscompiles_half_bytes = True
     coarsens = True
+    atomics_flush = True  # a subnormal `float32` in global memory, to zero
     atomics: ClassVar[Mapping[str, str]] = {
         **_NATIVE_ATOMICS,
         # The sign of a 64-bit integer matters only to these two, and only they take one.
@@ -300,6 +301,15 @@ class CudaWriter(GpuWriter):
         host = ["#ifndef __CUDACC_RTC__", "#include <stdio.h>", "#endif"]
         own = [f"#include <{_HEADERS[type]}>" for type in _HEADERS if type in self.printer.types]
         return [*own, *host] if self.has(ir.Print) else own
+
+    def augmented(self, atomic: ir.Atomic) -> str:
+        flushes = self.atomics_flush and swapping.space_of(atomic) is Space.GLOBAL
+        if not (flushes and atomic.is_ordinary and atomic.type is Scalar.FLOAT32):
+            return super().augmented(atomic)
+        if atomic.kind == "sub":
+            negated = _negated(atomic.operands[0], atomic.type)
+            atomic = replace(atomic, kind="add", operands=(negated,))
+        return f"{swapping.call(self, atomic, self.macros('unless_tiny'))};"
 
     def atomic(self, atomic: ir.Atomic) -> str:
         type = atomic.type

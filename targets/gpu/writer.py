@@ -11,6 +11,7 @@ from polykern.targets import comments
 from polykern.targets.c.dialect import SHORT_TYPES, Dialect
 from polykern.targets.c.expressions import Printer
 from polykern.targets.c.statements import Parameter, Writer
+from polykern.targets.c.swapping import pad_shared
 from polykern.targets.c.vendor_collectives import use_primitives
 from polykern.targets.emitted import Adaptations, Emitted, grid_axes
 from polykern.targets.gpu.adapting import Added, adapt
@@ -55,7 +56,7 @@ class GpuWriter(Writer, ABC):
     atomics: ClassVar[Mapping[str, str]]
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
-        guarded, self.global_sizes = guard(merge_rebindings(self.prepare(kernel)))
+        guarded, self.global_sizes = guard(merge_rebindings(self.prepare(pad_shared(kernel))))
         has_coarse = self.coarsens and is_short(guarded)
         if adaptations.coarse:
             guarded, self.global_sizes = coarsen(guarded, self.global_sizes)

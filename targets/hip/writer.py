@@ -79,6 +79,7 @@ class HipWriter(CudaWriter):
     static_shared_limit = math.inf
     deepest_block = limits.GROUP_ITEMS
     widest_warp = 64
+    atomics_flush = False
     miscompiles_half_bytes = False
     coarsens = False
     longest_shuffle = 1 << 30

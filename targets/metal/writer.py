@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets import lacking
+from polykern.targets.c import swapping
 from polykern.targets.c.dialect import (
     NON_FINITE_MACROS,
     SHORT_TYPES,
@@ -189,6 +190,21 @@ class MetalWriter(GpuWriter):
             kernel = join_arrays(kernel, references, added)
         return kernel, added
 
+    def augmented(self, atomic: ir.Atomic) -> str:
+        if atomic.type.bits <= PROFILE.atomic_bits:
+            return super().augmented(atomic)
+        if not atomic.is_ordinary:
+            return self.plainly(atomic)
+        printer, space = self.printer, swapping.space_of(atomic)
+        name = printer.require(
+            "by_words",
+            swapping.name_of(atomic),
+            kind=atomic.kind,
+            type=printer.type(atomic.type),
+            space=self.atomic_space(space),
+        )
+        return f"{name}(&{printer.text(atomic.place)}, {printer.text(atomic.operands[0])});"
+
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
         if collective.scope != "subgroup" or not _has_simd_functions(type):
             return False
@@ -324,7 +340,9 @@ def _has_simd_functions(type: Scalar) -> bool:
 
 
 def _is_wide_atomic(statement: ir.Stmt) -> bool:
-    return isinstance(statement, ir.Atomic) and statement.type.bits > PROFILE.atomic_bits
+    if not isinstance(statement, ir.Atomic) or statement.augmented:
+        return False
+    return statement.type.bits > PROFILE.atomic_bits
 
 
 def _is_wide_extreme(statement: ir.Stmt) -> bool:

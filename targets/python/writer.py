@@ -213,6 +213,10 @@ class _Writer:
                 line = self._update(_member(element, members), value)
             case ir.Assign(_, value):
                 line = self._receive(statement, printer.text(value))
+            case ir.Atomic(augmented=True):
+                symbol = {"add": "+", "sub": "-", "and": "&", "or": "|", "xor": "^"}[statement.kind]
+                place, operand = map(printer.text, (statement.place, *statement.operands))
+                line = f"{place} {symbol}= {operand}  # atomic"
             case ir.Atomic(kind, ir.Element(array, indices), operands):
                 index = _tuple([*map(printer.text, indices)]) if indices[1:] else indices[0]
                 atomic = printer.member("polykern", f"atomic_{kind}")

@@ -111,6 +111,7 @@ class SyclWriter(KhronosWriter):
     printer_class = SyclPrinter
     printer: SyclPrinter
     group_word, item_word = "work-groups", "work-items"
+    address_type = "std::uintptr_t"
     atomics: ClassVar[Mapping[str, str]] = {
         **{
             kind: f"{{space}}<{{type}}>({{element}}).fetch_{kind}({{0}})"

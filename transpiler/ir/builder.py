@@ -43,6 +43,13 @@ def cast(expression: ir.Expr, type: Scalar) -> ir.Expr:
     return expression if expression.type is type else fold(ir.Cast(expression, type))
 
 
+def updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
+    """What an addition, a subtraction or a bitwise update makes of the old value."""
+    (operand,) = atomic.operands
+    new = op(ir.UPDATE_OPERATIONS[atomic.kind], cast(old, scalar(operand)), operand)
+    return cast(new, atomic.type)
+
+
 def negation(condition: ir.Expr) -> ir.Expr:
     return op("logical_not", condition)
 

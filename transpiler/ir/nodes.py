@@ -358,6 +358,12 @@ class Store(Statement, operands="element value"):
     element: Element
     value: Expr
     members: tuple[str, ...] = ()  # the way into a struct, whose other members stay as they are
+    # It is the user's `+=`, `-=`, `|=`, `&=` or `^=`, and other work-items may update that place.
+    is_update: bool = False
+
+    @property
+    def place(self) -> Expr:
+        return _member_of(self.element, self.members)
 
     @property
     def effects(self) -> Effect:
@@ -369,6 +375,17 @@ class Store(Statement, operands="element value"):
 AtomicKind = OneOf[
     "add", "sub", "min", "max", "and", "or", "xor", "exchange", "cas", "load", "store"
 ]
+UPDATE_OPERATIONS: dict[AtomicKind, str] = {
+    "add": "add",
+    "sub": "sub",
+    "and": "bit_and",
+    "or": "bit_or",
+    "xor": "bit_xor",
+}
+
+
+def _member_of(element: Expr, members: tuple[str, ...]) -> Expr:
+    return functools.reduce(Field, members, element)
 
 
 @dataclass(frozen=True)
@@ -377,6 +394,9 @@ class Atomic(Statement, operands="element operands", assigns="result"):
 
     `cas` has the operands (expected, value) and compares bits; `load` has none, and writes
     nothing. Float `min` and `max` propagate NaN. `result` gets the old value, but not of a `store`.
+
+    An `augmented` one is the user's `+=` or its like, and has no result. Its element may be of any
+    real type, and its operand of another, in which the operation is then done.
     """
 
     kind: AtomicKind
@@ -385,13 +405,18 @@ class Atomic(Statement, operands="element operands", assigns="result"):
     result: Var | None = None
     declares: Declares = None
     members: tuple[str, ...] = ()  # as in a `Store`
+    augmented: bool = False
 
     effects = Effect.ATOMIC
 
     @property
     def place(self) -> Expr:
-        element: Expr = self.element
-        return functools.reduce(Field, self.members, element)
+        return _member_of(self.element, self.members)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether `pk.atomic_add` or one of its like could have made it."""
+        return self.type.bits >= 32 and all(each.type is self.type for each in self.operands)
 
     @property
     def type(self) -> Scalar:

@@ -17,8 +17,8 @@ from polykern.transpiler.analysis.flow import (
 )
 from polykern.transpiler.analysis.pointers import origins
 from polykern.transpiler.errors import InternalError
+from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.rebuilding import rename
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type, as_struct
@@ -297,6 +297,10 @@ class _Verifier:
             self._effect()
         else:
             self._write(atomic.element)
+        if atomic.augmented:
+            self._check(not atomic.result, "an augmented assignment has a result")
+            self._expression(builder.updated(atomic, atomic.place))
+            return
         self._given(atomic.operands, [type] * _ATOMIC_OPERANDS.get(atomic.kind, 1))
         if atomic.result:
             self._check(atomic.kind != "store", "an atomic store has a result")

@@ -48,7 +48,7 @@ def count(keys, low, shift, mask, descending, counts):
         block = keys[start : start + BLOCK]
         find_digits(block, low, shift, mask, descending, digits)
         for i in range(len(block)):
-            counts[digits[i]] += 1
+            counts[digits[i]] = counts[digits[i]] + 1  # `+=` would be atomic
 
 
 def to_offsets(counts):
@@ -221,7 +221,7 @@ def plan_buckets(counts, size, bucket_of, offsets, bounds):
         bucket = before // size
         bucket_of[b] = bucket
         for s in range(shares):
-            offsets[s, bucket] += counts[s, b]
+            offsets[s, bucket] = offsets[s, bucket] + counts[s, b]  # `+=` would be atomic
             before += counts[s, b]
     total = 0
     for bucket in range(buckets):

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from polykern.runtime.devices.sim.arithmetic import MEANINGS, cast
 from polykern.runtime.devices.sim.lanes import Values, bits, starts
+from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
 
 _UPDATES: dict[str, np.ufunc] = {
@@ -22,9 +24,10 @@ _CROWD = 16  # past so many lanes on one address, it is quicker to treat it alon
 
 
 def update(
-    kind: ir.AtomicKind, memory: Values, addresses: Values, operands: Sequence[Values]
+    atomic: ir.Atomic, memory: Values, addresses: Values, operands: Sequence[Values]
 ) -> Values:
     """Gives the old values."""
+    kind = atomic.kind
     if kind == "load":
         return memory[addresses]
     order = np.argsort(addresses, kind="stable")
@@ -33,7 +36,7 @@ def update(
     counts = np.diff(first, append=len(addresses))
     old = np.empty(len(addresses), memory.dtype)
 
-    crowded = counts > _CROWD
+    crowded = (counts > _CROWD) & all(each.type is atomic.type for each in atomic.operands)
     for start, count in zip(first[crowded], counts[crowded], strict=True):
         run = slice(start, start + count)
         states = _states(kind, memory[addresses[run][:1]], [operand[run] for operand in operands])
@@ -41,14 +44,24 @@ def update(
     for turn in range(counts[~crowded].max(initial=0)):
         now = first[~crowded & (counts > turn)] + turn
         old[now] = memory[addresses[now]]
-        memory[addresses[now]] = _next(kind, old[now], [operand[now] for operand in operands])
+        memory[addresses[now]] = _next(atomic, old[now], [operand[now] for operand in operands])
     return old[np.argsort(order)]
 
 
-def _next(kind: ir.AtomicKind, old: Values, operands: Sequence[Values]) -> Values:
-    if kind == "cas":
+def check(augmented: ir.Atomic, old: Values, operand: Values) -> None:
+    """Finds the faults that the plain update would have had, such as an overflow."""
+    own, common = augmented.type, builder.scalar(augmented.operands[0])
+    operation = MEANINGS[ir.UPDATE_OPERATIONS[augmented.kind]]
+    cast(operation(cast(old, own, common), operand), common, own)
+
+
+def _next(atomic: ir.Atomic, old: Values, operands: Sequence[Values]) -> Values:
+    if atomic.kind == "cas":
         return np.where(bits(old) == bits(operands[0]), operands[1], old)
-    return _UPDATES[kind](old, operands[0]) if kind in _UPDATES else operands[0]
+    if atomic.kind not in _UPDATES:
+        return operands[0]
+    own, common = atomic.type, builder.scalar(atomic.operands[0])
+    return _UPDATES[atomic.kind](old.astype(common.dtype), operands[0]).astype(own.dtype)
 
 
 def _states(kind: ir.AtomicKind, initial: Values, operands: Sequence[Values]) -> Values:

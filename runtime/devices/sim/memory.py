@@ -157,19 +157,22 @@ class Memory:
         span: Span,
     ) -> Values:
         kind, old = atomic.kind, np.empty(len(lanes), atomic.type.dtype)
+        use: Use = "atomic read" if kind == "load" else "atomic write"
         for chosen, place in self._places(pointers, atomic.members, lanes):
             with Among(chosen):
-                self._record("atomic read" if kind == "load" else "atomic write", place, span)
+                self._record("update" if atomic.augmented else use, place, span)
                 if atomic.result or kind not in ("store", "exchange"):
                     self._check_written(place)
             view, addresses = place.view, place.addresses
             before = view[addresses]
-            old[chosen] = atomics.update(kind, view, addresses, [x[chosen] for x in operands])
+            old[chosen] = atomics.update(atomic, view, addresses, [x[chosen] for x in operands])
             self.changes += bool((bits(before) != bits(view[addresses])).any())
             flags, written = place.flags
             flags[addresses] = written
             if shadow := place.array.shadow:
                 self._ordering.signal(kind, shadow.board, addresses, place.lanes)
+        if atomic.augmented:
+            atomics.check(atomic, old, operands[0])
         return old
 
     def count_wide(self, pointers: Values, count: int, lanes: Lanes, span: Span) -> None:
@@ -231,7 +234,8 @@ class Memory:
     def _record(self, use: Use, place: Place, span: Span, changes: Values | None = None) -> None:
         array, size = place.array, place.leaf.type.itemsize
         if self.counter:
-            self.counter.access(array.space, place.addresses, size, place.lanes, span)
+            for _ in range(2 if use == "update" else 1):  # a read and a write
+                self.counter.access(array.space, place.addresses, size, place.lanes, span)
         if shadow := array.shadow:
             shadow.internal |= self.in_collective and use == "write"
             stamps = self._ordering.stamp(place.lanes, span)

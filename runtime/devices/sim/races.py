@@ -12,13 +12,15 @@ from polykern.runtime.devices.sim.happens_before import Board, Ordering
 from polykern.runtime.devices.sim.knowledge import NOTHING
 from polykern.runtime.devices.sim.lanes import Lanes, Values
 
-Use = Literal["read", "write", "atomic read", "atomic write"]
+Use = Literal["read", "write", "atomic read", "atomic write", "update"]  # the last is `+=`
 
 _RIVALS: dict[Use, tuple[Use, ...]] = {
-    "read": ("write", "atomic write"),
-    "write": ("read", "atomic read", "atomic write"),  # and writes, unless of the same value
+    "read": ("write", "atomic write", "update"),
+    # And writes, unless of the same value.
+    "write": ("read", "atomic read", "atomic write", "update"),
     "atomic read": ("write",),
     "atomic write": ("write", "read"),
+    "update": ("write", "read"),
 }
 
 

@@ -49,6 +49,6 @@ def _updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
         case "min" | "max" if type.is_float:
             better = builder.op("lt" if atomic.kind == "min" else "gt", value, old)
             return ir.Select(builder.any_of([better, builder.op("isnan", value)]), value, old, type)
-        case "and" | "or" | "xor":
-            return builder.op(f"bit_{atomic.kind}", old, value)
-    return builder.op(atomic.kind, old, value)
+        case "min" | "max":
+            return builder.op(atomic.kind, old, value)
+    return builder.updated(atomic, old)

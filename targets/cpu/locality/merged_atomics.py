@@ -46,6 +46,8 @@ def _only_updates(loop: ir.For) -> bool:
             element, type = statement.element, statement.type
             if statement.result or statement.kind not in _COMBINED_BY or type.is_float:
                 return False
+            if statement.operands[0].type is not type:
+                return False
             if not accesses.is_global(element.array) or any(map(_reads_global, parts[1:])):
                 return False
             parts = list(traversal.expressions(element))[1:]

@@ -4,6 +4,7 @@ kernel's meaning. It honours declarations and `For.direction`, as compiled code 
 import math
 import operator
 
+from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar
 
@@ -98,6 +99,9 @@ class _Frame:
                 memory, offset = self.place(element)
                 if isinstance(memory, list) or not memory.readonly:
                     memory[offset] = self.value(value)
+            case ir.Atomic(element=element, augmented=True):
+                new = builder.updated(statement, element)
+                self.statement(ir.Store(element, new, span=statement.span))
             case ir.Invoke(function, arguments, results):
                 values = _Frame(function, [*map(self.value, arguments)]).call()
                 self.variables.update(zip(results, values, strict=False))

@@ -6,6 +6,7 @@ whether it needs a test, and whether an update must be atomic.
 `execution` writes each integer as a polynomial (`forms`) over ids, counters, the launch's values
 (`launch`) and other `atoms`. `prover` shows that such a polynomial is never negative, or reduces
 that to an inequality of the launch's values alone, which `assumptions` may make a condition.
+`ownership` uses it to show that work-items never update the same element (`places`).
 
 Nothing is taken from a test that stays in the kernel, nor from what the language leaves
 unspecified: a typed integer that may overflow is taken to wrap.
@@ -13,6 +14,7 @@ unspecified: a typed integer that may overflow is taken to wrap.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Container, Iterable, Sequence
 
 from polykern.transpiler.analysis.integers.assumptions import (
@@ -26,6 +28,7 @@ from polykern.transpiler.analysis.integers.execution import Execution, requireme
 from polykern.transpiler.analysis.integers.execution import Visit as Visit
 from polykern.transpiler.analysis.integers.execution import form as form
 from polykern.transpiler.analysis.integers.forms import Form
+from polykern.transpiler.analysis.integers.ownership import owned_updates
 from polykern.transpiler.analysis.integers.prover import Prover
 from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.formulas import parts
@@ -54,6 +57,7 @@ class Integers:
     ) -> None:
         """`is_final` is for a target's choice of spelling, when the ints have their widths. As C
         does, it takes signed arithmetic not to overflow."""
+        self._kernel = kernel
         wraps: set[int] = set()
         for attempt in range(_EXECUTIONS + 1):
             avoided: Container[int] = _Everything() if attempt == _EXECUTIONS else wraps
@@ -106,6 +110,15 @@ class Integers:
             return [operand - low] if high is None else [operand - low, -operand + high]
 
         return self.holds(node, goals)
+
+    def is_owned(self, update: ir.Store) -> bool:
+        """Whether no other work-item can update its element."""
+        proofs = self._owned.get(id(update)) if id(update) in self.execution.visits else []
+        return self.rely_on(proofs, simplest=False)
+
+    @functools.cached_property
+    def _owned(self) -> dict[int, list[Proof]]:
+        return owned_updates(self._kernel, self.execution, self.prover)
 
     def is_valid(self, valid: ir.Valid) -> bool:
         return self.holds(valid, lambda visit: requirements(valid, form(visit.operands[0])))

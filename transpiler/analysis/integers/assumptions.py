@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from polykern.transpiler.analysis.integers.atoms import Atoms, term_of
-from polykern.transpiler.analysis.integers.forms import Form, Monomial
-from polykern.transpiler.conditions import Applied, Condition, Term
+from polykern.transpiler.analysis.integers.forms import Atom, Form, Monomial
+from polykern.transpiler.conditions import Applied, Condition, Term, holds
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 Assumed = frozenset[Form]  # none of which is negative
@@ -119,13 +119,18 @@ class Assumptions:
 
 def _is_plausible(goal: Form) -> bool:
     """Whether it holds for some choice of small and large values."""
-    atoms = sorted(goal.atoms)
+    atoms, term = sorted(_given(goal)), term_of(goal)
     choices = itertools.product(*((atom.least_usual, _TYPE_LIMIT // 2) for atom in atoms))
-    for chosen in itertools.islice(choices, 64):
-        values = dict(zip(atoms, chosen, strict=True))
-        if sum(f * math.prod(map(values.__getitem__, m)) for m, f in goal.terms.items()) >= 0:
-            return True
-    return False
+    return any(
+        holds(term, {atom.term: n for atom, n in zip(atoms, chosen, strict=True)}.__getitem__)
+        for chosen in itertools.islice(choices, 64)
+    )
+
+
+def _given(form: Form) -> set[Atom]:
+    """The launch's own values that it is made of."""
+    derived = (_given(operand) for atom in form.atoms for operand in atom.operands)
+    return {atom for atom in form.atoms if not atom.operands}.union(*derived)
 
 
 def conditions_of(proofs: Iterable[Proof]) -> tuple[Condition, ...]:

@@ -111,7 +111,15 @@ class Atoms:
         """The host computes it too, if it can."""
         fixed = all(operand.precedes(0) for operand in operands)
         term = Applied(name, tuple(map(term_of, operands))) if fixed else None  # type: ignore[arg-type]
-        return self.new(range, term)
+        return self.result(name, range, operands, term)
+
+    def result(
+        self, kind: str, range: Interval, operands: Sequence[Form], term: Term | None = None
+    ) -> Atom:
+        """An atom that depends on its operands alone."""
+        atom = self.new(range, term)
+        atom.kind, atom.operands = kind, operands
+        return atom
 
     def _quotient(self, a: Form, b: Form) -> Form:
         if b.value and all(f % b.value == 0 for monomial, f in a.terms.items() if monomial):
@@ -130,7 +138,7 @@ class Atoms:
         exact = a - b * self.quotient(a, b)
         if exact.value is not None or (exact.precedes(0) and b.value is None):
             return exact
-        atom = self.new(intervals.floor_mod(a.range, b.range, 64))
+        atom = self.result("floor_mod", intervals.floor_mod(a.range, b.range, 64), (a, b))
         r = Form.of(atom)
         atom.rules = [
             Rule(r, [b - 1]),
@@ -169,7 +177,7 @@ class Atoms:
         return power
 
     def _applied(self, name: str, a: Form, b: Form, type: Scalar) -> Form:
-        atom = self.new(bounds_of(name, (a.range, b.range), type))
+        atom = self.result(name, bounds_of(name, (a.range, b.range), type), (a, b))
         r = Form.of(atom)
         match name:
             case "div":
@@ -202,7 +210,7 @@ class Atoms:
         low, high = type.bounds
         if low <= exact.range.low and exact.range.high <= high:
             return exact
-        atom = self.new(whole(type))
+        atom = self.result("cast", whole(type), (exact,))
         atom.equals = exact, [exact - low, -exact + high]
         return Form.of(atom)
 

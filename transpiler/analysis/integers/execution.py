@@ -12,15 +12,17 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from polykern.transpiler.analysis.integers import values
+from polykern.transpiler.analysis.integers import places, values
 from polykern.transpiler.analysis.integers.atoms import Atoms
 from polykern.transpiler.analysis.integers.forms import ONE, Atom, Fact, Facts, Form, Loop, Rule
 from polykern.transpiler.analysis.integers.launch import LaunchValues
+from polykern.transpiler.analysis.integers.places import Access, Location, Offsets, Stretch
 from polykern.transpiler.analysis.integers.values import State, Truth, Value, extended
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.intervals import Interval, whole
-from polykern.transpiler.ir.types import Scalar, Struct
+from polykern.transpiler.ir.types import Buffer, Scalar, Struct
 
 _MOST_ROUNDS = 1 << 52  # of a `while`, which at a round a nanosecond would take weeks
 _MOST_STEPS = 20_000  # statements executed, after which each helper is executed only once more
@@ -52,39 +54,50 @@ class Execution:
         self.launch = LaunchValues(self.atoms, kernel, subgroup_widths)
         self.visits: dict[int, list[Visit]] = defaultdict(list)  # by the node's id
         self.unproven: dict[int, ir.Op | ir.Valid] = {}
+        self.accesses: list[Access] = []
+        self._offsets = Offsets(self.atoms, whole(kernel.index_type))
         self._wraps = wraps
         self._is_final = is_final
         self._steps = 0
         self._functions: list[ir.Function] = []
         self._generic: set[ir.Function] = set()  # executed for any arguments
         self._jumps = _Jumps([], [], [])
-        self._has_integers = functools.cache(self._uses_integers)
+        self._is_relevant = functools.cache(self._has_integers_or_waits)
         self.visits[id(kernel.function)].append(Visit(self.launch.arguments, None, ()))
-        self._call(kernel.function, self.launch.arguments, ())
+        self._call(kernel.function, self.launch.arguments, State({}, (), Stretch()))
 
     # Statements
 
-    def _call(self, function: ir.Function, arguments: Sequence[Value], facts: Facts) -> list[Value]:
+    def _call(
+        self, function: ir.Function, arguments: Sequence[Value], caller: State
+    ) -> tuple[list[Value], Stretch]:
+        """Gives the results, and the stretch that the caller goes on in."""
         anything = [values.unknown(self.atoms, result.type) for result in function.results]
-        if function in self._generic or not self._has_integers(function):
-            return anything
+        _, facts, stretch = caller
+        if function in self._generic or not self._is_relevant(function):
+            return anything, stretch
         if generic := self._steps > _MOST_STEPS:
             self._generic.add(function)
             arguments, facts = [values.unknown(self.atoms, p.type) for p in function.parameters], ()
         outer, self._jumps = self._jumps, _Jumps([], [], [])
         self._functions.append(function)
-        start = State(dict(zip(function.parameters, arguments, strict=True)), facts)
+        start = State(dict(zip(function.parameters, arguments, strict=True)), facts, stretch)
         falls_off = self._block(function.body, start)
         self._functions.pop()
         end, self._jumps = values.merged(self.atoms, self._jumps.returns), outer
-        if generic or falls_off or not end or function.meaning:  # which a target may replace
-            return anything
-        return [end.variables[result] for result in function.results]
+        if generic or function.meaning:  # which a target may replace, its barriers included
+            return anything, stretch
+        stretch = Stretch.after([state.stretch for state in (end, falls_off) if state] or [stretch])
+        if falls_off or not end:
+            return anything, stretch
+        return [end.variables[result] for result in function.results], stretch
 
-    def _uses_integers(self, function: ir.Function) -> bool:
+    def _has_integers_or_waits(self, function: ir.Function) -> bool:
+        if Effect.WAITS_FOR_GROUP in function.effects:
+            return True
         types = (e.type for e in traversal.all_expressions(function.body))
         return any(isinstance(type, Scalar) and type.is_integer for type in types) or any(
-            map(self._has_integers, traversal.callees(function))
+            map(self._is_relevant, traversal.callees(function))
         )
 
     def _block(self, block: ir.Block, state: State | None) -> State | None:
@@ -99,12 +112,19 @@ class Execution:
             return self._while(statement, state)
         operands = [self._value(e, state, state.facts) for e in traversal.operands(statement)]
         self.visits[id(statement)].append(Visit(operands, None, state.facts))
+        self._note_accesses(statement, state)
         match statement:
+            case ir.Allocate(ir.Var(type=Buffer(shape=shape)) as var):
+                strides = places.packed_strides([*map(Form.of, shape[1:])])
+                state.variables[var] = places.start_of(var, strides)
+            case ir.Barrier("group"):
+                return state._replace(stretch=Stretch())
             case ir.Assign(var):
                 state.variables[var] = operands[0]
             case ir.Invoke(function, _, results):
-                given = self._call(function, operands, state.facts)
+                given, stretch = self._call(function, operands, state)
                 state.variables.update(zip(results, given, strict=False))
+                return state._replace(stretch=stretch)
             case ir.Exchange(result=var) if isinstance(moved := operands[0], Form):
                 state.variables[var] = Form.of(self.atoms.new(moved.range.meet(whole(var.type))))
             case ir.If():
@@ -117,12 +137,30 @@ class Execution:
                 return None
             case ir.Return():
                 returned = dict(zip(self._functions[-1].results, operands, strict=True))
-                self._jumps.returns.append(State(returned, state.facts))
+                self._jumps.returns.append(state._replace(variables=returned))
                 return None
             case _:
                 for var in traversal.assigned(statement):
                     state.variables[var] = values.unknown(self.atoms, var.type)
         return state
+
+    def _note_accesses(self, statement: ir.Stmt, state: State) -> None:
+        found: list[tuple[ir.Expr, tuple[str, ...], Location | None]] = []
+        match statement:
+            case ir.Store(element, is_update=True) | ir.Atomic(element=element):
+                found = [(element.array, statement.members, self._location(element))]
+            case ir.Invoke(function, arguments) if function.is_native:  # which may have atomics
+                pairs = zip(arguments, function.parameters, strict=True)
+                found = [(given, (), None) for given, var in pairs if places.is_written(var)]
+        stretch = state.stretch if self._generic.isdisjoint(self._functions) else None
+        self.accesses += (Access(statement, *each, state.facts, stretch) for each in found)
+
+    def _location(self, element: ir.Element) -> Location | None:
+        """Of an element that has just been evaluated."""
+        start, *indices = self.visits[id(element)][-1].operands
+        if not isinstance(start, Location):
+            return None
+        return self._offsets.moved(start, [*map(form, indices)])
 
     def _if(self, branch: ir.If, test: Truth, state: State) -> State | None:
         ends = []
@@ -140,7 +178,7 @@ class Execution:
         return values.merged(self.atoms, ends)
 
     def _while(self, statement: ir.While, state: State) -> State | None:
-        loop = self._enter(statement.body, state, self.atoms.new(Interval(0, _MOST_ROUNDS)))
+        loop, state = self._enter(statement, state, self.atoms.new(Interval(0, _MOST_ROUNDS)))
         test = _truth(self._value(statement.condition, state, state.facts))
         after = state.given(test.if_false)
         return self._rounds(statement.body, loop, state.given(test.if_true), after)
@@ -157,7 +195,7 @@ class Execution:
         most = limits[1].range.high if is_known else max(map(abs, distance.range))
         rounds = self.atoms.new(Interval(0, min(most, limits[0].range.high) if is_known else most))
         rounds.rules = [Rule(limit - rounds, needs) for limit in limits]
-        loop = self._enter(statement.body, state, rounds)
+        loop, state = self._enter(statement, state, rounds)
 
         ends = Interval(start.range.low, stop.range.high - 1), Interval(
             stop.range.low + 1, start.range.high
@@ -166,14 +204,14 @@ class Execution:
         if reach.empty:
             return state
         counter = self.atoms.new(reach)
-        position = Form.of(counter)
+        position, counter.counts = Form.of(counter), start + step * rounds
         atoms = start.atoms | stop.atoms | step.atoms
         counter.is_dense = rounds.is_dense = is_known and all(a < 0 or a.is_dense for a in atoms)
         counter.rules = [
             Rule((stop - position) * sign - 1, needs),
             Rule((position - start) * sign, needs),
-            Rule(start + step * rounds - position, needs),
-            Rule(position - start - step * rounds, needs),
+            Rule(counter.counts - position, needs),
+            Rule(position - counter.counts, needs),
         ]
         inside = state.given(
             (Fact(trips - 1 - rounds), Fact(distance - 1 - rounds)) if is_known else ()
@@ -182,31 +220,39 @@ class Execution:
         inside.variables[statement.counter] = position
         return self._rounds(statement.body, loop, inside, state)
 
-    def _enter(self, body: ir.Block, state: State, rounds: Atom) -> dict[ir.Var, Atom]:
+    def _enter(
+        self, statement: ir.While | ir.For, state: State, rounds: Atom
+    ) -> tuple[dict[ir.Var, Atom], State]:
         """Moves a state to the top of any one round."""
         loop = rounds.loop = Loop(rounds)
+        loop.waits = Effect.WAITS_FOR_GROUP in statement.effects
         carried: dict[ir.Var, Atom] = {_ROUNDS: rounds}
-        for var in dict.fromkeys(traversal.writes(body)):
+        for var in dict.fromkeys(traversal.writes(statement.body)):
             first = state.variables.get(var, values.unassigned(var))
             if isinstance(first, Form):
                 atom = carried[var] = self.atoms.new(whole(var.type))
                 atom.loop, loop.first[atom], state.variables[var] = loop, first, Form.of(atom)
             else:
                 state.variables[var] = values.unknown(self.atoms, var.type)
-        return carried
+        return carried, state.branched() if loop.waits else state
 
     def _rounds(
         self, body: ir.Block, carried: dict[ir.Var, Atom], inside: State | None, after: State | None
     ) -> State | None:
+        rounds = carried.pop(_ROUNDS)
+        assert rounds.loop
+        top = inside.stretch if inside and rounds.loop.waits else None
+        if top:  # the whole group goes the one way or the other
+            inside, after = (state and state.branched() for state in (inside, after))
         outer, self._jumps = self._jumps, _Jumps([], [], self._jumps.returns)
         end = self._block(body, inside)
         (breaks, continues, _), self._jumps = self._jumps, outer
-        rounds = carried.pop(_ROUNDS)
-        assert rounds.loop
         if again := values.merged(self.atoms, [*continues, end]):
             following = {atom: form(again.variables[var]) for var, atom in carried.items()}
             rounds.loop.next = following | {rounds: ONE + rounds}
             rounds.loop.facts = again.facts
+            if top:
+                top.earlier.append(again.stretch)
         return values.merged(self.atoms, [after, *breaks])
 
     # Expressions
@@ -258,6 +304,8 @@ class Execution:
         match expression:
             case ir.Op(name) if integers and name in _COMPARISONS:
                 return values.comparison(name, *forms)
+            case ir.Op("add") if any(each in self._offsets for each in forms):
+                return self._offsets.of(s for each in forms for s in self._offsets.steps(each))
             case ir.Op(type=type) if integers and type.is_integer:
                 return self._arithmetic(expression, forms)
             case ir.Op("logical_not" | "uniform" as name) if isinstance(first, Truth):
@@ -274,8 +322,14 @@ class Execution:
                 return values.comparison("ne", forms[0], Form.of(0))
             case ir.Valid():
                 return self._valid(expression, forms[0])
-            case ir.Bounded() | ir.Offset():
-                return self._position(expression, forms)
+            case ir.Bounded():
+                return self._position(*forms)
+            case ir.Offset(indices):
+                at, rest = forms[: len(indices)], forms[len(indices) :]
+                strides = rest if expression.strides else places.packed_strides(rest)
+                return self._offsets.of(zip(at, strides, strict=True))
+            case ir.Address(element):
+                return self._location(element)
             case ir.Lookup(table) if expression.type.is_integer:
                 items = [0, *(int(item.value) for item in table.items)]  # 0 if the read is skipped
                 return Form.of(self.atoms.new(Interval(min(items), max(items))))
@@ -284,9 +338,16 @@ class Execution:
             case ir.Field(name=name) if isinstance(first, dict):
                 return first.setdefault(name, values.unknown(self.atoms, expression.type))
             case ir.Call(function):
-                result = self._call(function, operands, facts)[0]
-                hides_sign = function.prelude and function.name == "floor_mod"
-                return self.atoms.remainder(*forms) if hides_sign else result
+                (result,), _ = self._call(function, operands, State({}, facts, Stretch()))
+                routine = function.name if function.prelude else None
+                if (
+                    routine == "ceil_div"
+                    and expression.type is Scalar.INT
+                    and forms[1].range.low > 0
+                ):
+                    a, b = forms
+                    return self.atoms.quotient(a + b - 1, b)  # which the launch may fix
+                return self.atoms.remainder(*forms) if routine == "floor_mod" else result
         return values.unknown(self.atoms, expression.type)
 
     def _arithmetic(self, op: ir.Op, operands: Sequence[Form]) -> Form:
@@ -312,12 +373,10 @@ class Execution:
             return operand
         return self.atoms.or_one(operand, requirements(valid, operand))
 
-    def _position(self, position: ir.Bounded | ir.Offset, operands: Sequence[Form]) -> Form:
+    def _position(self, index: Form, extent: Form) -> Form:
         """Only an element's address uses it, or else a second `Bounded`, for a wide access."""
-        atom = self.atoms.new(whole(self.launch.index_type))
-        if isinstance(position, ir.Bounded):
-            index, extent = operands
-            atom.equals = index, [index, extent - 1 - index]
+        atom = self.atoms.result("position", whole(self.launch.index_type), (index, extent))
+        atom.equals = index, [index, extent - 1 - index]
         return Form.of(atom)
 
 

@@ -9,6 +9,7 @@ are ordered, with those of the launch first, and each is described by earlier on
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,9 @@ class Atom(int):
     rules: Sequence[Rule] = ()  # the best first
     cases: Sequence[Case] = ()  # it is one of these
     loop: Loop | None = None  # that it is carried by, or counts the rounds of
+    counts: Form | None = None  # of a `for`'s counter, its value from the rounds that are done
+    operands: Sequence[Form] = ()  # that alone decide it, if any do
+    kind: str = ""  # what it makes of them: an operation's name, or "position"
 
 
 Monomial = tuple[Atom, ...]  # in order; the constant's is empty
@@ -113,6 +117,24 @@ class Form:
                 terms[monomial[:at] + monomial[at + 1 :]] = factor
         return Form(terms)
 
+    @property
+    def leading(self) -> Monomial:
+        return max(self.terms, key=lambda monomial: (len(monomial), monomial))
+
+    def divided(self, divisor: Form) -> tuple[Form, Form]:
+        """The quotient and the remainder of long division."""
+        lead, unit = divisor.leading, divisor.terms[divisor.leading]
+        quotient, rest, left = ZERO, ZERO, self
+        while left.terms:
+            factor, others = left.terms[monomial := left.leading], Counter(monomial)
+            others.subtract(lead)
+            if min(others.values(), default=0) >= 0 and (factor % unit == 0 or not monomial):
+                part = Form({tuple(others.elements()): factor // unit})
+                quotient, left = quotient + part, left - part * divisor
+            stays = Form({monomial: left.terms.get(monomial, 0)})
+            rest, left = rest + stays, left - stays
+        return quotient, rest
+
     def substitute(self, values: Mapping[Atom, Form]) -> Form:
         total = Form({m: factor for m, factor in self.terms.items() if values.keys().isdisjoint(m)})
         for monomial, factor in self.terms.items():
@@ -166,3 +188,4 @@ class Loop:
         self.first = {rounds: ZERO}  # in the first round
         self.next: dict[Atom, Form] = {}  # in the next round; empty if there never is one
         self.facts: Facts = ()  # that hold whenever there is a next round
+        self.waits = False  # for its group, whose work-items thus take each round together

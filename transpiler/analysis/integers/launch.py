@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 
+from polykern.transpiler.analysis.integers import places
 from polykern.transpiler.analysis.integers.atoms import Atoms
 from polykern.transpiler.analysis.integers.forms import Atom, Form, Monomial, Rule
 from polykern.transpiler.analysis.integers.values import Value, unknown
@@ -22,7 +24,7 @@ _USUAL_RANGE = 1 << 10
 class LaunchValues:
     def __init__(self, atoms: Atoms, kernel: ir.Kernel, subgroup_widths: Interval) -> None:
         self._atoms = atoms
-        self.index_type = kernel.index_type
+        self.index_type, self.has_groups = kernel.index_type, kernel.cooperative
         self._most = MAX_NARROW_SPAN if kernel.index_type is Scalar.INT32 else _MAX_WIDE_SPAN
         self._axes: dict[Reference | None, list[Atom]] = defaultdict(list)
         self.ids: dict[tuple[str, int], Form] = {}
@@ -37,6 +39,10 @@ class LaunchValues:
             self._argument(var, bound[var]) if var in bound else unknown(atoms, var.type)
             for var in kernel.function.parameters
         ]
+        given = dict(zip(kernel.bindings, self.arguments, strict=False))
+        for at, (var, binding) in enumerate(bound.items()):
+            if binding.part == "pointer":
+                self.arguments[at] = places.start_of(var, _strides(binding.reference, given))
 
     @property
     def spans(self) -> set[Monomial]:
@@ -91,3 +97,15 @@ class LaunchValues:
         if given.part not in ("value", "stride"):
             self._axes[given.reference].append(atom)
         return Form.of(atom)
+
+
+def _strides(array: Reference, given: Mapping[ir.Binding, Value]) -> list[Form]:
+    """A contiguous array is passed none of them, and one of contiguous rows not the last."""
+    own = {
+        (binding.part, binding.axis): value
+        for binding, value in given.items()
+        if binding.reference == array and isinstance(value, Form)
+    }
+    shape = [value for (part, _), value in own.items() if part == "shape"]
+    packed = places.packed_strides(shape[1:])
+    return [own.get(("stride", axis), stride) for axis, stride in enumerate(packed)]

@@ -139,7 +139,10 @@ class Prover:
         proof = CERTAIN if atom.cases else FAILED
         for value, facts in atom.cases:
             inner = context._replace(facts=context.facts + facts)
-            if not (proof := both(proof, self._prove(goal.substitute({atom: value}), inner))):
+            found = self._prove(goal.substitute({atom: value}), inner)
+            if not found and len(facts) == 1 and not facts[0].differs:  # it may never be the case
+                found = self._prove(-facts[0].form - 1, context)
+            if not (proof := both(proof, found)):
                 break
         return proof
 

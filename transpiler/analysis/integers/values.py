@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from polykern.transpiler.analysis.integers.atoms import Atoms
 from polykern.transpiler.analysis.integers.forms import ONE, ZERO, Case, Fact, Facts, Form
+from polykern.transpiler.analysis.integers.places import Location, Stretch
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar, Struct, Type
 
@@ -39,8 +40,8 @@ class Truth(NamedTuple):
 TRUE = Truth((), None, decides_true=True)
 FALSE = TRUE.negation
 
-# An integer, a bool, a struct's members by name, or anything else.
-Value = Form | Truth | dict[str, "Value"] | None
+# An integer, a bool, a struct's members by name, a pointer, or anything else.
+Value = Form | Truth | dict[str, "Value"] | Location | None
 
 
 def comparison(name: str, a: Form, b: Form) -> Truth:
@@ -76,10 +77,17 @@ class State(NamedTuple):
 
     variables: dict[ir.Var, Value]
     facts: Facts
+    stretch: Stretch
 
     def given(self, facts: Facts | None) -> State | None:
         """A copy, on a path that goes on only if these hold."""
-        return None if facts is None else State({**self.variables}, extended(self.facts, facts))
+        if facts is None:
+            return None
+        return State({**self.variables}, extended(self.facts, facts), self.stretch)
+
+    def branched(self) -> State:
+        """The same, on a path that its whole group takes."""
+        return self._replace(stretch=Stretch(self.stretch))
 
 
 def extended(facts: Facts, more: Facts) -> Facts:
@@ -98,7 +106,7 @@ def merged(atoms: Atoms, paths: Sequence[State | None]) -> State | None:
         values = [state.variables.get(var, unassigned(var)) for state in states]
         same = all(value is values[0] for value in values)
         variables[var] = values[0] if same else chosen(atoms, values, own)
-    return State(variables, shared)
+    return State(variables, shared, Stretch.after([state.stretch for state in states]))
 
 
 def unassigned(var: ir.Var) -> Value:

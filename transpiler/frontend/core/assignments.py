@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from polykern.transpiler import language
 from polykern.transpiler.errors import CompileError
@@ -191,6 +192,10 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
     frame.block += computing
     frame.call = node
     arrays.write(frame, place, members.in_place(frame, node.operator, before, operand))
+    if arrays.may_be_atomic(place, node.operator):
+        store = frame.block[-1]  # of its last member, if it is a struct with gaps
+        assert isinstance(store, ir.Store)
+        frame.block[-1] = replace(store, is_update=store.members == place.members)
 
 
 def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:

@@ -185,11 +185,18 @@ def place(frame: Frame, array: View | Column, indices: Sequence[Index]) -> Place
     return Place(element(frame, view, indices), path, type)
 
 
+def may_be_atomic(place: Place, operator: str) -> bool:
+    """Whether an augmented assignment must lose no other work-item's update."""
+    array = place.element.array.type
+    assert isinstance(array, Pointer | Buffer)
+    return array.space is not Space.PRIVATE and operator in ("+", "-", "|", "&", "^")
+
+
 def for_update(place: Place, operator: str) -> Place:
     """An update of a shared array of `int` may have to be atomic, so it is in the array's type."""
     array = place.element.array.type
     assert isinstance(array, Pointer | Buffer)
-    is_atomic = array.space is Space.SHARED and operator in ("+", "-", "|", "&", "^")
+    is_atomic = array.space is Space.SHARED and may_be_atomic(place, operator)
     return place._replace(type=array.element) if place.type is Scalar.INT and is_atomic else place
 
 

@@ -118,6 +118,9 @@ class _Rewriter:
                 assert isinstance(old, ir.For)
                 new = replace(new, direction=plain_forms.direction(old, self._integers))
                 return traversal.map_operands(new, lambda bound: self._as(bound, counter))
+            case ir.Store(is_update=True):
+                assert isinstance(old, ir.Store)
+                new = replace(new, is_update=not self._integers.is_owned(old))
             case ir.Assert() if self._may_drop_tests and self._always_true(old):
                 return replace(new, condition=builder.TRUE)
         return traversal.map_operands(new, self._expression)

@@ -1,0 +1,114 @@
+"""Updates by compare-and-swap, for the `+=` that no vendor's atomic does.
+
+That is one whose operand has another type, or whose element has fewer than 32 bits. A GPU then
+swaps the aligned word around the element. Devices allocate whole words, so that is always there.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from polykern.targets.c.dialect import SHORT_TYPES
+from polykern.targets.wrapping import indent
+from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.rebuilding import rename
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+
+if TYPE_CHECKING:
+    from polykern.targets.c.statements import Writer
+
+_WORD = 4  # bytes
+
+
+def space_of(atomic: ir.Atomic) -> Space:
+    array = atomic.element.array.type
+    assert isinstance(array, Pointer | Buffer)
+    return array.space
+
+
+def reaches_shared(root: ir.Function) -> bool:
+    """Whether a word of shared memory is swapped for a part of it."""
+    return any(
+        isinstance(s, ir.Atomic) and s.type.itemsize < _WORD and space_of(s) is Space.SHARED
+        for function in traversal.functions(root)
+        for s in traversal.statements(function.body)
+    )
+
+
+def pad_shared(kernel: ir.Kernel) -> ir.Kernel:
+    """If so, every shared array gains the rows that make it whole words."""
+    if not reaches_shared(kernel.function):
+        return kernel
+    padded: dict[ir.Var, ir.Var] = {}
+
+    def pad(statement: ir.Stmt) -> ir.Stmt:
+        match statement:
+            case ir.Allocate(ir.Var(type=Buffer(element, Space.SHARED, (rows, *row))) as var):
+                unit = _WORD // math.gcd(_WORD, math.prod(row) * element.itemsize)
+                if more := -rows % unit:
+                    type = Buffer(element, Space.SHARED, (rows + more, *row))
+                    padded[var] = replace(var, type=type)
+                    extents = builder.number(rows + more, Scalar.INT32), *statement.extents[1:]
+                    return replace(statement, extents=extents)
+        return statement
+
+    body = rename(tuple(map(pad, kernel.function.body)), padded)
+    return replace(kernel, function=replace(kernel.function, body=body))
+
+
+def name_of(atomic: ir.Atomic) -> str:
+    types = dict.fromkeys([atomic.type, builder.scalar(atomic.operands[0])])
+    words = ["atomic", atomic.kind, *(SHORT_TYPES.get(type, str(type)) for type in types)]
+    return "_".join(words + ["shared"] * (space_of(atomic) is Space.SHARED))
+
+
+def call(writer: Writer, atomic: ir.Atomic, shortcut: str = "") -> str:
+    """`shortcut` is the function's first statement, for the values that have a quicker way."""
+    printer, type, space = writer.printer, atomic.type, space_of(atomic)
+    (operand,) = atomic.operands
+    own = Scalar(f"uint{type.bits}")
+    word = Scalar(f"uint{max(type.bits, writer.narrowest_swap)}")
+    named = printer.verbatim
+    expected, shift = named("expected", word), named("shift", word)
+
+    def on_word(kind: ir.AtomicKind, *operands: ir.Expr) -> str:
+        element = ir.Element(named("word", Pointer(word, space)), (builder.zero(Scalar.INT32),))
+        text = writer.atomic(ir.Atomic(kind, element, operands, span=atomic.span))
+        return text.replace("&word[0]", "word").replace("word[0]", "*word")
+
+    old: ir.Expr = expected if word is own else ir.Cast(ir.Op("shr", (expected, shift), word), own)
+    old = ir.Op("bitcast", (old,), type) if type.is_float else builder.cast(old, type)
+    desired: ir.Expr = named("updated", type)
+    desired = ir.Op("bitcast", (desired,), own) if type.is_float else builder.cast(desired, own)
+    within = None
+    if word is not own:
+        mask = ir.Op("shl", (ir.Literal(own.bounds[1], word, hexadecimal=True), shift), word)
+        others = builder.op("bit_and", expected, builder.op("bit_not", mask))
+        moved = ir.Op("shl", (ir.Cast(desired, word), shift), word)
+        desired = builder.op("bit_or", others, moved)
+        bytes = printer.type(Pointer(Scalar.UINT8, space))
+        within = {"integer": writer.address_type, "bytes": bytes}
+    given = replace(atomic, operands=(named("value", operand.type),))
+    name = printer.require(
+        "swapping_update",
+        name_of(atomic),
+        linkage=writer.macros("linkage", usual=writer.dialect.helper, space=space.value),
+        pointer=printer.type(Pointer(type, space)),
+        operand=printer.type(operand.type),
+        type=printer.type(type),
+        word=printer.type(word),
+        word_pointer=printer.type(Pointer(word, space)),
+        within=within,
+        old=printer.text(old),
+        new=printer.text(builder.updated(given, named("old", type))),
+        desired=printer.text(desired),
+        load=on_word("load"),
+        swap=on_word("cas", expected, named("desired", word)),
+        shortcut=shortcut and indent(shortcut),
+    )
+    place = atomic.place
+    assert isinstance(place, ir.Element | ir.Field)
+    return f"{name}(&{printer.place(place).text}, {printer.text(operand)})"
