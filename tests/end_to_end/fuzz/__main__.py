@@ -18,7 +18,7 @@ from tests.end_to_end.fuzz import campaign
 from tests.end_to_end.fuzz.differential import Failure, Tally
 from tests.end_to_end.fuzz.oracles import COMPILED
 
-ROUND = 300  # examples that one process draws
+ROUND = 400  # examples that one process draws
 ENOUGH = 200  # failures, after which the run stops
 MOST_CRASHES = 5  # or these, since each loses a whole round
 

@@ -1,5 +1,6 @@
 """Rounds of kernels, each in a process of its own so that a crash is one more failure."""
 
+import gc
 import multiprocessing
 import os
 import threading
@@ -25,8 +26,8 @@ PERIODS = {"python": 1, "cpu": 1, "cpu-plain": 1, "hip-emu": 5, "metal-emu": 5}
 PERIODS |= {"cuda-ptx:0": 5, "cuda-ptx:1": 5}
 PERIODS |= {"opencl:0": 10, "opencl:1": 25, "cpu-checked": 25, "cuda-ptx-checked": 25}
 # The first two take turns, so each kernel has a default launch.
-BOUNDS_PERIODS = {"default": 2, "default-plain": 2, "default-O3": 11}
-BOUNDS_PERIODS |= {"unchecked": 13, "all-checked": 13, "sim": 7}
+BOUNDS_PERIODS = {"default": 2, "default-plain": 2, "default-O3": 20}
+BOUNDS_PERIODS |= {"unchecked": 25, "all-checked": 25, "sim": 20}
 
 
 def bounds(seed: int, count: int, periods: dict[str, int]) -> Tally:
@@ -101,5 +102,6 @@ def apart(scratch: Path, job: Callable, *arguments):
 
 def _watched(trail: Path, job: Callable, *arguments):
     warnings.filterwarnings("ignore", "NVRTC warns")
+    gc.set_threshold(100_000)  # or the collector takes a twentieth of the time
     oracles.watch = lambda oracle, program: save(Failure(oracle, program, ""), trail)
     return job(*arguments)

@@ -28,7 +28,7 @@ from tests.support.random_kernels.programs import Program
 from tests.support.random_kernels.verdicts import Judge, TooLong, Verdict
 
 LAUNCHES = 20  # that are tried, for each kernel
-VARIANTS = (1, 2, 2, 3)  # a kernel draws how many it may have, since they take most of the time
+VARIANTS = (1, 1, 1, 2, 3)  # a kernel draws how many it may have, since they take most of the time
 
 _MESSAGES = {
     IndexError: "out of bounds",
@@ -156,33 +156,32 @@ class _Run:
     def _choose(self, program: Program, explore: bool) -> tuple[pk.Kernel, list[_Step]]:
         kernel, judge, chooser = program.kernel(), Judge(program), random.Random(program.text)
         steps, waiting, known = [], program.launches(), len(self.atomic_lines)
-        allowed, conditions = chooser.choice(VARIANTS) if explore else 99, []
-        for _ in range(LAUNCHES if explore else len(waiting)):
+        self.variants_left = chooser.choice(VARIANTS) if explore else 99
+        for turn in range(LAUNCHES if explore else len(waiting)):
             if not waiting:
-                waiting = self._next(steps, conditions, chooser) if steps else []
-                waiting = waiting or [relaunching.shaken(program, chooser)]
-            # The first launch gets whatever it needs.
-            self.variants_left = allowed - len(self.atomic_lines) + known if steps else 99
+                made = list(self.atomic_lines)[known:]
+                conditions = [each for compilation in made for each in compilation.plan.conditions]
+                waiting = self._next(steps, program, conditions, chooser)
+            self.variants_left += not steps and turn in (3, 4)  # if no launch meets the conditions
             with contextlib.suppress(TooLong, _Enough):
-                steps += self._prepare(kernel, judge, waiting.pop(0))
+                steps += self._prepare(kernel, judge, program := waiting.pop(0))
             if steps and isinstance(steps[-1].launch, pk.CompileError):
                 break
-            made = list(self.atomic_lines)[known:]
-            conditions = [each for compilation in made for each in compilation.plan.conditions]
         return kernel, steps
 
-    def _next(self, steps: list[_Step], conditions: list, chooser: random.Random) -> list[Program]:
+    def _next(
+        self, steps: list[_Step], latest: Program, conditions: list, chooser: random.Random
+    ) -> list[Program]:
         """Most is learnt from launches that only just meet all their conditions."""
-        base = chooser.choice([*steps, steps[-1]])
-        choices = [
-            *getattr(base.launch, "failed", ()),
-            *chooser.sample(conditions, len(conditions)),
-        ]
-        for condition in choices if chooser.random() < 0.5 else ():
-            if pair := relaunching.around(base.program, condition, chooser):
+        base = chooser.choice(steps).program if steps else latest
+        if not steps or chooser.random() < 0.3:
+            base = relaunching.shaken(base, chooser) if steps else base
+            return [relaunching.meeting(base, conditions, chooser)]
+        for condition in chooser.sample(conditions, len(conditions) * (chooser.random() < 0.5)):
+            if pair := relaunching.around(base, condition, chooser):
                 self.tally.counts["edges"] += 1
                 return pair
-        return [relaunching.shaken(base.program, chooser)]
+        return [relaunching.shaken(base, chooser)]
 
     def _prepare(self, kernel: pk.Kernel, judge: Judge, program: Program) -> list[_Step]:
         try:

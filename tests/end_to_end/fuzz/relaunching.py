@@ -89,10 +89,7 @@ def around(program: Program, condition: Condition, chooser: random.Random) -> li
     knob = chooser.choice(named)
 
     def holds(value: int) -> bool:
-        try:
-            return _value(condition, values | {knob: value}) >= 0
-        except (ZeroDivisionError, ValueError):
-            return False
+        return _holds(condition, values | {knob: value})
 
     near, side = values[knob], holds(values[knob])
     for far in chooser.sample(_limits(knob[0]), 2):
@@ -102,6 +99,21 @@ def around(program: Program, condition: Condition, chooser: random.Random) -> li
                 near, far = (middle, far) if holds(middle) == side else (near, middle)
             return [turned(program, {knob: value}) for value in (near, far)[:: 1 if side else -1]]
     return []
+
+
+def meeting(program: Program, conditions: list[Condition], chooser: random.Random) -> Program:
+    """Moved to just meet each condition that it fails, though that may undo an earlier move."""
+    for condition in conditions:
+        if not _holds(condition, knobs(program)):
+            program = (around(program, condition, chooser) or [program])[0]
+    return program
+
+
+def _holds(condition: Condition, values: dict[Knob, int]) -> bool:
+    try:
+        return _value(condition, values) >= 0
+    except (ZeroDivisionError, ValueError, KeyError):  # the last for a stride
+        return False
 
 
 def _knob(given: Given) -> Knob:
