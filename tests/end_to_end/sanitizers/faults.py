@@ -3,13 +3,13 @@
 import polykern as pk
 
 
-@pk.kernel
+@pk.kernel(check=False)
 def reads_past_the_end(x, out):
     i = pk.global_id()
     out[i] = x[i + 1]
 
 
-@pk.kernel(group_size=32)
+@pk.kernel(group_size=32, check=False)
 def overruns_shared_memory(x, out):
     tile = pk.shared(32, x.dtype)
     tile[pk.local_id() + 1] = x[pk.global_id()]
@@ -20,7 +20,7 @@ def overruns_shared_memory(x, out):
 @pk.kernel(group_size=32)
 def races_between_groups(x, out):
     if pk.local_id() == 0:
-        out[0] += x[pk.global_id()]
+        out[0] = out[0] + x[pk.global_id()]
 
 
 @pk.kernel(group_size=32)

@@ -5,12 +5,13 @@ import ctypes
 import struct
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
-import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 import polykern as pk
+from polykern.backend import Address
 from polykern.runtime.compile import compilations
 from polykern.runtime.devices.cpu.driver import _slot
 from tests.support.helpers import ROOT
@@ -54,8 +55,8 @@ class Sanitizers:
         def call(kernel, *arguments, **keywords):
             launch = kernel._prepare(arguments, keywords)
             _, emitted = compilations._translate(launch.request, pk.device("cpu"))
-            program = mock.Mock(
-                run=lambda *given: self._run(edit(emitted.text), emitted.plan, *given)
+            program = SimpleNamespace(
+                launch=lambda *given: self._run(edit(emitted.text), emitted.plan, *given)
             )
             with mock.patch.object(type(launch), "program", lambda _: program):
                 launch.run()
@@ -77,13 +78,14 @@ class Sanitizers:
             self._libraries[text] = number
         return self._libraries[text]
 
-    def _run(self, text, plan, values, extent) -> None:
+    def _run(self, text, plan, values, groups, group_size, stream) -> None:
+        extent = groups[::-1]
         self.launches += 1
         number, job = self._library(text), self._folder / "job"
-        arrays = {k: value for k, value in enumerate(values) if isinstance(value, np.ndarray)}
+        arrays = {k: value.buffer for k, value in enumerate(values) if isinstance(value, Address)}
         spans = _disjoint_spans(arrays.values())
         contents = _words(len(extent), len(values), len(spans), len(arrays), *extent)
-        contents += b"".join(map(_slot, plan.parameters, values))
+        contents += b"".join(map(_slot, values))
         contents += b"".join(_words(high - low) + bytes(_memory(low, high)) for low, high in spans)
         for slot, array in arrays.items():
             address = array.ctypes.data

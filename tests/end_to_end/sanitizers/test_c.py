@@ -1,5 +1,7 @@
 """The `cpu` target's C, and the thread pool, under gcc's sanitizers."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -51,6 +53,6 @@ def test_a_shift_without_its_mask_is_found(sanitizers):
     x = np.arange(256, dtype=np.int32)
     with sanitizers.taking_launches():
         faults.shifts(x, np.zeros_like(x), ndrange=256)
-    damaged = sanitizers.taking_launches(lambda text: text.replace(" & 31", ""))
+    damaged = sanitizers.taking_launches(lambda text: re.sub(r" & 63| && count < 64", "", text))
     with damaged, pytest.raises(Finding, match="shift exponent"):
         faults.shifts(x, np.zeros_like(x), ndrange=256)
