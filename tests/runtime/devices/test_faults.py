@@ -303,6 +303,32 @@ def test_a_group_stops_together(device):
         assert "index 64 is out of bounds" in str(error) and not out.numpy().any()
 
 
+@pk.kernel(group_size=64)
+def filling(slots, values):
+    tile, lid = pk.shared(32 * 1024 // values.itemsize, values.dtype), pk.local_id()
+    for _ in range(2):
+        publish(tile, values[lid], slots)
+        values[lid] = tile[63 - lid]
+        pk.barrier()
+        values[lid] += tile[slots[0]]
+        pk.barrier()
+
+
+@pytest.mark.parametrize("device", [*REAL[1:3], pytest.param("metal-emu", marks=needs("clang"))])
+@pytest.mark.parametrize("dtype", [np.int32, np.float16])
+def test_tests_fit_a_kernel_that_takes_all_shared_memory(device, dtype):
+    slots, values = np.arange(64, dtype=np.int32), np.arange(64).astype(dtype)
+    expected = values.copy()
+    filling(slots, expected, groups=1, device="sim")
+    filling(slots, values, groups=1, device=device)
+    assert values.tolist() == expected.tolist()
+    slots[5] = 2**20
+    for first in 0, 1:
+        values = pk.full(64, first, dtype, device=device)
+        assert "work-item 5 " in str(failure(filling, slots, values, groups=1, device=device))
+        assert (values.numpy() == first).all()
+
+
 @pk.kernel(group_size=1)
 def locked(lock, a, links):
     while pk.atomic_cas(lock, 0, 0, 1) != 0:

@@ -20,12 +20,10 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.rebuilding import map_statements, rename
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
-from polykern.transpiler.passes.checks.reports import WORD, Report, is_report
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar
+from polykern.transpiler.passes.checks.reports import Report, is_report
+from polykern.transpiler.passes.checks.signals import Signal, signal_of
 from polykern.transpiler.passes.jumps import remove_jumps
-
-_FIRST = ir.Literal(0, Scalar.INT32)
-_STOP = Pointer(WORD, Space.SHARED)  # the word through which a group learns of a fault
 
 
 def unwind(kernel: ir.Kernel, declared: bool = False) -> ir.Kernel:
@@ -35,8 +33,11 @@ def unwind(kernel: ir.Kernel, declared: bool = False) -> ir.Kernel:
     root, failing = kernel.function, dict[ir.Function, ir.Function]()
     for function in traversal.functions(root):
         if any(isinstance(f, Report) or f in failing for f in traversal.callees(function)):
-            way = _Together if function.effects & Effect.WAITS else _Alone
-            failing[function] = way(function, function is root, failing, declared).unwound()
+            parts = function, function is root, failing, declared
+            if function.effects & Effect.WAITS:
+                failing[function] = _Together(*parts).agreeing(signal_of(root))
+            else:
+                failing[function] = _Alone(*parts).unwound()
     return replace(kernel, function=failing.get(root, root))
 
 
@@ -122,10 +123,11 @@ class _Known(IntEnum):
 class _Together(_Alone):
     """For a function that waits. Its jumps go first, as a failed work-item could take none."""
 
-    def unwound(self) -> ir.Function:
+    def agreeing(self, signal: Signal) -> ir.Function:
         function, span = self._function, self._function.span
+        self._signal = signal
         self._failed = builder.temporary("failed", Scalar.BOOL)
-        self._stop = builder.temporary("stop", _STOP)
+        self._stop = builder.temporary("stop", signal.type)
         self._known = _Known.NONE_FAILED
         # An assignment that may be skipped ends no variable's life, so none may share a slot.
         assigned = set(traversal.writes(function.body)).difference(function.parameters)
@@ -136,22 +138,12 @@ class _Together(_Alone):
         start = ir.Assign(self._failed, builder.FALSE, span=span)
         agrees = self._stop in traversal.mentions(body)
         if self._is_kernel:
-            return self._with_body((*arrays, *self._allocating() * agrees, start, *body))
+            return self._with_body(
+                (*arrays, *signal.start(self._stop, span) * agrees, start, *body)
+            )
         end = ir.Return((*self._results, self._failed), span=span)
         parameters = (*function.parameters, *[self._stop] * agrees)
         return replace(self._with_body((*arrays, start, *body, end)), parameters=parameters)
-
-    def _allocating(self) -> ir.Block:
-        span, buffer = self._function.span, builder.temporary(
-            "stop_word", Buffer(WORD, Space.SHARED, (1,))
-        )
-        word = ir.Element(buffer, (_FIRST,))
-        return (
-            ir.Allocate(buffer, (builder.number(1, Scalar.INT32),), span=span),
-            ir.Assign(self._stop, ir.Address(word, _STOP), span=span),
-            ir.Atomic("store", word, (builder.zero(WORD),), span=span),
-            ir.Barrier(span=span),
-        )
 
     def _leave(self, span: Span) -> ir.Block:
         """This `return` leaves only the statements between two that wait."""
@@ -209,14 +201,8 @@ class _Together(_Alone):
         """Tells of a fault to all who wait for one another in a statement."""
         span, failed = statement.span, self._failed
         if Effect.WAITS_FOR_GROUP in statement.effects and self._known:
-            self._known, word = _Known.NONE_FAILED, ir.Element(self._stop, (_FIRST,))
-            tell = ir.Atomic("store", word, (builder.number(1, WORD),), span=span)
-            return (
-                ir.If(failed, (tell,), span=span),
-                ir.Barrier(span=span),
-                ir.If(builder.op("ne", word, 0), super()._leave(span), span=span),
-                ir.Barrier(span=span),  # so that all have looked before the next fault is told
-            )
+            self._known = _Known.NONE_FAILED
+            return self._signal.agreement(self._stop, failed, super()._leave(span), span)
         if self._known is _Known.BY_EACH:
             self._known, votes = _Known.BY_SUBGROUP, builder.temporary("failures", Scalar.UINT64)
             return (
