@@ -241,6 +241,26 @@ def test_the_checker_still_reports_a_fault_of_integers(value):
         kernel_of(f"x[0] = {value}", "x, n, m")(floats(1), 7, 0, ndrange=1, device="sim")
 
 
+@on_both
+def test_a_variable_that_only_one_branch_assigns_is_fixed_or_a_fault(device):
+    k = kernel_of("if b > 0: t = a + b\nx[0] = t - a", "x, a, b")
+    k(x := floats(1), NOW, 3.0, ndrange=1, device=device)
+    assert x[0] == 3
+    with pytest.raises(pk.KernelError, match="`t`"):
+        k(x, NOW, -3.0, ndrange=1, device=device)
+
+
+def test_a_condition_on_a_computed_int_is_tested_at_each_launch():
+    k = kernel_of("for j in range(int(share * len(x))): x[j] += 1", "x, share")
+    x = floats(8)
+    for share in (0.5, 1.0, -1e30, math.nan):
+        k(x[:4], share, ndrange=1)
+    assert x.tolist() == [2, 2, 1, 1, 0, 0, 0, 0]
+    with pytest.raises(IndexError):
+        k(x[:4], 1.25, ndrange=1)
+    assert not x[4:].any()
+
+
 def test_a_constant_that_the_kernel_cannot_hold_is_still_refused():
     assert "does not fit float32" in str(refusal("x[0] = pk.global_id() * 1e60"))
 

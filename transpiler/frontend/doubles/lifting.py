@@ -186,9 +186,17 @@ class _Walk:
                 ends.append(self._variables)
         self._variables = ends[0] if ends else before
         for var in dict.fromkeys(traversal.writes(old.then + old.otherwise)) if ends[1:] else ():
-            either = fixed.chosen(test, ends[0].get(var), ends[1].get(var))
-            self._variables[var] = self._shallow(either, var.name)
+            if given := [end[var] for end in ends if var in end]:
+                self._variables[var] = self._joined(var, test, given)
         return replace(old, condition=condition, then=blocks[0], otherwise=blocks[1])
+
+    def _joined(self, var: ir.Var, test: Fixed | None, given: Sequence[Known]) -> Known:
+        """After an `if`, from the branches that leave it assigned. Reading it may be a fault."""
+        either = fixed.chosen(test, given[0], given[1]) if len(given) == 2 else given[0]
+        tested = len(given) == 1 or any(leaf.tested for leaf in fixed.leaves(either))
+        self._tested |= tested
+        held = self._shallow(either, var.name)
+        return fixed.map_leaves(held, lambda leaf: leaf._replace(tested=tested))
 
     def _loop(self, old: ir.While | ir.For) -> ir.Stmt:
         new = self._with_operands(old, ())
@@ -410,7 +418,7 @@ class _Walk:
         """What the host takes over, the kernel still tests: `n // m`, for a zero `m`."""
         if not any(leaf.tested for leaf in fixed.leaves(self._value(expression))):
             return
-        if isinstance(expression, ir.Valid | ir.Bounded | ir.Call):
+        if isinstance(expression, ir.Var | ir.Valid | ir.Bounded | ir.Call):
             return self._keep(self._rebuilt(expression, guards), guards)
         for operand, inner in _guarded_operands(expression, guards):
             self._keep_tests(operand, inner)
