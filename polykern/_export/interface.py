@@ -22,6 +22,7 @@ from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Reference
 
 _FRACTION_BITS = {Scalar.FLOAT16: 10, Scalar.BFLOAT16: 7}
 _FLOATS = {Scalar.FLOAT32: "float", Scalar.FLOAT64: "double"}
+_AS_IN_PYTHON: dict[Data, Data] = {Scalar.FLOAT32: Scalar.FLOAT64, Scalar.INT: Scalar.INT64}
 # What a launcher's body mentions, and so a parameter must not hide.
 _VOCABULARY = re.compile(r"(polykern_|POLYKERN_|cl_|(cl|cuda|hip)[A-Z])\w*[^_]|memcpy")
 
@@ -119,7 +120,7 @@ class Interface:
         return name in (self.plan.entry, *self.functions) or bool(_VOCABULARY.fullmatch(name))
 
     def _read_by(self, used: Sequence[Formula]) -> Iterator[PlannedParameter]:
-        """The parameters that the formulas need. They take a Python float as a double."""
+        """The parameters that the formulas need. They take Python's numbers in 64 bits."""
         read = {
             part for _, term in used for part in formulas.parts(term) if isinstance(part, Given)
         }
@@ -128,8 +129,7 @@ class Interface:
             if (key := (p.part, p.reference, p.axis)) in read:
                 if key not in names:
                     names[key] = self.fresh(legal(p.name) + "_" * self._hides(p.name))
-                is_float = isinstance(p.type, Scalar) and p.type.is_float
-                yield replace(p, name=names[key], type=Scalar.FLOAT64 if is_float else p.type)
+                yield replace(p, name=names[key], type=_AS_IN_PYTHON.get(p.type, p.type))
 
     def _only_tested(
         self, tested: Sequence[Given], taken: Sequence[PlannedParameter]
