@@ -20,6 +20,7 @@ from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
+from polykern.targets.cpu.locality.private_totals import gather_updates, gatherable
 from polykern.targets.cpu.outline import outline
 from polykern.targets.cpu.shortcuts import add_shortcuts
 from polykern.targets.cpu.vectorise.counted import count_loops
@@ -81,6 +82,7 @@ class Lowering:
         self._subgroups = uses_subgroups(kernel.function)
         self._width = self.ids.width  # the most lanes in a region
         self._is_large = False
+        self._gatherable: set[ir.Expr] = set()
 
     def passes(self) -> Iterator[Callable[[ir.Block], ir.Block]]:
         """The rewrites of the kernel's own body, in order. Each must be run before the next is
@@ -101,6 +103,7 @@ class Lowering:
             yield partial(propagate_constants, named={v for v in written if not v.generated})
             yield count_loops
             yield prune
+        yield self._find_gatherable
         yield self._make_regions
         yield self._optimise_rows
         if optimise and not self._is_large:
@@ -112,6 +115,9 @@ class Lowering:
         if optimise:
             yield partial(self._map_regions, change=self._vectorise)
         yield prune
+        if optimise and not self._is_large:
+            count = None if self.kernel.cooperative else ids.count
+            yield partial(gather_updates, arrays=self._gatherable, count=count)
         if self._is_large:
             yield partial(self._map_regions, change=lambda region: (outline(region),))
 
@@ -135,6 +141,10 @@ class Lowering:
         copies = {var: builder.twin(var) for var in function.parameters if var in changed}
         head = (ir.Assign(copy, var, span=function.span) for var, copy in copies.items())
         return (*head, *(rename(body, copies) if copies else body))
+
+    def _find_gatherable(self, body: ir.Block) -> ir.Block:
+        self._gatherable = gatherable(self.kernel, body)
+        return body
 
     def _make_regions(self, body: ir.Block) -> ir.Block:
         ids = self.ids

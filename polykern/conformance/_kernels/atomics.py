@@ -158,3 +158,31 @@ def _(data):
     expected = np.select([taken & (prices == 8), taken & (prices < 0)], [4, 0.5], prices)
     launch = Launch(cells, np.zeros(201, np.uint32), prices, np.zeros(1, np.uint32), ndrange=333)
     return launch.gives(taken=taken, prices=expected, claims=[taken.sum()])
+
+
+@pk.kernel
+def tally_votes(choices, weights, total, counts, odd, seen, rounded):
+    """Many work-items update each element, so each `+=` and its like is atomic."""
+    i = pk.global_id()
+    choice = choices[i]
+    total[0] += weights[i]
+    counts[choice] += 1
+    odd[choice] ^= 1
+    seen[choice] |= weights[i] > 6
+    rounded[choice] += weights[i]  # the sum is a float, and is truncated each time
+
+
+@cases.of(tally_votes)
+def _(data):
+    choices = data.ints(2003, low=0, high=301).astype(np.uint16)
+    weights = data.ints(2003, low=0, high=32).astype(np.float32) / 4
+    bins = (np.zeros(301, dtype) for dtype in (np.int64, np.uint8, np.bool_, np.int32))
+    launch = Launch(choices, weights, np.zeros(1, np.float32), *bins, ndrange=2003)
+    counts = np.bincount(choices, minlength=301)
+    return launch.gives(
+        total=[weights.sum()],
+        counts=counts,
+        odd=counts % 2,
+        seen=np.bincount(choices, weights > 6, 301) > 0,
+        rounded=np.bincount(choices, np.trunc(weights), 301),
+    )
