@@ -22,7 +22,7 @@ from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.flattening import flatten_offsets
 from polykern.transpiler.passes.narrowing import Policy, PresumptionError
 from polykern.transpiler.passes.narrowing.plain_forms import Prelude
-from polykern.transpiler.passes.updates import delay_reads, make_updates_atomic
+from polykern.transpiler.passes.updates import delay_reads, lower_stores
 from polykern.transpiler.passes.writability import infer_writability
 from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import texts
@@ -71,7 +71,7 @@ def transpile(
     with room_to_recurse():
         lowered = lower_kernel(function, specialisation, profile)
         if profile.interpreted:
-            kernel = make_updates_atomic(delay_reads(check_barriers(lowered.kernel)))
+            kernel = lower_stores(delay_reads(check_barriers(lowered.kernel)))
             kernel = infer_writability(flatten_offsets(kernel))
         else:
             policy = Policy(specialisation.tests_all, specialisation.doubted, profile.any_width)

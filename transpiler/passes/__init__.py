@@ -23,7 +23,7 @@ from polykern.transpiler.passes.narrowing.plain_forms import Prelude
 from polykern.transpiler.passes.positions import resolve_positions
 from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.struct_splitting import unpack_structs
-from polykern.transpiler.passes.updates import delay_reads, make_updates_atomic, narrow_operands
+from polykern.transpiler.passes.updates import delay_reads, lower_stores, narrow_operands
 from polykern.transpiler.passes.writability import infer_writability
 
 
@@ -34,7 +34,7 @@ def passes(
         check_barriers,
         delay_reads,
         lambda kernel: decide_integers(kernel, policy, prelude),
-        make_updates_atomic,
+        lower_stores,
         narrow_operands,
         resolve_positions,
         insert_checks,  # before any pass that could drop or move an access

@@ -8,25 +8,26 @@ the element. It stays plain if it is unaligned, or if a struct's method mixes it
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.pointers import origins
+from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements
-from polykern.transpiler.ir.types import Pointer, Scalar, Type, as_struct
+from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type, as_struct
 from polykern.transpiler.passes.writability import written_parameters
+from polykern.transpiler.structs import has_gaps
 
 _KINDS = {operation: kind for kind, operation in ir.UPDATE_OPERATIONS.items()}
 
 
-def _updates(root: ir.Function) -> Iterator[ir.Store]:
+def _stores(root: ir.Function) -> Iterator[ir.Store]:
     for function in traversal.functions(root):
-        statements = traversal.statements(function.body)
-        yield from (s for s in statements if isinstance(s, ir.Store) and s.is_update)
+        yield from (s for s in traversal.statements(function.body) if isinstance(s, ir.Store))
 
 
 def _reads_place(store: ir.Store) -> bool:
@@ -38,7 +39,7 @@ def _reads_place(store: ir.Store) -> bool:
 
 def delay_reads(kernel: ir.Kernel) -> ir.Kernel:
     """Moves that read into the store, unless the right side may write to the same array."""
-    if all(map(_reads_place, _updates(kernel.function))):
+    if all(_reads_place(store) for store in _stores(kernel.function) if store.is_update):
         return kernel
     aliases = _Aliases(kernel)
 
@@ -121,16 +122,53 @@ class _Aliases:
 # From stores to atomics
 
 
-def make_updates_atomic(kernel: ir.Kernel) -> ir.Kernel:
-    if not any(_updates(kernel.function)):
+def lower_stores(kernel: ir.Kernel) -> ir.Kernel:
+    """Makes updates atomic, and writes a struct that has gaps a member at a time."""
+
+    def change(store: ir.Stmt) -> ir.Block:
+        if not isinstance(store, ir.Store):
+            return (store,)
+        if store.is_update and (atomics := _atomically(store)):
+            return atomics
+        store = replace(store, is_update=False)
+        return _by_members(store) if _has_gaps(store) else (store,)
+
+    if not any(store.is_update or _has_gaps(store) for store in _stores(kernel.function)):
         return kernel
-
-    def change(statement: ir.Stmt) -> ir.Block:
-        if isinstance(statement, ir.Store) and statement.is_update:
-            return _atomically(statement) or (replace(statement, is_update=False),)
-        return (statement,)
-
     return map_functions(kernel, lambda f: replace(f, body=map_statements(f.body, change)))
+
+
+def _has_gaps(store: ir.Store) -> bool:
+    """In a view such as a[["x", "y"]] they hold other fields, which must stay as they are."""
+    type = store.value.type
+    return isinstance(type, Struct) and has_gaps(type) and accesses.is_global(store.element.array)
+
+
+def _by_members(store: ir.Store) -> ir.Block:
+    kept, value = _Temporaries(store.span), store.value
+    if accesses.loads(value) or not isinstance(value, ir.Construct):
+        value = kept(value)
+    element = _settled(store.element, kept)
+    numbers = _numbers(store.members, value)
+    return kept.before(store, [ir.Store(element, v, path, span=store.span) for path, v in numbers])
+
+
+class _Temporaries:
+    """Computes values ahead of the several statements that one store becomes."""
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+        self._assignments: list[ir.Stmt] = []
+
+    def __call__(self, value: ir.Expr, name: str = "value") -> ir.Expr:
+        if isinstance(value, ir.Var | ir.Literal | ir.Constant):
+            return value
+        var = builder.temporary(name, value.type)
+        self._assignments.append(ir.Assign(var, value, span=self._span))
+        return var
+
+    def before(self, store: ir.Store, parts: Sequence[ir.Stmt]) -> ir.Block:
+        return *self._assignments, replace(parts[0], comment=store.comment), *parts[1:]
 
 
 def narrow_operands(kernel: ir.Kernel) -> ir.Kernel:
@@ -154,14 +192,7 @@ def narrow_operands(kernel: ir.Kernel) -> ir.Kernel:
 
 def _atomically(store: ir.Store) -> ir.Block | None:
     element, span = store.element, store.span
-    before: list[ir.Stmt] = []
-
-    def kept(value: ir.Expr, name: str = "value") -> ir.Expr:
-        if isinstance(value, ir.Var | ir.Literal | ir.Constant):
-            return value
-        before.append(ir.Assign(var := builder.temporary(name, value.type), value, span=span))
-        return var
-
+    kept = _Temporaries(span)
     is_whole = as_struct(store.place.type) is not None
     value = _opened(store.value, store.place, kept) if is_whole else store.value
     atomics = []
@@ -174,10 +205,10 @@ def _atomically(store: ir.Store) -> ir.Block | None:
         kind, operand = found
         operands = (kept(operand) if is_whole else operand,)
         atomics.append(ir.Atomic(kind, element, operands, None, None, members, True, span=span))
-    if len(atomics) > 1:  # the first may change what an index reads
-        element = traversal.map_operands(element, lambda part: _settled(part, kept))
+    if len(atomics) > 1:
+        element = _settled(element, kept)
         atomics = [replace(atomic, element=element) for atomic in atomics]
-    return (*before, replace(atomics[0], comment=store.comment), *atomics[1:]) if atomics else None
+    return kept.before(store, atomics) if atomics else None
 
 
 def _operation(old: ir.Expr, new: ir.Expr) -> tuple[ir.AtomicKind, ir.Expr] | None:
@@ -230,7 +261,7 @@ def _is_aligned(type: Type, members: tuple[str, ...]) -> bool:
     return all(alignment >= type.itemsize for alignment in alignments)
 
 
-def _opened(value: ir.Expr, old: ir.Expr, kept: Callable[[ir.Expr], ir.Expr]) -> ir.Expr:
+def _opened(value: ir.Expr, old: ir.Expr, kept: _Temporaries) -> ir.Expr:
     """With the bodies of the calls that take the old value, if they have no branch or loop."""
 
     def has_old(expression: ir.Expr) -> bool:
@@ -254,10 +285,16 @@ def _opened(value: ir.Expr, old: ir.Expr, kept: Callable[[ir.Expr], ir.Expr]) ->
     return _opened(_with(last.values[0], known), old, kept)
 
 
-def _settled(address: ir.Expr, kept: Callable[[ir.Expr, str], ir.Expr]) -> ir.Expr:
-    if isinstance(address, ir.Bounded):
-        index = kept(address.index, "index") if accesses.loads(address.index) else address.index
-        return replace(address, index=index)
-    if isinstance(address, ir.Select):
-        return kept(address, "array" if isinstance(address.type, Pointer) else "index")
-    return traversal.map_operands(address, lambda part: _settled(part, kept))
+def _settled(element: ir.Element, kept: _Temporaries) -> ir.Element:
+    """To be written more than once, though the first write may change what its index reads."""
+
+    def settled(part: ir.Expr) -> ir.Expr:
+        if isinstance(part, ir.Bounded) and accesses.loads(part.index):
+            return replace(part, index=kept(part.index, "index"))
+        if isinstance(part, ir.Select | ir.Call) or accesses.is_load(part):
+            return kept(part, "array" if isinstance(part.type, Pointer) else "index")
+        if isinstance(part, ir.Address):
+            return replace(part, element=_settled(part.element, kept))
+        return traversal.map_operands(part, settled)
+
+    return traversal.map_operands(element, settled)

@@ -97,7 +97,9 @@ class _Totals:
         shared = self._for_whole_block(index)
         if self._is_fixed(shared):
             total = self._variable(_at(atomic, shared))
-            yield ir.Assign(total, builder.updated(atomic, total), span=span, comment=atomic.comment)
+            yield ir.Assign(
+                total, builder.updated(atomic, total), span=span, comment=atomic.comment
+            )
         elif self._count:
             position = builder.temporary("position", index.type)
             bins, limit = self._array(atomic, self._count)

@@ -27,10 +27,11 @@ FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 class Vector(NamedTuple):
     x: np.float32
     count: int
+    small: np.int8 = 0  # which leaves a gap
 
     def __add__(self, other):
         x = self.x + other.x
-        return Vector(x, other.count + self.count)
+        return Vector(x, other.count + self.count, self.small)
 
 
 def usable(dtypes, device):
@@ -121,8 +122,8 @@ def test_complex_numbers_and_structs_go_part_by_part(device):
     records = records.copy()
     push(np.arange(n, dtype=np.int32) % 2, z, vectors, records, ndrange=n, device=device)
     assert z.tolist() == [n // 2 * (0.5 + 2j)] * 2
-    assert vectors.tolist() == [(n / 4, n)] * 2
-    assert records.tolist() == [(-n / 2, 3 * n // 2)] * 2
+    assert vectors.tolist() == [(n / 4, n, 0)] * 2
+    assert records.tolist() == [(-n / 2, 3 * n // 2, 0)] * 2
 
 
 @pk.kernel
@@ -212,6 +213,37 @@ def test_a_right_side_that_writes_to_another_array(device):
     n = 300_000 if device == "cpu" else 300
     count_twice(a := ints(1), b := ints(1), ndrange=n, device=device)
     assert (a[0], b[0]) == (n, 10 * n)
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_a_block_on_the_cpu_gathers_its_updates(check):
+    @pk.kernel(check=check)
+    def gather(x, counts, sums, totals, bits, absent):
+        i = pk.global_id()
+        if x[i] == 3:
+            return
+        counts[x[i]] -= 1
+        sums[x[i]] += 0.5
+        totals[0] += 1.0
+        totals[1] -= 2.0
+        bits[len(x) % 2] &= ~x[i]
+        if x[i] < 0:
+            absent[0] += 1
+
+    x = np.random.default_rng(3).integers(0, 5000, 100_001, np.int32)
+    out = [ints(9000)[::-1][:5000], np.zeros(5000), np.zeros(2), np.full(2, -1, np.int32), ints(0)]
+    gather(x, *out, ndrange=len(x))
+    counts = np.bincount(x[x != 3])
+    expected = -counts, counts / 2, [counts.sum(), -2 * counts.sum()], [-1, -8192], []
+    np.testing.assert_equal(out, [*map(np.asarray, expected)])
+    assert "atomic" not in gather.source("cpu", x, *out).split("lane = 0")[1].split("else")[0]
+
+
+@pytest.mark.parametrize("body", ["a[j[i]] += 1.0; a[j[i]] += 1.0", "for _ in j[:2]: a[j[i]] += 1"])
+def test_one_work_items_additions_are_rounded_one_by_one(body):
+    a = floats(1000) + 2**24
+    kernel_of(f"i = pk.global_id()\n{body}", "a, j")(a, np.arange(1000), ndrange=1000)
+    assert (a == 2**24).all()
 
 
 def test_overlapping_arguments_lose_nothing():

@@ -193,9 +193,9 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
     frame.call = node
     arrays.write(frame, place, members.in_place(frame, node.operator, before, operand))
     if arrays.may_be_atomic(place, node.operator):
-        store = frame.block[-1]  # of its last member, if it is a struct with gaps
+        store = frame.block[-1]
         assert isinstance(store, ir.Store)
-        frame.block[-1] = replace(store, is_update=store.members == place.members)
+        frame.block[-1] = replace(store, is_update=True)
 
 
 def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
-from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.choices import select
-from polykern.transpiler.frontend.core.frame import Frame, as_written, reads_memory
+from polykern.transpiler.frontend.core.frame import Frame, as_written
 from polykern.transpiler.frontend.core.primitives import minus, plus, times
 from polykern.transpiler.frontend.core.values import (
     Column,
@@ -212,17 +211,7 @@ def write(frame: Frame, to: Place, value: Value) -> None:
         value = numbers.stored_int(numbers.as_real(value, user), type)
     if isinstance(type, Struct) and not (isinstance(value, Record) and value.type == type):
         value = frame.shareable(value)
-    if to.element.array.type.space is not Space.GLOBAL or not structs.has_gaps(type):
-        frame.emit(ir.Store, to.element, struct_values.spell(value, type, user), to.members)
-        return
-    # In a view such as a[["x", "y"]] the gaps hold other fields, which must stay as they are.
-    assert isinstance(type, Struct)
-    value = frame.snapshot(value, "value", reads_memory)
-    converted = struct_values.convert(frame.shareable(value), type, user)
-    element = settled(frame, to.element, reads_memory)
-    for member in type.members:
-        inner = Place(element, (*to.members, member.name), member.type)
-        write(frame, inner, struct_values.field(converted, [member.name]))
+    frame.emit(ir.Store, to.element, struct_values.spell(value, type, user), to.members)
 
 
 def settled(frame: Frame, element: ir.Element, fragile: Callable[[ir.Expr], bool]) -> ir.Element:
