@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
+import gc
+import importlib
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -158,8 +161,21 @@ def _obtain(key: object, request: Request, device: Device) -> Compilation:
     return _obtain(key, request, home)
 
 
-@collector_paused()  # the first also imports the compiler, which makes many objects
+@functools.cache
+def _import_compiler() -> None:
+    """Its many objects live for good, so they go straight to the collector's oldest generation.
+    Searching them on the way there takes a tenth of a first call."""
+    with collector_paused():
+        importlib.import_module("polykern.transpiler.pipeline")
+        importlib.import_module("polykern.transpiler.source.parse")
+        if not gc.get_freeze_count():  # the program's own frozen objects must stay so
+            gc.freeze()
+            gc.unfreeze()
+
+
+@collector_paused()
 def _translate(request: Request, device: Device) -> tuple[Manifest, Emitted | None]:
+    _import_compiler()
     from polykern.runtime.devices.contract import features
     from polykern.transpiler.pipeline import room_to_recurse
 
