@@ -76,9 +76,7 @@ def transpile(
         else:
             policy = Policy(specialisation.tests_all, specialisation.doubted, profile.any_width)
             try:
-                kernel = passes.normalise(
-                    lowered.kernel, prelude_of(lowered), policy, not profile.unwinds
-                )
+                kernel = passes.normalise(lowered.kernel, prelude_of(lowered), policy, profile)
             except PresumptionError:
                 return transpile(function, replace(specialisation, wide_collectives=True), profile)
     kernel = replace(kernel, joined=specialisation.joined)

@@ -25,10 +25,13 @@ from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.struct_splitting import unpack_structs
 from polykern.transpiler.passes.updates import delay_reads, lower_stores, narrow_operands
 from polykern.transpiler.passes.writability import infer_writability
+from polykern.transpiler.profile import Profile
+
+_ANY_TARGET = Profile("any")
 
 
 def passes(
-    prelude: Prelude, policy: Policy, unwinds: bool = True
+    prelude: Prelude, policy: Policy, profile: Profile = _ANY_TARGET
 ) -> list[Callable[[ir.Kernel], ir.Kernel]]:
     return [
         check_barriers,
@@ -37,8 +40,9 @@ def passes(
         lower_stores,
         narrow_operands,
         resolve_positions,
-        insert_checks,  # before any pass that could drop or move an access
-        *[unwind] * unwinds,
+        # Before any pass that could drop or move an access.
+        lambda kernel: insert_checks(kernel, has_atomics=profile.atomic_bits > 0),
+        *[unwind] * (not profile.unwinds),
         unpack_structs,
         propagate_copies,
         flatten_offsets,
@@ -53,8 +57,8 @@ def passes(
 
 
 def normalise(
-    kernel: ir.Kernel, prelude: Prelude, policy: Policy, unwinds: bool = True
+    kernel: ir.Kernel, prelude: Prelude, policy: Policy, profile: Profile = _ANY_TARGET
 ) -> ir.Kernel:
-    for each in passes(prelude, policy, unwinds):
+    for each in passes(prelude, policy, profile):
         kernel = each(kernel)
     return kernel

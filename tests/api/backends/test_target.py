@@ -117,6 +117,17 @@ def test_what_it_lacks_is_refused_at_the_users_line(install, function, need, lin
     assert line in raised.value.span.text
 
 
+@pk.kernel(group_size=4)
+def gathers(x, places):
+    x[pk.local_id()] = x[places[0]]
+
+
+def test_a_target_with_no_atomics_can_report_a_fault(install, monkeypatch):
+    monkeypatch.setenv("POLYKERN_CHECK", "1")
+    install()
+    assert "fault[0] = check;" in gathers.source("other", VECTOR, INTS)
+
+
 def fences(x):
     pk.fence()
 

@@ -8,6 +8,7 @@ import pytest
 
 import polykern as pk
 import tests.emulators  # noqa: F401 (registers the emulators)
+from tests.api.contract.support import kernel_of
 
 needs = pytest.mark.needs
 REAL = [
@@ -166,6 +167,20 @@ def test_an_index_of_any_type_counts_from_the_end(device, dtype):
             error = failure(pick, a, picks, out, ndrange=len(picks), device=device)
             assert isinstance(error, IndexError)
             assert f"index {bad} is out of bounds for axis 0 of `a`, of length 3" in str(error)
+
+
+@pytest.mark.parametrize("device", DEVICES[:2])
+@pytest.mark.parametrize(
+    "text",
+    ["len(a[k])", "a[k].shape[0]", "a[k].ndim", "a[k, 0] ** 0", "a[k, 0] >= 0", "0; a[k, 0]"],
+)
+def test_an_index_is_tested_though_its_element_is_not_needed(text, device):
+    kernel = kernel_of(f"out[0] = {text}", "a, k, out")
+    a, out, expected = np.ones((2, 3), np.uint8), ints(9), ints(9)
+    kernel(a, 1, out, ndrange=1, device=device)
+    kernel.__wrapped__(a, 1, expected)
+    assert out == expected
+    assert "index 2 is out" in str(failure(kernel, a, 2, out, ndrange=1, device=device))
 
 
 def row_of(a, k):

@@ -31,6 +31,7 @@ from polykern.transpiler.frontend.core.values import (
     rebuild,
 )
 from polykern.transpiler.frontend.operators import arrays, members, sequences
+from polykern.transpiler.frontend.operators.requirements import applied
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.source import syntax
@@ -75,7 +76,8 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
         case syntax.Formatted(parts):
             return Text(tuple(evaluate_all(frame, parts)))
         case syntax.Attribute(owner, name):
-            return members.attribute(frame, operands_of(frame, node, [owner])[0], name)
+            [whole] = operands_of(frame, node, [owner])
+            return applied(frame, lambda: members.attribute(frame, whole, name), whole)
         case syntax.Subscript():
             return members.subscript(frame, *subscript_parts(frame, node))
         case syntax.Unary("not", operand):
@@ -129,7 +131,8 @@ def _linked(
 def _binary(frame: Frame, node: syntax.Binary, left: Value) -> Value:
     operands = frame.in_order([lambda: left, lambda: evaluate(frame, node.right)])
     frame.call = node
-    return _with_origin(members.binary(frame, node.operator, *operands), node)
+    result = applied(frame, lambda: members.binary(frame, node.operator, *operands), *operands)
+    return _with_origin(result, node)
 
 
 def _hexadecimal(frame: Frame, value: int) -> Number:
@@ -206,7 +209,7 @@ def _chain(
     left, right = frame.in_order([lambda: left, lambda: evaluate(frame, operands[0])])
     frame.call = operands[0]
     if len(symbols) == 1:
-        return members.compare(frame, symbols[0], left, right)
+        return applied(frame, lambda: members.compare(frame, symbols[0], left, right), left, right)
     middle = frame.reusable(right, "middle") if isinstance(right, Number | Record) else right
     first = members.compare(frame, symbols[0], left, middle)
     return short_circuit(
@@ -256,7 +259,8 @@ def _call(frame: Frame, node: syntax.Call) -> Value:
     arguments = _spread(frame, node.arguments, values[:count])
     keywords = {name: value for (name, _), value in zip(node.keywords, values[count:], strict=True)}
     frame.call = node
-    return scope.reopened(frame, calls.call(frame, callee, arguments, keywords))
+    result = applied(frame, lambda: calls.call(frame, callee, arguments, keywords), *values)
+    return scope.reopened(frame, result)
 
 
 def _generator_steps(

@@ -40,6 +40,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.core.variables import Reaching
 from polykern.transpiler.frontend.operators import sequences
+from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.jumps import remove_continues
@@ -92,7 +93,7 @@ def _lower(frame: Frame, node: syntax.Stmt) -> None:
         case syntax.Blank():
             frame.emit(ir.Blank)
         case syntax.Evaluate(value):
-            evaluate(frame, value)
+            keep_tests(frame, evaluate(frame, value))
         case syntax.Assign():
             assignments.assignment(frame, node)
         case syntax.AugmentedAssign():

@@ -1,14 +1,19 @@
-"""What an operation requires of an integer, and a checked kernel tests."""
+"""What operations require of their operands, and a checked kernel tests."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 
 from polykern.transpiler.checks import Requirement
+from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import numbers
-from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.values import Number
+from polykern.transpiler.frontend.core.frame import AnyValue, Frame
+from polykern.transpiler.frontend.core.values import Column, Number, Value, View, is_known, leaves
+from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.traversal import expressions
 from polykern.transpiler.ir.types import Scalar
 
 _FORGIVEN_IN_ARRAYS = ("divisor", "shift")  # NumPy has a result for these
@@ -34,3 +39,29 @@ def valid(frame: Frame, number: Number, requirement: Requirement) -> Number:
         return numbers.cast(ir.Valid(operand, requirement, span=span), to)
 
     return replace(number, spell=spell, value=None, named=False)
+
+
+def applied(frame: Frame, operation: Callable[[], AnyValue], *operands: Value) -> AnyValue:
+    """The result of an operation, with its operands' tests even if it has no use for them, as in
+    `len(a[k])` or `x[k] ** 0`."""
+    emitted = len(frame.block)
+    result = operation()
+    if frame.is_checked and len(frame.block) == emitted:
+        if all(map(is_known, leaves(result))):
+            keep_tests(frame, *operands)
+        elif views := [each for each in operands if isinstance(each, View | Column)]:
+            sizes = [leaf for view in views for leaf in leaves(view) if isinstance(leaf, Number)]
+            if all(leaf in sizes for leaf in leaves(result)):
+                keep_tests(frame, *views)
+    return result
+
+
+def keep_tests(frame: Frame, *unused: Value) -> None:
+    """Evaluates what may fail in values that are thrown away."""
+    if frame.is_checked and not frame.is_trusted:
+        for leaf in (leaf for value in unused for leaf in leaves(value) if not is_known(leaf)):
+            with contextlib.suppress(CompileError):  # it may fit only the types that it meets
+                if any(
+                    isinstance(e, ir.Bounded | ir.Valid | ir.Call) for e in expressions(leaf.expr)
+                ):
+                    frame.emit(ir.Assign, builder.temporary("unused", leaf.type), leaf.expr)

@@ -18,11 +18,12 @@ from polykern.transpiler.passes.checks.loops import with_untested_loops
 from polykern.transpiler.passes.checks.lowering import lower_tests
 
 
-def insert_checks(kernel: ir.Kernel) -> ir.Kernel:
+def insert_checks(kernel: ir.Kernel, has_atomics: bool) -> ir.Kernel:
     """Each call of the `Report` that this leaves has yet to be unwound."""
     if not any(map(_has_tests, traversal.functions(kernel.function))):
         return kernel
-    return lower_tests(map_functions(kernel, lambda f: replace(f, body=with_untested_loops(f))))
+    kernel = map_functions(kernel, lambda f: replace(f, body=with_untested_loops(f)))
+    return lower_tests(kernel, has_atomics)
 
 
 def _has_tests(function: ir.Function) -> bool:

@@ -25,8 +25,8 @@ from polykern.transpiler.passes.positions import position
 _ROUNDS_BETWEEN_POLLS = 64  # a power of two
 
 
-def lower_tests(kernel: ir.Kernel) -> ir.Kernel:
-    program, function = _Program(kernel), kernel.function
+def lower_tests(kernel: ir.Kernel, has_atomics: bool) -> ir.Kernel:
+    program, function = _Program(kernel, has_atomics), kernel.function
     fault, stamp, *_ = Reporter.parameters(kernel)
     item = tuple(ir.Id("global_id", axis, kernel.index_type) for axis in range(kernel.rank))
     body = _Lowering(program, function, Reporter(fault, stamp, item)).block(function.body)
@@ -48,7 +48,7 @@ def is_outside(index: ir.Expr, extent: ir.Expr) -> ir.Expr:
 
 
 class _Program:
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, has_atomics: bool) -> None:
         self.checks: dict[Check, int] = {}
         self.checked = functools.cache(self._checked)
         self._kernel = kernel
@@ -57,8 +57,8 @@ class _Program:
             for function in traversal.functions(kernel.function)
             for statement in traversal.statements(function.body)
         ]
-        self._can_fail = any(map(_is_tested, statements))
-        self.report = report_function(kernel, any(map(self.may_spin, statements)))
+        self._polls = has_atomics and any(map(_is_tested, statements))
+        self.report = report_function(kernel, any(map(self.may_spin, statements)), has_atomics)
 
     def _checked(self, function: ir.Function) -> ir.Function:
         """The function itself, if it has nothing to test."""
@@ -70,7 +70,7 @@ class _Program:
 
     def may_spin(self, loop: ir.Stmt) -> bool:
         """Whether it is a loop that may wait for a work-item that has stopped."""
-        return self._can_fail and isinstance(loop, ir.While) and _watches_memory((loop,))
+        return self._polls and isinstance(loop, ir.While) and _watches_memory((loop,))
 
 
 def _is_tested(statement: ir.Stmt) -> bool:
@@ -190,7 +190,8 @@ class _Lowering:
         self._emit(ir.Assign, rounds, builder.zero(WORD))
         give_up = reporter.call(self._program.report, 0, (), span)
         look = (
-            ir.Atomic("load", reporter.word(Word.FAILED), (), seen, span=span),
+            # More targets have this than have an atomic load.
+            ir.Atomic("or", reporter.word(Word.FAILED), (builder.zero(WORD),), seen, span=span),
             ir.If(builder.op("eq", seen, reporter.stamp), (give_up,), span=span),
         )
         is_due = builder.op("eq", builder.op("bit_and", rounds, _ROUNDS_BETWEEN_POLLS - 1), 0)

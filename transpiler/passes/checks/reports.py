@@ -61,7 +61,7 @@ def check_number(call: ir.Invoke) -> int:
     return int(number.value)
 
 
-def report_function(kernel: ir.Kernel, spins: bool) -> Report:
+def report_function(kernel: ir.Kernel, spins: bool, has_atomics: bool) -> Report:
     """If some loop `spins`, it also leaves the launch's stamp for that loop to find."""
     span, shared = kernel.function.span, Reporter.parameters(kernel)
     reporter = Reporter.of(shared)
@@ -72,13 +72,17 @@ def report_function(kernel: ir.Kernel, spins: bool) -> Report:
         high = ir.Op("shr", (builder.cast(number, _WIDE), ir.Literal(32, Scalar.INT32)), _WIDE)
         for at, half in enumerate[ir.Expr]((number, high), Word.VALUE + 2 * k):
             details.append(ir.Store(reporter.word(at), builder.cast(half, WORD), span=span))
-    none = ir.Literal(0, WORD)
+    none, first = ir.Literal(0, WORD), reporter.word(Word.CHECK)
+    claim: ir.Stmt = ir.Atomic("cas", first, (none, check), earlier, span=span)
+    if not has_atomics:  # two faults at once may then mix their details
+        claim = ir.Assign(earlier, first, span=span)
+        details.append(ir.Store(first, check, span=span))
     body: ir.Block = (
-        ir.Atomic("cas", reporter.word(Word.CHECK), (none, check), earlier, span=span),
+        claim,
         ir.If(builder.op("eq", earlier, none), tuple(details), span=span),
     )
     if spins:
-        stamping = ir.Atomic("store", reporter.word(Word.FAILED), (reporter.stamp,), span=span)
+        stamping = ir.Atomic("exchange", reporter.word(Word.FAILED), (reporter.stamp,), span=span)
         body = (ir.If(builder.op("ne", check, none), (stamping, *body), span=span),)
     docstring = "Tells the launch of its first fault."
     parameters = (check, value, extent, *shared)

@@ -36,7 +36,7 @@ class Signal(NamedTuple):
         return (
             ir.Allocate(self.array, (builder.number(1, Scalar.INT32),), span=span),
             point,
-            ir.Atomic("store", first, (builder.zero(WORD),), span=span),
+            ir.Store(first, builder.zero(WORD), span=span),
             ir.Barrier(span=span),
         )
 
@@ -46,14 +46,14 @@ class Signal(NamedTuple):
         element, barrier = ir.Element(pointer, (_FIRST,)), ir.Barrier(span=span)
         before: ir.Block = ()
         changed = builder.cast(element, Scalar.BOOL)
-        tell: ir.Stmt = ir.Atomic("store", element, (builder.number(1, WORD),), span=span)
+        mark: ir.Expr = builder.number(1, WORD)
         if self.is_borrowed:  # only a fault changes it, and then nobody needs what it held
             was_set = builder.temporary("was_set", Scalar.BOOL)
             before = barrier, ir.Assign(was_set, changed, span=span), barrier
-            other = builder.cast(builder.negation(was_set), builder.scalar(element))
-            tell, changed = ir.Store(element, other, span=span), builder.op("ne", changed, was_set)
-        telling, leaving = ir.If(failed, (tell,), span=span), ir.If(changed, leave, span=span)
-        return (*before, telling, barrier, leaving, barrier)
+            mark = builder.cast(builder.negation(was_set), builder.scalar(element))
+            changed = builder.op("ne", changed, was_set)
+        telling = ir.If(failed, (ir.Store(element, mark, span=span),), span=span)
+        return (*before, telling, barrier, ir.If(changed, leave, span=span), barrier)
 
 
 def signal_of(kernel: ir.Function) -> Signal:
