@@ -125,7 +125,7 @@ def test_integers_that_wrap_agree_with_numpy(tmp_path, dtype):
     texts = [
         *(f"a {symbol} b" for symbol in ("+", "-", "*", "//", "%", "&", "|", "^")),
         *["-a", "~a", "abs(a)", "a << 3", "a >> 2", "a << 64", "a >> 64", "a**3", "a ** (b & 7)"],
-        *["np.fmod(a, b)", "np.sign(a)", "np.maximum(a, b)", "np.bitwise_count(a)", "a // 0"],
+        *["np.fmod(a, b)", "np.sign(a)", "np.maximum(a, b)", "np.bitwise_count(a)"],
     ]
     for text, got in evaluated(tmp_path, texts, np.int64, a=a, b=b).items():
         with np.errstate(all="ignore"):

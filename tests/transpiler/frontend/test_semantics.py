@@ -267,7 +267,7 @@ def test_an_unchecked_assert_has_no_effect(tmp_path):
     module = load(
         tmp_path,
         """
-        @pk.kernel
+        @pk.kernel(check=False)
         def kernel(out):
             assert out[0] > 0, "positive"
             if out[0] == 0:
