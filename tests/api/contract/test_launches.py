@@ -429,8 +429,11 @@ def test_print_takes_f_strings_without_format_specifications(capfd):
     assert "format" in str(refusal("print(f'{x[0]:.2f}')"))
 
 
-def test_asserts_fire_only_when_checking(monkeypatch):
+def test_asserts_fire_unless_checks_are_off(monkeypatch):
     positive = kernel_of("assert x[0] > 0, 'not positive'")
+    with pytest.raises(pk.KernelError, match="not positive"):
+        positive(ints(1), ndrange=1)
+    positive = pk.kernel(positive, check=False)
     positive(ints(1), ndrange=1)
     with pytest.raises(pk.KernelError, match="not positive"):
         positive(ints(1), ndrange=1, device="sim")

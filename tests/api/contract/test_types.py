@@ -358,9 +358,10 @@ def test_sim_reports_unspecified_values(value, fault):
 
 def test_integer_division_never_kills_the_process():
     x = np.array([-(2**31), -1, 0, 0], np.int32)
-    kernel_of("x[2] = x[0] // x[1] ^ x[0] % x[1] ^ x[0] // x[2] ^ len(x) % x[2]; x[3] = 1")(
-        x, ndrange=1
-    )
+    divide = kernel_of("x[2] = x[0] // x[1] ^ x[0] % x[1] ^ x[0] // x[2] ^ len(x) % x[2]; x[3] = 1")
+    with pytest.raises(pk.KernelError, match="integer division by zero"):
+        divide(x, ndrange=1)
+    pk.kernel(divide, check=False)(x, ndrange=1)
     assert x[3] == 1
 
 

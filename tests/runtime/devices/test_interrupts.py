@@ -171,3 +171,24 @@ def test_the_programs_own_handling_decides(run):
     assert list(map(os.waitstatus_to_exitcode, statuses)) == [7]
     """
     run(script)
+
+
+def test_a_launch_with_tests_in_it_stops(run):
+    script = """
+    @pk.kernel
+    def wait_there(rounds, gate, where):
+        while pk.atomic_load(gate, where[0]) == 0:
+            pk.atomic_add(rounds, where[0], 1)
+
+    rounds, where, gate = arrays(4)
+    gate[0] = 1
+    wait_there(rounds, gate, where, ndrange=4)
+    where[0] = 1
+    check_stops(lambda: wait_there(rounds, gate, where, ndrange=4), rounds)
+    where[0] = 4
+    try:
+        wait_there(rounds, gate, where, ndrange=4)
+    except IndexError:
+        print("tested")
+    """
+    assert run(script) == "tested"
