@@ -23,7 +23,7 @@ from polykern.targets.emitted import GRID_RANK, Adaptations, Emitted
 from polykern.targets.gpu.khronos import SOURCES, KhronosWriter
 from polykern.targets.gpu.writer import GpuPrinter
 from polykern.targets.names import Named
-from polykern.targets.opencl.flags import OPENCL_ROUNDING, opencl_fast_math
+from polykern.targets.opencl.flags import OPENCL_FAST_MATH, OPENCL_ROUNDING
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import BIT_COUNTS
@@ -162,7 +162,7 @@ class OpenclWriter(KhronosWriter):
         if extensions:  # which no pragma enables
             notes.append(f"It needs {' and '.join(extensions)}.")
         if self.kernel.fast_math:
-            notes.append(f"For a GPU, build with {opencl_fast_math(on_cpu=False)}.")
+            notes.append(f"Build with {OPENCL_FAST_MATH}.")
         elif self.uses(Scalar.FLOAT32, "div", "sqrt"):
             notes.append(f"Build with {OPENCL_ROUNDING}, if the device offers it.")
         return notes

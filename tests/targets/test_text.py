@@ -117,7 +117,7 @@ def test_restrict_is_only_where_it_is_true(target):
         ("hip", "", "-ffast-math"),
         ("sycl", "-fp-model=precise", "-fp-model=fast"),
         ("metal", "precise::sqrt", "math_mode(relaxed)"),
-        ("opencl", "correctly-rounded", "-cl-unsafe-math-optimizations"),
+        ("opencl", "correctly-rounded", "-cl-mad-enable"),
     ],
 )
 def test_fast_math_is_asked_for(target, exact, fast):

@@ -16,7 +16,7 @@ from polykern.runtime.devices.sycl.icpx import Icpx
 from polykern.runtime.tools.compiled import Compiled
 from polykern.targets import extension, lacking
 from polykern.targets.emitted import Adaptations, Emitted, Features
-from polykern.targets.opencl.flags import OPENCL_ROUNDING, opencl_fast_math
+from polykern.targets.opencl.flags import OPENCL_FAST_MATH, OPENCL_ROUNDING
 from polykern.transpiler.ir import nodes as ir
 
 _EXTENSIONS = ("cl_khr_fp64", "cl_khr_fp16", "cl_khr_int64_extended_atomics")
@@ -75,7 +75,7 @@ def report(emitted: Emitted, target: str, arch: str) -> Compiled:
 def build(ocloc: Ocloc, emitted: Emitted, target: str) -> tuple[bytes, list[Usage]]:
     plan = emitted.plan
     source: str | bytes = emitted.text
-    options = [opencl_fast_math(on_cpu=False) if plan.fast_math else OPENCL_ROUNDING]
+    options = [OPENCL_FAST_MATH if plan.fast_math else OPENCL_ROUNDING]
     if target == "sycl":
         source = Icpx.find().build(
             emitted.text, [*sycl.options(plan.fast_math), *_TO_SPIRV], plan.entry

@@ -18,7 +18,7 @@ from polykern.runtime.devices.opencl.binding import reporting
 from polykern.runtime.devices.opencl.features import LANGUAGE, newest_language
 from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.targets.gpu import workarounds
-from polykern.targets.opencl.flags import OPENCL_ROUNDING, opencl_fast_math
+from polykern.targets.opencl.flags import OPENCL_FAST_MATH, OPENCL_ROUNDING
 from polykern.transpiler.errors import DeviceError, UnsupportedError
 
 CPU_ADVICE = "install a recent PoCL, such as conda-forge's pocl-cpu, or Intel's intel-opencl-rt"
@@ -55,7 +55,7 @@ class OpenclCompiler:
         language = newest_language(self.device) if newest else LANGUAGE
         options = ["-cl-std=CL{}.{}".format(*language), "-w"]
         if fast_math:
-            options.append(opencl_fast_math(self._is_cpu))
+            options.append(OPENCL_FAST_MATH)
         elif self._rounds_correctly:
             options.append(OPENCL_ROUNDING)
         return " ".join(options)

@@ -33,12 +33,15 @@ class Stream:
 
 
 class OpenclProgram:
-    def __init__(self, cl: Any, kernel: Any, device: Any) -> None:
+    def __init__(self, cl: Any, kernel: Any, device: Any, plan: LaunchPlan) -> None:
         self._cl, self._kernel = cl, kernel
         self._lock = threading.Lock()  # a kernel object holds one set of arguments
         self.max_group_size: int = kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device
         )
+        # NVIDIA answers 256 for every kernel, though it compiles one to fit its required group.
+        if plan.group_size and "NVIDIA" in device.platform.vendor:
+            self.max_group_size = device.max_work_group_size
         self.preferred_multiple: int = kernel.get_work_group_info(
             cl.kernel_work_group_info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device
         )
@@ -86,7 +89,7 @@ class OpenclDriver:
                     f"pyopencl cannot write its own cache ({error}): set XDG_CACHE_HOME to a "
                     "folder that you can write to, or set PYOPENCL_NO_CACHE=1"
                 ) from None
-            return OpenclProgram(self._cl, kernel, self._device)
+            return OpenclProgram(self._cl, kernel, self._device, plan)
 
     def allocate(self, size: int) -> Any:
         cl = self._cl

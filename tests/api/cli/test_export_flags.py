@@ -74,7 +74,8 @@ def test_opencls_launcher_has_them(exported):
     launched = opencl.BACKEND.open(0).compiler.options(plan.fast_math)
     written = flags_in(Path("step_launch.c").read_text())
     assert flags_in(launched) <= written and "-cl-finite-math-only" not in written
-    assert ("-cl-unsafe-math-optimizations" in written) == plan.fast_math
+    assert "-cl-unsafe-math-optimizations" not in written
+    assert ("-cl-mad-enable" in written) == plan.fast_math
 
 
 def test_metals_header_names_the_mode(exported):

@@ -16,6 +16,7 @@ from polykern.runtime import devices
 from polykern.runtime.devices import backends
 from polykern.runtime.devices.opencl import installed
 from polykern.runtime.devices.opencl.backend import BACKEND, OpenclBackend
+from polykern.runtime.devices.opencl.driver import OpenclProgram
 from polykern.runtime.devices.opencl.features import features as features_of
 from polykern.targets.emitted import Features
 from polykern.transpiler.errors import InternalError
@@ -372,3 +373,18 @@ def test_intels_runtime_and_pocl_both_appear_after_numpy():
 
 def test_no_launch_has_more_items_than_a_signed_int(drivers):
     assert {driver.properties.max_items for driver in drivers} == {2**31 - 1}
+
+
+@pytest.mark.parametrize(
+    ("vendor", "group", "most"),
+    [
+        ("NVIDIA Corporation", (32, 32), 1024),
+        ("NVIDIA Corporation", None, 256),
+        ("AMD", (512,), 256),
+    ],
+)
+def test_nvidias_limit_of_256_does_not_bind_a_required_group(cl, vendor, group, most):
+    kernel = SimpleNamespace(get_work_group_info=lambda *_: 256)
+    gpu = SimpleNamespace(platform=SimpleNamespace(vendor=vendor), max_work_group_size=1024)
+    plan = dataclasses.replace(ADD.plan, group_size=group)
+    assert OpenclProgram(cl, kernel, gpu, plan).max_group_size == most
