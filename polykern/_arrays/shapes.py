@@ -74,6 +74,8 @@ def broadcast_to(array: Local, shape: Axes) -> Local:
 def restrided(array: Local, shape: Axes, strides: Axes) -> Local:
     """Another view from the same first element, within the same bytes. Strides are in bytes."""
     if isinstance(array, View):
+        if array._shape == shape and array._strides == strides:
+            return array
         return array._through(Window(array._window.offset, shape, strides))
     if array.flags.c_contiguous:
         return on_host(array, array.dtype, Window(0, shape, strides))

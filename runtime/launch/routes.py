@@ -45,6 +45,7 @@ MAX_STEPS = 2048  # the launcher keeps its registers on the stack
 
 _ARGS, _KWARGS = 0, 1
 _PLAIN = (str, int, float, np.bool_, np.integer, np.floating)
+_ANNOTATIONS = Step("attribute", "__annotations__")
 _INT64 = 1 << 63
 
 
@@ -129,6 +130,8 @@ class Recorder(abc.ABC):
         self._parameters()
         self._capture(Reference(None), launch.call.function, hidden=False)
         for reference, hidden, _, same_as in launch.compilation.manifest:
+            if self._is_settled(reference):
+                continue
             if same_as:
                 self._step(Op.ALIAS, self._locate(reference), self._locate(same_as))
             else:
@@ -145,6 +148,18 @@ class Recorder(abc.ABC):
         for register, size in zip(sizes, self._group_size, strict=True):
             self._step(Op.EXTENT, register, *((1, size) if by_groups else (size, 1)))
         return sizes
+
+    def _is_settled(self, reference: Reference) -> bool:
+        """Whether it is a global or an annotation of one of polykern's own functions. Those never
+        change, and are most of what the array library's kernels look up."""
+        root, steps = reference
+        if steps[-2:-1] == (_ANNOTATIONS,):
+            steps = steps[:-1]
+        if not steps or not (steps[-1].kind == "global" or steps[-1] == _ANNOTATIONS):
+            return False
+        names = getattr(self._launch.lookups[Reference(root, steps[:-1])], "__globals__", {})
+        module = str(names.get("__name__"))
+        return module.startswith("polykern.") and names is vars(sys.modules[module])
 
     @abc.abstractmethod
     def _array(self, register: int, reference: Reference, value: Any) -> None: ...
