@@ -19,6 +19,7 @@ from polykern._arrays.shapes import Local, broadcast_strides, common_shape, rest
 from polykern.runtime.memory.windows import Axes, Window, merge_axes
 
 LONG_SUM = 32  # terms, from which a sum is worth sharing among lanes
+TALL = 4  # groups for each multiprocessor, from which a partly filled last round matters little
 DOT_GROUP = 128
 DOT_LANES_BYTES = 256
 
@@ -159,8 +160,16 @@ def _launch_tiles(call: Call, arguments: tuple[Any, ...], tasks: Axes) -> None:
     a, b = (_turned(x) if turn else x for x, turn in zip(arguments, turned, strict=False))
     kernel = serial.multiply_blocks if call.serial else tiled.multiply_tiles
     side = 1 if call.serial else _group_side(call)
-    kernel(
-        a, b, *arguments[2:], *turned, groups=tasks, group_size=(1, side, side), device=call.device
+    height = side // 2 if _suits_tall_blocks(call, tasks) else side
+    size = 1, height, side
+    kernel(a, b, *arguments[2:], *turned, groups=tasks, group_size=size, device=call.device)
+
+
+def _suits_tall_blocks(call: Call, tasks: Axes) -> bool:
+    """Half the work-items with twice the sums need NVIDIA's 255 registers, and many groups."""
+    context = call.device._context
+    return (
+        context.target == "cuda" and math.prod(tasks) >= TALL * context.properties.multiprocessors
     )
 
 

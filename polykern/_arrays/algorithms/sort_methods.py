@@ -36,8 +36,9 @@ MAX_BINS = 1 << 14
 # On a GPU
 RADIX_GROUP = 256
 RADIX_SUBGROUPS = 16  # each has its own counters
-RADIX_SHARE = 3  # groups that should fit in a large shared memory
+RADIX_SHARE = 2  # groups that should fit in a large shared memory
 RADIX_ITEMS = 16
+FEW_SPANS = 16  # which one work-item sums for each digit
 MAX_SPANS = 1024
 MERGE_GROUP = 256
 MERGE_TILE = 2048
@@ -143,7 +144,9 @@ def _merge(source: Columns, target: Columns, descending: bool, device: Device) -
 
 def _radix(source: Columns, target: Columns, descending: bool, device: Device) -> None:
     rows, n = source[0].shape
-    group, items, subgroups = _radix_shape(device, _bytes(source))
+    # Wide keys and pairs gain from larger tiles, but narrow keys lose by larger groups.
+    wanted = RADIX_GROUP * (2 if _bytes(source) > 4 and n >= LONG_ROW else 1)
+    group, items, subgroups = _radix_shape(device, _bytes(source), wanted)
     tiles = cdiv(n, group * items)
     span = cdiv(tiles, cdiv(MAX_SPANS, rows))
     spans = cdiv(tiles, span)
@@ -151,10 +154,11 @@ def _radix(source: Columns, target: Columns, descending: bool, device: Device) -
     counts = allocate(device, (rows, spans + 1, sort_radix.DIGITS), index_dtype(n))
     by_span: dict[str, Any] = {"groups": (rows, spans), "group_size": (1, group), "device": device}
     by_tile = by_span | {"groups": (rows, tiles)}
-    by_digit: dict[str, Any] = {
-        "groups": (rows, sort_radix.DIGITS // sort_radix.SECTOR),
-        "group_size": (group // sort_radix.SECTOR, sort_radix.SECTOR),
-        "device": device,
+    digits = min(group, sort_radix.DIGITS) if spans <= FEW_SPANS else sort_radix.SECTOR
+    parts = 1 if spans <= FEW_SPANS else group // digits
+    by_digit = by_span | {
+        "groups": (rows, sort_radix.DIGITS // digits),
+        "group_size": (parts, digits),
     }
 
     shifts = range(0, 8 * source[0].itemsize, sort_radix.DIGIT_BITS)
@@ -169,13 +173,13 @@ def _radix(source: Columns, target: Columns, descending: bool, device: Device) -
 
 
 @functools.cache
-def _radix_shape(device: Device, slot: int) -> tuple[int, int, int]:
+def _radix_shape(device: Device, slot: int, wanted: int) -> tuple[int, int, int]:
     """A group's size, the keys of each work-item, and the most subgroups that it can have.
 
     A large tile has long runs of each digit, which memory takes best.
     """
     narrowest, _ = targets.profile(device._context.target).subgroup_widths or ANY_SUBGROUP_WIDTH
-    group = _group(min(RADIX_GROUP, RADIX_SUBGROUPS * narrowest), device)
+    group = _group(min(wanted, RADIX_SUBGROUPS * narrowest), device)
     subgroups = cdiv(group, narrowest)
     room = max(_shared_bytes(device), device.shared_bytes // RADIX_SHARE)
     room -= sort_radix.DIGITS * (2 * subgroups + 8)  # the counters and the jumps

@@ -22,12 +22,13 @@ def digit_of(key, shift, descending):
 
 def load_items(items, tile, first, step):
     """Fills a private array from a tile. Where that is short, its last element fills the rest."""
-    if len(tile) == pk.group_size(1) * len(items):
+    last = max(np.int32(len(tile)) - 1, 0)
+    if last == pk.group_size(1) * len(items) - 1:
         for k in range(len(items)):
             items[k] = tile[first + k * step]
     else:
         for k in range(len(items)):
-            items[k] = tile[min(first + k * step, len(tile) - 1)]
+            items[k] = tile[min(first + k * step, last)]
 
 
 @pk.kernel
@@ -35,7 +36,7 @@ def count_digits(keys, span, shift, descending, before_tile, counts, ITEMS: pk.c
     row, group = pk.group_id()
     item, items = pk.local_id(1), pk.group_size(1)
     seen, mine = pk.shared(DIGITS, np.int32), pk.private(ITEMS, keys.dtype)
-    own = tuple(first + item for first in range(0, DIGITS, items))  # the digits that it looks after
+    own = tuple(first + item for first in range(0, DIGITS, items))  # digits
     for digit in pk.unroll(own):
         if digit < DIGITS:
             seen[digit] = 0
@@ -48,7 +49,7 @@ def count_digits(keys, span, shift, descending, before_tile, counts, ITEMS: pk.c
         pk.barrier()
         for k in range(ITEMS):
             digit = digit_of(mine[k], shift, descending)
-            if item + k * items < len(tile):
+            if item + k * items < np.int32(len(tile)):
                 pk.atomic_add(seen, digit, 1)
         pk.barrier()
     for digit in pk.unroll(own):
@@ -153,7 +154,7 @@ def scatter(
     keys = pk.private(ITEMS, source[0].dtype)
     digits, ranks = pk.private(ITEMS, np.int32), pk.private(ITEMS, np.int32)
     given = part_of(row_of(source, row), number * items * ITEMS, (number + 1) * items * ITEMS)
-    size = len(given[0])
+    size = np.int32(len(given[0]))
 
     # A subgroup has consecutive keys, so that its ranks keep their order.
     width = min(pk.subgroup_size(), items)

@@ -276,14 +276,24 @@ def test_the_gpu_form_is_coalesced_and_free_of_conflicts(form, turned):
 
 
 @pytest.mark.needs("nvrtc", "nvdisasm")
-def test_tiles_use_wide_accesses_and_stay_in_registers():
+@pytest.mark.parametrize(("height", "registers"), [(16, 128), (8, 255)])
+def test_tiles_use_wide_accesses_and_stay_in_registers(height, registers):
     arguments = (*[pk.Array3D[pk.float32]] * 3, *[np.dtype(np.float32)] * 2, False, False)
-    compiled = multiply_tiles.compile("cuda", *arguments, group_size=(1, 16, 16), arch="sm_90")
-    assert compiled.spill_bytes == 0
-    assert compiled.registers <= 128  # two groups on each multiprocessor
+    compiled = multiply_tiles.compile("cuda", *arguments, group_size=(1, height, 16), arch="sm_90")
+    assert compiled.spill_bytes == compiled.local_bytes == 0
+    assert compiled.registers <= registers  # two groups on each multiprocessor
     assert set(re.findall(r"\bLD[SL]\b\S*", compiled.assembly)) == {"LDS.128"}
     assert "LDG.E.128" in compiled.assembly
     assert "STG.E.128" in compiled.assembly
+
+
+@pytest.mark.needs("clang")
+@pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("f8", "F")])
+def test_many_tiles_on_cuda_take_tall_blocks(dtype, order):
+    import tests.emulators  # noqa: F401
+
+    a, b = (np.asarray(x, order=order) for x in operands((131, 27, 389), dtype))
+    same(pk.matmul(a, b, device="cuda-emu"), a @ b)
 
 
 @pytest.mark.slow

@@ -235,7 +235,7 @@ def _teams(rows: int, vectors: int, width: int, ordered: bool, gpu: Machine) -> 
 
 
 def _groups(rows: int, vectors: int, width: int, gpu: Machine) -> Form:
-    batches = min(max(rows * vectors // (4 * BUSY_ITEMS), 2), DEPTH // 2)
+    batches = min(max(rows * vectors // (4 * BUSY_ITEMS), 2), DEPTH // 4)
     span = gpu.group_size * (1 + 4 * batches)
     parts = cdiv(vectors, span)
     launch = {"groups": rows * parts, "group_size": gpu.group_size}
