@@ -80,8 +80,12 @@ WORKLOADS = {
     "fused": Workload("fused expression", "fused", _vectors, np.hypot, _ROUNDING),
     "stencil": Workload("stencil", "stencil", _squares, _stencil, _ROUNDING),
     "transpose": Workload("tiled transpose", "transpose", _squares, lambda a, out: a.T),
+    "transpose_by_rows": Workload(
+        "transpose, 4 each", "transpose_by_rows", _squares, lambda a, out: a.T
+    ),
     "total": Workload("tree sum", "total", _summands_and_total, _total),
     "shuffled_total": Workload("sum by shuffles", "shuffled_total", _summands_and_total, _total),
+    "unrolled_total": Workload("sum, 4 each", "unrolled_total", _summands_and_total, _total),
     "matmul": Workload("tiled matmul", "matmul", _matrices, _product, _NO_TF32, calls=3),
     "sum": Workload("library sum", "sum", _summands, _total),
     "cumsum": Workload("library cumsum", "cumsum", _summands, np.cumsum),

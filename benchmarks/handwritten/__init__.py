@@ -40,6 +40,34 @@ def shuffled_total_kernel(x, out):
         pk.atomic_add(out, 0, acc)
 
 
+@pk.kernel(group_size=512)
+def unrolled_total_kernel(x, out):
+    acc = 0.0
+    i = pk.group_id() * 2048 + pk.local_id()
+    for k in range(0, 2048, 512):
+        acc += x[i + k] if i + k < len(x) else 0.0
+    acc = pk.group_reduce(operator.add, acc)
+    if pk.local_id() == 0:
+        pk.atomic_add(out, 0, acc)
+
+
+@pk.kernel(group_size=(8, 32))
+def transpose_by_rows_kernel(a, out):
+    tile = pk.shared((32, 33), a.dtype)
+    rows, cols = a.shape
+    ty, tx = pk.local_id()
+    top, left = pk.group_id(0) * 32, pk.group_id(1) * 32
+    for k in range(0, 32, 8):
+        i, j = top + ty + k, left + tx
+        if i < rows and j < cols:
+            tile[ty + k, tx] = a[i, j]
+    pk.barrier()
+    for k in range(0, 32, 8):
+        i, j = left + ty + k, top + tx
+        if i < cols and j < rows:
+            out[i, j] = tile[tx, ty + k]
+
+
 def _tiles(array) -> dict:
     return {"groups": pk.cdiv(array.shape, 32)}
 
@@ -93,6 +121,18 @@ PAIRS = {
 }
 CLASSICS = tuple(PAIRS)
 PAIRS["shuffled_total"] = PAIRS["total"]._replace(kernel=shuffled_total_kernel)
+# The classics have one load in flight for each thread. These are what a large GPU needs.
+PAIRS["unrolled_total"] = PAIRS["total"]._replace(
+    kernel=unrolled_total_kernel,
+    launch=lambda x, out: {"groups": pk.cdiv(len(x), 2048)},
+    threads=lambda x, out: (512 * pk.cdiv(len(x), 2048),),
+    block=(512,),
+)
+PAIRS["transpose_by_rows"] = PAIRS["transpose"]._replace(
+    kernel=transpose_by_rows_kernel,
+    threads=lambda a, out: (a.shape[1], 8 * pk.cdiv(len(a), 32)),
+    block=(32, 8),
+)
 
 
 def by_hand(name: str) -> Emitted:
