@@ -31,7 +31,7 @@ LAUNCHES = 20  # that are tried, for each kernel
 VARIANTS = (1, 1, 1, 2, 3)  # a kernel draws how many it may have, since they take most of the time
 
 _MESSAGES = {
-    IndexError: "out of bounds",
+    IndexError: "out of bounds|outside an axis",
     AssertionError: "assertion failed",
     ZeroDivisionError: "by zero",
     OverflowError: "does not fit",

@@ -66,10 +66,10 @@ class Accesses(Indices):
         given("fine", "float32", self.items)
         given("marks", "int32", size)
         total = self.pick("int32", "int32", "int64", "uint32")
-        self.totals, self.cells = given("totals", total, 2 * size), given(
+        self.totals, self.cells = given("totals", total, 3 * size), given(
             "cells", total, size, size
         )
-        given("also", total, 2 * size)
+        given("also", total, 3 * size)
         self.parameters |= {"n": self.pick(3, self.items, size), "m": self.pick(0, 1, 2, 3)}
         self.parameters |= {"big": 3, "huge": 2, "fraction": 0.7, "now": 1e9 + 3, "start": 1e9}
         scope.names += [python_int(name, modest=True) for name in "nm"]
@@ -95,7 +95,9 @@ class Accesses(Indices):
         forms += ["write"] * 3 * any(table.writable for table in scope.tables)
         forms += ["leave"] * (3 if scope.loop else 1) + ["perhaps"]
         if scope.in_kernel:
-            forms += ["tally"] * 5 + ["mark", "delegate"] + ["elapse"] * self.chance(0.3)
+            forms += (
+                ["tally", "apportion"] * 4 + ["mark", "delegate"] + ["elapse"] * self.chance(0.3)
+            )
         if scope.depth < 2:
             forms += ["guarded"] * 12 + ["branch"] * 2 * (self.budget > 0) + _LOOPS
         return forms
@@ -265,6 +267,44 @@ class Accesses(Indices):
             return [f"if {i} {self.pick('==', '==', '<', '<=')} {level}:", *indent(lines)]
         return lines
 
+    def _apportion(self, scope):
+        """Each work-item has a part of an array to itself, unless a number is slightly wrong."""
+        k, width = self.fresh("k"), self.pick("m", "m", 2, 3, "abs(m)", "max(m, 1)")
+        near, items = f"({width}{self.off()})", f"({self.items_text()}{self.off()})"
+        owner = self.pick("row", "row", "row", "i")
+        each, test = f"for {k} in range({near}):", f"if {k} {self.pick('==', '==', '<=')} {owner}:"
+        stride = [f"{k} = {owner}", f"while {k} < len(totals):"]
+        plans = [
+            ([each], f"totals[{owner} * {width} + {k}]"),
+            ([each], f"totals[{k} * {items} + {owner}]"),
+            ([each], f"totals[{owner} * {width} :][{k}]"),
+            ([each], self.pick(f"cells[{owner}, {k}]", f"cells[{k}][{owner} + {k}]")),
+            ([f"for {k} in range({owner} * {width}, ({owner} + 1) * {near}):"], f"totals[{k}]"),
+            ([f"for {k} in range(5):", test], f"totals[{k}{self.off()}]"),
+            ([f"if {owner} % {near} == 0:"], f"totals[{owner} // {width}]"),
+            ([f"if {owner} < {near}:"], f"totals[{owner} % {width}]"),
+            ([], f"cells[{owner} // {width}, {owner} % {near}]"),
+            ([], f"totals[{owner} % {near} * n + {owner} // {width}]"),
+            ([], f"totals[{owner} - {self.pick(width, 'n', 'len(totals)')}]"),
+            (stride[1:], f"totals[{k}]"),
+        ]
+        if self.is_cooperative:
+            group = f"pk.group_id({self.pick(0, len(self.launch['groups']) - 1)})"
+            plans += [([f"if lid {self.pick('== 0', '== m', '<= m')}:"], f"totals[{group}]")] * 2
+            plans += [([], f"totals[{group} * ({self.group}{self.off()}) + lid]")] * 2
+        heads, place = self.pick(*plans)
+        lines = [self.updated(scope, place)]
+        if self.chance(0.2):
+            lines.append(self.updated(scope, f"{place[:-1]} + {self.pick(1, 'm', 'n')}]"))
+        lines += [f"{k} += max({items}, 1)"] * (heads == stride[1:])
+        for head in reversed(heads):
+            lines = [head, *indent(lines)]
+        return stride[:1] * (heads == stride[1:]) + lines
+
+    def items_text(self) -> str:
+        rank = len(next(iter(self.launch.values())))
+        return " * ".join(f"pk.global_size({axis})" for axis in range(rank))
+
     # Views, tuples and helpers
 
     def _slice(self, scope):
@@ -353,8 +393,7 @@ class Accesses(Indices):
         if not scope.in_kernel:
             return self._walk(scope)
         table, axis, size = self.pick(self.short(scope), (self.totals, 0, "len(totals)"))
-        rank = len(next(iter(self.launch.values())))
-        step = " * ".join(f"pk.global_size({each})" for each in range(rank))
+        step = self.items_text()
         step = self.pick(*[step] * 4, f"max({step} - 1, 1)", f"2 * {step}", "n")
         return self.ranging(scope, f"row, {size}{self.off()}, {step}", table, axis)
 
@@ -522,7 +561,7 @@ class Accesses(Indices):
             body = ["if lid < step:", f"    tile[lid] += tile[lid + step{beyond}]", "pk.barrier()"]
             lines += [f"step = {half}", "while step > 0:", *indent([*body, "step //= 2"])]
         scope.tables += [tile] * 2
-        return lines
+        return lines + self.show(scope, "tile[lid]")  # or its updates would be dead code
 
     def module(self, lines: list[str]) -> tuple[str, list]:
         text, arguments = super().module(lines)
