@@ -65,6 +65,8 @@ class Form:
         return self * -1
 
     def __mul__(self, other: Form | int) -> Form:
+        if type(other) is int:
+            return self if other == 1 else Form({m: f * other for m, f in self.terms.items()})
         terms: dict[Monomial, int] = {}
         for theirs, scale in Form.of(other).terms.items():
             for ours, factor in self.terms.items():

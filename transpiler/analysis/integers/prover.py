@@ -25,7 +25,9 @@ from polykern.transpiler.analysis.integers.assumptions import (
 )
 from polykern.transpiler.analysis.integers.forms import Atom, Fact, Facts, Form, Loop, Rule
 
-_EFFORT = 300  # goals tried for one proof
+# Goals that may be tried: for one proof at most; for a kernel; and more for each of its proofs, so
+# that a long kernel still gets the easy ones, in a time that grows only with its length.
+_EFFORT, _FIRST_ALLOWANCE, _ALLOWANCE = 300, 2500, 12
 _DEEPEST = 24  # eliminations in a row
 _INDUCTIONS = 4  # inside one another
 _SMALL = 1 << 16  # a range that is as good a bound as any
@@ -42,6 +44,7 @@ class Prover:
     def __init__(self, assumptions: Assumptions) -> None:
         self._assumptions = assumptions
         self._effort = 0
+        self._allowance = _FIRST_ALLOWANCE
         self._inductions: list[tuple[Loop, Form]] = []  # that are under way
         self._proofs: dict[object, Proof] = {}
         self._steps: dict[tuple[Loop, Form], Proof] = {}
@@ -56,7 +59,8 @@ class Prover:
             if (key := (goal, facts, may_assume)) not in self._proofs:
                 self._proofs[key] = FAILED  # while it is being proven
                 outer = self._effort, self._inductions
-                self._effort, self._inductions = _EFFORT, []
+                self._allowance = max(self._allowance, 0) + _ALLOWANCE
+                self._effort, self._inductions = min(_EFFORT, self._allowance), []
                 self._proofs[key] = self._prove(goal, _Context(facts, may_assume=may_assume))
                 self._effort, self._inductions = outer
             return self._proofs[key]
@@ -66,9 +70,10 @@ class Prover:
     def _prove(self, goal: Form, context: _Context) -> Proof:
         if goal.range.low >= 0:
             return CERTAIN
-        self._effort -= 1
-        if goal.range.high < 0 or self._effort < 0 or context.depth > _DEEPEST:
+        if goal.range.high < 0 or self._effort <= 0 or context.depth > _DEEPEST:
             return FAILED
+        self._effort -= 1
+        self._allowance -= 1
         context = context._replace(depth=context.depth + 1)
         if goal.precedes(0) and context.may_assume:
             certain = self._prove(goal, context._replace(may_assume=False))
@@ -85,6 +90,8 @@ class Prover:
 
     def _sparingly(self, attempts: Iterator[Proof]) -> Proof | None:
         """The next attempt, which must leave some effort for those after it."""
+        if self._effort <= 0:
+            return None
         reserve = self._effort // 5
         self._effort -= reserve
         found = next(attempts, None)
@@ -115,7 +122,7 @@ class Prover:
         return _all(needs, lambda need: self._prove(need, fresh))
 
     def _by_rule(self, goal: Form, atom: Atom, rule: Rule, context: _Context) -> Proof:
-        if rule.form in context.used or atom not in rule.form.atoms:
+        if rule.form in context.used or atom not in rule.form.atoms or self._effort <= 0:
             return FAILED
         ours, theirs = goal.coefficient(atom), rule.form.coefficient(atom)
         sign = _likely_sign(theirs)
@@ -148,6 +155,10 @@ class Prover:
 
     def _by_range(self, goal: Form, atom: Atom, context: _Context) -> Proof:
         low, high = atom.range
+        if (factor := goal.coefficient(atom).value) is not None:
+            return self._prove(
+                goal.substitute({atom: Form.of(low if factor > 0 else high)}), context
+            )
         for form in (Form.of(atom) - low, -Form.of(atom) + high):
             if proof := self._by_rule(goal, atom, Rule(form), context):
                 return proof

@@ -204,12 +204,12 @@ class _Rewriter:
             return self._in(operand, self._widths.of(old))
         if operand.type is not Scalar.INT:
             return ir.Cast(self._expression(operand), to)
-        if to.is_integer and to.bits <= 32 and self._widths.of(operand).bits > 32:
+        if to.is_unsigned and to.bits <= 32 and self._widths.of(operand).bits > 32:
             return _cast(self._low_bits(operand), to)
         return self._in(operand, to)
 
     def _low_bits(self, old: ir.Expr) -> ir.Expr:
-        """An int of which only 32 bits are wanted. Sums and products then need no more."""
+        """An int that is about to wrap into 32 bits or fewer. Sums and products then need no more."""
         match old:
             case ir.Op(name, operands) if name in _MODULAR and self._widths.of(old).bits > 32:
                 parts = (_cast(self._low_bits(each), Scalar.UINT32) for each in operands)
