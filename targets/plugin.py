@@ -202,7 +202,8 @@ def _dialect(given: contract.Dialect, macros: MacroSet) -> Dialect:
     replaced = {key for key in given.functions if "." not in key}
     functions = {k: text for k, text in defaults.items() if k.partition(".")[0] not in replaced}
     functions |= given.functions
-    types = C_TYPES | {Scalar(name): text for name, text in given.types.items()}
+    named = {scalar.value: scalar for scalar in Scalar}
+    types = C_TYPES | {named[name]: text for name, text in given.types.items()}
     if "uint8" in given.lacks:  # which is what arrays keep bools as
         types[Scalar.UINT8] = types[Scalar.BOOL]
     given.function.format(name="", f="")

@@ -157,8 +157,8 @@ def _takes(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
 
 
 def _for_bools(f: Any, values: Sequence[Any]) -> Any:
-    """`f`, unless an operand holds bools, for which NumPy has rules of its own."""
-    if not any(map(_is_bool, values)):
+    """`f`, unless NumPy has a rule of its own for these operands."""
+    if not (any(map(_is_bool, values)) or (bools.is_shift(f) and type(values[0]) is int)):
         return f
     try:
         f, dtype = bools.adapted(f, [_dtype_of(value) for value in values])

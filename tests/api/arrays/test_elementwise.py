@@ -64,6 +64,7 @@ def test_shifts_by_any_count(op, dtype):
     x, counts = np.array([[7], [-7]]).astype(dtype), np.array([-1, 0, 8, 32, 33, 64]).astype(dtype)
     same(op(pk.asarray(x), counts), op(x, counts))
     same(op(pk.asarray(x), 64), op(x, 64))
+    same(op(7, pk.asarray(counts)), op(7, counts))
 
 
 @pytest.mark.parametrize("name", ["lt", "le", "eq", "ne", "gt", "ge", "truediv"])

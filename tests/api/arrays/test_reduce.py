@@ -268,7 +268,7 @@ def test_a_tuple_init_gives_a_tuple(device):
         device=device,
     )
     assert (type(total), total) == (tuple, ((x * y * 2).sum() + 0.5, 2407))
-    assert (total[0].dtype, total[1].dtype) == (np.float32, np.int32)
+    assert (total[0].dtype, total[1].dtype) == (np.float32, np.int64)
 
 
 def test_operands_broadcast_along_any_axis(device):
@@ -290,7 +290,7 @@ def test_records_with_a_tuple_init():
         (operator.add, np.int8, 100, np.int8(-56)),
         (operator.add, np.int8, np.int64(100), np.int64(200)),
         (operator.add, np.int8, 0.5, np.float32(100.5)),
-        (operator.add, bool, None, np.int32(100)),
+        (operator.add, bool, None, np.int64(100)),
         (np.logical_and, np.float32, None, np.True_),
         (pk.max, np.float32, None, np.float32(1)),
         (pk.minimum, np.float32, -np.inf, np.float32(-np.inf)),

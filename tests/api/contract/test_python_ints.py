@@ -163,3 +163,10 @@ def test_a_narrow_int_is_shifted_right_by_more_than_its_width(device):
         out[3], out[4] = x[n >> 33], (n >> 33) + x[1]
 
     same_as_python(call, 6, np.arange(8, dtype=np.int32), longs(5), device=device)
+
+
+def test_an_int_that_is_shifted_past_64_bits_is_gone():
+    out = longs(4)
+    shift = kernel_of("k = counts[pk.global_id()]; x[pk.global_id()] = 7 << k", "x, counts")
+    shift(out, np.int32([40, 64, 65, 200]), ndrange=4)
+    assert out.tolist() == [7 << 40, 0, 0, 0]

@@ -328,7 +328,7 @@ def compact(a, out):
     i = pk.global_id()
     keep = 1 if i < len(a) and a[i] > 0 else 0
     p = pk.group_scan(operator.add, keep)
-    out[i] = p + pk.group_reduce(min, i) + pk.shuffle_down(i, 1)
+    out[i] = p + pk.group_reduce(min, i) - pk.shuffle_down(i, 1)
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ def test_every_function_of_math_is_translated(tmp_path, target):
     }
     names = [name for name, value in vars(math).items() if inspect.isbuiltin(value)]
     calls = [f"math.{name}({operands.get(name, 'x[0]')})" for name in names]
-    lines = [f"    x[2] += {call}{'[0]' * ('frexp' in call or 'modf' in call)}" for call in calls]
+    lines = [f"    x[2] *= {call}{'[0]' * ('frexp' in call or 'modf' in call)}" for call in calls]
     kernel = load(tmp_path, "\n".join(["@pk.kernel", "def kernel(x, n):", *lines])).kernel
     text = kernel.source(target, pk.Array1D[pk.float32], 3, ndrange=1)
     assert text.count("x[2] ") >= len(names) > 50 and ("erfc_tail" in text) == (target == "metal")

@@ -8,6 +8,7 @@ ints is taken not to wrap, and `unproven` lists where that is yet to be shown.
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
@@ -18,8 +19,8 @@ from polykern.transpiler.analysis.integers.forms import ONE, Atom, Fact, Facts, 
 from polykern.transpiler.analysis.integers.launch import LaunchValues
 from polykern.transpiler.analysis.integers.places import Access, Location, Offsets, Stretch
 from polykern.transpiler.analysis.integers.values import State, Truth, Value, extended
+from polykern.transpiler.ir import builder, intervals, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.intervals import Interval, whole
 from polykern.transpiler.ir.types import Buffer, Scalar, Struct
@@ -58,6 +59,7 @@ class Execution:
         self._offsets = Offsets(self.atoms, whole(kernel.index_type))
         self._wraps = wraps
         self._is_final = is_final
+        self._items = math.prod(kernel.group_size or ())
         self._steps = 0
         self._functions: list[ir.Function] = []
         self._generic: set[ir.Function] = set()  # executed for any arguments
@@ -86,11 +88,20 @@ class Execution:
         self._functions.pop()
         end, self._jumps = values.merged(self.atoms, self._jumps.returns), outer
         if generic or function.meaning:  # which a target may replace, its barriers included
-            return anything, stretch
+            return self._combined(function, arguments) or anything, stretch
         stretch = Stretch.after([state.stretch for state in (end, falls_off) if state] or [stretch])
         if falls_off or not end:
             return anything, stretch
         return [end.variables[result] for result in function.results], stretch
+
+    def _combined(self, function: ir.Function, arguments: Sequence[Value]) -> list[Value]:
+        """The result of a collective, from the range that every work-item's integer is in."""
+        match function.meaning, arguments, function.results:
+            case ir.Collective(operator="add" | "min" | "max" as name), [Form() as v, *_], [result]:
+                terms = self._items if name == "add" else 1
+                reach = intervals.mul(v.range, Interval(1, terms), 64)
+                return [Form.of(self.atoms.new(intervals.wrap(reach, builder.scalar(result))))]
+        return []
 
     def _has_integers_or_waits(self, function: ir.Function) -> bool:
         if Effect.WAITS_FOR_GROUP in function.effects:

@@ -317,7 +317,7 @@ def reads_names(expr: ir.Expr, among: Container[str | None]) -> bool:
 
 
 def as_written(expr: ir.Expr) -> Iterator[ir.Expr]:
-    """Every expression in one, less the bounds, tests and casts of ints that the user does not see."""
+    """Every expression in one, less the bounds, tests and casts that the user does not see."""
     pending = [expr]
     while pending:
         match expr := pending.pop():

@@ -60,8 +60,7 @@ def operate(name: str, operands: Sequence[Number], common: Number) -> Number:
     if shifted and strength is Strength.WEAK and result.is_integer:
 
         def spell(to: Scalar) -> ir.Expr:
-            wide_enough = to.is_integer and to.bits >= result.bits
-            return numbers.cast(build(to if wide_enough and name != "abs" else result), to)
+            return numbers.cast(build(to if to is Scalar.UINT64 and name != "abs" else result), to)
 
         return Number(result, strength, spell, shifted=True)
     return numbers.runtime(build(common.type), strength)

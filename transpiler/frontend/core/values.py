@@ -68,7 +68,7 @@ class Number:
     spell: Callable[[Scalar], ir.Expr]
     value: PythonNumber | None = None  # of a constant
     named: bool = False  # a constant made from one that has a name
-    shifted: bool = False  # a weak shift, which is computed in the type that it meets
+    shifted: bool = False  # a weak shift, which has the sign bit too if it meets a `uint64`
     must_fit: Callable[[Scalar], None] | None = None  # tells an argument what it is narrowed to
     flags: Flags | None = None
     quotient: Quotient | None = None

@@ -1,4 +1,7 @@
-"""NumPy's arithmetic on arrays of bools. In a kernel, a bool only counts as 0 or 1."""
+"""NumPy's arithmetic on arrays of bools. In a kernel, a bool only counts as 0 or 1.
+
+Likewise its shift of a Python int by an array, which in a kernel would keep 64 bits.
+"""
 
 from __future__ import annotations
 
@@ -41,6 +44,10 @@ class UndefinedError(CompileError):
     """NumPy raises a `TypeError` for this operation on bools."""
 
 
+def is_shift(function: Any) -> bool:
+    return _UFUNCS.get(function, function) in (np.left_shift, np.right_shift)
+
+
 def adapted(function: Any, dtypes: Sequence[Any]) -> tuple[Any, np.dtype[Any] | None]:
     """What a kernel calls to do as NumPy does, and the dtype to give its operands first, if any.
 
@@ -49,7 +56,8 @@ def adapted(function: Any, dtypes: Sequence[Any]) -> tuple[Any, np.dtype[Any] | 
     ufunc = _UFUNCS.get(function, function)
     kinds = {"i" if dtype is int else dtype.kind for dtype in dtypes}
     applies = isinstance(ufunc, np.ufunc) and ufunc.nin == len(dtypes)
-    if not (applies and "b" in kinds and kinds <= set("biu")):
+    shifts_int = is_shift(function) and [dtype is int for dtype in dtypes] == [True, False]
+    if not (applies and ("b" in kinds or shifts_int) and kinds <= set("biu")):
         return function, None
     try:
         result = ufunc.resolve_dtypes((*dtypes, *[None] * ufunc.nout))[ufunc.nin]

@@ -66,7 +66,8 @@ def adapted(function: Any, rule: Rule) -> Rule:
         # A weak bool may be an array too: the compiler decides `byte < 256`.
         if all(number.weak and number.type is not Scalar.BOOL for number in operands):
             return rule(frame, *given, **keywords)
-        if len(operands) == len(given) and any(n.type is Scalar.BOOL for n in operands):
+        has_rule = bools.is_shift(function) or any(n.type is Scalar.BOOL for n in operands)
+        if len(operands) == len(given) and has_rule:
             result = _on_bools(frame, function, operands, keywords)
         else:
             result = rule(frame, *given, **keywords)

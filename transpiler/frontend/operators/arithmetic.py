@@ -189,7 +189,7 @@ def bounds(number: Number) -> tuple[int, int]:
 def _compare_integers(frame: Frame, name: str, a: Number, b: Number) -> Number:
     """By value, in a type that holds both."""
     for shifted, other in ((a, b), (b, a)):
-        if shifted.shifted and not other.weak and other.type.bits >= shifted.type.bits:
+        if shifted.shifted and not other.weak and other.type is Scalar.UINT64:
             return operate(name, (a, b), other)
     (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
     test = getattr(operator, name)

@@ -209,7 +209,7 @@ class _Rewriter:
         return self._in(operand, to)
 
     def _low_bits(self, old: ir.Expr) -> ir.Expr:
-        """An int that is about to wrap into 32 bits or fewer. Sums and products then need no more."""
+        """An int that is about to wrap into 32 bits or fewer, so its sums need no more."""
         match old:
             case ir.Op(name, operands) if name in _MODULAR and self._widths.of(old).bits > 32:
                 parts = (_cast(self._low_bits(each), Scalar.UINT32) for each in operands)
