@@ -7,6 +7,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from polykern.targets import comments, contract, lacking
@@ -129,9 +130,11 @@ class PluginWriter(GpuWriter):
         self.title = _title(name)
         self.target = target
         self.profile = profile(name, target)
+        self.atomic_bits = self.profile.atomic_bits
         self.own_macros = _compile(self.title, target.template)
         with _blaming(f"the dialect of {self.title}"):
             self.language = _dialect(target.dialect, self.own_macros)
+        self.address_type = self.language.types[Scalar.UINT64]
         super().__init__(kernel, adaptations)
 
     def check(self, kernel: ir.Kernel) -> None:
@@ -169,11 +172,9 @@ class PluginWriter(GpuWriter):
         )
         return "\n".join([*comments.docstring(self.function), mark(self.function.span) + text])
 
-    def augmented(self, atomic: ir.Atomic) -> str:
-        exists = atomic.is_ordinary and atomic.type.bits <= self.profile.atomic_bits
-        return super().augmented(atomic) if exists else self.plainly(atomic)
-
     def atomic(self, atomic: ir.Atomic) -> str:
+        if atomic.kind == "load" and "atomic_load" not in self.own_macros:  # ahead of a swap
+            atomic = replace(atomic, kind="add", operands=(ir.Literal(0, atomic.type),))
         array = atomic.element.array.type
         assert isinstance(array, Pointer | Buffer)
         macro = "atomic64" if atomic.type.itemsize == 8 else "atomic"

@@ -1,5 +1,5 @@
 """tally_votes(choices: uint16[:], weights: float32[:], total: float32[:], counts: int64[:], odd:
-uint8[:], seen: bool[:], rounded: int32[:]),
+uint8[:], seen: bool[:], rounded: int32[:], last: int32[:]),
 normalised by polykern from atomics.py.
 """
 
@@ -19,6 +19,7 @@ def tally_votes(
     odd: Pointer[uint8],
     seen: Pointer[bool],
     rounded: Pointer[int32],
+    last: Pointer[int32],
 ) -> None:
     """Many work-items update each element, so each `+=` and its like is atomic."""
     i: int32 = pk.global_id(0)
@@ -27,4 +28,5 @@ def tally_votes(
     counts[int32(choice)] += 1  # atomic
     odd[int32(choice)] ^= 1  # atomic
     seen[int32(choice)] |= weights[i] > 6.0  # atomic
-    rounded[int32(choice)] += weights[i]  # atomic  # the sum is a float, and is truncated each time
+    rounded[int32(choice)] += weights[i]  # atomic  # each sum is a float, and is truncated
+    pk.atomic_max(last, 0, i)

@@ -32,6 +32,7 @@ _COMPOUND = ("add", "sub", "mul", "div", "rem", "bit_and", "bit_or", "bit_xor", 
 class Writer:
     """Writes one file. Its bodies come first, since they decide what goes above them."""
 
+    atomic_bits = 64  # of the widest numbers on which it has every atomic; 0 for none
     narrowest_swap = 32  # the bits in its smallest compare-and-swap
     address_type = "size_t"  # the integer that a pointer converts to
 
@@ -283,12 +284,11 @@ class Writer:
         raise InternalError("this target has no atomics")
 
     def augmented(self, atomic: ir.Atomic) -> str:
-        """The statement for the user's `+=`, or its like, that must lose no update."""
-        call = self.atomic(atomic) if atomic.is_ordinary else swapping.call(self, atomic)
-        return f"{call};"
-
-    def plainly(self, atomic: ir.Atomic) -> str:
-        """The same, for a target that has no atomic for it."""
+        """The user's `+=` or its like, which is plain only if nothing else will do."""
+        if atomic.type.bits <= self.atomic_bits:
+            return f"{self.atomic(atomic) if atomic.is_ordinary else swapping.call(self, atomic)};"
+        if self.atomic_bits and atomic.is_ordinary and atomic.type.is_integer:
+            return f"{swapping.call_by_words(self, atomic)};"
         new = builder.updated(atomic, atomic.place)
         return self.store(ir.Store(atomic.element, new, atomic.members, span=atomic.span))
 

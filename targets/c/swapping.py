@@ -2,6 +2,7 @@
 
 That is one whose operand has another type, or whose element has fewer than 32 bits. A GPU then
 swaps the aligned word around the element. Devices allocate whole words, so that is always there.
+A target with no 64-bit atomics updates such an integer a word at a time.
 """
 
 from __future__ import annotations
@@ -59,7 +60,7 @@ def pad_shared(kernel: ir.Kernel) -> ir.Kernel:
     return replace(kernel, function=replace(kernel.function, body=body))
 
 
-def name_of(atomic: ir.Atomic) -> str:
+def _name_of(atomic: ir.Atomic) -> str:
     types = dict.fromkeys([atomic.type, builder.scalar(atomic.operands[0])])
     words = ["atomic", atomic.kind, *(SHORT_TYPES.get(type, str(type)) for type in types)]
     return "_".join(words + ["shared"] * (space_of(atomic) is Space.SHARED))
@@ -92,15 +93,12 @@ def call(writer: Writer, atomic: ir.Atomic, shortcut: str = "") -> str:
         bytes = printer.type(Pointer(Scalar.UINT8, space))
         within = {"integer": writer.address_type, "bytes": bytes}
     given = replace(atomic, operands=(named("value", operand.type),))
-    name = printer.require(
+    return _called(
+        writer,
+        atomic,
         "swapping_update",
-        name_of(atomic),
-        linkage=writer.macros("linkage", usual=writer.dialect.helper, space=space.value),
-        pointer=printer.type(Pointer(type, space)),
-        operand=printer.type(operand.type),
+        word,
         type=printer.type(type),
-        word=printer.type(word),
-        word_pointer=printer.type(Pointer(word, space)),
         within=within,
         old=printer.text(old),
         new=printer.text(builder.updated(given, named("old", type))),
@@ -109,6 +107,44 @@ def call(writer: Writer, atomic: ir.Atomic, shortcut: str = "") -> str:
         swap=on_word("cas", expected, named("desired", word)),
         shortcut=shortcut and indent(shortcut),
     )
-    place = atomic.place
+
+
+def call_by_words(writer: Writer, atomic: ir.Atomic) -> str:
+    named, word = writer.printer.verbatim, Scalar.UINT32
+
+    def update(position: int, operand: str) -> str:
+        words = named("words", Pointer(word, space_of(atomic)))
+        element = ir.Element(words, (builder.number(position, Scalar.INT32),))
+        part = ir.Atomic(atomic.kind, element, (named(operand, word),), span=atomic.span)
+        return writer.atomic(part)
+
+    bits = builder.cast(named("value", atomic.type), Scalar.UINT64)
+    high = ir.Op("shr", (bits, builder.number(32, Scalar.INT32)), Scalar.UINT64)
+    return _called(
+        writer,
+        atomic,
+        "update_by_words",
+        word,
+        kind=atomic.kind,
+        high=writer.printer.text(ir.Cast(high, word)),
+        low_update=update(0, "low"),
+        high_update=update(1, "high + carry" if atomic.kind in ("add", "sub") else "high"),
+    )
+
+
+def _called(writer: Writer, atomic: ir.Atomic, macro: str, word: Scalar, **parts: object) -> str:
+    """A call of the function that a macro writes for this kind of update."""
+    printer, space, place = writer.printer, space_of(atomic), atomic.place
+    (operand,) = atomic.operands
+    name = printer.require(
+        macro,
+        _name_of(atomic),
+        linkage=writer.macros("linkage", usual=writer.dialect.helper, space=space.value),
+        pointer=printer.type(Pointer(atomic.type, space)),
+        operand=printer.type(operand.type),
+        word=printer.type(word),
+        word_pointer=printer.type(Pointer(word, space)),
+        **parts,
+    )
     assert isinstance(place, ir.Element | ir.Field)
     return f"{name}(&{printer.place(place).text}, {printer.text(operand)})"

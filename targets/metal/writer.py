@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets import lacking
-from polykern.targets.c import swapping
 from polykern.targets.c.dialect import (
     NON_FINITE_MACROS,
     SHORT_TYPES,
@@ -155,6 +154,7 @@ class MetalWriter(GpuWriter):
     printer: MetalPrinter
     group_word, item_word = "threadgroups", "threads"
     shared_limit = 32 * 1024
+    atomic_bits = PROFILE.atomic_bits
     atomics: ClassVar[Mapping[str, str]] = {
         **{
             kind: f"atomic_fetch_{kind}_explicit{_ATOMIC}"
@@ -189,21 +189,6 @@ class MetalWriter(GpuWriter):
         for references in kernel.joined:
             kernel = join_arrays(kernel, references, added)
         return kernel, added
-
-    def augmented(self, atomic: ir.Atomic) -> str:
-        if atomic.type.bits <= PROFILE.atomic_bits:
-            return super().augmented(atomic)
-        if not atomic.is_ordinary:
-            return self.plainly(atomic)
-        printer, space = self.printer, swapping.space_of(atomic)
-        name = printer.require(
-            "by_words",
-            swapping.name_of(atomic),
-            kind=atomic.kind,
-            type=printer.type(atomic.type),
-            space=self.atomic_space(space),
-        )
-        return f"{name}(&{printer.text(atomic.place)}, {printer.text(atomic.operands[0])});"
 
     def has_primitive(self, collective: ir.Collective, type: Scalar) -> bool:
         if collective.scope != "subgroup" or not _has_simd_functions(type):

@@ -161,7 +161,7 @@ def _(data):
 
 
 @pk.kernel
-def tally_votes(choices, weights, total, counts, odd, seen, rounded):
+def tally_votes(choices, weights, total, counts, odd, seen, rounded, last):
     """Many work-items update each element, so each `+=` and its like is atomic."""
     i = pk.global_id()
     choice = choices[i]
@@ -169,7 +169,8 @@ def tally_votes(choices, weights, total, counts, odd, seen, rounded):
     counts[choice] += 1
     odd[choice] ^= 1
     seen[choice] |= weights[i] > 6
-    rounded[choice] += weights[i]  # the sum is a float, and is truncated each time
+    rounded[choice] += weights[i]  # each sum is a float, and is truncated
+    pk.atomic_max(last, 0, i)
 
 
 @cases.of(tally_votes)
@@ -177,7 +178,8 @@ def _(data):
     choices = data.ints(2003, low=0, high=301).astype(np.uint16)
     weights = data.ints(2003, low=0, high=32).astype(np.float32) / 4
     bins = (np.zeros(301, dtype) for dtype in (np.int64, np.uint8, np.bool_, np.int32))
-    launch = Launch(choices, weights, np.zeros(1, np.float32), *bins, ndrange=2003)
+    last = np.zeros(1, np.int32)
+    launch = Launch(choices, weights, np.zeros(1, np.float32), *bins, last, ndrange=2003)
     counts = np.bincount(choices, minlength=301)
     return launch.gives(
         total=[weights.sum()],
@@ -185,4 +187,5 @@ def _(data):
         odd=counts % 2,
         seen=np.bincount(choices, weights > 6, 301) > 0,
         rounded=np.bincount(choices, np.trunc(weights), 301),
+        last=[2002],
     )

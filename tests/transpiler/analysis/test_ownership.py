@@ -95,6 +95,7 @@ OWNED = [
     GROUP + "for r in range(g, len(c), pk.num_groups()):\n"
     "    for k in range(lid, c.shape[1], pk.group_size()): c[r, k] += 1",
     GROUP + "if pk.lane_id() == 0: s[pk.subgroup_id()] += 1" + SHOW,
+    GROUP + "if pk.lane_id() == 0: y[i // pk.subgroup_size()] += 1",
     GROUP + "if lid % 32 == 0: s[lid // 32] += 1" + SHOW,
     GROUP + "d = 32\nwhile d > 0:\n"
     "    if lid < d: s[lid] += s[lid + d]\n    pk.barrier(); d //= 2" + SHOW,
@@ -156,6 +157,7 @@ CONTESTED = [
     GROUP + "if lid == 0: y[0] += pk.atomic_add(j, 0, 1)",
     GROUP + "y[i] += 1; pk.barrier(); y[i + 1] += 1",
     GROUP + "s[lid // 2] += 1" + SHOW,
+    GROUP + "if pk.lane_id() == 0: y[i // 64] += 1",
     GROUP + "s[pk.lane_id()] += 1" + SHOW,
     GROUP + "s[lid] += 1; s[63 - lid] += 1" + SHOW,
     GROUP + "s[lid] += 1; j[i] = pk.group_reduce(operator.add, 1); s[63 - lid] += 1" + SHOW,

@@ -24,7 +24,7 @@ _USUAL_RANGE = 1 << 10
 class LaunchValues:
     def __init__(self, atoms: Atoms, kernel: ir.Kernel, subgroup_widths: Interval) -> None:
         self._atoms = atoms
-        self.index_type, self.has_groups = kernel.index_type, kernel.cooperative
+        self.index_type, self.group_size = kernel.index_type, kernel.group_size
         self._most = MAX_NARROW_SPAN if kernel.index_type is Scalar.INT32 else _MAX_WIDE_SPAN
         self._axes: dict[Reference | None, list[Atom]] = defaultdict(list)
         self.ids: dict[tuple[str, int], Form] = {}

@@ -168,7 +168,7 @@ class _Meeting:
         )
         self._proofs: list[Proof] = []
         self._is_absurd = False
-        self._equal: set[Atom] = set()  # that have the same value for both
+        self._equal = self._ids("subgroup_size")  # the atoms that have the same value for both
         self._groups = self._ids("group_id")
         self._in_step = False  # they are in one group, in the same round of each loop that waits
         if _memory(a).space is Space.SHARED:
@@ -176,8 +176,7 @@ class _Meeting:
 
     def refute(self) -> list[Proof] | None:
         """What it takes for that to need only one work-item. None if it may take two."""
-        lanes = self._ids("subgroup_id", "lane_id")
-        identities = [self._ids("global_id"), *([self._groups | lanes] if lanes else [])]
+        identities = [*self._identities()]
         stuck: list[_Equation] = []
         for _ in range(_MOST_EQUATIONS):
             known = len(self._equal), self._in_step
@@ -193,13 +192,26 @@ class _Meeting:
                 stuck.clear()
         return None
 
+    def _identities(self) -> Iterator[set[Atom]]:
+        """Each set of atoms that tells one work-item from every other."""
+        yield self._ids("global_id")
+        if not (size := self._launch.group_size):
+            return
+        ids, lane = self._launch.ids, self._ids("lane_id")
+        yield self._groups | lane | self._ids("subgroup_id")
+        if len(size) == 1:
+            width = ids["subgroup_size", 0]
+            yield self._groups | lane | self._atoms.quotient(ids["local_id", 0], width).atoms
+            if size[0] % width.range.high == 0:
+                yield lane | self._atoms.quotient(ids["global_id", 0], width).atoms
+
     def _ids(self, *kinds: str) -> set[Atom]:
         ids = self._launch.ids.items()
         return {atom for (kind, _), form in ids if kind in kinds for atom in form.atoms}
 
     def _mind_barriers(self) -> None:
         ours, theirs = self._a.stretch, self._b.stretch
-        if not (self._launch.has_groups and self._groups <= self._equal and ours and theirs):
+        if not (self._launch.group_size and self._groups <= self._equal and ours and theirs):
             return
         if ours is theirs:
             self._in_step = not ours.follows(ours)
