@@ -387,3 +387,21 @@ def test_ids_counters_and_arguments_compare_by_value(device):
     for limit in (2 + 1e-9, 2.0, math.nan, math.inf, -math.inf):
         k(x := ints(4), limit, ndrange=4, device=device)
         assert x.tolist() == [(i < limit) + 2 * (i == limit) for i in range(4)]
+
+
+@on_both
+@pytest.mark.parametrize("call", ["peek(x, k, int(f * 2))", "second(x[k], int(f * 2))"])
+def test_a_helper_whose_result_the_host_computes_is_still_tested(call, device):
+    prologue = """
+        def peek(x, k, b):
+            unused = x[k]
+            return b
+        def second(a, b):
+            return b
+    """
+    kernel = kernel_of(f"k = pk.global_id(); x[0] = {call}", "x, f", prologue)
+    x = floats(1)
+    kernel(x, 1.5, ndrange=1, device=device)
+    assert x[0] == 3
+    with pytest.raises(IndexError):
+        kernel(x, 1.5, ndrange=2, device=device)
