@@ -101,7 +101,7 @@ def bitonic_sort(keys, origins, slots, width, size, paths: pk.constexpr, descend
 
     Every exchange puts the lesser key first, so the slots past `size` never take part.
     """
-    run = 1
+    run = np.int32(1)
     while run < width:
         stride = run
         while stride > 0:
@@ -112,7 +112,8 @@ def bitonic_sort(keys, origins, slots, width, size, paths: pk.constexpr, descend
                 # Near pairs use half of the banks, so half of the lanes start with the other half.
                 swapped = stride < BANKS and pair & (BANKS // 2) != 0
                 if high & (width - 1) < size:
-                    exchange(keys, origins, low, high, swapped, paths, descending)
+                    places = np.uint32(low), np.uint32(high)  # which cannot count from the end
+                    exchange(keys, origins, *places, swapped, paths, descending)
             stride //= 2
         run *= 2
     pk.barrier()
@@ -128,9 +129,9 @@ def sort_tiles(source, target, width_bits, paths: pk.constexpr, descending, TILE
     tile = tuple(pk.shared(TILE, column.dtype) for column in source)
     origins = pk.shared(TILE, np.int32)
     rows, n = source[0].shape
-    width = 1 << width_bits
+    width = np.int32(1 << width_bits)
     first_row, start = pk.group_id(0) * (TILE >> width_bits), pk.group_id(1) * width
-    slots = min(TILE >> width_bits, rows - first_row) * width
+    slots = np.int32(min(TILE >> width_bits, rows - first_row) * width)
     size = min(width, n - start)
 
     for slot in range(item, slots, items):

@@ -31,7 +31,8 @@ def load_tile(tile, x, start, size, MOST: pk.constexpr, WIDTH: pk.constexpr, con
     whole = size - size % WIDTH
     if whole > 0:
         # No load is guarded, so that all are under way before the first is needed.
-        places = tuple(min((r * GROUP + me) * WIDTH, whole - WIDTH) for r in range(ROUNDS))
+        last = max(whole - WIDTH, 0)
+        places = tuple(min((r * GROUP + me) * WIDTH, last) for r in range(ROUNDS))
         loaded = tuple(pk.load_vec(x, start + i, WIDTH) for i in places)
         for r in pk.unroll(range(ROUNDS)):
             i = (r * GROUP + me) * WIDTH
