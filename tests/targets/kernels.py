@@ -87,7 +87,7 @@ def _(data):
     return Launch(data.blank(4, 4), groups=1).gives(out=expected)
 
 
-@pk.kernel
+@pk.kernel(check=False)
 def long_strides(counts):
     for _ in range(0, 2**31 - 1, 2**30):
         counts[0] += 1

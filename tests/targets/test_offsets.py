@@ -28,8 +28,8 @@ def test_the_text(target):
         "a[i * a_shape1 + j - a_shape1]",
         "a[i * a_shape1 + (j - 1) + a_shape1]",
         "a[(i - 2) * a_shape1 + j]",
-        "a[i * a_shape1 + (shifts[0] - shifts[1])]",
-        "a[(shifts[2] + 1) * a_shape1 + j]",
+        "a[i * a_shape1 + from_end(shifts[0] - shifts[1], a_shape1)]",
+        "a[from_end(shifts[2] + 1, a_shape0) * a_shape1 + j]",
     ):
         assert offset in text
 

@@ -60,7 +60,8 @@ def test_folding_and_bounds_agree_with_the_meaning(name):
                 except Fault:  # it has no meaning for these
                     continue
                 tried += 1
-                if row.fold:
+                is_refused = row.last == "integer" and values[-1] < 0  # as a constant count
+                if row.fold and not is_refused:
                     folded = row.fold(*(a[0] if types[0].is_float else a.item() for a in operands))
                     if meant.dtype.kind == "u":
                         folded %= 1 << 8 * meant.itemsize

@@ -136,7 +136,7 @@ class Atoms:
 
     def _remainder(self, a: Form, b: Form) -> Form:
         exact = a - b * self.quotient(a, b)
-        if exact.value is not None or (exact.precedes(0) and b.value is None):
+        if exact.value is not None:
             return exact
         atom = self.result("floor_mod", intervals.floor_mod(a.range, b.range, 64), (a, b))
         r = Form.of(atom)
