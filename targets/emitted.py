@@ -103,7 +103,7 @@ class LaunchPlan(Frozen):
     checks: tuple[Check, ...] = ()  # what a checked build may report
     fma: bool = True  # if not, the compiler must keep multiplies and adds apart
     conditions: tuple[Condition, ...] = ()  # it is right only for launches that meet them all
-    requirements: tuple[Condition, ...] = ()  # a launch that fails one is out of bounds
+    sure_bounds: tuple[Condition, ...] = ()  # a launch that fails one is out of bounds
     has_coarse: bool = False  # a large range is better run by its `coarse` adaptation
     coarse: bool = False  # this is that one
     formulas: tuple[Formula, ...] = ()  # for the parameters that the host computes

@@ -42,7 +42,7 @@ def build_plan(
         fma=kernel.fma,
         checks=kernel.checks,
         conditions=kernel.conditions,
-        requirements=kernel.requirements,
+        sure_bounds=kernel.sure_bounds,
         formulas=kernel.formulas,
         inputs=tuple(_parameter(var.name, var, binding) for var, binding in kernel.inputs),
         prints=any(

@@ -86,7 +86,7 @@ class Interface:
         ]
 
         taken = [*self._parameters, *self._read_by(used)]
-        conditions = dict.fromkeys(plan.requirements + plan.conditions)
+        conditions = dict.fromkeys(plan.sure_bounds + plan.conditions)
         tested = [p for c in conditions for p in formulas.parts(c) if isinstance(p, Given)]
         taken += self._only_tested(tested, taken)
         for reference in dict.fromkeys(p.reference for p in (*plan.inputs, *taken)):

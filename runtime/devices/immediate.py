@@ -29,22 +29,22 @@ class ImmediateDriver(ABC):
         self.download(self.bytes_of(target.buffer)[span(target, size)], source, stream)
 
     def create_stream(self, priority: int) -> None:
-        pass
+        return None
 
     def synchronize(self, stream: None) -> None:
-        pass
+        return None
 
     def record(self, stream: None) -> float:
         return time.perf_counter()
 
     def wait(self, stream: None, event: float) -> None:
-        pass
+        return None
 
     def has_happened(self, event: float) -> bool:
         return True
 
     def wait_for(self, event: float) -> None:
-        pass
+        return None
 
     def elapsed(self, start: float, end: float) -> float:
         return end - start

@@ -25,8 +25,8 @@ from polykern.targets.cpu.outline import outline
 from polykern.targets.cpu.shortcuts import add_shortcuts
 from polykern.targets.cpu.vectorise.counted import count_loops
 from polykern.targets.cpu.vectorise.deferred_tests import defer_tests
-from polykern.targets.cpu.vectorise.formulas import Formulas
 from polykern.targets.cpu.vectorise.indices import widen_indices
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.cpu.vectorise.register_tiles import mark_rows
 from polykern.targets.cpu.vectorise.rows import Budget, optimise_row
 from polykern.targets.cpu.vectorise.vectors import annotate

@@ -23,8 +23,8 @@ from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.gpu.adapting import Added, join_arrays
 from polykern.targets.gpu.aliasing import reassigned
 from polykern.targets.gpu.writer import GpuPrinter, GpuWriter
+from polykern.targets.metal.existing_lanes import pass_lanes
 from polykern.targets.metal.flags import compile_advice, math_mode
-from polykern.targets.metal.lanes import pass_lanes
 from polykern.targets.metal.profile import MISSING, PROFILE
 from polykern.targets.metal.remainders import define_remainders
 from polykern.targets.names import Names

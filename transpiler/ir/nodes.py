@@ -712,7 +712,7 @@ class Kernel:
     fma: bool = True  # a multiply and an add may be fused
     joined: Joined = ()  # for a target whose buffers may not overlap
     conditions: tuple[Condition, ...] = ()  # it is right only for launches that meet them all
-    requirements: tuple[Condition, ...] = ()  # a launch that fails one is out of bounds
+    sure_bounds: tuple[Condition, ...] = ()  # a launch that fails one is out of bounds
     formulas: tuple[Formula, ...] = ()  # for the bindings whose values the host computes
     inputs: tuple[tuple[Var, Binding], ...] = ()  # with formulas: its parameters without them
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from polykern.targets.cpu.groups.keep import keep
 from polykern.targets.cpu.groups.settle import capture_uniform_parts
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from polykern.targets.cpu.groups.ids import subgroup_part
 from polykern.targets.cpu.groups.regions import split_at_barriers
 from polykern.targets.cpu.profile import SUBGROUP
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir

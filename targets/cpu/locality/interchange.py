@@ -6,7 +6,7 @@ import math
 
 from polykern.targets.cpu.groups.keep import MAX_INTERLEAVED
 from polykern.targets.cpu.locality.strided_loops import MAX_SLOPE
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from polykern.targets.cpu.elementary import has_vector_form
 from polykern.targets.cpu.locality.interchange import rounds
 from polykern.targets.cpu.vectorise import guards
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read

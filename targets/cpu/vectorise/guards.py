@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from polykern.targets.cpu.groups.fission import Lanes
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal

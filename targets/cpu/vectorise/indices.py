@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir

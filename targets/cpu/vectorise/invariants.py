@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from polykern.targets.cpu.locality.interchange import should_interchange
 from polykern.targets.cpu.vectorise import guards
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read

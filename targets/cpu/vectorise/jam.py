@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from polykern.targets.cpu.locality.interchange import rounds, should_interchange
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 from polykern.targets.cpu.groups.fission import Lanes
 from polykern.targets.cpu.vectorise.divergence import Divergent
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.cpu.vectorise.vectors import as_vector_loop
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from polykern.targets.cpu.locality.interchange import is_short, rounds
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import nodes as ir

@@ -6,7 +6,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 
-from polykern.targets.cpu.vectorise.formulas import Formulas
+from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import builder, traversal

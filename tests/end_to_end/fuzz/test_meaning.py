@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 
 from polykern.transpiler.analysis import integers
-from polykern.transpiler.analysis.integers import execution, launch, ownership, values
+from polykern.transpiler.analysis.integers import execution, launch, ownership, states
 from polykern.transpiler.conditions import Applied
 from polykern.transpiler.passes.narrowing import widths
 from tests.end_to_end.fuzz import campaign, meaning
@@ -53,7 +53,7 @@ def one_work_item(right, self):
 # Each stands in for a function, and has words that its report must have.
 PLANTED = {
     id_one_lower: (launch.LaunchValues, "_below", OVERRUN),
-    guard_made_strict: (values, "comparison", OVERRUN),
+    guard_made_strict: (states, "comparison", OVERRUN),
     loop_one_shorter: (execution.Execution, "_for", OVERRUN),
     conditions_one_weaker: (integers, "conditions_of", OVERRUN),
     width_one_bit_more: (widths, "within", "differ"),

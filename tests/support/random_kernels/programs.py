@@ -19,7 +19,7 @@ import numpy as np
 
 import polykern as pk
 from polykern import targets
-from polykern.transpiler.analysis.integers.assumptions import FAILED, Assumptions
+from polykern.transpiler.analysis.integers.proofs import FAILED, Assumptions
 from tests.support.random_kernels.promotion import Kind, dtype
 
 Memory = dict[int, np.ndarray]  # by position, the whole of the memory that each array views

@@ -5,7 +5,7 @@ whether it needs a test, and whether an update must be atomic.
 
 `execution` writes each integer as a polynomial (`forms`) over ids, counters, the launch's values
 (`launch`) and other `atoms`. `prover` shows that such a polynomial is never negative, or reduces
-that to an inequality of the launch's values alone, which `assumptions` may make a condition.
+that to an inequality of the launch's values alone, which `proofs` may make a condition.
 `ownership` uses it to show that work-items never update the same element (`places`).
 
 Nothing is taken from a test that stays in the kernel, nor from what the language leaves
@@ -17,18 +17,18 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Container, Iterable, Sequence
 
-from polykern.transpiler.analysis.integers.assumptions import (
+from polykern.transpiler.analysis.integers.execution import Execution, requirements
+from polykern.transpiler.analysis.integers.execution import Visit as Visit
+from polykern.transpiler.analysis.integers.execution import form as form
+from polykern.transpiler.analysis.integers.forms import Form
+from polykern.transpiler.analysis.integers.ownership import owned_updates
+from polykern.transpiler.analysis.integers.proofs import (
     CERTAIN,
     FAILED,
     Assumptions,
     Proof,
     conditions_of,
 )
-from polykern.transpiler.analysis.integers.execution import Execution, requirements
-from polykern.transpiler.analysis.integers.execution import Visit as Visit
-from polykern.transpiler.analysis.integers.execution import form as form
-from polykern.transpiler.analysis.integers.forms import Form
-from polykern.transpiler.analysis.integers.ownership import owned_updates
 from polykern.transpiler.analysis.integers.prover import Prover
 from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.formulas import parts

@@ -13,12 +13,12 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from polykern.transpiler.analysis.integers import places, values
+from polykern.transpiler.analysis.integers import places, states
 from polykern.transpiler.analysis.integers.atoms import Atoms
 from polykern.transpiler.analysis.integers.forms import ONE, Atom, Fact, Facts, Form, Loop, Rule
 from polykern.transpiler.analysis.integers.launch import LaunchValues
 from polykern.transpiler.analysis.integers.places import Access, Location, Offsets, Stretch
-from polykern.transpiler.analysis.integers.values import State, Truth, Value, extended
+from polykern.transpiler.analysis.integers.states import State, Truth, Value, extended
 from polykern.transpiler.ir import builder, intervals, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
@@ -74,19 +74,19 @@ class Execution:
         self, function: ir.Function, arguments: Sequence[Value], caller: State
     ) -> tuple[list[Value], Stretch]:
         """Gives the results, and the stretch that the caller goes on in."""
-        anything = [values.unknown(self.atoms, result.type) for result in function.results]
+        anything = [states.unknown(self.atoms, result.type) for result in function.results]
         _, facts, stretch = caller
         if function in self._generic or not self._is_relevant(function):
             return anything, stretch
         if generic := self._steps > _MOST_STEPS:
             self._generic.add(function)
-            arguments, facts = [values.unknown(self.atoms, p.type) for p in function.parameters], ()
+            arguments, facts = [states.unknown(self.atoms, p.type) for p in function.parameters], ()
         outer, self._jumps = self._jumps, _Jumps([], [], [])
         self._functions.append(function)
         start = State(dict(zip(function.parameters, arguments, strict=True)), facts, stretch)
         falls_off = self._block(function.body, start)
         self._functions.pop()
-        end, self._jumps = values.merged(self.atoms, self._jumps.returns), outer
+        end, self._jumps = states.merged(self.atoms, self._jumps.returns), outer
         if generic or function.meaning:  # which a target may replace, its barriers included
             return self._combined(function, arguments) or anything, stretch
         stretch = Stretch.after([state.stretch for state in (end, falls_off) if state] or [stretch])
@@ -152,7 +152,7 @@ class Execution:
                 return None
             case _:
                 for var in traversal.assigned(statement):
-                    state.variables[var] = values.unknown(self.atoms, var.type)
+                    state.variables[var] = states.unknown(self.atoms, var.type)
         return state
 
     def _note_accesses(self, statement: ir.Stmt, state: State) -> None:
@@ -176,8 +176,8 @@ class Execution:
     def _if(self, branch: ir.If, test: Truth, state: State) -> State | None:
         ends = []
         for block, truth, known in (
-            (branch.then, test, values.TRUE),
-            (branch.otherwise, test.negation, values.FALSE),
+            (branch.then, test, states.TRUE),
+            (branch.otherwise, test.negation, states.FALSE),
         ):
             if start := state.given(truth.if_true):
                 match branch.condition:  # as `and` and `or` are written if they need statements
@@ -186,7 +186,7 @@ class Execution:
                     case ir.Op("logical_not", (ir.Var() as flag,)):
                         start.variables[flag] = known.negation
                 ends.append(self._block(block, start))
-        return values.merged(self.atoms, ends)
+        return states.merged(self.atoms, ends)
 
     def _while(self, statement: ir.While, state: State) -> State | None:
         loop, state = self._enter(statement, state, self.atoms.new(Interval(0, _MOST_ROUNDS)))
@@ -239,12 +239,12 @@ class Execution:
         loop.waits = Effect.WAITS_FOR_GROUP in statement.effects
         carried: dict[ir.Var, Atom] = {_ROUNDS: rounds}
         for var in dict.fromkeys(traversal.writes(statement.body)):
-            first = state.variables.get(var, values.unassigned(var))
+            first = state.variables.get(var, states.unassigned(var))
             if isinstance(first, Form):
                 atom = carried[var] = self.atoms.new(whole(var.type))
                 atom.loop, loop.first[atom], state.variables[var] = loop, first, Form.of(atom)
             else:
-                state.variables[var] = values.unknown(self.atoms, var.type)
+                state.variables[var] = states.unknown(self.atoms, var.type)
         return carried, state.branched() if loop.waits else state
 
     def _rounds(
@@ -258,13 +258,13 @@ class Execution:
         outer, self._jumps = self._jumps, _Jumps([], [], self._jumps.returns)
         end = self._block(body, inside)
         (breaks, continues, _), self._jumps = self._jumps, outer
-        if again := values.merged(self.atoms, [*continues, end]):
+        if again := states.merged(self.atoms, [*continues, end]):
             following = {atom: form(again.variables[var]) for var, atom in carried.items()}
             rounds.loop.next = following | {rounds: ONE + rounds}
             rounds.loop.facts = again.facts
             if top:
                 top.earlier.append(again.stretch)
-        return values.merged(self.atoms, [after, *breaks])
+        return states.merged(self.atoms, [after, *breaks])
 
     # Expressions
 
@@ -272,11 +272,11 @@ class Execution:
         match expression:
             case ir.Var():
                 if expression not in state.variables:
-                    state.variables[expression] = values.unassigned(expression)
+                    state.variables[expression] = states.unassigned(expression)
                 return state.variables[expression]
             case ir.Literal(value, type) | ir.Constant(value=ir.Literal(value, type)):
                 if type is Scalar.BOOL:
-                    return values.TRUE if value else values.FALSE
+                    return states.TRUE if value else states.FALSE
                 return Form.of(int(value)) if type.is_integer else None
             case ir.Id(kind, axis):
                 return self.launch.ids[kind, axis]
@@ -298,7 +298,7 @@ class Execution:
             if guard is not None
         ]
         if isinstance(choice, ir.Select):
-            result = values.chosen(self.atoms, *zip(*taken, strict=True))
+            result = states.chosen(self.atoms, *zip(*taken, strict=True))
         elif not taken:
             result = test
         elif is_or:
@@ -314,7 +314,7 @@ class Execution:
         integers = len(forms) == len(operands)
         match expression:
             case ir.Op(name) if integers and name in _COMPARISONS:
-                return values.comparison(name, *forms)
+                return states.comparison(name, *forms)
             case ir.Op("add") if any(each in self._offsets for each in forms):
                 return self._offsets.of(s for each in forms for s in self._offsets.steps(each))
             case ir.Op(type=type) if integers and type.is_integer:
@@ -326,11 +326,11 @@ class Execution:
             case ir.Op("bit_or", type=Scalar.BOOL):
                 return _truth(first).negation.conjunction(_truth(operands[1]).negation).negation
             case ir.Cast(type=type) if type.is_integer and isinstance(first, Truth):
-                return values.as_integer(self.atoms, first)
+                return states.as_integer(self.atoms, first)
             case ir.Cast(type=type) if type.is_integer and integers:
                 return self.atoms.wrapped(forms[0], type)
             case ir.Cast(type=Scalar.BOOL) if integers:
-                return values.comparison("ne", forms[0], Form.of(0))
+                return states.comparison("ne", forms[0], Form.of(0))
             case ir.Valid():
                 return self._valid(expression, forms[0])
             case ir.Bounded():
@@ -347,7 +347,7 @@ class Execution:
             case ir.Construct(type=Struct(members=members)):
                 return {member.name: item for member, item in zip(members, operands, strict=True)}
             case ir.Field(name=name) if isinstance(first, dict):
-                return first.setdefault(name, values.unknown(self.atoms, expression.type))
+                return first.setdefault(name, states.unknown(self.atoms, expression.type))
             case ir.Call(function):
                 (result,), _ = self._call(function, operands, State({}, facts, Stretch()))
                 routine = function.name if function.prelude else None
@@ -359,7 +359,7 @@ class Execution:
                     a, b = forms
                     return self.atoms.quotient(a + b - 1, b)  # which the launch may fix
                 return self.atoms.remainder(*forms) if routine == "floor_mod" else result
-        return values.unknown(self.atoms, expression.type)
+        return states.unknown(self.atoms, expression.type)
 
     def _arithmetic(self, op: ir.Op, operands: Sequence[Form]) -> Form:
         exact = self.atoms.operation(op.name, operands, op.type)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from polykern.transpiler.analysis.integers import places
 from polykern.transpiler.analysis.integers.atoms import Atoms
 from polykern.transpiler.analysis.integers.forms import Atom, Form, Monomial, Rule
-from polykern.transpiler.analysis.integers.values import Value, unknown
+from polykern.transpiler.analysis.integers.states import Value, unknown
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.formulas import is_computed
 from polykern.transpiler.ir import nodes as ir

@@ -16,10 +16,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from polykern.transpiler.analysis.integers.assumptions import CERTAIN, FAILED, Proof
 from polykern.transpiler.analysis.integers.execution import Execution
 from polykern.transpiler.analysis.integers.forms import ZERO, Atom, Fact, Facts, Form
 from polykern.transpiler.analysis.integers.places import Access, Location, is_uniform
+from polykern.transpiler.analysis.integers.proofs import CERTAIN, FAILED, Proof
 from polykern.transpiler.analysis.integers.prover import Prover
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.intervals import Interval

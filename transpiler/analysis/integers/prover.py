@@ -15,7 +15,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from polykern.transpiler.analysis.integers.assumptions import (
+from polykern.transpiler.analysis.integers.forms import Atom, Fact, Facts, Form, Loop, Rule
+from polykern.transpiler.analysis.integers.proofs import (
     CERTAIN,
     FAILED,
     Assumptions,
@@ -23,7 +24,6 @@ from polykern.transpiler.analysis.integers.assumptions import (
     both,
     either,
 )
-from polykern.transpiler.analysis.integers.forms import Atom, Fact, Facts, Form, Loop, Rule
 
 # Goals that may be tried: for one proof at most; for a kernel; and more for each of its proofs, so
 # that a long kernel still gets the easy ones, in a time that grows only with its length.

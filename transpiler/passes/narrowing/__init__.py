@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from polykern.transpiler.analysis.integers import Integers, Visit, form
 from polykern.transpiler.analysis.integers.forms import Form
-from polykern.transpiler.analysis.integers.values import Truth
+from polykern.transpiler.analysis.integers.states import Truth
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
@@ -23,7 +23,7 @@ from polykern.transpiler.ir.rebuilding import retarget
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.narrowing import plain_forms
 from polykern.transpiler.passes.narrowing.plain_forms import Prelude
-from polykern.transpiler.passes.narrowing.requirements import requirements
+from polykern.transpiler.passes.narrowing.sure_bounds import sure_bounds
 from polykern.transpiler.passes.narrowing.widths import Widths
 from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
 
@@ -50,7 +50,7 @@ def decide_integers(kernel: ir.Kernel, policy: Policy, prelude: Prelude) -> ir.K
         kernel,
         function=function,
         conditions=integers.conditions,
-        requirements=requirements(kernel, integers),
+        sure_bounds=sure_bounds(kernel, integers),
     )
 
 

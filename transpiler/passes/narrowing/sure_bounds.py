@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from polykern.transpiler.analysis.integers import Integers, Visit, form
-from polykern.transpiler.analysis.integers.assumptions import conditions_of
 from polykern.transpiler.analysis.integers.forms import Form
-from polykern.transpiler.analysis.integers.values import Truth
+from polykern.transpiler.analysis.integers.proofs import conditions_of
+from polykern.transpiler.analysis.integers.states import Truth
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -20,7 +20,7 @@ from polykern.transpiler.ir import traversal
 _JUMPS = (ir.Break, ir.Continue, ir.Return)
 
 
-def requirements(kernel: ir.Kernel, integers: Integers) -> tuple[Condition, ...]:
+def sure_bounds(kernel: ir.Kernel, integers: Integers) -> tuple[Condition, ...]:
     found = (integers.proofs(each, _in_bounds) for each in _reached(kernel.function.body, integers))
     return conditions_of(proof for proofs in found for proof in proofs or ())
 

@@ -1,4 +1,4 @@
-"""Which inequalities of a launch's values are worth assuming, and how they become conditions."""
+"""Proofs as what they assume of a launch: which of that is worth it, and its conditions."""
 
 from __future__ import annotations
 
