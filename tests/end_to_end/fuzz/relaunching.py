@@ -6,6 +6,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from polykern.transpiler.conditions import Applied, Condition, Given, Term
 from tests.support.random_kernels.accesses import BY_ROW
 from tests.support.random_kernels.indices import LARGE, MODEST, REACH
@@ -26,6 +28,8 @@ def knobs(program: Program) -> dict[Knob, int]:
     for name, given in (dict(zip(program.names, program.arguments, strict=True)) | grid).items():
         if isinstance(given, int):
             found[name, None] = given
+        elif isinstance(given, dict) and "value" in given:
+            found[name, None] = given["value"]
         elif isinstance(given, dict):
             found |= {(name, axis): size for axis, size in enumerate(given.get("shape", ()))}
     return found
@@ -40,18 +44,23 @@ def turned(program: Program, changes: dict[Knob, int]) -> Program:
     launch = {name: sizes(name, old) for name, old in program.launch.items()}
     items = math.prod(map(math.prod, launch.values()))
     changes = {(name, 0): items for name in BY_ROW} | changes
-    arguments = [
-        (
-            given | {"shape": sizes(name, given["shape"])}
-            if isinstance(given, dict) and "shape" in given
-            else changes.get((name, None), given)
-        )
-        for name, given in zip(program.names, program.arguments, strict=True)
-    ]
+
+    def changed(name: str, given):
+        match given:
+            case {"shape": shape}:
+                return given | {"shape": sizes(name, shape)}
+            case {"value": value}:
+                return given | {"value": changes.get((name, None), value)}
+        return changes.get((name, None), given)
+
+    arguments = list(map(changed, program.names, program.arguments))
     return replace(program, arguments=arguments, launch=launch)
 
 
-def _limits(name: str) -> tuple[int, int]:
+def _limits(program: Program, name: str) -> tuple[int, int]:
+    if name == "scalar":
+        limits = np.iinfo(program.arguments[program.names.index(name)]["type"])
+        return limits.min, limits.max
     return (-REACH[name], REACH[name]) if name in REACH else (0, _LONGEST.get(name, 2 * MODEST))
 
 
@@ -62,10 +71,10 @@ def shaken(program: Program, chooser: random.Random) -> Program:
         if name in BY_ROW:
             changes |= {(name, axis): max(value - 1, 0)} if chooser.random() < 0.01 else {}
         elif chooser.random() < 0.4:
-            low, high = _limits(name)
+            low, high = _limits(program, name)
             values = [value - 1, value + 1, 0, *chooser.choices(range(1, 10), k=5)]
             values += [-1, -chooser.randrange(10)] * (low < 0)
-            if high > 1 << 32:
+            if high > 2 * MODEST:
                 edges = [*LARGE, *LARGE[-4:], 1 << 40, 1 << 62, high]
                 values += [pick((1, 1, -1)) * pick(edges) + pick((0, 0, -1, -3)) for _ in range(9)]
             changes[name, axis] = min(max(pick(values), low + (name in program.launch)), high)
@@ -92,7 +101,7 @@ def around(program: Program, condition: Condition, chooser: random.Random) -> li
         return _holds(condition, values | {knob: value})
 
     near, side = values[knob], holds(values[knob])
-    for far in chooser.sample(_limits(knob[0]), 2):
+    for far in chooser.sample(_limits(program, knob[0]), 2):
         if holds(far) != side:
             while abs(far - near) > 1:
                 middle = (near + far) // 2

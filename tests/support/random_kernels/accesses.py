@@ -18,6 +18,7 @@ COLUMNS = 3
 BY_ROW = ("out", "own", "fine")  # these have a row for each work-item
 _LOOPS = ["walk"] * 4 + ["span"] * 3 + ["strided", "far", "carry", "counting_while"] * 2
 _LOOPS += ["halve", "double", "search", "scan", "segment", "flat", "items", "settle", "find"]
+PAIR = ["class Pair(typing.NamedTuple):", "    a: np.int64", "    b: np.int64"]
 _UPDATES = (("+=", "-="), ("+=",), ("+=",), ("|=",), ("^=",), ("&=",))
 
 
@@ -72,6 +73,9 @@ class Accesses(Indices):
         given("also", total, 3 * size)
         self.parameters |= {"n": self.pick(3, self.items, size), "m": self.pick(0, 1, 2, 3)}
         self.parameters |= {"big": 3, "huge": 2, "fraction": 0.7, "now": 1e9 + 3, "start": 1e9}
+        self.parameters["scalar"] = {"type": (kind := self.kind()).name, "value": 2}
+        if self.chance(0.15):
+            scope.names += [Name(Expr("scalar", kind)), python_int("int(scalar)")]
         scope.names += [python_int(name, modest=True) for name in "nm"]
         scope.names += [python_int(name) for name in ("huge", "big") if self.chance(0.2)]
         scope.tables += [Table("vast", Kind("int32"), (0,))] * self.chance(0.05)
@@ -96,7 +100,9 @@ class Accesses(Indices):
         forms += ["leave"] * (3 if scope.loop else 1) + ["perhaps"]
         if scope.in_kernel:
             forms += (
-                ["tally", "apportion"] * 4 + ["mark", "delegate"] + ["elapse"] * self.chance(0.3)
+                ["tally", "apportion"] * 4
+                + ["mark", "delegate", "switch", "record", "intrinsic"]
+                + ["elapse"] * self.chance(0.3)
             )
         if scope.depth < 2:
             forms += ["guarded"] * 12 + ["branch"] * 2 * (self.budget > 0) + _LOOPS
@@ -328,6 +334,41 @@ class Accesses(Indices):
         use = self.show(scope, self.load(scope, 0, view).text)
         return [f"{name} = {table.text}{suffix}", *use]
 
+    def _switch(self, scope):
+        """A view that is bound again, in a branch or a loop, and perhaps tested before that."""
+        name, k, a, b = self.fresh("view"), self.named(scope), self.atom(scope), self.atom(scope)
+        view = Table(name, scope.tables[0].kind, (0,))
+        change = f"{name} = " + self.pick(f"{name}[1:]", f"{name}[:{a}]", f"x[{a}:{b}]", "x[:]")
+        head = self.pick(f"if {self.guard(scope)}:", f"for _ in range({self.modest(scope)}):")
+        lines, use = [head, f"    {change}"], self.access(scope.inner(), view, k)
+        test = f"if {self.within(k, f'len({name})')[0]}:"
+        lines = self.pick(
+            [*lines, test, *indent(use)],
+            [test, *indent(lines + use)],
+            [head, *indent([*use, change])],
+        )
+        scope.tables += [view] * 2
+        return [f"{name} = x[{self.pick(0, 1, 'm')}:]", *lines]
+
+    def _record(self, scope):
+        """Indices in a struct's fields, which a branch or a loop replaces."""
+        self.define(PAIR)
+        (table, axis, size), name = self.target(scope), self.fresh("pair")
+        lines = [f"{name} = Pair({self.near_index(scope, size, 0)}, {self.atom(scope)})"]
+        a, b = f"int({name}.a)", f"int({name}.b)"
+        scope.names += [python_int(b), python_int(a)]
+        new = self.pick(f"Pair({b}, {a})", f"{name}._replace(a={self.integer(scope, 1)})")
+        head = self.pick(f"if {self.guard(scope)}:", f"for _ in range({self.modest(scope)}):")
+        change, use = f"{name} = {new}", self.access(scope.inner(), table, a, axis)
+        body = self.pick([head, f"    {change}", *use], [head, *indent([*use, change])])
+        return lines + self.pick(body, [f"if {self.within(a, size)[0]}:", *indent(body)])
+
+    def _intrinsic(self, scope):
+        if "+=" in self.updates and self.chance(0.5):
+            return [f"pk.atomic_add(totals, {self.near_index(scope, 'len(totals)', 1)}, 1)"]
+        k = self.near_index(scope, f"(len(x) - {self.pick(1, 1, 0, 2)})", 1)
+        return self.show(scope, f"pk.load_vec(x, {k}, 2)[{self.pick(0, 1)}]")
+
     def _table(self, scope):
         name, items = self.fresh("items"), [self.integer(scope, self.pick(0, 1)) for _ in range(3)]
         scope.tables.append(table := Table(name, INT, (3,), is_array=False))
@@ -367,6 +408,7 @@ class Accesses(Indices):
         index = self.pick(*[k] * 4, f"{k}{self.off()}", f"-1 - {k}", self.varying(inner, 1))
         body = self.perhaps_more(inner) + self.access(inner, table, index, axis)
         rounds = self.pick(*["range({})"] * 7, "reversed(range({}))").format(bounds)
+        rounds = f"(-1, 0, {self.modest(scope)})" if self.chance(0.04) else rounds
         lines = [f"for {k} in {rounds}:", *indent(body + self.perhaps_more(inner, 0.2))]
         if self.chance(0.15):
             lines = [f"{k} = 0"] * self.chance(0.6) + lines

@@ -38,8 +38,8 @@ def spelled(name: str) -> str:
 @dataclass(frozen=True)
 class Program:
     """Each argument is a Python number, or a dict of `type`, `shape` and `layout` (an array),
-    of `type` alone (a NumPy scalar), or of `same_as` and another's position. An array of indices
-    also has the kind of its `values`, and an alias may have the slice that it `cuts`."""
+    of `type` and perhaps `value` (a NumPy scalar), or of `same_as` and another's position. An array
+    of indices also has the kind of its `values`, and an alias may have the slice it `cuts`."""
 
     text: str
     arguments: list[Any]
@@ -104,6 +104,8 @@ class Program:
                         numbers = _elements(generator(), type, whole)
                     memory[position] = copy(numbers)
                     values.append(_view(memory[position], shape, layout))
+                case {"type": type, "value": value}:
+                    values.append(dtype(type).type(value))
                 case {"type": type}:
                     values.append(_numbers(generator(), type, (1,))[0])
                 case _:

@@ -58,6 +58,8 @@ class Judge:
         pk = reference.Intrinsics(
             shared=lambda *given: self._watched(_me().group.shared(*given)),
             private=lambda size, dtype, fill: self._watched(np.full(size, fill, dtype)),
+            load_vec=_load_vec,
+            atomic_add=lambda array, index, value: self._update(array, index, "Add", lambda: value),
             cdiv=lambda a, b: self._wrapped(-(-a // b)),
         )
         module = ast.fix_missing_locations(_Watching().visit(ast.parse(program.source())))
@@ -130,7 +132,9 @@ class Judge:
         array[index] = self._apply(name, old, value())
         element = array[(*index, ...) if isinstance(index, tuple) else (index, ...)]
         address = element.__array_interface__["data"][0]
-        self._updates[address].add((_me().position, sys._getframe(1).f_lineno))
+        frames = traceback.walk_stack(sys._getframe())
+        line = next(line for f, line in frames if f.f_code.co_filename == reference.FILE)
+        self._updates[address].add((_me().position, line))
 
 
 _me = greenlet.getcurrent
@@ -138,6 +142,13 @@ _me = greenlet.getcurrent
 
 def _wrapped_to(type, value):
     return np.uint64(int(value) % (1 << 64)).astype(type)
+
+
+def _load_vec(array: np.ndarray, index, count: int) -> tuple:
+    """It does not count from the end."""
+    if not 0 <= int(index) <= len(array) - count:
+        raise IndexError
+    return tuple(array[int(index) + k] for k in range(count))
 
 
 def _plain(index):
