@@ -39,6 +39,8 @@ _MESSAGES = {
     ValueError: "negative|step",
 }
 
+_TWO_INDICES = re.compile(r"of `(cells|grid|view\d+)[.T]*`")
+
 
 class Oracle(NamedTuple):
     device: str
@@ -257,9 +259,11 @@ class _Run:
                 return None
             if OverflowError in kinds and "implied_" in program.text:
                 return None
-            is_index = isinstance(error, IndexError)
+            # Python computes both indices of an element before it tests the first.
+            is_early = "axis 0" in problem and _TWO_INDICES.search(str(error))
             for kind, line in verdict.faults:
-                if kind in kinds and line == int(place[1]) and is_index == (kind is IndexError):
+                matches = kind in kinds and isinstance(error, IndexError) == (kind is IndexError)
+                if line == int(place[1]) and (matches or (is_early and kind is not IndexError)):
                     return None
         said = f"raises {_shown(verdict)}" if verdict.faults else "does not raise"
         return f"{'another' if verdict.faults else 'a needless'} error: {error}\nPython {said}"

@@ -1,5 +1,6 @@
 """The seeded run against Python, and planted faults in the analysis that it must catch."""
 
+import re
 from unittest import mock
 
 import pytest
@@ -64,9 +65,11 @@ PLANTED = {
 def is_caught(fault) -> bool:
     owner, name, words = PLANTED[fault]
     right = getattr(owner, name)
+    # A counter that is too narrow may never reach its end.
+    kernels = [k for k in KERNELS if owner is not widths or not re.search("for |while ", k.text)]
     with mock.patch.object(owner, name, lambda *given, **more: fault(right, *given, **more)):
-        for start in range(0, len(KERNELS), 5):
-            tally = meaning.compare(KERNELS[start : start + 5], {"default-plain": 1})
+        for start in range(0, len(kernels), 5):
+            tally = meaning.compare(kernels[start : start + 5], {"default-plain": 1})
             if any(words in failure.report for failure in tally.failures):
                 return True
     return False

@@ -95,7 +95,11 @@ class Accesses(Indices):
         return Expr(f"np.int64({value.text})", Kind("int64")) if value.kind == INT else value
 
     def forms(self, scope: Scope) -> list[str]:
-        forms = ["read", "compute", "bind"] * 3 + ["change"] * 2 + ["slice", "claim", "table"]
+        forms = (
+            ["read", "compute", "bind", "outgrow", "outgrow"] * 3
+            + ["change"] * 2
+            + ["slice", "claim", "table"]
+        )
         forms += ["write"] * 3 * any(table.writable for table in scope.tables)
         forms += ["leave"] * (3 if scope.loop else 1) + ["perhaps"]
         if scope.in_kernel:
@@ -154,6 +158,18 @@ class Accesses(Indices):
 
     def _compute(self, scope):
         return self.show(scope, self.any_int(scope, self.pick(2, 2, 3)))
+
+    def _outgrow(self, scope):
+        """A value that only just needs more than 32 bits, if it does."""
+        a, b = self.named(scope), self.atom(scope)
+        a = self.pick(a, a, f"({a} & 7)", f"({a} % 5)", f"min({a}, 4)", f"({a} - {b})")
+        edge, wide = (1 << 31) - self.random.randrange(9), "big" if scope.in_kernel else b
+        forms = [f"{a} + {edge}", f"-{edge} - {a}", f"{a} * {edge // 4}", f"{a} << 29"]
+        forms += [f"{a} * {wide}", f"{wide} * {wide} + {a}", f"{wide} + {wide} - {a}"]
+        value = f"({self.pick(*forms)})"
+        uses = ["{}", "{}", "{} // 3", "{} % 7", "-{}", "abs({}) >> 1", "int({} > 0)", "max({}, 1)"]
+        value = self.pick(*uses).format(value)
+        return self.bound(scope, "v", value) if self.chance(0.3) else self.show(scope, value)
 
     def _bind(self, scope):
         if self.chance(0.75):

@@ -1,7 +1,8 @@
 """Runs a kernel as ordinary Python, with no cast added, and tells what a launch must do.
 
 The function is only watched, but for the few places where the manual differs from NumPy: stores
-and casts wrap, Python's ints wrap past 64 bits, and dividing by zero is an error in every type.
+and casts wrap, Python's ints wrap past 64 bits, and dividing by zero is an error in every type. A
+Python int also wraps to fit a typed integer in `&`, `|` and `^`, and in any arithmetic that wraps.
 """
 
 import ast
@@ -34,6 +35,7 @@ _OPERATORS = {
     **{"LShift": operator.lshift, "RShift": operator.rshift, "BitAnd": operator.and_},
     **{"BitOr": operator.or_, "BitXor": operator.xor, "USub": operator.neg, "abs": abs},
 }
+_RING = ("Add", "Sub", "Mult")
 _UNSPECIFIED = (np.int32, np.int64)  # if they overflow
 
 
@@ -118,7 +120,14 @@ class Judge:
         operation = _OPERATORS[name]
         if name == "LShift":
             operands = operands[0], min(operands[1], 64)
-        result = operation(*operands)
+        try:
+            result = operation(*operands)
+        except OverflowError:
+            [typed] = (type(each) for each in operands if isinstance(each, np.integer))
+            if not (name.startswith("Bit") or (name in _RING and typed is not np.int32)):
+                raise
+            operands = [_wrapped_to(typed, each) for each in operands]
+            result = operation(*operands)
         if type(result) is int:
             return result if -1 << 63 <= result < 1 << 63 else self._wrapped(result)
         if isinstance(result, np.integer):
