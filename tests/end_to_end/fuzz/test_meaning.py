@@ -62,11 +62,16 @@ PLANTED = {
 }
 
 
+def near_32_bits() -> list:
+    """Those with no loop, since a counter that is too narrow may never reach its end."""
+    kernels = (numbered(BOUNDS, number) for number in range(500))
+    return [k for k in kernels if "+ 21474836" in k.text and not re.search("for |while ", k.text)]
+
+
 def is_caught(fault) -> bool:
     owner, name, words = PLANTED[fault]
     right = getattr(owner, name)
-    # A counter that is too narrow may never reach its end.
-    kernels = [k for k in KERNELS if owner is not widths or not re.search("for |while ", k.text)]
+    kernels = near_32_bits() if owner is widths else KERNELS
     with mock.patch.object(owner, name, lambda *given, **more: fault(right, *given, **more)):
         for start in range(0, len(kernels), 5):
             tally = meaning.compare(kernels[start : start + 5], {"default-plain": 1})

@@ -172,7 +172,15 @@ def test_an_index_of_any_type_counts_from_the_end(device, dtype):
 @pytest.mark.parametrize("device", DEVICES[:2])
 @pytest.mark.parametrize(
     "text",
-    ["len(a[k])", "a[k].shape[0]", "a[k].ndim", "a[k, 0] ** 0", "a[k, 0] >= 0", "0; a[k, 0]"],
+    [
+        "len(a[k])",
+        "a[k].shape[0]",
+        "a[k].ndim",
+        "a[k, 0] ** 0",
+        "a[k, 0] >= 0",
+        "0; a[k, 0]",
+        "(5, 5)[k]",
+    ],
 )
 def test_an_index_is_tested_though_its_element_is_not_needed(text, device):
     kernel = kernel_of(f"out[0] = {text}", "a, k, out")

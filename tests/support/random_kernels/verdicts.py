@@ -154,10 +154,8 @@ def _wrapped_to(type, value):
 
 
 def _load_vec(array: np.ndarray, index, count: int) -> tuple:
-    """It does not count from the end."""
-    if not 0 <= int(index) <= len(array) - count:
-        raise IndexError
-    return tuple(array[int(index) + k] for k in range(count))
+    first = range(len(array))[index]
+    return tuple(array[first + k] for k in range(count))
 
 
 def _plain(index):

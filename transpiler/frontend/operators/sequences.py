@@ -55,7 +55,10 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
             )
         return items.items[int(index.value.real)]
     index = numbers.convert(index, Scalar.INT, Strength.INDEX)
-    if not all(isinstance(item, Number) and _fits_a_table(item) for item in items.items):
+    values = [
+        item.value for item in items.items if isinstance(item, Number) and _fits_a_table(item)
+    ]
+    if len(values) < count or len(set(values)) == 1:  # only a table uses the index exactly once
         kept = frame.snapshot(index, "index", lambda expr: not isinstance(expr, ir.Var))
         index = numbers.as_number(kept, "a tuple's index")
     return _picked(frame, items.items, index, items.name or frame.target_name or "items")
