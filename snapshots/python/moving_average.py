@@ -1,7 +1,7 @@
 """moving_average(signals: float32[:, :], width: int, out: float32[:, :]),
 normalised by polykern from arrays.py.
 
-Assumes ndrange[1] < 2**29, signals.shape[1] < 2**29 and -2**30 + 1 <= width < 2**29.
+Assumes width < 2**30.
 """
 
 import polykern as pk

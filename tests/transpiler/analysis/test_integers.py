@@ -98,6 +98,42 @@ def periodic(a, out):
     )
 
 
+@leaves(FLOATS, FLOATS, INT, INT)
+def flat_stencil(a, out, h, w):
+    k = pk.global_id()
+    y, x = k // w, k % w
+    if 0 < y < h - 1 and 0 < x < w - 1:
+        out[k] = a[k - 1] + a[k + 1] + a[k - w] + a[k + w]
+
+
+@leaves(FLOATS, FLOATS)
+def ring(a, out):
+    i = pk.global_id()
+    out[i] = a[i + 1 if i < len(a) - 1 else 0]
+
+
+@leaves(FLOATS, INT)
+def parts(y, n):
+    i = pk.global_id()
+    part = y[i * n : (i + 1) * n]
+    for k in range(len(part)):
+        part[k] += 1
+
+
+@leaves(INTS, INT, INT, wide=True)
+def squarings(out, count, modulus):
+    b = pk.global_id() + 2
+    for _ in range(count):
+        b = b * b % modulus
+    out[pk.global_id()] = b
+
+
+@leaves(FLOATS, FLOATS, wraps=["a[-k]"])
+def backwards(a, out):
+    for k in range(len(out) - 1, -1, -2):
+        out[k] = a[-k]
+
+
 @leaves(MATRIX, MATRIX, INT)
 def window(a, out, r):
     i, j = pk.global_id()
@@ -397,6 +433,20 @@ def test_conditions_ask_for_just_enough(name, at_the_edge, decided):
     for key in at_the_edge.keys() - {"offset", "cols"}:
         beyond = at_the_edge[key] + (1 if key.startswith("size") else -1)
         assert failing(kernel, **at_the_edge | {key: beyond}), key
+
+
+@pytest.mark.parametrize(
+    ("name", "usual"),
+    [
+        ("flat_stencil", {"size0": 24, "a0": 24, "out0": 24, "h": 4, "w": 6}),
+        ("ring", {"size0": 9, "a0": 9, "out0": 9}),
+        ("parts", {"size0": 4, "y0": 12, "n": 3}),
+        ("squarings", {"size0": 8, "out0": 8, "count": 5, "modulus": 10**9 + 7}),
+        ("backwards", {"size0": 1, "a0": 9, "out0": 9}),
+    ],
+)
+def test_a_usual_launch_meets_the_conditions(name, usual, decided):
+    assert not failing(decided(name), **usual)
 
 
 def test_a_doubted_condition_costs_only_the_accesses_that_needed_it(decided):

@@ -28,6 +28,7 @@ from polykern.transpiler.analysis.integers.proofs import (
     Assumptions,
     Proof,
     conditions_of,
+    modest,
 )
 from polykern.transpiler.analysis.integers.prover import Prover
 from polykern.transpiler.conditions import Condition, Given
@@ -110,6 +111,12 @@ class Integers:
             return [operand - low] if high is None else [operand - low, -operand + high]
 
         return self.holds(node, goals)
+
+    def is_negative(self, node: Node) -> bool:
+        """Of its first operand. That seldom hangs on how two of the launch's numbers compare."""
+        proofs = self.proofs(node, lambda visit: [-form(visit.operands[0]) - 1])
+        usual = [*map(modest, proofs or ())]
+        return proofs is not None and all(usual) and self.rely_on(usual)
 
     def is_owned(self, update: ir.Store) -> bool:
         """Whether no other work-item can update its element."""

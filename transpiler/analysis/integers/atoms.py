@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal
 
-from polykern.transpiler.analysis.integers.forms import ONE, Atom, Case, Fact, Form, Rule
+from polykern.transpiler.analysis.integers.forms import ONE, Atom, Case, Fact, Facts, Form, Rule
 from polykern.transpiler.conditions import Applied, Term
 from polykern.transpiler.ir import intervals
 from polykern.transpiler.ir.intervals import Interval, whole
@@ -64,7 +64,7 @@ class Atoms:
         values = [*dict.fromkeys(case.value for case in cases)]
         if len(values) == 1:
             return values[0]
-        atom = self.new(functools.reduce(Interval.join, (value.range for value in values)))
+        atom = self.new(functools.reduce(Interval.join, itertools.starmap(_reach, cases)))
         atom.cases, chosen = cases, Form.of(atom)
         if not all(value.value is not None for value in values) and len(values) <= 4:
             # With these, a chain of `if c: count += 1` needs no case for each path through it.
@@ -213,6 +213,23 @@ class Atoms:
         atom = self.result("cast", whole(type), (exact,))
         atom.equals = exact, [exact - low, -exact + high]
         return Form.of(atom)
+
+
+def _reach(value: Form, facts: Facts) -> Interval:
+    """Its range where these facts hold. That keeps a slice's bounds within its array's length."""
+    reach, last = value.range, max(value.atoms, default=None)
+    if last is not None and last.kind in ("min", "max") and value == Form.of(last):
+        sides = (_range_given(case.value, facts + case.facts) for case in last.cases)
+        reach = reach.meet(functools.reduce(Interval.join, sides))
+    return value.range if reach.empty else reach
+
+
+def _range_given(value: Form, facts: Facts) -> Interval:
+    reach = value.range
+    for form, differs in facts:
+        if not (differs or form.atoms.isdisjoint(value.atoms)):
+            reach = reach.meet(Interval((value - form).range.low, (value + form).range.high))
+    return reach
 
 
 def _nearest_bound(values: Sequence[Form], sign: int) -> Form | None:

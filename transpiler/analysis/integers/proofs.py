@@ -40,6 +40,15 @@ def both(a: Proof, b: Proof) -> Proof:
     return functools.reduce(either, ((x | y,) for x in a for y in b), FAILED)
 
 
+def modest(proof: Proof) -> Proof:
+    """The alternatives that nearly any launch meets: its numbers are neither low nor huge."""
+
+    def is_modest(form: Form) -> bool:
+        return form.constant >= _USUAL_SIZE - 1 or all(f > 0 for m, f in form.terms.items() if m)
+
+    return tuple(each for each in proof if all(map(is_modest, each)))
+
+
 class Assumptions:
     def __init__(
         self,

@@ -23,6 +23,7 @@ from polykern.transpiler.analysis.integers.proofs import (
     Proof,
     both,
     either,
+    modest,
 )
 
 # Goals that may be tried: for one proof at most; for a kernel; and more for each of its proofs, so
@@ -84,6 +85,8 @@ class Prover:
                 return found
             proof = either(proof, found)
         atom = max(goal.atoms)
+        if proof and atom.cases and not atom.kind and proof != modest(proof):
+            return either(self._by_cases(goal, atom, context), proof)  # its rules are rougher
         if proof or (atom < 0 and not atom.cases):
             return proof
         return self._by_cases(goal, atom, context) or self._by_range(goal, atom, context)
@@ -108,6 +111,9 @@ class Prover:
                 yield self._by_rule(goal, atom, Rule(form), context)
             elif goal + 1 in (form, -form):  # it is not -1, so it need only be at least that
                 yield self._prove(goal + 1, context)
+        for part in _guarded_parts(atom, context.facts):
+            for rule in part.rules:
+                yield self._by_rule(goal, atom, rule, context)
         if atom.equals:
             value, needs = atom.equals
             proof = self._prove(goal.substitute({atom: value}), context)
@@ -184,7 +190,7 @@ class Prover:
         change = Form.of(atom) - loop.first[atom]
         for steady in (change, -change):
             proof = self._by_rule(goal, atom, Rule(steady), context)
-            yield proof and both(proof, self._step(steady, loop, context))
+            yield proof and both(proof, modest(self._step(steady, loop, context)))
         proof = self._prove(goal.substitute(loop.first), context)
         yield proof and both(proof, self._step(goal, loop, context))
 
@@ -259,6 +265,13 @@ def _all(goals: Iterable[Form], prove: Callable[[Form], Proof]) -> Proof:
         if not (proof := both(proof, prove(goal))):
             break
     return proof
+
+
+def _guarded_parts(atom: Atom, facts: Facts) -> list[Atom]:
+    """Quotients and remainders of it that the facts speak of: `k // w > 0` bounds `k`."""
+    named = {each for fact in facts for each in fact.form.atoms if each > atom}
+    parts = (each for each in named if each.kind in ("floor_div", "floor_mod"))
+    return sorted(part for part in parts if atom in part.operands[0].atoms)
 
 
 def _likely_sign(form: Form) -> int:

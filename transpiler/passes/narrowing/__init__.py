@@ -233,9 +233,7 @@ class _Rewriter:
             return self._integers.rely_on(proofs, simplest=simplest)
 
         sign = old.sign or (
-            1
-            if holds(lambda index, _: [index])
-            else -1 if holds(lambda index, _: [-index - 1]) else 0
+            1 if holds(lambda index, _: [index]) else -self._integers.is_negative(old)
         )
 
         def inside(index: Form, extent: Form) -> list[Form]:
