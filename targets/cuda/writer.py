@@ -217,6 +217,7 @@ class CudaWriter(GpuWriter):
     longest_shuffle = 31  # the instruction reads five bits of its operand
     miscompiles_half_bytes = True
     coarsens = True
+    runs_on_nvidia = True
     atomics_flush = True  # a subnormal `float32` in global memory, to zero
     atomics: ClassVar[Mapping[str, str]] = {
         **_NATIVE_ATOMICS,

@@ -19,6 +19,7 @@ from polykern.targets.gpu.aliasing import restricted
 from polykern.targets.gpu.coarsening import coarsen, is_short
 from polykern.targets.gpu.grid import guard
 from polykern.targets.gpu.launches import COARSE_ITEMS, USUAL_GROUP
+from polykern.targets.gpu.unrolling import keep_rolled
 from polykern.targets.names import Named, Names
 from polykern.targets.plan import Role, build_plan, shared_bytes
 from polykern.targets.rendering import finish
@@ -49,6 +50,7 @@ class GpuWriter(Writer, ABC):
     item_word: ClassVar[str]  # and work-items
     shared_limit: ClassVar[int | None] = None  # bytes, where no device has more
     coarsens: ClassVar[bool] = False  # whether that has been found faster on its GPUs
+    runs_on_nvidia: ClassVar[bool] = False
 
     # An atomic is spelled by `atomics["min.float32.shared"]`, `["min.float32"]` or `["min"]`,
     # with `{address}`, `{element}`, `{type}`, `{space}`, and the operands `{0}` and `{1}`.
@@ -56,7 +58,8 @@ class GpuWriter(Writer, ABC):
     atomics: ClassVar[Mapping[str, str]]
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
-        guarded, self.global_sizes = guard(merge_rebindings(self.prepare(pad_shared(kernel))))
+        prepared = self.prepare(pad_shared(keep_rolled(kernel) if self.runs_on_nvidia else kernel))
+        guarded, self.global_sizes = guard(merge_rebindings(prepared))
         has_coarse = self.coarsens and is_short(guarded)
         if adaptations.coarse:
             guarded, self.global_sizes = coarsen(guarded, self.global_sizes)
@@ -77,6 +80,10 @@ class GpuWriter(Writer, ABC):
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         """The target's own rewrites, which come before anything is named."""
         return use_primitives(kernel, self.has_primitive)
+
+    def statement(self, statement: ir.Stmt) -> str:
+        is_rolled = isinstance(statement, ir.For | ir.While) and statement.hint == ir.Unroll(1)
+        return "#pragma unroll 1\n" * is_rolled + super().statement(statement)
 
     def is_external(self, thing: Named) -> bool:
         """Whether a linker sees this helper or constant."""

@@ -81,6 +81,7 @@ class HipWriter(CudaWriter):
     widest_warp = 64
     atomics_flush = False
     miscompiles_half_bytes = False
+    runs_on_nvidia = False
     coarsens = False
     longest_shuffle = 1 << 30
     atomics: ClassVar[Mapping[str, str]] = {

@@ -78,6 +78,7 @@ class OpenclPrinter(GpuPrinter):
 
 
 class OpenclWriter(KhronosWriter):
+    runs_on_nvidia = True
     title = "OpenCL"
     language = OPENCL
     printer_class = OpenclPrinter

@@ -531,7 +531,7 @@ class Vectorise:
     block, which gathers into a variable from outside."""
 
 
-Hint = Unroll | Vectorise | None  # only `cpu` gives and prints these
+Hint = Unroll | Vectorise | None  # only targets give these
 
 
 @dataclass(frozen=True)
