@@ -180,6 +180,7 @@ def test_an_index_of_any_type_counts_from_the_end(device, dtype):
         "a[k, 0] >= 0",
         "0; a[k, 0]",
         "(5, 5)[k]",
+        "0; assert int(a[a[0, 0] * k, 0]) < 256",
     ],
 )
 def test_an_index_is_tested_though_its_element_is_not_needed(text, device):

@@ -121,8 +121,10 @@ class _Rewriter:
             case ir.Store(is_update=True):
                 assert isinstance(old, ir.Store)
                 new = replace(new, is_update=not self._integers.is_owned(old))
-            case ir.Assert() if self._may_drop_tests and self._always_true(old):
-                return replace(new, condition=builder.TRUE)
+            case ir.Assert() if self._may_drop_tests:
+                new = traversal.map_operands(new, self._expression)
+                is_needless = not _may_fail(new.condition) and self._always_true(old)
+                return replace(new, condition=builder.TRUE) if is_needless else new
         return traversal.map_operands(new, self._expression)
 
     def _always_true(self, check: ir.Stmt) -> bool:
@@ -243,6 +245,15 @@ class _Rewriter:
         nonempty = tested and holds(lambda _, extent: [extent - 1])
         index, extent = self._expression(old.index), self._position(old.extent)
         return replace(old, index=index, extent=extent, sign=sign, tested=tested, nonempty=nonempty)
+
+
+def _may_fail(expression: ir.Expr) -> bool:
+    return any(
+        isinstance(part, ir.Valid)
+        or (isinstance(part, ir.Bounded) and part.tested)
+        or (isinstance(part, ir.Call) and not part.function.prelude)
+        for part in traversal.expressions(expression)
+    )
 
 
 def _cast(expression: ir.Expr, type: Scalar) -> ir.Expr:
