@@ -200,8 +200,17 @@ class Indices(Writer):
         b = self.typed_int(scope, 0)
         if b.kind.name in _MIXABLE and self.chance(0.3):
             return Expr(f"({a.text} {symbol} {b.text})", self.rules.join(a.kind, b.kind))
-        operands = self.random.sample([a.text, self.integer(scope, depth - 1)], 2)
+        operands = self.random.sample([a.text, self.yielding(scope)], 2)
         return Expr(f"({f' {symbol} '.join(operands)})", a.kind)
+
+    def yielding(self, scope: Scope) -> str:
+        """An int that takes the type of what it meets, as one made by `int(v)` does not."""
+        names = [n.value.text for n in scope.names if n.value.text in (*REACH, "i", "j", "lid")]
+        if not names:
+            return "5"
+        a, b, large = self.pick(*names), self.pick(*names, 2), self.pick(*LARGE)
+        forms = [f"({a} - {b})", f"({a} * {b})", f"({a} * {large})", f"({a} + {large})"]
+        return self.pick(a, a, a, *forms)
 
     def any_int(self, scope: Scope, depth: int) -> str:
         return self.typed_int(scope, depth).text if self.chance(0.2) else self.varying(scope, depth)
