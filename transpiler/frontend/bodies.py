@@ -41,7 +41,7 @@ def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
     """Lowers a function for parameters of these kinds."""
     for _ in range(limits.TYPING_PASSES):
         _lower_once(frame, parameters)
-        if frame.variables.stale:
+        if frame.variables.stale or (not frame.is_fused and frame.variables.widen_failures()):
             continue
         frame.failure = jumps.certain_failure(frame.block)
         if frame.errors or frame.unassigned or (frame.failure and frame.is_kernel):

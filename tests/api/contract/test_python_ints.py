@@ -36,6 +36,16 @@ def test_arithmetic_among_ints_is_exact(device):
     )
 
 
+@on_both
+def test_a_hash_of_bytes_needs_no_cast(device):
+    body = "h = 7\nfor c in text: h = (h * 31 + c) % 1000000007\nx[0] = h"
+    out = longs(1)
+    kernel_of(body, "x, text")(
+        out, np.frombuffer(b"hello world", np.uint8), ndrange=1, device=device
+    )
+    assert out[0] == 234728892
+
+
 @pytest.mark.parametrize("count", [1000, 32767, 32768, 46341, 46342, 100_000])
 def test_an_id_is_squared_on_both_sides_of_its_condition(count):
     out = longs(count)

@@ -98,7 +98,8 @@ class Integers:
     def holds_for_any_arguments(self, node: Node, goals: Goals) -> bool:
         """For a small gain, which is not worth a text that takes only some numbers."""
         proofs = self.proofs(node, goals)
-        forms = (form for proof in proofs or () for form in proof[0])
+        assumed = {form for proof in self._used if len(proof) == 1 for form in proof[0]}
+        forms = (form for proof in proofs or () for form in proof[0] - assumed)
         terms = (part for form in forms for atom in form.atoms for part in parts(atom.term))
         names_one = any(isinstance(term, Given) and term.part == "value" for term in terms)
         return not names_one and self.rely_on(proofs)

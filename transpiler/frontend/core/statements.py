@@ -69,6 +69,7 @@ def _deferring_errors(frame: Frame, node: syntax.Stmt) -> Iterator[None]:
     except CompileError as error:
         error.span = error.span or node.span
         frame.errors.append(error)
+        frame.variables.note_failure(name_uses.assigned(node))
         if all(name in frame.failed_names for name, _ in frame.unassigned[unassigned:]):
             frame.failed_names.update(name_uses.assigned(node))
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from polykern.transpiler import limits
@@ -101,6 +101,18 @@ class Variables:
         self.storage: dict[Web, Storage] = {}
         self.inputs: list[Definition] = []
         self.stale = False
+        self._failed: list[Web] = []  # that a statement with an error reads and assigns
+
+    def note_failure(self, assigned: Container[str]) -> None:
+        self._failed += (each.web for each in self.inputs if each.name in assigned)
+
+    def widen_failures(self) -> bool:
+        """Whether another pass may mend an error. In `h = (h * 31 + byte) % 1000000007`, the
+        constant is refused before `h` can be seen to accumulate."""
+        webs = [web for web in self._failed if not web.accumulates and web.starts_weak(Scalar.INT)]
+        for web in webs:
+            web.accumulates = Scalar.INT
+        return bool(webs)
 
     def definition(self, place: Hashable, name: str) -> Definition:
         if (place, name) not in self._definitions:
