@@ -99,7 +99,7 @@ def test_only_a_slice_bound_that_may_be_negative_counts_from_the_end(shown):
     [("pk.global_size()", 1), ("-pk.global_size()", -1), ("size + 1", 1), ("size", 1), ("n", 0)],
 )
 def test_a_loop_gets_the_direction_that_can_be_proved(step, direction, normalised):
-    function = normalised(kernel(f"for k in range(i, n, {step}):; out[k] = 1")).function
+    function = normalised(kernel(f"for k in range(i, n, {step}):; out[0] = k")).function
     [loop] = [s for s in traversal.statements(function.body) if isinstance(s, ir.For)]
     assert loop.direction == direction
 
