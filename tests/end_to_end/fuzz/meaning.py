@@ -31,7 +31,7 @@ LAUNCHES = 20  # that are tried, for each kernel
 VARIANTS = (1, 1, 1, 2, 3)  # a kernel draws how many it may have, since they take most of the time
 
 _MESSAGES = {
-    IndexError: "out of bounds|outside an axis",
+    IndexError: "out of bounds|outside an axis|outside a tuple",
     AssertionError: "assertion failed",
     ZeroDivisionError: "by zero",
     OverflowError: "does not fit",
@@ -259,11 +259,11 @@ class _Run:
                 return None
             if OverflowError in kinds and "implied_" in program.text:
                 return None
-            # Python computes both indices of an element before it tests the first.
-            is_early = "axis 0" in problem and _TWO_INDICES.search(str(error))
+            # Of two faults on a line, these may be found sooner than in Python.
+            is_early = NameError in kinds or ("axis 0" in problem and _TWO_INDICES.search(problem))
             for kind, line in verdict.faults:
                 matches = kind in kinds and isinstance(error, IndexError) == (kind is IndexError)
-                if line == int(place[1]) and (matches or (is_early and kind is not IndexError)):
+                if line == int(place[1]) and (matches or (is_early and kind not in kinds)):
                     return None
         said = f"raises {_shown(verdict)}" if verdict.faults else "does not raise"
         return f"{'another' if verdict.faults else 'a needless'} error: {error}\nPython {said}"

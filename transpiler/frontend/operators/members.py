@@ -34,6 +34,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
+from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir.types import Struct, as_struct
 from polykern.transpiler.specialisation import Step
@@ -48,6 +49,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
         case View() | Column(), "shape":
             return Tuple(owner.shape)
         case (View() as view) | Column(view), "size":
+            keep_tests(frame, view)
             return arrays.size(frame, view)
         case View() | Column(), "ndim":
             return frame.weak(len(owner.shape))
