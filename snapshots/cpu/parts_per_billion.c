@@ -8,11 +8,12 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-// C leaves the conversion of a value that does not fit undefined.
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline long long float64_to_int64(double a)
 {
-    return (long long)(a * a >= 1 && a >= -9.223372036854776e+18 && a < 9.223372036854776e+18 ? a
-        : 0);
+    const double held =
+        (a > -9.223372036854776e+18) & (a < 9.223372036854776e+18) ? a : -9.223372036854776e+18;
+    return (long long)(a * a < 1 ? 0 : held);
 }
 
 // `int / int` gives the default float, and a float32 has too few digits for this.

@@ -9,10 +9,11 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-// C leaves the conversion of a value that does not fit undefined.
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline long long float32_to_int64(float a)
 {
-    return (long long)(a * a >= 1 && a >= -9.223372e+18f && a < 9.223372e+18f ? a : 0);
+    const float held = (a > -9.223372e+18f) & (a < 9.223372e+18f) ? a : -9.223372e+18f;
+    return (long long)(a * a < 1 ? 0 : held);
 }
 
 static inline long long min_int64(long long a, long long b)

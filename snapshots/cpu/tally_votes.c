@@ -36,10 +36,11 @@ static inline void atomic_or_bool(unsigned char* address, bool value)
     }
 }
 
-// C leaves the conversion of a value that does not fit undefined.
+// C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline int float32_to_int32(float a)
 {
-    return (int)(a * a >= 1 && a >= -2.1474836e+09f && a < 2.1474836e+09f ? a : 0);
+    const float held = (a > -2.1474836e+09f) & (a < 2.1474836e+09f) ? a : -2.1474836e+09f;
+    return (int)(a * a < 1 ? 0 : held);
 }
 
 static inline unsigned atomic_cas_uint32(unsigned* place, unsigned expected, unsigned value)
