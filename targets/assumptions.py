@@ -56,15 +56,20 @@ def _compared(condition: Condition, leaf: Any) -> tuple[_Comparison, bool]:
 
     added, taken, constant = _split(condition)
     if not taken:
-        return _Comparison(_number(-constant), "<=", text(_sum(added, []))), True
+        symbol, number = _limit(constant)
+        return _Comparison(_number(-number), symbol, text(_sum(added, []))), True
     if not added or constant >= _LARGE:
-        is_round = constant >= _LARGE - 1 and constant % 2 == 1
-        limit = ("<", _number(constant + 1)) if is_round else ("<=", _number(constant))
-        return _Comparison(text(_sum(taken, added)), *limit), False
+        symbol, number = _limit(constant)
+        return _Comparison(text(_sum(taken, added)), symbol, _number(number)), False
     if constant == -1:
         return _Comparison(text(_sum(taken, [])), "<", text(_sum(added, []))), False
     lesser, greater = map(text, sides(condition))
     return _Comparison(lesser, "<=", greater), False
+
+
+def _limit(most: int) -> tuple[str, int]:
+    """`<= most`, or the same with `<` if that has the rounder number."""
+    return ("<", most + 1) if most >= _LARGE - 1 and most % 2 == 1 else ("<=", most)
 
 
 def _split(term: Term) -> tuple[list[Term], list[Term], int]:
@@ -108,7 +113,7 @@ def _sum(added: list[Term], taken: list[Term], constant: int = 0) -> Any:
 def _formula(term: Term) -> Any:
     if not isinstance(term, Applied):
         return term
-    if term.name == "add":
+    if term.name == "add" or (term.name == "mul" and -1 in term.operands):
         return _sum(*_split(term))
     operands = tuple(map(_formula, term.operands))
     if term.name in ("min", "max"):

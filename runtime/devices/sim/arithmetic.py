@@ -12,7 +12,11 @@ import numpy as np
 from polykern.runtime.devices.sim.lanes import Values, forbid
 from polykern.transpiler.ir.types import Scalar
 
-_WIDEN = "cast an operand to np.int64, or to an unsigned type if it is meant to wrap"
+
+def _remedy(values: Values) -> str:
+    if values.dtype == np.int64:
+        return "no integer has more than 64 bits; if it is meant to wrap, compute in np.uint64"
+    return "cast an operand to np.int64, or to an unsigned type if it is meant to wrap"
 
 
 def _overflows(values: Values) -> bool:
@@ -26,7 +30,7 @@ def _checked(symbol: str, ufunc: np.ufunc) -> Callable[[Values, Values], Values]
         if _overflows(a):
             # A result that has wrapped is far from even a rough one.
             wrapped = np.abs(ufunc(a, b, dtype=np.float64) - result) > 2.0 ** (8 * a.itemsize - 2)
-            forbid(wrapped, lambda k: f"{a.dtype} overflow in {a[k]} {symbol} {b[k]}", _WIDEN)
+            forbid(wrapped, lambda k: f"{a.dtype} overflow in {a[k]} {symbol} {b[k]}", _remedy(a))
         return result
 
     return operation
@@ -36,7 +40,7 @@ def _negating(name: str, ufunc: np.ufunc) -> Callable[[Values], Values]:
     def operation(a: Values) -> Values:
         if _overflows(a):
             lowest = a == np.iinfo(a.dtype).min
-            forbid(lowest, lambda k: f"{a.dtype} overflow in {name}({a[k]})", _WIDEN)
+            forbid(lowest, lambda k: f"{a.dtype} overflow in {name}({a[k]})", _remedy(a))
         return ufunc(a)
 
     return operation
@@ -49,7 +53,7 @@ def _dividing(symbol: str, divide: Callable[..., Any]) -> Callable[[Values, Valu
         forbid(b == 0, lambda k: f"integer division by zero in {a[k]} {symbol} 0")
         if symbol == "//" and _overflows(a):
             wrong = (a == np.iinfo(a.dtype).min) & (b == -1)
-            forbid(wrong, lambda k: f"{a.dtype} overflow in {a[k]} // -1", _WIDEN)
+            forbid(wrong, lambda k: f"{a.dtype} overflow in {a[k]} // -1", _remedy(a))
         return divide(a, b)
 
     return operation
@@ -68,7 +72,7 @@ def _shifting(symbol: str, ufunc: np.ufunc, any_count: bool) -> Callable[[Values
         result = ufunc(a, places)
         if symbol == "<<" and _overflows(a):
             lost = (result >> places != a) & ~is_outside
-            forbid(lost, lambda k: f"{a.dtype} overflow in {a[k]} << {count[k]}", _WIDEN)
+            forbid(lost, lambda k: f"{a.dtype} overflow in {a[k]} << {count[k]}", _remedy(a))
         return result
 
     return operation

@@ -66,6 +66,10 @@ def assumed(*arguments, target="cuda", **launch):
         ),
         ([add(mul(-1, Applied("floor_div", (add(A, -1), 4))), 7)], "(a - 1) // 4 <= 7"),
         ([add(A, mul(-1, B), 2**31 - 1)], "b - a < 2**31"),
+        (
+            [add(A, 2**30 - 1), add(Applied("min", (mul(-1, B), A)), 9)],
+            "a > -2**30 and min(-b, a) >= -9",
+        ),
     ],
 )
 def test_the_opening_comment_is_in_python(plant, planted, text):
