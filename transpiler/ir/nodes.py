@@ -248,7 +248,8 @@ class Valid(Node, operands="operand"):
         return self.operand.type
 
     def check(self, statement: Span) -> Check:
-        return Check(self.span or statement, self.requirement, str(self.holder or ""))
+        signed = self.type is not Scalar.UINT64
+        return Check(self.span or statement, self.requirement, str(self.holder or ""), signed)
 
 
 @dataclass(frozen=True)

@@ -332,3 +332,16 @@ def test_what_would_differ_is_an_error_at_its_line(function, args, message):
     with pytest.raises(pk.Error, match=message) as caught:
         pk.fuse(function)(*args, device="sim")
     assert "# here" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("function", "number", "problem"),
+    [
+        (lambda x, n: x + 5 // n, 0, "division by zero"),
+        (lambda x, n: x + x.size % n, 0, "division by zero"),
+        (lambda x, n: x + (5 << n), -1, "is negative"),
+    ],
+)
+def test_pythons_ints_raise_what_arrays_forgive(function, number, problem):
+    with pytest.raises(pk.KernelError, match=problem):
+        pk.fuse(function)(np.int32([4, 5]), number)

@@ -180,3 +180,46 @@ def test_an_int_that_is_shifted_past_64_bits_is_gone():
     shift = kernel_of("k = counts[pk.global_id()]; x[pk.global_id()] = 7 << k", "x, counts")
     shift(out, np.int32([40, 64, 65, 200]), ndrange=4)
     assert out.tolist() == [7 << 40, 0, 0, 0]
+
+
+@on_both
+def test_a_difference_of_ints_of_uint64_may_be_negative(device):
+    def call(times, x, out):
+        early, late = int(times[0]), int(times[1])
+        gap = early - late
+        out[0], out[1], out[2], out[3] = gap, abs(gap), gap // 7, -late
+        out[4], out[5] = early + len(x) - late < 0, early - int(x[0])
+
+    same_as_python(call, np.uint64([2**60, 2**60 + 30]), np.int32([-5]), longs(6), device=device)
+
+
+@on_both
+def test_an_int_of_uint64_keeps_its_top_bit_or_is_refused(device):
+    def call(boards, out):
+        bits = int(boards[0])
+        out[0], out[1], out[2] = bits & (bits - 1), bits & -bits, bits % 1000
+
+    def past_64_bits(boards, out):
+        out[0] = (int(boards[0]) - 1) % 1000
+
+    boards, out = np.uint64([2**63 + 12]), np.zeros(3, np.uint64)
+    same_as_python(call, boards, out, device=device)
+    with pytest.raises(pk.KernelError, match=f"{2**63 + 12} does not fit int64"):
+        pk.kernel(past_64_bits)(boards, out, ndrange=1, device=device)
+
+
+@pytest.mark.parametrize("wild", [math.nan, math.inf, -1e30])
+def test_a_float_that_is_no_integer_is_no_index(wild):
+    def call(x, counts):
+        counts[int(x[0])] += 1
+
+    with pytest.raises(IndexError):
+        pk.kernel(call)(np.float32([wild]), ints(4), ndrange=1)
+
+
+def test_the_checker_does_not_advise_int64_for_what_overflows_it():
+    def call(n, out):
+        out[0] = n * n
+
+    with pytest.raises(pk.KernelError, match="compute in np.uint64"):
+        pk.kernel(call)(2**40, longs(1), ndrange=1, device="sim")

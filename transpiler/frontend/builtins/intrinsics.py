@@ -225,5 +225,5 @@ def _bitcast(frame: Frame, v: Value, dtype: Value) -> Value:
 def _cdiv(frame: Frame, a: Value, b: Value) -> Value:
     dividend, divisor = (numbers.as_integer(n, "pk.cdiv()") for n in (a, b))
     if dividend.value is None or divisor.value is None:
-        divisor = valid(frame, divisor, "divisor")
+        divisor = valid(frame, divisor, "divisor", dividend)
     return arithmetic.ceiling_divide(frame, dividend, divisor)

@@ -113,7 +113,7 @@ _define_for_all(2, _logical, "ne", np.logical_xor)
 
 
 def _truncating(frame: Frame, name: str, x: Number, y: Number) -> Number:
-    common, y = common_type(frame, x, y), valid(frame, y, "divisor")
+    common, y = common_type(frame, x, y), valid(frame, y, "divisor", x)
     return (
         numbers.constant(0, common.type, common.strength)
         if y.value == 0

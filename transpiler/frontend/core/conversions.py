@@ -83,7 +83,7 @@ def to_int(frame: Frame, number: Number) -> Number:
     if number.type is Scalar.BOOL or (number.type.is_integer and not number.typed):
         return replace(numbers.counted(number, frame.widths), flags=None)
     if number.type is Scalar.UINT64:
-        return number
+        return replace(number, strength=Strength.WIDENED)
     if number.has_64_bits:
         return numbers.convert(number, Scalar.INT64)
     wide = number.type in (Scalar.INT64, Scalar.UINT32)

@@ -79,9 +79,9 @@ def converted(value: PythonNumber, to: Scalar, *, wrap: bool) -> PythonNumber:
             return whole if to.holds(whole) else whole - (1 << to.bits)
     elif wrap:
         return 0
-    shown = repr(value)
+    shown, holder = repr(value), "the 64 bits of a kernel's ints" if to is Scalar.INT else to
     raise CompileError(
-        f"the constant {shown if len(shown) < 40 else shown[:20] + '...'} does not fit {to}",
+        f"the constant {shown if len(shown) < 40 else shown[:20] + '...'} does not fit {holder}",
         hint="cast the constant, or what it meets, to a type that holds it: "
         + ("np.float64(...)" if to.is_float else "np.int64(...) or np.uint64(...)"),
     )
@@ -383,6 +383,8 @@ def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
         return b.type, b.strength
     if a.type.is_float != b.type.is_float:
         return a.type if a.type.is_float else b.type, Strength.TYPED
+    if b.is_unsigned_int and (a.is_unsigned_int or a.strength is Strength.INDEX):
+        return b.type, b.strength
     if a.strength is Strength.INDEX and b.type in (Scalar.UINT32, Scalar.UINT64):
         return b.type, Strength.TYPED
     if a.strength is Strength.INDEX and b.type is widths.index_type is Scalar.INT32:

@@ -89,7 +89,12 @@ class Number:
     def has_64_bits(self) -> bool:
         """By its own type, and not by how it happens to be held."""
         is_own = self.strength is Strength.TYPED and self.type is not Scalar.INT
-        return is_own and self.type.bits == 64
+        return (is_own and self.type.bits == 64) or self.is_unsigned_int
+
+    @property
+    def is_unsigned_int(self) -> bool:
+        """Python's `int` of a `uint64`, which only that type holds."""
+        return self.type is Scalar.UINT64 and self.strength is Strength.WIDENED
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,8 @@ def binary(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
         return complex_operators.binary(frame, symbol, a, b)
     if symbol in ("*", "<<", "**") and None in (a.value, b.value):
         frame.multiplies_weakly |= all(n.weak and n.type.is_integer for n in (a, b))
+    if symbol == "-" and (a.is_unsigned_int or b.is_unsigned_int):
+        return _difference(frame, a, b)
     if symbol in _PLAIN:
         return operate(_PLAIN[symbol], (a, b), common_type(frame, a, b))
     if symbol == "/":
@@ -61,7 +63,35 @@ def unary(frame: Frame, symbol: str, operand: Number) -> Number:
         return _other_flags(frame, operand, operand.flags)
     if symbol == "~":
         return operate("bit_not", (numbers.as_integer(operand, "`~`"),), operand)
+    if symbol == "-" and operand.is_unsigned_int:
+        return _difference(frame, frame.weak(0), operand)
     return operate("neg", (operand,), operand) if symbol == "-" else replace(operand, flags=None)
+
+
+def _difference(frame: Frame, a: Number, b: Number) -> Number:
+    """Of Python's ints it may be negative, though `int` of a `uint64` is held unsigned. It keeps
+    all 64 bits where it meets a `uint64` at once, as in `bits & (bits - 1)`."""
+    operands = [numbers.counted(n, frame.widths) for n in (a, b)]
+    if not all(n.is_unsigned_int or _is_pythons_int(n) for n in operands):
+        return operate("sub", (a, b), common_type(frame, a, b))
+    if a.value is not None and b.value is not None:
+        return frame.weak(a.value - b.value)
+
+    def spell(to: Scalar) -> ir.Expr:
+        if to is Scalar.UINT64:
+            terms = (numbers.convert(n, Scalar.INT) if n.weak else n for n in operands)
+            return ir.Op("sub", tuple(term.spell(to) for term in terms), to)
+        signed = (numbers.stored_int(n, Scalar.INT64) if n.typed else n for n in operands)
+        return numbers.cast(
+            ir.Op("sub", tuple(term.spell(Scalar.INT) for term in signed), Scalar.INT), to
+        )
+
+    return Number(Scalar.INT, Strength.INDEX, spell)
+
+
+def _is_pythons_int(number: Number) -> bool:
+    is_held = number.type in (Scalar.INT, Scalar.INT64) and not number.has_64_bits
+    return is_held and all(map(Scalar.INT.holds, bounds(number)))
 
 
 def _as_flags(frame: Frame, symbol: str, bits: Number, a: Number, b: Number) -> Number:
@@ -101,7 +131,7 @@ def _floor_divide(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
         return prelude_calls.number(frame, function, (a, b), common)
     if b.value == 0 and a.value is not None:
         raise CompileError("this divides a constant by zero", hint="check the divisor")
-    name, b = "floor_div" if symbol == "//" else "floor_mod", valid(frame, b, "divisor")
+    name, b = "floor_div" if symbol == "//" else "floor_mod", valid(frame, b, "divisor", a)
     zero = numbers.constant(0, common.type, common.strength)
     if b.value is None and common.typed and frame.is_fused:  # by zero, NumPy's arrays give 0
         b = frame.reusable(b, "divisor")
@@ -112,7 +142,7 @@ def _floor_divide(frame: Frame, symbol: str, a: Number, b: Number) -> Number:
 def _shift(frame: Frame, name: str, a: Number, count: Number) -> Number:
     a, count = numbers.counted(a, frame.widths), numbers.counted(count, frame.widths)
     if count.value is None:
-        count = valid(frame, count, "shift")
+        count = valid(frame, count, "shift", a)
         return operate("shift_left" if name == "shl" else "shift_right", (a, count), a)
     if count.value.real < 0:
         raise CompileError("a shift count cannot be negative", hint="shift the other way")

@@ -29,7 +29,7 @@ def rounded(frame: Frame, name: str, x: Number) -> Number | None:
     own = [_holding(a), _holding(b)]
     if b.value == 0 or None in own:
         return None
-    b = valid(frame, b, "divisor")
+    b = valid(frame, b, "divisor", a)
     if scalar := _holding(a, b):
         whole = _divided(frame, name, numbers.held_in(a, scalar), numbers.held_in(b, scalar))
     else:

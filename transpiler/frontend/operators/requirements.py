@@ -19,10 +19,12 @@ from polykern.transpiler.ir.types import Scalar
 _FORGIVEN_IN_ARRAYS = ("divisor", "shift")  # NumPy has a result for these
 
 
-def valid(frame: Frame, number: Number, requirement: Requirement) -> Number:
-    """A constant that fails is tested too, since its line may never run."""
+def valid(frame: Frame, number: Number, requirement: Requirement, *others: Number) -> Number:
+    """Of one operand, beside `others`. A constant that fails is tested too, since its line may
+    never run."""
     is_own = frame.is_trusted or frame.home.reference is None
-    if is_own or not frame.is_checked or (frame.is_fused and requirement in _FORGIVEN_IN_ARRAYS):
+    in_arrays = frame.is_fused and any(each.typed for each in (number, *others))
+    if is_own or not frame.is_checked or (in_arrays and requirement in _FORGIVEN_IN_ARRAYS):
         return number
     number, span = numbers.counted(number, frame.widths), frame.call.span
     wants_nonzero = requirement in ("divisor", "step")
