@@ -221,5 +221,5 @@ def test_the_checker_does_not_advise_int64_for_what_overflows_it():
     def call(n, out):
         out[0] = n * n
 
-    with pytest.raises(pk.KernelError, match="compute in np.uint64"):
+    with pytest.raises(pk.KernelError, match=r"compute in np\.uint64"):
         pk.kernel(call)(2**40, longs(1), ndrange=1, device="sim")
