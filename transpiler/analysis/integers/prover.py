@@ -111,9 +111,8 @@ class Prover:
                 yield self._by_rule(goal, atom, Rule(form), context)
             elif goal + 1 in (form, -form):  # it is not -1, so it need only be at least that
                 yield self._prove(goal + 1, context)
-        for part in _guarded_parts(atom, context.facts):
-            for rule in part.rules:
-                yield self._by_rule(goal, atom, rule, context)
+        for rule in _rules_of_guarded_parts(atom, context.facts):
+            yield self._by_rule(goal, atom, rule, context)
         if atom.equals:
             value, needs = atom.equals
             proof = self._prove(goal.substitute({atom: value}), context)
@@ -267,11 +266,12 @@ def _all(goals: Iterable[Form], prove: Callable[[Form], Proof]) -> Proof:
     return proof
 
 
-def _guarded_parts(atom: Atom, facts: Facts) -> list[Atom]:
-    """Quotients and remainders of it that the facts speak of: `k // w > 0` bounds `k`."""
-    named = {each for fact in facts for each in fact.form.atoms if each > atom}
-    parts = (each for each in named if each.kind in ("floor_div", "floor_mod"))
-    return sorted(part for part in parts if atom in part.operands[0].atoms)
+def _rules_of_guarded_parts(atom: Atom, facts: Facts) -> Iterator[Rule]:
+    """What ties it to a quotient or a remainder that the facts speak of, so that `k // w > 0`
+    bounds `k`. Rules that trade the one for the other would only lengthen the search."""
+    for part in sorted({each for fact in facts for each in fact.form.atoms if each > atom}):
+        if part.kind in ("floor_div", "floor_mod") and atom in part.operands[0].atoms:
+            yield from part.rules[:2] if part.kind == "floor_div" else part.rules[2:3]
 
 
 def _likely_sign(form: Form) -> int:
