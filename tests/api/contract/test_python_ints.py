@@ -94,9 +94,9 @@ def test_past_64_bits_an_int_wraps_and_sim_says_so():
 
 
 @on_both
-def test_a_store_or_a_cast_wraps(device):
+def test_a_cast_wraps(device):
     out = ints(2)
-    kernel_of("x[0] = n * n; x[1] = np.uint8(n * n + 3)", "x, n")(
+    kernel_of("x[0] = np.int32(n * n); x[1] = np.uint8(n * n + 3)", "x, n")(
         out, 10**5, ndrange=1, device=device
     )
     assert out.tolist() == [1410065408, 3]
@@ -108,6 +108,8 @@ def test_a_store_or_a_cast_wraps(device):
     [
         "out[0] = n * n + x[0]",
         "out[0] = min(n * n, x[0])",
+        "x[0] = n * n; out[0] = x[0]",
+        "pk.atomic_add(x, 0, n * n); out[0] = x[0]",
         "out[0] = n * n if x[0] else x[0]",
         "v = n * n\nif not x[0]: v = x[0]\nout[0] = v",
         "out[0] = n * n // np.uint32(x[0])",

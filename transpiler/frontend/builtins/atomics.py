@@ -51,7 +51,10 @@ def _atomic(
             hint="make the dtype with align=True, or with pk.dtype",
         )
     place = arrays.place(frame, a, index.items if isinstance(index, Tuple) else [index])
-    exprs = tuple(numbers.as_number(operand, user).spell(scalar) for operand in operands)
+    exprs = tuple(
+        numbers.stored(numbers.as_number(operand, user), scalar).spell(scalar)
+        for operand in operands
+    )
     name = "loaded" if kind == "load" else "old"
     old = None if kind == "store" else ir.Var(name, scalar, generated=True)
     frame.emit(ir.Atomic, kind, place.element, exprs, old, None, place.members)

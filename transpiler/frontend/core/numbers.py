@@ -246,6 +246,17 @@ def fitted(number: Number, to: Scalar) -> Number:
     return runtime(ir.Valid(number.expr, "fit", to), number.strength)
 
 
+def stored(number: Number, to: Scalar) -> Number:
+    """A Python int must fit an `int32` element. Unsigned and smaller ones wrap, as their
+    arithmetic does, and `int(v)` of a float is stored as the float would be."""
+    if to is not Scalar.INT32 or number.type is not Scalar.INT or number.value is not None:
+        return number
+    match number.expr:
+        case ir.Cast(operand) if isinstance(operand.type, Scalar) and operand.type.is_float:
+            return number
+    return fitted(number, to)
+
+
 def stored_int(number: Number, to: Scalar) -> Number:
     """For a field or an array of Python's `int`, which holds only a `to`: it is a fault if the
     number does not fit."""

@@ -209,6 +209,8 @@ def write(frame: Frame, to: Place, value: Value) -> None:
     user = f"the field `{to.members[-1]}`" if to.members else "an array element"
     if to.type is Scalar.INT and isinstance(type, Scalar):
         value = numbers.stored_int(numbers.as_real(value, user), type)
+    elif isinstance(value, Number) and isinstance(type, Scalar):
+        value = numbers.stored(value, type)
     if isinstance(type, Struct) and not (isinstance(value, Record) and value.type == type):
         value = frame.shareable(value)
     frame.emit(ir.Store, to.element, struct_values.spell(value, type, user), to.members)
