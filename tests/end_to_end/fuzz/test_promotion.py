@@ -21,7 +21,7 @@ def operands(rules: Rules) -> dict[str, Kind]:
 
 
 def types_of(expressions: list[str], rules: Rules) -> list[str]:
-    lines = ["def kernel(out, flag, whole, fraction, wave):", "i = pk.global_id()"]
+    lines = ["def kernel(out, flag, whole, fraction, wave):", "i = pk.global_id() + 1"]
     lines += [f"a_{name} = {spelled(name)}(i + 1)" for name in NAMES]
     lines += [f"out[{k}] = code(pk.typeof({text}))" for k, text in enumerate(expressions)]
     code = ["def code(type):"]

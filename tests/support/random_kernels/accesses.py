@@ -137,8 +137,14 @@ class Accesses(Loops):
         if table in (self.totals, self.cells):
             return [self.updated(scope, place)]
         if table.writable and self.chance(0.5):
-            return [f"{place} = {self.named(scope)}"]
+            return [f"{place} = {self.stored_int(scope, table, self.named(scope))}"]
         return self.show(scope, place)
+
+    def stored_int(self, scope: Scope, table: Table, value: str) -> str:
+        """`int(v)` may be an `int64`, which wraps into an `int32` where another int raises."""
+        if table.kind.name != "int32":
+            return value
+        return self.pick(f"np.int32({value})", self.yielding(scope))
 
     def target(self, scope: Scope) -> tuple[Table, int, str]:
         """An axis to index, and its length."""
@@ -188,9 +194,8 @@ class Accesses(Loops):
 
     def _write(self, scope):
         table = self.pick(*(table for table in scope.tables if table.writable))
-        return [
-            f"{self.load(scope, 0, table).text} {self.pick('=', '+=')} {self.varying(scope, 1)}"
-        ]
+        value = self.stored_int(scope, table, self.varying(scope, 1))
+        return [f"{self.load(scope, 0, table).text} {self.pick('=', '+=')} {value}"]
 
     def _mark(self, scope):
         return [f"marks[{self.near_index(scope, 'len(marks)', 1)}] = 1"]

@@ -1,8 +1,8 @@
 """Runs a kernel as ordinary Python, with no cast added, and tells what a launch must do.
 
-The function is only watched, but for the few places where the manual differs from NumPy: stores
-and casts wrap, Python's ints wrap past 64 bits, and dividing by zero is an error in every type. A
-Python int also wraps to fit a typed integer in `&`, `|` and `^`, and in any arithmetic that wraps.
+The function is only watched, but for the few places where the manual differs from NumPy. Casts
+wrap, as do Python's ints past 64 bits, and dividing by zero is an error in every type. A Python int
+also wraps to fit a typed integer in `&`, `|` and `^`, and in stores and sums of all but `int32`.
 """
 
 import ast
@@ -170,8 +170,8 @@ class _Array(np.ndarray):
         return super().__getitem__(_plain(index))
 
     def __setitem__(self, index, value) -> None:
-        is_integer = self.dtype.kind in "iu"
-        super().__setitem__(_plain(index), _wrapped_to(self.dtype, value) if is_integer else value)
+        wraps = self.dtype.kind in "iu" and not (self.dtype == np.int32 and type(value) is int)
+        super().__setitem__(_plain(index), _wrapped_to(self.dtype, value) if wraps else value)
 
 
 class _Watching(ast.NodeTransformer):
