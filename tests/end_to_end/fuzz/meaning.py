@@ -260,7 +260,9 @@ class _Run:
             if OverflowError in kinds and "implied_" in program.text:
                 return None
             # Of two faults on a line, these may be found sooner than in Python.
-            is_early = NameError in kinds or ("axis 0" in problem and _TWO_INDICES.search(problem))
+            is_early = kinds & {NameError, OverflowError} or (
+                "axis 0" in problem and _TWO_INDICES.search(problem)
+            )
             for kind, line in verdict.faults:
                 matches = kind in kinds and isinstance(error, IndexError) == (kind is IndexError)
                 if line == int(place[1]) and (matches or (is_early and kind not in kinds)):
