@@ -14,6 +14,18 @@ static inline long long from_end(long long index, long long length)
     return index < 0 ? index + length : index;
 }
 
+// a + b, which wraps past 64 bits.
+static inline long long wrapping_add(long long a, long long b)
+{
+    return (long long)((unsigned long long)a + (unsigned long long)b);
+}
+
+// a * b, which wraps past 64 bits.
+static inline long long wrapping_mul(long long a, long long b)
+{
+    return (long long)((unsigned long long)a * (unsigned long long)b);
+}
+
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.
 static void gather_rows(
     const float* restrict table, long long table_shape0, long long table_shape1,
@@ -27,7 +39,7 @@ static void gather_rows(
         const long long i = first0;
         const long long j = first1 + lane1;
         out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j];
-        addresses[i * addresses_shape1 + j] = i * 4294967296LL + j;
+        addresses[i * addresses_shape1 + j] = wrapping_add(wrapping_mul(i, 4294967296LL), j);
     }
 }
 

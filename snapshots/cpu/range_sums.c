@@ -8,6 +8,18 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+// a + b, which wraps past 64 bits.
+static inline long long wrapping_add(long long a, long long b)
+{
+    return (long long)((unsigned long long)a + (unsigned long long)b);
+}
+
+// a * b, which wraps past 64 bits.
+static inline long long wrapping_mul(long long a, long long b)
+{
+    return (long long)((unsigned long long)a * (unsigned long long)b);
+}
+
 // Sum ranges whose direction is known only at run time.
 static void range_sums(
     const int* restrict starts,
@@ -29,7 +41,7 @@ static void range_sums(
         }
         #pragma GCC unroll 4
         for (int k = 10; k > 0; k -= 3) {
-            total = 2 * total + k;
+            total = wrapping_add(wrapping_mul(2, total), k);
         }
         sums[((long long)first + lane) * sums_shape1] = (int)total;
         sums[((long long)first + lane) * sums_shape1 + 1] = stop;

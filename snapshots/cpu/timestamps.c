@@ -7,6 +7,18 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+// a + b, which wraps past 64 bits.
+static inline long long wrapping_add(long long a, long long b)
+{
+    return (long long)((unsigned long long)a + (unsigned long long)b);
+}
+
+// a * b, which wraps past 64 bits.
+static inline long long wrapping_mul(long long a, long long b)
+{
+    return (long long)((unsigned long long)a * (unsigned long long)b);
+}
+
 // An argument that needs 64 bits widens the ids with it.
 static void timestamps(
     long long epoch, long long period, long long* restrict out, long long first, long long count)
@@ -14,7 +26,7 @@ static void timestamps(
     #pragma omp simd
     for (long long lane = 0; lane < count; ++lane) {
         const long long i = first + lane;
-        out[i] = epoch + i * period;
+        out[i] = wrapping_add(epoch, wrapping_mul(i, period));
     }
 }
 

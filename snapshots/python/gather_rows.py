@@ -3,7 +3,7 @@ normalised by polykern from arrays.py.
 """
 
 import polykern as pk
-from numpy import float32, int64
+from numpy import float32, int64, uint64
 
 # A pointer is flat: an array's shape and strides are separate values.
 ConstPointer = Pointer = pk.Array1D
@@ -12,6 +12,16 @@ ConstPointer = Pointer = pk.Array1D
 def from_end(index: int64, length: int64) -> int64:
     """A negative index counts from the end."""
     return index + length if index < 0 else index
+
+
+def wrapping_add(a: int64, b: int64) -> int64:
+    """a + b, which wraps past 64 bits."""
+    return int64(uint64(a) + uint64(b))
+
+
+def wrapping_mul(a: int64, b: int64) -> int64:
+    """a * b, which wraps past 64 bits."""
+    return int64(uint64(a) * uint64(b))
 
 
 @pk.kernel(index_type=int64)
@@ -29,4 +39,4 @@ def gather_rows(
     i: int64 = pk.global_id(0)
     j: int64 = pk.global_id(1)
     out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j]
-    addresses[i * addresses_shape1 + j] = i * 4294967296 + j
+    addresses[i * addresses_shape1 + j] = wrapping_add(wrapping_mul(i, 4294967296), j)

@@ -3,10 +3,20 @@ normalised by polykern from control_flow.py.
 """
 
 import polykern as pk
-from numpy import int32, int64
+from numpy import int32, int64, uint64
 
 # A pointer is flat: an array's shape and strides are separate values.
 ConstPointer = Pointer = pk.Array1D
+
+
+def wrapping_add(a: int64, b: int64) -> int64:
+    """a + b, which wraps past 64 bits."""
+    return int64(uint64(a) + uint64(b))
+
+
+def wrapping_mul(a: int64, b: int64) -> int64:
+    """a * b, which wraps past 64 bits."""
+    return int64(uint64(a) * uint64(b))
 
 
 @pk.kernel
@@ -28,6 +38,6 @@ def range_sums(
         k_2: int64 = k * 2  # neither assignment changes which values the range gives
         stop -= int32(k_2)
     for k in range(10, 0, -3):
-        total = 2 * total + int64(k)
+        total = wrapping_add(wrapping_mul(2, total), int64(k))
     sums[i * sums_shape1] = int32(total)
     sums[i * sums_shape1 + 1] = stop

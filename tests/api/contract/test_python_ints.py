@@ -225,3 +225,12 @@ def test_the_checker_does_not_advise_int64_for_what_overflows_it():
 
     with pytest.raises(pk.KernelError, match=r"compute in np\.uint64"):
         pk.kernel(call)(2**40, longs(1), ndrange=1, device="sim")
+
+
+@pytest.mark.needs("clang")
+@pytest.mark.needs("nvrtc")
+def test_a_product_wraps_past_64_bits_under_a_gpus_compiler():
+    big, out = 3_500_000_001, longs(2)
+    body = "v = big * big + pk.global_id(); out[0] = v // 3; out[1] = v * 5 + big > 0"
+    kernel_of(body, "out, big")(out, big, ndrange=1, device="cuda-ptx")
+    assert out.tolist() == [(big * big - 2**64) // 3, (5 * big * big + big) % 2**64 < 2**63]

@@ -126,6 +126,7 @@ CONTESTED = [
     ONE + "y[i] += 1; y[1:][i] += 1",
     ONE + "y[2 * i] += 1; y[2 * i + 2] += 1",
     ONE + "y[2 * i] += 1; y[3 * i] += 1",
+    ONE + "v = len(y) + n; c[v % len(c) - 1, v] += i",
     ONE + "y[i] += 1; pk.atomic_add(y, 0, 1)",
     ONE + "y[i] += 1; j[i] = pk.atomic_load(y, 0)",
     ONE + "y[i] += 1\nif i == 1: y[0] += 1",

@@ -70,6 +70,7 @@ class Integers:
             if not (failed := {id(op) for op in unproven if not self._is_exact(op, kernel)}):
                 break
             wraps |= failed
+        self._wraps = avoided
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
@@ -118,6 +119,11 @@ class Integers:
         proofs = self.proofs(node, lambda visit: [-form(visit.operands[0]) - 1])
         usual = [*map(modest, proofs or ())]
         return proofs is not None and all(usual) and self.rely_on(usual)
+
+    def may_wrap(self, op: ir.Op) -> bool:
+        """Whether an operation on Python's ints may pass 64 bits."""
+        results = (form(visit.result) for visit in self.execution.visits.get(id(op), ()))
+        return id(op) in self._wraps and any(r.range == Scalar.INT64.bounds for r in results)
 
     def is_owned(self, update: ir.Store) -> bool:
         """Whether no other work-item can update its element."""

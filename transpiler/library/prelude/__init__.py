@@ -13,10 +13,22 @@ from polykern.transpiler.library.prelude.integers import (
     floor_mod,
     shift_left,
     shift_right,
+    wrapping_add,
+    wrapping_mul,
+    wrapping_sub,
 )
 
 # A pass asks for the functions by their operations' names.
-__all__ = ["STAND_INS", "floor_div", "floor_mod", "shift_left", "shift_right"]
+__all__ = [
+    "STAND_INS",
+    "floor_div",
+    "floor_mod",
+    "shift_left",
+    "shift_right",
+    "wrapping_add",
+    "wrapping_mul",
+    "wrapping_sub",
+]
 
 # For the operations on `float32` that a target's profile may call `emulated`.
 STAND_INS: dict[str, Callable[..., Any]] = {

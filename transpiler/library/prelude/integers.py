@@ -25,6 +25,21 @@ def ceil_div(a: Any, b: Any) -> Any:
     return quotient + 1 if truncated_rem(a, b) != 0 and (a < 0) == (b < 0) else quotient
 
 
+def wrapping_mul(a: Any, b: Any) -> Any:
+    """a * b, which wraps past 64 bits."""
+    return np.int64(np.uint64(a) * np.uint64(b))
+
+
+def wrapping_add(a: Any, b: Any) -> Any:
+    """a + b, which wraps past 64 bits."""
+    return np.int64(np.uint64(a) + np.uint64(b))
+
+
+def wrapping_sub(a: Any, b: Any) -> Any:
+    """a - b, which wraps past 64 bits."""
+    return np.int64(np.uint64(a) - np.uint64(b))
+
+
 def shift_left(a: Any, count: Any) -> Any:
     """a << count, or 0 if that moves every bit out."""
     return plain_shl(a, count) if 0 <= count < 8 * a.itemsize else 0

@@ -62,6 +62,7 @@ class _Rewriter:
         self._index_type = kernel.index_type
         self._may_drop_tests = not policy.tests_all
         self._widths = Widths(kernel, integers)
+        self._alike: dict[int, ir.Expr] = {}  # by id: the element that is being updated
         self.function = functools.cache(self._function)
         self._var = functools.cache(self._retyped)
         self._constant = functools.cache(self._retyped_constant)
@@ -120,12 +121,22 @@ class _Rewriter:
                 return traversal.map_operands(new, lambda bound: self._as(bound, counter))
             case ir.Store(is_update=True):
                 assert isinstance(old, ir.Store)
-                new = replace(new, is_update=not self._integers.is_owned(old))
+                return self._update(old)
             case ir.Assert() if self._may_drop_tests:
                 new = traversal.map_operands(new, self._expression)
                 is_needless = not _may_fail(new.condition) and self._always_true(old)
                 return replace(new, condition=builder.TRUE) if is_needless else new
         return traversal.map_operands(new, self._expression)
+
+    def _update(self, old: ir.Store) -> ir.Store:
+        """Its read and its write must be spelt alike to become one atomic. The read comes first,
+        so what is proven there holds for both."""
+        reads = [each for each in traversal.expressions(old.value) if each == old.element]
+        element = self._expression([*reads, old.element][0])
+        self._alike |= dict.fromkeys(ids := {*map(id, [*reads, old.element])}, element)
+        new = traversal.map_operands(old, self._expression)
+        self._alike = {key: value for key, value in self._alike.items() if key not in ids}
+        return replace(new, is_update=not self._integers.is_owned(old))
 
     def _always_true(self, check: ir.Stmt) -> bool:
         def goals(visit: Visit) -> list[Form] | None:
@@ -161,6 +172,8 @@ class _Rewriter:
             case ir.Lookup(table, index):
                 table = self._table(table, self._widths.of(old)) if is_int else table
                 return ir.Lookup(table, self._position(index))
+            case ir.Element() if id(old) in self._alike:
+                return self._alike[id(old)]
             case ir.Element(array, indices):
                 return ir.Element(self._expression(array), tuple(map(self._position, indices)))
             case ir.Offset():
@@ -185,9 +198,11 @@ class _Rewriter:
                 callee = self.function(callee)
                 return ir.Call(callee, tuple(map(self._as, arguments, callee.parameters)))
             case ir.Op():
-                return plain_forms.plainest(
-                    old, self._operation(old), self._integers, self._prelude
-                )
+                op = self._operation(old)
+                may_be_atomic = bool(self._alike) and op.name != "mul"
+                if not may_be_atomic and plain_forms.must_wrap(old, op, self._integers):
+                    return plain_forms.call(f"wrapping_{op.name}", op, self._prelude)
+                return plain_forms.plainest(old, op, self._integers, self._prelude)
         return traversal.map_operands(old, self._expression)
 
     def _operation(self, old: ir.Op) -> ir.Op:

@@ -38,7 +38,19 @@ def plainest(old: ir.Op, new: ir.Op, integers: Integers, prelude: Prelude) -> ir
         )
     if is_plain:
         return replace(new, name=plain)
-    return ir.Call(prelude(name, tuple(map(builder.scalar, new.operands))), new.operands)
+    return call(name, new, prelude)
+
+
+def call(name: str, op: ir.Op, prelude: Prelude) -> ir.Call:
+    return ir.Call(prelude(name, tuple(map(builder.scalar, op.operands))), op.operands)
+
+
+def must_wrap(old: ir.Op, new: ir.Op, integers: Integers) -> bool:
+    """A GPU's compiler takes it that signed arithmetic does not overflow. Products may, as in a
+    hash, and then so may their sums. A count, which never gets that far, stays plain."""
+    operands = (each.function.name for each in new.operands if isinstance(each, ir.Call))
+    is_sum = new.name in ("add", "sub") and any(name.startswith("wrapping_") for name in operands)
+    return (new.name == "mul" or is_sum) and integers.may_wrap(old)
 
 
 def direction(loop: ir.For, integers: Integers) -> int:
