@@ -27,7 +27,7 @@ def keep_rolled(kernel: ir.Kernel) -> ir.Kernel:
 
     def statement(old: ir.Stmt) -> ir.Stmt:
         new = traversal.map_blocks(old, lambda block: tuple(map(statement, block)))
-        is_usual = isinstance(old, ir.For) and -1 <= (integer_value(old.step) or -2) < _LONG_STEP
+        is_usual = isinstance(old, ir.For) and 0 < (integer_value(old.step) or 0) < _LONG_STEP
         if is_usual or not isinstance(new, ir.For | ir.While):
             return new
         goes_wrong = any(_goes_wrong(*each) for each in _exits(old, integers()))
@@ -38,7 +38,7 @@ def keep_rolled(kernel: ir.Kernel) -> ir.Kernel:
 
 def _goes_wrong(step: int, bound: Form) -> bool:
     factors = [factor for monomial, factor in bound.terms.items() if monomial]
-    return abs(step) >= _LONG_STEP or (step < -1 and bool(factors) and max(factors) < 0)
+    return abs(step) >= _LONG_STEP or (step < 0 and bool(factors) and max(factors) < 0)
 
 
 def _exits(loop: ir.Stmt, integers: Integers) -> Iterator[tuple[int, Form]]:
