@@ -77,6 +77,6 @@ def test_a_constant_that_does_not_fit_is_refused():
 
 def test_memory_keeps_its_layout():
     assert pk.dtype(Cell).itemsize == 4
-    body = "a = pk.shared(4, int); a[0] = x[0]; x[1] = Cell(a[0]).n + a.dtype.itemsize"
-    text = kernel_of(body, prologue=CELL).source("cuda", ints(2))
-    assert "__shared__ int a[4];" in text and "long" not in text
+    body = "a = pk.shared(4, int); a[0] = x[0]; x[1] = Cell(a[0]).n; x[2] = a.dtype.itemsize"
+    text = kernel_of(body, prologue=CELL).source("cuda", ints(3))
+    assert "__shared__ int a[4];" in text and "x[2] = 4;" in text and "long" not in text

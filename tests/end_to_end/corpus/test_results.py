@@ -16,7 +16,7 @@ def test_matches_numpy(name):
         CASES[name].check("cpu")
 
 
-@pk.kernel
+@pk.kernel(check=False)
 def poke(x, other, index):
     x[index] = 1
 

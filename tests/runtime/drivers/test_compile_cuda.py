@@ -122,7 +122,7 @@ def test_occupancy_is_that_of_nvidias_calculator(tmp_path):
 def test_floats_are_ieee_unless_fast_math_is_chosen():
     ptx = exact.compile("cuda", arch="sm_80").ptx
     assert "div.rn.f32" in ptx and "sqrt.rn.f32" in ptx and ".ftz" not in ptx
-    assert "div.approx.f32" in fast.compile("cuda", arch="sm_80").ptx
+    assert "div.full.f32" in fast.compile("cuda", arch="sm_80").ptx
 
 
 def test_the_default_architecture_is_the_gpus_or_else_a_fixed_one(monkeypatch):

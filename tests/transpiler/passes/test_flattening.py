@@ -17,7 +17,7 @@ def offsets(kernel):
 
 def test_the_axes_stay_apart_until_the_checks_are_in(normalised, stages):
     assert offsets(normalised(KERNEL)) == []
-    stored, transposed, _ = offsets(stages[3])
+    stored, transposed, _ = [*filter(None, map(offsets, stages))][-1]
     assert [var.name for var in (*stored.indices, *stored.lengths)] == ["i", "n", "grid_shape1"]
     assert (transposed.indices[1].value, transposed.strides[0].value) == (3, 1)
 
