@@ -372,3 +372,11 @@ def test_nobody_waits_for_a_lock_whose_holder_has_stopped(device):
     links[7] = 5
     error = failure(locked, ints(0), a, links, groups=len(links), device=device)
     assert "index 5 is out of bounds" in str(error) and "work-item 7 " in str(error)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_helper_raises_though_its_result_is_known(device):
+    helper = "def zero(a, k):\n    v = a[k]\n    return 0"
+    kernel = kernel_of("x[1] = zero(x, x[0])", prologue=helper)
+    assert "index 7" in str(failure(kernel, ints(7, 1), device=device, ndrange=1))
+    assert "__device__" not in kernel.source("cuda", ints(7, 1))

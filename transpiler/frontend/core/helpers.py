@@ -39,6 +39,7 @@ from polykern.transpiler.frontend.core.values import (
     rebuild,
 )
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Space
 from polykern.transpiler.source import syntax, texts
 from polykern.transpiler.specialisation import Step
@@ -361,11 +362,20 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
             return replace(given_back, quotient=helper.quotient(call.arguments))
         return given_back
     result, variables = kinds.instantiate(kind, frame.label or _result_name(function))
-    if variables or not function.pure:
+    if variables or not function.pure or _has_tests(function):
         span = frame.call.span if function.meaning else frame.span
         frame.block.append(ir.Invoke(function, tuple(arguments), tuple(variables), span=span))
         frame.effects += not function.pure
     return replace(result, named=True) if isinstance(result, Number) and not variables else result
+
+
+def _has_tests(function: ir.Function) -> bool:
+    """Then it may raise, even if its result is known."""
+    return any(
+        isinstance(part, ir.Valid) or (isinstance(part, ir.Bounded) and part.tested)
+        for each in traversal.functions(function)
+        for part in traversal.all_expressions(each.body)
+    )
 
 
 def _result_name(function: ir.Function) -> str:
