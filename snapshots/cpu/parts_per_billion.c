@@ -12,7 +12,7 @@
 static inline long long float64_to_int64(double a)
 {
     const double held =
-        (a > -9.223372036854776e+18) & (a < 9.223372036854776e+18) ? a : -9.223372036854776e+18;
+        ((a > -9.223372036854776e+18) & (a < 9.223372036854776e+18)) ? a : -9.223372036854776e+18;
     return (long long)(a * a < 1 ? 0 : held);
 }
 

@@ -11,7 +11,7 @@
 // C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline long long float32_to_int64(float a)
 {
-    const float held = (a > -9.223372e+18f) & (a < 9.223372e+18f) ? a : -9.223372e+18f;
+    const float held = ((a > -9.223372e+18f) & (a < 9.223372e+18f)) ? a : -9.223372e+18f;
     return (long long)(a * a < 1 ? 0 : held);
 }
 

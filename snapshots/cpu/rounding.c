@@ -21,14 +21,14 @@ static inline long long rem_int64(long long a, long long b)
 // C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline long long float32_to_int64(float a)
 {
-    const float held = (a > -9.223372e+18f) & (a < 9.223372e+18f) ? a : -9.223372e+18f;
+    const float held = ((a > -9.223372e+18f) & (a < 9.223372e+18f)) ? a : -9.223372e+18f;
     return (long long)(a * a < 1 ? 0 : held);
 }
 
 // C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline int float32_to_int32(float a)
 {
-    const float held = (a > -2.1474836e+09f) & (a < 2.1474836e+09f) ? a : -2.1474836e+09f;
+    const float held = ((a > -2.1474836e+09f) & (a < 2.1474836e+09f)) ? a : -2.1474836e+09f;
     return (int)(a * a < 1 ? 0 : held);
 }
 

@@ -39,7 +39,7 @@ static inline void atomic_or_bool(unsigned char* address, bool value)
 // C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline int float32_to_int32(float a)
 {
-    const float held = (a > -2.1474836e+09f) & (a < 2.1474836e+09f) ? a : -2.1474836e+09f;
+    const float held = ((a > -2.1474836e+09f) & (a < 2.1474836e+09f)) ? a : -2.1474836e+09f;
     return (int)(a * a < 1 ? 0 : held);
 }
 

@@ -52,7 +52,7 @@ def test_a_planted_fault_is_found(sanitizers, kernel, words):
 def test_a_shift_without_its_mask_is_found(sanitizers):
     x = np.arange(256, dtype=np.int32)
     with sanitizers.taking_launches():
-        faults.shifts(x, np.zeros_like(x), ndrange=256)
+        faults.shifts(x, np.zeros(256, np.int64), ndrange=256)
     damaged = sanitizers.taking_launches(lambda text: re.sub(r" & 63| && count < 64", "", text))
     with damaged, pytest.raises(Finding, match="shift exponent"):
-        faults.shifts(x, np.zeros_like(x), ndrange=256)
+        faults.shifts(x, np.zeros(256, np.int64), ndrange=256)
