@@ -158,6 +158,10 @@ class _Expressions:
                 return self.string(node)
             case cst.Tuple():
                 return syntax.Tuple(tuple(convert(item) for item in node.elements), span=span)
+            case cst.List():
+                return syntax.List(tuple(convert(item) for item in node.elements), span=span)
+            case cst.ListComp():
+                return syntax.List((syntax.Starred(self.generator(node), span=span),), span=span)
             case cst.Element() | cst.Index(star=None) | cst.Arg(star=""):
                 return convert(node.value)
             case cst.StarredElement() | cst.Index() | cst.Arg():
@@ -240,13 +244,10 @@ class _Expressions:
 
     def comparison(self, node: cst.Comparison) -> syntax.Compare:
         operators = tuple(self.operator(link.operator) for link in node.comparisons)
-        operands = [self.expression(node.left)]
-        for link in node.comparisons:
-            if isinstance(link.operator, cst.In | cst.NotIn) and type(link.comparator) is cst.List:
-                operands.append(self.refuse(link.comparator, "list of choices"))
-            else:
-                operands.append(self.expression(link.comparator))
-        return syntax.Compare(operators, tuple(operands), span=self.span(node))
+        operands = node.left, *(link.comparator for link in node.comparisons)
+        return syntax.Compare(
+            operators, tuple(map(self.expression, operands)), span=self.span(node)
+        )
 
     def call(self, node: cst.Call) -> syntax.Expr:
         arguments, keywords = [], []
@@ -261,22 +262,17 @@ class _Expressions:
         function = self.expression(node.func)
         return syntax.Call(function, tuple(arguments), tuple(keywords), span=self.span(node))
 
-    def generator(self, node: cst.GeneratorExp) -> syntax.Expr:
+    def generator(self, node: cst.GeneratorExp | cst.ListComp) -> syntax.Expr:
         loop = node.for_in
         if loop.inner_for_in or loop.asynchronous:
             return self.refuse(node, "async" if loop.asynchronous else "nested generator")
         return syntax.Generator(
             self.expression(node.elt),
             self.target(loop.target),
-            self.iterable(loop.iter),
+            self.expression(loop.iter),
             tuple(self.expression(condition.test) for condition in loop.ifs),
             span=self.span(node),
         )
-
-    def iterable(self, node: cst.BaseExpression) -> syntax.Expr:
-        if isinstance(node, cst.List):
-            return self.refuse(node, "list to loop over")
-        return self.expression(node)
 
     def target(self, node: cst.CSTNode) -> syntax.Expr:
         match node:
@@ -421,7 +417,7 @@ class _Statements(_Expressions):
                 repeat = syntax.While(condition, self.block(node.body), span=span)
                 return _commented(repeat, self.header_comments(node))
             case cst.For():
-                target, iterable = self.target(node.target), self.iterable(node.iter)
+                target, iterable = self.target(node.target), self.expression(node.iter)
                 span = self.span(node, node.iter)
                 loop = syntax.For(target, iterable, self.block(node.body), span=span)
                 return _commented(loop, self.header_comments(node))

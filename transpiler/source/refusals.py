@@ -5,15 +5,8 @@ _LOOK_UP = "index a tuple or an array, or choose with `if` and `elif`"
 _FLAG = "test the condition with `if`, and record a failure in an array; or use `assert`"
 
 REFUSALS = {
-    "List": (
-        "kernels have no lists",
-        "write a tuple, such as `(1, 2)`; for items that change, use `pk.private(n, dtype)`",
-    ),
-    "list of choices": ("kernels have no lists", "test against a tuple: `x in (1, 2)`"),
-    "list to loop over": ("kernels have no lists", "loop over a tuple: `for v in (1, 2):`"),
     "Dict": ("kernels have no dicts", _LOOK_UP),
     "Set": ("kernels have no sets", "write a tuple, as in `x in (1, 2)`"),
-    "ListComp": ("kernels have no list comprehensions", _COLLECT),
     "SetComp": ("kernels have no set comprehensions", _COLLECT),
     "DictComp": ("kernels have no dict comprehensions", _COLLECT),
     "nested generator": (

@@ -46,8 +46,14 @@ class Tuple(Node):
     items: tuple[Expr, ...]
 
 
+class List(Node):
+    """Also a comprehension, as `[*(item for ...)]`."""
+
+    items: tuple[Expr, ...]
+
+
 class Starred(Node):
-    """In a tuple, a target or a call's arguments."""
+    """In a tuple, a list, a target or a call's arguments."""
 
     value: Expr
 
@@ -135,6 +141,7 @@ Expr = (
     | Literal
     | Formatted
     | Tuple
+    | List
     | Starred
     | Attribute
     | Slice

@@ -197,7 +197,7 @@ solver = Solver()
         ("def f(): 1 / 0\nf()", "", r"ZeroDivisionError: .*\n.*k\.py:3\n +f\(\)"),
         ("pk.kernel(3)", "", r"CompileError: @pk.kernel takes a Python function"),
         ("raise SystemExit(0)", "", r"k\.py exits while it is imported\nhint: put its script"),
-        (FILL + "    y = [1]", "", r"no lists\n.*k\.py:6:9\n +y = \[1\]\n +\^\^\^\nhint: write"),
+        (FILL + "    y = {1}", "", r"no sets\n.*k\.py:6:9\n +y = \{1\}\n +\^\^\^\nhint: write"),
     ],
 )
 def test_errors(polykern, text, options, message):

@@ -500,7 +500,7 @@ def test_vendor_code_serves_its_target_and_python_the_others(device, expected):
         "x[0] = forever(x[0])",
         "t = np.zeros(4)",
         "raise ValueError",
-        "t = [1, 2]",
+        "t = {1, 2}",
         "t = {1: 2}",
         "t = {1, 2}",
         "import os",

@@ -130,7 +130,7 @@ CASES = [
     ("pk.atomic_add(u, 0, 1)", "pk.atomic_add(u, 0, 1)", "does not work on uint8"),
     ("pk.atomic_or(x, 0, 1)", "pk.atomic_or(x, 0, 1)", "does not work on float32"),
     ("x[0] = pk.global_id(6)", "pk.global_id(6)", "the launch has no axis 6"),
-    ("x[0] = [1][0]", "[1]", "list"),
+    ("x[0] = len({1})", "{1}", "sets"),
 ]
 
 

@@ -19,6 +19,7 @@ EXPRESSIONS = {
     "(x  # why\n // \\\n y)": "Binary('//', x, y)",
     "not x or y and 1": "Logical('or', Unary('not', x), Logical('and', y, 1))",
     "x < y is  not None not in x": "Compare(['<', 'is not', 'not in'], [x, y, None, x])",
+    "[x, *y]": "List([x, Starred(y)])",
     "1 if x else 2": "Conditional(x, 1, 2)",
     "x.a[1][2,]": "Subscript(Subscript(Attribute(x, 'a'), 1), Tuple([2]))",
     "x[1:, ::2]": "Subscript(x, Tuple([Slice(1, None, None), Slice(None, None, 2)]))",
@@ -45,12 +46,8 @@ STATEMENTS = {
 }
 # Source, what is underlined, and the message.
 REFUSED = [
-    ("x = [1]", "[1]", "kernels have no lists"),
-    ("x = y not in [1]", "[1]", "kernels have no lists"),
-    ("for v in [1]: pass", "[1]", "kernels have no lists"),
     ("x = {}", "{}", "kernels have no dicts"),
     ("x = {1}", "{1}", "kernels have no sets"),
-    ("x = [a for a in y]", "[a for a in y]", "no list comprehensions"),
     ("x = {a for a in y}", "{a for a in y}", "no set comprehensions"),
     ("x = {a: 1 for a in y}", "{a: 1 for a in y}", "no dict comprehensions"),
     ("x(a for b in y for a in b)", "a for b in y for a in b", "only one `for`"),
@@ -204,14 +201,6 @@ def test_refused(tmp_path, text, marked, message):
 def test_every_refusal_is_tested():
     untested = {m for m, _ in REFUSALS.values() if not any(row[2] in m for row in REFUSED)}
     assert untested <= {REFUSALS["TypeAlias"][0], REFUSALS["TemplatedString"][0]}  # newer Python
-
-
-@pytest.mark.parametrize(
-    ("text", "hint"), [("x in [1, 2]", "x in (1, 2)"), ("for v in [1, 2]: pass", "v in (1, 2)")]
-)
-def test_a_list_hints_at_the_tuple_to_write(tmp_path, text, hint):
-    [node] = [n for n in walk(parse_body(tmp_path, text)) if isinstance(n, syntax.Unsupported)]
-    assert hint in node.hint
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
     NONE,
+    List,
     Number,
     Record,
     Static,
@@ -85,6 +86,8 @@ def _pieces(frame: Frame, value: Value, *, quoted: bool) -> Iterator[_Piece]:
         case Text(items):
             for item in items:
                 yield from _pieces(frame, item, quoted=False)
+        case List(items):
+            yield from ("[", *list(_bracketed(frame, items, ()))[1:-1], "]")
         case Tuple(items, fields=fields):
             yield from _bracketed(frame, items, fields)
         case Record(type=struct):

@@ -16,6 +16,7 @@ from polykern.transpiler.frontend.core.values import (
     Closure,
     Column,
     Iteration,
+    List,
     MismatchError,
     Number,
     Record,
@@ -73,6 +74,9 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
             return _hexadecimal(frame, int(value.real)) if node.hexadecimal else frame.weak(value)
         case syntax.Tuple(items):
             return sequences.make_tuple(_spread(frame, items, evaluate_all(frame, items)))
+        case syntax.List(items):
+            spread = _spread(frame, items, evaluate_all(frame, items))
+            return List(sequences.make_tuple(spread).items)
         case syntax.Formatted(parts):
             return Text(tuple(evaluate_all(frame, parts)))
         case syntax.Attribute(owner, name):
@@ -143,8 +147,13 @@ def _hexadecimal(frame: Frame, value: int) -> Number:
 
 
 def evaluate_all(frame: Frame, nodes: Sequence[syntax.Expr]) -> list[Value]:
-    plain = (node.value if isinstance(node, syntax.Starred) else node for node in nodes)
-    return frame.in_order([functools.partial(evaluate, frame, node) for node in plain])
+    def step(node: syntax.Expr) -> Value:
+        match node:
+            case syntax.Starred(syntax.Generator() as generator):
+                return _generated(frame, generator)
+        return evaluate(frame, node.value if isinstance(node, syntax.Starred) else node)
+
+    return frame.in_order([functools.partial(step, node) for node in nodes])
 
 
 def operands_of(frame: Frame, node: syntax.Node, nodes: Sequence[syntax.Expr]) -> list[Value]:
@@ -238,6 +247,8 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
         else:
             indices += _spread(frame, [item], [next(remaining)])
     match owner, indices:
+        case View() | Column(), [List()]:
+            pass  # NumPy would gather those rows
         case View() | Column(), [Tuple(whole) | Record(items=whole)] if not isinstance(
             node.index, syntax.Tuple
         ):

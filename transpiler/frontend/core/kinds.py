@@ -70,7 +70,7 @@ def signature(value: Value) -> Hashable:
         case Method(name):
             tag = Method, name
         case Tuple(fields=fields):
-            tag = fields
+            tag = type(value), fields
         case Closure():
             tag = value.node, value.home, value.names, value.open, value.owners
         case Iteration(how):
@@ -155,7 +155,7 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             a = replace(a, seen_as=a.seen_as or b.seen_as)
             if a.strides is not None or b.strides is not None:
                 a, b = _strided(a, widths), _strided(b, widths)
-        case Tuple(), Tuple() if len(a.items) == len(b.items):
+        case Tuple(), Tuple() if type(a) is type(b) and len(a.items) == len(b.items):
             a = a if a.fields == b.fields else replace(a, fields=())
         case Closure(), Closure() if a.node is b.node and a.names == b.names:
             pass

@@ -184,6 +184,11 @@ class Tuple:
 
 
 @dataclass(frozen=True, eq=False)
+class List(Tuple):
+    """Its length is a constant, so it is read as a tuple is."""
+
+
+@dataclass(frozen=True, eq=False)
 class Static:
     """A Python object that exists only while compiling: a function, module, dtype or string."""
 
@@ -306,6 +311,8 @@ def describe(value: Value) -> str:
             return f"a {struct}" if struct.origin else f"a struct of ({', '.join(value.fields)})"
         case Column(view, path):
             return f"the field `{'.'.join(path)}` of {describe(view)}"
+        case List(items):
+            return f"a list of {len(items)}"
         case Tuple(items):
             return f"a tuple of {len(items)}"
         case Iteration(how):

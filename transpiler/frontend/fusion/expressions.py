@@ -78,6 +78,11 @@ class ExpressionReader(abc.ABC):
                 return self.operation(node, symbol, self.read(left), self.read(right))
             case syntax.Tuple(items):
                 return self._spread(items)
+            case syntax.List(items):
+                listed = self._spread(items)
+                if any(arrays_in(listed)):
+                    raise not_elementwise("keep arrays in a list", node, "write a tuple")
+                return listed
             case syntax.Attribute(owner, name):
                 return self._attribute(node, self.read(owner), name)
             case syntax.Subscript():

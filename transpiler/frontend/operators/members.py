@@ -21,6 +21,7 @@ from polykern.transpiler.frontend.core.primitives import both, negation, truth
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Column,
+    List,
     Method,
     MismatchError,
     Number,
@@ -142,7 +143,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
             )
             if chosen.step == 0:
                 raise arrays.zero_step()
-            return Tuple(items[chosen])
+            return type(owner)(items[chosen])
         case Tuple(), [index] if not isinstance(index, arrays.Slice):
             position = numbers.as_integer(index, "a tuple's index")
             if position.value is None:
@@ -191,6 +192,8 @@ def unary(frame: Frame, symbol: str, operand: Value) -> Value:
 
 
 def in_place(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
+    if isinstance(a, List):
+        raise CompileError(f"`{symbol}=` cannot change a list", hint=f"write `a = a {symbol} b`")
     return methods.special(frame, a, f"i{methods.BINARY[symbol]}", b) or binary(frame, symbol, a, b)
 
 
@@ -198,6 +201,12 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
     if own := methods.binary(frame, symbol, a, b):
         return own
     match a, symbol, b:
+        case List(), "+", List():
+            return List(sequences.make_tuple(a.items + b.items).items)
+        case (List(), "+", Tuple() | Record()) | (Tuple() | Record(), "+", List()):
+            raise MismatchError(
+                f"`+` cannot join {describe(a)} and {describe(b)}", hint="write `[*a, *b]`"
+            )
         case (Tuple() as x, "+", Tuple() | Record() as y) | (Record() as x, "+", Tuple() as y):
             return sequences.make_tuple(frame.items_of(x) + frame.items_of(y))
         case Record(), _, _:
@@ -209,11 +218,12 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
             raise CompileError(
                 "`@` works only on structs that define it", hint="write the product as a loop"
             )
-        case (Tuple(items), "*", Number() as count) | (Number() as count, "*", Tuple(items)):
+        case (Tuple() as x, "*", Number() as count) | (Number() as count, "*", Tuple() as x):
+            items = x.items
             repeats = numbers.constant_integer(count, "the repeats of a tuple")
             if repeats * len(items) > limits.TUPLE_ITEMS:
                 raise too_many_items()
-            return sequences.make_tuple(items * max(repeats, 0) if items else ())
+            return type(x)(sequences.make_tuple(items * max(repeats, 0) if items else ()).items)
     left, right = (numbers.as_number(side, f"`{symbol}`") for side in (a, b))
     if frame.is_fused:
         return typing_rules.operate(frame, methods.BINARY[symbol], left, right)
@@ -243,7 +253,7 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
     a, b = (Tuple(frame.items_of(v)) if isinstance(v, Record) else v for v in (a, b))
     if symbol in ("==", "!=") and (equal := _equal(frame, a, b)):
         return equal if symbol == "==" else negation(equal)
-    if isinstance(a, Tuple) and isinstance(b, Tuple):
+    if isinstance(a, Tuple) and isinstance(b, Tuple) and type(a) is type(b):
         return _ordered(frame, symbol, a, b)
     user = f"`{symbol}`"
     return arithmetic.compare(frame, symbol, numbers.as_number(a, user), numbers.as_number(b, user))
@@ -267,7 +277,7 @@ def _combined(frame: Frame, name: str, tests: Sequence[Number]) -> Number:
 def _equal(frame: Frame, a: Value, b: Value) -> Number | None:
     """Equality of what is not a number; None where kernels have none."""
     if isinstance(a, Tuple) and isinstance(b, Tuple):
-        if len(a.items) != len(b.items):
+        if type(a) is not type(b) or len(a.items) != len(b.items):
             return numbers.boolean(False)
         pairs = zip(a.items, b.items, strict=True)
         return _combined(frame, "logical_and", [compare(frame, "==", x, y) for x, y in pairs])

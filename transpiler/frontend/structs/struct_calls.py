@@ -20,6 +20,7 @@ from polykern.transpiler.frontend.core.numbers import boolean
 from polykern.transpiler.frontend.core.values import (
     NONE,
     Column,
+    List,
     Method,
     Number,
     Record,
@@ -183,7 +184,7 @@ def _classes_of(frame: Frame, value: Value) -> tuple[type, ...]:
                 (plain,) if value.weak or scalar is Scalar.BFLOAT16 else (plain, scalar.dtype.type)
             )
         case Tuple():
-            return (tuple,)
+            return (list if isinstance(value, List) else tuple,)
         case View() | Column():
             return (np.ndarray,)
         case Static(held):
