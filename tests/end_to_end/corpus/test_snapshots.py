@@ -9,15 +9,17 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 import polykern as pk
 from polykern.conformance._kernels import CASES
 from polykern.targets import EXTENSIONS
+from tests.end_to_end.corpus import library
 from tests.end_to_end.corpus.sources import source
 from tests.support.helpers import ROOT
+from tests.targets.support import GPUS
 
 SNAPSHOTS = ROOT / "snapshots"
 
 
 def snapshot_path(name: str, target: str) -> Path:
-    suffix = ".refused" if target in CASES[name].refused_by else EXTENSIONS[target]
-    return SNAPSHOTS / target / (name + suffix)
+    is_refused = name in CASES and target in CASES[name].refused_by
+    return SNAPSHOTS / target / (name + (".refused" if is_refused else EXTENSIONS[target]))
 
 
 def stored_at(path: Path) -> type[SingleFileSnapshotExtension]:
@@ -52,7 +54,17 @@ def test_text_is_unchanged(name, target, snapshot):
     assert text_or_refusal(name, target) == snapshot.use_extension(extension)
 
 
+@pytest.mark.needs("clang")
+@pytest.mark.filterwarnings("ignore:\\s*Can not relate snapshot")
+@pytest.mark.parametrize("target", GPUS)
+@pytest.mark.parametrize("name", library.OPERATIONS)
+def test_the_librarys_text_is_unchanged(name, target, snapshot):
+    extension = stored_at(snapshot_path(name, target))
+    assert library.call(name).source(target) == snapshot.use_extension(extension)
+
+
 def test_no_snapshot_is_stale():
     """syrupy does not look for these outside its own folders."""
     wanted = {snapshot_path(name, target) for name in CASES for target in EXTENSIONS}
+    wanted |= {snapshot_path(name, target) for name in library.OPERATIONS for target in GPUS}
     assert {path for path in SNAPSHOTS.rglob("*") if path.is_file()} <= wanted
