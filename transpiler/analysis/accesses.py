@@ -33,6 +33,13 @@ def loads(expression: ir.Expr) -> bool:
     return any(map(loads, traversal.operands(expression)))
 
 
+def is_test(expression: ir.Expr) -> bool:
+    """Whether a checked kernel may report a fault at this very node."""
+    return isinstance(expression, ir.Valid) or (
+        isinstance(expression, ir.Bounded) and expression.tested
+    )
+
+
 def touches_memory(block: ir.Block) -> bool:
     return any(
         isinstance(s, ir.Invoke) or any(map(loads, traversal.operands(s)))

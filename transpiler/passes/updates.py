@@ -195,7 +195,7 @@ def _atomically(store: ir.Store) -> ir.Block | None:
     kept = _Temporaries(span)
     is_whole = as_struct(store.place.type) is not None
     value = _opened(store.value, store.place, kept) if is_whole else store.value
-    atomics = []
+    atomics, tests = [], []
     for members, new in _numbers(store.members, value):
         old = replace(store, members=members).place
         if new == old:
@@ -203,19 +203,37 @@ def _atomically(store: ir.Store) -> ir.Block | None:
         if not (_is_aligned(element.type, members) and (found := _operation(old, new))):
             return None
         kind, operand = found
-        operands = (kept(operand) if is_whole else operand,)
-        atomics.append(ir.Atomic(kind, element, operands, None, None, members, True, span=span))
+        fit = _unconverted(new)
+        is_tested = isinstance(fit, ir.Valid) and builder.scalar(operand).is_integer
+        operand = kept(operand) if is_whole or is_tested else operand
+        atomic = ir.Atomic(kind, element, (operand,), None, None, members, True, span=span)
+        if isinstance(fit, ir.Valid) and is_tested:
+            atomic, test = _with_test(atomic, fit)
+            tests.append(test)
+        atomics.append(atomic)
     if len(atomics) > 1:
         element = _settled(element, kept)
         atomics = [replace(atomic, element=element) for atomic in atomics]
-    return kept.before(store, atomics) if atomics else None
+    return kept.before(store, [*atomics, *tests]) if atomics else None
+
+
+def _with_test(update: ir.Atomic, fit: ir.Valid) -> tuple[ir.Atomic, ir.Stmt]:
+    """For a place of Python's `int`, whose new value must fit: the old one tells what that is."""
+    (operand,), old = update.operands, builder.temporary("old", update.type)
+    wide = (builder.cast(each, Scalar.INT64) for each in (old, operand))
+    new = replace(fit, operand=builder.op(ir.UPDATE_OPERATIONS[update.kind], *wide))
+    narrow = builder.cast(operand, update.type)
+    return (
+        replace(update, operands=(narrow,), result=old, augmented=False),
+        ir.Assign(builder.temporary("updated", Scalar.INT64), new, span=update.span),
+    )
 
 
 def _operation(old: ir.Expr, new: ir.Expr) -> tuple[ir.AtomicKind, ir.Expr] | None:
     """The kind of update that makes one of the other, and its operand."""
     op = _unconverted(new)
-    if isinstance(op, ir.Valid) and op.holder:  # a field of `int`, whose sum no atomic can test
-        op = op.operand
+    if isinstance(op, ir.Valid):
+        op = _unconverted(op.operand)
     if not (isinstance(op, ir.Op) and op.name in _KINDS):
         return None
     for first, operand in (op.operands, op.operands[::-1])[: 1 if op.name == "sub" else 2]:

@@ -405,3 +405,23 @@ def test_a_helper_whose_result_the_host_computes_is_still_tested(call, device):
     assert x[0] == 3
     with pytest.raises(IndexError):
         kernel(x, 1.5, ndrange=2, device=device)
+
+
+@on_both
+def test_a_loop_over_a_tuple_keeps_its_items_fixed(device):
+    def call(out, times, now, start):
+        for k, t in enumerate((now, start, now + 7)):
+            out[k] = t - start
+        for t, weight in zip(times, (1, 100), strict=True):
+            if t < start:
+                break
+            out[3] += weight * difference(t, start)
+        for t in (NOW, NOW + 1):
+            out[4] += t - start
+
+    as_python(call, (NOW, NOW + 2), NOW, START, device=device, count=5)
+
+
+def test_a_loop_over_ordinary_constants_stays_a_loop():
+    weigh = kernel_of("for w in (0.1, 0.2, 0.7): x[0] += w * x[1]")
+    assert "for (" in weigh.source("cuda", floats(2))

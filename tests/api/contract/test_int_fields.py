@@ -45,6 +45,8 @@ def launched(body, device):
         "c = Outer((w,)); (v,) = c.cell",
         "a = pk.private(2, int, fill=w); v = a[1]",
         "a = pk.shared((2, 2), int); a[1, 0] = w; v = a[1][0]",
+        "a = pk.shared(1, int); a[0] = w - 7; a[0] += w; a[0] -= w - 7; v = a[0]",
+        "a = pk.shared(1, int); a[0] = w; v = pk.atomic_add(a, 0, w)",
     ],
 )
 def test_what_is_read_has_64_bits(body, device):
@@ -64,11 +66,26 @@ def test_what_is_read_has_64_bits(body, device):
         "a = pk.private(2, int, fill=w); a[1] *= w; v = a[1]",
         "a = pk.shared(2, int); store(a[1:], out[1]); v = a[1]",
         "a = pk.shared(2, int); a[1] = out[0] * 1e5; v = a[1]",
+        "a = pk.shared(1, int); a[0] = 2**31 - 1; a[0] += w; v = a[0]",
+        "a = pk.shared(1, int); a[0] = -(2**31); v = pk.atomic_sub(a, 0, w)",
+        "a = pk.shared(1, int); a[0] = 0; v = pk.atomic_max(a, 0, out[1])",
     ],
 )
 def test_what_does_not_fit_is_an_error(body, device):
     with pytest.raises(pk.KernelError, match="does not fit int32"):
         launched(f"{body}; pk.barrier(); out[0] = v", device)
+
+
+@on_both
+@pytest.mark.parametrize("update", ["a[0] += w", "pk.atomic_add(a, 0, w)"])
+def test_a_groups_total_is_whole_or_an_error(update, device):
+    start = "a = pk.shared(1, int)\nif pk.local_id() == 0: a[0] = 0\npk.barrier()"
+    end = "pk.barrier()\nif pk.local_id() == 0: out[0] = a[0]"
+    total, out = kernel_of(f"{start}\n{update}\n{end}", "out, w"), np.int64([0])
+    total(out, 10**7, groups=1, group_size=64, device=device)
+    assert out[0] == 64 * 10**7
+    with pytest.raises(pk.KernelError, match="does not fit int32"):
+        total(out, 10**8, groups=1, group_size=64, device=device)
 
 
 def test_a_constant_that_does_not_fit_is_refused():

@@ -234,3 +234,13 @@ def test_a_product_wraps_past_64_bits_under_a_gpus_compiler():
     body = "v = big * big + pk.global_id(); out[0] = v // 3; out[1] = v * 5 + big > 0"
     kernel_of(body, "out, big")(out, big, ndrange=1, device="cuda-ptx")
     assert out.tolist() == [(big * big - 2**64) // 3, (5 * big * big + big) % 2**64 < 2**63]
+
+
+@pytest.mark.needs("clang")
+@pytest.mark.needs("nvrtc")
+def test_a_sum_wraps_past_64_bits_under_a_gpus_compiler():
+    body = "a = b = 1\nfor _ in range(n): a, b = b, a + b\nout[0] = b // 3; out[1] = a + b > b"
+    kernel, out = kernel_of(body, "out, n"), longs(2)
+    kernel(out, 90, ndrange=1, device="cuda-ptx")
+    assert out.tolist() == [7540113804746346429 // 3, 0]
+    assert "wrapping_add(a, b)" in kernel.source("cuda", out, 90)

@@ -125,6 +125,13 @@ class Integers:
         results = (form(visit.result) for visit in self.execution.visits.get(id(op), ()))
         return id(op) in self._wraps and any(r.range == Scalar.INT64.bounds for r in results)
 
+    def has_only_huge_operands(self, op: ir.Op) -> bool:
+        """Whether each may be so large that two such pass 64 bits."""
+        return any(
+            all(max(-r.low, r.high) >= 1 << 62 for r in (form(o).range for o in visit.operands))
+            for visit in self.execution.visits.get(id(op), ())
+        )
+
     def is_owned(self, update: ir.Store) -> bool:
         """Whether no other work-item can update its element."""
         proofs = self._owned.get(id(update)) if id(update) in self.execution.visits else []

@@ -11,7 +11,8 @@ from polykern.transpiler.frontend.builtins.rule_table import lowers
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import NONE, Column, Tuple, Value, View, describe
-from polykern.transpiler.frontend.operators import arrays
+from polykern.transpiler.frontend.operators import arithmetic, arrays, requirements
+from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar, Space, as_struct
 
@@ -19,6 +20,7 @@ _INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
 _FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
 _BITWISE: tuple[ir.AtomicKind, ...] = ("and", "or", "xor")
 _ARITHMETIC: tuple[ir.AtomicKind, ...] = ("add", "sub", "min", "max")
+_SYMBOLS = {"add": "+", "sub": "-"}
 
 
 def _atomic(
@@ -51,15 +53,20 @@ def _atomic(
             hint="make the dtype with align=True, or with pk.dtype",
         )
     place = arrays.place(frame, a, index.items if isinstance(index, Tuple) else [index])
-    exprs = tuple(
-        numbers.stored(numbers.as_number(operand, user), scalar).spell(scalar)
-        for operand in operands
-    )
+    given = [numbers.as_number(operand, user) for operand in operands]
+    holds_ints = place.type is Scalar.INT
+    if holds_ints:
+        given = [frame.reusable(numbers.stored_int(each, scalar), "value") for each in given]
+    exprs = tuple(numbers.stored(each, scalar).spell(scalar) for each in given)
     name = "loaded" if kind == "load" else "old"
     old = None if kind == "store" else ir.Var(name, scalar, generated=True)
     frame.emit(ir.Atomic, kind, place.element, exprs, old, None, place.members)
     frame.effects += 1
-    return numbers.runtime(old) if old else NONE
+    if old and holds_ints and kind in _SYMBOLS:  # what the atomic has left there must fit too
+        terms = (numbers.convert(each, Scalar.INT) for each in (numbers.runtime(old), *given))
+        left = arithmetic.binary(frame, _SYMBOLS[kind], *terms)
+        requirements.keep_tests(frame, numbers.stored_int(left, scalar))
+    return struct_values.load(old, place.type) if old else NONE
 
 
 def _is_aligned(column: Column) -> bool:

@@ -178,7 +178,7 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
             value = typing_rules.in_own_type(value, old, target.name)
         scope.assign(frame, frame.place(target), target.name, value)
         return
-    place = arrays.for_update(_place(frame, target), node.operator)
+    place = _place(frame, target)
     effects = frame.effects
     with frame.nested() as computing:
         operand = evaluate(frame, node.value)

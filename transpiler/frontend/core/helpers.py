@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polykern.transpiler import language, limits
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import conversions, jumps, kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Allocation, Frame, Program
@@ -372,7 +373,7 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
 def _has_tests(function: ir.Function) -> bool:
     """Then it may raise, even if its result is known."""
     return any(
-        isinstance(part, ir.Valid) or (isinstance(part, ir.Bounded) and part.tested)
+        accesses.is_test(part)
         for each in traversal.functions(function)
         for part in traversal.all_expressions(each.body)
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -45,6 +46,8 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.jumps import remove_continues
 from polykern.transpiler.source import syntax
+
+_UNROLLED_FLOATS = 16  # as many as a captured tuple passes as arguments
 
 
 def lower_block(frame: Frame, block: syntax.Block, *, outermost: bool = False) -> None:
@@ -263,7 +266,8 @@ def _for(frame: Frame, node: syntax.For) -> None:
         count = sequences.length(frame, iterable)
         start, stop, step = sequences.range_bounds(sequences.make_range(frame, [count]))
         if _asks_to_unroll(iterable) or (
-            count.value is not None and not _can_index(frame, iterable, start)
+            count.value is not None
+            and (_would_round(iterable) or not _can_index(frame, iterable, start))
         ):
             _unroll(frame, node, iterable)
             return
@@ -319,6 +323,20 @@ def _can_index(frame: Frame, iterable: Value, like: Number) -> bool:
     except CompileError:
         return False
     return True
+
+
+def _would_round(iterable: Value) -> bool:
+    """Whether it has Python floats that must stay fixed for the launch, as in `for t in (now,
+    start)`. One variable for them all would hold them in the default float."""
+    floats = [
+        leaf.value
+        for leaf in leaves(iterable)
+        if isinstance(leaf, Number) and leaf.weak and leaf.type is Scalar.FLOAT32
+    ]
+    return len(floats) <= _UNROLLED_FLOATS and any(
+        value is None or not (value == 0 or 2**-24 <= abs(value) <= 2**24 or math.isinf(abs(value)))
+        for value in floats
+    )
 
 
 def _asks_to_unroll(iterable: Value) -> bool:

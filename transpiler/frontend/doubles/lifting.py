@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from polykern.transpiler import formulas, limits
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.liveness import Liveness
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
@@ -220,7 +221,9 @@ class _Walk:
             return self._variables.get(expression)
         if id(expression) not in self._known:
             known = self._known[id(expression)] = self._evaluate(expression)
-            self._tested |= _is_tested(expression) or (isinstance(known, Fixed) and known.tested)
+            self._tested |= accesses.is_test(expression) or (
+                isinstance(known, Fixed) and known.tested
+            )
         return self._known[id(expression)]
 
     def _evaluate(self, expression: ir.Expr) -> Known:
@@ -284,7 +287,7 @@ class _Walk:
         leaves = [leaf for argument in arguments for leaf in fixed.leaves(self._value(argument))]
         lifts = version.lifts or any(leaf.lifts for leaf in leaves)
         tested = any(leaf.tested for leaf in leaves) or any(
-            self._version_for(part).tested if isinstance(part, ir.Call) else _is_tested(part)
+            self._version_for(part).tested if isinstance(part, ir.Call) else accesses.is_test(part)
             for part in traversal.expressions(call)  # the result need not depend on them all
         )
         return fixed.map_leaves(version.results[0], lambda leaf: Fixed(leaf.term, lifts, tested))
@@ -436,12 +439,6 @@ class _Walk:
             guard = self._emit(condition, guards[:k])
             test = ir.If(guard if holds else builder.negation(guard), (test,), span=self._span)
         self._tests.append(test)
-
-
-def _is_tested(expression: ir.Expr) -> bool:
-    return isinstance(expression, ir.Valid) or (
-        isinstance(expression, ir.Bounded) and expression.tested
-    )
 
 
 def _is_hosts(function: ir.Function) -> bool:

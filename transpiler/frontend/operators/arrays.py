@@ -191,14 +191,6 @@ def may_be_atomic(place: Place, operator: str) -> bool:
     return array.space is not Space.PRIVATE and operator in ("+", "-", "|", "&", "^")
 
 
-def for_update(place: Place, operator: str) -> Place:
-    """An update of a shared array of `int` may have to be atomic, so it is in the array's type."""
-    array = place.element.array.type
-    assert isinstance(array, Pointer | Buffer)
-    is_atomic = array.space is Space.SHARED and may_be_atomic(place, operator)
-    return place._replace(type=array.element) if place.type is Scalar.INT and is_atomic else place
-
-
 def store(frame: Frame, view: View, indices: Sequence[Index], value: Value) -> None:
     write(frame, place(frame, view, indices), value)
 

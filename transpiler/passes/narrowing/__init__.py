@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from polykern.transpiler.analysis.accesses import is_test
 from polykern.transpiler.analysis.integers import Integers, Visit, form
 from polykern.transpiler.analysis.integers.forms import Form
 from polykern.transpiler.analysis.integers.states import Truth
@@ -200,7 +201,7 @@ class _Rewriter:
             case ir.Op():
                 op = self._operation(old)
                 may_be_atomic = bool(self._alike) and op.name != "mul"
-                if not may_be_atomic and plain_forms.must_wrap(old, op, self._integers):
+                if not may_be_atomic and plain_forms.must_wrap(old, self._integers):
                     return plain_forms.call(f"wrapping_{op.name}", op, self._prelude)
                 return plain_forms.plainest(old, op, self._integers, self._prelude)
         return traversal.map_operands(old, self._expression)
@@ -264,9 +265,7 @@ class _Rewriter:
 
 def _may_fail(expression: ir.Expr) -> bool:
     return any(
-        isinstance(part, ir.Valid)
-        or (isinstance(part, ir.Bounded) and part.tested)
-        or (isinstance(part, ir.Call) and not part.function.prelude)
+        is_test(part) or (isinstance(part, ir.Call) and not part.function.prelude)
         for part in traversal.expressions(expression)
     )
 

@@ -45,12 +45,17 @@ def call(name: str, op: ir.Op, prelude: Prelude) -> ir.Call:
     return ir.Call(prelude(name, tuple(map(builder.scalar, op.operands))), op.operands)
 
 
-def must_wrap(old: ir.Op, new: ir.Op, integers: Integers) -> bool:
-    """A GPU's compiler takes it that signed arithmetic does not overflow. Products may, as in a
-    hash, and then so may their sums. A count, which never gets that far, stays plain."""
-    operands = (each.function.name for each in new.operands if isinstance(each, ir.Call))
-    is_sum = new.name in ("add", "sub") and any(name.startswith("wrapping_") for name in operands)
-    return (new.name == "mul" or is_sum) and integers.may_wrap(old)
+def must_wrap(op: ir.Expr, integers: Integers) -> bool:
+    """A GPU's compiler takes it that signed arithmetic does not overflow. A product may, as in a
+    hash, and so may a sum with it, or of two numbers that have no bound. A count, which never gets
+    that far, stays plain."""
+    if not (isinstance(op, ir.Op) and op.name in ("add", "sub", "mul") and integers.may_wrap(op)):
+        return False
+    return (
+        op.name == "mul"
+        or integers.has_only_huge_operands(op)
+        or any(must_wrap(operand, integers) for operand in op.operands)
+    )
 
 
 def direction(loop: ir.For, integers: Integers) -> int:
