@@ -12,7 +12,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from polykern.targets.reserved import is_reserved
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Struct, Type, as_struct
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Struct, Type, Vector, as_struct
 
 Named = ir.Var | ir.Constant | ir.Table | ir.Function | Struct
 
@@ -205,7 +205,7 @@ def _structs(holder: str, type: Type) -> Iterator[tuple[str, Struct]]:
     """The structs in a type, each with the name of the variable or member that holds it."""
     if struct := as_struct(_element(type)):
         yield holder, struct
-        for member in struct.members:
+        for member in struct.members[: 1 if isinstance(struct, Vector) else None]:
             yield from _structs(member.name, member.type)
 
 
@@ -247,12 +247,15 @@ def legal(name: str) -> str:
 
 
 def _is_record(thing: Named) -> bool:
-    """To C++, structs of one name are one struct. Only a complex number's always is."""
+    """To C++, structs of one name are one struct. Only a complex number's always is, and a vector's
+    name is a mere alias."""
+    if isinstance(thing, Vector):
+        return False
     return isinstance(thing, Struct) and thing.name not in ("complex64", "complex128")
 
 
 def _is_ours(thing: Named) -> bool:
-    return isinstance(thing, ir.Function) and thing.prelude
+    return isinstance(thing, Vector) or (isinstance(thing, ir.Function) and thing.prelude)
 
 
 def _distinguish(functions: Sequence[ir.Function]) -> list[str]:

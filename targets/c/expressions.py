@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import TypeGuard, assert_never
+from typing import assert_never
 
 from polykern.targets.c.dialect import Code as Code
 from polykern.targets.c.dialect import Dialect, Form, Precedence
@@ -18,12 +18,13 @@ from polykern.targets.c.implicit_casts import (
 )
 from polykern.targets.c.literals import spell_number
 from polykern.targets.c.structs import Structs
+from polykern.targets.c.vectors import VectorPrinter
 from polykern.targets.comments import inline_comment
 from polykern.targets.names import Names
 from polykern.targets.rendering import Macros
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Data, Pointer, Scalar, Space, Type, as_struct
+from polykern.transpiler.ir.types import Data, Pointer, Scalar, Space, Type, Vector, as_struct
 
 INFIX = {
     "logical_or": ("||", Precedence.OR),
@@ -64,9 +65,10 @@ class Printer:
         self.types: set[Scalar] = set()
         self.non_finite: set[str] = set()  # "infinity", "nan"
         self.support: dict[str, str] = {}  # the text of each function that `require` has named
-        self.definitions: dict[Data, str] = {}  # of types, each after those that it holds
+        self.definitions: dict[Data | str, str] = {}  # of types, each after those that it holds
         self.halves = Halves(self)
         self.structs = Structs(self)
+        self.vectors = VectorPrinter(self)
         self._support_names: dict[str, str] = {}
         self._verbatim: dict[ir.Var, Code] = {}
 
@@ -86,6 +88,8 @@ class Printer:
     # Types
 
     def type(self, type: Type) -> str:
+        if isinstance(type, Vector):
+            return self.vectors.name(type)
         if struct := as_struct(type):
             return self.structs.name(struct)
         if isinstance(type, Scalar):
@@ -133,7 +137,7 @@ class Printer:
                 return self.constant(expression)
             case ir.Op():
                 return self.operation(expression)
-            case ir.Element() | ir.Field() if _is_foreign_bool(expression):
+            case ir.Element() | ir.Field() | ir.Item() if _is_foreign_bool(expression):
                 return self.join("ne", self.place(expression), Code("0"))
             case ir.Element():
                 return self.element(expression)
@@ -145,8 +149,12 @@ class Printer:
                 return self.cast(self.id(expression), expression.type)
             case ir.Lookup():
                 return self.lookup(expression)
-            case ir.Field():
+            case ir.Field() | ir.Item():
                 return self.structs.field(expression)
+            case ir.Replaced():
+                return self.vectors.replaced(expression)
+            case ir.Construct(type=Vector()):
+                return self.vectors.construct(expression)
             case ir.Construct():
                 return self.structs.construct(expression)
             case ir.Bounded() | ir.Valid() | ir.Offset():
@@ -155,13 +163,15 @@ class Printer:
                 return self.select(expression)
             case ir.Address(element):
                 return self.address(element)
+            case ir.Call(function) if self.vectors.is_operator(function):
+                return self.vectors.operation(expression)
             case ir.Call(function, arguments):
                 return Code(f"{self.names[function]}({', '.join(map(self.text, arguments))})")
         assert_never(expression)
 
-    def place(self, target: ir.Var | ir.Element | ir.Field) -> Code:
+    def place(self, target: ir.Expr) -> Code:
         """What is assigned to, rather than its value."""
-        if isinstance(target, ir.Field):
+        if isinstance(target, ir.Field | ir.Item):
             return self.structs.place(target)
         return self.element(target) if isinstance(target, ir.Element) else self.code(target)
 
@@ -330,13 +340,13 @@ def _clear(operand: Code, outer: Precedence, needed: int) -> str:
     return operand.within(Precedence.UNARY if surprising else needed)
 
 
-def _is_foreign_bool(value: ir.Expr) -> TypeGuard[ir.Element | ir.Field]:
+def _is_foreign_bool(value: ir.Expr) -> bool:
     """Whether this bool may come from the caller's memory, where any byte but 0 is true."""
     if value.type is not Scalar.BOOL:
         return False
     if isinstance(value, ir.Element):
         return isinstance(value.array.type, Pointer) and value.array.type.space is Space.GLOBAL
-    return isinstance(value, ir.Field)
+    return isinstance(value, ir.Field | ir.Item)
 
 
 def _against_zero(name: str, value: ir.Expr) -> ir.Op:

@@ -14,11 +14,12 @@ from polykern.targets.c.dialect import Code, Precedence
 from polykern.targets.c.expressions import INFIX, Printer, known_value
 from polykern.targets.c.halves import as_float
 from polykern.targets.c.inline_exchanges import inline_exchanges
+from polykern.targets.c.structs import lies_in_packed
 from polykern.targets.c.vendor_collectives import Primitive
 from polykern.targets.rendering import mark
 from polykern.targets.wrapping import INDENT, WIDTH, indent
 from polykern.transpiler.errors import InternalError
-from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, as_struct
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
@@ -95,15 +96,17 @@ class Writer:
     def helpers(self, root: ir.Function) -> list[str]:
         """The definitions of all that a function calls, each before its callers."""
         self._aligns_shared = wide.reaches_shared(root) or swapping.reaches_shared(root)
+        self.printer.vectors.survey(root)
         functions = traversal.functions(root)[:-1]
         return [self.helper(each) for each in functions if not isinstance(each, Primitive)]
 
     def helper(self, function: ir.Function) -> str:
         results = function.results
         result = self.printer.type(results[0].type) if len(results) == 1 else "void"
-        head = f"{self.dialect.helper} {result} {self.names[function]}"
+        head = f"{self.dialect.helper} {result} {self.printer.vectors.function_name(function)}"
         text = signature(head, self.helper_parameters(function))
-        return self.definition(function, text, self.helper_body(function))
+        text = self.definition(function, text, self.helper_body(function))
+        return text + self.printer.vectors.compound_definition(function)
 
     def helper_body(self, function: ir.Function) -> str:
         match function.meaning:
@@ -175,6 +178,8 @@ class Writer:
     def bare(self, statement: ir.Stmt) -> str:
         text = self.printer.text
         match statement:
+            case ir.Assign(var, ir.Replaced() as value) if _can_assign_item(var, value):
+                return self.assign_item(statement, value)
             case ir.Assign(var, value, None):
                 return self.update(var, value)
             case ir.Assign(var, value, declares):
@@ -310,7 +315,14 @@ class Writer:
             place = ir.Field(place, member)
         return self.update(place, store.value)
 
-    def update(self, target: ir.Var | ir.Element | ir.Field, value: ir.Expr) -> str:
+    def assign_item(self, assign: ir.Assign, replaced: ir.Replaced) -> str:
+        var, copy = assign.var, ""
+        if replaced.owner is not var:
+            declares: ir.Declares = assign.declares and "variable"
+            copy = self.receive(var, declares, self.printer.text(replaced.owner)) + "\n"
+        return copy + self.update(vectors.at(var, replaced.indices), replaced.value)
+
+    def update(self, target: ir.Expr, value: ir.Expr) -> str:
         place = self.printer.place(target).text
         match value:
             case ir.Op(name, [first, second]) if (
@@ -318,13 +330,15 @@ class Writer:
                 and first == target
                 and self.printer.is_infix(value)
                 and value.type is not Scalar.BOOL
-                and not (value.type.is_half and isinstance(target, ir.Field))  # perhaps packed
+                and not (value.type.is_half and lies_in_packed(target))
                 and (name, value.type) != ("mul", Scalar.UINT16)
             ):
                 # An id keeps its cast: unsigned, it would change what division means.
                 signed = isinstance(second, ir.Id) and name in ("div", "rem")
                 operand = self.printer.code(second) if signed else self.printer.loose(second)
                 return f"{place} {INFIX[name][0]}= {operand.text};"
+            case ir.Call() if symbol := self.printer.vectors.compound(target, value):
+                return f"{place} {symbol} {self.printer.exact(value.arguments[1]).text};"
             case ir.Address(ir.Element(array, [offset])) if array == target:
                 return f"{place} += {self.printer.text(offset)};"
         return f"{place} = {self.printer.text(value)};"
@@ -444,6 +458,12 @@ def signature(head: str, parameters: Sequence[Parameter]) -> str:
             lines.append(text)
             array = var.name if var and is_pointer else array if belongs else None
     return f"{head}(\n" + ",\n".join(INDENT + line for line in lines) + ")"
+
+
+def _can_assign_item(var: ir.Var, replaced: ir.Replaced) -> bool:
+    """Whether a copy into the variable may come before the rest is evaluated."""
+    rest = (*replaced.indices, replaced.value)
+    return replaced.owner is var or all(var not in traversal.expressions(each) for each in rest)
 
 
 def _plainly_declared(statement: ir.Stmt) -> Scalar | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from polykern.targets.c.dialect import Code, Precedence
 from polykern.targets.c.halves import is_half
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Member, Scalar, Struct, as_struct
+from polykern.transpiler.ir.types import Member, Scalar, Struct, Vector, as_struct
 
 if TYPE_CHECKING:
     from polykern.targets.c.expressions import Printer
@@ -71,15 +71,17 @@ class Structs:
             size=struct.itemsize,
         )
 
-    def field(self, field: ir.Field) -> Code:
+    def field(self, field: ir.Field | ir.Item) -> Code:
         code = self.place(field)
         native = is_half(field.type) and not self.printer.halves.is_stored(field.type)
-        if native and self.dialect.references and _lies_in_packed(field):
+        if native and self.dialect.references and lies_in_packed(field):
             # A class's operators would take a misaligned reference to it.
             return Code(f"{self.printer.type(field.type)}({code.text})")
         return code
 
-    def place(self, field: ir.Field) -> Code:
+    def place(self, field: ir.Field | ir.Item) -> Code:
+        if isinstance(field, ir.Item) or isinstance(field.owner.type, Vector):
+            return self.printer.vectors.item(field)
         struct = as_struct(field.owner.type)
         assert struct
         self.printer.type(field.owner.type)
@@ -90,7 +92,7 @@ class Structs:
         struct = as_struct(construct.type)
         assert struct
         name, slots = self.printer.type(construct.type), layout(struct)
-        items = dict(zip(struct.members, map(self._item, construct.items), strict=True))
+        items = dict(zip(struct.members, map(self.initialiser, construct.items), strict=True))
         if self.dialect.references:
             listed = [items[slot] if isinstance(slot, Member) else "{}" for slot in slots]
             return Code(f"{name}{{{', '.join(listed)}}}")
@@ -100,7 +102,7 @@ class Structs:
             listed = [f".{self.names.member(struct, m.name)} = {items[m]}" for m in members]
         return Code(f"({name}){{{', '.join(listed)}}}")
 
-    def _item(self, item: ir.Expr) -> str:
+    def initialiser(self, item: ir.Expr) -> str:
         """In its own type, since C++ narrows nothing between braces."""
         code = self.printer.exact(item)
         chooses_bits = isinstance(item, ir.Select) and self.printer.halves.is_stored(item.type)
@@ -110,11 +112,11 @@ class Structs:
         return code.text
 
 
-def _lies_in_packed(value: ir.Expr) -> bool:
-    if not isinstance(value, ir.Field):
+def lies_in_packed(value: ir.Expr) -> bool:
+    if not isinstance(value, ir.Field | ir.Item):
         return False
     owner = value.owner
-    return (isinstance(owner.type, Struct) and is_packed(owner.type)) or _lies_in_packed(owner)
+    return (isinstance(owner.type, Struct) and is_packed(owner.type)) or lies_in_packed(owner)
 
 
 def _may_be_int(truth: ir.Expr) -> bool:

@@ -18,6 +18,7 @@ from polykern.targets.cpu.groups.spin_locks import may_hold_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
+from polykern.targets.cpu.items import resolve_items
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.locality.private_totals import gather_updates, gatherable
@@ -90,6 +91,7 @@ class Lowering:
         ids, optimise = self.ids, self._optimise
         yield partial(inline, takes=inlining_policy(optimise))
         if optimise:
+            yield resolve_items
             yield split_structs
         yield self._copy_assigned_parameters
         yield partial(traversal.rewrite_block, change=fold)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from polykern.targets.c.halves import is_half
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Scalar, Struct, Type
+from polykern.transpiler.ir.types import Scalar, Struct, Type, Vector
 
 
 def may_store_bytes_of_halves(kernel: ir.Kernel) -> bool:
@@ -26,11 +26,14 @@ def may_store_bytes_of_halves(kernel: ir.Kernel) -> bool:
 
 
 def is_computed_half(value: ir.Expr) -> bool:
-    return is_half(value.type) and not isinstance(value, ir.Var | ir.Element | ir.Field | ir.Select)
+    held = ir.Var | ir.Element | ir.Field | ir.Item | ir.Select
+    return is_half(value.type) and not isinstance(value, held)
 
 
 def _is_packed(type: Type) -> bool:
     """Whether it has a member that is stored a byte at a time."""
+    if isinstance(type, Vector):
+        return _is_packed(type.item)
     return isinstance(type, Struct) and (
         type.alignment == 1 or any(_is_packed(member.type) for member in type.members)
     )

@@ -242,7 +242,7 @@ def _is_harmless(expression: ir.Expr) -> bool:
     match expression:
         case ir.Address(element):
             return all(map(_is_harmless, traversal.operands(element)))
-        case ir.Element() | ir.Lookup() | ir.Call():
+        case ir.Element() | ir.Lookup() | ir.Item() | ir.Replaced() | ir.Call():
             return False
         case ir.Op(name, (*_, last)):
             effect = OPERATIONS[name].effect

@@ -93,7 +93,7 @@ def _is_harmless(statement: ir.Stmt) -> bool:
     """Whether a work-item outside the range may run it."""
     if isinstance(statement, ir.Assign):
         return bool(statement.declares) and not any(
-            isinstance(node, ir.Element | ir.Lookup | ir.Call)
+            isinstance(node, ir.Element | ir.Lookup | ir.Item | ir.Replaced | ir.Call)
             for node in traversal.expressions(statement)
         )
     return isinstance(statement, ir.Comment | ir.Blank | ir.Allocate | ir.Declare)

@@ -13,9 +13,18 @@ from polykern.transpiler import language
 from polykern.transpiler.analysis.integers import Integers
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir import traversal, vectors
 from polykern.transpiler.ir.operations import OPERATIONS
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct, Type, as_struct
+from polykern.transpiler.ir.types import (
+    Buffer,
+    Pointer,
+    Scalar,
+    Space,
+    Struct,
+    Type,
+    Vector,
+    as_struct,
+)
 
 CONDITIONAL, OR, AND, NOT, COMPARISON, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT = range(11)
 UNARY, ATOM = PRODUCT + 1, PRODUCT + 2
@@ -89,6 +98,7 @@ class PythonPrinter:
         self.constants: dict[ir.Constant | ir.Table, None] = {}
         self.pointers: set[str] = set()
         self.structs: dict[Struct, str] = {}  # each after those that it holds
+        self.replaces: str | None = None  # the function for a `Replaced`, if one is called
         self.in_prelude = False
         self._modules: set[str] = set()
         self._imported: set[tuple[str, str]] = set()
@@ -203,6 +213,19 @@ class PythonPrinter:
             case ir.Element(array, indices):
                 subscript = ", ".join(map(self.text, indices))
                 return _Code(f"{self._code(array).within(ATOM)}[{subscript}]")
+            case ir.Field(owner, name) if isinstance(owner.type, Vector):
+                return self._subscript(owner, str(owner.type.positions[name]))
+            case ir.Item(owner, index):
+                return self._subscript(owner, self.text(index))
+            case ir.Replaced(owner, indices, value):
+                self.replaces = self._free("replaced")
+                place = "".join(f"{self.text(index)}, " for index in indices).strip()
+                return _Code(self.call(self.replaces, owner, f"({place})", value))
+            case ir.Construct(type=Vector() as type):
+                listed, dtype = self._listed(expression), self.type(type.element)
+                return _Code(self.call(self.member("numpy", "array"), listed, dtype))
+            case ir.Call(function, arguments) if symbol := self.operator(function):
+                return self._operator(symbol, arguments)
             case ir.Field(owner, name):
                 struct = as_struct(owner.type)
                 assert struct
@@ -218,6 +241,32 @@ class PythonPrinter:
             case ir.Call(function, arguments):
                 return _Code(self.call(self.names[function], *arguments))
         assert_never(expression)
+
+    def _subscript(self, owner: ir.Expr, index: str) -> _Code:
+        return _Code(f"{self._code(owner).within(ATOM)}[{index}]")
+
+    def _listed(self, value: ir.Expr) -> str:
+        if isinstance(value, ir.Construct) and isinstance(value.type, Vector):
+            return f"[{', '.join(map(self._listed, value.items))}]"
+        return self.text(value)
+
+    def operator(self, function: ir.Function) -> tuple[str, int] | None:
+        """NumPy's operator and its precedence, if that stands for a function of vectors."""
+        match function.meaning:
+            case ir.Operator("matmul" | "dot"):
+                return "@", PRODUCT
+            case ir.Operator("add" | "sub" | "mul" | "neg" as name, itemwise=True):
+                return _INFIX.get(name) or _PREFIX[name]
+            case ir.Operator("div") if vectors.scalar_of(function.results[0]).is_float:
+                return _INFIX["div"]
+        return None
+
+    def _operator(self, operator: tuple[str, int], arguments: tuple[ir.Expr, ...]) -> _Code:
+        (symbol, precedence), (first, *others) = operator, map(self._code, arguments)
+        if not others:
+            return _Code(symbol + first.within(precedence), precedence)
+        text = f"{first.within(precedence)} {symbol} {others[0].within(precedence + 1)}"
+        return _Code(text, precedence)
 
     def _number(self, literal: ir.Literal) -> str:
         value, type = literal.value, literal.type

@@ -20,9 +20,9 @@ from polykern.targets.wrapping import INDENT, WIDTH
 from polykern.transpiler import structs
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir import traversal, vectors
 from polykern.transpiler.ir.builder import zero
-from polykern.transpiler.ir.types import Buffer, Data, Scalar, Struct
+from polykern.transpiler.ir.types import Buffer, Data, Scalar, Struct, Vector
 from polykern.transpiler.passes.declare import Declaring
 from polykern.transpiler.passes.rebindings import merge_rebindings
 
@@ -79,7 +79,10 @@ class _Writer:
 
     def file(self) -> str:
         kernel, printer = self._kernel, self._printer
-        functions = [self._function(each) for each in traversal.functions(kernel.function)]
+        called = traversal.functions(kernel.function)
+        functions = [self._function(each) for each in called if not printer.operator(each)]
+        if printer.replaces:
+            functions.insert(0, self._macros("replaced", name=printer.replaces))
         constants = [self._constant(each) for each in printer.constants]
         definitions = [self._struct(each) for each in printer.structs]
         aliases = []
@@ -113,6 +116,8 @@ class _Writer:
 
     def _struct(self, struct: Struct) -> str:
         printer, names = self._printer, member_names(struct)
+        if isinstance(struct, Vector):
+            return f"{printer.type(struct)} = {printer.member('numpy', 'ndarray')}"
         usual = structs.laid_out(struct.name, (each[:2] for each in struct.members), struct.origin)
         return self._macros(
             "struct",
@@ -207,6 +212,10 @@ class _Writer:
                 if zeroed:
                     first = printer.text(zero(var.type)) if isinstance(var.type, Data) else "None"
                     line += f" = {first}"
+            case ir.Assign(var, ir.Replaced(owner, indices, value)) if owner is var:
+                line = self._update(vectors.at(var, indices), value)
+            case ir.Assign(ir.Var(type=Vector()), ir.Var() | ir.Field() | ir.Item() as value):
+                line = self._receive(statement, f"{printer.text(value)}.copy()")
             case ir.Assign(target, value, None):
                 line = self._update(target, value)
             case ir.Store(element, value, members):

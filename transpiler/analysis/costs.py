@@ -17,4 +17,4 @@ def is_cheap(node: ir.Expr) -> bool:
             return integer_value(divisor) is not None
         case ir.Op(name):
             return OPERATIONS[name].cost == "trivial"
-    return not isinstance(node, ir.Element | ir.Call | ir.Lookup)
+    return not isinstance(node, ir.Element | ir.Call | ir.Lookup | ir.Item | ir.Replaced)

@@ -70,7 +70,7 @@ class Liveness:
                     self._facts.add((_EFFECT, function))
             case ir.WideAccess("store"):
                 self._facts.add((_OBSERVED, parameters[0].var), function)
-            case ir.WideAccess():
+            case ir.WideAccess() | ir.Operator():
                 pass
             case ir.Collective(kind="broadcast"):
                 parameters = parameters[: len(function.results) + 1]

@@ -1,5 +1,6 @@
 """The intermediate representation, and the toolkit that every pass and target shares.
 
-`nodes`, `types`, `operations` and `effects` define it. `traversal` walks it, `builder` makes nodes,
-`folding` simplifies their constants, and `rebuilding` changes a kernel. `verify` checks its rules.
+`nodes` gathers its `expressions`, `statements` and `functions`, which with `types`, `operations`
+and `effects` define it. `traversal` walks it, `builder` and `vectors` make nodes, `folding`
+simplifies their constants, and `rebuilding` changes a kernel. `verify` checks its rules.
 """

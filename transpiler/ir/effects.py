@@ -1,6 +1,6 @@
 """What a statement may do besides assigning variables and jumping.
 
-Each statement declares its `effects` in `nodes`. They include those of the statements nested in it
+Each statement declares its `effects`. They include those of the statements nested in it
 and of the functions that it calls, so "may this be dropped or moved?" and "does this wait for
 other work-items?" are each one test, such as `loop.effects & Effect.WAITS`.
 """
@@ -12,7 +12,7 @@ from enum import Flag, auto
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from polykern.transpiler.ir.nodes import Stmt
+    from polykern.transpiler.ir.statements import Stmt
 
 
 class Effect(Flag):

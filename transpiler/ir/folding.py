@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import OPERATIONS
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.types import Scalar, Struct, as_struct
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "neg")
 
@@ -59,4 +59,21 @@ def fold(
                 return ir.Literal(value, type)
         case ir.Select(ir.Op("eq", (ir.Literal(a), ir.Literal(b))), if_true, if_false):
             return if_true if a == b else if_false
+        case ir.Item(owner, index):
+            # One that is out of bounds is in a branch that is never taken.
+            if (value := value_of(index)) is not None and f"f{value}" in _struct(owner).positions:
+                return member(owner, f"f{value}")
     return expression
+
+
+def member(owner: ir.Expr, name: str) -> ir.Expr:
+    """A struct's member, which for one that is being built is just what it is built of."""
+    if isinstance(owner, ir.Construct):
+        return owner.items[_struct(owner).positions[name]]
+    return ir.Field(owner, name)
+
+
+def _struct(value: ir.Expr) -> Struct:
+    struct = as_struct(value.type)
+    assert struct
+    return struct

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from enum import Enum, EnumType
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,7 +112,11 @@ class Struct(Frozen):
         return self.name
 
     def member(self, name: str) -> Member:
-        return next(member for member in self.members if member.name == name)
+        return self.members[self.positions[name]]
+
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
+        return {member.name: k for k, member in enumerate(self.members)}
 
     @cached_property
     def alignment(self) -> int:
@@ -130,7 +134,50 @@ class Struct(Frozen):
         )
 
 
+class Vector(Struct):
+    """Items of one type with no gaps, in the members `f0`, `f1`, ... A matrix is a vector of rows.
+    `vector_of` makes one."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vector) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    @property
+    def _key(self) -> tuple[Data, int]:
+        return self.item, len(self.members)
+
+    @property
+    def item(self) -> Data:
+        return self.members[0].type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.members), *(self.item.shape if isinstance(self.item, Vector) else ())
+
+    @property
+    def element(self) -> Data:
+        """What an index on every axis gives."""
+        return self.item.element if isinstance(self.item, Vector) else self.item
+
+    @property
+    def size(self) -> int:
+        return self.itemsize // self.element.itemsize
+
+
 Data = Scalar | Struct  # what an array element can hold
+
+
+@lru_cache(maxsize=1024)
+def vector_of(element: Data, shape: tuple[int, ...]) -> Vector:
+    """There is at least one axis, and none is empty."""
+    assert element is not Scalar.INT and min(shape) > 0
+    if isinstance(element, Vector):
+        return vector_of(element.element, shape + element.shape)
+    item = vector_of(element, shape[1:]) if shape[1:] else element
+    members = tuple(Member(f"f{k}", item, k * item.itemsize) for k in range(shape[0]))
+    return Vector("x".join(map(str, (element, *shape))), members, shape[0] * item.itemsize)
 
 
 def as_struct(type: Type) -> Struct | None:

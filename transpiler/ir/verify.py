@@ -21,7 +21,7 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.rebuilding import rename
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type, as_struct
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type, Vector, as_struct
 from polykern.transpiler.passes.declare import declarations
 
 _COUNTERS = (Scalar.INT32, Scalar.INT64, Scalar.INT)
@@ -355,8 +355,13 @@ class _Verifier:
                 self._check(real, f"{operand.type} is cast to {type}")
             case ir.Field(owner, name):
                 struct = as_struct(owner.type)
-                names = [member.name for member in struct.members] if struct else []
+                names = struct.positions if struct else ()
                 self._check(name in names, f"{owner.type} has no member `{name}`")
+            case ir.Item(owner, index):
+                self._indexed(owner.type, [index])
+            case ir.Replaced(owner, indices, value):
+                self._check(bool(indices), "a vector is replaced whole")
+                self._given([value], [self._indexed(owner.type, indices)])
             case ir.Construct(items, type):
                 if not (struct := as_struct(type)):
                     self._fail(f"{type} is not a struct")
@@ -393,6 +398,14 @@ class _Verifier:
                 is_value = function.pure and len(function.results) == 1
                 self._check(is_value, f"`{function.name}` is not pure with one result")
                 self._given(arguments, [var.type for var in function.parameters])
+
+    def _indexed(self, type: Type, indices: Sequence[ir.Expr]) -> Type:
+        for index in indices:
+            if not isinstance(type, Vector):
+                self._fail(f"{type} is no vector")
+            self._check(index.type in _COUNTERS, f"an index is {index.type}")
+            type = type.item
+        return type
 
     def _literal(self, literal: ir.Literal) -> None:
         value, type = literal.value, literal.type

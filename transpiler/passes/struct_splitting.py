@@ -9,6 +9,7 @@ then neighbours, and an analysis sees each member apart from the others.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +18,7 @@ from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
-from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.ir import builder, folding, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements, remains, retarget
 from polykern.transpiler.ir.types import Buffer, Data, Member, Scalar, Struct, Type, as_struct
@@ -91,13 +92,7 @@ def _members(type: Type) -> tuple[Member, ...]:
 
 
 def _member(value: ir.Expr, path: _Path) -> ir.Expr:
-    for name in path:
-        struct = as_struct(value.type)
-        if struct and isinstance(value, ir.Construct):
-            value = value.items[struct.members.index(struct.member(name))]
-        else:
-            value = ir.Field(value, name)
-    return value
+    return functools.reduce(folding.member, path, value)
 
 
 class _Splitter:

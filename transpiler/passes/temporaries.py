@@ -83,6 +83,7 @@ def _fits(temporary: ir.Assign, statement: ir.Stmt) -> bool:
     reader = statement.start if isinstance(statement, ir.For) else statement
     return (
         not isinstance(statement, ir.While)
+        and not isinstance(temporary.value, ir.Replaced)  # which C writes as a statement
         and None in (temporary.comment, statement.comment)
         and not any(islice(traversal.expressions(temporary.value), _INLINED_NODES, None))
         and temporary.var in variables_read(reader)

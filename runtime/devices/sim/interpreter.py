@@ -265,6 +265,14 @@ class Interpreter:
                 return self._operation(expression, lanes)
             case ir.Element() | ir.Field():
                 return self._member(expression, (), lanes)
+            case ir.Item(owner, index):
+                positions = self._value(index, lanes)
+                result = np.empty(len(lanes), dtype_of(expression.type))
+                for k in np.unique(positions):  # so that of memory, only that item is read
+                    self._fill(result, positions == k, ir.Field(owner, f"f{k}"), lanes)
+                return result
+            case ir.Replaced():
+                return self._replaced(expression, lanes)
             case ir.Bounded():
                 return self._bounded(expression, lanes)
             case ir.Valid():
@@ -324,6 +332,14 @@ class Interpreter:
         for name in path:
             values = values[name]
         return values
+
+    def _replaced(self, replaced: ir.Replaced, lanes: Lanes) -> Values:
+        value = self._value(replaced.value, lanes)
+        result = self._value(replaced.owner, lanes).copy()
+        shape = replaced.type.shape[: len(replaced.indices)]
+        items = result.view(dtype_of(replaced.value.type)).reshape(len(lanes), *shape)
+        items[(np.arange(len(lanes)), *self._values(replaced.indices, lanes))] = value
+        return result
 
     def _bounded(self, bounded: ir.Bounded, lanes: Lanes) -> Values:
         index, extent = self._values((bounded.index, bounded.extent), lanes)

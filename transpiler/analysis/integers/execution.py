@@ -87,7 +87,8 @@ class Execution:
         falls_off = self._block(function.body, start)
         self._functions.pop()
         end, self._jumps = states.merged(self.atoms, self._jumps.returns), outer
-        if generic or function.meaning:  # which a target may replace, its barriers included
+        # A target may replace the body, its barriers included. An operator stays what it is.
+        if generic or (function.meaning and not isinstance(function.meaning, ir.Operator)):
             return self._combined(function, arguments) or anything, stretch
         stretch = Stretch.after([state.stretch for state in (end, falls_off) if state] or [stretch])
         if falls_off or not end:

@@ -1,0 +1,196 @@
+"""Removes run-time indices from vectors, so that `split_structs` can take them apart.
+
+A short vector's item becomes a choice among all of them. That is vectorised across lanes, and costs
+nothing once a loop over the items is unrolled. A long vector becomes a private array.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import builder, traversal, vectors
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.folding import fold, member
+from polykern.transpiler.ir.rebuilding import map_statements, remains, retarget
+from polykern.transpiler.ir.types import Buffer, Data, Scalar, Space, Vector, as_struct
+
+_MOST_CHOICES = 16
+
+
+def resolve_items(block: ir.Block) -> ir.Block:
+    """The block has no declarations."""
+    if not any(isinstance(e, ir.Item | ir.Replaced) for e in traversal.all_expressions(block)):
+        return block
+    block = traversal.rewrite_block(block, fold)
+    arrays = _Arrays(block)
+    block = map_statements(map_statements(block, arrays.statement), _name_operands)
+    return *arrays.allocations(block[0].span), *traversal.rewrite_block(block, _as_choice)
+
+
+def _path(value: ir.Expr) -> tuple[ir.Expr, tuple[ir.Expr, ...]]:
+    """The outermost vector that a value is in, and its indices there."""
+    match value:
+        case ir.Item(owner, index):
+            pass
+        case ir.Field(owner, name) if isinstance(owner.type, Vector):
+            index = ir.Literal(owner.type.positions[name], Scalar.INT32)
+        case _:
+            return value, ()
+    root, indices = _path(owner)
+    return root, (*indices, index)
+
+
+def _is_long(access: ir.Item | ir.Replaced) -> bool:
+    """Whether its run-time indices choose among too many items."""
+    root, indices = _path(access) if isinstance(access, ir.Item) else (access.owner, access.indices)
+    choices = 1
+    for index, length in zip(indices, vectors.shape_of(root), strict=False):
+        choices *= 1 if isinstance(index, ir.Literal) else length
+    return choices > _MOST_CHOICES
+
+
+class _Arrays:
+    """Keeps each variable that needs it in a private array."""
+
+    def __init__(self, block: ir.Block) -> None:
+        roots: list[ir.Expr] = []
+        for statement in traversal.statements(block):
+            for e in traversal.expressions(statement):
+                if isinstance(e, ir.Item | ir.Replaced) and _is_long(e):
+                    roots.append(_path(e.owner)[0])
+                    if isinstance(statement, ir.Assign) and statement.value is e:
+                        roots += [statement.var] * isinstance(e, ir.Replaced)
+        self._arrays = {
+            var: ir.Var(var.name, Buffer(type.element, Space.PRIVATE, type.shape), generated=True)
+            for var in roots
+            if isinstance(var, ir.Var) and isinstance(type := var.type, Vector)
+        }
+
+    def allocations(self, span: Span) -> Iterator[ir.Stmt]:
+        for var, array in self._arrays.items():
+            extents = tuple(ir.Literal(n, Scalar.INT32) for n in vectors.shape_of(var))
+            yield ir.Allocate(array, extents, span=span)
+
+    def statement(self, statement: ir.Stmt) -> Iterator[ir.Stmt]:
+        span = statement.span
+        match statement:
+            case ir.Assign(var, ir.Replaced(owner, indices, value)) if var in self._arrays:
+                yield from remains(statement)
+                out: list[ir.Stmt] = []
+                indices = tuple(_named(self._read(index), span, out) for index in indices)
+                value = _named(self._read(value), span, out)
+                yield from out
+                if owner is not var:
+                    yield from self._store(var, (), self._read(owner), span)
+                yield from self._store(var, indices, value, span)
+            case ir.Assign(var, value) if var in self._arrays:
+                yield from remains(statement)
+                yield from self._store(var, (), self._read(value), span)
+            case ir.Invoke(results=results):
+                whole = {var: builder.twin(var) for var in results if var in self._arrays}
+                yield retarget(traversal.map_operands(statement, self._read), whole)
+                for var, result in whole.items():
+                    yield from self._store(var, (), result, span)
+            case _:
+                yield traversal.map_operands(statement, self._read)
+
+    def _read(self, expression: ir.Expr) -> ir.Expr:
+        root, indices = _path(expression)
+        if not (isinstance(root, ir.Var) and root in self._arrays):
+            return traversal.map_operands(expression, self._read)
+        elements = self._elements(root, tuple(map(self._read, indices)))
+        return vectors.of_elements(elements, vectors.shape_of(expression))
+
+    def _elements(self, var: ir.Var, indices: tuple[ir.Expr, ...]) -> list[ir.Element]:
+        lengths = vectors.shape_of(var)[len(indices) :]
+        axes = ([ir.Literal(k, Scalar.INT32) for k in range(length)] for length in lengths)
+        return [ir.Element(self._arrays[var], indices + rest) for rest in itertools.product(*axes)]
+
+    def _store(
+        self, var: ir.Var, indices: tuple[ir.Expr, ...], value: ir.Expr, span: Span
+    ) -> list[ir.Stmt]:
+        out: list[ir.Stmt] = []
+        if accesses.loads(value) or not _is_built(value):
+            value = _named(value, span, out)
+        pairs = zip(self._elements(var, indices), vectors.elements(value), strict=True)
+        return [*out, *(ir.Store(element, new, span=span) for element, new in pairs)]
+
+
+def _is_built(value: ir.Expr) -> bool:
+    """Whether it spells out each of its elements."""
+    if not isinstance(value.type, Vector):
+        return True
+    return isinstance(value, ir.Construct) and all(map(_is_built, value.items))
+
+
+def _named(value: ir.Expr, span: Span, out: list[ir.Stmt]) -> ir.Expr:
+    if isinstance(value, ir.Var | ir.Literal):
+        return value
+    var = builder.temporary("item", value.type)
+    out.append(ir.Assign(var, value, span=span))
+    return var
+
+
+def _name_operands(statement: ir.Stmt) -> list[ir.Stmt]:
+    """Each choice will mention the index, and each choice of a `Replaced` the value too."""
+    out: list[ir.Stmt] = []
+
+    def visit(node: traversal.Node) -> traversal.Node:
+        certain = {id(operand) for operand in accesses.certain_operands(node)}
+        node = traversal.map_operands(node, lambda e: visit(e) if id(e) in certain else e)
+        if isinstance(node, ir.Item):
+            return replace(node, index=_named(node.index, statement.span, out))
+        if isinstance(node, ir.Replaced):
+            return traversal.map_operands(node, lambda e: _named(e, statement.span, out))
+        return node
+
+    last = visit(statement)
+    return [*out, last]
+
+
+def _as_choice(access: ir.Expr) -> ir.Expr:
+    match access:
+        case ir.Item(owner, index) if not _is_long(access) and not _is_in_memory(owner):
+            return _chosen(vectors.items(owner), index)
+        case ir.Replaced(owner, indices, value) if not _is_long(access):
+            return _replaced(owner, indices, value, [])
+    return access
+
+
+def _is_in_memory(vector: ir.Expr) -> bool:
+    return accesses.is_load(_path(vector)[0])
+
+
+def _chosen(items: Sequence[ir.Expr], index: ir.Expr) -> ir.Expr:
+    chosen = items[-1]
+    for k in reversed(range(len(items) - 1)):
+        chosen = _select(builder.op("eq", index, k), items[k], chosen)
+    return chosen
+
+
+def _replaced(
+    old: ir.Expr, indices: Sequence[ir.Expr], value: ir.Expr, tests: list[ir.Expr]
+) -> ir.Expr:
+    if not indices:
+        return _select(builder.all_of(tests), value, old) if tests else value
+    (index, *others), items = indices, vectors.items(old)
+    for k, item in enumerate(items):
+        if not isinstance(index, ir.Literal):
+            items[k] = _replaced(item, others, value, [*tests, builder.op("eq", index, k)])
+        elif index.value == k:
+            items[k] = _replaced(item, others, value, tests)
+    return vectors.of_items(items)
+
+
+def _select(test: ir.Expr, if_true: ir.Expr, if_false: ir.Expr) -> ir.Expr:
+    """Number by number, which needs no branch."""
+    type = if_true.type
+    assert isinstance(type, Data)
+    if struct := as_struct(type):
+        pairs = ((member(if_true, name), member(if_false, name)) for name in struct.positions)
+        return ir.Construct(tuple(_select(test, *pair) for pair in pairs), type)
+    return ir.Select(test, if_true, if_false, type)
