@@ -90,10 +90,10 @@ def generator(distribution: object, dtype: Any) -> Callable[..., Any]:
 
 def _on_host(function: Callable[..., Any], *integers: Any) -> Any:
     with np.errstate(over="ignore"):
-        return function(*map(_wrapped, integers))
+        return function(*map(wrapped, integers))
 
 
-def _wrapped(integer: Any) -> Any:
+def wrapped(integer: Any) -> Any:
     if isinstance(integer, np.ndarray | np.generic) and integer.dtype.kind in "biu":
         return integer.astype(np.uint64)
     return np.uint64(operator.index(integer) % 2**64)

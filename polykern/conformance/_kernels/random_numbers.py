@@ -30,3 +30,26 @@ def _draw(data, seed, dtype):
 
 cases.of(draw, "float32")(lambda data: _draw(data, -42, np.float32))
 cases.of(draw, "float64", refused_by=("metal",))(lambda data: _draw(data, 2**63 + 5, np.float64))
+
+
+def gamble(rng, rounds):
+    """What a player has after some rounds, and the last throw of a die."""
+    wealth = rng.uniform(1, 2)
+    for _ in range(rounds):
+        wealth += rng.normal(0.01, 0.1)
+    return wealth, rng.integers(1, 7)
+
+
+@pk.kernel
+def casino(seed, rounds, wealth, throws):
+    i = pk.global_id()
+    rng = pk.random.Generator(seed, i)
+    wealth[i], throws[i] = gamble(rng, rounds)
+
+
+@cases.of(casino)
+def _(data):
+    games = [gamble(pk.random.Generator(2**40 + 1, i), 5) for i in range(67)]
+    wealth, throws = zip(*games, strict=True)
+    launch = Launch(2**40 + 1, 5, data.blank(67), data.blank(67, dtype=np.int32), ndrange=67)
+    return launch.gives(wealth=np.float32(wealth), throws=np.int32(throws))

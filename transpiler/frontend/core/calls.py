@@ -11,14 +11,16 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.builtins import mathematics, vendor_code
+from polykern.transpiler.frontend.builtins import mathematics, random_numbers, vendor_code
 from polykern.transpiler.frontend.builtins.rule_table import Rule, lowers, rule_for
 from polykern.transpiler.frontend.core import conversions, numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.helpers import call_function, is_library
 from polykern.transpiler.frontend.core.values import (
     Closure,
+    Generator,
     Iteration,
+    Method,
     MismatchError,
     Number,
     Static,
@@ -49,8 +51,6 @@ _INSTEAD: dict[str, str] = {
     ),
     "type": "use `.dtype`, or pk.typeof(v)",
     "partial": "write a lambda",
-    "rand": "draw one number with pk.random.uniform(seed, counter)",
-    "randn": "draw one number with pk.random.normal(seed, counter)",
     **dict.fromkeys(["format", "str", "repr"], 'print an f-string: print(f"x is {x}")'),
 }
 _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with their argument
@@ -59,6 +59,9 @@ _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with
 def call(
     frame: Frame, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
+    match callee:
+        case Method(_, (Generator() as rng, draw)):
+            return call(frame, draw, [rng, *arguments], keywords)
     if (made := struct_calls.call(frame, callee, arguments, keywords)) is not None:
         return made
     if isinstance(callee, Closure):
@@ -83,6 +86,7 @@ def call(
         return _apply(frame, functools.partial(_cast, callee), name, arguments, keywords)
     if conversions.is_about_dtypes(function):
         return _about_dtypes(frame, function, [*arguments, *keywords.values()])
+    random_numbers.refuse_other_generators(function, name)
     if isinstance(function, MethodType):
         method, owner = (
             frame.program.captures.follow(callee, Step("attribute", part), frame.receive)

@@ -34,6 +34,7 @@ from polykern.transpiler.frontend.structs.classes import Classes
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import expressions, operands
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space
+from polykern.transpiler.library import generators
 from polykern.transpiler.profile import Profile
 from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, Reference, Specialisation
@@ -263,12 +264,25 @@ class Frame:
         if isinstance(need, ir.Id) and self.is_kernel:
             return numbers.runtime(need, Strength.INDEX)
         if isinstance(need, Allocation):
+            if generators.is_state(need.type):
+                need = self._for_new_generator(need)
             private = need.type.space is Space.PRIVATE
             if self.is_kernel or (private and not self.returns_private):
                 return Memory(self._allocate(need))
         if need not in self.needs:
             self.needs[need] = Parameter(self._name_of(need), kind, user=False)
         return self.needs[need].value
+
+    def _for_new_generator(self, need: Allocation) -> Allocation:
+        """A loop's generators share one state, so none of them may outlast its round."""
+        for name in (name for loop in self.loops for name in loop.names):
+            if any(generators.is_state(leaf.type) for leaf in self.variables.joined_leaves(name)):
+                raise CompileError(
+                    f"`{name}` may keep a Generator while this loop makes another",
+                    hint="make it before the loop, or give each round's a name of its own, "
+                    "assigned once and not used after that round",
+                )
+        return need._replace(place=(need.place, self.repetition))
 
     def _name_of(self, need: Need) -> str:
         if isinstance(need, ir.Id):

@@ -21,6 +21,7 @@ from polykern.transpiler.frontend.core.primitives import times
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Column,
+    Generator,
     Iteration,
     Leaf,
     Memory,
@@ -70,13 +71,13 @@ def signature(value: Value) -> Hashable:
         case Method(name):
             tag = Method, name
         case Tuple(fields=fields):
-            tag = type(value), fields
+            tag = type(value).__name__, fields
         case Closure():
             tag = value.node, value.home, value.names, value.open, value.owners
         case Iteration(how):
             tag = how
-        case Text():
-            tag = Text
+        case Text() | Generator():
+            tag = type(value).__name__
     return tag, tuple(map(signature, children(value)))
 
 
@@ -147,6 +148,8 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             Record(type=Struct(origin=None)),
         ):
             return join(struct_values.as_tuple(a), struct_values.as_tuple(b), widths)
+        case Generator(), Generator():
+            pass
         case Column(), Column() if a.path == b.path:
             pass
         case Method(), Method() if a.name == b.name and len(a.items) == len(b.items):
@@ -232,7 +235,7 @@ def refill(kind: Value, fill: Callable[[Leaf, str], Value], suffix: str = "") ->
         suffixes = ["", *(f"_shape{k}" for k in axes), *(f"_stride{k}" for k in axes)]
     elif isinstance(kind, Closure):
         suffixes = [f"_{name}" for name in kind.names]
-    elif isinstance(kind, Column | Method):
+    elif isinstance(kind, Column | Method | Generator):
         suffixes = ["", "_function"]
     elif isinstance(kind, Tuple) and kind.labels:
         suffixes = [f"{_LABEL}{label}" for label in kind.labels]

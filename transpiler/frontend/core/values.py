@@ -242,8 +242,15 @@ class Text:
     items: tuple[Value, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Generator:
+    """A `pk.random.Generator`: the private memory of its state, which all its names share."""
+
+    items: tuple[Value, ...]
+
+
 Leaf = Number | Record | Memory  # what one IR variable holds
-Value = Leaf | View | Column | Tuple | Static | Closure | Iteration | Method | Text
+Value = Leaf | View | Column | Tuple | Static | Closure | Iteration | Method | Text | Generator
 NONE = Static(None)
 
 
@@ -253,7 +260,7 @@ def children(value: Value) -> tuple[Value, ...]:
             return (memory, *shape, *(strides or ()))
         case Column(view):
             return (view,)
-        case Tuple() | Closure() | Iteration() | Method() | Text():
+        case Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
             return value.items
     return ()
 
@@ -270,7 +277,7 @@ def rebuild(value: Value, parts: Sequence[Value]) -> Value:
         case Column(path=path):
             assert isinstance(parts[0], View)
             return Column(parts[0], path)
-        case Tuple() | Closure() | Iteration() | Method() | Text():
+        case Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
             return replace(value, items=tuple(parts))
     return value
 
@@ -319,6 +326,8 @@ def describe(value: Value) -> str:
             return f"the result of {how}()"
         case Text():
             return "an f-string"
+        case Generator():
+            return "a Generator"
         case Static(None):
             return "None"
         case Static(held) if hasattr(held, "__name__"):

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from polykern.transpiler import limits
@@ -173,6 +173,13 @@ class Variables:
                     f"`{name}`: {error.message}", span, error.hint, related
                 ) from None
         return joined
+
+    def joined_leaves(self, name: str) -> Iterator[Leaf]:
+        """What a name is assigned, where several of its assignments reach one read."""
+        for definition in self._definitions.values():
+            if definition.name == name and not definition.web.single:
+                for kind, _ in definition.web.assigned.values():
+                    yield from leaves(kind)
 
     def snapshot(self, names: Iterable[str]) -> Reaching:
         return {name: self.reaching.get(name) for name in names}

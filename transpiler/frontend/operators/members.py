@@ -21,6 +21,7 @@ from polykern.transpiler.frontend.core.primitives import both, negation, truth
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Column,
+    Generator,
     List,
     Method,
     MismatchError,
@@ -38,6 +39,7 @@ from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
 from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir.types import Struct, as_struct
+from polykern.transpiler.library import generators
 from polykern.transpiler.specialisation import Step
 
 _KNOWN_BY_VALUE = (str, np.dtype, np.ufunc, type, FunctionType, BuiltinFunctionType)
@@ -47,6 +49,10 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
     match owner, name:
         case Record(), _:
             return methods.attribute(frame, owner, name)
+        case Generator(), _:
+            if name in generators.METHODS:
+                return Method(name, (owner, Static(generators.METHODS[name])))
+            hint = f"its methods are {', '.join(generators.METHODS)}"
         case View() | Column(), "shape":
             return Tuple(owner.shape)
         case (View() as view) | Column(view), "size":
@@ -174,7 +180,7 @@ def condition(value: Value) -> Number:
                 held, str | np.ufunc | type | FunctionType | BuiltinFunctionType
             ):
                 return numbers.boolean(held is not None and held != "")
-        case Closure() | Method():
+        case Closure() | Method() | Generator():
             return numbers.boolean(True)
     return truth(numbers.as_number(value, "a condition"))
 

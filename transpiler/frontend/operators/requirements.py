@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from polykern.transpiler.checks import Requirement
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.frame import AnyValue, Frame
 from polykern.transpiler.frontend.core.values import Column, Number, Value, View, is_known, leaves
 from polykern.transpiler.ir import builder
@@ -41,6 +41,13 @@ def valid(frame: Frame, number: Number, requirement: Requirement, *others: Numbe
         return numbers.cast(ir.Valid(operand, requirement, span=span), to)
 
     return replace(number, spell=spell, value=None, named=False)
+
+
+def refuse_if(frame: Frame, is_wrong: Number, problem: str) -> None:
+    """Where NumPy's function raises, a checked launch does, at the line of the call."""
+    if frame.is_checked and is_wrong.value is not False:
+        holds = primitives.negation(is_wrong).expr
+        frame.block.append(ir.Assert(holds, problem, span=frame.call.span))
 
 
 def applied(frame: Frame, operation: Callable[[], AnyValue], *operands: Value) -> AnyValue:
