@@ -11,6 +11,7 @@ from polykern.targets.c.statements import Writer
 from polykern.targets.cpu import elementary
 from polykern.targets.cpu.locality.prefetch import Prefetch
 from polykern.targets.cpu.outline import Piece
+from polykern.targets.cpu.shortcuts import RARELY
 from polykern.targets.cpu.vectorise.guards import CROSSES_ABOVE, CROSSES_BELOW
 from polykern.targets.cpu.vectorise.masks import BLEND
 from polykern.targets.cpu.zeros import Zeros
@@ -180,6 +181,8 @@ class CpuWriter(Writer):
     def helper(self, function: ir.Function) -> str:
         if isinstance(function, Prefetch):
             return self.macros("prefetch", name=self.names[function])
+        if function is RARELY:
+            return self.macros("rarely", name=self.names[function])
         return super().helper(function)
 
     def definition(self, function: ir.Function, signature: str, body: str) -> str:

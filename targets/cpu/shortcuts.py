@@ -7,11 +7,24 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.checks.lowering import is_outside
 from polykern.transpiler.passes.checks.reports import is_report
 from polykern.transpiler.passes.positions import is_from_end
+
+_CONDITION, _NOWHERE = ir.Var("condition", Scalar.BOOL), Span("", 0, 0, 0, "")
+# The template writes it. The C compiler then lays the usual path out straight, with no jump.
+RARELY = ir.Function(
+    "rarely",
+    (_CONDITION,),
+    (builder.twin(_CONDITION),),
+    (ir.Return((_CONDITION,), span=_NOWHERE),),
+    _NOWHERE,
+    prelude=True,
+)
 
 
 def add_shortcuts(block: ir.Block) -> ir.Block:
@@ -34,7 +47,7 @@ def _with_shortcut(wrap: ir.Stmt, test: ir.Stmt) -> ir.Block:
                 unusual = replace(wrap, declares=None, comment=None), test
                 return (
                     replace(usual, declares="variable"),
-                    ir.If(is_outside(index, extent), unusual, span=test.span),
+                    ir.If(ir.Call(RARELY, (is_outside(index, extent),)), unusual, span=test.span),
                 )
     return ()
 

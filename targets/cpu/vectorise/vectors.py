@@ -13,6 +13,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.rebuilding import map_statements
+from polykern.transpiler.passes.checks.reports import is_report
 
 MAX_SCALAR_WEIGHT = 12
 
@@ -36,9 +37,12 @@ def as_vector_loop(loop: ir.For) -> ir.For:
 
 
 def _is_scalar_loop(region: ir.For) -> bool:
-    """Whether a region is a few instructions around an update of shared memory."""
-    return weight(region.body) <= MAX_SCALAR_WEIGHT and any(
-        isinstance(s, ir.Atomic) and not accesses.is_global(s.element.array) for s in region.body
+    """Whether a region is a few instructions around an update of shared memory, beside tests."""
+    work = tuple(
+        s for s in region.body if not (isinstance(s, ir.If) and any(map(is_report, s.then)))
+    )
+    return weight(work) <= MAX_SCALAR_WEIGHT and any(
+        isinstance(s, ir.Atomic) and not accesses.is_global(s.element.array) for s in work
     )
 
 
