@@ -141,9 +141,14 @@ class Kernel:
         self._recompilations[name] += 1
         if self._recompilations[name] == RECOMPILATIONS_BEFORE_WARNING:
             code = self.__wrapped__.__code__
+            advice = (
+                "store or reduce an expression of that length at once, and keep it in no variable"
+                if reference.is_length
+                else "pass it as an argument"
+            )
             warnings.warn_explicit(
                 f"`{name}` keeps changing, and each new value recompiles {self.__name__}(): "
-                "pass it as an argument",
+                + advice,
                 UserWarning,
                 code.co_filename,
                 code.co_firstlineno,

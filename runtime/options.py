@@ -65,6 +65,7 @@ class Options(NamedTuple):
             checked=self.check if checks_all is None else checks_all,
             tests_all=bool(checks_all),
             fma=self.fma,
+            shapes=tuple([(name, array.shape) for name, array in arguments.arrays.items()]),
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from polykern.transpiler import formulas
-from polykern.transpiler.conditions import Applied, Condition, Given, Term
+from polykern.transpiler.conditions import Applied, Condition, Given, Term, between, fixed_lengths
 from polykern.transpiler.formulas import Computed
 from polykern.transpiler.specialisation import Reference
 
@@ -27,13 +27,15 @@ def spelled(conditions: Sequence[Condition], rank: int, matrices: Collection[Any
     leaf = functools.partial(_leaf, rank=rank, matrices=several_axes)
     lower: dict[str, _Comparison] = {}
     others = []
-    for condition in conditions:
+    fixed = fixed_lengths(conditions)
+    fixing = {each for given, n in fixed.items() for each in between(given, n, n)}
+    for condition in (each for each in conditions if each not in fixing):
         comparison, is_lower_bound = _compared(condition, leaf)
         if is_lower_bound and comparison.right not in lower:
             lower[comparison.right] = comparison
         else:
             others.append(comparison)
-    texts = []
+    texts = [f"{leaf(given)} == {length}" for given, length in fixed.items()]
     for left, symbol, right in others:
         below = lower.pop(left, None)
         texts.append(" ".join([*(below[:2] if below else ()), left, symbol, right]))

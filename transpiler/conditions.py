@@ -9,7 +9,7 @@ kernel does without them, by testing an index, or by counting in 64 bits.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -89,6 +89,23 @@ def substituted(term: Term, replacement: Callable[[Any], Any]) -> Term:
     if isinstance(term, Applied):
         return Applied(term.name, tuple(substituted(each, replacement) for each in term.operands))
     return term if isinstance(term, int) else replacement(term)
+
+
+def between(given: Given, least: int, most: int) -> tuple[Condition, ...]:
+    """Of a length, which is never negative."""
+    at_most = Applied("add", (Applied("mul", (-1, given)), most))
+    return (Applied("add", (given, -least)), at_most) if least else (at_most,)
+
+
+def fixed_lengths(conditions: Collection[Condition]) -> dict[Given, int]:
+    """The lengths that `between` has left only one value."""
+    found = {}
+    for condition in conditions:
+        match condition:
+            case Applied("add", (Applied("mul", (-1, Given("shape") as given)), int() as length)):
+                if all(each in conditions for each in between(given, length, length)):
+                    found[given] = length
+    return found
 
 
 def in_order(conditions: Iterable[Condition]) -> tuple[Condition, ...]:

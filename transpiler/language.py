@@ -13,16 +13,26 @@ from polykern.transpiler.ir.types import Data
 
 
 class ArrayAnnotation(Frozen):
-    """`Array2D[float32]`, or the bare `Array2D` for any dtype."""
+    """`Array2D[float32]`, or the bare `Array2D` for any dtype. `Array2D[float32][:, 3]` also
+    fixes a length."""
 
     ndim: int
     element: Data | None = None
+    lengths: tuple[int | None, ...] = ()
 
     def __getitem__(self, dtype: Any) -> ArrayAnnotation:
+        if self.element and isinstance(dtype, int | slice | tuple):
+            return self._with_lengths(dtype if isinstance(dtype, tuple) else (dtype,))
         element = structs.of_dtype(structs.dtype(dtype))
         if element is None:
             raise Error(f"kernels have no arrays of {np.dtype(dtype)}")
-        return ArrayAnnotation(self.ndim, element)
+        return ArrayAnnotation(self.ndim, element, self.lengths)
+
+    def _with_lengths(self, axes: tuple[Any, ...]) -> ArrayAnnotation:
+        lengths = tuple(n if type(n) is int and 0 < n <= 1 << 30 else None for n in axes)
+        if len(axes) != self.ndim or axes != tuple(n or slice(None) for n in lengths):
+            raise Error(f"{self} takes a `:`, or a length from 1 to 2**30, for each of its axes")
+        return ArrayAnnotation(self.ndim, self.element, lengths if any(lengths) else ())
 
     def __or__(self, other: Any) -> Any:
         return Union[self, other]  # noqa: UP007 (this is what defines `|`)
@@ -31,7 +41,9 @@ class ArrayAnnotation(Frozen):
         return self | other
 
     def __repr__(self) -> str:
-        return f"Array{self.ndim}D" + (f"[{self.element}]" if self.element else "")
+        axes = ", ".join(str(n or ":") for n in self.lengths)
+        parts = "".join(f"[{part}]" for part in (self.element, axes) if part)
+        return f"Array{self.ndim}D{parts}"
 
 
 if TYPE_CHECKING:

@@ -79,5 +79,6 @@ def transpile(
                 kernel = passes.normalise(lowered.kernel, prelude_of(lowered), policy, profile)
             except PresumptionError:
                 return transpile(function, replace(specialisation, wide_collectives=True), profile)
-    kernel = replace(kernel, joined=specialisation.joined)
+    conditions = tuple(dict.fromkeys(lowered.kernel.conditions + kernel.conditions))
+    kernel = replace(kernel, joined=specialisation.joined, conditions=conditions)
     return Transpiled(kernel, tuple(lowered.program.captures.recorded.values()))

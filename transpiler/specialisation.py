@@ -19,6 +19,12 @@ LAUNCH_KEYWORDS = ("ndrange", "groups", "group_size", "device", "stream")
 MAX_RANK = 6
 MAX_GROUP_RANK = 3
 MAX_NARROW_SPAN = 1 << 30  # elements or work-items that 32-bit indices serve
+LONGEST_AXIS = 1 << 62
+# How long an axis may be, to be compiled in only for speed. Each takes over from the one before it
+# once a kernel has had a few variants, so a program whose sizes drift does not keep compiling.
+SHORT_LENGTHS = (16, 4, 0)
+
+Lengths = tuple[int | None, ...]  # of each axis, where it is known
 
 # "rows" has a unit stride on its last axis alone. Strides count elements, and may be negative.
 Layout = Literal["contiguous", "rows", "strided"]
@@ -28,6 +34,7 @@ class ArrayArgument(Frozen):
     element: Data
     ndim: int
     layout: Layout = "contiguous"
+    lengths: Lengths = ()  # those that are constants, if any are
 
 
 class ScalarArgument(Frozen):
@@ -140,15 +147,21 @@ class Specialisation(Frozen):
     wide_collectives: bool = False  # groups combine Python's ints in 64 bits, as 32 may not do
     tests_all: bool = False  # in a checked kernel, even what is proven
     doubted: tuple[Condition, ...] | None = ()  # what it may not assume; None for anything at all
+    short_length: int = SHORT_LENGTHS[0]
+    # Of the array arguments. They are no part of a key: the manifest has those that were used.
+    shapes: tuple[tuple[Reference, Lengths], ...] = ()
 
 
 class Step(NamedTuple):
     """One lookup: a function's global (or builtin), closure cell or default; an object's
     attribute; a tuple's item; the class of a struct, or of an array's structs, down a path of
     members; or such a class's own member, which is None if it has none. A formula's value is
-    "computed", and is never looked up."""
+    "computed", and is never looked up. With the key (axis, least, most), "length" is whether an
+    array's axis is within those bounds."""
 
-    kind: Literal["global", "cell", "default", "attribute", "item", "struct", "member", "computed"]
+    kind: Literal[
+        "global", "cell", "default", "attribute", "item", "struct", "member", "computed", "length"
+    ]
     key: Any
 
     def take(self, owner: Any) -> Any:
@@ -172,6 +185,9 @@ class Step(NamedTuple):
                 return structs.member_of(owner, self.key)
             case "struct":
                 return structs.origin_at(owner, self.key)
+            case "length":
+                axis, least, most = self.key
+                return least <= owner.shape[axis] <= most
 
 
 class Reference(NamedTuple):
@@ -189,10 +205,16 @@ class Reference(NamedTuple):
             value = step.take(value)
         return value
 
+    @property
+    def is_length(self) -> bool:
+        return bool(self.steps) and self.steps[-1].kind == "length"
+
     def __str__(self) -> str:
         """The value as the user wrote it, such as `self.weights[0]`."""
         text = self.root or ""
         for kind, key in self.steps:
+            if kind == "length":
+                return f"{text}.shape[{key[0]}]"
             joined = {"attribute": f"{text}.{key}", "item": f"{text}[{key}]", "struct": text}
             text = joined.get("attribute" if kind == "member" else kind, key)
         return text

@@ -103,15 +103,25 @@ def _value(node: ast.expr, scope: Mapping[str, Any]) -> Any:
 def _array(node: ast.Subscript, scope: Mapping[str, Any]) -> ArrayAnnotation:
     element = _value(node.value, scope)
     axes = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    if isinstance(element, ArrayAnnotation):  # as in an annotation: pk.Array2D[float32]
-        ndim, element = element.ndim, _value(node.slice, scope)
-    elif all(ast.unparse(axis) == ":" for axis in axes):
-        ndim = len(axes)
-    else:
-        raise _bad(f"`{ast.unparse(node)}` must have one `:` for each axis, and no sizes")
+    if not isinstance(element, ArrayAnnotation):
+        array = _of_dtype(ArrayAnnotation(len(axes)), element, node)
+    elif not (array := element).element:  # as in an annotation: pk.Array2D[float32]
+        return _of_dtype(array, _value(node.slice, scope), node)
+    lengths = [slice(None) if ast.unparse(axis) == ":" else _length(axis, scope) for axis in axes]
+    try:
+        return array[tuple(lengths)]
+    except Error:
+        raise _bad(f"`{ast.unparse(node)}` must have a `:` or a length for each axis") from None
+
+
+def _of_dtype(array: ArrayAnnotation, element: Any, node: ast.expr) -> ArrayAnnotation:
     if not is_scalar_type(element):
         raise _bad(f"the elements of `{ast.unparse(node)}` must be a dtype")
-    return ArrayAnnotation(ndim)[element]
+    return array[element]
+
+
+def _length(node: ast.expr, scope: Mapping[str, Any]) -> Any:
+    return None if isinstance(node, ast.Slice) else _value(node, scope)
 
 
 def _bad(problem: str) -> Error:

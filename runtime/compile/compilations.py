@@ -26,11 +26,13 @@ from polykern.targets.emitted import Adaptations, Emitted, LaunchPlan
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import SharedSizeError
 from polykern.transpiler.source.texts import collector_paused
-from polykern.transpiler.specialisation import Reference, Specialisation
+from polykern.transpiler.specialisation import SHORT_LENGTHS, Reference, Specialisation
 
 if TYPE_CHECKING:
     from polykern.runtime.launch.placement import Placement
     from polykern.transpiler.ir import nodes as ir
+
+MAX_SHAPES = 4  # variants for the lengths of axes, with each of `SHORT_LENGTHS` but the last
 
 
 class Request(NamedTuple):
@@ -66,11 +68,28 @@ class Compilation(variants.Variant):
 _loaded = variants.Variants[Compilation]()
 
 
+def find_usual(request: Request) -> tuple[Request, Compilation]:
+    """With less regard for short axes, if their lengths have already made several variants."""
+    for short_length in SHORT_LENGTHS[1:]:
+        if found := _current(key := _key(request), request):
+            return request, found
+        manifests = (compilation.manifest for compilation in _loaded.by_key.get(key, ()))
+        lengths = {tuple(each for each in m if each.reference.is_length) for m in manifests}
+        if len(lengths) < MAX_SHAPES:
+            break
+        specialisation = dataclasses.replace(request.specialisation, short_length=short_length)
+        request = request._replace(specialisation=specialisation)
+    return request, find(request)
+
+
+def _key(request: Request) -> object:
+    arguments = tuple(map(argument_key, request.specialisation.arguments))
+    fields = vars(request.specialisation) | {"arguments": arguments, "shapes": None}
+    return fingerprint(request.lookups.function), request.adaptations, *fields.values()
+
+
 def find(request: Request) -> Compilation:
-    specialisation, lookups = request.specialisation, request.lookups
-    arguments = tuple(map(argument_key, specialisation.arguments))
-    fields = vars(specialisation) | {"arguments": arguments}
-    key = (fingerprint(lookups.function), request.adaptations, *fields.values())
+    key, lookups = _key(request), request.lookups
     if found := _current(key, request):
         return found
     with COMPILING:
@@ -86,6 +105,9 @@ def find(request: Request) -> Compilation:
 
 def _is_avoidable(broken: Assumption, lookups: Lookups) -> bool:
     """A passed function may bring other functions, and arrays of other types, as a call may."""
+    if broken.reference.is_length:  # a range of lengths has only a few neighbours
+        _, least, most = broken.reference.steps[-1].key
+        return bool(least == most)
     brings = broken.hidden or broken.same_as or callable(lookups.get(broken.reference))
     return broken.reference.root is None or not brings
 

@@ -68,7 +68,7 @@ def _constant(value: Any) -> str:
         return f"{_dtype(value.dtype)},{value.tobytes().hex()}"
     if isinstance(value, np.dtype):
         return _dtype(value)
-    return f"{value.ndim},{value.element!r}" if isinstance(value, ArrayAnnotation) else repr(value)
+    return f"{value!r},{value.element!r}" if isinstance(value, ArrayAnnotation) else repr(value)
 
 
 def _dtype(dtype: np.dtype[Any]) -> str:

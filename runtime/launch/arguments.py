@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -90,7 +91,7 @@ class Arguments:
                 and structs.matches(wanted.element, found.element)
             ):
                 raise LaunchError(f"`{name}` must be {wanted}, not {describe(value)}")
-            return found
+            return self._with_lengths(name, found, wanted) if wanted.lengths else found
         if stand_in and is_scalar_type(value):
             return wanted
         if isinstance(value, np.ndarray) and value.ndim == 0:
@@ -104,6 +105,16 @@ class Arguments:
         if isinstance(value, int) and type(number) is int and not isinstance(value, bool):
             number = value  # an `IntFlag` stays one
         return self._type_of(Reference(name), number, stand_in) if wanted.weak else wanted
+
+    def _with_lengths(self, name: str, found: ArrayArgument, wanted: ArrayAnnotation) -> Argument:
+        array = self.arrays.get(Reference(name))
+        given = found.lengths or wanted.lengths if array is None else array.shape
+        pairs = list(zip(given, wanted.lengths, strict=True))
+        if any(None not in pair and pair[0] != pair[1] for pair in pairs):
+            raise LaunchError(f"`{name}` must be {wanted}, and its shape is {given}")
+        own = found.lengths or wanted.lengths
+        lengths = tuple(a or b for a, b in zip(own, wanted.lengths, strict=True))
+        return dataclasses.replace(found, lengths=lengths)
 
     def _type_of(self, name: Reference, value: Any, stand_in: bool) -> Argument:
         if (array := as_array(name, value)) is not None:
@@ -131,7 +142,7 @@ class Arguments:
         if stand_in and isinstance(value, ArrayAnnotation):
             if value.element is None:
                 raise LaunchError(f"`{name}` needs a dtype, as in pk.{value}[pk.float32]")
-            return ArrayArgument(value.element, value.ndim)
+            return ArrayArgument(value.element, value.ndim, lengths=value.lengths)
         if stand_in and is_scalar_type(value):
             if isinstance(value, type) and value in scalars.WEAK:
                 return scalars.WEAK[value]

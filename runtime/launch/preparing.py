@@ -261,7 +261,7 @@ def _usual_variant(call: Call, on_change: Callable[[Reference], None], scratch: 
         return not facts.failed()
 
     request = Request(specialisation, USUAL, lookups, placement, on_change, is_likely)
-    return _Variant(request, compilations.find(request))
+    return _Variant(*compilations.find_usual(request))
 
 
 def _used_arrays(

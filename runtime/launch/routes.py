@@ -29,6 +29,7 @@ from polykern.transpiler.conditions import Applied, Condition, Given, Term
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import (
     LAUNCH_KEYWORDS,
+    LONGEST_AXIS,
     Argument,
     ConstantArgument,
     Reference,
@@ -132,7 +133,9 @@ class Recorder(abc.ABC):
         for reference, hidden, _, same_as in launch.compilation.manifest:
             if self._is_settled(reference):
                 continue
-            if same_as:
+            if reference.is_length:
+                self._length(reference)
+            elif same_as:
                 self._step(Op.ALIAS, self._locate(reference), self._locate(same_as))
             else:
                 self._capture(reference, launch.lookups[reference], hidden)
@@ -148,6 +151,14 @@ class Recorder(abc.ABC):
         for register, size in zip(sizes, self._group_size, strict=True):
             self._step(Op.EXTENT, register, *((1, size) if by_groups else (size, 1)))
         return sizes
+
+    def _length(self, reference: Reference) -> None:
+        """The plan's conditions have the lengths that are compiled in, but not that an axis is too
+        long to be."""
+        axis, least, most = reference.steps[-1].key
+        if most == LONGEST_AXIS:
+            length = Given("shape", Reference(reference.root, reference.steps[:-1]), axis)
+            self._test(self._resolved(Applied("add", (length, -least)), []), holds=True)
 
     def _is_settled(self, reference: Reference) -> bool:
         """Whether it is a global or an annotation of one of polykern's own functions. Those never

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import zip_longest
 
 import numpy as np
 
@@ -29,10 +30,11 @@ def _after_name(argument: Argument) -> str:
 
 def shown_type(argument: Argument) -> str:
     match argument:
-        case ArrayArgument(element, ndim, layout):
+        case ArrayArgument(element, ndim, layout, lengths):
             axes = [":" if layout == "contiguous" else "::"] * ndim
             if layout == "rows" and axes:
                 axes[-1] = ":"
+            axes = [str(n) if n is not None else axis for axis, n in zip_longest(axes, lengths)]
             return f"{element}[{', '.join(axes) or '()'}]"
         case ScalarArgument(scalar, weak):
             return str(scalar).lstrip("u").rstrip("0123456789") if weak else str(scalar)

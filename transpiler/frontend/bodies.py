@@ -39,6 +39,14 @@ from polykern.transpiler.passes.checks.unassigned import assert_assigned
 
 def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
     """Lowers a function for parameters of these kinds."""
+    frame.program.frames.append(frame)
+    try:
+        return _settled(frame, parameters)
+    finally:
+        frame.program.frames.pop()
+
+
+def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
     for _ in range(limits.TYPING_PASSES):
         _lower_once(frame, parameters)
         if frame.variables.stale or (not frame.is_fused and frame.variables.widen_failures()):

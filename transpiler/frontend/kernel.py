@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polykern.transpiler import language, structs
+from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import ArgumentError, CompileError, Span
 from polykern.transpiler.frontend import argument_text
 from polykern.transpiler.frontend.bodies import lower_body
@@ -31,6 +32,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.doubles.lifting import compute_on_host
 from polykern.transpiler.frontend.fusion import naming
+from polykern.transpiler.frontend.rows.axes import Axes
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Scalar, Struct, as_struct
@@ -129,21 +131,24 @@ def _with_fewest_constants(
     profile: Profile,
     rank: int,
 ) -> Lowered:
-    """Numbers from enclosing functions are hidden arguments, unless only constants will do."""
+    """Numbers from enclosing functions are hidden arguments, unless only constants will do. So are
+    the lengths of arrays, until lowering asks for them."""
     programs: list[Program] = []
+    axes = Axes(specialisation.short_length)
 
     def attempt(pinned: Callable[[Reference], bool]) -> Lowered:
         widest_float = Scalar.FLOAT64 if profile.has_float64 else Scalar.FLOAT32
         widths = Widths(specialisation.index_type, _default_float(specialisation), widest_float)
         while True:
-            found = captures.Captures(widths, pinned)
+            found = captures.Captures(widths, pinned, axes)
             programs.append(Program(specialisation, profile, rank, widths, found, lower_body))
             try:
                 kernel = _lower(programs[-1], function, node)
-                if _widened(programs[-1]) == widths:
+                if not axes.grant() and _widened(programs[-1]) == widths:
+                    found.recorded |= {each.reference: each for each in axes.captures()}
                     return Lowered(kernel, programs[-1])
             except CompileError:
-                if _widened(programs[-1]) == widths:
+                if not axes.grant() and _widened(programs[-1]) == widths:
                     raise
             widths = _widened(programs[-1])
 
@@ -217,13 +222,23 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
     ]
     bindings: list[ir.Binding] = []
     fits: list[tuple[Reference, Scalar]] = []
+    variables: list[ir.Var] = []
+    axes = program.captures.axes
     for reference, parameter in received:
-        for binding, part in zip(
-            _bindings(parameter.kind, reference), parameter.parts, strict=True
-        ):
+        parts = iter(parameter.parts)
+        for binding in _bindings(parameter.kind, reference):
+            axis = Given("shape", binding.reference, binding.axis)
+            if binding.part == "shape" and axes.length(axis) is not None:
+                # Unused, but the analyses and `sim` take an array's rank from its bindings.
+                variables.append(ir.Var("length", Scalar.INT))
+                bindings.append(binding)
+                continue
+            part = next(parts)
+            variables += [part.var, *part.twins.values()]
             bindings += [binding] * (1 + len(part.twins))
             fits += [(binding.reference, Scalar.of(t.dtype) or t) for t in part.fits]
-    lowered, bindings = _with_members_apart(lowered, bindings)
+    lowered, bindings = _with_members_apart(replace(lowered, parameters=tuple(variables)), bindings)
+    arguments = {key: _with_lengths(each, Reference(key), axes) for key, each in arguments.items()}
     kernel = ir.Kernel(
         lowered,
         tuple(bindings),
@@ -235,8 +250,17 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         specialisation.disjoint,
         tuple(fits),
         fma=specialisation.fma,
+        conditions=axes.conditions(),
     )
     return compute_on_host(kernel, program.profile.interpreted)
+
+
+def _with_lengths(argument: Argument, reference: Reference, axes: Axes) -> Argument:
+    """As the header shows it."""
+    if not isinstance(argument, ArrayArgument):
+        return argument
+    given = (Given("shape", reference, axis) for axis in range(argument.ndim))
+    return replace(argument, lengths=tuple(map(axes.length, given)))
 
 
 def _annotations(frame: Frame, arguments: Iterable[Argument]) -> dict[str, object]:
@@ -259,11 +283,11 @@ def _kind(
 
     def kind(argument: Argument, reference: Reference) -> Value:
         match argument:
-            case ArrayArgument(Struct() as struct):
-                adopted = replace(argument, element=with_class(struct, reference))
-                return captures.array_kind(adopted, program.widths)
-            case ArrayArgument():
-                return captures.array_kind(argument, program.widths)
+            case ArrayArgument(element, ndim):
+                if isinstance(element, Struct):
+                    argument = replace(argument, element=with_class(element, reference))
+                shape = dict(program.specialisation.shapes).get(reference, (None,) * ndim)
+                return program.captures.array_kind(argument, reference, shape)
             case ScalarArgument():
                 return captures.scalar_kind(argument, program.widths)
             case StructArgument(struct):

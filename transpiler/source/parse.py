@@ -162,6 +162,8 @@ class _Expressions:
                 return syntax.List(tuple(convert(item) for item in node.elements), span=span)
             case cst.ListComp():
                 return syntax.List((syntax.Starred(self.generator(node), span=span),), span=span)
+            case cst.Index(value=cst.Ellipsis()):
+                return syntax.Name("Ellipsis", span=span)
             case cst.Element() | cst.Index(star=None) | cst.Arg(star=""):
                 return convert(node.value)
             case cst.StarredElement() | cst.Index() | cst.Arg():

@@ -30,7 +30,7 @@ REFUSALS = {
         "pass an f-string to print()",
     ),
     "bytes": ("kernels have no bytes", "pass a `uint8` array, or write a tuple of numbers"),
-    "Ellipsis": ("`...` is not a value in a kernel", "in an index, write one `:` for each axis"),
+    "Ellipsis": ("`...` is not a value in a kernel", "write it in the index itself: a[..., 0]"),
     "keyword unpacking": (
         "kernels cannot unpack arguments with `**`",
         "pass each one by name, or unpack a tuple with `*`",

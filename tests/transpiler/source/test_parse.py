@@ -59,7 +59,7 @@ REFUSED = [
     ("x = f'{y:.2f}'", "{y:.2f}", "format specification"),
     ("x = 'a' f'{y!r}'", "{y!r}", "conversion"),
     ("x = b'a'", "b'a'", "no bytes"),
-    ("x[..., 0]", "...", "not a value"),
+    ("y = (..., 0)", "...", "not a value"),
     ("x(**y)", "**y", "unpack arguments with `**`"),
     ("x = lambda **k: 1", "k", "`**` parameters"),
     ("z: 'a b' = 1", "'a b'", "quoted annotation"),

@@ -10,7 +10,7 @@ from polykern.transpiler.analysis.integers import places
 from polykern.transpiler.analysis.integers.atoms import Atoms
 from polykern.transpiler.analysis.integers.forms import Atom, Form, Monomial, Rule
 from polykern.transpiler.analysis.integers.states import Value, unknown
-from polykern.transpiler.conditions import Given
+from polykern.transpiler.conditions import Given, fixed_lengths
 from polykern.transpiler.formulas import is_computed
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.intervals import Interval, whole
@@ -34,6 +34,7 @@ class LaunchValues:
             self._axes[None][0].least_usual = _USUAL_RANGE
         if kernel.group_size:
             self._add_subgroups(math.prod(kernel.group_size), subgroup_widths)
+        self._fixed = fixed_lengths(kernel.conditions)
         bound = dict(zip(kernel.function.parameters, kernel.bindings, strict=False))
         self.arguments = [
             self._argument(var, bound[var]) if var in bound else unknown(atoms, var.type)
@@ -88,9 +89,10 @@ class LaunchValues:
             "shape": Interval(0, self._most),
             "stride": Interval(-self._most, self._most),
         }
-        return self._given(
-            Given(binding.part, binding.reference, binding.axis), values[binding.part]
-        )
+        given = Given(binding.part, binding.reference, binding.axis)
+        if given in self._fixed:
+            return Form.of(self._fixed[given])
+        return self._given(given, values[binding.part])
 
     def _given(self, given: Given, values: Interval) -> Form:
         atom = self._atoms.new(values, given)

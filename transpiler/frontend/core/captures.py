@@ -20,6 +20,7 @@ import numpy as np
 
 from polykern.transpiler import limits, structs
 from polykern.transpiler.aliases import Alias
+from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.values import (
@@ -34,6 +35,7 @@ from polykern.transpiler.frontend.core.values import (
     View,
     Widths,
 )
+from polykern.transpiler.frontend.rows.axes import Axes
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Pointer, Scalar, Space, Struct
@@ -43,6 +45,7 @@ from polykern.transpiler.specialisation import (
     ArrayArgument,
     Capture,
     FlagArgument,
+    Lengths,
     Reference,
     ScalarArgument,
     Step,
@@ -67,8 +70,9 @@ class Element(NamedTuple):
 
 
 class Captures:
-    def __init__(self, widths: Widths, pinned: Callable[[Reference], bool]) -> None:
+    def __init__(self, widths: Widths, pinned: Callable[[Reference], bool], axes: Axes) -> None:
         self.widths = widths
+        self.axes = axes
         self.recorded: dict[Hashable, Capture] = {}
         self.hidden_numbers: dict[Reference, None] = {}
         self.needs_wide_index = False
@@ -238,12 +242,25 @@ class Captures:
         kept = [a if is_own else b for a, b, is_own in zip(items, made.items, stays, strict=True)]
         return struct_values.of_items(struct, kept)
 
+    def array_kind(self, argument: ArrayArgument, reference: Reference, shape: Lengths) -> View:
+        """`shape` is as much as is known of it in this launch."""
+        memory = Memory(ir.Var("placeholder", Pointer(argument.element, Space.GLOBAL)))
+        lengths = self.axes.lengths(reference, shape, argument.lengths)
+        sizes = tuple(map(_size, lengths))
+        for axis, size in enumerate(sizes):
+            if size.value is None:
+                self.axes.by_var[size.expr] = Given("shape", reference, axis)
+        unknown = (_size(None),) * argument.ndim
+        strides = {"contiguous": None, "rows": (*unknown[1:], _size(1)), "strided": unknown}
+        return View(memory, sizes, strides[argument.layout] if argument.ndim else None)
+
     def _hidden_kind(self, found: Any, reference: Reference) -> Value:
         if isinstance(found, ARRAYS):
             element = structs.of_type(found.dtype) or scalar_of(found.dtype, f"`{reference}`")
             self.has_float64_array |= holds_float64(element)
             self.needs_wide_index |= span_of(found) > MAX_NARROW_SPAN
-            return array_kind(ArrayArgument(element, found.ndim, layout_of(found)), self.widths)
+            argument = ArrayArgument(element, found.ndim, layout_of(found))
+            return self.array_kind(argument, reference, found.shape)
         if _is_record(found):
             struct = structs.of_type(found.dtype) or scalar_of(found.dtype, f"`{reference}`")
             return struct_values.load(ir.Var("placeholder", struct))
@@ -338,9 +355,7 @@ def scalar_kind(argument: ScalarArgument, widths: Widths) -> Number:
     return replace(kind, flags=argument.origin) if isinstance(argument, FlagArgument) else kind
 
 
-def array_kind(argument: ArrayArgument, widths: Widths) -> View:
-    memory = Memory(ir.Var("placeholder", Pointer(argument.element, Space.GLOBAL)))
-    unknown = (numbers.placeholder(Scalar.INT, Strength.INDEX),) * argument.ndim
-    one = numbers.constant(1, Scalar.INT, Strength.INDEX)
-    strides = {"contiguous": None, "rows": (*unknown[1:], one), "strided": unknown}
-    return View(memory, unknown, strides[argument.layout] if argument.ndim else None)
+def _size(known: int | None) -> Number:
+    if known is None:
+        return numbers.placeholder(Scalar.INT, Strength.INDEX)
+    return numbers.constant(known, Scalar.INT, Strength.INDEX)

@@ -74,6 +74,7 @@ class Program:
     cooperative: bool = False
     helpers: dict[Hashable, Frame | CompileError] = field(default_factory=dict)
     calls: list[Hashable] = field(default_factory=list)  # those being lowered
+    frames: list[Frame] = field(default_factory=list)  # likewise, from the kernel's on
     tables: dict[Hashable, ir.Table] = field(default_factory=dict)
     updates: set[Span] = field(default_factory=set)  # where fused code changes an array in place
     fused: set[Span] = field(default_factory=set)  # its functions, and its operations on arrays
@@ -138,6 +139,7 @@ class Frame:
         """Begins a pass over the body."""
         self.variables.restart()
         self.block: list[ir.Stmt] = []
+        self._outer_blocks: list[list[ir.Stmt]] = []
         self.span = self.node.span
         self.reachable = True
         self.parameters: dict[str, Parameter] = {}
@@ -179,11 +181,17 @@ class Frame:
     @contextmanager
     def nested(self) -> Iterator[list[ir.Stmt]]:
         """Collects what is emitted meanwhile in a block of its own."""
-        outer, self.block = self.block, []
+        self._outer_blocks.append(self.block)
+        self.block = []
         try:
             yield self.block
         finally:
-            self.block = outer
+            self.block = self._outer_blocks.pop()
+
+    @property
+    def open_blocks(self) -> list[list[ir.Stmt]]:
+        """They have all that is emitted on the way to here."""
+        return [*self._outer_blocks, self.block]
 
     @contextmanager
     def repeated(self, copy: int) -> Iterator[None]:

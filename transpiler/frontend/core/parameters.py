@@ -15,6 +15,7 @@ class Part:
     """One scalar, struct or pointer of a parameter, and what the body made of it if it is weak."""
 
     var: ir.Var
+    kind: Leaf
     fits: dict[Scalar, None] = field(default_factory=dict)  # integer types it was converted to
     twins: dict[Scalar, ir.Var] = field(default_factory=dict)  # the same float, rounded only once
     integers: dict[int, ir.Var] = field(default_factory=dict)  # of a quotient, if it is rounded
@@ -26,7 +27,7 @@ class Parameter:
         self.parts: list[Part] = []
 
         def fill(leaf: Leaf, suffix: str) -> Value:
-            part = Part(kinds.new_var(leaf, name, suffix, user=user))
+            part = Part(kinds.new_var(leaf, name, suffix, user=user), leaf)
             self.parts.append(part)
             held = kinds.holding(part.var, leaf)
             if isinstance(held, Number) and isinstance(leaf, Number) and leaf.quotient:

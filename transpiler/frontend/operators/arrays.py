@@ -18,6 +18,7 @@ from polykern.transpiler.frontend.core.values import (
     MismatchError,
     Number,
     Record,
+    Static,
     Strength,
     Value,
     View,
@@ -38,6 +39,7 @@ class Slice(NamedTuple):
 
 
 Index = Value | Slice
+_WHOLE = Slice(None, None, None)
 
 
 class Place(NamedTuple):
@@ -167,6 +169,7 @@ def element(
     frame: Frame, view: View, indices: Sequence[Index], *, check: bool = True
 ) -> ir.Element:
     """The one element that a store or an atomic writes."""
+    indices = _spelled_out(view, indices)
     values = [index for index in indices if not isinstance(index, Slice)]
     if len(values) != len(indices):
         raise CompileError(
@@ -257,12 +260,47 @@ def read(
             if isinstance(part, View)
             else struct_values.field(part, view.path)
         )
-    _check_count(view, indices, exact=False)
-    if len(indices) == len(view.shape) and not any(isinstance(i, Slice) for i in indices):
+    if is_element(view, indices) and not any(map(_is_ellipsis, indices)):
         return struct_values.load(element(frame, view, indices, check=check), view.seen_as)
+    indices = _spelled_out(view, indices)
+    part = _part(frame, view, [index for index in indices if not _is_new_axis(index)], check)
+    kept = [index for index in indices if isinstance(index, Slice) or _is_new_axis(index)]
+    shape, strides = list(part.shape), list(part.strides or ())
+    for axis in (axis for axis, index in enumerate(kept) if _is_new_axis(index)):
+        shape.insert(axis, as_index(frame, frame.weak(1)))
+        strides.insert(axis, shape[axis])
+    return replace(part, shape=tuple(shape), strides=part.strides and tuple(strides))
 
-    whole = Slice(None, None, None)
-    indices = [*indices, *[whole] * (len(view.shape) - len(indices))]
+
+def is_element(array: View | Column, indices: Sequence[Index]) -> bool:
+    """Whether the indices leave no axis."""
+    given = [index for index in indices if not _is_ellipsis(index)]
+    keeps_one = any(isinstance(index, Slice) or _is_new_axis(index) for index in given)
+    return len(given) >= len(array.shape) and not keeps_one
+
+
+def _is_ellipsis(index: Index) -> bool:
+    return isinstance(index, Static) and index.value is Ellipsis
+
+
+def _is_new_axis(index: Index) -> bool:
+    return isinstance(index, Static) and index.value is None
+
+
+def _spelled_out(view: View, indices: Sequence[Index]) -> Sequence[Index]:
+    """With a `:` for each axis that `...` stands for."""
+    places = [k for k, index in enumerate(indices) if _is_ellipsis(index)]
+    if len(places) > 1:
+        raise CompileError("an index can have only one `...`", hint="write `:` for the other axes")
+    for at in places:
+        left = len(view.shape) - sum(not _is_new_axis(index) for index in indices) + 1
+        return [*indices[:at], *[_WHOLE] * left, *indices[at + 1 :]]
+    return indices
+
+
+def _part(frame: Frame, view: View, indices: Sequence[Index], check: bool) -> View:
+    _check_count(view, indices, exact=False)
+    indices = [*indices, *[_WHOLE] * (len(view.shape) - len(indices))]
     contiguous = view.strides is None
     positions: list[Number] = []
     shape: list[Number] = []
@@ -271,7 +309,7 @@ def read(
     for axis, (index, extent, stride) in enumerate(axes):
         if isinstance(index, Slice):
             start, count, step = _sliced(frame, index, extent, view.memory.name)
-            contiguous &= step.value == 1 and (not shape or index == whole)
+            contiguous &= step.value == 1 and (not shape or index == _WHOLE)
             positions.append(as_index(frame, start))
             shape.append(as_index(frame, count))
             strides.append(as_index(frame, times(frame.widths, stride, step)))

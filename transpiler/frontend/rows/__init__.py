@@ -1,0 +1,1 @@
+"""Arrays in memory as operands and targets, and specialising a kernel on their lengths."""
