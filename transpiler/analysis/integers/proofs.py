@@ -61,8 +61,10 @@ class Assumptions:
         self._doubted = doubted
         self._spans = spans
         self._granted = [form for term in granted if (form := self._form(term))]
+        self._doubts = [form for term in doubted or () for form in self._parts(term)]
+        self.assume = functools.cache(self._assume)
 
-    def assume(self, goal: Form) -> Proof:
+    def _assume(self, goal: Form) -> Proof:
         """A goal that the launch fixes, as conditions; unless they would seldom hold."""
         if any(_implies(each, goal) for each in self._granted):
             return CERTAIN
@@ -79,8 +81,7 @@ class Assumptions:
         if forms is None:
             return FAILED
         # A weaker form of a doubted condition was not tested, and may well fail too.
-        doubted = [form for term in self._doubted or () for form in self._parts(term)]
-        if any(a.atoms == b.atoms and _implies(a, b) for a in doubted for b in forms):
+        if any(a.atoms == b.atoms and _implies(a, b) for a in self._doubts for b in forms):
             return FAILED
         return (frozenset(forms),)
 

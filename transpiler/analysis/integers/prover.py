@@ -29,6 +29,7 @@ from polykern.transpiler.analysis.integers.proofs import (
 # Goals that may be tried: for one proof at most; for a kernel; and more for each of its proofs, so
 # that a long kernel still gets the easy ones, in a time that grows only with its length.
 _EFFORT, _FIRST_ALLOWANCE, _ALLOWANCE = 300, 2500, 12
+_ENOUGH = 12  # after which a proof that nearly any launch meets is not worth bettering
 _DEEPEST = 24  # eliminations in a row
 _INDUCTIONS = 4  # inside one another
 _SMALL = 1 << 16  # a range that is as good a bound as any
@@ -48,6 +49,8 @@ class Prover:
         self._allowance = _FIRST_ALLOWANCE
         self._inductions: list[tuple[Loop, Form]] = []  # that are under way
         self._proofs: dict[object, Proof] = {}
+        self._searched: dict[object, Proof] = {}  # goals on the way, which come up again and again
+        self._cuts = 0  # of searches, for want of effort; with more, they might find more
         self._steps: dict[tuple[Loop, Form], Proof] = {}
         self._growths: dict[Atom, list[Rule]] = {}
 
@@ -71,19 +74,35 @@ class Prover:
     def _prove(self, goal: Form, context: _Context) -> Proof:
         if goal.range.low >= 0:
             return CERTAIN
-        if goal.range.high < 0 or self._effort <= 0 or context.depth > _DEEPEST:
+        if goal.range.high < 0:
             return FAILED
+        key = goal, context.facts, context.used, context.may_assume, *self._inductions
+        if (proof := self._searched.get(key)) is None:
+            before = self._cuts
+            proof = FAILED if self._is_spent(context.depth) else self._search(goal, context)
+            if proof == CERTAIN or self._cuts == before:
+                self._searched[key] = proof
+        return proof
+
+    def _is_spent(self, depth: int = 0) -> bool:
+        is_spent = self._effort <= 0 or depth > _DEEPEST
+        self._cuts += is_spent
+        return is_spent
+
+    def _search(self, goal: Form, context: _Context) -> Proof:
         self._effort -= 1
         self._allowance -= 1
         context = context._replace(depth=context.depth + 1)
         if goal.precedes(0) and context.may_assume:
             certain = self._prove(goal, context._replace(may_assume=False))
             return certain or self._assumptions.assume(goal)
-        proof, attempts = FAILED, self._attempts(goal, context)
+        proof, attempts, start = FAILED, self._attempts(goal, context), self._allowance
         while (found := self._sparingly(attempts)) is not None:
             if found == CERTAIN:
                 return found
             proof = either(proof, found)
+            if start - self._allowance > _ENOUGH and modest(proof):
+                break
         atom = max(goal.atoms)
         if proof and atom.cases and not atom.kind and proof != modest(proof):
             return either(self._by_cases(goal, atom, context), proof)  # its rules are rougher
@@ -93,7 +112,7 @@ class Prover:
 
     def _sparingly(self, attempts: Iterator[Proof]) -> Proof | None:
         """The next attempt, which must leave some effort for those after it."""
-        if self._effort <= 0:
+        if self._is_spent():
             return None
         reserve = self._effort // 5
         self._effort -= reserve
@@ -127,7 +146,7 @@ class Prover:
         return _all(needs, lambda need: self._prove(need, fresh))
 
     def _by_rule(self, goal: Form, atom: Atom, rule: Rule, context: _Context) -> Proof:
-        if rule.form in context.used or atom not in rule.form.atoms or self._effort <= 0:
+        if rule.form in context.used or atom not in rule.form.atoms or self._is_spent():
             return FAILED
         ours, theirs = goal.coefficient(atom), rule.form.coefficient(atom)
         sign = _likely_sign(theirs)
