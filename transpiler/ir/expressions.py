@@ -134,6 +134,8 @@ class Select(Node, operands="condition if_true if_false"):
     if_true: Expr
     if_false: Expr
     type: Data | Pointer
+    # The condition is true in nearly every launch, so it is worth a specialisation to drop it.
+    is_usual: bool = False
 
 
 @dataclass(frozen=True)

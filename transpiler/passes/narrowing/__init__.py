@@ -125,7 +125,9 @@ class _Rewriter:
                 return self._update(old)
             case ir.Assert() if self._may_drop_tests:
                 new = traversal.map_operands(new, self._expression)
-                is_needless = not _may_fail(new.condition) and self._always_true(old)
+                is_needless = new.condition == builder.TRUE or (
+                    not _may_fail(new.condition) and self._always_true(old)
+                )
                 return replace(new, condition=builder.TRUE) if is_needless else new
         return traversal.map_operands(new, self._expression)
 
@@ -139,7 +141,7 @@ class _Rewriter:
         self._alike = {key: value for key, value in self._alike.items() if key not in ids}
         return replace(new, is_update=not self._integers.is_owned(old))
 
-    def _always_true(self, check: ir.Stmt) -> bool:
+    def _always_true(self, check: ir.Stmt | ir.Select) -> bool:
         def goals(visit: Visit) -> list[Form] | None:
             truth = visit.operands[0]
             assert isinstance(truth, Truth)
@@ -191,6 +193,8 @@ class _Rewriter:
                 return new if is_proven else replace(old, operand=new)
             case ir.Cast():
                 return self._conversion(old)
+            case ir.Select(_, usual, is_usual=True) if self._always_true(old):
+                return self._in(usual, self._widths.of(old)) if is_int else self._expression(usual)
             case ir.Select(condition, if_true, if_false) if is_int:
                 type = self._widths.of(old)
                 sides = self._in(if_true, type), self._in(if_false, type)
