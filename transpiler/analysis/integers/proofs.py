@@ -21,6 +21,7 @@ FAILED: Proof = ()
 _ALTERNATIVES = 3  # that a proof keeps
 _TYPE_LIMIT = 1 << 29  # a constant that is this large came from the range of a type
 _USUAL_SIZE = 1 << 14  # a width that serves only smaller launches is not worth a specialisation
+_USUAL_SIDE = 1 << 7  # likewise, for a number that is raised to a power
 
 
 def either(a: Proof, b: Proof) -> Proof:
@@ -62,9 +63,8 @@ class Assumptions:
         self._spans = spans
         self._granted = [form for term in granted if (form := self._form(term))]
         self._doubts = [form for term in doubted or () for form in self._parts(term)]
-        self.assume = functools.cache(self._assume)
 
-    def _assume(self, goal: Form) -> Proof:
+    def assume(self, goal: Form) -> Proof:
         """A goal that the launch fixes, as conditions; unless they would seldom hold."""
         if any(_implies(each, goal) for each in self._granted):
             return CERTAIN
@@ -103,7 +103,7 @@ class Assumptions:
                 room -= worst((monomial, factor))
                 continue
             limit = 1 << max((share + 1) // abs(factor), 1).bit_length() - 1
-            if limit < _USUAL_SIZE:
+            if limit < max(_USUAL_SIZE, _USUAL_SIDE ** max(map(monomial.count, monomial))):
                 return None
             limit = min(limit, MAX_NARROW_SPAN) if limit <= 4 * MAX_NARROW_SPAN else limit
             forms.append(Form({monomial: 1 if factor > 0 else -1}) + limit - 1)

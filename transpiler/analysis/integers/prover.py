@@ -12,6 +12,7 @@ The search is bounded, and giving up is always safe: the kernel then keeps its t
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class _Context(NamedTuple):
 
 class Prover:
     def __init__(self, assumptions: Assumptions) -> None:
-        self._assumptions = assumptions
+        self._assume = functools.cache(assumptions.assume)
         self._effort = 0
         self._allowance = _FIRST_ALLOWANCE
         self._inductions: list[tuple[Loop, Form]] = []  # that are under way
@@ -95,7 +96,7 @@ class Prover:
         context = context._replace(depth=context.depth + 1)
         if goal.precedes(0) and context.may_assume:
             certain = self._prove(goal, context._replace(may_assume=False))
-            return certain or self._assumptions.assume(goal)
+            return certain or self._assume(goal)
         proof, attempts, start = FAILED, self._attempts(goal, context), self._allowance
         while (found := self._sparingly(attempts)) is not None:
             if found == CERTAIN:
