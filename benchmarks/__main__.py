@@ -8,12 +8,12 @@ from pathlib import Path
 
 from benchmarks import library, report, tables
 from benchmarks.processes import ROOT, Contest
-from benchmarks.workloads import INDIRECT, KERNELS, LAUNCHES, WORKLOADS
+from benchmarks.workloads import INDIRECT, KERNELS, LAUNCHES, RANDOM, WORKLOADS
 from polykern.runtime import settings
 
 # Each table's name, function and workloads.
 USUAL = {
-    "kernels": (tables.kernels, [*WORKLOADS, *LAUNCHES]),
+    "kernels": (tables.kernels, [*WORKLOADS, *RANDOM, *LAUNCHES]),
     "checks": (tables.checks, [*KERNELS, *INDIRECT]),
     "start-up": (tables.start_up, ["first-call"]),
     "library": (tables.algorithms, list(library.WORKLOADS)),

@@ -54,7 +54,7 @@ def kernels(contest: Contest, names: list[str]) -> Table:
                 table.add(EVERY[name].title, *cells.values(), "", "")
                 continue
             best = min(times, key=times.get)
-            ratio, goal = ours[name] / times[best], 1 if name in LAUNCHES else SLOWEST_GOAL
+            ratio, goal = ours[name] / times[best], SLOWEST_GOAL if name in WORKLOADS else 1
             judged = verdict(f"{goal}", ratio <= goal)
             table.add(EVERY[name].title, *cells.values(), f"{ratio:.2f}", judged)
             if name in WORKLOADS:

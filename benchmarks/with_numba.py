@@ -14,6 +14,7 @@ from benchmarks.workloads import (
     A4,
     A5,
     DENSITY,
+    DRAWS,
     LEFT,
     RATE,
     SOFTENING,
@@ -209,3 +210,21 @@ def sort(x):
 def copy(x, out):
     for i in prange(len(x)):
         out[i] = x[i]
+
+
+@jit
+def _normal(generators, out):
+    for part in prange(len(generators)):
+        rng = generators[np.int64(part)]
+        for i in range(part, len(out), len(generators)):
+            total = 0.0
+            for _ in range(DRAWS):
+                total += rng.normal(0, 1) ** 2
+            out[i] = total / DRAWS
+
+
+_generators = numba.typed.List(np.random.default_rng(0).spawn(numba.get_num_threads()))
+
+
+def normal(out):
+    _normal(_generators, out)

@@ -12,6 +12,7 @@ from benchmarks.workloads import (
     A4,
     A5,
     DENSITY,
+    DRAWS,
     LEFT,
     RATE,
     SOFTENING,
@@ -107,6 +108,11 @@ def scatter(x, places, out):
 
 def search(keys, queries, out):
     out[...] = np.searchsorted(keys, queries)
+
+
+def normal(out):
+    draws = np.random.default_rng(0).normal(0, 1, (len(out), DRAWS))
+    out[...] = np.einsum("ij,ij->i", draws, draws) / DRAWS
 
 
 def prefix_sum(x, out):

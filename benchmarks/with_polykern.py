@@ -11,6 +11,7 @@ from benchmarks.workloads import (
     A5,
     BINS,
     DENSITY,
+    DRAWS,
     LEFT,
     RATE,
     SOFTENING,
@@ -250,6 +251,20 @@ def search_kernel(keys, queries, out):
 
 def search(keys, queries, out):
     search_kernel(keys, queries, out, ndrange=len(out))
+
+
+@pk.kernel
+def normal_kernel(seed, out):
+    i = pk.global_id()
+    rng = pk.random.Generator(seed, i)
+    total = 0.0
+    for _ in range(DRAWS):
+        total += rng.normal(0, 1) ** 2
+    out[i] = total / DRAWS
+
+
+def normal(out):
+    normal_kernel(0, out, ndrange=len(out))
 
 
 def prefix_sum(x, out):

@@ -17,6 +17,7 @@ A1, A2, A3, A4, A5 = 0.31938153, -0.356563782, 1.781477937, -1.821255978, 1.3302
 P, DENSITY = 0.2316419, 0.3989422804
 SOFTENING = 0.01
 TABLE = 4096
+DRAWS = 4096  # from each stream of random numbers
 
 
 class Workload(NamedTuple):
@@ -137,6 +138,10 @@ INDIRECT = {
     "scatter": Workload("Scatter, 2²⁰", "scatter", 2**20, 5000, _permutation),
     "search": Workload(f"Binary search, 2¹⁸ in {TABLE}", "search", 2**18, 5000, _queries),
 }
+# Each contender has its own numbers, so the check is that every stream's mean square is near 1.
+RANDOM = {
+    "normal": Workload("Normal numbers, 2²²", "normal", 2**10, 70, lambda n: (np.zeros(n),), 0, 0.2)
+}
 LAUNCH = Workload("Warm launch, saxpy of 256", "saxpy", 256, 256, _pair, 1e-6, calls=500)
 _LENGTHS = tuple(range(1, 512, 2))  # 256 on average
 _TOTAL = sum(_LENGTHS)
@@ -145,4 +150,4 @@ CHANGING = Workload(
 )
 LAUNCHES = {"launch": LAUNCH, "changing-launch": CHANGING}
 COPY = Workload("Copy, 2²⁴", "copy", 2**24, 5000, _series, streams=2)
-EVERY = WORKLOADS | INDIRECT | LAUNCHES | {"copy": COPY}
+EVERY = WORKLOADS | INDIRECT | RANDOM | LAUNCHES | {"copy": COPY}

@@ -8,19 +8,6 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-typedef struct {
-    unsigned long long seed;
-    unsigned long long stream;
-    unsigned long long counter;
-    unsigned word0;
-    unsigned word1;
-    unsigned word2;
-    unsigned word3;
-    int words_left;
-    float spare;
-    unsigned char has_spare;
-} Generator;
-
 static inline unsigned min_uint32(unsigned a, unsigned b)
 {
     return a < b ? a : b;
@@ -56,11 +43,6 @@ static inline __attribute__((always_inline)) float log_float32(float x)
 #endif
 }
 
-static inline unsigned rem_uint32(unsigned a, unsigned b)
-{
-    return b == 0 ? 0 : a % b;
-}
-
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
 static inline void philox(
     unsigned long long seed, unsigned long long counter, unsigned long long stream, unsigned* a_out,
@@ -88,107 +70,165 @@ static inline void philox(
     *d_out = d;
 }
 
-// The next 32 random bits. Philox makes four words at a time.
-static inline unsigned next_word(Generator* rng)
-{
-    if (rng[0].words_left == 0) {
-        unsigned philox_result_0, philox_result_1, philox_result_2, philox_result_3;
-        philox(rng[0].seed, rng[0].counter, rng[0].stream, &philox_result_0, &philox_result_1,
-            &philox_result_2, &philox_result_3);
-        rng[0].word0 = philox_result_0;
-        rng[0].word1 = philox_result_1;
-        rng[0].word2 = philox_result_2;
-        rng[0].word3 = philox_result_3;
-        rng[0].counter += 1u;
-        rng[0].words_left = 4;
-    } else {
-        rng[0].word0 = rng[0].word1;
-        rng[0].word1 = rng[0].word2;
-        rng[0].word2 = rng[0].word3;
-    }
-    rng[0].words_left -= 1;
-    return rng[0].word0;
-}
-
-static inline float next_uniform(Generator* rng)
-{
-    const unsigned word = next_word(rng);
-    const unsigned word_2 = min_uint32(word, 0xFFFFFF00u);  // a larger one might round to 1
-    return word_2 * 2.3283064e-10f;
-}
-
-static inline __attribute__((always_inline)) float next_exponential(Generator* rng)
-{
-    const unsigned word = next_word(rng);
-    const float level = (word + 0.5f) * 2.3283064e-10f;
-    const float rest = (~word + 0.5f) * 2.3283064e-10f;  // 1 - level, with all its digits
-    return word >= 0xFFF00000u ? rest + 0.5f * rest * rest : -log_float32(level);
-}
-
-// The Box-Muller method makes two numbers, and keeps one for the next call.
-static inline __attribute__((always_inline)) float next_normal(Generator* rng)
-{
-    if (rng[0].has_spare != 0) {
-        rng[0].has_spare = false;
-        return rng[0].spare;
-    }
-    const float energy = next_exponential(rng);
-    const float radius = __builtin_sqrtf(2.0f * energy);
-    const unsigned word = next_word(rng);
-    // Two bits choose a quarter of the circle. Within it, a short series gives the sine.
-    const float angle = (int)(word << 2) * 3.6572953e-10f;
-    const float z = angle * angle;
-    const float series = -0.16666667f
-        + z * (0.008333334f + z * (-0.0001984127f + z * (2.7557319e-06f + z * -2.5052108e-08f)));
-    const float sine = angle + angle * z * series;
-    const float cosine = __builtin_sqrtf(1.0f - sine * sine);
-    const float radius_2 = (word & 0x80000000u) != 0u ? -radius : radius;
-    rng[0].spare = radius_2 * ((word & 0x40000000u) != 0u ? cosine : sine);
-    rng[0].has_spare = true;
-    return radius_2 * ((word & 0x40000000u) != 0u ? sine : cosine);
-}
-
-// Lemire's method: the few products that would favour some results are drawn again.
-static inline unsigned next_below(Generator* rng, unsigned count)
-{
-    while (true) {
-        const unsigned word = next_word(rng);
-        const unsigned long long product = (unsigned long long)word * count;
-        const unsigned fraction = (unsigned)product;
-        if (fraction >= count || fraction >= rem_uint32(~count + 1u, count)) {
-            return (unsigned)(product >> 32);
-        }
-    }
-}
-
 static void casino(
     long long seed, long long rounds,
     float* restrict wealth,
     int* restrict throws,
     long long first, long long count)
 {
+    _Alignas(64) float rng_spare[64];
+    _Alignas(64) float drawn_normal[64];
+    _Alignas(64) int rng_words_left[64];
+    _Alignas(64) unsigned long long rng_counter[64];
+    _Alignas(64) unsigned rng_word0[64];
+    _Alignas(64) unsigned rng_word1[64];
+    _Alignas(64) unsigned rng_word2[64];
+    _Alignas(64) unsigned rng_word3[64];
+    _Alignas(64) float wealth_2[64];
+    const unsigned long long rng_seed = (unsigned long long)seed;
+    bool rng_has_spare = false;
     for (long long lane = 0; lane < count; ++lane) {
-        Generator rng[1];
         const long long i = first + lane;
-        rng[0].seed = (unsigned long long)seed;
-        rng[0].stream = (unsigned long long)i;
-        rng[0].counter = 0u;
-        rng[0].word0 = 0u;
-        rng[0].word1 = 0u;
-        rng[0].word2 = 0u;
-        rng[0].word3 = 0u;
-        rng[0].words_left = 0;
-        rng[0].spare = 0.0f;
-        rng[0].has_spare = false;
+        const unsigned long long rng_stream = (unsigned long long)i;
+        rng_counter[lane] = 0u;
+        rng_word0[lane] = 0u;
+        rng_word1[lane] = 0u;
+        rng_word2[lane] = 0u;
+        rng_word3[lane] = 0u;
+        rng_words_left[lane] = 0;
+        rng_spare[lane] = 0.0f;
         // gamble, inlined
-        const float drawn_uniform = next_uniform(rng);
-        float wealth_2 = 1.0f + drawn_uniform;
-        for (long long _ = 0; _ < rounds; ++_) {
-            const float drawn_normal = next_normal(rng);
-            wealth_2 += 0.01f + 0.1f * drawn_normal;
+        // next_uniform, inlined
+        // next_word, inlined
+        if (rng_words_left[lane] == 0) {
+            unsigned philox_result_0, philox_result_1, philox_result_2, philox_result_3;
+            philox(rng_seed, rng_counter[lane], rng_stream, &philox_result_0, &philox_result_1,
+                &philox_result_2, &philox_result_3);
+            rng_word0[lane] = philox_result_0;
+            rng_word1[lane] = philox_result_1;
+            rng_word2[lane] = philox_result_2;
+            rng_word3[lane] = philox_result_3;
+            rng_counter[lane] += 1u;
+            rng_words_left[lane] = 4;
+        } else {
+            rng_word0[lane] = rng_word1[lane];
+            rng_word1[lane] = rng_word2[lane];
+            rng_word2[lane] = rng_word3[lane];
         }
-        const unsigned drawn_below = next_below(rng, 6u);
-        const float gamble_result_0 = wealth_2;
+        rng_words_left[lane] -= 1;
+        const unsigned word = rng_word0[lane];
+        const unsigned word_2 = min_uint32(word, 0xFFFFFF00u);  // a larger one might round to 1
+        const float drawn_uniform = word_2 * 2.3283064e-10f;
+        wealth_2[lane] = 1.0f + drawn_uniform;
+    }
+    for (long long _ = 0; _ < rounds; ++_) {
+        if (rng_has_spare) {
+            rng_has_spare = false;
+            #pragma omp simd
+            for (long long lane = 0; lane < count; ++lane) {
+                drawn_normal[lane] = rng_spare[lane];
+            }
+        } else {
+            rng_has_spare = true;
+            for (long long lane = 0; lane < count; ++lane) {
+                const long long i = first + lane;
+                const unsigned long long rng_stream = (unsigned long long)i;
+                // next_exponential, inlined
+                // next_word, inlined
+                if (rng_words_left[lane] == 0) {
+                    unsigned philox_result_0, philox_result_1, philox_result_2, philox_result_3;
+                    philox(rng_seed, rng_counter[lane], rng_stream, &philox_result_0,
+                        &philox_result_1, &philox_result_2, &philox_result_3);
+                    rng_word0[lane] = philox_result_0;
+                    rng_word1[lane] = philox_result_1;
+                    rng_word2[lane] = philox_result_2;
+                    rng_word3[lane] = philox_result_3;
+                    rng_counter[lane] += 1u;
+                    rng_words_left[lane] = 4;
+                } else {
+                    rng_word0[lane] = rng_word1[lane];
+                    rng_word1[lane] = rng_word2[lane];
+                    rng_word2[lane] = rng_word3[lane];
+                }
+                rng_words_left[lane] -= 1;
+                const unsigned word = rng_word0[lane];
+                const float level = (word + 0.5f) * 2.3283064e-10f;
+                // 1 - level, with all its digits
+                const float rest = (~word + 0.5f) * 2.3283064e-10f;
+                const float energy =
+                    word >= 0xFFF00000u ? rest + 0.5f * rest * rest : -log_float32(level);
+                const float radius = __builtin_sqrtf(2.0f * energy);
+                // next_word, inlined
+                if (rng_words_left[lane] == 0) {
+                    unsigned philox_result_0, philox_result_1, philox_result_2, philox_result_3;
+                    philox(rng_seed, rng_counter[lane], rng_stream, &philox_result_0,
+                        &philox_result_1, &philox_result_2, &philox_result_3);
+                    rng_word0[lane] = philox_result_0;
+                    rng_word1[lane] = philox_result_1;
+                    rng_word2[lane] = philox_result_2;
+                    rng_word3[lane] = philox_result_3;
+                    rng_counter[lane] += 1u;
+                    rng_words_left[lane] = 4;
+                } else {
+                    rng_word0[lane] = rng_word1[lane];
+                    rng_word1[lane] = rng_word2[lane];
+                    rng_word2[lane] = rng_word3[lane];
+                }
+                rng_words_left[lane] -= 1;
+                const unsigned word_2 = rng_word0[lane];
+                // Two bits choose a quarter of the circle. Within it, a short series gives the sine.
+                const float angle = (int)(word_2 << 2) * 3.6572953e-10f;
+                const float z = angle * angle;
+                const float series = -0.16666667f
+                    + z
+                        * (0.008333334f
+                            + z * (-0.0001984127f + z * (2.7557319e-06f + z * -2.5052108e-08f)));
+                const float sine = angle + angle * z * series;
+                const float cosine = __builtin_sqrtf(1.0f - sine * sine);
+                const float radius_2 = (word_2 & 0x80000000u) != 0u ? -radius : radius;
+                rng_spare[lane] = radius_2 * ((word_2 & 0x40000000u) != 0u ? cosine : sine);
+                drawn_normal[lane] = radius_2 * ((word_2 & 0x40000000u) != 0u ? sine : cosine);
+            }
+        }
+        #pragma omp simd
+        for (long long lane = 0; lane < count; ++lane) {
+            wealth_2[lane] += 0.01f + 0.1f * drawn_normal[lane];
+        }
+    }
+    for (long long lane = 0; lane < count; ++lane) {
+        const long long i = first + lane;
+        const unsigned long long rng_stream = (unsigned long long)i;
+        // next_below, inlined
+        bool returned = false;
+        unsigned drawn_below = 0u;
+        while (true) {
+            // next_word, inlined
+            if (rng_words_left[lane] == 0) {
+                unsigned philox_result_0, philox_result_1, philox_result_2, philox_result_3;
+                philox(rng_seed, rng_counter[lane], rng_stream, &philox_result_0, &philox_result_1,
+                    &philox_result_2, &philox_result_3);
+                rng_word0[lane] = philox_result_0;
+                rng_word1[lane] = philox_result_1;
+                rng_word2[lane] = philox_result_2;
+                rng_word3[lane] = philox_result_3;
+                rng_counter[lane] += 1u;
+                rng_words_left[lane] = 4;
+            } else {
+                rng_word0[lane] = rng_word1[lane];
+                rng_word1[lane] = rng_word2[lane];
+                rng_word2[lane] = rng_word3[lane];
+            }
+            rng_words_left[lane] -= 1;
+            const unsigned word = rng_word0[lane];
+            const unsigned long long product = (unsigned long long)word * 6u;
+            const unsigned fraction = (unsigned)product;
+            if (fraction >= 6u || fraction >= (~6u + 1u) % 6u) {
+                drawn_below = (unsigned)(product >> 32);
+                returned = true;
+            }
+            if (returned) break;
+        }
+        const float gamble_result_0 = wealth_2[lane];
         const long long gamble_result_1 = 1 + (long long)drawn_below;
         wealth[i] = gamble_result_0;
         throws[i] = (int)gamble_result_1;
@@ -206,7 +246,7 @@ int casino_entry(const char (*arguments)[8], const long long* extent, long long 
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {
-        long long length = end - begin < 65536 ? end - begin : 65536;
+        long long length = end - begin < 64 ? end - begin : 64;
         casino(seed, rounds, wealth, throws, at[0], length);
         begin += length;
         at[0] += length;

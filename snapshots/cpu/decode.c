@@ -16,30 +16,30 @@ static inline int from_end(int index, int length)
 static void decode(
     const int* restrict packets, int packets_shape1, int* restrict out, int first, int count)
 {
+    #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
-        int cursor[1];
-        cursor[0] = 0;
+        int cursor = 0;
         const int* packet = &packets[((long long)first + lane) * packets_shape1];
         // take, inlined
-        cursor[0] += 1;
-        const int take_result = packet[from_end(cursor[0] - 1, packets_shape1)];
+        cursor += 1;
+        const int take_result = packet[from_end(cursor - 1, packets_shape1)];
         // take, inlined
-        cursor[0] += 1;
-        const int take_result_2 = packet[from_end(cursor[0] - 1, packets_shape1)];
-        int value = take_result - 10 * take_result_2 + cursor[0];
+        cursor += 1;
+        const int take_result_2 = packet[from_end(cursor - 1, packets_shape1)];
+        int value = take_result - 10 * take_result_2 + cursor;
         bool condition = value > 0;
         if (condition) {
             // take, inlined
-            cursor[0] += 1;
-            const int take_result_3 = packet[from_end(cursor[0] - 1, packets_shape1)];
+            cursor += 1;
+            const int take_result_3 = packet[from_end(cursor - 1, packets_shape1)];
             condition = take_result_3 > 4;
         }
         if (condition) {
             value = -value;
         }
         // take, inlined
-        cursor[0] += 1;
-        const int take_result_3 = packet[from_end(cursor[0] - 1, packets_shape1)];
+        cursor += 1;
+        const int take_result_3 = packet[from_end(cursor - 1, packets_shape1)];
         out[(long long)first + lane] = 100 * value + take_result_3;
     }
 }

@@ -51,23 +51,23 @@ static void philox(
 // The next 32 random bits. Philox makes four words at a time.
 static uint next_word(thread Generator* rng)
 {
-    if (rng[0].words_left == 0) {
+    if (rng->words_left == 0) {
         uint philox_result_0, philox_result_1, philox_result_2, philox_result_3;
-        philox(rng[0].seed, rng[0].counter, rng[0].stream, philox_result_0, philox_result_1,
+        philox(rng->seed, rng->counter, rng->stream, philox_result_0, philox_result_1,
             philox_result_2, philox_result_3);
-        rng[0].word0 = philox_result_0;
-        rng[0].word1 = philox_result_1;
-        rng[0].word2 = philox_result_2;
-        rng[0].word3 = philox_result_3;
-        rng[0].counter += 1u;
-        rng[0].words_left = 4;
+        rng->word0 = philox_result_0;
+        rng->word1 = philox_result_1;
+        rng->word2 = philox_result_2;
+        rng->word3 = philox_result_3;
+        rng->counter += 1u;
+        rng->words_left = 4;
     } else {
-        rng[0].word0 = rng[0].word1;
-        rng[0].word1 = rng[0].word2;
-        rng[0].word2 = rng[0].word3;
+        rng->word0 = rng->word1;
+        rng->word1 = rng->word2;
+        rng->word2 = rng->word3;
     }
-    rng[0].words_left -= 1;
-    return rng[0].word0;
+    rng->words_left -= 1;
+    return rng->word0;
 }
 
 static float next_uniform(thread Generator* rng)
@@ -88,9 +88,9 @@ static float next_exponential(thread Generator* rng)
 // The Box-Muller method makes two numbers, and keeps one for the next call.
 static float next_normal(thread Generator* rng)
 {
-    if (rng[0].has_spare != 0) {
-        rng[0].has_spare = false;
-        return rng[0].spare;
+    if (rng->has_spare != 0) {
+        rng->has_spare = false;
+        return rng->spare;
     }
     const float energy = next_exponential(rng);
     float radius = precise::sqrt(2.0f * energy);
@@ -103,8 +103,8 @@ static float next_normal(thread Generator* rng)
     const float sine = angle + angle * z * series;
     const float cosine = precise::sqrt(1.0f - sine * sine);
     radius = (word & 0x80000000u) != 0u ? -radius : radius;
-    rng[0].spare = radius * ((word & 0x40000000u) != 0u ? cosine : sine);
-    rng[0].has_spare = true;
+    rng->spare = radius * ((word & 0x40000000u) != 0u ? cosine : sine);
+    rng->has_spare = true;
     return radius * ((word & 0x40000000u) != 0u ? sine : cosine);
 }
 

@@ -8,6 +8,7 @@ from polykern.targets.c.dialect import Code, Precedence
 from polykern.targets.c.halves import is_half
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Member, Scalar, Struct, Vector, as_struct
+from polykern.transpiler.library import generators
 
 if TYPE_CHECKING:
     from polykern.targets.c.expressions import Printer
@@ -85,8 +86,12 @@ class Structs:
         struct = as_struct(field.owner.type)
         assert struct
         self.printer.type(field.owner.type)
-        owner = self.printer.code(field.owner)
-        return Code(f"{owner.within(Precedence.POSTFIX)}.{self.names.member(struct, field.name)}")
+        owner, dot = field.owner, "."
+        match owner:
+            case ir.Element(array, [ir.Literal(0)]) if generators.is_state(array.type):
+                owner, dot = array, "->"
+        code = self.printer.code(owner).within(Precedence.POSTFIX)
+        return Code(f"{code}{dot}{self.names.member(struct, field.name)}")
 
     def construct(self, construct: ir.Construct) -> Code:
         struct = as_struct(construct.type)

@@ -11,6 +11,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type
+from polykern.transpiler.library import generators
 from polykern.transpiler.passes.checks.reports import is_report
 
 OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
@@ -39,6 +40,8 @@ def inlining_policy(optimise: bool) -> Callable[[ir.Function], bool]:
 
 def _is_revealing(function: ir.Function) -> bool:
     if isinstance(function.meaning, ir.WideAccess):
+        return True
+    if any(generators.is_state(var.type) for var in function.parameters):
         return True
     if function.prelude or function.is_native or traversal.contains(function.body, ir.Allocate):
         return False

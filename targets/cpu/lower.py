@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from polykern.targets.cpu.cells import promote_cells
 from polykern.targets.cpu.groups.atomics import relax_shared_atomics
 from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT
 from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids
@@ -93,6 +94,7 @@ class Lowering:
         if optimise:
             yield resolve_items
             yield split_structs
+            yield promote_cells
         yield self._copy_assigned_parameters
         yield partial(traversal.rewrite_block, change=fold)
         yield remove_jumps

@@ -520,3 +520,23 @@ def test_only_independent_rounds_along_a_tile_are_marked():
     pk.kernel(rows_in_a_helper)(x, out, ndrange=1)
     first = 1 - np.cumprod(x + 1).sum()
     np.testing.assert_array_equal(out[0], np.cumsum([0, first, 1, 1, 1, 1, 1, 1]))
+
+
+# Generators
+
+
+def test_lanes_draw_side_by_side_and_share_their_count_of_words():
+    @pk.kernel
+    def walk(x, steps):
+        i = pk.global_id()
+        rng = pk.random.Generator(1, i)
+        for _ in range(steps):
+            x[i] += rng.normal()
+
+    x = np.zeros(70, np.float32)
+    walk(x, 5, ndrange=70, device="cpu")
+    expected = [pk.random.Generator(1, i).normal(size=5).sum() for i in range(70)]
+    np.testing.assert_allclose(x, expected, atol=1e-5)
+    text = walk.source("cpu", x, 5, ndrange=70)
+    assert is_innermost(text, "cosine =") and is_innermost(text, "= philox_result")
+    assert "words_left[" not in text
