@@ -25,6 +25,9 @@ class Profile(NamedTuple):
     atomic_bits: int = 64  # of the widest numbers on which it has every atomic; 0 for none
     has_float64: bool = True
     braced_returns: bool = True  # `return {a, b};` makes a struct, so native code can give a tuple
+    # How many copies of `pk.unroll`'s loops a function may have before they stay loops. With 0 it
+    # is the target's compiler that unrolls them.
+    copies: int = 0
     unwinds: bool = False  # it makes a work-item stop at its fault by itself, after the passes
     interpreted: bool = False  # it runs the front end's IR, so no pass may hide the user's faults
 

@@ -12,6 +12,17 @@ constexpr int WARP_SIZE = 32;
 constexpr int STORE = 4;
 constexpr int COLUMNS = 1;
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    __device__ T& operator[](int k) { return at[k]; }
+    __device__ const T& operator[](int k) const { return at[k]; }
+};
+
+using float32x4 = Vec<float, 4>;
+
+using float32x4x4 = Vec<float32x4, 4>;
+
 struct Pair {
     unsigned char f0;
     float f1;
@@ -76,6 +87,7 @@ static __device__ void load_tile(
 {
     const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
+    const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
     const int whole = size - size % LOAD;
     if (whole > 0) {
         // No load is guarded, so that all are under way before the first is needed.
@@ -92,38 +104,23 @@ static __device__ void load_tile(
         load_float32x4(&x[start + places_2], loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3);
         float loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3;
         load_float32x4(&x[start + places_3], loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3);
-        int i = me * LOAD;
-        if (i < whole) {
-            tile[padded_in_run(i, 0)] = convert(loaded_0_0);
-            tile[padded_in_run(i, 1)] = convert(loaded_0_1);
-            tile[padded_in_run(i, 2)] = convert(loaded_0_2);
-            tile[padded_in_run(i, 3)] = convert(loaded_0_3);
-        }
-        i = (GROUP + me) * LOAD;
-        if (i < whole) {
-            tile[padded_in_run(i, 0)] = convert(loaded_1_0);
-            tile[padded_in_run(i, 1)] = convert(loaded_1_1);
-            tile[padded_in_run(i, 2)] = convert(loaded_1_2);
-            tile[padded_in_run(i, 3)] = convert(loaded_1_3);
-        }
-        i = (2 * GROUP + me) * LOAD;
-        if (i < whole) {
-            tile[padded_in_run(i, 0)] = convert(loaded_2_0);
-            tile[padded_in_run(i, 1)] = convert(loaded_2_1);
-            tile[padded_in_run(i, 2)] = convert(loaded_2_2);
-            tile[padded_in_run(i, 3)] = convert(loaded_2_3);
-        }
-        i = (3 * GROUP + me) * LOAD;
-        if (i < whole) {
-            tile[padded_in_run(i, 0)] = convert(loaded_3_0);
-            tile[padded_in_run(i, 1)] = convert(loaded_3_1);
-            tile[padded_in_run(i, 2)] = convert(loaded_3_2);
-            tile[padded_in_run(i, 3)] = convert(loaded_3_3);
+        #pragma unroll
+        for (int r = 0; r < ROUNDS; ++r) {
+            const int i = (r * GROUP + me) * LOAD;
+            if (i < whole) {
+                #pragma unroll
+                for (int k = 0; k < LOAD; ++k) {
+                    tile[padded_in_run(i, k)] = convert(float32x4x4{float32x4{loaded_0_0,
+                            loaded_0_1, loaded_0_2, loaded_0_3},
+                        float32x4{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3},
+                        float32x4{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3},
+                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k]);
+                }
+            }
         }
     }
     for (int i = whole + me; i < size; i += GROUP) {
-        tile[from_end(padded(i), 4224)] =
-            convert(x[from_end((int)((long long)start + i), x_shape0)]);
+        tile[padded(i)] = convert(x[from_end(start + i, x_shape0)]);
     }
 }
 
@@ -266,10 +263,10 @@ static __device__ void store_float32x4(float* target, float v_0, float v_1, floa
         wide.w = v_3;
         *(float4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
+        }
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -316,8 +313,7 @@ static __device__ void store_tile(
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end((int)((long long)start + i_2), out_shape0)] =
-            convert_1d(tile[from_end(padded(i_2), 4224)]);
+        out[from_end(start + i_2, out_shape0)] = convert_1d(tile[padded(i_2)]);
     }
 }
 

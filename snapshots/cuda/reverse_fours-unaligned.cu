@@ -2,6 +2,15 @@
 // Launch at least ndrange threads, in whole blocks of any size.
 // Assumes ndrange < 2**29.
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    __device__ T& operator[](int k) { return at[k]; }
+    __device__ const T& operator[](int k) const { return at[k]; }
+};
+
+using int64x2 = Vec<long long, 2>;
+
 static __device__ void load_int64x2(
     const long long* source, long long& result_0, long long& result_1)
 {
@@ -24,8 +33,10 @@ static __device__ void store_int64x2(long long* target, long long v_0, long long
         wide.y = v_1;
         *(longlong2*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
+        #pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            target[k] = int64x2{v_0, v_1}[k];
+        }
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }

@@ -9,6 +9,15 @@
 
 constexpr int WIDTH = 4;
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    __device__ T& operator[](int k) { return at[k]; }
+    __device__ const T& operator[](int k) const { return at[k]; }
+};
+
+using float32x4 = Vec<float, 4>;
+
 static __device__ void load_float32x4(
     const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
 {
@@ -36,10 +45,10 @@ static __device__ void store_float32x4(float* target, float v_0, float v_1, floa
         wide.w = v_3;
         *(float4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
+        }
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }

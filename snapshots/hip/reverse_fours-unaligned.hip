@@ -6,6 +6,15 @@
 #include <hip/hip_runtime.h>
 #endif
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    __device__ T& operator[](int k) { return at[k]; }
+    __device__ const T& operator[](int k) const { return at[k]; }
+};
+
+using int64x2 = Vec<long long, 2>;
+
 static __device__ void load_int64x2(
     const long long* source, long long& result_0, long long& result_1)
 {
@@ -27,8 +36,10 @@ static __device__ void store_int64x2(long long* target, long long v_0, long long
         wide.y = v_1;
         *(longlong2*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
+        #pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            target[k] = int64x2{v_0, v_1}[k];
+        }
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }

@@ -5,6 +5,17 @@
 #include <hip/hip_runtime.h>
 #endif
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    __device__ T& operator[](int k) { return at[k]; }
+    __device__ const T& operator[](int k) const { return at[k]; }
+};
+
+using uint16x4_ = Vec<unsigned short, 4>;
+
+using uint16x2_ = Vec<unsigned short, 2>;
+
 static __device__ void load_uint16x4_global(
     const unsigned short* source,
     unsigned short& result_0, unsigned short& result_1, unsigned short& result_2,
@@ -49,10 +60,10 @@ static __device__ void store_uint16x4_shared(
         wide.w = v_3;
         *(ushort4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = uint16x4_{v_0, v_1, v_2, v_3}[k];
+        }
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -66,8 +77,10 @@ static __device__ void store_uint16x2_shared(
         wide.y = v_1;
         *(ushort2*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
+        #pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            target[k] = uint16x2_{v_0, v_1}[k];
+        }
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -116,10 +129,10 @@ static __device__ void store_uint16x4_global(
         wide.w = v_3;
         *(ushort4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = uint16x4_{v_0, v_1, v_2, v_3}[k];
+        }
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -133,8 +146,10 @@ static __device__ void store_uint16x2_global(
         wide.y = v_1;
         *(ushort2*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
+        #pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            target[k] = uint16x2_{v_0, v_1}[k];
+        }
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }

@@ -6,6 +6,8 @@
 #include <hip/hip_runtime.h>
 #endif
 
+static __constant__ const float WEIGHTS[4] = {0.5f, 2.0f, -1.5f, 4.0f};
+
 // Skips negative values, and stops at a large one.
 extern "C" __global__ void weigh_until_large(
     const float* __restrict__ x, int x_shape1,
@@ -16,29 +18,13 @@ extern "C" __global__ void weigh_until_large(
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
     float total = 0.0f;
-    int k;
-    while (true) {
-        k = 0;
-        if (!(x[i * x_shape1] < 0.0f)) {
-            if (x[i * x_shape1] > 0.7f) break;
-            total += 0.5f * x[i * x_shape1];
-        }
-        k = 1;
-        if (!(x[i * x_shape1 + 1] < 0.0f)) {
-            if (x[i * x_shape1 + 1] > 0.7f) break;
-            total += 2.0f * x[i * x_shape1 + 1];
-        }
-        k = 2;
-        if (!(x[i * x_shape1 + 2] < 0.0f)) {
-            if (x[i * x_shape1 + 2] > 0.7f) break;
-            total -= 1.5f * x[i * x_shape1 + 2];
-        }
-        k = 3;
-        if (!(x[i * x_shape1 + 3] < 0.0f)) {
-            if (x[i * x_shape1 + 3] > 0.7f) break;
-            total += 4.0f * x[i * x_shape1 + 3];
-        }
-        break;
+    int k = 0;
+    #pragma unroll
+    for (int k_index = 0; k_index < 4; ++k_index) {
+        k = k_index;
+        if (x[i * x_shape1 + k] < 0.0f) continue;
+        if (x[i * x_shape1 + k] > 0.7f) break;
+        total += WEIGHTS[k] * x[i * x_shape1 + k];
     }
     totals[i] = total;
     stops[i] = k;

@@ -12,6 +12,19 @@ using namespace metal;
 
 constant constexpr int VECTOR_BYTES = 16;
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    thread T& operator[](int k) thread { return at[k]; }
+    thread const T& operator[](int k) const thread { return at[k]; }
+};
+
+using float32x4 = Vec<float, 4>;
+
+using float32x16 = Vec<float, 16>;
+
+using float32x8 = Vec<float, 8>;
+
 // The `n`th matrix, however many batch axes there are.
 static void matrix_(
     device const float* stack, int stack_shape1, int stack_shape2,
@@ -198,16 +211,16 @@ static void stash(
     own_vectors(local_id0, local_id1, local_id2, places_0_0, places_0_1, places_1_0, places_1_1);
     int i = places_0_0;
     int j = places_0_1;
-    tile[j * 132 + i] = vectors_0_0;
-    tile[(j + 1) * 132 + i] = vectors_0_1;
-    tile[(j + 2) * 132 + i] = vectors_0_2;
-    tile[(j + 3) * 132 + i] = vectors_0_3;
+    #pragma unroll
+    for (int v = 0; v < 4; ++v) {
+        tile[(j + v) * 132 + i] = float32x4{vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3}[v];
+    }
     i = places_1_0;
     j = places_1_1;
-    tile[j * 132 + i] = vectors_1_0;
-    tile[(j + 1) * 132 + i] = vectors_1_1;
-    tile[(j + 2) * 132 + i] = vectors_1_2;
-    tile[(j + 3) * 132 + i] = vectors_1_3;
+    #pragma unroll
+    for (int v = 0; v < 4; ++v) {
+        tile[(j + v) * 132 + i] = float32x4{vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3}[v];
+    }
 }
 
 static void store_float32x4_shared(
@@ -475,134 +488,15 @@ static void add_products(
         xs_11, xs_12, xs_13, xs_14, xs_15);
     float ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7;
     factors_2(right, local_id2, ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7);
-    sums[0] += xs_0 * ys_0;
-    sums[1] += xs_0 * ys_1;
-    sums[2] += xs_0 * ys_2;
-    sums[3] += xs_0 * ys_3;
-    sums[4] += xs_0 * ys_4;
-    sums[5] += xs_0 * ys_5;
-    sums[6] += xs_0 * ys_6;
-    sums[7] += xs_0 * ys_7;
-    sums[8] += xs_1 * ys_0;
-    sums[9] += xs_1 * ys_1;
-    sums[10] += xs_1 * ys_2;
-    sums[11] += xs_1 * ys_3;
-    sums[12] += xs_1 * ys_4;
-    sums[13] += xs_1 * ys_5;
-    sums[14] += xs_1 * ys_6;
-    sums[15] += xs_1 * ys_7;
-    sums[16] += xs_2 * ys_0;
-    sums[17] += xs_2 * ys_1;
-    sums[18] += xs_2 * ys_2;
-    sums[19] += xs_2 * ys_3;
-    sums[20] += xs_2 * ys_4;
-    sums[21] += xs_2 * ys_5;
-    sums[22] += xs_2 * ys_6;
-    sums[23] += xs_2 * ys_7;
-    sums[24] += xs_3 * ys_0;
-    sums[25] += xs_3 * ys_1;
-    sums[26] += xs_3 * ys_2;
-    sums[27] += xs_3 * ys_3;
-    sums[28] += xs_3 * ys_4;
-    sums[29] += xs_3 * ys_5;
-    sums[30] += xs_3 * ys_6;
-    sums[31] += xs_3 * ys_7;
-    sums[32] += xs_4 * ys_0;
-    sums[33] += xs_4 * ys_1;
-    sums[34] += xs_4 * ys_2;
-    sums[35] += xs_4 * ys_3;
-    sums[36] += xs_4 * ys_4;
-    sums[37] += xs_4 * ys_5;
-    sums[38] += xs_4 * ys_6;
-    sums[39] += xs_4 * ys_7;
-    sums[40] += xs_5 * ys_0;
-    sums[41] += xs_5 * ys_1;
-    sums[42] += xs_5 * ys_2;
-    sums[43] += xs_5 * ys_3;
-    sums[44] += xs_5 * ys_4;
-    sums[45] += xs_5 * ys_5;
-    sums[46] += xs_5 * ys_6;
-    sums[47] += xs_5 * ys_7;
-    sums[48] += xs_6 * ys_0;
-    sums[49] += xs_6 * ys_1;
-    sums[50] += xs_6 * ys_2;
-    sums[51] += xs_6 * ys_3;
-    sums[52] += xs_6 * ys_4;
-    sums[53] += xs_6 * ys_5;
-    sums[54] += xs_6 * ys_6;
-    sums[55] += xs_6 * ys_7;
-    sums[56] += xs_7 * ys_0;
-    sums[57] += xs_7 * ys_1;
-    sums[58] += xs_7 * ys_2;
-    sums[59] += xs_7 * ys_3;
-    sums[60] += xs_7 * ys_4;
-    sums[61] += xs_7 * ys_5;
-    sums[62] += xs_7 * ys_6;
-    sums[63] += xs_7 * ys_7;
-    sums[64] += xs_8 * ys_0;
-    sums[65] += xs_8 * ys_1;
-    sums[66] += xs_8 * ys_2;
-    sums[67] += xs_8 * ys_3;
-    sums[68] += xs_8 * ys_4;
-    sums[69] += xs_8 * ys_5;
-    sums[70] += xs_8 * ys_6;
-    sums[71] += xs_8 * ys_7;
-    sums[72] += xs_9 * ys_0;
-    sums[73] += xs_9 * ys_1;
-    sums[74] += xs_9 * ys_2;
-    sums[75] += xs_9 * ys_3;
-    sums[76] += xs_9 * ys_4;
-    sums[77] += xs_9 * ys_5;
-    sums[78] += xs_9 * ys_6;
-    sums[79] += xs_9 * ys_7;
-    sums[80] += xs_10 * ys_0;
-    sums[81] += xs_10 * ys_1;
-    sums[82] += xs_10 * ys_2;
-    sums[83] += xs_10 * ys_3;
-    sums[84] += xs_10 * ys_4;
-    sums[85] += xs_10 * ys_5;
-    sums[86] += xs_10 * ys_6;
-    sums[87] += xs_10 * ys_7;
-    sums[88] += xs_11 * ys_0;
-    sums[89] += xs_11 * ys_1;
-    sums[90] += xs_11 * ys_2;
-    sums[91] += xs_11 * ys_3;
-    sums[92] += xs_11 * ys_4;
-    sums[93] += xs_11 * ys_5;
-    sums[94] += xs_11 * ys_6;
-    sums[95] += xs_11 * ys_7;
-    sums[96] += xs_12 * ys_0;
-    sums[97] += xs_12 * ys_1;
-    sums[98] += xs_12 * ys_2;
-    sums[99] += xs_12 * ys_3;
-    sums[100] += xs_12 * ys_4;
-    sums[101] += xs_12 * ys_5;
-    sums[102] += xs_12 * ys_6;
-    sums[103] += xs_12 * ys_7;
-    sums[104] += xs_13 * ys_0;
-    sums[105] += xs_13 * ys_1;
-    sums[106] += xs_13 * ys_2;
-    sums[107] += xs_13 * ys_3;
-    sums[108] += xs_13 * ys_4;
-    sums[109] += xs_13 * ys_5;
-    sums[110] += xs_13 * ys_6;
-    sums[111] += xs_13 * ys_7;
-    sums[112] += xs_14 * ys_0;
-    sums[113] += xs_14 * ys_1;
-    sums[114] += xs_14 * ys_2;
-    sums[115] += xs_14 * ys_3;
-    sums[116] += xs_14 * ys_4;
-    sums[117] += xs_14 * ys_5;
-    sums[118] += xs_14 * ys_6;
-    sums[119] += xs_14 * ys_7;
-    sums[120] += xs_15 * ys_0;
-    sums[121] += xs_15 * ys_1;
-    sums[122] += xs_15 * ys_2;
-    sums[123] += xs_15 * ys_3;
-    sums[124] += xs_15 * ys_4;
-    sums[125] += xs_15 * ys_5;
-    sums[126] += xs_15 * ys_6;
-    sums[127] += xs_15 * ys_7;
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+        #pragma unroll
+        for (int j = 0; j < 8; ++j) {
+            sums[i * 8 + j] += float32x16{xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7, xs_8,
+                    xs_9, xs_10, xs_11, xs_12, xs_13, xs_14, xs_15}[i]
+                * float32x8{ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7}[j];
+        }
+    }
 }
 
 static void store_float32x4_global(device float* target, float v_0, float v_1, float v_2, float v_3)
@@ -625,14 +519,12 @@ static void put(
         store_float32x4_global(&(&result[i * result_shape1])[j], values_0, values_1, values_2,
             values_3);
     } else if (i < rows) {
-        if (j < columns) {
-            result[i * result_shape1 + j] = values_0;
-        }
-        if (j + 1 < columns) {
-            result[i * result_shape1 + (j + 1)] = values_1;
-        }
-        if (j + 2 < columns) {
-            result[i * result_shape1 + (j + 2)] = values_2;
+        #pragma unroll
+        for (int v = 0; v < 3; ++v) {
+            if (j + v < columns) {
+                result[i * result_shape1 + (j + v)] =
+                    float32x4{values_0, values_1, values_2, values_3}[v];
+            }
         }
     }
 }
@@ -727,22 +619,11 @@ kernel void multiply_tiles(
                 next_right_1_1, next_right_1_2, next_right_1_3);
         }
         for (int k = 0; k < DEPTH; k += UNROLLED) {
-            add_products(&sums[0][0], &left[side][k][0], &right[side][k][0], local_id.y,
-                local_id.x);
-            add_products(&sums[0][0], &left[side][k + 1][0], &right[side][k + 1][0], local_id.y,
-                local_id.x);
-            add_products(&sums[0][0], &left[side][k + 2][0], &right[side][k + 2][0], local_id.y,
-                local_id.x);
-            add_products(&sums[0][0], &left[side][k + 3][0], &right[side][k + 3][0], local_id.y,
-                local_id.x);
-            add_products(&sums[0][0], &left[side][k + 4][0], &right[side][k + 4][0], local_id.y,
-                local_id.x);
-            add_products(&sums[0][0], &left[side][k + 5][0], &right[side][k + 5][0], local_id.y,
-                local_id.x);
-            add_products(&sums[0][0], &left[side][k + 6][0], &right[side][k + 6][0], local_id.y,
-                local_id.x);
-            add_products(&sums[0][0], &left[side][k + 7][0], &right[side][k + 7][0], local_id.y,
-                local_id.x);
+            #pragma unroll
+            for (int u = 0; u < UNROLLED; ++u) {
+                add_products(&sums[0][0], &left[side][k + u][0], &right[side][k + u][0], local_id.y,
+                    local_id.x);
+            }
         }
     }
 

@@ -17,6 +17,17 @@ constant constexpr bool ONE_ROW = true;
 constant constexpr int STORE = 4;
 constant constexpr int COLUMNS = 1;
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    thread T& operator[](int k) thread { return at[k]; }
+    thread const T& operator[](int k) const thread { return at[k]; }
+};
+
+using float32x4 = Vec<float, 4>;
+
+using float32x4x4 = Vec<float32x4, 4>;
+
 struct Pair {
     uchar f0;
     float f1;
@@ -83,6 +94,7 @@ static void load_tile(
 {
     const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
+    const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
     const int whole = size - size % LOAD;
     if (whole > 0) {
         // No load is guarded, so that all are under way before the first is needed.
@@ -99,37 +111,23 @@ static void load_tile(
         load_float32x4(&x[start + places_2], loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3);
         float loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3;
         load_float32x4(&x[start + places_3], loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3);
-        int i = me * LOAD;
-        if (i < whole) {
-            tile[padded_in_run(i, 0)] = convert(loaded_0_0);
-            tile[padded_in_run(i, 1)] = convert(loaded_0_1);
-            tile[padded_in_run(i, 2)] = convert(loaded_0_2);
-            tile[padded_in_run(i, 3)] = convert(loaded_0_3);
-        }
-        i = (GROUP + me) * LOAD;
-        if (i < whole) {
-            tile[padded_in_run(i, 0)] = convert(loaded_1_0);
-            tile[padded_in_run(i, 1)] = convert(loaded_1_1);
-            tile[padded_in_run(i, 2)] = convert(loaded_1_2);
-            tile[padded_in_run(i, 3)] = convert(loaded_1_3);
-        }
-        i = (2 * GROUP + me) * LOAD;
-        if (i < whole) {
-            tile[padded_in_run(i, 0)] = convert(loaded_2_0);
-            tile[padded_in_run(i, 1)] = convert(loaded_2_1);
-            tile[padded_in_run(i, 2)] = convert(loaded_2_2);
-            tile[padded_in_run(i, 3)] = convert(loaded_2_3);
-        }
-        i = (3 * GROUP + me) * LOAD;
-        if (i < whole) {
-            tile[padded_in_run(i, 0)] = convert(loaded_3_0);
-            tile[padded_in_run(i, 1)] = convert(loaded_3_1);
-            tile[padded_in_run(i, 2)] = convert(loaded_3_2);
-            tile[padded_in_run(i, 3)] = convert(loaded_3_3);
+        #pragma unroll
+        for (int r = 0; r < ROUNDS; ++r) {
+            const int i = (r * GROUP + me) * LOAD;
+            if (i < whole) {
+                #pragma unroll
+                for (int k = 0; k < LOAD; ++k) {
+                    tile[padded_in_run(i, k)] = convert(float32x4x4{float32x4{loaded_0_0,
+                            loaded_0_1, loaded_0_2, loaded_0_3},
+                        float32x4{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3},
+                        float32x4{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3},
+                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k]);
+                }
+            }
         }
     }
     for (int i = whole + me; i < size; i += GROUP) {
-        tile[from_end(padded(i), 4224)] = convert(x[from_end((int)((long)start + i), x_shape0)]);
+        tile[padded(i)] = convert(x[from_end(start + i, x_shape0)]);
     }
 }
 
@@ -319,8 +317,7 @@ static void store_tile(
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end((int)((long)start + i_2), out_shape0)] =
-            convert_1d(tile[from_end(padded(i_2), 4224)]);
+        out[from_end(start + i_2, out_shape0)] = convert_1d(tile[padded(i_2)]);
     }
 }
 

@@ -5,6 +5,15 @@
 #include <metal_stdlib>
 using namespace metal;
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    thread T& operator[](int k) thread { return at[k]; }
+    thread const T& operator[](int k) const thread { return at[k]; }
+};
+
+using int64x2 = Vec<long, 2>;
+
 static void load_int64x2(device const long* source, thread long& result_0, thread long& result_1)
 {
     result_0 = source[0];
@@ -13,8 +22,10 @@ static void load_int64x2(device const long* source, thread long& result_0, threa
 
 static void store_int64x2(device long* target, long v_0, long v_1)
 {
-    target[0] = v_0;
-    target[1] = v_1;
+    #pragma unroll
+    for (int k = 0; k < 2; ++k) {
+        target[k] = int64x2{v_0, v_1}[k];
+    }
 }
 
 struct reverse_fours_args {

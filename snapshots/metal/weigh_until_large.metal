@@ -8,6 +8,8 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+constant float WEIGHTS[4] = {0.5f, 2.0f, -1.5f, 4.0f};
+
 struct weigh_until_large_args {
     int x_shape1;
     int ndrange;
@@ -24,29 +26,13 @@ kernel void weigh_until_large(
     const int i = global_id;
     if (i >= args.ndrange) return;
     float total = 0.0f;
-    int k;
-    while (true) {
-        k = 0;
-        if (!(x[i * args.x_shape1] < 0.0f)) {
-            if (x[i * args.x_shape1] > 0.7f) break;
-            total += 0.5f * x[i * args.x_shape1];
-        }
-        k = 1;
-        if (!(x[i * args.x_shape1 + 1] < 0.0f)) {
-            if (x[i * args.x_shape1 + 1] > 0.7f) break;
-            total += 2.0f * x[i * args.x_shape1 + 1];
-        }
-        k = 2;
-        if (!(x[i * args.x_shape1 + 2] < 0.0f)) {
-            if (x[i * args.x_shape1 + 2] > 0.7f) break;
-            total -= 1.5f * x[i * args.x_shape1 + 2];
-        }
-        k = 3;
-        if (!(x[i * args.x_shape1 + 3] < 0.0f)) {
-            if (x[i * args.x_shape1 + 3] > 0.7f) break;
-            total += 4.0f * x[i * args.x_shape1 + 3];
-        }
-        break;
+    int k = 0;
+    #pragma unroll
+    for (int k_index = 0; k_index < 4; ++k_index) {
+        k = k_index;
+        if (x[i * args.x_shape1 + k] < 0.0f) continue;
+        if (x[i * args.x_shape1 + k] > 0.7f) break;
+        total += WEIGHTS[k] * x[i * args.x_shape1 + k];
     }
     totals[i] = total;
     stops[i] = k;

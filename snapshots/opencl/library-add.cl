@@ -5,6 +5,8 @@
 
 enum { WIDTH = 4 };
 
+typedef struct { float at[4]; } float32x4;
+
 static void load_float32x4(
     __global const float* source,
     float* result_0, float* result_1, float* result_2, float* result_3)
@@ -33,10 +35,10 @@ static void store_float32x4(__global float* target, float v_0, float v_1, float 
         wide.w = v_3;
         *(__global float4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = (float32x4){{v_0, v_1, v_2, v_3}}.at[k];
+        }
     }
 }
 

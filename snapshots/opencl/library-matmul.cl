@@ -6,6 +6,10 @@
 
 enum { VECTOR_BYTES = 16 };
 
+typedef struct { float at[4]; } float32x4;
+
+typedef struct { float at[8]; } float32x8;
+
 // The `n`th matrix, however many batch axes there are.
 static void matrix_(
     __global const float* stack, int stack_shape1, int stack_shape2,
@@ -162,10 +166,11 @@ void stash(
     own_vectors(local_id0, local_id1, local_id2, &places_0_0, &places_0_1);
     const int i = places_0_0;
     const int j = places_0_1;
-    tile[j * 132 + i] = vectors_0_0;
-    tile[(j + 1) * 132 + i] = vectors_0_1;
-    tile[(j + 2) * 132 + i] = vectors_0_2;
-    tile[(j + 3) * 132 + i] = vectors_0_3;
+    #pragma unroll
+    for (int v = 0; v < 4; ++v) {
+        tile[(j + v) * 132 + i] =
+            (float32x4){{vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3}}.at[v];
+    }
 }
 
 void store_float32x4_shared(
@@ -179,10 +184,10 @@ void store_float32x4_shared(
         wide.w = v_3;
         *(__local float4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = (float32x4){{v_0, v_1, v_2, v_3}}.at[k];
+        }
     }
 }
 
@@ -363,70 +368,14 @@ void add_products(
     factors(left, local_id1, &xs_0, &xs_1, &xs_2, &xs_3, &xs_4, &xs_5, &xs_6, &xs_7);
     float ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7;
     factors_2(right, local_id2, &ys_0, &ys_1, &ys_2, &ys_3, &ys_4, &ys_5, &ys_6, &ys_7);
-    sums[0] += xs_0 * ys_0;
-    sums[1] += xs_0 * ys_1;
-    sums[2] += xs_0 * ys_2;
-    sums[3] += xs_0 * ys_3;
-    sums[4] += xs_0 * ys_4;
-    sums[5] += xs_0 * ys_5;
-    sums[6] += xs_0 * ys_6;
-    sums[7] += xs_0 * ys_7;
-    sums[8] += xs_1 * ys_0;
-    sums[9] += xs_1 * ys_1;
-    sums[10] += xs_1 * ys_2;
-    sums[11] += xs_1 * ys_3;
-    sums[12] += xs_1 * ys_4;
-    sums[13] += xs_1 * ys_5;
-    sums[14] += xs_1 * ys_6;
-    sums[15] += xs_1 * ys_7;
-    sums[16] += xs_2 * ys_0;
-    sums[17] += xs_2 * ys_1;
-    sums[18] += xs_2 * ys_2;
-    sums[19] += xs_2 * ys_3;
-    sums[20] += xs_2 * ys_4;
-    sums[21] += xs_2 * ys_5;
-    sums[22] += xs_2 * ys_6;
-    sums[23] += xs_2 * ys_7;
-    sums[24] += xs_3 * ys_0;
-    sums[25] += xs_3 * ys_1;
-    sums[26] += xs_3 * ys_2;
-    sums[27] += xs_3 * ys_3;
-    sums[28] += xs_3 * ys_4;
-    sums[29] += xs_3 * ys_5;
-    sums[30] += xs_3 * ys_6;
-    sums[31] += xs_3 * ys_7;
-    sums[32] += xs_4 * ys_0;
-    sums[33] += xs_4 * ys_1;
-    sums[34] += xs_4 * ys_2;
-    sums[35] += xs_4 * ys_3;
-    sums[36] += xs_4 * ys_4;
-    sums[37] += xs_4 * ys_5;
-    sums[38] += xs_4 * ys_6;
-    sums[39] += xs_4 * ys_7;
-    sums[40] += xs_5 * ys_0;
-    sums[41] += xs_5 * ys_1;
-    sums[42] += xs_5 * ys_2;
-    sums[43] += xs_5 * ys_3;
-    sums[44] += xs_5 * ys_4;
-    sums[45] += xs_5 * ys_5;
-    sums[46] += xs_5 * ys_6;
-    sums[47] += xs_5 * ys_7;
-    sums[48] += xs_6 * ys_0;
-    sums[49] += xs_6 * ys_1;
-    sums[50] += xs_6 * ys_2;
-    sums[51] += xs_6 * ys_3;
-    sums[52] += xs_6 * ys_4;
-    sums[53] += xs_6 * ys_5;
-    sums[54] += xs_6 * ys_6;
-    sums[55] += xs_6 * ys_7;
-    sums[56] += xs_7 * ys_0;
-    sums[57] += xs_7 * ys_1;
-    sums[58] += xs_7 * ys_2;
-    sums[59] += xs_7 * ys_3;
-    sums[60] += xs_7 * ys_4;
-    sums[61] += xs_7 * ys_5;
-    sums[62] += xs_7 * ys_6;
-    sums[63] += xs_7 * ys_7;
+    #pragma unroll
+    for (int i = 0; i < 8; ++i) {
+        #pragma unroll
+        for (int j = 0; j < 8; ++j) {
+            sums[i * 8 + j] += (float32x8){{xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7}}.at[i]
+                * (float32x8){{ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7}}.at[j];
+        }
+    }
 }
 
 static void store_float32x4_global(
@@ -440,10 +389,10 @@ static void store_float32x4_global(
         wide.w = v_3;
         *(__global float4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = (float32x4){{v_0, v_1, v_2, v_3}}.at[k];
+        }
     }
 }
 
@@ -457,14 +406,12 @@ static void put(
         store_float32x4_global(&(&result[i * result_shape1])[j], values_0, values_1, values_2,
             values_3);
     } else if (i < rows) {
-        if (j < columns) {
-            result[i * result_shape1 + j] = values_0;
-        }
-        if (j + 1 < columns) {
-            result[i * result_shape1 + (j + 1)] = values_1;
-        }
-        if (j + 2 < columns) {
-            result[i * result_shape1 + (j + 2)] = values_2;
+        #pragma unroll
+        for (int v = 0; v < 3; ++v) {
+            if (j + v < columns) {
+                result[i * result_shape1 + (j + v)] =
+                    (float32x4){{values_0, values_1, values_2, values_3}}.at[v];
+            }
         }
     }
 }

@@ -2,6 +2,8 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 // Assumes ndrange < 2**29.
 
+typedef struct { long at[2]; } int64x2;
+
 static void load_int64x2(__global const long* source, long* result_0, long* result_1)
 {
     if ((size_t)source % 16 == 0) {
@@ -22,8 +24,10 @@ static void store_int64x2(__global long* target, long v_0, long v_1)
         wide.y = v_1;
         *(__global long2*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
+        #pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            target[k] = (int64x2){{v_0, v_1}}.at[k];
+        }
     }
 }
 

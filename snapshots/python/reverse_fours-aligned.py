@@ -3,6 +3,7 @@
 Assumes ndrange < 2**29.
 """
 
+import numpy as np
 import polykern as pk
 from numpy import float32, int32
 
@@ -17,10 +18,8 @@ def load_float32x4(source: ConstPointer[float32]) -> tuple[float32, float32, flo
 def store_float32x4(
     target: Pointer[float32], v_0: float32, v_1: float32, v_2: float32, v_3: float32
 ) -> None:
-    target[0] = v_0
-    target[1] = v_1
-    target[2] = v_2
-    target[3] = v_3
+    for k in pk.unroll(range(4)):
+        target[k] = np.array([v_0, v_1, v_2, v_3], float32)[k]
 
 
 @pk.kernel

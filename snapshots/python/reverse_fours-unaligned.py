@@ -3,6 +3,7 @@
 Assumes ndrange < 2**29.
 """
 
+import numpy as np
 import polykern as pk
 from numpy import int32, int64
 
@@ -15,8 +16,8 @@ def load_int64x2(source: ConstPointer[int64]) -> tuple[int64, int64]:
 
 
 def store_int64x2(target: Pointer[int64], v_0: int64, v_1: int64) -> None:
-    target[0] = v_0
-    target[1] = v_1
+    for k in pk.unroll(range(2)):
+        target[k] = np.array([v_0, v_1], int64)[k]
 
 
 @pk.kernel

@@ -1,5 +1,6 @@
 """stage_rows(x: uint16[:, :], out: uint16[:, :]), normalised by polykern from tuned.py."""
 
+import numpy as np
 import polykern as pk
 from numpy import int32, uint16
 
@@ -18,15 +19,13 @@ def load_uint16x2_global(source: ConstPointer[uint16]) -> tuple[uint16, uint16]:
 def store_uint16x4_shared(
     target: SharedPointer[uint16], v_0: uint16, v_1: uint16, v_2: uint16, v_3: uint16
 ) -> None:
-    target[0] = v_0
-    target[1] = v_1
-    target[2] = v_2
-    target[3] = v_3
+    for k in pk.unroll(range(4)):
+        target[k] = np.array([v_0, v_1, v_2, v_3], uint16)[k]
 
 
 def store_uint16x2_shared(target: SharedPointer[uint16], v_0: uint16, v_1: uint16) -> None:
-    target[0] = v_0
-    target[1] = v_1
+    for k in pk.unroll(range(2)):
+        target[k] = np.array([v_0, v_1], uint16)[k]
 
 
 def load_uint16x4_shared(
@@ -42,15 +41,13 @@ def load_uint16x2_shared(source: ConstSharedPointer[uint16]) -> tuple[uint16, ui
 def store_uint16x4_global(
     target: Pointer[uint16], v_0: uint16, v_1: uint16, v_2: uint16, v_3: uint16
 ) -> None:
-    target[0] = v_0
-    target[1] = v_1
-    target[2] = v_2
-    target[3] = v_3
+    for k in pk.unroll(range(4)):
+        target[k] = np.array([v_0, v_1, v_2, v_3], uint16)[k]
 
 
 def store_uint16x2_global(target: Pointer[uint16], v_0: uint16, v_1: uint16) -> None:
-    target[0] = v_0
-    target[1] = v_1
+    for k in pk.unroll(range(2)):
+        target[k] = np.array([v_0, v_1], uint16)[k]
 
 
 @pk.kernel(group_size=(32,))

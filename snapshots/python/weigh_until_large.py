@@ -8,6 +8,8 @@ from numpy import float32, int32
 # A pointer is flat: an array's shape and strides are separate values.
 ConstPointer = Pointer = pk.Array1D
 
+WEIGHTS: tuple[float32, ...] = (0.5, 2.0, -1.5, 4.0)
+
 
 @pk.kernel
 def weigh_until_large(
@@ -16,28 +18,13 @@ def weigh_until_large(
     """Skips negative values, and stops at a large one."""
     i: int32 = pk.global_id(0)
     total: float32 = 0.0
-    k: int32
-    while True:
-        k = 0
-        if not x[i * x_shape1] < 0.0:
-            if x[i * x_shape1] > 0.7:
-                break
-            total += 0.5 * x[i * x_shape1]
-        k = 1
-        if not x[i * x_shape1 + 1] < 0.0:
-            if x[i * x_shape1 + 1] > 0.7:
-                break
-            total += 2.0 * x[i * x_shape1 + 1]
-        k = 2
-        if not x[i * x_shape1 + 2] < 0.0:
-            if x[i * x_shape1 + 2] > 0.7:
-                break
-            total -= 1.5 * x[i * x_shape1 + 2]
-        k = 3
-        if not x[i * x_shape1 + 3] < 0.0:
-            if x[i * x_shape1 + 3] > 0.7:
-                break
-            total += 4.0 * x[i * x_shape1 + 3]
-        break
+    k: int32 = 0
+    for k_index in pk.unroll(range(4)):
+        k = k_index
+        if x[i * x_shape1 + k] < 0.0:
+            continue
+        if x[i * x_shape1 + k] > 0.7:
+            break
+        total += WEIGHTS[k] * x[i * x_shape1 + k]
     totals[i] = total
     stops[i] = k

@@ -8,6 +8,15 @@
 
 constexpr int WIDTH = 4;
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    T& operator[](int k) { return at[k]; }
+    const T& operator[](int k) const { return at[k]; }
+};
+
+using float32x4 = Vec<float, 4>;
+
 using float4 = float __attribute__((ext_vector_type(4)));
 
 static void load_float32x4(
@@ -37,10 +46,10 @@ static void store_float32x4(float* target, float v_0, float v_1, float v_2, floa
         wide[3] = v_3;
         *(float4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
+        }
     }
 }
 

@@ -5,6 +5,15 @@
 
 #include <sycl/sycl.hpp>
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    T& operator[](int k) { return at[k]; }
+    const T& operator[](int k) const { return at[k]; }
+};
+
+using int64x2 = Vec<long long, 2>;
+
 using long2 = long long __attribute__((ext_vector_type(2)));
 
 static void load_int64x2(const long long* source, long long& result_0, long long& result_1)
@@ -27,8 +36,10 @@ static void store_int64x2(long long* target, long long v_0, long long v_1)
         wide[1] = v_1;
         *(long2*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
+        #pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            target[k] = int64x2{v_0, v_1}[k];
+        }
     }
 }
 

@@ -4,6 +4,17 @@
 
 #include <sycl/sycl.hpp>
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    T& operator[](int k) { return at[k]; }
+    const T& operator[](int k) const { return at[k]; }
+};
+
+using uint16x4_ = Vec<unsigned short, 4>;
+
+using uint16x2_ = Vec<unsigned short, 2>;
+
 using ushort4 = unsigned short __attribute__((ext_vector_type(4)));
 
 using ushort2 = unsigned short __attribute__((ext_vector_type(2)));
@@ -52,10 +63,10 @@ static void store_uint16x4_shared(
         wide[3] = v_3;
         *(ushort4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = uint16x4_{v_0, v_1, v_2, v_3}[k];
+        }
     }
 }
 
@@ -67,8 +78,10 @@ static void store_uint16x2_shared(unsigned short* target, unsigned short v_0, un
         wide[1] = v_1;
         *(ushort2*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
+        #pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            target[k] = uint16x2_{v_0, v_1}[k];
+        }
     }
 }
 
@@ -116,10 +129,10 @@ static void store_uint16x4_global(
         wide[3] = v_3;
         *(ushort4*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
-        target[2] = v_2;
-        target[3] = v_3;
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            target[k] = uint16x4_{v_0, v_1, v_2, v_3}[k];
+        }
     }
 }
 
@@ -131,8 +144,10 @@ static void store_uint16x2_global(unsigned short* target, unsigned short v_0, un
         wide[1] = v_1;
         *(ushort2*)target = wide;
     } else {
-        target[0] = v_0;
-        target[1] = v_1;
+        #pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            target[k] = uint16x2_{v_0, v_1}[k];
+        }
     }
 }
 

@@ -5,6 +5,8 @@
 
 #include <sycl/sycl.hpp>
 
+constexpr float WEIGHTS[4] = {0.5f, 2.0f, -1.5f, 4.0f};
+
 // Skips negative values, and stops at a large one.
 sycl::event weigh_until_large(
     sycl::queue& queue,
@@ -18,29 +20,13 @@ sycl::event weigh_until_large(
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
         float total = 0.0f;
-        int k;
-        while (true) {
-            k = 0;
-            if (!(x[i * x_shape1] < 0.0f)) {
-                if (x[i * x_shape1] > 0.7f) break;
-                total += 0.5f * x[i * x_shape1];
-            }
-            k = 1;
-            if (!(x[i * x_shape1 + 1] < 0.0f)) {
-                if (x[i * x_shape1 + 1] > 0.7f) break;
-                total += 2.0f * x[i * x_shape1 + 1];
-            }
-            k = 2;
-            if (!(x[i * x_shape1 + 2] < 0.0f)) {
-                if (x[i * x_shape1 + 2] > 0.7f) break;
-                total -= 1.5f * x[i * x_shape1 + 2];
-            }
-            k = 3;
-            if (!(x[i * x_shape1 + 3] < 0.0f)) {
-                if (x[i * x_shape1 + 3] > 0.7f) break;
-                total += 4.0f * x[i * x_shape1 + 3];
-            }
-            break;
+        int k = 0;
+        #pragma unroll
+        for (int k_index = 0; k_index < 4; ++k_index) {
+            k = k_index;
+            if (x[i * x_shape1 + k] < 0.0f) continue;
+            if (x[i * x_shape1 + k] > 0.7f) break;
+            total += WEIGHTS[k] * x[i * x_shape1 + k];
         }
         totals[i] = total;
         stops[i] = k;

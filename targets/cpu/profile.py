@@ -3,4 +3,6 @@
 from polykern.transpiler.profile import Profile
 
 SUBGROUP = 32
-PROFILE = Profile("cpu", serial_subgroup_width=SUBGROUP, braced_returns=False, unwinds=True)
+PROFILE = Profile(
+    "cpu", serial_subgroup_width=SUBGROUP, braced_returns=False, copies=128, unwinds=True
+)

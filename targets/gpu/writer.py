@@ -82,8 +82,11 @@ class GpuWriter(Writer, ABC):
         return use_primitives(kernel, self.has_primitive)
 
     def statement(self, statement: ir.Stmt) -> str:
-        is_rolled = isinstance(statement, ir.For | ir.While) and statement.hint == ir.Unroll(1)
-        return "#pragma unroll 1\n" * is_rolled + super().statement(statement)
+        text = super().statement(statement)
+        match statement:
+            case ir.For(hint=ir.Unroll(count)) | ir.While(hint=ir.Unroll(count)):
+                return f"#pragma unroll{' 1' * (count == 1)}\n{text}"
+        return text
 
     def is_external(self, thing: Named) -> bool:
         """Whether a linker sees this helper or constant."""

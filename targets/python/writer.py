@@ -283,7 +283,9 @@ class _Writer:
         bounds = [self._printer.text(each) for each in (loop.start, loop.stop, loop.step)]
         if bounds[2] == "1":
             bounds = bounds[1:2] if bounds[0] == "0" else bounds[:2]
-        return self._printer.call(self._printer.imported("builtins", "range"), *bounds)
+        values = self._printer.call(self._printer.imported("builtins", "range"), *bounds)
+        unroll = isinstance(loop.hint, ir.Unroll) and self._printer.member("polykern", "unroll")
+        return self._printer.call(unroll, values) if unroll else values
 
     def _branch(self, branch: ir.If) -> str:
         chain = [branch]

@@ -8,6 +8,8 @@ a type that has yet to settle, so only those of the last pass count.
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -28,22 +30,55 @@ from polykern.transpiler.frontend.core.values import (
     is_none,
     leaves,
 )
+from polykern.transpiler.frontend.core.variables import Variables
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.operators import quotients
+from polykern.transpiler.frontend.unrolling import Unrolling
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect, effects_of
 from polykern.transpiler.ir.traversal import all_expressions, map_blocks, rewrite_block, statements
 from polykern.transpiler.ir.types import Space
 from polykern.transpiler.passes.checks.unassigned import assert_assigned
+from polykern.transpiler.source import syntax
 
 
 def lower_body(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
     """Lowers a function for parameters of these kinds."""
     frame.program.frames.append(frame)
     try:
-        return _settled(frame, parameters)
+        return _with_fewest_copies(frame, parameters)
     finally:
         frame.program.frames.pop()
+
+
+def _with_fewest_copies(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
+    """Keeps each unrolled loop as a loop, if that means the same."""
+    function, profile = _settled(frame, parameters), frame.program.profile
+    if profile.interpreted or frame.is_fused or frame.unrolled <= profile.copies:
+        return function
+    copied = frame.unrolling
+
+    def keeps(*loops: syntax.For) -> bool:
+        """If not, the frame is left as it was."""
+        nonlocal function
+        before = copy.copy(frame)
+        frame.unrolling = Unrolling(loops, copied)
+        frame.variables = Variables(frame.widths, widens=True)
+        with contextlib.suppress(CompileError):
+            rolled = _settled(frame, parameters)
+            assert frame.result and before.result
+            same = kinds.signature(frame.result) == kinds.signature(before.result)
+            if same and frame.failure is before.failure is None and frame.unrolling.agrees():
+                function = rolled
+                return True
+        vars(frame).update(vars(before))
+        return False
+
+    loops = list(copied.candidates)
+    if loops and not keeps(*loops) and len(loops) > 1:
+        for loop in loops:
+            keeps(*frame.unrolling.kept, loop)
+    return function
 
 
 def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:

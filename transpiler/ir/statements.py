@@ -264,7 +264,7 @@ class Vectorise:
     block, which gathers into a variable from outside."""
 
 
-Hint = Unroll | Vectorise | None  # only targets give these
+Hint = Unroll | Vectorise | None
 
 
 @dataclass(frozen=True)

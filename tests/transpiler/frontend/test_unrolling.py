@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
+import tests.emulators  # noqa: F401
 from tests.transpiler.frontend.harness import assert_runs_as_python, load
 
 
@@ -60,7 +61,7 @@ def test_unrolled_loops_break_and_continue_as_python_does(tmp_path):
     assert_runs_as_python(module.k, np.zeros((64, 5), np.float32), ndrange=64)
 
 
-def test_an_unrolled_loop_is_plain_statements_and_allocates_once(tmp_path):
+def test_the_copies_of_an_unrolled_loop_allocate_once(tmp_path):
     module = load(
         tmp_path,
         """
@@ -69,7 +70,7 @@ def test_an_unrolled_loop_is_plain_statements_and_allocates_once(tmp_path):
             for k in pk.unroll(range(3)):
                 tile = pk.shared(8, x.dtype)
                 tile[k] = x[k]
-                x[k + 4] = tile[0]
+                x[k + 4] = tile[0] ** k
         """,
     )
     text = module.k.source("cuda")
@@ -228,3 +229,109 @@ def test_a_lambda_sees_its_own_scopes_variable_as_it_is_at_the_call(tmp_path):
         """,
     )
     assert_runs_as_python(module.k, np.zeros((6, 4), np.int32), ndrange=6)
+
+
+LOOPS = """
+WEIGHTS = (0.1, 0.2, 0.3, 0.4)
+
+def twice(N: pk.constexpr):
+    return len(tuple(0 for _ in range(2 * N)))
+
+def tenths(k):
+    return int(k * 0.1 * 10)
+
+@pk.kernel
+def k(x, small, out, step):
+    i = pk.global_id()
+    total = 0
+    {}
+    out[i, 0] = total
+"""
+# Each body, and how many of its loops stay loops.
+BODIES = {
+    "plain": ("for k in pk.unroll(range(4)): total += x[i, k] * k", 1),
+    "table": ("for k in pk.unroll(range(4)): total += x[i, k] * WEIGHTS[k]", 1),
+    "items": ("for k, w in enumerate(pk.unroll(WEIGHTS)): total += x[i, 3 - k] * w", 1),
+    "backwards": ("for k in pk.unroll(range(3, -1, -1)): total = total * x[i, 0] + x[i, k]", 1),
+    "tuple": (
+        "v = pk.load_vec(x, (i, 0), 4)\nfor k in pk.unroll(range(4)): total += v[k] * v[-k]",
+        1,
+    ),
+    "rows of a tuple": (
+        "v = (x[i, 0], x[i, 1]), (x[i, 2], x[i, 3])\nfor r in pk.unroll(range(2)):\n"
+        " for c in pk.unroll(range(2)): out[i, 1 + r] += v[r][c] * c",
+        2,
+    ),
+    "jumps": (
+        "for k in pk.unroll(range(4)):\n if k == 1: continue\n if x[i, k] > 9: break\n"
+        " total += x[i, k]\nout[i, 1] = k",
+        1,
+    ),
+    "triangle": (
+        "for a in pk.unroll(range(2, 4)):\n for b in pk.unroll(range(a)): total += x[i, b] * a",
+        2,  # the inner one, in each copy of the outer
+    ),
+    "one of two": (
+        "for k in pk.unroll(range(4)): total += x[i, k]\n"
+        "for k in pk.unroll(range(4)): total += twice(k)",
+        1,
+    ),
+    "constexpr": ("for k in pk.unroll(range(4)): total += twice(k) * x[i, k]", 0),
+    "mixed tuple": (
+        "for k in pk.unroll(range(2)): out[i, k + 1] = (small[i], x[i, 0])[k] * small[i]",
+        0,
+    ),
+    "mixed branches": (
+        "for k in pk.unroll(range(2)):\n v = small[i] if k else x[i, 0]\n out[i, k + 1] = v * v",
+        0,
+    ),
+    "widening": (
+        "v = small[i]\nfor k in pk.unroll(range(2)):\n out[i, k + 1] = v * v\n v = v + x[i, k]",
+        0,
+    ),
+    "doubles": ("for k in pk.unroll(range(4)): total += int((k + 1e-9) * 1e9) % 7", 0),
+    "doubles in a helper": ("for k in pk.unroll(range(9)): total += tenths(k)", 0),
+    "doubles of the launch": (
+        "for k in pk.unroll(range(4)): total += x[i, k] * (k + step - k)",
+        0,
+    ),
+    "past 64 bits": ("for k in pk.unroll((1, 2, 3)): total += 3 ** 39 * k * 5 % 11", 0),
+    "constant afterwards": (
+        "n = 1\nfor k in pk.unroll(range(2)): n *= 2\ntotal = twice(n) + twice(k)",
+        0,
+    ),
+    "powers": ("for k in pk.unroll(range(4)): total += x[i, 0] ** k", 0),
+    "arrays": ("for a in pk.unroll((x[i], x[0])): total += a[1]", 0),
+}
+
+
+@pytest.mark.needs("clang")
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("name", BODIES)
+def test_a_loop_stays_one_unless_its_copies_differ(tmp_path, name):
+    body, loops = BODIES[name]
+    kernel = load(tmp_path, LOOPS.format(body.replace("\n", "\n    "))).k
+    x, small = np.arange(12, dtype="f4").reshape(3, 4), np.array([7, 100, -90], "i1")
+    expected, out = np.zeros((2, 3, 3), "f4")
+    assert kernel.source("cuda", x, small, out, 1e-9).count("#pragma unroll\n") == loops
+    kernel(x, small, expected, 1e-9, ndrange=3, device="sim")  # which runs the copies
+    kernel(x, small, out, 1e-9, ndrange=3, device="cuda-emu")
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_many_copies_stay_loops_on_the_cpu_too(tmp_path):
+    module = load(
+        tmp_path,
+        """
+        @pk.kernel
+        def k(x, out):
+            sums = pk.private((24, 24), x.dtype, fill=1)
+            for a in pk.unroll(range(24)):
+                for b in pk.unroll(range(24)):
+                    sums[a, b] += x[a] * x[b]
+            out[0] = sums[23, 22]
+        """,
+    )
+    arguments = np.arange(24.0), np.zeros(1)
+    assert module.k.source("cpu", *arguments).count("x[") == 2
+    assert_runs_as_python(module.k, *arguments)

@@ -14,12 +14,13 @@ FLOATS = pk.Array1D[pk.float32]
 @pk.kernel
 def shifted(x, out):
     i = pk.global_id() + 1
+    rows = out[0], out[1], out[2]  # which only a copy for each can index
     for k in pk.unroll(range(3)):
         # One neighbour
         #
         #
         # at a time.
-        out[k, i] = x[i] + OFFSETS[k] * x[i - OFFSETS[k]]  # from behind
+        rows[k][i] = x[i] + OFFSETS[k] * x[i - OFFSETS[k]]  # from behind
 
 
 def test_unrolled_arithmetic_reads_as_if_written_out():

@@ -176,6 +176,7 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
         value = members.in_place(frame, node.operator, old, operand)
         if node.span in frame.program.updates:
             value = typing_rules.in_own_type(value, old, target.name)
+        frame.unrolling.note(node, value)
         scope.assign(frame, frame.place(target), target.name, value)
         return
     place = _place(frame, target)

@@ -46,6 +46,7 @@ def evaluate(frame: Frame, node: syntax.Expr) -> Value:
     except CompileError as error:
         error.span = error.span or node.span
         raise
+    frame.unrolling.note(node, value)
     return _with_origin(value, node) if isinstance(node, syntax.Call) else value
 
 
@@ -124,10 +125,12 @@ def _linked(
 
     def apply(node: Link, value: AnyValue) -> AnyValue:
         try:
-            return link(frame, node, value)
+            value = link(frame, node, value)
         except CompileError as error:
             error.span = error.span or node.span
             raise
+        frame.unrolling.note(node, value)
+        return value
 
     return frame.chain(first(frame, left), (functools.partial(apply, n) for n in nodes[::-1]))
 

@@ -31,6 +31,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.core.variables import Reaching, Variables
 from polykern.transpiler.frontend.structs.classes import Classes
+from polykern.transpiler.frontend.unrolling import Unrolling
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import expressions, operands
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space
@@ -132,12 +133,14 @@ class Frame:
         self.returns_private = False  # so its caller must own its private arrays
         self.folds_arguments = False  # it is compiled for constants that could have been passed
         self.failure: CompileError | None = None  # of an `assert` that every call fails
+        self.unrolling = Unrolling()
         self._buffers: dict[Hashable, ir.Var] = {}
         self.restart()
 
     def restart(self) -> None:
         """Begins a pass over the body."""
         self.variables.restart()
+        self.unrolling.restart()
         self.block: list[ir.Stmt] = []
         self._outer_blocks: list[list[ir.Stmt]] = []
         self.span = self.node.span

@@ -257,6 +257,9 @@ def _for(frame: Frame, node: syntax.For) -> None:
 
     if any(used in changing for used in name_uses.free(node.iterable)):
         iterable = kinds.portable(iterable)
+    hint = None
+    if node in frame.unrolling.kept:
+        hint, iterable = _as_one_loop(frame, iterable)
     counted = sequences.as_range(frame, iterable)
     is_range = counted is not None
     if counted:
@@ -296,7 +299,7 @@ def _for(frame: Frame, node: syntax.For) -> None:
     bounds = start.expr, stop.expr, step.expr
     direction = 0 if step.value is None else 1 if step.value.real > 0 else -1
     body = _loop(frame, node, begin)
-    frame.block.append(ir.For(counter, *bounds, direction, body, span=node.span))
+    frame.block.append(ir.For(counter, *bounds, direction, body, hint, span=node.span))
 
 
 def _is_costly(bound: ir.Expr) -> bool:
@@ -345,6 +348,20 @@ def _asks_to_unroll(iterable: Value) -> bool:
     )
 
 
+def _as_one_loop(frame: Frame, iterable: Value) -> tuple[ir.Hint, Value]:
+    """What the target's compiler is asked, and the iterable without its `pk.unroll`."""
+
+    def plain(value: Value) -> Value:
+        if not isinstance(value, Iteration):
+            return value
+        items = tuple(map(plain, value.items))
+        return items[0] if value.how == "unroll" else replace(value, items=items)
+
+    count = numbers.constant_integer(sequences.length(frame, iterable), "pk.unroll()")
+    asks = count > 1 and not frame.program.profile.copies
+    return ir.Unroll(count) if asks else None, plain(iterable)
+
+
 def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
     items = sequences.all_items(frame, iterable, "an unrolled loop")
     asked = _asks_to_unroll(iterable)
@@ -355,7 +372,11 @@ def _unroll(frame: Frame, node: syntax.For, iterable: Value) -> None:
         for copy, item in enumerate(items):
             if frame.reachable:
                 # Negative copies are one place to the arrays that they allocate.
-                with frame.repeated(~copy if asked else copy), frame.nested() as body:
+                with (
+                    frame.repeated(~copy if asked else copy),
+                    frame.unrolling.copy(node, copy, asked and len(items) > 1),
+                    frame.nested() as body,
+                ):
                     _unrolled_copy(frame, node, loop, item, asked)
                 copies += remove_continues(tuple(body)) if loop.continues else body
     finally:

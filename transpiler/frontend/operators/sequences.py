@@ -32,6 +32,7 @@ from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.operators import arithmetic, arrays
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import vectors
 from polykern.transpiler.ir.types import Scalar
 
 _LONGEST_CHAIN = 8  # of comparisons with a run-time index; longer tuples are halved first
@@ -55,6 +56,8 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
             )
         return items.items[int(index.value.real)]
     index = numbers.convert(index, Scalar.INT, Strength.INDEX)
+    if frame.unrolling.picks_by_counter(frame.call) and not all(map(is_known, leaves(items))):
+        return _item_of_vector(items, index)
     values = [
         item.value for item in items.items if isinstance(item, Number) and _fits_a_table(item)
     ]
@@ -62,6 +65,27 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
         kept = frame.snapshot(index, "index", lambda expr: not isinstance(expr, ir.Var))
         index = numbers.as_number(kept, "a tuple's index")
     return _picked(frame, items.items, index, items.name or frame.target_name or "items")
+
+
+def _item_of_vector(items: Tuple, index: Number) -> Value:
+    """For the counter of an unrolled loop, which the target's compiler will know."""
+
+    def whole(value: Value) -> ir.Expr:
+        if isinstance(value, Number) and value.strength is Strength.TYPED:
+            if value.type is not Scalar.INT:
+                return value.expr
+        elif isinstance(value, Tuple) and value.items:
+            parts = [whole(item) for item in value.items]
+            if len({part.type for part in parts}) == 1:
+                return vectors.of_items(parts)
+        raise CompileError("these items make no vector", hint="index them with a constant")
+
+    def apart(expr: ir.Expr, like: Value) -> Value:
+        if not isinstance(like, Tuple):
+            return numbers.runtime(expr)
+        return replace(like, items=tuple(map(apart, vectors.items(expr), like.items)), name=None)
+
+    return apart(ir.Item(whole(items), index.expr), items.items[0])
 
 
 def _fits_a_table(number: Number) -> bool:
@@ -237,7 +261,10 @@ def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
             counter = plus(widths, start, times(widths, position, step))
             return numbers.convert(counter, start.type, Strength.INDEX)
         case Iteration("enumerate", (inner, Number() as start)):
-            return Tuple((plus(widths, position, start), item_at(frame, inner, position)))
+            count = plus(widths, position, start)
+            if count.weak:  # as the first is, if it is a constant
+                count = numbers.convert(count, count.type, position.strength)
+            return Tuple((count, item_at(frame, inner, position)))
         case Iteration("zip", items):
             return Tuple(tuple(item_at(frame, item, position) for item in items))
     assert isinstance(sequence, Iteration)
