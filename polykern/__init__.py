@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-# `import *` leaves out the names that would hide builtins or Python's `random`, and `bfloat16`.
+# `import *` leaves out the names that would hide builtins or Python's `random`, and ml_dtypes'.
 from numpy import bool as bool
 from numpy import (
     bool_,
@@ -93,6 +93,8 @@ from polykern.transpiler.structs import dtype, typeof
 # A launch needs none of these, so each is imported when it is first named.
 if _TYPE_CHECKING:
     from ml_dtypes import bfloat16 as bfloat16
+    from ml_dtypes import float8_e4m3fn as float8_e4m3fn
+    from ml_dtypes import float8_e5m2 as float8_e5m2
 
     from polykern import random as random
     from polykern._arrays.algorithms.counting import bincount

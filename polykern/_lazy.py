@@ -31,6 +31,7 @@ _NAMES = {
     "runtime.tools.tuning.tuned": "autotune",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+_OF_ML_DTYPES = [scalar.value for scalar in Scalar if scalar.is_from_ml_dtypes]
 _USUAL_HOME = "_arrays.elementwise.functions"  # of whatever else is in `__all__`
 
 
@@ -38,8 +39,8 @@ def find(name: str) -> Any:
     package = sys.modules["polykern"]
     if name not in names():
         raise AttributeError(f"module 'polykern' has no attribute {name!r}", name=name, obj=package)
-    if name == "bfloat16":
-        value: Any = Scalar.BFLOAT16.dtype.type
+    if name in _OF_ML_DTYPES:
+        value: Any = Scalar(name).dtype.type
     elif name == "random":
         value = load(name)
     else:
@@ -51,7 +52,7 @@ def find(name: str) -> Any:
 
 def names() -> list[str]:
     package = sys.modules["polykern"]
-    return sorted({*vars(package), *package.__all__, *_HOMES, "bfloat16", "random"})
+    return sorted({*vars(package), *package.__all__, *_HOMES, *_OF_ML_DTYPES, "random"})
 
 
 def load(module: str) -> Any:

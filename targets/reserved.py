@@ -25,7 +25,7 @@ _VOCABULARY = """
     threadgroup_barrier mem_flags memory_order_relaxed precise metal sycl std
     get_sub_group_id get_sub_group_local_id get_max_sub_group_size get_sub_group_size
     simdgroup_barrier simd_vote atomic_thread_fence memory_order_seq_cst thread_scope_device
-    float16_bits bfloat16_bits hip_bfloat16
+    float8_e4m3fn_bits float8_e5m2_bits float16_bits bfloat16_bits hip_bfloat16
 """
 
 _MACROS = """

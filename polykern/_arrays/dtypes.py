@@ -55,7 +55,13 @@ def accumulator(dtype: DType) -> DType:
     """
     if dtype.kind == "i":
         return np.dtype(f"u{dtype.itemsize}")
-    return np.dtype(np.float32) if Scalar.of(dtype) in (Scalar.FLOAT16, Scalar.BFLOAT16) else dtype
+    return np.dtype(np.float32) if is_half(dtype) else dtype
+
+
+def is_half(dtype: DType) -> bool:
+    """A float of 16 bits or fewer, which NumPy may not know for one."""
+    scalar = Scalar.of(dtype)
+    return scalar is not None and scalar.is_half
 
 
 def has_float64(device: Device) -> bool:

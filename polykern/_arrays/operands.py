@@ -18,7 +18,7 @@ from polykern._arrays.conversion import (
     host_value,
     to_host,
 )
-from polykern._arrays.dtypes import DType, has_float64
+from polykern._arrays.dtypes import DType, has_float64, is_half
 from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.shapes import Local, is_contiguous, may_overlap, same_elements
@@ -252,7 +252,7 @@ def check_element(dtype: DType, name: str = "array") -> None:
 
 
 def check_cast(source: DType, target: DType, casting: Any = "same_kind") -> None:
-    of, to = (np.dtype(np.float16) if d.name == "bfloat16" else d for d in (source, target))
+    of, to = (np.dtype(np.float16) if is_half(d) else d for d in (source, target))
     if (of.names is None) != (to.names is None) or not np.can_cast(of, to, casting):
         raise ArrayTypeError(
             f"cannot cast the result from {source} to {target} with casting rule {casting!r}: "

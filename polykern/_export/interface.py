@@ -20,7 +20,6 @@ from polykern.transpiler.formulas import Formula
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN, Reference
 
-_FRACTION_BITS = {Scalar.FLOAT16: 10, Scalar.BFLOAT16: 7}
 _FLOATS = {Scalar.FLOAT32: "float", Scalar.FLOAT64: "double"}
 _AS_IN_PYTHON: dict[Data, Data] = {Scalar.FLOAT32: Scalar.FLOAT64, Scalar.INT: Scalar.INT64}
 # What a launcher's body mentions, and so a parameter must not hide.
@@ -32,7 +31,7 @@ def c_type(type: Data) -> str:
     if not isinstance(type, Scalar) or type.is_complex:
         return "void"
     if type.is_half:
-        return "uint16_t"
+        return f"uint{type.bits}_t"
     return _FLOATS.get(type, "bool" if type is Scalar.BOOL else f"{type}_t")
 
 
@@ -190,9 +189,12 @@ class Interface:
         for planned in self._parameters:
             given_type, value = self._given.get(planned) or ("int64_t", self.extent[planned.axis])
             type = given_type if planned.part == "pointer" else c_type(planned.type)
-            if planned.part == "value" and planned.type in _FRACTION_BITS:
-                assert isinstance(planned.type, Scalar)
-                value = f"polykern_half({value}, {_FRACTION_BITS[planned.type]})"
+            if (
+                planned.part == "value"
+                and isinstance(half := planned.type, Scalar)
+                and half.is_half
+            ):
+                value = f"({type})polykern_half({value}, {half.bits}, {half.fraction_bits})"
             elif type != given_type:
                 value = f"({type}){value}"
             yield Passed(type, planned.name, value, planned)

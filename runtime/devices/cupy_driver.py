@@ -38,7 +38,9 @@ _FATAL = {
     **dict.fromkeys((226, 810, 911), "The GPU's work was stopped from outside"),
 }
 
-_HALVES = (Scalar.FLOAT16, Scalar.BFLOAT16)  # which are packed as their bits
+_HALVES: dict[object, np.dtype[Any]] = {
+    s: np.dtype(f"u{s.itemsize}") for s in Scalar if s.is_half
+}  # they are packed as bits
 _C_LIBRARY = ctypes.CDLL(None)
 
 
@@ -311,7 +313,9 @@ class _Program:
         # The vendor takes a table with the address of each argument, and copies them at once.
         parameters = list(enumerate(plan.parameters))
         self._pointers = [k for k, p in parameters if p.part == "pointer"]
-        self._halves = [k for k, p in parameters if p.part != "pointer" and p.type in _HALVES]
+        self._halves = [
+            (k, _HALVES[p.type]) for k, p in parameters if p.part != "pointer" and p.type in _HALVES
+        ]
         self._pack = struct.Struct("".join(map(_slot, plan.parameters))).pack_into
         self._slots = (ctypes.c_uint64 * len(parameters))()
         start = ctypes.addressof(self._slots)
@@ -330,8 +334,8 @@ class _Program:
         for k in self._pointers:
             buffer, offset = values[k]
             values[k] = buffer.ptr + offset
-        for k in self._halves:
-            values[k] = values[k].view(np.uint16)
+        for k, bits in self._halves:
+            values[k] = values[k].view(bits)
         function, shared, table = self.function.ptr, self._shared_bytes, self._table_address
         try:  # `_current`, without the microsecond that a `with` takes
             previous = self.driver._make_current()
@@ -350,8 +354,8 @@ def _slot(parameter: PlannedParameter) -> str:
     """`struct`'s format for eight bytes that start with the parameter."""
     if parameter.part == "pointer":
         return "Q"
-    dtype = parameter.type.dtype
-    return f"{'H' if parameter.type in _HALVES else dtype.char}{8 - dtype.itemsize}x"
+    dtype = _HALVES.get(parameter.type, parameter.type.dtype)
+    return f"{dtype.char}{8 - dtype.itemsize}x"
 
 
 def _pointer(address: Address) -> int:

@@ -46,7 +46,7 @@ KEY_ATTRIBUTES: dict[type, tuple[str, ...]] = {
 
 _FOR_MAPS = ("base", np.ndarray, file_maps.are_aliases)
 _PARTS = ("value", "pointer", "shape", "stride", "fault")
-_SLOT_TYPES = (Scalar.BOOL, Scalar.FLOAT16, Scalar.BFLOAT16, Scalar.FLOAT32, Scalar.FLOAT64)
+_SLOT_TYPES = (Scalar.BOOL, *(scalar for scalar in Scalar if scalar.is_float))
 _SLOT_KINDS: dict[Data, int] = {type: k for k, type in enumerate(_SLOT_TYPES, 1)}  # integers are 0
 
 

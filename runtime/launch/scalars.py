@@ -23,12 +23,14 @@ WEAK: dict[object, ScalarArgument] = {
 
 # The least magnitudes that round to infinity.
 _OVERFLOW = {
+    Scalar.FLOAT8_E4M3FN: math.nextafter(464, math.inf),  # or in this one, to NaN
+    Scalar.FLOAT8_E5M2: 2.0**16 - 2.0**12,
     Scalar.FLOAT16: 2.0**16 - 2.0**4,
     Scalar.BFLOAT16: 2.0**128 - 2.0**119,
     Scalar.FLOAT32: 2.0**128 - 2.0**103,
     Scalar.FLOAT64: math.inf,
 }
-_SCALARS = {scalar.dtype: scalar for scalar in Scalar if scalar is not Scalar.BFLOAT16}
+_SCALARS = {scalar.dtype: scalar for scalar in Scalar if not scalar.is_from_ml_dtypes}
 _NARROW: dict[object, type] = {None: np.float32, float: np.float32, complex: np.complex64}
 
 

@@ -68,7 +68,7 @@ static inline float maximum(float a, float b)
     return a > b || (bool)__builtin_isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static inline bfloat16_bits next_after(bfloat16_bits x, bfloat16_bits y)
 {
     if ((bool)__builtin_isnan(bfloat16_to_float(x))

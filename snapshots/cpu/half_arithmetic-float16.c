@@ -71,7 +71,7 @@ static inline float maximum(float a, float b)
     return a > b || (bool)__builtin_isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static inline float16_bits next_after(float16_bits x, float16_bits y)
 {
     if ((bool)__builtin_isnan(float16_to_float(x)) || (bool)__builtin_isnan(float16_to_float(y))) {

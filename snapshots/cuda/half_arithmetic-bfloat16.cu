@@ -32,7 +32,7 @@ static __device__ float maximum(float a, float b)
     return a > b || isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static __device__ __nv_bfloat16 next_after(__nv_bfloat16 x, __nv_bfloat16 y)
 {
     if (isnan(__bfloat162float(x)) || isnan(__bfloat162float(y))) {

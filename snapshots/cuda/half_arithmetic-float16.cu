@@ -20,7 +20,7 @@ static __device__ float maximum(float a, float b)
     return a > b || isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static __device__ __half next_after(__half x, __half y)
 {
     if (isnan(__half2float(x)) || isnan(__half2float(y))) {

@@ -35,7 +35,7 @@ static __device__ float maximum(float a, float b)
     return a > b || isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static __device__ hip_bfloat16 next_after(hip_bfloat16 x, hip_bfloat16 y)
 {
     if (isnan((float)x) || isnan((float)y)) {

@@ -74,11 +74,11 @@ static __device__ unsigned ordinal(float number, bool descending)
     const unsigned flip = descending ? last : 0u;
     // Only the bits are used, since a device may compare subnormal floats as zero, and no branch.
     const unsigned bits = __float_as_uint(number);
-    const unsigned infinity = __float_as_uint(INFINITY);
+    const unsigned greatest = __float_as_uint(INFINITY);
     const unsigned magnitude = bits & 2147483647u /* sign - 1 */;
     const unsigned negate = -((bits ^ flip) >> 31);
     const unsigned place = sign + ((magnitude ^ negate) - negate);  // where the two zeros meet
-    return (place | -(unsigned)(magnitude > infinity)) & last;
+    return (place | -(unsigned)(magnitude > greatest)) & last;
 }
 
 static __device__ int digit_of(float key, int shift, bool descending)

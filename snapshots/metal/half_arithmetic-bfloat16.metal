@@ -37,7 +37,7 @@ static float maximum(float a, float b)
     return a > b || isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static bfloat next_after(bfloat x, bfloat y)
 {
     if (isnan((float)x) || isnan((float)y)) {

@@ -50,7 +50,7 @@ static float maximum(float a, float b)
     return a > b || isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static bfloat16_bits next_after(bfloat16_bits x, bfloat16_bits y)
 {
     if (isnan(bfloat16_to_float(x)) || isnan(bfloat16_to_float(y))) {

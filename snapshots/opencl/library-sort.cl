@@ -61,11 +61,11 @@ static uint ordinal(float number, bool descending)
     const uint flip = descending ? last : 0u;
     // Only the bits are used, since a device may compare subnormal floats as zero, and no branch.
     const uint bits = as_uint(number);
-    const uint infinity = as_uint(INFINITY);
+    const uint greatest = as_uint(INFINITY);
     const uint magnitude = bits & 2147483647u /* sign - 1 */;
     const uint negate = -((bits ^ flip) >> 31);
     const uint place = sign + ((magnitude ^ negate) - negate);  // where the two zeros meet
-    return (place | -(uint)(magnitude > infinity)) & last;
+    return (place | -(uint)(magnitude > greatest)) & last;
 }
 
 static int digit_of(float key, int shift, bool descending)

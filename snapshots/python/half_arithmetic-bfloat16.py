@@ -25,7 +25,7 @@ def maximum(a: float32, b: float32) -> float32:
 
 
 def next_after(x: bfloat16, y: bfloat16) -> bfloat16:
-    """The float next to x on the way to y, for 16 or 32 bits."""
+    """The float next to x on the way to y, for up to 32 bits."""
     if np.isnan(float32(x)) or np.isnan(float32(y)):
         return x + y
     if x == y:

@@ -24,7 +24,7 @@ def maximum(a: float32, b: float32) -> float32:
 
 
 def next_after(x: float16, y: float16) -> float16:
-    """The float next to x on the way to y, for 16 or 32 bits."""
+    """The float next to x on the way to y, for up to 32 bits."""
     if np.isnan(float32(x)) or np.isnan(float32(y)):
         return x + y
     if x == y:

@@ -53,7 +53,7 @@ static float maximum(float a, float b)
     return a > b || sycl::isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static bfloat16_bits next_after(bfloat16_bits x, bfloat16_bits y)
 {
     if (sycl::isnan(bfloat16_to_float(x)) || sycl::isnan(bfloat16_to_float(y))) {

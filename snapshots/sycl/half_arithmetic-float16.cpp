@@ -21,7 +21,7 @@ static float maximum(float a, float b)
     return a > b || sycl::isnan(a) ? a : b;
 }
 
-// The float next to x on the way to y, for 16 or 32 bits.
+// The float next to x on the way to y, for up to 32 bits.
 static sycl::half next_after(sycl::half x, sycl::half y)
 {
     if (sycl::isnan((float)x) || sycl::isnan((float)y)) {

@@ -78,11 +78,11 @@ static unsigned ordinal(float number, bool descending)
     const unsigned flip = descending ? last : 0u;
     // Only the bits are used, since a device may compare subnormal floats as zero, and no branch.
     const unsigned bits = sycl::bit_cast<unsigned>(number);
-    const unsigned infinity = sycl::bit_cast<unsigned>(std::numeric_limits<float>::infinity());
+    const unsigned greatest = sycl::bit_cast<unsigned>(std::numeric_limits<float>::infinity());
     const unsigned magnitude = bits & 2147483647u /* sign - 1 */;
     const unsigned negate = -((bits ^ flip) >> 31);
     const unsigned place = sign + ((magnitude ^ negate) - negate);  // where the two zeros meet
-    return (place | -(unsigned)(magnitude > infinity)) & last;
+    return (place | -(unsigned)(magnitude > greatest)) & last;
 }
 
 static int digit_of(float key, int shift, bool descending)

@@ -9,7 +9,7 @@ from typing import assert_never
 
 from polykern.targets.c.dialect import Code as Code
 from polykern.targets.c.dialect import Dialect, Form, Precedence
-from polykern.targets.c.halves import Halves, as_float
+from polykern.targets.c.halves import Halves, as_float, bits_of
 from polykern.targets.c.implicit_casts import (
     converted_operands,
     is_implicit,
@@ -97,7 +97,7 @@ class Printer:
             if not self.halves.is_stored(type):
                 return self.dialect.types[type]
             name = f"{type}_bits"
-            self.definitions[type] = f"typedef {self.type(Scalar.UINT16)} {name};"
+            self.definitions[type] = f"typedef {self.type(bits_of(type))} {name};"
             return name
         assert isinstance(type, Pointer)
         space = self.dialect.spaces.get(type.space)

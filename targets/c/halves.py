@@ -1,4 +1,4 @@
-"""Prints `float16` and `bfloat16`, as the language's own types or else as 16 stored bits."""
+"""Prints the floats of 16 and 8 bits, as the language's own types or else as stored bits."""
 
 from __future__ import annotations
 
@@ -21,6 +21,10 @@ FLOAT, UINT = Scalar.FLOAT32, Scalar.UINT32
 
 def is_half(type: Type) -> bool:
     return isinstance(type, Scalar) and type.is_half
+
+
+def bits_of(type: Scalar) -> Scalar:
+    return Scalar(f"uint{type.bits}")
 
 
 def as_float(literal: ir.Literal) -> ir.Literal:
@@ -52,10 +56,10 @@ class Halves:
             case ir.Cast(operand, type) if type.is_half:
                 return self._narrow(operand, type)
             case ir.Op("bitcast", [operand], type) if self.is_stored(type):
-                return printer.code(_cast(operand, Scalar.UINT16))
+                return printer.code(_cast(operand, bits_of(type)))
             case ir.Op("bitcast", [operand], type) if self.is_stored(operand.type):
                 bits = printer.code(operand)
-                return bits if type is Scalar.UINT16 else printer.cast(bits, type)
+                return bits if type.is_unsigned else printer.cast(bits, type)
             case ir.Op(name, operands, type) if self.goes_through_float(expression):
                 result = ir.Op(name, tuple(map(self._widened, operands)), FLOAT)
                 if type.is_half:
@@ -70,9 +74,11 @@ class Halves:
 
     def _bits(self, literal: ir.Literal) -> Code:
         self.printer.types.add(literal.type)
-        bits = int(np.array(literal.value, literal.type.dtype).view(np.uint16))
+        bits = int(np.array(literal.value, literal.type.dtype).view(bits_of(literal.type).dtype))
         shown = f"{literal.value:g}" if math.isfinite(literal.value) else str(literal.value)
-        return Code(f"0x{bits:04X} {inline_comment(literal.origin or shown)}")
+        return Code(
+            f"0x{bits:0{literal.type.bits // 4}X} {inline_comment(literal.origin or shown)}"
+        )
 
     def _widened(self, half: ir.Expr) -> ir.Expr:
         printer, type = self.printer, half.type
@@ -127,7 +133,8 @@ class Halves:
 
     def _converter(self, half: Scalar, widens: bool) -> str:
         name = f"{half}_to_float" if widens else f"float_to_{half}"
-        return self._require(name, name, half=self.printer.type(half))
+        macro = name.replace(str(half), "float8") if half.bits == 8 else name
+        return self._require(macro, name, half=self.printer.type(half), scalar=half)
 
     def _rounding_to_odd(self, source: Scalar) -> str:
         type = self.printer.type(source)

@@ -11,7 +11,7 @@ Piece = tuple[str, list[str]]  # part of a format, as it goes between quotes, an
 
 _ESCAPES = {"%": "%%", '"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 # The most digits at which a short decimal, such as 0.1, still reads as it was written.
-DIGITS = {Scalar.BFLOAT16: 6, Scalar.FLOAT16: 6, Scalar.FLOAT32: 7, Scalar.FLOAT64: 15}
+DIGITS = {Scalar.FLOAT32: 7, Scalar.FLOAT64: 15} | {half: 6 for half in Scalar if half.is_half}
 
 
 def conversion(type: Scalar, long_suffix: str) -> str:

@@ -203,7 +203,8 @@ class Writer:
             case ir.Atomic(augmented=True):
                 return self.augmented(statement)
             case ir.Atomic(result=result, declares=declares):
-                return self.receive(result, declares, self.atomic(statement))
+                call = self.half_atomic if statement.type.is_half else self.atomic
+                return self.receive(result, declares, call(statement))
             case ir.Invoke():
                 return self.invoke(statement)
             case ir.Exchange(result=result, declares=declares):
@@ -287,6 +288,10 @@ class Writer:
     def atomic(self, atomic: ir.Atomic) -> str:
         """A call that gives the old value."""
         raise InternalError("this target has no atomics")
+
+    def half_atomic(self, atomic: ir.Atomic) -> str:
+        """The same, for one that adds to a half or subtracts from it."""
+        return swapping.call(self, atomic)
 
     def augmented(self, atomic: ir.Atomic) -> str:
         """The user's `+=` or its like, which is plain only if nothing else will do."""

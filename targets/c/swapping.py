@@ -1,4 +1,4 @@
-"""Updates by compare-and-swap, for the `+=` that no vendor's atomic does.
+"""Updates by compare-and-swap, for the `+=` and the atomics that a vendor lacks.
 
 That is one whose operand has another type, or whose element has fewer than 32 bits. A GPU then
 swaps the aligned word around the element. Devices allocate whole words, so that is always there.
@@ -62,7 +62,12 @@ def pad_shared(kernel: ir.Kernel) -> ir.Kernel:
 
 def _name_of(atomic: ir.Atomic) -> str:
     types = dict.fromkeys([atomic.type, builder.scalar(atomic.operands[0])])
-    words = ["atomic", atomic.kind, *(SHORT_TYPES.get(type, str(type)) for type in types)]
+    words = [
+        "atomic",
+        *["fetch"] * bool(atomic.result),
+        atomic.kind,
+        *(SHORT_TYPES.get(type, str(type)) for type in types),
+    ]
     return "_".join(words + ["shared"] * (space_of(atomic) is Space.SHARED))
 
 
@@ -99,6 +104,7 @@ def call(writer: Writer, atomic: ir.Atomic, shortcut: str = "") -> str:
         "swapping_update",
         word,
         type=printer.type(type),
+        gives_old=bool(atomic.result),
         within=within,
         old=printer.text(old),
         new=printer.text(builder.updated(given, named("old", type))),

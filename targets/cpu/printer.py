@@ -41,7 +41,6 @@ DIALECT = Dialect(
 # The operations that the template writes as functions, each with a macro of its name.
 _SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast", "lgamma")
 _ALWAYS_INLINE = "inline __attribute__((always_inline))"
-_SIGNIFICANDS = {Scalar.BFLOAT16: 8, Scalar.FLOAT16: 11, Scalar.FLOAT32: 24, Scalar.FLOAT64: 53}
 
 
 class CpuPrinter(Printer):
@@ -196,7 +195,7 @@ class CpuWriter(Writer):
 
     def decimal(self, value: str, type: Scalar, *, point: bool) -> printf.Piece:
         name = self.printer.require("float_text", "float_text")
-        return "%s", [f"{name}((char[32]){{0}}, {value}, {_SIGNIFICANDS[type]}, {int(point)})"]
+        return "%s", [f"{name}((char[32]){{0}}, {value}, {type.fraction_bits + 1}, {int(point)})"]
 
     def augmented(self, atomic: ir.Atomic) -> str:
         is_native = atomic.type.is_integer and atomic.operands[0].type is atomic.type

@@ -7,10 +7,14 @@ half's bits. Such a kernel passes each half that it computes through an integer 
 
 from __future__ import annotations
 
-from polykern.targets.c.halves import is_half
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Scalar, Struct, Type, Vector
+
+
+def is_half(type: Type) -> bool:
+    """Those of 8 bits are only ever integers to the assembler."""
+    return type in (Scalar.FLOAT16, Scalar.BFLOAT16)
 
 
 def may_store_bytes_of_halves(kernel: ir.Kernel) -> bool:

@@ -318,6 +318,9 @@ class CudaWriter(GpuWriter):
             atomic = replace(atomic, kind="add", operands=(_negated(atomic.operands[0], type),))
         return super().atomic(atomic)
 
+    def half_atomic(self, atomic: ir.Atomic) -> str:
+        return self.atomic(atomic) if self.runs_on_nvidia else super().half_atomic(atomic)
+
     def atomic_space(self, space: Space) -> str:
         return "shared" if space is Space.SHARED else ""
 

@@ -61,7 +61,7 @@ _FUNCTIONS = {
 _MODULES = {"math": "math", "numpy": "np", "polykern": "pk"}
 
 
-_TYPE_MODULES = {Scalar.BOOL: "builtins", Scalar.BFLOAT16: "ml_dtypes"}
+_TYPE_MODULES = {Scalar.BOOL: "builtins"} | {s: "ml_dtypes" for s in Scalar if s.is_from_ml_dtypes}
 
 
 def member_names(struct: Struct) -> dict[str, str]:

@@ -333,6 +333,7 @@ class Function:
     def check_plan(self, plan) -> None:
         """No vendor does this: a GPU would misread the arguments."""
         planned = ["*" if p.part == "pointer" else p.type.dtype for p in plan.parameters]
+        planned = ["uint8" if str(each).startswith("float8") else each for each in planned]
         declared = [
             kind if kind == "*" else np.dtype(_DTYPES.get(kind, f"{kind}{size}"))
             for kind, size in self._kernel.parameters

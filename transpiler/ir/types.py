@@ -11,6 +11,18 @@ import numpy as np
 
 from polykern.transpiler.frozen import Frozen
 
+_ML_DTYPES_SIZES = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
+
+
+_FRACTION_BITS = {
+    "float8_e4m3fn": 3,
+    "float8_e5m2": 2,
+    "float16": 10,
+    "bfloat16": 7,
+    "float32": 23,
+    "float64": 52,
+}
+
 
 class _Dtypes(EnumType):
     def __iter__(cls) -> Iterator[Any]:
@@ -36,6 +48,8 @@ class Scalar(Enum, metaclass=_Dtypes):
     UINT16 = "uint16"
     UINT32 = "uint32"
     UINT64 = "uint64"
+    FLOAT8_E4M3FN = "float8_e4m3fn"  # it has no infinities: what is too large becomes NaN
+    FLOAT8_E5M2 = "float8_e5m2"
     FLOAT16 = "float16"
     BFLOAT16 = "bfloat16"
     FLOAT32 = "float32"
@@ -44,12 +58,12 @@ class Scalar(Enum, metaclass=_Dtypes):
     COMPLEX128 = "complex128"
 
     def __init__(self, name: str) -> None:
-        like = np.dtype(name.replace("bfloat", "float"))
-        self.kind: str = like.kind  # NumPy's letter
-        self.itemsize: int = like.itemsize
+        self.is_from_ml_dtypes = name in _ML_DTYPES_SIZES
+        self.kind: str = "f" if self.is_from_ml_dtypes else np.dtype(name).kind  # NumPy's letter
+        self.itemsize: int = _ML_DTYPES_SIZES.get(name) or np.dtype(name).itemsize
         self.bits = 8 * self.itemsize
         self.is_float = self.kind == "f"
-        self.is_half = self.is_float and self.bits == 16
+        self.is_half = self.is_float and self.bits <= 16  # or less: it computes in `float32`
         self.is_complex = self.kind == "c"
         self.is_signed = self.kind == "i"
         self.is_unsigned = self.kind == "u"
@@ -61,7 +75,7 @@ class Scalar(Enum, metaclass=_Dtypes):
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        if self is Scalar.BFLOAT16:  # only those who use it wait for the import, which names it
+        if self.is_from_ml_dtypes:  # only those who use it wait for the import, which names it
             import ml_dtypes  # noqa: F401
         name: str = self.value
         return np.dtype(name)
@@ -70,6 +84,15 @@ class Scalar(Enum, metaclass=_Dtypes):
     def real(self) -> Scalar:
         """The type of a complex number's parts; any other type itself."""
         return Scalar(f"float{self.bits // 2}") if self.is_complex else self
+
+    @property
+    def fraction_bits(self) -> int:
+        """Those after the point in this float type."""
+        return _FRACTION_BITS[self.value]
+
+    @property
+    def exponent_bias(self) -> int:
+        return (1 << self.bits - self.fraction_bits - 2) - 1
 
     @staticmethod
     def of(dtype: np.dtype[Any]) -> Scalar | None:

@@ -307,7 +307,8 @@ class _Verifier:
             self._given([atomic.place], [atomic.result.type])
         kinds = "iu" if atomic.kind in ("and", "or", "xor") else "iuf"
         private = isinstance(array, Pointer | Buffer) and array.space is Space.PRIVATE
-        exists = _is_real(type) and type.kind in kinds and type.bits >= 32 and not private
+        least = 16 if atomic.kind in ("add", "sub") and _is_real(type) and type.is_float else 32
+        exists = _is_real(type) and type.kind in kinds and type.bits >= least and not private
         self._check(exists, f"there is no atomic {atomic.kind} on {array}")
 
     def _loop(self, loop: ir.For) -> None:

@@ -68,8 +68,8 @@ def matmul(a: Any, b: Any, out: Any = None, *, device: Any = None) -> Any:
 def _product_dtype(a: Local, b: Local) -> np.dtype[Any]:
     if a.dtype.names or b.dtype.names:
         raise ArrayTypeError(f"matmul takes arrays of numbers, not {a.dtype} and {b.dtype}")
-    dtype: np.dtype[Any] = a.dtype
-    return dtype if dtype == b.dtype else result_dtype(np.multiply, a, b)
+    dtype: np.dtype[Any] = a.dtype if a.dtype == b.dtype else result_dtype(np.multiply, a, b)
+    return np.dtype(np.float32) if dtype.name.startswith("float8") else dtype  # as in ml_dtypes
 
 
 def _total_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

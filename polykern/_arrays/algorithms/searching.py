@@ -8,6 +8,7 @@ import numpy as np
 
 from polykern._arrays.algorithms.sort_methods import paths_of
 from polykern._arrays.conversion import asarray
+from polykern._arrays.dtypes import is_half
 from polykern._arrays.elementwise.launching import assign
 from polykern._arrays.errors import ArrayError, ArrayTypeError
 from polykern._arrays.kernels import searching as kernels
@@ -79,7 +80,7 @@ def _common_type(a: np.dtype[Any], b: np.dtype[Any]) -> np.dtype[Any]:
     if a == b:
         return a
     try:
-        common = np.result_type(*(np.float32 if d.name == "bfloat16" else d for d in (a, b)))
+        common = np.result_type(*(np.float32 if is_half(d) else d for d in (a, b)))
     except TypeError:
         raise ArrayTypeError(f"elements of {a} cannot be compared with values of {b}") from None
     return structs.dtype(common)

@@ -20,13 +20,15 @@ def ordinal(number, descending):
     if dtype.kind == "i":
         return (word(number) & last) ^ sign ^ flip
     # Only the bits are used, since a device may compare subnormal floats as zero, and no branch.
-    unsigned = np.uint16 if dtype.itemsize == 2 else word
+    unsigned = np.uint8 if dtype.itemsize == 1 else np.uint16 if dtype.itemsize == 2 else word
     bits = word(pk.bitcast(number, unsigned))
-    infinity = word(pk.bitcast(dtype.type(np.inf), unsigned))
+    greatest = word(
+        pk.bitcast(dtype.type(448 if dtype.name == "float8_e4m3fn" else np.inf), unsigned)
+    )
     magnitude = bits & (sign - 1)
     negate = -((bits ^ flip) >> 8 * dtype.itemsize - 1)
     place = sign + ((magnitude ^ negate) - negate)  # where the two zeros meet
-    return (place | -word(magnitude > infinity)) & last
+    return (place | -word(magnitude > greatest)) & last
 
 
 def number_ordinals(number, descending):

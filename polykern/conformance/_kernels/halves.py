@@ -1,9 +1,9 @@
-"""float16 and bfloat16: every operation rounds, and sums that start weak are wider."""
+"""Floats of 16 and 8 bits: every operation rounds, and sums that start weak are wider."""
 
 import math
 
 import numpy as np
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 
 import polykern as pk
 from polykern.conformance._case import Cases, Launch
@@ -99,3 +99,61 @@ def _(data):
 def _(data):
     # Rounding these to float32 first would make ties of them.
     return _round_to_halves(data, np.array([1 + 2**-11 + 2**-40, 1 + 3 * 2**-11 - 2**-40, *_TIES]))
+
+
+@pk.kernel(group_size=8)
+def take_tickets(counters, tickets):
+    """Each work-item draws a number from a counter of the launch, and one from its group's."""
+    i = pk.global_id()
+    left = pk.shared(3, counters.dtype)
+    if pk.local_id() < 3:
+        left[pk.local_id()] = 8
+    pk.barrier()
+    tickets[0, i] = pk.atomic_add(counters, i % 3, 0.5)
+    tickets[1, i] = pk.atomic_sub(left, 2, 1)
+
+
+def _take_tickets(data, half):
+    def are_distinct(tickets):
+        drawn, left = tickets.astype(np.float32)
+        return (np.sort(drawn.reshape(-1, 3), axis=0) == np.arange(16)[:, None] / 2).all() and (
+            np.sort(left.reshape(-1, 8)) == np.arange(1, 9)
+        ).all()
+
+    launch = Launch(np.zeros(3, half), data.blank(2, 48, dtype=half), ndrange=48)
+    return launch.gives(counters=same_bits([8] * 3), tickets=are_distinct)
+
+
+cases.of(take_tickets, "float16")(lambda data: _take_tickets(data, np.float16))
+cases.of(take_tickets, "bfloat16")(lambda data: _take_tickets(data, bfloat16))
+
+
+@pk.kernel
+def requantise(x, codes, scale, rounded, widened):
+    """To a float of 8 bits, and from one."""
+    i = pk.global_id()
+    rounded[i] = x[i]
+    widened[i] = pk.float32(codes[i]) * scale
+
+
+def _requantise(data, float8):
+    """Every value, every tie between two, and the neighbours of those."""
+    codes = np.arange(256, dtype=np.uint8).view(float8)
+    values = np.unique(codes.astype(np.float32))
+    values = values[np.isfinite(values)]
+    beyond = 2 * values[-1] - values[-2]
+    ties = np.convolve([-beyond, *values, beyond], [0.5, 0.5], "valid").astype(np.float32)
+    others = [-0.0, 1e-30, beyond, 3e38, np.inf, -np.inf, np.nan]
+    near = (np.nextafter(ties, np.float32(side)) for side in (-np.inf, np.inf))
+    x = np.concatenate([values, ties, *near, others], dtype=np.float32)
+    codes = np.resize(codes, len(x))
+    launch = Launch(
+        x, codes, 0.5, data.blank(len(x), dtype=float8), data.blank(len(x)), ndrange=len(x)
+    )
+    return launch.gives(
+        0, rounded=same_bits(x.astype(float8)), widened=codes.astype(np.float32) / 2
+    )
+
+
+cases.of(requantise, "float8_e4m3fn")(lambda data: _requantise(data, float8_e4m3fn))
+cases.of(requantise, "float8_e5m2")(lambda data: _requantise(data, float8_e5m2))

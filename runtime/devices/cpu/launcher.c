@@ -16,7 +16,7 @@ enum {
 enum { ADD, MUL, MIN, MAX, FLOOR_DIV, SHL };  // as in transpiler/conditions.py
 enum { CONTIGUOUS, ROWS, STRIDED };
 enum { VALUE, POINTER, SHAPE, STRIDE, FAULT };
-enum { AS_INTEGER, AS_BOOL, AS_FLOAT16, AS_BFLOAT16, AS_FLOAT32, AS_FLOAT64 };
+enum { AS_INTEGER, AS_BOOL, AS_E4M3FN, AS_E5M2, AS_FLOAT16, AS_BFLOAT16, AS_FLOAT32, AS_FLOAT64 };
 
 typedef union {
     long long integer;
@@ -180,11 +180,11 @@ static int may_alias(const Array* arrays, int count, const Route* route)
     return 0;
 }
 
-// Rounds a number that is in range, or not finite, to 16 bits with so many after the point.
-static long long half_bits(double x, int fraction)
+// Rounds a number that is in range, or not finite, to 8 or 16 bits with so many after the point.
+static long long half_bits(double x, int width, int fraction)
 {
-    const long long bits = (Operand){.real = x}.integer, sign = bits >> 48 & 0x8000;
-    const long long infinity = 0x7FFF >> fraction << fraction, least = 2 - (1 << (14 - fraction));
+    const long long bits = (Operand){.real = x}.integer, top = 1 << (width - 1), sign = bits < 0 ? top : 0;
+    const long long infinity = (top - 1) >> fraction << fraction, least = 2 - (top >> (fraction + 1));
     if (!__builtin_isfinite(x)) return sign | infinity | (x != x) << (fraction - 1);
     const long long own = (bits >> 52 & 0x7FF) - 1023, exponent = own < least ? least : own;
     Operand sum = {(exponent + 52 - fraction + 1023) << 52};  // its last place is the result's
@@ -206,8 +206,10 @@ static Slot slot_for(const Register* source, const Step* step, const State* stat
     }
     switch (detail) {
     case AS_BOOL: return (Slot){source->real != 0};
-    case AS_FLOAT16: return (Slot){half_bits(source->real, 10)};
-    case AS_BFLOAT16: return (Slot){half_bits(source->real, 7)};
+    case AS_E4M3FN: return (Slot){half_bits(source->real, 8, 3) | (__builtin_isfinite(source->real) ? 0 : 0x7F)};
+    case AS_E5M2: return (Slot){half_bits(source->real, 8, 2)};
+    case AS_FLOAT16: return (Slot){half_bits(source->real, 16, 10)};
+    case AS_BFLOAT16: return (Slot){half_bits(source->real, 16, 7)};
     case AS_FLOAT32: return (Slot){.float32 = (float)source->real};
     case AS_FLOAT64: return (Slot){.float64 = source->real};
     }

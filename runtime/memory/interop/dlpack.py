@@ -15,7 +15,8 @@ from polykern.transpiler.ir.types import Scalar
 VERSION = (1, 0)
 _READ_ONLY, _COPIED = 1, 2
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-_BFLOAT = 4
+# The codes of the types that NumPy cannot export. Those of 8 bits came with DLPack 1.1.
+_CODES = {Scalar.BFLOAT16: 4, Scalar.FLOAT8_E4M3FN: 10, Scalar.FLOAT8_E5M2: 12}
 _SCALARS = {scalar.value: scalar for scalar in Scalar} | {"bool8": Scalar.BOOL}
 
 
@@ -83,7 +84,8 @@ def read(capsule: object) -> Layout:
 
 def _dtype(tensor: _Tensor) -> np.dtype[Any]:
     kind = _KINDS.get(tensor.code, f"DLPack's type {tensor.code}, of width ")
-    name = f"{kind}{tensor.bits}" + (f"x{tensor.lanes}" if tensor.lanes != 1 else "")
+    own = (str(s) for s, code in _CODES.items() if (code, s.bits) == (tensor.code, tensor.bits))
+    name = next(own, f"{kind}{tensor.bits}") + (f"x{tensor.lanes}" if tensor.lanes != 1 else "")
     if name not in _SCALARS:
         raise BufferError(f"its elements are {name}, which kernels do not take")
     return _SCALARS[name].dtype
@@ -102,8 +104,8 @@ def make(
 
 
 def of_numpy(array: np.ndarray[Any, Any], max_version: tuple[int, int] | None) -> object:
-    if Scalar.of(array.dtype) is not Scalar.BFLOAT16:
+    if (scalar := Scalar.of(array.dtype)) not in _CODES:
         return array.__dlpack__(max_version=max_version)
-    capsule = array.view(np.uint16).__dlpack__(max_version=max_version)
-    _open(capsule)[0].code = _BFLOAT
+    capsule = array.view(f"u{array.itemsize}").__dlpack__(max_version=max_version)
+    _open(capsule)[0].code = _CODES[scalar]
     return capsule

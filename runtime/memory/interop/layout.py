@@ -32,7 +32,7 @@ class Layout(NamedTuple):
             "data": (self.address if self.size else 0, not self.writable),
             "shape": self.shape,
             "strides": self.strides,
-            "typestr": self.dtype.str,
+            "typestr": self.dtype.str.replace("<f1", "|V1"),  # which NumPy would not read
             **({"descr": self.dtype.descr} if self.dtype.names else {}),
         }
 
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
         if not self.size:
             return np.empty(self.shape, self.dtype)
         shown = SimpleNamespace(__array_interface__=self.interface(), owner=owner)
-        return np.asarray(shown).view(self.dtype)  # the interface has no name for bfloat16
+        return np.asarray(shown).view(self.dtype)  # the interface has no names for ml_dtypes'
 
     @staticmethod
     def from_interface(interface: dict[str, Any]) -> Layout:

@@ -78,6 +78,7 @@ typedef Half<binary16> __half;
 EMULATOR_HALF_FUNCTIONS(__half, half)
 #ifdef __CUDACC_RTC__
 inline __half __double2half(double x) { return x; }
+EMULATOR_ATOMIC(atomicAdd, __half, old + value)
 #endif
 }  // namespace fp16
 
@@ -86,6 +87,7 @@ namespace bf16 {
 typedef Half<brain16> __nv_bfloat16;
 EMULATOR_HALF_FUNCTIONS(__nv_bfloat16, bfloat16)
 inline __nv_bfloat16 __double2bfloat16(double x) { return x; }
+EMULATOR_ATOMIC(atomicAdd, __nv_bfloat16, old + value)
 #else
 typedef Half<brain16> hip_bfloat16;
 #endif

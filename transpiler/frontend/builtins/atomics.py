@@ -18,6 +18,7 @@ from polykern.transpiler.ir.types import Scalar, Space, as_struct
 
 _INTEGERS = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
 _FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
+_HALVES = (Scalar.FLOAT16, Scalar.BFLOAT16)
 _BITWISE: tuple[ir.AtomicKind, ...] = ("and", "or", "xor")
 _ARITHMETIC: tuple[ir.AtomicKind, ...] = ("add", "sub", "min", "max")
 _SYMBOLS = {"add": "+", "sub": "-"}
@@ -41,11 +42,12 @@ def _atomic(
             f"{user} does not work on {scalar}",
             hint=f"update one field at a time: pk.atomic_{kind}(a.{struct.members[0].name}, ...)",
         )
-    if scalar not in (_INTEGERS if kind in _BITWISE else _INTEGERS + _FLOATS):
-        allowed = "integers" if kind in _BITWISE else "integers or floats"
-        raise CompileError(
-            f"{user} does not work on {scalar}", hint=f"use an array of 32- or 64-bit {allowed}"
-        )
+    floats = () if kind in _BITWISE else _FLOATS + _HALVES if kind in _SYMBOLS else _FLOATS
+    if scalar not in _INTEGERS + floats:
+        hint = f"use an array of 32- or 64-bit integers{' or floats' * bool(floats)}"
+        if kind in _SYMBOLS:
+            hint += f", or if you need no old value, write a[i] {_SYMBOLS[kind]}= v"
+        raise CompileError(f"{user} does not work on {scalar}", hint=hint)
     assert isinstance(scalar, Scalar)
     if isinstance(a, Column) and not _is_aligned(a):
         raise CompileError(

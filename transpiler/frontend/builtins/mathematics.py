@@ -371,8 +371,8 @@ _define_for_all(2, _ignoring_nan, "max", np.fmax)
 def _has_size(frame: Frame, is_normal: bool, x: Number) -> Value:
     """Whether a float is normal, or else whether it is subnormal."""
     size = frame.reusable(float_operation(frame, "fabs", x), "size")
-    exponent = {Scalar.FLOAT16: -14, Scalar.FLOAT64: -1022}.get(size.type, -126)
-    least = frame.weak(2.0**exponent)
+    least = frame.weak(2.0 ** (1 - size.type.exponent_bias))
+    size = widened(size, size) if size.type.bits == 8 else size  # which may have no infinity
     low, high = (least, frame.weak(math.inf)) if is_normal else (frame.weak(0), least)
     above = arithmetic.compare(frame, ">=" if is_normal else ">", size, low)
     return primitives.both("logical_and", above, arithmetic.compare(frame, "<", size, high))

@@ -34,6 +34,7 @@ from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import Capture, Step
 
 PYTHON_TYPES = (bool, int, float, complex)
+_OF_ML_DTYPES = {scalar.value for scalar in Scalar if scalar.is_from_ml_dtypes}
 
 
 def is_dtype(held: object) -> bool:
@@ -46,8 +47,8 @@ def as_scalar_type(frame: Frame, value: Value, user: str) -> Scalar:
         return frame.widths.index_type
     if any(held is kind for kind in PYTHON_TYPES):
         return numbers.weak_type(held(), frame.widths)
-    if isinstance(held, str) and held == "bfloat16":  # NumPy knows it only once ml_dtypes is loaded
-        return Scalar.BFLOAT16
+    if isinstance(held, str) and held in _OF_ML_DTYPES:  # NumPy knows it only once that is loaded
+        return Scalar(held)
     if is_dtype(held) or isinstance(held, str):
         with contextlib.suppress(TypeError):
             return scalar_of(np.dtype(held))
@@ -65,9 +66,9 @@ def is_about_dtypes(function: object) -> bool:
 
 
 def about_dtypes(function: Any, dtypes: Sequence[Any]) -> object:
-    """Calls `np.finfo` or its like, which do not know that bfloat16 is a float."""
+    """Calls `np.finfo` or its like, which do not know that those of ml_dtypes are floats."""
     first = dtypes[0] if dtypes else None
-    if "bfloat16" not in (getattr(first, "__name__", None), getattr(first, "name", None)):
+    if _OF_ML_DTYPES.isdisjoint((getattr(first, "__name__", None), getattr(first, "name", None))):
         return function(*dtypes)
     import ml_dtypes
 

@@ -68,7 +68,7 @@ def converted(value: PythonNumber, to: Scalar, *, wrap: bool) -> PythonNumber:
         huge = isinstance(value, int) and value.bit_length() > 1023
         with np.errstate(over="ignore"):
             rounded = math.inf if huge else float(to.dtype.type(float(value)))
-        if wrap or not math.isinf(rounded) or value == rounded:
+        if wrap or math.isfinite(rounded) or value == rounded or value != value:
             return rounded
     elif isinstance(value, int) or math.isfinite(value):
         whole = int(value)
@@ -82,9 +82,18 @@ def converted(value: PythonNumber, to: Scalar, *, wrap: bool) -> PythonNumber:
     shown, holder = repr(value), "the 64 bits of a kernel's ints" if to is Scalar.INT else to
     raise CompileError(
         f"the constant {shown if len(shown) < 40 else shown[:20] + '...'} does not fit {holder}",
-        hint="cast the constant, or what it meets, to a type that holds it: "
-        + ("np.float64(...)" if to.is_float else "np.int64(...) or np.uint64(...)"),
+        hint=_advice_on_size(value, to),
     )
+
+
+def _advice_on_size(value: PythonNumber, to: Scalar) -> str:
+    cast = "cast the constant, or what it meets, to a type that holds it"
+    if not to.is_float:
+        return f"{cast}: np.int64(...) or np.uint64(...)"
+    sign = "-" * (value.real < 0)
+    extreme = f"{sign}448.0" if to is Scalar.FLOAT8_E4M3FN else f"{sign}math.inf"
+    holder = "float32" if abs(value) < 2**127 or abs(value) == math.inf else "float64"
+    return f"for a value beyond all others, write {extreme}; or {cast}: np.{holder}(...)"
 
 
 def constant(
@@ -403,9 +412,10 @@ def _promoted(a: Number, b: Number, widths: Widths) -> tuple[Scalar, Strength]:
     if Scalar.INT in (a.type, b.type) and not {a.type, b.type} & {Scalar.INT64, Scalar.UINT64}:
         return Scalar.INT, Strength.WIDENED if b.typed else b.strength
     if a.type.is_float:
-        both_halves = a.type is not b.type and a.type.bits == b.type.bits
-        wider = a.type if a.type.bits > b.type.bits else b.type
-        return Scalar.FLOAT32 if both_halves else wider, b.strength
+        narrower, wider = sorted((a.type, b.type), key=lambda type: type.bits)
+        # As in ml_dtypes, the only half that holds another is `bfloat16`, those of 8 bits.
+        holds = narrower is wider or (narrower.bits == 8 and wider is Scalar.BFLOAT16)
+        return Scalar.FLOAT32 if wider.is_half and not holds else wider, b.strength
     common = Scalar(np.promote_types(a.type.dtype, b.type.dtype).name)
     if common.is_float:
         raise CompileError(

@@ -145,7 +145,7 @@ class Variables:
             self._weak_names.add(name)
         small = [leaf.type for leaf in leaves(kind) if name in self._weak_names and _is_small(leaf)]
         if small and self._widens:
-            half = Scalar.FLOAT16 in small or Scalar.BFLOAT16 in small
+            half = any(isinstance(type, Scalar) and type.is_half for type in small)
             self._widen_accumulators(definition, Scalar.FLOAT32 if half else Scalar.INT)
         return web
 

@@ -32,7 +32,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import members, sequences
 from polykern.transpiler.frontend.structs import methods, struct_values
-from polykern.transpiler.ir.types import Scalar, Struct
+from polykern.transpiler.ir.types import Struct
 
 _OPERATORS: dict[object, tuple[Callable[..., Value], str, int]] = {
     getattr(operator, f"__{name}__"): (apply, symbol, count)
@@ -181,7 +181,7 @@ def _classes_of(frame: Frame, value: Value) -> tuple[type, ...]:
         case Number(type=scalar):
             plain = {"b": bool, "f": float, "c": complex}.get(scalar.kind, int)
             return (
-                (plain,) if value.weak or scalar is Scalar.BFLOAT16 else (plain, scalar.dtype.type)
+                (plain,) if value.weak or scalar.is_from_ml_dtypes else (plain, scalar.dtype.type)
             )
         case Tuple():
             return (list if isinstance(value, List) else tuple,)

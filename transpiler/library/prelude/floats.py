@@ -111,12 +111,12 @@ def isclose(a: Any, b: Any, rel_tol: Any, abs_tol: Any) -> Any:
 
 
 def next_after(x: Any, y: Any) -> Any:
-    """The float next to x on the way to y, for 16 or 32 bits."""
+    """The float next to x on the way to y, for up to 32 bits."""
     if math.isnan(x) or math.isnan(y):
         return x + y
     if x == y:
         return y
-    unsigned = np.uint16 if x.itemsize == 2 else np.uint32
+    unsigned = np.uint8 if x.itemsize == 1 else np.uint16 if x.itemsize == 2 else np.uint32
     if x == 0:
         return np.copysign(bitcast(unsigned(1), x.dtype), y)
     bits = bitcast(x, unsigned)
