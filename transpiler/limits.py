@@ -16,3 +16,4 @@ GROUP_ITEMS = 1024
 
 # Not an error: past this many parameters from the host, a function computes the rest itself.
 COMPUTED_NUMBERS = 256
+WIDEST_ACCESS = 16  # bytes that a GPU loads or stores in one instruction

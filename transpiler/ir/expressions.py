@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, get_args
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, get_args
 from typing import Literal as OneOf
 
 from polykern.transpiler.checks import Check, Requirement
@@ -13,6 +13,7 @@ from polykern.transpiler.ir.types import (
     Data,
     Pointer,
     Scalar,
+    Struct,
     Type,
     Vector,
     as_struct,
@@ -40,6 +41,23 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
+class Whole:
+    """A tuple whose items have a variable each, known by identity. A target may write it as one
+    variable again, of this name, slot and origin."""
+
+    name: str
+    length: int
+    slot: str | None
+    generated: bool
+    within: Within | None
+
+
+class Within(NamedTuple):
+    whole: Whole
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
 class Var(Node, operands=""):
     """A variable or parameter of one function, known by identity: names may repeat.
 
@@ -51,6 +69,7 @@ class Var(Node, operands=""):
     type: Type
     slot: str | None = None
     generated: bool = False  # the user never wrote this name, so a pass may remove it
+    within: Within | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -208,15 +227,16 @@ class Item(Node, operands="owner index"):
 @dataclass(frozen=True)
 class Replaced(Node, operands="owner indices value"):
     """A vector with another value at these indices, each as in an `Item`. `v[i][j] = x` assigns
-    `Replaced(v, (i, j), x)` to `v`, and is printed as it was written."""
+    `Replaced(v, (i, j), x)` to `v`, and is printed as it was written. Any other struct may
+    stand for the vector, with a literal for its member's position."""
 
     owner: Expr
     indices: tuple[Expr, ...]
     value: Expr
 
     @property
-    def type(self) -> Vector:
-        assert isinstance(self.owner.type, Vector)
+    def type(self) -> Struct:
+        assert isinstance(self.owner.type, Struct)
         return self.owner.type
 
 

@@ -7,13 +7,14 @@ an `Operator`. Analyses and `sim` go by the body. A target may print the call as
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.folding import fold, member
-from polykern.transpiler.ir.types import Data, Scalar, Type, Vector, vector_of
+from polykern.transpiler.ir.folding import member
+from polykern.transpiler.ir.types import Data, Scalar, Struct, Type, Vector, vector_of
 
 _NOWHERE = Span(__file__, 1, 0, 0, "")
 _Formula = Callable[..., ir.Expr]
@@ -62,14 +63,23 @@ def elements(value: ir.Expr) -> list[ir.Expr]:
     return [element for item in items(value) for element in elements(item)]
 
 
+def is_zero(value: ir.Expr) -> bool:
+    """Whether it is spelled out, and has no bit set."""
+    if isinstance(value, ir.Construct):
+        return all(map(is_zero, value.items))
+    return isinstance(value, ir.Literal) and not value.value and math.copysign(1, value.value) > 0
+
+
 def at(vector: ir.Expr, indices: Sequence[ir.Expr | int]) -> ir.Expr:
-    """A row or an element. An index that is a named constant stays in the text."""
+    """A row or an element, or a struct's member by its position. An index that is a named constant
+    stays in the text."""
     for index in indices:
-        if isinstance(index, int):
-            vector = member(vector, f"f{index}")
+        assert isinstance(vector.type, Struct)
+        position = int(index.value) if isinstance(index, ir.Literal) else index
+        if isinstance(position, int):
+            vector = member(vector, vector.type.members[position].name)
         else:
-            item = ir.Item(vector, index)
-            vector = fold(item) if isinstance(index, ir.Literal) else item
+            vector = ir.Item(vector, position)
     return vector
 
 

@@ -19,6 +19,7 @@ from polykern.runtime.devices.sim.variables import Variables
 from polykern.runtime.memory.windows import Window
 from polykern.transpiler.errors import KernelError, Span
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import vectors
 from polykern.transpiler.ir.types import Buffer, Scalar, Space, as_struct
 from polykern.transpiler.showing import shown
 
@@ -336,7 +337,7 @@ class Interpreter:
     def _replaced(self, replaced: ir.Replaced, lanes: Lanes) -> Values:
         value = self._value(replaced.value, lanes)
         result = self._value(replaced.owner, lanes).copy()
-        shape = replaced.type.shape[: len(replaced.indices)]
+        shape = vectors.shape_of(replaced)[: len(replaced.indices)]
         items = result.view(dtype_of(replaced.value.type)).reshape(len(lanes), *shape)
         items[(np.arange(len(lanes)), *self._values(replaced.indices, lanes))] = value
         return result

@@ -27,6 +27,7 @@ from polykern.runtime.devices.sim.lanes import (
     leaves,
 )
 from polykern.runtime.devices.sim.races import Race, Shadow, Use
+from polykern.transpiler import limits
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Space, as_struct
@@ -176,12 +177,15 @@ class Memory:
         return old
 
     def count_wide(self, pointers: Values, count: int, lanes: Lanes, span: Span) -> None:
-        """For the profile: `count` scalars in one access if it is aligned, else one by one."""
+        """For the profile: `count` scalars in wide accesses if they are aligned, else one by one."""
         assert self.counter
         for _, (array, leaf, addresses, some) in self._places(pointers, (), lanes):
             size = leaf.type.itemsize
-            aligned = addresses % (size * count) == 0
-            self.counter.access(array.space, addresses[aligned], size * count, some[aligned], span)
+            width = min(size * count, limits.WIDEST_ACCESS)
+            aligned = addresses % width == 0
+            for offset in range(0, size * count, width):
+                wide = addresses[aligned] + offset
+                self.counter.access(array.space, wide, width, some[aligned], span)
             for offset in range(0, size * count, size):
                 narrow = addresses[~aligned] + offset
                 self.counter.access(array.space, narrow, size, some[~aligned], span)

@@ -230,6 +230,10 @@ def refill(kind: Value, fill: Callable[[Leaf, str], Value], suffix: str = "") ->
     """The kind with each run-time leaf replaced, given the suffix that names its part."""
     if isinstance(kind, Leaf):
         return kind if is_known(kind) else fill(kind, suffix)
+    return rebuild(kind, [refill(part, fill, suffix + more) for part, more in _suffixed(kind)])
+
+
+def _suffixed(kind: Value) -> Iterator[tuple[Value, str]]:
     if isinstance(kind, View):
         axes = range(len(kind.shape))
         suffixes = ["", *(f"_shape{k}" for k in axes), *(f"_stride{k}" for k in axes)]
@@ -243,8 +247,7 @@ def refill(kind: Value, fill: Callable[[Leaf, str], Value], suffix: str = "") ->
         suffixes = [f"_{name}" for name in kind.fields]
     else:
         suffixes = [f"_{k}" for k in range(len(children(kind)))]
-    parts = zip(children(kind), suffixes, strict=False)
-    return rebuild(kind, [refill(part, fill, suffix + more) for part, more in parts])
+    return zip(children(kind), suffixes, strict=False)
 
 
 def holding(expr: ir.Expr, like: Leaf) -> Leaf:
@@ -264,15 +267,27 @@ def new_var(leaf: Leaf, name: str, suffix: str, *, user: bool) -> ir.Var:
     return ir.Var(called, leaf.type, slot, generated=bool(suffix) or not user)
 
 
+def new_variables(
+    kind: Value, name: str, user: bool, suffix: str = "", within: ir.Within | None = None
+) -> Iterator[ir.Var]:
+    """One for each leaf that `refill` replaces, in its order."""
+    if isinstance(kind, Leaf):
+        if not is_known(kind):
+            yield replace(new_var(kind, name, suffix, user=user), within=within)
+        return
+    whole = None
+    if isinstance(kind, Tuple) and not (kind.labels or kind.fields) and len(kind.items) > 1:
+        called, slot = (name + suffix).rpartition(_LABEL)[2], f"{name}.{suffix}()" if user else None
+        whole = ir.Whole(called, len(kind.items), slot, bool(suffix) or not user, within)
+    for k, (part, more) in enumerate(_suffixed(kind)):
+        yield from new_variables(part, name, user, suffix + more, whole and ir.Within(whole, k))
+
+
 def instantiate(kind: Value, name: str, *, user: bool = False) -> tuple[Value, list[ir.Var]]:
     """New variables for a kind, and the value that they hold."""
-    variables: list[ir.Var] = []
-
-    def fill(leaf: Leaf, suffix: str) -> Value:
-        variables.append(new_var(leaf, name, suffix, user=user))
-        return holding(variables[-1], leaf)
-
-    return refill(kind, fill), variables
+    variables = list(new_variables(kind, name, user))
+    remaining = iter(variables)
+    return refill(kind, lambda leaf, _: holding(next(remaining), leaf)), variables
 
 
 def python_name(var: ir.Var) -> str | None:

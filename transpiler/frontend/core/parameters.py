@@ -25,9 +25,10 @@ class Parameter:
     def __init__(self, name: str, kind: Value, *, user: bool = True) -> None:
         self.kind = kind
         self.parts: list[Part] = []
+        variables = kinds.new_variables(kind, name, user)
 
-        def fill(leaf: Leaf, suffix: str) -> Value:
-            part = Part(kinds.new_var(leaf, name, suffix, user=user), leaf)
+        def fill(leaf: Leaf, _: str) -> Value:
+            part = Part(next(variables), leaf)
             self.parts.append(part)
             held = kinds.holding(part.var, leaf)
             if isinstance(held, Number) and isinstance(leaf, Number) and leaf.quotient:
