@@ -153,14 +153,23 @@ class Specialisation(Frozen):
 
 
 class Step(NamedTuple):
-    """One lookup: a function's global (or builtin), closure cell or default; an object's
-    attribute; a tuple's item; the class of a struct, or of an array's structs, down a path of
-    members; or such a class's own member, which is None if it has none. A formula's value is
+    """One lookup: a function's global (or builtin), closure cell or default; an object's attribute;
+    an item; a dict's keys or values; the class of a struct, or of an array's structs, down a path
+    of members; or such a class's own member, which is None if it has none. A formula's value is
     "computed", and is never looked up. With the key (axis, least, most), "length" is whether an
     array's axis is within those bounds."""
 
     kind: Literal[
-        "global", "cell", "default", "attribute", "item", "struct", "member", "computed", "length"
+        "global",
+        "cell",
+        "default",
+        "attribute",
+        "item",
+        "dict",
+        "struct",
+        "member",
+        "computed",
+        "length",
     ]
     key: Any
 
@@ -181,6 +190,8 @@ class Step(NamedTuple):
                 return getattr(owner, self.key)
             case "item":
                 return owner[self.key]
+            case "dict":
+                return tuple(getattr(owner, self.key)())
             case "member":
                 return structs.member_of(owner, self.key)
             case "struct":
@@ -215,8 +226,8 @@ class Reference(NamedTuple):
         for kind, key in self.steps:
             if kind == "length":
                 return f"{text}.shape[{key[0]}]"
-            joined = {"attribute": f"{text}.{key}", "item": f"{text}[{key}]", "struct": text}
-            text = joined.get("attribute" if kind == "member" else kind, key)
+            joined = {"attribute": f"{text}.{key}", "item": f"{text}[{key!r}]", "struct": text}
+            text = joined.get("attribute" if kind in ("member", "dict") else kind, key)
         return text
 
 

@@ -28,7 +28,7 @@ from polykern.transpiler.specialisation import ARRAYS, MAX_NARROW_SPAN, Step
 Aspect = Literal[
     "code",  # of a function; what that captures is checked apart
     "layout",  # of an array: its dtype, rank, kind of strides, and whether 32 bits can index it
-    "items",  # of a tuple: its class, and its parts
+    "items",  # of a tuple or a list: its class, and its parts
     "method",  # its parts, the function and the object
     "range",  # of a hidden number: its type, and for a Python int its `size_class`
     "dtype",  # of a hidden record
@@ -59,7 +59,7 @@ def aspect_of(value: object, hidden: bool) -> Aspect:
         return "code"
     if isinstance(value, ARRAYS):
         return "layout"
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) or type(value) is list:
         return "items"
     if hidden and is_number(value):
         return "range"
@@ -73,8 +73,8 @@ def aspect_of(value: object, hidden: bool) -> Aspect:
 
 
 def parts_of(value: Any, hidden: bool) -> list[tuple[Step, Any, bool]]:
-    """Of a tuple or a method: the step to each part, the part, and whether that is hidden."""
-    if isinstance(value, tuple):
+    """Of a sequence or a method: the step to each part, the part, and whether that is hidden."""
+    if isinstance(value, tuple | list):
         return [(Step("item", k), item, hidden) for k, item in enumerate(value)]
     return [(Step("attribute", n), getattr(value, n), False) for n in ("__func__", "__self__")]
 

@@ -313,6 +313,9 @@ class Recorder(abc.ABC):
         match aspect:
             case "value" | "items" if _is_plain(value) and (aspect == "value" or not hidden):
                 self._step(Op.SAME, register, value)
+            case "items" if not hidden and _is_plain(items := tuple(value)):  # a list, in one step
+                self._step(Op.TYPE, register, list)
+                self._step(Op.SAME, self._push(Op.CALL, register, tuple, 0), items)
             case "value" if isinstance(value, np.dtype):
                 self._dtype(register, value)
             case "value" if isinstance(value, np.void):  # it can change in place
@@ -430,6 +433,8 @@ class Recorder(abc.ABC):
             return self._fetch(Op[step.kind.upper()], register, step.key)
         if step.kind == "struct":  # the owner's type or dtype, which is checked, decides it
             return self._push(Op.FIXED, 0, self._launch.lookups[owner.then(step)])
+        if step.kind == "dict":
+            return self._push(Op.CALL, register, step.take, 0)
         if step.kind == "member":
             return self._class_member(owner, step.key)
         function = self._launch.lookups[owner]

@@ -30,10 +30,18 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.source import syntax
 
-_Path = tuple[tuple[syntax.For, int], ...]  # which copy of each of the loops around a place
+_Path = tuple[tuple[syntax.Node, int], ...]  # which copy of each of the loops around a place
 
 # These pass a value on. Any other expression computes one.
-_MOVES = (syntax.Name, syntax.Subscript, syntax.Attribute, syntax.Conditional, syntax.Tuple)
+_MOVES = (
+    syntax.Name,
+    syntax.Subscript,
+    syntax.Attribute,
+    syntax.Conditional,
+    syntax.Tuple,
+    syntax.List,
+    syntax.Named,
+)
 _BUILT_IN = (BuiltinFunctionType, np.ufunc, type)
 
 
@@ -52,8 +60,8 @@ class Unrolling:
         self._picks: set[syntax.Node] = set()
 
     @contextmanager
-    def copy(self, loop: syntax.For, number: int, may_be_kept: bool) -> Iterator[None]:
-        if may_be_kept:
+    def copy(self, loop: syntax.Node, number: int, may_be_kept: bool) -> Iterator[None]:
+        if may_be_kept and isinstance(loop, syntax.For):
             self.candidates[loop] = None
         outer, self._path = self._path, (*self._path, (loop, number))
         try:

@@ -194,6 +194,8 @@ class _Expressions:
                 return self.call(node)
             case cst.GeneratorExp():
                 return self.generator(node)
+            case cst.NamedExpr():
+                return self.named(node.target, convert(node.value), span)
             case cst.Lambda():
                 result = syntax.Return(convert(node.body), span=self.span(node.body))
                 return self.function(node, "lambda", None, None, (result,), span)
@@ -246,10 +248,14 @@ class _Expressions:
 
     def comparison(self, node: cst.Comparison) -> syntax.Compare:
         operators = tuple(self.operator(link.operator) for link in node.comparisons)
-        operands = node.left, *(link.comparator for link in node.comparisons)
-        return syntax.Compare(
-            operators, tuple(map(self.expression, operands)), span=self.span(node)
-        )
+        operands = [self.expression(node.left)]
+        for symbol, link in zip(operators, node.comparisons, strict=True):
+            if symbol.endswith("in") and isinstance(choices := link.comparator, cst.Set):
+                items = tuple(map(self.expression, choices.elements))
+                operands.append(syntax.Tuple(items, span=self.span(choices)))
+            else:
+                operands.append(self.expression(link.comparator))
+        return syntax.Compare(operators, tuple(operands), span=self.span(node))
 
     def call(self, node: cst.Call) -> syntax.Expr:
         arguments, keywords = [], []
@@ -265,16 +271,39 @@ class _Expressions:
         return syntax.Call(function, tuple(arguments), tuple(keywords), span=self.span(node))
 
     def generator(self, node: cst.GeneratorExp | cst.ListComp) -> syntax.Expr:
-        loop = node.for_in
-        if loop.inner_for_in or loop.asynchronous:
-            return self.refuse(node, "async" if loop.asynchronous else "nested generator")
-        return syntax.Generator(
-            self.expression(node.elt),
-            self.target(loop.target),
-            self.expression(loop.iter),
-            tuple(self.expression(condition.test) for condition in loop.ifs),
-            span=self.span(node),
-        )
+        clauses = []
+        loop: cst.CompFor | None = node.for_in
+        while loop:
+            if loop.asynchronous:
+                return self.refuse(node, "async")
+            conditions = tuple(self.expression(condition.test) for condition in loop.ifs)
+            parts = self.target(loop.target), self.expression(loop.iter), conditions
+            clauses.append(syntax.Clause(*parts, span=self.span(loop.target, loop.iter)))
+            loop = loop.inner_for_in
+        return syntax.Generator(self.expression(node.elt), tuple(clauses), span=self.span(node))
+
+    def named(self, name: cst.BaseExpression, value: syntax.Expr, span: Span) -> syntax.Named:
+        assert isinstance(name, cst.Name)
+        return syntax.Named(syntax.Name(self.name(name), span=self.span(name)), value, span=span)
+
+    def pattern(self, node: cst.CSTNode) -> syntax.Expr:
+        span = self.span(node)
+        match node:
+            case cst.MatchValue(value=value) | cst.MatchSingleton(value=value):
+                return self.expression(value)
+            case cst.MatchOr():
+                options = tuple(self.pattern(each.pattern) for each in node.patterns)
+                return syntax.Alternatives(options, span=span)
+            case cst.MatchList() | cst.MatchTuple():
+                return syntax.Tuple(tuple(map(self.pattern, node.patterns)), span=span)
+            case cst.MatchSequenceElement():
+                return self.pattern(node.value)
+            case cst.MatchAs(name=name) | cst.MatchStar(name=name):
+                inner = node.pattern if isinstance(node, cst.MatchAs) else None
+                found = self.pattern(inner) if inner else syntax.Wildcard(span=span)
+                found = self.named(name, found, span) if name and name.value != "_" else found
+                return found if isinstance(node, cst.MatchAs) else syntax.Starred(found, span=span)
+        return self.refuse(node)
 
     def target(self, node: cst.CSTNode) -> syntax.Expr:
         match node:
@@ -374,7 +403,7 @@ class _Statements(_Expressions):
         return [syntax.Comment(_comment_text(node), span=self.span(node)) for node in found]
 
     def header_comments(
-        self, node: cst.FunctionDef | cst.If | cst.Else | cst.For | cst.While
+        self, node: cst.FunctionDef | cst.If | cst.Else | cst.For | cst.While | cst.MatchCase
     ) -> list[syntax.Comment]:
         suite: Any = node.body
         indented = isinstance(suite, cst.IndentedBlock)
@@ -410,18 +439,22 @@ class _Statements(_Expressions):
                 return _commented(self.branch(node), self.header_comments(node))
             case cst.For(asynchronous=cst.Asynchronous()):
                 refusal = self.refuse(node, "async")
-            case cst.For(orelse=cst.Else() as otherwise) | cst.While(
-                orelse=cst.Else() as otherwise
-            ):
-                refusal = self.refuse(otherwise, "loop else")
+            case cst.Match():
+                subject, span = self.expression(node.subject), self.span(node, node.subject)
+                choice = syntax.Match(subject, tuple(map(self.case, node.cases)), span=span)
+                return [*self.comments(node, node.whitespace_after_colon), choice]
             case cst.While():
                 condition, span = self.expression(node.test), self.span(node, node.test)
-                repeat = syntax.While(condition, self.block(node.body), span=span)
+                repeat = syntax.While(
+                    condition, self.block(node.body), self.otherwise(node.orelse), span=span
+                )
                 return _commented(repeat, self.header_comments(node))
             case cst.For():
                 target, iterable = self.target(node.target), self.expression(node.iter)
                 span = self.span(node, node.iter)
-                loop = syntax.For(target, iterable, self.block(node.body), span=span)
+                loop = syntax.For(
+                    target, iterable, self.block(node.body), self.otherwise(node.orelse), span=span
+                )
                 return _commented(loop, self.header_comments(node))
             case cst.FunctionDef():
                 function = self.definition(node)
@@ -431,12 +464,22 @@ class _Statements(_Expressions):
                 refusal = self.refuse(node)
         return [syntax.Evaluate(refusal, span=refusal.span)]
 
+    def otherwise(self, node: cst.Else | None) -> syntax.Block:
+        return self.clause_body(node) if node else ()
+
+    def clause_body(self, node: cst.Else | cst.MatchCase) -> syntax.Block:
+        """With the comments above and beside its header."""
+        above = self.empty_lines(node.leading_lines)
+        return _trim([*above, *self.header_comments(node), *self.block(node.body)])
+
+    def case(self, node: cst.MatchCase) -> syntax.Case:
+        parts = self.pattern(node.pattern), self.optional(node.guard), self.clause_body(node)
+        return syntax.Case(*parts, span=self.span(node.pattern, node.guard))
+
     def branch(self, node: cst.If) -> syntax.If:
-        otherwise: syntax.Block = ()
-        if isinstance(rest := node.orelse, cst.Else):
-            above = self.empty_lines(rest.leading_lines)
-            otherwise = _trim([*above, *self.header_comments(rest), *self.block(rest.body)])
-        elif rest:
+        if not isinstance(rest := node.orelse, cst.If):
+            otherwise = self.otherwise(rest)
+        else:
             *inside, chained = _commented(self.branch(rest), self.header_comments(rest))
             assert isinstance(chained, syntax.If)
             then = _trim([*self.empty_lines(rest.leading_lines), *inside, *chained.then])

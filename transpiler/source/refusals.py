@@ -6,14 +6,9 @@ _FLAG = "test the condition with `if`, and record a failure in an array; or use 
 
 REFUSALS = {
     "Dict": ("kernels have no dicts", _LOOK_UP),
-    "Set": ("kernels have no sets", "write a tuple, as in `x in (1, 2)`"),
+    "Set": ("kernels have no sets", "write a tuple; only `x in {1, 2}` may have a set"),
     "SetComp": ("kernels have no set comprehensions", _COLLECT),
     "DictComp": ("kernels have no dict comprehensions", _COLLECT),
-    "nested generator": (
-        "a generator in a kernel can have only one `for`",
-        "write nested `for` loops, or put one generator inside another",
-    ),
-    "NamedExpr": ("kernels cannot assign with `:=`", "assign on a line of its own, before this"),
     "Yield": ("kernels cannot `yield`", "return a tuple, or store the values in an array"),
     "Await": ("kernels cannot `await`", "call a plain function"),
     "async": ("kernels cannot run `async` code", "remove the `async`"),
@@ -57,16 +52,16 @@ REFUSALS = {
         "reading one needs no declaration; return the new value, or store it in an array",
     ),
     "Del": ("kernels have no `del` statement", "remove it: variables need no freeing"),
-    "Match": ("kernels have no `match` statement", "write `if` and `elif`"),
+    "MatchClass": (
+        "a `case` in a kernel cannot have a class pattern",
+        "match a struct's fields as a sequence, `case (0, y):`, or test isinstance() in a guard",
+    ),
+    "MatchMapping": ("a `case` in a kernel cannot have a mapping pattern", "match a tuple instead"),
     "ClassDef": (
         "kernels cannot define classes",
         "define a `typing.NamedTuple` outside the kernel",
     ),
     "TypeAlias": ("kernels have no `type` statement", "assign the dtype: `real = pk.float32`"),
-    "loop else": (
-        "a loop in a kernel cannot have an `else`",
-        "set a flag before the `break`, and test it after the loop",
-    ),
     "Decorator": (
         "a function defined inside a kernel cannot have a decorator",
         "remove it: the functions that a kernel calls are compiled without one",

@@ -108,13 +108,34 @@ class Call(Node):
     keywords: tuple[tuple[str, Expr], ...]
 
 
-class Generator(Node):
-    """`item for target in iterable if condition`, with one `for`."""
+class Named(Node):
+    """`target := value`. In a pattern it is `value as target`, and a bare name is `_ as name`."""
 
-    item: Expr
+    target: Name
+    value: Expr
+
+
+class Wildcard(Node):
+    """The pattern `_`."""
+
+
+class Alternatives(Node):
+    """Patterns joined by `|`."""
+
+    options: tuple[Expr, ...]
+
+
+class Clause(Node):
+    """`for target in iterable if condition`."""
+
     target: Expr
     iterable: Expr
     conditions: tuple[Expr, ...]
+
+
+class Generator(Node):
+    item: Expr
+    clauses: tuple[Clause, ...]
 
 
 class Parameter(Node):
@@ -152,6 +173,9 @@ Expr = (
     | Compare
     | Conditional
     | Call
+    | Named
+    | Wildcard
+    | Alternatives
     | Generator
     | Function
 )
@@ -202,15 +226,28 @@ class If(Statement):
     otherwise: Block  # an `elif` is an `If` alone in here; comments above it start its `then`
 
 
+class Case(Statement):
+    pattern: Expr  # a sequence is a `Tuple`, and a literal or a dotted name is its expression
+    guard: Expr | None
+    body: Block
+
+
+class Match(Statement):
+    subject: Expr
+    cases: tuple[Case, ...]
+
+
 class While(Statement):
     condition: Expr
     body: Block
+    otherwise: Block = ()
 
 
 class For(Statement):
     target: Expr
     iterable: Expr
     body: Block
+    otherwise: Block = ()
 
 
 class Break(Statement):
@@ -246,6 +283,7 @@ Stmt = (
     | AnnotatedAssign
     | AugmentedAssign
     | If
+    | Match
     | While
     | For
     | Break

@@ -51,3 +51,16 @@ def put(out, *values):
     """For kernels: stores the values from the start of `out`."""
     for k in pk.unroll(range(len(values))):
         out[k] = values[k]
+
+
+def agrees_with_python(body, *inputs, device, prologue="", size=12):
+    """Runs `body` for each input `x`. It has `n = int(x[0])`, and stores to `out` or with `put`."""
+    prologue = "import functools, itertools\n" + PUT + textwrap.dedent(prologue)
+    kernel = kernel_of("n = int(x[0])\n" + textwrap.dedent(body).strip("\n"), "x, out", prologue)
+    for x in inputs:
+        x = x if isinstance(x, np.ndarray) else np.float32(x)
+        same_as_python(kernel.__wrapped__, x, np.full(size, -99, x.dtype), device=device)
+    return kernel
+
+
+PUT = "from tests.api.contract.support import put\n"

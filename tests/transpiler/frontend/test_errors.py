@@ -9,7 +9,7 @@ from tests.transpiler.frontend.harness import load
 
 PROLOGUE = """
 import functools
-LIST = [1, 2]
+SET = {1, 2}
 DATES = np.zeros(2, "datetime64[s]")
 LONG = (0,) * 70_000
 THING = object()
@@ -36,7 +36,7 @@ CASES = [
     ("x[i] = v; v = 1", "v", "`v` is read before it is assigned"),
     ("for k in range(n): total += x[k]", "total", "`total` is read before it is assigned"),
     ("while n:;     x[0] = v;     v = nowhere", "nowhere", "`nowhere` is not defined"),
-    ("x[i] = LIST[0]", "LIST", "`LIST` is a list"),
+    ("x[i] = len(SET)", "SET", "`SET` is a set"),
     ("x[i] = DATES[0]", "DATES", "has the dtype datetime64"),
     ("x[i] = LONG[i]", "LONG", "at most 65536 numbers"),
     ("t = (0,) * 10**9", "(0,) * 10**9", "at most 65536 numbers"),
@@ -85,12 +85,12 @@ CASES = [
     ("t = tuple(k for k in range(n))", "tuple(k for k in range(n))", "must be known"),
     ("t = tuple(k for k in range(10**9))", "tuple(k for k in range(10**9))", "at most 4096 items"),
     (
-        "v = sum(sum(j for j in range(99)) for k in range(99))",
-        "sum(j for j in range(99))",
+        "v = tuple(tuple(j for j in range(99)) for k in range(99))",
+        "tuple(j for j in range(99))",
         "unroll at most",
     ),
     ("t = tuple(1 for x[0] in range(2))", "x[0]", "a generator assigns only to names"),
-    ("g = (k for k in range(2))", "k for k in range(2)", "a generator must be the argument"),
+    ("g = (k for k in range(2))", "k for k in range(2)", "a generator must be the first"),
     ("z = zip(x, u)", "z = zip(x, u)", "cannot be kept in a variable"),
     (
         "for a, b in zip((1,), (1, 2), strict=True): pass",

@@ -25,7 +25,8 @@ EXPRESSIONS = {
     "x[1:, ::2]": "Subscript(x, Tuple([Slice(1, None, None), Slice(None, None, 2)]))",
     "x[*y]": "Subscript(x, Tuple([Starred(y)]))",
     "x(1, *y, k=(*y, 2))": "Call(x, [1, Starred(y)], [['k', Tuple([Starred(y), 2])]])",
-    "x(a for [a, b] in y if a if b)": "Call(x, [Generator(a, Tuple([a, b]), y, [a, b])], [])",
+    "x(a for [a, b] in y if a if b)": "Call(x, "
+    "[Generator(a, [Clause(Tuple([a, b]), y, [a, b])])], [])",
     "lambda a=1: a": "Function('lambda', [Parameter('a', 'positional', None, 1)], None, None, "
     "[Return(a)])",
     "\N{MICRO SIGN}.\N{LATIN SMALL LIGATURE FI}": "Attribute(\N{GREEK SMALL LETTER MU}, 'fi')",
@@ -36,8 +37,8 @@ STATEMENTS = {
     "z: ' a.b ' = 1": "[AnnotatedAssign(z, Attribute(a, 'b'), 1)]",
     "z: a": "[AnnotatedAssign(z, a, None)]",
     "pass\n...\n'text'\nx": "[Pass(), Pass(), Pass(), Evaluate(x)]",
-    "while x: break": "[While(x, [Break()])]",
-    "for a in y:\n  continue\nreturn": "[For(a, y, [Continue()]), Return(None)]",
+    "while x: break": "[While(x, [Break()], [])]",
+    "for a in y:\n  continue\nreturn": "[For(a, y, [Continue()], []), Return(None)]",
     "if x: pass\nelif y: return 1\nelse: ...": "[If(x, [Pass()], [If(y, [Return(1)], [Pass()])])]",
     "assert x, 'so'\nassert y, x.a": "[Assert(x, 'so', None), Assert(y, 'y', None)]",
     "assert (x or\n  y)": "[Assert(Logical('or', x, y), 'x or y', None)]",
@@ -50,10 +51,8 @@ REFUSED = [
     ("x = {1}", "{1}", "kernels have no sets"),
     ("x = {a for a in y}", "{a for a in y}", "no set comprehensions"),
     ("x = {a: 1 for a in y}", "{a: 1 for a in y}", "no dict comprehensions"),
-    ("x(a for b in y for a in b)", "a for b in y for a in b", "only one `for`"),
     ("x(a async for a in y)", "a async for a in y", "`async` code"),
     ("async def g(): pass", "async def g(): pass", "`async` code"),
-    ("x(z := 1)", "z := 1", "`:=`"),
     ("def g(): yield 1", "yield 1", "cannot `yield`"),
     ("x(await a for a in y)", "await a", "cannot `await`"),
     ("x = f'{y:.2f}'", "{y:.2f}", "format specification"),
@@ -71,10 +70,9 @@ REFUSED = [
     ("global z", "global z", "`global`"),
     ("def g(): nonlocal x", "nonlocal x", "`nonlocal`"),
     ("del x", "del x", "no `del`"),
-    ("match x:\n  case 1: pass", "match x:", "no `match`"),
+    ("match x:\n  case y(): pass", "y()", "class pattern"),
+    ("match x:\n  case {}: pass", "{}", "mapping pattern"),
     ("class C: pass", "class C: pass", "define classes"),
-    ("for a in y: pass\nelse:\n  pass", "else:", "cannot have an `else`"),
-    ("while y: pass\nelse:\n  pass", "else:", "cannot have an `else`"),
     ("@x\ndef g(): pass", "@x", "cannot have a decorator"),
 ]
 if sys.version_info >= (3, 12):
@@ -179,7 +177,7 @@ def test_comments(tmp_path):
         "If(x, [Pass(), Comment('footer')], [If(y, [Comment('above elif'), Pass()], "
         "[Comment('above else'), Comment('else'), Pass()]) # elif]) # if",
         "Comment('at the margin')",
-        "While(x, [Pass()]) # while",
+        "While(x, [Pass()], []) # while",
         "Blank()",
         "Comment('last')",
     ]

@@ -14,6 +14,8 @@ from polykern.transpiler.frontend.builtins import (
     reductions,
     wide_accesses,
 )
+from polykern.transpiler.frontend.containers import products, sorting
+from polykern.transpiler.frontend.structs import inheritance
 
 __all__ = [
     "aggregates",
@@ -21,11 +23,14 @@ __all__ = [
     "complex_functions",
     "datatypes",
     "exchanges",
+    "inheritance",
     "intrinsics",
     "mathematics",
     "number_methods",
     "printing",
+    "products",
     "random_numbers",
     "reductions",
+    "sorting",
     "wide_accesses",
 ]

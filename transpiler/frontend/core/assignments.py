@@ -40,7 +40,8 @@ def assignment(frame: Frame, node: syntax.Assign) -> None:
     value = evaluate(frame, node.value)
     if len(node.targets) > 1 and isinstance(value, Number | Record):
         value = frame.reusable(value, "value")
-    assign_all(frame, node.targets, value)
+    own = frame.accumulators.get(node.value) if len(node.targets) == 1 else None
+    assign_all(frame, node.targets, value, [own] if own else [])
 
 
 def _suggest_names(frame: Frame, target: syntax.Expr, value: syntax.Expr | None) -> None:
@@ -53,6 +54,7 @@ def _suggest_names(frame: Frame, target: syntax.Expr, value: syntax.Expr | None)
             # A name that is rebound is a pointer, beside the array that it first points to.
             alone = frame.variables.definition(frame.place(target), name).web.single
             frame.array_names[value] = name if alone else f"{name}_storage"
+            frame.lone_names |= {value: name} if alone else {}
     frame.target_name = next(iter(name_uses.target_names(target)), None)
 
 
@@ -65,11 +67,11 @@ def _flat(frame: Frame, target: syntax.Expr, value: Value) -> Iterator[tuple[syn
 
 
 def assign_all(
-    frame: Frame, targets: Sequence[syntax.Expr], value: Value, counter: ir.Var | None = None
+    frame: Frame, targets: Sequence[syntax.Expr], value: Value, counters: Sequence[ir.Var] = ()
 ) -> None:
     """Assigns from left to right, keeping each value from the assignments before it.
 
-    A name that gets a loop's `counter` may be that very variable.
+    A name that gets one of a loop's `counters`, or its accumulator, may be that very variable.
     """
     pairs = [pair for target in targets for pair in _flat(frame, target, value)]
     rebound: set[str | None] = set()
@@ -85,19 +87,20 @@ def assign_all(
             pairs[k] = target, kinds.portable(kept)
         if name:
             rebound.add(name)
+        rebound.update(name_uses.named(target))
         stored |= not name
 
     for target, item in pairs:
         if isinstance(target, syntax.Name):
-            varies = counter and isinstance(item, Number) and item.value is None
-            own = [counter] if counter and varies and next(leaves(item)).expr is counter else None
-            scope.assign(frame, frame.place(target), target.name, item, own)
+            varies = counters and isinstance(item, Number) and item.value is None
+            own = [var for var in counters if varies and next(leaves(item)).expr is var]
+            scope.assign(frame, frame.place(target), target.name, item, own or None)
         else:
             effects = frame.effects
             with frame.nested() as locating:
                 place = _place(frame, target)
             if frame.effects != effects:
-                item = frame.snapshot(item, "value", reads_memory)
+                item = frame.kept(item, "value")
             frame.block += locating
             arrays.write(frame, place, item)
 
@@ -186,7 +189,7 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
     changed = frame.effects != effects
 
     def fragile(expr: ir.Expr) -> bool:
-        return changed and reads_memory(expr)
+        return changed and (reads_memory(expr) or reads_names(expr, frame.rebound))
 
     place = place._replace(element=arrays.settled(frame, place.element, fragile))
     before = frame.snapshot(struct_values.load(place.expr, place.type), "before", fragile)

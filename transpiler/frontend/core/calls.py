@@ -13,13 +13,16 @@ from typing import Any
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins import mathematics, random_numbers, vendor_code
 from polykern.transpiler.frontend.builtins.rule_table import Rule, lowers, rule_for
+from polykern.transpiler.frontend.containers import dicts
 from polykern.transpiler.frontend.core import conversions, numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.helpers import call_function, is_library
 from polykern.transpiler.frontend.core.values import (
     Closure,
+    Dict,
     Generator,
     Iteration,
+    List,
     Method,
     MismatchError,
     Number,
@@ -31,7 +34,7 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.fusion.likes import rule_like
 from polykern.transpiler.frontend.fusion.plans import FusedFunction, Stage
-from polykern.transpiler.frontend.operators import sequences
+from polykern.transpiler.frontend.operators import members, sequences
 from polykern.transpiler.frontend.structs import struct_calls
 from polykern.transpiler.native import NativeFunction
 from polykern.transpiler.specialisation import Step
@@ -41,16 +44,13 @@ _INSTEAD: dict[str, str] = {
     **dict.fromkeys(
         ["zeros", "ones", "empty", "full", "array", "asarray", "arange", "zeros_like"], _ALLOCATE
     ),
-    **dict.fromkeys(["empty_like", "ones_like", "list", "dict", "set", "bytearray"], _ALLOCATE),
-    **dict.fromkeys(
-        ["sum", "dot", "mean", "prod", "sorted", "sort", "cumsum"], "write it as a loop"
-    ),
+    **dict.fromkeys(["empty_like", "ones_like", "dict", "set", "bytearray"], _ALLOCATE),
+    **dict.fromkeys(["sum", "dot", "mean", "prod", "sort", "cumsum"], "write it as a loop"),
     **dict.fromkeys(
         ["max", "min"],
         "for numbers, use Python's own min and max; for an array, write it as a loop",
     ),
     "type": "use `.dtype`, or pk.typeof(v)",
-    "partial": "write a lambda",
     **dict.fromkeys(["format", "str", "repr"], 'print an f-string: print(f"x is {x}")'),
 }
 _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with their argument
@@ -62,6 +62,20 @@ def call(
     match callee:
         case Method(_, (Generator() as rng, draw)):
             return call(frame, draw, [rng, *arguments], keywords)
+    match callee:
+        case Method("partial", (inner, Tuple((Tuple(given), Tuple(values, fields=names))))):
+            fixed = dict(zip(names, values, strict=True))
+            return call(frame, inner, [*given, *arguments], fixed | keywords)
+        case Method(name, (Dict() as owner,)):
+            return _apply(
+                frame,
+                functools.partial(dicts.METHODS[name], owner),
+                f"{name}()",
+                arguments,
+                keywords,
+            )
+        case Static(held) if type(held) is functools.partial:
+            return call(frame, _captured_partial(frame, callee), arguments, keywords)
     if (made := struct_calls.call(frame, callee, arguments, keywords)) is not None:
         return made
     if isinstance(callee, Closure):
@@ -134,13 +148,27 @@ def _signature(rule: Rule) -> inspect.Signature:
 def _apply(
     frame: Frame, rule: Rule, name: str, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
+    _check_arguments(frame, rule, name, arguments, keywords)
+    return rule(frame, *arguments, **keywords)
+
+
+def check_arguments(
+    frame: Frame, function: Any, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> None:
+    """That a built-in takes so many arguments, and these keywords."""
+    if rule := rule_for(function):
+        _check_arguments(frame, rule, f"{function.__name__}()", arguments, keywords)
+
+
+def _check_arguments(
+    frame: Frame, rule: Rule, name: str, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> None:
     signature = _signature(rule)
     try:
         signature.bind(frame, *arguments, **keywords)
     except TypeError as error:
         expected = ", ".join(list(signature.parameters)[1:])
         raise CompileError(f"{name}: {error}", hint=f"in a kernel it takes ({expected})") from None
-    return rule(frame, *arguments, **keywords)
 
 
 def _folded_by_python(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value | None:
@@ -181,6 +209,22 @@ def _about_dtypes(frame: Frame, function: Any, arguments: Sequence[Value]) -> Va
         raise CompileError(f"{function.__name__}(): {error}", hint="check the dtype") from None
 
 
+@lowers(functools.partial)
+def _partial(frame: Frame, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    if frame.program.captures.is_fusing:
+        raise CompileError("a fused function cannot use partial()", hint="write a lambda")
+    named = Tuple(tuple(keywords.values()), fields=tuple(keywords))
+    return Method("partial", (function, Tuple((Tuple(arguments), named))))
+
+
+def _captured_partial(frame: Frame, callee: Static) -> Value:
+    function, arguments, keywords = (
+        members.attribute(frame, callee, name) for name in ("func", "args", "keywords")
+    )
+    assert isinstance(arguments, Tuple) and isinstance(keywords, Dict)
+    return _partial(frame, function, *arguments.items, **dicts.by_name(frame, keywords))
+
+
 @lowers(range)
 def _range(
     frame: Frame, start: Value, stop: Value | None = None, step: Value | None = None, /
@@ -203,7 +247,7 @@ def _zip(frame: Frame, /, *iterables: Value, strict: Value | None = None) -> Val
             raise CompileError(problem, hint="pass equal lengths")
         for iterable in iterables[1:]:
             sequences.check_length(frame, iterable, lengths[0], problem)
-    return Iteration("zip", iterables)
+    return Iteration("zip", tuple(map(sequences.as_iterable, iterables)))
 
 
 lowers(reversed)(lambda frame, sequence, /: sequences.make_reversed(frame, sequence))
@@ -211,7 +255,7 @@ lowers(reversed)(lambda frame, sequence, /: sequences.make_reversed(frame, seque
 
 @lowers(len)
 def _len(frame: Frame, sequence: Value, /) -> Value:
-    if isinstance(sequence, Number | Static | Closure):
+    if isinstance(sequence, Number | Static | Closure) and not isinstance(sequence, Dict):
         raise MismatchError(
             f"{describe(sequence)} has no len()", hint="len() takes an array or a tuple"
         )
@@ -222,3 +266,8 @@ def _len(frame: Frame, sequence: Value, /) -> Value:
 def _tuple(frame: Frame, iterable: Value | None = None, /) -> Value:
     items = tuple(sequences.all_items(frame, iterable, "tuple()")) if iterable else ()
     return Tuple(items, labels=iterable.labels if isinstance(iterable, Tuple) else ())
+
+
+@lowers(list)
+def _list(frame: Frame, iterable: Value | None = None, /) -> Value:
+    return List(tuple(sequences.all_items(frame, iterable, "list()")) if iterable else ())

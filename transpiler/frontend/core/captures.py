@@ -9,12 +9,13 @@ the launch passes them, so that only a change of their type compiles the kernel 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from enum import IntFlag
 from itertools import repeat
-from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from types import FunctionType, MappingProxyType, ModuleType
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -24,7 +25,9 @@ from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.values import (
+    Dict,
     Home,
+    List,
     Memory,
     Number,
     Record,
@@ -57,6 +60,7 @@ from polykern.transpiler.specialisation import (
 Receive = Callable[[Reference, Value], Value]
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
+_TABLES = (tuple, list, dict, MappingProxyType)
 _LIBRARIES = ("math", "cmath", "numpy", "polykern")
 _MOST_HIDDEN_ITEMS = 16  # a longer tuple is a table, which is quicker to index and to launch with
 
@@ -116,7 +120,7 @@ class Captures:
             return self.fixed(found)
         place = id(cells.get(name, function.__globals__)), name
         reference = self._first(place, reference.then(step), found)
-        hides = name in cells or (_is_passed(reference) and not isinstance(found, tuple))
+        hides = name in cells or (_is_passed(reference) and not isinstance(found, _TABLES))
         return self.take(found, reference, hides, receive)
 
     def follow(self, owner: Static, step: Step, receive: Receive) -> Value:
@@ -127,7 +131,7 @@ class Captures:
         hides = owner.hides and (step.kind != "default" or _is_passed(owner.reference))
         if isinstance(owner.value, ModuleType):
             library = owner.value.__name__.partition(".")[0] in _LIBRARIES
-            hides = _is_passed(owner.reference) and not (library or isinstance(found, tuple))
+            hides = _is_passed(owner.reference) and not (library or isinstance(found, _TABLES))
         return self.take(found, owner.reference.then(step), hides, receive)
 
     def argument(self, held: object, reference: Reference) -> Value:
@@ -154,6 +158,7 @@ class Captures:
         if self.is_fusing and (element := self.elements.get(id(found))):
             self.record_same(Static(found, reference), Static(found, element.place))
             return receive(element.need, element.kind)
+        found = _as_it_is(found, reference)
         hidden = isinstance(found, ARRAYS) or _is_record(found)
         if (
             hides
@@ -162,7 +167,7 @@ class Captures:
         ):
             self.hidden_numbers[reference] = None
             hidden = not self._pinned(reference)
-        elif hides and isinstance(found, tuple) and _is_few_numbers(found):
+        elif hides and _is_sequence(found) and _is_few_numbers(found):
             return self._take_apart(found, reference, receive)
         if reference.steps:
             self.recorded[reference] = Capture(reference, found, hidden)
@@ -171,13 +176,19 @@ class Captures:
         if _is_plain(found):
             value = self._constants[reference] = self.constant(found, name_of(reference))
             return value
-        if isinstance(found, tuple):
+        if _is_sequence(found):
             items = [
                 self.take(item, reference.then(Step("item", k)), False, receive)
                 for k, item in enumerate(found)
             ]
-            return Tuple(tuple(items), name_of(reference), getattr(found, "_fields", ()))
-        if isinstance(found, list | dict | set):
+            if isinstance(found, list):
+                self.refuse_fused_arrays(reference, *found)
+            return _sequence(found, items, name_of(reference))
+        if isinstance(found, dict | MappingProxyType):
+            keys = self.follow(Static(found, reference), Step("dict", "keys"), receive)
+            assert isinstance(keys, Tuple)
+            return Dict(found, reference, hides, keys=keys)
+        if isinstance(found, list | set):
             raise CompileError(
                 f"`{reference}` is a {type(found).__name__}, which kernels cannot use",
                 hint="make it a tuple or a NumPy array",
@@ -189,23 +200,32 @@ class Captures:
             )
         return self.fixed(found) if isinstance(found, Alias) else Static(found, reference, hides)
 
-    def _take_apart(self, found: tuple[Any, ...], reference: Reference, receive: Receive) -> Value:
+    def refuse_fused_arrays(self, container: Reference, *items: object) -> None:
+        """The survey of a fused function follows arrays only through tuples."""
+        for item in items if self.is_fusing else ():
+            if isinstance(item, ARRAYS):
+                raise CompileError(
+                    f"a fused function cannot take an array from `{container}`",
+                    hint="pass the array as an argument, or keep it in a tuple",
+                )
+            self.refuse_fused_arrays(container, *item if isinstance(item, tuple) else ())
+
+    def _take_apart(self, found: Sequence[Any], reference: Reference, receive: Receive) -> Value:
         """A tuple or a struct whose numbers are hidden arguments, as they would be alone."""
         self.recorded[reference] = Capture(reference, found, True)
         steps = (reference.then(Step("item", k)) for k in range(len(found)))
         items = tuple(map(self.take, found, steps, repeat(True), repeat(receive)))
-        fields = getattr(found, "_fields", ())
-        return self._as_struct(found, items) or Tuple(items, name_of(reference), fields)
+        return self._as_struct(found, items) or _sequence(found, items, name_of(reference))
 
     def constant(self, found: Any, name: str | None) -> Value:
-        """A number, or a struct or tuple of them at any depth."""
-        if isinstance(found, tuple):
+        """A number, or a struct, tuple or list of them at any depth."""
+        if _is_sequence(found):
             if len(found) > limits.TUPLE_ITEMS:
                 raise too_many_items()
             fields = getattr(found, "_fields", ())
             names = [f"{name}_{field}" if name else None for field in fields]
             items = tuple(map(self.constant, found, names or [None] * len(found)))
-            return self._as_struct(found, items) or Tuple(items, name, fields)
+            return self._as_struct(found, items) or _sequence(found, items, name)
         if plain := _python_type(found):
             number = numbers.weak(
                 found if isinstance(found, IntFlag) else plain(found), self.widths
@@ -301,13 +321,31 @@ def _is_record(found: object) -> bool:
     return isinstance(found, np.void) and found.dtype.names is not None
 
 
+def _is_sequence(found: object) -> TypeGuard[Sequence[Any]]:
+    return isinstance(found, tuple) or type(found) is list
+
+
+def _sequence(found: object, items: Sequence[Value], name: str | None) -> Tuple:
+    kind = Tuple if isinstance(found, tuple) else List
+    return kind(tuple(items), name, getattr(found, "_fields", ()))
+
+
+def _as_it_is(found: object, reference: Reference, depth: int = 0) -> object:
+    """A copy of a list, so that what is compiled is what is recorded, whatever a thread does."""
+    if depth > limits.CALL_DEPTH:
+        raise CompileError(f"`{reference}` nests too deeply", hint="no list may hold itself")
+    if type(found) is list:
+        return [_as_it_is(item, reference, depth + 1) for item in found]
+    return found
+
+
 def _is_plain(found: object) -> bool:
-    return all(map(_is_plain, found)) if isinstance(found, tuple) else _is_number(found)
+    return all(map(_is_plain, found)) if _is_sequence(found) else _is_number(found)
 
 
-def _is_few_numbers(found: tuple[Any, ...]) -> bool:
+def _is_few_numbers(found: Sequence[Any]) -> bool:
     def count(value: object) -> int:
-        return sum(map(count, value)) if isinstance(value, tuple) else 1
+        return sum(map(count, value)) if _is_sequence(value) else 1
 
     return _is_plain(found) and count(found) <= _MOST_HIDDEN_ITEMS
 
@@ -323,7 +361,7 @@ def name_of(reference: Reference) -> str:
     name = reference.root or ""
     for kind, key in reference.steps:
         if kind != "struct":
-            name = f"{name}_{key}" if kind == "item" else key
+            name = re.sub(r"\W", "_", f"{name}_{key}") if kind in ("item", "dict") else key
     return name
 
 

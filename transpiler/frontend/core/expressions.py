@@ -8,14 +8,15 @@ from dataclasses import replace
 from typing import TypeVar
 
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.control import flow, folds
+from polykern.transpiler.frontend.control.generators import Evaluator, Traversal
 from polykern.transpiler.frontend.core import calls, name_uses, numbers, primitives, scope
 from polykern.transpiler.frontend.core.choices import choose, short_circuit
-from polykern.transpiler.frontend.core.frame import AnyValue, Frame, reads_memory
+from polykern.transpiler.frontend.core.frame import AnyValue, Frame
 from polykern.transpiler.frontend.core.values import (
     NONE,
     Closure,
     Column,
-    Iteration,
     List,
     MismatchError,
     Number,
@@ -26,10 +27,8 @@ from polykern.transpiler.frontend.core.values import (
     Tuple,
     Value,
     View,
-    children,
     describe,
     is_none,
-    rebuild,
 )
 from polykern.transpiler.frontend.operators import arrays, members, sequences
 from polykern.transpiler.frontend.operators.requirements import applied
@@ -93,11 +92,15 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
             return _linked(frame, node, evaluate, _binary)
         case syntax.Logical():
             return _linked(frame, node, evaluate, _logical)
-        case syntax.Compare(symbols, operands):
-            return _chain(frame, evaluate(frame, operands[0]), symbols, operands[1:])
-        case syntax.Conditional(test, if_true, if_false):
-            sides = (functools.partial(evaluate, frame, side) for side in (if_true, if_false))
-            return choose(frame, condition(frame, test), *sides)
+        case syntax.Compare(operands=operands):
+            return _chain(frame, node, evaluate(frame, operands[0]))
+        case syntax.Conditional():
+            return _conditional(frame, node)
+        case syntax.Named(target, written):
+            scope.assign(frame, frame.place(target), target.name, evaluate(frame, written))
+            frame.rebound.add(target.name)
+            frame.effects += 1
+            return scope.read(frame, target.name, target.span)
         case syntax.Call():
             return _call(frame, node)
         case syntax.Function():
@@ -106,8 +109,8 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
             raise CompileError(message, node.span, hint)
         case syntax.Generator():
             raise CompileError(
-                "a generator must be the argument of tuple(), sum(), min(), max(), any() or all()",
-                hint="write tuple(... for k in range(N)), or a `for` loop",
+                "a generator must be the first argument of a call such as sum(), or follow a `*`",
+                hint="write a list, `[... for k in range(N)]`, or a `for` loop",
             )
     raise AssertionError("Python allows `*` and `:` only where their parents take them apart")
 
@@ -150,13 +153,15 @@ def _hexadecimal(frame: Frame, value: int) -> Number:
 
 
 def evaluate_all(frame: Frame, nodes: Sequence[syntax.Expr]) -> list[Value]:
-    def step(node: syntax.Expr) -> Value:
-        match node:
-            case syntax.Starred(syntax.Generator() as generator):
-                return _generated(frame, generator)
-        return evaluate(frame, node.value if isinstance(node, syntax.Starred) else node)
+    return frame.in_order([functools.partial(_argument, frame, node) for node in nodes])
 
-    return frame.in_order([functools.partial(step, node) for node in nodes])
+
+def _argument(frame: Frame, node: syntax.Expr) -> Value:
+    """Of a starred one, what is to be spread."""
+    match node:
+        case syntax.Starred(syntax.Generator() as generator):
+            return _traversal(frame, generator).items()
+    return evaluate(frame, node.value if isinstance(node, syntax.Starred) else node)
 
 
 def operands_of(frame: Frame, node: syntax.Node, nodes: Sequence[syntax.Expr]) -> list[Value]:
@@ -187,23 +192,34 @@ def condition(frame: Frame, node: syntax.Expr) -> Number:
 
 
 def _logical_condition(frame: Frame, node: syntax.Logical, left: Number) -> Number:
-    return short_circuit(frame, node.operator, left, lambda: condition(frame, node.right))
+    right = functools.partial(condition, frame, node.right)
+    return short_circuit(frame, node.operator, left, lambda: flow.perhaps(frame, node, left, right))
+
+
+def _conditional(frame: Frame, node: syntax.Conditional) -> Value:
+    test = condition(frame, node.condition)
+
+    def side(written: syntax.Expr) -> Callable[[], Value]:
+        return lambda: flow.perhaps(frame, written, test, lambda: evaluate(frame, written), "side")
+
+    return choose(frame, test, side(node.if_true), side(node.if_false))
 
 
 def _logical(frame: Frame, node: syntax.Logical, left: Value) -> Value:
     if isinstance(left, Number) and left.type is not Scalar.BOOL:
         left = frame.reusable(left, "first")
     test = members.truth_of(frame, left)
-    if test.value is not None:
-        return evaluate(frame, node.right) if test.value == (node.operator == "and") else left
-
+    if test.value is not None and test.value != (node.operator == "and"):
+        return left
     with frame.nested() as block:
-        right = evaluate(frame, node.right)
+        right = flow.perhaps(frame, node, test, lambda: evaluate(frame, node.right))
 
     def right_side() -> Value:
         frame.block += block
         return right
 
+    if test.value is not None:
+        return right_side()
     if left is test:  # a bool, whose value is known wherever it is the result
         if isinstance(right, Number) and right.type is Scalar.BOOL:
             return short_circuit(
@@ -215,17 +231,17 @@ def _logical(frame: Frame, node: syntax.Logical, left: Value) -> Value:
     return choose(frame, test, lambda: left, right_side)
 
 
-def _chain(
-    frame: Frame, left: Value, symbols: Sequence[str], operands: Sequence[syntax.Expr]
-) -> Number:
+def _chain(frame: Frame, node: syntax.Compare, left: Value, start: int = 0) -> Number:
+    symbols, operands = node.operators[start:], node.operands[start + 1 :]
     left, right = frame.in_order([lambda: left, lambda: evaluate(frame, operands[0])])
     frame.call = operands[0]
     if len(symbols) == 1:
         return applied(frame, lambda: members.compare(frame, symbols[0], left, right), left, right)
     middle = frame.reusable(right, "middle") if isinstance(right, Number | Record) else right
     first = members.compare(frame, symbols[0], left, middle)
+    rest = functools.partial(_chain, frame, node, middle, start + 1)
     return short_circuit(
-        frame, "and", first, lambda: _chain(frame, middle, symbols[1:], operands[1:])
+        frame, "and", first, lambda: flow.perhaps(frame, node, first, rest, str(start))
     )
 
 
@@ -261,85 +277,28 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
 
 def _call(frame: Frame, node: syntax.Call) -> Value:
     callee = evaluate(frame, node.function)
-    function = callee.value if isinstance(callee, Static) else None
-    if (function is any or function is all) and len(node.arguments) == 1 and not node.keywords:
-        return _any_or_all(frame, "or" if function is any else "and", node.arguments[0])
+    if rebound := name_uses.named(node):
+        callee = frame.kept(callee, "callee", rebound)
     written = [*node.arguments, *(value for _, value in node.keywords)]
-    if written and isinstance(written[0], syntax.Generator):
-        values = [_generated(frame, written[0]), *evaluate_all(frame, written[1:])]
+    generator = node.arguments[0] if node.arguments else None
+    traversal = _traversal(frame, generator) if isinstance(generator, syntax.Generator) else None
+    if traversal:
+        others = (functools.partial(_argument, frame, each) for each in written[1:])
+        traversal.iterable, *values = frame.in_order([lambda: traversal.iterable, *others])
     else:
         values = evaluate_all(frame, written)
-    count = len(node.arguments)
-    arguments = _spread(frame, node.arguments, values[:count])
+    count = len(node.arguments) - bool(traversal)
+    arguments = _spread(frame, node.arguments[bool(traversal) :], values[:count])
     keywords = {name: value for (name, _), value in zip(node.keywords, values[count:], strict=True)}
     frame.call = node
+    if traversal:
+        return scope.reopened(frame, folds.call(traversal, callee, node, arguments, keywords))
     result = applied(frame, lambda: calls.call(frame, callee, arguments, keywords), *values)
     return scope.reopened(frame, result)
 
 
-def _generator_steps(
-    frame: Frame, node: syntax.Generator
-) -> tuple[list[Callable[..., Value]], dict[str, Value], tuple[str, ...]]:
-    """For each item that the generator keeps, a function that evaluates it; what its own
-    names are left as; and the items' labels, if they have any."""
-    iterable = evaluate(frame, node.iterable)
-    steps: list[Callable[..., Value]] = []
-    own: dict[str, Value] = {}
-    labels = _labels(iterable)
-    for copy, item in enumerate(sequences.all_items(frame, iterable, "a generator")):
-        item = frame.snapshot(item, "item", reads_memory) if isinstance(iterable, Tuple) else item
-        own = dict(_unpacked(frame, node.target, item))
-        bound = frame.bound | own
-
-        def within(part: syntax.Expr, copy: int = copy, bound: dict[str, Value] = bound) -> Value:
-            outer = frame.bound, frame.label
-            frame.bound, frame.label = bound, labels[copy] if labels else None
-            try:
-                with frame.repeated(copy):
-                    return evaluate(frame, part)
-            finally:
-                frame.bound, frame.label = outer
-
-        tests = (members.condition(within(test)) for test in node.conditions)
-        if all(numbers.constant_integer(test, "a generator's `if`") for test in tests):
-            steps.append(functools.partial(within, node.item))
-    return steps, own, labels if len(labels) == len(steps) else ()
-
-
-def _labels(iterable: Value) -> tuple[str, ...]:
-    if isinstance(iterable, Iteration) and iterable.how == "zip" and iterable.items:
-        return _labels(iterable.items[0])
-    return iterable.labels if isinstance(iterable, Tuple) else ()
-
-
-def _generated(frame: Frame, node: syntax.Generator) -> Value:
-    steps, last, labels = _generator_steps(frame, node)
-    made = set(name_uses.functions_in(node.item))
-
-    def bound_late(value: Value) -> Value:
-        """The functions made in a generator share its names, as in Python."""
-        parts = [bound_late(part) for part in children(value)]
-        if isinstance(value, Closure) and value.node in made:
-            shared = {name: last[name] for name in name_uses.free(value.node) if name in last}
-            parts = [shared.get(n, part) for n, part in zip(value.names, parts, strict=True)]
-        return rebuild(value, parts)
-
-    items = replace(sequences.make_tuple(frame.in_order(steps)), labels=labels)
-    return bound_late(items) if made else items
-
-
-def _any_or_all(frame: Frame, operator: str, argument: syntax.Expr) -> Number:
-    if isinstance(argument, syntax.Generator):
-        steps, _, _ = _generator_steps(frame, argument)
-    else:
-        items = sequences.all_items(frame, evaluate(frame, argument), "any() or all()")
-        steps = [functools.partial(lambda item: item, item) for item in items]
-
-    def link(step: Callable[[], Value], result: Number) -> Number:
-        return short_circuit(frame, operator, result, lambda: members.truth_of(frame, step()))
-
-    links = (functools.partial(link, step) for step in steps)
-    return frame.chain(numbers.boolean(operator == "and"), links)
+def _traversal(frame: Frame, node: syntax.Generator) -> Traversal:
+    return Traversal(frame, node, Evaluator(evaluate, condition, _unpacked))
 
 
 def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:
@@ -365,7 +324,7 @@ def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[s
     for k, item in enumerate(targets):
         if isinstance(item, syntax.Starred) and len(items) >= len(targets) - 1:
             stop = k + len(items) - len(targets) + 1
-            items[k:stop], targets[k] = [Tuple(tuple(items[k:stop]))], item.value
+            items[k:stop], targets[k] = [List(tuple(items[k:stop]))], item.value
     if len(items) != len(targets):
         raise MismatchError(
             f"{len(items)} values cannot be unpacked into {len(targets)} names",

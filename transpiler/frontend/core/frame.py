@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast, get_args
@@ -100,6 +100,8 @@ class Loop:
     names: Sequence[str]
     breaks: list[Reaching] = field(default_factory=list)
     continues: list[Reaching] = field(default_factory=list)
+    end: Reaching | None = None  # where it runs out of rounds, if it can
+    broke: ir.Var | None = None  # what a `break` sets, for an `else` or for outer loops
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,8 @@ class Frame:
         self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
         self.unrolled = 0
         self.effects = 0
+        self.rebound: set[str] = set()  # by `:=`, so far in this statement
+        self.passed: dict[Hashable, Reaching] = {}  # after each side that a test may skip
         self.multiplies_weakly = False  # in the index type, where constants would be exact
         self.asserts = False  # on run-time values, which constant arguments might settle
         self.errors: list[CompileError] = []
@@ -165,6 +169,8 @@ class Frame:
         self.target_name: str | None = None  # what the value being evaluated will be called
         self.label: str | None = None  # of the tuple's item that a generator is at
         self.array_names: dict[syntax.Node | None, str] = {}  # by the call that makes each
+        self.lone_names: dict[syntax.Node | None, str] = {}  # likewise, if nothing else assigns it
+        self.accumulators: dict[syntax.Node, ir.Var] = {}  # which have taken such a name
         self.call: syntax.Node = self.node  # or the operator or subscript being applied
 
     def weak(self, value: PythonNumber) -> Number:
@@ -223,6 +229,12 @@ class Frame:
 
         return map_leaves(value, keep)
 
+    def kept(self, value: Value, name: str, rebound: Collection[str] | None = None) -> Value:
+        """The value, safe from stores, and from names being assigned in an expression."""
+        names = self.rebound if rebound is None else rebound
+        value = self.snapshot(value, name, lambda e: reads_memory(e) or reads_names(e, names))
+        return kinds.portable(value) if names else value
+
     def reusable(self, value: AnyValue, name: str) -> AnyValue:
         """A value that may be written more than once."""
 
@@ -262,7 +274,7 @@ class Frame:
             with self.nested() as emitted:
                 value = step()
             if self.effects != effects:
-                values[safe:] = [self.snapshot(v, "before", reads_memory) for v in values[safe:]]
+                values[safe:] = [self.kept(v, "before") for v in values[safe:]]
                 safe = len(values)
             self.block += emitted
             values.append(value)

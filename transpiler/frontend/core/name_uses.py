@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from polykern.transpiler.source import syntax
 
 _assigned: WeakKeyDictionary[syntax.Node, dict[str, None]] = WeakKeyDictionary()
+_named: WeakKeyDictionary[syntax.Node, dict[str, None]] = WeakKeyDictionary()
 
 
 def _nodes_in(value: object) -> Iterator[syntax.Node]:
@@ -24,12 +25,14 @@ def children(node: syntax.Node) -> Iterator[syntax.Node]:
         yield from _nodes_in(getattr(node, field.name))
 
 
-def _body(node: syntax.Node) -> syntax.Block:
+def _body(node: syntax.Node) -> Sequence[syntax.Statement]:
     match node:
-        case syntax.If(then=then, otherwise=otherwise):
-            return then + otherwise
-        case syntax.For(body=body) | syntax.While(body=body) | syntax.Function(body=body):
+        case syntax.If(then=first) | syntax.For(body=first) | syntax.While(body=first):
+            return first + node.otherwise
+        case syntax.Function(body=body) | syntax.Case(body=body):
             return body
+        case syntax.Match(cases=cases):
+            return cases
     return ()
 
 
@@ -51,6 +54,19 @@ def target_names(target: syntax.Expr) -> list[str]:
     return []
 
 
+def named(node: syntax.Node) -> dict[str, None]:
+    """The names that `:=` or a pattern assigns in an expression, or in a statement's own."""
+    if isinstance(node, syntax.Name | syntax.Literal):
+        return {}
+    if node not in _named:
+        names = {node.target.name: None} if isinstance(node, syntax.Named) else {}
+        for child in children(node):
+            if not isinstance(child, syntax.Statement):
+                names |= named(child)
+        _named[node] = names
+    return _named[node]
+
+
 def _own_targets(node: syntax.Node) -> list[str]:
     match node:
         case syntax.Assign(targets):
@@ -66,6 +82,7 @@ def assigned(node: syntax.Node) -> dict[str, None]:
     """The names that a statement assigns, or a function's locals, in source order."""
     if node not in _assigned:
         names = dict.fromkeys(_own_targets(node))
+        names |= {} if isinstance(node, syntax.Function) else named(node)
         for statement in _body(node):
             names |= assigned(statement)
         _assigned[node] = names
@@ -82,8 +99,8 @@ def free(node: syntax.Node) -> dict[str, None]:
     if isinstance(node, syntax.Function):
         return {name: None for name in names if name not in assigned(node)}
     if isinstance(node, syntax.Generator):
-        own = target_names(node.target)
-        return {name: None for name in names if name not in own} | free(node.iterable)
+        own = [name for clause in node.clauses for name in target_names(clause.target)]
+        return {name: None for name in names if name not in own} | free(node.clauses[0].iterable)
     return names
 
 
@@ -96,9 +113,10 @@ def functions_in(node: syntax.Node) -> Iterator[syntax.Function]:
 
 def initialised(node: syntax.Node) -> set[str]:
     """The names that some assignment gives a value not computed from their own."""
+    names = set(named(node))
     match node:
         case syntax.AugmentedAssign() | syntax.AnnotatedAssign(value=None):
-            return set()
+            return names
         case syntax.Assign(value=syntax.Binary() | syntax.Call() as value):
-            return set(_own_targets(node)) - free(value).keys()
-    return set(_own_targets(node)).union(*map(initialised, _body(node)))
+            return names | set(_own_targets(node)) - free(value).keys()
+    return names.union(_own_targets(node), *map(initialised, _body(node)))

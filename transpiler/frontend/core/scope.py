@@ -23,10 +23,10 @@ from polykern.transpiler.frontend.core.values import (
     children,
     describe,
     is_known,
-    leaves,
     rebuild,
 )
 from polykern.transpiler.frontend.core.variables import Storage, Web
+from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import expressions
 from polykern.transpiler.ir.types import Scalar
@@ -54,9 +54,9 @@ def _read_variable(frame: Frame, name: str, span: Span) -> Value:
         return frame.counters[name]
     web = frame.variables.read(name)
     stored = web and _storage(frame, web, name)
-    if stored and (name in frame.initialised or name in frame.parameters):
+    if web and stored and (name in frame.initialised or name in frame.parameters):
         if frame.is_checked:
-            _read_even_if_constant(frame, name, stored.value)
+            _read_marker(frame, name, web, stored.value)
         return stored.value
     # A later pass may find an assignment further down a loop. Go on with the least of types.
     hint = f"give it a value first, such as `{name} = 0`"
@@ -70,13 +70,15 @@ def _read_variable(frame: Frame, name: str, span: Span) -> Value:
 _UNKNOWN = numbers.placeholder(Scalar.BOOL, Strength.WEAK)
 
 
-def _read_even_if_constant(frame: Frame, name: str, value: Value) -> None:
-    """A checker must see the read of a name that may be unassigned, though it folds away."""
+def _read_marker(frame: Frame, name: str, web: Web, value: Value) -> None:
+    """A checker must see the read of a name that may be unassigned, though its value is a constant
+    or a function, or though no part of it is used."""
     definition = frame.variables.reaching[name]
-    for leaf in leaves(value) if definition and definition.partial else ():
-        if isinstance(leaf, Number | Record) and (is_known(leaf) or leaf is not value):
-            with contextlib.suppress(CompileError):  # it may fit only the types that it meets
-                frame.emit(ir.Assign, ir.Var(name, leaf.type, generated=True), leaf.expr)
+    is_seen = isinstance(value, Number | Record) and not is_known(value)
+    if definition and definition.partial and not is_seen:
+        frame.variables.stale |= web.marker is None  # since its assignments have not set one
+        web.marker = web.marker or ir.Var(name, Scalar.BOOL, f"{name}.marker")
+        frame.emit(ir.Assign, builder.temporary(name, Scalar.BOOL), web.marker)
 
 
 def _storage(frame: Frame, web: Web, name: str) -> Storage | None:
@@ -101,6 +103,8 @@ def assign(
     if pin := frame.pins.get(name):
         value, own = conversions.pinned(frame, pin, value, name), None
     web = frame.variables.define(place, name, value, frame.span)
+    if web.marker:
+        frame.emit(ir.Assign, web.marker, builder.TRUE)
     if isinstance(pin, Scalar):
         web.pins.setdefault(pin, frame.span)
     if web.single and not web.accumulates:

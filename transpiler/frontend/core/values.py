@@ -197,6 +197,13 @@ class Static:
     hides: bool = False  # whether the numbers among its attributes are hidden arguments
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dict(Static):
+    """A captured dict. Its values are looked up only when they are used."""
+
+    keys: Tuple
+
+
 class Home(NamedTuple):
     """The Python function whose globals and cells a body sees."""
 
@@ -223,7 +230,7 @@ class Closure:
 class Iteration:
     """A call of one of Python's iterators, with its arguments."""
 
-    how: Literal["range", "enumerate", "zip", "reversed", "unroll"]
+    how: Literal["range", "enumerate", "zip", "reversed", "product", "unroll"]
     items: tuple[Value, ...]
 
 

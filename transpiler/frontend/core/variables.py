@@ -61,6 +61,7 @@ class Web:
     assigned: dict[Hashable, tuple[Value, Span]] = field(default_factory=dict)
     accumulates: Scalar | None = None  # the type that its weak start is given
     pins: dict[Scalar, Span] = field(default_factory=dict)  # dtypes that annotate some members
+    marker: ir.Var | None = None  # stands for it in the test that it has been assigned
 
     @property
     def single(self) -> bool:
@@ -83,6 +84,10 @@ def _started_as(scalar: Scalar, leaf: Leaf) -> Leaf:
 
 def _is_small(leaf: Leaf) -> bool:
     return isinstance(leaf, Number) and leaf.type is not Scalar.BOOL and leaf.type.bits < 32
+
+
+def _is_partial(definition: Definition | None) -> bool:
+    return definition is None or definition.partial
 
 
 Reaching = dict[str, Definition | None]
@@ -191,10 +196,20 @@ class Variables:
             if len(arriving) > 1:
                 self.reaching[name] = self.definition(place, name)
                 self.feed(self.definition(place, name), arriving)
+                self.definition(place, name).partial = any(_is_partial(p[name]) for p in paths)
             else:
                 only = self.reaching[name] = next(iter(arriving), None)
                 if only:
                     only.partial |= not all(path[name] for path in paths)
+
+    def loop_heads(self, place: Hashable, names: Iterable[str]) -> dict[str, Definition]:
+        """Continues from the top of a loop, which its later rounds are yet to `feed`."""
+        heads = {name: self.definition(place, name) for name in names}
+        for name, head in heads.items():
+            self.feed(head, [self.reaching.get(name)])
+            head.partial = _is_partial(self.reaching.get(name))
+        self.reaching |= heads
+        return heads
 
     def feed(self, meeting: Definition, sources: Iterable[Definition | None]) -> None:
         for source in sources:
@@ -224,6 +239,7 @@ class Variables:
         large.counts.update(small.counts)
         large.assigned |= small.assigned
         large.pins |= small.pins
+        large.marker = large.marker or small.marker
         large.accumulates = large.accumulates or small.accumulates
         self._retire(small)
         self._retire(large)

@@ -103,6 +103,8 @@ class ExpressionReader(abc.ABC):
                 return self._call(node)
             case syntax.Generator():
                 return self._generated(node)
+            case syntax.Named():
+                raise not_elementwise("assign with `:=`", node, "assign on a line of its own")
             case syntax.Function(parameters=parameters):
                 defaults = {p.name: self.read(p.default) for p in parameters if p.default}
                 return LocalFunction(node, self.scope, defaults)
@@ -181,12 +183,15 @@ class ExpressionReader(abc.ABC):
         return term
 
     def _generated(self, node: syntax.Generator) -> Items:
-        iterated, outer, items = self.iterated(node.iterable), self.scope, []
+        clause, *others = node.clauses
+        if others:
+            raise not_elementwise("have a second `for` here", others[0], "write nested loops")
+        iterated, outer, items = self.iterated(clause.iterable), self.scope, []
         self.scope, is_filtered = Scope(outer.home, outer), False
         with self.repeatedly():
             for item in iterated.items:
-                self.assign(node.target, item)
-                tests = [truth(self.condition(test)) for test in node.conditions]
+                self.assign(clause.target, item)
+                tests = [truth(self.condition(test)) for test in clause.conditions]
                 if False not in tests:
                     items.append(self.read(node.item))
                     is_filtered |= None in tests

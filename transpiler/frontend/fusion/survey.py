@@ -152,6 +152,10 @@ class Body(CallReader):
 
     def _statement(self, node: syntax.Stmt) -> bool:
         match node:
+            case syntax.Match():
+                raise not_elementwise("use `match`", node, "write `if` and `elif`")
+            case syntax.While(otherwise=[_, *_]) | syntax.For(otherwise=[_, *_]):
+                raise not_elementwise("give a loop an `else`", node, "test a flag after the loop")
             case syntax.Evaluate(value):
                 self.read(value)
             case syntax.Assign(targets, value):

@@ -14,6 +14,7 @@ import numpy as np
 from polykern.transpiler import language, limits, structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins import datatypes
+from polykern.transpiler.frontend.containers import dicts
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.captures import too_many_items
 from polykern.transpiler.frontend.core.frame import Frame
@@ -21,6 +22,7 @@ from polykern.transpiler.frontend.core.primitives import both, negation, truth
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Column,
+    Dict,
     Generator,
     List,
     Method,
@@ -40,6 +42,7 @@ from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir.types import Struct, as_struct
 from polykern.transpiler.library import generators
+from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import Step
 
 _KNOWN_BY_VALUE = (str, np.dtype, np.ufunc, type, FunctionType, BuiltinFunctionType)
@@ -82,6 +85,10 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return items[fields.index(name)]
         case Tuple(fields=(_, *_) as fields), "_fields":
             return Tuple(tuple(map(Static, fields)))
+        case Dict(), _ if name in dicts.METHODS:
+            return Method(name, (owner,))
+        case Method("super", (instance, Tuple(bases))), _:
+            return methods.inherited(frame, instance, bases, name)
         case Static(np.dtype(names=tuple())), "type":
             return owner
         case Static(cls), "_make" if structs.is_struct_class(cls):
@@ -142,6 +149,10 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
             return subscript(frame, Tuple(items), indices)
         case Static(np.dtype(names=tuple() as names) as dtype), [Static(str() as name)]:
             return Static(dtype[field_named(owner, names, name)])
+        case Dict(), _ if keys := [i for i in indices if not isinstance(i, arrays.Slice)]:
+            if len(keys) == len(indices):
+                is_tuple = isinstance(getattr(frame.call, "index", None), syntax.Tuple)
+                return dicts.item(frame, owner, Tuple(tuple(keys)) if is_tuple else keys[0])
         case Tuple(items), [arrays.Slice() as bounds]:
             user = "a slice of a tuple"
             chosen = slice(
@@ -173,7 +184,7 @@ def truth_of(frame: Frame, value: Value) -> Number:
 
 def condition(value: Value) -> Number:
     match value:
-        case Tuple(items) | Record(items=items):
+        case Tuple(items) | Record(items=items) | Dict(keys=Tuple(items)):
             return numbers.boolean(bool(items))
         case Static(held):
             if held is None or isinstance(
@@ -249,6 +260,8 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
             hint="compare numbers with ==",
         )
     if symbol == "in":
+        if isinstance(b, Dict):
+            return dicts.find(frame, b, a).found
         if contained := methods.special(frame, b, "contains", a):
             return truth_of(frame, contained)
         a = frame.reusable(a, "wanted") if isinstance(a, Number | Record) else a

@@ -16,6 +16,7 @@ from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.primitives import minus, plus, times
 from polykern.transpiler.frontend.core.values import (
     Column,
+    Dict,
     Iteration,
     MismatchError,
     Number,
@@ -212,8 +213,12 @@ def make_reversed(frame: Frame, sequence: Value) -> Iteration:
     return Iteration("reversed", (as_iterable(sequence),))
 
 
+def is_product(value: Value) -> bool:
+    return isinstance(value, Iteration) and value.how == "product"
+
+
 def as_iterable(value: Value) -> Value:
-    value = struct_values.as_tuple(value)
+    value = value.keys if isinstance(value, Dict) else struct_values.as_tuple(value)
     if not (
         isinstance(value, Tuple | Iteration) or (isinstance(value, View | Column) and value.shape)
     ):
@@ -234,8 +239,16 @@ def length(frame: Frame, sequence: Value) -> Number:
         case Iteration("zip", items):
             lengths = [length(frame, item) for item in items] or [frame.weak(0)]
             return functools.reduce(lambda a, b: arithmetic.extreme(frame, "min", a, b), lengths)
+        case Iteration("product", items):
+            lengths = [length(frame, item) for item in items]
+            return functools.reduce(functools.partial(times, frame.widths), lengths, frame.weak(1))
     assert isinstance(sequence, Iteration)
     return length(frame, sequence.items[0])
+
+
+def has_constant_length(frame: Frame, sequence: Value) -> bool:
+    with frame.nested():
+        return length(frame, sequence).value is not None
 
 
 def check_length(frame: Frame, sequence: Value, wanted: Number, problem: str) -> None:
@@ -267,6 +280,15 @@ def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
             return Tuple((count, item_at(frame, inner, position)))
         case Iteration("zip", items):
             return Tuple(tuple(item_at(frame, item, position) for item in items))
+        case Iteration("product", items):
+            found: list[Value] = []
+            for factor in items[:0:-1]:  # the last is the fastest
+                count = frame.reusable(length(frame, factor), "count")
+                position = frame.reusable(position, "position")
+                found.append(item_at(frame, factor, arithmetic.binary(frame, "%", position, count)))
+                position = arithmetic.binary(frame, "//", position, count)
+            found += [item_at(frame, factor, position) for factor in items[:1]]
+            return Tuple(tuple(found[::-1]))
     assert isinstance(sequence, Iteration)
     last = minus(widths, length(frame, sequence), frame.weak(1))
     return item_at(frame, sequence.items[0], minus(widths, last, position))
@@ -274,6 +296,7 @@ def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
 
 def all_items(frame: Frame, sequence: Value, user: str) -> Sequence[Value]:
     """The items of something whose length is a constant."""
+    sequence = sequence.keys if isinstance(sequence, Dict) else sequence
     if isinstance(sequence, Tuple | Record):
         return frame.items_of(sequence)
     count = numbers.constant_integer(length(frame, sequence), f"the length of what {user} takes")

@@ -93,12 +93,25 @@ def attribute(frame: Frame, record: Record, name: str) -> Value:
     cls = class_of(frame, record, f"`.{name}`")
     if name == "__class__":
         return cls
-    member = _follow(frame, cls, "member", name)
+    return _bound(frame, _follow(frame, cls, "member", name), name, record, cls)
+
+
+def inherited(frame: Frame, instance: Value, classes: Sequence[Value], name: str) -> Value:
+    """An attribute of `super()`, given the instance's class and then those to search."""
+    cls, *bases = classes
+    for base in bases:
+        member = _follow(frame, base, "member", name)  # so a launch sees if it gains one
+        if isinstance(base, Static) and name in vars(base.value):
+            return _bound(frame, member, name, instance, cls)
+    raise CompileError(f"no class after this one has `{name}`", hint="check the name")
+
+
+def _bound(frame: Frame, member: Value, name: str, instance: Value, cls: Value) -> Value:
     match member:
         case Static(FunctionType()):
-            return Method(name, (record, member))
+            return member if instance is cls else Method(name, (instance, member))
         case Static(property()):
-            return invoke(frame, _follow(frame, member, "attribute", "fget"), [record])
+            return invoke(frame, _follow(frame, member, "attribute", "fget"), [instance])
         case Static(staticmethod()):
             return _follow(frame, member, "attribute", "__func__")
         case Static(classmethod()):

@@ -1,0 +1,1 @@
+"""Lists, dicts, and the functions of Python's that make sequences."""

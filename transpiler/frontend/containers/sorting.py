@@ -1,0 +1,97 @@
+"""`sorted`, of a constant number of items."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins.rule_table import lowers
+from polykern.transpiler.frontend.core import calls, kinds, numbers
+from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.values import (
+    NONE,
+    List,
+    Number,
+    Tuple,
+    Value,
+    is_known,
+    is_none,
+    leaves,
+)
+from polykern.transpiler.frontend.operators import members, sequences
+from polykern.transpiler.ir import nodes as ir
+
+_MOST_ITEMS = 32  # that vary, since the code grows with their square
+
+Precedes = Callable[[Tuple, Tuple], Number]
+
+
+@lowers(sorted)
+def _sorted(
+    frame: Frame, iterable: Value, /, *, key: Value = NONE, reverse: Value | None = None
+) -> Value:
+    descends = reverse and numbers.constant_integer(reverse, "`reverse`")
+    node, entries = frame.call, []  # each is an item, and then its key if that is something else
+    for copy, item in enumerate(sequences.all_items(frame, iterable, "sorted()")):
+        item = frame.kept(item, "item")
+        with frame.repeated(copy):
+            frame.call = node
+            rank = () if is_none(key) else (frame.kept(calls.call(frame, key, [item], {}), "key"),)
+        entries.append(Tuple((item, *rank)))
+
+    def precedes(a: Tuple, b: Tuple) -> Number:
+        """Strictly, so that equal items keep their order, in either direction."""
+        x, y = a.items[-1], b.items[-1]
+        frame.call = node
+        return members.compare(frame, "<", *((y, x) if descends else (x, y)))
+
+    if all(is_known(leaf) for entry in entries for leaf in leaves(entry.items[-1])):
+        entries.sort(key=functools.cmp_to_key(lambda a, b: -_decided(precedes(a, b))))
+    elif len(entries) > 1:
+        entries = _exchanged(frame, entries, precedes)
+    return List(tuple(entry.items[0] for entry in entries))
+
+
+def _decided(test: Number) -> int:
+    return numbers.constant_integer(test, "the order of these constants")
+
+
+def _exchanged(frame: Frame, entries: list[Tuple], precedes: Precedes) -> list[Tuple]:
+    """An insertion sort with no loop. It swaps only neighbours, so it is stable."""
+    if len(entries) > _MOST_ITEMS:
+        raise CompileError(
+            f"sorted() takes at most {_MOST_ITEMS} items that vary, not {len(entries)}",
+            hint="sort them with loops, in an array from pk.private",
+        )
+    values: list[Value] = [*entries]
+    try:
+        joined = functools.reduce(lambda a, b: kinds.join(a, b, frame.widths), values)
+    except CompileError as error:
+        raise CompileError(
+            f"sorted() needs items of one type, but {error.message}",
+            hint="sort their positions: sorted(range(len(t)), key=...)",
+        ) from None
+    kind = kinds.runtime_kind(joined)
+    assert isinstance(kind, Tuple)
+
+    def place(name: str) -> tuple[Tuple, list[ir.Var]]:
+        names = name, f"{name}_key"
+        parts = [kinds.instantiate(*pair) for pair in zip(kind.items, names, strict=False)]
+        return Tuple(tuple(v for v, _ in parts)), [var for _, held in parts for var in held]
+
+    places = [place(f"sorted_{k}") for k in range(len(entries))]
+    for entry, (_, variables) in zip(entries, places, strict=True):
+        for pair in zip(variables, kinds.flatten(entry, kind, frame.widths), strict=True):
+            frame.emit(ir.Assign, *pair)
+    for last in range(1, len(places)):
+        for k in range(last, 0, -1):
+            (left, firsts), (right, seconds) = places[k - 1], places[k]
+            test = precedes(right, left)
+            with frame.nested() as swapping:
+                for a, b in zip(firsts, seconds, strict=True):
+                    spare = ir.Var("swapped", a.type, generated=True)
+                    for pair in (spare, a), (a, b), (b, spare):
+                        frame.emit(ir.Assign, *pair)
+            frame.emit(ir.If, test.expr, tuple(swapping))
+    return [entry for entry, _ in places]

@@ -1,0 +1,97 @@
+"""Paths that part and meet, and which assignments of each variable arrive along them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from polykern.transpiler.frontend.core import name_uses
+from polykern.transpiler.frontend.core.frame import AnyValue, Frame, Pin
+from polykern.transpiler.frontend.core.values import Number
+from polykern.transpiler.frontend.core.variables import Reaching
+from polykern.transpiler.ir import builder
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.source import syntax
+
+Body = Callable[[], None]  # lowers some code into the frame's block
+
+
+def branch(
+    frame: Frame,
+    node: syntax.Node,
+    names: Iterable[str],
+    test: Number,
+    then: Body,
+    otherwise: Body | None = None,
+) -> None:
+    """An `if` on the test that `node` gave. Its arms may assign `names`."""
+    span, variables = frame.span, frame.variables
+
+    def lower_arm(outcome: bool) -> None:
+        assume(frame, node, outcome)
+        if arm := then if outcome else otherwise:
+            arm()
+
+    if test.value is not None:
+        lower_arm(bool(test.value))
+        return
+    expr = test.expr
+    before = variables.snapshot([*names, *name_uses.named(node)])
+    blocks, paths, pins, pins_after = [], [], frame.pins, []
+    for outcome in (True, False):
+        variables.reaching |= before
+        frame.reachable, frame.pins = True, {**pins}
+        with frame.nested() as block:
+            lower_arm(outcome)
+        blocks.append(tuple(block))
+        if frame.reachable:
+            paths.append(variables.snapshot(before))
+            pins_after.append(frame.pins)
+    frame.pins, frame.span = common_pins(pins_after or [pins]), span
+    continue_from(frame, node, paths)
+    frame.block.append(ir.If(expr, *blocks, span=node.span))
+
+
+def common_pins(paths: list[dict[str, Pin]]) -> dict[str, Pin]:
+    return {n: pin for n, pin in paths[0].items() if all(path.get(n) == pin for path in paths)}
+
+
+def continue_from(frame: Frame, node: syntax.Node, paths: list[Reaching]) -> None:
+    frame.reachable = bool(paths)
+    if paths:
+        frame.variables.meet(frame.place(node, "after"), paths)
+
+
+def jump(frame: Frame, *, breaks: bool) -> None:
+    loop = frame.loops[-1]
+    (loop.breaks if breaks else loop.continues).append(frame.variables.snapshot(loop.names))
+    if breaks and loop.broke:
+        frame.emit(ir.Assign, loop.broke, builder.TRUE)
+    frame.emit(ir.Break if breaks else ir.Continue)
+    frame.reachable = False
+
+
+def perhaps(
+    frame: Frame, node: syntax.Node, test: Number, side: Callable[[], AnyValue], role: str = ""
+) -> AnyValue:
+    """Evaluates the side of `node` that a test may skip, so that a `:=` in it may not happen."""
+    names, variables = name_uses.named(node), frame.variables
+    if not names:
+        return side()
+    skipped = variables.snapshot(names)
+    if isinstance(node, syntax.Logical) and not role:
+        assume(frame, node.left, node.operator == "and")
+    value = side()
+    passed = frame.passed[frame.place(node, role)] = variables.snapshot(names)
+    if test.value is None:
+        variables.meet(frame.place(node, f"skipped {role}"), [skipped, passed])
+    return value
+
+
+def assume(frame: Frame, node: syntax.Node, outcome: bool) -> None:
+    """Where `a and (v := b)` is true, only that assignment of `v` arrives."""
+    match node:
+        case syntax.Unary("not", operand):
+            assume(frame, operand, not outcome)
+        case syntax.Logical(operator, _, right) if outcome == (operator == "and"):
+            frame.variables.reaching |= frame.passed.get(frame.place(node), {})
+            assume(frame, right, outcome)
