@@ -82,9 +82,10 @@ static __device__ int from_end(int index, int length)
 }
 
 // Copies `size` elements from `x[start:]`, `WIDTH` at once.
-static __device__ void load_tile(
-    float* tile, const float* x, int x_shape0, int start, int size, int local_id0, int local_id1)
+static __device__ void load_tile(float* tile, const float* x, int x_shape0, int start, int size)
 {
+    const int local_id0 = threadIdx.y;
+    const int local_id1 = threadIdx.x;
     const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
     const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
@@ -273,10 +274,10 @@ static __device__ void store_float32x4(float* target, float v_0, float v_1, floa
 
 // The reverse of `load_tile`.
 static __device__ void store_tile(
-    float* out, int out_shape0,
-    const float* tile,
-    int start, int size, int local_id0, int local_id1)
+    float* out, int out_shape0, const float* tile, int start, int size)
 {
+    const int local_id0 = threadIdx.y;
+    const int local_id1 = threadIdx.x;
     const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
     const int whole = size - size % STORE;
@@ -351,7 +352,7 @@ extern "C" __global__ void __launch_bounds__(256) scan_tiles(
     for (int done = 0; done < steps; done += STEPS) {
         const int offset = (start + done) * COLUMNS;
         const int size = min(STEPS, steps - done);
-        load_tile(tile, x, x_shape0, offset, size * COLUMNS, threadIdx.y, threadIdx.x);
+        load_tile(tile, x, x_shape0, offset, size * COLUMNS);
         __syncthreads();
 
         // Each work-item combines its own steps, and the group scans those totals.
@@ -379,7 +380,7 @@ extern "C" __global__ void __launch_bounds__(256) scan_tiles(
             scan_steps_int32(tile, n, first, mine, position, before);
         }
         __syncthreads();
-        store_tile(out, out_shape0, tile, offset, size * COLUMNS, threadIdx.y, threadIdx.x);
+        store_tile(out, out_shape0, tile, offset, size * COLUMNS);
         if (column < COLUMNS) {
             carry = ends[column * TEAM + TEAM - 1];
             continued = true;

@@ -61,9 +61,11 @@ static __device__ void matrix_3(
 
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
 static __device__ void own_vectors(
-    int local_id0, int local_id1, int local_id2, int& result_0_0, int& result_0_1, int& result_1_0,
-    int& result_1_1)
+    int& result_0_0, int& result_0_1, int& result_1_0, int& result_1_1)
 {
+    const int local_id0 = threadIdx.z;
+    const int local_id1 = threadIdx.y;
+    const int local_id2 = threadIdx.x;
     const int HEIGHT = 8;
     const int SIDE = 16;
     const int IN_A_ROW = SIDE / 2 / 4;
@@ -118,16 +120,15 @@ static __device__ void vector_or_zeros(
 
 static __device__ void fetch_int32(
     const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float& result_0_0,
-    float& result_0_1, float& result_0_2, float& result_0_3, float& result_1_0, float& result_1_1,
-    float& result_1_2, float& result_1_3)
+    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
+    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
 {
     const int top = start;
     const int left = k;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors(local_id0, local_id1, local_id2, own_vectors_result_0_0, own_vectors_result_0_1,
-        own_vectors_result_1_0, own_vectors_result_1_1);
+    own_vectors(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
+        own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     const int places_1_0 = top + own_vectors_result_1_0;
@@ -152,9 +153,11 @@ static __device__ void fetch_int32(
 
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
 static __device__ void own_vectors_2(
-    int local_id0, int local_id1, int local_id2, int& result_0_0, int& result_0_1, int& result_1_0,
-    int& result_1_1)
+    int& result_0_0, int& result_0_1, int& result_1_0, int& result_1_1)
 {
+    const int local_id0 = threadIdx.z;
+    const int local_id1 = threadIdx.y;
+    const int local_id2 = threadIdx.x;
     const int HEIGHT = 8;
     const int SIDE = 16;
     const int IN_A_ROW = 2 * SIDE;
@@ -169,16 +172,15 @@ static __device__ void own_vectors_2(
 
 static __device__ void fetch_int32_2(
     const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float& result_0_0,
-    float& result_0_1, float& result_0_2, float& result_0_3, float& result_1_0, float& result_1_1,
-    float& result_1_2, float& result_1_3)
+    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
+    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
 {
     const int top = k;
     const int left = start;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors_2(local_id0, local_id1, local_id2, own_vectors_result_0_0, own_vectors_result_0_1,
-        own_vectors_result_1_0, own_vectors_result_1_1);
+    own_vectors_2(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
+        own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     const int places_1_0 = top + own_vectors_result_1_0;
@@ -205,11 +207,10 @@ static __device__ void fetch_int32_2(
 static __device__ void stash(
     float* tile,
     float vectors_0_0, float vectors_0_1, float vectors_0_2, float vectors_0_3, float vectors_1_0,
-    float vectors_1_1, float vectors_1_2, float vectors_1_3, int local_id0, int local_id1,
-    int local_id2)
+    float vectors_1_1, float vectors_1_2, float vectors_1_3)
 {
     int places_0_0, places_0_1, places_1_0, places_1_1;
-    own_vectors(local_id0, local_id1, local_id2, places_0_0, places_0_1, places_1_0, places_1_1);
+    own_vectors(places_0_0, places_0_1, places_1_0, places_1_1);
     int i = places_0_0;
     int j = places_0_1;
     #pragma unroll
@@ -247,11 +248,10 @@ static __device__ void store_float32x4_shared(
 static __device__ void stash_2(
     float* tile,
     float vectors_0_0, float vectors_0_1, float vectors_0_2, float vectors_0_3, float vectors_1_0,
-    float vectors_1_1, float vectors_1_2, float vectors_1_3, int local_id0, int local_id1,
-    int local_id2)
+    float vectors_1_1, float vectors_1_2, float vectors_1_3)
 {
     int places_0_0, places_0_1, places_1_0, places_1_1;
-    own_vectors_2(local_id0, local_id1, local_id2, places_0_0, places_0_1, places_1_0, places_1_1);
+    own_vectors_2(places_0_0, places_0_1, places_1_0, places_1_1);
     int i = places_0_0;
     int j = places_0_1;
     store_float32x4_shared(&(&tile[i * 132])[j], vectors_0_0, vectors_0_1, vectors_0_2,
@@ -264,16 +264,15 @@ static __device__ void stash_2(
 
 static __device__ void fetch_float32(
     const float* x, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float& result_0_0,
-    float& result_0_1, float& result_0_2, float& result_0_3, float& result_1_0, float& result_1_1,
-    float& result_1_2, float& result_1_3)
+    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
+    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
 {
     const int top = start;
     const int left = k;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors(local_id0, local_id1, local_id2, own_vectors_result_0_0, own_vectors_result_0_1,
-        own_vectors_result_1_0, own_vectors_result_1_1);
+    own_vectors(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
+        own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     const int places_1_0 = top + own_vectors_result_1_0;
@@ -296,16 +295,15 @@ static __device__ void fetch_float32(
 
 static __device__ void fetch_float32_2(
     const float* x, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float& result_0_0,
-    float& result_0_1, float& result_0_2, float& result_0_3, float& result_1_0, float& result_1_1,
-    float& result_1_2, float& result_1_3)
+    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
+    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
 {
     const int top = k;
     const int left = start;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors_2(local_id0, local_id1, local_id2, own_vectors_result_0_0, own_vectors_result_0_1,
-        own_vectors_result_1_0, own_vectors_result_1_1);
+    own_vectors_2(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
+        own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     const int places_1_0 = top + own_vectors_result_1_0;
@@ -328,16 +326,15 @@ static __device__ void fetch_float32_2(
 
 static __device__ void fetch_int32_3(
     const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float& result_0_0,
-    float& result_0_1, float& result_0_2, float& result_0_3, float& result_1_0, float& result_1_1,
-    float& result_1_2, float& result_1_3)
+    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
+    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
 {
     const int top = start;
     const int left = k;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors(local_id0, local_id1, local_id2, own_vectors_result_0_0, own_vectors_result_0_1,
-        own_vectors_result_1_0, own_vectors_result_1_1);
+    own_vectors(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
+        own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     const int places_1_0 = top + own_vectors_result_1_0;
@@ -362,16 +359,15 @@ static __device__ void fetch_int32_3(
 
 static __device__ void fetch_int32_4(
     const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float& result_0_0,
-    float& result_0_1, float& result_0_2, float& result_0_3, float& result_1_0, float& result_1_1,
-    float& result_1_2, float& result_1_3)
+    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
+    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
 {
     const int top = k;
     const int left = start;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors_2(local_id0, local_id1, local_id2, own_vectors_result_0_0, own_vectors_result_0_1,
-        own_vectors_result_1_0, own_vectors_result_1_1);
+    own_vectors_2(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
+        own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     const int places_1_0 = top + own_vectors_result_1_0;
@@ -414,12 +410,12 @@ static __device__ void load_float32x4_shared(
 // This work-item's, of one row of a shared tile.
 static __device__ void factors(
     const float* terms,
-    int local_id1, float& values_0_out, float& values_1_out, float& values_2_out,
-    float& values_3_out, float& values_4_out, float& values_5_out, float& values_6_out,
-    float& values_7_out, float& values_8_out, float& values_9_out, float& values_10_out,
-    float& values_11_out, float& values_12_out, float& values_13_out, float& values_14_out,
-    float& values_15_out)
+    float& values_0_out, float& values_1_out, float& values_2_out, float& values_3_out,
+    float& values_4_out, float& values_5_out, float& values_6_out, float& values_7_out,
+    float& values_8_out, float& values_9_out, float& values_10_out, float& values_11_out,
+    float& values_12_out, float& values_13_out, float& values_14_out, float& values_15_out)
 {
+    const int local_id1 = threadIdx.y;
     float values_0, values_1, values_2, values_3;
     load_float32x4_shared(&terms[local_id1 * 4], values_0, values_1, values_2, values_3);
     float loaded_0, loaded_1, loaded_2, loaded_3;
@@ -463,10 +459,10 @@ static __device__ void factors(
 // This work-item's, of one row of a shared tile.
 static __device__ void factors_2(
     const float* terms,
-    int local_id2, float& values_0_out, float& values_1_out, float& values_2_out,
-    float& values_3_out, float& values_4_out, float& values_5_out, float& values_6_out,
-    float& values_7_out)
+    float& values_0_out, float& values_1_out, float& values_2_out, float& values_3_out,
+    float& values_4_out, float& values_5_out, float& values_6_out, float& values_7_out)
 {
+    const int local_id2 = threadIdx.x;
     float values_0, values_1, values_2, values_3;
     load_float32x4_shared(&terms[local_id2 * 4], values_0, values_1, values_2, values_3);
     float loaded_0, loaded_1, loaded_2, loaded_3;
@@ -486,15 +482,14 @@ static __device__ void factors_2(
 }
 
 // One term of each of this work-item's sums.
-static __device__ void add_products(
-    float* sums, const float* left, const float* right, int local_id1, int local_id2)
+static __device__ void add_products(float* sums, const float* left, const float* right)
 {
     float xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7, xs_8, xs_9, xs_10, xs_11, xs_12, xs_13,
         xs_14, xs_15;
-    factors(left, local_id1, xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7, xs_8, xs_9, xs_10,
-        xs_11, xs_12, xs_13, xs_14, xs_15);
+    factors(left, xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7, xs_8, xs_9, xs_10, xs_11, xs_12,
+        xs_13, xs_14, xs_15);
     float ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7;
-    factors_2(right, local_id2, ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7);
+    factors_2(right, ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7);
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
         #pragma unroll
@@ -587,45 +582,39 @@ extern "C" __global__ void __launch_bounds__(128) multiply_tiles(
 
     float next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3, next_left_1_0, next_left_1_1,
         next_left_1_2, next_left_1_3;
-    fetch_int32(x, x_shape0, x_shape1, top, 0, threadIdx.z, threadIdx.y, threadIdx.x, next_left_0_0,
-        next_left_0_1, next_left_0_2, next_left_0_3, next_left_1_0, next_left_1_1, next_left_1_2,
-        next_left_1_3);
+    fetch_int32(x, x_shape0, x_shape1, top, 0, next_left_0_0, next_left_0_1, next_left_0_2,
+        next_left_0_3, next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3);
     float next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3, next_right_1_0,
         next_right_1_1, next_right_1_2, next_right_1_3;
-    fetch_int32_2(y, y_shape0, y_shape1, first, 0, threadIdx.z, threadIdx.y, threadIdx.x,
-        next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3, next_right_1_0,
-        next_right_1_1, next_right_1_2, next_right_1_3);
+    fetch_int32_2(y, y_shape0, y_shape1, first, 0, next_right_0_0, next_right_0_1, next_right_0_2,
+        next_right_0_3, next_right_1_0, next_right_1_1, next_right_1_2, next_right_1_3);
     const int step_stop = (terms + (DEPTH - 1)) / DEPTH;
     for (int step = 0; step < step_stop; ++step) {
         const int side = step % 2;
         stash(&left[side][0][0], next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3,
-            next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3, threadIdx.z, threadIdx.y,
-            threadIdx.x);
+            next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3);
         stash_2(&right[side][0][0], next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3,
-            next_right_1_0, next_right_1_1, next_right_1_2, next_right_1_3, threadIdx.z,
-            threadIdx.y, threadIdx.x);
+            next_right_1_0, next_right_1_1, next_right_1_2, next_right_1_3);
         __syncthreads();
         const int ahead = (step + 1) * DEPTH;
         if (ahead + DEPTH <= inside) {
-            fetch_float32(x, x_shape1, top, ahead, threadIdx.z, threadIdx.y, threadIdx.x,
-                next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3, next_left_1_0,
-                next_left_1_1, next_left_1_2, next_left_1_3);
-            fetch_float32_2(y, y_shape1, first, ahead, threadIdx.z, threadIdx.y, threadIdx.x,
-                next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3, next_right_1_0,
-                next_right_1_1, next_right_1_2, next_right_1_3);
+            fetch_float32(x, x_shape1, top, ahead, next_left_0_0, next_left_0_1, next_left_0_2,
+                next_left_0_3, next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3);
+            fetch_float32_2(y, y_shape1, first, ahead, next_right_0_0, next_right_0_1,
+                next_right_0_2, next_right_0_3, next_right_1_0, next_right_1_1, next_right_1_2,
+                next_right_1_3);
         } else {
-            fetch_int32_3(x, x_shape0, x_shape1, top, ahead, threadIdx.z, threadIdx.y, threadIdx.x,
-                next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3, next_left_1_0,
-                next_left_1_1, next_left_1_2, next_left_1_3);
-            fetch_int32_4(y, y_shape0, y_shape1, first, ahead, threadIdx.z, threadIdx.y,
-                threadIdx.x, next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3,
-                next_right_1_0, next_right_1_1, next_right_1_2, next_right_1_3);
+            fetch_int32_3(x, x_shape0, x_shape1, top, ahead, next_left_0_0, next_left_0_1,
+                next_left_0_2, next_left_0_3, next_left_1_0, next_left_1_1, next_left_1_2,
+                next_left_1_3);
+            fetch_int32_4(y, y_shape0, y_shape1, first, ahead, next_right_0_0, next_right_0_1,
+                next_right_0_2, next_right_0_3, next_right_1_0, next_right_1_1, next_right_1_2,
+                next_right_1_3);
         }
         for (int k = 0; k < DEPTH; k += UNROLLED) {
             #pragma unroll
             for (int u = 0; u < UNROLLED; ++u) {
-                add_products(&sums[0][0], &left[side][k + u][0], &right[side][k + u][0],
-                    threadIdx.y, threadIdx.x);
+                add_products(&sums[0][0], &left[side][k + u][0], &right[side][k + u][0]);
             }
         }
     }

@@ -177,9 +177,9 @@ static __device__ void place_digits(
     const int* before_span,
     const int* before_tile,
     int* jumps,
-    int local_id1,
     Pair* subtotals)
 {
+    const int local_id1 = threadIdx.x;
     // in the tile, and in the row
     for (int first = 0; first < DIGITS; first += 256) {
         const int digit = min(first + local_id1, DIGITS - 1);
@@ -263,7 +263,7 @@ extern "C" __global__ void __launch_bounds__(256) scatter(
     __shared__ Pair subtotals[8];
     place_digits(&seen[0][0], &counts[(row * counts_shape1 + (counts_shape1 - 1)) * counts_shape2],
         before_span, &before_tile[(row * before_tile_shape1 + number) * before_tile_shape2], jumps,
-        threadIdx.x, subtotals);
+        subtotals);
     __syncthreads();
 
     for (int k = 0; k < ITEMS; ++k) {

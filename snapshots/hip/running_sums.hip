@@ -62,8 +62,9 @@ static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
 }
 
 // The v of one work-item.
-static __device__ int group_broadcast(int v, int linear_id, int* chosen, int local_id)
+static __device__ int group_broadcast(int v, int linear_id, int* chosen)
 {
+    const int local_id = threadIdx.x;
     if (local_id == linear_id) {
         chosen[0] = v;
     }
@@ -94,6 +95,6 @@ extern "C" __global__ void __launch_bounds__(70) running_sums(
             inclusive[row * inclusive_shape1 + j] = upto;
             exclusive[row * exclusive_shape1 + j] = before;
         }
-        carry = group_broadcast(upto, 69, chosen, threadIdx.x);
+        carry = group_broadcast(upto, 69, chosen);
     }
 }

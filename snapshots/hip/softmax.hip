@@ -15,8 +15,9 @@ static __device__ float maximum(float a, float b)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static __device__ float reduce_group(float value, float* scratch, int local_id)
+static __device__ float reduce_group(float value, float* scratch)
 {
+    const int local_id = threadIdx.x;
     const int lid = local_id;
     scratch[lid] = value;
     __syncthreads();
@@ -32,8 +33,9 @@ static __device__ float reduce_group(float value, float* scratch, int local_id)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static __device__ float reduce_group_add(float value, float* scratch, int local_id)
+static __device__ float reduce_group_add(float value, float* scratch)
 {
+    const int local_id = threadIdx.x;
     const int lid = local_id;
     scratch[lid] = value;
     __syncthreads();
@@ -58,14 +60,13 @@ extern "C" __global__ void __launch_bounds__(32) softmax(
         highest = maximum(highest, row[j]);
     }
     __shared__ float scratch[32];
-    // subtracted below, so that exp cannot overflow
-    highest = reduce_group(highest, scratch, threadIdx.x);
+    highest = reduce_group(highest, scratch);  // subtracted below, so that exp cannot overflow
     float total = 0.0f;
     for (int j = threadIdx.x; j < logits_shape1; j += 32) {
         total += expf(row[j] - highest);
     }
     __shared__ float scratch_2[32];
-    total = reduce_group_add(total, scratch_2, threadIdx.x);
+    total = reduce_group_add(total, scratch_2);
     for (int j = threadIdx.x; j < logits_shape1; j += 32) {
         out[(int)blockIdx.x * out_shape1 + j] = expf(row[j] - highest) / total;
     }

@@ -27,22 +27,24 @@ static Best better(Best a, Best b)
 
 // Combines every lane's v, in order.
 static Best subgroup_reduce_better(
-    Best v, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes, uint simd_lane)
+    Best v, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
 {
     int lanes = subgroup_size;
     lanes = min(lanes, 96 - subgroup_id * lanes);
     int delta = 1;
     while (delta < subgroup_size) {
-        const float shuffled = shuffle_from(v.value, simd_lane + delta, simd_lanes, simd_lane);
-        const int shuffled_2 = shuffle_from(v.position, simd_lane + delta, simd_lanes, simd_lane);
+        const float shuffled =
+            shuffle_from(v.value, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
+        const int shuffled_2 =
+            shuffle_from(v.position, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         const Best right = Best{shuffled, shuffled_2};
         if (lane_id + delta < lanes) {
             v = better(v, right);
         }
         delta *= 2;
     }
-    const float shuffled = shuffle_from(v.value, 0, simd_lanes, simd_lane);
-    const int shuffled_2 = shuffle_from(v.position, 0, simd_lanes, simd_lane);
+    const float shuffled = simd_shuffle(v.value, 0);
+    const int shuffled_2 = simd_shuffle(v.position, 0);
     return Best{shuffled, shuffled_2};
 }
 
@@ -50,19 +52,19 @@ static Best subgroup_reduce_better(
 static Best group_reduce_better(
     Best v, int subgroup_size, int subgroup_id, int lane_id,
     threadgroup Best* subtotals,
-    uint simd_lanes, uint simd_lane)
+    uint simd_lanes)
 {
-    v = subgroup_reduce_better(v, subgroup_size, subgroup_id, lane_id, simd_lanes, simd_lane);
+    v = subgroup_reduce_better(v, subgroup_size, subgroup_id, lane_id, simd_lanes);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
     const int k_stop = 95 / subgroup_size + 1;
     for (int k = 1; k < k_stop; ++k) {
         v = better(v, subtotals[k]);
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v;
 }
 
@@ -74,13 +76,13 @@ static int group_reduce_add(
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
     const int k_stop = 95 / subgroup_size + 1;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v;
 }
 
@@ -101,7 +103,7 @@ kernel void best_in_group(
     const int i = global_id;
     threadgroup Best subtotals[12];
     const Best best = group_reduce_better(Best{x[i], i}, subgroup_size, subgroup_id, lane_id,
-        subtotals, simd_lanes, lane_id);
+        subtotals, simd_lanes);
     threadgroup int subtotals_2[12];
     const int count =
         group_reduce_add(x[i] == best.value, subgroup_size, subgroup_id, lane_id, subtotals_2);

@@ -40,7 +40,7 @@ kernel void blur(
         const int x = min(max(left + px, 0), args.image_shape1 - 1);
         patch[py][px] = image[y * args.image_shape1 + x];
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     const int y = global_id.y;
     const int x = global_id.x;
     if (y >= args.out_shape0 || x >= args.out_shape1) return;

@@ -14,13 +14,6 @@ static ulong ballot(bool predicate, uint lanes)
     return (simd_vote::vote_t)simd_ballot(predicate) & (~0UL >> (64 - lanes));
 }
 
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_from(T value, uint source, uint lanes, uint lane)
-{
-    return simd_shuffle(value, (ushort)(source < lanes ? source : lane));
-}
-
 // A negative index counts from the end.
 static int from_end(int index, int length)
 {
@@ -54,7 +47,7 @@ kernel void compact_by_ballot(
         start = atomic_fetch_add_explicit((device atomic_int*)&count[0], (int)popcount(votes),
             memory_order_relaxed);
     }
-    start = shuffle_from(start, 0, simd_lanes, lane_id);
+    start = simd_shuffle(start, 0);
     if (keep) {
         kept[from_end(start + (int)popcount(votes & ((1UL << lane) - 1u)), args.kept_shape0)] =
             x[i];

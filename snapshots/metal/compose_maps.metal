@@ -28,21 +28,21 @@ static void compose(
 // Combines every lane's v, in order.
 static void subgroup_reduce_compose(
     uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes,
-    uint simd_lane, thread uint& result_0, thread uint& result_1)
+    thread uint& result_0, thread uint& result_1)
 {
     int lanes = subgroup_size;
     lanes = min(lanes, 70 - subgroup_id * lanes);
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint right_0 = shuffle_from(v_0, simd_lane + delta, simd_lanes, simd_lane);
-        const uint right_1 = shuffle_from(v_1, simd_lane + delta, simd_lanes, simd_lane);
+        const uint right_0 = shuffle_from(v_0, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
+        const uint right_1 = shuffle_from(v_1, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         if (lane_id + delta < lanes) {
             compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }
-    const uint shuffled = shuffle_from(v_0, 0, simd_lanes, simd_lane);
-    const uint shuffled_2 = shuffle_from(v_1, 0, simd_lanes, simd_lane);
+    const uint shuffled = simd_shuffle(v_0, 0);
+    const uint shuffled_2 = simd_shuffle(v_1, 0);
     result_0 = shuffled;
     result_1 = shuffled_2;
 }
@@ -51,33 +51,31 @@ static void subgroup_reduce_compose(
 static uint group_reduce_compose(
     uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id,
     threadgroup Pair* subtotals,
-    uint simd_lanes, uint simd_lane)
+    uint simd_lanes)
 {
-    subgroup_reduce_compose(v_0, v_1, subgroup_size, subgroup_id, lane_id, simd_lanes, simd_lane,
-        v_0, v_1);
+    subgroup_reduce_compose(v_0, v_1, subgroup_size, subgroup_id, lane_id, simd_lanes, v_0, v_1);
     if (lane_id == 0) {
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     v_0 = subtotals[0].f0;
     v_1 = subtotals[0].f1;
     const int k_stop = 69 / subgroup_size + 1;
     for (int k = 1; k < k_stop; ++k) {
         compose(v_0, v_1, subtotals[k].f0, subtotals[k].f1, v_0, v_1);
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v_1;
 }
 
 // Combines the v of each lane up to this one.
 static void subgroup_scan_compose(
-    uint v_0, uint v_1, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane,
-    thread uint& v_0_out, thread uint& v_1_out)
+    uint v_0, uint v_1, int subgroup_size, int lane_id, thread uint& v_0_out, thread uint& v_1_out)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint left_0 = shuffle_from(v_0, simd_lane - delta, simd_lanes, simd_lane);
-        const uint left_1 = shuffle_from(v_1, simd_lane - delta, simd_lanes, simd_lane);
+        const uint left_0 = simd_shuffle_up(v_0, delta);
+        const uint left_1 = simd_shuffle_up(v_1, delta);
         if (lane_id >= delta) {
             compose(left_0, left_1, v_0, v_1, v_0, v_1);
         }
@@ -91,19 +89,19 @@ static void subgroup_scan_compose(
 static uint group_scan_compose(
     uint v_0, uint v_1, int subgroup_size, int lane_id,
     threadgroup Pair* subtotals,
-    int subgroup_id, uint simd_lanes, uint simd_lane)
+    int subgroup_id)
 {
-    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, v_0, v_1);
+    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
     if (lane_id == subgroup_size - 1) {
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
         if (k < subgroup_id) {
             compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v_1;
 }
 
@@ -111,22 +109,22 @@ static uint group_scan_compose(
 static uint group_exclusive_scan_compose(
     uint v_0, uint v_1, uint init_0, uint init_1, int subgroup_size, int lane_id,
     threadgroup Pair* subtotals,
-    int subgroup_id, uint simd_lanes, uint simd_lane)
+    int subgroup_id)
 {
-    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, v_0, v_1);
+    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
     if (lane_id == subgroup_size - 1) {
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     const int k_stop = 69 / subgroup_size + 1 - 1;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1, init_0, init_1);
         }
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-    const uint left_0 = shuffle_from(v_0, simd_lane - 1, simd_lanes, simd_lane);
-    const uint left_1 = shuffle_from(v_1, simd_lane - 1, simd_lanes, simd_lane);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    const uint left_0 = simd_shuffle_up(v_0, 1);
+    const uint left_1 = simd_shuffle_up(v_1, 1);
     uint chosen_1;
     if (lane_id > 0) {
         uint compose_result_0;
@@ -162,13 +160,13 @@ kernel void compose_maps(
     const uint f_0 = scale[g * args.scale_shape1 + i];
     const uint f_1 = shift[g * args.shift_shape1 + i];
     threadgroup Pair subtotals[9];
-    const uint reduced_1 = group_reduce_compose(f_0, f_1, subgroup_size, subgroup_id, lane_id,
-        subtotals, simd_lanes, lane_id);
+    const uint reduced_1 =
+        group_reduce_compose(f_0, f_1, subgroup_size, subgroup_id, lane_id, subtotals, simd_lanes);
     out[g * args.out_shape2 + i] = reduced_1;
-    const uint scanned_1 = group_scan_compose(f_0, f_1, subgroup_size, lane_id, subtotals,
-        subgroup_id, simd_lanes, lane_id);
+    const uint scanned_1 =
+        group_scan_compose(f_0, f_1, subgroup_size, lane_id, subtotals, subgroup_id);
     out[(args.out_shape1 + g) * args.out_shape2 + i] = scanned_1;
     const uint scanned_1_2 = group_exclusive_scan_compose(f_0, f_1, 3u, 5u, subgroup_size, lane_id,
-        subtotals, subgroup_id, simd_lanes, lane_id);
+        subtotals, subgroup_id);
     out[(2 * args.out_shape1 + g) * args.out_shape2 + i] = scanned_1_2;
 }

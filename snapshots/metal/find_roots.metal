@@ -33,17 +33,17 @@ kernel void find_roots(
         if (node == 0) {
             moved[0] = 0;
         }
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
         const int parent = links[node];
         const int grandparent = links[from_end(parent, 40)];
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
         if (grandparent != parent) {
             links[node] = grandparent;
             atomic_fetch_or_explicit((threadgroup atomic_int*)&moved[0], 1, memory_order_relaxed);
         }
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
         if (moved[0] == 0) break;  // one load at one index: the same for the whole group
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
     }
     roots[forest * args.roots_shape1 + node] = links[node];
 }

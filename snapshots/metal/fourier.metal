@@ -62,7 +62,7 @@ kernel void fourier(
     const int k = local_id;
     threadgroup complex64 roots[POINTS];
     roots[k] = complex_conj(complex_rect(1.0f, 2.0f * pi * k / (float)POINTS));
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     complex64 total = complex64{0.0f, 0.0f};
     for (int n = 0; n < POINTS; ++n) {
         total = complex_add(total,

@@ -80,13 +80,13 @@ kernel void group_extremes(
         found[1] = INFINITY;
         found[2] = -INFINITY;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     if (i < args.x_shape0) {
         atomic_add_float_shared(&found[0], x[i]);
         atomic_min_float_shared(&found[1], x[i]);
         atomic_max_float_shared(&found[2], x[i]);
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     if (lid < 3) {
         out[(int)group_id * args.out_shape1 + lid] = found[lid];
     }

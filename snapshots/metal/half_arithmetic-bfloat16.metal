@@ -41,16 +41,16 @@ static float maximum(float a, float b)
 static bfloat next_after(bfloat x, bfloat y)
 {
     if (isnan((float)x) || isnan((float)y)) {
-        return (bfloat)((float)x + (float)y);
+        return x + y;
     }
-    if ((float)x == (float)y) {
+    if (x == y) {
         return y;
     }
-    if ((float)x == 0.0f) {
+    if (x == (bfloat)0.0f) {
         return (bfloat)copysign((float)as_type<bfloat>((ushort)1), (float)y);
     }
     const ushort bits = as_type<ushort>(x);
-    return as_type<bfloat>((ushort)(((float)x < (float)y) == ((float)x > 0.0f) ? (ushort)(bits + 1)
+    return as_type<bfloat>((ushort)((x < y) == (x > (bfloat)0.0f) ? (ushort)(bits + 1)
         : (ushort)(bits - 1)));
 }
 
@@ -72,10 +72,9 @@ kernel void half_arithmetic(
     if (i >= args.ndrange) return;
     const bfloat a = x[i];
     const bfloat b = y[i];
-    out[i] = (bfloat)((float)(bfloat)((float)a + (float)b) - (float)a);
-    out[args.out_shape1 + i] =
-        (bfloat)((float)(bfloat)(-(float)a * (float)args.gain_bf16) / (float)b);
-    out[2 * args.out_shape1 + i] = (float)a < (float)b ? a : (bfloat)0.100097656f;
+    out[i] = a + b - a;
+    out[args.out_shape1 + i] = -a * args.gain_bf16 / b;
+    out[2 * args.out_shape1 + i] = a < b ? a : (bfloat)0.100097656f;
     out[3 * args.out_shape1 + i] =
         (bfloat)float_floor_mod((float)(bfloat)maximum((float)(bfloat)fabs((float)a), (float)b),
         0.75f);

@@ -25,12 +25,12 @@ kernel void histogram(
     for (int b = lid; b < BINS; b += 128) {
         bins[b] = 0;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int i = global_id; i < args.values_shape0; i += global_size) {
         atomic_fetch_add_explicit((threadgroup atomic_int*)&bins[values[i]], 1,
             memory_order_relaxed);
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int b = lid; b < BINS; b += 128) {
         atomic_fetch_add_explicit((device atomic_int*)&counts[b], bins[b], memory_order_relaxed);
     }

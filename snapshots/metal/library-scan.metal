@@ -33,13 +33,6 @@ struct Pair {
     float f1;
 };
 
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_from(T value, uint source, uint lanes, uint lane)
-{
-    return simd_shuffle(value, (ushort)(source < lanes ? source : lane));
-}
-
 // An element as a `T`, which is a struct for a number only if it is `scaled`.
 static float widen(float element)
 {
@@ -195,14 +188,13 @@ static void join(
 
 // Combines the v of each lane up to this one.
 static void subgroup_scan_join(
-    bool v_0, float v_1, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane,
-    thread bool& v_0_out, thread float& v_1_out)
+    bool v_0, float v_1, int subgroup_size, int lane_id, thread bool& v_0_out,
+    thread float& v_1_out)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const bool left_0 =
-            shuffle_from((ushort)v_0, simd_lane - delta, simd_lanes, simd_lane) != 0;
-        const float left_1 = shuffle_from(v_1, simd_lane - delta, simd_lanes, simd_lane);
+        const bool left_0 = simd_shuffle_up((ushort)v_0, delta) != 0;
+        const float left_1 = simd_shuffle_up(v_1, delta);
         if (lane_id >= delta) {
             join(left_0, left_1, v_0, v_1, v_0, v_1);
         }
@@ -216,19 +208,19 @@ static void subgroup_scan_join(
 static float group_scan_join(
     bool v_0, float v_1, int subgroup_size, int lane_id,
     threadgroup Pair* subtotals,
-    int subgroup_id, uint simd_lanes, uint simd_lane)
+    int subgroup_id)
 {
-    subgroup_scan_join(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, v_0, v_1);
+    subgroup_scan_join(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
     if (lane_id == subgroup_size - 1) {
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 255 / subgroup_size + 1 - 2; k > -1; --k) {
         if (k < subgroup_id) {
             join(subtotals[k].f0 != 0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v_1;
 }
 
@@ -388,8 +380,8 @@ kernel void scan_tiles(
             total_steps_int32(tile, args.n, first, mine, position, carry, fresh, closed, total);
         }
         closed = closed || rank == 0 || mine <= 0;
-        const float scanned_1 = group_scan_join(closed, total, subgroup_size, lane_id, subtotals,
-            subgroup_id, subgroup_size, lane_id);
+        const float scanned_1 =
+            group_scan_join(closed, total, subgroup_size, lane_id, subtotals, subgroup_id);
         ends[me] = scanned_1;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
 

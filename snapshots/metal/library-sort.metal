@@ -27,13 +27,6 @@ static ulong ballot(bool predicate, uint lanes)
     return (simd_vote::vote_t)simd_ballot(predicate) & (~0UL >> (64 - lanes));
 }
 
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_from(T value, uint source, uint lanes, uint lane)
-{
-    return simd_shuffle(value, (ushort)(source < lanes ? source : lane));
-}
-
 static void row_of(
     device const float* columns_0, int columns_0_shape1,
     int row,
@@ -119,12 +112,12 @@ static int rank_in_subgroup(
     const ulong peers = lanes_with(digit, one, simd_lanes);
     const ulong lane = 1UL << lane_id;
     const int rank = seen[from_end(digit, DIGITS)] + (int)popcount(peers & (lane - 1u));
-    simdgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    simdgroup_barrier(mem_flags::mem_threadgroup);
     const bool is_last = (peers & ~(lane | (lane - 1u))) == 0u;
     if (is_last) {
         seen[from_end(digit, DIGITS)] = (ushort)(rank + 1);
     }
-    simdgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    simdgroup_barrier(mem_flags::mem_threadgroup);
     return rank;
 }
 
@@ -137,13 +130,12 @@ static void add_pairs(
 
 // Combines the v of each lane up to this one.
 static void subgroup_scan_add_pairs(
-    int v_0, int v_1, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane,
-    thread int& v_0_out, thread int& v_1_out)
+    int v_0, int v_1, int subgroup_size, int lane_id, thread int& v_0_out, thread int& v_1_out)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const int left_0 = shuffle_from(v_0, simd_lane - delta, simd_lanes, simd_lane);
-        const int left_1 = shuffle_from(v_1, simd_lane - delta, simd_lanes, simd_lane);
+        const int left_0 = simd_shuffle_up(v_0, delta);
+        const int left_1 = simd_shuffle_up(v_1, delta);
         if (lane_id >= delta) {
             add_pairs(left_0, left_1, v_0, v_1, v_0, v_1);
         }
@@ -157,19 +149,19 @@ static void subgroup_scan_add_pairs(
 static void group_scan_add_pairs(
     int v_0, int v_1, int subgroup_size, int lane_id,
     threadgroup Pair* subtotals,
-    int subgroup_id, uint simd_lanes, uint simd_lane, thread int& v_0_out, thread int& v_1_out)
+    int subgroup_id, thread int& v_0_out, thread int& v_1_out)
 {
-    subgroup_scan_add_pairs(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, v_0, v_1);
+    subgroup_scan_add_pairs(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
     if (lane_id == subgroup_size - 1) {
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 255 / subgroup_size + 1 - 2; k > -1; --k) {
         if (k < subgroup_id) {
             add_pairs(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     v_0_out = v_0;
     v_1_out = v_1;
 }
@@ -185,7 +177,7 @@ static void place_digits(
     threadgroup int* jumps,
     int local_id1, int subgroup_size, int lane_id,
     threadgroup Pair* subtotals,
-    int subgroup_id, uint simd_lanes, uint simd_lane)
+    int subgroup_id)
 {
     // in the tile, and in the row
     for (int first = 0; first < DIGITS; first += 256) {
@@ -202,7 +194,7 @@ static void place_digits(
         }
         int scanned_0, scanned_1;
         group_scan_add_pairs(count, total, subgroup_size, lane_id, subtotals, subgroup_id,
-            simd_lanes, simd_lane, scanned_0, scanned_1);
+            scanned_0, scanned_1);
         int ends_0, ends_1;
         add_pairs(0, 0, scanned_0, scanned_1, ends_0, ends_1);
         if (has_digit) {
@@ -280,13 +272,13 @@ kernel void scatter(
             digits[k] = mine + k * width < size ? digits[k] : DIGITS - 1;
         }
     }
-    simdgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    simdgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 0; k < ITEMS; ++k) {
         const int rank_in_subgroup_result =
             rank_in_subgroup(digits[k], own, args.one, lane_id, subgroup_size);
         ranks[k] = rank_in_subgroup_result;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     device const int* before_span =
         &counts[(row * args.counts_shape1 + number / args.span) * args.counts_shape2];
     threadgroup Pair subtotals[32];
@@ -294,14 +286,14 @@ kernel void scatter(
         &counts[(row * args.counts_shape1 + (args.counts_shape1 - 1)) * args.counts_shape2],
         before_span,
         &before_tile[(row * args.before_tile_shape1 + number) * args.before_tile_shape2], jumps,
-        local_id.x, subgroup_size, lane_id, subtotals, subgroup_id, subgroup_size, lane_id);
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        local_id.x, subgroup_size, lane_id, subtotals, subgroup_id);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
 
     for (int k = 0; k < ITEMS; ++k) {
         ranks[k] += own[from_end(digits[k], DIGITS)];
         tile[from_end(ranks[k], 4096)] = keys[k];
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 0; k < ITEMS; ++k) {
         const int place = item + k * items;
         const int to = place + jumps[digit_of(tile[place], args.shift, args.descending)];

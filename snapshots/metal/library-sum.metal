@@ -19,13 +19,6 @@ struct Pair {
     uchar f1;
 };
 
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_from(T value, uint source, uint lanes, uint lane)
-{
-    return simd_shuffle(value, (ushort)(source < lanes ? source : lane));
-}
-
 // The index of the k-th element in row-major order.
 static int unravel(int k)
 {
@@ -145,22 +138,21 @@ static void combine_present(
 
 // Combines every lane's v, in order.
 static void subgroup_reduce_combine_present(
-    float v_0, bool v_1, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane,
-    thread float& result_0, thread bool& result_1)
+    float v_0, bool v_1, int subgroup_size, int lane_id, thread float& result_0,
+    thread bool& result_1)
 {
     const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
-        const float right_0 = shuffle_from(v_0, simd_lane + delta, simd_lanes, simd_lane);
-        const bool right_1 =
-            shuffle_from((ushort)v_1, simd_lane + delta, simd_lanes, simd_lane) != 0;
+        const float right_0 = simd_shuffle_down(v_0, delta);
+        const bool right_1 = simd_shuffle_down((ushort)v_1, delta) != 0;
         if (lane_id + delta < lanes) {
             combine_present(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }
-    const float shuffled = shuffle_from(v_0, 0, simd_lanes, simd_lane);
-    const bool shuffled_2 = shuffle_from((ushort)v_1, 0, simd_lanes, simd_lane) != 0;
+    const float shuffled = simd_shuffle(v_0, 0);
+    const bool shuffled_2 = simd_shuffle((ushort)v_1, 0) != 0;
     result_0 = shuffled;
     result_1 = shuffled_2;
 }
@@ -169,21 +161,20 @@ static void subgroup_reduce_combine_present(
 static float group_reduce_combine_present(
     float v_0, bool v_1, int subgroup_size, int lane_id,
     threadgroup Pair* subtotals,
-    int subgroup_id, uint simd_lanes, uint simd_lane)
+    int subgroup_id)
 {
-    subgroup_reduce_combine_present(v_0, v_1, subgroup_size, lane_id, simd_lanes, simd_lane, v_0,
-        v_1);
+    subgroup_reduce_combine_present(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
     if (lane_id == 0) {
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     v_0 = subtotals[0].f0;
     v_1 = subtotals[0].f1 != 0;
     const int k_stop = 255 / subgroup_size + 1;
     for (int k = 1; k < k_stop; ++k) {
         combine_present(v_0, v_1, subtotals[k].f0, subtotals[k].f1 != 0, v_0, v_1);
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v_0;
 }
 
@@ -247,7 +238,7 @@ kernel void reduce_by_groups(
     float total = fold(operands_0, args.operands_0_shape1, outer_0, min(mine, stop - 1), stop);
     threadgroup Pair subtotals[32];
     total = group_reduce_combine_present(total, mine < stop, subgroup_size, lane_id, subtotals,
-        subgroup_id, subgroup_size, lane_id);
+        subgroup_id);
     if ((int)local_id == 0) {
         store_part(operands_0, args.operands_0_shape1, results, args.results_shape1, outer_0, part,
             total, n);

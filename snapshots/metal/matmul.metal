@@ -43,11 +43,11 @@ kernel void matmul(
             i < rows && start + tx < inner ? a[i * args.a_shape1 + (start + tx)] : 0.0f;
         b_tile[ty][tx] =
             start + ty < inner && j < cols ? b[(start + ty) * args.b_shape1 + j] : 0.0f;
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
         for (int k = 0; k < TILE; ++k) {
             total += a_tile[ty][k] * b_tile[k][tx];
         }
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
     }
     if (i < rows && j < cols) {
         c[i * args.c_shape1 + j] = total;

@@ -7,13 +7,6 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_from(T value, uint source, uint lanes, uint lane)
-{
-    return simd_shuffle(value, (ushort)(source < lanes ? source : lane));
-}
-
 // The larger, or NaN if either is.
 static float maximum(float a, float b)
 {
@@ -21,38 +14,35 @@ static float maximum(float a, float b)
 }
 
 // Combines every lane's v, in order.
-static float subgroup_reduce_max(
-    float v, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane)
+static float subgroup_reduce_max(float v, int subgroup_size, int lane_id)
 {
     const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
-        const float right = shuffle_from(v, simd_lane + delta, simd_lanes, simd_lane);
+        const float right = simd_shuffle_down(v, delta);
         if (lane_id + delta < lanes) {
             v = maximum(v, right);
         }
         delta *= 2;
     }
-    return shuffle_from(v, 0, simd_lanes, simd_lane);
+    return simd_shuffle(v, 0);
 }
 
 // Combines every work-item's v.
 static float group_reduce_max(
-    float v, int subgroup_size, int lane_id,
-    threadgroup float* subtotals,
-    int subgroup_id, uint simd_lanes, uint simd_lane)
+    float v, int subgroup_size, int lane_id, threadgroup float* subtotals, int subgroup_id)
 {
-    v = subgroup_reduce_max(v, subgroup_size, lane_id, simd_lanes, simd_lane);
+    v = subgroup_reduce_max(v, subgroup_size, lane_id);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
     const int k_stop = 127 / subgroup_size + 1;
     for (int k = 1; k < k_stop; ++k) {
         v = maximum(v, subtotals[k]);
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v;
 }
 
@@ -64,13 +54,13 @@ static float group_reduce_add(
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
     const int k_stop = 127 / subgroup_size + 1;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v;
 }
 
@@ -98,8 +88,7 @@ kernel void normalise_rows(
         peak = maximum(peak, row[j]);
     }
     threadgroup float subtotals[16];
-    peak = group_reduce_max(peak, subgroup_size, lane_id, subtotals, subgroup_id, subgroup_size,
-        lane_id);
+    peak = group_reduce_max(peak, subgroup_size, lane_id, subtotals, subgroup_id);
     float total = 0.0f;
     for (int j = lid; j < args.x_shape1; j += 128) {
         total += precise::exp(row[j] - peak);

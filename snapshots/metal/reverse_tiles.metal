@@ -40,6 +40,6 @@ kernel void reverse_tiles(
     const ulong item_2 = sources_2[i];
     threadgroup Triple tile[32];
     tile[lane] = Triple{item_0, item_1, item_2};
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     out[i] = out_record{tile[31 - lane].f0, tile[31 - lane].f1, tile[31 - lane].f2};
 }

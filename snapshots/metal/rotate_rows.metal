@@ -29,11 +29,10 @@ kernel void rotate_rows(
         for (int k = 0; k < 3; ++k) {
             row[k] = x[(i - lid + (lid + 1) % 12) * args.x_shape1 + k];
         }
-        // orders global memory too
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_device);  // orders global memory too
         for (int k = 0; k < 3; ++k) {
             x[i * args.x_shape1 + k] = row[k];
         }
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_device);
     }
 }

@@ -5,13 +5,6 @@
 #include <metal_stdlib>
 using namespace metal;
 
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_from(T value, uint source, uint lanes, uint lane)
-{
-    return simd_shuffle(value, (ushort)(source < lanes ? source : lane));
-}
-
 // Combines the v of each work-item up to this one.
 static int group_scan_add(
     int v, int subgroup_size, int lane_id, threadgroup int* subtotals, int subgroup_id)
@@ -20,35 +13,33 @@ static int group_scan_add(
     if (lane_id == subgroup_size - 1) {
         subtotals[subgroup_id] = v;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
         if (k < subgroup_id) {
             v = subtotals[k] + v;
         }
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v;
 }
 
 // Combines init and the v of each work-item before this one.
 static int group_exclusive_scan_add(
-    int v, int init, int subgroup_size, int lane_id,
-    threadgroup int* subtotals,
-    int subgroup_id, uint simd_lanes, uint simd_lane)
+    int v, int init, int subgroup_size, int lane_id, threadgroup int* subtotals, int subgroup_id)
 {
     v = simd_prefix_inclusive_sum(v);
     if (lane_id == subgroup_size - 1) {
         subtotals[subgroup_id] = v;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     const int k_stop = 69 / subgroup_size + 1 - 1;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];
         }
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-    const int left = shuffle_from(v, simd_lane - 1, simd_lanes, simd_lane);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    const int left = simd_shuffle_up(v, 1);
     return lane_id > 0 ? init + left : init;
 }
 
@@ -58,9 +49,9 @@ static int group_broadcast(int v, int linear_id, threadgroup int* chosen, int lo
     if (local_id == linear_id) {
         chosen[0] = v;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     v = chosen[0];
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     return v;
 }
 
@@ -83,7 +74,6 @@ kernel void running_sums(
     uint subgroup_id [[simdgroup_index_in_threadgroup]],
     uint lane_id [[thread_index_in_simdgroup]])
 {
-    const uint simd_lanes = min(subgroup_size, 70u - subgroup_id * subgroup_size);
     const int row = group_id;
     const int lid = local_id;
     int carry = 1000;
@@ -94,8 +84,8 @@ kernel void running_sums(
         const int v = j < args.x_shape1 ? x[row * args.x_shape1 + j] : 0;
         const int scanned = group_scan_add(v, subgroup_size, lane_id, subtotals, subgroup_id);
         const int upto = carry + scanned;
-        const int before = group_exclusive_scan_add(v, carry, subgroup_size, lane_id, subtotals,
-            subgroup_id, simd_lanes, lane_id);
+        const int before =
+            group_exclusive_scan_add(v, carry, subgroup_size, lane_id, subtotals, subgroup_id);
         if (j < args.x_shape1) {
             inclusive[row * args.inclusive_shape1 + j] = upto;
             exclusive[row * args.exclusive_shape1 + j] = before;

@@ -34,7 +34,7 @@ kernel void shuffles(
     const int i = global_id;
     const float v = x[i];
     out[i] = shuffle_from(v, lanes[i], simd_lanes, lane_id);
-    out[args.out_shape1 + i] = shuffle_from(v, lane_id - 3, simd_lanes, lane_id);
+    out[args.out_shape1 + i] = simd_shuffle_up(v, 3);
     out[2 * args.out_shape1 + i] = shuffle_from(v, lane_id + 5, simd_lanes, lane_id);
     out[3 * args.out_shape1 + i] = shuffle_from(v, lane_id ^ 9, simd_lanes, lane_id);
     // A tuple moves as a whole, whatever the types of its items.

@@ -31,8 +31,7 @@ kernel void shuffles(
     const int i = global_id;
     const long v = x[i];
     out[i] = as_type<long>(shuffle_from(as_type<uint2>(v), lanes[i], simd_lanes, lane_id));
-    out[args.out_shape1 + i] =
-        as_type<long>(shuffle_from(as_type<uint2>(v), lane_id - 3, simd_lanes, lane_id));
+    out[args.out_shape1 + i] = as_type<long>(simd_shuffle_up(as_type<uint2>(v), 3));
     out[2 * args.out_shape1 + i] =
         as_type<long>(shuffle_from(as_type<uint2>(v), lane_id + 5, simd_lanes, lane_id));
     out[3 * args.out_shape1 + i] =

@@ -18,13 +18,13 @@ static float reduce_group(float value, threadgroup float* scratch, int local_id)
 {
     const int lid = local_id;
     scratch[lid] = value;
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     int stride = 16;
     while (stride != 0) {
         if (lid < stride) {
             scratch[lid] = maximum(scratch[lid], scratch[lid + stride]);
         }
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
         stride >>= 1;
     }
     return scratch[0];
@@ -35,13 +35,13 @@ static float reduce_group_add(float value, threadgroup float* scratch, int local
 {
     const int lid = local_id;
     scratch[lid] = value;
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     int stride = 16;
     while (stride != 0) {
         if (lid < stride) {
             scratch[lid] += scratch[lid + stride];
         }
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
         stride >>= 1;
     }
     return scratch[0];

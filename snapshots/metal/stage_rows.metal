@@ -108,7 +108,7 @@ kernel void stage_rows(
     store_uint16x4_shared(tile_view, loaded_0, loaded_1, loaded_2, loaded_3);
     store_uint16x2_shared(&tile_view[4], loaded_0_2, loaded_1_2);
     tile_view[6] = value;
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     threadgroup const ushort* tile_view_2 = &tile[(lid + 1) % 32][0];
     ushort loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2;
     load_uint16x4_shared(tile_view_2, loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2);

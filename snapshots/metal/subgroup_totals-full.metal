@@ -4,13 +4,6 @@
 #include <metal_stdlib>
 using namespace metal;
 
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_from(T value, uint source, uint lanes, uint lane)
-{
-    return simd_shuffle(value, (ushort)(source < lanes ? source : lane));
-}
-
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
 static void compose(
     uint f_0, uint f_1, uint g_0, uint g_1, thread uint& result_0, thread uint& result_1)
@@ -20,29 +13,27 @@ static void compose(
 }
 
 // Combines every lane's v, in order.
-static uint subgroup_reduce_compose(
-    uint v_0, uint v_1, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane)
+static uint subgroup_reduce_compose(uint v_0, uint v_1, int subgroup_size, int lane_id)
 {
     const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint right_0 = shuffle_from(v_0, simd_lane + delta, simd_lanes, simd_lane);
-        const uint right_1 = shuffle_from(v_1, simd_lane + delta, simd_lanes, simd_lane);
+        const uint right_0 = simd_shuffle_down(v_0, delta);
+        const uint right_1 = simd_shuffle_down(v_1, delta);
         if (lane_id + delta < lanes) {
             compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
     }
-    return shuffle_from(v_1, 0, simd_lanes, simd_lane);
+    return simd_shuffle(v_1, 0);
 }
 
 // Combines the v of each lane up to this one.
-static uint subgroup_scan_max(
-    uint v, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane)
+static uint subgroup_scan_max(uint v, int subgroup_size, int lane_id)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint left = shuffle_from(v, simd_lane - delta, simd_lanes, simd_lane);
+        const uint left = simd_shuffle_up(v, delta);
         if (lane_id >= delta) {
             v = max(left, v);
         }
@@ -52,12 +43,11 @@ static uint subgroup_scan_max(
 }
 
 // Combines the v of each lane up to this one.
-static uint subgroup_scan_xor(
-    uint v, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane)
+static uint subgroup_scan_xor(uint v, int subgroup_size, int lane_id)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint left = shuffle_from(v, simd_lane - delta, simd_lanes, simd_lane);
+        const uint left = simd_shuffle_up(v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
         }
@@ -67,11 +57,10 @@ static uint subgroup_scan_xor(
 }
 
 // Combines init and the v of each lane before this one.
-static uint subgroup_exclusive_scan_xor(
-    uint v, uint init, int subgroup_size, int lane_id, uint simd_lanes, uint simd_lane)
+static uint subgroup_exclusive_scan_xor(uint v, uint init, int subgroup_size, int lane_id)
 {
-    const uint scanned = subgroup_scan_xor(v, subgroup_size, lane_id, simd_lanes, simd_lane);
-    const uint left = shuffle_from(scanned, simd_lane - 1, simd_lanes, simd_lane);
+    const uint scanned = subgroup_scan_xor(v, subgroup_size, lane_id);
+    const uint left = simd_shuffle_up(scanned, 1);
     return lane_id > 0 ? init ^ left : init;
 }
 
@@ -92,12 +81,10 @@ kernel void subgroup_totals(
     const uint v = x[i];
     const uint reduced = simd_sum(v);
     out[i] = reduced;
-    const uint reduced_1 =
-        subgroup_reduce_compose(v | 1u, v, subgroup_size, lane_id, subgroup_size, lane_id);
+    const uint reduced_1 = subgroup_reduce_compose(v | 1u, v, subgroup_size, lane_id);
     out[args.out_shape1 + i] = reduced_1;
-    const uint scanned = subgroup_scan_max(v, subgroup_size, lane_id, subgroup_size, lane_id);
+    const uint scanned = subgroup_scan_max(v, subgroup_size, lane_id);
     out[2 * args.out_shape1 + i] = scanned;
-    const uint scanned_2 =
-        subgroup_exclusive_scan_xor(v, 7u, subgroup_size, lane_id, subgroup_size, lane_id);
+    const uint scanned_2 = subgroup_exclusive_scan_xor(v, 7u, subgroup_size, lane_id);
     out[3 * args.out_shape1 + i] = scanned_2;
 }

@@ -18,6 +18,6 @@ kernel void swap_neighbours(
     threadgroup float staged[70];
     const int lid = local_id;
     staged[lid] = x[global_id];
-    simdgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    simdgroup_barrier(mem_flags::mem_threadgroup);
     out[global_id] = staged[lid ^ 1];
 }

@@ -30,7 +30,7 @@ static bfloat atomic_fetch_add_bfloat16_(device bfloat* address, bfloat value)
     while (true) {
         const uint expected = found;
         const bfloat old = as_type<bfloat>((ushort)(expected >> shift));
-        const bfloat updated = (bfloat)((float)old + (float)value);
+        const bfloat updated = old + value;
         const uint desired =
             (expected & ~(0xFFFFu << shift)) | ((uint)as_type<ushort>(updated) << shift);
         if (desired == expected) return old;
@@ -60,7 +60,7 @@ static bfloat atomic_fetch_sub_bfloat16_shared_(threadgroup bfloat* address, bfl
     while (true) {
         const uint expected = found;
         const bfloat old = as_type<bfloat>((ushort)(expected >> shift));
-        const bfloat updated = (bfloat)((float)old - (float)value);
+        const bfloat updated = old - value;
         const uint desired =
             (expected & ~(0xFFFFu << shift)) | ((uint)as_type<ushort>(updated) << shift);
         if (desired == expected) return old;
@@ -87,7 +87,7 @@ kernel void take_tickets(
     if ((int)local_id < 3) {
         left[local_id] = (bfloat)8.0f;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     const bfloat old = atomic_fetch_add_bfloat16_(&counters[i % 3], (bfloat)0.5f);
     tickets[i] = old;
     const bfloat old_2 = atomic_fetch_sub_bfloat16_shared_(&left[2], (bfloat)1.0f);

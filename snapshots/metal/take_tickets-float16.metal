@@ -85,7 +85,7 @@ kernel void take_tickets(
     if ((int)local_id < 3) {
         left[local_id] = (half)8.0f;
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     const half old = atomic_fetch_add_float16_(&counters[i % 3], (half)0.5f);
     tickets[i] = old;
     const half old_2 = atomic_fetch_sub_float16_shared_(&left[2], (half)1.0f);

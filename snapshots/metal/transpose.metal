@@ -36,7 +36,7 @@ kernel void transpose(
     if (i < rows && j < cols) {
         tile[ty][tx] = a[i * args.a_shape1 + j];
     }
-    threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
     i = bx * TILE + ty;
     j = by * TILE + tx;
     if (i < cols && j < rows) {

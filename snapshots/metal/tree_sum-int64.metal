@@ -28,7 +28,7 @@ kernel void tree_sum(
     sums[lid] = total;
     int stride = 128;
     while (stride > 0) {
-        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
         if (lid < stride) {
             sums[lid] += sums[lid + stride];
         }

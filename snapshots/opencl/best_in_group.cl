@@ -17,7 +17,7 @@ Best group_reduce_better(Best v, __local Best* scratch, int local_id)
 {
     const int i = local_id;
     scratch[i] = v;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 11) {
         const int first = i * 9;
         Best total = scratch[first];
@@ -27,12 +27,12 @@ Best group_reduce_better(Best v, __local Best* scratch, int local_id)
         }
         scratch[first] = total;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     v = scratch[0];
     for (int k = 9; k < 96; k += 9) {
         v = better(v, scratch[k]);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v;
 }
 
@@ -41,7 +41,7 @@ int group_reduce_add(int v, __local int* scratch, int local_id)
 {
     const int i = local_id;
     scratch[i] = v;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 11) {
         const int first = i * 9;
         int total = scratch[first];
@@ -51,12 +51,12 @@ int group_reduce_add(int v, __local int* scratch, int local_id)
         }
         scratch[first] = total;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     v = scratch[0];
     for (int k = 9; k < 96; k += 9) {
         v += scratch[k];
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v;
 }
 

@@ -24,7 +24,7 @@ __kernel void blur(
         const int x = min(max(left + px, 0), image_shape1 - 1);
         patch[py][px] = image[y * image_shape1 + x];
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     const int y = get_global_id(1);
     const int x = get_global_id(0);
     if (y >= out_shape0 || x >= out_shape1) return;

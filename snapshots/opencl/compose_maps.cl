@@ -20,7 +20,7 @@ uint group_reduce_compose(
 {
     const int i = local_id0 * 14 + local_id1;
     scratch[i] = (Pair){v_0, v_1};
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 8) {
         const int first = i * 9;
         uint total_0 = scratch[first].f0;
@@ -31,13 +31,13 @@ uint group_reduce_compose(
         }
         scratch[first] = (Pair){total_0, total_1};
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     v_0 = scratch[0].f0;
     v_1 = scratch[0].f1;
     for (int k = 9; k < 70; k += 9) {
         compose(v_0, v_1, scratch[k].f0, scratch[k].f1, &v_0, &v_1);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v_1;
 }
 
@@ -47,7 +47,7 @@ void scan_runs(uint v_0, uint v_1, __local Pair* scratch, int local_id0, int loc
     const int items = 70;
     const int i = local_id0 * 14 + local_id1;
     scratch[i] = (Pair){v_0, v_1};
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 8) / 9) {
         const int first = i * 9;
         uint total_0 = scratch[first].f0;
@@ -58,7 +58,7 @@ void scan_runs(uint v_0, uint v_1, __local Pair* scratch, int local_id0, int loc
             scratch[k] = (Pair){total_0, total_1};
         }
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // Combines the v of each work-item up to this one.
@@ -72,7 +72,7 @@ uint group_scan_compose(
     for (int k = i / 9 * 9 - 1; k > -1; k -= 9) {
         compose(scratch[k].f0, scratch[k].f1, v_0, v_1, &v_0, &v_1);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v_1;
 }
 
@@ -91,7 +91,7 @@ uint group_exclusive_scan_compose(
         uint compose_result_0;
         compose(init_0, init_1, scratch[i - 1].f0, scratch[i - 1].f1, &compose_result_0, &init_1);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return init_1;
 }
 

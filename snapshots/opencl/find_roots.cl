@@ -22,17 +22,17 @@ __kernel void find_roots(
         if (node == 0) {
             moved[0] = 0;
         }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
         const int parent = links[node];
         const int grandparent = links[from_end(parent, 40)];
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
         if (grandparent != parent) {
             links[node] = grandparent;
             atomic_or(&moved[0], 1);
         }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
         if (moved[0] == 0) break;  // one load at one index: the same for the whole group
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
     }
     roots[forest * roots_shape1 + node] = links[node];
 }

@@ -49,7 +49,7 @@ __kernel void fourier(
     const int k = get_local_id(0);
     __local complex64 roots[POINTS];
     roots[k] = complex_conj(complex_rect(1.0f, 2.0f * pi * k / (float)POINTS));
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     complex64 total = (complex64){0.0f, 0.0f};
     for (int n = 0; n < POINTS; ++n) {
         total = complex_add(total,

@@ -58,13 +58,13 @@ __kernel void group_extremes(
         found[1] = INFINITY;
         found[2] = -INFINITY;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < x_shape0) {
         atomic_add_float_shared(&found[0], x[i]);
         atomic_min_float_shared(&found[1], x[i]);
         atomic_max_float_shared(&found[2], x[i]);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (lid < 3) {
         out[(int)get_group_id(0) * out_shape1 + lid] = found[lid];
     }

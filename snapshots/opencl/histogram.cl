@@ -13,11 +13,11 @@ __kernel void histogram(
     for (int b = lid; b < BINS; b += 128) {
         bins[b] = 0;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     for (int i = get_global_id(0); i < values_shape0; i += get_global_size(0)) {
         atomic_add(&bins[values[i]], 1);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     for (int b = lid; b < BINS; b += 128) {
         atomic_add(&counts[b], bins[b]);
     }

@@ -185,7 +185,7 @@ void scan_runs(bool v_0, float v_1, __local Pair* scratch, int local_id0, int lo
     const int items = 256;
     const int i = local_id0 * 256 + local_id1;
     scratch[i] = (Pair){v_0, v_1};
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 16) / 17) {
         const int first = i * 17;
         bool total_0 = scratch[first].f0 != 0;
@@ -196,7 +196,7 @@ void scan_runs(bool v_0, float v_1, __local Pair* scratch, int local_id0, int lo
             scratch[k] = (Pair){total_0, total_1};
         }
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // Combines the v of each work-item up to this one.
@@ -210,7 +210,7 @@ float group_scan_join(
     for (int k = i / 17 * 17 - 1; k > -1; k -= 17) {
         join(scratch[k].f0 != 0, scratch[k].f1, v_0, v_1, &v_0, &v_1);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v_1;
 }
 

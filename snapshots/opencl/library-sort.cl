@@ -101,12 +101,12 @@ int rank_in_subgroup(int digit, __local ushort* seen, int one, int lane_id)
     const ulong peers = lanes_with(digit, one);
     const ulong lane = 1UL << lane_id;
     const int rank = seen[from_end(digit, DIGITS)] + (int)popcount(peers & (lane - 1u));
-    sub_group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    sub_group_barrier(CLK_LOCAL_MEM_FENCE);
     const bool is_last = (peers & ~(lane | (lane - 1u))) == 0u;
     if (is_last) {
         seen[from_end(digit, DIGITS)] = (ushort)(rank + 1);
     }
-    sub_group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    sub_group_barrier(CLK_LOCAL_MEM_FENCE);
     return rank;
 }
 
@@ -122,7 +122,7 @@ void scan_runs(int v_0, int v_1, __local Pair* scratch, int local_id0, int local
     const int items = 256;
     const int i = local_id0 * 256 + local_id1;
     scratch[i] = (Pair){v_0, v_1};
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 16) / 17) {
         const int first = i * 17;
         int total_0 = scratch[first].f0;
@@ -133,7 +133,7 @@ void scan_runs(int v_0, int v_1, __local Pair* scratch, int local_id0, int local
             scratch[k] = (Pair){total_0, total_1};
         }
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // Combines the v of each work-item up to this one.
@@ -149,7 +149,7 @@ void group_scan_add_pairs(
     for (int k = i / 17 * 17 - 1; k > -1; k -= 17) {
         add_pairs(scratch[k].f0, scratch[k].f1, v_0, v_1, &v_0, &v_1);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     *v_0_out = v_0;
     *v_1_out = v_1;
 }
@@ -241,26 +241,26 @@ __kernel void scatter(
             digits[k] = mine + k * width < size ? digits[k] : DIGITS - 1;
         }
     }
-    sub_group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    sub_group_barrier(CLK_LOCAL_MEM_FENCE);
     for (int k = 0; k < ITEMS; ++k) {
         const int rank_in_subgroup_result =
             rank_in_subgroup(digits[k], own, one, get_sub_group_local_id());
         ranks[k] = rank_in_subgroup_result;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     __global const int* before_span =
         &counts[(row * counts_shape1 + number / span) * counts_shape2];
     __local Pair scratch[256];
     place_digits(&seen[0][0], &counts[(row * counts_shape1 + (counts_shape1 - 1)) * counts_shape2],
         before_span, &before_tile[(row * before_tile_shape1 + number) * before_tile_shape2], jumps,
         get_local_id(0), get_max_sub_group_size(), scratch, get_local_id(1));
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int k = 0; k < ITEMS; ++k) {
         ranks[k] += own[from_end(digits[k], DIGITS)];
         tile[from_end(ranks[k], 4096)] = keys[k];
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     for (int k = 0; k < ITEMS; ++k) {
         const int place = item + k * items;
         const int to = place + jumps[digit_of(tile[place], shift, descending)];

@@ -141,7 +141,7 @@ float group_reduce_combine_present(float v_0, bool v_1, __local Pair* scratch, i
 {
     const int i = local_id;
     scratch[i] = (Pair){v_0, v_1};
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 16) {
         const int first = i * 17;
         float total_0 = scratch[first].f0;
@@ -153,13 +153,13 @@ float group_reduce_combine_present(float v_0, bool v_1, __local Pair* scratch, i
         }
         scratch[first] = (Pair){total_0, total_1};
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     v_0 = scratch[0].f0;
     v_1 = scratch[0].f1 != 0;
     for (int k = 17; k < 256; k += 17) {
         combine_present(v_0, v_1, scratch[k].f0, scratch[k].f1 != 0, &v_0, &v_1);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v_0;
 }
 

@@ -27,11 +27,11 @@ __kernel void matmul(
         // Zeros pad the tiles that hang over an edge.
         a_tile[ty][tx] = i < rows && start + tx < inner ? a[i * a_shape1 + (start + tx)] : 0.0;
         b_tile[ty][tx] = start + ty < inner && j < cols ? b[(start + ty) * b_shape1 + j] : 0.0;
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
         for (int k = 0; k < TILE; ++k) {
             total += a_tile[ty][k] * b_tile[k][tx];
         }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
     }
     if (i < rows && j < cols) {
         c[i * c_shape1 + j] = total;

@@ -13,7 +13,7 @@ float group_reduce_max(float v, __local float* scratch, int local_id)
 {
     const int i = local_id;
     scratch[i] = v;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 12) {
         const int first = i * 11;
         float total = scratch[first];
@@ -23,12 +23,12 @@ float group_reduce_max(float v, __local float* scratch, int local_id)
         }
         scratch[first] = total;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     v = scratch[0];
     for (int k = 11; k < 128; k += 11) {
         v = maximum(v, scratch[k]);
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v;
 }
 
@@ -37,7 +37,7 @@ float group_reduce_add(float v, __local float* scratch, int local_id)
 {
     const int i = local_id;
     scratch[i] = v;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 12) {
         const int first = i * 11;
         float total = scratch[first];
@@ -47,12 +47,12 @@ float group_reduce_add(float v, __local float* scratch, int local_id)
         }
         scratch[first] = total;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     v = scratch[0];
     for (int k = 11; k < 128; k += 11) {
         v += scratch[k];
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v;
 }
 

@@ -31,6 +31,6 @@ __kernel void reverse_tiles(
     const ulong item_2 = sources_2[i];
     __local Triple tile[32];
     tile[lane] = (Triple){item_0, item_1, item_2};
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     out[i] = (out_record){tile[31 - lane].f0, tile[31 - lane].f1, tile[31 - lane].f2};
 }

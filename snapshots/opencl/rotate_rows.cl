@@ -14,10 +14,10 @@ __kernel void rotate_rows(__global float* x, int x_shape1, __global const int* r
         for (int k = 0; k < 3; ++k) {
             row[k] = x[(i - lid + (lid + 1) % 12) * x_shape1 + k];
         }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // orders global memory too
+        barrier(CLK_GLOBAL_MEM_FENCE);  // orders global memory too
         for (int k = 0; k < 3; ++k) {
             x[i * x_shape1 + k] = row[k];
         }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_GLOBAL_MEM_FENCE);
     }
 }

@@ -8,7 +8,7 @@ void scan_runs(int v, __local int* scratch, int local_id)
     const int items = 70;
     const int i = local_id;
     scratch[i] = v;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 8) / 9) {
         const int first = i * 9;
         int total = scratch[first];
@@ -18,7 +18,7 @@ void scan_runs(int v, __local int* scratch, int local_id)
             scratch[k] = total;
         }
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // Combines the v of each work-item up to this one.
@@ -30,7 +30,7 @@ int group_scan_add(int v, __local int* scratch, int local_id)
     for (int k = i / 9 * 9 - 1; k > -1; k -= 9) {
         v = scratch[k] + v;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v;
 }
 
@@ -45,7 +45,7 @@ int group_exclusive_scan_add(int v, int init, __local int* scratch, int local_id
     if (i > 0) {
         init += scratch[i - 1];
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return init;
 }
 
@@ -55,9 +55,9 @@ int group_broadcast(int v, int linear_id, __local int* chosen, int local_id)
     if (local_id == linear_id) {
         chosen[0] = v;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     v = chosen[0];
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return v;
 }
 

@@ -13,13 +13,13 @@ float reduce_group(float value, __local float* scratch, int local_id)
 {
     const int lid = local_id;
     scratch[lid] = value;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     int stride = 16;
     while (stride != 0) {
         if (lid < stride) {
             scratch[lid] = maximum(scratch[lid], scratch[lid + stride]);
         }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
         stride >>= 1;
     }
     return scratch[0];
@@ -30,13 +30,13 @@ float reduce_group_add(float value, __local float* scratch, int local_id)
 {
     const int lid = local_id;
     scratch[lid] = value;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     int stride = 16;
     while (stride != 0) {
         if (lid < stride) {
             scratch[lid] += scratch[lid + stride];
         }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
         stride >>= 1;
     }
     return scratch[0];

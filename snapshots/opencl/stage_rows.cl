@@ -148,7 +148,7 @@ __kernel void stage_rows(
     store_uint16x4_shared(tile_view, loaded_0, loaded_1, loaded_2, loaded_3);
     store_uint16x2_shared(&tile_view[4], loaded_0_2, loaded_1_2);
     tile_view[6] = value;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     __local const ushort* tile_view_2 = &tile[(lid + 1) % 32][0];
     ushort loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2;
     load_uint16x4_shared(tile_view_2, &loaded_0_3, &loaded_1_3, &loaded_2_2, &loaded_3_2);

@@ -9,6 +9,6 @@ __kernel void swap_neighbours(__global const float* restrict x, __global float* 
     __local float staged[70];
     const int lid = get_local_id(0);
     staged[lid] = x[get_global_id(0)];
-    sub_group_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    sub_group_barrier(CLK_LOCAL_MEM_FENCE);
     out[get_global_id(0)] = staged[lid ^ 1];
 }

@@ -76,7 +76,7 @@ __kernel void take_tickets(
     if ((int)get_local_id(0) < 3) {
         left[get_local_id(0)] = 0x4100 /* 8 */;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     const bfloat16_bits old = atomic_fetch_add_bfloat16_(&counters[i % 3], 0x3F00 /* 0.5 */);
     tickets[i] = old;
     const bfloat16_bits old_2 = atomic_fetch_sub_bfloat16_shared_(&left[2], 0x3F80 /* 1 */);

@@ -59,7 +59,7 @@ __kernel void take_tickets(
     if ((int)get_local_id(0) < 3) {
         left[get_local_id(0)] = (half)8.0f;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     const half old = atomic_fetch_add_float16_(&counters[i % 3], (half)0.5f);
     tickets[i] = old;
     const half old_2 = atomic_fetch_sub_float16_shared_(&left[2], (half)1.0f);

@@ -21,7 +21,7 @@ __kernel void transpose(
     if (i < rows && j < cols) {
         tile[ty][tx] = a[i * a_stride0 + j];
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     i = bx * TILE + ty;
     j = by * TILE + tx;
     if (i < cols && j < rows) {

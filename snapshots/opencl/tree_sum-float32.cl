@@ -15,7 +15,7 @@ __kernel void tree_sum(
     sums[lid] = total;
     int stride = 128;
     while (stride > 0) {
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
         if (lid < stride) {
             sums[lid] += sums[lid + stride];
         }

@@ -157,12 +157,12 @@ __kernel void wide_statistics(
         found[2] = value;
         found[3] = value;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     atomic_add_double_shared(&found[0], value);
     atomic_sub_double_shared(&found[1], value);
     atomic_min_double_shared(&found[2], value);
     atomic_max_double_shared(&found[3], value);
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (lid == 0) {
         const double loaded = atomic_load_double_shared(&found[0]);
         atomic_add_double(&table[0], loaded);

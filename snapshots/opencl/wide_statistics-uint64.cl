@@ -23,12 +23,12 @@ __kernel void wide_statistics(__global const ulong* restrict values, __global ul
         found[2] = value;
         found[3] = value;
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     atom_add(&found[0], value);
     atom_sub(&found[1], value);
     atom_min(&found[2], value);
     atom_max(&found[3], value);
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (lid == 0) {
         const ulong loaded = atomic_load_ulong_shared(&found[0]);
         atom_add(&table[0], loaded);

@@ -1,10 +1,9 @@
-"""Lets helpers read the subgroup's ids themselves, in a language where any function can."""
+"""Lets helpers read their ids within the group, in a language where any function can."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import get_args
 
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -14,16 +13,22 @@ _Ids = dict[ir.Var, ir.Id]
 
 
 def read_ids_in_helpers(kernel: ir.Kernel) -> ir.Kernel:
-    """Drops each parameter that only ever brings one of those ids."""
+    ids = ids_in_parameters(kernel)
+    return map_functions(kernel, lambda function: _reading(function, ids)) if ids else kernel
+
+
+def ids_in_parameters(kernel: ir.Kernel) -> _Ids:
+    """The parameters that only ever bring one of those ids. No adaptation changes them."""
     functions = traversal.functions(kernel.function)[::-1]  # callers first
     passed: dict[ir.Var, set[ir.Expr]] = defaultdict(set)
     ids: _Ids = {}
     for function in functions:
+        changed = traversal.writes(function.body)
         if not isinstance(function.meaning, ir.Native):
             for var in function.parameters:
                 match list(passed[var]):
-                    case [ir.Id(kind) as id] if kind in get_args(ir.SubgroupIdKind):
-                        ids |= {var: id} if var.generated else {}
+                    case [ir.Id(kind) as id] if id.is_of_subgroup or kind == "local_id":
+                        ids |= {var: id} if var.generated and var not in changed else {}
         for statement in traversal.statements(function.body):
             for call in (statement, *traversal.expressions(statement)):
                 if isinstance(call, ir.Call | ir.Invoke):
@@ -31,7 +36,7 @@ def read_ids_in_helpers(kernel: ir.Kernel) -> ir.Kernel:
                         passed[var].add(
                             ids.get(given, given) if isinstance(given, ir.Var) else given
                         )
-    return map_functions(kernel, lambda function: _reading(function, ids)) if ids else kernel
+    return ids
 
 
 def _reading(function: ir.Function, ids: _Ids) -> ir.Function:

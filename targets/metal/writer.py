@@ -22,6 +22,7 @@ from polykern.targets.c.statements import signature
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.gpu.adapting import Added, join_arrays
 from polykern.targets.gpu.aliasing import reassigned
+from polykern.targets.gpu.fences import Fences
 from polykern.targets.gpu.writer import GpuPrinter, GpuWriter
 from polykern.targets.metal.existing_lanes import pass_lanes
 from polykern.targets.metal.flags import compile_advice, math_mode
@@ -66,7 +67,7 @@ FAST_METAL = Dialect(
     helper="static",
     references=True,
     static_assert="static_assert",
-    half_operators=frozenset({Scalar.FLOAT16}),
+    half_operators=frozenset({Scalar.FLOAT16, Scalar.BFLOAT16}),
     vectors=Vectors(vector_types(_PACKED), lane="[{k}]", aligned=""),
     function="{name}",
     forms={
@@ -92,6 +93,7 @@ _SIMD_ATTRIBUTES = {
     "lane_id": "thread_index_in_simdgroup",
 }
 _SOURCES = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "bit_xor"}
+_FLAGS = {Space.SHARED: "mem_flags::mem_threadgroup", Space.GLOBAL: "mem_flags::mem_device"}
 _SIMD_WORDS = {"add": "sum", "mul": "product"}
 _ATOMIC = "(({space} atomic_{type}*){address}, {0}, memory_order_relaxed)"
 _LOAD = "atomic_load_explicit(({space} atomic_{type}*){address}, memory_order_relaxed)"
@@ -180,6 +182,7 @@ class MetalWriter(GpuWriter):
         if kernel.function.name != "transpose":  # a kernel can overload Metal's; a constant cannot
             self.language = replace(self.language, reserved=frozenset({"transpose"}))
         super().__init__(kernel, adaptations)
+        self._fences = Fences(self.kernel)
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         return pass_lanes(super().prepare(define_remainders(kernel)))
@@ -203,20 +206,24 @@ class MetalWriter(GpuWriter):
         word = _SIMD_WORDS.get(collective.operator, collective.operator)
         return f"simd_{'prefix_inclusive_' * (collective.kind == 'scan')}{word}({value})"
 
+    def bare(self, statement: ir.Stmt) -> str:
+        if not isinstance(statement, ir.Barrier):
+            return super().bare(statement)
+        flags = " | ".join(_FLAGS[space] for space in self._fences.spaces(statement))
+        group = "threadgroup" if statement.scope == "group" else "simdgroup"
+        return f"{group}_barrier({flags or 'mem_flags::mem_none'});"
+
     def exchange(self, exchange: ir.Exchange) -> str:
         printer, (value, *others) = self.printer, exchange.operands
         if exchange.kind == "ballot":
             arguments = ", ".join(map(printer.text, exchange.operands))
             return f"{printer.require('ballot', 'ballot')}({arguments})"
-        source, lanes, lane = others
-        if exchange.kind in _SOURCES:  # unsigned, so that a lane below the first is past the last
-            source = ir.Op(_SOURCES[exchange.kind], (lane, source), Scalar.UINT32)
-        rest = ", ".join(map(printer.text, (source, lanes, lane)))
-        name, type, code = (
-            printer.require("shuffle", "shuffle_from"),
-            value.type,
-            printer.exact(value),
-        )
+        name = f"simd_{exchange.kind}"
+        if len(others) > 1:
+            name, (source, _, lane) = printer.require("shuffle", "shuffle_from"), others
+            if exchange.kind in _SOURCES:  # unsigned, so a lane below the first is past the last
+                others[0] = ir.Op(_SOURCES[exchange.kind], (lane, source), Scalar.UINT32)
+        rest, type, code = ", ".join(map(printer.text, others)), value.type, printer.exact(value)
         assert isinstance(type, Scalar)
         if _has_simd_functions(type):
             return f"{name}({code.text}, {rest})"

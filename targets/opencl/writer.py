@@ -20,6 +20,7 @@ from polykern.targets.c.expressions import Code
 from polykern.targets.c.statements import signature
 from polykern.targets.c.vendor_collectives import Primitive
 from polykern.targets.emitted import GRID_RANK, Adaptations, Emitted
+from polykern.targets.gpu.fences import Fences
 from polykern.targets.gpu.khronos import SOURCES, KhronosWriter
 from polykern.targets.gpu.writer import GpuPrinter
 from polykern.targets.names import Named
@@ -69,6 +70,7 @@ _UPDATES = {
     **dict.fromkeys(("exchange", "store"), "xchg({address}, {0})"),
     "cas": "cmpxchg({address}, {0}, {1})",
 }
+_FLAGS = {Space.SHARED: "CLK_LOCAL_MEM_FENCE", Space.GLOBAL: "CLK_GLOBAL_MEM_FENCE"}
 _ATOMIC_PREFIXES = {"int32": "atomic", "uint32": "atomic", "int64": "atom", "uint64": "atom"}
 
 
@@ -94,6 +96,7 @@ class OpenclWriter(KhronosWriter):
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
         super().__init__(kernel, adaptations)
+        self._fences = Fences(self.kernel)
         functions = traversal.functions(self.function)
         self.needs_groups = self.uses_subgroups or any(isinstance(f, Primitive) for f in functions)
         self.plan = replace(self.plan, newest_language=self.needs_groups or self.has(ir.Fence))
@@ -130,6 +133,14 @@ class OpenclWriter(KhronosWriter):
         return super().printf(
             re.sub(r"%%|%\.15g", lambda m: m[0].replace("g", "lg"), format), arguments
         )
+
+    def bare(self, statement: ir.Stmt) -> str:
+        if not isinstance(statement, ir.Barrier):
+            return super().bare(statement)
+        flags = " | ".join(
+            map(_FLAGS.__getitem__, self._fences.spaces(statement) or [Space.SHARED])
+        )
+        return f"{'sub_group_' * (statement.scope == 'subgroup')}barrier({flags});"
 
     def fence(self) -> str:
         return f"{self.printer.require('device_fence', 'device_fence')}();"

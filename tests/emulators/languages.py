@@ -104,6 +104,7 @@ LANGUAGES = {
         "metal.h",
         (
             *("-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc"),
+            *("-Xclang", "-fbfloat16-excess-precision=none"),  # x86 alone would keep a float
             *("-mllvm", "-fast-isel=false"),  # which loses a bfloat between blocks
             *("-isystem", str(NATIVE.parent.parent / "support" / "vendors" / "metal"), "-Xclang"),
             "-cl-ext=-all,+cl_khr_fp16,+__opencl_c_generic_address_space,"

@@ -64,8 +64,8 @@ def test_lanes_that_do_not_exist_take_no_part(width, monkeypatch):
     [
         (operator.add, FLOATS, "simd_sum("),
         (min, INTS, "simd_min("),
-        (min, FLOATS, "simd_shuffle("),  # simd_min would drop a NaN
-        (operator.add, pk.Array1D[pk.int64], "simd_shuffle("),
+        (min, FLOATS, "simd_shuffle_down(v, delta)"),  # simd_min would drop a NaN
+        (operator.add, pk.Array1D[pk.int64], "simd_shuffle_xor("),
     ],
 )
 def test_a_primitive_serves_only_where_it_means_the_same(op, array, call):
@@ -75,8 +75,27 @@ def test_a_primitive_serves_only_where_it_means_the_same(op, array, call):
 
     text = combine.source("metal", array, op)
     assert call in text
-    assert ("[[thread_index_in_simdgroup]]" in text) == (call == "simd_shuffle(")
+    assert ("[[thread_index_in_simdgroup]]" in text) == ("down" in call)
     assert_compiles("metal", {"combine": text})
+
+
+@pk.kernel(group_size=64)
+def neighbours(x, out):
+    i = pk.local_id()
+    out[0, i], out[1, i] = pk.shuffle_up(x[i], 9), pk.shuffle_down(x[i], 9)
+    out[2, i], out[3, i] = pk.shuffle_xor(x[i], 7), pk.shuffle(x[i], pk.subgroup_size() - 1)
+    out[4, i] = pk.shuffle_xor(x[i], 16)  # which a narrow subgroup lacks
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(8, "f4"), (32, "i8"), (64, "?")])
+def test_shuffles_of_whole_subgroups_are_metals_own(width, dtype, monkeypatch):
+    monkeypatch.setattr(EMULATORS["metal-emu"].gpus[0], "lanes", width)
+    i = np.arange(64)
+    x, out = (i * i % 11).astype(dtype), np.empty((5, 64), dtype)
+    neighbours(x, out, groups=1, device="metal-emu")
+    for row, sources in zip(out, (i - 9, i + 9, i ^ 7, i | width - 1, i ^ 16), strict=True):
+        assert row.tolist() == x[np.where(sources // width == i // width, sources, i)].tolist()
+    assert neighbours.source("metal", x, out).count("shuffle_from(") == 2  # with its definition
 
 
 @pk.kernel(group_size=4)

@@ -122,10 +122,18 @@ EMULATOR_INLINED simd_vote simd_ballot(bool predicate)
         return a; \
     }
 #define EMULATOR_SHUFFLE(T) \
-    EMULATOR_INLINED T simd_shuffle(T value, ushort lane) { return emulator_from(value, lane); }
+    EMULATOR_INLINED T simd_shuffle(T value, ushort lane) { return emulator_from(value, lane); } \
+    EMULATOR_INLINED T simd_shuffle_xor(T v, ushort mask) { return simd_shuffle(v, emulator_lane ^ mask); } \
+    EMULATOR_INLINED T simd_shuffle_up(T v, ushort delta) \
+    { \
+        return simd_shuffle(v, emulator_lane - (delta <= emulator_lane ? delta : 0)); \
+    } \
+    EMULATOR_INLINED T simd_shuffle_down(T v, ushort delta) \
+    { \
+        return simd_shuffle(v, emulator_lane + (emulator_lane + delta < emulator_lanes ? delta : 0)); \
+    }
 #define EMULATOR_SIMD(T) \
     EMULATOR_SHUFFLE(T) \
-    EMULATOR_INLINED T simd_shuffle_xor(T v, ushort mask) { return simd_shuffle(v, emulator_lane ^ mask); } \
     EMULATOR_FOLD(T, sum, lanes, a + b) \
     EMULATOR_FOLD(T, product, lanes, a * b) \
     EMULATOR_FOLD(T, prefix_inclusive_sum, emulator_lane, a + b) \
