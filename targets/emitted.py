@@ -12,6 +12,7 @@ from polykern.transpiler.errors import Span
 from polykern.transpiler.formulas import Formula
 from polykern.transpiler.frozen import Frozen
 from polykern.transpiler.ir.types import Data, Scalar
+from polykern.transpiler.shared_arrays import SharedArray
 from polykern.transpiler.specialisation import Reference
 
 if TYPE_CHECKING:
@@ -108,6 +109,17 @@ class LaunchPlan(Frozen):
     coarse: bool = False  # this is that one
     formulas: tuple[Formula, ...] = ()  # for the parameters that the host computes
     inputs: tuple[PlannedParameter, ...] = ()  # with formulas: all that they may read, in order
+    shared_arrays: tuple[SharedArray, ...] = ()  # that the launch sizes, beyond `shared_bytes`
+
+    def shared_lengths(self) -> dict[int, int]:
+        """Where their lengths are among the parameters, and the bytes in an element of each.
+
+        OpenCL and Metal take memory in place of a length. CUDA and HIP take them all as one block
+        of dynamic shared memory, and are not passed the last length, which ends the parameters.
+        """
+        sizes = {array.length: array.itemsize for array in self.shared_arrays}
+        pairs = enumerate(parameter.reference for parameter in self.parameters)
+        return {k: sizes[reference] for k, reference in pairs if reference in sizes}
 
     def grid(self, extent: Sequence[int]) -> tuple[int, ...]:
         """A size for each of the launch's axes, as a GPU's x, y and z. SYCL takes them reversed."""

@@ -7,6 +7,7 @@ import dataclasses
 from polykern.targets.emitted import Emitted, GridPart, PlannedParameter
 from polykern.targets.names import Names
 from polykern.targets.plan import build_plan
+from polykern.transpiler.conditions import Given
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements
@@ -14,12 +15,15 @@ from polykern.transpiler.ir.types import Scalar
 
 
 def emit(kernel: ir.Kernel) -> Emitted:
-    """The plan ends with the launch's extent on each axis."""
+    """After the kernel's parameters, the plan has the shapes of the shared arrays that the launch
+    sizes, and ends with the launch's extent on each axis."""
     kernel = map_functions(_without_unused_numbers(kernel), _without_unused_results)
     plan = build_plan(kernel, Names(kernel.function))
     part: GridPart = "num_groups" if kernel.cooperative else "global_size"
     extent = [PlannedParameter(part, part, Scalar.INT64, None, k) for k in range(kernel.rank)]
-    plan = dataclasses.replace(plan, parameters=(*plan.parameters, *extent))
+    lengths = (n for array in kernel.shared_arrays for n in array.shapes[0] if isinstance(n, Given))
+    shapes = [PlannedParameter("length", "value", Scalar.INT64, n.reference) for n in lengths]
+    plan = dataclasses.replace(plan, parameters=(*plan.parameters, *shapes, *extent))
     return Emitted("", (), plan, _kernel=kernel)
 
 

@@ -9,8 +9,11 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Type, as_struct
+from polykern.transpiler.passes.shared_buffers import launch_length
 
+LAUNCH_SIZED = "shared arrays that the launch sizes"
 _HINTS = {
+    LAUNCH_SIZED: "give the shape in constants, or in parameters annotated pk.constexpr",
     "printing": "store the values in an array, and print that after the launch",
     "fences": "end the kernel there, and do the rest in a second launch",
     "atomic loads and stores": "use pk.atomic_add(a, i, 0) and pk.atomic_exchange(a, i, v)",
@@ -52,6 +55,8 @@ def _needs(statement: ir.Stmt) -> Iterator[str]:
     match statement:
         case ir.Allocate(var):
             values.append(var)
+            if launch_length(statement):
+                yield LAUNCH_SIZED
         case ir.Invoke(function):
             values += function.results
         case ir.Barrier():

@@ -11,6 +11,7 @@ from polykern.targets.names import Names
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Buffer, Pointer, Space
+from polykern.transpiler.passes.shared_buffers import launch_length
 from polykern.transpiler.specialisation import Reference
 
 
@@ -44,6 +45,7 @@ def build_plan(
         conditions=kernel.conditions,
         sure_bounds=kernel.sure_bounds,
         formulas=kernel.formulas,
+        shared_arrays=kernel.shared_arrays,
         inputs=tuple(_parameter(var.name, var, binding) for var, binding in kernel.inputs),
         prints=any(
             isinstance(statement, ir.Print)
@@ -54,11 +56,15 @@ def build_plan(
 
 
 def total_shared_bytes(kernel: ir.Kernel) -> int:
-    return sum(map(shared_bytes, kernel.function.body))
+    return sum(map(constant_shared_bytes, kernel.function.body))
+
+
+def constant_shared_bytes(statement: ir.Stmt) -> int:
+    return 0 if launch_length(statement) else shared_bytes(statement)
 
 
 def shared_bytes(statement: ir.Stmt) -> int:
-    """The shared memory that a statement allocates."""
+    """The most shared memory that a statement allocates."""
     match statement:
         case ir.Allocate(ir.Var(type=Buffer(element, Space.SHARED, shape))):
             return math.prod(shape) * element.itemsize

@@ -140,6 +140,7 @@ class PluginWriter(GpuWriter):
     def check(self, kernel: ir.Kernel) -> None:
         absent = [need for need, macros in _NEEDED_MACROS.items() if macros - set(self.own_macros)]
         absent += [need for need, bits in _ATOMIC_BITS.items() if bits > self.profile.atomic_bits]
+        absent.append(lacking.LAUNCH_SIZED)
         # Emulated subgroups bring barriers, so it is the rewritten kernel that counts.
         lacking.refuse(self.function, self.title, {*self.target.dialect.lacks, *absent})
 

@@ -120,7 +120,10 @@ def lane_id() -> Any:
 
 
 def shared(shape: Any, dtype: Any) -> Any:
-    """An uninitialised array of constant shape that the work-items of a group share."""
+    """An uninitialised array that the work-items of a group share.
+
+    Its shape may be computed from constants, scalar arguments and the shapes of arrays.
+    """
     _only_in_kernels("shared")
 
 

@@ -22,6 +22,7 @@ from polykern.transpiler.passes.barriers import check_barriers
 from polykern.transpiler.passes.flattening import flatten_offsets
 from polykern.transpiler.passes.narrowing import Policy, PresumptionError
 from polykern.transpiler.passes.narrowing.plain_forms import Prelude
+from polykern.transpiler.passes.shared_buffers import allocate_shared
 from polykern.transpiler.passes.updates import delay_reads, lower_stores
 from polykern.transpiler.passes.writability import infer_writability
 from polykern.transpiler.profile import Profile
@@ -72,7 +73,7 @@ def transpile(
         lowered = lower_kernel(function, specialisation, profile)
         if profile.interpreted:
             kernel = lower_stores(delay_reads(check_barriers(lowered.kernel)))
-            kernel = infer_writability(flatten_offsets(kernel))
+            kernel = allocate_shared(infer_writability(flatten_offsets(kernel)))
         else:
             policy = Policy(specialisation.tests_all, specialisation.doubted, profile.any_width)
             try:

@@ -39,7 +39,7 @@ _QUEUES = {
 }
 _LOCALS = (
     "passed arguments spans items block grid kernel error slots extent total failed axis room "
-    "begin end largest group groups"
+    "begin end largest group groups shared"
 )
 # A header of one of these names would hide the system's from the program that uses the export.
 _SYSTEM_HEADERS = """
@@ -102,6 +102,7 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         "plan": plan,
         "interface": interface,
         "passed": list(interface.passed()),
+        "shared_lengths": plan.shared_lengths(),
         "queue": queue,
         "local": {local: interface.fresh(local) for local in _LOCALS.split()},
         "declaration": _declaration(interface.symbol + LAUNCHER, rows),

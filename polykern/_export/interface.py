@@ -13,7 +13,7 @@ from polykern._export.formulas import Local, functions_in, in_c
 from polykern.targets import assumptions
 from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.targets.names import legal
-from polykern.transpiler import formulas
+from polykern.transpiler import formulas, limits, shared_arrays
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import Error
 from polykern.transpiler.formulas import Formula
@@ -76,7 +76,8 @@ class Interface:
         self._shapes: dict[Reference, dict[int, str]] = {}
         self._given: dict[PlannedParameter, tuple[str, str]] = {}
         passed = (parameter.reference for parameter in plan.parameters)
-        used = formulas.needed(plan.formulas, passed, plan.conditions)
+        fitting = shared_arrays.requirements(plan.shared_arrays, limits.SHARED_BYTES, rounded=False)
+        used = formulas.needed(plan.formulas, passed, plan.conditions + fitting)
         self.functions = functions_in(used)
         self._taken |= self.functions
         self._parameters = [
@@ -85,7 +86,7 @@ class Interface:
         ]
 
         taken = [*self._parameters, *self._read_by(used)]
-        conditions = dict.fromkeys(plan.sure_bounds + plan.conditions)
+        conditions = dict.fromkeys(fitting + plan.sure_bounds + plan.conditions)
         tested = [p for c in conditions for p in formulas.parts(c) if isinstance(p, Given)]
         taken += self._only_tested(tested, taken)
         for reference in dict.fromkeys(p.reference for p in (*plan.inputs, *taken)):

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from polykern.runtime.devices import Device
 from polykern.runtime.launch.geometry import Axes, show
 from polykern.targets.emitted import LaunchPlan
+from polykern.transpiler import conditions, shared_arrays
+from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.ir.types import Scalar
 
@@ -44,10 +47,33 @@ def check_plan(plan: LaunchPlan, device: Device) -> None:
 
 def check_shared(size: int, device: Device) -> None:
     if size > device.shared_bytes:
-        raise LaunchError(
-            f"the kernel needs {size} bytes of shared memory, "
-            f"and {device} has {device.shared_bytes} for a group"
-        )
+        raise LaunchError(_too_much(size, device))
+
+
+def shared_requirements(plan: LaunchPlan, device: Device) -> tuple[Condition, ...]:
+    """Of the shared arrays that the launch sizes."""
+    return shared_arrays.requirements(plan.shared_arrays, device.shared_bytes - plan.shared_bytes)
+
+
+def check_shared_shapes(plan: LaunchPlan, device: Device, value_of: Callable[[Given], int]) -> None:
+    if all(conditions.holds(each, value_of) for each in shared_requirements(plan, device)):
+        return
+    size, shown = plan.shared_bytes, []
+    for array in plan.shared_arrays:
+        shapes = [tuple(n if isinstance(n, int) else value_of(n) for n in s) for s in array.shapes]
+        if min(least := min(shapes, key=min)) < 0:
+            raise LaunchError(f"the shared array `{array.name}` cannot have the shape {least}")
+        largest = max(shapes, key=math.prod)
+        size += shared_arrays.room(math.prod(largest) * array.itemsize)
+        shown.append(f"`{array.name}` has the shape {largest}")
+    raise LaunchError(f"{_too_much(size, device)}: in this launch {' and '.join(shown)}")
+
+
+def _too_much(size: int, device: Device) -> str:
+    return (
+        f"the kernel needs {size} bytes of shared memory, "
+        f"and {device} has {device.shared_bytes} for a group"
+    )
 
 
 def check_registers(plan: LaunchPlan, limit: int, device: Device) -> None:

@@ -13,6 +13,7 @@ from polykern.transpiler.conditions import Applied, Given
 from polykern.transpiler.errors import Span
 from polykern.transpiler.formulas import Computed, Formula
 from polykern.transpiler.ir.types import Member, Scalar, Struct
+from polykern.transpiler.shared_arrays import SharedArray
 from polykern.transpiler.specialisation import Reference, Step
 
 
@@ -34,6 +35,7 @@ _RECORDS = {
         Member,
         PlannedParameter,
         Reference,
+        SharedArray,
         Span,
         Step,
         Struct,

@@ -25,6 +25,7 @@ from polykern.targets.emitted import LaunchPlan, PlannedParameter
 from polykern.targets.gpu.launches import fullest_group
 from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.shared_arrays import room
 
 # Statuses, which CUDA's two APIs and HIP number alike.
 _TOO_LARGE = (1, 2)  # an invalid value, which for an allocation is its size; out of memory
@@ -148,7 +149,13 @@ class CupyDriver:
             module = self._cuda.Module()
             module.load(binary)
             function = module.get_function(plan.entry)  # which keeps its module loaded
-            if plan.dynamic_shared_bytes:
+            if (
+                plan.shared_arrays
+            ):  # a limit, which takes no memory from a launch that asks for less
+                fixed = driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
+                rest = self.properties.shared_bytes - driver.funcGetAttribute(fixed, function.ptr)
+                self._allow_dynamic_shared(function, rest)
+            elif plan.dynamic_shared_bytes:
                 self._allow_dynamic_shared(function, plan.dynamic_shared_bytes)
             limit = driver.funcGetAttribute(
                 driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr
@@ -308,6 +315,7 @@ class _Program:
         self.max_group_size, self.preferred_group_size = max_group_size, preferred_group_size
         self._binary = binary  # HIP may read it in place, for as long as the module is loaded
         self._shared_bytes = plan.dynamic_shared_bytes
+        self._shared_lengths = plan.shared_lengths().items()
         self._launch = self.driver._cuda.driver.launchKernel
 
         # The vendor takes a table with the address of each argument, and copies them at once.
@@ -337,6 +345,8 @@ class _Program:
         for k, bits in self._halves:
             values[k] = values[k].view(bits)
         function, shared, table = self.function.ptr, self._shared_bytes, self._table_address
+        for k, itemsize in self._shared_lengths:
+            shared += room(int(values[k]) * itemsize)
         try:  # `_current`, without the microsecond that a `with` takes
             previous = self.driver._make_current()
             try:

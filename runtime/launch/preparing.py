@@ -191,7 +191,9 @@ def _prepared(
 ) -> Launch:
     lookups, device = variant.request.lookups, variant.compilation.device
     extent = call.geometry.extent(call.function.__name__, variant.compilation.plan)
-    _Facts(lookups, variant.compilation.plan, extent, {}, {}).compute()
+    facts = _Facts(lookups, variant.compilation.plan, extent, {}, {})
+    facts.compute()
+    capabilities.check_shared_shapes(facts.plan, device, facts.given)
 
     arrays, written = _used_arrays(variant)
     disjoint = overlaps.disjoint(arrays, written)

@@ -17,6 +17,7 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import rename
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.passes.shared_buffers import launch_length
 
 if TYPE_CHECKING:
     from polykern.targets.c.statements import Writer
@@ -47,6 +48,8 @@ def pad_shared(kernel: ir.Kernel) -> ir.Kernel:
 
     def pad(statement: ir.Stmt) -> ir.Stmt:
         match statement:
+            case _ if launch_length(statement):  # its driver or its accessor rounds it up
+                pass
             case ir.Allocate(ir.Var(type=Buffer(element, Space.SHARED, (rows, *row))) as var):
                 unit = _WORD // math.gcd(_WORD, math.prod(row) * element.itemsize)
                 if more := -rows % unit:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -28,12 +28,13 @@ from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.gpu.ambient_ids import read_ids_in_helpers
 from polykern.targets.gpu.offsets import regroup_offsets
 from polykern.targets.gpu.writer import GpuPrinter, GpuWriter
-from polykern.targets.plan import shared_bytes
+from polykern.targets.plan import constant_shared_bytes
 from polykern.targets.wrapping import indent
 from polykern.transpiler.analysis.integers import Integers
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
+from polykern.transpiler.shared_arrays import GRANULE
 
 _HALF_WORDS = {Scalar.FLOAT16: "half", Scalar.BFLOAT16: "bfloat16"}
 
@@ -241,9 +242,17 @@ class CudaWriter(GpuWriter):
         super().__init__(kernel, adaptations)
         self.printer.block, self.printer.hides_halves = self.thread_block, hides_halves
         self.dynamic, size = _dynamic_offsets(self.function, self.static_shared_limit)
+        # These follow, with the most aligned elements first, so that they need no padding.
+        self.lengths = sorted(self.launch_sized, key=lambda n: -_alignment(self.launch_sized[n]))
         if self.dynamic:
-            self.shared_memory = self.names.fresh("shared_memory", file_scope=True)
+            size += -size % GRANULE if self.lengths else 0
             self.plan = replace(self.plan, shared_bytes=size, dynamic_shared_bytes=size)
+        if self.dynamic or self.lengths:
+            self.shared_memory = self.names.fresh("shared_memory", file_scope=True)
+        if self.lengths:
+            last = self.names[self.lengths[-1]]
+            parameters = sorted(self.plan.parameters, key=lambda each: each.name == last)
+            self.plan = replace(self.plan, parameters=tuple(parameters))
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         return read_ids_in_helpers(super().prepare(regroup_offsets(kernel)))
@@ -263,11 +272,23 @@ class CudaWriter(GpuWriter):
         group = self.kernel.group_size
         bounds = f" __launch_bounds__({math.prod(group)})" if group else ""
         head = f'extern "C" __global__ void{bounds} {self.plan.entry}'
-        text = signature(head, self.parameters())
-        body = self.body(self.function)
-        if self.dynamic:
-            body = f"{indent(self.macros('dynamic_shared', name=self.shared_memory))}\n{body}"
+        text = signature(
+            head, [each for each in self.parameters() if [each[0]] != self.lengths[-1:]]
+        )
+        body = self.body(self.without_launch_sized())
+        if self.dynamic or self.lengths:
+            lines = [self.macros("dynamic_shared", name=self.shared_memory), *self._carved()]
+            body = "\n".join([*map(indent, lines), body])
         return self.definition(self.function, text, body)
+
+    def _carved(self) -> Iterator[str]:
+        """Each array that the launch sizes starts where the one before it ends."""
+        used = self.plan.dynamic_shared_bytes
+        start = f"&{self.shared_memory}[{used}]" if used else self.shared_memory
+        for length in self.lengths:
+            pointer, _, name = self.shared_pointer(length).rpartition(" ")
+            yield f"{pointer} {name} = ({pointer}){start};"
+            start = f"&{name}[{self.names[length]}]"
 
     def allocate(self, allocate: ir.Allocate) -> str:
         var = allocate.var
@@ -283,12 +304,19 @@ class CudaWriter(GpuWriter):
         )
 
     def launch_note(self) -> str:
-        if not self.dynamic:
+        sizes = [str(self.plan.dynamic_shared_bytes)] * bool(self.dynamic)
+        sizes += map(self.bytes_in, self.lengths)
+        if not sizes:
             return super().launch_note()
-        return (
-            f"{super().launch_note()} Give each {self.plan.dynamic_shared_bytes} bytes of dynamic "
-            "shared memory, after raising cudaFuncAttributeMaxDynamicSharedMemorySize to that."
+        note = (
+            f"{super().launch_note()} Give each {' + '.join(sizes)} bytes of dynamic shared memory"
         )
+        if self.lengths and swapping.reaches_shared(self.function):
+            note += ", rounded up to whole words"
+        raising = "raising cudaFuncAttributeMaxDynamicSharedMemorySize to that"
+        if self.dynamic:
+            return f"{note}, after {raising}."
+        return f"{note}, after {raising} if it passes 48 KB." if self.runs_on_nvidia else f"{note}."
 
     def build_notes(self) -> Sequence[str]:
         flags = self.flags(self.plan)
@@ -427,6 +455,11 @@ def _negated(value: ir.Expr, type: Scalar) -> ir.Expr:
     return ir.Op("neg", (value,), type)
 
 
+def _alignment(array: ir.Var) -> int:
+    assert isinstance(array.type, Buffer)
+    return array.type.element.alignment
+
+
 def _dynamic_offsets(function: ir.Function, static_limit: float) -> tuple[dict[ir.Var, int], int]:
     """Where each shared array starts in dynamic memory, and where the last ends, in bytes. There
     are none if all can be static."""
@@ -435,7 +468,7 @@ def _dynamic_offsets(function: ir.Function, static_limit: float) -> tuple[dict[i
         (s.var, size + -size % unit, s.var.type.element.alignment)
         for s in function.body
         if isinstance(s, ir.Allocate) and isinstance(s.var.type, Buffer)
-        if (size := shared_bytes(s))
+        if (size := constant_shared_bytes(s))
     ]
     # With the most aligned elements first, every array is aligned with no padding.
     arrays.sort(key=lambda array: -array[2])

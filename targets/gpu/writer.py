@@ -21,13 +21,15 @@ from polykern.targets.gpu.grid import guard
 from polykern.targets.gpu.launches import COARSE_ITEMS, USUAL_GROUP
 from polykern.targets.gpu.unrolling import keep_rolled
 from polykern.targets.names import Named, Names
-from polykern.targets.plan import Role, build_plan, shared_bytes
+from polykern.targets.plan import Role, build_plan, constant_shared_bytes
 from polykern.targets.rendering import finish
 from polykern.transpiler.errors import UnsupportedError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.rebuilding import tidy
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 from polykern.transpiler.passes.rebindings import merge_rebindings
+from polykern.transpiler.passes.shared_buffers import by_length, launch_length
 
 
 class GpuPrinter(Printer):
@@ -66,6 +68,7 @@ class GpuWriter(Writer, ABC):
         self.restricted = restricted(guarded)
         self.kernel, added = self.adapt(guarded, adaptations)
         self.function = self.kernel.function
+        self.launch_sized = by_length(self.function)  # shared arrays
         self.check(kernel)
         names = Names(self.function, self.language.reserved, self.is_external)
         super().__init__(self.printer_class(self.language, names, kernel.rank))
@@ -102,7 +105,8 @@ class GpuWriter(Writer, ABC):
     def emit(self) -> Emitted:
         helpers = self.helpers(self.function)
         entry = self.entry()
-        notes = [self.launch_note(), *self.adaptation_notes(), *self.build_notes()]
+        notes = [self.launch_note(), *self.shared_notes(), *self.adaptation_notes()]
+        notes += self.build_notes()
         if pairs := self.names.transliterated():
             notes.append(f"In ASCII, {', '.join(f'{old} is {new}' for old, new in pairs)}.")
         header = comments.header(self.kernel, *notes)
@@ -124,7 +128,7 @@ class GpuWriter(Writer, ABC):
         """Raises `UnsupportedError` for what the target lacks."""
         total = 0
         for statement in kernel.function.body:
-            total += shared_bytes(statement)
+            total += constant_shared_bytes(statement)
             if self.shared_limit and total > self.shared_limit:
                 raise UnsupportedError(
                     f"{self.title} has {self.shared_limit:,} bytes of shared memory for a group, "
@@ -166,6 +170,28 @@ class GpuWriter(Writer, ABC):
             each = f"{USUAL_GROUP} {item} for each {USUAL_GROUP * COARSE_ITEMS}"
             return f"It runs {shape} work-items: launch {each} along x."
         return f"Launch at least {shape} {item}, in whole {group} of any size."
+
+    def shared_notes(self) -> Sequence[str]:
+        """How a launch sizes the shared arrays that it must."""
+        return []
+
+    def bytes_in(self, length: ir.Var) -> str:
+        """Of the shared array that has this length."""
+        buffer = self.launch_sized[length].type
+        assert isinstance(buffer, Buffer)
+        size = buffer.element.itemsize
+        return self.names[length] if size == 1 else f"{size} * {self.names[length]}"
+
+    def shared_pointer(self, length: ir.Var) -> str:
+        """Declares the shared array that has this length, as a pointer."""
+        array = self.launch_sized[length]
+        assert isinstance(array.type, Buffer)
+        return f"{self.printer.type(Pointer(array.type.element, Space.SHARED))} {self.names[array]}"
+
+    def without_launch_sized(self) -> ir.Function:
+        """The kernel's function, for a target whose parameters bring those arrays."""
+        body = tidy(s for s in self.function.body if not launch_length(s))
+        return replace(self.function, body=body) if self.launch_sized else self.function
 
     def adaptation_notes(self) -> Sequence[str]:
         def named(part: str) -> str:

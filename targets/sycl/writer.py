@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from polykern.targets.c import swapping
 from polykern.targets.c.dialect import (
     C_TYPES,
     SHORT_TYPES,
@@ -28,6 +29,7 @@ from polykern.targets.wrapping import INDENT, indent
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import BIT_COUNTS
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type
+from polykern.transpiler.passes.shared_buffers import launch_length
 
 MAX_ACCESSOR_RANK = 3
 
@@ -231,7 +233,8 @@ class SyclWriter(KhronosWriter):
             attributes.append(f"sycl::reqd_sub_group_size({self.required_width})")
         arrays = {var for var in self.function.parameters if isinstance(var.type, Pointer)}
         # The attribute covers accessors too, which barriers must be seen to change.
-        if len(arrays) > 1 and arrays == self.restricted and not self.plan.shared_bytes:
+        has_accessors = self.plan.shared_bytes or self.launch_sized
+        if len(arrays) > 1 and arrays == self.restricted and not has_accessors:
             attributes.append("intel::kernel_args_restrict")
         return ", ".join(attributes)
 
@@ -241,7 +244,10 @@ class SyclWriter(KhronosWriter):
             return super().allocate(allocate)
         assert isinstance(buffer, Buffer)
         extents = self.extents(allocate)
-        if len(extents) > MAX_ACCESSOR_RANK:
+        if length := launch_length(allocate):
+            padding = " + 3" * swapping.reaches_shared(self.function)  # to the end of a word
+            extents = [self.names[length] + padding]
+        elif len(extents) > MAX_ACCESSOR_RANK:
             extents = [" * ".join(f"({text})" if " " in text else text for text in extents)]
         return self.macros(
             "accessor",

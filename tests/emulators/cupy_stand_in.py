@@ -265,6 +265,7 @@ class Driver:
 
     CUDADriverError = CUDADriverError
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0
+    CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1
     CU_FUNC_ATTRIBUTE_NUM_REGS = 4
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 
@@ -281,6 +282,7 @@ class Driver:
         function = self._runtime._look_up(f, Function)
         return {
             self.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: function._max_threads,
+            self.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: function._kernel.static_shared_bytes,
             self.CU_FUNC_ATTRIBUTE_NUM_REGS: function._registers,
         }[attribute]
 
@@ -334,6 +336,8 @@ class Function:
         """No vendor does this: a GPU would misread the arguments."""
         planned = ["*" if p.part == "pointer" else p.type.dtype for p in plan.parameters]
         planned = ["uint8" if str(each).startswith("float8") else each for each in planned]
+        if len(planned) - 1 in plan.shared_lengths():  # only the driver needs it
+            planned.pop()
         declared = [
             kind if kind == "*" else np.dtype(_DTYPES.get(kind, f"{kind}{size}"))
             for kind, size in self._kernel.parameters

@@ -56,6 +56,7 @@ class Kernel:
             self._library = _library(image)
         self._call = self._library[header["tag"] + "call"]
         self._shared, self._dynamic_shared = header["shared"], header["dynamic_shared"]
+        self.threadgroups = header.get("threadgroups", 0)
         self.entry, self.bound = header["entry"], header["bound"]
         self.static_shared_bytes = sum(size for _, size in self._shared)
         self.has_dynamic_shared = self._dynamic_shared is not None
@@ -64,10 +65,18 @@ class Kernel:
         self.parameters = [Parameter(chr(out[2 * k]), out[2 * k + 1]) for k in range(count)]
 
     def run(
-        self, arguments: Sequence[bytes], groups, group_size, dynamic_shared_bytes=0, lanes=32
+        self,
+        arguments: Sequence[bytes],
+        groups,
+        group_size,
+        dynamic_shared_bytes=0,
+        lanes=32,
+        threadgroups=(),
     ) -> None:
-        """The caller holds `LOCK`, and has checked the launch."""
-        values = [ctypes.create_string_buffer(argument, 32) for argument in arguments]
+        """The caller holds `LOCK`, and has checked the launch. `threadgroups` has the address and
+        the size of each of Metal's arrays that a launch sizes."""
+        addresses = (address.to_bytes(8, "little") for address, _ in threadgroups)
+        values = [ctypes.create_string_buffer(each, 32) for each in (*arguments, *addresses)]
         shared = list(self._shared)
         if self.has_dynamic_shared:
             if not dynamic_shared_bytes:
@@ -75,13 +84,14 @@ class Kernel:
             shared.append((self._dynamic_shared, dynamic_shared_bytes))
         anchor = self._library.emulator_find_anchor()
         regions = [word for offset, size in shared for word in (anchor + offset, size)]
+        regions += [word for region in threadgroups for word in region]
         outcome = _engine().emulator_run(
             self._call,
             (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values)),
             (ctypes.c_uint * 3)(*groups),
             (ctypes.c_uint * 3)(*group_size),
             (ctypes.c_size_t * len(regions))(*regions),
-            len(shared),
+            len(regions) // 2,
             POISON,
             lanes,
         )

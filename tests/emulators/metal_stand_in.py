@@ -330,6 +330,7 @@ class ComputeEncoder(_Encoder):
         super().__init__(commands)
         self._pipeline: Pipeline | None = None
         self._slots: dict[int, _Bound] = {}
+        self._threadgroups: dict[int, Pages] = {}
 
     def _bind(self, index: int, bound: _Bound) -> None:
         _require(0 <= index < BUFFER_SLOTS, f"there is no buffer {index}")
@@ -349,6 +350,10 @@ class ComputeEncoder(_Encoder):
         memoryview(copy.bytes)[:] = memoryview(data).cast("B")[:length]
         self._bind(index, _Bound(copy.address, length, copy))
 
+    def setThreadgroupMemoryLength_atIndex_(self, length, index):
+        _require(length > 0 and not length % 16, "a threadgroup length must be a multiple of 16")
+        self._threadgroups[index] = Pages(length)
+
     def dispatchThreadgroups_threadsPerThreadgroup_(self, groups, size):
         _require(self._pipeline, "there is no pipeline")
         kernel, limit = self._pipeline.kernel, self._pipeline.thread_limit
@@ -367,7 +372,16 @@ class ComputeEncoder(_Encoder):
                 _require(kind == "&" or not address % needed, f"buffer {index} is misaligned")
                 pointers[index] = address.to_bytes(8, "little")
         lanes = self._device.gpu.lanes
-        self._add(lambda: kernel.run(pointers, groups, size, lanes=lanes), *self._slots.values())
+        arrays = [self._threadgroups.get(index) for index in range(kernel.threadgroups)]
+        _require(all(arrays), "a threadgroup array has no length")
+        regions = [(array.address, array.bytes.size) for array in arrays]
+        used = kernel.static_shared_bytes + sum(length for _, length in regions)
+        _require(used <= THREADGROUP_BYTES, f"{used} bytes of threadgroup memory")
+        self._add(
+            lambda: kernel.run(pointers, groups, size, lanes=lanes, threadgroups=regions),
+            *self._slots.values(),
+            *arrays,
+        )
 
 
 def stand_in(gpus: list[Gpu], macos: int = 15) -> Binding:

@@ -21,6 +21,7 @@ from polykern.transpiler.ir.statements import (
 from polykern.transpiler.ir.types import (
     Scalar,
 )
+from polykern.transpiler.shared_arrays import SharedArray
 from polykern.transpiler.specialisation import Joined, Reference
 
 
@@ -139,6 +140,7 @@ class Kernel:
     sure_bounds: tuple[Condition, ...] = ()  # a launch that fails one is out of bounds
     formulas: tuple[Formula, ...] = ()  # for the bindings whose values the host computes
     inputs: tuple[tuple[Var, Binding], ...] = ()  # with formulas: its parameters without them
+    shared_arrays: tuple[SharedArray, ...] = ()  # that the launch sizes
 
     @property
     def cooperative(self) -> bool:

@@ -55,7 +55,8 @@ class Blank(Statement, operands=""):
 @dataclass(frozen=True)
 class Allocate(Statement, operands="extents"):
     """Declares an uninitialised `Buffer`, in a function's outermost block; a shared one only
-    in the kernel's. `extents` spells its shape in literals, constants and plain arithmetic."""
+    in the kernel's. `extents` spells its shape in literals, constants and plain arithmetic,
+    or is the one parameter that has the length of a shared array that the launch sizes."""
 
     var: Var
     extents: tuple[Expr, ...]
@@ -123,7 +124,8 @@ def _member_of(element: Expr, members: tuple[str, ...]) -> Expr:
 
 @dataclass(frozen=True)
 class Atomic(Statement, operands="element operands", assigns="result"):
-    """A relaxed update of a global or shared integer or float of 32 or 64 bits.
+    """A relaxed update of a global or shared integer or float of 32 or 64 bits, or for
+    `add` and `sub`, of a float of 16.
 
     `cas` has the operands (expected, value) and compares bits; `load` has none, and writes
     nothing. Float `min` and `max` propagate NaN. `result` gets the old value, but not of a `store`.

@@ -218,7 +218,10 @@ class _Verifier:
             case ir.Allocate(var, extents):
                 if not isinstance(var.type, Buffer) or len(var.type.shape) != len(extents):
                     self._fail(f"`{var.name}` is not a buffer with an axis for each extent")
-                self._check(not variables_read(statement), "an extent is not constant")
+                given = set(self._kernel.function.parameters if self._kernel.shared_arrays else ())
+                self._check(
+                    given.issuperset(variables_read(statement)), "an extent is not constant"
+                )
                 if self._lowered:
                     return
                 self._check(depth == 0, "an allocation is in an inner block")

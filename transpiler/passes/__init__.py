@@ -21,6 +21,7 @@ from polykern.transpiler.passes.folding import fold_constants
 from polykern.transpiler.passes.narrowing import Policy, decide_integers
 from polykern.transpiler.passes.narrowing.plain_forms import Prelude
 from polykern.transpiler.passes.positions import resolve_positions
+from polykern.transpiler.passes.shared_buffers import allocate_shared
 from polykern.transpiler.passes.simplify import simplify
 from polykern.transpiler.passes.struct_splitting import unpack_structs
 from polykern.transpiler.passes.updates import delay_reads, lower_stores, narrow_operands
@@ -53,6 +54,7 @@ def passes(
         merge_twins,
         infer_writability,
         declare_variables,
+        allocate_shared,
     ]
 
 

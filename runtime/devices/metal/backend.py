@@ -25,6 +25,7 @@ from polykern.runtime.devices.metal.queue import Binding, Queue, Submission, end
 from polykern.targets.emitted import Emitted, LaunchPlan
 from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.shared_arrays import room
 
 _ADVICE = "run `pip install 'polykern[metal]'`"
 _INLINE_BYTES = 4096  # setBytes takes less than this
@@ -121,8 +122,10 @@ class MetalDriver:
             pipeline = self._pipeline(binary.decode(), plan.entry, plan.fast_math)
             limit = pipeline.maxTotalThreadsPerThreadgroup()
             width = pipeline.threadExecutionWidth()
-        fields = [("", p.type.dtype) for p in plan.parameters if p.part != "pointer"]
-        return _Program(self, pipeline, np.dtype(fields, align=True), limit, width)
+        lengths = plan.shared_lengths()
+        passed = (p for k, p in enumerate(plan.parameters) if k not in lengths)
+        fields = [("", p.type.dtype) for p in passed if p.part != "pointer"]
+        return _Program(self, pipeline, np.dtype(fields, align=True), lengths, limit, width)
 
     def allocate(self, size: int) -> Any:
         buffer = None
@@ -199,6 +202,7 @@ class _Program(NamedTuple):
     driver: MetalDriver
     pipeline: Any
     struct: np.dtype[np.void]  # of the scalars, with C's padding
+    shared_lengths: dict[int, int]
     max_group_size: int
     preferred_multiple: int
 
@@ -209,6 +213,9 @@ class _Program(NamedTuple):
         group_size: Dimensions,
         stream: Queue,
     ) -> None:
+        shared = [room(int(arguments[k]) * size) for k, size in self.shared_lengths.items()]  # type: ignore[arg-type]
+        if shared:
+            arguments = [each for k, each in enumerate(arguments) if k not in self.shared_lengths]
         addresses = [argument for argument in arguments if isinstance(argument, Address)]
         scalars = tuple(argument for argument in arguments if not isinstance(argument, Address))
         packed = np.array([scalars], self.struct).tobytes() if scalars else b""
@@ -226,6 +233,8 @@ class _Program(NamedTuple):
                 encoder.setBuffer_offset_atIndex_(buffer, offset, index)  # which retains it
             if packed:
                 encoder.setBytes_length_atIndex_(packed, len(packed), len(addresses))
+            for index, length in enumerate(shared):
+                encoder.setThreadgroupMemoryLength_atIndex_(length, index)
             encoder.dispatchThreadgroups_threadsPerThreadgroup_(size(*groups), size(*group_size))
 
 

@@ -17,6 +17,7 @@ from polykern.runtime.devices.opencl.compiler import OpenclCompiler
 from polykern.runtime.devices.opencl.features import dtypes
 from polykern.targets.emitted import Features, LaunchPlan
 from polykern.transpiler.errors import DeviceError
+from polykern.transpiler.shared_arrays import room
 
 MAX_GROUPS = (1 << 31) - 1  # OpenCL names no limit, but drivers count groups in 32 bits
 MAX_ITEMS = (1 << 31) - 1  # past this, Intel's runtime for CPUs gives wrong ids
@@ -35,6 +36,7 @@ class Stream:
 class OpenclProgram:
     def __init__(self, cl: Any, kernel: Any, device: Any, plan: LaunchPlan) -> None:
         self._cl, self._kernel = cl, kernel
+        self._shared_lengths = plan.shared_lengths()
         self._lock = threading.Lock()  # a kernel object holds one set of arguments
         self.max_group_size: int = kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device
@@ -59,6 +61,9 @@ class OpenclProgram:
                 if isinstance(argument, Address):
                     assert argument.offset == 0
                     self._kernel.set_arg(position, argument.buffer)
+                elif position in self._shared_lengths:
+                    size = room(int(argument) * self._shared_lengths[position])
+                    self._kernel.set_arg(position, self._cl.LocalMemory(size))
                 else:
                     # `set_arg` would throw and catch four C++ exceptions on its way to this.
                     # NumPy's bool is one byte, like the `uchar` that stands for it.

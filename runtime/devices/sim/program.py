@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from polykern.runtime.tools import profiling
 from polykern.transpiler import limits
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Buffer, Pointer, Space
+from polykern.transpiler.ir.rebuilding import rename
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+from polykern.transpiler.passes.shared_buffers import by_length
 from polykern.transpiler.pipeline import room_to_recurse
 
 BATCH_ITEMS = 1 << 14
@@ -34,32 +37,24 @@ class Program:
     def __init__(self, kernel: ir.Kernel, width: int) -> None:
         self._kernel = kernel
         self._width = width
-        statements = [
-            statement
-            for function in traversal.functions(kernel.function)
-            for statement in traversal.statements(function.body)
-        ]
-        buffers = [s.var.type for s in statements if isinstance(s, ir.Allocate)]
-        self._most_items = int(BATCH_BYTES / _bytes_per_item(buffers, kernel))
-        if any(isinstance(s, ir.Atomic) and s.kind == "cas" for s in statements):
-            self._most_items = min(self._most_items, CONTENDERS)
 
     def launch(
         self, arguments: Sequence[Any], groups: Dimensions, group_size: Dimensions, stream: None
     ) -> None:
-        kernel = self._kernel
+        count = len(self._kernel.bindings)
+        kernel = _with_shared_sized(self._kernel, arguments[:count], iter(arguments[count:]))
         items = Items(tuple(map(int, arguments[-kernel.rank :])), kernel.group_size, self._width)
         ordering = Ordering(items)
         report = profiling.active.get()
         counter = Counter(report, items) if report else None
         memory = Memory(ordering, counter)
-        values = self._bind(arguments[: -kernel.rank], memory)
+        values = self._bind(arguments[:count], memory)
         with (
             np.errstate(all="ignore"),
             room_to_recurse(pause_collector=False),
             Progress(f"checking {kernel.function.name}()", items.end) as progress,
         ):
-            for numbers in items.batches(min(BATCH_ITEMS, self._most_items)):
+            for numbers in items.batches(min(BATCH_ITEMS, _most_items(kernel))):
                 ordering.begin(numbers)
                 if counter:
                     counter.begin(numbers)
@@ -91,6 +86,44 @@ class Program:
         for storage in written:
             memory.watch(sharing[storage])
         return values
+
+
+def _most_items(kernel: ir.Kernel) -> int:
+    statements = [
+        statement
+        for function in traversal.functions(kernel.function)
+        for statement in traversal.statements(function.body)
+    ]
+    buffers = [s.var.type for s in statements if isinstance(s, ir.Allocate)]
+    most = int(BATCH_BYTES / _bytes_per_item(buffers, kernel))
+    has_swaps = any(isinstance(s, ir.Atomic) and s.kind == "cas" for s in statements)
+    return min(most, CONTENDERS) if has_swaps else most
+
+
+def _with_shared_sized(
+    kernel: ir.Kernel, values: Sequence[Any], lengths: Iterator[Any]
+) -> ir.Kernel:
+    """Each shared array that the launch sizes gets its own shape, which a fault's message needs."""
+    if not kernel.shared_arrays:
+        return kernel
+    function, sized = kernel.function, {}
+    for array, (length, var) in zip(kernel.shared_arrays, by_length(function).items(), strict=True):
+        shape = tuple(n if isinstance(n, int) else int(next(lengths)) for n in array.shapes[0])
+        size = int(values[function.parameters.index(length)])
+        assert isinstance(var.type, Buffer)
+        type = replace(var.type, shape=shape if 0 < size == math.prod(shape) else (max(size, 1),))
+        sized[var] = replace(var, type=type)
+
+    def from_start(node: ir.Expr) -> ir.Expr:
+        if not (isinstance(node, ir.Var) and node in sized):
+            return node
+        type = sized[node].type
+        assert isinstance(type, Buffer)
+        first = ir.Element(sized[node], (ir.Literal(0, Scalar.INT32),) * len(type.shape))
+        return ir.Address(first, Pointer(type.element, type.space))
+
+    body = rename(traversal.rewrite_block(function.body, from_start), sized)
+    return replace(kernel, function=replace(function, body=body))
 
 
 def _array(pointer: ir.Binding, type: Pointer, given: dict[ir.Binding, Any]) -> Array:

@@ -44,8 +44,14 @@ class Members(NamedTuple):
     items: tuple[Known, ...]
 
 
+class Shared(NamedTuple):
+    """A pointer to a shared array that the launch sizes."""
+
+    position: int  # among the kernel's parameters
+
+
 # What is known of an expression: its value, its members', the range of an id, or nothing.
-Known = Fixed | Members | Interval | None
+Known = Fixed | Members | Interval | Shared | None
 
 
 def leaves(known: Known) -> Iterator[Fixed]:
@@ -250,14 +256,22 @@ class Formulas:
         if isinstance(term, Given) and formulas.is_computed(term.reference):
             return term
         if (key := repr(term)) not in self._named:
-            unique = name = name or self.describe(term)
-            count = 1
-            while unique in self._taken:
-                count += 1
-                unique = f"{name}_{count}"
-            self._taken.add(unique)
-            self._named[key] = Formula(formulas.reference_named(unique), term)
+            self._named[key] = self._formula(term, name or self.describe(term))
         return Given("value", self._named[key].reference)
+
+    def own(self, term: Term, name: str) -> Given:
+        """A formula that nothing else shares."""
+        formula = self._formula(term, name)
+        self._named[repr(formula)] = formula
+        return Given("value", formula.reference)
+
+    def _formula(self, term: Term, name: str) -> Formula:
+        unique, count = name, 1
+        while unique in self._taken:
+            count += 1
+            unique = f"{name}_{count}"
+        self._taken.add(unique)
+        return Formula(formulas.reference_named(unique), term)
 
     def describe(self, value: ir.Expr | Term) -> str:
         return naming.describe(value, self._inputs)

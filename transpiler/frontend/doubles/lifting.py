@@ -8,19 +8,20 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from polykern.transpiler import formulas, limits
+from polykern.transpiler import formulas, limits, shared_arrays
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.liveness import Liveness
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.formulas import Term
 from polykern.transpiler.frontend.core import numbers
-from polykern.transpiler.frontend.doubles import comparisons, fixed
+from polykern.transpiler.frontend.doubles import comparisons, fixed, shared_shapes
 from polykern.transpiler.frontend.doubles.fixed import Fixed, Formulas, Known, Members, applied
 from polykern.transpiler.ir import builder, intervals, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.intervals import Interval
-from polykern.transpiler.ir.types import Scalar, Struct, Type, as_struct
+from polykern.transpiler.ir.rebuilding import remains
+from polykern.transpiler.ir.types import Pointer, Scalar, Space, Struct, Type, as_struct
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 Guards = tuple[tuple[ir.Expr, bool], ...]  # the conditions under which an operand is evaluated
@@ -40,18 +41,35 @@ class Version(NamedTuple):
 def compute_on_host(kernel: ir.Kernel, interpreted: bool) -> ir.Kernel:
     inputs = tuple(zip(kernel.function.parameters, kernel.bindings, strict=True))
     program = _Program(replace(kernel, inputs=inputs), interpreted)
-    arguments = [fixed.of_parameter(var.type, binding) for var, binding in inputs]
+    arguments: list[Known] = [fixed.of_parameter(var.type, binding) for var, binding in inputs]
+    for k, (var, _) in enumerate(inputs):
+        if isinstance(var.type, Pointer) and var.type.space is Space.SHARED:
+            arguments[k], program.shapes[k] = fixed.Shared(k), {}
     function, needs, *_ = _Walk(program, kernel.function, arguments).version()
     bindings = [*kernel.bindings, *(program.binding(term) for _, term in needs)]
     if interpreted and needs:  # no pass drops a float that only the host reads, and it need not fit
         live = Liveness(traversal.functions(function)).parameters(function)
         for k, known in enumerate(arguments):
-            if known and not live[k] and function.parameters[k].type is Scalar.FLOAT32:
+            is_float = function.parameters[k].type is Scalar.FLOAT32
+            if isinstance(known, Fixed) and is_float and not live[k]:
                 bindings[k] = program.binding(known.term)
-    used = formulas.needed(program.formulas.all(), (binding.reference for binding in bindings))
-    inputs = inputs if used else ()
+    shared = []
+    for k, shapes in program.shapes.items():
+        shared.append(
+            shared_shapes.shared_array(inputs[k][0], [*shapes.values()], program.formulas)
+        )
+        bindings[k] = ir.Binding(shared[-1].length, "pointer")
+    references = (binding.reference for binding in bindings)
+    used = formulas.needed(
+        program.formulas.all(), references, shared_arrays.requirements(shared, 0)
+    )
     return replace(
-        kernel, function=function, bindings=tuple(bindings), formulas=used, inputs=inputs
+        kernel,
+        function=function,
+        bindings=tuple(bindings),
+        formulas=used,
+        inputs=tuple(each for k, each in enumerate(inputs) if used and k not in program.shapes),
+        shared_arrays=tuple(shared),
     )
 
 
@@ -60,6 +78,8 @@ class _Program:
         self.kernel, self.interpreted = kernel, interpreted
         self.formulas = Formulas(formulas.input_names(kernel.inputs))
         self.functions: dict[Hashable, ir.Function] = {}  # by their changes, so calls share them
+        # For each parameter that is a shared array, its shapes, by their `repr`.
+        self.shapes: dict[int, dict[str, tuple[Term, ...]]] = {}
         self._versions: dict[Hashable, Version] = {}
 
     def binding(self, term: Term) -> ir.Binding:
@@ -132,6 +152,9 @@ class _Walk:
         tests = self._tests = []
         new: ir.Stmt
         match old:
+            case shared_shapes.Sizing():
+                self._size(old, path)
+                return list(remains(old))
             case ir.Assign():
                 new = self._assign(old)
             case ir.Invoke():
@@ -149,6 +172,13 @@ class _Walk:
         if isinstance(old, ir.Return):
             self._returns.append((path, list(map(self._value, old.values))))
         return [*tests, new]
+
+    def _size(self, sizing: shared_shapes.Sizing, path: Fixed | None) -> None:
+        array = self._value(sizing.array)
+        assert isinstance(array, fixed.Shared)
+        shape = shared_shapes.shape_of(sizing, list(map(self._value, sizing.extents)), path)
+        self._program.shapes[array.position][repr(shape)] = shape
+        self._change()
 
     def _assign(self, statement: ir.Assign) -> ir.Stmt:
         var, known = statement.var, self._value(statement.value)
