@@ -144,9 +144,10 @@ def _with_fewest_constants(
             programs.append(Program(specialisation, profile, rank, widths, found, lower_body))
             try:
                 kernel = _lower(programs[-1], function, node)
-                if not axes.grant() and _widened(programs[-1]) == widths:
+                is_settled = not axes.grant() and _widened(programs[-1]) == widths
+                if is_settled and not _overlaps(kernel, programs[-1]):
                     found.recorded |= {each.reference: each for each in axes.captures()}
-                    return Lowered(kernel, programs[-1])
+                    return Lowered(compute_on_host(kernel, profile.interpreted), programs[-1])
             except CompileError:
                 if not axes.grant() and _widened(programs[-1]) == widths:
                     raise
@@ -166,6 +167,14 @@ def _with_fewest_constants(
         except CompileError:
             continue
     return best
+
+
+def _overlaps(kernel: ir.Kernel, program: Program) -> bool:
+    if not program.captures.axes.stores:
+        return False
+    from polykern.transpiler.frontend.rows import overlaps
+
+    return overlaps.settle(kernel, program.captures.axes, program.specialisation.checked)
 
 
 def _widened(program: Program) -> Widths:
@@ -239,7 +248,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
             fits += [(binding.reference, Scalar.of(t.dtype) or t) for t in part.fits]
     lowered, bindings = _with_members_apart(replace(lowered, parameters=tuple(variables)), bindings)
     arguments = {key: _with_lengths(each, Reference(key), axes) for key, each in arguments.items()}
-    kernel = ir.Kernel(
+    return ir.Kernel(
         lowered,
         tuple(bindings),
         argument_text.shown(name, arguments),
@@ -252,7 +261,6 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         fma=specialisation.fma,
         conditions=axes.conditions(),
     )
-    return compute_on_host(kernel, program.profile.interpreted)
 
 
 def _with_lengths(argument: Argument, reference: Reference, axes: Axes) -> Argument:

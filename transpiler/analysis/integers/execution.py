@@ -169,7 +169,14 @@ class Execution:
 
     def _location(self, element: ir.Element) -> Location | None:
         """Of an element that has just been evaluated."""
-        start, *indices = self.visits[id(element)][-1].operands
+        return self._located(self.visits[id(element)][-1])
+
+    def locations(self, element: ir.Element) -> list[Location | None]:
+        """At each of its evaluations."""
+        return [*map(self._located, self.visits[id(element)])]
+
+    def _located(self, visit: Visit) -> Location | None:
+        start, *indices = visit.operands
         if not isinstance(start, Location):
             return None
         return self._offsets.moved(start, [*map(form, indices)])

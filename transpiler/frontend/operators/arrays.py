@@ -10,8 +10,8 @@ from typing import NamedTuple, cast
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.choices import select
-from polykern.transpiler.frontend.core.frame import Frame, as_written
-from polykern.transpiler.frontend.core.primitives import minus, plus, times
+from polykern.transpiler.frontend.core.frame import Frame, as_written, reads_memory
+from polykern.transpiler.frontend.core.primitives import both, minus, plus, times
 from polykern.transpiler.frontend.core.values import (
     Column,
     Memory,
@@ -26,6 +26,8 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.operators.requirements import valid
+from polykern.transpiler.frontend.rows import windows
+from polykern.transpiler.frontend.rows.axes import Window
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Space, Struct
@@ -40,6 +42,7 @@ class Slice(NamedTuple):
 
 Index = Value | Slice
 _WHOLE = Slice(None, None, None)
+_WIDEST_MARGIN = 16
 
 
 class Place(NamedTuple):
@@ -308,7 +311,7 @@ def _part(frame: Frame, view: View, indices: Sequence[Index], check: bool) -> Vi
     axes = zip(indices, view.shape, kinds.strides_of(view, frame.widths), strict=True)
     for axis, (index, extent, stride) in enumerate(axes):
         if isinstance(index, Slice):
-            start, count, step = _sliced(frame, index, extent, view.memory.name)
+            start, count, step = _window(frame, index, extent, axis, view.memory.name)
             contiguous &= step.value == 1 and (not shape or index == _WHOLE)
             positions.append(as_index(frame, start))
             shape.append(as_index(frame, count))
@@ -326,6 +329,50 @@ def _part(frame: Frame, view: View, indices: Sequence[Index], check: bool) -> Vi
     )
 
 
+def _window(
+    frame: Frame, bounds: Slice, extent: Number, axis: int, array: str
+) -> tuple[Number, Number, Number]:
+    """A slice such as `i : i + 3` is cut short by the end of its axis, unless something needs its
+    length to be a constant. Then that is an error."""
+    start, stop, step = bounds.start, bounds.stop, bounds.step or frame.weak(1)
+    if not (start and stop and start.value is None and step.value and step.value.real > 0):
+        return _sliced(frame, bounds, extent, array)
+    start, stop = as_index(frame, start), as_index(frame, stop)
+    width = max(windows.distance(start.expr, stop.expr) or 0, 0)
+    axes, site = frame.program.captures.axes, (frame.call.span, axis)
+    if not width or site not in axes.uncut:
+        start, count, step = _sliced(frame, bounds, extent, array)
+        count = as_index(frame, count)
+        if width:
+            length = count.expr
+            axes.windows[id(length)] = Window(site, length)
+            count = numbers.runtime(length, Strength.INDEX)
+        return start, count, step
+    start = _bound(frame, start, f"{array}_start")
+    count = frame.weak(-(-width // int(step.value.real)))
+    if frame.is_checked:
+        reach = plus(frame.widths, start, frame.weak(width - (width - 1) % int(step.value.real)))
+        ends = (frame.weak(0), start), (reach, extent)
+        inside = both("logical_and", *(arithmetic.compare(frame, "<=", *pair) for pair in ends))
+        problem = f"this slice must have {count.value} elements, and runs off an end of its axis"
+        frame.block.append(ir.Assert(inside.expr, problem, False, span=frame.call.span))
+    return start, count, step
+
+
+def _bound(frame: Frame, bound: Number, name: str) -> Number:
+    """Computed once for the slices of a statement, so that those of `a[i, k:] -= a[j, k:]` are
+    seen to be level, and of one length."""
+    if bound.value is None and not reads_memory(bound.expr):
+        for earlier in (s for block in frame.open_blocks[::-1] for s in block[::-1]):
+            if not (isinstance(earlier, ir.Assign) and earlier.span == frame.span):
+                break
+            if not earlier.var.generated or earlier.var.slot:
+                break
+            if earlier.value == bound.expr and earlier.var.name.endswith(("_start", "_stop")):
+                return numbers.runtime(earlier.var, bound.strength)
+    return frame.reusable(bound, name)
+
+
 def _sliced(
     frame: Frame, bounds: Slice, extent: Number, array: str
 ) -> tuple[Number, Number, Number]:
@@ -338,6 +385,9 @@ def _sliced(
     elif step.value is None and step.type is Scalar.UINT64:
         step = arithmetic.extreme(frame, "min", step, frame.weak(reach))
     step = frame.reusable(as_index(frame, step), "step")
+    if step.value == 1 and extent.value is None and (cut := _margins(bounds)):
+        rest = minus(widths, extent, frame.weak(cut))
+        return bounds.start or zero, arithmetic.extreme(frame, "max", rest, zero), step
     backwards = arithmetic.compare(frame, "<", step, zero)
     lowest = select(frame, backwards, frame.weak(-1), zero)
     highest = plus(widths, extent, lowest)
@@ -349,17 +399,28 @@ def _sliced(
             bound = frame.weak(reach if bound.value.real > 0 else -reach)
         if bound.value == 0 and step.value is not None and step.value.real > 0:
             return zero
-        bound = frame.reusable(as_index(frame, bound), name)
+        bound = _bound(frame, as_index(frame, bound), name)
         from_end = arithmetic.extreme(frame, "max", plus(widths, extent, bound), lowest)
         from_start = arithmetic.extreme(frame, "min", bound, highest)
         negative = arithmetic.compare(frame, "<", bound, zero)
-        return frame.reusable(as_index(frame, select(frame, negative, from_end, from_start)), name)
+        return _bound(frame, as_index(frame, select(frame, negative, from_end, from_start)), name)
 
     start = clamped(bounds.start, select(frame, backwards, highest, lowest), f"{array}_start")
     stop = clamped(bounds.stop, select(frame, backwards, lowest, highest), f"{array}_stop")
     if bounds.start is None and bounds.stop is None and step.value in (1, -1):
         return start, extent, step
     return start, range_length(frame, start, stop, step), step
+
+
+def _margins(bounds: Slice) -> int:
+    """How many elements a slice such as `1:-1` leaves out, or 0 for any other. Its start needs no
+    clamp, since past the end of the axis it has no element."""
+    start = bounds.start.value if bounds.start else 0
+    stop = bounds.stop.value if bounds.stop else 0
+    if start is None or stop is None or (bounds.stop and not stop):
+        return 0
+    is_narrow = 0 <= start.real <= _WIDEST_MARGIN and 0 <= -stop.real <= _WIDEST_MARGIN
+    return int(start.real - stop.real) if is_narrow else 0
 
 
 def range_length(frame: Frame, start: Number, stop: Number, step: Number) -> Number:

@@ -1,4 +1,4 @@
-"""Which axes of its arrays a kernel is specialised on.
+"""What a kernel is specialised on, of the lengths of its arrays and slices.
 
 A length is an argument like any other, until lowering asks for its value. Then the kernel is
 lowered again with a constant in its place, and the manifest says so.
@@ -6,11 +6,28 @@ lowered again with a constant in its place, and the manifest says so.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from polykern.transpiler.conditions import Condition, Given, between
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.specialisation import LONGEST_AXIS, Capture, Lengths, Reference, Step
+
+_LEAST_ROOM = 32
+
+
+class Window(NamedTuple):
+    """A slice such as `i : i + 3`, whose length is a constant unless an end of its axis cuts it."""
+
+    site: Hashable
+    length: ir.Expr
+
+
+class Order(NamedTuple):
+    """How the loops that store an array keep from overwriting what they are yet to read."""
+
+    backwards: tuple[bool, ...]  # of each loop
+    room: tuple[int, ...] = ()  # the shape of a private array that takes the right side first
 
 
 class Axes:
@@ -18,11 +35,15 @@ class Axes:
 
     def __init__(self, short: int) -> None:
         self._short = short
-        self._wanted: list[Given] = []  # as constants, from the next attempt on
-        self.by_var: dict[ir.Expr, Given] = {}  # the placeholders of those that vary
-        self._launched: dict[Given, int] = {}  # their lengths in this launch
+        self._launched: dict[Given, int] = {}  # the lengths in this launch
         self._assumed: dict[Given, tuple[int, int]] = {}  # the least and the most, for correctness
         self._passed_over: set[Given] = set()  # another variant suits a launch where one is short
+        self._wanted: list[Given | Window] = []  # as constants, from the next attempt on
+        self.by_var: dict[ir.Expr, Given] = {}  # the placeholders of the lengths that vary
+        self.windows: dict[int, Window] = {}  # by the id of each one's length
+        self.uncut: set[Hashable] = set()  # the sites of those that must lie within their axes
+        self.stores: dict[ir.Var, Hashable] = {}  # their sites, by their outermost counters
+        self.orders: dict[Hashable, Order] = {}  # by site, where going forwards will not do
 
     def lengths(self, array: Reference, shape: Lengths, declared: Lengths) -> Lengths:
         """The constants among an array's lengths. Those that its type declares always are."""
@@ -41,14 +62,8 @@ class Axes:
         """It is not, where a type stands for the array."""
         return axis in self._launched
 
-    def fix(self, axis: Given) -> None:
-        self._wanted.append(axis)
-
-    def grant(self) -> bool:
-        """Ends an attempt, and tells whether it calls for another."""
-        wanted, self._wanted = self._wanted, []
-        self._assumed |= {axis: (self._launched[axis],) * 2 for axis in wanted}
-        return bool(wanted)
+    def fix(self, length: Given | Window) -> None:
+        self._wanted.append(length)
 
     def fix_if_short(self, axis: Given) -> None:
         if 0 < self._launched.get(axis, 0) <= self._short:
@@ -56,13 +71,34 @@ class Axes:
         elif self._short and self.is_known(axis):
             self._passed_over.add(axis)
 
+    def room_for(self, axis: Given, most: int) -> int | None:
+        """A bound on its length, if it has one up to `most`. Powers of two keep variants few."""
+        if (length := self.length(axis)) is not None:
+            return length if length <= most else None
+        room = max(1 << (self._launched.get(axis, most + 1) - 1).bit_length(), _LEAST_ROOM)
+        if room > most:
+            return None
+        self._assumed[axis] = 0, room
+        return room
+
+    def grant(self) -> bool:
+        """Ends an attempt, and tells whether it calls for another."""
+        wanted, self._wanted = self._wanted, []
+        for each in wanted:
+            if isinstance(each, Window):
+                self.uncut.add(each.site)
+            else:
+                self._assumed[each] = (self._launched[each],) * 2
+        return bool(wanted)
+
     def captures(self) -> Iterator[Capture]:
         ranges = {
             axis: (self._short + 1, LONGEST_AXIS) if self._launched[axis] else (0, 0)
             for axis in self._passed_over
+            if self.length(axis) is None
         }
-        ranges |= {axis: bounds for axis, bounds in self._assumed.items() if self.is_known(axis)}
-        for (_, array, axis), bounds in sorted(ranges.items(), key=repr):
+        assumed = [(axis, bounds) for axis, bounds in self._assumed.items() if self.is_known(axis)]
+        for (_, array, axis), bounds in sorted([*ranges.items(), *assumed], key=repr):
             assert array
             yield Capture(array.then(Step("length", (axis, *bounds))), True, hidden=False)
 

@@ -1,4 +1,4 @@
-"""Where a length or an address comes from, through variables and helpers, back to the kernel's
+"""Where a length comes from, through variables and helpers, back to the kernel's
 arguments. It is worked out on demand, from what has been emitted so far."""
 
 from __future__ import annotations
@@ -12,18 +12,19 @@ from polykern.transpiler.ir.traversal import operands, statements
 
 
 def origins(frame: Frame, expr: ir.Expr) -> list[ir.Expr]:
-    """What it is computed from, other than constants. An address leads only to its array."""
-    found = [expr]
+    """What it is computed from, other than constants. The length of a window is its own."""
+    found, windows = [expr], frame.program.captures.axes.windows
     for each in reversed(frame.program.frames):
         received = (*each.parameters.values(), *each.needs.values())
         given = {part.var: part.kind for parameter in received for part in parameter.parts}
-        found = _Function(each.open_blocks).origins(found, given)
+        found = _Function(each.open_blocks, windows).origins(found, given)
         found = [given[e].expr if isinstance(e, ir.Var) and e in given else e for e in found]
     return found
 
 
 class _Function:
-    def __init__(self, blocks: Iterable[Sequence[ir.Stmt]]) -> None:
+    def __init__(self, blocks: Iterable[Sequence[ir.Stmt]], kept: Container[int]) -> None:
+        self._kept = kept  # the ids of expressions that are origins themselves
         self._assignments: dict[ir.Var, list[ir.Assign | ir.Invoke]] = defaultdict(list)
         for block in blocks:
             self._note(block)
@@ -47,7 +48,7 @@ class _Function:
             if id(expr := pending.pop()) in seen or isinstance(expr, ir.Literal | ir.Constant):
                 continue
             seen[id(expr)] = expr
-            sources = self._sources(expr)
+            sources = None if id(expr) in self._kept else self._sources(expr)
             pending += sources or ()
             if sources is None or (isinstance(expr, ir.Var) and expr in parameters):
                 found.append(expr)
@@ -60,24 +61,25 @@ class _Function:
                     source
                     for s in self._assignments[expr]
                     for source in (
-                        [s.value] if isinstance(s, ir.Assign) else _passed(s, s.results.index(expr))
+                        [s.value]
+                        if isinstance(s, ir.Assign)
+                        else self._passed(s, s.results.index(expr))
                     )
                 ]
             case ir.Call() if not expr.function.is_native:
-                return [*_passed(expr, 0)]
+                return [*self._passed(expr, 0)]
             case ir.Select(_, if_true, if_false):
                 return [if_true, if_false]
-            case ir.Address(element):
-                return [element.array]
             case ir.Op() | ir.Cast() | ir.Valid():
                 return [*operands(expr)]
         return None
 
-
-def _passed(call: ir.Call | ir.Invoke, position: int) -> Iterator[ir.Expr]:
-    """The origins of one of a helper's results, in its caller's terms."""
-    function = call.function
-    results = [s.values[position] for s in statements(function.body) if isinstance(s, ir.Return)]
-    given = dict(zip(function.parameters, call.arguments, strict=True))
-    for origin in _Function([function.body]).origins(results, given):
-        yield given.get(origin, origin) if isinstance(origin, ir.Var) else origin
+    def _passed(self, call: ir.Call | ir.Invoke, position: int) -> Iterator[ir.Expr]:
+        """The origins of one of a helper's results, in its caller's terms."""
+        function = call.function
+        results = [
+            s.values[position] for s in statements(function.body) if isinstance(s, ir.Return)
+        ]
+        given = dict(zip(function.parameters, call.arguments, strict=True))
+        for origin in _Function([function.body], self._kept).origins(results, given):
+            yield given.get(origin, origin) if isinstance(origin, ir.Var) else origin

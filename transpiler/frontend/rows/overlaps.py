@@ -1,0 +1,148 @@
+"""The order in which a loop may store an array, so that it reads the right side as it was.
+
+Lowering first supposes that each such loop may go forwards. The analysis of integers then says
+where every element that it reads and writes lies. If each read is of another array, or is level
+with the write or ahead of it, that stands. If reads lag behind, the loop goes backwards. Anything
+else goes through a private array.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from polykern.transpiler import limits
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.analysis.integers.execution import Execution, form
+from polykern.transpiler.analysis.integers.forms import Atom, Form
+from polykern.transpiler.analysis.integers.places import Location
+from polykern.transpiler.conditions import Given
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.rows.axes import Axes, Order
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.intervals import Interval
+from polykern.transpiler.ir.types import Buffer, Pointer
+from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
+
+_TESTED_ROOM = 1024  # elements, where nothing bounds a length and so the kernel tests it
+_EITHER = frozenset((False, True))
+
+
+class _Nest(NamedTuple):
+    """The loops of one store, and the elements that they read of arrays like its own."""
+
+    loops: list[ir.For]
+    store: ir.Store
+    reads: list[ir.Element]
+
+
+def settle(kernel: ir.Kernel, axes: Axes, is_checked: bool) -> bool:
+    """Finds the orders, and tells whether any calls for another attempt at the kernel."""
+    sites: dict[Hashable, list[_Nest]] = defaultdict(list)
+    for function in traversal.functions(kernel.function):
+        for loop in traversal.statements(function.body):
+            if isinstance(loop, ir.For) and loop.counter in axes.stores:
+                site, nest = axes.stores[loop.counter], _nest(loop)
+                if nest.reads and site not in axes.orders:
+                    sites[site].append(nest)
+    if not sites:
+        return False
+    execution = Execution(kernel, Interval(*ANY_SUBGROUP_WIDTH), (), is_final=False)
+    known = len(axes.orders)
+    for site, nests in sites.items():
+        found = (ways for nest in nests for ways in _directions(nest, execution, kernel.disjoint))
+        allowed = [_EITHER.intersection(*ways) for ways in zip(*found, strict=True)]
+        if not all(allowed):
+            rooms = [*_rooms(nests, execution, kernel, axes, is_checked)]
+            axes.orders[site] = Order((), tuple(map(max, zip(*rooms, strict=True))))
+        elif not all(False in ways for ways in allowed):
+            axes.orders[site] = Order(tuple(map(min, allowed)))
+    return len(axes.orders) > known
+
+
+def _nest(outermost: ir.For) -> _Nest:
+    loops = [outermost]
+    while isinstance(inner := loops[-1].body[-1], ir.For):
+        loops.append(inner)
+    store = next(s for s in traversal.statements(loops[-1].body) if isinstance(s, ir.Store))
+    parts = [*traversal.all_expressions(outermost.body)]
+    unread = {id(part.element) for part in parts if isinstance(part, ir.Address)}
+    reads = [
+        part
+        for part in parts
+        if isinstance(part, ir.Element) and id(part) not in unread and part != store.element
+    ]
+    return _Nest(loops, store, [read for read in reads if _kind(read) == _kind(store.element)])
+
+
+def _kind(element: ir.Element) -> Hashable:
+    """A launch refuses arrays of different dtypes that overlap."""
+    array = element.array.type
+    assert isinstance(array, Pointer | Buffer)
+    return array.space, array.element.itemsize
+
+
+def _directions(
+    nest: _Nest, execution: Execution, disjoint: bool
+) -> Iterator[list[frozenset[bool]]]:
+    """For each read, whether each loop may go forwards (False) and backwards (True)."""
+    writes = execution.locations(nest.store.element)
+    neither = [frozenset[bool]()] * len(nest.loops)
+    for element in nest.reads:
+        reads = execution.locations(element)
+        if reads and len(reads) != len(writes):
+            yield neither
+            continue
+        for read, write in zip(reads, writes, strict=False):
+            if not (read and write):
+                yield neither
+            elif read.array is not write.array:
+                if accesses.is_global(read.array) and not disjoint:
+                    yield neither
+            elif moving := _moving(write, len(nest.loops)):
+                yield [_ways(read.indices[k], write.indices[k], counter) for counter, k in moving]
+            else:
+                yield neither
+
+
+def _moving(write: Location, count: int) -> list[tuple[Atom, int]]:
+    """Each loop's counter, and the axis that it moves along; none unless each has its own."""
+    indices = enumerate(write.indices)
+    moving = sorted((atom, k) for k, index in indices for atom in index.atoms if atom.counts)
+    moving = moving[-count:]
+    return moving if len(dict(moving)) == len({k for _, k in moving}) == count else []
+
+
+def _ways(read: Form, write: Form, counter: Atom) -> frozenset[bool]:
+    lead = ((read - write) * write.coefficient(counter)).range
+    return frozenset([False] * (lead.low >= 0) + [True] * (lead.high <= 0))
+
+
+def _rooms(
+    nests: list[_Nest], execution: Execution, kernel: ir.Kernel, axes: Axes, is_checked: bool
+) -> Iterator[list[int]]:
+    """The most rounds that each loop can have, at each execution."""
+    arrays = dict(zip(kernel.function.parameters, kernel.bindings, strict=True))
+    for loops, store, _ in nests:
+        stops = zip(*(execution.visits[id(loop)] for loop in loops), strict=False)
+        for visits, write in zip(stops, execution.locations(store.element), strict=False):
+            most = limits.PRIVATE_BYTES // store.place.type.itemsize
+            room = [form(visit.operands[1]).range.high for visit in visits]
+            for loop, (_, axis) in enumerate(_moving(write, len(loops)) if write else ()):
+                assert write
+                if isinstance(write.array.type, Buffer):
+                    room[loop] = min(room[loop], write.array.type.shape[axis])
+                elif room[loop] > most:
+                    given = Given("shape", arrays[write.array].reference, axis)
+                    room[loop] = axes.room_for(given, most) or room[loop]
+            if math.prod(room) > most and not is_checked:
+                raise CompileError(
+                    "the right side may overlap what is assigned, and may be too long to copy",
+                    store.span,
+                    "store it in another array first",
+                )
+            share = int(_TESTED_ROOM ** (1 / len(room)))
+            yield room if math.prod(room) <= most else [min(n, share) for n in room]
