@@ -349,9 +349,10 @@ def _window(
             count = numbers.runtime(length, Strength.INDEX)
         return start, count, step
     start = _bound(frame, start, f"{array}_start")
-    count = frame.weak(-(-width // int(step.value.real)))
+    taken = range(0, width, numbers.constant_integer(step, "a step"))
+    count = frame.weak(len(taken))
     if frame.is_checked:
-        reach = plus(frame.widths, start, frame.weak(width - (width - 1) % int(step.value.real)))
+        reach = plus(frame.widths, start, frame.weak(taken[-1] + 1))
         ends = (frame.weak(0), start), (reach, extent)
         inside = both("logical_and", *(arithmetic.compare(frame, "<=", *pair) for pair in ends))
         problem = f"this slice must have {count.value} elements, and runs off an end of its axis"

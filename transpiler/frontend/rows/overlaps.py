@@ -129,7 +129,7 @@ def _rooms(
     for loops, store, _ in nests:
         stops = zip(*(execution.visits[id(loop)] for loop in loops), strict=False)
         for visits, write in zip(stops, execution.locations(store.element), strict=False):
-            most = limits.PRIVATE_BYTES // store.place.type.itemsize
+            most = limits.PRIVATE_BYTES // store.element.type.itemsize
             room = [form(visit.operands[1]).range.high for visit in visits]
             for loop, (_, axis) in enumerate(_moving(write, len(loops)) if write else ()):
                 assert write
