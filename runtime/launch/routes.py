@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
 import numpy as np
 
 from polykern.runtime import settings
-from polykern.runtime.compile import aspects
+from polykern.runtime.compile import aspects, capabilities
 from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.runtime.launch.scalars import WEAK, bounds, is_number
@@ -105,6 +105,8 @@ class Recorder(abc.ABC):
         self.registers = 2
         self._launch = launch
         self._plan = launch.plan
+        shared = capabilities.shared_requirements(launch.plan, launch.device)
+        self._required = launch.plan.conditions + shared
         self._group_size = launch.plan.group_size or (1,) * len(launch.extent)
         self._fetched: dict[tuple[Op, int, object], int] = {}
         self._located: dict[Reference, int] = {}
@@ -143,7 +145,7 @@ class Recorder(abc.ABC):
         for reference, _ in self._plan.fits:
             self._passed(reference)
         self._compute(sizes)
-        for condition in self._plan.conditions:
+        for condition in self._required:
             self._test(self._resolved(condition, sizes), holds=True)
         for condition in launch.failed:  # or else a less careful variant would serve
             self._test(self._resolved(condition, sizes), holds=False)
@@ -206,7 +208,7 @@ class Recorder(abc.ABC):
         """Gives each formula a register. Even the compiled launcher calls Python's own functions,
         so a warm launch gets the very numbers that a first one does."""
         passed = (parameter.reference for parameter in self._plan.parameters)
-        tested = self._plan.conditions + self._launch.failed
+        tested = self._required + self._launch.failed
         for reference, term in formulas.needed(self._plan.formulas, passed, tested):
             self._located[reference] = self._formula(term, sizes)
 

@@ -97,6 +97,7 @@ def _build_library(language: Language, glues: dict[str, Glue]) -> dict[str, byte
             "entry": glue.entry,
             "bound": glue.bound,
             "shared": shared,
+            "threadgroups": glue.threadgroups,
             "dynamic_shared": glue.dynamic_shared and variables[glue.dynamic_shared][0],
         }
         binaries[text] = json.dumps(header).encode() + b"\n" + library

@@ -23,6 +23,7 @@ class Glue(NamedTuple):
     describe: str  # fills `int* out` with a kind and a size for each argument; returns the count
     dynamic_shared: str | None = None  # the array's name
     definitions: str = ""
+    threadgroups: int = 0  # Metal's arrays that a launch sizes, whose addresses end the arguments
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,14 @@ def _metal_glue(text: str) -> Glue:
     signature = signature.replace("coherent(device) ", "")
     operands, pointers, buffers = [], {}, {}
     parameters = re.findall(r"(\w[^,\[]*?)\s+\w+\s+\[\[(\w+)(?:\((\d+)\))?\]\]", signature)
+    slots = max((int(n) + 1 for _, attribute, n in parameters if attribute == "buffer"), default=0)
+    threadgroups = sum(attribute == "threadgroup" for _, attribute, _ in parameters)
     for type, attribute, number in parameters:
+        if attribute == "threadgroup":
+            index = slots + int(number)
+            pointers[index] = type, f"*(ulong*)emulator_arguments[{index}]"
+            operands.append(f"emulator_{index}")
+            continue
         if attribute != "buffer":
             lanes = {"uint": "x", "uint2": "xy", "uint3": "xyz"}[type]
             operands.append(f"::emulator::get_{attribute}().{lanes}")
@@ -88,7 +96,8 @@ def _metal_glue(text: str) -> Glue:
         definitions=f"__attribute__((noinline, flatten)) void emulator_apart({restricted}) "
         f"{{ {escapes}{entry}({', '.join(operands)}); }}",
         call=f"emulator_apart({passed});",
-        describe=f"{''.join(buffers.values())}return {max(buffers, default=-1) + 1};",
+        describe=f"{''.join(buffers.values())}return {slots};",
+        threadgroups=threadgroups,
     )
 
 
