@@ -17,7 +17,7 @@ from polykern.runtime.options import Options
 from polykern.runtime.reloading import follow_reloads
 from polykern.runtime.signature import Parameter, Signature, enclosing_names
 from polykern.runtime.tools import inspection, notebook
-from polykern.transpiler.errors import CompileError
+from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.source.texts import remember
 from polykern.transpiler.specialisation import LAUNCH_KEYWORDS, Reference, Specialisation, Strided
 
@@ -45,6 +45,7 @@ class Kernel:
         self._signature: Signature | None = None
         self._last_types: Specialisation | None = None
         self._warm = WarmPath()
+        self._has_warned_idle = str(function.__module__).startswith("polykern.")
         self._recompilations: collections.Counter[str] = collections.Counter()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
@@ -53,6 +54,17 @@ class Kernel:
         follow = self._warm.follow  # Python calls a local sooner than it does an attribute
         if not follow(args, kwargs):
             self._launch(args, kwargs, self._warm)
+
+    if not TYPE_CHECKING:  # so that a type checker too refuses it
+        __iter__ = None
+
+        def __getitem__(self, configuration):
+            name = self.__name__
+            raise LaunchError(
+                f"a kernel takes its range by keyword: for {name}[blocks, threads](...), "
+                f"write {name}(..., groups=blocks, group_size=threads), "
+                f"or if it does not use its group, {name}(..., ndrange=blocks * threads)"
+            )
 
     def source(self, target: str, /, *args: Any, **launch: Any) -> str:
         """The kernel in a target's language, for these arguments or types.
@@ -105,6 +117,8 @@ class Kernel:
     def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any], warm: WarmPath) -> None:
         launch = self._prepare(args, kwargs)
         self._last_types = notebook.worth_keeping(launch.request.specialisation)
+        if launch.plan.is_idle:
+            self._warn_idle()
         launch.run()
         warm.remember(launch)
 
@@ -136,22 +150,31 @@ class Kernel:
         classes = [c for c in type(value).__mro__ if c.__module__ not in ("builtins", "numpy")]
         return any(member is self for c in classes for member in vars(c).values())
 
+    def _warn_idle(self) -> None:
+        if not self._has_warned_idle:
+            self._has_warned_idle = True
+            self._warn(
+                f"{self.__name__}() writes to no array, so its launch does nothing. Assigning to "
+                "a parameter changes only the work-item's own copy: for a result, pass an array, "
+                "as in `total[0] += x[i]`"
+            )
+
+    def _warn(self, message: str) -> None:
+        code = self.__wrapped__.__code__
+        warnings.warn_explicit(message, UserWarning, code.co_filename, code.co_firstlineno)
+
     def _count_change(self, reference: Reference) -> None:
         name = str(reference)
         self._recompilations[name] += 1
         if self._recompilations[name] == RECOMPILATIONS_BEFORE_WARNING:
-            code = self.__wrapped__.__code__
             advice = (
                 "store or reduce an expression of that length at once, and keep it in no variable"
                 if reference.is_length
                 else "pass it as an argument"
             )
-            warnings.warn_explicit(
+            self._warn(
                 f"`{name}` keeps changing, and each new value recompiles {self.__name__}(): "
-                + advice,
-                UserWarning,
-                code.co_filename,
-                code.co_firstlineno,
+                + advice
             )
 
 

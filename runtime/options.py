@@ -9,6 +9,7 @@ import numpy as np
 from polykern.runtime import settings
 from polykern.runtime.launch.arguments import Arguments, is_scalar_type
 from polykern.runtime.launch.geometry import Geometry, parse_axes
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.errors import CompileError, LaunchError
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, Specialisation
@@ -78,6 +79,7 @@ def flag(name: str, value: Any) -> bool:
 def _choice(name: str, value: Any, narrow: Scalar, wide: Scalar) -> Scalar | None:
     if value is None:
         return None
+    value = adapted(value)
     text = np.dtype(value).name if is_scalar_type(value) else value
     if not isinstance(text, str) or text not in (narrow.value, wide.value):
         raise CompileError(f"`{name}` must be pk.{narrow} or pk.{wide}, not {text!r}")

@@ -14,6 +14,7 @@ import numpy as np
 from polykern.runtime.launch.scalars import WEAK
 from polykern.runtime.locks import COMPILING
 from polykern.transpiler import structs
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.errors import CompileError, LaunchError, StructError
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.language import ArrayAnnotation, constexpr
@@ -88,6 +89,7 @@ class Signature:
         return Parameter(name, self._wanted(name, annotation), annotation is constexpr, optional)
 
     def _wanted(self, name: str, annotation: Any) -> Wanted:
+        annotation = adapted(annotation)
         if isinstance(annotation, ArrayAnnotation):
             return annotation
         if isinstance(annotation, np.dtype):

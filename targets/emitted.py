@@ -110,6 +110,7 @@ class LaunchPlan(Frozen):
     formulas: tuple[Formula, ...] = ()  # for the parameters that the host computes
     inputs: tuple[PlannedParameter, ...] = ()  # with formulas: all that they may read, in order
     shared_arrays: tuple[SharedArray, ...] = ()  # that the launch sizes, beyond `shared_bytes`
+    is_idle: bool = False  # it writes no array, prints nothing, and has no assert or vendor code
 
     def shared_lengths(self) -> dict[int, int]:
         """Where their lengths are among the parameters, and the bytes in an element of each.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from polykern.targets.emitted import ArgumentPart, GridPart, LaunchPlan, PlannedParameter
 from polykern.targets.names import Names
+from polykern.transpiler.checks import FAULT
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Buffer, Pointer, Space
@@ -31,6 +32,16 @@ def build_plan(
         _parameter(names[var], var, added[var] if var in added else next(own))
         for var in kernel.function.parameters
     ]
+    functions = traversal.functions(kernel.function)
+    statements = [each for function in functions for each in traversal.statements(function.body)]
+    prints = any(isinstance(statement, ir.Print) for statement in statements)
+    acts = (
+        prints
+        or any(parameter.written and parameter.reference != FAULT for parameter in parameters)
+        or any(check.kind == "assert" for check in kernel.checks)
+        or any(isinstance(statement, ir.Assert) for statement in statements)
+        or any(function.is_native for function in functions)
+    )
     return LaunchPlan(
         entry=names[kernel.function],
         parameters=tuple(parameters),
@@ -47,11 +58,8 @@ def build_plan(
         formulas=kernel.formulas,
         shared_arrays=kernel.shared_arrays,
         inputs=tuple(_parameter(var.name, var, binding) for var, binding in kernel.inputs),
-        prints=any(
-            isinstance(statement, ir.Print)
-            for function in traversal.functions(kernel.function)
-            for statement in traversal.statements(function.body)
-        ),
+        prints=prints,
+        is_idle=not acts,
     )
 
 

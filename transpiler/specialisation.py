@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from polykern.transpiler import structs
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.frozen import Frozen
 from polykern.transpiler.ir.types import Data, Scalar, Struct
@@ -175,6 +176,10 @@ class Step(NamedTuple):
 
     def take(self, owner: Any) -> Any:
         """Raises `LookupError`, `AttributeError`, `TypeError` or `ValueError` if it is gone."""
+        return adapted(self.find(owner))
+
+    def find(self, owner: Any) -> Any:
+        """The same, as the owner holds it."""
         match self.kind:
             case "global":
                 names = owner.__globals__

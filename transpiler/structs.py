@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.errors import StructError
 from polykern.transpiler.ir.types import Data, Member, Scalar, Struct
 
@@ -173,6 +174,7 @@ def dtype(like: Any) -> np.dtype[Any]:
 
     In a kernel, an element of an array with a struct's dtype has that struct's methods.
     """
+    like = adapted(like)
     if is_struct_class(like):
         return to_dtype(of_class(like))
     if isinstance(like, type) and issubclass(like, tuple):

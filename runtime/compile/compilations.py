@@ -23,6 +23,7 @@ from polykern.runtime.compile.rejection import blaming_vendor_code
 from polykern.runtime.devices import Device
 from polykern.runtime.locks import COMPILING
 from polykern.targets.emitted import Adaptations, Emitted, LaunchPlan
+from polykern.transpiler.adapters import may_be_adapted
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.errors import SharedSizeError
 from polykern.transpiler.source.texts import collector_paused
@@ -221,7 +222,8 @@ def _transpile(request: Request, device: Device) -> tuple[Manifest, ir.Kernel | 
         if not device._context.traits.host_memory:  # its limit may be lower than the language's
             capabilities.check_shared(error.size, device)
         raise
-    lookups.update((capture.reference, capture.value) for capture in captures)
+    # What may have been adapted is looked up again, for the route to learn what it was.
+    lookups.update((c.reference, c.value) for c in captures if not may_be_adapted(c.value))
     manifest = manifest_of(captures)
     if request.placement.device(manifest) is not device:
         return manifest, None

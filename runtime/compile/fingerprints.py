@@ -15,6 +15,7 @@ import numpy as np
 from polykern.runtime.compile.aspects import aspect_of, parts_of, size_class
 from polykern.runtime.installation import version_marks
 from polykern.transpiler import structs
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.errors import StructError
 from polykern.transpiler.language import ArrayAnnotation
 from polykern.transpiler.source.texts import file_texts
@@ -36,6 +37,7 @@ def digest(*parts: object) -> str:
 
 def fingerprint(value: Any, hidden: bool = False) -> str:
     """The value's aspect that counts, as `aspects` decides it."""
+    value = adapted(value)
     aspect = aspect_of(value, hidden)
     if aspect == "code":
         return _code_digest(value)

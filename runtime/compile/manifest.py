@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from polykern.runtime.compile.aspects import quick_test
 from polykern.runtime.compile.fingerprints import fingerprint
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.specialisation import Capture, Reference, Step
 
 
@@ -23,10 +24,17 @@ class Lookups(dict[Reference, Any]):
     def __init__(self, function: Any, arguments: Mapping[str, Any]) -> None:
         super().__init__({Reference(name): value for name, value in arguments.items()})
         self[Reference(None)] = self.function = function
+        # For what had to be adapted: the value that was found, and the function that adapted it.
+        self.originals: dict[Reference, tuple[Any, Callable[[Any], Any]]] = {}
 
     def __missing__(self, reference: Reference) -> Any:
         root, steps = reference
-        value = self[reference] = steps[-1].take(self[Reference(root, steps[:-1])])
+        found = steps[-1].find(self[Reference(root, steps[:-1])])
+        if (value := adapted(found)) is not found:
+            # What is one object by two ways stays one.
+            earlier = (self[way] for way, (each, _) in self.originals.items() if each is found)
+            value, self.originals[reference] = next(earlier, value), (found, adapted)
+        self[reference] = value
         return value
 
 

@@ -13,11 +13,12 @@ import numpy as np
 
 from polykern import targets
 from polykern.runtime import settings
-from polykern.runtime.devices import backends
+from polykern.runtime.devices import backends, frameworks
 from polykern.runtime.devices.context import Context
 from polykern.runtime.locks import COMPILING
 from polykern.targets.emitted import USUAL_WIDTH
 from polykern.transpiler import limits
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.errors import DeviceError
 from polykern.transpiler.ir.types import Scalar
 
@@ -57,7 +58,7 @@ class Device:
     def supports(self, dtype: Any) -> bool:
         """Whether kernels here can use this dtype."""
         try:
-            scalar = Scalar.of(np.dtype(dtype))
+            scalar = Scalar.of(np.dtype(adapted(dtype)))
         except (TypeError, ValueError):
             return False
         return scalar is not None and scalar.value in self._context.properties.dtypes
@@ -115,10 +116,15 @@ def opened() -> list[Device]:
     return [each for name, each in list(_named.items()) if name not in _OWN]
 
 
-def device(name: str | Device | None = None) -> Device:
-    """The device with this name; by default `$POLYKERN_DEVICE`, or else `cpu`."""
+def device(name: object = None) -> Device:
+    """The device with this name; by default `$POLYKERN_DEVICE`, or else `cpu`.
+
+    A device of PyTorch's or JAX's stands for the one that shares its memory.
+    """
     if isinstance(name, Device):
         return name
+    if not isinstance(name, str | None):
+        name = frameworks.name_of(name) or name
     origin = f" (from {settings.DEVICE})" if name is None else ""
     name = (settings.device() or "cpu") if name is None else name
     if isinstance(name, str) and name in _named:
@@ -126,7 +132,7 @@ def device(name: str | Device | None = None) -> Device:
     with COMPILING:
         pattern = rf"({backends.KIND})(?::([0-9]{{1,9}}))?"
         parts = isinstance(name, str) and re.fullmatch(pattern, name)
-        if not parts or not backends.exists(parts[1]):
+        if not (isinstance(name, str) and parts) or not backends.exists(parts[1]):
             kinds = ", ".join(backends.kinds())
             raise DeviceError(f"unknown device {name!r}{origin}: the devices are {kinds}")
         kind, index = parts[1], int(parts[2] or 0)
@@ -145,7 +151,7 @@ def device(name: str | Device | None = None) -> Device:
     raise DeviceError(f"there is no device {name!r}{origin}: this machine has {known}")
 
 
-def synchronize(device: str | Device | None = None) -> None:
+def synchronize(device: object = None) -> None:
     """Waits for all that is queued on a device; by default, on every device."""
     if device is not None:
         return _find(device)._context.synchronize()

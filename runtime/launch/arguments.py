@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import enum
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from polykern.runtime.launch import scalars
 from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View
 from polykern.runtime.signature import Parameter
-from polykern.transpiler import structs
+from polykern.transpiler import adapters, structs
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.ir.types import Data, Scalar, Struct
 from polykern.transpiler.language import ArrayAnnotation
@@ -71,15 +73,21 @@ class Arguments:
         self.values = dict(given)
         self.arrays: dict[Reference, HostArray | View] = {}
         self.foreign: dict[Reference, object] = {}  # those of other libraries, as they were given
+        # What stands in for a value; and that value, with the function that makes one of the other.
+        self.adapted: dict[Reference, Any] = {}
+        self.originals: dict[Reference, tuple[Any, Callable[[Any], Any]]] = {}
         self.wide = False  # something needs 64-bit indices
         self._stand_ins = stand_ins
+        self._enclosing: list[object] = []  # the dataclasses being searched, which may form a ring
         self.types = tuple(map(self._parameter, parameters))
 
     def _parameter(self, parameter: Parameter) -> Argument:
         name, wanted = parameter.name, parameter.wanted
-        value = self.values[name]
+        takes_number = parameter.constant or isinstance(wanted, ScalarArgument | StructArgument)
+        adapter = _number_or_adapted if takes_number else adapters.adapted
+        value = self.values[name] = self._adapt(Reference(name), self.values[name], adapter)
         if parameter.constant:
-            return _constant(name, value)
+            return _constant(name, self._with_arrays_shared(Reference(name), value))
         stand_in = name in self._stand_ins
         if wanted is None or (value is None and parameter.optional):
             return self._type_of(Reference(name), value, stand_in)
@@ -94,8 +102,6 @@ class Arguments:
             return self._with_lengths(name, found, wanted) if wanted.lengths else found
         if stand_in and is_scalar_type(value):
             return wanted
-        if isinstance(value, np.ndarray) and value.ndim == 0:
-            value = value[()]
         if isinstance(wanted, StructArgument):
             self.values[name] = _converted(Reference(name), value, wanted.type)
             return self._type_of(Reference(name), self.values[name], stand_in)
@@ -116,7 +122,45 @@ class Arguments:
         lengths = tuple(a or b for a, b in zip(own, wanted.lengths, strict=True))
         return dataclasses.replace(found, lengths=lengths)
 
+    def _adapt(self, name: Reference, value: Any, adapter: Callable[[Any], Any]) -> Any:
+        if (result := adapter(value)) is not value:
+            self.originals[name] = value, adapter
+            if name.steps:
+                self.adapted[name] = result
+        return result
+
+    def _with_arrays_shared(self, name: Reference, value: Any, inside: bool = False) -> Any:
+        """A dataclass, or if it holds other libraries' arrays, a copy with polykern's for them.
+
+        All else in it is looked up as the kernel needs it, like the attributes of `self`.
+        """
+        if inside and borrowing.is_foreign(value):
+            self.foreign[name], self.arrays[name] = value, borrowing.borrow(name, value)
+            return self.arrays[name]
+        if _is_dataclass(value):
+            names = [field.name for field in dataclasses.fields(value)]
+            parts = {Step("attribute", each): getattr(value, each, None) for each in names}
+        elif inside and isinstance(value, tuple):
+            parts = {Step("item", k): item for k, item in enumerate(value)}
+        else:
+            return value
+        if any(value is outer for outer in self._enclosing):
+            return value
+        self._enclosing.append(value)
+        shared = {s: self._with_arrays_shared(name.then(s), p, True) for s, p in parts.items()}
+        self._enclosing.pop()
+        if all(shared[step] is part for step, part in parts.items()):
+            return value
+        if isinstance(value, tuple):
+            self.adapted[name] = tuple.__new__(type(value), shared.values())
+        else:
+            self.adapted[name] = copy.copy(value)
+            for step, part in shared.items():
+                object.__setattr__(self.adapted[name], step.key, part)
+        return self.adapted[name]
+
     def _type_of(self, name: Reference, value: Any, stand_in: bool) -> Argument:
+        value = self._adapt(name, value, adapters.adapted)
         if (array := as_array(name, value)) is not None:
             self.arrays[name] = array
             if not isinstance(value, ARRAYS):
@@ -147,9 +191,23 @@ class Arguments:
             if isinstance(value, type) and value in scalars.WEAK:
                 return scalars.WEAK[value]
             return _value_of(scalars.data_of(name, structs.dtype(value)))
-        if value is None or callable(value) or isinstance(value, np.dtype):
+        if _is_dataclass(value):
+            return ConstantArgument(self._with_arrays_shared(name, value))
+        if dtype := adapters.dtype_name(value):
+            raise LaunchError(f"`{name}` is the dtype {dtype}, which kernels do not have")
+        if value is None or callable(value) or isinstance(value, np.dtype | enum.Enum):
             return ConstantArgument(value)
         raise LaunchError(f"`{name}` is {describe(value)}, {_advice(name, value)}")
+
+
+def _is_dataclass(value: object) -> bool:
+    """polykern's own, such as an array's annotation, are not the user's data."""
+    is_own = type(value).__module__.startswith("polykern.transpiler")
+    return dataclasses.is_dataclass(type(value)) and not is_own
+
+
+def _number_or_adapted(value: Any) -> Any:
+    return adapters.adapted(scalars.number_in(value))
 
 
 def _value_of(type: Data) -> Argument:
@@ -200,9 +258,15 @@ def describe(value: object) -> str:
 def _advice(name: Reference, value: object) -> str:
     if isinstance(value, ArrayAnnotation):
         return "which only `source` takes: a launch needs an array"
-    if isinstance(value, list | range | memoryview | bytearray) or hasattr(value, "__array__"):
+    if isinstance(value, list) and not all(
+        isinstance(v, list) or scalars.is_number(v) for v in value
+    ):
+        return f"which a kernel cannot take: pass `tuple({name})`, which copies none of its items"
+    if isinstance(value, dict):
+        return "which a kernel cannot take: pass its values apart, or in a dataclass"
+    if isinstance(value, list | range) or hasattr(value, "__array__"):
         return f"not a NumPy array: pass `np.asarray({name})`"
     return (
-        "which a kernel cannot take: pass arrays, numbers, functions, dtypes, None "
-        "or tuples of them, or annotate the parameter with pk.constexpr"
+        "which a kernel cannot take: pass arrays, numbers, enum members, functions, dtypes, None, "
+        "or tuples or dataclasses of them, or annotate the parameter with pk.constexpr"
     )

@@ -127,7 +127,7 @@ class _Recorder(Recorder):
         return self._passed(reference)
 
     def _array(self, register: int, reference: Reference, value: Any) -> None:
-        if not isinstance(value, View) or reference in self._launch.call.arguments.foreign:
+        if not isinstance(value, View):
             raise NoFastPath
         if _form(value._window, value.itemsize).compiled_for is None:
             raise NoFastPath

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from polykern.runtime.launch.scalars import number_in
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.limits import GROUP_ITEMS
 from polykern.transpiler.specialisation import MAX_GROUP_RANK, MAX_NARROW_SPAN, MAX_RANK
@@ -25,7 +26,7 @@ def show(axes: Axes) -> str:
 
 
 def parse_axes(name: str, value: object, most: int, lowest: int) -> Axes:
-    items = value if isinstance(value, tuple | list) else (value,)
+    items = list(map(number_in, value if isinstance(value, tuple | list) else (value,)))
     if not all(isinstance(n, int | np.integer) and not isinstance(n, bool) for n in items):
         raise LaunchError(f"`{name}` must be an int or a tuple of ints, not {reprlib.repr(value)}")
     axes = tuple(map(int, items))

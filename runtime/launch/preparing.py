@@ -249,7 +249,8 @@ class _Variant(NamedTuple):
 def _usual_variant(call: Call, on_change: Callable[[Reference], None], scratch: Arrays) -> _Variant:
     arguments = call.arguments
     lookups = Lookups(call.function, arguments.values)
-    lookups.update({**arguments.arrays, **scratch})
+    lookups.update({**arguments.adapted, **arguments.arrays, **scratch})
+    lookups.originals |= arguments.originals
     placement = Placement(call.kwargs, lookups, arguments.arrays)
     specialisation = call.options.specialise(arguments, call.geometry, call.check_setting)
 

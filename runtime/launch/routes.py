@@ -22,9 +22,10 @@ from polykern.runtime import settings
 from polykern.runtime.compile import aspects, capabilities
 from polykern.runtime.devices.streams import Stream
 from polykern.runtime.launch.geometry import MAX_ITEMS
-from polykern.runtime.launch.scalars import WEAK, bounds, is_number
+from polykern.runtime.launch.scalars import WEAK, bounds, is_number, number_in
 from polykern.runtime.memory import overlaps
 from polykern.transpiler import conditions, formulas
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.conditions import Applied, Condition, Given, Term
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import (
@@ -110,6 +111,7 @@ class Recorder(abc.ABC):
         self._group_size = launch.plan.group_size or (1,) * len(launch.extent)
         self._fetched: dict[tuple[Op, int, object], int] = {}
         self._located: dict[Reference, int] = {}
+        self._unadapted: dict[int, int] = {}  # the register that each was adapted from
         self._read: set[Reference] = set()  # numbers and arrays
         self._constants: set[Reference] = set()
         self._types: dict[int, type] = {}  # of the registers where a step has tested it
@@ -125,9 +127,8 @@ class Recorder(abc.ABC):
     def record(self) -> list[int]:
         """Gives the registers that have the range of the launch."""
         launch = self._launch
-        if 0 in launch.extent or any(
-            overlaps.overlaps_itself(launch.arrays[r]) for r in launch.written
-        ):
+        overlap = any(overlaps.overlaps_itself(launch.arrays[r]) for r in launch.written)
+        if 0 in launch.extent or overlap or launch.call.arguments.foreign:
             raise NoFastPath
         self._keywords()
         self._parameters()
@@ -138,7 +139,10 @@ class Recorder(abc.ABC):
             if reference.is_length:
                 self._length(reference)
             elif same_as:
-                self._step(Op.ALIAS, self._locate(reference), self._locate(same_as))
+                one, other = (
+                    self._unadapted.get(k, k) for k in map(self._locate, (reference, same_as))
+                )
+                self._step(Op.ALIAS, one, other)
             else:
                 self._capture(reference, launch.lookups[reference], hidden)
         sizes = self._range()
@@ -249,6 +253,9 @@ class Recorder(abc.ABC):
                 self._located[reference] = self._fetch(Op.ITEM, _KWARGS, name)
             else:
                 self._located[reference] = self._push(Op.FIXED, 0, value)
+            if reference in launch.lookups.originals:
+                self._located[reference] = self._adapted(self._located[reference], reference)
+                value = launch.lookups.originals[reference][1](value)
             if isinstance(parameter.wanted, ScalarArgument) and value is not None:
                 self._number(reference, value, parameter.wanted)
             elif isinstance(parameter.wanted, StructArgument) and value is not None:
@@ -297,14 +304,13 @@ class Recorder(abc.ABC):
 
     def _capture(self, reference: Reference, value: Any, hidden: bool) -> None:
         """Steps that compare the value's aspect, at least as strictly as its fingerprint does."""
+        value = adapted(value)
         aspect = aspects.aspect_of(value, hidden)
         if aspect == "layout":
             if reference not in self._read:
                 self._read.add(reference)
                 self._array(self._locate(reference), reference, value)
             return None
-        if reference in self._launch.call.arguments.arrays:  # another library's
-            raise NoFastPath
         if aspect == "range":
             return self._number(reference, value)
         if not hidden:
@@ -411,10 +417,14 @@ class Recorder(abc.ABC):
         if isinstance(value, tuple | list):
             self._sequence(register, value)
             axes = [(self._fetch(Op.ITEM, register, i), n) for i, n in enumerate(value)]
+        sizes = []
         for register, n in axes:
+            if not is_number(n):  # a 0-D array
+                register, n = self._push(Op.CALL, register, number_in, 0), number_in(n)
             self._step(Op.TYPE, register, type(n))
             self._step(Op.INTEGER, register, 1, MAX_ITEMS)
-        return [register for register, _ in axes]
+            sizes.append(register)
+        return sizes
 
     def _passed(self, reference: Reference) -> int:
         if reference not in self._read:
@@ -426,8 +436,25 @@ class Recorder(abc.ABC):
     def _locate(self, reference: Reference) -> int:
         if reference not in self._located:
             owner = Reference(reference.root, reference.steps[:-1])
-            self._located[reference] = self._follow(owner, reference.steps[-1])
+            register = self._follow(owner, reference.steps[-1])
+            self._located[reference] = self._adapted(register, reference)
         return self._located[reference]
+
+    def _adapted(self, register: int, reference: Reference) -> int:
+        """The register with what stands in for the value in this one, if anything does."""
+        lookups = self._launch.lookups
+        value = lookups[reference]
+        if reference not in lookups.originals:
+            return register
+        original, adapter = lookups.originals[reference]
+        if isinstance(value, np.dtype):
+            self._step(Op.IS, register, original)
+            result = self._push(Op.FIXED, 0, value)
+        else:
+            self._step(Op.TYPE, register, type(original))
+            result = self._push(Op.CALL, register, adapter, 0)
+        self._unadapted[result] = register
+        return result
 
     def _follow(self, owner: Reference, step: Step) -> int:
         register = self._locate(owner)

@@ -40,6 +40,13 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float | complex)
 
 
+def number_in(value: Any) -> Any:
+    """What a 0-D array of any library holds, and any other value as it is."""
+    if isinstance(value, np.generic | type) or getattr(value, "ndim", None) != 0:
+        return value
+    return value[()] if isinstance(value, np.ndarray) else getattr(value, "item", lambda: value)()
+
+
 def data_of(name: object, dtype: np.dtype[Any]) -> Data:
     if dtype.names is None:
         return scalar_of(name, dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Mapping
 from itertools import zip_longest
 
@@ -50,6 +51,8 @@ def _shown_constant(held: object) -> str:
     """Never a default `repr`, whose address would change from run to run."""
     if isinstance(held, tuple):
         return f"({', '.join(map(_shown_constant, held[:8]))}{', ...' * (len(held) > 8)})"
+    if isinstance(held, enum.Enum):
+        return f"{type(held).__name__}.{held.name}"
     if held is None or isinstance(held, int | float | complex | np.generic | np.dtype):
         return str(held)
     if isinstance(held, str):

@@ -60,6 +60,14 @@ class _PyTorch(Owner):
 class _Jax(Owner):
     immutable = True
 
+    def __init__(self, array: Any) -> None:
+        if isinstance(array, sys.modules["jax"].core.Tracer):
+            raise BufferError(
+                "it is a tracer of jax.jit, grad or vmap, and so has no memory yet: launch outside "
+                "that function, or from a function that you give to `jax.pure_callback`"
+            )
+        super().__init__(array)
+
     def capsule(self, on_host: bool) -> object:
         # It takes no UNORDERED; with no stream, it waits until the array is ready.
         return dlpack.request(self.array, None)

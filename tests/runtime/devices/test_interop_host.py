@@ -195,7 +195,7 @@ class TestPyTorch:
         [
             (lambda torch: torch.ones(3, dtype=torch.cfloat).conj().imag, "resolve_neg"),
             (lambda torch: torch.ones(3, dtype=torch.cfloat).conj(), "conjugate"),
-            (lambda torch: torch.ones(3, dtype=torch.float8_e5m2), "kernels do not take"),
+            (lambda torch: torch.ones(3, dtype=torch.float8_e5m2fnuz), "kernels do not take"),
             (lambda torch: torch.ones(3).to_sparse(), "layout other than torch.strided"),
             (lambda torch: torch.ones(3, device="meta"), "meta"),
             (lambda torch: torch.ones(1).expand(3), "broadcast"),

@@ -11,15 +11,16 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
-from enum import IntFlag
+from dataclasses import is_dataclass, replace
+from enum import Enum, IntFlag
 from itertools import repeat
-from types import FunctionType, MappingProxyType, ModuleType
+from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from polykern.transpiler import limits, structs
+from polykern.transpiler.adapters import adapted
 from polykern.transpiler.aliases import Alias
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
@@ -86,6 +87,7 @@ class Captures:
         self._pinned = pinned
         self._first_references: dict[Hashable, Reference] = {}
         self._constants: dict[Reference, Value] = {}
+        self._objects: dict[Reference | None, object] = {}  # in which something was looked up
 
     def home(self, function: FunctionType, reference: Reference | None) -> Home:
         """One home for a function however it was reached, so that it is compiled once."""
@@ -126,16 +128,32 @@ class Captures:
     def follow(self, owner: Static, step: Step, receive: Receive) -> Value:
         """An attribute, default or item of an object. Raises what `Step.take` does."""
         found = step.take(owner.value)
+        self._objects[owner.reference] = owner.value
         if owner.reference is None or isinstance(owner.value, np.dtype | str):
             return self.fixed(found)
         hides = owner.hides and (step.kind != "default" or _is_passed(owner.reference))
+        hides = hides and not isinstance(owner.value, Enum)  # each member is compiled apart
         if isinstance(owner.value, ModuleType):
             library = owner.value.__name__.partition(".")[0] in _LIBRARIES
             hides = _is_passed(owner.reference) and not (library or isinstance(found, _TABLES))
-        return self.take(found, owner.reference.then(step), hides, receive)
+        reference = owner.reference.then(step)
+        if isinstance(owner.value, MethodType) and step.key == "__self__":
+            reference = self._holder_of(Static(found, reference))
+        return self.take(found, reference, hides, receive)
+
+    def _holder_of(self, bound: Static) -> Reference:
+        """For `p.method.__self__`, `p`, so that the method's arrays are the kernel's and not their
+        aliases."""
+        assert bound.reference
+        holder = Reference(bound.reference.root, bound.reference.steps[:-2])
+        if self._objects.get(holder) is not bound.value:
+            return bound.reference
+        self.record_same(bound, Static(bound.value, holder))
+        return holder
 
     def argument(self, held: object, reference: Reference) -> Value:
         """A compile-time argument. What is read from it later may still be hidden."""
+        held = adapted(held)
         if _is_plain(held):
             return self.constant(held, name_of(reference))
         if isinstance(held, tuple):
@@ -158,7 +176,7 @@ class Captures:
         if self.is_fusing and (element := self.elements.get(id(found))):
             self.record_same(Static(found, reference), Static(found, element.place))
             return receive(element.need, element.kind)
-        found = _as_it_is(found, reference)
+        found = _as_it_is(adapted(found), reference)
         hidden = isinstance(found, ARRAYS) or _is_record(found)
         if (
             hides
@@ -178,7 +196,9 @@ class Captures:
             return value
         if _is_sequence(found):
             items = [
-                self.take(item, reference.then(Step("item", k)), False, receive)
+                self.take(
+                    item, reference.then(Step("item", k)), hides and is_dataclass(item), receive
+                )
                 for k, item in enumerate(found)
             ]
             if isinstance(found, list):
