@@ -1,5 +1,6 @@
 """The long run: `make fuzz`, or `python -m tests.end_to_end.fuzz`."""
 
+import functools
 import hashlib
 import itertools
 import math
@@ -92,6 +93,13 @@ class Session:
 @click.command()
 @click.argument("saved", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--bounds", default=20_000, help="Kernels that are held to ordinary Python.")
+@click.option(
+    "--style",
+    multiple=True,
+    type=click.Choice(list(campaign.STYLES)),
+    default=list(campaign.STYLES),
+    help="Of those kernels; by default, each of them.",
+)
 @click.option("--kernels", default=10_000, help="Well-typed kernels that must count.")
 @click.option("--ill-formed", default=3_000, help="Kernels that are probably wrong.")
 @click.option("--oracle", multiple=True, help="Run only --bounds, on this oracle or device.")
@@ -100,7 +108,9 @@ class Session:
 @click.option("--every-oracle", is_flag=True, help="Run each kernel on the dear oracles too.")
 @click.option("--shrink/--no-shrink", default=True, help="The first failure of each kind.")
 @click.option("--folder", default="out/fuzz", type=click.Path(path_type=Path), help="For failures.")
-def main(saved, bounds, kernels, ill_formed, oracle, seed, jobs, every_oracle, shrink, folder):
+def main(
+    saved, bounds, style, kernels, ill_formed, oracle, seed, jobs, every_oracle, shrink, folder
+):
     """Tests the compiler on random kernels, or else runs SAVED failures again."""
 
     def chosen(periods: dict[str, int]) -> dict[str, int]:
@@ -118,7 +128,8 @@ def main(saved, bounds, kernels, ill_formed, oracle, seed, jobs, every_oracle, s
             seeds = itertools.count(random.getrandbits(32) if seed is None else seed)
             periods = dict.fromkeys(oracle, 1) or chosen(campaign.BOUNDS_PERIODS)
             with campaign.sanitizing(session.scratch, [f"bounds:{each}" for each in periods]):
-                session.rounds(campaign.bounds, "bounds", bounds, periods, seeds, jobs)
+                job = functools.partial(campaign.bounds, styles=style)
+                session.rounds(job, "bounds", bounds, periods, seeds, jobs)
         if not saved and not oracle and (kernels or ill_formed):
             periods = chosen(available())
             session.rounds(campaign.ill_formed, "ill-formed", ill_formed, periods, seeds, jobs)

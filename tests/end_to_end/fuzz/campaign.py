@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import random
 import threading
 import warnings
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from tests.end_to_end.fuzz.illformed import examine, suspects
 from tests.end_to_end.fuzz.shrinking import shrink
 from tests.end_to_end.sanitizers import arena
 from tests.support.random_kernels.accesses import BOUNDS
+from tests.support.random_kernels.ordinary import ORDINARY
 from tests.support.random_kernels.programs import Program
 from tests.support.random_kernels.writer import examples, numbered, programs
 
@@ -28,10 +30,12 @@ PERIODS |= {"opencl:0": 10, "opencl:1": 25, "cpu-checked": 25, "cuda-ptx-checked
 # The first two take turns, so each kernel has a default launch.
 BOUNDS_PERIODS = {"default": 2, "default-plain": 2, "default-O3": 20}
 BOUNDS_PERIODS |= {"unchecked": 25, "all-checked": 25, "sim": 20}
+STYLES = {"bounds": BOUNDS, "ordinary": ORDINARY}  # that are held to Python
 
 
-def bounds(seed: int, count: int, periods: dict[str, int]) -> Tally:
-    tally, drawn = Tally(), [numbered(BOUNDS, seed << 16 | number) for number in range(count)]
+def bounds(seed: int, count: int, periods: dict[str, int], styles=tuple(STYLES)) -> Tally:
+    pick = random.Random(seed).choice
+    tally, drawn = Tally(), [numbered(STYLES[pick(styles)], seed << 16 | k) for k in range(count)]
     for start in range(0, count, BATCH):
         tally.add(meaning.compare(drawn[start : start + BATCH], periods))
     return tally

@@ -21,10 +21,11 @@ from polykern.runtime.launch.preparing import Launch, compile_together
 from polykern.transpiler import pipeline
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import Scalar
 from tests.end_to_end.fuzz import oracles, relaunching
 from tests.end_to_end.fuzz.differential import Failure, Tally
 from tests.end_to_end.sanitizers import arena
-from tests.support.random_kernels.programs import Program
+from tests.support.random_kernels.programs import Memory, Program
 from tests.support.random_kernels.verdicts import Judge, TooLong, Verdict
 
 LAUNCHES = 20  # that are tried, for each kernel
@@ -32,11 +33,12 @@ VARIANTS = (1, 1, 1, 2, 3)  # a kernel draws how many it may have, since they ta
 
 _MESSAGES = {
     IndexError: "out of bounds|outside an axis|outside a tuple",
-    AssertionError: "assertion failed",
+    AssertionError: "assertion failed|this assert fails",
+    KeyError: "not a key",
     ZeroDivisionError: "by zero",
     OverflowError: "does not fit",
     NameError: "assigned",
-    ValueError: "negative|step",
+    ValueError: "negative|step|no items|empty tuple",
 }
 
 _TWO_INDICES = re.compile(r"of `(cells|grid|view\d+)[.T]*`")
@@ -67,6 +69,7 @@ class _Step:
     program: Program
     verdict: Verdict
     launch: Launch | Exception
+    other: Verdict | None = None  # that would be right too
 
 
 @functools.cache
@@ -193,7 +196,9 @@ class _Run:
         verdict = judge.verdict(program)
         if self.oracle.check == "0" and (verdict.faults or verdict.overflows):
             return []
-        return [_Step(program, verdict, launch)]
+        is_wide = isinstance(launch, Launch) and launch.plan.index_type is Scalar.INT64
+        other = judge.verdict(program, is_wide=True) if is_wide else None
+        return [_Step(program, verdict, launch, other if other and other.widened else None)]
 
     def _keywords(self, program: Program) -> dict:
         return program.keywords() | {"device": self.oracle.device}
@@ -220,7 +225,7 @@ class _Run:
 
     def _launch(self, kernel: pk.Kernel, step: _Step) -> str | None:
         """What is wrong, if anything."""
-        program, verdict, memory = step.program, step.verdict, _arena()
+        program, memory = step.program, _arena()
         memory.clear()
         arguments, results = program.data(memory.copy)
         error = step.launch if isinstance(step.launch, Exception) else None
@@ -233,8 +238,12 @@ class _Run:
                 error = raised
         if findings := memory.findings():
             return f"the address sanitizer has a finding\n{findings}"
+        wrong = self._wrong(step, step.verdict, error, results)
+        return wrong and (self._wrong(step, step.other, error, results) if step.other else wrong)
+
+    def _wrong(self, step: _Step, verdict: Verdict, error, results: Memory) -> str | None:
         if error:
-            return self._wrong_error(error, program, verdict)
+            return self._wrong_error(error, step.program, verdict)
         if verdict.overflows:
             return None
         if verdict.faults:
@@ -258,6 +267,8 @@ class _Run:
             if verdict.overflows or (verdict.wraps and is_sim):
                 return None
             if OverflowError in kinds and "implied_" in program.text:
+                return None
+            if OverflowError in kinds and int(place[1]) in verdict.widened:
                 return None
             # Of two faults on a line, these may be found sooner than in Python.
             is_early = kinds & {NameError, OverflowError} or (

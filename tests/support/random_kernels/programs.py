@@ -24,7 +24,8 @@ from tests.support.random_kernels.promotion import Kind, dtype
 
 Memory = dict[int, np.ndarray]  # by position, the whole of the memory that each array views
 
-PREAMBLE = "import math, operator, typing\nimport numpy as np\nimport polykern as pk\n"
+PREAMBLE = "import functools, itertools, math, operator, typing\n"
+PREAMBLE += "import numpy as np\nimport polykern as pk\n"
 LAYOUTS = ("contiguous", "contiguous", "strided", "reversed", "transposed", "padded")
 # The magnitudes that data and variables keep to, in the types that must not overflow.
 ROOM = {"int32": 1 << 20, "int64": 1 << 44}

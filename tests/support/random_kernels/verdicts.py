@@ -8,6 +8,7 @@ also wraps to fit a typed integer in `&`, `|` and `^`, and in stores and sums of
 import ast
 import collections
 import dataclasses
+import functools
 import operator
 import sys
 import traceback
@@ -22,11 +23,12 @@ from tests.support.random_kernels.promotion import SIGNED, UNSIGNED
 
 FAULTS = (
     IndexError,
+    KeyError,
     AssertionError,
     ZeroDivisionError,
     OverflowError,  # one of Python's ints does not fit the type that it meets
     NameError,  # a variable has no value
-    ValueError,  # a negative shift, or a step of zero
+    ValueError,  # a negative shift, a step of zero, or the least of no items
 )
 MOST_ROUNDS = 600  # of all the loops of a launch
 _OPERATORS = {
@@ -50,6 +52,7 @@ class Verdict:
     contended: set[int] = dataclasses.field(default_factory=set)  # lines that must be atomic
     wraps: bool = False  # one of Python's ints has passed 64 bits, which `sim` reports
     overflows: bool = False  # a typed integer has, so any result or fault may follow
+    widened: set[int] = dataclasses.field(default_factory=set)  # lines that may raise, or be exact
 
 
 class Judge:
@@ -61,9 +64,10 @@ class Judge:
             shared=lambda *given: self._watched(_me().group.shared(*given)),
             private=lambda size, dtype, fill: self._watched(np.full(size, fill, dtype)),
             load_vec=_load_vec,
-            atomic_add=lambda array, index, value: self._update(array, index, "Add", lambda: value),
+            atomic_add=lambda array, index, value: self._update(_fetch(array, index), "Add", value),
             cdiv=lambda a, b: self._wrapped(-(-a // b)),
         )
+        add = functools.partial(self._apply, "Add")
         module = ast.fix_missing_locations(_Watching().visit(ast.parse(program.source())))
         self._kernel = reference.defined(
             module,
@@ -71,14 +75,18 @@ class Judge:
             casts=types.SimpleNamespace(**casts),
             apply=self._apply,
             update=self._update,
+            fetch=_fetch,
             count_round=self._count_round,
+            counted=lambda items: (self._count_round() or item for item in items),
+            sum=lambda items, start=0: functools.reduce(add, items, start),
             abs=lambda value: self._apply("abs", value),
             int=lambda value: self._wrapped(int(value)),
         )
 
-    def verdict(self, program: Program) -> Verdict:
-        """Raises `TooLong` if it would take long."""
-        self._arrays, self._rounds = [], 0
+    def verdict(self, program: Program, is_wide: bool = False) -> Verdict:
+        """Raises `TooLong` if it would take long. In a kernel that `is_wide`, with 64-bit indices,
+        an id that does not fit the `int32` that it meets makes the result an int instead."""
+        self._arrays, self._rounds, self._is_wide = [], 0, is_wide
         self._updates = collections.defaultdict(set)  # work-items and lines, by address
         arguments, memory = program.data(lambda array: self._watched(array.copy()))
         self._verdict = verdict = Verdict({k: np.asarray(array) for k, array in memory.items()})
@@ -124,6 +132,9 @@ class Judge:
             result = operation(*operands)
         except OverflowError:
             [typed] = (type(each) for each in operands if isinstance(each, np.integer))
+            if self._is_wide and typed is np.int32:
+                self._verdict.widened.add(_line())
+                return self._apply(name, *map(int, operands))
             if not (name.startswith("Bit") or (name in _RING and typed is not np.int32)):
                 raise
             operands = [_wrapped_to(typed, each) for each in operands]
@@ -135,18 +146,26 @@ class Judge:
             self._verdict.overflows |= isinstance(result, _UNSPECIFIED) and exact != int(result)
         return result
 
-    def _update(self, array: np.ndarray, index, name: str, value) -> None:
-        """`array[index] += value()`, or the like."""
-        old = array[index]
-        array[index] = self._apply(name, old, value())
+    def _update(self, fetched: tuple, name: str, value) -> None:
+        """`array[index] += value`, or the like."""
+        array, index, old = fetched
+        array[index] = self._apply(name, old, value)
         element = array[(*index, ...) if isinstance(index, tuple) else (index, ...)]
         address = element.__array_interface__["data"][0]
-        frames = traceback.walk_stack(sys._getframe())
-        line = next(line for f, line in frames if f.f_code.co_filename == reference.FILE)
-        self._updates[address].add((_me().position, line))
+        self._updates[address].add((_me().position, _line()))
 
 
 _me = greenlet.getcurrent
+
+
+def _line() -> int:
+    frames = traceback.walk_stack(sys._getframe())
+    return next(line for f, line in frames if f.f_code.co_filename == reference.FILE)
+
+
+def _fetch(array, index) -> tuple:
+    """What an update reads before its operand."""
+    return array, index, array[index]
 
 
 def _wrapped_to(type, value):
@@ -200,8 +219,8 @@ class _Watching(ast.NodeTransformer):
                 "apply", self._name(node), ast.Name(target.id, ast.Load()), node.value
             )
             return ast.copy_location(ast.Assign([target], value), node)
-        later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), node.value)
-        call = self._call("update", target.value, target.slice, self._name(node), later)
+        fetched = self._call("fetch", target.value, target.slice)
+        call = self._call("update", fetched, self._name(node), node.value)
         return ast.copy_location(ast.Expr(call), node)
 
     def visit_While(self, node):
@@ -210,6 +229,11 @@ class _Watching(ast.NodeTransformer):
         return node
 
     visit_For = visit_While
+
+    def visit_comprehension(self, node):
+        self.generic_visit(node)
+        node.iter = self._call("counted", node.iter)
+        return node
 
     def visit_Call(self, node):
         self.generic_visit(node)
