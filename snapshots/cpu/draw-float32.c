@@ -171,11 +171,11 @@ static void draw(
     for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
         bits[(long long)first + lane] =
-            random_bits((unsigned long long)(long long)seed, (unsigned long long)i, 0u);
+            random_bits((unsigned long long)seed, (unsigned long long)i, 0u);
         uniform_[(long long)first + lane] =
-            random_uniform((unsigned long long)(long long)seed, (unsigned long long)i, 1u);
+            random_uniform((unsigned long long)seed, (unsigned long long)i, 1u);
         normal[(long long)first + lane] =
-            random_normal((unsigned long long)(long long)seed, (unsigned long long)i, 2u);
+            random_normal((unsigned long long)seed, (unsigned long long)i, 2u);
     }
 }
 

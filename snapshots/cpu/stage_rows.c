@@ -40,7 +40,7 @@ static void stage_rows(
     // store_uint16x4, inlined
     const int target_start = out_shape1 - 7;
     // store_uint16x2, inlined
-    const int target_start_2 = out_shape1 - 7 + 4;
+    const int target_start_2 = out_shape1 - 3;
     for (int lane = 0; lane < 32; ++lane) {
         const int lid = lane;
         const unsigned short* tile_view = &tile[(lid + 1) % 32][0];
@@ -60,7 +60,7 @@ static void stage_rows(
         out_view[target_start + 3] = loaded_3;
         out_view[target_start_2] = loaded_0_2;
         out_view[target_start_2 + 1] = loaded_1_2;
-        out_view[out_shape1 - 7 + 6] = value;
+        out_view[out_shape1 - 1] = value;
     }
 }
 

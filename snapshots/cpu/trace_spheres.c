@@ -51,11 +51,6 @@ static inline Vec3 Vec3_sub(Vec3 self, Vec3 other)
     return (Vec3){self.x - other.x, self.y - other.y, self.z - other.z};
 }
 
-static inline Vec3 Vec3_rmul(Vec3 self, float factor)
-{
-    return Vec3_mul(self, factor);
-}
-
 // Methods, operators, a struct argument and a table of structs.
 static void trace_spheres(
     float light_x, float light_y, float light_z,
@@ -106,7 +101,7 @@ static void trace_spheres(
     }
     #pragma omp simd
     for (int lane1 = 0; lane1 < count; ++lane1) {
-        const Vec3 value = unit(Vec3_sub(Vec3_rmul((Vec3){direction_x[lane1], direction_y[lane1],
+        const Vec3 value = unit(Vec3_sub(Vec3_mul((Vec3){direction_x[lane1], direction_y[lane1],
                     direction_z[lane1]},
                 nearest[lane1]),
             (Vec3){hit_centre_x[lane1], hit_centre_y[lane1], hit_centre_z[lane1]}));

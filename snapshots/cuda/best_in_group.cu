@@ -31,13 +31,12 @@ static __device__ Best better(Best a, Best b)
 static __device__ Best subgroup_reduce_better(Best v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    const int lanes = WARP_SIZE;
     int delta = 1;
     while (delta < WARP_SIZE) {
         const float shuffled = __shfl_down_sync(0xffffffff, v.value, delta);
         const int shuffled_2 = __shfl_down_sync(0xffffffff, v.position, delta);
         const Best right = Best{shuffled, shuffled_2};
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < WARP_SIZE) {
             v = better(v, right);
         }
         delta *= 2;
@@ -58,7 +57,7 @@ static __device__ Best group_reduce_better(Best v, Best* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 95 / WARP_SIZE + 1;
+    const int k_stop = 96 / WARP_SIZE;
     for (int k = 1; k < k_stop; ++k) {
         v = better(v, subtotals[k]);
     }
@@ -77,7 +76,7 @@ static __device__ int group_reduce_add(int v, int* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 95 / WARP_SIZE + 1;
+    const int k_stop = 96 / WARP_SIZE;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }

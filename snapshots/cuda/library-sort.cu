@@ -20,16 +20,6 @@ struct Pair {
     int f1;
 };
 
-static __device__ void row_of(
-    const float* columns_0, int columns_0_shape1,
-    int row,
-    const float*& result_0,
-    int& columns_0_shape1_out)
-{
-    result_0 = &columns_0[row * columns_0_shape1];
-    columns_0_shape1_out = columns_0_shape1;
-}
-
 static __device__ void part_of(
     const float* columns_0, int columns_0_shape0,
     int start, int stop,
@@ -148,7 +138,7 @@ static __device__ void group_scan_add_pairs(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     __syncthreads();
-    for (int k = 255 / WARP_SIZE + 1 - 2; k > -1; --k) {
+    for (int k = 256 / WARP_SIZE - 2; k > -1; --k) {
         if (k < subgroup_id) {
             add_pairs(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -178,7 +168,7 @@ static __device__ void place_digits(
         const int earlier = before_span[digit] + before_tile[digit];
         int count = 0;
         if (has_digit) {
-            const int subgroup_stop = 255 / WARP_SIZE + 1;
+            const int subgroup_stop = 256 / WARP_SIZE;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 count += seen[subgroup * DIGITS + digit];
             }
@@ -190,7 +180,7 @@ static __device__ void place_digits(
         if (has_digit) {
             int place = ends_0 - count;
             jumps[digit] = ends_1 - total + earlier - place;
-            const int subgroup_stop = 255 / WARP_SIZE + 1;
+            const int subgroup_stop = 256 / WARP_SIZE;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
                 seen[subgroup * DIGITS + digit] = (unsigned short)place;
@@ -218,12 +208,9 @@ extern "C" __global__ void __launch_bounds__(256) scatter(
     float keys[ITEMS];
     int digits[ITEMS];
     int ranks[ITEMS];
-    const float* row_of_result_0;
-    int row_of_result_0_shape0;
-    row_of(source_0, source_0_shape1, row, row_of_result_0, row_of_result_0_shape0);
     const float* given_0;
     int given_0_shape0;
-    part_of(row_of_result_0, row_of_result_0_shape0, number * items * ITEMS,
+    part_of(&source_0[row * source_0_shape1], source_0_shape1, number * items * ITEMS,
         (number + 1) * items * ITEMS, given_0, given_0_shape0);
     const int size = given_0_shape0;
 

@@ -14,12 +14,6 @@ struct Pair {
     unsigned char f1;
 };
 
-// The index of the k-th element in row-major order.
-static __device__ int unravel(int k)
-{
-    return k;
-}
-
 // Python's a // b, which rounds down.
 static __device__ int floor_div(int a, int b)
 {
@@ -57,7 +51,7 @@ static __device__ void elements_at(
     float& result_3)
 {
     float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&(&x[index_0 * x_shape1])[from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
+    load_float32x4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
         loaded_2, loaded_3);
     result_0 = loaded_0;
     result_1 = loaded_1;
@@ -65,29 +59,12 @@ static __device__ void elements_at(
     result_3 = loaded_3;
 }
 
-static __device__ float identity(float x)
-{
-    return x;
-}
-
-// What one element of each operand adds to the reduction.
-static __device__ float term(float values_0)
-{
-    const float value = identity(values_0);
-    return value;
-}
-
-static __device__ float combine(float a, float b)
-{
-    return a + b;
-}
-
 // Combines neighbours until one value is left. Their number is a power of two.
 static __device__ float combine_all(float values_0, float values_1, float values_2, float values_3)
 {
-    values_0 = combine(values_0, values_1);
-    values_1 = combine(values_2, values_3);
-    values_0 = combine(values_0, values_1);
+    values_0 += values_1;
+    values_1 = values_2 + values_3;
+    values_0 += values_1;
     return values_0;
 }
 
@@ -99,34 +76,25 @@ static __device__ float vector_at(
     float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
     elements_at(operands_0, operands_0_shape1, outer_0, k, loaded_0_0, loaded_0_1, loaded_0_2,
         loaded_0_3);
-    const float terms_0 = term(loaded_0_0);
-    const float terms_1 = term(loaded_0_1);
-    const float terms_2 = term(loaded_0_2);
-    const float terms_3 = term(loaded_0_3);
-    return combine_all(terms_0, terms_1, terms_2, terms_3);
-}
-
-static __device__ float at(const float* operands_0, int operands_0_shape1, int outer_0, int v)
-{
-    return vector_at(operands_0, operands_0_shape1, outer_0, v);
+    return combine_all(loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
 static __device__ float fold(
     const float* at_operands_0, int at_operands_0_shape1, int at_outer_0, int first, int stop)
 {
-    float total = at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
+    float total = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
     const int batches = (stop - first - 1) / 1024;
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * 256;
-        const float values_0 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
-        const float values_1 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
-        const float values_2 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
-        const float values_3 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
-        total = combine(total, combine_all(values_0, values_1, values_2, values_3));
+        const float values_0 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
+        const float values_1 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
+        const float values_2 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
+        const float values_3 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
+        total += combine_all(values_0, values_1, values_2, values_3);
     }
     for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
-        total = combine(total, at(at_operands_0, at_operands_0_shape1, at_outer_0, k));
+        total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
     }
     return total;
 }
@@ -134,7 +102,7 @@ static __device__ float fold(
 static __device__ void combine_present(
     float a_0, bool a_1, float b_0, bool b_1, float& result_0, bool& a_1_out)
 {
-    result_0 = b_1 ? combine(a_0, b_0) : a_0;
+    result_0 = b_1 ? a_0 + b_0 : a_0;
     a_1_out = a_1;
 }
 
@@ -143,12 +111,11 @@ static __device__ void subgroup_reduce_combine_present(
     float v_0, bool v_1, float& result_0, bool& result_1)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    const int lanes = WARP_SIZE;
     int delta = 1;
     while (delta < WARP_SIZE) {
         const float right_0 = __shfl_down_sync(0xffffffff, v_0, delta);
         const bool right_1 = __shfl_down_sync(0xffffffff, v_1, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < WARP_SIZE) {
             combine_present(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
@@ -171,7 +138,7 @@ static __device__ float group_reduce_combine_present(float v_0, bool v_1, Pair* 
     __syncthreads();
     v_0 = subtotals[0].f0;
     v_1 = subtotals[0].f1 != 0;
-    const int k_stop = 255 / WARP_SIZE + 1;
+    const int k_stop = 256 / WARP_SIZE;
     for (int k = 1; k < k_stop; ++k) {
         combine_present(v_0, v_1, subtotals[k].f0, subtotals[k].f1 != 0, v_0, v_1);
     }
@@ -185,17 +152,6 @@ static __device__ float element_at(const float* x, int x_shape1, int index_0, in
     return x[index_0 * x_shape1 + index_1];
 }
 
-static __device__ float term_at(
-    const float* operands_0, int operands_0_shape1, int index_0, int index_1)
-{
-    return term(element_at(operands_0, operands_0_shape1, index_0, index_1));
-}
-
-static __device__ float finished(float total)
-{
-    return total;
-}
-
 // The last part of a row also takes the elements that fill no vector.
 static __device__ void store_part(
     const float* operands_0, int operands_0_shape1,
@@ -204,10 +160,10 @@ static __device__ void store_part(
 {
     if (part == results_shape1 - 1) {
         for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
-            total = combine(total, term_at(operands_0, operands_0_shape1, outer_0, k));
+            total += element_at(operands_0, operands_0_shape1, outer_0, k);
         }
     }
-    results[outer_0 * results_shape1 + part] = finished(total);
+    results[outer_0 * results_shape1 + part] = total;
 }
 
 // A group takes a part of a long row, in any order.
@@ -218,15 +174,14 @@ extern "C" __global__ void __launch_bounds__(256) reduce_by_groups(
 {
     const int row = (int)blockIdx.x / results_shape1;
     const int part = (int)blockIdx.x % results_shape1;
-    const int outer_0 = unravel(row);
     const int n = reduced_0;
     const int mine = part * span + (int)threadIdx.x;
     const int stop = min((part + 1) * span, floor_div(n, WIDTH));
 
-    float total = fold(operands_0, operands_0_shape1, outer_0, min(mine, stop - 1), stop);
+    float total = fold(operands_0, operands_0_shape1, row, min(mine, stop - 1), stop);
     __shared__ Pair subtotals[8];
     total = group_reduce_combine_present(total, mine < stop, subtotals);
     if ((int)threadIdx.x == 0) {
-        store_part(operands_0, operands_0_shape1, results, results_shape1, outer_0, part, total, n);
+        store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total, n);
     }
 }

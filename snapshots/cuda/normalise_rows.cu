@@ -17,11 +17,10 @@ static __device__ float maximum(float a, float b)
 static __device__ float subgroup_reduce_max(float v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    const int lanes = WARP_SIZE;
     int delta = 1;
     while (delta < WARP_SIZE) {
         const float right = __shfl_down_sync(0xffffffff, v, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < WARP_SIZE) {
             v = maximum(v, right);
         }
         delta *= 2;
@@ -40,7 +39,7 @@ static __device__ float group_reduce_max(float v, float* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 127 / WARP_SIZE + 1;
+    const int k_stop = 128 / WARP_SIZE;
     for (int k = 1; k < k_stop; ++k) {
         v = maximum(v, subtotals[k]);
     }
@@ -70,7 +69,7 @@ static __device__ float group_reduce_add(float v, float* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 127 / WARP_SIZE + 1;
+    const int k_stop = 128 / WARP_SIZE;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }

@@ -41,7 +41,7 @@ static __device__ int group_scan_add(int v, int* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 69 / WARP_SIZE + 1 - 2; k > -1; --k) {
+    for (int k = 69 / WARP_SIZE - 1; k > -1; --k) {
         if (k < subgroup_id) {
             v = subtotals[k] + v;
         }
@@ -60,7 +60,7 @@ static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    const int k_stop = 69 / WARP_SIZE + 1 - 1;
+    const int k_stop = 69 / WARP_SIZE;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];

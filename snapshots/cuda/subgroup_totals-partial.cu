@@ -29,8 +29,7 @@ static __device__ unsigned subgroup_reduce_add(unsigned v)
 {
     const int subgroup_id = threadIdx.x / WARP_SIZE;
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int lanes = WARP_SIZE;
-    lanes = min(lanes, 75 - subgroup_id * lanes);
+    const int lanes = min(WARP_SIZE, 75 - subgroup_id * WARP_SIZE);
     int delta = 1;
     while (delta < WARP_SIZE) {
         const unsigned right = warp_shuffle_down(v, delta);
@@ -55,8 +54,7 @@ static __device__ unsigned subgroup_reduce_compose(unsigned v_0, unsigned v_1)
 {
     const int subgroup_id = threadIdx.x / WARP_SIZE;
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int lanes = WARP_SIZE;
-    lanes = min(lanes, 75 - subgroup_id * lanes);
+    const int lanes = min(WARP_SIZE, 75 - subgroup_id * WARP_SIZE);
     int delta = 1;
     while (delta < WARP_SIZE) {
         const unsigned right_0 = warp_shuffle_down(v_0, delta);

@@ -37,8 +37,7 @@ static __device__ Best subgroup_reduce_better(Best v)
 {
     const int subgroup_id = threadIdx.x / warpSize;
     const int lane_id = threadIdx.x % warpSize;
-    int lanes = warpSize;
-    lanes = min(lanes, 96 - subgroup_id * lanes);
+    const int lanes = min((int)warpSize, 96 - subgroup_id * (int)warpSize);
     int delta = 1;
     while (delta < (int)warpSize) {
         const float shuffled = warp_shuffle_down(v.value, delta);
@@ -78,8 +77,7 @@ static __device__ int subgroup_reduce_add(int v)
 {
     const int subgroup_id = threadIdx.x / warpSize;
     const int lane_id = threadIdx.x % warpSize;
-    int lanes = warpSize;
-    lanes = min(lanes, 96 - subgroup_id * lanes);
+    const int lanes = min((int)warpSize, 96 - subgroup_id * (int)warpSize);
     int delta = 1;
     while (delta < (int)warpSize) {
         const int right = warp_shuffle_down(v, delta);

@@ -41,8 +41,7 @@ static __device__ void subgroup_reduce_compose(
 {
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / warpSize;
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % warpSize;
-    int lanes = warpSize;
-    lanes = min(lanes, 70 - subgroup_id * lanes);
+    const int lanes = min((int)warpSize, 70 - subgroup_id * (int)warpSize);
     int delta = 1;
     while (delta < (int)warpSize) {
         const unsigned right_0 = warp_shuffle_down(v_0, delta);
@@ -106,7 +105,7 @@ static __device__ unsigned group_scan_compose(unsigned v_0, unsigned v_1, Pair* 
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     __syncthreads();
-    for (int k = 69 / (int)warpSize + 1 - 2; k > -1; --k) {
+    for (int k = 69 / (int)warpSize - 1; k > -1; --k) {
         if (k < subgroup_id) {
             compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -126,7 +125,7 @@ static __device__ unsigned group_exclusive_scan_compose(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     __syncthreads();
-    const int k_stop = 69 / (int)warpSize + 1 - 1;
+    const int k_stop = 69 / (int)warpSize;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1, init_0, init_1);

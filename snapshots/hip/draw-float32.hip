@@ -71,7 +71,7 @@ extern "C" __global__ void draw(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    bits[i] = random_bits((unsigned long long)(long long)seed, (unsigned long long)i, 0u);
-    uniform_[i] = random_uniform((unsigned long long)(long long)seed, (unsigned long long)i, 1u);
-    normal[i] = random_normal((unsigned long long)(long long)seed, (unsigned long long)i, 2u);
+    bits[i] = random_bits((unsigned long long)seed, (unsigned long long)i, 0u);
+    uniform_[i] = random_uniform((unsigned long long)seed, (unsigned long long)i, 1u);
+    normal[i] = random_normal((unsigned long long)seed, (unsigned long long)i, 2u);
 }

@@ -21,54 +21,17 @@ using float32x4 = Vec<float, 4>;
 
 using float32x8 = Vec<float, 8>;
 
-// The `n`th matrix, however many batch axes there are.
-static __device__ void matrix_(
-    const float* stack, int stack_shape1, int stack_shape2,
-    int n,
-    const float*& result,
-    int& stack_shape1_out, int& stack_shape2_out)
-{
-    result = &stack[n * stack_shape1 * stack_shape2];
-    stack_shape1_out = stack_shape1;
-    stack_shape2_out = stack_shape2;
-}
-
-// The `n`th matrix, however many batch axes there are.
-static __device__ void matrix_2(
-    const float* stack, int stack_shape1, int stack_shape2,
-    int n,
-    const float*& result,
-    int& stack_shape1_out, int& stack_shape2_out)
-{
-    result = &stack[n * stack_shape1 * stack_shape2];
-    stack_shape1_out = stack_shape1;
-    stack_shape2_out = stack_shape2;
-}
-
-// The `n`th matrix, however many batch axes there are.
-static __device__ void matrix_3(
-    float* stack, int stack_shape1, int stack_shape2,
-    int n,
-    float*& result,
-    int& stack_shape1_out, int& stack_shape2_out)
-{
-    result = &stack[n * stack_shape1 * stack_shape2];
-    stack_shape1_out = stack_shape1;
-    stack_shape2_out = stack_shape2;
-}
-
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
 static __device__ void own_vectors(int& result_0_0, int& result_0_1)
 {
-    const int local_id0 = threadIdx.z;
     const int local_id1 = threadIdx.y;
     const int local_id2 = threadIdx.x;
     const int SIDE = 16;
     const int IN_A_ROW = SIDE / 2 / 4;
-    const int dividend = (local_id0 * 16 + local_id1) * 16 + local_id2;
+    const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    result_0_0 = row + 0 / IN_A_ROW;
+    result_0_0 = row;
     result_0_1 = vector * 4;
 }
 
@@ -91,14 +54,14 @@ static __device__ void load_float32x4_global(
 
 // Past the last term both operands are zero, so padding never meets an infinity.
 static __device__ void vector_or_zeros(
-    const float* x, int x_shape0, int x_shape1,
-    int i, int j, float& result_0, float& result_1, float& result_2, float& result_3)
+    const float* x,
+    int rows, int x_shape1, int i, int j, float& result_0, float& result_1, float& result_2,
+    float& result_3)
 {
-    const int rows = x_shape0;
     const int columns = x_shape1;
     if (i < rows && j + 4 <= columns) {
         float loaded_0, loaded_1, loaded_2, loaded_3;
-        load_float32x4_global(&(&x[i * x_shape1])[j], loaded_0, loaded_1, loaded_2, loaded_3);
+        load_float32x4_global(&x[i * x_shape1 + j], loaded_0, loaded_1, loaded_2, loaded_3);
         result_0 = loaded_0;
         result_1 = loaded_1;
         result_2 = loaded_2;
@@ -135,15 +98,14 @@ static __device__ void fetch_int32(
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
 static __device__ void own_vectors_2(int& result_0_0, int& result_0_1)
 {
-    const int local_id0 = threadIdx.z;
     const int local_id1 = threadIdx.y;
     const int local_id2 = threadIdx.x;
     const int SIDE = 16;
     const int IN_A_ROW = 2 * SIDE;
-    const int dividend = (local_id0 * 16 + local_id1) * 16 + local_id2;
+    const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    result_0_0 = row + 0 / IN_A_ROW;
+    result_0_0 = row;
     result_0_1 = vector * 4;
 }
 
@@ -208,8 +170,7 @@ static __device__ void stash_2(
     own_vectors_2(places_0_0, places_0_1);
     const int i = places_0_0;
     const int j = places_0_1;
-    store_float32x4_shared(&(&tile[i * 132])[j], vectors_0_0, vectors_0_1, vectors_0_2,
-        vectors_0_3);
+    store_float32x4_shared(&tile[i * 132 + j], vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3);
 }
 
 static __device__ void fetch_float32(
@@ -223,7 +184,7 @@ static __device__ void fetch_float32(
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_global(&(&x[places_0_0 * x_shape1])[places_0_1], loaded_0, loaded_1, loaded_2,
+    load_float32x4_global(&x[places_0_0 * x_shape1 + places_0_1], loaded_0, loaded_1, loaded_2,
         loaded_3);
     result_0_0 = loaded_0;
     result_0_1 = loaded_1;
@@ -242,52 +203,12 @@ static __device__ void fetch_float32_2(
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_global(&(&x[places_0_0 * x_shape1])[places_0_1], loaded_0, loaded_1, loaded_2,
+    load_float32x4_global(&x[places_0_0 * x_shape1 + places_0_1], loaded_0, loaded_1, loaded_2,
         loaded_3);
     result_0_0 = loaded_0;
     result_0_1 = loaded_1;
     result_0_2 = loaded_2;
     result_0_3 = loaded_3;
-}
-
-static __device__ void fetch_int32_3(
-    const float* x, int x_shape0, int x_shape1,
-    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3)
-{
-    const int top = start;
-    const int left = k;
-    int own_vectors_result_0_0, own_vectors_result_0_1;
-    own_vectors(own_vectors_result_0_0, own_vectors_result_0_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    float vector_or_zeros_result_0, vector_or_zeros_result_1, vector_or_zeros_result_2,
-        vector_or_zeros_result_3;
-    vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1, vector_or_zeros_result_0,
-        vector_or_zeros_result_1, vector_or_zeros_result_2, vector_or_zeros_result_3);
-    result_0_0 = vector_or_zeros_result_0;
-    result_0_1 = vector_or_zeros_result_1;
-    result_0_2 = vector_or_zeros_result_2;
-    result_0_3 = vector_or_zeros_result_3;
-}
-
-static __device__ void fetch_int32_4(
-    const float* x, int x_shape0, int x_shape1,
-    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3)
-{
-    const int top = k;
-    const int left = start;
-    int own_vectors_result_0_0, own_vectors_result_0_1;
-    own_vectors_2(own_vectors_result_0_0, own_vectors_result_0_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    float vector_or_zeros_result_0, vector_or_zeros_result_1, vector_or_zeros_result_2,
-        vector_or_zeros_result_3;
-    vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1, vector_or_zeros_result_0,
-        vector_or_zeros_result_1, vector_or_zeros_result_2, vector_or_zeros_result_3);
-    result_0_0 = vector_or_zeros_result_0;
-    result_0_1 = vector_or_zeros_result_1;
-    result_0_2 = vector_or_zeros_result_2;
-    result_0_3 = vector_or_zeros_result_3;
 }
 
 static __device__ void load_float32x4_shared(
@@ -394,13 +315,13 @@ static __device__ void store_float32x4_global(
 }
 
 static __device__ void put(
-    float* result, int result_shape0, int result_shape1,
-    int i, int j, float values_0, float values_1, float values_2, float values_3)
+    float* result,
+    int rows, int result_shape1, int i, int j, float values_0, float values_1, float values_2,
+    float values_3)
 {
-    const int rows = result_shape0;
     const int columns = result_shape1;
     if (i < rows && j + 4 <= columns) {
-        store_float32x4_global(&(&result[i * result_shape1])[j], values_0, values_1, values_2,
+        store_float32x4_global(&result[i * result_shape1 + j], values_0, values_1, values_2,
             values_3);
     } else if (i < rows) {
         #pragma unroll
@@ -440,24 +361,18 @@ extern "C" __global__ void __launch_bounds__(256) multiply_tiles(
     const int first = tile_column * TILE;
     const int row = (int)threadIdx.y * WIDTH;
     const int column = (int)threadIdx.x * WIDTH;
-    const float* x;
-    int x_shape0, x_shape1;
-    matrix_(a, a_shape1, a_shape2, n, x, x_shape0, x_shape1);
-    const float* y;
-    int y_shape0, y_shape1;
-    matrix_2(b, b_shape1, b_shape2, n, y, y_shape0, y_shape1);
-    float* result;
-    int result_shape0, result_shape1;
-    matrix_3(out, out_shape1, out_shape2, n, result, result_shape0, result_shape1);
-    const int terms = y_shape0;
-    const bool is_whole = top + TILE <= result_shape0 && first + TILE <= result_shape1;
+    const float* x = &a[n * a_shape1 * a_shape2];
+    const float* y = &b[n * b_shape1 * b_shape2];
+    float* result = &out[n * out_shape1 * out_shape2];
+    const int terms = b_shape1;
+    const bool is_whole = top + TILE <= out_shape1 && first + TILE <= out_shape2;
     const int inside = is_whole ? terms : 0;  // terms that need no test of the edges
 
     float next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3;
-    fetch_int32(x, x_shape0, x_shape1, top, 0, next_left_0_0, next_left_0_1, next_left_0_2,
+    fetch_int32(x, a_shape1, a_shape2, top, 0, next_left_0_0, next_left_0_1, next_left_0_2,
         next_left_0_3);
     float next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3;
-    fetch_int32_2(y, y_shape0, y_shape1, first, 0, next_right_0_0, next_right_0_1, next_right_0_2,
+    fetch_int32_2(y, b_shape1, b_shape2, first, 0, next_right_0_0, next_right_0_1, next_right_0_2,
         next_right_0_3);
     const int step_stop = (terms + (DEPTH - 1)) / DEPTH;
     for (int step = 0; step < step_stop; ++step) {
@@ -467,14 +382,14 @@ extern "C" __global__ void __launch_bounds__(256) multiply_tiles(
         __syncthreads();
         const int ahead = (step + 1) * DEPTH;
         if (ahead + DEPTH <= inside) {
-            fetch_float32(x, x_shape1, top, ahead, next_left_0_0, next_left_0_1, next_left_0_2,
+            fetch_float32(x, a_shape2, top, ahead, next_left_0_0, next_left_0_1, next_left_0_2,
                 next_left_0_3);
-            fetch_float32_2(y, y_shape1, first, ahead, next_right_0_0, next_right_0_1,
+            fetch_float32_2(y, b_shape2, first, ahead, next_right_0_0, next_right_0_1,
                 next_right_0_2, next_right_0_3);
         } else {
-            fetch_int32_3(x, x_shape0, x_shape1, top, ahead, next_left_0_0, next_left_0_1,
+            fetch_int32(x, a_shape1, a_shape2, top, ahead, next_left_0_0, next_left_0_1,
                 next_left_0_2, next_left_0_3);
-            fetch_int32_4(y, y_shape0, y_shape1, first, ahead, next_right_0_0, next_right_0_1,
+            fetch_int32_2(y, b_shape1, b_shape2, first, ahead, next_right_0_0, next_right_0_1,
                 next_right_0_2, next_right_0_3);
         }
         for (int k = 0; k < DEPTH; k += UNROLLED) {
@@ -486,96 +401,96 @@ extern "C" __global__ void __launch_bounds__(256) multiply_tiles(
     float values_1 = sums[0][1];
     float values_2 = sums[0][2];
     float values_3 = sums[0][3];
-    put(result, result_shape0, result_shape1, top + row + 0 / WIDTH * 16 * WIDTH + 0 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
+    put(result, out_shape1, out_shape2, top + row, first + column, values_0, values_1, values_2,
+        values_3);
     values_0 = sums[0][WIDTH];
     values_1 = sums[0][WIDTH + 1];
     values_2 = sums[0][WIDTH + 2];
     values_3 = sums[0][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 0 / WIDTH * 16 * WIDTH + 0 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
+    put(result, out_shape1, out_shape2, top + row, first + column + HALF, values_0, values_1,
+        values_2, values_3);
     values_0 = sums[1][0];
     values_1 = sums[1][1];
     values_2 = sums[1][2];
     values_3 = sums[1][3];
-    put(result, result_shape0, result_shape1, top + row + 1 / WIDTH * 16 * WIDTH + 1 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 1 / WIDTH * 16 * WIDTH + 1 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[1][WIDTH];
     values_1 = sums[1][WIDTH + 1];
     values_2 = sums[1][WIDTH + 2];
     values_3 = sums[1][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 1 / WIDTH * 16 * WIDTH + 1 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 1 / WIDTH * 16 * WIDTH + 1 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[2][0];
     values_1 = sums[2][1];
     values_2 = sums[2][2];
     values_3 = sums[2][3];
-    put(result, result_shape0, result_shape1, top + row + 2 / WIDTH * 16 * WIDTH + 2 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 2 / WIDTH * 16 * WIDTH + 2 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[2][WIDTH];
     values_1 = sums[2][WIDTH + 1];
     values_2 = sums[2][WIDTH + 2];
     values_3 = sums[2][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 2 / WIDTH * 16 * WIDTH + 2 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 2 / WIDTH * 16 * WIDTH + 2 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[3][0];
     values_1 = sums[3][1];
     values_2 = sums[3][2];
     values_3 = sums[3][3];
-    put(result, result_shape0, result_shape1, top + row + 3 / WIDTH * 16 * WIDTH + 3 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 3 / WIDTH * 16 * WIDTH + 3 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[3][WIDTH];
     values_1 = sums[3][WIDTH + 1];
     values_2 = sums[3][WIDTH + 2];
     values_3 = sums[3][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 3 / WIDTH * 16 * WIDTH + 3 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 3 / WIDTH * 16 * WIDTH + 3 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[4][0];
     values_1 = sums[4][1];
     values_2 = sums[4][2];
     values_3 = sums[4][3];
-    put(result, result_shape0, result_shape1, top + row + 4 / WIDTH * 16 * WIDTH + 4 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 4 / WIDTH * 16 * WIDTH + 4 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[4][WIDTH];
     values_1 = sums[4][WIDTH + 1];
     values_2 = sums[4][WIDTH + 2];
     values_3 = sums[4][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 4 / WIDTH * 16 * WIDTH + 4 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 4 / WIDTH * 16 * WIDTH + 4 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[5][0];
     values_1 = sums[5][1];
     values_2 = sums[5][2];
     values_3 = sums[5][3];
-    put(result, result_shape0, result_shape1, top + row + 5 / WIDTH * 16 * WIDTH + 5 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 5 / WIDTH * 16 * WIDTH + 5 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[5][WIDTH];
     values_1 = sums[5][WIDTH + 1];
     values_2 = sums[5][WIDTH + 2];
     values_3 = sums[5][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 5 / WIDTH * 16 * WIDTH + 5 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 5 / WIDTH * 16 * WIDTH + 5 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[6][0];
     values_1 = sums[6][1];
     values_2 = sums[6][2];
     values_3 = sums[6][3];
-    put(result, result_shape0, result_shape1, top + row + 6 / WIDTH * 16 * WIDTH + 6 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 6 / WIDTH * 16 * WIDTH + 6 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[6][WIDTH];
     values_1 = sums[6][WIDTH + 1];
     values_2 = sums[6][WIDTH + 2];
     values_3 = sums[6][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 6 / WIDTH * 16 * WIDTH + 6 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 6 / WIDTH * 16 * WIDTH + 6 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[7][0];
     values_1 = sums[7][1];
     values_2 = sums[7][2];
     values_3 = sums[7][3];
-    put(result, result_shape0, result_shape1, top + row + 7 / WIDTH * 16 * WIDTH + 7 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 7 / WIDTH * 16 * WIDTH + 7 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[7][WIDTH];
     values_1 = sums[7][WIDTH + 1];
     values_2 = sums[7][WIDTH + 2];
     values_3 = sums[7][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 7 / WIDTH * 16 * WIDTH + 7 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 7 / WIDTH * 16 * WIDTH + 7 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
 }

@@ -31,12 +31,6 @@ struct Pair {
     float f1;
 };
 
-// An element as a `T`, which is a struct for a number only if it is `scaled`.
-static __device__ float widen(float element)
-{
-    return element;
-}
-
 static __device__ void load_float32x4(
     const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
 {
@@ -72,11 +66,6 @@ static __device__ int padded_in_run(int first, int k)
     return padded(first) + k;
 }
 
-static __device__ float convert(float element)
-{
-    return widen(element);
-}
-
 // A negative index counts from the end.
 static __device__ int from_end(int index, int length)
 {
@@ -84,11 +73,9 @@ static __device__ int from_end(int index, int length)
 }
 
 // Copies `size` elements from `x[start:]`, `WIDTH` at once.
-static __device__ void load_tile(float* tile, const float* x, int x_shape0, int start, int size)
+static __device__ void load_tile(
+    float* tile, const float* x, int x_shape0, int start, int size, int me)
 {
-    const int local_id0 = threadIdx.y;
-    const int local_id1 = threadIdx.x;
-    const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
     const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
     const int whole = size - size % LOAD;
@@ -113,23 +100,18 @@ static __device__ void load_tile(float* tile, const float* x, int x_shape0, int 
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = convert(float32x4x4{float32x4{loaded_0_0,
-                            loaded_0_1, loaded_0_2, loaded_0_3},
+                    tile[padded_in_run(i, k)] = float32x4x4{float32x4{loaded_0_0, loaded_0_1,
+                            loaded_0_2, loaded_0_3},
                         float32x4{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3},
                         float32x4{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3},
-                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k]);
+                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k];
                 }
             }
         }
     }
     for (int i = whole + me; i < size; i += GROUP) {
-        tile[padded(i)] = convert(x[from_end(start + i, x_shape0)]);
+        tile[padded(i)] = x[from_end(start + i, x_shape0)];
     }
-}
-
-static __device__ int slot_of(int first, int k)
-{
-    return padded_in_run(first, k);
 }
 
 static __device__ float advance(float running, float value, int position)
@@ -153,7 +135,7 @@ static __device__ void total_steps_float32(
 {
     bool closed = false;
     for (int k = 0; k < ITEMS; ++k) {
-        const float value = tile[slot_of(first, k)];
+        const float value = tile[padded_in_run(first, k)];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
@@ -170,7 +152,7 @@ static __device__ void total_steps_int32(
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
-        const float value = tile[slot_of(first, k)];
+        const float value = tile[padded_in_run(first, k)];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
@@ -214,7 +196,7 @@ static __device__ float group_scan_join(bool v_0, float v_1, Pair* subtotals)
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     __syncthreads();
-    for (int k = 255 / (int)warpSize + 1 - 2; k > -1; --k) {
+    for (int k = 256 / (int)warpSize - 2; k > -1; --k) {
         if (k < subgroup_id) {
             join(subtotals[k].f0 != 0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -227,7 +209,7 @@ static __device__ void scan_steps_float32(
     float* tile, int following_n, int first, int at, float running)
 {
     for (int k = 0; k < ITEMS; ++k) {
-        const int slot = slot_of(first, k);
+        const int slot = padded_in_run(first, k);
         running = advance(running, tile[slot], at);
         tile[slot] = running;
         at = following(ONE_ROW, following_n, at);
@@ -238,22 +220,11 @@ static __device__ void scan_steps_int32(
     float* tile, int following_n, int first, int count, int at, float running)
 {
     for (int k = 0; k < count; ++k) {
-        const int slot = slot_of(first, k);
+        const int slot = padded_in_run(first, k);
         running = advance(running, tile[slot], at);
         tile[slot] = running;
         at = following(ONE_ROW, following_n, at);
     }
-}
-
-// The reverse, for an array of this dtype.
-static __device__ float narrow(float value)
-{
-    return value;
-}
-
-static __device__ float convert_1d(float v)
-{
-    return narrow(v);
 }
 
 static __device__ void store_float32x4(float* target, float v_0, float v_1, float v_2, float v_3)
@@ -276,47 +247,44 @@ static __device__ void store_float32x4(float* target, float v_0, float v_1, floa
 
 // The reverse of `load_tile`.
 static __device__ void store_tile(
-    float* out, int out_shape0, const float* tile, int start, int size)
+    float* out, int out_shape0, const float* tile, int start, int size, int me)
 {
-    const int local_id0 = threadIdx.y;
-    const int local_id1 = threadIdx.x;
-    const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
     const int whole = size - size % STORE;
     int i = me * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (2 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (3 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end(start + i_2, out_shape0)] = convert_1d(tile[padded(i_2)]);
+        out[from_end(start + i_2, out_shape0)] = tile[padded(i_2)];
     }
 }
 
@@ -343,7 +311,7 @@ extern "C" __global__ void __launch_bounds__(256) scan_tiles(
     const int rank = me % TEAM;
     const int start = row * span + part * length;
     const int steps = min(min(length, span - part * length), x_shape0 / COLUMNS - start);
-    float carry = widen(x[start * COLUMNS]);
+    float carry = x[start * COLUMNS];
     bool continued = false;
     if (part > 0 && column < COLUMNS) {
         carry = totals[(row * totals_shape1 + (part - 1)) * totals_shape2 + column];
@@ -354,7 +322,7 @@ extern "C" __global__ void __launch_bounds__(256) scan_tiles(
     for (int done = 0; done < steps; done += STEPS) {
         const int offset = (start + done) * COLUMNS;
         const int size = min(STEPS, steps - done);
-        load_tile(tile, x, x_shape0, offset, size * COLUMNS);
+        load_tile(tile, x, x_shape0, offset, size * COLUMNS, threadIdx.x);
         __syncthreads();
 
         // Each work-item combines its own steps, and the group scans those totals.
@@ -382,7 +350,7 @@ extern "C" __global__ void __launch_bounds__(256) scan_tiles(
             scan_steps_int32(tile, n, first, mine, position, before);
         }
         __syncthreads();
-        store_tile(out, out_shape0, tile, offset, size * COLUMNS);
+        store_tile(out, out_shape0, tile, offset, size * COLUMNS, threadIdx.x);
         if (column < COLUMNS) {
             carry = ends[column * TEAM + TEAM - 1];
             continued = true;

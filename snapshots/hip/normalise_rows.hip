@@ -18,11 +18,10 @@ static __device__ float maximum(float a, float b)
 static __device__ float subgroup_reduce_max(float v)
 {
     const int lane_id = threadIdx.x % warpSize;
-    const int lanes = warpSize;
     int delta = 1;
     while (delta < (int)warpSize) {
         const float right = __shfl_down(v, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < (int)warpSize) {
             v = maximum(v, right);
         }
         delta *= 2;
@@ -41,7 +40,7 @@ static __device__ float group_reduce_max(float v, float* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 127 / (int)warpSize + 1;
+    const int k_stop = 128 / (int)warpSize;
     for (int k = 1; k < k_stop; ++k) {
         v = maximum(v, subtotals[k]);
     }
@@ -71,7 +70,7 @@ static __device__ float group_reduce_add(float v, float* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 127 / (int)warpSize + 1;
+    const int k_stop = 128 / (int)warpSize;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }

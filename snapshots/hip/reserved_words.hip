@@ -9,6 +9,7 @@
 
 constexpr int M_PI_ = 3;
 
+// Keeps its name, or one like it.
 static __device__ float select_(float this_, float new_)
 {
     return this_ - new_;

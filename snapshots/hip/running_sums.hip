@@ -31,7 +31,7 @@ static __device__ int group_scan_add(int v, int* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 69 / (int)warpSize + 1 - 2; k > -1; --k) {
+    for (int k = 69 / (int)warpSize - 1; k > -1; --k) {
         if (k < subgroup_id) {
             v = subtotals[k] + v;
         }
@@ -50,7 +50,7 @@ static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    const int k_stop = 69 / (int)warpSize + 1 - 1;
+    const int k_stop = 69 / (int)warpSize;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];

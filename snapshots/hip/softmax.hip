@@ -15,10 +15,8 @@ static __device__ float maximum(float a, float b)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static __device__ float reduce_group(float value, float* scratch)
+static __device__ float reduce_group(float value, float* scratch, int lid)
 {
-    const int local_id = threadIdx.x;
-    const int lid = local_id;
     scratch[lid] = value;
     __syncthreads();
     int stride = 16;
@@ -33,10 +31,8 @@ static __device__ float reduce_group(float value, float* scratch)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static __device__ float reduce_group_add(float value, float* scratch)
+static __device__ float reduce_group_add(float value, float* scratch, int lid)
 {
-    const int local_id = threadIdx.x;
-    const int lid = local_id;
     scratch[lid] = value;
     __syncthreads();
     int stride = 16;
@@ -60,13 +56,14 @@ extern "C" __global__ void __launch_bounds__(32) softmax(
         highest = maximum(highest, row[j]);
     }
     __shared__ float scratch[32];
-    highest = reduce_group(highest, scratch);  // subtracted below, so that exp cannot overflow
+    // subtracted below, so that exp cannot overflow
+    highest = reduce_group(highest, scratch, threadIdx.x);
     float total = 0.0f;
     for (int j = threadIdx.x; j < logits_shape1; j += 32) {
         total += expf(row[j] - highest);
     }
     __shared__ float scratch_2[32];
-    total = reduce_group_add(total, scratch_2);
+    total = reduce_group_add(total, scratch_2, threadIdx.x);
     for (int j = threadIdx.x; j < logits_shape1; j += 32) {
         out[(int)blockIdx.x * out_shape1 + j] = expf(row[j] - highest) / total;
     }

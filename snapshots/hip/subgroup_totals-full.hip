@@ -28,12 +28,11 @@ static __device__ void compose(
 static __device__ unsigned subgroup_reduce_compose(unsigned v_0, unsigned v_1)
 {
     const int lane_id = threadIdx.x % warpSize;
-    const int lanes = warpSize;
     int delta = 1;
     while (delta < (int)warpSize) {
         const unsigned right_0 = __shfl_down(v_0, delta);
         const unsigned right_1 = __shfl_down(v_1, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < (int)warpSize) {
             compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;

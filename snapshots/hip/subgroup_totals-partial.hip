@@ -26,8 +26,7 @@ static __device__ unsigned subgroup_reduce_add(unsigned v)
 {
     const int subgroup_id = threadIdx.x / warpSize;
     const int lane_id = threadIdx.x % warpSize;
-    int lanes = warpSize;
-    lanes = min(lanes, 75 - subgroup_id * lanes);
+    const int lanes = min((int)warpSize, 75 - subgroup_id * (int)warpSize);
     int delta = 1;
     while (delta < (int)warpSize) {
         const unsigned right = warp_shuffle_down(v, delta);
@@ -52,8 +51,7 @@ static __device__ unsigned subgroup_reduce_compose(unsigned v_0, unsigned v_1)
 {
     const int subgroup_id = threadIdx.x / warpSize;
     const int lane_id = threadIdx.x % warpSize;
-    int lanes = warpSize;
-    lanes = min(lanes, 75 - subgroup_id * lanes);
+    const int lanes = min((int)warpSize, 75 - subgroup_id * (int)warpSize);
     int delta = 1;
     while (delta < (int)warpSize) {
         const unsigned right_0 = warp_shuffle_down(v_0, delta);

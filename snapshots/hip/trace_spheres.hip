@@ -52,11 +52,6 @@ static __device__ Vec3 Vec3_sub(Vec3 self, Vec3 other)
     return Vec3{self.x - other.x, self.y - other.y, self.z - other.z};
 }
 
-static __device__ Vec3 Vec3_rmul(Vec3 self, float factor)
-{
-    return Vec3_mul(self, factor);
-}
-
 // Methods, operators, a struct argument and a table of structs.
 extern "C" __global__ void trace_spheres(
     float light_x, float light_y, float light_z,
@@ -80,6 +75,6 @@ extern "C" __global__ void trace_spheres(
             hit = sphere;
         }
     }
-    const Vec3 normal = unit(Vec3_sub(Vec3_rmul(direction, nearest), hit.centre));
+    const Vec3 normal = unit(Vec3_sub(Vec3_mul(direction, nearest), hit.centre));
     image[row * image_shape1 + column] = nearest < INFINITY ? dot_(normal, light) : 0.0f;
 }

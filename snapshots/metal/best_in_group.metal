@@ -29,8 +29,7 @@ static Best better(Best a, Best b)
 static Best subgroup_reduce_better(
     Best v, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
 {
-    int lanes = subgroup_size;
-    lanes = min(lanes, 96 - subgroup_id * lanes);
+    const int lanes = min(subgroup_size, 96 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
         const float shuffled =

@@ -30,8 +30,7 @@ static void subgroup_reduce_compose(
     uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes,
     thread uint& result_0, thread uint& result_1)
 {
-    int lanes = subgroup_size;
-    lanes = min(lanes, 70 - subgroup_id * lanes);
+    const int lanes = min(subgroup_size, 70 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
         const uint right_0 = shuffle_from(v_0, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
@@ -96,7 +95,7 @@ static uint group_scan_compose(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
+    for (int k = 69 / subgroup_size - 1; k > -1; --k) {
         if (k < subgroup_id) {
             compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -116,7 +115,7 @@ static uint group_exclusive_scan_compose(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    const int k_stop = 69 / subgroup_size + 1 - 1;
+    const int k_stop = 69 / subgroup_size;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1, init_0, init_1);

@@ -74,7 +74,7 @@ kernel void draw(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    bits[i] = random_bits((ulong)(long)args.seed, (ulong)i, 0u);
-    uniform_[i] = random_uniform((ulong)(long)args.seed, (ulong)i, 1u);
-    normal[i] = random_normal((ulong)(long)args.seed, (ulong)i, 2u);
+    bits[i] = random_bits((ulong)args.seed, (ulong)i, 0u);
+    uniform_[i] = random_uniform((ulong)args.seed, (ulong)i, 1u);
+    normal[i] = random_normal((ulong)args.seed, (ulong)i, 2u);
 }

@@ -33,12 +33,6 @@ struct Pair {
     float f1;
 };
 
-// An element as a `T`, which is a struct for a number only if it is `scaled`.
-static float widen(float element)
-{
-    return element;
-}
-
 static void load_float32x4(
     device const float* source,
     thread float& result_0, thread float& result_1, thread float& result_2, thread float& result_3)
@@ -68,11 +62,6 @@ static int padded_in_run(int first, int k)
     return padded(first) + k;
 }
 
-static float convert(float element)
-{
-    return widen(element);
-}
-
 // A negative index counts from the end.
 static int from_end(int index, int length)
 {
@@ -81,11 +70,8 @@ static int from_end(int index, int length)
 
 // Copies `size` elements from `x[start:]`, `WIDTH` at once.
 static void load_tile(
-    threadgroup float* tile,
-    device const float* x, int x_shape0,
-    int start, int size, int local_id0, int local_id1)
+    threadgroup float* tile, device const float* x, int x_shape0, int start, int size, int me)
 {
-    const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
     const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
     const int whole = size - size % LOAD;
@@ -110,23 +96,18 @@ static void load_tile(
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = convert(float32x4x4{float32x4{loaded_0_0,
-                            loaded_0_1, loaded_0_2, loaded_0_3},
+                    tile[padded_in_run(i, k)] = float32x4x4{float32x4{loaded_0_0, loaded_0_1,
+                            loaded_0_2, loaded_0_3},
                         float32x4{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3},
                         float32x4{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3},
-                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k]);
+                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k];
                 }
             }
         }
     }
     for (int i = whole + me; i < size; i += GROUP) {
-        tile[padded(i)] = convert(x[from_end(start + i, x_shape0)]);
+        tile[padded(i)] = x[from_end(start + i, x_shape0)];
     }
-}
-
-static int slot_of(int first, int k)
-{
-    return padded_in_run(first, k);
 }
 
 static float advance(float running, float value, int position)
@@ -151,7 +132,7 @@ static void total_steps_float32(
 {
     bool closed = false;
     for (int k = 0; k < ITEMS; ++k) {
-        const float value = tile[slot_of(first, k)];
+        const float value = tile[padded_in_run(first, k)];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
@@ -168,7 +149,7 @@ static void total_steps_int32(
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
-        const float value = tile[slot_of(first, k)];
+        const float value = tile[padded_in_run(first, k)];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
@@ -215,7 +196,7 @@ static float group_scan_join(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    for (int k = 255 / subgroup_size + 1 - 2; k > -1; --k) {
+    for (int k = 256 / subgroup_size - 2; k > -1; --k) {
         if (k < subgroup_id) {
             join(subtotals[k].f0 != 0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -228,7 +209,7 @@ static void scan_steps_float32(
     threadgroup float* tile, int following_n, int first, int at, float running)
 {
     for (int k = 0; k < ITEMS; ++k) {
-        const int slot = slot_of(first, k);
+        const int slot = padded_in_run(first, k);
         running = advance(running, tile[slot], at);
         tile[slot] = running;
         at = following(ONE_ROW, following_n, at);
@@ -239,22 +220,11 @@ static void scan_steps_int32(
     threadgroup float* tile, int following_n, int first, int count, int at, float running)
 {
     for (int k = 0; k < count; ++k) {
-        const int slot = slot_of(first, k);
+        const int slot = padded_in_run(first, k);
         running = advance(running, tile[slot], at);
         tile[slot] = running;
         at = following(ONE_ROW, following_n, at);
     }
-}
-
-// The reverse, for an array of this dtype.
-static float narrow(float value)
-{
-    return value;
-}
-
-static float convert_1d(float v)
-{
-    return narrow(v);
 }
 
 static void store_float32x4(device float* target, float v_0, float v_1, float v_2, float v_3)
@@ -269,47 +239,44 @@ static void store_float32x4(device float* target, float v_0, float v_1, float v_
 
 // The reverse of `load_tile`.
 static void store_tile(
-    device float* out, int out_shape0,
-    threadgroup const float* tile,
-    int start, int size, int local_id0, int local_id1)
+    device float* out, int out_shape0, threadgroup const float* tile, int start, int size, int me)
 {
-    const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
     const int whole = size - size % STORE;
     int i = me * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (2 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (3 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end(start + i_2, out_shape0)] = convert_1d(tile[padded(i_2)]);
+        out[from_end(start + i_2, out_shape0)] = tile[padded(i_2)];
     }
 }
 
@@ -353,7 +320,7 @@ kernel void scan_tiles(
     const int start = row * args.span + part * args.length;
     const int steps =
         min(min(args.length, args.span - part * args.length), args.x_shape0 / COLUMNS - start);
-    float carry = widen(x[start * COLUMNS]);
+    float carry = x[start * COLUMNS];
     bool continued = false;
     if (part > 0 && column < COLUMNS) {
         carry = totals[(row * args.totals_shape1 + (part - 1)) * args.totals_shape2 + column];
@@ -364,7 +331,7 @@ kernel void scan_tiles(
     for (int done = 0; done < steps; done += STEPS) {
         const int offset = (start + done) * COLUMNS;
         const int size = min(STEPS, steps - done);
-        load_tile(tile, x, args.x_shape0, offset, size * COLUMNS, local_id.y, local_id.x);
+        load_tile(tile, x, args.x_shape0, offset, size * COLUMNS, local_id.x);
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
 
         // Each work-item combines its own steps, and the group scans those totals.
@@ -393,7 +360,7 @@ kernel void scan_tiles(
             scan_steps_int32(tile, args.n, first, mine, position, before);
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-        store_tile(out, args.out_shape0, tile, offset, size * COLUMNS, local_id.y, local_id.x);
+        store_tile(out, args.out_shape0, tile, offset, size * COLUMNS, local_id.x);
         if (column < COLUMNS) {
             carry = ends[column * TEAM + TEAM - 1];
             continued = true;

@@ -27,16 +27,6 @@ static ulong ballot(bool predicate, uint lanes)
     return (simd_vote::vote_t)simd_ballot(predicate) & (~0UL >> (64 - lanes));
 }
 
-static void row_of(
-    device const float* columns_0, int columns_0_shape1,
-    int row,
-    device const float* thread& result_0,
-    thread int& columns_0_shape1_out)
-{
-    result_0 = &columns_0[row * columns_0_shape1];
-    columns_0_shape1_out = columns_0_shape1;
-}
-
 static void part_of(
     device const float* columns_0, int columns_0_shape0,
     int start, int stop,
@@ -156,7 +146,7 @@ static void group_scan_add_pairs(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    for (int k = 255 / subgroup_size + 1 - 2; k > -1; --k) {
+    for (int k = 256 / subgroup_size - 2; k > -1; --k) {
         if (k < subgroup_id) {
             add_pairs(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -187,7 +177,7 @@ static void place_digits(
         const int earlier = before_span[digit] + before_tile[digit];
         int count = 0;
         if (has_digit) {
-            const int subgroup_stop = 255 / subgroup_size + 1;
+            const int subgroup_stop = 256 / subgroup_size;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 count += seen[subgroup * DIGITS + digit];
             }
@@ -200,7 +190,7 @@ static void place_digits(
         if (has_digit) {
             int place = ends_0 - count;
             jumps[digit] = ends_1 - total + earlier - place;
-            const int subgroup_stop = 255 / subgroup_size + 1;
+            const int subgroup_stop = 256 / subgroup_size;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
                 seen[subgroup * DIGITS + digit] = (ushort)place;
@@ -247,12 +237,9 @@ kernel void scatter(
     float keys[ITEMS];
     int digits[ITEMS];
     int ranks[ITEMS];
-    device const float* row_of_result_0;
-    int row_of_result_0_shape0;
-    row_of(source_0, args.source_0_shape1, row, row_of_result_0, row_of_result_0_shape0);
     device const float* given_0;
     int given_0_shape0;
-    part_of(row_of_result_0, row_of_result_0_shape0, number * items * ITEMS,
+    part_of(&source_0[row * args.source_0_shape1], args.source_0_shape1, number * items * ITEMS,
         (number + 1) * items * ITEMS, given_0, given_0_shape0);
     const int size = given_0_shape0;
 

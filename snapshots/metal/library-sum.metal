@@ -19,12 +19,6 @@ struct Pair {
     uchar f1;
 };
 
-// The index of the k-th element in row-major order.
-static int unravel(int k)
-{
-    return k;
-}
-
 // Python's a // b, which rounds down.
 static int floor_div(int a, int b)
 {
@@ -55,7 +49,7 @@ static void elements_at(
     thread float& result_2, thread float& result_3)
 {
     float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&(&x[index_0 * x_shape1])[from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
+    load_float32x4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
         loaded_2, loaded_3);
     result_0 = loaded_0;
     result_1 = loaded_1;
@@ -63,29 +57,12 @@ static void elements_at(
     result_3 = loaded_3;
 }
 
-static float identity(float x)
-{
-    return x;
-}
-
-// What one element of each operand adds to the reduction.
-static float term(float values_0)
-{
-    const float value = identity(values_0);
-    return value;
-}
-
-static float combine(float a, float b)
-{
-    return a + b;
-}
-
 // Combines neighbours until one value is left. Their number is a power of two.
 static float combine_all(float values_0, float values_1, float values_2, float values_3)
 {
-    values_0 = combine(values_0, values_1);
-    values_1 = combine(values_2, values_3);
-    values_0 = combine(values_0, values_1);
+    values_0 += values_1;
+    values_1 = values_2 + values_3;
+    values_0 += values_1;
     return values_0;
 }
 
@@ -96,16 +73,7 @@ static float vector_at(device const float* operands_0, int operands_0_shape1, in
     float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
     elements_at(operands_0, operands_0_shape1, outer_0, k, loaded_0_0, loaded_0_1, loaded_0_2,
         loaded_0_3);
-    const float terms_0 = term(loaded_0_0);
-    const float terms_1 = term(loaded_0_1);
-    const float terms_2 = term(loaded_0_2);
-    const float terms_3 = term(loaded_0_3);
-    return combine_all(terms_0, terms_1, terms_2, terms_3);
-}
-
-static float at(device const float* operands_0, int operands_0_shape1, int outer_0, int v)
-{
-    return vector_at(operands_0, operands_0_shape1, outer_0, v);
+    return combine_all(loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
@@ -113,18 +81,18 @@ static float fold(
     device const float* at_operands_0, int at_operands_0_shape1,
     int at_outer_0, int first, int stop)
 {
-    float total = at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
+    float total = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
     const int batches = (stop - first - 1) / 1024;
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * 256;
-        const float values_0 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
-        const float values_1 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
-        const float values_2 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
-        const float values_3 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
-        total = combine(total, combine_all(values_0, values_1, values_2, values_3));
+        const float values_0 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
+        const float values_1 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
+        const float values_2 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
+        const float values_3 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
+        total += combine_all(values_0, values_1, values_2, values_3);
     }
     for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
-        total = combine(total, at(at_operands_0, at_operands_0_shape1, at_outer_0, k));
+        total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
     }
     return total;
 }
@@ -132,7 +100,7 @@ static float fold(
 static void combine_present(
     float a_0, bool a_1, float b_0, bool b_1, thread float& result_0, thread bool& a_1_out)
 {
-    result_0 = b_1 ? combine(a_0, b_0) : a_0;
+    result_0 = b_1 ? a_0 + b_0 : a_0;
     a_1_out = a_1;
 }
 
@@ -141,12 +109,11 @@ static void subgroup_reduce_combine_present(
     float v_0, bool v_1, int subgroup_size, int lane_id, thread float& result_0,
     thread bool& result_1)
 {
-    const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
         const float right_0 = simd_shuffle_down(v_0, delta);
         const bool right_1 = simd_shuffle_down((ushort)v_1, delta) != 0;
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < subgroup_size) {
             combine_present(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
@@ -170,7 +137,7 @@ static float group_reduce_combine_present(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v_0 = subtotals[0].f0;
     v_1 = subtotals[0].f1 != 0;
-    const int k_stop = 255 / subgroup_size + 1;
+    const int k_stop = 256 / subgroup_size;
     for (int k = 1; k < k_stop; ++k) {
         combine_present(v_0, v_1, subtotals[k].f0, subtotals[k].f1 != 0, v_0, v_1);
     }
@@ -184,17 +151,6 @@ static float element_at(device const float* x, int x_shape1, int index_0, int in
     return x[index_0 * x_shape1 + index_1];
 }
 
-static float term_at(
-    device const float* operands_0, int operands_0_shape1, int index_0, int index_1)
-{
-    return term(element_at(operands_0, operands_0_shape1, index_0, index_1));
-}
-
-static float finished(float total)
-{
-    return total;
-}
-
 // The last part of a row also takes the elements that fill no vector.
 static void store_part(
     device const float* operands_0, int operands_0_shape1,
@@ -203,10 +159,10 @@ static void store_part(
 {
     if (part == results_shape1 - 1) {
         for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
-            total = combine(total, term_at(operands_0, operands_0_shape1, outer_0, k));
+            total += element_at(operands_0, operands_0_shape1, outer_0, k);
         }
     }
-    results[outer_0 * results_shape1 + part] = finished(total);
+    results[outer_0 * results_shape1 + part] = total;
 }
 
 struct reduce_by_groups_args {
@@ -230,17 +186,16 @@ kernel void reduce_by_groups(
 {
     const int row = (int)group_id / args.results_shape1;
     const int part = (int)group_id % args.results_shape1;
-    const int outer_0 = unravel(row);
     const int n = args.reduced_0;
     const int mine = part * args.span + (int)local_id;
     const int stop = min((part + 1) * args.span, floor_div(n, WIDTH));
 
-    float total = fold(operands_0, args.operands_0_shape1, outer_0, min(mine, stop - 1), stop);
+    float total = fold(operands_0, args.operands_0_shape1, row, min(mine, stop - 1), stop);
     threadgroup Pair subtotals[32];
     total = group_reduce_combine_present(total, mine < stop, subgroup_size, lane_id, subtotals,
         subgroup_id);
     if ((int)local_id == 0) {
-        store_part(operands_0, args.operands_0_shape1, results, args.results_shape1, outer_0, part,
+        store_part(operands_0, args.operands_0_shape1, results, args.results_shape1, row, part,
             total, n);
     }
 }

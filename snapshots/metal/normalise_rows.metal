@@ -16,11 +16,10 @@ static float maximum(float a, float b)
 // Combines every lane's v, in order.
 static float subgroup_reduce_max(float v, int subgroup_size, int lane_id)
 {
-    const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
         const float right = simd_shuffle_down(v, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < subgroup_size) {
             v = maximum(v, right);
         }
         delta *= 2;
@@ -38,7 +37,7 @@ static float group_reduce_max(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
-    const int k_stop = 127 / subgroup_size + 1;
+    const int k_stop = 128 / subgroup_size;
     for (int k = 1; k < k_stop; ++k) {
         v = maximum(v, subtotals[k]);
     }
@@ -56,7 +55,7 @@ static float group_reduce_add(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
-    const int k_stop = 127 / subgroup_size + 1;
+    const int k_stop = 128 / subgroup_size;
     for (int k = 1; k < k_stop; ++k) {
         v += subtotals[k];
     }

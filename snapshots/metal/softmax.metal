@@ -14,9 +14,8 @@ static float maximum(float a, float b)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static float reduce_group(float value, threadgroup float* scratch, int local_id)
+static float reduce_group(float value, threadgroup float* scratch, int lid)
 {
-    const int lid = local_id;
     scratch[lid] = value;
     threadgroup_barrier(mem_flags::mem_threadgroup);
     int stride = 16;
@@ -31,9 +30,8 @@ static float reduce_group(float value, threadgroup float* scratch, int local_id)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static float reduce_group_add(float value, threadgroup float* scratch, int local_id)
+static float reduce_group_add(float value, threadgroup float* scratch, int lid)
 {
-    const int lid = local_id;
     scratch[lid] = value;
     threadgroup_barrier(mem_flags::mem_threadgroup);
     int stride = 16;

@@ -15,12 +15,11 @@ static void compose(
 // Combines every lane's v, in order.
 static uint subgroup_reduce_compose(uint v_0, uint v_1, int subgroup_size, int lane_id)
 {
-    const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
         const uint right_0 = simd_shuffle_down(v_0, delta);
         const uint right_1 = simd_shuffle_down(v_1, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < subgroup_size) {
             compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;

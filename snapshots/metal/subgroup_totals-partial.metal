@@ -23,8 +23,7 @@ static void compose(
 static uint subgroup_reduce_compose(
     uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
 {
-    int lanes = subgroup_size;
-    lanes = min(lanes, 75 - subgroup_id * lanes);
+    const int lanes = min(subgroup_size, 75 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
         const uint right_0 = shuffle_from(v_0, (uint)lane_id + delta, simd_lanes, (uint)lane_id);

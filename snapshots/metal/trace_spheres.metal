@@ -51,11 +51,6 @@ static Vec3 Vec3_sub(Vec3 self, Vec3 other)
     return Vec3{self.x - other.x, self.y - other.y, self.z - other.z};
 }
 
-static Vec3 Vec3_rmul(Vec3 self, float factor)
-{
-    return Vec3_mul(self, factor);
-}
-
 struct trace_spheres_args {
     float light_x;
     float light_y;
@@ -88,6 +83,6 @@ kernel void trace_spheres(
             hit = sphere;
         }
     }
-    const Vec3 normal = unit(Vec3_sub(Vec3_rmul(direction, nearest), hit.centre));
+    const Vec3 normal = unit(Vec3_sub(Vec3_mul(direction, nearest), hit.centre));
     image[row * args.image_shape1 + column] = nearest < INFINITY ? dot_(normal, light) : 0.0f;
 }

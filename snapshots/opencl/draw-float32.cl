@@ -63,7 +63,7 @@ __kernel void draw(
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;
-    bits[i] = random_bits((ulong)(long)seed, (ulong)i, 0u);
-    uniform_[i] = random_uniform((ulong)(long)seed, (ulong)i, 1u);
-    normal[i] = random_normal((ulong)(long)seed, (ulong)i, 2u);
+    bits[i] = random_bits((ulong)seed, (ulong)i, 0u);
+    uniform_[i] = random_uniform((ulong)seed, (ulong)i, 1u);
+    normal[i] = random_normal((ulong)seed, (ulong)i, 2u);
 }

@@ -12,54 +12,18 @@ typedef struct { float at[16]; } float32x16;
 
 typedef struct { float at[8]; } float32x8;
 
-// The `n`th matrix, however many batch axes there are.
-static void matrix_(
-    __global const float* stack, int stack_shape1, int stack_shape2,
-    int n,
-    __global const float** result,
-    int* stack_shape1_out, int* stack_shape2_out)
-{
-    *result = &stack[n * stack_shape1 * stack_shape2];
-    *stack_shape1_out = stack_shape1;
-    *stack_shape2_out = stack_shape2;
-}
-
-// The `n`th matrix, however many batch axes there are.
-static void matrix_2(
-    __global const float* stack, int stack_shape1, int stack_shape2,
-    int n,
-    __global const float** result,
-    int* stack_shape1_out, int* stack_shape2_out)
-{
-    *result = &stack[n * stack_shape1 * stack_shape2];
-    *stack_shape1_out = stack_shape1;
-    *stack_shape2_out = stack_shape2;
-}
-
-// The `n`th matrix, however many batch axes there are.
-static void matrix_3(
-    __global float* stack, int stack_shape1, int stack_shape2,
-    int n,
-    __global float** result,
-    int* stack_shape1_out, int* stack_shape2_out)
-{
-    *result = &stack[n * stack_shape1 * stack_shape2];
-    *stack_shape1_out = stack_shape1;
-    *stack_shape2_out = stack_shape2;
-}
-
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
 static void own_vectors(
-    int local_id0, int local_id1, int local_id2, int* result_0_0, int* result_0_1, int* result_1_0,
+    int local_id1, int local_id2, int* result_0_0, int* result_0_1, int* result_1_0,
     int* result_1_1)
 {
     const int HEIGHT = 8;
     const int SIDE = 16;
     const int IN_A_ROW = SIDE / 2 / 4;
-    const int dividend = (local_id0 * 8 + local_id1) * 16 + local_id2;
+    const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    *result_0_0 = row + 0 / IN_A_ROW;
+    *result_0_0 = row;
     *result_0_1 = vector * 4;
     *result_1_0 = row + HEIGHT * SIDE / IN_A_ROW;
     *result_1_1 = vector * 4;
@@ -85,14 +49,14 @@ static void load_float32x4_global(
 
 // Past the last term both operands are zero, so padding never meets an infinity.
 static void vector_or_zeros(
-    __global const float* x, int x_shape0, int x_shape1,
-    int i, int j, float* result_0, float* result_1, float* result_2, float* result_3)
+    __global const float* x,
+    int rows, int x_shape1, int i, int j, float* result_0, float* result_1, float* result_2,
+    float* result_3)
 {
-    const int rows = x_shape0;
     const int columns = x_shape1;
     if (i < rows && j + 4 <= columns) {
         float loaded_0, loaded_1, loaded_2, loaded_3;
-        load_float32x4_global(&(&x[i * x_shape1])[j], &loaded_0, &loaded_1, &loaded_2, &loaded_3);
+        load_float32x4_global(&x[i * x_shape1 + j], &loaded_0, &loaded_1, &loaded_2, &loaded_3);
         *result_0 = loaded_0;
         *result_1 = loaded_1;
         *result_2 = loaded_2;
@@ -108,15 +72,15 @@ static void vector_or_zeros(
 
 static void fetch_int32(
     __global const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float* result_0_0,
-    float* result_0_1, float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1,
-    float* result_1_2, float* result_1_3)
+    int start, int k, int local_id1, int local_id2, float* result_0_0, float* result_0_1,
+    float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1, float* result_1_2,
+    float* result_1_3)
 {
     const int top = start;
     const int left = k;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors(local_id0, local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
+    own_vectors(local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
         &own_vectors_result_1_0, &own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
@@ -142,16 +106,16 @@ static void fetch_int32(
 
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
 static void own_vectors_2(
-    int local_id0, int local_id1, int local_id2, int* result_0_0, int* result_0_1, int* result_1_0,
+    int local_id1, int local_id2, int* result_0_0, int* result_0_1, int* result_1_0,
     int* result_1_1)
 {
     const int HEIGHT = 8;
     const int SIDE = 16;
     const int IN_A_ROW = 2 * SIDE;
-    const int dividend = (local_id0 * 8 + local_id1) * 16 + local_id2;
+    const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    *result_0_0 = row + 0 / IN_A_ROW;
+    *result_0_0 = row;
     *result_0_1 = vector * 4;
     *result_1_0 = row + HEIGHT * SIDE / IN_A_ROW;
     *result_1_1 = vector * 4;
@@ -159,15 +123,15 @@ static void own_vectors_2(
 
 static void fetch_int32_2(
     __global const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float* result_0_0,
-    float* result_0_1, float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1,
-    float* result_1_2, float* result_1_3)
+    int start, int k, int local_id1, int local_id2, float* result_0_0, float* result_0_1,
+    float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1, float* result_1_2,
+    float* result_1_3)
 {
     const int top = k;
     const int left = start;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors_2(local_id0, local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
+    own_vectors_2(local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
         &own_vectors_result_1_0, &own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
@@ -195,12 +159,10 @@ static void fetch_int32_2(
 void stash(
     __local float* tile,
     float vectors_0_0, float vectors_0_1, float vectors_0_2, float vectors_0_3, float vectors_1_0,
-    float vectors_1_1, float vectors_1_2, float vectors_1_3, int local_id0, int local_id1,
-    int local_id2)
+    float vectors_1_1, float vectors_1_2, float vectors_1_3, int local_id1, int local_id2)
 {
     int places_0_0, places_0_1, places_1_0, places_1_1;
-    own_vectors(local_id0, local_id1, local_id2, &places_0_0, &places_0_1, &places_1_0,
-        &places_1_1);
+    own_vectors(local_id1, local_id2, &places_0_0, &places_0_1, &places_1_0, &places_1_1);
     int i = places_0_0;
     int j = places_0_1;
     #pragma unroll
@@ -239,43 +201,39 @@ void store_float32x4_shared(
 void stash_2(
     __local float* tile,
     float vectors_0_0, float vectors_0_1, float vectors_0_2, float vectors_0_3, float vectors_1_0,
-    float vectors_1_1, float vectors_1_2, float vectors_1_3, int local_id0, int local_id1,
-    int local_id2)
+    float vectors_1_1, float vectors_1_2, float vectors_1_3, int local_id1, int local_id2)
 {
     int places_0_0, places_0_1, places_1_0, places_1_1;
-    own_vectors_2(local_id0, local_id1, local_id2, &places_0_0, &places_0_1, &places_1_0,
-        &places_1_1);
+    own_vectors_2(local_id1, local_id2, &places_0_0, &places_0_1, &places_1_0, &places_1_1);
     int i = places_0_0;
     int j = places_0_1;
-    store_float32x4_shared(&(&tile[i * 132])[j], vectors_0_0, vectors_0_1, vectors_0_2,
-        vectors_0_3);
+    store_float32x4_shared(&tile[i * 132 + j], vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3);
     i = places_1_0;
     j = places_1_1;
-    store_float32x4_shared(&(&tile[i * 132])[j], vectors_1_0, vectors_1_1, vectors_1_2,
-        vectors_1_3);
+    store_float32x4_shared(&tile[i * 132 + j], vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3);
 }
 
 static void fetch_float32(
     __global const float* x, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float* result_0_0,
-    float* result_0_1, float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1,
-    float* result_1_2, float* result_1_3)
+    int start, int k, int local_id1, int local_id2, float* result_0_0, float* result_0_1,
+    float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1, float* result_1_2,
+    float* result_1_3)
 {
     const int top = start;
     const int left = k;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors(local_id0, local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
+    own_vectors(local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
         &own_vectors_result_1_0, &own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     const int places_1_0 = top + own_vectors_result_1_0;
     const int places_1_1 = left + own_vectors_result_1_1;
     float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_global(&(&x[places_0_0 * x_shape1])[places_0_1], &loaded_0, &loaded_1, &loaded_2,
+    load_float32x4_global(&x[places_0_0 * x_shape1 + places_0_1], &loaded_0, &loaded_1, &loaded_2,
         &loaded_3);
     float loaded_0_2, loaded_1_2, loaded_2_2, loaded_3_2;
-    load_float32x4_global(&(&x[places_1_0 * x_shape1])[places_1_1], &loaded_0_2, &loaded_1_2,
+    load_float32x4_global(&x[places_1_0 * x_shape1 + places_1_1], &loaded_0_2, &loaded_1_2,
         &loaded_2_2, &loaded_3_2);
     *result_0_0 = loaded_0;
     *result_0_1 = loaded_1;
@@ -289,25 +247,25 @@ static void fetch_float32(
 
 static void fetch_float32_2(
     __global const float* x, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float* result_0_0,
-    float* result_0_1, float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1,
-    float* result_1_2, float* result_1_3)
+    int start, int k, int local_id1, int local_id2, float* result_0_0, float* result_0_1,
+    float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1, float* result_1_2,
+    float* result_1_3)
 {
     const int top = k;
     const int left = start;
     int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
         own_vectors_result_1_1;
-    own_vectors_2(local_id0, local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
+    own_vectors_2(local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
         &own_vectors_result_1_0, &own_vectors_result_1_1);
     const int places_0_0 = top + own_vectors_result_0_0;
     const int places_0_1 = left + own_vectors_result_0_1;
     const int places_1_0 = top + own_vectors_result_1_0;
     const int places_1_1 = left + own_vectors_result_1_1;
     float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_global(&(&x[places_0_0 * x_shape1])[places_0_1], &loaded_0, &loaded_1, &loaded_2,
+    load_float32x4_global(&x[places_0_0 * x_shape1 + places_0_1], &loaded_0, &loaded_1, &loaded_2,
         &loaded_3);
     float loaded_0_2, loaded_1_2, loaded_2_2, loaded_3_2;
-    load_float32x4_global(&(&x[places_1_0 * x_shape1])[places_1_1], &loaded_0_2, &loaded_1_2,
+    load_float32x4_global(&x[places_1_0 * x_shape1 + places_1_1], &loaded_0_2, &loaded_1_2,
         &loaded_2_2, &loaded_3_2);
     *result_0_0 = loaded_0;
     *result_0_1 = loaded_1;
@@ -317,74 +275,6 @@ static void fetch_float32_2(
     *result_1_1 = loaded_1_2;
     *result_1_2 = loaded_2_2;
     *result_1_3 = loaded_3_2;
-}
-
-static void fetch_int32_3(
-    __global const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float* result_0_0,
-    float* result_0_1, float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1,
-    float* result_1_2, float* result_1_3)
-{
-    const int top = start;
-    const int left = k;
-    int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1;
-    own_vectors(local_id0, local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
-        &own_vectors_result_1_0, &own_vectors_result_1_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    const int places_1_0 = top + own_vectors_result_1_0;
-    const int places_1_1 = left + own_vectors_result_1_1;
-    float vector_or_zeros_result_0, vector_or_zeros_result_1, vector_or_zeros_result_2,
-        vector_or_zeros_result_3;
-    vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1, &vector_or_zeros_result_0,
-        &vector_or_zeros_result_1, &vector_or_zeros_result_2, &vector_or_zeros_result_3);
-    float vector_or_zeros_result_0_2, vector_or_zeros_result_1_2, vector_or_zeros_result_2_2,
-        vector_or_zeros_result_3_2;
-    vector_or_zeros(x, x_shape0, x_shape1, places_1_0, places_1_1, &vector_or_zeros_result_0_2,
-        &vector_or_zeros_result_1_2, &vector_or_zeros_result_2_2, &vector_or_zeros_result_3_2);
-    *result_0_0 = vector_or_zeros_result_0;
-    *result_0_1 = vector_or_zeros_result_1;
-    *result_0_2 = vector_or_zeros_result_2;
-    *result_0_3 = vector_or_zeros_result_3;
-    *result_1_0 = vector_or_zeros_result_0_2;
-    *result_1_1 = vector_or_zeros_result_1_2;
-    *result_1_2 = vector_or_zeros_result_2_2;
-    *result_1_3 = vector_or_zeros_result_3_2;
-}
-
-static void fetch_int32_4(
-    __global const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id0, int local_id1, int local_id2, float* result_0_0,
-    float* result_0_1, float* result_0_2, float* result_0_3, float* result_1_0, float* result_1_1,
-    float* result_1_2, float* result_1_3)
-{
-    const int top = k;
-    const int left = start;
-    int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1;
-    own_vectors_2(local_id0, local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1,
-        &own_vectors_result_1_0, &own_vectors_result_1_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    const int places_1_0 = top + own_vectors_result_1_0;
-    const int places_1_1 = left + own_vectors_result_1_1;
-    float vector_or_zeros_result_0, vector_or_zeros_result_1, vector_or_zeros_result_2,
-        vector_or_zeros_result_3;
-    vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1, &vector_or_zeros_result_0,
-        &vector_or_zeros_result_1, &vector_or_zeros_result_2, &vector_or_zeros_result_3);
-    float vector_or_zeros_result_0_2, vector_or_zeros_result_1_2, vector_or_zeros_result_2_2,
-        vector_or_zeros_result_3_2;
-    vector_or_zeros(x, x_shape0, x_shape1, places_1_0, places_1_1, &vector_or_zeros_result_0_2,
-        &vector_or_zeros_result_1_2, &vector_or_zeros_result_2_2, &vector_or_zeros_result_3_2);
-    *result_0_0 = vector_or_zeros_result_0;
-    *result_0_1 = vector_or_zeros_result_1;
-    *result_0_2 = vector_or_zeros_result_2;
-    *result_0_3 = vector_or_zeros_result_3;
-    *result_1_0 = vector_or_zeros_result_0_2;
-    *result_1_1 = vector_or_zeros_result_1_2;
-    *result_1_2 = vector_or_zeros_result_2_2;
-    *result_1_3 = vector_or_zeros_result_3_2;
 }
 
 void load_float32x4_shared(
@@ -522,13 +412,13 @@ static void store_float32x4_global(
 }
 
 static void put(
-    __global float* result, int result_shape0, int result_shape1,
-    int i, int j, float values_0, float values_1, float values_2, float values_3)
+    __global float* result,
+    int rows, int result_shape1, int i, int j, float values_0, float values_1, float values_2,
+    float values_3)
 {
-    const int rows = result_shape0;
     const int columns = result_shape1;
     if (i < rows && j + 4 <= columns) {
-        store_float32x4_global(&(&result[i * result_shape1])[j], values_0, values_1, values_2,
+        store_float32x4_global(&result[i * result_shape1 + j], values_0, values_1, values_2,
             values_3);
     } else if (i < rows) {
         #pragma unroll
@@ -569,54 +459,48 @@ __kernel void multiply_tiles(
     const int first = tile_column * TILE;
     const int row = (int)get_local_id(1) * WIDTH;
     const int column = (int)get_local_id(0) * WIDTH;
-    __global const float* x;
-    int x_shape0, x_shape1;
-    matrix_(a, a_shape1, a_shape2, n, &x, &x_shape0, &x_shape1);
-    __global const float* y;
-    int y_shape0, y_shape1;
-    matrix_2(b, b_shape1, b_shape2, n, &y, &y_shape0, &y_shape1);
-    __global float* result;
-    int result_shape0, result_shape1;
-    matrix_3(out, out_shape1, out_shape2, n, &result, &result_shape0, &result_shape1);
-    const int terms = y_shape0;
-    const bool is_whole = top + TILE <= result_shape0 && first + TILE <= result_shape1;
+    __global const float* x = &a[n * a_shape1 * a_shape2];
+    __global const float* y = &b[n * b_shape1 * b_shape2];
+    __global float* result = &out[n * out_shape1 * out_shape2];
+    const int terms = b_shape1;
+    const bool is_whole = top + TILE <= out_shape1 && first + TILE <= out_shape2;
     const int inside = is_whole ? terms : 0;  // terms that need no test of the edges
 
     float next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3, next_left_1_0, next_left_1_1,
         next_left_1_2, next_left_1_3;
-    fetch_int32(x, x_shape0, x_shape1, top, 0, get_local_id(2), get_local_id(1), get_local_id(0),
-        &next_left_0_0, &next_left_0_1, &next_left_0_2, &next_left_0_3, &next_left_1_0,
-        &next_left_1_1, &next_left_1_2, &next_left_1_3);
+    fetch_int32(x, a_shape1, a_shape2, top, 0, get_local_id(1), get_local_id(0), &next_left_0_0,
+        &next_left_0_1, &next_left_0_2, &next_left_0_3, &next_left_1_0, &next_left_1_1,
+        &next_left_1_2, &next_left_1_3);
     float next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3, next_right_1_0,
         next_right_1_1, next_right_1_2, next_right_1_3;
-    fetch_int32_2(y, y_shape0, y_shape1, first, 0, get_local_id(2), get_local_id(1),
-        get_local_id(0), &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3,
-        &next_right_1_0, &next_right_1_1, &next_right_1_2, &next_right_1_3);
+    fetch_int32_2(y, b_shape1, b_shape2, first, 0, get_local_id(1), get_local_id(0),
+        &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3, &next_right_1_0,
+        &next_right_1_1, &next_right_1_2, &next_right_1_3);
     const int step_stop = (terms + (DEPTH - 1)) / DEPTH;
     for (int step = 0; step < step_stop; ++step) {
         const int side = step % 2;
         stash(&left[side][0][0], next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3,
-            next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3, get_local_id(2),
-            get_local_id(1), get_local_id(0));
+            next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3, get_local_id(1),
+            get_local_id(0));
         stash_2(&right[side][0][0], next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3,
-            next_right_1_0, next_right_1_1, next_right_1_2, next_right_1_3, get_local_id(2),
-            get_local_id(1), get_local_id(0));
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+            next_right_1_0, next_right_1_1, next_right_1_2, next_right_1_3, get_local_id(1),
+            get_local_id(0));
+        barrier(CLK_LOCAL_MEM_FENCE);
         const int ahead = (step + 1) * DEPTH;
         if (ahead + DEPTH <= inside) {
-            fetch_float32(x, x_shape1, top, ahead, get_local_id(2), get_local_id(1),
-                get_local_id(0), &next_left_0_0, &next_left_0_1, &next_left_0_2, &next_left_0_3,
-                &next_left_1_0, &next_left_1_1, &next_left_1_2, &next_left_1_3);
-            fetch_float32_2(y, y_shape1, first, ahead, get_local_id(2), get_local_id(1),
-                get_local_id(0), &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3,
-                &next_right_1_0, &next_right_1_1, &next_right_1_2, &next_right_1_3);
+            fetch_float32(x, a_shape2, top, ahead, get_local_id(1), get_local_id(0), &next_left_0_0,
+                &next_left_0_1, &next_left_0_2, &next_left_0_3, &next_left_1_0, &next_left_1_1,
+                &next_left_1_2, &next_left_1_3);
+            fetch_float32_2(y, b_shape2, first, ahead, get_local_id(1), get_local_id(0),
+                &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3, &next_right_1_0,
+                &next_right_1_1, &next_right_1_2, &next_right_1_3);
         } else {
-            fetch_int32_3(x, x_shape0, x_shape1, top, ahead, get_local_id(2), get_local_id(1),
-                get_local_id(0), &next_left_0_0, &next_left_0_1, &next_left_0_2, &next_left_0_3,
-                &next_left_1_0, &next_left_1_1, &next_left_1_2, &next_left_1_3);
-            fetch_int32_4(y, y_shape0, y_shape1, first, ahead, get_local_id(2), get_local_id(1),
-                get_local_id(0), &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3,
-                &next_right_1_0, &next_right_1_1, &next_right_1_2, &next_right_1_3);
+            fetch_int32(x, a_shape1, a_shape2, top, ahead, get_local_id(1), get_local_id(0),
+                &next_left_0_0, &next_left_0_1, &next_left_0_2, &next_left_0_3, &next_left_1_0,
+                &next_left_1_1, &next_left_1_2, &next_left_1_3);
+            fetch_int32_2(y, b_shape1, b_shape2, first, ahead, get_local_id(1), get_local_id(0),
+                &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3, &next_right_1_0,
+                &next_right_1_1, &next_right_1_2, &next_right_1_3);
         }
         for (int k = 0; k < DEPTH; k += UNROLLED) {
             #pragma unroll
@@ -631,192 +515,192 @@ __kernel void multiply_tiles(
     float values_1 = sums[0][1];
     float values_2 = sums[0][2];
     float values_3 = sums[0][3];
-    put(result, result_shape0, result_shape1, top + row + 0 / WIDTH * 8 * WIDTH + 0 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
+    put(result, out_shape1, out_shape2, top + row, first + column, values_0, values_1, values_2,
+        values_3);
     values_0 = sums[0][WIDTH];
     values_1 = sums[0][WIDTH + 1];
     values_2 = sums[0][WIDTH + 2];
     values_3 = sums[0][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 0 / WIDTH * 8 * WIDTH + 0 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
+    put(result, out_shape1, out_shape2, top + row, first + column + HALF, values_0, values_1,
+        values_2, values_3);
     values_0 = sums[1][0];
     values_1 = sums[1][1];
     values_2 = sums[1][2];
     values_3 = sums[1][3];
-    put(result, result_shape0, result_shape1, top + row + 1 / WIDTH * 8 * WIDTH + 1 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 1 / WIDTH * 8 * WIDTH + 1 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[1][WIDTH];
     values_1 = sums[1][WIDTH + 1];
     values_2 = sums[1][WIDTH + 2];
     values_3 = sums[1][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 1 / WIDTH * 8 * WIDTH + 1 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 1 / WIDTH * 8 * WIDTH + 1 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[2][0];
     values_1 = sums[2][1];
     values_2 = sums[2][2];
     values_3 = sums[2][3];
-    put(result, result_shape0, result_shape1, top + row + 2 / WIDTH * 8 * WIDTH + 2 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 2 / WIDTH * 8 * WIDTH + 2 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[2][WIDTH];
     values_1 = sums[2][WIDTH + 1];
     values_2 = sums[2][WIDTH + 2];
     values_3 = sums[2][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 2 / WIDTH * 8 * WIDTH + 2 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 2 / WIDTH * 8 * WIDTH + 2 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[3][0];
     values_1 = sums[3][1];
     values_2 = sums[3][2];
     values_3 = sums[3][3];
-    put(result, result_shape0, result_shape1, top + row + 3 / WIDTH * 8 * WIDTH + 3 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 3 / WIDTH * 8 * WIDTH + 3 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[3][WIDTH];
     values_1 = sums[3][WIDTH + 1];
     values_2 = sums[3][WIDTH + 2];
     values_3 = sums[3][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 3 / WIDTH * 8 * WIDTH + 3 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 3 / WIDTH * 8 * WIDTH + 3 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[4][0];
     values_1 = sums[4][1];
     values_2 = sums[4][2];
     values_3 = sums[4][3];
-    put(result, result_shape0, result_shape1, top + row + 4 / WIDTH * 8 * WIDTH + 4 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 4 / WIDTH * 8 * WIDTH + 4 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[4][WIDTH];
     values_1 = sums[4][WIDTH + 1];
     values_2 = sums[4][WIDTH + 2];
     values_3 = sums[4][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 4 / WIDTH * 8 * WIDTH + 4 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 4 / WIDTH * 8 * WIDTH + 4 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[5][0];
     values_1 = sums[5][1];
     values_2 = sums[5][2];
     values_3 = sums[5][3];
-    put(result, result_shape0, result_shape1, top + row + 5 / WIDTH * 8 * WIDTH + 5 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 5 / WIDTH * 8 * WIDTH + 5 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[5][WIDTH];
     values_1 = sums[5][WIDTH + 1];
     values_2 = sums[5][WIDTH + 2];
     values_3 = sums[5][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 5 / WIDTH * 8 * WIDTH + 5 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 5 / WIDTH * 8 * WIDTH + 5 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[6][0];
     values_1 = sums[6][1];
     values_2 = sums[6][2];
     values_3 = sums[6][3];
-    put(result, result_shape0, result_shape1, top + row + 6 / WIDTH * 8 * WIDTH + 6 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 6 / WIDTH * 8 * WIDTH + 6 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[6][WIDTH];
     values_1 = sums[6][WIDTH + 1];
     values_2 = sums[6][WIDTH + 2];
     values_3 = sums[6][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 6 / WIDTH * 8 * WIDTH + 6 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 6 / WIDTH * 8 * WIDTH + 6 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[7][0];
     values_1 = sums[7][1];
     values_2 = sums[7][2];
     values_3 = sums[7][3];
-    put(result, result_shape0, result_shape1, top + row + 7 / WIDTH * 8 * WIDTH + 7 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 7 / WIDTH * 8 * WIDTH + 7 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[7][WIDTH];
     values_1 = sums[7][WIDTH + 1];
     values_2 = sums[7][WIDTH + 2];
     values_3 = sums[7][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 7 / WIDTH * 8 * WIDTH + 7 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 7 / WIDTH * 8 * WIDTH + 7 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[8][0];
     values_1 = sums[8][1];
     values_2 = sums[8][2];
     values_3 = sums[8][3];
-    put(result, result_shape0, result_shape1, top + row + 8 / WIDTH * 8 * WIDTH + 8 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 8 / WIDTH * 8 * WIDTH + 8 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[8][WIDTH];
     values_1 = sums[8][WIDTH + 1];
     values_2 = sums[8][WIDTH + 2];
     values_3 = sums[8][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 8 / WIDTH * 8 * WIDTH + 8 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 8 / WIDTH * 8 * WIDTH + 8 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[9][0];
     values_1 = sums[9][1];
     values_2 = sums[9][2];
     values_3 = sums[9][3];
-    put(result, result_shape0, result_shape1, top + row + 9 / WIDTH * 8 * WIDTH + 9 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 9 / WIDTH * 8 * WIDTH + 9 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[9][WIDTH];
     values_1 = sums[9][WIDTH + 1];
     values_2 = sums[9][WIDTH + 2];
     values_3 = sums[9][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 9 / WIDTH * 8 * WIDTH + 9 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 9 / WIDTH * 8 * WIDTH + 9 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[10][0];
     values_1 = sums[10][1];
     values_2 = sums[10][2];
     values_3 = sums[10][3];
-    put(result, result_shape0, result_shape1, top + row + 10 / WIDTH * 8 * WIDTH + 10 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 10 / WIDTH * 8 * WIDTH + 10 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[10][WIDTH];
     values_1 = sums[10][WIDTH + 1];
     values_2 = sums[10][WIDTH + 2];
     values_3 = sums[10][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 10 / WIDTH * 8 * WIDTH + 10 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 10 / WIDTH * 8 * WIDTH + 10 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[11][0];
     values_1 = sums[11][1];
     values_2 = sums[11][2];
     values_3 = sums[11][3];
-    put(result, result_shape0, result_shape1, top + row + 11 / WIDTH * 8 * WIDTH + 11 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 11 / WIDTH * 8 * WIDTH + 11 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[11][WIDTH];
     values_1 = sums[11][WIDTH + 1];
     values_2 = sums[11][WIDTH + 2];
     values_3 = sums[11][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 11 / WIDTH * 8 * WIDTH + 11 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 11 / WIDTH * 8 * WIDTH + 11 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[12][0];
     values_1 = sums[12][1];
     values_2 = sums[12][2];
     values_3 = sums[12][3];
-    put(result, result_shape0, result_shape1, top + row + 12 / WIDTH * 8 * WIDTH + 12 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 12 / WIDTH * 8 * WIDTH + 12 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[12][WIDTH];
     values_1 = sums[12][WIDTH + 1];
     values_2 = sums[12][WIDTH + 2];
     values_3 = sums[12][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 12 / WIDTH * 8 * WIDTH + 12 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 12 / WIDTH * 8 * WIDTH + 12 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[13][0];
     values_1 = sums[13][1];
     values_2 = sums[13][2];
     values_3 = sums[13][3];
-    put(result, result_shape0, result_shape1, top + row + 13 / WIDTH * 8 * WIDTH + 13 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 13 / WIDTH * 8 * WIDTH + 13 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[13][WIDTH];
     values_1 = sums[13][WIDTH + 1];
     values_2 = sums[13][WIDTH + 2];
     values_3 = sums[13][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 13 / WIDTH * 8 * WIDTH + 13 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 13 / WIDTH * 8 * WIDTH + 13 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[14][0];
     values_1 = sums[14][1];
     values_2 = sums[14][2];
     values_3 = sums[14][3];
-    put(result, result_shape0, result_shape1, top + row + 14 / WIDTH * 8 * WIDTH + 14 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 14 / WIDTH * 8 * WIDTH + 14 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[14][WIDTH];
     values_1 = sums[14][WIDTH + 1];
     values_2 = sums[14][WIDTH + 2];
     values_3 = sums[14][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 14 / WIDTH * 8 * WIDTH + 14 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 14 / WIDTH * 8 * WIDTH + 14 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
     values_0 = sums[15][0];
     values_1 = sums[15][1];
     values_2 = sums[15][2];
     values_3 = sums[15][3];
-    put(result, result_shape0, result_shape1, top + row + 15 / WIDTH * 8 * WIDTH + 15 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 15 / WIDTH * 8 * WIDTH + 15 % WIDTH,
         first + column, values_0, values_1, values_2, values_3);
     values_0 = sums[15][WIDTH];
     values_1 = sums[15][WIDTH + 1];
     values_2 = sums[15][WIDTH + 2];
     values_3 = sums[15][WIDTH + 3];
-    put(result, result_shape0, result_shape1, top + row + 15 / WIDTH * 8 * WIDTH + 15 % WIDTH,
+    put(result, out_shape1, out_shape2, top + row + 15 / WIDTH * 8 * WIDTH + 15 % WIDTH,
         first + column + HALF, values_0, values_1, values_2, values_3);
 }

@@ -20,12 +20,6 @@ typedef struct {
     float f1;
 } Pair;
 
-// An element as a `T`, which is a struct for a number only if it is `scaled`.
-static float widen(float element)
-{
-    return element;
-}
-
 static void load_float32x4(
     __global const float* source,
     float* result_0, float* result_1, float* result_2, float* result_3)
@@ -62,11 +56,6 @@ static int padded_in_run(int first, int k)
     return padded(first) + k;
 }
 
-static float convert(float element)
-{
-    return widen(element);
-}
-
 // A negative index counts from the end.
 static int from_end(int index, int length)
 {
@@ -75,11 +64,8 @@ static int from_end(int index, int length)
 
 // Copies `size` elements from `x[start:]`, `WIDTH` at once.
 void load_tile(
-    __local float* tile,
-    __global const float* x, int x_shape0,
-    int start, int size, int local_id0, int local_id1)
+    __local float* tile, __global const float* x, int x_shape0, int start, int size, int me)
 {
-    const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
     const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
     const int whole = size - size % LOAD;
@@ -104,24 +90,18 @@ void load_tile(
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = convert((float32x4x4){{(float32x4){{loaded_0_0,
-                            loaded_0_1, loaded_0_2, loaded_0_3}},
+                    tile[padded_in_run(i, k)] = (float32x4x4){{(float32x4){{loaded_0_0, loaded_0_1,
+                            loaded_0_2, loaded_0_3}},
                         (float32x4){{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3}},
                         (float32x4){{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3}},
-                        (float32x4){{loaded_3_0, loaded_3_1, loaded_3_2,
-                            loaded_3_3}}}}.at[r].at[k]);
+                        (float32x4){{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}}}.at[r].at[k];
                 }
             }
         }
     }
     for (int i = whole + me; i < size; i += GROUP) {
-        tile[padded(i)] = convert(x[from_end(start + i, x_shape0)]);
+        tile[padded(i)] = x[from_end(start + i, x_shape0)];
     }
-}
-
-static int slot_of(int first, int k)
-{
-    return padded_in_run(first, k);
 }
 
 static float advance(float running, float value, int position)
@@ -145,7 +125,7 @@ void total_steps_float32(
 {
     bool closed = false;
     for (int k = 0; k < ITEMS; ++k) {
-        const float value = tile[slot_of(first, k)];
+        const float value = tile[padded_in_run(first, k)];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
@@ -162,7 +142,7 @@ void total_steps_int32(
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
-        const float value = tile[slot_of(first, k)];
+        const float value = tile[padded_in_run(first, k)];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
@@ -180,10 +160,9 @@ static void join(
 }
 
 // Puts each work-item's v in scratch, combined with those before it in its run.
-void scan_runs(bool v_0, float v_1, __local Pair* scratch, int local_id0, int local_id1)
+void scan_runs(bool v_0, float v_1, __local Pair* scratch, int i)
 {
     const int items = 256;
-    const int i = local_id0 * 256 + local_id1;
     scratch[i] = (Pair){v_0, v_1};
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 16) / 17) {
@@ -200,11 +179,10 @@ void scan_runs(bool v_0, float v_1, __local Pair* scratch, int local_id0, int lo
 }
 
 // Combines the v of each work-item up to this one.
-float group_scan_join(
-    bool v_0, float v_1, __local Pair* scratch, int local_id0, int local_id1)
+float group_scan_join(bool v_0, float v_1, __local Pair* scratch, int local_id1)
 {
-    scan_runs(v_0, v_1, scratch, local_id0, local_id1);
-    const int i = local_id0 * 256 + local_id1;
+    scan_runs(v_0, v_1, scratch, local_id1);
+    const int i = local_id1;
     v_0 = scratch[i].f0 != 0;
     v_1 = scratch[i].f1;
     for (int k = i / 17 * 17 - 1; k > -1; k -= 17) {
@@ -218,7 +196,7 @@ void scan_steps_float32(
     __local float* tile, int following_n, int first, int at, float running)
 {
     for (int k = 0; k < ITEMS; ++k) {
-        const int slot = slot_of(first, k);
+        const int slot = padded_in_run(first, k);
         running = advance(running, tile[slot], at);
         tile[slot] = running;
         at = following(ONE_ROW, following_n, at);
@@ -229,22 +207,11 @@ void scan_steps_int32(
     __local float* tile, int following_n, int first, int count, int at, float running)
 {
     for (int k = 0; k < count; ++k) {
-        const int slot = slot_of(first, k);
+        const int slot = padded_in_run(first, k);
         running = advance(running, tile[slot], at);
         tile[slot] = running;
         at = following(ONE_ROW, following_n, at);
     }
-}
-
-// The reverse, for an array of this dtype.
-static float narrow(float value)
-{
-    return value;
-}
-
-static float convert_1d(float v)
-{
-    return narrow(v);
 }
 
 static void store_float32x4(__global float* target, float v_0, float v_1, float v_2, float v_3)
@@ -266,47 +233,44 @@ static void store_float32x4(__global float* target, float v_0, float v_1, float 
 
 // The reverse of `load_tile`.
 void store_tile(
-    __global float* out, int out_shape0,
-    __local const float* tile,
-    int start, int size, int local_id0, int local_id1)
+    __global float* out, int out_shape0, __local const float* tile, int start, int size, int me)
 {
-    const int me = local_id0 * 256 + local_id1;
     const int GROUP = 256;
     const int whole = size - size % STORE;
     int i = me * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (2 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     i = (3 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = convert_1d(tile[padded_in_run(i, 0)]);
-        const float values_1 = convert_1d(tile[padded_in_run(i, 1)]);
-        const float values_2 = convert_1d(tile[padded_in_run(i, 2)]);
-        const float values_3 = convert_1d(tile[padded_in_run(i, 3)]);
+        const float values_0 = tile[padded_in_run(i, 0)];
+        const float values_1 = tile[padded_in_run(i, 1)];
+        const float values_2 = tile[padded_in_run(i, 2)];
+        const float values_3 = tile[padded_in_run(i, 3)];
         store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end(start + i_2, out_shape0)] = convert_1d(tile[from_end(padded(i_2), 4224)]);
+        out[from_end(start + i_2, out_shape0)] = tile[from_end(padded(i_2), 4224)];
     }
 }
 
@@ -334,7 +298,7 @@ __kernel void scan_tiles(
     const int rank = me % TEAM;
     const int start = row * span + part * length;
     const int steps = min(min(length, span - part * length), x_shape0 / COLUMNS - start);
-    float carry = widen(x[start * COLUMNS]);
+    float carry = x[start * COLUMNS];
     bool continued = false;
     if (part > 0 && column < COLUMNS) {
         carry = totals[(row * totals_shape1 + (part - 1)) * totals_shape2 + column];
@@ -345,7 +309,7 @@ __kernel void scan_tiles(
     for (int done = 0; done < steps; done += STEPS) {
         const int offset = (start + done) * COLUMNS;
         const int size = min(STEPS, steps - done);
-        load_tile(tile, x, x_shape0, offset, size * COLUMNS, get_local_id(1), get_local_id(0));
+        load_tile(tile, x, x_shape0, offset, size * COLUMNS, get_local_id(0));
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
         // Each work-item combines its own steps, and the group scans those totals.
@@ -361,8 +325,7 @@ __kernel void scan_tiles(
             total_steps_int32(tile, n, first, mine, position, carry, fresh, &closed, &total);
         }
         closed = closed || rank == 0 || mine <= 0;
-        const float scanned_1 =
-            group_scan_join(closed, total, scratch, get_local_id(1), get_local_id(0));
+        const float scanned_1 = group_scan_join(closed, total, scratch, get_local_id(0));
         ends[me] = scanned_1;
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
@@ -374,7 +337,7 @@ __kernel void scan_tiles(
             scan_steps_int32(tile, n, first, mine, position, before);
         }
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-        store_tile(out, out_shape0, tile, offset, size * COLUMNS, get_local_id(1), get_local_id(0));
+        store_tile(out, out_shape0, tile, offset, size * COLUMNS, get_local_id(0));
         if (column < COLUMNS) {
             carry = ends[column * TEAM + TEAM - 1];
             continued = true;

@@ -17,16 +17,6 @@ typedef struct {
     int f1;
 } Pair;
 
-static void row_of(
-    __global const float* columns_0, int columns_0_shape1,
-    int row,
-    __global const float** result_0,
-    int* columns_0_shape1_out)
-{
-    *result_0 = &columns_0[row * columns_0_shape1];
-    *columns_0_shape1_out = columns_0_shape1;
-}
-
 static void part_of(
     __global const float* columns_0, int columns_0_shape0,
     int start, int stop,
@@ -117,10 +107,9 @@ static void add_pairs(int a_0, int a_1, int b_0, int b_1, int* result_0, int* re
 }
 
 // Puts each work-item's v in scratch, combined with those before it in its run.
-void scan_runs(int v_0, int v_1, __local Pair* scratch, int local_id0, int local_id1)
+void scan_runs(int v_0, int v_1, __local Pair* scratch, int i)
 {
     const int items = 256;
-    const int i = local_id0 * 256 + local_id1;
     scratch[i] = (Pair){v_0, v_1};
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 16) / 17) {
@@ -138,12 +127,10 @@ void scan_runs(int v_0, int v_1, __local Pair* scratch, int local_id0, int local
 
 // Combines the v of each work-item up to this one.
 void group_scan_add_pairs(
-    int v_0, int v_1,
-    __local Pair* scratch,
-    int local_id0, int local_id1, int* v_0_out, int* v_1_out)
+    int v_0, int v_1, __local Pair* scratch, int local_id1, int* v_0_out, int* v_1_out)
 {
-    scan_runs(v_0, v_1, scratch, local_id0, local_id1);
-    const int i = local_id0 * 256 + local_id1;
+    scan_runs(v_0, v_1, scratch, local_id1);
+    const int i = local_id1;
     v_0 = scratch[i].f0;
     v_1 = scratch[i].f1;
     for (int k = i / 17 * 17 - 1; k > -1; k -= 17) {
@@ -164,8 +151,7 @@ void place_digits(
     __global const int* before_tile,
     __local int* jumps,
     int local_id1, int subgroup_size,
-    __local Pair* scratch,
-    int local_id0)
+    __local Pair* scratch)
 {
     // in the tile, and in the row
     for (int first = 0; first < DIGITS; first += 256) {
@@ -175,19 +161,19 @@ void place_digits(
         const int earlier = before_span[digit] + before_tile[digit];
         int count = 0;
         if (has_digit) {
-            const int subgroup_stop = 255 / subgroup_size + 1;
+            const int subgroup_stop = 256 / subgroup_size;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 count += seen[subgroup * DIGITS + digit];
             }
         }
         int scanned_0, scanned_1;
-        group_scan_add_pairs(count, total, scratch, local_id0, local_id1, &scanned_0, &scanned_1);
+        group_scan_add_pairs(count, total, scratch, local_id1, &scanned_0, &scanned_1);
         int ends_0, ends_1;
         add_pairs(0, 0, scanned_0, scanned_1, &ends_0, &ends_1);
         if (has_digit) {
             int place = ends_0 - count;
             jumps[digit] = ends_1 - total + earlier - place;
-            const int subgroup_stop = 255 / subgroup_size + 1;
+            const int subgroup_stop = 256 / subgroup_size;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
                 seen[subgroup * DIGITS + digit] = (ushort)place;
@@ -216,12 +202,9 @@ __kernel void scatter(
     float keys[ITEMS];
     int digits[ITEMS];
     int ranks[ITEMS];
-    __global const float* row_of_result_0;
-    int row_of_result_0_shape0;
-    row_of(source_0, source_0_shape1, row, &row_of_result_0, &row_of_result_0_shape0);
     __global const float* given_0;
     int given_0_shape0;
-    part_of(row_of_result_0, row_of_result_0_shape0, number * items * ITEMS,
+    part_of(&source_0[row * source_0_shape1], source_0_shape1, number * items * ITEMS,
         (number + 1) * items * ITEMS, &given_0, &given_0_shape0);
     const int size = given_0_shape0;
 
@@ -253,7 +236,7 @@ __kernel void scatter(
     __local Pair scratch[256];
     place_digits(&seen[0][0], &counts[(row * counts_shape1 + (counts_shape1 - 1)) * counts_shape2],
         before_span, &before_tile[(row * before_tile_shape1 + number) * before_tile_shape2], jumps,
-        get_local_id(0), get_max_sub_group_size(), scratch, get_local_id(1));
+        get_local_id(0), get_max_sub_group_size(), scratch);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (int k = 0; k < ITEMS; ++k) {

@@ -13,12 +13,6 @@ typedef struct {
     uchar f1;
 } Pair;
 
-// The index of the k-th element in row-major order.
-static int unravel(int k)
-{
-    return k;
-}
-
 // Python's a // b, which rounds down.
 static int floor_div(int a, int b)
 {
@@ -55,37 +49,20 @@ static void elements_at(
     int index_0, long index_1, float* result_0, float* result_1, float* result_2, float* result_3)
 {
     float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&(&x[index_0 * x_shape1])[from_end((int)index_1, x_shape1)], &loaded_0,
-        &loaded_1, &loaded_2, &loaded_3);
+    load_float32x4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)], &loaded_0, &loaded_1,
+        &loaded_2, &loaded_3);
     *result_0 = loaded_0;
     *result_1 = loaded_1;
     *result_2 = loaded_2;
     *result_3 = loaded_3;
 }
 
-static float identity(float x)
-{
-    return x;
-}
-
-// What one element of each operand adds to the reduction.
-static float term(float values_0)
-{
-    const float value = identity(values_0);
-    return value;
-}
-
-static float combine(float a, float b)
-{
-    return a + b;
-}
-
 // Combines neighbours until one value is left. Their number is a power of two.
 static float combine_all(float values_0, float values_1, float values_2, float values_3)
 {
-    values_0 = combine(values_0, values_1);
-    values_1 = combine(values_2, values_3);
-    values_0 = combine(values_0, values_1);
+    values_0 += values_1;
+    values_1 = values_2 + values_3;
+    values_0 += values_1;
     return values_0;
 }
 
@@ -96,16 +73,7 @@ static float vector_at(__global const float* operands_0, int operands_0_shape1, 
     float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
     elements_at(operands_0, operands_0_shape1, outer_0, k, &loaded_0_0, &loaded_0_1, &loaded_0_2,
         &loaded_0_3);
-    const float terms_0 = term(loaded_0_0);
-    const float terms_1 = term(loaded_0_1);
-    const float terms_2 = term(loaded_0_2);
-    const float terms_3 = term(loaded_0_3);
-    return combine_all(terms_0, terms_1, terms_2, terms_3);
-}
-
-static float at(__global const float* operands_0, int operands_0_shape1, int outer_0, int v)
-{
-    return vector_at(operands_0, operands_0_shape1, outer_0, v);
+    return combine_all(loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
@@ -113,18 +81,18 @@ static float fold(
     __global const float* at_operands_0, int at_operands_0_shape1,
     int at_outer_0, int first, int stop)
 {
-    float total = at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
+    float total = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
     const int batches = (stop - first - 1) / 1024;
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * 256;
-        const float values_0 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
-        const float values_1 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
-        const float values_2 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
-        const float values_3 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
-        total = combine(total, combine_all(values_0, values_1, values_2, values_3));
+        const float values_0 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
+        const float values_1 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
+        const float values_2 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
+        const float values_3 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
+        total += combine_all(values_0, values_1, values_2, values_3);
     }
     for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
-        total = combine(total, at(at_operands_0, at_operands_0_shape1, at_outer_0, k));
+        total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
     }
     return total;
 }
@@ -132,7 +100,7 @@ static float fold(
 static void combine_present(
     float a_0, bool a_1, float b_0, bool b_1, float* result_0, bool* a_1_out)
 {
-    *result_0 = b_1 ? combine(a_0, b_0) : a_0;
+    *result_0 = b_1 ? a_0 + b_0 : a_0;
     *a_1_out = a_1;
 }
 
@@ -169,17 +137,6 @@ static float element_at(__global const float* x, int x_shape1, int index_0, int 
     return x[index_0 * x_shape1 + index_1];
 }
 
-static float term_at(
-    __global const float* operands_0, int operands_0_shape1, int index_0, int index_1)
-{
-    return term(element_at(operands_0, operands_0_shape1, index_0, index_1));
-}
-
-static float finished(float total)
-{
-    return total;
-}
-
 // The last part of a row also takes the elements that fill no vector.
 static void store_part(
     __global const float* operands_0, int operands_0_shape1,
@@ -188,10 +145,10 @@ static void store_part(
 {
     if (part == results_shape1 - 1) {
         for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
-            total = combine(total, term_at(operands_0, operands_0_shape1, outer_0, k));
+            total += element_at(operands_0, operands_0_shape1, outer_0, k);
         }
     }
-    results[outer_0 * results_shape1 + part] = finished(total);
+    results[outer_0 * results_shape1 + part] = total;
 }
 
 // A group takes a part of a long row, in any order.
@@ -203,15 +160,14 @@ __kernel void reduce_by_groups(
 {
     const int row = (int)get_group_id(0) / results_shape1;
     const int part = (int)get_group_id(0) % results_shape1;
-    const int outer_0 = unravel(row);
     const int n = reduced_0;
     const int mine = part * span + (int)get_local_id(0);
     const int stop = min((part + 1) * span, floor_div(n, WIDTH));
 
-    float total = fold(operands_0, operands_0_shape1, outer_0, min(mine, stop - 1), stop);
+    float total = fold(operands_0, operands_0_shape1, row, min(mine, stop - 1), stop);
     __local Pair scratch[256];
     total = group_reduce_combine_present(total, mine < stop, scratch, get_local_id(0));
     if ((int)get_local_id(0) == 0) {
-        store_part(operands_0, operands_0_shape1, results, results_shape1, outer_0, part, total, n);
+        store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total, n);
     }
 }

@@ -6,6 +6,7 @@
 
 enum { M_PI_ = 3 };
 
+// Keeps its name, or one like it.
 static float select_(float this_, float new_)
 {
     return this_ - new_;

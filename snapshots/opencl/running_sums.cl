@@ -3,10 +3,9 @@
 // Launch with work-groups of 70 work-items.
 
 // Puts each work-item's v in scratch, combined with those before it in its run.
-void scan_runs(int v, __local int* scratch, int local_id)
+void scan_runs(int v, __local int* scratch, int i)
 {
     const int items = 70;
-    const int i = local_id;
     scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 8) / 9) {

@@ -9,9 +9,8 @@ static float maximum(float a, float b)
 }
 
 // Combine one value from each work-item. All of them get the result.
-float reduce_group(float value, __local float* scratch, int local_id)
+float reduce_group(float value, __local float* scratch, int lid)
 {
-    const int lid = local_id;
     scratch[lid] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
     int stride = 16;
@@ -26,9 +25,8 @@ float reduce_group(float value, __local float* scratch, int local_id)
 }
 
 // Combine one value from each work-item. All of them get the result.
-float reduce_group_add(float value, __local float* scratch, int local_id)
+float reduce_group_add(float value, __local float* scratch, int lid)
 {
-    const int lid = local_id;
     scratch[lid] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
     int stride = 16;

@@ -36,12 +36,11 @@ static void compose(uint f_0, uint f_1, uint g_0, uint g_1, uint* result_0, uint
 // Combines every lane's v, in order.
 static uint subgroup_reduce_compose(uint v_0, uint v_1, int subgroup_size, int lane_id)
 {
-    const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
         const uint right_0 = sub_group_shuffle(v_0, shuffle_down_source(delta));
         const uint right_1 = sub_group_shuffle(v_1, shuffle_down_source(delta));
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < subgroup_size) {
             compose(v_0, v_1, right_0, right_1, &v_0, &v_1);
         }
         delta *= 2;

@@ -37,8 +37,7 @@ static void compose(uint f_0, uint f_1, uint g_0, uint g_1, uint* result_0, uint
 static uint subgroup_reduce_compose(
     uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id)
 {
-    int lanes = subgroup_size;
-    lanes = min(lanes, 75 - subgroup_id * lanes);
+    const int lanes = min(subgroup_size, 75 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
         const uint right_0 = sub_group_shuffle(v_0, shuffle_down_source(delta));

@@ -23,8 +23,7 @@ def subgroup_reduce_better(
     v: Best, subgroup_size: int32, subgroup_id: int32, lane_id: int32
 ) -> Best:
     """Combines every lane's v, in order."""
-    lanes: int32 = subgroup_size
-    lanes = min(lanes, 96 - subgroup_id * lanes)
+    lanes: int32 = min(subgroup_size, 96 - subgroup_id * subgroup_size)
     delta: int32 = 1
     while delta < subgroup_size:
         shuffled: float32 = pk.shuffle_down(v.value, delta)
@@ -62,8 +61,7 @@ def subgroup_reduce_add(
     v: int32, subgroup_size: int32, subgroup_id: int32, lane_id: int32
 ) -> int32:
     """Combines every lane's v, in order."""
-    lanes: int32 = subgroup_size
-    lanes = min(lanes, 96 - subgroup_id * lanes)
+    lanes: int32 = min(subgroup_size, 96 - subgroup_id * subgroup_size)
     delta: int32 = 1
     while delta < subgroup_size:
         right: int32 = pk.shuffle_down(v, delta)

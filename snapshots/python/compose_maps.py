@@ -24,8 +24,7 @@ def subgroup_reduce_compose(
     v_0: uint32, v_1: uint32, subgroup_size: int32, subgroup_id: int32, lane_id: int32
 ) -> tuple[uint32, uint32]:
     """Combines every lane's v, in order."""
-    lanes: int32 = subgroup_size
-    lanes = min(lanes, 70 - subgroup_id * lanes)
+    lanes: int32 = min(subgroup_size, 70 - subgroup_id * subgroup_size)
     delta: int32 = 1
     while delta < subgroup_size:
         right_0: uint32 = pk.shuffle_down(v_0, delta)
@@ -87,7 +86,7 @@ def group_scan_compose(
     if lane_id == subgroup_size - 1:
         subtotals[subgroup_id] = Pair(v_0, v_1)
     pk.barrier()
-    for k in range(69 // subgroup_size + 1 - 2, -1, -1):
+    for k in range(69 // subgroup_size - 1, -1, -1):
         if k < subgroup_id:
             v_0, v_1 = compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1)
     pk.barrier()
@@ -109,7 +108,7 @@ def group_exclusive_scan_compose(
     if lane_id == subgroup_size - 1:
         subtotals[subgroup_id] = Pair(v_0, v_1)
     pk.barrier()
-    k_stop: int32 = 69 // subgroup_size + 1 - 1
+    k_stop: int32 = 69 // subgroup_size
     for k in range(k_stop):
         if k < subgroup_id:
             init_0, init_1 = compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1)

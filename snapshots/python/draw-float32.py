@@ -4,7 +4,7 @@ normalised by polykern from random_numbers.py.
 
 import numpy as np
 import polykern as pk
-from numpy import float32, int32, int64, uint32, uint64
+from numpy import float32, int32, uint32, uint64
 
 # A pointer is flat: an array's shape and strides are separate values.
 Pointer = pk.Array1D
@@ -62,6 +62,6 @@ def draw(
 ) -> None:
     """One number of each kind, from three streams."""
     i: int32 = pk.global_id(0)
-    bits[i] = random_bits(uint64(int64(seed)), uint64(i), 0)
-    uniform_[i] = random_uniform(uint64(int64(seed)), uint64(i), 1)
-    normal[i] = random_normal(uint64(int64(seed)), uint64(i), 2)
+    bits[i] = random_bits(uint64(seed), uint64(i), 0)
+    uniform_[i] = random_uniform(uint64(seed), uint64(i), 1)
+    normal[i] = random_normal(uint64(seed), uint64(i), 2)

@@ -18,11 +18,10 @@ def maximum(a: float32, b: float32) -> float32:
 
 def subgroup_reduce_max(v: float32, subgroup_size: int32, lane_id: int32) -> float32:
     """Combines every lane's v, in order."""
-    lanes: int32 = subgroup_size
     delta: int32 = 1
     while delta < subgroup_size:
         right: float32 = pk.shuffle_down(v, delta)
-        if lane_id + delta < lanes:
+        if lane_id + delta < subgroup_size:
             v = maximum(v, right)
         delta *= 2
     shuffled: float32 = pk.shuffle(v, 0)
@@ -42,7 +41,7 @@ def group_reduce_max(
         subtotals[subgroup_id] = v
     pk.barrier()
     v = subtotals[0]
-    k_stop: int32 = 127 // subgroup_size + 1
+    k_stop: int32 = 128 // subgroup_size
     for k in range(1, k_stop):
         v = maximum(v, subtotals[k])
     pk.barrier()
@@ -72,7 +71,7 @@ def group_reduce_add(
         subtotals[subgroup_id] = v
     pk.barrier()
     v = subtotals[0]
-    k_stop: int32 = 127 // subgroup_size + 1
+    k_stop: int32 = 128 // subgroup_size
     for k in range(1, k_stop):
         v += subtotals[k]
     pk.barrier()

@@ -13,6 +13,7 @@ M_PI_: int32 = 3
 
 
 def select_(this_: float32, new_: float32) -> float32:
+    """Keeps its name, or one like it."""
     return this_ - new_
 
 

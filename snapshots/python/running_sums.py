@@ -32,7 +32,7 @@ def group_scan_add(
     if lane_id == subgroup_size - 1:
         subtotals[subgroup_id] = v
     pk.barrier()
-    for k in range(69 // subgroup_size + 1 - 2, -1, -1):
+    for k in range(69 // subgroup_size - 1, -1, -1):
         if k < subgroup_id:
             v = subtotals[k] + v
     pk.barrier()
@@ -52,7 +52,7 @@ def group_exclusive_scan_add(
     if lane_id == subgroup_size - 1:
         subtotals[subgroup_id] = v
     pk.barrier()
-    k_stop: int32 = 69 // subgroup_size + 1 - 1
+    k_stop: int32 = 69 // subgroup_size
     for k in range(k_stop):
         if k < subgroup_id:
             init += subtotals[k]

@@ -16,9 +16,8 @@ def maximum(a: float32, b: float32) -> float32:
     return a if a > b or np.isnan(a) else b
 
 
-def reduce_group(value: float32, scratch: SharedPointer[float32], local_id: int32) -> float32:
+def reduce_group(value: float32, scratch: SharedPointer[float32], lid: int32) -> float32:
     """Combine one value from each work-item. All of them get the result."""
-    lid: int32 = local_id
     scratch[lid] = value
     pk.barrier()
     stride: int32 = 16
@@ -30,9 +29,8 @@ def reduce_group(value: float32, scratch: SharedPointer[float32], local_id: int3
     return scratch[0]
 
 
-def reduce_group_add(value: float32, scratch: SharedPointer[float32], local_id: int32) -> float32:
+def reduce_group_add(value: float32, scratch: SharedPointer[float32], lid: int32) -> float32:
     """Combine one value from each work-item. All of them get the result."""
-    lid: int32 = local_id
     scratch[lid] = value
     pk.barrier()
     stride: int32 = 16

@@ -26,12 +26,11 @@ def subgroup_reduce_compose(
     v_0: uint32, v_1: uint32, subgroup_size: int32, lane_id: int32
 ) -> uint32:
     """Combines every lane's v, in order."""
-    lanes: int32 = subgroup_size
     delta: int32 = 1
     while delta < subgroup_size:
         right_0: uint32 = pk.shuffle_down(v_0, delta)
         right_1: uint32 = pk.shuffle_down(v_1, delta)
-        if lane_id + delta < lanes:
+        if lane_id + delta < subgroup_size:
             v_0, v_1 = compose(v_0, v_1, right_0, right_1)
         delta *= 2
     shuffled: uint32 = pk.shuffle(v_1, 0)

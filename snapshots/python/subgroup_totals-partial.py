@@ -11,8 +11,7 @@ def subgroup_reduce_add(
     v: uint32, subgroup_size: int32, subgroup_id: int32, lane_id: int32
 ) -> uint32:
     """Combines every lane's v, in order."""
-    lanes: int32 = subgroup_size
-    lanes = min(lanes, 75 - subgroup_id * lanes)
+    lanes: int32 = min(subgroup_size, 75 - subgroup_id * subgroup_size)
     delta: int32 = 1
     while delta < subgroup_size:
         right: uint32 = pk.shuffle_down(v, delta)
@@ -32,8 +31,7 @@ def subgroup_reduce_compose(
     v_0: uint32, v_1: uint32, subgroup_size: int32, subgroup_id: int32, lane_id: int32
 ) -> uint32:
     """Combines every lane's v, in order."""
-    lanes: int32 = subgroup_size
-    lanes = min(lanes, 75 - subgroup_id * lanes)
+    lanes: int32 = min(subgroup_size, 75 - subgroup_id * subgroup_size)
     delta: int32 = 1
     while delta < subgroup_size:
         right_0: uint32 = pk.shuffle_down(v_0, delta)

@@ -49,10 +49,6 @@ def Vec3_sub(self: Vec3, other: Vec3) -> Vec3:
     return Vec3(self.x - other.x, self.y - other.y, self.z - other.z)
 
 
-def Vec3_rmul(self: Vec3, factor: float32) -> Vec3:
-    return Vec3_mul(self, factor)
-
-
 @pk.kernel
 def trace_spheres(
     light_x: float32,
@@ -81,5 +77,5 @@ def trace_spheres(
         if distance < nearest:
             nearest = distance
             hit = sphere
-    normal: Vec3 = unit(Vec3_sub(Vec3_rmul(direction, nearest), hit.centre))
+    normal: Vec3 = unit(Vec3_sub(Vec3_mul(direction, nearest), hit.centre))
     image[row * image_shape1 + column] = dot_(normal, light) if nearest < math.inf else 0.0

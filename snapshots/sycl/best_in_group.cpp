@@ -39,8 +39,7 @@ static Best subgroup_reduce_better(
     sycl::nd_item<1> item, Best v, int subgroup_size, int subgroup_id, int lane_id)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
-    int lanes = subgroup_size;
-    lanes = sycl::min(lanes, 96 - subgroup_id * lanes);
+    const int lanes = sycl::min(subgroup_size, 96 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
         const float shuffled = shuffle_down(subgroup, v.value, delta);

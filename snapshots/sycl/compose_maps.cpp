@@ -53,8 +53,7 @@ static void subgroup_reduce_compose(
     int lane_id, unsigned& result_0, unsigned& result_1)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
-    int lanes = subgroup_size;
-    lanes = sycl::min(lanes, 70 - subgroup_id * lanes);
+    const int lanes = sycl::min(subgroup_size, 70 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
         const unsigned right_0 = shuffle_down(subgroup, v_0, delta);
@@ -121,7 +120,7 @@ static unsigned group_scan_compose(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     sycl::group_barrier(item.get_group());
-    for (int k = 69 / subgroup_size + 1 - 2; k > -1; --k) {
+    for (int k = 69 / subgroup_size - 1; k > -1; --k) {
         if (k < subgroup_id) {
             compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -143,7 +142,7 @@ static unsigned group_exclusive_scan_compose(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     sycl::group_barrier(item.get_group());
-    const int k_stop = 69 / subgroup_size + 1 - 1;
+    const int k_stop = 69 / subgroup_size;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1, init_0, init_1);

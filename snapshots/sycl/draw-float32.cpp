@@ -72,9 +72,8 @@ sycl::event draw(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        bits[i] = random_bits((unsigned long long)(long long)seed, (unsigned long long)i, 0u);
-        uniform_[i] =
-            random_uniform((unsigned long long)(long long)seed, (unsigned long long)i, 1u);
-        normal[i] = random_normal((unsigned long long)(long long)seed, (unsigned long long)i, 2u);
+        bits[i] = random_bits((unsigned long long)seed, (unsigned long long)i, 0u);
+        uniform_[i] = random_uniform((unsigned long long)seed, (unsigned long long)i, 1u);
+        normal[i] = random_normal((unsigned long long)seed, (unsigned long long)i, 2u);
     });
 }

@@ -35,16 +35,6 @@ static T shuffle_up(sycl::sub_group subgroup, T value, unsigned delta)
     return sycl::select_from_group(subgroup, value, exists ? source : lane);
 }
 
-static void row_of(
-    const float* columns_0, int columns_0_shape1,
-    int row,
-    const float*& result_0,
-    int& columns_0_shape1_out)
-{
-    result_0 = &columns_0[row * columns_0_shape1];
-    columns_0_shape1_out = columns_0_shape1;
-}
-
 static void part_of(
     const float* columns_0, int columns_0_shape0,
     int start, int stop,
@@ -166,7 +156,7 @@ static void group_scan_add_pairs(
         subtotals[subgroup_id] = Pair{v_0, v_1};
     }
     sycl::group_barrier(item_2.get_group());
-    for (int k = 255 / subgroup_size + 1 - 2; k > -1; --k) {
+    for (int k = 256 / subgroup_size - 2; k > -1; --k) {
         if (k < subgroup_id) {
             add_pairs(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
         }
@@ -198,7 +188,7 @@ static void place_digits(
         const int earlier = before_span[digit] + before_tile[digit];
         int count = 0;
         if (has_digit) {
-            const int subgroup_stop = 255 / subgroup_size + 1;
+            const int subgroup_stop = 256 / subgroup_size;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 count += seen[subgroup * DIGITS + digit];
             }
@@ -211,7 +201,7 @@ static void place_digits(
         if (has_digit) {
             int place = ends_0 - count;
             jumps[digit] = ends_1 - total + earlier - place;
-            const int subgroup_stop = 255 / subgroup_size + 1;
+            const int subgroup_stop = 256 / subgroup_size;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
                 seen[subgroup * DIGITS + digit] = (unsigned short)place;
@@ -246,12 +236,9 @@ sycl::event scatter(
             float keys[ITEMS];
             int digits[ITEMS];
             int ranks[ITEMS];
-            const float* row_of_result_0;
-            int row_of_result_0_shape0;
-            row_of(source_0, source_0_shape1, row, row_of_result_0, row_of_result_0_shape0);
             const float* given_0;
             int given_0_shape0;
-            part_of(row_of_result_0, row_of_result_0_shape0, number * items * ITEMS,
+            part_of(&source_0[row * source_0_shape1], source_0_shape1, number * items * ITEMS,
                 (number + 1) * items * ITEMS, given_0, given_0_shape0);
             const int size = given_0_shape0;
 

@@ -37,12 +37,6 @@ static T shuffle_from(sycl::sub_group subgroup, T value, unsigned source)
     return sycl::select_from_group(subgroup, value, exists ? source : lane);
 }
 
-// The index of the k-th element in row-major order.
-static int unravel(int k)
-{
-    return k;
-}
-
 // Python's a // b, which rounds down.
 static int floor_div(int a, int b)
 {
@@ -79,7 +73,7 @@ static void elements_at(
     float& result_3)
 {
     float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&(&x[index_0 * x_shape1])[from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
+    load_float32x4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
         loaded_2, loaded_3);
     result_0 = loaded_0;
     result_1 = loaded_1;
@@ -87,29 +81,12 @@ static void elements_at(
     result_3 = loaded_3;
 }
 
-static float identity(float x)
-{
-    return x;
-}
-
-// What one element of each operand adds to the reduction.
-static float term(float values_0)
-{
-    const float value = identity(values_0);
-    return value;
-}
-
-static float combine(float a, float b)
-{
-    return a + b;
-}
-
 // Combines neighbours until one value is left. Their number is a power of two.
 static float combine_all(float values_0, float values_1, float values_2, float values_3)
 {
-    values_0 = combine(values_0, values_1);
-    values_1 = combine(values_2, values_3);
-    values_0 = combine(values_0, values_1);
+    values_0 += values_1;
+    values_1 = values_2 + values_3;
+    values_0 += values_1;
     return values_0;
 }
 
@@ -120,34 +97,25 @@ static float vector_at(const float* operands_0, int operands_0_shape1, int outer
     float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
     elements_at(operands_0, operands_0_shape1, outer_0, k, loaded_0_0, loaded_0_1, loaded_0_2,
         loaded_0_3);
-    const float terms_0 = term(loaded_0_0);
-    const float terms_1 = term(loaded_0_1);
-    const float terms_2 = term(loaded_0_2);
-    const float terms_3 = term(loaded_0_3);
-    return combine_all(terms_0, terms_1, terms_2, terms_3);
-}
-
-static float at(const float* operands_0, int operands_0_shape1, int outer_0, int v)
-{
-    return vector_at(operands_0, operands_0_shape1, outer_0, v);
+    return combine_all(loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
 static float fold(
     const float* at_operands_0, int at_operands_0_shape1, int at_outer_0, int first, int stop)
 {
-    float total = at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
+    float total = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
     const int batches = (stop - first - 1) / 1024;
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * 256;
-        const float values_0 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
-        const float values_1 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
-        const float values_2 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
-        const float values_3 = at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
-        total = combine(total, combine_all(values_0, values_1, values_2, values_3));
+        const float values_0 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
+        const float values_1 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
+        const float values_2 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
+        const float values_3 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
+        total += combine_all(values_0, values_1, values_2, values_3);
     }
     for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
-        total = combine(total, at(at_operands_0, at_operands_0_shape1, at_outer_0, k));
+        total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
     }
     return total;
 }
@@ -155,7 +123,7 @@ static float fold(
 static void combine_present(
     float a_0, bool a_1, float b_0, bool b_1, float& result_0, bool& a_1_out)
 {
-    result_0 = b_1 ? combine(a_0, b_0) : a_0;
+    result_0 = b_1 ? a_0 + b_0 : a_0;
     a_1_out = a_1;
 }
 
@@ -165,12 +133,11 @@ static void subgroup_reduce_combine_present(
     bool& result_1)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
-    const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
         const float right_0 = shuffle_down(subgroup, v_0, delta);
         const bool right_1 = shuffle_down(subgroup, v_1, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < subgroup_size) {
             combine_present(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;
@@ -194,7 +161,7 @@ static float group_reduce_combine_present(
     sycl::group_barrier(item.get_group());
     v_0 = subtotals[0].f0;
     v_1 = subtotals[0].f1 != 0;
-    const int k_stop = 255 / subgroup_size + 1;
+    const int k_stop = 256 / subgroup_size;
     for (int k = 1; k < k_stop; ++k) {
         combine_present(v_0, v_1, subtotals[k].f0, subtotals[k].f1 != 0, v_0, v_1);
     }
@@ -208,16 +175,6 @@ static float element_at(const float* x, int x_shape1, int index_0, int index_1)
     return x[index_0 * x_shape1 + index_1];
 }
 
-static float term_at(const float* operands_0, int operands_0_shape1, int index_0, int index_1)
-{
-    return term(element_at(operands_0, operands_0_shape1, index_0, index_1));
-}
-
-static float finished(float total)
-{
-    return total;
-}
-
 // The last part of a row also takes the elements that fill no vector.
 static void store_part(
     const float* operands_0, int operands_0_shape1,
@@ -226,10 +183,10 @@ static void store_part(
 {
     if (part == results_shape1 - 1) {
         for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
-            total = combine(total, term_at(operands_0, operands_0_shape1, outer_0, k));
+            total += element_at(operands_0, operands_0_shape1, outer_0, k);
         }
     }
-    results[outer_0 * results_shape1 + part] = finished(total);
+    results[outer_0 * results_shape1 + part] = total;
 }
 
 // A group takes a part of a long row, in any order.
@@ -246,19 +203,17 @@ sycl::event reduce_by_groups(
             const sycl::sub_group subgroup = item.get_sub_group();
             const int row = (int)item.get_group(0) / results_shape1;
             const int part = (int)item.get_group(0) % results_shape1;
-            const int outer_0 = unravel(row);
             const int n = reduced_0;
             const int mine = part * span + (int)item.get_local_id(0);
             const int stop = sycl::min((part + 1) * span, floor_div(n, WIDTH));
 
-            float total =
-                fold(operands_0, operands_0_shape1, outer_0, sycl::min(mine, stop - 1), stop);
+            float total = fold(operands_0, operands_0_shape1, row, sycl::min(mine, stop - 1), stop);
             total = group_reduce_combine_present(item, total, mine < stop,
                 subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(), &subtotals[0],
                 subgroup.get_group_linear_id());
             if ((int)item.get_local_id(0) == 0) {
-                store_part(operands_0, operands_0_shape1, results, results_shape1, outer_0, part,
-                    total, n);
+                store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total,
+                    n);
             }
         });
     });

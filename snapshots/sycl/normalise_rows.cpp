@@ -33,11 +33,10 @@ static float maximum(float a, float b)
 static float subgroup_reduce_max(sycl::nd_item<1> item, float v, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
-    const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
         const float right = shuffle_down(subgroup, v, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < subgroup_size) {
             v = maximum(v, right);
         }
         delta *= 2;
@@ -57,7 +56,7 @@ static float group_reduce_max(
     }
     sycl::group_barrier(item.get_group());
     v = subtotals[0];
-    const int k_stop = 127 / subgroup_size + 1;
+    const int k_stop = 128 / subgroup_size;
     for (int k = 1; k < k_stop; ++k) {
         v = maximum(v, subtotals[k]);
     }

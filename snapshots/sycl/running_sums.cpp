@@ -27,7 +27,7 @@ static int group_exclusive_scan_add(
         subtotals[subgroup_id] = v;
     }
     sycl::group_barrier(item.get_group());
-    const int k_stop = 69 / subgroup_size + 1 - 1;
+    const int k_stop = 69 / subgroup_size;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];

@@ -11,9 +11,8 @@ static float maximum(float a, float b)
 }
 
 // Combine one value from each work-item. All of them get the result.
-static float reduce_group(sycl::nd_item<1> item, float value, float* scratch, int local_id)
+static float reduce_group(sycl::nd_item<1> item, float value, float* scratch, int lid)
 {
-    const int lid = local_id;
     scratch[lid] = value;
     sycl::group_barrier(item.get_group());
     int stride = 16;
@@ -28,9 +27,8 @@ static float reduce_group(sycl::nd_item<1> item, float value, float* scratch, in
 }
 
 // Combine one value from each work-item. All of them get the result.
-static float reduce_group_add(sycl::nd_item<1> item, float value, float* scratch, int local_id)
+static float reduce_group_add(sycl::nd_item<1> item, float value, float* scratch, int lid)
 {
-    const int lid = local_id;
     scratch[lid] = value;
     sycl::group_barrier(item.get_group());
     int stride = 16;

@@ -182,8 +182,8 @@ sycl::event stage_rows(
             const unsigned short value_2 = tile_view_2[6];
             store_uint16x4_global(&out_view[out_shape1 - 7], loaded_0_3, loaded_1_3, loaded_2_2,
                 loaded_3_2);
-            store_uint16x2_global(&out_view[out_shape1 - 7 + 4], loaded_0_4, loaded_1_4);
-            out_view[out_shape1 - 7 + 6] = value_2;
+            store_uint16x2_global(&out_view[out_shape1 - 3], loaded_0_4, loaded_1_4);
+            out_view[out_shape1 - 1] = value_2;
         });
     });
 }

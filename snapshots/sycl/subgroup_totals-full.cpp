@@ -46,12 +46,11 @@ static unsigned subgroup_reduce_compose(
     sycl::nd_item<1> item, unsigned v_0, unsigned v_1, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
-    const int lanes = subgroup_size;
     int delta = 1;
     while (delta < subgroup_size) {
         const unsigned right_0 = shuffle_down(subgroup, v_0, delta);
         const unsigned right_1 = shuffle_down(subgroup, v_1, delta);
-        if (lane_id + delta < lanes) {
+        if (lane_id + delta < subgroup_size) {
             compose(v_0, v_1, right_0, right_1, v_0, v_1);
         }
         delta *= 2;

@@ -47,8 +47,7 @@ static unsigned subgroup_reduce_compose(
     int lane_id)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
-    int lanes = subgroup_size;
-    lanes = sycl::min(lanes, 75 - subgroup_id * lanes);
+    const int lanes = sycl::min(subgroup_size, 75 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
         const unsigned right_0 = shuffle_down(subgroup, v_0, delta);

@@ -48,11 +48,6 @@ static Vec3 Vec3_sub(Vec3 self, Vec3 other)
     return Vec3{self.x - other.x, self.y - other.y, self.z - other.z};
 }
 
-static Vec3 Vec3_rmul(Vec3 self, float factor)
-{
-    return Vec3_mul(self, factor);
-}
-
 // Methods, operators, a struct argument and a table of structs.
 sycl::event trace_spheres(
     sycl::queue& queue,
@@ -78,7 +73,7 @@ sycl::event trace_spheres(
                 hit = sphere;
             }
         }
-        const Vec3 normal = unit(Vec3_sub(Vec3_rmul(direction, nearest), hit.centre));
+        const Vec3 normal = unit(Vec3_sub(Vec3_mul(direction, nearest), hit.centre));
         image[row * image_shape1 + column] =
             nearest < std::numeric_limits<float>::infinity() ? dot_(normal, light) : 0.0f;
     });

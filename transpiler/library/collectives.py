@@ -22,13 +22,12 @@ def subgroup_butterfly(v: Any, op: Any) -> Any:
 
 def subgroup_reduce(v: Any, op: Any, items: pk.constexpr, full: pk.constexpr) -> Any:
     """Combines every lane's v, in order."""
-    lanes = pk.subgroup_size()
     if not full:
-        lanes = min(lanes, items - pk.subgroup_id() * lanes)
+        lanes = min(pk.subgroup_size(), items - pk.subgroup_id() * pk.subgroup_size())
     delta = 1
     while delta < pk.subgroup_size():
         right = pk.shuffle_down(v, delta)
-        if pk.lane_id() + delta < lanes:
+        if pk.lane_id() + delta < (pk.subgroup_size() if full else lanes):
             v = op(v, right)
         delta *= 2
     return pk.shuffle(v, 0)

@@ -51,8 +51,8 @@ def passes(
         remove_dead_code,
         simplify,
         drop_repeated_comments,
-        merge_twins,
         infer_writability,
+        merge_twins,
         declare_variables,
         allocate_shared,
     ]

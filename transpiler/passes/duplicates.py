@@ -10,7 +10,7 @@ from dataclasses import replace
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.rebuilding import map_functions, redirect, tidy
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Struct
+from polykern.transpiler.ir.types import Buffer, Pointer, Struct
 
 
 def drop_repeated_comments(kernel: ir.Kernel) -> ir.Kernel:
@@ -32,10 +32,8 @@ def _commented_once(block: ir.Block, seen: set[Hashable]) -> ir.Block:
 
 
 def merge_twins(kernel: ir.Kernel) -> ir.Kernel:
-    """A helper is lowered apart for weak and for typed numbers, and often comes out the same.
-
-    Only pure functions of values are merged, since targets look at where a pointer comes from.
-    """
+    """A helper is lowered apart for weak and for typed numbers, or for arguments that it turns out
+    not to use, and often comes out the same."""
     functions = traversal.functions(kernel.function)
     versions = Counter(function.span for function in functions)
     if len(versions) == len(functions):
@@ -44,9 +42,8 @@ def merge_twins(kernel: ir.Kernel) -> ir.Kernel:
     firsts: dict[Hashable, ir.Function] = {}
     for old in functions:
         new = replace(old, body=redirect(old.body, merged))
-        of_values = all(isinstance(var.type, Scalar | Struct) for var in new.parameters)
-        if versions[new.span] > 1 and new.pure and of_values and not new.meaning:
-            parts = new.name, new.span, new.parameters, new.results, new.body
+        if versions[new.span] > 1 and not new.is_native:
+            parts = new.meaning, new.span, new.parameters, new.results, new.body
             new = firsts.setdefault(_form(parts, {}), new)
         merged[old] = new
     return replace(kernel, function=merged[kernel.function])

@@ -11,12 +11,13 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import fold, integer_value
 from polykern.transpiler.ir.rebuilding import map_functions, substitute, substitute_all
+from polykern.transpiler.ir.types import Scalar
 
 _OTHER_SIGN = {"add": "sub", "sub": "add"}
 
 
 def fold_constants(kernel: ir.Kernel) -> ir.Kernel:
-    """Tidies what unrolled loops and tables leave, such as `i - 0` and `j - -1`."""
+    """Tidies what unrolled loops and tables leave, such as `i - 0`, `j - -1` and `n + 1 - 2`."""
     return map_functions(kernel, lambda f: replace(f, body=traversal.rewrite_block(f.body, _tidy)))
 
 
@@ -32,11 +33,47 @@ def propagate_constants(block: ir.Block, named: Container[ir.Var]) -> ir.Block:
     return substitute_all(block, values) if values else block
 
 
+def through_view(expression: ir.Expr) -> ir.Expr:
+    """`(&a[i])[k]` is `a[i + k]`, whose steps from lane to lane can be seen."""
+    match expression:
+        case ir.Element(ir.Address(ir.Element(array, (start,)) as first), (offset,)) if (
+            first.type == expression.type
+        ):
+            type = max(builder.scalar(start), builder.scalar(offset), key=lambda each: each.bits)
+            index = builder.op("add", builder.cast(start, type), builder.cast(offset, type))
+            return ir.Element(array, (index,))
+    return expression
+
+
 def _tidy(expression: ir.Expr) -> ir.Expr:
     match expression := fold(expression, _anonymous_value):
         case ir.Op("add" | "sub" as name, (left, right), type) if term := _negated(right):
-            return ir.Op(_OTHER_SIGN[name], (left, term), type)
-    return expression
+            return _tidy(ir.Op(_OTHER_SIGN[name], (left, term), type))
+        case ir.Op("add" | "sub", (ir.Op("add" | "sub", (start, _)) as inner, _), type):
+            first, second = _step(inner), _step(expression)
+            if first and second and type.holds(step := abs(first + second)):
+                name = "add" if first + second > 0 else "sub"
+                return fold(ir.Op(name, (start, ir.Literal(step, type)), type))
+        case ir.Op("div" | "rem", (left, right), type) if type.is_integer:
+            if _anonymous_value(left) == 0 and integer_value(right) != 0:
+                return left
+        case ir.Cast(ir.Cast(operand) as inner, type) if _is_needless(inner, type):
+            return builder.cast(operand, type)
+    return through_view(expression)
+
+
+def _step(op: ir.Op) -> int:
+    """What a sum or a difference of integers adds, if that is a plain number; otherwise 0."""
+    value = int(_anonymous_value(op.operands[1]) or 0) if op.type.is_integer else 0
+    return value if op.name == "add" else -value
+
+
+def _is_needless(cast: ir.Cast, then: Scalar) -> bool:
+    """Whether it makes no difference to a cast that follows it."""
+    source, middle = builder.scalar(cast.operand), cast.type
+    if not (source.is_integer and middle.is_integer and then.is_integer):
+        return False
+    return all(map(middle.holds, source.bounds)) or then.bits <= middle.bits
 
 
 def _anonymous_value(expression: ir.Expr) -> float | None:

@@ -15,6 +15,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_statements, rename, substitute_all
 from polykern.transpiler.ir.types import Pointer
 from polykern.transpiler.passes.declare import undeclared
+from polykern.transpiler.passes.folding import through_view
 from polykern.transpiler.passes.jumps import remove_jumps
 
 
@@ -24,16 +25,6 @@ def inline(block: ir.Block, takes: Callable[[ir.Function], bool]) -> ir.Block:
     inliner = _Inliner(takes)
     body = map_statements(block, inliner.statement)
     return undeclared((*inliner.allocations, *body))
-
-
-def _through_view(expression: ir.Expr) -> ir.Expr:
-    """`(&a[i])[k]` is `a[i + k]`, whose steps from lane to lane can be seen."""
-    match expression:
-        case ir.Element(ir.Address(ir.Element(array, (start,))), (offset,)):
-            type = max(builder.scalar(start), builder.scalar(offset), key=lambda each: each.bits)
-            index = builder.op("add", builder.cast(start, type), builder.cast(offset, type))
-            return ir.Element(array, (index,))
-    return expression
 
 
 def _viewed(argument: ir.Expr, call: ir.Invoke) -> ir.Element | None:
@@ -100,7 +91,7 @@ class _Inliner:
             else:
                 yield ir.Assign(twins[parameter], argument, span=call.span)
         body = substitute_all(rename(function.body, twins), given)
-        body = traversal.rewrite_block(body, _through_view)
+        body = traversal.rewrite_block(body, through_view)
         body = map_statements(body, self.statement)
         self.allocations += (s for s in body if isinstance(s, ir.Allocate))
         body = tuple(s for s in body if not isinstance(s, ir.Allocate))

@@ -11,6 +11,7 @@ M_PI = 3  # a macro in C
 
 
 def select(this, new):
+    """Keeps its name, or one like it."""
     return this - new
 
 

@@ -1,5 +1,6 @@
 """Unrolled loops and helpers that are lowered twice leave no litter, and keep their meaning."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -89,3 +90,73 @@ def test_helpers_are_merged_only_if_they_are_alike():
     text = twins.source("cuda", x, out)
     assert text.count("Pair Pair_mul") == 1
     assert "float applied(" in text and "float applied_2(" in text
+
+
+def same(x):
+    """Says nothing."""
+    return x
+
+
+def plus(a, b):
+    total = same(a) + b
+    return total
+
+
+def square(x):
+    return x * x
+
+
+def layer(stack, n):
+    return stack[n]
+
+
+def swapped(a, b):
+    return b, a
+
+
+def first_of(row, unused):
+    row[0] += 1
+    return row[0]
+
+
+@pk.kernel
+def wrapped(x, out):
+    i = pk.global_id()
+    a, b = layer(x, i)[1, 0], layer(x, 0)[0, 1]
+    for _ in range(3):
+        a, b = swapped(a, b)
+    out[i, 0] = plus(square(a), same(b))
+    out[i, 1] = first_of(out[i, 2:], 1) + first_of(out[i, 3:], 0.5)
+
+
+def test_wrappers_go_and_twins_merge():
+    x, out = np.arange(8, dtype="f4").reshape(2, 2, 2), np.zeros((2, 4), "f4")
+    wrapped(x, out, ndrange=2)
+    assert out.tolist() == [[3, 2, 1, 1], [7, 2, 1, 1]]
+    text = wrapped.source("cuda", x, out)
+    assert re.findall(r"__device__ \w+ (\w+)", text) == ["swapped", "square", "first_of"]
+
+
+def own(x):
+    lid = pk.local_id()
+    x[lid] += lid
+
+
+@pk.kernel(group_size=64)
+def plain(x, seed, out):
+    i = pk.group_id()
+    own(out)
+    pk.barrier()
+    out[64] = np.uint64(np.int64(seed[0])) >> 8
+    out[65] = np.int8(np.int16(seed[0])) + np.int64(np.uint8(seed[0]))
+    out[66] = pk.load_vec(x, (i, 2), 2)[1] + (i + 1 - 3) + pk.num_subgroups()
+
+
+def test_one_cast_one_index_and_no_copy():
+    x, seed, out = np.ones((1, 4), "i8"), np.int32([-300]), np.zeros(67, "i8")
+    plain(x, seed, out, groups=1)
+    assert out[63:].tolist() == [63, (2**64 - 300) >> 8, -44 + 212, 1 - 2 + 2]
+    text = plain.source("cuda", x, seed, out)
+    for part in ["int lid)", "((unsigned long long)seed[0] >>", "&x[i * x_shape1 + 2]", "(i - 2)"]:
+        assert part in text
+    assert "(short)" not in text and "64 / WARP_SIZE" in text

@@ -68,7 +68,8 @@ for _kind in (*typing.get_args(ir.IdKind), "group_size"):
 @lowers(language.local_linear_id)
 def _local_linear_id(frame: Frame) -> Value:
     linear = frame.weak(0)
-    for axis in range(frame.program.rank):
+    axes = [axis for axis, size in enumerate(frame.program.group_size()) if size > 1]
+    for axis in axes or [0]:
         rows = primitives.times(frame.widths, linear, _group_extent(frame, axis))
         linear = primitives.plus(frame.widths, rows, _id(frame, "local_id", axis))
     return linear
@@ -80,8 +81,10 @@ for _kind in typing.get_args(ir.SubgroupIdKind):
 
 @lowers(language.num_subgroups)
 def _num_subgroups(frame: Frame) -> Value:
-    last = arrays.as_index(frame, frame.weak(math.prod(frame.program.group_size()) - 1))
-    before = arithmetic.binary(frame, "//", last, _id(frame, "subgroup_size"))
+    items, width = math.prod(frame.program.group_size()), _id(frame, "subgroup_size")
+    if items % frame.program.profile.any_width[1] == 0:
+        return arithmetic.binary(frame, "//", arrays.as_index(frame, frame.weak(items)), width)
+    before = arithmetic.binary(frame, "//", arrays.as_index(frame, frame.weak(items - 1)), width)
     return primitives.plus(frame.widths, before, frame.weak(1))
 
 
