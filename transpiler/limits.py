@@ -8,6 +8,7 @@ TYPING_PASSES = 100  # a type takes one for each variable that a loop hands it b
 TUPLE_SIZES = 4  # that one assignment may have while its types settle
 UNROLLED_ITEMS = 4096  # items of generators and unrolled loops, in all, in one function
 TUPLE_ITEMS = 65_536  # numbers in one tuple
+SMALL_ELEMENTS = 256  # in a small array
 SPECIALISED_HELPERS = 2048
 CONSTANT_BITS = 4096  # of an integer while constants are folded
 SHARED_BYTES = 256 * 1024  # in all, for a group

@@ -16,6 +16,7 @@ from dataclasses import replace
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import calls as sharing
 from polykern.transpiler.frontend.builtins import all_rules as all_rules
 from polykern.transpiler.frontend.core import jumps, kinds, scope
 from polykern.transpiler.frontend.core.frame import Deferred, Frame
@@ -26,6 +27,7 @@ from polykern.transpiler.frontend.core.values import (
     Memory,
     Number,
     Value,
+    arrays_in,
     describe,
     is_none,
     leaves,
@@ -89,6 +91,8 @@ def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
         frame.failure = jumps.certain_failure(frame.block)
         if frame.errors or frame.unassigned or (frame.failure and frame.is_kernel):
             raise frame.failure or _first_error(frame)
+        if frame.notes and not _shares_rightly(frame):
+            continue
         frame.result = _result_kind(frame)
         if frame.is_fused:
             typing_rules.check_paths(frame)
@@ -102,6 +106,12 @@ def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
     )
 
 
+def _shares_rightly(frame: Frame) -> bool:
+    from polykern.transpiler.frontend.aliasing import settling  # only mutable values need it
+
+    return settling.settle(frame)
+
+
 def _lower_once(frame: Frame, parameters: dict[str, Value]) -> None:
     frame.restart()
     for name, kind in parameters.items():
@@ -109,6 +119,8 @@ def _lower_once(frame: Frame, parameters: dict[str, Value]) -> None:
         own = [part.var for part in parameter.parts]
         try:
             scope.assign(frame, frame.place(frame.node), name, parameter.value, own)
+            if any(arrays_in(kind)):
+                sharing.borrow(frame, scope.read(frame, name, frame.span))
         except CompileError as error:
             error.span = error.span or frame.node.span
             frame.errors.append(error)
@@ -156,7 +168,7 @@ def _returns_private(frame: Frame) -> bool:
 
 def _function(frame: Frame, result: Value) -> ir.Function:
     like = quotients.common([value for value, _, _ in frame.returns])
-    if like is None or frame.reachable or frame.home.reference is None:
+    if like is None or frame.sharing.changed or frame.reachable or frame.home.reference is None:
         return _returning(frame, result, lambda value: kinds.flatten(value, result, frame.widths))
 
     def with_integers(value: Value) -> list[ir.Expr]:
@@ -171,15 +183,16 @@ def _function(frame: Frame, result: Value) -> ir.Function:
 
 
 def _returning(frame: Frame, result: Value, spell: Callable[[Value], list[ir.Expr]]) -> ir.Function:
+    handed_back = sharing.handed_back(frame)
     for value, span, deferred in frame.returns:
         try:
-            values = tuple(spell(value))
+            values = (*spell(value), *handed_back)
         except CompileError as error:
             error.span = error.span or span
             raise
         deferred.statements.append(ir.Return(values, span=span))
     if frame.reachable and not is_none(result):  # past an `assert False`, so any value will do
-        frame.emit(ir.Return, tuple(kinds.instantiate(result, "unreached")[1]))
+        frame.emit(ir.Return, (*kinds.instantiate(result, "unreached")[1], *handed_back))
     body = _resolved(tuple(frame.block))
     if not frame.is_checked and any(_untested(e) is not e for e in all_expressions(body)):
         body = rewrite_block(body, _untested)
@@ -187,7 +200,7 @@ def _returning(frame: Frame, result: Value, spell: Callable[[Value], list[ir.Exp
     function = ir.Function(
         frame.name,
         tuple(var for parameter in parameters for var in parameter.variables),
-        _results(result, body),
+        _results(result, sharing.receivers(frame)[1], body),
         body,
         frame.node.span,
         frame.node.docstring,
@@ -206,9 +219,9 @@ def _untested(expression: ir.Expr) -> ir.Expr:
     return expression
 
 
-def _results(kind: Value, body: ir.Block) -> tuple[ir.Var, ...]:
+def _results(kind: Value, handed_back: list[ir.Var], body: ir.Block) -> tuple[ir.Var, ...]:
     """Of several results, one that is always the same variable is named after it."""
-    results = kinds.instantiate(kind, "result")[1]
+    results = kinds.instantiate(kind, "result")[1] + handed_back
     returned = [s.values for s in statements(body) if isinstance(s, ir.Return)]
     for k, values in enumerate(zip(*returned, strict=True)):
         called = {v.name if isinstance(v, ir.Var) and _is_named(v) else None for v in values}

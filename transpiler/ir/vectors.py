@@ -118,6 +118,11 @@ def cross(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     return ir.Call(_function("cross", _cross, _types([a, b])), (a, b))
 
 
+def total(name: str, value: ir.Expr) -> ir.Expr:
+    """The `sum` or the `prod` of all its numbers."""
+    return ir.Call(_function(name, _TOTALS[name], _types([value])), (value,))
+
+
 def _types(operands: Sequence[ir.Expr]) -> tuple[Type, ...]:
     return tuple(operand.type for operand in operands)
 
@@ -167,6 +172,13 @@ def _product(a: ir.Expr, b: ir.Expr) -> ir.Expr:
         return of_items([matmul(row, b) for row in items(a)])
     terms = (itemwise("mul", x, y) for x, y in zip(items(a), items(b), strict=True))
     return functools.reduce(functools.partial(itemwise, "add"), terms)
+
+
+def _total(operation: str, a: ir.Expr) -> ir.Expr:
+    return functools.reduce(functools.partial(builder.op, operation), elements(a))
+
+
+_TOTALS = {"sum": functools.partial(_total, "add"), "prod": functools.partial(_total, "mul")}
 
 
 def _transposed(matrix: ir.Expr) -> ir.Expr:

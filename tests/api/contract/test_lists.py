@@ -17,4 +17,4 @@ def test_a_list_is_read_as_a_tuple_is(device):
 
 
 def test_a_list_is_no_tuple_of_indices():
-    assert "a list of 2" in refusal("x[0, 0] = x[[0, 1]]", floats(2, 2)).message
+    assert "shape (2, 2)" in refusal("x[0, 0] = x[[0, 1]]", floats(2, 2)).message

@@ -498,7 +498,7 @@ def test_vendor_code_serves_its_target_and_python_the_others(device, expected):
     "line",
     [
         "x[0] = forever(x[0])",
-        "t = np.zeros(4)",
+        "t = np.zeros(400)",
         "raise ValueError",
         "t = {1, 2}",
         "t = {1: 2}",
@@ -506,7 +506,7 @@ def test_vendor_code_serves_its_target_and_python_the_others(device, expected):
         "import os",
         "del x",
         "with x: pass",
-        "x[0] = x.sum()",
+        "x[0] = x.ptp()",
         "x[0] = 'text'",
         "yield 1",
     ],

@@ -179,7 +179,7 @@ def test_complex64_brings_no_double():
         ("z[0] = z[0] // 2", "`//` does not work on complex"),
         ("z[0] = 1j % 2", "`%` does not work on complex"),
         ("z[0] = z[0] & 1", "`&` does not work on complex"),
-        ("z[0] = z[0] @ z[0]", "`@` works only on structs"),
+        ("z[0] = z[0] @ z[0]", "`@` needs arrays"),
         ("z[0] = ~z[0]", "`~` does not work on complex"),
         ("z[0] = math.sqrt(z[0])", "NumPy or cmath"),
         ("z[0] = math.sqrt(1j)", "NumPy or cmath"),

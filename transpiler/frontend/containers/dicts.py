@@ -28,7 +28,7 @@ from polykern.transpiler.frontend.core.values import (
     is_known,
     leaves,
 )
-from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
+from polykern.transpiler.frontend.operators import arithmetic, arrays, picking
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.specialisation import Step
 
@@ -88,7 +88,7 @@ def _in_range(frame: Frame, table: Dict, key: Number, positions: dict[int, int])
     wanted = range(low, high + 1)
     if len(positions) < len(wanted):
         held = Tuple(tuple(numbers.boolean(k in positions) for k in wanted), _name(table, "has"))
-        has = numbers.as_number(sequences.tuple_item(frame, held, offset), "a key")
+        has = numbers.as_number(picking.tuple_item(frame, held, offset), "a key")
         found = both("logical_and", found, has)
     order = [positions.get(k, positions[low]) for k in wanted]
     return Search(found, lambda: _picked(frame, table, order, offset))
@@ -96,7 +96,7 @@ def _in_range(frame: Frame, table: Dict, key: Number, positions: dict[int, int])
 
 def _picked(frame: Frame, table: Dict, positions: Sequence[int], at: Number) -> Value:
     values = _values(table, frame).items
-    return sequences.tuple_item(frame, Tuple(tuple(values[k] for k in positions), _name(table)), at)
+    return picking.tuple_item(frame, Tuple(tuple(values[k] for k in positions), _name(table)), at)
 
 
 def _name(table: Dict, *suffix: str) -> str:

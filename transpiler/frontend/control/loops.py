@@ -24,7 +24,9 @@ from polykern.transpiler.frontend.core.values import (
     Strength,
     Tuple,
     Value,
+    computed_now,
     leaves,
+    map_arrays,
 )
 from polykern.transpiler.frontend.operators import sequences
 from polykern.transpiler.ir import builder
@@ -73,6 +75,8 @@ def course(
         if counted:
             start, stop, step = sequences.range_bounds(counted)
         else:
+            iterable = computed_now(iterable, "an array that is iterated over")
+            iterable = map_arrays(iterable, lambda small: frame.reusable(small, f"{name}_source"))
             iterable = frame.snapshot(iterable, f"{name}_source", fragile)
             length = sequences.length(frame, iterable)
             start, stop, step = sequences.range_bounds(sequences.make_range(frame, [length]))

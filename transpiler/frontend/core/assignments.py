@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from polykern.transpiler import language
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.builtins import datatypes
 from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers, scope
 from polykern.transpiler.frontend.core.expressions import (
@@ -21,10 +23,13 @@ from polykern.transpiler.frontend.core.values import (
     MismatchError,
     Number,
     Record,
+    Small,
     Static,
     Tuple,
     Value,
     View,
+    arrays_in,
+    computed_now,
     describe,
     leaves,
 )
@@ -34,6 +39,9 @@ from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.source import syntax
 
+if TYPE_CHECKING:
+    from polykern.transpiler.frontend.small_arrays.updates import Target
+
 
 def assignment(frame: Frame, node: syntax.Assign) -> None:
     _suggest_names(frame, node.targets[0], node.value)
@@ -41,7 +49,20 @@ def assignment(frame: Frame, node: syntax.Assign) -> None:
     if len(node.targets) > 1 and isinstance(value, Number | Record):
         value = frame.reusable(value, "value")
     own = frame.accumulators.get(node.value) if len(node.targets) == 1 else None
-    assign_all(frame, node.targets, value, [own] if own else [])
+    if len(node.targets) > 1 and any(arrays_in(value := computed_now(value, "this array"))):
+        _assign_shared(frame, node.targets, value)
+    else:
+        assign_all(frame, node.targets, value, [own] if own else [])
+
+
+def _assign_shared(frame: Frame, targets: Sequence[syntax.Expr], value: Value) -> None:
+    """`a = b = np.zeros(3)` makes one array."""
+    first, *rest = targets
+    if isinstance(first, syntax.Name):
+        assign_all(frame, [first], value)
+        assign_all(frame, rest, evaluate(frame, first))
+    else:
+        assign_all(frame, targets, holders.identified(frame, value))
 
 
 def _suggest_names(frame: Frame, target: syntax.Expr, value: syntax.Expr | None) -> None:
@@ -102,10 +123,13 @@ def assign_all(
             if frame.effects != effects:
                 item = frame.kept(item, "value")
             frame.block += locating
-            arrays.write(frame, place, item)
+            if isinstance(place, arrays.Place):
+                arrays.write(frame, place, item)
+            else:
+                place.write(item)
 
 
-def _place(frame: Frame, target: syntax.Expr) -> arrays.Place:
+def _place(frame: Frame, target: syntax.Expr) -> arrays.Place | Target:
     try:
         match target:
             case syntax.Subscript():
@@ -132,8 +156,12 @@ def _place(frame: Frame, target: syntax.Expr) -> arrays.Place:
 
 def _item_place(
     frame: Frame, target: syntax.Subscript, owner: Value, indices: Sequence[arrays.Index]
-) -> arrays.Place:
+) -> arrays.Place | Target:
     match owner, indices:
+        case Small(), _:
+            from polykern.transpiler.frontend.small_arrays import updates
+
+            return updates.target(frame, owner, indices)
         case View() | Column(), [Static(str() as name)]:
             raise CompileError(
                 "a kernel writes one element at a time, not a whole field",
@@ -176,6 +204,11 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
             [lambda: evaluate(frame, target), lambda: evaluate(frame, node.value)]
         )
         frame.call = node
+        if isinstance(old, Small):
+            from polykern.transpiler.frontend.small_arrays import updates
+
+            updates.in_place(frame, node.operator, old, operand)
+            return
         value = members.in_place(frame, node.operator, old, operand)
         if node.span in frame.program.updates:
             value = typing_rules.in_own_type(value, old, target.name)
@@ -183,6 +216,11 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
         scope.assign(frame, frame.place(target), target.name, value)
         return
     place = _place(frame, target)
+    if not isinstance(place, arrays.Place):
+        old, operand = frame.in_order([place.read, lambda: evaluate(frame, node.value)])
+        frame.call = node
+        place.update(node.operator, old, operand)
+        return
     effects = frame.effects
     with frame.nested() as computing:
         operand = evaluate(frame, node.value)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any
+
+import numpy as np
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins import mathematics, random_numbers, vendor_code
@@ -18,6 +21,7 @@ from polykern.transpiler.frontend.core import conversions, numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.helpers import call_function, is_library
 from polykern.transpiler.frontend.core.values import (
+    Array,
     Closure,
     Dict,
     Generator,
@@ -39,17 +43,9 @@ from polykern.transpiler.frontend.structs import struct_calls
 from polykern.transpiler.native import NativeFunction
 from polykern.transpiler.specialisation import Step
 
-_ALLOCATE = "use pk.private(shape, dtype) or pk.shared(shape, dtype), or pass an array in"
+_ALLOCATE = "use np.zeros(shape), pk.private(shape, dtype) or pk.shared(shape, dtype)"
 _INSTEAD: dict[str, str] = {
-    **dict.fromkeys(
-        ["zeros", "ones", "empty", "full", "array", "asarray", "arange", "zeros_like"], _ALLOCATE
-    ),
-    **dict.fromkeys(["empty_like", "ones_like", "dict", "set", "bytearray"], _ALLOCATE),
-    **dict.fromkeys(["sum", "dot", "mean", "prod", "sort", "cumsum"], "write it as a loop"),
-    **dict.fromkeys(
-        ["max", "min"],
-        "for numbers, use Python's own min and max; for an array, write it as a loop",
-    ),
+    **dict.fromkeys(["dict", "set", "bytearray"], _ALLOCATE),
     "type": "use `.dtype`, or pk.typeof(v)",
     **dict.fromkeys(["format", "str", "repr"], 'print an f-string: print(f"x is {x}")'),
 }
@@ -62,6 +58,10 @@ def call(
     match callee:
         case Method(_, (Generator() as rng, draw)):
             return call(frame, draw, [rng, *arguments], keywords)
+        case Method(name, (owner,)) if isinstance(owner, Array):
+            from polykern.transpiler.frontend.small_arrays.table import METHODS
+
+            return _apply(frame, METHODS[name], f"{name}()", [owner, *arguments], keywords)
     match callee:
         case Method("partial", (inner, Tuple((Tuple(given), Tuple(values, fields=names))))):
             fixed = dict(zip(names, values, strict=True))
@@ -87,6 +87,8 @@ def call(
         )
     function: Any = callee.value
     name = f"{getattr(function, '__name__', type(function).__name__)}()"
+    if rule := _rule_for_arrays(frame, function, [*arguments, *keywords.values()]):
+        return _apply(frame, rule, name, arguments, keywords)
     if rule := rule_for(function):
         if mathematics.takes_numbers(function):
             for argument in (*arguments, *keywords.values()):
@@ -134,6 +136,25 @@ def call(
             name[:-2], "call it before the launch, or write it as a plain function of numbers"
         ),
     )
+
+
+def _rule_for_arrays(frame: Frame, function: Any, given: Sequence[Value]) -> Rule | None:
+    """Fused code is written for whole arrays too, but sees one element of each."""
+    is_numpys = isinstance(function, np.ufunc) or _module_of(function).startswith("numpy")
+    is_on_numbers = mathematics.takes_numbers(function) or conversions.is_dtype(function)
+    if is_on_numbers or function is np.clip:
+        applies = any(isinstance(value, Array | Tuple) for value in given)
+    else:
+        applies = is_numpys or function is operator.matmul
+    if not applies or frame.program.captures.is_fusing:
+        return None
+    from polykern.transpiler.frontend.small_arrays import functions  # only some kernels need it
+
+    return functions.rule_for(function)
+
+
+def _module_of(function: object) -> str:
+    return getattr(function, "__module__", None) or ""
 
 
 def _is_dtype(callee: Static) -> bool:

@@ -7,7 +7,14 @@ from dataclasses import replace
 
 from polykern.transpiler.frontend.core import kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.values import Leaf, Number, Value
+from polykern.transpiler.frontend.core.values import (
+    Leaf,
+    Number,
+    Value,
+    arrays_in,
+    computed_now,
+    map_arrays,
+)
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Scalar
@@ -43,15 +50,22 @@ def choose(
     if condition.value is not None:
         return if_true() if condition.value else if_false()
     with frame.nested() as then:
-        a = if_true()
+        a = computed_now(if_true(), "a choice between arrays")
     with frame.nested() as otherwise:
-        b = if_false()
+        b = computed_now(if_false(), "a choice between arrays")
+    chosen = _chosen(frame, condition, (then, a), (otherwise, b))
+    shares = (x.shares | y.shares for x, y in zip(arrays_in(a), arrays_in(b), strict=True))
+    return map_arrays(chosen, lambda small: replace(small, shares=next(shares)))
+
+
+def _chosen(frame: Frame, condition: Number, *paths: tuple[list[ir.Stmt], Value]) -> Value:
+    (then, a), (otherwise, b) = paths
     kind = kinds.join(a, b, frame.widths)
     if frame.is_fused:
         typing_rules.check_alike(frame, (a, b))
     if then or otherwise:
         result, variables = kinds.instantiate(kind, "chosen")
-        for block, value in ((then, a), (otherwise, b)):
+        for block, value in paths:
             for var, expr in zip(variables, kinds.flatten(value, kind, frame.widths), strict=True):
                 block.append(ir.Assign(var, expr, span=frame.span))
         frame.emit(ir.If, condition.expr, tuple(then), tuple(otherwise))

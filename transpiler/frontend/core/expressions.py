@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.control import flow, folds
 from polykern.transpiler.frontend.control.generators import Evaluator, Traversal
 from polykern.transpiler.frontend.core import calls, name_uses, numbers, primitives, scope
@@ -17,16 +18,19 @@ from polykern.transpiler.frontend.core.values import (
     NONE,
     Closure,
     Column,
+    Lazy,
     List,
     MismatchError,
     Number,
     Record,
+    Small,
     Static,
     Strength,
     Text,
     Tuple,
     Value,
     View,
+    computed_now,
     describe,
     is_none,
 )
@@ -231,15 +235,18 @@ def _logical(frame: Frame, node: syntax.Logical, left: Value) -> Value:
     return choose(frame, test, lambda: left, right_side)
 
 
-def _chain(frame: Frame, node: syntax.Compare, left: Value, start: int = 0) -> Number:
+def _chain(frame: Frame, node: syntax.Compare, left: Value, start: int = 0) -> Value:
     symbols, operands = node.operators[start:], node.operands[start + 1 :]
     left, right = frame.in_order([lambda: left, lambda: evaluate(frame, operands[0])])
     frame.call = operands[0]
     if len(symbols) == 1:
-        return applied(frame, lambda: members.compare(frame, symbols[0], left, right), left, right)
+        return applied(frame, lambda: members.compared(frame, symbols[0], left, right), left, right)
     middle = frame.reusable(right, "middle") if isinstance(right, Number | Record) else right
-    first = members.compare(frame, symbols[0], left, middle)
-    rest = functools.partial(_chain, frame, node, middle, start + 1)
+    first = members.truth_of(frame, members.compared(frame, symbols[0], left, middle))
+
+    def rest() -> Number:
+        return members.truth_of(frame, _chain(frame, node, middle, start + 1))
+
     return short_circuit(
         frame, "and", first, lambda: flow.perhaps(frame, node, first, rest, str(start))
     )
@@ -266,11 +273,11 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
         else:
             indices += _spread(frame, [item], [next(remaining)])
     match owner, indices:
-        case View() | Column(), [List()]:
+        case _, [List()]:
             pass  # NumPy would gather those rows
-        case View() | Column(), [Tuple(whole) | Record(items=whole)] if not isinstance(
-            node.index, syntax.Tuple
-        ):
+        case View() | Column() | Small() | Lazy(), [
+            Tuple(whole) | Record(items=whole)
+        ] if not isinstance(node.index, syntax.Tuple):
             return owner, list(whole)
     return owner, indices
 
@@ -339,7 +346,7 @@ def _unpacked(frame: Frame, target: syntax.Expr, value: Value) -> Iterator[tuple
         for part, item in unpack(frame, target, value):
             yield from _unpacked(frame, part, item)
     elif isinstance(target, syntax.Name):
-        yield target.name, value
+        yield target.name, holders.identified(frame, computed_now(value, "a generator"))
     else:
         raise CompileError("a generator assigns only to names", target.span, "use a name")
 

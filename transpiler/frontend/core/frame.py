@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar, cast, get_args
+from weakref import WeakSet
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError, SharedSizeError, Span
+from polykern.transpiler.frontend.aliasing import events
 from polykern.transpiler.frontend.core import kinds, name_uses, numbers
 from polykern.transpiler.frontend.core.captures import Captures, name_of
 from polykern.transpiler.frontend.core.parameters import Parameter
 from polykern.transpiler.frontend.core.values import (
+    Holder,
     Home,
     Leaf,
     Memory,
@@ -22,6 +25,7 @@ from polykern.transpiler.frontend.core.values import (
     PythonNumber,
     Quotient,
     Record,
+    Small,
     Strength,
     Tuple,
     Value,
@@ -30,6 +34,7 @@ from polykern.transpiler.frontend.core.values import (
     map_leaves,
 )
 from polykern.transpiler.frontend.core.variables import Reaching, Variables
+from polykern.transpiler.frontend.small_arrays import forms
 from polykern.transpiler.frontend.structs.classes import Classes
 from polykern.transpiler.frontend.unrolling import Unrolling
 from polykern.transpiler.ir import nodes as ir
@@ -47,6 +52,8 @@ Pin = Data | type  # a variable's annotation: a dtype, a struct, or a number typ
 # The array library checks its kernels' arguments before it launches them.
 _TRUSTED_MODULES = ("polykern._arrays.", "polykern.runtime.")
 _LONGEST_CHAIN = 64
+# The variables of small arrays whose elements are assigned. Reading one is like reading memory.
+CHANGING: WeakSet[ir.Var] = WeakSet()
 _USUAL_GROUP_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
 
@@ -111,6 +118,31 @@ class Deferred(ir.Comment, operands=""):
     statements: list[ir.Stmt]
 
 
+@dataclass(frozen=True)
+class Noted(Deferred, operands=""):
+    """What happens here to the holders of mutable values. It leaves nothing in the IR."""
+
+    events: tuple[events.Event, ...]
+
+
+class Borrowed(NamedTuple):
+    """A small array among a helper's parameters."""
+
+    own: Holder
+    callers: Holder  # stands for the argument, which is out of date once `own` changes
+    kept: Holder  # refers to `own`, so is out of date once its name is rebound
+    stored: Small
+
+
+class Sharing(NamedTuple):
+    """What a helper does with small arrays, each known by its position among them."""
+
+    changed: dict[int, Borrowed | None]  # arguments; None if it cannot hand the new values back
+    arguments: set[tuple[int, int]]  # a result, and an argument that it may be a view of
+    results: set[tuple[int, int]]  # two that may be views of one array
+    views: set[int]  # results that may be views of memory
+
+
 class Frame:
     function: ir.Function  # once lowered
 
@@ -163,6 +195,12 @@ class Frame:
         self.passed: dict[Hashable, Reaching] = {}  # after each side that a test may skip
         self.multiplies_weakly = False  # in the index type, where constants would be exact
         self.asserts = False  # on run-time values, which constant arguments might settle
+        self.reads: dict[Holder, Span] = {}  # that are yet to be noted
+        self.notes = 0
+        self.references: dict[Holder, Small] = {}
+        self.referable: set[Holder] = set()  # those that are bound to a place in a variable
+        self.borrowed: list[Borrowed] = []
+        self.sharing = Sharing({}, set(), set(), set())
         self.errors: list[CompileError] = []
         self.unassigned: list[tuple[str, CompileError]] = []
         self.failed_names: set[str] = set()  # those that a statement with an error assigns
@@ -186,6 +224,19 @@ class Frame:
         deferred = Deferred("", [], span=self.span)
         self.block.append(deferred)
         return deferred
+
+    def note(self, *happened: events.Event) -> None:
+        """Notes these, after the reads since the last note."""
+        if noted := (*(events.Read(*read) for read in self.reads.items()), *happened):
+            self.block.append(Noted("", [], noted, span=self.span))
+            self.reads, self.notes = {}, self.notes + 1
+
+    def hold(self, shares: frozenset[Holder] = frozenset()) -> Holder:
+        """A temporary holder, which the rest of the statement reads."""
+        holder = Holder("", object())
+        self.emit(Noted, "", [], (events.Bind({holder: shares}, self.span),))
+        self.reads[holder], self.notes = self.span, self.notes + 1
+        return holder
 
     @contextmanager
     def nested(self) -> Iterator[list[ir.Stmt]]:
@@ -216,7 +267,7 @@ class Frame:
         finally:
             self.repetition = outer
 
-    def snapshot(self, value: Value, name: str, fragile: Callable[[ir.Expr], bool]) -> Value:
+    def snapshot(self, value: AnyValue, name: str, fragile: Callable[[ir.Expr], bool]) -> AnyValue:
         """The value, with its `fragile` parts computed now, into temporaries."""
 
         def keep(leaf: Leaf) -> Value:
@@ -227,7 +278,21 @@ class Frame:
             self.emit(ir.Assign, var, leaf.expr)
             return kinds.holding(var, leaf)
 
-        return map_leaves(value, keep)
+        def keep_array(small: Small) -> Value:
+            # A view is like a pointer: only rebinding its variable's name makes it fragile.
+            own = small.place and small.place.holder.name
+            if own and not fragile(ir.Var(own, small.type, f"{own}.")):
+                return small
+            if not any(fragile(part.expr) for part in small.parts if not is_known(part)):
+                return small
+            shares = frozenset([self.hold(small.shares)] if small.shares else [])
+            return map_leaves(forms.packed(replace(small, place=None, shares=shares)), keep)
+
+        return cast(AnyValue, map_leaves(value, keep, keep_array))
+
+    def computed(self, number: Number, name: str) -> Number:
+        """A number that nothing later can change, and that costs nothing to read again."""
+        return self.snapshot(number, name, _is_no_temporary)
 
     def kept(self, value: Value, name: str, rebound: Collection[str] | None = None) -> Value:
         """The value, safe from stores, and from names being assigned in an expression."""
@@ -242,7 +307,7 @@ class Frame:
             shifted = isinstance(leaf, Number) and leaf.shifted
             return leaf if shifted else self.snapshot(leaf, name, _is_long)
 
-        return cast(AnyValue, map_leaves(value, keep))
+        return cast(AnyValue, map_leaves(value, keep, lambda v: self.snapshot(v, name, _is_long)))
 
     def shareable(self, value: Value) -> Value:
         """A value that is computed once, though each field of a struct reads it or a part of it."""
@@ -339,6 +404,7 @@ class Frame:
 def reads_memory(expr: ir.Expr) -> bool:
     return any(
         isinstance(part, ir.Element)
+        or (isinstance(part, ir.Var) and part in CHANGING)
         or (
             isinstance(part, ir.Call)
             and any(isinstance(a.type, Pointer | Buffer) for a in part.arguments)
@@ -365,6 +431,10 @@ def as_written(expr: ir.Expr) -> Iterator[ir.Expr]:
             case _:
                 yield expr
                 pending += operands(expr)
+
+
+def _is_no_temporary(expr: ir.Expr) -> bool:
+    return not isinstance(expr, ir.Var) or expr.slot is not None
 
 
 def _is_long(expr: ir.Expr) -> bool:

@@ -20,6 +20,7 @@ import numpy as np
 from polykern.transpiler import language, limits
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import calls as sharing
 from polykern.transpiler.frontend.core import conversions, jumps, kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Allocation, Frame, Program
 from polykern.transpiler.frontend.core.scope import close_over, passed_through
@@ -340,6 +341,18 @@ def _with_quotients(kind: Value, value: Value) -> Value:
 
 
 def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value:
+    if not helper.notes:
+        return _called(frame, helper, given, [])
+    arrays = sharing.before(frame, helper, (given[name] for name in helper.parameters))
+    received, variables = sharing.receivers(helper)
+    result = _called(frame, helper, given, variables)
+    sharing.after(frame, helper, arrays, received)
+    return sharing.shared(frame, helper, arrays, result)
+
+
+def _called(
+    frame: Frame, helper: Frame, given: Mapping[str, Value], handed_back: list[ir.Var]
+) -> Value:
     arguments: list[ir.Expr] = []
     for name, parameter in helper.parameters.items():
         arguments += parameter.arguments(given[name], frame.widths)
@@ -356,13 +369,14 @@ def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value
     assert kind is not None
     if any(isinstance(leaf, Memory) for leaf in leaves(kind)):
         function = replace(function)  # its own copy, since callers differ in what they write
-    if function.pure and len(function.results) == 1:
+    if function.pure and len(function.results) == 1 and not handed_back:
         call = ir.Call(function, tuple(arguments))
         given_back = kinds.refill(kind, lambda leaf, _: kinds.holding(call, leaf))
         if helper.quotient and isinstance(given_back, Number):
             return replace(given_back, quotient=helper.quotient(call.arguments))
         return given_back
     result, variables = kinds.instantiate(kind, frame.label or _result_name(function))
+    variables += handed_back
     if variables or not function.pure or _has_tests(function):
         span = frame.call.span if function.meaning else frame.span
         frame.block.append(ir.Invoke(function, tuple(arguments), tuple(variables), span=span))

@@ -23,11 +23,14 @@ from polykern.transpiler.frontend.core.values import (
     Column,
     Generator,
     Iteration,
+    Lazy,
     Leaf,
     Memory,
     Method,
     Number,
+    Packed,
     Record,
+    Small,
     Static,
     Strength,
     Text,
@@ -41,6 +44,7 @@ from polykern.transpiler.frontend.core.values import (
     map_leaves,
     rebuild,
 )
+from polykern.transpiler.frontend.small_arrays import forms
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Scalar, Struct
@@ -56,6 +60,12 @@ def signature(value: Value) -> Hashable:
             return value.type, value.strength, repr(value.value), value.flags
         case Memory():
             return value.expr if is_known(value) else value.type
+        case Packed():
+            return value.type, value.strength
+        case Small():
+            tag = value.shape, value.type, value.is_ordered
+        case Lazy():
+            tag = value.type, len(value.shape)
         case Record():
             return value.type, tuple(map(signature, value.items)) if is_known(value) else None
         case Static(np.dtype(names=tuple()) as dtype):  # equal dtypes may differ in their classes
@@ -87,11 +97,11 @@ def _has_attributes(held: object) -> bool:
 
 def portable(value: Value) -> Value:
     """The value with its constants written so that they mean the same anywhere."""
-    return map_leaves(value, _closed)
+    return map_leaves(value, _closed, lambda small: map_leaves(forms.packed(small), _closed))
 
 
 def _closed(leaf: Leaf) -> Value:
-    if isinstance(leaf, Memory) or not is_known(leaf):
+    if isinstance(leaf, Memory | Packed) or not is_known(leaf):
         return leaf
     if isinstance(leaf, Record):
         return struct_values.of_items(leaf.type, [portable(item) for item in leaf.items])
@@ -110,6 +120,8 @@ def runtime_kind(value: Value) -> Value:
             return numbers.flagged_like(numbers.placeholder(value.type, value.strength), value)
         case Record():
             return struct_values.placeholder(value.type)
+        case Small(shape, is_ordered=is_ordered):
+            return replace(forms.placeholder(shape, forms.like(value)), is_ordered=is_ordered)
         case View():
             return portable(value)
     return rebuild(value, [runtime_kind(child) for child in children(value)])
@@ -135,6 +147,17 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             if is_known(a) and signature(a) == signature(b):
                 return numbers.closed(a)
             return numbers.flagged_like(numbers.promote(widths, a, b), a, b)
+        case Small(), Small() if a.shape == b.shape:
+            if forms.is_constant(a) and signature(a) == signature(b):
+                return portable(forms.copied(a))
+            common = numbers.promote(widths, forms.like(a), forms.like(b))
+            is_ordered = a.is_ordered and b.is_ordered
+            return replace(forms.placeholder(a.shape, common), is_ordered=is_ordered)
+        case (Small(), Number()) | (Number(), Small()):
+            raise CompileError(
+                f"one value cannot be both {describe(a)} and {describe(b)}",
+                hint="make both arrays: start a sum from np.zeros(n), and not from 0",
+            )
         case Memory(), Memory():
             return a if signature(a) == signature(b) else a.decayed()
         case Record(), Record() if _one_class(a, b):
@@ -209,6 +232,8 @@ def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Le
         value = _strided(value, widths)
     if isinstance(kind, Tuple):
         value = struct_values.as_tuple(value)
+    if isinstance(kind, Small) and isinstance(value, Small):
+        value = forms.in_form_of(value, kind)
     for part, kind_part in zip(children(value), children(kind), strict=True):
         yield from pairs(part, kind_part, widths)
 
@@ -216,6 +241,8 @@ def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Le
 def spelled_as(value: Value, kind: Leaf) -> ir.Expr:
     if isinstance(value, Memory):
         return value.decayed().expr
+    if isinstance(value, Packed):
+        return value.expr
     assert isinstance(kind.type, Scalar | Struct)
     if isinstance(value, Number) and isinstance(kind, Number):
         value = numbers.fitted(value, kind.type)
@@ -230,6 +257,7 @@ def refill(kind: Value, fill: Callable[[Leaf, str], Value], suffix: str = "") ->
     """The kind with each run-time leaf replaced, given the suffix that names its part."""
     if isinstance(kind, Leaf):
         return kind if is_known(kind) else fill(kind, suffix)
+    kind = forms.copied(kind) if isinstance(kind, Small) else kind
     return rebuild(kind, [refill(part, fill, suffix + more) for part, more in _suffixed(kind)])
 
 
@@ -237,6 +265,9 @@ def _suffixed(kind: Value) -> Iterator[tuple[Value, str]]:
     if isinstance(kind, View):
         axes = range(len(kind.shape))
         suffixes = ["", *(f"_shape{k}" for k in axes), *(f"_stride{k}" for k in axes)]
+    elif isinstance(kind, Small):
+        each = np.ndindex(() if forms.vector_in(kind) else kind.shape)
+        suffixes = ["".join(f"_{k}" for k in position) for position in each]
     elif isinstance(kind, Closure):
         suffixes = [f"_{name}" for name in kind.names]
     elif isinstance(kind, Column | Method | Generator):
@@ -257,6 +288,8 @@ def holding(expr: ir.Expr, like: Leaf) -> Leaf:
         return held
     if isinstance(like, Memory):
         return Memory(expr)
+    if isinstance(like, Packed):
+        return Packed(expr, like.strength)
     return numbers.flagged_like(numbers.runtime(expr, like.strength), like)
 
 
@@ -276,9 +309,10 @@ def new_variables(
             yield replace(new_var(kind, name, suffix, user=user), within=within)
         return
     whole = None
-    if isinstance(kind, Tuple) and not (kind.labels or kind.fields) and len(kind.items) > 1:
+    is_plain = isinstance(kind, Tuple) and not (kind.labels or kind.fields)
+    if (is_plain or isinstance(kind, Small)) and len(children(kind)) > 1:
         called, slot = (name + suffix).rpartition(_LABEL)[2], f"{name}.{suffix}()" if user else None
-        whole = ir.Whole(called, len(kind.items), slot, bool(suffix) or not user, within)
+        whole = ir.Whole(called, len(children(kind)), slot, bool(suffix) or not user, within)
     for k, (part, more) in enumerate(_suffixed(kind)):
         yield from new_variables(part, name, user, suffix + more, whole and ir.Within(whole, k))
 

@@ -9,23 +9,28 @@ from dataclasses import replace
 from itertools import compress
 
 from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers
 from polykern.transpiler.frontend.core.frame import Frame, reads_names
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Iteration,
+    Lazy,
     Number,
     Quotient,
     Record,
+    Small,
     Strength,
     Tuple,
     Value,
     children,
+    computed_now,
     describe,
     is_known,
     rebuild,
 )
 from polykern.transpiler.frontend.core.variables import Storage, Web
+from polykern.transpiler.frontend.small_arrays import forms
 from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import expressions
@@ -43,7 +48,7 @@ def _is_variable(frame: Frame, name: str) -> bool:
 
 def read(frame: Frame, name: str, span: Span) -> Value:
     if name in frame.bound:
-        return frame.bound[name]
+        return holders.note_reads(frame, frame.bound[name], span)
     if not _is_variable(frame, name):
         return frame.program.captures.look_up(frame.home, name, frame.receive)
     return _read_variable(frame, name, span)
@@ -57,7 +62,12 @@ def _read_variable(frame: Frame, name: str, span: Span) -> Value:
     if web and stored and (name in frame.initialised or name in frame.parameters):
         if frame.is_checked:
             _read_marker(frame, name, web, stored.value)
-        return stored.value
+        assert web
+        return (
+            holders.read(frame, name, web, stored.value, span)
+            if stored.has_arrays
+            else stored.value
+        )
     # A later pass may find an assignment further down a loop. Go on with the least of types.
     hint = f"give it a value first, such as `{name} = 0`"
     error = CompileError(f"`{name}` is read before it is assigned", span, hint)
@@ -100,14 +110,24 @@ def assign(
             f"{describe(value)} cannot be kept in a variable",
             hint="write it in the `for` statement itself",
         )
+    value = computed_now(value, "an array that is kept in a variable")
     if pin := frame.pins.get(name):
         value, own = conversions.pinned(frame, pin, value, name), None
+    if (web := frame.variables.definition(place, name).web).changed:
+        given, value = value, holders.changeable(web, value)
+        own = own if kinds.signature(given) == kinds.signature(value) else None
     web = frame.variables.define(place, name, value, frame.span)
+    _store(frame, name, web, value, own)
+    holders.bind(frame, name, web, value)
+
+
+def _store(frame: Frame, name: str, web: Web, value: Value, own: list[ir.Var] | None) -> None:
+    pin = frame.pins.get(name)
     if web.marker:
         frame.emit(ir.Assign, web.marker, builder.TRUE)
     if isinstance(pin, Scalar):
         web.pins.setdefault(pin, frame.span)
-    if web.single and not web.accumulates:
+    if web.single and not (web.accumulates or web.changed):
         frame.variables.storage[web] = _assign_once(frame, name, value, own)
         return
     if own and all(var.slot for var in own) and web not in frame.variables.storage:
@@ -154,6 +174,8 @@ def _assign_once(frame: Frame, name: str, value: Value, own: list[ir.Var] | None
         return Storage(value, own, signature)
     if isinstance(value, Number) and value.value is not None:
         return Storage(_local_constant(frame, name, value), [], signature)
+    if isinstance(value, Small) and forms.is_constant(value):
+        return Storage(_local_constants(frame, name, value), [], signature)
     if isinstance(value, Record) and is_known(value):
         var = kinds.new_var(value, name, "", user=True)
         frame.emit(ir.Assign, var, value.expr)
@@ -229,6 +251,21 @@ def _local_constant(frame: Frame, name: str, number: Number) -> Number:
     return numbers.with_name(number, _declarer(frame, name, number, usual))
 
 
+def _local_constants(frame: Frame, name: str, small: Small) -> Small:
+    """It gets a variable, declared back here, for each type in which it is used whole."""
+    deferred, closed = frame.defer(), kinds.portable(small)
+    assert isinstance(closed, Small)
+
+    @functools.cache
+    def declare(scalar: Scalar) -> ir.Expr:
+        vector = forms.spelled(closed, scalar)
+        var = ir.Var(name, vector.type)
+        deferred.statements.append(ir.Assign(var, vector, span=deferred.span))
+        return var
+
+    return replace(closed, name=name, spell=declare)
+
+
 def _outgrows_its_type(number: Number) -> bool:
     """Whether a weak integer is a shift, or is chosen from constants too large to be held."""
     if not (number.weak and number.type.is_integer):
@@ -267,6 +304,8 @@ def _move(frame: Frame, name: str, stored: Storage, value: Value) -> None:
 
 def close_over(frame: Frame, value: Value, closing: tuple[syntax.Function, ...] = ()) -> Value:
     """Gives the functions made in this one its variables, as they are about to leave it."""
+    if isinstance(value, Lazy):
+        return value.as_small(value, "an array that passes to or from a helper")
     if not (isinstance(value, Closure) and value.open):
         return rebuild(value, [close_over(frame, part, closing) for part in children(value)])
     if value.node in closing:

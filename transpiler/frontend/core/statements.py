@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import calls as sharing
 from polykern.transpiler.frontend.builtins import printing
 from polykern.transpiler.frontend.control import flow, loops, matching
 from polykern.transpiler.frontend.core import (
@@ -23,6 +24,7 @@ from polykern.transpiler.frontend.core.expressions import condition, evaluate, u
 from polykern.transpiler.frontend.core.frame import (
     Frame,
     Loop,
+    Noted,
 )
 from polykern.transpiler.frontend.core.values import (
     NONE,
@@ -40,15 +42,19 @@ from polykern.transpiler.source import syntax
 
 
 def lower_block(frame: Frame, block: syntax.Block, *, outermost: bool = False) -> None:
+    frame.note()  # what the condition or the iterable of its statement has read
     for node in block:
         if not (frame.reachable or isinstance(node, syntax.Comment)):
             continue
-        allocated = len(frame.allocations)
+        allocated, before = len(frame.allocations), (frame.effects, frame.notes)
         with frame.nested() as emitted, _deferring_errors(frame, node):
             _lower(frame, node)
         if outermost and len(frame.allocations) > allocated:
             emitted[:0] = list(frame.allocations.values())[allocated:]
+        if before == (frame.effects, frame.notes):  # so it has read before any store of its own
+            frame.note()
         frame.block += _commented(emitted, node)
+        frame.note()
 
 
 @contextlib.contextmanager
@@ -73,7 +79,7 @@ def _commented(emitted: list[ir.Stmt], node: syntax.Stmt) -> list[ir.Stmt]:
     for k, statement in enumerate(emitted):
         temporary = isinstance(statement, ir.Assign) and statement.var.generated
         same_line = statement.span.line == node.span.line
-        if not temporary and same_line and type(statement) not in (ir.Comment, ir.Blank):
+        if not temporary and same_line and type(statement) not in (ir.Comment, ir.Blank, Noted):
             emitted[k] = replace(statement, comment=node.comment)
             return emitted
     return [ir.Comment(node.comment, span=node.span), *emitted]
@@ -121,6 +127,7 @@ def leave(frame: Frame, value: Value) -> None:
     if frame.result_annotation is not None and not is_none(value):
         value = conversions.apply(frame, frame.result_annotation, value, "the result")
     value = kinds.decayed(scope.close_over(frame, value))
+    sharing.leave(frame, value)
     end = jumps.DeadEnd("", [], span=frame.span)
     frame.block.append(end)
     frame.returns.append((value, frame.span, end))

@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Struct, as_struct
+from polykern.transpiler.ir.types import Buffer, Data, Pointer, Scalar, Struct, Vector, as_struct
 from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import Reference
 
@@ -176,6 +176,66 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
+class Packed:
+    """All of a small array's elements, as one vector of the IR."""
+
+    expr: ir.Expr
+    strength: Strength
+
+    @property
+    def type(self) -> Vector:
+        assert isinstance(self.expr.type, Vector)
+        return self.expr.type
+
+
+Position = tuple[Number, ...]  # an index for each axis
+
+
+class Holder(NamedTuple):
+    """What keeps a copy of a mutable value: a variable, or a temporary, which has no name."""
+
+    name: str
+    web: object
+    position: int = 0  # among the variable's mutable values, if it is a tuple of them
+    memory: ir.Expr | None = None  # it stands for this memory instead
+
+
+class Place(NamedTuple):
+    """Where a small array is in a variable, so that it can be written."""
+
+    holder: Holder
+    stored: Small
+    positions: tuple[Position, ...] | None = None  # of a view's elements, in `stored`
+
+
+@dataclass(frozen=True, eq=False)
+class Small:
+    """An array of constant shape. `small_arrays.forms` makes and reads its `parts`."""
+
+    shape: tuple[int, ...]
+    parts: tuple[Number | Packed, ...]
+    type: Scalar
+    strength: Strength
+    is_ordered: bool = True  # NumPy is sure to have it contiguous, in row-major order
+    place: Place | None = None
+    shares: frozenset[Holder] = frozenset()  # in Python, it may be a view of what these have
+    name: str | None = None  # of constants, for the table that a run-time index needs
+    spell: Callable[[Scalar], ir.Expr] | None = None  # if it has a neater way to be one vector
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy:
+    """An expression of arrays that is not small. Whatever stores or reduces it makes the loop."""
+
+    shape: tuple[Number, ...]
+    items: tuple[Value, ...]  # its operands
+    type: Scalar
+    strength: Strength
+    element: Callable[[Sequence[Value], Position], Number]
+    as_small: Callable[[Lazy, str], Small]  # for a use that needs one, if the lengths allow
+
+
+@dataclass(frozen=True, eq=False)
 class Tuple:
     items: tuple[Value, ...]
     name: str | None = None  # for the table that a run-time index needs
@@ -256,8 +316,9 @@ class Generator:
     items: tuple[Value, ...]
 
 
-Leaf = Number | Record | Memory  # what one IR variable holds
-Value = Leaf | View | Column | Tuple | Static | Closure | Iteration | Method | Text | Generator
+Array = View | Column | Small | Lazy
+Leaf = Number | Record | Memory | Packed  # what one IR variable holds
+Value = Leaf | Array | Tuple | Static | Closure | Iteration | Method | Text | Generator
 NONE = Static(None)
 
 
@@ -267,7 +328,9 @@ def children(value: Value) -> tuple[Value, ...]:
             return (memory, *shape, *(strides or ()))
         case Column(view):
             return (view,)
-        case Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
+        case Small():
+            return value.parts
+        case Lazy() | Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
             return value.items
     return ()
 
@@ -284,7 +347,12 @@ def rebuild(value: Value, parts: Sequence[Value]) -> Value:
         case Column(path=path):
             assert isinstance(parts[0], View)
             return Column(parts[0], path)
-        case Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
+        case Small() if not all(new is old for new, old in zip(parts, value.parts, strict=True)):
+            held = tuple(part for part in parts if isinstance(part, Number | Packed))
+            type = held[0].type.element if isinstance(held[0], Packed) else held[0].type
+            assert isinstance(type, Scalar)
+            return replace(value, parts=held, type=type, strength=held[0].strength, spell=None)
+        case Lazy() | Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
             return replace(value, items=tuple(parts))
     return value
 
@@ -296,10 +364,36 @@ def leaves(value: Value) -> Iterator[Leaf]:
         yield from leaves(child)
 
 
-def map_leaves(value: Value, change: Callable[[Leaf], Value]) -> Value:
+def map_leaves(
+    value: Value, change: Callable[[Leaf], Value], of_array: Callable[[Small], Value] | None = None
+) -> Value:
+    """If `of_array` is given, it takes each small array, in place of that array's leaves."""
     if isinstance(value, Leaf):
         return change(value)
-    return rebuild(value, [map_leaves(child, change) for child in children(value)])
+    if of_array and isinstance(value, Small):
+        return of_array(value)
+    return rebuild(value, [map_leaves(child, change, of_array) for child in children(value)])
+
+
+def map_arrays(value: Value, change: Callable[[Small], Value]) -> Value:
+    return map_leaves(value, lambda leaf: leaf, change)
+
+
+def arrays_in(value: Value) -> Iterator[Small]:
+    if isinstance(value, Small):
+        yield value
+    elif not isinstance(value, Leaf):
+        for child in children(value):
+            yield from arrays_in(child)
+
+
+def computed_now(value: Value, user: str) -> Value:
+    """With a small array for each lazy one, since the value is to be kept."""
+    if isinstance(value, Lazy):
+        return value.as_small(value, user)
+    if isinstance(value, Leaf | Array):
+        return value
+    return rebuild(value, [computed_now(child, user) for child in children(value)])
 
 
 def is_known(leaf: Leaf) -> bool:
@@ -321,6 +415,11 @@ def describe(value: Value) -> str:
             return f"{'an' if name[0] == 'i' else 'a'} {name}"
         case View(memory, shape):
             return f"a {len(shape)}-D {memory.type.space.value} array of {value.element}"
+        case Small(shape, type=scalar, strength=strength):
+            name = str(scalar).rstrip("0123456789") if strength is Strength.WEAK else str(scalar)
+            return f"an array of {name} with shape {shape}"
+        case Lazy(shape, type=scalar):
+            return f"a {len(shape)}-D array of {scalar}"
         case Record(type=struct):
             return f"a {struct}" if struct.origin else f"a struct of ({', '.join(value.fields)})"
         case Column(view, path):

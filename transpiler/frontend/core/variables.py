@@ -22,8 +22,10 @@ from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.values import (
     Leaf,
     Number,
+    Packed,
     Value,
     Widths,
+    arrays_in,
     leaves,
     map_leaves,
 )
@@ -53,6 +55,10 @@ class Storage:
     variables: list[ir.Var]
     signature: Hashable
 
+    @functools.cached_property
+    def has_arrays(self) -> bool:
+        return any(arrays_in(self.value))
+
 
 @dataclass(eq=False)
 class Web:
@@ -61,6 +67,9 @@ class Web:
     assigned: dict[Hashable, tuple[Value, Span]] = field(default_factory=dict)
     accumulates: Scalar | None = None  # the type that its weak start is given
     pins: dict[Scalar, Span] = field(default_factory=dict)  # dtypes that annotate some members
+    # Of its small arrays, by position: those that change, and whether they then need 64 bits;
+    changed: dict[int, bool] = field(default_factory=dict)
+    references: set[int] = field(default_factory=set)  # and those in another name's variable
     marker: ir.Var | None = None  # stands for it in the test that it has been assigned
 
     @property
@@ -83,7 +92,12 @@ def _started_as(scalar: Scalar, leaf: Leaf) -> Leaf:
 
 
 def _is_small(leaf: Leaf) -> bool:
-    return isinstance(leaf, Number) and leaf.type is not Scalar.BOOL and leaf.type.bits < 32
+    type = _element_of(leaf)
+    return isinstance(type, Scalar) and type is not Scalar.BOOL and type.bits < 32
+
+
+def _element_of(leaf: Leaf) -> object:
+    return leaf.type.element if isinstance(leaf, Packed) else leaf.type
 
 
 def _is_partial(definition: Definition | None) -> bool:
@@ -148,7 +162,11 @@ class Variables:
             self._retire_if_changed(web)
         if any(map(_is_weak, leaves(kind))):
             self._weak_names.add(name)
-        small = [leaf.type for leaf in leaves(kind) if name in self._weak_names and _is_small(leaf)]
+        small = [
+            _element_of(leaf)
+            for leaf in leaves(kind)
+            if name in self._weak_names and _is_small(leaf)
+        ]
         if small and self._widens:
             half = any(isinstance(type, Scalar) and type.is_half for type in small)
             self._widen_accumulators(definition, Scalar.FLOAT32 if half else Scalar.INT)
@@ -239,6 +257,10 @@ class Variables:
         large.counts.update(small.counts)
         large.assigned |= small.assigned
         large.pins |= small.pins
+        large.changed |= {
+            k: wide or large.changed.get(k, False) for k, wide in small.changed.items()
+        }
+        large.references.clear()
         large.marker = large.marker or small.marker
         large.accumulates = large.accumulates or small.accumulates
         self._retire(small)

@@ -473,7 +473,7 @@ class _Walk:
 
 def _is_hosts(function: ir.Function) -> bool:
     """Whether it is polykern's own, and the host has a function that means the same."""
-    return function.prelude and fixed.host_name(function.name) is not None
+    return function.prelude and not function.meaning and fixed.host_name(function.name) is not None
 
 
 def _guarded_operands(node: ir.Expr | ir.Stmt, guards: Guards) -> Iterator[tuple[ir.Expr, Guards]]:

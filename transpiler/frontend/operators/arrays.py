@@ -98,8 +98,14 @@ def _own_position(frame: Frame, index: Number, extent: Number) -> Number:
 
 
 def _position(frame: Frame, view: View, axis: int, index: Value, *, check: bool) -> Number:
+    return position_on(frame, index, view.shape[axis], axis, view.memory.name, check=check)
+
+
+def position_on(
+    frame: Frame, index: Index, extent: Number, axis: int, name: str = "", *, check: bool = True
+) -> Number:
     """The compiler's own indices need no `check`."""
-    extent = view.shape[axis]
+    assert not isinstance(index, Slice)
     if not isinstance(index, Number) or index.type is Scalar.BOOL:
         raise MismatchError(
             f"an array index cannot be {describe(index)}",
@@ -115,7 +121,7 @@ def _position(frame: Frame, view: View, axis: int, index: Value, *, check: bool)
                 hint=f"use an index from 0 to {length - 1}",
             )
     if check:
-        return bounded(frame, index, extent, axis, view.memory.name)
+        return bounded(frame, index, extent, axis, name)
     return _own_position(frame, index, extent)
 
 
@@ -311,7 +317,7 @@ def _part(frame: Frame, view: View, indices: Sequence[Index], check: bool) -> Vi
     axes = zip(indices, view.shape, kinds.strides_of(view, frame.widths), strict=True)
     for axis, (index, extent, stride) in enumerate(axes):
         if isinstance(index, Slice):
-            start, count, step = _window(frame, index, extent, axis, view.memory.name)
+            start, count, step = sliced(frame, index, extent, axis, view.memory.name)
             contiguous &= step.value == 1 and (not shape or index == _WHOLE)
             positions.append(as_index(frame, start))
             shape.append(as_index(frame, count))
@@ -329,19 +335,19 @@ def _part(frame: Frame, view: View, indices: Sequence[Index], check: bool) -> Vi
     )
 
 
-def _window(
+def sliced(
     frame: Frame, bounds: Slice, extent: Number, axis: int, array: str
 ) -> tuple[Number, Number, Number]:
     """A slice such as `i : i + 3` is cut short by the end of its axis, unless something needs its
     length to be a constant. Then that is an error."""
     start, stop, step = bounds.start, bounds.stop, bounds.step or frame.weak(1)
     if not (start and stop and start.value is None and step.value and step.value.real > 0):
-        return _sliced(frame, bounds, extent, array)
+        return _clamped(frame, bounds, extent, array)
     start, stop = as_index(frame, start), as_index(frame, stop)
     width = max(windows.distance(start.expr, stop.expr) or 0, 0)
     axes, site = frame.program.captures.axes, (frame.call.span, axis)
     if not width or site not in axes.uncut:
-        start, count, step = _sliced(frame, bounds, extent, array)
+        start, count, step = _clamped(frame, bounds, extent, array)
         count = as_index(frame, count)
         if width:
             length = count.expr
@@ -374,7 +380,7 @@ def _bound(frame: Frame, bound: Number, name: str) -> Number:
     return frame.reusable(bound, name)
 
 
-def _sliced(
+def _clamped(
     frame: Frame, bounds: Slice, extent: Number, array: str
 ) -> tuple[Number, Number, Number]:
     """The start, length and step of a slice, clamped as NumPy does."""

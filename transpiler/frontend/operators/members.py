@@ -13,6 +13,7 @@ import numpy as np
 
 from polykern.transpiler import language, limits, structs
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.builtins import datatypes
 from polykern.transpiler.frontend.containers import dicts
 from polykern.transpiler.frontend.core import numbers
@@ -20,24 +21,29 @@ from polykern.transpiler.frontend.core.captures import too_many_items
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.primitives import both, negation, truth
 from polykern.transpiler.frontend.core.values import (
+    Array,
     Closure,
     Column,
     Dict,
     Generator,
+    Lazy,
     List,
     Method,
     MismatchError,
     Number,
     Record,
+    Small,
     Static,
     Tuple,
     Value,
     View,
+    children,
+    computed_now,
     describe,
     is_none,
 )
 from polykern.transpiler.frontend.fusion import typing_rules
-from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
+from polykern.transpiler.frontend.operators import arithmetic, arrays, picking, sequences
 from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir.types import Struct, as_struct
@@ -101,8 +107,10 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
                 hint = f"did you mean `{close[0]}`?" if close else "check the name"
         case View(element=Struct()) | Column(element=Struct()), _:
             hint = f"its fields are {', '.join(_fields_of(owner))}; methods need one element: a[i]"
-        case View() | Column(), _:
-            hint = "arrays have .shape, .size, .ndim, .dtype and .T; loop to do anything else"
+        case View() | Column() | Small() | Lazy(), _:
+            from polykern.transpiler.frontend.small_arrays import functions
+
+            return functions.attribute(frame, owner, name)
         case Number(), _:
             hint = "cast by calling a dtype, as in np.float32(v); use functions such as abs(v)"
         case Tuple(fields=(_, *_) as fields), _:
@@ -136,8 +144,12 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
     match owner, indices:
         case View() | Column(), [Static(str() as name)]:
             return _column(owner, field_named(owner, _fields_of(owner), name))
-        case View() | Column(), _:
+        case View() | Column(), _ if not any(isinstance(i, Array | List) for i in indices):
             return arrays.read(frame, owner, indices)
+        case View() | Column() | Small() | Lazy(), _:
+            from polykern.transpiler.frontend.small_arrays import indexing
+
+            return indexing.subscript(frame, owner, indices)
         case Record(), [Static(str() as name)]:
             return struct_values.field(owner, [field_named(owner, owner.fields, name)])
         case Record(), [arrays.Slice()]:
@@ -165,7 +177,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
             position = numbers.as_integer(index, "a tuple's index")
             if position.value is None:
                 position = arrays.bounded(frame, position, frame.weak(len(owner.items)))
-            return sequences.tuple_item(frame, owner, position)
+            return picking.tuple_item(frame, owner, position)
         case Static(language.ArrayAnnotation() as array), [Static() as element]:
             held = datatypes.as_data_type(frame, element, "an array")
             return Static(replace(array, element=held))
@@ -176,6 +188,10 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
 
 
 def truth_of(frame: Frame, value: Value) -> Number:
+    if isinstance(value, Array):
+        from polykern.transpiler.frontend.small_arrays import functions
+
+        return functions.truth(frame, value)
     if isinstance(value, Record) and value.type.origin is None:
         methods.class_of(frame, value, "a condition")  # NumPy's records differ from tuples here
     own = methods.special(frame, value, "bool") or methods.special(frame, value, "len")
@@ -196,7 +212,17 @@ def condition(value: Value) -> Number:
     return truth(numbers.as_number(value, "a condition"))
 
 
+def _on_arrays(frame: Frame, symbol: str, *given: Value) -> Value | None:
+    if not any(isinstance(value, Array) for value in given):
+        return None
+    from polykern.transpiler.frontend.small_arrays import functions  # only some kernels need it
+
+    return functions.operate(frame, symbol, *given)
+
+
 def unary(frame: Frame, symbol: str, operand: Value) -> Value:
+    if made := _on_arrays(frame, symbol, operand):
+        return made
     if not isinstance(operand, Record):
         number = numbers.as_number(operand, f"`{symbol}`")
         if frame.is_fused:
@@ -209,13 +235,17 @@ def unary(frame: Frame, symbol: str, operand: Value) -> Value:
 
 
 def in_place(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
+    if isinstance(a, Array):
+        raise CompileError(
+            f"`{symbol}=` cannot change {describe(a)}", hint="loop over its elements"
+        )
     if isinstance(a, List):
         raise CompileError(f"`{symbol}=` cannot change a list", hint=f"write `a = a {symbol} b`")
     return methods.special(frame, a, f"i{methods.BINARY[symbol]}", b) or binary(frame, symbol, a, b)
 
 
 def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
-    if own := methods.binary(frame, symbol, a, b):
+    if own := methods.binary(frame, symbol, a, b) or _on_arrays(frame, symbol, a, b):
         return own
     match a, symbol, b:
         case List(), "+", List():
@@ -233,10 +263,18 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
             raise methods.lacks(frame, b, operation, f"r{methods.BINARY[symbol]}")
         case _, "@", _:
             raise CompileError(
-                "`@` works only on structs that define it", hint="write the product as a loop"
+                f"`@` needs arrays, not {describe(a)} and {describe(b)}",
+                hint="make them with np.array(...)",
             )
         case (Tuple() as x, "*", Number() as count) | (Number() as count, "*", Tuple() as x):
-            items = x.items
+            if count.type.kind in "fc":
+                raise MismatchError(
+                    f"`*` repeats {describe(x)}, so it cannot take {describe(count)}",
+                    hint="make it an array first, as in `np.array(v) * 2.0`",
+                )
+            items = children(
+                holders.identified(frame, computed_now(x, "an array that is repeated"))
+            )
             repeats = numbers.constant_integer(count, "the repeats of a tuple")
             if repeats * len(items) > limits.TUPLE_ITEMS:
                 raise too_many_items()
@@ -245,6 +283,13 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
     if frame.is_fused:
         return typing_rules.operate(frame, methods.BINARY[symbol], left, right)
     return arithmetic.binary(frame, symbol, left, right)
+
+
+def compared(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
+    """Arrays compare element by element."""
+    if symbol in arithmetic.COMPARISONS and not any(isinstance(v, Record) for v in (a, b)):
+        return _on_arrays(frame, symbol, a, b) or compare(frame, symbol, a, b)
+    return compare(frame, symbol, a, b)
 
 
 def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
@@ -264,6 +309,8 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
             return dicts.find(frame, b, a).found
         if contained := methods.special(frame, b, "contains", a):
             return truth_of(frame, contained)
+        if isinstance(b, Array) and isinstance(found := _on_arrays(frame, symbol, a, b), Number):
+            return found
         a = frame.reusable(a, "wanted") if isinstance(a, Number | Record) else a
         tests = [compare(frame, "==", a, item) for item in sequences.all_items(frame, b, "`in`")]
         return _combined(frame, "logical_or", tests)

@@ -19,11 +19,14 @@ from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.numbers import boolean
 from polykern.transpiler.frontend.core.values import (
     NONE,
+    Array,
     Column,
+    Lazy,
     List,
     Method,
     Number,
     Record,
+    Small,
     Static,
     Tuple,
     Value,
@@ -126,7 +129,10 @@ def _holds_structs(sequence: Value) -> bool:
 
 
 def _sum(frame: Frame, iterable: Value, start: Sequence[Value]) -> Value | None:
-    if not _holds_structs(iterable) or len(start) > 1:
+    has_arrays = isinstance(iterable, Tuple) and any(isinstance(v, Array) for v in iterable.items)
+    has_arrays |= isinstance(iterable, Array) and len(iterable.shape) > 1
+    has_arrays |= any(isinstance(value, Array) for value in start)
+    if not (has_arrays or _holds_structs(iterable)) or len(start) > 1:
         return None
     items = sequences.all_items(frame, iterable, "sum()")
     add = functools.partial(members.binary, frame, "+")
@@ -185,7 +191,7 @@ def _classes_of(frame: Frame, value: Value) -> tuple[type, ...]:
             )
         case Tuple():
             return (list if isinstance(value, List) else tuple,)
-        case View() | Column():
+        case View() | Column() | Small() | Lazy():
             return (np.ndarray,)
         case Static(held):
             return (type(held),)

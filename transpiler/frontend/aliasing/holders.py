@@ -1,0 +1,122 @@
+"""The holders of a function's variables: reading, binding and changing them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from dataclasses import replace
+
+from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.frontend.aliasing import events
+from polykern.transpiler.frontend.aliasing.events import Holders
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.frame import CHANGING, AnyValue, Frame
+from polykern.transpiler.frontend.core.values import (
+    Holder,
+    Place,
+    Small,
+    Value,
+    arrays_in,
+    map_arrays,
+)
+from polykern.transpiler.frontend.core.variables import Web
+from polykern.transpiler.frontend.small_arrays import forms
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
+
+COPY_HINT = "write `.copy()` where one is taken from the other, or keep one name for the array"
+
+
+def read(frame: Frame, name: str, web: Web, stored: Value, span: Span) -> Value:
+    """A variable's value, in which each array knows where it is held."""
+    positions = itertools.count()
+
+    def held(small: Small) -> Small:
+        holder = Holder(name, web, next(positions))
+        if holder.position in web.changed:
+            CHANGING.update(p.expr for p in small.parts if isinstance(p.expr, ir.Var))
+        frame.reads.setdefault(holder, span)
+        if holder.position not in web.references:
+            place = Place(holder, forms.copied(small))
+            return replace(small, place=place, shares=frozenset([holder]))
+        if holder not in frame.references:
+            raise CompileError(
+                f"`{name}` shares an array that changes, so it cannot keep it from an earlier "
+                "round of its loop",
+                hint=COPY_HINT,
+            )
+        return note_reads(frame, frame.references[holder], span)
+
+    return map_arrays(stored, held)
+
+
+def note_reads(frame: Frame, value: AnyValue, span: Span) -> AnyValue:
+    for small in arrays_in(value):
+        for holder in small.shares:
+            frame.reads.setdefault(holder, span)
+    return value
+
+
+def changeable(web: Web, value: Value) -> Value:
+    """The value, with a type for each weak array that its variable will change."""
+    positions = itertools.count()
+
+    def typed(small: Small) -> Small:
+        is_wide = web.changed.get(next(positions))
+        if is_wide is None or forms.can_pack(small) or (small.type is Scalar.INT and not is_wide):
+            return small
+        wide = {"i": Scalar.INT64, "f": Scalar.FLOAT64, "c": Scalar.COMPLEX128}
+        scalar = wide.get(small.type.kind, small.type) if is_wide else small.type
+        return forms.converted(small, numbers.placeholder(scalar, numbers.holding_strength(scalar)))
+
+    return map_arrays(value, typed)
+
+
+def bind(frame: Frame, name: str, web: Web, value: Value) -> None:
+    """After a variable has been assigned this value."""
+    sources: dict[Holder, Holders] = {}
+    noted: list[events.Event] = []
+    for position, small in enumerate(arrays_in(value)):
+        holder = Holder(name, web, position)
+        if position in web.references and small.place:
+            frame.references[holder] = small
+            noted.append(events.Refer(holder, small.place.holder))
+            continue
+        sources[holder] = small.shares
+        if small.place:
+            frame.referable.add(holder)
+    if sources or noted:
+        noted[:0] = [events.Bind(sources, frame.span)]
+    if noted or any(each.name == name for each in _roots(frame)):
+        frame.note(*noted, events.Rebind(name, frame.span))
+
+
+def _roots(frame: Frame) -> list[Holder]:
+    referred = [small.place.holder for small in frame.references.values() if small.place]
+    return [*referred, *(parameter.own for parameter in frame.borrowed)]
+
+
+def identified(frame: Frame, value: Value) -> Value:
+    """For a value that is about to be in several places, though no name may hold it yet."""
+    return map_arrays(value, functools.partial(_identified, frame))
+
+
+def _identified(frame: Frame, small: Small) -> Small:
+    return small if small.shares else replace(small, shares=frozenset([frame.hold(small.shares)]))
+
+
+def change(frame: Frame, small: Small) -> None:
+    """After an array has been changed, in its variable if it has one."""
+    frame.effects += 1
+    if small.place:
+        frame.note(events.Change(small.place.holder, frame.span))
+    elif small.shares:
+        holder = Holder("", object())
+        frame.note(
+            events.Bind({holder: small.shares}, frame.span), events.Change(holder, frame.span)
+        )
+
+
+def of_memory(pointer: ir.Expr) -> Holders:
+    """What an array shares that is a view of this memory in Python, but is a copy here."""
+    return frozenset([Holder("", object(), memory=pointer)])

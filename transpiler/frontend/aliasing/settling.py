@@ -1,0 +1,144 @@
+"""What the flow of a function's events means: mending it, refusing it, and telling its callers."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+
+from polykern.transpiler.analysis.pointers import origins
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import events
+from polykern.transpiler.frontend.aliasing.flow import Cause, Flow, State
+from polykern.transpiler.frontend.aliasing.holders import COPY_HINT
+from polykern.transpiler.frontend.core.frame import Borrowed, Frame, Sharing
+from polykern.transpiler.frontend.core.values import Holder
+from polykern.transpiler.frontend.core.variables import Web
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.types import Buffer, Pointer, Space
+
+
+def settle(frame: Frame) -> bool:
+    """Whether this pass is right. If not, it has asked for references, and another may be."""
+    flow = Flow(frame.block, functools.partial(_may_write, frame))
+    exits = list(flow.exits.values())
+    conflicts = [(read.holder, cause) for read, cause in flow.stale_reads.items()]
+    for parameter, (_, state) in itertools.product(frame.borrowed, exits):
+        if cause := state.stale.get(parameter.own) or state.stale.get(parameter.callers):
+            conflicts.append((parameter.own, cause))
+    wanted = {
+        holder
+        for stale, cause in conflicts
+        if cause.how == "changed"
+        for holder in _lineage(frame, flow, stale) ^ _lineage(frame, flow, cause.other)
+        if _can_refer(frame, holder)
+    }
+    for holder in wanted:
+        assert isinstance(holder.web, Web)
+        holder.web.references.add(holder.position)
+    if wanted:
+        return False
+    for read, cause in flow.stale_reads.items():
+        raise _stale(read, cause)
+    for change in flow.lost_changes:
+        raise CompileError(
+            f"{_called(change.holder)} may be a view of memory here, which this would change too",
+            change.span,
+            "take a `.copy()` of the view; or to change the memory, assign to it by its own name",
+        )
+    frame.sharing = _summary(frame, exits)
+    return True
+
+
+def _can_refer(frame: Frame, holder: Holder) -> bool:
+    web = holder.web
+    if holder not in frame.referable or not isinstance(web, Web):
+        return False
+    return sum(member.signature is not None for member in web.members) == 1
+
+
+def _lineage(frame: Frame, flow: Flow, holder: Holder) -> set[Holder]:
+    """A holder and those that it was taken from, up to one that needs a variable of its own."""
+    line = {holder}
+    while _can_refer(frame, holder) and len(sources := flow.sources[holder] - line) == 1:
+        (holder,) = sources
+        line.add(holder)
+    return line
+
+
+def _called(holder: Holder) -> str:
+    return f"`{holder.name}`" if holder.name else "an array"
+
+
+def _stale(read: events.Read, cause: Cause) -> CompileError:
+    own, other = _called(read.holder), _called(cause.other)
+    if cause.how == "stored":
+        return CompileError(
+            f"{own} may be a view of memory that has been written since, but is held as a copy",
+            read.span,
+            "take a `.copy()` of the view, or read the memory again",
+            [("it may be written here:", cause.span)],
+        )
+    if cause.how == "rebound":
+        problem = f"{own} is a view of {other} that changes, and outlives that name's array"
+        related = f"{other} gets another here:"
+    else:
+        other = other if cause.other.name else "another"
+        problem = (
+            f"{own} may share its elements with {other}, which has changed since, "
+            "and a kernel holds the two apart"
+        )
+        related = "it changes here:"
+    return CompileError(problem, read.span, COPY_HINT, [(related, cause.span)])
+
+
+def _summary(frame: Frame, exits: list[tuple[events.Leave, State]]) -> Sharing:
+    changed: dict[int, Borrowed | None] = {}
+    for k, parameter in enumerate(frame.borrowed):
+        if any(parameter.callers in state.stale for _, state in exits):
+            mine = parameter.own, parameter.kept
+            is_lost = any(holder in state.stale for holder in mine for _, state in exits)
+            changed[k] = None if is_lost else parameter
+    sharing = Sharing(changed, set(), set(), set())
+    for leave, state in exits:
+        groups = [state.group(holders) for holders in leave.results]
+        for k, group in enumerate(groups):
+            sharing.arguments.update(
+                (k, j) for j, parameter in enumerate(frame.borrowed) if parameter.callers in group
+            )
+            sharing.results.update((k, j) for j in range(k) if groups[j] & group)
+            if any(holder.memory for holder in group):
+                sharing.views.add(k)
+    return sharing
+
+
+def _may_write(frame: Frame, statement: ir.Stmt, holder: Holder) -> bool:
+    assert holder.memory
+    if statement.effects & Effect.ORDERS_MEMORY:
+        return True
+    return any(
+        _may_overlap(frame, written, viewed)
+        for pointer in _written(statement)
+        for written, viewed in itertools.product(origins(pointer), origins(holder.memory))
+    )
+
+
+def _written(statement: ir.Stmt) -> Iterator[ir.Expr]:
+    match statement:
+        case ir.Store() | ir.Atomic():
+            yield statement.element.array
+        case ir.Invoke(function, arguments) if not function.pure:
+            yield from (each for each in arguments if isinstance(each.type, Pointer | Buffer))
+
+
+def _may_overlap(frame: Frame, a: ir.Expr, b: ir.Expr) -> bool:
+    if not (isinstance(a.type, Pointer | Buffer) and isinstance(b.type, Pointer | Buffer)):
+        return True
+    if a.type.space is not b.type.space:
+        return False
+    if a.type.space is Space.GLOBAL and frame.is_kernel and frame.program.specialisation.disjoint:
+        parameters = [*frame.parameters.values(), *frame.needs.values()]
+        own = {var for parameter in parameters for var in parameter.variables}
+        return a is b or not {a, b} <= own
+    return a is b or not (isinstance(a.type, Buffer) and isinstance(b.type, Buffer))

@@ -1,0 +1,221 @@
+"""Which rule serves a call or an attribute, where arrays are values."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.builtins import datatypes
+from polykern.transpiler.frontend.builtins.rule_table import Rule
+from polykern.transpiler.frontend.builtins.rule_table import rule_for as rule_for_numbers
+from polykern.transpiler.frontend.builtins.ufuncs import takes_numbers
+from polykern.transpiler.frontend.core import conversions, numbers, primitives
+from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.values import (
+    NONE,
+    Array,
+    Method,
+    MismatchError,
+    Number,
+    Small,
+    Static,
+    Tuple,
+    Value,
+    describe,
+    is_none,
+)
+from polykern.transpiler.frontend.operators import arithmetic
+from polykern.transpiler.frontend.small_arrays import (
+    creation,
+    elementwise,
+    forms,
+    operands,
+    rearranging,
+    reductions,
+    updates,
+)
+from polykern.transpiler.frontend.small_arrays import ordering as ordering
+from polykern.transpiler.frontend.small_arrays.table import FUNCTIONS, METHODS, lowers
+from polykern.transpiler.ir.types import Scalar
+
+_ONLY_NUMBERS = (int, float, bool, complex, round, operator.truth, operator.not_)
+
+
+def rule_for(function: Any) -> Rule | None:
+    if conversions.is_dtype(function):
+        return lambda frame, value, /: creation.array(frame, value, Static(function))
+    if (rule := FUNCTIONS.get(function)) or not takes_numbers(function):
+        return rule
+    if function in _ONLY_NUMBERS or getattr(function, "__module__", None) in ("math", "cmath"):
+        return None
+    return functools.partial(_broadcast, function)
+
+
+def _broadcast(function: Any, frame: Frame, /, *given: Value) -> Value:
+    user = f"{function.__name__}()"
+    wanted = function.nin if isinstance(function, np.ufunc) else len(given)
+    if len(given) != wanted:
+        raise CompileError(f"{user} takes {wanted} here", hint="for `out`, write `v[:] = ...`")
+    try:
+        return elementwise.apply(frame, function, given, user)
+    except TypeError as error:
+        raise CompileError(f"{user}: wrong number of arguments", hint=str(error)) from None
+
+
+def attribute(frame: Frame, owner: Array, name: str) -> Value:
+    extents = operands.shape_of(owner)
+    match name:
+        case "shape":
+            return Tuple(extents)
+        case "ndim":
+            return frame.weak(len(extents))
+        case "size":
+            return functools.reduce(functools.partial(primitives.times, frame.widths), extents)
+        case "dtype" | "itemsize":
+            type = operands.like(frame, owner).type
+            type = Scalar.INT64 if type is Scalar.INT else type
+            return datatypes.static(type) if name == "dtype" else frame.weak(type.itemsize)
+        case "T":
+            return rearranging.transpose(frame, owner)
+        case "real" | "imag":
+            return _part(name, frame, owner)
+    if name in METHODS:
+        return Method(name, (owner,))
+    close = difflib.get_close_matches(name, METHODS, n=1)
+    raise MismatchError(
+        f"{describe(owner)} has no attribute `{name}` in a kernel",
+        hint=(
+            f"did you mean `{close[0]}`?" if close else "index it, or use one of NumPy's functions"
+        ),
+    )
+
+
+def _part(name: str, frame: Frame, val: Value) -> Value:
+    """In NumPy it is a view, so it shares the array, though it cannot change it."""
+    operand = operands.as_operand(frame, val, f"`.{name}`")
+    if name == "real" and not operands.like(frame, operand).type.is_complex:
+        return operand
+    made = elementwise.mapped(frame, lambda z: numbers.parts(z)[name == "imag"], [operand], name)
+    if isinstance(made, Small):
+        return replace(made, shares=operands.shared_by(operand), is_ordered=False)
+    return made
+
+
+lowers(np.real)(functools.partial(_part, "real"))
+lowers(np.imag)(functools.partial(_part, "imag"))
+for _name in ("shape", "ndim", "size"):
+    lowers(getattr(np, _name))(
+        functools.partial(
+            lambda name, frame, a, /: (
+                attribute(frame, operands.as_small(frame, a, name), name)
+                if not isinstance(a, Array)
+                else attribute(frame, a, name)
+            ),
+            _name,
+        )
+    )
+
+
+@lowers(method="conj")
+def _conjugate(frame: Frame, a: Value, /) -> Value:
+    """The method gives a real array itself."""
+    is_complex = operands.like(frame, operands.as_operand(frame, a, "conj()")).type.is_complex
+    return elementwise.apply(frame, np.conjugate, [a], "conj()") if is_complex else a
+
+
+METHODS["conjugate"] = _conjugate
+
+
+@lowers(np.clip, method="clip")
+def _clip(
+    frame: Frame,
+    a: Value,
+    a_min: Value = NONE,
+    a_max: Value = NONE,
+    *,
+    min: Value | None = None,
+    max: Value | None = None,
+) -> Value:
+    bounds = min or a_min, max or a_max
+    on_numbers = rule_for_numbers(np.clip)
+    assert on_numbers
+
+    def rule(number: Number, *given: Number) -> Value:
+        remaining = iter(given)
+        return on_numbers(frame, number, *(b if is_none(b) else next(remaining) for b in bounds))
+
+    return elementwise.mapped(frame, rule, [a, *(b for b in bounds if not is_none(b))], "clip()")
+
+
+@lowers(np.round, np.around, method="round")
+def _round(frame: Frame, a: Value, decimals: Value | None = None) -> Value:
+    digits = frame.weak(
+        numbers.constant_integer(decimals, "the number of digits") if decimals else 0
+    )
+    return elementwise.apply(frame, np.round, [a, digits], "round()")
+
+
+@lowers(np.isclose)
+def _isclose(
+    frame: Frame, a: Value, b: Value, rtol: Value | None = None, atol: Value | None = None
+) -> Value:
+    def rule(x: Number, y: Number, relative: Number, absolute: Number) -> Value:
+        common = numbers.floating(frame.widths, x, y)
+        x, y = (
+            frame.reusable(numbers.convert(n, common.type, common.strength), "value")
+            for n in (x, y)
+        )
+        size, binary = arithmetic.absolute(frame, y), functools.partial(arithmetic.binary, frame)
+        allowed = binary("+", absolute, binary("*", relative, size))
+        is_near = arithmetic.compare(
+            frame, "<=", arithmetic.absolute(frame, binary("-", x, y)), allowed
+        )
+        is_finite = arithmetic.compare(frame, "<", size, frame.weak(np.inf))
+        is_near = primitives.both("logical_and", is_near, is_finite)
+        return primitives.both("logical_or", is_near, arithmetic.compare(frame, "==", x, y))
+
+    tolerances = rtol or frame.weak(1e-5), atol or frame.weak(1e-8)
+    return elementwise.mapped(frame, rule, [a, b, *tolerances], "np.isclose()")
+
+
+@lowers(np.allclose)
+def _allclose(
+    frame: Frame, a: Value, b: Value, rtol: Value | None = None, atol: Value | None = None
+) -> Value:
+    return reductions.logical("all", frame, _isclose(frame, a, b, rtol, atol))
+
+
+@lowers(np.array_equal)
+def _array_equal(frame: Frame, a1: Value, a2: Value) -> Value:
+    a, b = (operands.as_small(frame, each, "np.array_equal()") for each in (a1, a2))
+    if a.shape != b.shape:
+        return numbers.boolean(False)
+    pair = operands.result(a), operands.result(b)
+    return reductions.logical("all", frame, elementwise.apply(frame, operator.eq, pair, "this"))
+
+
+def truth(frame: Frame, array: Array) -> Number:
+    extents = operands.shape_of(array)
+    if any(extent.value != 1 for extent in extents):
+        raise MismatchError(
+            f"{describe(array)} is neither true nor false",
+            hint="write `.any()` or `.all()`; combine arrays of bools with `&`, `|` and `~`",
+        )
+    return primitives.truth(forms.elements(operands.as_small(frame, array, "a condition"))[0])
+
+
+def operate(frame: Frame, symbol: str, *given: Value) -> Value:
+    """Any operator, of which some operand is an array."""
+    if len(given) == 1:
+        return elementwise.apply(frame, elementwise.UNARY[symbol], given, f"`{symbol}`")
+    if symbol == "in":
+        return reductions.logical(
+            "any", frame, elementwise.apply(frame, operator.eq, given, "`in`")
+        )
+    return updates.binary(frame, symbol, *given)

@@ -1,0 +1,351 @@
+"""What every operand of NumPy's functions has: a shape, a type, and an element at each position.
+
+An operand is a number, a small array, a view of memory, or a `Lazy` expression of those. A result
+is defined by its element at a position: `tabulated` computes each now if the shape is a small
+constant, and otherwise leaves that to whatever stores or reduces it.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from polykern.transpiler import limits
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.core import kinds, numbers, primitives
+from polykern.transpiler.frontend.core.frame import Frame, as_written, reads_memory
+from polykern.transpiler.frontend.core.values import (
+    Column,
+    Holder,
+    Iteration,
+    Lazy,
+    MismatchError,
+    Number,
+    Position,
+    Record,
+    Small,
+    Strength,
+    Tuple,
+    Value,
+    View,
+    describe,
+)
+from polykern.transpiler.frontend.operators import arithmetic, arrays, picking
+from polykern.transpiler.frontend.operators.requirements import refuse_if
+from polykern.transpiler.frontend.rows import lengths
+from polykern.transpiler.frontend.small_arrays import forms, places
+from polykern.transpiler.frontend.small_arrays.places import index
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import vectors
+from polykern.transpiler.ir.types import Scalar
+
+Operand = Number | Small | View | Column | Lazy
+Extents = tuple[Number, ...]
+Element = Callable[[Sequence[Operand], Position], Number]  # of a result, from its operands
+
+
+def as_operand(frame: Frame, value: Value, user: str) -> Operand:
+    """As `np.asarray` takes it."""
+    match value:
+        case View(element=Scalar()) | Column(element=Scalar()):
+            return value if value.shape else at(frame, value, ())
+        case Number() | Small() | Lazy():
+            return value
+        case Tuple() | Record():
+            return stacked(frame, frame.items_of(value), user)
+        case Iteration("range", bounds):
+            counted = range(*(numbers.constant_integer(each, "this range") for each in bounds))
+            forms.check_size([len(counted)])
+            items = [index(k) for k in counted]
+            return forms.of_elements(frame.widths, (len(items),), items, index(0))
+    raise MismatchError(
+        f"{user} needs numbers or arrays of them, not {describe(value)}",
+        hint="pass a number, an array, or a list of those",
+    )
+
+
+def stacked(frame: Frame, items: Sequence[Value], user: str) -> Small:
+    rows = [as_small(frame, item, user) for item in items]
+    shapes = list(dict.fromkeys(row.shape for row in rows)) or [()]
+    if len(shapes) > 1:
+        raise MismatchError(
+            f"{user} needs items of one shape, not {shapes[0]} and {shapes[1]}",
+            hint="give each row the same length; np.concatenate joins arrays end to end",
+        )
+    shape = len(rows), *shapes[0]
+    forms.check_size(shape)
+    if any(map(forms.vector_in, rows)):
+        common = numbers.promote(frame.widths, *map(forms.like, rows))
+        if common.type is not Scalar.INT:
+            whole = vectors.of_items([forms.spelled(row, common.type) for row in rows])
+            return forms.of_vector(whole, common.strength)
+    items = [number for row in rows for number in elements(frame, row)]
+    return forms.of_elements(frame.widths, shape, items, forms.like(rows[0]) if rows else None)
+
+
+def shape_of(operand: Operand) -> Extents:
+    if isinstance(operand, Small):
+        return tuple(map(index, operand.shape))
+    return () if isinstance(operand, Number) else operand.shape
+
+
+def constant_shape(extents: Sequence[Number]) -> forms.Shape | None:
+    """None unless a small array can have it."""
+    shape = tuple(int(extent.value.real) for extent in extents if extent.value is not None)
+    is_small = len(shape) == len(extents) and math.prod(shape) <= limits.SMALL_ELEMENTS
+    return shape if is_small else None
+
+
+def shown(extents: Sequence[Number]) -> str:
+    lengths = ["n" if extent.value is None else str(extent.value) for extent in extents]
+    return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
+
+
+def like(frame: Frame, operand: Operand) -> Number:
+    """A placeholder for any of its elements."""
+    if isinstance(operand, View | Column):
+        with frame.nested():
+            operand = at(frame, operand, _anywhere(operand.shape))
+    return numbers.placeholder(operand.type, operand.strength)
+
+
+def _anywhere(extents: Extents) -> Position:
+    return (numbers.placeholder(Scalar.INT, Strength.INDEX),) * len(extents)
+
+
+def as_small(frame: Frame, value: Value, user: str) -> Small:
+    """Its values as they are now. A number gives an array with no axes, which is only for the
+    compiler's own use: see `result`."""
+    operand = as_operand(frame, value, user)
+    if isinstance(operand, Small):
+        return operand
+    if isinstance(operand, Number):
+        return Small((), (operand,), operand.type, operand.strength)
+    shape = lengths.constant(frame, user, *operand.shape)
+    forms.check_size(shape)
+    operand = reusable(frame, operand)
+    items = [at(frame, operand, position) for position in places.all_positions(shape)]
+    return forms.of_elements(frame.widths, shape, items, like(frame, operand))
+
+
+def result(small: Small) -> Small | Number:
+    """What the user gets: a number if it has no axes."""
+    return small if small.shape else forms.elements(small)[0]
+
+
+def reusable(frame: Frame, operand: Operand, name: str = "value") -> Operand:
+    """An operand whose elements may each be read more than once."""
+    if isinstance(operand, View | Column):  # its elements read best as those of its array
+        return frame.snapshot(operand, name, _is_costly)
+    if isinstance(operand, Small) and not operand.place:
+        operand = forms.copied(operand)
+    return frame.reusable(operand, name)
+
+
+def _is_costly(address: ir.Expr) -> bool:
+    """Whether computing it takes a load or a call."""
+    while isinstance(address, ir.Address):
+        if any(map(reads_memory, address.element.indices)):
+            return True
+        address = address.element.array
+    return any(isinstance(part, ir.Call) for part in as_written(address))
+
+
+def indexable(frame: Frame, small: Small) -> Small:
+    """An array whose elements may each be read once."""
+    vector = forms.vector_in(small)
+    if vector is None or isinstance(vector, ir.Construct) or small.place:
+        return small
+    return frame.reusable(forms.copied(small), "value")
+
+
+def elements(frame: Frame, small: Small) -> list[Number]:
+    return forms.elements(indexable(frame, small))
+
+
+def at(frame: Frame, operand: Operand, position: Position) -> Number:
+    """The element at indices that are in bounds, and count from the start."""
+    match operand:
+        case Number():
+            return operand
+        case Lazy(items=items):
+            return operand.element(items, position)
+        case View() | Column():
+            return numbers.as_number(arrays.read(frame, operand, position, check=False), "this")
+    is_constant = all(number.value is not None for number in position)
+    if not is_constant and operand.place and operand.place.positions is not None:
+        return at(frame, operand.place.stored, located(frame, operand, position))
+    vector = forms.vector_in(operand if is_constant else forms.packed(operand))
+    if vector is None:
+        offset = offset_of(frame, shape_of(operand), position)
+        item = picking.tuple_item(frame, Tuple(operand.parts, operand.name), offset)
+        return numbers.as_number(item, "this")
+    if not is_constant:
+        vector = forms.spelled(frame.reusable(forms.of_vector(vector), "items"), operand.type)
+    return numbers.runtime(vectors.at(vector, places.spelled(position)), operand.strength)
+
+
+def offset_of(frame: Frame, extents: Extents, position: Position) -> Number:
+    """How many elements come before one, in row-major order."""
+    offset = index(0)
+    for extent, number in zip(extents, position, strict=True):
+        offset = primitives.plus(
+            frame.widths, primitives.times(frame.widths, offset, extent), number
+        )
+    return offset
+
+
+def shared_by(operand: Operand) -> frozenset[Holder]:
+    """What any view of it shares."""
+    if isinstance(operand, View | Column):
+        return holders.of_memory(
+            (operand.view if isinstance(operand, Column) else operand).memory.expr
+        )
+    return operand.shares if isinstance(operand, Small) else frozenset()
+
+
+def located(frame: Frame, view: Small, position: Position) -> Position:
+    """Where an element of a view is in the array that its variable holds."""
+    assert view.place
+    if view.place.positions is None:
+        return position
+    found: Sequence[Position] = view.place.positions
+    for length, number in zip(view.shape, position, strict=True):
+        step = len(found) // length
+        if number.value is not None:
+            found = found[int(number.value.real) * step :][:step]
+        else:
+            choices = (zip(*found[k::step], strict=True) for k in range(step))
+            picked = functools.cache(functools.partial(_picked, frame, number))
+            found = [tuple(map(picked, columns)) for columns in choices]
+    return found[0]
+
+
+def _picked(frame: Frame, number: Number, choices: tuple[Number, ...]) -> Number:
+    first = choices[0]
+    if all(choice is first for choice in choices):
+        return first
+    values = [int(choice.value.real) for choice in choices if choice.value is not None]
+    if len(values) == len(choices) and len(steps := set(np.diff(values).tolist())) == 1:
+        moved = primitives.times(frame.widths, number, frame.weak(steps.pop()))
+        return primitives.plus(frame.widths, first, moved)
+    return numbers.as_number(picking.tuple_item(frame, Tuple(choices, "order"), number), "this")
+
+
+def broadcast(frame: Frame, shapes: Sequence[Extents]) -> Extents:
+    rank = max(map(len, shapes))
+    problem = f"the shapes {' and '.join(map(shown, filter(None, shapes)))} cannot be broadcast"
+    padded = ((index(1),) * (rank - len(shape)) + shape for shape in shapes)
+    return tuple(
+        same_length(frame, column, problem, stretches=True) for column in zip(*padded, strict=True)
+    )
+
+
+def same_length(
+    frame: Frame, extents: Sequence[Number], problem: str, *, stretches: bool = False
+) -> Number:
+    """The length of axes that meet. If it `stretches`, one of length 1 may meet any."""
+    given = [extent for extent in extents if not (stretches and extent.value == 1)] or [index(1)]
+    if all(extent.value is None for extent in given):
+        for other in given[1:]:
+            if other.expr != given[0].expr:
+                refuse_if(frame, arithmetic.compare(frame, "!=", given[0], other), problem)
+        return given[0]
+    found = set(lengths.constant(frame, "what meets a small array", *given))
+    if len(found) > 1:
+        raise MismatchError(problem, hint="check the lengths; `v[:, None]` makes a column")
+    return index(found.pop())
+
+
+def broadcast_at(frame: Frame, operand: Operand, position: Position) -> Number:
+    """The element that broadcasting puts at a position in a larger shape."""
+    extents = shape_of(operand)
+    own = zip(extents, position[len(position) - len(extents) :], strict=True)
+    return at(frame, operand, tuple(index(0) if n.value == 1 else k for n, k in own))
+
+
+def tabulated(
+    frame: Frame, extents: Extents, operands: Sequence[Operand], element: Element
+) -> Operand:
+    """The array that has these elements. `element` must read only the operands that it is given."""
+    shape = constant_shape(extents)
+    if shape is not None and all(shape):
+        items = [element(operands, position) for position in places.all_positions(shape)]
+        made = forms.of_elements(frame.widths, shape, items)
+        return result(replace(made, is_ordered=len(shape) < 2 or all(map(is_ordered, operands))))
+    with frame.nested():
+        sample = forms.as_element(element(operands, _anywhere(extents)))
+    if shape is not None:
+        return forms.of_elements(frame.widths, shape, [], sample)
+
+    def later(items: Sequence[Value], position: Position) -> Number:
+        return forms.as_element(element([as_operand(frame, v, "this") for v in items], position))
+
+    kept = functools.partial(as_small, frame)
+    return Lazy(extents, tuple(operands), sample.type, sample.strength, later, kept)
+
+
+def is_ordered(operand: Operand) -> bool:
+    """Whether NumPy is sure to lay out what is computed from it in row-major order."""
+    if isinstance(operand, Small):
+        return operand.is_ordered or len(operand.shape) < 2
+    return len(shape_of(operand)) < 2 or (isinstance(operand, View) and operand.strides is None)
+
+
+def folded(
+    frame: Frame,
+    extents: Extents,
+    term: Callable[[Position], Value],
+    combine: Callable[[Value, Value], Value],
+    neutral: Value | None,
+    user: str,
+) -> Value:
+    """Combines the terms at every position. With no `neutral` value there must be some, and
+    combining the first with itself must change nothing."""
+    shape = constant_shape(extents)
+    if shape is not None and all(shape):
+        first, *rest = places.all_positions(shape)
+
+        def link(position: Position, total: Value) -> Value:
+            return combine(total, term(position))
+
+        return frame.chain(term(first), (functools.partial(link, each) for each in rest))
+    if neutral is None:
+        problem = f"{user} of an empty array has no value"
+        if shape is not None:
+            raise CompileError(problem, hint="give it an element")
+        for extent in extents:
+            refuse_if(frame, primitives.negation(extent), problem)
+        neutral = term((index(0),) * len(extents))
+    if shape is not None:
+        return neutral
+    with frame.nested():
+        kind = kinds.runtime_kind(combine(neutral, term(_anywhere(extents))))
+    total, variables = kinds.instantiate(kind, "total")
+
+    def assign(value: Value) -> None:
+        for var, expr in zip(variables, kinds.flatten(value, kind, frame.widths), strict=True):
+            frame.emit(ir.Assign, var, expr)
+
+    assign(neutral)
+    each_position(frame, extents, lambda position: assign(combine(total, term(position))))
+    return total
+
+
+def each_position(
+    frame: Frame, extents: Extents, visit: Callable[[Position], None], outer: Position = ()
+) -> None:
+    """Emits a loop for each axis, around what `visit` emits."""
+    if not extents:
+        visit(outer)
+        return
+    counter = ir.Var("k", Scalar.INT, generated=True)
+    stop = frame.computed(extents[0], "length").spell(Scalar.INT)
+    with frame.nested() as body:
+        each_position(frame, extents[1:], visit, (*outer, numbers.runtime(counter, Strength.INDEX)))
+    frame.emit(ir.For, counter, index(0).expr, stop, index(1).expr, 1, tuple(body))

@@ -1,0 +1,215 @@
+"""The functions that only move elements about.
+
+NumPy's own function runs while compiling, on an array of labels. Its result says where each element
+goes, and whether it is a view.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.values import (
+    NONE,
+    Column,
+    Number,
+    Small,
+    Tuple,
+    Value,
+    View,
+    is_none,
+)
+from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
+from polykern.transpiler.frontend.rows import lengths
+from polykern.transpiler.frontend.small_arrays import forms, indexing, operands, places
+from polykern.transpiler.frontend.small_arrays.table import by_numpy, in_python, lowers
+from polykern.transpiler.ir import vectors
+
+_OF_ONE: tuple[Any, ...] = (
+    *(np.atleast_1d, np.atleast_2d, np.broadcast_to, np.expand_dims, np.squeeze),
+    *(np.flip, np.fliplr, np.flipud, np.moveaxis, np.rot90, np.swapaxes),
+    *(np.delete, np.diag, np.diagonal, np.repeat, np.roll, np.tile, np.tril, np.triu),
+)
+_OF_SEVERAL: tuple[Any, ...] = (np.concatenate, np.hstack, np.vstack, np.dstack, np.column_stack)
+_BY_LAYOUT = (np.reshape, np.ravel)  # they give a view or a copy, as the array's layout allows
+
+Labels = np.ndarray[Any, Any]
+
+
+def _labelled(arrays: Sequence[Small]) -> list[Labels]:
+    """Elements count from 1, since some functions fill in zeros."""
+    starts = np.cumsum([1, *(math.prod(small.shape) for small in arrays)])
+    pairs = zip(starts, arrays, strict=False)
+    return [(start + np.arange(math.prod(s.shape))).reshape(s.shape) for start, s in pairs]
+
+
+def _moved(
+    frame: Frame, function: Any, given: Sequence[Value], call: Callable[[list[Labels]], Labels]
+) -> Value:
+    user = f"np.{function.__name__}()"
+    sources = [operands.as_operand(frame, each, user) for each in given]
+    held = [operands.as_small(frame, source, user) for source in sources]
+    labels = _labelled(held)
+    moved = np.asarray(by_numpy(user, call, labels))
+    forms.check_size(moved.shape)
+    if len(held) == 1 and held[0].shape and np.shares_memory(moved, labels[0]):
+        small, positions = held[0], places.all_positions(held[0].shape)
+        if isinstance(sources[0], View | Column):
+            small = replace(small, shares=operands.shared_by(sources[0]), is_ordered=False)
+        chosen = tuple(positions[label - 1] for label in moved.ravel().tolist())
+        selection = indexing.Selection(moved.shape, chosen, is_ordered=moved.flags.c_contiguous)
+        made = indexing.view(frame, small, selection)
+        is_sure = small.is_ordered or function not in _BY_LAYOUT
+        return operands.result(made if is_sure else replace(made, place=None))
+    common = numbers.promote(frame.widths, *(forms.as_element(forms.like(s)) for s in held))
+    items = [numbers.constant(0.0 if common.weak else 0, common.type, common.strength)]
+    for small in held:
+        kept = frame.reusable(forms.copied(small), "value")
+        is_own = common.weak or (small.type, small.strength) == (common.type, common.strength)
+        items += forms.elements(kept if is_own else forms.converted(kept, common))
+    made = forms.of_elements(frame.widths, moved.shape, [items[k] for k in moved.flat], common)
+    is_ordered = moved.flags.c_contiguous and all(map(operands.is_ordered, sources))
+    return operands.result(replace(made, is_ordered=is_ordered or moved.ndim < 2))
+
+
+def _with_constants(
+    function: Any, frame: Frame, given: Sequence[Value], /, *rest: Value, **keywords: Value
+) -> Value:
+    user = f"np.{function.__name__}()"
+    if unknown := keywords.keys() & {"dtype", "out", "order", "casting", "copy", "subok"}:
+        raise CompileError(f"{user} takes no `{unknown.pop()}` in a kernel", hint="leave it out")
+    constants = [in_python(frame, value, user) for value in rest]
+    named = {name: in_python(frame, value, user) for name, value in keywords.items()}
+    if any(isinstance(each, str) for each in constants):
+        raise CompileError(f"{user} takes no `order` in a kernel", hint="use `.T` instead")
+
+    def call(labels: list[Labels]) -> Labels:
+        first = labels if function in (*_OF_SEVERAL, np.stack) else labels[0]
+        return np.asarray(function(first, *constants, **named))
+
+    return _moved(frame, function, given, call)
+
+
+def _of_one(function: Any, frame: Frame, a: Value, /, *rest: Value, **keywords: Value) -> Value:
+    return _with_constants(function, frame, [a], *rest, **keywords)
+
+
+def _of_several(function: Any, frame: Frame, arrays: Value, /, axis: Value | None = None) -> Value:
+    given = sequences.all_items(frame, arrays, f"np.{function.__name__}()")
+    return _with_constants(function, frame, given, **({"axis": axis} if axis else {}))
+
+
+for _function in _OF_ONE:
+    _is_method = inspect.ismethoddescriptor(getattr(np.ndarray, _function.__name__, None))
+    _rule = functools.partial(_of_one, _function)
+    lowers(_function, method=_function.__name__ if _is_method else None)(_rule)
+for _function in _OF_SEVERAL:
+    lowers(_function)(functools.partial(_of_several, _function))
+
+
+@lowers(np.stack)
+def _stack(frame: Frame, arrays: Value, axis: Value | None = None) -> Value:
+    given = sequences.all_items(frame, arrays, "np.stack()")
+    if axis or not given:
+        return _of_several(np.stack, frame, Tuple(tuple(given)), axis)
+    made = operands.stacked(frame, given, "np.stack()")
+    return replace(made, is_ordered=len(made.shape) < 3)
+
+
+@lowers(np.append)
+def _append(frame: Frame, arr: Value, values: Value, axis: Value = NONE) -> Value:
+    along = in_python(frame, axis, "np.append()")
+    return _moved(frame, np.append, [arr, values], lambda each: np.append(each[0], each[1], along))
+
+
+@lowers(np.transpose)
+def transpose(frame: Frame, a: Value, axes: Value = NONE) -> Value:
+    if isinstance(a, View) and is_none(axes):
+        return arrays.transposed(frame, a)
+    if not (isinstance(a, Small) and len(a.shape) == 2 and is_none(axes)):
+        return _of_one(np.transpose, frame, a, axes)
+    if (vector := forms.vector_in(a)) and not a.place:
+        made = forms.of_vector(vectors.transposed(vector), a.strength)
+        return replace(made, is_ordered=False, shares=a.shares)
+    view = _of_one(np.transpose, frame, a)
+    assert isinstance(view, Small)
+    if vector is None:
+        return view
+    return replace(view, spell=lambda to: vectors.transposed(forms.spelled(a, to)))
+
+
+def _one_or_several(given: Sequence[Value]) -> Value:
+    return given[0] if len(given) == 1 else Tuple(tuple(given))
+
+
+lowers(method="transpose")(
+    lambda frame, a, /, *axes: transpose(frame, a, _one_or_several(axes) if axes else NONE)
+)
+
+
+@lowers(np.reshape)
+def _reshape(frame: Frame, a: Value, /, shape: Value) -> Value:
+    if not (isinstance(a, View) and a.strides is None):
+        return _of_one(np.reshape, frame, a, shape)
+    user = "reshape()"
+    given = [
+        numbers.as_integer(n, user) for n in (shape.items if isinstance(shape, Tuple) else [shape])
+    ]
+    if len(given) == 1 and given[0].value == -1:
+        return _ravel(frame, a)
+    old, new = (lengths.constant(frame, user, *each) for each in (a.shape, given))
+    made = by_numpy(user, np.broadcast_to(False, old).reshape, new)
+    return replace(a, memory=a.memory.decayed(), shape=tuple(map(places.index, made.shape)))
+
+
+lowers(method="reshape")(lambda frame, a, /, *shape: _reshape(frame, a, _one_or_several(shape)))
+
+
+@lowers(np.ravel, method="ravel")
+def _ravel(frame: Frame, a: Value) -> Value:
+    if isinstance(a, View) and a.strides is None:
+        return replace(a, memory=a.memory.decayed(), shape=(arrays.size(frame, a),))
+    return _of_one(np.ravel, frame, a)
+
+
+@lowers(method="flatten")
+def _flatten(frame: Frame, a: Value, /) -> Value:
+    small = operands.as_small(frame, a, "flatten()")
+    items = operands.elements(frame, small)
+    return forms.of_elements(frame.widths, (len(items),), items, forms.like(small))
+
+
+@lowers(np.take, method="take")
+def _take(frame: Frame, a: Value, indices: Value, axis: Value = NONE) -> Value:
+    user = "np.take()"
+    small = operands.as_small(frame, _flatten(frame, a) if is_none(axis) else a, user)
+    along = by_numpy(user, range(len(small.shape)).__getitem__, in_python(frame, axis, user) or 0)
+    chosen = [*[arrays.Slice(None, None, None)] * along, indices]
+    return indexing.subscript(frame, forms.copied(small), chosen)
+
+
+@lowers(np.diff)
+def _diff(frame: Frame, a: Value, *, axis: Value | None = None) -> Value:
+    user = "np.diff()"
+    small = frame.reusable(forms.copied(operands.as_small(frame, a, user)), "value")
+    (labels,), items = _labelled([small]), forms.elements(small)
+    along = in_python(frame, axis, user) if axis else -1
+    later, earlier = (by_numpy(user, np.delete, labels - 1, end, along) for end in (0, -1))
+
+    def difference(x: Number, y: Number) -> Number:
+        if small.type.kind == "b":
+            return arithmetic.compare(frame, "!=", x, y)
+        return arithmetic.binary(frame, "-", x, y)
+
+    made = [difference(items[j], items[k]) for j, k in zip(later.flat, earlier.flat, strict=True)]
+    result = forms.of_elements(frame.widths, later.shape, made, forms.like(small))
+    return replace(result, is_ordered=operands.is_ordered(small))

@@ -1,0 +1,224 @@
+"""Assigning to the elements of small arrays, and the in-place operators."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core.choices import select
+from polykern.transpiler.frontend.core.frame import Frame, reads_memory
+from polykern.transpiler.frontend.core.values import (
+    NONE,
+    Lazy,
+    MismatchError,
+    Number,
+    Position,
+    Small,
+    Strength,
+    Value,
+    describe,
+)
+from polykern.transpiler.frontend.operators.arrays import Index
+from polykern.transpiler.frontend.small_arrays import (
+    elementwise,
+    forms,
+    indexing,
+    operands,
+    places,
+    products,
+)
+from polykern.transpiler.frontend.small_arrays.operands import Extents, Operand
+from polykern.transpiler.frontend.small_arrays.table import lowers
+from polykern.transpiler.ir.types import Scalar
+
+_KINDS = "buifc"  # an in-place result may be of its array's kind, or of an earlier one
+
+
+class Target(NamedTuple):
+    """A subscript that is assigned."""
+
+    read: Callable[[], Value]
+    write: Callable[[Value], None]
+    update: Callable[[str, Value, Value], None]  # by an operator, what it read, and an operand
+
+
+def _target(frame: Frame, read: Callable[[], Value], write: Callable[[Value], None]) -> Target:
+    return Target(read, write, lambda *given: write(combined(frame, *given)))
+
+
+def target(frame: Frame, small: Small, indices: Sequence[Index]) -> Target:
+    match indices:
+        case [Small(type=Scalar.BOOL) as mask] if not forms.is_constant(mask):
+            return _masked(frame, small, mask)
+    if indexing.has_varying_slice(indices):
+        return _windowed(frame, small, indexing.window(frame, small, indices))
+    if indexing.is_element(small, indices):
+        position = indexing.element_position(frame, small, indices)
+        kept = (frame.snapshot(number, "index", reads_memory) for number in position)
+        selection = indexing.Selection((), (tuple(numbers.as_number(n, "") for n in kept),))
+    else:
+        selection = indexing.selected(frame, operands.shape_of(small), indices)
+
+    def read() -> Value:
+        made = indexing.view(frame, small, selection)
+        return operands.result(made if selection.is_view else forms.copied(made))
+
+    def write(value: Value) -> None:
+        with frame.nested():  # only its place is needed, and not its elements
+            part = indexing.view(frame, small, selection)
+        assign(frame, part, value)
+
+    return _target(frame, read, write)
+
+
+def assign(frame: Frame, small: Small, value: Value) -> None:
+    """`small[...] = value`"""
+    user = "an array that is assigned to"
+    source = _stretchable(frame, operands.as_operand(frame, value, user), operands.shape_of(small))
+    held = operands.as_small(frame, source, user)
+    if held.shape != small.shape:
+        kept = operands.reusable(frame, held)
+        items = (operands.broadcast_at(frame, kept, p) for p in places.all_positions(small.shape))
+        held = replace(forms.copied(held), shape=small.shape, parts=tuple(items), spell=None)
+    places.write(frame, small, held)
+
+
+def _stretchable(frame: Frame, source: Operand, extents: Extents) -> Operand:
+    """What broadcasts to this shape, and no further. NumPy drops leading axes of length 1."""
+    given = operands.shape_of(source)
+    problem = f"an array of shape {operands.shown(given)} cannot be assigned to " + (
+        f"one of shape {operands.shown(extents)}" if extents else "one element"
+    )
+    while isinstance(source, Small) and len(given) > len(extents) > 0 and given[0].value == 1:
+        source = operands.as_operand(frame, indexing.row(frame, source, places.index(0)), "this")
+        given = given[1:]
+    if len(given) > len(extents):
+        raise MismatchError(problem, hint="check the shapes")
+    for own, extent in zip(given, extents[len(extents) - len(given) :], strict=True):
+        if own.value != 1:
+            operands.same_length(frame, [own, extent], problem)
+    return source
+
+
+def _masked(frame: Frame, small: Small, mask: Small) -> Target:
+    """`v[mask]` stands for all of `v`, so that only a number may meet it."""
+    if mask.shape != small.shape:
+        raise MismatchError(
+            f"a mask of shape {mask.shape} cannot index an array of shape {small.shape}",
+            hint="give it the array's shape",
+        )
+    chosen = frame.snapshot(forms.copied(mask), "mask", reads_memory)
+
+    def pick(is_chosen: Number, new: Number, old: Number) -> Number:
+        new = new if old.weak else numbers.convert(new, old.type, old.strength)
+        return select(frame, is_chosen, new, old)
+
+    def write(value: Value) -> None:
+        assign(frame, small, elementwise.mapped(frame, pick, [chosen, value, small], "this"))
+
+    def update(symbol: str, old: Value, operand: Value) -> None:
+        write(combined(frame, symbol, old, _only_number(operand)))
+
+    return Target(lambda: forms.copied(small), lambda value: write(_only_number(value)), update)
+
+
+def _only_number(value: Value) -> Value:
+    if not isinstance(value, Number):
+        raise CompileError(
+            f"what a run-time mask selects can meet only a number, not {describe(value)}",
+            hint="write `v[:] = np.where(mask, w, v)`",
+        )
+    return value
+
+
+def _windowed(frame: Frame, small: Small, window: indexing.Window) -> Target:
+    extents, locate = window
+
+    def element(given: Sequence[Operand], position: Position) -> Number:
+        return operands.at(frame, given[0], locate(position))
+
+    def write(value: Value) -> None:
+        source = operands.as_operand(frame, value, "a slice that is assigned to")
+        source = operands.reusable(frame, _stretchable(frame, source, extents))
+        if small.place:
+            _write_in_loop(frame, small, window, source)
+        holders.change(frame, small)
+
+    return _target(frame, lambda: operands.tabulated(frame, extents, [small], element), write)
+
+
+def _write_in_loop(frame: Frame, small: Small, window: indexing.Window, source: Operand) -> None:
+    """Into a copy, if the source may read the array."""
+    place, unknown = small.place, numbers.placeholder(Scalar.INT, Strength.INDEX)
+    assert place
+    sample = operands.as_small(frame, operands.like(frame, source), "this")
+    if not places.is_ready(frame, place._replace(positions=((unknown,),)), sample):
+        return
+    own = stored = place.stored
+    if not isinstance(source, Number) or reads_memory(source.expr):
+        stored = frame.snapshot(own, f"next_{place.holder.name}", lambda _: True)
+
+    def visit(position: Position) -> None:
+        where = operands.located(frame, small, window.locate(position))
+        value = operands.as_small(frame, operands.broadcast_at(frame, source, position), "this")
+        places.store(frame, place._replace(stored=stored, positions=(where,)), value)
+
+    operands.each_position(frame, window.extents, visit)
+    if stored is not own:
+        places.store(frame, place._replace(positions=None), stored)
+
+
+def in_place(frame: Frame, symbol: str, small: Small, operand: Value) -> None:
+    assign(frame, small, combined(frame, symbol, small, operand))
+
+
+def combined(frame: Frame, symbol: str, old: Value, operand: Value) -> Operand:
+    """What an in-place operator is about to store, if NumPy's rules for casting let it."""
+    user = f"`{symbol}=`"
+    before, other = (operands.as_operand(frame, each, user) for each in (old, operand))
+    new = binary(frame, symbol, before, other)
+    if isinstance(before, Number):
+        return new
+    own, made = operands.like(frame, before).type, operands.like(frame, new).type
+    is_pythons = isinstance(other, Number) and (not other.typed or other.type is Scalar.INT)
+    order = _KINDS.replace("ui", "i") if is_pythons else _KINDS
+    kind, own_kind = (t.kind if t.kind in order else "i" for t in (made, own))
+    if order.index(kind) > order.index(own_kind):
+        raise CompileError(
+            f"{user} cannot put a {made} result into an array of {own}",
+            hint="make the array of floats, as in np.array([1.0, 2.0]) or with `.astype`; "
+            f"or write the operation out: `v = v {symbol} w`",
+        )
+    if len(operands.shape_of(new)) != len(operands.shape_of(before)):
+        shapes = (operands.shown(operands.shape_of(each)) for each in (new, before))
+        problem = "{} gives an array of shape {}, and not {}".format(user, *shapes)
+        raise MismatchError(problem, hint=f"write the operation out: `v = v {symbol} w`")
+    return new
+
+
+def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Operand:
+    if symbol == "@":
+        return products.matmul(frame, a, b)
+    rule = functools.partial(elementwise.of_two, frame, symbol)
+    return elementwise.mapped(frame, rule, [a, b], f"`{symbol}`")
+
+
+def changeable(value: Value, user: str) -> Small:
+    if not isinstance(value, Small):
+        raise MismatchError(
+            f"{user} changes a small array, not {describe(value)}",
+            hint="assign to it instead, as in `a[i] = np.sort(a[i])` or `a[i] = 0`"
+            + ("; keep it in a variable first" if isinstance(value, Lazy) else ""),
+        )
+    return value
+
+
+@lowers(method="fill")
+def _fill(frame: Frame, a: Value, value: Value, /) -> Value:
+    assign(frame, changeable(a, "fill()"), numbers.as_number(value, "fill()"))
+    return NONE
