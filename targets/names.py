@@ -29,8 +29,11 @@ class Names:
         root: ir.Function,
         reserved: frozenset[str] = frozenset(),
         is_external: Callable[[Named], bool] = lambda thing: False,
+        overloads: bool = False,
     ) -> None:
-        """`is_external` tells which helpers and constants a linker sees."""
+        """`is_external` tells which helpers and constants a linker sees. With `overloads`, the
+        versions of a function of vectors share a name."""
+        self._overloads = overloads
         self._names: dict[Named, str] = {}
         self._members: dict[Struct, dict[tuple[str, bool], str]] = {}
         self._reserved, self._is_external = reserved, is_external
@@ -49,7 +52,9 @@ class Names:
     def __getitem__(self, thing: Named) -> str:
         """Something that the functions do not declare gets a fresh name."""
         if thing not in self._names:
-            self._names[thing] = self.fresh(thing.name, file_scope=not isinstance(thing, ir.Var))
+            self._names[thing] = self.fresh(
+                _own_name(thing), file_scope=not isinstance(thing, ir.Var)
+            )
         return self._names[thing]
 
     def fresh(self, hint: str, file_scope: bool = False) -> str:
@@ -97,10 +102,14 @@ class Names:
         for function in uses:
             if function is not root:
                 namesakes[function.name].append(function)
+        firsts: dict[Named, Named] = {}  # the overload that gives each of the others its name
         for group in namesakes.values():
+            if self._overloads and _are_overloads(group):
+                firsts |= dict.fromkeys(group[1:], group[0])
+                group = group[:1]
             wanted.update(zip(group, _distinguish(group), strict=True))
         for use in uses.values():
-            wanted.update({thing: thing.name for thing in use.outer if thing not in wanted})
+            wanted.update({thing: _own_name(thing) for thing in use.outer if thing not in wanted})
         for use in uses.values():  # the kernel's come last, and so have the last word
             wanted.update(use.records.items())
         if root.symbol:  # other specialisations in its program may define these differently
@@ -113,12 +122,13 @@ class Names:
         pool = _Pool(
             (self._foreign - types) | self._reserved, avoided=set(wanted.values()) | self._used
         )
-        for thing in sorted(wanted, key=_is_ours):
+        for thing in sorted((each for each in wanted if each not in firsts), key=_is_ours):
             self._names[thing] = pool.take(
                 wanted[thing],
                 file_scope=True,
                 yields=_is_ours(thing) and wanted[thing] in self._used,
             )
+        self._names |= {other: self._names[first] for other, first in firsts.items()}
 
     def _name_variables(self, function: ir.Function, use: _Uses) -> None:
         outer = {self._names[thing] for thing in use.outer}
@@ -126,7 +136,14 @@ class Names:
 
         def declare(var: ir.Var, ours: bool = False, rivals: Container[str] = use.written) -> str:
             yields = (ours or var.generated) and var.name in rivals
-            name = pool.take(var.name, file_scope=False, yields=yields)
+            wanted = var.name
+            is_temporary = var.generated and var.slot is None and var in use.declarations
+            if is_temporary and wanted in use.written and (yields or pool.has_given(wanted)):
+                # As `base_2` beside the user's `base`, it would pass for one of the user's.
+                letters = "kjimn" if var in use.counters and len(wanted) == 1 else ""
+                free = (each for each in letters if each not in use.written)
+                wanted = next(free, f"tmp_{wanted}")
+            name = pool.take(wanted, file_scope=False, yields=yields and wanted in use.written)
             self._names[var] = name
             return name
 
@@ -167,12 +184,15 @@ class _Uses:
 
     def __init__(self, function: ir.Function) -> None:
         self.declarations: Counter[ir.Var] = Counter()
+        self.counters: set[ir.Var] = set()
         self.outer: dict[Named, None] = {}
         self.called: set[str] = set()  # library functions
         types: dict[Type, None] = {}
         for statement in traversal.statements(function.body):
             self.declarations.update(traversal.declared(statement))
-            if isinstance(statement, ir.Invoke):
+            if isinstance(statement, ir.For):
+                self.counters.add(statement.counter)
+            elif isinstance(statement, ir.Invoke):
                 self.outer[statement.function] = None
             for expression in traversal.expressions(statement):
                 if isinstance(expression, ir.Construct | ir.Element | ir.Call):
@@ -234,6 +254,9 @@ class _Pool:
         self._taken.add(name)
         return name
 
+    def has_given(self, name: str) -> bool:
+        return name in self._taken
+
     def release(self, names: Sequence[str]) -> None:
         self._taken.difference_update(names)
         for name in names:
@@ -246,6 +269,12 @@ def legal(name: str) -> str:
     return _candidate(name, 1, file_scope=True)
 
 
+def _own_name(thing: Named) -> str:
+    """OpenCL reserves `float16x4` and its like for matrices."""
+    is_halves = isinstance(thing, Vector) and thing.element is Scalar.FLOAT16
+    return thing.name.replace("float16", "f16") if is_halves else thing.name
+
+
 def _is_record(thing: Named) -> bool:
     """To C++, structs of one name are one struct. Only a complex number's always is, and a vector's
     name is a mere alias."""
@@ -256,6 +285,21 @@ def _is_record(thing: Named) -> bool:
 
 def _is_ours(thing: Named) -> bool:
     return isinstance(thing, Vector) or (isinstance(thing, ir.Function) and thing.prelude)
+
+
+def can_overload(function: ir.Function) -> bool:
+    """Whether C++ tells its parameters' types from all others. A bool or a narrow float may be kept
+    as an integer, and a pointer need not say where it points."""
+    types = (var.type for var in function.parameters)
+    return isinstance(function.meaning, ir.Operator) and all(
+        isinstance(type, Scalar) and (type.is_integer or type.bits >= 32)
+        for type in (type.element if isinstance(type, Vector) else type for type in types)
+    )
+
+
+def _are_overloads(functions: Sequence[ir.Function]) -> bool:
+    signatures = {tuple(var.type for var in function.parameters) for function in functions}
+    return len(signatures) == len(functions) and all(map(can_overload, functions))
 
 
 def _distinguish(functions: Sequence[ir.Function]) -> list[str]:

@@ -59,7 +59,8 @@ _ANYWHERE = frozenset(
 _ANYWHERE_PATTERN = re.compile(
     r"""
     (packed_)?(bool|u?char|u?short|u?int|u?long|u?longlong|u?llong|half|bfloat|float|double)
-        ((1|2|3|4|8|16)(x(2|3|4|8|16))?)?
+        (1|8|16|(2|3|4)(x(2|3|4|8|16))?)?
+    | (half|float|double)(8|16)x(2|3|4|8|16)
     | (size|ptrdiff|u?intptr|u?int(8|16|32|64)|event|sampler|queue|ndrange|clk_event|reserve_id
         |image[123]d\w*)_t
     | as_(type|u?char|u?short|u?int|u?long|half|float|double)

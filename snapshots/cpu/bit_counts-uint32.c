@@ -16,16 +16,16 @@ static void bit_counts(
     const unsigned* restrict words, int* restrict out, int out_shape1, int first, int count)
 {
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < count; ++lane_2) {
-        const int i = first + lane_2;
-        const unsigned word = words[(long long)first + lane_2];
+    for (int tmp_lane = 0; tmp_lane < count; ++tmp_lane) {
+        const int i = first + tmp_lane;
+        const unsigned word = words[(long long)first + tmp_lane];
         const int lane = i % 31;
         // the set bits below `lane`
-        out[(long long)first + lane_2] =
+        out[(long long)first + tmp_lane] =
             __builtin_popcount(word & (unsigned)((1 << (lane & 31)) - 1));
-        out[(long long)(out_shape1 + first) + lane_2] = clz_uint32(word);
+        out[(long long)(out_shape1 + first) + tmp_lane] = clz_uint32(word);
         // an id takes the unsigned type, and wraps with it
-        out[(long long)(2 * out_shape1 + first) + lane_2] =
+        out[(long long)(2 * out_shape1 + first) + tmp_lane] =
             (int)(((word + (unsigned)i) >> 28) & 15u);
     }
 }

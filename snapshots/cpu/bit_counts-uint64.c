@@ -18,15 +18,16 @@ static void bit_counts(
     int first, int count)
 {
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < count; ++lane_2) {
-        const int i = first + lane_2;
-        const unsigned long long word = words[(long long)first + lane_2];
+    for (int tmp_lane = 0; tmp_lane < count; ++tmp_lane) {
+        const int i = first + tmp_lane;
+        const unsigned long long word = words[(long long)first + tmp_lane];
         const int lane = i % 31;
         // the set bits below `lane`
-        out[(long long)first + lane_2] = __builtin_popcountll(word & ((1ULL << (lane & 63)) - 1u));
-        out[(long long)(out_shape1 + first) + lane_2] = clz_uint64(word);
+        out[(long long)first + tmp_lane] =
+            __builtin_popcountll(word & ((1ULL << (lane & 63)) - 1u));
+        out[(long long)(out_shape1 + first) + tmp_lane] = clz_uint64(word);
         // an id takes the unsigned type, and wraps with it
-        out[(long long)(2 * out_shape1 + first) + lane_2] =
+        out[(long long)(2 * out_shape1 + first) + tmp_lane] =
             (int)(((word + (unsigned long long)i) >> 28) & 15u);
     }
 }

@@ -35,60 +35,60 @@ static void compact_by_ballot(
     _Alignas(64) unsigned char keep[70];
     _Alignas(64) unsigned long long votes[70];
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 70; ++lane_2) {
-        const int i = group * 70 + lane_2;
-        keep[lane_2] = i < x_shape0 && x[(long long)(group * 70) + lane_2] > 0.0f;
+    for (int tmp_lane = 0; tmp_lane < 70; ++tmp_lane) {
+        const int i = group * 70 + tmp_lane;
+        keep[tmp_lane] = i < x_shape0 && x[(long long)(group * 70) + tmp_lane] > 0.0f;
         // subgroup_reduce_or_uint64, inlined
-        value[lane_2] = (unsigned long long)(keep[lane_2] != 0) << ((lane_2 % 32) & 63);
-        lanes_uint64[lane_2] = value[lane_2];
+        value[tmp_lane] = (unsigned long long)(keep[tmp_lane] != 0) << ((tmp_lane % 32) & 63);
+        lanes_uint64[tmp_lane] = value[tmp_lane];
     }
     // barrier
-    for (int lane_2 = 0; lane_2 < 70; ++lane_2) {
-        const int position = lane_2;
+    for (int tmp_lane = 0; tmp_lane < 70; ++tmp_lane) {
+        const int position = tmp_lane;
         if (position % 32 == 0) {
-            unsigned long long total = value[lane_2];
-            for (int lane_3 = 1; lane_3 < min_int32(70 - position / 32 * 32, 32); ++lane_3) {
-                total |= lanes_uint64[(long long)lane_2 + lane_3];
+            unsigned long long total = value[tmp_lane];
+            for (int lane_2 = 1; lane_2 < min_int32(70 - position / 32 * 32, 32); ++lane_2) {
+                total |= lanes_uint64[(long long)tmp_lane + lane_2];
             }
-            lanes_uint64[lane_2] = total;
+            lanes_uint64[tmp_lane] = total;
         }
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 70; ++lane_2) {
-        const int position = lane_2;
-        combined[lane_2] = lanes_uint64[position / 32 * 32];
+    for (int tmp_lane = 0; tmp_lane < 70; ++tmp_lane) {
+        const int position = tmp_lane;
+        combined[tmp_lane] = lanes_uint64[position / 32 * 32];
     }
     // barrier
-    for (int lane_2 = 0; lane_2 < 70; ++lane_2) {
-        const int lane = lane_2 % 32;
-        votes[lane_2] = combined[lane_2];
-        start[lane_2] = 0;
+    for (int tmp_lane = 0; tmp_lane < 70; ++tmp_lane) {
+        const int lane = tmp_lane % 32;
+        votes[tmp_lane] = combined[tmp_lane];
+        start[tmp_lane] = 0;
         if (lane == 0) {
             int start_2;
             start_2 =
-                __atomic_fetch_add(count, __builtin_popcountll(votes[lane_2]), __ATOMIC_RELAXED);
-            start[lane_2] = start_2;
+                __atomic_fetch_add(count, __builtin_popcountll(votes[tmp_lane]), __ATOMIC_RELAXED);
+            start[tmp_lane] = start_2;
         }
         // shuffle_int32, inlined
-        lanes_int32[lane_2] = start[lane_2];
+        lanes_int32[tmp_lane] = start[tmp_lane];
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 70; ++lane_2) {
-        const int position_2 = lane_2;
-        moved[lane_2] = 0u < (unsigned)min_int32(70 - position_2 / 32 * 32, 32)
-            ? lanes_int32[position_2 / 32 * 32] : start[lane_2];
+    for (int tmp_lane = 0; tmp_lane < 70; ++tmp_lane) {
+        const int position_2 = tmp_lane;
+        moved[tmp_lane] = 0u < (unsigned)min_int32(70 - position_2 / 32 * 32, 32)
+            ? lanes_int32[position_2 / 32 * 32] : start[tmp_lane];
     }
     // barrier
-    for (int lane_2 = 0; lane_2 < 70; ++lane_2) {
-        const int lane = lane_2 % 32;
-        const int start_2 = moved[lane_2];
-        if (keep[lane_2] != 0) {
+    for (int tmp_lane = 0; tmp_lane < 70; ++tmp_lane) {
+        const int lane = tmp_lane % 32;
+        const int start_2 = moved[tmp_lane];
+        if (keep[tmp_lane] != 0) {
             kept[from_end(start_2
-                        + __builtin_popcountll(votes[lane_2] & ((1ULL << (lane & 63)) - 1u)),
+                        + __builtin_popcountll(votes[tmp_lane] & ((1ULL << (lane & 63)) - 1u)),
                     kept_shape0)] =
-                x[(long long)(group * 70) + lane_2];
+                x[(long long)(group * 70) + tmp_lane];
         }
     }
 }

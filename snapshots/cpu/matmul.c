@@ -51,43 +51,43 @@ static void matmul(
             const int ty = lane0;
             const int i = group0 * 16 + lane0;
             // Zeros pad the tiles that hang over an edge.
-            int start_2 = 0;
-            while (start_2 < 16) {
+            int tmp_start = 0;
+            while (tmp_start < 16) {
                 int stop = 16;
-                stop = crosses_below(start + start_2, 1, inner, start_2, stop);
-                if (i < rows && start + start_2 < inner) {
-                    for (int lane1 = start_2; lane1 < stop; lane1 += 16) {
+                stop = crosses_below(start + tmp_start, 1, inner, tmp_start, stop);
+                if (i < rows && start + tmp_start < inner) {
+                    for (int lane1 = tmp_start; lane1 < stop; lane1 += 16) {
                         fetch_early(&a[(long long)(i * a_shape1 + (start + TILE)) + lane1]);
                     }
-                    if (start_2 == 0 && stop == 16) {
+                    if (tmp_start == 0 && stop == 16) {
                         #pragma omp simd
                         for (int lane1 = 0; lane1 < 16; ++lane1) {
                             a_tile[ty][lane1] = a[(long long)(i * a_shape1 + start) + lane1];
                         }
                     } else {
                         #pragma omp simd
-                        for (int lane1 = start_2; lane1 < stop; ++lane1) {
+                        for (int lane1 = tmp_start; lane1 < stop; ++lane1) {
                             a_tile[ty][lane1] = a[(long long)(i * a_shape1 + start) + lane1];
                         }
                     }
                 } else {
                     #pragma omp simd
-                    for (int lane1 = start_2; lane1 < stop; ++lane1) {
+                    for (int lane1 = tmp_start; lane1 < stop; ++lane1) {
                         a_tile[ty][lane1] = 0.0f;
                     }
                 }
-                start_2 = stop;
+                tmp_start = stop;
             }
-            int start_3 = 0;
-            while (start_3 < 16) {
+            int tmp_start_2 = 0;
+            while (tmp_start_2 < 16) {
                 int stop = 16;
-                stop = crosses_below(group1 * 16 + start_3, 1, cols, start_3, stop);
-                if (start + ty < inner && group1 * 16 + start_3 < cols) {
-                    for (int lane1 = start_3; lane1 < stop; lane1 += 16) {
+                stop = crosses_below(group1 * 16 + tmp_start_2, 1, cols, tmp_start_2, stop);
+                if (start + ty < inner && group1 * 16 + tmp_start_2 < cols) {
+                    for (int lane1 = tmp_start_2; lane1 < stop; lane1 += 16) {
                         fetch_early(&b[(long long)((start + TILE + ty) * b_shape1 + group1 * 16)
                             + lane1]);
                     }
-                    if (start_3 == 0 && stop == 16) {
+                    if (tmp_start_2 == 0 && stop == 16) {
                         #pragma omp simd
                         for (int lane1 = 0; lane1 < 16; ++lane1) {
                             b_tile[ty][lane1] =
@@ -95,18 +95,18 @@ static void matmul(
                         }
                     } else {
                         #pragma omp simd
-                        for (int lane1 = start_3; lane1 < stop; ++lane1) {
+                        for (int lane1 = tmp_start_2; lane1 < stop; ++lane1) {
                             b_tile[ty][lane1] =
                                 b[(long long)((start + ty) * b_shape1 + group1 * 16) + lane1];
                         }
                     }
                 } else {
                     #pragma omp simd
-                    for (int lane1 = start_3; lane1 < stop; ++lane1) {
+                    for (int lane1 = tmp_start_2; lane1 < stop; ++lane1) {
                         b_tile[ty][lane1] = 0.0f;
                     }
                 }
-                start_3 = stop;
+                tmp_start_2 = stop;
             }
         }
         // barrier

@@ -11,12 +11,12 @@
 static void reverse_fours(const float* restrict x, float* restrict out, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
-        // load_float32x4, inlined
+        // load4, inlined
         const float loaded_0 = x[4 * first + 4 * (long long)lane];
         const float loaded_1 = x[4 * first + 1 + 4 * (long long)lane];
         const float loaded_2 = x[4 * first + 2 + 4 * (long long)lane];
         const float loaded_3 = x[4 * first + 3 + 4 * (long long)lane];
-        // store_float32x4, inlined
+        // store4, inlined
         out[4 * first + 4 * (long long)lane] = loaded_3;
         out[4 * first + 1 + 4 * (long long)lane] = loaded_2;
         out[4 * first + 2 + 4 * (long long)lane] = loaded_1;

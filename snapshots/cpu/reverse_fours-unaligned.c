@@ -12,18 +12,16 @@ static void reverse_fours(
     const long long* restrict x, long long* restrict out, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
-        // load_int64x2, inlined
+        // load4, inlined
         const long long loaded_0 = x[4 * first + 4 * (long long)lane];
         const long long loaded_1 = x[4 * first + 1 + 4 * (long long)lane];
-        // load_int64x2, inlined
-        const long long loaded_0_2 = x[4 * first + 2 + 4 * (long long)lane];
-        const long long loaded_1_2 = x[4 * first + 2 + 1 + 4 * (long long)lane];
-        // store_int64x2, inlined
-        out[4 * first + 4 * (long long)lane] = loaded_1_2;
-        out[4 * first + 1 + 4 * (long long)lane] = loaded_0_2;
-        // store_int64x2, inlined
+        const long long loaded_2 = x[4 * first + 2 + 4 * (long long)lane];
+        const long long loaded_3 = x[4 * first + 3 + 4 * (long long)lane];
+        // store4, inlined
+        out[4 * first + 4 * (long long)lane] = loaded_3;
+        out[4 * first + 1 + 4 * (long long)lane] = loaded_2;
         out[4 * first + 2 + 4 * (long long)lane] = loaded_1;
-        out[4 * first + 2 + 1 + 4 * (long long)lane] = loaded_0;
+        out[4 * first + 3 + 4 * (long long)lane] = loaded_0;
     }
 }
 

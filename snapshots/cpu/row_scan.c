@@ -36,52 +36,52 @@ static void row_scan(
     const int row = group;
     int carry = 0;
     for (int start = 0; start < x_shape1; start += width) {
-        int start_2 = 0;
-        while (start_2 < 24) {
+        int tmp_start = 0;
+        while (tmp_start < 24) {
             int stop = 24;
-            stop = crosses_below(start + start_2, 1, x_shape1, start_2, stop);
-            if (start + start_2 < x_shape1) {
-                for (int lane = start_2; lane < stop; lane += 16) {
+            stop = crosses_below(start + tmp_start, 1, x_shape1, tmp_start, stop);
+            if (start + tmp_start < x_shape1) {
+                for (int lane = tmp_start; lane < stop; lane += 16) {
                     fetch_early(&x[(long long)(row * x_shape1 + (start + 2 * width)) + lane]);
                 }
-                if (start_2 == 0 && stop == 24) {
+                if (tmp_start == 0 && stop == 24) {
                     #pragma omp simd
                     for (int lane = 0; lane < 24; ++lane) {
                         source[lane] = x[(long long)(row * x_shape1 + start) + lane];
                     }
                 } else {
                     #pragma omp simd
-                    for (int lane = start_2; lane < stop; ++lane) {
+                    for (int lane = tmp_start; lane < stop; ++lane) {
                         source[lane] = x[(long long)(row * x_shape1 + start) + lane];
                     }
                 }
             } else {
                 #pragma omp simd
-                for (int lane = start_2; lane < stop; ++lane) {
+                for (int lane = tmp_start; lane < stop; ++lane) {
                     source[lane] = 0;
                 }
             }
-            start_2 = stop;
+            tmp_start = stop;
         }
         // barrier
         int offset = 1;
         while (offset < width) {
-            int start_3 = 0;
-            while (start_3 < 24) {
+            int tmp_start_2 = 0;
+            while (tmp_start_2 < 24) {
                 int stop = 24;
-                stop = crosses_below(start_3, 1, offset, start_3, stop);
-                if (start_3 >= offset) {
+                stop = crosses_below(tmp_start_2, 1, offset, tmp_start_2, stop);
+                if (tmp_start_2 >= offset) {
                     #pragma omp simd
-                    for (int lane = start_3; lane < stop; ++lane) {
+                    for (int lane = tmp_start_2; lane < stop; ++lane) {
                         target[lane] = source[lane] + source[(long long)(0 - offset) + lane];
                     }
                 } else {
                     #pragma omp simd
-                    for (int lane = start_3; lane < stop; ++lane) {
+                    for (int lane = tmp_start_2; lane < stop; ++lane) {
                         target[lane] = source[lane] + 0;
                     }
                 }
-                start_3 = stop;
+                tmp_start_2 = stop;
             }
             // barrier
             int* source_view = source;

@@ -48,22 +48,22 @@ static void running_sums(
     const int row = group;
     int carry = 1000;
     for (int start = 0; start < x_shape1; start += 70) {
-        int start_2 = 0;
-        while (start_2 < 70) {
+        int tmp_start = 0;
+        while (tmp_start < 70) {
             int stop = 70;
-            stop = crosses_below(start + start_2, 1, x_shape1, start_2, stop);
-            if (start + start_2 < x_shape1) {
+            stop = crosses_below(start + tmp_start, 1, x_shape1, tmp_start, stop);
+            if (start + tmp_start < x_shape1) {
                 #pragma omp simd
-                for (int lane = start_2; lane < stop; ++lane) {
+                for (int lane = tmp_start; lane < stop; ++lane) {
                     v_2[lane] = x[(long long)(row * x_shape1 + start) + lane];
                 }
             } else {
                 #pragma omp simd
-                for (int lane = start_2; lane < stop; ++lane) {
+                for (int lane = tmp_start; lane < stop; ++lane) {
                     v_2[lane] = 0;
                 }
             }
-            start_2 = stop;
+            tmp_start = stop;
         }
         #pragma omp simd
         for (int lane = 0; lane < 70; ++lane) {
@@ -72,13 +72,13 @@ static void running_sums(
             scratch[lane] = v_2[lane];
         }
         // barrier
-        int start_3 = 0;
-        while (start_3 < 70) {
+        int tmp_start_2 = 0;
+        while (tmp_start_2 < 70) {
             int stop = 70;
-            stop = crosses_below(start_3, 1, 0, start_3, stop);
-            stop = crosses_above(start_3, 1, 0, start_3, stop);
-            if (start_3 == 0) {
-                for (int lane = start_3; lane < start_3 + 1; ++lane) {
+            stop = crosses_below(tmp_start_2, 1, 0, tmp_start_2, stop);
+            stop = crosses_above(tmp_start_2, 1, 0, tmp_start_2, stop);
+            if (tmp_start_2 == 0) {
+                for (int lane = tmp_start_2; lane < tmp_start_2 + 1; ++lane) {
                     int total = scratch[0];
                     const int k_split = 70 /* min(first + run, items) */ <= 1
                         ? 70 /* min(first + run, items) */
@@ -98,7 +98,7 @@ static void running_sums(
                     }
                 }
             }
-            start_3 = stop;
+            tmp_start_2 = stop;
         }
         // barrier
         #pragma omp simd
@@ -116,13 +116,13 @@ static void running_sums(
             scratch[lane] = v_2[lane];
         }
         // barrier
-        int start_4 = 0;
-        while (start_4 < 70) {
+        int tmp_start_3 = 0;
+        while (tmp_start_3 < 70) {
             int stop = 70;
-            stop = crosses_below(start_4, 1, 0, start_4, stop);
-            stop = crosses_above(start_4, 1, 0, start_4, stop);
-            if (start_4 == 0) {
-                for (int lane = start_4; lane < start_4 + 1; ++lane) {
+            stop = crosses_below(tmp_start_3, 1, 0, tmp_start_3, stop);
+            stop = crosses_above(tmp_start_3, 1, 0, tmp_start_3, stop);
+            if (tmp_start_3 == 0) {
+                for (int lane = tmp_start_3; lane < tmp_start_3 + 1; ++lane) {
                     int total = scratch[0];
                     const int k_split = 70 /* min(first + run, items) */ <= 1
                         ? 70 /* min(first + run, items) */
@@ -142,20 +142,20 @@ static void running_sums(
                     }
                 }
             }
-            start_4 = stop;
+            tmp_start_3 = stop;
         }
         // barrier
-        int start_5 = 0;
-        while (start_5 < 70) {
+        int tmp_start_4 = 0;
+        while (tmp_start_4 < 70) {
             int stop = 70;
-            stop = crosses_above(start_5, 1, 0, start_5, stop);
-            if (start_5 > 0) {
+            stop = crosses_above(tmp_start_4, 1, 0, tmp_start_4, stop);
+            if (tmp_start_4 > 0) {
                 #pragma omp simd
-                for (int lane = start_5; lane < stop; ++lane) {
+                for (int lane = tmp_start_4; lane < stop; ++lane) {
                     init[lane] += scratch[(long long)(0 - 1) + lane];
                 }
             }
-            start_5 = stop;
+            tmp_start_4 = stop;
         }
         // barrier
         _Alignas(64) int before[70];
@@ -173,17 +173,17 @@ static void running_sums(
             }
         }
         // group_broadcast, inlined
-        int start_6 = 0;
-        while (start_6 < 70) {
+        int tmp_start_5 = 0;
+        while (tmp_start_5 < 70) {
             int stop_2 = 70;
-            stop_2 = crosses_below(start_6, 1, 69, start_6, stop_2);
-            stop_2 = crosses_above(start_6, 1, 69, start_6, stop_2);
-            if (start_6 == 69) {
-                for (int lane = start_6; lane < start_6 + 1; ++lane) {
+            stop_2 = crosses_below(tmp_start_5, 1, 69, tmp_start_5, stop_2);
+            stop_2 = crosses_above(tmp_start_5, 1, 69, tmp_start_5, stop_2);
+            if (tmp_start_5 == 69) {
+                for (int lane = tmp_start_5; lane < tmp_start_5 + 1; ++lane) {
                     chosen[0] = upto[lane];
                 }
             }
-            start_6 = stop_2;
+            tmp_start_5 = stop_2;
         }
         // barrier
         const int v_3 = chosen[0];

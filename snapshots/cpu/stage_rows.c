@@ -17,40 +17,40 @@ static void stage_rows(
     for (int lane = 0; lane < 32; ++lane) {
         const unsigned short* x_view = &x[((long long)(group * 32) + lane) * x_shape1];
         unsigned short* tile_view = &tile[lane][0];
-        // load_uint16x4, inlined
+        // load4, inlined
         const unsigned short loaded_0 = x_view[2];
         const unsigned short loaded_1 = x_view[2 + 1];
         const unsigned short loaded_2 = x_view[2 + 2];
         const unsigned short loaded_3 = x_view[2 + 3];
-        // load_uint16x2, inlined
+        // load2, inlined
         const unsigned short loaded_0_2 = x_view[6];
         const unsigned short loaded_1_2 = x_view[6 + 1];
         const unsigned short value = x_view[8];
-        // store_uint16x4, inlined
+        // store4, inlined
         tile_view[0] = loaded_0;
         tile_view[1] = loaded_1;
         tile_view[2] = loaded_2;
         tile_view[3] = loaded_3;
-        // store_uint16x2, inlined
+        // store2, inlined
         tile_view[4] = loaded_0_2;
         tile_view[4 + 1] = loaded_1_2;
         tile_view[6] = value;
     }
     // barrier
-    // store_uint16x4, inlined
+    // store4, inlined
     const int target_start = out_shape1 - 7;
-    // store_uint16x2, inlined
+    // store2, inlined
     const int target_start_2 = out_shape1 - 3;
     for (int lane = 0; lane < 32; ++lane) {
         const int lid = lane;
         const unsigned short* tile_view = &tile[(lid + 1) % 32][0];
         unsigned short* out_view = &out[((long long)(group * 32) + lane) * out_shape1];
-        // load_uint16x4, inlined
+        // load4, inlined
         const unsigned short loaded_0 = tile_view[0];
         const unsigned short loaded_1 = tile_view[1];
         const unsigned short loaded_2 = tile_view[2];
         const unsigned short loaded_3 = tile_view[3];
-        // load_uint16x2, inlined
+        // load2, inlined
         const unsigned short loaded_0_2 = tile_view[4];
         const unsigned short loaded_1_2 = tile_view[4 + 1];
         const unsigned short value = tile_view[6];

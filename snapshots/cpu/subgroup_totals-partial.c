@@ -34,170 +34,170 @@ static void subgroup_totals(
     _Alignas(64) unsigned scanned[75];
     _Alignas(64) unsigned moved_4[75];
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        v[lane_2] = x[(long long)(group * 75) + lane_2];
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        v[tmp_lane] = x[(long long)(group * 75) + tmp_lane];
         // subgroup_reduce_add_uint32, inlined
-        lanes_uint32[lane_2] = v[lane_2];
+        lanes_uint32[tmp_lane] = v[tmp_lane];
     }
     // barrier
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const int position = lane_2;
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const int position = tmp_lane;
         if (position % 32 == 0) {
-            unsigned total = v[lane_2];
+            unsigned total = v[tmp_lane];
             for (int lane = 1; lane < min_int32(75 - position / 32 * 32, 32); ++lane) {
-                total += lanes_uint32[(long long)lane_2 + lane];
+                total += lanes_uint32[(long long)tmp_lane + lane];
             }
-            lanes_uint32[lane_2] = total;
+            lanes_uint32[tmp_lane] = total;
         }
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const int position = lane_2;
-        combined[lane_2] = lanes_uint32[position / 32 * 32];
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const int position = tmp_lane;
+        combined[tmp_lane] = lanes_uint32[position / 32 * 32];
     }
     // barrier
     int delta = 1;
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const unsigned reduced = combined[lane_2];
-        out[(long long)(group * 75) + lane_2] = reduced;
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const unsigned reduced = combined[tmp_lane];
+        out[(long long)(group * 75) + tmp_lane] = reduced;
         // subgroup_reduce_compose, inlined
-        v_0[lane_2] = v[lane_2] | 1u;
-        v_1[lane_2] = v[lane_2];
+        v_0[tmp_lane] = v[tmp_lane] | 1u;
+        v_1[tmp_lane] = v[tmp_lane];
     }
     while (delta < 32) {
         #pragma omp simd
-        for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
+        for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
             // shuffle_down_uint32, inlined
-            lanes_uint32[lane_2] = v_0[lane_2];
+            lanes_uint32[tmp_lane] = v_0[tmp_lane];
         }
         // barrier
         const unsigned source_part = (unsigned)delta;
         #pragma omp simd
-        for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-            const int position_2 = lane_2;
+        for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+            const int position_2 = tmp_lane;
             const unsigned source = (unsigned)(position_2 % 32) + source_part;
-            moved[lane_2] = source < (unsigned)min_int32(75 - position_2 / 32 * 32, 32)
-                ? lanes_uint32[position_2 / 32 * 32 + (int)source] : v_0[lane_2];
+            moved[tmp_lane] = source < (unsigned)min_int32(75 - position_2 / 32 * 32, 32)
+                ? lanes_uint32[position_2 / 32 * 32 + (int)source] : v_0[tmp_lane];
         }
         // barrier
         #pragma omp simd
-        for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-            right_0[lane_2] = moved[lane_2];
+        for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+            right_0[tmp_lane] = moved[tmp_lane];
             // shuffle_down_uint32, inlined
-            lanes_uint32[lane_2] = v_1[lane_2];
+            lanes_uint32[tmp_lane] = v_1[tmp_lane];
         }
         // barrier
         const unsigned source_part_2 = (unsigned)delta;
         #pragma omp simd
-        for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-            const int position_2 = lane_2;
+        for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+            const int position_2 = tmp_lane;
             const unsigned source = (unsigned)(position_2 % 32) + source_part_2;
-            moved_2[lane_2] = source < (unsigned)min_int32(75 - position_2 / 32 * 32, 32)
-                ? lanes_uint32[position_2 / 32 * 32 + (int)source] : v_1[lane_2];
+            moved_2[tmp_lane] = source < (unsigned)min_int32(75 - position_2 / 32 * 32, 32)
+                ? lanes_uint32[position_2 / 32 * 32 + (int)source] : v_1[tmp_lane];
         }
         // barrier
         #pragma omp simd
-        for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-            const int lane_id = lane_2 % 32;
-            const int subgroup_id = lane_2 / 32;
+        for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+            const int lane_id = tmp_lane % 32;
+            const int subgroup_id = tmp_lane / 32;
             const int lanes = min_int32(32, 75 - subgroup_id * 32);
-            const unsigned right_1 = moved_2[lane_2];
+            const unsigned right_1 = moved_2[tmp_lane];
             if (lane_id + delta < lanes) {
                 // compose, inlined
-                const unsigned f_0 = v_0[lane_2];
-                const unsigned f_1 = v_1[lane_2];
-                v_0[lane_2] = f_0 * right_0[lane_2];
-                v_1[lane_2] = f_1 * right_0[lane_2] + right_1;
+                const unsigned f_0 = v_0[tmp_lane];
+                const unsigned f_1 = v_1[tmp_lane];
+                v_0[tmp_lane] = f_0 * right_0[tmp_lane];
+                v_1[tmp_lane] = f_1 * right_0[tmp_lane] + right_1;
             }
         }
         delta *= 2;
     }
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
         // shuffle_uint32, inlined
-        lanes_uint32[lane_2] = v_1[lane_2];
+        lanes_uint32[tmp_lane] = v_1[tmp_lane];
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const int position_2 = lane_2;
-        moved_3[lane_2] = 0u < (unsigned)min_int32(75 - position_2 / 32 * 32, 32)
-            ? lanes_uint32[position_2 / 32 * 32] : v_1[lane_2];
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const int position_2 = tmp_lane;
+        moved_3[tmp_lane] = 0u < (unsigned)min_int32(75 - position_2 / 32 * 32, 32)
+            ? lanes_uint32[position_2 / 32 * 32] : v_1[tmp_lane];
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const unsigned shuffled = moved_3[lane_2];
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const unsigned shuffled = moved_3[tmp_lane];
         const unsigned reduced_1 = shuffled;
-        out[(long long)(out_shape1 + group * 75) + lane_2] = reduced_1;
+        out[(long long)(out_shape1 + group * 75) + tmp_lane] = reduced_1;
         // subgroup_scan_max_uint32, inlined
-        lanes_uint32[lane_2] = v[lane_2];
+        lanes_uint32[tmp_lane] = v[tmp_lane];
     }
     // barrier
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const int position_4 = lane_2;
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const int position_4 = tmp_lane;
         if (position_4 % 32 == 0) {
-            unsigned total = v[lane_2];
+            unsigned total = v[tmp_lane];
             for (int lane = 1; lane < min_int32(75 - position_4 / 32 * 32, 32); ++lane) {
-                total = max_uint32(total, lanes_uint32[(long long)lane_2 + lane]);
-                lanes_uint32[(long long)lane_2 + lane] = total;
+                total = max_uint32(total, lanes_uint32[(long long)tmp_lane + lane]);
+                lanes_uint32[(long long)tmp_lane + lane] = total;
             }
         }
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        combined_2[lane_2] = lanes_uint32[lane_2];
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        combined_2[tmp_lane] = lanes_uint32[tmp_lane];
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const unsigned scanned_2 = combined_2[lane_2];
-        out[(long long)(2 * out_shape1 + group * 75) + lane_2] = scanned_2;
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const unsigned scanned_2 = combined_2[tmp_lane];
+        out[(long long)(2 * out_shape1 + group * 75) + tmp_lane] = scanned_2;
         // subgroup_exclusive_scan_xor, inlined
         // subgroup_scan_xor_uint32, inlined
-        lanes_uint32[lane_2] = v[lane_2];
+        lanes_uint32[tmp_lane] = v[tmp_lane];
     }
     // barrier
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const int position_3 = lane_2;
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const int position_3 = tmp_lane;
         if (position_3 % 32 == 0) {
-            unsigned total = v[lane_2];
+            unsigned total = v[tmp_lane];
             for (int lane = 1; lane < min_int32(75 - position_3 / 32 * 32, 32); ++lane) {
-                total ^= lanes_uint32[(long long)lane_2 + lane];
-                lanes_uint32[(long long)lane_2 + lane] = total;
+                total ^= lanes_uint32[(long long)tmp_lane + lane];
+                lanes_uint32[(long long)tmp_lane + lane] = total;
             }
         }
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        combined_3[lane_2] = lanes_uint32[lane_2];
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        combined_3[tmp_lane] = lanes_uint32[tmp_lane];
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        scanned[lane_2] = combined_3[lane_2];
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        scanned[tmp_lane] = combined_3[tmp_lane];
         // shuffle_up_uint32, inlined
-        lanes_uint32[lane_2] = scanned[lane_2];
+        lanes_uint32[tmp_lane] = scanned[tmp_lane];
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const int position_3 = lane_2;
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const int position_3 = tmp_lane;
         const unsigned source = (unsigned)(position_3 % 32) - 1u;
-        moved_4[lane_2] = source < (unsigned)min_int32(75 - position_3 / 32 * 32, 32)
-            ? lanes_uint32[position_3 / 32 * 32 + (int)source] : scanned[lane_2];
+        moved_4[tmp_lane] = source < (unsigned)min_int32(75 - position_3 / 32 * 32, 32)
+            ? lanes_uint32[position_3 / 32 * 32 + (int)source] : scanned[tmp_lane];
     }
     // barrier
     #pragma omp simd
-    for (int lane_2 = 0; lane_2 < 75; ++lane_2) {
-        const int lane_id = lane_2 % 32;
-        const unsigned left = moved_4[lane_2];
+    for (int tmp_lane = 0; tmp_lane < 75; ++tmp_lane) {
+        const int lane_id = tmp_lane % 32;
+        const unsigned left = moved_4[tmp_lane];
         const unsigned scanned_2 = lane_id > 0 ? 7u ^ left : 7u;
-        out[(long long)(3 * out_shape1 + group * 75) + lane_2] = scanned_2;
+        out[(long long)(3 * out_shape1 + group * 75) + tmp_lane] = scanned_2;
     }
 }
 

@@ -64,9 +64,9 @@ static void trace_spheres(
     _Alignas(64) float hit_centre_x[512];
     _Alignas(64) float hit_centre_y[512];
     _Alignas(64) float hit_centre_z[512];
-    const float light_x_2 = light_x;
-    const float light_y_2 = light_y;
-    const float light_z_2 = light_z;
+    const float tmp_light_x = light_x;
+    const float tmp_light_y = light_y;
+    const float tmp_light_z = light_z;
     const int row = first0;
     #pragma omp simd
     for (int lane1 = 0; lane1 < count; ++lane1) {
@@ -110,7 +110,8 @@ static void trace_spheres(
         const float normal_z = value.z;
         image[(long long)(row * image_shape1 + first1) + lane1] =
             nearest[lane1] < __builtin_inff()
-            ? dot_((Vec3){normal_x, normal_y, normal_z}, (Vec3){light_x_2, light_y_2, light_z_2})
+            ? dot_((Vec3){normal_x, normal_y, normal_z},
+                (Vec3){tmp_light_x, tmp_light_y, tmp_light_z})
             : 0.0f;
     }
 }

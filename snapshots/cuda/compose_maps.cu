@@ -31,118 +31,112 @@ static __device__ T warp_shuffle_down(T value, int delta)
 }
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static __device__ void compose(
-    unsigned f_0, unsigned f_1, unsigned g_0, unsigned g_1, unsigned& result_0, unsigned& result_1)
+static __device__ Pair compose(Pair f, Pair g)
 {
-    result_0 = f_0 * g_0;
-    result_1 = f_1 * g_0 + g_1;
+    return {f.f0 * g.f0, f.f1 * g.f0 + g.f1};
 }
 
 // Combines every lane's v, in order.
-static __device__ void subgroup_reduce_compose(
-    unsigned v_0, unsigned v_1, unsigned& result_0, unsigned& result_1)
+static __device__ Pair subgroup_reduce_compose(Pair v)
 {
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
     const int lanes = min(WARP_SIZE, 70 - subgroup_id * WARP_SIZE);
     int delta = 1;
     while (delta < WARP_SIZE) {
-        const unsigned right_0 = warp_shuffle_down(v_0, delta);
-        const unsigned right_1 = warp_shuffle_down(v_1, delta);
+        Pair right = {};
+        right.f0 = warp_shuffle_down(v.f0, delta);
+        right.f1 = warp_shuffle_down(v.f1, delta);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    const unsigned shuffled = __shfl_sync(warp_mask(), v_0, 0);
-    const unsigned shuffled_2 = __shfl_sync(warp_mask(), v_1, 0);
-    result_0 = shuffled;
-    result_1 = shuffled_2;
+    const unsigned shuffled = __shfl_sync(warp_mask(), v.f0, 0);
+    const unsigned shuffled_2 = __shfl_sync(warp_mask(), v.f1, 0);
+    return {shuffled, shuffled_2};
 }
 
 // Combines every work-item's v.
-static __device__ unsigned group_reduce_compose(unsigned v_0, unsigned v_1, Pair* subtotals)
+static __device__ unsigned group_reduce_compose(Pair v, Pair* subtotals)
 {
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
-    subgroup_reduce_compose(v_0, v_1, v_0, v_1);
+    v = subgroup_reduce_compose(v);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    v_0 = subtotals[0].f0;
-    v_1 = subtotals[0].f1;
+    v = subtotals[0];
     const int k_stop = 69 / WARP_SIZE + 1;
     for (int k = 1; k < k_stop; ++k) {
-        compose(v_0, v_1, subtotals[k].f0, subtotals[k].f1, v_0, v_1);
+        v = compose(v, subtotals[k]);
     }
     __syncthreads();
-    return v_1;
+    return v.f1;
 }
 
 // Combines the v of each lane up to this one.
-static __device__ void subgroup_scan_compose(
-    unsigned v_0, unsigned v_1, unsigned& v_0_out, unsigned& v_1_out)
+static __device__ Pair subgroup_scan_compose(Pair v)
 {
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
     int delta = 1;
     while (delta < WARP_SIZE) {
-        const unsigned left_0 = __shfl_up_sync(warp_mask(), v_0, delta);
-        const unsigned left_1 = __shfl_up_sync(warp_mask(), v_1, delta);
+        Pair left = {};
+        left.f0 = __shfl_up_sync(warp_mask(), v.f0, delta);
+        left.f1 = __shfl_up_sync(warp_mask(), v.f1, delta);
         if (lane_id >= delta) {
-            compose(left_0, left_1, v_0, v_1, v_0, v_1);
+            v = compose(left, v);
         }
         delta *= 2;
     }
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Combines the v of each work-item up to this one.
-static __device__ unsigned group_scan_compose(unsigned v_0, unsigned v_1, Pair* subtotals)
+static __device__ unsigned group_scan_compose(Pair v, Pair* subtotals)
 {
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
-    subgroup_scan_compose(v_0, v_1, v_0, v_1);
+    v = subgroup_scan_compose(v);
     if (lane_id == WARP_SIZE - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     __syncthreads();
     for (int k = 69 / WARP_SIZE - 1; k > -1; --k) {
         if (k < subgroup_id) {
-            compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
+            v = compose(subtotals[k], v);
         }
     }
     __syncthreads();
-    return v_1;
+    return v.f1;
 }
 
 // Combines init and the v of each work-item before this one.
-static __device__ unsigned group_exclusive_scan_compose(
-    unsigned v_0, unsigned v_1, unsigned init_0, unsigned init_1, Pair* subtotals)
+static __device__ unsigned group_exclusive_scan_compose(Pair v, Pair init, Pair* subtotals)
 {
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
-    subgroup_scan_compose(v_0, v_1, v_0, v_1);
+    v = subgroup_scan_compose(v);
     if (lane_id == WARP_SIZE - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     __syncthreads();
     const int k_stop = 69 / WARP_SIZE;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
-            compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1, init_0, init_1);
+            init = compose(init, subtotals[k]);
         }
     }
     __syncthreads();
-    const unsigned left_0 = __shfl_up_sync(warp_mask(), v_0, 1);
-    const unsigned left_1 = __shfl_up_sync(warp_mask(), v_1, 1);
+    Pair left = {};
+    left.f0 = __shfl_up_sync(warp_mask(), v.f0, 1);
+    left.f1 = __shfl_up_sync(warp_mask(), v.f1, 1);
     unsigned chosen_1;
     if (lane_id > 0) {
-        unsigned compose_result_0;
-        compose(init_0, init_1, left_0, left_1, compose_result_0, chosen_1);
+        chosen_1 = compose(init, left).f1;
     } else {
-        chosen_1 = init_1;
+        chosen_1 = init.f1;
     }
     return chosen_1;
 }
@@ -154,13 +148,12 @@ extern "C" __global__ void __launch_bounds__(70) compose_maps(
 {
     const int g = blockIdx.x;
     const int i = (int)threadIdx.y * 14 + (int)threadIdx.x;
-    const unsigned f_0 = scale[g * scale_shape1 + i];
-    const unsigned f_1 = shift[g * shift_shape1 + i];
+    const Pair f = {scale[g * scale_shape1 + i], shift[g * shift_shape1 + i]};
     __shared__ Pair subtotals[3];
-    const unsigned reduced_1 = group_reduce_compose(f_0, f_1, subtotals);
+    const unsigned reduced_1 = group_reduce_compose(f, subtotals);
     out[g * out_shape2 + i] = reduced_1;
-    const unsigned scanned_1 = group_scan_compose(f_0, f_1, subtotals);
+    const unsigned scanned_1 = group_scan_compose(f, subtotals);
     out[(out_shape1 + g) * out_shape2 + i] = scanned_1;
-    const unsigned scanned_1_2 = group_exclusive_scan_compose(f_0, f_1, 3u, 5u, subtotals);
+    const unsigned scanned_1_2 = group_exclusive_scan_compose(f, Pair{3u, 5u}, subtotals);
     out[(2 * out_shape1 + g) * out_shape2 + i] = scanned_1_2;
 }

@@ -5,47 +5,24 @@
 
 constexpr int WIDTH = 4;
 
-template <typename T, int N>
-struct Vec {
-    T at[N];
-    __device__ T& operator[](int k) { return at[k]; }
-    __device__ const T& operator[](int k) const { return at[k]; }
-};
-
-using float32x4 = Vec<float, 4>;
-
-static __device__ void load_float32x4(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static __device__ float4 load4(const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        const float4 wide = *(const float4*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-        result_2 = wide.z;
-        result_3 = wide.w;
-    } else {
-        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return *(const float4*)source;
     }
+    asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
+    return make_float4(source[0], source[1], source[2], source[3]);
 }
 
-static __device__ void store_float32x4(float* target, float v_0, float v_1, float v_2, float v_3)
+static __device__ void store4(float* target, float4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(float4*)target = wide;
+        *(float4*)target = v;
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
-        }
+        target[0] = v.x;
+        target[1] = v.y;
+        target[2] = v.z;
+        target[3] = v.w;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -62,15 +39,11 @@ extern "C" __global__ void map_vectors(
     const int n = out_shape0;
     const int first = gid * WIDTH;
     if (first + WIDTH <= n) {
-        float vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3;
-        load_float32x4(&operands_0[first], vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3);
-        float vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3;
-        load_float32x4(&operands_1[first], vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3);
-        const float results_0 = vectors_0_0 + vectors_1_0;
-        const float results_1 = vectors_0_1 + vectors_1_1;
-        const float results_2 = vectors_0_2 + vectors_1_2;
-        const float results_3 = vectors_0_3 + vectors_1_3;
-        store_float32x4(&out[first], results_0, results_1, results_2, results_3);
+        const float4 vectors_0 = load4(&operands_0[first]);
+        const float4 vectors_1 = load4(&operands_1[first]);
+        const float4 results = make_float4(vectors_0.x + vectors_1.x, vectors_0.y + vectors_1.y,
+            vectors_0.z + vectors_1.z, vectors_0.w + vectors_1.w);
+        store4(&out[first], results);
     } else {
         for (int i = first; i < n; ++i) {
             const float result = operands_0[i] + operands_1[i];

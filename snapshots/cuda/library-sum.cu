@@ -9,6 +9,15 @@
 constexpr int WIDTH = 4;
 constexpr int WARP_SIZE = 32;
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    __device__ T& operator[](int k) { return at[k]; }
+    __device__ const T& operator[](int k) const { return at[k]; }
+};
+
+using float32x4 = Vec<float, 4>;
+
 struct Pair {
     float f0;
     unsigned char f1;
@@ -21,50 +30,33 @@ static __device__ int floor_div(int a, int b)
     return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
 }
 
+static __device__ float32x4 load4(const float* source)
+{
+    if ((size_t)source % 16 == 0) {
+        const float4 wide = *(const float4*)source;
+        return {wide.x, wide.y, wide.z, wide.w};
+    }
+    asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
+    return *(const float32x4*)source;
+}
+
 // A negative index counts from the end.
 static __device__ int from_end(int index, int length)
 {
     return index < 0 ? index + length : index;
 }
 
-static __device__ void load_float32x4(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static __device__ float32x4 elements_at(
+    const float* x, int x_shape1, int index_0, long long index_1)
 {
-    if ((size_t)source % 16 == 0) {
-        const float4 wide = *(const float4*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-        result_2 = wide.z;
-        result_3 = wide.w;
-    } else {
-        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
-    }
-}
-
-static __device__ void elements_at(
-    const float* x, int x_shape1,
-    int index_0, long long index_1, float& result_0, float& result_1, float& result_2,
-    float& result_3)
-{
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
-        loaded_2, loaded_3);
-    result_0 = loaded_0;
-    result_1 = loaded_1;
-    result_2 = loaded_2;
-    result_3 = loaded_3;
+    return load4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static __device__ float combine_all(float values_0, float values_1, float values_2, float values_3)
+static __device__ float combine_all(float32x4 values)
 {
-    values_0 += values_1;
-    values_1 = values_2 + values_3;
-    values_0 += values_1;
+    const float2 values_2 = make_float2(values[0] + values[1], values[2] + values[3]);
+    const float values_0 = values_2.x + values_2.y;
     return values_0;
 }
 
@@ -73,10 +65,8 @@ static __device__ float vector_at(
     const float* operands_0, int operands_0_shape1, int outer_0, int v)
 {
     const long long k = (long long)v * WIDTH;
-    float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
-    elements_at(operands_0, operands_0_shape1, outer_0, k, loaded_0_0, loaded_0_1, loaded_0_2,
-        loaded_0_3);
-    return combine_all(loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
+    const float32x4 loaded_0 = elements_at(operands_0, operands_0_shape1, outer_0, k);
+    return combine_all(loaded_0);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
@@ -87,11 +77,12 @@ static __device__ float fold(
     const int batches = (stop - first - 1) / 1024;
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * 256;
-        const float values_0 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
-        const float values_1 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
-        const float values_2 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
-        const float values_3 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
-        total += combine_all(values_0, values_1, values_2, values_3);
+        float32x4 values = {};
+        #pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            values[j] = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + j * 256);
+        }
+        total += combine_all(values);
     }
     for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
         total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
@@ -99,51 +90,47 @@ static __device__ float fold(
     return total;
 }
 
-static __device__ void combine_present(
-    float a_0, bool a_1, float b_0, bool b_1, float& result_0, bool& a_1_out)
+static __device__ Pair combine_present(Pair a, Pair b)
 {
-    result_0 = b_1 ? a_0 + b_0 : a_0;
-    a_1_out = a_1;
+    return {b.f1 ? a.f0 + b.f0 : a.f0, a.f1};
 }
 
 // Combines every lane's v, in order.
-static __device__ void subgroup_reduce_combine_present(
-    float v_0, bool v_1, float& result_0, bool& result_1)
+static __device__ Pair subgroup_reduce_combine_present(Pair v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
     int delta = 1;
     while (delta < WARP_SIZE) {
-        const float right_0 = __shfl_down_sync(0xffffffff, v_0, delta);
-        const bool right_1 = __shfl_down_sync(0xffffffff, v_1, delta);
+        Pair right = {};
+        right.f0 = __shfl_down_sync(0xffffffff, v.f0, delta);
+        right.f1 = __shfl_down_sync(0xffffffff, v.f1, delta);
         if (lane_id + delta < WARP_SIZE) {
-            combine_present(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = combine_present(v, right);
         }
         delta *= 2;
     }
-    const float shuffled = __shfl_sync(0xffffffff, v_0, 0);
-    const bool shuffled_2 = __shfl_sync(0xffffffff, v_1, 0);
-    result_0 = shuffled;
-    result_1 = shuffled_2;
+    const float shuffled = __shfl_sync(0xffffffff, v.f0, 0);
+    const bool shuffled_2 = __shfl_sync(0xffffffff, v.f1, 0);
+    return {shuffled, shuffled_2};
 }
 
 // Combines every work-item's v.
-static __device__ float group_reduce_combine_present(float v_0, bool v_1, Pair* subtotals)
+static __device__ float group_reduce_combine_present(Pair v, Pair* subtotals)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
     const int subgroup_id = threadIdx.x / WARP_SIZE;
-    subgroup_reduce_combine_present(v_0, v_1, v_0, v_1);
+    v = subgroup_reduce_combine_present(v);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    v_0 = subtotals[0].f0;
-    v_1 = subtotals[0].f1 != 0;
+    v = subtotals[0];
     const int k_stop = 256 / WARP_SIZE;
     for (int k = 1; k < k_stop; ++k) {
-        combine_present(v_0, v_1, subtotals[k].f0, subtotals[k].f1 != 0, v_0, v_1);
+        v = combine_present(v, subtotals[k]);
     }
     __syncthreads();
-    return v_0;
+    return v.f0;
 }
 
 // An array lacks the last axes if it is broadcast along them.
@@ -180,7 +167,7 @@ extern "C" __global__ void __launch_bounds__(256) reduce_by_groups(
 
     float total = fold(operands_0, operands_0_shape1, row, min(mine, stop - 1), stop);
     __shared__ Pair subtotals[8];
-    total = group_reduce_combine_present(total, mine < stop, subtotals);
+    total = group_reduce_combine_present(Pair{total, mine < stop}, subtotals);
     if ((int)threadIdx.x == 0) {
         store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total, n);
     }

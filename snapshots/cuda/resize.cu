@@ -3,6 +3,12 @@
 // Launch at least ndrange1 x ndrange0 threads, in whole blocks of any size.
 // Assumes image.shape[0] >= 2 and image.shape[1] >= 2.
 
+struct split_result {
+    int before;
+    int bottom;
+    float ty;
+};
+
 // Keep `value` between two bounds.
 static __device__ int clamp_int64(long long value, int low, int high)
 {
@@ -28,13 +34,10 @@ static __device__ float clamp_float32(float value, int low, int high)
 }
 
 // The two samples around a position, and how far it lies between them.
-static __device__ void split(
-    float position, int size, int& before_out, int& result_1, float& result_2)
+static __device__ split_result split(float position, int size)
 {
     const int before = clamp_int64((long long)position, 0, size - 2);
-    before_out = before;
-    result_1 = before + 1;
-    result_2 = clamp_float32(position - before, 0, 1);
+    return split_result{before, before + 1, clamp_float32(position - before, 0, 1)};
 }
 
 static __device__ float lerp(float a, float b, float t)
@@ -52,12 +55,8 @@ extern "C" __global__ void resize(
     const int y = blockIdx.y * blockDim.y + threadIdx.y;
     const int x = blockIdx.x * blockDim.x + threadIdx.x;
     if (y >= ndrange0 || x >= ndrange1) return;
-    int top, bottom;
-    float ty;
-    split(y * scale, image_shape0, top, bottom, ty);
-    int left, right;
-    float tx;
-    split(x * scale, image_shape1, left, right, tx);
+    const auto [top, bottom, ty] = split(y * scale, image_shape0);
+    const auto [left, right, tx] = split(x * scale, image_shape1);
     const float upper =
         lerp(image[top * image_shape1 + left], image[top * image_shape1 + right], tx);
     const float lower =

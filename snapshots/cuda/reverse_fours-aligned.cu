@@ -2,47 +2,24 @@
 // Launch at least ndrange threads, in whole blocks of any size.
 // Assumes ndrange < 2**29.
 
-template <typename T, int N>
-struct Vec {
-    T at[N];
-    __device__ T& operator[](int k) { return at[k]; }
-    __device__ const T& operator[](int k) const { return at[k]; }
-};
-
-using float32x4 = Vec<float, 4>;
-
-static __device__ void load_float32x4(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static __device__ float4 load4(const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        const float4 wide = *(const float4*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-        result_2 = wide.z;
-        result_3 = wide.w;
-    } else {
-        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return *(const float4*)source;
     }
+    asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
+    return make_float4(source[0], source[1], source[2], source[3]);
 }
 
-static __device__ void store_float32x4(float* target, float v_0, float v_1, float v_2, float v_3)
+static __device__ void store4(float* target, float4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(float4*)target = wide;
+        *(float4*)target = v;
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
-        }
+        target[0] = v.x;
+        target[1] = v.y;
+        target[2] = v.z;
+        target[3] = v.w;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -53,7 +30,6 @@ extern "C" __global__ void reverse_fours(
     const int gid = blockIdx.x * blockDim.x + threadIdx.x;
     if (gid >= ndrange) return;
     const int i = 4 * gid;
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&x[i], loaded_0, loaded_1, loaded_2, loaded_3);
-    store_float32x4(&out[i], loaded_3, loaded_2, loaded_1, loaded_0);
+    const float4 loaded = load4(&x[i]);
+    store4(&out[i], make_float4(loaded.w, loaded.z, loaded.y, loaded.x));
 }

@@ -8,148 +8,86 @@ struct Vec {
     __device__ const T& operator[](int k) const { return at[k]; }
 };
 
-using uint16x4_ = Vec<unsigned short, 4>;
+using uint16x4 = Vec<unsigned short, 4>;
 
-using uint16x2_ = Vec<unsigned short, 2>;
+using uint16x2 = Vec<unsigned short, 2>;
 
-static __device__ void load_uint16x4_global(
-    const unsigned short* source,
-    unsigned short& result_0, unsigned short& result_1, unsigned short& result_2,
-    unsigned short& result_3)
+static __device__ uint16x4 load4_global(const unsigned short* source)
 {
     if ((size_t)source % 8 == 0) {
         const ushort4 wide = *(const ushort4*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-        result_2 = wide.z;
-        result_3 = wide.w;
-    } else {
-        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return {wide.x, wide.y, wide.z, wide.w};
     }
+    asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
+    return *(const uint16x4*)source;
 }
 
-static __device__ void load_uint16x2_global(
-    const unsigned short* source, unsigned short& result_0, unsigned short& result_1)
+static __device__ uint16x2 load2_global(const unsigned short* source)
 {
     if ((size_t)source % 4 == 0) {
         const ushort2 wide = *(const ushort2*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-    } else {
-        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
-        result_0 = source[0];
-        result_1 = source[1];
+        return {wide.x, wide.y};
     }
+    asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
+    return *(const uint16x2*)source;
 }
 
-static __device__ void store_uint16x4_shared(
-    unsigned short* target,
-    unsigned short v_0, unsigned short v_1, unsigned short v_2, unsigned short v_3)
+static __device__ void store4_shared(unsigned short* target, uint16x4 v)
 {
     if (__cvta_generic_to_shared(target) % 8 == 0) {
-        ushort4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(ushort4*)target = wide;
+        *(ushort4*)target = make_ushort4(v[0], v[1], v[2], v[3]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = uint16x4_{v_0, v_1, v_2, v_3}[k];
-        }
+        *(uint16x4*)target = v;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
 
-static __device__ void store_uint16x2_shared(
-    unsigned short* target, unsigned short v_0, unsigned short v_1)
+static __device__ void store2_shared(unsigned short* target, uint16x2 v)
 {
     if (__cvta_generic_to_shared(target) % 4 == 0) {
-        ushort2 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        *(ushort2*)target = wide;
+        *(ushort2*)target = make_ushort2(v[0], v[1]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 2; ++k) {
-            target[k] = uint16x2_{v_0, v_1}[k];
-        }
+        *(uint16x2*)target = v;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
 
-static __device__ void load_uint16x4_shared(
-    const unsigned short* source,
-    unsigned short& result_0, unsigned short& result_1, unsigned short& result_2,
-    unsigned short& result_3)
+static __device__ uint16x4 load4_shared(const unsigned short* source)
 {
     if (__cvta_generic_to_shared(source) % 8 == 0) {
         const ushort4 wide = *(const ushort4*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-        result_2 = wide.z;
-        result_3 = wide.w;
-    } else {
-        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return {wide.x, wide.y, wide.z, wide.w};
     }
+    asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
+    return *(const uint16x4*)source;
 }
 
-static __device__ void load_uint16x2_shared(
-    const unsigned short* source, unsigned short& result_0, unsigned short& result_1)
+static __device__ uint16x2 load2_shared(const unsigned short* source)
 {
     if (__cvta_generic_to_shared(source) % 4 == 0) {
         const ushort2 wide = *(const ushort2*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-    } else {
-        asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
-        result_0 = source[0];
-        result_1 = source[1];
+        return {wide.x, wide.y};
     }
+    asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
+    return *(const uint16x2*)source;
 }
 
-static __device__ void store_uint16x4_global(
-    unsigned short* target,
-    unsigned short v_0, unsigned short v_1, unsigned short v_2, unsigned short v_3)
+static __device__ void store4_global(unsigned short* target, uint16x4 v)
 {
     if ((size_t)target % 8 == 0) {
-        ushort4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(ushort4*)target = wide;
+        *(ushort4*)target = make_ushort4(v[0], v[1], v[2], v[3]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = uint16x4_{v_0, v_1, v_2, v_3}[k];
-        }
+        *(uint16x4*)target = v;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
 
-static __device__ void store_uint16x2_global(
-    unsigned short* target, unsigned short v_0, unsigned short v_1)
+static __device__ void store2_global(unsigned short* target, uint16x2 v)
 {
     if ((size_t)target % 4 == 0) {
-        ushort2 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        *(ushort2*)target = wide;
+        *(ushort2*)target = make_ushort2(v[0], v[1]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 2; ++k) {
-            target[k] = uint16x2_{v_0, v_1}[k];
-        }
+        *(uint16x2*)target = v;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -161,25 +99,20 @@ extern "C" __global__ void __launch_bounds__(32) stage_rows(
     __shared__ __align__(16) unsigned short tile[32][8];
     const int lid = threadIdx.x;
     const unsigned short* x_view = &x[(int)(blockIdx.x * 32 + threadIdx.x) * x_shape1];
-    unsigned short loaded_0, loaded_1, loaded_2, loaded_3;
-    load_uint16x4_global(&x_view[2], loaded_0, loaded_1, loaded_2, loaded_3);
-    unsigned short loaded_0_2, loaded_1_2;
-    load_uint16x2_global(&x_view[6], loaded_0_2, loaded_1_2);
+    const uint16x4 loaded = load4_global(&x_view[2]);
+    const uint16x2 loaded_2 = load2_global(&x_view[6]);
     unsigned short* tile_view = &tile[lid][0];
     const unsigned short value = x_view[8];
-    store_uint16x4_shared(tile_view, loaded_0, loaded_1, loaded_2, loaded_3);
-    store_uint16x2_shared(&tile_view[4], loaded_0_2, loaded_1_2);
+    store4_shared(tile_view, loaded);
+    store2_shared(&tile_view[4], loaded_2);
     tile_view[6] = value;
     __syncthreads();
     const unsigned short* tile_view_2 = &tile[(lid + 1) % 32][0];
-    unsigned short loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2;
-    load_uint16x4_shared(tile_view_2, loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2);
-    unsigned short loaded_0_4, loaded_1_4;
-    load_uint16x2_shared(&tile_view_2[4], loaded_0_4, loaded_1_4);
+    const uint16x4 loaded_3 = load4_shared(tile_view_2);
+    const uint16x2 loaded_4 = load2_shared(&tile_view_2[4]);
     unsigned short* out_view = &out[(int)(blockIdx.x * 32 + threadIdx.x) * out_shape1];
     const unsigned short value_2 = tile_view_2[6];
-    store_uint16x4_global(&out_view[out_shape1 - 7], loaded_0_3, loaded_1_3, loaded_2_2,
-        loaded_3_2);
-    store_uint16x2_global(&out_view[out_shape1 - 3], loaded_0_4, loaded_1_4);
+    store4_global(&out_view[out_shape1 - 7], loaded_3);
+    store2_global(&out_view[out_shape1 - 3], loaded_4);
     out_view[out_shape1 - 1] = value_2;
 }

@@ -17,27 +17,26 @@ static __device__ unsigned warp_add_uint32(unsigned value)
 }
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static __device__ void compose(
-    unsigned f_0, unsigned f_1, unsigned g_0, unsigned g_1, unsigned& result_0, unsigned& result_1)
+static __device__ uint2 compose(uint2 f, uint2 g)
 {
-    result_0 = f_0 * g_0;
-    result_1 = f_1 * g_0 + g_1;
+    return make_uint2(f.x * g.x, f.y * g.x + g.y);
 }
 
 // Combines every lane's v, in order.
-static __device__ unsigned subgroup_reduce_compose(unsigned v_0, unsigned v_1)
+static __device__ unsigned subgroup_reduce_compose(uint2 v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
     int delta = 1;
     while (delta < WARP_SIZE) {
-        const unsigned right_0 = __shfl_down_sync(0xffffffff, v_0, delta);
-        const unsigned right_1 = __shfl_down_sync(0xffffffff, v_1, delta);
+        uint2 right = make_uint2(0u, 0u);
+        right.x = __shfl_down_sync(0xffffffff, v.x, delta);
+        right.y = __shfl_down_sync(0xffffffff, v.y, delta);
         if (lane_id + delta < WARP_SIZE) {
-            compose(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    return __shfl_sync(0xffffffff, v_1, 0);
+    return __shfl_sync(0xffffffff, v.y, 0);
 }
 
 // Combines the v of each lane up to this one.
@@ -86,7 +85,7 @@ extern "C" __global__ void __launch_bounds__(128) subgroup_totals(
     const unsigned v = x[i];
     const unsigned reduced = warp_add_uint32(v);
     out[i] = reduced;
-    const unsigned reduced_1 = subgroup_reduce_compose(v | 1u, v);
+    const unsigned reduced_1 = subgroup_reduce_compose(make_uint2(v | 1u, v));
     out[out_shape1 + i] = reduced_1;
     const unsigned scanned = subgroup_scan_max(v);
     out[2 * out_shape1 + i] = scanned;

@@ -6,10 +6,14 @@
 #include <hip/hip_runtime.h>
 #endif
 
+struct philox_result {
+    unsigned a;
+    unsigned c;
+};
+
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
-static __device__ void philox(
-    unsigned long long seed, unsigned long long counter, unsigned long long stream, unsigned& a_out,
-    unsigned& c_out)
+static __device__ philox_result philox(
+    unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
     unsigned key0 = (unsigned)seed;
     unsigned key1 = (unsigned)(seed >> 32);
@@ -27,24 +31,19 @@ static __device__ void philox(
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    a_out = a;
-    c_out = c;
+    return philox_result{a, c};
 }
 
 static __device__ unsigned random_bits(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned philox_result_0, philox_result_2;
-    philox(seed, counter, stream, philox_result_0, philox_result_2);
-    return philox_result_0;
+    return philox(seed, counter, stream).a;
 }
 
 static __device__ float random_uniform(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned philox_result_0, philox_result_2;
-    philox(seed, counter, stream, philox_result_0, philox_result_2);
-    return (philox_result_0 >> 8) * 5.9604645e-08f;
+    return (philox(seed, counter, stream).a >> 8) * 5.9604645e-08f;
 }
 
 // A standard normal number from two uniform ones, of which `level` is never 0.
@@ -56,8 +55,7 @@ static __device__ float box_muller(float level, float turn)
 static __device__ float random_normal(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned a, c;
-    philox(seed, counter, stream, a, c);
+    const auto [a, c] = philox(seed, counter, stream);
     return box_muller((a + 0.5f) * 2.3283064e-10f, c * 2.3283064e-10f);
 }
 

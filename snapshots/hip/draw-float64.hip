@@ -7,9 +7,8 @@
 #endif
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
-static __device__ void philox(
-    unsigned long long seed, unsigned long long counter, unsigned long long stream, unsigned& a_out,
-    unsigned& b_out, unsigned& c_out, unsigned& d_out)
+static __device__ uint4 philox(
+    unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
     unsigned key0 = (unsigned)seed;
     unsigned key1 = (unsigned)(seed >> 32);
@@ -27,19 +26,13 @@ static __device__ void philox(
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    a_out = a;
-    b_out = b;
-    c_out = c;
-    d_out = d;
+    return make_uint4(a, b, c, d);
 }
 
 static __device__ unsigned random_bits(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned philox_result_0, philox_result_1, philox_result_2, philox_result_3;
-    philox(seed, counter, stream, philox_result_0, philox_result_1, philox_result_2,
-        philox_result_3);
-    return philox_result_0;
+    return philox(seed, counter, stream).x;
 }
 
 // The top 53 bits of two words, as a fraction below 1.
@@ -51,8 +44,9 @@ static __device__ double fraction_of(unsigned high, unsigned low)
 static __device__ double random_uniform64(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned a, b, philox_result_2, philox_result_3;
-    philox(seed, counter, stream, a, b, philox_result_2, philox_result_3);
+    const uint4 result = philox(seed, counter, stream);
+    const unsigned a = result.x;
+    const unsigned b = result.y;
     return fraction_of(a, b);
 }
 
@@ -65,8 +59,11 @@ static __device__ double box_muller(double level, double turn)
 static __device__ double random_normal64(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned a, b, c, d;
-    philox(seed, counter, stream, a, b, c, d);
+    const uint4 result = philox(seed, counter, stream);
+    const unsigned a = result.x;
+    const unsigned b = result.y;
+    const unsigned c = result.z;
+    const unsigned d = result.w;
     return box_muller(fraction_of(a, b) + 1.1102230246251565e-16, fraction_of(c, d));
 }
 

@@ -17,15 +17,20 @@ struct Vec {
     __device__ const T& operator[](int k) const { return at[k]; }
 };
 
+using int32x2x2 = Vec<int2, 2>;
+
 using float32x4 = Vec<float, 4>;
+
+using float32x2x4 = Vec<float32x4, 2>;
 
 using float32x16 = Vec<float, 16>;
 
 using float32x8 = Vec<float, 8>;
 
+using float32x12 = Vec<float, 12>;
+
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
-static __device__ void own_vectors(
-    int& result_0_0, int& result_0_1, int& result_1_0, int& result_1_1)
+static __device__ int32x2x2 own_vectors()
 {
     const int local_id1 = threadIdx.y;
     const int local_id2 = threadIdx.x;
@@ -35,88 +40,50 @@ static __device__ void own_vectors(
     const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    result_0_0 = row;
-    result_0_1 = vector * 4;
-    result_1_0 = row + HEIGHT * SIDE / IN_A_ROW;
-    result_1_1 = vector * 4;
+    return {make_int2(row, vector * 4), make_int2(row + HEIGHT * SIDE / IN_A_ROW, vector * 4)};
 }
 
-static __device__ void load_float32x4_global(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static __device__ float32x4 load4_global(const float* source)
 {
     if ((size_t)source % 16 == 0) {
         const float4 wide = *(const float4*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-        result_2 = wide.z;
-        result_3 = wide.w;
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return {wide.x, wide.y, wide.z, wide.w};
     }
+    return *(const float32x4*)source;
 }
 
 // Past the last term both operands are zero, so padding never meets an infinity.
-static __device__ void vector_or_zeros(
-    const float* x,
-    int rows, int x_shape1, int i, int j, float& result_0, float& result_1, float& result_2,
-    float& result_3)
+static __device__ float32x4 vector_or_zeros(const float* x, int rows, int x_shape1, int i, int j)
 {
     const int columns = x_shape1;
     if (i < rows && j + 4 <= columns) {
-        float loaded_0, loaded_1, loaded_2, loaded_3;
-        load_float32x4_global(&x[i * x_shape1 + j], loaded_0, loaded_1, loaded_2, loaded_3);
-        result_0 = loaded_0;
-        result_1 = loaded_1;
-        result_2 = loaded_2;
-        result_3 = loaded_3;
-        return;
+        return load4_global(&x[i * x_shape1 + j]);
     }
     const float zero = 0.0f;
-    result_0 = i < rows && j < columns ? x[i * x_shape1 + j] : zero;
-    result_1 = i < rows && j + 1 < columns ? x[i * x_shape1 + (j + 1)] : zero;
-    result_2 = i < rows && j + 2 < columns ? x[i * x_shape1 + (j + 2)] : zero;
-    result_3 = i < rows && j + 3 < columns ? x[i * x_shape1 + (j + 3)] : zero;
+    float32x4 result = {};
+    #pragma unroll
+    for (int k = 0; k < 4; ++k) {
+        result[k] = i < rows && j + k < columns ? x[i * x_shape1 + (j + k)] : zero;
+    }
+    return result;
 }
 
-static __device__ void fetch_int32(
-    const float* x, int x_shape0, int x_shape1,
-    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
-    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
+static __device__ float32x2x4 fetch_int32(
+    const float* x, int x_shape0, int x_shape1, int start, int k)
 {
     const int top = start;
     const int left = k;
-    int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1;
-    own_vectors(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    const int places_1_0 = top + own_vectors_result_1_0;
-    const int places_1_1 = left + own_vectors_result_1_1;
-    float vector_or_zeros_result_0, vector_or_zeros_result_1, vector_or_zeros_result_2,
-        vector_or_zeros_result_3;
-    vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1, vector_or_zeros_result_0,
-        vector_or_zeros_result_1, vector_or_zeros_result_2, vector_or_zeros_result_3);
-    float vector_or_zeros_result_0_2, vector_or_zeros_result_1_2, vector_or_zeros_result_2_2,
-        vector_or_zeros_result_3_2;
-    vector_or_zeros(x, x_shape0, x_shape1, places_1_0, places_1_1, vector_or_zeros_result_0_2,
-        vector_or_zeros_result_1_2, vector_or_zeros_result_2_2, vector_or_zeros_result_3_2);
-    result_0_0 = vector_or_zeros_result_0;
-    result_0_1 = vector_or_zeros_result_1;
-    result_0_2 = vector_or_zeros_result_2;
-    result_0_3 = vector_or_zeros_result_3;
-    result_1_0 = vector_or_zeros_result_0_2;
-    result_1_1 = vector_or_zeros_result_1_2;
-    result_1_2 = vector_or_zeros_result_2_2;
-    result_1_3 = vector_or_zeros_result_3_2;
+    const int32x2x2 own_vectors_result = own_vectors();
+    const int places_0_0 = top + own_vectors_result[0].x;
+    const int places_0_1 = left + own_vectors_result[0].y;
+    const int places_1_0 = top + own_vectors_result[1].x;
+    const int places_1_1 = left + own_vectors_result[1].y;
+    return {vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1),
+        vector_or_zeros(x, x_shape0, x_shape1, places_1_0, places_1_1)};
 }
 
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
-static __device__ void own_vectors_2(
-    int& result_0_0, int& result_0_1, int& result_1_0, int& result_1_1)
+static __device__ int32x2x2 own_vectors_2()
 {
     const int local_id1 = threadIdx.y;
     const int local_id2 = threadIdx.x;
@@ -126,309 +93,162 @@ static __device__ void own_vectors_2(
     const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    result_0_0 = row;
-    result_0_1 = vector * 4;
-    result_1_0 = row + HEIGHT * SIDE / IN_A_ROW;
-    result_1_1 = vector * 4;
+    return {make_int2(row, vector * 4), make_int2(row + HEIGHT * SIDE / IN_A_ROW, vector * 4)};
 }
 
-static __device__ void fetch_int32_2(
-    const float* x, int x_shape0, int x_shape1,
-    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
-    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
+static __device__ float32x2x4 fetch_int32_2(
+    const float* x, int x_shape0, int x_shape1, int start, int k)
 {
     const int top = k;
     const int left = start;
-    int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1;
-    own_vectors_2(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    const int places_1_0 = top + own_vectors_result_1_0;
-    const int places_1_1 = left + own_vectors_result_1_1;
-    float vector_or_zeros_result_0, vector_or_zeros_result_1, vector_or_zeros_result_2,
-        vector_or_zeros_result_3;
-    vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1, vector_or_zeros_result_0,
-        vector_or_zeros_result_1, vector_or_zeros_result_2, vector_or_zeros_result_3);
-    float vector_or_zeros_result_0_2, vector_or_zeros_result_1_2, vector_or_zeros_result_2_2,
-        vector_or_zeros_result_3_2;
-    vector_or_zeros(x, x_shape0, x_shape1, places_1_0, places_1_1, vector_or_zeros_result_0_2,
-        vector_or_zeros_result_1_2, vector_or_zeros_result_2_2, vector_or_zeros_result_3_2);
-    result_0_0 = vector_or_zeros_result_0;
-    result_0_1 = vector_or_zeros_result_1;
-    result_0_2 = vector_or_zeros_result_2;
-    result_0_3 = vector_or_zeros_result_3;
-    result_1_0 = vector_or_zeros_result_0_2;
-    result_1_1 = vector_or_zeros_result_1_2;
-    result_1_2 = vector_or_zeros_result_2_2;
-    result_1_3 = vector_or_zeros_result_3_2;
+    const int32x2x2 own_vectors_result = own_vectors_2();
+    const int places_0_0 = top + own_vectors_result[0].x;
+    const int places_0_1 = left + own_vectors_result[0].y;
+    const int places_1_0 = top + own_vectors_result[1].x;
+    const int places_1_1 = left + own_vectors_result[1].y;
+    return {vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1),
+        vector_or_zeros(x, x_shape0, x_shape1, places_1_0, places_1_1)};
 }
 
 // A shared tile has a row for each term, however its operand lies in memory.
-static __device__ void stash(
-    float* tile,
-    float vectors_0_0, float vectors_0_1, float vectors_0_2, float vectors_0_3, float vectors_1_0,
-    float vectors_1_1, float vectors_1_2, float vectors_1_3)
+static __device__ void stash(float* tile, float32x2x4 vectors)
 {
-    int places_0_0, places_0_1, places_1_0, places_1_1;
-    own_vectors(places_0_0, places_0_1, places_1_0, places_1_1);
-    int i = places_0_0;
-    int j = places_0_1;
+    const int32x2x2 places = own_vectors();
+    int i = places[0].x;
+    int j = places[0].y;
     #pragma unroll
     for (int v = 0; v < 4; ++v) {
-        tile[(j + v) * 132 + i] = float32x4{vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3}[v];
+        tile[(j + v) * 132 + i] = vectors[0][v];
     }
-    i = places_1_0;
-    j = places_1_1;
+    i = places[1].x;
+    j = places[1].y;
     #pragma unroll
     for (int v = 0; v < 4; ++v) {
-        tile[(j + v) * 132 + i] = float32x4{vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3}[v];
+        tile[(j + v) * 132 + i] = vectors[1][v];
     }
 }
 
-static __device__ void store_float32x4_shared(
-    float* target, float v_0, float v_1, float v_2, float v_3)
+static __device__ void store4_shared(float* target, float32x4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(float4*)target = wide;
+        *(float4*)target = make_float4(v[0], v[1], v[2], v[3]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
-        }
+        *(float32x4*)target = v;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
 
 // A shared tile has a row for each term, however its operand lies in memory.
-static __device__ void stash_2(
-    float* tile,
-    float vectors_0_0, float vectors_0_1, float vectors_0_2, float vectors_0_3, float vectors_1_0,
-    float vectors_1_1, float vectors_1_2, float vectors_1_3)
+static __device__ void stash_2(float* tile, float32x2x4 vectors)
 {
-    int places_0_0, places_0_1, places_1_0, places_1_1;
-    own_vectors_2(places_0_0, places_0_1, places_1_0, places_1_1);
-    int i = places_0_0;
-    int j = places_0_1;
-    store_float32x4_shared(&tile[i * 132 + j], vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3);
-    i = places_1_0;
-    j = places_1_1;
-    store_float32x4_shared(&tile[i * 132 + j], vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3);
+    const int32x2x2 places = own_vectors_2();
+    int i = places[0].x;
+    int j = places[0].y;
+    store4_shared(&tile[i * 132 + j], vectors[0]);
+    i = places[1].x;
+    j = places[1].y;
+    store4_shared(&tile[i * 132 + j], vectors[1]);
 }
 
-static __device__ void fetch_float32(
-    const float* x, int x_shape1,
-    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
-    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
+static __device__ float32x2x4 fetch_float32x2x4(const float* x, int x_shape1, int start, int k)
 {
     const int top = start;
     const int left = k;
-    int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1;
-    own_vectors(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    const int places_1_0 = top + own_vectors_result_1_0;
-    const int places_1_1 = left + own_vectors_result_1_1;
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_global(&x[places_0_0 * x_shape1 + places_0_1], loaded_0, loaded_1, loaded_2,
-        loaded_3);
-    float loaded_0_2, loaded_1_2, loaded_2_2, loaded_3_2;
-    load_float32x4_global(&x[places_1_0 * x_shape1 + places_1_1], loaded_0_2, loaded_1_2,
-        loaded_2_2, loaded_3_2);
-    result_0_0 = loaded_0;
-    result_0_1 = loaded_1;
-    result_0_2 = loaded_2;
-    result_0_3 = loaded_3;
-    result_1_0 = loaded_0_2;
-    result_1_1 = loaded_1_2;
-    result_1_2 = loaded_2_2;
-    result_1_3 = loaded_3_2;
+    const int32x2x2 own_vectors_result = own_vectors();
+    const int places_0_0 = top + own_vectors_result[0].x;
+    const int places_0_1 = left + own_vectors_result[0].y;
+    const int places_1_0 = top + own_vectors_result[1].x;
+    const int places_1_1 = left + own_vectors_result[1].y;
+    return {load4_global(&x[places_0_0 * x_shape1 + places_0_1]),
+        load4_global(&x[places_1_0 * x_shape1 + places_1_1])};
 }
 
-static __device__ void fetch_float32_2(
-    const float* x, int x_shape1,
-    int start, int k, float& result_0_0, float& result_0_1, float& result_0_2, float& result_0_3,
-    float& result_1_0, float& result_1_1, float& result_1_2, float& result_1_3)
+static __device__ float32x2x4 fetch_float32x2x4_2(const float* x, int x_shape1, int start, int k)
 {
     const int top = k;
     const int left = start;
-    int own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1;
-    own_vectors_2(own_vectors_result_0_0, own_vectors_result_0_1, own_vectors_result_1_0,
-        own_vectors_result_1_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    const int places_1_0 = top + own_vectors_result_1_0;
-    const int places_1_1 = left + own_vectors_result_1_1;
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_global(&x[places_0_0 * x_shape1 + places_0_1], loaded_0, loaded_1, loaded_2,
-        loaded_3);
-    float loaded_0_2, loaded_1_2, loaded_2_2, loaded_3_2;
-    load_float32x4_global(&x[places_1_0 * x_shape1 + places_1_1], loaded_0_2, loaded_1_2,
-        loaded_2_2, loaded_3_2);
-    result_0_0 = loaded_0;
-    result_0_1 = loaded_1;
-    result_0_2 = loaded_2;
-    result_0_3 = loaded_3;
-    result_1_0 = loaded_0_2;
-    result_1_1 = loaded_1_2;
-    result_1_2 = loaded_2_2;
-    result_1_3 = loaded_3_2;
+    const int32x2x2 own_vectors_result = own_vectors_2();
+    const int places_0_0 = top + own_vectors_result[0].x;
+    const int places_0_1 = left + own_vectors_result[0].y;
+    const int places_1_0 = top + own_vectors_result[1].x;
+    const int places_1_1 = left + own_vectors_result[1].y;
+    return {load4_global(&x[places_0_0 * x_shape1 + places_0_1]),
+        load4_global(&x[places_1_0 * x_shape1 + places_1_1])};
 }
 
-static __device__ void load_float32x4_shared(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static __device__ float32x4 load4_shared(const float* source)
 {
     if ((size_t)source % 16 == 0) {
         const float4 wide = *(const float4*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-        result_2 = wide.z;
-        result_3 = wide.w;
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return {wide.x, wide.y, wide.z, wide.w};
     }
+    return *(const float32x4*)source;
 }
 
 // This work-item's, of one row of a shared tile.
-static __device__ void factors(
-    const float* terms,
-    float& values_0_out, float& values_1_out, float& values_2_out, float& values_3_out,
-    float& values_4_out, float& values_5_out, float& values_6_out, float& values_7_out,
-    float& values_8_out, float& values_9_out, float& values_10_out, float& values_11_out,
-    float& values_12_out, float& values_13_out, float& values_14_out, float& values_15_out)
+static __device__ float32x16 factors_float32x16(const float* terms)
 {
     const int local_id1 = threadIdx.y;
-    float values_0, values_1, values_2, values_3;
-    load_float32x4_shared(&terms[local_id1 * 4], values_0, values_1, values_2, values_3);
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_shared(&terms[(8 + local_id1) * 4], loaded_0, loaded_1, loaded_2, loaded_3);
-    const float values_4 = loaded_0;
-    const float values_5 = loaded_1;
-    const float values_6 = loaded_2;
-    const float values_7 = loaded_3;
-    float loaded_0_2, loaded_1_2, loaded_2_2, loaded_3_2;
-    load_float32x4_shared(&terms[(16 + local_id1) * 4], loaded_0_2, loaded_1_2, loaded_2_2,
-        loaded_3_2);
-    const float values_8 = loaded_0_2;
-    const float values_9 = loaded_1_2;
-    const float values_10 = loaded_2_2;
-    const float values_11 = loaded_3_2;
-    float loaded_0_3, loaded_1_3, loaded_2_3, loaded_3_3;
-    load_float32x4_shared(&terms[(24 + local_id1) * 4], loaded_0_3, loaded_1_3, loaded_2_3,
-        loaded_3_3);
-    const float values_12 = loaded_0_3;
-    const float values_13 = loaded_1_3;
-    const float values_14 = loaded_2_3;
-    const float values_15 = loaded_3_3;
-    values_0_out = values_0;
-    values_1_out = values_1;
-    values_2_out = values_2;
-    values_3_out = values_3;
-    values_4_out = values_4;
-    values_5_out = values_5;
-    values_6_out = values_6;
-    values_7_out = values_7;
-    values_8_out = values_8;
-    values_9_out = values_9;
-    values_10_out = values_10;
-    values_11_out = values_11;
-    values_12_out = values_12;
-    values_13_out = values_13;
-    values_14_out = values_14;
-    values_15_out = values_15;
+    const float32x4 values = load4_shared(&terms[local_id1 * 4]);
+    const float32x4 loaded = load4_shared(&terms[(8 + local_id1) * 4]);
+    const float32x8 values_2 =
+        {values[0], values[1], values[2], values[3], loaded[0], loaded[1], loaded[2], loaded[3]};
+    const float32x4 loaded_2 = load4_shared(&terms[(16 + local_id1) * 4]);
+    const float32x12 values_3 = {values_2[0], values_2[1], values_2[2], values_2[3], values_2[4],
+        values_2[5], values_2[6], values_2[7], loaded_2[0], loaded_2[1], loaded_2[2], loaded_2[3]};
+    const float32x4 loaded_3 = load4_shared(&terms[(24 + local_id1) * 4]);
+    const float32x16 values_4 = {values_3[0], values_3[1], values_3[2], values_3[3], values_3[4],
+        values_3[5], values_3[6], values_3[7], values_3[8], values_3[9], values_3[10], values_3[11],
+        loaded_3[0], loaded_3[1], loaded_3[2], loaded_3[3]};
+    return values_4;
 }
 
 // This work-item's, of one row of a shared tile.
-static __device__ void factors_2(
-    const float* terms,
-    float& values_0_out, float& values_1_out, float& values_2_out, float& values_3_out,
-    float& values_4_out, float& values_5_out, float& values_6_out, float& values_7_out)
+static __device__ float32x8 factors_float32x8(const float* terms)
 {
     const int local_id2 = threadIdx.x;
-    float values_0, values_1, values_2, values_3;
-    load_float32x4_shared(&terms[local_id2 * 4], values_0, values_1, values_2, values_3);
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_shared(&terms[(16 + local_id2) * 4], loaded_0, loaded_1, loaded_2, loaded_3);
-    const float values_4 = loaded_0;
-    const float values_5 = loaded_1;
-    const float values_6 = loaded_2;
-    const float values_7 = loaded_3;
-    values_0_out = values_0;
-    values_1_out = values_1;
-    values_2_out = values_2;
-    values_3_out = values_3;
-    values_4_out = values_4;
-    values_5_out = values_5;
-    values_6_out = values_6;
-    values_7_out = values_7;
+    const float32x4 values = load4_shared(&terms[local_id2 * 4]);
+    const float32x4 loaded = load4_shared(&terms[(16 + local_id2) * 4]);
+    const float32x8 values_2 =
+        {values[0], values[1], values[2], values[3], loaded[0], loaded[1], loaded[2], loaded[3]};
+    return values_2;
 }
 
 // One term of each of this work-item's sums.
 static __device__ void add_products(float* sums, const float* left, const float* right)
 {
-    float xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7, xs_8, xs_9, xs_10, xs_11, xs_12, xs_13,
-        xs_14, xs_15;
-    factors(left, xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7, xs_8, xs_9, xs_10, xs_11, xs_12,
-        xs_13, xs_14, xs_15);
-    float ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7;
-    factors_2(right, ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7);
+    const float32x16 xs = factors_float32x16(left);
+    const float32x8 ys = factors_float32x8(right);
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
         #pragma unroll
         for (int j = 0; j < 8; ++j) {
-            sums[i * 8 + j] += float32x16{xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7, xs_8,
-                    xs_9, xs_10, xs_11, xs_12, xs_13, xs_14, xs_15}[i]
-                * float32x8{ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7}[j];
+            sums[i * 8 + j] += xs[i] * ys[j];
         }
     }
 }
 
-static __device__ void store_float32x4_global(
-    float* target, float v_0, float v_1, float v_2, float v_3)
+static __device__ void store4_global(float* target, float32x4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(float4*)target = wide;
+        *(float4*)target = make_float4(v[0], v[1], v[2], v[3]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
-        }
+        *(float32x4*)target = v;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
 
 static __device__ void put(
-    float* result,
-    int rows, int result_shape1, int i, int j, float values_0, float values_1, float values_2,
-    float values_3)
+    float* result, int rows, int result_shape1, int i, int j, float32x4 values)
 {
     const int columns = result_shape1;
     if (i < rows && j + 4 <= columns) {
-        store_float32x4_global(&result[i * result_shape1 + j], values_0, values_1, values_2,
-            values_3);
+        store4_global(&result[i * result_shape1 + j], values);
     } else if (i < rows) {
         #pragma unroll
         for (int v = 0; v < 3; ++v) {
             if (j + v < columns) {
-                result[i * result_shape1 + (j + v)] =
-                    float32x4{values_0, values_1, values_2, values_3}[v];
+                result[i * result_shape1 + (j + v)] = values[v];
             }
         }
     }
@@ -468,36 +288,21 @@ extern "C" __global__ void __launch_bounds__(128) multiply_tiles(
     const bool is_whole = top + TILE <= out_shape1 && first + TILE <= out_shape2;
     const int inside = is_whole ? terms : 0;  // terms that need no test of the edges
 
-    float next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3, next_left_1_0, next_left_1_1,
-        next_left_1_2, next_left_1_3;
-    fetch_int32(x, a_shape1, a_shape2, top, 0, next_left_0_0, next_left_0_1, next_left_0_2,
-        next_left_0_3, next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3);
-    float next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3, next_right_1_0,
-        next_right_1_1, next_right_1_2, next_right_1_3;
-    fetch_int32_2(y, b_shape1, b_shape2, first, 0, next_right_0_0, next_right_0_1, next_right_0_2,
-        next_right_0_3, next_right_1_0, next_right_1_1, next_right_1_2, next_right_1_3);
+    float32x2x4 next_left = fetch_int32(x, a_shape1, a_shape2, top, 0);
+    float32x2x4 next_right = fetch_int32_2(y, b_shape1, b_shape2, first, 0);
     const int step_stop = (terms + (DEPTH - 1)) / DEPTH;
     for (int step = 0; step < step_stop; ++step) {
         const int side = step % 2;
-        stash(&left[side][0][0], next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3,
-            next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3);
-        stash_2(&right[side][0][0], next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3,
-            next_right_1_0, next_right_1_1, next_right_1_2, next_right_1_3);
+        stash(&left[side][0][0], next_left);
+        stash_2(&right[side][0][0], next_right);
         __syncthreads();
         const int ahead = (step + 1) * DEPTH;
         if (ahead + DEPTH <= inside) {
-            fetch_float32(x, a_shape2, top, ahead, next_left_0_0, next_left_0_1, next_left_0_2,
-                next_left_0_3, next_left_1_0, next_left_1_1, next_left_1_2, next_left_1_3);
-            fetch_float32_2(y, b_shape2, first, ahead, next_right_0_0, next_right_0_1,
-                next_right_0_2, next_right_0_3, next_right_1_0, next_right_1_1, next_right_1_2,
-                next_right_1_3);
+            next_left = fetch_float32x2x4(x, a_shape2, top, ahead);
+            next_right = fetch_float32x2x4_2(y, b_shape2, first, ahead);
         } else {
-            fetch_int32(x, a_shape1, a_shape2, top, ahead, next_left_0_0, next_left_0_1,
-                next_left_0_2, next_left_0_3, next_left_1_0, next_left_1_1, next_left_1_2,
-                next_left_1_3);
-            fetch_int32_2(y, b_shape1, b_shape2, first, ahead, next_right_0_0, next_right_0_1,
-                next_right_0_2, next_right_0_3, next_right_1_0, next_right_1_1, next_right_1_2,
-                next_right_1_3);
+            next_left = fetch_int32(x, a_shape1, a_shape2, top, ahead);
+            next_right = fetch_int32_2(y, b_shape1, b_shape2, first, ahead);
         }
         for (int k = 0; k < DEPTH; k += UNROLLED) {
             #pragma unroll
@@ -507,196 +312,104 @@ extern "C" __global__ void __launch_bounds__(128) multiply_tiles(
         }
     }
 
-    float values_0 = sums[0][0];
-    float values_1 = sums[0][1];
-    float values_2 = sums[0][2];
-    float values_3 = sums[0][3];
-    put(result, out_shape1, out_shape2, top + row, first + column, values_0, values_1, values_2,
-        values_3);
-    values_0 = sums[0][WIDTH];
-    values_1 = sums[0][WIDTH + 1];
-    values_2 = sums[0][WIDTH + 2];
-    values_3 = sums[0][WIDTH + 3];
-    put(result, out_shape1, out_shape2, top + row, first + column + HALF, values_0, values_1,
-        values_2, values_3);
-    values_0 = sums[1][0];
-    values_1 = sums[1][1];
-    values_2 = sums[1][2];
-    values_3 = sums[1][3];
+    float32x4 values = {sums[0][0], sums[0][1], sums[0][2], sums[0][3]};
+    put(result, out_shape1, out_shape2, top + row, first + column, values);
+    values = float32x4{sums[0][WIDTH], sums[0][WIDTH + 1], sums[0][WIDTH + 2], sums[0][WIDTH + 3]};
+    put(result, out_shape1, out_shape2, top + row, first + column + HALF, values);
+    values = float32x4{sums[1][0], sums[1][1], sums[1][2], sums[1][3]};
     put(result, out_shape1, out_shape2, top + row + 1 / WIDTH * 8 * WIDTH + 1 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[1][WIDTH];
-    values_1 = sums[1][WIDTH + 1];
-    values_2 = sums[1][WIDTH + 2];
-    values_3 = sums[1][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[1][WIDTH], sums[1][WIDTH + 1], sums[1][WIDTH + 2], sums[1][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 1 / WIDTH * 8 * WIDTH + 1 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[2][0];
-    values_1 = sums[2][1];
-    values_2 = sums[2][2];
-    values_3 = sums[2][3];
+        first + column + HALF, values);
+    values = float32x4{sums[2][0], sums[2][1], sums[2][2], sums[2][3]};
     put(result, out_shape1, out_shape2, top + row + 2 / WIDTH * 8 * WIDTH + 2 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[2][WIDTH];
-    values_1 = sums[2][WIDTH + 1];
-    values_2 = sums[2][WIDTH + 2];
-    values_3 = sums[2][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[2][WIDTH], sums[2][WIDTH + 1], sums[2][WIDTH + 2], sums[2][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 2 / WIDTH * 8 * WIDTH + 2 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[3][0];
-    values_1 = sums[3][1];
-    values_2 = sums[3][2];
-    values_3 = sums[3][3];
+        first + column + HALF, values);
+    values = float32x4{sums[3][0], sums[3][1], sums[3][2], sums[3][3]};
     put(result, out_shape1, out_shape2, top + row + 3 / WIDTH * 8 * WIDTH + 3 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[3][WIDTH];
-    values_1 = sums[3][WIDTH + 1];
-    values_2 = sums[3][WIDTH + 2];
-    values_3 = sums[3][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[3][WIDTH], sums[3][WIDTH + 1], sums[3][WIDTH + 2], sums[3][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 3 / WIDTH * 8 * WIDTH + 3 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[4][0];
-    values_1 = sums[4][1];
-    values_2 = sums[4][2];
-    values_3 = sums[4][3];
+        first + column + HALF, values);
+    values = float32x4{sums[4][0], sums[4][1], sums[4][2], sums[4][3]};
     put(result, out_shape1, out_shape2, top + row + 4 / WIDTH * 8 * WIDTH + 4 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[4][WIDTH];
-    values_1 = sums[4][WIDTH + 1];
-    values_2 = sums[4][WIDTH + 2];
-    values_3 = sums[4][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[4][WIDTH], sums[4][WIDTH + 1], sums[4][WIDTH + 2], sums[4][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 4 / WIDTH * 8 * WIDTH + 4 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[5][0];
-    values_1 = sums[5][1];
-    values_2 = sums[5][2];
-    values_3 = sums[5][3];
+        first + column + HALF, values);
+    values = float32x4{sums[5][0], sums[5][1], sums[5][2], sums[5][3]};
     put(result, out_shape1, out_shape2, top + row + 5 / WIDTH * 8 * WIDTH + 5 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[5][WIDTH];
-    values_1 = sums[5][WIDTH + 1];
-    values_2 = sums[5][WIDTH + 2];
-    values_3 = sums[5][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[5][WIDTH], sums[5][WIDTH + 1], sums[5][WIDTH + 2], sums[5][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 5 / WIDTH * 8 * WIDTH + 5 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[6][0];
-    values_1 = sums[6][1];
-    values_2 = sums[6][2];
-    values_3 = sums[6][3];
+        first + column + HALF, values);
+    values = float32x4{sums[6][0], sums[6][1], sums[6][2], sums[6][3]};
     put(result, out_shape1, out_shape2, top + row + 6 / WIDTH * 8 * WIDTH + 6 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[6][WIDTH];
-    values_1 = sums[6][WIDTH + 1];
-    values_2 = sums[6][WIDTH + 2];
-    values_3 = sums[6][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[6][WIDTH], sums[6][WIDTH + 1], sums[6][WIDTH + 2], sums[6][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 6 / WIDTH * 8 * WIDTH + 6 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[7][0];
-    values_1 = sums[7][1];
-    values_2 = sums[7][2];
-    values_3 = sums[7][3];
+        first + column + HALF, values);
+    values = float32x4{sums[7][0], sums[7][1], sums[7][2], sums[7][3]};
     put(result, out_shape1, out_shape2, top + row + 7 / WIDTH * 8 * WIDTH + 7 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[7][WIDTH];
-    values_1 = sums[7][WIDTH + 1];
-    values_2 = sums[7][WIDTH + 2];
-    values_3 = sums[7][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[7][WIDTH], sums[7][WIDTH + 1], sums[7][WIDTH + 2], sums[7][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 7 / WIDTH * 8 * WIDTH + 7 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[8][0];
-    values_1 = sums[8][1];
-    values_2 = sums[8][2];
-    values_3 = sums[8][3];
+        first + column + HALF, values);
+    values = float32x4{sums[8][0], sums[8][1], sums[8][2], sums[8][3]};
     put(result, out_shape1, out_shape2, top + row + 8 / WIDTH * 8 * WIDTH + 8 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[8][WIDTH];
-    values_1 = sums[8][WIDTH + 1];
-    values_2 = sums[8][WIDTH + 2];
-    values_3 = sums[8][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[8][WIDTH], sums[8][WIDTH + 1], sums[8][WIDTH + 2], sums[8][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 8 / WIDTH * 8 * WIDTH + 8 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[9][0];
-    values_1 = sums[9][1];
-    values_2 = sums[9][2];
-    values_3 = sums[9][3];
+        first + column + HALF, values);
+    values = float32x4{sums[9][0], sums[9][1], sums[9][2], sums[9][3]};
     put(result, out_shape1, out_shape2, top + row + 9 / WIDTH * 8 * WIDTH + 9 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[9][WIDTH];
-    values_1 = sums[9][WIDTH + 1];
-    values_2 = sums[9][WIDTH + 2];
-    values_3 = sums[9][WIDTH + 3];
+        first + column, values);
+    values = float32x4{sums[9][WIDTH], sums[9][WIDTH + 1], sums[9][WIDTH + 2], sums[9][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 9 / WIDTH * 8 * WIDTH + 9 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[10][0];
-    values_1 = sums[10][1];
-    values_2 = sums[10][2];
-    values_3 = sums[10][3];
+        first + column + HALF, values);
+    values = float32x4{sums[10][0], sums[10][1], sums[10][2], sums[10][3]};
     put(result, out_shape1, out_shape2, top + row + 10 / WIDTH * 8 * WIDTH + 10 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[10][WIDTH];
-    values_1 = sums[10][WIDTH + 1];
-    values_2 = sums[10][WIDTH + 2];
-    values_3 = sums[10][WIDTH + 3];
+        first + column, values);
+    values =
+        float32x4{sums[10][WIDTH], sums[10][WIDTH + 1], sums[10][WIDTH + 2], sums[10][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 10 / WIDTH * 8 * WIDTH + 10 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[11][0];
-    values_1 = sums[11][1];
-    values_2 = sums[11][2];
-    values_3 = sums[11][3];
+        first + column + HALF, values);
+    values = float32x4{sums[11][0], sums[11][1], sums[11][2], sums[11][3]};
     put(result, out_shape1, out_shape2, top + row + 11 / WIDTH * 8 * WIDTH + 11 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[11][WIDTH];
-    values_1 = sums[11][WIDTH + 1];
-    values_2 = sums[11][WIDTH + 2];
-    values_3 = sums[11][WIDTH + 3];
+        first + column, values);
+    values =
+        float32x4{sums[11][WIDTH], sums[11][WIDTH + 1], sums[11][WIDTH + 2], sums[11][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 11 / WIDTH * 8 * WIDTH + 11 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[12][0];
-    values_1 = sums[12][1];
-    values_2 = sums[12][2];
-    values_3 = sums[12][3];
+        first + column + HALF, values);
+    values = float32x4{sums[12][0], sums[12][1], sums[12][2], sums[12][3]};
     put(result, out_shape1, out_shape2, top + row + 12 / WIDTH * 8 * WIDTH + 12 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[12][WIDTH];
-    values_1 = sums[12][WIDTH + 1];
-    values_2 = sums[12][WIDTH + 2];
-    values_3 = sums[12][WIDTH + 3];
+        first + column, values);
+    values =
+        float32x4{sums[12][WIDTH], sums[12][WIDTH + 1], sums[12][WIDTH + 2], sums[12][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 12 / WIDTH * 8 * WIDTH + 12 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[13][0];
-    values_1 = sums[13][1];
-    values_2 = sums[13][2];
-    values_3 = sums[13][3];
+        first + column + HALF, values);
+    values = float32x4{sums[13][0], sums[13][1], sums[13][2], sums[13][3]};
     put(result, out_shape1, out_shape2, top + row + 13 / WIDTH * 8 * WIDTH + 13 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[13][WIDTH];
-    values_1 = sums[13][WIDTH + 1];
-    values_2 = sums[13][WIDTH + 2];
-    values_3 = sums[13][WIDTH + 3];
+        first + column, values);
+    values =
+        float32x4{sums[13][WIDTH], sums[13][WIDTH + 1], sums[13][WIDTH + 2], sums[13][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 13 / WIDTH * 8 * WIDTH + 13 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[14][0];
-    values_1 = sums[14][1];
-    values_2 = sums[14][2];
-    values_3 = sums[14][3];
+        first + column + HALF, values);
+    values = float32x4{sums[14][0], sums[14][1], sums[14][2], sums[14][3]};
     put(result, out_shape1, out_shape2, top + row + 14 / WIDTH * 8 * WIDTH + 14 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[14][WIDTH];
-    values_1 = sums[14][WIDTH + 1];
-    values_2 = sums[14][WIDTH + 2];
-    values_3 = sums[14][WIDTH + 3];
+        first + column, values);
+    values =
+        float32x4{sums[14][WIDTH], sums[14][WIDTH + 1], sums[14][WIDTH + 2], sums[14][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 14 / WIDTH * 8 * WIDTH + 14 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[15][0];
-    values_1 = sums[15][1];
-    values_2 = sums[15][2];
-    values_3 = sums[15][3];
+        first + column + HALF, values);
+    values = float32x4{sums[15][0], sums[15][1], sums[15][2], sums[15][3]};
     put(result, out_shape1, out_shape2, top + row + 15 / WIDTH * 8 * WIDTH + 15 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[15][WIDTH];
-    values_1 = sums[15][WIDTH + 1];
-    values_2 = sums[15][WIDTH + 2];
-    values_3 = sums[15][WIDTH + 3];
+        first + column, values);
+    values =
+        float32x4{sums[15][WIDTH], sums[15][WIDTH + 1], sums[15][WIDTH + 2], sums[15][WIDTH + 3]};
     put(result, out_shape1, out_shape2, top + row + 15 / WIDTH * 8 * WIDTH + 15 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
+        first + column + HALF, values);
 }

@@ -26,26 +26,23 @@ using float32x4 = Vec<float, 4>;
 
 using float32x4x4 = Vec<float32x4, 4>;
 
+struct total_steps_result {
+    unsigned char closed;
+    float total;
+};
+
 struct Pair {
     unsigned char f0;
     float f1;
 };
 
-static __device__ void load_float32x4(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static __device__ float32x4 load4(const float* source)
 {
     if ((size_t)source % 16 == 0) {
         const float4 wide = *(const float4*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-        result_2 = wide.z;
-        result_3 = wide.w;
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return {wide.x, wide.y, wide.z, wide.w};
     }
+    return *(const float32x4*)source;
 }
 
 // The gaps among the first `count` elements.
@@ -86,25 +83,18 @@ static __device__ void load_tile(
         const int places_1 = min((GROUP + me) * LOAD, last);
         const int places_2 = min((2 * GROUP + me) * LOAD, last);
         const int places_3 = min((3 * GROUP + me) * LOAD, last);
-        float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
-        load_float32x4(&x[start + places_0], loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
-        float loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3;
-        load_float32x4(&x[start + places_1], loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3);
-        float loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3;
-        load_float32x4(&x[start + places_2], loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3);
-        float loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3;
-        load_float32x4(&x[start + places_3], loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3);
+        float32x4x4 loaded = {};
+        loaded[0] = load4(&x[start + places_0]);
+        loaded[1] = load4(&x[start + places_1]);
+        loaded[2] = load4(&x[start + places_2]);
+        loaded[3] = load4(&x[start + places_3]);
         #pragma unroll
         for (int r = 0; r < ROUNDS; ++r) {
             const int i = (r * GROUP + me) * LOAD;
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = float32x4x4{float32x4{loaded_0_0, loaded_0_1,
-                            loaded_0_2, loaded_0_3},
-                        float32x4{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3},
-                        float32x4{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3},
-                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k];
+                    tile[padded_in_run(i, k)] = loaded[r][k];
                 }
             }
         }
@@ -129,9 +119,8 @@ static __device__ int following(bool ONE_ROW, int n, int at)
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static __device__ void total_steps_float32(
-    const float* tile,
-    int following_n, int first, int at, float total, bool fresh, bool& closed_out, float& total_out)
+static __device__ total_steps_result total_steps_float32(
+    const float* tile, int following_n, int first, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < ITEMS; ++k) {
@@ -140,15 +129,12 @@ static __device__ void total_steps_float32(
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
     }
-    closed_out = closed;
-    total_out = total;
+    return total_steps_result{closed, total};
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static __device__ void total_steps_int32(
-    const float* tile,
-    int following_n, int first, int count, int at, float total, bool fresh, bool& closed_out,
-    float& total_out)
+static __device__ total_steps_result total_steps_int32(
+    const float* tile, int following_n, int first, int count, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
@@ -157,52 +143,49 @@ static __device__ void total_steps_int32(
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
     }
-    closed_out = closed;
-    total_out = total;
+    return total_steps_result{closed, total};
 }
 
 // Of pairs: whether nothing further left counts, and the running value at the end.
-static __device__ void join(
-    bool left_0, float left_1, bool right_0, float right_1, bool& result_0, float& result_1)
+static __device__ Pair join(Pair left, Pair right)
 {
-    result_0 = right_0 ? right_0 : left_0;
-    result_1 = right_0 ? right_1 : left_1 + right_1;
+    return {(bool)(right.f0 ? right.f0 : left.f0), right.f0 ? right.f1 : left.f1 + right.f1};
 }
 
 // Combines the v of each lane up to this one.
-static __device__ void subgroup_scan_join(bool v_0, float v_1, bool& v_0_out, float& v_1_out)
+static __device__ Pair subgroup_scan_join(Pair v)
 {
     const int lane_id = threadIdx.x % warpSize;
     int delta = 1;
     while (delta < (int)warpSize) {
-        const bool left_0 = __shfl_up(v_0, delta);
-        const float left_1 = __shfl_up(v_1, delta);
+        Pair left = {};
+        left.f0 = __shfl_up(v.f0, delta);
+        left.f1 = __shfl_up(v.f1, delta);
         if (lane_id >= delta) {
-            join(left_0, left_1, v_0, v_1, v_0, v_1);
+            v = join(left, v);
         }
         delta *= 2;
     }
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Combines the v of each work-item up to this one.
-static __device__ float group_scan_join(bool v_0, float v_1, Pair* subtotals)
+static __device__ float group_scan_join(Pair v, Pair* subtotals)
 {
     const int lane_id = threadIdx.x % warpSize;
     const int subgroup_id = threadIdx.x / warpSize;
-    subgroup_scan_join(v_0, v_1, v_0, v_1);
+    v = subgroup_scan_join(v);
     if (lane_id == (int)warpSize - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     __syncthreads();
     for (int k = 256 / (int)warpSize - 2; k > -1; --k) {
         if (k < subgroup_id) {
-            join(subtotals[k].f0 != 0, subtotals[k].f1, v_0, v_1, v_0, v_1);
+            v = join(subtotals[k], v);
         }
     }
     __syncthreads();
-    return v_1;
+    return v.f1;
 }
 
 static __device__ void scan_steps_float32(
@@ -227,20 +210,12 @@ static __device__ void scan_steps_int32(
     }
 }
 
-static __device__ void store_float32x4(float* target, float v_0, float v_1, float v_2, float v_3)
+static __device__ void store4(float* target, float32x4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(float4*)target = wide;
+        *(float4*)target = make_float4(v[0], v[1], v[2], v[3]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
-        }
+        *(float32x4*)target = v;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -253,35 +228,39 @@ static __device__ void store_tile(
     const int whole = size - size % STORE;
     int i = me * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float32x4 values = {};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float32x4 values = {};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (2 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float32x4 values = {};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (3 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float32x4 values = {};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
         out[from_end(start + i_2, out_shape0)] = tile[padded(i_2)];
@@ -333,12 +312,18 @@ extern "C" __global__ void __launch_bounds__(256) scan_tiles(
         bool closed;
         float total;
         if (mine >= ITEMS) {  // apart, so that the usual loop has a constant length
-            total_steps_float32(tile, n, first, position, carry, fresh, closed, total);
+            const total_steps_result result =
+                total_steps_float32(tile, n, first, position, carry, fresh);
+            closed = result.closed;
+            total = result.total;
         } else {
-            total_steps_int32(tile, n, first, mine, position, carry, fresh, closed, total);
+            const total_steps_result result =
+                total_steps_int32(tile, n, first, mine, position, carry, fresh);
+            closed = result.closed;
+            total = result.total;
         }
         closed = closed || rank == 0 || mine <= 0;
-        const float scanned_1 = group_scan_join(closed, total, subtotals);
+        const float scanned_1 = group_scan_join(Pair{closed, total}, subtotals);
         ends[me] = scanned_1;
         __syncthreads();
 

@@ -114,48 +114,45 @@ static __device__ int rank_in_subgroup(int digit, unsigned short* seen, int one)
     return rank;
 }
 
-static __device__ void add_pairs(int a_0, int a_1, int b_0, int b_1, int& result_0, int& result_1)
+static __device__ Pair add_pairs(Pair a, Pair b)
 {
-    result_0 = a_0 + b_0;
-    result_1 = a_1 + b_1;
+    return {a.f0 + b.f0, a.f1 + b.f1};
 }
 
 // Combines the v of each lane up to this one.
-static __device__ void subgroup_scan_add_pairs(int v_0, int v_1, int& v_0_out, int& v_1_out)
+static __device__ Pair subgroup_scan_add_pairs(Pair v)
 {
     const int lane_id = threadIdx.x % warpSize;
     int delta = 1;
     while (delta < (int)warpSize) {
-        const int left_0 = __shfl_up(v_0, delta);
-        const int left_1 = __shfl_up(v_1, delta);
+        Pair left = {};
+        left.f0 = __shfl_up(v.f0, delta);
+        left.f1 = __shfl_up(v.f1, delta);
         if (lane_id >= delta) {
-            add_pairs(left_0, left_1, v_0, v_1, v_0, v_1);
+            v = add_pairs(left, v);
         }
         delta *= 2;
     }
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Combines the v of each work-item up to this one.
-static __device__ void group_scan_add_pairs(
-    int v_0, int v_1, Pair* subtotals, int& v_0_out, int& v_1_out)
+static __device__ Pair group_scan_add_pairs(Pair v, Pair* subtotals)
 {
     const int lane_id = threadIdx.x % warpSize;
     const int subgroup_id = threadIdx.x / warpSize;
-    subgroup_scan_add_pairs(v_0, v_1, v_0, v_1);
+    v = subgroup_scan_add_pairs(v);
     if (lane_id == (int)warpSize - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     __syncthreads();
     for (int k = 256 / (int)warpSize - 2; k > -1; --k) {
         if (k < subgroup_id) {
-            add_pairs(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
+            v = add_pairs(subtotals[k], v);
         }
     }
     __syncthreads();
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Turns each subgroup's counts into places in the sorted tile.
@@ -183,13 +180,11 @@ static __device__ void place_digits(
                 count += seen[subgroup * DIGITS + digit];
             }
         }
-        int scanned_0, scanned_1;
-        group_scan_add_pairs(count, total, subtotals, scanned_0, scanned_1);
-        int ends_0, ends_1;
-        add_pairs(0, 0, scanned_0, scanned_1, ends_0, ends_1);
+        const Pair scanned = group_scan_add_pairs(Pair{count, total}, subtotals);
+        const Pair ends = add_pairs(Pair{0, 0}, scanned);
         if (has_digit) {
-            int place = ends_0 - count;
-            jumps[digit] = ends_1 - total + earlier - place;
+            int place = ends.f0 - count;
+            jumps[digit] = ends.f1 - total + earlier - place;
             const int subgroup_stop = 256 / (int)warpSize;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];

@@ -13,33 +13,26 @@ struct Vec {
     __device__ const T& operator[](int k) const { return at[k]; }
 };
 
-using int64x2 = Vec<long long, 2>;
+using int64x4 = Vec<long long, 4>;
 
-static __device__ void load_int64x2(
-    const long long* source, long long& result_0, long long& result_1)
+static __device__ int64x4 load4(const long long* source)
 {
     if ((size_t)source % 16 == 0) {
-        const longlong2 wide = *(const longlong2*)source;
-        result_0 = wide.x;
-        result_1 = wide.y;
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
+        const union { longlong2 parts[2]; int64x4 v; } wide =
+            {{((const longlong2*)source)[0], ((const longlong2*)source)[1]}};
+        return wide.v;
     }
+    return *(const int64x4*)source;
 }
 
-static __device__ void store_int64x2(long long* target, long long v_0, long long v_1)
+static __device__ void store4(long long* target, int64x4 v)
 {
     if ((size_t)target % 16 == 0) {
-        longlong2 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        *(longlong2*)target = wide;
+        const union { int64x4 v; longlong2 parts[2]; } wide = {v};
+        ((longlong2*)target)[0] = wide.parts[0];
+        ((longlong2*)target)[1] = wide.parts[1];
     } else {
-        #pragma unroll
-        for (int k = 0; k < 2; ++k) {
-            target[k] = int64x2{v_0, v_1}[k];
-        }
+        *(int64x4*)target = v;
         asm volatile("");  // or the compiler merges the branches, and splits the wide store
     }
 }
@@ -50,10 +43,6 @@ extern "C" __global__ void reverse_fours(
     const int gid = blockIdx.x * blockDim.x + threadIdx.x;
     if (gid >= ndrange) return;
     const int i = 4 * gid;
-    long long loaded_0, loaded_1;
-    load_int64x2(&x[i], loaded_0, loaded_1);
-    long long loaded_0_2, loaded_1_2;
-    load_int64x2(&x[i + 2], loaded_0_2, loaded_1_2);
-    store_int64x2(&out[i], loaded_1_2, loaded_0_2);
-    store_int64x2(&out[i + 2], loaded_1, loaded_0);
+    const int64x4 loaded = load4(&x[i]);
+    store4(&out[i], int64x4{loaded[3], loaded[2], loaded[1], loaded[0]});
 }

@@ -30,11 +30,9 @@ extern "C" __global__ void __launch_bounds__(32) reverse_tiles(
 {
     const int i = blockIdx.x * 32 + threadIdx.x;
     const int lane = threadIdx.x;
-    const signed char item_0 = sources_0[i];
-    const float item_1 = sources_1[i];
-    const unsigned long long item_2 = sources_2[i];
+    const Triple item = {sources_0[i], sources_1[i], sources_2[i]};
     __shared__ Triple tile[32];
-    tile[lane] = Triple{item_0, item_1, item_2};
+    tile[lane] = item;
     __syncthreads();
     out[i] = out_record{tile[31 - lane].f0, tile[31 - lane].f1, tile[31 - lane].f2};
 }

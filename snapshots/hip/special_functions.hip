@@ -6,27 +6,21 @@
 #include <hip/hip_runtime.h>
 #endif
 
-static __device__ void special(
-    float x, float y, float& near_zero_0_out, float& near_zero_1_out, float& near_zero_2_out,
-    float& near_zero_3_out, float& exact_0_out, float& exact_1_out, float& exact_2_out,
-    float& result_7, float& result_8)
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    __device__ T& operator[](int k) { return at[k]; }
+    __device__ const T& operator[](int k) const { return at[k]; }
+};
+
+using float32x9 = Vec<float, 9>;
+
+static __device__ float32x9 special(float x, float y)
 {
-    const float near_zero_0 = log1pf(fabsf(x));
-    const float near_zero_1 = expm1f(x);
-    const float near_zero_2 = erff(x);
-    const float near_zero_3 = erfcf(x);
-    const float exact_0 = cbrtf(x);
-    const float exact_1 = hypotf(x, y);
-    const float exact_2 = remainderf(x, y);
-    near_zero_0_out = near_zero_0;
-    near_zero_1_out = near_zero_1;
-    near_zero_2_out = near_zero_2;
-    near_zero_3_out = near_zero_3;
-    exact_0_out = exact_0;
-    exact_1_out = exact_1;
-    exact_2_out = exact_2;
-    result_7 = tgammaf(x);
-    result_8 = lgammaf(fabsf(x));
+    const float4 near_zero = make_float4(log1pf(fabsf(x)), expm1f(x), erff(x), erfcf(x));
+    const float3 exact = make_float3(cbrtf(x), hypotf(x, y), remainderf(x, y));
+    return {near_zero.x, near_zero.y, near_zero.z, near_zero.w, exact.x, exact.y, exact.z,
+        tgammaf(x), lgammaf(fabsf(x))};
 }
 
 extern "C" __global__ void special_functions(
@@ -37,16 +31,10 @@ extern "C" __global__ void special_functions(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    float special_result_0, special_result_1, special_result_2, special_result_3, special_result_4,
-        special_result_5, special_result_6, special_result_7, special_result_8;
-    special(x[i], y[i], special_result_0, special_result_1, special_result_2, special_result_3,
-        special_result_4, special_result_5, special_result_6, special_result_7, special_result_8);
+    const float32x9 special_result = special(x[i], y[i]);
+    #pragma unroll
     for (int k = 0; k < 9; ++k) {
-        const float value = k < 4
-            ? (k == 0 ? special_result_0 : k == 1 ? special_result_1 : k == 2 ? special_result_2
-                : special_result_3)
-            : k == 4 ? special_result_4 : k == 5 ? special_result_5 : k == 6 ? special_result_6
-            : k == 7 ? special_result_7 : special_result_8;
+        const float value = special_result[k];
         out[k * out_shape1 + i] = value;
     }
 }

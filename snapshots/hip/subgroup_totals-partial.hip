@@ -39,29 +39,28 @@ static __device__ unsigned subgroup_reduce_add(unsigned v)
 }
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static __device__ void compose(
-    unsigned f_0, unsigned f_1, unsigned g_0, unsigned g_1, unsigned& result_0, unsigned& result_1)
+static __device__ uint2 compose(uint2 f, uint2 g)
 {
-    result_0 = f_0 * g_0;
-    result_1 = f_1 * g_0 + g_1;
+    return make_uint2(f.x * g.x, f.y * g.x + g.y);
 }
 
 // Combines every lane's v, in order.
-static __device__ unsigned subgroup_reduce_compose(unsigned v_0, unsigned v_1)
+static __device__ unsigned subgroup_reduce_compose(uint2 v)
 {
     const int subgroup_id = threadIdx.x / warpSize;
     const int lane_id = threadIdx.x % warpSize;
     const int lanes = min((int)warpSize, 75 - subgroup_id * (int)warpSize);
     int delta = 1;
     while (delta < (int)warpSize) {
-        const unsigned right_0 = warp_shuffle_down(v_0, delta);
-        const unsigned right_1 = warp_shuffle_down(v_1, delta);
+        uint2 right = make_uint2(0u, 0u);
+        right.x = warp_shuffle_down(v.x, delta);
+        right.y = warp_shuffle_down(v.y, delta);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    return __shfl(v_1, 0);
+    return __shfl(v.y, 0);
 }
 
 // Combines the v of each lane up to this one.
@@ -110,7 +109,7 @@ extern "C" __global__ void __launch_bounds__(75) subgroup_totals(
     const unsigned v = x[i];
     const unsigned reduced = subgroup_reduce_add(v);
     out[i] = reduced;
-    const unsigned reduced_1 = subgroup_reduce_compose(v | 1u, v);
+    const unsigned reduced_1 = subgroup_reduce_compose(make_uint2(v | 1u, v));
     out[out_shape1 + i] = reduced_1;
     const unsigned scanned = subgroup_scan_max(v);
     out[2 * out_shape1 + i] = scanned;

@@ -21,10 +21,13 @@ struct Generator {
     uchar has_spare;
 };
 
+struct Pair {
+    float f0;
+    long f1;
+};
+
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
-static void philox(
-    ulong seed, ulong counter, ulong stream, thread uint& a_out, thread uint& b_out,
-    thread uint& c_out, thread uint& d_out)
+static uint4 philox(ulong seed, ulong counter, ulong stream)
 {
     uint key0 = (uint)seed;
     uint key1 = (uint)(seed >> 32);
@@ -42,23 +45,18 @@ static void philox(
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    a_out = a;
-    b_out = b;
-    c_out = c;
-    d_out = d;
+    return uint4{a, b, c, d};
 }
 
 // The next 32 random bits. Philox makes four words at a time.
 static uint next_word(thread Generator* rng)
 {
     if (rng->words_left == 0) {
-        uint philox_result_0, philox_result_1, philox_result_2, philox_result_3;
-        philox(rng->seed, rng->counter, rng->stream, philox_result_0, philox_result_1,
-            philox_result_2, philox_result_3);
-        rng->word0 = philox_result_0;
-        rng->word1 = philox_result_1;
-        rng->word2 = philox_result_2;
-        rng->word3 = philox_result_3;
+        const uint4 philox_result = philox(rng->seed, rng->counter, rng->stream);
+        rng->word0 = philox_result.x;
+        rng->word1 = philox_result.y;
+        rng->word2 = philox_result.z;
+        rng->word3 = philox_result.w;
         rng->counter += 1u;
         rng->words_left = 4;
     } else {
@@ -88,7 +86,7 @@ static float next_exponential(thread Generator* rng)
 // The Box-Muller method makes two numbers, and keeps one for the next call.
 static float next_normal(thread Generator* rng)
 {
-    if (rng->has_spare != 0) {
+    if (rng->has_spare) {
         rng->has_spare = false;
         return rng->spare;
     }
@@ -122,8 +120,7 @@ static uint next_below(thread Generator* rng, uint count)
 }
 
 // What a player has after some rounds, and the last throw of a die.
-static void gamble(
-    thread Generator* rng, long rounds, thread float& wealth_out, thread long& result_1)
+static Pair gamble(thread Generator* rng, long rounds)
 {
     const float drawn_uniform = next_uniform(rng);
     float wealth = 1.0f + drawn_uniform;
@@ -132,8 +129,7 @@ static void gamble(
         wealth += 0.01f + 0.1f * drawn_normal;
     }
     const uint drawn_below = next_below(rng, 6u);
-    wealth_out = wealth;
-    result_1 = 1 + (long)drawn_below;
+    return {wealth, 1 + (long)drawn_below};
 }
 
 struct casino_args {
@@ -154,9 +150,7 @@ kernel void casino(
     if (i >= args.ndrange) return;
     Generator rng[1];
     rng[0] = Generator{(ulong)args.seed, (ulong)i, 0UL, 0u, 0u, 0u, 0u, 0, 0.0f, false};
-    float gamble_result_0;
-    long gamble_result_1;
-    gamble(rng, args.rounds, gamble_result_0, gamble_result_1);
-    wealth[i] = gamble_result_0;
-    throws[i] = (int)gamble_result_1;
+    const Pair gamble_result = gamble(rng, args.rounds);
+    wealth[i] = gamble_result.f0;
+    throws[i] = (int)gamble_result.f1;
 }

@@ -18,118 +18,111 @@ static T shuffle_from(T value, uint source, uint lanes, uint lane)
 }
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static void compose(
-    uint f_0, uint f_1, uint g_0, uint g_1, thread uint& result_0, thread uint& result_1)
+static Pair compose(Pair f, Pair g)
 {
-    result_0 = f_0 * g_0;
-    result_1 = f_1 * g_0 + g_1;
+    return {f.f0 * g.f0, f.f1 * g.f0 + g.f1};
 }
 
 // Combines every lane's v, in order.
-static void subgroup_reduce_compose(
-    uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes,
-    thread uint& result_0, thread uint& result_1)
+static Pair subgroup_reduce_compose(
+    Pair v, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
 {
     const int lanes = min(subgroup_size, 70 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint right_0 = shuffle_from(v_0, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
-        const uint right_1 = shuffle_from(v_1, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
+        Pair right = {};
+        right.f0 = shuffle_from(v.f0, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
+        right.f1 = shuffle_from(v.f1, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    const uint shuffled = simd_shuffle(v_0, 0);
-    const uint shuffled_2 = simd_shuffle(v_1, 0);
-    result_0 = shuffled;
-    result_1 = shuffled_2;
+    const uint shuffled = simd_shuffle(v.f0, 0);
+    const uint shuffled_2 = simd_shuffle(v.f1, 0);
+    return {shuffled, shuffled_2};
 }
 
 // Combines every work-item's v.
 static uint group_reduce_compose(
-    uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id,
+    Pair v, int subgroup_size, int subgroup_id, int lane_id,
     threadgroup Pair* subtotals,
     uint simd_lanes)
 {
-    subgroup_reduce_compose(v_0, v_1, subgroup_size, subgroup_id, lane_id, simd_lanes, v_0, v_1);
+    v = subgroup_reduce_compose(v, subgroup_size, subgroup_id, lane_id, simd_lanes);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    v_0 = subtotals[0].f0;
-    v_1 = subtotals[0].f1;
+    v = subtotals[0];
     const int k_stop = 69 / subgroup_size + 1;
     for (int k = 1; k < k_stop; ++k) {
-        compose(v_0, v_1, subtotals[k].f0, subtotals[k].f1, v_0, v_1);
+        v = compose(v, subtotals[k]);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    return v_1;
+    return v.f1;
 }
 
 // Combines the v of each lane up to this one.
-static void subgroup_scan_compose(
-    uint v_0, uint v_1, int subgroup_size, int lane_id, thread uint& v_0_out, thread uint& v_1_out)
+static Pair subgroup_scan_compose(Pair v, int subgroup_size, int lane_id)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint left_0 = simd_shuffle_up(v_0, delta);
-        const uint left_1 = simd_shuffle_up(v_1, delta);
+        Pair left = {};
+        left.f0 = simd_shuffle_up(v.f0, delta);
+        left.f1 = simd_shuffle_up(v.f1, delta);
         if (lane_id >= delta) {
-            compose(left_0, left_1, v_0, v_1, v_0, v_1);
+            v = compose(left, v);
         }
         delta *= 2;
     }
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Combines the v of each work-item up to this one.
 static uint group_scan_compose(
-    uint v_0, uint v_1, int subgroup_size, int lane_id,
-    threadgroup Pair* subtotals,
-    int subgroup_id)
+    Pair v, int subgroup_size, int lane_id, threadgroup Pair* subtotals, int subgroup_id)
 {
-    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    v = subgroup_scan_compose(v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 69 / subgroup_size - 1; k > -1; --k) {
         if (k < subgroup_id) {
-            compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
+            v = compose(subtotals[k], v);
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    return v_1;
+    return v.f1;
 }
 
 // Combines init and the v of each work-item before this one.
 static uint group_exclusive_scan_compose(
-    uint v_0, uint v_1, uint init_0, uint init_1, int subgroup_size, int lane_id,
+    Pair v, Pair init, int subgroup_size, int lane_id,
     threadgroup Pair* subtotals,
     int subgroup_id)
 {
-    subgroup_scan_compose(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    v = subgroup_scan_compose(v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     const int k_stop = 69 / subgroup_size;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
-            compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1, init_0, init_1);
+            init = compose(init, subtotals[k]);
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    const uint left_0 = simd_shuffle_up(v_0, 1);
-    const uint left_1 = simd_shuffle_up(v_1, 1);
+    Pair left = {};
+    left.f0 = simd_shuffle_up(v.f0, 1);
+    left.f1 = simd_shuffle_up(v.f1, 1);
     uint chosen_1;
     if (lane_id > 0) {
-        uint compose_result_0;
-        compose(init_0, init_1, left_0, left_1, compose_result_0, chosen_1);
+        chosen_1 = compose(init, left).f1;
     } else {
-        chosen_1 = init_1;
+        chosen_1 = init.f1;
     }
     return chosen_1;
 }
@@ -156,16 +149,14 @@ kernel void compose_maps(
     const uint simd_lanes = min(subgroup_size, 70u - subgroup_id * subgroup_size);
     const int g = group_id.x;
     const int i = (int)local_id.y * 14 + (int)local_id.x;
-    const uint f_0 = scale[g * args.scale_shape1 + i];
-    const uint f_1 = shift[g * args.shift_shape1 + i];
+    const Pair f = {scale[g * args.scale_shape1 + i], shift[g * args.shift_shape1 + i]};
     threadgroup Pair subtotals[9];
     const uint reduced_1 =
-        group_reduce_compose(f_0, f_1, subgroup_size, subgroup_id, lane_id, subtotals, simd_lanes);
+        group_reduce_compose(f, subgroup_size, subgroup_id, lane_id, subtotals, simd_lanes);
     out[g * args.out_shape2 + i] = reduced_1;
-    const uint scanned_1 =
-        group_scan_compose(f_0, f_1, subgroup_size, lane_id, subtotals, subgroup_id);
+    const uint scanned_1 = group_scan_compose(f, subgroup_size, lane_id, subtotals, subgroup_id);
     out[(args.out_shape1 + g) * args.out_shape2 + i] = scanned_1;
-    const uint scanned_1_2 = group_exclusive_scan_compose(f_0, f_1, 3u, 5u, subgroup_size, lane_id,
+    const uint scanned_1_2 = group_exclusive_scan_compose(f, Pair{3u, 5u}, subgroup_size, lane_id,
         subtotals, subgroup_id);
     out[(2 * args.out_shape1 + g) * args.out_shape2 + i] = scanned_1_2;
 }

@@ -8,8 +8,13 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+struct philox_result {
+    uint a;
+    uint c;
+};
+
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
-static void philox(ulong seed, ulong counter, ulong stream, thread uint& a_out, thread uint& c_out)
+static philox_result philox(ulong seed, ulong counter, ulong stream)
 {
     uint key0 = (uint)seed;
     uint key1 = (uint)(seed >> 32);
@@ -27,22 +32,17 @@ static void philox(ulong seed, ulong counter, ulong stream, thread uint& a_out, 
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    a_out = a;
-    c_out = c;
+    return philox_result{a, c};
 }
 
 static uint random_bits(ulong seed, ulong counter, ulong stream)
 {
-    uint philox_result_0, philox_result_2;
-    philox(seed, counter, stream, philox_result_0, philox_result_2);
-    return philox_result_0;
+    return philox(seed, counter, stream).a;
 }
 
 static float random_uniform(ulong seed, ulong counter, ulong stream)
 {
-    uint philox_result_0, philox_result_2;
-    philox(seed, counter, stream, philox_result_0, philox_result_2);
-    return (philox_result_0 >> 8) * 5.9604645e-08f;
+    return (philox(seed, counter, stream).a >> 8) * 5.9604645e-08f;
 }
 
 // A standard normal number from two uniform ones, of which `level` is never 0.
@@ -54,8 +54,9 @@ static float box_muller(float level, float turn)
 
 static float random_normal(ulong seed, ulong counter, ulong stream)
 {
-    uint a, c;
-    philox(seed, counter, stream, a, c);
+    const philox_result result = philox(seed, counter, stream);
+    const uint a = result.a;
+    const uint c = result.c;
     return box_muller((a + 0.5f) * 2.3283064e-10f, c * 2.3283064e-10f);
 }
 

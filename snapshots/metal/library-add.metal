@@ -11,25 +11,14 @@ using namespace metal;
 
 constant constexpr int WIDTH = 4;
 
-static void load_float32x4(
-    device const float* source,
-    thread float& result_0, thread float& result_1, thread float& result_2, thread float& result_3)
+static float4 load4(device const float* source)
 {
-    const packed_float4 wide = *(device const packed_float4*)source;
-    result_0 = wide[0];
-    result_1 = wide[1];
-    result_2 = wide[2];
-    result_3 = wide[3];
+    return *(device const packed_float4*)source;
 }
 
-static void store_float32x4(device float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4(device float* target, float4 v)
 {
-    packed_float4 wide;
-    wide[0] = v_0;
-    wide[1] = v_1;
-    wide[2] = v_2;
-    wide[3] = v_3;
-    *(device packed_float4*)target = wide;
+    *(device packed_float4*)target = v;
 }
 
 struct map_vectors_args {
@@ -50,15 +39,11 @@ kernel void map_vectors(
     const int n = args.out_shape0;
     const int first = gid * WIDTH;
     if (first + WIDTH <= n) {
-        float vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3;
-        load_float32x4(&operands_0[first], vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3);
-        float vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3;
-        load_float32x4(&operands_1[first], vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3);
-        const float results_0 = vectors_0_0 + vectors_1_0;
-        const float results_1 = vectors_0_1 + vectors_1_1;
-        const float results_2 = vectors_0_2 + vectors_1_2;
-        const float results_3 = vectors_0_3 + vectors_1_3;
-        store_float32x4(&out[first], results_0, results_1, results_2, results_3);
+        const float4 vectors_0 = load4(&operands_0[first]);
+        const float4 vectors_1 = load4(&operands_1[first]);
+        const float4 results = float4{vectors_0.x + vectors_1.x, vectors_0.y + vectors_1.y,
+            vectors_0.z + vectors_1.z, vectors_0.w + vectors_1.w};
+        store4(&out[first], results);
     } else {
         for (int i = first; i < n; ++i) {
             const float result = operands_0[i] + operands_1[i];

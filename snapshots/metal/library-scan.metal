@@ -24,24 +24,21 @@ struct Vec {
     thread const T& operator[](int k) const thread { return at[k]; }
 };
 
-using float32x4 = Vec<float, 4>;
+using float32x4x4 = Vec<float4, 4>;
 
-using float32x4x4 = Vec<float32x4, 4>;
+struct total_steps_result {
+    uchar closed;
+    float total;
+};
 
 struct Pair {
     uchar f0;
     float f1;
 };
 
-static void load_float32x4(
-    device const float* source,
-    thread float& result_0, thread float& result_1, thread float& result_2, thread float& result_3)
+static float4 load4(device const float* source)
 {
-    const packed_float4 wide = *(device const packed_float4*)source;
-    result_0 = wide[0];
-    result_1 = wide[1];
-    result_2 = wide[2];
-    result_3 = wide[3];
+    return *(device const packed_float4*)source;
 }
 
 // The gaps among the first `count` elements.
@@ -82,25 +79,18 @@ static void load_tile(
         const int places_1 = min((GROUP + me) * LOAD, last);
         const int places_2 = min((2 * GROUP + me) * LOAD, last);
         const int places_3 = min((3 * GROUP + me) * LOAD, last);
-        float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
-        load_float32x4(&x[start + places_0], loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
-        float loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3;
-        load_float32x4(&x[start + places_1], loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3);
-        float loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3;
-        load_float32x4(&x[start + places_2], loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3);
-        float loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3;
-        load_float32x4(&x[start + places_3], loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3);
+        float32x4x4 loaded = {};
+        loaded[0] = load4(&x[start + places_0]);
+        loaded[1] = load4(&x[start + places_1]);
+        loaded[2] = load4(&x[start + places_2]);
+        loaded[3] = load4(&x[start + places_3]);
         #pragma unroll
         for (int r = 0; r < ROUNDS; ++r) {
             const int i = (r * GROUP + me) * LOAD;
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = float32x4x4{float32x4{loaded_0_0, loaded_0_1,
-                            loaded_0_2, loaded_0_3},
-                        float32x4{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3},
-                        float32x4{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3},
-                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k];
+                    tile[padded_in_run(i, k)] = loaded[r][k];
                 }
             }
         }
@@ -125,10 +115,8 @@ static int following(bool ONE_ROW, int n, int at)
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static void total_steps_float32(
-    threadgroup const float* tile,
-    int following_n, int first, int at, float total, bool fresh, thread bool& closed_out,
-    thread float& total_out)
+static total_steps_result total_steps_float32(
+    threadgroup const float* tile, int following_n, int first, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < ITEMS; ++k) {
@@ -137,15 +125,13 @@ static void total_steps_float32(
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
     }
-    closed_out = closed;
-    total_out = total;
+    return total_steps_result{closed, total};
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static void total_steps_int32(
+static total_steps_result total_steps_int32(
     threadgroup const float* tile,
-    int following_n, int first, int count, int at, float total, bool fresh, thread bool& closed_out,
-    thread float& total_out)
+    int following_n, int first, int count, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
@@ -154,55 +140,47 @@ static void total_steps_int32(
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
     }
-    closed_out = closed;
-    total_out = total;
+    return total_steps_result{closed, total};
 }
 
 // Of pairs: whether nothing further left counts, and the running value at the end.
-static void join(
-    bool left_0, float left_1, bool right_0, float right_1, thread bool& result_0,
-    thread float& result_1)
+static Pair join(Pair left, Pair right)
 {
-    result_0 = right_0 ? right_0 : left_0;
-    result_1 = right_0 ? right_1 : left_1 + right_1;
+    return {(bool)(right.f0 ? right.f0 : left.f0), right.f0 ? right.f1 : left.f1 + right.f1};
 }
 
 // Combines the v of each lane up to this one.
-static void subgroup_scan_join(
-    bool v_0, float v_1, int subgroup_size, int lane_id, thread bool& v_0_out,
-    thread float& v_1_out)
+static Pair subgroup_scan_join(Pair v, int subgroup_size, int lane_id)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const bool left_0 = simd_shuffle_up((ushort)v_0, delta) != 0;
-        const float left_1 = simd_shuffle_up(v_1, delta);
+        Pair left = {};
+        left.f0 = simd_shuffle_up((ushort)v.f0, delta) != 0;
+        left.f1 = simd_shuffle_up(v.f1, delta);
         if (lane_id >= delta) {
-            join(left_0, left_1, v_0, v_1, v_0, v_1);
+            v = join(left, v);
         }
         delta *= 2;
     }
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Combines the v of each work-item up to this one.
 static float group_scan_join(
-    bool v_0, float v_1, int subgroup_size, int lane_id,
-    threadgroup Pair* subtotals,
-    int subgroup_id)
+    Pair v, int subgroup_size, int lane_id, threadgroup Pair* subtotals, int subgroup_id)
 {
-    subgroup_scan_join(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    v = subgroup_scan_join(v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 256 / subgroup_size - 2; k > -1; --k) {
         if (k < subgroup_id) {
-            join(subtotals[k].f0 != 0, subtotals[k].f1, v_0, v_1, v_0, v_1);
+            v = join(subtotals[k], v);
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    return v_1;
+    return v.f1;
 }
 
 static void scan_steps_float32(
@@ -227,14 +205,9 @@ static void scan_steps_int32(
     }
 }
 
-static void store_float32x4(device float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4(device float* target, float4 v)
 {
-    packed_float4 wide;
-    wide[0] = v_0;
-    wide[1] = v_1;
-    wide[2] = v_2;
-    wide[3] = v_3;
-    *(device packed_float4*)target = wide;
+    *(device packed_float4*)target = v;
 }
 
 // The reverse of `load_tile`.
@@ -245,35 +218,39 @@ static void store_tile(
     const int whole = size - size % STORE;
     int i = me * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (2 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (3 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
         out[from_end(start + i_2, out_shape0)] = tile[padded(i_2)];
@@ -342,13 +319,19 @@ kernel void scan_tiles(
         bool closed;
         float total;
         if (mine >= ITEMS) {  // apart, so that the usual loop has a constant length
-            total_steps_float32(tile, args.n, first, position, carry, fresh, closed, total);
+            const total_steps_result result =
+                total_steps_float32(tile, args.n, first, position, carry, fresh);
+            closed = result.closed;
+            total = result.total;
         } else {
-            total_steps_int32(tile, args.n, first, mine, position, carry, fresh, closed, total);
+            const total_steps_result result =
+                total_steps_int32(tile, args.n, first, mine, position, carry, fresh);
+            closed = result.closed;
+            total = result.total;
         }
         closed = closed || rank == 0 || mine <= 0;
         const float scanned_1 =
-            group_scan_join(closed, total, subgroup_size, lane_id, subtotals, subgroup_id);
+            group_scan_join(Pair{closed, total}, subgroup_size, lane_id, subtotals, subgroup_id);
         ends[me] = scanned_1;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
 

@@ -26,43 +26,27 @@ static int floor_div(int a, int b)
     return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
 }
 
+static float4 load4(device const float* source)
+{
+    return *(device const packed_float4*)source;
+}
+
 // A negative index counts from the end.
 static int from_end(int index, int length)
 {
     return index < 0 ? index + length : index;
 }
 
-static void load_float32x4(
-    device const float* source,
-    thread float& result_0, thread float& result_1, thread float& result_2, thread float& result_3)
+static float4 elements_at(device const float* x, int x_shape1, int index_0, long index_1)
 {
-    const packed_float4 wide = *(device const packed_float4*)source;
-    result_0 = wide[0];
-    result_1 = wide[1];
-    result_2 = wide[2];
-    result_3 = wide[3];
-}
-
-static void elements_at(
-    device const float* x, int x_shape1,
-    int index_0, long index_1, thread float& result_0, thread float& result_1,
-    thread float& result_2, thread float& result_3)
-{
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
-        loaded_2, loaded_3);
-    result_0 = loaded_0;
-    result_1 = loaded_1;
-    result_2 = loaded_2;
-    result_3 = loaded_3;
+    return load4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static float combine_all(float values_0, float values_1, float values_2, float values_3)
+static float combine_all(float4 values)
 {
-    values_0 += values_1;
-    values_1 = values_2 + values_3;
-    values_0 += values_1;
+    const float2 values_2 = float2{values.x + values.y, values.z + values.w};
+    const float values_0 = values_2.x + values_2.y;
     return values_0;
 }
 
@@ -70,10 +54,8 @@ static float combine_all(float values_0, float values_1, float values_2, float v
 static float vector_at(device const float* operands_0, int operands_0_shape1, int outer_0, int v)
 {
     const long k = (long)v * WIDTH;
-    float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
-    elements_at(operands_0, operands_0_shape1, outer_0, k, loaded_0_0, loaded_0_1, loaded_0_2,
-        loaded_0_3);
-    return combine_all(loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
+    const float4 loaded_0 = elements_at(operands_0, operands_0_shape1, outer_0, k);
+    return combine_all(loaded_0);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
@@ -85,11 +67,12 @@ static float fold(
     const int batches = (stop - first - 1) / 1024;
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * 256;
-        const float values_0 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
-        const float values_1 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
-        const float values_2 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
-        const float values_3 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
-        total += combine_all(values_0, values_1, values_2, values_3);
+        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            values[j] = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + j * 256);
+        }
+        total += combine_all(values);
     }
     for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
         total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
@@ -97,52 +80,45 @@ static float fold(
     return total;
 }
 
-static void combine_present(
-    float a_0, bool a_1, float b_0, bool b_1, thread float& result_0, thread bool& a_1_out)
+static Pair combine_present(Pair a, Pair b)
 {
-    result_0 = b_1 ? a_0 + b_0 : a_0;
-    a_1_out = a_1;
+    return {b.f1 ? a.f0 + b.f0 : a.f0, a.f1};
 }
 
 // Combines every lane's v, in order.
-static void subgroup_reduce_combine_present(
-    float v_0, bool v_1, int subgroup_size, int lane_id, thread float& result_0,
-    thread bool& result_1)
+static Pair subgroup_reduce_combine_present(Pair v, int subgroup_size, int lane_id)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const float right_0 = simd_shuffle_down(v_0, delta);
-        const bool right_1 = simd_shuffle_down((ushort)v_1, delta) != 0;
+        Pair right = {};
+        right.f0 = simd_shuffle_down(v.f0, delta);
+        right.f1 = simd_shuffle_down((ushort)v.f1, delta) != 0;
         if (lane_id + delta < subgroup_size) {
-            combine_present(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = combine_present(v, right);
         }
         delta *= 2;
     }
-    const float shuffled = simd_shuffle(v_0, 0);
-    const bool shuffled_2 = simd_shuffle((ushort)v_1, 0) != 0;
-    result_0 = shuffled;
-    result_1 = shuffled_2;
+    const float shuffled = simd_shuffle(v.f0, 0);
+    const bool shuffled_2 = simd_shuffle((ushort)v.f1, 0) != 0;
+    return {shuffled, shuffled_2};
 }
 
 // Combines every work-item's v.
 static float group_reduce_combine_present(
-    float v_0, bool v_1, int subgroup_size, int lane_id,
-    threadgroup Pair* subtotals,
-    int subgroup_id)
+    Pair v, int subgroup_size, int lane_id, threadgroup Pair* subtotals, int subgroup_id)
 {
-    subgroup_reduce_combine_present(v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    v = subgroup_reduce_combine_present(v, subgroup_size, lane_id);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    v_0 = subtotals[0].f0;
-    v_1 = subtotals[0].f1 != 0;
+    v = subtotals[0];
     const int k_stop = 256 / subgroup_size;
     for (int k = 1; k < k_stop; ++k) {
-        combine_present(v_0, v_1, subtotals[k].f0, subtotals[k].f1 != 0, v_0, v_1);
+        v = combine_present(v, subtotals[k]);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    return v_0;
+    return v.f0;
 }
 
 // An array lacks the last axes if it is broadcast along them.
@@ -192,8 +168,8 @@ kernel void reduce_by_groups(
 
     float total = fold(operands_0, args.operands_0_shape1, row, min(mine, stop - 1), stop);
     threadgroup Pair subtotals[32];
-    total = group_reduce_combine_present(total, mine < stop, subgroup_size, lane_id, subtotals,
-        subgroup_id);
+    total = group_reduce_combine_present(Pair{total, mine < stop}, subgroup_size, lane_id,
+        subtotals, subgroup_id);
     if ((int)local_id == 0) {
         store_part(operands_0, args.operands_0_shape1, results, args.results_shape1, row, part,
             total, n);

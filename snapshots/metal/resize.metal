@@ -9,6 +9,12 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+struct split_result {
+    int before;
+    int bottom;
+    float ty;
+};
+
 // Keep `value` between two bounds.
 static int clamp_int64(long value, int low, int high)
 {
@@ -34,13 +40,10 @@ static float clamp_float32(float value, int low, int high)
 }
 
 // The two samples around a position, and how far it lies between them.
-static void split(
-    float position, int size, thread int& before_out, thread int& result_1, thread float& result_2)
+static split_result split(float position, int size)
 {
     const int before = clamp_int64((long)position, 0, size - 2);
-    before_out = before;
-    result_1 = before + 1;
-    result_2 = clamp_float32(position - before, 0, 1);
+    return split_result{before, before + 1, clamp_float32(position - before, 0, 1)};
 }
 
 static float lerp(float a, float b, float t)
@@ -67,12 +70,14 @@ kernel void resize(
     const int y = global_id.y;
     const int x = global_id.x;
     if (y >= args.ndrange0 || x >= args.ndrange1) return;
-    int top, bottom;
-    float ty;
-    split(y * args.scale, args.image_shape0, top, bottom, ty);
-    int left, right;
-    float tx;
-    split(x * args.scale, args.image_shape1, left, right, tx);
+    const split_result result = split(y * args.scale, args.image_shape0);
+    const int top = result.before;
+    const int bottom = result.bottom;
+    const float ty = result.ty;
+    const split_result result_2 = split(x * args.scale, args.image_shape1);
+    const int left = result_2.before;
+    const int right = result_2.bottom;
+    const float tx = result_2.ty;
     const float upper =
         lerp(image[top * args.image_shape1 + left], image[top * args.image_shape1 + right], tx);
     const float lower = lerp(image[bottom * args.image_shape1 + left],

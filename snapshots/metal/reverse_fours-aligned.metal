@@ -8,25 +8,14 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-static void load_float32x4(
-    device const float* source,
-    thread float& result_0, thread float& result_1, thread float& result_2, thread float& result_3)
+static float4 load4(device const float* source)
 {
-    const packed_float4 wide = *(device const packed_float4*)source;
-    result_0 = wide[0];
-    result_1 = wide[1];
-    result_2 = wide[2];
-    result_3 = wide[3];
+    return *(device const packed_float4*)source;
 }
 
-static void store_float32x4(device float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4(device float* target, float4 v)
 {
-    packed_float4 wide;
-    wide[0] = v_0;
-    wide[1] = v_1;
-    wide[2] = v_2;
-    wide[3] = v_3;
-    *(device packed_float4*)target = wide;
+    *(device packed_float4*)target = v;
 }
 
 struct reverse_fours_args {
@@ -42,7 +31,6 @@ kernel void reverse_fours(
     const int gid = global_id;
     if (gid >= args.ndrange) return;
     const int i = 4 * gid;
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&x[i], loaded_0, loaded_1, loaded_2, loaded_3);
-    store_float32x4(&out[i], loaded_3, loaded_2, loaded_1, loaded_0);
+    const float4 loaded = load4(&x[i]);
+    store4(&out[i], float4{loaded.w, loaded.z, loaded.y, loaded.x});
 }

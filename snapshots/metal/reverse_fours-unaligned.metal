@@ -12,20 +12,16 @@ struct Vec {
     thread const T& operator[](int k) const thread { return at[k]; }
 };
 
-using int64x2 = Vec<long, 2>;
+using int64x4 = Vec<long, 4>;
 
-static void load_int64x2(device const long* source, thread long& result_0, thread long& result_1)
+static int64x4 load4(device const long* source)
 {
-    result_0 = source[0];
-    result_1 = source[1];
+    return *(device const int64x4*)source;
 }
 
-static void store_int64x2(device long* target, long v_0, long v_1)
+static void store4(device long* target, int64x4 v)
 {
-    #pragma unroll
-    for (int k = 0; k < 2; ++k) {
-        target[k] = int64x2{v_0, v_1}[k];
-    }
+    *(device int64x4*)target = v;
 }
 
 struct reverse_fours_args {
@@ -41,10 +37,6 @@ kernel void reverse_fours(
     const int gid = global_id;
     if (gid >= args.ndrange) return;
     const int i = 4 * gid;
-    long loaded_0, loaded_1;
-    load_int64x2(&x[i], loaded_0, loaded_1);
-    long loaded_0_2, loaded_1_2;
-    load_int64x2(&x[i + 2], loaded_0_2, loaded_1_2);
-    store_int64x2(&out[i], loaded_1_2, loaded_0_2);
-    store_int64x2(&out[i + 2], loaded_1, loaded_0);
+    const int64x4 loaded = load4(&x[i]);
+    store4(&out[i], int64x4{loaded[3], loaded[2], loaded[1], loaded[0]});
 }

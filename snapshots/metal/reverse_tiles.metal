@@ -35,11 +35,9 @@ kernel void reverse_tiles(
 {
     const int i = global_id;
     const int lane = local_id;
-    const char item_0 = sources_0[i];
-    const float item_1 = sources_1[i];
-    const ulong item_2 = sources_2[i];
+    const Triple item = {sources_0[i], sources_1[i], sources_2[i]};
     threadgroup Triple tile[32];
-    tile[lane] = Triple{item_0, item_1, item_2};
+    tile[lane] = item;
     threadgroup_barrier(mem_flags::mem_threadgroup);
     out[i] = out_record{tile[31 - lane].f0, tile[31 - lane].f1, tile[31 - lane].f2};
 }

@@ -8,6 +8,15 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    thread T& operator[](int k) thread { return at[k]; }
+    thread const T& operator[](int k) const thread { return at[k]; }
+};
+
+using float32x9 = Vec<float, 9>;
+
 // log(1 + x), corrected for the rounding of that sum.
 static float log1p_(float x)
 {
@@ -188,28 +197,12 @@ static float lgamma_(float x)
     return (((p * r - 0.06735251f) * r + 0.32246703f) * r + 0.42278433f) * r;
 }
 
-static void special(
-    float x, float y, thread float& near_zero_0_out, thread float& near_zero_1_out,
-    thread float& near_zero_2_out, thread float& near_zero_3_out, thread float& exact_0_out,
-    thread float& exact_1_out, thread float& exact_2_out, thread float& result_7,
-    thread float& result_8)
+static float32x9 special(float x, float y)
 {
-    const float near_zero_0 = log1p_(fabs(x));
-    const float near_zero_1 = expm1_(x);
-    const float near_zero_2 = erf_(x);
-    const float near_zero_3 = erfc_(x);
-    const float exact_0 = cbrt_(x);
-    const float exact_1 = hypot_(x, y);
-    const float exact_2 = remainder_(x, y);
-    near_zero_0_out = near_zero_0;
-    near_zero_1_out = near_zero_1;
-    near_zero_2_out = near_zero_2;
-    near_zero_3_out = near_zero_3;
-    exact_0_out = exact_0;
-    exact_1_out = exact_1;
-    exact_2_out = exact_2;
-    result_7 = tgamma_(x);
-    result_8 = lgamma_(fabs(x));
+    const float4 near_zero = float4{log1p_(fabs(x)), expm1_(x), erf_(x), erfc_(x)};
+    const float3 exact = float3{cbrt_(x), hypot_(x, y), remainder_(x, y)};
+    return {near_zero.x, near_zero.y, near_zero.z, near_zero.w, exact.x, exact.y, exact.z,
+        tgamma_(x), lgamma_(fabs(x))};
 }
 
 struct special_functions_args {
@@ -226,16 +219,10 @@ kernel void special_functions(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    float special_result_0, special_result_1, special_result_2, special_result_3, special_result_4,
-        special_result_5, special_result_6, special_result_7, special_result_8;
-    special(x[i], y[i], special_result_0, special_result_1, special_result_2, special_result_3,
-        special_result_4, special_result_5, special_result_6, special_result_7, special_result_8);
+    const float32x9 special_result = special(x[i], y[i]);
+    #pragma unroll
     for (int k = 0; k < 9; ++k) {
-        const float value = k < 4
-            ? (k == 0 ? special_result_0 : k == 1 ? special_result_1 : k == 2 ? special_result_2
-                : special_result_3)
-            : k == 4 ? special_result_4 : k == 5 ? special_result_5 : k == 6 ? special_result_6
-            : k == 7 ? special_result_7 : special_result_8;
+        const float value = special_result[k];
         out[k * args.out_shape1 + i] = value;
     }
 }

@@ -4,82 +4,59 @@
 #include <metal_stdlib>
 using namespace metal;
 
-static void load_uint16x4_global(
-    device const ushort* source,
-    thread ushort& result_0, thread ushort& result_1, thread ushort& result_2,
-    thread ushort& result_3)
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    thread T& operator[](int k) thread { return at[k]; }
+    thread const T& operator[](int k) const thread { return at[k]; }
+};
+
+using uint16x4 = Vec<ushort, 4>;
+
+using uint16x2 = Vec<ushort, 2>;
+
+static uint16x4 load4_global(device const ushort* source)
 {
     const packed_ushort4 wide = *(device const packed_ushort4*)source;
-    result_0 = wide[0];
-    result_1 = wide[1];
-    result_2 = wide[2];
-    result_3 = wide[3];
+    return {wide[0], wide[1], wide[2], wide[3]};
 }
 
-static void load_uint16x2_global(
-    device const ushort* source, thread ushort& result_0, thread ushort& result_1)
+static uint16x2 load2_global(device const ushort* source)
 {
     const packed_ushort2 wide = *(device const packed_ushort2*)source;
-    result_0 = wide[0];
-    result_1 = wide[1];
+    return {wide[0], wide[1]};
 }
 
-static void store_uint16x4_shared(
-    threadgroup ushort* target, ushort v_0, ushort v_1, ushort v_2, ushort v_3)
+static void store4_shared(threadgroup ushort* target, uint16x4 v)
 {
-    packed_ushort4 wide;
-    wide[0] = v_0;
-    wide[1] = v_1;
-    wide[2] = v_2;
-    wide[3] = v_3;
-    *(threadgroup packed_ushort4*)target = wide;
+    *(threadgroup packed_ushort4*)target = packed_ushort4{v[0], v[1], v[2], v[3]};
 }
 
-static void store_uint16x2_shared(threadgroup ushort* target, ushort v_0, ushort v_1)
+static void store2_shared(threadgroup ushort* target, uint16x2 v)
 {
-    packed_ushort2 wide;
-    wide[0] = v_0;
-    wide[1] = v_1;
-    *(threadgroup packed_ushort2*)target = wide;
+    *(threadgroup packed_ushort2*)target = packed_ushort2{v[0], v[1]};
 }
 
-static void load_uint16x4_shared(
-    threadgroup const ushort* source,
-    thread ushort& result_0, thread ushort& result_1, thread ushort& result_2,
-    thread ushort& result_3)
+static uint16x4 load4_shared(threadgroup const ushort* source)
 {
     const packed_ushort4 wide = *(threadgroup const packed_ushort4*)source;
-    result_0 = wide[0];
-    result_1 = wide[1];
-    result_2 = wide[2];
-    result_3 = wide[3];
+    return {wide[0], wide[1], wide[2], wide[3]};
 }
 
-static void load_uint16x2_shared(
-    threadgroup const ushort* source, thread ushort& result_0, thread ushort& result_1)
+static uint16x2 load2_shared(threadgroup const ushort* source)
 {
     const packed_ushort2 wide = *(threadgroup const packed_ushort2*)source;
-    result_0 = wide[0];
-    result_1 = wide[1];
+    return {wide[0], wide[1]};
 }
 
-static void store_uint16x4_global(
-    device ushort* target, ushort v_0, ushort v_1, ushort v_2, ushort v_3)
+static void store4_global(device ushort* target, uint16x4 v)
 {
-    packed_ushort4 wide;
-    wide[0] = v_0;
-    wide[1] = v_1;
-    wide[2] = v_2;
-    wide[3] = v_3;
-    *(device packed_ushort4*)target = wide;
+    *(device packed_ushort4*)target = packed_ushort4{v[0], v[1], v[2], v[3]};
 }
 
-static void store_uint16x2_global(device ushort* target, ushort v_0, ushort v_1)
+static void store2_global(device ushort* target, uint16x2 v)
 {
-    packed_ushort2 wide;
-    wide[0] = v_0;
-    wide[1] = v_1;
-    *(device packed_ushort2*)target = wide;
+    *(device packed_ushort2*)target = packed_ushort2{v[0], v[1]};
 }
 
 struct stage_rows_args {
@@ -99,25 +76,20 @@ kernel void stage_rows(
     threadgroup ushort tile[32][8];
     const int lid = local_id;
     device const ushort* x_view = &x[(int)global_id * args.x_shape1];
-    ushort loaded_0, loaded_1, loaded_2, loaded_3;
-    load_uint16x4_global(&x_view[2], loaded_0, loaded_1, loaded_2, loaded_3);
-    ushort loaded_0_2, loaded_1_2;
-    load_uint16x2_global(&x_view[6], loaded_0_2, loaded_1_2);
+    const uint16x4 loaded = load4_global(&x_view[2]);
+    const uint16x2 loaded_2 = load2_global(&x_view[6]);
     threadgroup ushort* tile_view = &tile[lid][0];
     const ushort value = x_view[8];
-    store_uint16x4_shared(tile_view, loaded_0, loaded_1, loaded_2, loaded_3);
-    store_uint16x2_shared(&tile_view[4], loaded_0_2, loaded_1_2);
+    store4_shared(tile_view, loaded);
+    store2_shared(&tile_view[4], loaded_2);
     tile_view[6] = value;
     threadgroup_barrier(mem_flags::mem_threadgroup);
     threadgroup const ushort* tile_view_2 = &tile[(lid + 1) % 32][0];
-    ushort loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2;
-    load_uint16x4_shared(tile_view_2, loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2);
-    ushort loaded_0_4, loaded_1_4;
-    load_uint16x2_shared(&tile_view_2[4], loaded_0_4, loaded_1_4);
+    const uint16x4 loaded_3 = load4_shared(tile_view_2);
+    const uint16x2 loaded_4 = load2_shared(&tile_view_2[4]);
     device ushort* out_view = &out[(int)global_id * args.out_shape1];
     const ushort value_2 = tile_view_2[6];
-    store_uint16x4_global(&out_view[args.out_shape1 - 7], loaded_0_3, loaded_1_3, loaded_2_2,
-        loaded_3_2);
-    store_uint16x2_global(&out_view[args.out_shape1 - 3], loaded_0_4, loaded_1_4);
+    store4_global(&out_view[args.out_shape1 - 7], loaded_3);
+    store2_global(&out_view[args.out_shape1 - 3], loaded_4);
     out_view[args.out_shape1 - 1] = value_2;
 }

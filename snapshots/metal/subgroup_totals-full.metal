@@ -5,26 +5,25 @@
 using namespace metal;
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static void compose(
-    uint f_0, uint f_1, uint g_0, uint g_1, thread uint& result_0, thread uint& result_1)
+static uint2 compose(uint2 f, uint2 g)
 {
-    result_0 = f_0 * g_0;
-    result_1 = f_1 * g_0 + g_1;
+    return uint2{f.x * g.x, f.y * g.x + g.y};
 }
 
 // Combines every lane's v, in order.
-static uint subgroup_reduce_compose(uint v_0, uint v_1, int subgroup_size, int lane_id)
+static uint subgroup_reduce_compose(uint2 v, int subgroup_size, int lane_id)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint right_0 = simd_shuffle_down(v_0, delta);
-        const uint right_1 = simd_shuffle_down(v_1, delta);
+        uint2 right = uint2{0u, 0u};
+        right.x = simd_shuffle_down(v.x, delta);
+        right.y = simd_shuffle_down(v.y, delta);
         if (lane_id + delta < subgroup_size) {
-            compose(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    return simd_shuffle(v_1, 0);
+    return simd_shuffle(v.y, 0);
 }
 
 // Combines the v of each lane up to this one.
@@ -80,7 +79,7 @@ kernel void subgroup_totals(
     const uint v = x[i];
     const uint reduced = simd_sum(v);
     out[i] = reduced;
-    const uint reduced_1 = subgroup_reduce_compose(v | 1u, v, subgroup_size, lane_id);
+    const uint reduced_1 = subgroup_reduce_compose(uint2{v | 1u, v}, subgroup_size, lane_id);
     out[args.out_shape1 + i] = reduced_1;
     const uint scanned = subgroup_scan_max(v, subgroup_size, lane_id);
     out[2 * args.out_shape1 + i] = scanned;

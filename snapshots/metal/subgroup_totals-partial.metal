@@ -12,28 +12,27 @@ static T shuffle_from(T value, uint source, uint lanes, uint lane)
 }
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static void compose(
-    uint f_0, uint f_1, uint g_0, uint g_1, thread uint& result_0, thread uint& result_1)
+static uint2 compose(uint2 f, uint2 g)
 {
-    result_0 = f_0 * g_0;
-    result_1 = f_1 * g_0 + g_1;
+    return uint2{f.x * g.x, f.y * g.x + g.y};
 }
 
 // Combines every lane's v, in order.
 static uint subgroup_reduce_compose(
-    uint v_0, uint v_1, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
+    uint2 v, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
 {
     const int lanes = min(subgroup_size, 75 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint right_0 = shuffle_from(v_0, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
-        const uint right_1 = shuffle_from(v_1, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
+        uint2 right = uint2{0u, 0u};
+        right.x = shuffle_from(v.x, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
+        right.y = shuffle_from(v.y, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    return simd_shuffle(v_1, 0);
+    return simd_shuffle(v.y, 0);
 }
 
 // Combines the v of each lane up to this one.
@@ -92,7 +91,7 @@ kernel void subgroup_totals(
     const uint reduced = simd_sum(v);
     out[i] = reduced;
     const uint reduced_1 =
-        subgroup_reduce_compose(v | 1u, v, subgroup_size, subgroup_id, lane_id, simd_lanes);
+        subgroup_reduce_compose(uint2{v | 1u, v}, subgroup_size, subgroup_id, lane_id, simd_lanes);
     out[args.out_shape1 + i] = reduced_1;
     const uint scanned = subgroup_scan_max(v, subgroup_size, lane_id);
     out[2 * args.out_shape1 + i] = scanned;

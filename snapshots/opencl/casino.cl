@@ -16,9 +16,13 @@ typedef struct {
     uchar has_spare;
 } Generator;
 
+typedef struct {
+    float f0;
+    long f1;
+} Pair;
+
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
-static void philox(
-    ulong seed, ulong counter, ulong stream, uint* a_out, uint* b_out, uint* c_out, uint* d_out)
+static uint4 philox(ulong seed, ulong counter, ulong stream)
 {
     uint key0 = (uint)seed;
     uint key1 = (uint)(seed >> 32);
@@ -36,23 +40,18 @@ static void philox(
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    *a_out = a;
-    *b_out = b;
-    *c_out = c;
-    *d_out = d;
+    return (uint4)(a, b, c, d);
 }
 
 // The next 32 random bits. Philox makes four words at a time.
 static uint next_word(Generator* rng)
 {
     if (rng->words_left == 0) {
-        uint philox_result_0, philox_result_1, philox_result_2, philox_result_3;
-        philox(rng->seed, rng->counter, rng->stream, &philox_result_0, &philox_result_1,
-            &philox_result_2, &philox_result_3);
-        rng->word0 = philox_result_0;
-        rng->word1 = philox_result_1;
-        rng->word2 = philox_result_2;
-        rng->word3 = philox_result_3;
+        const uint4 philox_result = philox(rng->seed, rng->counter, rng->stream);
+        rng->word0 = philox_result.x;
+        rng->word1 = philox_result.y;
+        rng->word2 = philox_result.z;
+        rng->word3 = philox_result.w;
         rng->counter += 1u;
         rng->words_left = 4;
     } else {
@@ -82,7 +81,7 @@ static float next_exponential(Generator* rng)
 // The Box-Muller method makes two numbers, and keeps one for the next call.
 static float next_normal(Generator* rng)
 {
-    if (rng->has_spare != 0) {
+    if (rng->has_spare) {
         rng->has_spare = false;
         return rng->spare;
     }
@@ -116,7 +115,7 @@ static uint next_below(Generator* rng, uint count)
 }
 
 // What a player has after some rounds, and the last throw of a die.
-static void gamble(Generator* rng, long rounds, float* wealth_out, long* result_1)
+static Pair gamble(Generator* rng, long rounds)
 {
     const float drawn_uniform = next_uniform(rng);
     float wealth = 1.0f + drawn_uniform;
@@ -125,8 +124,7 @@ static void gamble(Generator* rng, long rounds, float* wealth_out, long* result_
         wealth += 0.01f + 0.1f * drawn_normal;
     }
     const uint drawn_below = next_below(rng, 6u);
-    *wealth_out = wealth;
-    *result_1 = 1 + (long)drawn_below;
+    return (Pair){wealth, 1 + (long)drawn_below};
 }
 
 __kernel void casino(
@@ -139,9 +137,7 @@ __kernel void casino(
     if (i >= ndrange) return;
     Generator rng[1];
     rng[0] = (Generator){(ulong)seed, (ulong)i, 0UL, 0u, 0u, 0u, 0u, 0, 0.0f, false};
-    float gamble_result_0;
-    long gamble_result_1;
-    gamble(rng, rounds, &gamble_result_0, &gamble_result_1);
-    wealth[i] = gamble_result_0;
-    throws[i] = (int)gamble_result_1;
+    const Pair gamble_result = gamble(rng, rounds);
+    wealth[i] = gamble_result.f0;
+    throws[i] = (int)gamble_result.f1;
 }

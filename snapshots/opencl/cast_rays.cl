@@ -9,19 +9,16 @@ static float minimum(float a, float b)
     return a < b || isnan(a) ? a : b;
 }
 
-static float dot_(float a_0, float a_1, float a_2, float b_0, float b_1, float b_2)
+static float dot_(float3 a, float3 b)
 {
-    return a_0 * b_0 + a_1 * b_1 + a_2 * b_2;
+    return a.x * b.x + a.y * b.y + a.z * b.z;
 }
 
 // How far a ray from the origin travels to a sphere; infinity if it misses.
-static float hit_distance(
-    float direction_0, float direction_1, float direction_2, float centre_0, float centre_1,
-    float centre_2, float radius)
+static float hit_distance(float3 direction, float3 centre, float radius)
 {
-    const float along = dot_(direction_0, direction_1, direction_2, centre_0, centre_1, centre_2);
-    const float gap = radius * radius
-        - (dot_(centre_0, centre_1, centre_2, centre_0, centre_1, centre_2) - along * along);
+    const float along = dot_(direction, centre);
+    const float gap = radius * radius - (dot_(centre, centre) - along * along);
     if (gap < 0.0f) {
         return INFINITY;
     }
@@ -36,18 +33,13 @@ __kernel void cast_rays(
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;
-    const float direction_0 = directions[i * directions_shape1];
-    const float direction_1 = directions[i * directions_shape1 + 1];
-    const float direction_2 = directions[i * directions_shape1 + 2];
+    const float3 direction = (float3)(directions[i * directions_shape1],
+        directions[i * directions_shape1 + 1], directions[i * directions_shape1 + 2]);
     float nearest = INFINITY;
     for (int s = 0; s < spheres_shape0; ++s) {
         __global const float* sphere = &spheres[s * spheres_shape1];  // x, y, z, radius
-        const float centre_0 = sphere[0];
-        const float centre_1 = sphere[1];
-        const float centre_2 = sphere[2];
-        nearest = minimum(nearest,
-            hit_distance(direction_0, direction_1, direction_2, centre_0, centre_1, centre_2,
-                sphere[3]));
+        const float3 centre = (float3)(sphere[0], sphere[1], sphere[2]);
+        nearest = minimum(nearest, hit_distance(direction, centre, sphere[3]));
     }
     depths[i] = nearest;
 }

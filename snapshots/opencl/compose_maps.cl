@@ -8,91 +8,81 @@ typedef struct {
 } Pair;
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static void compose(uint f_0, uint f_1, uint g_0, uint g_1, uint* result_0, uint* result_1)
+static Pair compose(Pair f, Pair g)
 {
-    *result_0 = f_0 * g_0;
-    *result_1 = f_1 * g_0 + g_1;
+    return (Pair){f.f0 * g.f0, f.f1 * g.f0 + g.f1};
 }
 
 // Combines every work-item's v.
-uint group_reduce_compose(
-    uint v_0, uint v_1, __local Pair* scratch, int local_id0, int local_id1)
+uint group_reduce_compose(Pair v, __local Pair* scratch, int local_id0, int local_id1)
 {
     const int i = local_id0 * 14 + local_id1;
-    scratch[i] = (Pair){v_0, v_1};
+    scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 8) {
         const int first = i * 9;
-        uint total_0 = scratch[first].f0;
-        uint total_1 = scratch[first].f1;
+        Pair total = scratch[first];
         const int k_stop = min(first + 9, 70);
         for (int k = first + 1; k < k_stop; ++k) {
-            compose(total_0, total_1, scratch[k].f0, scratch[k].f1, &total_0, &total_1);
+            total = compose(total, scratch[k]);
         }
-        scratch[first] = (Pair){total_0, total_1};
+        scratch[first] = total;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    v_0 = scratch[0].f0;
-    v_1 = scratch[0].f1;
+    v = scratch[0];
     for (int k = 9; k < 70; k += 9) {
-        compose(v_0, v_1, scratch[k].f0, scratch[k].f1, &v_0, &v_1);
+        v = compose(v, scratch[k]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return v_1;
+    return v.f1;
 }
 
 // Puts each work-item's v in scratch, combined with those before it in its run.
-void scan_runs(uint v_0, uint v_1, __local Pair* scratch, int local_id0, int local_id1)
+void scan_runs(Pair v, __local Pair* scratch, int local_id0, int local_id1)
 {
     const int items = 70;
     const int i = local_id0 * 14 + local_id1;
-    scratch[i] = (Pair){v_0, v_1};
+    scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 8) / 9) {
         const int first = i * 9;
-        uint total_0 = scratch[first].f0;
-        uint total_1 = scratch[first].f1;
+        Pair total = scratch[first];
         const int k_stop = min(first + 9, items);
         for (int k = first + 1; k < k_stop; ++k) {
-            compose(total_0, total_1, scratch[k].f0, scratch[k].f1, &total_0, &total_1);
-            scratch[k] = (Pair){total_0, total_1};
+            total = compose(total, scratch[k]);
+            scratch[k] = total;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // Combines the v of each work-item up to this one.
-uint group_scan_compose(
-    uint v_0, uint v_1, __local Pair* scratch, int local_id0, int local_id1)
+uint group_scan_compose(Pair v, __local Pair* scratch, int local_id0, int local_id1)
 {
-    scan_runs(v_0, v_1, scratch, local_id0, local_id1);
+    scan_runs(v, scratch, local_id0, local_id1);
     const int i = local_id0 * 14 + local_id1;
-    v_0 = scratch[i].f0;
-    v_1 = scratch[i].f1;
+    v = scratch[i];
     for (int k = i / 9 * 9 - 1; k > -1; k -= 9) {
-        compose(scratch[k].f0, scratch[k].f1, v_0, v_1, &v_0, &v_1);
+        v = compose(scratch[k], v);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return v_1;
+    return v.f1;
 }
 
 // Combines init and the v of each work-item before this one.
 uint group_exclusive_scan_compose(
-    uint v_0, uint v_1, uint init_0, uint init_1,
-    __local Pair* scratch,
-    int local_id0, int local_id1)
+    Pair v, Pair init, __local Pair* scratch, int local_id0, int local_id1)
 {
-    scan_runs(v_0, v_1, scratch, local_id0, local_id1);
+    scan_runs(v, scratch, local_id0, local_id1);
     const int i = local_id0 * 14 + local_id1;
     for (int k = 8; k < i - 1; k += 9) {
-        compose(init_0, init_1, scratch[k].f0, scratch[k].f1, &init_0, &init_1);
+        init = compose(init, scratch[k]);
     }
     if (i > 0) {
-        uint compose_result_0;
-        compose(init_0, init_1, scratch[i - 1].f0, scratch[i - 1].f1, &compose_result_0, &init_1);
+        init.f1 = compose(init, scratch[i - 1]).f1;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return init_1;
+    return init.f1;
 }
 
 __attribute__((reqd_work_group_size(14, 5, 1)))
@@ -103,15 +93,13 @@ __kernel void compose_maps(
 {
     const int g = get_group_id(0);
     const int i = (int)get_local_id(1) * 14 + (int)get_local_id(0);
-    const uint f_0 = scale[g * scale_shape1 + i];
-    const uint f_1 = shift[g * shift_shape1 + i];
+    const Pair f = (Pair){scale[g * scale_shape1 + i], shift[g * shift_shape1 + i]};
     __local Pair scratch[70];
-    const uint reduced_1 =
-        group_reduce_compose(f_0, f_1, scratch, get_local_id(1), get_local_id(0));
+    const uint reduced_1 = group_reduce_compose(f, scratch, get_local_id(1), get_local_id(0));
     out[g * out_shape2 + i] = reduced_1;
-    const uint scanned_1 = group_scan_compose(f_0, f_1, scratch, get_local_id(1), get_local_id(0));
+    const uint scanned_1 = group_scan_compose(f, scratch, get_local_id(1), get_local_id(0));
     out[(out_shape1 + g) * out_shape2 + i] = scanned_1;
     const uint scanned_1_2 =
-        group_exclusive_scan_compose(f_0, f_1, 3u, 5u, scratch, get_local_id(1), get_local_id(0));
+        group_exclusive_scan_compose(f, (Pair){3u, 5u}, scratch, get_local_id(1), get_local_id(0));
     out[(2 * out_shape1 + g) * out_shape2 + i] = scanned_1_2;
 }

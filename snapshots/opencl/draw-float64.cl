@@ -5,8 +5,7 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
-static void philox(
-    ulong seed, ulong counter, ulong stream, uint* a_out, uint* b_out, uint* c_out, uint* d_out)
+static uint4 philox(ulong seed, ulong counter, ulong stream)
 {
     uint key0 = (uint)seed;
     uint key1 = (uint)(seed >> 32);
@@ -24,18 +23,12 @@ static void philox(
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    *a_out = a;
-    *b_out = b;
-    *c_out = c;
-    *d_out = d;
+    return (uint4)(a, b, c, d);
 }
 
 static uint random_bits(ulong seed, ulong counter, ulong stream)
 {
-    uint philox_result_0, philox_result_1, philox_result_2, philox_result_3;
-    philox(seed, counter, stream, &philox_result_0, &philox_result_1, &philox_result_2,
-        &philox_result_3);
-    return philox_result_0;
+    return philox(seed, counter, stream).x;
 }
 
 // The top 53 bits of two words, as a fraction below 1.
@@ -46,8 +39,9 @@ static double fraction_of(uint high, uint low)
 
 static double random_uniform64(ulong seed, ulong counter, ulong stream)
 {
-    uint a, b, philox_result_2, philox_result_3;
-    philox(seed, counter, stream, &a, &b, &philox_result_2, &philox_result_3);
+    const uint4 result = philox(seed, counter, stream);
+    const uint a = result.x;
+    const uint b = result.y;
     return fraction_of(a, b);
 }
 
@@ -59,8 +53,11 @@ static double box_muller(double level, double turn)
 
 static double random_normal64(ulong seed, ulong counter, ulong stream)
 {
-    uint a, b, c, d;
-    philox(seed, counter, stream, &a, &b, &c, &d);
+    const uint4 result = philox(seed, counter, stream);
+    const uint a = result.x;
+    const uint b = result.y;
+    const uint c = result.z;
+    const uint d = result.w;
     return box_muller(fraction_of(a, b) + 1.1102230246251565e-16, fraction_of(c, d));
 }
 

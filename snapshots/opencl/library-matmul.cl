@@ -11,266 +11,155 @@ typedef struct { float at[4]; } float32x4;
 typedef struct { float at[8]; } float32x8;
 
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
-static void own_vectors(int local_id1, int local_id2, int* result_0_0, int* result_0_1)
+static int2 own_vectors(int local_id1, int local_id2)
 {
     const int SIDE = 16;
     const int IN_A_ROW = SIDE / 2 / 4;
     const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    *result_0_0 = row;
-    *result_0_1 = vector * 4;
+    return (int2)(row, vector * 4);
 }
 
-static void load_float32x4_global(
-    __global const float* source,
-    float* result_0, float* result_1, float* result_2, float* result_3)
+static float32x4 load4_global(__global const float* source)
 {
     if ((size_t)source % 16 == 0) {
         const float4 wide = *(__global const float4*)source;
-        *result_0 = wide.x;
-        *result_1 = wide.y;
-        *result_2 = wide.z;
-        *result_3 = wide.w;
-    } else {
-        *result_0 = source[0];
-        *result_1 = source[1];
-        *result_2 = source[2];
-        *result_3 = source[3];
+        return (float32x4){{wide.x, wide.y, wide.z, wide.w}};
     }
+    return *(__global const float32x4*)source;
 }
 
 // Past the last term both operands are zero, so padding never meets an infinity.
-static void vector_or_zeros(
-    __global const float* x,
-    int rows, int x_shape1, int i, int j, float* result_0, float* result_1, float* result_2,
-    float* result_3)
+static float32x4 vector_or_zeros(__global const float* x, int rows, int x_shape1, int i, int j)
 {
     const int columns = x_shape1;
     if (i < rows && j + 4 <= columns) {
-        float loaded_0, loaded_1, loaded_2, loaded_3;
-        load_float32x4_global(&x[i * x_shape1 + j], &loaded_0, &loaded_1, &loaded_2, &loaded_3);
-        *result_0 = loaded_0;
-        *result_1 = loaded_1;
-        *result_2 = loaded_2;
-        *result_3 = loaded_3;
-        return;
+        return load4_global(&x[i * x_shape1 + j]);
     }
     const float zero = 0.0f;
-    *result_0 = i < rows && j < columns ? x[i * x_shape1 + j] : zero;
-    *result_1 = i < rows && j + 1 < columns ? x[i * x_shape1 + (j + 1)] : zero;
-    *result_2 = i < rows && j + 2 < columns ? x[i * x_shape1 + (j + 2)] : zero;
-    *result_3 = i < rows && j + 3 < columns ? x[i * x_shape1 + (j + 3)] : zero;
+    float32x4 result = {0};
+    #pragma unroll
+    for (int k = 0; k < 4; ++k) {
+        result.at[k] = i < rows && j + k < columns ? x[i * x_shape1 + (j + k)] : zero;
+    }
+    return result;
 }
 
-static void fetch_int32(
+static float32x4 fetch_int32(
     __global const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id1, int local_id2, float* result_0_0, float* result_0_1,
-    float* result_0_2, float* result_0_3)
+    int start, int k, int local_id1, int local_id2)
 {
     const int top = start;
     const int left = k;
-    int own_vectors_result_0_0, own_vectors_result_0_1;
-    own_vectors(local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    float vector_or_zeros_result_0, vector_or_zeros_result_1, vector_or_zeros_result_2,
-        vector_or_zeros_result_3;
-    vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1, &vector_or_zeros_result_0,
-        &vector_or_zeros_result_1, &vector_or_zeros_result_2, &vector_or_zeros_result_3);
-    *result_0_0 = vector_or_zeros_result_0;
-    *result_0_1 = vector_or_zeros_result_1;
-    *result_0_2 = vector_or_zeros_result_2;
-    *result_0_3 = vector_or_zeros_result_3;
+    const int2 own_vectors_result_0 = own_vectors(local_id1, local_id2);
+    const int places_0_0 = top + own_vectors_result_0.x;
+    const int places_0_1 = left + own_vectors_result_0.y;
+    return vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1);
 }
 
 // Where this work-item's vectors start in an operand's tile, as that lies in memory.
-static void own_vectors_2(int local_id1, int local_id2, int* result_0_0, int* result_0_1)
+static int2 own_vectors_2(int local_id1, int local_id2)
 {
     const int SIDE = 16;
     const int IN_A_ROW = 2 * SIDE;
     const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    *result_0_0 = row;
-    *result_0_1 = vector * 4;
+    return (int2)(row, vector * 4);
 }
 
-static void fetch_int32_2(
+static float32x4 fetch_int32_2(
     __global const float* x, int x_shape0, int x_shape1,
-    int start, int k, int local_id1, int local_id2, float* result_0_0, float* result_0_1,
-    float* result_0_2, float* result_0_3)
+    int start, int k, int local_id1, int local_id2)
 {
     const int top = k;
     const int left = start;
-    int own_vectors_result_0_0, own_vectors_result_0_1;
-    own_vectors_2(local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    float vector_or_zeros_result_0, vector_or_zeros_result_1, vector_or_zeros_result_2,
-        vector_or_zeros_result_3;
-    vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1, &vector_or_zeros_result_0,
-        &vector_or_zeros_result_1, &vector_or_zeros_result_2, &vector_or_zeros_result_3);
-    *result_0_0 = vector_or_zeros_result_0;
-    *result_0_1 = vector_or_zeros_result_1;
-    *result_0_2 = vector_or_zeros_result_2;
-    *result_0_3 = vector_or_zeros_result_3;
+    const int2 own_vectors_result_0 = own_vectors_2(local_id1, local_id2);
+    const int places_0_0 = top + own_vectors_result_0.x;
+    const int places_0_1 = left + own_vectors_result_0.y;
+    return vector_or_zeros(x, x_shape0, x_shape1, places_0_0, places_0_1);
 }
 
 // A shared tile has a row for each term, however its operand lies in memory.
-void stash(
-    __local float* tile,
-    float vectors_0_0, float vectors_0_1, float vectors_0_2, float vectors_0_3, int local_id1,
-    int local_id2)
+void stash(__local float* tile, float32x4 vectors_0, int local_id1, int local_id2)
 {
-    int places_0_0, places_0_1;
-    own_vectors(local_id1, local_id2, &places_0_0, &places_0_1);
-    const int i = places_0_0;
-    const int j = places_0_1;
+    const int2 places_0 = own_vectors(local_id1, local_id2);
+    const int i = places_0.x;
+    const int j = places_0.y;
     #pragma unroll
     for (int v = 0; v < 4; ++v) {
-        tile[(j + v) * 132 + i] =
-            (float32x4){{vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3}}.at[v];
+        tile[(j + v) * 132 + i] = vectors_0.at[v];
     }
 }
 
-void store_float32x4_shared(
-    __local float* target, float v_0, float v_1, float v_2, float v_3)
+void store4_shared(__local float* target, float32x4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(__local float4*)target = wide;
+        *(__local float4*)target = (float4)(v.at[0], v.at[1], v.at[2], v.at[3]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = (float32x4){{v_0, v_1, v_2, v_3}}.at[k];
-        }
+        *(__local float32x4*)target = v;
     }
 }
 
 // A shared tile has a row for each term, however its operand lies in memory.
-void stash_2(
-    __local float* tile,
-    float vectors_0_0, float vectors_0_1, float vectors_0_2, float vectors_0_3, int local_id1,
-    int local_id2)
+void stash_2(__local float* tile, float32x4 vectors_0, int local_id1, int local_id2)
 {
-    int places_0_0, places_0_1;
-    own_vectors_2(local_id1, local_id2, &places_0_0, &places_0_1);
-    const int i = places_0_0;
-    const int j = places_0_1;
-    store_float32x4_shared(&tile[i * 132 + j], vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3);
+    const int2 places_0 = own_vectors_2(local_id1, local_id2);
+    const int i = places_0.x;
+    const int j = places_0.y;
+    store4_shared(&tile[i * 132 + j], vectors_0);
 }
 
-static void fetch_float32(
-    __global const float* x, int x_shape1,
-    int start, int k, int local_id1, int local_id2, float* result_0_0, float* result_0_1,
-    float* result_0_2, float* result_0_3)
+static float32x4 fetch_float32x4(
+    __global const float* x, int x_shape1, int start, int k, int local_id1, int local_id2)
 {
     const int top = start;
     const int left = k;
-    int own_vectors_result_0_0, own_vectors_result_0_1;
-    own_vectors(local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_global(&x[places_0_0 * x_shape1 + places_0_1], &loaded_0, &loaded_1, &loaded_2,
-        &loaded_3);
-    *result_0_0 = loaded_0;
-    *result_0_1 = loaded_1;
-    *result_0_2 = loaded_2;
-    *result_0_3 = loaded_3;
+    const int2 own_vectors_result_0 = own_vectors(local_id1, local_id2);
+    const int places_0_0 = top + own_vectors_result_0.x;
+    const int places_0_1 = left + own_vectors_result_0.y;
+    return load4_global(&x[places_0_0 * x_shape1 + places_0_1]);
 }
 
-static void fetch_float32_2(
-    __global const float* x, int x_shape1,
-    int start, int k, int local_id1, int local_id2, float* result_0_0, float* result_0_1,
-    float* result_0_2, float* result_0_3)
+static float32x4 fetch_float32x4_2(
+    __global const float* x, int x_shape1, int start, int k, int local_id1, int local_id2)
 {
     const int top = k;
     const int left = start;
-    int own_vectors_result_0_0, own_vectors_result_0_1;
-    own_vectors_2(local_id1, local_id2, &own_vectors_result_0_0, &own_vectors_result_0_1);
-    const int places_0_0 = top + own_vectors_result_0_0;
-    const int places_0_1 = left + own_vectors_result_0_1;
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_global(&x[places_0_0 * x_shape1 + places_0_1], &loaded_0, &loaded_1, &loaded_2,
-        &loaded_3);
-    *result_0_0 = loaded_0;
-    *result_0_1 = loaded_1;
-    *result_0_2 = loaded_2;
-    *result_0_3 = loaded_3;
+    const int2 own_vectors_result_0 = own_vectors_2(local_id1, local_id2);
+    const int places_0_0 = top + own_vectors_result_0.x;
+    const int places_0_1 = left + own_vectors_result_0.y;
+    return load4_global(&x[places_0_0 * x_shape1 + places_0_1]);
 }
 
-void load_float32x4_shared(
-    __local const float* source,
-    float* result_0, float* result_1, float* result_2, float* result_3)
+float32x4 load4_shared(__local const float* source)
 {
     if ((size_t)source % 16 == 0) {
         const float4 wide = *(__local const float4*)source;
-        *result_0 = wide.x;
-        *result_1 = wide.y;
-        *result_2 = wide.z;
-        *result_3 = wide.w;
-    } else {
-        *result_0 = source[0];
-        *result_1 = source[1];
-        *result_2 = source[2];
-        *result_3 = source[3];
+        return (float32x4){{wide.x, wide.y, wide.z, wide.w}};
     }
+    return *(__local const float32x4*)source;
 }
 
 // This work-item's, of one row of a shared tile.
-void factors(
-    __local const float* terms,
-    int local_id1, float* values_0_out, float* values_1_out, float* values_2_out,
-    float* values_3_out, float* values_4_out, float* values_5_out, float* values_6_out,
-    float* values_7_out)
+float32x8 factors(__local const float* terms, int local_id1)
 {
-    float values_0, values_1, values_2, values_3;
-    load_float32x4_shared(&terms[local_id1 * 4], &values_0, &values_1, &values_2, &values_3);
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_shared(&terms[(16 + local_id1) * 4], &loaded_0, &loaded_1, &loaded_2, &loaded_3);
-    const float values_4 = loaded_0;
-    const float values_5 = loaded_1;
-    const float values_6 = loaded_2;
-    const float values_7 = loaded_3;
-    *values_0_out = values_0;
-    *values_1_out = values_1;
-    *values_2_out = values_2;
-    *values_3_out = values_3;
-    *values_4_out = values_4;
-    *values_5_out = values_5;
-    *values_6_out = values_6;
-    *values_7_out = values_7;
+    const float32x4 values = load4_shared(&terms[local_id1 * 4]);
+    const float32x4 loaded = load4_shared(&terms[(16 + local_id1) * 4]);
+    const float32x8 values_2 = {{values.at[0], values.at[1], values.at[2], values.at[3],
+        loaded.at[0], loaded.at[1], loaded.at[2], loaded.at[3]}};
+    return values_2;
 }
 
 // This work-item's, of one row of a shared tile.
-void factors_2(
-    __local const float* terms,
-    int local_id2, float* values_0_out, float* values_1_out, float* values_2_out,
-    float* values_3_out, float* values_4_out, float* values_5_out, float* values_6_out,
-    float* values_7_out)
+float32x8 factors_2(__local const float* terms, int local_id2)
 {
-    float values_0, values_1, values_2, values_3;
-    load_float32x4_shared(&terms[local_id2 * 4], &values_0, &values_1, &values_2, &values_3);
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4_shared(&terms[(16 + local_id2) * 4], &loaded_0, &loaded_1, &loaded_2, &loaded_3);
-    const float values_4 = loaded_0;
-    const float values_5 = loaded_1;
-    const float values_6 = loaded_2;
-    const float values_7 = loaded_3;
-    *values_0_out = values_0;
-    *values_1_out = values_1;
-    *values_2_out = values_2;
-    *values_3_out = values_3;
-    *values_4_out = values_4;
-    *values_5_out = values_5;
-    *values_6_out = values_6;
-    *values_7_out = values_7;
+    const float32x4 values = load4_shared(&terms[local_id2 * 4]);
+    const float32x4 loaded = load4_shared(&terms[(16 + local_id2) * 4]);
+    const float32x8 values_2 = {{values.at[0], values.at[1], values.at[2], values.at[3],
+        loaded.at[0], loaded.at[1], loaded.at[2], loaded.at[3]}};
+    return values_2;
 }
 
 // One term of each of this work-item's sums.
@@ -280,53 +169,36 @@ void add_products(
     __local const float* right,
     int local_id1, int local_id2)
 {
-    float xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7;
-    factors(left, local_id1, &xs_0, &xs_1, &xs_2, &xs_3, &xs_4, &xs_5, &xs_6, &xs_7);
-    float ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7;
-    factors_2(right, local_id2, &ys_0, &ys_1, &ys_2, &ys_3, &ys_4, &ys_5, &ys_6, &ys_7);
+    const float32x8 xs = factors(left, local_id1);
+    const float32x8 ys = factors_2(right, local_id2);
     #pragma unroll
     for (int i = 0; i < 8; ++i) {
         #pragma unroll
         for (int j = 0; j < 8; ++j) {
-            sums[i * 8 + j] += (float32x8){{xs_0, xs_1, xs_2, xs_3, xs_4, xs_5, xs_6, xs_7}}.at[i]
-                * (float32x8){{ys_0, ys_1, ys_2, ys_3, ys_4, ys_5, ys_6, ys_7}}.at[j];
+            sums[i * 8 + j] += xs.at[i] * ys.at[j];
         }
     }
 }
 
-static void store_float32x4_global(
-    __global float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4_global(__global float* target, float32x4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(__global float4*)target = wide;
+        *(__global float4*)target = (float4)(v.at[0], v.at[1], v.at[2], v.at[3]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = (float32x4){{v_0, v_1, v_2, v_3}}.at[k];
-        }
+        *(__global float32x4*)target = v;
     }
 }
 
-static void put(
-    __global float* result,
-    int rows, int result_shape1, int i, int j, float values_0, float values_1, float values_2,
-    float values_3)
+static void put(__global float* result, int rows, int result_shape1, int i, int j, float32x4 values)
 {
     const int columns = result_shape1;
     if (i < rows && j + 4 <= columns) {
-        store_float32x4_global(&result[i * result_shape1 + j], values_0, values_1, values_2,
-            values_3);
+        store4_global(&result[i * result_shape1 + j], values);
     } else if (i < rows) {
         #pragma unroll
         for (int v = 0; v < 3; ++v) {
             if (j + v < columns) {
-                result[i * result_shape1 + (j + v)] =
-                    (float32x4){{values_0, values_1, values_2, values_3}}.at[v];
+                result[i * result_shape1 + (j + v)] = values.at[v];
             }
         }
     }
@@ -367,31 +239,27 @@ __kernel void multiply_tiles(
     const bool is_whole = top + TILE <= out_shape1 && first + TILE <= out_shape2;
     const int inside = is_whole ? terms : 0;  // terms that need no test of the edges
 
-    float next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3;
-    fetch_int32(x, a_shape1, a_shape2, top, 0, get_local_id(1), get_local_id(0), &next_left_0_0,
-        &next_left_0_1, &next_left_0_2, &next_left_0_3);
-    float next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3;
-    fetch_int32_2(y, b_shape1, b_shape2, first, 0, get_local_id(1), get_local_id(0),
-        &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3);
+    float32x4 next_left_0 =
+        fetch_int32(x, a_shape1, a_shape2, top, 0, get_local_id(1), get_local_id(0));
+    float32x4 next_right_0 =
+        fetch_int32_2(y, b_shape1, b_shape2, first, 0, get_local_id(1), get_local_id(0));
     const int step_stop = (terms + (DEPTH - 1)) / DEPTH;
     for (int step = 0; step < step_stop; ++step) {
         const int side = step % 2;
-        stash(&left[side][0][0], next_left_0_0, next_left_0_1, next_left_0_2, next_left_0_3,
-            get_local_id(1), get_local_id(0));
-        stash_2(&right[side][0][0], next_right_0_0, next_right_0_1, next_right_0_2, next_right_0_3,
-            get_local_id(1), get_local_id(0));
+        stash(&left[side][0][0], next_left_0, get_local_id(1), get_local_id(0));
+        stash_2(&right[side][0][0], next_right_0, get_local_id(1), get_local_id(0));
         barrier(CLK_LOCAL_MEM_FENCE);
         const int ahead = (step + 1) * DEPTH;
         if (ahead + DEPTH <= inside) {
-            fetch_float32(x, a_shape2, top, ahead, get_local_id(1), get_local_id(0), &next_left_0_0,
-                &next_left_0_1, &next_left_0_2, &next_left_0_3);
-            fetch_float32_2(y, b_shape2, first, ahead, get_local_id(1), get_local_id(0),
-                &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3);
+            next_left_0 =
+                fetch_float32x4(x, a_shape2, top, ahead, get_local_id(1), get_local_id(0));
+            next_right_0 =
+                fetch_float32x4_2(y, b_shape2, first, ahead, get_local_id(1), get_local_id(0));
         } else {
-            fetch_int32(x, a_shape1, a_shape2, top, ahead, get_local_id(1), get_local_id(0),
-                &next_left_0_0, &next_left_0_1, &next_left_0_2, &next_left_0_3);
-            fetch_int32_2(y, b_shape1, b_shape2, first, ahead, get_local_id(1), get_local_id(0),
-                &next_right_0_0, &next_right_0_1, &next_right_0_2, &next_right_0_3);
+            next_left_0 =
+                fetch_int32(x, a_shape1, a_shape2, top, ahead, get_local_id(1), get_local_id(0));
+            next_right_0 = fetch_int32_2(y, b_shape1, b_shape2, first, ahead, get_local_id(1),
+                get_local_id(0));
         }
         for (int k = 0; k < DEPTH; k += UNROLLED) {
             add_products(&sums[0][0], &left[side][k][0], &right[side][k][0], get_local_id(1),
@@ -399,100 +267,58 @@ __kernel void multiply_tiles(
         }
     }
 
-    float values_0 = sums[0][0];
-    float values_1 = sums[0][1];
-    float values_2 = sums[0][2];
-    float values_3 = sums[0][3];
-    put(result, out_shape1, out_shape2, top + row, first + column, values_0, values_1, values_2,
-        values_3);
-    values_0 = sums[0][WIDTH];
-    values_1 = sums[0][WIDTH + 1];
-    values_2 = sums[0][WIDTH + 2];
-    values_3 = sums[0][WIDTH + 3];
-    put(result, out_shape1, out_shape2, top + row, first + column + HALF, values_0, values_1,
-        values_2, values_3);
-    values_0 = sums[1][0];
-    values_1 = sums[1][1];
-    values_2 = sums[1][2];
-    values_3 = sums[1][3];
+    float32x4 values = {{sums[0][0], sums[0][1], sums[0][2], sums[0][3]}};
+    put(result, out_shape1, out_shape2, top + row, first + column, values);
+    values =
+        (float32x4){{sums[0][WIDTH], sums[0][WIDTH + 1], sums[0][WIDTH + 2], sums[0][WIDTH + 3]}};
+    put(result, out_shape1, out_shape2, top + row, first + column + HALF, values);
+    values = (float32x4){{sums[1][0], sums[1][1], sums[1][2], sums[1][3]}};
     put(result, out_shape1, out_shape2, top + row + 1 / WIDTH * 16 * WIDTH + 1 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[1][WIDTH];
-    values_1 = sums[1][WIDTH + 1];
-    values_2 = sums[1][WIDTH + 2];
-    values_3 = sums[1][WIDTH + 3];
+        first + column, values);
+    values =
+        (float32x4){{sums[1][WIDTH], sums[1][WIDTH + 1], sums[1][WIDTH + 2], sums[1][WIDTH + 3]}};
     put(result, out_shape1, out_shape2, top + row + 1 / WIDTH * 16 * WIDTH + 1 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[2][0];
-    values_1 = sums[2][1];
-    values_2 = sums[2][2];
-    values_3 = sums[2][3];
+        first + column + HALF, values);
+    values = (float32x4){{sums[2][0], sums[2][1], sums[2][2], sums[2][3]}};
     put(result, out_shape1, out_shape2, top + row + 2 / WIDTH * 16 * WIDTH + 2 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[2][WIDTH];
-    values_1 = sums[2][WIDTH + 1];
-    values_2 = sums[2][WIDTH + 2];
-    values_3 = sums[2][WIDTH + 3];
+        first + column, values);
+    values =
+        (float32x4){{sums[2][WIDTH], sums[2][WIDTH + 1], sums[2][WIDTH + 2], sums[2][WIDTH + 3]}};
     put(result, out_shape1, out_shape2, top + row + 2 / WIDTH * 16 * WIDTH + 2 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[3][0];
-    values_1 = sums[3][1];
-    values_2 = sums[3][2];
-    values_3 = sums[3][3];
+        first + column + HALF, values);
+    values = (float32x4){{sums[3][0], sums[3][1], sums[3][2], sums[3][3]}};
     put(result, out_shape1, out_shape2, top + row + 3 / WIDTH * 16 * WIDTH + 3 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[3][WIDTH];
-    values_1 = sums[3][WIDTH + 1];
-    values_2 = sums[3][WIDTH + 2];
-    values_3 = sums[3][WIDTH + 3];
+        first + column, values);
+    values =
+        (float32x4){{sums[3][WIDTH], sums[3][WIDTH + 1], sums[3][WIDTH + 2], sums[3][WIDTH + 3]}};
     put(result, out_shape1, out_shape2, top + row + 3 / WIDTH * 16 * WIDTH + 3 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[4][0];
-    values_1 = sums[4][1];
-    values_2 = sums[4][2];
-    values_3 = sums[4][3];
+        first + column + HALF, values);
+    values = (float32x4){{sums[4][0], sums[4][1], sums[4][2], sums[4][3]}};
     put(result, out_shape1, out_shape2, top + row + 4 / WIDTH * 16 * WIDTH + 4 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[4][WIDTH];
-    values_1 = sums[4][WIDTH + 1];
-    values_2 = sums[4][WIDTH + 2];
-    values_3 = sums[4][WIDTH + 3];
+        first + column, values);
+    values =
+        (float32x4){{sums[4][WIDTH], sums[4][WIDTH + 1], sums[4][WIDTH + 2], sums[4][WIDTH + 3]}};
     put(result, out_shape1, out_shape2, top + row + 4 / WIDTH * 16 * WIDTH + 4 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[5][0];
-    values_1 = sums[5][1];
-    values_2 = sums[5][2];
-    values_3 = sums[5][3];
+        first + column + HALF, values);
+    values = (float32x4){{sums[5][0], sums[5][1], sums[5][2], sums[5][3]}};
     put(result, out_shape1, out_shape2, top + row + 5 / WIDTH * 16 * WIDTH + 5 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[5][WIDTH];
-    values_1 = sums[5][WIDTH + 1];
-    values_2 = sums[5][WIDTH + 2];
-    values_3 = sums[5][WIDTH + 3];
+        first + column, values);
+    values =
+        (float32x4){{sums[5][WIDTH], sums[5][WIDTH + 1], sums[5][WIDTH + 2], sums[5][WIDTH + 3]}};
     put(result, out_shape1, out_shape2, top + row + 5 / WIDTH * 16 * WIDTH + 5 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[6][0];
-    values_1 = sums[6][1];
-    values_2 = sums[6][2];
-    values_3 = sums[6][3];
+        first + column + HALF, values);
+    values = (float32x4){{sums[6][0], sums[6][1], sums[6][2], sums[6][3]}};
     put(result, out_shape1, out_shape2, top + row + 6 / WIDTH * 16 * WIDTH + 6 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[6][WIDTH];
-    values_1 = sums[6][WIDTH + 1];
-    values_2 = sums[6][WIDTH + 2];
-    values_3 = sums[6][WIDTH + 3];
+        first + column, values);
+    values =
+        (float32x4){{sums[6][WIDTH], sums[6][WIDTH + 1], sums[6][WIDTH + 2], sums[6][WIDTH + 3]}};
     put(result, out_shape1, out_shape2, top + row + 6 / WIDTH * 16 * WIDTH + 6 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
-    values_0 = sums[7][0];
-    values_1 = sums[7][1];
-    values_2 = sums[7][2];
-    values_3 = sums[7][3];
+        first + column + HALF, values);
+    values = (float32x4){{sums[7][0], sums[7][1], sums[7][2], sums[7][3]}};
     put(result, out_shape1, out_shape2, top + row + 7 / WIDTH * 16 * WIDTH + 7 % WIDTH,
-        first + column, values_0, values_1, values_2, values_3);
-    values_0 = sums[7][WIDTH];
-    values_1 = sums[7][WIDTH + 1];
-    values_2 = sums[7][WIDTH + 2];
-    values_3 = sums[7][WIDTH + 3];
+        first + column, values);
+    values =
+        (float32x4){{sums[7][WIDTH], sums[7][WIDTH + 1], sums[7][WIDTH + 2], sums[7][WIDTH + 3]}};
     put(result, out_shape1, out_shape2, top + row + 7 / WIDTH * 16 * WIDTH + 7 % WIDTH,
-        first + column + HALF, values_0, values_1, values_2, values_3);
+        first + column + HALF, values);
 }

@@ -16,26 +16,22 @@ typedef struct { float at[4]; } float32x4;
 typedef struct { float32x4 at[4]; } float32x4x4;
 
 typedef struct {
+    uchar closed;
+    float total;
+} total_steps_result;
+
+typedef struct {
     uchar f0;
     float f1;
 } Pair;
 
-static void load_float32x4(
-    __global const float* source,
-    float* result_0, float* result_1, float* result_2, float* result_3)
+static float32x4 load4(__global const float* source)
 {
     if ((size_t)source % 16 == 0) {
         const float4 wide = *(__global const float4*)source;
-        *result_0 = wide.x;
-        *result_1 = wide.y;
-        *result_2 = wide.z;
-        *result_3 = wide.w;
-    } else {
-        *result_0 = source[0];
-        *result_1 = source[1];
-        *result_2 = source[2];
-        *result_3 = source[3];
+        return (float32x4){{wide.x, wide.y, wide.z, wide.w}};
     }
+    return *(__global const float32x4*)source;
 }
 
 // The gaps among the first `count` elements.
@@ -76,25 +72,18 @@ void load_tile(
         const int places_1 = min((GROUP + me) * LOAD, last);
         const int places_2 = min((2 * GROUP + me) * LOAD, last);
         const int places_3 = min((3 * GROUP + me) * LOAD, last);
-        float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
-        load_float32x4(&x[start + places_0], &loaded_0_0, &loaded_0_1, &loaded_0_2, &loaded_0_3);
-        float loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3;
-        load_float32x4(&x[start + places_1], &loaded_1_0, &loaded_1_1, &loaded_1_2, &loaded_1_3);
-        float loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3;
-        load_float32x4(&x[start + places_2], &loaded_2_0, &loaded_2_1, &loaded_2_2, &loaded_2_3);
-        float loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3;
-        load_float32x4(&x[start + places_3], &loaded_3_0, &loaded_3_1, &loaded_3_2, &loaded_3_3);
+        float32x4x4 loaded = {0};
+        loaded.at[0] = load4(&x[start + places_0]);
+        loaded.at[1] = load4(&x[start + places_1]);
+        loaded.at[2] = load4(&x[start + places_2]);
+        loaded.at[3] = load4(&x[start + places_3]);
         #pragma unroll
         for (int r = 0; r < ROUNDS; ++r) {
             const int i = (r * GROUP + me) * LOAD;
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = (float32x4x4){{(float32x4){{loaded_0_0, loaded_0_1,
-                            loaded_0_2, loaded_0_3}},
-                        (float32x4){{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3}},
-                        (float32x4){{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3}},
-                        (float32x4){{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}}}.at[r].at[k];
+                    tile[padded_in_run(i, k)] = loaded.at[r].at[k];
                 }
             }
         }
@@ -119,9 +108,8 @@ static int following(bool ONE_ROW, int n, int at)
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-void total_steps_float32(
-    __local const float* tile,
-    int following_n, int first, int at, float total, bool fresh, bool* closed_out, float* total_out)
+total_steps_result total_steps_float32(
+    __local const float* tile, int following_n, int first, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < ITEMS; ++k) {
@@ -130,15 +118,13 @@ void total_steps_float32(
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
     }
-    *closed_out = closed;
-    *total_out = total;
+    return (total_steps_result){closed, total};
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-void total_steps_int32(
+total_steps_result total_steps_int32(
     __local const float* tile,
-    int following_n, int first, int count, int at, float total, bool fresh, bool* closed_out,
-    float* total_out)
+    int following_n, int first, int count, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
@@ -147,49 +133,44 @@ void total_steps_int32(
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
     }
-    *closed_out = closed;
-    *total_out = total;
+    return (total_steps_result){closed, total};
 }
 
 // Of pairs: whether nothing further left counts, and the running value at the end.
-static void join(
-    bool left_0, float left_1, bool right_0, float right_1, bool* result_0, float* result_1)
+static Pair join(Pair left, Pair right)
 {
-    *result_0 = right_0 ? right_0 : left_0;
-    *result_1 = right_0 ? right_1 : left_1 + right_1;
+    return (Pair){(bool)(right.f0 ? right.f0 : left.f0), right.f0 ? right.f1 : left.f1 + right.f1};
 }
 
 // Puts each work-item's v in scratch, combined with those before it in its run.
-void scan_runs(bool v_0, float v_1, __local Pair* scratch, int i)
+void scan_runs(Pair v, __local Pair* scratch, int i)
 {
     const int items = 256;
-    scratch[i] = (Pair){v_0, v_1};
+    scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 16) / 17) {
         const int first = i * 17;
-        bool total_0 = scratch[first].f0 != 0;
-        float total_1 = scratch[first].f1;
+        Pair total = scratch[first];
         const int k_stop = min(first + 17, items);
         for (int k = first + 1; k < k_stop; ++k) {
-            join(total_0, total_1, scratch[k].f0 != 0, scratch[k].f1, &total_0, &total_1);
-            scratch[k] = (Pair){total_0, total_1};
+            total = join(total, scratch[k]);
+            scratch[k] = total;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // Combines the v of each work-item up to this one.
-float group_scan_join(bool v_0, float v_1, __local Pair* scratch, int local_id1)
+float group_scan_join(Pair v, __local Pair* scratch, int local_id1)
 {
-    scan_runs(v_0, v_1, scratch, local_id1);
+    scan_runs(v, scratch, local_id1);
     const int i = local_id1;
-    v_0 = scratch[i].f0 != 0;
-    v_1 = scratch[i].f1;
+    v = scratch[i];
     for (int k = i / 17 * 17 - 1; k > -1; k -= 17) {
-        join(scratch[k].f0 != 0, scratch[k].f1, v_0, v_1, &v_0, &v_1);
+        v = join(scratch[k], v);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return v_1;
+    return v.f1;
 }
 
 void scan_steps_float32(
@@ -214,20 +195,12 @@ void scan_steps_int32(
     }
 }
 
-static void store_float32x4(__global float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4(__global float* target, float32x4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(__global float4*)target = wide;
+        *(__global float4*)target = (float4)(v.at[0], v.at[1], v.at[2], v.at[3]);
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = (float32x4){{v_0, v_1, v_2, v_3}}.at[k];
-        }
+        *(__global float32x4*)target = v;
     }
 }
 
@@ -239,35 +212,39 @@ void store_tile(
     const int whole = size - size % STORE;
     int i = me * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float32x4 values = {0};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values.at[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float32x4 values = {0};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values.at[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (2 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float32x4 values = {0};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values.at[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (3 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        float32x4 values = {0};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values.at[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
         out[from_end(start + i_2, out_shape0)] = tile[from_end(padded(i_2), 4224)];
@@ -320,12 +297,18 @@ __kernel void scan_tiles(
         bool closed;
         float total;
         if (mine >= ITEMS) {  // apart, so that the usual loop has a constant length
-            total_steps_float32(tile, n, first, position, carry, fresh, &closed, &total);
+            const total_steps_result result =
+                total_steps_float32(tile, n, first, position, carry, fresh);
+            closed = result.closed;
+            total = result.total;
         } else {
-            total_steps_int32(tile, n, first, mine, position, carry, fresh, &closed, &total);
+            const total_steps_result result =
+                total_steps_int32(tile, n, first, mine, position, carry, fresh);
+            closed = result.closed;
+            total = result.total;
         }
         closed = closed || rank == 0 || mine <= 0;
-        const float scanned_1 = group_scan_join(closed, total, scratch, get_local_id(0));
+        const float scanned_1 = group_scan_join((Pair){closed, total}, scratch, get_local_id(0));
         ends[me] = scanned_1;
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 

@@ -100,45 +100,40 @@ int rank_in_subgroup(int digit, __local ushort* seen, int one, int lane_id)
     return rank;
 }
 
-static void add_pairs(int a_0, int a_1, int b_0, int b_1, int* result_0, int* result_1)
+static Pair add_pairs(Pair a, Pair b)
 {
-    *result_0 = a_0 + b_0;
-    *result_1 = a_1 + b_1;
+    return (Pair){a.f0 + b.f0, a.f1 + b.f1};
 }
 
 // Puts each work-item's v in scratch, combined with those before it in its run.
-void scan_runs(int v_0, int v_1, __local Pair* scratch, int i)
+void scan_runs(Pair v, __local Pair* scratch, int i)
 {
     const int items = 256;
-    scratch[i] = (Pair){v_0, v_1};
+    scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < (items + 16) / 17) {
         const int first = i * 17;
-        int total_0 = scratch[first].f0;
-        int total_1 = scratch[first].f1;
+        Pair total = scratch[first];
         const int k_stop = min(first + 17, items);
         for (int k = first + 1; k < k_stop; ++k) {
-            add_pairs(total_0, total_1, scratch[k].f0, scratch[k].f1, &total_0, &total_1);
-            scratch[k] = (Pair){total_0, total_1};
+            total = add_pairs(total, scratch[k]);
+            scratch[k] = total;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // Combines the v of each work-item up to this one.
-void group_scan_add_pairs(
-    int v_0, int v_1, __local Pair* scratch, int local_id1, int* v_0_out, int* v_1_out)
+Pair group_scan_add_pairs(Pair v, __local Pair* scratch, int local_id1)
 {
-    scan_runs(v_0, v_1, scratch, local_id1);
+    scan_runs(v, scratch, local_id1);
     const int i = local_id1;
-    v_0 = scratch[i].f0;
-    v_1 = scratch[i].f1;
+    v = scratch[i];
     for (int k = i / 17 * 17 - 1; k > -1; k -= 17) {
-        add_pairs(scratch[k].f0, scratch[k].f1, v_0, v_1, &v_0, &v_1);
+        v = add_pairs(scratch[k], v);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    *v_0_out = v_0;
-    *v_1_out = v_1;
+    return v;
 }
 
 // Turns each subgroup's counts into places in the sorted tile.
@@ -166,13 +161,11 @@ void place_digits(
                 count += seen[subgroup * DIGITS + digit];
             }
         }
-        int scanned_0, scanned_1;
-        group_scan_add_pairs(count, total, scratch, local_id1, &scanned_0, &scanned_1);
-        int ends_0, ends_1;
-        add_pairs(0, 0, scanned_0, scanned_1, &ends_0, &ends_1);
+        const Pair scanned = group_scan_add_pairs((Pair){count, total}, scratch, local_id1);
+        const Pair ends = add_pairs((Pair){0, 0}, scanned);
         if (has_digit) {
-            int place = ends_0 - count;
-            jumps[digit] = ends_1 - total + earlier - place;
+            int place = ends.f0 - count;
+            jumps[digit] = ends.f1 - total + earlier - place;
             const int subgroup_stop = 256 / subgroup_size;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];

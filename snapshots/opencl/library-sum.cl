@@ -8,6 +8,8 @@
 
 enum { WIDTH = 4 };
 
+typedef struct { float at[4]; } float32x4;
+
 typedef struct {
     float f0;
     uchar f1;
@@ -20,49 +22,31 @@ static int floor_div(int a, int b)
     return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
 }
 
+static float32x4 load4(__global const float* source)
+{
+    if ((size_t)source % 16 == 0) {
+        const float4 wide = *(__global const float4*)source;
+        return (float32x4){{wide.x, wide.y, wide.z, wide.w}};
+    }
+    return *(__global const float32x4*)source;
+}
+
 // A negative index counts from the end.
 static int from_end(int index, int length)
 {
     return index < 0 ? index + length : index;
 }
 
-static void load_float32x4(
-    __global const float* source,
-    float* result_0, float* result_1, float* result_2, float* result_3)
+static float32x4 elements_at(__global const float* x, int x_shape1, int index_0, long index_1)
 {
-    if ((size_t)source % 16 == 0) {
-        const float4 wide = *(__global const float4*)source;
-        *result_0 = wide.x;
-        *result_1 = wide.y;
-        *result_2 = wide.z;
-        *result_3 = wide.w;
-    } else {
-        *result_0 = source[0];
-        *result_1 = source[1];
-        *result_2 = source[2];
-        *result_3 = source[3];
-    }
-}
-
-static void elements_at(
-    __global const float* x, int x_shape1,
-    int index_0, long index_1, float* result_0, float* result_1, float* result_2, float* result_3)
-{
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)], &loaded_0, &loaded_1,
-        &loaded_2, &loaded_3);
-    *result_0 = loaded_0;
-    *result_1 = loaded_1;
-    *result_2 = loaded_2;
-    *result_3 = loaded_3;
+    return load4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static float combine_all(float values_0, float values_1, float values_2, float values_3)
+static float combine_all(float32x4 values)
 {
-    values_0 += values_1;
-    values_1 = values_2 + values_3;
-    values_0 += values_1;
+    const float2 values_2 = (float2)(values.at[0] + values.at[1], values.at[2] + values.at[3]);
+    const float values_0 = values_2.x + values_2.y;
     return values_0;
 }
 
@@ -70,10 +54,8 @@ static float combine_all(float values_0, float values_1, float values_2, float v
 static float vector_at(__global const float* operands_0, int operands_0_shape1, int outer_0, int v)
 {
     const long k = (long)v * WIDTH;
-    float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
-    elements_at(operands_0, operands_0_shape1, outer_0, k, &loaded_0_0, &loaded_0_1, &loaded_0_2,
-        &loaded_0_3);
-    return combine_all(loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
+    const float32x4 loaded_0 = elements_at(operands_0, operands_0_shape1, outer_0, k);
+    return combine_all(loaded_0);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
@@ -85,11 +67,12 @@ static float fold(
     const int batches = (stop - first - 1) / 1024;
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * 256;
-        const float values_0 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
-        const float values_1 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
-        const float values_2 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
-        const float values_3 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
-        total += combine_all(values_0, values_1, values_2, values_3);
+        float32x4 values = {0};
+        #pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            values.at[j] = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + j * 256);
+        }
+        total += combine_all(values);
     }
     for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
         total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
@@ -97,38 +80,33 @@ static float fold(
     return total;
 }
 
-static void combine_present(
-    float a_0, bool a_1, float b_0, bool b_1, float* result_0, bool* a_1_out)
+static Pair combine_present(Pair a, Pair b)
 {
-    *result_0 = b_1 ? a_0 + b_0 : a_0;
-    *a_1_out = a_1;
+    return (Pair){b.f1 ? a.f0 + b.f0 : a.f0, a.f1};
 }
 
 // Combines every work-item's v.
-float group_reduce_combine_present(float v_0, bool v_1, __local Pair* scratch, int local_id)
+float group_reduce_combine_present(Pair v, __local Pair* scratch, int local_id)
 {
     const int i = local_id;
-    scratch[i] = (Pair){v_0, v_1};
+    scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 16) {
         const int first = i * 17;
-        float total_0 = scratch[first].f0;
-        bool total_1 = scratch[first].f1 != 0;
+        Pair total = scratch[first];
         const int k_stop = min(first + 17, 256);
         for (int k = first + 1; k < k_stop; ++k) {
-            combine_present(total_0, total_1, scratch[k].f0, scratch[k].f1 != 0, &total_0,
-                &total_1);
+            total = combine_present(total, scratch[k]);
         }
-        scratch[first] = (Pair){total_0, total_1};
+        scratch[first] = total;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    v_0 = scratch[0].f0;
-    v_1 = scratch[0].f1 != 0;
+    v = scratch[0];
     for (int k = 17; k < 256; k += 17) {
-        combine_present(v_0, v_1, scratch[k].f0, scratch[k].f1 != 0, &v_0, &v_1);
+        v = combine_present(v, scratch[k]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return v_0;
+    return v.f0;
 }
 
 // An array lacks the last axes if it is broadcast along them.
@@ -166,7 +144,7 @@ __kernel void reduce_by_groups(
 
     float total = fold(operands_0, operands_0_shape1, row, min(mine, stop - 1), stop);
     __local Pair scratch[256];
-    total = group_reduce_combine_present(total, mine < stop, scratch, get_local_id(0));
+    total = group_reduce_combine_present((Pair){total, mine < stop}, scratch, get_local_id(0));
     if ((int)get_local_id(0) == 0) {
         store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total, n);
     }

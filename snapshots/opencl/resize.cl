@@ -3,6 +3,12 @@
 // Launch at least ndrange1 x ndrange0 work-items, in whole work-groups of any size.
 // Assumes image.shape[0] >= 2 and image.shape[1] >= 2.
 
+typedef struct {
+    int before;
+    int bottom;
+    float ty;
+} split_result;
+
 // Keep `value` between two bounds.
 static int clamp_int64(long value, int low, int high)
 {
@@ -28,12 +34,10 @@ static float clamp_float32(float value, int low, int high)
 }
 
 // The two samples around a position, and how far it lies between them.
-static void split(float position, int size, int* before_out, int* result_1, float* result_2)
+static split_result split(float position, int size)
 {
     const int before = clamp_int64((long)position, 0, size - 2);
-    *before_out = before;
-    *result_1 = before + 1;
-    *result_2 = clamp_float32(position - before, 0, 1);
+    return (split_result){before, before + 1, clamp_float32(position - before, 0, 1)};
 }
 
 static float lerp(float a, float b, float t)
@@ -51,12 +55,14 @@ __kernel void resize(
     const int y = get_global_id(1);
     const int x = get_global_id(0);
     if (y >= ndrange0 || x >= ndrange1) return;
-    int top, bottom;
-    float ty;
-    split(y * scale, image_shape0, &top, &bottom, &ty);
-    int left, right;
-    float tx;
-    split(x * scale, image_shape1, &left, &right, &tx);
+    const split_result result = split(y * scale, image_shape0);
+    const int top = result.before;
+    const int bottom = result.bottom;
+    const float ty = result.ty;
+    const split_result result_2 = split(x * scale, image_shape1);
+    const int left = result_2.before;
+    const int right = result_2.bottom;
+    const float tx = result_2.ty;
     const float upper =
         lerp(image[top * image_shape1 + left], image[top * image_shape1 + right], tx);
     const float lower =

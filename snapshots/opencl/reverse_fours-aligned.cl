@@ -2,40 +2,23 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 // Assumes ndrange < 2**29.
 
-typedef struct { float at[4]; } float32x4;
-
-static void load_float32x4(
-    __global const float* source,
-    float* result_0, float* result_1, float* result_2, float* result_3)
+static float4 load4(__global const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        const float4 wide = *(__global const float4*)source;
-        *result_0 = wide.x;
-        *result_1 = wide.y;
-        *result_2 = wide.z;
-        *result_3 = wide.w;
-    } else {
-        *result_0 = source[0];
-        *result_1 = source[1];
-        *result_2 = source[2];
-        *result_3 = source[3];
+        return *(__global const float4*)source;
     }
+    return (float4)(source[0], source[1], source[2], source[3]);
 }
 
-static void store_float32x4(__global float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4(__global float* target, float4 v)
 {
     if ((size_t)target % 16 == 0) {
-        float4 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        wide.z = v_2;
-        wide.w = v_3;
-        *(__global float4*)target = wide;
+        *(__global float4*)target = v;
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = (float32x4){{v_0, v_1, v_2, v_3}}.at[k];
-        }
+        target[0] = v.x;
+        target[1] = v.y;
+        target[2] = v.z;
+        target[3] = v.w;
     }
 }
 
@@ -45,7 +28,6 @@ __kernel void reverse_fours(
     const int gid = get_global_id(0);
     if (gid >= ndrange) return;
     const int i = 4 * gid;
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&x[i], &loaded_0, &loaded_1, &loaded_2, &loaded_3);
-    store_float32x4(&out[i], loaded_3, loaded_2, loaded_1, loaded_0);
+    const float4 loaded = load4(&x[i]);
+    store4(&out[i], (float4)(loaded.w, loaded.z, loaded.y, loaded.x));
 }

@@ -2,32 +2,26 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 // Assumes ndrange < 2**29.
 
-typedef struct { long at[2]; } int64x2;
+typedef struct { long at[4]; } int64x4;
 
-static void load_int64x2(__global const long* source, long* result_0, long* result_1)
+static int64x4 load4(__global const long* source)
 {
     if ((size_t)source % 16 == 0) {
-        const long2 wide = *(__global const long2*)source;
-        *result_0 = wide.x;
-        *result_1 = wide.y;
-    } else {
-        *result_0 = source[0];
-        *result_1 = source[1];
+        const union { long2 parts[2]; int64x4 v; } wide =
+            {{((__global const long2*)source)[0], ((__global const long2*)source)[1]}};
+        return wide.v;
     }
+    return *(__global const int64x4*)source;
 }
 
-static void store_int64x2(__global long* target, long v_0, long v_1)
+static void store4(__global long* target, int64x4 v)
 {
     if ((size_t)target % 16 == 0) {
-        long2 wide;
-        wide.x = v_0;
-        wide.y = v_1;
-        *(__global long2*)target = wide;
+        const union { int64x4 v; long2 parts[2]; } wide = {v};
+        ((__global long2*)target)[0] = wide.parts[0];
+        ((__global long2*)target)[1] = wide.parts[1];
     } else {
-        #pragma unroll
-        for (int k = 0; k < 2; ++k) {
-            target[k] = (int64x2){{v_0, v_1}}.at[k];
-        }
+        *(__global int64x4*)target = v;
     }
 }
 
@@ -37,10 +31,6 @@ __kernel void reverse_fours(
     const int gid = get_global_id(0);
     if (gid >= ndrange) return;
     const int i = 4 * gid;
-    long loaded_0, loaded_1;
-    load_int64x2(&x[i], &loaded_0, &loaded_1);
-    long loaded_0_2, loaded_1_2;
-    load_int64x2(&x[i + 2], &loaded_0_2, &loaded_1_2);
-    store_int64x2(&out[i], loaded_1_2, loaded_0_2);
-    store_int64x2(&out[i + 2], loaded_1, loaded_0);
+    const int64x4 loaded = load4(&x[i]);
+    store4(&out[i], (int64x4){{loaded.at[3], loaded.at[2], loaded.at[1], loaded.at[0]}});
 }

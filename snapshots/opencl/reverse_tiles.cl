@@ -26,11 +26,9 @@ __kernel void reverse_tiles(
 {
     const int i = get_global_id(0);
     const int lane = get_local_id(0);
-    const char item_0 = sources_0[i];
-    const float item_1 = sources_1[i];
-    const ulong item_2 = sources_2[i];
+    const Triple item = (Triple){sources_0[i], sources_1[i], sources_2[i]};
     __local Triple tile[32];
-    tile[lane] = (Triple){item_0, item_1, item_2};
+    tile[lane] = item;
     barrier(CLK_LOCAL_MEM_FENCE);
     out[i] = (out_record){tile[31 - lane].f0, tile[31 - lane].f1, tile[31 - lane].f2};
 }

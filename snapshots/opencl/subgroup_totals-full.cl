@@ -27,25 +27,25 @@ static uint shuffle_up_source(uint delta)
 }
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static void compose(uint f_0, uint f_1, uint g_0, uint g_1, uint* result_0, uint* result_1)
+static uint2 compose(uint2 f, uint2 g)
 {
-    *result_0 = f_0 * g_0;
-    *result_1 = f_1 * g_0 + g_1;
+    return (uint2)(f.x * g.x, f.y * g.x + g.y);
 }
 
 // Combines every lane's v, in order.
-static uint subgroup_reduce_compose(uint v_0, uint v_1, int subgroup_size, int lane_id)
+static uint subgroup_reduce_compose(uint2 v, int subgroup_size, int lane_id)
 {
     int delta = 1;
     while (delta < subgroup_size) {
-        const uint right_0 = sub_group_shuffle(v_0, shuffle_down_source(delta));
-        const uint right_1 = sub_group_shuffle(v_1, shuffle_down_source(delta));
+        uint2 right = (uint2)(0u, 0u);
+        right.x = sub_group_shuffle(v.x, shuffle_down_source(delta));
+        right.y = sub_group_shuffle(v.y, shuffle_down_source(delta));
         if (lane_id + delta < subgroup_size) {
-            compose(v_0, v_1, right_0, right_1, &v_0, &v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    return sub_group_shuffle(v_1, shuffle_source(0));
+    return sub_group_shuffle(v.y, shuffle_source(0));
 }
 
 // Combines the v of each lane up to this one.
@@ -78,8 +78,8 @@ __kernel void subgroup_totals(
     const uint v = x[i];
     const uint reduced = sub_group_reduce_add(v);
     out[i] = reduced;
-    const uint reduced_1 =
-        subgroup_reduce_compose(v | 1u, v, get_max_sub_group_size(), get_sub_group_local_id());
+    const uint reduced_1 = subgroup_reduce_compose((uint2)(v | 1u, v), get_max_sub_group_size(),
+        get_sub_group_local_id());
     out[out_shape1 + i] = reduced_1;
     const uint scanned = sub_group_scan_inclusive_max(v);
     out[2 * out_shape1 + i] = scanned;

@@ -11,11 +11,11 @@ from numpy import float32, int32
 ConstPointer = Pointer = pk.Array1D
 
 
-def load_float32x4(source: ConstPointer[float32]) -> tuple[float32, float32, float32, float32]:
+def load4(source: ConstPointer[float32]) -> tuple[float32, float32, float32, float32]:
     return source[0], source[1], source[2], source[3]
 
 
-def store_float32x4(
+def store4(
     target: Pointer[float32], v_0: float32, v_1: float32, v_2: float32, v_3: float32
 ) -> None:
     for k in pk.unroll(range(4)):
@@ -29,5 +29,5 @@ def reverse_fours(x: ConstPointer[float32], out: Pointer[float32]) -> None:
     loaded_1: float32
     loaded_2: float32
     loaded_3: float32
-    loaded_0, loaded_1, loaded_2, loaded_3 = load_float32x4(x[i:])
-    store_float32x4(out[i:], loaded_3, loaded_2, loaded_1, loaded_0)
+    loaded_0, loaded_1, loaded_2, loaded_3 = load4(x[i:])
+    store4(out[i:], loaded_3, loaded_2, loaded_1, loaded_0)

@@ -11,13 +11,13 @@ from numpy import int32, int64
 ConstPointer = Pointer = pk.Array1D
 
 
-def load_int64x2(source: ConstPointer[int64]) -> tuple[int64, int64]:
-    return source[0], source[1]
+def load4(source: ConstPointer[int64]) -> tuple[int64, int64, int64, int64]:
+    return source[0], source[1], source[2], source[3]
 
 
-def store_int64x2(target: Pointer[int64], v_0: int64, v_1: int64) -> None:
-    for k in pk.unroll(range(2)):
-        target[k] = np.array([v_0, v_1], int64)[k]
+def store4(target: Pointer[int64], v_0: int64, v_1: int64, v_2: int64, v_3: int64) -> None:
+    for k in pk.unroll(range(4)):
+        target[k] = np.array([v_0, v_1, v_2, v_3], int64)[k]
 
 
 @pk.kernel
@@ -25,9 +25,7 @@ def reverse_fours(x: ConstPointer[int64], out: Pointer[int64]) -> None:
     i: int32 = 4 * pk.global_id(0)
     loaded_0: int64
     loaded_1: int64
-    loaded_0, loaded_1 = load_int64x2(x[i:])
-    loaded_0_2: int64
-    loaded_1_2: int64
-    loaded_0_2, loaded_1_2 = load_int64x2(x[i + 2 :])
-    store_int64x2(out[i:], loaded_1_2, loaded_0_2)
-    store_int64x2(out[i + 2 :], loaded_1, loaded_0)
+    loaded_2: int64
+    loaded_3: int64
+    loaded_0, loaded_1, loaded_2, loaded_3 = load4(x[i:])
+    store4(out[i:], loaded_3, loaded_2, loaded_1, loaded_0)

@@ -8,44 +8,42 @@ from numpy import int32, uint16
 ConstPointer = ConstSharedPointer = Pointer = SharedPointer = pk.Array1D
 
 
-def load_uint16x4_global(source: ConstPointer[uint16]) -> tuple[uint16, uint16, uint16, uint16]:
+def load4_global(source: ConstPointer[uint16]) -> tuple[uint16, uint16, uint16, uint16]:
     return source[0], source[1], source[2], source[3]
 
 
-def load_uint16x2_global(source: ConstPointer[uint16]) -> tuple[uint16, uint16]:
+def load2_global(source: ConstPointer[uint16]) -> tuple[uint16, uint16]:
     return source[0], source[1]
 
 
-def store_uint16x4_shared(
+def store4_shared(
     target: SharedPointer[uint16], v_0: uint16, v_1: uint16, v_2: uint16, v_3: uint16
 ) -> None:
     for k in pk.unroll(range(4)):
         target[k] = np.array([v_0, v_1, v_2, v_3], uint16)[k]
 
 
-def store_uint16x2_shared(target: SharedPointer[uint16], v_0: uint16, v_1: uint16) -> None:
+def store2_shared(target: SharedPointer[uint16], v_0: uint16, v_1: uint16) -> None:
     for k in pk.unroll(range(2)):
         target[k] = np.array([v_0, v_1], uint16)[k]
 
 
-def load_uint16x4_shared(
-    source: ConstSharedPointer[uint16],
-) -> tuple[uint16, uint16, uint16, uint16]:
+def load4_shared(source: ConstSharedPointer[uint16]) -> tuple[uint16, uint16, uint16, uint16]:
     return source[0], source[1], source[2], source[3]
 
 
-def load_uint16x2_shared(source: ConstSharedPointer[uint16]) -> tuple[uint16, uint16]:
+def load2_shared(source: ConstSharedPointer[uint16]) -> tuple[uint16, uint16]:
     return source[0], source[1]
 
 
-def store_uint16x4_global(
+def store4_global(
     target: Pointer[uint16], v_0: uint16, v_1: uint16, v_2: uint16, v_3: uint16
 ) -> None:
     for k in pk.unroll(range(4)):
         target[k] = np.array([v_0, v_1, v_2, v_3], uint16)[k]
 
 
-def store_uint16x2_global(target: Pointer[uint16], v_0: uint16, v_1: uint16) -> None:
+def store2_global(target: Pointer[uint16], v_0: uint16, v_1: uint16) -> None:
     for k in pk.unroll(range(2)):
         target[k] = np.array([v_0, v_1], uint16)[k]
 
@@ -62,14 +60,14 @@ def stage_rows(
     loaded_1: uint16
     loaded_2: uint16
     loaded_3: uint16
-    loaded_0, loaded_1, loaded_2, loaded_3 = load_uint16x4_global(x_view[2:])
+    loaded_0, loaded_1, loaded_2, loaded_3 = load4_global(x_view[2:])
     loaded_0_2: uint16
     loaded_1_2: uint16
-    loaded_0_2, loaded_1_2 = load_uint16x2_global(x_view[6:])
+    loaded_0_2, loaded_1_2 = load2_global(x_view[6:])
     tile_view: SharedPointer[uint16] = tile.ravel()[lid * 8 :]
     value: uint16 = x_view[8]
-    store_uint16x4_shared(tile_view, loaded_0, loaded_1, loaded_2, loaded_3)
-    store_uint16x2_shared(tile_view[4:], loaded_0_2, loaded_1_2)
+    store4_shared(tile_view, loaded_0, loaded_1, loaded_2, loaded_3)
+    store2_shared(tile_view[4:], loaded_0_2, loaded_1_2)
     tile_view[6] = value
     pk.barrier()
     tile_view_2: ConstSharedPointer[uint16] = tile.ravel()[(lid + 1) % 32 * 8 :]
@@ -77,14 +75,12 @@ def stage_rows(
     loaded_1_3: uint16
     loaded_2_2: uint16
     loaded_3_2: uint16
-    loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2 = load_uint16x4_shared(tile_view_2)
+    loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2 = load4_shared(tile_view_2)
     loaded_0_4: uint16
     loaded_1_4: uint16
-    loaded_0_4, loaded_1_4 = load_uint16x2_shared(tile_view_2[4:])
+    loaded_0_4, loaded_1_4 = load2_shared(tile_view_2[4:])
     out_view: Pointer[uint16] = out[pk.global_id(0) * out_shape1 :]
     value_2: uint16 = tile_view_2[6]
-    store_uint16x4_global(
-        out_view[out_shape1 - 7 :], loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2
-    )
-    store_uint16x2_global(out_view[out_shape1 - 3 :], loaded_0_4, loaded_1_4)
+    store4_global(out_view[out_shape1 - 7 :], loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2)
+    store2_global(out_view[out_shape1 - 3 :], loaded_0_4, loaded_1_4)
     out_view[out_shape1 - 1] = value_2

@@ -19,10 +19,14 @@ struct Generator {
     unsigned char has_spare;
 };
 
+struct Pair {
+    float f0;
+    long long f1;
+};
+
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
-static void philox(
-    unsigned long long seed, unsigned long long counter, unsigned long long stream, unsigned& a_out,
-    unsigned& b_out, unsigned& c_out, unsigned& d_out)
+static sycl::uint4 philox(
+    unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
     unsigned key0 = (unsigned)seed;
     unsigned key1 = (unsigned)(seed >> 32);
@@ -40,23 +44,18 @@ static void philox(
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    a_out = a;
-    b_out = b;
-    c_out = c;
-    d_out = d;
+    return sycl::uint4{a, b, c, d};
 }
 
 // The next 32 random bits. Philox makes four words at a time.
 static unsigned next_word(Generator* rng)
 {
     if (rng->words_left == 0) {
-        unsigned philox_result_0, philox_result_1, philox_result_2, philox_result_3;
-        philox(rng->seed, rng->counter, rng->stream, philox_result_0, philox_result_1,
-            philox_result_2, philox_result_3);
-        rng->word0 = philox_result_0;
-        rng->word1 = philox_result_1;
-        rng->word2 = philox_result_2;
-        rng->word3 = philox_result_3;
+        const sycl::uint4 philox_result = philox(rng->seed, rng->counter, rng->stream);
+        rng->word0 = philox_result[0];
+        rng->word1 = philox_result[1];
+        rng->word2 = philox_result[2];
+        rng->word3 = philox_result[3];
         rng->counter += 1u;
         rng->words_left = 4;
     } else {
@@ -86,7 +85,7 @@ static float next_exponential(Generator* rng)
 // The Box-Muller method makes two numbers, and keeps one for the next call.
 static float next_normal(Generator* rng)
 {
-    if (rng->has_spare != 0) {
+    if (rng->has_spare) {
         rng->has_spare = false;
         return rng->spare;
     }
@@ -120,7 +119,7 @@ static unsigned next_below(Generator* rng, unsigned count)
 }
 
 // What a player has after some rounds, and the last throw of a die.
-static void gamble(Generator* rng, long long rounds, float& wealth_out, long long& result_1)
+static Pair gamble(Generator* rng, long long rounds)
 {
     const float drawn_uniform = next_uniform(rng);
     float wealth = 1.0f + drawn_uniform;
@@ -129,8 +128,7 @@ static void gamble(Generator* rng, long long rounds, float& wealth_out, long lon
         wealth += 0.01f + 0.1f * drawn_normal;
     }
     const unsigned drawn_below = next_below(rng, 6u);
-    wealth_out = wealth;
-    result_1 = 1 + (long long)drawn_below;
+    return {wealth, 1 + (long long)drawn_below};
 }
 
 sycl::event casino(
@@ -146,10 +144,8 @@ sycl::event casino(
         Generator rng[1];
         rng[0] = Generator{(unsigned long long)seed, (unsigned long long)i, 0ULL, 0u, 0u, 0u, 0u, 0,
             0.0f, false};
-        float gamble_result_0;
-        long long gamble_result_1;
-        gamble(rng, rounds, gamble_result_0, gamble_result_1);
-        wealth[i] = gamble_result_0;
-        throws[i] = (int)gamble_result_1;
+        const Pair gamble_result = gamble(rng, rounds);
+        wealth[i] = gamble_result.f0;
+        throws[i] = (int)gamble_result.f1;
     });
 }

@@ -40,123 +40,115 @@ static T shuffle_up(sycl::sub_group subgroup, T value, unsigned delta)
 }
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static void compose(
-    unsigned f_0, unsigned f_1, unsigned g_0, unsigned g_1, unsigned& result_0, unsigned& result_1)
+static Pair compose(Pair f, Pair g)
 {
-    result_0 = f_0 * g_0;
-    result_1 = f_1 * g_0 + g_1;
+    return {f.f0 * g.f0, f.f1 * g.f0 + g.f1};
 }
 
 // Combines every lane's v, in order.
-static void subgroup_reduce_compose(
-    sycl::nd_item<2> item, unsigned v_0, unsigned v_1, int subgroup_size, int subgroup_id,
-    int lane_id, unsigned& result_0, unsigned& result_1)
+static Pair subgroup_reduce_compose(
+    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int subgroup_id, int lane_id)
 {
-    const sycl::sub_group subgroup = item.get_sub_group();
+    const sycl::sub_group subgroup = item_3.get_sub_group();
     const int lanes = sycl::min(subgroup_size, 70 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
-        const unsigned right_0 = shuffle_down(subgroup, v_0, delta);
-        const unsigned right_1 = shuffle_down(subgroup, v_1, delta);
+        Pair right = {};
+        right.f0 = shuffle_down(subgroup, v.f0, delta);
+        right.f1 = shuffle_down(subgroup, v.f1, delta);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    const unsigned shuffled = shuffle_from(subgroup, v_0, 0);
-    const unsigned shuffled_2 = shuffle_from(subgroup, v_1, 0);
-    result_0 = shuffled;
-    result_1 = shuffled_2;
+    const unsigned shuffled = shuffle_from(subgroup, v.f0, 0);
+    const unsigned shuffled_2 = shuffle_from(subgroup, v.f1, 0);
+    return {shuffled, shuffled_2};
 }
 
 // Combines every work-item's v.
 static unsigned group_reduce_compose(
-    sycl::nd_item<2> item, unsigned v_0, unsigned v_1, int subgroup_size, int subgroup_id,
-    int lane_id,
+    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int subgroup_id, int lane_id,
     Pair* subtotals)
 {
-    subgroup_reduce_compose(item, v_0, v_1, subgroup_size, subgroup_id, lane_id, v_0, v_1);
+    v = subgroup_reduce_compose(item_3, v, subgroup_size, subgroup_id, lane_id);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
-    sycl::group_barrier(item.get_group());
-    v_0 = subtotals[0].f0;
-    v_1 = subtotals[0].f1;
+    sycl::group_barrier(item_3.get_group());
+    v = subtotals[0];
     const int k_stop = 69 / subgroup_size + 1;
     for (int k = 1; k < k_stop; ++k) {
-        compose(v_0, v_1, subtotals[k].f0, subtotals[k].f1, v_0, v_1);
+        v = compose(v, subtotals[k]);
     }
-    sycl::group_barrier(item.get_group());
-    return v_1;
+    sycl::group_barrier(item_3.get_group());
+    return v.f1;
 }
 
 // Combines the v of each lane up to this one.
-static void subgroup_scan_compose(
-    sycl::nd_item<2> item, unsigned v_0, unsigned v_1, int subgroup_size, int lane_id,
-    unsigned& v_0_out, unsigned& v_1_out)
+static Pair subgroup_scan_compose(sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id)
 {
-    const sycl::sub_group subgroup = item.get_sub_group();
+    const sycl::sub_group subgroup = item_3.get_sub_group();
     int delta = 1;
     while (delta < subgroup_size) {
-        const unsigned left_0 = shuffle_up(subgroup, v_0, delta);
-        const unsigned left_1 = shuffle_up(subgroup, v_1, delta);
+        Pair left = {};
+        left.f0 = shuffle_up(subgroup, v.f0, delta);
+        left.f1 = shuffle_up(subgroup, v.f1, delta);
         if (lane_id >= delta) {
-            compose(left_0, left_1, v_0, v_1, v_0, v_1);
+            v = compose(left, v);
         }
         delta *= 2;
     }
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Combines the v of each work-item up to this one.
 static unsigned group_scan_compose(
-    sycl::nd_item<2> item, unsigned v_0, unsigned v_1, int subgroup_size, int lane_id,
+    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id,
     Pair* subtotals,
     int subgroup_id)
 {
-    subgroup_scan_compose(item, v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    v = subgroup_scan_compose(item_3, v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
-    sycl::group_barrier(item.get_group());
+    sycl::group_barrier(item_3.get_group());
     for (int k = 69 / subgroup_size - 1; k > -1; --k) {
         if (k < subgroup_id) {
-            compose(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
+            v = compose(subtotals[k], v);
         }
     }
-    sycl::group_barrier(item.get_group());
-    return v_1;
+    sycl::group_barrier(item_3.get_group());
+    return v.f1;
 }
 
 // Combines init and the v of each work-item before this one.
 static unsigned group_exclusive_scan_compose(
-    sycl::nd_item<2> item, unsigned v_0, unsigned v_1, unsigned init_0, unsigned init_1,
-    int subgroup_size, int lane_id,
+    sycl::nd_item<2> item_3, Pair v, Pair init, int subgroup_size, int lane_id,
     Pair* subtotals,
     int subgroup_id)
 {
-    const sycl::sub_group subgroup = item.get_sub_group();
-    subgroup_scan_compose(item, v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    const sycl::sub_group subgroup = item_3.get_sub_group();
+    v = subgroup_scan_compose(item_3, v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
-    sycl::group_barrier(item.get_group());
+    sycl::group_barrier(item_3.get_group());
     const int k_stop = 69 / subgroup_size;
     for (int k = 0; k < k_stop; ++k) {
         if (k < subgroup_id) {
-            compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1, init_0, init_1);
+            init = compose(init, subtotals[k]);
         }
     }
-    sycl::group_barrier(item.get_group());
-    const unsigned left_0 = shuffle_up(subgroup, v_0, 1);
-    const unsigned left_1 = shuffle_up(subgroup, v_1, 1);
+    sycl::group_barrier(item_3.get_group());
+    Pair left = {};
+    left.f0 = shuffle_up(subgroup, v.f0, 1);
+    left.f1 = shuffle_up(subgroup, v.f1, 1);
     unsigned chosen_1;
     if (lane_id > 0) {
-        unsigned compose_result_0;
-        compose(init_0, init_1, left_0, left_1, compose_result_0, chosen_1);
+        chosen_1 = compose(init, left).f1;
     } else {
-        chosen_1 = init_1;
+        chosen_1 = init.f1;
     }
     return chosen_1;
 }
@@ -171,21 +163,20 @@ sycl::event compose_maps(
     return queue.submit([&](sycl::handler& handler) {
         sycl::local_accessor<Pair, 1> subtotals(sycl::range<1>(9), handler);
         handler.parallel_for(range,
-                [=](sycl::nd_item<2> item) [[sycl::reqd_work_group_size(1, 70)]] {
-            const sycl::sub_group subgroup = item.get_sub_group();
-            const int g = item.get_group(1);
-            const int i = item.get_local_id(1);
-            const unsigned f_0 = scale[g * scale_shape1 + i];
-            const unsigned f_1 = shift[g * shift_shape1 + i];
-            const unsigned reduced_1 = group_reduce_compose(item, f_0, f_1,
+                [=](sycl::nd_item<2> item_3) [[sycl::reqd_work_group_size(1, 70)]] {
+            const sycl::sub_group subgroup = item_3.get_sub_group();
+            const int g = item_3.get_group(1);
+            const int i = item_3.get_local_id(1);
+            const Pair f = {scale[g * scale_shape1 + i], shift[g * shift_shape1 + i]};
+            const unsigned reduced_1 = group_reduce_compose(item_3, f,
                 subgroup.get_max_local_range()[0], subgroup.get_group_linear_id(),
                 subgroup.get_local_linear_id(), &subtotals[0]);
             out[g * out_shape2 + i] = reduced_1;
-            const unsigned scanned_1 = group_scan_compose(item, f_0, f_1,
+            const unsigned scanned_1 = group_scan_compose(item_3, f,
                 subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(), &subtotals[0],
                 subgroup.get_group_linear_id());
             out[(out_shape1 + g) * out_shape2 + i] = scanned_1;
-            const unsigned scanned_1_2 = group_exclusive_scan_compose(item, f_0, f_1, 3u, 5u,
+            const unsigned scanned_1_2 = group_exclusive_scan_compose(item_3, f, Pair{3u, 5u},
                 subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(), &subtotals[0],
                 subgroup.get_group_linear_id());
             out[(2 * out_shape1 + g) * out_shape2 + i] = scanned_1_2;

@@ -6,9 +6,8 @@
 #include <sycl/sycl.hpp>
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
-static void philox(
-    unsigned long long seed, unsigned long long counter, unsigned long long stream, unsigned& a_out,
-    unsigned& b_out, unsigned& c_out, unsigned& d_out)
+static sycl::uint4 philox(
+    unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
     unsigned key0 = (unsigned)seed;
     unsigned key1 = (unsigned)(seed >> 32);
@@ -26,19 +25,13 @@ static void philox(
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    a_out = a;
-    b_out = b;
-    c_out = c;
-    d_out = d;
+    return sycl::uint4{a, b, c, d};
 }
 
 static unsigned random_bits(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned philox_result_0, philox_result_1, philox_result_2, philox_result_3;
-    philox(seed, counter, stream, philox_result_0, philox_result_1, philox_result_2,
-        philox_result_3);
-    return philox_result_0;
+    return philox(seed, counter, stream)[0];
 }
 
 // The top 53 bits of two words, as a fraction below 1.
@@ -50,8 +43,9 @@ static double fraction_of(unsigned high, unsigned low)
 static double random_uniform64(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned a, b, philox_result_2, philox_result_3;
-    philox(seed, counter, stream, a, b, philox_result_2, philox_result_3);
+    const sycl::uint4 result = philox(seed, counter, stream);
+    const unsigned a = result[0];
+    const unsigned b = result[1];
     return fraction_of(a, b);
 }
 
@@ -65,8 +59,11 @@ static double box_muller(double level, double turn)
 static double random_normal64(
     unsigned long long seed, unsigned long long counter, unsigned long long stream)
 {
-    unsigned a, b, c, d;
-    philox(seed, counter, stream, a, b, c, d);
+    const sycl::uint4 result = philox(seed, counter, stream);
+    const unsigned a = result[0];
+    const unsigned b = result[1];
+    const unsigned c = result[2];
+    const unsigned d = result[3];
     return box_muller(fraction_of(a, b) + 1.1102230246251565e-16, fraction_of(c, d));
 }
 

@@ -8,48 +8,26 @@
 
 constexpr int WIDTH = 4;
 
-template <typename T, int N>
-struct Vec {
-    T at[N];
-    T& operator[](int k) { return at[k]; }
-    const T& operator[](int k) const { return at[k]; }
-};
-
-using float32x4 = Vec<float, 4>;
-
 using float4 = float __attribute__((ext_vector_type(4)));
 
-static void load_float32x4(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static sycl::float4 load4(const float* source)
 {
     if ((std::uintptr_t)source % 16 == 0) {
         const float4 wide = *(const float4*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-        result_2 = wide[2];
-        result_3 = wide[3];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return sycl::float4{wide[0], wide[1], wide[2], wide[3]};
     }
+    return sycl::float4{source[0], source[1], source[2], source[3]};
 }
 
-static void store_float32x4(float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4(float* target, sycl::float4 v)
 {
     if ((std::uintptr_t)target % 16 == 0) {
-        float4 wide;
-        wide[0] = v_0;
-        wide[1] = v_1;
-        wide[2] = v_2;
-        wide[3] = v_3;
-        *(float4*)target = wide;
+        *(float4*)target = float4{v[0], v[1], v[2], v[3]};
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
-        }
+        target[0] = v[0];
+        target[1] = v[1];
+        target[2] = v[2];
+        target[3] = v[3];
     }
 }
 
@@ -68,15 +46,12 @@ sycl::event map_vectors(
         const int n = out_shape0;
         const int first = gid * WIDTH;
         if (first + WIDTH <= n) {
-            float vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3;
-            load_float32x4(&operands_0[first], vectors_0_0, vectors_0_1, vectors_0_2, vectors_0_3);
-            float vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3;
-            load_float32x4(&operands_1[first], vectors_1_0, vectors_1_1, vectors_1_2, vectors_1_3);
-            const float results_0 = vectors_0_0 + vectors_1_0;
-            const float results_1 = vectors_0_1 + vectors_1_1;
-            const float results_2 = vectors_0_2 + vectors_1_2;
-            const float results_3 = vectors_0_3 + vectors_1_3;
-            store_float32x4(&out[first], results_0, results_1, results_2, results_3);
+            const sycl::float4 vectors_0 = load4(&operands_0[first]);
+            const sycl::float4 vectors_1 = load4(&operands_1[first]);
+            const sycl::float4 results = sycl::float4{vectors_0[0] + vectors_1[0],
+                vectors_0[1] + vectors_1[1], vectors_0[2] + vectors_1[2],
+                vectors_0[3] + vectors_1[3]};
+            store4(&out[first], results);
         } else {
             for (int i = first; i < n; ++i) {
                 const float result = operands_0[i] + operands_1[i];

@@ -21,9 +21,12 @@ struct Vec {
     const T& operator[](int k) const { return at[k]; }
 };
 
-using float32x4 = Vec<float, 4>;
+using float32x4x4 = Vec<sycl::float4, 4>;
 
-using float32x4x4 = Vec<float32x4, 4>;
+struct total_steps_result {
+    unsigned char closed;
+    float total;
+};
 
 struct Pair {
     unsigned char f0;
@@ -42,21 +45,13 @@ static T shuffle_up(sycl::sub_group subgroup, T value, unsigned delta)
     return sycl::select_from_group(subgroup, value, exists ? source : lane);
 }
 
-static void load_float32x4(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static sycl::float4 load4(const float* source)
 {
     if ((std::uintptr_t)source % 16 == 0) {
         const float4 wide = *(const float4*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-        result_2 = wide[2];
-        result_3 = wide[3];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return sycl::float4{wide[0], wide[1], wide[2], wide[3]};
     }
+    return sycl::float4{source[0], source[1], source[2], source[3]};
 }
 
 // The gaps among the first `count` elements.
@@ -96,25 +91,18 @@ static void load_tile(float* tile, const float* x, int x_shape0, int start, int 
         const int places_1 = sycl::min((GROUP + me) * LOAD, last);
         const int places_2 = sycl::min((2 * GROUP + me) * LOAD, last);
         const int places_3 = sycl::min((3 * GROUP + me) * LOAD, last);
-        float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
-        load_float32x4(&x[start + places_0], loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
-        float loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3;
-        load_float32x4(&x[start + places_1], loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3);
-        float loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3;
-        load_float32x4(&x[start + places_2], loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3);
-        float loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3;
-        load_float32x4(&x[start + places_3], loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3);
+        float32x4x4 loaded = {};
+        loaded[0] = load4(&x[start + places_0]);
+        loaded[1] = load4(&x[start + places_1]);
+        loaded[2] = load4(&x[start + places_2]);
+        loaded[3] = load4(&x[start + places_3]);
         #pragma unroll
         for (int r = 0; r < ROUNDS; ++r) {
             const int i = (r * GROUP + me) * LOAD;
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = float32x4x4{float32x4{loaded_0_0, loaded_0_1,
-                            loaded_0_2, loaded_0_3},
-                        float32x4{loaded_1_0, loaded_1_1, loaded_1_2, loaded_1_3},
-                        float32x4{loaded_2_0, loaded_2_1, loaded_2_2, loaded_2_3},
-                        float32x4{loaded_3_0, loaded_3_1, loaded_3_2, loaded_3_3}}[r][k];
+                    tile[padded_in_run(i, k)] = loaded[r][k];
                 }
             }
         }
@@ -139,9 +127,8 @@ static int following(bool ONE_ROW, int n, int at)
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static void total_steps_float32(
-    const float* tile,
-    int following_n, int first, int at, float total, bool fresh, bool& closed_out, float& total_out)
+static total_steps_result total_steps_float32(
+    const float* tile, int following_n, int first, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < ITEMS; ++k) {
@@ -150,15 +137,12 @@ static void total_steps_float32(
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
     }
-    closed_out = closed;
-    total_out = total;
+    return total_steps_result{closed, total};
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static void total_steps_int32(
-    const float* tile,
-    int following_n, int first, int count, int at, float total, bool fresh, bool& closed_out,
-    float& total_out)
+static total_steps_result total_steps_int32(
+    const float* tile, int following_n, int first, int count, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
@@ -167,55 +151,50 @@ static void total_steps_int32(
         closed = closed || at == 0;
         at = following(ONE_ROW, following_n, at);
     }
-    closed_out = closed;
-    total_out = total;
+    return total_steps_result{closed, total};
 }
 
 // Of pairs: whether nothing further left counts, and the running value at the end.
-static void join(
-    bool left_0, float left_1, bool right_0, float right_1, bool& result_0, float& result_1)
+static Pair join(Pair left, Pair right)
 {
-    result_0 = right_0 ? right_0 : left_0;
-    result_1 = right_0 ? right_1 : left_1 + right_1;
+    return {(bool)(right.f0 ? right.f0 : left.f0), right.f0 ? right.f1 : left.f1 + right.f1};
 }
 
 // Combines the v of each lane up to this one.
-static void subgroup_scan_join(
-    sycl::nd_item<2> item, bool v_0, float v_1, int subgroup_size, int lane_id, bool& v_0_out,
-    float& v_1_out)
+static Pair subgroup_scan_join(sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id)
 {
-    const sycl::sub_group subgroup = item.get_sub_group();
+    const sycl::sub_group subgroup = item_3.get_sub_group();
     int delta = 1;
     while (delta < subgroup_size) {
-        const bool left_0 = shuffle_up(subgroup, v_0, delta);
-        const float left_1 = shuffle_up(subgroup, v_1, delta);
+        Pair left = {};
+        left.f0 = shuffle_up(subgroup, v.f0, delta);
+        left.f1 = shuffle_up(subgroup, v.f1, delta);
         if (lane_id >= delta) {
-            join(left_0, left_1, v_0, v_1, v_0, v_1);
+            v = join(left, v);
         }
         delta *= 2;
     }
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Combines the v of each work-item up to this one.
 static float group_scan_join(
-    sycl::nd_item<2> item, bool v_0, float v_1, int subgroup_size, int lane_id,
+    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id,
     Pair* subtotals,
     int subgroup_id)
 {
-    subgroup_scan_join(item, v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    v = subgroup_scan_join(item_3, v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
-    sycl::group_barrier(item.get_group());
+    sycl::group_barrier(item_3.get_group());
     for (int k = 256 / subgroup_size - 2; k > -1; --k) {
         if (k < subgroup_id) {
-            join(subtotals[k].f0 != 0, subtotals[k].f1, v_0, v_1, v_0, v_1);
+            v = join(subtotals[k], v);
         }
     }
-    sycl::group_barrier(item.get_group());
-    return v_1;
+    sycl::group_barrier(item_3.get_group());
+    return v.f1;
 }
 
 static void scan_steps_float32(float* tile, int following_n, int first, int at, float running)
@@ -239,20 +218,15 @@ static void scan_steps_int32(
     }
 }
 
-static void store_float32x4(float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4(float* target, sycl::float4 v)
 {
     if ((std::uintptr_t)target % 16 == 0) {
-        float4 wide;
-        wide[0] = v_0;
-        wide[1] = v_1;
-        wide[2] = v_2;
-        wide[3] = v_3;
-        *(float4*)target = wide;
+        *(float4*)target = float4{v[0], v[1], v[2], v[3]};
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
-        }
+        target[0] = v[0];
+        target[1] = v[1];
+        target[2] = v[2];
+        target[3] = v[3];
     }
 }
 
@@ -263,35 +237,39 @@ static void store_tile(float* out, int out_shape0, const float* tile, int start,
     const int whole = size - size % STORE;
     int i = me * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (2 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     i = (3 * GROUP + me) * STORE;
     if (i < whole) {
-        const float values_0 = tile[padded_in_run(i, 0)];
-        const float values_1 = tile[padded_in_run(i, 1)];
-        const float values_2 = tile[padded_in_run(i, 2)];
-        const float values_3 = tile[padded_in_run(i, 3)];
-        store_float32x4(&out[start + i], values_0, values_1, values_2, values_3);
+        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            values[k] = tile[padded_in_run(i, k)];
+        }
+        store4(&out[start + i], values);
     }
     for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
         out[from_end(start + i_2, out_shape0)] = tile[padded(i_2)];
@@ -316,14 +294,14 @@ sycl::event scan_tiles(
         sycl::local_accessor<float, 1> ends(sycl::range<1>(256), handler);
         sycl::local_accessor<Pair, 1> subtotals(sycl::range<1>(32), handler);
         handler.parallel_for(range,
-                [=](sycl::nd_item<2> item) [[sycl::reqd_work_group_size(1, 256)]] {
-            const sycl::sub_group subgroup = item.get_sub_group();
+                [=](sycl::nd_item<2> item_3) [[sycl::reqd_work_group_size(1, 256)]] {
+            const sycl::sub_group subgroup = item_3.get_sub_group();
             const int TEAM = 256 / COLUMNS;
             const int STEPS = TEAM * ITEMS;
 
-            const int row = item.get_group(0);
-            const int part = item.get_group(1);
-            const int me = item.get_local_id(1);
+            const int row = item_3.get_group(0);
+            const int part = item_3.get_group(1);
+            const int me = item_3.get_local_id(1);
             const int column = me / TEAM;
             const int rank = me % TEAM;
             const int start = row * span + part * length;
@@ -339,8 +317,8 @@ sycl::event scan_tiles(
             for (int done = 0; done < steps; done += STEPS) {
                 const int offset = (start + done) * COLUMNS;
                 const int size = sycl::min(STEPS, steps - done);
-                load_tile(&tile[0], x, x_shape0, offset, size * COLUMNS, item.get_local_id(1));
-                sycl::group_barrier(item.get_group());
+                load_tile(&tile[0], x, x_shape0, offset, size * COLUMNS, item_3.get_local_id(1));
+                sycl::group_barrier(item_3.get_group());
 
                 // Each work-item combines its own steps, and the group scans those totals.
                 const int mine = column < COLUMNS ? size - rank * ITEMS : 0;
@@ -350,17 +328,22 @@ sycl::event scan_tiles(
                 bool closed;
                 float total;
                 if (mine >= ITEMS) {  // apart, so that the usual loop has a constant length
-                    total_steps_float32(&tile[0], n, first, position, carry, fresh, closed, total);
+                    const total_steps_result result =
+                        total_steps_float32(&tile[0], n, first, position, carry, fresh);
+                    closed = result.closed;
+                    total = result.total;
                 } else {
-                    total_steps_int32(&tile[0], n, first, mine, position, carry, fresh, closed,
-                        total);
+                    const total_steps_result result =
+                        total_steps_int32(&tile[0], n, first, mine, position, carry, fresh);
+                    closed = result.closed;
+                    total = result.total;
                 }
                 closed = closed || rank == 0 || mine <= 0;
-                const float scanned_1 = group_scan_join(item, closed, total,
+                const float scanned_1 = group_scan_join(item_3, Pair{closed, total},
                     subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(),
                     &subtotals[0], subgroup.get_group_linear_id());
                 ends[me] = scanned_1;
-                sycl::group_barrier(item.get_group());
+                sycl::group_barrier(item_3.get_group());
 
                 // It goes through them again, from where the one before it ended.
                 const float before = rank == 0 ? carry : ends[me - 1];
@@ -369,13 +352,14 @@ sycl::event scan_tiles(
                 } else {
                     scan_steps_int32(&tile[0], n, first, mine, position, before);
                 }
-                sycl::group_barrier(item.get_group());
-                store_tile(out, out_shape0, &tile[0], offset, size * COLUMNS, item.get_local_id(1));
+                sycl::group_barrier(item_3.get_group());
+                store_tile(out, out_shape0, &tile[0], offset, size * COLUMNS,
+                    item_3.get_local_id(1));
                 if (column < COLUMNS) {
                     carry = ends[column * TEAM + TEAM - 1];
                     continued = true;
                 }
-                sycl::group_barrier(item.get_group());
+                sycl::group_barrier(item_3.get_group());
             }
         });
     });

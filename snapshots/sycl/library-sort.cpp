@@ -85,9 +85,9 @@ static int digit_of(float key, int shift, bool descending)
 //
 // `one` is an argument of the launch: given a constant, NVIDIA's compiler tests each bit in three
 // instructions instead of one.
-static unsigned long long lanes_with(sycl::nd_item<2> item_2, int digit, int one)
+static unsigned long long lanes_with(sycl::nd_item<2> item_3, int digit, int one)
 {
-    const sycl::sub_group subgroup_2 = item_2.get_sub_group();
+    const sycl::sub_group subgroup_2 = item_3.get_sub_group();
     unsigned long long peers = ballot(subgroup_2, true);
     for (int bit = 0; bit < DIGIT_BITS; ++bit) {
         const bool is_set = (digit & (one << bit)) != 0;
@@ -105,10 +105,10 @@ static int from_end(int index, int length)
 
 // How many keys with this digit the subgroup has had before this lane's. Updates `seen`.
 static int rank_in_subgroup(
-    sycl::nd_item<2> item_2, int digit, unsigned short* seen, int one, int lane_id)
+    sycl::nd_item<2> item_3, int digit, unsigned short* seen, int one, int lane_id)
 {
-    const sycl::sub_group subgroup_2 = item_2.get_sub_group();
-    const unsigned long long peers = lanes_with(item_2, digit, one);
+    const sycl::sub_group subgroup_2 = item_3.get_sub_group();
+    const unsigned long long peers = lanes_with(item_3, digit, one);
     const unsigned long long lane = 1ULL << lane_id;
     const int rank = seen[from_end(digit, DIGITS)] + (int)sycl::popcount(peers & (lane - 1u));
     sycl::group_barrier(subgroup_2);
@@ -120,57 +120,53 @@ static int rank_in_subgroup(
     return rank;
 }
 
-static void add_pairs(int a_0, int a_1, int b_0, int b_1, int& result_0, int& result_1)
+static Pair add_pairs(Pair a, Pair b)
 {
-    result_0 = a_0 + b_0;
-    result_1 = a_1 + b_1;
+    return {a.f0 + b.f0, a.f1 + b.f1};
 }
 
 // Combines the v of each lane up to this one.
-static void subgroup_scan_add_pairs(
-    sycl::nd_item<2> item_2, int v_0, int v_1, int subgroup_size, int lane_id, int& v_0_out,
-    int& v_1_out)
+static Pair subgroup_scan_add_pairs(sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id)
 {
-    const sycl::sub_group subgroup_2 = item_2.get_sub_group();
+    const sycl::sub_group subgroup_2 = item_3.get_sub_group();
     int delta = 1;
     while (delta < subgroup_size) {
-        const int left_0 = shuffle_up(subgroup_2, v_0, delta);
-        const int left_1 = shuffle_up(subgroup_2, v_1, delta);
+        Pair left = {};
+        left.f0 = shuffle_up(subgroup_2, v.f0, delta);
+        left.f1 = shuffle_up(subgroup_2, v.f1, delta);
         if (lane_id >= delta) {
-            add_pairs(left_0, left_1, v_0, v_1, v_0, v_1);
+            v = add_pairs(left, v);
         }
         delta *= 2;
     }
-    v_0_out = v_0;
-    v_1_out = v_1;
+    return v;
 }
 
 // Combines the v of each work-item up to this one.
-static void group_scan_add_pairs(
-    sycl::nd_item<2> item_2, int v_0, int v_1, int subgroup_size, int lane_id,
+static Pair group_scan_add_pairs(
+    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id,
     Pair* subtotals,
-    int subgroup_id, int& v_0_out, int& v_1_out)
+    int subgroup_id)
 {
-    subgroup_scan_add_pairs(item_2, v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    v = subgroup_scan_add_pairs(item_3, v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
-    sycl::group_barrier(item_2.get_group());
+    sycl::group_barrier(item_3.get_group());
     for (int k = 256 / subgroup_size - 2; k > -1; --k) {
         if (k < subgroup_id) {
-            add_pairs(subtotals[k].f0, subtotals[k].f1, v_0, v_1, v_0, v_1);
+            v = add_pairs(subtotals[k], v);
         }
     }
-    sycl::group_barrier(item_2.get_group());
-    v_0_out = v_0;
-    v_1_out = v_1;
+    sycl::group_barrier(item_3.get_group());
+    return v;
 }
 
 // Turns each subgroup's counts into places in the sorted tile.
 //
 // `jumps` is what leads from a place in the tile to one in the row.
 static void place_digits(
-    sycl::nd_item<2> item_2,
+    sycl::nd_item<2> item_3,
     unsigned short* seen,
     const int* totals,
     const int* before_span,
@@ -193,14 +189,12 @@ static void place_digits(
                 count += seen[subgroup * DIGITS + digit];
             }
         }
-        int scanned_0, scanned_1;
-        group_scan_add_pairs(item_2, count, total, subgroup_size, lane_id, subtotals, subgroup_id,
-            scanned_0, scanned_1);
-        int ends_0, ends_1;
-        add_pairs(0, 0, scanned_0, scanned_1, ends_0, ends_1);
+        const Pair scanned = group_scan_add_pairs(item_3, Pair{count, total}, subgroup_size,
+            lane_id, subtotals, subgroup_id);
+        const Pair ends = add_pairs(Pair{0, 0}, scanned);
         if (has_digit) {
-            int place = ends_0 - count;
-            jumps[digit] = ends_1 - total + earlier - place;
+            int place = ends.f0 - count;
+            jumps[digit] = ends.f1 - total + earlier - place;
             const int subgroup_stop = 256 / subgroup_size;
             for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
@@ -227,11 +221,11 @@ sycl::event scatter(
         sycl::local_accessor<int, 1> jumps(sycl::range<1>(DIGITS), handler);
         sycl::local_accessor<Pair, 1> subtotals(sycl::range<1>(32), handler);
         handler.parallel_for(range,
-                [=](sycl::nd_item<2> item_2) [[sycl::reqd_work_group_size(1, 256)]] {
-            const sycl::sub_group subgroup_2 = item_2.get_sub_group();
-            const int row = item_2.get_group(0);
-            const int number = item_2.get_group(1);
-            const int item = item_2.get_local_id(1);
+                [=](sycl::nd_item<2> item_3) [[sycl::reqd_work_group_size(1, 256)]] {
+            const sycl::sub_group subgroup_2 = item_3.get_sub_group();
+            const int row = item_3.get_group(0);
+            const int number = item_3.get_group(1);
+            const int item = item_3.get_local_id(1);
             const int items = 256;
             float keys[ITEMS];
             int digits[ITEMS];
@@ -262,23 +256,23 @@ sycl::event scatter(
             sycl::group_barrier(subgroup_2);
             for (int k = 0; k < ITEMS; ++k) {
                 const int rank_in_subgroup_result =
-                    rank_in_subgroup(item_2, digits[k], own, one, subgroup_2.get_local_linear_id());
+                    rank_in_subgroup(item_3, digits[k], own, one, subgroup_2.get_local_linear_id());
                 ranks[k] = rank_in_subgroup_result;
             }
-            sycl::group_barrier(item_2.get_group());
+            sycl::group_barrier(item_3.get_group());
             const int* before_span = &counts[(row * counts_shape1 + number / span) * counts_shape2];
-            place_digits(item_2, &seen[0][0],
+            place_digits(item_3, &seen[0][0],
                 &counts[(row * counts_shape1 + (counts_shape1 - 1)) * counts_shape2], before_span,
                 &before_tile[(row * before_tile_shape1 + number) * before_tile_shape2], &jumps[0],
-                item_2.get_local_id(1), subgroup_2.get_max_local_range()[0],
+                item_3.get_local_id(1), subgroup_2.get_max_local_range()[0],
                 subgroup_2.get_local_linear_id(), &subtotals[0], subgroup_2.get_group_linear_id());
-            sycl::group_barrier(item_2.get_group());
+            sycl::group_barrier(item_3.get_group());
 
             for (int k = 0; k < ITEMS; ++k) {
                 ranks[k] += own[from_end(digits[k], DIGITS)];
                 tile[from_end(ranks[k], 4096)] = keys[k];
             }
-            sycl::group_barrier(item_2.get_group());
+            sycl::group_barrier(item_3.get_group());
             for (int k = 0; k < ITEMS; ++k) {
                 const int place = item + k * items;
                 const int to = place + jumps[digit_of(tile[place], shift, descending)];

@@ -44,49 +44,31 @@ static int floor_div(int a, int b)
     return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
 }
 
+static sycl::float4 load4(const float* source)
+{
+    if ((std::uintptr_t)source % 16 == 0) {
+        const float4 wide = *(const float4*)source;
+        return sycl::float4{wide[0], wide[1], wide[2], wide[3]};
+    }
+    return sycl::float4{source[0], source[1], source[2], source[3]};
+}
+
 // A negative index counts from the end.
 static int from_end(int index, int length)
 {
     return index < 0 ? index + length : index;
 }
 
-static void load_float32x4(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static sycl::float4 elements_at(const float* x, int x_shape1, int index_0, long long index_1)
 {
-    if ((std::uintptr_t)source % 16 == 0) {
-        const float4 wide = *(const float4*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-        result_2 = wide[2];
-        result_3 = wide[3];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
-    }
-}
-
-static void elements_at(
-    const float* x, int x_shape1,
-    int index_0, long long index_1, float& result_0, float& result_1, float& result_2,
-    float& result_3)
-{
-    float loaded_0, loaded_1, loaded_2, loaded_3;
-    load_float32x4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)], loaded_0, loaded_1,
-        loaded_2, loaded_3);
-    result_0 = loaded_0;
-    result_1 = loaded_1;
-    result_2 = loaded_2;
-    result_3 = loaded_3;
+    return load4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static float combine_all(float values_0, float values_1, float values_2, float values_3)
+static float combine_all(sycl::float4 values)
 {
-    values_0 += values_1;
-    values_1 = values_2 + values_3;
-    values_0 += values_1;
+    const sycl::float2 values_2 = sycl::float2{values[0] + values[1], values[2] + values[3]};
+    const float values_0 = values_2[0] + values_2[1];
     return values_0;
 }
 
@@ -94,10 +76,8 @@ static float combine_all(float values_0, float values_1, float values_2, float v
 static float vector_at(const float* operands_0, int operands_0_shape1, int outer_0, int v)
 {
     const long long k = (long long)v * WIDTH;
-    float loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3;
-    elements_at(operands_0, operands_0_shape1, outer_0, k, loaded_0_0, loaded_0_1, loaded_0_2,
-        loaded_0_3);
-    return combine_all(loaded_0_0, loaded_0_1, loaded_0_2, loaded_0_3);
+    const sycl::float4 loaded_0 = elements_at(operands_0, operands_0_shape1, outer_0, k);
+    return combine_all(loaded_0);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
@@ -108,11 +88,12 @@ static float fold(
     const int batches = (stop - first - 1) / 1024;
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * 256;
-        const float values_0 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
-        const float values_1 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 256);
-        const float values_2 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 512);
-        const float values_3 = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + 768);
-        total += combine_all(values_0, values_1, values_2, values_3);
+        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
+        #pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            values[j] = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + j * 256);
+        }
+        total += combine_all(values);
     }
     for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
         total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
@@ -120,53 +101,49 @@ static float fold(
     return total;
 }
 
-static void combine_present(
-    float a_0, bool a_1, float b_0, bool b_1, float& result_0, bool& a_1_out)
+static Pair combine_present(Pair a, Pair b)
 {
-    result_0 = b_1 ? a_0 + b_0 : a_0;
-    a_1_out = a_1;
+    return {b.f1 ? a.f0 + b.f0 : a.f0, a.f1};
 }
 
 // Combines every lane's v, in order.
-static void subgroup_reduce_combine_present(
-    sycl::nd_item<1> item, float v_0, bool v_1, int subgroup_size, int lane_id, float& result_0,
-    bool& result_1)
+static Pair subgroup_reduce_combine_present(
+    sycl::nd_item<1> item_3, Pair v, int subgroup_size, int lane_id)
 {
-    const sycl::sub_group subgroup = item.get_sub_group();
+    const sycl::sub_group subgroup = item_3.get_sub_group();
     int delta = 1;
     while (delta < subgroup_size) {
-        const float right_0 = shuffle_down(subgroup, v_0, delta);
-        const bool right_1 = shuffle_down(subgroup, v_1, delta);
+        Pair right = {};
+        right.f0 = shuffle_down(subgroup, v.f0, delta);
+        right.f1 = shuffle_down(subgroup, v.f1, delta);
         if (lane_id + delta < subgroup_size) {
-            combine_present(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = combine_present(v, right);
         }
         delta *= 2;
     }
-    const float shuffled = shuffle_from(subgroup, v_0, 0);
-    const bool shuffled_2 = shuffle_from(subgroup, v_1, 0);
-    result_0 = shuffled;
-    result_1 = shuffled_2;
+    const float shuffled = shuffle_from(subgroup, v.f0, 0);
+    const bool shuffled_2 = shuffle_from(subgroup, v.f1, 0);
+    return {shuffled, shuffled_2};
 }
 
 // Combines every work-item's v.
 static float group_reduce_combine_present(
-    sycl::nd_item<1> item, float v_0, bool v_1, int subgroup_size, int lane_id,
+    sycl::nd_item<1> item_3, Pair v, int subgroup_size, int lane_id,
     Pair* subtotals,
     int subgroup_id)
 {
-    subgroup_reduce_combine_present(item, v_0, v_1, subgroup_size, lane_id, v_0, v_1);
+    v = subgroup_reduce_combine_present(item_3, v, subgroup_size, lane_id);
     if (lane_id == 0) {
-        subtotals[subgroup_id] = Pair{v_0, v_1};
+        subtotals[subgroup_id] = v;
     }
-    sycl::group_barrier(item.get_group());
-    v_0 = subtotals[0].f0;
-    v_1 = subtotals[0].f1 != 0;
+    sycl::group_barrier(item_3.get_group());
+    v = subtotals[0];
     const int k_stop = 256 / subgroup_size;
     for (int k = 1; k < k_stop; ++k) {
-        combine_present(v_0, v_1, subtotals[k].f0, subtotals[k].f1 != 0, v_0, v_1);
+        v = combine_present(v, subtotals[k]);
     }
-    sycl::group_barrier(item.get_group());
-    return v_0;
+    sycl::group_barrier(item_3.get_group());
+    return v.f0;
 }
 
 // An array lacks the last axes if it is broadcast along them.
@@ -199,19 +176,20 @@ sycl::event reduce_by_groups(
 {
     return queue.submit([&](sycl::handler& handler) {
         sycl::local_accessor<Pair, 1> subtotals(sycl::range<1>(32), handler);
-        handler.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(256)]] {
-            const sycl::sub_group subgroup = item.get_sub_group();
-            const int row = (int)item.get_group(0) / results_shape1;
-            const int part = (int)item.get_group(0) % results_shape1;
+        handler.parallel_for(range,
+                [=](sycl::nd_item<1> item_3) [[sycl::reqd_work_group_size(256)]] {
+            const sycl::sub_group subgroup = item_3.get_sub_group();
+            const int row = (int)item_3.get_group(0) / results_shape1;
+            const int part = (int)item_3.get_group(0) % results_shape1;
             const int n = reduced_0;
-            const int mine = part * span + (int)item.get_local_id(0);
+            const int mine = part * span + (int)item_3.get_local_id(0);
             const int stop = sycl::min((part + 1) * span, floor_div(n, WIDTH));
 
             float total = fold(operands_0, operands_0_shape1, row, sycl::min(mine, stop - 1), stop);
-            total = group_reduce_combine_present(item, total, mine < stop,
+            total = group_reduce_combine_present(item_3, Pair{total, mine < stop},
                 subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(), &subtotals[0],
                 subgroup.get_group_linear_id());
-            if ((int)item.get_local_id(0) == 0) {
+            if ((int)item_3.get_local_id(0) == 0) {
                 store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total,
                     n);
             }

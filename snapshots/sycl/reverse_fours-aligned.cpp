@@ -5,48 +5,26 @@
 
 #include <sycl/sycl.hpp>
 
-template <typename T, int N>
-struct Vec {
-    T at[N];
-    T& operator[](int k) { return at[k]; }
-    const T& operator[](int k) const { return at[k]; }
-};
-
-using float32x4 = Vec<float, 4>;
-
 using float4 = float __attribute__((ext_vector_type(4)));
 
-static void load_float32x4(
-    const float* source, float& result_0, float& result_1, float& result_2, float& result_3)
+static sycl::float4 load4(const float* source)
 {
     if ((std::uintptr_t)source % 16 == 0) {
         const float4 wide = *(const float4*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-        result_2 = wide[2];
-        result_3 = wide[3];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return sycl::float4{wide[0], wide[1], wide[2], wide[3]};
     }
+    return sycl::float4{source[0], source[1], source[2], source[3]};
 }
 
-static void store_float32x4(float* target, float v_0, float v_1, float v_2, float v_3)
+static void store4(float* target, sycl::float4 v)
 {
     if ((std::uintptr_t)target % 16 == 0) {
-        float4 wide;
-        wide[0] = v_0;
-        wide[1] = v_1;
-        wide[2] = v_2;
-        wide[3] = v_3;
-        *(float4*)target = wide;
+        *(float4*)target = float4{v[0], v[1], v[2], v[3]};
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = float32x4{v_0, v_1, v_2, v_3}[k];
-        }
+        target[0] = v[0];
+        target[1] = v[1];
+        target[2] = v[2];
+        target[3] = v[3];
     }
 }
 
@@ -57,8 +35,7 @@ sycl::event reverse_fours(
         const int gid = item.get_global_id(0);
         if (gid >= ndrange) return;
         const int i = 4 * gid;
-        float loaded_0, loaded_1, loaded_2, loaded_3;
-        load_float32x4(&x[i], loaded_0, loaded_1, loaded_2, loaded_3);
-        store_float32x4(&out[i], loaded_3, loaded_2, loaded_1, loaded_0);
+        const sycl::float4 loaded = load4(&x[i]);
+        store4(&out[i], sycl::float4{loaded[3], loaded[2], loaded[1], loaded[0]});
     });
 }

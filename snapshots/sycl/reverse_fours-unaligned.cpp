@@ -12,34 +12,28 @@ struct Vec {
     const T& operator[](int k) const { return at[k]; }
 };
 
-using int64x2 = Vec<long long, 2>;
+using int64x4 = Vec<long long, 4>;
 
 using long2 = long long __attribute__((ext_vector_type(2)));
 
-static void load_int64x2(const long long* source, long long& result_0, long long& result_1)
+static int64x4 load4(const long long* source)
 {
     if ((std::uintptr_t)source % 16 == 0) {
-        const long2 wide = *(const long2*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
+        const union { long2 parts[2]; int64x4 v; } wide =
+            {{((const long2*)source)[0], ((const long2*)source)[1]}};
+        return wide.v;
     }
+    return *(const int64x4*)source;
 }
 
-static void store_int64x2(long long* target, long long v_0, long long v_1)
+static void store4(long long* target, int64x4 v)
 {
     if ((std::uintptr_t)target % 16 == 0) {
-        long2 wide;
-        wide[0] = v_0;
-        wide[1] = v_1;
-        *(long2*)target = wide;
+        const union { int64x4 v; long2 parts[2]; } wide = {v};
+        ((long2*)target)[0] = wide.parts[0];
+        ((long2*)target)[1] = wide.parts[1];
     } else {
-        #pragma unroll
-        for (int k = 0; k < 2; ++k) {
-            target[k] = int64x2{v_0, v_1}[k];
-        }
+        *(int64x4*)target = v;
     }
 }
 
@@ -50,11 +44,7 @@ sycl::event reverse_fours(
         const int gid = item.get_global_id(0);
         if (gid >= ndrange) return;
         const int i = 4 * gid;
-        long long loaded_0, loaded_1;
-        load_int64x2(&x[i], loaded_0, loaded_1);
-        long long loaded_0_2, loaded_1_2;
-        load_int64x2(&x[i + 2], loaded_0_2, loaded_1_2);
-        store_int64x2(&out[i], loaded_1_2, loaded_0_2);
-        store_int64x2(&out[i + 2], loaded_1, loaded_0);
+        const int64x4 loaded = load4(&x[i]);
+        store4(&out[i], int64x4{loaded[3], loaded[2], loaded[1], loaded[0]});
     });
 }

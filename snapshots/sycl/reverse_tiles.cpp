@@ -31,14 +31,13 @@ sycl::event reverse_tiles(
 {
     return queue.submit([&](sycl::handler& handler) {
         sycl::local_accessor<Triple, 1> tile(sycl::range<1>(32), handler);
-        handler.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(32)]] {
-            const int i = item.get_global_id(0);
-            const int lane = item.get_local_id(0);
-            const signed char item_0 = sources_0[i];
-            const float item_1 = sources_1[i];
-            const unsigned long long item_2 = sources_2[i];
-            tile[lane] = Triple{item_0, item_1, item_2};
-            sycl::group_barrier(item.get_group());
+        handler.parallel_for(range,
+                [=](sycl::nd_item<1> item_2) [[sycl::reqd_work_group_size(32)]] {
+            const int i = item_2.get_global_id(0);
+            const int lane = item_2.get_local_id(0);
+            const Triple item = {sources_0[i], sources_1[i], sources_2[i]};
+            tile[lane] = item;
+            sycl::group_barrier(item_2.get_group());
             out[i] = out_record{tile[31 - lane].f0, tile[31 - lane].f1, tile[31 - lane].f2};
         });
     });

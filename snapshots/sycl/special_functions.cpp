@@ -5,27 +5,23 @@
 
 #include <sycl/sycl.hpp>
 
-static void special(
-    float x, float y, float& near_zero_0_out, float& near_zero_1_out, float& near_zero_2_out,
-    float& near_zero_3_out, float& exact_0_out, float& exact_1_out, float& exact_2_out,
-    float& result_7, float& result_8)
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    T& operator[](int k) { return at[k]; }
+    const T& operator[](int k) const { return at[k]; }
+};
+
+using float32x9 = Vec<float, 9>;
+
+static float32x9 special(float x, float y)
 {
-    const float near_zero_0 = sycl::log1p(sycl::fabs(x));
-    const float near_zero_1 = sycl::expm1(x);
-    const float near_zero_2 = sycl::erf(x);
-    const float near_zero_3 = sycl::erfc(x);
-    const float exact_0 = sycl::cbrt(x);
-    const float exact_1 = sycl::hypot(x, y);
-    const float exact_2 = sycl::remainder(x, y);
-    near_zero_0_out = near_zero_0;
-    near_zero_1_out = near_zero_1;
-    near_zero_2_out = near_zero_2;
-    near_zero_3_out = near_zero_3;
-    exact_0_out = exact_0;
-    exact_1_out = exact_1;
-    exact_2_out = exact_2;
-    result_7 = sycl::tgamma(x);
-    result_8 = sycl::lgamma(sycl::fabs(x));
+    const sycl::float4 near_zero =
+        sycl::float4{sycl::log1p(sycl::fabs(x)), sycl::expm1(x), sycl::erf(x), sycl::erfc(x)};
+    const sycl::float3 exact =
+        sycl::float3{sycl::cbrt(x), sycl::hypot(x, y), sycl::remainder(x, y)};
+    return {near_zero[0], near_zero[1], near_zero[2], near_zero[3], exact[0], exact[1], exact[2],
+        sycl::tgamma(x), sycl::lgamma(sycl::fabs(x))};
 }
 
 sycl::event special_functions(
@@ -39,18 +35,10 @@ sycl::event special_functions(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        float special_result_0, special_result_1, special_result_2, special_result_3,
-            special_result_4, special_result_5, special_result_6, special_result_7,
-            special_result_8;
-        special(x[i], y[i], special_result_0, special_result_1, special_result_2, special_result_3,
-            special_result_4, special_result_5, special_result_6, special_result_7,
-            special_result_8);
+        const float32x9 special_result = special(x[i], y[i]);
+        #pragma unroll
         for (int k = 0; k < 9; ++k) {
-            const float value = k < 4
-                ? (k == 0 ? special_result_0 : k == 1 ? special_result_1 : k == 2 ? special_result_2
-                    : special_result_3)
-                : k == 4 ? special_result_4 : k == 5 ? special_result_5 : k == 6 ? special_result_6
-                : k == 7 ? special_result_7 : special_result_8;
+            const float value = special_result[k];
             out[k * out_shape1 + i] = value;
         }
     });

@@ -11,143 +11,83 @@ struct Vec {
     const T& operator[](int k) const { return at[k]; }
 };
 
-using uint16x4_ = Vec<unsigned short, 4>;
+using uint16x4 = Vec<unsigned short, 4>;
 
-using uint16x2_ = Vec<unsigned short, 2>;
+using uint16x2 = Vec<unsigned short, 2>;
 
 using ushort4 = unsigned short __attribute__((ext_vector_type(4)));
 
 using ushort2 = unsigned short __attribute__((ext_vector_type(2)));
 
-static void load_uint16x4_global(
-    const unsigned short* source,
-    unsigned short& result_0, unsigned short& result_1, unsigned short& result_2,
-    unsigned short& result_3)
+static uint16x4 load4_global(const unsigned short* source)
 {
     if ((std::uintptr_t)source % 8 == 0) {
         const ushort4 wide = *(const ushort4*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-        result_2 = wide[2];
-        result_3 = wide[3];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return {wide[0], wide[1], wide[2], wide[3]};
     }
+    return *(const uint16x4*)source;
 }
 
-static void load_uint16x2_global(
-    const unsigned short* source, unsigned short& result_0, unsigned short& result_1)
+static uint16x2 load2_global(const unsigned short* source)
 {
     if ((std::uintptr_t)source % 4 == 0) {
         const ushort2 wide = *(const ushort2*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
+        return {wide[0], wide[1]};
     }
+    return *(const uint16x2*)source;
 }
 
-static void store_uint16x4_shared(
-    unsigned short* target,
-    unsigned short v_0, unsigned short v_1, unsigned short v_2, unsigned short v_3)
+static void store4_shared(unsigned short* target, uint16x4 v)
 {
     if ((std::uintptr_t)target % 8 == 0) {
-        ushort4 wide;
-        wide[0] = v_0;
-        wide[1] = v_1;
-        wide[2] = v_2;
-        wide[3] = v_3;
-        *(ushort4*)target = wide;
+        *(ushort4*)target = ushort4{v[0], v[1], v[2], v[3]};
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = uint16x4_{v_0, v_1, v_2, v_3}[k];
-        }
+        *(uint16x4*)target = v;
     }
 }
 
-static void store_uint16x2_shared(unsigned short* target, unsigned short v_0, unsigned short v_1)
+static void store2_shared(unsigned short* target, uint16x2 v)
 {
     if ((std::uintptr_t)target % 4 == 0) {
-        ushort2 wide;
-        wide[0] = v_0;
-        wide[1] = v_1;
-        *(ushort2*)target = wide;
+        *(ushort2*)target = ushort2{v[0], v[1]};
     } else {
-        #pragma unroll
-        for (int k = 0; k < 2; ++k) {
-            target[k] = uint16x2_{v_0, v_1}[k];
-        }
+        *(uint16x2*)target = v;
     }
 }
 
-static void load_uint16x4_shared(
-    const unsigned short* source,
-    unsigned short& result_0, unsigned short& result_1, unsigned short& result_2,
-    unsigned short& result_3)
+static uint16x4 load4_shared(const unsigned short* source)
 {
     if ((std::uintptr_t)source % 8 == 0) {
         const ushort4 wide = *(const ushort4*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-        result_2 = wide[2];
-        result_3 = wide[3];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
-        result_2 = source[2];
-        result_3 = source[3];
+        return {wide[0], wide[1], wide[2], wide[3]};
     }
+    return *(const uint16x4*)source;
 }
 
-static void load_uint16x2_shared(
-    const unsigned short* source, unsigned short& result_0, unsigned short& result_1)
+static uint16x2 load2_shared(const unsigned short* source)
 {
     if ((std::uintptr_t)source % 4 == 0) {
         const ushort2 wide = *(const ushort2*)source;
-        result_0 = wide[0];
-        result_1 = wide[1];
-    } else {
-        result_0 = source[0];
-        result_1 = source[1];
+        return {wide[0], wide[1]};
     }
+    return *(const uint16x2*)source;
 }
 
-static void store_uint16x4_global(
-    unsigned short* target,
-    unsigned short v_0, unsigned short v_1, unsigned short v_2, unsigned short v_3)
+static void store4_global(unsigned short* target, uint16x4 v)
 {
     if ((std::uintptr_t)target % 8 == 0) {
-        ushort4 wide;
-        wide[0] = v_0;
-        wide[1] = v_1;
-        wide[2] = v_2;
-        wide[3] = v_3;
-        *(ushort4*)target = wide;
+        *(ushort4*)target = ushort4{v[0], v[1], v[2], v[3]};
     } else {
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            target[k] = uint16x4_{v_0, v_1, v_2, v_3}[k];
-        }
+        *(uint16x4*)target = v;
     }
 }
 
-static void store_uint16x2_global(unsigned short* target, unsigned short v_0, unsigned short v_1)
+static void store2_global(unsigned short* target, uint16x2 v)
 {
     if ((std::uintptr_t)target % 4 == 0) {
-        ushort2 wide;
-        wide[0] = v_0;
-        wide[1] = v_1;
-        *(ushort2*)target = wide;
+        *(ushort2*)target = ushort2{v[0], v[1]};
     } else {
-        #pragma unroll
-        for (int k = 0; k < 2; ++k) {
-            target[k] = uint16x2_{v_0, v_1}[k];
-        }
+        *(uint16x2*)target = v;
     }
 }
 
@@ -163,26 +103,21 @@ sycl::event stage_rows(
         handler.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(32)]] {
             const int lid = item.get_local_id(0);
             const unsigned short* x_view = &x[(int)item.get_global_id(0) * x_shape1];
-            unsigned short loaded_0, loaded_1, loaded_2, loaded_3;
-            load_uint16x4_global(&x_view[2], loaded_0, loaded_1, loaded_2, loaded_3);
-            unsigned short loaded_0_2, loaded_1_2;
-            load_uint16x2_global(&x_view[6], loaded_0_2, loaded_1_2);
+            const uint16x4 loaded = load4_global(&x_view[2]);
+            const uint16x2 loaded_2 = load2_global(&x_view[6]);
             unsigned short* tile_view = &tile[lid][0];
             const unsigned short value = x_view[8];
-            store_uint16x4_shared(tile_view, loaded_0, loaded_1, loaded_2, loaded_3);
-            store_uint16x2_shared(&tile_view[4], loaded_0_2, loaded_1_2);
+            store4_shared(tile_view, loaded);
+            store2_shared(&tile_view[4], loaded_2);
             tile_view[6] = value;
             sycl::group_barrier(item.get_group());
             const unsigned short* tile_view_2 = &tile[(lid + 1) % 32][0];
-            unsigned short loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2;
-            load_uint16x4_shared(tile_view_2, loaded_0_3, loaded_1_3, loaded_2_2, loaded_3_2);
-            unsigned short loaded_0_4, loaded_1_4;
-            load_uint16x2_shared(&tile_view_2[4], loaded_0_4, loaded_1_4);
+            const uint16x4 loaded_3 = load4_shared(tile_view_2);
+            const uint16x2 loaded_4 = load2_shared(&tile_view_2[4]);
             unsigned short* out_view = &out[(int)item.get_global_id(0) * out_shape1];
             const unsigned short value_2 = tile_view_2[6];
-            store_uint16x4_global(&out_view[out_shape1 - 7], loaded_0_3, loaded_1_3, loaded_2_2,
-                loaded_3_2);
-            store_uint16x2_global(&out_view[out_shape1 - 3], loaded_0_4, loaded_1_4);
+            store4_global(&out_view[out_shape1 - 7], loaded_3);
+            store2_global(&out_view[out_shape1 - 3], loaded_4);
             out_view[out_shape1 - 1] = value_2;
         });
     });

@@ -34,36 +34,35 @@ static T shuffle_up(sycl::sub_group subgroup, T value, unsigned delta)
 }
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.
-static void compose(
-    unsigned f_0, unsigned f_1, unsigned g_0, unsigned g_1, unsigned& result_0, unsigned& result_1)
+static sycl::uint2 compose(sycl::uint2 f, sycl::uint2 g)
 {
-    result_0 = f_0 * g_0;
-    result_1 = f_1 * g_0 + g_1;
+    return sycl::uint2{f[0] * g[0], f[1] * g[0] + g[1]};
 }
 
 // Combines every lane's v, in order.
 static unsigned subgroup_reduce_compose(
-    sycl::nd_item<1> item, unsigned v_0, unsigned v_1, int subgroup_size, int subgroup_id,
-    int lane_id)
+    sycl::nd_item<1> item_3, sycl::uint2 v, int subgroup_size, int subgroup_id, int lane_id)
 {
-    const sycl::sub_group subgroup = item.get_sub_group();
+    const sycl::sub_group subgroup = item_3.get_sub_group();
     const int lanes = sycl::min(subgroup_size, 75 - subgroup_id * subgroup_size);
     int delta = 1;
     while (delta < subgroup_size) {
-        const unsigned right_0 = shuffle_down(subgroup, v_0, delta);
-        const unsigned right_1 = shuffle_down(subgroup, v_1, delta);
+        sycl::uint2 right = sycl::uint2{0u, 0u};
+        right[0] = shuffle_down(subgroup, v[0], delta);
+        right[1] = shuffle_down(subgroup, v[1], delta);
         if (lane_id + delta < lanes) {
-            compose(v_0, v_1, right_0, right_1, v_0, v_1);
+            v = compose(v, right);
         }
         delta *= 2;
     }
-    return shuffle_from(subgroup, v_1, 0);
+    return shuffle_from(subgroup, v[1], 0);
 }
 
 // Combines the v of each lane up to this one.
-static unsigned subgroup_scan_xor(sycl::nd_item<1> item, unsigned v, int subgroup_size, int lane_id)
+static unsigned subgroup_scan_xor(
+    sycl::nd_item<1> item_3, unsigned v, int subgroup_size, int lane_id)
 {
-    const sycl::sub_group subgroup = item.get_sub_group();
+    const sycl::sub_group subgroup = item_3.get_sub_group();
     int delta = 1;
     while (delta < subgroup_size) {
         const unsigned left = shuffle_up(subgroup, v, delta);
@@ -77,10 +76,10 @@ static unsigned subgroup_scan_xor(sycl::nd_item<1> item, unsigned v, int subgrou
 
 // Combines init and the v of each lane before this one.
 static unsigned subgroup_exclusive_scan_xor(
-    sycl::nd_item<1> item, unsigned v, unsigned init, int subgroup_size, int lane_id)
+    sycl::nd_item<1> item_3, unsigned v, unsigned init, int subgroup_size, int lane_id)
 {
-    const sycl::sub_group subgroup = item.get_sub_group();
-    const unsigned scanned = subgroup_scan_xor(item, v, subgroup_size, lane_id);
+    const sycl::sub_group subgroup = item_3.get_sub_group();
+    const unsigned scanned = subgroup_scan_xor(item_3, v, subgroup_size, lane_id);
     const unsigned left = shuffle_up(subgroup, scanned, 1);
     return lane_id > 0 ? init ^ left : init;
 }
@@ -89,20 +88,20 @@ sycl::event subgroup_totals(
     sycl::queue& queue, sycl::nd_range<1> range, const unsigned* x, unsigned* out, int out_shape1)
 {
     return queue.parallel_for(range,
-            [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(75),
+            [=](sycl::nd_item<1> item_3) [[sycl::reqd_work_group_size(75),
                 intel::kernel_args_restrict]] {
-        const sycl::sub_group subgroup = item.get_sub_group();
-        const int i = item.get_global_id(0);
+        const sycl::sub_group subgroup = item_3.get_sub_group();
+        const int i = item_3.get_global_id(0);
         const unsigned v = x[i];
         const unsigned reduced = sycl::reduce_over_group(subgroup, v, sycl::plus<>());
         out[i] = reduced;
-        const unsigned reduced_1 = subgroup_reduce_compose(item, v | 1u, v,
+        const unsigned reduced_1 = subgroup_reduce_compose(item_3, sycl::uint2{v | 1u, v},
             subgroup.get_max_local_range()[0], subgroup.get_group_linear_id(),
             subgroup.get_local_linear_id());
         out[out_shape1 + i] = reduced_1;
         const unsigned scanned = sycl::inclusive_scan_over_group(subgroup, v, sycl::maximum<>());
         out[2 * out_shape1 + i] = scanned;
-        const unsigned scanned_2 = subgroup_exclusive_scan_xor(item, v, 7u,
+        const unsigned scanned_2 = subgroup_exclusive_scan_xor(item_3, v, 7u,
             subgroup.get_max_local_range()[0], subgroup.get_local_linear_id());
         out[3 * out_shape1 + i] = scanned_2;
     });

@@ -82,6 +82,7 @@ class Vectors(NamedTuple):
 
     types: Mapping[tuple[Scalar, int], str]  # by element and length
     lane: str = ".{x}"  # `{x}` is x, y, z or w, and `{k}` counts from 0
+    make: str = "{type}{{{items}}}"
     aligned: str = "(size_t){pointer} % {bytes} == 0"  # empty if any element may start one
     align: str = ""  # what gives a shared array the widest one's alignment
     aligned_shared: str = ""  # in place of `aligned`, if shared memory needs another test
@@ -89,9 +90,32 @@ class Vectors(NamedTuple):
     opaque: str = ""  # starts a load's scalar branch, likewise, by hiding its `{pointer}`
 
 
-def vector_types(names: Mapping[Scalar, str]) -> dict[tuple[Scalar, int], str]:
+class NativeVectors(NamedTuple):
+    """The language's own types for short vectors in variables. `Vectors.make` builds them."""
+
+    types: Mapping[tuple[Scalar, int], str]
+    lane: str = ".{x}"  # as in `Vectors`
+    subscripts: bool = False  # whether `v[k]` takes a run-time index
+    operators: bool = False  # whether `+`, `-`, `*` and `/` are built in, also with a scalar
+    functions: frozenset[str] = frozenset()  # the `Operator`s of floats that are, besides
+    moves: Mapping[str, str] = {}  # "load" and "store" of a row of `{n}`, with their operands
+
+
+# The functions of vectors that OpenCL, SYCL and Metal all have, each as accurate as the scalar's.
+VECTOR_FUNCTIONS = frozenset({"dot", "cross", "fabs", "floor", "ceil", "trunc", "rint", "sqrt"})
+
+
+def vector_types(
+    names: Mapping[Scalar, str], lengths: tuple[int, ...] = (2, 4)
+) -> dict[tuple[Scalar, int], str]:
     """`float2` and `float4` for "float", and so on."""
-    return {(type, n): f"{name}{n}" for type, name in names.items() for n in (2, 4)}
+    return {(type, n): f"{name}{n}" for type, name in names.items() for n in lengths}
+
+
+def short_vectors(*types: Scalar, prefix: str = "") -> dict[tuple[Scalar, int], str]:
+    """Those of `float`, `int` and `uint`, and of any further types, with two to four items."""
+    types = (Scalar.FLOAT32, Scalar.INT32, Scalar.UINT32, *types)
+    return vector_types({type: prefix + SHORT_TYPES[type] for type in types}, (2, 3, 4))
 
 
 @dataclass(frozen=True)
@@ -103,11 +127,13 @@ class Dialect:
     shared: str = ""  # what qualifies a shared array
     restrict: str = "restrict"
     helper: str = "static inline"  # what qualifies a helper function
-    references: bool = False  # whether it is C++, where results go out through references
+    references: bool = False  # whether it is C++, with references and overloads
+    structured_bindings: bool = False
     static_assert: str = ""  # the keyword, if there is one
     # A half that is not in `types` is kept as its bits. One that is not here computes as a float.
     half_operators: frozenset[Scalar] = frozenset()
     vectors: Vectors | None = None
+    native_vectors: NativeVectors | None = None
     printf: str = "__builtin_printf"
     printf_arguments: int = 32  # the most that one call takes after its format
     reserved: frozenset[str] = frozenset()  # besides those of `reserved.py`

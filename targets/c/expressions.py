@@ -66,6 +66,7 @@ class Printer:
         self.non_finite: set[str] = set()  # "infinity", "nan"
         self.support: dict[str, str] = {}  # the text of each function that `require` has named
         self.definitions: dict[Data | str, str] = {}  # of types, each after those that it holds
+        self.own_structs: set[Type] = set()  # those that only the kernel itself fills
         self.halves = Halves(self)
         self.structs = Structs(self)
         self.vectors = VectorPrinter(self)
@@ -137,7 +138,7 @@ class Printer:
                 return self.constant(expression)
             case ir.Op():
                 return self.operation(expression)
-            case ir.Element() | ir.Field() | ir.Item() if _is_foreign_bool(expression):
+            case ir.Element() | ir.Field() | ir.Item() if self._is_foreign_bool(expression):
                 return self.join("ne", self.place(expression), Code("0"))
             case ir.Element():
                 return self.element(expression)
@@ -163,8 +164,8 @@ class Printer:
                 return self.select(expression)
             case ir.Address(element):
                 return self.address(element)
-            case ir.Call(function) if self.vectors.is_operator(function):
-                return self.vectors.operation(expression)
+            case ir.Call() if code := self.vectors.call(expression):
+                return code
             case ir.Call(function, arguments):
                 return Code(f"{self.names[function]}({', '.join(map(self.text, arguments))})")
         assert_never(expression)
@@ -174,6 +175,14 @@ class Printer:
         if isinstance(target, ir.Field | ir.Item):
             return self.structs.place(target)
         return self.element(target) if isinstance(target, ir.Element) else self.code(target)
+
+    def _is_foreign_bool(self, value: ir.Expr) -> bool:
+        """Whether this bool may come from the caller's memory, where any byte but 0 is true."""
+        if value.type is not Scalar.BOOL:
+            return False
+        if isinstance(value, ir.Element):
+            return isinstance(value.array.type, Pointer) and value.array.type.space is Space.GLOBAL
+        return isinstance(value, ir.Field | ir.Item) and value.owner.type not in self.own_structs
 
     def variable(self, var: ir.Var) -> Code:
         return Code(self.names[var])
@@ -237,7 +246,7 @@ class Printer:
     def operation(self, op: ir.Op) -> Code:
         if op.name == "uniform":
             return self.code(op.operands[0])
-        if op.name == "logical_not" and _is_foreign_bool(byte := op.operands[0]):
+        if op.name == "logical_not" and self._is_foreign_bool(byte := op.operands[0]):
             return self.prefix("!", self.place(byte))
         if op.name == "logical_not" and (opposite := _opposite(op.operands[0])):
             return self.code(opposite)
@@ -338,15 +347,6 @@ def _clear(operand: Code, outer: Precedence, needed: int) -> str:
         or (outer in _COMPARISONS and inner <= Precedence.SHIFT)
     )
     return operand.within(Precedence.UNARY if surprising else needed)
-
-
-def _is_foreign_bool(value: ir.Expr) -> bool:
-    """Whether this bool may come from the caller's memory, where any byte but 0 is true."""
-    if value.type is not Scalar.BOOL:
-        return False
-    if isinstance(value, ir.Element):
-        return isinstance(value.array.type, Pointer) and value.array.type.space is Space.GLOBAL
-    return isinstance(value, ir.Field | ir.Item)
 
 
 def _against_zero(name: str, value: ir.Expr) -> ir.Op:

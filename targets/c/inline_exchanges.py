@@ -21,7 +21,7 @@ _UNCONVERTED = (Scalar.INT32, Scalar.UINT32, Scalar.FLOAT32)
 
 def inline_exchanges(writer: Writer, block: ir.Block) -> ir.Block:
     """An exchange has effects, so it becomes an expression only as it is written out."""
-    if not any(isinstance(statement, ir.Exchange) for statement in block):
+    if not any(isinstance(statement, ir.Exchange | ir.Invoke) for statement in block):
         return block
     reads = Counter(var for s in traversal.statements(block) for var in variables_read(s))
     # By identity. A user gets one exchange at most, since C does not order a call's arguments.
@@ -32,6 +32,11 @@ def inline_exchanges(writer: Writer, block: ir.Block) -> ir.Block:
             case ir.Exchange(result=ir.Var(generated=True) as var, declares="const", comment=None):
                 if id(user) in untouched and reads[var] == 1 and _may_take(user, var):
                     return writer.printer.verbatim(writer.exchange(maker), var.type)
+            case ir.Invoke(
+                results=(ir.Var(generated=True) as var,), declares="const", comment=None
+            ):
+                if reads[var] == 1 and _is_item(user, var):
+                    return writer.printer.verbatim(writer.call(maker), var.type)
         return None
 
     return move_to_users(block, value_for)
@@ -45,6 +50,16 @@ def _may_take(user: ir.Stmt, result: ir.Var) -> bool:
         case _:
             return False
     match value:
+        case ir.Replaced():
+            return _is_item(user, result)
         case ir.Op("add" | "sub" | "mul", operands) | ir.Call(arguments=operands):
             return result in operands and result.type in _UNCONVERTED
     return value is result
+
+
+def _is_item(user: ir.Stmt, result: ir.Var) -> bool:
+    """Whether it only puts the result into a tuple."""
+    match user:
+        case ir.Assign(var, ir.Replaced(owner, indices, value)) if owner is var and value is result:
+            return all(isinstance(index, ir.Literal) for index in indices)
+    return False

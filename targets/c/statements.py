@@ -14,14 +14,15 @@ from polykern.targets.c.dialect import Code, Precedence
 from polykern.targets.c.expressions import INFIX, Printer, known_value
 from polykern.targets.c.halves import as_float
 from polykern.targets.c.inline_exchanges import inline_exchanges
-from polykern.targets.c.structs import lies_in_packed
+from polykern.targets.c.structs import lies_in_packed, own_structs
+from polykern.targets.c.unpacking import bind_members
 from polykern.targets.c.vendor_collectives import Primitive
 from polykern.targets.rendering import mark
 from polykern.targets.wrapping import INDENT, WIDTH, indent
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, as_struct
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct, as_struct
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 Parameter = tuple[ir.Var | None, str]  # its variable, if it has one, and its declaration
@@ -97,8 +98,13 @@ class Writer:
         """The definitions of all that a function calls, each before its callers."""
         self._aligns_shared = wide.reaches_shared(root) or swapping.reaches_shared(root)
         self.printer.vectors.survey(root)
+        self.printer.own_structs = own_structs(root)
         functions = traversal.functions(root)[:-1]
-        return [self.helper(each) for each in functions if not isinstance(each, Primitive)]
+        return [
+            self.helper(each)
+            for each in functions
+            if not (isinstance(each, Primitive) or self.printer.vectors.is_built_in(each))
+        ]
 
     def helper(self, function: ir.Function) -> str:
         results = function.results
@@ -156,7 +162,8 @@ class Writer:
     def block(self, block: ir.Block) -> str:
         """Statements, indented once."""
         lines = []
-        for type, run in itertools.groupby(inline_exchanges(self, block), _plainly_declared):
+        block = inline_exchanges(self, bind_members(self.printer, block))
+        for type, run in itertools.groupby(block, _plainly_declared):
             if type:
                 first, *others = cast(Iterator[ir.Declare], run)
                 names = "".join(f", {self.names[other.var]}" for other in others)
@@ -183,7 +190,7 @@ class Writer:
             case ir.Assign(var, value, None):
                 return self.update(var, value)
             case ir.Assign(var, value, declares):
-                return self.receive(var, declares, text(value))
+                return self.receive(var, declares, self.printer.vectors.initialiser(value))
             case ir.Store():
                 return self.store(statement)
             case ir.If():
@@ -310,6 +317,8 @@ class Writer:
         return f"{self.printer.code(var).text} = {value};"
 
     def _zero(self, var: ir.Var) -> str:
+        if isinstance(var.type, Struct) and self.printer.vectors.holds_native(var.type):
+            return self.printer.vectors.initialiser(builder.zero(var.type))
         if as_struct(var.type):
             return "{}" if self.dialect.references else "{0}"
         return self.printer.text(ir.Literal(0, var.type)) if isinstance(var.type, Scalar) else "0"
@@ -375,14 +384,17 @@ class Writer:
         )
 
     def invoke(self, invoke: ir.Invoke) -> str:
+        result = invoke.results[0] if len(invoke.results) == 1 else None
+        return self.receive(result, invoke.declares, self.call(invoke))
+
+    def call(self, invoke: ir.Invoke) -> str:
         match invoke:
             case ir.Invoke(Primitive(meaning=ir.Collective() as collective), [value]):
                 assert isinstance(value.type, Scalar)
-                call = self.primitive(collective, value.type, self.printer.exact(value).text)
-            case _:
-                call = f"{self.names[invoke.function]}({', '.join(self.arguments(invoke))})"
-        result = invoke.results[0] if len(invoke.results) == 1 else None
-        return self.receive(result, invoke.declares, call)
+                return self.primitive(collective, value.type, self.printer.exact(value).text)
+        if code := self.printer.vectors.call(invoke):
+            return code.text
+        return f"{self.names[invoke.function]}({', '.join(self.arguments(invoke))})"
 
     def arguments(self, invoke: ir.Invoke) -> list[str]:
         arguments = [self.printer.text(argument) for argument in invoke.arguments]
@@ -393,7 +405,10 @@ class Writer:
 
     def leave(self, values: Sequence[ir.Expr]) -> str:
         if len(values) == 1:
-            return f"return {self.printer.text(values[0])};"
+            spell = (
+                self.printer.vectors.initialiser if self.dialect.references else self.printer.text
+            )
+            return f"return {spell(values[0])};"
         assert self._function
         prefix = "" if self.dialect.references else "*"
         lines = [

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from polykern.targets.c.dialect import Code, Precedence
 from polykern.targets.c.halves import is_half
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Member, Scalar, Struct, Vector, as_struct
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.types import (
+    Buffer,
+    Member,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    as_struct,
+)
 from polykern.transpiler.library import generators
 
 if TYPE_CHECKING:
@@ -38,6 +50,35 @@ def layout(struct: Struct) -> list[Member | Padding]:
         end = member.offset + member.type.itemsize
     reach(struct.itemsize, struct.alignment)
     return slots
+
+
+def is_plain(type: Type) -> bool:
+    """Whether it is a struct whose text has just its members, in their order."""
+    return isinstance(type, Struct) and layout(type) == list(type.members)
+
+
+def types_within(type: Type) -> Iterator[Type]:
+    """A type, its elements' and its members', at any depth."""
+    yield type
+    if isinstance(type, Pointer | Buffer):
+        yield from types_within(type.element)
+    for member in {member.type for member in type.members} if isinstance(type, Struct) else ():
+        yield from types_within(member)
+
+
+def own_structs(root: ir.Function) -> set[Type]:
+    """The structs that no global array holds and no vendor code can fill. A vector may be a copy
+    of any array's elements."""
+    own: set[Type] = set()
+    foreign: set[Type] = set()
+    for function in traversal.functions(root):
+        for var in (*function.parameters, *function.results, *traversal.mentions(function.body)):
+            is_foreign = function.is_native or accesses.is_global(var)
+            (foreign if is_foreign else own).add(var.type)
+    own, foreign = (
+        {each for type in types for each in types_within(type)} for types in (own, foreign)
+    )
+    return {type for type in own - foreign if not isinstance(type, Vector)}
 
 
 class Structs:

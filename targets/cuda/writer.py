@@ -15,8 +15,10 @@ from polykern.targets.c.dialect import (
     NON_FINITE_MACROS,
     Dialect,
     Form,
+    NativeVectors,
     Precedence,
     Vectors,
+    short_vectors,
     vector_types,
 )
 from polykern.targets.c.expressions import Code, known_value
@@ -67,9 +69,13 @@ _VECTOR_NAMES = {
 
 VECTORS = Vectors(
     vector_types(_VECTOR_NAMES),
+    make="make_{type}({items})",
     align="__align__(16)",
     apart='asm volatile("");  // or the compiler merges the branches, and splits the wide store',
 )
+
+# CUDA 13 deprecates `double4`.
+NATIVE_VECTORS = NativeVectors(short_vectors() | vector_types({Scalar.FLOAT64: "double"}, (2, 3)))
 
 CUDA = Dialect(
     templates=("c.jinja", "cuda.jinja"),
@@ -78,6 +84,7 @@ CUDA = Dialect(
     restrict="__restrict__",
     helper="static __device__",
     references=True,
+    structured_bindings=True,
     static_assert="static_assert",
     half_operators=frozenset({Scalar.FLOAT16, Scalar.BFLOAT16}),
     vectors=VECTORS._replace(
@@ -86,6 +93,7 @@ CUDA = Dialect(
         # `apart` would do too, but a volatile statement costs the kernel its read-only loads.
         opaque='asm("" : "+l"({pointer}));  // or from sm_100 on, the compiler drops the test',
     ),
+    native_vectors=NATIVE_VECTORS,
     printf="printf",
     function="{name}{f}",
     forms={

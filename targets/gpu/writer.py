@@ -20,6 +20,8 @@ from polykern.targets.gpu.coarsening import coarsen, is_short
 from polykern.targets.gpu.grid import guard
 from polykern.targets.gpu.launches import COARSE_ITEMS, USUAL_GROUP
 from polykern.targets.gpu.unrolling import keep_rolled
+from polykern.targets.gpu.values import as_whole_values
+from polykern.targets.gpu.values.loops import roll_items
 from polykern.targets.names import Named, Names
 from polykern.targets.plan import Role, build_plan, constant_shared_bytes
 from polykern.targets.rendering import finish
@@ -61,17 +63,20 @@ class GpuWriter(Writer, ABC):
 
     def __init__(self, kernel: ir.Kernel, adaptations: Adaptations) -> None:
         prepared = self.prepare(pad_shared(keep_rolled(kernel) if self.runs_on_nvidia else kernel))
-        guarded, self.global_sizes = guard(merge_rebindings(prepared))
+        guarded, self.global_sizes = guard(merge_rebindings(as_whole_values(prepared)))
         has_coarse = self.coarsens and is_short(guarded)
         if adaptations.coarse:
             guarded, self.global_sizes = coarsen(guarded, self.global_sizes)
         self.restricted = restricted(guarded)
-        self.kernel, added = self.adapt(guarded, adaptations)
+        self.kernel, added = self.adapt(roll_items(guarded), adaptations)
         self.function = self.kernel.function
         self.launch_sized = by_length(self.function)  # shared arrays
         self.check(kernel)
-        names = Names(self.function, self.language.reserved, self.is_external)
+        names = Names(
+            self.function, self.language.reserved, self.is_external, self.language.references
+        )
         super().__init__(self.printer_class(self.language, names, kernel.rank))
+        self.printer.vectors.may_fuse = kernel.fma
         added |= {var: Role("global_size", axis) for axis, var in enumerate(self.global_sizes)}
         self.plan = replace(
             build_plan(self.kernel, self.names, added),

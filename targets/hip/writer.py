@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from polykern.targets.c.dialect import Code, Form, Precedence
-from polykern.targets.cuda.writer import CUDA, VECTORS, CudaPrinter, CudaWriter
+from polykern.targets.cuda.writer import CUDA, NATIVE_VECTORS, VECTORS, CudaPrinter, CudaWriter
 from polykern.targets.emitted import Adaptations, Emitted
 from polykern.targets.hip.flags import hip_flags
 from polykern.transpiler import limits
@@ -24,6 +24,7 @@ HIP = replace(
     templates=(*CUDA.templates, "hip.jinja"),
     types={**CUDA.types, Scalar.BFLOAT16: "hip_bfloat16"},
     vectors=VECTORS,
+    native_vectors=NATIVE_VECTORS._replace(operators=True),
     forms={
         # `hip_bfloat16` has no such functions, and nothing here narrows a double in one step.
         **{k: f for k, f in CUDA.forms.items() if "bfloat16" not in k and "double2" not in f.text},

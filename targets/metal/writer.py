@@ -11,10 +11,13 @@ from polykern.targets import lacking
 from polykern.targets.c.dialect import (
     NON_FINITE_MACROS,
     SHORT_TYPES,
+    VECTOR_FUNCTIONS,
     Dialect,
     Form,
+    NativeVectors,
     Precedence,
     Vectors,
+    short_vectors,
     vector_types,
 )
 from polykern.targets.c.expressions import Code
@@ -69,6 +72,9 @@ FAST_METAL = Dialect(
     static_assert="static_assert",
     half_operators=frozenset({Scalar.FLOAT16, Scalar.BFLOAT16}),
     vectors=Vectors(vector_types(_PACKED), lane="[{k}]", aligned=""),
+    native_vectors=NativeVectors(
+        short_vectors(), subscripts=True, operators=True, functions=VECTOR_FUNCTIONS
+    ),
     function="{name}",
     forms={
         **NON_FINITE_MACROS,

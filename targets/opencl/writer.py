@@ -10,10 +10,13 @@ from typing import ClassVar
 from polykern.targets.c.dialect import (
     NON_FINITE_MACROS,
     SHORT_TYPES,
+    VECTOR_FUNCTIONS,
     Dialect,
     Form,
+    NativeVectors,
     Precedence,
     Vectors,
+    short_vectors,
     vector_types,
 )
 from polykern.targets.c.expressions import Code
@@ -44,7 +47,14 @@ OPENCL = Dialect(
     # `vload4` takes any address, but for that very reason some compilers split it.
     vectors=Vectors(
         vector_types({t: name for t, name in SHORT_TYPES.items() if t is not Scalar.BOOL}),
+        make="({type})({items})",
         align="__attribute__((aligned(16)))",
+    ),
+    native_vectors=NativeVectors(
+        short_vectors(Scalar.FLOAT64),
+        operators=True,
+        functions=VECTOR_FUNCTIONS,
+        moves={"load": "vload{n}(0, {0})", "store": "vstore{n}({1}, 0, {0})"},
     ),
     printf="printf",
     function="{name}",

@@ -11,10 +11,13 @@ from polykern.targets.c import swapping
 from polykern.targets.c.dialect import (
     C_TYPES,
     SHORT_TYPES,
+    VECTOR_FUNCTIONS,
     Dialect,
     Form,
+    NativeVectors,
     Precedence,
     Vectors,
+    short_vectors,
     vector_types,
 )
 from polykern.targets.c.expressions import Code
@@ -41,9 +44,17 @@ SYCL = Dialect(
     types=C_TYPES | {Scalar.FLOAT16: "sycl::half"},
     helper="static",
     references=True,
+    structured_bindings=True,
     static_assert="static_assert",
     half_operators=frozenset({Scalar.FLOAT16}),
     vectors=Vectors(_VECTORS, "[{k}]", aligned="(std::uintptr_t){pointer} % {bytes} == 0"),
+    native_vectors=NativeVectors(
+        short_vectors(Scalar.FLOAT64, prefix="sycl::"),
+        "[{k}]",
+        subscripts=True,
+        operators=True,
+        functions=VECTOR_FUNCTIONS,
+    ),
     printf="sycl::ext::oneapi::experimental::printf",
     function="sycl::{name}",
     forms={
@@ -170,7 +181,7 @@ class SyclWriter(KhronosWriter):
         text = super().helper_body(function)
         if isinstance(function.meaning, ir.WideAccess):
             for (type, length), name in _VECTORS.items():
-                if f" {name} " in text:
+                if re.search(rf"[ (]{name}\b", text):
                     element = self.printer.type(type)
                     self.printer.support[name] = self.macros(
                         "vector", name=name, element=element, length=length

@@ -17,11 +17,20 @@ from polykern.transpiler.analysis.flow import (
 )
 from polykern.transpiler.analysis.pointers import origins
 from polykern.transpiler.errors import InternalError
-from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.ir.rebuilding import rename
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Type, Vector, as_struct
+from polykern.transpiler.ir.types import (
+    Buffer,
+    Pointer,
+    Scalar,
+    Space,
+    Struct,
+    Type,
+    Vector,
+    as_struct,
+)
 from polykern.transpiler.passes.declare import declarations
 
 _COUNTERS = (Scalar.INT32, Scalar.INT64, Scalar.INT)
@@ -405,10 +414,10 @@ class _Verifier:
 
     def _indexed(self, type: Type, indices: Sequence[ir.Expr]) -> Type:
         for index in indices:
-            if not isinstance(type, Vector):
-                self._fail(f"{type} is no vector")
+            is_literal = isinstance(index, ir.Literal) and isinstance(type, Struct)
+            self._check(is_literal or isinstance(type, Vector), f"{type} is no vector")
             self._check(index.type in _COUNTERS, f"an index is {index.type}")
-            type = type.item
+            type = vectors.at(ir.Var("owner", type), [index]).type
         return type
 
     def _literal(self, literal: ir.Literal) -> None:

@@ -177,7 +177,7 @@ class Memory:
         return old
 
     def count_wide(self, pointers: Values, count: int, lanes: Lanes, span: Span) -> None:
-        """For the profile: `count` scalars in wide accesses if they are aligned, else one by one."""
+        """For the profile: `count` scalars in wide accesses if aligned, else one by one."""
         assert self.counter
         for _, (array, leaf, addresses, some) in self._places(pointers, (), lanes):
             size = leaf.type.itemsize

@@ -34,8 +34,14 @@ extern "C" int printf(const char* format, ...);
         EMULATOR_CHECKED_COPIES(name##2) \
     }; \
     inline name##2 make_##name##2(T x, T y) { return {x, y}; }
+#define EMULATOR_VECTOR3(T, name) \
+    struct name##3 { \
+        T x, y, z; \
+    }; \
+    inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }
 #define EMULATOR_VECTORS(T, name) \
     EMULATOR_VECTOR2(T, name) \
+    EMULATOR_VECTOR3(T, name) \
     struct __align__(4 * sizeof(T)) name##4 { \
         T x, y, z, w; \
         name##4(T x, T y, T z, T w) : x(x), y(y), z(z), w(w) {} \
@@ -52,6 +58,32 @@ EMULATOR_VECTORS(float, float)
 EMULATOR_VECTOR2(long long, longlong)
 EMULATOR_VECTOR2(unsigned long long, ulonglong)
 EMULATOR_VECTOR2(double, double)
+EMULATOR_VECTOR3(double, double)
+
+#ifndef __CUDACC_RTC__
+// HIP's vectors have arithmetic, and CUDA's have none.
+#define EMULATOR_LANES(V, T, expression) \
+    V result = {}; \
+    for (unsigned k = 0; k < sizeof(V) / sizeof(T); ++k) ((T*)&result)[k] = expression; \
+    return result;
+#define EMULATOR_OPERATOR(V, T, op) \
+    inline V operator op(V a, V b) { EMULATOR_LANES(V, T, ((T*)&a)[k] op((T*)&b)[k]) } \
+    inline V operator op(V a, T b) { EMULATOR_LANES(V, T, ((T*)&a)[k] op b) } \
+    inline V operator op(T a, V b) { EMULATOR_LANES(V, T, a op((T*)&b)[k]) } \
+    inline void operator op##=(V& a, V b) { a = a op b; } \
+    inline void operator op##=(V& a, T b) { a = a op b; }
+#define EMULATOR_ARITHMETIC(V, T) \
+    EMULATOR_OPERATOR(V, T, +) EMULATOR_OPERATOR(V, T, -) \
+    EMULATOR_OPERATOR(V, T, *) EMULATOR_OPERATOR(V, T, /) \
+    inline V operator-(V a) { EMULATOR_LANES(V, T, -((T*)&a)[k]) }
+#define EMULATOR_SHORT_ARITHMETIC(T, name) \
+    EMULATOR_ARITHMETIC(name##2, T) EMULATOR_ARITHMETIC(name##3, T) EMULATOR_ARITHMETIC(name##4, T)
+EMULATOR_SHORT_ARITHMETIC(int, int)
+EMULATOR_SHORT_ARITHMETIC(unsigned, uint)
+EMULATOR_SHORT_ARITHMETIC(float, float)
+EMULATOR_ARITHMETIC(double2, double)
+EMULATOR_ARITHMETIC(double3, double)
+#endif
 
 #ifdef __CUDACC_RTC__
 #ifndef __CUDA_ARCH__

@@ -29,18 +29,33 @@ namespace metal {
     inline float name(float x) { return __builtin_##name##f(x); }
 #define EMULATOR_BINARY(name) \
     inline float name(float x, float y) { return __builtin_##name##f(x, y); }
+#define EMULATOR_ITEMWISE(V, length, name) \
+    inline V name(V v) \
+    { \
+        for (int k = 0; k < length; ++k) v[k] = name(v[k]); \
+        return v; \
+    }
+#define EMULATOR_OF_VECTORS(V, length) \
+    EMULATOR_ITEMWISE(V, length, ceil) EMULATOR_ITEMWISE(V, length, fabs) \
+    EMULATOR_ITEMWISE(V, length, floor) EMULATOR_ITEMWISE(V, length, rint) \
+    EMULATOR_ITEMWISE(V, length, sqrt) EMULATOR_ITEMWISE(V, length, trunc)
 #define EMULATOR_MATH \
     EMULATOR_UNARY(atan) EMULATOR_UNARY(ceil) EMULATOR_UNARY(cos) EMULATOR_UNARY(exp) \
     EMULATOR_UNARY(exp2) EMULATOR_UNARY(fabs) EMULATOR_UNARY(floor) EMULATOR_UNARY(rint) \
     EMULATOR_UNARY(round) EMULATOR_UNARY(sin) EMULATOR_UNARY(sqrt) EMULATOR_UNARY(tan) \
     EMULATOR_UNARY(trunc) EMULATOR_BINARY(copysign) EMULATOR_BINARY(fmax) EMULATOR_BINARY(fmin) \
     EMULATOR_BINARY(nextafter) \
+    EMULATOR_OF_VECTORS(float2, 2) EMULATOR_OF_VECTORS(float3, 3) EMULATOR_OF_VECTORS(float4, 4) \
     inline float rsqrt(float x) { return 1 / __builtin_sqrtf(x); } \
     inline float abs(float x) { return __builtin_fabsf(x); } \
     inline float min(float x, float y) { return __builtin_fminf(x, y); } \
     inline float max(float x, float y) { return __builtin_fmaxf(x, y); } \
     inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); } \
     inline float ldexp(float x, int exponent) { return __builtin_ldexpf(x, exponent); }
+inline float dot(float2 a, float2 b) { return a.x * b.x + a.y * b.y; }
+inline float dot(float3 a, float3 b) { return dot(a.xy, b.xy) + a.z * b.z; }
+inline float dot(float4 a, float4 b) { return dot(a.xyz, b.xyz) + a.w * b.w; }
+inline float3 cross(float3 a, float3 b) { return a.yzx * b.zxy - a.zxy * b.yzx; }
 namespace precise {
 EMULATOR_MATH
 EMULATOR_UNARY(acos) EMULATOR_UNARY(acosh) EMULATOR_UNARY(asin) EMULATOR_UNARY(asinh)

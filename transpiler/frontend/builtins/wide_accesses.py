@@ -1,4 +1,4 @@
-"""`load_vec` and `store_vec`, cut into the accesses that a GPU makes in one instruction."""
+"""`load_vec` and `store_vec`, cut into pieces that a GPU moves in accesses of one width."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Pointer, Scalar, Space
 
-_WIDEST = 16  # bytes
+_MOST_AT_ONCE = 4  # of the widest accesses, which one test of alignment then serves
 
 
 def load(source: Any) -> Any:
@@ -133,14 +133,16 @@ def _check_fit(index: Number, extent: Number, count: int, user: str) -> None:
 
 
 def _pieces(row: View | Column, count: int) -> Iterator[tuple[int, int]]:
-    """The offset and the width of each access. A private array is better left in registers."""
+    """The offset and the width of each piece. A private array is better left in registers."""
     element = row.element
     adjacent = isinstance(row, View) and (row.strides is None or row.strides[0].value == 1)
     wide = adjacent and isinstance(row, View) and row.memory.type.space is not Space.PRIVATE
     plain = isinstance(element, Scalar) and element.kind in "biuf"
-    widest, offset = _WIDEST // element.itemsize if wide and plain else 1, 0
+    widest, offset = limits.WIDEST_ACCESS // element.itemsize if wide and plain else 1, 0
     while offset < count:
-        width = min(widest, 1 << (count - offset).bit_length() - 1)
+        rest = count - offset
+        width = min(rest // widest, _MOST_AT_ONCE) * widest or 1 << rest.bit_length() - 1
+        width = width if widest > 1 else 1
         yield offset, width
         offset += width
 
@@ -153,5 +155,5 @@ def _access(
     start = Memory(ir.Address(arrays.element(frame, row, [at], check=False), pointer))
     window = View(start, (arrays.as_index(frame, frame.weak(access.count)),))
     function = load if access.kind == "load" else store
-    name = f"{access.kind}_{row.element}x{access.count}"
+    name = f"{access.kind}{access.count}"
     return call_own(frame, function, [window, *values], name, access)

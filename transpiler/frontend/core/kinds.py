@@ -314,7 +314,8 @@ def new_variables(
         called, slot = (name + suffix).rpartition(_LABEL)[2], f"{name}.{suffix}()" if user else None
         whole = ir.Whole(called, len(children(kind)), slot, bool(suffix) or not user, within)
     for k, (part, more) in enumerate(_suffixed(kind)):
-        yield from new_variables(part, name, user, suffix + more, whole and ir.Within(whole, k))
+        place = ir.Within(whole, k) if whole else None
+        yield from new_variables(part, name, user, suffix + more, place)
 
 
 def instantiate(kind: Value, name: str, *, user: bool = False) -> tuple[Value, list[ir.Var]]:
