@@ -69,7 +69,7 @@ def wind_tunnel(rows):
     y, x = np.mgrid[:rows, : 3 * rows] / rows
     solid = np.hypot(x - 0.45, y - 0.5) < 0.07
     gust = SPEED * np.exp(-100 * ((x - 0.65) ** 2 + (y - 0.5) ** 2))
-    return np.float32([equilibrium(q, 1, SPEED * ~solid, gust) for q in range(9)]), solid
+    return np.array([equilibrium(q, 1, SPEED * ~solid, gust) for q in range(9)], np.float32), solid
 
 
 def save_picture(f, solid, path):

@@ -67,6 +67,7 @@ def solve(band, comm, direct, tolerance, most_steps):
 
 
 def solve_with_numpy(u, steps):
+    residual = np.inf
     for _ in range(steps):
         new = (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4
         residual = abs(new - u[1:-1, 1:-1]).max()
@@ -100,7 +101,7 @@ def main():
 
     route = "directly" if direct else "through the host"
     lines, bands = comm.gather(f"{len(own)} rows on {device.name}, sent {route}"), comm.gather(own)
-    if comm.rank == 0:
+    if lines and bands:  # on rank 0
         print(*(f"Rank {rank}: {line}" for rank, line in enumerate(lines)), sep="\n")
         print(f"The residual is {residual:.3e} after {steps} steps.")
         expected, expected_residual = solve_with_numpy(rows(0, n + 2), steps)

@@ -72,7 +72,7 @@ def galaxy(n, side, random):
     cos, sin, z = np.cos(angle), np.sin(angle), random.normal(0, 0.01, n)
     position = [radius * cos + 1.8 * side, radius * sin + 1.3 * side, z]
     velocity = [-speed * sin - 0.62 * side, speed * cos, 0 * z]
-    return np.float32([*position, *velocity, np.where(radius > 0, 0.02 / n, 1)])
+    return np.array([*position, *velocity, np.where(radius > 0, 0.02 / n, 1)], np.float32)
 
 
 def save_picture(position, path):

@@ -110,7 +110,7 @@ def pixel(i, j, rows, columns, spheres):
 @pk.kernel
 def render(spheres, image):
     i, j = pk.global_id()
-    image[i, j] = pixel(i, j, *image.shape, spheres)
+    image[i, j] = pixel(i, j, image.shape[0], image.shape[1], spheres)
 
 
 def main():

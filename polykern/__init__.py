@@ -1,27 +1,8 @@
 """Write a GPU kernel once in Python: get CUDA, HIP, SYCL, Metal, OpenCL and C, and run it."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
-# `import *` leaves out the names that would hide builtins or Python's `random`, and ml_dtypes'.
-from numpy import bool as bool
-from numpy import (
-    bool_,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    imag,
-    int8,
-    int16,
-    int32,
-    int64,
-    real,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from numpy import imag, real
 
 from polykern import _lazy, _pickles
 from polykern.runtime.devices import device, devices, synchronize
@@ -90,12 +71,48 @@ from polykern.transpiler.language import (
 )
 from polykern.transpiler.structs import dtype, typeof
 
-# A launch needs none of these, so each is imported when it is first named.
-if _TYPE_CHECKING:
-    from ml_dtypes import bfloat16 as bfloat16
-    from ml_dtypes import float8_e4m3fn as float8_e4m3fn
-    from ml_dtypes import float8_e5m2 as float8_e5m2
+if _typing.TYPE_CHECKING:
+    from polykern.transpiler.annotations import bfloat16 as bfloat16
+    from polykern.transpiler.annotations import bool as bool
+    from polykern.transpiler.annotations import (
+        bool_,
+        complex64,
+        complex128,
+        float16,
+        float32,
+        float64,
+        int8,
+        int16,
+        int32,
+        int64,
+        uint8,
+        uint16,
+        uint32,
+        uint64,
+    )
+    from polykern.transpiler.annotations import float8_e4m3fn as float8_e4m3fn
+    from polykern.transpiler.annotations import float8_e5m2 as float8_e5m2
+else:
+    from numpy import bool as bool
+    from numpy import (
+        bool_,
+        complex64,
+        complex128,
+        float16,
+        float32,
+        float64,
+        int8,
+        int16,
+        int32,
+        int64,
+        uint8,
+        uint16,
+        uint32,
+        uint64,
+    )
 
+# A launch needs none of these, so each is imported when it is first named.
+if _typing.TYPE_CHECKING:
     from polykern import random as random
     from polykern._arrays.algorithms.counting import bincount
     from polykern._arrays.algorithms.matmul import matmul
@@ -250,6 +267,7 @@ _pickles.publish(__name__, globals().items())
 
 __version__ = "0.1.0"
 
+# `import *` leaves out the names that would hide builtins or Python's `random`, and ml_dtypes'.
 __all__ = [
     "Array",
     "Array1D",

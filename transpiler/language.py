@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar, Union
+from typing import TYPE_CHECKING, Any, NoReturn, Union
 
 import numpy as np
 
@@ -47,11 +47,11 @@ class ArrayAnnotation(Frozen):
 
 
 if TYPE_CHECKING:
-    _Element = TypeVar("_Element", bound=np.generic)
-    Array1D: TypeAlias = np.ndarray[Any, np.dtype[_Element]]
-    Array2D: TypeAlias = np.ndarray[Any, np.dtype[_Element]]
-    Array3D: TypeAlias = np.ndarray[Any, np.dtype[_Element]]
-    Array4D: TypeAlias = np.ndarray[Any, np.dtype[_Element]]
+    from polykern.transpiler.annotations import Array1D as Array1D
+    from polykern.transpiler.annotations import Array2D as Array2D
+    from polykern.transpiler.annotations import Array3D as Array3D
+    from polykern.transpiler.annotations import Array4D as Array4D
+
     constexpr = Any
 else:
     Array1D, Array2D, Array3D, Array4D = (ArrayAnnotation(ndim) for ndim in (1, 2, 3, 4))

@@ -186,7 +186,7 @@ def dtype(like: Any) -> np.dtype[Any]:
     return plain
 
 
-def typeof(value: Any) -> np.dtype[Any]:
+def typeof(value: Any) -> Any:
     """The dtype that holds a number, a struct or a tuple of those.
 
     In a kernel it can also be called, to convert a value, and an array of a tuple's gives tuples.

@@ -53,6 +53,7 @@ TOOLCHAINS = {
     "msgpack": _module("msgpack"),
     "torch": _module("torch"),
     "jax": _module("jax"),
+    "pyright": _module("pyright"),
     "hiprtc": _library("ROCM_PATH", "libhiprtc.so*"),
     "icpx": shutil.which("icpx"),
     "nvcc": os.environ.get("CUDACXX") or shutil.which("nvcc"),
