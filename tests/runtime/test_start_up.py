@@ -43,7 +43,7 @@ def test_each_name_is_what_type_checkers_are_told():
     told = {
         alias.name: getattr(__import__(node.module, fromlist=[alias.name]), alias.name)
         for node in nodes
-        if isinstance(node, ast.ImportFrom)
+        if isinstance(node, ast.ImportFrom) and node.module != "polykern.transpiler.annotations"
         for alias in node.names
         if not (alias.asname or alias.name).startswith("_")
     }

@@ -182,7 +182,7 @@ def custom(op: Any, init: Any = None, commutative: bool = False) -> Recipe:
 def _settled(op: Any, element: DType, init: Any, has_doubles: bool) -> DType:
     """The least type that holds the elements, `init`, and what `op` makes of those."""
     if structs.of_value(init) is not None:
-        return structs.typeof(init)
+        return structs.dtype(type(init))
     if element.names is not None and not is_tuple(element):
         return element
     kind = element if init is None else _joined(element, init, "`init`", has_doubles)
