@@ -38,6 +38,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.operations import BIT_COUNTS, OPERATIONS
 from polykern.transpiler.ir.types import Pointer, Scalar, Space, as_struct
 from polykern.transpiler.library.prelude import special
+from polykern.transpiler.shared_arrays import GRANULE
 
 MAX_BUFFERS = 31
 
@@ -252,7 +253,7 @@ class MetalWriter(GpuWriter):
         super().check(kernel)
         parameters = self.function.parameters
         arrays = sum(isinstance(var.type, Pointer) for var in parameters)
-        most = MAX_BUFFERS - (arrays < len(parameters))
+        most = MAX_BUFFERS - (arrays + len(self.launch_sized) < len(parameters))
         if arrays > most:
             raise UnsupportedError(
                 f"Metal can pass this kernel {most} arrays, and it uses {arrays}",
@@ -263,7 +264,8 @@ class MetalWriter(GpuWriter):
     def entry(self) -> str:
         function, names = self.function, self.names
         arrays = [var for var in function.parameters if isinstance(var.type, Pointer)]
-        scalars = [var for var in function.parameters if isinstance(var.type, Scalar)]
+        numbers = (var for var in function.parameters if isinstance(var.type, Scalar))
+        scalars = [var for var in numbers if var not in self.launch_sized]
         parameters = [f"{self.declarator(var)} [[buffer({k})]]" for k, var in enumerate(arrays)]
         struct, copies = "", []
         if scalars:
@@ -277,7 +279,11 @@ class MetalWriter(GpuWriter):
                     copies.append(f"{INDENT}{self.declarator(var)} = {args}.{names[var]};")
                 else:
                     self.printer.fields[var] = f"{args}.{names[var]}"
-        body = "\n".join([*copies, self.body(function)])
+        parameters += [
+            f"{self.shared_pointer(length)} [[threadgroup({k})]]"
+            for k, length in enumerate(self.launch_sized)
+        ]
+        body = "\n".join([*copies, self.body(self.without_launch_sized())])
         vector = f"uint{self.printer.dimensions}".removesuffix("1")
         parameters += [
             f"{type} {self.printer.ids[kind]} [[{attribute}]]"
@@ -289,6 +295,13 @@ class MetalWriter(GpuWriter):
         if group := self.kernel.group_size:
             text = f"[[max_total_threads_per_threadgroup({math.prod(group)})]]\n{text}"
         return struct + self.definition(function, text, body)
+
+    def shared_notes(self) -> Sequence[str]:
+        return [
+            f"Set the length of threadgroup memory {k} to {self.bytes_in(length)} bytes, "
+            f"rounded up to a positive multiple of {GRANULE}."
+            for k, length in enumerate(self.launch_sized)
+        ]
 
     def build_notes(self) -> Sequence[str]:
         notes = [compile_advice(self.kernel.fast_math)] if self._has_floats() else []

@@ -32,6 +32,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import BIT_COUNTS
 from polykern.transpiler.ir.types import Pointer, Scalar, Space
+from polykern.transpiler.shared_arrays import GRANULE
 
 _NAN = "as_float(0x7FC00000)"
 _TYPES = SHORT_TYPES | {Scalar.FLOAT16: "half"}
@@ -118,12 +119,19 @@ class OpenclWriter(KhronosWriter):
         if self.kernel.group_size:
             sizes = (*self.plan.group(), 1, 1)[:GRID_RANK]
             text = f"__attribute__((reqd_work_group_size{sizes}))\n{text}"
-        return self.definition(self.function, text, self.body(self.function))
+        return self.definition(self.function, text, self.body(self.without_launch_sized()))
 
     def parameter(self, var: ir.Var) -> str:
         if var.type is Scalar.BOOL:  # which no kernel's parameter may be
             return f"{self.printer.stored_type(Scalar.BOOL)} {self.names[var]}"
-        return super().parameter(var)
+        return self.shared_pointer(var) if var in self.launch_sized else super().parameter(var)
+
+    def shared_notes(self) -> Sequence[str]:
+        return [
+            f"Give {self.names[array]} {self.bytes_in(length)} bytes of local memory, "
+            f"rounded up to a positive multiple of {GRANULE}."
+            for length, array in self.launch_sized.items()
+        ]
 
     def is_external(self, thing: Named) -> bool:
         """In PoCL 3.0, a `static` function that is always passed the same `__local` array reads

@@ -16,10 +16,11 @@ from polykern.transpiler.errors import ArgumentError, CompileError, Span
 from polykern.transpiler.frontend import argument_text
 from polykern.transpiler.frontend.bodies import lower_body
 from polykern.transpiler.frontend.core import captures, conversions
-from polykern.transpiler.frontend.core.frame import Frame, Program
+from polykern.transpiler.frontend.core.frame import Frame, Program, VaryingShapeError
 from polykern.transpiler.frontend.core.parameters import Parameter
 from polykern.transpiler.frontend.core.values import (
     Home,
+    Memory,
     MismatchError,
     Number,
     Record,
@@ -50,6 +51,8 @@ from polykern.transpiler.specialisation import (
     StructArgument,
     TupleArgument,
 )
+
+_SIZED_BY_LAUNCH = Reference("<shared>")  # until `compute_on_host` has the array's length
 
 
 class Lowered(NamedTuple):
@@ -130,6 +133,7 @@ def _with_fewest_constants(
     specialisation: Specialisation,
     profile: Profile,
     rank: int,
+    sized: tuple[Span | None, ...] = (),
 ) -> Lowered:
     """Numbers from enclosing functions are hidden arguments, unless only constants will do. So are
     the lengths of arrays, until lowering asks for them."""
@@ -141,7 +145,9 @@ def _with_fewest_constants(
         widths = Widths(specialisation.index_type, _default_float(specialisation), widest_float)
         while True:
             found = captures.Captures(widths, pinned, axes)
-            programs.append(Program(specialisation, profile, rank, widths, found, lower_body))
+            programs.append(
+                Program(specialisation, profile, rank, widths, found, lower_body, sized)
+            )
             try:
                 kernel = _lower(programs[-1], function, node)
                 is_settled = not axes.grant() and _widened(programs[-1]) == widths
@@ -154,11 +160,15 @@ def _with_fewest_constants(
             widths = _widened(programs[-1])
 
     try:
-        return attempt(lambda _: False)
-    except CompileError:
-        if not programs[-1].captures.hidden_numbers:
-            raise
-    best = attempt(lambda _: True)
+        try:
+            return attempt(lambda _: False)
+        except CompileError:
+            if not programs[-1].captures.hidden_numbers:
+                raise
+        best = attempt(lambda _: True)
+    except VaryingShapeError as error:
+        more = (*sized, error.span)
+        return _with_fewest_constants(function, node, specialisation, profile, rank, more)
     pinned = set(best.program.captures.hidden_numbers)
     for reference in list(best.program.captures.hidden_numbers):
         try:
@@ -227,7 +237,10 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
 
     received: list[tuple[Reference, Parameter]] = [
         *((Reference(name), parameter) for name, parameter in frame.parameters.items()),
-        *((need, taken) for need, taken in frame.needs.items() if isinstance(need, Reference)),
+        *(
+            (need if isinstance(need, Reference) else _SIZED_BY_LAUNCH, taken)
+            for need, taken in frame.needs.items()
+        ),
     ]
     bindings: list[ir.Binding] = []
     fits: list[tuple[Reference, Scalar]] = []
@@ -304,7 +317,9 @@ def _kind(
                 return struct_values.load(ir.Var("placeholder", with_class(struct, reference)))
             case TupleArgument(items, origin):
                 steps = (reference.then(Step("item", k)) for k in range(len(items)))
-                return Tuple(tuple(map(kind, items, steps)), fields=getattr(origin, "_fields", ()))
+                program.classes.add_argument(origin, reference.then(Step("attribute", "__class__")))
+                fields = getattr(origin, "_fields", ())
+                return Tuple(tuple(map(kind, items, steps)), fields=fields, origin=origin)
             case ConstantArgument(held):
                 program.classes.add_argument(held, reference)
                 return program.captures.argument(held, reference)
@@ -350,6 +365,8 @@ def _bindings(kind: Value, reference: Reference) -> Iterator[ir.Binding]:
     match kind:
         case Number() | Record() if not is_known(kind):
             yield ir.Binding(reference, "value", weak=isinstance(kind, Number) and kind.weak)
+        case Memory():
+            yield ir.Binding(reference, "pointer")
         case View(shape=shape, strides=strides):
             yield ir.Binding(reference, "pointer")
             yield from (ir.Binding(reference, "shape", axis) for axis in range(len(shape)))

@@ -325,3 +325,28 @@ def _(data):
     x, turns = data.floats(60, 3), np.int32([3, 0, 1, 13, 6])
     expected = [np.roll(x[12 * g : 12 * g + 12], -n, axis=0) for g, n in enumerate(turns)]
     return Launch(x, turns, ndrange=60).gives(x=np.concatenate(expected))
+
+
+@pk.kernel(group_size=32)
+def bin_means(labels, values, means):
+    """Each group averages a row by label. The launch sizes the shared arrays."""
+    row, lid, bins = pk.group_id(), pk.local_id(), means.shape[1]
+    counts = pk.shared(bins, np.int32)
+    sums = pk.shared(bins, values.dtype)
+    for k in range(lid, bins, pk.group_size()):
+        counts[k] = sums[k] = 0
+    pk.barrier()
+    for k in range(lid, values.shape[1], pk.group_size()):
+        counts[labels[row, k]] += 1
+        sums[labels[row, k]] += values[row, k]
+    pk.barrier()
+    for k in range(lid, bins, pk.group_size()):
+        means[row, k] = sums[k] / max(counts[k], 1)
+
+
+@cases.of(bin_means)
+def _(data):
+    labels, values = data.ints(3, 101, low=0, high=37), data.floats(3, 101)
+    chosen = labels[:, :, None] == np.arange(37)
+    expected = (chosen * values[:, :, None]).sum(axis=1) / np.maximum(chosen.sum(axis=1), 1)
+    return Launch(labels, values, data.blank(3, 37), groups=3).gives(means=expected)

@@ -55,3 +55,8 @@ def test_one_that_asserts_or_prints_does_not(device):
     with warnings.catch_warnings(action="error"):
         validate(np.ones(1), ndrange=1, device=device)
         show(np.ones(1), ndrange=1, device=device)
+
+
+def test_a_guess_at_a_name_is_a_likely_one():
+    assert "did you mean" not in str(refusal("x[0] = pk.sigmoid(x[0])", np.ones(1)))
+    assert "did you mean `global_id`?" in str(refusal("x[pk.globalid()] = 0", np.ones(1)))

@@ -397,7 +397,7 @@ MISUSES = {
     "p[0] = Dot(1)": r"missing.*'y'.*it takes \(x, y\)",
     "p[0] = Dot(out, 1)": r"`Dot\.x` needs a number",
     "q = Line(1, 2)": r"`Line\.a` needs a Dot",
-    "q = Holder(out)": "holds only numbers and other structs",
+    "q = pk.private(1, Holder)": "holds only numbers and other structs",
     "q = Custom(1)": "its own constructor",
     "p[0] = p[1]._replace(z=1)": "no field `z`",
     "p[0] = p[1]._replace(1)": "only keywords",

@@ -11,7 +11,7 @@ from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins import datatypes
 from polykern.transpiler.frontend.builtins.rule_table import lowers
 from polykern.transpiler.frontend.core import conversions, numbers, primitives
-from polykern.transpiler.frontend.core.frame import Allocation, Frame
+from polykern.transpiler.frontend.core.frame import Allocation, Frame, VaryingShapeError
 from polykern.transpiler.frontend.core.helpers import call_site
 from polykern.transpiler.frontend.core.values import (
     NONE,
@@ -26,6 +26,7 @@ from polykern.transpiler.frontend.core.values import (
     View,
     is_none,
 )
+from polykern.transpiler.frontend.doubles.shared_shapes import Sizing
 from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
 from polykern.transpiler.frontend.operators.requirements import valid
 from polykern.transpiler.frontend.structs import struct_values
@@ -97,24 +98,34 @@ def _allocate(frame: Frame, space: Space, shape: Value, dtype: Value) -> View:
     user = f"pk.{space.value}()"
     shape = struct_values.as_tuple(shape)
     given = shape.items if isinstance(shape, Tuple) else (shape,)
-    sizes = tuple(numbers.constant_integer(extent, f"the shape of {user}") for extent in given)
-    if not sizes or min(sizes) < 1:
+    lengths = [numbers.as_integer(extent, f"the shape of {user}") for extent in given]
+    constants = [n for n in lengths if n.value is not None or space is Space.PRIVATE]
+    sizes = tuple(numbers.constant_integer(n, f"the shape of {user}") for n in constants)
+    is_constant = len(sizes) == len(lengths)
+    if not (is_constant or frame.call.span in frame.program.sized_by_launch):
+        raise VaryingShapeError(f"the shape of {user} is not a constant", frame.call.span)
+    if not lengths or min(sizes, default=1) < 1:
+        wrong = f"the shape {sizes}" if is_constant else f"an axis of {min(sizes)}"
         raise CompileError(
-            f"{user} cannot have the shape {sizes}", hint="give at least one axis, each 1 or longer"
+            f"{user} cannot have {wrong}", hint="give at least one axis, each 1 or longer"
         )
     element = datatypes.as_data_type(frame, dtype, user)
-    extents = [numbers.closed(numbers.as_number(extent, user)) for extent in given]
+    extents = [n if n.value is None else numbers.closed(n) for n in lengths]
     need = Allocation(
         call_site(frame),
         frame.array_names.get(frame.call) or frame.target_name or f"{space.value}_array",
-        Buffer(element, space, sizes),
-        tuple(extent.spell(Scalar.INT32) for extent in extents),
+        Buffer(element, space, sizes if is_constant else ()),
+        tuple(extent.spell(Scalar.INT32) for extent in extents) if is_constant else (),
         frame.call.span,
     )
     memory = frame.receive(need, Memory(ir.Var("placeholder", Pointer(element, space))))
     assert isinstance(memory, Memory)
     seen_as = Scalar.INT if isinstance(dtype, Static) and dtype.value is int else None
-    return View(memory, tuple(arrays.as_index(frame, extent) for extent in extents), None, seen_as)
+    view = View(memory, tuple(arrays.as_index(frame, extent) for extent in extents), None, seen_as)
+    if not is_constant:
+        told = tuple(extent.expr for extent in view.shape)
+        frame.block.append(Sizing("", memory.expr, told, span=frame.call.span))
+    return view
 
 
 @lowers(language.shared)

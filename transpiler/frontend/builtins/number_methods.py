@@ -57,6 +57,10 @@ def _conjugate(frame: Frame, number: Number, /) -> Value:
     return number if is_numpys_bool else _by(np.conjugate, frame, number)
 
 
+def _item(frame: Frame, number: Number, /) -> Value:
+    return _by({"b": bool, "f": float, "c": complex}.get(number.type.kind, int), frame, number)
+
+
 def _bit_length(frame: Frame, number: Number, /) -> Value:
     if number.value is not None:
         return frame.weak(int(number.value.real).bit_length())
@@ -91,6 +95,7 @@ _METHODS: dict[str, Callable[..., Value]] = {
     "bit_count": _bit_count,
     "bit_length": _bit_length,
     "clip": _clip,
+    "item": _item,
     "conj": _conjugate,
     "conjugate": _conjugate,
     "copy": lambda frame, number, /: number,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from polykern.transpiler import language
 from polykern.transpiler.errors import CompileError
@@ -35,7 +35,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.operators import arrays, members
-from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.source import syntax
 
@@ -176,10 +176,28 @@ def _item_place(
             chosen = members.subscript(frame, Tuple(tuple(map(Static, fields))), indices)
             assert isinstance(chosen, Static)
             return _field_place(owner, str(chosen.value), target.value)
+        case Tuple() | Static(), _ if methods.defines(frame, owner, "setitem"):
+            if key := members.key_of(indices):
+                return _own_item(frame, owner, key)
     raise MismatchError(
         f"an item of {describe(owner)} cannot be assigned",
         hint="use an array, such as pk.private(n, dtype), for items that change",
     )
+
+
+def _own_item(frame: Frame, owner: Value, key: Value) -> Target:
+    from polykern.transpiler.frontend.small_arrays.updates import Target
+
+    def write(value: Value) -> None:
+        methods.special(frame, owner, "setitem", key, value)
+
+    def refuse(*_: object) -> NoReturn:
+        raise CompileError(
+            "an update through `__setitem__` could lose another work-item's",
+            hint="update the array itself, or for a plain store, write a[i] = a[i] + v",
+        )
+
+    return Target(refuse, write, refuse)
 
 
 def _field_place(owner: Record, name: str, written: syntax.Expr) -> arrays.Place:

@@ -159,13 +159,13 @@ class Captures:
         if isinstance(held, tuple):
             steps = (reference.then(Step("item", k)) for k in range(len(held)))
             items = tuple(map(self.argument, held, steps))
-            return Tuple(items, fields=getattr(held, "_fields", ()))
+            return _sequence(held, items, None)
         return self.fixed(held) if isinstance(held, Alias) else Static(held, reference, hides=True)
 
     def fixed(self, found: object) -> Value:
         """An object that cannot change between launches."""
         if _is_plain(found):
-            return self.constant(found, None)
+            return _classless(self.constant(found, None))
         if isinstance(found, Alias):
             return Static(found.original)
         return Tuple(tuple(map(self.fixed, found))) if isinstance(found, tuple) else Static(found)
@@ -347,7 +347,15 @@ def _is_sequence(found: object) -> TypeGuard[Sequence[Any]]:
 
 def _sequence(found: object, items: Sequence[Value], name: str | None) -> Tuple:
     kind = Tuple if isinstance(found, tuple) else List
-    return kind(tuple(items), name, getattr(found, "_fields", ()))
+    fields = getattr(found, "_fields", ())
+    return kind(tuple(items), name, fields, origin=type(found) if fields else None)
+
+
+def _classless(value: Value) -> Value:
+    """A launch could not check the methods of a class that no reference leads to."""
+    if not isinstance(value, Tuple):
+        return value
+    return replace(value, items=tuple(map(_classless, value.items)), origin=None)
 
 
 def _as_it_is(found: object, reference: Reference, depth: int = 0) -> object:

@@ -7,11 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.control import flow, folds
 from polykern.transpiler.frontend.control.generators import Evaluator, Traversal
-from polykern.transpiler.frontend.core import calls, name_uses, numbers, primitives, scope
+from polykern.transpiler.frontend.core import (
+    calls,
+    conversions,
+    name_uses,
+    numbers,
+    primitives,
+    scope,
+)
 from polykern.transpiler.frontend.core.choices import choose, short_circuit
 from polykern.transpiler.frontend.core.frame import AnyValue, Frame
 from polykern.transpiler.frontend.core.values import (
@@ -271,14 +281,14 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
         if isinstance(item, syntax.Slice):
             indices.append(arrays.Slice(bound(item.start), bound(item.stop), bound(item.step)))
         else:
-            indices += _spread(frame, [item], [next(remaining)])
+            indices += map(numbers.held_by, _spread(frame, [item], [next(remaining)]))
     match owner, indices:
         case _, [List()]:
             pass  # NumPy would gather those rows
         case View() | Column() | Small() | Lazy(), [
             Tuple(whole) | Record(items=whole)
         ] if not isinstance(node.index, syntax.Tuple):
-            return owner, list(whole)
+            return owner, list(map(numbers.held_by, whole))
     return owner, indices
 
 
@@ -298,10 +308,22 @@ def _call(frame: Frame, node: syntax.Call) -> Value:
     arguments = _spread(frame, node.arguments[bool(traversal) :], values[:count])
     keywords = {name: value for (name, _), value in zip(node.keywords, values[count:], strict=True)}
     frame.call = node
+    if (first := _first_number(callee)) is not None:
+        arguments[first:] = map(numbers.held_by, arguments[first:])
+        keywords = {k: v if k in ("a", "out") else numbers.held_by(v) for k, v in keywords.items()}
     if traversal:
         return scope.reopened(frame, folds.call(traversal, callee, node, arguments, keywords))
     result = applied(frame, lambda: calls.call(frame, callee, arguments, keywords), *values)
     return scope.reopened(frame, result)
+
+
+def _first_number(callee: Value) -> int | None:
+    """From which argument on a built-in function takes a 0-D array for the number in it."""
+    function = callee.value if isinstance(callee, Static) else None
+    if not (rule_for(function) or isinstance(function, np.ufunc) or conversions.is_dtype(function)):
+        return None
+    name = getattr(function, "__name__", "")
+    return int(name in ("isinstance", "len") or name.startswith("atomic_"))
 
 
 def _traversal(frame: Frame, node: syntax.Generator) -> Traversal:

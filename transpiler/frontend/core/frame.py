@@ -57,12 +57,17 @@ CHANGING: WeakSet[ir.Var] = WeakSet()
 _USUAL_GROUP_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
 
+class VaryingShapeError(CompileError):
+    """Of a shared array. If no captured number or helper's argument can make it a constant, the
+    kernel is lowered again with this among those that are `sized_by_launch`."""
+
+
 class Allocation(NamedTuple):
     """A shared or private array: one for each place, and path of calls to it."""
 
     place: Hashable
     name: str
-    type: Buffer
+    type: Buffer  # with no axes if the launch sizes it, and then the kernel is passed it too
     extents: tuple[ir.Expr, ...]
     span: Span
 
@@ -79,6 +84,7 @@ class Program:
     widths: Widths
     captures: Captures
     lower_body: Callable[[Frame, dict[str, Value]], ir.Function]
+    sized_by_launch: Container[Span | None] = ()  # calls of `pk.shared`
     cooperative: bool = False
     helpers: dict[Hashable, Frame | CompileError] = field(default_factory=dict)
     calls: list[Hashable] = field(default_factory=list)  # those being lowered
@@ -351,7 +357,7 @@ class Frame:
             return self.supplied[need]
         if isinstance(need, ir.Id) and self.is_kernel:
             return numbers.runtime(need, Strength.INDEX)
-        if isinstance(need, Allocation):
+        if isinstance(need, Allocation) and need.type.shape:
             if generators.is_state(need.type):
                 need = self._for_new_generator(need)
             private = need.type.space is Space.PRIVATE

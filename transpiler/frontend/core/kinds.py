@@ -81,7 +81,7 @@ def signature(value: Value) -> Hashable:
         case Method(name):
             tag = Method, name
         case Tuple(fields=fields):
-            tag = type(value).__name__, fields
+            tag = type(value).__name__, fields, value.origin
         case Closure():
             tag = value.node, value.home, value.names, value.open, value.owners
         case Iteration(how):
@@ -142,6 +142,8 @@ def _strided(view: View, widths: Widths) -> View:
 
 def join(a: Value, b: Value, widths: Widths) -> Value:
     """The kind that holds either value."""
+    if not (isinstance(a, View) and isinstance(b, View) and _layout(a) == _layout(b)):
+        a, b = numbers.held_by(a), numbers.held_by(b)
     match a, b:
         case Number(), Number():
             if is_known(a) and signature(a) == signature(b):
@@ -182,6 +184,7 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             if a.strides is not None or b.strides is not None:
                 a, b = _strided(a, widths), _strided(b, widths)
         case Tuple(), Tuple() if type(a) is type(b) and len(a.items) == len(b.items):
+            a = a if a.origin is b.origin else replace(a, origin=None)
             a = a if a.fields == b.fields else replace(a, fields=())
         case Closure(), Closure() if a.node is b.node and a.names == b.names:
             pass
@@ -226,6 +229,8 @@ def _typed(record: Record) -> Value:
 
 def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Leaf]]:
     """Each part of the kind that needs storage, after the part of the value that goes there."""
+    if isinstance(kind, Number):
+        value = numbers.held_by(value)
     if isinstance(kind, Leaf) and not is_known(kind):
         yield value, kind
     if isinstance(kind, View) and isinstance(value, View) and kind.strides is not None:

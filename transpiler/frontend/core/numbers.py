@@ -23,6 +23,7 @@ from polykern.transpiler.frontend.core import casts
 from polykern.transpiler.frontend.core.casts import cast as cast
 from polykern.transpiler.frontend.core.casts import widened_to_complex as widened_to_complex
 from polykern.transpiler.frontend.core.values import (
+    Memory,
     MismatchError,
     Number,
     PythonNumber,
@@ -30,12 +31,13 @@ from polykern.transpiler.frontend.core.values import (
     Strength,
     Text,
     Value,
+    View,
     Widths,
     describe,
 )
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.traversal import expressions
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.types import Pointer, Scalar
 
 Symbolic = Callable[[Scalar], ir.Expr | None]
 
@@ -317,7 +319,16 @@ def from_parts(real: Number, imag: Number, common: Number | None = None) -> Numb
     return Number(scalar, common.strength, spell)
 
 
+def held_by(value: Value) -> Value:
+    """The number in a 0-D array, and any other value as it is."""
+    match value:
+        case View(Memory(start, type=Pointer(Scalar())), ()):
+            return runtime(ir.Element(start, (ir.Literal(0, Scalar.INT),)))
+    return value
+
+
 def as_number(value: Value, user: str) -> Number:
+    value = held_by(value)
     if not isinstance(value, Number):
         hint = "kernels work on one element at a time: index arrays and tuples down to a number"
         if isinstance(value, Text) or (isinstance(value, Static) and type(value.value) is str):

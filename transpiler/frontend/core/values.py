@@ -241,6 +241,7 @@ class Tuple:
     name: str | None = None  # for the table that a run-time index needs
     fields: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # what the user calls its items, for the variables that hold them
+    origin: type | None = None  # of a named tuple that is no struct: the class that has its methods
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,6 +51,7 @@ from polykern.transpiler.library import generators
 from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import Step
 
+_LIKELY_SLIP = 0.75  # of the letters are shared. Among a module's many names, fewer are by chance.
 _KNOWN_BY_VALUE = (str, np.dtype, np.ufunc, type, FunctionType, BuiltinFunctionType)
 
 
@@ -81,16 +82,22 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return _column(owner, name)
         case Number(), "real" | "imag":
             return struct_values.field(owner, [name])
-        case Number(), "conjugate" | "conj" | "astype" | "clip" | "round" | "copy":
+        case Number(), "conjugate" | "conj" | "astype" | "clip" | "round" | "copy" | "item":
             return Method(name, (owner,))
+        case View(shape=()), "item" | "real" | "imag" if numbers.held_by(owner) is not owner:
+            return attribute(frame, numbers.held_by(owner), name)
         case Number(type=kind), "bit_length" | "bit_count" if kind.is_integer:
             return Method(name, (owner,))
+        case Number(weak=True), "value":  # an enum's member that is a number is passed as one
+            return replace(owner, flags=None)
         case Tuple(fields=(_, *_)), "_replace":
             return Method(name, (owner,))
         case Tuple(items, fields=fields), _ if name in fields:
             return items[fields.index(name)]
         case Tuple(fields=(_, *_) as fields), "_fields":
             return Tuple(tuple(map(Static, fields)))
+        case Tuple(origin=type() as cls), _ if hasattr(cls, name) and name not in vars(tuple):
+            return methods.of_named_tuple(frame, owner, name)
         case Dict(), _ if name in dicts.METHODS:
             return Method(name, (owner,))
         case Method("super", (instance, Tuple(bases))), _:
@@ -100,10 +107,12 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
         case Static(cls), "_make" if structs.is_struct_class(cls):
             return Method(name, (owner,))
         case Static(found), _:
+            if computed := methods.compiled_property(frame, owner, name):
+                return computed
             try:
                 return frame.program.captures.follow(owner, Step("attribute", name), frame.receive)
             except AttributeError:
-                close = difflib.get_close_matches(name, dir(found), n=1)
+                close = difflib.get_close_matches(name, dir(found), n=1, cutoff=_LIKELY_SLIP)
                 hint = f"did you mean `{close[0]}`?" if close else "check the name"
         case View(element=Struct()) | Column(element=Struct()), _:
             hint = f"its fields are {', '.join(_fields_of(owner))}; methods need one element: a[i]"
@@ -114,7 +123,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
         case Number(), _:
             hint = "cast by calling a dtype, as in np.float32(v); use functions such as abs(v)"
         case Tuple(fields=(_, *_) as fields), _:
-            hint = f"use its fields ({', '.join(fields)}); only a struct of numbers has methods"
+            hint = f"use its fields ({', '.join(fields)})"
         case _:
             hint = "index a tuple with [...]"
     raise MismatchError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
@@ -140,7 +149,16 @@ def field_named(owner: Value, fields: Sequence[str], name: str) -> str:
     return name
 
 
+def key_of(indices: Sequence[arrays.Index]) -> Value | None:
+    """What `__getitem__` is passed, unless there is a slice."""
+    items = tuple(index for index in indices if not isinstance(index, arrays.Slice))
+    return None if len(items) < len(indices) else items[0] if len(items) == 1 else Tuple(items)
+
+
 def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Value:
+    key = key_of(indices) if isinstance(owner, Tuple | Static) else None
+    if key and (own := methods.special(frame, owner, "getitem", key)):
+        return own
     match owner, indices:
         case View() | Column(), [Static(str() as name)]:
             return _column(owner, field_named(owner, _fields_of(owner), name))
@@ -213,7 +231,7 @@ def condition(value: Value) -> Number:
 
 
 def _on_arrays(frame: Frame, symbol: str, *given: Value) -> Value | None:
-    if not any(isinstance(value, Array) for value in given):
+    if not any(isinstance(numbers.held_by(value), Array) for value in given):
         return None
     from polykern.transpiler.frontend.small_arrays import functions  # only some kernels need it
 
@@ -224,6 +242,8 @@ def unary(frame: Frame, symbol: str, operand: Value) -> Value:
     if made := _on_arrays(frame, symbol, operand):
         return made
     if not isinstance(operand, Record):
+        if own := methods.special(frame, operand, methods.UNARY[symbol]):
+            return own
         number = numbers.as_number(operand, f"`{symbol}`")
         if frame.is_fused:
             return typing_rules.operate(frame, methods.UNARY[symbol], number)

@@ -1,4 +1,4 @@
-"""The classes of a kernel's structs, and the ways to them that a launch checks."""
+"""The classes of a kernel's structs and named tuples, and the ways to them that a launch checks."""
 
 from __future__ import annotations
 
@@ -109,7 +109,11 @@ def _ways_in(value: object, reference: Reference) -> Iterator[Way]:
         if isinstance(value, type):
             yield value, reference
         yield from _origins(struct, reference, ())
-    elif isinstance(value, tuple):
+    elif isinstance(value, type) and issubclass(value, tuple):
+        yield value, reference
+    elif isinstance(value, tuple | list):
+        if hasattr(value, "_fields"):
+            yield type(value), reference.then(Step("attribute", "__class__"))
         for k, item in enumerate(value):
             if not isinstance(item, int | float):
                 yield from _ways_in(item, reference.then(Step("item", k)))

@@ -1,7 +1,10 @@
-"""What a struct's class gives it: a constructor, methods, properties and operators."""
+"""What its class gives a struct, a named tuple or a dataclass:
+a constructor, methods, properties and operators."""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import difflib
 import inspect
 from collections.abc import Sequence
@@ -11,8 +14,14 @@ from typing import Any
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.helpers import call_function
+from polykern.transpiler.frontend.core.helpers import (
+    bind_call,
+    call_bound,
+    call_function,
+    helper_for,
+)
 from polykern.transpiler.frontend.core.values import (
+    NONE,
     Method,
     MismatchError,
     Number,
@@ -24,6 +33,8 @@ from polykern.transpiler.frontend.core.values import (
     is_none,
 )
 from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.types import Struct
 from polykern.transpiler.specialisation import Step
 
@@ -70,6 +81,52 @@ def class_of(frame: Frame, record: Record, subject: str) -> Static:
     if origin is None:
         raise frame.program.classes.missing(record.type, frame.home, subject)
     return frame.program.classes.find(origin)
+
+
+def has_class(value: Value) -> bool:
+    """Whether it may have methods and operators of the user's."""
+    if isinstance(value, Static):
+        return value.reference is not None and dataclasses.is_dataclass(type(value.value))
+    return isinstance(value, Record) or (isinstance(value, Tuple) and value.origin is not None)
+
+
+def own_class(frame: Frame, value: Value) -> Static | None:
+    if not has_class(value):
+        return None
+    if isinstance(value, Static):
+        cls = _follow(frame, value, "attribute", "__class__")
+        assert isinstance(cls, Static)
+        return dataclasses.replace(cls, hides=False)
+    assert isinstance(value, Record | Tuple)
+    origin = value.origin if isinstance(value, Tuple) else with_class(frame, value).type.origin
+    return frame.program.classes.find(origin) if origin else None
+
+
+def of_named_tuple(frame: Frame, owner: Tuple, name: str) -> Value:
+    cls = own_class(frame, owner)
+    assert cls
+    if name == "__class__":
+        return cls
+    return _bound(frame, _follow(frame, cls, "member", name), name, owner, cls)
+
+
+def compiled_property(frame: Frame, owner: Static, name: str) -> Value | None:
+    """A dataclass's property that reads a few elements, which the kernel may have changed. Any
+    other is None, and is left to the host, which computes it once for a launch."""
+    if not (has_class(owner) and type(structs.member_of(type(owner.value), name)) is property):
+        return None
+    cls = own_class(frame, owner)
+    assert cls
+    getter = _follow(frame, _follow(frame, cls, "member", name), "attribute", "fget")
+    if not (isinstance(getter, Static) and isinstance(getter.value, FunctionType)):
+        return None
+    with contextlib.suppress(CompileError):
+        bound = bind_call(frame, getter, [owner], {})
+        bodies = [each.body for each in traversal.functions(helper_for(frame, bound).function)]
+        reads = any(isinstance(e, ir.Element) for b in bodies for e in traversal.all_expressions(b))
+        if reads and not any(traversal.contains(body, ir.For, ir.While) for body in bodies):
+            return call_bound(frame, bound)
+    return None
 
 
 def attribute(frame: Frame, record: Record, name: str) -> Value:
@@ -142,19 +199,22 @@ def invoke(
     return call_function(frame, function, arguments, keywords or {})
 
 
+def defines(frame: Frame, value: Value, name: str) -> Value | None:
+    """The `__name__` of the value's class, unless it has none, or only a built-in one."""
+    cls = own_class(frame, value)
+    member = _follow(frame, cls, "member", f"__{name}__") if cls else NONE
+    is_built_in = isinstance(member, Static) and hasattr(member.value, "__objclass__")
+    return None if is_none(member) or is_built_in else member
+
+
 def special(
     frame: Frame, value: Value, name: str, /, *others: Value, **keywords: Value
 ) -> Value | None:
-    """Calls `__name__`, if the value is a struct whose class has it and takes these operands."""
-    if not isinstance(value, Record):
+    """Calls `__name__`, if the value's class has it and it takes these operands."""
+    if (member := defines(frame, value, name)) is None:
         return None
-    record = with_class(frame, value)
-    if record.type.origin is None:
-        return None
-    member = _follow(frame, frame.program.classes.find(record.type.origin), "member", f"__{name}__")
-    if is_none(member) or (isinstance(member, Static) and hasattr(member.value, "__objclass__")):
-        return None  # it has none, or only the tuple's own
-    result = invoke(frame, member, [record, *others], keywords)
+    instance = with_class(frame, value) if isinstance(value, Record) else value
+    result = invoke(frame, member, [instance, *others], keywords)
     return None if isinstance(result, Static) and result.value is NotImplemented else result
 
 
@@ -167,7 +227,7 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Value | None:
     """None leaves it to the comparison of tuples, which a struct has before it asks the other."""
     if own := special(frame, a, COMPARISONS[symbol], b):
         return own
-    if isinstance(a, Record) and isinstance(b, Record):
+    if has_class(a) and has_class(b):
         return None
     return special(frame, b, COMPARISONS[symbol.translate(_MIRRORED)], a)
 
@@ -204,8 +264,9 @@ def construct(
         return frame.program.captures.fixed(held._field_defaults[name]) if is_constant else defaults
 
     items = tuple(given[name] if name in given else default(name) for name in held._fields)
-    if not structs.is_struct_class(held):
-        return Tuple(items, fields=held._fields)
+    holds_others = not all(isinstance(item, Number | Record | Tuple) for item in items)
+    if not structs.is_struct_class(held) or (holds_others and not structs.is_struct(held)):
+        return Tuple(items, fields=held._fields, origin=held if cls.reference else None)
     return _of_fields(struct_values.class_type(held, frame.widths), items)
 
 
@@ -229,5 +290,5 @@ def replaced(frame: Frame, owner: Record | Tuple, changes: dict[str, Value]) -> 
     old = frame.items_of(owner)
     items = tuple(changes.get(name, item) for name, item in zip(owner.fields, old, strict=True))
     if isinstance(owner, Tuple):
-        return Tuple(items, fields=owner.fields)
+        return Tuple(items, fields=owner.fields, origin=owner.origin)
     return _of_fields(owner.type, items)

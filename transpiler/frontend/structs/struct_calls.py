@@ -56,7 +56,7 @@ def call(
     match callee:
         case Method():
             return _method(frame, callee, arguments, keywords)
-        case Record():
+        case Record() | Tuple():
             return methods.special(frame, callee, "call", *arguments, **keywords)
         case Static(type() as cls) if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             return methods.construct(frame, callee, arguments, keywords)
@@ -106,6 +106,10 @@ def _built_in(
     if function in _OPERATORS and (struct or all(isinstance(a, Tuple) for a in arguments)):
         apply, symbol, count = _OPERATORS[function]
         return apply(frame, symbol, *arguments) if len(arguments) == count else None
+    if struct is None and len(arguments) == 1 and methods.has_class(only := arguments[0]):
+        if function in _SPECIAL:
+            return methods.special(frame, only, _SPECIAL[function])
+        return methods.own_class(frame, only) if function is type else None
     if struct is None or len(arguments) != 1:
         return None
     if function is type:
@@ -190,7 +194,7 @@ def _classes_of(frame: Frame, value: Value) -> tuple[type, ...]:
                 (plain,) if value.weak or scalar.is_from_ml_dtypes else (plain, scalar.dtype.type)
             )
         case Tuple():
-            return (list if isinstance(value, List) else tuple,)
+            return (value.origin or (list if isinstance(value, List) else tuple),)
         case View() | Column() | Small() | Lazy():
             return (np.ndarray,)
         case Static(held):

@@ -17,8 +17,8 @@ def saxpy(a: float, x: pk.Array1D[pk.float32], y: pk.Array1D[pk.float32], error:
 
 
 @pk.kernel(group_size=(4, 8))
-def transpose(a: pk.Array2D[pk.int64], out: pk.Array2D[pk.int64]):
-    tile = pk.shared((4, 8), a.dtype)
+def transpose(a: pk.Array2D[pk.int64], out: pk.Array2D[pk.int64], padding: int):
+    tile = pk.shared((4, 8 + padding), a.dtype)
     y, x = pk.local_id()
     i, j = pk.global_id()
     if i < a.shape[0] and j < a.shape[1]:

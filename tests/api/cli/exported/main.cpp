@@ -101,7 +101,10 @@ int main()
     std::vector<int64_t> matrix(7 * 19), turned(7 * 19);
     for (int k = 0; k < 7 * 19; ++k) matrix[k] = k;
     auto out = send(turned);
-    EXPECT(transpose_launch(QUEUE send(matrix), 7, 19, out, 19, 7, 2, 3) == POLYKERN_OK);
+    auto a = send(matrix);
+    EXPECT(transpose_launch(QUEUE a, 7, 19, out, 19, 7, -9, 2, 3) == POLYKERN_UNMET_CONDITION);
+    EXPECT(transpose_launch(QUEUE a, 7, 19, out, 19, 7, 1 << 20, 2, 3) == POLYKERN_UNMET_CONDITION);
+    EXPECT(transpose_launch(QUEUE a, 7, 19, out, 19, 7, 1, 2, 3) == POLYKERN_OK);
     fetch(turned, out);
     for (int k = 0; k < 7 * 19; ++k) EXPECT(turned[k] == k % 7 * 19 + k / 7);
 
