@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from types import FunctionType
 from typing import NamedTuple
 
@@ -162,8 +162,10 @@ def _with_fewest_constants(
     try:
         try:
             return attempt(lambda _: False)
-        except CompileError:
-            if not programs[-1].captures.hidden_numbers:
+        except CompileError as error:
+            hidden = programs[-1].captures.hidden_numbers
+            is_varying = isinstance(error, VaryingShapeError)
+            if not hidden or (is_varying and _has_fields(hidden, node, specialisation)):
                 raise
         best = attempt(lambda _: True)
     except VaryingShapeError as error:
@@ -177,6 +179,16 @@ def _with_fewest_constants(
         except CompileError:
             continue
     return best
+
+
+def _has_fields(
+    references: Iterable[Reference], node: syntax.Function, specialisation: Specialisation
+) -> bool:
+    """Whether any is a field of a dataclass that is passed, and so as free to change as an
+    argument is."""
+    pairs = zip(node.parameters, specialisation.arguments, strict=True)
+    held = {p.name: given.value for p, given in pairs if isinstance(given, ConstantArgument)}
+    return any(is_dataclass(held.get(reference.root or "")) for reference in references)
 
 
 def _overlaps(kernel: ir.Kernel, program: Program) -> bool:

@@ -92,6 +92,7 @@ def _metal(texts: list[str]) -> list[str]:
     ]
     logs = []
     for text in texts:
+        text = text.replace("[[threadgroup(", "[[STAND_IN_THREADGROUP(")
         tree, log = _run(command, text.replace("coherent(device) device", "STAND_IN_COHERENT"))
         for node in IMPLICIT_BFLOAT.findall(tree):
             log += f"no implicit conversion to bfloat: {node}\n"

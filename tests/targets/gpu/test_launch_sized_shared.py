@@ -1,5 +1,6 @@
 """Shared arrays whose shapes come from a launch's arguments."""
 
+import dataclasses
 import re
 from typing import NamedTuple
 
@@ -156,6 +157,18 @@ def test_a_shape_that_can_be_a_constant_stays_one():
 
     text = constant.source("cuda", np.zeros(1, np.int32))
     assert "extern __shared__" not in text and text.count("__shared__") == 2
+
+
+def test_a_field_of_a_dataclass_is_an_argument():
+    @dataclasses.dataclass
+    class Settings:
+        size: int
+
+    @pk.kernel(group_size=4)
+    def by_field(out, settings):
+        out[0] = filled(settings.size, out.dtype, lambda k: k)[3]
+
+    assert "extern __shared__" in by_field.source("cuda", np.zeros(1, np.int32), Settings(12))
 
 
 def test_a_shape_that_only_the_device_knows_is_refused():
