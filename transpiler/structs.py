@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import typing
@@ -33,6 +34,12 @@ def is_struct(value: object) -> bool:
         return is_struct_class(value) and bool(of_class(value))
     except StructError:
         return False
+
+
+def is_users_dataclass(value: object) -> bool:
+    """An instance, and not of one of the compiler's own, such as an array's annotation."""
+    kind = type(value)
+    return dataclasses.is_dataclass(kind) and not kind.__module__.startswith("polykern.transpiler")
 
 
 def names(struct: Struct) -> tuple[str, ...]:

@@ -137,7 +137,7 @@ class Arguments:
         if inside and borrowing.is_foreign(value):
             self.foreign[name], self.arrays[name] = value, borrowing.borrow(name, value)
             return self.arrays[name]
-        if _is_dataclass(value):
+        if structs.is_users_dataclass(value):
             names = [field.name for field in dataclasses.fields(value)]
             parts = {Step("attribute", each): getattr(value, each, None) for each in names}
         elif inside and isinstance(value, tuple):
@@ -191,19 +191,13 @@ class Arguments:
             if isinstance(value, type) and value in scalars.WEAK:
                 return scalars.WEAK[value]
             return _value_of(scalars.data_of(name, structs.dtype(value)))
-        if _is_dataclass(value):
+        if structs.is_users_dataclass(value):
             return ConstantArgument(self._with_arrays_shared(name, value))
         if dtype := adapters.dtype_name(value):
             raise LaunchError(f"`{name}` is the dtype {dtype}, which kernels do not have")
         if value is None or callable(value) or isinstance(value, np.dtype | enum.Enum):
             return ConstantArgument(value)
         raise LaunchError(f"`{name}` is {describe(value)}, {_advice(name, value)}")
-
-
-def _is_dataclass(value: object) -> bool:
-    """polykern's own, such as an array's annotation, are not the user's data."""
-    is_own = type(value).__module__.startswith("polykern.transpiler")
-    return dataclasses.is_dataclass(type(value)) and not is_own
 
 
 def _number_or_adapted(value: Any) -> Any:

@@ -195,6 +195,7 @@ class CpuWriter(Writer):
 
     def decimal(self, value: str, type: Scalar, *, point: bool) -> printf.Piece:
         name = self.printer.require("float_text", "float_text")
+        type = Scalar.FLOAT32 if type.bits == 8 else type  # as in `showing.shown`
         return "%s", [f"{name}((char[32]){{0}}, {value}, {type.fraction_bits + 1}, {int(point)})"]
 
     def augmented(self, atomic: ir.Atomic) -> str:

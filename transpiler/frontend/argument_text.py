@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from polykern.transpiler import structs
 from polykern.transpiler.specialisation import (
     Argument,
     ArrayArgument,
@@ -24,7 +25,7 @@ def shown(name: str, arguments: Mapping[str, Argument]) -> str:
 
 
 def _after_name(argument: Argument) -> str:
-    if isinstance(argument, ConstantArgument):
+    if isinstance(argument, ConstantArgument) and not structs.is_users_dataclass(argument.value):
         return f"={_shown_constant(argument.value)}"
     return f": {shown_type(argument)}"
 

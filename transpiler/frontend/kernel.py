@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from types import FunctionType
 from typing import NamedTuple
 
@@ -188,7 +188,7 @@ def _has_fields(
     argument is."""
     pairs = zip(node.parameters, specialisation.arguments, strict=True)
     held = {p.name: given.value for p, given in pairs if isinstance(given, ConstantArgument)}
-    return any(is_dataclass(held.get(reference.root or "")) for reference in references)
+    return any(structs.is_users_dataclass(held.get(each.root or "")) for each in references)
 
 
 def _overlaps(kernel: ir.Kernel, program: Program) -> bool:

@@ -112,3 +112,13 @@ def test_pytorch_shares_them(float8):
     assert tensor.float().tolist() == [1.5, -2, 0.25]
     back = torch.from_dlpack(pk.asarray(tensor, copy=False) * 2)
     assert back.dtype == own and back.float().tolist() == [3, -4, 0.5]
+
+
+@each_device
+def test_print_shows_the_whole_value(device, capfd):
+    @pk.kernel
+    def show(x):
+        print(x[0], x[1])
+
+    show(np.array([448, 0.017], pk.float8_e4m3fn), ndrange=1, device=device)
+    assert capfd.readouterr().out == "448.0 0.017578125\n"

@@ -82,7 +82,7 @@ def test_a_dataclass_is_seen_as_it_is_at_each_launch(device, slow_launches):
 def test_a_method_shares_its_arrays_with_the_kernel():
     particles = Particles(np.zeros(2), np.zeros(2), Medium(0.5))
     text = advance.source("cuda", particles, 1.0)
-    assert re.findall(r"double\* __restrict__ (\w+)", text) == ["x", "v"]
+    assert re.findall(r"double\* __restrict__ (\w+)", text) == ["particles_x", "particles_v"]
 
 
 def test_a_captured_dataclass_and_a_ring_of_them():

@@ -385,11 +385,14 @@ def _looks_like_bits(literal: ir.Literal) -> bool:
 
 
 def name_of(reference: Reference) -> str:
-    """An identifier for a captured value: `self.weights[0]` is `weights_0`."""
+    """An identifier for a captured value: `self.weights[0]` is `weights_0`, and `p.x` is `p_x`."""
     name = reference.root or ""
+    is_field = name not in ("", "self")
     for kind, key in reference.steps:
+        is_field &= kind == "item" or (kind == "attribute" and not key.startswith("__"))
         if kind != "struct":
-            name = re.sub(r"\W", "_", f"{name}_{key}") if kind in ("item", "dict") else key
+            is_joined = is_field or kind in ("item", "dict")
+            name = re.sub(r"\W", "_", f"{name}_{key}") if is_joined else key
     return name
 
 

@@ -437,6 +437,8 @@ def describe(value: Value) -> str:
             return "a Generator"
         case Static(None):
             return "None"
+        case Static(Enum() as member):
+            return f"`{type(member).__name__}.{member.name}`"
         case Static(held) if hasattr(held, "__name__"):
             return f"`{held.__name__}`"
         case Static(held):

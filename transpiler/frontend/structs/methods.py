@@ -86,7 +86,7 @@ def class_of(frame: Frame, record: Record, subject: str) -> Static:
 def has_class(value: Value) -> bool:
     """Whether it may have methods and operators of the user's."""
     if isinstance(value, Static):
-        return value.reference is not None and dataclasses.is_dataclass(type(value.value))
+        return value.reference is not None and structs.is_users_dataclass(value.value)
     return isinstance(value, Record) or (isinstance(value, Tuple) and value.origin is not None)
 
 
