@@ -37,6 +37,9 @@ def spelled(conditions: Sequence[Condition], rank: int, matrices: Collection[Any
             others.append(comparison)
     texts = [f"{leaf(given)} == {length}" for given, length in fixed.items()]
     for left, symbol, right in others:
+        if symbol == "<=" and (right, symbol, left) in others:
+            texts += [f"{left} == {right}"] * (left < right)
+            continue
         below = lower.pop(left, None)
         texts.append(" ".join([*(below[:2] if below else ()), left, symbol, right]))
     return texts + [

@@ -141,6 +141,7 @@ def _with_fewest_constants(
     axes = Axes(specialisation.short_length)
 
     def attempt(pinned: Callable[[Reference], bool]) -> Lowered:
+        axes.orders.clear()  # they may have relied on numbers that were pinned
         widest_float = Scalar.FLOAT64 if profile.has_float64 else Scalar.FLOAT32
         widths = Widths(specialisation.index_type, _default_float(specialisation), widest_float)
         while True:

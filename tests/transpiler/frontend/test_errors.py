@@ -54,7 +54,6 @@ CASES = [
     ("x[i / 2] = 0", "x[i / 2]", "an array index needs an integer"),
     ("x[i > 0] = 0", "x[i > 0]", "an array index cannot be a bool"),
     ("x[i, 0, 0] = 0", "x[i, 0, 0]", "takes 1 index, not 3"),
-    ("x[1:] = 0", "x[1:]", "one element at a time"),
     ("v = x[::0]", "x[::0]", "a step cannot be zero"),
     ("for k in range(0, n, 0): pass", "range(0, n, 0)", "a step cannot be zero"),
     ("for k in range(x[0]): pass", "range(x[0])", "range() needs an integer"),

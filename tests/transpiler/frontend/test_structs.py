@@ -384,7 +384,6 @@ MISUSES = {
     "out[0] = p[0].lenght()": "no field or method `lenght`.*did you mean `length`",
     "out[0] = p['z'][0]": "no field `z`",
     "out[0] = p.length()": "methods need one element",
-    "p['x'] = 1": "not a whole field",
     "p[0][pk.global_id()] = 1": "must be known when the kernel is compiled",
     "p[0] = (1, 2, 3)": r"needs a Dot, not a tuple of 3.*\(x, y\)",
     "p[0] = Flipped(1, 2)": "in another order",

@@ -31,6 +31,7 @@ from polykern.transpiler.analysis.integers.proofs import (
     modest,
 )
 from polykern.transpiler.analysis.integers.prover import Prover
+from polykern.transpiler.analysis.integers.states import Truth
 from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.formulas import parts
 from polykern.transpiler.ir import nodes as ir
@@ -144,7 +145,26 @@ class Integers:
     def is_valid(self, valid: ir.Valid) -> bool:
         return self.holds(valid, lambda visit: requirements(valid, form(visit.operands[0])))
 
-    def _is_exact(self, node: ir.Op | ir.Valid, kernel: ir.Kernel) -> bool:
+    def is_true(self, node: ir.Stmt | ir.Select) -> bool:
+        """Of its condition, at every visit."""
+
+        def goals(visit: Visit) -> list[Form] | None:
+            truth = visit.operands[0]
+            assert isinstance(truth, Truth)
+            if truth.if_false is None:
+                return []
+            if not truth.decides_true or truth.if_true is None:
+                return None
+            return [fact.form - fact.differs for fact in truth.if_true]
+
+        return self.holds(node, goals)
+
+    def goes_as_usual(self, choice: ir.Select) -> bool:
+        return choice.is_usual and id(choice) not in self._wraps
+
+    def _is_exact(self, node: ir.Op | ir.Valid | ir.Select, kernel: ir.Kernel) -> bool:
+        if isinstance(node, ir.Select):
+            return self.is_true(node)
         if isinstance(node, ir.Valid):
             return self.is_valid(node)
         # One that needs conditions for 64 bits gets them only if some proof comes to use it.

@@ -2,7 +2,8 @@
 
 Each loop is entered once, with a new atom for every integer that it changes. A helper is executed
 at each call, so what its callers know is not lost. Nothing is proven here. Arithmetic on Python's
-ints is taken not to wrap, and `unproven` lists where that is yet to be shown.
+ints is taken not to wrap, and a usual condition to hold. `unproven` lists where that is yet to be
+shown.
 """
 
 from __future__ import annotations
@@ -50,11 +51,12 @@ class Execution:
     def __init__(
         self, kernel: ir.Kernel, subgroup_widths: Interval, wraps: Container[int], is_final: bool
     ) -> None:
-        """`wraps` has the ids of the operations that must not be taken to fit in 64 bits."""
+        """`wraps` has the ids of the operations that must not be taken to fit in 64 bits, and of
+        the choices that may go either way."""
         self.atoms = Atoms()
         self.launch = LaunchValues(self.atoms, kernel, subgroup_widths)
         self.visits: dict[int, list[Visit]] = defaultdict(list)  # by the node's id
-        self.unproven: dict[int, ir.Op | ir.Valid] = {}
+        self.unproven: dict[int, ir.Op | ir.Valid | ir.Select] = {}
         self.accesses: list[Access] = []
         self._offsets = Offsets(self.atoms, whole(kernel.index_type))
         self._wraps = wraps
@@ -300,6 +302,9 @@ class Execution:
         test = _truth(self._value(condition, state, facts))
         is_or = isinstance(choice, ir.Op) and choice.name == "logical_or"
         guards = [test.if_false] if is_or else [test.if_true, test.if_false]
+        is_usual = isinstance(choice, ir.Select) and choice.is_usual
+        if is_usual and id(choice) not in self._wraps:
+            self.unproven[id(choice)], guards = choice, [()]
         taken = [
             (self._value(side, state, extended(facts, guard)), guard)
             for side, guard in zip(sides, guards, strict=False)

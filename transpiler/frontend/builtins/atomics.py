@@ -10,7 +10,16 @@ from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins.rule_table import lowers
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.values import NONE, Column, Tuple, Value, View, describe
+from polykern.transpiler.frontend.core.values import (
+    NONE,
+    Column,
+    Number,
+    Position,
+    Tuple,
+    Value,
+    View,
+    describe,
+)
 from polykern.transpiler.frontend.operators import arithmetic, arrays, requirements
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
@@ -21,6 +30,7 @@ _FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)
 _HALVES = (Scalar.FLOAT16, Scalar.BFLOAT16)
 _BITWISE: tuple[ir.AtomicKind, ...] = ("and", "or", "xor")
 _ARITHMETIC: tuple[ir.AtomicKind, ...] = ("add", "sub", "min", "max")
+_OF_PARTS: tuple[ir.AtomicKind, ...] = ("add", "sub", "exchange", "load", "store")
 _SYMBOLS = {"add": "+", "sub": "-"}
 
 
@@ -36,7 +46,36 @@ def _atomic(
             "a private array needs no atomics",
         )
     assert isinstance(a, View | Column)
-    scalar = a.element
+    indices = index.items if isinstance(index, Tuple) else [index]
+    is_complex = isinstance(a.element, Scalar) and a.element.is_complex and kind in _OF_PARTS
+    if arrays.is_element(a, indices) and not is_complex:
+        return _on_number(frame, kind, a, indices, operands, check=True)
+    from polykern.transpiler.frontend.rows import stores  # only some kernels need it
+
+    def on_element(part: View | Column, position: Position, given: Sequence[Number]) -> Value:
+        if not (is_complex and isinstance(to := part.element, Scalar)):
+            return _on_number(frame, kind, part, position, given)
+        pairs = [numbers.parts(frame.reusable(numbers.typed(z, to), "value")) for z in given]
+        real, imag = (
+            _on_number(frame, kind, arrays.column(part, name), position, [p[k] for p in pairs])
+            for k, name in enumerate(("real", "imag"))
+        )
+        if isinstance(real, Number) and isinstance(imag, Number):
+            return numbers.from_parts(real, imag)
+        return NONE
+
+    return stores.element_by_element(frame, a, indices, operands, on_element, user)
+
+
+def _on_number(
+    frame: Frame,
+    kind: ir.AtomicKind,
+    a: View | Column,
+    indices: Sequence[Value],
+    operands: Sequence[Value],
+    check: bool = False,
+) -> Value:
+    user, scalar = f"pk.atomic_{kind}()", a.element
     if struct := as_struct(scalar):
         raise CompileError(
             f"{user} does not work on {scalar}",
@@ -54,7 +93,7 @@ def _atomic(
             f"{user} needs an aligned field, and `{a.path[-1]}` lies in a packed struct",
             hint="make the dtype with align=True, or with pk.dtype",
         )
-    place = arrays.place(frame, a, index.items if isinstance(index, Tuple) else [index])
+    place = arrays.place(frame, a, indices, check=check)
     given = [numbers.as_number(operand, user) for operand in operands]
     holds_ints = place.type is Scalar.INT
     if holds_ints:

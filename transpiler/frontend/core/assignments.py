@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 from polykern.transpiler import language
@@ -104,6 +103,7 @@ def assign_all(
     for k, (target, item) in enumerate(pairs):
         name = target.name if isinstance(target, syntax.Name) else None
         if k:
+            item = computed_now(item, "an array that is assigned beside another")
             kept = frame.snapshot(item, f"next_{name}" if name else "next", fragile)
             pairs[k] = target, kinds.portable(kept)
         if name:
@@ -162,13 +162,14 @@ def _item_place(
             from polykern.transpiler.frontend.small_arrays import updates
 
             return updates.target(frame, owner, indices)
-        case View() | Column(), [Static(str() as name)]:
-            raise CompileError(
-                "a kernel writes one element at a time, not a whole field",
-                hint=f"index the array first: a[i][{name!r}] = ...",
-            )
-        case View() | Column(), _:
+        case View() | Column(), [Static(str())]:
+            return _item_place(frame, target, members.subscript(frame, owner, indices), [])
+        case View() | Column(), _ if arrays.is_element(owner, indices):
             return arrays.place(frame, owner, indices)
+        case View() | Column(), _:
+            from polykern.transpiler.frontend.rows import stores
+
+            return stores.target(frame, owner, indices)
         case Record(), [Static(str() as name)]:
             return _field_place(owner, name, target.value)
         case Record(fields=fields), [Number() as index]:
@@ -227,6 +228,11 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
 
             updates.in_place(frame, node.operator, old, operand)
             return
+        if isinstance(old, View | Column):
+            from polykern.transpiler.frontend.rows import stores
+
+            stores.in_place(frame, node.operator, old, operand)
+            return
         value = members.in_place(frame, node.operator, old, operand)
         if node.span in frame.program.updates:
             value = typing_rules.in_own_type(value, old, target.name)
@@ -251,11 +257,8 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
     before = frame.snapshot(struct_values.load(place.expr, place.type), "before", fragile)
     frame.block += computing
     frame.call = node
-    arrays.write(frame, place, members.in_place(frame, node.operator, before, operand))
-    if arrays.may_be_atomic(place, node.operator):
-        store = frame.block[-1]
-        assert isinstance(store, ir.Store)
-        frame.block[-1] = replace(store, is_update=True)
+    value = members.in_place(frame, node.operator, before, operand)
+    arrays.update(frame, place, node.operator, value)
 
 
 def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:

@@ -89,6 +89,8 @@ def call(
     name = f"{getattr(function, '__name__', type(function).__name__)}()"
     if rule := _rule_for_arrays(frame, function, [*arguments, *keywords.values()]):
         return _apply(frame, rule, name, arguments, keywords)
+    if not keywords and (made := _of_a_long_row(frame, function, arguments)):
+        return made
     if rule := rule_for(function):
         if mathematics.takes_numbers(function):
             for argument in (*arguments, *keywords.values()):
@@ -151,6 +153,15 @@ def _rule_for_arrays(frame: Frame, function: Any, given: Sequence[Value]) -> Rul
     from polykern.transpiler.frontend.small_arrays import functions  # only some kernels need it
 
     return functions.rule_for(function)
+
+
+def _of_a_long_row(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value | None:
+    is_fold = any(function is each for each in (sum, min, max, any, all, math.prod, math.dist))
+    if not (is_fold and arguments and isinstance(arguments[0], Array)):
+        return None
+    from polykern.transpiler.frontend.rows import folds
+
+    return folds.call(frame, function, arguments)
 
 
 def _module_of(function: object) -> str:

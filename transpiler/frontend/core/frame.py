@@ -30,6 +30,7 @@ from polykern.transpiler.frontend.core.values import (
     Tuple,
     Value,
     Widths,
+    computed_now,
     is_known,
     map_leaves,
 )
@@ -303,6 +304,7 @@ class Frame:
     def kept(self, value: Value, name: str, rebound: Collection[str] | None = None) -> Value:
         """The value, safe from stores, and from names being assigned in an expression."""
         names = self.rebound if rebound is None else rebound
+        value = computed_now(value, "an array that is computed before a call with effects")
         value = self.snapshot(value, name, lambda e: reads_memory(e) or reads_names(e, names))
         return kinds.portable(value) if names else value
 

@@ -13,6 +13,7 @@ from polykern.transpiler.frontend.core.choices import select
 from polykern.transpiler.frontend.core.frame import Frame, as_written, reads_memory
 from polykern.transpiler.frontend.core.primitives import both, minus, plus, times
 from polykern.transpiler.frontend.core.values import (
+    Array,
     Column,
     Memory,
     MismatchError,
@@ -20,6 +21,7 @@ from polykern.transpiler.frontend.core.values import (
     Record,
     Static,
     Strength,
+    Tuple,
     Value,
     View,
     describe,
@@ -131,8 +133,7 @@ def _check_count(view: View, indices: Sequence[Index], *, exact: bool) -> None:
         raise MismatchError(
             f"{describe(view)} takes {rank} {'index' if rank == 1 else 'indices'}, "
             f"not {len(indices)}",
-            hint="give one integer for each axis"
-            + ("; to fill a row, loop over its elements" if len(indices) < rank else ""),
+            hint="give one integer for each axis",
         )
 
 
@@ -182,25 +183,36 @@ def element(
     values = [index for index in indices if not isinstance(index, Slice)]
     if len(values) != len(indices):
         raise CompileError(
-            "a kernel writes one element at a time, not a slice",
-            hint="loop over the elements: `for k in range(lo, hi): a[k] = ...`",
+            "this takes one element, not a slice", hint="give one integer for each axis"
         )
     _check_count(view, indices, exact=True)
     positions = [_position(frame, view, axis, i, check=check) for axis, i in enumerate(values)]
     return _element_at(frame, view, positions)
 
 
-def place(frame: Frame, array: View | Column, indices: Sequence[Index]) -> Place:
+def place(
+    frame: Frame, array: View | Column, indices: Sequence[Index], *, check: bool = True
+) -> Place:
     view, path = (array.view, array.path) if isinstance(array, Column) else (array, ())
     type = Scalar.INT if view.seen_as is Scalar.INT else array.element
-    return Place(element(frame, view, indices), path, type)
+    return Place(element(frame, view, indices, check=check), path, type)
 
 
-def may_be_atomic(place: Place, operator: str) -> bool:
+def may_be_atomic(to: Place | View | Column, operator: str) -> bool:
     """Whether an augmented assignment must lose no other work-item's update."""
-    array = place.element.array.type
+    view = to.view if isinstance(to, Column) else to
+    array = view.element.array.type if isinstance(view, Place) else view.memory.type
     assert isinstance(array, Pointer | Buffer)
     return array.space is not Space.PRIVATE and operator in ("+", "-", "|", "&", "^")
+
+
+def update(frame: Frame, to: Place, operator: str, value: Value) -> None:
+    """Stores the result of an augmented assignment."""
+    write(frame, to, value)
+    if may_be_atomic(to, operator):
+        store = frame.block[-1]
+        assert isinstance(store, ir.Store)
+        frame.block[-1] = replace(store, is_update=True)
 
 
 def store(frame: Frame, view: View, indices: Sequence[Index], value: Value) -> None:
@@ -281,11 +293,21 @@ def read(
     return replace(part, shape=tuple(shape), strides=part.strides and tuple(strides))
 
 
+def column(array: View | Column, name: str) -> Column:
+    if isinstance(array, View):
+        return Column(array, (name,))
+    return Column(array.view, (*array.path, name))
+
+
 def is_element(array: View | Column, indices: Sequence[Index]) -> bool:
     """Whether the indices leave no axis."""
     given = [index for index in indices if not _is_ellipsis(index)]
-    keeps_one = any(isinstance(index, Slice) or _is_new_axis(index) for index in given)
+    keeps_one = any(_is_new_axis(index) or _has_axes(index) for index in given)
     return len(given) >= len(array.shape) and not keeps_one
+
+
+def _has_axes(index: Index) -> bool:
+    return isinstance(index, Slice | Tuple) or (isinstance(index, Array) and bool(index.shape))
 
 
 def _is_ellipsis(index: Index) -> bool:

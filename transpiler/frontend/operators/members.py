@@ -79,7 +79,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
         case (View(element=held) | Column(element=held) | Number(type=held)), "itemsize":
             return frame.weak(held.itemsize)
         case View() | Column(), _ if name in _fields_of(owner):
-            return _column(owner, name)
+            return arrays.column(owner, name)
         case Number(), "real" | "imag":
             return struct_values.field(owner, [name])
         case Number(), "conjugate" | "conj" | "astype" | "clip" | "round" | "copy" | "item":
@@ -134,12 +134,6 @@ def _fields_of(array: View | Column) -> tuple[str, ...]:
     return structs.names(struct) if struct else ()
 
 
-def _column(array: View | Column, name: str) -> Column:
-    if isinstance(array, View):
-        return Column(array, (name,))
-    return Column(array.view, (*array.path, name))
-
-
 def field_named(owner: Value, fields: Sequence[str], name: str) -> str:
     if name not in fields:
         raise MismatchError(
@@ -161,7 +155,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
         return own
     match owner, indices:
         case View() | Column(), [Static(str() as name)]:
-            return _column(owner, field_named(owner, _fields_of(owner), name))
+            return arrays.column(owner, field_named(owner, _fields_of(owner), name))
         case View() | Column(), _ if not any(isinstance(i, Array | List) for i in indices):
             return arrays.read(frame, owner, indices)
         case View() | Column() | Small() | Lazy(), _:
@@ -255,10 +249,6 @@ def unary(frame: Frame, symbol: str, operand: Value) -> Value:
 
 
 def in_place(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
-    if isinstance(a, Array):
-        raise CompileError(
-            f"`{symbol}=` cannot change {describe(a)}", hint="loop over its elements"
-        )
     if isinstance(a, List):
         raise CompileError(f"`{symbol}=` cannot change a list", hint=f"write `a = a {symbol} b`")
     return methods.special(frame, a, f"i{methods.BINARY[symbol]}", b) or binary(frame, symbol, a, b)

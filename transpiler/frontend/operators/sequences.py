@@ -17,6 +17,7 @@ from polykern.transpiler.frontend.core.values import (
     Dict,
     Iteration,
     Lazy,
+    Memory,
     MismatchError,
     Number,
     Record,
@@ -32,6 +33,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import arithmetic, arrays
 from polykern.transpiler.frontend.operators.picking import tuple_item
+from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
@@ -190,6 +192,8 @@ def all_items(frame: Frame, sequence: Value, user: str) -> Sequence[Value]:
         return frame.items_of(sequence)
     sequence = computed_now(sequence, user)
     sequence = map_arrays(sequence, lambda small: frame.reusable(small, "items"))
+    if any(isinstance(leaf, Memory) for leaf in leaves(sequence)):
+        lengths.constant(frame, user, length(frame, sequence))
     count = numbers.constant_integer(length(frame, sequence), f"the length of what {user} takes")
     if count > limits.UNROLLED_ITEMS:
         raise CompileError(

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from polykern.transpiler.conditions import Condition, Given, between
+from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.specialisation import LONGEST_AXIS, Capture, Lengths, Reference, Step
 
@@ -21,6 +22,14 @@ class Window(NamedTuple):
 
     site: Hashable
     length: ir.Expr
+
+
+class Site(NamedTuple):
+    """Where loops store an array."""
+
+    statement: Span
+    operation: Span
+    varies: tuple[bool, ...]  # whether the right side does, along each loop
 
 
 class Order(NamedTuple):
@@ -37,13 +46,13 @@ class Axes:
         self._short = short
         self._launched: dict[Given, int] = {}  # the lengths in this launch
         self._assumed: dict[Given, tuple[int, int]] = {}  # the least and the most, for correctness
-        self._passed_over: set[Given] = set()  # another variant suits a launch where one is short
+        self._passed_over: dict[Given, int] = {}  # up to this length, another variant is better
         self._wanted: list[Given | Window] = []  # as constants, from the next attempt on
         self.by_var: dict[ir.Expr, Given] = {}  # the placeholders of the lengths that vary
         self.windows: dict[int, Window] = {}  # by the id of each one's length
         self.uncut: set[Hashable] = set()  # the sites of those that must lie within their axes
-        self.stores: dict[ir.Var, Hashable] = {}  # their sites, by their outermost counters
-        self.orders: dict[Hashable, Order] = {}  # by site, where going forwards will not do
+        self.stores: dict[ir.Var, Site] = {}  # by their outermost counters
+        self.orders: dict[Site, Order] = {}  # where going forwards will not do
 
     def lengths(self, array: Reference, shape: Lengths, declared: Lengths) -> Lengths:
         """The constants among an array's lengths. Those that its type declares always are."""
@@ -65,11 +74,12 @@ class Axes:
     def fix(self, length: Given | Window) -> None:
         self._wanted.append(length)
 
-    def fix_if_short(self, axis: Given) -> None:
-        if 0 < self._launched.get(axis, 0) <= self._short:
+    def fix_if_short(self, axis: Given, longest: int) -> None:
+        longest = min(longest, self._short)
+        if 0 < self._launched.get(axis, 0) <= longest:
             self.fix(axis)
-        elif self._short and self.is_known(axis):
-            self._passed_over.add(axis)
+        elif longest and self.is_known(axis):
+            self._passed_over[axis] = max(longest, self._passed_over.get(axis, 0))
 
     def room_for(self, axis: Given, most: int) -> int | None:
         """A bound on its length, if it has one up to `most`. Powers of two keep variants few."""
@@ -93,8 +103,8 @@ class Axes:
 
     def captures(self) -> Iterator[Capture]:
         ranges = {
-            axis: (self._short + 1, LONGEST_AXIS) if self._launched[axis] else (0, 0)
-            for axis in self._passed_over
+            axis: (longest + 1, LONGEST_AXIS) if self._launched[axis] else (0, 0)
+            for axis, longest in self._passed_over.items()
             if self.length(axis) is None
         }
         assumed = [(axis, bounds) for axis, bounds in self._assumed.items() if self.is_known(axis)]

@@ -8,6 +8,9 @@ from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import Number
 from polykern.transpiler.frontend.rows.axes import Window
 from polykern.transpiler.frontend.rows.origins import origins
+from polykern.transpiler.ir import nodes as ir
+
+_LONGEST = {1: 16, 2: 6}  # of each axis, by an array's rank, to be worth its registers
 
 
 def constant(frame: Frame, user: str, *lengths: Number) -> tuple[int, ...]:
@@ -44,11 +47,18 @@ def fix_if_possible(frame: Frame, length: Number) -> None:
 
 
 def prefer_constant(frame: Frame, *lengths: Number) -> None:
-    """Makes them constants in the next attempt at the kernel, if short axes decide them."""
+    """Makes an array's lengths constants in the next attempt, where short axes decide them."""
+    longest = _LONGEST.get(sum(length.value != 1 for length in lengths), 4)
     for length in lengths:
         for each in _deciding(frame, length) if length.value is None else ():
             if isinstance(each, Given):
-                frame.program.captures.axes.fix_if_short(each)
+                frame.program.captures.axes.fix_if_short(each, longest)
+
+
+def require(frame: Frame, holds: Number, problem: str) -> None:
+    """Of lengths. A checked kernel tests it, since it would go out of bounds otherwise."""
+    if frame.is_checked and not holds.value:
+        frame.block.append(ir.Assert(holds.expr, problem, False, span=frame.call.span))
 
 
 def _deciding(frame: Frame, length: Number) -> list[Given | Window]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from polykern.transpiler import limits
@@ -20,7 +20,7 @@ from polykern.transpiler.analysis.integers.forms import Atom, Form
 from polykern.transpiler.analysis.integers.places import Location
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.rows.axes import Axes, Order
+from polykern.transpiler.frontend.rows.axes import Axes, Order, Site
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.intervals import Interval
@@ -41,7 +41,7 @@ class _Nest(NamedTuple):
 
 def settle(kernel: ir.Kernel, axes: Axes, is_checked: bool) -> bool:
     """Finds the orders, and tells whether any calls for another attempt at the kernel."""
-    sites: dict[Hashable, list[_Nest]] = defaultdict(list)
+    sites: dict[Site, list[_Nest]] = defaultdict(list)
     for function in traversal.functions(kernel.function):
         for loop in traversal.statements(function.body):
             if isinstance(loop, ir.For) and loop.counter in axes.stores:
@@ -56,7 +56,7 @@ def settle(kernel: ir.Kernel, axes: Axes, is_checked: bool) -> bool:
         found = (ways for nest in nests for ways in _directions(nest, execution, kernel.disjoint))
         allowed = [_EITHER.intersection(*ways) for ways in zip(*found, strict=True)]
         if not all(allowed):
-            rooms = [*_rooms(nests, execution, kernel, axes, is_checked)]
+            rooms = [*_rooms(site, nests, execution, kernel, axes, is_checked)]
             axes.orders[site] = Order((), tuple(map(max, zip(*rooms, strict=True))))
         elif not all(False in ways for ways in allowed):
             axes.orders[site] = Order(tuple(map(min, allowed)))
@@ -89,23 +89,43 @@ def _directions(
     nest: _Nest, execution: Execution, disjoint: bool
 ) -> Iterator[list[frozenset[bool]]]:
     """For each read, whether each loop may go forwards (False) and backwards (True)."""
-    writes = execution.locations(nest.store.element)
-    neither = [frozenset[bool]()] * len(nest.loops)
+    writes = _writes(nest.store, execution)
     for element in nest.reads:
         reads = execution.locations(element)
-        if reads and len(reads) != len(writes):
-            yield neither
-            continue
-        for read, write in zip(reads, writes, strict=False):
-            if not (read and write):
-                yield neither
-            elif read.array is not write.array:
-                if accesses.is_global(read.array) and not disjoint:
-                    yield neither
-            elif moving := _moving(write, len(nest.loops)):
+        uses = sum(other is element for other in nest.reads)
+        is_paired = len(reads) == uses * len(writes)  # a helper is executed at each of its calls
+        for visit, read in enumerate(reads):
+            write = writes[visit // uses] if is_paired else None
+            is_apart = read and write and read.array is not write.array
+            if is_apart and (disjoint or not accesses.is_global(element.array)):
+                continue
+            moving = _moving(write, len(nest.loops)) if write and not is_apart else []
+            stops = (execution.visits[id(loop)][visit // uses].operands[1] for loop in nest.loops)
+            rounds = {Form.of(atom): n for (atom, _), n in zip(moving, stops, strict=False)}
+            if read and write and moving and not _may_stretch(element, rounds, execution, visit):
                 yield [_ways(read.indices[k], write.indices[k], counter) for counter, k in moving]
             else:
-                yield neither
+                yield [frozenset()] * len(nest.loops)
+
+
+def _writes(store: ir.Store, execution: Execution) -> list[Location | None]:
+    """One for each execution, though an update reads its element too."""
+    uses = sum(part is store.element for part in traversal.expressions(store))
+    return execution.locations(store.element)[::uses]
+
+
+def _may_stretch(
+    part: ir.Expr, rounds: Mapping[Form, object], execution: Execution, visit: int
+) -> bool:
+    """The execution takes it that no axis of length 1 is broadcast. That is sure only of one whose
+    length is the count of its loop's `rounds`."""
+    match part:
+        case ir.Select(ir.Op("eq") as test, is_usual=True):
+            own = execution.visits[id(test)][visit].operands[0]
+            return own != rounds.get(form(execution.visits[id(part)][visit].result))
+        case ir.Select(is_usual=True):
+            return True
+    return any(_may_stretch(each, rounds, execution, visit) for each in traversal.operands(part))
 
 
 def _moving(write: Location, count: int) -> list[tuple[Atom, int]]:
@@ -122,15 +142,21 @@ def _ways(read: Form, write: Form, counter: Atom) -> frozenset[bool]:
 
 
 def _rooms(
-    nests: list[_Nest], execution: Execution, kernel: ir.Kernel, axes: Axes, is_checked: bool
+    site: Site,
+    nests: list[_Nest],
+    execution: Execution,
+    kernel: ir.Kernel,
+    axes: Axes,
+    is_checked: bool,
 ) -> Iterator[list[int]]:
-    """The most rounds that each loop can have, at each execution."""
+    """The most elements that the right side can have along each loop, at each execution."""
     arrays = dict(zip(kernel.function.parameters, kernel.bindings, strict=True))
     for loops, store, _ in nests:
         stops = zip(*(execution.visits[id(loop)] for loop in loops), strict=False)
-        for visits, write in zip(stops, execution.locations(store.element), strict=False):
+        for visits, write in zip(stops, _writes(store, execution), strict=False):
             most = limits.PRIVATE_BYTES // store.element.type.itemsize
-            room = [form(visit.operands[1]).range.high for visit in visits]
+            counts = (form(visit.operands[1]).range.high for visit in visits)
+            room = [n if varies else 1 for n, varies in zip(counts, site.varies, strict=True)]
             for loop, (_, axis) in enumerate(_moving(write, len(loops)) if write else ()):
                 assert write
                 if isinstance(write.array.type, Buffer):
@@ -144,5 +170,5 @@ def _rooms(
                     store.span,
                     "store it in another array first",
                 )
-            share = int(_TESTED_ROOM ** (1 / len(room)))
+            share = int(_TESTED_ROOM ** (1 / max(sum(site.varies), 1)))
             yield room if math.prod(room) <= most else [min(n, share) for n in room]

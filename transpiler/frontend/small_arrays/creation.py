@@ -61,9 +61,11 @@ def converted(frame: Frame, value: Value, convert: Conversion, user: str) -> Val
 
 
 def _new(frame: Frame, value: Value, user: str) -> Value:
-    small = forms.copied(operands.as_small(frame, value, user))
-    is_ordered = operands.is_ordered(operands.as_operand(frame, value, user))
-    return operands.result(replace(small, is_ordered=is_ordered))
+    operand = operands.as_operand(frame, value, user)
+    if operands.constant_shape(operands.shape_of(operand)) is None:
+        return elementwise.mapped(frame, lambda number: number, [operand], user)
+    small = forms.copied(operands.as_small(frame, operand, user))
+    return operands.result(replace(small, is_ordered=operands.is_ordered(operand)))
 
 
 def _is_listed(value: Value) -> bool:
@@ -98,7 +100,8 @@ def _copy(frame: Frame, a: Value) -> Value:
 
 @lowers(method="copy")
 def _copy_in_order(frame: Frame, a: Value, /) -> Value:
-    return replace(forms.copied(operands.as_small(frame, a, "copy()")), is_ordered=True)
+    made = _new(frame, a, "copy()")
+    return replace(made, is_ordered=True) if isinstance(made, Small) else made
 
 
 @lowers(np.astype, method="astype")
@@ -163,6 +166,12 @@ def _full_like(
         return numbers.convert(number, own.type, own.strength)
 
     convert = as_its_elements if is_none(dtype) else conversion(frame, dtype, user)
+    extents = operands.shape_of(operand)
+    if is_none(shape) and isinstance(fill_value, Number) and not operands.constant_shape(extents):
+        fill = frame.reusable(convert(fill_value), "fill")
+        return operands.tabulated(
+            frame, extents, [fill], lambda v, _: numbers.as_number(v[0], user)
+        )
     lengths = shape_from(
         frame, Tuple(operands.shape_of(operand)) if is_none(shape) else shape, user
     )

@@ -16,7 +16,7 @@ from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import Number, Position, Small, Tuple, Value
 from polykern.transpiler.frontend.fusion import bools
-from polykern.transpiler.frontend.small_arrays import forms, operands
+from polykern.transpiler.frontend.small_arrays import broadcasting, forms, operands
 from polykern.transpiler.frontend.small_arrays.operands import Operand
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal, vectors
@@ -71,7 +71,7 @@ def apply(frame: Frame, function: Any, given: Sequence[Value], user: str) -> Val
 def mapped(frame: Frame, rule: OnNumbers, given: Sequence[Value], user: str) -> Operand:
     """`rule` takes a number for each operand, and gives one."""
     arguments = [operands.as_operand(frame, each, user) for each in given]
-    extents = operands.broadcast(frame, [operands.shape_of(each) for each in arguments])
+    extents, arguments = broadcasting.together(frame, arguments)
     if not extents:
         return numbers.as_number(rule(*arguments), user)
     if shape := operands.constant_shape(extents):

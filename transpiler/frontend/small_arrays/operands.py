@@ -11,6 +11,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.core import kinds, numbers, primitives
-from polykern.transpiler.frontend.core.frame import Frame, as_written, reads_memory
+from polykern.transpiler.frontend.core.frame import Frame, reads_memory
 from polykern.transpiler.frontend.core.values import (
     Column,
     Holder,
     Iteration,
     Lazy,
+    Leaf,
+    Memory,
     MismatchError,
     Number,
     Position,
@@ -34,17 +37,18 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     View,
     describe,
+    map_leaves,
 )
 from polykern.transpiler.frontend.operators import arithmetic, arrays, picking
-from polykern.transpiler.frontend.operators.requirements import refuse_if
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import forms, places
 from polykern.transpiler.frontend.small_arrays.places import index
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import vectors
+from polykern.transpiler.ir import traversal, vectors
 from polykern.transpiler.ir.types import Scalar
 
 Operand = Number | Small | View | Column | Lazy
+InMemory = TypeVar("InMemory", bound=View | Column)
 Extents = tuple[Number, ...]
 Element = Callable[[Sequence[Operand], Position], Number]  # of a result, from its operands
 
@@ -140,20 +144,33 @@ def result(small: Small) -> Small | Number:
 
 def reusable(frame: Frame, operand: Operand, name: str = "value") -> Operand:
     """An operand whose elements may each be read more than once."""
-    if isinstance(operand, View | Column):  # its elements read best as those of its array
-        return frame.snapshot(operand, name, _is_costly)
+    if isinstance(operand, View | Column):
+        return steadied(frame, operand)
+    if isinstance(operand, Lazy):  # its own operands are
+        return operand
     if isinstance(operand, Small) and not operand.place:
         operand = forms.copied(operand)
     return frame.reusable(operand, name)
 
 
-def _is_costly(address: ir.Expr) -> bool:
-    """Whether computing it takes a load or a call."""
-    while isinstance(address, ir.Address):
-        if any(map(reads_memory, address.element.indices)):
-            return True
-        address = address.element.array
-    return any(isinstance(part, ir.Call) for part in as_written(address))
+def steadied(frame: Frame, array: InMemory) -> InMemory:
+    """A view whose indices are computed now if that takes a load, a call or a long expression.
+    It gets no pointer of its own: its elements read best as those of its array."""
+
+    def kept(expr: ir.Expr) -> ir.Expr:
+        if isinstance(expr, ir.Address):
+            return replace(expr, element=traversal.map_operands(expr.element, kept))
+        if isinstance(expr, ir.Offset) or (isinstance(expr, ir.Op) and expr.name == "add"):
+            return traversal.map_operands(expr, kept)
+        held = numbers.runtime(expr) if isinstance(expr.type, Scalar) else Memory(expr)
+        return frame.reusable(frame.snapshot(held, "index", reads_memory), "index").expr
+
+    def steady(leaf: Leaf) -> Value:
+        if isinstance(leaf, Memory):
+            return Memory(kept(leaf.expr))
+        return frame.snapshot(leaf, "length", reads_memory)
+
+    return cast(InMemory, map_leaves(array, steady))
 
 
 def indexable(frame: Frame, small: Small) -> Small:
@@ -251,22 +268,26 @@ def same_length(
 ) -> Number:
     """The length of axes that meet. If it `stretches`, one of length 1 may meet any."""
     given = [extent for extent in extents if not (stretches and extent.value == 1)] or [index(1)]
-    if all(extent.value is None for extent in given):
-        for other in given[1:]:
-            if other.expr != given[0].expr:
-                refuse_if(frame, arithmetic.compare(frame, "!=", given[0], other), problem)
-        return given[0]
-    found = set(lengths.constant(frame, "what meets a small array", *given))
+    found = {int(extent.value.real) for extent in given if extent.value is not None}
     if len(found) > 1:
         raise MismatchError(problem, hint="check the lengths; `v[:, None]` makes a column")
-    return index(found.pop())
+    length = index(found.pop()) if found else given[0]
+    for other in given:
+        if other.value is None and other.expr != length.expr:
+            lengths.require(frame, arithmetic.compare(frame, "==", length, other), problem)
+            if length.value is not None:
+                lengths.fix_if_possible(frame, other)
+    return length
 
 
 def broadcast_at(frame: Frame, operand: Operand, position: Position) -> Number:
     """The element that broadcasting puts at a position in a larger shape."""
-    extents = shape_of(operand)
+    return at(frame, operand, within(shape_of(operand), position))
+
+
+def within(extents: Extents, position: Position) -> Position:
     own = zip(extents, position[len(position) - len(extents) :], strict=True)
-    return at(frame, operand, tuple(index(0) if n.value == 1 else k for n, k in own))
+    return tuple(index(0) if n.value == 1 else k for n, k in own)
 
 
 def tabulated(
@@ -278,6 +299,7 @@ def tabulated(
         items = [element(operands, position) for position in places.all_positions(shape)]
         made = forms.of_elements(frame.widths, shape, items)
         return result(replace(made, is_ordered=len(shape) < 2 or all(map(is_ordered, operands))))
+    lengths.prefer_constant(frame, *extents)
     with frame.nested():
         sample = forms.as_element(element(operands, _anywhere(extents)))
     if shape is not None:
@@ -315,12 +337,13 @@ def folded(
             return combine(total, term(position))
 
         return frame.chain(term(first), (functools.partial(link, each) for each in rest))
+    lengths.prefer_constant(frame, *extents)
     if neutral is None:
         problem = f"{user} of an empty array has no value"
         if shape is not None:
             raise CompileError(problem, hint="give it an element")
         for extent in extents:
-            refuse_if(frame, primitives.negation(extent), problem)
+            lengths.require(frame, primitives.truth(extent), problem)
         neutral = term((index(0),) * len(extents))
     if shape is not None:
         return neutral
@@ -338,14 +361,26 @@ def folded(
 
 
 def each_position(
-    frame: Frame, extents: Extents, visit: Callable[[Position], None], outer: Position = ()
+    frame: Frame,
+    extents: Extents,
+    visit: Callable[[Position], None],
+    backwards: Sequence[bool] = (),
+    outer: Position = (),
 ) -> None:
     """Emits a loop for each axis, around what `visit` emits."""
-    if not extents:
+    if (axis := len(outer)) == len(extents):
         visit(outer)
         return
-    counter = ir.Var("k", Scalar.INT, generated=True)
-    stop = frame.computed(extents[0], "length").spell(Scalar.INT)
+    if extents[axis].value == 1:
+        each_position(frame, extents, visit, backwards, (*outer, index(0)))
+        return
+    counter = ir.Var("k" if len(extents) == 1 else f"k{axis}", Scalar.INT, generated=True)
+    count = frame.reusable(extents[axis], "length")
     with frame.nested() as body:
-        each_position(frame, extents[1:], visit, (*outer, numbers.runtime(counter, Strength.INDEX)))
-    frame.emit(ir.For, counter, index(0).expr, stop, index(1).expr, 1, tuple(body))
+        inner = (*outer, numbers.runtime(counter, Strength.INDEX))
+        each_position(frame, extents, visit, backwards, inner)
+    bounds = index(0), count, index(1)
+    if is_backwards := any(backwards[axis : axis + 1]):
+        bounds = primitives.minus(frame.widths, count, index(1)), index(-1), index(-1)
+    spelled = (bound.spell(Scalar.INT) for bound in bounds)
+    frame.emit(ir.For, counter, *spelled, -1 if is_backwards else 1, tuple(body))

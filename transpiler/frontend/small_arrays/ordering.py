@@ -15,7 +15,8 @@ from polykern.transpiler.frontend.core.primitives import both, negation
 from polykern.transpiler.frontend.core.values import NONE, Number, Value
 from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.operators.arithmetic import compare
-from polykern.transpiler.frontend.small_arrays import operands, places, reductions, updates
+from polykern.transpiler.frontend.rows import stores
+from polykern.transpiler.frontend.small_arrays import operands, places, reductions
 from polykern.transpiler.frontend.small_arrays.table import lowers
 
 
@@ -76,7 +77,7 @@ lowers(np.argsort, method="argsort")(functools.partial(_sort, True))
 
 @lowers(method="sort")
 def _sort_in_place(frame: Frame, a: Value, /, axis: Value | None = None) -> Value:
-    updates.assign(frame, updates.changeable(a, "sort()"), _sort(False, frame, a, axis))
+    stores.overwrite(frame, a, _sort(False, frame, a, axis), "sort()")
     return NONE
 
 

@@ -13,8 +13,6 @@ from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.choices import select
 from polykern.transpiler.frontend.core.frame import Frame, reads_memory
 from polykern.transpiler.frontend.core.values import (
-    NONE,
-    Lazy,
     MismatchError,
     Number,
     Position,
@@ -25,6 +23,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators.arrays import Index
 from polykern.transpiler.frontend.small_arrays import (
+    broadcasting,
     elementwise,
     forms,
     indexing,
@@ -32,8 +31,7 @@ from polykern.transpiler.frontend.small_arrays import (
     places,
     products,
 )
-from polykern.transpiler.frontend.small_arrays.operands import Extents, Operand
-from polykern.transpiler.frontend.small_arrays.table import lowers
+from polykern.transpiler.frontend.small_arrays.operands import Operand
 from polykern.transpiler.ir.types import Scalar
 
 _KINDS = "buifc"  # an in-place result may be of its array's kind, or of an earlier one
@@ -79,30 +77,14 @@ def target(frame: Frame, small: Small, indices: Sequence[Index]) -> Target:
 def assign(frame: Frame, small: Small, value: Value) -> None:
     """`small[...] = value`"""
     user = "an array that is assigned to"
-    source = _stretchable(frame, operands.as_operand(frame, value, user), operands.shape_of(small))
+    source = operands.as_operand(frame, value, user)
+    _, source = broadcasting.into(frame, source, operands.shape_of(small))
     held = operands.as_small(frame, source, user)
     if held.shape != small.shape:
         kept = operands.reusable(frame, held)
         items = (operands.broadcast_at(frame, kept, p) for p in places.all_positions(small.shape))
         held = replace(forms.copied(held), shape=small.shape, parts=tuple(items), spell=None)
     places.write(frame, small, held)
-
-
-def _stretchable(frame: Frame, source: Operand, extents: Extents) -> Operand:
-    """What broadcasts to this shape, and no further. NumPy drops leading axes of length 1."""
-    given = operands.shape_of(source)
-    problem = f"an array of shape {operands.shown(given)} cannot be assigned to " + (
-        f"one of shape {operands.shown(extents)}" if extents else "one element"
-    )
-    while isinstance(source, Small) and len(given) > len(extents) > 0 and given[0].value == 1:
-        source = operands.as_operand(frame, indexing.row(frame, source, places.index(0)), "this")
-        given = given[1:]
-    if len(given) > len(extents):
-        raise MismatchError(problem, hint="check the shapes")
-    for own, extent in zip(given, extents[len(extents) - len(given) :], strict=True):
-        if own.value != 1:
-            operands.same_length(frame, [own, extent], problem)
-    return source
 
 
 def _masked(frame: Frame, small: Small, mask: Small) -> Target:
@@ -122,12 +104,12 @@ def _masked(frame: Frame, small: Small, mask: Small) -> Target:
         assign(frame, small, elementwise.mapped(frame, pick, [chosen, value, small], "this"))
 
     def update(symbol: str, old: Value, operand: Value) -> None:
-        write(combined(frame, symbol, old, _only_number(operand)))
+        write(combined(frame, symbol, old, only_number(operand)))
 
-    return Target(lambda: forms.copied(small), lambda value: write(_only_number(value)), update)
+    return Target(lambda: forms.copied(small), lambda value: write(only_number(value)), update)
 
 
-def _only_number(value: Value) -> Value:
+def only_number(value: Value) -> Number:
     if not isinstance(value, Number):
         raise CompileError(
             f"what a run-time mask selects can meet only a number, not {describe(value)}",
@@ -144,7 +126,7 @@ def _windowed(frame: Frame, small: Small, window: indexing.Window) -> Target:
 
     def write(value: Value) -> None:
         source = operands.as_operand(frame, value, "a slice that is assigned to")
-        source = operands.reusable(frame, _stretchable(frame, source, extents))
+        source = operands.reusable(frame, broadcasting.into(frame, source, extents)[1])
         if small.place:
             _write_in_loop(frame, small, window, source)
         holders.change(frame, small)
@@ -211,14 +193,7 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Operand:
 def changeable(value: Value, user: str) -> Small:
     if not isinstance(value, Small):
         raise MismatchError(
-            f"{user} changes a small array, not {describe(value)}",
-            hint="assign to it instead, as in `a[i] = np.sort(a[i])` or `a[i] = 0`"
-            + ("; keep it in a variable first" if isinstance(value, Lazy) else ""),
+            f"{user} changes an array, not {describe(value)}",
+            hint="keep it in a variable first",
         )
     return value
-
-
-@lowers(method="fill")
-def _fill(frame: Frame, a: Value, value: Value, /) -> Value:
-    assign(frame, changeable(a, "fill()"), numbers.as_number(value, "fill()"))
-    return NONE

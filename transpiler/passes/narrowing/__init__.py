@@ -13,9 +13,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from polykern.transpiler.analysis.accesses import is_test
-from polykern.transpiler.analysis.integers import Integers, Visit, form
+from polykern.transpiler.analysis.integers import Integers, form
 from polykern.transpiler.analysis.integers.forms import Form
-from polykern.transpiler.analysis.integers.states import Truth
 from polykern.transpiler.conditions import Condition
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
@@ -126,7 +125,7 @@ class _Rewriter:
             case ir.Assert() if self._may_drop_tests:
                 new = traversal.map_operands(new, self._expression)
                 is_needless = new.condition == builder.TRUE or (
-                    not _may_fail(new.condition) and self._always_true(old)
+                    not _may_fail(new.condition) and self._integers.is_true(old)
                 )
                 return replace(new, condition=builder.TRUE) if is_needless else new
         return traversal.map_operands(new, self._expression)
@@ -140,18 +139,6 @@ class _Rewriter:
         new = traversal.map_operands(old, self._expression)
         self._alike = {key: value for key, value in self._alike.items() if key not in ids}
         return replace(new, is_update=not self._integers.is_owned(old))
-
-    def _always_true(self, check: ir.Stmt | ir.Select) -> bool:
-        def goals(visit: Visit) -> list[Form] | None:
-            truth = visit.operands[0]
-            assert isinstance(truth, Truth)
-            if truth.if_false is None:
-                return []
-            if not truth.decides_true or truth.if_true is None:
-                return None
-            return [fact.form - fact.differs for fact in truth.if_true]
-
-        return self._integers.holds(check, goals)
 
     # Expressions
 
@@ -193,12 +180,14 @@ class _Rewriter:
                 return new if is_proven else replace(old, operand=new)
             case ir.Cast():
                 return self._conversion(old)
-            case ir.Select(_, usual, is_usual=True) if self._always_true(old):
+            case ir.Select(_, usual) if self._integers.goes_as_usual(old):
                 return self._in(usual, self._widths.of(old)) if is_int else self._expression(usual)
             case ir.Select(condition, if_true, if_false) if is_int:
                 type = self._widths.of(old)
                 sides = self._in(if_true, type), self._in(if_false, type)
                 return ir.Select(self._expression(condition), *sides, type)
+            case ir.Select(is_usual=True):
+                return traversal.map_operands(replace(old, is_usual=False), self._expression)
             case ir.Call(callee, arguments):
                 callee = self.function(callee)
                 return ir.Call(callee, tuple(map(self._as, arguments, callee.parameters)))

@@ -1,0 +1,128 @@
+"""Rows and slices of memory as operands and targets, against the same function in Python."""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+import polykern as pk
+from tests.api.contract.support import on_both
+
+PROLOGUE = """
+import math
+
+def shift(to, source):
+    to[1:] = source[:-1]
+
+def double(row):
+    row *= 2
+    return 1
+"""
+
+# Each is one line of a work-item `i`, which has the rows `a[i]`, `b[i]` and `out[i]`.
+ANY_LENGTH = [
+    "out[i] = a[i]; b[i, :] = 0; a[i, ...] = c",
+    "out[i] += 0.5 * a[i]; r = b[i]; r -= c; r *= r; r /= 3",
+    "out[i] = np.where(a[i] > 0, a[i] * b[i] + c, np.sqrt(abs(b[i])))",
+    "out[i, :4] = np.dot(a[i], b[1 - i]); out[i, 0] = ((a[i] - c) ** 2).sum()",
+    "out[i, 0] = sum(a[i]) + max(a[i]) - min(b[i] * 2) + a[i].max() + sum(b[i], 2)",
+    "out[i, 0] = any(a[i] > 1) + 2 * all(a[i]) + math.dist(a[i], c) + math.prod(a[i] * 0 + 1)",
+    "out[i, 0] = (a[i] - b[1 - i]).std() + a[i].mean() + a[i].argmin()",
+    "out[i] = square[i] @ c; a[i] = square[i].sum(axis=0) - b[i] @ square[i].T",
+    "square[i] = np.outer(a[i], c) + a[i][:, None]",
+    "a[i][a[i] < 0] = 0; b[i][c > 0] += 1; out[i].fill(3)",
+    "out[i] = a[i, :1]; b[i] += c[1:2]; out[i, ::2] *= -1",
+    "out[i] = a[i].astype(np.int32); b[i] = np.zeros_like(a[i]); a[i] = c.copy()",
+]
+OVERLAPPING = [
+    "a[i, 1:] = a[i, :-1]; b[i, :-1] += b[i, 1:]",
+    "a[i] = a[i, ::-1]; b[i, 1:-1] = b[i, :-2] + b[i, 2:]",
+    "a[i] /= abs(a[i]).sum(); b[i] -= b[i, 0]; out[i] = c; out[i] -= out[i, :1]",
+    "a[i] = b[i] + a[i] * a[i]; shift(out[i], b[i]); shift(b[i], b[i])",
+    "k = i + 1; a[i, k + 1 :] = a[i, k:-1]; square[i, 0, k:] -= 2 * square[i, -1, k:]",
+    "square[i, :20, :20] = square[i, :20, :20].T; a[i] = square[i] @ a[i]",
+    "square[i, 1:] = square[i, :-1]; square[i] -= square[i, 0]; square[i, :, 0] = square[i, 0]",
+    "p, q = a[i], b[i]\nfor _ in range(3):\n    p[:] = q[::-1] + p\n    p, q = q, p",
+]
+KEPT = [
+    "d = a[i] - b[i]; a[i] = 0; out[i] = d * d.sum()",
+    "a[i], b[i] = b[i] * 2, a[i] * 2",
+    "a[i], b[i] = b[i], a[i]",
+    "out[i] = a[i] * 3 + double(a[i])",
+    "a[i] += double(a[i]); b[i].sort(); out[i] = tuple(b[i])",
+    "out[i] = np.roll(a[i], 1); a[i] @= square[i]",
+]
+
+
+def both_ways(body, parameters):
+    text = f"{PROLOGUE}\ndef item(i, {parameters}):\n{textwrap.indent(body, '    ')}\n"
+    launched = f"{text}\ndef k({parameters}):\n    item(pk.global_id(), {parameters})\n"
+    names = {"np": np, "pk": pk}
+    exec(text, names)
+    return pk.kernel_from_source(launched, "k"), names["item"]
+
+
+def agree(body, make, device, parameters="a, b, c, square, out", items=2):
+    """`make` gives the same arguments each time."""
+    kernel, item = both_ways(body, parameters)
+    got, expected = make(), make()
+    kernel(*got, ndrange=items, device=device)
+    for i in range(items):
+        item(i, *expected)
+    for ours, theirs in zip(got, expected, strict=True):
+        if np.asarray(ours).dtype.kind in "fc":
+            np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+        else:
+            np.testing.assert_array_equal(ours, theirs)
+
+
+def rows_of(n, layout=lambda array: array):
+    def make():
+        random = np.random.default_rng(n)
+        shapes = (2, n), (2, n), (n,), (2, n, n), (2, n)
+        return [layout(random.normal(size=shape)) for shape in shapes]
+
+    return make
+
+
+def strided(array):
+    return np.asfortranarray(np.repeat(array, 2, axis=-1))[..., ::-2]
+
+
+@pytest.mark.parametrize(("device", "n"), [("cpu", 3), ("cpu", 300), ("sim", 3), ("sim", 17)])
+@pytest.mark.parametrize("body", ANY_LENGTH + OVERLAPPING)
+def test_rows_of_any_length(body, device, n):
+    agree(body, rows_of(n), device)
+
+
+@pytest.mark.parametrize("body", OVERLAPPING[:3])
+def test_strided_rows(body):
+    agree(body, rows_of(20, strided), "cpu")
+
+
+@on_both
+@pytest.mark.parametrize("body", KEPT)
+def test_what_is_kept_is_computed_at_once(body, device):
+    agree(body, rows_of(3), device)
+
+
+@on_both
+def test_atomics_take_arrays_and_complex_numbers(device):
+    @pk.kernel
+    def gather(totals, v, z, least, olds):
+        i = pk.global_id()
+        pk.atomic_add(totals, i % 2, v[i] * 2)
+        pk.atomic_sub(totals, (0,), 1)
+        pk.atomic_add(z, 0, complex(v[i, 0], 1))
+        pk.atomic_add(z[1:].reshape(1, 3), 0, v[i] * 1j)
+        pk.atomic_min(least, (), v[i])
+        olds[i] = pk.atomic_exchange(v, i, (1, 2, 3)) + pk.atomic_load(v, i)
+
+    v = np.arange(120.0).reshape(40, 3)
+    given = np.zeros((2, 3)), v.copy(), np.zeros(4, complex), np.full(3, 9.0), np.zeros((40, 3))
+    gather(*given, ndrange=40, device=device)
+    totals, _, z, least, olds = given
+    np.testing.assert_array_equal(totals, [2 * v[::2].sum(0) - 40, 2 * v[1::2].sum(0)])
+    np.testing.assert_array_equal(z, [v[:, 0].sum() + 40j, *(v.sum(0) * 1j)])
+    np.testing.assert_array_equal(least, v[0])
+    np.testing.assert_array_equal(olds, v + np.array([1, 2, 3]))

@@ -1,0 +1,384 @@
+"""Assigning to a row or a slice of memory, and updating one in place.
+
+Each element has a store of its own, as if the user had written them out, so bounds, ownership and
+atomics are as for numbers. A few are written one after another, once all of the right side has been
+computed. Any more are a loop, whose order `overlaps` decides.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.core import numbers, primitives
+from polykern.transpiler.frontend.core.frame import Allocation, Frame, reads_memory
+from polykern.transpiler.frontend.core.helpers import call_site
+from polykern.transpiler.frontend.core.values import (
+    NONE,
+    Array,
+    Column,
+    Lazy,
+    List,
+    Memory,
+    MismatchError,
+    Number,
+    Position,
+    Small,
+    Static,
+    Tuple,
+    Value,
+    View,
+    describe,
+    is_none,
+)
+from polykern.transpiler.frontend.operators import arithmetic, arrays
+from polykern.transpiler.frontend.rows import lengths
+from polykern.transpiler.frontend.rows.axes import Order, Site
+from polykern.transpiler.frontend.small_arrays import (
+    broadcasting,
+    elementwise,
+    forms,
+    indexing,
+    operands,
+    places,
+    updates,
+)
+from polykern.transpiler.frontend.small_arrays.operands import Extents, Operand
+from polykern.transpiler.frontend.small_arrays.places import index
+from polykern.transpiler.frontend.small_arrays.table import lowers
+from polykern.transpiler.frontend.small_arrays.updates import Target
+from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct
+
+Stored = View | Column
+Put = Callable[[Position, Value], None]
+
+_USER = "an array that is assigned to"
+_MOST_WRITTEN_OUT = 16  # stores, unless their values are in variables
+
+
+def target(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> Target:
+    match indices:
+        case [Small() | Lazy() | View() | Column() as mask] if _is_varying_mask(frame, mask):
+            return _masked(frame, array, mask)
+    if any(isinstance(each, Array | Tuple) for each in indices):
+        return _scattered(frame, array, indices)
+    part = arrays.read(frame, array, indices)
+    assert isinstance(part, Stored)
+    return whole(frame, part)
+
+
+def whole(frame: Frame, array: Stored) -> Target:
+    def update(symbol: str, old: Value, operand: Value) -> None:
+        assert isinstance(old, Stored)
+        in_place(frame, symbol, old, operand)
+
+    return Target(lambda: array, functools.partial(assign, frame, array), update)
+
+
+def assign(frame: Frame, array: Stored, value: Value) -> None:
+    """`array[...] = value`"""
+    array = operands.steadied(frame, array)
+    put = functools.partial(_put, frame, array, None)
+    if isinstance(array.element, Struct):
+        _assign_structs(frame, array, value, put)
+    else:
+        _store(frame, array.shape, _source(frame, array, value), put)
+
+
+def in_place(frame: Frame, symbol: str, array: Stored, operand: Value) -> None:
+    array = operands.steadied(frame, array)
+    if symbol == "@" or (_is_few(array.shape) and not arrays.may_be_atomic(array, symbol)):
+        assign(frame, array, updates.combined(frame, symbol, array, operand))
+        return
+    source = _operand(frame, symbol, array, operand)
+    _store(frame, array.shape, source, functools.partial(_put, frame, array, symbol))
+
+
+@lowers(method="fill")
+def _fill(frame: Frame, a: Value, value: Value, /) -> Value:
+    overwrite(frame, a, numbers.as_number(value, "fill()"), "fill()")
+    return NONE
+
+
+def overwrite(frame: Frame, array: Value, value: Value, user: str) -> None:
+    """For a method that changes its array."""
+    if isinstance(array, Stored):
+        assign(frame, array, value)
+        frame.effects += 1
+    else:
+        updates.assign(frame, updates.changeable(array, user), value)
+
+
+def element_by_element(
+    frame: Frame,
+    array: Stored,
+    indices: Sequence[Value],
+    given: Sequence[Value],
+    act: Callable[[Stored, Position, Sequence[Number]], Value],
+    user: str,
+) -> Value:
+    """For an atomic: what `act` gives at each element of `array[indices]`, as a small array."""
+    has_dots = any(isinstance(each, Static) and each.value is ... for each in indices)
+    part = arrays.read(frame, array, indices if has_dots else [*indices, Static(...)])
+    assert isinstance(part, Stored)
+    sources = [operands.as_operand(frame, each, user) for each in given]
+    shape = lengths.constant(frame, user, *part.shape)
+    forms.check_size(shape)
+    part = operands.steadied(frame, part)
+    held = [_held(frame, broadcasting.into(frame, each, part.shape)[1]) for each in sources]
+    made = [
+        act(part, position, [operands.broadcast_at(frame, each, position) for each in held])
+        for position in places.all_positions(shape)
+    ]
+    if any(map(is_none, made)):
+        return NONE
+    found = [numbers.as_number(each, user) for each in made]
+    return operands.result(
+        forms.of_elements(frame.widths, shape, found, operands.like(frame, part))
+    )
+
+
+def _source(frame: Frame, array: Stored, value: Value) -> Operand:
+    """NumPy converts the numbers of a tuple one by one, with no common type on the way."""
+
+    def converted(item: Value) -> Value:
+        if isinstance(item, Tuple):
+            return replace(item, items=tuple(map(converted, item.items)))
+        if isinstance(item, Number) and isinstance(to := array.element, Scalar):
+            return numbers.typed(numbers.stored(item, to), to)
+        return item
+
+    holds_ints = isinstance(array, View) and array.seen_as is Scalar.INT
+    is_converted = isinstance(value, Tuple) and not holds_ints
+    return operands.as_operand(frame, converted(value) if is_converted else value, _USER)
+
+
+def _operand(frame: Frame, symbol: str, old: Operand, operand: Value) -> Operand:
+    """Once NumPy's rules for an operator in place have allowed it."""
+    source = operands.as_operand(frame, operand, f"`{symbol}=`")
+    with frame.nested():
+        updates.combined(frame, symbol, old, source)
+    return source
+
+
+def _put(frame: Frame, array: Stored, symbol: str | None, position: Position, value: Value) -> None:
+    place = arrays.place(frame, array, position, check=False)
+    if symbol is None:
+        arrays.write(frame, place, value)
+        return
+    old = struct_values.load(place.expr, place.type)
+    assert isinstance(old, Number) and isinstance(value, Number)
+    arrays.update(frame, place, symbol, elementwise.of_two(frame, symbol, old, value))
+
+
+def _is_few(extents: Extents) -> bool:
+    shape = operands.constant_shape(extents)
+    return shape is not None and math.prod(shape) <= _MOST_WRITTEN_OUT
+
+
+def _store(frame: Frame, extents: Extents, source: Operand, put: Put) -> None:
+    lengths.prefer_constant(frame, *extents)
+    extents, source = broadcasting.into(frame, source, extents)
+    shape = operands.constant_shape(extents)
+    if shape is not None and (_is_few(extents) or _is_all_of(source, shape)):
+        held = _held(frame, source)
+        for position in places.all_positions(shape):
+            put(position, operands.broadcast_at(frame, held, position))
+    else:
+        source = _outside_loops(frame, source)
+        get = functools.partial(operands.broadcast_at, frame, source)
+        _loop(frame, extents, operands.shape_of(source), get, put)
+
+
+def _is_all_of(source: Operand, shape: forms.Shape) -> bool:
+    return isinstance(source, Small) and source.shape == shape
+
+
+def _held(frame: Frame, source: Operand) -> Operand:
+    """Its values, which no store can change."""
+    if not isinstance(source, Number):
+        source = forms.copied(operands.as_small(frame, source, _USER))
+    return frame.reusable(frame.snapshot(source, "value", reads_memory), "value")
+
+
+def _outside_loops(frame: Frame, source: Operand) -> Operand:
+    """With its numbers and addresses computed, and only the elements of its views left to read."""
+    if isinstance(source, Lazy):
+        items = (operands.as_operand(frame, item, _USER) for item in source.items)
+        return replace(source, items=tuple(_outside_loops(frame, item) for item in items))
+    if isinstance(source, Number) and source.type is Scalar.BOOL:  # `overlaps` must see its test
+        return frame.snapshot(source, "value", reads_memory)
+    return operands.steadied(frame, source) if isinstance(source, Stored) else _held(frame, source)
+
+
+def _loop(
+    frame: Frame, extents: Extents, given: Extents, get: Callable[[Position], Value], put: Put
+) -> None:
+    """`given` is the shape of the right side, which `get` broadcasts."""
+    axes = frame.program.captures.axes
+    moving = [axis for axis, extent in enumerate(extents) if extent.value != 1]
+    counts = tuple(frame.reusable(extents[axis], "length") for axis in moving)
+    given = (index(1),) * (len(extents) - len(given)) + given
+    site = Site(frame.span, frame.call.span, tuple(given[axis].value != 1 for axis in moving))
+    backwards, room = axes.orders.get(site, Order(()))
+
+    def located(counters: Position) -> Position:
+        found = dict(zip(moving, counters, strict=True))
+        return tuple(found.get(axis, index(0)) for axis in range(len(extents)))
+
+    def visit(counters: Position) -> None:
+        if counters and isinstance(outermost := counters[0].expr, ir.Var):
+            axes.stores[outermost] = site
+        put(located(counters), get(located(counters)))
+
+    if not room:
+        operands.each_position(frame, counts, visit, backwards)
+        return
+    with frame.nested():
+        like = get(located(counts))
+    copy = _private(frame, room, like)
+    copied = tuple(n if varies else index(1) for n, varies in zip(counts, site.varies, strict=True))
+    for count, most in zip(copied, room, strict=True):
+        problem = (
+            f"the right side may overlap what is assigned, and only {most} elements of an axis "
+            "can be copied: store it in another array first"
+        )
+        lengths.require(frame, arithmetic.compare(frame, "<=", count, index(most)), problem)
+    operands.each_position(frame, copied, lambda k: _put(frame, copy, None, k, get(located(k))))
+    operands.each_position(frame, counts, lambda k: put(located(k), _item(frame, copy, copied, k)))
+
+
+def _item(frame: Frame, array: Stored, extents: Extents, position: Position) -> Value:
+    """As `operands.broadcast_at`, but it may be a struct."""
+    return arrays.read(frame, array, operands.within(extents, position), check=False)
+
+
+def _private(frame: Frame, shape: forms.Shape, like: Value) -> View:
+    element = struct_values.type_of(like, _USER)
+    extents = tuple(ir.Literal(length, Scalar.INT32) for length in shape)
+    place = call_site(frame), "copy"
+    need = Allocation(place, "copy", Buffer(element, Space.PRIVATE, shape), extents, frame.span)
+    memory = frame.receive(need, Memory(ir.Var("placeholder", Pointer(element, Space.PRIVATE))))
+    assert isinstance(memory, Memory)
+    return View(memory, tuple(map(index, shape)))
+
+
+def _assign_structs(frame: Frame, array: Stored, value: Value, put: Put) -> None:
+    if not isinstance(value, Array | List):
+        kept = frame.reusable(frame.kept(value, "value"), "value")
+        _loop(frame, array.shape, (), lambda _: kept, put)
+        return
+    if not isinstance(value, Stored) or len(value.shape) > len(array.shape):
+        raise MismatchError(
+            f"{describe(value)} cannot be assigned to {describe(array)}",
+            hint="assign one struct, a slice of an array of structs, or each element in a loop",
+        )
+    source, start = operands.steadied(frame, value), len(array.shape) - len(value.shape)
+    shapes = map(operands.shown, (source.shape, array.shape))
+    problem = "an array of shape {} cannot be assigned to one of shape {}".format(*shapes)
+    lengths.prefer_constant(frame, *source.shape)
+    for own, extent in zip(source.shape, array.shape[start:], strict=True):
+        if own.value != 1:
+            operands.same_length(frame, [extent, own], problem)
+    _loop(
+        frame, array.shape, source.shape, functools.partial(_item, frame, source, source.shape), put
+    )
+
+
+# Masks and arrays of indices
+
+
+def _is_varying_mask(frame: Frame, given: Array) -> bool:
+    if isinstance(given, Small):
+        return given.type is Scalar.BOOL and not forms.is_constant(given)
+    return (given.type if isinstance(given, Lazy) else given.element) is Scalar.BOOL
+
+
+def _masked(frame: Frame, array: Stored, mask: Array) -> Target:
+    """`a[mask]` has a length that varies, so only a number may meet it."""
+    array, shape = operands.steadied(frame, array), operands.shape_of(mask)
+    problem = "a mask of shape {} cannot index an array of shape {}".format(
+        *map(operands.shown, (shape, array.shape))
+    )
+    if len(shape) != len(array.shape):
+        raise MismatchError(problem, hint="give it the array's shape")
+    pairs = zip(array.shape, shape, strict=True)
+    extents = tuple(operands.same_length(frame, pair, problem) for pair in pairs)
+
+    def store(symbol: str | None, chosen: Value, value: Value) -> None:
+        number = _held(frame, updates.only_number(value))
+
+        def put(position: Position, is_chosen: Value) -> None:
+            with frame.nested() as storing:
+                _put(frame, array, symbol, position, number)
+            frame.emit(ir.If, numbers.as_number(is_chosen, "a mask").expr, tuple(storing))
+
+        _store(frame, extents, operands.as_operand(frame, chosen, "a mask"), put)
+
+    def update(symbol: str, chosen: Value, operand: Value) -> None:
+        store(symbol, chosen, _operand(frame, symbol, array, updates.only_number(operand)))
+
+    # What is read before the right side is the mask, and that must not follow a view's changes.
+    copied = functools.partial(elementwise.mapped, frame, lambda each: each, [mask], "a mask")
+    return Target(copied, functools.partial(store, None, mask), update)
+
+
+def _scattered(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> Target:
+    """`a[corners]`. Where an index is repeated, the last one counts, as it does in NumPy."""
+    array = operands.steadied(frame, array)
+    if isinstance(array.element, Struct):
+        raise CompileError(
+            f"arrays of indices cannot select from {describe(array)}", hint="loop over them"
+        )
+    shape, positions, _, _ = indexing.selected(frame, array.shape, indices)
+
+    def read() -> Value:
+        items = [operands.at(frame, array, position) for position in positions]
+        return forms.of_elements(frame.widths, shape, items, operands.like(frame, array))
+
+    def values(source: Operand) -> list[Number]:
+        held = _held(frame, broadcasting.into(frame, source, tuple(map(index, shape)))[1])
+        return [operands.broadcast_at(frame, held, at) for at in places.all_positions(shape)]
+
+    def write(value: Value) -> None:
+        for position, number in zip(positions, values(_source(frame, array, value)), strict=True):
+            _put(frame, array, None, position, number)
+
+    def update(symbol: str, old: Value, operand: Value) -> None:
+        assert isinstance(old, Small)
+        if not arrays.may_be_atomic(array, symbol):
+            write(updates.combined(frame, symbol, old, operand))
+            return
+        if not all(reads_memory(number.expr) for number in forms.elements(old)):
+            raise CompileError(
+                f"the right side of this `{symbol}=` may change the elements that it updates",
+                hint="compute it in a statement of its own",
+            )
+        terms = values(_operand(frame, symbol, old, operand))
+        guards = [_is_last(frame, at, positions[k + 1 :]) for k, at in enumerate(positions)]
+        for _, run in itertools.groupby(range(len(terms)), lambda k: guards[k].expr):
+            with frame.nested() as storing:
+                for k in run:
+                    _put(frame, array, symbol, positions[k], terms[k])
+            if guards[k].value is None:
+                frame.emit(ir.If, guards[k].expr, tuple(storing))
+            elif guards[k].value:
+                frame.block += storing
+
+    return Target(read, write, update)
+
+
+def _is_last(frame: Frame, position: Position, later: Sequence[Position]) -> Number:
+    def differs(other: Position) -> Number:
+        pairs = ((a, b) for a, b in zip(position, other, strict=True) if a is not b)
+        tests = (arithmetic.compare(frame, "!=", a, b) for a, b in pairs)
+        return functools.reduce(either, tests, numbers.boolean(False))
+
+    either, both = (functools.partial(primitives.both, f"logical_{op}") for op in ("or", "and"))
+    return functools.reduce(both, map(differs, later), numbers.boolean(True))
