@@ -286,6 +286,7 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         tuple(fits),
         fma=specialisation.fma,
         conditions=axes.conditions(),
+        merges_axes=axes.are_merged,
     )
 
 

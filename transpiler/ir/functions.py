@@ -141,6 +141,7 @@ class Kernel:
     formulas: tuple[Formula, ...] = ()  # for the bindings whose values the host computes
     inputs: tuple[tuple[Var, Binding], ...] = ()  # with formulas: its parameters without them
     shared_arrays: tuple[SharedArray, ...] = ()  # that the launch sizes
+    merges_axes: bool = False  # an axis of some view runs across several of its array's
 
     @property
     def cooperative(self) -> bool:

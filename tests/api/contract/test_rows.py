@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from tests.api.contract.support import on_both
+from tests.api.contract.support import floats, kernel_of, on_both
 
 PROLOGUE = """
 import math
@@ -32,6 +32,7 @@ ANY_LENGTH = [
     "square[i] = np.outer(a[i], c) + a[i][:, None]",
     "a[i][a[i] < 0] = 0; b[i][c > 0] += 1; out[i].fill(3)",
     "out[i] = a[i, :1]; b[i] += c[1:2]; out[i, ::2] *= -1",
+    "out[i] = (a[i] * 2)[::-1] + np.flip(b[i]) + (square[i] * 2).T[1] + np.trace(square[i])",
     "out[i] = a[i].astype(np.int32); b[i] = np.zeros_like(a[i]); a[i] = c.copy()",
 ]
 OVERLAPPING = [
@@ -42,6 +43,7 @@ OVERLAPPING = [
     "k = i + 1; a[i, k + 1 :] = a[i, k:-1]; square[i, 0, k:] -= 2 * square[i, -1, k:]",
     "square[i, :20, :20] = square[i, :20, :20].T; a[i] = square[i] @ a[i]",
     "square[i, 1:] = square[i, :-1]; square[i] -= square[i, 0]; square[i, :, 0] = square[i, 0]",
+    "square[i, 1:3].ravel()[:] = square[i, :2].ravel()",
     "p, q = a[i], b[i]\nfor _ in range(3):\n    p[:] = q[::-1] + p\n    p, q = q, p",
 ]
 KEPT = [
@@ -126,3 +128,19 @@ def test_atomics_take_arrays_and_complex_numbers(device):
     np.testing.assert_array_equal(z, [v[:, 0].sum() + 40j, *(v.sum(0) * 1j)])
     np.testing.assert_array_equal(least, v[0])
     np.testing.assert_array_equal(olds, v + np.array([1, 2, 3]))
+
+
+def is_atomic(body, *arguments):
+    kernel = kernel_of(f"i = pk.global_id(); {body}", "a, v")
+    return "atomicAdd" in kernel.source("cuda", *arguments)
+
+
+@pytest.mark.parametrize("n", [3, 40])
+def test_an_update_is_atomic_only_where_others_may_make_it_too(n):
+    given = floats(8, n), floats(8, n)
+    assert not is_atomic("a[i] += v[i]", *given)
+    assert not is_atomic("r = a[i]; r -= 2 * v[0]", *given)
+    assert not is_atomic("a[:, i] += 1", *given)
+    assert is_atomic("a[i // 2] += v[i]", *given)
+    assert is_atomic("a[i : i + 2] += v[i]", *given)
+    assert is_atomic("a[i : i + 2].ravel()[:] += 1", *given)

@@ -61,6 +61,7 @@ class Execution:
         self._offsets = Offsets(self.atoms, whole(kernel.index_type))
         self._wraps = wraps
         self._is_final = is_final
+        self._merges_axes = kernel.merges_axes
         self._items = math.prod(kernel.group_size or ())
         self._steps = 0
         self._functions: list[ir.Function] = []
@@ -130,7 +131,7 @@ class Execution:
         match statement:
             case ir.Allocate(ir.Var(type=Buffer(shape=shape)) as var):
                 strides = places.packed_strides([*map(Form.of, shape[1:])])
-                state.variables[var] = places.start_of(var, strides)
+                state.variables[var] = places.start_of(var, strides, self._merges_axes)
             case ir.Barrier("group"):
                 return state._replace(stretch=Stretch())
             case ir.Assign(var):

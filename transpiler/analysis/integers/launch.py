@@ -43,7 +43,9 @@ class LaunchValues:
         given = dict(zip(kernel.bindings, self.arguments, strict=False))
         for at, (var, binding) in enumerate(bound.items()):
             if binding.part == "pointer":
-                self.arguments[at] = places.start_of(var, _strides(binding.reference, given))
+                self.arguments[at] = places.start_of(
+                    var, _strides(binding.reference, given), kernel.merges_axes
+                )
 
     @property
     def spans(self) -> set[Monomial]:

@@ -11,7 +11,7 @@ from polykern.transpiler.analysis.integers.forms import ONE, ZERO, Atom, Facts, 
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.intervals import Interval
-from polykern.transpiler.ir.types import Pointer
+from polykern.transpiler.ir.types import Buffer, Pointer
 
 
 class Stretch:
@@ -62,8 +62,10 @@ def is_written(parameter: ir.Var) -> bool:
     return isinstance(parameter.type, Pointer) and parameter.type.writable
 
 
-def start_of(array: ir.Var, strides: Sequence[Form]) -> Location:
-    return Location(array, tuple(strides), (ZERO,) * len(strides))
+def start_of(array: ir.Var, strides: Sequence[Form], merges_axes: bool) -> Location:
+    """Where views merge axes, different indices may be one element, so only offsets are told."""
+    start = Location(array, tuple(strides), (ZERO,) * len(strides))
+    return Location(array, (ONE,), (ZERO,)) if merges_axes and not start.is_strided else start
 
 
 def packed_strides(lengths: Sequence[Form]) -> list[Form]:
@@ -94,6 +96,9 @@ class Offsets:
 
     def moved(self, start: Location, indices: Sequence[Form]) -> Location | None:
         """By an `Element`'s indices: one for each axis, or else an offset."""
+        if len(indices) > len(start.indices) and isinstance(buffer := start.array.type, Buffer):
+            strides = packed_strides([*map(Form.of, buffer.shape[1:])])
+            indices = [sum(map(Form.__mul__, indices, strides), ZERO)]
         if len(indices) > 1:
             return start._replace(indices=tuple(map(Form.__add__, start.indices, indices)))
         moved = [*start.indices]

@@ -50,6 +50,7 @@ class Axes:
         self._wanted: list[Given | Window] = []  # as constants, from the next attempt on
         self.by_var: dict[ir.Expr, Given] = {}  # the placeholders of the lengths that vary
         self.windows: dict[int, Window] = {}  # by the id of each one's length
+        self.are_merged = False  # as by `ravel`, in some view
         self.uncut: set[Hashable] = set()  # the sites of those that must lie within their axes
         self.stores: dict[ir.Var, Site] = {}  # by their outermost counters
         self.orders: dict[Site, Order] = {}  # where going forwards will not do

@@ -159,9 +159,10 @@ def _rooms(
             room = [n if varies else 1 for n, varies in zip(counts, site.varies, strict=True)]
             for loop, (_, axis) in enumerate(_moving(write, len(loops)) if write else ()):
                 assert write
-                if isinstance(write.array.type, Buffer):
-                    room[loop] = min(room[loop], write.array.type.shape[axis])
-                elif room[loop] > most:
+                if isinstance(buffer := write.array.type, Buffer):
+                    lengths = [math.prod(buffer.shape)] if kernel.merges_axes else buffer.shape
+                    room[loop] = min(room[loop], lengths[axis])
+                elif room[loop] > most and not kernel.merges_axes:
                     given = Given("shape", arrays[write.array].reference, axis)
                     room[loop] = axes.room_for(given, most) or room[loop]
             if math.prod(room) > most and not is_checked:

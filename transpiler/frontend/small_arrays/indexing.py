@@ -54,19 +54,25 @@ class Window(NamedTuple):
 def subscript(frame: Frame, owner: Array, indices: Sequence[Index]) -> Value:
     if isinstance(owner, View | Column):
         return _gathered(frame, operands.as_operand(frame, owner, "an array of indices"), indices)
+    if isinstance(owner, Lazy) and not any(isinstance(each, Array | Tuple) for each in indices):
+        return _through_window(frame, owner, indices)
     small = operands.as_small(frame, owner, "an array that is indexed")
     if is_element(small, indices):
         return operands.at(frame, small, element_position(frame, small, indices))
     if has_varying_slice(indices):
-        extents, locate = window(frame, small, indices)
-
-        def element(given: Sequence[Operand], position: Position) -> Number:
-            return operands.at(frame, given[0], locate(position))
-
-        return operands.tabulated(frame, extents, [operands.reusable(frame, small)], element)
+        return _through_window(frame, small, indices)
     selection = selected(frame, operands.shape_of(small), indices)
     made = view(frame, small, selection)
     return operands.result(made if selection.is_view else forms.copied(made))
+
+
+def _through_window(frame: Frame, array: Small | Lazy, indices: Sequence[Index]) -> Value:
+    extents, locate = window(frame, array, indices)
+
+    def element(given: Sequence[Operand], position: Position) -> Number:
+        return operands.at(frame, given[0], locate(position))
+
+    return operands.tabulated(frame, extents, [operands.reusable(frame, array)], element)
 
 
 def row(frame: Frame, small: Small, number: Number) -> Value:
@@ -211,18 +217,18 @@ def _stepped(frame: Frame, start: Number, step: Number, count: Number) -> Number
     return moved if moved.value is None else index(int(moved.value.real))
 
 
-def window(frame: Frame, small: Small, indices: Sequence[Index]) -> Window:
+def window(frame: Frame, array: Small | Lazy, indices: Sequence[Index]) -> Window:
     extents: list[Number] = []
     axes: list[Callable[[Position], Number]] = []
 
     def along(start: Number, step: Number, own: int, position: Position) -> Number:
         return _stepped(frame, start, step, position[own])
 
-    for each in _by_axis(frame, len(small.shape), indices):
+    for each in _by_axis(frame, len(array.shape), indices):
         if each is None:
             extents.append(index(1))
             continue
-        extent = index(small.shape[len(axes)])
+        extent = operands.shape_of(array)[len(axes)]
         if isinstance(each, Slice):
             bounds = arrays.sliced(frame, each, extent, len(axes), "slice")
             start, count, step = map(frame.computed, bounds, ("start", "length", "step"))

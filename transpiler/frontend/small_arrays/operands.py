@@ -63,7 +63,9 @@ def as_operand(frame: Frame, value: Value, user: str) -> Operand:
         case Tuple() | Record():
             return stacked(frame, frame.items_of(value), user)
         case Iteration("range", bounds):
-            counted = range(*(numbers.constant_integer(each, "this range") for each in bounds))
+            counted = range(
+                *lengths.constant(frame, user, *(numbers.as_number(n, user) for n in bounds))
+            )
             forms.check_size([len(counted)])
             items = [index(k) for k in counted]
             return forms.of_elements(frame.widths, (len(items),), items, index(0))
@@ -131,7 +133,13 @@ def as_small(frame: Frame, value: Value, user: str) -> Small:
     if isinstance(operand, Number):
         return Small((), (operand,), operand.type, operand.strength)
     shape = lengths.constant(frame, user, *operand.shape)
-    forms.check_size(shape)
+    if math.prod(shape) > limits.SMALL_ELEMENTS:
+        raise CompileError(
+            f"{user} may have at most {limits.SMALL_ELEMENTS} elements, "
+            f"and this one has the shape {shape}",
+            hint="an expression of any length may be stored or reduced at once, as in "
+            "`out[i] = a[i] - c` and `(a[i] * c).sum()`; pk.private makes room for one",
+        )
     operand = reusable(frame, operand)
     items = [at(frame, operand, position) for position in places.all_positions(shape)]
     return forms.of_elements(frame.widths, shape, items, like(frame, operand))

@@ -14,13 +14,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
     NONE,
     Column,
+    Lazy,
     Number,
     Small,
     Tuple,
@@ -36,7 +38,7 @@ from polykern.transpiler.ir import vectors
 
 _OF_ONE: tuple[Any, ...] = (
     *(np.atleast_1d, np.atleast_2d, np.broadcast_to, np.expand_dims, np.squeeze),
-    *(np.flip, np.fliplr, np.flipud, np.moveaxis, np.rot90, np.swapaxes),
+    *(np.fliplr, np.flipud, np.moveaxis, np.rot90, np.swapaxes),
     *(np.delete, np.diag, np.diagonal, np.repeat, np.roll, np.tile, np.tril, np.triu),
 )
 _OF_SEVERAL: tuple[Any, ...] = (np.concatenate, np.hstack, np.vstack, np.dstack, np.column_stack)
@@ -116,6 +118,21 @@ for _function in _OF_SEVERAL:
     lowers(_function)(functools.partial(_of_several, _function))
 
 
+@lowers(np.flip)
+def _flip(frame: Frame, m: Value, axis: Value = NONE) -> Value:
+    if not isinstance(m, View | Column | Lazy):
+        return _of_one(np.flip, frame, m, axis)
+    user, rank = "np.flip()", len(m.shape)
+    along = range(rank) if is_none(axis) else in_python(frame, axis, user)
+    flipped = by_numpy(user, normalize_axis_tuple, along, rank)
+    steps = [
+        arrays.Slice(None, None, frame.weak(-1) if k in flipped else None) for k in range(rank)
+    ]
+    if isinstance(m, Lazy):
+        return indexing.subscript(frame, m, steps)
+    return arrays.read(frame, m, steps)
+
+
 @lowers(np.stack)
 def _stack(frame: Frame, arrays: Value, axis: Value | None = None) -> Value:
     given = sequences.all_items(frame, arrays, "np.stack()")
@@ -135,6 +152,10 @@ def _append(frame: Frame, arr: Value, values: Value, axis: Value = NONE) -> Valu
 def transpose(frame: Frame, a: Value, axes: Value = NONE) -> Value:
     if isinstance(a, View) and is_none(axes):
         return arrays.transposed(frame, a)
+    if isinstance(a, Lazy) and is_none(axes):
+        return operands.tabulated(
+            frame, a.shape[::-1], [a], lambda given, at: operands.at(frame, given[0], at[::-1])
+        )
     if not (isinstance(a, Small) and len(a.shape) == 2 and is_none(axes)):
         return _of_one(np.transpose, frame, a, axes)
     if (vector := forms.vector_in(a)) and not a.place:
@@ -166,9 +187,33 @@ def _reshape(frame: Frame, a: Value, /, shape: Value) -> Value:
     ]
     if len(given) == 1 and given[0].value == -1:
         return _ravel(frame, a)
-    old, new = (lengths.constant(frame, user, *each) for each in (a.shape, given))
-    made = by_numpy(user, np.broadcast_to(False, old).reshape, new)
-    return replace(a, memory=a.memory.decayed(), shape=tuple(map(places.index, made.shape)))
+    if all(n.value is not None for n in (*a.shape, *given)):
+        old, new = (lengths.constant(frame, user, *each) for each in (a.shape, given))
+        made = by_numpy(user, np.broadcast_to(False, old).reshape, new)
+        return _reshaped(frame, a, [*map(places.index, made.shape)])
+    stand_ins = [1 if n.value is None else -1 if n.value.real < 0 else 1 for n in given]
+    by_numpy(user, np.empty(1).reshape, stand_ins)
+    known = [
+        frame.reusable(arrays.as_index(frame, n), "length")
+        for n, stand_in in zip(given, stand_ins, strict=True)
+        if stand_in > 0
+    ]
+    size, times = arrays.size(frame, a), functools.partial(primitives.times, frame.widths)
+    problem = f"{user} must keep the number of elements, with no length that is negative"
+    for length in known:
+        least = frame.weak(int(-1 in stand_ins))
+        lengths.require(frame, arithmetic.compare(frame, ">=", length, least), problem)
+    if -1 in stand_ins:
+        rest = arithmetic.binary(frame, "//", size, functools.reduce(times, known))
+        known.insert(stand_ins.index(-1), frame.reusable(arrays.as_index(frame, rest), "length"))
+    total = functools.reduce(times, known, places.index(1))
+    lengths.require(frame, arithmetic.compare(frame, "==", total, size), problem)
+    return _reshaped(frame, a, known)
+
+
+def _reshaped(frame: Frame, view: View, shape: Sequence[Number]) -> View:
+    frame.program.captures.axes.are_merged |= sum(n.value != 1 for n in view.shape) > 1
+    return replace(view, memory=view.memory.decayed(), shape=tuple(shape))
 
 
 lowers(method="reshape")(lambda frame, a, /, *shape: _reshape(frame, a, _one_or_several(shape)))
@@ -177,7 +222,7 @@ lowers(method="reshape")(lambda frame, a, /, *shape: _reshape(frame, a, _one_or_
 @lowers(np.ravel, method="ravel")
 def _ravel(frame: Frame, a: Value) -> Value:
     if isinstance(a, View) and a.strides is None:
-        return replace(a, memory=a.memory.decayed(), shape=(arrays.size(frame, a),))
+        return _reshaped(frame, a, [arrays.size(frame, a)])
     return _of_one(np.ravel, frame, a)
 
 
