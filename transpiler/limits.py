@@ -9,6 +9,7 @@ TUPLE_SIZES = 4  # that one assignment may have while its types settle
 UNROLLED_ITEMS = 4096  # items of generators and unrolled loops, in all, in one function
 TUPLE_ITEMS = 65_536  # numbers in one tuple
 SMALL_ELEMENTS = 256  # in a small array
+MATRIX_SIDE = 10  # for np.linalg, whose loops are all unrolled
 SPECIALISED_HELPERS = 2048
 CONSTANT_BITS = 4096  # of an integer while constants are folded
 SHARED_BYTES = 256 * 1024  # in all, for a group

@@ -138,18 +138,20 @@ class Generator:
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         """Floats from `low` to `high`."""
+        low, high = _operand(low), _operand(high)
         _refuse(np.less(high, low), "high - low < 0")
         return low + (high - low) * self.random(_shape(size, low, high))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Normal floats, with the mean `loc` and the standard deviation `scale`."""
         _refuse(np.less(scale, 0), "scale < 0")
-        return loc + scale * self.standard_normal(_shape(size, loc, scale))
+        drawn = self.standard_normal(_shape(size, loc, scale))
+        return _operand(loc) + _operand(scale) * drawn
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
         """Exponential floats, with the mean `scale`."""
         _refuse(np.less(scale, 0), "scale < 0")
-        return scale * self.standard_exponential(_shape(size, scale))
+        return _operand(scale) * self.standard_exponential(_shape(size, scale))
 
     def integers(
         self,
@@ -200,6 +202,11 @@ def is_state(type: Type) -> bool:
     """Whether this is the memory of a generator in a kernel."""
     held = type.element if isinstance(type, Pointer | Buffer) else None
     return isinstance(held, Struct) and held.origin is Generator
+
+
+def _operand(parameter: Any) -> Any:
+    """A number stays as it is, and so may stay weak."""
+    return np.asarray(parameter) if np.ndim(parameter) else parameter
 
 
 def _shape(size: Any, *parameters: Any) -> Any:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from polykern.transpiler import structs
 from polykern.transpiler.errors import CompileError
@@ -19,6 +21,7 @@ from polykern.transpiler.frontend.core.values import (
     Generator,
     Memory,
     Number,
+    Position,
     Static,
     Strength,
     Value,
@@ -198,9 +201,25 @@ _random, _standard_normal, _standard_exponential = (
 
 def _each(frame: Frame, draw: Callable[..., Number], size: Value, *parameters: Value) -> Value:
     """Draws for each element, in row-major order, with its own parameters."""
-    given = (frame.reusable(numbers.as_real(p, "a Generator"), "parameter") for p in parameters)
-    assert is_none(size)
-    return draw(*given)
+    user = "a Generator"
+    if is_none(size) and all(isinstance(each, Number) for each in parameters):
+        return draw(*(frame.reusable(numbers.as_real(each, user), "given") for each in parameters))
+    # Only some kernels need these.
+    from polykern.transpiler.frontend.small_arrays import creation, forms, operands, table
+
+    given = [operands.reusable(frame, operands.as_small(frame, each, user)) for each in parameters]
+    shapes = [operands.constant_shape(operands.shape_of(each)) for each in given]
+    shape = table.by_numpy(user, np.broadcast_shapes, *shapes)
+    if not is_none(size):
+        wanted = creation.shape_from(frame, size, "`size`")
+        shape = table.by_numpy(user, np.broadcast_to, np.empty(shape), wanted).shape
+
+    def element(items: Sequence[operands.Operand], position: Position) -> Number:
+        own = (operands.broadcast_at(frame, item, position) for item in items)
+        return draw(*(numbers.as_real(each, user) for each in own))
+
+    forms.check_size(shape)
+    return operands.tabulated(frame, tuple(map(frame.weak, shape)), given, element)
 
 
 def _refuse(frame: Frame, a: Number, symbol: str, b: Number, problem: str) -> None:

@@ -40,6 +40,7 @@ from polykern.transpiler.frontend.small_arrays import (
     reductions,
     updates,
 )
+from polykern.transpiler.frontend.small_arrays import linalg as linalg
 from polykern.transpiler.frontend.small_arrays import ordering as ordering
 from polykern.transpiler.frontend.small_arrays.table import FUNCTIONS, METHODS, lowers
 from polykern.transpiler.ir.types import Scalar

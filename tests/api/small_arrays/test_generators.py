@@ -50,6 +50,21 @@ def test_a_kernel_draws_what_plain_python_does(device, dtype):
     np.testing.assert_array_equal(got[1], expected[1])
 
 
+@on_both
+def test_arrays_of_draws(device):
+    def sized(x, n):
+        rng = Generator(3, 4)
+        x[0] = rng.random(3) + rng.standard_normal((2, 3))[1]
+        x[1] = rng.normal(x[0], 0.1) * rng.uniform(0, [1, 2, 3])
+        x[2] = rng.exponential(abs(x[:2]), size=(2, 3)).sum(axis=0)
+        x[3] = rng.normal(size=x.shape[1]) + rng.random(0).sum()
+        n[0] = rng.integers(10, size=3)
+        n[1] = rng.integers(n[0], [20, 30, 2**40], endpoint=True)
+        n[2] = rng.integers(2, size=3, dtype=np.uint8)
+
+    same_as_python(sized, np.zeros((4, 3)), np.zeros((3, 3), np.int64), device=device)
+
+
 def test_fine_draws_have_53_bits():
     def fine(x):
         rng = Generator(1)
@@ -164,6 +179,8 @@ x[0] = first.random()
     [
         (KEPT.format("pk.random.Generator(1, k)"), "may keep a Generator"),
         (KEPT.format("made(k)"), "may keep a Generator"),
+        ("pk.random.Generator(0).normal(np.zeros(3), size=2)", "broadcast"),
+        ("pk.random.Generator(0).random(300)", "at most 256 elements"),
         ("x[0] = ours.random()", "made outside"),
         ("x[0] = pk.random.Generator(0).choice(3)", "its methods are random"),
         ("x[0] = pk.random.Generator(0.5).random()", "needs an integer"),
