@@ -17,6 +17,7 @@ from dataclasses import replace
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import calls as sharing
+from polykern.transpiler.frontend.aliasing import lists
 from polykern.transpiler.frontend.builtins import all_rules as all_rules
 from polykern.transpiler.frontend.core import jumps, kinds, scope
 from polykern.transpiler.frontend.core.frame import Deferred, Frame
@@ -86,6 +87,9 @@ def _with_fewest_copies(frame: Frame, parameters: dict[str, Value]) -> ir.Functi
 def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
     for _ in range(limits.TYPING_PASSES):
         _lower_once(frame, parameters)
+        if frame.lists.is_news:
+            frame.variables = Variables(frame.widths, widens=True)
+            continue
         if frame.variables.stale or (not frame.is_fused and frame.variables.widen_failures()):
             continue
         frame.failure = jumps.certain_failure(frame.block)
@@ -94,6 +98,9 @@ def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
         if frame.notes and not _shares_rightly(frame):
             continue
         frame.result = _result_kind(frame)
+        if not frame.lists.are_followed and any(lists.found_in(frame.result)):
+            frame.lists.are_followed = True
+            continue
         if frame.is_fused:
             typing_rules.check_paths(frame)
         if frame.returns_private or not _returns_private(frame):
@@ -118,7 +125,9 @@ def _lower_once(frame: Frame, parameters: dict[str, Value]) -> None:
         parameter = frame.parameters[name] = Parameter(name, kind)
         own = [part.var for part in parameter.parts]
         try:
-            scope.assign(frame, frame.place(frame.node), name, parameter.value, own)
+            scope.assign(
+                frame, frame.place(frame.node), name, lists.borrowed(frame, parameter.value), own
+            )
             if any(arrays_in(kind)):
                 sharing.borrow(frame, scope.read(frame, name, frame.span))
         except CompileError as error:

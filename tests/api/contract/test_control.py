@@ -103,6 +103,12 @@ BODIES = {
         else:
             out[6] = 6
         put(out, where, j)
+        for last in range(n):
+            if x[last] == 7:
+                break
+        else:
+            return
+        out[7] = last
     """,
     "match on numbers": """
         match n:

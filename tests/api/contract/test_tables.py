@@ -20,6 +20,7 @@ class Mode(enum.Enum):
 
 WEIGHTS = [0.5, 1.5, 4.0, 8.0]
 STEPS = [[0, 1], [1, 0], [-1, 2]]
+CUBE = [[[1, 2, 7], [3, 4.5, 7]], [[5, 6, 7], [-1, 8, 7]]]
 DENSE = {2: 20.0, 1: 10.0, 0: 5.0, 3: 7.0}
 SPARSE = {1: (1, 2), 70000: (3, 4), -1: (5, 6), "other": (7, 8)}
 GAPS = {3 * k: k * k for k in range(12)}
@@ -38,6 +39,7 @@ OPTIONS = {"scale": 2.0, "f": math.sqrt, Mode.FAST: 3, np.dtype("f4"): 4, "unuse
         "put(out, GAPS[3 * n], GAPS.get(n * 11, -1), PAIRS.get((n, 1), 0), PAIRS[0, 1], len(GAPS))",
         "put(out, OPTIONS['f'](x[0]), OPTIONS[Mode.FAST], OPTIONS[x.dtype], OPTIONS.get('no', 1))",
         "put(out, sum(k * v for k, v in DENSE.items()), max(DENSE), *DENSE.values(), *DENSE)",
+        "put(out, CUBE[n % 2][n // 2][n - 2], CUBE[1][n % 2][-n], CUBE[n // 2][0][n % 3])",
         "for k in DENSE: out[k] = DENSE[k] + n",
     ],
 )
@@ -51,6 +53,12 @@ def test_a_missing_key_is_an_error(read, device):
     kernel = kernel_of(f"n = int(x[0]); x[0] = {read}", prologue=TABLES)
     with pytest.raises(pk.KernelError, match="not a key of"):
         kernel(floats(1) + 4, ndrange=1, device=device)
+
+
+def test_rows_of_constants_are_one_table():
+    kernel = kernel_of("i = pk.global_id(); x[i] = STEPS[i % 3][i % 2]", prologue=TABLES)
+    text = kernel.source("cuda", floats(8))
+    assert "{0.0f, 1.0f, 1.0f, 0.0f, -1.0f, 2.0f}" in text and "?" not in text
 
 
 def test_a_missing_constant_key_is_refused():

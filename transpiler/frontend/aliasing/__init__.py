@@ -7,5 +7,5 @@ through the body, and finds each read of a copy that has missed a change.
 
 `holders` then mends what it can, for the next pass. A name that is assigned once becomes a
 *reference*, which reads and writes its source's variable. A helper hands a parameter that it has
-changed back to its caller. Any other such read is an error.
+changed back to its caller. Any other such read is an error, as is each one of `lists`.
 """

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.aliasing import events, holders
+from polykern.transpiler.frontend.aliasing import events, holders, lists
 from polykern.transpiler.frontend.core import kinds
 from polykern.transpiler.frontend.core.frame import Borrowed, Frame
 from polykern.transpiler.frontend.core.values import (
@@ -35,10 +35,11 @@ def borrow(frame: Frame, parameter: Value) -> None:
 
 
 def leave(frame: Frame, result: Value) -> None:
-    if frame.notes or frame.reads:
+    if frame.notes or frame.reads or frame.lists.are_followed:
         results = tuple(small.shares for small in arrays_in(result))
         holders.note_reads(frame, result, frame.span)
-        frame.note(events.Leave(results, frame.span))
+        listed = tuple(each.shares for _, each in lists.found_in(result))
+        frame.note(events.Leave(results, frame.span, listed))
 
 
 def handed_back(helper: Frame) -> list[ir.Expr]:
@@ -63,6 +64,7 @@ def receivers(helper: Frame) -> tuple[dict[int, Small], list[ir.Var]]:
 def before(frame: Frame, helper: Frame, given: Iterable[Value]) -> list[Small]:
     """The arrays among the arguments. The helper holds a copy of each throughout the call, so one
     counts as read after any change that the helper makes to another."""
+    lists.lend(frame, helper, given := list(given))
     arrays = [small for value in given for small in arrays_in(value)]
     changed = helper.sharing.changed
     for k, small in enumerate(arrays):
@@ -92,7 +94,7 @@ def after(frame: Frame, helper: Frame, arrays: Sequence[Small], received: dict[i
 
 def shared(frame: Frame, helper: Frame, arrays: Sequence[Small], result: Value) -> Value:
     """The result, in which each array knows what it may be the same as."""
-    sharing = helper.sharing
+    sharing, result = helper.sharing, lists.returned(frame, helper, result)
     shares: list[set[Holder]] = [set() for _ in arrays_in(result)]
     if not shares:
         return result

@@ -46,6 +46,7 @@ class Leave(NamedTuple):
 
     results: tuple[Holders, ...]
     span: Span
+    lists: tuple[Holders, ...] = ()  # in its result, which has small arrays in `results`
 
 
 Event = Read | Bind | Refer | Rebind | Change | Leave

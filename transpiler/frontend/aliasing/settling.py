@@ -12,7 +12,7 @@ from polykern.transpiler.frontend.aliasing import events
 from polykern.transpiler.frontend.aliasing.flow import Cause, Flow, State
 from polykern.transpiler.frontend.aliasing.holders import COPY_HINT
 from polykern.transpiler.frontend.core.frame import Borrowed, Frame, Sharing
-from polykern.transpiler.frontend.core.values import Holder
+from polykern.transpiler.frontend.core.values import CAPTURED, Holder
 from polykern.transpiler.frontend.core.variables import Web
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect
@@ -23,6 +23,8 @@ def settle(frame: Frame) -> bool:
     """Whether this pass is right. If not, it has asked for references, and another may be."""
     flow = Flow(frame.block, functools.partial(_may_write, frame))
     exits = list(flow.exits.values())
+    if frame.lists.are_followed:
+        _settle_lists(frame, flow)
     conflicts = [(read.holder, cause) for read, cause in flow.stale_reads.items()]
     for parameter, (_, state) in itertools.product(frame.borrowed, exits):
         if cause := state.stale.get(parameter.own) or state.stale.get(parameter.callers):
@@ -49,6 +51,32 @@ def settle(frame: Frame) -> bool:
         )
     frame.sharing = _summary(frame, exits)
     return True
+
+
+def _settle_lists(frame: Frame, flow: Flow) -> None:
+    exits = flow.exits.values()
+    stale = [(read.holder, cause) for read, cause in flow.stale_reads.items()]
+    for holder, cause in itertools.chain(stale, *(state.stale.items() for _, state in exits)):
+        if holder == CAPTURED or holder in frame.lists.arguments:
+            raise CompileError(
+                f"`{cause.other.name}` may be a list from outside this function, "
+                "which cannot be changed here",
+                cause.span,
+                f"change a copy, `list({cause.other.name})`; or keep the items in an array",
+            )
+    for read, cause in flow.stale_reads.items():
+        if isinstance(cause.other.web, tuple):
+            name = cause.other.name
+            raise CompileError(
+                f"this may be the same list as one in `{name}`, which has changed since, "
+                "and a kernel holds the two apart",
+                read.span,
+                f"keep one name for the list, or copy it with list(); to change `{name}` in a "
+                f"loop, go through range(len({name})); for rows, write [[0] * n for _ in range(m)]",
+                [("it changes here:", cause.span)],
+            )
+    returning = [[state.group(each) for each in leave.lists] for leave, state in exits]
+    frame.lists.results = [frozenset().union(*each) for each in zip(*returning, strict=False)]
 
 
 def _can_refer(frame: Frame, holder: Holder) -> bool:

@@ -22,6 +22,7 @@ from polykern.transpiler.frontend.core.frame import Deferred, Frame
 from polykern.transpiler.frontend.core.values import (
     NONE,
     Number,
+    Small,
     Static,
     Strength,
     Tuple,
@@ -180,9 +181,15 @@ class _Loop:
         frame = self._frame
         first = start or frame.weak(int(self._function is math.prod))
         code = self._traversed(lambda item: item)
+        match first, self._updates:
+            case Number(), [(Small(shape), _), *_]:  # the first item would broadcast it
+                each = frame.reusable(first, "start")
+                first = Small(shape, (each,) * math.prod(shape), each.type, each.strength)
         kind = kinds.runtime_kind(first)
         with frame.nested():
-            for item, _ in self._updates if start is None else ():  # which may be widened
+            for item, _ in (
+                self._updates if start is None and isinstance(first, Number) else ()
+            ):  # which may be widened
                 kind = self._joined(kind, self._apply([Tuple((item,))]))
             for _ in range(limits.TYPING_PASSES):
                 before = kinds.signature(kind)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import lists
 from polykern.transpiler.frontend.control import flow
 from polykern.transpiler.frontend.core import assignments, name_uses, numbers, primitives
 from polykern.transpiler.frontend.core.choices import choose, short_circuit
@@ -40,7 +41,7 @@ _FAILURE = _Outcome(numbers.boolean(False), {})
 def lower(frame: Frame, node: syntax.Match, lower_block: Callable[[syntax.Block], None]) -> None:
     captured = {name for case in node.cases for name in name_uses.named(case)}
     subject = frame.snapshot(
-        frame.kept(evaluate(frame, node.subject), "subject", captured),
+        frame.kept(lists.held(frame, evaluate(frame, node.subject)), "subject", captured),
         "subject",
         lambda expr: not isinstance(expr, ir.Var) or reads_names(expr, captured),
     )
@@ -75,9 +76,7 @@ def lower(frame: Frame, node: syntax.Match, lower_block: Callable[[syntax.Block]
             test = short_circuit(
                 frame, "and", matches, lambda: flow.perhaps(frame, case, matches, guarded)
             )
-        flow.branch(
-            frame, case, name_uses.assigned(node), test, then, lambda: lower_cases(cases[1:])
-        )
+        flow.branch(frame, case, frame.assigned(node), test, then, lambda: lower_cases(cases[1:]))
 
     lower_cases(node.cases)
 

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, NoReturn
 from polykern.transpiler import language
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.aliasing import lists as sharing
 from polykern.transpiler.frontend.builtins import datatypes
+from polykern.transpiler.frontend.containers import lists
 from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers, scope
 from polykern.transpiler.frontend.core.expressions import (
     evaluate,
@@ -19,6 +21,7 @@ from polykern.transpiler.frontend.core.expressions import (
 from polykern.transpiler.frontend.core.frame import Frame, reads_memory, reads_names
 from polykern.transpiler.frontend.core.values import (
     Column,
+    List,
     MismatchError,
     Number,
     Record,
@@ -105,10 +108,10 @@ def assign_all(
         if k:
             item = computed_now(item, "an array that is assigned beside another")
             kept = frame.snapshot(item, f"next_{name}" if name else "next", fragile)
-            pairs[k] = target, kinds.portable(kept)
+            pairs[k] = target, sharing.held(frame, kinds.portable(kept))
         if name:
             rebound.add(name)
-        rebound.update(name_uses.named(target))
+        rebound.update(name_uses.named(target), {name_uses.root(target)} & frame.lists.changed)
         stored |= not name
 
     for target, item in pairs:
@@ -158,6 +161,8 @@ def _item_place(
     frame: Frame, target: syntax.Subscript, owner: Value, indices: Sequence[arrays.Index]
 ) -> arrays.Place | Target:
     match owner, indices:
+        case List(), [index] if not isinstance(index, arrays.Slice):
+            return _list_item(frame, target, owner, index)
         case Small(), _:
             from polykern.transpiler.frontend.small_arrays import updates
 
@@ -182,7 +187,7 @@ def _item_place(
                 return _own_item(frame, owner, key)
     raise MismatchError(
         f"an item of {describe(owner)} cannot be assigned",
-        hint="use an array, such as pk.private(n, dtype), for items that change",
+        hint="use a list or an array for items that change, and assign one item at a time",
     )
 
 
@@ -199,6 +204,22 @@ def _own_item(frame: Frame, owner: Value, key: Value) -> Target:
         )
 
     return Target(refuse, write, refuse)
+
+
+def _list_item(frame: Frame, target: syntax.Subscript, owner: List, index: Value) -> Target:
+    from polykern.transpiler.frontend.small_arrays import updates
+
+    read, write = lists.item_place(frame, target, owner, index)
+
+    def update(symbol: str, old: Value, operand: Value) -> None:
+        if isinstance(old, List):
+            lists.in_place(frame, target, symbol, old, operand)
+        elif isinstance(old, Small):
+            updates.in_place(frame, symbol, old, operand)
+        else:
+            write(members.in_place(frame, symbol, old, operand))
+
+    return updates.Target(read, write, update)
 
 
 def _field_place(owner: Record, name: str, written: syntax.Expr) -> arrays.Place:
@@ -233,6 +254,8 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
 
             stores.in_place(frame, node.operator, old, operand)
             return
+        if isinstance(old, List):
+            return lists.in_place(frame, target, node.operator, old, operand)
         value = members.in_place(frame, node.operator, old, operand)
         if node.span in frame.program.updates:
             value = typing_rules.in_own_type(value, old, target.name)
@@ -265,7 +288,7 @@ def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
     _suggest_names(frame, node.target, node.value)
     value = evaluate(frame, node.value) if node.value else None
     match node.annotation:
-        case syntax.Name("tuple") | syntax.Subscript(syntax.Name("tuple")):
+        case syntax.Name("tuple" | "list") | syntax.Subscript(syntax.Name("tuple" | "list")):
             pass  # for a type checker: a tuple's items bring their own types
         case _ if frame.program.captures.is_fusing and frame.home.reference:
             pass  # likewise in code that is written for whole arrays

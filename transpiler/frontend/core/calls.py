@@ -16,7 +16,7 @@ import numpy as np
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins import mathematics, random_numbers, vendor_code
 from polykern.transpiler.frontend.builtins.rule_table import Rule, lowers, rule_for
-from polykern.transpiler.frontend.containers import dicts
+from polykern.transpiler.frontend.containers import dicts, lists
 from polykern.transpiler.frontend.core import conversions, numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.helpers import call_function, is_library
@@ -66,6 +66,9 @@ def call(
         case Method("partial", (inner, Tuple((Tuple(given), Tuple(values, fields=names))))):
             fixed = dict(zip(names, values, strict=True))
             return call(frame, inner, [*given, *arguments], fixed | keywords)
+        case Method(name, (List() as owner,)):
+            on_list = functools.partial(lists.METHODS[name], owner)
+            return _apply(frame, on_list, f"{name}()", arguments, keywords)
         case Method(name, (Dict() as owner,)):
             return _apply(
                 frame,

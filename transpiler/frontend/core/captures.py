@@ -26,6 +26,7 @@ from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.values import (
+    CAPTURED,
     Dict,
     Home,
     List,
@@ -221,12 +222,12 @@ class Captures:
         return self.fixed(found) if isinstance(found, Alias) else Static(found, reference, hides)
 
     def refuse_fused_arrays(self, container: Reference, *items: object) -> None:
-        """The survey of a fused function follows arrays only through tuples."""
+        """The survey of a fused function follows arrays and functions only through tuples."""
         for item in items if self.is_fusing else ():
-            if isinstance(item, ARRAYS):
+            if isinstance(item, ARRAYS) or callable(item):
                 raise CompileError(
-                    f"a fused function cannot take an array from `{container}`",
-                    hint="pass the array as an argument, or keep it in a tuple",
+                    f"a fused function cannot take an array or a function from `{container}`",
+                    hint="pass it as an argument, or keep it in a tuple",
                 )
             self.refuse_fused_arrays(container, *item if isinstance(item, tuple) else ())
 
@@ -346,9 +347,10 @@ def _is_sequence(found: object) -> TypeGuard[Sequence[Any]]:
 
 
 def _sequence(found: object, items: Sequence[Value], name: str | None) -> Tuple:
-    kind = Tuple if isinstance(found, tuple) else List
+    if isinstance(found, list):
+        return List(tuple(items), name, shares=frozenset([CAPTURED]))
     fields = getattr(found, "_fields", ())
-    return kind(tuple(items), name, fields, origin=type(found) if fields else None)
+    return Tuple(tuple(items), name, fields, origin=type(found) if fields else None)
 
 
 def _classless(value: Value) -> Value:

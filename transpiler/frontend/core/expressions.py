@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.aliasing import holders, lists
 from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.control import flow, folds
 from polykern.transpiler.frontend.control.generators import Evaluator, Traversal
@@ -55,7 +55,7 @@ Link = TypeVar("Link", bound=syntax.Binary | syntax.Logical)
 
 def evaluate(frame: Frame, node: syntax.Expr) -> Value:
     try:
-        value = _evaluate(frame, node)
+        value = lists.identified(frame, _evaluate(frame, node))
     except CompileError as error:
         error.span = error.span or node.span
         raise

@@ -150,6 +150,18 @@ class Sharing(NamedTuple):
     views: set[int]  # results that may be views of memory
 
 
+@dataclass
+class Lists:
+    """What a function does with lists, as its passes find it out."""
+
+    are_followed: bool = False  # by the analysis of aliasing
+    changed: set[str] = field(default_factory=set)  # the variables
+    is_news: bool = False  # this pass has found another of those, so its webs are wrong
+    positions: dict[syntax.Node, Number] = field(default_factory=dict)  # that subscripts have taken
+    arguments: list[Holder] = field(default_factory=list)  # stand for its callers' lists
+    results: list[frozenset[Holder]] = field(default_factory=list)  # what each may be the same as
+
+
 class Frame:
     function: ir.Function  # once lowered
 
@@ -175,6 +187,7 @@ class Frame:
         self.folds_arguments = False  # it is compiled for constants that could have been passed
         self.failure: CompileError | None = None  # of an `assert` that every call fails
         self.unrolling = Unrolling()
+        self.lists = Lists()
         self._buffers: dict[Hashable, ir.Var] = {}
         self.restart()
 
@@ -182,6 +195,7 @@ class Frame:
         """Begins a pass over the body."""
         self.variables.restart()
         self.unrolling.restart()
+        self.lists = Lists(self.lists.are_followed, self.lists.changed)
         self.block: list[ir.Stmt] = []
         self._outer_blocks: list[list[ir.Stmt]] = []
         self.span = self.node.span
@@ -223,6 +237,11 @@ class Frame:
 
     def place(self, node: syntax.Node, role: str = "") -> Hashable:
         return node, role, self.repetition
+
+    def assigned(self, node: syntax.Node) -> list[str]:
+        """The variables that a statement may give new values, as changing a list does."""
+        lists = name_uses.changed(node) if self.lists.changed else {}
+        return [*name_uses.assigned(node) | {n: None for n in lists if n in self.lists.changed}]
 
     def emit(self, statement: Callable[..., ir.Stmt], *fields: Any) -> None:
         self.block.append(statement(*fields, span=self.span))

@@ -25,6 +25,7 @@ from polykern.transpiler.frontend.core.values import (
     Iteration,
     Lazy,
     Leaf,
+    List,
     Memory,
     Method,
     Number,
@@ -186,6 +187,14 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
         case Tuple(), Tuple() if type(a) is type(b) and len(a.items) == len(b.items):
             a = a if a.origin is b.origin else replace(a, origin=None)
             a = a if a.fields == b.fields else replace(a, fields=())
+            if isinstance(a, List) and isinstance(b, List):
+                a = replace(a, shares=a.shares | b.shares)
+        case List(), List():
+            raise CompileError(
+                f"one value cannot be both {describe(a)} and {describe(b)}",
+                hint="a list's length is a constant, so only constants may decide what is appended;"
+                " otherwise count the items, and keep them in an array from pk.private",
+            )
         case Closure(), Closure() if a.node is b.node and a.names == b.names:
             pass
         case Static(), Static() if signature(a) == signature(b):

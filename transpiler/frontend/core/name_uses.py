@@ -89,6 +89,39 @@ def assigned(node: syntax.Node) -> dict[str, None]:
     return _assigned[node]
 
 
+def root(node: syntax.Expr) -> str | None:
+    """The name in `name[i][j]`."""
+    while isinstance(node, syntax.Subscript):
+        node = node.value
+    return node.name if isinstance(node, syntax.Name) else None
+
+
+def _leaves(target: syntax.Expr) -> list[syntax.Expr]:
+    if isinstance(target, syntax.Tuple):
+        return [leaf for item in target.items for leaf in _leaves(item)]
+    return _leaves(target.value) if isinstance(target, syntax.Starred) else [target]
+
+
+def changed(node: syntax.Node) -> dict[str, bool]:
+    """The names whose lists a statement may change, and whether in more than an item."""
+    items: list[syntax.Expr] = []
+    names: dict[str | None, bool] = {}
+    match node:
+        case syntax.Assign(targets):
+            items = [leaf for target in targets for leaf in _leaves(target)]
+        case syntax.AugmentedAssign(target, value=value):
+            is_whole = isinstance(target, syntax.Name) or isinstance(value, syntax.List)
+            names[root(target)] = is_whole
+        case syntax.AnnotatedAssign(target) | syntax.For(target):
+            items = _leaves(target)
+        case syntax.Evaluate(syntax.Call(syntax.Attribute(owner, method))):
+            names[root(owner)] = method not in ("sort", "reverse")
+    names |= {root(item): False for item in items if isinstance(item, syntax.Subscript)}
+    for statement in _body(node):
+        names |= {n: more or names.get(n, False) for n, more in changed(statement).items()}
+    return {name: more for name, more in names.items() if name}
+
+
 def free(node: syntax.Node) -> dict[str, None]:
     """The names that a node takes from the scope around it, in source order."""
     if isinstance(node, syntax.Name):

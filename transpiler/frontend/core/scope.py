@@ -9,7 +9,8 @@ from dataclasses import replace
 from itertools import compress
 
 from polykern.transpiler.errors import CompileError, Span
-from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.aliasing import holders, lists
+from polykern.transpiler.frontend.containers import packing
 from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers
 from polykern.transpiler.frontend.core.frame import Frame, reads_names
 from polykern.transpiler.frontend.core.values import (
@@ -55,6 +56,10 @@ def read(frame: Frame, name: str, span: Span) -> Value:
 
 
 def _read_variable(frame: Frame, name: str, span: Span) -> Value:
+    return lists.read(frame, name, packing.unpacked(_stored(frame, name, span)), span)
+
+
+def _stored(frame: Frame, name: str, span: Span) -> Value:
     if name in frame.counters:
         return frame.counters[name]
     web = frame.variables.read(name)
@@ -113,7 +118,11 @@ def assign(
     value = computed_now(value, "an array that is kept in a variable")
     if pin := frame.pins.get(name):
         value, own = conversions.pinned(frame, pin, value, name), None
-    if (web := frame.variables.definition(place, name).web).changed:
+    if not isinstance(value, packing.Packing):  # which is the variable's own list again
+        lists.bind(frame, name, value)
+    if (web := frame.variables.definition(place, name).web).packs:
+        value, own = packing.packed(frame.widths, name, value), None
+    if web.changed:
         given, value = value, holders.changeable(web, value)
         own = own if kinds.signature(given) == kinds.signature(value) else None
     web = frame.variables.define(place, name, value, frame.span)
@@ -299,7 +308,8 @@ def _move(frame: Frame, name: str, stored: Storage, value: Value) -> None:
             frame.emit(ir.Assign, exprs[k], expr)
         written.add(var.slot)
     for var, expr in zip(stored.variables, exprs, strict=True):
-        frame.emit(ir.Assign, var, expr)
+        if var is not expr or not isinstance(value, Tuple):  # as where one item of a list changes
+            frame.emit(ir.Assign, var, expr)
 
 
 def close_over(frame: Frame, value: Value, closing: tuple[syntax.Function, ...] = ()) -> Value:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import calls as sharing
+from polykern.transpiler.frontend.aliasing import lists
 from polykern.transpiler.frontend.builtins import printing
 from polykern.transpiler.frontend.control import flow, loops, matching
 from polykern.transpiler.frontend.core import (
@@ -28,6 +29,7 @@ from polykern.transpiler.frontend.core.frame import (
 )
 from polykern.transpiler.frontend.core.values import (
     NONE,
+    Iteration,
     Tuple,
     Value,
     is_known,
@@ -165,15 +167,15 @@ def _body(frame: Frame, block: syntax.Block) -> flow.Body:
 def _if(frame: Frame, node: syntax.If) -> None:
     test = condition(frame, node.condition)
     arms = _body(frame, node.then), _body(frame, node.otherwise)
-    flow.branch(frame, node.condition, name_uses.assigned(node), test, *arms)
+    flow.branch(frame, node.condition, frame.assigned(node), test, *arms)
 
 
-def _loop_of(node: syntax.While | syntax.For) -> Loop:
-    return Loop(list(name_uses.assigned(node)), broke=loops.flag() if node.otherwise else None)
+def _loop_of(frame: Frame, node: syntax.While | syntax.For) -> Loop:
+    return Loop(frame.assigned(node), broke=loops.flag() if node.otherwise else None)
 
 
 def _while(frame: Frame, node: syntax.While) -> None:
-    loop = _loop_of(node)
+    loop = _loop_of(frame, node)
     header: ir.Expr = builder.TRUE
 
     if not any(name in loop.names for name in name_uses.free(node.condition)):
@@ -200,12 +202,15 @@ def _while(frame: Frame, node: syntax.While) -> None:
 
 
 def _for(frame: Frame, node: syntax.For) -> None:
-    loop = _loop_of(node)
+    loop = _loop_of(frame, node)
     frame.target_name = f"{loops.name_of(node.target)}_values"
-    iterable = sequences.as_iterable(evaluate(frame, node.iterable))
+    iterable = lists.held(frame, sequences.as_iterable(evaluate(frame, node.iterable)))
+    note_reads = functools.partial(lists.note_reads, frame, iterable, node.iterable.span)
     if any(used in loop.names for used in name_uses.free(node.iterable)):
         iterable = kinds.portable(iterable)
 
+    if _resizes(frame, node) and sequences.has_constant_length(frame, iterable):
+        iterable = Iteration("unroll", (iterable,))
     hint = None
     if node in frame.unrolling.kept:
         hint, iterable = loops.as_one_loop(frame, iterable)
@@ -217,16 +222,36 @@ def _for(frame: Frame, node: syntax.For) -> None:
 
     def one_round() -> None:
         with _deferring_errors(frame, node):
+            note_reads()
             counters = [count.counter for count in course.counts]
             assignments.assign_all(frame, [node.target], course.item(), counters)
         lower_block(frame, node.body)
 
+    def one_copy(item: Value) -> None:
+        note_reads()
+        _unrolled_copy(frame, node, loops.asks_to_unroll(iterable), item)
+
+    def otherwise() -> None:
+        if not course.counts:  # Python looks for another item
+            note_reads()
+        lower_block(frame, node.otherwise)
+
     if course.counts:
         code = loops.counted(frame, node, loop, course.counts, one_round, hint)
     else:
-        copy = functools.partial(_unrolled_copy, frame, node, loops.asks_to_unroll(iterable))
-        code = loops.unrolled(frame, node, loop, course.iterable, copy)
-    loops.finish(frame, node, loop, code, _body(frame, node.otherwise))
+        code = loops.unrolled(frame, node, loop, course.iterable, one_copy)
+    loops.finish(frame, node, loop, code, otherwise)
+    if node.otherwise and course.counts and loop.end:
+        # Even if only a `break` gets here, a name that is read from now on cannot be the counter.
+        left = frame.variables.snapshot(name_uses.target_names(node.target))
+        frame.variables.meet(frame.place(node, "left"), [left, {n: loop.end[n] for n in left}])
+
+
+def _resizes(frame: Frame, node: syntax.For) -> bool:
+    """Whether each round may leave a list with another length."""
+    names = name_uses.changed(node) if frame.lists.changed else {}
+    carried = frame.lists.changed - name_uses.initialised(node)
+    return any(names.get(name) for name in carried)
 
 
 def _unrolled_copy(frame: Frame, node: syntax.For, asked: bool, item: Value) -> None:
@@ -237,7 +262,7 @@ def _unrolled_copy(frame: Frame, node: syntax.For, asked: bool, item: Value) -> 
         place, name = frame.place(target), target.name
         if frame.variables.definition(place, name).web.single:
             scope.assign(frame, place, name, value, own=[])  # written as a literal
-        elif not any(name in name_uses.assigned(statement) for statement in node.body):
+        elif not any(name in frame.assigned(statement) for statement in node.body):
             frame.counters[name] = value  # a variable for the code after the loop, but not in here
     try:
         lower_block(frame, node.body)

@@ -200,6 +200,9 @@ class Holder(NamedTuple):
     memory: ir.Expr | None = None  # it stands for this memory instead
 
 
+CAPTURED = Holder("", "captured")  # stands for the lists that a kernel has not made
+
+
 class Place(NamedTuple):
     """Where a small array is in a variable, so that it can be written."""
 
@@ -247,6 +250,8 @@ class Tuple:
 @dataclass(frozen=True, eq=False)
 class List(Tuple):
     """Its length is a constant, so it is read as a tuple is."""
+
+    shares: frozenset[Holder] = frozenset()  # in Python, it may be the list that these have
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError, Span
+from polykern.transpiler.frontend.containers import packing
 from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.values import (
     Leaf,
@@ -70,6 +71,7 @@ class Web:
     # Of its small arrays, by position: those that change, and whether they then need 64 bits;
     changed: dict[int, bool] = field(default_factory=dict)
     references: set[int] = field(default_factory=set)  # and those in another name's variable
+    packs: bool = False  # it holds a list as one vector
     marker: ir.Var | None = None  # stands for it in the test that it has been assigned
 
     @property
@@ -172,6 +174,10 @@ class Variables:
             self._widen_accumulators(definition, Scalar.FLOAT32 if half else Scalar.INT)
         return web
 
+    def pack(self, web: Web) -> None:
+        self.stale |= not web.packs
+        web.packs = True
+
     def read(self, name: str) -> Web | None:
         definition = self.reaching.get(name)
         if definition is None:
@@ -184,6 +190,8 @@ class Variables:
         """The join of a web's assignments; None if this pass is the first to look for one."""
         joined: Value | None = None
         for kind, span in sorted(web.assigned.values(), key=lambda entry: entry[1].line):
+            if web.packs:  # as its assignment will give, once a pass has been there again
+                kind = packing.packed(self._widths, web.members[0].name, kind)
             if web.accumulates:
                 kind = map_leaves(kind, functools.partial(_started_as, web.accumulates))
             try:
@@ -261,6 +269,7 @@ class Variables:
             k: wide or large.changed.get(k, False) for k, wide in small.changed.items()
         }
         large.references.clear()
+        large.packs |= small.packs
         large.marker = large.marker or small.marker
         large.accumulates = large.accumulates or small.accumulates
         self._retire(small)

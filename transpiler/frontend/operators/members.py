@@ -98,6 +98,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return Tuple(tuple(map(Static, fields)))
         case Tuple(origin=type() as cls), _ if hasattr(cls, name) and name not in vars(tuple):
             return methods.of_named_tuple(frame, owner, name)
+        case List(), "append" | "extend" | "insert" | "pop" | "reverse" | "sort" | "copy":
+            return Method(name, (owner,))
         case Dict(), _ if name in dicts.METHODS:
             return Method(name, (owner,))
         case Method("super", (instance, Tuple(bases))), _:
@@ -150,6 +152,7 @@ def key_of(indices: Sequence[arrays.Index]) -> Value | None:
 
 
 def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Value:
+    frame.lists.positions.pop(frame.call, None)
     key = key_of(indices) if isinstance(owner, Tuple | Static) else None
     if key and (own := methods.special(frame, owner, "getitem", key)):
         return own
@@ -186,9 +189,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
                 raise arrays.zero_step()
             return type(owner)(items[chosen])
         case Tuple(), [index] if not isinstance(index, arrays.Slice):
-            position = numbers.as_integer(index, "a tuple's index")
-            if position.value is None:
-                position = arrays.bounded(frame, position, frame.weak(len(owner.items)))
+            position = frame.lists.positions[frame.call] = position_in(frame, owner, index)
             return picking.tuple_item(frame, owner, position)
         case Static(language.ArrayAnnotation() as array), [Static() as element]:
             held = datatypes.as_data_type(frame, element, "an array")
@@ -197,6 +198,13 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
         f"{describe(owner)} cannot be indexed this way",
         hint="index an array with one integer for each axis, and a tuple with one: t[i][j]",
     )
+
+
+def position_in(frame: Frame, owner: Tuple, index: Value) -> Number:
+    position = numbers.as_integer(index, f"the index of {describe(owner)}")
+    if position.value is not None:
+        return position
+    return arrays.bounded(frame, position, frame.weak(len(owner.items)))
 
 
 def truth_of(frame: Frame, value: Value) -> Number:
@@ -249,8 +257,6 @@ def unary(frame: Frame, symbol: str, operand: Value) -> Value:
 
 
 def in_place(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
-    if isinstance(a, List):
-        raise CompileError(f"`{symbol}=` cannot change a list", hint=f"write `a = a {symbol} b`")
     return methods.special(frame, a, f"i{methods.BINARY[symbol]}", b) or binary(frame, symbol, a, b)
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.containers import packing
 from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.choices import choose
 from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.primitives import plus, times
 from polykern.transpiler.frontend.core.values import (
     MismatchError,
     Number,
@@ -32,6 +35,15 @@ from polykern.transpiler.ir.types import Scalar
 _LONGEST_CHAIN = 8  # of comparisons with a run-time index; longer tuples are halved first
 
 
+class _Lookup(NamedTuple):
+    items: Sequence[Number]
+    position: Number
+    name: str
+
+
+_LOOKUPS: WeakKeyDictionary[Value, _Lookup] = WeakKeyDictionary()  # by the number that each gave
+
+
 def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
     count = len(items.items)
     if index.value is not None or not count:
@@ -42,7 +54,11 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
             )
         return items.items[int(index.value.real)]
     index = numbers.convert(index, Scalar.INT, Strength.INDEX)
-    if frame.unrolling.picks_by_counter(frame.call) and not all(map(is_known, leaves(items))):
+    is_counted = frame.unrolling.picks_by_counter(frame.call)
+    if vector := packing.vector_behind(items):
+        like = functools.reduce(lambda a, b: kinds.join(a, b, frame.widths), items.items)
+        return _apart(ir.Item(vector, index.expr), like)
+    if is_counted and not all(map(is_known, leaves(items))):
         return _item_of_vector(items, index)
     values = [
         item.value for item in items.items if isinstance(item, Number) and _fits_a_table(item)
@@ -66,12 +82,14 @@ def _item_of_vector(items: Tuple, index: Number) -> Value:
                 return vectors.of_items(parts)
         raise CompileError("these items make no vector", hint="index them with a constant")
 
-    def apart(expr: ir.Expr, like: Value) -> Value:
-        if not isinstance(like, Tuple):
-            return numbers.runtime(expr)
-        return replace(like, items=tuple(map(apart, vectors.items(expr), like.items)), name=None)
+    return _apart(ir.Item(whole(items), index.expr), items.items[0])
 
-    return apart(ir.Item(whole(items), index.expr), items.items[0])
+
+def _apart(expr: ir.Expr, like: Value) -> Value:
+    if isinstance(like, Number):
+        return Number(like.type, like.strength, functools.partial(numbers.cast, expr))
+    assert isinstance(like, Tuple)
+    return replace(like, items=tuple(map(_apart, vectors.items(expr), like.items)), name=None)
 
 
 def _fits_a_table(number: Number) -> bool:
@@ -95,6 +113,8 @@ def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> V
     constants = [item for item in items if isinstance(item, Number) and _fits_a_table(item)]
     if isinstance(kind, Number) and kind.value is None and len(constants) == len(items):
         return _looked_up(frame, constants, kind, index, name)
+    if isinstance(kind, Number) and (entry := _in_one_table(frame, items, kind, index)):
+        return entry
 
     def among(start: int, stop: int) -> Value:
         if stop - start == 1:
@@ -106,6 +126,27 @@ def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> V
         return choose(frame, test, lambda: among(start, middle), lambda: among(middle, stop))
 
     return among(0, len(items))
+
+
+def _in_one_table(frame: Frame, row: Sequence[Value], kind: Number, index: Number) -> Number | None:
+    """`table[i][j]` is one lookup, where `table[i]` has made one in each column."""
+    lookups = {k: _LOOKUPS[item] for k, item in enumerate(row) if item in _LOOKUPS}
+    others = [item for k, item in enumerate(row) if k not in lookups]
+    are_constants = all(isinstance(item, Number) and _fits_a_table(item) for item in others)
+    if (
+        not are_constants
+        or len({(each.position, len(each.items)) for each in lookups.values()}) != 1
+    ):
+        return None
+    column, row_index, name = next(iter(lookups.values()))
+    entries = [
+        lookups[k].items[r] if k in lookups else numbers.as_number(item, "a table")
+        for r in range(len(column))
+        for k, item in enumerate(row)
+    ]
+    start = times(frame.widths, row_index, frame.weak(len(row)))
+    place = plus(frame.widths, start, index)
+    return _looked_up(frame, entries, kind, place, name.rpartition("_")[0] or name)
 
 
 def _columns(
@@ -142,4 +183,6 @@ def _looked_up(
         table = frame.program.tables.setdefault((name, repr(literals)), ir.Table(name, literals))
         return numbers.cast(ir.Lookup(table, index.expr), to)
 
-    return replace(kind, spell=spell)
+    number = replace(kind, spell=spell)
+    _LOOKUPS[number] = _Lookup(items, index, name)
+    return number
