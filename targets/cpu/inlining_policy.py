@@ -28,8 +28,6 @@ def inlining_policy(optimise: bool) -> Callable[[ir.Function], bool]:
         nonlocal budget
         if function.effects & Effect.WAITS:
             return True
-        if isinstance(function.meaning, ir.Operator):  # it is what scalars would have said in place
-            return optimise
         if (statements := size(function)) is None or statements >= budget:
             return False
         budget -= statements

@@ -1,7 +1,7 @@
 """Removes run-time indices from vectors, so that `split_structs` can take them apart.
 
-A short vector's item becomes a choice among all of them. That is vectorised across lanes, and costs
-nothing once a loop over the items is unrolled. A long vector becomes a private array.
+A short vector's item becomes a choice among all of them. That is vectorised across lanes. A longer
+vector becomes a private array.
 """
 
 from __future__ import annotations
@@ -14,21 +14,41 @@ from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.folding import fold, member
+from polykern.transpiler.ir.folding import fold, integer_value, member
 from polykern.transpiler.ir.rebuilding import map_statements, remains, retarget
 from polykern.transpiler.ir.types import Buffer, Data, Scalar, Space, Vector, as_struct
+from polykern.transpiler.passes.inlining import inline
 
-_MOST_CHOICES = 16
+_MOST_CHOICES = 4
 
 
 def resolve_items(block: ir.Block) -> ir.Block:
-    """The block has no declarations."""
+    """Also inlines the arithmetic on vectors. The block has no declarations."""
     if not any(isinstance(e, ir.Item | ir.Replaced) for e in traversal.all_expressions(block)):
-        return block
-    block = traversal.rewrite_block(block, fold)
+        return _inline_operators(block)
+    block = map_statements(traversal.rewrite_block(block, _with_literals), _name_operands)
     arrays = _Arrays(block)
-    block = map_statements(map_statements(block, arrays.statement), _name_operands)
+    block = _inline_operators(map_statements(block, arrays.statement))
     return *arrays.allocations(block[0].span), *traversal.rewrite_block(block, _as_choice)
+
+
+def _inline_operators(block: ir.Block) -> ir.Block:
+    """They are what scalars would have said in place."""
+    nodes = (*traversal.statements(block), *traversal.all_expressions(block))
+    calls = (node.function for node in nodes if isinstance(node, ir.Call | ir.Invoke))
+    return inline(block, _is_operator) if any(map(_is_operator, calls)) else block
+
+
+def _is_operator(function: ir.Function) -> bool:
+    return isinstance(function.meaning, ir.Operator)
+
+
+def _with_literals(access: ir.Expr) -> ir.Expr:
+    if not isinstance(access, ir.Replaced):
+        return fold(access)
+    known = ((index, integer_value(index)) for index in access.indices)
+    indices = (index if k is None else ir.Literal(k, builder.scalar(index)) for index, k in known)
+    return replace(access, indices=tuple(indices))
 
 
 def _path(value: ir.Expr) -> tuple[ir.Expr, tuple[ir.Expr, ...]]:
@@ -79,17 +99,15 @@ class _Arrays:
         span = statement.span
         match statement:
             case ir.Assign(var, ir.Replaced(owner, indices, value)) if var in self._arrays:
-                yield from remains(statement)
-                out: list[ir.Stmt] = []
+                out = [*remains(statement)]
                 indices = tuple(_named(self._read(index), span, out) for index in indices)
-                value = _named(self._read(value), span, out)
-                yield from out
-                if owner is not var:
-                    yield from self._store(var, (), self._read(owner), span)
-                yield from self._store(var, indices, value, span)
+                if owner is not var:  # the value may read what the variable held
+                    value = _named(self._read(value), span, out)
+                    out += self._store(var, (), owner, span)
+                yield from (*out, *self._store(var, indices, value, span))
             case ir.Assign(var, value) if var in self._arrays:
                 yield from remains(statement)
-                yield from self._store(var, (), self._read(value), span)
+                yield from self._store(var, (), value, span)
             case ir.Invoke(results=results):
                 whole = {var: builder.twin(var) for var in results if var in self._arrays}
                 yield retarget(traversal.map_operands(statement, self._read), whole)
@@ -114,10 +132,54 @@ class _Arrays:
         self, var: ir.Var, indices: tuple[ir.Expr, ...], value: ir.Expr, span: Span
     ) -> list[ir.Stmt]:
         out: list[ir.Stmt] = []
+        shape = vectors.shape_of(value)
+        if shape and self._is_itemwise(value, var, len(shape)):
+            counters = tuple(builder.temporary("k", Scalar.INT32) for _ in shape)
+            place = ir.Element(self._arrays[var], indices + counters)
+            loop: ir.Stmt = ir.Store(place, self._element(value, counters, span, out), span=span)
+            for k, length in reversed([*zip(counters, shape, strict=True)]):
+                start, stop = (ir.Literal(n, Scalar.INT32) for n in (0, length))
+                loop = builder.count_up(k, start, stop, (loop,), span)
+            return [*out, loop]
+        value = self._read(value)
         if accesses.loads(value) or not _is_built(value):
             value = _named(value, span, out)
         pairs = zip(self._elements(var, indices), vectors.elements(value), strict=True)
         return [*out, *(ir.Store(element, new, span=span) for element, new in pairs)]
+
+    def _is_itemwise(self, value: ir.Expr, target: ir.Var, rank: int) -> bool:
+        """Whether one loop can compute it into that variable, an element at a time."""
+        shape, root = vectors.shape_of(value), _path(value)[0]
+        if not shape:
+            return True
+        if isinstance(value, ir.Call) and isinstance(
+            meaning := value.function.meaning, ir.Operator
+        ):
+            # An integer's operation may have been replaced in the body.
+            if not (meaning.itemwise and vectors.scalar_of(value).is_float):
+                return False
+            return all(self._is_itemwise(each, target, rank) for each in value.arguments)
+        if isinstance(root, ir.Var) and root in self._arrays:
+            return root is not target or len(shape) == rank
+        return vectors.is_zero(value) and isinstance(vectors.type_of(value).element, Scalar)
+
+    def _element(
+        self, value: ir.Expr, counters: tuple[ir.Var, ...], span: Span, out: list[ir.Stmt]
+    ) -> ir.Expr:
+        """Of such a value. What is the same in every round is computed first, in `out`."""
+        rank, (root, indices) = len(vectors.shape_of(value)), _path(value)
+        if not rank:
+            return _named(self._read(value), span, out)
+        if isinstance(root, ir.Var):
+            indices = tuple(_named(self._read(index), span, out) for index in indices)
+            return ir.Element(self._arrays[root], indices + counters[-rank:])
+        if not isinstance(value, ir.Call):
+            return builder.zero(vectors.scalar_of(value))
+        assert isinstance(value.function.meaning, ir.Operator)
+        first, *others = (self._element(each, counters, span, out) for each in value.arguments)
+        if value.function.meaning.name == "cast":
+            return builder.cast(first, vectors.scalar_of(value))
+        return builder.op(value.function.meaning.name, first, *others)
 
 
 def _is_built(value: ir.Expr) -> bool:
@@ -136,15 +198,18 @@ def _named(value: ir.Expr, span: Span, out: list[ir.Stmt]) -> ir.Expr:
 
 
 def _name_operands(statement: ir.Stmt) -> list[ir.Stmt]:
-    """Each choice will mention the index, and each choice of a `Replaced` the value too."""
+    """Each choice will mention the vector and the index, and of a `Replaced` the value too."""
     out: list[ir.Stmt] = []
 
     def visit(node: traversal.Node) -> traversal.Node:
         certain = {id(operand) for operand in accesses.certain_operands(node)}
         node = traversal.map_operands(node, lambda e: visit(e) if id(e) in certain else e)
         if isinstance(node, ir.Item):
-            return replace(node, index=_named(node.index, statement.span, out))
-        if isinstance(node, ir.Replaced):
+            owner = node.owner
+            if isinstance(owner, ir.Call | ir.Select):
+                owner = _named(owner, statement.span, out)
+            return replace(node, owner=owner, index=_named(node.index, statement.span, out))
+        if isinstance(node, ir.Replaced) and not _is_long(node):
             return traversal.map_operands(node, lambda e: _named(e, statement.span, out))
         return node
 

@@ -19,6 +19,7 @@ from polykern.targets.cpu.groups.spin_locks import may_hold_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
+from polykern.targets.cpu.item_loops import has_run_time_items, unroll_item_loops
 from polykern.targets.cpu.items import resolve_items
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
@@ -43,7 +44,7 @@ from polykern.transpiler.ir.folding import fold, integer_value
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements, rename
 from polykern.transpiler.passes.checks.unwinding import unwind
 from polykern.transpiler.passes.dead_code import prune
-from polykern.transpiler.passes.declare import declare
+from polykern.transpiler.passes.declare import declare, undeclared
 from polykern.transpiler.passes.folding import propagate_constants
 from polykern.transpiler.passes.inlining import inline
 from polykern.transpiler.passes.jumps import remove_jumps
@@ -92,6 +93,7 @@ class Lowering:
         ids, optimise = self.ids, self._optimise
         yield partial(inline, takes=inlining_policy(optimise))
         if optimise:
+            yield self._unroll_item_loops
             yield resolve_items
             yield split_structs
             yield promote_cells
@@ -138,6 +140,11 @@ class Lowering:
 
     def _declare(self, body: ir.Block) -> ir.Block:
         return declare(replace(self.kernel.function, body=body)).body
+
+    def _unroll_item_loops(self, body: ir.Block) -> ir.Block:
+        if not has_run_time_items(body):
+            return body
+        return undeclared(unroll_item_loops(self._declare(body)))
 
     def _copy_assigned_parameters(self, body: ir.Block) -> ir.Block:
         """The work-items of one call share its parameters."""

@@ -76,10 +76,11 @@ def at(vector: ir.Expr, indices: Sequence[ir.Expr | int]) -> ir.Expr:
     for index in indices:
         assert isinstance(vector.type, Struct)
         position = int(index.value) if isinstance(index, ir.Literal) else index
-        if isinstance(position, int):
+        if isinstance(position, int) and 0 <= position < len(vector.type.members):
             vector = member(vector, vector.type.members[position].name)
-        else:
-            vector = ir.Item(vector, position)
+        else:  # a literal that is out of bounds is in a branch that is never taken
+            assert not isinstance(index, int)
+            vector = ir.Item(vector, index)
     return vector
 
 
