@@ -40,7 +40,7 @@ static __device__ int32x2x2 own_vectors()
     const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    return {make_int2(row, vector * 4), make_int2(row + HEIGHT * SIDE / IN_A_ROW, vector * 4)};
+    return {{{row, vector * 4}, {row + HEIGHT * SIDE / IN_A_ROW, vector * 4}}};
 }
 
 static __device__ float32x4 load4_global(const float* source)
@@ -93,7 +93,7 @@ static __device__ int32x2x2 own_vectors_2()
     const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    return {make_int2(row, vector * 4), make_int2(row + HEIGHT * SIDE / IN_A_ROW, vector * 4)};
+    return {{{row, vector * 4}, {row + HEIGHT * SIDE / IN_A_ROW, vector * 4}}};
 }
 
 static __device__ float32x2x4 fetch_int32_2(

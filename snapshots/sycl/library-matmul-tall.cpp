@@ -37,7 +37,7 @@ static int32x2x2 own_vectors(int local_id1, int local_id2)
     const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    return {sycl::int2{row, vector * 4}, sycl::int2{row + HEIGHT * SIDE / IN_A_ROW, vector * 4}};
+    return {{{row, vector * 4}, {row + HEIGHT * SIDE / IN_A_ROW, vector * 4}}};
 }
 
 static sycl::float4 load4_global(const float* source)
@@ -88,7 +88,7 @@ static int32x2x2 own_vectors_2(int local_id1, int local_id2)
     const int dividend = local_id1 * 16 + local_id2;
     const int row = dividend / IN_A_ROW;
     const int vector = dividend % IN_A_ROW;
-    return {sycl::int2{row, vector * 4}, sycl::int2{row + HEIGHT * SIDE / IN_A_ROW, vector * 4}};
+    return {{{row, vector * 4}, {row + HEIGHT * SIDE / IN_A_ROW, vector * 4}}};
 }
 
 static float32x2x4 fetch_int32_2(

@@ -3,7 +3,7 @@ array, which in C++ has `[]` and the operators that are used."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from polykern.targets.c.dialect import Code, NativeVectors, Precedence
@@ -30,6 +30,7 @@ class VectorPrinter:
         self.may_fuse = True  # a multiply and an add
         self._natives = self.dialect.native_vectors or NativeVectors({})
         self._unfit: set[Type] = set()
+        self._named: set[ir.Function] = set()  # operators whose operands another has taken
         self._template: str | None = None
         self._compounds: set[ir.Function] = set()  # the operators whose `+=` or its like is used
 
@@ -37,6 +38,11 @@ class VectorPrinter:
         """Learns what the definitions must offer, before any is printed."""
         if self._natives.types:
             self._unfit = unfit_types(root, self._natives)
+        overloads: dict[Hashable, ir.Function] = {}
+        for function in filter(self.is_operator, traversal.functions(root)):
+            signature = function.meaning, tuple(var.type for var in function.parameters)
+            if overloads.setdefault(signature, function) is not function:
+                self._named.add(function)  # one of them may have to wrap, say
         for function in traversal.functions(root):
             for statement in traversal.statements(function.body):
                 match statement:
@@ -137,6 +143,10 @@ class VectorPrinter:
         cpp = self.dialect.references
         if vectors.is_zero(construct) and (cpp or not self.holds_native(construct.type)):
             return "{}" if cpp else "{0}"
+        rows = [item for item in construct.items if isinstance(item, ir.Construct)]
+        if cpp and len(vectors.shape_of(construct)) == 2 and len(rows) == len(construct.items):
+            self.name(vectors.type_of(construct))
+            return "{{" + ", ".join(f"{{{', '.join(self._items(row))}}}" for row in rows) + "}}"
         text = f"{{{', '.join(self._items(construct))}}}"
         return text if cpp else f"{{{text}}}"
 
@@ -198,7 +208,8 @@ class VectorPrinter:
             case ir.Operator(name, itemwise=True) if name in _SYMBOLS:
                 if self._natives.operators and self._is_of_natives(function):
                     return self.is_built_in(function)
-                return self.dialect.references and can_overload(function)
+                is_free = function not in self._named
+                return self.dialect.references and is_free and can_overload(function)
         return False
 
     def function_name(self, function: ir.Function) -> str:

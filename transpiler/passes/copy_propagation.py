@@ -11,10 +11,13 @@ from polykern.transpiler.analysis.flow import variables_assigned
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.rebuilding import map_functions
+from polykern.transpiler.ir.types import Scalar
+
+_Plain = ir.Var | ir.Literal | ir.Constant | ir.Id
 
 
 def propagate_copies(kernel: ir.Kernel) -> ir.Kernel:
-    return map_functions(kernel, lambda f: replace(f, body=_Copies().block(f.body)))
+    return map_functions(kernel, lambda f: replace(f, body=_Copies(f.body).block(f.body)))
 
 
 class _Copy(NamedTuple):
@@ -29,8 +32,21 @@ def _storage(expression: ir.Expr) -> Hashable:
     return None
 
 
+def _computed_tuples(body: ir.Block) -> set[ir.Whole]:
+    """The user's tuples in which some float is more than a copy."""
+    return {
+        s.var.within.whole
+        for s in traversal.statements(body)
+        if isinstance(s, ir.Assign) and s.var.within and s.var.slot
+        if isinstance(s.var.type, Scalar)
+        and s.var.type.is_float
+        and not isinstance(s.value, _Plain)
+    }
+
+
 class _Copies:
-    def __init__(self) -> None:
+    def __init__(self, body: ir.Block) -> None:
+        self._tuples = _computed_tuples(body)
         self._copies: dict[ir.Var, _Copy] = {}
         self._versions: Counter[Hashable] = Counter()
         self._results: set[ir.Var] = set()
@@ -54,8 +70,13 @@ class _Copies:
                 self._results.update(v for v in traversal.assigned(statement) if v.slot is None)
             case ir.Assign(var, ir.Var() as source) if var.slot and source in self._results:
                 pass  # the copy has the better name, and `simplify` puts the result into it
-            case ir.Assign(var, ir.Var() | ir.Literal() | ir.Constant() | ir.Id() as source) if (
-                var.generated and source.type == var.type and _storage(var) != _storage(source)
+            case ir.Assign(ir.Var(type=Scalar(), within=ir.Within(whole))) if whole in self._tuples:
+                pass  # a target can write the tuple as one variable only if it has every item
+            case ir.Assign(var, source) if (
+                isinstance(source, _Plain)
+                and var.generated
+                and source.type == var.type
+                and _storage(var) != _storage(source)
             ):
                 self._copies[var] = _Copy(source, self._now(var, source))
         return traversal.map_blocks(statement, self.block)

@@ -41,6 +41,9 @@ def _plus(a: ir.Expr, b: ir.Expr) -> ir.Expr:
 def _times(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     if integer_value(b) == -1 and integer_value(a) is None:  # along a reversed axis
         return builder.op("neg", a)
+    match a, b:
+        case ir.Op("mul", (row, ir.Literal(origin=None) as length)), ir.Literal(origin=None):
+            return _times(row, _times(length, b))
     return _computed(builder.op("mul", a, b))
 
 

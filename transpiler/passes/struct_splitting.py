@@ -18,7 +18,7 @@ from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
-from polykern.transpiler.ir import builder, folding, traversal
+from polykern.transpiler.ir import builder, folding, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements, remains, retarget
 from polykern.transpiler.ir.types import Buffer, Data, Member, Scalar, Struct, Type, as_struct
@@ -77,8 +77,15 @@ def _only_taken_apart(body: ir.Block, parameters: tuple[ir.Var, ...]) -> list[ir
         for s in traversal.statements(body)
         if isinstance(s, ir.Assign) and isinstance(s.value, ir.Construct)
         if s.var.generated and s.var.slot is None and s.var not in variables_read(s.value)
-        if writes[s.var] == 1 and not whole_reads[s.var]
+        if writes[s.var] == 1 and not whole_reads[s.var] and not _is_row(s.value)
     ]
+
+
+def _is_row(value: ir.Construct) -> bool:
+    """Whether it is a vector of one array's elements, which a target may load as one."""
+    elements = vectors.elements(value)
+    arrays = {each.array if isinstance(each, ir.Element) else None for each in elements}
+    return len(arrays) == 1 and None not in arrays
 
 
 def _has_structs(block: ir.Block) -> bool:

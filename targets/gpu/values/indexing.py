@@ -15,7 +15,9 @@ from polykern.transpiler.ir.operations import bounds_of
 from polykern.transpiler.ir.rebuilding import map_statements
 from polykern.transpiler.ir.types import Scalar, Vector
 
-_MOST_UNROLLED = 512  # statements, for a loop that the user has not asked to unroll
+# For a loop that the user has not asked to unroll.
+_MOST_ROUNDS = 64
+_MOST_UNROLLED = 512  # statements
 
 
 class Counters:
@@ -60,7 +62,7 @@ def _unrolled_values(loop: ir.For) -> range | None:
     if start is None or stop is None or not step or loop.hint == ir.Unroll(1):
         return None
     values = range(start, stop, step)
-    is_short = not values[_MOST_UNROLLED:] and len(values) * _size(loop.body) <= _MOST_UNROLLED
+    is_short = not values[_MOST_ROUNDS:] and len(values) * _size(loop.body) <= _MOST_UNROLLED
     return values if loop.hint or is_short else None
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from polykern.targets.gpu.values.indexing import are_alike, in_general
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
@@ -26,26 +26,42 @@ def _rolled(function: ir.Function) -> ir.Function:
     if isinstance(function.meaning, ir.WideAccess):
         return function
     body = map_statements(function.body, _statement)
-    is_changed = len(list(traversal.statements(body))) != len(
-        list(traversal.statements(function.body))
+    return (
+        function
+        if _length(body) == _length(function.body)
+        else declare(replace(function, body=body))
     )
-    return declare(replace(function, body=body)) if is_changed else function
 
 
-def _statement(statement: ir.Stmt) -> Iterator[ir.Stmt]:
+def _length(block: ir.Block) -> int:
+    return sum(1 for _ in traversal.statements(block))
+
+
+def _statement(statement: ir.Stmt) -> list[ir.Stmt]:
     match statement:
         case ir.Assign(var, ir.Construct() as value, declares) if var not in variables_read(value):
             if loop := _loop(var, value, statement):
-                yield from [_start(var, statement)] * bool(declares)
-                yield loop
-                return
-        case ir.Return((ir.Construct() as value,)):
-            var = builder.temporary("result", value.type)
+                loop = replace(loop, comment=statement.comment)
+                return [_start(var, statement), loop] if declares else [loop]
+    before: list[ir.Stmt] = []
+    name = "result" if isinstance(statement, ir.Return) else "items"
+
+    def within(node: traversal.Node) -> traversal.Node:
+        certain = {id(operand) for operand in accesses.certain_operands(node)}
+        return traversal.map_operands(node, lambda e: operand(e) if id(e) in certain else e)
+
+    def operand(value: ir.Expr) -> ir.Expr:
+        if isinstance(value, ir.Construct):
+            var = builder.temporary(name, value.type)
             if loop := _loop(var, value, statement):
-                yield from (_start(var, statement), loop)
-                yield replace(statement, values=(var,), comment=None)
-                return
-    yield statement
+                before.extend((_start(var, statement), loop))
+                return var
+            return value
+        return within(value)
+
+    if any(isinstance(e, ir.Construct) for e in traversal.expressions(statement)):
+        statement = within(statement)
+    return [*before, statement]
 
 
 def _start(var: ir.Var, at: ir.Stmt) -> ir.Stmt:
@@ -57,7 +73,9 @@ def _loop(var: ir.Var, value: ir.Construct, at: ir.Stmt) -> ir.For | None:
     """In the first two copies, constants such as `k * 0` and `k * 1` have been folded away."""
     count, counter = len(value.items), builder.temporary("k", Scalar.INT32)
     nodes = sum(_WEIGHTS.get(type(e), 1) for e in traversal.expressions(value))
-    if not isinstance(value.type, Vector) or count < 3 or nodes <= _MOST_WRITTEN_OUT:
+    if not isinstance(value.type, Vector) or count < 3:
+        return None
+    if nodes <= _MOST_WRITTEN_OUT * (2 if count == 3 else 1):
         return None
     if vectors.is_zero(value):
         return None
@@ -72,7 +90,7 @@ def _loop(var: ir.Var, value: ir.Construct, at: ir.Stmt) -> ir.For | None:
     fill = ir.Assign(var, ir.Replaced(var, (counter,), item), span=at.span)
     start, stop = (builder.number(n, Scalar.INT32) for n in (0, count))
     loop = builder.count_up(counter, start, stop, (fill,), at.span)
-    return replace(loop, hint=ir.Unroll(count), comment=at.comment)
+    return replace(loop, hint=ir.Unroll(count))
 
 
 def _plain(value: ir.Expr) -> ir.Expr:

@@ -18,6 +18,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Vector, vector_of
+from polykern.transpiler.passes.duplicates import merge_twins
 
 _NOWHERE = Span(__file__, 1, 0, 0, "")
 _UPDATES = ("add", "sub", "mul", "div")
@@ -32,7 +33,8 @@ def gather_rows(kernel: ir.Kernel) -> ir.Kernel:
             return function
         return replace(function, body=_block(function.body))
 
-    return map_functions(kernel, gathered)
+    # The kernel may already have its own copy of an operator that an update needs.
+    return merge_twins(map_functions(kernel, gathered))
 
 
 def _block(block: ir.Block) -> ir.Block:

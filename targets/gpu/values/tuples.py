@@ -6,21 +6,21 @@ moved whole. So ids, shapes and indices that are only put together to be taken a
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+import itertools
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from polykern.targets.gpu.values.bundles import Bundle, bundles_of, leaves_of, stored_types
 from polykern.targets.gpu.values.indexing import Counters, choices, index_by_counters
+from polykern.targets.gpu.values.temporaries import without_temporaries
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_statements, redirect, retarget
 from polykern.transpiler.ir.types import Scalar, Struct, Type, Vector
-from polykern.transpiler.passes.declare import declare, undeclared
 from polykern.transpiler.passes.struct_splitting import without_repacking
-from polykern.transpiler.passes.temporaries import move_to_users, remove_temporaries
 
 
 class _Run(NamedTuple):
@@ -114,6 +114,8 @@ def _chosen(tuples: Mapping[ir.Function, _Tuples]) -> set[Bundle]:
         pending += filter(_is_data, own.all)
         for bundle in own.all:
             tied[bundle] += (part for part in bundle.parts if isinstance(part, Bundle))
+        for a, b in itertools.permutations(own.parameters, 2):
+            tied[a] += [b] * (a.type == b.type)
         for expression in traversal.all_expressions(own.function.body) if own.all else ():
             if isinstance(source := own.spelled_by(expression), Bundle):
                 pending.append(source)
@@ -239,7 +241,7 @@ class _Writer:
         passed = self.passed([expression(var) for var in old.parameters])
         parameters = tuple(var for var in passed if isinstance(var, ir.Var))
         function = replace(old, parameters=parameters, body=index_by_counters(body))
-        return _without_copies(function, redeclare=bool(self._roots))
+        return without_temporaries(function)
 
     def _block(self, block: ir.Block) -> ir.Block:
         out: list[ir.Stmt] = []
@@ -290,40 +292,3 @@ class _Writer:
             value = ir.Replaced(var, tuple(ir.Literal(k, Scalar.INT32) for k in path), value)
         self._unstarted.discard(var)
         yield ir.Assign(var, value, span=at.span, comment=at.comment)
-
-
-def _without_copies(function: ir.Function, redeclare: bool) -> ir.Function:
-    """Moves each struct that was a temporary only to be taken apart to where it is used whole."""
-    statements = list(traversal.statements(function.body))
-    reads = Counter(e for e in traversal.all_expressions(function.body) if isinstance(e, ir.Var))
-    writes = Counter(
-        (*function.parameters, *(v for s in statements for v in traversal.assigned(s)))
-    )
-    temporaries = {
-        var
-        for var in reads
-        if var.generated and var.slot is None and isinstance(var.type, Struct)
-        if reads[var] == writes[var] == 1
-    }
-
-    def value_for(maker: ir.Stmt, user: ir.Stmt) -> ir.Expr | None:
-        """However long it is, if the user only hands it on."""
-        if not (isinstance(maker, ir.Assign) and maker.var in temporaries):
-            return None
-        match user:
-            case (
-                ir.Assign(value=ir.Replaced(value=used) | used)
-                | ir.Store(value=used)
-                | ir.Return((used,))
-                | ir.Invoke(ir.Function(meaning=ir.Operator() | ir.WideAccess()), (_, used))
-            ) if (used is maker.var):
-                return maker.value
-        return None
-
-    def moved(block: ir.Block) -> ir.Block:
-        return tuple(traversal.map_blocks(s, moved) for s in move_to_users(block, value_for))
-
-    if not (temporaries or redeclare):
-        return function
-    body = remove_temporaries(moved(undeclared(function.body)), temporaries)
-    return declare(replace(function, body=body))
