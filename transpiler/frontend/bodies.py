@@ -34,12 +34,19 @@ from polykern.transpiler.frontend.core.values import (
     leaves,
 )
 from polykern.transpiler.frontend.core.variables import Variables
+from polykern.transpiler.frontend.doubles.shared_shapes import Sizing
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.operators import quotients
 from polykern.transpiler.frontend.unrolling import Unrolling
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect, effects_of
-from polykern.transpiler.ir.traversal import all_expressions, map_blocks, rewrite_block, statements
+from polykern.transpiler.ir.traversal import (
+    all_expressions,
+    callees,
+    map_blocks,
+    rewrite_block,
+    statements,
+)
 from polykern.transpiler.ir.types import Space
 from polykern.transpiler.passes.checks.unassigned import assert_assigned
 from polykern.transpiler.source import syntax
@@ -71,6 +78,8 @@ def _with_fewest_copies(frame: Frame, parameters: dict[str, Value]) -> ir.Functi
             rolled = _settled(frame, parameters)
             assert frame.result and before.result
             same = kinds.signature(frame.result) == kinds.signature(before.result)
+            if frame.program.sized_by_launch:  # a shape may use a counter only in the copies
+                same = same and _sizings(rolled) == _sizings(function)
             if same and frame.failure is before.failure is None and frame.unrolling.agrees():
                 function = rolled
                 return True
@@ -82,6 +91,11 @@ def _with_fewest_copies(frame: Frame, parameters: dict[str, Value]) -> ir.Functi
         for loop in loops:
             keeps(*frame.unrolling.kept, loop)
     return function
+
+
+def _sizings(function: ir.Function) -> int:
+    own = sum(isinstance(each, Sizing) for each in statements(function.body))
+    return own + sum(map(_sizings, callees(function)))
 
 
 def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:

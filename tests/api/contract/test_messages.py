@@ -60,3 +60,9 @@ def test_one_that_asserts_or_prints_does_not(device):
 def test_a_guess_at_a_name_is_a_likely_one():
     assert "did you mean" not in str(refusal("x[0] = pk.sigmoid(x[0])", np.ones(1)))
     assert "did you mean `global_id`?" in str(refusal("x[pk.globalid()] = 0", np.ones(1)))
+
+
+def test_another_librarys_special_function():
+    """As SciPy's is, this one is compiled code with the name of one of `math`'s."""
+    prologue = "import ctypes.util\nerfc = ctypes.CDLL(ctypes.util.find_library('m')).erfc"
+    assert "use math.erfc" in str(refusal("x[0] = erfc(x[0])", np.ones(1), prologue=prologue))

@@ -136,7 +136,7 @@ def test_what_a_kernel_cannot_do_with_a_dataclass():
     def make(grid):
         grid[0, 0] = Grid(grid.cells, 1.0).spacing
 
-    for function, words in [(update, "could lose"), (rebind, "assigns only")]:
+    for function, words in [(update, "could lose"), (rebind, "assigns only"), (make, "NamedTuple")]:
         with pytest.raises(pk.CompileError, match=words):
             pk.kernel(function)(Grid(np.ones((2, 2)), 0.5), ndrange=1)
 
@@ -156,6 +156,27 @@ def test_the_value_of_a_member_that_is_a_number(device):
         out[1], out[2] = ~access.value, ~access
 
     check(use, lambda: (Level.HIGH, Access.READ), device)
+
+
+class Side(enum.Flag):
+    LEFT, RIGHT = 1, 2
+
+
+@each_device
+def test_flags_combine_and_objects_have_a_truth(device):
+    def use(out, sides, plain):
+        out[0] = Side.LEFT in sides
+        out[1] = Side.LEFT in sides | Side.LEFT
+        out[2] = 1 if sides & Side.LEFT else 2
+        out[3] = 1 if sides ^ Side.LEFT else 2
+        out[4] = 1 if plain else 2
+        out[5] = bool(plain) + 2 * bool(sides) + 4 * bool((0, 0))
+
+    @dataclasses.dataclass
+    class Plain:
+        x: float
+
+    check(use, lambda: (Side.RIGHT, Plain(0.0)), device)
 
 
 @each_device

@@ -178,3 +178,23 @@ def test_a_shape_that_only_the_device_knows_is_refused():
 
     with pytest.raises(pk.CompileError, match="must be known before the kernel runs"):
         from_memory(np.ones(1, np.int32), groups=1)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_shape_may_use_the_counter_of_an_unrolled_loop(device):
+    def tile_of(n):
+        return pk.shared(n, pk.float32)
+
+    @pk.kernel(group_size=4)
+    def lengths(out, n):
+        for k in pk.unroll(range(1, 9)):
+            tile = tile_of(n * k)
+            tile[-1 - pk.local_id()] = k
+            pk.barrier()
+            if pk.local_id() == 0:
+                out[k] = tile[-4] + len(tile)
+            pk.barrier()
+
+    out = np.zeros(9, np.float32)
+    lengths(out, 4, groups=1, device=device)
+    assert out.tolist() == list(range(0, 45, 5))

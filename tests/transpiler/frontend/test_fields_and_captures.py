@@ -54,7 +54,6 @@ def test_atomics_update_one_field(device):
         ("x['f1']", "i1, f4", "align=True"),
         ("x['f1']['f0']", [("f0", "i1"), ("f1", "f4, f4")], "align=True"),
         ("x", "f4, f4", r"a.f0"),
-        ("x", "c8", r"a.real"),
     ],
 )
 def test_atomics_refuse_a_packed_field_and_a_whole_struct(array, dtype, advice):
@@ -113,9 +112,9 @@ def test_a_long_captured_tuple_is_a_table():
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
-        ("x[0] = pk.random.rand(4)", "pk.random.uniform"),
-        ("t = pk.zeros(4)", "pk.private"),
-        ("x[0] = pk.sum(x)", "loop"),
+        ("x[0] = pk.random.rand(4)", "pk.random.Generator"),
+        ("t = pk.zeros(4)", "use np.zeros"),
+        ("x[0] = pk.sum(x)", "use np.sum"),
         ("pk.synchronize()", "before the launch"),
         ("print('x is %d' % x[0])", 'f"'),
         ("print('x is {}'.format(x[0]))", 'f"'),

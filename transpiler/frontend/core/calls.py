@@ -7,7 +7,7 @@ import inspect
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -46,6 +46,9 @@ from polykern.transpiler.specialisation import Step
 _ALLOCATE = "use np.zeros(shape), pk.private(shape, dtype) or pk.shared(shape, dtype)"
 _INSTEAD: dict[str, str] = {
     **dict.fromkeys(["dict", "set", "bytearray"], _ALLOCATE),
+    "gammaln": "use math.lgamma",
+    "expit": "write 1 / (1 + math.exp(-x))",
+    "ndtr": "write math.erfc(-x / math.sqrt(2)) / 2",
     "type": "use `.dtype`, or pk.typeof(v)",
     **dict.fromkeys(["format", "str", "repr"], 'print an f-string: print(f"x is {x}")'),
 }
@@ -90,6 +93,8 @@ def call(
         )
     function: Any = callee.value
     name = f"{getattr(function, '__name__', type(function).__name__)}()"
+    if function is bool and len(arguments) == 1 and not isinstance(arguments[0], Number | Array):
+        return members.truth_of(frame, arguments[0])
     if rule := _rule_for_arrays(frame, function, [*arguments, *keywords.values()]):
         return _apply(frame, rule, name, arguments, keywords)
     if not keywords and (made := _of_a_long_row(frame, function, arguments)):
@@ -136,11 +141,22 @@ def call(
         bound = frame.program.captures.follow(callee, Step("attribute", "__call__"), frame.receive)
         return call(frame, bound, arguments, keywords)
     raise CompileError(
-        f"{name} cannot be called in a kernel",
-        hint=_INSTEAD.get(
-            name[:-2], "call it before the launch, or write it as a plain function of numbers"
-        ),
+        f"{name} cannot be called in a kernel", hint=_instead_of(function, name[:-2])
     )
+
+
+def _instead_of(function: object, name: str) -> str:
+    if is_dataclass(function):
+        return "make it before the launch; one that a kernel makes must be a NamedTuple"
+    if (own := getattr(math, name, None)) and own is not function and rule_for(own):
+        return f"use math.{name}"
+    if _module_of(function) == "polykern" and hasattr(np, name):
+        from polykern.transpiler.frontend.small_arrays import functions  # as below
+
+        if functions.rule_for(getattr(np, name)):
+            return f"pk.{name} is for the host; in a kernel, use np.{name}"
+    usual = "call it before the launch, or write it as a plain function of numbers"
+    return _INSTEAD.get(name, usual)
 
 
 def _rule_for_arrays(frame: Frame, function: Any, given: Sequence[Value]) -> Rule | None:

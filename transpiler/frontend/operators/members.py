@@ -6,7 +6,7 @@ import difflib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from enum import Enum
+from enum import Enum, Flag
 from types import BuiltinFunctionType, FunctionType
 
 import numpy as np
@@ -227,6 +227,8 @@ def condition(value: Value) -> Number:
                 held, str | np.ufunc | type | FunctionType | BuiltinFunctionType
             ):
                 return numbers.boolean(held is not None and held != "")
+            if isinstance(held, Enum) or structs.is_users_dataclass(held):
+                return numbers.boolean(not isinstance(held, Enum) or bool(held))
         case Closure() | Method() | Generator():
             return numbers.boolean(True)
     return truth(numbers.as_number(value, "a condition"))
@@ -264,6 +266,8 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
     if own := methods.binary(frame, symbol, a, b) or _on_arrays(frame, symbol, a, b):
         return own
     match a, symbol, b:
+        case Static(Flag() as x), "&" | "|" | "^", Static(Flag() as y) if type(x) is type(y):
+            return Static(getattr(x, f"__{methods.BINARY[symbol]}__")(y))
         case List(), "+", List():
             return List(sequences.make_tuple(a.items + b.items).items)
         case (List(), "+", Tuple() | Record()) | (Tuple() | Record(), "+", List()):
@@ -318,9 +322,12 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
             return numbers.boolean(pair[0] is pair[1])
         raise CompileError(
             "`is` compares only with None, dtypes, enum members, and functions of different code",
-            hint="compare numbers with ==",
+            hint="compare numbers with ==, and so also the members of an IntEnum",
         )
     if symbol == "in":
+        match a, b:
+            case Static(Flag() as flag), Static(Flag() as flags) if type(flag) is type(flags):
+                return numbers.boolean(flag in flags)
         if isinstance(b, Dict):
             return dicts.find(frame, b, a).found
         if contained := methods.special(frame, b, "contains", a):
