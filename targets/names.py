@@ -310,9 +310,8 @@ def _distinguish(functions: Sequence[ir.Function]) -> list[str]:
     ]
     names = [function.name for function in functions]
     for column in zip(*((*f.parameters, *f.results) for f in functions), strict=False):
-        # Arrays and captures take varying numbers of parameters, so a column may mix them.
-        arrays = {isinstance(v.type, Pointer | Buffer) for v in column}
-        if len(arrays) > 1 and len({v.name for v in column}) > 1:
+        # Arrays, captures and constants take varying numbers of parameters, so columns may mix.
+        if len({v.name for v in column}) > 1:
             continue
         for aspect in aspects:
             longer = [f"{name}_{aspect(v.type)}" for name, v in zip(names, column, strict=True)]

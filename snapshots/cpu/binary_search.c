@@ -11,9 +11,7 @@
 // Find each needle in a sorted array, or give -1.
 static void binary_search(
     const int* restrict haystack, int haystack_shape0,
-    const int* restrict needles,
-    int* restrict positions,
-    int first, int count)
+    const int* restrict needles, int* restrict positions, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         bool returned = false;

@@ -52,7 +52,7 @@ static void bitonic_sort(
         }
         // barrier
         for (int stage = 1; stage < 7; ++stage) {
-            for (int step = stage - 1; step > -1; --step) {
+            for (int step = stage - 1; step >= 0; --step) {
                 for (int lane = 0; lane < 64; ++lane) {
                     const int lid = lane;
                     const int partner = lid ^ (1 << (step & 31));

@@ -77,12 +77,9 @@ static inline __attribute__((always_inline)) float normal_cdf(float d)
 
 // The price of a European call option.
 static void black_scholes(
-    const float* restrict spot,
-    const float* restrict strike,
-    const float* restrict years,
-    float rate, float volatility,
-    float* restrict call,
-    float rate_volatility_term, int first, int count)
+    const float* restrict spot, const float* restrict strike, const float* restrict years,
+    float rate, float volatility, float* restrict call, float rate_volatility_term, int first,
+    int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

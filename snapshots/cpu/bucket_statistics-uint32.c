@@ -44,8 +44,7 @@ static inline int from_end(int index, int length)
 
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 static void bucket_statistics(
-    const int* restrict buckets,
-    const unsigned* restrict values,
+    const int* restrict buckets, const unsigned* restrict values,
     unsigned* restrict table, int table_shape1,
     int first, int count)
 {

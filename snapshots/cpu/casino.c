@@ -71,10 +71,8 @@ static inline void philox(
 }
 
 static void casino(
-    long long seed, long long rounds,
-    float* restrict wealth,
-    int* restrict throws,
-    long long first, long long count)
+    long long seed, long long rounds, float* restrict wealth, int* restrict throws, long long first,
+    long long count)
 {
     _Alignas(64) float rng_spare[64];
     _Alignas(64) float drawn_normal[64];

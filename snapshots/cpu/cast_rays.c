@@ -36,8 +36,7 @@ static inline float hit_distance(
 static void cast_rays(
     const float* restrict directions, int directions_shape1,
     const float* restrict spheres, int spheres_shape0, int spheres_shape1,
-    float* restrict depths,
-    int first, int count)
+    float* restrict depths, int first, int count)
 {
     _Alignas(64) float nearest[512];
     _Alignas(64) float direction_0[512];

@@ -39,8 +39,7 @@ static void claim_cells(
     const int* restrict cells,
     unsigned* restrict taken, int taken_shape0,
     float* restrict prices, int prices_shape0,
-    unsigned* restrict claims,
-    int first, int count)
+    unsigned* restrict claims, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int cell = cells[(long long)first + lane];

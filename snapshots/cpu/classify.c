@@ -10,10 +10,7 @@
 
 // Grade sensor readings, and replace those that are zero.
 static void classify(
-    const int* restrict readings,
-    int fallback,
-    signed char* restrict grades,
-    int* restrict values,
+    const int* restrict readings, int fallback, signed char* restrict grades, int* restrict values,
     int first, int count)
 {
     #pragma omp simd

@@ -23,8 +23,7 @@ static inline int from_end(int index, int length)
 static void compact_by_ballot(
     const float* restrict x, int x_shape0,
     float* restrict kept, int kept_shape0,
-    int* restrict count,
-    int group)
+    int* restrict count, int group)
 {
     _Alignas(64) unsigned long long lanes_uint64[70];
     _Alignas(64) int lanes_int32[70];

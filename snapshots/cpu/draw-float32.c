@@ -162,11 +162,8 @@ static inline __attribute__((always_inline)) float random_normal(
 
 // One number of each kind, from three streams.
 static void draw(
-    int seed,
-    unsigned* restrict bits,
-    float* restrict uniform_,
-    float* restrict normal,
-    int first, int count)
+    int seed, unsigned* restrict bits, float* restrict uniform_, float* restrict normal, int first,
+    int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;

@@ -104,11 +104,8 @@ static inline __attribute__((always_inline)) double random_normal64(
 
 // One number of each kind, from three streams.
 static void draw(
-    unsigned long long seed,
-    unsigned* restrict bits,
-    double* restrict uniform_,
-    double* restrict normal,
-    long long first, long long count)
+    unsigned long long seed, unsigned* restrict bits, double* restrict uniform_,
+    double* restrict normal, long long first, long long count)
 {
     for (long long lane = 0; lane < count; ++lane) {
         const long long i = first + lane;

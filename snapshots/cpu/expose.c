@@ -9,11 +9,8 @@
 
 // Both the table and the gain are passed at each launch, not compiled in.
 static void expose(
-    const unsigned char* restrict pixels,
-    float* restrict out,
-    float gain,
-    const float* restrict GAMMA_TABLE,
-    int first, int count)
+    const unsigned char* restrict pixels, float* restrict out, float gain,
+    const float* restrict GAMMA_TABLE, int first, int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

@@ -11,9 +11,7 @@
 // The first sample above both the threshold and the next sample, or else the last one.
 static void first_peak(
     const float* restrict signals, int signals_shape1,
-    float threshold,
-    int* restrict peaks,
-    int first, int count)
+    float threshold, int* restrict peaks, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int length = signals_shape1;

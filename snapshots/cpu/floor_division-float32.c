@@ -38,8 +38,7 @@ static inline float float_floor_div(float a, float b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 static void floor_division(
-    const float* restrict a,
-    const float* restrict b,
+    const float* restrict a, const float* restrict b,
     float* restrict out, int out_shape1,
     int first, int count)
 {

@@ -34,8 +34,7 @@ static inline int floor_div(int a, int b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 static void floor_division(
-    const int* restrict a,
-    const int* restrict b,
+    const int* restrict a, const int* restrict b,
     int* restrict out, int out_shape1,
     int first, int count)
 {

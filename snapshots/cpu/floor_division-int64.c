@@ -34,8 +34,7 @@ static inline long long floor_div(long long a, long long b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 static void floor_division(
-    const long long* restrict a,
-    const long long* restrict b,
+    const long long* restrict a, const long long* restrict b,
     long long* restrict out, int out_shape1,
     int first, int count)
 {

@@ -88,9 +88,7 @@ static inline bfloat16_bits next_after(bfloat16_bits x, bfloat16_bits y)
 
 // Each row is rounded after every operation.
 static void half_arithmetic(
-    const bfloat16_bits* restrict x,
-    const bfloat16_bits* restrict y,
-    bfloat16_bits gain_bf16,
+    const bfloat16_bits* restrict x, const bfloat16_bits* restrict y, bfloat16_bits gain_bf16,
     bfloat16_bits* restrict out, int out_shape1,
     int first, int count)
 {

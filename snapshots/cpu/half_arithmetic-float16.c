@@ -90,9 +90,7 @@ static inline float16_bits next_after(float16_bits x, float16_bits y)
 
 // Each row is rounded after every operation.
 static void half_arithmetic(
-    const float16_bits* restrict x,
-    const float16_bits* restrict y,
-    float16_bits gain_f16,
+    const float16_bits* restrict x, const float16_bits* restrict y, float16_bits gain_f16,
     float16_bits* restrict out, int out_shape1,
     int first, int count)
 {

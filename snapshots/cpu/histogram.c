@@ -24,8 +24,7 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
 // Count in shared memory first, so that few atomics reach the global bins.
 static void histogram(
     const unsigned char* restrict values, int values_shape0,
-    int* restrict counts,
-    int group, int groups, int count)
+    int* restrict counts, int group, int groups, int count)
 {
     _Alignas(64) int bins[32][256];
     for (int member = 0; member < count; ++member) {

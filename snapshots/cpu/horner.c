@@ -11,9 +11,7 @@
 // Evaluate a polynomial whose constant term comes first.
 static void horner(
     const float* restrict coefficients, int coefficients_shape0,
-    const float* restrict x,
-    float* restrict y,
-    int first, int count)
+    const float* restrict x, float* restrict y, int first, int count)
 {
     _Alignas(64) float value[512];
     const int c_index_split = coefficients_shape0 <= 0 ? coefficients_shape0

@@ -41,10 +41,8 @@ static inline __attribute__((always_inline)) float f(float t, float decay)
 
 // The midpoint rule, for any function.
 static void integrate(
-    const float* restrict lows,
-    const float* restrict highs,
-    float* restrict areas,
-    float decay, int first, int count)
+    const float* restrict lows, const float* restrict highs, float* restrict areas, float decay,
+    int first, int count)
 {
     _Alignas(64) float total[512];
     _Alignas(64) float width[512];

@@ -46,9 +46,7 @@ static inline complex128 complex_mul(complex128 z, complex128 w)
 
 // A few steps of z -> z * z + c, which stop once z has escaped.
 static void julia(
-    const complex128* restrict start,
-    double c_real, double c_imag,
-    complex128* restrict end,
+    const complex128* restrict start, double c_real, double c_imag, complex128* restrict end,
     int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {

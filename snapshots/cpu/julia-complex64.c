@@ -46,10 +46,8 @@ static inline complex64 complex_mul(complex64 z, complex64 w)
 
 // A few steps of z -> z * z + c, which stop once z has escaped.
 static void julia(
-    const complex64* restrict start,
-    float c_real, float c_imag,
-    complex64* restrict end,
-    int first, int count)
+    const complex64* restrict start, float c_real, float c_imag, complex64* restrict end, int first,
+    int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const float tmp_c_real = c_real;

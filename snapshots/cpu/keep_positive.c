@@ -16,8 +16,7 @@ static inline int from_end(int index, int length)
 
 // Append to a list: the counter's old value is this work-item's slot.
 static void keep_positive(
-    const float* restrict x,
-    int* restrict count,
+    const float* restrict x, int* restrict count,
     float* restrict kept, int kept_shape0,
     int first, int count_2)
 {

@@ -22,9 +22,7 @@ static inline int blend_int32(bool take, int a, int b)
 
 // Count the steps that each point takes to escape.
 static void mandelbrot(
-    const float* restrict xs,
-    const float* restrict ys,
-    int limit,
+    const float* restrict xs, const float* restrict ys, int limit,
     int* restrict steps, int steps_shape1,
     int first0, int first1, int count)
 {

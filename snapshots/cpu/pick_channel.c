@@ -17,12 +17,8 @@ static inline int from_end(int index, int length)
 
 // Index a tuple of arrays at run time.
 static void pick_channel(
-    const float* restrict red,
-    const float* restrict green,
-    const float* restrict blue,
-    const int* restrict choices,
-    float* restrict out,
-    int first, int count)
+    const float* restrict red, const float* restrict green, const float* restrict blue,
+    const int* restrict choices, float* restrict out, int first, int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

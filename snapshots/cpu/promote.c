@@ -34,10 +34,8 @@ static inline long long int_pow(long long base, long long exponent)
 
 // Mixed operands take NumPy's type, and integers compare by value.
 static void promote(
-    const signed char* restrict small,
-    const unsigned char* restrict byte,
-    const int* restrict signed_,
-    const unsigned* restrict unsigned_,
+    const signed char* restrict small, const unsigned char* restrict byte,
+    const int* restrict signed_, const unsigned* restrict unsigned_,
     long long* restrict whole, int whole_shape1,
     float* restrict real, int real_shape1,
     int first, int count)

@@ -348,8 +348,7 @@ static void quadratic_roots(
     const complex64* restrict b, int b_stride0,
     const complex64* restrict c,
     complex64* restrict roots, int roots_shape1,
-    float* restrict phases,
-    int first, int count)
+    float* restrict phases, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const float base_real = b[((long long)first + lane) * b_stride0].real;

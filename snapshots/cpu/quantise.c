@@ -27,10 +27,7 @@ static inline long long max_int64(long long a, long long b)
 
 // Round to 8 bits, halves to even.
 static void quantise(
-    const float* restrict x,
-    float scale,
-    signed char* restrict codes,
-    float* restrict restored,
+    const float* restrict x, float scale, signed char* restrict codes, float* restrict restored,
     int first, int count)
 {
     #pragma omp simd

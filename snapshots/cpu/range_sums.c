@@ -22,9 +22,7 @@ static inline long long wrapping_mul(long long a, long long b)
 
 // Sum ranges whose direction is known only at run time.
 static void range_sums(
-    const int* restrict starts,
-    const int* restrict stops,
-    const int* restrict steps,
+    const int* restrict starts, const int* restrict stops, const int* restrict steps,
     int* restrict sums, int sums_shape1,
     int first, int count)
 {

@@ -24,8 +24,7 @@ typedef struct {
 // Converts between layouts, into a view whose gaps hold another field.
 static void repack(
     const source_record* restrict source, int source_shape0,
-    out_record* restrict out,
-    int first, int count)
+    out_record* restrict out, int first, int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

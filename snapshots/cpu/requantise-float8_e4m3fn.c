@@ -48,12 +48,8 @@ static inline float float8_e4m3fn_to_float(float8_e4m3fn_bits bits)
 
 // To a float of 8 bits, and from one.
 static void requantise(
-    const float* restrict x,
-    const float8_e4m3fn_bits* restrict codes,
-    float scale,
-    float8_e4m3fn_bits* restrict rounded,
-    float* restrict widened,
-    int first, int count)
+    const float* restrict x, const float8_e4m3fn_bits* restrict codes, float scale,
+    float8_e4m3fn_bits* restrict rounded, float* restrict widened, int first, int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

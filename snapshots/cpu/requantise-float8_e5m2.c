@@ -50,12 +50,8 @@ static inline float float8_e5m2_to_float(float8_e5m2_bits bits)
 
 // To a float of 8 bits, and from one.
 static void requantise(
-    const float* restrict x,
-    const float8_e5m2_bits* restrict codes,
-    float scale,
-    float8_e5m2_bits* restrict rounded,
-    float* restrict widened,
-    int first, int count)
+    const float* restrict x, const float8_e5m2_bits* restrict codes, float scale,
+    float8_e5m2_bits* restrict rounded, float* restrict widened, int first, int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

@@ -17,9 +17,7 @@ static inline float select_(float this_, float new_)
 }
 
 static void reserved_words(
-    const float* restrict kernel_2,
-    const float* restrict texture,
-    float half_,
+    const float* restrict kernel_2, const float* restrict texture, float half_,
     float* restrict out, int out_shape0_2,
     int first, int count)
 {

@@ -18,11 +18,8 @@ typedef struct {
 
 // Takes the elements of any number of arrays through shared memory as one tuple.
 static void reverse_tiles(
-    const signed char* restrict sources_0,
-    const float* restrict sources_1,
-    const unsigned long long* restrict sources_2,
-    out_record* restrict out,
-    int group)
+    const signed char* restrict sources_0, const float* restrict sources_1,
+    const unsigned long long* restrict sources_2, out_record* restrict out, int group)
 {
     _Alignas(64) signed char tile_f0[32];
     _Alignas(64) float tile_f1[32];

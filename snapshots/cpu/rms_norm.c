@@ -9,7 +9,6 @@
 #endif
 
 typedef unsigned short bfloat16_bits;
-
 typedef unsigned short float16_bits;
 
 static inline float bitcast_uint32_float32(unsigned a)

@@ -9,7 +9,6 @@
 #endif
 
 typedef unsigned short float16_bits;
-
 typedef unsigned short bfloat16_bits;
 
 static inline unsigned bitcast_float32_uint32(float a)
@@ -64,11 +63,8 @@ static inline bfloat16_bits float_to_bfloat16(float value)
 
 // Conversions round to the nearest, and to the even one of two.
 static void round_to_halves(
-    const double* restrict x,
-    float16_bits* restrict halves,
-    bfloat16_bits* restrict brains,
-    unsigned short* restrict bits,
-    int first, int count)
+    const double* restrict x, float16_bits* restrict halves, bfloat16_bits* restrict brains,
+    unsigned short* restrict bits, int first, int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

@@ -10,9 +10,7 @@
 
 static void row_argmax(
     const float* restrict scores, int scores_shape1,
-    long long* restrict labels,
-    float* restrict best_scores,
-    int first, int count)
+    long long* restrict labels, float* restrict best_scores, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         int label = 0;

@@ -11,9 +11,7 @@
 
 static void row_checksums(
     const unsigned char* restrict rows, int rows_shape1,
-    int* restrict totals,
-    int* restrict checksums,
-    int first, int count)
+    int* restrict totals, int* restrict checksums, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         int total = 0;  // starts weak and accumulates, so it has 32 bits

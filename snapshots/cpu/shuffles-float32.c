@@ -14,8 +14,7 @@ static inline int min_int32(int a, int b)
 }
 
 static void shuffles(
-    const float* restrict x,
-    const int* restrict lanes,
+    const float* restrict x, const int* restrict lanes,
     float* restrict out, int out_shape1,
     int group)
 {

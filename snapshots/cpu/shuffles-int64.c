@@ -14,8 +14,7 @@ static inline int min_int32(int a, int b)
 }
 
 static void shuffles(
-    const long long* restrict x,
-    const int* restrict lanes,
+    const long long* restrict x, const int* restrict lanes,
     long long* restrict out, int out_shape1,
     int group)
 {

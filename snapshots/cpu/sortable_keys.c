@@ -22,10 +22,7 @@ static inline float bitcast_uint32_float32(unsigned a)
 
 // Integers that sort as the floats do, for a radix sort.
 static void sortable_keys(
-    const float* restrict x,
-    unsigned* restrict keys,
-    float* restrict negated,
-    int first, int count)
+    const float* restrict x, unsigned* restrict keys, float* restrict negated, int first, int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

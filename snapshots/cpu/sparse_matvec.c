@@ -31,8 +31,7 @@ static void sparse_matvec(
     const int* restrict columns, int columns_shape0,
     const float* restrict values, int values_shape0,
     const float* restrict x, int x_shape0,
-    float* restrict y,
-    int first, int count)
+    float* restrict y, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int lo = row_starts[(long long)first + lane];

@@ -116,8 +116,7 @@ static inline float lgamma_float32(float a)
 }
 
 static void special_functions(
-    const float* restrict x,
-    const float* restrict y,
+    const float* restrict x, const float* restrict y,
     float* restrict out, int out_shape1,
     int first, int count)
 {

@@ -52,8 +52,7 @@ static inline float maximum(float a, float b)
 
 // NaN and the infinities behave as they do in NumPy.
 static void special_values(
-    const float* restrict x,
-    const float* restrict y,
+    const float* restrict x, const float* restrict y,
     float* restrict real, int real_shape1, int real_shape2,
     unsigned char* restrict flags, int flags_shape1, int flags_shape2,
     int first0, int first1, int count)

@@ -10,10 +10,8 @@
 
 // The SplitMix64 generator: one output for each work-item.
 static void splitmix(
-    unsigned long long seed,
-    unsigned long long* restrict bits,
-    float* restrict uniforms,
-    int first, int count)
+    unsigned long long seed, unsigned long long* restrict bits, float* restrict uniforms, int first,
+    int count)
 {
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {

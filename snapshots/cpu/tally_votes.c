@@ -97,15 +97,9 @@ static inline float atomic_add_float32(float* place, float value)
 
 // Many work-items update each element, so each `+=` and its like is atomic.
 static void tally_votes(
-    const unsigned short* restrict choices,
-    const float* restrict weights,
-    float* restrict total,
-    long long* restrict counts,
-    unsigned char* restrict odd,
-    unsigned char* restrict seen,
-    int* restrict rounded,
-    int* restrict last,
-    int first, int count)
+    const unsigned short* restrict choices, const float* restrict weights, float* restrict total,
+    long long* restrict counts, unsigned char* restrict odd, unsigned char* restrict seen,
+    int* restrict rounded, int* restrict last, int first, int count)
 {
     float subtotal = -0.0f;
     const int bins_used = min_int32(count / 4, 4096);

@@ -34,8 +34,7 @@ static inline int crosses_above(long long value, unsigned slope, long long limit
 // Each group adds up its share of `x`, halving the active work-items each round.
 static void tree_sum(
     const float* restrict x, int x_shape0,
-    float* restrict partial_sums,
-    int group, int groups, int count)
+    float* restrict partial_sums, int group, int groups, int count)
 {
     _Alignas(64) int stride[32];
     _Alignas(64) float sums[32][256];

@@ -34,8 +34,7 @@ static inline int crosses_above(long long value, unsigned slope, long long limit
 // Each group adds up its share of `x`, halving the active work-items each round.
 static void tree_sum(
     const long long* restrict x, int x_shape0,
-    long long* restrict partial_sums,
-    int group, int groups, int count)
+    long long* restrict partial_sums, int group, int groups, int count)
 {
     _Alignas(64) int stride[16];
     _Alignas(64) long long sums[16][256];

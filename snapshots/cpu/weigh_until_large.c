@@ -11,9 +11,7 @@
 // Skips negative values, and stops at a large one.
 static void weigh_until_large(
     const float* restrict x, int x_shape1,
-    float* restrict totals,
-    int* restrict stops,
-    int first, int count)
+    float* restrict totals, int* restrict stops, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         float total = 0.0f;

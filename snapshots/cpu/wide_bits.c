@@ -8,9 +8,8 @@
 #endif
 
 static void wide_bits(
-    const unsigned long long* restrict values,
-    unsigned long long* restrict table,
-    int first, int count)
+    const unsigned long long* restrict values, unsigned long long* restrict table, int first,
+    int count)
 {
     for (int lane = 0; lane < count; ++lane) {
         const unsigned long long value = values[(long long)first + lane];

@@ -15,8 +15,7 @@ static inline short abs_int16(short a)
 
 // Narrow arithmetic wraps at every step, though C would widen it to an int.
 static void wrap_around(
-    const short* restrict a,
-    const short* restrict b,
+    const short* restrict a, const short* restrict b,
     long long* restrict out, int out_shape1,
     int first, int count)
 {

@@ -14,8 +14,7 @@ static inline signed char abs_int8(signed char a)
 
 // Narrow arithmetic wraps at every step, though C would widen it to an int.
 static void wrap_around(
-    const signed char* restrict a,
-    const signed char* restrict b,
+    const signed char* restrict a, const signed char* restrict b,
     long long* restrict out, int out_shape1,
     int first, int count)
 {

@@ -10,8 +10,7 @@
 
 // Narrow arithmetic wraps at every step, though C would widen it to an int.
 static void wrap_around(
-    const unsigned* restrict a,
-    const unsigned* restrict b,
+    const unsigned* restrict a, const unsigned* restrict b,
     long long* restrict out, int out_shape1,
     int first, int count)
 {

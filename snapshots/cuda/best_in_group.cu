@@ -31,15 +31,13 @@ static __device__ Best better(Best a, Best b)
 static __device__ Best subgroup_reduce_better(Best v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         const float shuffled = __shfl_down_sync(0xffffffff, v.value, delta);
         const int shuffled_2 = __shfl_down_sync(0xffffffff, v.position, delta);
         const Best right = Best{shuffled, shuffled_2};
         if (lane_id + delta < WARP_SIZE) {
             v = better(v, right);
         }
-        delta *= 2;
     }
     const float shuffled = __shfl_sync(0xffffffff, v.value, 0);
     const int shuffled_2 = __shfl_sync(0xffffffff, v.position, 0);
@@ -57,8 +55,7 @@ static __device__ Best group_reduce_better(Best v, Best* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 96 / WARP_SIZE;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 96 / WARP_SIZE; ++k) {
         v = better(v, subtotals[k]);
     }
     __syncthreads();
@@ -76,8 +73,7 @@ static __device__ int group_reduce_add(int v, int* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 96 / WARP_SIZE;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 96 / WARP_SIZE; ++k) {
         v += subtotals[k];
     }
     __syncthreads();

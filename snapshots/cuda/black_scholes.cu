@@ -17,11 +17,8 @@ static __device__ float normal_cdf(float d)
 
 // The price of a European call option.
 extern "C" __global__ void black_scholes(
-    const float* __restrict__ spot,
-    const float* __restrict__ strike,
-    const float* __restrict__ years,
-    float rate, float volatility,
-    float* __restrict__ call,
+    const float* __restrict__ spot, const float* __restrict__ strike,
+    const float* __restrict__ years, float rate, float volatility, float* __restrict__ call,
     float rate_volatility_term, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

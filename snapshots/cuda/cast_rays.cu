@@ -31,8 +31,7 @@ static __device__ float hit_distance(float3 direction, float3 centre, float radi
 extern "C" __global__ void cast_rays(
     const float* __restrict__ directions, int directions_shape1,
     const float* __restrict__ spheres, int spheres_shape0, int spheres_shape1,
-    float* __restrict__ depths,
-    int ndrange)
+    float* __restrict__ depths, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -4,11 +4,8 @@
 
 // Grade sensor readings, and replace those that are zero.
 extern "C" __global__ void classify(
-    const int* __restrict__ readings,
-    int fallback,
-    signed char* __restrict__ grades,
-    int* __restrict__ values,
-    int ndrange)
+    const int* __restrict__ readings, int fallback, signed char* __restrict__ grades,
+    int* __restrict__ values, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -42,15 +42,13 @@ static __device__ Pair subgroup_reduce_compose(Pair v)
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE;
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
     const int lanes = min(WARP_SIZE, 70 - subgroup_id * WARP_SIZE);
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         Pair right = {};
         right.f0 = warp_shuffle_down(v.f0, delta);
         right.f1 = warp_shuffle_down(v.f1, delta);
         if (lane_id + delta < lanes) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     const unsigned shuffled = __shfl_sync(warp_mask(), v.f0, 0);
     const unsigned shuffled_2 = __shfl_sync(warp_mask(), v.f1, 0);
@@ -68,8 +66,7 @@ static __device__ unsigned group_reduce_compose(Pair v, Pair* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 69 / WARP_SIZE + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 69 / WARP_SIZE + 1; ++k) {
         v = compose(v, subtotals[k]);
     }
     __syncthreads();
@@ -80,15 +77,13 @@ static __device__ unsigned group_reduce_compose(Pair v, Pair* subtotals)
 static __device__ Pair subgroup_scan_compose(Pair v)
 {
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         Pair left = {};
         left.f0 = __shfl_up_sync(warp_mask(), v.f0, delta);
         left.f1 = __shfl_up_sync(warp_mask(), v.f1, delta);
         if (lane_id >= delta) {
             v = compose(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -103,7 +98,7 @@ static __device__ unsigned group_scan_compose(Pair v, Pair* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 69 / WARP_SIZE - 1; k > -1; --k) {
+    for (int k = 69 / WARP_SIZE - 1; k >= 0; --k) {
         if (k < subgroup_id) {
             v = compose(subtotals[k], v);
         }
@@ -122,8 +117,7 @@ static __device__ unsigned group_exclusive_scan_compose(Pair v, Pair init, Pair*
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    const int k_stop = 69 / WARP_SIZE;
-    for (int k = 0; k < k_stop; ++k) {
+    for (int k = 0; k < 69 / WARP_SIZE; ++k) {
         if (k < subgroup_id) {
             init = compose(init, subtotals[k]);
         }
@@ -150,10 +144,8 @@ extern "C" __global__ void __launch_bounds__(70) compose_maps(
     const int i = (int)threadIdx.y * 14 + (int)threadIdx.x;
     const Pair f = {scale[g * scale_shape1 + i], shift[g * shift_shape1 + i]};
     __shared__ Pair subtotals[3];
-    const unsigned reduced_1 = group_reduce_compose(f, subtotals);
-    out[g * out_shape2 + i] = reduced_1;
-    const unsigned scanned_1 = group_scan_compose(f, subtotals);
-    out[(out_shape1 + g) * out_shape2 + i] = scanned_1;
-    const unsigned scanned_1_2 = group_exclusive_scan_compose(f, Pair{3u, 5u}, subtotals);
-    out[(2 * out_shape1 + g) * out_shape2 + i] = scanned_1_2;
+    out[g * out_shape2 + i] = group_reduce_compose(f, subtotals);
+    out[(out_shape1 + g) * out_shape2 + i] = group_scan_compose(f, subtotals);
+    out[(2 * out_shape1 + g) * out_shape2 + i] =
+        group_exclusive_scan_compose(f, Pair{3u, 5u}, subtotals);
 }

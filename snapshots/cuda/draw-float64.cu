@@ -65,11 +65,8 @@ static __device__ double random_normal64(
 
 // One number of each kind, from three streams.
 extern "C" __global__ void draw(
-    unsigned long long seed,
-    unsigned* __restrict__ bits,
-    double* __restrict__ uniform_,
-    double* __restrict__ normal,
-    long long ndrange)
+    unsigned long long seed, unsigned* __restrict__ bits, double* __restrict__ uniform_,
+    double* __restrict__ normal, long long ndrange)
 {
     const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -32,8 +32,7 @@ static __device__ float float_floor_div(float a, float b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 extern "C" __global__ void floor_division(
-    const float* __restrict__ a,
-    const float* __restrict__ b,
+    const float* __restrict__ a, const float* __restrict__ b,
     float* __restrict__ out, int out_shape1,
     int ndrange)
 {

@@ -18,8 +18,7 @@ static __device__ int floor_div(int a, int b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 extern "C" __global__ void floor_division(
-    const int* __restrict__ a,
-    const int* __restrict__ b,
+    const int* __restrict__ a, const int* __restrict__ b,
     int* __restrict__ out, int out_shape1,
     int ndrange)
 {

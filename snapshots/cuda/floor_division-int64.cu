@@ -18,8 +18,7 @@ static __device__ long long floor_div(long long a, long long b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 extern "C" __global__ void floor_division(
-    const long long* __restrict__ a,
-    const long long* __restrict__ b,
+    const long long* __restrict__ a, const long long* __restrict__ b,
     long long* __restrict__ out, int out_shape1,
     int ndrange)
 {

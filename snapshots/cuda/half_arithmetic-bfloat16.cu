@@ -52,8 +52,7 @@ static __device__ __nv_bfloat16 next_after(__nv_bfloat16 x, __nv_bfloat16 y)
 
 // Each row is rounded after every operation.
 extern "C" __global__ void half_arithmetic(
-    const __nv_bfloat16* __restrict__ x,
-    const __nv_bfloat16* __restrict__ y,
+    const __nv_bfloat16* __restrict__ x, const __nv_bfloat16* __restrict__ y,
     __nv_bfloat16 gain_bf16,
     __nv_bfloat16* __restrict__ out, int out_shape1,
     int ndrange)

@@ -11,9 +11,7 @@ static __device__ float f(float t, float decay)
 
 // The midpoint rule, for any function.
 extern "C" __global__ void integrate(
-    const float* __restrict__ lows,
-    const float* __restrict__ highs,
-    float* __restrict__ areas,
+    const float* __restrict__ lows, const float* __restrict__ highs, float* __restrict__ areas,
     float decay, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -6,8 +6,7 @@
 extern "C" __global__ void last_one_sums(
     const int* __restrict__ x, int x_shape0,
     int* squares, int squares_shape0,
-    int* state,
-    int ndrange)
+    int* state, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

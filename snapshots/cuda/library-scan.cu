@@ -6,11 +6,10 @@
 // Assumes groups[0] * span < 2**29, groups[1] * length < 2**29, length >= 0 and span >= 0.
 
 constexpr int LOAD = 4;
-constexpr int ITEMS = 16;
-constexpr bool ONE_ROW = true;
 constexpr int WARP_SIZE = 32;
 constexpr int STORE = 4;
 constexpr int COLUMNS = 1;
+constexpr int ITEMS = 16;
 
 template <typename T, int N>
 struct Vec {
@@ -20,13 +19,7 @@ struct Vec {
 };
 
 using float32x4 = Vec<float, 4>;
-
 using float32x4x4 = Vec<float32x4, 4>;
-
-struct total_steps_result {
-    unsigned char closed;
-    float total;
-};
 
 struct Pair {
     unsigned char f0;
@@ -43,22 +36,10 @@ static __device__ float32x4 load4(const float* source)
     return *(const float32x4*)source;
 }
 
-// The gaps among the first `count` elements.
-static __device__ int padding(int count)
-{
-    return count >> 5;
-}
-
 // Where an element is kept in a tile.
 static __device__ int padded(int index)
 {
-    return index + padding(index);
-}
-
-// `padded(first + k)`, in a run that starts at a multiple of its length. Few have a gap.
-static __device__ int padded_in_run(int first, int k)
-{
-    return padded(first) + k;
+    return index + (index >> 5);
 }
 
 // A negative index counts from the end.
@@ -72,27 +53,23 @@ static __device__ void load_tile(
     float* tile, const float* x, int x_shape0, int start, int size, int me)
 {
     const int GROUP = 256;
-    const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
+    const int ROUNDS = 4 /* pk.cdiv(MOST, GROUP * WIDTH) */;
     const int whole = size - size % LOAD;
     if (whole > 0) {
         // No load is guarded, so that all are under way before the first is needed.
         const int last = max(whole - LOAD, 0);
-        const int places_0 = min(me * LOAD, last);
-        const int places_1 = min((GROUP + me) * LOAD, last);
-        const int places_2 = min((2 * GROUP + me) * LOAD, last);
-        const int places_3 = min((3 * GROUP + me) * LOAD, last);
         float32x4x4 loaded = {};
-        loaded[0] = load4(&x[start + places_0]);
-        loaded[1] = load4(&x[start + places_1]);
-        loaded[2] = load4(&x[start + places_2]);
-        loaded[3] = load4(&x[start + places_3]);
+        loaded[0] = load4(&x[start + min(me * LOAD, last)]);
+        loaded[1] = load4(&x[start + min((GROUP + me) * LOAD, last)]);
+        loaded[2] = load4(&x[start + min((2 * GROUP + me) * LOAD, last)]);
+        loaded[3] = load4(&x[start + min((3 * GROUP + me) * LOAD, last)]);
         #pragma unroll
         for (int r = 0; r < ROUNDS; ++r) {
             const int i = (r * GROUP + me) * LOAD;
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = loaded[r][k];
+                    tile[padded(i) + k] = loaded[r][k];
                 }
             }
         }
@@ -104,44 +81,21 @@ static __device__ void load_tile(
 
 static __device__ float advance(float running, float value, int position)
 {
-    if (position > 0) {
-        return running + value;
-    }
-    return value;
-}
-
-// Only whether a position is 0 matters, and one row has no later 0.
-static __device__ int following(bool ONE_ROW, int n, int at)
-{
-    return ONE_ROW ? 1 : at + 1 < n ? at + 1 : 0;
+    return position > 0 ? running + value : value;
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static __device__ total_steps_result total_steps_float32(
-    const float* tile, int following_n, int first, int at, float total, bool fresh)
-{
-    bool closed = false;
-    for (int k = 0; k < ITEMS; ++k) {
-        const float value = tile[padded_in_run(first, k)];
-        total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
-        closed = closed || at == 0;
-        at = following(ONE_ROW, following_n, at);
-    }
-    return total_steps_result{closed, total};
-}
-
-// Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static __device__ total_steps_result total_steps_int32(
-    const float* tile, int following_n, int first, int count, int at, float total, bool fresh)
+static __device__ Pair total_steps(
+    const float* tile, int first, int count, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
-        const float value = tile[padded_in_run(first, k)];
+        const float value = tile[padded(first) + k];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
-        at = following(ONE_ROW, following_n, at);
+        at = 1 /* following(at) */;
     }
-    return total_steps_result{closed, total};
+    return {closed, total};
 }
 
 // Of pairs: whether nothing further left counts, and the running value at the end.
@@ -154,15 +108,13 @@ static __device__ Pair join(Pair left, Pair right)
 static __device__ Pair subgroup_scan_join(Pair v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         Pair left = {};
         left.f0 = __shfl_up_sync(0xffffffff, v.f0, delta);
         left.f1 = __shfl_up_sync(0xffffffff, v.f1, delta);
         if (lane_id >= delta) {
             v = join(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -177,7 +129,7 @@ static __device__ float group_scan_join(Pair v, Pair* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 256 / WARP_SIZE - 2; k > -1; --k) {
+    for (int k = 256 / WARP_SIZE - 2; k >= 0; --k) {
         if (k < subgroup_id) {
             v = join(subtotals[k], v);
         }
@@ -186,25 +138,13 @@ static __device__ float group_scan_join(Pair v, Pair* subtotals)
     return v.f1;
 }
 
-static __device__ void scan_steps_float32(
-    float* tile, int following_n, int first, int at, float running)
-{
-    for (int k = 0; k < ITEMS; ++k) {
-        const int slot = padded_in_run(first, k);
-        running = advance(running, tile[slot], at);
-        tile[slot] = running;
-        at = following(ONE_ROW, following_n, at);
-    }
-}
-
-static __device__ void scan_steps_int32(
-    float* tile, int following_n, int first, int count, int at, float running)
+static __device__ void scan_steps(float* tile, int first, int count, int at, float running)
 {
     for (int k = 0; k < count; ++k) {
-        const int slot = padded_in_run(first, k);
+        const int slot = padded(first) + k;
         running = advance(running, tile[slot], at);
         tile[slot] = running;
-        at = following(ONE_ROW, following_n, at);
+        at = 1 /* following(at) */;
     }
 }
 
@@ -224,44 +164,17 @@ static __device__ void store_tile(
 {
     const int GROUP = 256;
     const int whole = size - size % STORE;
-    int i = me * STORE;
-    if (i < whole) {
-        float32x4 values = {};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
+    #pragma unroll
+    for (int r = 0; r < 4 /* pk.cdiv(MOST, GROUP * WIDTH) */; ++r) {
+        const int i = (r * GROUP + me) * STORE;
+        if (i < whole) {
+            store4(&out[start + i],
+                float32x4{tile[padded(i)], tile[padded(i) + 1], tile[padded(i) + 2],
+                    tile[padded(i) + 3]});
         }
-        store4(&out[start + i], values);
     }
-    i = (GROUP + me) * STORE;
-    if (i < whole) {
-        float32x4 values = {};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    i = (2 * GROUP + me) * STORE;
-    if (i < whole) {
-        float32x4 values = {};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    i = (3 * GROUP + me) * STORE;
-    if (i < whole) {
-        float32x4 values = {};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end(start + i_2, out_shape0)] = tile[padded(i_2)];
+    for (int i = whole + me; i < size; i += GROUP) {
+        out[from_end(start + i, out_shape0)] = tile[from_end(padded(i), 4224)];
     }
 }
 
@@ -274,11 +187,11 @@ extern "C" __global__ void __launch_bounds__(256) scan_tiles(
     const float* __restrict__ x, int x_shape0,
     float* out, int out_shape0,
     const float* __restrict__ totals, int totals_shape1, int totals_shape2,
-    int length, int n, int span)
+    int length, int span)
 {
     const int TEAM = 256 / COLUMNS;
     const int STEPS = TEAM * ITEMS;
-    __shared__ float tile[4224];
+    __shared__ float tile[4224 /* padded(SIZE, T) */];
     __shared__ float ends[256];
 
     const int row = blockIdx.y;
@@ -307,30 +220,21 @@ extern "C" __global__ void __launch_bounds__(256) scan_tiles(
         const int first = rank * ITEMS * COLUMNS + column;
         const int position = part * length + done + rank * ITEMS;
         const bool fresh = !(rank == 0 && continued);
-        bool closed;
-        float total;
+        Pair own;
         if (mine >= ITEMS) {  // apart, so that the usual loop has a constant length
-            const total_steps_result result =
-                total_steps_float32(tile, n, first, position, carry, fresh);
-            closed = result.closed;
-            total = result.total;
+            own = total_steps(tile, first, ITEMS, position, carry, fresh);
         } else {
-            const total_steps_result result =
-                total_steps_int32(tile, n, first, mine, position, carry, fresh);
-            closed = result.closed;
-            total = result.total;
+            own = total_steps(tile, first, mine, position, carry, fresh);
         }
-        closed = closed || rank == 0 || mine <= 0;
-        const float scanned_1 = group_scan_join(Pair{closed, total}, subtotals);
-        ends[me] = scanned_1;
+        ends[me] = group_scan_join(Pair{own.f0 || rank == 0 || mine <= 0, own.f1}, subtotals);
         __syncthreads();
 
         // It goes through them again, from where the one before it ended.
         const float before = rank == 0 ? carry : ends[me - 1];
         if (mine >= ITEMS) {
-            scan_steps_float32(tile, n, first, position, before);
+            scan_steps(tile, first, ITEMS, position, before);
         } else {
-            scan_steps_int32(tile, n, first, mine, position, before);
+            scan_steps(tile, first, mine, position, before);
         }
         __syncthreads();
         store_tile(out, out_shape0, tile, offset, size * COLUMNS, threadIdx.x);

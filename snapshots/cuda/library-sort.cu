@@ -113,15 +113,13 @@ static __device__ Pair add_pairs(Pair a, Pair b)
 static __device__ Pair subgroup_scan_add_pairs(Pair v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         Pair left = {};
         left.f0 = __shfl_up_sync(0xffffffff, v.f0, delta);
         left.f1 = __shfl_up_sync(0xffffffff, v.f1, delta);
         if (lane_id >= delta) {
             v = add_pairs(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -136,7 +134,7 @@ static __device__ Pair group_scan_add_pairs(Pair v, Pair* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 256 / WARP_SIZE - 2; k > -1; --k) {
+    for (int k = 256 / WARP_SIZE - 2; k >= 0; --k) {
         if (k < subgroup_id) {
             v = add_pairs(subtotals[k], v);
         }
@@ -149,24 +147,18 @@ static __device__ Pair group_scan_add_pairs(Pair v, Pair* subtotals)
 //
 // `jumps` is what leads from a place in the tile to one in the row.
 static __device__ void place_digits(
-    unsigned short* seen,
-    const int* totals,
-    const int* before_span,
-    const int* before_tile,
-    int* jumps,
-    Pair* subtotals)
+    unsigned short* seen, const int* totals, const int* before_span, const int* before_tile,
+    int* jumps, Pair* subtotals)
 {
-    const int local_id1 = threadIdx.x;
     // in the tile, and in the row
     for (int first = 0; first < DIGITS; first += 256) {
-        const int digit = min(first + local_id1, DIGITS - 1);
-        const bool has_digit = digit == first + local_id1;
+        const int digit = min(first + (int)threadIdx.x, DIGITS - 1);
+        const bool has_digit = digit == first + (int)threadIdx.x;
         const int total = totals[digit];
         const int earlier = before_span[digit] + before_tile[digit];
         int count = 0;
         if (has_digit) {
-            const int subgroup_stop = 256 / WARP_SIZE;
-            for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
+            for (int subgroup = 0; subgroup < 256 / WARP_SIZE; ++subgroup) {
                 count += seen[subgroup * DIGITS + digit];
             }
         }
@@ -175,8 +167,7 @@ static __device__ void place_digits(
         if (has_digit) {
             int place = ends.f0 - count;
             jumps[digit] = ends.f1 - total + earlier - place;
-            const int subgroup_stop = 256 / WARP_SIZE;
-            for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
+            for (int subgroup = 0; subgroup < 256 / WARP_SIZE; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
                 seen[subgroup * DIGITS + digit] = (unsigned short)place;
                 place = next_place;
@@ -228,8 +219,7 @@ extern "C" __global__ void __launch_bounds__(256) scatter(
     }
     __syncwarp();
     for (int k = 0; k < ITEMS; ++k) {
-        const int rank_in_subgroup_result = rank_in_subgroup(digits[k], own, one);
-        ranks[k] = rank_in_subgroup_result;
+        ranks[k] = rank_in_subgroup(digits[k], own, one);
     }
     __syncthreads();
     const int* before_span = &counts[(row * counts_shape1 + number / span) * counts_shape2];

@@ -9,148 +9,79 @@
 constexpr int WIDTH = 4;
 constexpr int WARP_SIZE = 32;
 
-template <typename T, int N>
-struct Vec {
-    T at[N];
-    __device__ T& operator[](int k) { return at[k]; }
-    __device__ const T& operator[](int k) const { return at[k]; }
-};
-
-using float32x4 = Vec<float, 4>;
-
-struct Pair {
-    float f0;
-    unsigned char f1;
-};
-
-// Python's a // b, which rounds down.
-static __device__ int floor_div(int a, int b)
-{
-    const int quotient = a / b;
-    return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
-}
-
-static __device__ float32x4 load4(const float* source)
+static __device__ float4 load4(const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        const float4 wide = *(const float4*)source;
-        return {wide.x, wide.y, wide.z, wide.w};
+        return *(const float4*)source;
     }
     asm("" : "+l"(source));  // or from sm_100 on, the compiler drops the test
-    return *(const float32x4*)source;
-}
-
-// A negative index counts from the end.
-static __device__ int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
-static __device__ float32x4 elements_at(
-    const float* x, int x_shape1, int index_0, long long index_1)
-{
-    return load4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)]);
+    return make_float4(source[0], source[1], source[2], source[3]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static __device__ float combine_all(float32x4 values)
+static __device__ float combine_all(float4 values)
 {
-    const float2 values_2 = make_float2(values[0] + values[1], values[2] + values[3]);
+    const float2 values_2 = make_float2(values.x + values.y, values.z + values.w);
     const float values_0 = values_2.x + values_2.y;
     return values_0;
 }
 
-// The elements of the v-th vector of a row, combined.
-static __device__ float vector_at(
-    const float* operands_0, int operands_0_shape1, int outer_0, int v)
+static __device__ float vector_at(const float* rows_0, int v)
 {
-    const long long k = (long long)v * WIDTH;
-    const float32x4 loaded_0 = elements_at(operands_0, operands_0_shape1, outer_0, k);
+    const float4 loaded_0 = load4(&rows_0[(int)((long long)v * WIDTH)]);
     return combine_all(loaded_0);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
-static __device__ float fold(
-    const float* at_operands_0, int at_operands_0_shape1, int at_outer_0, int first, int stop)
+static __device__ float fold(const float* at_rows_0, int first, int stop, int step)
 {
-    float total = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
-    const int batches = (stop - first - 1) / 1024;
+    float total = vector_at(at_rows_0, first);
+    const int batches = max(stop - first - 1, 0) / (4 * step);
     for (int batch = 0; batch < batches; ++batch) {
-        const int k = first + (batch * 4 + 1) * 256;
-        float32x4 values = {};
-        #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-            values[j] = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + j * 256);
-        }
-        total += combine_all(values);
+        const int k = first + (batch * 4 + 1) * step;
+        total += combine_all(make_float4(vector_at(at_rows_0, k), vector_at(at_rows_0, k + step),
+            vector_at(at_rows_0, k + 2 * step), vector_at(at_rows_0, k + 3 * step)));
     }
-    for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
-        total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
+    for (int k = first + (batches * 4 + 1) * step; k < stop; k += step) {
+        total += vector_at(at_rows_0, k);
     }
     return total;
 }
 
-static __device__ Pair combine_present(Pair a, Pair b)
+// Combines every lane's v.
+static __device__ float subgroup_reduce_add(float v)
 {
-    return {b.f1 ? a.f0 + b.f0 : a.f0, a.f1};
-}
-
-// Combines every lane's v, in order.
-static __device__ Pair subgroup_reduce_combine_present(Pair v)
-{
-    const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
-        Pair right = {};
-        right.f0 = __shfl_down_sync(0xffffffff, v.f0, delta);
-        right.f1 = __shfl_down_sync(0xffffffff, v.f1, delta);
-        if (lane_id + delta < WARP_SIZE) {
-            v = combine_present(v, right);
-        }
-        delta *= 2;
+    for (int mask = WARP_SIZE >> 1; mask > 0; mask >>= 1) {
+        v += __shfl_xor_sync(0xffffffff, v, mask);
     }
-    const float shuffled = __shfl_sync(0xffffffff, v.f0, 0);
-    const bool shuffled_2 = __shfl_sync(0xffffffff, v.f1, 0);
-    return {shuffled, shuffled_2};
+    return v;
 }
 
 // Combines every work-item's v.
-static __device__ float group_reduce_combine_present(Pair v, Pair* subtotals)
+static __device__ float group_reduce_add(float v, float* subtotals)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
     const int subgroup_id = threadIdx.x / WARP_SIZE;
-    v = subgroup_reduce_combine_present(v);
+    v = subgroup_reduce_add(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 256 / WARP_SIZE;
-    for (int k = 1; k < k_stop; ++k) {
-        v = combine_present(v, subtotals[k]);
+    for (int k = 1; k < 256 / WARP_SIZE; ++k) {
+        v += subtotals[k];
     }
     __syncthreads();
-    return v.f0;
-}
-
-// An array lacks the last axes if it is broadcast along them.
-static __device__ float element_at(const float* x, int x_shape1, int index_0, int index_1)
-{
-    return x[index_0 * x_shape1 + index_1];
+    return v;
 }
 
 // The last part of a row also takes the elements that fill no vector.
-static __device__ void store_part(
-    const float* operands_0, int operands_0_shape1,
-    float* results, int results_shape1,
-    int outer_0, int part, float total, int n)
+static __device__ float with_rest(const float* rows_0, float total, int n)
 {
-    if (part == results_shape1 - 1) {
-        for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
-            total += element_at(operands_0, operands_0_shape1, outer_0, k);
-        }
+    for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
+        total += rows_0[k];
     }
-    results[outer_0 * results_shape1 + part] = total;
+    return total;
 }
 
 // A group takes a part of a long row, in any order.
@@ -163,12 +94,16 @@ extern "C" __global__ void __launch_bounds__(256) reduce_by_groups(
     const int part = (int)blockIdx.x % results_shape1;
     const int n = reduced_0;
     const int mine = part * span + (int)threadIdx.x;
-    const int stop = min((part + 1) * span, floor_div(n, WIDTH));
+    const int stop = min((part + 1) * span, n >> 2 /* log2(WIDTH) */);
+    const float* rows_0 = &operands_0[row * operands_0_shape1];
 
-    float total = fold(operands_0, operands_0_shape1, row, min(mine, stop - 1), stop);
-    __shared__ Pair subtotals[8];
-    total = group_reduce_combine_present(Pair{total, mine < stop}, subtotals);
+    __shared__ float subtotals[8];
+    float total = mine < stop ? fold(rows_0, mine, stop, 256) : -0.0f;
+    total = group_reduce_add(total, subtotals);
     if ((int)threadIdx.x == 0) {
-        store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total, n);
+        if (part == results_shape1 - 1) {
+            total = with_rest(rows_0, total, n);
+        }
+        results[row * results_shape1 + part] = total;
     }
 }

@@ -4,9 +4,7 @@
 
 // Count the steps that each point takes to escape.
 extern "C" __global__ void mandelbrot(
-    const float* __restrict__ xs,
-    const float* __restrict__ ys,
-    int limit,
+    const float* __restrict__ xs, const float* __restrict__ ys, int limit,
     int* __restrict__ steps, int steps_shape1,
     int ndrange0, int ndrange1)
 {

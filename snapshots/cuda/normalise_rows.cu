@@ -17,13 +17,11 @@ static __device__ float maximum(float a, float b)
 static __device__ float subgroup_reduce_max(float v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         const float right = __shfl_down_sync(0xffffffff, v, delta);
         if (lane_id + delta < WARP_SIZE) {
             v = maximum(v, right);
         }
-        delta *= 2;
     }
     return __shfl_sync(0xffffffff, v, 0);
 }
@@ -39,8 +37,7 @@ static __device__ float group_reduce_max(float v, float* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 128 / WARP_SIZE;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 128 / WARP_SIZE; ++k) {
         v = maximum(v, subtotals[k]);
     }
     __syncthreads();
@@ -50,10 +47,8 @@ static __device__ float group_reduce_max(float v, float* subtotals)
 // Combines every lane's v.
 static __device__ float subgroup_reduce_add(float v)
 {
-    int mask = WARP_SIZE >> 1;
-    while (mask > 0) {
+    for (int mask = WARP_SIZE >> 1; mask > 0; mask >>= 1) {
         v += __shfl_xor_sync(0xffffffff, v, mask);
-        mask >>= 1;
     }
     return v;
 }
@@ -69,8 +64,7 @@ static __device__ float group_reduce_add(float v, float* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 128 / WARP_SIZE;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 128 / WARP_SIZE; ++k) {
         v += subtotals[k];
     }
     __syncthreads();

@@ -7,10 +7,7 @@ extern "C" __global__ void pascal_row(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    int current_storage[12];
-    for (int k = 0; k < 12; ++k) {
-        current_storage[k] = 0;
-    }
+    int current_storage[12] = {};
     int* current = current_storage;
     int following_storage[12];
     for (int k = 0; k < 12; ++k) {

@@ -28,10 +28,8 @@ static __device__ long long int_pow(long long base, long long exponent)
 
 // Mixed operands take NumPy's type, and integers compare by value.
 extern "C" __global__ void promote(
-    const signed char* __restrict__ small,
-    const unsigned char* __restrict__ byte,
-    const int* __restrict__ signed_,
-    const unsigned* __restrict__ unsigned_,
+    const signed char* __restrict__ small, const unsigned char* __restrict__ byte,
+    const int* __restrict__ signed_, const unsigned* __restrict__ unsigned_,
     long long* __restrict__ whole, int whole_shape1,
     float* __restrict__ real, int real_shape1,
     int ndrange)

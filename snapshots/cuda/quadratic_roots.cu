@@ -144,8 +144,7 @@ extern "C" __global__ void quadratic_roots(
     const complex64* __restrict__ b, int b_stride0,
     const complex64* __restrict__ c,
     complex64* __restrict__ roots, int roots_shape1,
-    float* __restrict__ phases,
-    int ndrange)
+    float* __restrict__ phases, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

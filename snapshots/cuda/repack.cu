@@ -19,8 +19,7 @@ static_assert(sizeof(out_record) == 13, "the layout must be the dtype's");
 // Converts between layouts, into a view whose gaps hold another field.
 extern "C" __global__ void repack(
     const source_record* __restrict__ source, int source_shape0,
-    out_record* __restrict__ out,
-    int ndrange)
+    out_record* __restrict__ out, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -32,12 +32,8 @@ static __device__ float float8_e5m2_to_float(float8_e5m2_bits bits)
 
 // To a float of 8 bits, and from one.
 extern "C" __global__ void requantise(
-    const float* __restrict__ x,
-    const float8_e5m2_bits* __restrict__ codes,
-    float scale,
-    float8_e5m2_bits* __restrict__ rounded,
-    float* __restrict__ widened,
-    int ndrange)
+    const float* __restrict__ x, const float8_e5m2_bits* __restrict__ codes, float scale,
+    float8_e5m2_bits* __restrict__ rounded, float* __restrict__ widened, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

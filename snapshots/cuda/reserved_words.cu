@@ -12,9 +12,7 @@ static __device__ float select_(float this_, float new_)
 }
 
 extern "C" __global__ void reserved_words(
-    const float* __restrict__ kernel_2,
-    const float* __restrict__ texture,
-    float half_,
+    const float* __restrict__ kernel_2, const float* __restrict__ texture, float half_,
     float* __restrict__ out, int out_shape0_2,
     int ndrange)
 {

@@ -19,10 +19,8 @@ struct Triple {
 
 // Takes the elements of any number of arrays through shared memory as one tuple.
 extern "C" __global__ void __launch_bounds__(32) reverse_tiles(
-    const signed char* __restrict__ sources_0,
-    const float* __restrict__ sources_1,
-    const unsigned long long* __restrict__ sources_2,
-    out_record* __restrict__ out)
+    const signed char* __restrict__ sources_0, const float* __restrict__ sources_1,
+    const unsigned long long* __restrict__ sources_2, out_record* __restrict__ out)
 {
     const int i = blockIdx.x * 32 + threadIdx.x;
     const int lane = threadIdx.x;

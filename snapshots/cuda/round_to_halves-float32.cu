@@ -7,11 +7,8 @@
 
 // Conversions round to the nearest, and to the even one of two.
 extern "C" __global__ void round_to_halves(
-    const float* __restrict__ x,
-    __half* __restrict__ halves,
-    __nv_bfloat16* __restrict__ brains,
-    unsigned short* __restrict__ bits,
-    int ndrange)
+    const float* __restrict__ x, __half* __restrict__ halves, __nv_bfloat16* __restrict__ brains,
+    unsigned short* __restrict__ bits, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -5,9 +5,7 @@
 
 extern "C" __global__ void row_checksums(
     const unsigned char* __restrict__ rows, int rows_shape1,
-    int* __restrict__ totals,
-    int* __restrict__ checksums,
-    int ndrange)
+    int* __restrict__ totals, int* __restrict__ checksums, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

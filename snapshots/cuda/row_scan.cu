@@ -17,14 +17,12 @@ extern "C" __global__ void __launch_bounds__(24) row_scan(
         const int col = start + lid;
         source[lid] = col < x_shape1 ? x[row * x_shape1 + col] : 0;
         __syncthreads();
-        int offset = 1;
-        while (offset < width) {
+        for (int offset = 1; offset < width; offset *= 2) {
             target[lid] = source[lid] + (lid >= offset ? source[lid - offset] : 0);
             __syncthreads();
             int* source_view = source;
             source = target;
             target = source_view;
-            offset *= 2;
         }
         if (col < x_shape1) {
             out[row * out_shape1 + col] = carry + source[lid];

@@ -20,13 +20,11 @@ static __device__ unsigned warp_mask()
 static __device__ int subgroup_scan_add(int v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         const int left = __shfl_up_sync(warp_mask(), v, delta);
         if (lane_id >= delta) {
             v = left + v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -41,7 +39,7 @@ static __device__ int group_scan_add(int v, int* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 69 / WARP_SIZE - 1; k > -1; --k) {
+    for (int k = 69 / WARP_SIZE - 1; k >= 0; --k) {
         if (k < subgroup_id) {
             v = subtotals[k] + v;
         }
@@ -60,8 +58,7 @@ static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    const int k_stop = 69 / WARP_SIZE;
-    for (int k = 0; k < k_stop; ++k) {
+    for (int k = 0; k < 69 / WARP_SIZE; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];
         }
@@ -74,8 +71,7 @@ static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
 // The v of one work-item.
 static __device__ int group_broadcast(int v, int linear_id, int* chosen)
 {
-    const int local_id = threadIdx.x;
-    if (local_id == linear_id) {
+    if ((int)threadIdx.x == linear_id) {
         chosen[0] = v;
     }
     __syncthreads();

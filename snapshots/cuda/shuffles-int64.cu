@@ -44,8 +44,7 @@ static __device__ T warp_shuffle_xor(T value, int mask)
 }
 
 extern "C" __global__ void __launch_bounds__(70) shuffles(
-    const long long* __restrict__ x,
-    const int* __restrict__ lanes,
+    const long long* __restrict__ x, const int* __restrict__ lanes,
     long long* __restrict__ out, int out_shape1)
 {
     const int i = blockIdx.x * 70 + threadIdx.x;

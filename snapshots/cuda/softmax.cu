@@ -16,13 +16,11 @@ static __device__ float reduce_group(float value, float* scratch, int lid)
 {
     scratch[lid] = value;
     __syncthreads();
-    int stride = 16;
-    while (stride != 0) {
+    for (int stride = 16; stride != 0; stride >>= 1) {
         if (lid < stride) {
             scratch[lid] = maximum(scratch[lid], scratch[lid + stride]);
         }
         __syncthreads();
-        stride >>= 1;
     }
     return scratch[0];
 }
@@ -32,13 +30,11 @@ static __device__ float reduce_group_add(float value, float* scratch, int lid)
 {
     scratch[lid] = value;
     __syncthreads();
-    int stride = 16;
-    while (stride != 0) {
+    for (int stride = 16; stride != 0; stride >>= 1) {
         if (lid < stride) {
             scratch[lid] += scratch[lid + stride];
         }
         __syncthreads();
-        stride >>= 1;
     }
     return scratch[0];
 }

@@ -9,7 +9,6 @@ struct Vec {
 };
 
 using uint16x4 = Vec<unsigned short, 4>;
-
 using uint16x2 = Vec<unsigned short, 2>;
 
 static __device__ uint16x4 load4_global(const unsigned short* source)

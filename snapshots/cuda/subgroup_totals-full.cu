@@ -26,15 +26,13 @@ static __device__ uint2 compose(uint2 f, uint2 g)
 static __device__ unsigned subgroup_reduce_compose(uint2 v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         uint2 right = make_uint2(0u, 0u);
         right.x = __shfl_down_sync(0xffffffff, v.x, delta);
         right.y = __shfl_down_sync(0xffffffff, v.y, delta);
         if (lane_id + delta < WARP_SIZE) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     return __shfl_sync(0xffffffff, v.y, 0);
 }
@@ -43,13 +41,11 @@ static __device__ unsigned subgroup_reduce_compose(uint2 v)
 static __device__ unsigned subgroup_scan_max(unsigned v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         const unsigned left = __shfl_up_sync(0xffffffff, v, delta);
         if (lane_id >= delta) {
             v = max(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -58,13 +54,11 @@ static __device__ unsigned subgroup_scan_max(unsigned v)
 static __device__ unsigned subgroup_scan_xor(unsigned v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         const unsigned left = __shfl_up_sync(0xffffffff, v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -83,12 +77,8 @@ extern "C" __global__ void __launch_bounds__(128) subgroup_totals(
 {
     const int i = blockIdx.x * 128 + threadIdx.x;
     const unsigned v = x[i];
-    const unsigned reduced = warp_add_uint32(v);
-    out[i] = reduced;
-    const unsigned reduced_1 = subgroup_reduce_compose(make_uint2(v | 1u, v));
-    out[out_shape1 + i] = reduced_1;
-    const unsigned scanned = subgroup_scan_max(v);
-    out[2 * out_shape1 + i] = scanned;
-    const unsigned scanned_2 = subgroup_exclusive_scan_xor(v, 7u);
-    out[3 * out_shape1 + i] = scanned_2;
+    out[i] = warp_add_uint32(v);
+    out[out_shape1 + i] = subgroup_reduce_compose(make_uint2(v | 1u, v));
+    out[2 * out_shape1 + i] = subgroup_scan_max(v);
+    out[3 * out_shape1 + i] = subgroup_exclusive_scan_xor(v, 7u);
 }

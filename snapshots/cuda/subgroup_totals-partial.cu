@@ -30,13 +30,11 @@ static __device__ unsigned subgroup_reduce_add(unsigned v)
     const int subgroup_id = threadIdx.x / WARP_SIZE;
     const int lane_id = threadIdx.x % WARP_SIZE;
     const int lanes = min(WARP_SIZE, 75 - subgroup_id * WARP_SIZE);
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         const unsigned right = warp_shuffle_down(v, delta);
         if (lane_id + delta < lanes) {
             v += right;
         }
-        delta *= 2;
     }
     return __shfl_sync(warp_mask(), v, 0);
 }
@@ -53,15 +51,13 @@ static __device__ unsigned subgroup_reduce_compose(uint2 v)
     const int subgroup_id = threadIdx.x / WARP_SIZE;
     const int lane_id = threadIdx.x % WARP_SIZE;
     const int lanes = min(WARP_SIZE, 75 - subgroup_id * WARP_SIZE);
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         uint2 right = make_uint2(0u, 0u);
         right.x = warp_shuffle_down(v.x, delta);
         right.y = warp_shuffle_down(v.y, delta);
         if (lane_id + delta < lanes) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     return __shfl_sync(warp_mask(), v.y, 0);
 }
@@ -70,13 +66,11 @@ static __device__ unsigned subgroup_reduce_compose(uint2 v)
 static __device__ unsigned subgroup_scan_max(unsigned v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         const unsigned left = __shfl_up_sync(warp_mask(), v, delta);
         if (lane_id >= delta) {
             v = max(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -85,13 +79,11 @@ static __device__ unsigned subgroup_scan_max(unsigned v)
 static __device__ unsigned subgroup_scan_xor(unsigned v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
-    int delta = 1;
-    while (delta < WARP_SIZE) {
+    for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
         const unsigned left = __shfl_up_sync(warp_mask(), v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -110,12 +102,8 @@ extern "C" __global__ void __launch_bounds__(75) subgroup_totals(
 {
     const int i = blockIdx.x * 75 + threadIdx.x;
     const unsigned v = x[i];
-    const unsigned reduced = subgroup_reduce_add(v);
-    out[i] = reduced;
-    const unsigned reduced_1 = subgroup_reduce_compose(make_uint2(v | 1u, v));
-    out[out_shape1 + i] = reduced_1;
-    const unsigned scanned = subgroup_scan_max(v);
-    out[2 * out_shape1 + i] = scanned;
-    const unsigned scanned_2 = subgroup_exclusive_scan_xor(v, 7u);
-    out[3 * out_shape1 + i] = scanned_2;
+    out[i] = subgroup_reduce_add(v);
+    out[out_shape1 + i] = subgroup_reduce_compose(make_uint2(v | 1u, v));
+    out[2 * out_shape1 + i] = subgroup_scan_max(v);
+    out[3 * out_shape1 + i] = subgroup_exclusive_scan_xor(v, 7u);
 }

@@ -12,13 +12,11 @@ extern "C" __global__ void __launch_bounds__(256) tree_sum(
         total += x[i];
     }
     sums[lid] = total;
-    int stride = 128;
-    while (stride > 0) {
+    for (int stride = 128; stride > 0; stride /= 2) {
         __syncthreads();
         if (lid < stride) {
             sums[lid] += sums[lid + stride];
         }
-        stride /= 2;
     }
     if (lid == 0) {
         partial_sums[blockIdx.x] = sums[0];

@@ -7,9 +7,7 @@ static __constant__ const float WEIGHTS[4] = {0.5f, 2.0f, -1.5f, 4.0f};
 // Skips negative values, and stops at a large one.
 extern "C" __global__ void weigh_until_large(
     const float* __restrict__ x, int x_shape1,
-    float* __restrict__ totals,
-    int* __restrict__ stops,
-    int ndrange)
+    float* __restrict__ totals, int* __restrict__ stops, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

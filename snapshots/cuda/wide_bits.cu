@@ -2,8 +2,7 @@
 // Launch at least ndrange threads, in whole blocks of any size.
 
 extern "C" __global__ void wide_bits(
-    const unsigned long long* __restrict__ values,
-    unsigned long long* __restrict__ table,
+    const unsigned long long* __restrict__ values, unsigned long long* __restrict__ table,
     int ndrange)
 {
     const int gid = blockIdx.x * blockDim.x + threadIdx.x;

@@ -38,15 +38,13 @@ static __device__ Best subgroup_reduce_better(Best v)
     const int subgroup_id = threadIdx.x / warpSize;
     const int lane_id = threadIdx.x % warpSize;
     const int lanes = min((int)warpSize, 96 - subgroup_id * (int)warpSize);
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         const float shuffled = warp_shuffle_down(v.value, delta);
         const int shuffled_2 = warp_shuffle_down(v.position, delta);
         const Best right = Best{shuffled, shuffled_2};
         if (lane_id + delta < lanes) {
             v = better(v, right);
         }
-        delta *= 2;
     }
     const float shuffled = __shfl(v.value, 0);
     const int shuffled_2 = __shfl(v.position, 0);
@@ -64,8 +62,7 @@ static __device__ Best group_reduce_better(Best v, Best* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 95 / (int)warpSize + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 95 / (int)warpSize + 1; ++k) {
         v = better(v, subtotals[k]);
     }
     __syncthreads();
@@ -78,13 +75,11 @@ static __device__ int subgroup_reduce_add(int v)
     const int subgroup_id = threadIdx.x / warpSize;
     const int lane_id = threadIdx.x % warpSize;
     const int lanes = min((int)warpSize, 96 - subgroup_id * (int)warpSize);
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         const int right = warp_shuffle_down(v, delta);
         if (lane_id + delta < lanes) {
             v += right;
         }
-        delta *= 2;
     }
     return __shfl(v, 0);
 }
@@ -100,8 +95,7 @@ static __device__ int group_reduce_add(int v, int* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 95 / (int)warpSize + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 95 / (int)warpSize + 1; ++k) {
         v += subtotals[k];
     }
     __syncthreads();

@@ -9,9 +9,7 @@
 // Find each needle in a sorted array, or give -1.
 extern "C" __global__ void binary_search(
     const int* __restrict__ haystack, int haystack_shape0,
-    const int* __restrict__ needles,
-    int* __restrict__ positions,
-    int ndrange)
+    const int* __restrict__ needles, int* __restrict__ positions, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

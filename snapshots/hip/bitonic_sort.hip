@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(64) bitonic_sort(
     keys[lid] = lid < lengths[r] ? rows[r * rows_shape1 + lid] : 0xFFFF;
     __syncthreads();
     for (int stage = 1; stage < 7; ++stage) {
-        for (int step = stage - 1; step > -1; --step) {
+        for (int step = stage - 1; step >= 0; --step) {
             const int partner = lid ^ (1 << step);
             if (partner > lid) {
                 order_pair(keys, lid, partner, (lid & (1 << stage)) == 0);

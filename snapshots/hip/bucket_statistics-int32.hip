@@ -14,8 +14,7 @@ static __device__ int from_end(int index, int length)
 
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 extern "C" __global__ void bucket_statistics(
-    const int* __restrict__ buckets,
-    const int* __restrict__ values,
+    const int* __restrict__ buckets, const int* __restrict__ values,
     int* __restrict__ table, int table_shape1,
     int ndrange)
 {

@@ -132,9 +132,7 @@ static __device__ Pair gamble(Generator* rng, long long rounds)
 }
 
 extern "C" __global__ void casino(
-    long long seed, long long rounds,
-    float* __restrict__ wealth,
-    int* __restrict__ throws,
+    long long seed, long long rounds, float* __restrict__ wealth, int* __restrict__ throws,
     long long ndrange)
 {
     const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;

@@ -23,8 +23,7 @@ extern "C" __global__ void claim_cells(
     const int* __restrict__ cells,
     unsigned* __restrict__ taken, int taken_shape0,
     float* __restrict__ prices, int prices_shape0,
-    unsigned* __restrict__ claims,
-    int ndrange)
+    unsigned* __restrict__ claims, int ndrange)
 {
     const int gid = blockIdx.x * blockDim.x + threadIdx.x;
     if (gid >= ndrange) return;

@@ -39,15 +39,13 @@ static __device__ Pair subgroup_reduce_compose(Pair v)
     const int subgroup_id = (threadIdx.y * 14 + threadIdx.x) / warpSize;
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % warpSize;
     const int lanes = min((int)warpSize, 70 - subgroup_id * (int)warpSize);
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         Pair right = {};
         right.f0 = warp_shuffle_down(v.f0, delta);
         right.f1 = warp_shuffle_down(v.f1, delta);
         if (lane_id + delta < lanes) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     const unsigned shuffled = __shfl(v.f0, 0);
     const unsigned shuffled_2 = __shfl(v.f1, 0);
@@ -65,8 +63,7 @@ static __device__ unsigned group_reduce_compose(Pair v, Pair* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 69 / (int)warpSize + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 69 / (int)warpSize + 1; ++k) {
         v = compose(v, subtotals[k]);
     }
     __syncthreads();
@@ -77,15 +74,13 @@ static __device__ unsigned group_reduce_compose(Pair v, Pair* subtotals)
 static __device__ Pair subgroup_scan_compose(Pair v)
 {
     const int lane_id = (threadIdx.y * 14 + threadIdx.x) % warpSize;
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         Pair left = {};
         left.f0 = __shfl_up(v.f0, delta);
         left.f1 = __shfl_up(v.f1, delta);
         if (lane_id >= delta) {
             v = compose(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -100,7 +95,7 @@ static __device__ unsigned group_scan_compose(Pair v, Pair* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 69 / (int)warpSize - 1; k > -1; --k) {
+    for (int k = 69 / (int)warpSize - 1; k >= 0; --k) {
         if (k < subgroup_id) {
             v = compose(subtotals[k], v);
         }
@@ -119,8 +114,7 @@ static __device__ unsigned group_exclusive_scan_compose(Pair v, Pair init, Pair*
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    const int k_stop = 69 / (int)warpSize;
-    for (int k = 0; k < k_stop; ++k) {
+    for (int k = 0; k < 69 / (int)warpSize; ++k) {
         if (k < subgroup_id) {
             init = compose(init, subtotals[k]);
         }
@@ -147,10 +141,8 @@ extern "C" __global__ void __launch_bounds__(70) compose_maps(
     const int i = (int)threadIdx.y * 14 + (int)threadIdx.x;
     const Pair f = {scale[g * scale_shape1 + i], shift[g * shift_shape1 + i]};
     __shared__ Pair subtotals[3];
-    const unsigned reduced_1 = group_reduce_compose(f, subtotals);
-    out[g * out_shape2 + i] = reduced_1;
-    const unsigned scanned_1 = group_scan_compose(f, subtotals);
-    out[(out_shape1 + g) * out_shape2 + i] = scanned_1;
-    const unsigned scanned_1_2 = group_exclusive_scan_compose(f, Pair{3u, 5u}, subtotals);
-    out[(2 * out_shape1 + g) * out_shape2 + i] = scanned_1_2;
+    out[g * out_shape2 + i] = group_reduce_compose(f, subtotals);
+    out[(out_shape1 + g) * out_shape2 + i] = group_scan_compose(f, subtotals);
+    out[(2 * out_shape1 + g) * out_shape2 + i] =
+        group_exclusive_scan_compose(f, Pair{3u, 5u}, subtotals);
 }

@@ -61,10 +61,7 @@ static __device__ float random_normal(
 
 // One number of each kind, from three streams.
 extern "C" __global__ void draw(
-    int seed,
-    unsigned* __restrict__ bits,
-    float* __restrict__ uniform_,
-    float* __restrict__ normal,
+    int seed, unsigned* __restrict__ bits, float* __restrict__ uniform_, float* __restrict__ normal,
     int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -7,11 +7,8 @@
 
 // Both the table and the gain are passed at each launch, not compiled in.
 extern "C" __global__ void expose(
-    const unsigned char* __restrict__ pixels,
-    float* __restrict__ out,
-    float gain,
-    const float* __restrict__ GAMMA_TABLE,
-    int ndrange)
+    const unsigned char* __restrict__ pixels, float* __restrict__ out, float gain,
+    const float* __restrict__ GAMMA_TABLE, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -9,9 +9,7 @@
 // The first sample above both the threshold and the next sample, or else the last one.
 extern "C" __global__ void first_peak(
     const float* __restrict__ signals, int signals_shape1,
-    float threshold,
-    int* __restrict__ peaks,
-    int ndrange)
+    float threshold, int* __restrict__ peaks, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

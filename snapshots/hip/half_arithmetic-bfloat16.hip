@@ -56,9 +56,7 @@ static __device__ hip_bfloat16 next_after(hip_bfloat16 x, hip_bfloat16 y)
 
 // Each row is rounded after every operation.
 extern "C" __global__ void half_arithmetic(
-    const hip_bfloat16* __restrict__ x,
-    const hip_bfloat16* __restrict__ y,
-    hip_bfloat16 gain_bf16,
+    const hip_bfloat16* __restrict__ x, const hip_bfloat16* __restrict__ y, hip_bfloat16 gain_bf16,
     hip_bfloat16* __restrict__ out, int out_shape1,
     int ndrange)
 {

@@ -50,9 +50,7 @@ static __device__ __half next_after(__half x, __half y)
 
 // Each row is rounded after every operation.
 extern "C" __global__ void half_arithmetic(
-    const __half* __restrict__ x,
-    const __half* __restrict__ y,
-    __half gain_f16,
+    const __half* __restrict__ x, const __half* __restrict__ y, __half gain_f16,
     __half* __restrict__ out, int out_shape1,
     int ndrange)
 {

@@ -9,9 +9,7 @@
 // Evaluate a polynomial whose constant term comes first.
 extern "C" __global__ void horner(
     const float* __restrict__ coefficients, int coefficients_shape0,
-    const float* __restrict__ x,
-    float* __restrict__ y,
-    int ndrange)
+    const float* __restrict__ x, float* __restrict__ y, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -10,9 +10,7 @@ constexpr int PANELS = 16;
 
 // The midpoint rule, for any function.
 extern "C" __global__ void integrate(
-    const float* __restrict__ lows,
-    const float* __restrict__ highs,
-    float* __restrict__ areas,
+    const float* __restrict__ lows, const float* __restrict__ highs, float* __restrict__ areas,
     int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -28,10 +28,8 @@ static __device__ complex128 complex_mul(complex128 z, complex128 w)
 
 // A few steps of z -> z * z + c, which stop once z has escaped.
 extern "C" __global__ void julia(
-    const complex128* __restrict__ start,
-    double c_real, double c_imag,
-    complex128* __restrict__ end,
-    int ndrange)
+    const complex128* __restrict__ start, double c_real, double c_imag,
+    complex128* __restrict__ end, int ndrange)
 {
     const complex128 c = complex128{c_real, c_imag};
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

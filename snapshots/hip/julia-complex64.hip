@@ -28,9 +28,7 @@ static __device__ complex64 complex_mul(complex64 z, complex64 w)
 
 // A few steps of z -> z * z + c, which stop once z has escaped.
 extern "C" __global__ void julia(
-    const complex64* __restrict__ start,
-    float c_real, float c_imag,
-    complex64* __restrict__ end,
+    const complex64* __restrict__ start, float c_real, float c_imag, complex64* __restrict__ end,
     int ndrange)
 {
     const complex64 c = complex64{c_real, c_imag};

@@ -14,8 +14,7 @@ static __device__ int from_end(int index, int length)
 
 // Append to a list: the counter's old value is this work-item's slot.
 extern "C" __global__ void keep_positive(
-    const float* __restrict__ x,
-    int* __restrict__ count,
+    const float* __restrict__ x, int* __restrict__ count,
     float* __restrict__ kept, int kept_shape0,
     int ndrange)
 {

@@ -33,9 +33,7 @@ static __device__ void store4(float* target, float4 v)
 // `WIDTH` neighbours for each work-item, so that each 1-D array takes one wide access.
 extern "C" __global__ void map_vectors(
     float* __restrict__ out, int out_shape0,
-    const float* __restrict__ operands_0,
-    const float* __restrict__ operands_1,
-    int ndrange)
+    const float* __restrict__ operands_0, const float* __restrict__ operands_1, int ndrange)
 {
     const int gid = blockIdx.x * blockDim.x + threadIdx.x;
     if (gid >= ndrange) return;

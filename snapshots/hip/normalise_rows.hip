@@ -18,13 +18,11 @@ static __device__ float maximum(float a, float b)
 static __device__ float subgroup_reduce_max(float v)
 {
     const int lane_id = threadIdx.x % warpSize;
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         const float right = __shfl_down(v, delta);
         if (lane_id + delta < (int)warpSize) {
             v = maximum(v, right);
         }
-        delta *= 2;
     }
     return __shfl(v, 0);
 }
@@ -40,8 +38,7 @@ static __device__ float group_reduce_max(float v, float* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 128 / (int)warpSize;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 128 / (int)warpSize; ++k) {
         v = maximum(v, subtotals[k]);
     }
     __syncthreads();
@@ -51,10 +48,8 @@ static __device__ float group_reduce_max(float v, float* subtotals)
 // Combines every lane's v.
 static __device__ float subgroup_reduce_add(float v)
 {
-    int mask = (int)warpSize >> 1;
-    while (mask > 0) {
+    for (int mask = (int)warpSize >> 1; mask > 0; mask >>= 1) {
         v += __shfl_xor(v, mask);
-        mask >>= 1;
     }
     return v;
 }
@@ -70,8 +65,7 @@ static __device__ float group_reduce_add(float v, float* subtotals)
     }
     __syncthreads();
     v = subtotals[0];
-    const int k_stop = 128 / (int)warpSize;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 128 / (int)warpSize; ++k) {
         v += subtotals[k];
     }
     __syncthreads();

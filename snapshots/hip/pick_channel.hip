@@ -15,12 +15,8 @@ static __device__ int from_end(int index, int length)
 
 // Index a tuple of arrays at run time.
 extern "C" __global__ void pick_channel(
-    const float* __restrict__ red,
-    const float* __restrict__ green,
-    const float* __restrict__ blue,
-    const int* __restrict__ choices,
-    float* __restrict__ out,
-    int ndrange)
+    const float* __restrict__ red, const float* __restrict__ green, const float* __restrict__ blue,
+    const int* __restrict__ choices, float* __restrict__ out, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -8,11 +8,8 @@
 
 // Round to 8 bits, halves to even.
 extern "C" __global__ void quantise(
-    const float* __restrict__ x,
-    float scale,
-    signed char* __restrict__ codes,
-    float* __restrict__ restored,
-    int ndrange)
+    const float* __restrict__ x, float scale, signed char* __restrict__ codes,
+    float* __restrict__ restored, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

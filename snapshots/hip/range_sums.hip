@@ -20,9 +20,7 @@ static __device__ long long wrapping_mul(long long a, long long b)
 
 // Sum ranges whose direction is known only at run time.
 extern "C" __global__ void range_sums(
-    const int* __restrict__ starts,
-    const int* __restrict__ stops,
-    const int* __restrict__ steps,
+    const int* __restrict__ starts, const int* __restrict__ stops, const int* __restrict__ steps,
     int* __restrict__ sums, int sums_shape1,
     int ndrange)
 {

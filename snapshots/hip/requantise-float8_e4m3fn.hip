@@ -34,12 +34,8 @@ static __device__ float float8_e4m3fn_to_float(float8_e4m3fn_bits bits)
 
 // To a float of 8 bits, and from one.
 extern "C" __global__ void requantise(
-    const float* __restrict__ x,
-    const float8_e4m3fn_bits* __restrict__ codes,
-    float scale,
-    float8_e4m3fn_bits* __restrict__ rounded,
-    float* __restrict__ widened,
-    int ndrange)
+    const float* __restrict__ x, const float8_e4m3fn_bits* __restrict__ codes, float scale,
+    float8_e4m3fn_bits* __restrict__ rounded, float* __restrict__ widened, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

@@ -19,11 +19,8 @@ static __device__ float double_to_odd_float(double value)
 
 // Conversions round to the nearest, and to the even one of two.
 extern "C" __global__ void round_to_halves(
-    const double* __restrict__ x,
-    __half* __restrict__ halves,
-    hip_bfloat16* __restrict__ brains,
-    unsigned short* __restrict__ bits,
-    int ndrange)
+    const double* __restrict__ x, __half* __restrict__ halves, hip_bfloat16* __restrict__ brains,
+    unsigned short* __restrict__ bits, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

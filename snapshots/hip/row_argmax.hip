@@ -11,9 +11,7 @@
 
 extern "C" __global__ void row_argmax(
     const float* __restrict__ scores, int scores_shape1,
-    long long* __restrict__ labels,
-    float* __restrict__ best_scores,
-    int ndrange)
+    long long* __restrict__ labels, float* __restrict__ best_scores, int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;

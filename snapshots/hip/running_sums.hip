@@ -10,13 +10,11 @@
 static __device__ int subgroup_scan_add(int v)
 {
     const int lane_id = threadIdx.x % warpSize;
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         const int left = __shfl_up(v, delta);
         if (lane_id >= delta) {
             v = left + v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -31,7 +29,7 @@ static __device__ int group_scan_add(int v, int* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    for (int k = 69 / (int)warpSize - 1; k > -1; --k) {
+    for (int k = 69 / (int)warpSize - 1; k >= 0; --k) {
         if (k < subgroup_id) {
             v = subtotals[k] + v;
         }
@@ -50,8 +48,7 @@ static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
-    const int k_stop = 69 / (int)warpSize;
-    for (int k = 0; k < k_stop; ++k) {
+    for (int k = 0; k < 69 / (int)warpSize; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];
         }
@@ -64,8 +61,7 @@ static __device__ int group_exclusive_scan_add(int v, int init, int* subtotals)
 // The v of one work-item.
 static __device__ int group_broadcast(int v, int linear_id, int* chosen)
 {
-    const int local_id = threadIdx.x;
-    if (local_id == linear_id) {
+    if ((int)threadIdx.x == linear_id) {
         chosen[0] = v;
     }
     __syncthreads();

@@ -41,8 +41,7 @@ static __device__ T warp_shuffle_xor(T value, int mask)
 }
 
 extern "C" __global__ void __launch_bounds__(70) shuffles(
-    const float* __restrict__ x,
-    const int* __restrict__ lanes,
+    const float* __restrict__ x, const int* __restrict__ lanes,
     float* __restrict__ out, int out_shape1)
 {
     const int i = blockIdx.x * 70 + threadIdx.x;

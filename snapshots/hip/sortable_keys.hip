@@ -8,9 +8,7 @@
 
 // Integers that sort as the floats do, for a radix sort.
 extern "C" __global__ void sortable_keys(
-    const float* __restrict__ x,
-    unsigned* __restrict__ keys,
-    float* __restrict__ negated,
+    const float* __restrict__ x, unsigned* __restrict__ keys, float* __restrict__ negated,
     int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -19,8 +19,7 @@ extern "C" __global__ void sparse_matvec(
     const int* __restrict__ columns, int columns_shape0,
     const float* __restrict__ values, int values_shape0,
     const float* __restrict__ x, int x_shape0,
-    float* __restrict__ y,
-    int ndrange)
+    float* __restrict__ y, int ndrange)
 {
     const int row = blockIdx.x * blockDim.x + threadIdx.x;
     if (row >= ndrange) return;

@@ -24,8 +24,7 @@ static __device__ float32x9 special(float x, float y)
 }
 
 extern "C" __global__ void special_functions(
-    const float* __restrict__ x,
-    const float* __restrict__ y,
+    const float* __restrict__ x, const float* __restrict__ y,
     float* __restrict__ out, int out_shape1,
     int ndrange)
 {

@@ -23,8 +23,7 @@ static __device__ float maximum(float a, float b)
 
 // NaN and the infinities behave as they do in NumPy.
 extern "C" __global__ void special_values(
-    const float* __restrict__ x,
-    const float* __restrict__ y,
+    const float* __restrict__ x, const float* __restrict__ y,
     float* __restrict__ real, int real_shape1, int real_shape2,
     unsigned char* __restrict__ flags, int flags_shape1, int flags_shape2,
     int ndrange0, int ndrange1)

@@ -8,9 +8,7 @@
 
 // The SplitMix64 generator: one output for each work-item.
 extern "C" __global__ void splitmix(
-    unsigned long long seed,
-    unsigned long long* __restrict__ bits,
-    float* __restrict__ uniforms,
+    unsigned long long seed, unsigned long long* __restrict__ bits, float* __restrict__ uniforms,
     int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -8,10 +8,8 @@
 // Combines every lane's v.
 static __device__ unsigned subgroup_reduce_add(unsigned v)
 {
-    int mask = (int)warpSize >> 1;
-    while (mask > 0) {
+    for (int mask = (int)warpSize >> 1; mask > 0; mask >>= 1) {
         v += __shfl_xor(v, mask);
-        mask >>= 1;
     }
     return v;
 }
@@ -26,15 +24,13 @@ static __device__ uint2 compose(uint2 f, uint2 g)
 static __device__ unsigned subgroup_reduce_compose(uint2 v)
 {
     const int lane_id = threadIdx.x % warpSize;
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         uint2 right = make_uint2(0u, 0u);
         right.x = __shfl_down(v.x, delta);
         right.y = __shfl_down(v.y, delta);
         if (lane_id + delta < (int)warpSize) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     return __shfl(v.y, 0);
 }
@@ -43,13 +39,11 @@ static __device__ unsigned subgroup_reduce_compose(uint2 v)
 static __device__ unsigned subgroup_scan_max(unsigned v)
 {
     const int lane_id = threadIdx.x % warpSize;
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         const unsigned left = __shfl_up(v, delta);
         if (lane_id >= delta) {
             v = max(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -58,13 +52,11 @@ static __device__ unsigned subgroup_scan_max(unsigned v)
 static __device__ unsigned subgroup_scan_xor(unsigned v)
 {
     const int lane_id = threadIdx.x % warpSize;
-    int delta = 1;
-    while (delta < (int)warpSize) {
+    for (int delta = 1; delta < (int)warpSize; delta *= 2) {
         const unsigned left = __shfl_up(v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -83,12 +75,8 @@ extern "C" __global__ void __launch_bounds__(128) subgroup_totals(
 {
     const int i = blockIdx.x * 128 + threadIdx.x;
     const unsigned v = x[i];
-    const unsigned reduced = subgroup_reduce_add(v);
-    out[i] = reduced;
-    const unsigned reduced_1 = subgroup_reduce_compose(make_uint2(v | 1u, v));
-    out[out_shape1 + i] = reduced_1;
-    const unsigned scanned = subgroup_scan_max(v);
-    out[2 * out_shape1 + i] = scanned;
-    const unsigned scanned_2 = subgroup_exclusive_scan_xor(v, 7u);
-    out[3 * out_shape1 + i] = scanned_2;
+    out[i] = subgroup_reduce_add(v);
+    out[out_shape1 + i] = subgroup_reduce_compose(make_uint2(v | 1u, v));
+    out[2 * out_shape1 + i] = subgroup_scan_max(v);
+    out[3 * out_shape1 + i] = subgroup_exclusive_scan_xor(v, 7u);
 }

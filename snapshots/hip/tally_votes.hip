@@ -59,14 +59,9 @@ static __device__ void atomic_add_int_float(int* address, float value)
 
 // Many work-items update each element, so each `+=` and its like is atomic.
 extern "C" __global__ void tally_votes(
-    const unsigned short* __restrict__ choices,
-    const float* __restrict__ weights,
-    float* __restrict__ total,
-    long long* __restrict__ counts,
-    unsigned char* __restrict__ odd,
-    unsigned char* __restrict__ seen,
-    int* __restrict__ rounded,
-    int* __restrict__ last,
+    const unsigned short* __restrict__ choices, const float* __restrict__ weights,
+    float* __restrict__ total, long long* __restrict__ counts, unsigned char* __restrict__ odd,
+    unsigned char* __restrict__ seen, int* __restrict__ rounded, int* __restrict__ last,
     int ndrange)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;

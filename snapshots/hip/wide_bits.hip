@@ -6,8 +6,7 @@
 #endif
 
 extern "C" __global__ void wide_bits(
-    const unsigned long long* __restrict__ values,
-    unsigned long long* __restrict__ table,
+    const unsigned long long* __restrict__ values, unsigned long long* __restrict__ table,
     int ndrange)
 {
     const int gid = blockIdx.x * blockDim.x + threadIdx.x;

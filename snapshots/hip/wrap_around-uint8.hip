@@ -8,8 +8,7 @@
 
 // Narrow arithmetic wraps at every step, though C would widen it to an int.
 extern "C" __global__ void wrap_around(
-    const unsigned char* __restrict__ a,
-    const unsigned char* __restrict__ b,
+    const unsigned char* __restrict__ a, const unsigned char* __restrict__ b,
     long long* __restrict__ out, int out_shape1,
     int ndrange)
 {

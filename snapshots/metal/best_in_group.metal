@@ -30,8 +30,7 @@ static Best subgroup_reduce_better(
     Best v, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
 {
     const int lanes = min(subgroup_size, 96 - subgroup_id * subgroup_size);
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const float shuffled =
             shuffle_from(v.value, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         const int shuffled_2 =
@@ -40,7 +39,6 @@ static Best subgroup_reduce_better(
         if (lane_id + delta < lanes) {
             v = better(v, right);
         }
-        delta *= 2;
     }
     const float shuffled = simd_shuffle(v.value, 0);
     const int shuffled_2 = simd_shuffle(v.position, 0);
@@ -49,8 +47,7 @@ static Best subgroup_reduce_better(
 
 // Combines every work-item's v.
 static Best group_reduce_better(
-    Best v, int subgroup_size, int subgroup_id, int lane_id,
-    threadgroup Best* subtotals,
+    Best v, int subgroup_size, int subgroup_id, int lane_id, threadgroup Best* subtotals,
     uint simd_lanes)
 {
     v = subgroup_reduce_better(v, subgroup_size, subgroup_id, lane_id, simd_lanes);
@@ -59,8 +56,7 @@ static Best group_reduce_better(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
-    const int k_stop = 95 / subgroup_size + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 95 / subgroup_size + 1; ++k) {
         v = better(v, subtotals[k]);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -77,8 +73,7 @@ static int group_reduce_add(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
-    const int k_stop = 95 / subgroup_size + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 95 / subgroup_size + 1; ++k) {
         v += subtotals[k];
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);

@@ -35,7 +35,7 @@ kernel void bitonic_sort(
     keys[lid] = lid < lengths[r] ? rows[r * args.rows_shape1 + lid] : 0xFFFF;
     threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
     for (int stage = 1; stage < 7; ++stage) {
-        for (int step = stage - 1; step > -1; --step) {
+        for (int step = stage - 1; step >= 0; --step) {
             const int partner = lid ^ (1 << step);
             if (partner > lid) {
                 order_pair(keys, lid, partner, (lid & (1 << stage)) == 0);

@@ -28,15 +28,13 @@ static Pair subgroup_reduce_compose(
     Pair v, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
 {
     const int lanes = min(subgroup_size, 70 - subgroup_id * subgroup_size);
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         Pair right = {};
         right.f0 = shuffle_from(v.f0, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         right.f1 = shuffle_from(v.f1, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         if (lane_id + delta < lanes) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     const uint shuffled = simd_shuffle(v.f0, 0);
     const uint shuffled_2 = simd_shuffle(v.f1, 0);
@@ -45,8 +43,7 @@ static Pair subgroup_reduce_compose(
 
 // Combines every work-item's v.
 static uint group_reduce_compose(
-    Pair v, int subgroup_size, int subgroup_id, int lane_id,
-    threadgroup Pair* subtotals,
+    Pair v, int subgroup_size, int subgroup_id, int lane_id, threadgroup Pair* subtotals,
     uint simd_lanes)
 {
     v = subgroup_reduce_compose(v, subgroup_size, subgroup_id, lane_id, simd_lanes);
@@ -55,8 +52,7 @@ static uint group_reduce_compose(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
-    const int k_stop = 69 / subgroup_size + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 69 / subgroup_size + 1; ++k) {
         v = compose(v, subtotals[k]);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -66,15 +62,13 @@ static uint group_reduce_compose(
 // Combines the v of each lane up to this one.
 static Pair subgroup_scan_compose(Pair v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         Pair left = {};
         left.f0 = simd_shuffle_up(v.f0, delta);
         left.f1 = simd_shuffle_up(v.f1, delta);
         if (lane_id >= delta) {
             v = compose(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -88,7 +82,7 @@ static uint group_scan_compose(
         subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    for (int k = 69 / subgroup_size - 1; k > -1; --k) {
+    for (int k = 69 / subgroup_size - 1; k >= 0; --k) {
         if (k < subgroup_id) {
             v = compose(subtotals[k], v);
         }
@@ -99,17 +93,14 @@ static uint group_scan_compose(
 
 // Combines init and the v of each work-item before this one.
 static uint group_exclusive_scan_compose(
-    Pair v, Pair init, int subgroup_size, int lane_id,
-    threadgroup Pair* subtotals,
-    int subgroup_id)
+    Pair v, Pair init, int subgroup_size, int lane_id, threadgroup Pair* subtotals, int subgroup_id)
 {
     v = subgroup_scan_compose(v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
         subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    const int k_stop = 69 / subgroup_size;
-    for (int k = 0; k < k_stop; ++k) {
+    for (int k = 0; k < 69 / subgroup_size; ++k) {
         if (k < subgroup_id) {
             init = compose(init, subtotals[k]);
         }
@@ -151,12 +142,11 @@ kernel void compose_maps(
     const int i = (int)local_id.y * 14 + (int)local_id.x;
     const Pair f = {scale[g * args.scale_shape1 + i], shift[g * args.shift_shape1 + i]};
     threadgroup Pair subtotals[9];
-    const uint reduced_1 =
+    out[g * args.out_shape2 + i] =
         group_reduce_compose(f, subgroup_size, subgroup_id, lane_id, subtotals, simd_lanes);
-    out[g * args.out_shape2 + i] = reduced_1;
-    const uint scanned_1 = group_scan_compose(f, subgroup_size, lane_id, subtotals, subgroup_id);
-    out[(args.out_shape1 + g) * args.out_shape2 + i] = scanned_1;
-    const uint scanned_1_2 = group_exclusive_scan_compose(f, Pair{3u, 5u}, subgroup_size, lane_id,
-        subtotals, subgroup_id);
-    out[(2 * args.out_shape1 + g) * args.out_shape2 + i] = scanned_1_2;
+    out[(args.out_shape1 + g) * args.out_shape2 + i] =
+        group_scan_compose(f, subgroup_size, lane_id, subtotals, subgroup_id);
+    out[(2 * args.out_shape1 + g) * args.out_shape2 + i] =
+        group_exclusive_scan_compose(f, Pair{3u, 5u}, subgroup_size, lane_id, subtotals,
+        subgroup_id);
 }

@@ -12,10 +12,9 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 constant constexpr int LOAD = 4;
-constant constexpr int ITEMS = 16;
-constant constexpr bool ONE_ROW = true;
 constant constexpr int STORE = 4;
 constant constexpr int COLUMNS = 1;
+constant constexpr int ITEMS = 16;
 
 template <typename T, int N>
 struct Vec {
@@ -25,11 +24,6 @@ struct Vec {
 };
 
 using float32x4x4 = Vec<float4, 4>;
-
-struct total_steps_result {
-    uchar closed;
-    float total;
-};
 
 struct Pair {
     uchar f0;
@@ -41,22 +35,10 @@ static float4 load4(device const float* source)
     return *(device const packed_float4*)source;
 }
 
-// The gaps among the first `count` elements.
-static int padding(int count)
-{
-    return count >> 5;
-}
-
 // Where an element is kept in a tile.
 static int padded(int index)
 {
-    return index + padding(index);
-}
-
-// `padded(first + k)`, in a run that starts at a multiple of its length. Few have a gap.
-static int padded_in_run(int first, int k)
-{
-    return padded(first) + k;
+    return index + (index >> 5);
 }
 
 // A negative index counts from the end.
@@ -70,27 +52,23 @@ static void load_tile(
     threadgroup float* tile, device const float* x, int x_shape0, int start, int size, int me)
 {
     const int GROUP = 256;
-    const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
+    const int ROUNDS = 4 /* pk.cdiv(MOST, GROUP * WIDTH) */;
     const int whole = size - size % LOAD;
     if (whole > 0) {
         // No load is guarded, so that all are under way before the first is needed.
         const int last = max(whole - LOAD, 0);
-        const int places_0 = min(me * LOAD, last);
-        const int places_1 = min((GROUP + me) * LOAD, last);
-        const int places_2 = min((2 * GROUP + me) * LOAD, last);
-        const int places_3 = min((3 * GROUP + me) * LOAD, last);
         float32x4x4 loaded = {};
-        loaded[0] = load4(&x[start + places_0]);
-        loaded[1] = load4(&x[start + places_1]);
-        loaded[2] = load4(&x[start + places_2]);
-        loaded[3] = load4(&x[start + places_3]);
+        loaded[0] = load4(&x[start + min(me * LOAD, last)]);
+        loaded[1] = load4(&x[start + min((GROUP + me) * LOAD, last)]);
+        loaded[2] = load4(&x[start + min((2 * GROUP + me) * LOAD, last)]);
+        loaded[3] = load4(&x[start + min((3 * GROUP + me) * LOAD, last)]);
         #pragma unroll
         for (int r = 0; r < ROUNDS; ++r) {
             const int i = (r * GROUP + me) * LOAD;
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = loaded[r][k];
+                    tile[padded(i) + k] = loaded[r][k];
                 }
             }
         }
@@ -102,45 +80,21 @@ static void load_tile(
 
 static float advance(float running, float value, int position)
 {
-    if (position > 0) {
-        return running + value;
-    }
-    return value;
-}
-
-// Only whether a position is 0 matters, and one row has no later 0.
-static int following(bool ONE_ROW, int n, int at)
-{
-    return ONE_ROW ? 1 : at + 1 < n ? at + 1 : 0;
+    return position > 0 ? running + value : value;
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static total_steps_result total_steps_float32(
-    threadgroup const float* tile, int following_n, int first, int at, float total, bool fresh)
-{
-    bool closed = false;
-    for (int k = 0; k < ITEMS; ++k) {
-        const float value = tile[padded_in_run(first, k)];
-        total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
-        closed = closed || at == 0;
-        at = following(ONE_ROW, following_n, at);
-    }
-    return total_steps_result{closed, total};
-}
-
-// Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static total_steps_result total_steps_int32(
-    threadgroup const float* tile,
-    int following_n, int first, int count, int at, float total, bool fresh)
+static Pair total_steps(
+    threadgroup const float* tile, int first, int count, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
-        const float value = tile[padded_in_run(first, k)];
+        const float value = tile[padded(first) + k];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
-        at = following(ONE_ROW, following_n, at);
+        at = 1 /* following(at) */;
     }
-    return total_steps_result{closed, total};
+    return {closed, total};
 }
 
 // Of pairs: whether nothing further left counts, and the running value at the end.
@@ -152,15 +106,13 @@ static Pair join(Pair left, Pair right)
 // Combines the v of each lane up to this one.
 static Pair subgroup_scan_join(Pair v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         Pair left = {};
         left.f0 = simd_shuffle_up((ushort)v.f0, delta) != 0;
         left.f1 = simd_shuffle_up(v.f1, delta);
         if (lane_id >= delta) {
             v = join(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -174,7 +126,7 @@ static float group_scan_join(
         subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    for (int k = 256 / subgroup_size - 2; k > -1; --k) {
+    for (int k = 256 / subgroup_size - 2; k >= 0; --k) {
         if (k < subgroup_id) {
             v = join(subtotals[k], v);
         }
@@ -183,25 +135,13 @@ static float group_scan_join(
     return v.f1;
 }
 
-static void scan_steps_float32(
-    threadgroup float* tile, int following_n, int first, int at, float running)
-{
-    for (int k = 0; k < ITEMS; ++k) {
-        const int slot = padded_in_run(first, k);
-        running = advance(running, tile[slot], at);
-        tile[slot] = running;
-        at = following(ONE_ROW, following_n, at);
-    }
-}
-
-static void scan_steps_int32(
-    threadgroup float* tile, int following_n, int first, int count, int at, float running)
+static void scan_steps(threadgroup float* tile, int first, int count, int at, float running)
 {
     for (int k = 0; k < count; ++k) {
-        const int slot = padded_in_run(first, k);
+        const int slot = padded(first) + k;
         running = advance(running, tile[slot], at);
         tile[slot] = running;
-        at = following(ONE_ROW, following_n, at);
+        at = 1 /* following(at) */;
     }
 }
 
@@ -216,44 +156,17 @@ static void store_tile(
 {
     const int GROUP = 256;
     const int whole = size - size % STORE;
-    int i = me * STORE;
-    if (i < whole) {
-        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
+    #pragma unroll
+    for (int r = 0; r < 4 /* pk.cdiv(MOST, GROUP * WIDTH) */; ++r) {
+        const int i = (r * GROUP + me) * STORE;
+        if (i < whole) {
+            store4(&out[start + i],
+                float4{tile[padded(i)], tile[padded(i) + 1], tile[padded(i) + 2],
+                    tile[padded(i) + 3]});
         }
-        store4(&out[start + i], values);
     }
-    i = (GROUP + me) * STORE;
-    if (i < whole) {
-        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    i = (2 * GROUP + me) * STORE;
-    if (i < whole) {
-        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    i = (3 * GROUP + me) * STORE;
-    if (i < whole) {
-        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end(start + i_2, out_shape0)] = tile[padded(i_2)];
+    for (int i = whole + me; i < size; i += GROUP) {
+        out[from_end(start + i, out_shape0)] = tile[from_end(padded(i), 4224)];
     }
 }
 
@@ -263,7 +176,6 @@ struct scan_tiles_args {
     int totals_shape1;
     int totals_shape2;
     int length;
-    int n;
     int span;
 };
 
@@ -286,7 +198,7 @@ kernel void scan_tiles(
 {
     const int TEAM = 256 / COLUMNS;
     const int STEPS = TEAM * ITEMS;
-    threadgroup float tile[4224];
+    threadgroup float tile[4224 /* padded(SIZE, T) */];
     threadgroup float ends[256];
 
     const int row = group_id.y;
@@ -316,31 +228,22 @@ kernel void scan_tiles(
         const int first = rank * ITEMS * COLUMNS + column;
         const int position = part * args.length + done + rank * ITEMS;
         const bool fresh = !(rank == 0 && continued);
-        bool closed;
-        float total;
+        Pair own;
         if (mine >= ITEMS) {  // apart, so that the usual loop has a constant length
-            const total_steps_result result =
-                total_steps_float32(tile, args.n, first, position, carry, fresh);
-            closed = result.closed;
-            total = result.total;
+            own = total_steps(tile, first, ITEMS, position, carry, fresh);
         } else {
-            const total_steps_result result =
-                total_steps_int32(tile, args.n, first, mine, position, carry, fresh);
-            closed = result.closed;
-            total = result.total;
+            own = total_steps(tile, first, mine, position, carry, fresh);
         }
-        closed = closed || rank == 0 || mine <= 0;
-        const float scanned_1 =
-            group_scan_join(Pair{closed, total}, subgroup_size, lane_id, subtotals, subgroup_id);
-        ends[me] = scanned_1;
+        ends[me] = group_scan_join(Pair{own.f0 || rank == 0 || mine <= 0, own.f1}, subgroup_size,
+            lane_id, subtotals, subgroup_id);
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
 
         // It goes through them again, from where the one before it ended.
         const float before = rank == 0 ? carry : ends[me - 1];
         if (mine >= ITEMS) {
-            scan_steps_float32(tile, args.n, first, position, before);
+            scan_steps(tile, first, ITEMS, position, before);
         } else {
-            scan_steps_int32(tile, args.n, first, mine, position, before);
+            scan_steps(tile, first, mine, position, before);
         }
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
         store_tile(out, args.out_shape0, tile, offset, size * COLUMNS, local_id.x);

@@ -119,15 +119,13 @@ static Pair add_pairs(Pair a, Pair b)
 // Combines the v of each lane up to this one.
 static Pair subgroup_scan_add_pairs(Pair v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         Pair left = {};
         left.f0 = simd_shuffle_up(v.f0, delta);
         left.f1 = simd_shuffle_up(v.f1, delta);
         if (lane_id >= delta) {
             v = add_pairs(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -141,7 +139,7 @@ static Pair group_scan_add_pairs(
         subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    for (int k = 256 / subgroup_size - 2; k > -1; --k) {
+    for (int k = 256 / subgroup_size - 2; k >= 0; --k) {
         if (k < subgroup_id) {
             v = add_pairs(subtotals[k], v);
         }
@@ -154,14 +152,9 @@ static Pair group_scan_add_pairs(
 //
 // `jumps` is what leads from a place in the tile to one in the row.
 static void place_digits(
-    threadgroup ushort* seen,
-    device const int* totals,
-    device const int* before_span,
-    device const int* before_tile,
-    threadgroup int* jumps,
-    int local_id1, int subgroup_size, int lane_id,
-    threadgroup Pair* subtotals,
-    int subgroup_id)
+    threadgroup ushort* seen, device const int* totals, device const int* before_span,
+    device const int* before_tile, threadgroup int* jumps, int local_id1, int subgroup_size,
+    int lane_id, threadgroup Pair* subtotals, int subgroup_id)
 {
     // in the tile, and in the row
     for (int first = 0; first < DIGITS; first += 256) {
@@ -171,8 +164,7 @@ static void place_digits(
         const int earlier = before_span[digit] + before_tile[digit];
         int count = 0;
         if (has_digit) {
-            const int subgroup_stop = 256 / subgroup_size;
-            for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
+            for (int subgroup = 0; subgroup < 256 / subgroup_size; ++subgroup) {
                 count += seen[subgroup * DIGITS + digit];
             }
         }
@@ -182,8 +174,7 @@ static void place_digits(
         if (has_digit) {
             int place = ends.f0 - count;
             jumps[digit] = ends.f1 - total + earlier - place;
-            const int subgroup_stop = 256 / subgroup_size;
-            for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
+            for (int subgroup = 0; subgroup < 256 / subgroup_size; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
                 seen[subgroup * DIGITS + digit] = (ushort)place;
                 place = next_place;
@@ -253,9 +244,7 @@ kernel void scatter(
     }
     simdgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 0; k < ITEMS; ++k) {
-        const int rank_in_subgroup_result =
-            rank_in_subgroup(digits[k], own, args.one, lane_id, subgroup_size);
-        ranks[k] = rank_in_subgroup_result;
+        ranks[k] = rank_in_subgroup(digits[k], own, args.one, lane_id, subgroup_size);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     device const int* before_span =

@@ -14,32 +14,9 @@ using namespace metal;
 
 constant constexpr int WIDTH = 4;
 
-struct Pair {
-    float f0;
-    uchar f1;
-};
-
-// Python's a // b, which rounds down.
-static int floor_div(int a, int b)
-{
-    const int quotient = a / b;
-    return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
-}
-
 static float4 load4(device const float* source)
 {
     return *(device const packed_float4*)source;
-}
-
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
-static float4 elements_at(device const float* x, int x_shape1, int index_0, long index_1)
-{
-    return load4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
@@ -50,95 +27,52 @@ static float combine_all(float4 values)
     return values_0;
 }
 
-// The elements of the v-th vector of a row, combined.
-static float vector_at(device const float* operands_0, int operands_0_shape1, int outer_0, int v)
+static float vector_at(device const float* rows_0, int v)
 {
-    const long k = (long)v * WIDTH;
-    const float4 loaded_0 = elements_at(operands_0, operands_0_shape1, outer_0, k);
+    const float4 loaded_0 = load4(&rows_0[(int)((long)v * WIDTH)]);
     return combine_all(loaded_0);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
-static float fold(
-    device const float* at_operands_0, int at_operands_0_shape1,
-    int at_outer_0, int first, int stop)
+static float fold(device const float* at_rows_0, int first, int stop, int step)
 {
-    float total = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
-    const int batches = (stop - first - 1) / 1024;
+    float total = vector_at(at_rows_0, first);
+    const int batches = max(stop - first - 1, 0) / (4 * step);
     for (int batch = 0; batch < batches; ++batch) {
-        const int k = first + (batch * 4 + 1) * 256;
-        float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-            values[j] = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + j * 256);
-        }
-        total += combine_all(values);
+        const int k = first + (batch * 4 + 1) * step;
+        total += combine_all(float4{vector_at(at_rows_0, k), vector_at(at_rows_0, k + step),
+            vector_at(at_rows_0, k + 2 * step), vector_at(at_rows_0, k + 3 * step)});
     }
-    for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
-        total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
+    for (int k = first + (batches * 4 + 1) * step; k < stop; k += step) {
+        total += vector_at(at_rows_0, k);
     }
     return total;
 }
 
-static Pair combine_present(Pair a, Pair b)
-{
-    return {b.f1 ? a.f0 + b.f0 : a.f0, a.f1};
-}
-
-// Combines every lane's v, in order.
-static Pair subgroup_reduce_combine_present(Pair v, int subgroup_size, int lane_id)
-{
-    int delta = 1;
-    while (delta < subgroup_size) {
-        Pair right = {};
-        right.f0 = simd_shuffle_down(v.f0, delta);
-        right.f1 = simd_shuffle_down((ushort)v.f1, delta) != 0;
-        if (lane_id + delta < subgroup_size) {
-            v = combine_present(v, right);
-        }
-        delta *= 2;
-    }
-    const float shuffled = simd_shuffle(v.f0, 0);
-    const bool shuffled_2 = simd_shuffle((ushort)v.f1, 0) != 0;
-    return {shuffled, shuffled_2};
-}
-
 // Combines every work-item's v.
-static float group_reduce_combine_present(
-    Pair v, int subgroup_size, int lane_id, threadgroup Pair* subtotals, int subgroup_id)
+static float group_reduce_add(
+    float v, int subgroup_size, threadgroup float* subtotals, int lane_id, int subgroup_id)
 {
-    v = subgroup_reduce_combine_present(v, subgroup_size, lane_id);
+    v = simd_sum(v);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
-    const int k_stop = 256 / subgroup_size;
-    for (int k = 1; k < k_stop; ++k) {
-        v = combine_present(v, subtotals[k]);
+    for (int k = 1; k < 256 / subgroup_size; ++k) {
+        v += subtotals[k];
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    return v.f0;
-}
-
-// An array lacks the last axes if it is broadcast along them.
-static float element_at(device const float* x, int x_shape1, int index_0, int index_1)
-{
-    return x[index_0 * x_shape1 + index_1];
+    return v;
 }
 
 // The last part of a row also takes the elements that fill no vector.
-static void store_part(
-    device const float* operands_0, int operands_0_shape1,
-    device float* results, int results_shape1,
-    int outer_0, int part, float total, int n)
+static float with_rest(device const float* rows_0, float total, int n)
 {
-    if (part == results_shape1 - 1) {
-        for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
-            total += element_at(operands_0, operands_0_shape1, outer_0, k);
-        }
+    for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
+        total += rows_0[k];
     }
-    results[outer_0 * results_shape1 + part] = total;
+    return total;
 }
 
 struct reduce_by_groups_args {
@@ -164,14 +98,16 @@ kernel void reduce_by_groups(
     const int part = (int)group_id % args.results_shape1;
     const int n = args.reduced_0;
     const int mine = part * args.span + (int)local_id;
-    const int stop = min((part + 1) * args.span, floor_div(n, WIDTH));
+    const int stop = min((part + 1) * args.span, n >> 2 /* log2(WIDTH) */);
+    device const float* rows_0 = &operands_0[row * args.operands_0_shape1];
 
-    float total = fold(operands_0, args.operands_0_shape1, row, min(mine, stop - 1), stop);
-    threadgroup Pair subtotals[32];
-    total = group_reduce_combine_present(Pair{total, mine < stop}, subgroup_size, lane_id,
-        subtotals, subgroup_id);
+    threadgroup float subtotals[32];
+    float total = mine < stop ? fold(rows_0, mine, stop, 256) : -0.0f;
+    total = group_reduce_add(total, subgroup_size, subtotals, lane_id, subgroup_id);
     if ((int)local_id == 0) {
-        store_part(operands_0, args.operands_0_shape1, results, args.results_shape1, row, part,
-            total, n);
+        if (part == args.results_shape1 - 1) {
+            total = with_rest(rows_0, total, n);
+        }
+        results[row * args.results_shape1 + part] = total;
     }
 }

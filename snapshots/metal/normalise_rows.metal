@@ -16,13 +16,11 @@ static float maximum(float a, float b)
 // Combines every lane's v, in order.
 static float subgroup_reduce_max(float v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const float right = simd_shuffle_down(v, delta);
         if (lane_id + delta < subgroup_size) {
             v = maximum(v, right);
         }
-        delta *= 2;
     }
     return simd_shuffle(v, 0);
 }
@@ -37,8 +35,7 @@ static float group_reduce_max(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
-    const int k_stop = 128 / subgroup_size;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 128 / subgroup_size; ++k) {
         v = maximum(v, subtotals[k]);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -55,8 +52,7 @@ static float group_reduce_add(
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
-    const int k_stop = 128 / subgroup_size;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 128 / subgroup_size; ++k) {
         v += subtotals[k];
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);

@@ -18,10 +18,7 @@ kernel void pascal_row(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    int current_storage[12];
-    for (int k = 0; k < 12; ++k) {
-        current_storage[k] = 0;
-    }
+    int current_storage[12] = {};
     thread int* current = current_storage;
     int following_storage[12];
     for (int k = 0; k < 12; ++k) {

@@ -30,14 +30,12 @@ kernel void row_scan(
         const int col = start + lid;
         source[lid] = col < args.x_shape1 ? x[row * args.x_shape1 + col] : 0;
         threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-        int offset = 1;
-        while (offset < width) {
+        for (int offset = 1; offset < width; offset *= 2) {
             target[lid] = source[lid] + (lid >= offset ? source[lid - offset] : 0);
             threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
             threadgroup int* source_view = source;
             source = target;
             target = source_view;
-            offset *= 2;
         }
         if (col < args.x_shape1) {
             out[row * args.out_shape1 + col] = carry + source[lid];

@@ -14,7 +14,7 @@ static int group_scan_add(
         subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    for (int k = 69 / subgroup_size - 1; k > -1; --k) {
+    for (int k = 69 / subgroup_size - 1; k >= 0; --k) {
         if (k < subgroup_id) {
             v = subtotals[k] + v;
         }
@@ -32,8 +32,7 @@ static int group_exclusive_scan_add(
         subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    const int k_stop = 69 / subgroup_size;
-    for (int k = 0; k < k_stop; ++k) {
+    for (int k = 0; k < 69 / subgroup_size; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];
         }

@@ -18,13 +18,11 @@ static float reduce_group(float value, threadgroup float* scratch, int lid)
 {
     scratch[lid] = value;
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    int stride = 16;
-    while (stride != 0) {
+    for (int stride = 16; stride != 0; stride >>= 1) {
         if (lid < stride) {
             scratch[lid] = maximum(scratch[lid], scratch[lid + stride]);
         }
         threadgroup_barrier(mem_flags::mem_threadgroup);
-        stride >>= 1;
     }
     return scratch[0];
 }
@@ -34,13 +32,11 @@ static float reduce_group_add(float value, threadgroup float* scratch, int lid)
 {
     scratch[lid] = value;
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    int stride = 16;
-    while (stride != 0) {
+    for (int stride = 16; stride != 0; stride >>= 1) {
         if (lid < stride) {
             scratch[lid] += scratch[lid + stride];
         }
         threadgroup_barrier(mem_flags::mem_threadgroup);
-        stride >>= 1;
     }
     return scratch[0];
 }

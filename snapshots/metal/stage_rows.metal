@@ -12,7 +12,6 @@ struct Vec {
 };
 
 using uint16x4 = Vec<ushort, 4>;
-
 using uint16x2 = Vec<ushort, 2>;
 
 static uint16x4 load4_global(device const ushort* source)

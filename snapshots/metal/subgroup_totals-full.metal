@@ -13,15 +13,13 @@ static uint2 compose(uint2 f, uint2 g)
 // Combines every lane's v, in order.
 static uint subgroup_reduce_compose(uint2 v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         uint2 right = uint2{0u, 0u};
         right.x = simd_shuffle_down(v.x, delta);
         right.y = simd_shuffle_down(v.y, delta);
         if (lane_id + delta < subgroup_size) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     return simd_shuffle(v.y, 0);
 }
@@ -29,13 +27,11 @@ static uint subgroup_reduce_compose(uint2 v, int subgroup_size, int lane_id)
 // Combines the v of each lane up to this one.
 static uint subgroup_scan_max(uint v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const uint left = simd_shuffle_up(v, delta);
         if (lane_id >= delta) {
             v = max(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -43,13 +39,11 @@ static uint subgroup_scan_max(uint v, int subgroup_size, int lane_id)
 // Combines the v of each lane up to this one.
 static uint subgroup_scan_xor(uint v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const uint left = simd_shuffle_up(v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -77,12 +71,8 @@ kernel void subgroup_totals(
 {
     const int i = global_id;
     const uint v = x[i];
-    const uint reduced = simd_sum(v);
-    out[i] = reduced;
-    const uint reduced_1 = subgroup_reduce_compose(uint2{v | 1u, v}, subgroup_size, lane_id);
-    out[args.out_shape1 + i] = reduced_1;
-    const uint scanned = subgroup_scan_max(v, subgroup_size, lane_id);
-    out[2 * args.out_shape1 + i] = scanned;
-    const uint scanned_2 = subgroup_exclusive_scan_xor(v, 7u, subgroup_size, lane_id);
-    out[3 * args.out_shape1 + i] = scanned_2;
+    out[i] = simd_sum(v);
+    out[args.out_shape1 + i] = subgroup_reduce_compose(uint2{v | 1u, v}, subgroup_size, lane_id);
+    out[2 * args.out_shape1 + i] = subgroup_scan_max(v, subgroup_size, lane_id);
+    out[3 * args.out_shape1 + i] = subgroup_exclusive_scan_xor(v, 7u, subgroup_size, lane_id);
 }

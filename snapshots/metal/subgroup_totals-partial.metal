@@ -22,15 +22,13 @@ static uint subgroup_reduce_compose(
     uint2 v, int subgroup_size, int subgroup_id, int lane_id, uint simd_lanes)
 {
     const int lanes = min(subgroup_size, 75 - subgroup_id * subgroup_size);
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         uint2 right = uint2{0u, 0u};
         right.x = shuffle_from(v.x, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         right.y = shuffle_from(v.y, (uint)lane_id + delta, simd_lanes, (uint)lane_id);
         if (lane_id + delta < lanes) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     return simd_shuffle(v.y, 0);
 }
@@ -38,13 +36,11 @@ static uint subgroup_reduce_compose(
 // Combines the v of each lane up to this one.
 static uint subgroup_scan_max(uint v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const uint left = simd_shuffle_up(v, delta);
         if (lane_id >= delta) {
             v = max(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
@@ -52,13 +48,11 @@ static uint subgroup_scan_max(uint v, int subgroup_size, int lane_id)
 // Combines the v of each lane up to this one.
 static uint subgroup_scan_xor(uint v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const uint left = simd_shuffle_up(v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -88,13 +82,9 @@ kernel void subgroup_totals(
     const uint simd_lanes = min(subgroup_size, 75u - subgroup_id * subgroup_size);
     const int i = global_id;
     const uint v = x[i];
-    const uint reduced = simd_sum(v);
-    out[i] = reduced;
-    const uint reduced_1 =
+    out[i] = simd_sum(v);
+    out[args.out_shape1 + i] =
         subgroup_reduce_compose(uint2{v | 1u, v}, subgroup_size, subgroup_id, lane_id, simd_lanes);
-    out[args.out_shape1 + i] = reduced_1;
-    const uint scanned = subgroup_scan_max(v, subgroup_size, lane_id);
-    out[2 * args.out_shape1 + i] = scanned;
-    const uint scanned_2 = subgroup_exclusive_scan_xor(v, 7u, subgroup_size, lane_id);
-    out[3 * args.out_shape1 + i] = scanned_2;
+    out[2 * args.out_shape1 + i] = subgroup_scan_max(v, subgroup_size, lane_id);
+    out[3 * args.out_shape1 + i] = subgroup_exclusive_scan_xor(v, 7u, subgroup_size, lane_id);
 }

@@ -29,13 +29,11 @@ kernel void tree_sum(
         total += x[i];
     }
     sums[lid] = total;
-    int stride = 128;
-    while (stride > 0) {
+    for (int stride = 128; stride > 0; stride /= 2) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         if (lid < stride) {
             sums[lid] += sums[lid + stride];
         }
-        stride /= 2;
     }
     if (lid == 0) {
         partial_sums[group_id] = sums[0];

@@ -63,8 +63,7 @@ int group_reduce_add(int v, __local int* scratch, int local_id)
 // The first of the greatest values, and how many equal it.
 __attribute__((reqd_work_group_size(96, 1, 1)))
 __kernel void best_in_group(
-    __global const float* restrict x,
-    __global int* restrict positions,
+    __global const float* restrict x, __global int* restrict positions,
     __global int* restrict counts)
 {
     const int i = get_global_id(0);

@@ -5,9 +5,7 @@
 // Find each needle in a sorted array, or give -1.
 __kernel void binary_search(
     __global const int* restrict haystack, int haystack_shape0,
-    __global const int* restrict needles,
-    __global int* restrict positions,
-    int ndrange)
+    __global const int* restrict needles, __global int* restrict positions, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

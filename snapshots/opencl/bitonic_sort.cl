@@ -24,7 +24,7 @@ __kernel void bitonic_sort(
     keys[lid] = lid < lengths[r] ? rows[r * rows_shape1 + lid] : 0xFFFF;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     for (int stage = 1; stage < 7; ++stage) {
-        for (int step = stage - 1; step > -1; --step) {
+        for (int step = stage - 1; step >= 0; --step) {
             const int partner = lid ^ (1 << step);
             if (partner > lid) {
                 order_pair(keys, lid, partner, (lid & (1 << stage)) == 0);

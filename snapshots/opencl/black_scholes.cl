@@ -18,12 +18,9 @@ static float normal_cdf(float d)
 
 // The price of a European call option.
 __kernel void black_scholes(
-    __global const float* restrict spot,
-    __global const float* restrict strike,
-    __global const float* restrict years,
-    float rate, float volatility,
-    __global float* restrict call,
-    float rate_volatility_term, int ndrange)
+    __global const float* restrict spot, __global const float* restrict strike,
+    __global const float* restrict years, float rate, float volatility,
+    __global float* restrict call, float rate_volatility_term, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

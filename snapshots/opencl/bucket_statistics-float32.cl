@@ -68,8 +68,7 @@ static int from_end(int index, int length)
 
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 __kernel void bucket_statistics(
-    __global const int* restrict buckets,
-    __global const float* restrict values,
+    __global const int* restrict buckets, __global const float* restrict values,
     __global float* restrict table, int table_shape1,
     int ndrange)
 {

@@ -10,8 +10,7 @@ static int from_end(int index, int length)
 
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 __kernel void bucket_statistics(
-    __global const int* restrict buckets,
-    __global const int* restrict values,
+    __global const int* restrict buckets, __global const int* restrict values,
     __global int* restrict table, int table_shape1,
     int ndrange)
 {

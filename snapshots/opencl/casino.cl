@@ -128,9 +128,7 @@ static Pair gamble(Generator* rng, long rounds)
 }
 
 __kernel void casino(
-    long seed, long rounds,
-    __global float* restrict wealth,
-    __global int* restrict throws,
+    long seed, long rounds, __global float* restrict wealth, __global int* restrict throws,
     long ndrange)
 {
     const long i = get_global_id(0);

@@ -28,8 +28,7 @@ static float hit_distance(float3 direction, float3 centre, float radius)
 __kernel void cast_rays(
     __global const float* restrict directions, int directions_shape1,
     __global const float* restrict spheres, int spheres_shape0, int spheres_shape1,
-    __global float* restrict depths,
-    int ndrange)
+    __global float* restrict depths, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

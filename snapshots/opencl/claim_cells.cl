@@ -19,8 +19,7 @@ __kernel void claim_cells(
     __global const int* restrict cells,
     __global uint* restrict taken, int taken_shape0,
     __global float* restrict prices, int prices_shape0,
-    __global uint* restrict claims,
-    int ndrange)
+    __global uint* restrict claims, int ndrange)
 {
     const int gid = get_global_id(0);
     if (gid >= ndrange) return;

@@ -4,11 +4,8 @@
 
 // Grade sensor readings, and replace those that are zero.
 __kernel void classify(
-    __global const int* restrict readings,
-    int fallback,
-    __global char* restrict grades,
-    __global int* restrict values,
-    int ndrange)
+    __global const int* restrict readings, int fallback, __global char* restrict grades,
+    __global int* restrict values, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -44,7 +44,7 @@ void scan_runs(Pair v, __local Pair* scratch, int local_id0, int local_id1)
     const int i = local_id0 * 14 + local_id1;
     scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < (items + 8) / 9) {
+    if (i < 8 /* pk.cdiv(items, run) */) {
         const int first = i * 9;
         Pair total = scratch[first];
         const int k_stop = min(first + 9, items);
@@ -62,7 +62,7 @@ uint group_scan_compose(Pair v, __local Pair* scratch, int local_id0, int local_
     scan_runs(v, scratch, local_id0, local_id1);
     const int i = local_id0 * 14 + local_id1;
     v = scratch[i];
-    for (int k = i / 9 * 9 - 1; k > -1; k -= 9) {
+    for (int k = i / 9 * 9 - 1; k >= 0; k -= 9) {
         v = compose(scratch[k], v);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -95,11 +95,9 @@ __kernel void compose_maps(
     const int i = (int)get_local_id(1) * 14 + (int)get_local_id(0);
     const Pair f = (Pair){scale[g * scale_shape1 + i], shift[g * shift_shape1 + i]};
     __local Pair scratch[70];
-    const uint reduced_1 = group_reduce_compose(f, scratch, get_local_id(1), get_local_id(0));
-    out[g * out_shape2 + i] = reduced_1;
-    const uint scanned_1 = group_scan_compose(f, scratch, get_local_id(1), get_local_id(0));
-    out[(out_shape1 + g) * out_shape2 + i] = scanned_1;
-    const uint scanned_1_2 =
+    out[g * out_shape2 + i] = group_reduce_compose(f, scratch, get_local_id(1), get_local_id(0));
+    out[(out_shape1 + g) * out_shape2 + i] =
+        group_scan_compose(f, scratch, get_local_id(1), get_local_id(0));
+    out[(2 * out_shape1 + g) * out_shape2 + i] =
         group_exclusive_scan_compose(f, (Pair){3u, 5u}, scratch, get_local_id(1), get_local_id(0));
-    out[(2 * out_shape1 + g) * out_shape2 + i] = scanned_1_2;
 }

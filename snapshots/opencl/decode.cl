@@ -16,8 +16,7 @@ static int take(__global const int* queue, int queue_shape0, int* cursor)
 
 __kernel void decode(
     __global const int* restrict packets, int packets_shape1,
-    __global int* restrict out,
-    int ndrange)
+    __global int* restrict out, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -56,11 +56,8 @@ static float random_normal(ulong seed, ulong counter, ulong stream)
 
 // One number of each kind, from three streams.
 __kernel void draw(
-    int seed,
-    __global uint* restrict bits,
-    __global float* restrict uniform_,
-    __global float* restrict normal,
-    int ndrange)
+    int seed, __global uint* restrict bits, __global float* restrict uniform_,
+    __global float* restrict normal, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

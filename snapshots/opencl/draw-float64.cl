@@ -63,11 +63,8 @@ static double random_normal64(ulong seed, ulong counter, ulong stream)
 
 // One number of each kind, from three streams.
 __kernel void draw(
-    ulong seed,
-    __global uint* restrict bits,
-    __global double* restrict uniform_,
-    __global double* restrict normal,
-    long ndrange)
+    ulong seed, __global uint* restrict bits, __global double* restrict uniform_,
+    __global double* restrict normal, long ndrange)
 {
     const long i = get_global_id(0);
     if (i >= ndrange) return;

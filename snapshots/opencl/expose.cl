@@ -3,11 +3,8 @@
 
 // Both the table and the gain are passed at each launch, not compiled in.
 __kernel void expose(
-    __global const uchar* restrict pixels,
-    __global float* restrict out,
-    float gain,
-    __global const float* restrict GAMMA_TABLE,
-    int ndrange)
+    __global const uchar* restrict pixels, __global float* restrict out, float gain,
+    __global const float* restrict GAMMA_TABLE, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -5,9 +5,7 @@
 // The first sample above both the threshold and the next sample, or else the last one.
 __kernel void first_peak(
     __global const float* restrict signals, int signals_shape1,
-    float threshold,
-    __global int* restrict peaks,
-    int ndrange)
+    float threshold, __global int* restrict peaks, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -33,8 +33,7 @@ static float float_floor_div(float a, float b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 __kernel void floor_division(
-    __global const float* restrict a,
-    __global const float* restrict b,
+    __global const float* restrict a, __global const float* restrict b,
     __global float* restrict out, int out_shape1,
     int ndrange)
 {

@@ -18,8 +18,7 @@ static int floor_div(int a, int b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 __kernel void floor_division(
-    __global const int* restrict a,
-    __global const int* restrict b,
+    __global const int* restrict a, __global const int* restrict b,
     __global int* restrict out, int out_shape1,
     int ndrange)
 {

@@ -18,8 +18,7 @@ static long floor_div(long a, long b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 __kernel void floor_division(
-    __global const long* restrict a,
-    __global const long* restrict b,
+    __global const long* restrict a, __global const long* restrict b,
     __global long* restrict out, int out_shape1,
     int ndrange)
 {

@@ -69,8 +69,7 @@ static bfloat16_bits next_after(bfloat16_bits x, bfloat16_bits y)
 
 // Each row is rounded after every operation.
 __kernel void half_arithmetic(
-    __global const bfloat16_bits* restrict x,
-    __global const bfloat16_bits* restrict y,
+    __global const bfloat16_bits* restrict x, __global const bfloat16_bits* restrict y,
     bfloat16_bits gain_bf16,
     __global bfloat16_bits* restrict out, int out_shape1,
     int ndrange)

@@ -38,9 +38,7 @@ static half next_after(half x, half y)
 
 // Each row is rounded after every operation.
 __kernel void half_arithmetic(
-    __global const half* restrict x,
-    __global const half* restrict y,
-    half gain_f16,
+    __global const half* restrict x, __global const half* restrict y, half gain_f16,
     __global half* restrict out, int out_shape1,
     int ndrange)
 {

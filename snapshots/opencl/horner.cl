@@ -5,9 +5,7 @@
 // Evaluate a polynomial whose constant term comes first.
 __kernel void horner(
     __global const float* restrict coefficients, int coefficients_shape0,
-    __global const float* restrict x,
-    __global float* restrict y,
-    int ndrange)
+    __global const float* restrict x, __global float* restrict y, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -12,10 +12,8 @@ static float f(float t, float decay)
 
 // The midpoint rule, for any function.
 __kernel void integrate(
-    __global const float* restrict lows,
-    __global const float* restrict highs,
-    __global float* restrict areas,
-    float decay, int ndrange)
+    __global const float* restrict lows, __global const float* restrict highs,
+    __global float* restrict areas, float decay, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -7,10 +7,8 @@ enum { PANELS = 16 };
 
 // The midpoint rule, for any function.
 __kernel void integrate(
-    __global const float* restrict lows,
-    __global const float* restrict highs,
-    __global float* restrict areas,
-    int ndrange)
+    __global const float* restrict lows, __global const float* restrict highs,
+    __global float* restrict areas, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

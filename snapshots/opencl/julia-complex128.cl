@@ -26,10 +26,8 @@ static complex128 complex_mul(complex128 z, complex128 w)
 
 // A few steps of z -> z * z + c, which stop once z has escaped.
 __kernel void julia(
-    __global const complex128* restrict start,
-    double c_real, double c_imag,
-    __global complex128* restrict end,
-    int ndrange)
+    __global const complex128* restrict start, double c_real, double c_imag,
+    __global complex128* restrict end, int ndrange)
 {
     const complex128 c = (complex128){c_real, c_imag};
     const int i = get_global_id(0);

@@ -24,10 +24,8 @@ static complex64 complex_mul(complex64 z, complex64 w)
 
 // A few steps of z -> z * z + c, which stop once z has escaped.
 __kernel void julia(
-    __global const complex64* restrict start,
-    float c_real, float c_imag,
-    __global complex64* restrict end,
-    int ndrange)
+    __global const complex64* restrict start, float c_real, float c_imag,
+    __global complex64* restrict end, int ndrange)
 {
     const complex64 c = (complex64){c_real, c_imag};
     const int i = get_global_id(0);

@@ -10,8 +10,7 @@ static int from_end(int index, int length)
 
 // Append to a list: the counter's old value is this work-item's slot.
 __kernel void keep_positive(
-    __global const float* restrict x,
-    __global int* restrict count,
+    __global const float* restrict x, __global int* restrict count,
     __global float* restrict kept, int kept_shape0,
     int ndrange)
 {

@@ -27,8 +27,7 @@ static int atomic_load_int(volatile __global const int* address)
 __kernel void last_one_sums(
     __global const int* restrict x, int x_shape0,
     __global int* squares, int squares_shape0,
-    __global int* state,
-    int ndrange)
+    __global int* state, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -28,8 +28,7 @@ static void store4(__global float* target, float4 v)
 // `WIDTH` neighbours for each work-item, so that each 1-D array takes one wide access.
 __kernel void map_vectors(
     __global float* restrict out, int out_shape0,
-    __global const float* restrict operands_0,
-    __global const float* restrict operands_1,
+    __global const float* restrict operands_0, __global const float* restrict operands_1,
     int ndrange)
 {
     const int gid = get_global_id(0);

@@ -6,19 +6,12 @@
 // Assumes groups[0] * span < 2**29, groups[1] * length < 2**29, length >= 0 and span >= 0.
 
 enum { LOAD = 4 };
-enum { ITEMS = 16 };
-static __constant bool ONE_ROW = true;
 enum { STORE = 4 };
 enum { COLUMNS = 1 };
+enum { ITEMS = 16 };
 
 typedef struct { float at[4]; } float32x4;
-
 typedef struct { float32x4 at[4]; } float32x4x4;
-
-typedef struct {
-    uchar closed;
-    float total;
-} total_steps_result;
 
 typedef struct {
     uchar f0;
@@ -34,22 +27,10 @@ static float32x4 load4(__global const float* source)
     return *(__global const float32x4*)source;
 }
 
-// The gaps among the first `count` elements.
-static int padding(int count)
-{
-    return count >> 5;
-}
-
 // Where an element is kept in a tile.
 static int padded(int index)
 {
-    return index + padding(index);
-}
-
-// `padded(first + k)`, in a run that starts at a multiple of its length. Few have a gap.
-static int padded_in_run(int first, int k)
-{
-    return padded(first) + k;
+    return index + (index >> 5);
 }
 
 // A negative index counts from the end.
@@ -63,27 +44,23 @@ void load_tile(
     __local float* tile, __global const float* x, int x_shape0, int start, int size, int me)
 {
     const int GROUP = 256;
-    const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
+    const int ROUNDS = 4 /* pk.cdiv(MOST, GROUP * WIDTH) */;
     const int whole = size - size % LOAD;
     if (whole > 0) {
         // No load is guarded, so that all are under way before the first is needed.
         const int last = max(whole - LOAD, 0);
-        const int places_0 = min(me * LOAD, last);
-        const int places_1 = min((GROUP + me) * LOAD, last);
-        const int places_2 = min((2 * GROUP + me) * LOAD, last);
-        const int places_3 = min((3 * GROUP + me) * LOAD, last);
         float32x4x4 loaded = {0};
-        loaded.at[0] = load4(&x[start + places_0]);
-        loaded.at[1] = load4(&x[start + places_1]);
-        loaded.at[2] = load4(&x[start + places_2]);
-        loaded.at[3] = load4(&x[start + places_3]);
+        loaded.at[0] = load4(&x[start + min(me * LOAD, last)]);
+        loaded.at[1] = load4(&x[start + min((GROUP + me) * LOAD, last)]);
+        loaded.at[2] = load4(&x[start + min((2 * GROUP + me) * LOAD, last)]);
+        loaded.at[3] = load4(&x[start + min((3 * GROUP + me) * LOAD, last)]);
         #pragma unroll
         for (int r = 0; r < ROUNDS; ++r) {
             const int i = (r * GROUP + me) * LOAD;
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = loaded.at[r].at[k];
+                    tile[padded(i) + k] = loaded.at[r].at[k];
                 }
             }
         }
@@ -95,45 +72,21 @@ void load_tile(
 
 static float advance(float running, float value, int position)
 {
-    if (position > 0) {
-        return running + value;
-    }
-    return value;
-}
-
-// Only whether a position is 0 matters, and one row has no later 0.
-static int following(bool ONE_ROW, int n, int at)
-{
-    return ONE_ROW ? 1 : at + 1 < n ? at + 1 : 0;
+    return position > 0 ? running + value : value;
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-total_steps_result total_steps_float32(
-    __local const float* tile, int following_n, int first, int at, float total, bool fresh)
-{
-    bool closed = false;
-    for (int k = 0; k < ITEMS; ++k) {
-        const float value = tile[padded_in_run(first, k)];
-        total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
-        closed = closed || at == 0;
-        at = following(ONE_ROW, following_n, at);
-    }
-    return (total_steps_result){closed, total};
-}
-
-// Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-total_steps_result total_steps_int32(
-    __local const float* tile,
-    int following_n, int first, int count, int at, float total, bool fresh)
+Pair total_steps(
+    __local const float* tile, int first, int count, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
-        const float value = tile[padded_in_run(first, k)];
+        const float value = tile[padded(first) + k];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
-        at = following(ONE_ROW, following_n, at);
+        at = 1 /* following(at) */;
     }
-    return (total_steps_result){closed, total};
+    return (Pair){closed, total};
 }
 
 // Of pairs: whether nothing further left counts, and the running value at the end.
@@ -148,7 +101,7 @@ void scan_runs(Pair v, __local Pair* scratch, int i)
     const int items = 256;
     scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < (items + 16) / 17) {
+    if (i < 16 /* pk.cdiv(items, run) */) {
         const int first = i * 17;
         Pair total = scratch[first];
         const int k_stop = min(first + 17, items);
@@ -166,32 +119,20 @@ float group_scan_join(Pair v, __local Pair* scratch, int local_id1)
     scan_runs(v, scratch, local_id1);
     const int i = local_id1;
     v = scratch[i];
-    for (int k = i / 17 * 17 - 1; k > -1; k -= 17) {
+    for (int k = i / 17 * 17 - 1; k >= 0; k -= 17) {
         v = join(scratch[k], v);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     return v.f1;
 }
 
-void scan_steps_float32(
-    __local float* tile, int following_n, int first, int at, float running)
-{
-    for (int k = 0; k < ITEMS; ++k) {
-        const int slot = padded_in_run(first, k);
-        running = advance(running, tile[slot], at);
-        tile[slot] = running;
-        at = following(ONE_ROW, following_n, at);
-    }
-}
-
-void scan_steps_int32(
-    __local float* tile, int following_n, int first, int count, int at, float running)
+void scan_steps(__local float* tile, int first, int count, int at, float running)
 {
     for (int k = 0; k < count; ++k) {
-        const int slot = padded_in_run(first, k);
+        const int slot = padded(first) + k;
         running = advance(running, tile[slot], at);
         tile[slot] = running;
-        at = following(ONE_ROW, following_n, at);
+        at = 1 /* following(at) */;
     }
 }
 
@@ -210,44 +151,17 @@ void store_tile(
 {
     const int GROUP = 256;
     const int whole = size - size % STORE;
-    int i = me * STORE;
-    if (i < whole) {
-        float32x4 values = {0};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values.at[k] = tile[padded_in_run(i, k)];
+    #pragma unroll
+    for (int r = 0; r < 4 /* pk.cdiv(MOST, GROUP * WIDTH) */; ++r) {
+        const int i = (r * GROUP + me) * STORE;
+        if (i < whole) {
+            store4(&out[start + i],
+                (float32x4){{tile[padded(i)], tile[padded(i) + 1], tile[padded(i) + 2],
+                    tile[padded(i) + 3]}});
         }
-        store4(&out[start + i], values);
     }
-    i = (GROUP + me) * STORE;
-    if (i < whole) {
-        float32x4 values = {0};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values.at[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    i = (2 * GROUP + me) * STORE;
-    if (i < whole) {
-        float32x4 values = {0};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values.at[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    i = (3 * GROUP + me) * STORE;
-    if (i < whole) {
-        float32x4 values = {0};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values.at[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end(start + i_2, out_shape0)] = tile[from_end(padded(i_2), 4224)];
+    for (int i = whole + me; i < size; i += GROUP) {
+        out[from_end(start + i, out_shape0)] = tile[from_end(padded(i), 4224)];
     }
 }
 
@@ -261,11 +175,11 @@ __kernel void scan_tiles(
     __global const float* restrict x, int x_shape0,
     __global float* out, int out_shape0,
     __global const float* restrict totals, int totals_shape1, int totals_shape2,
-    int length, int n, int span)
+    int length, int span)
 {
     const int TEAM = 256 / COLUMNS;
     const int STEPS = TEAM * ITEMS;
-    __local float tile[4224];
+    __local float tile[4224 /* padded(SIZE, T) */];
     __local float ends[256];
 
     const int row = get_group_id(1);
@@ -294,30 +208,22 @@ __kernel void scan_tiles(
         const int first = rank * ITEMS * COLUMNS + column;
         const int position = part * length + done + rank * ITEMS;
         const bool fresh = !(rank == 0 && continued);
-        bool closed;
-        float total;
+        Pair own;
         if (mine >= ITEMS) {  // apart, so that the usual loop has a constant length
-            const total_steps_result result =
-                total_steps_float32(tile, n, first, position, carry, fresh);
-            closed = result.closed;
-            total = result.total;
+            own = total_steps(tile, first, ITEMS, position, carry, fresh);
         } else {
-            const total_steps_result result =
-                total_steps_int32(tile, n, first, mine, position, carry, fresh);
-            closed = result.closed;
-            total = result.total;
+            own = total_steps(tile, first, mine, position, carry, fresh);
         }
-        closed = closed || rank == 0 || mine <= 0;
-        const float scanned_1 = group_scan_join((Pair){closed, total}, scratch, get_local_id(0));
-        ends[me] = scanned_1;
+        ends[me] = group_scan_join((Pair){own.f0 || rank == 0 || mine <= 0, own.f1}, scratch,
+            get_local_id(0));
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
         // It goes through them again, from where the one before it ended.
         const float before = rank == 0 ? carry : ends[me - 1];
         if (mine >= ITEMS) {
-            scan_steps_float32(tile, n, first, position, before);
+            scan_steps(tile, first, ITEMS, position, before);
         } else {
-            scan_steps_int32(tile, n, first, mine, position, before);
+            scan_steps(tile, first, mine, position, before);
         }
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
         store_tile(out, out_shape0, tile, offset, size * COLUMNS, get_local_id(0));

@@ -111,7 +111,7 @@ void scan_runs(Pair v, __local Pair* scratch, int i)
     const int items = 256;
     scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < (items + 16) / 17) {
+    if (i < 16 /* pk.cdiv(items, run) */) {
         const int first = i * 17;
         Pair total = scratch[first];
         const int k_stop = min(first + 17, items);
@@ -129,7 +129,7 @@ Pair group_scan_add_pairs(Pair v, __local Pair* scratch, int local_id1)
     scan_runs(v, scratch, local_id1);
     const int i = local_id1;
     v = scratch[i];
-    for (int k = i / 17 * 17 - 1; k > -1; k -= 17) {
+    for (int k = i / 17 * 17 - 1; k >= 0; k -= 17) {
         v = add_pairs(scratch[k], v);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -140,12 +140,8 @@ Pair group_scan_add_pairs(Pair v, __local Pair* scratch, int local_id1)
 //
 // `jumps` is what leads from a place in the tile to one in the row.
 void place_digits(
-    __local ushort* seen,
-    __global const int* totals,
-    __global const int* before_span,
-    __global const int* before_tile,
-    __local int* jumps,
-    int local_id1, int subgroup_size,
+    __local ushort* seen, __global const int* totals, __global const int* before_span,
+    __global const int* before_tile, __local int* jumps, int local_id1, int subgroup_size,
     __local Pair* scratch)
 {
     // in the tile, and in the row
@@ -156,8 +152,7 @@ void place_digits(
         const int earlier = before_span[digit] + before_tile[digit];
         int count = 0;
         if (has_digit) {
-            const int subgroup_stop = 256 / subgroup_size;
-            for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
+            for (int subgroup = 0; subgroup < 256 / subgroup_size; ++subgroup) {
                 count += seen[subgroup * DIGITS + digit];
             }
         }
@@ -166,8 +161,7 @@ void place_digits(
         if (has_digit) {
             int place = ends.f0 - count;
             jumps[digit] = ends.f1 - total + earlier - place;
-            const int subgroup_stop = 256 / subgroup_size;
-            for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
+            for (int subgroup = 0; subgroup < 256 / subgroup_size; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
                 seen[subgroup * DIGITS + digit] = (ushort)place;
                 place = next_place;
@@ -219,9 +213,7 @@ __kernel void scatter(
     }
     sub_group_barrier(CLK_LOCAL_MEM_FENCE);
     for (int k = 0; k < ITEMS; ++k) {
-        const int rank_in_subgroup_result =
-            rank_in_subgroup(digits[k], own, one, get_sub_group_local_id());
-        ranks[k] = rank_in_subgroup_result;
+        ranks[k] = rank_in_subgroup(digits[k], own, one, get_sub_group_local_id());
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     __global const int* before_span =

@@ -8,125 +8,75 @@
 
 enum { WIDTH = 4 };
 
-typedef struct { float at[4]; } float32x4;
-
-typedef struct {
-    float f0;
-    uchar f1;
-} Pair;
-
-// Python's a // b, which rounds down.
-static int floor_div(int a, int b)
-{
-    const int quotient = a / b;
-    return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
-}
-
-static float32x4 load4(__global const float* source)
+static float4 load4(__global const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        const float4 wide = *(__global const float4*)source;
-        return (float32x4){{wide.x, wide.y, wide.z, wide.w}};
+        return *(__global const float4*)source;
     }
-    return *(__global const float32x4*)source;
-}
-
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
-static float32x4 elements_at(__global const float* x, int x_shape1, int index_0, long index_1)
-{
-    return load4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)]);
+    return (float4)(source[0], source[1], source[2], source[3]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static float combine_all(float32x4 values)
+static float combine_all(float4 values)
 {
-    const float2 values_2 = (float2)(values.at[0] + values.at[1], values.at[2] + values.at[3]);
+    const float2 values_2 = (float2)(values.x + values.y, values.z + values.w);
     const float values_0 = values_2.x + values_2.y;
     return values_0;
 }
 
-// The elements of the v-th vector of a row, combined.
-static float vector_at(__global const float* operands_0, int operands_0_shape1, int outer_0, int v)
+static float vector_at(__global const float* rows_0, int v)
 {
-    const long k = (long)v * WIDTH;
-    const float32x4 loaded_0 = elements_at(operands_0, operands_0_shape1, outer_0, k);
+    const float4 loaded_0 = load4(&rows_0[(int)((long)v * WIDTH)]);
     return combine_all(loaded_0);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
-static float fold(
-    __global const float* at_operands_0, int at_operands_0_shape1,
-    int at_outer_0, int first, int stop)
+static float fold(__global const float* at_rows_0, int first, int stop, int step)
 {
-    float total = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
-    const int batches = (stop - first - 1) / 1024;
+    float total = vector_at(at_rows_0, first);
+    const int batches = max(stop - first - 1, 0) / (4 * step);
     for (int batch = 0; batch < batches; ++batch) {
-        const int k = first + (batch * 4 + 1) * 256;
-        float32x4 values = {0};
-        #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-            values.at[j] = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + j * 256);
-        }
-        total += combine_all(values);
+        const int k = first + (batch * 4 + 1) * step;
+        total += combine_all((float4)(vector_at(at_rows_0, k), vector_at(at_rows_0, k + step),
+            vector_at(at_rows_0, k + 2 * step), vector_at(at_rows_0, k + 3 * step)));
     }
-    for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
-        total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
+    for (int k = first + (batches * 4 + 1) * step; k < stop; k += step) {
+        total += vector_at(at_rows_0, k);
     }
     return total;
 }
 
-static Pair combine_present(Pair a, Pair b)
-{
-    return (Pair){b.f1 ? a.f0 + b.f0 : a.f0, a.f1};
-}
-
 // Combines every work-item's v.
-float group_reduce_combine_present(Pair v, __local Pair* scratch, int local_id)
+float group_reduce_add(float v, __local float* scratch, int local_id)
 {
     const int i = local_id;
     scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 16) {
         const int first = i * 17;
-        Pair total = scratch[first];
+        float total = scratch[first];
         const int k_stop = min(first + 17, 256);
         for (int k = first + 1; k < k_stop; ++k) {
-            total = combine_present(total, scratch[k]);
+            total += scratch[k];
         }
         scratch[first] = total;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     v = scratch[0];
     for (int k = 17; k < 256; k += 17) {
-        v = combine_present(v, scratch[k]);
+        v += scratch[k];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    return v.f0;
-}
-
-// An array lacks the last axes if it is broadcast along them.
-static float element_at(__global const float* x, int x_shape1, int index_0, int index_1)
-{
-    return x[index_0 * x_shape1 + index_1];
+    return v;
 }
 
 // The last part of a row also takes the elements that fill no vector.
-static void store_part(
-    __global const float* operands_0, int operands_0_shape1,
-    __global float* results, int results_shape1,
-    int outer_0, int part, float total, int n)
+static float with_rest(__global const float* rows_0, float total, int n)
 {
-    if (part == results_shape1 - 1) {
-        for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
-            total += element_at(operands_0, operands_0_shape1, outer_0, k);
-        }
+    for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
+        total += rows_0[k];
     }
-    results[outer_0 * results_shape1 + part] = total;
+    return total;
 }
 
 // A group takes a part of a long row, in any order.
@@ -140,12 +90,16 @@ __kernel void reduce_by_groups(
     const int part = (int)get_group_id(0) % results_shape1;
     const int n = reduced_0;
     const int mine = part * span + (int)get_local_id(0);
-    const int stop = min((part + 1) * span, floor_div(n, WIDTH));
+    const int stop = min((part + 1) * span, n >> 2 /* log2(WIDTH) */);
+    __global const float* rows_0 = &operands_0[row * operands_0_shape1];
 
-    float total = fold(operands_0, operands_0_shape1, row, min(mine, stop - 1), stop);
-    __local Pair scratch[256];
-    total = group_reduce_combine_present((Pair){total, mine < stop}, scratch, get_local_id(0));
+    __local float scratch[256];
+    float total = mine < stop ? fold(rows_0, mine, stop, 256) : -0.0f;
+    total = group_reduce_add(total, scratch, get_local_id(0));
     if ((int)get_local_id(0) == 0) {
-        store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total, n);
+        if (part == results_shape1 - 1) {
+            total = with_rest(rows_0, total, n);
+        }
+        results[row * results_shape1 + part] = total;
     }
 }

@@ -4,9 +4,7 @@
 
 // Count the steps that each point takes to escape.
 __kernel void mandelbrot(
-    __global const float* restrict xs,
-    __global const float* restrict ys,
-    int limit,
+    __global const float* restrict xs, __global const float* restrict ys, int limit,
     __global int* restrict steps, int steps_shape1,
     int ndrange0, int ndrange1)
 {

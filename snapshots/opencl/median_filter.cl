@@ -15,12 +15,10 @@ __kernel void median_filter(
     for (int dy = 0; dy < 3; ++dy) {
         for (int dx = 0; dx < 3; ++dx) {
             window[count] = image[(y + dy) * image_shape1 + (x + dx)];
-            int k = count;
-            while (k > 0 && window[k - 1] > window[k]) {
+            for (int k = count; k > 0 && window[k - 1] > window[k]; k -= 1) {
                 const uchar next = window[k - 1];
                 window[k - 1] = window[k];
                 window[k] = next;
-                k -= 1;
             }
             count += 1;
         }

@@ -7,10 +7,7 @@ __kernel void pascal_row(
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;
-    int current_storage[12];
-    for (int k = 0; k < 12; ++k) {
-        current_storage[k] = 0;
-    }
+    int current_storage[12] = {0};
     int* current = current_storage;
     int following_storage[12];
     for (int k = 0; k < 12; ++k) {

@@ -11,12 +11,9 @@ static int from_end(int index, int length)
 
 // Index a tuple of arrays at run time.
 __kernel void pick_channel(
-    __global const float* restrict red,
-    __global const float* restrict green,
-    __global const float* restrict blue,
-    __global const int* restrict choices,
-    __global float* restrict out,
-    int ndrange)
+    __global const float* restrict red, __global const float* restrict green,
+    __global const float* restrict blue, __global const int* restrict choices,
+    __global float* restrict out, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

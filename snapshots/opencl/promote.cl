@@ -29,10 +29,8 @@ static long int_pow(long base, long exponent)
 
 // Mixed operands take NumPy's type, and integers compare by value.
 __kernel void promote(
-    __global const char* restrict small,
-    __global const uchar* restrict byte,
-    __global const int* restrict signed_,
-    __global const uint* restrict unsigned_,
+    __global const char* restrict small, __global const uchar* restrict byte,
+    __global const int* restrict signed_, __global const uint* restrict unsigned_,
     __global long* restrict whole, int whole_shape1,
     __global float* restrict real, int real_shape1,
     int ndrange)

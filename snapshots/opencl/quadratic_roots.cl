@@ -137,8 +137,7 @@ __kernel void quadratic_roots(
     __global const complex64* restrict b, int b_stride0,
     __global const complex64* restrict c,
     __global complex64* restrict roots, int roots_shape1,
-    __global float* restrict phases,
-    int ndrange)
+    __global float* restrict phases, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

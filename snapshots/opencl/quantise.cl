@@ -5,11 +5,8 @@
 
 // Round to 8 bits, halves to even.
 __kernel void quantise(
-    __global const float* restrict x,
-    float scale,
-    __global char* restrict codes,
-    __global float* restrict restored,
-    int ndrange)
+    __global const float* restrict x, float scale, __global char* restrict codes,
+    __global float* restrict restored, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -16,8 +16,7 @@ static long wrapping_mul(long a, long b)
 
 // Sum ranges whose direction is known only at run time.
 __kernel void range_sums(
-    __global const int* restrict starts,
-    __global const int* restrict stops,
+    __global const int* restrict starts, __global const int* restrict stops,
     __global const int* restrict steps,
     __global int* restrict sums, int sums_shape1,
     int ndrange)

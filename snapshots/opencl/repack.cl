@@ -18,8 +18,7 @@ typedef struct {
 // Converts between layouts, into a view whose gaps hold another field.
 __kernel void repack(
     __global const source_record* restrict source, int source_shape0,
-    __global out_record* restrict out,
-    int ndrange)
+    __global out_record* restrict out, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -30,11 +30,8 @@ static float float8_e4m3fn_to_float(float8_e4m3fn_bits bits)
 
 // To a float of 8 bits, and from one.
 __kernel void requantise(
-    __global const float* restrict x,
-    __global const float8_e4m3fn_bits* restrict codes,
-    float scale,
-    __global float8_e4m3fn_bits* restrict rounded,
-    __global float* restrict widened,
+    __global const float* restrict x, __global const float8_e4m3fn_bits* restrict codes,
+    float scale, __global float8_e4m3fn_bits* restrict rounded, __global float* restrict widened,
     int ndrange)
 {
     const int i = get_global_id(0);

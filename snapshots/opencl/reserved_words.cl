@@ -13,9 +13,7 @@ static float select_(float this_, float new_)
 }
 
 __kernel void reserved_words(
-    __global const float* restrict kernel_2,
-    __global const float* restrict texture,
-    float half_,
+    __global const float* restrict kernel_2, __global const float* restrict texture, float half_,
     __global float* restrict out, int out_shape0_2,
     int ndrange)
 {

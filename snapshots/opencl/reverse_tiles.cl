@@ -19,10 +19,8 @@ typedef struct {
 // Takes the elements of any number of arrays through shared memory as one tuple.
 __attribute__((reqd_work_group_size(32, 1, 1)))
 __kernel void reverse_tiles(
-    __global const char* restrict sources_0,
-    __global const float* restrict sources_1,
-    __global const ulong* restrict sources_2,
-    __global out_record* restrict out)
+    __global const char* restrict sources_0, __global const float* restrict sources_1,
+    __global const ulong* restrict sources_2, __global out_record* restrict out)
 {
     const int i = get_global_id(0);
     const int lane = get_local_id(0);

@@ -26,11 +26,8 @@ static bfloat16_bits float_to_bfloat16(float value)
 
 // Conversions round to the nearest, and to the even one of two.
 __kernel void round_to_halves(
-    __global const double* restrict x,
-    __global half* restrict halves,
-    __global bfloat16_bits* restrict brains,
-    __global ushort* restrict bits,
-    int ndrange)
+    __global const double* restrict x, __global half* restrict halves,
+    __global bfloat16_bits* restrict brains, __global ushort* restrict bits, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -4,9 +4,7 @@
 
 __kernel void row_argmax(
     __global const float* restrict scores, int scores_shape1,
-    __global long* restrict labels,
-    __global float* restrict best_scores,
-    int ndrange)
+    __global long* restrict labels, __global float* restrict best_scores, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

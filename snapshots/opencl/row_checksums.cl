@@ -5,9 +5,7 @@
 
 __kernel void row_checksums(
     __global const uchar* restrict rows, int rows_shape1,
-    __global int* restrict totals,
-    __global int* restrict checksums,
-    int ndrange)
+    __global int* restrict totals, __global int* restrict checksums, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -18,14 +18,12 @@ __kernel void row_scan(
         const int col = start + lid;
         source[lid] = col < x_shape1 ? x[row * x_shape1 + col] : 0;
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-        int offset = 1;
-        while (offset < width) {
+        for (int offset = 1; offset < width; offset *= 2) {
             target[lid] = source[lid] + (lid >= offset ? source[lid - offset] : 0);
             barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
             __local int* source_view = source;
             source = target;
             target = source_view;
-            offset *= 2;
         }
         if (col < x_shape1) {
             out[row * out_shape1 + col] = carry + source[lid];

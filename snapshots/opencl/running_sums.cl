@@ -8,7 +8,7 @@ void scan_runs(int v, __local int* scratch, int i)
     const int items = 70;
     scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (i < (items + 8) / 9) {
+    if (i < 8 /* pk.cdiv(items, run) */) {
         const int first = i * 9;
         int total = scratch[first];
         const int k_stop = min(first + 9, items);
@@ -26,7 +26,7 @@ int group_scan_add(int v, __local int* scratch, int local_id)
     scan_runs(v, scratch, local_id);
     const int i = local_id;
     v = scratch[i];
-    for (int k = i / 9 * 9 - 1; k > -1; k -= 9) {
+    for (int k = i / 9 * 9 - 1; k >= 0; k -= 9) {
         v = scratch[k] + v;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -37,8 +37,7 @@ static uint shuffle_xor_source(uint mask)
 
 __attribute__((reqd_work_group_size(70, 1, 1)))
 __kernel void shuffles(
-    __global const long* restrict x,
-    __global const int* restrict lanes,
+    __global const long* restrict x, __global const int* restrict lanes,
     __global long* restrict out, int out_shape1)
 {
     const int i = get_global_id(0);

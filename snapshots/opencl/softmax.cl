@@ -13,13 +13,11 @@ float reduce_group(float value, __local float* scratch, int lid)
 {
     scratch[lid] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
-    int stride = 16;
-    while (stride != 0) {
+    for (int stride = 16; stride != 0; stride >>= 1) {
         if (lid < stride) {
             scratch[lid] = maximum(scratch[lid], scratch[lid + stride]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        stride >>= 1;
     }
     return scratch[0];
 }
@@ -29,13 +27,11 @@ float reduce_group_add(float value, __local float* scratch, int lid)
 {
     scratch[lid] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
-    int stride = 16;
-    while (stride != 0) {
+    for (int stride = 16; stride != 0; stride >>= 1) {
         if (lid < stride) {
             scratch[lid] += scratch[lid + stride];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        stride >>= 1;
     }
     return scratch[0];
 }

@@ -4,10 +4,8 @@
 
 // Integers that sort as the floats do, for a radix sort.
 __kernel void sortable_keys(
-    __global const float* restrict x,
-    __global uint* restrict keys,
-    __global float* restrict negated,
-    int ndrange)
+    __global const float* restrict x, __global uint* restrict keys,
+    __global float* restrict negated, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -15,8 +15,7 @@ __kernel void sparse_matvec(
     __global const int* restrict columns, int columns_shape0,
     __global const float* restrict values, int values_shape0,
     __global const float* restrict x, int x_shape0,
-    __global float* restrict y,
-    int ndrange)
+    __global float* restrict y, int ndrange)
 {
     const int row = get_global_id(0);
     if (row >= ndrange) return;

@@ -13,8 +13,7 @@ static float32x9 special(float x, float y)
 }
 
 __kernel void special_functions(
-    __global const float* restrict x,
-    __global const float* restrict y,
+    __global const float* restrict x, __global const float* restrict y,
     __global float* restrict out, int out_shape1,
     int ndrange)
 {

@@ -17,8 +17,7 @@ static float maximum(float a, float b)
 
 // NaN and the infinities behave as they do in NumPy.
 __kernel void special_values(
-    __global const float* restrict x,
-    __global const float* restrict y,
+    __global const float* restrict x, __global const float* restrict y,
     __global float* restrict real, int real_shape1, int real_shape2,
     __global uchar* restrict flags, int flags_shape1, int flags_shape2,
     int ndrange0, int ndrange1)

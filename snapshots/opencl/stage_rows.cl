@@ -2,7 +2,6 @@
 // Launch with work-groups of 32 work-items.
 
 typedef struct { ushort at[4]; } uint16x4;
-
 typedef struct { ushort at[2]; } uint16x2;
 
 static uint16x4 load4_global(__global const ushort* source)

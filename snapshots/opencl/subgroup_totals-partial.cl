@@ -36,15 +36,13 @@ static uint2 compose(uint2 f, uint2 g)
 static uint subgroup_reduce_compose(uint2 v, int subgroup_size, int subgroup_id, int lane_id)
 {
     const int lanes = min(subgroup_size, 75 - subgroup_id * subgroup_size);
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         uint2 right = (uint2)(0u, 0u);
         right.x = sub_group_shuffle(v.x, shuffle_down_source(delta));
         right.y = sub_group_shuffle(v.y, shuffle_down_source(delta));
         if (lane_id + delta < lanes) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     return sub_group_shuffle(v.y, shuffle_source(0));
 }
@@ -52,13 +50,11 @@ static uint subgroup_reduce_compose(uint2 v, int subgroup_size, int subgroup_id,
 // Combines the v of each lane up to this one.
 static uint subgroup_scan_xor(uint v, int subgroup_size, int lane_id)
 {
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const uint left = sub_group_shuffle(v, shuffle_up_source(delta));
         if (lane_id >= delta) {
             v = left ^ v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -77,14 +73,10 @@ __kernel void subgroup_totals(
 {
     const int i = get_global_id(0);
     const uint v = x[i];
-    const uint reduced = sub_group_reduce_add(v);
-    out[i] = reduced;
-    const uint reduced_1 = subgroup_reduce_compose((uint2)(v | 1u, v), get_max_sub_group_size(),
+    out[i] = sub_group_reduce_add(v);
+    out[out_shape1 + i] = subgroup_reduce_compose((uint2)(v | 1u, v), get_max_sub_group_size(),
         get_sub_group_id(), get_sub_group_local_id());
-    out[out_shape1 + i] = reduced_1;
-    const uint scanned = sub_group_scan_inclusive_max(v);
-    out[2 * out_shape1 + i] = scanned;
-    const uint scanned_2 =
+    out[2 * out_shape1 + i] = sub_group_scan_inclusive_max(v);
+    out[3 * out_shape1 + i] =
         subgroup_exclusive_scan_xor(v, 7u, get_max_sub_group_size(), get_sub_group_local_id());
-    out[3 * out_shape1 + i] = scanned_2;
 }

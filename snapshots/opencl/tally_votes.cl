@@ -76,14 +76,9 @@ static void atomic_add_int_float(__global int* address, float value)
 
 // Many work-items update each element, so each `+=` and its like is atomic.
 __kernel void tally_votes(
-    __global const ushort* restrict choices,
-    __global const float* restrict weights,
-    __global float* restrict total,
-    __global long* restrict counts,
-    __global uchar* restrict odd,
-    __global uchar* restrict seen,
-    __global int* restrict rounded,
-    __global int* restrict last,
+    __global const ushort* restrict choices, __global const float* restrict weights,
+    __global float* restrict total, __global long* restrict counts, __global uchar* restrict odd,
+    __global uchar* restrict seen, __global int* restrict rounded, __global int* restrict last,
     int ndrange)
 {
     const int i = get_global_id(0);

@@ -13,13 +13,11 @@ __kernel void tree_sum(
         total += x[i];
     }
     sums[lid] = total;
-    int stride = 128;
-    while (stride > 0) {
+    for (int stride = 128; stride > 0; stride /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (lid < stride) {
             sums[lid] += sums[lid + stride];
         }
-        stride /= 2;
     }
     if (lid == 0) {
         partial_sums[get_group_id(0)] = sums[0];

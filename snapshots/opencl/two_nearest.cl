@@ -25,8 +25,7 @@ static float dot_(Vec3 self, Vec3 other)
 // A private array of tuples that hold structs, kept in order.
 __kernel void two_nearest(
     __global const Vec3* restrict points, int points_shape0,
-    __global Vec3* restrict out,
-    int ndrange)
+    __global Vec3* restrict out, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

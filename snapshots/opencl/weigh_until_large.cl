@@ -7,9 +7,7 @@ static __constant float WEIGHTS[4] = {0.5f, 2.0f, -1.5f, 4.0f};
 // Skips negative values, and stops at a large one.
 __kernel void weigh_until_large(
     __global const float* restrict x, int x_shape1,
-    __global float* restrict totals,
-    __global int* restrict stops,
-    int ndrange)
+    __global float* restrict totals, __global int* restrict stops, int ndrange)
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;

@@ -4,8 +4,7 @@
 
 // Narrow arithmetic wraps at every step, though C would widen it to an int.
 __kernel void wrap_around(
-    __global const ushort* restrict a,
-    __global const ushort* restrict b,
+    __global const ushort* restrict a, __global const ushort* restrict b,
     __global long* restrict out, int out_shape1,
     int ndrange)
 {

@@ -50,8 +50,7 @@ def group_reduce_better(
         subtotals[subgroup_id] = v
     pk.barrier()
     v = subtotals[0]
-    k_stop: int32 = 95 // subgroup_size + 1
-    for k in range(1, k_stop):
+    for k in range(1, 95 // subgroup_size + 1):
         v = better(v, subtotals[k])
     pk.barrier()
     return v
@@ -85,8 +84,7 @@ def group_reduce_add(
         subtotals[subgroup_id] = v
     pk.barrier()
     v = subtotals[0]
-    k_stop: int32 = 95 // subgroup_size + 1
-    for k in range(1, k_stop):
+    for k in range(1, 95 // subgroup_size + 1):
         v += subtotals[k]
     pk.barrier()
     return v

@@ -52,8 +52,7 @@ def group_reduce_compose(
     pk.barrier()
     v_0 = subtotals[0].f0
     v_1 = subtotals[0].f1
-    k_stop: int32 = 69 // subgroup_size + 1
-    for k in range(1, k_stop):
+    for k in range(1, 69 // subgroup_size + 1):
         v_0, v_1 = compose(v_0, v_1, subtotals[k].f0, subtotals[k].f1)
     pk.barrier()
     return v_1
@@ -108,8 +107,7 @@ def group_exclusive_scan_compose(
     if lane_id == subgroup_size - 1:
         subtotals[subgroup_id] = Pair(v_0, v_1)
     pk.barrier()
-    k_stop: int32 = 69 // subgroup_size
-    for k in range(k_stop):
+    for k in range(69 // subgroup_size):
         if k < subgroup_id:
             init_0, init_1 = compose(init_0, init_1, subtotals[k].f0, subtotals[k].f1)
     pk.barrier()

@@ -41,8 +41,7 @@ def group_reduce_max(
         subtotals[subgroup_id] = v
     pk.barrier()
     v = subtotals[0]
-    k_stop: int32 = 128 // subgroup_size
-    for k in range(1, k_stop):
+    for k in range(1, 128 // subgroup_size):
         v = maximum(v, subtotals[k])
     pk.barrier()
     return v
@@ -71,8 +70,7 @@ def group_reduce_add(
         subtotals[subgroup_id] = v
     pk.barrier()
     v = subtotals[0]
-    k_stop: int32 = 128 // subgroup_size
-    for k in range(1, k_stop):
+    for k in range(1, 128 // subgroup_size):
         v += subtotals[k]
     pk.barrier()
     return v

@@ -52,8 +52,7 @@ def group_exclusive_scan_add(
     if lane_id == subgroup_size - 1:
         subtotals[subgroup_id] = v
     pk.barrier()
-    k_stop: int32 = 69 // subgroup_size
-    for k in range(k_stop):
+    for k in range(69 // subgroup_size):
         if k < subgroup_id:
             init += subtotals[k]
     pk.barrier()

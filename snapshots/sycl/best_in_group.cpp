@@ -40,15 +40,13 @@ static Best subgroup_reduce_better(
 {
     const sycl::sub_group subgroup = item.get_sub_group();
     const int lanes = sycl::min(subgroup_size, 96 - subgroup_id * subgroup_size);
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const float shuffled = shuffle_down(subgroup, v.value, delta);
         const int shuffled_2 = shuffle_down(subgroup, v.position, delta);
         const Best right = Best{shuffled, shuffled_2};
         if (lane_id + delta < lanes) {
             v = better(v, right);
         }
-        delta *= 2;
     }
     const float shuffled = shuffle_from(subgroup, v.value, 0);
     const int shuffled_2 = shuffle_from(subgroup, v.position, 0);
@@ -57,8 +55,7 @@ static Best subgroup_reduce_better(
 
 // Combines every work-item's v.
 static Best group_reduce_better(
-    sycl::nd_item<1> item, Best v, int subgroup_size, int subgroup_id, int lane_id,
-    Best* subtotals)
+    sycl::nd_item<1> item, Best v, int subgroup_size, int subgroup_id, int lane_id, Best* subtotals)
 {
     v = subgroup_reduce_better(item, v, subgroup_size, subgroup_id, lane_id);
     if (lane_id == 0) {
@@ -66,8 +63,7 @@ static Best group_reduce_better(
     }
     sycl::group_barrier(item.get_group());
     v = subtotals[0];
-    const int k_stop = 95 / subgroup_size + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 95 / subgroup_size + 1; ++k) {
         v = better(v, subtotals[k]);
     }
     sycl::group_barrier(item.get_group());

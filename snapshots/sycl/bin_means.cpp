@@ -21,8 +21,7 @@ static int from_end(int index, int length)
 
 // Each group averages a row by label. The launch sizes the shared arrays.
 sycl::event bin_means(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const int* labels, int labels_shape1,
     const float* values, int values_shape1,
     float* means, int means_shape1,

@@ -7,12 +7,9 @@
 
 // Find each needle in a sorted array, or give -1.
 sycl::event binary_search(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const int* haystack, int haystack_shape0,
-    const int* needles,
-    int* positions,
-    int ndrange)
+    const int* needles, int* positions, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

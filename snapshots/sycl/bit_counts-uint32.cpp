@@ -5,9 +5,7 @@
 #include <sycl/sycl.hpp>
 
 sycl::event bit_counts(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const unsigned* words,
+    sycl::queue& queue, sycl::nd_range<1> range, const unsigned* words,
     int* out, int out_shape1,
     int ndrange)
 {

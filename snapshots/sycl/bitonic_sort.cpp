@@ -15,8 +15,7 @@ static void order_pair(unsigned short* keys, int low, int high, bool ascending)
 
 // Sort the first `lengths[r]` values of each row.
 sycl::event bitonic_sort(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     unsigned short* rows, int rows_shape1,
     const int* lengths)
 {
@@ -31,7 +30,7 @@ sycl::event bitonic_sort(
             keys[lid] = lid < lengths[r] ? rows[r * rows_shape1 + lid] : 0xFFFF;
             sycl::group_barrier(item.get_group());
             for (int stage = 1; stage < 7; ++stage) {
-                for (int step = stage - 1; step > -1; --step) {
+                for (int step = stage - 1; step >= 0; --step) {
                     const int partner = lid ^ (1 << step);
                     if (partner > lid) {
                         order_pair(&keys[0], lid, partner, (lid & (1 << stage)) == 0);

@@ -20,14 +20,9 @@ static float normal_cdf(float d)
 
 // The price of a European call option.
 sycl::event black_scholes(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* spot,
-    const float* strike,
-    const float* years,
-    float rate, float volatility,
-    float* call,
-    float rate_volatility_term, int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const float* spot, const float* strike,
+    const float* years, float rate, float volatility, float* call, float rate_volatility_term,
+    int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

@@ -7,8 +7,7 @@
 
 // Move `a` towards `b` by `weight`.
 sycl::event blend(
-    sycl::queue& queue,
-    sycl::nd_range<2> range, float weight,
+    sycl::queue& queue, sycl::nd_range<2> range, float weight,
     float* a, int a_stride0,
     const float* b, int b_stride0, int b_stride1,
     int ndrange0, int ndrange1)

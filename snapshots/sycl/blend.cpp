@@ -6,8 +6,7 @@
 
 // Move `a` towards `b` by `weight`.
 sycl::event blend(
-    sycl::queue& queue,
-    sycl::nd_range<2> range, float weight,
+    sycl::queue& queue, sycl::nd_range<2> range, float weight,
     float* a, int a_shape1,
     const float* b, int b_shape1,
     int ndrange0, int ndrange1)

@@ -10,8 +10,7 @@ constexpr int RADIUS = 2;
 
 // A box blur. The group first loads its patch and a halo, repeating the image's edge.
 sycl::event blur(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const unsigned char* image, int image_shape0, int image_shape1,
     float* out, int out_shape0, int out_shape1)
 {

@@ -29,8 +29,7 @@ static float shade_2d(const float* image, int image_shape1, int y, int x)
 
 // One helper, compiled once for each rank.
 sycl::event brightness_change(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* grey, int grey_shape1,
     const float* colour, int colour_shape1, int colour_shape2,
     float* out, int out_shape1,

@@ -44,10 +44,7 @@ static int from_end(int index, int length)
 
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 sycl::event bucket_statistics(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* buckets,
-    const float* values,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* buckets, const float* values,
     float* table, int table_shape1,
     int ndrange)
 {

@@ -18,10 +18,7 @@ static int from_end(int index, int length)
 
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 sycl::event bucket_statistics(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* buckets,
-    const int* values,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* buckets, const int* values,
     int* table, int table_shape1,
     int ndrange)
 {

@@ -132,11 +132,8 @@ static Pair gamble(Generator* rng, long long rounds)
 }
 
 sycl::event casino(
-    sycl::queue& queue,
-    sycl::nd_range<1> range, long long seed, long long rounds,
-    float* wealth,
-    int* throws,
-    long long ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, long long seed, long long rounds, float* wealth,
+    int* throws, long long ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const long long i = item.get_global_id(0);

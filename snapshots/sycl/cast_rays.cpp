@@ -28,12 +28,10 @@ static float hit_distance(sycl::float3 direction, sycl::float3 centre, float rad
 }
 
 sycl::event cast_rays(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* directions, int directions_shape1,
     const float* spheres, int spheres_shape0, int spheres_shape1,
-    float* depths,
-    int ndrange)
+    float* depths, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

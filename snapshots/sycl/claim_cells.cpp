@@ -24,13 +24,10 @@ static int from_end(int index, int length)
 
 // The first work-item to reach a cell counts it, and halves a price of exactly 8.
 sycl::event claim_cells(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* cells,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* cells,
     unsigned* taken, int taken_shape0,
     float* prices, int prices_shape0,
-    unsigned* claims,
-    int ndrange)
+    unsigned* claims, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int gid = item.get_global_id(0);

@@ -7,13 +7,8 @@
 
 // Grade sensor readings, and replace those that are zero.
 sycl::event classify(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* readings,
-    int fallback,
-    signed char* grades,
-    int* values,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const int* readings, int fallback,
+    signed char* grades, int* values, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

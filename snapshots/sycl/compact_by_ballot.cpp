@@ -34,8 +34,7 @@ static int from_end(int index, int length)
 
 // One atomic for each subgroup reserves room for all the values that it keeps.
 sycl::event compact_by_ballot(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* x, int x_shape0,
     float* kept, int kept_shape0,
     int* count)

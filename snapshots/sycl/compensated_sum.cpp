@@ -6,11 +6,9 @@
 
 // Kahan's sum, which a compiler that reassociates would turn into a plain one.
 sycl::event compensated_sum(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* x, int x_shape1,
-    float* sums,
-    int ndrange)
+    float* sums, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

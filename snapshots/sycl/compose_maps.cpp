@@ -51,15 +51,13 @@ static Pair subgroup_reduce_compose(
 {
     const sycl::sub_group subgroup = item_3.get_sub_group();
     const int lanes = sycl::min(subgroup_size, 70 - subgroup_id * subgroup_size);
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         Pair right = {};
         right.f0 = shuffle_down(subgroup, v.f0, delta);
         right.f1 = shuffle_down(subgroup, v.f1, delta);
         if (lane_id + delta < lanes) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     const unsigned shuffled = shuffle_from(subgroup, v.f0, 0);
     const unsigned shuffled_2 = shuffle_from(subgroup, v.f1, 0);
@@ -77,8 +75,7 @@ static unsigned group_reduce_compose(
     }
     sycl::group_barrier(item_3.get_group());
     v = subtotals[0];
-    const int k_stop = 69 / subgroup_size + 1;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 69 / subgroup_size + 1; ++k) {
         v = compose(v, subtotals[k]);
     }
     sycl::group_barrier(item_3.get_group());
@@ -89,23 +86,20 @@ static unsigned group_reduce_compose(
 static Pair subgroup_scan_compose(sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item_3.get_sub_group();
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         Pair left = {};
         left.f0 = shuffle_up(subgroup, v.f0, delta);
         left.f1 = shuffle_up(subgroup, v.f1, delta);
         if (lane_id >= delta) {
             v = compose(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
 
 // Combines the v of each work-item up to this one.
 static unsigned group_scan_compose(
-    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id,
-    Pair* subtotals,
+    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id, Pair* subtotals,
     int subgroup_id)
 {
     v = subgroup_scan_compose(item_3, v, subgroup_size, lane_id);
@@ -113,7 +107,7 @@ static unsigned group_scan_compose(
         subtotals[subgroup_id] = v;
     }
     sycl::group_barrier(item_3.get_group());
-    for (int k = 69 / subgroup_size - 1; k > -1; --k) {
+    for (int k = 69 / subgroup_size - 1; k >= 0; --k) {
         if (k < subgroup_id) {
             v = compose(subtotals[k], v);
         }
@@ -124,8 +118,7 @@ static unsigned group_scan_compose(
 
 // Combines init and the v of each work-item before this one.
 static unsigned group_exclusive_scan_compose(
-    sycl::nd_item<2> item_3, Pair v, Pair init, int subgroup_size, int lane_id,
-    Pair* subtotals,
+    sycl::nd_item<2> item_3, Pair v, Pair init, int subgroup_size, int lane_id, Pair* subtotals,
     int subgroup_id)
 {
     const sycl::sub_group subgroup = item_3.get_sub_group();
@@ -134,8 +127,7 @@ static unsigned group_exclusive_scan_compose(
         subtotals[subgroup_id] = v;
     }
     sycl::group_barrier(item_3.get_group());
-    const int k_stop = 69 / subgroup_size;
-    for (int k = 0; k < k_stop; ++k) {
+    for (int k = 0; k < 69 / subgroup_size; ++k) {
         if (k < subgroup_id) {
             init = compose(init, subtotals[k]);
         }
@@ -154,8 +146,7 @@ static unsigned group_exclusive_scan_compose(
 }
 
 sycl::event compose_maps(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const unsigned* scale, int scale_shape1,
     const unsigned* shift, int shift_shape1,
     unsigned* out, int out_shape1, int out_shape2)
@@ -168,18 +159,16 @@ sycl::event compose_maps(
             const int g = item_3.get_group(1);
             const int i = item_3.get_local_id(1);
             const Pair f = {scale[g * scale_shape1 + i], shift[g * shift_shape1 + i]};
-            const unsigned reduced_1 = group_reduce_compose(item_3, f,
+            out[g * out_shape2 + i] = group_reduce_compose(item_3, f,
                 subgroup.get_max_local_range()[0], subgroup.get_group_linear_id(),
                 subgroup.get_local_linear_id(), &subtotals[0]);
-            out[g * out_shape2 + i] = reduced_1;
-            const unsigned scanned_1 = group_scan_compose(item_3, f,
+            out[(out_shape1 + g) * out_shape2 + i] =
+                group_scan_compose(item_3, f, subgroup.get_max_local_range()[0],
+                subgroup.get_local_linear_id(), &subtotals[0], subgroup.get_group_linear_id());
+            out[(2 * out_shape1 + g) * out_shape2 + i] =
+                group_exclusive_scan_compose(item_3, f, Pair{3u, 5u},
                 subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(), &subtotals[0],
                 subgroup.get_group_linear_id());
-            out[(out_shape1 + g) * out_shape2 + i] = scanned_1;
-            const unsigned scanned_1_2 = group_exclusive_scan_compose(item_3, f, Pair{3u, 5u},
-                subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(), &subtotals[0],
-                subgroup.get_group_linear_id());
-            out[(2 * out_shape1 + g) * out_shape2 + i] = scanned_1_2;
         });
     });
 }

@@ -8,8 +8,7 @@
 
 // A convolution layer with no padding, in batch, channel, row, column order.
 sycl::event convolve(
-    sycl::queue& queue,
-    sycl::nd_range<3> range,
+    sycl::queue& queue, sycl::nd_range<3> range,
     const float* images, int images_shape1, int images_shape2, int images_shape3,
     const float* filters, int filters_shape1, int filters_shape2, int filters_shape3,
     float* out, int out_shape1, int out_shape2, int out_shape3,

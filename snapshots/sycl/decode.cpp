@@ -18,11 +18,9 @@ static int take(const int* queue, int queue_shape0, int* cursor)
 }
 
 sycl::event decode(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const int* packets, int packets_shape1,
-    int* out,
-    int ndrange)
+    int* out, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

@@ -6,11 +6,7 @@
 #include <sycl/sycl.hpp>
 
 sycl::event double_then_add(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* source,
-    float* doubled,
-    float* total,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* source, float* doubled, float* total,
     int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) {

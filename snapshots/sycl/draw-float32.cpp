@@ -60,12 +60,8 @@ static float random_normal(
 
 // One number of each kind, from three streams.
 sycl::event draw(
-    sycl::queue& queue,
-    sycl::nd_range<1> range, int seed,
-    unsigned* bits,
-    float* uniform_,
-    float* normal,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, int seed, unsigned* bits, float* uniform_,
+    float* normal, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

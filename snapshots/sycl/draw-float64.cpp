@@ -69,12 +69,8 @@ static double random_normal64(
 
 // One number of each kind, from three streams.
 sycl::event draw(
-    sycl::queue& queue,
-    sycl::nd_range<1> range, unsigned long long seed,
-    unsigned* bits,
-    double* uniform_,
-    double* normal,
-    long long ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, unsigned long long seed, unsigned* bits,
+    double* uniform_, double* normal, long long ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const long long i = item.get_global_id(0);

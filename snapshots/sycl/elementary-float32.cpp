@@ -9,9 +9,7 @@ constexpr float e = 2.7182817f;
 
 // A table of the elementary functions, for 0 < x < 1.
 sycl::event elementary(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x,
     float* out, int out_shape1,
     int ndrange)
 {

@@ -9,9 +9,7 @@ constexpr double e = 2.718281828459045;
 
 // A table of the elementary functions, for 0 < x < 1.
 sycl::event elementary(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const double* x,
+    sycl::queue& queue, sycl::nd_range<1> range, const double* x,
     double* out, int out_shape1,
     int ndrange)
 {

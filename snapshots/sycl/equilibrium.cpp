@@ -16,8 +16,7 @@ constexpr float WEIGHTS[9] = {
 
 // The lattice Boltzmann populations of a fluid in equilibrium.
 sycl::event equilibrium(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* density, int density_shape1,
     const float* velocity, int velocity_shape1, int velocity_shape2,
     float* populations, int populations_shape1, int populations_shape2,

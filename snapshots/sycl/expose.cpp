@@ -6,13 +6,8 @@
 
 // Both the table and the gain are passed at each launch, not compiled in.
 sycl::event expose(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const unsigned char* pixels,
-    float* out,
-    float gain,
-    const float* GAMMA_TABLE,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const unsigned char* pixels, float* out,
+    float gain, const float* GAMMA_TABLE, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

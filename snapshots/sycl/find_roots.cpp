@@ -17,8 +17,7 @@ static int from_end(int index, int length)
 
 // Jump along each group's forest until no work-item has moved.
 sycl::event find_roots(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const int* parents, int parents_shape1,
     int* roots, int roots_shape1)
 {

@@ -7,12 +7,9 @@
 
 // The first sample above both the threshold and the next sample, or else the last one.
 sycl::event first_peak(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* signals, int signals_shape1,
-    float threshold,
-    int* peaks,
-    int ndrange)
+    float threshold, int* peaks, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

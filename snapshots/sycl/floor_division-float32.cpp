@@ -35,10 +35,7 @@ static float float_floor_div(float a, float b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 sycl::event floor_division(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* a,
-    const float* b,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* a, const float* b,
     float* out, int out_shape1,
     int ndrange)
 {

@@ -21,10 +21,7 @@ static int floor_div(int a, int b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 sycl::event floor_division(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* a,
-    const int* b,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* a, const int* b,
     int* out, int out_shape1,
     int ndrange)
 {

@@ -21,10 +21,7 @@ static long long floor_div(long long a, long long b)
 
 // The quotient rounds down, and the remainder has the divisor's sign.
 sycl::event floor_division(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const long long* a,
-    const long long* b,
+    sycl::queue& queue, sycl::nd_range<1> range, const long long* a, const long long* b,
     long long* out, int out_shape1,
     int ndrange)
 {

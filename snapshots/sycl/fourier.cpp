@@ -43,8 +43,7 @@ static complex64 complex_scale(complex64 z, float x)
 
 // The discrete Fourier transform of each row, from a table of roots of unity.
 sycl::event fourier(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* signals, int signals_shape1,
     complex64* spectra, int spectra_shape1)
 {

@@ -13,8 +13,7 @@ static int floor_mod(int a, int b)
 }
 
 sycl::event game_of_life(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const unsigned char* alive, int alive_shape0, int alive_shape1,
     bool wraps,
     unsigned char* out, int out_shape1,

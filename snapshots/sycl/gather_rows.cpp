@@ -25,8 +25,7 @@ static long long wrapping_mul(long long a, long long b)
 
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.
 sycl::event gather_rows(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* table, long long table_shape0, long long table_shape1,
     const long long* rows,
     float* out, long long out_shape1,

@@ -9,8 +9,7 @@ constexpr float SOFTENING = 0.01f;
 
 // The pull of every body on every other, in the plane.
 sycl::event gravity(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* positions, int positions_shape1,
     const float* masses, int masses_shape0,
     float* accelerations, int accelerations_shape1,

@@ -37,8 +37,7 @@ static float atomic_max_float_shared(float* address, float value)
 
 // Each group's sum, least and greatest value, by float atomics on shared memory.
 sycl::event group_extremes(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* x, int x_shape0,
     float* out, int out_shape1)
 {

@@ -72,10 +72,7 @@ static bfloat16_bits next_after(bfloat16_bits x, bfloat16_bits y)
 
 // Each row is rounded after every operation.
 sycl::event half_arithmetic(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const bfloat16_bits* x,
-    const bfloat16_bits* y,
+    sycl::queue& queue, sycl::nd_range<1> range, const bfloat16_bits* x, const bfloat16_bits* y,
     bfloat16_bits gain_bf16,
     bfloat16_bits* out, int out_shape1,
     int ndrange)

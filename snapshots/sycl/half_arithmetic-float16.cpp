@@ -41,10 +41,7 @@ static sycl::half next_after(sycl::half x, sycl::half y)
 
 // Each row is rounded after every operation.
 sycl::event half_arithmetic(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const sycl::half* x,
-    const sycl::half* y,
+    sycl::queue& queue, sycl::nd_range<1> range, const sycl::half* x, const sycl::half* y,
     sycl::half gain_f16,
     sycl::half* out, int out_shape1,
     int ndrange)

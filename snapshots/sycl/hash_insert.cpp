@@ -26,9 +26,7 @@ static int floor_mod(int a, int b)
 
 // Insert into a set with open addressing.
 sycl::event hash_insert(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* keys,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* keys,
     int* slots, int slots_shape0,
     int ndrange)
 {

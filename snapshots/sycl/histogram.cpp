@@ -18,8 +18,7 @@ using global_atomic = sycl::atomic_ref<
 
 // Count in shared memory first, so that few atomics reach the global bins.
 sycl::event histogram(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const unsigned char* values, int values_shape0,
     int* counts)
 {

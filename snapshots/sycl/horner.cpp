@@ -7,12 +7,9 @@
 
 // Evaluate a polynomial whose constant term comes first.
 sycl::event horner(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* coefficients, int coefficients_shape0,
-    const float* x,
-    float* y,
-    int ndrange)
+    const float* x, float* y, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

@@ -14,12 +14,8 @@ static float f(float t, float decay)
 
 // The midpoint rule, for any function.
 sycl::event integrate(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* lows,
-    const float* highs,
-    float* areas,
-    float decay, int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const float* lows, const float* highs,
+    float* areas, float decay, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

@@ -9,12 +9,8 @@ constexpr int PANELS = 16;
 
 // The midpoint rule, for any function.
 sycl::event integrate(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* lows,
-    const float* highs,
-    float* areas,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const float* lows, const float* highs,
+    float* areas, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

@@ -27,12 +27,8 @@ static complex128 complex_mul(complex128 z, complex128 w)
 
 // A few steps of z -> z * z + c, which stop once z has escaped.
 sycl::event julia(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const complex128* start,
-    double c_real, double c_imag,
-    complex128* end,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const complex128* start, double c_real,
+    double c_imag, complex128* end, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const complex128 c = complex128{c_real, c_imag};

@@ -27,12 +27,8 @@ static complex64 complex_mul(complex64 z, complex64 w)
 
 // A few steps of z -> z * z + c, which stop once z has escaped.
 sycl::event julia(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const complex64* start,
-    float c_real, float c_imag,
-    complex64* end,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const complex64* start, float c_real, float c_imag,
+    complex64* end, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const complex64 c = complex64{c_real, c_imag};

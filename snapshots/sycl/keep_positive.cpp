@@ -18,10 +18,7 @@ static int from_end(int index, int length)
 
 // Append to a list: the counter's old value is this work-item's slot.
 sycl::event keep_positive(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
-    int* count,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x, int* count,
     float* kept, int kept_shape0,
     int ndrange)
 {

@@ -17,12 +17,10 @@ static int atomic_load_int(const int* address)
 
 // The work-item that finishes last sees what all the others wrote, and none waits.
 sycl::event last_one_sums(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const int* x, int x_shape0,
     int* squares, int squares_shape0,
-    int* state,
-    int ndrange)
+    int* state, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) {
         const int i = item.get_global_id(0);

@@ -7,8 +7,7 @@
 
 // Write down every id of a three-dimensional launch, as decimal digits.
 sycl::event launch_geometry(
-    sycl::queue& queue,
-    sycl::nd_range<3> range,
+    sycl::queue& queue, sycl::nd_range<3> range,
     int* out, int out_shape1, int out_shape2, int out_shape3)
 {
     return queue.parallel_for(range,

@@ -33,12 +33,9 @@ static void store4(float* target, sycl::float4 v)
 
 // `WIDTH` neighbours for each work-item, so that each 1-D array takes one wide access.
 sycl::event map_vectors(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     float* out, int out_shape0,
-    const float* operands_0,
-    const float* operands_1,
-    int ndrange)
+    const float* operands_0, const float* operands_1, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int gid = item.get_global_id(0);

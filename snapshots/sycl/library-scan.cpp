@@ -9,10 +9,9 @@
 #include <sycl/sycl.hpp>
 
 constexpr int LOAD = 4;
-constexpr int ITEMS = 16;
-constexpr bool ONE_ROW = true;
 constexpr int STORE = 4;
 constexpr int COLUMNS = 1;
+constexpr int ITEMS = 16;
 
 template <typename T, int N>
 struct Vec {
@@ -22,11 +21,6 @@ struct Vec {
 };
 
 using float32x4x4 = Vec<sycl::float4, 4>;
-
-struct total_steps_result {
-    unsigned char closed;
-    float total;
-};
 
 struct Pair {
     unsigned char f0;
@@ -54,22 +48,10 @@ static sycl::float4 load4(const float* source)
     return sycl::float4{source[0], source[1], source[2], source[3]};
 }
 
-// The gaps among the first `count` elements.
-static int padding(int count)
-{
-    return count >> 5;
-}
-
 // Where an element is kept in a tile.
 static int padded(int index)
 {
-    return index + padding(index);
-}
-
-// `padded(first + k)`, in a run that starts at a multiple of its length. Few have a gap.
-static int padded_in_run(int first, int k)
-{
-    return padded(first) + k;
+    return index + (index >> 5);
 }
 
 // A negative index counts from the end.
@@ -82,27 +64,23 @@ static int from_end(int index, int length)
 static void load_tile(float* tile, const float* x, int x_shape0, int start, int size, int me)
 {
     const int GROUP = 256;
-    const int ROUNDS = (4096 + (GROUP * LOAD - 1)) / (GROUP * LOAD);
+    const int ROUNDS = 4 /* pk.cdiv(MOST, GROUP * WIDTH) */;
     const int whole = size - size % LOAD;
     if (whole > 0) {
         // No load is guarded, so that all are under way before the first is needed.
         const int last = sycl::max(whole - LOAD, 0);
-        const int places_0 = sycl::min(me * LOAD, last);
-        const int places_1 = sycl::min((GROUP + me) * LOAD, last);
-        const int places_2 = sycl::min((2 * GROUP + me) * LOAD, last);
-        const int places_3 = sycl::min((3 * GROUP + me) * LOAD, last);
         float32x4x4 loaded = {};
-        loaded[0] = load4(&x[start + places_0]);
-        loaded[1] = load4(&x[start + places_1]);
-        loaded[2] = load4(&x[start + places_2]);
-        loaded[3] = load4(&x[start + places_3]);
+        loaded[0] = load4(&x[start + sycl::min(me * LOAD, last)]);
+        loaded[1] = load4(&x[start + sycl::min((GROUP + me) * LOAD, last)]);
+        loaded[2] = load4(&x[start + sycl::min((2 * GROUP + me) * LOAD, last)]);
+        loaded[3] = load4(&x[start + sycl::min((3 * GROUP + me) * LOAD, last)]);
         #pragma unroll
         for (int r = 0; r < ROUNDS; ++r) {
             const int i = (r * GROUP + me) * LOAD;
             if (i < whole) {
                 #pragma unroll
                 for (int k = 0; k < LOAD; ++k) {
-                    tile[padded_in_run(i, k)] = loaded[r][k];
+                    tile[padded(i) + k] = loaded[r][k];
                 }
             }
         }
@@ -114,44 +92,20 @@ static void load_tile(float* tile, const float* x, int x_shape0, int start, int 
 
 static float advance(float running, float value, int position)
 {
-    if (position > 0) {
-        return running + value;
-    }
-    return value;
-}
-
-// Only whether a position is 0 matters, and one row has no later 0.
-static int following(bool ONE_ROW, int n, int at)
-{
-    return ONE_ROW ? 1 : at + 1 < n ? at + 1 : 0;
+    return position > 0 ? running + value : value;
 }
 
 // Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static total_steps_result total_steps_float32(
-    const float* tile, int following_n, int first, int at, float total, bool fresh)
-{
-    bool closed = false;
-    for (int k = 0; k < ITEMS; ++k) {
-        const float value = tile[padded_in_run(first, k)];
-        total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
-        closed = closed || at == 0;
-        at = following(ONE_ROW, following_n, at);
-    }
-    return total_steps_result{closed, total};
-}
-
-// Whether a row starts among these steps, and their total: after `total` unless `fresh`.
-static total_steps_result total_steps_int32(
-    const float* tile, int following_n, int first, int count, int at, float total, bool fresh)
+static Pair total_steps(const float* tile, int first, int count, int at, float total, bool fresh)
 {
     bool closed = false;
     for (int k = 0; k < count; ++k) {
-        const float value = tile[padded_in_run(first, k)];
+        const float value = tile[padded(first) + k];
         total = k == 0 && at > 0 && fresh ? value : advance(total, value, at);
         closed = closed || at == 0;
-        at = following(ONE_ROW, following_n, at);
+        at = 1 /* following(at) */;
     }
-    return total_steps_result{closed, total};
+    return {closed, total};
 }
 
 // Of pairs: whether nothing further left counts, and the running value at the end.
@@ -164,23 +118,20 @@ static Pair join(Pair left, Pair right)
 static Pair subgroup_scan_join(sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item_3.get_sub_group();
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         Pair left = {};
         left.f0 = shuffle_up(subgroup, v.f0, delta);
         left.f1 = shuffle_up(subgroup, v.f1, delta);
         if (lane_id >= delta) {
             v = join(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
 
 // Combines the v of each work-item up to this one.
 static float group_scan_join(
-    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id,
-    Pair* subtotals,
+    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id, Pair* subtotals,
     int subgroup_id)
 {
     v = subgroup_scan_join(item_3, v, subgroup_size, lane_id);
@@ -188,7 +139,7 @@ static float group_scan_join(
         subtotals[subgroup_id] = v;
     }
     sycl::group_barrier(item_3.get_group());
-    for (int k = 256 / subgroup_size - 2; k > -1; --k) {
+    for (int k = 256 / subgroup_size - 2; k >= 0; --k) {
         if (k < subgroup_id) {
             v = join(subtotals[k], v);
         }
@@ -197,24 +148,13 @@ static float group_scan_join(
     return v.f1;
 }
 
-static void scan_steps_float32(float* tile, int following_n, int first, int at, float running)
-{
-    for (int k = 0; k < ITEMS; ++k) {
-        const int slot = padded_in_run(first, k);
-        running = advance(running, tile[slot], at);
-        tile[slot] = running;
-        at = following(ONE_ROW, following_n, at);
-    }
-}
-
-static void scan_steps_int32(
-    float* tile, int following_n, int first, int count, int at, float running)
+static void scan_steps(float* tile, int first, int count, int at, float running)
 {
     for (int k = 0; k < count; ++k) {
-        const int slot = padded_in_run(first, k);
+        const int slot = padded(first) + k;
         running = advance(running, tile[slot], at);
         tile[slot] = running;
-        at = following(ONE_ROW, following_n, at);
+        at = 1 /* following(at) */;
     }
 }
 
@@ -235,44 +175,17 @@ static void store_tile(float* out, int out_shape0, const float* tile, int start,
 {
     const int GROUP = 256;
     const int whole = size - size % STORE;
-    int i = me * STORE;
-    if (i < whole) {
-        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
+    #pragma unroll
+    for (int r = 0; r < 4 /* pk.cdiv(MOST, GROUP * WIDTH) */; ++r) {
+        const int i = (r * GROUP + me) * STORE;
+        if (i < whole) {
+            store4(&out[start + i],
+                sycl::float4{tile[padded(i)], tile[padded(i) + 1], tile[padded(i) + 2],
+                    tile[padded(i) + 3]});
         }
-        store4(&out[start + i], values);
     }
-    i = (GROUP + me) * STORE;
-    if (i < whole) {
-        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    i = (2 * GROUP + me) * STORE;
-    if (i < whole) {
-        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    i = (3 * GROUP + me) * STORE;
-    if (i < whole) {
-        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int k = 0; k < 4; ++k) {
-            values[k] = tile[padded_in_run(i, k)];
-        }
-        store4(&out[start + i], values);
-    }
-    for (int i_2 = whole + me; i_2 < size; i_2 += GROUP) {
-        out[from_end(start + i_2, out_shape0)] = tile[padded(i_2)];
+    for (int i = whole + me; i < size; i += GROUP) {
+        out[from_end(start + i, out_shape0)] = tile[from_end(padded(i), 4224)];
     }
 }
 
@@ -282,15 +195,14 @@ static void store_tile(float* out, int out_shape0, const float* tile, int start,
 // steps each, and a group takes `length` steps of those. In a tile, the work-items form a team
 // for each column, and each takes `ITEMS` consecutive steps.
 sycl::event scan_tiles(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* x, int x_shape0,
     float* out, int out_shape0,
     const float* totals, int totals_shape1, int totals_shape2,
-    int length, int n, int span)
+    int length, int span)
 {
     return queue.submit([&](sycl::handler& handler) {
-        sycl::local_accessor<float, 1> tile(sycl::range<1>(4224), handler);
+        sycl::local_accessor<float, 1> tile(sycl::range<1>(4224 /* padded(SIZE, T) */), handler);
         sycl::local_accessor<float, 1> ends(sycl::range<1>(256), handler);
         sycl::local_accessor<Pair, 1> subtotals(sycl::range<1>(32), handler);
         handler.parallel_for(range,
@@ -325,32 +237,23 @@ sycl::event scan_tiles(
                 const int first = rank * ITEMS * COLUMNS + column;
                 const int position = part * length + done + rank * ITEMS;
                 const bool fresh = !(rank == 0 && continued);
-                bool closed;
-                float total;
+                Pair own;
                 if (mine >= ITEMS) {  // apart, so that the usual loop has a constant length
-                    const total_steps_result result =
-                        total_steps_float32(&tile[0], n, first, position, carry, fresh);
-                    closed = result.closed;
-                    total = result.total;
+                    own = total_steps(&tile[0], first, ITEMS, position, carry, fresh);
                 } else {
-                    const total_steps_result result =
-                        total_steps_int32(&tile[0], n, first, mine, position, carry, fresh);
-                    closed = result.closed;
-                    total = result.total;
+                    own = total_steps(&tile[0], first, mine, position, carry, fresh);
                 }
-                closed = closed || rank == 0 || mine <= 0;
-                const float scanned_1 = group_scan_join(item_3, Pair{closed, total},
+                ends[me] = group_scan_join(item_3, Pair{own.f0 || rank == 0 || mine <= 0, own.f1},
                     subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(),
                     &subtotals[0], subgroup.get_group_linear_id());
-                ends[me] = scanned_1;
                 sycl::group_barrier(item_3.get_group());
 
                 // It goes through them again, from where the one before it ended.
                 const float before = rank == 0 ? carry : ends[me - 1];
                 if (mine >= ITEMS) {
-                    scan_steps_float32(&tile[0], n, first, position, before);
+                    scan_steps(&tile[0], first, ITEMS, position, before);
                 } else {
-                    scan_steps_int32(&tile[0], n, first, mine, position, before);
+                    scan_steps(&tile[0], first, mine, position, before);
                 }
                 sycl::group_barrier(item_3.get_group());
                 store_tile(out, out_shape0, &tile[0], offset, size * COLUMNS,

@@ -129,23 +129,20 @@ static Pair add_pairs(Pair a, Pair b)
 static Pair subgroup_scan_add_pairs(sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup_2 = item_3.get_sub_group();
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         Pair left = {};
         left.f0 = shuffle_up(subgroup_2, v.f0, delta);
         left.f1 = shuffle_up(subgroup_2, v.f1, delta);
         if (lane_id >= delta) {
             v = add_pairs(left, v);
         }
-        delta *= 2;
     }
     return v;
 }
 
 // Combines the v of each work-item up to this one.
 static Pair group_scan_add_pairs(
-    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id,
-    Pair* subtotals,
+    sycl::nd_item<2> item_3, Pair v, int subgroup_size, int lane_id, Pair* subtotals,
     int subgroup_id)
 {
     v = subgroup_scan_add_pairs(item_3, v, subgroup_size, lane_id);
@@ -153,7 +150,7 @@ static Pair group_scan_add_pairs(
         subtotals[subgroup_id] = v;
     }
     sycl::group_barrier(item_3.get_group());
-    for (int k = 256 / subgroup_size - 2; k > -1; --k) {
+    for (int k = 256 / subgroup_size - 2; k >= 0; --k) {
         if (k < subgroup_id) {
             v = add_pairs(subtotals[k], v);
         }
@@ -166,15 +163,9 @@ static Pair group_scan_add_pairs(
 //
 // `jumps` is what leads from a place in the tile to one in the row.
 static void place_digits(
-    sycl::nd_item<2> item_3,
-    unsigned short* seen,
-    const int* totals,
-    const int* before_span,
-    const int* before_tile,
-    int* jumps,
-    int local_id1, int subgroup_size, int lane_id,
-    Pair* subtotals,
-    int subgroup_id)
+    sycl::nd_item<2> item_3, unsigned short* seen, const int* totals, const int* before_span,
+    const int* before_tile, int* jumps, int local_id1, int subgroup_size, int lane_id,
+    Pair* subtotals, int subgroup_id)
 {
     // in the tile, and in the row
     for (int first = 0; first < DIGITS; first += 256) {
@@ -184,8 +175,7 @@ static void place_digits(
         const int earlier = before_span[digit] + before_tile[digit];
         int count = 0;
         if (has_digit) {
-            const int subgroup_stop = 256 / subgroup_size;
-            for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
+            for (int subgroup = 0; subgroup < 256 / subgroup_size; ++subgroup) {
                 count += seen[subgroup * DIGITS + digit];
             }
         }
@@ -195,8 +185,7 @@ static void place_digits(
         if (has_digit) {
             int place = ends.f0 - count;
             jumps[digit] = ends.f1 - total + earlier - place;
-            const int subgroup_stop = 256 / subgroup_size;
-            for (int subgroup = 0; subgroup < subgroup_stop; ++subgroup) {
+            for (int subgroup = 0; subgroup < 256 / subgroup_size; ++subgroup) {
                 const int next_place = place + seen[subgroup * DIGITS + digit];
                 seen[subgroup * DIGITS + digit] = (unsigned short)place;
                 place = next_place;
@@ -207,8 +196,7 @@ static void place_digits(
 
 // Sorts its tile in shared memory first, so that keys with one digit are stored together.
 sycl::event scatter(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* source_0, int source_0_shape1,
     float* target_0, int target_0_shape1,
     const int* before_tile, int before_tile_shape1, int before_tile_shape2,
@@ -255,9 +243,8 @@ sycl::event scatter(
             }
             sycl::group_barrier(subgroup_2);
             for (int k = 0; k < ITEMS; ++k) {
-                const int rank_in_subgroup_result =
+                ranks[k] =
                     rank_in_subgroup(item_3, digits[k], own, one, subgroup_2.get_local_linear_id());
-                ranks[k] = rank_in_subgroup_result;
             }
             sycl::group_barrier(item_3.get_group());
             const int* before_span = &counts[(row * counts_shape1 + number / span) * counts_shape2];

@@ -11,38 +11,7 @@
 
 constexpr int WIDTH = 4;
 
-struct Pair {
-    float f0;
-    unsigned char f1;
-};
-
 using float4 = float __attribute__((ext_vector_type(4)));
-
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_down(sycl::sub_group subgroup, T value, unsigned delta)
-{
-    const unsigned lane = subgroup.get_local_linear_id();
-    const unsigned source = lane + delta;
-    const bool exists = source < subgroup.get_local_linear_range();
-    return sycl::select_from_group(subgroup, value, exists ? source : lane);
-}
-
-// A lane whose source does not exist keeps its own value.
-template <typename T>
-static T shuffle_from(sycl::sub_group subgroup, T value, unsigned source)
-{
-    const unsigned lane = subgroup.get_local_linear_id();
-    const bool exists = source < subgroup.get_local_linear_range();
-    return sycl::select_from_group(subgroup, value, exists ? source : lane);
-}
-
-// Python's a // b, which rounds down.
-static int floor_div(int a, int b)
-{
-    const int quotient = a / b;
-    return a % b != 0 && (a < 0) != (b < 0) ? quotient - 1 : quotient;
-}
 
 static sycl::float4 load4(const float* source)
 {
@@ -53,17 +22,6 @@ static sycl::float4 load4(const float* source)
     return sycl::float4{source[0], source[1], source[2], source[3]};
 }
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
-static sycl::float4 elements_at(const float* x, int x_shape1, int index_0, long long index_1)
-{
-    return load4(&x[index_0 * x_shape1 + from_end((int)index_1, x_shape1)]);
-}
-
 // Combines neighbours until one value is left. Their number is a power of two.
 static float combine_all(sycl::float4 values)
 {
@@ -72,127 +30,61 @@ static float combine_all(sycl::float4 values)
     return values_0;
 }
 
-// The elements of the v-th vector of a row, combined.
-static float vector_at(const float* operands_0, int operands_0_shape1, int outer_0, int v)
+static float vector_at(const float* rows_0, int v)
 {
-    const long long k = (long long)v * WIDTH;
-    const sycl::float4 loaded_0 = elements_at(operands_0, operands_0_shape1, outer_0, k);
+    const sycl::float4 loaded_0 = load4(&rows_0[(int)((long long)v * WIDTH)]);
     return combine_all(loaded_0);
 }
 
 // Combines at(k) over a range that is not empty, with BATCH loads in flight.
-static float fold(
-    const float* at_operands_0, int at_operands_0_shape1, int at_outer_0, int first, int stop)
+static float fold(const float* at_rows_0, int first, int stop, int step)
 {
-    float total = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, first);
-    const int batches = (stop - first - 1) / 1024;
+    float total = vector_at(at_rows_0, first);
+    const int batches = sycl::max(stop - first - 1, 0) / (4 * step);
     for (int batch = 0; batch < batches; ++batch) {
-        const int k = first + (batch * 4 + 1) * 256;
-        sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-            values[j] = vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k + j * 256);
-        }
-        total += combine_all(values);
+        const int k = first + (batch * 4 + 1) * step;
+        total += combine_all(sycl::float4{vector_at(at_rows_0, k), vector_at(at_rows_0, k + step),
+            vector_at(at_rows_0, k + 2 * step), vector_at(at_rows_0, k + 3 * step)});
     }
-    for (int k = first + (batches * 4 + 1) * 256; k < stop; k += 256) {
-        total += vector_at(at_operands_0, at_operands_0_shape1, at_outer_0, k);
+    for (int k = first + (batches * 4 + 1) * step; k < stop; k += step) {
+        total += vector_at(at_rows_0, k);
     }
     return total;
 }
 
-static Pair combine_present(Pair a, Pair b)
-{
-    return {b.f1 ? a.f0 + b.f0 : a.f0, a.f1};
-}
-
-// Combines every lane's v, in order.
-static Pair subgroup_reduce_combine_present(
-    sycl::nd_item<1> item_3, Pair v, int subgroup_size, int lane_id)
-{
-    const sycl::sub_group subgroup = item_3.get_sub_group();
-    int delta = 1;
-    while (delta < subgroup_size) {
-        Pair right = {};
-        right.f0 = shuffle_down(subgroup, v.f0, delta);
-        right.f1 = shuffle_down(subgroup, v.f1, delta);
-        if (lane_id + delta < subgroup_size) {
-            v = combine_present(v, right);
-        }
-        delta *= 2;
-    }
-    const float shuffled = shuffle_from(subgroup, v.f0, 0);
-    const bool shuffled_2 = shuffle_from(subgroup, v.f1, 0);
-    return {shuffled, shuffled_2};
-}
-
-// Combines every work-item's v.
-static float group_reduce_combine_present(
-    sycl::nd_item<1> item_3, Pair v, int subgroup_size, int lane_id,
-    Pair* subtotals,
-    int subgroup_id)
-{
-    v = subgroup_reduce_combine_present(item_3, v, subgroup_size, lane_id);
-    if (lane_id == 0) {
-        subtotals[subgroup_id] = v;
-    }
-    sycl::group_barrier(item_3.get_group());
-    v = subtotals[0];
-    const int k_stop = 256 / subgroup_size;
-    for (int k = 1; k < k_stop; ++k) {
-        v = combine_present(v, subtotals[k]);
-    }
-    sycl::group_barrier(item_3.get_group());
-    return v.f0;
-}
-
-// An array lacks the last axes if it is broadcast along them.
-static float element_at(const float* x, int x_shape1, int index_0, int index_1)
-{
-    return x[index_0 * x_shape1 + index_1];
-}
-
 // The last part of a row also takes the elements that fill no vector.
-static void store_part(
-    const float* operands_0, int operands_0_shape1,
-    float* results, int results_shape1,
-    int outer_0, int part, float total, int n)
+static float with_rest(const float* rows_0, float total, int n)
 {
-    if (part == results_shape1 - 1) {
-        for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
-            total += element_at(operands_0, operands_0_shape1, outer_0, k);
-        }
+    for (int k = n - (n & (WIDTH - 1)); k < n; ++k) {
+        total += rows_0[k];
     }
-    results[outer_0 * results_shape1 + part] = total;
+    return total;
 }
 
 // A group takes a part of a long row, in any order.
 sycl::event reduce_by_groups(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* operands_0, int operands_0_shape1,
     float* results, int results_shape1,
     int reduced_0, int span)
 {
-    return queue.submit([&](sycl::handler& handler) {
-        sycl::local_accessor<Pair, 1> subtotals(sycl::range<1>(32), handler);
-        handler.parallel_for(range,
-                [=](sycl::nd_item<1> item_3) [[sycl::reqd_work_group_size(256)]] {
-            const sycl::sub_group subgroup = item_3.get_sub_group();
-            const int row = (int)item_3.get_group(0) / results_shape1;
-            const int part = (int)item_3.get_group(0) % results_shape1;
-            const int n = reduced_0;
-            const int mine = part * span + (int)item_3.get_local_id(0);
-            const int stop = sycl::min((part + 1) * span, floor_div(n, WIDTH));
+    return queue.parallel_for(range,
+            [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(256),
+                intel::kernel_args_restrict]] {
+        const int row = (int)item.get_group(0) / results_shape1;
+        const int part = (int)item.get_group(0) % results_shape1;
+        const int n = reduced_0;
+        const int mine = part * span + (int)item.get_local_id(0);
+        const int stop = sycl::min((part + 1) * span, n >> 2 /* log2(WIDTH) */);
+        const float* rows_0 = &operands_0[row * operands_0_shape1];
 
-            float total = fold(operands_0, operands_0_shape1, row, sycl::min(mine, stop - 1), stop);
-            total = group_reduce_combine_present(item_3, Pair{total, mine < stop},
-                subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(), &subtotals[0],
-                subgroup.get_group_linear_id());
-            if ((int)item_3.get_local_id(0) == 0) {
-                store_part(operands_0, operands_0_shape1, results, results_shape1, row, part, total,
-                    n);
+        float total = mine < stop ? fold(rows_0, mine, stop, 256) : -0.0f;
+        total = sycl::reduce_over_group(item.get_group(), total, sycl::plus<>());
+        if ((int)item.get_local_id(0) == 0) {
+            if (part == results_shape1 - 1) {
+                total = with_rest(rows_0, total, n);
             }
-        });
+            results[row * results_shape1 + part] = total;
+        }
     });
 }

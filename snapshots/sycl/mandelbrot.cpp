@@ -7,11 +7,7 @@
 
 // Count the steps that each point takes to escape.
 sycl::event mandelbrot(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
-    const float* xs,
-    const float* ys,
-    int limit,
+    sycl::queue& queue, sycl::nd_range<2> range, const float* xs, const float* ys, int limit,
     int* steps, int steps_shape1,
     int ndrange0, int ndrange1)
 {

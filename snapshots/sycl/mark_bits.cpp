@@ -18,9 +18,7 @@ static int from_end(int index, int length)
 
 // Three bit sets: the values that occur, that do not, and that occur an odd number of times.
 sycl::event mark_bits(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* members,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* members,
     unsigned* seen, int seen_shape0,
     unsigned* unseen, int unseen_shape0,
     unsigned* odd, int odd_shape0,

@@ -9,8 +9,7 @@ constexpr int TILE = 16;
 
 // c = a @ b, a tile of each at a time.
 sycl::event matmul(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const double* a, int a_shape0, int a_shape1,
     const double* b, int b_shape1,
     double* c, int c_shape1)

@@ -6,8 +6,7 @@
 
 // The median of each 3 x 3 neighbourhood, by an insertion sort in private memory.
 sycl::event median_filter(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const unsigned char* image, int image_shape1,
     unsigned char* out, int out_shape1,
     int ndrange0, int ndrange1)
@@ -21,12 +20,10 @@ sycl::event median_filter(
         for (int dy = 0; dy < 3; ++dy) {
             for (int dx = 0; dx < 3; ++dx) {
                 window[count] = image[(y + dy) * image_shape1 + (x + dx)];
-                int k = count;
-                while (k > 0 && window[k - 1] > window[k]) {
+                for (int k = count; k > 0 && window[k - 1] > window[k]; k -= 1) {
                     const unsigned char next = window[k - 1];
                     window[k - 1] = window[k];
                     window[k] = next;
-                    k -= 1;
                 }
                 count += 1;
             }

@@ -8,8 +8,7 @@
 
 // Average each sample with those after it, relative to its signal's last sample.
 sycl::event moving_average(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* signals, int signals_shape1,
     int width,
     float* out, int out_shape1,

@@ -33,21 +33,18 @@ static float maximum(float a, float b)
 static float subgroup_reduce_max(sycl::nd_item<1> item, float v, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const float right = shuffle_down(subgroup, v, delta);
         if (lane_id + delta < subgroup_size) {
             v = maximum(v, right);
         }
-        delta *= 2;
     }
     return shuffle_from(subgroup, v, 0);
 }
 
 // Combines every work-item's v.
 static float group_reduce_max(
-    sycl::nd_item<1> item, float v, int subgroup_size, int lane_id,
-    float* subtotals,
+    sycl::nd_item<1> item, float v, int subgroup_size, int lane_id, float* subtotals,
     int subgroup_id)
 {
     v = subgroup_reduce_max(item, v, subgroup_size, lane_id);
@@ -56,8 +53,7 @@ static float group_reduce_max(
     }
     sycl::group_barrier(item.get_group());
     v = subtotals[0];
-    const int k_stop = 128 / subgroup_size;
-    for (int k = 1; k < k_stop; ++k) {
+    for (int k = 1; k < 128 / subgroup_size; ++k) {
         v = maximum(v, subtotals[k]);
     }
     sycl::group_barrier(item.get_group());
@@ -66,8 +62,7 @@ static float group_reduce_max(
 
 // Softmax, with a group for each row.
 sycl::event normalise_rows(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* x, int x_shape1,
     float* out, int out_shape1)
 {

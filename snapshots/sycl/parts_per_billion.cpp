@@ -7,11 +7,7 @@
 
 // `int / int` gives the default float, and a float32 has too few digits for this.
 sycl::event parts_per_billion(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* counts,
-    int total,
-    int* out,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* counts, int total, int* out,
     int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {

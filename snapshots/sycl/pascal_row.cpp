@@ -6,19 +6,14 @@
 
 // A row of Pascal's triangle, built in two buffers that trade places.
 sycl::event pascal_row(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* rows,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* rows,
     int* out, int out_shape1,
     int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        int current_storage[12];
-        for (int k = 0; k < 12; ++k) {
-            current_storage[k] = 0;
-        }
+        int current_storage[12] = {};
         int* current = current_storage;
         int following_storage[12];
         for (int k = 0; k < 12; ++k) {

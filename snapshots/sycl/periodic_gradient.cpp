@@ -14,8 +14,7 @@ static int floor_mod(int a, int b)
 
 // The sum of the central differences along each axis of a periodic box.
 sycl::event periodic_gradient(
-    sycl::queue& queue,
-    sycl::nd_range<3> range,
+    sycl::queue& queue, sycl::nd_range<3> range,
     const float* field, int field_shape1, int field_shape2,
     float* out, int out_shape1, int out_shape2,
     int ndrange0, int ndrange1, int ndrange2)

@@ -14,14 +14,8 @@ static int from_end(int index, int length)
 
 // Index a tuple of arrays at run time.
 sycl::event pick_channel(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* red,
-    const float* green,
-    const float* blue,
-    const int* choices,
-    float* out,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const float* red, const float* green,
+    const float* blue, const int* choices, float* out, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

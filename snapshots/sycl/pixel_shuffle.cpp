@@ -10,8 +10,7 @@
 
 // Upscale an image by spreading its channels over blocks of pixels.
 sycl::event pixel_shuffle(
-    sycl::queue& queue,
-    sycl::nd_range<3> range,
+    sycl::queue& queue, sycl::nd_range<3> range,
     const short* x, int x_shape1, int x_shape2, int x_shape3,
     short* out, int out_shape1, int out_shape2, int out_shape3,
     int ndrange0, int ndrange1, int ndrange2, int ndrange3, int ndrange4, int ndrange5)

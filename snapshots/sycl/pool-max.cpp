@@ -10,10 +10,7 @@ constexpr int WIDTH = 3;
 
 // Shrink a signal. Only the branch that `MODE` selects is compiled.
 sycl::event pool(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const signed char* x,
-    signed char* out,
+    sycl::queue& queue, sycl::nd_range<1> range, const signed char* x, signed char* out,
     int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {

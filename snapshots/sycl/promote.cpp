@@ -31,12 +31,8 @@ static long long int_pow(long long base, long long exponent)
 
 // Mixed operands take NumPy's type, and integers compare by value.
 sycl::event promote(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const signed char* small,
-    const unsigned char* byte,
-    const int* signed_,
-    const unsigned* unsigned_,
+    sycl::queue& queue, sycl::nd_range<1> range, const signed char* small,
+    const unsigned char* byte, const int* signed_, const unsigned* unsigned_,
     long long* whole, int whole_shape1,
     float* real, int real_shape1,
     int ndrange)

@@ -140,13 +140,11 @@ static complex64 complex_exp(complex64 z)
 
 // Both roots of z * z + b * z + c.
 sycl::event quadratic_roots(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const complex64* b, int b_stride0,
     const complex64* c,
     complex64* roots, int roots_shape1,
-    float* phases,
-    int ndrange)
+    float* phases, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

@@ -7,13 +7,8 @@
 
 // Round to 8 bits, halves to even.
 sycl::event quantise(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
-    float scale,
-    signed char* codes,
-    float* restored,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x, float scale, signed char* codes,
+    float* restored, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

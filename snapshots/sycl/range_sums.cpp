@@ -19,10 +19,7 @@ static long long wrapping_mul(long long a, long long b)
 
 // Sum ranges whose direction is known only at run time.
 sycl::event range_sums(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* starts,
-    const int* stops,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* starts, const int* stops,
     const int* steps,
     int* sums, int sums_shape1,
     int ndrange)

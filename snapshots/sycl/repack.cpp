@@ -21,11 +21,9 @@ static_assert(sizeof(out_record) == 13, "the layout must be the dtype's");
 
 // Converts between layouts, into a view whose gaps hold another field.
 sycl::event repack(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const source_record* source, int source_shape0,
-    out_record* out,
-    int ndrange)
+    out_record* out, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

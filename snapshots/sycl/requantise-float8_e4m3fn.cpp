@@ -33,14 +33,8 @@ static float float8_e4m3fn_to_float(float8_e4m3fn_bits bits)
 
 // To a float of 8 bits, and from one.
 sycl::event requantise(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
-    const float8_e4m3fn_bits* codes,
-    float scale,
-    float8_e4m3fn_bits* rounded,
-    float* widened,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x, const float8_e4m3fn_bits* codes,
+    float scale, float8_e4m3fn_bits* rounded, float* widened, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

@@ -15,10 +15,7 @@ static float select_(float this_, float new_)
 }
 
 sycl::event reserved_words(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* kernel_2,
-    const float* texture,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* kernel_2, const float* texture,
     float half_,
     float* out, int out_shape0_2,
     int ndrange)

@@ -50,8 +50,7 @@ static float lerp(float a, float b, float t)
 
 // Bilinear resampling.
 sycl::event resize(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* image, int image_shape0, int image_shape1,
     float scale,
     float* out, int out_shape1,

@@ -6,8 +6,7 @@
 #include <sycl/sycl.hpp>
 
 sycl::event reverse_fours(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* x, int x_stride0,
     float* out, int out_stride0,
     int ndrange)

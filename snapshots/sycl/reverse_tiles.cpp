@@ -22,12 +22,8 @@ struct Triple {
 
 // Takes the elements of any number of arrays through shared memory as one tuple.
 sycl::event reverse_tiles(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const signed char* sources_0,
-    const float* sources_1,
-    const unsigned long long* sources_2,
-    out_record* out)
+    sycl::queue& queue, sycl::nd_range<1> range, const signed char* sources_0,
+    const float* sources_1, const unsigned long long* sources_2, out_record* out)
 {
     return queue.submit([&](sycl::handler& handler) {
         sycl::local_accessor<Triple, 1> tile(sycl::range<1>(32), handler);

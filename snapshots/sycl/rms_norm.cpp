@@ -14,8 +14,7 @@ static float bfloat16_to_float(bfloat16_bits bits)
 
 // Scales each row to a root mean square of 1, with the sum kept in float32.
 sycl::event rms_norm(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const bfloat16_bits* x, int x_shape1,
     const sycl::half* weights,
     sycl::half* out, int out_shape1,

@@ -17,13 +17,8 @@ static bfloat16_bits float_to_bfloat16(float value)
 
 // Conversions round to the nearest, and to the even one of two.
 sycl::event round_to_halves(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
-    sycl::half* halves,
-    bfloat16_bits* brains,
-    unsigned short* bits,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x, sycl::half* halves,
+    bfloat16_bits* brains, unsigned short* bits, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

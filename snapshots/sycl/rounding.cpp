@@ -20,9 +20,7 @@ static float sign_(float x)
 
 // Those of `math` give integers and NumPy's give floats.
 sycl::event rounding(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x,
     int* whole, int whole_shape1,
     float* real, int real_shape1,
     int ndrange)

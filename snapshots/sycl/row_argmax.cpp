@@ -6,12 +6,9 @@
 #include <sycl/sycl.hpp>
 
 sycl::event row_argmax(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* scores, int scores_shape1,
-    long long* labels,
-    float* best_scores,
-    int ndrange)
+    long long* labels, float* best_scores, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

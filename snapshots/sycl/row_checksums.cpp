@@ -7,12 +7,9 @@
 #include <sycl/sycl.hpp>
 
 sycl::event row_checksums(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const unsigned char* rows, int rows_shape1,
-    int* totals,
-    int* checksums,
-    int ndrange)
+    int* totals, int* checksums, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

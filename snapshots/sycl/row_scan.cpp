@@ -6,8 +6,7 @@
 
 // The running sum of each row, one group to a row, by Hillis and Steele's method.
 sycl::event row_scan(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const int* x, int x_shape1,
     int* out, int out_shape1)
 {
@@ -25,14 +24,12 @@ sycl::event row_scan(
                 const int col = start + lid;
                 source[lid] = col < x_shape1 ? x[row * x_shape1 + col] : 0;
                 sycl::group_barrier(item.get_group());
-                int offset = 1;
-                while (offset < width) {
+                for (int offset = 1; offset < width; offset *= 2) {
                     target[lid] = source[lid] + (lid >= offset ? source[lid - offset] : 0);
                     sycl::group_barrier(item.get_group());
                     int* source_view = source;
                     source = target;
                     target = source_view;
-                    offset *= 2;
                 }
                 if (col < x_shape1) {
                     out[row * out_shape1 + col] = carry + source[lid];

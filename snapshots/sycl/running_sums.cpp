@@ -17,8 +17,7 @@ static T shuffle_up(sycl::sub_group subgroup, T value, unsigned delta)
 
 // Combines init and the v of each work-item before this one.
 static int group_exclusive_scan_add(
-    sycl::nd_item<1> item, int v, int init, int subgroup_size, int lane_id,
-    int* subtotals,
+    sycl::nd_item<1> item, int v, int init, int subgroup_size, int lane_id, int* subtotals,
     int subgroup_id)
 {
     const sycl::sub_group subgroup = item.get_sub_group();
@@ -27,8 +26,7 @@ static int group_exclusive_scan_add(
         subtotals[subgroup_id] = v;
     }
     sycl::group_barrier(item.get_group());
-    const int k_stop = 69 / subgroup_size;
-    for (int k = 0; k < k_stop; ++k) {
+    for (int k = 0; k < 69 / subgroup_size; ++k) {
         if (k < subgroup_id) {
             init += subtotals[k];
         }
@@ -52,8 +50,7 @@ static int group_broadcast(sycl::nd_item<1> item, int v, int linear_id, int* cho
 
 // Scans a row a chunk at a time, so each collective is reached again and again.
 sycl::event running_sums(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const int* x, int x_shape1,
     int* inclusive, int inclusive_shape1,
     int* exclusive, int exclusive_shape1)

@@ -5,8 +5,7 @@
 #include <sycl/sycl.hpp>
 
 sycl::event saxpy(
-    sycl::queue& queue,
-    sycl::nd_range<1> range, float a,
+    sycl::queue& queue, sycl::nd_range<1> range, float a,
     const float* x, int x_stride0,
     float* y, int y_stride0,
     int ndrange)

@@ -45,10 +45,7 @@ static T shuffle_xor(sycl::sub_group subgroup, T value, unsigned mask)
 }
 
 sycl::event shuffles(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
-    const int* lanes,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x, const int* lanes,
     float* out, int out_shape1)
 {
     return queue.parallel_for(range,

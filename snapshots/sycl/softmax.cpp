@@ -15,13 +15,11 @@ static float reduce_group(sycl::nd_item<1> item, float value, float* scratch, in
 {
     scratch[lid] = value;
     sycl::group_barrier(item.get_group());
-    int stride = 16;
-    while (stride != 0) {
+    for (int stride = 16; stride != 0; stride >>= 1) {
         if (lid < stride) {
             scratch[lid] = maximum(scratch[lid], scratch[lid + stride]);
         }
         sycl::group_barrier(item.get_group());
-        stride >>= 1;
     }
     return scratch[0];
 }
@@ -31,21 +29,18 @@ static float reduce_group_add(sycl::nd_item<1> item, float value, float* scratch
 {
     scratch[lid] = value;
     sycl::group_barrier(item.get_group());
-    int stride = 16;
-    while (stride != 0) {
+    for (int stride = 16; stride != 0; stride >>= 1) {
         if (lid < stride) {
             scratch[lid] += scratch[lid + stride];
         }
         sycl::group_barrier(item.get_group());
-        stride >>= 1;
     }
     return scratch[0];
 }
 
 // One group to a row.
 sycl::event softmax(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* logits, int logits_shape1,
     float* out, int out_shape1)
 {

@@ -7,8 +7,7 @@
 
 // Gauss-Jordan elimination with pivoting, a 3 x 3 system and its right side to a work-item.
 sycl::event solve_small(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* systems, int systems_shape1, int systems_shape2,
     float* solutions, int solutions_shape1,
     int ndrange)

@@ -7,11 +7,7 @@
 
 // Integers that sort as the floats do, for a radix sort.
 sycl::event sortable_keys(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
-    unsigned* keys,
-    float* negated,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x, unsigned* keys, float* negated,
     int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {

@@ -14,14 +14,11 @@ static int from_end(int index, int length)
 
 // y = A @ x for a matrix in compressed sparse row form.
 sycl::event sparse_matvec(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const int* row_starts,
+    sycl::queue& queue, sycl::nd_range<1> range, const int* row_starts,
     const int* columns, int columns_shape0,
     const float* values, int values_shape0,
     const float* x, int x_shape0,
-    float* y,
-    int ndrange)
+    float* y, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int row = item.get_global_id(0);

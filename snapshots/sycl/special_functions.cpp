@@ -25,10 +25,7 @@ static float32x9 special(float x, float y)
 }
 
 sycl::event special_functions(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const float* x,
-    const float* y,
+    sycl::queue& queue, sycl::nd_range<1> range, const float* x, const float* y,
     float* out, int out_shape1,
     int ndrange)
 {

@@ -19,10 +19,7 @@ static float maximum(float a, float b)
 
 // NaN and the infinities behave as they do in NumPy.
 sycl::event special_values(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
-    const float* x,
-    const float* y,
+    sycl::queue& queue, sycl::nd_range<2> range, const float* x, const float* y,
     float* real, int real_shape1, int real_shape2,
     unsigned char* flags, int flags_shape1, int flags_shape2,
     int ndrange0, int ndrange1)

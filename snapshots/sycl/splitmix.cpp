@@ -7,11 +7,8 @@
 
 // The SplitMix64 generator: one output for each work-item.
 sycl::event splitmix(
-    sycl::queue& queue,
-    sycl::nd_range<1> range, unsigned long long seed,
-    unsigned long long* bits,
-    float* uniforms,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, unsigned long long seed, unsigned long long* bits,
+    float* uniforms, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

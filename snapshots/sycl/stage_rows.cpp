@@ -12,7 +12,6 @@ struct Vec {
 };
 
 using uint16x4 = Vec<unsigned short, 4>;
-
 using uint16x2 = Vec<unsigned short, 2>;
 
 using ushort4 = unsigned short __attribute__((ext_vector_type(4)));
@@ -93,8 +92,7 @@ static void store2_global(unsigned short* target, uint16x2 v)
 
 // Seven values of each row pass through shared memory to the next work-item.
 sycl::event stage_rows(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const unsigned short* x, int x_shape1,
     unsigned short* out, int out_shape1)
 {

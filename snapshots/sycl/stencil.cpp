@@ -6,8 +6,7 @@
 
 // One Jacobi step. The border of `out` is left alone.
 sycl::event stencil(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* u, int u_shape0, int u_shape1,
     float* out, int out_shape1,
     int ndrange0, int ndrange1)

@@ -44,15 +44,13 @@ static unsigned subgroup_reduce_compose(
     sycl::nd_item<1> item_3, sycl::uint2 v, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item_3.get_sub_group();
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         sycl::uint2 right = sycl::uint2{0u, 0u};
         right[0] = shuffle_down(subgroup, v[0], delta);
         right[1] = shuffle_down(subgroup, v[1], delta);
         if (lane_id + delta < subgroup_size) {
             v = compose(v, right);
         }
-        delta *= 2;
     }
     return shuffle_from(subgroup, v[1], 0);
 }
@@ -62,13 +60,11 @@ static unsigned subgroup_scan_xor(
     sycl::nd_item<1> item_3, unsigned v, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item_3.get_sub_group();
-    int delta = 1;
-    while (delta < subgroup_size) {
+    for (int delta = 1; delta < subgroup_size; delta *= 2) {
         const unsigned left = shuffle_up(subgroup, v, delta);
         if (lane_id >= delta) {
             v = left ^ v;
         }
-        delta *= 2;
     }
     return v;
 }
@@ -92,15 +88,11 @@ sycl::event subgroup_totals(
         const sycl::sub_group subgroup = item_3.get_sub_group();
         const int i = item_3.get_global_id(0);
         const unsigned v = x[i];
-        const unsigned reduced = sycl::reduce_over_group(subgroup, v, sycl::plus<>());
-        out[i] = reduced;
-        const unsigned reduced_1 = subgroup_reduce_compose(item_3, sycl::uint2{v | 1u, v},
+        out[i] = sycl::reduce_over_group(subgroup, v, sycl::plus<>());
+        out[out_shape1 + i] = subgroup_reduce_compose(item_3, sycl::uint2{v | 1u, v},
             subgroup.get_max_local_range()[0], subgroup.get_local_linear_id());
-        out[out_shape1 + i] = reduced_1;
-        const unsigned scanned = sycl::inclusive_scan_over_group(subgroup, v, sycl::maximum<>());
-        out[2 * out_shape1 + i] = scanned;
-        const unsigned scanned_2 = subgroup_exclusive_scan_xor(item_3, v, 7u,
+        out[2 * out_shape1 + i] = sycl::inclusive_scan_over_group(subgroup, v, sycl::maximum<>());
+        out[3 * out_shape1 + i] = subgroup_exclusive_scan_xor(item_3, v, 7u,
             subgroup.get_max_local_range()[0], subgroup.get_local_linear_id());
-        out[3 * out_shape1 + i] = scanned_2;
     });
 }

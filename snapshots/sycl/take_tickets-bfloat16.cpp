@@ -90,9 +90,7 @@ static bfloat16_bits atomic_fetch_sub_bfloat16_shared_(bfloat16_bits* address, b
 
 // Each work-item draws a number from a counter of the launch, and one from its group's.
 sycl::event take_tickets(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    bfloat16_bits* counters,
+    sycl::queue& queue, sycl::nd_range<1> range, bfloat16_bits* counters,
     bfloat16_bits* tickets, int tickets_shape1)
 {
     return queue.submit([&](sycl::handler& handler) {

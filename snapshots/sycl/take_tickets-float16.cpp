@@ -74,9 +74,7 @@ static sycl::half atomic_fetch_sub_float16_shared_(sycl::half* address, sycl::ha
 
 // Each work-item draws a number from a counter of the launch, and one from its group's.
 sycl::event take_tickets(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    sycl::half* counters,
+    sycl::queue& queue, sycl::nd_range<1> range, sycl::half* counters,
     sycl::half* tickets, int tickets_shape1)
 {
     return queue.submit([&](sycl::handler& handler) {

@@ -74,17 +74,9 @@ static void atomic_add_int_float(int* address, float value)
 
 // Many work-items update each element, so each `+=` and its like is atomic.
 sycl::event tally_votes(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const unsigned short* choices,
-    const float* weights,
-    float* total,
-    long long* counts,
-    unsigned char* odd,
-    unsigned char* seen,
-    int* rounded,
-    int* last,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const unsigned short* choices,
+    const float* weights, float* total, long long* counts, unsigned char* odd, unsigned char* seen,
+    int* rounded, int* last, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

@@ -18,9 +18,7 @@ static long long wrapping_mul(long long a, long long b)
 
 // An argument that needs 64 bits widens the ids with it.
 sycl::event timestamps(
-    sycl::queue& queue,
-    sycl::nd_range<1> range, long long epoch, long long period,
-    long long* out,
+    sycl::queue& queue, sycl::nd_range<1> range, long long epoch, long long period, long long* out,
     long long ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) {

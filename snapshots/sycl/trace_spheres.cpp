@@ -50,8 +50,7 @@ static Vec3 Vec3_sub(Vec3 self, Vec3 other)
 
 // Methods, operators, a struct argument and a table of structs.
 sycl::event trace_spheres(
-    sycl::queue& queue,
-    sycl::nd_range<2> range, float light_x, float light_y, float light_z,
+    sycl::queue& queue, sycl::nd_range<2> range, float light_x, float light_y, float light_z,
     float* image, int image_shape1,
     int ndrange0, int ndrange1)
 {

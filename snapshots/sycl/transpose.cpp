@@ -8,8 +8,7 @@ constexpr int TILE = 16;
 
 // Transpose through a shared tile, so that reads and writes both coalesce.
 sycl::event transpose(
-    sycl::queue& queue,
-    sycl::nd_range<2> range,
+    sycl::queue& queue, sycl::nd_range<2> range,
     const float* a, int a_shape0, int a_shape1,
     float* out, int out_shape1)
 {

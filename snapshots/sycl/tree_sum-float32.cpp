@@ -17,13 +17,11 @@ sycl::event tree_sum(
                 total += x[i];
             }
             sums[lid] = total;
-            int stride = 128;
-            while (stride > 0) {
+            for (int stride = 128; stride > 0; stride /= 2) {
                 sycl::group_barrier(item.get_group());
                 if (lid < stride) {
                     sums[lid] += sums[lid + stride];
                 }
-                stride /= 2;
             }
             if (lid == 0) {
                 partial_sums[item.get_group(0)] = sums[0];

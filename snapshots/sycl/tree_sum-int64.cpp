@@ -6,8 +6,7 @@
 
 // Each group adds up its share of `x`, halving the active work-items each round.
 sycl::event tree_sum(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const long long* x, int x_shape0,
     long long* partial_sums)
 {
@@ -20,13 +19,11 @@ sycl::event tree_sum(
                 total += x[i];
             }
             sums[lid] = total;
-            int stride = 128;
-            while (stride > 0) {
+            for (int stride = 128; stride > 0; stride /= 2) {
                 sycl::group_barrier(item.get_group());
                 if (lid < stride) {
                     sums[lid] += sums[lid + stride];
                 }
-                stride /= 2;
             }
             if (lid == 0) {
                 partial_sums[item.get_group(0)] = sums[0];

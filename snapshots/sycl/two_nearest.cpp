@@ -27,11 +27,9 @@ static float dot_(Vec3 self, Vec3 other)
 
 // A private array of tuples that hold structs, kept in order.
 sycl::event two_nearest(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const Vec3* points, int points_shape0,
-    Vec3* out,
-    int ndrange)
+    Vec3* out, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

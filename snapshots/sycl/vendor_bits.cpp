@@ -17,11 +17,9 @@ static int distance_(unsigned a, unsigned b)
 }
 
 sycl::event vendor_bits(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     unsigned* words, int words_shape1,
-    int* out,
-    int ndrange)
+    int* out, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) {
         const int i = item.get_global_id(0);

@@ -9,12 +9,9 @@ constexpr float WEIGHTS[4] = {0.5f, 2.0f, -1.5f, 4.0f};
 
 // Skips negative values, and stops at a large one.
 sycl::event weigh_until_large(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
+    sycl::queue& queue, sycl::nd_range<1> range,
     const float* x, int x_shape1,
-    float* totals,
-    int* stops,
-    int ndrange)
+    float* totals, int* stops, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);

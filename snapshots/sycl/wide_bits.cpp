@@ -10,11 +10,8 @@ using global_atomic = sycl::atomic_ref<
     sycl::access::address_space::global_space>;
 
 sycl::event wide_bits(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const unsigned long long* values,
-    unsigned long long* table,
-    int ndrange)
+    sycl::queue& queue, sycl::nd_range<1> range, const unsigned long long* values,
+    unsigned long long* table, int ndrange)
 {
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int gid = item.get_global_id(0);

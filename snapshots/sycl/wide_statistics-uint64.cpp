@@ -28,9 +28,7 @@ static unsigned long long atomic_cas_ulong(unsigned long long* address, unsigned
 
 // The sum, negated sum, least and greatest value: in shared memory, then in global.
 sycl::event wide_statistics(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const unsigned long long* values,
+    sycl::queue& queue, sycl::nd_range<1> range, const unsigned long long* values,
     unsigned long long* table)
 {
     return queue.submit([&](sycl::handler& handler) {

@@ -6,10 +6,7 @@
 
 // Narrow arithmetic wraps at every step, though C would widen it to an int.
 sycl::event wrap_around(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const signed char* a,
-    const signed char* b,
+    sycl::queue& queue, sycl::nd_range<1> range, const signed char* a, const signed char* b,
     long long* out, int out_shape1,
     int ndrange)
 {

@@ -7,10 +7,7 @@
 
 // Narrow arithmetic wraps at every step, though C would widen it to an int.
 sycl::event wrap_around(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const unsigned short* a,
-    const unsigned short* b,
+    sycl::queue& queue, sycl::nd_range<1> range, const unsigned short* a, const unsigned short* b,
     long long* out, int out_shape1,
     int ndrange)
 {

@@ -7,10 +7,7 @@
 
 // Narrow arithmetic wraps at every step, though C would widen it to an int.
 sycl::event wrap_around(
-    sycl::queue& queue,
-    sycl::nd_range<1> range,
-    const unsigned char* a,
-    const unsigned char* b,
+    sycl::queue& queue, sycl::nd_range<1> range, const unsigned char* a, const unsigned char* b,
     long long* out, int out_shape1,
     int ndrange)
 {

@@ -1,10 +1,11 @@
-"""Writes an exchange where its result is used: `v += shuffle(v, 1);`, with no temporary."""
+"""Writes an exchange or a call where its result is used: `v += shuffle(v, 1);`."""
 
 from __future__ import annotations
 
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from polykern.transpiler.analysis.accesses import loads
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -35,7 +36,7 @@ def inline_exchanges(writer: Writer, block: ir.Block) -> ir.Block:
             case ir.Invoke(
                 results=(ir.Var(generated=True) as var,), declares="const", comment=None
             ):
-                if reads[var] == 1 and _is_item(user, var):
+                if reads[var] == 1 and (_is_item(user, var) or _only_stores(user, var)):
                     return writer.printer.verbatim(writer.call(maker), var.type)
         return None
 
@@ -55,6 +56,14 @@ def _may_take(user: ir.Stmt, result: ir.Var) -> bool:
         case ir.Op("add" | "sub" | "mul", operands) | ir.Call(arguments=operands):
             return result in operands and result.type in _UNCONVERTED
     return value is result
+
+
+def _only_stores(user: ir.Stmt, result: ir.Var) -> bool:
+    """Whether it only stores the result, at a place that the call cannot change."""
+    match user:
+        case ir.Store(element, value) if value is result:
+            return not any(map(loads, traversal.operands(element)))
+    return False
 
 
 def _is_item(user: ir.Stmt, result: ir.Var) -> bool:

@@ -60,7 +60,9 @@ class Writer:
         constants = [self.constant(constant) for constant in self.printer.constants]
         tables = [self.table(table) for table in self.printer.tables]
         includes = [line for line in self._includes if line not in prologue]
-        types = self.printer.definitions.values()
+        # Those of one line need no gaps between them.
+        runs = itertools.groupby(self.printer.definitions.values(), lambda text: "\n" in text)
+        types = [("\n\n" if is_long else "\n").join(run) for is_long, run in runs]
         return self.macros(
             "file",
             header=header,
@@ -461,22 +463,32 @@ class Writer:
 
 
 def signature(head: str, parameters: Sequence[Parameter]) -> str:
-    """On one line if that fits; else each array has a line, with its shape and strides."""
+    """On one line if that fits; else each array that brings lengths or strides has a line."""
     whole = f"{head}({', '.join(text for _, text in parameters)})"
     if len(whole) <= WIDTH:
         return whole
     if len(whole) - len(head) + len(INDENT) <= WIDTH:
         return f"{head}(\n{INDENT}{whole[len(head) + 1:]}"
-    lines: list[str] = []
+    groups: list[list[str]] = []
     array = None
     for var, text in parameters:
-        is_pointer = var is not None and isinstance(var.type, Pointer)
-        belongs = var is not None and (array is None or var.name.startswith(f"{array}_"))
-        if lines and belongs and not is_pointer and len(f"{INDENT}{lines[-1]}, {text},") <= WIDTH:
-            lines[-1] += f", {text}"
+        if var and array and var.name.startswith(f"{array}_") and not isinstance(var.type, Pointer):
+            groups[-1].append(text)
         else:
-            lines.append(text)
-            array = var.name if var and is_pointer else array if belongs else None
+            groups.append([text])
+            array = var.name if var and isinstance(var.type, Pointer) else None
+    lines: list[str] = []
+    is_open = False  # whether the last line takes further parameters
+    for group in groups:
+        is_plain = len(group) == 1 and not group[0].endswith("]]")
+        is_open &= is_plain
+        for text in group:
+            if is_open and len(f"{INDENT}{lines[-1]}, {text},") <= WIDTH:
+                lines[-1] += f", {text}"
+            else:
+                lines.append(text)
+            is_open = True
+        is_open = is_plain
     return f"{head}(\n" + ",\n".join(INDENT + line for line in lines) + ")"
 
 
@@ -513,6 +525,8 @@ def _unwidened(bound: ir.Expr) -> ir.Expr:
 
 def _continues(loop: ir.For) -> ir.Expr:
     up, down = (_compare(name, loop.counter, _unwidened(loop.stop)) for name in ("lt", "gt"))
+    if loop.direction < 0 and loop.stop == ir.Literal(-1, builder.scalar(loop.stop)):
+        return _compare("ge", loop.counter, ir.Literal(0, builder.scalar(loop.stop)))
     if loop.direction:
         return up if loop.direction > 0 else down
     step = _unwidened(loop.step)

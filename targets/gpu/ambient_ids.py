@@ -48,7 +48,7 @@ def _reading(function: ir.Function, ids: _Ids) -> ir.Function:
 
     def expression(node: ir.Expr) -> ir.Expr:
         id = ids.get(node) if isinstance(node, ir.Var) else None
-        return id if id and id.kind == "subgroup_size" else change(node)
+        return id if id and id.kind in ("subgroup_size", "local_id") else change(node)
 
     body = map_statements(
         traversal.rewrite_block(function.body, expression), lambda s: (change(s),)

@@ -18,6 +18,7 @@ from polykern.targets.gpu.adapting import Added, adapt
 from polykern.targets.gpu.aliasing import restricted
 from polykern.targets.gpu.coarsening import coarsen, is_short
 from polykern.targets.gpu.grid import guard
+from polykern.targets.gpu.idioms import Stepped, Zeroed, with_idioms
 from polykern.targets.gpu.launches import COARSE_ITEMS, USUAL_GROUP
 from polykern.targets.gpu.unrolling import keep_rolled
 from polykern.targets.gpu.values import as_whole_values
@@ -88,6 +89,23 @@ class GpuWriter(Writer, ABC):
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         """The target's own rewrites, which come before anything is named."""
         return use_primitives(kernel, self.has_primitive)
+
+    def block(self, block: ir.Block) -> str:
+        return super().block(with_idioms(block))
+
+    def bare(self, statement: ir.Stmt) -> str:
+        if isinstance(statement, Zeroed):
+            zeros = "{}" if self.dialect.references else "{0}"
+            return f"{self.allocate(statement).removesuffix(';')} = {zeros};"
+        if not isinstance(statement, Stepped):
+            return super().bare(statement)
+        return self.macros(
+            "for_loop",
+            start=self.bare(statement.start).removesuffix(";"),
+            condition=self.printer.text(statement.condition),
+            advance=self.bare(statement.advance).removesuffix(";"),
+            body=self.block(statement.body),
+        )
 
     def statement(self, statement: ir.Stmt) -> str:
         text = super().statement(statement)

@@ -151,7 +151,8 @@ def _starts_from_pythons(node: syntax.Node, values: dict[syntax.Node, Value]) ->
         return False
     operands = (values[child] for child in name_uses.children(node) if child in values)
     parts = [leaf for operand in operands for leaf in leaves(operand)]
-    return all(isinstance(n, Number) and n.strength is not Strength.TYPED for n in parts)
+    pythons = [n for n in parts if isinstance(n, Number) and n.strength is not Strength.TYPED]
+    return len(pythons) == len(parts) > 0
 
 
 def _may_be_computed(

@@ -48,6 +48,8 @@ def position(bounded: ir.Bounded) -> ir.Expr:
     index = builder.cast(bounded.index, type)
     if bounded.sign > 0 or builder.scalar(bounded.index).is_unsigned:
         return index
+    if isinstance(extent, ir.Literal):  # the Python that it came from may be far away
+        extent = replace(extent, origin=None)
     if bounded.sign == 0:
         return ir.Call(_from_end(type), (index, extent))
     match index:

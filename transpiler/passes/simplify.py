@@ -22,10 +22,9 @@ _OPPOSITE = {"eq": "ne", "ne": "eq"}  # unlike `<` and `>=`, these are opposites
 
 def simplify(kernel: ir.Kernel) -> ir.Kernel:
     kernel = _simplified(kernel)
-    inlined = inline_wrappers(kernel)
-    if inlined is kernel:
-        return kernel
-    return _simplified(remove_dead_code(fold_constants(propagate_copies(inlined))))
+    while (inlined := inline_wrappers(kernel)) is not kernel:  # which may make more of them
+        kernel = _simplified(remove_dead_code(fold_constants(propagate_copies(inlined))))
+    return kernel
 
 
 def _simplified(kernel: ir.Kernel) -> ir.Kernel:

@@ -21,7 +21,7 @@ _LEAVES = (ir.Var, ir.Literal, ir.Constant, ir.Id)
 
 
 def inline_wrappers(kernel: ir.Kernel) -> ir.Kernel:
-    """Gives the same kernel if there is none. It may leave copies and dead code."""
+    """Gives the same kernel if none can go. It may leave copies and dead code."""
     functions = traversal.functions(kernel.function)
     if not any(map(_results, functions[:-1])):
         return kernel
@@ -29,7 +29,9 @@ def inline_wrappers(kernel: ir.Kernel) -> ir.Kernel:
     for function in functions:
         body = traversal.rewrite_block(redirect(function.body, done), _expression)
         done[function] = replace(function, body=map_statements(body, _statement))
-    return replace(kernel, function=done[kernel.function])
+    root = done[kernel.function]
+    is_shorter = len(traversal.functions(root)) < len(functions)
+    return replace(kernel, function=root) if is_shorter else kernel
 
 
 def _results(function: ir.Function) -> tuple[ir.Expr, ...]:
@@ -48,9 +50,15 @@ def _results(function: ir.Function) -> tuple[ir.Expr, ...]:
     makes_a_view = any(isinstance(value.type, Pointer) for value in values)
     if makes_a_view or len(values) > 1:
         return values if makes_a_view else ()
-    operands = [_uncast(each) for each in traversal.operands(_uncast(values[0]))]
-    passes_on = set(operands) <= set(function.parameters) and len(set(operands)) == len(operands)
-    return values if passes_on and not function.docstring else ()
+    return () if function.docstring or not _passes_on(values[0]) else values
+
+
+def _passes_on(value: ir.Expr) -> bool:
+    """Whether it puts each variable once to one operation, or to a call and one operation."""
+    parts = [part for part in traversal.expressions(value) if not isinstance(part, ir.Cast)]
+    variables = [part for part in parts if isinstance(part, ir.Var)]
+    has_call = any(isinstance(part, ir.Call) for part in parts)
+    return len(set(variables)) == len(variables) >= len(parts) - 1 - has_call
 
 
 def _uncast(value: ir.Expr) -> ir.Expr:

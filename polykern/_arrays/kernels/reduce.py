@@ -7,6 +7,7 @@ value, and none adds more than a few dozen floats in a row, which keeps sums acc
 
 import collections
 import math
+import operator
 
 import numpy as np
 
@@ -49,8 +50,8 @@ def unravel(k, shape):
     return (k, *index)
 
 
+# An array lacks the last axes if it is broadcast along them.
 def element_at(x, index):
-    """An array lacks the last axes if it is broadcast along them."""
     return x[index[: x.ndim]] if isinstance(x, np.ndarray) else x
 
 
@@ -68,11 +69,12 @@ def combine_all(steps, values):
 def fold(steps, at, first, stop, step, BATCH: pk.constexpr):
     """Combines at(k) over a range that is not empty, with BATCH loads in flight."""
     total = at(first)
-    batches = (stop - first - 1) // (BATCH * step)
+    batches = max(stop - first - 1, 0) // (BATCH * step)
     for batch in range(batches):
         k = first + (batch * BATCH + 1) * step
-        values = tuple(at(k + j * step) for j in range(BATCH))
-        total = combine(steps, total, combine_all(steps, values))
+        total = combine(
+            steps, total, combine_all(steps, tuple(at(k + j * step) for j in range(BATCH)))
+        )
     for k in range(first + (batches * BATCH + 1) * step, stop, step):
         total = combine(steps, total, at(k))
     return total
@@ -162,31 +164,26 @@ def reduce_bands(steps: pk.constexpr, init, operands, weights, results, reduced,
 # For a GPU. Along a row, work-items load *vectors* of WIDTH elements, and `span` counts those.
 
 
-def elements_at(x, index, WIDTH: pk.constexpr):
-    if isinstance(x, np.ndarray) and x.ndim == len(index):
-        return pk.load_vec(x, index, WIDTH)
-    return (element_at(x, index),) * WIDTH
-
-
-def vector_at(steps, operands, weights, outer, reduced, v, WIDTH: pk.constexpr):
-    """The elements of the v-th vector of a row, combined."""
+def vector_at(steps, rows, weights, outer, reduced, v, WIDTH: pk.constexpr):
     if WIDTH == 1:
-        return term_at(steps, operands, (*outer, *unravel(v, reduced)), weights)
-    k = v * WIDTH
-    loaded = tuple(elements_at(x, (*outer, k), WIDTH) for x in operands)
+        index = unravel(v, reduced)
+        return term(steps, tuple(element_at(x, index) for x in rows), (*outer, *index), weights)
+    loaded = tuple(
+        pk.load_vec(x, v * WIDTH, WIDTH) if isinstance(x, np.ndarray) else (x,) * WIDTH
+        for x in rows
+    )
     terms = tuple(
-        term(steps, tuple(each[j] for each in loaded), (*outer, k + j), weights)
+        term(steps, tuple(each[j] for each in loaded), (*outer, v * WIDTH + j), weights)
         for j in range(WIDTH)
     )
     return combine_all(steps, terms)
 
 
-def store_part(steps, init, operands, weights, results, outer, part, total, n, WIDTH: pk.constexpr):
+def with_rest(steps, rows, weights, outer, total, n, WIDTH: pk.constexpr):
     """The last part of a row also takes the elements that fill no vector."""
-    if WIDTH > 1 and part == results.shape[-1] - 1:
-        for k in range(n - n % WIDTH, n):
-            total = combine(steps, total, term_at(steps, operands, (*outer, k), weights))
-    results[(*outer, part)] = finished(steps, init, total)
+    for k in range(n - n % WIDTH, n):
+        total = combine(steps, total, vector_at(steps, rows, weights, outer, (n,), k, 1))
+    return total
 
 
 @pk.kernel
@@ -197,17 +194,24 @@ def reduce_by_groups(
     row, part = divmod(pk.group_id(), results.shape[-1])
     outer, n = unravel(row, results.shape[:-1]), math.prod(reduced)
     mine, stop = part * span + pk.local_id(), min((part + 1) * span, n // WIDTH)
+    rows = tuple(element_at(x, outer) for x in operands)
 
     def at(v):
-        return vector_at(steps, operands, weights, outer, reduced, v, WIDTH)
+        return vector_at(steps, rows, weights, outer, reduced, v, WIDTH)
 
     def combine_present(a, b):
         return (combine(steps, a[0], b[0]) if b[1] else a[0]), a[1]
 
-    total = fold(steps, at, min(mine, stop - 1), stop, pk.group_size(), 4)
-    total, _ = pk.group_reduce(combine_present, (total, mine < stop))
+    if steps.op is operator.add and steps.kind.kind in ("i", "u", "f"):
+        total = fold(steps, at, mine, stop, pk.group_size(), 4) if mine < stop else steps.kind(-0.0)
+        total = pk.group_reduce(operator.add, total)
+    else:
+        total = fold(steps, at, min(mine, stop - 1), stop, pk.group_size(), 4)
+        total, _ = pk.group_reduce(combine_present, (total, mine < stop))
     if pk.local_id() == 0:
-        store_part(steps, init, operands, weights, results, outer, part, total, n, WIDTH)
+        if WIDTH > 1 and part == results.shape[-1] - 1:
+            total = with_rest(steps, rows, weights, outer, total, n, WIDTH)
+        results[(*outer, part)] = finished(steps, init, total)
 
 
 def team_reduce(steps, value, member, team, count):
@@ -244,9 +248,10 @@ def reduce_by_teams(
         row, part = divmod(min(task, results.size - 1), results.shape[-1])
         outer = unravel(row, results.shape[:-1])
         first, stop = part * span, min((part + 1) * span, n // WIDTH)
+        rows = tuple(element_at(x, outer) for x in operands)
 
         def at(v):
-            return vector_at(steps, operands, weights, outer, reduced, v, WIDTH)  # noqa: B023
+            return vector_at(steps, rows, weights, outer, reduced, v, WIDTH)  # noqa: B023
 
         mine = min(first + member, stop - 1)
         total = at(mine) if ORDERED else fold(steps, at, mine, stop, team, 4)
@@ -258,7 +263,9 @@ def reduce_by_teams(
                 if member == 0 and first + offset < stop:
                     total = combine(steps, total, value)
         if member == 0 and task < results.size:
-            store_part(steps, init, operands, weights, results, outer, part, total, n, WIDTH)
+            if WIDTH > 1 and part == results.shape[-1] - 1:
+                total = with_rest(steps, rows, weights, outer, total, n, WIDTH)
+            results[(*outer, part)] = finished(steps, init, total)
 
 
 @pk.kernel

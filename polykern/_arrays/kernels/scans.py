@@ -11,7 +11,7 @@ writes it, so `out` may be `x`.
 import numpy as np
 
 import polykern as pk
-from polykern._arrays.kernels.tiles import load_tile, padded, padded_in_run, padding, store_tile
+from polykern._arrays.kernels.tiles import load_tile, padded, padded_in_run, store_tile
 
 MAX_EXPONENT = 1 << 29
 SLAB = 1024
@@ -190,7 +190,7 @@ def scan_tiles(
     TEAM = pk.group_size(1) // COLUMNS
     STEPS = TEAM * ITEMS
     SIZE = STEPS * COLUMNS
-    tile = pk.shared(SIZE + padding(SIZE, T), T)
+    tile = pk.shared(padded(SIZE, T), T)
     ends = pk.shared(pk.group_size(1), T)
 
     def join(left, right):
@@ -201,9 +201,9 @@ def scan_tiles(
         return padded_in_run(first, k, ITEMS, T) if COLUMNS == 1 else padded(first + k * COLUMNS, T)
 
     def advance(running, value, position):
-        if position > 0:
-            return T(op(running, value))
-        return value if init is None else T(op(T(init), value))
+        if init is None:
+            return T(op(running, value)) if position > 0 else value
+        return T(op(running if position > 0 else T(init), value))
 
     def following(at):
         """Only whether a position is 0 matters, and one row has no later 0."""
@@ -246,11 +246,10 @@ def scan_tiles(
         position = position if ONE_ROW else position % n
         fresh = not (rank == 0 and continued)
         if mine >= ITEMS:  # apart, so that the usual loop has a constant length
-            closed, total = total_steps(first, ITEMS, position, carry, fresh)
+            own = total_steps(first, ITEMS, position, carry, fresh)
         else:
-            closed, total = total_steps(first, mine, position, carry, fresh)
-        closed = closed or rank == 0 or mine <= 0
-        ends[me] = pk.group_scan(join, (closed, total))[1]
+            own = total_steps(first, mine, position, carry, fresh)
+        ends[me] = pk.group_scan(join, (own[0] or rank == 0 or mine <= 0, own[1]))[1]
         pk.barrier()
 
         # It goes through them again, from where the one before it ended.

@@ -7,18 +7,13 @@ elements each use different banks.
 import polykern as pk
 
 
-def padding(count, T):
-    """The gaps among the first `count` elements."""
-    return count // max(128 // T.itemsize, 1) * max(4 // T.itemsize, 1)
-
-
 def padded(index, T):
     """Where an element is kept in a tile."""
-    return index + padding(index, T)
+    return index + index // max(128 // T.itemsize, 1) * max(4 // T.itemsize, 1)
 
 
+# `padded(first + k)`, in a run that starts at a multiple of its length. Few have a gap.
 def padded_in_run(first, k, RUN: pk.constexpr, T):
-    """`padded(first + k)`, in a run that starts at a multiple of its length. Few have a gap."""
     if max(128 // T.itemsize, 1) % RUN == 0:
         return padded(first, T) + k
     return padded(first + k, T)
@@ -32,8 +27,10 @@ def load_tile(tile, x, start, size, MOST: pk.constexpr, WIDTH: pk.constexpr, con
     if whole > 0:
         # No load is guarded, so that all are under way before the first is needed.
         last = max(whole - WIDTH, 0)
-        places = tuple(min((r * GROUP + me) * WIDTH, last) for r in range(ROUNDS))
-        loaded = tuple(pk.load_vec(x, start + i, WIDTH) for i in places)
+        loaded = tuple(
+            pk.load_vec(x, start + min((r * GROUP + me) * WIDTH, last), WIDTH)
+            for r in range(ROUNDS)
+        )
         for r in pk.unroll(range(ROUNDS)):
             i = (r * GROUP + me) * WIDTH
             if i < whole:
@@ -51,10 +48,11 @@ def store_tile(out, tile, start, size, MOST: pk.constexpr, WIDTH: pk.constexpr, 
     for r in pk.unroll(range(pk.cdiv(MOST, GROUP * WIDTH))):
         i = (r * GROUP + me) * WIDTH
         if i < whole:
-            values = tuple(
-                convert(tile[padded_in_run(i, k, WIDTH, tile.dtype)]) for k in range(WIDTH)
+            pk.store_vec(
+                out,
+                start + i,
+                tuple(convert(tile[padded_in_run(i, k, WIDTH, tile.dtype)]) for k in range(WIDTH)),
             )
-            pk.store_vec(out, start + i, values)
     if WIDTH > 1:
         for i in range(whole + me, size, GROUP):
             out[start + i] = convert(tile[padded(i, tile.dtype)])

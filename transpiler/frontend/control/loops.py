@@ -125,8 +125,19 @@ def name_of(target: syntax.Expr) -> str:
     return next(iter(name_uses.target_names(target)), "item")
 
 
+def _is_of_the_device(part: ir.Expr) -> bool:
+    """Whether it is arithmetic, a constant or the subgroups' width, which a helper is passed."""
+    if isinstance(part, ir.Var):
+        return part.generated and part.name == "subgroup_size"
+    if isinstance(part, ir.Id):
+        return part.kind == "subgroup_size"
+    return isinstance(part, ir.Op | ir.Literal | ir.Constant)
+
+
 def _is_costly(bound: ir.Expr) -> bool:
     """Whether a bound is better computed once, above its loop."""
+    if all(map(_is_of_the_device, as_written(bound))):  # such as the number of subgroups
+        return False
     return any(
         isinstance(part, ir.Call | ir.Select)
         or (isinstance(part, ir.Op) and part.name not in ("add", "sub", "mul", "neg"))

@@ -94,10 +94,11 @@ def bind_call(
         assert isinstance(closure, Closure)
         node, home = closure.node, closure.home
         carried = dict(zip(closure.names, closure.items, strict=True))
+        constants = _constant_parameters(closure)
         given = carried | _bind(node, arguments, keywords, carried.__getitem__)
     else:
         assert isinstance(callee.value, FunctionType)
-        node = texts.function_syntax(callee.value)
+        node, constants = texts.function_syntax(callee.value), []
         home = frame.program.captures.home(callee.value, callee.reference)
 
         def default(name: str) -> Value:
@@ -117,6 +118,7 @@ def bind_call(
         given = _bind(node, arguments, keywords, default)
 
     declared = conversions.of_function(frame, callee, node) if annotated else {}
+    declared |= dict.fromkeys(constants, language.constexpr)
     if home.reference is None:
         written = home.function.__annotations__.items()
         declared |= {name: held for name, held in written if held is language.constexpr}
@@ -125,6 +127,16 @@ def bind_call(
             given[name] = conversions.apply(frame, annotation, given[name], f"`{name}`")
     given = {name: kinds.decayed(close_over(frame, value)) for name, value in given.items()}
     return BoundCall(node, home, given, declared)
+
+
+def _constant_parameters(closure: Closure) -> list[str]:
+    """Those that it sees of the functions around it. A `pk.constexpr` is one in there too."""
+    return [
+        name
+        for name, value, owner in zip(closure.names, closure.items, closure.owners, strict=True)
+        if isinstance(owner, Frame) and isinstance(value, Number) and value.value is not None
+        if name in owner.parameters and not owner.parameters[name].parts
+    ]
 
 
 def helper_for(frame: Frame, bound: BoundCall, name: str | None = None) -> Frame:
@@ -307,9 +319,11 @@ def _specialise(
 
 
 def _distinct_name(program: Program, name: str, parameters: Mapping[str, Value]) -> str:
-    """A further version of a helper is named for the functions and ranks in which it differs."""
+    """A further version of a helper is named for the functions, ranks and flags that differ."""
 
-    def label(value: Value) -> str:
+    def label(key: str, value: Value) -> str:
+        if isinstance(value, Number) and isinstance(value.value, bool):
+            return "not_" * (not value.value) + key.lower()
         if isinstance(value, View):
             return f"{len(value.shape)}d"
         return getattr(value.value, "__name__", "") if isinstance(value, Static) else ""
@@ -317,8 +331,9 @@ def _distinct_name(program: Program, name: str, parameters: Mapping[str, Value])
     versions = (h for h in program.helpers.values() if isinstance(h, Frame) and h.name == name)
     if (first := next(versions, None)) is None:
         return name
-    usual = {"", "<lambda>", *(label(parameter.kind) for parameter in first.parameters.values())}
-    return "_".join([name, *(new for new in map(label, parameters.values()) if new not in usual)])
+    usual = {"", "<lambda>", *(label(key, each.kind) for key, each in first.parameters.items())}
+    labels = map(label, parameters, parameters.values())
+    return "_".join([name, *(new for new in labels if new not in usual)])
 
 
 def _passed(value: Value) -> Value:
@@ -331,13 +346,18 @@ def _passed(value: Value) -> Value:
                 numbers.converted(leaf.value, leaf.type, wrap=False)
             except CompileError:
                 return value
-    return _with_quotients(kinds.runtime_kind(value), value)
+    return _still_known(kinds.runtime_kind(value), value)
 
 
-def _with_quotients(kind: Value, value: Value) -> Value:
+def _still_known(kind: Value, value: Value) -> Value:
+    """A kind with its value's quotients, and the constants that a function in it needs."""
     if isinstance(kind, Number) and isinstance(value, Number):
         return replace(kind, quotient=value.quotient)
-    return rebuild(kind, list(map(_with_quotients, children(kind), children(value))))
+    parts = list(map(_still_known, children(kind), children(value)))
+    if isinstance(value, Closure):
+        for k in map(value.names.index, _constant_parameters(value)):
+            parts[k] = value.items[k]
+    return rebuild(kind, parts)
 
 
 def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value:

@@ -280,7 +280,7 @@ def ceiling_divide(frame: Frame, a: Number, b: Number) -> Number:
     small = (
         common.strength is Strength.INDEX and b.value is not None and 0 < b.value.real <= 1 << 20
     )
-    if small:  # an index has room to spare, so the usual spelling cannot overflow
+    if small and a.value is None:  # an index has room, so the usual spelling cannot overflow
         padding = primitives.minus(frame.widths, b, frame.weak(1))
         return binary(frame, "//", primitives.plus(frame.widths, a, padding), b)
     return prelude_calls.number(frame, integers.ceil_div, (a, b), common)

@@ -38,6 +38,11 @@ def plainest(old: ir.Op, new: ir.Op, integers: Integers, prelude: Prelude) -> ir
         )
     if is_plain:
         return replace(new, name=plain)
+    match new:
+        case ir.Op("floor_div", (dividend, ir.Constant(size_name, size)), type):
+            if _on_bits(replace(new, operands=(dividend, size))):
+                count = ir.Literal(int(size.value).bit_length() - 1, type, f"log2({size_name})")
+                return ir.Op("shr", (dividend, count), type)
     return call(name, new, prelude)
 
 

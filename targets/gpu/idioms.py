@@ -1,24 +1,32 @@
-"""Finds the `while` loops that C writes as `for (int stride = 16; stride > 0; stride >>= 1)`."""
+"""Finds the pairs of statements that C writes as one. What stands for a pair is no part of the IR,
+and lasts only while its block is being written."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.types import Buffer, Scalar, Space
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stepped(ir.While, operands="condition", blocks="body"):
-    """Only while its block is being written."""
+    """`for (int stride = 16; stride > 0; stride >>= 1)`"""
 
     start: ir.Assign
     advance: ir.Assign
 
 
-def with_stepped_loops(block: ir.Block) -> ir.Block:
+@dataclass(frozen=True)
+class Zeroed(ir.Allocate, operands="extents"):
+    """`float sums[4][4] = {};`"""
+
+
+def with_idioms(block: ir.Block) -> ir.Block:
     done: list[ir.Stmt] = []
     for position, statement in enumerate(block):
         match done[-1:], statement:
@@ -38,9 +46,32 @@ def with_stepped_loops(block: ir.Block) -> ir.Block:
                     span=statement.span,
                     comment=statement.comment,
                 )
+            case [ir.Allocate(var, extents) as array], ir.For() if _zeroes(statement, var):
+                comment = array.comment or statement.comment
+                done[-1] = Zeroed(var, extents, span=array.span, comment=comment)
             case _:
                 done.append(statement)
     return tuple(done)
+
+
+def _zeroes(loop: ir.Stmt, array: ir.Var) -> bool:
+    """Whether it only puts zero in every element of a private array."""
+    type, counters = array.type, []
+    if not (isinstance(type, Buffer) and type.space is Space.PRIVATE):
+        return False
+    for length in type.shape:
+        match loop:
+            case ir.For(counter, ir.Literal(0), stop, ir.Literal(1), body=[inner]) if (
+                integer_value(stop) == length
+            ):
+                loop = inner
+                counters.append(counter)
+            case _:
+                return False
+    match loop:
+        case ir.Store(element, ir.Literal(0) as zero) if element == ir.Element(array, (*counters,)):
+            return math.copysign(1, zero.value) > 0 and not zero.type.is_half
+    return False
 
 
 def _counts(advance: ir.Assign, condition: ir.Expr, body: ir.Block) -> bool:
