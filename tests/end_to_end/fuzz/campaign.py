@@ -20,6 +20,7 @@ from tests.end_to_end.sanitizers import arena
 from tests.support.random_kernels.accesses import BOUNDS
 from tests.support.random_kernels.ordinary import ORDINARY
 from tests.support.random_kernels.programs import Program
+from tests.support.random_kernels.vectors import VECTORS
 from tests.support.random_kernels.writer import examples, numbered, programs
 
 BATCH = 100
@@ -30,7 +31,7 @@ PERIODS |= {"opencl:0": 10, "opencl:1": 25, "cpu-checked": 25, "cuda-ptx-checked
 # The first two take turns, so each kernel has a default launch.
 BOUNDS_PERIODS = {"default": 2, "default-plain": 2, "default-O3": 20}
 BOUNDS_PERIODS |= {"unchecked": 25, "all-checked": 25, "sim": 20}
-STYLES = {"bounds": BOUNDS, "ordinary": ORDINARY}  # that are held to Python
+STYLES = {"bounds": BOUNDS, "ordinary": ORDINARY, "vectors": VECTORS}  # that are held to Python
 
 
 def bounds(seed: int, count: int, periods: dict[str, int], styles=tuple(STYLES)) -> Tally:
@@ -105,7 +106,7 @@ def apart(scratch: Path, job: Callable, *arguments):
 
 
 def _watched(trail: Path, job: Callable, *arguments):
-    warnings.filterwarnings("ignore", "NVRTC warns")
+    warnings.filterwarnings("ignore", "NVRTC warns|.* writes to no array|.* keeps changing")
     gc.set_threshold(100_000)  # or the collector takes a twentieth of the time
     oracles.watch = lambda oracle, program: save(Failure(oracle, program, ""), trail)
     return job(*arguments)

@@ -38,8 +38,10 @@ _MESSAGES = {
     ZeroDivisionError: "by zero",
     OverflowError: "does not fit",
     NameError: "assigned",
-    ValueError: "negative|step|no items|empty tuple",
+    ValueError: "negative|step|no items|empty|shape|length|unpacked",
 }
+# A kernel may refuse what it cannot share as Python does.
+_UNSHARED = re.compile("holds the two apart|a view of|may share its elements|shares an array")
 
 _TWO_INDICES = re.compile(r"of `(cells|grid|view\d+)[.T]*`")
 
@@ -222,6 +224,7 @@ class _Run:
                 made.append(step.program)
             self.tally.counts["launches"] += 1
             self.tally.counts["launches that must raise"] += bool(step.verdict.faults)
+            self.tally.counts["launches that overflow"] += step.verdict.overflows
 
     def _launch(self, kernel: pk.Kernel, step: _Step) -> str | None:
         """What is wrong, if anything."""
@@ -257,10 +260,12 @@ class _Run:
         problem, place = str(error).split("\n")[0], re.search(r">:(\d+):", str(error))
         kinds = {kind for kind, words in _MESSAGES.items() if re.search(words, problem)}
         is_known_early = isinstance(error, pk.CompileError | pk.LaunchError)
-        if (
-            is_known_early and kinds
-        ):  # of a constant or an argument, even if no work-item gets there
+        # Of a constant or an argument, even if no work-item gets there.
+        if is_known_early and kinds:
             self.tally.counts["refusals"] += 1
+            return None
+        if isinstance(error, pk.CompileError) and _UNSHARED.search(problem):
+            self.tally.counts["refusals to share"] += 1
             return None
         if isinstance(error, pk.KernelError):
             is_sim = self.oracle.device == "sim"

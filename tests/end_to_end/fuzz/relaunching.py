@@ -12,6 +12,7 @@ from polykern.transpiler.conditions import Applied, Condition, Given, Term
 from tests.support.random_kernels.accesses import BY_ROW
 from tests.support.random_kernels.indices import LARGE, MODEST, REACH
 from tests.support.random_kernels.programs import Program
+from tests.support.random_kernels.vectors import SHAPED
 
 Knob = tuple[str, int | None]  # an int argument, or an axis of an array or of the launch
 _LONGEST = {"vast": 1 << 34, "ndrange": 24, "groups": 4}
@@ -68,7 +69,7 @@ def shaken(program: Program, chooser: random.Random) -> Program:
     """With other data, and a few of its numbers changed."""
     pick, changes = chooser.choice, {}
     for (name, axis), value in knobs(program).items():
-        if name in BY_ROW:
+        if name in BY_ROW or name in SHAPED:
             changes |= {(name, axis): max(value - 1, 0)} if chooser.random() < 0.01 else {}
         elif chooser.random() < 0.4:
             low, high = _limits(program, name)

@@ -8,11 +8,14 @@ import pytest
 from polykern.transpiler.analysis import integers
 from polykern.transpiler.analysis.integers import execution, launch, ownership, states
 from polykern.transpiler.conditions import Applied
+from polykern.transpiler.frontend.aliasing import settling
+from polykern.transpiler.frontend.control import loops
 from polykern.transpiler.passes.narrowing import widths
 from tests.end_to_end.fuzz import campaign, meaning
 from tests.end_to_end.fuzz.differential import Failure, Tally
 from tests.end_to_end.fuzz.test_quick import assert_clean
 from tests.support.random_kernels.accesses import BOUNDS
+from tests.support.random_kernels.programs import Program
 from tests.support.random_kernels.writer import numbered
 
 pytestmark = pytest.mark.needs("gcc", "sanitizers")
@@ -100,5 +103,53 @@ def test_launches_do_what_python_does(tmp_path):
     assert counts["refusals"] < counts["launches"] / 20
 
 
+def newer(style: str, count: int) -> list:
+    return [numbered(campaign.STYLES[style], number) for number in range(count)]
+
+
+@pytest.mark.parametrize("style", ["ordinary", "vectors"])
+def test_the_rest_of_the_language_does_what_python_does(style):
+    tally = meaning.compare(newer(style, 10), {"default-plain": 1})
+    assert_clean(tally)
+    spared = ("launches that must raise", "launches that overflow", "refusals")
+    assert tally.counts["launches"] / 2 > sum(tally.counts[name] for name in spared)
+
+
+@pytest.mark.parametrize(
+    ("style", "words", "owner", "name", "fault"),
+    [
+        ("ordinary", r"break\n +else:", loops, "flag", lambda: None),  # an `else` always runs
+        (
+            "vectors",
+            r"a\d+ = (a\d+)\n",
+            settling,
+            "settle",
+            lambda frame: True,
+        ),  # names share nothing
+    ],
+)
+def test_a_fault_in_the_front_end_is_caught(style, words, owner, name, fault):
+    kernels = (kernel for kernel in newer(style, 150) if re.search(words, kernel.text))
+    with mock.patch.object(owner, name, fault):
+        tallies = (meaning.compare([kernel], {"default-plain": 1}) for kernel in kernels)
+        assert any("differ" in failure.report for tally in tallies for failure in tally.failures)
+
+
 def test_each_planted_fault_is_caught(tmp_path):
     assert sanitized(tmp_path, missed) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "huge"),
+    [
+        ("if i > 9:\n        assert len(x.shape) == 2", 2),  # is refused, though it never runs
+        ("out[i] = x[i] + i * 2147483648", 1 << 40),  # is exact, where Python's int does not fit
+    ],
+)
+def test_the_oracle_allows_what_the_manual_does(body, huge):
+    text = f"@pk.kernel\ndef kernel(x, out, huge):\n    i = pk.global_id()\n    {body}\n"
+    arrays = [{"type": name, "shape": [3], "layout": "contiguous"} for name in ("int32", "int64")]
+    program = Program(text, [*arrays, huge], {"ndrange": [3]})
+    tally = meaning.compare([program], {"default-plain": 1}, explore=False)
+    assert_clean(tally)
+    assert tally.counts["launches"] == 1

@@ -16,7 +16,7 @@ from tests.support.random_kernels.statements import indent
 from tests.support.random_kernels.styles import Style, cooperative, plain
 
 COLUMNS = 3
-BY_ROW = ("out", "own", "fine")  # these have a row for each work-item
+BY_ROW = ("out", "own", "fine", "blocks", "lines")  # these have a row for each work-item
 PAIR = ["class Pair(typing.NamedTuple):", "    a: np.int64", "    b: np.int64"]
 _UPDATES = (("+=", "-="), ("+=",), ("+=",), ("|=",), ("^=",), ("&=",))
 

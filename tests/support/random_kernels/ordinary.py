@@ -7,12 +7,12 @@ import contextlib
 import dataclasses
 
 from tests.support.random_kernels.accesses import BOUNDS, Accesses
-from tests.support.random_kernels.indices import python_int
-from tests.support.random_kernels.scopes import Scope
+from tests.support.random_kernels.indices import INT, python_int
+from tests.support.random_kernels.scopes import Scope, Table
 from tests.support.random_kernels.statements import indent
 
 _FORMS = ["assigning"] * 4 + ["folded"] * 3 + ["searched", "ranked", "looked_up", "applied"]
-_STATEMENTS = ["exhaust", "cross", "choose", "await"] * 6
+_STATEMENTS = ["exhaust", "cross", "choose", "await", "listed"] * 6
 
 
 class Ordinary(Accesses):
@@ -165,6 +165,48 @@ class Ordinary(Accesses):
             lines += [f"case {pattern}{guard}:", *indent(body)]
         lines += ["case _:", *indent(self._change(scope.inner()))] * self.chance(0.5)
         return [f"match {', '.join(parts)}:", *indent(lines)]
+
+    def _listed(self, scope):
+        """A list, which this and later statements may change, and perhaps a second name for it."""
+        name, k, count = self.fresh("list"), self.fresh("k"), self.pick(2, 3, 6)
+        item, shape = self.integer(self.loop(scope, counter=k), 1), (count,)
+        made = [f"[{self.few(scope, count, 1)}]", f"[{self.atom(scope)}] * {count}"]
+        lines = [f"{name} = {self.pick(*made, f'[{item} for {k} in range({count})]')}"]
+        if self.chance(0.25):
+            lines = [f"{name} = []", f"for {k} in range({count}):", f"    {name}.append({item})"]
+        elif self.chance(0.3):
+            rows = f"[[{item}, {self.atom(scope)}] for {k} in range(2)]"
+            lines, shape = [f"{name} = {self.pick(rows, rows, rows, '[[0, 1]] * 2')}"], (2, 2)
+        scope.tables += [table := Table(name, INT, shape, writable=True, is_array=False)] * 3
+        if self.chance(0.4):
+            other = table._replace(text=self.fresh("list"), shape=shape[-1:])
+            source = name if len(shape) == 1 else f"{name}[{self.named(scope)} & 1]"
+            lines.append(f"{other.text} = {self.pick(source, f'{source}[:]', f'list({source})')}")
+            scope.tables.append(other)
+        for _ in range(self.pick(1, 2, 3)):
+            change = self._write(scope)
+            if len(shape) == 1 and self.chance(0.3):
+                a, b = (self.subscript(scope, table, -1) for _ in range(2))
+                change = [self.pick(f"{a}, {b} = {b}, {a}", f"{name}.sort()", f"{name}.reverse()")]
+            heads = [f"if {self.guard(scope)}:", f"for _ in range({self.modest(scope)}):"]
+            lines += self.pick(change, [self.pick(*heads), *indent(change)])
+        return lines + self.show(scope, self.subscript(scope, table, 0))
+
+    def _write(self, scope):
+        if not (
+            lists := [table for table in scope.tables if table.writable and not table.is_array]
+        ):
+            return super()._write(scope)
+        table = self.pick(*lists)
+        with self.not_assigning():
+            place = self.subscript(scope, table, self.pick(-1, 0))
+        return [f"{place} {self.pick('=', '+=')} {self.varying(scope, 1)}"]
+
+    def subscript(self, scope: Scope, table: Table, depth: int, **given: str) -> str:
+        if table.is_array or len(table.shape) == 1:
+            return super().subscript(scope, table, depth, **given)
+        row, column = (given.get(axis) or f"{self.named(scope)} % 2" for axis in ("first", "last"))
+        return f"{table.text}[{row}][{column}]"
 
 
 ORDINARY = dataclasses.replace(BOUNDS, statements=(2, 2, 3, 4), writer=Ordinary)

@@ -55,6 +55,7 @@ class Scope:
     depth: int = 0
     outer: "Scope | None" = field(default=None, repr=False)
     is_loop_body: bool = False
+    arrays: list = field(default_factory=list)  # the variables that hold small arrays
 
     @property
     def can_agree(self) -> bool:
@@ -63,6 +64,7 @@ class Scope:
 
     def inner(self, **changes) -> "Scope":
         fresh = {"names": [*self.names], "tables": [*self.tables], "is_loop_body": False}
+        fresh["arrays"] = [*self.arrays]
         return replace(self, depth=self.depth + 1, outer=self, **fresh | changes)
 
     def uniform(self) -> "Scope":

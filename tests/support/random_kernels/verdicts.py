@@ -36,7 +36,10 @@ _OPERATORS = {
     **{"Div": operator.truediv, "FloorDiv": operator.floordiv, "Mod": operator.mod},
     **{"LShift": operator.lshift, "RShift": operator.rshift, "BitAnd": operator.and_},
     **{"BitOr": operator.or_, "BitXor": operator.xor, "USub": operator.neg, "abs": abs},
+    **{"MatMult": operator.matmul},
 }
+_IN_PLACE = {"Add": operator.iadd, "Sub": operator.isub, "Mult": operator.imul}
+_EXACT = 1 << 20  # an array past this may have overflowed or been rounded on the way
 _RING = ("Add", "Sub", "Mult")
 _UNSPECIFIED = (np.int32, np.int64)  # if they overflow
 
@@ -75,12 +78,14 @@ class Judge:
             casts=types.SimpleNamespace(**casts),
             apply=self._apply,
             update=self._update,
+            in_place=self._in_place,
+            seen=self._seen,
             fetch=_fetch,
             count_round=self._count_round,
             counted=lambda items: (self._count_round() or item for item in items),
             sum=lambda items, start=0: functools.reduce(add, items, start),
             abs=lambda value: self._apply("abs", value),
-            int=lambda value: self._wrapped(int(value)),
+            to_int=lambda value: self._wrapped(int(value)),
         )
 
     def verdict(self, program: Program, is_wide: bool = False) -> Verdict:
@@ -126,6 +131,8 @@ class Judge:
 
     def _apply(self, name: str, *operands):
         operation = _OPERATORS[name]
+        if any(isinstance(each, np.ndarray) for each in operands):
+            return self._seen(operation(*operands))
         if name == "LShift":
             operands = operands[0], min(operands[1], 64)
         try:
@@ -146,13 +153,27 @@ class Judge:
             self._verdict.overflows |= isinstance(result, _UNSPECIFIED) and exact != int(result)
         return result
 
+    def _in_place(self, name: str, old, operand):
+        if isinstance(old, np.ndarray | list):
+            return self._seen(_IN_PLACE[name](old, operand))
+        return self._apply(name, old, operand)
+
+    def _seen(self, result):
+        """What an operator on arrays, a method or a function of NumPy's has given."""
+        if isinstance(result, np.ndarray | np.number):
+            self._verdict.overflows |= bool(np.any(np.abs(result) > _EXACT))
+        return result
+
     def _update(self, fetched: tuple, name: str, value) -> None:
         """`array[index] += value`, or the like."""
         array, index, old = fetched
-        array[index] = self._apply(name, old, value)
-        element = array[(*index, ...) if isinstance(index, tuple) else (index, ...)]
-        address = element.__array_interface__["data"][0]
-        self._updates[address].add((_me().position, _line()))
+        array[index] = self._in_place(name, old, value)
+        if isinstance(array, _Array) and any(np.may_share_memory(array, a) for a in self._arrays):
+            part = array[index, ...] if np.isscalar(index) else array[index]
+            part = part if isinstance(part, np.ndarray) else array[(*index, ...)]
+            for position in np.ndindex(part.shape):
+                address = part[(*position, ...)].__array_interface__["data"][0]
+                self._updates[address].add((_me().position, _line()))
 
 
 _me = greenlet.getcurrent
@@ -190,7 +211,11 @@ class _Array(np.ndarray):
 
     def __setitem__(self, index, value) -> None:
         wraps = self.dtype.kind in "iu" and not (self.dtype == np.int32 and type(value) is int)
+        wraps &= np.isscalar(value)
         super().__setitem__(_plain(index), _wrapped_to(self.dtype, value) if wraps else value)
+
+    def __array_wrap__(self, array, context=None, return_scalar=False):
+        return array[()] if return_scalar else array
 
 
 class _Watching(ast.NodeTransformer):
@@ -216,7 +241,7 @@ class _Watching(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(target := node.target, ast.Name):
             value = self._call(
-                "apply", self._name(node), ast.Name(target.id, ast.Load()), node.value
+                "in_place", self._name(node), ast.Name(target.id, ast.Load()), node.value
             )
             return ast.copy_location(ast.Assign([target], value), node)
         fetched = self._call("fetch", target.value, target.slice)
@@ -239,4 +264,8 @@ class _Watching(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node.func, ast.Attribute) and node.func.attr in (*SIGNED, *UNSIGNED):
             node.func.value = ast.Name("casts", ast.Load())
+        elif isinstance(node.func, ast.Attribute) and not ast.unparse(node).startswith("pk."):
+            return self._call("seen", node)
+        elif ast.unparse(node.func) == "int":  # which is a dtype too, where it is not called
+            node.func = ast.Name("to_int", ast.Load())
         return node
