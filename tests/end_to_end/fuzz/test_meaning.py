@@ -142,7 +142,7 @@ def test_each_planted_fault_is_caught(tmp_path):
 @pytest.mark.parametrize(
     ("body", "huge"),
     [
-        ("if i > 9:\n        assert len(x.shape) == 2", 2),  # is refused, though it never runs
+        ("if i > 9:\n        assert x.ndim == 2", 2),  # is refused, though it never runs
         ("out[i] = x[i] + i * 2147483648", 1 << 40),  # is exact, where Python's int does not fit
     ],
 )
