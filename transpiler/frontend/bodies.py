@@ -109,9 +109,9 @@ def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
         frame.failure = jumps.certain_failure(frame.block)
         if frame.errors or frame.unassigned or (frame.failure and frame.is_kernel):
             raise frame.failure or _first_error(frame)
-        if frame.notes and not _shares_rightly(frame):
-            continue
         frame.result = _result_kind(frame)
+        if _returns_views_for_copies(frame) or (frame.notes and not _shares_rightly(frame)):
+            continue
         if not frame.lists.are_followed and any(lists.found_in(frame.result)):
             frame.lists.are_followed = True
             continue
@@ -125,6 +125,14 @@ def _settled(frame: Frame, parameters: dict[str, Value]) -> ir.Function:
         frame.node.span,
         "pin the types of the variables that its loops carry: `total: pk.float32 = 0`",
     )
+
+
+def _returns_views_for_copies(frame: Frame) -> bool:
+    """Then the next pass, which knows the result's kind, will copy them."""
+    counts = {
+        sum(1 for _ in arrays_in(v)) for v in (frame.result or NONE, *(r[0] for r in frame.returns))
+    }
+    return len(counts) > 1
 
 
 def _shares_rightly(frame: Frame) -> bool:
@@ -143,7 +151,7 @@ def _lower_once(frame: Frame, parameters: dict[str, Value]) -> None:
                 frame, frame.place(frame.node), name, lists.borrowed(frame, parameter.value), own
             )
             if any(arrays_in(kind)):
-                sharing.borrow(frame, scope.read(frame, name, frame.span))
+                sharing.borrow(frame, scope.read(frame, name, frame.span), kind)
         except CompileError as error:
             error.span = error.span or frame.node.span
             frame.errors.append(error)

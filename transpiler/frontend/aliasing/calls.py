@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
@@ -14,29 +15,30 @@ from polykern.transpiler.frontend.core.values import (
     Small,
     Value,
     arrays_in,
+    children,
     map_arrays,
 )
 from polykern.transpiler.frontend.small_arrays import forms, places
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Scalar
-
-_ANY_MEMORY = ir.Var("memory", Scalar.BOOL)  # as it is no pointer, any store may reach it
 
 
-def borrow(frame: Frame, parameter: Value) -> None:
-    """At the start of a helper, for what reading one of its parameters gives."""
-    for small in arrays_in(parameter):
-        assert small.place
-        own = small.place.holder
-        borrowed = Borrowed(own, Holder("", object()), Holder("", object()), small.place.stored)
+def borrow(frame: Frame, parameter: Value, given: Value) -> None:
+    """At the start of a helper, for what reading a parameter of the `given` kind gives."""
+    if isinstance(given, Small):
+        assert isinstance(parameter, Small) and parameter.place
+        own, stored, _ = parameter.place
+        borrowed = Borrowed(own, Holder("", object()), Holder("", object()), stored)
         frame.borrowed.append(borrowed)
-        bound = events.Bind({borrowed.callers: small.shares}, frame.span)
+        bound = events.Bind({borrowed.callers: parameter.shares}, frame.span)
         frame.note(bound, events.Refer(borrowed.kept, own))
+    elif any(arrays_in(given)):
+        for pair in zip(children(parameter), children(given), strict=True):
+            borrow(frame, *pair)
 
 
 def leave(frame: Frame, result: Value) -> None:
-    if frame.notes or frame.reads or frame.lists.are_followed:
-        results = tuple(small.shares for small in arrays_in(result))
+    results = tuple(small.shares for small in arrays_in(result))
+    if frame.notes or frame.reads or any(results) or frame.lists.are_followed:
         holders.note_reads(frame, result, frame.span)
         listed = tuple(each.shares for _, each in lists.found_in(result))
         frame.note(events.Leave(results, frame.span, listed))
@@ -61,26 +63,46 @@ def receivers(helper: Frame) -> tuple[dict[int, Small], list[ir.Var]]:
     return received, variables
 
 
-def before(frame: Frame, helper: Frame, given: Iterable[Value]) -> list[Small]:
-    """The arrays among the arguments. The helper holds a copy of each throughout the call, so one
-    counts as read after any change that the helper makes to another."""
-    lists.lend(frame, helper, given := list(given))
-    arrays = [small for value in given for small in arrays_in(value)]
-    changed = helper.sharing.changed
-    for k, small in enumerate(arrays):
-        for other in (arrays[j] for j in changed if j != k):
-            if small.shares & other.shares and not places.are_apart(small, other):
-                raise CompileError(
-                    f"`{helper.name}` changes an array that may share its elements with another "
-                    "of its arguments",
-                    hint="pass a `.copy()` for one of them, or have it return the new values",
-                )
-        if changed or not helper.function.pure:
-            holders.note_reads(frame, small, frame.span)
-    return arrays
+def call(
+    frame: Frame,
+    helper: Frame,
+    given: Mapping[str, Value],
+    arguments: Mapping[ir.Var, ir.Expr],
+    emit: Callable[[list[ir.Var]], Value],
+) -> Value:
+    """`emit` makes the call itself, with these variables for what it hands back."""
+    values = [given[name] for name in helper.parameters]
+    lists.lend(frame, helper, values)
+    arrays = [small for value in values for small in arrays_in(value)]
+    _check_apart(helper, arrays)
+    for pair, error in helper.sharing.hopes.items():
+        frame.note(events.Apart(arguments[pair[0]], arguments[pair[1]], error))
+    if helper.sharing.changed or not helper.function.pure:
+        # The helper holds its copies throughout, so each counts as read after any change.
+        for k, small in enumerate(arrays):
+            if small.place:
+                holders.note_reads(frame, small, frame.span)
+            elif small.shares and k not in helper.sharing.changed:
+                frame.hold(small.shares)
+    received, variables = receivers(helper)
+    result = emit(variables)
+    _write_back(frame, helper, arrays, received)
+    return _shared(frame, helper, arrays, arguments, result)
 
 
-def after(frame: Frame, helper: Frame, arrays: Sequence[Small], received: dict[int, Small]) -> None:
+def _check_apart(helper: Frame, arrays: Sequence[Small]) -> None:
+    for (k, small), j in itertools.product(enumerate(arrays), helper.sharing.changed):
+        if j != k and small.shares & arrays[j].shares and not places.are_apart(small, arrays[j]):
+            raise CompileError(
+                f"`{helper.name}` changes an array that may share its elements with another of "
+                "its arguments",
+                hint="pass a `.copy()` for one of them, or have it return the new values",
+            )
+
+
+def _write_back(
+    frame: Frame, helper: Frame, arrays: Sequence[Small], received: dict[int, Small]
+) -> None:
     received = {k: small for k, small in received.items() if arrays[k].place}
     spoilt = [arrays[k] for k in helper.sharing.changed if k not in received]
     lost = frozenset().union(*(small.shares for small in spoilt))
@@ -92,7 +114,13 @@ def after(frame: Frame, helper: Frame, arrays: Sequence[Small], received: dict[i
     frame.reads |= reads
 
 
-def shared(frame: Frame, helper: Frame, arrays: Sequence[Small], result: Value) -> Value:
+def _shared(
+    frame: Frame,
+    helper: Frame,
+    arrays: Sequence[Small],
+    arguments: Mapping[ir.Var, ir.Expr],
+    result: Value,
+) -> Value:
     """The result, in which each array knows what it may be the same as."""
     sharing, result = helper.sharing, lists.returned(frame, helper, result)
     shares: list[set[Holder]] = [set() for _ in arrays_in(result)]
@@ -104,8 +132,8 @@ def shared(frame: Frame, helper: Frame, arrays: Sequence[Small], result: Value) 
             shares[k].add(holder)
     for k, argument in sharing.arguments:
         shares[k] |= arrays[argument].shares
-    for k in sharing.views:
-        shares[k] |= holders.of_memory(_ANY_MEMORY)
+    for k, root in sharing.views:  # the helper's own buffers are gone by now
+        shares[k] |= holders.of_memory(arguments[root]) if root in arguments else set()
     remaining = iter(shares)
     return map_arrays(
         result, lambda small: replace(forms.copied(small), shares=frozenset(next(remaining)))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from polykern.transpiler.errors import Span
+from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend.core.values import Holder
+from polykern.transpiler.ir import nodes as ir
 
 Holders = frozenset[Holder]
 
@@ -41,6 +42,21 @@ class Change(NamedTuple):
     span: Span
 
 
+class Apart(NamedTuple):
+    """A helper that is called here is right only if these point into different arrays."""
+
+    first: ir.Expr
+    second: ir.Expr
+    error: CompileError
+
+
+class WriteBack(NamedTuple):
+    """Until the next of these, stores are of all of this holder's array, into one view."""
+
+    holder: Holder | None
+    address: ir.Expr | None = None
+
+
 class Leave(NamedTuple):
     """The function returns, and each mutable value in its result may be one that these have."""
 
@@ -49,4 +65,4 @@ class Leave(NamedTuple):
     lists: tuple[Holders, ...] = ()  # in its result, which has small arrays in `results`
 
 
-Event = Read | Bind | Refer | Rebind | Change | Leave
+Event = Read | Bind | Refer | Rebind | Change | Apart | WriteBack | Leave

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from polykern.transpiler.errors import Span
 from polykern.transpiler.frontend.aliasing import events
 from polykern.transpiler.frontend.aliasing.events import Holders
+from polykern.transpiler.frontend.aliasing.memory import Overlaps
 from polykern.transpiler.frontend.core.frame import Noted
 from polykern.transpiler.frontend.core.values import Holder
 from polykern.transpiler.ir import nodes as ir
@@ -64,13 +65,14 @@ def _met(states: Iterable[State | None]) -> State | None:
 
 
 class Flow:
-    def __init__(self, body: Sequence[ir.Stmt], writes: Callable[[ir.Stmt, Holder], bool]) -> None:
-        """`writes` tells whether a statement may store into the memory that a holder stands for."""
+    def __init__(self, body: Sequence[ir.Stmt], overlaps: Overlaps) -> None:
         self.stale_reads: dict[events.Read, Cause] = {}
         self.lost_changes: dict[events.Change, Holder] = {}  # to a copy of this memory
         self.exits: dict[int, tuple[events.Leave, State]] = {}
+        self.hopes: dict[events.Apart, None] = {}
         self.sources: dict[Holder, Holders] = {}  # of every binding of each
-        self._writes = writes
+        self._overlaps = overlaps
+        self._writing_back = events.WriteBack(None)
         self._memory: set[Holder] = set()
         self._references: dict[str, set[events.Refer]] = {}  # by the name of their root
         self._heads: dict[int, State | None] = {}  # of loops, so that nested ones settle quickly
@@ -97,10 +99,17 @@ class Flow:
                 (self._breaks if isinstance(statement, ir.Break) else self._continues).append(state)
                 return None
         for memory in self._memory:
-            if memory in state.partners and self._writes(statement, memory):
-                cause = Cause("stored", memory, statement.span)
-                state.stale |= dict.fromkeys(state.partners[memory] - self._memory, cause)
+            if memory in state.partners and self._overlaps.may_write(statement, memory):
+                for holder in state.partners[memory] - self._memory - self._spared(memory):
+                    state.stale.setdefault(holder, Cause("stored", memory, statement.span))
         return state
+
+    def _spared(self, memory: Holder) -> Holders:
+        """`x[i] = v` leaves `v` as it is if that is `x[j]`, whether or not `i` is `j`."""
+        holder, address = self._writing_back
+        if not (holder and address and self.sources.get(holder, _NONE) <= self._memory):
+            return _NONE
+        return frozenset([holder] * self._overlaps.are_rows(memory, address))
 
     def _loop(self, loop: ir.While | ir.For, entry: State) -> State | None:
         outer = self._breaks, self._continues
@@ -139,6 +148,10 @@ class Flow:
                         self.lost_changes[event] = other
                     else:
                         state.stale.setdefault(other, Cause("changed", holder, span))
+            case events.Apart():
+                self.hopes[event] = None
+            case events.WriteBack():
+                self._writing_back = event
             case events.Leave():
                 self.exits[id(event)] = event, state
 

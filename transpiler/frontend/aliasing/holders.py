@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend.aliasing import events
 from polykern.transpiler.frontend.aliasing.events import Holders
-from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.builtins.rule_table import rule_for
+from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.frame import CHANGING, AnyValue, Frame
 from polykern.transpiler.frontend.core.values import (
+    Closure,
+    Column,
     Holder,
+    Method,
     Place,
     Small,
+    Tuple,
     Value,
+    View,
     arrays_in,
+    children,
     map_arrays,
+    rebuild,
 )
 from polykern.transpiler.frontend.core.variables import Web
 from polykern.transpiler.frontend.small_arrays import forms
@@ -54,6 +65,25 @@ def note_reads(frame: Frame, value: AnyValue, span: Span) -> AnyValue:
     for small in arrays_in(value):
         for holder in small.shares:
             frame.reads.setdefault(holder, span)
+    return value
+
+
+def conformed(frame: Frame, value: Value, kind: Value, *, is_bound: bool = False) -> Value:
+    """A view of memory is copied where its kind is a small array, as it is on some other path.
+    If that `is_bound` to a name just as it is, its holder gets its size, for `writing_back`."""
+    if isinstance(kind, Small) and isinstance(value, View | Column):
+        rule = rule_for(Small)
+        assert rule
+        copy = rule(frame, value)
+        assert isinstance(copy, Small)
+        kinds.join(copy, kind, frame.widths)  # now that its lengths are known
+        if is_bound and isinstance(value, View) and value.strides is None:
+            size = math.prod(kind.shape)
+            return replace(copy, shares=frozenset(h._replace(position=size) for h in copy.shares))
+        return copy
+    if isinstance(kind, Tuple | Closure | Method) and any(arrays_in(kind)):
+        pairs = zip(children(value), children(kind), strict=True)
+        return rebuild(value, [conformed(frame, *pair) for pair in pairs])
     return value
 
 
@@ -115,6 +145,20 @@ def change(frame: Frame, small: Small) -> None:
         frame.note(
             events.Bind({holder: small.shares}, frame.span), events.Change(holder, frame.span)
         )
+
+
+@contextlib.contextmanager
+def writing_back(frame: Frame, array: Value, value: Value) -> Iterator[None]:
+    """Around the stores of `array[...] = value`."""
+    match array, value:
+        case View(memory, shape, None), Small(place=Place(holder, _, None)) if (
+            tuple(n.value for n in shape) == value.shape and array.element is value.type
+        ):
+            frame.note(events.WriteBack(holder, memory.expr))
+            yield
+            frame.note(events.WriteBack(None))
+        case _:
+            yield
 
 
 def of_memory(pointer: ir.Expr) -> Holders:

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Iterator
 
-from polykern.transpiler.analysis.pointers import origins
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import events
 from polykern.transpiler.frontend.aliasing.flow import Cause, Flow, State
 from polykern.transpiler.frontend.aliasing.holders import COPY_HINT
+from polykern.transpiler.frontend.aliasing.memory import Overlaps
 from polykern.transpiler.frontend.core.frame import Borrowed, Frame, Sharing
 from polykern.transpiler.frontend.core.values import CAPTURED, Holder
 from polykern.transpiler.frontend.core.variables import Web
-from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.effects import Effect
-from polykern.transpiler.ir.types import Buffer, Pointer, Space
 
 
 def settle(frame: Frame) -> bool:
     """Whether this pass is right. If not, it has asked for references, and another may be."""
-    flow = Flow(frame.block, functools.partial(_may_write, frame))
+    overlaps = Overlaps(frame)
+    flow = Flow(frame.block, overlaps)
+    doubts = [_stale(*each) for each in flow.stale_reads.items() if each[1].how == "stored"]
+    overlaps.is_hopeful = True
+    if doubts:
+        flow = Flow(frame.block, overlaps)
+    hopes = dict.fromkeys(overlaps.hopes, doubts[0]) if doubts else {}
+    for first, second, error in flow.hopes:
+        if overlaps.may_overlap(first, second):
+            raise error
+        hopes = dict.fromkeys(overlaps.hopes, error) | hopes
     exits = list(flow.exits.values())
     if frame.lists.are_followed:
         _settle_lists(frame, flow)
@@ -49,7 +54,7 @@ def settle(frame: Frame) -> bool:
             change.span,
             "take a `.copy()` of the view; or to change the memory, assign to it by its own name",
         )
-    frame.sharing = _summary(frame, exits)
+    frame.sharing = _summary(frame, exits, overlaps)._replace(hopes=hopes)
     return True
 
 
@@ -112,7 +117,8 @@ def _stale(read: events.Read, cause: Cause) -> CompileError:
         problem = f"{own} is a view of {other} that changes, and outlives that name's array"
         related = f"{other} gets another here:"
     else:
-        other = other if cause.other.name else "another"
+        if cause.other.name in ("", read.holder.name):
+            other = "another array"
         problem = (
             f"{own} may share its elements with {other}, which has changed since, "
             "and a kernel holds the two apart"
@@ -121,14 +127,14 @@ def _stale(read: events.Read, cause: Cause) -> CompileError:
     return CompileError(problem, read.span, COPY_HINT, [(related, cause.span)])
 
 
-def _summary(frame: Frame, exits: list[tuple[events.Leave, State]]) -> Sharing:
+def _summary(frame: Frame, exits: list[tuple[events.Leave, State]], overlaps: Overlaps) -> Sharing:
     changed: dict[int, Borrowed | None] = {}
     for k, parameter in enumerate(frame.borrowed):
         if any(parameter.callers in state.stale for _, state in exits):
             mine = parameter.own, parameter.kept
             is_lost = any(holder in state.stale for holder in mine for _, state in exits)
             changed[k] = None if is_lost else parameter
-    sharing = Sharing(changed, set(), set(), set())
+    sharing = Sharing(changed, set(), set(), set(), {})
     for leave, state in exits:
         groups = [state.group(holders) for holders in leave.results]
         for k, group in enumerate(groups):
@@ -136,37 +142,6 @@ def _summary(frame: Frame, exits: list[tuple[events.Leave, State]]) -> Sharing:
                 (k, j) for j, parameter in enumerate(frame.borrowed) if parameter.callers in group
             )
             sharing.results.update((k, j) for j in range(k) if groups[j] & group)
-            if any(holder.memory for holder in group):
-                sharing.views.add(k)
+            viewed = (holder.memory for holder in group if holder.memory)
+            sharing.views.update((k, root) for each in viewed for root in overlaps.roots(each))
     return sharing
-
-
-def _may_write(frame: Frame, statement: ir.Stmt, holder: Holder) -> bool:
-    assert holder.memory
-    if statement.effects & Effect.ORDERS_MEMORY:
-        return True
-    return any(
-        _may_overlap(frame, written, viewed)
-        for pointer in _written(statement)
-        for written, viewed in itertools.product(origins(pointer), origins(holder.memory))
-    )
-
-
-def _written(statement: ir.Stmt) -> Iterator[ir.Expr]:
-    match statement:
-        case ir.Store() | ir.Atomic():
-            yield statement.element.array
-        case ir.Invoke(function, arguments) if not function.pure:
-            yield from (each for each in arguments if isinstance(each.type, Pointer | Buffer))
-
-
-def _may_overlap(frame: Frame, a: ir.Expr, b: ir.Expr) -> bool:
-    if not (isinstance(a.type, Pointer | Buffer) and isinstance(b.type, Pointer | Buffer)):
-        return True
-    if a.type.space is not b.type.space:
-        return False
-    if a.type.space is Space.GLOBAL and frame.is_kernel and frame.program.specialisation.disjoint:
-        parameters = [*frame.parameters.values(), *frame.needs.values()]
-        own = {var for parameter in parameters for var in parameter.variables}
-        return a is b or not {a, b} <= own
-    return a is b or not (isinstance(a.type, Buffer) and isinstance(b.type, Buffer))

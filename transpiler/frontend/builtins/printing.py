@@ -14,17 +14,26 @@ from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
     NONE,
+    Array,
+    Column,
+    Lazy,
     List,
     Number,
     Record,
+    Small,
     Static,
     Text,
     Tuple,
     Value,
+    View,
     describe,
     is_none,
 )
+from polykern.transpiler.frontend.operators import sequences
+from polykern.transpiler.frontend.rows import lengths
+from polykern.transpiler.frontend.small_arrays import forms
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.showing import shown
 
 _MOST_SIGNS = 3  # in one statement, since each doubles the code
@@ -95,13 +104,30 @@ def _pieces(frame: Frame, value: Value, *, quoted: bool) -> Iterator[_Piece]:
             yield from _bracketed(
                 frame, frame.items_of(value), value.fields if struct.origin else ()
             )
+        case Small() | Lazy() | View(element=Scalar()) | Column(element=Scalar()) if value.shape:
+            yield from _array(frame, value, 1)
         case Static(held) if isinstance(held, _SHOWN_BY_PYTHON):
             yield repr(held) if quoted else str(held)
         case _:
             raise CompileError(
                 f"print() cannot show {describe(value)}",
-                hint="print numbers, strings, tuples and structs; for an array, its elements",
+                hint="print numbers, strings, tuples, structs and small arrays",
             )
+
+
+def _array(frame: Frame, array: Array, depth: int) -> Iterator[_Piece]:
+    """In NumPy's brackets and lines, but with no columns: each number is shown as it is alone."""
+    if not isinstance(array, Small):
+        forms.check_size(lengths.constant(frame, "an array that is printed", *array.shape))
+    yield "["
+    for k, item in enumerate(sequences.all_items(frame, array, "print()")):
+        if isinstance(item, Array):
+            yield ("\n" * len(item.shape) + " " * depth) * bool(k)
+            yield from _array(frame, item, depth + 1)
+        else:
+            yield " " * bool(k)
+            yield from _pieces(frame, item, quoted=False)
+    yield "]"
 
 
 def _bracketed(frame: Frame, items: Sequence[Value], names: Sequence[str]) -> Iterator[_Piece]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.builtins.rule_table import lowers
 from polykern.transpiler.frontend.control import flow
 from polykern.transpiler.frontend.control.generators import Traversal, VariesError
@@ -27,6 +28,7 @@ from polykern.transpiler.frontend.core.values import (
     Strength,
     Tuple,
     Value,
+    computed_now,
     is_known,
     is_none,
     leaves,
@@ -210,7 +212,8 @@ class _Loop:
         except CompileError as error:
             raise CompileError(
                 f"{self._function.__name__}() is a loop here, and {error.message}",
-                hint="give it items of one type, and a start or default of that type",
+                hint="give it items of one type, and a start or default of that type, "
+                "as in `sum((...), np.zeros(3))`",
             ) from None
 
     def _extreme(self, key: Value, default: Value | None) -> Value:
@@ -277,7 +280,7 @@ class _Loop:
         frame = self._frame
 
         def consume(item: Value) -> None:
-            prepared = prepare(item)
+            prepared = prepare(computed_now(item, "an item of a generator"))
             self._updates.append((prepared, frame.defer()))
 
         with frame.nested() as code:
@@ -308,6 +311,7 @@ class _Loop:
 
     def _set(self, held: Value, variables: list[ir.Var], value: Value) -> None:
         frame = self._frame
+        value = holders.conformed(frame, value, held)
         if len(variables) > 1:  # each part may read the others
             value = frame.snapshot(value, "next", lambda expr: not isinstance(expr, ir.Var))
         for var, expr in zip(variables, kinds.flatten(value, held, frame.widths), strict=True):

@@ -24,6 +24,7 @@ from polykern.transpiler.frontend.core.values import (
     Strength,
     Tuple,
     Value,
+    arrays_in,
     computed_now,
     leaves,
     map_arrays,
@@ -82,7 +83,11 @@ def course(
             start, stop, step = sequences.range_bounds(sequences.make_range(frame, [length]))
             if asks_to_unroll(iterable) or (
                 length.value is not None
-                and (_would_round(iterable) or not _can_index(frame, iterable, start))
+                and (
+                    _would_round(iterable)
+                    or _changes_items(frame, target, iterable)
+                    or not _can_index(frame, iterable, start)
+                )
             ):
                 return iterable, None
 
@@ -162,6 +167,21 @@ def _can_index(frame: Frame, iterable: Value, like: Number) -> bool:
     except CompileError:
         return False
     return True
+
+
+def _changes_items(frame: Frame, target: syntax.Expr, iterable: Value) -> bool:
+    """Whether the body changes arrays of a tuple, which only its copies can refer to."""
+    if isinstance(target, syntax.Name):
+        is_changed = frame.variables.definition(frame.place(target), target.name).web.changed
+        return bool(is_changed) and _lists_arrays(iterable)
+    parts = target.items if isinstance(target, syntax.Tuple) else ()
+    return any(_changes_items(frame, part, iterable) for part in parts)
+
+
+def _lists_arrays(iterable: Value) -> bool:
+    if isinstance(iterable, Iteration):
+        return any(map(_lists_arrays, iterable.items))
+    return isinstance(iterable, Tuple) and any(arrays_in(iterable))
 
 
 def _would_round(iterable: Value) -> bool:

@@ -284,12 +284,23 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
     arrays.update(frame, place, node.operator, value)
 
 
+def _is_numpys_array(annotation: syntax.Expr) -> bool:
+    match annotation:
+        case syntax.Subscript(generic):
+            return _is_numpys_array(generic)
+        case syntax.Name(name) | syntax.Attribute(name=name):
+            return name in ("ndarray", "NDArray")
+    return False
+
+
 def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
     _suggest_names(frame, node.target, node.value)
     value = evaluate(frame, node.value) if node.value else None
     match node.annotation:
         case syntax.Name("tuple" | "list") | syntax.Subscript(syntax.Name("tuple" | "list")):
             pass  # for a type checker: a tuple's items bring their own types
+        case written if _is_numpys_array(written):
+            pass  # and so do an array's
         case _ if frame.program.captures.is_fusing and frame.home.reference:
             pass  # likewise in code that is written for whole arrays
         case written:

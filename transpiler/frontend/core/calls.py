@@ -23,6 +23,7 @@ from polykern.transpiler.frontend.core.helpers import call_function, is_library
 from polykern.transpiler.frontend.core.values import (
     Array,
     Closure,
+    Column,
     Dict,
     Generator,
     Iteration,
@@ -30,9 +31,11 @@ from polykern.transpiler.frontend.core.values import (
     Method,
     MismatchError,
     Number,
+    Small,
     Static,
     Tuple,
     Value,
+    View,
     describe,
 )
 from polykern.transpiler.frontend.fusion import typing_rules
@@ -181,6 +184,15 @@ def _of_a_long_row(frame: Frame, function: Any, arguments: Sequence[Value]) -> V
     from polykern.transpiler.frontend.rows import folds
 
     return folds.call(frame, function, arguments)
+
+
+@lowers(Small)
+def _copy_of_view(frame: Frame, view: View | Column) -> Value:
+    """For `holders.conformed`, which is below all that can read one."""
+    from polykern.transpiler.frontend.small_arrays import operands
+
+    small = operands.as_small(frame, view, "a view that meets a small array")
+    return replace(small, shares=operands.shared_by(view), is_ordered=operands.is_ordered(view))
 
 
 def _module_of(function: object) -> str:

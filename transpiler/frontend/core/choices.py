@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.core import kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
@@ -53,14 +54,24 @@ def choose(
         a = computed_now(if_true(), "a choice between arrays")
     with frame.nested() as otherwise:
         b = computed_now(if_false(), "a choice between arrays")
-    chosen = _chosen(frame, condition, (then, a), (otherwise, b))
+    kind = kinds.join(a, b, frame.widths)
+    a, b = _conformed(frame, then, a, kind), _conformed(frame, otherwise, b, kind)
+    chosen = _chosen(frame, condition, kind, (then, a), (otherwise, b))
     shares = (x.shares | y.shares for x, y in zip(arrays_in(a), arrays_in(b), strict=True))
     return map_arrays(chosen, lambda small: replace(small, shares=next(shares)))
 
 
-def _chosen(frame: Frame, condition: Number, *paths: tuple[list[ir.Stmt], Value]) -> Value:
+def _conformed(frame: Frame, block: list[ir.Stmt], value: Value, kind: Value) -> Value:
+    with frame.nested() as copying:
+        value = holders.conformed(frame, value, kind)
+    block += copying
+    return value
+
+
+def _chosen(
+    frame: Frame, condition: Number, kind: Value, *paths: tuple[list[ir.Stmt], Value]
+) -> Value:
     (then, a), (otherwise, b) = paths
-    kind = kinds.join(a, b, frame.widths)
     if frame.is_fused:
         typing_rules.check_alike(frame, (a, b))
     if then or otherwise:

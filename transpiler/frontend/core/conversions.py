@@ -19,7 +19,9 @@ from polykern.transpiler.frontend.core.frame import Frame, Pin
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Home,
+    Lazy,
     Number,
+    Small,
     Static,
     Strength,
     Value,
@@ -181,8 +183,10 @@ def apply(frame: Frame, annotation: object, value: Value, subject: str) -> Value
             )
         return value
     if isinstance(annotation, language.ArrayAnnotation):
-        rank = len(value.shape) if isinstance(value, View) else None
+        rank = len(value.shape) if isinstance(value, View | Small | Lazy) else None
         element = value.element if isinstance(value, View) else None
+        if isinstance(value, Small | Lazy):
+            element = Scalar.INT64 if value.type is Scalar.INT else value.type
         if rank != annotation.ndim or annotation.element not in (None, element):
             raise CompileError(
                 f"{subject} is annotated {annotation}, but is {describe(value)}",

@@ -147,7 +147,8 @@ class Sharing(NamedTuple):
     changed: dict[int, Borrowed | None]  # arguments; None if it cannot hand the new values back
     arguments: set[tuple[int, int]]  # a result, and an argument that it may be a view of
     results: set[tuple[int, int]]  # two that may be views of one array
-    views: set[int]  # results that may be views of memory
+    views: set[tuple[int, ir.Var]]  # a result, and memory that it may be a view of
+    hopes: dict[tuple[ir.Var, ir.Var], CompileError]  # parameters that must not overlap
 
 
 @dataclass
@@ -221,7 +222,7 @@ class Frame:
         self.references: dict[Holder, Small] = {}
         self.referable: set[Holder] = set()  # those that are bound to a place in a variable
         self.borrowed: list[Borrowed] = []
-        self.sharing = Sharing({}, set(), set(), set())
+        self.sharing = Sharing({}, set(), set(), set(), {})
         self.errors: list[CompileError] = []
         self.unassigned: list[tuple[str, CompileError]] = []
         self.failed_names: set[str] = set()  # those that a statement with an error assigns

@@ -8,6 +8,7 @@ shared arrays) is a `frame.Need`, and reaches the helper as an extra parameter.
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -361,18 +362,6 @@ def _still_known(kind: Value, value: Value) -> Value:
 
 
 def _emit_call(frame: Frame, helper: Frame, given: Mapping[str, Value]) -> Value:
-    if not helper.notes:
-        return _called(frame, helper, given, [])
-    arrays = sharing.before(frame, helper, (given[name] for name in helper.parameters))
-    received, variables = sharing.receivers(helper)
-    result = _called(frame, helper, given, variables)
-    sharing.after(frame, helper, arrays, received)
-    return sharing.shared(frame, helper, arrays, result)
-
-
-def _called(
-    frame: Frame, helper: Frame, given: Mapping[str, Value], handed_back: list[ir.Var]
-) -> Value:
     arguments: list[ir.Expr] = []
     for name, parameter in helper.parameters.items():
         arguments += parameter.arguments(given[name], frame.widths)
@@ -385,6 +374,16 @@ def _called(
     frame.asserts |= helper.asserts
     if helper.failure:
         jumps.fail(frame, _traced(frame, helper.failure, helper.home, helper.name))
+    emit = functools.partial(_called, frame, helper, arguments)
+    if not helper.notes:
+        return emit([])
+    passed = dict(zip(helper.function.parameters, arguments, strict=True))
+    return sharing.call(frame, helper, given, passed, emit)
+
+
+def _called(
+    frame: Frame, helper: Frame, arguments: Sequence[ir.Expr], handed_back: list[ir.Var]
+) -> Value:
     function, kind = helper.function, helper.result
     assert kind is not None
     if any(isinstance(leaf, Memory) for leaf in leaves(kind)):

@@ -156,6 +156,16 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             common = numbers.promote(widths, forms.like(a), forms.like(b))
             is_ordered = a.is_ordered and b.is_ordered
             return replace(forms.placeholder(a.shape, common), is_ordered=is_ordered)
+        case Small(), View(element=Scalar()) | Column(element=Scalar()) if _may_match(a, b):
+            is_int = isinstance(b, View) and b.seen_as is Scalar.INT
+            element = struct_values.load(
+                ir.Var("placeholder", b.element), Scalar.INT if is_int else None
+            )
+            assert isinstance(element, Number)
+            copy = forms.placeholder(a.shape, element)
+            return join(a, replace(copy, is_ordered=isinstance(b, View) and not b.strides), widths)
+        case View() | Column(), Small() if _may_match(b, a):
+            return join(b, a, widths)
         case (Small(), Number()) | (Number(), Small()):
             raise CompileError(
                 f"one value cannot be both {describe(a)} and {describe(b)}",
@@ -205,6 +215,14 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
                 hint="give each its own name, or choose between them with an `if` on a constant",
             )
     return rebuild(a, [join(x, y, widths) for x, y in zip(children(a), children(b), strict=True)])
+
+
+def _may_match(small: Small, view: View | Column) -> bool:
+    """`holders.conformed` will make a copy of the view, and see to its other lengths."""
+    lengths = [extent.value for extent in view.shape]
+    pairs = zip(lengths, small.shape, strict=False)
+    is_plain = isinstance(view.element, Scalar) and len(lengths) == len(small.shape)
+    return is_plain and all(length in (None, own) for length, own in pairs)
 
 
 def _layout(view: View) -> Hashable:

@@ -126,11 +126,11 @@ def assign(
         given, value = value, holders.changeable(web, value)
         own = own if kinds.signature(given) == kinds.signature(value) else None
     web = frame.variables.define(place, name, value, frame.span)
-    _store(frame, name, web, value, own)
-    holders.bind(frame, name, web, value)
+    holders.bind(frame, name, web, _store(frame, name, web, value, own))
 
 
-def _store(frame: Frame, name: str, web: Web, value: Value, own: list[ir.Var] | None) -> None:
+def _store(frame: Frame, name: str, web: Web, value: Value, own: list[ir.Var] | None) -> Value:
+    """Gives the value, as the variable has taken it."""
     pin = frame.pins.get(name)
     if web.marker:
         frame.emit(ir.Assign, web.marker, builder.TRUE)
@@ -138,19 +138,21 @@ def _store(frame: Frame, name: str, web: Web, value: Value, own: list[ir.Var] | 
         web.pins.setdefault(pin, frame.span)
     if web.single and not (web.accumulates or web.changed):
         frame.variables.storage[web] = _assign_once(frame, name, value, own)
-        return
+        return value
     if own and all(var.slot for var in own) and web not in frame.variables.storage:
         kind = frame.variables.kind(web)
         if kind is not None and kinds.signature(kind) == kinds.signature(value):
             variables = iter(own)
             held = kinds.refill(kind, lambda leaf, _: kinds.holding(next(variables), leaf))
             frame.variables.storage[web] = Storage(held, own, kinds.signature(kind))
-            return
+            return value
     stored = _storage(frame, web, name)
     assert stored is not None
     if not pin and isinstance(value, Number) and isinstance(stored.value, Number):
         _keep_from_narrowing(frame, name, web, value, stored.value.type)
+    value = holders.conformed(frame, value, stored.value, is_bound=True)
     _move(frame, name, stored, value)
+    return value
 
 
 def _keep_from_narrowing(frame: Frame, name: str, web: Web, number: Number, held: Scalar) -> None:

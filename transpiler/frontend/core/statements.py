@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import calls as sharing
-from polykern.transpiler.frontend.aliasing import lists
+from polykern.transpiler.frontend.aliasing import holders, lists
 from polykern.transpiler.frontend.builtins import printing
 from polykern.transpiler.frontend.control import flow, loops, matching
 from polykern.transpiler.frontend.core import (
@@ -32,6 +32,7 @@ from polykern.transpiler.frontend.core.values import (
     Iteration,
     Tuple,
     Value,
+    arrays_in,
     is_known,
     is_none,
     leaves,
@@ -129,6 +130,8 @@ def leave(frame: Frame, value: Value) -> None:
     if frame.result_annotation is not None and not is_none(value):
         value = conversions.apply(frame, frame.result_annotation, value, "the result")
     value = kinds.decayed(scope.close_over(frame, value))
+    if frame.result and any(arrays_in(frame.result)):
+        value = holders.conformed(frame, value, kinds.join(value, frame.result, frame.widths))
     sharing.leave(frame, value)
     end = jumps.DeadEnd("", [], span=frame.span)
     frame.block.append(end)

@@ -197,7 +197,7 @@ class Holder(NamedTuple):
     name: str
     web: object
     position: int = 0  # among the variable's mutable values, if it is a tuple of them
-    memory: ir.Expr | None = None  # it stands for this memory instead
+    memory: ir.Expr | None = None  # it stands for a view at this address, of `position` elements
 
 
 CAPTURED = Holder("", "captured")  # stands for the lists that a kernel has not made

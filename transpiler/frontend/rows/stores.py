@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.frame import Allocation, Frame, reads_memory
 from polykern.transpiler.frontend.core.helpers import call_site
@@ -88,7 +89,8 @@ def assign(frame: Frame, array: Stored, value: Value) -> None:
     if isinstance(array.element, Struct):
         _assign_structs(frame, array, value, put)
     else:
-        _store(frame, array.shape, _source(frame, array, value), put)
+        with holders.writing_back(frame, array, value):
+            _store(frame, array.shape, _source(frame, array, value), put)
 
 
 def in_place(frame: Frame, symbol: str, array: Stored, operand: Value) -> None:

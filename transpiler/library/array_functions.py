@@ -1,0 +1,47 @@
+"""NumPy's functions of arrays that are best said in the kernel language, under NumPy's names."""
+
+from typing import Any
+
+import numpy as np
+
+from polykern.transpiler import language as pk
+
+
+def ptp(a: Any, axis: pk.constexpr = None) -> Any:
+    """The largest element less the smallest."""
+    return np.max(a, axis) - np.min(a, axis)
+
+
+def average(a: Any, axis: pk.constexpr = None, weights: Any = None) -> Any:
+    """The mean, or the weighted mean."""
+    if weights is None:
+        return np.mean(a, axis)
+    assert np.ndim(a) == np.ndim(weights), "`weights` needs the shape of `a` in a kernel"
+    wide = np.multiply(weights, 1.0)
+    return np.sum(a * wide, axis) / np.sum(wide, axis)
+
+
+def polyval(p: Any, x: Any) -> Any:
+    """The polynomial whose coefficients start with that of the highest power."""
+    at = np.asarray(x)
+    y = np.zeros_like(at * np.asarray(p)[0])
+    for coefficient in np.asarray(p):
+        y = y * at + coefficient
+    return y
+
+
+def interp(x: Any, xp: Any, fp: Any) -> Any:
+    """Interpolates between the points that are on each side of x."""
+    assert np.ndim(x) == 0, "np.interp() takes one `x` at a time in a kernel"
+    assert len(xp) == len(fp), "`xp` and `fp` need one length"
+    low, high = 0, len(xp) - 1
+    if x < xp[low] or x >= xp[high]:
+        return fp[low if x < xp[low] else high] * 1.0
+    while high - low > 1:
+        middle = (low + high) // 2
+        if x >= xp[middle]:
+            low = middle
+        else:
+            high = middle
+    slope = (fp[high] * 1.0 - fp[low]) / (xp[high] * 1.0 - xp[low])
+    return slope * (x * 1.0 - xp[low]) + fp[low]
