@@ -16,7 +16,7 @@ def average(a: Any, axis: pk.constexpr = None, weights: Any = None) -> Any:
     """The mean, or the weighted mean."""
     if weights is None:
         return np.mean(a, axis)
-    assert np.ndim(a) == np.ndim(weights), "`weights` needs the shape of `a` in a kernel"
+    assert np.shape(a) == np.shape(weights), "`weights` needs the shape of `a` in a kernel"
     wide = np.multiply(weights, 1.0)
     return np.sum(a * wide, axis) / np.sum(wide, axis)
 
@@ -33,7 +33,7 @@ def polyval(p: Any, x: Any) -> Any:
 def interp(x: Any, xp: Any, fp: Any) -> Any:
     """Interpolates between the points that are on each side of x."""
     assert np.ndim(x) == 0, "np.interp() takes one `x` at a time in a kernel"
-    assert len(xp) == len(fp), "`xp` and `fp` need one length"
+    assert len(xp) == len(fp) > 0, "`xp` and `fp` need one length, which is not 0"
     low, high = 0, len(xp) - 1
     if x < xp[low] or x >= xp[high]:
         return fp[low if x < xp[low] else high] * 1.0

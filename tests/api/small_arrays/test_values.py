@@ -6,7 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from tests.api.contract.support import floats, kernel_of, on_both, refusal
+from tests.api.contract.support import floats, kernel_of, on_both, refusal, same_as_python
 
 PROLOGUE = """
 G = np.array([1.0, -2.0, 0.5], np.float32)
@@ -56,6 +56,11 @@ EXPRESSIONS = {
         np.where(v > 0, v, 0); np.clip(v, None, w); np.clip(u, 0, 300); np.minimum(v, w)
         np.arctan2(v, 2); np.round(v, 1); np.divmod(a, 2); np.isclose(v, v + 1e-7); pk.fma(v, w, v)
         np.floor(v).astype(int); math.dist(v, w); sum(m); max(v); v.tolist()
+    """,
+    "library": """
+        np.clip(np.sqrt(v), w, 1); np.nan_to_num(np.sqrt(v) / 0, posinf=3); np.ptp(m, axis=0)
+        np.average(u, weights=u); np.polyval([1, 2, 3], v); np.interp(k + 0.5, [0, 1, 2], u)
+        v[:1].item(); np.arange(k + 5, k, -2)
     """,
     "products": """
         (np.eye(3) + t * m) @ m; v @ m; m.T @ a; (m @ m).T; np.stack([m, m.T]) @ v; np.cross(v, w)
@@ -188,6 +193,17 @@ def test_a_helper_changes_its_callers_array(device):
     agrees(body, device, prologue)
 
 
+def test_a_row_that_is_stored_back_can_still_be_read():
+    body = """
+        velocity = x[k]
+        if c:
+            velocity = -velocity
+        x[k] = velocity
+        x[0] += t * velocity
+    """
+    agrees(body, "sim")
+
+
 def test_a_weak_accumulator_is_as_wide_as_what_it_adds():
     body = """
         changed, rebound, wide = np.zeros(3), np.zeros(3), np.full(3, 1e8)
@@ -225,6 +241,7 @@ def doubled(p, n, log):
         ("q = pick(x[1], c); x[1, 0] = 1; x[0, 0] = q[0]", "has been written since"),
         ("x[0, 0] = write(np.flip(x[1]), x[1])", "has been written since"),
         ("x[0, 0] = doubled(x[1], int(c), x[1])", "has been written since"),
+        ("q = x[1]\nif c: q = -q\nx.ravel()[2:5] = q; x[0] = q", "has been written since"),
         ("q = np.arange(3); q += 0.5", "cannot put a float32 result into an array of int"),
         ("v += np.eye(3)", "gives an array of shape (3, 3), and not (3,)"),
         ("v[0] = w", "cannot be assigned to one element"),
@@ -269,3 +286,18 @@ def test_an_array_is_one_value_in_the_text_and_brings_no_doubles():
     """
     text = kernel_of(body).source("cuda", floats(8))
     assert "total += x[j] * v + " in text and "double" not in text
+
+
+def test_the_cpu_copies_out_the_loops_that_index_an_array():
+    body = """
+        m = x.copy()
+        for i in range(3):
+            for j in range(3):
+                if i == j:
+                    continue
+                m[j, i:] -= m[j, i] / m[i, i] * m[i, i:]
+        x[:] = m
+    """
+    kernel = kernel_of(body)
+    assert not re.search(r"for \(int [ijk]\b", kernel.source("cpu", floats(3, 3)))
+    same_as_python(kernel.__wrapped__, np.float32([[4, 2, 0], [2, 3, 2], [0, 4, 8]]), device="cpu")

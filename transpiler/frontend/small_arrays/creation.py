@@ -25,7 +25,7 @@ from polykern.transpiler.frontend.core.values import (
     is_none,
 )
 from polykern.transpiler.frontend.operators import arithmetic, arrays
-from polykern.transpiler.frontend.rows import lengths
+from polykern.transpiler.frontend.rows import lengths, windows
 from polykern.transpiler.frontend.small_arrays import elementwise, forms, indexing, operands, places
 from polykern.transpiler.frontend.small_arrays.operands import Operand
 from polykern.transpiler.frontend.small_arrays.table import by_numpy, in_python, lowers
@@ -122,6 +122,13 @@ def _tolist(frame: Frame, a: Value, /) -> Value:
     small = operands.indexable(frame, forms.copied(operands.as_small(frame, a, "tolist()")))
     rows = (indexing.row(frame, small, places.index(k)) for k in range(small.shape[0]))
     return List(tuple(_tolist(frame, row) for row in rows))
+
+
+@lowers(method="item")
+def _item(frame: Frame, a: Value, /) -> Value:
+    small = operands.as_small(frame, a, "item()")
+    by_numpy("item()", np.empty(small.shape).item)
+    return _tolist(frame, forms.elements(small)[0])
 
 
 def shape_from(frame: Frame, shape: Value, user: str) -> forms.Shape:
@@ -238,6 +245,7 @@ def _arange(
         count = by_numpy(user, lambda: int(np.ceil((last - first) / by)))
         forms.check_size([min(max(count, 0), limits.TUPLE_ITEMS)])
         return of_constants(frame, np.arange(first, last, by, dtype=float), dtype, user)
+    width = windows.distance(*(arrays.as_index(frame, n).expr for n in bounds[:2]))
     first, last, by = (frame.reusable(arrays.as_index(frame, n), "bound") for n in bounds)
     by, convert = arrays.valid_step(frame, by), conversion(frame, dtype, user)
 
@@ -246,7 +254,8 @@ def _arange(
         moved = primitives.times(frame.widths, position[0], by)
         return convert(primitives.plus(frame.widths, first, moved))
 
-    count = arrays.as_index(frame, arrays.range_length(frame, first, last, by))
+    ends = (first, last) if width is None else (frame.weak(0), frame.weak(width))
+    count = arrays.as_index(frame, arrays.range_length(frame, *ends, by))
     return operands.tabulated(frame, (count,), [first, by], element)
 
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import difflib
 import functools
+import inspect
 import operator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.builtins import datatypes
+from polykern.transpiler.frontend.builtins import datatypes, prelude_calls
 from polykern.transpiler.frontend.builtins.rule_table import Rule
 from polykern.transpiler.frontend.builtins.rule_table import rule_for as rule_for_numbers
 from polykern.transpiler.frontend.builtins.ufuncs import takes_numbers
 from polykern.transpiler.frontend.core import conversions, numbers, primitives
+from polykern.transpiler.frontend.core.choices import select
 from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.helpers import call_function
 from polykern.transpiler.frontend.core.values import (
     NONE,
     Array,
@@ -42,8 +45,11 @@ from polykern.transpiler.frontend.small_arrays import (
 )
 from polykern.transpiler.frontend.small_arrays import linalg as linalg
 from polykern.transpiler.frontend.small_arrays import ordering as ordering
+from polykern.transpiler.frontend.small_arrays.places import index
 from polykern.transpiler.frontend.small_arrays.table import FUNCTIONS, METHODS, lowers
 from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.library import array_functions
+from polykern.transpiler.library.prelude import floats
 
 _ONLY_NUMBERS = (int, float, bool, complex, round, operator.truth, operator.not_)
 
@@ -60,13 +66,11 @@ def rule_for(function: Any) -> Rule | None:
 
 def _broadcast(function: Any, frame: Frame, /, *given: Value) -> Value:
     user = f"{function.__name__}()"
-    wanted = function.nin if isinstance(function, np.ufunc) else len(given)
-    if len(given) != wanted:
-        raise CompileError(f"{user} takes {wanted} here", hint="for `out`, write `v[:] = ...`")
     try:
-        return elementwise.apply(frame, function, given, user)
+        inspect.signature(cast(Rule, rule_for_numbers(function))).bind(frame, *given)
     except TypeError as error:
-        raise CompileError(f"{user}: wrong number of arguments", hint=str(error)) from None
+        raise CompileError(f"{user}: {error}", hint="for `out`, write `v[:] = ...`") from None
+    return elementwise.apply(frame, function, given, user)
 
 
 def attribute(frame: Frame, owner: Array, name: str) -> Value:
@@ -77,7 +81,9 @@ def attribute(frame: Frame, owner: Array, name: str) -> Value:
         case "ndim":
             return frame.weak(len(extents))
         case "size":
-            return functools.reduce(functools.partial(primitives.times, frame.widths), extents)
+            return functools.reduce(
+                functools.partial(primitives.times, frame.widths), extents, index(1)
+            )
         case "dtype" | "itemsize":
             type = operands.like(frame, owner).type
             type = Scalar.INT64 if type is Scalar.INT else type
@@ -110,17 +116,23 @@ def _part(name: str, frame: Frame, val: Value) -> Value:
 
 lowers(np.real)(functools.partial(_part, "real"))
 lowers(np.imag)(functools.partial(_part, "imag"))
+
+
+def _measure(name: str, frame: Frame, a: Value, /) -> Value:
+    user = f"np.{name}()"
+    return attribute(frame, a if isinstance(a, Array) else operands.as_small(frame, a, user), name)
+
+
 for _name in ("shape", "ndim", "size"):
-    lowers(getattr(np, _name))(
-        functools.partial(
-            lambda name, frame, a, /: (
-                attribute(frame, operands.as_small(frame, a, name), name)
-                if not isinstance(a, Array)
-                else attribute(frame, a, name)
-            ),
-            _name,
-        )
-    )
+    lowers(getattr(np, _name))(functools.partial(_measure, _name))
+
+
+def _written(function: Any, frame: Frame, /, *given: Value, **keywords: Value) -> Value:
+    return call_function(frame, Static(function), given, keywords)
+
+
+for _name in ("average", "interp", "polyval", "ptp"):
+    lowers(getattr(np, _name))(functools.partial(_written, getattr(array_functions, _name)))
 
 
 @lowers(method="conj")
@@ -148,6 +160,9 @@ def _clip(
     assert on_numbers
 
     def rule(number: Number, *given: Number) -> Value:
+        common = numbers.promote(frame.widths, number, *given)
+        if len(given) == 2 and common.type.is_float:  # one call, whose branches gcc can vectorise
+            return prelude_calls.call(frame, floats.clip, (number, *given), common)
         remaining = iter(given)
         return on_numbers(frame, number, *(b if is_none(b) else next(remaining) for b in bounds))
 
@@ -160,6 +175,30 @@ def _round(frame: Frame, a: Value, decimals: Value | None = None) -> Value:
         numbers.constant_integer(decimals, "the number of digits") if decimals else 0
     )
     return elementwise.apply(frame, np.round, [a, digits], "round()")
+
+
+@lowers(np.nan_to_num)
+def _nan_to_num(
+    frame: Frame, x: Value, *, nan: Value = NONE, posinf: Value = NONE, neginf: Value = NONE
+) -> Value:
+    user = "np.nan_to_num()"
+
+    def rule(number: Number) -> Value:
+        if not numbers.as_real(number, user).type.is_float:
+            return number
+        number = made = frame.reusable(number, "value")
+        limits: Any = conversions.about_dtypes(np.finfo, [number.type.dtype])
+        for given, usual, symbol, other in (
+            (nan, 0.0, "!=", number),
+            (posinf, float(limits.max), "==", frame.weak(np.inf)),
+            (neginf, float(limits.min), "==", frame.weak(-np.inf)),
+        ):
+            new = frame.weak(usual) if is_none(given) else numbers.as_real(given, user)
+            new = numbers.convert(new, number.type, number.strength)
+            made = select(frame, arithmetic.compare(frame, symbol, number, other), new, made)
+        return made
+
+    return elementwise.mapped(frame, rule, [x], user)
 
 
 @lowers(np.isclose)

@@ -40,6 +40,11 @@ def maximum(a: Any, b: Any) -> Any:
     return a if a > b or math.isnan(a) else b
 
 
+def clip(a: Any, low: Any, high: Any) -> Any:
+    """The nearest number from low to high, or NaN if any is."""
+    return minimum(maximum(a, low), high)
+
+
 def sign(x: Any) -> Any:
     """1, -1 or 0; NaN stays NaN."""
     return 1 if x > 0 else -1 if x < 0 else abs(x)
