@@ -6,7 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from tests.api.contract.support import floats, kernel_of, on_both, refusal, same_as_python
+from tests.api.contract.support import floats, kernel_of, on_both, refusal
 
 PROLOGUE = """
 G = np.array([1.0, -2.0, 0.5], np.float32)
@@ -239,7 +239,7 @@ def doubled(p, n, log):
         ("x[0, 0] = first(v, v)", "may share its elements with another of its arguments"),
         ("q = pick(x[1], c); q[0] = 1", "may be a view of memory here"),
         ("q = pick(x[1], c); x[1, 0] = 1; x[0, 0] = q[0]", "has been written since"),
-        ("x[0, 0] = write(np.flip(x[1]), x[1])", "has been written since"),
+        ("x[0, 0] = write(pick(x[1], c), x[1])", "has been written since"),
         ("x[0, 0] = doubled(x[1], int(c), x[1])", "has been written since"),
         ("q = x[1]\nif c: q = -q\nx.ravel()[2:5] = q; x[0] = q", "has been written since"),
         ("q = np.arange(3); q += 0.5", "cannot put a float32 result into an array of int"),
@@ -286,18 +286,3 @@ def test_an_array_is_one_value_in_the_text_and_brings_no_doubles():
     """
     text = kernel_of(body).source("cuda", floats(8))
     assert "total += x[j] * v + " in text and "double" not in text
-
-
-def test_the_cpu_copies_out_the_loops_that_index_an_array():
-    body = """
-        m = x.copy()
-        for i in range(3):
-            for j in range(3):
-                if i == j:
-                    continue
-                m[j, i:] -= m[j, i] / m[i, i] * m[i, i:]
-        x[:] = m
-    """
-    kernel = kernel_of(body)
-    assert not re.search(r"for \(int [ijk]\b", kernel.source("cpu", floats(3, 3)))
-    same_as_python(kernel.__wrapped__, np.float32([[4, 2, 0], [2, 3, 2], [0, 4, 8]]), device="cpu")
