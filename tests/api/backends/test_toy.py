@@ -56,7 +56,7 @@ def test_it_passes_the_conformance_suite(site, part):
     passed, skipped = re.search(r"corpus +(\d+) passed, (\d+) skipped", report).groups()
     assert int(passed) + int(skipped) == len(cases)
     # It was written before these were.
-    newer = "float16|complex|64-bit atomics|atomic loads and stores|fences|printing"
+    newer = "float8|float16|complex|64-bit atomics|atomic loads and stores|fences|printing"
     assert all(re.search(newer, why) for why in re.findall("skipped on toy:0: (.*)", report))
 
 
