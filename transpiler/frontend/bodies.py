@@ -274,7 +274,7 @@ def _expanded(statement: ir.Stmt) -> Iterator[ir.Stmt]:
     if not isinstance(statement, Deferred):
         yield map_blocks(statement, _resolved)
     elif statement.statements:
-        yield replace(statement.statements[0], comment=statement.comment)
-        yield from statement.statements[1:]
+        first, *rest = statement.statements
+        yield from _resolved((replace(first, comment=statement.comment), *rest))
     elif statement.comment is not None:
         yield ir.Comment(statement.comment, span=statement.span)

@@ -277,3 +277,17 @@ def test_loops_stay_loops():
 def test_a_long_sum_of_constants_is_a_constant():
     body = "x[0] = len(pk.private(sum(k % 2 for k in range(50)), float))"
     assert "x[0] = 25.0f" in kernel_of(body).source("cuda", np.float32([0]))
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        "max((p for _ in x), key=lambda v: v[0])",
+        "sorted([p, p + 1], key=lambda v: v[0] * x[1])[0]",
+        "sum((p * v for v in x), p)",
+    ],
+)
+def test_a_chosen_array_is_not_taken_for_a_copy(chosen):
+    body = f"p = np.zeros(2); q = {chosen}; q[0] = 1; x[0] = "
+    assert "may share its elements" in refusal(body + "p[0]").message
+    assert "//\n" not in kernel_of(body + "q[1]").source("cuda", floats(2)).partition("void k")[2]

@@ -21,6 +21,7 @@ class Mode(enum.Enum):
 WEIGHTS = [0.5, 1.5, 4.0, 8.0]
 STEPS = [[0, 1], [1, 0], [-1, 2]]
 CUBE = [[[1, 2, 7], [3, 4.5, 7]], [[5, 6, 7], [-1, 8, 7]]]
+AROUND = range(-1, 2)
 DENSE = {2: 20.0, 1: 10.0, 0: 5.0, 3: 7.0}
 SPARSE = {1: (1, 2), 70000: (3, 4), -1: (5, 6), "other": (7, 8)}
 GAPS = {3 * k: k * k for k in range(12)}
@@ -40,6 +41,7 @@ OPTIONS = {"scale": 2.0, "f": math.sqrt, Mode.FAST: 3, np.dtype("f4"): 4, "unuse
         "put(out, OPTIONS['f'](x[0]), OPTIONS[Mode.FAST], OPTIONS[x.dtype], OPTIONS.get('no', 1))",
         "put(out, sum(k * v for k, v in DENSE.items()), max(DENSE), *DENSE.values(), *DENSE)",
         "put(out, CUBE[n % 2][n // 2][n - 2], CUBE[1][n % 2][-n], CUBE[n // 2][0][n % 3])",
+        "put(out, sum(k * n for k in AROUND), *AROUND, len(AROUND))",
         "for k in DENSE: out[k] = DENSE[k] + n",
     ],
 )

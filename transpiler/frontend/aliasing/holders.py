@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError, Span
@@ -133,6 +133,12 @@ def identified(frame: Frame, value: Value) -> Value:
 
 def _identified(frame: Frame, small: Small) -> Small:
     return small if small.shares else replace(small, shares=frozenset([frame.hold(small.shares)]))
+
+
+def one_of(result: Value, candidates: Iterable[Value]) -> Value:
+    """For a copy that in Python is one of these itself."""
+    shares = frozenset().union(*(small.shares for each in candidates for small in arrays_in(each)))
+    return map_arrays(result, lambda small: replace(small, shares=shares))
 
 
 def change(frame: Frame, small: Small) -> None:

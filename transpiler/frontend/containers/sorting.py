@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import cast
 
 from polykern.transpiler.errors import CompileError
+from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.builtins.rule_table import lowers
 from polykern.transpiler.frontend.core import calls, kinds, numbers
 from polykern.transpiler.frontend.core.frame import Frame
@@ -15,6 +17,7 @@ from polykern.transpiler.frontend.core.values import (
     Number,
     Tuple,
     Value,
+    computed_now,
     is_known,
     is_none,
     leaves,
@@ -34,7 +37,7 @@ def _sorted(
     descends = reverse and numbers.constant_integer(reverse, "`reverse`")
     node, entries = frame.call, []  # each is an item, and then its key if that is something else
     for copy, item in enumerate(sequences.all_items(frame, iterable, "sorted()")):
-        item = frame.kept(item, "item")
+        item = frame.kept(computed_now(item, "sorted()"), "item")
         with frame.repeated(copy):
             frame.call = node
             rank = () if is_none(key) else (frame.kept(calls.call(frame, key, [item], {}), "key"),)
@@ -81,7 +84,8 @@ def _exchanged(frame: Frame, entries: list[Tuple], precedes: Precedes) -> list[T
         return Tuple(tuple(v for v, _ in parts)), [var for _, held in parts for var in held]
 
     places = [place(f"sorted_{k}") for k in range(len(entries))]
-    for entry, (_, variables) in zip(entries, places, strict=True):
+    values = [holders.conformed(frame, entry, kind) for entry in entries]
+    for entry, (_, variables) in zip(values, places, strict=True):
         for pair in zip(variables, kinds.flatten(entry, kind, frame.widths), strict=True):
             frame.emit(ir.Assign, *pair)
     for last in range(1, len(places)):
@@ -94,4 +98,4 @@ def _exchanged(frame: Frame, entries: list[Tuple], precedes: Precedes) -> list[T
                     for pair in (spare, a), (a, b), (b, spare):
                         frame.emit(ir.Assign, *pair)
             frame.emit(ir.If, test.expr, tuple(swapping))
-    return [entry for entry, _ in places]
+    return [cast(Tuple, holders.one_of(entry, values)) for entry, _ in places]

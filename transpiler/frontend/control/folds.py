@@ -148,6 +148,7 @@ class _Loop:
         self._frame, self._traversal = traversal.frame, traversal
         self._function, self._call, self._unrolls = function, call, unrolls
         self._updates: list[tuple[Value, Deferred]] = []  # each place that has an item
+        self._assigned: list[Value] = []  # to the accumulator
 
     def lower(self, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
         if self._function in (any, all):
@@ -204,7 +205,7 @@ class _Loop:
         self._fill(
             code, lambda v: self._set(total, variables, self._apply([Tuple((v,))], start=total))
         )
-        return total
+        return holders.one_of(total, self._assigned)
 
     def _joined(self, kind: Value, value: Value) -> Value:
         try:
@@ -269,6 +270,7 @@ class _Loop:
             self._set(best, variables, worst)
             self._fill(code, lambda item: take(self._apply([best, item])))
         found = best.items[0] if isinstance(best, Tuple) and not is_none(key) else best
+        found = holders.one_of(found, self._assigned)
         if default:
             return choose(frame, empty, lambda: default, lambda: found)
         if frame.is_checked:
@@ -311,7 +313,7 @@ class _Loop:
 
     def _set(self, held: Value, variables: list[ir.Var], value: Value) -> None:
         frame = self._frame
-        value = holders.conformed(frame, value, held)
+        self._assigned.append(value := holders.conformed(frame, value, held))
         if len(variables) > 1:  # each part may read the others
             value = frame.snapshot(value, "next", lambda expr: not isinstance(expr, ir.Var))
         for var, expr in zip(variables, kinds.flatten(value, held, frame.widths), strict=True):

@@ -29,6 +29,7 @@ from polykern.transpiler.frontend.core.values import (
     CAPTURED,
     Dict,
     Home,
+    Iteration,
     List,
     Memory,
     Number,
@@ -205,6 +206,12 @@ class Captures:
             if isinstance(found, list):
                 self.refuse_fused_arrays(reference, *found)
             return _sequence(found, items, name_of(reference))
+        if isinstance(found, range):
+            bounds = found.start, found.stop, found.step
+            parts = (numbers.converted(n, Scalar.INT, wrap=False) for n in bounds)
+            return Iteration(
+                "range", tuple(numbers.constant(n, Scalar.INT, Strength.INDEX) for n in parts)
+            )
         if isinstance(found, dict | MappingProxyType):
             keys = self.follow(Static(found, reference), Step("dict", "keys"), receive)
             assert isinstance(keys, Tuple)
@@ -212,7 +219,7 @@ class Captures:
         if isinstance(found, list | set):
             raise CompileError(
                 f"`{reference}` is a {type(found).__name__}, which kernels cannot use",
-                hint="make it a tuple or a NumPy array",
+                hint="make it a tuple, a plain list or a NumPy array",
             )
         if hasattr(type(found), "__dlpack__"):
             raise CompileError(
