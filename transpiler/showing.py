@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 
-def shown(number: np.generic, *, complex_part: bool = False) -> str:
+def shown(
+    number: np.generic, specification: str | None = None, *, complex_part: bool = False
+) -> str:
     """A float has the fewest digits that tell it from its neighbours, laid out as Python does."""
     value: Any = number.item()
     if number.itemsize == 1 and isinstance(value, float):  # 448 would be 450
         number = np.float32(value)
+    if specification:
+        return format(value, specification)
     if isinstance(value, complex):
         real, imag = (float(shown(part)) for part in np.array([number]).view(number.real.dtype))
         return str(complex(real, imag))

@@ -14,10 +14,14 @@ _ESCAPES = {"%": "%%", '"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r":
 DIGITS = {Scalar.FLOAT32: 7, Scalar.FLOAT64: 15} | {half: 6 for half in Scalar if half.is_half}
 
 
-def conversion(type: Scalar, long_suffix: str) -> str:
-    """That of an integer."""
-    length = long_suffix.lower() if type.bits == 64 else ""
-    return f"%{length}{'u' if type.is_unsigned and type.bits >= 32 else 'd'}"
+def conversion(type: Scalar, long_suffix: str, specification: str = "d") -> str:
+    """For a format specification that an `ir.Print` may have."""
+    flags, kind = specification[:-1].replace("<", "-"), specification[-1]
+    if kind == "d" and type.is_unsigned and type.bits >= 32:
+        kind = "u"
+    # OpenCL's printf shows a double as a float without the `l`, which means nothing in C.
+    length = "" if type.bits < 64 else "l" if type.is_float else long_suffix.lower()
+    return f"%{flags}{length}{kind}"
 
 
 def words(text: str) -> Iterator[Piece]:

@@ -254,20 +254,21 @@ class Writer:
     def print(self, statement: ir.Print) -> str:
         pieces = list(printf.words(statement.text[0]))
         for k, value in enumerate(statement.values):
-            pieces.append(self._shown(value, point=k not in statement.complex_parts))
+            specification = dict(statement.specifications).get(k)
+            pieces.append(self._shown(value, specification, point=k not in statement.complex_parts))
             pieces += printf.words(statement.text[k + 1])
         calls = printf.calls(pieces, self.dialect.printf_arguments)
         return "\n".join(self.printf(format, arguments) for format, arguments in calls)
 
-    def _shown(self, value: ir.Expr, *, point: bool) -> printf.Piece:
+    def _shown(self, value: ir.Expr, specification: str | None, *, point: bool) -> printf.Piece:
         type = value.type
         assert isinstance(type, Scalar)
         if type is Scalar.BOOL:
             return self.truth(self.printer.code(value))
         code = self.printer.code(ir.Cast(value, Scalar.FLOAT32) if type.is_half else value)
-        if type.is_float:
+        if type.is_float and not specification:
             return self.decimal(code.text, type, point=point)
-        return printf.conversion(type, self.dialect.long_suffix), [code.text]
+        return printf.conversion(type, self.dialect.long_suffix, specification or "d"), [code.text]
 
     def decimal(self, value: str, type: Scalar, *, point: bool) -> printf.Piece:
         """The format and arguments that print a float; with `point`, a whole one ends in ".0"."""

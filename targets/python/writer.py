@@ -259,8 +259,13 @@ class _Writer:
     def _print(self, statement: ir.Print) -> str:
         *before, last = statement.text
         parts: list[ir.Expr | str] = []
-        for text, value in zip(before, statement.values, strict=True):
-            parts += [repr(text), value] if text else [value]
+        specifications = dict(statement.specifications)
+        for k, (text, value) in enumerate(zip(before, statement.values, strict=True)):
+            shown: ir.Expr | str = value
+            if k in specifications:
+                function = self._printer.imported("builtins", "format")
+                shown = self._printer.call(function, value, repr(specifications[k]))
+            parts += [repr(text), shown] if text else [shown]
         if rest := last.removesuffix("\n"):
             parts.append(repr(rest))
         parts += ['sep=""'] * (len(parts) > 1) + ['end=""'] * (rest == last)

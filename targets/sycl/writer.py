@@ -233,7 +233,7 @@ class SyclWriter(KhronosWriter):
 
     def printf(self, format: str, arguments: list[str]) -> str:
         """Its formats are OpenCL's, where `l` is 64 bits and there is no `ll`."""
-        return super().printf(re.sub("(%%)|(%l)l", r"\1\2", format), arguments)
+        return super().printf(re.sub(r"(%%)|(%[-+ \d]*l)l", r"\1\2", format), arguments)
 
     def _attributes(self) -> str:
         attributes = []

@@ -8,6 +8,7 @@ import pytest
 
 import polykern as pk
 from polykern.targets.c import printf
+from tests.api.contract.support import refusal
 
 AWKWARD = '100% "sure" \\n, ??/ ??? größe\t7, a + b, // not /* a comment \0 at all, and long, too'
 
@@ -82,3 +83,44 @@ def test_printf_gives_a_whole_float_its_point(device):
         *["1.0", "-0.0", "0.1", "9999999.0", "1e+07", "inf"],
         *["10000000.0", "1e+15", "(1+0j)"],
     ]
+
+
+WIDTH = 9
+
+
+def specified(x, d, n, u, big, scale):
+    for k in range(len(x)):
+        print(f"{x[k]:.3f}|{x[k]:+{WIDTH}.2e}|{x[k]:<8g}|{x[k]: #.0f}|{x[k]:7.1%}|{d[k]:.12E}")
+        print(f"{n[k]:4}|{n[k]:<+5d}|{n[k]:05}|{n[k]:#06x}|{n[k]:o}|{n[k]:.1f}|{k > 1:3}|{k=:02d}")
+        print(f"{u[k]:4X}|{u[k]:#x}|{u[k]:+}|{big[k]:22}|{big[k]:x}|{big[k]:+d}|{d[0]:08.2f}")
+    print(f"{'name':*^8}|{WIDTH * 1000:,}|{scale:.12f}|{x[0]:}")
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        "cpu",
+        "sim",
+        pytest.param("hip-emu", marks=pytest.mark.needs("clang")),
+        pytest.param("cuda-ptx", marks=pytest.mark.needs("clang", "nvrtc")),
+        pytest.param("opencl", marks=pytest.mark.needs("opencl")),
+        pytest.param("sycl", marks=[pytest.mark.needs("icpx"), pytest.mark.slow]),
+    ],
+)
+def test_format_specifications_are_pythons(device):
+    import tests.emulators  # noqa: F401
+
+    x, d = np.float32([1.5, -0.12345, -np.nan, np.inf]), np.array([-np.pi, 1e100, 0, 1e-7])
+    n, u = np.int32([0, -255, 7, -(2**31)]), np.uint32([0, 255, 2**32 - 1, 10])
+    arguments = x, d, n, u, np.uint64([0, 1, 2**64 - 1, 2**40]), 0.1
+    with contextlib.redirect_stdout(io.StringIO()) as expected:
+        specified(*arguments)
+    with contextlib.redirect_stdout(io.StringIO()) as got:
+        pk.kernel(specified)(*arguments, ndrange=1, device=device)
+    assert got.getvalue() == expected.getvalue()
+
+
+@pytest.mark.parametrize("field", ["x[0]:d", "x[0]:8", "i:,", "i:b", "i:4x", "i:{i}", "(i, i):3"])
+def test_other_specifications_are_refused(field):
+    error = refusal(f"i = pk.global_id(); print(f'{{{field}}}')")
+    assert error.span.text[error.span.column : error.span.end_column] == f"{{{field}}}"

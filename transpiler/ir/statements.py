@@ -227,6 +227,9 @@ class Print(Statement, operands="values"):
     text: tuple[str, ...]  # before, between and after the values
     values: tuple[Expr, ...]
     complex_parts: frozenset[int] = frozenset()  # the values that need no ".0" when whole
+    # By position, those of Python's format specifications that a `printf` has too:
+    # [<][+ ][#][0][width][.precision]type. Only floats have `#`, and `x`, `X` and `o` no sign.
+    specifications: tuple[tuple[int, str], ...] = ()
 
     effects = Effect.PRINT
 

@@ -116,6 +116,11 @@ def _trim(block: Sequence[syntax.Stmt]) -> syntax.Block:
     return tuple(kept[:-1] if kept and isinstance(kept[-1], syntax.Blank) else kept)
 
 
+def _joined(parts: Sequence[str | syntax.Expr], span: Span) -> syntax.Formatted:
+    nodes = (syntax.Literal(p, span=span) if isinstance(p, str) else p for p in parts)
+    return syntax.Formatted(tuple(nodes), span=span)
+
+
 class _Expressions:
     def __init__(self, excerpt: _Excerpt, class_name: str, quoted: Span | None = None) -> None:
         self.excerpt = excerpt
@@ -218,8 +223,7 @@ class _Expressions:
         span = self.span(node)
         if all(isinstance(part, str) for part in parts):
             return syntax.Literal("".join(map(str, parts)), span=span)
-        nodes = (syntax.Literal(p, span=span) if isinstance(p, str) else p for p in parts)
-        return syntax.Formatted(tuple(nodes), span=span)
+        return _joined(parts, span)
 
     def formatted(
         self, string: cst.FormattedString, part: cst.BaseFormattedStringContent
@@ -229,9 +233,12 @@ class _Expressions:
             tree: Any = ast.parse(f"{string.start}{part.value}.{string.end}", mode="eval")
             return [tree.body.values[0].value[:-1]]
         assert isinstance(part, cst.FormattedStringExpression)
-        if part.format_spec or part.conversion:
-            return [self.refuse(part, "format" if part.format_spec else "conversion")]
-        value = self.expression(part.expression)
+        if part.conversion:
+            return [self.refuse(part, "conversion")]
+        value, span = self.expression(part.expression), self.span(part)
+        if part.format_spec:
+            inner = [piece for each in part.format_spec for piece in self.formatted(string, each)]
+            value = syntax.Specified(value, _joined(inner, span), span=span)
         if part.equal is None:
             return [value]
         before, after = part.whitespace_before_expression, part.whitespace_after_expression

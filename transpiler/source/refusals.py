@@ -1,21 +1,16 @@
 """The Python that kernels cannot have: a message and a hint, mostly by libcst's name for it."""
 
-_COLLECT = "write `tuple(... for k in range(N))` with a constant N, or fill a `pk.private` array"
-_LOOK_UP = "index a tuple or an array, or choose with `if` and `elif`"
+_COLLECT = "write a list, `[... for k in range(N)]` with a constant N, or fill a `pk.private` array"
 _FLAG = "test the condition with `if`, and record a failure in an array; or use `assert`"
 
 REFUSALS = {
-    "Dict": ("kernels have no dicts", _LOOK_UP),
+    "Dict": ("kernels cannot make dicts", "define it outside the kernel, or choose with `match`"),
     "Set": ("kernels have no sets", "write a tuple; only `x in {1, 2}` may have a set"),
     "SetComp": ("kernels have no set comprehensions", _COLLECT),
     "DictComp": ("kernels have no dict comprehensions", _COLLECT),
     "Yield": ("kernels cannot `yield`", "return a tuple, or store the values in an array"),
     "Await": ("kernels cannot `await`", "call a plain function"),
     "async": ("kernels cannot run `async` code", "remove the `async`"),
-    "format": (
-        "an f-string in a kernel cannot have a format specification",
-        "remove the `:` and what follows it; or store the number, and format it after the launch",
-    ),
     "conversion": (
         "an f-string in a kernel cannot have a conversion such as `!r`",
         "remove it: write just the value between the braces",

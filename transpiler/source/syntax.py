@@ -40,6 +40,13 @@ class Formatted(Node):
     parts: tuple[Expr, ...]
 
 
+class Specified(Node):
+    """`{value:specification}` in an f-string."""
+
+    value: Expr
+    specification: Formatted
+
+
 class Tuple(Node):
     """Also the bracketed target of `[a, b] = ...`."""
 
@@ -161,6 +168,7 @@ Expr = (
     | Name
     | Literal
     | Formatted
+    | Specified
     | Tuple
     | List
     | Starred

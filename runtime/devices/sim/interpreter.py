@@ -165,11 +165,13 @@ class Interpreter:
             case ir.Assert(condition, message):
                 forbid(~self._value(condition, lanes), lambda _: message)
             case ir.Print(text, printed, complex_parts):
+                specifications = dict(statement.specifications)
                 for number, *row in zip(
                     self._numbers[lanes], *self._values(printed, lanes), strict=True
                 ):
                     parts = (
-                        shown(value, complex_part=k in complex_parts) + text[k + 1]
+                        shown(value, specifications.get(k), complex_part=k in complex_parts)
+                        + text[k + 1]
                         for k, value in enumerate(row)
                     )
                     self.printed.append((number, text[0] + "".join(parts)))

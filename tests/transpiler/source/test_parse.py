@@ -47,7 +47,7 @@ STATEMENTS = {
 }
 # Source, what is underlined, and the message.
 REFUSED = [
-    ("x = {}", "{}", "kernels have no dicts"),
+    ("x = {}", "{}", "cannot make dicts"),
     ("x = {1}", "{1}", "kernels have no sets"),
     ("x = {a for a in y}", "{a for a in y}", "no set comprehensions"),
     ("x = {a: 1 for a in y}", "{a: 1 for a in y}", "no dict comprehensions"),
@@ -55,7 +55,6 @@ REFUSED = [
     ("async def g(): pass", "async def g(): pass", "`async` code"),
     ("def g(): yield 1", "yield 1", "cannot `yield`"),
     ("x(await a for a in y)", "await a", "cannot `await`"),
-    ("x = f'{y:.2f}'", "{y:.2f}", "format specification"),
     ("x = 'a' f'{y!r}'", "{y!r}", "conversion"),
     ("x = b'a'", "b'a'", "no bytes"),
     ("y = (..., 0)", "...", "not a value"),

@@ -11,6 +11,7 @@ import numpy as np
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders, lists
+from polykern.transpiler.frontend.builtins import printing
 from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.control import flow, folds
 from polykern.transpiler.frontend.control.generators import Evaluator, Traversal
@@ -93,6 +94,8 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
             return List(sequences.make_tuple(spread).items)
         case syntax.Formatted(parts):
             return Text(tuple(evaluate_all(frame, parts)))
+        case syntax.Specified(value, specification):
+            return printing.specified(frame, *evaluate_all(frame, [value, specification]))
         case syntax.Attribute(owner, name):
             [whole] = operands_of(frame, node, [owner])
             return applied(frame, lambda: members.attribute(frame, whole, name), whole)
