@@ -49,6 +49,17 @@ def settle(grid: Grid, out: pk.Array1D | None, TILE: pk.constexpr = 4) -> None:
     grid.cells[i, 0] = Cell(1, falling(2.0, grid) + grid.cells.mass[i, 1] + tile[0])
 
 
+@pk.kernel
+def advance(x: pk.Array2D[pk.float32], f: pk.Array3D, mass: pk.Array3D, dt: float) -> None:
+    p = pk.global_id()
+    rng = pk.random.Generator(7, p)
+    f[p] = (np.eye(3) + dt * rng.normal(size=(3, 3))) @ f[p]
+    _, s, _ = np.linalg.svd(f[p])
+    cell = np.floor(x[p] * len(mass)).astype(int)
+    mass[tuple(cell)] += s.prod() * rng.exponential(2.0)
+    x[p] += dt * rng.uniform(-1, 1, size=3)[rng.integers(3)] * rng.standard_normal(3)
+
+
 @pk.fuse
 def norm(x: pk.Array) -> pk.Array:
     return pk.sqrt(x * x + 1) + x
