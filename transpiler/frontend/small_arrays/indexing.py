@@ -49,6 +49,7 @@ class Window(NamedTuple):
 
     extents: Extents
     locate: Callable[[Position], Position]
+    axes: list[int | None]  # the array's own that each of its axes runs along, unless it is new
 
 
 def subscript(frame: Frame, owner: Array, indices: Sequence[Index]) -> Value:
@@ -67,7 +68,7 @@ def subscript(frame: Frame, owner: Array, indices: Sequence[Index]) -> Value:
 
 
 def _through_window(frame: Frame, array: Small | Lazy, indices: Sequence[Index]) -> Value:
-    extents, locate = window(frame, array, indices)
+    extents, locate, _ = window(frame, array, indices)
 
     def element(given: Sequence[Operand], position: Position) -> Number:
         return operands.at(frame, given[0], locate(position))
@@ -220,6 +221,7 @@ def _stepped(frame: Frame, start: Number, step: Number, count: Number) -> Number
 def window(frame: Frame, array: Small | Lazy, indices: Sequence[Index]) -> Window:
     extents: list[Number] = []
     axes: list[Callable[[Position], Number]] = []
+    sliced: list[int | None] = []
 
     def along(start: Number, step: Number, own: int, position: Position) -> Number:
         return _stepped(frame, start, step, position[own])
@@ -227,15 +229,17 @@ def window(frame: Frame, array: Small | Lazy, indices: Sequence[Index]) -> Windo
     for each in _by_axis(frame, len(array.shape), indices):
         if each is None:
             extents.append(index(1))
+            sliced.append(None)
             continue
         extent = operands.shape_of(array)[len(axes)]
         if isinstance(each, Slice):
             bounds = arrays.sliced(frame, each, extent, len(axes), "slice")
             start, count, step = map(frame.computed, bounds, ("start", "length", "step"))
+            sliced.append(len(axes))
             axes.append(functools.partial(along, start, step, len(extents)))
             extents.append(arrays.as_index(frame, count))
         else:
             number = numbers.as_number(each, "an index beside a slice with run-time bounds")
             at = frame.computed(arrays.position_on(frame, number, extent, len(axes)), "index")
             axes.append(functools.partial(lambda at, _: at, at))
-    return Window(tuple(extents), lambda position: tuple(axis(position) for axis in axes))
+    return Window(tuple(extents), lambda position: tuple(axis(position) for axis in axes), sliced)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders
-from polykern.transpiler.frontend.core import numbers
+from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.choices import select
 from polykern.transpiler.frontend.core.frame import Frame, reads_memory
 from polykern.transpiler.frontend.core.values import (
     MismatchError,
     Number,
+    Place,
     Position,
     Small,
     Strength,
@@ -32,6 +34,7 @@ from polykern.transpiler.frontend.small_arrays import (
     products,
 )
 from polykern.transpiler.frontend.small_arrays.operands import Operand
+from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 
 _KINDS = "buifc"  # an in-place result may be of its array's kind, or of an earlier one
@@ -119,7 +122,7 @@ def only_number(value: Value) -> Number:
 
 
 def _windowed(frame: Frame, small: Small, window: indexing.Window) -> Target:
-    extents, locate = window
+    extents, locate, _ = window
 
     def element(given: Sequence[Operand], position: Position) -> Number:
         return operands.at(frame, given[0], locate(position))
@@ -127,7 +130,7 @@ def _windowed(frame: Frame, small: Small, window: indexing.Window) -> Target:
     def write(value: Value) -> None:
         source = operands.as_operand(frame, value, "a slice that is assigned to")
         source = operands.reusable(frame, broadcasting.into(frame, source, extents)[1])
-        if small.place:
+        if small.place and small.parts:
             _write_in_loop(frame, small, window, source)
         holders.change(frame, small)
 
@@ -135,24 +138,40 @@ def _windowed(frame: Frame, small: Small, window: indexing.Window) -> Target:
 
 
 def _write_in_loop(frame: Frame, small: Small, window: indexing.Window, source: Operand) -> None:
-    """Into a copy, if the source may read the array."""
     place, unknown = small.place, numbers.placeholder(Scalar.INT, Strength.INDEX)
     assert place
-    sample = operands.as_small(frame, operands.like(frame, source), "this")
+
+    def store(to: Place, position: Position, value: Number) -> None:
+        places.store(frame, to._replace(positions=(position,)), operands.as_small(frame, value, ""))
+
+    sample = operands.as_small(frame, operands.like(frame, source), "")
     if not places.is_ready(frame, place._replace(positions=((unknown,),)), sample):
         return
-    own = stored = place.stored
-    if not isinstance(source, Number) or reads_memory(source.expr):
-        stored = frame.snapshot(own, f"next_{place.holder.name}", lambda _: True)
+    if isinstance(source, Number):
+        source = frame.kept(source, "value")
+    else:  # it may read the array, so all of it is computed first
+        given, stored = source, place.stored
+        room = tuple(small.shape[axis] if axis is not None else 1 for axis in window.axes)
+        zeros = (numbers.constant(0, stored.type, stored.strength),) * math.prod(room)
+        source = _variable(frame, Small(room, zeros, stored.type, stored.strength), "part")
+        copy = place._replace(stored=source)
+        operands.each_position(
+            frame, window.extents, lambda k: store(copy, k, operands.broadcast_at(frame, given, k))
+        )
 
     def visit(position: Position) -> None:
         where = operands.located(frame, small, window.locate(position))
-        value = operands.as_small(frame, operands.broadcast_at(frame, source, position), "this")
-        places.store(frame, place._replace(stored=stored, positions=(where,)), value)
+        store(place, where, operands.at(frame, source, position))
 
     operands.each_position(frame, window.extents, visit)
-    if stored is not own:
-        places.store(frame, place._replace(positions=None), stored)
+
+
+def _variable(frame: Frame, small: Small, name: str) -> Small:
+    held, variables = kinds.instantiate(kinds.runtime_kind(small), name)
+    assert isinstance(held, Small)
+    for var, expr in zip(variables, kinds.flatten(small, held, frame.widths), strict=True):
+        frame.emit(ir.Assign, var, expr)
+    return held
 
 
 def in_place(frame: Frame, symbol: str, small: Small, operand: Value) -> None:
