@@ -8,15 +8,12 @@
 #endif
 
 typedef struct {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 } Vec3;
 
 typedef struct {
     unsigned char bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 } Particle;
 

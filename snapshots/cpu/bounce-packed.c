@@ -8,16 +8,13 @@
 #endif
 
 typedef struct {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 } Vec3;
 
 #pragma pack(push, 1)
 typedef struct {
     unsigned char bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 } PackedParticle;
 #pragma pack(pop)

@@ -12,8 +12,7 @@ enum { POINTS = 16 };
 static const float pi = 3.1415927f;
 
 typedef struct {
-    float real;
-    float imag;
+    float real, imag;
 } complex64;
 
 static inline __attribute__((always_inline)) float cos_float32(float x)

@@ -9,8 +9,7 @@
 #endif
 
 typedef struct {
-    double real;
-    double imag;
+    double real, imag;
 } complex128;
 
 static inline __attribute__((always_inline)) double hypot_float64(double x, double y)

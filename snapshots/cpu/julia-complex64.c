@@ -9,8 +9,7 @@
 #endif
 
 typedef struct {
-    float real;
-    float imag;
+    float real, imag;
 } complex64;
 
 static inline __attribute__((always_inline)) float hypot_float32(float x, float y)

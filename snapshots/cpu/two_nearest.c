@@ -8,9 +8,7 @@
 #endif
 
 typedef struct {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 } Vec3;
 
 static inline Vec3 Vec3_sub(Vec3 self, Vec3 other)

@@ -2,16 +2,13 @@
 // Launch at least ndrange threads, in whole blocks of any size.
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 #pragma pack(push, 1)
 struct PackedParticle {
     unsigned char bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 };
 #pragma pack(pop)

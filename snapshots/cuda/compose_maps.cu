@@ -5,8 +5,7 @@
 constexpr int WARP_SIZE = 32;
 
 struct Pair {
-    unsigned f0;
-    unsigned f1;
+    unsigned f0, f1;
 };
 
 // The last warp of 70 threads may be partial.

@@ -3,8 +3,7 @@
 // Launch at least ndrange threads, in whole blocks of any size.
 
 struct philox_result {
-    unsigned a;
-    unsigned c;
+    unsigned a, c;
 };
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).

@@ -6,8 +6,7 @@ constexpr int POINTS = 16;
 constexpr float pi = 3.1415927f;
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static __device__ complex64 complex_conj(complex64 z)

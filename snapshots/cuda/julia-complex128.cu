@@ -3,8 +3,7 @@
 // Launch at least ndrange threads, in whole blocks of any size.
 
 struct complex128 {
-    double real;
-    double imag;
+    double real, imag;
 };
 
 static __device__ double complex_abs(complex128 z)

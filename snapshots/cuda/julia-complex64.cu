@@ -3,8 +3,7 @@
 // Launch at least ndrange threads, in whole blocks of any size.
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static __device__ float complex_abs(complex64 z)

@@ -16,8 +16,7 @@ constexpr int WARP_SIZE = 32;
 constexpr int SUBGROUPS = 8;
 
 struct Pair {
-    int f0;
-    int f1;
+    int f0, f1;
 };
 
 static __device__ void part_of(

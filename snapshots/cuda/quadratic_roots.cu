@@ -10,8 +10,7 @@
 #endif
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static __device__ bool complex_equal(complex64 z, complex64 w)

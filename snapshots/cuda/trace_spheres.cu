@@ -11,9 +11,7 @@ static __constant__ const float SCENE_centre_z[3] = {4.0f, 3.0f, 6.0f};
 static __constant__ const float SCENE_radius[3] = {1.3f, 0.7f, 2.1f};
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 struct Sphere {

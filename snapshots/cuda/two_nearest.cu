@@ -6,9 +6,7 @@
 #endif
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 struct Pair {

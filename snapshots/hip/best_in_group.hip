@@ -111,7 +111,7 @@ extern "C" __global__ void __launch_bounds__(96) best_in_group(
     const Best best = group_reduce_better(Best{x[i], i}, subtotals);
     __shared__ int subtotals_2[3];
     const int count = group_reduce_add(x[i] == best.value, subtotals_2);
-    if ((int)threadIdx.x == 0) {
+    if (threadIdx.x == 0) {
         positions[blockIdx.x] = best.position;
         counts[blockIdx.x] = count;
     }

@@ -7,8 +7,7 @@
 #endif
 
 struct Pair {
-    unsigned f0;
-    unsigned f1;
+    unsigned f0, f1;
 };
 
 // The last warp of 70 threads may be partial.

@@ -7,8 +7,7 @@
 #endif
 
 struct philox_result {
-    unsigned a;
-    unsigned c;
+    unsigned a, c;
 };
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).

@@ -7,8 +7,7 @@
 #endif
 
 struct complex128 {
-    double real;
-    double imag;
+    double real, imag;
 };
 
 static __device__ double complex_abs(complex128 z)

@@ -7,8 +7,7 @@
 #endif
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static __device__ float complex_abs(complex64 z)

@@ -18,8 +18,7 @@ constexpr int DIGIT_BITS = 8;
 constexpr int SUBGROUPS = 8;
 
 struct Pair {
-    int f0;
-    int f1;
+    int f0, f1;
 };
 
 // ROCm has __syncwarp only from version 7.

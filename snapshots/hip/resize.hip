@@ -8,8 +8,7 @@
 #endif
 
 struct split_result {
-    int before;
-    int bottom;
+    int before, bottom;
     float ty;
 };
 

@@ -48,7 +48,7 @@ extern "C" __global__ void __launch_bounds__(8) take_tickets(
 {
     const int i = blockIdx.x * 8 + threadIdx.x;
     __shared__ __align__(16) __half left[4];
-    if ((int)threadIdx.x < 3) {
+    if (threadIdx.x < 3) {
         left[threadIdx.x] = __float2half(8.0f);
     }
     __syncthreads();

@@ -101,7 +101,7 @@ kernel void best_in_group(
     threadgroup int subtotals_2[12];
     const int count =
         group_reduce_add(x[i] == best.value, subgroup_size, subgroup_id, lane_id, subtotals_2);
-    if ((int)local_id == 0) {
+    if (local_id == 0) {
         positions[group_id] = best.position;
         counts[group_id] = count;
     }

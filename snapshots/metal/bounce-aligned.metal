@@ -8,15 +8,12 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 struct Particle {
     uchar bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 };
 

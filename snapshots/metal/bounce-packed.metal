@@ -8,16 +8,13 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 #pragma pack(push, 1)
 struct PackedParticle {
     uchar bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 };
 #pragma pack(pop)

@@ -9,13 +9,8 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct Generator {
-    ulong seed;
-    ulong stream;
-    ulong counter;
-    uint word0;
-    uint word1;
-    uint word2;
-    uint word3;
+    ulong seed, stream, counter;
+    uint word0, word1, word2, word3;
     int words_left;
     float spare;
     uchar has_spare;

@@ -6,8 +6,7 @@
 using namespace metal;
 
 struct Pair {
-    uint f0;
-    uint f1;
+    uint f0, f1;
 };
 
 // A lane whose source does not exist keeps its own value.

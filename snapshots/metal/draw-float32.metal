@@ -9,8 +9,7 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct philox_result {
-    uint a;
-    uint c;
+    uint a, c;
 };
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).

@@ -12,8 +12,7 @@ constant constexpr int POINTS = 16;
 constant constexpr float pi = 3.1415927f;
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static complex64 complex_conj(complex64 z)

@@ -9,8 +9,7 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 // sqrt(x * x + y * y), without overflow or underflow.

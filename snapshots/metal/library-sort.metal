@@ -17,8 +17,7 @@ constant constexpr int DIGIT_BITS = 8;
 constant constexpr int SUBGROUPS = 8;
 
 struct Pair {
-    int f0;
-    int f1;
+    int f0, f1;
 };
 
 // The bits past the SIMD-group's width are undefined.

@@ -9,8 +9,7 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static bool complex_equal(complex64 z, complex64 w)

@@ -10,8 +10,7 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct split_result {
-    int before;
-    int bottom;
+    int before, bottom;
     float ty;
 };
 

@@ -84,7 +84,7 @@ kernel void take_tickets(
 {
     const int i = global_id;
     threadgroup bfloat left[4];
-    if ((int)local_id < 3) {
+    if (local_id < 3) {
         left[local_id] = (bfloat)8.0f;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);

@@ -82,7 +82,7 @@ kernel void take_tickets(
 {
     const int i = global_id;
     threadgroup half left[4];
-    if ((int)local_id < 3) {
+    if (local_id < 3) {
         left[local_id] = (half)8.0f;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);

@@ -13,9 +13,7 @@ constant float SCENE_centre_z[3] = {4.0f, 3.0f, 6.0f};
 constant float SCENE_radius[3] = {1.3f, 0.7f, 2.1f};
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 struct Sphere {

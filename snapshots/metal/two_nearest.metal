@@ -8,9 +8,7 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 struct Pair {

@@ -71,7 +71,7 @@ __kernel void best_in_group(
     const Best best = group_reduce_better((Best){x[i], i}, scratch, get_local_id(0));
     __local int scratch_2[96];
     const int count = group_reduce_add(x[i] == best.value, scratch_2, get_local_id(0));
-    if ((int)get_local_id(0) == 0) {
+    if (get_local_id(0) == 0) {
         positions[get_group_id(0)] = best.position;
         counts[get_group_id(0)] = count;
     }

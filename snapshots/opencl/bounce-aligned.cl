@@ -2,15 +2,12 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 
 typedef struct {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 } Vec3;
 
 typedef struct {
     uchar bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 } Particle;
 

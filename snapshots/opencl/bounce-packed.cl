@@ -2,16 +2,13 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 
 typedef struct {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 } Vec3;
 
 #pragma pack(push, 1)
 typedef struct {
     uchar bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 } PackedParticle;
 #pragma pack(pop)

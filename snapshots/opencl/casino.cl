@@ -4,13 +4,8 @@
 // Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it.
 
 typedef struct {
-    ulong seed;
-    ulong stream;
-    ulong counter;
-    uint word0;
-    uint word1;
-    uint word2;
-    uint word3;
+    ulong seed, stream, counter;
+    uint word0, word1, word2, word3;
     int words_left;
     float spare;
     uchar has_spare;

@@ -3,8 +3,7 @@
 // Launch with work-groups of 14 x 5 work-items.
 
 typedef struct {
-    uint f0;
-    uint f1;
+    uint f0, f1;
 } Pair;
 
 // The map `x -> scale * x + shift` that does f, then g. The order matters.

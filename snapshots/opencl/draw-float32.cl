@@ -4,8 +4,7 @@
 // Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it.
 
 typedef struct {
-    uint a;
-    uint c;
+    uint a, c;
 } philox_result;
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).

@@ -7,8 +7,7 @@ enum { POINTS = 16 };
 static __constant float pi = 3.1415927f;
 
 typedef struct {
-    float real;
-    float imag;
+    float real, imag;
 } complex64;
 
 static complex64 complex_conj(complex64 z)

@@ -5,8 +5,7 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
 typedef struct {
-    double real;
-    double imag;
+    double real, imag;
 } complex128;
 
 static double complex_abs(complex128 z)

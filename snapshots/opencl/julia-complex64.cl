@@ -3,8 +3,7 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 
 typedef struct {
-    float real;
-    float imag;
+    float real, imag;
 } complex64;
 
 static float complex_abs(complex64 z)

@@ -13,8 +13,7 @@ enum { DIGIT_BITS = 8 };
 enum { SUBGROUPS = 8 };
 
 typedef struct {
-    int f0;
-    int f1;
+    int f0, f1;
 } Pair;
 
 static void part_of(

@@ -8,25 +8,28 @@
 
 enum { WIDTH = 4 };
 
-static float4 load4(__global const float* source)
+typedef struct { float at[4]; } float32x4;
+
+static float32x4 load4(__global const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        return *(__global const float4*)source;
+        const float4 wide = *(__global const float4*)source;
+        return (float32x4){{wide.x, wide.y, wide.z, wide.w}};
     }
-    return (float4)(source[0], source[1], source[2], source[3]);
+    return *(__global const float32x4*)source;
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static float combine_all(float4 values)
+static float combine_all(float32x4 values)
 {
-    const float2 values_2 = (float2)(values.x + values.y, values.z + values.w);
+    const float2 values_2 = (float2)(values.at[0] + values.at[1], values.at[2] + values.at[3]);
     const float values_0 = values_2.x + values_2.y;
     return values_0;
 }
 
 static float vector_at(__global const float* rows_0, int v)
 {
-    const float4 loaded_0 = load4(&rows_0[(int)((long)v * WIDTH)]);
+    const float32x4 loaded_0 = load4(&rows_0[(int)((long)v * WIDTH)]);
     return combine_all(loaded_0);
 }
 
@@ -37,8 +40,12 @@ static float fold(__global const float* at_rows_0, int first, int stop, int step
     const int batches = max(stop - first - 1, 0) / (4 * step);
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * step;
-        total += combine_all((float4)(vector_at(at_rows_0, k), vector_at(at_rows_0, k + step),
-            vector_at(at_rows_0, k + 2 * step), vector_at(at_rows_0, k + 3 * step)));
+        float32x4 items = {0};
+        #pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            items.at[j] = vector_at(at_rows_0, k + j * step);
+        }
+        total += combine_all(items);
     }
     for (int k = first + (batches * 4 + 1) * step; k < stop; k += step) {
         total += vector_at(at_rows_0, k);
@@ -96,7 +103,7 @@ __kernel void reduce_by_groups(
     __local float scratch[256];
     float total = mine < stop ? fold(rows_0, mine, stop, 256) : -0.0f;
     total = group_reduce_add(total, scratch, get_local_id(0));
-    if ((int)get_local_id(0) == 0) {
+    if (get_local_id(0) == 0) {
         if (part == results_shape1 - 1) {
             total = with_rest(rows_0, total, n);
         }

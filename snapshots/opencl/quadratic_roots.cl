@@ -4,8 +4,7 @@
 // Build with -cl-fp32-correctly-rounded-divide-sqrt, if the device offers it.
 
 typedef struct {
-    float real;
-    float imag;
+    float real, imag;
 } complex64;
 
 static bool complex_equal(complex64 z, complex64 w)

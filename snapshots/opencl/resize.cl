@@ -4,8 +4,7 @@
 // Assumes image.shape[0] >= 2 and image.shape[1] >= 2.
 
 typedef struct {
-    int before;
-    int bottom;
+    int before, bottom;
     float ty;
 } split_result;
 

@@ -73,7 +73,7 @@ __kernel void take_tickets(
 {
     const int i = get_global_id(0);
     __local __attribute__((aligned(16))) bfloat16_bits left[4];
-    if ((int)get_local_id(0) < 3) {
+    if (get_local_id(0) < 3) {
         left[get_local_id(0)] = 0x4100 /* 8 */;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

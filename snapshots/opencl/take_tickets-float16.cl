@@ -56,7 +56,7 @@ __kernel void take_tickets(
 {
     const int i = get_global_id(0);
     __local __attribute__((aligned(16))) half left[4];
-    if ((int)get_local_id(0) < 3) {
+    if (get_local_id(0) < 3) {
         left[get_local_id(0)] = (half)8.0f;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

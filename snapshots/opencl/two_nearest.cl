@@ -2,9 +2,7 @@
 // Launch at least ndrange work-items, in whole work-groups of any size.
 
 typedef struct {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 } Vec3;
 
 typedef struct {

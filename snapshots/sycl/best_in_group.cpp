@@ -84,7 +84,7 @@ sycl::event best_in_group(
                 subgroup.get_local_linear_id(), &subtotals[0]);
             const int count = sycl::reduce_over_group(item.get_group(), (int)(x[i] == best.value),
                 sycl::plus<>());
-            if ((int)item.get_local_id(0) == 0) {
+            if (item.get_local_id(0) == 0) {
                 positions[item.get_group(0)] = best.position;
                 counts[item.get_group(0)] = count;
             }

@@ -5,15 +5,12 @@
 #include <sycl/sycl.hpp>
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 struct Particle {
     unsigned char bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 };
 

@@ -5,16 +5,13 @@
 #include <sycl/sycl.hpp>
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 #pragma pack(push, 1)
 struct PackedParticle {
     unsigned char bounces;
-    Vec3 position;
-    Vec3 velocity;
+    Vec3 position, velocity;
     short age;
 };
 #pragma pack(pop)

@@ -7,13 +7,8 @@
 #include <sycl/sycl.hpp>
 
 struct Generator {
-    unsigned long long seed;
-    unsigned long long stream;
-    unsigned long long counter;
-    unsigned word0;
-    unsigned word1;
-    unsigned word2;
-    unsigned word3;
+    unsigned long long seed, stream, counter;
+    unsigned word0, word1, word2, word3;
     int words_left;
     float spare;
     unsigned char has_spare;

@@ -6,8 +6,7 @@
 #include <sycl/sycl.hpp>
 
 struct Pair {
-    unsigned f0;
-    unsigned f1;
+    unsigned f0, f1;
 };
 
 // A lane whose source does not exist keeps its own value.

@@ -6,8 +6,7 @@
 #include <sycl/sycl.hpp>
 
 struct philox_result {
-    unsigned a;
-    unsigned c;
+    unsigned a, c;
 };
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).

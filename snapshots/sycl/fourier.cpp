@@ -9,8 +9,7 @@ constexpr float pi = 3.1415927f;
 constexpr int POINTS = 16;
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static complex64 complex_conj(complex64 z)

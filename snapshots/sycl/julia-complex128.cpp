@@ -6,8 +6,7 @@
 #include <sycl/sycl.hpp>
 
 struct complex128 {
-    double real;
-    double imag;
+    double real, imag;
 };
 
 static double complex_abs(complex128 z)

@@ -6,8 +6,7 @@
 #include <sycl/sycl.hpp>
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static float complex_abs(complex64 z)

@@ -14,8 +14,7 @@ constexpr int DIGIT_BITS = 8;
 constexpr int SUBGROUPS = 8;
 
 struct Pair {
-    int f0;
-    int f1;
+    int f0, f1;
 };
 
 static unsigned long long ballot(sycl::sub_group subgroup, bool vote)

@@ -6,8 +6,7 @@
 #include <sycl/sycl.hpp>
 
 struct complex64 {
-    float real;
-    float imag;
+    float real, imag;
 };
 
 static bool complex_equal(complex64 z, complex64 w)

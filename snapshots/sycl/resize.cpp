@@ -7,8 +7,7 @@
 #include <sycl/sycl.hpp>
 
 struct split_result {
-    int before;
-    int bottom;
+    int before, bottom;
     float ty;
 };
 

@@ -81,7 +81,7 @@ sycl::event take_tickets(
         sycl::local_accessor<sycl::half, 1> left(sycl::range<1>(4), handler);
         handler.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(8)]] {
             const int i = item.get_global_id(0);
-            if ((int)item.get_local_id(0) < 3) {
+            if (item.get_local_id(0) < 3) {
                 left[item.get_local_id(0)] = (sycl::half)8.0f;
             }
             sycl::group_barrier(item.get_group());

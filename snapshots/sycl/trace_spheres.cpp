@@ -10,9 +10,7 @@ constexpr float SCENE_centre_z[3] = {4.0f, 3.0f, 6.0f};
 constexpr float SCENE_radius[3] = {1.3f, 0.7f, 2.1f};
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 struct Sphere {

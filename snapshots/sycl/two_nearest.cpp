@@ -5,9 +5,7 @@
 #include <sycl/sycl.hpp>
 
 struct Vec3 {
-    float x;
-    float y;
-    float z;
+    float x, y, z;
 };
 
 struct Pair {

@@ -38,6 +38,11 @@ def converted_operands(op: ir.Op) -> tuple[bool, bool]:
     left, right = op.operands
     if op.name in ("shl", "shr"):
         return False, not isinstance(right, ir.Id)
+    match left, right:
+        case ir.Id("local_id" | "group_id" | "lane_id" | "subgroup_id"), ir.Literal(value):
+            # The vendor's is unsigned, which makes no difference to such a test.
+            if op.type is Scalar.BOOL and value >= (op.name not in ("eq", "ne")):
+                return True, True
     first, second = _may_be_converted(left, op), _may_be_converted(right, op)
     if first and second and not (op.type is Scalar.INT32 or is_small(op.type)):
         # One of them has to bring the type.

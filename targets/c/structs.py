@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -94,14 +95,11 @@ class Structs:
         return self.names[struct]
 
     def _definition(self, struct: Struct) -> str:
-        slots, members = layout(struct), []
-        for slot in slots:
-            if isinstance(slot, Member):
-                type = self.printer.stored_type(slot.type)
-                members.append(f"{type} {self.names.member(struct, slot.name)}")
-            else:
-                name = self.names.member(struct, f"padding_{slot.offset}", ours=True)
-                members.append(f"char {name}[{slot.size}]")
+        slots = layout(struct)
+        members = []
+        for type, run in itertools.groupby(slots, lambda s: isinstance(s, Member) and s.type):
+            names = ", ".join(self._declarator(struct, slot) for slot in run)
+            members.append(f"{self.printer.stored_type(type) if type else 'char'} {names}")
         unusual = is_packed(struct) or len(slots) > len(struct.members)
         return self.printer.macros(
             "structure",
@@ -112,6 +110,11 @@ class Structs:
             static_assert=unusual and self.dialect.static_assert,
             size=struct.itemsize,
         )
+
+    def _declarator(self, struct: Struct, slot: Member | Padding) -> str:
+        if isinstance(slot, Member):
+            return self.names.member(struct, slot.name)
+        return f"{self.names.member(struct, f'padding_{slot.offset}', ours=True)}[{slot.size}]"
 
     def field(self, field: ir.Field | ir.Item) -> Code:
         code = self.place(field)

@@ -63,7 +63,7 @@ def test_every_compiler_takes_them(check):
 
 def test_they_read_as_written_by_hand():
     text = update.source("metal", *arguments())
-    assert "\nstruct Point {\n    float x;\n    float y;\n};\n\n" in text
+    assert "\nstruct Point {\n    float x, y;\n};\n\n" in text
     assert text.index("struct inner_record {") < text.index("struct packed_record {")
     assert "    float padding_4;\n    char padding_4_2[8];\n    short last;\n" in text
     assert "static_assert(sizeof(shuffled_record) == 24" in text
