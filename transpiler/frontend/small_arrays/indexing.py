@@ -102,6 +102,9 @@ def view(frame: Frame, small: Small, selection: Selection) -> Small:
     vector, leading = forms.vector_in(source), places.row_of(source.shape, positions, shape)
     if vector and leading is not None:
         made = forms.of_vector(vectors.at(vector, places.spelled(leading)), source.strength)
+    elif vector and place and (rows := places.rows_of(source.shape, positions, shape)):
+        whole = vectors.of_items([vectors.at(vector, places.spelled(row)) for row in rows])
+        made = forms.of_vector(whole, source.strength)
     else:
         if len(positions) > 1:
             source = frame.reusable(forms.copied(source), "value")

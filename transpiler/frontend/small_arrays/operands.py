@@ -346,6 +346,7 @@ def folded(
 
         return frame.chain(term(first), (functools.partial(link, each) for each in rest))
     lengths.prefer_constant(frame, *extents)
+    starts_neutral = neutral is not None
     if neutral is None:
         problem = f"{user} of an empty array has no value"
         if shape is not None:
@@ -357,7 +358,7 @@ def folded(
         return neutral
     with frame.nested():
         kind = kinds.runtime_kind(combine(neutral, term(_anywhere(extents))))
-    total, variables = kinds.instantiate(kind, "total")
+    total, variables = kinds.instantiate(kind, "total" if starts_neutral else "best")
 
     def assign(value: Value) -> None:
         for var, expr in zip(variables, kinds.flatten(value, kind, frame.widths), strict=True):

@@ -15,6 +15,7 @@ from polykern.transpiler.frontend.core.values import Number, Place, Position, Sm
 from polykern.transpiler.frontend.core.variables import Web
 from polykern.transpiler.frontend.small_arrays import forms
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import vectors
 from polykern.transpiler.ir.traversal import expressions
 from polykern.transpiler.ir.types import Scalar
 
@@ -49,6 +50,19 @@ def row_of(
     row = positions[0][:leading]
     wanted = (row + rest for rest in all_positions(shape))
     return row if all(map(_is_same, positions, wanted)) else None
+
+
+def rows_of(
+    whole: forms.Shape, positions: Sequence[Position], shape: forms.Shape
+) -> list[Position]:
+    """The same for each of a view's rows, as in `m[[i, j]]`; none unless all are such."""
+    if len(shape) < 2 or not positions:
+        return []
+    step = len(positions) // shape[0]
+    rows = [
+        row_of(whole, positions[k : k + step], shape[1:]) for k in range(0, len(positions), step)
+    ]
+    return [row for row in rows if row is not None] if None not in rows else []
 
 
 def _is_same(a: Position, b: Position) -> bool:
@@ -107,10 +121,14 @@ def store(frame: Frame, place: Place, source: Small) -> None:
         return any(part in variables for part in expressions(expr) if isinstance(part, ir.Var))
 
     if len(positions) > 1:
-        source = (
-            frame.reusable(forms.copied(source), "value") if forms.vector_in(source) else source
-        )
-        source = frame.snapshot(forms.copied(source), "value", is_overwritten)
+        source = forms.copied(source)
+        source = frame.reusable(source, "value") if forms.vector_in(source) else source
+        source = frame.snapshot(source, "value", is_overwritten)
+    vector, rows = forms.vector_in(source), rows_of(stored.shape, positions, source.shape)
+    if is_vector and vector and rows and source.type is stored.type:
+        for row, item in zip(rows, vectors.items(vector), strict=True):
+            _assign(frame, variables[0], row, item)
+        return
     for position, value in zip(positions, forms.elements(source), strict=True):
         value = numbers.stored(value, stored.type)
         if is_vector:

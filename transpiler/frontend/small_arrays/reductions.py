@@ -234,22 +234,26 @@ def _position_of_extreme(
     """The first of equals, or the first NaN."""
     user, symbol = f"arg{name}()", ">=" if name == "min" else "<="
 
+    fields = "index", "value"
+
     def better(first: Value, second: Value) -> Value:
         assert isinstance(first, Tuple) and isinstance(second, Tuple)
         best, other = (
-            frame.computed(numbers.as_real(t.items[1], user), "best") for t in (first, second)
+            frame.computed(numbers.as_real(t.items[1], user), "element") for t in (first, second)
         )
         wins = primitives.negation(arithmetic.compare(frame, symbol, other, best))
         if best.type.is_float:
             wins = primitives.both("logical_and", wins, arithmetic.compare(frame, "==", best, best))
         wins = frame.computed(wins, "is_better")
         old, new = (numbers.as_number(t.items[0], user) for t in (first, second))
-        return Tuple((select(frame, wins, new, old), select(frame, wins, other, best)))
+        return Tuple(
+            (select(frame, wins, new, old), select(frame, wins, other, best)), fields=fields
+        )
 
     def reduce(terms: Terms) -> Number:
         def term(position: Position) -> Value:
             offset = operands.offset_of(frame, terms.extents, position)
-            return Tuple((arrays.as_index(frame, offset), terms.at(position)))
+            return Tuple((arrays.as_index(frame, offset), terms.at(position)), fields=fields)
 
         found = operands.folded(frame, terms.extents, term, better, None, user)
         assert isinstance(found, Tuple)
