@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import math
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -13,7 +14,8 @@ import numpy as np
 
 from polykern.transpiler.adapters import adapted
 from polykern.transpiler.errors import StructError
-from polykern.transpiler.ir.types import Data, Member, Scalar, Struct
+from polykern.transpiler.ir.types import Data, Member, Scalar, Struct, Vector, vector_of
+from polykern.transpiler.limits import SMALL_ELEMENTS
 
 _ORIGIN = "polykern"  # the key of the class in a dtype's metadata
 
@@ -146,10 +148,15 @@ def of_dtype(dtype: np.dtype[Any]) -> Data | None:
 
 def _member_type(dtype: np.dtype[Any], name: str) -> Data:
     if dtype.subdtype:
-        raise StructError(
-            f"the field `{name}` is an array, and a struct holds only numbers and other structs",
-            hint="give each element a field of its own, or pass that field as an array",
-        )
+        base, shape = dtype.subdtype
+        item = _member_type(base, name)
+        size = math.prod(shape) * (item.size if isinstance(item, Vector) else 1)
+        if not 0 < size <= SMALL_ELEMENTS:
+            raise StructError(
+                f"the field `{name}` has {size} elements, and may have 1 to {SMALL_ELEMENTS}",
+                hint=f"pass that field as an array, `a[{name!r}]`, and the others apart",
+            )
+        return vector_of(item, shape)
     found = of_dtype(dtype)
     if found is None:
         raise StructError(
@@ -163,6 +170,8 @@ def to_dtype(type: Data) -> np.dtype[Any]:
     """A dtype that remembers the class of each struct in it."""
     if isinstance(type, Scalar):
         return type.dtype
+    if isinstance(type, Vector):
+        return np.dtype((to_dtype(type.element), type.shape))
     names, types, offsets = zip(*type.members, strict=True)
     formats = list(map(to_dtype, types))
     layout: Any = {
@@ -216,6 +225,18 @@ def _type_of(value: Any) -> Data:
     return found
 
 
+def has_arrays(type: Data) -> bool:
+    """Whether it is an array, or has a field that is one."""
+    return isinstance(type, Vector) or (
+        isinstance(type, Struct) and any(has_arrays(member.type) for member in type.members)
+    )
+
+
+def is_native(dtype: np.dtype[Any]) -> bool:
+    """`dtype.isnative` overlooks the fields that are arrays."""
+    return dtype.isnative and (dtype.names is None or dtype == dtype.newbyteorder("="))
+
+
 def has_gaps(type: Data) -> bool:
     return isinstance(type, Struct) and (
         sum(member.type.itemsize for member in type.members) < type.itemsize
@@ -227,6 +248,8 @@ def matches(wanted: Data | None, found: Data) -> bool:
     """Whether two types have the same fields, whatever their layouts and classes."""
     if not (isinstance(wanted, Struct) and isinstance(found, Struct)):
         return wanted in (None, found)
+    if isinstance(wanted, Vector) != isinstance(found, Vector):
+        return False
     return names(wanted) == names(found) and all(
         matches(a.type, b.type) for a, b in zip(wanted.members, found.members, strict=True)
     )

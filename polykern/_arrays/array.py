@@ -149,7 +149,12 @@ class Array(Operators, View):
 
     def _at(self, offset: int, dtype: np.dtype[Any]) -> Array:
         """What is this many bytes into each element."""
-        return self._retyped(self._window._replace(offset=self._window.offset + offset), dtype)
+        window = self._window._replace(offset=self._window.offset + offset)
+        while dtype.subdtype:  # a field that is an array brings its own axes
+            dtype, shape = dtype.subdtype
+            strides = Window.packed(shape, dtype.itemsize).strides
+            window = Window(window.offset, window.shape + shape, window.strides + strides)
+        return self._retyped(window, dtype)
 
     def _retyped(self, window: Window, dtype: np.dtype[Any]) -> Array:
         """Only on `cpu` can a launch copy an array that kernels cannot address."""
@@ -161,7 +166,7 @@ class Array(Operators, View):
                 f"elements apart, and these {dtype}s are not: read them with pk.map"
             )
         view = self._through(window, dtype)
-        view._is_scalar = self._is_scalar
+        view._is_scalar = self._is_scalar and not window.shape
         return view
 
     def _fields(self, key: str | list[str]) -> Array:

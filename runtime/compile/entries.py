@@ -12,7 +12,7 @@ from polykern.transpiler.checks import Check
 from polykern.transpiler.conditions import Applied, Given
 from polykern.transpiler.errors import Span
 from polykern.transpiler.formulas import Computed, Formula
-from polykern.transpiler.ir.types import Member, Scalar, Struct
+from polykern.transpiler.ir.types import Member, Scalar, Struct, Vector
 from polykern.transpiler.shared_arrays import SharedArray
 from polykern.transpiler.specialisation import Reference, Step
 
@@ -39,6 +39,7 @@ _RECORDS = {
         Span,
         Step,
         Struct,
+        Vector,
     )
 }
 

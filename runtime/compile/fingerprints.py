@@ -74,6 +74,8 @@ def _constant(value: Any) -> str:
 
 
 def _dtype(dtype: np.dtype[Any]) -> str:
+    if dtype.subdtype:
+        return f"{_dtype(dtype.base)}{dtype.shape}"
     if dtype.names is None or dtype.fields is None:
         return dtype.name if dtype.kind == "V" else dtype.str
     fields = [(name, _dtype(dtype.fields[name][0]), dtype.fields[name][1]) for name in dtype.names]

@@ -362,8 +362,9 @@ class Recorder(abc.ABC):
             part = self._fetch(Op.ATTRIBUTE, register, name)
             self._step(Op.SAME, part, getattr(dtype, name))
         for name in dtype.names:
-            if dtype[name].names:
-                self._dtype(self._fetch(Op.ITEM, register, name), dtype[name], outermost=False)
+            if dtype[name].base.names:
+                field = self._fetch(Op.ATTRIBUTE, self._fetch(Op.ITEM, register, name), "base")
+                self._dtype(field, dtype[name].base, outermost=False)
 
     def _number(
         self, reference: Reference, value: Any, wanted: ScalarArgument | None = None

@@ -14,6 +14,7 @@ from polykern.runtime.memory import file_maps, overlaps, pinned, transfers
 from polykern.runtime.memory.interop import borrowing
 from polykern.runtime.memory.storage import HostArray, View, spanned
 from polykern.runtime.memory.windows import Window, merge_axes, slowest_first
+from polykern.transpiler import structs
 from polykern.transpiler.errors import ArrayError
 from polykern.transpiler.specialisation import MAX_RANK, layout_of
 
@@ -156,4 +157,4 @@ def _like(view: View) -> View:
 
 
 def _is_packed(array: HostArray | View) -> bool:
-    return layout_of(array) == "contiguous" and array.dtype.isnative
+    return layout_of(array) == "contiguous" and structs.is_native(array.dtype)

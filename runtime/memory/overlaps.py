@@ -10,6 +10,7 @@ import numpy as np
 from polykern.runtime.launch.scalars import data_of, same_dtype
 from polykern.runtime.memory import file_maps
 from polykern.runtime.memory.storage import HostArray, View, address_of
+from polykern.transpiler import structs
 from polykern.transpiler.errors import LaunchError
 from polykern.transpiler.specialisation import Joined, Reference, layout_of
 
@@ -129,7 +130,7 @@ def is_native(array: HostArray) -> bool:
         return dtype.isnative and array.flags.aligned
     whole_steps = all(stride % dtype.itemsize == 0 for stride, _ in _steps(array))
     alignment = data_of("an array", dtype).alignment
-    return dtype.isnative and whole_steps and address_of(array) % alignment == 0
+    return structs.is_native(dtype) and whole_steps and address_of(array) % alignment == 0
 
 
 def native_stand_ins(

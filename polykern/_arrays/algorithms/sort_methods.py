@@ -16,6 +16,7 @@ from polykern._arrays.kernels import sort_merge, sort_radix, sort_serial
 from polykern._arrays.shapes import Local, may_overlap
 from polykern.runtime import settings
 from polykern.runtime.devices import CPU, Device
+from polykern.transpiler.errors import ArrayTypeError
 from polykern.transpiler.language import cdiv
 from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
@@ -66,6 +67,8 @@ def index_dtype(n: int) -> np.dtype[Any]:
 @functools.lru_cache(256)
 def paths_of(dtype: np.dtype[Any]) -> Paths:
     """The indices that lead to each number of a key, in order."""
+    if dtype.subdtype:
+        raise ArrayTypeError("records with a field that is an array have no order: sort by a key")
     if dtype.names is None:
         return ((),)
     return tuple((k, *path) for k in range(len(dtype.names)) for path in paths_of(dtype[k]))

@@ -225,3 +225,37 @@ def _(data):
     i, j = np.indices(out.shape)
     launch = Launch(table, rows, out, addresses, ndrange=out.shape)
     return launch.gives(out=table[rows], addresses=i * 2**32 + j)
+
+
+@pk.kernel
+def standardise_rows(a, weight, out):
+    """Rows of any length as operands, and as a target that its right side overlaps."""
+    i = pk.global_id()
+    out[i] = (a[i] - a[i].mean()) * weight
+    out[i] /= np.sqrt(np.dot(out[i], out[i]))
+    a[i, 1:] = a[i, :-1]
+
+
+@cases.of(standardise_rows)
+def _(data):
+    a, weight = data.floats(9, 37), data.floats(37)
+    centred = (a - a.mean(axis=1, keepdims=True)) * weight
+    return Launch(a, weight, data.blank(9, 37), ndrange=9).gives(
+        a=np.hstack([a[:, :1], a[:, :-1]]), out=centred / np.linalg.norm(centred, axis=1)[:, None]
+    )
+
+
+@pk.kernel
+def deposit(x, v, cells, grid, dt):
+    """Short rows: one that is owned, and one that many work-items update."""
+    p = pk.global_id()
+    x[p] += dt * v[p]
+    grid[tuple(cells[p])] += v[p]
+
+
+@cases.of(deposit)
+def _(data):
+    x, v, cells = data.floats(70, 3), data.floats(70, 3), data.ints(70, 2, low=0, high=3)
+    grid, expected = np.zeros((2, 3, 3, 3), np.float32)
+    np.add.at(expected, tuple(cells.T), v)
+    return Launch(x, v, cells, grid.copy(), 0.5, ndrange=70).gives(x=x + 0.5 * v, grid=expected)

@@ -180,3 +180,24 @@ def _(data):
     second = [sorted((((q - p) ** 2).sum(), tuple(q)) for q in grid)[1][1] for p in grid]
     launch = Launch(points, np.zeros_like(points), ndrange=41)
     return launch.gives(out=np.array(second, points.dtype))
+
+
+BODY = np.dtype([("position", "f4", 3), ("velocity", "f4", 3), ("hits", "i4", 2)])
+
+
+@pk.kernel
+def move_bodies(bodies, dt):
+    """Fields that are arrays, whole and at a run-time index."""
+    i = pk.global_id()
+    bodies[i].position += dt * bodies[i].velocity
+    bodies[0].hits[i % 2] += 1
+
+
+@cases.of(move_bodies)
+def _(data):
+    bodies = np.zeros(41, BODY)
+    bodies["position"], bodies["velocity"] = data.floats(2, 41, 3)
+    moved = bodies.copy()
+    moved["position"] += 0.25 * bodies["velocity"]
+    moved["hits"][0] = 21, 20
+    return Launch(bodies, 0.25, ndrange=41).gives(bodies=moved)

@@ -22,6 +22,7 @@ from polykern.runtime.memory.interop.layout import (
 from polykern.runtime.memory.interop.owners import Owner, owner_of
 from polykern.runtime.memory.storage import HostArray, Memory, View
 from polykern.runtime.memory.windows import Window
+from polykern.transpiler import structs
 
 _VENDORS = {CUDA: "cuda", ROCM: "hip"}
 _OTHER_MEMORY = {4: "OpenCL", 7: "Vulkan", 8: "Metal", 14: "oneAPI", 15: "WebGPU"}
@@ -84,7 +85,11 @@ def adopt(value: object) -> HostArray | View:
 def _view(layout: Layout, device: Device, library: Owner, capsule: object) -> View:
     steps = (stride for n, stride in zip(layout.shape, layout.strides, strict=True) if n > 1)
     dtype, alignment = layout.dtype, data_of("it", layout.dtype).alignment
-    if not dtype.isnative or layout.address % alignment or any(n % dtype.itemsize for n in steps):
+    if (
+        not structs.is_native(dtype)
+        or layout.address % alignment
+        or any(n % dtype.itemsize for n in steps)
+    ):
         raise BufferError("it is unaligned or byte-swapped")
     window = Window(layout.address, layout.shape, layout.strides)
     start, end = window.bounds(dtype.itemsize)

@@ -48,7 +48,8 @@ class Overlaps:
 
     def may_write(self, statement: ir.Stmt, holder: Holder) -> bool:
         assert holder.memory
-        if statement.effects & Effect.ORDERS_MEMORY:
+        is_private = isinstance(held := holder.memory.type, Buffer) and held.space is Space.PRIVATE
+        if statement.effects & Effect.ORDERS_MEMORY and not is_private:
             return True
         return any(self.may_overlap(pointer, holder.memory) for pointer in _written(statement))
 

@@ -20,8 +20,9 @@ from polykern.transpiler.frontend.core.values import (
     View,
     describe,
 )
-from polykern.transpiler.frontend.operators import arithmetic, arrays, requirements
+from polykern.transpiler.frontend.operators import arithmetic, arrays, columns, requirements
 from polykern.transpiler.frontend.structs import struct_values
+from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar, Space, as_struct
 
@@ -57,7 +58,7 @@ def _atomic(
             return _on_number(frame, kind, part, position, given)
         pairs = [numbers.parts(frame.reusable(numbers.typed(z, to), "value")) for z in given]
         real, imag = (
-            _on_number(frame, kind, arrays.column(part, name), position, [p[k] for p in pairs])
+            _on_number(frame, kind, columns.column(part, name), position, [p[k] for p in pairs])
             for k, name in enumerate(("real", "imag"))
         )
         if isinstance(real, Number) and isinstance(imag, Number):
@@ -88,34 +89,40 @@ def _on_number(
             hint += f", or if you need no old value, write a[i] {_SYMBOLS[kind]}= v"
         raise CompileError(f"{user} does not work on {scalar}", hint=hint)
     assert isinstance(scalar, Scalar)
-    if isinstance(a, Column) and not _is_aligned(a):
-        raise CompileError(
-            f"{user} needs an aligned field, and `{a.path[-1]}` lies in a packed struct",
-            hint="make the dtype with align=True, or with pk.dtype",
-        )
-    place = arrays.place(frame, a, indices, check=check)
     given = [numbers.as_number(operand, user) for operand in operands]
-    holds_ints = place.type is Scalar.INT
-    if holds_ints:
-        given = [frame.reusable(numbers.stored_int(each, scalar), "value") for each in given]
-    exprs = tuple(numbers.stored(each, scalar).spell(scalar) for each in given)
-    name = "loaded" if kind == "load" else "old"
-    old = None if kind == "store" else ir.Var(name, scalar, generated=True)
-    frame.emit(ir.Atomic, kind, place.element, exprs, old, None, place.members)
+    holds_ints = isinstance(a, View) and a.seen_as is Scalar.INT
+    old = (
+        None
+        if kind == "store"
+        else builder.temporary("loaded" if kind == "load" else "old", scalar)
+    )
+
+    def emit(place: arrays.Place) -> None:
+        if isinstance(a, Column) and not _is_aligned(place):
+            raise CompileError(
+                f"{user} needs an aligned field, and `{a.field}` lies in a packed struct",
+                hint="make the dtype with align=True, or with pk.dtype",
+            )
+        if holds_ints:
+            given[:] = [frame.reusable(numbers.stored_int(n, scalar), "value") for n in given]
+        exprs = tuple(numbers.stored(each, scalar).spell(scalar) for each in given)
+        frame.emit(ir.Atomic, kind, place.element, exprs, old, None, place.members)
+
+    arrays.each_place(frame, a, indices, emit, check=check)
     frame.effects += 1
     if old and holds_ints and kind in _SYMBOLS:  # what the atomic has left there must fit too
         terms = (numbers.convert(each, Scalar.INT) for each in (numbers.runtime(old), *given))
         left = arithmetic.binary(frame, _SYMBOLS[kind], *terms)
         requirements.keep_tests(frame, numbers.stored_int(left, scalar))
-    return struct_values.load(old, place.type) if old else NONE
+    return struct_values.load(old, Scalar.INT if holds_ints else scalar) if old else NONE
 
 
-def _is_aligned(column: Column) -> bool:
-    type = column.view.element
-    for name in column.path:
+def _is_aligned(place: arrays.Place) -> bool:
+    type = place.element.type
+    for name in place.members:
         struct = as_struct(type)
         assert struct
-        if struct.alignment < column.element.itemsize:
+        if struct.alignment < place.type.itemsize:
             return False
         type = struct.member(name).type
     return True

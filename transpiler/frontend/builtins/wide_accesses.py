@@ -75,9 +75,8 @@ def _store_vec(frame: Frame, a: Value, index: Value, v: Value) -> Value:
     for offset, width in pieces:
         at = plus(frame.widths, first, frame.weak(offset))
         if width == 1:
-            view, path = (row.view, row.path) if isinstance(row, Column) else (row, ())
-            element = arrays.element(frame, view, [at], check=False)
-            arrays.write(frame, arrays.Place(element, path, row.element), items[offset])
+            place = arrays.place(frame, row, [at], check=False)
+            arrays.write(frame, place._replace(type=row.element), items[offset])
         else:
             part = (numbers.as_number(item, "an element") for item in items[offset:][:width])
             passed = Tuple(tuple(numbers.runtime(number.expr) for number in part))

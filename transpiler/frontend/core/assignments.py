@@ -36,7 +36,7 @@ from polykern.transpiler.frontend.core.values import (
     leaves,
 )
 from polykern.transpiler.frontend.fusion import typing_rules
-from polykern.transpiler.frontend.operators import arrays, members
+from polykern.transpiler.frontend.operators import arrays, columns, members, sequences
 from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.source import syntax
@@ -127,7 +127,7 @@ def assign_all(
                 item = frame.kept(item, "value")
             frame.block += locating
             if isinstance(place, arrays.Place):
-                arrays.write(frame, place, item)
+                arrays.write(frame, place, sequences.for_fields(frame, item, place.type))
             else:
                 place.write(item)
 
@@ -140,7 +140,7 @@ def _place(frame: Frame, target: syntax.Expr) -> arrays.Place | Target:
             case syntax.Attribute(written, name):
                 [owner] = operands_of(frame, target, [written])
                 if isinstance(owner, Record):
-                    return _field_place(owner, name, written)
+                    return _field_place(frame, owner, name, written)
                 if isinstance(owner, Number) and name in ("real", "imag"):
                     raise CompileError(
                         f"`.{name}` of a number cannot be assigned",
@@ -169,19 +169,19 @@ def _item_place(
             return updates.target(frame, owner, indices)
         case View() | Column(), [Static(str())]:
             return _item_place(frame, target, members.subscript(frame, owner, indices), [])
-        case View() | Column(), _ if arrays.is_element(owner, indices):
+        case View() | Column(), _ if arrays.has_one_place(owner, indices):
             return arrays.place(frame, owner, indices)
         case View() | Column(), _:
             from polykern.transpiler.frontend.rows import stores
 
             return stores.target(frame, owner, indices)
         case Record(), [Static(str() as name)]:
-            return _field_place(owner, name, target.value)
+            return _field_place(frame, owner, name, target.value)
         case Record(fields=fields), [Number() as index]:
             numbers.constant_integer(index, "the position of a field that is assigned")
             chosen = members.subscript(frame, Tuple(tuple(map(Static, fields))), indices)
             assert isinstance(chosen, Static)
-            return _field_place(owner, str(chosen.value), target.value)
+            return _field_place(frame, owner, str(chosen.value), target.value)
         case Tuple() | Static(), _ if methods.defines(frame, owner, "setitem"):
             if key := members.key_of(indices):
                 return _own_item(frame, owner, key)
@@ -222,19 +222,22 @@ def _list_item(frame: Frame, target: syntax.Subscript, owner: List, index: Value
     return updates.Target(read, write, update)
 
 
-def _field_place(owner: Record, name: str, written: syntax.Expr) -> arrays.Place:
-    path, source = [members.field_named(owner, owner.fields, name)], owner.source
-    while isinstance(source, ir.Field):
-        path.insert(0, source.name)
-        source = source.owner
-    if not isinstance(source, ir.Element):
+def _field_place(
+    frame: Frame, owner: Record, name: str, written: syntax.Expr
+) -> arrays.Place | Target:
+    member = owner.type.member(members.field_named(owner, owner.fields, name))
+    if not (found := columns.in_memory(owner)):
         text = written.span.text[written.span.column : written.span.end_column]
         raise CompileError(
             f"`{text}` is a copy, and a struct's fields can be assigned only in an array",
             hint=f"make a new struct with `{text}._replace({name}=...)`, "
             f"or assign to the element: `a[i].{name} = ...`",
         )
-    return arrays.Place(source, tuple(path), owner.type.member(name).type)
+    if isinstance(array := columns.of_record(owner, name), Column):
+        from polykern.transpiler.frontend.rows import stores
+
+        return stores.whole(frame, array)
+    return arrays.Place(found[0], (*found[1], name), member.type)
 
 
 def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:

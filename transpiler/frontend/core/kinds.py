@@ -302,7 +302,9 @@ def _suffixed(kind: Value) -> Iterator[tuple[Value, str]]:
         suffixes = ["".join(f"_{k}" for k in position) for position in each]
     elif isinstance(kind, Closure):
         suffixes = [f"_{name}" for name in kind.names]
-    elif isinstance(kind, Column | Method | Generator):
+    elif isinstance(kind, Column):
+        suffixes = ["", *(f"_index{k}" for k in range(len(kind.picks)))]
+    elif isinstance(kind, Method | Generator):
         suffixes = ["", "_function"]
     elif isinstance(kind, Tuple) and kind.labels:
         suffixes = [f"{_LABEL}{label}" for label in kind.labels]

@@ -154,25 +154,54 @@ class View:
         return self.seen_as if isinstance(self.seen_as, Struct) else self.memory.type.element
 
 
+class FieldAxis(NamedTuple):
+    """What is left of an axis of a field that is an array."""
+
+    taken: range
+    place: int  # among the field's axes that are left
+    is_new: bool = False  # an index of None has added it
+
+
+PICKED = None  # in a path, an item that a run-time index chooses
+FieldPath = tuple[str | FieldAxis | None, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
-    """One member of every element of an array of structs or complex numbers: `p["x"]`."""
+    """One member of every element of an array of structs or complex numbers: `p["x"]`.
+    `operators.fields` makes those of members that are arrays."""
 
     view: View
-    path: tuple[str, ...]
+    path: FieldPath
+    picks: tuple[Number, ...] = ()  # the index for each `PICKED`
+    field_shape: tuple[Number, ...] = ()
 
     @property
     def shape(self) -> tuple[Number, ...]:
-        return self.view.shape
+        return self.view.shape + self.field_shape
 
     @property
     def element(self) -> Data:
-        type = self.view.element
-        for name in self.path:
-            struct = as_struct(type)
+        return self._types[-1]
+
+    @property
+    def field(self) -> str:
+        """Its name, as in `position.x`."""
+        pairs = zip(self._steps, self._types, strict=False)
+        return ".".join(str(name) for name, owner in pairs if not isinstance(owner, Vector))
+
+    @property
+    def _steps(self) -> FieldPath:
+        return tuple(e for e in self.path if not (isinstance(e, FieldAxis) and e.is_new))
+
+    @property
+    def _types(self) -> list[Data]:
+        types = [self.view.element]
+        for step in self._steps:
+            struct = as_struct(types[-1])
             assert struct is not None
-            type = struct.member(name).type
-        return type
+            types.append(struct.member(step if isinstance(step, str) else "f0").type)
+        return types
 
 
 @dataclass(frozen=True, eq=False)
@@ -332,8 +361,8 @@ def children(value: Value) -> tuple[Value, ...]:
     match value:
         case View(memory, shape, strides):
             return (memory, *shape, *(strides or ()))
-        case Column(view):
-            return (view,)
+        case Column(view, _, picks):
+            return (view, *picks)
         case Small():
             return value.parts
         case Lazy() | Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
@@ -350,9 +379,10 @@ def rebuild(value: Value, parts: Sequence[Value]) -> Value:
             assert isinstance(memory, Memory)
             steps = None if strides is None else numbers[rank:]
             return View(memory, numbers[:rank], steps, value.seen_as)
-        case Column(path=path):
+        case Column():
             assert isinstance(parts[0], View)
-            return Column(parts[0], path)
+            picks = tuple(part for part in parts if isinstance(part, Number))
+            return replace(value, view=parts[0], picks=picks)
         case Small() if not all(new is old for new, old in zip(parts, value.parts, strict=True)):
             held = tuple(part for part in parts if isinstance(part, Number | Packed))
             type = held[0].type.element if isinstance(held[0], Packed) else held[0].type
@@ -428,8 +458,8 @@ def describe(value: Value) -> str:
             return f"a {len(shape)}-D array of {scalar}"
         case Record(type=struct):
             return f"a {struct}" if struct.origin else f"a struct of ({', '.join(value.fields)})"
-        case Column(view, path):
-            return f"the field `{'.'.join(path)}` of {describe(view)}"
+        case Column(view):
+            return f"the field `{value.field}` of {describe(view)}"
         case List(items):
             return f"a list of {len(items)}"
         case Tuple(items):

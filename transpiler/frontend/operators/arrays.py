@@ -26,7 +26,7 @@ from polykern.transpiler.frontend.core.values import (
     View,
     describe,
 )
-from polykern.transpiler.frontend.operators import arithmetic
+from polykern.transpiler.frontend.operators import arithmetic, columns
 from polykern.transpiler.frontend.operators.requirements import valid
 from polykern.transpiler.frontend.rows import windows
 from polykern.transpiler.frontend.rows.axes import Window
@@ -127,7 +127,7 @@ def position_on(
     return _own_position(frame, index, extent)
 
 
-def _check_count(view: View, indices: Sequence[Index], *, exact: bool) -> None:
+def _check_count(view: View | Column, indices: Sequence[Index], *, exact: bool) -> None:
     rank = len(view.shape)
     if len(indices) > rank or (exact and len(indices) < rank):
         raise MismatchError(
@@ -147,7 +147,7 @@ def _element_at(frame: Frame, view: View, positions: Sequence[Number]) -> ir.Ele
         # a[i][j] is a[i * n + j], with no pointer to the row.
         earlier = numbers.runtime(start.element.indices[0], Strength.INDEX)
         start, offset = start.element.array, plus(widths, earlier, offset)
-    elif isinstance(start, ir.Address) and (whole := _in_buffer(start, view, positions)):
+    elif isinstance(start, ir.Address) and (whole := _in_buffer(frame, start, view, positions)):
         return whole
     return ir.Element(start, (offset.spell(Scalar.INT),))
 
@@ -163,16 +163,26 @@ def _offset(frame: Frame, view: View, positions: Sequence[Number]) -> Number:
     return numbers.runtime(ir.Offset(indices, lengths, strides, type), Strength.INDEX)
 
 
-def _in_buffer(start: ir.Address, view: View, positions: Sequence[Number]) -> ir.Element | None:
-    """tile[i][j] as an element of the buffer itself, if the view is whole rows of it."""
+def _in_buffer(
+    frame: Frame, start: ir.Address, view: View, positions: Sequence[Number]
+) -> ir.Element | None:
+    """tile[i][j] as an element of the buffer itself, if the view's axes are its last ones."""
     buffer, indices = start.element.array, start.element.indices
     assert isinstance(buffer.type, Buffer)
     kept = len(indices) - len(positions)
-    whole = kept >= 0 and tuple(n.value for n in view.shape) == buffer.type.shape[kept:]
-    at_start = all(isinstance(i, ir.Literal) and i.value == 0 for i in indices[kept:])
-    if not (whole and at_start and view.strides is None):
+    if not positions:
+        return start.element
+    if kept < 0 or view.strides is not None:
         return None
-    return ir.Element(buffer, (*indices[:kept], *(position.expr for position in positions)))
+    (first, *rest), (most, *whole) = (n.value for n in view.shape), buffer.type.shape[kept:]
+    at_start = all(isinstance(i, ir.Literal) and i.value == 0 for i in indices[kept + 1 :])
+    if first is None or first.real > most or rest != whole or not at_start:
+        return None
+    origin = indices[kept]
+    earlier = frame.weak(origin.value) if isinstance(origin, ir.Literal) else None
+    moved = plus(frame.widths, earlier or numbers.runtime(origin, Strength.INDEX), positions[0])
+    placed = (as_index(frame, moved), *positions[1:])
+    return ir.Element(buffer, (*indices[:kept], *(position.expr for position in placed)))
 
 
 def element(
@@ -193,9 +203,18 @@ def element(
 def place(
     frame: Frame, array: View | Column, indices: Sequence[Index], *, check: bool = True
 ) -> Place:
-    view, path = (array.view, array.path) if isinstance(array, Column) else (array, ())
-    type = Scalar.INT if view.seen_as is Scalar.INT else array.element
-    return Place(element(frame, view, indices, check=check), path, type)
+    if isinstance(array, View):
+        type = Scalar.INT if array.seen_as is Scalar.INT else array.element
+        return Place(element(frame, array, indices, check=check), (), type)
+    if array.field_shape:
+        array, indices = _in_fields(frame, array, indices, check), ()
+    path = tuple(entry for entry in array.path if isinstance(entry, str))
+    if path != array.path:
+        raise CompileError(
+            "this needs a constant index on each axis of a field that is an array",
+            hint="assign to the field itself, as in `p[i].position[k] = v`",
+        )
+    return Place(element(frame, array.view, indices, check=check), path, array.element)
 
 
 def may_be_atomic(to: Place | View | Column, operator: str) -> bool:
@@ -274,14 +293,11 @@ def read(
     frame: Frame, view: View | Column, indices: Sequence[Index], *, check: bool = True
 ) -> Value:
     """An element, or a view."""
+    is_number = is_element(view, indices) and not any(map(_is_ellipsis, indices))
     if isinstance(view, Column):
-        part = read(frame, view.view, indices, check=check)
-        return (
-            Column(part, view.path)
-            if isinstance(part, View)
-            else struct_values.field(part, view.path)
-        )
-    if is_element(view, indices) and not any(map(_is_ellipsis, indices)):
+        column = _in_fields(frame, view, indices, check)
+        return columns.load(column, element(frame, column.view, ())) if is_number else column
+    if is_number:
         return struct_values.load(element(frame, view, indices, check=check), view.seen_as)
     indices = _spelled_out(view, indices)
     part = _part(frame, view, [index for index in indices if not _is_new_axis(index)], check)
@@ -293,10 +309,56 @@ def read(
     return replace(part, shape=tuple(shape), strides=part.strides and tuple(strides))
 
 
-def column(array: View | Column, name: str) -> Column:
-    if isinstance(array, View):
-        return Column(array, (name,))
-    return Column(array.view, (*array.path, name))
+def _in_fields(frame: Frame, array: Column, indices: Sequence[Index], check: bool) -> Column:
+    """The first indices are the view's, and the rest are those of its field."""
+    indices = [*_spelled_out(array, indices)]
+    given = [k for k, index in enumerate(indices) if not _is_new_axis(index)]
+    _check_count(array, [indices[k] for k in given], exact=False)
+    indices += [_WHOLE] * (len(array.shape) - len(given))
+    given = [k for k, index in enumerate(indices) if not _is_new_axis(index)]
+    rank = len(array.view.shape)
+    split = given[rank - 1] + 1 if rank else 0
+    view = read(frame, array.view, [*indices[:split], Static(...)], check=check)
+    assert isinstance(view, View)
+    axes = enumerate(array.field_shape, rank)
+
+    def on_field(index: Index) -> columns.FieldIndex:
+        if _is_new_axis(index):
+            return None
+        axis, extent = next(axes)
+        if not isinstance(index, Slice):
+            return position_on(frame, index, extent, axis, check=check)
+        valid_step(frame, index.step or frame.weak(1))
+        user = "a slice of a field that is an array"
+        return slice(*(numbers.constant_integer(end, user) if end else None for end in index))
+
+    return columns.indexed(frame, replace(array, view=view), [*map(on_field, indices[split:])])
+
+
+def each_place(
+    frame: Frame,
+    array: View | Column,
+    indices: Sequence[Index],
+    emit: Callable[[Place], None],
+    *,
+    check: bool,
+) -> None:
+    """Like `place`, but an array in a field may be indexed at run time."""
+    if not (isinstance(array, Column) and (array.field_shape or array.picks)):
+        emit(place(frame, array, indices, check=check))
+        return
+    item = _in_fields(frame, array, indices, check)
+    record = element(frame, item.view, ())
+    columns.each_case(frame, item, lambda path: emit(Place(record, path, item.element)))
+
+
+def has_one_place(array: View | Column, indices: Sequence[Index]) -> bool:
+    """Whether the indices give an element, and any that go into a field are constants."""
+    if not (isinstance(array, Column) and (array.field_shape or array.picks)):
+        return is_element(array, indices)
+    inner = _spelled_out(array, indices)[len(array.view.shape) :]
+    is_constant = all(isinstance(index, Number) and index.value is not None for index in inner)
+    return is_element(array, indices) and is_constant and not array.picks
 
 
 def is_element(array: View | Column, indices: Sequence[Index]) -> bool:
@@ -318,7 +380,7 @@ def _is_new_axis(index: Index) -> bool:
     return isinstance(index, Static) and index.value is None
 
 
-def _spelled_out(view: View, indices: Sequence[Index]) -> Sequence[Index]:
+def _spelled_out(view: View | Column, indices: Sequence[Index]) -> Sequence[Index]:
     """With a `:` for each axis that `...` stands for."""
     places = [k for k, index in enumerate(indices) if _is_ellipsis(index)]
     if len(places) > 1:
@@ -460,11 +522,20 @@ def range_length(frame: Frame, start: Number, stop: Number, step: Number) -> Num
     return arithmetic.extreme(frame, "max", count, frame.weak(0))
 
 
-def size(frame: Frame, view: View) -> Number:
+def size(frame: Frame, view: View | Column) -> Number:
     total = frame.weak(1)
     for extent in view.shape:
         total = times(frame.widths, total, extent)
     return as_index(frame, total)
+
+
+def transposed_column(frame: Frame, array: Column) -> Column:
+    if array.view.shape and array.field_shape:
+        raise CompileError(
+            "`.T` cannot mix the axes of an array with those of its field",
+            hint="index the array first, as in `p[i].matrix.T`",
+        )
+    return columns.transposed(replace(array, view=transposed(frame, array.view)))
 
 
 def transposed(frame: Frame, view: View) -> View:

@@ -43,7 +43,7 @@ from polykern.transpiler.frontend.core.values import (
     is_none,
 )
 from polykern.transpiler.frontend.fusion import typing_rules
-from polykern.transpiler.frontend.operators import arithmetic, arrays, picking, sequences
+from polykern.transpiler.frontend.operators import arithmetic, arrays, columns, picking, sequences
 from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir.types import Struct, as_struct
@@ -65,21 +65,21 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             hint = f"its methods are {', '.join(generators.METHODS)}"
         case View() | Column(), "shape":
             return Tuple(owner.shape)
-        case (View() as view) | Column(view), "size":
-            keep_tests(frame, view)
-            return arrays.size(frame, view)
+        case View() | Column(), "size":
+            keep_tests(frame, owner)
+            return arrays.size(frame, owner)
         case View() | Column(), "ndim":
             return frame.weak(len(owner.shape))
         case View(), "T":
             return arrays.transposed(frame, owner)
-        case Column(view), "T":
-            return replace(owner, view=arrays.transposed(frame, view))
+        case Column(), "T":
+            return arrays.transposed_column(frame, owner)
         case (View(element=held) | Column(element=held) | Number(type=held)), "dtype":
             return datatypes.static(held)
         case (View(element=held) | Column(element=held) | Number(type=held)), "itemsize":
             return frame.weak(held.itemsize)
         case View() | Column(), _ if name in _fields_of(owner):
-            return arrays.column(owner, name)
+            return columns.column(owner, name)
         case Number(), "real" | "imag":
             return struct_values.field(owner, [name])
         case Number(), "conjugate" | "conj" | "astype" | "clip" | "round" | "copy" | "item":
@@ -158,7 +158,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
         return own
     match owner, indices:
         case View() | Column(), [Static(str() as name)]:
-            return arrays.column(owner, field_named(owner, _fields_of(owner), name))
+            return columns.column(owner, field_named(owner, _fields_of(owner), name))
         case View() | Column(), _ if not any(isinstance(i, Array | List) for i in indices):
             return arrays.read(frame, owner, indices)
         case View() | Column() | Small() | Lazy(), _:
@@ -166,7 +166,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
 
             return indexing.subscript(frame, owner, indices)
         case Record(), [Static(str() as name)]:
-            return struct_values.field(owner, [field_named(owner, owner.fields, name)])
+            return columns.of_record(owner, field_named(owner, owner.fields, name))
         case Record(), [arrays.Slice()]:
             return subscript(frame, Tuple(frame.items_of(owner)), indices)
         case Record(), [Number() as index]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
-from polykern.transpiler import limits
+from polykern.transpiler import limits, structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.captures import too_many_items
@@ -36,7 +37,7 @@ from polykern.transpiler.frontend.operators.picking import tuple_item
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.types import Data, Scalar
 
 
 def make_tuple(items: Sequence[Value]) -> Tuple:
@@ -203,3 +204,16 @@ def all_items(frame: Frame, sequence: Value, user: str) -> Sequence[Value]:
     index = Scalar.INT
     positions = (numbers.constant(k, index, Strength.INDEX) for k in range(count))
     return [item_at(frame, sequence, position) for position in positions]
+
+
+def for_fields(frame: Frame, value: Value, struct: Data) -> Value:
+    """Ready to be converted to a struct, whose fields take the elements of views."""
+    if not structs.has_arrays(struct):
+        return value
+    if isinstance(value, Small):
+        return frame.reusable(value, "value")
+    if isinstance(value, View | Column | Lazy) and value.shape:
+        value = Tuple(tuple(all_items(frame, value, "a field that is an array")))
+    if not isinstance(value, Tuple):
+        return value
+    return replace(value, items=tuple(for_fields(frame, item, struct) for item in value.items))

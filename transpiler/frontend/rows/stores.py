@@ -36,7 +36,7 @@ from polykern.transpiler.frontend.core.values import (
     describe,
     is_none,
 )
-from polykern.transpiler.frontend.operators import arithmetic, arrays
+from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.rows.axes import Order, Site
 from polykern.transpiler.frontend.small_arrays import (
@@ -57,6 +57,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct
 
 Stored = View | Column
+Get = Callable[[Position], Value]
 Put = Callable[[Position, Value], None]
 
 _USER = "an array that is assigned to"
@@ -69,17 +70,32 @@ def target(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> Targ
             return _masked(frame, array, mask)
     if any(isinstance(each, Array | Tuple) for each in indices):
         return _scattered(frame, array, indices)
-    part = arrays.read(frame, array, indices)
+    return whole(frame, _view(frame, array, indices))
+
+
+def _view(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> Stored:
+    """Even of one element."""
+    has_dots = any(isinstance(each, Static) and each.value is ... for each in indices)
+    part = arrays.read(frame, array, indices if has_dots else [*indices, Static(...)])
     assert isinstance(part, Stored)
-    return whole(frame, part)
+    return part
 
 
 def whole(frame: Frame, array: Stored) -> Target:
     def update(symbol: str, old: Value, operand: Value) -> None:
         assert isinstance(old, Stored)
+        if old is not array and not array.shape:  # Python would have read that number by now
+            raise _changed_meanwhile(symbol)
         in_place(frame, symbol, old, operand)
 
     return Target(lambda: array, functools.partial(assign, frame, array), update)
+
+
+def _changed_meanwhile(symbol: str) -> CompileError:
+    return CompileError(
+        f"the right side of this `{symbol}=` may change the elements that it updates",
+        hint="compute it in a statement of its own",
+    )
 
 
 def assign(frame: Frame, array: Stored, value: Value) -> None:
@@ -90,7 +106,7 @@ def assign(frame: Frame, array: Stored, value: Value) -> None:
         _assign_structs(frame, array, value, put)
     else:
         with holders.writing_back(frame, array, value):
-            _store(frame, array.shape, _source(frame, array, value), put)
+            _store(frame, array, _source(frame, array, value), put)
 
 
 def in_place(frame: Frame, symbol: str, array: Stored, operand: Value) -> None:
@@ -99,7 +115,7 @@ def in_place(frame: Frame, symbol: str, array: Stored, operand: Value) -> None:
         assign(frame, array, updates.combined(frame, symbol, array, operand))
         return
     source = _operand(frame, symbol, array, operand)
-    _store(frame, array.shape, source, functools.partial(_put, frame, array, symbol))
+    _store(frame, array, source, functools.partial(_put, frame, array, symbol))
 
 
 @lowers(method="fill")
@@ -126,9 +142,7 @@ def element_by_element(
     user: str,
 ) -> Value:
     """For an atomic: what `act` gives at each element of `array[indices]`, as a small array."""
-    has_dots = any(isinstance(each, Static) and each.value is ... for each in indices)
-    part = arrays.read(frame, array, indices if has_dots else [*indices, Static(...)])
-    assert isinstance(part, Stored)
+    part = _view(frame, array, indices)
     sources = [operands.as_operand(frame, each, user) for each in given]
     shape = lengths.constant(frame, user, *part.shape)
     forms.check_size(shape)
@@ -170,13 +184,15 @@ def _operand(frame: Frame, symbol: str, old: Operand, operand: Value) -> Operand
 
 
 def _put(frame: Frame, array: Stored, symbol: str | None, position: Position, value: Value) -> None:
-    place = arrays.place(frame, array, position, check=False)
-    if symbol is None:
-        arrays.write(frame, place, value)
-        return
-    old = struct_values.load(place.expr, place.type)
-    assert isinstance(old, Number) and isinstance(value, Number)
-    arrays.update(frame, place, symbol, elementwise.of_two(frame, symbol, old, value))
+    def write(place: arrays.Place) -> None:
+        if symbol is None:
+            arrays.write(frame, place, value)
+            return
+        old = struct_values.load(place.expr, place.type)
+        assert isinstance(old, Number) and isinstance(value, Number)
+        arrays.update(frame, place, symbol, elementwise.of_two(frame, symbol, old, value))
+
+    arrays.each_place(frame, array, position, write, check=False)
 
 
 def _is_few(extents: Extents) -> bool:
@@ -184,9 +200,9 @@ def _is_few(extents: Extents) -> bool:
     return shape is not None and math.prod(shape) <= _MOST_WRITTEN_OUT
 
 
-def _store(frame: Frame, extents: Extents, source: Operand, put: Put) -> None:
-    lengths.prefer_constant(frame, *extents)
-    extents, source = broadcasting.into(frame, source, extents)
+def _store(frame: Frame, array: Stored, source: Operand, put: Put) -> None:
+    lengths.prefer_constant(frame, *array.shape)
+    extents, source = broadcasting.into(frame, source, array.shape)
     shape = operands.constant_shape(extents)
     if shape is not None and (_is_few(extents) or _is_all_of(source, shape)):
         held = _held(frame, source)
@@ -195,7 +211,7 @@ def _store(frame: Frame, extents: Extents, source: Operand, put: Put) -> None:
     else:
         source = _outside_loops(frame, source)
         get = functools.partial(operands.broadcast_at, frame, source)
-        _loop(frame, extents, operands.shape_of(source), get, put)
+        _loop(frame, array, extents, operands.shape_of(source), get, put)
 
 
 def _is_all_of(source: Operand, shape: forms.Shape) -> bool:
@@ -216,13 +232,37 @@ def _outside_loops(frame: Frame, source: Operand) -> Operand:
         return replace(source, items=tuple(_outside_loops(frame, item) for item in items))
     if isinstance(source, Number) and source.type is Scalar.BOOL:  # `overlaps` must see its test
         return frame.snapshot(source, "value", reads_memory)
+    if isinstance(source, Number) and source.typed:
+        return frame.snapshot(
+            source, "value", lambda e: reads_memory(e) or not isinstance(e, ir.Var)
+        )
     return operands.steadied(frame, source) if isinstance(source, Stored) else _held(frame, source)
 
 
 def _loop(
-    frame: Frame, extents: Extents, given: Extents, get: Callable[[Position], Value], put: Put
+    frame: Frame, array: Stored, extents: Extents, given: Extents, get: Get, put: Put
 ) -> None:
-    """`given` is the shape of the right side, which `get` broadcasts."""
+    """`given` is the shape of the right side, which `get` broadcasts. The axes of a field that is
+    an array are written out, within the loops over its records."""
+    inner = array.field_shape if isinstance(array, Column) else ()
+    if not inner:
+        _loops(frame, extents, given, get, put)
+        return
+    cells = places.all_positions(lengths.constant(frame, _USER, *inner))
+
+    def put_all(record: Position, items: Value) -> None:
+        held = frame.snapshot(items, "value", reads_memory)
+        assert isinstance(held, Tuple)
+        for cell, item in zip(cells, held.items, strict=True):
+            put(record + cell, item)
+
+    def get_all(record: Position) -> Value:
+        return Tuple(tuple(get(record + cell) for cell in cells))
+
+    _loops(frame, extents[: -len(inner)], given[: -len(inner)], get_all, put_all)
+
+
+def _loops(frame: Frame, extents: Extents, given: Extents, get: Get, put: Put) -> None:
     axes = frame.program.captures.axes
     moving = [axis for axis, extent in enumerate(extents) if extent.value != 1]
     counts = tuple(frame.reusable(extents[axis], "length") for axis in moving)
@@ -273,8 +313,9 @@ def _private(frame: Frame, shape: forms.Shape, like: Value) -> View:
 
 def _assign_structs(frame: Frame, array: Stored, value: Value, put: Put) -> None:
     if not isinstance(value, Array | List):
+        value = sequences.for_fields(frame, value, array.element)
         kept = frame.reusable(frame.kept(value, "value"), "value")
-        _loop(frame, array.shape, (), lambda _: kept, put)
+        _loop(frame, array, array.shape, (), lambda _: kept, put)
         return
     if not isinstance(value, Stored) or len(value.shape) > len(array.shape):
         raise MismatchError(
@@ -289,7 +330,12 @@ def _assign_structs(frame: Frame, array: Stored, value: Value, put: Put) -> None
         if own.value != 1:
             operands.same_length(frame, [extent, own], problem)
     _loop(
-        frame, array.shape, source.shape, functools.partial(_item, frame, source, source.shape), put
+        frame,
+        array,
+        array.shape,
+        source.shape,
+        functools.partial(_item, frame, source, source.shape),
+        put,
     )
 
 
@@ -310,8 +356,8 @@ def _masked(frame: Frame, array: Stored, mask: Array) -> Target:
     )
     if len(shape) != len(array.shape):
         raise MismatchError(problem, hint="give it the array's shape")
-    pairs = zip(array.shape, shape, strict=True)
-    extents = tuple(operands.same_length(frame, pair, problem) for pair in pairs)
+    for pair in zip(array.shape, shape, strict=True):
+        operands.same_length(frame, pair, problem)
 
     def store(symbol: str | None, chosen: Value, value: Value) -> None:
         number = _held(frame, updates.only_number(value))
@@ -321,7 +367,7 @@ def _masked(frame: Frame, array: Stored, mask: Array) -> Target:
                 _put(frame, array, symbol, position, number)
             frame.emit(ir.If, numbers.as_number(is_chosen, "a mask").expr, tuple(storing))
 
-        _store(frame, extents, operands.as_operand(frame, chosen, "a mask"), put)
+        _store(frame, array, operands.as_operand(frame, chosen, "a mask"), put)
 
     def update(symbol: str, chosen: Value, operand: Value) -> None:
         store(symbol, chosen, _operand(frame, symbol, array, updates.only_number(operand)))
@@ -358,10 +404,7 @@ def _scattered(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> 
             write(updates.combined(frame, symbol, old, operand))
             return
         if not all(reads_memory(number.expr) for number in forms.elements(old)):
-            raise CompileError(
-                f"the right side of this `{symbol}=` may change the elements that it updates",
-                hint="compute it in a statement of its own",
-            )
+            raise _changed_meanwhile(symbol)
         terms = values(_operand(frame, symbol, old, operand))
         guards = [_is_last(frame, at, positions[k + 1 :]) for k, at in enumerate(positions)]
         for _, run in itertools.groupby(range(len(terms)), lambda k: guards[k].expr):

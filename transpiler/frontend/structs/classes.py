@@ -11,7 +11,7 @@ from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core.captures import Captures
 from polykern.transpiler.frontend.core.values import Home, Static
 from polykern.transpiler.frontend.structs import struct_values
-from polykern.transpiler.ir.types import Data, Struct
+from polykern.transpiler.ir.types import Data, Struct, Vector, vector_of
 from polykern.transpiler.source.code_objects import nested_code
 from polykern.transpiler.specialisation import Capture, Reference, Step
 
@@ -56,6 +56,10 @@ class Classes:
         reference = home.reference
         if struct.origin or reference is None:
             return struct
+        if isinstance(struct, Vector):
+            element = struct.element
+            element = self.adopt(element, home) if isinstance(element, Struct) else element
+            return vector_of(element, struct.shape)
         seen = self.visible(struct, home)
         if len(seen) != 1:
             members = tuple(

@@ -32,6 +32,7 @@ from polykern.transpiler.frontend.core.values import (
     describe,
     is_none,
 )
+from polykern.transpiler.frontend.operators import columns, sequences
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -131,7 +132,7 @@ def compiled_property(frame: Frame, owner: Static, name: str) -> Value | None:
 
 def attribute(frame: Frame, record: Record, name: str) -> Value:
     if name in record.fields:
-        return struct_values.field(record, [name])
+        return columns.of_record(record, name)
     if name == "_fields":
         return Tuple(tuple(map(Static, record.fields)))
     if name == "_replace":
@@ -267,12 +268,13 @@ def construct(
     holds_others = not all(isinstance(item, Number | Record | Tuple) for item in items)
     if not structs.is_struct_class(held) or (holds_others and not structs.is_struct(held)):
         return Tuple(items, fields=held._fields, origin=held if cls.reference else None)
-    return _of_fields(struct_values.class_type(held, frame.widths), items)
+    return _of_fields(frame, struct_values.class_type(held, frame.widths), items)
 
 
-def _of_fields(struct: Struct, items: Sequence[Value]) -> Value:
+def _of_fields(frame: Frame, struct: Struct, items: Sequence[Value]) -> Value:
+    items = [sequences.for_fields(frame, item, struct) for item in items]
     for item, member in zip(items, struct.members, strict=True):
-        if isinstance(item, Number) and isinstance(member.type, Struct):
+        if isinstance(item, Number) and type(member.type) is Struct:
             raise MismatchError(
                 f"`{struct}.{member.name}` needs a {member.type}, not {describe(item)}",
                 hint=f"write {member.type}(...)",
@@ -291,4 +293,4 @@ def replaced(frame: Frame, owner: Record | Tuple, changes: dict[str, Value]) -> 
     items = tuple(changes.get(name, item) for name, item in zip(owner.fields, old, strict=True))
     if isinstance(owner, Tuple):
         return Tuple(items, fields=owner.fields, origin=owner.origin)
-    return _of_fields(owner.type, items)
+    return _of_fields(frame, owner.type, items)

@@ -67,7 +67,7 @@ def call(
             struct = datatypes.as_data_type(frame, Static(dtype), "a cast")
             same = isinstance(arguments[0], Record) and arguments[0].type == struct
             value = arguments[0] if same else frame.shareable(arguments[0])
-            return struct_values.convert(value, struct)
+            return struct_values.convert(sequences.for_fields(frame, value, struct), struct)
         case Static(function) if isinstance(function, type | BuiltinFunctionType):
             return _built_in(frame, function, arguments, keywords)
     return None

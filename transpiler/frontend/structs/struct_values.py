@@ -9,9 +9,12 @@ from polykern.transpiler import language, structs
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.values import (
+    Column,
+    Holder,
     MismatchError,
     Number,
     Record,
+    Small,
     Static,
     Strength,
     Tuple,
@@ -20,15 +23,32 @@ from polykern.transpiler.frontend.core.values import (
     Widths,
     describe,
 )
+from polykern.transpiler.frontend.small_arrays import forms
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Data, Member, Scalar, Struct
+from polykern.transpiler.ir import vectors
+from polykern.transpiler.ir.types import (
+    Buffer,
+    Data,
+    Member,
+    Scalar,
+    Space,
+    Struct,
+    Vector,
+    vector_of,
+)
+
+Held = Number | Record | Tuple | Small  # what a member of a struct gives
+
+_UNWRITTEN = ir.Var("record", Buffer(Scalar.UINT8, Space.PRIVATE, (1,)))  # has those in variables
 
 
-def load(expr: ir.Expr, seen_as: Data | None = None) -> Number | Record | Tuple:
+def load(expr: ir.Expr, seen_as: Data | None = None) -> Held:
     """The value of an expression. `seen_as` is as in a `View`."""
     if isinstance(expr.type, Scalar):
         number = numbers.runtime(expr)
         return numbers.loaded_int(number) if seen_as is Scalar.INT else number
+    if isinstance(expr.type, Vector):
+        return _array_field(expr, expr.type)
     struct = seen_as or expr.type
     assert isinstance(struct, Struct)
     items = tuple(load(ir.Field(expr, m.name), _seen_as(expr, struct, m)) for m in struct.members)
@@ -37,6 +57,17 @@ def load(expr: ir.Expr, seen_as: Data | None = None) -> Number | Record | Tuple:
     if struct != expr.type:
         return replace(of_items(struct, items), source=expr)
     return Record(struct, items, lambda: expr, expr)
+
+
+def _array_field(expr: ir.Expr, vector: Vector) -> Small | Tuple:
+    """It is a view in NumPy, and a copy here, so that it must not be changed."""
+    if isinstance(vector.element, Struct):
+        return Tuple(tuple(map(load, vectors.items(expr))))
+    owner = expr
+    while isinstance(owner, ir.Field | ir.Item):
+        owner = owner.owner
+    memory = owner.array if isinstance(owner, ir.Element) else _UNWRITTEN
+    return replace(forms.of_vector(expr), shares=frozenset([Holder("", object(), memory=memory)]))
 
 
 def _seen_as(owner: ir.Expr, struct: Struct, member: Member) -> Data:
@@ -75,12 +106,14 @@ def _constructed(struct: Struct, items: Sequence[Value]) -> ir.Expr:
     return ir.Construct(tuple(spell(item, member.type) for item, member in pairs), struct)
 
 
-def convert(value: Value, to: Data, user: str = "") -> Number | Record | Tuple:
+def convert(value: Value, to: Data, user: str = "") -> Held:
     """As NumPy assigns: field by field in order, and one number to every field."""
     if isinstance(to, Scalar):
         return numbers.typed(numbers.as_number(value, user or f"a cast to {to}"), to)
     if isinstance(value, Record) and value.type == to:
         return value
+    if isinstance(to, Vector):
+        return _as_array_field(value, to, user)
     items = [
         convert(item, member.type, f"`{to}.{member.name}`")
         for item, member in zip(_items_for(value, to, user), to.members, strict=True)
@@ -88,7 +121,38 @@ def convert(value: Value, to: Data, user: str = "") -> Number | Record | Tuple:
     return Tuple(tuple(items)) if to.origin is tuple else of_items(to, items)
 
 
-def by_class(value: Value, to: Struct, user: str = "") -> Number | Record | Tuple:
+def _as_array_field(value: Value, to: Vector, user: str) -> Small | Tuple:
+    """A number or a row is broadcast."""
+    if isinstance(value, Small) and value.shape == to.shape and isinstance(to.element, Scalar):
+        return forms.of_vector(forms.spelled(value, to.element))
+    value = _rows(value) if isinstance(value, Small) else value
+    is_list = isinstance(value, Tuple) and _depth(value) >= len(to.shape)
+    given = value.items if isinstance(value, Tuple) and is_list else (value,)
+    if len(given) not in (1, count := len(to.members)) or isinstance(value, View | Column):
+        raise MismatchError(
+            f"{user or 'this field'} has the shape {to.shape}, and cannot take {describe(value)}",
+            hint="give it an array or a tuple of that shape, or one number",
+        )
+    items = [convert(item, to.item, user) for item in given * (count // len(given))]
+    if isinstance(to.element, Struct):
+        return Tuple(tuple(items))
+    return forms.of_vector(vectors.of_items([spell(item, to.item) for item in items]))
+
+
+def _rows(small: Small) -> Tuple:
+    items: Sequence[Value] = forms.elements(small)
+    for length in reversed(small.shape[1:]):
+        items = [Tuple(tuple(items[k : k + length])) for k in range(0, len(items), length)]
+    return Tuple(tuple(items))
+
+
+def _depth(value: Value) -> int:
+    if isinstance(value, Tuple):
+        return 1 + max(map(_depth, value.items), default=0)
+    return len(value.shape) if isinstance(value, Small) else 0
+
+
+def by_class(value: Value, to: Struct, user: str = "") -> Held:
     """As its class makes a struct, where `int` and `float` are hints and no dtypes."""
     is_made = structs.is_struct_class(to.origin) and isinstance(value, Record | Tuple)
     if not is_made or (isinstance(value, Record) and value.type == to):
@@ -140,6 +204,8 @@ def spell(value: Value, to: Data, user: str = "") -> ir.Expr:
     converted = convert(value, to, user)
     if isinstance(converted, Record):
         return converted.expr
+    if isinstance(converted, Small):
+        return forms.spelled(converted, converted.type)
     assert isinstance(converted, Tuple)
     made = _constructed(to, converted.items)
     return _whole(made) or made
@@ -159,6 +225,8 @@ def type_of(value: Value, user: str) -> Data:
     """The type that holds a value in memory."""
     if isinstance(value, Number | Record):
         return Scalar.INT64 if value.type is Scalar.INT else value.type
+    if isinstance(value, Small) and forms.can_pack(value):
+        return vector_of(value.type, value.shape)
     if isinstance(value, Tuple) and value.items:
         return structs.of_tuple([type_of(item, user) for item in value.items])
     raise MismatchError(

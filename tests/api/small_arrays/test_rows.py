@@ -27,7 +27,7 @@ ANY_LENGTH = [
     "out[i, :4] = np.dot(a[i], b[1 - i]); out[i, 0] = ((a[i] - c) ** 2).sum()",
     "out[i, 0] = sum(a[i]) + max(a[i]) - min(b[i] * 2) + a[i].max() + sum(b[i], 2)",
     "out[i, 0] = any(a[i] > 1) + 2 * all(a[i]) + math.dist(a[i], c) + math.prod(a[i] * 0 + 1)",
-    "out[i, 0] = (a[i] - b[1 - i]).std() + a[i].mean() + a[i].argmin()",
+    "out[i, 0] = np.linalg.norm(a[i] - b[1 - i]) + a[i].mean() + a[i].argmin()",
     "out[i] = square[i] @ c; a[i] = square[i].sum(axis=0) - b[i] @ square[i].T",
     "square[i] = np.outer(a[i], c) + a[i][:, None]",
     "a[i][a[i] < 0] = 0; b[i][c > 0] += 1; out[i].fill(3)",
@@ -72,10 +72,17 @@ def agree(body, make, device, parameters="a, b, c, square, out", items=2):
     for i in range(items):
         item(i, *expected)
     for ours, theirs in zip(got, expected, strict=True):
-        if np.asarray(ours).dtype.kind in "fc":
-            np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
-        else:
-            np.testing.assert_array_equal(ours, theirs)
+        assert_close(np.asarray(ours), np.asarray(theirs))
+
+
+def assert_close(ours, theirs):
+    if ours.dtype.names:
+        for name in ours.dtype.names:
+            assert_close(ours[name], theirs[name])
+    elif ours.dtype.kind in "fc":
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+    else:
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def rows_of(n, layout=lambda array: array):
