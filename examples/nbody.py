@@ -19,25 +19,21 @@ DT = 0.02
 
 @pk.kernel(group_size=TILE)
 def gravity(position, mass, acceleration):
-    """`position` and `acceleration` have a row for each of x, y and z."""
-    tile = pk.shared((4, TILE), position.dtype)
+    """`position` and `acceleration` have a row of x, y and z for each body."""
+    tile = pk.shared((TILE, 4), position.dtype)
     i, own, n = pk.global_id(), pk.local_id(), len(mass)
     # Work-items past the last body stay, to load their part of each tile and reach the barriers.
-    x, y, z = position[:, min(i, n - 1)]
-    ax = ay = az = 0
+    here, total = position[min(i, n - 1)].copy(), np.zeros(3)
     for first in range(0, n, TILE):
         j = first + own
-        for axis in range(3):
-            tile[axis, own] = position[axis, j] if j < n else 0
-        tile[3, own] = mass[j] if j < n else 0
+        tile[own] = np.append(position[j], mass[j]) if j < n else np.zeros(4)
         pk.barrier()
         for k in range(TILE):
-            dx, dy, dz = tile[0, k] - x, tile[1, k] - y, tile[2, k] - z
-            pull = tile[3, k] * pk.rsqrt(dx * dx + dy * dy + dz * dz + SOFTENING**2) ** 3
-            ax, ay, az = ax + pull * dx, ay + pull * dy, az + pull * dz
+            towards = tile[k, :3] - here
+            total += tile[k, 3] * pk.rsqrt(towards @ towards + SOFTENING**2) ** 3 * towards
         pk.barrier()
     if i < n:
-        acceleration[0, i], acceleration[1, i], acceleration[2, i] = ax, ay, az
+        acceleration[i] = total
 
 
 def simulate(position, velocity, mass, steps, device):
@@ -54,31 +50,31 @@ def simulate(position, velocity, mass, steps, device):
 
 def field_with_numpy(position, mass, i):
     """The acceleration and the potential at body `i`."""
-    offset = position.astype(np.float64) - position[:, i, None]
-    distance = np.sqrt((offset**2).sum(axis=0) + SOFTENING**2)
-    return offset @ (mass / distance**3), mass[i] / SOFTENING - (mass / distance).sum()
+    offset = position.astype(np.float64) - position[i]
+    distance = np.sqrt((offset**2).sum(axis=1) + SOFTENING**2)
+    return (mass / distance**3) @ offset, mass[i] / SOFTENING - (mass / distance).sum()
 
 
 def energy(position, velocity, mass):
     potential = [field_with_numpy(position, mass, i)[1] for i in range(len(mass))]
-    return mass @ (potential + (velocity**2).sum(axis=0)) / 2
+    return mass @ (potential + (velocity**2).sum(axis=1)) / 2
 
 
 def galaxy(n, side, random):
-    """A heavy core in a disc of light stars, as rows of x, y, z, their speeds, and mass."""
+    """A heavy core in a disc of light stars, as columns of x, y, z, their speeds, and mass."""
     radius, angle = random.uniform(0.15, 1, n), random.uniform(0, 2 * np.pi, n)
     radius[0] = 0
     speed = radius / (radius**2 + SOFTENING**2) ** 0.75
     cos, sin, z = np.cos(angle), np.sin(angle), random.normal(0, 0.01, n)
     position = [radius * cos + 1.8 * side, radius * sin + 1.3 * side, z]
     velocity = [-speed * sin - 0.62 * side, speed * cos, 0 * z]
-    return np.array([*position, *velocity, np.where(radius > 0, 0.02 / n, 1)], np.float32)
+    return np.stack([*position, *velocity, np.where(radius > 0, 0.02 / n, 1)], 1, dtype=np.float32)
 
 
 def save_picture(position, path):
     """Seen from above, with one galaxy in amber and the other in blue."""
     light = 0
-    halves = np.array_split(position, 2, axis=1)
+    halves = np.array_split(position.T, 2, axis=1)
     for (x, y, _), colour in zip(halves, [(1, 0.6, 0.25), (0.35, 0.6, 1)], strict=True):
         light += np.histogram2d(-y, x, 400, [(-4, 4), (-4, 4)])[0][..., None] * colour
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,12 +90,12 @@ def main():
     options = parser.parse_args()
     device, n, random = pk.device(options.device), 2 * options.size, np.random.default_rng(0)
 
-    bodies = np.hstack([galaxy(options.size, side, random) for side in (1, -1)])
-    position, velocity, mass = bodies[:3], bodies[3:6], bodies[6]
+    bodies = np.vstack([galaxy(options.size, side, random) for side in (1, -1)])
+    position, velocity, mass = bodies[:, :3].copy(), bodies[:, 3:6].copy(), bodies[:, 6].copy()
     acceleration = np.empty_like(position)
     gravity(position, mass, acceleration, groups=pk.cdiv(n, TILE), device=device)
     expected = [field_with_numpy(position, mass, i)[0] for i in range(n)]
-    np.testing.assert_allclose(acceleration.T, expected, rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(acceleration, expected, rtol=1e-3, atol=1e-4)
     print("The results agree with NumPy.")
 
     simulate(position, velocity, mass, 1, device)  # compiles the rest

@@ -19,8 +19,10 @@ QUICK = {
     "heat": "--size=101 --steps=7",
     "histogram": "--size=20001 --repeats=1",
     "lattice_boltzmann": "--size=21 --steps=3",
+    "material_points": "--size=11 --steps=1",
     "matmul": "--size=37 --repeats=1",
     "memory_copy": "--size=3001 --repeats=1",
+    "molecular_dynamics": "--size=70 --steps=2",
     "nbody": "--size=75 --steps=3",
     "numa_saxpy": "--size=3001 --repeats=2",
     "ray_tracer": "--size=22",
@@ -30,7 +32,14 @@ QUICK = {
     "torch_op": "--size=131",
     "transpose": "--size=75 --repeats=1",
 }
-PICTURES = {"heat", "lattice_boltzmann", "nbody", "ray_tracer"}
+PICTURES = {
+    "heat",
+    "lattice_boltzmann",
+    "material_points",
+    "molecular_dynamics",
+    "nbody",
+    "ray_tracer",
+}
 MARKS = {"torch_op": pytest.mark.needs("torch")}
 EVERY = [pytest.param(name, marks=MARKS.get(name, ())) for name in QUICK]
 OTHER_DEVICES = [

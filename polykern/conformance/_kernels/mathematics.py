@@ -169,3 +169,23 @@ def _(data):
     ]
     launch = Launch(x, y, data.blank(5, 7, 5), data.blank(3, 7, 5, dtype=bool), ndrange=(7, 5))
     return launch.gives(real=real, flags=[np.isnan(a) | np.isinf(b), ~(a < b), a != b])
+
+
+@pk.kernel
+def polar(a, rotation, inverse):
+    """The rotation or reflection nearest to each matrix, and its inverse."""
+    i = pk.global_id()
+    u, _, vh = np.linalg.svd(a[i])
+    rotation[i] = u @ vh
+    inverse[i] = np.linalg.inv(a[i])
+
+
+@cases.of(polar)
+def _(data):
+    a = data.floats(37, 3, 3) / 4 + np.array([[0, 2, 0], [-3, 0, 0], [0, 0, -2]], np.float32)
+    a[::2] *= np.float32(1e20)  # too large for the closed formula
+    u, _, vh = np.linalg.svd(a)
+    return Launch(a, data.blank(37, 3, 3), data.blank(37, 3, 3), ndrange=37).gives(
+        rotation=lambda actual: np.allclose(actual, u @ vh, atol=1e-5),
+        inverse=lambda actual: np.allclose(actual @ a, np.eye(3), atol=1e-5),
+    )

@@ -72,9 +72,8 @@ def solve_by_elimination(a: Any, b: Any) -> Any:
     scaled, row_scales, column_scales = equilibrated(a)
     u, x = triangular(scaled, (b.T * row_scales).T)
     for i in pk.unroll(range(n - 1, -1, -1)):
-        for j in pk.unroll(range(n)):
-            if j > i:
-                x[i] -= u[i, j] * x[j]
+        for j in pk.unroll(range(i + 1, n)):
+            x[i] -= u[i, j] * x[j]
         x[i] /= u[i, i]
     return (x.T * column_scales).T, (np.diag(u) == 0).any()
 
@@ -83,12 +82,12 @@ def triangular(matrix: Any, sides: Any) -> Any:
     """Gaussian elimination with partial pivoting. A swap negates a row, to keep the determinant."""
     n, a, b = len(matrix), matrix.copy(), sides.copy()
     for k in pk.unroll(range(n - 1)):
-        for i in pk.unroll(range(n)):
-            if i > k and abs(a[i, k]) > abs(a[k, k]):
+        for i in pk.unroll(range(k + 1, n)):
+            if abs(a[i, k]) > abs(a[k, k]):
                 a[k], a[i] = a[i].copy(), -a[k]
                 b[k], b[i] = b[i].copy(), -b[k]
-        for i in pk.unroll(range(n)):
-            if i > k and a[i, k] != 0:
+        for i in pk.unroll(range(k + 1, n)):
+            if a[i, k] != 0:
                 factor = a[i, k] / a[k, k]
                 multiple = factor * a[k]
                 # A fused multiply-add would leave a rounding error where a singular matrix has 0.
@@ -126,14 +125,12 @@ def exponent_of(x: Any) -> Any:
 
 
 def cholesky(a: Any) -> Any:
-    """The lower triangle l for which l @ l.T is a, and whether there is none."""
+    """The lower triangle L for which L @ L.T is a, and whether there is none."""
     lower = np.zeros_like(a)
     for j in pk.unroll(range(len(a))):
-        for i in pk.unroll(range(len(a))):
-            if i >= j:
-                rest = a[i, j]
-                for k in pk.unroll(range(len(a))):
-                    if k < j:
-                        rest -= lower[i, k] * np.conj(lower[j, k])
-                lower[i, j] = np.sqrt(rest.real) if i == j else rest / lower[j, j].real
+        for i in pk.unroll(range(j, len(a))):
+            rest = a[i, j]
+            for k in pk.unroll(range(j)):
+                rest -= lower[i, k] * np.conj(lower[j, k])
+            lower[i, j] = np.sqrt(rest.real) if i == j else rest / lower[j, j].real
     return lower, not (np.diag(lower).real > 0).all()

@@ -11,20 +11,20 @@ import numpy as np
 
 from polykern.transpiler import language as pk
 
-MOST_SWEEPS = 24  # convergence is quadratic, and a 3 x 3 matrix usually takes four
+MOST_SWEEPS = 40  # for NaN. A 3 x 3 matrix takes about four, and a 10 x 10 one up to fifteen
 
 
 def eigh(matrix: Any) -> Any:
     """The ascending eigenvalues and the eigenvectors of a symmetric matrix's lower triangle."""
     n = len(matrix)
     a, vt = matrix.copy(), np.eye(n, dtype=matrix.dtype)
-    for p, q in pk.unroll(np.ndindex(n, n)):
-        if p < q:
-            a[p, q] = a[q, p]
+    for p in pk.unroll(range(n - 1)):
+        a[p, p + 1 :] = matrix[p + 1 :, p]
     for _sweep in range(MOST_SWEEPS):
         is_diagonal = True
-        for p, q in pk.unroll(np.ndindex(n, n)):
-            if p < q and matters(a[p, q], a[p, p], a[q, q]):
+        for k in pk.unroll(range(n * (n - 1) // 2)):
+            p, q = k % n, (k + k // n + 1) % n  # each pair once
+            if matters(a[p, q], a[p, p], a[q, q]):
                 is_diagonal = False
                 turn, diagonal = jacobi_rotation(a[p, p], a[p, q], a[q, q])
                 row_p, row_q = rotated(a[p], a[q], turn)
@@ -34,10 +34,10 @@ def eigh(matrix: Any) -> Any:
         if is_diagonal:
             break
     w = np.diag(a).copy()
-    for p, q in pk.unroll(np.ndindex(n, n)):
-        if p < q and w[p] > w[q]:
-            w[p], w[q] = w[q], w[p]
-            vt[p], vt[q] = vt[q].copy(), vt[p].copy()
+    for _, p in pk.unroll(np.ndindex(n - 1, n - 1)):  # a bubble sort
+        if w[p] > w[p + 1]:
+            w[p], w[p + 1] = w[p + 1], w[p]
+            vt[p], vt[p + 1] = vt[p + 1].copy(), vt[p].copy()
     return w, vt.T
 
 
@@ -47,16 +47,17 @@ def svd(matrix: Any) -> Any:
     a, ut, vt = matrix.copy(), np.eye(m, dtype=matrix.dtype), np.eye(n, dtype=matrix.dtype)
     if m > n:
         # Rotating it to a triangle leaves the extra rows 0.
-        for p, q in pk.unroll(np.ndindex(n, m)):
-            if p < q:
+        for p in pk.unroll(range(n)):
+            for q in pk.unroll(range(p + 1, m)):
                 turn = direction(a[p, p], a[q, p])
                 a[p], a[q] = rotated(a[p], a[q], turn)
                 a[q, p] = 0
                 ut[p], ut[q] = rotated(ut[p], ut[q], turn)
     for _sweep in range(MOST_SWEEPS):
         is_diagonal = True
-        for p, q in pk.unroll(np.ndindex(n, n)):
-            if p < q and matters(abs(a[p, q]) + abs(a[q, p]), a[p, p], a[q, q]):
+        for k in pk.unroll(range(n * (n - 1) // 2)):
+            p, q = k % n, (k + k // n + 1) % n  # each pair once
+            if matters(abs(a[p, q]) + abs(a[q, p]), a[p, p], a[q, q]):
                 is_diagonal = False
                 left, right, diagonal = svd_rotations(a[p, p], a[p, q], a[q, p], a[q, q])
                 a[p], a[q] = rotated(a[p], a[q], left)
@@ -72,11 +73,11 @@ def svd(matrix: Any) -> Any:
     for p in pk.unroll(range(n)):
         if a[p, p] < 0:
             ut[p] = -ut[p]
-    for p, q in pk.unroll(np.ndindex(n, n)):
-        if p < q and s[p] < s[q]:
-            s[p], s[q] = s[q], s[p]
-            ut[p], ut[q] = ut[q].copy(), ut[p].copy()
-            vt[p], vt[q] = vt[q].copy(), vt[p].copy()
+    for _, p in pk.unroll(np.ndindex(n - 1, n - 1)):  # a bubble sort
+        if s[p] < s[p + 1]:
+            s[p], s[p + 1] = s[p + 1], s[p]
+            ut[p], ut[p + 1] = ut[p + 1].copy(), ut[p].copy()
+            vt[p], vt[p + 1] = vt[p + 1].copy(), vt[p].copy()
     return ut.T, s, vt
 
 
@@ -108,8 +109,10 @@ def direction(x: Any, y: Any) -> Any:
 
 def jacobi_rotation(a: Any, b: Any, d: Any) -> Any:
     """The smaller turn that makes [[a, b], [b, d]] diagonal, and that diagonal."""
+    if not matters(b, a, d):  # a turn that only rounding errors chose would undo earlier ones
+        return np.array([1, 0], a.dtype), np.array([a, d])
     ratio = (0.5 * a - 0.5 * d) / b  # the cotangent of twice the angle
-    tangent = 1 / (ratio + np.copysign(np.sqrt(1 + ratio * ratio), ratio)) if b != 0 else 0
+    tangent = 1 / (ratio + np.copysign(np.sqrt(1 + ratio * ratio), ratio))
     return turn_of(tangent), np.array([a + tangent * b, d - tangent * b])
 
 
