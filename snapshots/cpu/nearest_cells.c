@@ -9,11 +9,34 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+typedef struct { float at[3]; } float32x3;
+
 // C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline long long float32_to_int64(float a)
 {
     const float held = ((a > -9.223372e+18f) & (a < 9.223372e+18f)) ? a : -9.223372e+18f;
     return (long long)(a * a < 1 ? 0 : held);
+}
+
+// The position of the first largest element, or of the first NaN.
+static inline int argmax(float32x3 a)
+{
+    const bool is_better = !(a.at[1] <= a.at[0]) && a.at[0] == a.at[0];
+    const float element = is_better ? a.at[1] : a.at[0];
+    return !(a.at[2] <= element) && element == element ? 2 : is_better ? 1 : 0;
+}
+
+// In ascending order, with NaN last.
+static inline float32x3 sort(float32x3 a)
+{
+    const bool swaps = !(a.at[2] >= a.at[0]) && a.at[2] == a.at[2];
+    const float lower = swaps ? a.at[2] : a.at[0];
+    const float upper = swaps ? a.at[0] : a.at[2];
+    const bool swaps_2 = !(a.at[1] >= lower) && a.at[1] == a.at[1];
+    const float lower_2 = swaps_2 ? a.at[1] : lower;
+    const float upper_2 = swaps_2 ? lower : a.at[1];
+    const bool swaps_3 = !(upper >= upper_2) && upper == upper;
+    return (float32x3){{lower_2, swaps_3 ? upper : upper_2, swaps_3 ? upper_2 : upper}};
 }
 
 // Arrays of ints and bools, an index that varies, and a sort.
@@ -63,15 +86,7 @@ static void nearest_cells(
         const float fabs_result_f0 = __builtin_fabsf(offset_f0);
         const float fabs_result_f1 = __builtin_fabsf(offset_f1);
         const float fabs_result_f2 = __builtin_fabsf(offset_f2);
-        const float value_f0_2 = fabs_result_f0;
-        const float value_f1_2 = fabs_result_f1;
-        const float value_f2_2 = fabs_result_f2;
-        const float element = value_f0_2;
-        const float element_2 = value_f1_2;
-        const bool is_better = !(element_2 <= element) && element == element;
-        const float element_3 = is_better ? element_2 : element;
-        const int axis =
-            !(value_f2_2 <= element_3) && element_3 == element_3 ? 2 : is_better ? 1 : 0;
+        const int axis = argmax((float32x3){{fabs_result_f0, fabs_result_f1, fabs_result_f2}});
         const long long value = (axis == 0 ? cell_0 : axis == 1 ? cell_1 : cell_2)
             + ((axis == 0 ? offset_f0 : axis == 1 ? offset_f1 : offset_f2) > 0.0f ? 1 : -1);
         cell_0 = axis == 0 ? value : cell_0;
@@ -90,24 +105,14 @@ static void nearest_cells(
         const float fabs_result_f0_2 = __builtin_fabsf(offset_f0);
         const float fabs_result_f1_2 = __builtin_fabsf(offset_f1);
         const float fabs_result_f2_2 = __builtin_fabsf(offset_f2);
-        const float value_f0_3 = fabs_result_f0_2;
-        const float value_f1_3 = fabs_result_f1_2;
-        const float value_f2_3 = fabs_result_f2_2;
-        const float key = value_f0_3;
-        const float key_2 = value_f1_3;
-        const float key_3 = value_f2_3;
-        const bool swaps = !(key_3 >= key) && key_3 == key_3;
-        const float lower = swaps ? key_3 : key;
-        const float upper = swaps ? key : key_3;
-        const bool swaps_2 = !(key_2 >= lower) && key_2 == key_2;
-        const float lower_2 = swaps_2 ? key_2 : lower;
-        const float upper_2 = swaps_2 ? lower : key_2;
-        const bool swaps_3 = !(upper >= upper_2) && upper == upper;
-        const float lower_3 = swaps_3 ? upper : upper_2;
-        const float upper_3 = swaps_3 ? upper_2 : upper;
-        gaps[first * 3 + 3 * (long long)lane] = lower_2;
-        gaps[first * 3 + 1 + 3 * (long long)lane] = lower_3;
-        gaps[first * 3 + 2 + 3 * (long long)lane] = upper_3;
+        const float32x3 value_5 =
+            sort((float32x3){{fabs_result_f0_2, fabs_result_f1_2, fabs_result_f2_2}});
+        const float value_f0_2 = value_5.at[0];
+        const float value_f1_2 = value_5.at[1];
+        const float value_f2_2 = value_5.at[2];
+        gaps[first * 3 + 3 * (long long)lane] = value_f0_2;
+        gaps[first * 3 + 1 + 3 * (long long)lane] = value_f1_2;
+        gaps[first * 3 + 2 + 3 * (long long)lane] = value_f2_2;
     }
 }
 

@@ -41,9 +41,37 @@ static __device__ float32x3 operator-(float32x3 a, float32x3 b)
     return {a[0] - b[0], a[1] - b[1], a[2] - b[2]};
 }
 
+// The position of the first largest element, or of the first NaN.
+static __device__ int argmax(float32x3 a)
+{
+    const bool is_better = !(a[1] <= a[0]) && a[0] == a[0];
+    const float element = is_better ? a[1] : a[0];
+    return !(a[2] <= element) && element == element ? 2 : is_better ? 1 : 0;
+}
+
 static __device__ float32x3 fabs_(float32x3 a)
 {
     return {fabsf(a[0]), fabsf(a[1]), fabsf(a[2])};
+}
+
+// In ascending order, with NaN last.
+static __device__ float32x3 sort(float32x3 a)
+{
+    const bool swaps = !(a[2] >= a[0]) && a[2] == a[2];
+    const float lower = swaps ? a[2] : a[0];
+    const float upper = swaps ? a[0] : a[2];
+    const bool swaps_2 = !(a[1] >= lower) && a[1] == a[1];
+    const float lower_2 = swaps_2 ? a[1] : lower;
+    const float upper_2 = swaps_2 ? lower : a[1];
+    const bool swaps_3 = !(upper >= upper_2) && upper == upper;
+    return {lower_2, swaps_3 ? upper : upper_2, swaps_3 ? upper_2 : upper};
+}
+
+static __device__ void store3(float* target, float32x3 v)
+{
+    target[0] = v[0];
+    target[1] = v[1];
+    target[2] = v[2];
 }
 
 // Arrays of ints and bools, an index that varies, and a sort.
@@ -59,40 +87,20 @@ extern "C" __global__ void nearest_cells(
     long long cell_2 = (long long)value[2];
     const float32x3 offset = load3(&points[p * 3]) * 8.0f
         - float32x3{(float)cell_0, (float)cell_1, (float)cell_2} - 0.5f;
-    const float32x3 value_2 = fabs_(offset);
-    const float element = value_2[0];
-    const float element_2 = value_2[1];
-    const bool is_better = !(element_2 <= element) && element == element;
-    const float element_3 = is_better ? element_2 : element;
-    const int axis = !(value_2[2] <= element_3) && element_3 == element_3 ? 2 : is_better ? 1 : 0;
-    const long long value_3 =
+    const int axis = argmax(fabs_(offset));
+    const long long value_2 =
         (axis == 0 ? cell_0 : axis == 1 ? cell_1 : cell_2) + (offset[axis] > 0.0f ? 1 : -1);
-    cell_0 = axis == 0 ? value_3 : cell_0;
-    cell_1 = axis == 1 ? value_3 : cell_1;
-    cell_2 = axis == 2 ? value_3 : cell_2;
+    cell_0 = axis == 0 ? value_2 : cell_0;
+    cell_1 = axis == 1 ? value_2 : cell_1;
+    cell_2 = axis == 2 ? value_2 : cell_2;
     const bool mask_f0 = cell_0 < 0;
     const bool mask_f1 = cell_1 < 0;
     const bool mask_f2 = cell_2 < 0;
-    const long long value_4 = mask_f0 ? 0LL : cell_0;
-    const long long value_5 = mask_f1 ? 0LL : cell_1;
-    const long long value_6 = mask_f2 ? 0LL : cell_2;
-    cells[p * 3] = (int)value_4;
-    cells[p * 3 + 1] = (int)value_5;
-    cells[p * 3 + 2] = (int)value_6;
-    const float32x3 value_7 = fabs_(offset);
-    const float key = value_7[0];
-    const float key_2 = value_7[1];
-    const float key_3 = value_7[2];
-    const bool swaps = !(key_3 >= key) && key_3 == key_3;
-    const float lower = swaps ? key_3 : key;
-    const float upper = swaps ? key : key_3;
-    const bool swaps_2 = !(key_2 >= lower) && key_2 == key_2;
-    const float lower_2 = swaps_2 ? key_2 : lower;
-    const float upper_2 = swaps_2 ? lower : key_2;
-    const bool swaps_3 = !(upper >= upper_2) && upper == upper;
-    const float lower_3 = swaps_3 ? upper : upper_2;
-    const float upper_3 = swaps_3 ? upper_2 : upper;
-    gaps[p * 3] = lower_2;
-    gaps[p * 3 + 1] = lower_3;
-    gaps[p * 3 + 2] = upper_3;
+    const long long value_3 = mask_f0 ? 0LL : cell_0;
+    const long long value_4 = mask_f1 ? 0LL : cell_1;
+    const long long value_5 = mask_f2 ? 0LL : cell_2;
+    cells[p * 3] = (int)value_3;
+    cells[p * 3 + 1] = (int)value_4;
+    cells[p * 3 + 2] = (int)value_5;
+    store3(&gaps[p * 3], sort(fabs_(offset)));
 }

@@ -14,6 +14,34 @@ static float3 load3(device const float* source)
     return float3{source[0], source[1], source[2]};
 }
 
+// The position of the first largest element, or of the first NaN.
+static int argmax(float3 a)
+{
+    const bool is_better = !(a.y <= a.x) && a.x == a.x;
+    const float element = is_better ? a.y : a.x;
+    return !(a.z <= element) && element == element ? 2 : is_better ? 1 : 0;
+}
+
+// In ascending order, with NaN last.
+static float3 sort(float3 a)
+{
+    const bool swaps = !(a.z >= a.x) && a.z == a.z;
+    const float lower = swaps ? a.z : a.x;
+    const float upper = swaps ? a.x : a.z;
+    const bool swaps_2 = !(a.y >= lower) && a.y == a.y;
+    const float lower_2 = swaps_2 ? a.y : lower;
+    const float upper_2 = swaps_2 ? lower : a.y;
+    const bool swaps_3 = !(upper >= upper_2) && upper == upper;
+    return float3{lower_2, swaps_3 ? upper : upper_2, swaps_3 ? upper_2 : upper};
+}
+
+static void store3(device float* target, float3 v)
+{
+    target[0] = v.x;
+    target[1] = v.y;
+    target[2] = v.z;
+}
+
 struct nearest_cells_args {
     int ndrange;
 };
@@ -34,40 +62,20 @@ kernel void nearest_cells(
     long cell_2 = (long)value.z;
     const float3 offset =
         load3(&points[p * 3]) * 8.0f - float3{(float)cell_0, (float)cell_1, (float)cell_2} - 0.5f;
-    const float3 value_2 = fabs(offset);
-    const float element = value_2.x;
-    const float element_2 = value_2.y;
-    const bool is_better = !(element_2 <= element) && element == element;
-    const float element_3 = is_better ? element_2 : element;
-    const int axis = !(value_2.z <= element_3) && element_3 == element_3 ? 2 : is_better ? 1 : 0;
-    const long value_3 =
+    const int axis = argmax(fabs(offset));
+    const long value_2 =
         (axis == 0 ? cell_0 : axis == 1 ? cell_1 : cell_2) + (offset[axis] > 0.0f ? 1 : -1);
-    cell_0 = axis == 0 ? value_3 : cell_0;
-    cell_1 = axis == 1 ? value_3 : cell_1;
-    cell_2 = axis == 2 ? value_3 : cell_2;
+    cell_0 = axis == 0 ? value_2 : cell_0;
+    cell_1 = axis == 1 ? value_2 : cell_1;
+    cell_2 = axis == 2 ? value_2 : cell_2;
     const bool mask_f0 = cell_0 < 0;
     const bool mask_f1 = cell_1 < 0;
     const bool mask_f2 = cell_2 < 0;
-    const long value_4 = mask_f0 ? 0L : cell_0;
-    const long value_5 = mask_f1 ? 0L : cell_1;
-    const long value_6 = mask_f2 ? 0L : cell_2;
-    cells[p * 3] = (int)value_4;
-    cells[p * 3 + 1] = (int)value_5;
-    cells[p * 3 + 2] = (int)value_6;
-    const float3 value_7 = fabs(offset);
-    const float key = value_7.x;
-    const float key_2 = value_7.y;
-    const float key_3 = value_7.z;
-    const bool swaps = !(key_3 >= key) && key_3 == key_3;
-    const float lower = swaps ? key_3 : key;
-    const float upper = swaps ? key : key_3;
-    const bool swaps_2 = !(key_2 >= lower) && key_2 == key_2;
-    const float lower_2 = swaps_2 ? key_2 : lower;
-    const float upper_2 = swaps_2 ? lower : key_2;
-    const bool swaps_3 = !(upper >= upper_2) && upper == upper;
-    const float lower_3 = swaps_3 ? upper : upper_2;
-    const float upper_3 = swaps_3 ? upper_2 : upper;
-    gaps[p * 3] = lower_2;
-    gaps[p * 3 + 1] = lower_3;
-    gaps[p * 3 + 2] = upper_3;
+    const long value_3 = mask_f0 ? 0L : cell_0;
+    const long value_4 = mask_f1 ? 0L : cell_1;
+    const long value_5 = mask_f2 ? 0L : cell_2;
+    cells[p * 3] = (int)value_3;
+    cells[p * 3 + 1] = (int)value_4;
+    cells[p * 3 + 2] = (int)value_5;
+    store3(&gaps[p * 3], sort(fabs(offset)));
 }

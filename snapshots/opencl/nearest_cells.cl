@@ -30,9 +30,37 @@ static float32x3 sub_float32x3(float32x3 a, float32x3 b)
     return (float32x3){{a.at[0] - b.at[0], a.at[1] - b.at[1], a.at[2] - b.at[2]}};
 }
 
+// The position of the first largest element, or of the first NaN.
+static int argmax(float32x3 a)
+{
+    const bool is_better = !(a.at[1] <= a.at[0]) && a.at[0] == a.at[0];
+    const float element = is_better ? a.at[1] : a.at[0];
+    return !(a.at[2] <= element) && element == element ? 2 : is_better ? 1 : 0;
+}
+
 static float32x3 fabs_(float32x3 a)
 {
     return (float32x3){{fabs(a.at[0]), fabs(a.at[1]), fabs(a.at[2])}};
+}
+
+// In ascending order, with NaN last.
+static float32x3 sort(float32x3 a)
+{
+    const bool swaps = !(a.at[2] >= a.at[0]) && a.at[2] == a.at[2];
+    const float lower = swaps ? a.at[2] : a.at[0];
+    const float upper = swaps ? a.at[0] : a.at[2];
+    const bool swaps_2 = !(a.at[1] >= lower) && a.at[1] == a.at[1];
+    const float lower_2 = swaps_2 ? a.at[1] : lower;
+    const float upper_2 = swaps_2 ? lower : a.at[1];
+    const bool swaps_3 = !(upper >= upper_2) && upper == upper;
+    return (float32x3){{lower_2, swaps_3 ? upper : upper_2, swaps_3 ? upper_2 : upper}};
+}
+
+static void store3(__global float* target, float32x3 v)
+{
+    target[0] = v.at[0];
+    target[1] = v.at[1];
+    target[2] = v.at[2];
 }
 
 // Arrays of ints and bools, an index that varies, and a sort.
@@ -49,41 +77,20 @@ __kernel void nearest_cells(
     const float32x3 offset = sub_float32(sub_float32x3(mul(load3(&points[p * 3]), 8.0f),
             (float32x3){{(float)cell_0, (float)cell_1, (float)cell_2}}),
         0.5f);
-    const float32x3 value_2 = fabs_(offset);
-    const float element = value_2.at[0];
-    const float element_2 = value_2.at[1];
-    const bool is_better = !(element_2 <= element) && element == element;
-    const float element_3 = is_better ? element_2 : element;
-    const int axis =
-        !(value_2.at[2] <= element_3) && element_3 == element_3 ? 2 : is_better ? 1 : 0;
-    const long value_3 =
+    const int axis = argmax(fabs_(offset));
+    const long value_2 =
         (axis == 0 ? cell_0 : axis == 1 ? cell_1 : cell_2) + (offset.at[axis] > 0.0f ? 1 : -1);
-    cell_0 = axis == 0 ? value_3 : cell_0;
-    cell_1 = axis == 1 ? value_3 : cell_1;
-    cell_2 = axis == 2 ? value_3 : cell_2;
+    cell_0 = axis == 0 ? value_2 : cell_0;
+    cell_1 = axis == 1 ? value_2 : cell_1;
+    cell_2 = axis == 2 ? value_2 : cell_2;
     const bool mask_f0 = cell_0 < 0;
     const bool mask_f1 = cell_1 < 0;
     const bool mask_f2 = cell_2 < 0;
-    const long value_4 = mask_f0 ? 0L : cell_0;
-    const long value_5 = mask_f1 ? 0L : cell_1;
-    const long value_6 = mask_f2 ? 0L : cell_2;
-    cells[p * 3] = (int)value_4;
-    cells[p * 3 + 1] = (int)value_5;
-    cells[p * 3 + 2] = (int)value_6;
-    const float32x3 value_7 = fabs_(offset);
-    const float key = value_7.at[0];
-    const float key_2 = value_7.at[1];
-    const float key_3 = value_7.at[2];
-    const bool swaps = !(key_3 >= key) && key_3 == key_3;
-    const float lower = swaps ? key_3 : key;
-    const float upper = swaps ? key : key_3;
-    const bool swaps_2 = !(key_2 >= lower) && key_2 == key_2;
-    const float lower_2 = swaps_2 ? key_2 : lower;
-    const float upper_2 = swaps_2 ? lower : key_2;
-    const bool swaps_3 = !(upper >= upper_2) && upper == upper;
-    const float lower_3 = swaps_3 ? upper : upper_2;
-    const float upper_3 = swaps_3 ? upper_2 : upper;
-    gaps[p * 3] = lower_2;
-    gaps[p * 3 + 1] = lower_3;
-    gaps[p * 3 + 2] = upper_3;
+    const long value_3 = mask_f0 ? 0L : cell_0;
+    const long value_4 = mask_f1 ? 0L : cell_1;
+    const long value_5 = mask_f2 ? 0L : cell_2;
+    cells[p * 3] = (int)value_3;
+    cells[p * 3 + 1] = (int)value_4;
+    cells[p * 3 + 2] = (int)value_5;
+    store3(&gaps[p * 3], sort(fabs_(offset)));
 }

@@ -6,6 +6,29 @@ import numpy as np
 
 from polykern.transpiler import language as pk
 
+# The compiler writes these out where polykern's own code calls them. For a user's call, being a
+# function makes each one word in the text.
+
+
+def sort(a: Any) -> Any:
+    """In ascending order, with NaN last."""
+    return np.sort(a)
+
+
+def argsort(a: Any) -> Any:
+    """The positions that would sort it."""
+    return np.argsort(a)
+
+
+def argmin(a: Any) -> Any:
+    """The position of the first smallest element, or of the first NaN."""
+    return np.argmin(a)
+
+
+def argmax(a: Any) -> Any:
+    """The position of the first largest element, or of the first NaN."""
+    return np.argmax(a)
+
 
 def ptp(a: Any, axis: pk.constexpr = None) -> Any:
     """The largest element less the smallest."""

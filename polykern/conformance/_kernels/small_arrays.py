@@ -1,5 +1,7 @@
 """NumPy's vectors and matrices as values."""
 
+import operator
+
 import numpy as np
 
 import polykern as pk
@@ -62,3 +64,27 @@ def _(data):
     cells[furthest] += np.where(offsets[furthest] > 0, 1, -1)
     launch = Launch(points, data.blank(70, 3, dtype=np.int32), data.blank(70, 3), ndrange=70)
     return launch.gives(cells=cells.clip(0), gaps=np.sort(abs(offsets)))
+
+
+def enclosing(a, b):
+    return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])
+
+
+@pk.kernel(group_size=64)
+def bound_points(points, boxes, paths):
+    """Arrays pass between work-items whole."""
+    p = pk.global_id()
+    box = pk.group_reduce(enclosing, (points[p], points[p]))
+    start = pk.group_broadcast(points[p], 0)
+    paths[p] = pk.group_scan(operator.add, points[p] - start, exclusive=True, init=0)
+    if pk.local_id() == 0:
+        boxes[pk.group_id()] = box
+
+
+@cases.of(bound_points)
+def _(data):
+    points = data.ints(3, 64, 2, low=-99, high=99, dtype=np.float32)
+    boxes = np.stack((points.min(axis=1), points.max(axis=1)), axis=1)
+    steps = points - points[:, :1]
+    launch = Launch(points.reshape(-1, 2), data.blank(3, 2, 2), data.blank(192, 2), groups=3)
+    return launch.gives(boxes=boxes, paths=(steps.cumsum(axis=1) - steps).reshape(-1, 2))

@@ -1,11 +1,13 @@
 """Small arrays give what the same Python gives on NumPy, or are refused."""
 
+import itertools
 import re
 import textwrap
 
 import numpy as np
 import pytest
 
+import polykern as pk
 from tests.api.contract.support import floats, kernel_of, on_both, refusal
 
 PROLOGUE = """
@@ -286,3 +288,22 @@ def test_an_array_is_one_value_in_the_text_and_brings_no_doubles():
     """
     text = kernel_of(body).source("cuda", floats(8))
     assert "total += x[j] * v + " in text and "double" not in text
+
+
+@on_both
+def test_arrays_pass_through_shuffles_and_collectives(device):
+    @pk.kernel(group_size=8)
+    def combine(x, h, out):
+        i = pk.local_id()
+        m = np.array([[1, i], [0, 1]]) * x[i]
+        out[i, 0] = pk.group_scan(lambda a, b: a @ b, m)[0]
+        out[i, 1] = pk.shuffle_xor(m, 1)[0]
+        pk.store_vec(out, (i, 2, 0), pk.group_reduce(np.add, h[i]))
+
+    x, out = np.int32([[1, 1], [2, 1]] * 4), floats(8, 3, 2)
+    h = np.float16([[2048, 0.5]] + [[1, 0.5]] * 6 + [[0, 0.5]])
+    combine(x, h, out, groups=1, device=device)
+    matrices = [np.array([[1, i], [0, 1]]) * x[i] for i in range(8)]
+    assert out[:, 0].tolist() == [m[0].tolist() for m in itertools.accumulate(matrices, np.matmul)]
+    assert out[:, 1].tolist() == [matrices[i ^ 1][0].tolist() for i in range(8)]
+    assert out[:, 2].tolist() == [[2054, 4]] * 8

@@ -23,11 +23,11 @@ def k(x, m, n):
 
 # A statement, what the error underlines (the statement, if None), and what it says.
 MISTAKES = [
-    ("pk.shuffle(x, 0)", None, "takes numbers, tuples and structs, not a 1-D global array"),
+    ("pk.shuffle(max, 0)", None, "takes numbers, tuples, structs and small arrays, not `max`"),
     ("pk.shuffle(i, 1.5)", None, "needs an integer"),
     ("pk.ballot((i, i))", None, "needs a number"),
     ("pk.group_reduce(x[i], max)", "x[i]", "must be a function, not a float32"),
-    ("pk.group_reduce(max, x)", None, "takes numbers, tuples and structs"),
+    ("pk.group_reduce(max, x)", None, "max() needs a number, not an array"),
     ("pk.group_reduce(operator.or_, x[i])", "operator.or_", "needs an integer"),
     ("pk.group_reduce(v=x[i], op=abs)", "abs", "too many positional arguments"),
     ("pk.group_reduce(operator.add, (i, i))", "operator.add", "but returns a tuple of 4"),

@@ -16,6 +16,7 @@ from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
     Closure,
     Leaf,
+    Method,
     Number,
     Static,
     Tuple,
@@ -52,7 +53,7 @@ class Combiner(NamedTuple):
 
 
 def combiner(frame: Frame, op: Value, operands: list[Value], user: str) -> Combiner:
-    if not (isinstance(op, Closure) or (isinstance(op, Static) and callable(op.value))):
+    if not (isinstance(op, Closure | Method) or (isinstance(op, Static) and callable(op.value))):
         raise CompileError(
             f"the `op` of {user} must be a function, not {describe(op)}",
             _written(frame).span,
@@ -61,7 +62,8 @@ def combiner(frame: Frame, op: Value, operands: list[Value], user: str) -> Combi
     for each in operands:
         require_data(each, user)
     kind = _settled(frame, op, _joined(frame, operands, user), user)
-    name = op.node.name if isinstance(op, Closure) else getattr(op.value, "__name__", "")
+    held = op.value if isinstance(op, Static) else None
+    name = op.node.name if isinstance(op, Closure) else getattr(held, "__name__", "")
     name = "" if name in ("lambda", "<lambda>") else name.strip("_")
     if isinstance(kind, Number) and kind.type.kind in "iuf":
         operation = _operation(frame, op, kind, through_call=not name)

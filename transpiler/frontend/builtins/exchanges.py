@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from polykern.transpiler import language
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins.rule_table import lowers
 from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
+    Column,
+    Lazy,
     Number,
     Record,
+    Small,
     Tuple,
     Value,
+    View,
     describe,
     is_known,
 )
@@ -28,9 +34,25 @@ def require_data(value: Value, user: str) -> None:
             require_data(item, user)
     elif not isinstance(value, Number | Record):
         raise CompileError(
-            f"{user} takes numbers, tuples and structs, not {describe(value)}",
+            f"{user} takes numbers, tuples, structs and small arrays, not {describe(value)}",
             hint="pass one element, or its index",
         )
+
+
+def has_arrays(value: Value) -> bool:
+    if isinstance(value, Tuple):
+        return any(map(has_arrays, value.items))
+    return isinstance(value, Small | Lazy) or (
+        isinstance(value, View | Column) and isinstance(value.element, Scalar)
+    )
+
+
+def by_elements(frame: Frame, v: Value, move: Callable[[Value], Value]) -> Value:
+    """`move` gets a tuple in place of each array."""
+    from polykern.transpiler.frontend.small_arrays import flat
+
+    layout = flat.layout_of(frame, v)
+    return flat.restored(frame, move(flat.flattened(frame, v, layout)), layout)
 
 
 def _exchange(
@@ -55,6 +77,8 @@ def _as_lane(frame: Frame, value: Value, user: str) -> Number:
 
 
 def _shuffle(frame: Frame, kind: ir.ExchangeKind, v: Value, source: Value) -> Value:
+    if has_arrays(v):
+        return by_elements(frame, v, lambda items: _shuffle(frame, kind, items, source))
     user = f"pk.{kind}()"
     frame.program.group_size()
     require_data(v, user)

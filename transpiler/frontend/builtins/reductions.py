@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from operator import add, mul
 from typing import Any
+
+import numpy as np
 
 from polykern.transpiler import language
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins import combining
 from polykern.transpiler.frontend.builtins.combining import Combiner
-from polykern.transpiler.frontend.builtins.exchanges import require_data
+from polykern.transpiler.frontend.builtins.exchanges import by_elements, has_arrays, require_data
 from polykern.transpiler.frontend.builtins.rule_table import lowers
-from polykern.transpiler.frontend.core import kinds, numbers, primitives
+from polykern.transpiler.frontend.core import calls, kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame, reads_memory
 from polykern.transpiler.frontend.core.helpers import call_own
-from polykern.transpiler.frontend.core.values import NONE, Number, Record, Tuple, Value, is_none
+from polykern.transpiler.frontend.core.values import (
+    NONE,
+    Method,
+    Number,
+    Record,
+    Small,
+    Static,
+    Tuple,
+    Value,
+    is_none,
+    leaves,
+)
 from polykern.transpiler.frontend.operators import arithmetic, arrays
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
@@ -80,6 +95,8 @@ def _in_one_thread(
 
 
 def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init: Value) -> Value:
+    if has_arrays(v):
+        return _combine_arrays(frame, scope, job, op, v, init)
     family: Any = job.removeprefix("exclusive_")
     user = f"pk.{scope}_{family}()"
     if isinstance(v, Record) and isinstance(init, Tuple):
@@ -105,6 +122,37 @@ def _combine(frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init:
     if len(held) > 1 and not exclusive:
         result = combining.apply(frame, op, held[1], result)
     return combining.as_strong_as(result if narrow else combining.held_as(result, kind), kind)
+
+
+def _combine_arrays(
+    frame: Frame, scope: ir.Scope, job: str, op: Value, v: Value, init: Value
+) -> Value:
+    from polykern.transpiler.frontend.small_arrays import flat
+
+    layout = flat.layout_of(frame, v)
+    on_tuples = Method("partial", (Static(_on_tuples), Tuple((Tuple((op, layout)), Tuple(())))))
+    v, init = (each if is_none(each) else flat.flattened(frame, each, layout) for each in (v, init))
+    is_half = any(leaf.type is Scalar.FLOAT16 or leaf.type is Scalar.BFLOAT16 for leaf in leaves(v))
+    if is_half and isinstance(layout, Small) and isinstance(v, Tuple) and _is_arithmetic(op):
+        starts = init.items if isinstance(init, Tuple) else itertools.repeat(init)
+        made = map(functools.partial(_combine, frame, scope, job, op), v.items, starts)
+        return flat.restored(frame, Tuple(tuple(made)), layout)
+    return flat.restored(frame, _combine(frame, scope, job, on_tuples, v, init), layout)
+
+
+def _is_arithmetic(op: Value) -> bool:
+    """Then each half is combined by itself, as a number is, in `float32`."""
+    return isinstance(op, Static) and op.value in (add, mul, np.add, np.multiply)
+
+
+def _on_tuples(frame: Frame, op: Value, layout: Value, a: Value, b: Value) -> Value:
+    from polykern.transpiler.frontend.small_arrays import flat
+
+    arrays = [flat.restored(frame, each, layout) for each in (a, b)]
+    return flat.flattened(frame, calls.call(frame, op, arrays, {}), layout)
+
+
+lowers(_on_tuples)(_on_tuples)
 
 
 def _in_32_bits(
@@ -150,6 +198,8 @@ lowers(language.subgroup_scan)(functools.partial(_scan, "subgroup"))
 
 @lowers(language.group_broadcast)
 def _broadcast(frame: Frame, v: Value, linear_id: Value) -> Value:
+    if has_arrays(v):
+        return by_elements(frame, v, lambda items: _broadcast(frame, items, linear_id))
     user = "pk.group_broadcast()"
     require_data(v, user)
     items = math.prod(frame.program.group_size())

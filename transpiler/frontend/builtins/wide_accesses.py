@@ -14,6 +14,7 @@ from polykern.transpiler.frontend.core.helpers import call_own
 from polykern.transpiler.frontend.core.primitives import minus, plus
 from polykern.transpiler.frontend.core.values import (
     NONE,
+    Array,
     Column,
     Memory,
     MismatchError,
@@ -23,7 +24,7 @@ from polykern.transpiler.frontend.core.values import (
     View,
     describe,
 )
-from polykern.transpiler.frontend.operators import arrays
+from polykern.transpiler.frontend.operators import arrays, sequences
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Pointer, Scalar, Space
@@ -58,10 +59,12 @@ def _load_vec(frame: Frame, a: Value, index: Value, n: Value) -> Value:
 
 @lowers(language.store_vec)
 def _store_vec(frame: Frame, a: Value, index: Value, v: Value) -> Value:
+    if isinstance(v, Array) and len(v.shape) == 1:
+        v = Tuple(tuple(sequences.all_items(frame, v, "pk.store_vec()")))
     values = struct_values.as_tuple(frame.shareable(v))
     if not isinstance(values, Tuple):
         raise MismatchError(
-            f"pk.store_vec() writes a tuple, not {describe(v)}",
+            f"pk.store_vec() writes a tuple or a vector, not {describe(v)}",
             hint="write one element with a[i] = v, and read several with pk.load_vec",
         )
     count = len(values.items)

@@ -41,7 +41,7 @@ def _is_before(frame: Frame, a: Number, b: Number) -> Number:
 
 def _sorted(frame: Frame, line: list[Number], *, numbered: bool = False) -> list[Number]:
     """If it is `numbered`, the positions that the numbers had, of which equals keep their order."""
-    keys = [frame.computed(numbers.as_real(number, "sorting"), "key") for number in line]
+    keys = [frame.reusable(numbers.as_real(number, "sorting"), "key") for number in line]
     order = [places.index(k) for k in range(len(keys))]
     for j, k in _exchanges(len(keys)):
         swaps = _is_before(frame, keys[k], keys[j])
@@ -67,6 +67,8 @@ def _sort(
     *,
     stable: Value = NONE,
 ) -> Value:
+    if not axis and (called := reductions.as_one_call(frame, "argsort" if numbered else "sort", a)):
+        return called
     change = functools.partial(_sorted, frame, numbered=numbered)
     return reductions.along_axis(frame, a, axis or frame.weak(-1), "sorting", change)
 

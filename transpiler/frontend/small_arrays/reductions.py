@@ -15,11 +15,13 @@ from polykern.transpiler.frontend.builtins.prelude_calls import float_operation
 from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.choices import select
 from polykern.transpiler.frontend.core.frame import Frame
+from polykern.transpiler.frontend.core.helpers import call_function
 from polykern.transpiler.frontend.core.values import (
     NONE,
     Number,
     Position,
     Small,
+    Static,
     Strength,
     Tuple,
     Value,
@@ -32,6 +34,7 @@ from polykern.transpiler.frontend.small_arrays.places import index
 from polykern.transpiler.frontend.small_arrays.table import by_numpy, in_python, lowers
 from polykern.transpiler.ir import vectors
 from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.library import array_functions
 
 
 class Terms(NamedTuple):
@@ -228,10 +231,21 @@ lowers(np.min, np.amin, method="min")(functools.partial(_extreme, "min"))
 lowers(np.max, np.amax, method="max")(functools.partial(_extreme, "max"))
 
 
+def as_one_call(frame: Frame, name: str, a: Value) -> Value | None:
+    """For a vector, a call of the library's function, unless this is already inside of one."""
+    if not (isinstance(a, Small) and len(a.shape) == 1 and frame.home.reference):
+        return None
+    if forms.is_constant(a) or not forms.can_pack(a) or a.type.is_complex:
+        return None
+    return call_function(frame, Static(getattr(array_functions, name)), [forms.copied(a)], {})
+
+
 def _position_of_extreme(
     name: str, frame: Frame, a: Value, axis: Value = NONE, *, keepdims: Value = NONE
 ) -> Value:
     """The first of equals, or the first NaN."""
+    if is_none(axis) and is_none(keepdims) and (called := as_one_call(frame, f"arg{name}", a)):
+        return called
     user, symbol = f"arg{name}()", ">=" if name == "min" else "<="
 
     fields = "index", "value"
@@ -239,7 +253,7 @@ def _position_of_extreme(
     def better(first: Value, second: Value) -> Value:
         assert isinstance(first, Tuple) and isinstance(second, Tuple)
         best, other = (
-            frame.computed(numbers.as_real(t.items[1], user), "element") for t in (first, second)
+            frame.reusable(numbers.as_real(t.items[1], user), "element") for t in (first, second)
         )
         wins = primitives.negation(arithmetic.compare(frame, symbol, other, best))
         if best.type.is_float:

@@ -148,7 +148,7 @@ def _write_in_loop(frame: Frame, small: Small, window: indexing.Window, source: 
     if not places.is_ready(frame, place._replace(positions=((unknown,),)), sample):
         return
     if isinstance(source, Number):
-        source = frame.kept(source, "value")
+        source = frame.snapshot(source, "value", reads_memory)
     else:  # it may read the array, so all of it is computed first
         given, stored = source, place.stored
         room = tuple(small.shape[axis] if axis is not None else 1 for axis in window.axes)
