@@ -27,7 +27,7 @@ MISTAKES = [
     ("pk.shuffle(i, 1.5)", None, "needs an integer"),
     ("pk.ballot((i, i))", None, "needs a number"),
     ("pk.group_reduce(x[i], max)", "x[i]", "must be a function, not a float32"),
-    ("pk.group_reduce(max, x)", None, "max() needs a number, not an array"),
+    ("pk.group_reduce(max, x)", "max", "max() needs a number, not an array"),
     ("pk.group_reduce(operator.or_, x[i])", "operator.or_", "needs an integer"),
     ("pk.group_reduce(v=x[i], op=abs)", "abs", "too many positional arguments"),
     ("pk.group_reduce(operator.add, (i, i))", "operator.add", "but returns a tuple of 4"),
