@@ -112,12 +112,10 @@ static __device__ float32x4 load4_shared(const float* source)
 // This work-item's vectors, of one row of a shared tile.
 static __device__ float32x4x4 factors_float32x4x4(const float* terms)
 {
-    float32x4x4 result = {};
-    #pragma unroll
-    for (int k = 0; k < 4; ++k) {
-        result[k] = load4_shared(&terms[(k * 8 + (int)threadIdx.y) * 4]);
-    }
-    return result;
+    return {load4_shared(&terms[(int)threadIdx.y * 4]),
+        load4_shared(&terms[(8 + (int)threadIdx.y) * 4]),
+        load4_shared(&terms[(16 + (int)threadIdx.y) * 4]),
+        load4_shared(&terms[(24 + (int)threadIdx.y) * 4])};
 }
 
 // This work-item's vectors, of one row of a shared tile.
@@ -226,11 +224,8 @@ extern "C" __global__ void __launch_bounds__(128) multiply_tiles(
     for (int i = 0; i < ROWS; ++i) {
         #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            float32x4 values = {};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                values[k] = sums[i][side * WIDTH + k];
-            }
+            const float32x4 values = {sums[i][side * WIDTH], sums[i][side * WIDTH + 1],
+                sums[i][side * WIDTH + 2], sums[i][side * WIDTH + 3]};
             put(result, out_shape1, out_shape2, top + row + i / WIDTH * 8 * WIDTH + i % WIDTH,
                 first + column + side * HALF, values);
         }

@@ -203,11 +203,8 @@ extern "C" __global__ void __launch_bounds__(256) multiply_tiles(
     for (int i = 0; i < ROWS; ++i) {
         #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            float32x4 values = {};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                values[k] = sums[i][side * WIDTH + k];
-            }
+            const float32x4 values = {sums[i][side * WIDTH], sums[i][side * WIDTH + 1],
+                sums[i][side * WIDTH + 2], sums[i][side * WIDTH + 3]};
             put(result, out_shape1, out_shape2, top + row + i / WIDTH * 16 * WIDTH + i % WIDTH,
                 first + column + side * HALF, values);
         }

@@ -12,35 +12,25 @@
 
 constexpr int WIDTH = 4;
 
-template <typename T, int N>
-struct Vec {
-    T at[N];
-    __device__ T& operator[](int k) { return at[k]; }
-    __device__ const T& operator[](int k) const { return at[k]; }
-};
-
-using float32x4 = Vec<float, 4>;
-
-static __device__ float32x4 load4(const float* source)
+static __device__ float4 load4(const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        const float4 wide = *(const float4*)source;
-        return {wide.x, wide.y, wide.z, wide.w};
+        return *(const float4*)source;
     }
-    return *(const float32x4*)source;
+    return make_float4(source[0], source[1], source[2], source[3]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static __device__ float combine_all(float32x4 values)
+static __device__ float combine_all(float4 values)
 {
-    const float2 values_2 = make_float2(values[0] + values[1], values[2] + values[3]);
+    const float2 values_2 = make_float2(values.x + values.y, values.z + values.w);
     const float values_0 = values_2.x + values_2.y;
     return values_0;
 }
 
 static __device__ float vector_at(const float* rows_0, int v)
 {
-    const float32x4 loaded_0 = load4(&rows_0[(int)((long long)v * WIDTH)]);
+    const float4 loaded_0 = load4(&rows_0[(int)((long long)v * WIDTH)]);
     return combine_all(loaded_0);
 }
 
@@ -51,12 +41,8 @@ static __device__ float fold(const float* at_rows_0, int first, int stop, int st
     const int batches = max(stop - first - 1, 0) / (4 * step);
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * step;
-        float32x4 items = {};
-        #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-            items[j] = vector_at(at_rows_0, k + j * step);
-        }
-        total += combine_all(items);
+        total += combine_all(make_float4(vector_at(at_rows_0, k), vector_at(at_rows_0, k + step),
+            vector_at(at_rows_0, k + 2 * step), vector_at(at_rows_0, k + 3 * step)));
     }
     for (int k = first + (batches * 4 + 1) * step; k < stop; k += step) {
         total += vector_at(at_rows_0, k);

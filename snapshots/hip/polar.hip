@@ -9,14 +9,11 @@
 #endif
 
 struct jacobi_rotation_result {
-    float2 right;
-    float2 diagonal;
+    float2 right, diagonal;
 };
 
 struct svd_rotations_result {
-    float2 left;
-    float2 right;
-    float2 diagonal;
+    float2 left, right, diagonal;
 };
 
 template <typename T, int N>
@@ -29,26 +26,22 @@ struct Vec {
 using float32x3 = Vec<float, 3>;
 
 struct rotated_result {
-    float32x3 f0;
-    float32x3 f1;
+    float32x3 f0, f1;
 };
 
 using float32x3x3 = Vec<float32x3, 3>;
 
 struct svd_result {
-    float32x3x3 u;
-    float32x3x3 vt;
+    float32x3x3 u, vt;
 };
 
 struct equilibrated_result {
     float32x3x3 scaled;
-    float32x3 row_scales;
-    float32x3 column_scales;
+    float32x3 row_scales, column_scales;
 };
 
 struct triangular_result {
-    float32x3x3 a;
-    float32x3x3 b;
+    float32x3x3 a, b;
 };
 
 // Whether an element counts beside the smaller of those on its diagonal. NaN does.

@@ -105,12 +105,8 @@ static float4 load4_shared(threadgroup const float* source)
 // This work-item's vectors, of one row of a shared tile.
 static float32x4x4 factors_float32x4x4(threadgroup const float* terms, int local_id1)
 {
-    float32x4x4 result = {};
-    #pragma unroll
-    for (int k = 0; k < 4; ++k) {
-        result[k] = load4_shared(&terms[(k * 8 + local_id1) * 4]);
-    }
-    return result;
+    return {load4_shared(&terms[local_id1 * 4]), load4_shared(&terms[(8 + local_id1) * 4]),
+        load4_shared(&terms[(16 + local_id1) * 4]), load4_shared(&terms[(24 + local_id1) * 4])};
 }
 
 // This work-item's vectors, of one row of a shared tile.
@@ -235,11 +231,8 @@ kernel void multiply_tiles(
     for (int i = 0; i < ROWS; ++i) {
         #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                values[k] = sums[i][side * WIDTH + k];
-            }
+            const float4 values = float4{sums[i][side * WIDTH], sums[i][side * WIDTH + 1],
+                sums[i][side * WIDTH + 2], sums[i][side * WIDTH + 3]};
             put(result, args.out_shape1, args.out_shape2,
                 top + row + i / WIDTH * 8 * WIDTH + i % WIDTH, first + column + side * HALF,
                 values);

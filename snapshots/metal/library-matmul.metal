@@ -211,11 +211,8 @@ kernel void multiply_tiles(
     for (int i = 0; i < ROWS; ++i) {
         #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            float4 values = float4{0.0f, 0.0f, 0.0f, 0.0f};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                values[k] = sums[i][side * WIDTH + k];
-            }
+            const float4 values = float4{sums[i][side * WIDTH], sums[i][side * WIDTH + 1],
+                sums[i][side * WIDTH + 2], sums[i][side * WIDTH + 3]};
             put(result, args.out_shape1, args.out_shape2,
                 top + row + i / WIDTH * 16 * WIDTH + i % WIDTH, first + column + side * HALF,
                 values);

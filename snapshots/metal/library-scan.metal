@@ -160,12 +160,9 @@ static void store_tile(
     for (int r = 0; r < 4 /* pk.cdiv(MOST, GROUP * WIDTH) */; ++r) {
         const int i = (r * GROUP + me) * STORE;
         if (i < whole) {
-            float4 items = float4{0.0f, 0.0f, 0.0f, 0.0f};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                items[k] = tile[padded(i) + k];
-            }
-            store4(&out[start + i], items);
+            store4(&out[start + i],
+                float4{tile[padded(i)], tile[padded(i) + 1], tile[padded(i) + 2],
+                    tile[padded(i) + 3]});
         }
     }
     for (int i = whole + me; i < size; i += GROUP) {

@@ -263,9 +263,10 @@ kernel void scatter(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 0; k < ITEMS; ++k) {
         const int place = item + k * items;
-        const int to = place + jumps[digit_of(tile[place], args.shift, args.descending)];
+        // never from the end
+        const int to = max(place + jumps[digit_of(tile[place], args.shift, args.descending)], 0);
         if (place < size) {
-            target_0[row * args.target_0_shape1 + from_end(to, args.target_0_shape1)] = tile[place];
+            target_0[row * args.target_0_shape1 + to] = tile[place];
         }
     }
 }

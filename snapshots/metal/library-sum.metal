@@ -40,12 +40,8 @@ static float fold(device const float* at_rows_0, int first, int stop, int step)
     const int batches = max(stop - first - 1, 0) / (4 * step);
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * step;
-        float4 items = float4{0.0f, 0.0f, 0.0f, 0.0f};
-        #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-            items[j] = vector_at(at_rows_0, k + j * step);
-        }
-        total += combine_all(items);
+        total += combine_all(float4{vector_at(at_rows_0, k), vector_at(at_rows_0, k + step),
+            vector_at(at_rows_0, k + 2 * step), vector_at(at_rows_0, k + 3 * step)});
     }
     for (int k = first + (batches * 4 + 1) * step; k < stop; k += step) {
         total += vector_at(at_rows_0, k);

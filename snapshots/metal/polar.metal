@@ -11,19 +11,15 @@ using namespace metal;
 #pragma METAL fp math_mode(safe)
 
 struct jacobi_rotation_result {
-    float2 right;
-    float2 diagonal;
+    float2 right, diagonal;
 };
 
 struct svd_rotations_result {
-    float2 left;
-    float2 right;
-    float2 diagonal;
+    float2 left, right, diagonal;
 };
 
 struct rotated_result {
-    float3 f0;
-    float3 f1;
+    float3 f0, f1;
 };
 
 template <typename T, int N>
@@ -36,19 +32,16 @@ struct Vec {
 using float32x3x3 = Vec<float3, 3>;
 
 struct svd_result {
-    float32x3x3 u;
-    float32x3x3 vt;
+    float32x3x3 u, vt;
 };
 
 struct equilibrated_result {
     float32x3x3 scaled;
-    float3 row_scales;
-    float3 column_scales;
+    float3 row_scales, column_scales;
 };
 
 struct triangular_result {
-    float32x3x3 a;
-    float32x3x3 b;
+    float32x3x3 a, b;
 };
 
 // Whether an element counts beside the smaller of those on its diagonal. NaN does.

@@ -105,12 +105,9 @@ float32x4 load4_shared(__local const float* source)
 // This work-item's vectors, of one row of a shared tile.
 float32x4x4 factors_float32x4x4(__local const float* terms, int local_id1)
 {
-    float32x4x4 result = {0};
-    #pragma unroll
-    for (int k = 0; k < 4; ++k) {
-        result.at[k] = load4_shared(&terms[(k * 8 + local_id1) * 4]);
-    }
-    return result;
+    return (float32x4x4){{load4_shared(&terms[local_id1 * 4]),
+        load4_shared(&terms[(8 + local_id1) * 4]), load4_shared(&terms[(16 + local_id1) * 4]),
+        load4_shared(&terms[(24 + local_id1) * 4])}};
 }
 
 // This work-item's vectors, of one row of a shared tile.
@@ -229,11 +226,8 @@ __kernel void multiply_tiles(
     for (int i = 0; i < ROWS; ++i) {
         #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            float32x4 values = {0};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                values.at[k] = sums[i][side * WIDTH + k];
-            }
+            const float32x4 values = {{sums[i][side * WIDTH], sums[i][side * WIDTH + 1],
+                sums[i][side * WIDTH + 2], sums[i][side * WIDTH + 3]}};
             put(result, out_shape1, out_shape2, top + row + i / WIDTH * 8 * WIDTH + i % WIDTH,
                 first + column + side * HALF, values);
         }

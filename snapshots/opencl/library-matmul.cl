@@ -206,11 +206,8 @@ __kernel void multiply_tiles(
     for (int i = 0; i < ROWS; ++i) {
         #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            float32x4 values = {0};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                values.at[k] = sums[i][side * WIDTH + k];
-            }
+            const float32x4 values = {{sums[i][side * WIDTH], sums[i][side * WIDTH + 1],
+                sums[i][side * WIDTH + 2], sums[i][side * WIDTH + 3]}};
             put(result, out_shape1, out_shape2, top + row + i / WIDTH * 16 * WIDTH + i % WIDTH,
                 first + column + side * HALF, values);
         }

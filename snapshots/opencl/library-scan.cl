@@ -155,12 +155,9 @@ void store_tile(
     for (int r = 0; r < 4 /* pk.cdiv(MOST, GROUP * WIDTH) */; ++r) {
         const int i = (r * GROUP + me) * STORE;
         if (i < whole) {
-            float32x4 items = {0};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                items.at[k] = tile[padded(i) + k];
-            }
-            store4(&out[start + i], items);
+            store4(&out[start + i],
+                (float32x4){{tile[padded(i)], tile[padded(i) + 1], tile[padded(i) + 2],
+                    tile[padded(i) + 3]}});
         }
     }
     for (int i = whole + me; i < size; i += GROUP) {

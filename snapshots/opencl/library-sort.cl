@@ -230,9 +230,10 @@ __kernel void scatter(
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int k = 0; k < ITEMS; ++k) {
         const int place = item + k * items;
-        const int to = place + jumps[digit_of(tile[place], shift, descending)];
+        // never from the end
+        const int to = max(place + jumps[digit_of(tile[place], shift, descending)], 0);
         if (place < size) {
-            target_0[row * target_0_shape1 + from_end(to, target_0_shape1)] = tile[place];
+            target_0[row * target_0_shape1 + to] = tile[place];
         }
     }
 }

@@ -8,28 +8,25 @@
 
 enum { WIDTH = 4 };
 
-typedef struct { float at[4]; } float32x4;
-
-static float32x4 load4(__global const float* source)
+static float4 load4(__global const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        const float4 wide = *(__global const float4*)source;
-        return (float32x4){{wide.x, wide.y, wide.z, wide.w}};
+        return *(__global const float4*)source;
     }
-    return *(__global const float32x4*)source;
+    return (float4)(source[0], source[1], source[2], source[3]);
 }
 
 // Combines neighbours until one value is left. Their number is a power of two.
-static float combine_all(float32x4 values)
+static float combine_all(float4 values)
 {
-    const float2 values_2 = (float2)(values.at[0] + values.at[1], values.at[2] + values.at[3]);
+    const float2 values_2 = (float2)(values.x + values.y, values.z + values.w);
     const float values_0 = values_2.x + values_2.y;
     return values_0;
 }
 
 static float vector_at(__global const float* rows_0, int v)
 {
-    const float32x4 loaded_0 = load4(&rows_0[(int)((long)v * WIDTH)]);
+    const float4 loaded_0 = load4(&rows_0[(int)((long)v * WIDTH)]);
     return combine_all(loaded_0);
 }
 
@@ -40,12 +37,8 @@ static float fold(__global const float* at_rows_0, int first, int stop, int step
     const int batches = max(stop - first - 1, 0) / (4 * step);
     for (int batch = 0; batch < batches; ++batch) {
         const int k = first + (batch * 4 + 1) * step;
-        float32x4 items = {0};
-        #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-            items.at[j] = vector_at(at_rows_0, k + j * step);
-        }
-        total += combine_all(items);
+        total += combine_all((float4)(vector_at(at_rows_0, k), vector_at(at_rows_0, k + step),
+            vector_at(at_rows_0, k + 2 * step), vector_at(at_rows_0, k + 3 * step)));
     }
     for (int k = first + (batches * 4 + 1) * step; k < stop; k += step) {
         total += vector_at(at_rows_0, k);

@@ -6,39 +6,32 @@
 //     inverse.shape[1] == 3 and inverse.shape[2] == 3.
 
 typedef struct {
-    float2 right;
-    float2 diagonal;
+    float2 right, diagonal;
 } jacobi_rotation_result;
 
 typedef struct {
-    float2 left;
-    float2 right;
-    float2 diagonal;
+    float2 left, right, diagonal;
 } svd_rotations_result;
 
 typedef struct { float at[3]; } float32x3;
 
 typedef struct {
-    float32x3 f0;
-    float32x3 f1;
+    float32x3 f0, f1;
 } rotated_result;
 
 typedef struct { float32x3 at[3]; } float32x3x3;
 
 typedef struct {
-    float32x3x3 u;
-    float32x3x3 vt;
+    float32x3x3 u, vt;
 } svd_result;
 
 typedef struct {
     float32x3x3 scaled;
-    float32x3 row_scales;
-    float32x3 column_scales;
+    float32x3 row_scales, column_scales;
 } equilibrated_result;
 
 typedef struct {
-    float32x3x3 a;
-    float32x3x3 b;
+    float32x3x3 a, b;
 } triangular_result;
 
 // Whether an element counts beside the smaller of those on its diagonal. NaN does.

@@ -118,12 +118,8 @@ static sycl::float4 load4_shared(const float* source)
 // This work-item's vectors, of one row of a shared tile.
 static float32x4x4 factors_float32x4x4(const float* terms, int local_id1)
 {
-    float32x4x4 result = {};
-    #pragma unroll
-    for (int k = 0; k < 4; ++k) {
-        result[k] = load4_shared(&terms[(k * 8 + local_id1) * 4]);
-    }
-    return result;
+    return {load4_shared(&terms[local_id1 * 4]), load4_shared(&terms[(8 + local_id1) * 4]),
+        load4_shared(&terms[(16 + local_id1) * 4]), load4_shared(&terms[(24 + local_id1) * 4])};
 }
 
 // This work-item's vectors, of one row of a shared tile.
@@ -247,11 +243,9 @@ sycl::event multiply_tiles(
             for (int i = 0; i < ROWS; ++i) {
                 #pragma unroll
                 for (int side = 0; side < 2; ++side) {
-                    sycl::float4 values = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
-                    #pragma unroll
-                    for (int k = 0; k < 4; ++k) {
-                        values[k] = sums[i][side * WIDTH + k];
-                    }
+                    const sycl::float4 values = sycl::float4{sums[i][side * WIDTH],
+                        sums[i][side * WIDTH + 1], sums[i][side * WIDTH + 2],
+                        sums[i][side * WIDTH + 3]};
                     put(result, out_shape1, out_shape2,
                         top + row + i / WIDTH * 8 * WIDTH + i % WIDTH, first + column + side * HALF,
                         values);

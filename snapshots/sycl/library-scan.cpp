@@ -179,12 +179,9 @@ static void store_tile(float* out, int out_shape0, const float* tile, int start,
     for (int r = 0; r < 4 /* pk.cdiv(MOST, GROUP * WIDTH) */; ++r) {
         const int i = (r * GROUP + me) * STORE;
         if (i < whole) {
-            sycl::float4 items = sycl::float4{0.0f, 0.0f, 0.0f, 0.0f};
-            #pragma unroll
-            for (int k = 0; k < 4; ++k) {
-                items[k] = tile[padded(i) + k];
-            }
-            store4(&out[start + i], items);
+            store4(&out[start + i],
+                sycl::float4{tile[padded(i)], tile[padded(i) + 1], tile[padded(i) + 2],
+                    tile[padded(i) + 3]});
         }
     }
     for (int i = whole + me; i < size; i += GROUP) {

@@ -8,19 +8,15 @@
 #include <sycl/sycl.hpp>
 
 struct jacobi_rotation_result {
-    sycl::float2 right;
-    sycl::float2 diagonal;
+    sycl::float2 right, diagonal;
 };
 
 struct svd_rotations_result {
-    sycl::float2 left;
-    sycl::float2 right;
-    sycl::float2 diagonal;
+    sycl::float2 left, right, diagonal;
 };
 
 struct rotated_result {
-    sycl::float3 f0;
-    sycl::float3 f1;
+    sycl::float3 f0, f1;
 };
 
 template <typename T, int N>
@@ -33,19 +29,16 @@ struct Vec {
 using float32x3x3 = Vec<sycl::float3, 3>;
 
 struct svd_result {
-    float32x3x3 u;
-    float32x3x3 vt;
+    float32x3x3 u, vt;
 };
 
 struct equilibrated_result {
     float32x3x3 scaled;
-    sycl::float3 row_scales;
-    sycl::float3 column_scales;
+    sycl::float3 row_scales, column_scales;
 };
 
 struct triangular_result {
-    float32x3x3 a;
-    float32x3x3 b;
+    float32x3x3 a, b;
 };
 
 // Whether an element counts beside the smaller of those on its diagonal. NaN does.

@@ -187,7 +187,9 @@ def scatter(
     pk.barrier()
     for k in range(ITEMS):
         place = item + k * items
-        to = place + jumps[digit_of(tile[0][place], shift, descending)]
+        to = max(
+            place + jumps[digit_of(tile[0][place], shift, descending)], 0
+        )  # never from the end
         if place < size:
             for c in pk.unroll(range(len(source))):
                 target[c][row, to] = tile[c][place]

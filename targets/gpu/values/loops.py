@@ -75,7 +75,8 @@ def _loop(var: ir.Var, value: ir.Construct, at: ir.Stmt) -> ir.For | None:
     nodes = sum(_WEIGHTS.get(type(e), 1) for e in traversal.expressions(value))
     if not isinstance(value.type, Vector) or count < 3:
         return None
-    if nodes <= _MOST_WRITTEN_OUT * (2 if count == 3 else 1):
+    # A short vector that is not indexed has the vendor's type, which needs no definition.
+    if nodes <= _MOST_WRITTEN_OUT * (2 if count <= 4 else 1):
         return None
     if vectors.is_zero(value):
         return None

@@ -63,6 +63,12 @@ def test_the_librarys_text_is_unchanged(name, target, snapshot):
     assert library.call(name).source(target) == snapshot.use_extension(extension)
 
 
+@pytest.mark.parametrize(("name", "most"), {"sum": 110, "scan": 247, "matmul": 270}.items())
+def test_the_librarys_text_stays_short(name, most):
+    text = snapshot_path(f"library-{name}", "cuda").read_text(encoding="utf-8")
+    assert len(text.splitlines()) <= most
+
+
 def test_no_snapshot_is_stale():
     """syrupy does not look for these outside its own folders."""
     wanted = {snapshot_path(name, target) for name in CASES for target in EXTENSIONS}
