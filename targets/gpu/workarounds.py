@@ -20,6 +20,11 @@ INTEL_ATTRIBUTE = "__attribute__((vec_type_hint(float4))) "
 VECTORISER_SETTING = "CL_CONFIG_USE_VECTORIZER"
 VECTORISER_ON = ("True", "true", "1")
 
+# Even then it vectorises loops within a work-item, and in `a[k % 2] += x[k]` it loses updates. It
+# leaves alone a loop with a side effect. A pragma would do for OpenCL, but SPIR-V drops it.
+_INTEL_ROUND = " volatile int __polykern_round = 0;"
+_LOOP_HEAD = re.compile(r"^ +(for \([^;{}]*;[^;{}]*;|while \()[^;{}]*\) \{", re.MULTILINE)
+
 # Vectorised or not, it can hang or go wrong where a group's subgroups take different ways to a
 # shuffle. Such a kernel gets polykern's own subgroups.
 INTEL_FEATURES = Features(diverging_subgroups=False)
@@ -35,6 +40,10 @@ _POCL_OPENING = (
 # A kernel, up to the brace that opens it, as the targets write it. No comment can match.
 OPENCL_HEAD = re.compile(r"^__kernel void (?s:.*?)^\{", re.MULTILINE)
 SYCL_HEAD = re.compile(r"^[^/\n]*\[=\]\(sycl::nd_item<[^{]*\{", re.MULTILINE)
+
+
+def with_scalar_loops(text: str) -> str:
+    return _LOOP_HEAD.sub(lambda head: head[0] + _INTEL_ROUND, text)
 
 
 def with_sycl_opening(text: str) -> str:

@@ -100,6 +100,7 @@ class OpenclCompiler:
         return bytes(program.get_info(self._cl.program_info.BINARIES)[0])
 
     def _protected(self, text: str) -> str:
+        text = workarounds.with_scalar_loops(text) if self.is_intel_cpu else text
         opening = workarounds.INTEL_OPENING if self.is_intel_cpu else ""
         opening += workarounds.pocl_opening(text) if self._is_new_pocl else ""
         return workarounds.OPENCL_HEAD.sub(lambda head: self._attribute + head[0] + opening, text)

@@ -14,7 +14,7 @@ from polykern.runtime.devices.sycl import unvectorised
 from polykern.runtime.devices.sycl.icpx import HERE, Icpx, progress, stored, stored_or_built
 from polykern.runtime.threads import in_background
 from polykern.targets.emitted import Emitted, LaunchPlan
-from polykern.targets.gpu.workarounds import with_sycl_opening
+from polykern.targets.gpu.workarounds import with_scalar_loops, with_sycl_opening
 from polykern.targets.sycl.flags import sycl_flags
 
 ENTRIES = "polykern_entries"  # a library's array of entry.hpp's `Entry`
@@ -84,7 +84,7 @@ class SyclCompiler:
         text = _joined(batch, self._key(batch))
         flags = options(batch[0].plan.fast_math, self._for_cpu)
         if self._for_cpu:
-            text = with_sycl_opening(text)
+            text = with_sycl_opening(with_scalar_loops(text))
         if not self._unvectorised:
             return self._icpx.build(text, flags, _subject(batch))
         library = self._icpx.build(unvectorised.with_placeholders(text), flags, _subject(batch))

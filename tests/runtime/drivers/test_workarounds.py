@@ -47,6 +47,19 @@ def test_intels_vectoriser_is_off(device, with_subgroups):
 
 
 @on("sycl", "intel")
+def test_a_loop_that_updates_two_elements_in_turn_loses_nothing(device):
+    @pk.kernel
+    def alternate(x, sums):
+        i = pk.global_id()
+        for k in range(i):
+            sums[i, k % 2] += x[k]
+
+    x, sums = np.arange(40, dtype=np.float32), np.zeros((40, 2), np.float32)
+    alternate(x, sums, ndrange=40, device=device)
+    assert sums.tolist() == [[x[0:i:2].sum(), x[1:i:2].sum()] for i in range(40)]
+
+
+@on("sycl", "intel")
 def test_the_user_can_turn_it_on_whatever_is_in_the_cache(device, monkeypatch):
     assert not is_vectorised(device, True)
     monkeypatch.setenv("CL_CONFIG_USE_VECTORIZER", "True")
