@@ -1,5 +1,7 @@
 """Branches, loops, assignments and evaluation order, all with Python's meaning."""
 
+import itertools
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -277,3 +279,48 @@ def _(data):
     systems = np.array([data.random.permutation(system) for system in systems])
     expected = np.linalg.solve(systems[..., :3].astype(float), systems[..., 3:])[..., 0]
     return Launch(systems, data.blank(85, 3), ndrange=85).gives(solutions=expected)
+
+
+TOLLS = {1: 0.5, 2: 2.0, 4: 8.0}
+
+
+@pk.kernel
+def survey_cells(heights, kinds, out):
+    """For each inner cell: a median, a toll, whether it is a peak, and the rise to its left."""
+    y, x = pk.global_id()
+    own = heights[y + 1, x + 1]
+    out[y, x, 0] = sorted(heights[y + 1, x + k] for k in range(3))[1]
+
+    match kinds[y, x]:
+        case 0 | 3:
+            out[y, x, 1] = 0
+        case kind if (toll := TOLLS.get(kind, 1.0)) > own:
+            out[y, x, 1] = toll
+        case _:
+            out[y, x, 1] = own
+
+    for dy, dx in itertools.product(range(3), repeat=2):
+        if heights[y + dy, x + dx] > own:
+            out[y, x, 2] = 0
+            break
+    else:
+        out[y, x, 2] = 1
+
+    rises = [0.0] * 2
+    for k in range(x):
+        rises[k % 2] += heights[y, k]
+    out[y, x, 3] = max(rises) + sum(h - own for h in heights[y] if h > own)
+
+
+@cases.of(survey_cells)
+def _(data):
+    heights, kinds = data.floats(9, 15, low=0, high=3), data.ints(7, 13, low=0, high=6)
+    windows = sliding_window_view(heights, (3, 3))
+    own = windows[..., 1, 1]
+    tolls = np.maximum(np.float32([0, 0.5, 2, 0, 8, 1])[kinds], own) * (kinds % 3 != 0)
+    before, is_odd = np.tri(13, 15, -1), np.arange(15) % 2
+    rises = np.maximum(*(heights[:7] @ (before * mask).T for mask in (is_odd, 1 - is_odd)))
+    rises += np.maximum(heights[:7, None] - own[..., None], 0).sum(-1)
+    is_peak = own == windows.max((2, 3))
+    expected = np.stack([np.median(windows[..., 1, :], -1), tolls, is_peak, rises], -1)
+    return Launch(heights, kinds, data.blank(7, 13, 4), ndrange=(7, 13)).gives(out=expected)

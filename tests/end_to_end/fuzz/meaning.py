@@ -38,7 +38,8 @@ _MESSAGES = {
     ZeroDivisionError: "by zero",
     OverflowError: "does not fit",
     NameError: "assigned",
-    ValueError: "negative|step|no items|empty|shape|length|unpacked",
+    ValueError: "negative|step|no items|empty|unpacked|lengths|reshape"
+    "|cannot (be broadcast|multiply|be assigned to|be both .* shape)",
 }
 # A kernel may refuse what it cannot share as Python does.
 _UNSHARED = re.compile("holds the two apart|a view of|may share its elements|shares an array")
