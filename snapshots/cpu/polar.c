@@ -66,8 +66,10 @@ static inline void jacobi_rotation(
         return;
     }
     const float ratio = (0.5f * a - 0.5f * d) / b;  // the cotangent of twice the angle
-    const float tangent =
-        1.0f / (ratio + __builtin_copysignf(__builtin_sqrtf(1.0f + ratio * ratio), ratio));
+    // the square may overflow
+    const float root =
+        __builtin_fminf(__builtin_sqrtf(1.0f + ratio * ratio), 1.0f + __builtin_fabsf(ratio));
+    const float tangent = 1.0f / (ratio + __builtin_copysignf(root, ratio));
     *result_0 = turn_of(tangent);
     *result_1 = (float32x2){{a + tangent * b, d - tangent * b}};
 }

@@ -70,7 +70,9 @@ static __device__ jacobi_rotation_result jacobi_rotation(float a, float b, float
         return jacobi_rotation_result{make_float2(1.0f, 0.0f), make_float2(a, d)};
     }
     const float ratio = (0.5f * a - 0.5f * d) / b;  // the cotangent of twice the angle
-    const float tangent = 1.0f / (ratio + copysignf(sqrtf(1.0f + ratio * ratio), ratio));
+    // the square may overflow
+    const float root = fminf(sqrtf(1.0f + ratio * ratio), 1.0f + fabsf(ratio));
+    const float tangent = 1.0f / (ratio + copysignf(root, ratio));
     return jacobi_rotation_result{turn_of(tangent), make_float2(a + tangent * b, d - tangent * b)};
 }
 

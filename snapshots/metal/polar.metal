@@ -70,7 +70,9 @@ static jacobi_rotation_result jacobi_rotation(float a, float b, float d)
         return jacobi_rotation_result{float2{1.0f, 0.0f}, float2{a, d}};
     }
     const float ratio = (0.5f * a - 0.5f * d) / b;  // the cotangent of twice the angle
-    const float tangent = 1.0f / (ratio + copysign(precise::sqrt(1.0f + ratio * ratio), ratio));
+    // the square may overflow
+    const float root = precise::fmin(precise::sqrt(1.0f + ratio * ratio), 1.0f + fabs(ratio));
+    const float tangent = 1.0f / (ratio + copysign(root, ratio));
     return jacobi_rotation_result{turn_of(tangent), float2{a + tangent * b, d - tangent * b}};
 }
 

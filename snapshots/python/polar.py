@@ -40,7 +40,10 @@ def jacobi_rotation(a: float32, b: float32, d: float32) -> tuple[float32x2, floa
     if not matters(b, a, d):  # a turn that only rounding errors chose would undo earlier ones
         return np.array([1.0, 0.0], float32), np.array([a, d], float32)
     ratio: float32 = (0.5 * a - 0.5 * d) / b  # the cotangent of twice the angle
-    tangent: float32 = 1.0 / (ratio + np.copysign(np.sqrt(1.0 + ratio * ratio), ratio))
+    root: float32 = np.fmin(
+        np.sqrt(1.0 + ratio * ratio), 1.0 + np.fabs(ratio)
+    )  # the square may overflow
+    tangent: float32 = 1.0 / (ratio + np.copysign(root, ratio))
     return turn_of(tangent), np.array([a + tangent * b, d - tangent * b], float32)
 
 

@@ -123,10 +123,9 @@ def test_a_shear_wave_in_the_lattice_fades_at_the_rate_of_its_viscosity():
 
 def test_a_ray_meets_a_sphere_where_geometry_says():
     example = load("ray_tracer")
-    Vec, Ray, Sphere = example["Vec"], example["Ray"], example["Sphere"]
-    sphere = Sphere(Vec(3, 0, 10), 5, Vec(1, 1, 1), 0)
-    rays = [Ray(Vec(x, 0, 0), Vec(0, 0, z)) for x, z in [(0, 1), (0, -1), (-3, 1)]]
-    assert [sphere.distance(ray) for ray in rays] == [6, np.inf, np.inf]
+    sphere = np.array(((3, 0, 10), 5, (1, 1, 1), 0), example["SPHERE"])
+    rays = [np.array([(x, 0, 0), (0, 0, z)]) for x, z in [(0, 1), (0, -1), (-3, 1)]]
+    assert [example["distance_to"](sphere, *ray) for ray in rays] == [6, np.inf, np.inf]
 
 
 @pytest.mark.parametrize(

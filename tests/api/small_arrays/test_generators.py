@@ -210,3 +210,31 @@ def test_misuse(body, message):
 def test_other_generators_point_to_this_one(call):
     prologue = "import random\nnumpys = np.random.default_rng(0)"
     assert "pk.random.Generator(" in str(refusal(f"x[0] = {call}", prologue=prologue))
+
+
+def test_generators_that_one_line_makes_stay_apart():
+    def several(x):
+        made = [seeded(k) for k in range(3)]
+        for k in range(len(x)):
+            x[k] = made[k % 3].random()
+
+    same_as_python(several, floats(7))
+
+
+def test_a_state_outlasts_barriers():
+    @pk.kernel(group_size=8)
+    def exchange(x):
+        i, tile = pk.global_id(), pk.shared(8, np.float32)
+        rng = Generator(1, i)
+        for _ in range(3):
+            tile[pk.local_id()] = rng.normal() if i % 3 else rng.random()
+            pk.barrier()
+            x[i] += tile[7 - pk.local_id()]
+            pk.barrier()
+
+    x = floats(8)
+    exchange(x, groups=1, device="cpu")
+    sums = [
+        (Generator.normal if i % 3 else Generator.random)(Generator(1, i), size=3) for i in range(8)
+    ]
+    np.testing.assert_allclose(x[::-1], np.sum(sums, axis=1), atol=1e-5)

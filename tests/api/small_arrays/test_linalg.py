@@ -103,6 +103,8 @@ def test_options_and_named_fields():
         "la.solve(a[:1, :1], b[0, :1])",
         "la.cholesky(a)",
         "la.cholesky(a, upper=True)",
+        "la.slogdet(-a).sign",
+        "la.slogdet(1e200 * a).logabsdet",
         "la.inv([[1, 2], [3, 4]])",
         "la.det(np.array([[1, 2], [3, int(a[0, 0])]]))",
     ]
@@ -114,7 +116,18 @@ def test_complex_matrices(n):
     a = (RANDOM.normal(size=(n, n, 2)) @ (1, 1j)).astype(np.complex64)
     hermitian = a @ a.conj().T
     expressions = ["la.det(a)", "la.inv(a)", "la.solve(a, b[0].real)", "la.cholesky(b, upper=True)"]
+    expressions += ["la.slogdet(a)[0]", "la.slogdet(a)[1]"]
     agree(expressions, a, hermitian, rtol=1e-4)
+
+
+def test_a_graded_matrix_keeps_its_smallest_eigenvalue():
+    scales = np.array([1e15, 1, 1e-15])
+    b = np.array([[2, 1, 1], [1, 3, 1], [1, 1, 4]])
+    minors = np.array([1, 2, 5, 17])
+    a = (scales[:, None] * b * scales).astype(np.float32)[None]
+    w = floats(1, 3)
+    linalg.eigenvalues(a, w, a.copy(), ndrange=1, device="cpu")
+    np.testing.assert_allclose(w[0, ::-1], scales**2 * minors[1:] / minors[:-1], rtol=1e-5)
 
 
 @on_both

@@ -86,6 +86,13 @@ def _det(frame: Frame, a: Value) -> Value:
     return _library(frame, elimination.det, *_square(frame, "np.linalg.det()", a))
 
 
+@lowers(np.linalg.slogdet)
+def _slogdet(frame: Frame, a: Value) -> Value:
+    found = _library(frame, elimination.slogdet, *_square(frame, "np.linalg.slogdet()", a))
+    assert isinstance(found, Tuple)
+    return Tuple(found.items, fields=("sign", "logabsdet"))
+
+
 @lowers(np.linalg.inv)
 def _inv(frame: Frame, a: Value) -> Value:
     outcome = _library(frame, elimination.inv, *_square(frame, "np.linalg.inv()", a))

@@ -4,6 +4,7 @@ Most matrices of up to 3 x 3 are far from singular, and take the closed formulas
 Gaussian elimination, after exact scaling that keeps it from overflow and underflow.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -54,17 +55,27 @@ def is_far_from_singular(a: Any, determinant: Any) -> Any:
 
 
 def det_by_elimination(a: Any) -> Any:
+    product, exponent = det_in_parts(a)
+    if a.dtype.kind == "c":
+        return complex(np.ldexp(product.real, exponent), np.ldexp(product.imag, exponent))
+    return np.ldexp(product, exponent)
+
+
+def slogdet(a: Any) -> Any:
+    product, exponent = det_in_parts(a)
+    return np.sign(product), np.log(abs(product)) + abs(product).dtype.type(exponent) * math.log(2)
+
+
+def det_in_parts(a: Any) -> Any:
+    """A factor and a power of two, since a partial product may be out of range."""
     scaled, row_scales, column_scales = equilibrated(a)
     u, _ = triangular(scaled, scaled[0])
-    # The exponents are summed apart, since a partial product may be out of range.
     product, exponent = a.dtype.type(1), np.int32(0)
     for k in pk.unroll(range(len(a))):
         scale = scale_for(abs(u[k, k]))
         product *= u[k, k] * scale
         exponent -= exponent_of(scale) + exponent_of(row_scales[k]) + exponent_of(column_scales[k])
-    if a.dtype.kind == "c":
-        return complex(np.ldexp(product.real, exponent), np.ldexp(product.imag, exponent))
-    return np.ldexp(product, exponent)
+    return product, exponent
 
 
 def solve_by_elimination(a: Any, b: Any) -> Any:

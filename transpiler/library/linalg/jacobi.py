@@ -1,7 +1,7 @@
 """`eigh` and `svd`, by Jacobi's method.
 
 Each rotation clears one pair of elements off the diagonal. The vectors are products of rotations,
-so they are orthogonal whatever the rank. Angles come from ratios and nothing is squared, so no
+so they are orthogonal whatever the rank. Angles come from ratios, and no element is squared, so no
 scale is too large or too small.
 """
 
@@ -112,7 +112,8 @@ def jacobi_rotation(a: Any, b: Any, d: Any) -> Any:
     if not matters(b, a, d):  # a turn that only rounding errors chose would undo earlier ones
         return np.array([1, 0], a.dtype), np.array([a, d])
     ratio = (0.5 * a - 0.5 * d) / b  # the cotangent of twice the angle
-    tangent = 1 / (ratio + np.copysign(np.sqrt(1 + ratio * ratio), ratio))
+    root = np.fmin(np.sqrt(1 + ratio * ratio), 1 + abs(ratio))  # the square may overflow
+    tangent = 1 / (ratio + np.copysign(root, ratio))
     return turn_of(tangent), np.array([a + tangent * b, d - tangent * b])
 
 
