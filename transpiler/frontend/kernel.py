@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -34,6 +36,7 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.frontend.doubles.lifting import compute_on_host
 from polykern.transpiler.frontend.fusion import naming
 from polykern.transpiler.frontend.rows.axes import Axes
+from polykern.transpiler.frontend.rows.lengths import LengthError
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Scalar, Struct, as_struct
@@ -66,9 +69,13 @@ def lower_kernel(
     node = texts.function_syntax(function)
     given = specialisation.rank or len(specialisation.group_size or ())
     try:
-        return _with_fewest_constants(function, node, specialisation, profile, given or 1)
+        lowered = _with_short_axes(function, node, specialisation, profile, given or 1)
     except MismatchError as error:
+        if given and isinstance(error, LengthError):
+            raise _naming_arguments(error, node, specialisation) from None
         failure: CompileError = error
+    else:
+        return lowered if given else _by_elements(lowered, function, node, profile)
 
     # Either the launch has the wrong number of axes, or there is none and this finds it.
     for rank in range(1, MAX_RANK + 1):
@@ -76,20 +83,33 @@ def lower_kernel(
             continue
         try:
             usual_groups = replace(specialisation, group_size=None)
-            lowered = _with_fewest_constants(function, node, usual_groups, profile, rank)
+            lowered = _with_short_axes(function, node, usual_groups, profile, rank)
         except CompileError as error:
             failure = failure if given else max(failure, error, key=_progress)
             continue
         if not given:
             return lowered
         raise ArgumentError(
-            f"ndrange (or groups) has {_axes(given)}, and with these arguments the kernel needs "
-            f"{_axes(rank)}: {failure.message}",
+            f"{failure.message}; ndrange (or groups) has {_axes(given)}, and with these arguments "
+            f"the kernel needs {_axes(rank)}",
             failure.span,
             f"launch it over {_axes(rank)}, or else {failure.hint}",
             failure.related,
         )
     raise _naming_arguments(failure, node, specialisation)
+
+
+def _by_elements(
+    by_rows: Lowered, function: FunctionType, node: syntax.Function, profile: Profile
+) -> Lowered:
+    """With no launch to go by, `y[i] = x[i]` of matrices gets an id for each axis, not a loop."""
+    for rank in range(2, MAX_RANK + 1) if by_rows.program.captures.axes.stores else ():
+        with contextlib.suppress(CompileError):
+            wanted = by_rows.program.specialisation
+            lowered = _with_short_axes(function, node, wanted, profile, rank)
+            if not lowered.program.captures.axes.has_operands:
+                return lowered
+    return by_rows
 
 
 def _naming_arguments(
@@ -127,18 +147,40 @@ def _in_kernel(error: CompileError) -> Span | None:
     return calls[-1] if calls else error.span
 
 
+def _with_short_axes(
+    function: FunctionType,
+    node: syntax.Function,
+    specialisation: Specialisation,
+    profile: Profile,
+    rank: int,
+) -> Lowered:
+    """Their lengths are constants only for speed. So they are not, if that makes an error of a line
+    that may never run, such as `x[p, 2]` under a test of an argument."""
+    lower = functools.partial(_with_fewest_constants, function, node, specialisation, profile, rank)
+    try:
+        return lower(axes := Axes(specialisation.short_length))
+    except CompileError as error:
+        if isinstance(error, LengthError) or not axes.has_short:
+            raise
+        with contextlib.suppress(CompileError):
+            lowered = lower(Axes(short=0))
+            lowered.program.captures.recorded |= {c.reference: c for c in axes.captures()}
+            return lowered
+        raise
+
+
 def _with_fewest_constants(
     function: FunctionType,
     node: syntax.Function,
     specialisation: Specialisation,
     profile: Profile,
     rank: int,
+    axes: Axes,
     sized: tuple[Span | None, ...] = (),
 ) -> Lowered:
     """Numbers from enclosing functions are hidden arguments, unless only constants will do. So are
     the lengths of arrays, until lowering asks for them."""
     programs: list[Program] = []
-    axes = Axes(specialisation.short_length)
 
     def attempt(pinned: Callable[[Reference], bool]) -> Lowered:
         axes.orders.clear()  # they may have relied on numbers that were pinned

@@ -168,7 +168,7 @@ class _Expressions:
             case cst.ListComp():
                 return syntax.List((syntax.Starred(self.generator(node), span=span),), span=span)
             case cst.Index(value=cst.Ellipsis()):
-                return syntax.Name("Ellipsis", span=span)
+                return syntax.Literal(..., span=span)
             case cst.Element() | cst.Index(star=None) | cst.Arg(star=""):
                 return convert(node.value)
             case cst.StarredElement() | cst.Index() | cst.Arg():

@@ -8,6 +8,7 @@ Nodes are known by identity. Names are NFKC-normalised, as Python's are.
 from __future__ import annotations
 
 from dataclasses import field
+from types import EllipsisType
 from typing import Literal as OneOf
 
 from polykern.transpiler.errors import Span
@@ -30,7 +31,7 @@ class Name(Node):
 
 
 class Literal(Node):
-    value: bool | int | float | complex | str | None
+    value: bool | int | float | complex | str | EllipsisType | None
     hexadecimal: bool = False
 
 

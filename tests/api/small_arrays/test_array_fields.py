@@ -42,7 +42,7 @@ def particles(dtype):
     return make
 
 
-@on_both
+@pytest.mark.parametrize("device", ["sim", pytest.param("cpu", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("body", BODIES)
 def test_a_field_is_a_view(body, device):
     agree(body, particles(PARTICLE), device, "p, many, one, out")

@@ -54,6 +54,7 @@ KEPT = [
     "a[i] += double(a[i]); b[i].sort(); out[i] = tuple(b[i])",
     "out[i] = np.roll(a[i], 1); a[i] @= square[i]",
 ]
+MORE_LENGTHS = [pytest.param(*each, marks=pytest.mark.slow) for each in (("cpu", 3), ("sim", 17))]
 
 
 def both_ways(body, parameters):
@@ -98,7 +99,7 @@ def strided(array):
     return np.asfortranarray(np.repeat(array, 2, axis=-1))[..., ::-2]
 
 
-@pytest.mark.parametrize(("device", "n"), [("cpu", 3), ("cpu", 300), ("sim", 3), ("sim", 17)])
+@pytest.mark.parametrize(("device", "n"), [("cpu", 300), ("sim", 3), *MORE_LENGTHS])
 @pytest.mark.parametrize("body", ANY_LENGTH + OVERLAPPING)
 def test_rows_of_any_length(body, device, n):
     agree(body, rows_of(n), device)
@@ -151,3 +152,87 @@ def test_an_update_is_atomic_only_where_others_may_make_it_too(n):
     assert is_atomic("a[i // 2] += v[i]", *given)
     assert is_atomic("a[i : i + 2] += v[i]", *given)
     assert is_atomic("a[i : i + 2].ravel()[:] += 1", *given)
+
+
+def shaped(*shapes):
+    return lambda: [np.arange(1.0, np.prod(shape) + 1).reshape(shape) for shape in shapes]
+
+
+@on_both
+@pytest.mark.parametrize(
+    "shapes", [((2, 20), (2, 1), 20), ((2, 20), (2, 20), 1), [(2, 1)] * 2 + [1]]
+)
+def test_a_length_of_1_is_broadcast(shapes, device):
+    body = "a[i] += b[i] * c; a[i, 1:] = (a[i] + b[i])[:-1]; a[i] -= a[i, : i // 2 + 1]"
+    agree(body, shaped(*shapes), device, "a, b, c")
+
+
+@on_both
+@pytest.mark.parametrize("line", ["a[i] = b[i]", "a[i, 0] = (a[i] - b[i]).sum()"])
+@pytest.mark.parametrize(("n", "error"), [(3, pk.CompileError), (30, pk.KernelError)])
+def test_lengths_that_differ_are_an_error_at_the_line(line, n, error, device):
+    a, b = floats(2, n), floats(2, n - 1) + 1
+    with pytest.raises(error, match=r"cannot be (assigned|broadcast)") as caught:
+        kernel_of(f"i = pk.global_id()\n{line}", "a, b")(a, b, ndrange=2, device=device)
+    assert line in str(caught.value) and "ndrange" not in str(caught.value) and not a.any()
+
+
+@on_both
+@pytest.mark.parametrize("n", [3, 20])
+def test_arguments_may_overlap(n, device):
+    def make():
+        [a] = shaped((2, n))()
+        return [a, a[:, ::-1], a]
+
+    agree("a[i] += b[i]; b[i, 1:] = c[i, :-1] * 2", make, device, "a, b, c")
+
+
+@on_both
+def test_windows_and_arrays_of_indices(device):
+    body = """
+v = flat[3 * i : 3 * (i + 1)] * 2
+flat[3 * i : 3 * i + 3] = v[2], v[1], 0.5
+x, *rest = a[i]
+a[i, np.array([i, 1, 2])] += v + x
+a[i, [0, 0]] = rest[0], 5
+flat.reshape(-1, 3)[i] -= 1"""
+    agree(body, shaped(6, (2, 4)), device, "flat, a")
+
+
+@on_both
+def test_a_window_must_lie_within_its_axis(device):
+    kernel = kernel_of("i = pk.global_id(); v = x[i : i + 3] * 2; y[i] = v.sum()", "x, y")
+    kernel(floats(5), floats(5), ndrange=3, device=device)
+    with pytest.raises(pk.KernelError, match="must have 3 elements"):
+        kernel(floats(5), floats(5), ndrange=4, device=device)
+
+
+@on_both
+def test_shared_and_private_rows(device):
+    @pk.kernel(group_size=4)
+    def centre(x, out):
+        lane = pk.local_id()
+        tile, mine = pk.shared((4, 40), x.dtype), pk.private((2, 20), x.dtype)
+        tile[lane] = x[lane]
+        pk.barrier()
+        mine[:] = (tile[lane] - tile.mean(axis=0)).sum() + tile[3 - lane].reshape(2, 20)
+        mine[:] = mine[::-1, ::-1]
+        out[lane] = mine.ravel()
+
+    x, out = np.arange(160.0).reshape(4, 40) ** 2, np.zeros((4, 40))
+    centre(x, out, groups=1, device=device)
+    np.testing.assert_allclose(out, (x - x.mean(0)).sum(1)[:, None] + x[::-1, ::-1])
+
+
+def test_an_update_keeps_numpys_rules_for_casting():
+    for line in ("a[0] += 0.5", "a[0] /= 2"):
+        with pytest.raises(pk.CompileError, match="cannot put a float"):
+            kernel_of(line, "a").source("cuda", np.zeros((2, 30), np.int32))
+
+
+@pytest.mark.parametrize("line", ["a[i, 1:] = a[i, :-1]", "a[i, k:] -= a[i, k] * a[k, k:] * v[k:]"])
+def test_a_store_that_needs_no_copy_is_one_loop(line):
+    text = kernel_of(f"i = pk.global_id(); {line}", "a, v, k").source(
+        "cuda", pk.Array2D[pk.float32], pk.Array1D[pk.float32], int, ndrange=1
+    )
+    assert text.count("for (") == 1 and "copy" not in text

@@ -79,7 +79,6 @@ CASES = [
     ("x[0] = n[0]", "n[0]", "an int cannot be indexed this way"),
     ("a, b = 1, 2, 3", "a, b", "3 values cannot be unpacked into 2 names"),
     ("a, b = n", "a, b", "an int cannot be unpacked"),
-    ("a, *b = x", "a, *b", "`*` cannot unpack an array"),
     ("global g; g += 1", "global g", "global"),
     ("t = tuple(k for k in range(n))", "tuple(k for k in range(n))", "must be known"),
     ("t = tuple(k for k in range(10**9))", "tuple(k for k in range(10**9))", "at most 4096 items"),

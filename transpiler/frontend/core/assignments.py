@@ -141,6 +141,8 @@ def _place(frame: Frame, target: syntax.Expr) -> arrays.Place | Target:
                 [owner] = operands_of(frame, target, [written])
                 if isinstance(owner, Record):
                     return _field_place(frame, owner, name, written)
+                if isinstance(owner, View | Column) and name in members.fields_of(owner):
+                    return _item_place(frame, target, owner, [Static(name)])
                 if isinstance(owner, Number) and name in ("real", "imag"):
                     raise CompileError(
                         f"`.{name}` of a number cannot be assigned",
@@ -158,7 +160,10 @@ def _place(frame: Frame, target: syntax.Expr) -> arrays.Place | Target:
 
 
 def _item_place(
-    frame: Frame, target: syntax.Subscript, owner: Value, indices: Sequence[arrays.Index]
+    frame: Frame,
+    target: syntax.Subscript | syntax.Attribute,
+    owner: Value,
+    indices: Sequence[arrays.Index],
 ) -> arrays.Place | Target:
     match owner, indices:
         case List(), [index] if not isinstance(index, arrays.Slice):

@@ -47,6 +47,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import arrays, members, sequences
 from polykern.transpiler.frontend.operators.requirements import applied
+from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.source import syntax
@@ -84,7 +85,7 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
         case syntax.Name(name):
             return scope.read(frame, name, node.span)
         case syntax.Literal(value):
-            if value is None or isinstance(value, str):
+            if not isinstance(value, int | float | complex):
                 return Static(value)
             return _hexadecimal(frame, int(value.real)) if node.hexadecimal else frame.weak(value)
         case syntax.Tuple(items):
@@ -337,11 +338,7 @@ def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[s
     """Pairs the items of a tuple target with those of a value."""
     if isinstance(value, View | Column) and value.shape and value.shape[0].value is None:
         if any(isinstance(item, syntax.Starred) for item in target.items):
-            raise CompileError(
-                "`*` cannot unpack an array, whose length is not known when compiling",
-                target.span,
-                "slice it: `first, rest = a[0], a[1:]`",
-            )
+            lengths.constant(frame, "unpacking with `*`", value.shape[0])
         frame.call, count = target, len(target.items)
         problem = f"an array that is unpacked into {count} names must have {count} items"
         sequences.check_length(frame, value, frame.weak(count), problem)

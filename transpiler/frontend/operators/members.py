@@ -78,7 +78,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return datatypes.static(held)
         case (View(element=held) | Column(element=held) | Number(type=held)), "itemsize":
             return frame.weak(held.itemsize)
-        case View() | Column(), _ if name in _fields_of(owner):
+        case View() | Column(), _ if name in fields_of(owner):
             return columns.column(owner, name)
         case Number(), "real" | "imag":
             return struct_values.field(owner, [name])
@@ -117,7 +117,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
                 close = difflib.get_close_matches(name, dir(found), n=1, cutoff=_LIKELY_SLIP)
                 hint = f"did you mean `{close[0]}`?" if close else "check the name"
         case View(element=Struct()) | Column(element=Struct()), _:
-            hint = f"its fields are {', '.join(_fields_of(owner))}; methods need one element: a[i]"
+            hint = f"its fields are {', '.join(fields_of(owner))}; methods need one element: a[i]"
         case View() | Column() | Small() | Lazy(), _:
             from polykern.transpiler.frontend.small_arrays import functions
 
@@ -131,7 +131,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
     raise MismatchError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
 
 
-def _fields_of(array: View | Column) -> tuple[str, ...]:
+def fields_of(array: View | Column) -> tuple[str, ...]:
     struct = as_struct(array.element)
     return structs.names(struct) if struct else ()
 
@@ -158,7 +158,7 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
         return own
     match owner, indices:
         case View() | Column(), [Static(str() as name)]:
-            return columns.column(owner, field_named(owner, _fields_of(owner), name))
+            return columns.column(owner, field_named(owner, fields_of(owner), name))
         case View() | Column(), _ if not any(isinstance(i, Array | List) for i in indices):
             return arrays.read(frame, owner, indices)
         case View() | Column() | Small() | Lazy(), _:

@@ -50,6 +50,8 @@ class Axes:
         self._wanted: list[Given | Window] = []  # as constants, from the next attempt on
         self.by_var: dict[ir.Expr, Given] = {}  # the placeholders of the lengths that vary
         self.windows: dict[int, Window] = {}  # by the id of each one's length
+        self.has_short = False  # some are fixed only because they are short
+        self.has_operands = False  # whole arrays are operated on or stored
         self.are_merged = False  # as by `ravel`, in some view
         self.uncut: set[Hashable] = set()  # the sites of those that must lie within their axes
         self.stores: dict[ir.Var, Site] = {}  # by their outermost counters
@@ -79,6 +81,7 @@ class Axes:
         longest = min(longest, self._short)
         if 0 < self._launched.get(axis, 0) <= longest:
             self.fix(axis)
+            self.has_short = True
         elif longest and self.is_known(axis):
             self._passed_over[axis] = max(longest, self._passed_over.get(axis, 0))
 

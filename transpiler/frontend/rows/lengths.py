@@ -5,12 +5,16 @@ from __future__ import annotations
 from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.values import Number
+from polykern.transpiler.frontend.core.values import MismatchError, Number
 from polykern.transpiler.frontend.rows.axes import Window
 from polykern.transpiler.frontend.rows.origins import origins
 from polykern.transpiler.ir import nodes as ir
 
 _LONGEST = {1: 16, 2: 6}  # of each axis, by an array's rank, to be worth its registers
+
+
+class LengthError(MismatchError):
+    """Two axes that meet differ, whatever the launch's own axes are."""
 
 
 def constant(frame: Frame, user: str, *lengths: Number) -> tuple[int, ...]:
@@ -55,9 +59,15 @@ def prefer_constant(frame: Frame, *lengths: Number) -> None:
                 frame.program.captures.axes.fix_if_short(each, longest)
 
 
-def require(frame: Frame, holds: Number, problem: str) -> None:
-    """Of lengths. A checked kernel tests it, since it would go out of bounds otherwise."""
+def require(frame: Frame, holds: Number, problem: str, *lengths: Number) -> None:
+    """Of these lengths. A checked kernel tests it, since it would go out of bounds otherwise."""
     if frame.is_checked and not holds.value:
+        # The text of a helper may serve other arrays too.
+        deciding = (each for n in lengths if frame.is_kernel for each in _deciding(frame, n))
+        axes = sorted(
+            {f"`{a.reference}.shape[{a.axis}]`" for a in deciding if isinstance(a, Given)}
+        )
+        problem += f": check {' and '.join(axes)}" if axes else ""
         frame.block.append(ir.Assert(holds.expr, problem, False, span=frame.call.span))
 
 

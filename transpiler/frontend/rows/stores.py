@@ -264,6 +264,7 @@ def _loop(
 
 def _loops(frame: Frame, extents: Extents, given: Extents, get: Get, put: Put) -> None:
     axes = frame.program.captures.axes
+    axes.has_operands = True
     moving = [axis for axis, extent in enumerate(extents) if extent.value != 1]
     counts = tuple(frame.reusable(extents[axis], "length") for axis in moving)
     given = (index(1),) * (len(extents) - len(given)) + given
@@ -283,7 +284,7 @@ def _loops(frame: Frame, extents: Extents, given: Extents, get: Get, put: Put) -
         operands.each_position(frame, counts, visit, backwards)
         return
     with frame.nested():
-        like = get(located(counts))
+        like = get(operands.anywhere(extents))
     copy = _private(frame, room, like)
     copied = tuple(n if varies else index(1) for n, varies in zip(counts, site.varies, strict=True))
     for count, most in zip(copied, room, strict=True):

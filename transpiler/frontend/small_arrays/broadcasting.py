@@ -80,7 +80,7 @@ def _stretched(frame: Frame, operand: Operand, extents: Extents, problem: str) -
                 lengths.fix_if_possible(frame, own)
             is_full[axis], shape[axis] = _equal(frame, own, extent), extent
             fits = _usually(is_full[axis], numbers.boolean(True), _equal(frame, own, index(1)))
-            lengths.require(frame, fits, problem)
+            lengths.require(frame, fits, problem, own, extent)
     if not is_full:
         return operand
     lengths.prefer_constant(frame, *operands.shape_of(operand))

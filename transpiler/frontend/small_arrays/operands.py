@@ -55,6 +55,7 @@ Element = Callable[[Sequence[Operand], Position], Number]  # of a result, from i
 
 def as_operand(frame: Frame, value: Value, user: str) -> Operand:
     """As `np.asarray` takes it."""
+    frame.program.captures.axes.has_operands = True
     match value:
         case View(element=Scalar()) | Column(element=Scalar()):
             return value if value.shape else at(frame, value, ())
@@ -108,7 +109,7 @@ def constant_shape(extents: Sequence[Number]) -> forms.Shape | None:
 
 
 def shown(extents: Sequence[Number]) -> str:
-    lengths = ["n" if extent.value is None else str(extent.value) for extent in extents]
+    lengths = ["?" if extent.value is None else str(extent.value) for extent in extents]
     return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
 
 
@@ -116,11 +117,11 @@ def like(frame: Frame, operand: Operand) -> Number:
     """A placeholder for any of its elements."""
     if isinstance(operand, View | Column):
         with frame.nested():
-            operand = at(frame, operand, _anywhere(operand.shape))
+            operand = at(frame, operand, anywhere(operand.shape))
     return numbers.placeholder(operand.type, operand.strength)
 
 
-def _anywhere(extents: Extents) -> Position:
+def anywhere(extents: Extents) -> Position:
     return (numbers.placeholder(Scalar.INT, Strength.INDEX),) * len(extents)
 
 
@@ -202,6 +203,8 @@ def at(frame: Frame, operand: Operand, position: Position) -> Number:
             return operand.element(items, position)
         case View() | Column():
             return numbers.as_number(arrays.read(frame, operand, position, check=False), "this")
+    if not operand.parts:  # this is never read, so only its type matters
+        return numbers.constant(operand.type.dtype.type(0).item(), operand.type, operand.strength)
     is_constant = all(number.value is not None for number in position)
     if not is_constant and operand.place and operand.place.positions is not None:
         return at(frame, operand.place.stored, located(frame, operand, position))
@@ -278,11 +281,13 @@ def same_length(
     given = [extent for extent in extents if not (stretches and extent.value == 1)] or [index(1)]
     found = {int(extent.value.real) for extent in given if extent.value is not None}
     if len(found) > 1:
-        raise MismatchError(problem, hint="check the lengths; `v[:, None]` makes a column")
+        raise lengths.LengthError(problem, hint="check the lengths; `v[:, None]` makes a column")
     length = index(found.pop()) if found else given[0]
     for other in given:
         if other.value is None and other.expr != length.expr:
-            lengths.require(frame, arithmetic.compare(frame, "==", length, other), problem)
+            lengths.require(
+                frame, arithmetic.compare(frame, "==", length, other), problem, length, other
+            )
             if length.value is not None:
                 lengths.fix_if_possible(frame, other)
     return length
@@ -309,7 +314,7 @@ def tabulated(
         return result(replace(made, is_ordered=len(shape) < 2 or all(map(is_ordered, operands))))
     lengths.prefer_constant(frame, *extents)
     with frame.nested():
-        sample = forms.as_element(element(operands, _anywhere(extents)))
+        sample = forms.as_element(element(operands, anywhere(extents)))
     if shape is not None:
         return forms.of_elements(frame.widths, shape, [], sample)
 
@@ -357,7 +362,7 @@ def folded(
     if shape is not None:
         return neutral
     with frame.nested():
-        kind = kinds.runtime_kind(combine(neutral, term(_anywhere(extents))))
+        kind = kinds.runtime_kind(combine(neutral, term(anywhere(extents))))
     total, variables = kinds.instantiate(kind, "total" if starts_neutral else "best")
 
     def assign(value: Value) -> None:
