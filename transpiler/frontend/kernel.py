@@ -213,7 +213,7 @@ def _with_fewest_constants(
         best = attempt(lambda _: True)
     except VaryingShapeError as error:
         more = (*sized, error.span)
-        return _with_fewest_constants(function, node, specialisation, profile, rank, more)
+        return _with_fewest_constants(function, node, specialisation, profile, rank, axes, more)
     pinned = set(best.program.captures.hidden_numbers)
     for reference in list(best.program.captures.hidden_numbers):
         try:

@@ -38,6 +38,7 @@ ANY_LENGTH = [
 OVERLAPPING = [
     "a[i, 1:] = a[i, :-1]; b[i, :-1] += b[i, 1:]",
     "a[i] = a[i, ::-1]; b[i, 1:-1] = b[i, :-2] + b[i, 2:]",
+    "a[i] += a[i, ::-1] * a[i]; b[i, 1:] = b[i, :0:-1]; out[i] = np.flip(b[i] * c + out[i])",
     "a[i] /= abs(a[i]).sum(); b[i] -= b[i, 0]; out[i] = c; out[i] -= out[i, :1]",
     "a[i] = b[i] + a[i] * a[i]; shift(out[i], b[i]); shift(b[i], b[i])",
     "k = i + 1; a[i, k + 1 :] = a[i, k:-1]; square[i, 0, k:] -= 2 * square[i, -1, k:]",
@@ -230,7 +231,9 @@ def test_an_update_keeps_numpys_rules_for_casting():
             kernel_of(line, "a").source("cuda", np.zeros((2, 30), np.int32))
 
 
-@pytest.mark.parametrize("line", ["a[i, 1:] = a[i, :-1]", "a[i, k:] -= a[i, k] * a[k, k:] * v[k:]"])
+@pytest.mark.parametrize(
+    "line", ["a[i, 1:] = a[i, :-1]", "a[i] = a[i, ::-1]", "a[i, k:] -= a[i, k] * a[k, k:] * v[k:]"]
+)
 def test_a_store_that_needs_no_copy_is_one_loop(line):
     text = kernel_of(f"i = pk.global_id(); {line}", "a, v, k").source(
         "cuda", pk.Array2D[pk.float32], pk.Array1D[pk.float32], int, ndrange=1

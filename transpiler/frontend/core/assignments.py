@@ -142,7 +142,7 @@ def _place(frame: Frame, target: syntax.Expr) -> arrays.Place | Target:
                 if isinstance(owner, Record):
                     return _field_place(frame, owner, name, written)
                 if isinstance(owner, View | Column) and name in members.fields_of(owner):
-                    return _item_place(frame, target, owner, [Static(name)])
+                    return _in_memory(frame, columns.column(owner, name), [])
                 if isinstance(owner, Number) and name in ("real", "imag"):
                     raise CompileError(
                         f"`.{name}` of a number cannot be assigned",
@@ -160,10 +160,7 @@ def _place(frame: Frame, target: syntax.Expr) -> arrays.Place | Target:
 
 
 def _item_place(
-    frame: Frame,
-    target: syntax.Subscript | syntax.Attribute,
-    owner: Value,
-    indices: Sequence[arrays.Index],
+    frame: Frame, target: syntax.Subscript, owner: Value, indices: Sequence[arrays.Index]
 ) -> arrays.Place | Target:
     match owner, indices:
         case List(), [index] if not isinstance(index, arrays.Slice):
@@ -172,14 +169,11 @@ def _item_place(
             from polykern.transpiler.frontend.small_arrays import updates
 
             return updates.target(frame, owner, indices)
-        case View() | Column(), [Static(str())]:
-            return _item_place(frame, target, members.subscript(frame, owner, indices), [])
-        case View() | Column(), _ if arrays.has_one_place(owner, indices):
-            return arrays.place(frame, owner, indices)
+        case View() | Column(), [Static(str() as name)]:
+            name = members.field_named(owner, members.fields_of(owner), name)
+            return _in_memory(frame, columns.column(owner, name), [])
         case View() | Column(), _:
-            from polykern.transpiler.frontend.rows import stores
-
-            return stores.target(frame, owner, indices)
+            return _in_memory(frame, owner, indices)
         case Record(), [Static(str() as name)]:
             return _field_place(frame, owner, name, target.value)
         case Record(fields=fields), [Number() as index]:
@@ -227,6 +221,16 @@ def _list_item(frame: Frame, target: syntax.Subscript, owner: List, index: Value
     return updates.Target(read, write, update)
 
 
+def _in_memory(
+    frame: Frame, array: View | Column, indices: Sequence[arrays.Index]
+) -> arrays.Place | Target:
+    if arrays.has_one_place(array, indices):
+        return arrays.place(frame, array, indices)
+    from polykern.transpiler.frontend.rows import stores  # only some kernels need it
+
+    return stores.target(frame, array, indices)
+
+
 def _field_place(
     frame: Frame, owner: Record, name: str, written: syntax.Expr
 ) -> arrays.Place | Target:
@@ -239,9 +243,7 @@ def _field_place(
             f"or assign to the element: `a[i].{name} = ...`",
         )
     if isinstance(array := columns.of_record(owner, name), Column):
-        from polykern.transpiler.frontend.rows import stores
-
-        return stores.whole(frame, array)
+        return _in_memory(frame, array, [])
     return arrays.Place(found[0], (*found[1], name), member.type)
 
 

@@ -35,7 +35,8 @@ class Site(NamedTuple):
 class Order(NamedTuple):
     """How the loops that store an array keep from overwriting what they are yet to read."""
 
-    backwards: tuple[bool, ...]  # of each loop
+    backwards: tuple[bool, ...] = ()  # of each loop
+    is_mirrored: bool = False  # its one loop takes both ends at once
     room: tuple[int, ...] = ()  # the shape of a private array that takes the right side first
 
 

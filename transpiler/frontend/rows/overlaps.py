@@ -2,12 +2,14 @@
 
 Lowering first supposes that each such loop may go forwards. The analysis of integers then says
 where every element that it reads and writes lies. If each read is of another array, or is level
-with the write or ahead of it, that stands. If reads lag behind, the loop goes backwards. Anything
-else goes through a private array.
+with the write or ahead of it, that stands. If reads lag behind, the loop goes backwards, and if
+they mirror the writes, it takes both ends at once. Anything else goes through a private array.
 """
 
 from __future__ import annotations
 
+import enum
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
@@ -28,7 +30,12 @@ from polykern.transpiler.ir.types import Buffer, Pointer
 from polykern.transpiler.profile import ANY_SUBGROUP_WIDTH
 
 _TESTED_ROOM = 1024  # elements, where nothing bounds a length and so the kernel tests it
-_EITHER = frozenset((False, True))
+
+
+class _Way(enum.Enum):
+    FORWARDS = enum.auto()
+    BACKWARDS = enum.auto()
+    MIRRORED = enum.auto()
 
 
 class _Nest(NamedTuple):
@@ -54,12 +61,14 @@ def settle(kernel: ir.Kernel, axes: Axes, is_checked: bool) -> bool:
     known = len(axes.orders)
     for site, nests in sites.items():
         found = (ways for nest in nests for ways in _directions(nest, execution, kernel.disjoint))
-        allowed = [_EITHER.intersection(*ways) for ways in zip(*found, strict=True)]
-        if not all(allowed):
+        allowed = [frozenset(_Way).intersection(*ways) for ways in zip(*found, strict=True)]
+        if allowed == [{_Way.MIRRORED}]:
+            axes.orders[site] = Order(is_mirrored=True)
+        elif not all(ways - {_Way.MIRRORED} for ways in allowed):
             rooms = [*_rooms(site, nests, execution, kernel, axes, is_checked)]
-            axes.orders[site] = Order((), tuple(map(max, zip(*rooms, strict=True))))
-        elif not all(False in ways for ways in allowed):
-            axes.orders[site] = Order(tuple(map(min, allowed)))
+            axes.orders[site] = Order(room=tuple(map(max, zip(*rooms, strict=True))))
+        elif any(backwards := tuple(_Way.FORWARDS not in ways for ways in allowed)):
+            axes.orders[site] = Order(backwards)
     return len(axes.orders) > known
 
 
@@ -85,10 +94,8 @@ def _kind(element: ir.Element) -> Hashable:
     return array.space, array.element.itemsize
 
 
-def _directions(
-    nest: _Nest, execution: Execution, disjoint: bool
-) -> Iterator[list[frozenset[bool]]]:
-    """For each read, whether each loop may go forwards (False) and backwards (True)."""
+def _directions(nest: _Nest, execution: Execution, disjoint: bool) -> Iterator[list[set[_Way]]]:
+    """For each read, the ways that each loop may go."""
     writes = _writes(nest.store, execution)
     for element in nest.reads:
         reads = execution.locations(element)
@@ -101,11 +108,14 @@ def _directions(
                 continue
             moving = _moving(write, len(nest.loops)) if write and not is_apart else []
             stops = (execution.visits[id(loop)][visit // uses].operands[1] for loop in nest.loops)
-            rounds = {Form.of(atom): n for (atom, _), n in zip(moving, stops, strict=False)}
+            rounds = {Form.of(atom): form(n) for (atom, _), n in zip(moving, stops, strict=False)}
             if read and write and moving and not _may_stretch(element, rounds, execution, visit):
-                yield [_ways(read.indices[k], write.indices[k], counter) for counter, k in moving]
+                yield [
+                    _ways(read.indices[k], write.indices[k], counter, rounds[Form.of(counter)])
+                    for counter, k in moving
+                ]
             else:
-                yield [frozenset()] * len(nest.loops)
+                yield [set()] * len(nest.loops)
 
 
 def _writes(store: ir.Store, execution: Execution) -> list[Location | None]:
@@ -115,7 +125,7 @@ def _writes(store: ir.Store, execution: Execution) -> list[Location | None]:
 
 
 def _may_stretch(
-    part: ir.Expr, rounds: Mapping[Form, object], execution: Execution, visit: int
+    part: ir.Expr, rounds: Mapping[Form, Form], execution: Execution, visit: int
 ) -> bool:
     """The execution takes it that no axis of length 1 is broadcast. That is sure only of one whose
     length is the count of its loop's `rounds`."""
@@ -136,9 +146,16 @@ def _moving(write: Location, count: int) -> list[tuple[Atom, int]]:
     return moving if len(dict(moving)) == len({k for _, k in moving}) == count else []
 
 
-def _ways(read: Form, write: Form, counter: Atom) -> frozenset[bool]:
+def _ways(read: Form, write: Form, counter: Atom, rounds: Form) -> set[_Way]:
+    # Each test of an index has made an atom of its own.
+    positions = sorted(atom for atom in read.atoms | write.atoms if atom.kind == "position")
+    first = {tuple(atom.operands): Form.of(atom) for atom in reversed(positions)}
+    same = {atom: first[tuple(atom.operands)] for atom in positions}
+    read, write = read.substitute(same), write.substitute(same)
     lead = ((read - write) * write.coefficient(counter)).range
-    return frozenset([False] * (lead.low >= 0) + [True] * (lead.high <= 0))
+    mirror = write.substitute({counter: rounds - 1 - counter})
+    holds = lead.low >= 0, lead.high <= 0, read in (write, mirror)
+    return set(itertools.compress(_Way, holds))
 
 
 def _rooms(

@@ -70,7 +70,15 @@ def target(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> Targ
             return _masked(frame, array, mask)
     if any(isinstance(each, Array | Tuple) for each in indices):
         return _scattered(frame, array, indices)
-    return whole(frame, _view(frame, array, indices))
+    part = _view(frame, array, indices)
+
+    def update(symbol: str, old: Value, operand: Value) -> None:
+        assert isinstance(old, Stored)
+        if old is not part and not part.shape:  # Python would have read that number by now
+            raise _changed_meanwhile(symbol)
+        in_place(frame, symbol, old, operand)
+
+    return Target(lambda: part, functools.partial(assign, frame, part), update)
 
 
 def _view(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> Stored:
@@ -79,16 +87,6 @@ def _view(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> Store
     part = arrays.read(frame, array, indices if has_dots else [*indices, Static(...)])
     assert isinstance(part, Stored)
     return part
-
-
-def whole(frame: Frame, array: Stored) -> Target:
-    def update(symbol: str, old: Value, operand: Value) -> None:
-        assert isinstance(old, Stored)
-        if old is not array and not array.shape:  # Python would have read that number by now
-            raise _changed_meanwhile(symbol)
-        in_place(frame, symbol, old, operand)
-
-    return Target(lambda: array, functools.partial(assign, frame, array), update)
 
 
 def _changed_meanwhile(symbol: str) -> CompileError:
@@ -269,7 +267,7 @@ def _loops(frame: Frame, extents: Extents, given: Extents, get: Get, put: Put) -
     counts = tuple(frame.reusable(extents[axis], "length") for axis in moving)
     given = (index(1),) * (len(extents) - len(given)) + given
     site = Site(frame.span, frame.call.span, tuple(given[axis].value != 1 for axis in moving))
-    backwards, room = axes.orders.get(site, Order(()))
+    backwards, is_mirrored, room = axes.orders.get(site, Order())
 
     def located(counters: Position) -> Position:
         found = dict(zip(moving, counters, strict=True))
@@ -280,6 +278,11 @@ def _loops(frame: Frame, extents: Extents, given: Extents, get: Get, put: Put) -
             axes.stores[outermost] = site
         put(located(counters), get(located(counters)))
 
+    if is_mirrored:
+        _from_both_ends(
+            frame, counts[0], lambda k: get(located(k)), lambda k, v: put(located(k), v)
+        )
+        return
     if not room:
         operands.each_position(frame, counts, visit, backwards)
         return
@@ -295,6 +298,24 @@ def _loops(frame: Frame, extents: Extents, given: Extents, get: Get, put: Put) -
         lengths.require(frame, arithmetic.compare(frame, "<=", count, index(most)), problem)
     operands.each_position(frame, copied, lambda k: _put(frame, copy, None, k, get(located(k))))
     operands.each_position(frame, counts, lambda k: put(located(k), _item(frame, copy, copied, k)))
+
+
+def _from_both_ends(frame: Frame, count: Number, get: Get, put: Put) -> None:
+    one, widths = frame.weak(1), frame.widths
+
+    def visit(counters: Position) -> None:
+        last = primitives.minus(widths, count, one)
+        ends = counters, (frame.computed(primitives.minus(widths, last, *counters), "mirror"),)
+        front, back = (frame.snapshot(get(end), "value", reads_memory) for end in ends)
+        put(ends[0], front)
+        with frame.nested() as storing:
+            put(ends[1], back)
+        frame.emit(
+            ir.If, arithmetic.compare(frame, "<", counters[0], ends[1][0]).expr, tuple(storing)
+        )
+
+    half = arithmetic.binary(frame, "//", primitives.plus(widths, count, one), frame.weak(2))
+    operands.each_position(frame, (arrays.as_index(frame, half),), visit)
 
 
 def _item(frame: Frame, array: Stored, extents: Extents, position: Position) -> Value:
