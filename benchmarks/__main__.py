@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks import library, report, tables
+from benchmarks import library, report, tables, wide
 from benchmarks.processes import ROOT, Contest
 from benchmarks.workloads import INDIRECT, KERNELS, LAUNCHES, RANDOM, WORKLOADS
 from polykern.runtime import settings
@@ -24,7 +24,13 @@ MODES = {
     "respellings": (tables.respellings, list(KERNELS)),
     "clang": (tables.with_clang, list(KERNELS)),
 }
-PEERS = {"numba": "numba", "taichi": "taichi", "warp": "warp-lang"}  # and their distributions
+WIDE = {
+    "wide": (tables.wide_set, list(wide.OPEN)),
+    "held-out": (tables.wide_set, list(wide.HELD_OUT)),
+}
+# With their distributions. pyopencl stands for Intel's runtime.
+PEERS = {"numba": "numba", "taichi": "taichi", "warp": "warp-lang", "pyopencl": "pyopencl"}
+USUAL_PEERS, WIDE_PEERS = ["numba", "taichi", "warp"], ["numba", "pyopencl"]
 
 
 def command_line() -> argparse.ArgumentParser:
@@ -34,7 +40,9 @@ def command_line() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="TABLE|WORKLOAD", help=", ".join(dict.fromkeys(known)))
     add("--respellings", action="store_true", help="time three other spellings of each kernel")
     add("--clang", action="store_true", help="the same, compiled by clang")
-    add("--rounds", type=int, help="turns for each contender (default: 5)")
+    add("--wide", action="store_true", help="time ordinary kernels beside numba and Intel's OpenCL")
+    add("--held-out", action="store_true", help="the same, for those that nobody may tune for")
+    add("--rounds", type=int, help="turns for each contender (default: 5, or 3 for the wide set)")
     add("--quick", action="store_true", help="one round at small sizes, to see that all works")
     add("--without", action="append", default=[], choices=PEERS, help="leave out this peer")
     add(
@@ -58,7 +66,9 @@ def conditions(contest: Contest, load: float) -> str:
 def main() -> None:
     parser = command_line()
     options = parser.parse_args()
-    offered = {name: mode for name, mode in MODES.items() if vars(options)[name]} or USUAL
+    modes = (MODES | WIDE).items()
+    offered = {name: mode for name, mode in modes if vars(options)[name.replace("-", "_")]} or USUAL
+    is_wide = options.wide or options.held_out
     known = [*offered, *(name for _, names in offered.values() for name in names)]
     if unknown := set(options.names) - set(known):
         choices = ", ".join(dict.fromkeys(known))
@@ -68,12 +78,15 @@ def main() -> None:
     if options.clang and not tables.find_clang():
         parser.error("there is no clang: install it, or run `make toolchains`")
 
+    peers = WIDE_PEERS if is_wide else USUAL_PEERS if offered is USUAL else []
     contest = Contest(
-        options.rounds or (1 if options.quick else 5),
+        options.rounds or (1 if options.quick else 3 if is_wide else 5),
         options.quick,
         settings.num_threads(),
-        ["numpy", *(peer for peer in PEERS if offered is USUAL and peer not in options.without)],
+        ["numpy", *(peer for peer in peers if peer not in options.without)],
     )
+    if is_wide and not options.quick and "numba" not in contest.packages:
+        parser.error("the wide set needs numba to check its results: install it, or add --quick")
     wanted, page = set(options.names or offered), report.Page(options.output)
     print(machine := conditions(contest, os.getloadavg()[0]))
     for title, (measure, workloads) in offered.items():
@@ -83,7 +96,7 @@ def main() -> None:
             contest.problems.clear()
             for note in table.notes:
                 print(note.replace("**", ""))
-            if title == "kernels":
+            if title in ("kernels", *WIDE):
                 table.notes.append(f"Measured on {machine}")
             page.put(title, table)
     print(f"\nThe tables are in {options.output / report.PAGE}")

@@ -8,10 +8,11 @@ import shutil
 import statistics
 import tempfile
 
-from benchmarks import chart, library
+from benchmarks import chart, library, wide
 from benchmarks.processes import ROOT, Contender, ContenderError, Contest, first_call
-from benchmarks.report import CHART, Table, compiler, duration, verdict
+from benchmarks.report import CHART, Table, compiler, duration, processor, verdict
 from benchmarks.workloads import COPY, EVERY, LAUNCHES, WORKLOADS
+from polykern.runtime.devices import registry
 
 OURS = Contender("polykern", "polykern", "with_polykern")
 NUMPY = Contender("NumPy", "numpy", "with_numpy")
@@ -19,6 +20,7 @@ NUMBA = Contender("numba", "numba", "with_numba")
 FAST_NUMBA = NUMBA._replace(name="numba with fast math", settings={"BENCHMARK_FAST_MATH": "1"})
 TAICHI = Contender("Taichi", "taichi", "with_taichi")
 WARP = Contender("Warp", "warp", "with_warp")
+INTEL = Contender("Intel", "pyopencl", "opencl", settings={"CL_CONFIG_USE_VECTORIZER": "True"})
 PEERS = (NUMPY, NUMBA, TAICHI, WARP)
 OUR_LIBRARY = Contender("polykern", "polykern", "polykern", "library_worker")
 NUMPYS_LIBRARY = Contender("NumPy", "numpy", "numpy", "library_worker")
@@ -30,6 +32,8 @@ MEAN_CHECKS_GOAL = 1.05
 BANDWIDTH_GOAL = 0.9
 IMPORT_GOAL, CACHED_CALL_GOAL = 0.05, 0.02  # seconds
 START_ROUNDS = 3
+# Speeds on the wide set: over numba's with AVX-512, without it and at worst, and over Intel's.
+WIDE_GOAL, NARROWER_GOAL, WORST_GOAL, INTEL_GOAL = 2.2, 1.7, 0.8, 2
 
 
 def kernels(contest: Contest, names: list[str]) -> Table:
@@ -39,9 +43,7 @@ def kernels(contest: Contest, names: list[str]) -> Table:
         for name in names:
             if EVERY[name].streams:  # just before each, as a shared machine's bandwidth drifts
                 copies += least("copy").values()
-            times = least(name)
-            if fast := times.pop(FAST_NUMBA.name, None):
-                times[NUMBA.name] = min(fast, times.get(NUMBA.name, fast))
+            times = _with_better_numba(least(name))
             cells = {c.name: duration(times.get(c.name)) for c in (OURS, *PEERS)}
             if name == "matmul" and times.pop(NUMPY.name, None):
                 cells[NUMPY.name] += " (BLAS)"
@@ -72,6 +74,12 @@ def kernels(contest: Contest, names: list[str]) -> Table:
     return table
 
 
+def _with_better_numba(times: dict[str, float]) -> dict[str, float]:
+    if fast := times.pop(FAST_NUMBA.name, None):
+        times[NUMBA.name] = min(fast, times.get(NUMBA.name, fast))
+    return times
+
+
 def _bandwidth(copy_seconds: float, ours: dict[str, float]) -> str:
     def speed(workload, seconds):
         return workload.streams * workload.arrays()[0].nbytes / seconds
@@ -85,6 +93,57 @@ def _bandwidth(copy_seconds: float, ours: dict[str, float]) -> str:
         f"({verdict(f'goal {BANDWIDTH_GOAL:.0%}', share >= BANDWIDTH_GOAL)})."
         for name, share in shares.items()
     )
+
+
+def wide_set(contest: Contest, names: list[str]) -> Table:
+    worker = {"worker": "wide.worker"}
+    # Strict numba goes first, since the others are checked against it.
+    contenders = [numba._replace(module="numba", **worker) for numba in (NUMBA, FAST_NUMBA)]
+    contenders.append(OURS._replace(module="cpu", **worker))
+    if "pyopencl" in contest.packages:
+        if device := _intels_device():
+            contenders.append(INTEL._replace(module=device, **worker))
+        else:
+            contest.problems.append("Intel's OpenCL runtime is not installed")
+    sizes, peers = ["tiny"] if contest.quick else ["small", "large"], [NUMBA.name, INTEL.name]
+    columns = [cell for size in sizes for cell in (size.title(), *(f"Over {p}" for p in peers))]
+    table = Table(["Kernel", *columns, "Kind"])
+    speeds = {(size, peer): {} for size in sizes for peer in peers}
+    with contest.between(*contenders) as least:
+        for name in names:
+            times = {size: _with_better_numba(least(f"{name} {size}")) for size in sizes}
+            if not all(OURS.name in each for each in times.values()):
+                continue
+            cells = []
+            for size, each in times.items():
+                cells.append(duration(each[OURS.name]))
+                for peer in peers:
+                    if peer in each:
+                        speeds[size, peer][name] = each[peer] / each[OURS.name]
+                    cells.append(f"{speeds[size, peer][name]:.2f}" if peer in each else "")
+            table.add(name, *cells, wide.EVERY[name].kind.value)
+    table.notes += [_wide_summary(*key, found) for key, found in speeds.items() if found]
+    return table
+
+
+def _intels_device() -> str | None:
+    """Its runtime for CPUs. That for GPUs has a longer name."""
+    found = (s.name for s in registry.statuses() if s.detail.endswith("(Intel(R) OpenCL)"))
+    return next((name for name in found if name.startswith("opencl")), None)
+
+
+def _wide_summary(size: str, peer: str, speeds: dict[str, float]) -> str:
+    mean, worst = statistics.geometric_mean(speeds.values()), min(speeds, key=speeds.get)
+    goal = WIDE_GOAL if "AVX-512" in processor() else NARROWER_GOAL
+    goal = goal if peer == NUMBA.name else INTEL_GOAL
+    text = (
+        f"On {size} inputs, the geometric mean of {len(speeds)} kernels is **{mean:.2f} times "
+        f"{peer}'s speed** ({verdict(f'goal {goal}', mean >= goal)})."
+    )
+    if peer == NUMBA.name:
+        judged = verdict(f"goal {WORST_GOAL}", speeds[worst] >= WORST_GOAL)
+        text += f"\nThe worst is {worst}, at {speeds[worst]:.2f} ({judged})."
+    return text
 
 
 def start_up(contest: Contest, names: list[str]) -> Table:
