@@ -142,7 +142,7 @@ class Names:
                 # As `base_2` beside the user's `base`, it would pass for one of the user's.
                 letters = "kjimn" if var in use.counters and len(wanted) == 1 else ""
                 free = (each for each in letters if each not in use.written)
-                wanted = next(free, f"tmp_{wanted}")
+                wanted = next(free, "tmp" if var in use.constants else f"tmp_{wanted}")
             name = pool.take(wanted, file_scope=False, yields=yields and wanted in use.written)
             self._names[var] = name
             return name
@@ -185,6 +185,7 @@ class _Uses:
     def __init__(self, function: ir.Function) -> None:
         self.declarations: Counter[ir.Var] = Counter()
         self.counters: set[ir.Var] = set()
+        self.constants: set[ir.Var] = set()  # variables that are assigned once
         self.outer: dict[Named, None] = {}
         self.called: set[str] = set()  # library functions
         types: dict[Type, None] = {}
@@ -192,6 +193,8 @@ class _Uses:
             self.declarations.update(traversal.declared(statement))
             if isinstance(statement, ir.For):
                 self.counters.add(statement.counter)
+            elif isinstance(statement, ir.Assign) and statement.declares == "const":
+                self.constants.add(statement.var)
             elif isinstance(statement, ir.Invoke):
                 self.outer[statement.function] = None
             for expression in traversal.expressions(statement):

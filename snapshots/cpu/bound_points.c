@@ -93,16 +93,10 @@ static void bound_points(
                     const float b_0_f1 = scratch_f0_f1[k];
                     const float b_1_f0 = scratch_f1_f0[k];
                     const float b_1_f1 = scratch_f1_f1[k];
-                    // minimum, inlined
-                    const float minimum_result_f0 = minimum(a_0_f0, b_0_f0);
-                    const float minimum_result_f1 = minimum(a_0_f1, b_0_f1);
-                    const float enclosing_result_0_f0 = minimum_result_f0;
-                    const float enclosing_result_0_f1 = minimum_result_f1;
-                    // maximum, inlined
-                    const float maximum_result_f0 = maximum(a_1_f0, b_1_f0);
-                    const float maximum_result_f1 = maximum(a_1_f1, b_1_f1);
-                    const float enclosing_result_1_f0 = maximum_result_f0;
-                    const float enclosing_result_1_f1 = maximum_result_f1;
+                    const float enclosing_result_0_f0 = minimum(a_0_f0, b_0_f0);
+                    const float enclosing_result_0_f1 = minimum(a_0_f1, b_0_f1);
+                    const float enclosing_result_1_f0 = maximum(a_1_f0, b_1_f0);
+                    const float enclosing_result_1_f1 = maximum(a_1_f1, b_1_f1);
                     total_0_0 = enclosing_result_0_f0;
                     total_0_1 = enclosing_result_0_f1;
                     total_1_0 = enclosing_result_1_f0;
@@ -161,13 +155,10 @@ static void bound_points(
     const float start_f1 = broadcast_1;
     #pragma omp simd
     for (int lane = 0; lane < 64; ++lane) {
-        // sub, inlined
         const float a_f0 = points[group * 64 * 2 + 2 * (long long)lane];
         const float a_f1 = points[group * 64 * 2 + 1 + 2 * (long long)lane];
-        const float sub_result_f0 = a_f0 - start_f0;
-        const float sub_result_f1 = a_f1 - start_f1;
-        const float value_f0 = sub_result_f0;
-        const float value_f1 = sub_result_f1;
+        const float value_f0 = a_f0 - start_f0;
+        const float value_f1 = a_f1 - start_f1;
         // group_exclusive_scan, inlined
         const float v_0_3 = value_f0;
         const float v_1_3 = value_f1;
@@ -188,15 +179,12 @@ static void bound_points(
                 float total_0 = scratch_f0[0];
                 float total_1 = scratch_f1[0];
                 for (int k = 1; k < 64 /* min(first + run, items) */; ++k) {
-                    // add, inlined
                     const float a_f0 = total_0;
                     const float a_f1 = total_1;
                     const float b_f0 = scratch_f0[k];
                     const float b_f1 = scratch_f1[k];
-                    const float add_result_f0 = a_f0 + b_f0;
-                    const float add_result_f1 = a_f1 + b_f1;
-                    const float value_f0 = add_result_f0;
-                    const float value_f1 = add_result_f1;
+                    const float value_f0 = a_f0 + b_f0;
+                    const float value_f1 = a_f1 + b_f1;
                     total_0 = value_f0;
                     total_1 = value_f1;
                     scratch_f0[k] = total_0;
@@ -214,15 +202,12 @@ static void bound_points(
         if (start_4 > 0) {
             #pragma omp simd
             for (int lane = start_4; lane < stop; ++lane) {
-                // add, inlined
                 const float a_f0 = init_0[lane];
                 const float a_f1 = init_1[lane];
                 const float b_f0 = scratch_f0[(long long)(0 - 1) + lane];
                 const float b_f1 = scratch_f1[(long long)(0 - 1) + lane];
-                const float add_result_f0 = a_f0 + b_f0;
-                const float add_result_f1 = a_f1 + b_f1;
-                const float value_f0 = add_result_f0;
-                const float value_f1 = add_result_f1;
+                const float value_f0 = a_f0 + b_f0;
+                const float value_f1 = a_f1 + b_f1;
                 init_0[lane] = value_f0;
                 init_1[lane] = value_f1;
             }

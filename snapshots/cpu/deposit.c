@@ -34,16 +34,12 @@ static void deposit(
     float dt, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
-        // mul, inlined
         const float b_f0 = v[first * 3 + 3 * (long long)lane];
         const float b_f1 = v[first * 3 + 1 + 3 * (long long)lane];
         const float b_f2 = v[first * 3 + 2 + 3 * (long long)lane];
-        const float mul_result_f0 = dt * b_f0;
-        const float mul_result_f1 = dt * b_f1;
-        const float mul_result_f2 = dt * b_f2;
-        const float value_f0 = mul_result_f0;
-        const float value_f1 = mul_result_f1;
-        const float value_f2 = mul_result_f2;
+        const float value_f0 = dt * b_f0;
+        const float value_f1 = dt * b_f1;
+        const float value_f2 = dt * b_f2;
         x[first * 3 + 3 * (long long)lane] += value_f0;
         x[first * 3 + 1 + 3 * (long long)lane] += value_f1;
         x[first * 3 + 2 + 3 * (long long)lane] += value_f2;

@@ -49,15 +49,15 @@ static void julia(
     int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
-        const double tmp_c_real = c_real;
-        const double tmp_c_imag = c_imag;
+        const double tmp = c_real;
+        const double tmp_2 = c_imag;
         double z_real = start[(long long)first + lane].real;
         double z_imag = start[(long long)first + lane].imag;
         for (int _ = 0; _ < 3; ++_) {
             if (complex_abs((complex128){z_real, z_imag}) > 2.0) break;
             const complex128 value = complex_add(complex_mul((complex128){z_real, z_imag},
                     (complex128){z_real, z_imag}),
-                (complex128){tmp_c_real, tmp_c_imag});
+                (complex128){tmp, tmp_2});
             z_real = value.real;
             z_imag = value.imag;
         }

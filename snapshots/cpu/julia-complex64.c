@@ -49,15 +49,15 @@ static void julia(
     int count)
 {
     for (int lane = 0; lane < count; ++lane) {
-        const float tmp_c_real = c_real;
-        const float tmp_c_imag = c_imag;
+        const float tmp = c_real;
+        const float tmp_2 = c_imag;
         float z_real = start[(long long)first + lane].real;
         float z_imag = start[(long long)first + lane].imag;
         for (int _ = 0; _ < 3; ++_) {
             if (complex_abs((complex64){z_real, z_imag}) > 2.0f) break;
             const complex64 value = complex_add(complex_mul((complex64){z_real, z_imag},
                     (complex64){z_real, z_imag}),
-                (complex64){tmp_c_real, tmp_c_imag});
+                (complex64){tmp, tmp_2});
             z_real = value.real;
             z_imag = value.imag;
         }

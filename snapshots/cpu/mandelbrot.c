@@ -78,14 +78,14 @@ static void mandelbrot(
                 float x_2 = x_pack[slot];
                 float y_2 = y_pack[slot];
                 int n_2 = n_pack[slot];
-                const float tmp_ys = ys_pack[slot];
-                const float tmp_xs = xs_pack[slot];
+                const float tmp = ys_pack[slot];
+                const float tmp_2 = xs_pack[slot];
                 bool live = state == 1;
                 const bool test = !((n_2 < limit) & (x_2 * x_2 + y_2 * y_2 <= 4.0f));
                 state = blend_int32(test & live, 2, state);
                 live = live & !test;
-                const float next_y = 2.0f * x_2 * y_2 + tmp_ys;
-                x_2 = x_2 * x_2 - y_2 * y_2 + tmp_xs;
+                const float next_y = 2.0f * x_2 * y_2 + tmp;
+                x_2 = x_2 * x_2 - y_2 * y_2 + tmp_2;
                 y_2 = next_y;
                 n_2 = blend_int32(live, n_2 + 1, n_2);
                 state_pack[slot] = state;

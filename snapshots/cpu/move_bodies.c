@@ -11,8 +11,7 @@ typedef struct { float at[3]; } float32x3;
 typedef struct { int at[2]; } int32x2;
 
 typedef struct {
-    float32x3 position;
-    float32x3 velocity;
+    float32x3 position, velocity;
     int32x2 hits;
 } bodies_record;
 
@@ -21,16 +20,12 @@ static void move_bodies(bodies_record* restrict bodies, float dt, int first, int
 {
     for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
-        // mul, inlined
         const float b_f0 = bodies[(long long)first + lane].velocity.at[0];
         const float b_f1 = bodies[(long long)first + lane].velocity.at[1];
         const float b_f2 = bodies[(long long)first + lane].velocity.at[2];
-        const float mul_result_f0 = dt * b_f0;
-        const float mul_result_f1 = dt * b_f1;
-        const float mul_result_f2 = dt * b_f2;
-        const float value_f0 = mul_result_f0;
-        const float value_f1 = mul_result_f1;
-        const float value_f2 = mul_result_f2;
+        const float value_f0 = dt * b_f0;
+        const float value_f1 = dt * b_f1;
+        const float value_f2 = dt * b_f2;
         bodies[(long long)first + lane].position.at[0] += value_f0;
         bodies[(long long)first + lane].position.at[1] += value_f1;
         bodies[(long long)first + lane].position.at[2] += value_f2;

@@ -44,45 +44,33 @@ static void nearest_cells(
     const float* restrict points, int* restrict cells, float* restrict gaps, int first, int count)
 {
     for (int lane = 0; lane < count; ++lane) {
-        // mul, inlined
         const float a_f0 = points[first * 3 + 3 * (long long)lane];
         const float a_f1 = points[first * 3 + 1 + 3 * (long long)lane];
         const float a_f2 = points[first * 3 + 2 + 3 * (long long)lane];
         const float mul_result_f0 = a_f0 * 8.0f;
         const float mul_result_f1 = a_f1 * 8.0f;
         const float mul_result_f2 = a_f2 * 8.0f;
-        // floor, inlined
-        const float floor_result_f0 = __builtin_floorf(mul_result_f0);
-        const float floor_result_f1 = __builtin_floorf(mul_result_f1);
-        const float floor_result_f2 = __builtin_floorf(mul_result_f2);
-        const float value_f0 = floor_result_f0;
-        const float value_f1 = floor_result_f1;
-        const float value_f2 = floor_result_f2;
+        const float value_f0 = __builtin_floorf(mul_result_f0);
+        const float value_f1 = __builtin_floorf(mul_result_f1);
+        const float value_f2 = __builtin_floorf(mul_result_f2);
         long long cell_0 = float32_to_int64(value_f0);
         long long cell_1 = float32_to_int64(value_f1);
         long long cell_2 = float32_to_int64(value_f2);
-        // mul, inlined
         const float a_f0_2 = points[first * 3 + 3 * (long long)lane];
         const float a_f1_2 = points[first * 3 + 1 + 3 * (long long)lane];
         const float a_f2_2 = points[first * 3 + 2 + 3 * (long long)lane];
         const float mul_result_f0_2 = a_f0_2 * 8.0f;
         const float mul_result_f1_2 = a_f1_2 * 8.0f;
         const float mul_result_f2_2 = a_f2_2 * 8.0f;
-        // sub, inlined
         const float b_f0 = cell_0;
         const float b_f1 = cell_1;
         const float b_f2 = cell_2;
         const float sub_result_f0 = mul_result_f0_2 - b_f0;
         const float sub_result_f1 = mul_result_f1_2 - b_f1;
         const float sub_result_f2 = mul_result_f2_2 - b_f2;
-        // sub, inlined
-        const float sub_result_f0_2 = sub_result_f0 - 0.5f;
-        const float sub_result_f1_2 = sub_result_f1 - 0.5f;
-        const float sub_result_f2_2 = sub_result_f2 - 0.5f;
-        const float offset_f0 = sub_result_f0_2;
-        const float offset_f1 = sub_result_f1_2;
-        const float offset_f2 = sub_result_f2_2;
-        // fabs, inlined
+        const float offset_f0 = sub_result_f0 - 0.5f;
+        const float offset_f1 = sub_result_f1 - 0.5f;
+        const float offset_f2 = sub_result_f2 - 0.5f;
         const float fabs_result_f0 = __builtin_fabsf(offset_f0);
         const float fabs_result_f1 = __builtin_fabsf(offset_f1);
         const float fabs_result_f2 = __builtin_fabsf(offset_f2);
@@ -101,7 +89,6 @@ static void nearest_cells(
         cells[first * 3 + 3 * (long long)lane] = (int)value_2;
         cells[first * 3 + 1 + 3 * (long long)lane] = (int)value_3;
         cells[first * 3 + 2 + 3 * (long long)lane] = (int)value_4;
-        // fabs, inlined
         const float fabs_result_f0_2 = __builtin_fabsf(offset_f0);
         const float fabs_result_f1_2 = __builtin_fabsf(offset_f1);
         const float fabs_result_f2_2 = __builtin_fabsf(offset_f2);

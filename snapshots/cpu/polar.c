@@ -555,12 +555,9 @@ static void polar(
         const float vh_f2_f0 = vh.at[2].at[0];
         const float vh_f2_f1 = vh.at[2].at[1];
         const float vh_f2_f2 = vh.at[2].at[2];
-        // matmul, inlined
-        // matmul, inlined
         const float a_f0 = u_f0_f0;
         const float a_f1 = u_f0_f1;
         const float a_f2 = u_f0_f2;
-        // mul, inlined
         const float a_2 = a_f0;
         const float b_f0 = vh_f0_f0;
         const float b_f1 = vh_f0_f1;
@@ -568,7 +565,6 @@ static void polar(
         const float mul_result_f0 = a_2 * b_f0;
         const float mul_result_f1 = a_2 * b_f1;
         const float mul_result_f2 = a_2 * b_f2;
-        // mul, inlined
         const float a_3 = a_f1;
         const float b_f0_2 = vh_f1_f0;
         const float b_f1_2 = vh_f1_f1;
@@ -576,11 +572,9 @@ static void polar(
         const float mul_result_f0_2 = a_3 * b_f0_2;
         const float mul_result_f1_2 = a_3 * b_f1_2;
         const float mul_result_f2_2 = a_3 * b_f2_2;
-        // add, inlined
         const float add_result_f0 = mul_result_f0 + mul_result_f0_2;
         const float add_result_f1 = mul_result_f1 + mul_result_f1_2;
         const float add_result_f2 = mul_result_f2 + mul_result_f2_2;
-        // mul, inlined
         const float a_4 = a_f2;
         const float b_f0_3 = vh_f2_f0;
         const float b_f1_3 = vh_f2_f1;
@@ -588,18 +582,12 @@ static void polar(
         const float mul_result_f0_3 = a_4 * b_f0_3;
         const float mul_result_f1_3 = a_4 * b_f1_3;
         const float mul_result_f2_3 = a_4 * b_f2_3;
-        // add, inlined
-        const float add_result_f0_2 = add_result_f0 + mul_result_f0_3;
-        const float add_result_f1_2 = add_result_f1 + mul_result_f1_3;
-        const float add_result_f2_2 = add_result_f2 + mul_result_f2_3;
-        const float matmul_result_f0 = add_result_f0_2;
-        const float matmul_result_f1 = add_result_f1_2;
-        const float matmul_result_f2 = add_result_f2_2;
-        // matmul, inlined
+        const float matmul_result_f0 = add_result_f0 + mul_result_f0_3;
+        const float matmul_result_f1 = add_result_f1 + mul_result_f1_3;
+        const float matmul_result_f2 = add_result_f2 + mul_result_f2_3;
         const float a_f0_2 = u_f1_f0;
         const float a_f1_2 = u_f1_f1;
         const float a_f2_2 = u_f1_f2;
-        // mul, inlined
         const float a_5 = a_f0_2;
         const float b_f0_4 = vh_f0_f0;
         const float b_f1_4 = vh_f0_f1;
@@ -607,7 +595,6 @@ static void polar(
         const float mul_result_f0_4 = a_5 * b_f0_4;
         const float mul_result_f1_4 = a_5 * b_f1_4;
         const float mul_result_f2_4 = a_5 * b_f2_4;
-        // mul, inlined
         const float a_6 = a_f1_2;
         const float b_f0_5 = vh_f1_f0;
         const float b_f1_5 = vh_f1_f1;
@@ -615,11 +602,9 @@ static void polar(
         const float mul_result_f0_5 = a_6 * b_f0_5;
         const float mul_result_f1_5 = a_6 * b_f1_5;
         const float mul_result_f2_5 = a_6 * b_f2_5;
-        // add, inlined
-        const float add_result_f0_3 = mul_result_f0_4 + mul_result_f0_5;
-        const float add_result_f1_3 = mul_result_f1_4 + mul_result_f1_5;
-        const float add_result_f2_3 = mul_result_f2_4 + mul_result_f2_5;
-        // mul, inlined
+        const float add_result_f0_2 = mul_result_f0_4 + mul_result_f0_5;
+        const float add_result_f1_2 = mul_result_f1_4 + mul_result_f1_5;
+        const float add_result_f2_2 = mul_result_f2_4 + mul_result_f2_5;
         const float a_7 = a_f2_2;
         const float b_f0_6 = vh_f2_f0;
         const float b_f1_6 = vh_f2_f1;
@@ -627,18 +612,12 @@ static void polar(
         const float mul_result_f0_6 = a_7 * b_f0_6;
         const float mul_result_f1_6 = a_7 * b_f1_6;
         const float mul_result_f2_6 = a_7 * b_f2_6;
-        // add, inlined
-        const float add_result_f0_4 = add_result_f0_3 + mul_result_f0_6;
-        const float add_result_f1_4 = add_result_f1_3 + mul_result_f1_6;
-        const float add_result_f2_4 = add_result_f2_3 + mul_result_f2_6;
-        const float matmul_result_f0_2 = add_result_f0_4;
-        const float matmul_result_f1_2 = add_result_f1_4;
-        const float matmul_result_f2_2 = add_result_f2_4;
-        // matmul, inlined
+        const float matmul_result_f0_2 = add_result_f0_2 + mul_result_f0_6;
+        const float matmul_result_f1_2 = add_result_f1_2 + mul_result_f1_6;
+        const float matmul_result_f2_2 = add_result_f2_2 + mul_result_f2_6;
         const float a_f0_3 = u_f2_f0;
         const float a_f1_3 = u_f2_f1;
         const float a_f2_3 = u_f2_f2;
-        // mul, inlined
         const float a_8 = a_f0_3;
         const float b_f0_7 = vh_f0_f0;
         const float b_f1_7 = vh_f0_f1;
@@ -646,7 +625,6 @@ static void polar(
         const float mul_result_f0_7 = a_8 * b_f0_7;
         const float mul_result_f1_7 = a_8 * b_f1_7;
         const float mul_result_f2_7 = a_8 * b_f2_7;
-        // mul, inlined
         const float a_9 = a_f1_3;
         const float b_f0_8 = vh_f1_f0;
         const float b_f1_8 = vh_f1_f1;
@@ -654,11 +632,9 @@ static void polar(
         const float mul_result_f0_8 = a_9 * b_f0_8;
         const float mul_result_f1_8 = a_9 * b_f1_8;
         const float mul_result_f2_8 = a_9 * b_f2_8;
-        // add, inlined
-        const float add_result_f0_5 = mul_result_f0_7 + mul_result_f0_8;
-        const float add_result_f1_5 = mul_result_f1_7 + mul_result_f1_8;
-        const float add_result_f2_5 = mul_result_f2_7 + mul_result_f2_8;
-        // mul, inlined
+        const float add_result_f0_3 = mul_result_f0_7 + mul_result_f0_8;
+        const float add_result_f1_3 = mul_result_f1_7 + mul_result_f1_8;
+        const float add_result_f2_3 = mul_result_f2_7 + mul_result_f2_8;
         const float a_10 = a_f2_3;
         const float b_f0_9 = vh_f2_f0;
         const float b_f1_9 = vh_f2_f1;
@@ -666,31 +642,18 @@ static void polar(
         const float mul_result_f0_9 = a_10 * b_f0_9;
         const float mul_result_f1_9 = a_10 * b_f1_9;
         const float mul_result_f2_9 = a_10 * b_f2_9;
-        // add, inlined
-        const float add_result_f0_6 = add_result_f0_5 + mul_result_f0_9;
-        const float add_result_f1_6 = add_result_f1_5 + mul_result_f1_9;
-        const float add_result_f2_6 = add_result_f2_5 + mul_result_f2_9;
-        const float matmul_result_f0_3 = add_result_f0_6;
-        const float matmul_result_f1_3 = add_result_f1_6;
-        const float matmul_result_f2_3 = add_result_f2_6;
-        const float matmul_result_f0_f0 = matmul_result_f0;
-        const float matmul_result_f0_f1 = matmul_result_f1;
-        const float matmul_result_f0_f2 = matmul_result_f2;
-        const float matmul_result_f1_f0 = matmul_result_f0_2;
-        const float matmul_result_f1_f1 = matmul_result_f1_2;
-        const float matmul_result_f1_f2 = matmul_result_f2_2;
-        const float matmul_result_f2_f0 = matmul_result_f0_3;
-        const float matmul_result_f2_f1 = matmul_result_f1_3;
-        const float matmul_result_f2_f2 = matmul_result_f2_3;
-        const float value_f0_f0 = matmul_result_f0_f0;
-        const float value_f0_f1 = matmul_result_f0_f1;
-        const float value_f0_f2 = matmul_result_f0_f2;
-        const float value_f1_f0 = matmul_result_f1_f0;
-        const float value_f1_f1 = matmul_result_f1_f1;
-        const float value_f1_f2 = matmul_result_f1_f2;
-        const float value_f2_f0 = matmul_result_f2_f0;
-        const float value_f2_f1 = matmul_result_f2_f1;
-        const float value_f2_f2 = matmul_result_f2_f2;
+        const float matmul_result_f0_3 = add_result_f0_3 + mul_result_f0_9;
+        const float matmul_result_f1_3 = add_result_f1_3 + mul_result_f1_9;
+        const float matmul_result_f2_3 = add_result_f2_3 + mul_result_f2_9;
+        const float value_f0_f0 = matmul_result_f0;
+        const float value_f0_f1 = matmul_result_f1;
+        const float value_f0_f2 = matmul_result_f2;
+        const float value_f1_f0 = matmul_result_f0_2;
+        const float value_f1_f1 = matmul_result_f1_2;
+        const float value_f1_f2 = matmul_result_f2_2;
+        const float value_f2_f0 = matmul_result_f0_3;
+        const float value_f2_f1 = matmul_result_f1_3;
+        const float value_f2_f2 = matmul_result_f2_3;
         rotation[first * 9 + 9 * (long long)lane] = value_f0_f0;
         rotation[first * 9 + 1 + 9 * (long long)lane] = value_f0_f1;
         rotation[first * 9 + 2 + 9 * (long long)lane] = value_f0_f2;

@@ -62,9 +62,9 @@ static void trace_spheres(
     _Alignas(64) float hit_centre_x[512];
     _Alignas(64) float hit_centre_y[512];
     _Alignas(64) float hit_centre_z[512];
-    const float tmp_light_x = light_x;
-    const float tmp_light_y = light_y;
-    const float tmp_light_z = light_z;
+    const float tmp = light_x;
+    const float tmp_2 = light_y;
+    const float tmp_3 = light_z;
     const int row = first0;
     #pragma omp simd
     for (int lane1 = 0; lane1 < count; ++lane1) {
@@ -108,9 +108,7 @@ static void trace_spheres(
         const float normal_z = value.z;
         image[(long long)(row * image_shape1 + first1) + lane1] =
             nearest[lane1] < __builtin_inff()
-            ? dot_((Vec3){normal_x, normal_y, normal_z},
-                (Vec3){tmp_light_x, tmp_light_y, tmp_light_z})
-            : 0.0f;
+            ? dot_((Vec3){normal_x, normal_y, normal_z}, (Vec3){tmp, tmp_2, tmp_3}) : 0.0f;
     }
 }
 

@@ -397,8 +397,8 @@ static __device__ float32x3x3 inv(float32x3x3 a)
     if (is_far_from_singular(a, determinant)) {
         return transpose(c) * (1.0f / determinant);
     }
-    return solve_by_elimination(a,
-        float32x3x3{{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}});
+    const float32x3x3 identity = {{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}};
+    return solve_by_elimination(a, identity);
 }
 
 // The rotation or reflection nearest to each matrix, and its inverse.

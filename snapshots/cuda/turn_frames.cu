@@ -141,10 +141,9 @@ extern "C" __global__ void turn_frames(
 {
     const int p = blockIdx.x * blockDim.x + threadIdx.x;
     if (p >= ndrange) return;
-    const float32x3x3 frame = orthonormal(matmul(float32x3x3{{{1.0f, 0.0f, 0.0f},
-                {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}}
-            + dt * load3x3(&spin[p * 9]),
-        load3x3(&frames[p * 9])));
+    const float32x3x3 identity = {{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}};
+    const float32x3x3 frame =
+        orthonormal(matmul(identity + dt * load3x3(&spin[p * 9]), load3x3(&frames[p * 9])));
     store3x3(&frames[p * 9], frame);
     store3(&axes[p * 3],
         clip_float32x3(cross_(frame[0], make_float3(frame[0].y, frame[1].y, frame[2].y)), -0.5f,

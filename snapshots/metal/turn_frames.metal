@@ -121,10 +121,9 @@ kernel void turn_frames(
 {
     const int p = global_id;
     if (p >= args.ndrange) return;
-    const float32x3x3 frame = orthonormal(matmul(float32x3x3{{{1.0f, 0.0f, 0.0f},
-                {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}}
-            + args.dt * load3x3(&spin[p * 9]),
-        load3x3(&frames[p * 9])));
+    const float32x3x3 identity = {{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}};
+    const float32x3x3 frame =
+        orthonormal(matmul(identity + args.dt * load3x3(&spin[p * 9]), load3x3(&frames[p * 9])));
     store3x3(&frames[p * 9], frame);
     store3(&axes[p * 3],
         clip_float32x3(cross(frame[0], float3{frame[0].y, frame[1].y, frame[2].y}), -0.5f, 0.5f));

@@ -5,8 +5,7 @@ typedef struct { float at[3]; } float32x3;
 typedef struct { int at[2]; } int32x2;
 
 typedef struct {
-    float32x3 position;
-    float32x3 velocity;
+    float32x3 position, velocity;
     int32x2 hits;
 } bodies_record;
 

@@ -90,9 +90,9 @@ __kernel void turn_frames(
 {
     const int p = get_global_id(0);
     if (p >= ndrange) return;
-    const float32x3x3 frame =
-        orthonormal(matmul_float32x3x3(add_float32x3x3((float32x3x3){{(float3)(1.0f, 0.0f, 0.0f),
-                (float3)(0.0f, 1.0f, 0.0f), (float3)(0.0f, 0.0f, 1.0f)}},
+    const float32x3x3 identity =
+        {{(float3)(1.0f, 0.0f, 0.0f), (float3)(0.0f, 1.0f, 0.0f), (float3)(0.0f, 0.0f, 1.0f)}};
+    const float32x3x3 frame = orthonormal(matmul_float32x3x3(add_float32x3x3(identity,
             mul_float32x3x3(dt, load3x3(&spin[p * 9]))),
         load3x3(&frames[p * 9])));
     store3x3(&frames[p * 9], frame);

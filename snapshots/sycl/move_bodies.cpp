@@ -15,8 +15,7 @@ using float32x3 = Vec<float, 3>;
 using int32x2 = Vec<int, 2>;
 
 struct bodies_record {
-    float32x3 position;
-    float32x3 velocity;
+    float32x3 position, velocity;
     int32x2 hits;
 };
 

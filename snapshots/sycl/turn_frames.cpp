@@ -112,10 +112,9 @@ sycl::event turn_frames(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int p = item.get_global_id(0);
         if (p >= ndrange) return;
-        const float32x3x3 frame = orthonormal(matmul(float32x3x3{{{1.0f, 0.0f, 0.0f},
-                    {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}}
-                + dt * load3x3(&spin[p * 9]),
-            load3x3(&frames[p * 9])));
+        const float32x3x3 identity = {{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}};
+        const float32x3x3 frame =
+            orthonormal(matmul(identity + dt * load3x3(&spin[p * 9]), load3x3(&frames[p * 9])));
         store3x3(&frames[p * 9], frame);
         store3(&axes[p * 3],
             clip_float32x3(sycl::cross(frame[0],

@@ -218,11 +218,13 @@ class VectorPrinter:
         return self.names[function]
 
     def call(self, call: ir.Call | ir.Invoke) -> Code | None:
-        """None if it is an ordinary call."""
+        """None unless it is of an `Operator`. That may be overloaded, so its operands are exact."""
         printer, function = self.printer, call.function
-        if not (self.is_operator(function) or self.is_built_in(function)):
+        if not isinstance(function.meaning, ir.Operator):
             return None
         name, operands = _operation(function), list(map(printer.exact, call.arguments))
+        if not (self.is_operator(function) or self.is_built_in(function)):
+            return Code(f"{self.names[function]}({', '.join(each.text for each in operands)})")
         if form := self._natives.moves.get(name):
             (length,) = vectors.shape_of((*function.parameters, *function.results)[-1])
             return Code(form.format(*(operand.text for operand in operands), n=length))

@@ -7,8 +7,10 @@ vector becomes a private array.
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import Span
@@ -18,6 +20,7 @@ from polykern.transpiler.ir.folding import fold, integer_value, member
 from polykern.transpiler.ir.rebuilding import map_statements, remains, retarget
 from polykern.transpiler.ir.types import Buffer, Data, Scalar, Space, Vector, as_struct
 from polykern.transpiler.passes.inlining import inline
+from polykern.transpiler.passes.temporaries import move_to_users
 
 _MOST_CHOICES = 4
 
@@ -36,7 +39,28 @@ def _inline_operators(block: ir.Block) -> ir.Block:
     """They are what scalars would have said in place."""
     nodes = (*traversal.statements(block), *traversal.all_expressions(block))
     calls = (node.function for node in nodes if isinstance(node, ir.Call | ir.Invoke))
-    return inline(block, _is_operator) if any(map(_is_operator, calls)) else block
+    if not any(map(_is_operator, calls)):
+        return block
+    block = inline(block, _is_operator)
+    reads = Counter(e for e in traversal.all_expressions(block) if isinstance(e, ir.Var))
+
+    def result(maker: ir.Stmt, copy: ir.Stmt) -> ir.Expr | None:
+        """A value that is named only to be copied."""
+        match maker, copy:
+            case ir.Assign(var, value), ir.Assign(value=read) if read is var and reads[var] == 1:
+                return value if var.generated else None
+        return None
+
+    def uncopied(inner: ir.Block) -> ir.Block:
+        # The flags that say that a call has returned are in the way, and unread.
+        inner = tuple(s for s in inner if not (_sets_flag(s) and reads[s.var] == 0))
+        return tuple(traversal.map_blocks(s, uncopied) for s in move_to_users(inner, result))
+
+    return uncopied(block)
+
+
+def _sets_flag(statement: ir.Stmt) -> TypeGuard[ir.Assign]:
+    return isinstance(statement, ir.Assign) and statement.value == builder.TRUE
 
 
 def _is_operator(function: ir.Function) -> bool:

@@ -21,8 +21,7 @@ from polykern.targets.gpu.grid import guard
 from polykern.targets.gpu.idioms import Stepped, Zeroed, with_idioms
 from polykern.targets.gpu.launches import COARSE_ITEMS, USUAL_GROUP
 from polykern.targets.gpu.unrolling import keep_rolled
-from polykern.targets.gpu.values import as_whole_values
-from polykern.targets.gpu.values.loops import roll_items
+from polykern.targets.gpu.values import as_whole_values, say_once
 from polykern.targets.names import Named, Names
 from polykern.targets.plan import Role, build_plan, constant_shared_bytes
 from polykern.targets.rendering import finish
@@ -69,7 +68,7 @@ class GpuWriter(Writer, ABC):
         if adaptations.coarse:
             guarded, self.global_sizes = coarsen(guarded, self.global_sizes)
         self.restricted = restricted(guarded)
-        self.kernel, added = self.adapt(roll_items(guarded), adaptations)
+        self.kernel, added = self.adapt(say_once(guarded), adaptations)
         self.function = self.kernel.function
         self.launch_sized = by_length(self.function)  # shared arrays
         self.check(kernel)

@@ -61,7 +61,7 @@ def test_a_changed_name_is_none_of_the_users():
 
 def test_a_generated_name_gives_way():
     ours, theirs = ir.Var("a_shape0", INT, generated=True), ir.Var("a_shape0", INT)
-    assert names_of(ours, theirs) == ["tmp_a_shape0", "a_shape0"]
+    assert names_of(ours, theirs) == ["tmp", "a_shape0"]
 
 
 def test_a_variable_never_hides_a_function_that_is_called():

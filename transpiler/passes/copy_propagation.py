@@ -17,7 +17,20 @@ _Plain = ir.Var | ir.Literal | ir.Constant | ir.Id
 
 
 def propagate_copies(kernel: ir.Kernel) -> ir.Kernel:
-    return map_functions(kernel, lambda f: replace(f, body=_Copies(f.body).block(f.body)))
+    return map_functions(kernel, lambda f: replace(f, body=_propagated(f.body)))
+
+
+def _propagated(body: ir.Block) -> ir.Block:
+    """A user's tuple of which some float is still needed keeps all its numbers, so that a target
+    can write it as one variable."""
+    new = _Copies(set()).block(body)
+    needed = {
+        e.within.whole
+        for e in traversal.all_expressions(new)
+        if isinstance(e, ir.Var) and e.within and e.slot
+        if isinstance(e.type, Scalar) and e.type.is_float
+    }
+    return _Copies(needed).block(body) if needed else new
 
 
 class _Copy(NamedTuple):
@@ -32,21 +45,9 @@ def _storage(expression: ir.Expr) -> Hashable:
     return None
 
 
-def _computed_tuples(body: ir.Block) -> set[ir.Whole]:
-    """The user's tuples in which some float is more than a copy."""
-    return {
-        s.var.within.whole
-        for s in traversal.statements(body)
-        if isinstance(s, ir.Assign) and s.var.within and s.var.slot
-        if isinstance(s.var.type, Scalar)
-        and s.var.type.is_float
-        and not isinstance(s.value, _Plain)
-    }
-
-
 class _Copies:
-    def __init__(self, body: ir.Block) -> None:
-        self._tuples = _computed_tuples(body)
+    def __init__(self, tuples: set[ir.Whole]) -> None:
+        self._tuples = tuples
         self._copies: dict[ir.Var, _Copy] = {}
         self._versions: Counter[Hashable] = Counter()
         self._results: set[ir.Var] = set()
@@ -71,7 +72,7 @@ class _Copies:
             case ir.Assign(var, ir.Var() as source) if var.slot and source in self._results:
                 pass  # the copy has the better name, and `simplify` puts the result into it
             case ir.Assign(ir.Var(type=Scalar(), within=ir.Within(whole))) if whole in self._tuples:
-                pass  # a target can write the tuple as one variable only if it has every item
+                pass
             case ir.Assign(var, source) if (
                 isinstance(source, _Plain)
                 and var.generated

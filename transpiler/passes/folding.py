@@ -11,7 +11,7 @@ from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import fold, integer_value
 from polykern.transpiler.ir.rebuilding import map_functions, substitute, substitute_all
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.types import Buffer, Scalar
 
 _OTHER_SIGN = {"add": "sub", "sub": "add"}
 
@@ -42,6 +42,15 @@ def through_view(expression: ir.Expr) -> ir.Expr:
             type = max(builder.scalar(start), builder.scalar(offset), key=lambda each: each.bits)
             index = builder.op("add", builder.cast(start, type), builder.cast(offset, type))
             return ir.Element(array, (index,))
+        case ir.Element(
+            ir.Address(
+                ir.Element(ir.Var(type=Buffer(shape=shape)), (*row, ir.Literal(at))) as first
+            ),
+            (ir.Literal(step) as last,),
+        ) if (
+            first.type == expression.type and 0 <= at + step < shape[-1]
+        ):
+            return replace(first, indices=(*row, builder.number(int(at + step), last.type)))
     return expression
 
 

@@ -69,7 +69,8 @@ class _Inliner:
 
     def _copy(self, call: ir.Invoke) -> Iterator[ir.Stmt]:
         function = call.function
-        yield ir.Comment(f" {function.name}, inlined", span=call.span)
+        if not isinstance(function.meaning, ir.Operator):
+            yield ir.Comment(f" {function.name}, inlined", span=call.span)
         twins = {
             v: builder.twin(v) for v in (*function.parameters, *traversal.mentions(function.body))
         }

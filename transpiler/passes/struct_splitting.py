@@ -18,10 +18,21 @@ from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
-from polykern.transpiler.ir import builder, folding, traversal, vectors
+from polykern.transpiler.ir import builder, folding, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements, remains, retarget
-from polykern.transpiler.ir.types import Buffer, Data, Member, Scalar, Struct, Type, as_struct
+from polykern.transpiler.ir.types import (
+    Buffer,
+    Data,
+    Member,
+    Pointer,
+    Scalar,
+    Space,
+    Struct,
+    Type,
+    Vector,
+    as_struct,
+)
 
 _Path = tuple[str, ...]
 
@@ -66,6 +77,7 @@ def _unpack(function: ir.Function) -> ir.Function:
 def _only_taken_apart(body: ir.Block, parameters: tuple[ir.Var, ...]) -> list[ir.Var]:
     """The temporaries that are built once, and never read whole."""
     writes = Counter((*parameters, *traversal.writes(body)))
+    rows = _stored_rows(body)
     whole_reads: Counter[ir.Var] = Counter()
     for expression in traversal.all_expressions(body):
         if isinstance(expression, ir.Var):
@@ -77,15 +89,19 @@ def _only_taken_apart(body: ir.Block, parameters: tuple[ir.Var, ...]) -> list[ir
         for s in traversal.statements(body)
         if isinstance(s, ir.Assign) and isinstance(s.value, ir.Construct)
         if s.var.generated and s.var.slot is None and s.var not in variables_read(s.value)
-        if writes[s.var] == 1 and not whole_reads[s.var] and not _is_row(s.value)
+        if writes[s.var] == 1 and not whole_reads[s.var] and s.var not in rows
     ]
 
 
-def _is_row(value: ir.Construct) -> bool:
-    """Whether it is a vector of one array's elements, which a target may load as one."""
-    elements = vectors.elements(value)
-    arrays = {each.array if isinstance(each, ir.Element) else None for each in elements}
-    return len(arrays) == 1 and None not in arrays
+def _stored_rows(body: ir.Block) -> set[ir.Var]:
+    """The vectors whose elements go to a row of memory, which a target may write as one."""
+    stored: Counter[ir.Var] = Counter()
+    for statement in traversal.statements(body):
+        if isinstance(statement, ir.Store | ir.Atomic):
+            array = statement.element.array.type
+            if isinstance(array, Pointer | Buffer) and array.space is not Space.PRIVATE:
+                stored.update(variables_read(statement))
+    return {v for v, count in stored.items() if isinstance(v.type, Vector) and count == v.type.size}
 
 
 def _has_structs(block: ir.Block) -> bool:

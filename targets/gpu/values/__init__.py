@@ -2,11 +2,13 @@
 
 These rewrites only change how the text reads. `rows` moves a row of memory whole. `bundles` finds
 the variables of each tuple, `results` and `tuples` give them one variable, and `indexing` indexes
-that. `loops` says once what is done to every item.
+that. `constants` names a constant one, and `loops` says once what is done to every item.
 """
 
 from __future__ import annotations
 
+from polykern.targets.gpu.values.constants import name_constants
+from polykern.targets.gpu.values.loops import roll_items
 from polykern.targets.gpu.values.results import join_results
 from polykern.targets.gpu.values.rows import gather_rows
 from polykern.targets.gpu.values.tuples import join_tuples
@@ -16,3 +18,8 @@ from polykern.transpiler.ir import nodes as ir
 def as_whole_values(kernel: ir.Kernel) -> ir.Kernel:
     """Takes and gives a normalised kernel, whose rebindings have not been merged."""
     return join_tuples(join_results(gather_rows(kernel)))
+
+
+def say_once(kernel: ir.Kernel) -> ir.Kernel:
+    """Comes last, so that its loops and declarations sway no other rewrite."""
+    return roll_items(name_constants(kernel))
