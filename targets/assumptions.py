@@ -7,7 +7,14 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from polykern.transpiler import formulas
-from polykern.transpiler.conditions import Applied, Condition, Given, Term, between, fixed_lengths
+from polykern.transpiler.conditions import (
+    Applied,
+    Condition,
+    Given,
+    Term,
+    fixed_lengths,
+    other_than,
+)
 from polykern.transpiler.formulas import Computed
 from polykern.transpiler.specialisation import Reference
 
@@ -28,8 +35,7 @@ def spelled(conditions: Sequence[Condition], rank: int, matrices: Collection[Any
     lower: dict[str, _Comparison] = {}
     others = []
     fixed = fixed_lengths(conditions)
-    fixing = {each for given, n in fixed.items() for each in between(given, n, n)}
-    for condition in (each for each in conditions if each not in fixing):
+    for condition in other_than(fixed, conditions):
         comparison, is_lower_bound = _compared(condition, leaf)
         if is_lower_bound and comparison.right not in lower:
             lower[comparison.right] = comparison

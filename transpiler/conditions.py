@@ -9,7 +9,7 @@ kernel does without them, by testing an index, or by counting in 64 bits.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -106,6 +106,12 @@ def fixed_lengths(conditions: Collection[Condition]) -> dict[Given, int]:
                 if all(each in conditions for each in between(given, length, length)):
                     found[given] = length
     return found
+
+
+def other_than(fixed: Mapping[Given, int], conditions: Iterable[Condition]) -> list[Condition]:
+    """Less those that fix these lengths."""
+    fixing = {each for given, length in fixed.items() for each in between(given, length, length)}
+    return [each for each in conditions if each not in fixing]
 
 
 def in_order(conditions: Iterable[Condition]) -> tuple[Condition, ...]:

@@ -148,6 +148,9 @@ class _Recorder(Recorder):
     def _test(self, condition: Condition, holds: bool) -> None:
         self._step(Op.TEST, 0, holds, condition)
 
+    def _test_equal(self, length: Held, value: int) -> None:
+        self._step(Op.SAME, length.register, value)
+
 
 class _Route:
     def __init__(self, launch: Launch) -> None:

@@ -149,7 +149,10 @@ class Recorder(abc.ABC):
         for reference, _ in self._plan.fits:
             self._passed(reference)
         self._compute(sizes)
-        for condition in self._required:
+        fixed = conditions.fixed_lengths(self._required)
+        for length, value in fixed.items():
+            self._test_equal(self._resolved(length, sizes), value)
+        for condition in conditions.other_than(fixed, self._required):
             self._test(self._resolved(condition, sizes), holds=True)
         for condition in launch.failed:  # or else a less careful variant would serve
             self._test(self._resolved(condition, sizes), holds=False)
@@ -187,6 +190,10 @@ class Recorder(abc.ABC):
 
     @abc.abstractmethod
     def _test(self, condition: Condition, holds: bool) -> None: ...
+
+    def _test_equal(self, length: Any, value: int) -> None:
+        for condition in conditions.between(length, value, value):
+            self._test(condition, holds=True)
 
     def _resolved(self, term: Term, sizes: list[int]) -> Term:
         """With registers in place of what is given. `sizes` are as the caller wrote them."""
