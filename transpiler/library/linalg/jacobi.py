@@ -12,17 +12,19 @@ import numpy as np
 from polykern.transpiler import language as pk
 
 MOST_SWEEPS = 40  # for NaN. A 3 x 3 matrix takes about four, and a 10 x 10 one up to fifteen
+MOST_UNROLLED = 6  # rows. A larger matrix would not stay in registers, and would compile slowly
 
 
 def eigh(matrix: Any) -> Any:
     """The ascending eigenvalues and the eigenvectors of a symmetric matrix's lower triangle."""
     n = len(matrix)
+    pairs = n * (n - 1) // 2
     a, vt = matrix.copy(), np.eye(n, dtype=matrix.dtype)
     for p in pk.unroll(range(n - 1)):
         a[p, p + 1 :] = matrix[p + 1 :, p]
     for _sweep in range(MOST_SWEEPS):
         is_diagonal = True
-        for k in pk.unroll(range(n * (n - 1) // 2)):
+        for k in pk.unroll(range(pairs)) if n <= MOST_UNROLLED else range(pairs):
             p, q = k % n, (k + k // n + 1) % n  # each pair once
             if matters(a[p, q], a[p, p], a[q, q]):
                 is_diagonal = False
@@ -44,6 +46,7 @@ def eigh(matrix: Any) -> Any:
 def svd(matrix: Any) -> Any:
     """U, the descending singular values and Vh, of a matrix that is not wide."""
     m, n = matrix.shape
+    pairs = n * (n - 1) // 2
     a, ut, vt = matrix.copy(), np.eye(m, dtype=matrix.dtype), np.eye(n, dtype=matrix.dtype)
     if m > n:
         # Rotating it to a triangle leaves the extra rows 0.
@@ -55,7 +58,7 @@ def svd(matrix: Any) -> Any:
                 ut[p], ut[q] = rotated(ut[p], ut[q], turn)
     for _sweep in range(MOST_SWEEPS):
         is_diagonal = True
-        for k in pk.unroll(range(n * (n - 1) // 2)):
+        for k in pk.unroll(range(pairs)) if n <= MOST_UNROLLED else range(pairs):
             p, q = k % n, (k + k // n + 1) % n  # each pair once
             if matters(abs(a[p, q]) + abs(a[q, p]), a[p, p], a[q, q]):
                 is_diagonal = False
