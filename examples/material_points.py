@@ -79,8 +79,9 @@ def simulate(state, limits, m, dt, steps, device):
     return [a.numpy() for a in (x, v, C, F)]
 
 
-def step_with_numpy(x, v, C, F, limits, m, dt):
+def step_with_numpy(state, limits, m, dt):
     """With the stress in its textbook form, and each weight as a function of distance."""
+    x, v, C, F = state
     U, stretch, Vt = np.linalg.svd(F + dt * C @ F)
     F = U * stretch.clip(limits[:, :1], limits[:, 1:])[:, None] @ Vt
     J = np.linalg.det(F)[:, None, None]
@@ -119,8 +120,8 @@ def draw(x, is_snow, size=280):
     spots = np.rint(size * (1.05 * np.stack([row, column], 1)[order, None] + 0.5)).astype(int)
     pixels = tuple((spots + list(np.ndindex(3, 3))).clip(0, size - 1).transpose(2, 0, 1))
     nearest[pixels], colour[pixels] = depth[order, None], paint[:, None]
-    hidden = sum((nearest - np.roll(nearest, (k, k), (0, 1))).clip(0, 0.03) for k in range(1, 9))
-    return np.uint8(255 * colour * (1 - 2.5 * hidden[..., None]))
+    steps = np.array([nearest - np.roll(nearest, (k, k), (0, 1)) for k in range(1, 9)])
+    return np.uint8(255 * colour * (1 - 2.5 * steps.clip(0, 0.03).sum(axis=0)[..., None]))
 
 
 def main():
@@ -136,7 +137,7 @@ def main():
     state, limits = scene(m)
     spreads = 0, 1, 5, 0.05  # so that every term counts from the first step
     stirred = [np.random.default_rng(1).normal(a, s) for a, s in zip(state, spreads, strict=True)]
-    expected = step_with_numpy(*step_with_numpy(*stirred, limits, m, dt), limits, m, dt)
+    expected = step_with_numpy(step_with_numpy(stirred, limits, m, dt), limits, m, dt)
     for got, wanted in zip(simulate(stirred, limits, m, dt, 2, device), expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-4 * abs(wanted).max())
     print("The results agree with NumPy.")

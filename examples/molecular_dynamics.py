@@ -90,7 +90,7 @@ def save_picture(x, neighbours, box, path, size=800):
     pen = ImageDraw.Draw(picture)
     for i in np.argsort(x[:, 2]):
         colour = np.array([255, 190, 90]) + min(neighbours[i] / 7, 1) * np.array([-185, -20, 165])
-        fill = tuple(np.uint8(colour * (0.3 + 0.7 * x[i, 2] / box)))
+        fill = tuple(map(int, colour * (0.3 + 0.7 * x[i, 2] / box)))
         centre = x[i, :2] * size / box
         pen.ellipse([*(centre - radius), *(centre + radius)], fill, outline=(16, 20, 30))
     path.parent.mkdir(parents=True, exist_ok=True)

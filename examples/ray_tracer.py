@@ -68,9 +68,9 @@ def trace(spheres, origin, direction):
     return light
 
 
-def pixel(i, j, rows, columns, spheres):
+def pixel(i, j, shape, spheres):
     """The mean of four rays, which smooths the edges."""
-    total = np.zeros(3)
+    (rows, columns), total = shape, np.zeros(3)
     for di in (0.25, 0.75):
         for dj in (0.25, 0.75):
             towards = np.array([(j + dj - columns / 2) / rows, 0.3 - (i + di) / rows, 1.6])
@@ -81,7 +81,7 @@ def pixel(i, j, rows, columns, spheres):
 @pk.kernel
 def render(spheres, image):
     i, j = pk.global_id()
-    image[i, j] = pixel(i, j, *image.shape[:2], spheres)
+    image[i, j] = pixel(i, j, image.shape[:2], spheres)
 
 
 def main():
@@ -103,7 +103,7 @@ def main():
 
     colours = image.numpy()
     sample = np.random.default_rng(0).integers(shape, size=(500, 2)).tolist()
-    errors = [abs(colours[i, j] - pixel(i, j, *shape, scene)).max() for i, j in sample]
+    errors = [abs(colours[i, j] - pixel(i, j, shape, scene)).max() for i, j in sample]
     assert np.quantile(errors, 0.98) < 1e-3  # rounding decides whether a grazing ray hits
     print("The results agree with Python.")
 

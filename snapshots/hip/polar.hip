@@ -130,13 +130,14 @@ static __device__ float32x3 operator-(float32x3 a)
 static __device__ svd_result svd(float32x3x3 matrix)
 {
     const int n = 3;
+    const int pairs = n * (n - 1) / 2;
     float32x3x3 a = matrix;
     float32x3x3 ut = {{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}};
     float32x3x3 vt = {{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}};
     for (int _sweep = 0; _sweep < 40; ++_sweep) {
         bool is_diagonal = true;
         #pragma unroll
-        for (int k = 0; k < n * (n - 1) / 2; ++k) {
+        for (int k = 0; k < pairs; ++k) {
             const int p = k % n;  // each pair once
             const int q = (k + k / n + 1) % n;
             if (matters(fabsf(a[p][q]) + fabsf(a[q][p]), a[p][p], a[q][q])) {

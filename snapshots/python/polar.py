@@ -80,12 +80,13 @@ def fabs_float32x3(a: float32x3) -> float32x3:
 def svd(matrix: float32x3x3) -> tuple[float32x3x3, float32x3x3]:
     """U, the descending singular values and Vh, of a matrix that is not wide."""
     n: int32 = 3
+    pairs: int32 = n * (n - 1) // 2
     a: float32x3x3 = matrix.copy()
     ut: float32x3x3 = np.array([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]], float32)
     vt: float32x3x3 = np.array([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]], float32)
     for _sweep in range(40):
         is_diagonal: bool = True
-        for k in pk.unroll(range(n * (n - 1) // 2)):
+        for k in pk.unroll(range(pairs)):
             p: int32 = k % n  # each pair once
             q: int32 = (k + k // n + 1) % n
             if matters(np.fabs(a[p][q]) + np.fabs(a[q][p]), a[p][p], a[q][q]):

@@ -102,13 +102,14 @@ static float32x3x3 transpose(float32x3x3 a)
 static svd_result svd(float32x3x3 matrix)
 {
     const int n = 3;
+    const int pairs = n * (n - 1) / 2;
     float32x3x3 a = matrix;
     float32x3x3 ut = {{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}};
     float32x3x3 vt = {{{1.0f, 0.0f, 0.0f}, {0.0f, 1.0f, 0.0f}, {0.0f, 0.0f, 1.0f}}};
     for (int _sweep = 0; _sweep < 40; ++_sweep) {
         bool is_diagonal = true;
         #pragma unroll
-        for (int k = 0; k < n * (n - 1) / 2; ++k) {
+        for (int k = 0; k < pairs; ++k) {
             const int p = k % n;  // each pair once
             const int q = (k + k / n + 1) % n;
             if (matters(sycl::fabs(a[p][q]) + sycl::fabs(a[q][p]), a[p][p], a[q][q])) {

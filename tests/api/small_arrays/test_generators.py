@@ -16,7 +16,7 @@ def kick(rng: Generator, spread):
 
 
 def seeded(seed):
-    rng = Generator(seed, 9)
+    rng: Generator = Generator(seed, 9)
     rng.random()
     return rng
 

@@ -21,6 +21,7 @@ from polykern.transpiler.frontend.core.expressions import (
 from polykern.transpiler.frontend.core.frame import Frame, reads_memory, reads_names
 from polykern.transpiler.frontend.core.values import (
     Column,
+    Generator,
     List,
     MismatchError,
     Number,
@@ -318,7 +319,7 @@ def annotated(frame: Frame, node: syntax.AnnotatedAssign) -> None:
             held = annotation.value if isinstance(annotation, Static) else None
             if held is language.constexpr or isinstance(held, language.ArrayAnnotation):
                 value = value and conversions.apply(frame, held, value, "the variable")
-            elif isinstance(node.target, syntax.Name):
+            elif isinstance(node.target, syntax.Name) and not isinstance(value, Generator):
                 hint = next((kind for kind in conversions.PYTHON_TYPES if kind is held), None)
                 pin = hint or datatypes.as_data_type(frame, annotation, "an annotation")
                 frame.pins[node.target.name] = pin
