@@ -130,7 +130,11 @@ CHANGES = {
         a[0][1] = 3
         a.append(a[0] * 2)
         total = sum(np.array([x[k], k]) for k in range(n + 1))
-        put(out, *a[0], *a[1], *a[2], *total)
+        b = c = [1.0, 2.0]
+        b += total  # is no `extend`
+        d = [[1.0, 2.0]]
+        d[0] *= total
+        put(out, *a[0], *a[1], *a[2], *b, *c, *d[0])
     """,
 }
 
@@ -173,6 +177,7 @@ def test_no_other_name_sees_a_list_that_has_changed(body):
         ("a = [0]; spoil(a)", "from outside"),
         ("a = [0]\ndef f(): a[0] = 1\nf()", "from outside"),
         ("a = [0]; x[0] = a.pop()", "statement of its own"),
+        ("a = [0]; a.append(a := 1)", "`:=` cannot assign `a`"),
         ("a = [0]; a[1] = 2", "outside a list of 1"),
         ("a = []\nif x[0]: a.append(1)\nx[0] = len(a)", "both a list of 0 and a list of 1"),
         ("a = []\nfor v in x: a.append(v)\nx[0] = len(a)", "both a list of 0 and a list of 1"),

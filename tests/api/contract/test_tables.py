@@ -22,6 +22,7 @@ WEIGHTS = [0.5, 1.5, 4.0, 8.0]
 STEPS = [[0, 1], [1, 0], [-1, 2]]
 CUBE = [[[1, 2, 7], [3, 4.5, 7]], [[5, 6, 7], [-1, 8, 7]]]
 AROUND = range(-1, 2)
+EDGES = [[], [(3, 0)], [(0, 1), (2, 3)], [(1, 2)]]
 DENSE = {2: 20.0, 1: 10.0, 0: 5.0, 3: 7.0}
 SPARSE = {1: (1, 2), 70000: (3, 4), -1: (5, 6), "other": (7, 8)}
 GAPS = {3 * k: k * k for k in range(12)}
@@ -42,6 +43,8 @@ OPTIONS = {"scale": 2.0, "f": math.sqrt, Mode.FAST: 3, np.dtype("f4"): 4, "unuse
         "put(out, sum(k * v for k, v in DENSE.items()), max(DENSE), *DENSE.values(), *DENSE)",
         "put(out, CUBE[n % 2][n // 2][n - 2], CUBE[1][n % 2][-n], CUBE[n // 2][0][n % 3])",
         "put(out, sum(k * n for k in AROUND), *AROUND, len(AROUND))",
+        "for k, (a, b) in enumerate(EDGES[n]): out[k] = a * 10 + b",
+        "put(out, len(EDGES[n]), sum(a for a, _ in EDGES[-n]), EDGES[n][-1][0] if EDGES[n] else 9)",
         "for k in DENSE: out[k] = DENSE[k] + n",
     ],
 )
@@ -61,6 +64,14 @@ def test_rows_of_constants_are_one_table():
     kernel = kernel_of("i = pk.global_id(); x[i] = STEPS[i % 3][i % 2]", prologue=TABLES)
     text = kernel.source("cuda", floats(8))
     assert "{0.0f, 1.0f, 1.0f, 0.0f, -1.0f, 2.0f}" in text and "?" not in text
+
+
+@on_both
+def test_a_short_row_has_no_padding_to_read(device):
+    with pytest.raises(IndexError):
+        kernel_of("x[0] = EDGES[int(x[0])][1][0]", prologue=TABLES)(
+            floats(1) + 1, ndrange=1, device=device
+        )
 
 
 def test_a_missing_constant_key_is_refused():

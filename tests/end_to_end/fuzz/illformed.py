@@ -44,6 +44,7 @@ $.shape; $.size; $.ndim; $.dtype; $.T; $.real; $.imag; $.a; $.itemsize; $.dtype.
 $.conjugate(); $._replace(a=$); $._fields; $.astype($); $.shape[$]; $(); $($); $($, $); $(*$)
 $(a=$); $(**$); lambda a: $; (lambda a=$: a)(); (lambda *a: a)($, $); f"{$!r}"; f"{$:>{$}}"
 tuple($ for z in $); sum($ for z in range($)); [z for z in $]; any(z for z in $ if $)
+max((z for z in $), key=$, default=$); sorted($, key=$); [$, $][$]; super($, $); f"{$:.2f}"
 """
 STATEMENTS = """
 @ = $; @ = $; @ += $; @ //= $; @ <<= $; @ **= $; @ |= $; @, @ = $; @, *@ = $; @ = @ = $; $
@@ -55,6 +56,9 @@ for z, y in zip($, $): @ = z; for z in reversed($): @ = z; for z in enumerate($,
 with $: pass; class Z: pass; def z(a=$): return $; def z(): return z(); async def z(): pass
 try: $\\nfinally: pass; for z in $: pass\\nelse: $; match $:\\n case 1: pass
 if $: z = $\\nelse: z = $\\n@ = z; z = $\\nfor y in range(n): z = $\\n@ = z
+z = [$, $]\\nz[$] += $\\n@ = z[0]; z = [$]\\nz.append($); for z in itertools.product($, $): @ = z
+match $:\\n case (z, 1) | (_, *z) if $: @ = z\\n case None | True | np.pi: $
+for z in np.ndindex($): $
 z = $\\nwhile n: z = (z, z); def z(a):\\n if a: return $\\n return $\\n@ = z($)
 """
 FUNCTIONS = """
@@ -68,7 +72,7 @@ pk.popcount pk.bitcast pk.cdiv pk.typeof pk.dtype pk.shared pk.private pk.global
 pk.group_size pk.uniform pk.unroll pk.target pk.fence pk.atomic_add pk.atomic_and pk.atomic_cas
 pk.atomic_min pk.atomic_load pk.atomic_store pk.group_reduce pk.group_scan pk.group_broadcast
 pk.shuffle pk.shuffle_up pk.shuffle_xor pk.ballot pk.subgroup_reduce pk.subgroup_scan pk.load_vec
-pk.store_vec pk.random.bits pk.random.uniform pk.random.normal
+pk.store_vec pk.random.bits pk.random.uniform pk.random.normal list sorted functools.partial
 """
 _ATOMS, _NUMBERS, _EXPRESSIONS, _STATEMENTS = (
     [form.replace("\\n", "\n") for form in re.split(r"; |\n", table.strip())]

@@ -32,13 +32,13 @@ LAUNCHES = 20  # that are tried, for each kernel
 VARIANTS = (1, 1, 1, 2, 3)  # a kernel draws how many it may have, since they take most of the time
 
 _MESSAGES = {
-    IndexError: "out of bounds|outside an axis|outside a tuple",
+    IndexError: "out of bounds|outside an axis|outside a (tuple|list)",
     AssertionError: "assertion failed|this assert fails",
     KeyError: "not a key",
     ZeroDivisionError: "by zero",
     OverflowError: "does not fit",
     NameError: "assigned",
-    ValueError: "negative|step|no items|empty|unpacked|lengths|reshape"
+    ValueError: "negative|step|no items|empty|unpacked|lengths|needs a length|reshape"
     "|cannot (be broadcast|multiply|be assigned to|be both .* shape)",
 }
 # A kernel may refuse what it cannot share as Python does.

@@ -14,7 +14,7 @@ from polykern.transpiler.frontend.containers import packing
 from polykern.transpiler.frontend.core import name_uses, numbers, primitives, scope
 from polykern.transpiler.frontend.core.choices import choose
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.values import NONE, List, Number, Tuple, Value
+from polykern.transpiler.frontend.core.values import NONE, Array, List, Number, Tuple, Value
 from polykern.transpiler.frontend.operators import arithmetic, members, picking, sequences
 from polykern.transpiler.source import syntax
 
@@ -42,6 +42,11 @@ class Place:
             frame.lists.are_followed = frame.lists.is_news = True
 
     def _whole(self) -> Value:
+        if self._name in self._frame.rebound:
+            raise CompileError(
+                f"`:=` cannot assign `{self._name}` where its list is changed",
+                hint="assign on a line of its own",
+            )
         return scope.read(self._frame, self._name, self._written.span)
 
     def item(self, position: Number) -> Value:
@@ -141,12 +146,18 @@ def item_place(
 
 
 def in_place(frame: Frame, written: syntax.Expr, symbol: str, old: List, operand: Value) -> None:
+    if isinstance(operand, Array):  # NumPy's operator goes first, and makes a new array
+        made = members.binary(frame, symbol, old, operand)
+        if isinstance(written, syntax.Subscript):
+            return Place(frame, written.value).set_item(frame.lists.positions[written], made)
+        assert isinstance(written, syntax.Name)
+        return scope.assign(frame, frame.place(written), written.name, made)
     if symbol == "+":
         operand = List(tuple(sequences.all_items(frame, operand, "`+=`")))
     result = members.binary(frame, symbol, old, operand)
     if not isinstance(result, List):
         raise CompileError(f"`{symbol}=` cannot change a list", hint="make it an array: np.array()")
-    Place(frame, written).set_items(result.items)
+    return Place(frame, written).set_items(result.items)
 
 
 def _changing(

@@ -323,9 +323,10 @@ class Closure:
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """A call of one of Python's iterators, with its arguments."""
+    """A call of one of Python's iterators, with its arguments. Or a row of a ragged table, as a
+    "prefix": that row padded to the longest, and its own length."""
 
-    how: Literal["range", "enumerate", "zip", "reversed", "product", "unroll"]
+    how: Literal["range", "enumerate", "zip", "reversed", "product", "unroll", "prefix"]
     items: tuple[Value, ...]
 
 
@@ -464,6 +465,8 @@ def describe(value: Value) -> str:
             return f"a list of {len(items)}"
         case Tuple(items):
             return f"a tuple of {len(items)}"
+        case Iteration("prefix"):
+            return "a row whose length varies"
         case Iteration(how):
             return f"the result of {how}()"
         case Text():

@@ -26,6 +26,7 @@ from polykern.transpiler.frontend.core.values import (
     Column,
     Dict,
     Generator,
+    Iteration,
     Lazy,
     List,
     Method,
@@ -190,7 +191,10 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
             return type(owner)(items[chosen])
         case Tuple(), [index] if not isinstance(index, arrays.Slice):
             position = frame.lists.positions[frame.call] = position_in(frame, owner, index)
-            return picking.tuple_item(frame, owner, position)
+            return picking.row_at(frame, owner, position)
+        case Iteration("prefix", (Tuple() as row, Number() as count)), [Number() as index]:
+            position = arrays.bounded(frame, numbers.as_integer(index, "a row's index"), count)
+            return picking.tuple_item(frame, row, position)
         case Static(language.ArrayAnnotation() as array), [Static() as element]:
             held = datatypes.as_data_type(frame, element, "an array")
             return Static(replace(array, element=held))
@@ -229,6 +233,8 @@ def condition(value: Value) -> Number:
                 return numbers.boolean(held is not None and held != "")
             if isinstance(held, Enum) or structs.is_users_dataclass(held):
                 return numbers.boolean(not isinstance(held, Enum) or bool(held))
+        case Iteration("prefix", (_, Number() as count)):
+            return truth(count)
         case Closure() | Method() | Generator():
             return numbers.boolean(True)
     return truth(numbers.as_number(value, "a condition"))

@@ -15,6 +15,7 @@ from polykern.transpiler.frontend.core.choices import choose
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.primitives import plus, times
 from polykern.transpiler.frontend.core.values import (
+    Iteration,
     MismatchError,
     Number,
     Record,
@@ -67,6 +68,20 @@ def tuple_item(frame: Frame, items: Tuple, index: Number) -> Value:
         kept = frame.snapshot(index, "index", lambda expr: not isinstance(expr, ir.Var))
         index = numbers.as_number(kept, "a tuple's index")
     return _picked(frame, items.items, index, items.name or frame.target_name or "items")
+
+
+def row_at(frame: Frame, rows: Tuple, index: Number) -> Value:
+    """Like `tuple_item`, but tuples or lists among which it picks may differ in length."""
+    ragged = [row for row in rows.items if isinstance(row, Tuple) and not row.fields]
+    lengths = [len(row.items) for row in ragged]
+    if index.value is not None or len(ragged) < len(rows.items) or len(set(lengths)) < 2:
+        return tuple_item(frame, rows, index)
+    longest = ragged[lengths.index(max(lengths))].items
+    padded = (replace(row, items=row.items + longest[len(row.items) :]) for row in ragged)
+    counts = Tuple(tuple(map(frame.weak, lengths)), f"{rows.name or 'row'}_lengths")
+    index = frame.computed(index, "index")
+    tables = replace(rows, items=tuple(padded)), counts
+    return Iteration("prefix", tuple(tuple_item(frame, table, index) for table in tables))
 
 
 def _item_of_vector(items: Tuple, index: Number) -> Value:

@@ -124,6 +124,8 @@ def length(frame: Frame, sequence: Value) -> Number:
             return shape[0]
         case Iteration("range") as iteration:
             return arrays.range_length(frame, *range_bounds(iteration))
+        case Iteration("prefix", (_, Number() as count)):
+            return count
         case Iteration("zip", items):
             lengths = [length(frame, item) for item in items] or [frame.weak(0)]
             return functools.reduce(lambda a, b: arithmetic.extreme(frame, "min", a, b), lengths)
@@ -159,7 +161,7 @@ def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
             from polykern.transpiler.frontend.small_arrays import indexing
 
             return indexing.row(frame, sequence, position)
-        case Iteration("unroll", (inner,)):
+        case Iteration("unroll" | "prefix", (inner, *_)):
             return item_at(frame, inner, position)
         case Iteration("range"):
             start, _, step = range_bounds(sequence)
