@@ -145,6 +145,8 @@ def test_names_share_arrays(device):
             each -= 1
         p = q = np.zeros(2)
         p[1] = 2
+        m = m @ m
+        row[0] = 7
         show(np.concatenate((v, w, row, m.ravel(), q)))
     """
     agrees(body, device)
@@ -181,6 +183,8 @@ def test_a_helper_changes_its_callers_array(device):
 
         def tail(p):
             bump(p[1:])
+            p = p * 2
+            return p[0]
     """
     body = """
         show(v[0] + bump(v) + v)
@@ -237,7 +241,7 @@ def doubled(p, n, log):
         ("q = v if c else w; q[0] = 1; x[0, 0] = v[0]", "`v` may share its elements with `q`"),
         ("q = same(v); q[0] = 1; x[0, 0] = v[0]", "`v` may share its elements with `q`"),
         ("qs = [v * 2] * 2; qs[0][0] = 1; x[0, 0] = qs[1][0]", "`qs` may share"),
-        ("q = v[1:]; q[0] = 1; v = v + 1; x[0, 0] = q[0] + v[1]", "outlives"),
+        ("q = v[1:]; q[0] = 1\nif c: v = v + 1\nx[0, 0] = q[0] + v[1]", "outlives"),
         ("x[0, 0] = first(v, v)", "may share its elements with another of its arguments"),
         ("q = pick(x[1], c); q[0] = 1", "may be a view of memory here"),
         ("q = pick(x[1], c); x[1, 0] = 1; x[0, 0] = q[0]", "has been written since"),

@@ -31,6 +31,12 @@ def rebind(p, c):
     p[1] -= 3
     return p
 
+def spend(p):
+    p[0] += 1
+    p = p * 2
+    p[1] += 1
+    return p
+
 def through(p):
     r = p[1:]
     bump(r)
@@ -45,12 +51,15 @@ VECTORS = (
     *("{v}.copy()", "{v} + {v}", "{m} @ {v}", "{v}[[2, 0, 1]]", "np.array([1, 2, 3]){cast}"),
     *("({v} if {c} else {v})", "same({v})", "either({v}, {v}, {c})", "rebind({v}, {c})"),
     *("{v} * scale({v}, {v})", "np.asarray({v})", "x[{k}]", "x[{k}] * 1", "np.flip(x[{k}])"),
+    "spend({v})",
 )
 MATRICES = ("{m}", "{m}.T", "{m}[::-1]", "{m} + {v}", "{m}.copy()", "np.stack(({v}, {v}, {v}))")
+# NumPy may overwrite what it has yet to read, if a target has one axis and another stride.
 STATEMENTS = (
     *("{v} = {V}", "{v} = {V}", "{v} = {V}", "{m} = {M}", "{v}, {v} = {V}, {V}", "{v} = {v} = {V}"),
     *("{v}, {v} = both({V})", "{v}, {v}, {v} = {m}", "{v}[{k}] = s", "{v}[{k}] += 1", "{v} += {V}"),
-    *("{v}[1:] = {v}[:2]", "{m}[{k}] = {V}", "{m}[{k}, {k}] -= 2", "{m} -= {M}", "bump({V})"),
+    *("{v}[None, 1:] = {v}[:2]", "{m}[{k}, None] = {V}", "{m}[{k}, {k}] -= 2"),
+    *("{m} -= {M}", "bump({V})"),
     *("s += through({v})", "s += {v}[{k}] + scale({v}, {V})", "s += ({V}).sum()", "x[{k}, 1] = s"),
     *("s += write({V}, x[{k}])", "{v}[0], {v}[1] = {v}[1], {v}[0]", "k = (k + 1) % 3"),
     *("x[{k}] = {v}", "x[{k}] = {V}", "x.ravel()[2:5] = {v}", "{v} = x[{k}] if {c} else {v}"),

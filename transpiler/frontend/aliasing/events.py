@@ -31,7 +31,10 @@ class Refer(NamedTuple):
 
 
 class Rebind(NamedTuple):
+    """Variables of one name may share storage, even if they are of different webs."""
+
     name: str
+    web: object
     span: Span
 
 

@@ -13,6 +13,7 @@ from polykern.transpiler.frontend.aliasing.events import Holders
 from polykern.transpiler.frontend.aliasing.memory import Overlaps
 from polykern.transpiler.frontend.core.frame import Noted
 from polykern.transpiler.frontend.core.values import Holder
+from polykern.transpiler.frontend.core.variables import Web
 from polykern.transpiler.ir import nodes as ir
 
 _NONE: Holders = frozenset()
@@ -21,7 +22,7 @@ _NONE: Holders = frozenset()
 class Cause(NamedTuple):
     """Why a holder is out of date: what has happened to `other`."""
 
-    how: Literal["changed", "rebound", "stored"]
+    how: Literal["changed", "rebound", "reused", "stored"]
     other: Holder
     span: Span
 
@@ -139,9 +140,12 @@ class Flow:
             case events.Refer(holder, root):
                 state.forget(holder)
                 self._references.setdefault(root.name, set()).add(event)
-            case events.Rebind(name, span):
+            case events.Rebind(name, web, span):
                 for holder, root in self._references.get(name, ()):
-                    state.stale.setdefault(holder, Cause("rebound", root, span))
+                    if root.web is web:
+                        state.stale.setdefault(holder, Cause("rebound", root, span))
+                    elif not (isinstance(root.web, Web) and root.web.own_slot):
+                        state.stale.setdefault(holder, Cause("reused", root, span))
             case events.Change(holder, span):
                 for other in state.partners.get(holder, _NONE):
                     if other.memory:

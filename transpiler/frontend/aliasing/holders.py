@@ -118,7 +118,7 @@ def bind(frame: Frame, name: str, web: Web, value: Value) -> None:
     if sources or noted:
         noted[:0] = [events.Bind(sources, frame.span)]
     if noted or any(each.name == name for each in _roots(frame)):
-        frame.note(*noted, events.Rebind(name, frame.span))
+        frame.note(*noted, events.Rebind(name, web, frame.span))
 
 
 def _roots(frame: Frame) -> list[Holder]:

@@ -34,6 +34,15 @@ def settle(frame: Frame) -> bool:
     for parameter, (_, state) in itertools.product(frame.borrowed, exits):
         if cause := state.stale.get(parameter.own) or state.stale.get(parameter.callers):
             conflicts.append((parameter.own, cause))
+    for parameter in frame.borrowed:
+        if any(parameter.callers in state.stale for _, state in exits):
+            causes = (state.stale.get(parameter.kept) for _, state in exits)
+            conflicts += ((parameter.kept, cause) for cause in causes if cause)
+    reused = [cause.other for _, cause in conflicts if cause.how == "reused"]
+    for root in reused:
+        assert isinstance(root.web, Web)
+        root.web.changed.setdefault(root.position, False)
+        root.web.own_slot = True
     wanted = {
         holder
         for stale, cause in conflicts
@@ -44,7 +53,7 @@ def settle(frame: Frame) -> bool:
     for holder in wanted:
         assert isinstance(holder.web, Web)
         holder.web.references.add(holder.position)
-    if wanted:
+    if wanted or reused:
         return False
     for read, cause in flow.stale_reads.items():
         raise _stale(read, cause)

@@ -102,8 +102,17 @@ def _storage(frame: Frame, web: Web, name: str) -> Storage | None:
         kind = frame.variables.kind(web)
         if kind is None:
             return None
-        storage[web] = Storage(*kinds.instantiate(kind, name, user=True), kinds.signature(kind))
+        value, variables = kinds.instantiate(kind, name, user=True)
+        if web.own_slot:
+            variables = [replace(v, slot=f"{v.slot}@{id(web)}", within=None) for v in variables]
+            value = _in_variables(kind, variables)
+        storage[web] = Storage(value, variables, kinds.signature(kind))
     return storage[web] if storage[web].signature is not None else None
+
+
+def _in_variables(kind: Value, variables: list[ir.Var]) -> Value:
+    remaining = iter(variables)
+    return kinds.refill(kind, lambda leaf, _: kinds.holding(next(remaining), leaf))
 
 
 def assign(
@@ -124,7 +133,7 @@ def assign(
         value, own = packing.packed(frame.widths, name, value), None
     if web.changed:
         given, value = value, holders.changeable(web, value)
-        own = own if kinds.signature(given) == kinds.signature(value) else None
+        own = None if web.own_slot or kinds.signature(given) != kinds.signature(value) else own
     web = frame.variables.define(place, name, value, frame.span)
     holders.bind(frame, name, web, _store(frame, name, web, value, own))
 
@@ -142,8 +151,7 @@ def _store(frame: Frame, name: str, web: Web, value: Value, own: list[ir.Var] | 
     if own and all(var.slot for var in own) and web not in frame.variables.storage:
         kind = frame.variables.kind(web)
         if kind is not None and kinds.signature(kind) == kinds.signature(value):
-            variables = iter(own)
-            held = kinds.refill(kind, lambda leaf, _: kinds.holding(next(variables), leaf))
+            held = _in_variables(kind, own)
             frame.variables.storage[web] = Storage(held, own, kinds.signature(kind))
             return value
     stored = _storage(frame, web, name)

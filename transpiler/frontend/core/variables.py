@@ -71,6 +71,7 @@ class Web:
     # Of its small arrays, by position: those that change, and whether they then need 64 bits;
     changed: dict[int, bool] = field(default_factory=dict)
     references: set[int] = field(default_factory=set)  # and those in another name's variable
+    own_slot: bool = False  # a view of it outlasts its name, whose later webs need other storage
     packs: bool = False  # it holds a list as one vector
     marker: ir.Var | None = None  # stands for it in the test that it has been assigned
 
