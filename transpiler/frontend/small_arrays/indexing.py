@@ -184,9 +184,10 @@ def selected(frame: Frame, extents: Extents, indices: Sequence[Index]) -> Select
     found = zip(*np.unravel_index(picked.ravel(), grid), strict=True) if picked.size else ()
     positions = tuple(tuple(c[k] for c, k in zip(choices, ks, strict=True)) for ks in found)
     is_view = not any(isinstance(each, np.ndarray) for each in stand_ins)
-    is_stepped = any(isinstance(s, Slice) and any(s) for s in indices[1:])
-    is_stepped |= any(isinstance(s, Slice) and s.step for s in indices)
-    is_ordered = picked.flags.c_contiguous and not is_stepped and (is_view or picked.ndim < 2)
+    # The labels do not show the gaps that a step leaves, or the bounds on a later axis.
+    slices = ((k, each) for k, each in enumerate(indices) if isinstance(each, Slice))
+    has_gaps = any(any(bounds) if k else bounds.step for k, bounds in slices)
+    is_ordered = picked.flags.c_contiguous and not has_gaps and (is_view or picked.ndim < 2)
     return Selection(picked.shape, positions, is_view, is_ordered)
 
 

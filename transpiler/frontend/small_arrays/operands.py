@@ -13,8 +13,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
-import numpy as np
-
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders
@@ -259,10 +257,24 @@ def _picked(frame: Frame, number: Number, choices: tuple[Number, ...]) -> Number
     if all(choice is first for choice in choices):
         return first
     values = [int(choice.value.real) for choice in choices if choice.value is not None]
-    if len(values) == len(choices) and len(steps := set(np.diff(values).tolist())) == 1:
-        moved = primitives.times(frame.widths, number, frame.weak(steps.pop()))
+    if len(values) == len(choices) and (digit := _digit(values)):
+        run, count, step = digit
+        number = arithmetic.binary(frame, "//", number, frame.weak(run)) if run > 1 else number
+        if run * count < len(values):
+            number = arithmetic.binary(frame, "%", number, frame.weak(count))
+        moved = primitives.times(frame.widths, number, frame.weak(step))
         return primitives.plus(frame.widths, first, moved)
     return numbers.as_number(picking.tuple_item(frame, Tuple(choices, "order"), number), "this")
+
+
+def _digit(values: Sequence[int]) -> tuple[int, int, int] | None:
+    """If the k-th is `values[0] + k // run % count * step`, as after a reshape: those three."""
+    count = len(set(values))
+    run = next((k for k, value in enumerate(values) if value != values[0]), 0)
+    step = values[run] - values[0]
+    if run and all(value == values[0] + k // run % count * step for k, value in enumerate(values)):
+        return run, count, step
+    return None
 
 
 def broadcast(frame: Frame, shapes: Sequence[Extents]) -> Extents:
