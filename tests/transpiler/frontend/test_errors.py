@@ -100,7 +100,7 @@ CASES = [
     ("x[0] = math.sqr(2)", "math.sqr", "did you mean `sqrt`?"),
     ("x[0] = x(0)", "x(0)", "cannot be called"),
     ("v = np.zeros(300)", "np.zeros(300)", "use pk.private"),
-    ("print(x)", "print(x)", "print() cannot show a 1-D global array"),
+    ("print(max)", "print(max)", "print() cannot show `max`"),
     ("x[0] = cached(n)", "cached(n)", "cached() is decorated"),
     ("x[0] = math.sin(1, n)", "math.sin(1, n)", "too many positional arguments"),
     ("x[0] = forever(n, n)", "forever(n, n)", "forever(): too many positional arguments"),
