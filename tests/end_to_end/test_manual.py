@@ -29,6 +29,12 @@ NEEDS = {
     "--arch dg2": "ocloc",
     "cmake -": "cmake",
 }
+TOO_SLOW = {  # to run here; each has tests of its own
+    "benchmarks.accuracy",
+    "benchmarks.linalg",
+    "benchmarks.small_arrays",
+    "polykern.conformance",
+}
 BEFORE = """
 import math, operator
 import numpy as np
@@ -70,7 +76,7 @@ def shell(line, folder):
         case ["pip", "install", wanted]:
             extras = re.findall(r"\[(\w+)\]", wanted)
             assert set(extras) <= set(PROJECT["project"]["optional-dependencies"])
-        case ["python", "-m", "benchmarks.accuracy" | "polykern.conformance" as module, *_]:
+        case ["python", "-m", module, *_] if module in TOO_SLOW:
             assert importlib.util.find_spec(module)
         case [".ci/run"]:
             assert os.access(ROOT / ".ci/run", os.X_OK)

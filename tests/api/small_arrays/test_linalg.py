@@ -174,6 +174,7 @@ def test_unchecked_nan_spreads_and_infinity_ends():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        ("pinv(np.eye(2), rcond=0.1)", "np.linalg.svd(a, full_matrices=False)"),
         ("det(x)", "needs a matrix"),
         ("inv(np.ones((2, 3)))", "needs a square matrix"),
         ("det(np.eye(11))", "from 1 to 10 rows"),

@@ -221,3 +221,25 @@ def _norm(
         total = over(np.sum, _numpy(frame, operator.pow, sizes, frame.weak(order)))
         made = _numpy(frame, operator.pow, total, frame.weak(1 / order))
     return elementwise.mapped(frame, lambda n: primitives.narrowed(n, like), [made], user)
+
+
+def _absent(function: Any, hint: str, frame: Frame, /, *given: Value, **keywords: Value) -> Value:
+    raise CompileError(f"np.linalg.{function.__name__}() cannot be called in a kernel", hint=hint)
+
+
+_FROM_SVD = (
+    "take U, s, Vh = np.linalg.svd(a, full_matrices=False), and choose which of s count as 0"
+)
+for _function, _hint in {
+    np.linalg.pinv: f"{_FROM_SVD}: Vh.T * np.where(s > cutoff, 1 / s, 0) @ U.T",
+    np.linalg.lstsq: f"{_FROM_SVD}: Vh.T * np.where(s > cutoff, 1 / s, 0) @ (U.T @ b)",
+    np.linalg.matrix_rank: "count the singular values: (np.linalg.svdvals(a) > cutoff).sum()",
+    np.linalg.cond: "divide the first of np.linalg.svdvals(a) by the last",
+    np.linalg.qr: "for an orthogonal basis, take U of np.linalg.svd(a)",
+    np.linalg.eig: "for a symmetric matrix, use np.linalg.eigh",
+    np.linalg.eigvals: "for a symmetric matrix, use np.linalg.eigvalsh",
+    np.linalg.matrix_power: "multiply with `@`, in a loop if need be",
+    np.linalg.vector_norm: "use np.linalg.norm",
+    np.linalg.matrix_norm: "use np.linalg.norm",
+}.items():
+    lowers(_function)(functools.partial(_absent, _function, _hint))
