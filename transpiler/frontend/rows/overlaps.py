@@ -186,7 +186,7 @@ def _rooms(
                 raise CompileError(
                     "the right side may overlap what is assigned, and may be too long to copy",
                     store.span,
-                    "store it in another array first",
+                    "store it in another array first; for a type, give a length: `float32[:, 64]`",
                 )
             share = int(_TESTED_ROOM ** (1 / max(sum(site.varies), 1)))
             yield room if math.prod(room) <= most else [min(n, share) for n in room]
