@@ -20,6 +20,11 @@ struct bodies_record {
     int32x2 hits;
 };
 
+static __device__ float32x3 operator+(float32x3 a, float32x3 b)
+{
+    return {a[0] + b[0], a[1] + b[1], a[2] + b[2]};
+}
+
 static __device__ float32x3 operator*(float a, float32x3 b)
 {
     return {a * b[0], a * b[1], a * b[2]};
@@ -30,10 +35,7 @@ extern "C" __global__ void move_bodies(bodies_record* __restrict__ bodies, float
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    const float32x3 value = dt * bodies[i].velocity;
-    bodies[i].position[0] += value[0];
-    bodies[i].position[1] += value[1];
-    bodies[i].position[2] += value[2];
+    bodies[i].position = bodies[i].position + dt * bodies[i].velocity;
     if (i % 2 == 0) {
         atomicAdd(&bodies[0].hits[0], 1);
     } else {

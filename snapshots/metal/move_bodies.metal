@@ -22,6 +22,11 @@ struct bodies_record {
     int32x2 hits;
 };
 
+static float32x3 operator+(float32x3 a, float32x3 b)
+{
+    return {a[0] + b[0], a[1] + b[1], a[2] + b[2]};
+}
+
 static float32x3 operator*(float a, float32x3 b)
 {
     return {a * b[0], a * b[1], a * b[2]};
@@ -40,10 +45,7 @@ kernel void move_bodies(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    const float32x3 value = args.dt * bodies[i].velocity;
-    bodies[i].position.at[0] += value[0];
-    bodies[i].position.at[1] += value[1];
-    bodies[i].position.at[2] += value[2];
+    bodies[i].position = bodies[i].position + args.dt * bodies[i].velocity;
     if (i % 2 == 0) {
         atomic_fetch_add_explicit((device atomic_int*)&bodies[0].hits.at[0], 1,
             memory_order_relaxed);

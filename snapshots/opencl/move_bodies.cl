@@ -9,6 +9,11 @@ typedef struct {
     int32x2 hits;
 } bodies_record;
 
+static float32x3 add(float32x3 a, float32x3 b)
+{
+    return (float32x3){{a.at[0] + b.at[0], a.at[1] + b.at[1], a.at[2] + b.at[2]}};
+}
+
 static float32x3 mul(float a, float32x3 b)
 {
     return (float32x3){{a * b.at[0], a * b.at[1], a * b.at[2]}};
@@ -19,10 +24,7 @@ __kernel void move_bodies(__global bodies_record* restrict bodies, float dt, int
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;
-    const float32x3 value = mul(dt, bodies[i].velocity);
-    bodies[i].position.at[0] += value.at[0];
-    bodies[i].position.at[1] += value.at[1];
-    bodies[i].position.at[2] += value.at[2];
+    bodies[i].position = add(bodies[i].position, mul(dt, bodies[i].velocity));
     if (i % 2 == 0) {
         atomic_add(&bodies[0].hits.at[0], 1);
     } else {

@@ -24,6 +24,11 @@ using global_atomic = sycl::atomic_ref<
     T, sycl::memory_order::relaxed, sycl::memory_scope::device,
     sycl::access::address_space::global_space>;
 
+static float32x3 operator+(float32x3 a, float32x3 b)
+{
+    return {a[0] + b[0], a[1] + b[1], a[2] + b[2]};
+}
+
 static float32x3 operator*(float a, float32x3 b)
 {
     return {a * b[0], a * b[1], a * b[2]};
@@ -36,10 +41,7 @@ sycl::event move_bodies(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        const float32x3 value = dt * bodies[i].velocity;
-        bodies[i].position[0] += value[0];
-        bodies[i].position[1] += value[1];
-        bodies[i].position[2] += value[2];
+        bodies[i].position = bodies[i].position + dt * bodies[i].velocity;
         if (i % 2 == 0) {
             global_atomic<int>(bodies[0].hits[0]).fetch_add(1);
         } else {

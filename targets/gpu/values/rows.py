@@ -19,6 +19,7 @@ from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Vector, vector_of
 from polykern.transpiler.passes.duplicates import merge_twins
+from polykern.transpiler.passes.struct_splitting import without_repacking
 
 _NOWHERE = Span(__file__, 1, 0, 0, "")
 _UPDATES = ("add", "sub", "mul", "div")
@@ -41,7 +42,7 @@ def _block(block: ir.Block) -> ir.Block:
     out: list[ir.Stmt] = []
     at = 0
     while at < len(block):
-        statement, count = _written_whole(block, at) or (block[at], 1)
+        statement, count = _written_whole(block, at) or _field_written(block, at) or (block[at], 1)
         out.append(traversal.map_blocks(traversal.map_operands(statement, _read_whole), _block))
         at += count
     return tuple(out)
@@ -121,6 +122,28 @@ def _written_whole(block: ir.Block, at: int) -> tuple[ir.Stmt, int] | None:
     return None
 
 
+def _field_written(block: ir.Block, at: int) -> tuple[ir.Stmt, int] | None:
+    """The same, for a record's field that is a vector."""
+    first = block[at]
+    if not isinstance(first, ir.Store) or any(
+        map(accesses.loads, traversal.operands(first.element))
+    ):
+        return None
+    field, members = first.place, first.members
+    while isinstance(field, ir.Field) and isinstance(field.owner.type, Vector):
+        field, members = field.owner, members[:-1]
+    places = vectors.elements(field)
+    stores = [each for each in block[at : at + len(places)] if isinstance(each, ir.Store)]
+    if len(places) < 2 or [each.place for each in stores] != places:
+        return None
+    value = _lifted([each.value for each in stores], places, vectors.shape_of(field))
+    if value is None or value.type != field.type:
+        return None
+    value = traversal.rewrite(value, without_repacking)
+    comment = next(filter(None, (each.comment for each in stores)), None)
+    return replace(first, value=value, members=members, comment=comment), len(stores)
+
+
 def _kind(write: _Write) -> tuple[()] | tuple[ir.AtomicKind, bool] | None:
     """None for one that is never part of a row's."""
     if write.members or (isinstance(write, ir.Atomic) and write.result):
@@ -141,7 +164,7 @@ def _shapes(write: _Write) -> list[tuple[int, ...]]:
 
 
 def _lifted(
-    values: Sequence[ir.Expr], places: Sequence[ir.Element], shape: tuple[int, ...]
+    values: Sequence[ir.Expr], places: Sequence[ir.Expr], shape: tuple[int, ...]
 ) -> ir.Expr | None:
     """The vector of these values, or the one number that they all are. No value may read memory
     but its own place, which no earlier write has changed."""

@@ -222,3 +222,20 @@ def test_vectors_cost_what_scalars_do(target, arch):
         return Counts.of(pk.kernel(function).compile(target, *arrays, arch=arch)).instructions
 
     assert instructions(steer_in_vectors, (8, 3)) <= 1.05 * instructions(steer_in_scalars, 24)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("align", [True, False])
+def test_a_records_vector_is_updated_whole(align, device):
+    @pk.kernel
+    def drift(bodies):
+        i = pk.global_id()
+        bodies[i].position += 2 * bodies[i].velocity
+
+    fields = [("tag", "u1"), ("position", "f4", 3), ("velocity", "f4", 3)]
+    bodies = np.ones(ITEMS, np.dtype(fields, align=align))
+    bodies["position"], bodies["velocity"] = X[:, :3], X[:, 3:6]
+    assert ".position = bodies[i].position + 2.0f * " in drift.source("cuda", bodies)
+    drift(bodies, ndrange=ITEMS, device=device)
+    np.testing.assert_array_equal(bodies["position"], X[:, :3] + 2 * X[:, 3:6])
+    assert (bodies["tag"] == 1).all()
