@@ -12,7 +12,8 @@ constexpr int WIDTH = 4;
 static __device__ float4 load4(const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        return *(const float4*)source;
+        const float4 wide = *(const float4*)source;
+        return make_float4(wide.x, wide.y, wide.z, wide.w);
     }
     return make_float4(source[0], source[1], source[2], source[3]);
 }
@@ -20,7 +21,7 @@ static __device__ float4 load4(const float* source)
 static __device__ void store4(float* target, float4 v)
 {
     if ((size_t)target % 16 == 0) {
-        *(float4*)target = v;
+        *(float4*)target = make_float4(v.x, v.y, v.z, v.w);
     } else {
         target[0] = v.x;
         target[1] = v.y;

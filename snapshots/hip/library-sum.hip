@@ -15,7 +15,8 @@ constexpr int WIDTH = 4;
 static __device__ float4 load4(const float* source)
 {
     if ((size_t)source % 16 == 0) {
-        return *(const float4*)source;
+        const float4 wide = *(const float4*)source;
+        return make_float4(wide.x, wide.y, wide.z, wide.w);
     }
     return make_float4(source[0], source[1], source[2], source[3]);
 }

@@ -83,6 +83,7 @@ class Vectors(NamedTuple):
     types: Mapping[tuple[Scalar, int], str]  # by element and length
     lane: str = ".{x}"  # `{x}` is x, y, z or w, and `{k}` counts from 0
     make: str = "{type}{{{items}}}"
+    by_lanes: bool = False  # whether even a vector of that very type is copied a lane at a time
     aligned: str = "(size_t){pointer} % {bytes} == 0"  # empty if any element may start one
     align: str = ""  # what gives a shared array the widest one's alignment
     aligned_shared: str = ""  # in place of `aligned`, if shared memory needs another test

@@ -116,7 +116,8 @@ class _Moves:
         return f"return {self._printer.vectors.listed(vectors.type_of(self._value), items)};"
 
     def at_once(self, wide: _Wide) -> str:
-        if self._is_native and wide.type.removeprefix("packed_") == self._type:
+        is_same = self._is_native and wide.type.removeprefix("packed_") == self._type
+        if is_same and not self._spelling.by_lanes:
             return self._whole(wide.type)
         places = self._places(wide.type, self._count // wide.length)
         if wide.punned or (len(places) > 1 and self._spelling.aligned):

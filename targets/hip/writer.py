@@ -23,7 +23,8 @@ HIP = replace(
     CUDA,
     templates=(*CUDA.templates, "hip.jinja"),
     types={**CUDA.types, Scalar.BFLOAT16: "hip_bfloat16"},
-    vectors=VECTORS,
+    # Only so does hipcc merge a wide access's two branches, where the memory needs no alignment.
+    vectors=VECTORS._replace(by_lanes=True),
     native_vectors=NATIVE_VECTORS._replace(operators=True),
     forms={
         # `hip_bfloat16` has no such functions, and nothing here narrows a double in one step.

@@ -13,11 +13,14 @@ from polykern.targets.gpu.values.results import join_results
 from polykern.targets.gpu.values.rows import gather_rows
 from polykern.targets.gpu.values.tuples import join_tuples
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.passes.duplicates import merge_twins
 
 
 def as_whole_values(kernel: ir.Kernel) -> ir.Kernel:
     """Takes and gives a normalised kernel, whose rebindings have not been merged."""
-    return join_tuples(join_results(gather_rows(kernel)))
+    # Helpers may have differed only in taking a vector or its items, and the kernel may already
+    # have had a copy of an operator that a row's update needs.
+    return merge_twins(join_tuples(join_results(gather_rows(kernel))))
 
 
 def say_once(kernel: ir.Kernel) -> ir.Kernel:

@@ -18,7 +18,6 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.rebuilding import map_functions
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Vector, vector_of
-from polykern.transpiler.passes.duplicates import merge_twins
 from polykern.transpiler.passes.struct_splitting import without_repacking
 
 _NOWHERE = Span(__file__, 1, 0, 0, "")
@@ -34,8 +33,7 @@ def gather_rows(kernel: ir.Kernel) -> ir.Kernel:
             return function
         return replace(function, body=_block(function.body))
 
-    # The kernel may already have its own copy of an operator that an update needs.
-    return merge_twins(map_functions(kernel, gathered))
+    return map_functions(kernel, gathered)
 
 
 def _block(block: ir.Block) -> ir.Block:

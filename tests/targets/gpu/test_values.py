@@ -175,7 +175,7 @@ def test_a_row_is_updated_in_one_line(target):
         p = pk.global_id()
         x[p] += 0.5 * v[p]
 
-    source = advance.source(target, X[:, :3].copy(), X[:, :3].copy())
+    source = advance.source(target, X[:, :3].copy(), X[:, :3].copy(), ndrange=ITEMS)
     assert "store3(&x[p * 3], load3(&x[p * 3]) + 0.5f * load3(&v[p * 3]));" in source
 
 
