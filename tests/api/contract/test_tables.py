@@ -45,6 +45,7 @@ OPTIONS = {"scale": 2.0, "f": math.sqrt, Mode.FAST: 3, np.dtype("f4"): 4, "unuse
         "put(out, sum(k * n for k in AROUND), *AROUND, len(AROUND))",
         "for k, (a, b) in enumerate(EDGES[n]): out[k] = a * 10 + b",
         "put(out, len(EDGES[n]), sum(a for a, _ in EDGES[-n]), EDGES[n][-1][0] if EDGES[n] else 9)",
+        "row = EDGES[n]\nfor a, b in reversed(row): out[a] = b + len(row)",
         "for k in DENSE: out[k] = DENSE[k] + n",
     ],
 )

@@ -119,7 +119,7 @@ def assign(
     frame: Frame, place: Hashable, name: str, value: Value, own: list[ir.Var] | None = None
 ) -> None:
     """`own` are variables that already hold the value, and that the name may take over."""
-    if isinstance(value, Iteration) and value.how != "range":
+    if isinstance(value, Iteration) and value.how not in ("range", "prefix"):
         raise CompileError(
             f"{describe(value)} cannot be kept in a variable",
             hint="write it in the `for` statement itself",
