@@ -124,6 +124,13 @@ CHANGES = {
         a[2] = 0
         put(out, *a, *b, *c[1:], d[0], TABLE[1][0], row[0])
     """,
+    "views": """
+        rows = [x[:2], x[2:], out[:2]]
+        rows[0] += 1
+        rows[n % 3] *= 2
+        rows[2] = rows[1]
+        rows[2][0] = 7
+    """,
     "arrays": """
         a = [np.zeros(2), np.ones(2)]
         a[1] += x[1]
@@ -178,6 +185,7 @@ def test_no_other_name_sees_a_list_that_has_changed(body):
         ("a = [0]\ndef f(): a[0] = 1\nf()", "from outside"),
         ("a = [0]; x[0] = a.pop()", "statement of its own"),
         ("a = [0]; a.append(a := 1)", "`:=` cannot assign `a`"),
+        ("a = [0]; a[:] = [1]", "a slice of a list"),
         ("a = [0]; a[1] = 2", "outside a list of 1"),
         ("a = []\nif x[0]: a.append(1)\nx[0] = len(a)", "both a list of 0 and a list of 1"),
         ("a = []\nfor v in x: a.append(v)\nx[0] = len(a)", "both a list of 0 and a list of 1"),

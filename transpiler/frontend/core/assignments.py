@@ -164,6 +164,11 @@ def _item_place(
     frame: Frame, target: syntax.Subscript, owner: Value, indices: Sequence[arrays.Index]
 ) -> arrays.Place | Target:
     match owner, indices:
+        case List(), [arrays.Slice()]:
+            raise CompileError(
+                "a slice of a list cannot be assigned",
+                hint="assign its items, or make a new list: `items = [*items[:k], *others]`",
+            )
         case List(), [index] if not isinstance(index, arrays.Slice):
             return _list_item(frame, target, owner, index)
         case Small(), _:
@@ -187,7 +192,7 @@ def _item_place(
                 return _own_item(frame, owner, key)
     raise MismatchError(
         f"an item of {describe(owner)} cannot be assigned",
-        hint="use a list or an array for items that change, and assign one item at a time",
+        hint="use a list or an array for items that change",
     )
 
 
@@ -212,11 +217,7 @@ def _list_item(frame: Frame, target: syntax.Subscript, owner: List, index: Value
     read, write = lists.item_place(frame, target, owner, index)
 
     def update(symbol: str, old: Value, operand: Value) -> None:
-        if isinstance(old, List):
-            lists.in_place(frame, target, symbol, old, operand)
-        elif isinstance(old, Small):
-            updates.in_place(frame, symbol, old, operand)
-        else:
+        if not _changed_in_place(frame, target, symbol, old, operand):
             write(members.in_place(frame, symbol, old, operand))
 
     return updates.Target(read, write, update)
@@ -248,6 +249,23 @@ def _field_place(
     return arrays.Place(found[0], (*found[1], name), member.type)
 
 
+def _changed_in_place(
+    frame: Frame, target: syntax.Expr, symbol: str, old: Value, operand: Value
+) -> bool:
+    """`+=` or its like, if `old` is an array or a list. Anything else is replaced instead."""
+    if isinstance(old, Small):
+        from polykern.transpiler.frontend.small_arrays import updates
+
+        updates.in_place(frame, symbol, old, operand)
+    elif isinstance(old, View | Column):
+        from polykern.transpiler.frontend.rows import stores
+
+        stores.in_place(frame, symbol, old, operand)
+    elif isinstance(old, List):
+        lists.in_place(frame, target, symbol, old, operand)
+    return isinstance(old, Small | View | Column | List)
+
+
 def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
     target = node.target
     if isinstance(target, syntax.Name):
@@ -255,18 +273,8 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
             [lambda: evaluate(frame, target), lambda: evaluate(frame, node.value)]
         )
         frame.call = node
-        if isinstance(old, Small):
-            from polykern.transpiler.frontend.small_arrays import updates
-
-            updates.in_place(frame, node.operator, old, operand)
+        if _changed_in_place(frame, target, node.operator, old, operand):
             return
-        if isinstance(old, View | Column):
-            from polykern.transpiler.frontend.rows import stores
-
-            stores.in_place(frame, node.operator, old, operand)
-            return
-        if isinstance(old, List):
-            return lists.in_place(frame, target, node.operator, old, operand)
         value = members.in_place(frame, node.operator, old, operand)
         if node.span in frame.program.updates:
             value = typing_rules.in_own_type(value, old, target.name)
