@@ -30,7 +30,6 @@ from polykern.transpiler.conditions import Applied, Condition, Given, Term
 from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.specialisation import (
     LAUNCH_KEYWORDS,
-    LONGEST_AXIS,
     Argument,
     ConstantArgument,
     Reference,
@@ -162,12 +161,13 @@ class Recorder(abc.ABC):
         return sizes
 
     def _length(self, reference: Reference) -> None:
-        """The plan's conditions have the lengths that are compiled in, but not that an axis is too
-        long to be."""
+        """The plan's conditions have the lengths that are compiled in, but not the ranges that only
+        choose the better of two variants."""
         axis, least, most = reference.steps[-1].key
-        if most == LONGEST_AXIS:
-            length = Given("shape", Reference(reference.root, reference.steps[:-1]), axis)
-            self._test(self._resolved(Applied("add", (length, -least)), []), holds=True)
+        length = Given("shape", Reference(reference.root, reference.steps[:-1]), axis)
+        if least < most:  # one end of a range is 0, or past any length
+            bound = conditions.between(length, least, most)[0]
+            self._test(self._resolved(bound, []), holds=True)
 
     def _is_settled(self, reference: Reference) -> bool:
         """Whether it is a global or an annotation of one of polykern's own functions. Those never

@@ -201,6 +201,11 @@ flat.reshape(-1, 3)[i] -= 1"""
 
 
 @on_both
+def test_an_empty_row_may_be_kept(device):
+    agree("v = a[i] - 1; a[i] = v; out[i] += v.sum() + 1", shaped((2, 0), 2), device, "a, out")
+
+
+@on_both
 def test_a_window_must_lie_within_its_axis(device):
     kernel = kernel_of("i = pk.global_id(); v = x[i : i + 3] * 2; y[i] = v.sum()", "x, y")
     kernel(floats(5), floats(5), ndrange=3, device=device)
@@ -239,3 +244,26 @@ def test_a_store_that_needs_no_copy_is_one_loop(line):
         "cuda", pk.Array2D[pk.float32], pk.Array1D[pk.float32], int, ndrange=1
     )
     assert text.count("for (") == 1 and "copy" not in text
+
+
+def test_a_long_float32_sum_keeps_its_digits():
+    kernel = kernel_of("out[:] = a[0].mean(), a[0].std(), a[0] @ a[0], a.T.sum()", "a, out")
+    for n in (20, 300_001, 20):
+        a, out = 100 + np.random.default_rng(0).random((1, n), np.float32), floats(4)
+        kernel(a, out, ndrange=1)
+        [row] = a.astype(float)
+        np.testing.assert_allclose(out, [row.mean(), row.std(), row @ row, row.sum()], rtol=2e-5)
+
+
+@on_both
+def test_a_row_of_indices_may_have_any_length(device):
+    def make():
+        random = np.random.default_rng(0)
+        x, columns = random.normal(size=(2, 30)), random.integers(-30, 30, 30)
+        return [x, columns, np.array([0, 7, 30]), np.zeros(2)]
+
+    body = "a, b = ends[i], ends[i + 1]; y[i] = x[i, a:b] @ x[i][c[a:b]]; x[i] = x[i][c]"
+    agree(body, make, device, "x, c, ends, y")
+    x, columns, ends, y = make()
+    with pytest.raises(IndexError):
+        both_ways(body, "x, c, ends, y")[0](x, columns + 30, ends, y, ndrange=2, device=device)

@@ -101,6 +101,8 @@ class Offsets:
             indices = [sum(map(Form.__mul__, indices, strides), ZERO)]
         if len(indices) > 1:
             return start._replace(indices=tuple(map(Form.__add__, start.indices, indices)))
+        if ZERO in start.strides:  # it is compiled for an empty axis
+            return None
         moved = [*start.indices]
         for index, stride in self.steps(indices[0]):
             # A view's axis runs along one of its array's. That is the first whose stride divides

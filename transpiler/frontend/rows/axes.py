@@ -48,6 +48,7 @@ class Axes:
         self._launched: dict[Given, int] = {}  # the lengths in this launch
         self._assumed: dict[Given, tuple[int, int]] = {}  # the least and the most, for correctness
         self._passed_over: dict[Given, int] = {}  # up to this length, another variant is better
+        self._sides: dict[Given, tuple[int, int]] = {}  # of a limit, which other code is for
         self._wanted: list[Given | Window] = []  # as constants, from the next attempt on
         self.by_var: dict[ir.Expr, Given] = {}  # the placeholders of the lengths that vary
         self.windows: dict[int, Window] = {}  # by the id of each one's length
@@ -86,6 +87,13 @@ class Axes:
         elif longest and self.is_known(axis):
             self._passed_over[axis] = max(longest, self._passed_over.get(axis, 0))
 
+    def exceeds(self, axis: Given, limit: int) -> bool:
+        """A launch where the answer differs gets another variant."""
+        is_over = self._launched.get(axis, 0) > limit
+        if self.is_known(axis):
+            self._sides[axis] = (limit + 1, LONGEST_AXIS) if is_over else (0, limit)
+        return is_over
+
     def room_for(self, axis: Given, most: int) -> int | None:
         """A bound on its length, if it has one up to `most`. Powers of two keep variants few."""
         if (length := self.length(axis)) is not None:
@@ -112,8 +120,9 @@ class Axes:
             for axis, longest in self._passed_over.items()
             if self.length(axis) is None
         }
+        sides = [(axis, bounds) for axis, bounds in self._sides.items() if not self.length(axis)]
         assumed = [(axis, bounds) for axis, bounds in self._assumed.items() if self.is_known(axis)]
-        for (_, array, axis), bounds in sorted([*ranges.items(), *assumed], key=repr):
+        for (_, array, axis), bounds in sorted([*ranges.items(), *sides, *assumed], key=repr):
             assert array
             yield Capture(array.then(Step("length", (axis, *bounds))), True, hidden=False)
 

@@ -29,7 +29,7 @@ def constant(frame: Frame, user: str, *lengths: Number) -> tuple[int, ...]:
         raise CompileError(
             problem,
             hint="use constants, an array's shape or a parameter annotated pk.constexpr; "
-            "an expression that is stored or reduced at once may have any length",
+            "operators, ufuncs and reductions take any length, if stored or reduced at once",
         )
     for each in (each for some in deciding for each in some):
         if isinstance(each, Given) and not frame.program.captures.axes.is_known(each):
@@ -57,6 +57,15 @@ def prefer_constant(frame: Frame, *lengths: Number) -> None:
         for each in _deciding(frame, length) if length.value is None else ():
             if isinstance(each, Given):
                 frame.program.captures.axes.fix_if_short(each, longest)
+
+
+def may_exceed(frame: Frame, length: Number, limit: int) -> bool:
+    """Whether an axis that it is taken from does in this launch. One of a type does not."""
+    if length.value is not None:
+        return length.value.real > limit
+    axes = frame.program.captures.axes
+    found = (axes.by_var.get(each) for each in origins(frame, length.expr))
+    return any([axes.exceeds(axis, limit) for axis in found if axis])  # noqa: C419 (asks of each)
 
 
 def require(frame: Frame, holds: Number, problem: str, *lengths: Number) -> None:

@@ -54,7 +54,11 @@ class Window(NamedTuple):
 
 def subscript(frame: Frame, owner: Array, indices: Sequence[Index]) -> Value:
     if isinstance(owner, View | Column):
-        return _gathered(frame, operands.as_operand(frame, owner, "an array of indices"), indices)
+        memory = operands.as_operand(frame, owner, "an array of indices")
+        match indices:
+            case [View() | Column() | Lazy() as chosen] if _is_long_index(frame, chosen):
+                return _gathered_later(frame, memory, chosen)
+        return _gathered(frame, memory, indices)
     if isinstance(owner, Lazy) and not any(isinstance(each, Array | Tuple) for each in indices):
         return _through_window(frame, owner, indices)
     small = operands.as_small(frame, owner, "an array that is indexed")
@@ -91,6 +95,28 @@ def _gathered(frame: Frame, memory: Operand, indices: Sequence[Index]) -> Value:
     items = [operands.at(frame, memory, position) for position in positions]
     made = forms.of_elements(frame.widths, shape, items, operands.like(frame, memory))
     return replace(made, is_ordered=len(shape) < 2)
+
+
+def _is_long_index(frame: Frame, chosen: View | Column | Lazy) -> bool:
+    if operands.constant_shape(chosen.shape) is not None:
+        return False
+    return operands.like(frame, operands.as_operand(frame, chosen, _USER)).type.is_integer
+
+
+def _gathered_later(frame: Frame, memory: Operand, chosen: Operand) -> Value:
+    """`x[columns[start:stop]]`, of any length."""
+    (length, *rest), outer = operands.shape_of(memory), operands.shape_of(chosen)
+    subscript = frame.call
+
+    def element(given: Sequence[Operand], position: Position) -> Number:
+        number = operands.at(frame, given[1], position[: len(outer)])
+        current, frame.call = frame.call, subscript  # which a bad index is blamed on
+        row = arrays.position_on(frame, number, length, 0)
+        frame.call = current
+        return operands.at(frame, given[0], (row, *position[len(outer) :]))
+
+    held = [operands.reusable(frame, each) for each in (memory, chosen)]
+    return operands.tabulated(frame, (*outer, *rest), held, element)
 
 
 def view(frame: Frame, small: Small, selection: Selection) -> Small:

@@ -136,8 +136,8 @@ def as_small(frame: Frame, value: Value, user: str) -> Small:
         raise CompileError(
             f"{user} may have at most {limits.SMALL_ELEMENTS} elements, "
             f"and this one has the shape {shape}",
-            hint="an expression of any length may be stored or reduced at once, as in "
-            "`out[i] = a[i] - c` and `(a[i] * c).sum()`; pk.private makes room for one",
+            hint="only operators, ufuncs and reductions take any length, if the result is stored "
+            "or reduced at once; otherwise store it in a row of an array, or write a loop",
         )
     operand = reusable(frame, operand)
     items = [at(frame, operand, position) for position in places.all_positions(shape)]

@@ -28,6 +28,7 @@ from polykern.transpiler.frontend.core.values import (
     is_none,
 )
 from polykern.transpiler.frontend.operators import arithmetic, arrays
+from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import creation, elementwise, forms, operands
 from polykern.transpiler.frontend.small_arrays.operands import Extents, Operand
 from polykern.transpiler.frontend.small_arrays.places import index
@@ -35,6 +36,8 @@ from polykern.transpiler.frontend.small_arrays.table import by_numpy, in_python,
 from polykern.transpiler.ir import vectors
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library import array_functions
+
+_LONGEST_PLAIN_SUM, _BLOCK = 4096, 1024
 
 
 class Terms(NamedTuple):
@@ -112,7 +115,39 @@ def total(frame: Frame, symbol: str, terms: Terms) -> Number:
     start = float(symbol == "*") if like.weak else int(symbol == "*")
     neutral = numbers.constant(start, like.type, like.strength)
     combine = functools.partial(elementwise.of_two, frame, symbol)
-    return _folded(frame, terms, combine, neutral, "a sum")
+
+    def of(some: Terms) -> Number:
+        return _folded(frame, some, combine, neutral, "a sum")
+
+    if symbol != "+" or like.type.real is not Scalar.FLOAT32:
+        return of(terms)
+    return _in_parts(frame, terms, of)
+
+
+def _in_parts(frame: Frame, terms: Terms, add_up: Callable[[Terms], Number]) -> Number:
+    """One `float32` total of many terms loses their low digits, where NumPy's pairs do not. So each
+    axis has a total of its own, and so has each block of a long one."""
+    if operands.constant_shape(terms.extents) is not None:
+        return add_up(terms)
+    length, *rest = terms.extents
+
+    def row(outer: Position) -> Number:
+        inner = Terms(tuple(rest), lambda position: terms.at(outer + position), terms.like)
+        return _in_parts(frame, inner, add_up) if rest else terms.at(outer)
+
+    if not lengths.may_exceed(frame, length, _LONGEST_PLAIN_SUM):
+        return add_up(Terms((length,), row, terms.like))
+    count, size, widths = frame.reusable(length, "length"), index(_BLOCK), frame.widths
+
+    def block(outer: Position) -> Number:
+        start = frame.computed(primitives.times(widths, outer[0], size), "start")
+        left = arithmetic.extreme(frame, "min", primitives.minus(widths, count, start), size)
+        return add_up(
+            Terms((left,), lambda k: row((primitives.plus(widths, start, k[0]),)), terms.like)
+        )
+
+    blocks = arithmetic.ceiling_divide(frame, count, size)
+    return add_up(Terms((arrays.as_index(frame, blocks),), block, terms.like))
 
 
 def _total(
