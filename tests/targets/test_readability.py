@@ -111,12 +111,19 @@ def test_nothing_declared_is_unused(target):
     assert unused == {}
 
 
+def implied_loops(name, text):
+    """Those that store or reduce a row. Each counts as the `for` that the Python does without."""
+    if re.search(r"\bk\d?\b", python(name)):
+        return 0
+    return len(re.findall(r"for \(int k\d? = .*_shape\d", code(text).rpartition("\n{\n")[2]))
+
+
 def test_a_body_is_at_most_about_twice_the_pythons(target):
     slack = 5 if target == "sycl" else 3  # for the guard, its id, and SYCL's submission
     long = {
         name: (python_lines(name), body_lines(text))
         for name, text in sources(target).items()
-        if body_lines(text) > 2 * python_lines(name) + slack
+        if body_lines(text) > 2 * (python_lines(name) + implied_loops(name, text)) + slack
     }
     assert long == {}
 
