@@ -79,6 +79,12 @@ def _largest(a):
     return abs(a).reshape(len(a), -1).max(axis=1)
 
 
+def _for_lapack(a):
+    """Without the elements that are too small to count, on which its iterations lose digits."""
+    a = a.astype(float)
+    return np.where(abs(a) < 1e-30 * _largest(a)[:, None, None], 0, a)
+
+
 def _over(error, size):
     return error / np.where(size > 0, size, 1)
 
@@ -91,7 +97,7 @@ def svd_errors(a, device) -> dict[str, np.ndarray]:
     (count, m, n), k = a.shape, min(a.shape[1:])
     u, s, vh = (np.empty((count, *shape), a.dtype) for shape in ((m, m), (k,), (n, n)))
     singular_values(a, u, s, vh, ndrange=count, device=device)
-    expected = np.linalg.svdvals(a.astype(float))
+    expected = np.linalg.svdvals(_for_lapack(a))
     a, u, s, vh = _wide(a, u, s, vh)
     is_sorted = (np.diff(s, append=0) <= 0).all(axis=1)
     return {
@@ -104,7 +110,7 @@ def svd_errors(a, device) -> dict[str, np.ndarray]:
 def eigh_errors(a, device) -> dict[str, np.ndarray]:
     w, v = np.empty_like(a[:, 0]), np.empty_like(a)
     eigenvalues(a, w, v, ndrange=len(a), device=device)
-    expected = np.linalg.eigvalsh(a.astype(float))
+    expected = np.linalg.eigvalsh(_for_lapack(np.tril(a)))
     a, w, v = _wide(np.tril(a) + np.tril(a, -1).mT, w, v)
     size, is_sorted = _largest(expected), (np.diff(w) >= 0).all(axis=1)
     return {
