@@ -44,4 +44,5 @@ class Frozen:
 
 
 def _values(record: Frozen) -> tuple[Any, ...]:
-    return tuple(map(record.__dict__.__getitem__, record.__dataclass_fields__))
+    """A field that an earlier version's pickle lacks has its default, from the class."""
+    return tuple(map(record.__getattribute__, record.__dataclass_fields__))

@@ -102,10 +102,13 @@ def lower_kernel(
 def _by_elements(
     by_rows: Lowered, function: FunctionType, node: syntax.Function, profile: Profile
 ) -> Lowered:
-    """With no launch to go by, `y[i] = x[i]` of matrices gets an id for each axis, not a loop."""
-    for rank in range(2, MAX_RANK + 1) if by_rows.program.captures.axes.stores else ():
+    """With no launch to go by, `y[i] = x[i]` of matrices gets an id for each axis, unless a type
+    fixes the length of their rows."""
+    wanted = by_rows.program.specialisation
+    is_fixed = any(isinstance(each, ArrayArgument) and each.lengths for each in wanted.arguments)
+    may_differ = by_rows.program.captures.axes.has_operands and not is_fixed
+    for rank in range(2, MAX_RANK + 1) if may_differ else ():
         with contextlib.suppress(CompileError):
-            wanted = by_rows.program.specialisation
             lowered = _with_short_axes(function, node, wanted, profile, rank)
             if not lowered.program.captures.axes.has_operands:
                 return lowered

@@ -179,9 +179,9 @@ def test_the_group_size_is_a_constant():
     assert a[0] == 14
 
 
-@pytest.mark.parametrize("space", ["shared", "private"])
-def test_local_arrays_have_constant_shapes_and_start_uninitialised(space):
-    assert "must be known" in str(refusal(f"t = pk.{space}(len(x), pk.int32); x[0] = t[0]"))
+@pytest.mark.parametrize(("space", "length"), [("shared", "pk.local_id()"), ("private", "len(x)")])
+def test_local_arrays_have_fixed_shapes_and_start_uninitialised(space, length):
+    assert "must be known" in str(refusal(f"t = pk.{space}({length}, pk.int32); x[0] = t[0]"))
     with pytest.raises(pk.KernelError, match="uninitialised"):
         kernel_of(f"t = pk.{space}(2, pk.int32); x[pk.local_id()] = t[1]")(
             ints(1), groups=1, group_size=1, device="sim"
@@ -423,10 +423,9 @@ def test_the_targets_name_is_a_constant(target):
     assert "4711" in text
 
 
-def test_print_takes_f_strings_without_format_specifications(capfd):
-    kernel_of("print(f'x is {x[0]},', x[0] == 0)")(ints(1), ndrange=1, device="sim")
-    assert capfd.readouterr().out == "x is 0, True\n"
-    assert "format" in str(refusal("print(f'{x[0]:.2f}')"))
+def test_print_takes_f_strings(capfd):
+    kernel_of("print(f'x is {x[0]},', x[0] == 0, f'{x[0]:.2f}')")(ints(1), ndrange=1, device="sim")
+    assert capfd.readouterr().out == "x is 0, True 0.00\n"
 
 
 def test_asserts_fire_unless_checks_are_off(monkeypatch):

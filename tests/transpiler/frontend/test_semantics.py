@@ -424,3 +424,7 @@ def test_the_rank_comes_from_the_ids_when_there_is_no_launch(tmp_path):
     assert "blockIdx.z" in module.unpacked.source("cuda")
     assert "blockIdx.y" in module.indexed.source("cuda")
     assert "blockIdx.z" not in module.indexed.source("cuda")
+    for length in (3, 100):  # whose rows would, and would not, be vectors
+        example = np.zeros((2, length), np.float32)
+        assert "blockIdx.y" in module.indexed.source("cuda", example)
+        assert "blockIdx.y" not in module.indexed.source("cuda", example, ndrange=2)
