@@ -5,6 +5,7 @@ Intel's runtime also serves SYCL. Nothing here moves a line, so a compiler's log
 
 from __future__ import annotations
 
+import itertools
 import re
 
 from polykern.targets.emitted import Features, LaunchPlan
@@ -22,7 +23,7 @@ VECTORISER_ON = ("True", "true", "1")
 
 # Even then it vectorises loops within a work-item, and in `a[k % 2] += x[k]` it loses updates. It
 # leaves alone a loop with a side effect. A pragma would do for OpenCL, but SPIR-V drops it.
-_INTEL_ROUND = " volatile int __polykern_round = 0;"
+INTEL_ROUND = " volatile int __polykern_round = 0;"
 _LOOP_HEAD = re.compile(r"^ +(for \([^;{}]*;[^;{}]*;|while \()[^;{}]*\) \{", re.MULTILINE)
 
 # Vectorised or not, it can hang or go wrong where a group's subgroups take different ways to a
@@ -42,8 +43,14 @@ OPENCL_HEAD = re.compile(r"^__kernel void (?s:.*?)^\{", re.MULTILINE)
 SYCL_HEAD = re.compile(r"^[^/\n]*\[=\]\(sycl::nd_item<[^{]*\{", re.MULTILINE)
 
 
+def around_loops(text: str) -> list[str]:
+    """The text, cut after the brace that opens each loop."""
+    cuts = [head.end() for head in _LOOP_HEAD.finditer(text)]
+    return [text[start:end] for start, end in itertools.pairwise([0, *cuts, len(text)])]
+
+
 def with_scalar_loops(text: str) -> str:
-    return _LOOP_HEAD.sub(lambda head: head[0] + _INTEL_ROUND, text)
+    return INTEL_ROUND.join(around_loops(text))
 
 
 def with_sycl_opening(text: str) -> str:

@@ -43,10 +43,17 @@ def apart(x: Ints, out: Ints):
         if pk.subgroup_id() == k:
             return
         out[i] += pk.shuffle_xor(x[i], 1) ^ 1
+
+@pk.kernel
+def alternate(x: Floats, sums: pk.Array2D[pk.float32]):
+    i = pk.global_id()
+    for k in range(i):
+        sums[i, k % 2] += x[k]
 """
 SYCL_MAIN = """
 #include <sycl/queue.hpp>
 #include <sycl/usm.hpp>
+#include "out/alternate.h"
 #include "out/apart.h"
 #include "out/probe.h"
 int main()
@@ -59,8 +66,11 @@ int main()
     float* y = sycl::malloc_shared<float>(64, queue);
     for (int i = 0; i < 64; ++i) x[i] = y[i] = x[64] = 0;
     const int status = probe_launch(&queue, x, 65, y, 64, 64, 64);
+    float* terms = sycl::malloc_shared<float>(120, queue);
+    for (int i = 0; i < 120; ++i) terms[i] = i < 40 ? i : 0;
+    if (alternate_launch(&queue, terms, 40, terms + 40, 40, 2, 40)) return 1;
     queue.wait();
-    printf("%d %d %g %d", status, x[64], y[63], ids[191]);
+    printf("%d %d %g %d %g", status, x[64], y[63], ids[191], terms[118]);
 }
 """
 PROJECT = """
@@ -69,7 +79,7 @@ project(user CXX)
 add_subdirectory(out)
 add_executable(main main.cpp)
 target_compile_options(main PRIVATE -isystem {prefix}/include)
-target_link_libraries(main probe_kernel apart_kernel)
+target_link_libraries(main probe_kernel apart_kernel alternate_kernel)
 """
 
 pytestmark = pytest.mark.needs("icpx")
@@ -129,6 +139,13 @@ def test_diverging_subgroups_are_emulated_on_intels_runtime(prefix):
 
 
 @pytest.mark.needs("opencl", "gcc")
+def test_a_loop_loses_no_update_on_intels_runtime(prefix):
+    x, sums = np.arange(40, dtype=np.float32), np.zeros((40, 2), np.float32)
+    launch_on_opencl(prefix, "alternate", "intel", x, sums, 40)
+    assert sums.tolist() == [[x[0:i:2].sum(), x[1:i:2].sum()] for i in range(40)]
+
+
+@pytest.mark.needs("opencl", "gcc")
 def test_opencl_on_pocl(prefix, monkeypatch):
     """Emulated subgroups are an easy way to a kernel whose barriers it gets wrong."""
     x, (found, expected) = np.arange(256, dtype=np.uint32), np.zeros((2, 4, 256), np.uint32)
@@ -140,11 +157,11 @@ def test_opencl_on_pocl(prefix, monkeypatch):
 
 @pytest.mark.needs("cmake")
 def test_sycl(prefix):
-    export("probe", "sycl", "-k", "apart")
+    export("probe", "sycl", "-k", "apart", "-k", "alternate")
     Path("main.cpp").write_text(SYCL_MAIN)
     Path("CMakeLists.txt").write_text(PROJECT.format(prefix=prefix))
     settings = [f"-DCMAKE_CXX_COMPILER={TOOLCHAINS['icpx']}", f"-DCMAKE_CXX_FLAGS={LEAN_SYCL}"]
     run(TOOLCHAINS["cmake"], "-B", "build", *settings)
     run(TOOLCHAINS["cmake"], "--build", "build")
     environment = os.environ | {"LD_LIBRARY_PATH": str(prefix / "lib")}
-    assert run("build/main", env=environment) == "0 64 1 190"
+    assert run("build/main", env=environment) == "0 64 1 190 380"
