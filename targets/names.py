@@ -9,6 +9,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 
+from polykern.targets.c.dialect import VECTOR_FUNCTIONS
 from polykern.targets.reserved import is_reserved
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -203,6 +204,10 @@ class _Uses:
                 match expression:
                     case ir.Constant():
                         self.outer[expression] = None
+                    case ir.Call(ir.Function(meaning=ir.Operator(name)) as function):
+                        self.outer[function] = None
+                        if name in VECTOR_FUNCTIONS:  # which a language may have built in
+                            self.called.add(name)
                     case ir.Lookup(thing) | ir.Call(thing):
                         self.outer[thing] = None
                     case ir.Op(name) if is_reserved(name, file_scope=True) and name != "div":

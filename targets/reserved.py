@@ -65,7 +65,7 @@ _ANYWHERE_PATTERN = re.compile(
         |image[123]d\w*)_t
     | as_(type|u?char|u?short|u?int|u?long|half|float|double)
     | sub_group_\w+ | atom_(add|sub|min|max|and|or|xor|xchg|cmpxchg)
-    | v(load|store)(_half)?\d*(_rte)?
+    | v(load|store)(_half)?\d*(_rte)? | make_(u?int|float|double)[234]
     | simd_(shuffle\w*|ballot|sum|product|min|max|and|or|xor|prefix_\w+)
     | atomic(Add|Sub|Min|Max|And|Or|Xor|Exch|CAS)
     | atomic_(add|sub|min|max|and|or|xor|xchg|cmpxchg|int|uint|ulong|float|\w+_explicit)

@@ -123,3 +123,18 @@ def test_they_read_as_written(kernel, target):
     text = kernel.source(target, X.ravel(), X.ravel())
     assert "m[j][k] = a[k]" in text
     assert ("a = a + 2.0 * b" if target == "python" else "a += 2.0f * b;") in text
+
+
+@pytest.mark.parametrize("check", GPU_CHECKS)
+def test_a_variable_hides_no_function_of_vectors(check):
+    @pk.kernel
+    def namesakes(a, b):
+        i = pk.global_id()
+        cross = np.cross(a[i], b[i])
+        dot = cross @ b[i]
+        floor = np.floor(a[i])
+        make_float3 = np.array([dot, 1, 2], np.float32)
+        a[i] = floor + make_float3 + np.array([1, dot, 2], np.float32)
+
+    rows = np.zeros((ITEMS, 3), np.float32)
+    assert_compiles(check, {"namesakes": namesakes.source(CHECKS[check].target, rows, rows.copy())})
