@@ -204,8 +204,8 @@ class _Uses:
                 match expression:
                     case ir.Constant():
                         self.outer[expression] = None
-                    case ir.Call(ir.Function(meaning=ir.Operator(name)) as function):
-                        self.outer[function] = None
+                    case ir.Call(ir.Function(meaning=ir.Operator(name)) as callee):
+                        self.outer[callee] = None
                         if name in VECTOR_FUNCTIONS:  # which a language may have built in
                             self.called.add(name)
                     case ir.Lookup(thing) | ir.Call(thing):
