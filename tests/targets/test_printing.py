@@ -93,6 +93,7 @@ def specified(x, d, n, u, big, scale):
         print(f"{x[k]:.3f}|{x[k]:+{WIDTH}.2e}|{x[k]:<8g}|{x[k]: #.0f}|{x[k]:7.1%}|{d[k]:.12E}")
         print(f"{n[k]:4}|{n[k]:<+5d}|{n[k]:05}|{n[k]:#06x}|{n[k]:o}|{n[k]:.1f}|{k > 1:3}|{k=:02d}")
         print(f"{u[k]:4X}|{u[k]:#x}|{u[k]:+}|{big[k]:22}|{big[k]:x}|{big[k]:+d}|{d[0]:08.2f}")
+        print(f"{x[k]:08.2f}|{-x[k]:+09.1%}")
     print(f"{'name':*^8}|{WIDTH * 1000:,}|{scale:.12f}|{x[0]:}")
 
 

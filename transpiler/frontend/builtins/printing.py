@@ -55,10 +55,10 @@ class _Specified(Text):
 
 
 class _Either(NamedTuple):
-    """Pieces that depend on a sign."""
+    """Pieces that depend on a test, such as that of a sign."""
 
-    is_negative: ir.Expr
-    negative: Sequence[_Piece]
+    test: ir.Expr
+    then: Sequence[_Piece]
     otherwise: Sequence[_Piece]
 
 
@@ -235,7 +235,12 @@ def _by_printf(frame: Frame, number: Number, specification: str) -> Iterator[_Pi
             is_nan = primitives.operate("isnan", (held,), held)
             held = select(frame, is_nan, frame.weak(math.nan), held)
         layout = f"{left}{sign}{found['alternate']}{field(kind == '%')}{found['precision']}"
-        yield from (_Shown(held.expr, layout + kind.replace("%", "f")), "%" * (kind == "%"))
+        usual: list[_Piece] = [
+            _Shown(held.expr, layout + kind.replace("%", "f")),
+            "%" * (kind == "%"),
+        ]
+        is_padded = zero and width > len("inf") and number.type.is_float
+        yield from _zero_padded(frame, held, specification, usual) if is_padded else usual
         return
     is_wide = number.type.bits == 64
     if kind in ("", "d") and not (sign and number.type is Scalar.UINT64):
@@ -261,6 +266,19 @@ def _by_printf(frame: Frame, number: Number, specification: str) -> Iterator[_Pi
         yield from digits(sign + base, bits)
 
 
+def _zero_padded(
+    frame: Frame, number: Number, specification: str, usual: list[_Piece]
+) -> list[_Piece]:
+    """`printf` pads an infinity or NaN with spaces, even under `0`."""
+
+    def test(name: str) -> ir.Expr:
+        return primitives.operate(name, (number,), number).expr
+
+    low, high, nan = ([format(each, specification)] for each in (-math.inf, math.inf, math.nan))
+    other = _Either(test("isnan"), nan, [_Either(test("signbit"), low, high)])
+    return [_Either(test("isfinite"), usual, [other])]
+
+
 def _statement(frame: Frame, pieces: Sequence[_Piece]) -> ir.Stmt:
     """One `Print` on each path, so that no other work-item's output comes between its parts."""
     text = [""]
@@ -268,8 +286,8 @@ def _statement(frame: Frame, pieces: Sequence[_Piece]) -> ir.Stmt:
     for k, piece in enumerate(pieces):
         if isinstance(piece, _Either):
             sides = ([*pieces[:k], *side, *pieces[k + 1 :]] for side in piece[1:])
-            negative, otherwise = (_statement(frame, side) for side in sides)
-            return ir.If(piece.is_negative, (negative,), (otherwise,), span=frame.call.span)
+            then, otherwise = (_statement(frame, side) for side in sides)
+            return ir.If(piece.test, (then,), (otherwise,), span=frame.call.span)
         if isinstance(piece, str):
             text[-1] += piece
         else:
