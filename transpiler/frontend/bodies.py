@@ -29,7 +29,6 @@ from polykern.transpiler.frontend.core.values import (
     Number,
     Value,
     arrays_in,
-    describe,
     is_none,
     leaves,
 )
@@ -173,13 +172,6 @@ def _first_error(frame: Frame) -> CompileError:
 def _result_kind(frame: Frame) -> Value:
     kind: Value | None = None
     for value, span, _ in frame.returns:
-        if kind is not None and is_none(kind) != is_none(value):
-            raise CompileError(
-                f"`{frame.name}` returns {describe(value if is_none(kind) else kind)} on some "
-                "paths and nothing on others",
-                span,
-                "end every path with a `return` of a value",
-            )
         try:
             kind = kinds.portable(value) if kind is None else kinds.join(kind, value, frame.widths)
         except CompileError as error:

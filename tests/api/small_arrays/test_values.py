@@ -261,7 +261,6 @@ def doubled(p, n, log):
         ("np.zeros((16, 17))", "at most 256 elements"),
         ("v.reshape(2, 2)", "cannot reshape"),
         ("np.sqrt(v, out=w)", "unexpected keyword argument 'out'"),
-        ("q = 0\nif c: q = v\nx[0, 0] = q[0]", "start a sum from np.zeros"),
         ("pk.load_vec(x, (0, 0), 2) * 2.0", "np.array(v) * 2.0"),
     ],
 )

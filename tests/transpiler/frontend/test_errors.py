@@ -107,7 +107,7 @@ CASES = [
     ("x[0] = forever(n)", "forever", "`forever` calls itself"),
     ("def again(): again(); again()", "again", "`again` calls itself"),
     ("x[0] = deeper(n)", "deeper", "calls may nest at most 32 deep"),
-    ("x[0] = sometimes(n)", "sometimes", "on some paths and nothing on others"),
+    ("x[0] = x[: sometimes(n)][0]", "x[: sometimes(n)]", "not an int that may be None"),
     ("x[0] = either(n)", "return v, v", "the result of `either`"),
     ("x[0] = sized(n)", "sized(n)", "`n` is annotated pk.constexpr"),
     ("x[0] = matrix(x)", "matrix(x)", "`m` is annotated Array2D[float32], but is a 1-D"),

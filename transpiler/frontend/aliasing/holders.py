@@ -19,6 +19,7 @@ from polykern.transpiler.frontend.core.values import (
     Closure,
     Column,
     Holder,
+    Maybe,
     Method,
     Place,
     Small,
@@ -27,6 +28,7 @@ from polykern.transpiler.frontend.core.values import (
     View,
     arrays_in,
     children,
+    has_maybe,
     map_arrays,
     rebuild,
 )
@@ -81,7 +83,8 @@ def conformed(frame: Frame, value: Value, kind: Value, *, is_bound: bool = False
             size = math.prod(kind.shape)
             return replace(copy, shares=frozenset(h._replace(position=size) for h in copy.shares))
         return copy
-    if isinstance(kind, Tuple | Closure | Method) and any(arrays_in(kind)):
+    if isinstance(kind, Tuple | Closure | Method | Maybe) and any(arrays_in(kind)):
+        value = kinds.as_maybe(value, kind) if isinstance(kind, Maybe) else value
         pairs = zip(children(value), children(kind), strict=True)
         return rebuild(value, [conformed(frame, *pair) for pair in pairs])
     return value
@@ -106,6 +109,8 @@ def bind(frame: Frame, name: str, web: Web, value: Value) -> None:
     """After a variable has been assigned this value."""
     sources: dict[Holder, Holders] = {}
     noted: list[events.Event] = []
+    if has_maybe(value):  # which of its cases a name has cannot follow another name's changes
+        value = map_arrays(value, lambda small: replace(small, place=None))
     for position, small in enumerate(arrays_in(value)):
         holder = Holder(name, web, position)
         if position in web.references and small.place:

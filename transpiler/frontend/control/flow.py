@@ -37,15 +37,18 @@ def branch(
     expr = test.expr
     before = variables.snapshot([*names, *name_uses.named(node)])
     blocks, paths, pins, pins_after = [], [], frame.pins, []
+    sure, sure_after = frame.sure, []
     for outcome in (True, False):
         variables.reaching |= before
-        frame.reachable, frame.pins = True, {**pins}
+        frame.reachable, frame.pins, frame.sure = True, {**pins}, sure
         with frame.nested() as block:
             lower_arm(outcome)
         blocks.append(tuple(block))
         if frame.reachable:
             paths.append(variables.snapshot(before))
             pins_after.append(frame.pins)
+            sure_after.append(frame.sure)
+    frame.sure = frozenset.intersection(*sure_after or [sure])
     frame.pins, frame.span = common_pins(pins_after or [pins]), span
     continue_from(frame, node, paths)
     frame.block.append(ir.If(expr, *blocks, span=node.span))
@@ -74,13 +77,15 @@ def perhaps(
     frame: Frame, node: syntax.Node, test: Number, side: Callable[[], AnyValue], role: str = ""
 ) -> AnyValue:
     """Evaluates the side of `node` that a test may skip, so that a `:=` in it may not happen."""
-    names, variables = name_uses.named(node), frame.variables
-    if not names:
-        return side()
+    names, variables, sure = name_uses.named(node), frame.variables, frame.sure
     skipped = variables.snapshot(names)
-    if isinstance(node, syntax.Logical) and not role:
+    # Along a chain, which may be very long, only a `Maybe` or a `:=` makes this worth its time.
+    if isinstance(node, syntax.Logical) and not role and (names or frame.has_maybes):
         assume(frame, node.left, node.operator == "and")
     value = side()
+    frame.sure &= sure
+    if not names:
+        return value
     passed = frame.passed[frame.place(node, role)] = variables.snapshot(names)
     if test.value is None:
         variables.meet(frame.place(node, f"skipped {role}"), [skipped, passed])
@@ -88,10 +93,44 @@ def perhaps(
 
 
 def assume(frame: Frame, node: syntax.Node, outcome: bool) -> None:
+    """Goes on from where a condition has had this outcome."""
+    _assume_assigned(frame, node, outcome)
+    rule_out_none(frame, node, outcome)
+
+
+def rule_out_none(frame: Frame, node: syntax.Node, outcome: bool) -> None:
+    frame.sure |= {(name, False) for name in _not_none(node, outcome) if name not in frame.bound}
+
+
+def _not_none(node: syntax.Node, outcome: bool) -> set[str]:
+    names: set[str] = set()
+    assigned: set[str] = set()  # by what is evaluated later
+    while isinstance(node, syntax.Logical) and outcome == (node.operator == "and"):
+        names |= _not_none(node.right, outcome) - assigned
+        assigned.update(name_uses.named(node.right))
+        node = node.left
+    match node:
+        case syntax.Unary("not", operand):
+            names |= _not_none(operand, not outcome) - assigned
+        case syntax.Compare(
+            operators=("is" | "is not" as symbol,), operands=(subject, syntax.Literal(None))
+        ) if outcome == (symbol == "is not"):
+            names |= _name_of(subject) - assigned
+        case _ if outcome:
+            names |= _name_of(node) - assigned
+    return names
+
+
+def _name_of(node: syntax.Node) -> set[str]:
+    node = node.target if isinstance(node, syntax.Named) else node
+    return {node.name} if isinstance(node, syntax.Name) else set()
+
+
+def _assume_assigned(frame: Frame, node: syntax.Node, outcome: bool) -> None:
     """Where `a and (v := b)` is true, only that assignment of `v` arrives."""
     match node:
         case syntax.Unary("not", operand):
-            assume(frame, operand, not outcome)
+            _assume_assigned(frame, operand, not outcome)
         case syntax.Logical(operator, _, right) if outcome == (operator == "and"):
             frame.variables.reaching |= frame.passed.get(frame.place(node), {})
-            assume(frame, right, outcome)
+            _assume_assigned(frame, right, outcome)

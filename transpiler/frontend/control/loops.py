@@ -226,10 +226,13 @@ def flag() -> ir.Var:
 @contextlib.contextmanager
 def _inside(frame: Frame, loop: Loop) -> Iterator[None]:
     frame.loops.append(loop)
+    frame.doubt(loop.names)
+    sure = frame.sure
     try:
         yield
     finally:
         frame.loops.pop()
+        frame.sure = sure
 
 
 def rounds(frame: Frame, node: syntax.Node, loop: Loop, lower: flow.Body) -> ir.Block:
@@ -275,8 +278,9 @@ def unrolled(
     copies: list[ir.Stmt] = []
 
     def lower_copy(item: Value) -> None:
-        loop.continues, pins = [], {**frame.pins}
+        loop.continues, pins, sure = [], {**frame.pins}, frame.sure
         lower(item)
+        frame.sure = sure
         if loop.continues or loop.breaks:
             frame.pins = flow.common_pins([pins, frame.pins])
         if loop.continues:
@@ -308,10 +312,11 @@ def finish(
     frame.block += code
     if loop.end is not None:
         frame.variables.reaching |= loop.end
-        frame.reachable = True
+        frame.reachable, sure = True, frame.sure
         with frame.nested() as block:
             if otherwise:
                 otherwise()
+        frame.sure &= sure
         if block and loop.broke and loop.breaks:
             block = [ir.If(builder.negation(loop.broke), tuple(block), span=span)]
             frame.pins = flow.common_pins([pins, frame.pins])

@@ -15,6 +15,7 @@ from polykern.transpiler.frontend.core.expressions import condition, evaluate
 from polykern.transpiler.frontend.core.frame import Frame, reads_names
 from polykern.transpiler.frontend.core.values import (
     List,
+    Maybe,
     Number,
     Record,
     Static,
@@ -83,6 +84,11 @@ def lower(frame: Frame, node: syntax.Match, lower_block: Callable[[syntax.Block]
 
 def _try(frame: Frame, pattern: syntax.Expr, subject: Value) -> _Outcome:
     try:
+        if isinstance(subject, Maybe) and _needs_its_type(pattern):
+            raise CompileError(
+                f"this pattern cannot take {describe(subject)}",
+                hint="write an `if` with `is None`, and unpack or compare the value in its `else`",
+            )
         match pattern:
             case syntax.Wildcard():
                 return _Outcome(numbers.boolean(True), {})
@@ -100,6 +106,11 @@ def _try(frame: Frame, pattern: syntax.Expr, subject: Value) -> _Outcome:
     except CompileError as error:
         error.span = error.span or pattern.span
         raise
+
+
+def _needs_its_type(pattern: syntax.Expr) -> bool:
+    is_bool = isinstance(pattern, syntax.Literal) and isinstance(pattern.value, bool)
+    return is_bool or isinstance(pattern, syntax.Tuple)
 
 
 def _either(frame: Frame, first: _Outcome, second: _Outcome) -> _Outcome:

@@ -13,6 +13,7 @@ from polykern.transpiler.frontend.builtins import datatypes
 from polykern.transpiler.frontend.containers import lists
 from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers, scope
 from polykern.transpiler.frontend.core.expressions import (
+    binary,
     evaluate,
     operands_of,
     subscript_parts,
@@ -23,6 +24,7 @@ from polykern.transpiler.frontend.core.values import (
     Column,
     Generator,
     List,
+    Maybe,
     MismatchError,
     Number,
     Record,
@@ -37,7 +39,7 @@ from polykern.transpiler.frontend.core.values import (
     leaves,
 )
 from polykern.transpiler.frontend.fusion import typing_rules
-from polykern.transpiler.frontend.operators import arrays, columns, members, sequences
+from polykern.transpiler.frontend.operators import arrays, columns, maybes, members, sequences
 from polykern.transpiler.frontend.structs import methods, struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.source import syntax
@@ -127,6 +129,8 @@ def assign_all(
             if frame.effects != effects:
                 item = frame.kept(item, "value")
             frame.block += locating
+            if isinstance(place, arrays.Place) or place.is_elements:
+                item = maybes.stored(frame, item)
             if isinstance(place, arrays.Place):
                 arrays.write(frame, place, sequences.for_fields(frame, item, place.type))
             else:
@@ -208,7 +212,7 @@ def _own_item(frame: Frame, owner: Value, key: Value) -> Target:
             hint="update the array itself, or for a plain store, write a[i] = a[i] + v",
         )
 
-    return Target(refuse, write, refuse)
+    return Target(refuse, write, refuse, is_elements=False)
 
 
 def _list_item(frame: Frame, target: syntax.Subscript, owner: List, index: Value) -> Target:
@@ -217,10 +221,10 @@ def _list_item(frame: Frame, target: syntax.Subscript, owner: List, index: Value
     read, write = lists.item_place(frame, target, owner, index)
 
     def update(symbol: str, old: Value, operand: Value) -> None:
-        if not _changed_in_place(frame, target, symbol, old, operand):
-            write(members.in_place(frame, symbol, old, operand))
+        if value := _updated(frame, target, symbol, old, operand):
+            write(value)
 
-    return updates.Target(read, write, update)
+    return updates.Target(read, write, update, is_elements=False)
 
 
 def _in_memory(
@@ -249,10 +253,17 @@ def _field_place(
     return arrays.Place(found[0], (*found[1], name), member.type)
 
 
-def _changed_in_place(
+def _updated(
     frame: Frame, target: syntax.Expr, symbol: str, old: Value, operand: Value
-) -> bool:
-    """`+=` or its like, if `old` is an array or a list. Anything else is replaced instead."""
+) -> Value | None:
+    """`+=` or its like. It changes an array or a list, and gives a new value for anything else."""
+    if isinstance(old, Maybe) and old.or_number:
+        value = binary(frame, symbol, old, operand)
+        maybes.note_update(frame, old)
+        return value
+    old = maybes.required(frame, old)
+    if isinstance(old, Small | View | Column):
+        operand = _for_elements(frame, symbol, operand)
     if isinstance(old, Small):
         from polykern.transpiler.frontend.small_arrays import updates
 
@@ -263,7 +274,15 @@ def _changed_in_place(
         stores.in_place(frame, symbol, old, operand)
     elif isinstance(old, List):
         lists.in_place(frame, target, symbol, old, operand)
-    return isinstance(old, Small | View | Column | List)
+    elif isinstance(old, Number):
+        return binary(frame, symbol, old, operand)
+    else:
+        return members.in_place(frame, symbol, old, maybes.required(frame, operand))
+    return None
+
+
+def _for_elements(frame: Frame, symbol: str, operand: Value) -> Value:
+    return (maybes.required if symbol == "@" else maybes.stored)(frame, operand)
 
 
 def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
@@ -273,9 +292,8 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
             [lambda: evaluate(frame, target), lambda: evaluate(frame, node.value)]
         )
         frame.call = node
-        if _changed_in_place(frame, target, node.operator, old, operand):
+        if (value := _updated(frame, target, node.operator, old, operand)) is None:
             return
-        value = members.in_place(frame, node.operator, old, operand)
         if node.span in frame.program.updates:
             value = typing_rules.in_own_type(value, old, target.name)
         frame.unrolling.note(node, value)
@@ -285,11 +303,13 @@ def augmented(frame: Frame, node: syntax.AugmentedAssign) -> None:
     if not isinstance(place, arrays.Place):
         old, operand = frame.in_order([place.read, lambda: evaluate(frame, node.value)])
         frame.call = node
+        if place.is_elements:
+            operand = _for_elements(frame, node.operator, operand)
         place.update(node.operator, old, operand)
         return
     effects = frame.effects
     with frame.nested() as computing:
-        operand = evaluate(frame, node.value)
+        operand = maybes.required(frame, evaluate(frame, node.value))
     changed = frame.effects != effects
 
     def fragile(expr: ir.Expr) -> bool:

@@ -20,6 +20,7 @@ from polykern.transpiler.frontend.core.values import (
     Closure,
     Home,
     Lazy,
+    Maybe,
     Number,
     Small,
     Static,
@@ -173,6 +174,8 @@ def _looked_up(frame: Frame, home: Home, node: syntax.Expr) -> object:
 
 
 def apply(frame: Frame, annotation: object, value: Value, subject: str) -> Value:
+    if isinstance(value, Maybe) and not value.or_number and annotation is not language.constexpr:
+        return Maybe((value.has_value, apply(frame, annotation, value.held, subject)))
     if (seen := struct_values.annotated(frame.widths, annotation, value, subject)) is not None:
         return seen
     if annotation is language.constexpr:

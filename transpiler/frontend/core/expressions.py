@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from types import FunctionType, MethodType
 from typing import TypeVar
 
 import numpy as np
@@ -25,12 +26,17 @@ from polykern.transpiler.frontend.core import (
 )
 from polykern.transpiler.frontend.core.choices import choose, short_circuit
 from polykern.transpiler.frontend.core.frame import AnyValue, Frame
+from polykern.transpiler.frontend.core.helpers import is_library
 from polykern.transpiler.frontend.core.values import (
     NONE,
+    Array,
     Closure,
     Column,
+    Generator,
     Lazy,
     List,
+    Maybe,
+    Method,
     MismatchError,
     Number,
     Record,
@@ -45,7 +51,7 @@ from polykern.transpiler.frontend.core.values import (
     describe,
     is_none,
 )
-from polykern.transpiler.frontend.operators import arrays, members, sequences
+from polykern.transpiler.frontend.operators import arrays, maybes, members, sequences
 from polykern.transpiler.frontend.operators.requirements import applied
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.ir import nodes as ir
@@ -98,14 +104,15 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
         case syntax.Specified(value, specification):
             return printing.specified(frame, *evaluate_all(frame, [value, specification]))
         case syntax.Attribute(owner, name):
-            [whole] = operands_of(frame, node, [owner])
+            whole = maybes.required(frame, *operands_of(frame, node, [owner]))
             return applied(frame, lambda: members.attribute(frame, whole, name), whole)
         case syntax.Subscript():
             return members.subscript(frame, *subscript_parts(frame, node))
         case syntax.Unary("not", operand):
             return primitives.negation(condition(frame, operand))
         case syntax.Unary(symbol, operand):
-            return members.unary(frame, symbol, *operands_of(frame, node, [operand]))
+            operation = functools.partial(members.unary, frame, symbol)
+            return maybes.elementwise(frame, operation, *operands_of(frame, node, [operand]))
         case syntax.Binary():
             return _linked(frame, node, evaluate, _binary)
         case syntax.Logical():
@@ -159,8 +166,20 @@ def _linked(
 def _binary(frame: Frame, node: syntax.Binary, left: Value) -> Value:
     operands = frame.in_order([lambda: left, lambda: evaluate(frame, node.right)])
     frame.call = node
-    result = applied(frame, lambda: members.binary(frame, node.operator, *operands), *operands)
+    result = applied(frame, lambda: binary(frame, node.operator, *operands), *operands)
     return _with_origin(result, node)
+
+
+def binary(frame: Frame, symbol: str, *operands: Value) -> Value:
+    in_cases = maybes.each_case if symbol == "@" else maybes.elementwise
+    return in_cases(frame, functools.partial(members.binary, frame, symbol), *operands)
+
+
+def _compared(frame: Frame, symbol: str, *operands: Value) -> Value:
+    operation = functools.partial(members.compared, frame, symbol)
+    if symbol in ("is", "is not"):
+        return operation(*operands)
+    return maybes.each_case(frame, operation, *operands)
 
 
 def _hexadecimal(frame: Frame, value: int) -> Number:
@@ -193,7 +212,9 @@ def _spread(frame: Frame, nodes: Sequence[syntax.Expr], values: Sequence[Value])
     spread: list[Value] = []
     for node, value in zip(nodes, values, strict=True):
         starred = isinstance(node, syntax.Starred)
-        spread += sequences.all_items(frame, value, "`*`") if starred else [value]
+        spread += (
+            sequences.all_items(frame, maybes.required(frame, value), "`*`") if starred else [value]
+        )
     return spread
 
 
@@ -217,10 +238,14 @@ def _logical_condition(frame: Frame, node: syntax.Logical, left: Number) -> Numb
 def _conditional(frame: Frame, node: syntax.Conditional) -> Value:
     test = condition(frame, node.condition)
 
-    def side(written: syntax.Expr) -> Callable[[], Value]:
-        return lambda: flow.perhaps(frame, written, test, lambda: evaluate(frame, written), "side")
+    def side(written: syntax.Expr, outcome: bool) -> Callable[[], Value]:
+        def value() -> Value:
+            flow.rule_out_none(frame, node.condition, outcome)
+            return evaluate(frame, written)
 
-    return choose(frame, test, side(node.if_true), side(node.if_false))
+        return lambda: flow.perhaps(frame, written, test, value, "side")
+
+    return choose(frame, test, side(node.if_true, True), side(node.if_false, False))
 
 
 def _logical(frame: Frame, node: syntax.Logical, left: Value) -> Value:
@@ -246,6 +271,8 @@ def _logical(frame: Frame, node: syntax.Logical, left: Value) -> Value:
         left = numbers.boolean(node.operator == "or")
     if node.operator == "and":
         return choose(frame, test, right_side, lambda: left)
+    if isinstance(left, Maybe) and not left.or_number:  # it is the result only if it is true
+        left = left.held
     return choose(frame, test, lambda: left, right_side)
 
 
@@ -254,9 +281,9 @@ def _chain(frame: Frame, node: syntax.Compare, left: Value, start: int = 0) -> V
     left, right = frame.in_order([lambda: left, lambda: evaluate(frame, operands[0])])
     frame.call = operands[0]
     if len(symbols) == 1:
-        return applied(frame, lambda: members.compared(frame, symbols[0], left, right), left, right)
+        return applied(frame, lambda: _compared(frame, symbols[0], left, right), left, right)
     middle = frame.reusable(right, "middle") if isinstance(right, Number | Record) else right
-    first = members.truth_of(frame, members.compared(frame, symbols[0], left, middle))
+    first = members.truth_of(frame, _compared(frame, symbols[0], left, middle))
 
     def rest() -> Number:
         return members.truth_of(frame, _chain(frame, node, middle, start + 1))
@@ -274,7 +301,7 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
         parts = (item.start, item.stop, item.step) if isinstance(item, syntax.Slice) else (item,)
         written += [part for part in parts if part]
     owner, *values = operands_of(frame, node, [node.value, *written])
-    remaining = iter(values)
+    owner, remaining = maybes.required(frame, owner), iter(values)
 
     def bound(part: syntax.Expr | None) -> Number | None:
         value = next(remaining) if part else NONE
@@ -285,7 +312,8 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
         if isinstance(item, syntax.Slice):
             indices.append(arrays.Slice(bound(item.start), bound(item.stop), bound(item.step)))
         else:
-            indices += map(numbers.held_by, _spread(frame, [item], [next(remaining)]))
+            given = _spread(frame, [item], [next(remaining)])
+            indices += (numbers.held_by(maybes.required(frame, index)) for index in given)
     match owner, indices:
         case _, [List()]:
             pass  # NumPy would gather those rows
@@ -317,8 +345,26 @@ def _call(frame: Frame, node: syntax.Call) -> Value:
         keywords = {k: v if k in ("a", "out") else numbers.held_by(v) for k, v in keywords.items()}
     if traversal:
         return scope.reopened(frame, folds.call(traversal, callee, node, arguments, keywords))
-    result = applied(frame, lambda: calls.call(frame, callee, arguments, keywords), *values)
+
+    def called(*given: Value) -> Value:
+        named = dict(zip(keywords, given[len(arguments) :], strict=True))
+        return calls.call(frame, callee, given[: len(arguments)], named)
+
+    in_cases = called if _takes_any(callee) else functools.partial(maybes.each_case, frame, called)
+    result = applied(frame, lambda: in_cases(*arguments, *keywords.values()), *values)
     return scope.reopened(frame, result)
+
+
+def _takes_any(callee: Value) -> bool:
+    """Whether it can be passed a value that may be None, as a helper and `append` can."""
+    match callee:
+        case Method(name, (owner, *_)):
+            return not isinstance(owner, Array | Number | Generator) and name != "_replace"
+        case Static(function):
+            return isinstance(function, FunctionType | MethodType) and not (
+                rule_for(function) or is_library(function)
+            )
+    return True
 
 
 def _first_number(callee: Value) -> int | None:
@@ -336,6 +382,7 @@ def _traversal(frame: Frame, node: syntax.Generator) -> Traversal:
 
 def unpack(frame: Frame, target: syntax.Tuple, value: Value) -> Iterator[tuple[syntax.Expr, Value]]:
     """Pairs the items of a tuple target with those of a value."""
+    value = maybes.required(frame, value)
     if isinstance(value, View | Column) and value.shape and value.shape[0].value is None:
         if any(isinstance(item, syntax.Starred) for item in target.items):
             lengths.constant(frame, "unpacking with `*`", value.shape[0])

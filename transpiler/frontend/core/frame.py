@@ -208,6 +208,9 @@ class Frame:
         self.returns: list[tuple[Value, Span, Deferred]] = []
         self.loops: list[Loop] = []
         self.pins: dict[str, Pin] = {}  # the annotations that every path to here has passed
+        # The names that every path to here has given their `Maybe`'s value, with its `or_number`.
+        self.sure: frozenset[tuple[str, bool]] = frozenset()
+        self.has_maybes = False  # among its variables, so far
         self.bound: dict[str, Value] = {}  # a generator's own names
         self.counters: dict[str, Value] = {}  # those that are constants in this copy of a loop
         self.repetition: tuple[int, ...] = ()  # which copy of unrolled code this is
@@ -243,6 +246,9 @@ class Frame:
         """The variables that a statement may give new values, as changing a list does."""
         lists = name_uses.changed(node) if self.lists.changed else {}
         return [*name_uses.assigned(node) | {n: None for n in lists if n in self.lists.changed}]
+
+    def doubt(self, names: Container[str]) -> None:
+        self.sure = frozenset(fact for fact in self.sure if fact[0] not in names)
 
     def emit(self, statement: Callable[..., ir.Stmt], *fields: Any) -> None:
         self.block.append(statement(*fields, span=self.span))

@@ -36,6 +36,7 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     View,
     children,
+    has_maybe,
     is_known,
     leaves,
     map_leaves,
@@ -314,6 +315,10 @@ def _specialise(
         outcome = lowered(exact)
     if isinstance(outcome, CompileError):
         raise outcome
+    if outcome.result and has_maybe(outcome.result):  # its constants may decide the case
+        settled = lowered(exact)
+        if isinstance(settled, Frame) and settled.result and not has_maybe(settled.result):
+            return settled
     if outcome.asserts and isinstance(settled := lowered(exact), Frame) and settled.failure:
         return settled
     return outcome

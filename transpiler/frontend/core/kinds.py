@@ -9,6 +9,7 @@ compiled once for each `signature` of its arguments' kinds.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from polykern.transpiler.frontend.core.values import (
     Lazy,
     Leaf,
     List,
+    Maybe,
     Memory,
     Method,
     Number,
@@ -42,6 +44,7 @@ from polykern.transpiler.frontend.core.values import (
     children,
     describe,
     is_known,
+    is_none,
     map_leaves,
     rebuild,
 )
@@ -51,6 +54,7 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Scalar, Struct
 
 _LABEL = ":"  # in a suffix, starts a name that replaces all before it
+_BOTH_ARRAYS = "make both arrays: start a sum from np.zeros(n), and not from 0"
 
 
 def signature(value: Value) -> Hashable:
@@ -87,6 +91,8 @@ def signature(value: Value) -> Hashable:
             tag = value.node, value.home, value.names, value.open, value.owners
         case Iteration(how):
             tag = how
+        case Maybe():
+            tag = Maybe, value.or_number
         case Text() | Generator():
             tag = type(value).__name__
     return tag, tuple(map(signature, children(value)))
@@ -166,11 +172,10 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             return join(a, replace(copy, is_ordered=isinstance(b, View) and not b.strides), widths)
         case View() | Column(), Small() if _may_match(b, a):
             return join(b, a, widths)
-        case (Small(), Number()) | (Number(), Small()):
-            raise CompileError(
-                f"one value cannot be both {describe(a)} and {describe(b)}",
-                hint="make both arrays: start a sum from np.zeros(n), and not from 0",
-            )
+        case (Maybe(), _) | (_, Maybe()) | (Small(), Number()) | (Number(), Small()):
+            return _maybe(a, b, widths)
+        case _ if is_none(a) != is_none(b):
+            return _maybe(a, b, widths)
         case Memory(), Memory():
             return a if signature(a) == signature(b) else a.decayed()
         case Record(), Record() if _one_class(a, b):
@@ -200,21 +205,91 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
             if isinstance(a, List) and isinstance(b, List):
                 a = replace(a, shares=a.shares | b.shares)
         case List(), List():
-            raise CompileError(
-                f"one value cannot be both {describe(a)} and {describe(b)}",
-                hint="a list's length is a constant, so only constants may decide what is appended;"
+            raise _conflict(
+                a,
+                b,
+                "a list's length is a constant, so only constants may decide what is appended;"
                 " otherwise count the items, and keep them in an array from pk.private",
             )
         case Closure(), Closure() if a.node is b.node and a.names == b.names:
             pass
         case Static(), Static() if signature(a) == signature(b):
             return a
-        case _:
-            raise CompileError(
-                f"one value cannot be both {describe(a)} and {describe(b)}",
-                hint="give each its own name, or choose between them with an `if` on a constant",
+        case (Small() | View(), Tuple()) | (Tuple(), Small() | View()):
+            raise _conflict(
+                a, b, "make both arrays, as in np.array([0.0, 0.0, 0.0]) or np.zeros(3)"
             )
+        case (View(), Number()) | (Number(), View()):
+            raise _conflict(a, b, _BOTH_ARRAYS)
+        case _:
+            hint = "give each its own name, or choose between them with an `if` on a constant"
+            raise _conflict(a, b, hint)
     return rebuild(a, [join(x, y, widths) for x, y in zip(children(a), children(b), strict=True)])
+
+
+def _conflict(a: Value, b: Value, hint: str) -> CompileError:
+    return CompileError(f"one value cannot be both {describe(a)} and {describe(b)}", hint=hint)
+
+
+def _maybe(a: Value, b: Value, widths: Widths) -> Maybe:
+    cases = [each.held if isinstance(each, Maybe) else each for each in (a, b) if not is_none(each)]
+    has_none = any(is_none(v) or (isinstance(v, Maybe) and not v.or_number) for v in (a, b))
+    if has_none:
+        held = join(cases[0], cases[-1], widths)
+        is_sum = any(isinstance(each, Maybe) and each.or_number for each in (a, b, held))
+        if is_sum or not _is_data(held):
+            hint = (
+                "only numbers, structs, small arrays and tuples of them can be None on some paths: "
+                "take a row's `.copy()` and a list's tuple(), and start a sum from np.zeros(n)"
+            )
+            raise _conflict(a, b, hint)
+    else:
+        shape = next(each.shape for each in cases if isinstance(each, Small))
+        arrays = [_filled(shape, each) for each in cases]
+        held = join(arrays[0], arrays[1], widths)
+        # A narrow sum of numbers is widened, and one of arrays is not.
+        if not all(shape) or any(isinstance(v, Small) and v.type.bits < 32 for v in cases):
+            raise _conflict(a, b, _BOTH_ARRAYS)
+    return Maybe((numbers.placeholder(Scalar.BOOL, Strength.WEAK), held), or_number=not has_none)
+
+
+def _is_data(kind: Value) -> bool:
+    if type(kind) is Tuple or isinstance(kind, Maybe):
+        return all(map(_is_data, children(kind)))
+    return isinstance(kind, Number | Record | Small)
+
+
+def _filled(shape: forms.Shape, value: Value) -> Value:
+    if not isinstance(value, Number):
+        return value
+    return Small(shape, (value,) * math.prod(shape), value.type, value.strength)
+
+
+def as_maybe(value: Value, kind: Maybe) -> Maybe:
+    """One of the values that the kind holds, in its form."""
+    if isinstance(value, Maybe):
+        return value
+    if is_none(value):
+        return replace(kind, items=(numbers.boolean(False), refill(kind.held, _zero)))
+    number = numbers.held_by(value)
+    if kind.or_number and isinstance(kind.held, Small) and isinstance(number, Number):
+        return replace(kind, items=(numbers.boolean(False), _filled(kind.held.shape, number)))
+    return replace(kind, items=(numbers.boolean(True), value))
+
+
+def _zero(leaf: Leaf, _: str) -> Value:
+    if isinstance(leaf, Number):
+        return numbers.constant(
+            numbers.converted(0, leaf.type, wrap=True), leaf.type, leaf.strength
+        )
+    assert isinstance(leaf.type, Struct)
+    return holding(_zeros(leaf.type), leaf)
+
+
+def _zeros(type: Data) -> ir.Expr:
+    if isinstance(type, Scalar):
+        return numbers.constant(numbers.converted(0, type, wrap=True), type, Strength.TYPED).expr
+    return ir.Construct(tuple(_zeros(member.type) for member in type.members), type)
 
 
 def _may_match(small: Small, view: View | Column) -> bool:
@@ -256,6 +331,8 @@ def _typed(record: Record) -> Value:
 
 def pairs(value: Value, kind: Value, widths: Widths) -> Iterator[tuple[Value, Leaf]]:
     """Each part of the kind that needs storage, after the part of the value that goes there."""
+    if isinstance(kind, Maybe):
+        value = as_maybe(value, kind)
     if isinstance(kind, Number):
         value = numbers.held_by(value)
     if isinstance(kind, Leaf) and not is_known(kind):
@@ -304,6 +381,8 @@ def _suffixed(kind: Value) -> Iterator[tuple[Value, str]]:
         suffixes = [f"_{name}" for name in kind.names]
     elif isinstance(kind, Column):
         suffixes = ["", *(f"_index{k}" for k in range(len(kind.picks)))]
+    elif isinstance(kind, Maybe):
+        suffixes = ["_is_array" if kind.or_number else "_has_value", ""]
     elif isinstance(kind, Method | Generator):
         suffixes = ["", "_function"]
     elif isinstance(kind, Tuple) and kind.labels:

@@ -23,6 +23,7 @@ from polykern.transpiler.frontend.core import casts
 from polykern.transpiler.frontend.core.casts import cast as cast
 from polykern.transpiler.frontend.core.casts import widened_to_complex as widened_to_complex
 from polykern.transpiler.frontend.core.values import (
+    Maybe,
     Memory,
     MismatchError,
     Number,
@@ -333,6 +334,8 @@ def as_number(value: Value, user: str) -> Number:
         hint = "kernels work on one element at a time: index arrays and tuples down to a number"
         if isinstance(value, Text) or (isinstance(value, Static) and type(value.value) is str):
             hint = 'a string can only be printed; to put values in it, write print(f"x is {x}")'
+        if isinstance(value, Maybe) and isinstance(value.held, Number):
+            hint = "test it with `is None`, and then take its number, as in `+v`"
         raise MismatchError(f"{user} needs a number, not {describe(value)}", hint=hint)
     return value
 

@@ -17,6 +17,7 @@ from polykern.transpiler.frontend.core.values import (
     Closure,
     Iteration,
     Lazy,
+    Maybe,
     Number,
     Quotient,
     Record,
@@ -56,7 +57,11 @@ def read(frame: Frame, name: str, span: Span) -> Value:
 
 
 def _read_variable(frame: Frame, name: str, span: Span) -> Value:
-    return lists.read(frame, name, packing.unpacked(_stored(frame, name, span)), span)
+    value = lists.read(frame, name, packing.unpacked(_stored(frame, name, span)), span)
+    if not isinstance(value, Maybe):
+        return value
+    frame.has_maybes = True
+    return value.held if (name, value.or_number) in frame.sure else value
 
 
 def _stored(frame: Frame, name: str, span: Span) -> Value:
@@ -136,6 +141,10 @@ def assign(
         own = None if web.own_slot or kinds.signature(given) != kinds.signature(value) else own
     web = frame.variables.define(place, name, value, frame.span)
     holders.bind(frame, name, web, _store(frame, name, web, value, own))
+    frame.doubt([name])
+    kind = frame.variables.storage[web].value
+    if isinstance(kind, Maybe) and kinds.as_maybe(value, kind).has_value.value:
+        frame.sure |= {(name, kind.or_number)}
 
 
 def _store(frame: Frame, name: str, web: Web, value: Value, own: list[ir.Var] | None) -> Value:

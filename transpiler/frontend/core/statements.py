@@ -37,7 +37,7 @@ from polykern.transpiler.frontend.core.values import (
     is_none,
     leaves,
 )
-from polykern.transpiler.frontend.operators import sequences
+from polykern.transpiler.frontend.operators import maybes, sequences
 from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.ir import builder
 from polykern.transpiler.ir import nodes as ir
@@ -146,6 +146,7 @@ def _assert(frame: Frame, node: syntax.Assert) -> None:
     if frame.is_checked:
         frame.emit(ir.Assert, test.expr, f"assertion failed: {_message(frame, node)}")
     frame.asserts |= test.value is None
+    flow.rule_out_none(frame, node.condition, True)
     if test.value is False:
         hint = "its condition is false for the types and constants that the kernel is compiled for"
         error = CompileError(f"this assert fails: {_message(frame, node)}", node.span, hint)
@@ -207,7 +208,8 @@ def _while(frame: Frame, node: syntax.While) -> None:
 def _for(frame: Frame, node: syntax.For) -> None:
     loop = _loop_of(frame, node)
     frame.target_name = f"{loops.name_of(node.target)}_values"
-    iterable = lists.held(frame, sequences.as_iterable(evaluate(frame, node.iterable)))
+    iterable = maybes.required(frame, evaluate(frame, node.iterable))
+    iterable = lists.held(frame, sequences.as_iterable(iterable))
     note_reads = functools.partial(lists.note_reads, frame, iterable, node.iterable.span)
     if any(used in loop.names for used in name_uses.free(node.iterable)):
         iterable = kinds.portable(iterable)

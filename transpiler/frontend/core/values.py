@@ -352,9 +352,26 @@ class Generator:
     items: tuple[Value, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Maybe:
+    """A value that on some paths is None. `operators.maybes` has what can be done with one."""
+
+    items: tuple[Value, ...]  # `has_value` and `held`
+    or_number: bool = False  # it is an array, or else the number that is in all its elements
+
+    @property
+    def has_value(self) -> Number:
+        assert isinstance(self.items[0], Number)
+        return self.items[0]
+
+    @property
+    def held(self) -> Value:
+        return self.items[1]
+
+
 Array = View | Column | Small | Lazy
 Leaf = Number | Record | Memory | Packed  # what one IR variable holds
-Value = Leaf | Array | Tuple | Static | Closure | Iteration | Method | Text | Generator
+Value = Leaf | Array | Tuple | Static | Closure | Iteration | Method | Text | Generator | Maybe
 NONE = Static(None)
 
 
@@ -366,7 +383,7 @@ def children(value: Value) -> tuple[Value, ...]:
             return (view, *picks)
         case Small():
             return value.parts
-        case Lazy() | Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
+        case Lazy() | Tuple() | Closure() | Iteration() | Method() | Text() | Generator() | Maybe():
             return value.items
     return ()
 
@@ -389,7 +406,7 @@ def rebuild(value: Value, parts: Sequence[Value]) -> Value:
             type = held[0].type.element if isinstance(held[0], Packed) else held[0].type
             assert isinstance(type, Scalar)
             return replace(value, parts=held, type=type, strength=held[0].strength, spell=None)
-        case Lazy() | Tuple() | Closure() | Iteration() | Method() | Text() | Generator():
+        case Lazy() | Tuple() | Closure() | Iteration() | Method() | Text() | Generator() | Maybe():
             return replace(value, items=tuple(parts))
     return value
 
@@ -422,6 +439,10 @@ def arrays_in(value: Value) -> Iterator[Small]:
     elif not isinstance(value, Leaf):
         for child in children(value):
             yield from arrays_in(child)
+
+
+def has_maybe(value: Value) -> bool:
+    return isinstance(value, Maybe) or any(map(has_maybe, children(value)))
 
 
 def computed_now(value: Value, user: str) -> Value:
@@ -473,6 +494,8 @@ def describe(value: Value) -> str:
             return "an f-string"
         case Generator():
             return "a Generator"
+        case Maybe(or_number=or_number):
+            return f"{describe(value.held)} that may be {'a number' if or_number else 'None'}"
         case Static(None):
             return "None"
         case Static(Enum() as member):

@@ -18,6 +18,7 @@ from polykern.transpiler.frontend.builtins import datatypes
 from polykern.transpiler.frontend.containers import dicts
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.captures import too_many_items
+from polykern.transpiler.frontend.core.choices import short_circuit
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.primitives import both, negation, truth
 from polykern.transpiler.frontend.core.values import (
@@ -29,6 +30,7 @@ from polykern.transpiler.frontend.core.values import (
     Iteration,
     Lazy,
     List,
+    Maybe,
     Method,
     MismatchError,
     Number,
@@ -212,6 +214,8 @@ def position_in(frame: Frame, owner: Tuple, index: Value) -> Number:
 
 
 def truth_of(frame: Frame, value: Value) -> Number:
+    if isinstance(value, Maybe) and not value.or_number:
+        return short_circuit(frame, "and", value.has_value, lambda: truth_of(frame, value.held))
     if isinstance(value, Array):
         from polykern.transpiler.frontend.small_arrays import functions
 
@@ -323,7 +327,7 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
         return negation(compare(frame, symbol.replace("not", "").strip(), a, b))
     if symbol == "is":
         if is_none(a) or is_none(b):
-            return numbers.boolean(is_none(a) and is_none(b))
+            return _are_none(a, b)
         if pair := _comparable(frame, a, b):
             return numbers.boolean(pair[0] is pair[1])
         raise CompileError(
@@ -354,6 +358,18 @@ def compare(frame: Frame, symbol: str, a: Value, b: Value) -> Number:
     return arithmetic.compare(frame, symbol, numbers.as_number(a, user), numbers.as_number(b, user))
 
 
+def _are_none(*sides: Value) -> Number:
+    a, b = (
+        (
+            negation(v.has_value)
+            if isinstance(v, Maybe) and not v.or_number
+            else numbers.boolean(is_none(v))
+        )
+        for v in sides
+    )
+    return both("logical_and", a, b)
+
+
 def _ordered(frame: Frame, symbol: str, a: Tuple, b: Tuple) -> Number:
     """The first items that differ decide, or else the lengths."""
     result = compare(frame, symbol, frame.weak(len(a.items)), frame.weak(len(b.items)))
@@ -377,7 +393,7 @@ def _equal(frame: Frame, a: Value, b: Value) -> Number | None:
         pairs = zip(a.items, b.items, strict=True)
         return _combined(frame, "logical_and", [compare(frame, "==", x, y) for x, y in pairs])
     if is_none(a) or is_none(b):
-        return numbers.boolean(is_none(a) and is_none(b))
+        return _are_none(a, b)
     pair = _comparable(frame, a, b)
     if pair and any(isinstance(side, np.dtype) for side in pair):
         types = [structs.of_type(side) for side in pair]

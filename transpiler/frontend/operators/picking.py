@@ -23,6 +23,7 @@ from polykern.transpiler.frontend.core.values import (
     Tuple,
     Value,
     describe,
+    has_maybe,
     is_known,
     leaves,
 )
@@ -119,6 +120,11 @@ def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> V
             f"a run-time index needs a tuple whose items have one type, but {error.message}",
             hint="index it with a constant",
         ) from None
+    if has_maybe(kind):  # so that a loop over them is unrolled, and knows each one's case
+        raise CompileError(
+            f"a run-time index needs a tuple whose items have one type, not {describe(kind)}",
+            hint="for None put a number such as -1 or NaN, and among arrays put only arrays",
+        )
     if frame.is_fused:
         typing_rules.check_alike(frame, items)
     if isinstance(kind, Tuple):

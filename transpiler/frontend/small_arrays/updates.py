@@ -46,6 +46,7 @@ class Target(NamedTuple):
     read: Callable[[], Value]
     write: Callable[[Value], None]
     update: Callable[[str, Value, Value], None]  # by an operator, what it read, and an operand
+    is_elements: bool = True  # or else it holds any value, as a list does
 
 
 def _target(frame: Frame, read: Callable[[], Value], write: Callable[[Value], None]) -> Target:
