@@ -27,8 +27,7 @@ static void bit_counts(
             __builtin_popcountll(word & ((1ULL << (lane & 63)) - 1u));
         out[(long long)(out_shape1 + first) + tmp_lane] = clz_uint64(word);
         // an id takes the unsigned type, and wraps with it
-        out[(long long)(2 * out_shape1 + first) + tmp_lane] =
-            (int)(((word + (unsigned long long)i) >> 28) & 15u);
+        out[(long long)(2 * out_shape1 + first) + tmp_lane] = (int)(((word + i) >> 28) & 15u);
     }
 }
 

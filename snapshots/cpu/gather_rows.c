@@ -17,13 +17,13 @@ static inline long long from_end(long long index, long long length)
 // a + b, which wraps past 64 bits.
 static inline long long wrapping_add(long long a, long long b)
 {
-    return (long long)((unsigned long long)a + (unsigned long long)b);
+    return (long long)((unsigned long long)a + b);
 }
 
 // a * b, which wraps past 64 bits.
 static inline long long wrapping_mul(long long a, long long b)
 {
-    return (long long)((unsigned long long)a * (unsigned long long)b);
+    return (long long)((unsigned long long)a * b);
 }
 
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.

@@ -10,13 +10,13 @@
 // a + b, which wraps past 64 bits.
 static inline long long wrapping_add(long long a, long long b)
 {
-    return (long long)((unsigned long long)a + (unsigned long long)b);
+    return (long long)((unsigned long long)a + b);
 }
 
 // a * b, which wraps past 64 bits.
 static inline long long wrapping_mul(long long a, long long b)
 {
-    return (long long)((unsigned long long)a * (unsigned long long)b);
+    return (long long)((unsigned long long)a * b);
 }
 
 // An argument that needs 64 bits widens the ids with it.

@@ -5,17 +5,25 @@
 
 constexpr int WARP_SIZE = 32;
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    __device__ T& operator[](int k) { return at[k]; }
+    __device__ const T& operator[](int k) const { return at[k]; }
+};
+
+using float32x2 = Vec<float, 2>;
+
 struct enclosing_result {
-    float2 f0, f1;
+    float32x2 f0, f1;
 };
 
-struct Pair {
-    float f0, f1;
-};
+using float32x2x2 = Vec<float32x2, 2>;
 
-struct Pair_2 {
-    Pair f0, f1;
-};
+static __device__ float32x2 load2(const float* source)
+{
+    return {source[0], source[1]};
+}
 
 // The smaller, or NaN if either is.
 static __device__ float minimum_float32(float a, float b)
@@ -23,9 +31,9 @@ static __device__ float minimum_float32(float a, float b)
     return a < b || isnan(a) ? a : b;
 }
 
-static __device__ float2 minimum_float32x2(float2 a, float2 b)
+static __device__ float32x2 minimum_float32x2(float32x2 a, float32x2 b)
 {
-    return make_float2(minimum_float32(a.x, b.x), minimum_float32(a.y, b.y));
+    return {minimum_float32(a[0], b[0]), minimum_float32(a[1], b[1])};
 }
 
 // The larger, or NaN if either is.
@@ -34,65 +42,62 @@ static __device__ float maximum_float32(float a, float b)
     return a > b || isnan(a) ? a : b;
 }
 
-static __device__ float2 maximum_float32x2(float2 a, float2 b)
+static __device__ float32x2 maximum_float32x2(float32x2 a, float32x2 b)
 {
-    return make_float2(maximum_float32(a.x, b.x), maximum_float32(a.y, b.y));
+    return {maximum_float32(a[0], b[0]), maximum_float32(a[1], b[1])};
 }
 
-static __device__ enclosing_result enclosing(float2 a_0, float2 a_1, float2 b_0, float2 b_1)
+static __device__ enclosing_result enclosing(
+    float32x2 a_0, float32x2 a_1, float32x2 b_0, float32x2 b_1)
 {
     return enclosing_result{minimum_float32x2(a_0, b_0), maximum_float32x2(a_1, b_1)};
 }
 
 // Combines every lane's v, in order.
-static __device__ Pair_2 subgroup_reduce(Pair v_0, Pair v_1)
+static __device__ float32x2x2 subgroup_reduce(float32x2 v_0, float32x2 v_1)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
     for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
-        Pair right_0 = {};
-        right_0.f0 = __shfl_down_sync(0xffffffff, v_0.f0, delta);
-        right_0.f1 = __shfl_down_sync(0xffffffff, v_0.f1, delta);
-        Pair right_1 = {};
-        right_1.f0 = __shfl_down_sync(0xffffffff, v_1.f0, delta);
-        right_1.f1 = __shfl_down_sync(0xffffffff, v_1.f1, delta);
+        float32x2 right_0 = {};
+        right_0[0] = __shfl_down_sync(0xffffffff, v_0[0], delta);
+        right_0[1] = __shfl_down_sync(0xffffffff, v_0[1], delta);
+        float32x2 right_1 = {};
+        right_1[0] = __shfl_down_sync(0xffffffff, v_1[0], delta);
+        right_1[1] = __shfl_down_sync(0xffffffff, v_1[1], delta);
         if (lane_id + delta < WARP_SIZE) {
-            const enclosing_result result = enclosing(make_float2(v_0.f0, v_0.f1),
-                make_float2(v_1.f0, v_1.f1), make_float2(right_0.f0, right_0.f1),
-                make_float2(right_1.f0, right_1.f1));
-            v_0 = Pair{result.f0.x, result.f0.y};
-            v_1 = Pair{result.f1.x, result.f1.y};
+            const enclosing_result result = enclosing(v_0, v_1, right_0, right_1);
+            v_0 = result.f0;
+            v_1 = result.f1;
         }
     }
-    const float shuffled = __shfl_sync(0xffffffff, v_0.f0, 0);
-    const float shuffled_2 = __shfl_sync(0xffffffff, v_0.f1, 0);
-    const float shuffled_3 = __shfl_sync(0xffffffff, v_1.f0, 0);
-    const float shuffled_4 = __shfl_sync(0xffffffff, v_1.f1, 0);
-    return {Pair{shuffled, shuffled_2}, Pair{shuffled_3, shuffled_4}};
+    const float shuffled = __shfl_sync(0xffffffff, v_0[0], 0);
+    const float shuffled_2 = __shfl_sync(0xffffffff, v_0[1], 0);
+    const float shuffled_3 = __shfl_sync(0xffffffff, v_1[0], 0);
+    const float shuffled_4 = __shfl_sync(0xffffffff, v_1[1], 0);
+    return {{{shuffled, shuffled_2}, {shuffled_3, shuffled_4}}};
 }
 
 // Combines every work-item's v.
-static __device__ Pair_2 group_reduce(Pair v_0, Pair v_1, Pair_2* subtotals)
+static __device__ float32x2x2 group_reduce(float32x2 v_0, float32x2 v_1, float32x2x2* subtotals)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
     const int subgroup_id = threadIdx.x / WARP_SIZE;
-    Pair_2 v = subgroup_reduce(v_0, v_1);
+    float32x2x2 v = subgroup_reduce(v_0, v_1);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     __syncthreads();
     v = subtotals[0];
     for (int k = 1; k < 64 / WARP_SIZE; ++k) {
-        const enclosing_result result = enclosing(make_float2(v.f0.f0, v.f0.f1),
-            make_float2(v.f1.f0, v.f1.f1), make_float2(subtotals[k].f0.f0, subtotals[k].f0.f1),
-            make_float2(subtotals[k].f1.f0, subtotals[k].f1.f1));
-        v = Pair_2{Pair{result.f0.x, result.f0.y}, Pair{result.f1.x, result.f1.y}};
+        const enclosing_result result = enclosing(v[0], v[1], subtotals[k][0], subtotals[k][1]);
+        v = float32x2x2{result.f0, result.f1};
     }
     __syncthreads();
     return v;
 }
 
 // The v of one work-item.
-static __device__ Pair group_broadcast(Pair v, int linear_id, Pair* chosen)
+static __device__ float32x2 group_broadcast(float32x2 v, int linear_id, float32x2* chosen)
 {
     if ((int)threadIdx.x == linear_id) {
         chosen[0] = v;
@@ -103,39 +108,35 @@ static __device__ Pair group_broadcast(Pair v, int linear_id, Pair* chosen)
     return v;
 }
 
-static __device__ float2 operator-(float2 a, float2 b)
+static __device__ float32x2 operator-(float32x2 a, float32x2 b)
 {
-    return make_float2(a.x - b.x, a.y - b.y);
+    return {a[0] - b[0], a[1] - b[1]};
 }
 
-static __device__ float2 load2(const float* source)
+static __device__ float32x2 operator+(float32x2 a, float32x2 b)
 {
-    return make_float2(source[0], source[1]);
+    return {a[0] + b[0], a[1] + b[1]};
 }
 
-static __device__ float2 operator+(float2 a, float2 b)
-{
-    return make_float2(a.x + b.x, a.y + b.y);
-}
+static __device__ void operator+=(float32x2& a, float32x2 b) { a = a + b; }
 
 // Combines the v of each lane up to this one.
-static __device__ Pair subgroup_scan(Pair v)
+static __device__ float32x2 subgroup_scan(float32x2 v)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
     for (int delta = 1; delta < WARP_SIZE; delta *= 2) {
-        Pair left = {};
-        left.f0 = __shfl_up_sync(0xffffffff, v.f0, delta);
-        left.f1 = __shfl_up_sync(0xffffffff, v.f1, delta);
+        float32x2 left = {};
+        left[0] = __shfl_up_sync(0xffffffff, v[0], delta);
+        left[1] = __shfl_up_sync(0xffffffff, v[1], delta);
         if (lane_id >= delta) {
-            const float2 value = make_float2(left.f0, left.f1) + make_float2(v.f0, v.f1);
-            v = Pair{value.x, value.y};
+            v = left + v;
         }
     }
     return v;
 }
 
 // Combines init and the v of each work-item before this one.
-static __device__ Pair group_exclusive_scan(Pair v, Pair init, Pair* subtotals)
+static __device__ float32x2 group_exclusive_scan(float32x2 v, float32x2 init, float32x2* subtotals)
 {
     const int lane_id = threadIdx.x % WARP_SIZE;
     const int subgroup_id = threadIdx.x / WARP_SIZE;
@@ -146,29 +147,26 @@ static __device__ Pair group_exclusive_scan(Pair v, Pair init, Pair* subtotals)
     __syncthreads();
     for (int k = 0; k < 64 / WARP_SIZE - 1; ++k) {
         if (k < subgroup_id) {
-            const float2 value =
-                make_float2(init.f0, init.f1) + make_float2(subtotals[k].f0, subtotals[k].f1);
-            init = Pair{value.x, value.y};
+            init += subtotals[k];
         }
     }
     __syncthreads();
-    Pair left = {};
-    left.f0 = __shfl_up_sync(0xffffffff, v.f0, 1);
-    left.f1 = __shfl_up_sync(0xffffffff, v.f1, 1);
-    Pair chosen;
+    float32x2 left = {};
+    left[0] = __shfl_up_sync(0xffffffff, v[0], 1);
+    left[1] = __shfl_up_sync(0xffffffff, v[1], 1);
+    float32x2 chosen;
     if (lane_id > 0) {
-        const float2 value = make_float2(init.f0, init.f1) + make_float2(left.f0, left.f1);
-        chosen = Pair{value.x, value.y};
+        chosen = init + left;
     } else {
         chosen = init;
     }
     return chosen;
 }
 
-static __device__ void store2(float* target, float2 v)
+static __device__ void store2(float* target, float32x2 v)
 {
-    target[0] = v.x;
-    target[1] = v.y;
+    target[0] = v[0];
+    target[1] = v[1];
 }
 
 // Arrays pass between work-items whole.
@@ -176,20 +174,17 @@ extern "C" __global__ void __launch_bounds__(64) bound_points(
     const float* __restrict__ points, float* __restrict__ boxes, float* __restrict__ paths)
 {
     const int p = blockIdx.x * 64 + threadIdx.x;
-    __shared__ Pair_2 subtotals[2];
-    const Pair_2 reduced = group_reduce(Pair{points[p * 2], points[p * 2 + 1]},
-        Pair{points[p * 2], points[p * 2 + 1]}, subtotals);
-    const float2 box_0 = make_float2(reduced.f0.f0, reduced.f0.f1);
-    const float2 box_1 = make_float2(reduced.f1.f0, reduced.f1.f1);
-    __shared__ Pair chosen[1];
-    const Pair broadcast = group_broadcast(Pair{points[p * 2], points[p * 2 + 1]}, 0, chosen);
-    const float2 start = make_float2(broadcast.f0, broadcast.f1);
-    __shared__ Pair subtotals_2[2];
-    const float2 value = load2(&points[p * 2]) - start;
-    const Pair scanned =
-        group_exclusive_scan(Pair{value.x, value.y}, Pair{0.0f, 0.0f}, subtotals_2);
-    paths[p * 2] = scanned.f0;
-    paths[p * 2 + 1] = scanned.f1;
+    __shared__ float32x2x2 subtotals[2];
+    const float32x2x2 reduced =
+        group_reduce(load2(&points[p * 2]), load2(&points[p * 2]), subtotals);
+    const float32x2 box_0 = reduced[0];
+    const float32x2 box_1 = reduced[1];
+    __shared__ float32x2 chosen[1];
+    const float32x2 start = group_broadcast(load2(&points[p * 2]), 0, chosen);
+    __shared__ float32x2 subtotals_2[2];
+    const float32x2 scanned =
+        group_exclusive_scan(load2(&points[p * 2]) - start, float32x2{}, subtotals_2);
+    store2(&paths[p * 2], scanned);
     if (threadIdx.x == 0) {
         store2(&boxes[(int)blockIdx.x * 4], box_0);
         store2(&boxes[(int)blockIdx.x * 4 + 2], box_1);

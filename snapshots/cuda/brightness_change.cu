@@ -8,11 +8,10 @@ static __constant__ const float weight_values[3] = {0.299f, 0.587f, 0.114f};
 static __device__ float shade(const float* image, int image_shape1, int image_shape2, int y, int x)
 {
     float total = 0.0f;
-    const float* image_view = &image[(y * image_shape1 + x) * image_shape2];
     const int weight_stop = min(3, image_shape2);
     for (int weight_index = 0; weight_index < weight_stop; ++weight_index) {
         const float weight = weight_values[weight_index];
-        const float channel = image_view[weight_index];
+        const float channel = image[(y * image_shape1 + x) * image_shape2 + weight_index];
         total += weight * channel;
     }
     return total;

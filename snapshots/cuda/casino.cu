@@ -112,11 +112,9 @@ static __device__ unsigned next_below(Generator* rng, unsigned count)
 // What a player has after some rounds, and the last throw of a die.
 static __device__ Pair gamble(Generator* rng, long long rounds)
 {
-    const float drawn_uniform = next_uniform(rng);
-    float wealth = 1.0f + drawn_uniform;
+    float wealth = 1.0f + next_uniform(rng);
     for (long long _ = 0; _ < rounds; ++_) {
-        const float drawn_normal = next_normal(rng);
-        wealth += 0.01f + 0.1f * drawn_normal;
+        wealth += 0.01f + 0.1f * next_normal(rng);
     }
     const unsigned drawn_below = next_below(rng, 6u);
     return {wealth, 1 + (long long)drawn_below};

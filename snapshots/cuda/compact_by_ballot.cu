@@ -4,16 +4,10 @@
 
 constexpr int WARP_SIZE = 32;
 
-// The last warp of 70 threads may be partial.
-static __device__ unsigned warp_lanes()
-{
-    const int first = threadIdx.x / WARP_SIZE * WARP_SIZE;
-    return min(70 - first, WARP_SIZE);
-}
-
+// The last warp of 70 threads has only 6.
 static __device__ unsigned warp_mask()
 {
-    return 0xffffffff >> (WARP_SIZE - warp_lanes());
+    return threadIdx.x < 64 ? 0xffffffff : 0x3f;
 }
 
 // A negative index counts from the end.

@@ -8,16 +8,17 @@ struct Pair {
     unsigned f0, f1;
 };
 
+// The last warp of 70 threads has only 6.
+static __device__ unsigned warp_mask()
+{
+    return (threadIdx.y * 14 + threadIdx.x) < 64 ? 0xffffffff : 0x3f;
+}
+
 // The last warp of 70 threads may be partial.
 static __device__ unsigned warp_lanes()
 {
     const int first = (threadIdx.y * 14 + threadIdx.x) / WARP_SIZE * WARP_SIZE;
     return min(70 - first, WARP_SIZE);
-}
-
-static __device__ unsigned warp_mask()
-{
-    return 0xffffffff >> (WARP_SIZE - warp_lanes());
 }
 
 // A lane whose source does not exist keeps its own value.

@@ -22,8 +22,7 @@ static __device__ float4 load4(const float* source)
 static __device__ float combine_all(float4 values)
 {
     const float2 values_2 = make_float2(values.x + values.y, values.z + values.w);
-    const float values_0 = values_2.x + values_2.y;
-    return values_0;
+    return values_2.x + values_2.y;
 }
 
 static __device__ float vector_at(const float* rows_0, int v)

@@ -57,10 +57,9 @@ static __device__ float32x3 sort(float32x3 a)
     const float lower = swaps ? a[2] : a[0];
     const float upper = swaps ? a[0] : a[2];
     const bool swaps_2 = !(a[1] >= lower) && a[1] == a[1];
-    const float lower_2 = swaps_2 ? a[1] : lower;
     const float upper_2 = swaps_2 ? lower : a[1];
     const bool swaps_3 = !(upper >= upper_2) && upper == upper;
-    return {lower_2, swaps_3 ? upper : upper_2, swaps_3 ? upper_2 : upper};
+    return {swaps_2 ? a[1] : lower, swaps_3 ? upper : upper_2, swaps_3 ? upper_2 : upper};
 }
 
 static __device__ void store3(float* target, float32x3 v)
@@ -89,14 +88,8 @@ extern "C" __global__ void nearest_cells(
     cell_0 = axis == 0 ? value_2 : cell_0;
     cell_1 = axis == 1 ? value_2 : cell_1;
     cell_2 = axis == 2 ? value_2 : cell_2;
-    const bool mask_f0 = cell_0 < 0;
-    const bool mask_f1 = cell_1 < 0;
-    const bool mask_f2 = cell_2 < 0;
-    const long long value_3 = mask_f0 ? 0LL : cell_0;
-    const long long value_4 = mask_f1 ? 0LL : cell_1;
-    const long long value_5 = mask_f2 ? 0LL : cell_2;
-    cells[p * 3] = (int)value_3;
-    cells[p * 3 + 1] = (int)value_4;
-    cells[p * 3 + 2] = (int)value_5;
+    cells[p * 3] = (int)(cell_0 < 0 ? 0LL : cell_0);
+    cells[p * 3 + 1] = (int)(cell_1 < 0 ? 0LL : cell_1);
+    cells[p * 3 + 2] = (int)(cell_2 < 0 ? 0LL : cell_2);
     store3(&gaps[p * 3], sort(fabs_(offset)));
 }

@@ -15,9 +15,8 @@ extern "C" __global__ void rms_norm(
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
     float total = 0.0f;
-    const __nv_bfloat16* x_view = &x[i * x_shape1];
     for (int v_index = 0; v_index < x_shape1; ++v_index) {
-        const __nv_bfloat16 v = x_view[v_index];
+        const __nv_bfloat16 v = x[i * x_shape1 + v_index];
         total += __bfloat162float(v) * __bfloat162float(v);
     }
     const float scale = 1.0f / sqrtf(total / x_shape1 + 1e-05f);

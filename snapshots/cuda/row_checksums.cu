@@ -11,9 +11,8 @@ extern "C" __global__ void row_checksums(
     if (i >= ndrange) return;
     int total = 0;  // starts weak and accumulates, so it has 32 bits
     unsigned char checksum = 0;  // pinned, so it wraps
-    const unsigned char* rows_view = &rows[i * rows_shape1];
     for (int value_index = 0; value_index < rows_shape1; ++value_index) {
-        const unsigned char value = rows_view[value_index];
+        const unsigned char value = rows[i * rows_shape1 + value_index];
         total += value;
         checksum += value;
     }

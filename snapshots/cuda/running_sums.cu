@@ -4,16 +4,10 @@
 
 constexpr int WARP_SIZE = 32;
 
-// The last warp of 70 threads may be partial.
-static __device__ unsigned warp_lanes()
-{
-    const int first = threadIdx.x / WARP_SIZE * WARP_SIZE;
-    return min(70 - first, WARP_SIZE);
-}
-
+// The last warp of 70 threads has only 6.
 static __device__ unsigned warp_mask()
 {
-    return 0xffffffff >> (WARP_SIZE - warp_lanes());
+    return threadIdx.x < 64 ? 0xffffffff : 0x3f;
 }
 
 // Combines the v of each lane up to this one.
@@ -94,8 +88,7 @@ extern "C" __global__ void __launch_bounds__(70) running_sums(
     for (int start = 0; start < x_shape1; start += 70) {
         const int j = start + lid;
         const int v = j < x_shape1 ? x[row * x_shape1 + j] : 0;
-        const int scanned = group_scan_add(v, subtotals);
-        const int upto = carry + scanned;
+        const int upto = carry + group_scan_add(v, subtotals);
         const int before = group_exclusive_scan_add(v, carry, subtotals);
         if (j < x_shape1) {
             inclusive[row * inclusive_shape1 + j] = upto;

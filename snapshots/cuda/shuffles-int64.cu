@@ -4,16 +4,17 @@
 
 constexpr int WARP_SIZE = 32;
 
+// The last warp of 70 threads has only 6.
+static __device__ unsigned warp_mask()
+{
+    return threadIdx.x < 64 ? 0xffffffff : 0x3f;
+}
+
 // The last warp of 70 threads may be partial.
 static __device__ unsigned warp_lanes()
 {
     const int first = threadIdx.x / WARP_SIZE * WARP_SIZE;
     return min(70 - first, WARP_SIZE);
-}
-
-static __device__ unsigned warp_mask()
-{
-    return 0xffffffff >> (WARP_SIZE - warp_lanes());
 }
 
 // A lane whose source does not exist keeps its own value.

@@ -3,16 +3,17 @@
 
 constexpr int WARP_SIZE = 32;
 
+// The last warp of 75 threads has only 11.
+static __device__ unsigned warp_mask()
+{
+    return threadIdx.x < 64 ? 0xffffffff : 0x7ff;
+}
+
 // The last warp of 75 threads may be partial.
 static __device__ unsigned warp_lanes()
 {
     const int first = threadIdx.x / WARP_SIZE * WARP_SIZE;
     return min(75 - first, WARP_SIZE);
-}
-
-static __device__ unsigned warp_mask()
-{
-    return 0xffffffff >> (WARP_SIZE - warp_lanes());
 }
 
 // A lane whose source does not exist keeps its own value.

@@ -82,9 +82,8 @@ extern "C" __global__ void survey_cells(
         rises[index] += heights[y * heights_shape1 + k];
     }
     float total = 0.0f;
-    const float* heights_view = &heights[y * heights_shape1];
     for (int h_index = 0; h_index < heights_shape1; ++h_index) {
-        const float h = heights_view[h_index];
+        const float h = heights[y * heights_shape1 + h_index];
         if (h > own) {
             total += h - own;
         }

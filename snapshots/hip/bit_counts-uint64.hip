@@ -17,5 +17,5 @@ extern "C" __global__ void bit_counts(
     out[i] = (int)__popcll(word & ((1ULL << lane) - 1u));  // the set bits below `lane`
     out[out_shape1 + i] = __clzll(word);
     // an id takes the unsigned type, and wraps with it
-    out[2 * out_shape1 + i] = (int)(((word + (unsigned long long)i) >> 28) & 15u);
+    out[2 * out_shape1 + i] = (int)(((word + i) >> 28) & 15u);
 }

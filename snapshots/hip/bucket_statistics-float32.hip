@@ -36,12 +36,6 @@ static __device__ float atomic_max_float(float* address, float value)
     return old;
 }
 
-// A negative index counts from the end.
-static __device__ int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 extern "C" __global__ void bucket_statistics(
     const int* __restrict__ buckets, const float* __restrict__ values,
@@ -50,10 +44,11 @@ extern "C" __global__ void bucket_statistics(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    const int bucket = buckets[i];
+    int bucket = buckets[i];
+    if (bucket < 0) bucket += table_shape1;  // a negative index counts from the end
     const float value = values[i];
-    atomicAdd(&table[from_end(bucket, table_shape1)], value);
-    atomicAdd(&table[table_shape1 + from_end(bucket, table_shape1)], -value);
-    atomic_min_float(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
-    atomic_max_float(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+    atomicAdd(&table[bucket], value);
+    atomicAdd(&table[table_shape1 + bucket], -value);
+    atomic_min_float(&table[2 * table_shape1 + bucket], value);
+    atomic_max_float(&table[3 * table_shape1 + bucket], value);
 }

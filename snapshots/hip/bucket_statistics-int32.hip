@@ -6,12 +6,6 @@
 #include <hip/hip_runtime.h>
 #endif
 
-// A negative index counts from the end.
-static __device__ int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 extern "C" __global__ void bucket_statistics(
     const int* __restrict__ buckets, const int* __restrict__ values,
@@ -20,10 +14,11 @@ extern "C" __global__ void bucket_statistics(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    const int bucket = buckets[i];
+    int bucket = buckets[i];
+    if (bucket < 0) bucket += table_shape1;  // a negative index counts from the end
     const int value = values[i];
-    atomicAdd(&table[from_end(bucket, table_shape1)], value);
-    atomicSub(&table[table_shape1 + from_end(bucket, table_shape1)], value);
-    atomicMin(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
-    atomicMax(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+    atomicAdd(&table[bucket], value);
+    atomicSub(&table[table_shape1 + bucket], value);
+    atomicMin(&table[2 * table_shape1 + bucket], value);
+    atomicMax(&table[3 * table_shape1 + bucket], value);
 }

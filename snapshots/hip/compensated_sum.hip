@@ -13,9 +13,8 @@ extern "C" __global__ void compensated_sum(
     if (i >= ndrange) return;
     float total = 0.0f;
     float lost = 0.0f;
-    const float* x_view = &x[i * x_shape1];
     for (int value_index = 0; value_index < x_shape1; ++value_index) {
-        const float value = x_view[value_index];
+        const float value = x[i * x_shape1 + value_index];
         const float corrected = value - lost;
         const float following = total + corrected;
         lost = following - total - corrected;

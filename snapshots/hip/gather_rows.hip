@@ -12,18 +12,6 @@ static __device__ long long from_end(long long index, long long length)
     return index < 0 ? index + length : index;
 }
 
-// a + b, which wraps past 64 bits.
-static __device__ long long wrapping_add(long long a, long long b)
-{
-    return (long long)((unsigned long long)a + (unsigned long long)b);
-}
-
-// a * b, which wraps past 64 bits.
-static __device__ long long wrapping_mul(long long a, long long b)
-{
-    return (long long)((unsigned long long)a * (unsigned long long)b);
-}
-
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.
 extern "C" __global__ void gather_rows(
     const float* __restrict__ table, long long table_shape0, long long table_shape1,
@@ -36,5 +24,5 @@ extern "C" __global__ void gather_rows(
     const long long j = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange0 || j >= ndrange1) return;
     out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j];
-    addresses[i * addresses_shape1 + j] = wrapping_add(wrapping_mul(i, 4294967296LL), j);
+    addresses[i * addresses_shape1 + j] = (long long)((unsigned long long)i * 4294967296ULL + j);
 }

@@ -7,12 +7,6 @@
 #include <hip/hip_runtime.h>
 #endif
 
-// A negative index counts from the end.
-static __device__ int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // Index a tuple of arrays at run time.
 extern "C" __global__ void pick_channel(
     const float* __restrict__ red, const float* __restrict__ green, const float* __restrict__ blue,
@@ -20,6 +14,7 @@ extern "C" __global__ void pick_channel(
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    const int index = from_end(choices[i], 3);
+    int index = choices[i];
+    if (index < 0) index += 3;  // a negative index counts from the end
     out[i] = (index == 0 ? red : index == 1 ? green : blue)[i];
 }

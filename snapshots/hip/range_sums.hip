@@ -6,18 +6,6 @@
 #include <hip/hip_runtime.h>
 #endif
 
-// a + b, which wraps past 64 bits.
-static __device__ long long wrapping_add(long long a, long long b)
-{
-    return (long long)((unsigned long long)a + (unsigned long long)b);
-}
-
-// a * b, which wraps past 64 bits.
-static __device__ long long wrapping_mul(long long a, long long b)
-{
-    return (long long)((unsigned long long)a * (unsigned long long)b);
-}
-
 // Sum ranges whose direction is known only at run time.
 extern "C" __global__ void range_sums(
     const int* __restrict__ starts, const int* __restrict__ stops, const int* __restrict__ steps,
@@ -36,7 +24,7 @@ extern "C" __global__ void range_sums(
         stop -= (int)k_2;
     }
     for (int k = 10; k > 0; k -= 3) {
-        total = wrapping_add(wrapping_mul(2, total), k);
+        total = (long long)(2u * (unsigned long long)total + k);
     }
     sums[i * sums_shape1] = (int)total;
     sums[i * sums_shape1 + 1] = stop;

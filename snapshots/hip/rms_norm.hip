@@ -25,9 +25,8 @@ extern "C" __global__ void rms_norm(
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
     float total = 0.0f;
-    const hip_bfloat16* x_view = &x[i * x_shape1];
     for (int v_index = 0; v_index < x_shape1; ++v_index) {
-        const hip_bfloat16 v = x_view[v_index];
+        const hip_bfloat16 v = x[i * x_shape1 + v_index];
         total += (float)v * (float)v;
     }
     const float scale = 1.0f / sqrtf(total / x_shape1 + 1e-05f);

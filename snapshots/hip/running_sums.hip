@@ -84,8 +84,7 @@ extern "C" __global__ void __launch_bounds__(70) running_sums(
     for (int start = 0; start < x_shape1; start += 70) {
         const int j = start + lid;
         const int v = j < x_shape1 ? x[row * x_shape1 + j] : 0;
-        const int scanned = group_scan_add(v, subtotals);
-        const int upto = carry + scanned;
+        const int upto = carry + group_scan_add(v, subtotals);
         const int before = group_exclusive_scan_add(v, carry, subtotals);
         if (j < x_shape1) {
             inclusive[row * inclusive_shape1 + j] = upto;

@@ -7,12 +7,6 @@
 #include <hip/hip_runtime.h>
 #endif
 
-// A negative index counts from the end.
-static __device__ int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // y = A @ x for a matrix in compressed sparse row form.
 extern "C" __global__ void sparse_matvec(
     const int* __restrict__ row_starts,
@@ -30,14 +24,13 @@ extern "C" __global__ void sparse_matvec(
     const int columns_stop = hi < 0 ? max(columns_shape0 + hi, 0) : min(hi, columns_shape0);
     const int values_start = lo < 0 ? max(values_shape0 + lo, 0) : min(lo, values_shape0);
     const int values_stop = hi < 0 ? max(values_shape0 + hi, 0) : min(hi, values_shape0);
-    const int* columns_view = &columns[columns_start];
-    const float* values_view = &values[values_start];
     const int column_stop =
         min(max(columns_stop - columns_start, 0), max(values_stop - values_start, 0));
     for (int column_index = 0; column_index < column_stop; ++column_index) {
-        const int column = columns_view[column_index];
-        const float value = values_view[column_index];
-        total += value * x[from_end(column, x_shape0)];
+        int column = columns[columns_start + column_index];
+        if (column < 0) column += x_shape0;  // a negative index counts from the end
+        const float value = values[values_start + column_index];
+        total += value * x[column];
     }
     y[row] = total;
 }

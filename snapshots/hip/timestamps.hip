@@ -5,23 +5,11 @@
 #include <hip/hip_runtime.h>
 #endif
 
-// a + b, which wraps past 64 bits.
-static __device__ long long wrapping_add(long long a, long long b)
-{
-    return (long long)((unsigned long long)a + (unsigned long long)b);
-}
-
-// a * b, which wraps past 64 bits.
-static __device__ long long wrapping_mul(long long a, long long b)
-{
-    return (long long)((unsigned long long)a * (unsigned long long)b);
-}
-
 // An argument that needs 64 bits widens the ids with it.
 extern "C" __global__ void timestamps(
     long long epoch, long long period, long long* __restrict__ out, long long ndrange)
 {
     const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= ndrange) return;
-    out[i] = wrapping_add(epoch, wrapping_mul(i, period));
+    out[i] = (long long)(epoch + (unsigned long long)i * period);
 }

@@ -22,5 +22,5 @@ kernel void bit_counts(
     out[i] = (int)popcount(word & ((1UL << lane) - 1u));  // the set bits below `lane`
     out[args.out_shape1 + i] = (int)clz(word);
     // an id takes the unsigned type, and wraps with it
-    out[2 * args.out_shape1 + i] = (int)(((word + (ulong)i) >> 28) & 15u);
+    out[2 * args.out_shape1 + i] = (int)(((word + i) >> 28) & 15u);
 }

@@ -9,17 +9,25 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    thread T& operator[](int k) thread { return at[k]; }
+    thread const T& operator[](int k) const thread { return at[k]; }
+};
+
+using float32x2 = Vec<float, 2>;
+
 struct enclosing_result {
-    float2 f0, f1;
+    float32x2 f0, f1;
 };
 
-struct Pair {
-    float f0, f1;
-};
+using float32x2x2 = Vec<float32x2, 2>;
 
-struct Pair_2 {
-    Pair f0, f1;
-};
+static float32x2 load2(device const float* source)
+{
+    return {source[0], source[1]};
+}
 
 // The smaller, or NaN if either is.
 static float minimum_float32(float a, float b)
@@ -27,9 +35,9 @@ static float minimum_float32(float a, float b)
     return a < b || isnan(a) ? a : b;
 }
 
-static float2 minimum_float32x2(float2 a, float2 b)
+static float32x2 minimum_float32x2(float32x2 a, float32x2 b)
 {
-    return float2{minimum_float32(a.x, b.x), minimum_float32(a.y, b.y)};
+    return {minimum_float32(a[0], b[0]), minimum_float32(a[1], b[1])};
 }
 
 // The larger, or NaN if either is.
@@ -38,64 +46,62 @@ static float maximum_float32(float a, float b)
     return a > b || isnan(a) ? a : b;
 }
 
-static float2 maximum_float32x2(float2 a, float2 b)
+static float32x2 maximum_float32x2(float32x2 a, float32x2 b)
 {
-    return float2{maximum_float32(a.x, b.x), maximum_float32(a.y, b.y)};
+    return {maximum_float32(a[0], b[0]), maximum_float32(a[1], b[1])};
 }
 
-static enclosing_result enclosing(float2 a_0, float2 a_1, float2 b_0, float2 b_1)
+static enclosing_result enclosing(float32x2 a_0, float32x2 a_1, float32x2 b_0, float32x2 b_1)
 {
     return enclosing_result{minimum_float32x2(a_0, b_0), maximum_float32x2(a_1, b_1)};
 }
 
 // Combines every lane's v, in order.
-static Pair_2 subgroup_reduce(Pair v_0, Pair v_1, int subgroup_size, int lane_id)
+static float32x2x2 subgroup_reduce(float32x2 v_0, float32x2 v_1, int subgroup_size, int lane_id)
 {
     for (int delta = 1; delta < subgroup_size; delta *= 2) {
-        Pair right_0 = {};
-        right_0.f0 = simd_shuffle_down(v_0.f0, delta);
-        right_0.f1 = simd_shuffle_down(v_0.f1, delta);
-        Pair right_1 = {};
-        right_1.f0 = simd_shuffle_down(v_1.f0, delta);
-        right_1.f1 = simd_shuffle_down(v_1.f1, delta);
+        float32x2 right_0 = {};
+        right_0[0] = simd_shuffle_down(v_0[0], delta);
+        right_0[1] = simd_shuffle_down(v_0[1], delta);
+        float32x2 right_1 = {};
+        right_1[0] = simd_shuffle_down(v_1[0], delta);
+        right_1[1] = simd_shuffle_down(v_1[1], delta);
         if (lane_id + delta < subgroup_size) {
-            const enclosing_result result = enclosing(float2{v_0.f0, v_0.f1},
-                float2{v_1.f0, v_1.f1}, float2{right_0.f0, right_0.f1},
-                float2{right_1.f0, right_1.f1});
-            v_0 = Pair{result.f0.x, result.f0.y};
-            v_1 = Pair{result.f1.x, result.f1.y};
+            const enclosing_result result = enclosing(v_0, v_1, right_0, right_1);
+            v_0 = result.f0;
+            v_1 = result.f1;
         }
     }
-    const float shuffled = simd_shuffle(v_0.f0, 0);
-    const float shuffled_2 = simd_shuffle(v_0.f1, 0);
-    const float shuffled_3 = simd_shuffle(v_1.f0, 0);
-    const float shuffled_4 = simd_shuffle(v_1.f1, 0);
-    return {Pair{shuffled, shuffled_2}, Pair{shuffled_3, shuffled_4}};
+    const float shuffled = simd_shuffle(v_0[0], 0);
+    const float shuffled_2 = simd_shuffle(v_0[1], 0);
+    const float shuffled_3 = simd_shuffle(v_1[0], 0);
+    const float shuffled_4 = simd_shuffle(v_1[1], 0);
+    return {{{shuffled, shuffled_2}, {shuffled_3, shuffled_4}}};
 }
 
 // Combines every work-item's v.
-static Pair_2 group_reduce(
-    Pair v_0, Pair v_1, int subgroup_size, int lane_id, threadgroup Pair_2* subtotals,
-    int subgroup_id)
+static float32x2x2 group_reduce(
+    float32x2 v_0, float32x2 v_1, int subgroup_size, int lane_id,
+    threadgroup float32x2x2* subtotals, int subgroup_id)
 {
-    Pair_2 v = subgroup_reduce(v_0, v_1, subgroup_size, lane_id);
+    float32x2x2 v = subgroup_reduce(v_0, v_1, subgroup_size, lane_id);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     v = subtotals[0];
     for (int k = 1; k < 64 / subgroup_size; ++k) {
-        const enclosing_result result = enclosing(float2{v.f0.f0, v.f0.f1},
-            float2{v.f1.f0, v.f1.f1}, float2{subtotals[k].f0.f0, subtotals[k].f0.f1},
-            float2{subtotals[k].f1.f0, subtotals[k].f1.f1});
-        v = Pair_2{Pair{result.f0.x, result.f0.y}, Pair{result.f1.x, result.f1.y}};
+        const enclosing_result result =
+            enclosing(v[0], v[1], subtotals[k].at[0], subtotals[k].at[1]);
+        v = float32x2x2{result.f0, result.f1};
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     return v;
 }
 
 // The v of one work-item.
-static Pair group_broadcast(Pair v, int linear_id, threadgroup Pair* chosen, int local_id)
+static float32x2 group_broadcast(
+    float32x2 v, int linear_id, threadgroup float32x2* chosen, int local_id)
 {
     if (local_id == linear_id) {
         chosen[0] = v;
@@ -106,29 +112,36 @@ static Pair group_broadcast(Pair v, int linear_id, threadgroup Pair* chosen, int
     return v;
 }
 
-static float2 load2(device const float* source)
+static float32x2 operator-(float32x2 a, float32x2 b)
 {
-    return float2{source[0], source[1]};
+    return {a[0] - b[0], a[1] - b[1]};
 }
 
+static float32x2 operator+(float32x2 a, float32x2 b)
+{
+    return {a[0] + b[0], a[1] + b[1]};
+}
+
+static void operator+=(thread float32x2& a, float32x2 b) { a = a + b; }
+
 // Combines the v of each lane up to this one.
-static Pair subgroup_scan(Pair v, int subgroup_size, int lane_id)
+static float32x2 subgroup_scan(float32x2 v, int subgroup_size, int lane_id)
 {
     for (int delta = 1; delta < subgroup_size; delta *= 2) {
-        Pair left = {};
-        left.f0 = simd_shuffle_up(v.f0, delta);
-        left.f1 = simd_shuffle_up(v.f1, delta);
+        float32x2 left = {};
+        left[0] = simd_shuffle_up(v[0], delta);
+        left[1] = simd_shuffle_up(v[1], delta);
         if (lane_id >= delta) {
-            const float2 value = float2{left.f0, left.f1} + float2{v.f0, v.f1};
-            v = Pair{value.x, value.y};
+            v = left + v;
         }
     }
     return v;
 }
 
 // Combines init and the v of each work-item before this one.
-static Pair group_exclusive_scan(
-    Pair v, Pair init, int subgroup_size, int lane_id, threadgroup Pair* subtotals, int subgroup_id)
+static float32x2 group_exclusive_scan(
+    float32x2 v, float32x2 init, int subgroup_size, int lane_id, threadgroup float32x2* subtotals,
+    int subgroup_id)
 {
     v = subgroup_scan(v, subgroup_size, lane_id);
     if (lane_id == subgroup_size - 1) {
@@ -137,29 +150,26 @@ static Pair group_exclusive_scan(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     for (int k = 0; k < 64 / subgroup_size - 1; ++k) {
         if (k < subgroup_id) {
-            const float2 value =
-                float2{init.f0, init.f1} + float2{subtotals[k].f0, subtotals[k].f1};
-            init = Pair{value.x, value.y};
+            init += subtotals[k];
         }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    Pair left = {};
-    left.f0 = simd_shuffle_up(v.f0, 1);
-    left.f1 = simd_shuffle_up(v.f1, 1);
-    Pair chosen;
+    float32x2 left = {};
+    left[0] = simd_shuffle_up(v[0], 1);
+    left[1] = simd_shuffle_up(v[1], 1);
+    float32x2 chosen;
     if (lane_id > 0) {
-        const float2 value = float2{init.f0, init.f1} + float2{left.f0, left.f1};
-        chosen = Pair{value.x, value.y};
+        chosen = init + left;
     } else {
         chosen = init;
     }
     return chosen;
 }
 
-static void store2(device float* target, float2 v)
+static void store2(device float* target, float32x2 v)
 {
-    target[0] = v.x;
-    target[1] = v.y;
+    target[0] = v[0];
+    target[1] = v[1];
 }
 
 // Arrays pass between work-items whole.
@@ -176,21 +186,17 @@ kernel void bound_points(
     uint lane_id [[thread_index_in_simdgroup]])
 {
     const int p = global_id;
-    threadgroup Pair_2 subtotals[8];
-    const Pair_2 reduced = group_reduce(Pair{points[p * 2], points[p * 2 + 1]},
-        Pair{points[p * 2], points[p * 2 + 1]}, subgroup_size, lane_id, subtotals, subgroup_id);
-    const float2 box_0 = float2{reduced.f0.f0, reduced.f0.f1};
-    const float2 box_1 = float2{reduced.f1.f0, reduced.f1.f1};
-    threadgroup Pair chosen[1];
-    const Pair broadcast =
-        group_broadcast(Pair{points[p * 2], points[p * 2 + 1]}, 0, chosen, local_id);
-    const float2 start = float2{broadcast.f0, broadcast.f1};
-    threadgroup Pair subtotals_2[8];
-    const float2 value = load2(&points[p * 2]) - start;
-    const Pair scanned = group_exclusive_scan(Pair{value.x, value.y}, Pair{0.0f, 0.0f},
+    threadgroup float32x2x2 subtotals[8];
+    const float32x2x2 reduced = group_reduce(load2(&points[p * 2]), load2(&points[p * 2]),
+        subgroup_size, lane_id, subtotals, subgroup_id);
+    const float32x2 box_0 = reduced[0];
+    const float32x2 box_1 = reduced[1];
+    threadgroup float32x2 chosen[1];
+    const float32x2 start = group_broadcast(load2(&points[p * 2]), 0, chosen, local_id);
+    threadgroup float32x2 subtotals_2[8];
+    const float32x2 scanned = group_exclusive_scan(load2(&points[p * 2]) - start, float32x2{},
         subgroup_size, lane_id, subtotals_2, subgroup_id);
-    paths[p * 2] = scanned.f0;
-    paths[p * 2 + 1] = scanned.f1;
+    store2(&paths[p * 2], scanned);
     if (local_id == 0) {
         store2(&boxes[(int)group_id * 4], box_0);
         store2(&boxes[(int)group_id * 4 + 2], box_1);

@@ -14,11 +14,10 @@ constant float weight_values[3] = {0.299f, 0.587f, 0.114f};
 static float shade(device const float* image, int image_shape1, int image_shape2, int y, int x)
 {
     float total = 0.0f;
-    device const float* image_view = &image[(y * image_shape1 + x) * image_shape2];
     const int weight_stop = min(3, image_shape2);
     for (int weight_index = 0; weight_index < weight_stop; ++weight_index) {
         const float weight = weight_values[weight_index];
-        const float channel = image_view[weight_index];
+        const float channel = image[(y * image_shape1 + x) * image_shape2 + weight_index];
         total += weight * channel;
     }
     return total;

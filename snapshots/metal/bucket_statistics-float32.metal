@@ -44,12 +44,6 @@ static float atomic_max_float(device float* address, float value)
     }
 }
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 struct bucket_statistics_args {
     int table_shape1;
     int ndrange;
@@ -65,13 +59,12 @@ kernel void bucket_statistics(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    const int bucket = buckets[i];
+    int bucket = buckets[i];
+    if (bucket < 0) bucket += args.table_shape1;  // a negative index counts from the end
     const float value = values[i];
-    atomic_fetch_add_explicit((device atomic_float*)&table[from_end(bucket, args.table_shape1)],
-        value, memory_order_relaxed);
-    atomic_fetch_sub_explicit((device atomic_float*)&table[args.table_shape1
-            + from_end(bucket, args.table_shape1)],
-        value, memory_order_relaxed);
-    atomic_min_float(&table[2 * args.table_shape1 + from_end(bucket, args.table_shape1)], value);
-    atomic_max_float(&table[3 * args.table_shape1 + from_end(bucket, args.table_shape1)], value);
+    atomic_fetch_add_explicit((device atomic_float*)&table[bucket], value, memory_order_relaxed);
+    atomic_fetch_sub_explicit((device atomic_float*)&table[args.table_shape1 + bucket], value,
+        memory_order_relaxed);
+    atomic_min_float(&table[2 * args.table_shape1 + bucket], value);
+    atomic_max_float(&table[3 * args.table_shape1 + bucket], value);
 }

@@ -5,12 +5,6 @@
 #include <metal_stdlib>
 using namespace metal;
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 struct bucket_statistics_args {
     int table_shape1;
     int ndrange;
@@ -26,17 +20,14 @@ kernel void bucket_statistics(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    const int bucket = buckets[i];
+    int bucket = buckets[i];
+    if (bucket < 0) bucket += args.table_shape1;  // a negative index counts from the end
     const int value = values[i];
-    atomic_fetch_add_explicit((device atomic_int*)&table[from_end(bucket, args.table_shape1)],
-        value, memory_order_relaxed);
-    atomic_fetch_sub_explicit((device atomic_int*)&table[args.table_shape1
-            + from_end(bucket, args.table_shape1)],
-        value, memory_order_relaxed);
-    atomic_fetch_min_explicit((device atomic_int*)&table[2 * args.table_shape1
-            + from_end(bucket, args.table_shape1)],
-        value, memory_order_relaxed);
-    atomic_fetch_max_explicit((device atomic_int*)&table[3 * args.table_shape1
-            + from_end(bucket, args.table_shape1)],
-        value, memory_order_relaxed);
+    atomic_fetch_add_explicit((device atomic_int*)&table[bucket], value, memory_order_relaxed);
+    atomic_fetch_sub_explicit((device atomic_int*)&table[args.table_shape1 + bucket], value,
+        memory_order_relaxed);
+    atomic_fetch_min_explicit((device atomic_int*)&table[2 * args.table_shape1 + bucket], value,
+        memory_order_relaxed);
+    atomic_fetch_max_explicit((device atomic_int*)&table[3 * args.table_shape1 + bucket], value,
+        memory_order_relaxed);
 }

@@ -117,11 +117,9 @@ static uint next_below(thread Generator* rng, uint count)
 // What a player has after some rounds, and the last throw of a die.
 static Pair gamble(thread Generator* rng, long rounds)
 {
-    const float drawn_uniform = next_uniform(rng);
-    float wealth = 1.0f + drawn_uniform;
+    float wealth = 1.0f + next_uniform(rng);
     for (long _ = 0; _ < rounds; ++_) {
-        const float drawn_normal = next_normal(rng);
-        wealth += 0.01f + 0.1f * drawn_normal;
+        wealth += 0.01f + 0.1f * next_normal(rng);
     }
     const uint drawn_below = next_below(rng, 6u);
     return {wealth, 1 + (long)drawn_below};

@@ -23,9 +23,8 @@ kernel void compensated_sum(
     if (i >= args.ndrange) return;
     float total = 0.0f;
     float lost = 0.0f;
-    device const float* x_view = &x[i * args.x_shape1];
     for (int value_index = 0; value_index < args.x_shape1; ++value_index) {
-        const float value = x_view[value_index];
+        const float value = x[i * args.x_shape1 + value_index];
         const float corrected = value - lost;
         const float following = total + corrected;
         lost = following - total - corrected;

@@ -36,14 +36,8 @@ kernel void decode(
     const int take_result = take(packet, args.packets_shape1, cursor);
     const int take_result_2 = take(packet, args.packets_shape1, cursor);
     int value = take_result - 10 * take_result_2 + cursor[0];
-    bool condition = value > 0;
-    if (condition) {
-        const int take_result_3 = take(packet, args.packets_shape1, cursor);
-        condition = take_result_3 > 4;
-    }
-    if (condition) {
+    if (value > 0 && take(packet, args.packets_shape1, cursor) > 4) {
         value = -value;
     }
-    const int take_result_3 = take(packet, args.packets_shape1, cursor);
-    out[i] = 100 * value + take_result_3;
+    out[i] = 100 * value + take(packet, args.packets_shape1, cursor);
 }

@@ -14,18 +14,6 @@ static long from_end(long index, long length)
     return index < 0 ? index + length : index;
 }
 
-// a + b, which wraps past 64 bits.
-static long wrapping_add(long a, long b)
-{
-    return (long)((ulong)a + (ulong)b);
-}
-
-// a * b, which wraps past 64 bits.
-static long wrapping_mul(long a, long b)
-{
-    return (long)((ulong)a * (ulong)b);
-}
-
 struct gather_rows_args {
     long table_shape0;
     long table_shape1;
@@ -51,5 +39,5 @@ kernel void gather_rows(
     if (i >= args.ndrange0 || j >= args.ndrange1) return;
     out[i * args.out_shape1 + j] =
         table[from_end(rows[i], args.table_shape0) * args.table_shape1 + j];
-    addresses[i * args.addresses_shape1 + j] = wrapping_add(wrapping_mul(i, 4294967296L), j);
+    addresses[i * args.addresses_shape1 + j] = (long)((ulong)i * 4294967296UL + j);
 }

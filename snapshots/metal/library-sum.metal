@@ -23,8 +23,7 @@ static float4 load4(device const float* source)
 static float combine_all(float4 values)
 {
     const float2 values_2 = float2{values.x + values.y, values.z + values.w};
-    const float values_0 = values_2.x + values_2.y;
-    return values_0;
+    return values_2.x + values_2.y;
 }
 
 static float vector_at(device const float* rows_0, int v)

@@ -29,10 +29,9 @@ static float3 sort(float3 a)
     const float lower = swaps ? a.z : a.x;
     const float upper = swaps ? a.x : a.z;
     const bool swaps_2 = !(a.y >= lower) && a.y == a.y;
-    const float lower_2 = swaps_2 ? a.y : lower;
     const float upper_2 = swaps_2 ? lower : a.y;
     const bool swaps_3 = !(upper >= upper_2) && upper == upper;
-    return float3{lower_2, swaps_3 ? upper : upper_2, swaps_3 ? upper_2 : upper};
+    return float3{swaps_2 ? a.y : lower, swaps_3 ? upper : upper_2, swaps_3 ? upper_2 : upper};
 }
 
 static void store3(device float* target, float3 v)
@@ -68,14 +67,8 @@ kernel void nearest_cells(
     cell_0 = axis == 0 ? value_2 : cell_0;
     cell_1 = axis == 1 ? value_2 : cell_1;
     cell_2 = axis == 2 ? value_2 : cell_2;
-    const bool mask_f0 = cell_0 < 0;
-    const bool mask_f1 = cell_1 < 0;
-    const bool mask_f2 = cell_2 < 0;
-    const long value_3 = mask_f0 ? 0L : cell_0;
-    const long value_4 = mask_f1 ? 0L : cell_1;
-    const long value_5 = mask_f2 ? 0L : cell_2;
-    cells[p * 3] = (int)value_3;
-    cells[p * 3 + 1] = (int)value_4;
-    cells[p * 3 + 2] = (int)value_5;
+    cells[p * 3] = (int)(cell_0 < 0 ? 0L : cell_0);
+    cells[p * 3 + 1] = (int)(cell_1 < 0 ? 0L : cell_1);
+    cells[p * 3 + 2] = (int)(cell_2 < 0 ? 0L : cell_2);
     store3(&gaps[p * 3], sort(fabs(offset)));
 }

@@ -9,12 +9,6 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 struct pick_channel_args {
     int ndrange;
 };
@@ -31,6 +25,7 @@ kernel void pick_channel(
 {
     const int i = global_id;
     if (i >= args.ndrange) return;
-    const int index = from_end(choices[i], 3);
+    int index = choices[i];
+    if (index < 0) index += 3;  // a negative index counts from the end
     out[i] = (index == 0 ? red : index == 1 ? green : blue)[i];
 }

@@ -159,13 +159,11 @@ static svd_result svd(float32x3x3 matrix)
                 const float next = s[p];
                 s[p] = s[p + 1];
                 s[p + 1] = next;
-                const int index = p + 1;
                 const float3 next_2 = ut[p];
-                ut[p] = ut[index];
+                ut[p] = ut[p + 1];
                 ut[p + 1] = next_2;
-                const int index_2 = p + 1;
                 const float3 next_3 = vt[p];
-                vt[p] = vt[index_2];
+                vt[p] = vt[p + 1];
                 vt[p + 1] = next_3;
             }
         }

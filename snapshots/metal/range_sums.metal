@@ -5,18 +5,6 @@
 #include <metal_stdlib>
 using namespace metal;
 
-// a + b, which wraps past 64 bits.
-static long wrapping_add(long a, long b)
-{
-    return (long)((ulong)a + (ulong)b);
-}
-
-// a * b, which wraps past 64 bits.
-static long wrapping_mul(long a, long b)
-{
-    return (long)((ulong)a * (ulong)b);
-}
-
 struct range_sums_args {
     int sums_shape1;
     int ndrange;
@@ -43,7 +31,7 @@ kernel void range_sums(
         stop -= (int)k_2;
     }
     for (int k = 10; k > 0; k -= 3) {
-        total = wrapping_add(wrapping_mul(2, total), k);
+        total = (long)(2u * (ulong)total + k);
     }
     sums[i * args.sums_shape1] = (int)total;
     sums[i * args.sums_shape1 + 1] = stop;

@@ -26,9 +26,8 @@ kernel void rms_norm(
     const int i = global_id;
     if (i >= args.ndrange) return;
     float total = 0.0f;
-    device const bfloat* x_view = &x[i * args.x_shape1];
     for (int v_index = 0; v_index < args.x_shape1; ++v_index) {
-        const bfloat v = x_view[v_index];
+        const bfloat v = x[i * args.x_shape1 + v_index];
         total += (float)v * (float)v;
     }
     const float scale = 1.0f / precise::sqrt(total / args.x_shape1 + 1e-05f);

@@ -24,9 +24,8 @@ kernel void row_argmax(
     if (i >= args.ndrange) return;
     int label = 0;
     float best = -INFINITY;
-    device const float* scores_view = &scores[i * args.scores_shape1];
     for (int j = 0; j < args.scores_shape1; ++j) {
-        const float score = scores_view[j];
+        const float score = scores[i * args.scores_shape1 + j];
         if (score > best) {
             label = j;
             best = score;

@@ -22,9 +22,8 @@ kernel void row_checksums(
     if (i >= args.ndrange) return;
     int total = 0;  // starts weak and accumulates, so it has 32 bits
     uchar checksum = 0;  // pinned, so it wraps
-    device const uchar* rows_view = &rows[i * args.rows_shape1];
     for (int value_index = 0; value_index < args.rows_shape1; ++value_index) {
-        const uchar value = rows_view[value_index];
+        const uchar value = rows[i * args.rows_shape1 + value_index];
         total += value;
         checksum += value;
     }

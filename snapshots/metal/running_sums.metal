@@ -81,8 +81,7 @@ kernel void running_sums(
     for (int start = 0; start < args.x_shape1; start += 70) {
         const int j = start + lid;
         const int v = j < args.x_shape1 ? x[row * args.x_shape1 + j] : 0;
-        const int scanned = group_scan_add(v, subgroup_size, lane_id, subtotals, subgroup_id);
-        const int upto = carry + scanned;
+        const int upto = carry + group_scan_add(v, subgroup_size, lane_id, subtotals, subgroup_id);
         const int before =
             group_exclusive_scan_add(v, carry, subgroup_size, lane_id, subtotals, subgroup_id);
         if (j < args.x_shape1) {

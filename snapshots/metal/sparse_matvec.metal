@@ -9,12 +9,6 @@ using namespace metal;
 
 #pragma METAL fp math_mode(safe)
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 struct sparse_matvec_args {
     int columns_shape0;
     int values_shape0;
@@ -43,14 +37,13 @@ kernel void sparse_matvec(
         hi < 0 ? max(args.columns_shape0 + hi, 0) : min(hi, args.columns_shape0);
     const int values_start = lo < 0 ? max(args.values_shape0 + lo, 0) : min(lo, args.values_shape0);
     const int values_stop = hi < 0 ? max(args.values_shape0 + hi, 0) : min(hi, args.values_shape0);
-    device const int* columns_view = &columns[columns_start];
-    device const float* values_view = &values[values_start];
     const int column_stop =
         min(max(columns_stop - columns_start, 0), max(values_stop - values_start, 0));
     for (int column_index = 0; column_index < column_stop; ++column_index) {
-        const int column = columns_view[column_index];
-        const float value = values_view[column_index];
-        total += value * x[from_end(column, args.x_shape0)];
+        int column = columns[columns_start + column_index];
+        if (column < 0) column += args.x_shape0;  // a negative index counts from the end
+        const float value = values[values_start + column_index];
+        total += value * x[column];
     }
     y[row] = total;
 }

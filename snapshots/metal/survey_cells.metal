@@ -89,9 +89,8 @@ kernel void survey_cells(
         rises[index] += heights[y * args.heights_shape1 + k];
     }
     float total = 0.0f;
-    device const float* heights_view = &heights[y * args.heights_shape1];
     for (int h_index = 0; h_index < args.heights_shape1; ++h_index) {
-        const float h = heights_view[h_index];
+        const float h = heights[y * args.heights_shape1 + h_index];
         if (h > own) {
             total += h - own;
         }

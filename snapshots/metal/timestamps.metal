@@ -4,18 +4,6 @@
 #include <metal_stdlib>
 using namespace metal;
 
-// a + b, which wraps past 64 bits.
-static long wrapping_add(long a, long b)
-{
-    return (long)((ulong)a + (ulong)b);
-}
-
-// a * b, which wraps past 64 bits.
-static long wrapping_mul(long a, long b)
-{
-    return (long)((ulong)a * (ulong)b);
-}
-
 struct timestamps_args {
     long epoch;
     long period;
@@ -32,5 +20,5 @@ kernel void timestamps(
 {
     const long i = (long)group_id * group_size + local_id;
     if (i >= args.ndrange) return;
-    out[i] = wrapping_add(args.epoch, wrapping_mul(i, args.period));
+    out[i] = (long)(args.epoch + (ulong)i * args.period);
 }

@@ -11,5 +11,5 @@ __kernel void bit_counts(
     out[i] = (int)popcount(word & ((1UL << lane) - 1u));  // the set bits below `lane`
     out[out_shape1 + i] = (int)clz(word);
     // an id takes the unsigned type, and wraps with it
-    out[2 * out_shape1 + i] = (int)(((word + (ulong)i) >> 28) & 15u);
+    out[2 * out_shape1 + i] = (int)(((word + i) >> 28) & 15u);
 }

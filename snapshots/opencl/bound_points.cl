@@ -3,17 +3,18 @@
 // Launch with work-groups of 64 work-items.
 // Assumes points.shape[1] == 2, boxes.shape[1] == 2, boxes.shape[2] == 2 and paths.shape[1] == 2.
 
+typedef struct { float at[2]; } float32x2;
+
 typedef struct {
-    float2 f0, f1;
+    float32x2 f0, f1;
 } enclosing_result;
 
-typedef struct {
-    float f0, f1;
-} Pair_2;
+typedef struct { float32x2 at[2]; } float32x2x2;
 
-typedef struct {
-    Pair_2 f0, f1;
-} Pair;
+static float32x2 load2(__global const float* source)
+{
+    return (float32x2){{source[0], source[1]}};
+}
 
 // The smaller, or NaN if either is.
 static float minimum_float32(float a, float b)
@@ -21,9 +22,9 @@ static float minimum_float32(float a, float b)
     return a < b || isnan(a) ? a : b;
 }
 
-static float2 minimum_float32x2(float2 a, float2 b)
+static float32x2 minimum_float32x2(float32x2 a, float32x2 b)
 {
-    return (float2)(minimum_float32(a.x, b.x), minimum_float32(a.y, b.y));
+    return (float32x2){{minimum_float32(a.at[0], b.at[0]), minimum_float32(a.at[1], b.at[1])}};
 }
 
 // The larger, or NaN if either is.
@@ -32,48 +33,47 @@ static float maximum_float32(float a, float b)
     return a > b || isnan(a) ? a : b;
 }
 
-static float2 maximum_float32x2(float2 a, float2 b)
+static float32x2 maximum_float32x2(float32x2 a, float32x2 b)
 {
-    return (float2)(maximum_float32(a.x, b.x), maximum_float32(a.y, b.y));
+    return (float32x2){{maximum_float32(a.at[0], b.at[0]), maximum_float32(a.at[1], b.at[1])}};
 }
 
-static enclosing_result enclosing(float2 a_0, float2 a_1, float2 b_0, float2 b_1)
+static enclosing_result enclosing(float32x2 a_0, float32x2 a_1, float32x2 b_0, float32x2 b_1)
 {
     return (enclosing_result){minimum_float32x2(a_0, b_0), maximum_float32x2(a_1, b_1)};
 }
 
 // Combines every work-item's v.
-Pair group_reduce(Pair v, __local Pair* scratch, int local_id)
+float32x2x2 group_reduce(float32x2x2 v, __local float32x2x2* scratch, int local_id)
 {
     const int i = local_id;
     scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 8) {
         const int first = i * 9;
-        Pair total = scratch[first];
+        float32x2x2 total = scratch[first];
         const int k_stop = min(first + 9, 64);
         for (int k = first + 1; k < k_stop; ++k) {
-            const enclosing_result result = enclosing((float2)(total.f0.f0, total.f0.f1),
-                (float2)(total.f1.f0, total.f1.f1), (float2)(scratch[k].f0.f0, scratch[k].f0.f1),
-                (float2)(scratch[k].f1.f0, scratch[k].f1.f1));
-            total = (Pair){(Pair_2){result.f0.x, result.f0.y}, (Pair_2){result.f1.x, result.f1.y}};
+            const enclosing_result result =
+                enclosing(total.at[0], total.at[1], scratch[k].at[0], scratch[k].at[1]);
+            total = (float32x2x2){{result.f0, result.f1}};
         }
         scratch[first] = total;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     v = scratch[0];
     for (int k = 9; k < 64; k += 9) {
-        const enclosing_result result = enclosing((float2)(v.f0.f0, v.f0.f1),
-            (float2)(v.f1.f0, v.f1.f1), (float2)(scratch[k].f0.f0, scratch[k].f0.f1),
-            (float2)(scratch[k].f1.f0, scratch[k].f1.f1));
-        v = (Pair){(Pair_2){result.f0.x, result.f0.y}, (Pair_2){result.f1.x, result.f1.y}};
+        const enclosing_result result =
+            enclosing(v.at[0], v.at[1], scratch[k].at[0], scratch[k].at[1]);
+        v = (float32x2x2){{result.f0, result.f1}};
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     return v;
 }
 
 // The v of one work-item.
-Pair_2 group_broadcast(Pair_2 v, int linear_id, __local Pair_2* chosen, int local_id)
+float32x2 group_broadcast(
+    float32x2 v, int linear_id, __local float32x2* chosen, int local_id)
 {
     if (local_id == linear_id) {
         chosen[0] = v;
@@ -84,20 +84,28 @@ Pair_2 group_broadcast(Pair_2 v, int linear_id, __local Pair_2* chosen, int loca
     return v;
 }
 
+static float32x2 sub(float32x2 a, float32x2 b)
+{
+    return (float32x2){{a.at[0] - b.at[0], a.at[1] - b.at[1]}};
+}
+
+static float32x2 add(float32x2 a, float32x2 b)
+{
+    return (float32x2){{a.at[0] + b.at[0], a.at[1] + b.at[1]}};
+}
+
 // Puts each work-item's v in scratch, combined with those before it in its run.
-void scan_runs(Pair_2 v, __local Pair_2* scratch, int i)
+void scan_runs(float32x2 v, __local float32x2* scratch, int i)
 {
     const int items = 64;
     scratch[i] = v;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (i < 8 /* pk.cdiv(items, run) */) {
         const int first = i * 9;
-        Pair_2 total = scratch[first];
+        float32x2 total = scratch[first];
         const int k_stop = min(first + 9, items);
         for (int k = first + 1; k < k_stop; ++k) {
-            const float2 value =
-                (float2)(total.f0, total.f1) + (float2)(scratch[k].f0, scratch[k].f1);
-            total = (Pair_2){value.x, value.y};
+            total = add(total, scratch[k]);
             scratch[k] = total;
         }
     }
@@ -105,21 +113,25 @@ void scan_runs(Pair_2 v, __local Pair_2* scratch, int i)
 }
 
 // Combines init and the v of each work-item before this one.
-Pair_2 group_exclusive_scan(Pair_2 v, Pair_2 init, __local Pair_2* scratch, int local_id)
+float32x2 group_exclusive_scan(
+    float32x2 v, float32x2 init, __local float32x2* scratch, int local_id)
 {
     scan_runs(v, scratch, local_id);
     const int i = local_id;
     for (int k = 8; k < i - 1; k += 9) {
-        const float2 value = (float2)(init.f0, init.f1) + (float2)(scratch[k].f0, scratch[k].f1);
-        init = (Pair_2){value.x, value.y};
+        init = add(init, scratch[k]);
     }
     if (i > 0) {
-        const float2 value =
-            (float2)(init.f0, init.f1) + (float2)(scratch[i - 1].f0, scratch[i - 1].f1);
-        init = (Pair_2){value.x, value.y};
+        init = add(init, scratch[i - 1]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     return init;
+}
+
+static void store2(__global float* target, float32x2 v)
+{
+    target[0] = v.at[0];
+    target[1] = v.at[1];
 }
 
 // Arrays pass between work-items whole.
@@ -128,24 +140,20 @@ __kernel void bound_points(
     __global const float* restrict points, __global float* boxes, __global float* paths)
 {
     const int p = get_global_id(0);
-    __local Pair scratch[64];
-    const Pair reduced = group_reduce((Pair){(Pair_2){points[p * 2], points[p * 2 + 1]},
-            (Pair_2){points[p * 2], points[p * 2 + 1]}},
+    __local float32x2x2 scratch[64];
+    const float32x2x2 reduced = group_reduce((float32x2x2){{load2(&points[p * 2]),
+            load2(&points[p * 2])}},
         scratch, get_local_id(0));
-    const float2 box_0 = (float2)(reduced.f0.f0, reduced.f0.f1);
-    const float2 box_1 = (float2)(reduced.f1.f0, reduced.f1.f1);
-    __local Pair_2 chosen[1];
-    const Pair_2 broadcast =
-        group_broadcast((Pair_2){points[p * 2], points[p * 2 + 1]}, 0, chosen, get_local_id(0));
-    const float2 start = (float2)(broadcast.f0, broadcast.f1);
-    __local Pair_2 scratch_2[64];
-    const float2 value = vload2(0, &points[p * 2]) - start;
-    const Pair_2 scanned = group_exclusive_scan((Pair_2){value.x, value.y}, (Pair_2){0.0f, 0.0f},
-        scratch_2, get_local_id(0));
-    paths[p * 2] = scanned.f0;
-    paths[p * 2 + 1] = scanned.f1;
+    const float32x2 box_0 = reduced.at[0];
+    const float32x2 box_1 = reduced.at[1];
+    __local float32x2 chosen[1];
+    const float32x2 start = group_broadcast(load2(&points[p * 2]), 0, chosen, get_local_id(0));
+    __local float32x2 scratch_2[64];
+    const float32x2 scanned = group_exclusive_scan(sub(load2(&points[p * 2]), start),
+        (float32x2){0}, scratch_2, get_local_id(0));
+    store2(&paths[p * 2], scanned);
     if (get_local_id(0) == 0) {
-        vstore2(box_0, 0, &boxes[(int)get_group_id(0) * 4]);
-        vstore2(box_1, 0, &boxes[(int)get_group_id(0) * 4 + 2]);
+        store2(&boxes[(int)get_group_id(0) * 4], box_0);
+        store2(&boxes[(int)get_group_id(0) * 4 + 2], box_1);
     }
 }

@@ -60,12 +60,6 @@ static float atomic_max_float(volatile __global float* address, float value)
     return old;
 }
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 __kernel void bucket_statistics(
     __global const int* restrict buckets, __global const float* restrict values,
@@ -74,10 +68,11 @@ __kernel void bucket_statistics(
 {
     const int i = get_global_id(0);
     if (i >= ndrange) return;
-    const int bucket = buckets[i];
+    int bucket = buckets[i];
+    if (bucket < 0) bucket += table_shape1;  // a negative index counts from the end
     const float value = values[i];
-    atomic_add_float(&table[from_end(bucket, table_shape1)], value);
-    atomic_sub_float(&table[table_shape1 + from_end(bucket, table_shape1)], value);
-    atomic_min_float(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
-    atomic_max_float(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+    atomic_add_float(&table[bucket], value);
+    atomic_sub_float(&table[table_shape1 + bucket], value);
+    atomic_min_float(&table[2 * table_shape1 + bucket], value);
+    atomic_max_float(&table[3 * table_shape1 + bucket], value);
 }

@@ -8,18 +8,6 @@ static long from_end(long index, long length)
     return index < 0 ? index + length : index;
 }
 
-// a + b, which wraps past 64 bits.
-static long wrapping_add(long a, long b)
-{
-    return (long)((ulong)a + (ulong)b);
-}
-
-// a * b, which wraps past 64 bits.
-static long wrapping_mul(long a, long b)
-{
-    return (long)((ulong)a * (ulong)b);
-}
-
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.
 __kernel void gather_rows(
     __global const float* restrict table, long table_shape0, long table_shape1,
@@ -32,5 +20,5 @@ __kernel void gather_rows(
     const long j = get_global_id(0);
     if (i >= ndrange0 || j >= ndrange1) return;
     out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j];
-    addresses[i * addresses_shape1 + j] = wrapping_add(wrapping_mul(i, 4294967296L), j);
+    addresses[i * addresses_shape1 + j] = (long)((ulong)i * 4294967296UL + j);
 }

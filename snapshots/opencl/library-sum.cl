@@ -20,8 +20,7 @@ static float4 load4(__global const float* source)
 static float combine_all(float4 values)
 {
     const float2 values_2 = (float2)(values.x + values.y, values.z + values.w);
-    const float values_0 = values_2.x + values_2.y;
-    return values_0;
+    return values_2.x + values_2.y;
 }
 
 static float vector_at(__global const float* rows_0, int v)

@@ -179,13 +179,11 @@ static svd_result svd(float32x3x3 matrix)
                 const float next = s.at[p];
                 s.at[p] = s.at[p + 1];
                 s.at[p + 1] = next;
-                const int index = p + 1;
                 const float32x3 next_2 = ut.at[p];
-                ut.at[p] = ut.at[index];
+                ut.at[p] = ut.at[p + 1];
                 ut.at[p + 1] = next_2;
-                const int index_2 = p + 1;
                 const float32x3 next_3 = vt.at[p];
-                vt.at[p] = vt.at[index_2];
+                vt.at[p] = vt.at[p + 1];
                 vt.at[p + 1] = next_3;
             }
         }

@@ -22,9 +22,8 @@ __kernel void rms_norm(
     const int i = get_global_id(0);
     if (i >= ndrange) return;
     float total = 0.0f;
-    __global const bfloat16_bits* x_view = &x[i * x_shape1];
     for (int v_index = 0; v_index < x_shape1; ++v_index) {
-        const bfloat16_bits v = x_view[v_index];
+        const bfloat16_bits v = x[i * x_shape1 + v_index];
         total += bfloat16_to_float(v) * bfloat16_to_float(v);
     }
     const float scale = 1.0f / sqrt(total / x_shape1 + 1e-05f);

@@ -10,9 +10,8 @@ __kernel void row_argmax(
     if (i >= ndrange) return;
     int label = 0;
     float best = -INFINITY;
-    __global const float* scores_view = &scores[i * scores_shape1];
     for (int j = 0; j < scores_shape1; ++j) {
-        const float score = scores_view[j];
+        const float score = scores[i * scores_shape1 + j];
         if (score > best) {
             label = j;
             best = score;

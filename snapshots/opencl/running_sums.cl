@@ -75,8 +75,7 @@ __kernel void running_sums(
     for (int start = 0; start < x_shape1; start += 70) {
         const int j = start + lid;
         const int v = j < x_shape1 ? x[row * x_shape1 + j] : 0;
-        const int scanned = group_scan_add(v, scratch, get_local_id(0));
-        const int upto = carry + scanned;
+        const int upto = carry + group_scan_add(v, scratch, get_local_id(0));
         const int before = group_exclusive_scan_add(v, carry, scratch, get_local_id(0));
         if (j < x_shape1) {
             inclusive[row * inclusive_shape1 + j] = upto;

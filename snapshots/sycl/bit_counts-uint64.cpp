@@ -17,6 +17,6 @@ sycl::event bit_counts(
         out[i] = (int)sycl::popcount(word & ((1ULL << lane) - 1u));  // the set bits below `lane`
         out[out_shape1 + i] = (int)sycl::clz(word);
         // an id takes the unsigned type, and wraps with it
-        out[2 * out_shape1 + i] = (int)(((word + (unsigned long long)i) >> 28) & 15u);
+        out[2 * out_shape1 + i] = (int)(((word + i) >> 28) & 15u);
     });
 }

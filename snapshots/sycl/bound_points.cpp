@@ -6,17 +6,20 @@
 
 #include <sycl/sycl.hpp>
 
+template <typename T, int N>
+struct Vec {
+    T at[N];
+    T& operator[](int k) { return at[k]; }
+    const T& operator[](int k) const { return at[k]; }
+};
+
+using float32x2 = Vec<float, 2>;
+
 struct enclosing_result {
-    sycl::float2 f0, f1;
+    float32x2 f0, f1;
 };
 
-struct Pair {
-    float f0, f1;
-};
-
-struct Pair_2 {
-    Pair f0, f1;
-};
+using float32x2x2 = Vec<float32x2, 2>;
 
 // A lane whose source does not exist keeps its own value.
 template <typename T>
@@ -47,15 +50,20 @@ static T shuffle_up(sycl::sub_group subgroup, T value, unsigned delta)
     return sycl::select_from_group(subgroup, value, exists ? source : lane);
 }
 
+static float32x2 load2(const float* source)
+{
+    return {source[0], source[1]};
+}
+
 // The smaller, or NaN if either is.
 static float minimum_float32(float a, float b)
 {
     return a < b || sycl::isnan(a) ? a : b;
 }
 
-static sycl::float2 minimum_float32x2(sycl::float2 a, sycl::float2 b)
+static float32x2 minimum_float32x2(float32x2 a, float32x2 b)
 {
-    return sycl::float2{minimum_float32(a[0], b[0]), minimum_float32(a[1], b[1])};
+    return {minimum_float32(a[0], b[0]), minimum_float32(a[1], b[1])};
 }
 
 // The larger, or NaN if either is.
@@ -64,68 +72,63 @@ static float maximum_float32(float a, float b)
     return a > b || sycl::isnan(a) ? a : b;
 }
 
-static sycl::float2 maximum_float32x2(sycl::float2 a, sycl::float2 b)
+static float32x2 maximum_float32x2(float32x2 a, float32x2 b)
 {
-    return sycl::float2{maximum_float32(a[0], b[0]), maximum_float32(a[1], b[1])};
+    return {maximum_float32(a[0], b[0]), maximum_float32(a[1], b[1])};
 }
 
-static enclosing_result enclosing(
-    sycl::float2 a_0, sycl::float2 a_1, sycl::float2 b_0, sycl::float2 b_1)
+static enclosing_result enclosing(float32x2 a_0, float32x2 a_1, float32x2 b_0, float32x2 b_1)
 {
     return enclosing_result{minimum_float32x2(a_0, b_0), maximum_float32x2(a_1, b_1)};
 }
 
 // Combines every lane's v, in order.
-static Pair_2 subgroup_reduce(
-    sycl::nd_item<1> item_5, Pair v_0, Pair v_1, int subgroup_size, int lane_id)
+static float32x2x2 subgroup_reduce(
+    sycl::nd_item<1> item_5, float32x2 v_0, float32x2 v_1, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item_5.get_sub_group();
     for (int delta = 1; delta < subgroup_size; delta *= 2) {
-        Pair right_0 = {};
-        right_0.f0 = shuffle_down(subgroup, v_0.f0, delta);
-        right_0.f1 = shuffle_down(subgroup, v_0.f1, delta);
-        Pair right_1 = {};
-        right_1.f0 = shuffle_down(subgroup, v_1.f0, delta);
-        right_1.f1 = shuffle_down(subgroup, v_1.f1, delta);
+        float32x2 right_0 = {};
+        right_0[0] = shuffle_down(subgroup, v_0[0], delta);
+        right_0[1] = shuffle_down(subgroup, v_0[1], delta);
+        float32x2 right_1 = {};
+        right_1[0] = shuffle_down(subgroup, v_1[0], delta);
+        right_1[1] = shuffle_down(subgroup, v_1[1], delta);
         if (lane_id + delta < subgroup_size) {
-            const enclosing_result result = enclosing(sycl::float2{v_0.f0, v_0.f1},
-                sycl::float2{v_1.f0, v_1.f1}, sycl::float2{right_0.f0, right_0.f1},
-                sycl::float2{right_1.f0, right_1.f1});
-            v_0 = Pair{result.f0[0], result.f0[1]};
-            v_1 = Pair{result.f1[0], result.f1[1]};
+            const enclosing_result result = enclosing(v_0, v_1, right_0, right_1);
+            v_0 = result.f0;
+            v_1 = result.f1;
         }
     }
-    const float shuffled = shuffle_from(subgroup, v_0.f0, 0);
-    const float shuffled_2 = shuffle_from(subgroup, v_0.f1, 0);
-    const float shuffled_3 = shuffle_from(subgroup, v_1.f0, 0);
-    const float shuffled_4 = shuffle_from(subgroup, v_1.f1, 0);
-    return {Pair{shuffled, shuffled_2}, Pair{shuffled_3, shuffled_4}};
+    const float shuffled = shuffle_from(subgroup, v_0[0], 0);
+    const float shuffled_2 = shuffle_from(subgroup, v_0[1], 0);
+    const float shuffled_3 = shuffle_from(subgroup, v_1[0], 0);
+    const float shuffled_4 = shuffle_from(subgroup, v_1[1], 0);
+    return {{{shuffled, shuffled_2}, {shuffled_3, shuffled_4}}};
 }
 
 // Combines every work-item's v.
-static Pair_2 group_reduce(
-    sycl::nd_item<1> item_5, Pair v_0, Pair v_1, int subgroup_size, int lane_id, Pair_2* subtotals,
-    int subgroup_id)
+static float32x2x2 group_reduce(
+    sycl::nd_item<1> item_5, float32x2 v_0, float32x2 v_1, int subgroup_size, int lane_id,
+    float32x2x2* subtotals, int subgroup_id)
 {
-    Pair_2 v = subgroup_reduce(item_5, v_0, v_1, subgroup_size, lane_id);
+    float32x2x2 v = subgroup_reduce(item_5, v_0, v_1, subgroup_size, lane_id);
     if (lane_id == 0) {
         subtotals[subgroup_id] = v;
     }
     sycl::group_barrier(item_5.get_group());
     v = subtotals[0];
     for (int k = 1; k < 64 / subgroup_size; ++k) {
-        const enclosing_result result = enclosing(sycl::float2{v.f0.f0, v.f0.f1},
-            sycl::float2{v.f1.f0, v.f1.f1}, sycl::float2{subtotals[k].f0.f0, subtotals[k].f0.f1},
-            sycl::float2{subtotals[k].f1.f0, subtotals[k].f1.f1});
-        v = Pair_2{Pair{result.f0[0], result.f0[1]}, Pair{result.f1[0], result.f1[1]}};
+        const enclosing_result result = enclosing(v[0], v[1], subtotals[k][0], subtotals[k][1]);
+        v = float32x2x2{result.f0, result.f1};
     }
     sycl::group_barrier(item_5.get_group());
     return v;
 }
 
 // The v of one work-item.
-static Pair group_broadcast(
-    sycl::nd_item<1> item_5, Pair v, int linear_id, Pair* chosen, int local_id)
+static float32x2 group_broadcast(
+    sycl::nd_item<1> item_5, float32x2 v, int linear_id, float32x2* chosen, int local_id)
 {
     if (local_id == linear_id) {
         chosen[0] = v;
@@ -136,31 +139,37 @@ static Pair group_broadcast(
     return v;
 }
 
-static sycl::float2 load2(const float* source)
+static float32x2 operator-(float32x2 a, float32x2 b)
 {
-    return sycl::float2{source[0], source[1]};
+    return {a[0] - b[0], a[1] - b[1]};
 }
 
+static float32x2 operator+(float32x2 a, float32x2 b)
+{
+    return {a[0] + b[0], a[1] + b[1]};
+}
+
+static void operator+=(float32x2& a, float32x2 b) { a = a + b; }
+
 // Combines the v of each lane up to this one.
-static Pair subgroup_scan(sycl::nd_item<1> item_5, Pair v, int subgroup_size, int lane_id)
+static float32x2 subgroup_scan(sycl::nd_item<1> item_5, float32x2 v, int subgroup_size, int lane_id)
 {
     const sycl::sub_group subgroup = item_5.get_sub_group();
     for (int delta = 1; delta < subgroup_size; delta *= 2) {
-        Pair left = {};
-        left.f0 = shuffle_up(subgroup, v.f0, delta);
-        left.f1 = shuffle_up(subgroup, v.f1, delta);
+        float32x2 left = {};
+        left[0] = shuffle_up(subgroup, v[0], delta);
+        left[1] = shuffle_up(subgroup, v[1], delta);
         if (lane_id >= delta) {
-            const sycl::float2 value = sycl::float2{left.f0, left.f1} + sycl::float2{v.f0, v.f1};
-            v = Pair{value[0], value[1]};
+            v = left + v;
         }
     }
     return v;
 }
 
 // Combines init and the v of each work-item before this one.
-static Pair group_exclusive_scan(
-    sycl::nd_item<1> item_5, Pair v, Pair init, int subgroup_size, int lane_id, Pair* subtotals,
-    int subgroup_id)
+static float32x2 group_exclusive_scan(
+    sycl::nd_item<1> item_5, float32x2 v, float32x2 init, int subgroup_size, int lane_id,
+    float32x2* subtotals, int subgroup_id)
 {
     const sycl::sub_group subgroup = item_5.get_sub_group();
     v = subgroup_scan(item_5, v, subgroup_size, lane_id);
@@ -170,26 +179,23 @@ static Pair group_exclusive_scan(
     sycl::group_barrier(item_5.get_group());
     for (int k = 0; k < 64 / subgroup_size - 1; ++k) {
         if (k < subgroup_id) {
-            const sycl::float2 value =
-                sycl::float2{init.f0, init.f1} + sycl::float2{subtotals[k].f0, subtotals[k].f1};
-            init = Pair{value[0], value[1]};
+            init += subtotals[k];
         }
     }
     sycl::group_barrier(item_5.get_group());
-    Pair left = {};
-    left.f0 = shuffle_up(subgroup, v.f0, 1);
-    left.f1 = shuffle_up(subgroup, v.f1, 1);
-    Pair chosen;
+    float32x2 left = {};
+    left[0] = shuffle_up(subgroup, v[0], 1);
+    left[1] = shuffle_up(subgroup, v[1], 1);
+    float32x2 chosen;
     if (lane_id > 0) {
-        const sycl::float2 value = sycl::float2{init.f0, init.f1} + sycl::float2{left.f0, left.f1};
-        chosen = Pair{value[0], value[1]};
+        chosen = init + left;
     } else {
         chosen = init;
     }
     return chosen;
 }
 
-static void store2(float* target, sycl::float2 v)
+static void store2(float* target, float32x2 v)
 {
     target[0] = v[0];
     target[1] = v[1];
@@ -200,27 +206,24 @@ sycl::event bound_points(
     sycl::queue& queue, sycl::nd_range<1> range, const float* points, float* boxes, float* paths)
 {
     return queue.submit([&](sycl::handler& handler) {
-        sycl::local_accessor<Pair_2, 1> subtotals(sycl::range<1>(8), handler);
-        sycl::local_accessor<Pair, 1> chosen(sycl::range<1>(1), handler);
-        sycl::local_accessor<Pair, 1> subtotals_2(sycl::range<1>(8), handler);
+        sycl::local_accessor<float32x2x2, 1> subtotals(sycl::range<1>(8), handler);
+        sycl::local_accessor<float32x2, 1> chosen(sycl::range<1>(1), handler);
+        sycl::local_accessor<float32x2, 1> subtotals_2(sycl::range<1>(8), handler);
         handler.parallel_for(range,
                 [=](sycl::nd_item<1> item_5) [[sycl::reqd_work_group_size(64)]] {
             const sycl::sub_group subgroup = item_5.get_sub_group();
             const int p = item_5.get_global_id(0);
-            const Pair_2 reduced = group_reduce(item_5, Pair{points[p * 2], points[p * 2 + 1]},
-                Pair{points[p * 2], points[p * 2 + 1]}, subgroup.get_max_local_range()[0],
+            const float32x2x2 reduced = group_reduce(item_5, load2(&points[p * 2]),
+                load2(&points[p * 2]), subgroup.get_max_local_range()[0],
                 subgroup.get_local_linear_id(), &subtotals[0], subgroup.get_group_linear_id());
-            const sycl::float2 box_0 = sycl::float2{reduced.f0.f0, reduced.f0.f1};
-            const sycl::float2 box_1 = sycl::float2{reduced.f1.f0, reduced.f1.f1};
-            const Pair broadcast = group_broadcast(item_5, Pair{points[p * 2], points[p * 2 + 1]},
-                0, &chosen[0], item_5.get_local_id(0));
-            const sycl::float2 start = sycl::float2{broadcast.f0, broadcast.f1};
-            const sycl::float2 value = load2(&points[p * 2]) - start;
-            const Pair scanned = group_exclusive_scan(item_5, Pair{value[0], value[1]},
-                Pair{0.0f, 0.0f}, subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(),
+            const float32x2 box_0 = reduced[0];
+            const float32x2 box_1 = reduced[1];
+            const float32x2 start = group_broadcast(item_5, load2(&points[p * 2]), 0, &chosen[0],
+                item_5.get_local_id(0));
+            const float32x2 scanned = group_exclusive_scan(item_5, load2(&points[p * 2]) - start,
+                float32x2{}, subgroup.get_max_local_range()[0], subgroup.get_local_linear_id(),
                 &subtotals_2[0], subgroup.get_group_linear_id());
-            paths[p * 2] = scanned.f0;
-            paths[p * 2 + 1] = scanned.f1;
+            store2(&paths[p * 2], scanned);
             if (item_5.get_local_id(0) == 0) {
                 store2(&boxes[(int)item_5.get_group(0) * 4], box_0);
                 store2(&boxes[(int)item_5.get_group(0) * 4 + 2], box_1);

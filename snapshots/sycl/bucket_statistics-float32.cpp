@@ -36,12 +36,6 @@ static float atomic_max_float(float* address, float value)
     return old;
 }
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 sycl::event bucket_statistics(
     sycl::queue& queue, sycl::nd_range<1> range, const int* buckets, const float* values,
@@ -51,11 +45,12 @@ sycl::event bucket_statistics(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        const int bucket = buckets[i];
+        int bucket = buckets[i];
+        if (bucket < 0) bucket += table_shape1;  // a negative index counts from the end
         const float value = values[i];
-        global_atomic<float>(table[from_end(bucket, table_shape1)]).fetch_add(value);
-        global_atomic<float>(table[table_shape1 + from_end(bucket, table_shape1)]).fetch_sub(value);
-        atomic_min_float(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
-        atomic_max_float(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+        global_atomic<float>(table[bucket]).fetch_add(value);
+        global_atomic<float>(table[table_shape1 + bucket]).fetch_sub(value);
+        atomic_min_float(&table[2 * table_shape1 + bucket], value);
+        atomic_max_float(&table[3 * table_shape1 + bucket], value);
     });
 }

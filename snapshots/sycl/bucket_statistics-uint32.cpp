@@ -10,12 +10,6 @@ using global_atomic = sycl::atomic_ref<
     T, sycl::memory_order::relaxed, sycl::memory_scope::device,
     sycl::access::address_space::global_space>;
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 sycl::event bucket_statistics(
     sycl::queue& queue, sycl::nd_range<1> range, const int* buckets, const unsigned* values,
@@ -25,14 +19,12 @@ sycl::event bucket_statistics(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        const int bucket = buckets[i];
+        int bucket = buckets[i];
+        if (bucket < 0) bucket += table_shape1;  // a negative index counts from the end
         const unsigned value = values[i];
-        global_atomic<unsigned>(table[from_end(bucket, table_shape1)]).fetch_add(value);
-        global_atomic<unsigned>(table[table_shape1
-            + from_end(bucket, table_shape1)]).fetch_sub(value);
-        global_atomic<unsigned>(table[2 * table_shape1
-            + from_end(bucket, table_shape1)]).fetch_min(value);
-        global_atomic<unsigned>(table[3 * table_shape1
-            + from_end(bucket, table_shape1)]).fetch_max(value);
+        global_atomic<unsigned>(table[bucket]).fetch_add(value);
+        global_atomic<unsigned>(table[table_shape1 + bucket]).fetch_sub(value);
+        global_atomic<unsigned>(table[2 * table_shape1 + bucket]).fetch_min(value);
+        global_atomic<unsigned>(table[3 * table_shape1 + bucket]).fetch_max(value);
     });
 }

@@ -11,18 +11,6 @@ static long long from_end(long long index, long long length)
     return index < 0 ? index + length : index;
 }
 
-// a + b, which wraps past 64 bits.
-static long long wrapping_add(long long a, long long b)
-{
-    return (long long)((unsigned long long)a + (unsigned long long)b);
-}
-
-// a * b, which wraps past 64 bits.
-static long long wrapping_mul(long long a, long long b)
-{
-    return (long long)((unsigned long long)a * (unsigned long long)b);
-}
-
 // Look up embeddings, and note where each would lie in a table of 2**32 columns.
 sycl::event gather_rows(
     sycl::queue& queue, sycl::nd_range<2> range,
@@ -37,6 +25,7 @@ sycl::event gather_rows(
         const long long j = item.get_global_id(1);
         if (i >= ndrange0 || j >= ndrange1) return;
         out[i * out_shape1 + j] = table[from_end(rows[i], table_shape0) * table_shape1 + j];
-        addresses[i * addresses_shape1 + j] = wrapping_add(wrapping_mul(i, 4294967296LL), j);
+        addresses[i * addresses_shape1 + j] =
+            (long long)((unsigned long long)i * 4294967296ULL + j);
     });
 }

@@ -26,8 +26,7 @@ static sycl::float4 load4(const float* source)
 static float combine_all(sycl::float4 values)
 {
     const sycl::float2 values_2 = sycl::float2{values[0] + values[1], values[2] + values[3]};
-    const float values_0 = values_2[0] + values_2[1];
-    return values_0;
+    return values_2[0] + values_2[1];
 }
 
 static float vector_at(const float* rows_0, int v)

@@ -6,12 +6,6 @@
 
 #include <sycl/sycl.hpp>
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // Index a tuple of arrays at run time.
 sycl::event pick_channel(
     sycl::queue& queue, sycl::nd_range<1> range, const float* red, const float* green,
@@ -20,7 +14,8 @@ sycl::event pick_channel(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[intel::kernel_args_restrict]] {
         const int i = item.get_global_id(0);
         if (i >= ndrange) return;
-        const int index = from_end(choices[i], 3);
+        int index = choices[i];
+        if (index < 0) index += 3;  // a negative index counts from the end
         out[i] = (index == 0 ? red : index == 1 ? green : blue)[i];
     });
 }

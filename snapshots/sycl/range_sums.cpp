@@ -5,18 +5,6 @@
 
 #include <sycl/sycl.hpp>
 
-// a + b, which wraps past 64 bits.
-static long long wrapping_add(long long a, long long b)
-{
-    return (long long)((unsigned long long)a + (unsigned long long)b);
-}
-
-// a * b, which wraps past 64 bits.
-static long long wrapping_mul(long long a, long long b)
-{
-    return (long long)((unsigned long long)a * (unsigned long long)b);
-}
-
 // Sum ranges whose direction is known only at run time.
 sycl::event range_sums(
     sycl::queue& queue, sycl::nd_range<1> range, const int* starts, const int* stops,
@@ -38,7 +26,7 @@ sycl::event range_sums(
             stop -= (int)k_2;
         }
         for (int k = 10; k > 0; k -= 3) {
-            total = wrapping_add(wrapping_mul(2, total), k);
+            total = (long long)(2u * (unsigned long long)total + k);
         }
         sums[i * sums_shape1] = (int)total;
         sums[i * sums_shape1 + 1] = stop;

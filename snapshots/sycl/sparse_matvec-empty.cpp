@@ -6,12 +6,6 @@
 
 #include <sycl/sycl.hpp>
 
-// A negative index counts from the end.
-static int from_end(int index, int length)
-{
-    return index < 0 ? index + length : index;
-}
-
 // y = A @ x for a matrix in compressed sparse row form.
 sycl::event sparse_matvec(
     sycl::queue& queue, sycl::nd_range<1> range, const int* row_starts,
@@ -34,14 +28,13 @@ sycl::event sparse_matvec(
             lo < 0 ? sycl::max(values_shape0 + lo, 0) : sycl::min(lo, values_shape0);
         const int values_stop =
             hi < 0 ? sycl::max(values_shape0 + hi, 0) : sycl::min(hi, values_shape0);
-        const int* columns_view = &columns[columns_start];
-        const float* values_view = &values[values_start];
         const int column_stop = sycl::min(sycl::max(columns_stop - columns_start, 0),
             sycl::max(values_stop - values_start, 0));
         for (int column_index = 0; column_index < column_stop; ++column_index) {
-            const int column = columns_view[column_index];
-            const float value = values_view[column_index];
-            total += value * x[from_end(column, x_shape0)];
+            int column = columns[columns_start + column_index];
+            if (column < 0) column += x_shape0;  // a negative index counts from the end
+            const float value = values[values_start + column_index];
+            total += value * x[column];
         }
         y[row] = total;
     });

@@ -4,18 +4,6 @@
 
 #include <sycl/sycl.hpp>
 
-// a + b, which wraps past 64 bits.
-static long long wrapping_add(long long a, long long b)
-{
-    return (long long)((unsigned long long)a + (unsigned long long)b);
-}
-
-// a * b, which wraps past 64 bits.
-static long long wrapping_mul(long long a, long long b)
-{
-    return (long long)((unsigned long long)a * (unsigned long long)b);
-}
-
 // An argument that needs 64 bits widens the ids with it.
 sycl::event timestamps(
     sycl::queue& queue, sycl::nd_range<1> range, long long epoch, long long period, long long* out,
@@ -24,6 +12,6 @@ sycl::event timestamps(
     return queue.parallel_for(range, [=](sycl::nd_item<1> item) {
         const long long i = item.get_global_id(0);
         if (i >= ndrange) return;
-        out[i] = wrapping_add(epoch, wrapping_mul(i, period));
+        out[i] = (long long)(epoch + (unsigned long long)i * period);
     });
 }

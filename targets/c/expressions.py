@@ -13,6 +13,7 @@ from polykern.targets.c.halves import Halves, as_float, bits_of
 from polykern.targets.c.implicit_casts import (
     converted_operands,
     is_implicit,
+    is_modular,
     is_small,
     may_leave_type,
 )
@@ -270,7 +271,7 @@ class Printer:
     def infix(self, op: ir.Op) -> Code:
         name = op.name
         left, right = (
-            self.loose(operand) if loose else self.code(operand)
+            self._converted(operand, op) if loose else self.code(operand)
             for operand, loose in zip(op.operands, converted_operands(op), strict=True)
         )
         if op.type is Scalar.BOOL and name in ("bit_and", "bit_or") and _CALLS.search(right.text):
@@ -282,6 +283,12 @@ class Printer:
             shifted = self.join(name, self.cast(left, unsigned), right)
             return shifted if op.type.bits < 32 else self.cast(shifted, op.type)
         return self.join(name, left, right)
+
+    def _converted(self, operand: ir.Expr, op: ir.Op) -> Code:
+        """An operand that its operator converts."""
+        if isinstance(operand, ir.Cast) and is_modular(operand, op):
+            return self.code(operand.operand)
+        return self.loose(operand)
 
     def join(self, name: str, left: Code, right: Code) -> Code:
         symbol, precedence = INFIX[name]

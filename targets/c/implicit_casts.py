@@ -33,6 +33,12 @@ def is_implicit(cast: ir.Cast) -> bool:
     return wider and (source.is_unsigned or target.is_signed)
 
 
+def is_modular(cast: ir.Cast, op: ir.Op) -> bool:
+    """Whether it takes a signed operand to arithmetic that wraps, where its sign cannot matter."""
+    is_signed = cast.operand.type in (Scalar.INT32, Scalar.INT64)
+    return is_signed and op.type is Scalar.UINT64 and op.name in _ARITHMETIC
+
+
 def converted_operands(op: ir.Op) -> tuple[bool, bool]:
     """For each operand of an infix operator: whether C converts it with no cast or suffix."""
     left, right = op.operands
@@ -53,7 +59,7 @@ def converted_operands(op: ir.Op) -> tuple[bool, bool]:
 def _may_be_converted(operand: ir.Expr, op: ir.Op) -> bool:
     if isinstance(operand, ir.Literal):
         return operand.type.is_integer
-    if not (isinstance(operand, ir.Cast) and is_implicit(operand)):
+    if not (isinstance(operand, ir.Cast) and (is_implicit(operand) or is_modular(operand, op))):
         return False
     if operand.operand.type is Scalar.BOOL:
         return op.name in _ARITHMETIC

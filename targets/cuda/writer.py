@@ -371,10 +371,11 @@ class CudaWriter(GpuWriter):
 
     def warp_mask(self) -> str:
         block = self.thread_block
+        last = hex((1 << block.fewest_lanes) - 1)
         if block.is_whole or block.threads < 32:
-            return hex((1 << block.fewest_lanes) - 1)
-        width, lanes = self.printer.warp_size(), self.warp_lanes()
-        return f"{self.printer.require('warp_mask', 'warp_mask', lanes=lanes, width=width)}()"
+            return last
+        details = {"thread": block.thread(), "threads": block.threads, "lanes": block.fewest_lanes}
+        return f"{self.printer.require('warp_mask', 'warp_mask', partial=last, **details)}()"
 
     def warp_lanes(self) -> str:
         """How many lanes this thread's warp has."""

@@ -26,6 +26,11 @@ class Zeroed(ir.Allocate, operands="extents"):
     """`float sums[4][4] = {};`"""
 
 
+@dataclass(frozen=True)
+class FromEnd(ir.If, operands="condition", blocks="then otherwise"):
+    """`if (k < 0) k += n;`"""
+
+
 def with_idioms(block: ir.Block) -> ir.Block:
     done: list[ir.Stmt] = []
     for position, statement in enumerate(block):
@@ -49,6 +54,15 @@ def with_idioms(block: ir.Block) -> ir.Block:
             case [ir.Allocate(var, extents) as array], ir.For() if _zeroes(statement, var):
                 comment = array.comment or statement.comment
                 done[-1] = Zeroed(var, extents, span=array.span, comment=comment)
+            case [ir.Assign(var, _, "variable")], ir.If(
+                ir.Op("lt", (index, ir.Literal(0))) as condition,
+                [ir.Assign(same, ir.Op("add", (first, _)), None, comment=None) as step],
+                (),
+            ) if (
+                var is index is same is first
+            ):
+                span, comment = statement.span, statement.comment
+                done.append(FromEnd(condition, (step,), (), span=span, comment=comment))
             case _:
                 done.append(statement)
     return tuple(done)

@@ -18,7 +18,8 @@ from polykern.targets.gpu.adapting import Added, adapt
 from polykern.targets.gpu.aliasing import restricted
 from polykern.targets.gpu.coarsening import coarsen, is_short
 from polykern.targets.gpu.grid import guard
-from polykern.targets.gpu.idioms import Stepped, Zeroed, with_idioms
+from polykern.targets.gpu.idioms import FromEnd, Stepped, Zeroed, with_idioms
+from polykern.targets.gpu.in_place import write_in_place
 from polykern.targets.gpu.launches import COARSE_ITEMS, USUAL_GROUP
 from polykern.targets.gpu.unrolling import keep_rolled
 from polykern.targets.gpu.values import as_whole_values, say_once
@@ -68,7 +69,7 @@ class GpuWriter(Writer, ABC):
         if adaptations.coarse:
             guarded, self.global_sizes = coarsen(guarded, self.global_sizes)
         self.restricted = restricted(guarded)
-        self.kernel, added = self.adapt(say_once(guarded), adaptations)
+        self.kernel, added = self.adapt(write_in_place(say_once(guarded)), adaptations)
         self.function = self.kernel.function
         self.launch_sized = by_length(self.function)  # shared arrays
         self.check(kernel)
@@ -96,6 +97,9 @@ class GpuWriter(Writer, ABC):
         if isinstance(statement, Zeroed):
             zeros = "{}" if self.dialect.references else "{0}"
             return f"{self.allocate(statement).removesuffix(';')} = {zeros};"
+        if isinstance(statement, FromEnd):
+            condition = self.printer.text(statement.condition)
+            return self.macros("jump", condition=condition, jump=self.bare(statement.then[0]))
         if not isinstance(statement, Stepped):
             return super().bare(statement)
         return self.macros(

@@ -111,11 +111,34 @@ def test_nothing_declared_is_unused(target):
     assert unused == {}
 
 
-def implied_loops(name, text):
-    """Those that store or reduce a row. Each counts as the `for` that the Python does without."""
-    if re.search(r"\bk\d?\b", python(name)):
-        return 0
-    return len(re.findall(r"for \(int k\d? = .*_shape\d", code(text).rpartition("\n{\n")[2]))
+def implied_loops(name):
+    """A store to a long row, or a reduction of one, counts as the `for` that C must write."""
+    case = CASES[name]
+    parameters = inspect.signature(case.kernel.__wrapped__).parameters
+    arguments = dict(zip(parameters, case.launch().arguments, strict=False))
+
+    def is_long_row(node):
+        match node:
+            case ast.Subscript(ast.Name(array), ast.Tuple(indices) | indices):
+                shape = getattr(arguments.get(array), "shape", ())
+                indices = indices if isinstance(indices, list) else [indices]
+                fixed = sum(not isinstance(index, ast.Slice) for index in indices)
+                return max(shape[fixed:], default=0) > 4  # a shorter one is a vector
+        return False
+
+    def is_loop(node):
+        match node:
+            case (
+                ast.Assign([row])
+                | ast.AugAssign(row)
+                | ast.comprehension(iter=row)
+                | ast.Call(ast.Attribute(row, "sum" | "mean"))
+                | ast.Call(ast.Attribute(attr="dot"), [row, _])
+            ):
+                return is_long_row(row)
+        return False
+
+    return sum(map(is_loop, ast.walk(ast.parse(python(name)))))
 
 
 def test_a_body_is_at_most_about_twice_the_pythons(target):
@@ -123,7 +146,7 @@ def test_a_body_is_at_most_about_twice_the_pythons(target):
     long = {
         name: (python_lines(name), body_lines(text))
         for name, text in sources(target).items()
-        if body_lines(text) > 2 * (python_lines(name) + implied_loops(name, text)) + slack
+        if body_lines(text) > 2 * (python_lines(name) + implied_loops(name)) + slack
     }
     assert long == {}
 
