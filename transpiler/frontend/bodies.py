@@ -17,7 +17,7 @@ from dataclasses import replace
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import calls as sharing
-from polykern.transpiler.frontend.aliasing import lists
+from polykern.transpiler.frontend.aliasing import lists, zero_d
 from polykern.transpiler.frontend.builtins import all_rules as all_rules
 from polykern.transpiler.frontend.core import jumps, kinds, scope
 from polykern.transpiler.frontend.core.frame import Deferred, Frame
@@ -146,9 +146,10 @@ def _lower_once(frame: Frame, parameters: dict[str, Value]) -> None:
         parameter = frame.parameters[name] = Parameter(name, kind)
         own = [part.var for part in parameter.parts]
         try:
-            scope.assign(
-                frame, frame.place(frame.node), name, lists.borrowed(frame, parameter.value), own
-            )
+            value = lists.borrowed(frame, parameter.value)
+            if zero_d.shares_of(kind):
+                value = zero_d.sharing(value, frozenset([zero_d.LENT]))
+            scope.assign(frame, frame.place(frame.node), name, value, own)
             if any(arrays_in(kind)):
                 sharing.borrow(frame, scope.read(frame, name, frame.span), kind)
         except CompileError as error:

@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.aliasing import events, holders, lists
+from polykern.transpiler.frontend.aliasing import events, holders, lists, zero_d
 from polykern.transpiler.frontend.core import kinds
 from polykern.transpiler.frontend.core.frame import Borrowed, Frame
 from polykern.transpiler.frontend.core.values import (
     Holder,
     Small,
+    Tuple,
     Value,
     arrays_in,
     children,
@@ -38,10 +39,11 @@ def borrow(frame: Frame, parameter: Value, given: Value) -> None:
 
 def leave(frame: Frame, result: Value) -> None:
     results = tuple(small.shares for small in arrays_in(result))
-    if frame.notes or frame.reads or any(results) or frame.lists.are_followed:
+    numbers = zero_d.shares_of(result, with_views=True)
+    if frame.notes or frame.reads or any(results) or numbers or frame.lists.are_followed:
         holders.note_reads(frame, result, frame.span)
         listed = tuple(each.shares for _, each in lists.found_in(result))
-        frame.note(events.Leave(results, frame.span, listed))
+        frame.note(events.Leave(results, frame.span, listed, numbers))
 
 
 def handed_back(helper: Frame) -> list[ir.Expr]:
@@ -84,9 +86,17 @@ def call(
                 holders.note_reads(frame, small, frame.span)
             elif small.shares and k not in helper.sharing.changed:
                 frame.hold(small.shares)
+    lent = zero_d.shares_of(Tuple(tuple(values)))
+    if lent and not helper.function.pure:
+        frame.hold(lent)
     received, variables = receivers(helper)
     result = emit(variables)
     _write_back(frame, helper, arrays, received)
+    if returned := helper.sharing.zero_d:
+        roots = (h.memory for h in returned if isinstance(h.memory, ir.Var))
+        viewed = (events.of_memory(arguments[root]) for root in roots if root in arguments)
+        own = frozenset([frame.hold()]).union(*viewed, lent if zero_d.LENT in returned else ())
+        result = zero_d.sharing(result, own)
     return _shared(frame, helper, arrays, arguments, result)
 
 
@@ -133,7 +143,7 @@ def _shared(
     for k, argument in sharing.arguments:
         shares[k] |= arrays[argument].shares
     for k, root in sharing.views:  # the helper's own buffers are gone by now
-        shares[k] |= holders.of_memory(arguments[root]) if root in arguments else set()
+        shares[k] |= events.of_memory(arguments[root]) if root in arguments else set()
     remaining = iter(shares)
     return map_arrays(
         result, lambda small: replace(forms.copied(small), shares=frozenset(next(remaining)))

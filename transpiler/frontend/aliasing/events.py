@@ -11,6 +11,11 @@ from polykern.transpiler.ir import nodes as ir
 Holders = frozenset[Holder]
 
 
+def of_memory(pointer: ir.Expr) -> Holders:
+    """What an array shares that is a view of this memory in Python, but is a copy here."""
+    return frozenset([Holder("", object(), memory=pointer)])
+
+
 class Read(NamedTuple):
     holder: Holder
     span: Span
@@ -66,6 +71,7 @@ class Leave(NamedTuple):
     results: tuple[Holders, ...]
     span: Span
     lists: tuple[Holders, ...] = ()  # in its result, which has small arrays in `results`
+    zero_d: Holders = frozenset()  # what its numbers may be
 
 
 Event = Read | Bind | Refer | Rebind | Change | Apart | WriteBack | Leave

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError, Span
-from polykern.transpiler.frontend.aliasing import events
+from polykern.transpiler.frontend.aliasing import events, zero_d
 from polykern.transpiler.frontend.aliasing.events import Holders
+from polykern.transpiler.frontend.aliasing.events import of_memory as of_memory
 from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.frame import CHANGING, AnyValue, Frame
@@ -21,6 +22,7 @@ from polykern.transpiler.frontend.core.values import (
     Holder,
     Maybe,
     Method,
+    Number,
     Place,
     Small,
     Tuple,
@@ -67,6 +69,8 @@ def note_reads(frame: Frame, value: AnyValue, span: Span) -> AnyValue:
     for small in arrays_in(value):
         for holder in small.shares:
             frame.reads.setdefault(holder, span)
+    for holder in zero_d.shares_of(value):
+        frame.reads.setdefault(holder, span)
     return value
 
 
@@ -83,7 +87,11 @@ def conformed(frame: Frame, value: Value, kind: Value, *, is_bound: bool = False
             size = math.prod(kind.shape)
             return replace(copy, shares=frozenset(h._replace(position=size) for h in copy.shares))
         return copy
-    if isinstance(kind, Tuple | Closure | Method | Maybe) and any(arrays_in(kind)):
+    if isinstance(kind, Number) and isinstance(value, View):
+        return zero_d.sharing(numbers.held_by(value), of_memory(value.memory.expr))
+    if isinstance(kind, Tuple | Closure | Method | Maybe) and (
+        any(arrays_in(kind)) or zero_d.shares_of(value, with_views=True)
+    ):
         value = kinds.as_maybe(value, kind) if isinstance(kind, Maybe) else value
         pairs = zip(children(value), children(kind), strict=True)
         return rebuild(value, [conformed(frame, *pair) for pair in pairs])
@@ -107,6 +115,7 @@ def changeable(web: Web, value: Value) -> Value:
 
 def bind(frame: Frame, name: str, web: Web, value: Value) -> None:
     """After a variable has been assigned this value."""
+    zero_d.bind(frame, name, web, value)
     sources: dict[Holder, Holders] = {}
     noted: list[events.Event] = []
     if has_maybe(value):  # which of its cases a name has cannot follow another name's changes
@@ -170,8 +179,3 @@ def writing_back(frame: Frame, array: Value, value: Value) -> Iterator[None]:
             frame.note(events.WriteBack(None))
         case _:
             yield
-
-
-def of_memory(pointer: ir.Expr) -> Holders:
-    """What an array shares that is a view of this memory in Python, but is a copy here."""
-    return frozenset([Holder("", object(), memory=pointer)])

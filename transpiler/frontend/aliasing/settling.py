@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.aliasing import events
+from polykern.transpiler.frontend.aliasing import events, zero_d
 from polykern.transpiler.frontend.aliasing.flow import Cause, Flow, State
 from polykern.transpiler.frontend.aliasing.holders import COPY_HINT
 from polykern.transpiler.frontend.aliasing.memory import Overlaps
@@ -62,6 +62,12 @@ def settle(frame: Frame) -> bool:
             f"{_called(change.holder)} may be a view of memory here, which this would change too",
             change.span,
             "take a `.copy()` of the view; or to change the memory, assign to it by its own name",
+        )
+    for cause in filter(None, (state.stale.get(zero_d.LENT) for _, state in exits)):
+        raise CompileError(
+            f"{_called(cause.other)} may be the caller's 0-D array, which this would change too",
+            cause.span,
+            "write the operation out, as in `v = v + 1`",
         )
     frame.sharing = _summary(frame, exits, overlaps)._replace(hopes=hopes)
     return True
@@ -144,7 +150,11 @@ def _summary(frame: Frame, exits: list[tuple[events.Leave, State]], overlaps: Ov
             is_lost = any(holder in state.stale for holder in mine for _, state in exits)
             changed[k] = None if is_lost else parameter
     sharing = Sharing(changed, set(), set(), set(), {})
+    numbers: set[Holder] = set()
     for leave, state in exits:
+        for holder in state.group(leave.zero_d):
+            roots = overlaps.roots(holder.memory) if holder.memory else ()
+            numbers.update([holder._replace(memory=None)], *map(events.of_memory, roots))
         groups = [state.group(holders) for holders in leave.results]
         for k, group in enumerate(groups):
             sharing.arguments.update(
@@ -153,4 +163,4 @@ def _summary(frame: Frame, exits: list[tuple[events.Leave, State]], overlaps: Ov
             sharing.results.update((k, j) for j in range(k) if groups[j] & group)
             viewed = (holder.memory for holder in group if holder.memory)
             sharing.views.update((k, root) for each in viewed for root in overlaps.roots(each))
-    return sharing
+    return sharing._replace(zero_d=frozenset(numbers))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,10 @@ def as_numpy_type(frame: Frame, dtype: Value, user: str) -> Scalar:
 
 def _astype(frame: Frame, number: Number, /, dtype: Value, *, copy: Value = NONE) -> Value:
     return numbers.typed(number, as_numpy_type(frame, dtype, "astype()"))
+
+
+def _copy(frame: Frame, number: Number, /) -> Value:
+    return replace(number, shares=frozenset([frame.hold()])) if number.shares else number
 
 
 def _clip(frame: Frame, number: Number, /, min: Value = NONE, max: Value = NONE) -> Value:
@@ -98,6 +103,6 @@ _METHODS: dict[str, Callable[..., Value]] = {
     "item": _item,
     "conj": _conjugate,
     "conjugate": _conjugate,
-    "copy": lambda frame, number, /: number,
+    "copy": _copy,
     "round": _round,
 }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from polykern.transpiler import language
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.aliasing import holders, zero_d
 from polykern.transpiler.frontend.aliasing import lists as sharing
 from polykern.transpiler.frontend.builtins import datatypes
 from polykern.transpiler.frontend.containers import lists
@@ -111,13 +111,13 @@ def assign_all(
         if k:
             item = computed_now(item, "an array that is assigned beside another")
             kept = frame.snapshot(item, f"next_{name}" if name else "next", fragile)
-            pairs[k] = target, sharing.held(frame, kinds.portable(kept))
+            pairs[k] = target, sharing.held(frame, frame.held(kinds.portable(kept)))
         if name:
             rebound.add(name)
         rebound.update(name_uses.named(target), {name_uses.root(target)} & frame.lists.changed)
         stored |= not name
 
-    for target, item in pairs:
+    for k, (target, item) in enumerate(pairs):
         if isinstance(target, syntax.Name):
             varies = counters and isinstance(item, Number) and item.value is None
             own = [var for var in counters if varies and next(leaves(item)).expr is var]
@@ -129,6 +129,9 @@ def assign_all(
             if frame.effects != effects:
                 item = frame.kept(item, "value")
             frame.block += locating
+            if k:  # it is read after the stores before it
+                holders.note_reads(frame, item, frame.span)
+                frame.note()
             if isinstance(place, arrays.Place) or place.is_elements:
                 item = maybes.stored(frame, item)
             if isinstance(place, arrays.Place):
@@ -275,7 +278,7 @@ def _updated(
     elif isinstance(old, List):
         lists.in_place(frame, target, symbol, old, operand)
     elif isinstance(old, Number):
-        return binary(frame, symbol, old, operand)
+        return zero_d.updated(frame, old, binary(frame, symbol, old, operand))
     else:
         return members.in_place(frame, symbol, old, maybes.required(frame, operand))
     return None

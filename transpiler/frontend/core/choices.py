@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.aliasing import holders, zero_d
 from polykern.transpiler.frontend.core import kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
@@ -57,6 +57,7 @@ def choose(
     kind = kinds.join(a, b, frame.widths)
     a, b = _conformed(frame, then, a, kind), _conformed(frame, otherwise, b, kind)
     chosen = _chosen(frame, condition, kind, (then, a), (otherwise, b))
+    chosen = zero_d.sharing(chosen, zero_d.shares_of(a) | zero_d.shares_of(b))
     shares = (x.shares | y.shares for x, y in zip(arrays_in(a), arrays_in(b), strict=True))
     return map_arrays(chosen, lambda small: replace(small, shares=next(shares)))
 

@@ -149,6 +149,7 @@ class Sharing(NamedTuple):
     results: set[tuple[int, int]]  # two that may be views of one array
     views: set[tuple[int, ir.Var]]  # a result, and memory that it may be a view of
     hopes: dict[tuple[ir.Var, ir.Var], CompileError]  # parameters that must not overlap
+    zero_d: frozenset[Holder] = frozenset()  # what its result's numbers may be; memory by its root
 
 
 @dataclass
@@ -309,7 +310,10 @@ class Frame:
             called = f"{leaf.name}_view" if isinstance(leaf, Memory) else name
             var = ir.Var(called, leaf.type, generated=True)
             self.emit(ir.Assign, var, leaf.expr)
-            return kinds.holding(var, leaf)
+            held = kinds.holding(var, leaf)
+            if isinstance(leaf, Number) and isinstance(held, Number):
+                return replace(held, shares=leaf.shares)
+            return held
 
         def keep_array(small: Small) -> Value:
             # A view is like a pointer: only rebinding its variable's name makes it fragile.
@@ -332,7 +336,18 @@ class Frame:
         names = self.rebound if rebound is None else rebound
         value = computed_now(value, "an array that is computed before a call with effects")
         value = self.snapshot(value, name, lambda e: reads_memory(e) or reads_names(e, names))
-        return kinds.portable(value) if names else value
+        return self.held(kinds.portable(value) if names else value)
+
+    def held(self, value: Value) -> Value:
+        """A copy that no variable has gets a holder, which sees the changes from here on."""
+
+        def hold(part: Leaf | Small) -> Value:
+            match part:
+                case Number(shares=shares) | Small(place=None, shares=shares) if shares:
+                    return replace(part, shares=frozenset([self.hold(shares)]))
+            return part
+
+        return map_leaves(value, hold, hold)
 
     def reusable(self, value: AnyValue, name: str) -> AnyValue:
         """A value that may be written more than once."""

@@ -22,6 +22,7 @@ from polykern.transpiler import language, limits
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import calls as sharing
+from polykern.transpiler.frontend.aliasing import zero_d
 from polykern.transpiler.frontend.core import conversions, jumps, kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Allocation, Frame, Program
 from polykern.transpiler.frontend.core.scope import close_over, passed_through
@@ -282,7 +283,8 @@ def _specialise(
             for k, leaf in enumerate(given_leaves)
             if isinstance(leaf, Number) and leaf.quotient
         )
-        key: Hashable = node, home, returns, signatures, quotients
+        lent = tuple(bool(zero_d.shares_of(value)) for value in parameters.values())
+        key: Hashable = node, home, returns, signatures, lent, quotients
         if key not in program.helpers:
             if len(program.helpers) >= limits.SPECIALISED_HELPERS:
                 raise CompileError(
@@ -297,7 +299,7 @@ def _specialise(
             try:
                 helper.function = program.lower_body(helper, parameters)
                 if not any(part.integers for p in helper.parameters.values() for part in p.parts):
-                    usual = node, home, returns, signatures, ()  # it rounds none, so that will do
+                    usual = node, home, returns, signatures, lent, ()  # it rounds none
                     program.helpers[key] = program.helpers.setdefault(usual, helper)
                 program.helpers.setdefault(key, helper)
             except CompileError as error:
@@ -356,9 +358,9 @@ def _passed(value: Value) -> Value:
 
 
 def _still_known(kind: Value, value: Value) -> Value:
-    """A kind with its value's quotients, and the constants that a function in it needs."""
+    """A kind with its value's quotients and shares, and the constants that its functions need."""
     if isinstance(kind, Number) and isinstance(value, Number):
-        return replace(kind, quotient=value.quotient)
+        return replace(kind, quotient=value.quotient, shares=value.shares)
     parts = list(map(_still_known, children(kind), children(value)))
     if isinstance(value, Closure):
         for k in map(value.names.index, _constant_parameters(value)):

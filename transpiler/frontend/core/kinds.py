@@ -68,7 +68,7 @@ def signature(value: Value) -> Hashable:
         case Packed():
             return value.type, value.strength
         case Small():
-            tag = value.shape, value.type, value.is_ordered
+            tag = value.shape, value.type, value.is_ordered, value.narrower
         case Lazy():
             tag = value.type, len(value.shape)
         case Record():
@@ -127,8 +127,9 @@ def runtime_kind(value: Value) -> Value:
             return numbers.flagged_like(numbers.placeholder(value.type, value.strength), value)
         case Record():
             return struct_values.placeholder(value.type)
-        case Small(shape, is_ordered=is_ordered):
-            return replace(forms.placeholder(shape, forms.like(value)), is_ordered=is_ordered)
+        case Small(shape, is_ordered=is_ordered, narrower=narrower):
+            kind = forms.placeholder(shape, forms.like(value))
+            return replace(kind, is_ordered=is_ordered, narrower=narrower)
         case View():
             return portable(value)
     return rebuild(value, [runtime_kind(child) for child in children(value)])
@@ -161,7 +162,9 @@ def join(a: Value, b: Value, widths: Widths) -> Value:
                 return portable(forms.copied(a))
             common = numbers.promote(widths, forms.like(a), forms.like(b))
             is_ordered = a.is_ordered and b.is_ordered
-            return replace(forms.placeholder(a.shape, common), is_ordered=is_ordered)
+            narrower = _narrower(common.type, a, b)
+            kind = forms.placeholder(a.shape, common)
+            return replace(kind, is_ordered=is_ordered, narrower=narrower)
         case Small(), View(element=Scalar()) | Column(element=Scalar()) if _may_match(a, b):
             is_int = isinstance(b, View) and b.seen_as is Scalar.INT
             element = struct_values.load(
@@ -247,6 +250,8 @@ def _maybe(a: Value, b: Value, widths: Widths) -> Maybe:
         shape = next(each.shape for each in cases if isinstance(each, Small))
         arrays = [_filled(shape, each) for each in cases]
         held = join(arrays[0], arrays[1], widths)
+        assert isinstance(held, Small)
+        held = replace(held, narrower=_narrower(held.type, *cases))  # a number is no array of ints
         # A narrow sum of numbers is widened, and one of arrays is not.
         if not all(shape) or any(isinstance(v, Small) and v.type.bits < 32 for v in cases):
             raise _conflict(a, b, _BOTH_ARRAYS)
@@ -290,6 +295,11 @@ def _zeros(type: Data) -> ir.Expr:
     if isinstance(type, Scalar):
         return numbers.constant(numbers.converted(0, type, wrap=True), type, Strength.TYPED).expr
     return ir.Construct(tuple(_zeros(member.type) for member in type.members), type)
+
+
+def _narrower(common: Scalar, *given: Value) -> Scalar | None:
+    types = (v.narrower or numbers.in_numpy(v.type) for v in given if isinstance(v, Small))
+    return next((t for t in types if t.kind in "biu" and t is not numbers.in_numpy(common)), None)
 
 
 def _may_match(small: Small, view: View | Column) -> bool:

@@ -320,11 +320,17 @@ def from_parts(real: Number, imag: Number, common: Number | None = None) -> Numb
     return Number(scalar, common.strength, spell)
 
 
+def in_numpy(type: Scalar) -> Scalar:
+    return Scalar.INT64 if type is Scalar.INT else type
+
+
 def held_by(value: Value) -> Value:
     """The number in a 0-D array, and any other value as it is."""
     match value:
         case View(Memory(start, type=Pointer(Scalar())), ()):
             return runtime(ir.Element(start, (ir.Literal(0, Scalar.INT),)))
+        case Number() if value.shares:
+            return replace(value, shares=frozenset())
     return value
 
 

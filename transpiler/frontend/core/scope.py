@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import compress
 
 from polykern.transpiler.errors import CompileError, Span
-from polykern.transpiler.frontend.aliasing import holders, lists
+from polykern.transpiler.frontend.aliasing import holders, lists, zero_d
 from polykern.transpiler.frontend.containers import packing
 from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers
 from polykern.transpiler.frontend.core.frame import Frame, reads_names
@@ -72,12 +72,8 @@ def _stored(frame: Frame, name: str, span: Span) -> Value:
     if web and stored and (name in frame.initialised or name in frame.parameters):
         if frame.is_checked:
             _read_marker(frame, name, web, stored.value)
-        assert web
-        return (
-            holders.read(frame, name, web, stored.value, span)
-            if stored.has_arrays
-            else stored.value
-        )
+        value = zero_d.read(frame, name, web, stored.value, span)
+        return holders.read(frame, name, web, value, span) if stored.has_arrays else value
     # A later pass may find an assignment further down a loop. Go on with the least of types.
     hint = f"give it a value first, such as `{name} = 0`"
     error = CompileError(f"`{name}` is read before it is assigned", span, hint)

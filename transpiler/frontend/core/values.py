@@ -72,6 +72,7 @@ class Number:
     must_fit: Callable[[Scalar], None] | None = None  # tells an argument what it is narrowed to
     flags: Flags | None = None
     quotient: Quotient | None = None
+    shares: frozenset[Holder] = frozenset()  # in Python, it may be the 0-D array that these have
 
     @property
     def expr(self) -> ir.Expr:
@@ -253,6 +254,7 @@ class Small:
     shares: frozenset[Holder] = frozenset()  # in Python, it may be a view of what these have
     name: str | None = None  # of constants, for the table that a run-time index needs
     spell: Callable[[Scalar], ir.Expr] | None = None  # if it has a neater way to be one vector
+    narrower: Scalar | None = None  # an integer type that it has in Python on some path
 
 
 @dataclass(frozen=True, eq=False)

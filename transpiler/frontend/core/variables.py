@@ -72,6 +72,7 @@ class Web:
     changed: dict[int, bool] = field(default_factory=dict)
     references: set[int] = field(default_factory=set)  # and those in another name's variable
     own_slot: bool = False  # a view of it outlasts its name, whose later webs need other storage
+    has_zero_d: bool = False  # one of its numbers may be an array in Python
     packs: bool = False  # it holds a list as one vector
     marker: ir.Var | None = None  # stands for it in the test that it has been assigned
 
@@ -271,6 +272,7 @@ class Variables:
         }
         large.references.clear()
         large.packs |= small.packs
+        large.has_zero_d |= small.has_zero_d
         large.marker = large.marker or small.marker
         large.accumulates = large.accumulates or small.accumulates
         self._retire(small)

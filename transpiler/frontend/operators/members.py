@@ -49,7 +49,7 @@ from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.operators import arithmetic, arrays, columns, picking, sequences
 from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.structs import methods, struct_values
-from polykern.transpiler.ir.types import Struct, as_struct
+from polykern.transpiler.ir.types import Scalar, Struct, as_struct
 from polykern.transpiler.library import generators
 from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import Step
@@ -87,6 +87,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return struct_values.field(owner, [name])
         case Number(), "conjugate" | "conj" | "astype" | "clip" | "round" | "copy" | "item":
             return Method(name, (owner,))
+        case View(shape=(), element=Scalar(is_complex=False)), "real":
+            return owner
         case View(shape=()), "item" | "real" | "imag" if numbers.held_by(owner) is not owner:
             return attribute(frame, numbers.held_by(owner), name)
         case Number(type=kind), "bit_length" | "bit_count" if kind.is_integer:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from polykern.transpiler import limits
+from polykern.transpiler.frontend.aliasing import zero_d
 from polykern.transpiler.frontend.core import conversions, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
@@ -22,9 +23,11 @@ from polykern.transpiler.frontend.core.values import (
     Static,
     Tuple,
     Value,
+    View,
     is_none,
+    map_arrays,
 )
-from polykern.transpiler.frontend.operators import arithmetic, arrays
+from polykern.transpiler.frontend.operators import arithmetic, arrays, quotients
 from polykern.transpiler.frontend.rows import lengths, windows
 from polykern.transpiler.frontend.small_arrays import elementwise, forms, indexing, operands, places
 from polykern.transpiler.frontend.small_arrays.operands import Operand
@@ -32,6 +35,8 @@ from polykern.transpiler.frontend.small_arrays.table import by_numpy, in_python,
 from polykern.transpiler.ir.types import Scalar
 
 Conversion = Callable[[Number], Number]
+
+_WIDEST = {"i": Scalar.INT64, "f": Scalar.FLOAT64, "c": Scalar.COMPLEX128}
 
 
 def conversion(frame: Frame, dtype: Value, user: str) -> Conversion:
@@ -44,13 +49,19 @@ def conversion(frame: Frame, dtype: Value, user: str) -> Conversion:
     if held is float or held is complex:
         convert = conversions.to_float if held is float else conversions.to_complex
         return lambda n: convert(frame, numbers.as_real(n, user) if held is float else n)
-    return functools.partial(numbers.typed, to=conversions.as_scalar_type(frame, dtype, user))
+    to = conversions.as_scalar_type(frame, dtype, user)
+    return lambda number: numbers.typed(_exactly(frame, number) if to.is_integer else number, to)
+
+
+def _exactly(frame: Frame, number: Number) -> Number:
+    """A quotient of integers that is about to become an integer needs no float."""
+    return quotients.rounded(frame, "trunc", number) or number
 
 
 def _to_int(frame: Frame, number: Number) -> Number:
     if number.type is Scalar.UINT64:
         return numbers.convert(number, Scalar.INT64)
-    return conversions.to_int(frame, numbers.as_real(number, "a cast to int"))
+    return conversions.to_int(frame, _exactly(frame, numbers.as_real(number, "a cast to int")))
 
 
 def converted(frame: Frame, value: Value, convert: Conversion, user: str) -> Value:
@@ -65,7 +76,14 @@ def _new(frame: Frame, value: Value, user: str) -> Value:
     if operands.constant_shape(operands.shape_of(operand)) is None:
         return elementwise.mapped(frame, lambda number: number, [operand], user)
     small = forms.copied(operands.as_small(frame, operand, user))
-    return operands.result(replace(small, is_ordered=operands.is_ordered(operand)))
+    return _made(frame, replace(small, is_ordered=operands.is_ordered(operand)))
+
+
+def _made(frame: Frame, small: Small) -> Value:
+    """A new array, which is held as a number if it has no axes."""
+    if small.shape:
+        return small
+    return replace(forms.as_element(forms.elements(small)[0]), shares=frozenset([frame.hold()]))
 
 
 def _is_listed(value: Value) -> bool:
@@ -81,16 +99,36 @@ def array(frame: Frame, object: Value, dtype: Value = NONE) -> Value:
 
 
 @lowers(np.asarray, np.asanyarray)
-def _asarray(frame: Frame, a: Value, dtype: Value = NONE) -> Value:
+def as_array(frame: Frame, a: Value, dtype: Value = NONE) -> Value:
     """With no new dtype, it is the very array."""
-    if _is_listed(a):
+    if _is_listed(a) or (isinstance(a, Number) and not a.shares):
         return array(frame, a, dtype)
     operand = operands.as_operand(frame, a, "np.asarray()")
+    same = a if isinstance(a, View) else operand  # which keeps a 0-D view
+    if is_none(dtype):
+        return same
     own = operands.like(frame, operand)
     made = conversion(frame, dtype, "np.asarray()")(own)
     held = dtype.value if isinstance(dtype, Static) else None
-    is_narrow = held is float and own.typed and own.type is Scalar.FLOAT32
-    return operand if made.type is own.type and not is_narrow else array(frame, operand, dtype)
+    is_pythons = any(held is kind for kind in (int, float, complex))
+    wanted = _WIDEST.get(made.type.kind) if is_pythons else made.type
+    possible = _dtypes_in_numpy(frame, own, is_held=isinstance(a, Small | Number))
+    if possible == {wanted} and (made.type, made.weak) == (own.type, own.weak):
+        return same
+    copy = array(frame, operand, dtype)
+    if wanted not in possible:
+        return copy
+    shared = map_arrays(copy, lambda small: replace(small, shares=operands.shared_by(operand)))
+    return zero_d.sharing(shared, zero_d.shares_of(a, with_views=True))
+
+
+def _dtypes_in_numpy(frame: Frame, element: Number, *, is_held: bool) -> set[Scalar | None]:
+    """An array that a kernel has made may have the default float where NumPy's has 64 bits."""
+    widest = _WIDEST.get(element.type.kind)
+    if element.weak or element.type is Scalar.INT:
+        return {widest}
+    is_default = is_held and element.type.real is frame.widths.default_float
+    return {element.type, widest} if is_default else {element.type}
 
 
 @lowers(np.copy)
@@ -144,7 +182,7 @@ def _filled(frame: Frame, shape: forms.Shape, fill: Value, convert: Conversion, 
     by_numpy(user, np.broadcast_to, np.empty(source.shape), shape)
     kept = operands.reusable(frame, source, "fill")
     items = [operands.broadcast_at(frame, kept, p) for p in places.all_positions(shape)]
-    return operands.result(forms.of_elements(frame.widths, shape, items, forms.like(source)))
+    return _made(frame, forms.of_elements(frame.widths, shape, items, forms.like(source)))
 
 
 @lowers(np.full)
@@ -183,9 +221,10 @@ def _full_like(
         frame, Tuple(operands.shape_of(operand)) if is_none(shape) else shape, user
     )
     made = _filled(frame, lengths, fill_value, convert, user)
-    return (
-        replace(made, is_ordered=operands.is_ordered(operand)) if isinstance(made, Small) else made
-    )
+    if not isinstance(made, Small):
+        return made
+    narrower = operand.narrower if isinstance(operand, Small) and is_none(dtype) else None
+    return replace(made, is_ordered=operands.is_ordered(operand), narrower=narrower)
 
 
 def _define_filled(name: str, fill: float) -> None:

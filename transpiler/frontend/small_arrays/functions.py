@@ -47,7 +47,6 @@ from polykern.transpiler.frontend.small_arrays import linalg as linalg
 from polykern.transpiler.frontend.small_arrays import ordering as ordering
 from polykern.transpiler.frontend.small_arrays.places import index
 from polykern.transpiler.frontend.small_arrays.table import FUNCTIONS, METHODS, lowers
-from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library import array_functions
 from polykern.transpiler.library.prelude import floats
 
@@ -56,7 +55,7 @@ _ONLY_NUMBERS = (int, float, bool, complex, round, operator.truth, operator.not_
 
 def rule_for(function: Any) -> Rule | None:
     if conversions.is_dtype(function):
-        return lambda frame, value, /: creation.array(frame, value, Static(function))
+        return lambda frame, value, /: creation.as_array(frame, value, Static(function))
     if (rule := FUNCTIONS.get(function)) or not takes_numbers(function):
         return rule
     if function in _ONLY_NUMBERS or getattr(function, "__module__", None) in ("math", "cmath"):
@@ -85,8 +84,7 @@ def attribute(frame: Frame, owner: Array, name: str) -> Value:
                 functools.partial(primitives.times, frame.widths), extents, index(1)
             )
         case "dtype" | "itemsize":
-            type = operands.like(frame, owner).type
-            type = Scalar.INT64 if type is Scalar.INT else type
+            type = numbers.in_numpy(operands.like(frame, owner).type)
             return datatypes.static(type) if name == "dtype" else frame.weak(type.itemsize)
         case "T":
             return rearranging.transpose(frame, owner)

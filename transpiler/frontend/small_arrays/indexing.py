@@ -137,7 +137,8 @@ def view(frame: Frame, small: Small, selection: Selection) -> Small:
         items = [operands.at(frame, source, position) for position in positions]
         made = forms.of_elements(frame.widths, shape, items, forms.like(small))
     is_ordered &= small.is_ordered
-    return replace(made, is_ordered=is_ordered, place=place, shares=small.shares)
+    made = replace(made, is_ordered=is_ordered, narrower=small.narrower)
+    return replace(made, place=place, shares=small.shares)
 
 
 def is_element(small: Small, indices: Sequence[Index]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.choices import select
@@ -95,6 +96,12 @@ def is_ready(frame: Frame, place: Place, source: Small) -> bool:
     """Whether the array has variables that can take this, as it will in the next pass if not."""
     web, stored = place.holder.web, place.stored
     assert isinstance(web, Web)
+    if stored.narrower:
+        raise CompileError(
+            f"`{place.holder.name}` has {stored.narrower} elements on some paths, but is held as "
+            f"{numbers.in_numpy(stored.type)}, so a change to it would not convert as NumPy's does",
+            hint="give it one dtype on all paths, with `.astype` or `dtype=`",
+        )
     if stored.type.is_integer:
         varies = any(n.value is None for position in place.positions or () for n in position)
         is_wide = varies and len(stored.parts) > _MOST_CHOICES

@@ -63,7 +63,7 @@ def _moved(
     labels = _labelled(held)
     moved = np.asarray(by_numpy(user, call, labels))
     forms.check_size(moved.shape)
-    if len(held) == 1 and held[0].shape and np.shares_memory(moved, labels[0]):
+    if len(held) == 1 and (held[0].shape or held[0].shares) and np.shares_memory(moved, labels[0]):
         small, positions = held[0], places.all_positions(held[0].shape)
         if isinstance(sources[0], View | Column):
             small = replace(small, shares=operands.shared_by(sources[0]), is_ordered=False)
@@ -80,7 +80,9 @@ def _moved(
         items += forms.elements(kept if is_own else forms.converted(kept, common))
     made = forms.of_elements(frame.widths, moved.shape, [items[k] for k in moved.flat], common)
     is_ordered = moved.flags.c_contiguous and all(map(operands.is_ordered, sources))
-    return operands.result(replace(made, is_ordered=is_ordered or moved.ndim < 2))
+    narrower = held[0].narrower if all(small.narrower for small in held) else None
+    made = replace(made, is_ordered=is_ordered or moved.ndim < 2, narrower=narrower)
+    return operands.result(made)
 
 
 def _with_constants(
