@@ -22,15 +22,38 @@ _HINTS = {
 }
 
 
-def refuse(root: ir.Function, title: str, lacking: Collection[str]) -> None:
-    """`lacking` names types, operations, "barriers", "atomics" and the keys of `_HINTS`."""
-    for statement, span in statements(root):
+def refuse(
+    kernel: ir.Kernel, title: str, lacking: Collection[str], root: ir.Function | None = None
+) -> None:
+    """`lacking` names types, operations, "barriers", "atomics" and the keys of `_HINTS`. `root` is
+    the kernel's function, if a target has rewritten that."""
+    for statement, span in statements(root or kernel.function):
         needs = list(_needs(statement))
         if need := next((need for need in needs if need in lacking), None):
+            if need == "float64" and (error := _captured_doubles(kernel, title, span)):
+                raise error
             hint = _hint(
                 title, "complex128" if need == "float64" and "complex128" in needs else need
             )
             raise UnsupportedError(f"{title} has no {need}", span, hint)
+
+
+def _captured_doubles(kernel: ir.Kernel, title: str, span: Span) -> UnsupportedError | None:
+    """Such an array makes the default float `float64`, also in lines that do not mention it."""
+    names = dict.fromkeys(
+        f"`{binding.reference}`"
+        for var, binding in zip(kernel.function.parameters, kernel.bindings, strict=False)
+        if binding.part == "pointer" and binding.reference.root is None
+        if "float64" in _scalars(var.type)
+    )
+    if not names:
+        return None
+    return UnsupportedError(
+        f"{title} has no float64, which the kernel uses because it captures {' and '.join(names)}",
+        span,
+        "give each such array 32 bits where you define it, as in np.array([...], np.float32); "
+        "any float64 argument needs that too",
+    )
 
 
 def statements(root: ir.Function) -> Iterator[tuple[ir.Stmt, Span]]:

@@ -142,7 +142,7 @@ class PluginWriter(GpuWriter):
         absent += [need for need, bits in _ATOMIC_BITS.items() if bits > self.profile.atomic_bits]
         absent.append(lacking.LAUNCH_SIZED)
         # Emulated subgroups bring barriers, so it is the rewritten kernel that counts.
-        lacking.refuse(self.function, self.title, {*self.target.dialect.lacks, *absent})
+        lacking.refuse(kernel, self.title, {*self.target.dialect.lacks, *absent}, self.function)
 
     def prepare(self, kernel: ir.Kernel) -> ir.Kernel:
         return kernel if self.profile.subgroup_widths else emulate(kernel)

@@ -28,7 +28,7 @@ def check_kernel(kernel: ir.Kernel, device: Device) -> None:
     _check_group(kernel.group_size, device)
     check_shared(total_shared_bytes(kernel), device)
     dtypes = device._context.properties.dtypes
-    lacking.refuse(kernel.function, device.name, {scalar.value for scalar in Scalar} - dtypes)
+    lacking.refuse(kernel, device.name, {scalar.value for scalar in Scalar} - dtypes)
 
 
 def check_plan(plan: LaunchPlan, device: Device) -> None:

@@ -66,7 +66,7 @@ class KhronosWriter(GpuWriter, ABC):
         super().check(kernel)
         offered = {"64-bit atomics": self.features.wide_atomics, "fences": self.features.fences}
         if missing := {name for name in offered if not offered[name]}:
-            lacking.refuse(kernel.function, f"this {self.title} device", missing)
+            lacking.refuse(kernel, f"this {self.title} device", missing)
 
 
 def _with_width(kernel: ir.Kernel, width: int) -> ir.Kernel:

@@ -241,7 +241,7 @@ class MetalWriter(GpuWriter):
 
     def check(self, kernel: ir.Kernel) -> None:
         # The front end has its own of the `MISSING`. Only IR from elsewhere could still hold one.
-        lacking.refuse(kernel.function, self.title, {"float64", "printing", *MISSING})
+        lacking.refuse(kernel, self.title, {"float64", "printing", *MISSING})
         for statement, span in lacking.statements(kernel.function):
             if _is_wide_atomic(statement) and not _is_wide_extreme(statement):
                 raise UnsupportedError(

@@ -46,9 +46,9 @@ def adaptations(kernel: ir.Kernel, arch: str) -> Adaptations:
     """As a launch on that GPU would have them. Refuses a kernel that needs what it lacks."""
     has_doubles, has_halves, has_wide_atomics = _extensions(Ocloc(arch).program, arch)
     if not has_doubles:
-        lacking.refuse(kernel.function, arch, {"float64"})
+        lacking.refuse(kernel, arch, {"float64"})
     if not has_wide_atomics:
-        lacking.refuse(kernel.function, arch, {"64-bit atomics"})
+        lacking.refuse(kernel, arch, {"64-bit atomics"})
     features = Features(
         subgroup_size=INTEL_WIDTH, half_arithmetic=has_halves, wide_atomics=has_wide_atomics
     )

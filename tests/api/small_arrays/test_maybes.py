@@ -114,7 +114,7 @@ AGREEING = {
         f *= 2
         w += f
         show(w + g)
-        show(np.linalg.norm(g) + np.sum(f) + np.max(g))
+        show(np.linalg.norm(g) + np.sum(f) + np.max(g) + np.dot(g, 2 * g))
         show(abs(g) + x[0] + total(x[: k + 1]))
         if k > 0:
             show(f[1] + f @ g + len(f))

@@ -44,15 +44,19 @@ class Search(NamedTuple):
 
 def item(frame: Frame, table: Dict, key: Value) -> Value:
     found, value = find(frame, table, key)
+    default = ", whose own default is not used: write .get(key, default)"
+    default *= hasattr(table.value, "__missing__")
     if found.value is False:
         shown = repr(_constant(key)) if _is_constant(key) else describe(key)
         listed = ", ".join(repr(_constant(each)) for each in table.keys.items[:8])
         raise CompileError(
-            f"{shown} is not a key of `{table.reference}`",
+            f"{shown} is not a key of `{table.reference}`{default}",
             hint=f"its first keys are {listed}" if listed else "it is empty",
         )
     if frame.is_checked and found.value is None:
-        frame.emit(ir.Assert, found.expr, f"this is not a key of `{table.reference}`", False)
+        frame.emit(
+            ir.Assert, found.expr, f"this is not a key of `{table.reference}`{default}", False
+        )
     return value()
 
 

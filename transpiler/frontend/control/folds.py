@@ -75,7 +75,7 @@ def call(
 def _first_that_compiles(frame: Frame, *ways: Callable[[], Value]) -> Value:
     """A loop cannot have items that need its counter to be a constant, and the reverse."""
     errors = []
-    reaching, unrolled = {**frame.variables.reaching}, frame.unrolled
+    reaching, unrolled, sure = {**frame.variables.reaching}, frame.unrolled, frame.sure
     for way in ways:
         try:
             with frame.nested() as block:
@@ -83,6 +83,7 @@ def _first_that_compiles(frame: Frame, *ways: Callable[[], Value]) -> Value:
         except CompileError as error:
             errors.append(error)
             frame.variables.reaching, frame.unrolled, frame.reachable = {**reaching}, unrolled, True
+            frame.sure = sure
         else:
             frame.block += block
             return result

@@ -110,6 +110,11 @@ def course(
         direction = 0 if step.value is None else 1 if step.value.real > 0 else -1
         return iterable, Count(counter, (start.expr, stop.expr, step.expr), direction, item)
 
+    if _has_map(iterable):  # its results are computed at once, and Python's one for each round
+        raise CompileError(
+            "a loop cannot go through map()",
+            hint="call the function in the loop, or write tuple(map(...))",
+        )
     is_nested = sequences.is_product(iterable)
     if not (is_nested and isinstance(iterable, Iteration)):
         iterable, count = through(target, name_of(target), iterable)
@@ -124,6 +129,12 @@ def course(
     if len(counts) < len(factors):
         return Course(frame.snapshot(Iteration("product", held), "bound", fragile), [])
     return Course(Iteration("product", held), counts)
+
+
+def _has_map(iterable: Value) -> bool:
+    return isinstance(iterable, Iteration) and (
+        iterable.how == "map" or any(map(_has_map, iterable.items))
+    )
 
 
 def name_of(target: syntax.Expr) -> str:

@@ -151,6 +151,8 @@ def _place(frame: Frame, target: syntax.Expr) -> arrays.Place | Target:
                     return _field_place(frame, owner, name, written)
                 if isinstance(owner, View | Column) and name in members.fields_of(owner):
                     return _in_memory(frame, columns.column(owner, name), [])
+                if isinstance(owner, Static | Tuple) and (held := _array_field(frame, owner, name)):
+                    return held
                 if isinstance(owner, Number) and name in ("real", "imag"):
                     raise CompileError(
                         f"`.{name}` of a number cannot be assigned",
@@ -165,6 +167,28 @@ def _place(frame: Frame, target: syntax.Expr) -> arrays.Place | Target:
     except CompileError as error:
         error.span = error.span or target.span
         raise
+
+
+def _array_field(frame: Frame, owner: Static | Tuple, name: str) -> Target | None:
+    """`c.a += 1` changes the array in place, and then gives the field what it already has."""
+    from polykern.transpiler.frontend.small_arrays.updates import Target
+
+    is_field = name in (owner.fields if isinstance(owner, Tuple) else dir(owner.value))
+    if not (is_field and isinstance(array := members.attribute(frame, owner, name), View)):
+        return None
+
+    def refuse(*_: object) -> NoReturn:
+        raise CompileError(
+            f"the field `{name}` cannot be assigned", hint=f"change its elements: `.{name}[...]`"
+        )
+
+    whole = _in_memory(frame, array, [Static(...)])
+    assert isinstance(whole, Target)
+    held = owner.value if isinstance(owner, Static) else ()
+    is_frozen = getattr(getattr(held, "__dataclass_params__", None), "frozen", False)
+    is_computed = isinstance(getattr(type(held), name, None), property)
+    may_update = isinstance(owner, Static) and not (is_frozen or is_computed)
+    return Target(whole.read, refuse, whole.update if may_update else refuse)
 
 
 def _item_place(

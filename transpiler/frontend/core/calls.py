@@ -36,6 +36,7 @@ from polykern.transpiler.frontend.core.values import (
     Tuple,
     Value,
     View,
+    children,
     describe,
 )
 from polykern.transpiler.frontend.fusion import typing_rules
@@ -52,6 +53,22 @@ _INSTEAD: dict[str, str] = {
     "gammaln": "use math.lgamma",
     "expit": "write 1 / (1 + math.exp(-x))",
     "ndtr": "write math.erfc(-x / math.sqrt(2)) / 2",
+    **dict.fromkeys(
+        ["nonzero", "flatnonzero", "argwhere"],
+        "take np.argmax(mask) for the first, write np.where(mask, a, b), or loop and test each",
+    ),
+    **dict.fromkeys(["meshgrid", "ix_"], "broadcast instead: rows[:, None] and columns[None, :]"),
+    "block": "join the blocks with np.hstack and np.vstack",
+    "fill_diagonal": "loop over it: for k in range(len(m)): m[k, k] = v",
+    "searchsorted": "count what is smaller, (a < v).sum(), or for a long array bisect in a loop",
+    "unravel_index": "take the index apart with divmod(k, columns)",
+    "kron": "for vectors, write np.outer(a, b).ravel()",
+    "reduce": "write a loop that updates a variable, or use sum, min or max",
+    "filter": "write a generator with an `if`, as in sum(v for v in items if v > 0)",
+    **dict.fromkeys(
+        ["combinations", "permutations"],
+        "nest loops, as in `for a in range(n):` and `for b in range(a + 1, n):`",
+    ),
     "type": "use `.dtype`, or pk.typeof(v)",
     **dict.fromkeys(["format", "str", "repr"], 'print an f-string: print(f"x is {x}")'),
 }
@@ -72,6 +89,10 @@ def call(
         case Method("partial", (inner, Tuple((Tuple(given), Tuple(values, fields=names))))):
             fixed = dict(zip(names, values, strict=True))
             return call(frame, inner, [*given, *arguments], fixed | keywords)
+        case Method("at", (Static(np.ufunc()) as ufunc,)):
+            from polykern.transpiler.frontend.rows import scatters
+
+            return _apply(frame, functools.partial(scatters.at, ufunc), "at()", arguments, keywords)
         case Method(name, (List() as owner,)):
             on_list = functools.partial(lists.METHODS[name], owner)
             return _apply(frame, on_list, f"{name}()", arguments, keywords)
@@ -96,6 +117,8 @@ def call(
         )
     function: Any = callee.value
     name = f"{getattr(function, '__name__', type(function).__name__)}()"
+    if function is np.where and len(arguments) == 1 and not keywords:
+        raise CompileError("np.where(mask) gives a length that varies", hint=_INSTEAD["nonzero"])
     if function is bool and len(arguments) == 1 and not isinstance(arguments[0], Number | Array):
         return members.truth_of(frame, arguments[0])
     if rule := _rule_for_arrays(frame, function, [*arguments, *keywords.values()]):
@@ -149,6 +172,8 @@ def call(
 
 
 def _instead_of(function: object, name: str) -> str:
+    if isinstance(getattr(function, "__self__", None), np.ufunc):
+        return "use np.sum, np.prod, np.min, np.max or np.cumsum, or broadcast a[:, None] with b"
     if is_dataclass(function):
         return "make it before the launch; one that a kernel makes must be a NamedTuple"
     if (own := getattr(math, name, None)) and own is not function and rule_for(own):
@@ -311,6 +336,16 @@ def _zip(frame: Frame, /, *iterables: Value, strict: Value | None = None) -> Val
         for iterable in iterables[1:]:
             sequences.check_length(frame, iterable, lengths[0], problem)
     return Iteration("zip", tuple(map(sequences.as_iterable, iterables)))
+
+
+@lowers(map)
+def _map(frame: Frame, function: Value, iterable: Value, /, *others: Value) -> Value:
+    rows = sequences.all_items(frame, _zip(frame, iterable, *others), "map()")
+    effects = frame.effects
+    results = [call(frame, function, children(row), {}) for row in rows]
+    if frame.effects != effects:
+        raise CompileError("map() takes only a function that changes nothing", hint="write a loop")
+    return Iteration("map", (Tuple(tuple(results)),))
 
 
 lowers(reversed)(lambda frame, sequence, /: sequences.make_reversed(frame, sequence))

@@ -13,7 +13,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from enum import IntFlag
+from enum import Enum, IntFlag
 
 import numpy as np
 
@@ -340,6 +340,8 @@ def as_number(value: Value, user: str) -> Number:
         hint = "kernels work on one element at a time: index arrays and tuples down to a number"
         if isinstance(value, Text) or (isinstance(value, Static) and type(value.value) is str):
             hint = 'a string can only be printed; to put values in it, write print(f"x is {x}")'
+        if isinstance(value, Static) and isinstance(value.value, Enum):
+            hint = "take its `.value`, or compare it with another member"
         if isinstance(value, Maybe) and isinstance(value.held, Number):
             hint = "test it with `is None`, and then take its number, as in `+v`"
         raise MismatchError(f"{user} needs a number, not {describe(value)}", hint=hint)

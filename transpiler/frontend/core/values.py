@@ -326,9 +326,9 @@ class Closure:
 @dataclass(frozen=True, eq=False)
 class Iteration:
     """A call of one of Python's iterators, with its arguments. Or a row of a ragged table, as a
-    "prefix": that row padded to the longest, and its own length."""
+    "prefix": that row padded to the longest, and its own length. "map" has its results."""
 
-    how: Literal["range", "enumerate", "zip", "reversed", "product", "unroll", "prefix"]
+    how: Literal["range", "enumerate", "zip", "reversed", "product", "unroll", "prefix", "map"]
     items: tuple[Value, ...]
 
 

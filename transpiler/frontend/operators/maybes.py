@@ -6,7 +6,7 @@ Only what is here takes a `Maybe` apart. Anything else moves it whole, or refuse
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from polykern.transpiler.errors import CompileError
@@ -55,34 +55,35 @@ def stored(frame: Frame, value: Value) -> Value:
 
 def each_case(frame: Frame, operation: Operation, *operands: Value) -> Value:
     """Chooses at run time between the operation's results, if it takes both cases."""
-    for k, maybe in enumerate(operands):
-        if isinstance(maybe, Maybe):
-            return _both_cases(frame, operation, operands[:k], maybe, operands[k + 1 :])
-    return operation(*operands)
+    maybe = next((each for each in operands if isinstance(each, Maybe)), None)
+    if maybe is None:
+        return operation(*operands)
+    call, reads, flag = frame.call, {**frame.reads}, maybe.has_value.expr
 
-
-def _both_cases(
-    frame: Frame,
-    operation: Operation,
-    before: Sequence[Value],
-    maybe: Maybe,
-    after: Sequence[Value],
-) -> Value:
-    call, reads = frame.call, {**frame.reads}
-
-    def given(case: Value) -> Value:
+    def given(case: Callable[[Maybe], Value]) -> Value:
+        """Operands with one flag have one case, as in `np.dot(f, f)`."""
         frame.call, frame.reads = call, frame.reads | reads
-        return each_case(frame, operation, *before, case, *after)
+        cases = (
+            case(v) if isinstance(v, Maybe) and v.has_value.expr == flag else v for v in operands
+        )
+        return each_case(frame, operation, *cases)
 
-    other = (
-        forms.elements(maybe.held)[0] if maybe.or_number and isinstance(maybe.held, Small) else NONE
-    )
     try:
         with frame.nested():
-            given(other)
+            given(_other_case)
     except CompileError:
-        return given(required(frame, maybe))
-    return choose(frame, maybe.has_value, lambda: given(maybe.held), lambda: given(other))
+        required(frame, maybe)
+        return given(_held)
+    return choose(frame, maybe.has_value, lambda: given(_held), lambda: given(_other_case))
+
+
+def _held(maybe: Maybe) -> Value:
+    return maybe.held
+
+
+def _other_case(maybe: Maybe) -> Value:
+    held = maybe.held
+    return forms.elements(held)[0] if maybe.or_number and isinstance(held, Small) else NONE
 
 
 def elementwise(frame: Frame, operation: Operation, *operands: Value) -> Value:

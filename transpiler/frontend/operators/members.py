@@ -55,6 +55,11 @@ from polykern.transpiler.source import syntax
 from polykern.transpiler.specialisation import Step
 
 _LIKELY_SLIP = 0.75  # of the letters are shared. Among a module's many names, fewer are by chance.
+_INSTEAD = {
+    "view": "take each number's bits with pk.bitcast(v, dtype)",
+    "mT": "write .T, or .swapaxes(-1, -2)",
+    "flat": "write .ravel()",
+}
 _KNOWN_BY_VALUE = (str, np.dtype, np.ufunc, type, FunctionType, BuiltinFunctionType)
 
 
@@ -111,6 +116,14 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return methods.inherited(frame, instance, bases, name)
         case Static(np.dtype(names=tuple())), "type":
             return owner
+        case Static(np.ufunc()), "at":
+            return Method(name, (owner,))
+        case Tuple(), "index" | "count":
+            raise _absent(
+                owner, name, "compare its items: np.array(t) == v has .argmax() and .sum()"
+            )
+        case Number() | View() | Small() | Lazy(), "view" | "mT" | "flat":
+            raise _absent(owner, name, _INSTEAD[name])
         case Static(cls), "_make" if structs.is_struct_class(cls):
             return Method(name, (owner,))
         case Static(found), _:
@@ -134,6 +147,11 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
         case _:
             hint = "index a tuple with [...]"
     raise MismatchError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
+
+
+def _absent(owner: Value, name: str, hint: str) -> CompileError:
+    """No other arguments would mend it."""
+    return CompileError(f"{describe(owner)} has no attribute `{name}` in a kernel", hint=hint)
 
 
 def fields_of(array: View | Column) -> tuple[str, ...]:
@@ -199,6 +217,11 @@ def subscript(frame: Frame, owner: Value, indices: Sequence[arrays.Index]) -> Va
         case Iteration("prefix", (Tuple() as row, Number() as count)), [Number() as index]:
             position = arrays.bounded(frame, numbers.as_integer(index, "a row's index"), count)
             return picking.tuple_item(frame, row, position)
+        case Static(held), _ if held is np.r_ or held is np.c_:
+            raise CompileError(
+                "np.r_ and np.c_ cannot be used in a kernel",
+                hint="write np.array([*v, 1]), np.concatenate or np.column_stack",
+            )
         case Static(language.ArrayAnnotation() as array), [Static() as element]:
             held = datatypes.as_data_type(frame, element, "an array")
             return Static(replace(array, element=held))

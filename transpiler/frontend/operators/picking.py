@@ -19,6 +19,7 @@ from polykern.transpiler.frontend.core.values import (
     MismatchError,
     Number,
     Record,
+    Static,
     Strength,
     Tuple,
     Value,
@@ -116,6 +117,12 @@ def _picked(frame: Frame, items: Sequence[Value], index: Number, name: str) -> V
     try:
         kind = functools.reduce(lambda a, b: kinds.join(a, b, frame.widths), items)
     except CompileError as error:
+        if all(isinstance(item, Static) for item in items):
+            raise CompileError(
+                f"only a constant index can pick {describe(items[0])}, and this one varies",
+                hint="make a table of numbers or tuples, with one entry for each index; "
+                "or loop over the items, and test each one's position",
+            ) from None
         raise CompileError(
             f"a run-time index needs a tuple whose items have one type, but {error.message}",
             hint="index it with a constant",

@@ -161,7 +161,7 @@ def item_at(frame: Frame, sequence: Value, position: Number) -> Value:
             from polykern.transpiler.frontend.small_arrays import indexing
 
             return indexing.row(frame, sequence, position)
-        case Iteration("unroll" | "prefix", (inner, *_)):
+        case Iteration("unroll" | "prefix" | "map", (inner, *_)):
             return item_at(frame, inner, position)
         case Iteration("range"):
             start, _, step = range_bounds(sequence)
