@@ -7,6 +7,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from polykern.targets.cpu.items import is_large
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
@@ -40,6 +41,8 @@ def _is_revealing(function: ir.Function) -> bool:
     if isinstance(function.meaning, ir.WideAccess):
         return True
     if any(generators.is_state(var.type) for var in function.parameters):
+        return True
+    if traversal.contains(function.body, ir.For) and any(map(is_large, function.parameters)):
         return True
     if function.prelude or function.is_native or traversal.contains(function.body, ir.Allocate):
         return False

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from polykern.transpiler.ir import builder, traversal
+from polykern.targets.cpu.items import is_large
+from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.rebuilding import rename, substitute_all
@@ -34,18 +35,20 @@ def _unrolled(loop: ir.For) -> ir.Block | None:
     start, stop, step = map(integer_value, (loop.start, loop.stop, loop.step))
     if start is None or stop is None or not step or _is_left_early(loop.body):
         return None
-    if not has_run_time_items(loop.body):
+    if not has_run_time_items(loop.body) or any(map(is_large, traversal.mentions(loop.body))):
         return None
     own = [var for s in traversal.statements(loop.body) for var in traversal.declared(s)]
     copies: list[ir.Stmt] = []
-    size = 0
-    for value in range(start, stop, step):
+    size, rounds = 0, range(start, stop, step)
+    for value in rounds:
         counter = builder.number(value, builder.scalar(loop.counter))
         copy = rename(loop.body, {var: builder.twin(var) for var in own})
         copy = propagate_constants(substitute_all(copy, {loop.counter: counter}), named=())
         copy = unroll_item_loops(copy)
         size += 1 + sum(1 for _ in traversal.statements(copy))
         if size > _MOST_STATEMENTS or has_run_time_items(copy):
+            return None
+        if vectors.is_long([len(rounds)]) and traversal.contains(copy, ir.For, ir.While):
             return None
         copies += copy
     return tuple(copies)

@@ -6,13 +6,15 @@ vector becomes a private array.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
 from polykern.transpiler.analysis import accesses
+from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
@@ -27,12 +29,17 @@ _MOST_CHOICES = 4
 
 def resolve_items(block: ir.Block) -> ir.Block:
     """Also inlines the arithmetic on vectors. The block has no declarations."""
-    if not any(isinstance(e, ir.Item | ir.Replaced) for e in traversal.all_expressions(block)):
+    values = traversal.all_expressions(block)
+    if not any(isinstance(e, ir.Item | ir.Replaced) or is_large(e) for e in values):
         return _inline_operators(block)
     block = map_statements(traversal.rewrite_block(block, _with_literals), _name_operands)
     arrays = _Arrays(block)
     block = _inline_operators(map_statements(block, arrays.statement))
     return *arrays.allocations(block[0].span), *traversal.rewrite_block(block, _as_choice)
+
+
+def is_large(value: ir.Expr) -> bool:
+    return isinstance(value.type, Vector) and vectors.is_large(value.type.shape)
 
 
 def _inline_operators(block: ir.Block) -> ir.Block:
@@ -101,9 +108,11 @@ class _Arrays:
     """Keeps each variable that needs it in a private array."""
 
     def __init__(self, block: ir.Block) -> None:
-        roots: list[ir.Expr] = []
+        roots: list[ir.Expr] = [var for var in traversal.writes(block) if is_large(var)]
         for statement in traversal.statements(block):
             for e in traversal.expressions(statement):
+                if isinstance(e, ir.Call) and _is_loop(e):
+                    roots += e.arguments
                 if isinstance(e, ir.Item | ir.Replaced) and _is_long(e):
                     roots.append(_path(e.owner)[0])
                     if isinstance(statement, ir.Assign) and statement.value is e:
@@ -165,8 +174,9 @@ class _Arrays:
                 start, stop = (ir.Literal(n, Scalar.INT32) for n in (0, length))
                 loop = builder.count_up(k, start, stop, (loop,), span)
             return [*out, loop]
+        is_apart = is_large(value) and var not in variables_read(value)
         value = self._read(value)
-        if accesses.loads(value) or not _is_built(value):
+        if (accesses.loads(value) and not is_apart) or not _is_built(value):
             value = _named(value, span, out)
         pairs = zip(self._elements(var, indices), vectors.elements(value), strict=True)
         return [*out, *(ir.Store(element, new, span=span) for element, new in pairs)]
@@ -176,13 +186,12 @@ class _Arrays:
         shape, root = vectors.shape_of(value), _path(value)[0]
         if not shape:
             return True
-        if isinstance(value, ir.Call) and isinstance(
-            meaning := value.function.meaning, ir.Operator
-        ):
-            # An integer's operation may have been replaced in the body.
-            if not (meaning.itemwise and vectors.scalar_of(value).is_float):
-                return False
-            return all(self._is_itemwise(each, target, rank) for each in value.arguments)
+        if matrix := _transposed(value):
+            return matrix is not target and isinstance(matrix, ir.Var) and matrix in self._arrays
+        if isinstance(value, ir.Call):
+            return _on_numbers(value.function) is not None and all(
+                self._is_itemwise(each, target, rank) for each in value.arguments
+            )
         if isinstance(root, ir.Var) and root in self._arrays:
             return root is not target or len(shape) == rank
         return vectors.is_zero(value) and isinstance(vectors.type_of(value).element, Scalar)
@@ -197,13 +206,48 @@ class _Arrays:
         if isinstance(root, ir.Var):
             indices = tuple(_named(self._read(index), span, out) for index in indices)
             return ir.Element(self._arrays[root], indices + counters[-rank:])
+        if matrix := _transposed(value):
+            return self._element(matrix, (counters[-1], counters[-2]), span, out)
         if not isinstance(value, ir.Call):
             return builder.zero(vectors.scalar_of(value))
-        assert isinstance(value.function.meaning, ir.Operator)
-        first, *others = (self._element(each, counters, span, out) for each in value.arguments)
-        if value.function.meaning.name == "cast":
-            return builder.cast(first, vectors.scalar_of(value))
-        return builder.op(value.function.meaning.name, first, *others)
+        operation = _on_numbers(value.function)
+        assert operation
+        return operation(*(self._element(each, counters, span, out) for each in value.arguments))
+
+
+def _transposed(value: ir.Expr) -> ir.Expr | None:
+    """The matrix, if this is the transpose of a large one."""
+    match value:
+        case ir.Call(ir.Function(meaning=ir.Operator("transpose")), (matrix,)) if is_large(value):
+            return matrix
+    return None
+
+
+def _is_loop(value: ir.Call) -> bool:
+    """Whether it is a large vector that one loop computes, once its operands are in arrays."""
+    return is_large(value) and bool(_transposed(value) or _on_numbers(value.function))
+
+
+def _on_numbers(function: ir.Function) -> Callable[..., ir.Expr] | None:
+    """What an operator on vectors of floats does to each element, if that is all that it does.
+    An integer's operation may have been replaced in the body."""
+    meaning = function.meaning
+    if not isinstance(meaning, ir.Operator):
+        return None
+    type = vectors.scalar_of(function.results[0])
+    if not type.is_float:
+        return None
+    if meaning == ir.Operator("cast", itemwise=True):
+        return lambda number: builder.cast(number, type)
+    if meaning.itemwise:
+        return functools.partial(builder.op, meaning.name)
+    match function.body:
+        case (ir.Return((ir.Construct((ir.Call(inner), *_)),)),) if meaning.maps:
+            if _is_operator(inner):
+                return _on_numbers(inner)
+            if len(inner.parameters) == len(function.parameters):
+                return lambda *numbers: ir.Call(inner, numbers)
+    return None
 
 
 def _is_built(value: ir.Expr) -> bool:
@@ -225,6 +269,12 @@ def _name_operands(statement: ir.Stmt) -> list[ir.Stmt]:
     """Each choice will mention the vector and the index, and of a `Replaced` the value too."""
     out: list[ir.Stmt] = []
 
+    def in_array(value: ir.Expr, user: ir.Call) -> ir.Expr:
+        """So that one loop can compute `user` from it."""
+        is_turned = _transposed(value) or _transposed(user)
+        is_itemwise = isinstance(value, ir.Call) and _is_loop(value) and not is_turned
+        return value if is_itemwise else _named(value, statement.span, out)
+
     def visit(node: traversal.Node) -> traversal.Node:
         certain = {id(operand) for operand in accesses.certain_operands(node)}
         node = traversal.map_operands(node, lambda e: visit(e) if id(e) in certain else e)
@@ -233,6 +283,8 @@ def _name_operands(statement: ir.Stmt) -> list[ir.Stmt]:
             if isinstance(owner, ir.Call | ir.Select):
                 owner = _named(owner, statement.span, out)
             return replace(node, owner=owner, index=_named(node.index, statement.span, out))
+        if isinstance(node, ir.Call) and _is_loop(node):
+            return replace(node, arguments=tuple(in_array(each, node) for each in node.arguments))
         if isinstance(node, ir.Replaced) and not _is_long(node):
             return traversal.map_operands(node, lambda e: _named(e, statement.span, out))
         return node

@@ -20,7 +20,7 @@ from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
 from polykern.targets.cpu.item_loops import has_run_time_items, unroll_item_loops
-from polykern.targets.cpu.items import resolve_items
+from polykern.targets.cpu.items import is_large, resolve_items
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.locality.private_totals import gather_updates, gatherable
@@ -84,7 +84,7 @@ class Lowering:
         self._optimise = optimise and not may_hold_lock(kernel.function)
         self._subgroups = uses_subgroups(kernel.function)
         self._width = self.ids.width  # the most lanes in a region
-        self._is_large = False
+        self._is_large = self._has_large_vectors = False
         self._gatherable: set[ir.Expr] = set()
 
     def passes(self) -> Iterator[Callable[[ir.Block], ir.Block]]:
@@ -94,7 +94,7 @@ class Lowering:
         yield partial(inline, takes=inlining_policy(optimise))
         if optimise:
             yield self._unroll_item_loops
-            yield resolve_items
+            yield self._resolve_items
             yield split_structs
             yield promote_cells
         yield self._copy_assigned_parameters
@@ -146,6 +146,10 @@ class Lowering:
             return body
         return undeclared(unroll_item_loops(self._declare(body)))
 
+    def _resolve_items(self, body: ir.Block) -> ir.Block:
+        self._has_large_vectors = any(map(is_large, traversal.writes(body)))
+        return resolve_items(body)
+
     def _copy_assigned_parameters(self, body: ir.Block) -> ir.Block:
         """The work-items of one call share its parameters."""
         function, changed = self.kernel.function, set(traversal.writes(body))
@@ -174,8 +178,9 @@ class Lowering:
         budget = Budget(least_weight=MAX_REGION_WEIGHT if self._is_large else 0)
 
         def lanes(region: ir.For, width: int) -> ir.Block:
-            # A lone work-item's own loops are the ones to vectorise.
-            return optimise_row(region, width, budget) if optimise and width > 1 else (region,)
+            # A work-item that is alone, or has large vectors, has its own loops to vectorise.
+            has_lanes = width > 1 and not self._has_large_vectors
+            return optimise_row(region, width, budget) if optimise and has_lanes else (region,)
 
         def rows(region: ir.For) -> ir.Block:
             if self._subgroups:

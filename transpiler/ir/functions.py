@@ -55,6 +55,7 @@ class Operator:
 
     name: str
     itemwise: bool = False
+    maps: bool = False  # it calls a function of numbers, of that name, for each item
 
 
 @dataclass(frozen=True)

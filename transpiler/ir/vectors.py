@@ -18,6 +18,17 @@ from polykern.transpiler.ir.types import Data, Scalar, Struct, Type, Vector, vec
 
 _NOWHERE = Span(__file__, 1, 0, 0, "")
 _Formula = Callable[..., ir.Expr]
+_LONGEST_WRITTEN_OUT, _MOST_WRITTEN_OUT = 8, 36
+
+
+def is_large(shape: Sequence[int]) -> bool:
+    """Whether it has too many elements for each to have a statement, or a register."""
+    return math.prod(shape) > _MOST_WRITTEN_OUT
+
+
+def is_long(shape: Sequence[int]) -> bool:
+    """Whether a person would compute over it in loops."""
+    return is_large(shape) or (all(shape) and max(shape, default=0) > _LONGEST_WRITTEN_OUT)
 
 
 def type_of(vector: ir.Expr) -> Vector:
@@ -147,7 +158,7 @@ def _mapped(operation: str | ir.Function, types: tuple[Type, ...], to: Scalar | 
         return of_items([apply(*row) for row in rows])
 
     if isinstance(operation, ir.Function):
-        function = _defined(operation.name, formula, types, ir.Operator(operation.name))
+        function = _defined(operation.name, formula, types, ir.Operator(operation.name, maps=True))
     else:
         name = f"to_{to}" if to else operation
         function = _defined(name, formula, types, ir.Operator(operation, itemwise=True))

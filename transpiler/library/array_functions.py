@@ -30,6 +30,61 @@ def argmax(a: Any) -> Any:
     return np.argmax(a)
 
 
+# These take the place of straight-line code for a long vector.
+
+
+def is_before(a: Any, b: Any) -> Any:
+    """NaN comes last."""
+    return a == a and not a >= b
+
+
+def shell_sort(a: Any) -> Any:
+    """In ascending order, with NaN last."""
+    keys, gap = a.copy(), len(a)
+    while gap > 1:
+        gap = gap // 3 + 1
+        for i in range(gap, len(a)):
+            key, j = keys[i], i
+            while j >= gap and is_before(key, keys[j - gap]):
+                keys[j] = keys[j - gap]
+                j -= gap
+            keys[j] = key
+    return keys
+
+
+def shell_argsort(a: Any) -> Any:
+    """The positions that would sort it. Equals keep their order."""
+    order, gap = np.zeros(len(a), np.int64), len(a)
+    for i in range(len(a)):
+        order[i] = i
+    while gap > 1:
+        gap = gap // 3 + 1
+        for i in range(gap, len(a)):
+            own, j = order[i], i
+            while j >= gap:
+                other = order[j - gap]
+                if is_before(a[other], a[own]) or (other < own and not is_before(a[own], a[other])):
+                    break
+                order[j] = other
+                j -= gap
+            order[j] = own
+    return order
+
+
+def cumsum(a: Any) -> Any:
+    sums = a.copy()
+    for k in range(1, len(a)):
+        sums[k] += sums[k - 1]
+    return sums
+
+
+def cumprod(a: Any) -> Any:
+    products = a.copy()
+    for k in range(1, len(a)):
+        products[k] *= products[k - 1]
+    return products
+
+
 def ptp(a: Any, axis: pk.constexpr = None) -> Any:
     """The largest element less the smallest."""
     return np.max(a, axis) - np.min(a, axis)

@@ -18,7 +18,7 @@ from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
-from polykern.transpiler.ir import builder, folding, traversal
+from polykern.transpiler.ir import builder, folding, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_functions, map_statements, remains, retarget
 from polykern.transpiler.ir.types import (
@@ -42,7 +42,8 @@ def unpack_structs(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def split_structs(block: ir.Block) -> ir.Block:
-    """The block has no declarations, and no struct for a parameter. This leaves dead code."""
+    """The block has no declarations, and no struct for a parameter. This leaves dead code,
+    and large vectors whole."""
     if not _has_structs(block):
         return block
     viewed = {
@@ -50,6 +51,7 @@ def split_structs(block: ir.Block) -> ir.Block:
     }
     viewed |= {s.element.array for s in traversal.statements(block) if isinstance(s, ir.Atomic)}
     variables = [var for var in traversal.mentions(block) if var not in viewed]
+    variables = [var for var in variables if not vectors.is_large(vectors.shape_of(var))]
     return map_statements(block, _Splitter(variables, to_scalars=True).statement)
 
 

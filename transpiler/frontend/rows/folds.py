@@ -10,7 +10,16 @@ from typing import Any
 from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.values import Column, Lazy, Number, Tuple, Value, View
+from polykern.transpiler.frontend.core.values import (
+    Array,
+    Column,
+    Lazy,
+    Number,
+    Small,
+    Tuple,
+    Value,
+    View,
+)
 from polykern.transpiler.frontend.small_arrays import elementwise, operands
 from polykern.transpiler.frontend.small_arrays.operands import Operand
 from polykern.transpiler.ir.types import Scalar
@@ -24,6 +33,7 @@ def call(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value | Non
     user = f"{function.__name__}()"
     row, on_items = operands.as_operand(frame, first, user), rule_for(function)
     assert on_items
+    is_small = operands.constant_shape(operands.shape_of(row)) is not None
     neutral: Value | None
     match rest:
         case [] | [Number()] if function in (sum, math.prod):
@@ -32,7 +42,7 @@ def call(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value | Non
             neutral = numbers.boolean(function is all)
         case [] if function in (min, max):
             neutral = None
-        case [other] if function is math.dist and _is_long_row(frame, other):
+        case [other] if function is math.dist and _is_long_row(frame, other) and not is_small:
             given = (operands.shape_of(operands.as_operand(frame, v, user))[0] for v in arguments)
             operands.same_length(frame, [*given], f"{user} needs two points of one length")
             row = elementwise.mapped(frame, functools.partial(_apart, frame), arguments, user)
@@ -52,12 +62,12 @@ def call(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value | Non
 
 
 def _is_long_row(frame: Frame, value: Value) -> bool:
-    is_numbers = isinstance(value, Lazy) or (
+    is_numbers = isinstance(value, Lazy | Small) or (
         isinstance(value, View | Column) and isinstance(value.element, Scalar)
     )
-    if not (is_numbers and isinstance(value, View | Column | Lazy) and len(value.shape) == 1):
+    if not (is_numbers and isinstance(value, Array) and len(value.shape) == 1):
         return False
-    return operands.constant_shape(value.shape) is None
+    return operands.takes_loops(operands.shape_of(value), value)
 
 
 def _apart(frame: Frame, a: Number, b: Number) -> Value:
@@ -73,6 +83,6 @@ def _folded(
     neutral: Value | None,
     user: str,
 ) -> Value:
-    held = operands.reusable(frame, row)
+    held = operands.for_loops(frame, row)
     term = functools.partial(operands.at, frame, held)
-    return operands.folded(frame, operands.shape_of(held), term, combine, neutral, user)
+    return operands.folded(frame, operands.shape_of(held), term, combine, neutral, user, loops=True)

@@ -54,6 +54,7 @@ from polykern.transpiler.frontend.small_arrays.table import lowers
 from polykern.transpiler.frontend.small_arrays.updates import Target
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import vectors
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct
 
 Stored = View | Column
@@ -213,7 +214,10 @@ def _store(frame: Frame, array: Stored, source: Operand, put: Put) -> None:
 
 
 def _is_all_of(source: Operand, shape: forms.Shape) -> bool:
-    return isinstance(source, Small) and source.shape == shape
+    """Whether it is a small array of this shape, which a target may store as one value."""
+    if not (isinstance(source, Small) and source.shape == shape):
+        return False
+    return not (vectors.is_large(shape) and forms.can_pack(source))
 
 
 def _held(frame: Frame, source: Operand) -> Operand:
@@ -234,7 +238,9 @@ def _outside_loops(frame: Frame, source: Operand) -> Operand:
         return frame.snapshot(
             source, "value", lambda e: reads_memory(e) or not isinstance(e, ir.Var)
         )
-    return operands.steadied(frame, source) if isinstance(source, Stored) else _held(frame, source)
+    if isinstance(source, Stored):
+        return operands.steadied(frame, source)
+    return _held(frame, forms.packed(source) if isinstance(source, Small) else source)
 
 
 def _loop(

@@ -74,12 +74,17 @@ def mapped(frame: Frame, rule: OnNumbers, given: Sequence[Value], user: str) -> 
     extents, arguments = broadcasting.together(frame, arguments)
     if not extents:
         return numbers.as_number(rule(*arguments), user)
-    if shape := operands.constant_shape(extents):
+    shape = operands.constant_shape(extents)
+    loops = bool(shape and vectors.is_large(shape) and operands.takes_loops(extents, *arguments))
+    is_lazy = loops and not all(isinstance(each, Number | Small) for each in arguments)
+    if shape and not is_lazy:
         is_ordered = all(map(operands.is_ordered, arguments))
         held = [
             v if isinstance(v, Number) else operands.as_small(frame, v, user) for v in arguments
         ]
-        if whole := _as_one_vector(frame, rule, held, shape):
+        # Only of floats can the CPU's compiler make a loop again.
+        is_whole = not loops or all(v.type.is_float for v in held if isinstance(v, Small))
+        if is_whole and (whole := _as_one_vector(frame, rule, held, shape)):
             return replace(whole, is_ordered=is_ordered)
         arguments = [_to_read(frame, each, shape) for each in held]
         arguments = [
@@ -87,12 +92,16 @@ def mapped(frame: Frame, rule: OnNumbers, given: Sequence[Value], user: str) -> 
         ]
     else:
         arguments = [operands.reusable(frame, each) for each in arguments]
+    if loops:
+        arguments = [operands.for_loops(frame, each) for each in arguments]
 
     def element(items: Sequence[Operand], position: Position) -> Number:
         each = (operands.broadcast_at(frame, item, position) for item in items)
         return numbers.as_number(rule(*each), user)
 
-    return operands.tabulated(frame, extents, arguments, element)
+    if is_lazy:  # so that it joins the loop that stores or reduces it
+        return operands.lazy(frame, extents, arguments, element)
+    return operands.tabulated(frame, extents, arguments, element, loops=loops)
 
 
 def _to_read(frame: Frame, operand: Number | Small, shape: forms.Shape) -> Operand:

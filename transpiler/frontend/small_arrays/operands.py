@@ -41,9 +41,9 @@ from polykern.transpiler.frontend.operators import arithmetic, arrays, picking
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import forms, places
 from polykern.transpiler.frontend.small_arrays.places import index
+from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir import traversal, vectors
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.types import Scalar, vector_of
 
 Operand = Number | Small | View | Column | Lazy
 InMemory = TypeVar("InMemory", bound=View | Column)
@@ -140,6 +140,11 @@ def as_small(frame: Frame, value: Value, user: str) -> Small:
             "or reduced at once; otherwise store it in a row of an array, or write a loop",
         )
     operand = reusable(frame, operand)
+    is_worth_loops = vectors.is_long if isinstance(operand, Lazy) else vectors.is_large
+    if is_worth_loops(shape) and (
+        made := _filled(frame, shape, functools.partial(at, frame, operand))
+    ):
+        return replace(made, is_ordered=not isinstance(operand, Lazy) or is_ordered(operand))
     items = [at(frame, operand, position) for position in places.all_positions(shape)]
     return forms.of_elements(frame.widths, shape, items, like(frame, operand))
 
@@ -186,6 +191,46 @@ def indexable(frame: Frame, small: Small) -> Small:
     if vector is None or isinstance(vector, ir.Construct) or small.place:
         return small
     return frame.reusable(forms.copied(small), "value")
+
+
+def takes_loops(extents: Extents, *given: Operand) -> bool:
+    """Whether work of these extents on these operands is not to be written out. Constants alone
+    are better folded, and arrays of Python's numbers have no vector to index."""
+    shape = constant_shape(extents)
+    if shape is not None and not vectors.is_long(shape):
+        return False
+    varying = [v for v in given if not (isinstance(v, Small) and forms.is_constant(v))]
+    return any(not isinstance(v, Number) for v in varying) and all(
+        forms.can_pack(v) for v in varying if isinstance(v, Small)
+    )
+
+
+def for_loops(frame: Frame, operand: Operand) -> Operand:
+    """With nothing left to compute in each round but an element."""
+    if isinstance(operand, Small) and not operand.place:
+        operand = forms.packed(operand)
+    return reusable(frame, operand)
+
+
+def _filled(
+    frame: Frame, shape: forms.Shape, element: Callable[[Position], Number]
+) -> Small | None:
+    """A vector that loops fill, if one can hold such elements."""
+    extents = tuple(map(index, shape))
+    with frame.nested():
+        sample = forms.as_element(element(anywhere(extents)))
+    if sample.value is not None or not forms.can_pack(forms.placeholder(shape, sample)):
+        return None
+    type = vector_of(sample.type, shape)
+    var = ir.Var("items", type, generated=True)
+
+    def fill(position: Position) -> None:
+        value = forms.as_element(element(position)).spell(sample.type)
+        frame.emit(ir.Assign, var, ir.Replaced(var, tuple(places.spelled(position)), value))
+
+    frame.emit(ir.Assign, var, builder.zero(type))
+    each_position(frame, extents, fill)
+    return forms.of_vector(var, sample.strength)
 
 
 def elements(frame: Frame, small: Small) -> list[Number]:
@@ -316,19 +361,35 @@ def within(extents: Extents, position: Position) -> Position:
 
 
 def tabulated(
-    frame: Frame, extents: Extents, operands: Sequence[Operand], element: Element
+    frame: Frame,
+    extents: Extents,
+    operands: Sequence[Operand],
+    element: Element,
+    *,
+    loops: bool = False,
 ) -> Operand:
-    """The array that has these elements. `element` must read only the operands that it is given."""
+    """The array that has these elements. `element` must read only the operands that it is given.
+    With `loops`, they are `for_loops`, and a long small array is not written out."""
     shape = constant_shape(extents)
     if shape is not None and all(shape):
-        items = [element(operands, position) for position in places.all_positions(shape)]
-        made = forms.of_elements(frame.widths, shape, items)
+        each = functools.partial(element, operands)
+        made = _filled(frame, shape, each) if loops and vectors.is_long(shape) else None
+        if loops and not made and vectors.is_large(shape):
+            return lazy(frame, extents, operands, element)
+        made = made or forms.of_elements(
+            frame.widths, shape, [*map(each, places.all_positions(shape))]
+        )
         return result(replace(made, is_ordered=len(shape) < 2 or all(map(is_ordered, operands))))
     lengths.prefer_constant(frame, *extents)
+    later = lazy(frame, extents, operands, element)
+    return (
+        later if shape is None else forms.of_elements(frame.widths, shape, [], like(frame, later))
+    )
+
+
+def lazy(frame: Frame, extents: Extents, operands: Sequence[Operand], element: Element) -> Lazy:
     with frame.nested():
         sample = forms.as_element(element(operands, anywhere(extents)))
-    if shape is not None:
-        return forms.of_elements(frame.widths, shape, [], sample)
 
     def later(items: Sequence[Value], position: Position) -> Number:
         return forms.as_element(element([as_operand(frame, v, "this") for v in items], position))
@@ -341,6 +402,8 @@ def is_ordered(operand: Operand) -> bool:
     """Whether NumPy is sure to lay out what is computed from it in row-major order."""
     if isinstance(operand, Small):
         return operand.is_ordered or len(operand.shape) < 2
+    if isinstance(operand, Lazy) and constant_shape(operand.shape):
+        return all(is_ordered(each) for each in operand.items if isinstance(each, Operand))
     return len(shape_of(operand)) < 2 or (isinstance(operand, View) and operand.strides is None)
 
 
@@ -351,10 +414,14 @@ def folded(
     combine: Callable[[Value, Value], Value],
     neutral: Value | None,
     user: str,
+    *,
+    loops: bool = False,
 ) -> Value:
     """Combines the terms at every position. With no `neutral` value there must be some, and
-    combining the first with itself must change nothing."""
+    combining the first with itself must change nothing. `loops` is as for `tabulated`."""
     shape = constant_shape(extents)
+    if loops and shape and vectors.is_long(shape):
+        shape = None
     if shape is not None and all(shape):
         first, *rest = places.all_positions(shape)
 

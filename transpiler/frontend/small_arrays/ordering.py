@@ -1,8 +1,9 @@
-"""Sorting, by a network of exchanges whose indices are all constants."""
+"""Sorting, by a network of exchanges whose indices are all constants, or by loops if it is long."""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,6 +19,9 @@ from polykern.transpiler.frontend.operators.arithmetic import compare
 from polykern.transpiler.frontend.rows import stores
 from polykern.transpiler.frontend.small_arrays import operands, places, reductions
 from polykern.transpiler.frontend.small_arrays.table import lowers
+from polykern.transpiler.library import array_functions
+
+_MOST_IN_NETWORKS = 32  # elements, which take about 200 exchanges
 
 
 def _exchanges(count: int) -> Iterator[tuple[int, int]]:
@@ -39,9 +43,14 @@ def _is_before(frame: Frame, a: Number, b: Number) -> Number:
     return both("logical_and", negation(compare(frame, ">=", a, b)), compare(frame, "==", a, a))
 
 
-def _sorted(frame: Frame, line: list[Number], *, numbered: bool = False) -> list[Number]:
-    """If it is `numbered`, the positions that the numbers had, of which equals keep their order."""
-    keys = [frame.reusable(numbers.as_real(number, "sorting"), "key") for number in line]
+def _sorted(frame: Frame, size: int, line: list[Number], *, numbered: bool = False) -> list[Number]:
+    """One line of an array of this size. If it is `numbered`, the positions that the numbers had,
+    of which equals keep their order."""
+    keys = [numbers.as_real(number, "sorting") for number in line]
+    if size > _MOST_IN_NETWORKS and len(keys) > 2 and any(key.value is None for key in keys):
+        in_loops = array_functions.shell_argsort if numbered else array_functions.shell_sort
+        return reductions.by_library(frame, in_loops, keys)
+    keys = [frame.reusable(key, "key") for key in keys]
     order = [places.index(k) for k in range(len(keys))]
     for j, k in _exchanges(len(keys)):
         swaps = _is_before(frame, keys[k], keys[j])
@@ -67,10 +76,13 @@ def _sort(
     *,
     stable: Value = NONE,
 ) -> Value:
-    if not axis and (called := reductions.as_one_call(frame, "argsort" if numbered else "sort", a)):
+    small, name = operands.as_small(frame, a, "sorting"), "argsort" if numbered else "sort"
+    size = math.prod(small.shape)
+    name, given = (f"shell_{name}", small) if size > _MOST_IN_NETWORKS else (name, a)
+    if not axis and (called := reductions.as_one_call(frame, name, given)):
         return called
-    change = functools.partial(_sorted, frame, numbered=numbered)
-    return reductions.along_axis(frame, a, axis or frame.weak(-1), "sorting", change)
+    change = functools.partial(_sorted, frame, size, numbered=numbered)
+    return reductions.along_axis(frame, small, axis or frame.weak(-1), "sorting", change)
 
 
 lowers(np.sort)(functools.partial(_sort, False))
@@ -89,7 +101,8 @@ def _median(frame: Frame, a: Value, axis: Value = NONE, *, keepdims: Value = NON
 
     def reduce(terms: reductions.Terms) -> Number:
         shape = operands.constant_shape(terms.extents) or ()
-        line = _sorted(frame, [terms.at(position) for position in places.all_positions(shape)])
+        line = [terms.at(position) for position in places.all_positions(shape)]
+        line = _sorted(frame, len(line), line)
         if not line:
             return frame.weak(np.nan)
         low, high = (

@@ -57,6 +57,7 @@ def contracted(
         for label, each in found.items()
     }
     summed = [label for label in extents if label not in kept]
+    loops = operands.takes_loops(tuple(extents.values()), *(each for each, _ in given))
     common = numbers.promote(frame.widths, *(operands.like(frame, each) for each, _ in given))
 
     def product(factors: Sequence[Number]) -> Number:
@@ -71,11 +72,11 @@ def contracted(
                 list(map(functools.partial(operands.broadcast_at, frame), items, positions))
             )
 
-        terms = reductions.Terms(tuple(extents[k] for k in summed), term, product([common]))
+        terms = reductions.Terms(tuple(extents[k] for k in summed), term, product([common]), loops)
         return primitives.narrowed(reductions.total(frame, "+", terms), common)
 
-    held = [operands.reusable(frame, each) for each, _ in given]
-    return operands.tabulated(frame, tuple(extents[label] for label in kept), held, element)
+    held = [(operands.for_loops if loops else operands.reusable)(frame, v) for v, _ in given]
+    return operands.tabulated(frame, tuple(extents[k] for k in kept), held, element, loops=loops)
 
 
 def _of_vectors(
@@ -85,6 +86,8 @@ def _of_vectors(
     common = numbers.promote(frame.widths, operands.like(frame, a), operands.like(frame, b))
     shapes = [operands.constant_shape(operands.shape_of(each)) for each in (a, b)]
     if not all(shape and all(shape) for shape in shapes) or common.weak:
+        return None
+    if any(operands.takes_loops(operands.shape_of(each), a, b) for each in (a, b)):
         return None
     x, y = (operands.as_small(frame, each, "a product") for each in (a, b))
     if common.type not in (Scalar.FLOAT32, Scalar.FLOAT64) or all(map(forms.is_constant, (x, y))):

@@ -46,6 +46,7 @@ class Terms(NamedTuple):
     extents: Extents
     at: Callable[[Position], Number]
     like: Number
+    loops: bool = False  # may read them, though their extents are small constants
 
 
 def reduced(
@@ -61,6 +62,7 @@ def reduced(
     axes = _axes(frame, axis, len(extents), user)
     keeps = bool(in_python(frame, keepdims, user))
     others = [k for k in range(len(extents)) if k not in axes]
+    loops = operands.takes_loops(extents, operand)
 
     def element(given: Sequence[Operand], outer: Position) -> Number:
         known = dict(enumerate(outer) if keeps else zip(others, outer, strict=True))
@@ -69,11 +71,14 @@ def reduced(
             position = known | dict(zip(axes, inner, strict=True))
             return operands.at(frame, given[0], tuple(position[k] for k in range(len(extents))))
 
-        return reduce(Terms(tuple(extents[k] for k in axes), term, like))
+        return reduce(Terms(tuple(extents[k] for k in axes), term, like, loops))
 
     shape = [n if k in others else index(1) for k, n in enumerate(extents) if keeps or k in others]
-    held = operands.indexable(frame, operand) if isinstance(operand, Small) else operand
-    return operands.tabulated(frame, tuple(shape), [held], element)
+    if loops:
+        operand = operands.for_loops(frame, operand)
+    elif isinstance(operand, Small):
+        operand = operands.indexable(frame, operand)
+    return operands.tabulated(frame, tuple(shape), [operand], element, loops=loops)
 
 
 def _axes(frame: Frame, axis: Value, rank: int, user: str) -> list[int]:
@@ -92,12 +97,14 @@ def _folded(
     def of_values(a: Value, b: Value) -> Value:
         return combine(numbers.as_number(a, user), numbers.as_number(b, user))
 
-    total = operands.folded(frame, terms.extents, terms.at, of_values, neutral, user)
+    total = operands.folded(
+        frame, terms.extents, terms.at, of_values, neutral, user, loops=terms.loops
+    )
     return numbers.as_number(total, user)
 
 
 def _each(terms: Terms, change: Callable[[Number], Number]) -> Terms:
-    return Terms(terms.extents, lambda position: change(terms.at(position)), change(terms.like))
+    return terms._replace(at=lambda position: change(terms.at(position)), like=change(terms.like))
 
 
 def as_term(number: Number) -> Number:
@@ -132,7 +139,7 @@ def _in_parts(frame: Frame, terms: Terms, add_up: Callable[[Terms], Number]) -> 
     length, *rest = terms.extents
 
     def row(outer: Position) -> Number:
-        inner = Terms(tuple(rest), lambda position: terms.at(outer + position), terms.like)
+        inner = terms._replace(extents=tuple(rest), at=lambda position: terms.at(outer + position))
         return _in_parts(frame, inner, add_up) if rest else terms.at(outer)
 
     if not lengths.may_exceed(frame, length, _LONGEST_PLAIN_SUM):
@@ -163,7 +170,8 @@ def _total(
     user = f"{name}()"
     vector = forms.vector_in(a) if isinstance(a, Small) else None
     is_plain = vector and vectors.scalar_of(vector) in (Scalar.FLOAT32, Scalar.FLOAT64)
-    if vector and is_plain and all(map(is_none, (axis, dtype, keepdims))):
+    is_short = vector and not vectors.is_long(vectors.shape_of(vector))
+    if vector and is_plain and is_short and all(map(is_none, (axis, dtype, keepdims))):
         return numbers.runtime(vectors.total(name, vector))
     convert = as_term if is_none(dtype) else creation.conversion(frame, dtype, user)
 
@@ -241,7 +249,7 @@ def _spread(
         with frame.nested():
             like = squared(floats.like)
         variance = _average(
-            frame, Terms(terms.extents, lambda p: squared(floats.at(p)), like), less
+            frame, terms._replace(at=lambda p: squared(floats.at(p)), like=like), less
         )
         made = float_operation(frame, "sqrt", variance) if is_root else variance
         return primitives.narrowed(made, terms.like)
@@ -304,7 +312,7 @@ def _position_of_extreme(
             offset = operands.offset_of(frame, terms.extents, position)
             return Tuple((arrays.as_index(frame, offset), terms.at(position)), fields=fields)
 
-        found = operands.folded(frame, terms.extents, term, better, None, user)
+        found = operands.folded(frame, terms.extents, term, better, None, user, loops=terms.loops)
         assert isinstance(found, Tuple)
         return numbers.as_number(found.items[0], user)
 
@@ -358,12 +366,23 @@ def along_axis(
     return replace(made, is_ordered=operands.is_ordered(small))
 
 
+def by_library(frame: Frame, function: Callable[..., object], line: list[Number]) -> list[Number]:
+    """What a function of one vector makes of these numbers."""
+    given = forms.of_elements(frame.widths, (len(line),), line)
+    made = call_function(frame, Static(function), [forms.packed(given)], {})
+    assert isinstance(made, Small)
+    return operands.elements(frame, made)
+
+
 def _running(symbol: str, frame: Frame, a: Value, axis: Value = NONE) -> Value:
     def step(so_far: Number, term: Number) -> Number:
         return frame.computed(arithmetic.binary(frame, symbol, so_far, term), "so_far")
 
     def change(line: list[Number]) -> list[Number]:
         first, *rest = (n if n.type.is_float else as_term(n) for n in line)
+        if vectors.is_long([len(line)]) and first.typed and first.value is None:
+            in_loop = array_functions.cumsum if symbol == "+" else array_functions.cumprod
+            return by_library(frame, in_loop, [first, *rest])
         return list(itertools.accumulate(rest, step, initial=frame.reusable(first, "so_far")))
 
     return along_axis(frame, a, axis, "cumsum()" if symbol == "+" else "cumprod()", change)

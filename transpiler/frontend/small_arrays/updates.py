@@ -14,6 +14,7 @@ from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.choices import select
 from polykern.transpiler.frontend.core.frame import Frame, reads_memory
 from polykern.transpiler.frontend.core.values import (
+    Lazy,
     MismatchError,
     Number,
     Place,
@@ -57,6 +58,8 @@ def target(frame: Frame, small: Small, indices: Sequence[Index]) -> Target:
     match indices:
         case [Small(type=Scalar.BOOL) as mask] if not forms.is_constant(mask):
             return _masked(frame, small, mask)
+        case [Lazy(type=Scalar.BOOL) as later]:
+            return _masked(frame, small, operands.as_small(frame, later, "a mask"))
     if indexing.has_varying_slice(indices):
         return _windowed(frame, small, indexing.window(frame, small, indices))
     if indexing.is_element(small, indices):
