@@ -12,7 +12,6 @@ from dataclasses import replace
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend.aliasing import events, zero_d
 from polykern.transpiler.frontend.aliasing.events import Holders
-from polykern.transpiler.frontend.aliasing.events import of_memory as of_memory
 from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.core import kinds, numbers
 from polykern.transpiler.frontend.core.frame import CHANGING, AnyValue, Frame
@@ -88,7 +87,7 @@ def conformed(frame: Frame, value: Value, kind: Value, *, is_bound: bool = False
             return replace(copy, shares=frozenset(h._replace(position=size) for h in copy.shares))
         return copy
     if isinstance(kind, Number) and isinstance(value, View):
-        return zero_d.sharing(numbers.held_by(value), of_memory(value.memory.expr))
+        return zero_d.sharing(numbers.held_by(value), events.of_memory(value.memory.expr))
     if isinstance(kind, Tuple | Closure | Method | Maybe) and (
         any(arrays_in(kind)) or zero_d.shares_of(value, with_views=True)
     ):

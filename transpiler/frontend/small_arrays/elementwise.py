@@ -14,7 +14,7 @@ import numpy as np
 from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.frame import Frame
-from polykern.transpiler.frontend.core.values import Number, Position, Small, Tuple, Value
+from polykern.transpiler.frontend.core.values import Number, Position, Small, Strength, Tuple, Value
 from polykern.transpiler.frontend.fusion import bools
 from polykern.transpiler.frontend.small_arrays import broadcasting, forms, operands
 from polykern.transpiler.frontend.small_arrays.operands import Operand
@@ -71,6 +71,32 @@ def apply(frame: Frame, function: Any, given: Sequence[Value], user: str) -> Val
 def mapped(frame: Frame, rule: OnNumbers, given: Sequence[Value], user: str) -> Operand:
     """`rule` takes a number for each operand, and gives one."""
     arguments = [operands.as_operand(frame, each, user) for each in given]
+    made = _mapped(frame, rule, arguments, user)
+    if not (isinstance(made, Small) and any(map(_narrower, arguments))):
+        return made
+    narrow = (
+        (
+            numbers.placeholder(narrower, Strength.TYPED)
+            if (narrower := _narrower(each))
+            else _any_element(frame, each)
+        )
+        for each in arguments
+    )
+    with frame.nested():  # what the rule gives on the path that has the narrower type
+        own = numbers.in_numpy(numbers.as_number(rule(*narrow), user).type)
+    is_narrower = own.kind in "biu" and own is not numbers.in_numpy(made.type)
+    return replace(made, narrower=own) if is_narrower else made
+
+
+def _any_element(frame: Frame, operand: Operand) -> Number:
+    return operand if isinstance(operand, Number) else operands.like(frame, operand)
+
+
+def _narrower(operand: Operand) -> Scalar | None:
+    return operand.narrower if isinstance(operand, Small) else None
+
+
+def _mapped(frame: Frame, rule: OnNumbers, arguments: Sequence[Operand], user: str) -> Operand:
     extents, arguments = broadcasting.together(frame, arguments)
     if not extents:
         return numbers.as_number(rule(*arguments), user)
@@ -131,11 +157,14 @@ def _as_one_vector(
             stand_ins[var] = small
             return var
 
-        return Number(small.type, small.strength, spell)
+        quotient = first.quotient if isinstance(first := small.parts[0], Number) else None
+        return Number(small.type, small.strength, spell, quotient=quotient)
 
     with frame.nested() as emitted:
         made = rule(*(stand_in(each) if isinstance(each, Small) else each for each in given))
     if emitted or not (isinstance(made, Number) and made.typed and made.value is None):
+        return None
+    if made.quotient:  # each element must keep its integers, to be rounded exactly
         return None
     expr = made.expr
     variables = (part for part in traversal.expressions(expr) if isinstance(part, ir.Var))

@@ -68,7 +68,7 @@ def subscript(frame: Frame, owner: Array, indices: Sequence[Index]) -> Value:
         return _through_window(frame, small, indices)
     selection = selected(frame, operands.shape_of(small), indices)
     made = view(frame, small, selection)
-    return operands.result(made if selection.is_view else forms.copied(made))
+    return operands.as_view(made if selection.is_view else forms.copied(made))
 
 
 def _through_window(frame: Frame, array: Small | Lazy, indices: Sequence[Index]) -> Value:

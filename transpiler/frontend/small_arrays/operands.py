@@ -15,7 +15,7 @@ from typing import TypeVar, cast
 
 from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.aliasing import holders
+from polykern.transpiler.frontend.aliasing import events
 from polykern.transpiler.frontend.core import kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame, reads_memory
 from polykern.transpiler.frontend.core.values import (
@@ -56,7 +56,7 @@ def as_operand(frame: Frame, value: Value, user: str) -> Operand:
     frame.program.captures.axes.has_operands = True
     match value:
         case View(element=Scalar()) | Column(element=Scalar()):
-            return value if value.shape else at(frame, value, ())
+            return value if value.shape else replace(at(frame, value, ()), shares=shared_by(value))
         case Number() | Small() | Lazy():
             return value
         case Tuple() | Record():
@@ -130,7 +130,7 @@ def as_small(frame: Frame, value: Value, user: str) -> Small:
     if isinstance(operand, Small):
         return operand
     if isinstance(operand, Number):
-        return Small((), (operand,), operand.type, operand.strength)
+        return Small((), (operand,), operand.type, operand.strength, shares=operand.shares)
     shape = lengths.constant(frame, user, *operand.shape)
     if math.prod(shape) > limits.SMALL_ELEMENTS:
         raise CompileError(
@@ -152,6 +152,11 @@ def as_small(frame: Frame, value: Value, user: str) -> Small:
 def result(small: Small) -> Small | Number:
     """What the user gets: a number if it has no axes."""
     return small if small.shape else forms.elements(small)[0]
+
+
+def as_view(small: Small) -> Small | Number:
+    """The same for a view, which still shares its array if it has no axes."""
+    return small if small.shape else replace(forms.elements(small)[0], shares=small.shares)
 
 
 def reusable(frame: Frame, operand: Operand, name: str = "value") -> Operand:
@@ -274,10 +279,10 @@ def offset_of(frame: Frame, extents: Extents, position: Position) -> Number:
 def shared_by(operand: Operand) -> frozenset[Holder]:
     """What any view of it shares."""
     if isinstance(operand, View | Column):
-        return holders.of_memory(
+        return events.of_memory(
             (operand.view if isinstance(operand, Column) else operand).memory.expr
         )
-    return operand.shares if isinstance(operand, Small) else frozenset()
+    return operand.shares if isinstance(operand, Small | Number) else frozenset()
 
 
 def located(frame: Frame, view: Small, position: Position) -> Position:

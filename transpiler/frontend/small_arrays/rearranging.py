@@ -71,7 +71,7 @@ def _moved(
         selection = indexing.Selection(moved.shape, chosen, is_ordered=moved.flags.c_contiguous)
         made = indexing.view(frame, small, selection)
         is_sure = small.is_ordered or function not in _BY_LAYOUT
-        return operands.result(made if is_sure else replace(made, place=None))
+        return operands.as_view(made if is_sure else replace(made, place=None))
     common = numbers.promote(frame.widths, *(forms.as_element(forms.like(s)) for s in held))
     items = [numbers.constant(0.0 if common.weak else 0, common.type, common.strength)]
     for small in held:
