@@ -48,3 +48,47 @@ def test_long_constants_are_still_folded():
     out = np.zeros(1)
     k(out, ndrange=1, device="sim")
     assert out[0] == 84
+
+
+SOFTMAX = "def softmax(x):\n    e = np.exp(x - x.max())\n    return e / e.sum()\n"
+KEPT = [
+    "d = a[i] - c; a[i] = 0; out[i] = d @ d; e = np.exp(d); e /= e.sum(); b[i] = e + d",
+    "d = a[i] * 2; e, head = d, d[:5]; e[0] = 1; d = d[::-1] + d; head += 1; out[i] = e + d",
+    "a[i], b[i] = b[i] * 2, a[i] * 2; big = c > 0; n = big * 3; out[i] = n // 2 + c.copy()",
+    "for k in range(3):\n    d = square[i, k] - c\n    out[i] += d * (d @ d)",
+    "v = a[i] * 1\nfor k in range(3):\n    w = square[i] @ v\n    v[:] = w / w.max()\nb[i] = v",
+    "new = a[i] * 1\nfor k in pk.unroll(range(3)):\n    old = new\n    new = c * k\nb[i] = old",
+    "if i:\n    d = a[i] * 2\nelse:\n    d = b[i] + c\nout[i] = d",
+    SOFTMAX + "p, q = softmax(a[i]), softmax(b[i] - c); out[i] = p - q",
+]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("sim", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("body", KEPT)
+def test_a_long_row_is_kept_in_private_memory(body, device):
+    agree(body, rows_of(260), device)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "old = new; new = square[i, k] * 2; out[i] += old",
+        "last = softmax(square[i, k]); out[i] += new; new = last",
+        "d = square[i, k] * 2\n    if k: out[i] += old\n    old = d",
+    ],
+)
+def test_a_kept_row_may_not_outlast_its_round(loop):
+    body = f"{SOFTMAX}new = a[i] * 1\nfor k in range(3):\n    {loop}"
+    with pytest.raises(pk.CompileError, match=r"(?s)while this loop makes another.*\[:\] = "):
+        agree(body, rows_of(260), "sim")
+
+
+def test_a_generator_keeps_no_long_row():
+    body = f"{SOFTMAX}out[i] = max((softmax(r) for r in square[i]), key=lambda p: p[0])"
+    with pytest.raises(pk.CompileError, match="a generator cannot keep"):
+        agree(body, rows_of(260), "sim")
+
+
+def test_a_kept_array_must_fit_in_private_memory():
+    with pytest.raises(pk.CompileError, match=r"(?s)at most 65,536 bytes.*store or reduce"):
+        agree("m = square[i] * 2; out[i] = m[0]", rows_of(260), "sim")

@@ -10,6 +10,7 @@ from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders, zero_d
 from polykern.transpiler.frontend.aliasing import lists as sharing
 from polykern.transpiler.frontend.builtins import datatypes
+from polykern.transpiler.frontend.builtins.rule_table import lowers
 from polykern.transpiler.frontend.containers import lists
 from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers, scope
 from polykern.transpiler.frontend.core.expressions import (
@@ -23,6 +24,7 @@ from polykern.transpiler.frontend.core.frame import Frame, reads_memory, reads_n
 from polykern.transpiler.frontend.core.values import (
     Column,
     Generator,
+    Lazy,
     List,
     Maybe,
     MismatchError,
@@ -58,6 +60,13 @@ def assignment(frame: Frame, node: syntax.Assign) -> None:
         _assign_shared(frame, node.targets, value)
     else:
         assign_all(frame, node.targets, value, [own] if own else [])
+
+
+@lowers(Lazy)
+def _kept(frame: Frame, value: Lazy, name: str, user: str) -> Value:
+    from polykern.transpiler.frontend.rows import stores
+
+    return stores.kept(frame, value, name, user)
 
 
 def _assign_shared(frame: Frame, targets: Sequence[syntax.Expr], value: Value) -> None:
@@ -109,7 +118,9 @@ def assign_all(
     for k, (target, item) in enumerate(pairs):
         name = target.name if isinstance(target, syntax.Name) else None
         if k:
-            item = computed_now(item, "an array that is assigned beside another")
+            item = scope.in_storage(
+                frame, item, name or "next", "an array that is assigned beside another"
+            )
             kept = frame.snapshot(item, f"next_{name}" if name else "next", fragile)
             pairs[k] = target, sharing.held(frame, frame.held(kinds.portable(kept)))
         if name:

@@ -71,6 +71,7 @@ class Allocation(NamedTuple):
     type: Buffer  # with no axes if the launch sizes it, and then the kernel is passed it too
     extents: tuple[ir.Expr, ...]
     span: Span
+    is_fresh: bool = False  # in Python, each time that its place is reached makes another
 
 
 # What only the kernel has, and passes down to the helpers that ask for it.
@@ -403,6 +404,8 @@ class Frame:
         if isinstance(need, Allocation) and need.type.shape:
             if generators.is_state(need.type):
                 need = self._for_new_generator(need)
+            elif need.is_fresh:
+                need = self._for_fresh_array(need)
             private = need.type.space is Space.PRIVATE
             if self.is_kernel or (private and not self.returns_private):
                 return Memory(self._allocate(need))
@@ -419,6 +422,24 @@ class Frame:
                     hint="make it before the loop, or give each round's a name of its own, "
                     "assigned once and not used after that round",
                 )
+        return need._replace(place=(need.place, self.repetition))
+
+    def _for_fresh_array(self, need: Allocation) -> Allocation:
+        """Likewise, a loop's rounds share the array that keeps a long expression."""
+        if self.bound:
+            raise CompileError(
+                f"a generator cannot keep an array of more than {limits.SMALL_ELEMENTS} elements",
+                hint="write a `for` statement",
+            )
+        names = (name for loop in self.loops for name in loop.names)
+        held = (leaf for name in names for leaf in self.variables.joined_leaves(name))
+        if any(isinstance(leaf, Memory) and leaf.type.space is Space.PRIVATE for leaf in held):
+            raise CompileError(
+                f"a variable may keep an array of more than {limits.SMALL_ELEMENTS} elements "
+                "while this loop makes another",
+                hint="make the array that outlasts a round before the loop, "
+                "and change it in place: `v[:] = ...`",
+            )
         return need._replace(place=(need.place, self.repetition))
 
     def _name_of(self, need: Need) -> str:

@@ -10,6 +10,7 @@ from itertools import compress
 
 from polykern.transpiler.errors import CompileError, Span
 from polykern.transpiler.frontend.aliasing import holders, lists, zero_d
+from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.containers import packing
 from polykern.transpiler.frontend.core import conversions, kinds, name_uses, numbers
 from polykern.transpiler.frontend.core.frame import Frame, reads_names
@@ -125,7 +126,7 @@ def assign(
             f"{describe(value)} cannot be kept in a variable",
             hint="write it in the `for` statement itself",
         )
-    value = computed_now(value, "an array that is kept in a variable")
+    value = in_storage(frame, value, name, "an array that is kept in a variable")
     if pin := frame.pins.get(name):
         value, own = conversions.pinned(frame, pin, value, name), None
     if not isinstance(value, packing.Packing):  # which is the variable's own list again
@@ -327,10 +328,19 @@ def _move(frame: Frame, name: str, stored: Storage, value: Value) -> None:
             frame.emit(ir.Assign, var, expr)
 
 
+def in_storage(frame: Frame, value: Value, name: str, user: str) -> Value:
+    """As `computed_now`, but an array that is too long to be small gets private memory."""
+    if not isinstance(value, Lazy):
+        return computed_now(value, user)
+    keep = rule_for(Lazy)
+    assert keep
+    return keep(frame, value, name, user)
+
+
 def close_over(frame: Frame, value: Value, closing: tuple[syntax.Function, ...] = ()) -> Value:
     """Gives the functions made in this one its variables, as they are about to leave it."""
     if isinstance(value, Lazy):
-        return value.as_small(value, "an array that passes to or from a helper")
+        return in_storage(frame, value, "items", "an array that passes to or from a helper")
     if not (isinstance(value, Closure) and value.open):
         return rebuild(value, [close_over(frame, part, closing) for part in children(value)])
     if value.node in closing:

@@ -10,9 +10,10 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
+from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.core import numbers, primitives
@@ -294,7 +295,7 @@ def _loops(frame: Frame, extents: Extents, given: Extents, get: Get, put: Put) -
         return
     with frame.nested():
         like = get(operands.anywhere(extents))
-    copy = _private(frame, room, like)
+    copy = _private(frame, room, like, (call_site(frame), "copy"), "copy")
     copied = tuple(n if varies else index(1) for n, varies in zip(counts, site.varies, strict=True))
     for count, most in zip(copied, room, strict=True):
         problem = (
@@ -329,11 +330,40 @@ def _item(frame: Frame, array: Stored, extents: Extents, position: Position) -> 
     return arrays.read(frame, array, operands.within(extents, position), check=False)
 
 
-def _private(frame: Frame, shape: forms.Shape, like: Value) -> View:
+def kept(frame: Frame, value: Lazy, name: str, user: str) -> Small | View:
+    """Computes it now: as a small array if it can be one, and otherwise into a private one."""
+    shape = lengths.constant(frame, user, *value.shape)
+    if math.prod(shape) <= limits.SMALL_ELEMENTS:
+        return value.as_small(value, user)
+    like = operands.like(frame, value)
+    if math.prod(shape) * struct_values.type_of(like, user).itemsize > limits.PRIVATE_BYTES:
+        raise CompileError(
+            f"{user} may take at most {limits.PRIVATE_BYTES:,} bytes, "
+            f"and this one has the shape {shape}",
+            hint="store or reduce the expression at once, as in `out[i] = ...`, at any length",
+        )
+    place = call_site(frame), len(frame.allocations) + len(frame.needs)
+    array = _private(frame, shape, like, place, name, is_fresh=True)
+    array = replace(array, seen_as=Scalar.INT) if value.type is Scalar.INT else array
+    source = _outside_loops(frame, value)
+    operands.each_position(
+        frame, array.shape, lambda k: _put(frame, array, None, k, operands.at(frame, source, k))
+    )
+    return array
+
+
+def _private(
+    frame: Frame,
+    shape: forms.Shape,
+    like: Value,
+    place: Hashable,
+    name: str,
+    is_fresh: bool = False,
+) -> View:
     element = struct_values.type_of(like, _USER)
     extents = tuple(ir.Literal(length, Scalar.INT32) for length in shape)
-    place = call_site(frame), "copy"
-    need = Allocation(place, "copy", Buffer(element, Space.PRIVATE, shape), extents, frame.span)
+    type = Buffer(element, Space.PRIVATE, shape)
+    need = Allocation(place, name, type, extents, frame.span, is_fresh)
     memory = frame.receive(need, Memory(ir.Var("placeholder", Pointer(element, Space.PRIVATE))))
     assert isinstance(memory, Memory)
     return View(memory, tuple(map(index, shape)))
