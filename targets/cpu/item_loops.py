@@ -1,8 +1,12 @@
-"""Unrolls the short loops over a vector's items, so that every index in them is a literal."""
+"""Unrolls the short loops over a vector's items, so that every index in them is a literal.
+
+Those that reduce a short row are unrolled too, which leaves the lanes to be vectorised.
+"""
 
 from __future__ import annotations
 
 from polykern.targets.cpu.items import is_large
+from polykern.targets.cpu.locality.interchange import rounds
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
@@ -12,7 +16,19 @@ from polykern.transpiler.passes.folding import propagate_constants
 _MOST_STATEMENTS = 200  # that one loop may become
 
 
-def has_run_time_items(block: ir.Block) -> bool:
+def has_item_loops(block: ir.Block) -> bool:
+    return _has_run_time_items(block) or any(map(_is_short_fold, traversal.statements(block)))
+
+
+def _is_short_fold(loop: ir.Stmt) -> bool:
+    if not (isinstance(loop, ir.For) and loop.counter.generated):
+        return False
+    shape = [rounds(loop) or 0]
+    is_short = vectors.is_long(shape) and not vectors.is_large(shape)
+    return is_short and all(isinstance(s, ir.Assign) for s in loop.body)
+
+
+def _has_run_time_items(block: ir.Block) -> bool:
     return any(
         integer_value(index) is None
         for access in traversal.all_expressions(block)
@@ -35,20 +51,22 @@ def _unrolled(loop: ir.For) -> ir.Block | None:
     start, stop, step = map(integer_value, (loop.start, loop.stop, loop.step))
     if start is None or stop is None or not step or _is_left_early(loop.body):
         return None
-    if not has_run_time_items(loop.body) or any(map(is_large, traversal.mentions(loop.body))):
+    if not (_has_run_time_items(loop.body) or _is_short_fold(loop)):
+        return None
+    if any(map(is_large, traversal.mentions(loop.body))):
         return None
     own = [var for s in traversal.statements(loop.body) for var in traversal.declared(s)]
     copies: list[ir.Stmt] = []
-    size, rounds = 0, range(start, stop, step)
-    for value in rounds:
+    size, values = 0, range(start, stop, step)
+    for value in values:
         counter = builder.number(value, builder.scalar(loop.counter))
         copy = rename(loop.body, {var: builder.twin(var) for var in own})
         copy = propagate_constants(substitute_all(copy, {loop.counter: counter}), named=())
         copy = unroll_item_loops(copy)
         size += 1 + sum(1 for _ in traversal.statements(copy))
-        if size > _MOST_STATEMENTS or has_run_time_items(copy):
+        if size > _MOST_STATEMENTS or _has_run_time_items(copy):
             return None
-        if vectors.is_long([len(rounds)]) and traversal.contains(copy, ir.For, ir.While):
+        if vectors.is_long([len(values)]) and traversal.contains(copy, ir.For, ir.While):
             return None
         copies += copy
     return tuple(copies)

@@ -19,7 +19,7 @@ from polykern.targets.cpu.groups.spin_locks import may_hold_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
-from polykern.targets.cpu.item_loops import has_run_time_items, unroll_item_loops
+from polykern.targets.cpu.item_loops import has_item_loops, unroll_item_loops
 from polykern.targets.cpu.items import is_large, resolve_items
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
@@ -142,7 +142,7 @@ class Lowering:
         return declare(replace(self.kernel.function, body=body)).body
 
     def _unroll_item_loops(self, body: ir.Block) -> ir.Block:
-        if not has_run_time_items(body):
+        if not has_item_loops(body):
             return body
         return undeclared(unroll_item_loops(self._declare(body)))
 

@@ -18,7 +18,7 @@ from polykern.transpiler.ir.types import Data, Scalar, Struct, Type, Vector, vec
 
 _NOWHERE = Span(__file__, 1, 0, 0, "")
 _Formula = Callable[..., ir.Expr]
-_LONGEST_WRITTEN_OUT, _MOST_WRITTEN_OUT = 8, 36
+_LONGEST_WRITTEN_OUT, _MOST_WRITTEN_OUT = 8, 49  # a 7 x 7 filter is faster written out
 
 
 def is_large(shape: Sequence[int]) -> bool:

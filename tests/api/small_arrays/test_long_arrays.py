@@ -40,6 +40,12 @@ def test_lines_of_a_large_matrix_are_sorted():
     agree(body, rows_of(7), "cpu")
 
 
+def test_the_cpu_unrolls_the_product_of_short_rows():
+    kernel, _ = both_ways("out[i, 0] = a[i] @ c", PARAMETERS)
+    assert "c[15]" in kernel.source("cpu", *rows_of(16)())
+    assert "c[15]" not in kernel.source("cuda", *rows_of(16)())
+
+
 def test_long_constants_are_still_folded():
     @pk.kernel
     def k(out):
