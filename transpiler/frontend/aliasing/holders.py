@@ -30,6 +30,7 @@ from polykern.transpiler.frontend.core.values import (
     arrays_in,
     children,
     has_maybe,
+    is_known,
     map_arrays,
     rebuild,
 )
@@ -48,7 +49,8 @@ def read(frame: Frame, name: str, web: Web, stored: Value, span: Span) -> Value:
     def held(small: Small) -> Small:
         holder = Holder(name, web, next(positions))
         if holder.position in web.changed:
-            CHANGING.update(p.expr for p in small.parts if isinstance(p.expr, ir.Var))
+            exprs = (part.expr for part in small.parts if not is_known(part))
+            CHANGING.update(expr for expr in exprs if isinstance(expr, ir.Var))
         frame.reads.setdefault(holder, span)
         if holder.position not in web.references:
             place = Place(holder, forms.copied(small))
