@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from polykern.transpiler.conditions import Applied, Condition, Given, Term
 from polykern.transpiler.specialisation import Reference
 
-GRANULE = 16  # bytes. Metal takes only multiples of it, and it aligns every type.
+GRANULE = 16  # bytes. Some devices take only multiples of it, and it aligns every type.
 
 
 class SharedArray(NamedTuple):

@@ -335,13 +335,15 @@ class Function:
     def check_plan(self, plan) -> None:
         """No vendor does this: a GPU would misread the arguments."""
         planned = ["*" if p.part == "pointer" else p.type.dtype for p in plan.parameters]
-        planned = ["uint8" if str(each).startswith("float8") else each for each in planned]
         if len(planned) - 1 in plan.shared_lengths():  # only the driver needs it
             planned.pop()
         declared = [
             kind if kind == "*" else np.dtype(_DTYPES.get(kind, f"{kind}{size}"))
             for kind, size in self._kernel.parameters
         ]
+        for k, (given, taken) in enumerate(zip(planned, declared, strict=False)):
+            if str(given).startswith("float8") and str(taken) in ("int8", "uint8"):
+                planned[k] = taken  # a struct of one byte, which has no sign
         if list(map(str, planned)) != list(map(str, declared)):
             raise TypeError(f"the plan's arguments are {planned}, and the text's {declared}")
 

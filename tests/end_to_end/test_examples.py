@@ -95,7 +95,7 @@ def test_heat_writes_its_kernel_for_every_target(run, tmp_path):
     assert all("One explicit step" in path.read_text() for path in sources)
 
 
-@pytest.mark.parametrize(("size", "guards"), [(2048, 0), (2049, 4)])
+@pytest.mark.parametrize(("size", "guards"), [(2048, 0), (2049, 1)])
 def test_a_static_size_is_guarded_only_if_it_must_be(run, size, guards):
     output = run("memory_copy", "--device=sim", f"--size={size}", "--source=cuda")
     assert output.count("__global__") == 2

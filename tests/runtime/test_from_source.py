@@ -53,7 +53,7 @@ def test_where_python_keeps_no_source():
     [
         (TEXT, "missing", "defines no function `missing`\nhint: it has scaled, plain, decorated"),
         ("def f(a:\n", "f", r"(?s)the text is not Python: '\(' was never closed.*:1:6"),
-        ("def f(a):\n  a[0] = [1]", "f", r"<source \w+>:2:10\n    a\[0\] = \[1\]"),
+        ("def f(a):\n  a[0] = {1}", "f", r"<source \w+>:2:10\n    a\[0\] = \{1\}"),
         (b"def f(): pass", "f", "takes two strings"),
     ],
 )

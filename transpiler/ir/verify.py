@@ -127,7 +127,9 @@ class _Verifier:
         self._check(len(parameters) == len(kernel.bindings), "parameters and bindings differ")
         for var, binding in zip(parameters, kernel.bindings, strict=True):
             if binding.part == "pointer":
-                fits = isinstance(var.type, Pointer) and var.type.space is Space.GLOBAL
+                is_sized = any(binding.reference == array.length for array in kernel.shared_arrays)
+                space = Space.SHARED if is_sized else Space.GLOBAL
+                fits = isinstance(var.type, Pointer) and var.type.space is space
             else:
                 fits = _is_real(var.type) if binding.part == "value" else var.type in _COUNTERS
             self._check(fits, f"`{var.name}` cannot be bound to a {binding.part}")

@@ -169,4 +169,4 @@ def test_the_results_of_a_collective_land_in_the_users_variables():
         out[0], out[1] = best
 
     text = least.source("cuda", pk.Array1D[pk.float32], pk.Array1D[pk.float32])
-    assert "best_0, best_1);" in text and "reduced" not in text
+    assert "best = group_reduce_min(best_0, best_1, " in text and "reduced" not in text

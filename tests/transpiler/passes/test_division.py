@@ -74,7 +74,6 @@ def test_operands_that_cannot_be_negative_divide_plainly(body, shown):
         "if n > 0:; out[0] = 1;out[i] = n // 3",
         "if i > 0:; if n < 0:;  return;out[i] = n // 3",
         "if np.uint8(n) > 0:; out[i] = n // 3",
-        "out[i] = n // SIZE",
         "out[i] = ((n & 0xFFFF) << 16 >> 16) // 3",
     ],
 )
@@ -86,6 +85,7 @@ def test_a_power_of_two_is_a_shift_or_a_mask(shown):
     text = shown(kernel("out[0] = n // 8;out[1] = n % 8;out[2] = n % SIZE;out[3] = n % 4 // 3"))
     for expected in ("= n >> 3", "= n & 7", "= n & (SIZE - 1)", "= (n & 3) // 3"):
         assert expected in text
+    assert "= n >> 3" in shown(kernel("out[0] = n // SIZE"))
 
 
 def test_only_a_slice_bound_that_may_be_negative_counts_from_the_end(shown):
