@@ -257,6 +257,8 @@ def at(frame: Frame, operand: Operand, position: Position) -> Number:
     if not is_constant and operand.place and operand.place.positions is not None:
         return at(frame, operand.place.stored, located(frame, operand, position))
     vector = forms.vector_in(operand if is_constant else forms.packed(operand))
+    if vector is None and not is_constant and _is_large_and_zero(operand):
+        vector = forms.spelled(operand, operand.type)  # it gets no table, only many choices
     if vector is None:
         offset = offset_of(frame, shape_of(operand), position)
         item = picking.tuple_item(frame, Tuple(operand.parts, operand.name), offset)
@@ -264,6 +266,11 @@ def at(frame: Frame, operand: Operand, position: Position) -> Number:
     if not is_constant:
         vector = forms.spelled(frame.reusable(forms.of_vector(vector), "items"), operand.type)
     return numbers.runtime(vectors.at(vector, places.spelled(position)), operand.strength)
+
+
+def _is_large_and_zero(small: Small) -> bool:
+    is_vector = vectors.is_large(small.shape) and forms.can_pack(small)
+    return is_vector and all(number.value == 0 for number in forms.elements(small))
 
 
 def offset_of(frame: Frame, extents: Extents, position: Position) -> Number:
