@@ -267,3 +267,19 @@ def test_a_row_of_indices_may_have_any_length(device):
     x, columns, ends, y = make()
     with pytest.raises(IndexError):
         both_ways(body, "x, c, ends, y")[0](x, columns + 30, ends, y, ndrange=2, device=device)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a[k, 1:] = 3",
+        "a[k, n:] += 3",
+        "a[0, n:] = a[k, n:] * 2",
+        "a[0, 0] = a[k, 1:].sum()",
+        "a[0, 0] = sum(a[k, n:])",
+    ],
+)
+def test_a_row_out_of_bounds_is_an_error_though_its_slice_is_empty(line, device):
+    with pytest.raises(IndexError):
+        kernel_of(line, "a, k, n")(np.zeros((4, 1)), 7, 1, ndrange=1, device=device)

@@ -41,8 +41,11 @@ _MESSAGES = {
     ValueError: "negative|step|no items|empty|unpacked|lengths|needs a length|reshape"
     "|cannot (be broadcast|multiply|be assigned to|be both .* shape)",
 }
-# A kernel may refuse what it cannot share as Python does.
-_UNSHARED = re.compile("holds the two apart|a view of|may share its elements|shares an array")
+# A kernel may refuse what it cannot share as Python does, or what has no one dtype to share in.
+_UNSHARED = re.compile(
+    "holds the two apart|a view of|may share its elements|shares an array"
+    r"|elements on some paths|both a \S+ global array of \w+ and a \S+ global array of"
+)
 
 _TWO_INDICES = re.compile(r"of `(cells|grid|view\d+)[.T]*`")
 

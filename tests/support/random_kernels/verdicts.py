@@ -212,6 +212,8 @@ class _Array(np.ndarray):
     def __setitem__(self, index, value) -> None:
         wraps = self.dtype.kind in "iu" and not (self.dtype == np.int32 and type(value) is int)
         wraps &= np.isscalar(value)
+        if isinstance(value, np.ndarray):  # NumPy's 1-D copy may overwrite what it has yet to read
+            value = value.copy()
         super().__setitem__(_plain(index), _wrapped_to(self.dtype, value) if wraps else value)
 
     def __array_wrap__(self, array, context=None, return_scalar=False):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from polykern.transpiler.frontend.core.values import (
     Tuple,
     Value,
     describe,
+    has_maybe,
     leaves,
     map_leaves,
 )
@@ -139,15 +141,16 @@ def _settled(frame: Frame, op: Value, kind: Value, user: str) -> Value:
     for _ in range(limits.TYPING_PASSES):
         with frame.nested():
             result = apply(frame, op, kind, kind)
-        try:
+        wider = None
+        with contextlib.suppress(CompileError):
             wider = kinds.join(kind, kinds.runtime_kind(result), frame.widths)
-        except CompileError:
+        if wider is None or has_maybe(wider):
             raise CompileError(
                 f"the `op` of {user} is given {describe(kind)}, but returns {describe(result)}",
                 _written(frame).span,
                 "return a value like each argument; combine tuples item by item, as in "
                 "lambda a, b: (a[0] + b[0], a[1] + b[1])",
-            ) from None
+            )
         if kinds.signature(wider) == kinds.signature(kind):
             break
         kind = wider

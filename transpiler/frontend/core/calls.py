@@ -183,8 +183,8 @@ def _instead_of(function: object, name: str) -> str:
         from polykern.transpiler.frontend.small_arrays import functions  # as below
 
         if functions.rule_for(getattr(np, name)):
-            pythons = f"Python's own {name}, or " * hasattr(builtins, name)
-            return f"pk.{name} is for the host; in a kernel, use {pythons}np.{name}"
+            pythons = f", or Python's own {name}" * hasattr(builtins, name)
+            return f"pk.{name} is for the host; in a kernel, use np.{name}{pythons}"
     usual = "call it before the launch, or write it as a plain function of numbers"
     return _INSTEAD.get(name, usual)
 

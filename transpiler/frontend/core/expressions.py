@@ -351,7 +351,8 @@ def _call(frame: Frame, node: syntax.Call) -> Value:
         return calls.call(frame, callee, given[: len(arguments)], named)
 
     in_cases = called if _takes_any(callee) else functools.partial(maybes.each_case, frame, called)
-    result = applied(frame, lambda: in_cases(*arguments, *keywords.values()), *values)
+    owner = callee.items[:1] if isinstance(callee, Method) else ()
+    result = applied(frame, lambda: in_cases(*arguments, *keywords.values()), *owner, *values)
     return scope.reopened(frame, result)
 
 

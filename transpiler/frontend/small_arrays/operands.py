@@ -35,9 +35,11 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     View,
     describe,
+    leaves,
     map_leaves,
 )
 from polykern.transpiler.frontend.operators import arithmetic, arrays, picking
+from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import forms, places
 from polykern.transpiler.frontend.small_arrays.places import index
@@ -187,7 +189,10 @@ def steadied(frame: Frame, array: InMemory) -> InMemory:
             return Memory(kept(leaf.expr))
         return frame.snapshot(leaf, "length", reads_memory)
 
-    return cast(InMemory, map_leaves(array, steady))
+    array = cast(InMemory, map_leaves(array, steady))
+    if not all(length.value for length in array.shape):  # no element may be there to test its row
+        keep_tests(frame, *(leaf for leaf in leaves(array) if isinstance(leaf, Memory)))
+    return array
 
 
 def indexable(frame: Frame, small: Small) -> Small:
