@@ -255,6 +255,12 @@ def test_a_long_float32_sum_keeps_its_digits():
         np.testing.assert_allclose(out, [row.mean(), row.std(), row @ row, row.sum()], rtol=2e-5)
 
 
+def test_text_for_any_length_sums_in_blocks():
+    kernel = kernel_of("out[0] = a[0].sum()", "a, out")
+    assert "1024" in kernel.source("cuda", pk.Array2D[pk.float32], floats(1))
+    assert "1024" not in kernel.source("cuda", np.zeros((1, 30), np.float32), floats(1))
+
+
 @on_both
 def test_a_row_of_indices_may_have_any_length(device):
     def make():

@@ -89,7 +89,7 @@ class Axes:
 
     def exceeds(self, axis: Given, limit: int) -> bool:
         """A launch where the answer differs gets another variant."""
-        is_over = self._launched.get(axis, 0) > limit
+        is_over = self._launched.get(axis, LONGEST_AXIS) > limit
         if self.is_known(axis):
             self._sides[axis] = (limit + 1, LONGEST_AXIS) if is_over else (0, limit)
         return is_over

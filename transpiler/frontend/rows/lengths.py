@@ -60,7 +60,7 @@ def prefer_constant(frame: Frame, *lengths: Number) -> None:
 
 
 def may_exceed(frame: Frame, length: Number, limit: int) -> bool:
-    """Whether an axis that it is taken from does in this launch. One of a type does not."""
+    """Whether an axis that it is taken from does in this launch. One of a type may."""
     if length.value is not None:
         return length.value.real > limit
     axes = frame.program.captures.axes
