@@ -284,8 +284,12 @@ def test_a_row_of_indices_may_have_any_length(device):
         "a[0, n:] = a[k, n:] * 2",
         "a[0, 0] = a[k, 1:].sum()",
         "a[0, 0] = sum(a[k, n:])",
+        "a[0, :-1] = (a[0] + a[k])[1:]",
+        "a[0, 0] = np.array([a[k, 0], 1])[1]",
+        "v = np.zeros(0); a[0, 0] = v[n]",
+        "v = np.zeros(0); v[:][n] -= 1; a[0, 0] = v.sum()",
     ],
 )
-def test_a_row_out_of_bounds_is_an_error_though_its_slice_is_empty(line, device):
+def test_an_index_out_of_bounds_is_an_error_though_no_element_is_used(line, device):
     with pytest.raises(IndexError):
         kernel_of(line, "a, k, n")(np.zeros((4, 1)), 7, 1, ndrange=1, device=device)

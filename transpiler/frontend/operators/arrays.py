@@ -27,7 +27,7 @@ from polykern.transpiler.frontend.core.values import (
     describe,
 )
 from polykern.transpiler.frontend.operators import arithmetic, columns
-from polykern.transpiler.frontend.operators.requirements import valid
+from polykern.transpiler.frontend.operators.requirements import keep_tests, valid
 from polykern.transpiler.frontend.rows import windows
 from polykern.transpiler.frontend.rows.axes import Window
 from polykern.transpiler.frontend.structs import struct_values
@@ -122,9 +122,12 @@ def position_on(
                 f"index {at} is outside an axis of length {length}",
                 hint=f"use an index from 0 to {length - 1}",
             )
-    if check:
-        return bounded(frame, index, extent, axis, name)
-    return _own_position(frame, index, extent)
+    if not check:
+        return _own_position(frame, index, extent)
+    position = bounded(frame, index, extent, axis, name)
+    if extent.value == 0:  # no element is there to use it
+        keep_tests(frame, position)
+    return position
 
 
 def _check_count(view: View | Column, indices: Sequence[Index], *, exact: bool) -> None:

@@ -26,6 +26,7 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.operators import arrays
 from polykern.transpiler.frontend.operators.arrays import Index, Slice
+from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import forms, operands, places
 from polykern.transpiler.frontend.small_arrays.operands import Extents, Operand
@@ -62,6 +63,8 @@ def subscript(frame: Frame, owner: Array, indices: Sequence[Index]) -> Value:
     if isinstance(owner, Lazy) and not any(isinstance(each, Array | Tuple) for each in indices):
         return _through_window(frame, owner, indices)
     small = operands.as_small(frame, owner, "an array that is indexed")
+    if not small.place:  # Python computes the elements that are left out too
+        keep_tests(frame, small)
     if is_element(small, indices):
         return operands.at(frame, small, element_position(frame, small, indices))
     if has_varying_slice(indices):

@@ -303,6 +303,8 @@ def located(frame: Frame, view: Small, position: Position) -> Position:
     if view.place.positions is None:
         return position
     found: Sequence[Position] = view.place.positions
+    if not found:  # any index of it has failed its test
+        return (index(0),) * len(view.place.stored.shape)
     for length, number in zip(view.shape, position, strict=True):
         step = len(found) // length
         if number.value is not None:
