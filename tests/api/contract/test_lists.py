@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+import polykern as pk
 from tests.api.contract.support import (
     agrees_with_python,
     floats,
@@ -206,3 +207,47 @@ def test_an_item_out_of_range_is_an_error(device):
 def test_a_list_that_a_loop_fills_is_one_variable():
     body = "a = [0.0] * 4\nfor k in range(len(x)): a[k % 4] += x[k]\nx[0] = max(a)"
     assert re.search(r"a\[.*\] \+= x\[k\];", kernel_of(body).source("cuda", floats(8)))
+
+
+ONLY_LESS = """
+    import typing
+    class Hit(typing.NamedTuple):
+        t: float
+        shade: float
+        def __lt__(self, other):
+            return self.t < other.t
+"""
+
+
+@on_both
+@pytest.mark.parametrize(
+    "items",
+    [
+        "sorted((x[1], x[2]))",
+        "sorted((x[2], x[1]), reverse=True)",
+        "sorted((2, math.nan, 1, 3, 0.5), reverse=True)",
+        "sorted((2, math.nan, 1, 3, 0.5))",
+        "[v for _, v in sorted([(x[3], x[2]), (x[1], x[2]), (x[0], x[0])])]",
+        "[hit.shade for hit in sorted([Hit(x[3], x[2]), Hit(x[1], x[2]), Hit(x[0], x[0])])]",
+    ],
+)
+def test_sorted_places_a_nan_as_python_does(items, device):
+    agrees_with_python(f"put(out, *{items})", [3, 1, np.nan, 2], device=device, prologue=ONLY_LESS)
+
+
+@on_both
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x[0] = sorted((x[0], x[1], x[2]))[0]",
+        "x[0] = sorted(range(3), key=lambda k: (1, x[k]), reverse=True)[0]",
+        "x[0] = sorted([Hit(x[k], x[0]) for k in range(3)])[0].t",
+        "v = [x[0], x[1], x[2]]; v.sort(); x[0] = v[0]",
+    ],
+)
+def test_sorted_raises_where_a_nan_leaves_the_order_open(line, device):
+    kernel = kernel_of(line, prologue=ONLY_LESS)
+    kernel(np.float32([2, 2, np.inf]), ndrange=1, device=device)
+    for x in np.where(np.eye(3), np.nan, [3, 1, 2]).astype(np.float32):
+        with pytest.raises(pk.KernelError, match="NaN has no place"):
+            kernel(x, ndrange=1, device=device)

@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import cast
 
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import holders
 from polykern.transpiler.frontend.builtins.rule_table import lowers
-from polykern.transpiler.frontend.core import calls, kinds, numbers
+from polykern.transpiler.frontend.core import calls, kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
     NONE,
     List,
     Number,
+    Record,
     Tuple,
     Value,
+    children,
     computed_now,
     is_known,
     is_none,
     leaves,
 )
 from polykern.transpiler.frontend.operators import members, sequences
+from polykern.transpiler.frontend.operators.requirements import refuse_if
 from polykern.transpiler.ir import nodes as ir
 
 _MOST_ITEMS = 32  # that vary, since the code grows with their square
@@ -43,14 +47,18 @@ def _sorted(
             rank = () if is_none(key) else (frame.kept(calls.call(frame, key, [item], {}), "key"),)
         entries.append(Tuple((item, *rank)))
 
+    def is_less(a: Tuple, b: Tuple) -> Number:
+        frame.call = node
+        return members.compare(frame, "<", a.items[-1], b.items[-1])
+
     def precedes(a: Tuple, b: Tuple) -> Number:
         """Strictly, so that equal items keep their order, in either direction."""
-        x, y = a.items[-1], b.items[-1]
-        frame.call = node
-        return members.compare(frame, "<", *((y, x) if descends else (x, y)))
+        return is_less(b, a) if descends else is_less(a, b)
 
     if all(is_known(leaf) for entry in entries for leaf in leaves(entry.items[-1])):
-        entries.sort(key=functools.cmp_to_key(lambda a, b: -_decided(precedes(a, b))))
+        entries.sort(
+            key=functools.cmp_to_key(lambda a, b: -_decided(is_less(a, b))), reverse=bool(descends)
+        )
     elif len(entries) > 1:
         entries = _exchanged(frame, entries, precedes)
     return List(tuple(entry.items[0] for entry in entries))
@@ -98,4 +106,27 @@ def _exchanged(frame: Frame, entries: list[Tuple], precedes: Precedes) -> list[T
                     for pair in (spare, a), (a, b), (b, spare):
                         frame.emit(ir.Assign, *pair)
             frame.emit(ir.If, test.expr, tuple(swapping))
+    if len(places) > 2 and frame.is_checked:  # two take one comparison, as they do in Python
+        for (left, _), (right, _) in itertools.pairwise(places):
+            _refuse_nan(frame, left, right, precedes)
     return [cast(Tuple, holders.one_of(entry, values)) for entry, _ in places]
+
+
+def _refuse_nan(frame: Frame, left: Tuple, right: Tuple, precedes: Precedes) -> None:
+    """Of neighbours. If a NaN leaves them in no order, Python's depends on which pairs its sort
+    happens to compare, and that differs between its versions."""
+    floats = [number for entry in (left, right) for number in _floats(entry.items[-1])]
+    if floats:
+        tests = (members.compare(frame, "!=", number, number) for number in floats)
+        has_nan = functools.reduce(functools.partial(primitives.both, "logical_or"), tests)
+        is_open = primitives.both(
+            "logical_and", primitives.negation(precedes(left, right)), has_nan
+        )
+        refuse_if(frame, is_open, "a NaN has no place in a sorted list; np.sort() puts it last")
+
+
+def _floats(key: Value) -> Iterator[Number]:
+    if isinstance(key, Number) and key.type.is_float:
+        yield key
+    for part in key.items if isinstance(key, Record) else children(key):
+        yield from _floats(part)
