@@ -1,7 +1,8 @@
 """standardise_rows(a: float32[:, :], weight: float32[:], out: float32[:, :]),
 normalised by polykern from arrays.py.
 
-Assumes a.shape[1] == out.shape[1] and a.shape[1] == len(weight).
+Assumes a.shape[1] <= 4096, out.shape[1] <= 4096, a.shape[1] == out.shape[1] and
+    a.shape[1] == len(weight).
 """
 
 import numpy as np

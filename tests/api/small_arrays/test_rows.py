@@ -261,6 +261,20 @@ def test_text_for_any_length_sums_in_blocks():
     assert "1024" not in kernel.source("cuda", np.zeros((1, 30), np.float32), floats(1))
 
 
+def test_text_that_sums_without_blocks_states_that_rows_are_short():
+    kernel = kernel_of("out[0] = a[0].sum()", "a, out")
+    assert "a.shape[1] <= 4096" in kernel.source("cuda", floats(1, 30), floats(1))
+    assert "409" not in kernel.source("cuda", floats(1, 5000), floats(1))
+
+
+@pytest.mark.parametrize("terms", ["a.ravel()", "flat[i : i + 1_000_000]"])
+def test_a_long_sum_is_in_blocks_wherever_its_length_comes_from(terms):
+    kernel = kernel_of(f"i = pk.global_id(); out[0] = {terms}.sum()", "a, flat, out")
+    a, out = np.full((1000, 1000), 0.1, np.float32), floats(1)
+    kernel(a, a.ravel(), out, ndrange=1)
+    np.testing.assert_allclose(out, 100_000, rtol=1e-4)
+
+
 @on_both
 def test_a_row_of_indices_may_have_any_length(device):
     def make():

@@ -438,7 +438,7 @@ def sliced(
         count = as_index(frame, count)
         if width:
             length = count.expr
-            axes.windows[id(length)] = Window(site, length)
+            axes.windows[id(length)] = Window(site, length, width)
             count = numbers.runtime(length, Strength.INDEX)
         return start, count, step
     start = _bound(frame, start, f"{array}_start")

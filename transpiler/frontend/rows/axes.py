@@ -22,6 +22,7 @@ class Window(NamedTuple):
 
     site: Hashable
     length: ir.Expr
+    width: int  # the distance between its bounds
 
 
 class Site(NamedTuple):
@@ -127,5 +128,9 @@ class Axes:
             yield Capture(array.then(Step("length", (axis, *bounds))), True, hidden=False)
 
     def conditions(self) -> tuple[Condition, ...]:
-        """For those who have no manifest, as a user of the emitted text."""
-        return tuple(c for axis, bounds in self._assumed.items() for c in between(axis, *bounds))
+        """For those who have no manifest, as a user of the emitted text. The code for an axis that
+        exceeds a limit suits any length."""
+        ranges = {axis: bounds for axis, bounds in self._sides.items() if not bounds[0]}
+        for axis, (least, most) in self._assumed.items():
+            ranges[axis] = least, most if least else min(most, ranges.get(axis, (0, most))[1])
+        return tuple(c for axis, bounds in ranges.items() for c in between(axis, *bounds))

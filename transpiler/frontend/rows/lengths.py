@@ -60,11 +60,16 @@ def prefer_constant(frame: Frame, *lengths: Number) -> None:
 
 
 def may_exceed(frame: Frame, length: Number, limit: int) -> bool:
-    """Whether an axis that it is taken from does in this launch. One of a type may."""
+    """Whether an axis or a window that it is taken from does in this launch. An axis of a type may,
+    and so may several short ones that `ravel` has merged."""
     if length.value is not None:
         return length.value.real > limit
     axes = frame.program.captures.axes
-    found = (axes.by_var.get(each) for each in origins(frame, length.expr))
+    sources = origins(frame, length.expr)
+    windows = (axes.windows[id(each)] for each in sources if id(each) in axes.windows)
+    if axes.are_merged or any(window.width > limit for window in windows):
+        return True
+    found = map(axes.by_var.get, sources)
     return any([axes.exceeds(axis, limit) for axis in found if axis])  # noqa: C419 (asks of each)
 
 
