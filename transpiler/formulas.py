@@ -157,6 +157,46 @@ OF_ANY_KIND: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")},
     "select": lambda condition, if_true, if_false: if_true if condition else if_false,
 }
+
+
+def _of_arrays(function: Callable[..., Any], finite: bool = False) -> Callable[..., Any]:
+    """It gives nested lists, or NaN where NumPy raises. `finite` is for a function in which LAPACK
+    may never return from an infinity."""
+
+    def total(*arrays: Any) -> Any:
+        if finite and not np.isfinite(arrays).all():
+            return math.nan
+        try:
+            with np.errstate(all="ignore"):
+                made = function(*arrays)
+        except np.linalg.LinAlgError:
+            return math.nan
+        return [part.tolist() for part in made] if isinstance(made, tuple) else made.tolist()
+
+    return total
+
+
+# Each has the name of the library's function that it stands for. A launcher in C has none of them.
+OF_ARRAYS = {
+    **{
+        name: _of_arrays(getattr(np.linalg, name))
+        for name in ("det", "slogdet", "inv", "solve", "cholesky")
+    },
+    "eigh": _of_arrays(np.linalg.eigh),
+    "svd": _of_arrays(np.linalg.svd, finite=True),
+    "thin_svd": _of_arrays(lambda a: np.linalg.svd(a, full_matrices=False), finite=True),
+    "shell_sort": _of_arrays(np.sort),
+    "shell_argsort": _of_arrays(lambda a: np.argsort(a, stable=True)),
+}
+# These make their operands, and take their results apart.
+OF_LISTS: dict[str, Callable[..., Any]] = {
+    "list": lambda *items: items,
+    "complex": complex,
+    "item": lambda items, k: items[k] if isinstance(items, list) else math.nan,
+    "real_part": operator.attrgetter("real"),
+    "imag_part": operator.attrgetter("imag"),
+    "failed": lambda made: not isinstance(made, list),
+}
 _IN_NUMPY_TOO = """
     sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh
     asinh acosh atanh pow atan2 hypot fmod
@@ -166,6 +206,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **PREDICATES,
     **GIVING_INTS,
     **OF_ANY_KIND,
+    **OF_ARRAYS,
+    **OF_LISTS,
     **{name: _total(getattr(math, name), getattr(np, name)) for name in _IN_NUMPY_TOO.split()},
     **{name: getattr(math, name) for name in ("fabs", "copysign", "erf", "erfc", "nextafter")},
     **{name: _rounding(getattr(math, name)) for name in ("floor", "ceil", "trunc")},
@@ -235,6 +277,14 @@ PYTHON_FORMS = {
     "minimum": Form("min({0}, {1})"),
     "maximum": Form("max({0}, {1})"),
     "fabs": Form("abs({0})"),
+    **{name: Form(f"np.linalg.{name}({{0}})") for name in OF_ARRAYS},
+    "solve": Form("np.linalg.solve({0}, {1})"),
+    "thin_svd": Form("np.linalg.svd({0}, full_matrices=False)"),
+    "shell_sort": Form("np.sort({0})"),
+    "shell_argsort": Form("np.argsort({0}, stable=True)"),
+    "item": Form("{0}[{1}]"),
+    "real_part": Form("{0}.real"),
+    "imag_part": Form("{0}.imag"),
 }
 
 
@@ -244,7 +294,10 @@ def text(term: Term, forms: Mapping[str, Form], leaf: Callable[[Any], str], leas
         written = leaf(term)
         return f"({written})" if written.startswith("-") and least > UNARY else written
     count = len(term.operands)
-    form = forms.get(term.name) or Form(f"{term.name}({', '.join(['{}'] * count)})")
+    listed = ", ".join(["{}"] * count)
+    form = forms.get(term.name) or Form(
+        f"[{listed}]" if term.name == "list" else f"{term.name}({listed})"
+    )
     if not form.template:
         return text(term.operands[0], forms, leaf, least)
     operands = zip(term.operands, form.operands or (0,) * count, strict=True)

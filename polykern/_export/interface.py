@@ -79,6 +79,13 @@ class Interface:
         fitting = shared_arrays.requirements(plan.shared_arrays, limits.SHARED_BYTES, rounded=False)
         used = formulas.needed(plan.formulas, passed, plan.conditions + fitting)
         self.functions = functions_in(used)
+        if target != "metal" and (lacking := self.functions & formulas.OF_ARRAYS.keys()):
+            name = formulas.PYTHON_FORMS[min(lacking)].template.partition("(")[0]
+            raise Error(
+                f"{name}() of Python's floats is computed by NumPy, which a launcher cannot call\n"
+                "hint: give its array a dtype, as in np.array(..., np.float32), so that the kernel "
+                "computes it; or pass the result as an argument"
+            )
         self._taken |= self.functions
         self._parameters = [
             replace(p, name=self.fresh(p.name)) if target != "metal" and self._hides(p.name) else p

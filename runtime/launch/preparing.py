@@ -352,7 +352,9 @@ class _Facts(NamedTuple):
         def value_of(given: Given) -> Any:
             if given.part != "value" or given.reference is None:
                 return self.given(given)
-            return scalars.real(given.reference, self.lookups[given.reference])
+            value = self.lookups[given.reference]
+            is_passed = not formulas.is_computed(given.reference)
+            return scalars.real(given.reference, value) if is_passed else value
 
         for reference, term in self.plan.formulas:
             self.lookups[reference] = formulas.evaluate(term, value_of)

@@ -99,6 +99,10 @@ class NoFastPath(Exception):
     """Launches like this one are checked in full each time."""
 
 
+def _with_item(items: tuple[object, ...], item: object) -> tuple[object, ...]:
+    return *items, item
+
+
 class Recorder(abc.ABC):
     def __init__(self, launch: Launch) -> None:
         self.steps: list[Instruction] = []
@@ -225,6 +229,11 @@ class Recorder(abc.ABC):
 
     def _formula(self, term: formulas.Term, sizes: list[int]) -> int:
         match term:
+            case formulas.Computed("list", items):  # a step takes at most three operands
+                listed = self._push(Op.FIXED, 0, ())
+                for item in items:
+                    listed = self._push(Op.CALL, listed, _with_item, self._formula(item, sizes))
+                return listed
             case formulas.Computed(name, operands):
                 source, *others = [self._formula(operand, sizes) for operand in operands]
                 if self._types.get(source) is formulas.ARGUMENTS.get(name, object):

@@ -108,18 +108,22 @@ def polyval(p: Any, x: Any) -> Any:
     return y
 
 
-def interp(x: Any, xp: Any, fp: Any) -> Any:
+def interp(x: Any, xp: Any, fp: Any, is_few: pk.constexpr) -> Any:
     """Interpolates between the points that are on each side of x."""
     assert np.ndim(x) == 0, "np.interp() takes one `x` at a time in a kernel"
     assert len(xp) == len(fp) > 0, "`xp` and `fp` need one length, which is not 0"
-    low, high = 0, len(xp) - 1
-    if x < xp[low] or x >= xp[high]:
-        return fp[low if x < xp[low] else high] * 1.0
-    while high - low > 1:
-        middle = (low + high) // 2
-        if x >= xp[middle]:
-            low = middle
-        else:
-            high = middle
+    if x < xp[0] or x >= xp[-1]:
+        return (fp[0] if x < xp[0] else fp[-1]) * 1.0
+    if is_few and len(xp) > 1:
+        low = sum(x >= point for point in xp[1:-1])
+        high = low + 1
+    else:
+        low, high = 0, len(xp) - 1
+        while high - low > 1:
+            middle = (low + high) // 2
+            if x >= xp[middle]:
+                low = middle
+            else:
+                high = middle
     slope = (fp[high] * 1.0 - fp[low]) / (xp[high] * 1.0 - xp[low])
     return slope * (x * 1.0 - xp[low]) + fp[low]

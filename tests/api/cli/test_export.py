@@ -259,6 +259,17 @@ def test_the_launcher_takes_the_users_floats_and_computes_the_rest(polykern, tar
     np.testing.assert_array_equal(np.float32(run("./use").split()), expected)
 
 
+def test_a_launcher_cannot_call_numpy_for_a_fixed_matrix(polykern):
+    Path("scale.py").write_text(
+        "import numpy as np\nimport polykern as pk\n@pk.kernel\ndef scale(x, a):\n"
+        "    x[0] *= np.linalg.det(np.array([[a, 1], [1, a]]))\n"
+    )
+    refused = polykern("export scale.py -t cpu -o out --args 'float32[:], float'", 1)
+    assert "np.linalg.det() of Python's floats" in refused.stderr
+    polykern("export scale.py -t metal -o out --args 'float32[:], float'")
+    assert "np.linalg.det([[a, 1.0], [1.0, a]])" in Path("out/scale.h").read_text()
+
+
 def test_a_fused_function_is_shown_but_not_exported(polykern):
     Path("fused.py").write_text(
         "import polykern as pk\n@pk.fuse\ndef energy(m, v):\n    return pk.sum(m * v * v)\n"

@@ -10,5 +10,6 @@ and the `Cast` to its own type that `numbers.typed` puts around an explicit conv
 
 `fixed` says what each operation makes of fixed values, and `lifting` follows them through
 statements and helpers. `comparisons` turns `i < limit` into a comparison of integers.
-`shared_shapes` takes the shape of a shared array to the host in the same way.
+`decompositions` leaves `np.linalg` of fixed matrices to NumPy. `shared_shapes` takes the shape of a
+shared array to the host in the same way.
 """

@@ -18,6 +18,7 @@ from polykern.transpiler.ir.types import Scalar, Type
 from polykern.transpiler.library.prelude import STAND_INS
 
 FLOATS = (Scalar.FLOAT32, Scalar.FLOAT64)  # the types that hold Python's
+SINGLES = (Scalar.FLOAT32, Scalar.COMPLEX64)  # those that round them
 
 # The host's name for an operation of the IR or a function of the prelude, where it has another.
 _RENAMED = {
@@ -121,7 +122,8 @@ def of_parameter(type: Type, binding: ir.Binding) -> Fixed | None:
 
 def host_name(name: str) -> str | None:
     name = _RENAMED.get(name, name)
-    return name if name in formulas.FUNCTIONS else None
+    is_of_numbers = name not in formulas.OF_ARRAYS and name not in formulas.OF_LISTS
+    return name if name in formulas.FUNCTIONS and is_of_numbers else None
 
 
 def operated(name: str, operands: Sequence[Fixed], given: Scalar, result: Scalar) -> Fixed | None:
@@ -201,15 +203,39 @@ def position(index: Fixed, extent: Fixed, bounded: ir.Bounded) -> Fixed:
     return Fixed(index.term if bounded.sign > 0 else either, tested=bounded.tested or index.tested)
 
 
-def looked_up(items: Sequence[ir.Literal], index: Fixed) -> Known:
+def looked_up(table: Sequence[ir.Literal], index: Fixed) -> Known:
     """A formula has no tables, so it chooses among the items of a short one."""
-    if len(items) > _LONGEST_TABLE:
-        return None
-    found: Known = of_literal(items[-1])
+    return item_at([*map(of_literal, table)], index) if len(table) <= _LONGEST_TABLE else None
+
+
+def item_at(items: Sequence[Known], index: Fixed) -> Known:
+    found = items[-1]
     for k in reversed(range(len(items) - 1)):
-        is_here = Fixed(applied("eq", index.term, k), tested=index.tested)
-        found = chosen(is_here, of_literal(items[k]), found)
+        found = chosen(_is_at(index, k), items[k], found)
     return found
+
+
+def replaced(old: Known, indices: Sequence[Fixed], new: Known) -> Known:
+    """An array after an assignment to a part of it. Only where it held one of Python's numbers can
+    it hold another, since an array with a dtype rounds what it is given."""
+    if not indices and isinstance(old, Members) and isinstance(new, Members):
+        pairs = zip(old.items, new.items, strict=True)
+        return Members(tuple(replaced(before, (), after) for before, after in pairs))
+    if not indices:
+        return new if isinstance(old, Fixed) else None
+    if not isinstance(old, Members):
+        return None
+    index, items = indices[0], list(old.items)
+    for k, item in enumerate(items):
+        if not is_constant(index.term):
+            items[k] = chosen(_is_at(index, k), replaced(item, indices[1:], new), item)
+        elif index.term == k:
+            items[k] = replaced(item, indices[1:], new)
+    return Members(tuple(items))
+
+
+def _is_at(index: Fixed, k: int) -> Fixed:
+    return Fixed(applied("eq", index.term, k), tested=index.tested)
 
 
 def _derived(term: Term, operands: Sequence[Fixed], given: Scalar, rounds: bool) -> Fixed:

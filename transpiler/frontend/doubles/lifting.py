@@ -15,13 +15,13 @@ from polykern.transpiler.conditions import Given
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.formulas import Term
 from polykern.transpiler.frontend.core import numbers
-from polykern.transpiler.frontend.doubles import comparisons, fixed, shared_shapes
+from polykern.transpiler.frontend.doubles import comparisons, decompositions, fixed, shared_shapes
 from polykern.transpiler.frontend.doubles.fixed import Fixed, Formulas, Known, Members, applied
 from polykern.transpiler.ir import builder, intervals, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.intervals import Interval
 from polykern.transpiler.ir.rebuilding import remains
-from polykern.transpiler.ir.types import Pointer, Scalar, Space, Struct, Type, as_struct
+from polykern.transpiler.ir.types import Pointer, Scalar, Space, Struct, Type, Vector, as_struct
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 Guards = tuple[tuple[ir.Expr, bool], ...]  # the conditions under which an operand is evaluated
@@ -157,6 +157,8 @@ class _Walk:
                 return list(remains(old))
             case ir.Assign():
                 new = self._assign(old)
+            case ir.Invoke() if self._has_room() and (results := self._decomposed(old)):
+                return [*self._from_host(old, results), *remains(old)]
             case ir.Invoke():
                 new = self._invoke(old)
             case ir.If():
@@ -205,6 +207,19 @@ class _Walk:
                 known = known._replace(holder=self._holding(known, var.type, var.name))
             self._variables[var] = known
         return self._called(statement, ())
+
+    def _from_host(self, statement: ir.Invoke, results: Sequence[Known]) -> list[ir.Stmt]:
+        """All of its results, since the host's vectors may have other signs than the kernel's."""
+        self._lifts = True
+        self._change()
+        for argument in statement.arguments:
+            self._keep_tests(argument, ())
+        assigned = []
+        for var, known in zip(statement.results, results, strict=True):
+            value = self._holding(known, var.type, var.name)
+            assigned.append(ir.Assign(var, value, span=statement.span))
+            self._variables[var] = self._shallow(known)
+        return [*self._tests, *assigned]
 
     def _if(self, old: ir.If, path: Fixed | None) -> ir.Stmt:
         condition, known = self._emit(old.condition, ()), self._value(old.condition)
@@ -285,6 +300,13 @@ class _Walk:
                 struct = as_struct(owner.type)
                 assert struct
                 return members.items[struct.members.index(struct.member(name))]
+            case ir.Item(owner, index) if _has_singles(owner):
+                array, at = self._value(owner), self._value(index)
+                if isinstance(array, Members) and isinstance(at, Fixed):
+                    return fixed.item_at(array.items, at)
+            case ir.Replaced(owner, indices, value) if _has_singles(owner):
+                if position := self._all_fixed(indices):
+                    return fixed.replaced(self._value(owner), position, self._value(value))
             case ir.Call():
                 return self._result(expression)
         return None
@@ -313,6 +335,8 @@ class _Walk:
             known = self._all_fixed(arguments)
             given, result = builder.scalar(arguments[0]), builder.scalar(call)
             return fixed.operated(function.name, known, given, result) if known else None
+        if results := self._decomposed(call):
+            return results[0]
         version = self._version_for(call)
         leaves = [leaf for argument in arguments for leaf in fixed.leaves(self._value(argument))]
         lifts = version.lifts or any(leaf.lifts for leaf in leaves)
@@ -321,6 +345,13 @@ class _Walk:
             for part in traversal.expressions(call)  # the result need not depend on them all
         )
         return fixed.map_leaves(version.results[0], lambda leaf: Fixed(leaf.term, lifts, tested))
+
+    def _decomposed(self, call: ir.Call | ir.Invoke) -> list[Known]:
+        """Its results, if NumPy is to compute them."""
+        if not decompositions.would_round(call.function):
+            return []
+        arguments = list(map(self._value, call.arguments))
+        return decompositions.results(call.function, arguments, self._program.formulas)
 
     def _version_for(self, call: ir.Call | ir.Invoke) -> Version:
         is_opaque = call.function.is_native or _is_hosts(call.function)
@@ -336,7 +367,7 @@ class _Walk:
                 self._change(id(expression))
                 return known.holder
             return expression
-        is_whole = known and not isinstance(expression, ir.Construct) and fixed.is_fixed(known)
+        is_whole = not isinstance(expression, ir.Construct | ir.Replaced) and fixed.is_fixed(known)
         if is_whole and any(leaf.lifts for leaf in fixed.leaves(known)):
             self._lifts = True
             if self._has_room():
@@ -474,6 +505,10 @@ class _Walk:
 def _is_hosts(function: ir.Function) -> bool:
     """Whether it is polykern's own, and the host has a function that means the same."""
     return function.prelude and not function.meaning and fixed.host_name(function.name) is not None
+
+
+def _has_singles(array: ir.Expr) -> bool:
+    return isinstance(array.type, Vector) and array.type.element in fixed.SINGLES
 
 
 def _guarded_operands(node: ir.Expr | ir.Stmt, guards: Guards) -> Iterator[tuple[ir.Expr, Guards]]:

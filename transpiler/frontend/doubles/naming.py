@@ -64,6 +64,8 @@ def _words(value: ir.Expr | Term, inputs: Mapping[Given, str]) -> str | None:
             return _words(operand, inputs)
         case ir.Op(name, operands) | ir.Call(ir.Function(name), operands):
             return _applied(name, [_words(operand, inputs) for operand in operands])
+        case Computed("item", (items, k)):
+            return _joined(_words(items, inputs), str(k))
         case Computed(name, terms):
             return _applied(name, [_words(term, inputs) for term in terms])
     return None
@@ -73,6 +75,8 @@ def _applied(name: str, words: list[str | None]) -> str | None:
     match name, words:
         case "mul", [a, b] if a == b:
             return _joined(a, "squared")
+        case "real_part" | "imag_part", [a]:
+            return _joined(a, name.removesuffix("_part"))
         case "div", ["one", b]:
             return _joined("inverse", b)
         case _, [a, b] if name in _BETWEEN:

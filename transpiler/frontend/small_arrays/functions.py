@@ -30,6 +30,7 @@ from polykern.transpiler.frontend.core.values import (
     Static,
     Tuple,
     Value,
+    children,
     describe,
     is_none,
 )
@@ -51,6 +52,7 @@ from polykern.transpiler.library import array_functions
 from polykern.transpiler.library.prelude import floats
 
 _ONLY_NUMBERS = (int, float, bool, complex, round, operator.truth, operator.not_)
+_MOST_WRITTEN_OUT = 16  # coefficients, or points to interpolate between
 
 
 def rule_for(function: Any) -> Rule | None:
@@ -129,8 +131,33 @@ def _written(function: Any, frame: Frame, /, *given: Value, **keywords: Value) -
     return call_function(frame, Static(function), given, keywords)
 
 
-for _name in ("average", "interp", "polyval", "ptp"):
+for _name in ("average", "ptp"):
     lowers(getattr(np, _name))(functools.partial(_written, getattr(array_functions, _name)))
+
+
+def _is_few(table: Value) -> bool:
+    """Whether to go through it with no loop, which would round Python's floats."""
+    if isinstance(table, Small):
+        return len(table.shape) == 1 and table.shape[0] <= _MOST_WRITTEN_OUT
+    is_flat = isinstance(table, Tuple) and all(isinstance(item, Number) for item in table.items)
+    return is_flat and len(children(table)) <= _MOST_WRITTEN_OUT
+
+
+@lowers(np.polyval)
+def _polyval(frame: Frame, p: Value, x: Value) -> Value:
+    if not _is_few(p):
+        return _written(array_functions.polyval, frame, p, x)
+    user = "np.polyval()"
+    at = operands.reusable(frame, operands.as_operand(frame, creation.as_array(frame, x), user))
+    y = elementwise.mapped(frame, lambda _: frame.weak(0), [at], user)
+    for coefficient in operands.elements(frame, operands.as_small(frame, p, user)):
+        y = updates.binary(frame, "+", updates.binary(frame, "*", y, at), coefficient)
+    return y
+
+
+@lowers(np.interp)
+def _interp(frame: Frame, x: Value, xp: Value, fp: Value) -> Value:
+    return _written(array_functions.interp, frame, x, xp, fp, numbers.boolean(_is_few(xp)))
 
 
 @lowers(method="conj")

@@ -369,6 +369,8 @@ def along_axis(
 def by_library(frame: Frame, function: Callable[..., object], line: list[Number]) -> list[Number]:
     """What a function of one vector makes of these numbers."""
     given = forms.of_elements(frame.widths, (len(line),), line)
+    if given.strength is Strength.WEAK:
+        given = forms.converted(given, numbers.placeholder(given.type, Strength.TYPED))
     made = call_function(frame, Static(function), [forms.packed(given)], {})
     assert isinstance(made, Small)
     return operands.elements(frame, made)
