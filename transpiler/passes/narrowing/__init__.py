@@ -63,6 +63,7 @@ class _Rewriter:
         self._may_drop_tests = not policy.tests_all
         self._widths = Widths(kernel, integers)
         self._alike: dict[int, ir.Expr] = {}  # by id: the element that is being updated
+        self._wraps: dict[int, bool] = {}  # by id, so that a long sum is gone through once
         self.function = functools.cache(self._function)
         self._var = functools.cache(self._retyped)
         self._constant = functools.cache(self._retyped_constant)
@@ -194,7 +195,7 @@ class _Rewriter:
             case ir.Op():
                 op = self._operation(old)
                 may_be_atomic = bool(self._alike) and op.name != "mul"
-                if not may_be_atomic and plain_forms.must_wrap(old, self._integers):
+                if not may_be_atomic and plain_forms.must_wrap(old, self._integers, self._wraps):
                     return plain_forms.call(f"wrapping_{op.name}", op, self._prelude)
                 return plain_forms.plainest(old, op, self._integers, self._prelude)
         return traversal.map_operands(old, self._expression)

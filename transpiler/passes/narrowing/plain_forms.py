@@ -50,17 +50,19 @@ def call(name: str, op: ir.Op, prelude: Prelude) -> ir.Call:
     return ir.Call(prelude(name, tuple(map(builder.scalar, op.operands))), op.operands)
 
 
-def must_wrap(op: ir.Expr, integers: Integers) -> bool:
+def must_wrap(op: ir.Expr, integers: Integers, decided: dict[int, bool]) -> bool:
     """A GPU's compiler takes it that signed arithmetic does not overflow. A product may, as in a
     hash, and so may a sum with it, or of two numbers that have no bound. A count, which never gets
-    that far, stays plain."""
+    that far, stays plain. `decided` has the earlier answers, by id."""
     if not (isinstance(op, ir.Op) and op.name in ("add", "sub", "mul") and integers.may_wrap(op)):
         return False
-    return (
-        op.name == "mul"
-        or integers.has_only_huge_operands(op)
-        or any(must_wrap(operand, integers) for operand in op.operands)
-    )
+    if id(op) not in decided:
+        decided[id(op)] = (
+            op.name == "mul"
+            or integers.has_only_huge_operands(op)
+            or any(must_wrap(operand, integers, decided) for operand in op.operands)
+        )
+    return decided[id(op)]
 
 
 def direction(loop: ir.For, integers: Integers) -> int:
