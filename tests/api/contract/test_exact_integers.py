@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from tests.api.contract.support import floats, kernel_of, on_both, put, same_as_python
+from tests.api.contract.support import floats, ints, kernel_of, on_both, put, same_as_python
 from tests.runtime.devices import variants
 
 STAMPS = np.array([1700000001, 1700000003, 1700000002])
@@ -188,3 +188,23 @@ def test_float_keeps_the_digits_of_a_count():
     x = np.array([50, 0])
     kernel_of("x[1] = float(math.comb(np.int32(x[0]), 20))")(x, ndrange=1)
     assert x[1] == math.comb(50, 20)
+
+
+@on_both
+def test_a_quotient_that_is_cast_or_stored_as_an_integer_is_exact(device):
+    def halves(k, n, out):
+        half = np.ceil(k[0] / 2)
+        out[0] = np.int32(np.ceil((n + int(k[1])) / 2))
+        out[1] = half.astype(int)
+        out[2] = half
+        out[3] = k.dtype.type((k[0] + 2) / 2)
+        out[4:6] = np.ceil(k[:2] / 2)
+        out[6:8] = half, -k[0] / 1
+        v = np.zeros(2, np.int32)
+        v[0] = half
+        out[8] = v[0]
+        v[:] = k[:2] / 1
+        out[9:11] = v
+        out[11:] = np.ceil(k[2:] / 2)
+
+    same_as_python(halves, np.int32([2**25 + 1, 4] * 20), 2**25 + 1, ints(49), device=device)

@@ -188,3 +188,16 @@ def test_unchecked_nan_spreads_and_infinity_ends():
 )
 def test_misuse(call, message):
     assert message in str(refusal(f"np.linalg.{call}"))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_matrix_to_a_constant_power(dtype):
+    def powers(a, out):
+        for n in pk.unroll(range(-3, 8)):
+            out[n] = np.linalg.matrix_power(a, n)
+
+    a = np.array([[1, 2, 0], [-1, 1, 1], [2, 0, 1]], dtype)
+    expected, out = np.zeros((2, 11, 3, 3), np.float32)
+    powers(a, expected)
+    pk.kernel(powers)(a, out, ndrange=1)
+    np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-7)

@@ -34,6 +34,13 @@ ANY_LENGTH = [
     "out[i] = a[i, :1]; b[i] += c[1:2]; out[i, ::2] *= -1",
     "out[i] = (a[i] * 2)[::-1] + np.flip(b[i]) + (square[i] * 2).T[1] + np.trace(square[i])",
     "out[i] = a[i].astype(np.int32); b[i] = np.zeros_like(a[i]); a[i] = c.copy()",
+    "out[i, 0] = a[i][a[i] > 0].sum() + np.sum(b[i, c < 0]) + len(a[i][c > 0]) + c[c > 9].size",
+    "r, low = a[i], a[i].min(); out[i, :2] = r[r >= low].min(), np.max((r * 2)[r == low])",
+    "m = square[i]; out[i, :2] = m[m > m.mean()].mean(), m[m < m.max()].std(ddof=1)",
+    "out[i, 0] = c[c > 0].all() + 2 * any(c[c > 9]) + (c * 0 + 1)[c > 0].prod() + sum(c[c > 0])",
+    "out[i, :2] = np.diag(square[i])[:2]; b[i, 0] = square[i, :, ::-1].diagonal(-1).sum()",
+    "out[i, 0] = (square[i] * 2).diagonal(1).sum() + np.trace(square[i].T, 1)",
+    "d = square[i].diagonal(); square[i] += 1; out[i, 0] = d[1]",
 ]
 OVERLAPPING = [
     "a[i, 1:] = a[i, :-1]; b[i, :-1] += b[i, 1:]",
@@ -44,6 +51,7 @@ OVERLAPPING = [
     "k = i + 1; a[i, k + 1 :] = a[i, k:-1]; square[i, 0, k:] -= 2 * square[i, -1, k:]",
     "square[i, :20, :20] = square[i, :20, :20].T; a[i] = square[i] @ a[i]",
     "square[i, 1:] = square[i, :-1]; square[i] -= square[i, 0]; square[i, :, 0] = square[i, 0]",
+    "square[i, :20, :20] -= square[i, :20, :20].diagonal()",
     "square[i, 1:3].ravel()[:] = square[i, :2].ravel()",
     "p, q = a[i], b[i]\nfor _ in range(3):\n    p[:] = q[::-1] + p\n    p, q = q, p",
 ]
@@ -307,3 +315,27 @@ def test_a_row_of_indices_may_have_any_length(device):
 def test_an_index_out_of_bounds_is_an_error_though_no_element_is_used(line, device):
     with pytest.raises(IndexError):
         kernel_of(line, "a, k, n")(np.zeros((4, 1)), 7, 1, ndrange=1, device=device)
+
+
+@on_both
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float16, np.bool_])
+def test_a_masked_reduction_ignores_what_is_masked_out(dtype, device):
+    body = "out[:] = a[m].sum(), a[m].mean(), a[m].min(), max(a[m]), a[m].var()"
+    kernel, out = kernel_of(body, "a, m, out"), floats(5)
+    a = np.arange(40).astype(dtype)
+    m = (np.arange(40) % 3 == 1) & (np.arange(40) > 4)
+    a[0] = np.nan if a.dtype.kind == "f" else 0
+    kernel(a, m, out, ndrange=1, device=device)
+    expected = a[m].sum(), a[m].mean(), a[m].min(), a[m].max(), a[m].var()
+    np.testing.assert_allclose(out, expected, rtol=1e-3)
+    with pytest.raises(pk.KernelError, match="empty array"):
+        kernel(a, m & False, out, ndrange=1, device=device)
+    with pytest.raises(pk.KernelError, match="shape of its array"):
+        kernel(a, m[:30], out, ndrange=1, device=device)
+
+
+def test_a_long_masked_sum_keeps_its_digits():
+    kernel = kernel_of("out[:] = a[a > 0].mean(), a[0][a[1] > 0].sum()", "a, out")
+    a, out = np.resize(np.float32([0.1, -5, 0.1]), (2, 300_000)), floats(2)
+    kernel(a, out, ndrange=1)
+    np.testing.assert_allclose(out, [0.1, 20_000], rtol=1e-4)

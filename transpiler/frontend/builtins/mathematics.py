@@ -7,6 +7,7 @@ import functools
 import math
 import operator
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -398,18 +399,28 @@ def _where(frame: Frame, condition: Number, x: Number, y: Number, /) -> Value:
     return select(frame, truth(condition), x, y)
 
 
+def as_clip(rule: Callable[[Frame, Value, Value, Value], Value]) -> Rule:
+    """With the parameters of `np.clip`, which has two names for each bound."""
+
+    def clip(
+        frame: Frame,
+        a: Value,
+        a_min: Value = NONE,
+        a_max: Value = NONE,
+        *,
+        min: Value | None = None,
+        max: Value | None = None,
+    ) -> Value:
+        return rule(frame, a, min or a_min, max or a_max)
+
+    return clip
+
+
 @lowers(np.clip)
-def _clip(
-    frame: Frame,
-    a: Value,
-    a_min: Value = NONE,
-    a_max: Value = NONE,
-    *,
-    min: Value | None = None,
-    max: Value | None = None,
-) -> Value:
+@as_clip
+def _clip(frame: Frame, a: Value, low: Value, high: Value) -> Value:
     clipped = numbers.as_real(a, "clip()")
-    for name, bound in (("max", min or a_min), ("min", max or a_max)):
+    for name, bound in (("max", low), ("min", high)):
         if is_none(bound):
             continue
         limit = numbers.as_real(bound, "clip()")

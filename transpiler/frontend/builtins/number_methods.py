@@ -16,6 +16,7 @@ from polykern.transpiler.frontend.builtins.rule_table import rule_for
 from polykern.transpiler.frontend.core import conversions, numbers
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import NONE, Number, Static, Value
+from polykern.transpiler.frontend.operators import quotients
 from polykern.transpiler.ir.types import Scalar
 
 
@@ -42,7 +43,8 @@ def as_numpy_type(frame: Frame, dtype: Value, user: str) -> Scalar:
 
 
 def _astype(frame: Frame, number: Number, /, dtype: Value, *, copy: Value = NONE) -> Value:
-    return numbers.typed(number, as_numpy_type(frame, dtype, "astype()"))
+    to = as_numpy_type(frame, dtype, "astype()")
+    return numbers.typed(quotients.for_type(frame, number, to), to)
 
 
 def _copy(frame: Frame, number: Number, /) -> Value:

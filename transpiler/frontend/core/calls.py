@@ -43,7 +43,7 @@ from polykern.transpiler.frontend.core.values import (
 from polykern.transpiler.frontend.fusion import typing_rules
 from polykern.transpiler.frontend.fusion.likes import rule_like
 from polykern.transpiler.frontend.fusion.plans import FusedFunction, Stage
-from polykern.transpiler.frontend.operators import members, sequences
+from polykern.transpiler.frontend.operators import masks, members, quotients, sequences
 from polykern.transpiler.frontend.structs import struct_calls
 from polykern.transpiler.native import NativeFunction
 from polykern.transpiler.specialisation import Step
@@ -79,10 +79,14 @@ _LARGEST_FOLDED_COUNT = 1000  # factorial and its like take time that grows with
 def call(
     frame: Frame, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
+    if arguments and masks.parts(arguments[0]) and (own := masks.method_for(callee, False)):
+        callee, arguments = members.attribute(frame, arguments[0], own), ()
+        if isinstance(callee, Number):  # its size
+            return callee
     match callee:
         case Method(_, (Generator() as rng, draw)):
             return call(frame, draw, [rng, *arguments], keywords)
-        case Method(name, (owner,)) if isinstance(owner, Array):
+        case Method(name, (owner,)) if isinstance(owner, Array) or masks.parts(owner):
             from polykern.transpiler.frontend.small_arrays.table import METHODS
 
             return _apply(frame, METHODS[name], f"{name}()", [owner, *arguments], keywords)
@@ -281,7 +285,8 @@ def _folded_by_python(frame: Frame, function: Any, arguments: Sequence[Value]) -
 
 def _cast(dtype: Static, frame: Frame, value: Value, /) -> Value:
     scalar = conversions.as_scalar_type(frame, dtype, "a cast")
-    return numbers.typed(numbers.as_number(value, f"a cast to {scalar}"), scalar)
+    number = numbers.as_number(value, f"a cast to {scalar}")
+    return numbers.typed(quotients.for_type(frame, number, scalar), scalar)
 
 
 def _about_dtypes(frame: Frame, function: Any, arguments: Sequence[Value]) -> Value:

@@ -51,7 +51,7 @@ from polykern.transpiler.frontend.core.values import (
     describe,
     is_none,
 )
-from polykern.transpiler.frontend.operators import arrays, maybes, members, sequences
+from polykern.transpiler.frontend.operators import arrays, masks, maybes, members, sequences
 from polykern.transpiler.frontend.operators.requirements import applied
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.ir import nodes as ir
@@ -104,6 +104,8 @@ def _evaluate(frame: Frame, node: syntax.Expr) -> Value:
         case syntax.Specified(value, specification):
             return printing.specified(frame, *evaluate_all(frame, [value, specification]))
         case syntax.Attribute(owner, name):
+            if name == "size":
+                frame.reduced.add(owner)
             whole = maybes.required(frame, *operands_of(frame, node, [owner]))
             return applied(frame, lambda: members.attribute(frame, whole, name), whole)
         case syntax.Subscript():
@@ -325,7 +327,11 @@ def subscript_parts(frame: Frame, node: syntax.Subscript) -> tuple[Value, list[a
 
 
 def _call(frame: Frame, node: syntax.Call) -> Value:
+    if isinstance(node.function, syntax.Attribute) and node.function.name in masks.METHODS:
+        frame.reduced.add(node.function.value)
     callee = evaluate(frame, node.function)
+    if len(node.arguments) == 1 and masks.method_for(callee, bool(node.keywords)):
+        frame.reduced.add(node.arguments[0])
     if rebound := name_uses.named(node):
         callee = frame.kept(callee, "callee", rebound)
     written = [*node.arguments, *(value for _, value in node.keywords)]

@@ -209,6 +209,7 @@ class Frame:
         self.allocations: dict[ir.Var, ir.Allocate] = {}
         self.returns: list[tuple[Value, Span, Deferred]] = []
         self.loops: list[Loop] = []
+        self.reduced: set[syntax.Node] = set()  # what is reduced at once, and so may be masked
         self.pins: dict[str, Pin] = {}  # the annotations that every path to here has passed
         # The names that every path to here has given their `Maybe`'s value, with its `or_number`.
         self.sure: frozenset[tuple[str, bool]] = frozenset()

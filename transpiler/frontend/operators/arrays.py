@@ -26,7 +26,7 @@ from polykern.transpiler.frontend.core.values import (
     View,
     describe,
 )
-from polykern.transpiler.frontend.operators import arithmetic, columns
+from polykern.transpiler.frontend.operators import arithmetic, columns, quotients
 from polykern.transpiler.frontend.operators.requirements import keep_tests, valid
 from polykern.transpiler.frontend.rows import windows
 from polykern.transpiler.frontend.rows.axes import Window
@@ -245,6 +245,8 @@ def write(frame: Frame, to: Place, value: Value) -> None:
     type = to.expr.type
     assert isinstance(type, Scalar | Struct) and isinstance(to.element.array.type, Pointer | Buffer)
     user = f"the field `{to.members[-1]}`" if to.members else "an array element"
+    if isinstance(value, Number):
+        value = quotients.for_type(frame, value, to.type)
     if to.type is Scalar.INT and isinstance(type, Scalar):
         value = numbers.stored_int(numbers.as_real(value, user), type)
     elif isinstance(value, Number) and isinstance(type, Scalar):

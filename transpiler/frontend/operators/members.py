@@ -112,6 +112,10 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             return Method(name, (owner,))
         case Dict(), _ if name in dicts.METHODS:
             return Method(name, (owner,))
+        case Method("masked", (_, mask)), _:
+            from polykern.transpiler.frontend.small_arrays import functions
+
+            return functions.count_of(frame, mask) if name == "size" else Method(name, (owner,))
         case Method("super", (instance, Tuple(bases))), _:
             return methods.inherited(frame, instance, bases, name)
         case Static(np.dtype(names=tuple())), "type":

@@ -14,7 +14,7 @@ from polykern.transpiler.frontend.operators.arithmetic import bounds
 from polykern.transpiler.frontend.operators.requirements import valid
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_statements, substitute
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.types import Data, Scalar
 from polykern.transpiler.library.prelude import integers
 
 _DIRECTIONS = {"floor": -1, "trunc": 0, "ceil": 1}
@@ -39,6 +39,17 @@ def rounded(frame: Frame, name: str, x: Number) -> Number | None:
     if a.has_64_bits or b.has_64_bits:
         return numbers.convert(whole, Scalar.INT64)
     return conversions.to_int(frame, whole)
+
+
+def for_type(frame: Frame, x: Number, to: Data) -> Number:
+    """What to convert in place of `x`. A quotient that is to become an integer is divided as
+    integers, where `float32` would lose digits that Python keeps."""
+    if not (x.quotient and isinstance(to, Scalar) and to.is_integer) or frame.is_fused:
+        return x
+    low, high = bounds(x.quotient.dividend)
+    would_round = x.type is Scalar.FLOAT32 and max(-low, high) > 2**24
+    exact = rounded(frame, "trunc", x) if would_round else None
+    return numbers.typed(exact, numbers.in_numpy(to)) if exact else x
 
 
 def _holding(*operands: Number) -> Scalar | None:

@@ -37,7 +37,7 @@ from polykern.transpiler.frontend.core.values import (
     describe,
     is_none,
 )
-from polykern.transpiler.frontend.operators import arithmetic, arrays, sequences
+from polykern.transpiler.frontend.operators import arithmetic, arrays, quotients, sequences
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.rows.axes import Order, Site
 from polykern.transpiler.frontend.small_arrays import (
@@ -68,7 +68,7 @@ _MOST_WRITTEN_OUT = 16  # stores, unless their values are in variables
 
 def target(frame: Frame, array: Stored, indices: Sequence[arrays.Index]) -> Target:
     match indices:
-        case [Small() | Lazy() | View() | Column() as mask] if _is_varying_mask(frame, mask):
+        case [Small() | Lazy() | View() | Column() as mask] if indexing.is_varying_mask(mask):
             return _masked(frame, array, mask)
     if any(isinstance(each, Array | Tuple) for each in indices):
         return _scattered(frame, array, indices)
@@ -167,12 +167,13 @@ def _source(frame: Frame, array: Stored, value: Value) -> Operand:
         if isinstance(item, Tuple):
             return replace(item, items=tuple(map(converted, item.items)))
         if isinstance(item, Number) and isinstance(to := array.element, Scalar):
-            return numbers.typed(numbers.stored(item, to), to)
+            return numbers.typed(numbers.stored(quotients.for_type(frame, item, to), to), to)
         return item
 
     holds_ints = isinstance(array, View) and array.seen_as is Scalar.INT
     is_converted = isinstance(value, Tuple) and not holds_ints
-    return operands.as_operand(frame, converted(value) if is_converted else value, _USER)
+    source = operands.as_operand(frame, converted(value) if is_converted else value, _USER)
+    return updates.for_type(frame, source, array.element)
 
 
 def _operand(frame: Frame, symbol: str, old: Operand, operand: Value) -> Operand:
@@ -398,12 +399,6 @@ def _assign_structs(frame: Frame, array: Stored, value: Value, put: Put) -> None
 
 
 # Masks and arrays of indices
-
-
-def _is_varying_mask(frame: Frame, given: Array) -> bool:
-    if isinstance(given, Small):
-        return given.type is Scalar.BOOL and not forms.is_constant(given)
-    return (given.type if isinstance(given, Lazy) else given.element) is Scalar.BOOL
 
 
 def _masked(frame: Frame, array: Stored, mask: Array) -> Target:

@@ -50,18 +50,14 @@ def conversion(frame: Frame, dtype: Value, user: str) -> Conversion:
         convert = conversions.to_float if held is float else conversions.to_complex
         return lambda n: convert(frame, numbers.as_real(n, user) if held is float else n)
     to = conversions.as_scalar_type(frame, dtype, user)
-    return lambda number: numbers.typed(_exactly(frame, number) if to.is_integer else number, to)
-
-
-def _exactly(frame: Frame, number: Number) -> Number:
-    """A quotient of integers that is about to become an integer needs no float."""
-    return quotients.rounded(frame, "trunc", number) or number
+    return lambda number: numbers.typed(quotients.for_type(frame, number, to), to)
 
 
 def _to_int(frame: Frame, number: Number) -> Number:
     if number.type is Scalar.UINT64:
         return numbers.convert(number, Scalar.INT64)
-    return conversions.to_int(frame, _exactly(frame, numbers.as_real(number, "a cast to int")))
+    number = numbers.as_real(number, "a cast to int")
+    return conversions.to_int(frame, quotients.rounded(frame, "trunc", number) or number)
 
 
 def converted(frame: Frame, value: Value, convert: Conversion, user: str) -> Value:

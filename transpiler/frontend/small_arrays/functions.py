@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.builtins import datatypes, prelude_calls
+from polykern.transpiler.frontend.builtins import datatypes, mathematics, prelude_calls
 from polykern.transpiler.frontend.builtins.rule_table import Rule
 from polykern.transpiler.frontend.builtins.rule_table import rule_for as rule_for_numbers
 from polykern.transpiler.frontend.builtins.ufuncs import takes_numbers
@@ -28,6 +28,7 @@ from polykern.transpiler.frontend.core.values import (
     Number,
     Small,
     Static,
+    Strength,
     Tuple,
     Value,
     children,
@@ -48,6 +49,7 @@ from polykern.transpiler.frontend.small_arrays import linalg as linalg
 from polykern.transpiler.frontend.small_arrays import ordering as ordering
 from polykern.transpiler.frontend.small_arrays.places import index
 from polykern.transpiler.frontend.small_arrays.table import FUNCTIONS, METHODS, lowers
+from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.library import array_functions
 from polykern.transpiler.library.prelude import floats
 
@@ -101,6 +103,12 @@ def attribute(frame: Frame, owner: Array, name: str) -> Value:
             f"did you mean `{close[0]}`?" if close else "index it, or use one of NumPy's functions"
         ),
     )
+
+
+def count_of(frame: Frame, mask: Value) -> Number:
+    """How many elements it selects, as one of Python's ints."""
+    count = numbers.as_number(FUNCTIONS[np.count_nonzero](frame, mask), "a count")
+    return numbers.convert(count, Scalar.INT, Strength.INDEX)
 
 
 def _part(name: str, frame: Frame, val: Value) -> Value:
@@ -171,16 +179,8 @@ METHODS["conjugate"] = _conjugate
 
 
 @lowers(np.clip, method="clip")
-def _clip(
-    frame: Frame,
-    a: Value,
-    a_min: Value = NONE,
-    a_max: Value = NONE,
-    *,
-    min: Value | None = None,
-    max: Value | None = None,
-) -> Value:
-    bounds = min or a_min, max or a_max
+@mathematics.as_clip
+def _clip(frame: Frame, a: Value, *bounds: Value) -> Value:
     on_numbers = rule_for_numbers(np.clip)
     assert on_numbers
 

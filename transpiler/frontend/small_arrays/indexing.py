@@ -24,7 +24,7 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     View,
 )
-from polykern.transpiler.frontend.operators import arrays
+from polykern.transpiler.frontend.operators import arrays, masks
 from polykern.transpiler.frontend.operators.arrays import Index, Slice
 from polykern.transpiler.frontend.operators.requirements import keep_tests
 from polykern.transpiler.frontend.rows import lengths
@@ -54,6 +54,11 @@ class Window(NamedTuple):
 
 
 def subscript(frame: Frame, owner: Array, indices: Sequence[Index]) -> Value:
+    match indices:
+        case [*row, Small() | Lazy() | View() | Column() as mask] if frame.call in frame.reduced:
+            is_whole = len(row) + len(mask.shape) == len(owner.shape)
+            if is_whole and is_varying_mask(mask) and all(isinstance(k, Number) for k in row):
+                return _masked(frame, owner, row, mask)
     if isinstance(owner, View | Column):
         memory = operands.as_operand(frame, owner, "an array of indices")
         match indices:
@@ -72,6 +77,26 @@ def subscript(frame: Frame, owner: Array, indices: Sequence[Index]) -> Value:
     selection = selected(frame, operands.shape_of(small), indices)
     made = view(frame, small, selection)
     return operands.as_view(made if selection.is_view else forms.copied(made))
+
+
+def is_varying_mask(given: Array) -> bool:
+    if isinstance(given, Small):
+        return given.type is Scalar.BOOL and not forms.is_constant(given)
+    return (given.type if isinstance(given, Lazy) else given.element) is Scalar.BOOL
+
+
+def _masked(frame: Frame, owner: Array, row: Sequence[Index], mask: Array) -> Value:
+    part: Value = owner
+    if row:
+        part = (
+            arrays.read(frame, owner, row)
+            if isinstance(owner, View | Column)
+            else subscript(frame, owner, row)
+        )
+    both = [operands.as_operand(frame, each, _USER) for each in (part, mask)]
+    for pair in zip(*map(operands.shape_of, both), strict=True):
+        operands.same_length(frame, pair, "a mask needs the shape of its array")
+    return masks.masked(*(operands.reusable(frame, each) for each in both))
 
 
 def _through_window(frame: Frame, array: Small | Lazy, indices: Sequence[Index]) -> Value:
@@ -183,7 +208,8 @@ def _array_indices(frame: Frame, small: Small) -> list[Small]:
     if not forms.is_constant(small):
         raise CompileError(
             "a mask that varies would select an array whose length is not known when compiling",
-            hint="keep the shape with np.where(mask, v, 0); `v[mask] = number` works too",
+            hint="reduce it at once, as in v[mask].sum(), with a mask of the array's shape; or "
+            "keep the shape with np.where(mask, v, 0); `v[mask] = number` works too",
         )
     chosen = np.reshape([number.value for number in forms.elements(small)], small.shape).nonzero()
     rows = ([index(int(k)) for k in axis] for axis in chosen)

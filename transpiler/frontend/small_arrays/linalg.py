@@ -27,7 +27,7 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     describe,
 )
-from polykern.transpiler.frontend.operators.requirements import refuse_if
+from polykern.transpiler.frontend.operators.requirements import keep_tests, refuse_if
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import elementwise, forms, operands
 from polykern.transpiler.frontend.small_arrays.table import FUNCTIONS, by_numpy, in_python, lowers
@@ -97,6 +97,36 @@ def _slogdet(frame: Frame, a: Value) -> Value:
 def _inv(frame: Frame, a: Value) -> Value:
     outcome = _library(frame, elimination.inv, *_square(frame, "np.linalg.inv()", a))
     return _unless_it_fails(frame, outcome, "np.linalg.inv(): Singular matrix")
+
+
+@lowers(np.linalg.matrix_power)
+def _matrix_power(frame: Frame, a: Value, n: Value) -> Value:
+    user = "np.linalg.matrix_power()"
+    exponent = numbers.constant_integer(n, f"the exponent of {user}")
+    given = operands.as_operand(frame, a, user)
+    matrix = operands.as_small(frame, given, user)
+    if len(matrix.shape) != 2 or len(set(matrix.shape)) > 1:
+        raise MismatchError(
+            f"{user} needs a square matrix, not {matrix.shape}",
+            hint="give each work-item one matrix: np.linalg.matrix_power(a[i], 3)",
+        )
+    if exponent == 1:
+        return given  # NumPy gives the very array
+    if exponent == 0:
+        keep_tests(frame, matrix)
+        ones = np.eye(matrix.shape[0], dtype=matrix.type.dtype).ravel().tolist()
+        items = [numbers.constant(one, matrix.type, matrix.strength) for one in ones]
+        return forms.of_elements(frame.widths, matrix.shape, items)
+
+    def kept(value: Value) -> Value:
+        return frame.reusable(forms.copied(operands.as_small(frame, value, user)), "power")
+
+    power = base = kept(_inv(frame, matrix) if exponent < 0 else matrix)
+    for bit in f"{abs(exponent):b}"[1:]:
+        power = kept(power)
+        power = _numpy(frame, np.matmul, power, power)
+        power = _numpy(frame, np.matmul, power, base) if bit == "1" else power
+    return power
 
 
 @lowers(np.linalg.solve)
@@ -238,7 +268,6 @@ for _function, _hint in {
     np.linalg.qr: "for an orthogonal basis, take U of np.linalg.svd(a)",
     np.linalg.eig: "for a symmetric matrix, use np.linalg.eigh",
     np.linalg.eigvals: "for a symmetric matrix, use np.linalg.eigvalsh",
-    np.linalg.matrix_power: "multiply with `@`, in a loop if need be",
     np.linalg.vector_norm: "use np.linalg.norm",
     np.linalg.matrix_norm: "use np.linalg.norm",
 }.items():

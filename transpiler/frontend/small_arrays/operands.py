@@ -17,6 +17,7 @@ from polykern.transpiler import limits
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.aliasing import events
 from polykern.transpiler.frontend.core import kinds, numbers, primitives
+from polykern.transpiler.frontend.core.choices import choose
 from polykern.transpiler.frontend.core.frame import Frame, reads_memory
 from polykern.transpiler.frontend.core.values import (
     Column,
@@ -435,19 +436,28 @@ def folded(
     user: str,
     *,
     loops: bool = False,
+    mask: Callable[[Position], Number] | None = None,
 ) -> Value:
-    """Combines the terms at every position. With no `neutral` value there must be some, and
-    combining the first with itself must change nothing. `loops` is as for `tabulated`."""
+    """Combines the terms at every position, or where a `mask` is true. With no `neutral` value
+    there must be some, and no mask, and combining the first with itself must change nothing.
+    `loops` is as for `tabulated`."""
     shape = constant_shape(extents)
     if loops and shape and vectors.is_long(shape):
         shape = None
     if shape is not None and all(shape):
         first, *rest = places.all_positions(shape)
 
-        def link(position: Position, total: Value) -> Value:
-            return combine(total, term(position))
+        def counted(position: Position) -> Value:
+            if not (mask and neutral):
+                return term(position)
+            return choose(
+                frame, mask(position), lambda: term(position), lambda: cast(Value, neutral)
+            )
 
-        return frame.chain(term(first), (functools.partial(link, each) for each in rest))
+        def link(position: Position, total: Value) -> Value:
+            return combine(total, counted(position))
+
+        return frame.chain(counted(first), (functools.partial(link, each) for each in rest))
     lengths.prefer_constant(frame, *extents)
     starts_neutral = neutral is not None
     if neutral is None:
@@ -467,8 +477,16 @@ def folded(
         for var, expr in zip(variables, kinds.flatten(value, kind, frame.widths), strict=True):
             frame.emit(ir.Assign, var, expr)
 
+    def visit(position: Position) -> None:
+        with frame.nested() as step:
+            assign(combine(total, term(position)))
+        if mask:
+            frame.emit(ir.If, mask(position).expr, tuple(step))
+        else:
+            frame.block += step
+
     assign(neutral)
-    each_position(frame, extents, lambda position: assign(combine(total, term(position))))
+    each_position(frame, extents, visit)
     return total
 
 

@@ -24,12 +24,12 @@ from polykern.transpiler.frontend.core.values import (
     View,
     describe,
 )
-from polykern.transpiler.frontend.operators import arithmetic
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import (
     elementwise,
     forms,
     operands,
+    rearranging,
     reductions,
     table,
 )
@@ -219,17 +219,10 @@ def _cross(frame: Frame, a: Value, b: Value) -> Value:
 @lowers(np.trace, method="trace")
 def _trace(frame: Frame, a: Value, offset: Value | None = None) -> Value:
     if isinstance(a, View | Column | Lazy) and len(a.shape) == 2 and offset is None:
-        count = arithmetic.extreme(frame, "min", *a.shape)
-        diagonal = operands.tabulated(
-            frame,
-            (count,),
-            [operands.reusable(frame, operands.as_operand(frame, a, "trace()"))],
-            lambda given, at: operands.at(frame, given[0], at * 2),
-        )
-        return table.FUNCTIONS[np.sum](frame, diagonal)
-    diagonals = table.FUNCTIONS[np.diagonal](frame, a, offset or frame.weak(0))
-    assert isinstance(diagonals, Small)
-    return table.FUNCTIONS[np.sum](frame, forms.copied(diagonals), frame.weak(-1))
+        return table.FUNCTIONS[np.sum](frame, rearranging.diagonal_of(frame, a))
+    diagonals = table.FUNCTIONS[np.diagonal](frame, a, offset)
+    diagonals = forms.copied(diagonals) if isinstance(diagonals, Small) else diagonals
+    return table.FUNCTIONS[np.sum](frame, diagonals, frame.weak(-1))
 
 
 @lowers(np.einsum)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from polykern.transpiler.errors import CompileError
-from polykern.transpiler.frontend.core import numbers, primitives
+from polykern.transpiler.frontend.core import kinds, numbers, primitives
 from polykern.transpiler.frontend.core.frame import Frame
 from polykern.transpiler.frontend.core.values import (
     NONE,
@@ -39,7 +39,7 @@ from polykern.transpiler.ir import vectors
 _OF_ONE: tuple[Any, ...] = (
     *(np.atleast_1d, np.atleast_2d, np.broadcast_to, np.expand_dims, np.squeeze),
     *(np.fliplr, np.flipud, np.moveaxis, np.rot90, np.swapaxes),
-    *(np.delete, np.diag, np.diagonal, np.repeat, np.roll, np.tile, np.tril, np.triu),
+    *(np.delete, np.repeat, np.roll, np.tile, np.tril, np.triu),
 )
 _OF_SEVERAL: tuple[Any, ...] = (np.concatenate, np.hstack, np.vstack, np.dstack, np.column_stack)
 _BY_LAYOUT = (np.reshape, np.ravel)  # they give a view or a copy, as the array's layout allows
@@ -133,6 +133,53 @@ def _flip(frame: Frame, m: Value, axis: Value = NONE) -> Value:
     if isinstance(m, Lazy):
         return indexing.subscript(frame, m, steps)
     return arrays.read(frame, m, steps)
+
+
+@lowers(np.diag)
+def _diag(frame: Frame, v: Value, k: Value | None = None) -> Value:
+    if isinstance(v, View | Lazy) and len(v.shape) == 2:
+        return _diagonal(frame, v, k)
+    return _of_one(np.diag, frame, v, k or frame.weak(0))
+
+
+@lowers(np.diagonal, method="diagonal")
+def _diagonal(
+    frame: Frame, a: Value, offset: Value | None = None, *axes: Value, **named: Value
+) -> Value:
+    offset = offset or frame.weak(0)
+    if (
+        axes
+        or named
+        or not isinstance(a, View | Lazy)
+        or len(a.shape) != 2
+        or operands.constant_shape(a.shape)
+    ):
+        return _of_one(np.diagonal, frame, a, offset, *axes, **named)
+    lengths.prefer_constant(frame, *a.shape)
+    k = in_python(frame, offset, "np.diagonal()")
+    by_numpy("np.diagonal()", np.eye(1).diagonal, k)
+    corner = [arrays.Slice(frame.weak(n) if n > 0 else None, None, None) for n in (-k, k)]
+    part: Value = a
+    if k:
+        part = (
+            indexing.subscript(frame, a, corner)
+            if isinstance(a, Lazy)
+            else arrays.read(frame, a, corner)
+        )
+    if not isinstance(part, View):
+        return diagonal_of(frame, part)
+    length = arrays.as_index(frame, arithmetic.extreme(frame, "min", *part.shape))
+    step = primitives.plus(frame.widths, *kinds.strides_of(part, frame.widths))
+    return replace(_reshaped(frame, part, [length]), strides=(arrays.as_index(frame, step),))
+
+
+def diagonal_of(frame: Frame, a: Value) -> Value:
+    """Of a matrix of any size, as an expression and not a view."""
+    matrix = operands.reusable(frame, operands.as_operand(frame, a, "a diagonal"))
+    length = arithmetic.extreme(frame, "min", *operands.shape_of(matrix))
+    return operands.tabulated(
+        frame, (length,), [matrix], lambda given, at: operands.at(frame, given[0], at * 2)
+    )
 
 
 @lowers(np.stack)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.builtins.prelude_calls import float_operation
 from polykern.transpiler.frontend.core import numbers, primitives
 from polykern.transpiler.frontend.core.choices import select
@@ -27,7 +28,8 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     is_none,
 )
-from polykern.transpiler.frontend.operators import arithmetic, arrays
+from polykern.transpiler.frontend.operators import arithmetic, arrays, masks
+from polykern.transpiler.frontend.operators.requirements import refuse_if
 from polykern.transpiler.frontend.rows import lengths
 from polykern.transpiler.frontend.small_arrays import creation, elementwise, forms, operands
 from polykern.transpiler.frontend.small_arrays.operands import Extents, Operand
@@ -47,6 +49,7 @@ class Terms(NamedTuple):
     at: Callable[[Position], Number]
     like: Number
     loops: bool = False  # may read them, though their extents are small constants
+    mask: Callable[[Position], Number] | None = None  # whether each counts
 
 
 def reduced(
@@ -57,6 +60,10 @@ def reduced(
     user: str,
     reduce: Callable[[Terms], Number],
 ) -> Operand:
+    if parts := masks.parts(a):
+        if not (is_none(axis) and is_none(keepdims)):
+            raise CompileError(f"{user} of masked elements takes no axes", hint="leave them out")
+        return reduce(_masked_terms(frame, *(operands.as_operand(frame, v, user) for v in parts)))
     operand = operands.as_operand(frame, a, user)
     extents, like = operands.shape_of(operand), operands.like(frame, operand)
     axes = _axes(frame, axis, len(extents), user)
@@ -81,6 +88,14 @@ def reduced(
     return operands.tabulated(frame, tuple(shape), [operand], element, loops=loops)
 
 
+def _masked_terms(frame: Frame, array: Operand, mask: Operand) -> Terms:
+    extents = operands.shape_of(array)
+    if loops := operands.takes_loops(extents, array, mask):
+        array, mask = operands.for_loops(frame, array), operands.for_loops(frame, mask)
+    at, counts = (functools.partial(operands.at, frame, each) for each in (array, mask))
+    return Terms(extents, at, operands.like(frame, array), loops, counts)
+
+
 def _axes(frame: Frame, axis: Value, rank: int, user: str) -> list[int]:
     if is_none(axis):
         return list(range(rank))
@@ -98,13 +113,22 @@ def _folded(
         return combine(numbers.as_number(a, user), numbers.as_number(b, user))
 
     total = operands.folded(
-        frame, terms.extents, terms.at, of_values, neutral, user, loops=terms.loops
+        frame, terms.extents, terms.at, of_values, neutral, user, loops=terms.loops, mask=terms.mask
     )
     return numbers.as_number(total, user)
 
 
 def _each(terms: Terms, change: Callable[[Number], Number]) -> Terms:
     return terms._replace(at=lambda position: change(terms.at(position)), like=change(terms.like))
+
+
+def _part(terms: Terms, extents: Extents, locate: Callable[[Position], Position]) -> Terms:
+    mask = terms.mask
+    return terms._replace(
+        extents=extents,
+        at=lambda position: terms.at(locate(position)),
+        mask=(lambda position: mask(locate(position))) if mask else None,
+    )
 
 
 def as_term(number: Number) -> Number:
@@ -139,19 +163,17 @@ def _in_parts(frame: Frame, terms: Terms, add_up: Callable[[Terms], Number]) -> 
     length, *rest = terms.extents
 
     def row(outer: Position) -> Number:
-        inner = terms._replace(extents=tuple(rest), at=lambda position: terms.at(outer + position))
-        return _in_parts(frame, inner, add_up) if rest else terms.at(outer)
+        return _in_parts(frame, _part(terms, tuple(rest), lambda inner: outer + inner), add_up)
 
+    rows = Terms((length,), row, terms.like) if rest else terms._replace(loops=False)
     if not lengths.may_exceed(frame, length, _LONGEST_PLAIN_SUM):
-        return add_up(Terms((length,), row, terms.like))
+        return add_up(rows)
     count, size, widths = frame.reusable(length, "length"), index(_BLOCK), frame.widths
 
     def block(outer: Position) -> Number:
         start = frame.computed(primitives.times(widths, outer[0], size), "start")
         left = arithmetic.extreme(frame, "min", primitives.minus(widths, count, start), size)
-        return add_up(
-            Terms((left,), lambda k: row((primitives.plus(widths, start, k[0]),)), terms.like)
-        )
+        return add_up(_part(rows, (left,), lambda k: (primitives.plus(widths, start, k[0]),)))
 
     blocks = arithmetic.ceiling_divide(frame, count, size)
     return add_up(Terms((arrays.as_index(frame, blocks),), block, terms.like))
@@ -194,6 +216,9 @@ def _as_float(frame: Frame, number: Number) -> Number:
 
 
 def _count(frame: Frame, terms: Terms) -> Number:
+    if terms.mask:
+        flags = Terms(terms.extents, terms.mask, numbers.boolean(False), terms.loops)
+        return total(frame, "+", _each(flags, as_term))
     count = functools.reduce(
         functools.partial(primitives.times, frame.widths), terms.extents, index(1)
     )
@@ -254,7 +279,7 @@ def _spread(
         made = float_operation(frame, "sqrt", variance) if is_root else variance
         return primitives.narrowed(made, terms.like)
 
-    kept = operands.reusable(frame, operands.as_operand(frame, a, user))
+    kept = a if masks.parts(a) else operands.reusable(frame, operands.as_operand(frame, a, user))
     return reduced(frame, kept, axis, keepdims, user, reduce)
 
 
@@ -267,7 +292,24 @@ def _extreme(
 ) -> Value:
     combine = functools.partial(arithmetic.extreme, frame, name)
     user = f"{name}()"
-    return reduced(frame, a, axis, keepdims, user, lambda t: _folded(frame, t, combine, None, user))
+
+    def reduce(terms: Terms) -> Number:
+        if not terms.mask:
+            return _folded(frame, terms, combine, None, user)
+        if frame.is_checked:
+            is_empty = arithmetic.compare(frame, "==", _count(frame, terms), frame.weak(0))
+            refuse_if(frame, is_empty, f"{user} of an empty array has no value")
+        like = numbers.as_real(terms.like, user)
+        last = numbers.constant(_ends(like.type)[name == "min"], like.type, like.strength)
+        return _folded(frame, terms, combine, last, user)
+
+    return reduced(frame, a, axis, keepdims, user, reduce)
+
+
+def _ends(type: Scalar) -> tuple[float, float]:
+    if type is Scalar.FLOAT8_E4M3FN:  # it has no infinity
+        return -448.0, 448.0
+    return (-np.inf, np.inf) if type.is_float else type.bounds
 
 
 lowers(np.min, np.amin, method="min")(functools.partial(_extreme, "min"))

@@ -24,6 +24,7 @@ from polykern.transpiler.frontend.core.values import (
     Value,
     describe,
 )
+from polykern.transpiler.frontend.operators import quotients
 from polykern.transpiler.frontend.operators.arrays import Index
 from polykern.transpiler.frontend.small_arrays import (
     broadcasting,
@@ -36,7 +37,7 @@ from polykern.transpiler.frontend.small_arrays import (
 )
 from polykern.transpiler.frontend.small_arrays.operands import Operand
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.ir.types import Data, Scalar
 
 _KINDS = "buifc"  # an in-place result may be of its array's kind, or of an earlier one
 
@@ -84,7 +85,7 @@ def target(frame: Frame, small: Small, indices: Sequence[Index]) -> Target:
 def assign(frame: Frame, small: Small, value: Value) -> None:
     """`small[...] = value`"""
     user = "an array that is assigned to"
-    source = operands.as_operand(frame, value, user)
+    source = for_type(frame, operands.as_operand(frame, value, user), small.type)
     _, source = broadcasting.into(frame, source, operands.shape_of(small))
     held = operands.as_small(frame, source, user)
     if held.shape != small.shape:
@@ -92,6 +93,21 @@ def assign(frame: Frame, small: Small, value: Value) -> None:
         items = (operands.broadcast_at(frame, kept, p) for p in places.all_positions(small.shape))
         held = replace(forms.copied(held), shape=small.shape, parts=tuple(items), spell=None)
     places.write(frame, small, held)
+
+
+def for_type(frame: Frame, source: Operand, to: Data) -> Operand:
+    """With exact quotients, if it is to be stored in an array of integers."""
+    if not (isinstance(to, Scalar) and to.is_integer and isinstance(source, Number | Small | Lazy)):
+        return source
+    with frame.nested():
+        sample = (
+            source.parts[0]
+            if isinstance(source, Small) and source.parts
+            else operands.at(frame, source, operands.anywhere(operands.shape_of(source)))
+        )
+    if not (isinstance(sample, Number) and sample.quotient):
+        return source
+    return elementwise.mapped(frame, lambda n: quotients.for_type(frame, n, to), [source], "this")
 
 
 def _masked(frame: Frame, small: Small, mask: Small) -> Target:
