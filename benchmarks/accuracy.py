@@ -195,43 +195,12 @@ def fitted_polynomials():
         return {name: _interpolated(*fit) for name, fit in fits.items()}
 
 
-def cpu_polynomials():
-    """The coefficients of templates/cpu_math.jinja, from the highest power down."""
-
-    def exp_rest(r):
-        return (mpmath.expm1(r) - r) / r**2
-
-    def atanh_ratio(z):
-        return 2 * mpmath.atanh(z**0.5) / z**0.5
-
-    def erfc_excess(u):
-        x = 2 * (1 + u) / (1 - u)
-        return (2 * x + 1) * mpmath.exp(x * x) * mpmath.erfc(x) - 1
-
-    with mpmath.workprec(BITS):
-        root, log_2 = mpmath.sqrt(2), mpmath.log(2)
-        remainders, squares = [-0.5005 * log_2, 0.5005 * log_2], [0, (3 - 2 * root) ** 2]
-        fits = {
-            "exp, float32": (exp_rest, remainders, 6),
-            "exp, float64": (
-                lambda r: exp_rest(r) if abs(r) > 1e-20 else 0.5,
-                remainders,
-                11,
-                float,
-            ),
-            "log, float32": (lambda f: (mpmath.log1p(f) - f) / f**2, [1 / root - 1, root - 1], 10),
-            "log, float64": (lambda z: (atanh_ratio(z) - 2) / z, squares, 7, float),
-            "erfc": (erfc_excess, [-1, 8.1 / 12.1], 11),
-        }
-        return {f"cpu {name}": _interpolated(*fit) for name, fit in fits.items()}
-
-
-def _interpolated(function, interval, count, dtype=np.float32):
+def _interpolated(function, interval, count):
     low, high = map(mpmath.mpf, interval)
     cosines = (mpmath.cospi(mpmath.mpf(k + 0.5) / count) for k in range(count))
     nodes = [(high + low + (high - low) * cosine) / 2 for cosine in cosines]
     powers = [[x**k for k in reversed(range(count))] for x in nodes]
-    return [str(dtype(float(c))) for c in mpmath.lu_solve(powers, [*map(function, nodes)])]
+    return [str(np.float32(float(c))) for c in mpmath.lu_solve(powers, [*map(function, nodes)])]
 
 
 def main():
@@ -240,10 +209,10 @@ def main():
     parser.add_argument("--dtype", choices=["float32", "float64"], default="float32")
     parser.add_argument("--samples", type=int, default=2000, help="for each function")
     parser.add_argument("--where", action="store_true", help="show the worst operands")
-    parser.add_argument("--fit", action="store_true", help="derive polykern's own polynomials")
+    parser.add_argument("--fit", action="store_true", help="derive the prelude's polynomials")
     options = parser.parse_args()
     if options.fit:
-        for name, coefficients in (fitted_polynomials() | cpu_polynomials()).items():
+        for name, coefficients in fitted_polynomials().items():
             print(f"{name}: {', '.join(coefficients)}")
         return
     if any("-emu" in device or "-ptx" in device for device in options.devices):

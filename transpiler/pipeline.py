@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import NamedTuple
 
 from polykern.transpiler import passes
+from polykern.transpiler.elementary import supply_mathematics
 from polykern.transpiler.errors import CompileError
 from polykern.transpiler.frontend.core import numbers
 from polykern.transpiler.frontend.core.helpers import prelude_function
@@ -80,6 +81,8 @@ def transpile(
                 kernel = passes.normalise(lowered.kernel, prelude_of(lowered), policy, profile)
             except PresumptionError:
                 return transpile(function, replace(specialisation, wide_collectives=True), profile)
+            if profile.scalar_mathematics:
+                kernel = supply_mathematics(kernel)
     conditions = tuple(dict.fromkeys(lowered.kernel.conditions + kernel.conditions))
     kernel = replace(kernel, joined=specialisation.joined, conditions=conditions)
     return Transpiled(kernel, tuple(lowered.program.captures.recorded.values()))

@@ -22,6 +22,8 @@ class Profile(NamedTuple):
     serial_subgroup_width: int | None = None
     # The operations that its library lacks for `float32`, for which the prelude's stand in.
     emulated: frozenset[str] = frozenset()
+    # Its library's functions take one number at a time, so `library/mathematics` stands in.
+    scalar_mathematics: bool = False
     atomic_bits: int = 64  # of the widest numbers on which it has every atomic; 0 for none
     has_float64: bool = True
     braced_returns: bool = True  # `return {a, b};` makes a struct, so native code can give a tuple

@@ -8,39 +8,21 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+static inline unsigned bitcast_float32_uint32(float a)
+{
+    const union { float from; unsigned to; } bits = {a};
+    return bits.to;
+}
+
+static inline float bitcast_uint32_float32(unsigned a)
+{
+    const union { unsigned from; float to; } bits = {a};
+    return bits.to;
+}
+
 static inline unsigned min_uint32(unsigned a, unsigned b)
 {
     return a < b ? a : b;
-}
-
-static inline __attribute__((always_inline)) float log_float32(float x)
-{
-#if __FMA__ || __ARM_FEATURE_FMA
-    const bool is_tiny = x < 0x1p-126f;
-    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
-    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
-    parts.bits += 0x3F800000 - 0x3F3504F3;
-    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
-    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
-    const float f = parts.value - 1;
-    float p = 0.06769024f;
-    p = __builtin_fmaf(p, f, -0.11557288f);
-    p = __builtin_fmaf(p, f, 0.11812136f);
-    p = __builtin_fmaf(p, f, -0.124208145f);
-    p = __builtin_fmaf(p, f, 0.14232318f);
-    p = __builtin_fmaf(p, f, -0.16667537f);
-    p = __builtin_fmaf(p, f, 0.20001447f);
-    p = __builtin_fmaf(p, f, -0.25000012f);
-    p = __builtin_fmaf(p, f, 0.33333322f);
-    p = __builtin_fmaf(p, f, -0.5f);
-    const float rest = p * (f * f);
-    float result = __builtin_fmaf(n, 0.6931472f, f + __builtin_fmaf(n, -1.9046542e-09f, rest));
-    result = x < __builtin_inff() ? result : x;
-    result = x < 0 ? __builtin_nanf("") : result;
-    return x == 0 ? -__builtin_inff() : result;
-#else
-    return __builtin_logf(x);
-#endif
 }
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
@@ -68,6 +50,38 @@ static inline void philox(
     *b_out = b;
     *c_out = c;
     *d_out = d;
+}
+
+static inline __attribute__((always_inline)) float log_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_logf(x);
+#endif
+    const unsigned bits = bitcast_float32_uint32(x) + 4913933u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const unsigned doubled = (bits & 8388607u) + 1068827891u;
+    const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+    const float p = __builtin_fmaf(-0.076233976f, split_result_1, 0.12908787f);
+    const float p_2 = __builtin_fmaf(p, split_result_1, -0.13244627f);
+    const float p_3 = __builtin_fmaf(p_2, split_result_1, 0.14181177f);
+    const float p_4 = __builtin_fmaf(p_3, split_result_1, -0.16608764f);
+    const float p_5 = __builtin_fmaf(p_4, split_result_1, 0.20002002f);
+    const float p_6 = __builtin_fmaf(p_5, split_result_1, -0.250016f);
+    const float p_7 = __builtin_fmaf(p_6, split_result_1, 0.33333325f);
+    const float p_8 = __builtin_fmaf(p_7, split_result_1, -0.49999988f);
+    const float log_rest_result = p_8 * (split_result_1 * split_result_1);
+    const float natural_result = __builtin_fmaf(exponent_of_result_0, 0.6931472f,
+        split_result_1 + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result));
+    float result = natural_result;
+    if (!(1.1754944e-38f <= x && x < __builtin_inff())) {
+        result = -__builtin_inff();
+        if (x != 0.0f) {
+            result = __builtin_logf(x);
+        }
+    }
+    return result;
 }
 
 static void casino(

@@ -8,33 +8,16 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-static inline __attribute__((always_inline)) double log_float64(double x)
+static inline unsigned long long bitcast_float64_uint64(double a)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const bool is_tiny = x < 0x1p-1022;
-    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
-    union { double value; unsigned long long bits; } parts = {is_tiny ? x * 0x1p64 : x};
-    parts.bits += 0x3FF0000000000000 - 0x3FE6A09E667F3BCD;
-    const double n = (int)(parts.bits >> 52) - (is_tiny ? 1087 : 1023);
-    parts.bits = (parts.bits & 0xFFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD;
-    const double f = parts.value - 1;
-    const double s = f / (f + 2), z = s * s;
-    double p = 0.14616449685043406;
-    p = __builtin_fma(p, z, 0.15331721600556042);
-    p = __builtin_fma(p, z, 0.18182889125261723);
-    p = __builtin_fma(p, z, 0.2222221113479508);
-    p = __builtin_fma(p, z, 0.28571428625975487);
-    p = __builtin_fma(p, z, 0.39999999999899505);
-    p = __builtin_fma(p, z, 0.666666666666667);
-    const double rest = s * __builtin_fma(p, z, -f);
-    double result =
-        __builtin_fma(n, 0.6931471805599453, f + __builtin_fma(n, 2.3190468138462996e-17, rest));
-    result = x < __builtin_inf() ? result : x;
-    result = x < 0 ? __builtin_nan("") : result;
-    return x == 0 ? -__builtin_inf() : result;
-#else
-    return __builtin_log(x);
-#endif
+    const union { double from; unsigned long long to; } bits = {a};
+    return bits.to;
+}
+
+static inline double bitcast_uint64_float64(unsigned long long a)
+{
+    const union { unsigned long long from; double to; } bits = {a};
+    return bits.to;
 }
 
 // Philox4x32-10: four random words, for the key `seed` and the counter (counter, stream).
@@ -87,11 +70,80 @@ static inline double random_uniform64(
     return fraction_of(a, b);
 }
 
+static inline __attribute__((always_inline)) double log_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_log(x);
+#endif
+    const unsigned long long bits = bitcast_float64_uint64(x) + 2638147582215219ULL;
+    const unsigned long long halved = (bits >> 52) | 4836865999795912704ULL;
+    const double exponent_of_result_0 =
+        __builtin_fma(bitcast_uint64_float64(halved), 2.0, -4503599627371519.0);
+    const unsigned long long doubled = (bits & 4503599627370495ULL) + 4609047870845172685ULL;
+    const double split_result_1 = __builtin_fma(bitcast_uint64_float64(doubled), 0.5, -1.0);
+    // log(1 + f) is 2 * atanh(s), whose series is far shorter
+    const double s = split_result_1 / (split_result_1 + 2.0);
+    const double square = s * s;
+    const double p = __builtin_fma(0.1479535023255141, square, 0.15314112230256705);
+    const double p_2 = __builtin_fma(p, square, 0.18183561836481252);
+    const double p_3 = __builtin_fma(p_2, square, 0.2222219862287307);
+    const double p_4 = __builtin_fma(p_3, square, 0.2857142874188203);
+    const double p_5 = __builtin_fma(p_4, square, 0.3999999999941708);
+    const double p_6 = __builtin_fma(p_5, square, 0.6666666666666734);
+    const double log_rest_result = s * __builtin_fma(p_6, square, -split_result_1);
+    const double natural_result = __builtin_fma(exponent_of_result_0, 0.6931471805599453,
+        split_result_1
+            + __builtin_fma(exponent_of_result_0, 2.3190468138462996e-17, log_rest_result));
+    double result = natural_result;
+    if (!(2.2250738585072014e-308 <= x && x < __builtin_inf())) {
+        result = -__builtin_inf();
+        if (x != 0.0) {
+            result = __builtin_log(x);
+        }
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) double cos_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_cos(x);
+#endif
+    const double shifted = __builtin_fma(x, 0.6366197723675814, 6755399441055744.0);
+    const double n = shifted - 6755399441055744.0;
+    const double r = __builtin_fma(n, -1.0828566739219139e-32,
+        __builtin_fma(n, -6.123233995736765e-17, __builtin_fma(n, -1.5707963267948966, x)));
+    const double square = r * r;
+    const double p = __builtin_fma(1.588609000525363e-10, square, -2.505057323840668e-08);
+    const double p_2 = __builtin_fma(p, square, 2.755731251360228e-06);
+    const double p_3 = __builtin_fma(p_2, square, -0.00019841269826433535);
+    const double p_4 = __builtin_fma(p_3, square, 0.008333333333318257);
+    const double p_5 = __builtin_fma(p_4, square, -0.16666666666666616);
+    const double sine = __builtin_fma(p_5, __builtin_fma(square, r, 0.0), r);
+    const double p_6 = __builtin_fma(-1.1351427892606605e-11, square, 2.0875562638621957e-09);
+    const double p_7 = __builtin_fma(p_6, square, -2.7557313157484696e-07);
+    const double p_8 = __builtin_fma(p_7, square, 2.4801587285304492e-05);
+    const double p_9 = __builtin_fma(p_8, square, -0.0013888888888867377);
+    const double p_10 = __builtin_fma(p_9, square, 0.04166666666666656);
+    const double p_11 = __builtin_fma(p_10, square, -0.5);
+    const double p_12 = __builtin_fma(p_11, square, 1.0);
+    const unsigned long long turned_result_0 = bitcast_float64_uint64(shifted);
+    const unsigned long long quarters = turned_result_0 + 1u;
+    const double size = (quarters & 1u) != 0u ? p_12 : sine;
+    const double in_quadrant_result =
+        bitcast_uint64_float64(bitcast_float64_uint64(size) ^ ((quarters & 2u) << 62));
+    double result = in_quadrant_result;
+    if (__builtin_fabs(x) > 281474976710656.0) {
+        result = __builtin_cos(x);
+    }
+    return result;
+}
+
 // A standard normal number from two uniform ones, of which `level` is never 0.
 static inline __attribute__((always_inline)) double box_muller(double level, double turn)
 {
     return __builtin_sqrt(2.0 * __builtin_fabs(log_float64(level)))
-        * __builtin_cos(6.283185307179586 * (turn - 0.5));
+        * cos_float64(6.283185307179586 * (turn - 0.5));
 }
 
 static inline __attribute__((always_inline)) double random_normal64(

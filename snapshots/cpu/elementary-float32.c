@@ -10,250 +10,587 @@
 static const float tau = 6.2831855f;
 static const float e = 2.7182817f;
 
+static inline unsigned bitcast_float32_uint32(float a)
+{
+    const union { float from; unsigned to; } bits = {a};
+    return bits.to;
+}
+
+static inline float bitcast_uint32_float32(unsigned a)
+{
+    const union { unsigned from; float to; } bits = {a};
+    return bits.to;
+}
+
 static inline __attribute__((always_inline)) float sin_float32(float x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
-    const float a = __builtin_fabsf(x);
-    const union { float value; unsigned bits; } parts = {a};
-    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
-    const unsigned word = skip / 32, bit = skip % 32;
-    unsigned w0 = 0x10E4107Fu;
-    w0 = word == 1 ? 0xD8A5664Fu : w0;
-    w0 = word == 2 ? 0x4D377036u : w0;
-    w0 = word == 3 ? 0x09D5F47Du : w0;
-    w0 = word == 4 ? 0x91054A7Fu : w0;
-    unsigned w1 = 0xD8A5664Fu;
-    w1 = word == 1 ? 0x4D377036u : w1;
-    w1 = word == 2 ? 0x09D5F47Du : w1;
-    w1 = word == 3 ? 0x91054A7Fu : w1;
-    w1 = word == 4 ? 0xBE60DB93u : w1;
-    unsigned w2 = 0x4D377036u;
-    w2 = word == 1 ? 0x09D5F47Du : w2;
-    w2 = word == 2 ? 0x91054A7Fu : w2;
-    w2 = word == 3 ? 0xBE60DB93u : w2;
-    w2 = word == 4 ? 0x00000028u : w2;
-    unsigned w3 = 0x09D5F47Du;
-    w3 = word == 1 ? 0x91054A7Fu : w3;
-    w3 = word == 2 ? 0xBE60DB93u : w3;
-    w3 = word == 3 ? 0x00000028u : w3;
-    w3 = word == 4 ? 0x00000000u : w3;
-    w0 = w0 >> bit | w1 << 1 << (31 - bit);
-    w1 = w1 >> bit | w2 << 1 << (31 - bit);
-    w2 = w2 >> bit | w3 << 1 << (31 - bit);
-    const unsigned long long product =
-        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
-    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
-    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
-    const unsigned rest = high << 2 | low >> 30;
-    const float first = ((int)rest >> 8) * 0x1p-24f;
-    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
-    const float head = first + second;
-    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
-    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
-    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
-    const float rounding =
-        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
-    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
-    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30);
-    float p = 2.7557319e-06f;
-    p = __builtin_fmaf(p, z, -0.0001984127f);
-    p = __builtin_fmaf(p, z, 0.008333334f);
-    p = __builtin_fmaf(p, z, -0.16666667f);
-    float q = -2.755732e-07f;
-    q = __builtin_fmaf(q, z, 2.4801588e-05f);
-    q = __builtin_fmaf(q, z, -0.0013888889f);
-    q = __builtin_fmaf(q, z, 0.041666668f);
-    q = __builtin_fmaf(q, z, -0.5f);
-    const float odd = r + __builtin_fmaf(p, z * r, lost);
-    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
-    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
-    result.bits ^= quarter / 2 << 31;
-    result.value = a < __builtin_inff() ? result.value : x - x;
-    return __builtin_fmaf(result.value, __builtin_copysignf(1, x), -0.0f);
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_sinf(x);
 #endif
+    const float shifted = __builtin_fmaf(x, 0.63661975f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float r = __builtin_fmaf(n, -5.3903025e-15f,
+        __builtin_fmaf(n, -7.5497894e-08f, __builtin_fmaf(n, -1.5707963f, x)));
+    const float square = r * r;
+    const float p = __builtin_fmaf(-0.00019473863f, square, 0.008331841f);
+    const float p_2 = __builtin_fmaf(p, square, -0.1666665f);
+    const float sine = __builtin_fmaf(p_2, __builtin_fmaf(square, r, 0.0f), r);
+    const float p_3 = __builtin_fmaf(2.4392235e-05f, square, -0.0013886951f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.041666638f);
+    const float p_5 = __builtin_fmaf(p_4, square, -0.5f);
+    const float p_6 = __builtin_fmaf(p_5, square, 1.0f);
+    const unsigned turned_result_0 = bitcast_float32_uint32(shifted);
+    const float size = (turned_result_0 & 1u) != 0u ? p_6 : sine;
+    const float in_quadrant_result =
+        bitcast_uint32_float32(bitcast_float32_uint32(size) ^ ((turned_result_0 & 2u) << 30));
+    float result = in_quadrant_result;
+    if (__builtin_fabsf(x) > 1048576.0f) {
+        result = __builtin_sinf(x);
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) float cos_float32(float x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
-    const float a = __builtin_fabsf(x);
-    const union { float value; unsigned bits; } parts = {a};
-    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
-    const unsigned word = skip / 32, bit = skip % 32;
-    unsigned w0 = 0x10E4107Fu;
-    w0 = word == 1 ? 0xD8A5664Fu : w0;
-    w0 = word == 2 ? 0x4D377036u : w0;
-    w0 = word == 3 ? 0x09D5F47Du : w0;
-    w0 = word == 4 ? 0x91054A7Fu : w0;
-    unsigned w1 = 0xD8A5664Fu;
-    w1 = word == 1 ? 0x4D377036u : w1;
-    w1 = word == 2 ? 0x09D5F47Du : w1;
-    w1 = word == 3 ? 0x91054A7Fu : w1;
-    w1 = word == 4 ? 0xBE60DB93u : w1;
-    unsigned w2 = 0x4D377036u;
-    w2 = word == 1 ? 0x09D5F47Du : w2;
-    w2 = word == 2 ? 0x91054A7Fu : w2;
-    w2 = word == 3 ? 0xBE60DB93u : w2;
-    w2 = word == 4 ? 0x00000028u : w2;
-    unsigned w3 = 0x09D5F47Du;
-    w3 = word == 1 ? 0x91054A7Fu : w3;
-    w3 = word == 2 ? 0xBE60DB93u : w3;
-    w3 = word == 3 ? 0x00000028u : w3;
-    w3 = word == 4 ? 0x00000000u : w3;
-    w0 = w0 >> bit | w1 << 1 << (31 - bit);
-    w1 = w1 >> bit | w2 << 1 << (31 - bit);
-    w2 = w2 >> bit | w3 << 1 << (31 - bit);
-    const unsigned long long product =
-        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
-    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
-    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
-    const unsigned rest = high << 2 | low >> 30;
-    const float first = ((int)rest >> 8) * 0x1p-24f;
-    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
-    const float head = first + second;
-    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
-    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
-    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
-    const float rounding =
-        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
-    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
-    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30) + 1;
-    float p = 2.7557319e-06f;
-    p = __builtin_fmaf(p, z, -0.0001984127f);
-    p = __builtin_fmaf(p, z, 0.008333334f);
-    p = __builtin_fmaf(p, z, -0.16666667f);
-    float q = -2.755732e-07f;
-    q = __builtin_fmaf(q, z, 2.4801588e-05f);
-    q = __builtin_fmaf(q, z, -0.0013888889f);
-    q = __builtin_fmaf(q, z, 0.041666668f);
-    q = __builtin_fmaf(q, z, -0.5f);
-    const float odd = r + __builtin_fmaf(p, z * r, lost);
-    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
-    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
-    result.bits ^= quarter / 2 << 31;
-    result.value = a < __builtin_inff() ? result.value : x - x;
-    return result.value;
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_cosf(x);
 #endif
+    const float shifted = __builtin_fmaf(x, 0.63661975f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float r = __builtin_fmaf(n, -5.3903025e-15f,
+        __builtin_fmaf(n, -7.5497894e-08f, __builtin_fmaf(n, -1.5707963f, x)));
+    const float square = r * r;
+    const float p = __builtin_fmaf(-0.00019473863f, square, 0.008331841f);
+    const float p_2 = __builtin_fmaf(p, square, -0.1666665f);
+    const float sine = __builtin_fmaf(p_2, __builtin_fmaf(square, r, 0.0f), r);
+    const float p_3 = __builtin_fmaf(2.4392235e-05f, square, -0.0013886951f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.041666638f);
+    const float p_5 = __builtin_fmaf(p_4, square, -0.5f);
+    const float p_6 = __builtin_fmaf(p_5, square, 1.0f);
+    const unsigned turned_result_0 = bitcast_float32_uint32(shifted);
+    const unsigned quarters = turned_result_0 + 1u;
+    const float size = (quarters & 1u) != 0u ? p_6 : sine;
+    const float in_quadrant_result =
+        bitcast_uint32_float32(bitcast_float32_uint32(size) ^ ((quarters & 2u) << 30));
+    float result = in_quadrant_result;
+    if (__builtin_fabsf(x) > 1048576.0f) {
+        result = __builtin_cosf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float tan_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_tanf(x);
+#endif
+    const float shifted = __builtin_fmaf(x, 0.63661975f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float r = __builtin_fmaf(n, -5.3903025e-15f,
+        __builtin_fmaf(n, -7.5497894e-08f, __builtin_fmaf(n, -1.5707963f, x)));
+    const float square = r * r;
+    const float p = __builtin_fmaf(-0.00019473863f, square, 0.008331841f);
+    const float p_2 = __builtin_fmaf(p, square, -0.1666665f);
+    const float sine = __builtin_fmaf(p_2, __builtin_fmaf(square, r, 0.0f), r);
+    const float p_3 = __builtin_fmaf(2.4392235e-05f, square, -0.0013886951f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.041666638f);
+    const float p_5 = __builtin_fmaf(p_4, square, -0.5f);
+    const float p_6 = __builtin_fmaf(p_5, square, 1.0f);
+    const unsigned turned_result_0 = bitcast_float32_uint32(shifted);
+    const bool is_odd = (turned_result_0 & 1u) != 0u;
+    float result = (is_odd ? -p_6 : sine) / (is_odd ? sine : p_6);
+    if (__builtin_fabsf(x) > 1048576.0f) {
+        result = __builtin_tanf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float asin_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_asinf(x);
+#endif
+    const bool is_small = __builtin_fabsf(x) <= 0.5f;
+    const float square = is_small ? x * x : __builtin_fmaf(__builtin_fabsf(x), -0.5f, 0.5f);
+    const float twice = 2.0f * __builtin_sqrtf(square);
+    const float u = is_small ? __builtin_fabsf(x) : -twice;
+    const float quarters = is_small ? 0.0f : 1.0f;
+    const float high = 1.5f;
+    const float low = 0.070796326f;
+    const float p = __builtin_fmaf(0.042158306f, square, 0.024184778f);
+    const float p_2 = __builtin_fmaf(p, square, 0.04546915f);
+    const float p_3 = __builtin_fmaf(p_2, square, 0.074953094f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.16666752f);
+    const float angle_result =
+        __builtin_fmaf(quarters, high, u) + __builtin_fmaf(p_4, square * u, quarters * low);
+    return __builtin_copysignf(angle_result, x);
+}
+
+static inline __attribute__((always_inline)) float acos_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_acosf(x);
+#endif
+    const bool is_small = __builtin_fabsf(x) <= 0.5f;
+    const float square = is_small ? x * x : __builtin_fmaf(__builtin_fabsf(x), -0.5f, 0.5f);
+    const float twice = __builtin_copysignf(2.0f * __builtin_sqrtf(square), x);
+    const float quarters = is_small ? 1.0f : x < 0.0f ? 2.0f : 0.0f;
+    const float u = is_small ? -x : twice;
+    const float high = 1.5f;
+    const float low = 0.070796326f;
+    const float p = __builtin_fmaf(0.042158306f, square, 0.024184778f);
+    const float p_2 = __builtin_fmaf(p, square, 0.04546915f);
+    const float p_3 = __builtin_fmaf(p_2, square, 0.074953094f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.16666752f);
+    const float angle_result =
+        __builtin_fmaf(quarters, high, u) + __builtin_fmaf(p_4, square * u, quarters * low);
+    return angle_result;
+}
+
+static inline __attribute__((always_inline)) float atan_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_atanf(x);
+#endif
+    const bool is_steep = __builtin_fabsf(x) >= 1.0f;
+    const float inverse = -1.0f / __builtin_fabsf(x);
+    const float u = is_steep ? inverse : __builtin_fabsf(x);
+    const float quarters = is_steep ? 1.0f : 0.0f;
+    const float square = u * u;
+    const float high = 1.5f;
+    const float low = 0.070796326f;
+    const float p = __builtin_fmaf(-0.0017904058f, square, 0.0108996965f);
+    const float p_2 = __builtin_fmaf(p, square, -0.031148937f);
+    const float p_3 = __builtin_fmaf(p_2, square, 0.05792723f);
+    const float p_4 = __builtin_fmaf(p_3, square, -0.08401582f);
+    const float p_5 = __builtin_fmaf(p_4, square, 0.10951506f);
+    const float p_6 = __builtin_fmaf(p_5, square, -0.14264102f);
+    const float p_7 = __builtin_fmaf(p_6, square, 0.19998534f);
+    const float p_8 = __builtin_fmaf(p_7, square, -0.333333f);
+    const float angle_result =
+        __builtin_fmaf(quarters, high, u) + __builtin_fmaf(p_8, square * u, quarters * low);
+    return __builtin_copysignf(angle_result, x);
+}
+
+static inline __attribute__((always_inline)) float sinh_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_sinhf(x);
+#endif
+    const float x_2 = __builtin_fabsf(x);
+    const float shifted = __builtin_fmaf(x_2, 1.442695f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, x_2);
+    const float r = __builtin_fmaf(n, 1.9046542e-09f, reduced_result_2);
+    const float square = r * r;
+    const float p = __builtin_fmaf(0.0013935427f, square, 0.04166646f);
+    const float p_2 = __builtin_fmaf(p, square, 0.5f);
+    const float even = p_2 * square;
+    const float p_3 = __builtin_fmaf(0.00019974116f, square, 0.008333175f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.16666667f);
+    const float tail = __builtin_fmaf(p_4, square * r, n * 1.9046542e-09f);
+    const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+    const int half_bits = 1056964608;
+    const float up = bitcast_uint32_float32((unsigned)half_bits + exponent);
+    const float down = bitcast_uint32_float32((unsigned)half_bits - exponent);
+    const float sinh_n = up - down;
+    const float cosh_n = up + down;
+    float result = __builtin_copysignf(__builtin_fmaf(cosh_n, reduced_result_2, sinh_n)
+            + __builtin_fmaf(cosh_n, tail, sinh_n * even),
+        x);
+    if (__builtin_fabsf(x) > 86.643394f) {
+        result = __builtin_sinhf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float cosh_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_coshf(x);
+#endif
+    const float x_2 = __builtin_fabsf(x);
+    const float shifted = __builtin_fmaf(x_2, 1.442695f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, x_2);
+    const float r = __builtin_fmaf(n, 1.9046542e-09f, reduced_result_2);
+    const float square = r * r;
+    const float p = __builtin_fmaf(0.0013935427f, square, 0.04166646f);
+    const float p_2 = __builtin_fmaf(p, square, 0.5f);
+    const float even = p_2 * square;
+    const float p_3 = __builtin_fmaf(0.00019974116f, square, 0.008333175f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.16666667f);
+    const float tail = __builtin_fmaf(p_4, square * r, n * 1.9046542e-09f);
+    const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+    const int half_bits = 1056964608;
+    const float up = bitcast_uint32_float32((unsigned)half_bits + exponent);
+    const float down = bitcast_uint32_float32((unsigned)half_bits - exponent);
+    const float sinh_n = up - down;
+    float result = up
+        + __builtin_fmaf(sinh_n, reduced_result_2,
+            __builtin_fmaf(sinh_n, tail, __builtin_fmaf(up + down, even, down)));
+    if (__builtin_fabsf(x) > 86.643394f) {
+        result = __builtin_coshf(x);
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) float tanh_float32(float x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const float a = __builtin_fabsf(x) > 20 ? 40 : 2 * __builtin_fabsf(x);
-    const float n = __builtin_rintf(a * 1.442695f);
-    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, a));
-    float p = 0.0001989108f;
-    p = __builtin_fmaf(p, r, 0.0013933731f);
-    p = __builtin_fmaf(p, r, 0.0083333105f);
-    p = __builtin_fmaf(p, r, 0.041666463f);
-    p = __builtin_fmaf(p, r, 0.16666667f);
-    p = __builtin_fmaf(p, r, 0.5f);
-    const float excess = __builtin_fmaf(p, r * r, r);
-    union { float value; unsigned bits; } scale = {n + (0x1p23f + 127)};
-    scale.bits <<= 23;
-    const float grown = __builtin_fmaf(excess, scale.value, scale.value - 1);  // exp(a) - 1
-    return __builtin_copysignf(grown / (grown + 2), x);
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_tanhf(x);
 #endif
+    const float x_2 = __builtin_fabsf(x) > 20.0f ? 40.0f : 2.0f * __builtin_fabsf(x);
+    const float shifted = __builtin_fmaf(x_2, 1.442695f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, x_2);
+    const float tail = n * 1.9046542e-09f;
+    const float r = __builtin_fmaf(n, 1.9046542e-09f, reduced_result_2);
+    const float p = __builtin_fmaf(0.00019763332f, r, 0.0013932327f);
+    const float p_2 = __builtin_fmaf(p, r, 0.008333544f);
+    const float p_3 = __builtin_fmaf(p_2, r, 0.041666493f);
+    const float p_4 = __builtin_fmaf(p_3, r, 0.16666666f);
+    const float p_5 = __builtin_fmaf(p_4, r, 0.5f);
+    const float rest = __builtin_fmaf(p_5, r * r, tail);
+    const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+    const float scale = bitcast_uint32_float32(exponent + 1065353216u);
+    const float moderate_expm1_result =
+        __builtin_fmaf(scale, rest, __builtin_fmaf(scale, reduced_result_2, scale - 1.0f));
+    return __builtin_copysignf(moderate_expm1_result / (moderate_expm1_result + 2.0f), x);
+}
+
+static inline __attribute__((always_inline)) float asinh_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_asinhf(x);
+#endif
+    const float size = __builtin_fabsf(x);
+    const float ratio = size / (1.0f + __builtin_sqrtf(__builtin_fmaf(x, x, 1.0f)));
+    const float x_2 = __builtin_fmaf(size, ratio, size);
+    const float x_3 = 1.0f + x_2;
+    const unsigned bits = bitcast_float32_uint32(x_3) + 4194304u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const float scale = bitcast_uint32_float32(2130706432u - (bits & 2139095040u));
+    const float f = __builtin_fmaf(x_2, scale, scale - 1.0f);
+    const float p = __builtin_fmaf(-0.045099203f, f, 0.10467407f);
+    const float p_2 = __builtin_fmaf(p, f, -0.1316362f);
+    const float p_3 = __builtin_fmaf(p_2, f, 0.14478545f);
+    const float p_4 = __builtin_fmaf(p_3, f, -0.16647068f);
+    const float p_5 = __builtin_fmaf(p_4, f, 0.19990812f);
+    const float p_6 = __builtin_fmaf(p_5, f, -0.250001f);
+    const float p_7 = __builtin_fmaf(p_6, f, 0.3333345f);
+    const float p_8 = __builtin_fmaf(p_7, f, -0.5f);
+    const float log_rest_result = p_8 * (f * f);
+    const float natural_result = __builtin_fmaf(exponent_of_result_0, 0.6931472f,
+        f + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result));
+    float result = __builtin_copysignf(natural_result, x);
+    if (size > 1e+18f) {
+        result = __builtin_asinhf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float acosh_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_acoshf(x);
+#endif
+    const float x_2 = __builtin_fmaf(__builtin_fmaf(x, 2.0f, -2.0f), 0.5f,
+        __builtin_sqrtf(__builtin_fmaf(x, x, -1.0f)));
+    const float x_3 = 1.0f + x_2;
+    const unsigned bits = bitcast_float32_uint32(x_3) + 4194304u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const float scale = bitcast_uint32_float32(2130706432u - (bits & 2139095040u));
+    const float f = __builtin_fmaf(x_2, scale, scale - 1.0f);
+    const float p = __builtin_fmaf(-0.045099203f, f, 0.10467407f);
+    const float p_2 = __builtin_fmaf(p, f, -0.1316362f);
+    const float p_3 = __builtin_fmaf(p_2, f, 0.14478545f);
+    const float p_4 = __builtin_fmaf(p_3, f, -0.16647068f);
+    const float p_5 = __builtin_fmaf(p_4, f, 0.19990812f);
+    const float p_6 = __builtin_fmaf(p_5, f, -0.250001f);
+    const float p_7 = __builtin_fmaf(p_6, f, 0.3333345f);
+    const float p_8 = __builtin_fmaf(p_7, f, -0.5f);
+    const float log_rest_result = p_8 * (f * f);
+    const float natural_result = __builtin_fmaf(exponent_of_result_0, 0.6931472f,
+        f + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result));
+    float result = natural_result;
+    if (x < 1.0f || x > 1e+18f) {
+        result = __builtin_acoshf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float atanh_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_atanhf(x);
+#endif
+    const float size = __builtin_fabsf(x);
+    const float twice = 2.0f * size;
+    const float x_2 = __builtin_fmaf(twice, size / (1.0f - size), twice);
+    const float x_3 = 1.0f + x_2;
+    const unsigned bits = bitcast_float32_uint32(x_3) + 4194304u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const float scale = bitcast_uint32_float32(2130706432u - (bits & 2139095040u));
+    const float f = __builtin_fmaf(x_2, scale, scale - 1.0f);
+    const float p = __builtin_fmaf(-0.045099203f, f, 0.10467407f);
+    const float p_2 = __builtin_fmaf(p, f, -0.1316362f);
+    const float p_3 = __builtin_fmaf(p_2, f, 0.14478545f);
+    const float p_4 = __builtin_fmaf(p_3, f, -0.16647068f);
+    const float p_5 = __builtin_fmaf(p_4, f, 0.19990812f);
+    const float p_6 = __builtin_fmaf(p_5, f, -0.250001f);
+    const float p_7 = __builtin_fmaf(p_6, f, 0.3333345f);
+    const float p_8 = __builtin_fmaf(p_7, f, -0.5f);
+    const float log_rest_result = p_8 * (f * f);
+    const float natural_result = __builtin_fmaf(exponent_of_result_0, 0.6931472f,
+        f + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result));
+    float result = __builtin_copysignf(0.5f * natural_result, x);
+    if (size >= 1.0f) {
+        result = __builtin_atanhf(x);
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) float exp2_float32(float x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    x = x > 160 ? 160 : x;
-    x = x < -160 ? -160 : x;
-    const float n = __builtin_rintf(x);
-    const float r = __builtin_fmaf(x - n, 0.6931472f, (x - n) * -1.9046542e-09f);
-    float p = 0.0001989108f;
-    p = __builtin_fmaf(p, r, 0.0013933731f);
-    p = __builtin_fmaf(p, r, 0.0083333105f);
-    p = __builtin_fmaf(p, r, 0.041666463f);
-    p = __builtin_fmaf(p, r, 0.16666667f);
-    p = __builtin_fmaf(p, r, 0.5f);
-    const float excess = __builtin_fmaf(p, r * r, r);
-    // 2**n comes in two factors, so that the product overflows and underflows as it should.
-    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
-    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
-    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
-    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_exp2f(x);
 #endif
+    const float n = __builtin_rintf(x);
+    const float x_2 = x - n;
+    const float p = __builtin_fmaf(0.0001532931f, x_2, 0.001339097f);
+    const float p_2 = __builtin_fmaf(p, x_2, 0.009618499f);
+    const float p_3 = __builtin_fmaf(p_2, x_2, 0.055503596f);
+    const float p_4 = __builtin_fmaf(p_3, x_2, 0.24022648f);
+    const float p_5 = __builtin_fmaf(p_4, x_2, 0.6931472f);
+    const float p_6 = __builtin_fmaf(p_5, x_2, 1.0f);
+    const float shifted = n + 12582912.0f;
+    const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+    float result = bitcast_uint32_float32(bitcast_float32_uint32(p_6) + exponent);
+    if (!(__builtin_fabsf(x) < 125.0f * 1.0f)) {
+        const unsigned half_ = (bitcast_float32_uint32(shifted) >> 1) << 23;
+        const float first = bitcast_uint32_float32(bitcast_float32_uint32(p_6) + half_);
+        const float result_2 = first * bitcast_uint32_float32(exponent - half_ + 1065353216u);
+        const float beyond = x < 0.0f ? 0.0f : x * __builtin_inff();
+        result = __builtin_fabsf(x) < 190.5f * 1.0f ? result_2 : beyond;
+    }
+    const float scaled_result = result;
+    return scaled_result;
 }
 
 static inline __attribute__((always_inline)) float log2_float32(float x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const bool is_tiny = x < 0x1p-126f;
-    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
-    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
-    parts.bits += 0x3F800000 - 0x3F3504F3;
-    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
-    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
-    const float f = parts.value - 1;
-    float p = 0.06769024f;
-    p = __builtin_fmaf(p, f, -0.11557288f);
-    p = __builtin_fmaf(p, f, 0.11812136f);
-    p = __builtin_fmaf(p, f, -0.124208145f);
-    p = __builtin_fmaf(p, f, 0.14232318f);
-    p = __builtin_fmaf(p, f, -0.16667537f);
-    p = __builtin_fmaf(p, f, 0.20001447f);
-    p = __builtin_fmaf(p, f, -0.25000012f);
-    p = __builtin_fmaf(p, f, 0.33333322f);
-    p = __builtin_fmaf(p, f, -0.5f);
-    const float rest = p * (f * f);
-    float result =
-        n + __builtin_fmaf(f, 1.442695f, __builtin_fmaf(rest, 1.442695f, f * 1.925963e-08f));
-    result = x < __builtin_inff() ? result : x;
-    result = x < 0 ? __builtin_nanf("") : result;
-    return x == 0 ? -__builtin_inff() : result;
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_log2f(x);
 #endif
+    const unsigned bits = bitcast_float32_uint32(x) + 4913933u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const unsigned doubled = (bits & 8388607u) + 1068827891u;
+    const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+    const float high = 1.442695f;
+    const float low = 1.925963e-08f;
+    const float p = __builtin_fmaf(-0.076233976f, split_result_1, 0.12908787f);
+    const float p_2 = __builtin_fmaf(p, split_result_1, -0.13244627f);
+    const float p_3 = __builtin_fmaf(p_2, split_result_1, 0.14181177f);
+    const float p_4 = __builtin_fmaf(p_3, split_result_1, -0.16608764f);
+    const float p_5 = __builtin_fmaf(p_4, split_result_1, 0.20002002f);
+    const float p_6 = __builtin_fmaf(p_5, split_result_1, -0.250016f);
+    const float p_7 = __builtin_fmaf(p_6, split_result_1, 0.33333325f);
+    const float p_8 = __builtin_fmaf(p_7, split_result_1, -0.49999988f);
+    const float log_rest_result = p_8 * (split_result_1 * split_result_1);
+    float result = exponent_of_result_0
+        + __builtin_fmaf(split_result_1, high,
+            __builtin_fmaf(log_rest_result, high, split_result_1 * low));
+    if (!(1.1754944e-38f <= x && x < __builtin_inff())) {
+        result = -__builtin_inff();
+        if (x != 0.0f) {
+            result = __builtin_log2f(x);
+        }
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float log10_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_log10f(x);
+#endif
+    const unsigned bits = bitcast_float32_uint32(x) + 4913933u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const unsigned doubled = (bits & 8388607u) + 1068827891u;
+    const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+    const float high = 0.4342945f;
+    const float low = -1.010305e-08f;
+    const float p = __builtin_fmaf(-0.076233976f, split_result_1, 0.12908787f);
+    const float p_2 = __builtin_fmaf(p, split_result_1, -0.13244627f);
+    const float p_3 = __builtin_fmaf(p_2, split_result_1, 0.14181177f);
+    const float p_4 = __builtin_fmaf(p_3, split_result_1, -0.16608764f);
+    const float p_5 = __builtin_fmaf(p_4, split_result_1, 0.20002002f);
+    const float p_6 = __builtin_fmaf(p_5, split_result_1, -0.250016f);
+    const float p_7 = __builtin_fmaf(p_6, split_result_1, 0.33333325f);
+    const float p_8 = __builtin_fmaf(p_7, split_result_1, -0.49999988f);
+    const float log_rest_result = p_8 * (split_result_1 * split_result_1);
+    const float small = __builtin_fmaf(log_rest_result, high,
+        __builtin_fmaf(split_result_1, low, exponent_of_result_0 * -1.4320989e-08f));
+    float result =
+        __builtin_fmaf(exponent_of_result_0, 0.30103f, __builtin_fmaf(split_result_1, high, small));
+    if (!(1.1754944e-38f <= x && x < __builtin_inff())) {
+        result = -__builtin_inff();
+        if (x != 0.0f) {
+            result = __builtin_log10f(x);
+        }
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) float log_float32(float x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const bool is_tiny = x < 0x1p-126f;
-    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
-    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
-    parts.bits += 0x3F800000 - 0x3F3504F3;
-    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
-    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
-    const float f = parts.value - 1;
-    float p = 0.06769024f;
-    p = __builtin_fmaf(p, f, -0.11557288f);
-    p = __builtin_fmaf(p, f, 0.11812136f);
-    p = __builtin_fmaf(p, f, -0.124208145f);
-    p = __builtin_fmaf(p, f, 0.14232318f);
-    p = __builtin_fmaf(p, f, -0.16667537f);
-    p = __builtin_fmaf(p, f, 0.20001447f);
-    p = __builtin_fmaf(p, f, -0.25000012f);
-    p = __builtin_fmaf(p, f, 0.33333322f);
-    p = __builtin_fmaf(p, f, -0.5f);
-    const float rest = p * (f * f);
-    float result = __builtin_fmaf(n, 0.6931472f, f + __builtin_fmaf(n, -1.9046542e-09f, rest));
-    result = x < __builtin_inff() ? result : x;
-    result = x < 0 ? __builtin_nanf("") : result;
-    return x == 0 ? -__builtin_inff() : result;
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_logf(x);
 #endif
+    const unsigned bits = bitcast_float32_uint32(x) + 4913933u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const unsigned doubled = (bits & 8388607u) + 1068827891u;
+    const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+    const float p = __builtin_fmaf(-0.076233976f, split_result_1, 0.12908787f);
+    const float p_2 = __builtin_fmaf(p, split_result_1, -0.13244627f);
+    const float p_3 = __builtin_fmaf(p_2, split_result_1, 0.14181177f);
+    const float p_4 = __builtin_fmaf(p_3, split_result_1, -0.16608764f);
+    const float p_5 = __builtin_fmaf(p_4, split_result_1, 0.20002002f);
+    const float p_6 = __builtin_fmaf(p_5, split_result_1, -0.250016f);
+    const float p_7 = __builtin_fmaf(p_6, split_result_1, 0.33333325f);
+    const float p_8 = __builtin_fmaf(p_7, split_result_1, -0.49999988f);
+    const float log_rest_result = p_8 * (split_result_1 * split_result_1);
+    const float natural_result = __builtin_fmaf(exponent_of_result_0, 0.6931472f,
+        split_result_1 + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result));
+    float result = natural_result;
+    if (!(1.1754944e-38f <= x && x < __builtin_inff())) {
+        result = -__builtin_inff();
+        if (x != 0.0f) {
+            result = __builtin_logf(x);
+        }
+    }
+    return result;
 }
 
-static inline float pow_3_over_2_float32(float x)
+static inline __attribute__((always_inline)) float atan2_float32(float y, float x)
 {
-    x = x == 0 || x == -__builtin_inff() ? __builtin_fabsf(x) : x;
-    const float root = __builtin_sqrtf(x);
-    return x * root;
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_atan2f(y, x);
+#endif
+    const float rise = __builtin_fabsf(y);
+    const float run = __builtin_fabsf(x);
+    const bool is_steep = rise > run;
+    const float ratio = (is_steep ? -x : rise) / (is_steep ? rise : x);
+    const bool is_diagonal = rise == run;
+    const float u = is_diagonal ? 0.0f : ratio;
+    const float quarters =
+        1.0f - __builtin_copysignf(is_steep ? 0.0f : is_diagonal && run != 0.0f ? 0.5f : 1.0f, x);
+    const float square = u * u;
+    const float high = 1.5f;
+    const float low = 0.070796326f;
+    const float p = __builtin_fmaf(-0.0017904058f, square, 0.0108996965f);
+    const float p_2 = __builtin_fmaf(p, square, -0.031148937f);
+    const float p_3 = __builtin_fmaf(p_2, square, 0.05792723f);
+    const float p_4 = __builtin_fmaf(p_3, square, -0.08401582f);
+    const float p_5 = __builtin_fmaf(p_4, square, 0.10951506f);
+    const float p_6 = __builtin_fmaf(p_5, square, -0.14264102f);
+    const float p_7 = __builtin_fmaf(p_6, square, 0.19998534f);
+    const float p_8 = __builtin_fmaf(p_7, square, -0.333333f);
+    const float angle_result =
+        __builtin_fmaf(quarters, high, u) + __builtin_fmaf(p_8, square * u, quarters * low);
+    return __builtin_copysignf(angle_result, y);
+}
+
+static inline __attribute__((always_inline)) float pow_3_over_2_float32(float x)
+{
+    const float root_base_result = x == 0.0f || x == -__builtin_inff() ? __builtin_fabsf(x) : x;
+    return root_base_result * __builtin_sqrtf(root_base_result);
+}
+
+static inline __attribute__((always_inline)) float pow_float32(float x, float y)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_powf(x, y);
+#endif
+    const float x_2 = __builtin_fabsf(x);
+    const unsigned bits = bitcast_float32_uint32(x_2) + 4913933u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const unsigned doubled = (bits & 8388607u) + 1068827891u;
+    const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+    const float inverse = 1.0f / (split_result_1 + 2.0f);
+    const float s = split_result_1 * inverse;
+    const float s_lost =
+        __builtin_fmaf(-s, split_result_1, __builtin_fmaf(-2.0f, s, split_result_1)) * inverse;
+    const float square = s * s;
+    const float cube = square * s;
+    const float cube_lost =
+        __builtin_fmaf(__builtin_fmaf(s, s, -square), s, __builtin_fmaf(square, s, -cube));
+    const float first = __builtin_fmaf(exponent_of_result_0, 0.6931472f, 2.0f * s);
+    const float head = __builtin_fmaf(cube, 0.6666667f, first);
+    const float lost = __builtin_fmaf(2.0f, s,
+            __builtin_fmaf(exponent_of_result_0, 0.6931472f, -first))
+        + __builtin_fmaf(cube, 0.6666667f, first - head);
+    const float lost_2 = __builtin_fmaf(cube_lost, 0.6666667f,
+        __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, lost));
+    const float lost_3 = __builtin_fmaf(s_lost,
+        __builtin_fmaf(__builtin_fmaf(square, 2.0f, 2.0f), square, 2.0f), lost_2);
+    const float p = __builtin_fmaf(0.2341939f, square, 0.28547096f);
+    const float p_2 = __builtin_fmaf(p, square, 0.40000153f);
+    const float p_3 = __builtin_fmaf(p_2, square, -1.9868216e-08f);
+    const float long_log_result_1 = __builtin_fmaf(cube, p_3, lost_3);
+    const float exponent = __builtin_fmaf(y, head, y * long_log_result_1);
+    const float lost_4 = __builtin_fmaf(y, long_log_result_1, __builtin_fmaf(y, head, -exponent));
+    const float shifted = __builtin_fmaf(exponent, 1.442695f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, exponent);
+    const float tail = __builtin_fmaf(n, 1.9046542e-09f, lost_4);
+    const float r = reduced_result_2 + tail;
+    const float p_4 = __builtin_fmaf(0.00019763332f, r, 0.0013932327f);
+    const float p_5 = __builtin_fmaf(p_4, r, 0.008333544f);
+    const float p_6 = __builtin_fmaf(p_5, r, 0.041666493f);
+    const float p_7 = __builtin_fmaf(p_6, r, 0.16666666f);
+    const float p_8 = __builtin_fmaf(p_7, r, 0.5f);
+    const float excess = reduced_result_2 + __builtin_fmaf(p_8, r * r, tail);
+    const float fraction = 1.0f + excess;
+    const unsigned exponent_2 = bitcast_float32_uint32(shifted) << 23;
+    float result = bitcast_uint32_float32(bitcast_float32_uint32(fraction) + exponent_2);
+    if (!(__builtin_fabsf(exponent) < 125.0f * 0.6931472f)) {
+        const unsigned half_ = (bitcast_float32_uint32(shifted) >> 1) << 23;
+        const float first_2 = bitcast_uint32_float32(bitcast_float32_uint32(fraction) + half_);
+        const float result_2 = first_2 * bitcast_uint32_float32(exponent_2 - half_ + 1065353216u);
+        const float beyond = exponent < 0.0f ? 0.0f : exponent * __builtin_inff();
+        result = __builtin_fabsf(exponent) < 190.5f * 0.6931472f ? result_2 : beyond;
+    }
+    const float scaled_result = result;
+    float result_2 = scaled_result;
+    const bool is_ordinary = 1.1754944e-38f <= __builtin_fabsf(x)
+        && __builtin_fabsf(x) < __builtin_inff() && !(bool)__builtin_isnan(exponent);
+    if (x < 0.0f || !is_ordinary) {
+        const bool is_whole = __builtin_rintf(y) == y;
+        const bool is_even = 2.0f * __builtin_rintf(0.5f * y) == y;
+        result_2 = is_even ? result_2 : is_whole ? -result_2 : __builtin_nanf("");
+        if (x == 0.0f && y > 0.0f) {
+            result_2 = is_whole && !is_even ? x : 0.0f;
+        } else if (!is_ordinary || (bool)__builtin_isinf(y)) {
+            result_2 = __builtin_powf(x, y);
+        }
+    }
+    return result_2;
 }
 
 // A table of the elementary functions, for 0 < x < 1.
@@ -264,20 +601,20 @@ static void elementary(
     for (int lane = 0; lane < count; ++lane) {
         const float v = x[(long long)first + lane];
         out[(long long)first + lane] =
-            sin_float32(v) + 2.0f * cos_float32(v) + 3.0f * __builtin_tanf(v);
+            sin_float32(v) + 2.0f * cos_float32(v) + 3.0f * tan_float32(v);
         out[(long long)(out_shape1 + first) + lane] =
-            __builtin_asinf(v) + 2.0f * __builtin_acosf(v) + 3.0f * __builtin_atanf(v);
+            asin_float32(v) + 2.0f * acos_float32(v) + 3.0f * atan_float32(v);
         out[(long long)(2 * out_shape1 + first) + lane] =
-            __builtin_sinhf(v) + 2.0f * __builtin_coshf(v) + 3.0f * tanh_float32(v);
+            sinh_float32(v) + 2.0f * cosh_float32(v) + 3.0f * tanh_float32(v);
         out[(long long)(3 * out_shape1 + first) + lane] =
-            __builtin_asinhf(v) + 2.0f * __builtin_acoshf(1.0f + v) + 3.0f * __builtin_atanhf(v);
+            asinh_float32(v) + 2.0f * acosh_float32(1.0f + v) + 3.0f * atanh_float32(v);
         out[(long long)(4 * out_shape1 + first) + lane] =
-            exp2_float32(v) + log2_float32(v) + 2.0f * __builtin_log10f(v)
+            exp2_float32(v) + log2_float32(v) + 2.0f * log10_float32(v)
             + log_float32(v) / 1.0986123f;
         out[(long long)(5 * out_shape1 + first) + lane] =
-            __builtin_atan2f(v, -0.5f) + v * 0.017453292f + v * 57.29578f / tau;
+            atan2_float32(v, -0.5f) + v * 0.017453292f + v * 57.29578f / tau;
         out[(long long)(6 * out_shape1 + first) + lane] =
-            pow_3_over_2_float32(v) + __builtin_powf(e, v) + v * v + __builtin_powf(v, -2.0f);
+            pow_3_over_2_float32(v) + pow_float32(e, v) + v * v + pow_float32(v, -2.0f);
     }
 }
 

@@ -10,128 +10,680 @@
 static const double tau = 6.283185307179586;
 static const double e = 2.718281828459045;
 
+static inline unsigned long long bitcast_float64_uint64(double a)
+{
+    const union { double from; unsigned long long to; } bits = {a};
+    return bits.to;
+}
+
+static inline double bitcast_uint64_float64(unsigned long long a)
+{
+    const union { unsigned long long from; double to; } bits = {a};
+    return bits.to;
+}
+
+static inline __attribute__((always_inline)) double sin_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_sin(x);
+#endif
+    const double shifted = __builtin_fma(x, 0.6366197723675814, 6755399441055744.0);
+    const double n = shifted - 6755399441055744.0;
+    const double r = __builtin_fma(n, -1.0828566739219139e-32,
+        __builtin_fma(n, -6.123233995736765e-17, __builtin_fma(n, -1.5707963267948966, x)));
+    const double square = r * r;
+    const double p = __builtin_fma(1.588609000525363e-10, square, -2.505057323840668e-08);
+    const double p_2 = __builtin_fma(p, square, 2.755731251360228e-06);
+    const double p_3 = __builtin_fma(p_2, square, -0.00019841269826433535);
+    const double p_4 = __builtin_fma(p_3, square, 0.008333333333318257);
+    const double p_5 = __builtin_fma(p_4, square, -0.16666666666666616);
+    const double sine = __builtin_fma(p_5, __builtin_fma(square, r, 0.0), r);
+    const double p_6 = __builtin_fma(-1.1351427892606605e-11, square, 2.0875562638621957e-09);
+    const double p_7 = __builtin_fma(p_6, square, -2.7557313157484696e-07);
+    const double p_8 = __builtin_fma(p_7, square, 2.4801587285304492e-05);
+    const double p_9 = __builtin_fma(p_8, square, -0.0013888888888867377);
+    const double p_10 = __builtin_fma(p_9, square, 0.04166666666666656);
+    const double p_11 = __builtin_fma(p_10, square, -0.5);
+    const double p_12 = __builtin_fma(p_11, square, 1.0);
+    const unsigned long long turned_result_0 = bitcast_float64_uint64(shifted);
+    const double size = (turned_result_0 & 1u) != 0u ? p_12 : sine;
+    const double in_quadrant_result =
+        bitcast_uint64_float64(bitcast_float64_uint64(size) ^ ((turned_result_0 & 2u) << 62));
+    double result = in_quadrant_result;
+    if (__builtin_fabs(x) > 281474976710656.0) {
+        result = __builtin_sin(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) double cos_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_cos(x);
+#endif
+    const double shifted = __builtin_fma(x, 0.6366197723675814, 6755399441055744.0);
+    const double n = shifted - 6755399441055744.0;
+    const double r = __builtin_fma(n, -1.0828566739219139e-32,
+        __builtin_fma(n, -6.123233995736765e-17, __builtin_fma(n, -1.5707963267948966, x)));
+    const double square = r * r;
+    const double p = __builtin_fma(1.588609000525363e-10, square, -2.505057323840668e-08);
+    const double p_2 = __builtin_fma(p, square, 2.755731251360228e-06);
+    const double p_3 = __builtin_fma(p_2, square, -0.00019841269826433535);
+    const double p_4 = __builtin_fma(p_3, square, 0.008333333333318257);
+    const double p_5 = __builtin_fma(p_4, square, -0.16666666666666616);
+    const double sine = __builtin_fma(p_5, __builtin_fma(square, r, 0.0), r);
+    const double p_6 = __builtin_fma(-1.1351427892606605e-11, square, 2.0875562638621957e-09);
+    const double p_7 = __builtin_fma(p_6, square, -2.7557313157484696e-07);
+    const double p_8 = __builtin_fma(p_7, square, 2.4801587285304492e-05);
+    const double p_9 = __builtin_fma(p_8, square, -0.0013888888888867377);
+    const double p_10 = __builtin_fma(p_9, square, 0.04166666666666656);
+    const double p_11 = __builtin_fma(p_10, square, -0.5);
+    const double p_12 = __builtin_fma(p_11, square, 1.0);
+    const unsigned long long turned_result_0 = bitcast_float64_uint64(shifted);
+    const unsigned long long quarters = turned_result_0 + 1u;
+    const double size = (quarters & 1u) != 0u ? p_12 : sine;
+    const double in_quadrant_result =
+        bitcast_uint64_float64(bitcast_float64_uint64(size) ^ ((quarters & 2u) << 62));
+    double result = in_quadrant_result;
+    if (__builtin_fabs(x) > 281474976710656.0) {
+        result = __builtin_cos(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) double tan_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_tan(x);
+#endif
+    const double shifted = __builtin_fma(x, 0.6366197723675814, 6755399441055744.0);
+    const double n = shifted - 6755399441055744.0;
+    const double r = __builtin_fma(n, -1.0828566739219139e-32,
+        __builtin_fma(n, -6.123233995736765e-17, __builtin_fma(n, -1.5707963267948966, x)));
+    const double square = r * r;
+    const double p = __builtin_fma(1.588609000525363e-10, square, -2.505057323840668e-08);
+    const double p_2 = __builtin_fma(p, square, 2.755731251360228e-06);
+    const double p_3 = __builtin_fma(p_2, square, -0.00019841269826433535);
+    const double p_4 = __builtin_fma(p_3, square, 0.008333333333318257);
+    const double p_5 = __builtin_fma(p_4, square, -0.16666666666666616);
+    const double sine = __builtin_fma(p_5, __builtin_fma(square, r, 0.0), r);
+    const double p_6 = __builtin_fma(-1.1351427892606605e-11, square, 2.0875562638621957e-09);
+    const double p_7 = __builtin_fma(p_6, square, -2.7557313157484696e-07);
+    const double p_8 = __builtin_fma(p_7, square, 2.4801587285304492e-05);
+    const double p_9 = __builtin_fma(p_8, square, -0.0013888888888867377);
+    const double p_10 = __builtin_fma(p_9, square, 0.04166666666666656);
+    const double p_11 = __builtin_fma(p_10, square, -0.5);
+    const double p_12 = __builtin_fma(p_11, square, 1.0);
+    const unsigned long long turned_result_0 = bitcast_float64_uint64(shifted);
+    const bool is_odd = (turned_result_0 & 1u) != 0u;
+    double result = (is_odd ? -p_12 : sine) / (is_odd ? sine : p_12);
+    if (__builtin_fabs(x) > 281474976710656.0) {
+        result = __builtin_tan(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) double asin_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_asin(x);
+#endif
+    const bool is_small = __builtin_fabs(x) <= 0.5;
+    const double square = is_small ? x * x : __builtin_fma(__builtin_fabs(x), -0.5, 0.5);
+    const double twice = 2.0 * __builtin_sqrt(square);
+    const double u = is_small ? __builtin_fabs(x) : -twice;
+    const double quarters = is_small ? 0.0 : 1.0;
+    const double high = 1.5;
+    const double low = 0.07079632679489661;
+    const double p = __builtin_fma(0.0319124238309965, square, -0.016224506739253443);
+    const double p_2 = __builtin_fma(p, square, 0.019528449392291137);
+    const double p_3 = __builtin_fma(p_2, square, 0.006527898065803541);
+    const double p_4 = __builtin_fma(p_3, square, 0.01216923228738522);
+    const double p_5 = __builtin_fma(p_4, square, 0.013885231799208352);
+    const double p_6 = __builtin_fma(p_5, square, 0.0173597051999491);
+    const double p_7 = __builtin_fma(p_6, square, 0.022371758015970158);
+    const double p_8 = __builtin_fma(p_7, square, 0.030381959138710765);
+    const double p_9 = __builtin_fma(p_8, square, 0.0446428568282755);
+    const double p_10 = __builtin_fma(p_9, square, 0.07500000000337098);
+    const double p_11 = __builtin_fma(p_10, square, 0.16666666666665408);
+    const double angle_result =
+        __builtin_fma(quarters, high, u) + __builtin_fma(p_11, square * u, quarters * low);
+    return __builtin_copysign(angle_result, x);
+}
+
+static inline __attribute__((always_inline)) double acos_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_acos(x);
+#endif
+    const bool is_small = __builtin_fabs(x) <= 0.5;
+    const double square = is_small ? x * x : __builtin_fma(__builtin_fabs(x), -0.5, 0.5);
+    const double twice = __builtin_copysign(2.0 * __builtin_sqrt(square), x);
+    const double quarters = is_small ? 1.0 : x < 0.0 ? 2.0 : 0.0;
+    const double u = is_small ? -x : twice;
+    const double high = 1.5;
+    const double low = 0.07079632679489661;
+    const double p = __builtin_fma(0.0319124238309965, square, -0.016224506739253443);
+    const double p_2 = __builtin_fma(p, square, 0.019528449392291137);
+    const double p_3 = __builtin_fma(p_2, square, 0.006527898065803541);
+    const double p_4 = __builtin_fma(p_3, square, 0.01216923228738522);
+    const double p_5 = __builtin_fma(p_4, square, 0.013885231799208352);
+    const double p_6 = __builtin_fma(p_5, square, 0.0173597051999491);
+    const double p_7 = __builtin_fma(p_6, square, 0.022371758015970158);
+    const double p_8 = __builtin_fma(p_7, square, 0.030381959138710765);
+    const double p_9 = __builtin_fma(p_8, square, 0.0446428568282755);
+    const double p_10 = __builtin_fma(p_9, square, 0.07500000000337098);
+    const double p_11 = __builtin_fma(p_10, square, 0.16666666666665408);
+    const double angle_result =
+        __builtin_fma(quarters, high, u) + __builtin_fma(p_11, square * u, quarters * low);
+    return angle_result;
+}
+
+static inline __attribute__((always_inline)) double atan_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_atan(x);
+#endif
+    const bool is_steep = __builtin_fabs(x) >= 1.0;
+    const double inverse = -1.0 / __builtin_fabs(x);
+    const double u = is_steep ? inverse : __builtin_fabs(x);
+    const double quarters = is_steep ? 1.0 : 0.0;
+    const double square = u * u;
+    const double high = 1.5;
+    const double low = 0.07079632679489661;
+    const double p = __builtin_fma(1.3230020654453834e-05, square, -0.00015221143799528365);
+    const double p_2 = __builtin_fma(p, square, 0.0008315614665319609);
+    const double p_3 = __builtin_fma(p_2, square, -0.002885616446462782);
+    const double p_4 = __builtin_fma(p_3, square, 0.0071979018698672195);
+    const double p_5 = __builtin_fma(p_4, square, -0.013902604276103374);
+    const double p_6 = __builtin_fma(p_5, square, 0.021987107477275263);
+    const double p_7 = __builtin_fma(p_6, square, -0.029905772218582944);
+    const double p_8 = __builtin_fma(p_7, square, 0.0366431761837772);
+    const double p_9 = __builtin_fma(p_8, square, -0.04219244427005026);
+    const double p_10 = __builtin_fma(p_9, square, 0.04722348722843914);
+    const double p_11 = __builtin_fma(p_10, square, -0.05253526904604338);
+    const double p_12 = __builtin_fma(p_11, square, 0.0588052984138953);
+    const double p_13 = __builtin_fma(p_12, square, -0.06666404430192654);
+    const double p_14 = __builtin_fma(p_13, square, 0.0769227988994329);
+    const double p_15 = __builtin_fma(p_14, square, -0.09090907007905485);
+    const double p_16 = __builtin_fma(p_15, square, 0.11111111007349099);
+    const double p_17 = __builtin_fma(p_16, square, -0.14285714282588352);
+    const double p_18 = __builtin_fma(p_17, square, 0.19999999999951754);
+    const double p_19 = __builtin_fma(p_18, square, -0.3333333333333307);
+    const double angle_result =
+        __builtin_fma(quarters, high, u) + __builtin_fma(p_19, square * u, quarters * low);
+    return __builtin_copysign(angle_result, x);
+}
+
+static inline __attribute__((always_inline)) double sinh_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_sinh(x);
+#endif
+    const double x_2 = __builtin_fabs(x);
+    const double shifted = __builtin_fma(x_2, 1.4426950408889634, 6755399441055744.0);
+    const double n = shifted - 6755399441055744.0;
+    const double reduced_result_2 = __builtin_fma(n, -0.6931471805599453, x_2);
+    const double r = __builtin_fma(n, -2.3190468138462996e-17, reduced_result_2);
+    const double square = r * r;
+    const double p = __builtin_fma(2.7631018252119593e-07, square, 2.480149074813934e-05);
+    const double p_2 = __builtin_fma(p, square, 0.001388888894615072);
+    const double p_3 = __builtin_fma(p_2, square, 0.041666666666519164);
+    const double p_4 = __builtin_fma(p_3, square, 0.5000000000000012);
+    const double even = p_4 * square;
+    const double p_5 = __builtin_fma(2.510921237689968e-08, square, 2.7557243700158063e-06);
+    const double p_6 = __builtin_fma(p_5, square, 0.00019841269886639149);
+    const double p_7 = __builtin_fma(p_6, square, 0.008333333333321424);
+    const double p_8 = __builtin_fma(p_7, square, 0.16666666666666677);
+    const double tail = __builtin_fma(p_8, square * r, n * -2.3190468138462996e-17);
+    const unsigned long long exponent = bitcast_float64_uint64(shifted) << 52;
+    const unsigned long long half_bits = 4602678819172646912ULL;
+    const double up = bitcast_uint64_float64(half_bits + exponent);
+    const double down = bitcast_uint64_float64(half_bits - exponent);
+    const double sinh_n = up - down;
+    const double cosh_n = up + down;
+    double result = __builtin_copysign(__builtin_fma(cosh_n, reduced_result_2, sinh_n)
+            + __builtin_fma(cosh_n, tail, sinh_n * even),
+        x);
+    if (__builtin_fabs(x) > 707.7032713517042) {
+        result = __builtin_sinh(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) double cosh_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_cosh(x);
+#endif
+    const double x_2 = __builtin_fabs(x);
+    const double shifted = __builtin_fma(x_2, 1.4426950408889634, 6755399441055744.0);
+    const double n = shifted - 6755399441055744.0;
+    const double reduced_result_2 = __builtin_fma(n, -0.6931471805599453, x_2);
+    const double r = __builtin_fma(n, -2.3190468138462996e-17, reduced_result_2);
+    const double square = r * r;
+    const double p = __builtin_fma(2.7631018252119593e-07, square, 2.480149074813934e-05);
+    const double p_2 = __builtin_fma(p, square, 0.001388888894615072);
+    const double p_3 = __builtin_fma(p_2, square, 0.041666666666519164);
+    const double p_4 = __builtin_fma(p_3, square, 0.5000000000000012);
+    const double even = p_4 * square;
+    const double p_5 = __builtin_fma(2.510921237689968e-08, square, 2.7557243700158063e-06);
+    const double p_6 = __builtin_fma(p_5, square, 0.00019841269886639149);
+    const double p_7 = __builtin_fma(p_6, square, 0.008333333333321424);
+    const double p_8 = __builtin_fma(p_7, square, 0.16666666666666677);
+    const double tail = __builtin_fma(p_8, square * r, n * -2.3190468138462996e-17);
+    const unsigned long long exponent = bitcast_float64_uint64(shifted) << 52;
+    const unsigned long long half_bits = 4602678819172646912ULL;
+    const double up = bitcast_uint64_float64(half_bits + exponent);
+    const double down = bitcast_uint64_float64(half_bits - exponent);
+    const double sinh_n = up - down;
+    double result = up
+        + __builtin_fma(sinh_n, reduced_result_2,
+            __builtin_fma(sinh_n, tail, __builtin_fma(up + down, even, down)));
+    if (__builtin_fabs(x) > 707.7032713517042) {
+        result = __builtin_cosh(x);
+    }
+    return result;
+}
+
 static inline __attribute__((always_inline)) double tanh_float64(double x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const double a = __builtin_fabs(x) > 20 ? 40 : 2 * __builtin_fabs(x);
-    const double n = __builtin_rint(a * 1.4426950408889634);
-    const double r =
-        __builtin_fma(-n, 2.3190468138462996e-17, __builtin_fma(-n, 0.6931471805599453, a));
-    double p = 2.09147553258932e-09;
-    p = __builtin_fma(p, r, 2.5105312729622103e-08);
-    p = __builtin_fma(p, r, 2.755727347871858e-07);
-    p = __builtin_fma(p, r, 2.755725517000089e-06);
-    p = __builtin_fma(p, r, 2.480158732567746e-05);
-    p = __builtin_fma(p, r, 0.0001984126987500228);
-    p = __builtin_fma(p, r, 0.0013888888888883711);
-    p = __builtin_fma(p, r, 0.008333333333326084);
-    p = __builtin_fma(p, r, 0.04166666666666667);
-    p = __builtin_fma(p, r, 0.1666666666666667);
-    p = __builtin_fma(p, r, 0.5);
-    const double excess = __builtin_fma(p, r * r, r);
-    union { double value; unsigned long long bits; } scale = {n + (0x1p52 + 1023)};
-    scale.bits <<= 52;
-    const double grown = __builtin_fma(excess, scale.value, scale.value - 1);  // exp(a) - 1
-    return __builtin_copysign(grown / (grown + 2), x);
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_tanh(x);
 #endif
+    const double x_2 = __builtin_fabs(x) > 20.0 ? 40.0 : 2.0 * __builtin_fabs(x);
+    const double shifted = __builtin_fma(x_2, 1.4426950408889634, 6755399441055744.0);
+    const double n = shifted - 6755399441055744.0;
+    const double reduced_result_2 = __builtin_fma(n, -0.6931471805599453, x_2);
+    const double tail = n * -2.3190468138462996e-17;
+    const double r = __builtin_fma(n, -2.3190468138462996e-17, reduced_result_2);
+    const double p = __builtin_fma(2.0895368515397963e-09, r, 2.5108646664213614e-08);
+    const double p_2 = __builtin_fma(p, r, 2.755732443244426e-07);
+    const double p_3 = __builtin_fma(p_2, r, 2.755724525789928e-06);
+    const double p_4 = __builtin_fma(p_3, r, 2.4801587285489586e-05);
+    const double p_5 = __builtin_fma(p_4, r, 0.0001984126988525302);
+    const double p_6 = __builtin_fma(p_5, r, 0.0013888888888890134);
+    const double p_7 = __builtin_fma(p_6, r, 0.00833333333332182);
+    const double p_8 = __builtin_fma(p_7, r, 0.04166666666666669);
+    const double p_9 = __builtin_fma(p_8, r, 0.16666666666666677);
+    const double p_10 = __builtin_fma(p_9, r, 0.5);
+    const double rest = __builtin_fma(p_10, r * r, tail);
+    const unsigned long long exponent = bitcast_float64_uint64(shifted) << 52;
+    const double scale = bitcast_uint64_float64(exponent + 4607182418800017408ULL);
+    const double moderate_expm1_result =
+        __builtin_fma(scale, rest, __builtin_fma(scale, reduced_result_2, scale - 1.0));
+    return __builtin_copysign(moderate_expm1_result / (moderate_expm1_result + 2.0), x);
+}
+
+static inline __attribute__((always_inline)) double asinh_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_asinh(x);
+#endif
+    const double size = __builtin_fabs(x);
+    const double ratio = size / (1.0 + __builtin_sqrt(__builtin_fma(x, x, 1.0)));
+    const double x_2 = __builtin_fma(size, ratio, size);
+    const double x_3 = 1.0 + x_2;
+    const unsigned long long bits = bitcast_float64_uint64(x_3) + 2251799813685248ULL;
+    const unsigned long long halved = (bits >> 52) | 4836865999795912704ULL;
+    const double exponent_of_result_0 =
+        __builtin_fma(bitcast_uint64_float64(halved), 2.0, -4503599627371519.0);
+    const double scale =
+        bitcast_uint64_float64(9214364837600034816ULL - (bits & 9218868437227405312ULL));
+    const double f = __builtin_fma(x_2, scale, scale - 1.0);
+    const double s = f / (f + 2.0);  // log(1 + f) is 2 * atanh(s), whose series is far shorter
+    const double square = s * s;
+    const double p = __builtin_fma(0.13839529109023652, square, 0.1317409965322469);
+    const double p_2 = __builtin_fma(p, square, 0.1539108361367101);
+    const double p_3 = __builtin_fma(p_2, square, 0.1818166668349843);
+    const double p_4 = __builtin_fma(p_3, square, 0.22222224284405312);
+    const double p_5 = __builtin_fma(p_4, square, 0.28571428555916073);
+    const double p_6 = __builtin_fma(p_5, square, 0.4000000000005644);
+    const double p_7 = __builtin_fma(p_6, square, 0.666666666666666);
+    const double log_rest_result = s * __builtin_fma(p_7, square, -f);
+    const double natural_result = __builtin_fma(exponent_of_result_0, 0.6931471805599453,
+        f + __builtin_fma(exponent_of_result_0, 2.3190468138462996e-17, log_rest_result));
+    double result = __builtin_copysign(natural_result, x);
+    if (size > 1e+18) {
+        result = __builtin_asinh(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) double acosh_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_acosh(x);
+#endif
+    const double x_2 =
+        __builtin_fma(__builtin_fma(x, 2.0, -2.0), 0.5, __builtin_sqrt(__builtin_fma(x, x, -1.0)));
+    const double x_3 = 1.0 + x_2;
+    const unsigned long long bits = bitcast_float64_uint64(x_3) + 2251799813685248ULL;
+    const unsigned long long halved = (bits >> 52) | 4836865999795912704ULL;
+    const double exponent_of_result_0 =
+        __builtin_fma(bitcast_uint64_float64(halved), 2.0, -4503599627371519.0);
+    const double scale =
+        bitcast_uint64_float64(9214364837600034816ULL - (bits & 9218868437227405312ULL));
+    const double f = __builtin_fma(x_2, scale, scale - 1.0);
+    const double s = f / (f + 2.0);  // log(1 + f) is 2 * atanh(s), whose series is far shorter
+    const double square = s * s;
+    const double p = __builtin_fma(0.13839529109023652, square, 0.1317409965322469);
+    const double p_2 = __builtin_fma(p, square, 0.1539108361367101);
+    const double p_3 = __builtin_fma(p_2, square, 0.1818166668349843);
+    const double p_4 = __builtin_fma(p_3, square, 0.22222224284405312);
+    const double p_5 = __builtin_fma(p_4, square, 0.28571428555916073);
+    const double p_6 = __builtin_fma(p_5, square, 0.4000000000005644);
+    const double p_7 = __builtin_fma(p_6, square, 0.666666666666666);
+    const double log_rest_result = s * __builtin_fma(p_7, square, -f);
+    const double natural_result = __builtin_fma(exponent_of_result_0, 0.6931471805599453,
+        f + __builtin_fma(exponent_of_result_0, 2.3190468138462996e-17, log_rest_result));
+    double result = natural_result;
+    if (x < 1.0 || x > 1e+18) {
+        result = __builtin_acosh(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) double atanh_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_atanh(x);
+#endif
+    const double size = __builtin_fabs(x);
+    const double twice = 2.0 * size;
+    const double x_2 = __builtin_fma(twice, size / (1.0 - size), twice);
+    const double x_3 = 1.0 + x_2;
+    const unsigned long long bits = bitcast_float64_uint64(x_3) + 2251799813685248ULL;
+    const unsigned long long halved = (bits >> 52) | 4836865999795912704ULL;
+    const double exponent_of_result_0 =
+        __builtin_fma(bitcast_uint64_float64(halved), 2.0, -4503599627371519.0);
+    const double scale =
+        bitcast_uint64_float64(9214364837600034816ULL - (bits & 9218868437227405312ULL));
+    const double f = __builtin_fma(x_2, scale, scale - 1.0);
+    const double s = f / (f + 2.0);  // log(1 + f) is 2 * atanh(s), whose series is far shorter
+    const double square = s * s;
+    const double p = __builtin_fma(0.13839529109023652, square, 0.1317409965322469);
+    const double p_2 = __builtin_fma(p, square, 0.1539108361367101);
+    const double p_3 = __builtin_fma(p_2, square, 0.1818166668349843);
+    const double p_4 = __builtin_fma(p_3, square, 0.22222224284405312);
+    const double p_5 = __builtin_fma(p_4, square, 0.28571428555916073);
+    const double p_6 = __builtin_fma(p_5, square, 0.4000000000005644);
+    const double p_7 = __builtin_fma(p_6, square, 0.666666666666666);
+    const double log_rest_result = s * __builtin_fma(p_7, square, -f);
+    const double natural_result = __builtin_fma(exponent_of_result_0, 0.6931471805599453,
+        f + __builtin_fma(exponent_of_result_0, 2.3190468138462996e-17, log_rest_result));
+    double result = __builtin_copysign(0.5 * natural_result, x);
+    if (size >= 1.0) {
+        result = __builtin_atanh(x);
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) double exp2_float64(double x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    x = x > 1080 ? 1080 : x;
-    x = x < -1080 ? -1080 : x;
-    const double n = __builtin_rint(x);
-    const double r = __builtin_fma(x - n, 0.6931471805599453, (x - n) * 2.3190468138462996e-17);
-    double p = 2.09147553258932e-09;
-    p = __builtin_fma(p, r, 2.5105312729622103e-08);
-    p = __builtin_fma(p, r, 2.755727347871858e-07);
-    p = __builtin_fma(p, r, 2.755725517000089e-06);
-    p = __builtin_fma(p, r, 2.480158732567746e-05);
-    p = __builtin_fma(p, r, 0.0001984126987500228);
-    p = __builtin_fma(p, r, 0.0013888888888883711);
-    p = __builtin_fma(p, r, 0.008333333333326084);
-    p = __builtin_fma(p, r, 0.04166666666666667);
-    p = __builtin_fma(p, r, 0.1666666666666667);
-    p = __builtin_fma(p, r, 0.5);
-    const double excess = __builtin_fma(p, r * r, r);
-    // 2**n comes in two factors, so that the product overflows and underflows as it should.
-    const union { double value; unsigned long long bits; } twice = {n + (0x1p52 + 2046)};
-    const union { unsigned long long bits; double value; } first = {twice.bits / 2 << 52};
-    const union { unsigned long long bits; double value; } second =
-        {(twice.bits - twice.bits / 2) << 52};
-    return __builtin_fma(__builtin_fma(excess, first.value, first.value), second.value, 0);
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_exp2(x);
 #endif
+    const double n = __builtin_rint(x);
+    const double x_2 = x - n;
+    const double p = __builtin_fma(4.4388389074677585e-10, x_2, 7.07323349522373e-09);
+    const double p_2 = __builtin_fma(p, x_2, 1.0178160194035198e-07);
+    const double p_3 = __builtin_fma(p_2, x_2, 1.3215438833054143e-06);
+    const double p_4 = __builtin_fma(p_3, x_2, 1.5252733633666174e-05);
+    const double p_5 = __builtin_fma(p_4, x_2, 0.00015403530449042065);
+    const double p_6 = __builtin_fma(p_5, x_2, 0.0013333558146546535);
+    const double p_7 = __builtin_fma(p_6, x_2, 0.0096181291076016);
+    const double p_8 = __builtin_fma(p_7, x_2, 0.05550410866482172);
+    const double p_9 = __builtin_fma(p_8, x_2, 0.24022650695910108);
+    const double p_10 = __builtin_fma(p_9, x_2, 0.6931471805599453);
+    const double p_11 = __builtin_fma(p_10, x_2, 1.0);
+    const double shifted = n + 6755399441055744.0;
+    const unsigned long long exponent = bitcast_float64_uint64(shifted) << 52;
+    double result = bitcast_uint64_float64(bitcast_float64_uint64(p_11) + exponent);
+    if (!(__builtin_fabs(x) < 1021.0 * 1.0)) {
+        const unsigned long long half_ = (bitcast_float64_uint64(shifted) >> 1) << 52;
+        const double first = bitcast_uint64_float64(bitcast_float64_uint64(p_11) + half_);
+        const double result_2 =
+            first * bitcast_uint64_float64(exponent - half_ + 4607182418800017408ULL);
+        const double beyond = x < 0.0 ? 0.0 : x * __builtin_inf();
+        result = __builtin_fabs(x) < 1534.5 * 1.0 ? result_2 : beyond;
+    }
+    const double scaled_result = result;
+    return scaled_result;
 }
 
 static inline __attribute__((always_inline)) double log2_float64(double x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const bool is_tiny = x < 0x1p-1022;
-    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
-    union { double value; unsigned long long bits; } parts = {is_tiny ? x * 0x1p64 : x};
-    parts.bits += 0x3FF0000000000000 - 0x3FE6A09E667F3BCD;
-    const double n = (int)(parts.bits >> 52) - (is_tiny ? 1087 : 1023);
-    parts.bits = (parts.bits & 0xFFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD;
-    const double f = parts.value - 1;
-    const double s = f / (f + 2), z = s * s;
-    double p = 0.14616449685043406;
-    p = __builtin_fma(p, z, 0.15331721600556042);
-    p = __builtin_fma(p, z, 0.18182889125261723);
-    p = __builtin_fma(p, z, 0.2222221113479508);
-    p = __builtin_fma(p, z, 0.28571428625975487);
-    p = __builtin_fma(p, z, 0.39999999999899505);
-    p = __builtin_fma(p, z, 0.666666666666667);
-    const double rest = s * __builtin_fma(p, z, -f);
-    double result = n
-        + __builtin_fma(f, 1.4426950408889634,
-            __builtin_fma(rest, 1.4426950408889634, f * 2.0355273740931033e-17));
-    result = x < __builtin_inf() ? result : x;
-    result = x < 0 ? __builtin_nan("") : result;
-    return x == 0 ? -__builtin_inf() : result;
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_log2(x);
 #endif
+    const unsigned long long bits = bitcast_float64_uint64(x) + 2638147582215219ULL;
+    const unsigned long long halved = (bits >> 52) | 4836865999795912704ULL;
+    const double exponent_of_result_0 =
+        __builtin_fma(bitcast_uint64_float64(halved), 2.0, -4503599627371519.0);
+    const unsigned long long doubled = (bits & 4503599627370495ULL) + 4609047870845172685ULL;
+    const double split_result_1 = __builtin_fma(bitcast_uint64_float64(doubled), 0.5, -1.0);
+    const double high = 1.4426950408889634;
+    const double low = 2.0355273740931033e-17;
+    // log(1 + f) is 2 * atanh(s), whose series is far shorter
+    const double s = split_result_1 / (split_result_1 + 2.0);
+    const double square = s * s;
+    const double p = __builtin_fma(0.1479535023255141, square, 0.15314112230256705);
+    const double p_2 = __builtin_fma(p, square, 0.18183561836481252);
+    const double p_3 = __builtin_fma(p_2, square, 0.2222219862287307);
+    const double p_4 = __builtin_fma(p_3, square, 0.2857142874188203);
+    const double p_5 = __builtin_fma(p_4, square, 0.3999999999941708);
+    const double p_6 = __builtin_fma(p_5, square, 0.6666666666666734);
+    const double log_rest_result = s * __builtin_fma(p_6, square, -split_result_1);
+    double result = exponent_of_result_0
+        + __builtin_fma(split_result_1, high,
+            __builtin_fma(log_rest_result, high, split_result_1 * low));
+    if (!(2.2250738585072014e-308 <= x && x < __builtin_inf())) {
+        result = -__builtin_inf();
+        if (x != 0.0) {
+            result = __builtin_log2(x);
+        }
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) double log10_float64(double x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_log10(x);
+#endif
+    const unsigned long long bits = bitcast_float64_uint64(x) + 2638147582215219ULL;
+    const unsigned long long halved = (bits >> 52) | 4836865999795912704ULL;
+    const double exponent_of_result_0 =
+        __builtin_fma(bitcast_uint64_float64(halved), 2.0, -4503599627371519.0);
+    const unsigned long long doubled = (bits & 4503599627370495ULL) + 4609047870845172685ULL;
+    const double split_result_1 = __builtin_fma(bitcast_uint64_float64(doubled), 0.5, -1.0);
+    const double high = 0.4342944819032518;
+    const double low = 1.098319650216765e-17;
+    // log(1 + f) is 2 * atanh(s), whose series is far shorter
+    const double s = split_result_1 / (split_result_1 + 2.0);
+    const double square = s * s;
+    const double p = __builtin_fma(0.1479535023255141, square, 0.15314112230256705);
+    const double p_2 = __builtin_fma(p, square, 0.18183561836481252);
+    const double p_3 = __builtin_fma(p_2, square, 0.2222219862287307);
+    const double p_4 = __builtin_fma(p_3, square, 0.2857142874188203);
+    const double p_5 = __builtin_fma(p_4, square, 0.3999999999941708);
+    const double p_6 = __builtin_fma(p_5, square, 0.6666666666666734);
+    const double log_rest_result = s * __builtin_fma(p_6, square, -split_result_1);
+    const double small = __builtin_fma(log_rest_result, high,
+        __builtin_fma(split_result_1, low, exponent_of_result_0 * -2.8037281277851704e-18));
+    double result = __builtin_fma(exponent_of_result_0, 0.3010299956639812,
+        __builtin_fma(split_result_1, high, small));
+    if (!(2.2250738585072014e-308 <= x && x < __builtin_inf())) {
+        result = -__builtin_inf();
+        if (x != 0.0) {
+            result = __builtin_log10(x);
+        }
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) double log_float64(double x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const bool is_tiny = x < 0x1p-1022;
-    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
-    union { double value; unsigned long long bits; } parts = {is_tiny ? x * 0x1p64 : x};
-    parts.bits += 0x3FF0000000000000 - 0x3FE6A09E667F3BCD;
-    const double n = (int)(parts.bits >> 52) - (is_tiny ? 1087 : 1023);
-    parts.bits = (parts.bits & 0xFFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD;
-    const double f = parts.value - 1;
-    const double s = f / (f + 2), z = s * s;
-    double p = 0.14616449685043406;
-    p = __builtin_fma(p, z, 0.15331721600556042);
-    p = __builtin_fma(p, z, 0.18182889125261723);
-    p = __builtin_fma(p, z, 0.2222221113479508);
-    p = __builtin_fma(p, z, 0.28571428625975487);
-    p = __builtin_fma(p, z, 0.39999999999899505);
-    p = __builtin_fma(p, z, 0.666666666666667);
-    const double rest = s * __builtin_fma(p, z, -f);
-    double result =
-        __builtin_fma(n, 0.6931471805599453, f + __builtin_fma(n, 2.3190468138462996e-17, rest));
-    result = x < __builtin_inf() ? result : x;
-    result = x < 0 ? __builtin_nan("") : result;
-    return x == 0 ? -__builtin_inf() : result;
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_log(x);
 #endif
+    const unsigned long long bits = bitcast_float64_uint64(x) + 2638147582215219ULL;
+    const unsigned long long halved = (bits >> 52) | 4836865999795912704ULL;
+    const double exponent_of_result_0 =
+        __builtin_fma(bitcast_uint64_float64(halved), 2.0, -4503599627371519.0);
+    const unsigned long long doubled = (bits & 4503599627370495ULL) + 4609047870845172685ULL;
+    const double split_result_1 = __builtin_fma(bitcast_uint64_float64(doubled), 0.5, -1.0);
+    // log(1 + f) is 2 * atanh(s), whose series is far shorter
+    const double s = split_result_1 / (split_result_1 + 2.0);
+    const double square = s * s;
+    const double p = __builtin_fma(0.1479535023255141, square, 0.15314112230256705);
+    const double p_2 = __builtin_fma(p, square, 0.18183561836481252);
+    const double p_3 = __builtin_fma(p_2, square, 0.2222219862287307);
+    const double p_4 = __builtin_fma(p_3, square, 0.2857142874188203);
+    const double p_5 = __builtin_fma(p_4, square, 0.3999999999941708);
+    const double p_6 = __builtin_fma(p_5, square, 0.6666666666666734);
+    const double log_rest_result = s * __builtin_fma(p_6, square, -split_result_1);
+    const double natural_result = __builtin_fma(exponent_of_result_0, 0.6931471805599453,
+        split_result_1
+            + __builtin_fma(exponent_of_result_0, 2.3190468138462996e-17, log_rest_result));
+    double result = natural_result;
+    if (!(2.2250738585072014e-308 <= x && x < __builtin_inf())) {
+        result = -__builtin_inf();
+        if (x != 0.0) {
+            result = __builtin_log(x);
+        }
+    }
+    return result;
 }
 
-static inline double pow_3_over_2_float64(double x)
+static inline __attribute__((always_inline)) double atan2_float64(double y, double x)
 {
-    x = x == 0 || x == -__builtin_inf() ? __builtin_fabs(x) : x;
-    const double root = __builtin_sqrt(x);
-    return x * root;
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_atan2(y, x);
+#endif
+    const double rise = __builtin_fabs(y);
+    const double run = __builtin_fabs(x);
+    const bool is_steep = rise > run;
+    const double ratio = (is_steep ? -x : rise) / (is_steep ? rise : x);
+    const bool is_diagonal = rise == run;
+    const double u = is_diagonal ? 0.0 : ratio;
+    const double quarters =
+        1.0 - __builtin_copysign(is_steep ? 0.0 : is_diagonal && run != 0.0 ? 0.5 : 1.0, x);
+    const double square = u * u;
+    const double high = 1.5;
+    const double low = 0.07079632679489661;
+    const double p = __builtin_fma(1.3230020654453834e-05, square, -0.00015221143799528365);
+    const double p_2 = __builtin_fma(p, square, 0.0008315614665319609);
+    const double p_3 = __builtin_fma(p_2, square, -0.002885616446462782);
+    const double p_4 = __builtin_fma(p_3, square, 0.0071979018698672195);
+    const double p_5 = __builtin_fma(p_4, square, -0.013902604276103374);
+    const double p_6 = __builtin_fma(p_5, square, 0.021987107477275263);
+    const double p_7 = __builtin_fma(p_6, square, -0.029905772218582944);
+    const double p_8 = __builtin_fma(p_7, square, 0.0366431761837772);
+    const double p_9 = __builtin_fma(p_8, square, -0.04219244427005026);
+    const double p_10 = __builtin_fma(p_9, square, 0.04722348722843914);
+    const double p_11 = __builtin_fma(p_10, square, -0.05253526904604338);
+    const double p_12 = __builtin_fma(p_11, square, 0.0588052984138953);
+    const double p_13 = __builtin_fma(p_12, square, -0.06666404430192654);
+    const double p_14 = __builtin_fma(p_13, square, 0.0769227988994329);
+    const double p_15 = __builtin_fma(p_14, square, -0.09090907007905485);
+    const double p_16 = __builtin_fma(p_15, square, 0.11111111007349099);
+    const double p_17 = __builtin_fma(p_16, square, -0.14285714282588352);
+    const double p_18 = __builtin_fma(p_17, square, 0.19999999999951754);
+    const double p_19 = __builtin_fma(p_18, square, -0.3333333333333307);
+    const double angle_result =
+        __builtin_fma(quarters, high, u) + __builtin_fma(p_19, square * u, quarters * low);
+    return __builtin_copysign(angle_result, y);
+}
+
+static inline __attribute__((always_inline)) double pow_3_over_2_float64(double x)
+{
+    const double root_base_result = x == 0.0 || x == -__builtin_inf() ? __builtin_fabs(x) : x;
+    return root_base_result * __builtin_sqrt(root_base_result);
+}
+
+static inline __attribute__((always_inline)) double pow_float64(double x, double y)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_pow(x, y);
+#endif
+    const double x_2 = __builtin_fabs(x);
+    const unsigned long long bits = bitcast_float64_uint64(x_2) + 2638147582215219ULL;
+    const unsigned long long halved = (bits >> 52) | 4836865999795912704ULL;
+    const double exponent_of_result_0 =
+        __builtin_fma(bitcast_uint64_float64(halved), 2.0, -4503599627371519.0);
+    const unsigned long long doubled = (bits & 4503599627370495ULL) + 4609047870845172685ULL;
+    const double split_result_1 = __builtin_fma(bitcast_uint64_float64(doubled), 0.5, -1.0);
+    const double inverse = 1.0 / (split_result_1 + 2.0);
+    const double s = split_result_1 * inverse;
+    const double s_lost =
+        __builtin_fma(-s, split_result_1, __builtin_fma(-2.0, s, split_result_1)) * inverse;
+    const double square = s * s;
+    const double cube = square * s;
+    const double cube_lost =
+        __builtin_fma(__builtin_fma(s, s, -square), s, __builtin_fma(square, s, -cube));
+    const double first = __builtin_fma(exponent_of_result_0, 0.6931471805599453, 2.0 * s);
+    const double head = __builtin_fma(cube, 0.6666666666666666, first);
+    const double lost = __builtin_fma(2.0, s,
+            __builtin_fma(exponent_of_result_0, 0.6931471805599453, -first))
+        + __builtin_fma(cube, 0.6666666666666666, first - head);
+    const double lost_2 = __builtin_fma(cube_lost, 0.6666666666666666,
+        __builtin_fma(exponent_of_result_0, 2.3190468138462996e-17, lost));
+    const double lost_3 =
+        __builtin_fma(s_lost, __builtin_fma(__builtin_fma(square, 2.0, 2.0), square, 2.0), lost_2);
+    const double p = __builtin_fma(0.13196331086812904, square, 0.1325681751985698);
+    const double p_2 = __builtin_fma(p, square, 0.15386757339315793);
+    const double p_3 = __builtin_fma(p_2, square, 0.18181784367000256);
+    const double p_4 = __builtin_fma(p_3, square, 0.2222222251992329);
+    const double p_5 = __builtin_fma(p_4, square, 0.28571428570099583);
+    const double p_6 = __builtin_fma(p_5, square, 0.40000000000002256);
+    const double p_7 = __builtin_fma(p_6, square, 3.700743415417188e-17);
+    const double long_log_result_1 = __builtin_fma(cube, p_7, lost_3);
+    const double exponent = __builtin_fma(y, head, y * long_log_result_1);
+    const double lost_4 = __builtin_fma(y, long_log_result_1, __builtin_fma(y, head, -exponent));
+    const double shifted = __builtin_fma(exponent, 1.4426950408889634, 6755399441055744.0);
+    const double n = shifted - 6755399441055744.0;
+    const double reduced_result_2 = __builtin_fma(n, -0.6931471805599453, exponent);
+    const double tail = __builtin_fma(n, -2.3190468138462996e-17, lost_4);
+    const double r = reduced_result_2 + tail;
+    const double p_8 = __builtin_fma(2.0895368515397963e-09, r, 2.5108646664213614e-08);
+    const double p_9 = __builtin_fma(p_8, r, 2.755732443244426e-07);
+    const double p_10 = __builtin_fma(p_9, r, 2.755724525789928e-06);
+    const double p_11 = __builtin_fma(p_10, r, 2.4801587285489586e-05);
+    const double p_12 = __builtin_fma(p_11, r, 0.0001984126988525302);
+    const double p_13 = __builtin_fma(p_12, r, 0.0013888888888890134);
+    const double p_14 = __builtin_fma(p_13, r, 0.00833333333332182);
+    const double p_15 = __builtin_fma(p_14, r, 0.04166666666666669);
+    const double p_16 = __builtin_fma(p_15, r, 0.16666666666666677);
+    const double p_17 = __builtin_fma(p_16, r, 0.5);
+    const double excess = reduced_result_2 + __builtin_fma(p_17, r * r, tail);
+    const double fraction = 1.0 + excess;
+    const unsigned long long exponent_2 = bitcast_float64_uint64(shifted) << 52;
+    double result = bitcast_uint64_float64(bitcast_float64_uint64(fraction) + exponent_2);
+    if (!(__builtin_fabs(exponent) < 1021.0 * 0.6931471805599453)) {
+        const unsigned long long half_ = (bitcast_float64_uint64(shifted) >> 1) << 52;
+        const double first_2 = bitcast_uint64_float64(bitcast_float64_uint64(fraction) + half_);
+        const double result_2 =
+            first_2 * bitcast_uint64_float64(exponent_2 - half_ + 4607182418800017408ULL);
+        const double beyond = exponent < 0.0 ? 0.0 : exponent * __builtin_inf();
+        result = __builtin_fabs(exponent) < 1534.5 * 0.6931471805599453 ? result_2 : beyond;
+    }
+    const double scaled_result = result;
+    double result_2 = scaled_result;
+    const bool is_ordinary = 2.2250738585072014e-308 <= __builtin_fabs(x)
+        && __builtin_fabs(x) < __builtin_inf() && !(bool)__builtin_isnan(exponent);
+    if (x < 0.0 || !is_ordinary) {
+        const bool is_whole = __builtin_rint(y) == y;
+        const bool is_even = 2.0 * __builtin_rint(0.5 * y) == y;
+        result_2 = is_even ? result_2 : is_whole ? -result_2 : __builtin_nan("");
+        if (x == 0.0 && y > 0.0) {
+            result_2 = is_whole && !is_even ? x : 0.0;
+        } else if (!is_ordinary || (bool)__builtin_isinf(y)) {
+            result_2 = __builtin_pow(x, y);
+        }
+    }
+    return result_2;
 }
 
 // A table of the elementary functions, for 0 < x < 1.
@@ -141,21 +693,20 @@ static void elementary(
     #pragma omp simd
     for (int lane = 0; lane < count; ++lane) {
         const double v = x[(long long)first + lane];
-        out[(long long)first + lane] =
-            __builtin_sin(v) + 2.0 * __builtin_cos(v) + 3.0 * __builtin_tan(v);
+        out[(long long)first + lane] = sin_float64(v) + 2.0 * cos_float64(v) + 3.0 * tan_float64(v);
         out[(long long)(out_shape1 + first) + lane] =
-            __builtin_asin(v) + 2.0 * __builtin_acos(v) + 3.0 * __builtin_atan(v);
+            asin_float64(v) + 2.0 * acos_float64(v) + 3.0 * atan_float64(v);
         out[(long long)(2 * out_shape1 + first) + lane] =
-            __builtin_sinh(v) + 2.0 * __builtin_cosh(v) + 3.0 * tanh_float64(v);
+            sinh_float64(v) + 2.0 * cosh_float64(v) + 3.0 * tanh_float64(v);
         out[(long long)(3 * out_shape1 + first) + lane] =
-            __builtin_asinh(v) + 2.0 * __builtin_acosh(1.0 + v) + 3.0 * __builtin_atanh(v);
+            asinh_float64(v) + 2.0 * acosh_float64(1.0 + v) + 3.0 * atanh_float64(v);
         out[(long long)(4 * out_shape1 + first) + lane] =
-            exp2_float64(v) + log2_float64(v) + 2.0 * __builtin_log10(v)
+            exp2_float64(v) + log2_float64(v) + 2.0 * log10_float64(v)
             + log_float64(v) / 1.0986122886681098;
         out[(long long)(5 * out_shape1 + first) + lane] =
-            __builtin_atan2(v, -0.5) + v * 0.017453292519943295 + v * 57.29577951308232 / tau;
+            atan2_float64(v, -0.5) + v * 0.017453292519943295 + v * 57.29577951308232 / tau;
         out[(long long)(6 * out_shape1 + first) + lane] =
-            pow_3_over_2_float64(v) + __builtin_pow(e, v) + v * v + __builtin_pow(v, -2.0);
+            pow_3_over_2_float64(v) + pow_float64(e, v) + v * v + pow_float64(v, -2.0);
     }
 }
 

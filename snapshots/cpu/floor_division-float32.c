@@ -8,10 +8,29 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-// Python's a % b, which has the sign of b.
-static inline float float_floor_mod(float a, float b)
+static inline __attribute__((always_inline)) float fmod_float32(float x, float y)
 {
-    const float rest = __builtin_fmodf(a, b);
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_fmodf(x, y);
+#endif
+    const float quotient = __builtin_rintf(__builtin_fabsf(x) / __builtin_fabsf(y));
+    const float nearest_rest_result_0 =
+        __builtin_fmaf(-quotient, __builtin_fabsf(y), __builtin_fabsf(x));
+    const bool nearest_rest_result_1 =
+        quotient < 2097152.0f && __builtin_fabsf(y) < __builtin_inff();
+    float result = __builtin_copysignf(nearest_rest_result_0 < 0.0f
+            ? nearest_rest_result_0 + __builtin_fabsf(y) : nearest_rest_result_0,
+        x);
+    if (!nearest_rest_result_1) {
+        result = __builtin_fmodf(x, y);
+    }
+    return result;
+}
+
+// Python's a % b, which has the sign of b.
+static inline __attribute__((always_inline)) float float_floor_mod(float a, float b)
+{
+    const float rest = fmod_float32(a, b);
     if (rest == 0.0f) {
         return __builtin_copysignf(0.0f, b);
     }
@@ -19,12 +38,12 @@ static inline float float_floor_mod(float a, float b)
 }
 
 // Python's a // b, which agrees with its a % b.
-static inline float float_floor_div(float a, float b)
+static inline __attribute__((always_inline)) float float_floor_div(float a, float b)
 {
     if (b == 0.0f) {
         return a / b;
     }
-    const float rest = __builtin_fmodf(a, b);
+    const float rest = fmod_float32(a, b);
     float quotient = (a - rest) / b;
     if (rest != 0.0f && (rest < 0.0f) != (b < 0.0f)) {
         quotient -= 1.0f;

@@ -10,28 +10,44 @@
 
 enum { PANELS = 16 };
 
+static inline unsigned bitcast_float32_uint32(float a)
+{
+    const union { float from; unsigned to; } bits = {a};
+    return bits.to;
+}
+
+static inline float bitcast_uint32_float32(unsigned a)
+{
+    const union { unsigned from; float to; } bits = {a};
+    return bits.to;
+}
+
 static inline __attribute__((always_inline)) float exp_float32(float x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    x = x > 110 ? 110 : x;
-    x = x < -110 ? -110 : x;
-    const float n = __builtin_rintf(x * 1.442695f);
-    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
-    float p = 0.0001989108f;
-    p = __builtin_fmaf(p, r, 0.0013933731f);
-    p = __builtin_fmaf(p, r, 0.0083333105f);
-    p = __builtin_fmaf(p, r, 0.041666463f);
-    p = __builtin_fmaf(p, r, 0.16666667f);
-    p = __builtin_fmaf(p, r, 0.5f);
-    const float excess = __builtin_fmaf(p, r * r, r);
-    // 2**n comes in two factors, so that the product overflows and underflows as it should.
-    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
-    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
-    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
-    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_expf(x);
 #endif
+    const float shifted = __builtin_fmaf(x, 1.442695f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, x);
+    const float r = __builtin_fmaf(n, 1.9046542e-09f, reduced_result_2);
+    const float p = __builtin_fmaf(0.0013820742f, r, 0.008368676f);
+    const float p_2 = __builtin_fmaf(p, r, 0.041668266f);
+    const float p_3 = __builtin_fmaf(p_2, r, 0.16666521f);
+    const float p_4 = __builtin_fmaf(p_3, r, 0.49999994f);
+    const float p_5 = __builtin_fmaf(p_4, r, 1.0f);
+    const float p_6 = __builtin_fmaf(p_5, r, 1.0f);
+    const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+    float result = bitcast_uint32_float32(bitcast_float32_uint32(p_6) + exponent);
+    if (!(__builtin_fabsf(x) < 125.0f * 0.6931472f)) {
+        const unsigned half_ = (bitcast_float32_uint32(shifted) >> 1) << 23;
+        const float first = bitcast_uint32_float32(bitcast_float32_uint32(p_6) + half_);
+        const float result_2 = first * bitcast_uint32_float32(exponent - half_ + 1065353216u);
+        const float beyond = x < 0.0f ? 0.0f : x * __builtin_inff();
+        result = __builtin_fabsf(x) < 190.5f * 0.6931472f ? result_2 : beyond;
+    }
+    const float scaled_result = result;
+    return scaled_result;
 }
 
 static inline __attribute__((always_inline)) float f(float t, float decay)

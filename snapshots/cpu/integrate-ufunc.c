@@ -10,70 +10,45 @@
 
 enum { PANELS = 16 };
 
+static inline unsigned bitcast_float32_uint32(float a)
+{
+    const union { float from; unsigned to; } bits = {a};
+    return bits.to;
+}
+
+static inline float bitcast_uint32_float32(unsigned a)
+{
+    const union { unsigned from; float to; } bits = {a};
+    return bits.to;
+}
+
 static inline __attribute__((always_inline)) float cos_float32(float x)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
-    const float a = __builtin_fabsf(x);
-    const union { float value; unsigned bits; } parts = {a};
-    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
-    const unsigned word = skip / 32, bit = skip % 32;
-    unsigned w0 = 0x10E4107Fu;
-    w0 = word == 1 ? 0xD8A5664Fu : w0;
-    w0 = word == 2 ? 0x4D377036u : w0;
-    w0 = word == 3 ? 0x09D5F47Du : w0;
-    w0 = word == 4 ? 0x91054A7Fu : w0;
-    unsigned w1 = 0xD8A5664Fu;
-    w1 = word == 1 ? 0x4D377036u : w1;
-    w1 = word == 2 ? 0x09D5F47Du : w1;
-    w1 = word == 3 ? 0x91054A7Fu : w1;
-    w1 = word == 4 ? 0xBE60DB93u : w1;
-    unsigned w2 = 0x4D377036u;
-    w2 = word == 1 ? 0x09D5F47Du : w2;
-    w2 = word == 2 ? 0x91054A7Fu : w2;
-    w2 = word == 3 ? 0xBE60DB93u : w2;
-    w2 = word == 4 ? 0x00000028u : w2;
-    unsigned w3 = 0x09D5F47Du;
-    w3 = word == 1 ? 0x91054A7Fu : w3;
-    w3 = word == 2 ? 0xBE60DB93u : w3;
-    w3 = word == 3 ? 0x00000028u : w3;
-    w3 = word == 4 ? 0x00000000u : w3;
-    w0 = w0 >> bit | w1 << 1 << (31 - bit);
-    w1 = w1 >> bit | w2 << 1 << (31 - bit);
-    w2 = w2 >> bit | w3 << 1 << (31 - bit);
-    const unsigned long long product =
-        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
-    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
-    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
-    const unsigned rest = high << 2 | low >> 30;
-    const float first = ((int)rest >> 8) * 0x1p-24f;
-    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
-    const float head = first + second;
-    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
-    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
-    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
-    const float rounding =
-        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
-    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
-    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30) + 1;
-    float p = 2.7557319e-06f;
-    p = __builtin_fmaf(p, z, -0.0001984127f);
-    p = __builtin_fmaf(p, z, 0.008333334f);
-    p = __builtin_fmaf(p, z, -0.16666667f);
-    float q = -2.755732e-07f;
-    q = __builtin_fmaf(q, z, 2.4801588e-05f);
-    q = __builtin_fmaf(q, z, -0.0013888889f);
-    q = __builtin_fmaf(q, z, 0.041666668f);
-    q = __builtin_fmaf(q, z, -0.5f);
-    const float odd = r + __builtin_fmaf(p, z * r, lost);
-    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
-    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
-    result.bits ^= quarter / 2 << 31;
-    result.value = a < __builtin_inff() ? result.value : x - x;
-    return result.value;
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_cosf(x);
 #endif
+    const float shifted = __builtin_fmaf(x, 0.63661975f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float r = __builtin_fmaf(n, -5.3903025e-15f,
+        __builtin_fmaf(n, -7.5497894e-08f, __builtin_fmaf(n, -1.5707963f, x)));
+    const float square = r * r;
+    const float p = __builtin_fmaf(-0.00019473863f, square, 0.008331841f);
+    const float p_2 = __builtin_fmaf(p, square, -0.1666665f);
+    const float sine = __builtin_fmaf(p_2, __builtin_fmaf(square, r, 0.0f), r);
+    const float p_3 = __builtin_fmaf(2.4392235e-05f, square, -0.0013886951f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.041666638f);
+    const float p_5 = __builtin_fmaf(p_4, square, -0.5f);
+    const float p_6 = __builtin_fmaf(p_5, square, 1.0f);
+    const unsigned turned_result_0 = bitcast_float32_uint32(shifted);
+    const unsigned quarters = turned_result_0 + 1u;
+    const float size = (quarters & 1u) != 0u ? p_6 : sine;
+    const float in_quadrant_result =
+        bitcast_uint32_float32(bitcast_float32_uint32(size) ^ ((quarters & 2u) << 30));
+    float result = in_quadrant_result;
+    if (__builtin_fabsf(x) > 1048576.0f) {
+        result = __builtin_cosf(x);
+    }
+    return result;
 }
 
 // The midpoint rule, for any function.

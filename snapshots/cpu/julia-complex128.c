@@ -14,18 +14,15 @@ typedef struct {
 
 static inline __attribute__((always_inline)) double hypot_float64(double x, double y)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const double size = __builtin_fabs(x) + __builtin_fabs(y);
-    const bool is_large = size > 0x1p400, is_small = size < 0x1p-400;
-    const double scale = is_large ? 0x1p-600 : is_small ? 0x1p600 : 1;
-    const double back = is_large ? 0x1p600 : is_small ? 0x1p-600 : 1;
-    const double a = x * scale, b = y * scale;
-    const double result = __builtin_fma(__builtin_sqrt(__builtin_fma(a, a, b * b)), back, 0);
-    const double infinity = __builtin_inf();
-    return __builtin_fabs(x) == infinity || __builtin_fabs(y) == infinity ? infinity : result;
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_hypot(x, y);
 #endif
+    const double square = __builtin_fma(x, x, y * y);
+    double result = __builtin_sqrt(square);
+    if (!(1.0020841800044864e-292 < square && square < __builtin_inf()) && (x != 0.0 || y != 0.0)) {
+        result = __builtin_hypot(x, y);
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) double complex_abs(complex128 z)

@@ -14,18 +14,15 @@ typedef struct {
 
 static inline __attribute__((always_inline)) float hypot_float32(float x, float y)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const float size = __builtin_fabsf(x) + __builtin_fabsf(y);
-    const bool is_large = size > 0x1p50f, is_small = size < 0x1p-50f;
-    const float scale = is_large ? 0x1p-70f : is_small ? 0x1p90f : 1;
-    const float back = is_large ? 0x1p70f : is_small ? 0x1p-90f : 1;
-    const float a = x * scale, b = y * scale;
-    const float result = __builtin_fmaf(__builtin_sqrtf(__builtin_fmaf(a, a, b * b)), back, 0);
-    const float infinity = __builtin_inff();
-    return __builtin_fabsf(x) == infinity || __builtin_fabsf(y) == infinity ? infinity : result;
-#else
+#if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_hypotf(x, y);
 #endif
+    const float square = __builtin_fmaf(x, x, y * y);
+    float result = __builtin_sqrtf(square);
+    if (!(9.8607613e-32f < square && square < __builtin_inff()) && (x != 0.0f || y != 0.0f)) {
+        result = __builtin_hypotf(x, y);
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) float complex_abs(complex64 z)

@@ -36,11 +36,16 @@ static inline float bitcast_int32_float32(int a)
     return bits.to;
 }
 
+static inline __attribute__((always_inline)) float fmin_float32(float x, float y)
+{
+    return x < y || (bool)__builtin_isnan(y) ? x : y;
+}
+
 // Whether an element counts beside the smaller of those on its diagonal. NaN does.
-static inline bool matters(float off_diagonal, float a, float d)
+static inline __attribute__((always_inline)) bool matters(float off_diagonal, float a, float d)
 {
     return !(__builtin_fabsf(off_diagonal)
-        <= 1.1920929e-07f * __builtin_fminf(__builtin_fabsf(a), __builtin_fabsf(d)));
+        <= 1.1920929e-07f * fmin_float32(__builtin_fabsf(a), __builtin_fabsf(d)));
 }
 
 static inline float32x2 turn_of(float tangent)
@@ -49,15 +54,20 @@ static inline float32x2 turn_of(float tangent)
     return (float32x2){{cosine, tangent * cosine}};
 }
 
+static inline __attribute__((always_inline)) float fmax_float32(float x, float y)
+{
+    return x > y || (bool)__builtin_isnan(y) ? x : y;
+}
+
 // The turn that takes (x, y) to the first axis.
-static inline float32x2 direction(float x, float y)
+static inline __attribute__((always_inline)) float32x2 direction(float x, float y)
 {
     const float steepest = 7.0368744e+13f;
-    return turn_of(y != 0.0f ? __builtin_fminf(__builtin_fmaxf(y / x, -steepest), steepest) : 0.0f);
+    return turn_of(y != 0.0f ? fmin_float32(fmax_float32(y / x, -steepest), steepest) : 0.0f);
 }
 
 // The smaller turn that makes [[a, b], [b, d]] diagonal, and that diagonal.
-static inline void jacobi_rotation(
+static inline __attribute__((always_inline)) void jacobi_rotation(
     float a, float b, float d, float32x2* result_0, float32x2* result_1)
 {
     if (!matters(b, a, d)) {  // a turn that only rounding errors chose would undo earlier ones
@@ -68,14 +78,14 @@ static inline void jacobi_rotation(
     const float ratio = (0.5f * a - 0.5f * d) / b;  // the cotangent of twice the angle
     // the square may overflow
     const float root =
-        __builtin_fminf(__builtin_sqrtf(1.0f + ratio * ratio), 1.0f + __builtin_fabsf(ratio));
+        fmin_float32(__builtin_sqrtf(1.0f + ratio * ratio), 1.0f + __builtin_fabsf(ratio));
     const float tangent = 1.0f / (ratio + __builtin_copysignf(root, ratio));
     *result_0 = turn_of(tangent);
     *result_1 = (float32x2){{a + tangent * b, d - tangent * b}};
 }
 
 // The turns of rows and columns that make [[a, b], [c, d]] diagonal, and that diagonal.
-static inline void svd_rotations(
+static inline __attribute__((always_inline)) void svd_rotations(
     float a, float b, float c, float d, float32x2* left_out, float32x2* right_out,
     float32x2* diagonal_out)
 {
@@ -134,7 +144,8 @@ static inline float32x3 neg(float32x3 a)
 }
 
 // U, the descending singular values and Vh, of a matrix that is not wide.
-static inline void svd(float32x3x3 matrix, float32x3x3* result_0, float32x3x3* vt_out)
+static inline __attribute__((always_inline)) void svd(float32x3x3 matrix, float32x3x3* result_0,
+    float32x3x3* vt_out)
 {
     const int n = 3;
     float32x3x3 a = matrix;

@@ -12,206 +12,16 @@ typedef struct {
     float real, imag;
 } complex64;
 
-static inline __attribute__((always_inline)) float hypot_float32(float x, float y)
+static inline unsigned bitcast_float32_uint32(float a)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const float size = __builtin_fabsf(x) + __builtin_fabsf(y);
-    const bool is_large = size > 0x1p50f, is_small = size < 0x1p-50f;
-    const float scale = is_large ? 0x1p-70f : is_small ? 0x1p90f : 1;
-    const float back = is_large ? 0x1p70f : is_small ? 0x1p-90f : 1;
-    const float a = x * scale, b = y * scale;
-    const float result = __builtin_fmaf(__builtin_sqrtf(__builtin_fmaf(a, a, b * b)), back, 0);
-    const float infinity = __builtin_inff();
-    return __builtin_fabsf(x) == infinity || __builtin_fabsf(y) == infinity ? infinity : result;
-#else
-    return __builtin_hypotf(x, y);
-#endif
+    const union { float from; unsigned to; } bits = {a};
+    return bits.to;
 }
 
-static inline __attribute__((always_inline)) float log_float32(float x)
+static inline float bitcast_uint32_float32(unsigned a)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const bool is_tiny = x < 0x1p-126f;
-    // The exponent is taken so that 1 + f lies between sqrt(1/2) and sqrt(2).
-    union { float value; unsigned bits; } parts = {is_tiny ? x * 0x1p64f : x};
-    parts.bits += 0x3F800000 - 0x3F3504F3;
-    const float n = (int)(parts.bits >> 23) - (is_tiny ? 191 : 127);
-    parts.bits = (parts.bits & 0x7FFFFF) + 0x3F3504F3;
-    const float f = parts.value - 1;
-    float p = 0.06769024f;
-    p = __builtin_fmaf(p, f, -0.11557288f);
-    p = __builtin_fmaf(p, f, 0.11812136f);
-    p = __builtin_fmaf(p, f, -0.124208145f);
-    p = __builtin_fmaf(p, f, 0.14232318f);
-    p = __builtin_fmaf(p, f, -0.16667537f);
-    p = __builtin_fmaf(p, f, 0.20001447f);
-    p = __builtin_fmaf(p, f, -0.25000012f);
-    p = __builtin_fmaf(p, f, 0.33333322f);
-    p = __builtin_fmaf(p, f, -0.5f);
-    const float rest = p * (f * f);
-    float result = __builtin_fmaf(n, 0.6931472f, f + __builtin_fmaf(n, -1.9046542e-09f, rest));
-    result = x < __builtin_inff() ? result : x;
-    result = x < 0 ? __builtin_nanf("") : result;
-    return x == 0 ? -__builtin_inff() : result;
-#else
-    return __builtin_logf(x);
-#endif
-}
-
-static inline __attribute__((always_inline)) float cos_float32(float x)
-{
-#if __FMA__ || __ARM_FEATURE_FMA
-    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
-    const float a = __builtin_fabsf(x);
-    const union { float value; unsigned bits; } parts = {a};
-    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
-    const unsigned word = skip / 32, bit = skip % 32;
-    unsigned w0 = 0x10E4107Fu;
-    w0 = word == 1 ? 0xD8A5664Fu : w0;
-    w0 = word == 2 ? 0x4D377036u : w0;
-    w0 = word == 3 ? 0x09D5F47Du : w0;
-    w0 = word == 4 ? 0x91054A7Fu : w0;
-    unsigned w1 = 0xD8A5664Fu;
-    w1 = word == 1 ? 0x4D377036u : w1;
-    w1 = word == 2 ? 0x09D5F47Du : w1;
-    w1 = word == 3 ? 0x91054A7Fu : w1;
-    w1 = word == 4 ? 0xBE60DB93u : w1;
-    unsigned w2 = 0x4D377036u;
-    w2 = word == 1 ? 0x09D5F47Du : w2;
-    w2 = word == 2 ? 0x91054A7Fu : w2;
-    w2 = word == 3 ? 0xBE60DB93u : w2;
-    w2 = word == 4 ? 0x00000028u : w2;
-    unsigned w3 = 0x09D5F47Du;
-    w3 = word == 1 ? 0x91054A7Fu : w3;
-    w3 = word == 2 ? 0xBE60DB93u : w3;
-    w3 = word == 3 ? 0x00000028u : w3;
-    w3 = word == 4 ? 0x00000000u : w3;
-    w0 = w0 >> bit | w1 << 1 << (31 - bit);
-    w1 = w1 >> bit | w2 << 1 << (31 - bit);
-    w2 = w2 >> bit | w3 << 1 << (31 - bit);
-    const unsigned long long product =
-        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
-    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
-    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
-    const unsigned rest = high << 2 | low >> 30;
-    const float first = ((int)rest >> 8) * 0x1p-24f;
-    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
-    const float head = first + second;
-    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
-    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
-    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
-    const float rounding =
-        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
-    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
-    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30) + 1;
-    float p = 2.7557319e-06f;
-    p = __builtin_fmaf(p, z, -0.0001984127f);
-    p = __builtin_fmaf(p, z, 0.008333334f);
-    p = __builtin_fmaf(p, z, -0.16666667f);
-    float q = -2.755732e-07f;
-    q = __builtin_fmaf(q, z, 2.4801588e-05f);
-    q = __builtin_fmaf(q, z, -0.0013888889f);
-    q = __builtin_fmaf(q, z, 0.041666668f);
-    q = __builtin_fmaf(q, z, -0.5f);
-    const float odd = r + __builtin_fmaf(p, z * r, lost);
-    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
-    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
-    result.bits ^= quarter / 2 << 31;
-    result.value = a < __builtin_inff() ? result.value : x - x;
-    return result.value;
-#else
-    return __builtin_cosf(x);
-#endif
-}
-
-static inline __attribute__((always_inline)) float sin_float32(float x)
-{
-#if __FMA__ || __ARM_FEATURE_FMA
-    // In integers, a / pi keeps its fraction however large a is: 96 bits of 1 / pi matter to it.
-    const float a = __builtin_fabsf(x);
-    const union { float value; unsigned bits; } parts = {a};
-    const unsigned digits = (parts.bits & 0x7FFFFF) | 0x800000, skip = 254 - (parts.bits >> 23);
-    const unsigned word = skip / 32, bit = skip % 32;
-    unsigned w0 = 0x10E4107Fu;
-    w0 = word == 1 ? 0xD8A5664Fu : w0;
-    w0 = word == 2 ? 0x4D377036u : w0;
-    w0 = word == 3 ? 0x09D5F47Du : w0;
-    w0 = word == 4 ? 0x91054A7Fu : w0;
-    unsigned w1 = 0xD8A5664Fu;
-    w1 = word == 1 ? 0x4D377036u : w1;
-    w1 = word == 2 ? 0x09D5F47Du : w1;
-    w1 = word == 3 ? 0x91054A7Fu : w1;
-    w1 = word == 4 ? 0xBE60DB93u : w1;
-    unsigned w2 = 0x4D377036u;
-    w2 = word == 1 ? 0x09D5F47Du : w2;
-    w2 = word == 2 ? 0x91054A7Fu : w2;
-    w2 = word == 3 ? 0xBE60DB93u : w2;
-    w2 = word == 4 ? 0x00000028u : w2;
-    unsigned w3 = 0x09D5F47Du;
-    w3 = word == 1 ? 0x91054A7Fu : w3;
-    w3 = word == 2 ? 0xBE60DB93u : w3;
-    w3 = word == 3 ? 0x00000028u : w3;
-    w3 = word == 4 ? 0x00000000u : w3;
-    w0 = w0 >> bit | w1 << 1 << (31 - bit);
-    w1 = w1 >> bit | w2 << 1 << (31 - bit);
-    w2 = w2 >> bit | w3 << 1 << (31 - bit);
-    const unsigned long long product =
-        (unsigned long long)digits * w1 + ((unsigned long long)digits * w0 >> 32);
-    const unsigned high = (unsigned)(product >> 32) + digits * w2, low = product;
-    // The top two bits count quarters of a turn. The rest, signed, become r + lost, in radians.
-    const unsigned rest = high << 2 | low >> 30;
-    const float first = ((int)rest >> 8) * 0x1p-24f;
-    const float second = (int)((rest & 0xFF) << 16 | low << 2 >> 16) * 0x1p-48f;
-    const float head = first + second;
-    const float tail = __builtin_fmaf((int)(low << 2 & 0xFFFF), 0x1p-64f, first - head + second);
-    const float turned = __builtin_fmaf(head, 1.5707964f, 0);
-    const float error = __builtin_fmaf(head, 1.5707964f, -turned);
-    const float rounding =
-        __builtin_fmaf(tail, 1.5707964f, __builtin_fmaf(head, -4.371139e-08f, error));
-    const float r = a < 0.78f ? a : turned, lost = a < 0.78f ? 0 : rounding, z = r * r;
-    const unsigned quarter = (a < 0.78f ? 0 : (high + 0x20000000) >> 30);
-    float p = 2.7557319e-06f;
-    p = __builtin_fmaf(p, z, -0.0001984127f);
-    p = __builtin_fmaf(p, z, 0.008333334f);
-    p = __builtin_fmaf(p, z, -0.16666667f);
-    float q = -2.755732e-07f;
-    q = __builtin_fmaf(q, z, 2.4801588e-05f);
-    q = __builtin_fmaf(q, z, -0.0013888889f);
-    q = __builtin_fmaf(q, z, 0.041666668f);
-    q = __builtin_fmaf(q, z, -0.5f);
-    const float odd = r + __builtin_fmaf(p, z * r, lost);
-    const float even = 1 + __builtin_fmaf(q, z, -r * lost);
-    union { float value; unsigned bits; } result = {quarter % 2 ? even : odd};
-    result.bits ^= quarter / 2 << 31;
-    result.value = a < __builtin_inff() ? result.value : x - x;
-    return __builtin_fmaf(result.value, __builtin_copysignf(1, x), -0.0f);
-#else
-    return __builtin_sinf(x);
-#endif
-}
-
-static inline __attribute__((always_inline)) float exp_float32(float x)
-{
-#if __FMA__ || __ARM_FEATURE_FMA
-    x = x > 110 ? 110 : x;
-    x = x < -110 ? -110 : x;
-    const float n = __builtin_rintf(x * 1.442695f);
-    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
-    float p = 0.0001989108f;
-    p = __builtin_fmaf(p, r, 0.0013933731f);
-    p = __builtin_fmaf(p, r, 0.0083333105f);
-    p = __builtin_fmaf(p, r, 0.041666463f);
-    p = __builtin_fmaf(p, r, 0.16666667f);
-    p = __builtin_fmaf(p, r, 0.5f);
-    const float excess = __builtin_fmaf(p, r * r, r);
-    // 2**n comes in two factors, so that the product overflows and underflows as it should.
-    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
-    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
-    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
-    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
-#else
-    return __builtin_expf(x);
-#endif
+    const union { unsigned from; float to; } bits = {a};
+    return bits.to;
 }
 
 static inline bool complex_equal(complex64 z, complex64 w)
@@ -219,9 +29,27 @@ static inline bool complex_equal(complex64 z, complex64 w)
     return z.real == w.real && z.imag == w.imag;
 }
 
-static inline float larger_part(complex64 z)
+static inline __attribute__((always_inline)) float fmax_float32(float x, float y)
 {
-    return __builtin_fmaxf(__builtin_fabsf(z.real), __builtin_fabsf(z.imag));
+    return x > y || (bool)__builtin_isnan(y) ? x : y;
+}
+
+static inline __attribute__((always_inline)) float larger_part(complex64 z)
+{
+    return fmax_float32(__builtin_fabsf(z.real), __builtin_fabsf(z.imag));
+}
+
+static inline __attribute__((always_inline)) float hypot_float32(float x, float y)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_hypotf(x, y);
+#endif
+    const float square = __builtin_fmaf(x, x, y * y);
+    float result = __builtin_sqrtf(square);
+    if (!(9.8607613e-32f < square && square < __builtin_inff()) && (x != 0.0f || y != 0.0f)) {
+        result = __builtin_hypotf(x, y);
+    }
+    return result;
 }
 
 static inline __attribute__((always_inline)) complex64 complex_sqrt(complex64 z)
@@ -282,6 +110,68 @@ static inline complex64 complex_neg(complex64 z)
     return (complex64){-z.real, -z.imag};
 }
 
+static inline __attribute__((always_inline)) float log1p_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_log1pf(x);
+#endif
+    const float x_2 = 1.0f + x;
+    const unsigned bits = bitcast_float32_uint32(x_2) + 4194304u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const float scale = bitcast_uint32_float32(2130706432u - (bits & 2139095040u));
+    const float f = __builtin_fmaf(x, scale, scale - 1.0f);
+    const float p = __builtin_fmaf(-0.045099203f, f, 0.10467407f);
+    const float p_2 = __builtin_fmaf(p, f, -0.1316362f);
+    const float p_3 = __builtin_fmaf(p_2, f, 0.14478545f);
+    const float p_4 = __builtin_fmaf(p_3, f, -0.16647068f);
+    const float p_5 = __builtin_fmaf(p_4, f, 0.19990812f);
+    const float p_6 = __builtin_fmaf(p_5, f, -0.250001f);
+    const float p_7 = __builtin_fmaf(p_6, f, 0.3333345f);
+    const float p_8 = __builtin_fmaf(p_7, f, -0.5f);
+    const float log_rest_result = p_8 * (f * f);
+    const float natural_result = __builtin_fmaf(exponent_of_result_0, 0.6931472f,
+        f + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result));
+    float result = __builtin_copysignf(natural_result, x);
+    if (x <= -1.0f || x > 1e+37f) {
+        result = __builtin_log1pf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float log_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_logf(x);
+#endif
+    const unsigned bits = bitcast_float32_uint32(x) + 4913933u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const unsigned doubled = (bits & 8388607u) + 1068827891u;
+    const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+    const float p = __builtin_fmaf(-0.076233976f, split_result_1, 0.12908787f);
+    const float p_2 = __builtin_fmaf(p, split_result_1, -0.13244627f);
+    const float p_3 = __builtin_fmaf(p_2, split_result_1, 0.14181177f);
+    const float p_4 = __builtin_fmaf(p_3, split_result_1, -0.16608764f);
+    const float p_5 = __builtin_fmaf(p_4, split_result_1, 0.20002002f);
+    const float p_6 = __builtin_fmaf(p_5, split_result_1, -0.250016f);
+    const float p_7 = __builtin_fmaf(p_6, split_result_1, 0.33333325f);
+    const float p_8 = __builtin_fmaf(p_7, split_result_1, -0.49999988f);
+    const float log_rest_result = p_8 * (split_result_1 * split_result_1);
+    const float natural_result = __builtin_fmaf(exponent_of_result_0, 0.6931472f,
+        split_result_1 + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result));
+    float result = natural_result;
+    if (!(1.1754944e-38f <= x && x < __builtin_inff())) {
+        result = -__builtin_inff();
+        if (x != 0.0f) {
+            result = __builtin_logf(x);
+        }
+    }
+    return result;
+}
+
 // log(abs(z)), also where abs(z) is near 1 or out of range.
 static inline __attribute__((always_inline)) float log_of_size(complex64 z)
 {
@@ -290,7 +180,7 @@ static inline __attribute__((always_inline)) float log_of_size(complex64 z)
     const float large = x > y ? x : y;
     const float small = x > y ? y : x;
     if (0.5f < large && large < 2.0f) {
-        return __builtin_log1pf((large - 1.0f) * (large + 1.0f) + small * small) / 2.0f;
+        return log1p_float32((large - 1.0f) * (large + 1.0f) + small * small) / 2.0f;
     }
     if (large > 1e+30f) {
         return log_float32(hypot_float32(x / 2.0f, y / 2.0f)) + 0.6931472f;
@@ -301,14 +191,128 @@ static inline __attribute__((always_inline)) float log_of_size(complex64 z)
     return log_float32(hypot_float32(x, y));
 }
 
-static inline float complex_angle(complex64 z)
+static inline __attribute__((always_inline)) float atan2_float32(float y, float x)
 {
-    return __builtin_atan2f(z.imag, z.real);
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_atan2f(y, x);
+#endif
+    const float rise = __builtin_fabsf(y);
+    const float run = __builtin_fabsf(x);
+    const bool is_steep = rise > run;
+    const float ratio = (is_steep ? -x : rise) / (is_steep ? rise : x);
+    const bool is_diagonal = rise == run;
+    const float u = is_diagonal ? 0.0f : ratio;
+    const float quarters =
+        1.0f - __builtin_copysignf(is_steep ? 0.0f : is_diagonal && run != 0.0f ? 0.5f : 1.0f, x);
+    const float square = u * u;
+    const float high = 1.5f;
+    const float low = 0.070796326f;
+    const float p = __builtin_fmaf(-0.0017904058f, square, 0.0108996965f);
+    const float p_2 = __builtin_fmaf(p, square, -0.031148937f);
+    const float p_3 = __builtin_fmaf(p_2, square, 0.05792723f);
+    const float p_4 = __builtin_fmaf(p_3, square, -0.08401582f);
+    const float p_5 = __builtin_fmaf(p_4, square, 0.10951506f);
+    const float p_6 = __builtin_fmaf(p_5, square, -0.14264102f);
+    const float p_7 = __builtin_fmaf(p_6, square, 0.19998534f);
+    const float p_8 = __builtin_fmaf(p_7, square, -0.333333f);
+    const float angle_result =
+        __builtin_fmaf(quarters, high, u) + __builtin_fmaf(p_8, square * u, quarters * low);
+    return __builtin_copysignf(angle_result, y);
+}
+
+static inline __attribute__((always_inline)) float complex_angle(complex64 z)
+{
+    return atan2_float32(z.imag, z.real);
 }
 
 static inline __attribute__((always_inline)) complex64 complex_log(complex64 z)
 {
     return (complex64){log_of_size(z), complex_angle(z)};
+}
+
+static inline __attribute__((always_inline)) float exp_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_expf(x);
+#endif
+    const float shifted = __builtin_fmaf(x, 1.442695f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, x);
+    const float r = __builtin_fmaf(n, 1.9046542e-09f, reduced_result_2);
+    const float p = __builtin_fmaf(0.0013820742f, r, 0.008368676f);
+    const float p_2 = __builtin_fmaf(p, r, 0.041668266f);
+    const float p_3 = __builtin_fmaf(p_2, r, 0.16666521f);
+    const float p_4 = __builtin_fmaf(p_3, r, 0.49999994f);
+    const float p_5 = __builtin_fmaf(p_4, r, 1.0f);
+    const float p_6 = __builtin_fmaf(p_5, r, 1.0f);
+    const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+    float result = bitcast_uint32_float32(bitcast_float32_uint32(p_6) + exponent);
+    if (!(__builtin_fabsf(x) < 125.0f * 0.6931472f)) {
+        const unsigned half_ = (bitcast_float32_uint32(shifted) >> 1) << 23;
+        const float first = bitcast_uint32_float32(bitcast_float32_uint32(p_6) + half_);
+        const float result_2 = first * bitcast_uint32_float32(exponent - half_ + 1065353216u);
+        const float beyond = x < 0.0f ? 0.0f : x * __builtin_inff();
+        result = __builtin_fabsf(x) < 190.5f * 0.6931472f ? result_2 : beyond;
+    }
+    const float scaled_result = result;
+    return scaled_result;
+}
+
+static inline __attribute__((always_inline)) float cos_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_cosf(x);
+#endif
+    const float shifted = __builtin_fmaf(x, 0.63661975f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float r = __builtin_fmaf(n, -5.3903025e-15f,
+        __builtin_fmaf(n, -7.5497894e-08f, __builtin_fmaf(n, -1.5707963f, x)));
+    const float square = r * r;
+    const float p = __builtin_fmaf(-0.00019473863f, square, 0.008331841f);
+    const float p_2 = __builtin_fmaf(p, square, -0.1666665f);
+    const float sine = __builtin_fmaf(p_2, __builtin_fmaf(square, r, 0.0f), r);
+    const float p_3 = __builtin_fmaf(2.4392235e-05f, square, -0.0013886951f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.041666638f);
+    const float p_5 = __builtin_fmaf(p_4, square, -0.5f);
+    const float p_6 = __builtin_fmaf(p_5, square, 1.0f);
+    const unsigned turned_result_0 = bitcast_float32_uint32(shifted);
+    const unsigned quarters = turned_result_0 + 1u;
+    const float size = (quarters & 1u) != 0u ? p_6 : sine;
+    const float in_quadrant_result =
+        bitcast_uint32_float32(bitcast_float32_uint32(size) ^ ((quarters & 2u) << 30));
+    float result = in_quadrant_result;
+    if (__builtin_fabsf(x) > 1048576.0f) {
+        result = __builtin_cosf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float sin_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_sinf(x);
+#endif
+    const float shifted = __builtin_fmaf(x, 0.63661975f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float r = __builtin_fmaf(n, -5.3903025e-15f,
+        __builtin_fmaf(n, -7.5497894e-08f, __builtin_fmaf(n, -1.5707963f, x)));
+    const float square = r * r;
+    const float p = __builtin_fmaf(-0.00019473863f, square, 0.008331841f);
+    const float p_2 = __builtin_fmaf(p, square, -0.1666665f);
+    const float sine = __builtin_fmaf(p_2, __builtin_fmaf(square, r, 0.0f), r);
+    const float p_3 = __builtin_fmaf(2.4392235e-05f, square, -0.0013886951f);
+    const float p_4 = __builtin_fmaf(p_3, square, 0.041666638f);
+    const float p_5 = __builtin_fmaf(p_4, square, -0.5f);
+    const float p_6 = __builtin_fmaf(p_5, square, 1.0f);
+    const unsigned turned_result_0 = bitcast_float32_uint32(shifted);
+    const float size = (turned_result_0 & 1u) != 0u ? p_6 : sine;
+    const float in_quadrant_result =
+        bitcast_uint32_float32(bitcast_float32_uint32(size) ^ ((turned_result_0 & 2u) << 30));
+    float result = in_quadrant_result;
+    if (__builtin_fabsf(x) > 1048576.0f) {
+        result = __builtin_sinf(x);
+    }
+    return result;
 }
 
 // The complex number of this real size and angle.

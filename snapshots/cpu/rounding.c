@@ -18,6 +18,12 @@ static inline long long rem_int64(long long a, long long b)
     return b == 0 || b == -1 ? 0 : a % b;
 }
 
+static inline float bitcast_uint32_float32(unsigned a)
+{
+    const union { unsigned from; float to; } bits = {a};
+    return bits.to;
+}
+
 // C leaves the conversion of a value that does not fit undefined. Here it gives no valid index.
 static inline long long float32_to_int64(float a)
 {
@@ -39,10 +45,38 @@ static inline long long ceil_div(long long a, int b)
     return rem_int64(a, b) != 0 && (a < 0) == (b < 0) ? quotient + 1 : quotient;
 }
 
+static inline __attribute__((always_inline)) float fmod_float32(float x, float y)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_fmodf(x, y);
+#endif
+    const float quotient = __builtin_rintf(__builtin_fabsf(x) / __builtin_fabsf(y));
+    const float nearest_rest_result_0 =
+        __builtin_fmaf(-quotient, __builtin_fabsf(y), __builtin_fabsf(x));
+    const bool nearest_rest_result_1 =
+        quotient < 2097152.0f && __builtin_fabsf(y) < __builtin_inff();
+    float result = __builtin_copysignf(nearest_rest_result_0 < 0.0f
+            ? nearest_rest_result_0 + __builtin_fabsf(y) : nearest_rest_result_0,
+        x);
+    if (!nearest_rest_result_1) {
+        result = __builtin_fmodf(x, y);
+    }
+    return result;
+}
+
 // 1, -1 or 0; NaN stays NaN.
 static inline float sign_(float x)
 {
     return x > 0.0f ? 1.0f : x < 0.0f ? -1.0f : __builtin_fabsf(x);
+}
+
+static inline __attribute__((always_inline)) float ldexp_float32(float x, int n)
+{
+    float result = x * bitcast_uint32_float32(((unsigned)n << 23) + 1065353216u);
+    if (!(-127 < n && n <= 127)) {
+        result = __builtin_ldexpf(x, n);
+    }
+    return result;
 }
 
 // Those of `math` give integers and NumPy's give floats.
@@ -64,10 +98,10 @@ static void rounding(
         whole[(long long)(4 * whole_shape1 + first) + lane] = (int)ceil_div(float32_to_int64(v), 3);
         real[(long long)first + lane] = __builtin_floorf(v) / 2.0f + __builtin_ceilf(v);
         real[(long long)(real_shape1 + first) + lane] = __builtin_rintf(v) + __builtin_truncf(v);
-        real[(long long)(2 * real_shape1 + first) + lane] = __builtin_fmodf(v, 1.5f);
+        real[(long long)(2 * real_shape1 + first) + lane] = fmod_float32(v, 1.5f);
         real[(long long)(3 * real_shape1 + first) + lane] = __builtin_copysignf(2.0f, v) + sign_(v);
         real[(long long)(4 * real_shape1 + first) + lane] =
-            __builtin_ldexpf(__builtin_fabsf(v), i % 5);
+            ldexp_float32(__builtin_fabsf(v), i % 5);
     }
 }
 

@@ -8,103 +8,16 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-static inline __attribute__((always_inline)) float exp_float32(float x)
+static inline unsigned bitcast_float32_uint32(float a)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    x = x > 110 ? 110 : x;
-    x = x < -110 ? -110 : x;
-    const float n = __builtin_rintf(x * 1.442695f);
-    const float r = __builtin_fmaf(-n, -1.9046542e-09f, __builtin_fmaf(-n, 0.6931472f, x));
-    float p = 0.0001989108f;
-    p = __builtin_fmaf(p, r, 0.0013933731f);
-    p = __builtin_fmaf(p, r, 0.0083333105f);
-    p = __builtin_fmaf(p, r, 0.041666463f);
-    p = __builtin_fmaf(p, r, 0.16666667f);
-    p = __builtin_fmaf(p, r, 0.5f);
-    const float excess = __builtin_fmaf(p, r * r, r);
-    // 2**n comes in two factors, so that the product overflows and underflows as it should.
-    const union { float value; unsigned bits; } twice = {n + (0x1p23f + 254)};
-    const union { unsigned bits; float value; } first = {twice.bits / 2 << 23};
-    const union { unsigned bits; float value; } second = {(twice.bits - twice.bits / 2) << 23};
-    return __builtin_fmaf(__builtin_fmaf(excess, first.value, first.value), second.value, 0);
-#else
-    return __builtin_expf(x);
-#endif
+    const union { float from; unsigned to; } bits = {a};
+    return bits.to;
 }
 
-static inline __attribute__((always_inline)) float erf_float32(float x)
+static inline float bitcast_uint32_float32(unsigned a)
 {
-#if __FMA__ || __ARM_FEATURE_FMA
-    const float a = __builtin_fabsf(x) > 10.1f ? 10.1f : __builtin_fabsf(x), square = a * a;
-    const float u = (a - 2) / (a + 2);
-    float p = 2.1667789e-05f;
-    p = __builtin_fmaf(p, u, -0.00037305907f);
-    p = __builtin_fmaf(p, u, -0.0012513748f);
-    p = __builtin_fmaf(p, u, 0.0012824425f);
-    p = __builtin_fmaf(p, u, 0.008639491f);
-    p = __builtin_fmaf(p, u, -0.008047966f);
-    p = __builtin_fmaf(p, u, -0.054205723f);
-    p = __builtin_fmaf(p, u, 0.16405365f);
-    p = __builtin_fmaf(p, u, -0.1660313f);
-    p = __builtin_fmaf(p, u, -0.092763916f);
-    p = __builtin_fmaf(p, u, 0.2769784f);
-    const float lost = __builtin_fmaf(-a, a, square);  // in rounding the square
-    const float ratio = (__builtin_fmaf(p, lost, p + lost) + 1) / __builtin_fmaf(2, a, 1);
-    const float tail = __builtin_fmaf(ratio, exp_float32(-square), 0);
-    float q = 7.875875e-05f;
-    q = __builtin_fmaf(q, square, -0.00080168643f);
-    q = __builtin_fmaf(q, square, 0.0051890872f);
-    q = __builtin_fmaf(q, square, -0.026854211f);
-    q = __builtin_fmaf(q, square, 0.11283594f);
-    q = __builtin_fmaf(q, square, -0.37612626f);
-    q = __builtin_fmaf(q, square, 0.12837917f);
-    return __builtin_copysignf(a < 1 ? __builtin_fmaf(q, a, a) : 1 - tail, x);
-#else
-    (void)exp_float32;
-    return __builtin_erff(x);
-#endif
-}
-
-static inline __attribute__((always_inline)) float erfc_float32(float x)
-{
-#if __FMA__ || __ARM_FEATURE_FMA
-    const float a = __builtin_fabsf(x) > 10.1f ? 10.1f : __builtin_fabsf(x), square = a * a;
-    const float u = (a - 2) / (a + 2);
-    float p = 2.1667789e-05f;
-    p = __builtin_fmaf(p, u, -0.00037305907f);
-    p = __builtin_fmaf(p, u, -0.0012513748f);
-    p = __builtin_fmaf(p, u, 0.0012824425f);
-    p = __builtin_fmaf(p, u, 0.008639491f);
-    p = __builtin_fmaf(p, u, -0.008047966f);
-    p = __builtin_fmaf(p, u, -0.054205723f);
-    p = __builtin_fmaf(p, u, 0.16405365f);
-    p = __builtin_fmaf(p, u, -0.1660313f);
-    p = __builtin_fmaf(p, u, -0.092763916f);
-    p = __builtin_fmaf(p, u, 0.2769784f);
-    const float lost = __builtin_fmaf(-a, a, square);  // in rounding the square
-    const float ratio = (__builtin_fmaf(p, lost, p + lost) + 1) / __builtin_fmaf(2, a, 1);
-    const float tail = __builtin_fmaf(ratio, exp_float32(-square), 0);
-    return x == 0 ? 1 : x < 0 ? 2 - tail : tail;
-#else
-    (void)exp_float32;
-    return __builtin_erfcf(x);
-#endif
-}
-
-static inline __attribute__((always_inline)) float hypot_float32(float x, float y)
-{
-#if __FMA__ || __ARM_FEATURE_FMA
-    const float size = __builtin_fabsf(x) + __builtin_fabsf(y);
-    const bool is_large = size > 0x1p50f, is_small = size < 0x1p-50f;
-    const float scale = is_large ? 0x1p-70f : is_small ? 0x1p90f : 1;
-    const float back = is_large ? 0x1p70f : is_small ? 0x1p-90f : 1;
-    const float a = x * scale, b = y * scale;
-    const float result = __builtin_fmaf(__builtin_sqrtf(__builtin_fmaf(a, a, b * b)), back, 0);
-    const float infinity = __builtin_inff();
-    return __builtin_fabsf(x) == infinity || __builtin_fabsf(y) == infinity ? infinity : result;
-#else
-    return __builtin_hypotf(x, y);
-#endif
+    const union { unsigned from; float to; } bits = {a};
+    return bits.to;
 }
 
 // The usual function leaves its sign in a global variable, on which threads would race.
@@ -113,6 +26,221 @@ static inline float lgamma_float32(float a)
     extern float lgammaf_r(float, int*);
     int sign;
     return lgammaf_r(a, &sign);
+}
+
+static inline __attribute__((always_inline)) float log1p_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_log1pf(x);
+#endif
+    const float x_2 = 1.0f + x;
+    const unsigned bits = bitcast_float32_uint32(x_2) + 4194304u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const float scale = bitcast_uint32_float32(2130706432u - (bits & 2139095040u));
+    const float f = __builtin_fmaf(x, scale, scale - 1.0f);
+    const float p = __builtin_fmaf(-0.045099203f, f, 0.10467407f);
+    const float p_2 = __builtin_fmaf(p, f, -0.1316362f);
+    const float p_3 = __builtin_fmaf(p_2, f, 0.14478545f);
+    const float p_4 = __builtin_fmaf(p_3, f, -0.16647068f);
+    const float p_5 = __builtin_fmaf(p_4, f, 0.19990812f);
+    const float p_6 = __builtin_fmaf(p_5, f, -0.250001f);
+    const float p_7 = __builtin_fmaf(p_6, f, 0.3333345f);
+    const float p_8 = __builtin_fmaf(p_7, f, -0.5f);
+    const float log_rest_result = p_8 * (f * f);
+    const float natural_result = __builtin_fmaf(exponent_of_result_0, 0.6931472f,
+        f + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result));
+    float result = __builtin_copysignf(natural_result, x);
+    if (x <= -1.0f || x > 1e+37f) {
+        result = __builtin_log1pf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float expm1_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_expm1f(x);
+#endif
+    const float x_2 = x < -40.0f ? -40.0f : x;
+    const float shifted = __builtin_fmaf(x_2, 1.442695f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, x_2);
+    const float tail = n * 1.9046542e-09f;
+    const float r = __builtin_fmaf(n, 1.9046542e-09f, reduced_result_2);
+    const float p = __builtin_fmaf(0.00019763332f, r, 0.0013932327f);
+    const float p_2 = __builtin_fmaf(p, r, 0.008333544f);
+    const float p_3 = __builtin_fmaf(p_2, r, 0.041666493f);
+    const float p_4 = __builtin_fmaf(p_3, r, 0.16666666f);
+    const float p_5 = __builtin_fmaf(p_4, r, 0.5f);
+    const float rest = __builtin_fmaf(p_5, r * r, tail);
+    const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+    const float scale = bitcast_uint32_float32(exponent + 1065353216u);
+    const float moderate_expm1_result =
+        __builtin_fmaf(scale, rest, __builtin_fmaf(scale, reduced_result_2, scale - 1.0f));
+    float result = __builtin_copysignf(moderate_expm1_result, x);
+    if (x > 88.02969f) {
+        result = __builtin_expm1f(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float erf_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_erff(x);
+#endif
+    const float size = __builtin_fabsf(x) > 4.0f ? 4.0f : __builtin_fabsf(x);
+    float result;
+    if (size < 1.0f) {
+        const float x_2 = x * x;
+        const float p = __builtin_fmaf(7.806903e-05f, x_2, -0.0007997853f);
+        const float p_2 = __builtin_fmaf(p, x_2, 0.005187162f);
+        const float p_3 = __builtin_fmaf(p_2, x_2, -0.026853347f);
+        const float p_4 = __builtin_fmaf(p_3, x_2, 0.11283579f);
+        const float p_5 = __builtin_fmaf(p_4, x_2, -0.37612626f);
+        const float p_6 = __builtin_fmaf(p_5, x_2, 0.12837917f);
+        result = __builtin_fmaf(p_6, size, size);
+    } else {
+        const float x_2 = size - 1.0f;
+        const float p = __builtin_fmaf(0.0001298815f, x_2, -0.0015944003f);
+        const float p_2 = __builtin_fmaf(p, x_2, 0.009562036f);
+        const float p_3 = __builtin_fmaf(p_2, x_2, -0.041304905f);
+        const float p_4 = __builtin_fmaf(p_3, x_2, -0.8431661f);
+        const float p_5 = __builtin_fmaf(p_4, x_2, -2.638963f);
+        const float p_6 = __builtin_fmaf(p_5, x_2, -1.8496056f);
+        const float shifted = __builtin_fmaf(p_6, 1.442695f, 12582912.0f);
+        const float n = shifted - 12582912.0f;
+        const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, p_6);
+        const float x_3 = __builtin_fmaf(n, 1.9046542e-09f, reduced_result_2);
+        const float p_7 = __builtin_fmaf(0.0013820742f, x_3, 0.008368676f);
+        const float p_8 = __builtin_fmaf(p_7, x_3, 0.041668266f);
+        const float p_9 = __builtin_fmaf(p_8, x_3, 0.16666521f);
+        const float p_10 = __builtin_fmaf(p_9, x_3, 0.49999994f);
+        const float p_11 = __builtin_fmaf(p_10, x_3, 1.0f);
+        const float p_12 = __builtin_fmaf(p_11, x_3, 1.0f);
+        const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+        result = __builtin_fmaf(-p_12, bitcast_uint32_float32(exponent + 1065353216u), 1.0f);
+    }
+    return __builtin_copysignf(result, x);
+}
+
+static inline __attribute__((always_inline)) float erfc_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_erfcf(x);
+#endif
+    const float size = __builtin_fabsf(x) > 10.1f ? 10.1f : __builtin_fabsf(x);
+    const float x_2 = __builtin_fmaf(size / (size + 2.0f), 2.0f, -1.0f);
+    const float p = __builtin_fmaf(5.963397e-05f, x_2, -0.00029569177f);
+    const float p_2 = __builtin_fmaf(p, x_2, -0.0012484625f);
+    const float p_3 = __builtin_fmaf(p_2, x_2, 0.001209287f);
+    const float p_4 = __builtin_fmaf(p_3, x_2, 0.008615325f);
+    const float p_5 = __builtin_fmaf(p_4, x_2, -0.0080249235f);
+    const float p_6 = __builtin_fmaf(p_5, x_2, -0.054196995f);
+    const float p_7 = __builtin_fmaf(p_6, x_2, 0.16405092f);
+    const float p_8 = __builtin_fmaf(p_7, x_2, -0.16603215f);
+    const float p_9 = __builtin_fmaf(p_8, x_2, -0.092763826f);
+    const float p_10 = __builtin_fmaf(p_9, x_2, 0.2769784f);
+    const float square = size * size;
+    const float x_3 = -square;
+    const float lost = __builtin_fmaf(-size, size, square);
+    const float shifted = __builtin_fmaf(x_3, 1.442695f, 12582912.0f);
+    const float n = shifted - 12582912.0f;
+    const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, x_3);
+    const float tail = __builtin_fmaf(n, 1.9046542e-09f, lost);
+    const float r = reduced_result_2 + tail;
+    const float p_11 = __builtin_fmaf(0.00019763332f, r, 0.0013932327f);
+    const float p_12 = __builtin_fmaf(p_11, r, 0.008333544f);
+    const float p_13 = __builtin_fmaf(p_12, r, 0.041666493f);
+    const float p_14 = __builtin_fmaf(p_13, r, 0.16666666f);
+    const float p_15 = __builtin_fmaf(p_14, r, 0.5f);
+    const float excess = reduced_result_2 + __builtin_fmaf(p_15, r * r, tail);
+    const float fraction = 1.0f + excess;
+    const unsigned exponent = bitcast_float32_uint32(shifted) << 23;
+    float result = bitcast_uint32_float32(bitcast_float32_uint32(fraction) + exponent);
+    if (!(__builtin_fabsf(x_3) < 125.0f * 0.6931472f)) {
+        const unsigned half_ = (bitcast_float32_uint32(shifted) >> 1) << 23;
+        const float first = bitcast_uint32_float32(bitcast_float32_uint32(fraction) + half_);
+        const float result_2 = first * bitcast_uint32_float32(exponent - half_ + 1065353216u);
+        const float beyond = x_3 < 0.0f ? 0.0f : x_3 * __builtin_inff();
+        result = __builtin_fabsf(x_3) < 190.5f * 0.6931472f ? result_2 : beyond;
+    }
+    const float scaled_result = result;
+    const float tail_2 =
+        __builtin_fmaf(p_10, scaled_result, scaled_result) / __builtin_fmaf(2.0f, size, 1.0f);
+    return x == 0.0f ? 1.0f : x < 0.0f ? 2.0f - tail_2 : tail_2;
+}
+
+static inline __attribute__((always_inline)) float cbrt_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_cbrtf(x);
+#endif
+    const float size = __builtin_fabsf(x);
+    const unsigned bits = bitcast_float32_uint32(size) + 4194304u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const unsigned third = bitcast_float32_uint32(__builtin_fmaf(exponent_of_result_0, 0.33333334f,
+            12582912.0f))
+        << 23;
+    const float cube = bitcast_uint32_float32(bitcast_float32_uint32(size) - third - third - third);
+    const float x_2 = cube - 1.6875f;
+    const float p = __builtin_fmaf(0.0410321f, x_2, -0.06446174f);
+    const float p_2 = __builtin_fmaf(p, x_2, 0.042400308f);
+    const float p_3 = __builtin_fmaf(p_2, x_2, -0.1475227f);
+    const float p_4 = __builtin_fmaf(p_3, x_2, 0.84279495f);
+    const float error = __builtin_fmaf(-cube * p_4, p_4 * p_4, 1.0f);
+    const float inverse =
+        __builtin_fmaf(p_4 * error, __builtin_fmaf(error, 0.22222222f, 0.33333334f), p_4);
+    const float slope = inverse * inverse;
+    const float root = cube * slope;
+    const float square = root * root;
+    const float residual = __builtin_fmaf(__builtin_fmaf(-root, root, square), root,
+        __builtin_fmaf(-square, root, cube));
+    const float root_2 = __builtin_fmaf(residual, slope * 0.33333334f, root);
+    float result =
+        __builtin_copysignf(bitcast_uint32_float32(bitcast_float32_uint32(root_2) + third), x);
+    if (!(1.1754944e-38f <= size && size < __builtin_inff())) {
+        result = x;
+        if (0.0f < size && size < 1.1754944e-38f) {
+            result = __builtin_cbrtf(x);
+        }
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float hypot_float32(float x, float y)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_hypotf(x, y);
+#endif
+    const float square = __builtin_fmaf(x, x, y * y);
+    float result = __builtin_sqrtf(square);
+    if (!(9.8607613e-32f < square && square < __builtin_inff()) && (x != 0.0f || y != 0.0f)) {
+        result = __builtin_hypotf(x, y);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float remainder_float32(float x, float y)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_remainderf(x, y);
+#endif
+    const float quotient = __builtin_rintf(__builtin_fabsf(x) / __builtin_fabsf(y));
+    const float nearest_rest_result_0 =
+        __builtin_fmaf(-quotient, __builtin_fabsf(y), __builtin_fabsf(x));
+    const bool nearest_rest_result_1 =
+        quotient < 2097152.0f && __builtin_fabsf(y) < __builtin_inff();
+    float result = (bool)__builtin_signbitf(x) ? -nearest_rest_result_0 : nearest_rest_result_0;
+    if (!(nearest_rest_result_1
+            && 2.0f * __builtin_fabsf(nearest_rest_result_0) < __builtin_fabsf(y))) {
+        result = __builtin_remainderf(x, y);
+    }
+    return result;
 }
 
 static void special_functions(
@@ -125,13 +253,13 @@ static void special_functions(
         // special, inlined
         const float x_2 = x[(long long)first + lane];
         const float y_2 = y[(long long)first + lane];
-        const float near_zero_0 = __builtin_log1pf(__builtin_fabsf(x_2));
-        const float near_zero_1 = __builtin_expm1f(x_2);
+        const float near_zero_0 = log1p_float32(__builtin_fabsf(x_2));
+        const float near_zero_1 = expm1_float32(x_2);
         const float near_zero_2 = erf_float32(x_2);
         const float near_zero_3 = erfc_float32(x_2);
-        const float exact_0 = __builtin_cbrtf(x_2);
+        const float exact_0 = cbrt_float32(x_2);
         const float exact_1 = hypot_float32(x_2, y_2);
-        const float exact_2 = __builtin_remainderf(x_2, y_2);
+        const float exact_2 = remainder_float32(x_2, y_2);
         const float special_result_0 = near_zero_0;
         const float special_result_1 = near_zero_1;
         const float special_result_2 = near_zero_2;

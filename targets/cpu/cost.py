@@ -17,6 +17,8 @@ def cost(root: ir.Function) -> int | None:
 
     def of_expression(expression: ir.Expr) -> int:
         match expression:
+            case ir.Call(ir.Function(meaning=ir.Elementary(is_fused=True))):
+                return _LIBRARY_CALL  # most of its body is for rare operands
             case ir.Call(function):
                 return costs[function]
             case ir.Op(name) if OPERATIONS[name].cost in ("division", "call"):

@@ -23,7 +23,7 @@ from polykern.transpiler.ir.types import Buffer, Pointer, Scalar
 from polykern.transpiler.passes.checks.reports import Report
 
 DIALECT = Dialect(
-    templates=("cpu_math.jinja", "c.jinja", "cpu.jinja"),
+    templates=("c.jinja", "cpu.jinja"),
     shared="_Alignas(64)",
     forms={
         "infinity": Form("__builtin_inf{f}()"),
@@ -41,6 +41,7 @@ DIALECT = Dialect(
 # The operations that the template writes as functions, each with a macro of its name.
 _SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast", "lgamma")
 _ALWAYS_INLINE = "inline __attribute__((always_inline))"
+HAS_FMA = "(__FMA__ || __ARM_FEATURE_FMA)"  # without it, each `fma` is a slow call of its own
 
 
 class CpuPrinter(Printer):
@@ -82,16 +83,8 @@ class CpuPrinter(Printer):
             mask = ir.Literal(_promoted_bits(op.type) - 1, Scalar.INT32)
             count = builder.op("bit_and", builder.cast(op.operands[1], Scalar.INT32), mask)
             return self.infix(ir.Op(op.name, (op.operands[0], count), op.type))
-        if exponent := elementary.root_power(op):
-            hint = f"pow_{'minus_' * (exponent < 0)}{abs(exponent) * 2:.0f}_over_2_{op.type}"
-            name = self.require(
-                "root_power", hint, t=elementary.FORMATS[op.type], exponent=exponent
-            )
-            return Code(f"{name}({self.text(op.operands[0])})")
         if op.name in (CROSSES_BELOW, CROSSES_ABOVE):
             name = self.require("crosses", op.name, above=op.name == CROSSES_ABOVE)
-        elif elementary.has_vector_form(op):
-            name = self._elementary(op.name, op.type)
         elif self._zeros.may_lose_sign(op):
             spelling = {"type": self.type(op.type), "symbol": INFIX[op.name][0]}
             name = self.require("sum", f"{op.name}_{op.type}", **spelling)
@@ -107,15 +100,6 @@ class CpuPrinter(Printer):
         else:
             return super().function(op)
         return Code(f"{name}({', '.join(map(self.text, op.operands))})")
-
-    def _elementary(self, name: str, type: Scalar) -> str:
-        return self.require(
-            f"vector_{name}",
-            f"{name}_{type}",
-            t=elementary.FORMATS[type],
-            qualifier=f"static {_ALWAYS_INLINE if self.always_inlined else 'inline'}",
-            exp=self._elementary("exp", type) if name in elementary.BUILT_ON_EXP else None,
-        )
 
     def _truncate(self, operand: ir.Expr, type: Scalar) -> Code:
         source, through = builder.scalar(operand), type if type.bits >= 32 else Scalar.INT32
@@ -183,6 +167,14 @@ class CpuWriter(Writer):
         if function is RARELY:
             return self.macros("rarely", name=self.names[function])
         return super().helper(function)
+
+    def helper_body(self, function: ir.Function) -> str:
+        body = super().helper_body(function)
+        match function.meaning:
+            case ir.Elementary(name, is_fused=True):
+                plain = ir.Op(name, function.parameters, builder.scalar(function.results[0]))
+                return f"#if !{HAS_FMA}\n    return {self.printer.text(plain)};\n#endif\n{body}"
+        return body
 
     def definition(self, function: ir.Function, signature: str, body: str) -> str:
         if isinstance(function, Piece):

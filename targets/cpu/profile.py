@@ -4,5 +4,10 @@ from polykern.transpiler.profile import Profile
 
 SUBGROUP = 32
 PROFILE = Profile(
-    "cpu", serial_subgroup_width=SUBGROUP, braced_returns=False, copies=128, unwinds=True
+    "cpu",
+    serial_subgroup_width=SUBGROUP,
+    braced_returns=False,
+    copies=128,
+    unwinds=True,
+    scalar_mathematics=True,
 )

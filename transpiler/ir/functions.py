@@ -59,6 +59,15 @@ class Operator:
 
 
 @dataclass(frozen=True)
+class Elementary:
+    """A function of `library/mathematics`. If it `is_fused`, it rests on `fma`, and `name` is the
+    row of `OPERATIONS` that a processor without that instruction had better use."""
+
+    name: str
+    is_fused: bool
+
+
+@dataclass(frozen=True)
 class Native:
     """The user's own code for the target being compiled for, in place of a body.
 
@@ -91,7 +100,7 @@ class Function:
     docstring: str | None = None
     pure: bool = True  # it writes only its own private arrays, and has no other effect
     prelude: bool = False  # polykern's own, so its spans are not the user's
-    meaning: Collective | WideAccess | Operator | Native | None = None
+    meaning: Collective | WideAccess | Operator | Elementary | Native | None = None
     symbol: str | None = None  # of a kernel whose text is to have another name than its Python
 
     @property

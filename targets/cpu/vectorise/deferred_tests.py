@@ -81,7 +81,8 @@ def _is_worth_vectors(loop: ir.For) -> bool:
         and integer_value(loop.step) == 1
         and not traversal.contains(loop.body, ir.For, ir.While, ir.Break, ir.Atomic, ir.Print)
         and any(
-            isinstance(e, ir.Op) and e.type.is_float and OPERATIONS[e.name].cost in _SLOW
+            (isinstance(e, ir.Op) and e.type.is_float and OPERATIONS[e.name].cost in _SLOW)
+            or (isinstance(e, ir.Call) and isinstance(e.function.meaning, ir.Elementary))
             for e in traversal.all_expressions(loop.body)
         )
     )

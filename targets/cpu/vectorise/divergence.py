@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping
 
-from polykern.targets.cpu.elementary import has_vector_form
 from polykern.targets.cpu.locality.interchange import rounds
 from polykern.targets.cpu.vectorise import guards
 from polykern.targets.cpu.vectorise.lane_formulas import Formulas
@@ -226,6 +225,8 @@ def _is_instruction(node: ir.Expr) -> bool:
     if isinstance(node.type, Pointer) or (isinstance(node.type, Scalar) and node.type.is_half):
         return False
     match node:
+        case ir.Call(ir.Function(meaning=ir.Elementary())):
+            return True
         case ir.Call(function):
             return not function.is_native and all(
                 isinstance(s, ir.Assign | ir.Declare | ir.If | ir.Return | ir.Comment | ir.Blank)
@@ -236,5 +237,5 @@ def _is_instruction(node: ir.Expr) -> bool:
             value = integer_value(divisor)
             return value is not None and (type.bits < 64 or value.bit_count() == 1)
         case ir.Op(name):
-            return OPERATIONS[name].cost not in ("scalar", "call") or has_vector_form(node)
+            return OPERATIONS[name].cost not in ("scalar", "call")
     return not isinstance(node, ir.Element | ir.Lookup)

@@ -208,7 +208,7 @@ def _folded(frame: Frame, folded: Any, common: Number, named: bool) -> Value:
     return numbers.constant(value, common.type, common.strength, named=named)
 
 
-def prelude_function(program: Program, function: Any, operands: Sequence[Number]) -> ir.Function:
+def prelude_function(program: Program, function: Any, operands: Sequence[Value]) -> ir.Function:
     node = texts.function_syntax(function)
     given = {p.name: operand for p, operand in zip(node.parameters, operands, strict=True)}
     return _specialise(program, node, Home(function, None), node.name, given, {}).function

@@ -1,0 +1,43 @@
+"""C's mathematical functions for `float32` and `float64`, in a form that vectorises.
+
+Each is short straight-line code, for a target whose own library takes one number at a time. Rare
+operands take a branch, and there `np.sin` and the like still mean the C library's functions.
+
+Two rules keep the results the same wherever the code is inlined:
+
+- Each fused multiply-add is spelled out, and no other product meets a sum. So a compiler has
+  nothing to contract.
+- Fast math regroups chains of sums, but does not look into an `fma` or a bitcast. So a difference
+  that cancels has one of those on each side of it, and is never a term of another sum.
+
+The front end lowers these, and none of the passes that follow it. So they index nothing at run
+time, shift with `plain_shl` and `plain_shr`, and hold none of Python's ints in a variable.
+"""
+
+import importlib
+from types import FunctionType
+
+_MODULES = {
+    "exponentials": "exp exp2 expm1 sinh cosh tanh",
+    "logarithms": "log log2 log10 log1p asinh acosh atanh",
+    "powers": "pow cbrt hypot",
+    "trigonometry": "sin cos tan asin acos atan atan2",
+    "special": "erf erfc",
+    "exact": "fmin fmax fmod remainder ldexp nextafter",
+}
+# Constant powers that are quicker by way of a square root.
+ROOT_POWERS = {
+    0.5: "pow_1_over_2",
+    1.5: "pow_3_over_2",
+    -0.5: "pow_minus_1_over_2",
+    -1.5: "pow_minus_3_over_2",
+}
+HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+HOMES |= dict.fromkeys(ROOT_POWERS.values(), "powers")
+
+
+def function(name: str, bits: int) -> tuple[FunctionType, object]:
+    """With its first argument. A kernel imports only the modules that it needs."""
+    from polykern.transpiler.library.mathematics.formats import FORMATS
+
+    return getattr(importlib.import_module(f"{__name__}.{HOMES[name]}"), name), FORMATS[bits]
