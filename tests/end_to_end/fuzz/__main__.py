@@ -15,7 +15,7 @@ from pathlib import Path
 import click
 
 import polykern as pk
-from tests.end_to_end.fuzz import campaign
+from tests.end_to_end.fuzz import campaign, vectoriser
 from tests.end_to_end.fuzz.differential import Failure, Tally
 from tests.end_to_end.fuzz.oracles import COMPILED
 
@@ -103,13 +103,32 @@ class Session:
 @click.option("--kernels", default=10_000, help="Well-typed kernels that must count.")
 @click.option("--ill-formed", default=3_000, help="Kernels that are probably wrong.")
 @click.option("--oracle", multiple=True, help="Run only --bounds, on this oracle or device.")
+@click.option("--vectoriser", "sweeps", default=0, help="Run only so many kernels for the cpu's.")
+@click.option(
+    "--build",
+    multiple=True,
+    type=click.Choice(list(vectoriser.BUILDS)),
+    help="Of those kernels; by default, each that this machine has, in turn.",
+)
 @click.option("--seed", type=int, help="Of the first round; random if not given.")
 @click.option("--jobs", default=1, help="Processes at a time.")
 @click.option("--every-oracle", is_flag=True, help="Run each kernel on the dear oracles too.")
 @click.option("--shrink/--no-shrink", default=True, help="The first failure of each kind.")
 @click.option("--folder", default="out/fuzz", type=click.Path(path_type=Path), help="For failures.")
 def main(
-    saved, bounds, style, kernels, ill_formed, oracle, seed, jobs, every_oracle, shrink, folder
+    saved,
+    bounds,
+    style,
+    kernels,
+    ill_formed,
+    oracle,
+    sweeps,
+    build,
+    seed,
+    jobs,
+    every_oracle,
+    shrink,
+    folder,
 ):
     """Tests the compiler on random kernels, or else runs SAVED failures again."""
 
@@ -124,13 +143,18 @@ def main(
             with campaign.sanitizing(session.scratch, [failure.oracle]):
                 job = campaign.replayed, failure.oracle, failure.program
                 session.take(campaign.apart(session.scratch, *job))
-        if not saved:
-            seeds = itertools.count(random.getrandbits(32) if seed is None else seed)
+        seeds = itertools.count(random.getrandbits(32) if seed is None else seed)
+        if not saved and sweeps:
+            builds = list(build) or vectoriser.available()
+            print("builds:", ", ".join(builds))
+            with campaign.sanitizing(session.scratch, builds):
+                session.rounds(campaign.sweeps, vectoriser.STAGE, sweeps, builds, seeds, jobs)
+        elif not saved:
             periods = dict.fromkeys(oracle, 1) or chosen(campaign.BOUNDS_PERIODS)
             with campaign.sanitizing(session.scratch, [f"bounds:{each}" for each in periods]):
                 job = functools.partial(campaign.bounds, styles=style)
                 session.rounds(job, "bounds", bounds, periods, seeds, jobs)
-        if not saved and not oracle and (kernels or ill_formed):
+        if not (saved or oracle or sweeps) and (kernels or ill_formed):
             periods = chosen(available())
             session.rounds(campaign.ill_formed, "ill-formed", ill_formed, periods, seeds, jobs)
             session.rounds(campaign.well_typed, "sim", kernels, periods, seeds, jobs)

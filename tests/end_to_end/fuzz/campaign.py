@@ -12,7 +12,7 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from unittest import mock
 
-from tests.end_to_end.fuzz import meaning, oracles
+from tests.end_to_end.fuzz import meaning, oracles, vectoriser
 from tests.end_to_end.fuzz.differential import Failure, Tally, compare
 from tests.end_to_end.fuzz.illformed import examine, suspects
 from tests.end_to_end.fuzz.shrinking import shrink
@@ -20,10 +20,12 @@ from tests.end_to_end.sanitizers import arena
 from tests.support.random_kernels.accesses import BOUNDS
 from tests.support.random_kernels.ordinary import ORDINARY
 from tests.support.random_kernels.programs import Program
+from tests.support.random_kernels.sweeps import SWEEPS
 from tests.support.random_kernels.vectors import VECTORS
 from tests.support.random_kernels.writer import examples, numbered, programs
 
 BATCH = 100
+SWEEP_BATCH = 34  # so that a round has every build once
 # Every kernel runs on `sim` and the first three. The dearer an oracle, the fewer it gets.
 PERIODS = {"python": 1, "cpu": 1, "cpu-plain": 1, "hip-emu": 5, "metal-emu": 5}
 PERIODS |= {"cuda-ptx:0": 5, "cuda-ptx:1": 5}
@@ -42,6 +44,15 @@ def bounds(seed: int, count: int, periods: dict[str, int], styles=tuple(STYLES))
     return tally
 
 
+def sweeps(seed: int, count: int, builds: list[str]) -> Tally:
+    """Each batch has the next of these builds."""
+    tally, drawn = Tally(), [numbered(SWEEPS, seed << 16 | k) for k in range(count)]
+    for turn, start in enumerate(range(0, count, SWEEP_BATCH), seed):
+        periods = {builds[turn % len(builds)]: 1, "plain": 4}
+        tally.add(vectoriser.compare(drawn[start : start + SWEEP_BATCH], periods))
+    return tally
+
+
 def well_typed(seed: int, count: int, periods: dict[str, int]) -> Tally:
     tally, drawn = Tally(), examples(programs(), seed, count)
     for start in range(0, len(drawn), BATCH):
@@ -57,6 +68,8 @@ def replayed(oracle: str, program: Program) -> Tally:
     stage, _, compiler = oracle.partition(":")
     if stage == "bounds":
         return meaning.compare([program], {compiler: 1}, explore=False)
+    if stage == vectoriser.STAGE:
+        return vectoriser.compare([program], {compiler: 1})
     if stage in ("source", "build"):
         return examine([program], [compiler] * (stage == "build"))
     return compare([program], {} if oracle == "sim" else {oracle: 1})
@@ -74,7 +87,8 @@ def shrunk(failure: Failure) -> Failure:
         smallest.extend(same)
         return bool(same)
 
-    shrink(failure.program, fails, expressions=failure.oracle != "python")
+    needs_casts = failure.oracle.partition(":")[0] in ("python", vectoriser.STAGE)
+    shrink(failure.program, fails, expressions=not needs_casts)
     return smallest[-1]
 
 
@@ -90,6 +104,7 @@ def load(path: Path) -> Failure:
 def sanitizing(scratch: Path, names: list[str]):
     """Processes that start inside this have the address sanitizer, if these oracles can use it."""
     suits = set(names) <= {f"bounds:{name}" for name in BOUNDS_PERIODS}
+    suits |= any(name.endswith("-sanitized") for name in names)
     return mock.patch.dict(os.environ, arena.environment(scratch) if suits else {})
 
 

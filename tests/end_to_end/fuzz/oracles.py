@@ -165,7 +165,9 @@ def _whole(use: Callable[[Launch], None], launch: Launch, memory: Memory) -> Mem
     return after
 
 
-def build_c(launches: list[Launch], options: Sequence[str] = ()) -> None:
+def build_c(
+    launches: list[Launch], options: Sequence[str] = (), compiler=None, fma: bool = False
+) -> bytes:
     """In one file, where macros keep each kernel's names apart."""
     parts, driver = [], CPU._context.driver
     for number, launch in enumerate(launches):
@@ -173,11 +175,12 @@ def build_c(launches: list[Launch], options: Sequence[str] = ()) -> None:
         names = sorted(set(_FILE_SCOPE.findall(text)))
         parts += [f"#define {name} {name}_of_{number}" for name in names]
         parts += [text, *(f"#undef {name}" for name in names)]
-    binary = driver.compiler.build("\n".join(parts), [*flags(False, fma=False), *options])
+    binary = (compiler or driver.compiler).build("\n".join(parts), [*flags(False, fma), *options])
     for number, launch in enumerate(launches):
         plan = launch.compilation.plan
         plan = dataclasses.replace(plan, entry=f"{plan.entry}_of_{number}")
         launch.compilation.program = driver.load(binary, plan)
+    return binary
 
 
 def without_rewrites():

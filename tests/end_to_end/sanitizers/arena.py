@@ -1,10 +1,13 @@
-"""The address sanitizer in a Python process, so that it sees the runtime's own launches."""
+"""The address sanitizer in a Python process, so that it sees the runtime's own launches, and
+unreadable pages for the vector builtins that it does not see into."""
 
 import contextlib
 import ctypes
+import functools
+import itertools
 import os
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ FLAGS += ("--param=asan-instrumentation-with-call-threshold=0",)  # calls compil
 _OPTIONS = "halt_on_error=0 suppress_equal_pcs=0 symbolize=0 detect_leaks=0 print_legend=0"
 _OPTIONS += " malloc_context_size=0 quarantine_size_mb=0 poison_heap=0"  # which only slow Python
 _GAP = 1 << 14  # bytes between arrays
+_FENCE = 1 << 16  # a whole number of pages on any machine
 
 
 def environment(folder: Path) -> dict[str, str]:
@@ -24,6 +28,37 @@ def environment(folder: Path) -> dict[str, str]:
     library = subprocess.run(query, capture_output=True, text=True, check=True).stdout.strip()
     options = f"{_OPTIONS} log_path={folder / 'asan'}"
     return {"LD_PRELOAD": f"{library} libstdc++.so.6", "ASAN_OPTIONS": options}
+
+
+def spare_compilers() -> None:
+    """The sanitizer would only slow the processes that this one starts."""
+    if "libasan" in os.getenv("LD_PRELOAD", ""):
+        del os.environ["LD_PRELOAD"]
+
+
+def fencing(at_end: bool) -> Callable[[np.ndarray], np.ndarray]:
+    """Makes copies that end where unreadable pages start, or that start where they end. Each call
+    reuses the same memory. That stays unreadable, so this is for a process that will soon end."""
+    numbers = itertools.count()
+
+    def copy(array: np.ndarray) -> np.ndarray:
+        room = _fenced(next(numbers))
+        start = (len(room) - array.nbytes) * at_end
+        placed = np.ndarray(array.shape, array.dtype, room, start).view(type(array))
+        placed[...] = array
+        return placed
+
+    return copy
+
+
+@functools.cache
+def _fenced(number: int) -> np.ndarray:
+    memory, libc = np.empty(5 * _FENCE, np.uint8), ctypes.CDLL(None, use_errno=True)
+    memory = memory[-memory.ctypes.data % _FENCE :]
+    for start in (0, 3 * _FENCE):
+        if libc.mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(_FENCE), 0):
+            raise OSError(ctypes.get_errno(), "mprotect")
+    return memory[_FENCE : 3 * _FENCE]
 
 
 def _log(process: int) -> Path:
@@ -44,7 +79,7 @@ class Arena:
         self._log = _log(os.getpid())
         self.is_sanitized = hasattr(self._process, "__asan_init")
         if self.is_sanitized:
-            os.environ.pop("LD_PRELOAD", None)  # or it would slow the C compiler
+            spare_compilers()
 
     def clear(self) -> None:
         self._used = 0

@@ -98,7 +98,9 @@ class Program:
                     values.append(values[other][slice(*argument.get("cuts", [None]))])
                 case {"type": type, "shape": shape, "layout": layout}:
                     whole = _whole(shape, layout)
-                    if kind := argument.get("values"):
+                    if (kind := argument.get("values")) == "shuffled":
+                        numbers = generator().permutation(*whole).astype(type)
+                    elif kind:
                         numbers = _indices(self.seed % 16, position, type, kind)
                         numbers = numbers.take(range(math.prod(whole)), mode="wrap").reshape(whole)
                     else:

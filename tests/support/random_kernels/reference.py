@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 import operator
+import traceback
 import warnings
 from collections.abc import Callable
 
@@ -21,13 +22,30 @@ from tests.support.random_kernels.programs import Memory, Program
 FILE = "<python>"
 
 
-def as_python(program: Program, width: int = 32) -> Memory:
-    """What the explicitly typed text leaves in memory, with subgroups of this width."""
+def as_python(program: Program, width: int = 32, faults: set | None = None) -> Memory:
+    """What the explicitly typed text leaves in memory, with subgroups of this width. If a plain
+    kernel may fail its checks, `faults` takes the line and the work-item of each failure.
+    """
     arguments, memory = program.data()
     kernel = defined(ast.parse(program.source(explicit=True)))
+
+    def work_item() -> None:
+        try:
+            kernel(*arguments)
+        except (IndexError, AssertionError, ZeroDivisionError) as fault:
+            if faults is None or not program.is_plain:
+                raise
+            faults.add((line_of(fault), greenlet.getcurrent().position))
+
     with warnings.catch_warnings(action="ignore"):
-        launch(program, lambda: kernel(*arguments), width)
+        launch(program, work_item, width)
     return memory
+
+
+def line_of(fault: Exception) -> int:
+    """The innermost one of the program's own."""
+    frames = traceback.walk_tb(fault.__traceback__)
+    return [line for frame, line in frames if frame.f_code.co_filename == FILE][-1]
 
 
 def defined(module: ast.Module, **names) -> Callable:

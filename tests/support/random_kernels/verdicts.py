@@ -101,9 +101,8 @@ class Judge:
                 with np.errstate(all="ignore"):
                     self._kernel(*arguments)
             except FAULTS as fault:
-                frames = traceback.walk_tb(fault.__traceback__)
-                lines = [line for f, line in frames if f.f_code.co_filename == reference.FILE]
-                verdict.faults.add((next(k for k in FAULTS if isinstance(fault, k)), lines[-1]))
+                kind = next(k for k in FAULTS if isinstance(fault, k))
+                verdict.faults.add((kind, reference.line_of(fault)))
                 _me().group.has_failed = True
 
         reference.launch(program, work_item)
