@@ -34,6 +34,11 @@ def _erfc_excess(centre):
     return excess
 
 
+def _stirling(z):
+    x = z**-0.5
+    return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+
 def fits(dtype):
     def either(single, double):
         return single if dtype is np.float32 else double
@@ -130,6 +135,30 @@ def fits(dtype):
             -1,
             (reach - centre) / (reach + centre),
             either(11, 23),
+        ),
+        "lgamma": Fit(
+            "lgamma(2 + x) / (x * (1 + x))",
+            lambda x: mp.loggamma(2 + x) / (x * (1 + x)),
+            lambda x: x * (1 + x) / mp.loggamma(2 + x),
+            -1,
+            1,
+            either(12, 27),
+        ),
+        "inverse_gamma": Fit(
+            "(1 / gamma(2 + x) - 1) / x",
+            lambda x: (mp.rgamma(2 + x) - 1) / x,
+            lambda x: x * mp.gamma(2 + x),
+            -1,
+            1,
+            either(10, 18),
+        ),
+        "stirling": Fit(
+            "x * (lgamma(x) - (x - 0.5) * log(x) + x - log(2 * pi) / 2), in 1 / x**2",
+            _stirling,
+            lambda z: z**0.5,
+            0,
+            1 / 9,
+            either(3, 10),
         ),
     }
 

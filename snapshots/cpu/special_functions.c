@@ -21,7 +21,7 @@ static inline float bitcast_uint32_float32(unsigned a)
 }
 
 // The usual function leaves its sign in a global variable, on which threads would race.
-static inline float lgamma_float32(float a)
+static inline float lgamma_float32_2(float a)
 {
     extern float lgammaf_r(float, int*);
     int sign;
@@ -178,7 +178,8 @@ static inline __attribute__((always_inline)) float cbrt_float32(float x)
 #if !(__FMA__ || __ARM_FEATURE_FMA)
     return __builtin_cbrtf(x);
 #endif
-    const float size = __builtin_fabsf(x);
+    const bool is_tiny = __builtin_fabsf(x) < 1.1754944e-38f;
+    const float size = __builtin_fabsf(x) * (is_tiny ? 9.223372e+18f : 1.0f);
     const unsigned bits = bitcast_float32_uint32(size) + 4194304u;
     const unsigned halved = (bits >> 23) | 1249902592u;
     const float exponent_of_result_0 =
@@ -201,15 +202,9 @@ static inline __attribute__((always_inline)) float cbrt_float32(float x)
     const float residual = __builtin_fmaf(__builtin_fmaf(-root, root, square), root,
         __builtin_fmaf(-square, root, cube));
     const float root_2 = __builtin_fmaf(residual, slope * 0.33333334f, root);
-    float result =
-        __builtin_copysignf(bitcast_uint32_float32(bitcast_float32_uint32(root_2) + third), x);
-    if (!(1.1754944e-38f <= size && size < __builtin_inff())) {
-        result = x;
-        if (0.0f < size && size < 1.1754944e-38f) {
-            result = __builtin_cbrtf(x);
-        }
-    }
-    return result;
+    const float root_3 = bitcast_uint32_float32(bitcast_float32_uint32(root_2) + third)
+        * (is_tiny ? 4.7683716e-07f : 1.0f);
+    return 0.0f < size && size < __builtin_inff() ? __builtin_copysignf(root_3, x) : x;
 }
 
 static inline __attribute__((always_inline)) float hypot_float32(float x, float y)
@@ -243,6 +238,156 @@ static inline __attribute__((always_inline)) float remainder_float32(float x, fl
     return result;
 }
 
+static inline __attribute__((always_inline)) float tgamma_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return __builtin_tgammaf(x);
+#endif
+    float result;
+    if (x < 3.0f) {
+        const float past_two = x < 1.0f ? x - 1.0f : x - 2.0f;
+        const float factor = x < 1.0f ? x : 1.0f;
+        const float p = __builtin_fmaf(-1.3517597e-05f, past_two, 0.00013677645f);
+        const float p_2 = __builtin_fmaf(p, past_two, -0.00036529472f);
+        const float p_3 = __builtin_fmaf(p_2, past_two, -0.000794363f);
+        const float p_4 = __builtin_fmaf(p_3, past_two, 0.008025464f);
+        const float p_5 = __builtin_fmaf(p_4, past_two, -0.017650088f);
+        const float p_6 = __builtin_fmaf(p_5, past_two, -0.024552941f);
+        const float p_7 = __builtin_fmaf(p_6, past_two, 0.19109206f);
+        const float p_8 = __builtin_fmaf(p_7, past_two, -0.23309371f);
+        const float p_9 = __builtin_fmaf(p_8, past_two, -0.4227844f);
+        const float excess = p_9 * past_two;
+        result = 1.0f / __builtin_fmaf(excess, factor, factor);
+    } else {
+        const unsigned bits = bitcast_float32_uint32(x) + 4913933u;
+        const unsigned halved = (bits >> 23) | 1249902592u;
+        const float exponent_of_result_0 =
+            __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+        const unsigned doubled = (bits & 8388607u) + 1068827891u;
+        const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+        const float inverse = 1.0f / (split_result_1 + 2.0f);
+        const float s = split_result_1 * inverse;
+        const float s_lost =
+            __builtin_fmaf(-s, split_result_1, __builtin_fmaf(-2.0f, s, split_result_1)) * inverse;
+        const float square = s * s;
+        const float cube = square * s;
+        const float cube_lost =
+            __builtin_fmaf(__builtin_fmaf(s, s, -square), s, __builtin_fmaf(square, s, -cube));
+        const float first = __builtin_fmaf(exponent_of_result_0, 0.6931472f, 2.0f * s);
+        const float head = __builtin_fmaf(cube, 0.6666667f, first);
+        const float lost = __builtin_fmaf(2.0f, s,
+                __builtin_fmaf(exponent_of_result_0, 0.6931472f, -first))
+            + __builtin_fmaf(cube, 0.6666667f, first - head);
+        const float lost_2 = __builtin_fmaf(cube_lost, 0.6666667f,
+            __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, lost));
+        const float lost_3 = __builtin_fmaf(s_lost,
+            __builtin_fmaf(__builtin_fmaf(square, 2.0f, 2.0f), square, 2.0f), lost_2);
+        const float p = __builtin_fmaf(0.2341939f, square, 0.28547096f);
+        const float p_2 = __builtin_fmaf(p, square, 0.40000153f);
+        const float p_3 = __builtin_fmaf(p_2, square, -1.9868216e-08f);
+        const float long_log_result_1 = __builtin_fmaf(cube, p_3, lost_3);
+        const float inverse_2 = 1.0f / x;
+        const float x_2 = inverse_2 * inverse_2;
+        const float p_4 = __builtin_fmaf(0.0006972338f, x_2, -0.0027728085f);
+        const float p_5 = __builtin_fmaf(p_4, x_2, 0.08333327f);
+        const float stirling_rest_result = __builtin_fmaf(p_5, inverse_2, 0.41893855f);
+        const float rest = __builtin_fmaf(x - 0.5f, long_log_result_1, stirling_rest_result);
+        const float exponent = __builtin_fmaf(x - 0.5f, head - 1.0f, rest);
+        const float lost_4 = __builtin_fmaf(x - 0.5f, head - 1.0f, -exponent) + rest;
+        const float shifted = __builtin_fmaf(exponent, 1.442695f, 12582912.0f);
+        const float n = shifted - 12582912.0f;
+        const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, exponent);
+        const float tail = __builtin_fmaf(n, 1.9046542e-09f, lost_4);
+        const float r = reduced_result_2 + tail;
+        const float p_6 = __builtin_fmaf(0.00019763332f, r, 0.0013932327f);
+        const float p_7 = __builtin_fmaf(p_6, r, 0.008333544f);
+        const float p_8 = __builtin_fmaf(p_7, r, 0.041666493f);
+        const float p_9 = __builtin_fmaf(p_8, r, 0.16666666f);
+        const float p_10 = __builtin_fmaf(p_9, r, 0.5f);
+        const float excess = reduced_result_2 + __builtin_fmaf(p_10, r * r, tail);
+        const float fraction = 1.0f + excess;
+        const unsigned exponent_2 = bitcast_float32_uint32(shifted) << 23;
+        float result_2 = bitcast_uint32_float32(bitcast_float32_uint32(fraction) + exponent_2);
+        if (!(__builtin_fabsf(exponent) < 125.0f * 0.6931472f)) {
+            const unsigned half_ = (bitcast_float32_uint32(shifted) >> 1) << 23;
+            const float first_2 = bitcast_uint32_float32(bitcast_float32_uint32(fraction) + half_);
+            const float result_3 =
+                first_2 * bitcast_uint32_float32(exponent_2 - half_ + 1065353216u);
+            const float beyond = exponent < 0.0f ? 0.0f : exponent * __builtin_inff();
+            result_2 = __builtin_fabsf(exponent) < 190.5f * 0.6931472f ? result_3 : beyond;
+        }
+        const float scaled_result = result_2;
+        result = scaled_result;
+    }
+    if (x == __builtin_rintf(x) && 0.0f < x && x <= 14.0f) {
+        result = 1.0f;
+        float count = x - 1.0f;
+        while (count > 1.0f) {
+            result *= count;
+            count -= 1.0f;
+        }
+    }
+    if (!(1.1754944e-38f <= x && x < 200.0f)) {
+        result = __builtin_tgammaf(x);
+    }
+    return result;
+}
+
+static inline __attribute__((always_inline)) float lgamma_float32(float x)
+{
+#if !(__FMA__ || __ARM_FEATURE_FMA)
+    return lgamma_float32_2(x);
+#endif
+    const unsigned bits = bitcast_float32_uint32(x) + 4913933u;
+    const unsigned halved = (bits >> 23) | 1249902592u;
+    const float exponent_of_result_0 =
+        __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
+    const unsigned doubled = (bits & 8388607u) + 1068827891u;
+    const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+    const float p = __builtin_fmaf(-0.076233976f, split_result_1, 0.12908787f);
+    const float p_2 = __builtin_fmaf(p, split_result_1, -0.13244627f);
+    const float p_3 = __builtin_fmaf(p_2, split_result_1, 0.14181177f);
+    const float p_4 = __builtin_fmaf(p_3, split_result_1, -0.16608764f);
+    const float p_5 = __builtin_fmaf(p_4, split_result_1, 0.20002002f);
+    const float p_6 = __builtin_fmaf(p_5, split_result_1, -0.250016f);
+    const float p_7 = __builtin_fmaf(p_6, split_result_1, 0.33333325f);
+    const float p_8 = __builtin_fmaf(p_7, split_result_1, -0.49999988f);
+    const float log_rest_result = p_8 * (split_result_1 * split_result_1);
+    const float small =
+        split_result_1 + __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, log_rest_result);
+    float result;
+    if (x < 3.0f) {
+        const bool is_low = x < 1.0f;
+        const float past_one = is_low ? x : x - 1.0f;
+        const float past_two = is_low ? x - 1.0f : x - 2.0f;
+        const float minus_log = __builtin_fmaf(exponent_of_result_0, -0.6931472f, -small);
+        const float p_9 = __builtin_fmaf(-3.857858e-05f, past_two, 7.798308e-05f);
+        const float p_10 = __builtin_fmaf(p_9, past_two, -5.2880707e-05f);
+        const float p_11 = __builtin_fmaf(p_10, past_two, 0.00013116776f);
+        const float p_12 = __builtin_fmaf(p_11, past_two, -0.0004250626f);
+        const float p_13 = __builtin_fmaf(p_12, past_two, 0.0009437543f);
+        const float p_14 = __builtin_fmaf(p_13, past_two, -0.0021023164f);
+        const float p_15 = __builtin_fmaf(p_14, past_two, 0.004991802f);
+        const float p_16 = __builtin_fmaf(p_15, past_two, -0.012384919f);
+        const float p_17 = __builtin_fmaf(p_16, past_two, 0.032965582f);
+        const float p_18 = __builtin_fmaf(p_17, past_two, -0.10031728f);
+        const float p_19 = __builtin_fmaf(p_18, past_two, 0.42278433f);
+        result = __builtin_fmaf(past_one * past_two, p_19, is_low ? minus_log : 0.0f);
+    } else {
+        const float inverse = 1.0f / x;
+        const float x_2 = inverse * inverse;
+        const float p_9 = __builtin_fmaf(0.0006972338f, x_2, -0.0027728085f);
+        const float p_10 = __builtin_fmaf(p_9, x_2, 0.08333327f);
+        const float stirling_rest_result = __builtin_fmaf(p_10, inverse, 0.41893855f);
+        result = __builtin_fmaf(x - 0.5f,
+            __builtin_fmaf(exponent_of_result_0, 0.6931472f, -1.0f) + small, stirling_rest_result);
+    }
+    if (!(1.1754944e-38f <= x && x < __builtin_inff())) {
+        result = lgamma_float32_2(x);
+    }
+    return result;
+}
+
 static void special_functions(
     const float* restrict x, const float* restrict y,
     float* restrict out, int out_shape1,
@@ -267,7 +412,7 @@ static void special_functions(
         const float special_result_4 = exact_0;
         const float special_result_5 = exact_1;
         const float special_result_6 = exact_2;
-        const float special_result_7 = __builtin_tgammaf(x_2);
+        const float special_result_7 = tgamma_float32(x_2);
         const float special_result_8 = lgamma_float32(__builtin_fabsf(x_2));
         #pragma GCC unroll 9
         for (int k = 0; k < 9; ++k) {

@@ -17,8 +17,6 @@ def cost(root: ir.Function) -> int | None:
 
     def of_expression(expression: ir.Expr) -> int:
         match expression:
-            case ir.Call(ir.Function(meaning=ir.Elementary(is_fused=True))):
-                return _LIBRARY_CALL  # most of its body is for rare operands
             case ir.Call(function):
                 return costs[function]
             case ir.Op(name) if OPERATIONS[name].cost in ("division", "call"):
@@ -40,6 +38,9 @@ def cost(root: ir.Function) -> int | None:
         return total + inner
 
     for function in traversal.functions(root):
+        if isinstance(function.meaning, ir.Elementary) and function.meaning.is_fused:
+            costs[function] = _LIBRARY_CALL  # much of its body is for rare operands
+            continue
         loops = (s for s in traversal.statements(function.body) if isinstance(s, ir.For | ir.While))
         if function.is_native or None in map(rounds, loops):
             return None

@@ -4,15 +4,19 @@ import ctypes.util
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
+import mpmath
 import numpy as np
 import pytest
 
 import polykern as pk
+from benchmarks import fitting
 from polykern.transpiler.ir.operations import OPERATIONS
 from polykern.transpiler.library import mathematics
+from polykern.transpiler.library.mathematics.formats import FORMATS
 from tests.targets.cpu.harness import build, call, emit, run
 
 COMPILERS = ["cc", pytest.param("clang", marks=pytest.mark.needs("clang"))]
@@ -26,9 +30,9 @@ class Row(NamedTuple):
     keeps_zeros_sign: bool = True
 
 
-def of_one(name, bound, exact=None):
+def of_one(name, bound, exact=None, of=operator.pos):
     function, exact = getattr(math, name), exact or getattr(np, name)
-    return name, Row(lambda x, y: function(x), lambda x, y: exact(x), bound)
+    return name, Row(lambda x, y: function(of(x)), lambda x, y: exact(of(x)), bound)
 
 
 def of_two(name, bound):
@@ -67,13 +71,17 @@ ROWS = dict(
         *(of_one(name, 1) for name in ["exp", "exp2", "log", "log1p"]),
         *(of_one(name, 1.3) for name in ["log2", "log10", "expm1", "asin", "acos"]),
         *(of_one(name, 1.7) for name in ["sin", "cos", "atan", "asinh", "atanh"]),
-        # Their worst errors are the C library's, near overflow or for subnormal numbers.
-        *(of_one(name, 2) for name in ["sinh", "cosh", "cbrt"]),
+        # Their worst errors are the C library's, near overflow.
+        *(of_one(name, 2) for name in ["sinh", "cosh"]),
+        of_one("cbrt", 0.6),
         of_one("acosh", 2.3),
         of_one("tanh", 2.7),
         of_one("tan", 3.5),
         of_one("erf", 1.2, from_libm("erf")),
         of_one("erfc", 4, from_libm("erfc")),
+        # Below zero they are the C library's.
+        of_one("gamma", 3, from_libm("tgamma"), of=abs),
+        of_one("lgamma", 3, from_libm("lgamma"), of=abs),
         of_two("pow", 1),
         of_two("hypot", 1.3),
         of_two("atan2", 1.7),
@@ -213,6 +221,8 @@ def test_results_that_a_float_holds_are_exact(dtype):
     np.testing.assert_array_equal(evaluate(n)["exp2"], np.ldexp(1.0, n))
     np.testing.assert_array_equal(evaluate(2, n)["pow"], np.ldexp(1.0, n))
     np.testing.assert_array_equal(evaluate(np.ldexp(1.0, n))["log2"], n)
+    n = np.arange(14 if dtype is np.float32 else 23)
+    np.testing.assert_array_equal(evaluate(n + 1)["gamma"], [float(math.factorial(k)) for k in n])
     n = range(-30, 31)
     np.testing.assert_array_equal(evaluate([float(f"1e{k}") for k in n])["log10"], n)
 
@@ -240,9 +250,10 @@ def test_nextafter(dtype):
         assert ulps(out, np.nextafter(x, y).astype(WIDER[dtype])).max() == 0
 
 
-def test_every_function_is_tested():
+def test_every_function_is_supplied_and_tested():
     calls = {name for name, row in OPERATIONS.items() if row.cost == "call"}
-    assert calls & set(mathematics.HOMES) <= {*ROWS, "nextafter"}
+    assert calls <= set(mathematics.HOMES)
+    assert calls - set(ROWS) == {"nextafter", "tgamma"}  # which `math` calls gamma
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -254,3 +265,37 @@ def test_the_c_library_stands_in_where_fma_is_off(compiler):
     x = np.linspace(0, 9, 100)
     run(kernel, x, out := np.zeros_like(x), extent=x.shape, compiler=compiler, fma=False)
     np.testing.assert_allclose(out, np.sin(x) * np.exp(x) + x**2.5, rtol=1e-12)
+
+
+def gammas(x, out):
+    i = pk.global_id()
+    out[0, i], out[1, i] = math.gamma(x[i]), math.lgamma(x[i])
+
+
+def test_gamma_below_zero():
+    x, out = np.linspace(-20.3, -0.3, 41), np.zeros((2, 41))
+    run(gammas, x, out, extent=x.shape)
+    np.testing.assert_allclose(out.T, [(math.gamma(v), math.lgamma(v)) for v in x], rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", WIDER)
+def test_the_polynomials_are_the_fitted_ones(dtype):
+    """Their last digits depend on the machine's LAPACK, so it is their values that are compared."""
+    stored, info = FORMATS[np.finfo(dtype).bits].polynomials, np.finfo(dtype)
+    with mpmath.workprec(200):
+        fits = fitting.fits(dtype)
+        assert fits.keys() == vars(stored).keys()
+        for name, fit in fits.items():
+            held = [float(dtype(each)) for each in getattr(stored, name)]
+            points = mpmath.linspace(fit.low, fit.high, 24)[1:-1]
+            values = zip(points, np.polyval(held, np.array(points)), strict=True)
+            errors = [abs((value - fit.exact(x)) * fit.weight(x)) for x, value in values]
+            assert len(held) == fit.terms
+            assert max(errors) < (0.01 if name == "cbrt" else info.eps / 4), name
+        derived, _ = fitting.derive(fits["sin"], dtype)
+    np.testing.assert_allclose(derived, stored.sin, rtol=1e-3)
+
+
+def test_a_rare_branch_adds_nothing_to_a_kernels_cost():
+    x = np.zeros(4)
+    assert 40 <= emit(gammas, x, np.zeros((2, 40)), rank=1).plan.cost < 60

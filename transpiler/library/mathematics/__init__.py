@@ -23,6 +23,7 @@ _MODULES = {
     "powers": "pow cbrt hypot",
     "trigonometry": "sin cos tan asin acos atan atan2",
     "special": "erf erfc",
+    "gamma": "lgamma tgamma",
     "exact": "fmin fmax fmod remainder ldexp nextafter",
 }
 # Constant powers that are quicker by way of a square root.

@@ -33,6 +33,7 @@ class Format:
         self.log10_2 = self._parts(_LOG_2 / _LOG_10)
         self.half_pi = 1.5, float(_PI / 2 - Fraction(1.5))
         self.two_thirds = self._parts(Fraction(2, 3))
+        self.stirling_constant = 0.41893853320467274  # (log(2 * pi) - 1) / 2
         # These are rounded down, so that taking a multiple of each from -0.0 leaves -0.0.
         self.quarter_turn = self._parts(_PI / 2, count=3, down=True)
 
@@ -42,6 +43,7 @@ class Format:
         is_single = info.bits == 32
         self.largest_angle = 2.0**20 if is_single else 2.0**48  # whose quarter turns can be counted
         self.erf_is_one, self.erfc_is_zero = (4.0, 10.1) if is_single else (6.0, 27.3)
+        self.last_exact_gamma = 14 if is_single else 23
         self.erfc_centre = 2.0 if is_single else 4.0
 
     def _parts(self, exact: Fraction, count: int = 2, down: bool = False) -> tuple[float, ...]:

@@ -71,7 +71,8 @@ def pow_minus_3_over_2(t: Format, x: Any) -> Any:
 
 
 def cbrt(t: Format, x: Any) -> Any:
-    size = abs(x)
+    is_tiny = abs(x) < t.tiny
+    size = abs(x) * (2.0**63 if is_tiny else 1)
     n, _ = exponent_of(t, size, t.three_quarters_bits)
     third = plain_shl(bitcast(fma(n, 1 / 3, t.rounder), t.unsigned), t.fraction_bits)
     cube = bitcast(bitcast(size, t.unsigned) - third - third - third, t.float)
@@ -84,12 +85,8 @@ def cbrt(t: Format, x: Any) -> Any:
     square = root * root
     residual = fma(fma(-root, root, square), root, fma(-square, root, cube))
     root = fma(residual, slope * (1 / 3), root)
-    result = np.copysign(bitcast(bitcast(root, t.unsigned) + third, t.float), x)
-    if not t.tiny <= size < math.inf:
-        result = x
-        if 0 < size < t.tiny:
-            result = np.cbrt(x)
-    return result
+    root = bitcast(bitcast(root, t.unsigned) + third, t.float) * (2.0**-21 if is_tiny else 1)
+    return np.copysign(root, x) if 0 < size < math.inf else x
 
 
 def hypot(t: Format, x: Any, y: Any) -> Any:
