@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from polykern.transpiler.ir import nodes as ir
 
 GRID_RANK = 3  # the dimensions of a GPU's grid
+MAX_TOTALS = 64  # of a kernel on `cpu`, where each has a bit
 USUAL_WIDTH = 32  # of emulated subgroups
 
 
@@ -73,14 +74,20 @@ class PlannedParameter(Frozen):
     written: bool = False
 
 
+def merging_name(entry: str) -> str:
+    """Of the function that merges a copy of one of a `cpu` kernel's totals."""
+    return f"polykern_merge_{entry}"
+
+
 class LaunchPlan(Frozen):
     """All that a driver needs to know of a kernel.
 
-    The `cpu` entry point is
-    `int entry(const slot* arguments, const long long* extent, long long begin, long long end)`.
+    The `cpu` entry point is `int entry(const slot* arguments, const long long* extent,
+    long long begin, long long end, unsigned long long owned)`.
     Each 8-byte slot starts with one parameter in its own type. `extent` has the launch's
     work-items (plain) or groups (cooperative) on each axis, and the call runs those from `begin`
-    to `end` in row-major order. It returns 0, or 1 if it could not get its memory.
+    to `end` in row-major order. It returns 0, or 1 if it could not get its memory. Bit k of
+    `owned` says that no other thread touches the kth of `totals`.
 
     A GPU's entry point takes the parameters in order, but for Metal's: there the pointers are
     buffers 0, 1, ..., and the rest are the fields of one struct, in the buffer after those.
@@ -111,6 +118,9 @@ class LaunchPlan(Frozen):
     inputs: tuple[PlannedParameter, ...] = ()  # with formulas: all that they may read, in order
     shared_arrays: tuple[SharedArray, ...] = ()  # that the launch sizes, beyond `shared_bytes`
     is_idle: bool = False  # it writes no array, prints nothing, and has no assert or vendor code
+    atomics: int | None = 0  # on `cpu`, the most that a work-item makes; None if unknown
+    # On `cpu`, the parameters that only atomics touch, and whether copies of each can be merged.
+    totals: tuple[tuple[int, bool], ...] = ()
 
     def shared_lengths(self) -> dict[int, int]:
         """Where their lengths are among the parameters, and the bytes in an element of each.

@@ -15,7 +15,7 @@ from polykern.targets import comments, extension
 from polykern.targets.c.literals import spell_string
 from polykern.targets.cpu.flags import portable_flags, x86_flags
 from polykern.targets.cuda.flags import cuda_flags
-from polykern.targets.emitted import Emitted, grid_axes
+from polykern.targets.emitted import Emitted, grid_axes, merging_name
 from polykern.targets.gpu import workarounds
 from polykern.targets.hip.flags import hip_flags
 from polykern.targets.opencl import flags as opencl_flags
@@ -39,7 +39,7 @@ _QUEUES = {
 }
 _LOCALS = (
     "passed arguments spans items block grid kernel error slots extent total failed axis room "
-    "begin end largest group groups shared"
+    "begin end largest group groups shared copies owned"
 )
 # A header of one of these names would hide the system's from the program that uses the export.
 _SYSTEM_HEADERS = """
@@ -89,6 +89,7 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
     if plan.checks:
         raise Error("a checked build reports to Python\nhint: unset POLYKERN_CHECK to export")
     interface = Interface(plan, kernel.value_of, target)
+    passed, arrays = list(interface.passed()), [array.name for array in interface.arrays]
     rows = interface.parameters
     queue = None
     if target in _QUEUES:
@@ -101,7 +102,13 @@ def _context(kernel: Exported, target: str) -> dict[str, Any]:
         "target": target,
         "plan": plan,
         "interface": interface,
-        "passed": list(interface.passed()),
+        "passed": passed,
+        "totals": [
+            (number, slot, arrays.index(passed[slot].name))
+            for number, (slot, merges) in enumerate(plan.totals)
+            if merges
+        ],
+        "merging": merging_name(plan.entry),
         "shared_lengths": plan.shared_lengths(),
         "queue": queue,
         "local": {local: interface.fresh(local) for local in _LOCALS.split()},

@@ -62,13 +62,10 @@ def record(launch: Launch, table: Table) -> tuple[object, object, FastPath] | No
     call, program = launch.call, launch.program()
     counts = (len(recorder.steps), recorder.registers, len(recorder.elements), len(parameters))
     limits = (MAX_NARROW_SPAN, call.geometry.wide, MAX_ITEMS, launch.disjoint)
-    running = (program.cost, program.abandonable)
     words, explain = Word.END * bool(launch.plan.checks), launch.explainer()
     # The code has their addresses, so the route keeps them alive.
     objects: list[object] = [*_FOR_MAPS, functools.partial(_raise_fault, explain)]
-    header = struct.pack(
-        "P11q4P", program.entry, *counts, words, *running, *limits, *map(id, objects)
-    )
+    header = struct.pack("P9q4P", program.address, *counts, words, *limits, *map(id, objects))
     objects.append(program)
     code = header + b"".join(_packed(step, objects) for step in recorder.steps)
     key = program.launcher.key(KEY_ATTRIBUTES, call.args, dict(call.kwargs))

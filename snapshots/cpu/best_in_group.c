@@ -142,11 +142,12 @@ static void best_in_group(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int best_in_group_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     int* positions = *(int* const*)arguments[1];
     int* counts = *(int* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -130,7 +130,7 @@ static void bin_means(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int bin_means_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* labels = *(const int* const*)arguments[0];
     const int labels_shape1 = *(int const*)arguments[1];
@@ -138,6 +138,7 @@ int bin_means_entry(const char (*arguments)[8], const long long* extent, long lo
     const int values_shape1 = *(int const*)arguments[3];
     float* means = *(float* const*)arguments[4];
     const int means_shape1 = *(int const*)arguments[5];
+    (void)owned;
     char* scratch = __builtin_malloc(524288);
     if (!scratch) {
         return 1;

@@ -37,12 +37,13 @@ static void binary_search(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int binary_search_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* haystack = *(const int* const*)arguments[0];
     const int haystack_shape0 = *(int const*)arguments[1];
     const int* needles = *(const int* const*)arguments[2];
     int* positions = *(int* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

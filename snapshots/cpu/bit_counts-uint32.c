@@ -32,11 +32,12 @@ static void bit_counts(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int bit_counts_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned* words = *(const unsigned* const*)arguments[0];
     int* out = *(int* const*)arguments[1];
     const int out_shape1 = *(int const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

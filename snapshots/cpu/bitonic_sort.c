@@ -89,11 +89,12 @@ static void bitonic_sort(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int bitonic_sort_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     unsigned short* rows = *(unsigned short* const*)arguments[0];
     const int rows_shape1 = *(int const*)arguments[1];
     const int* lengths = *(const int* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

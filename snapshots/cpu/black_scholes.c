@@ -114,7 +114,7 @@ static void black_scholes(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int black_scholes_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* spot = *(const float* const*)arguments[0];
     const float* strike = *(const float* const*)arguments[1];
@@ -123,6 +123,7 @@ int black_scholes_entry(const char (*arguments)[8], const long long* extent, lon
     const float volatility = *(float const*)arguments[4];
     float* call = *(float* const*)arguments[5];
     const float rate_volatility_term = *(float const*)arguments[6];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -26,7 +26,8 @@ static void blend(
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
-int blend_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end)
+int blend_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end,
+    unsigned long long owned)
 {
     const float weight = *(float const*)arguments[0];
     float* a = *(float* const*)arguments[1];
@@ -34,6 +35,7 @@ int blend_entry(const char (*arguments)[8], const long long* extent, long long b
     const float* b = *(const float* const*)arguments[3];
     const int b_stride0 = *(int const*)arguments[4];
     const int b_stride1 = *(int const*)arguments[5];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -93,7 +93,8 @@ static void blur(
 }
 
 // Runs the groups from `begin` to `end`, in row-major order.
-int blur_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end)
+int blur_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end,
+    unsigned long long owned)
 {
     const unsigned char* image = *(const unsigned char* const*)arguments[0];
     const int image_shape0 = *(int const*)arguments[1];
@@ -101,6 +102,7 @@ int blur_entry(const char (*arguments)[8], const long long* extent, long long be
     float* out = *(float* const*)arguments[3];
     const int out_shape0 = *(int const*)arguments[4];
     const int out_shape1 = *(int const*)arguments[5];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -53,10 +53,11 @@ static void bounce(Particle* restrict particles, float dt, int first, int count)
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int bounce_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     Particle* particles = *(Particle* const*)arguments[0];
     const float dt = *(float const*)arguments[1];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -240,11 +240,12 @@ static void bound_points(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int bound_points_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* points = *(const float* const*)arguments[0];
     float* boxes = *(float* const*)arguments[1];
     float* paths = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -43,7 +43,7 @@ static void brightness_change(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int brightness_change_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* grey = *(const float* const*)arguments[0];
     const int grey_shape1 = *(int const*)arguments[1];
@@ -52,6 +52,7 @@ int brightness_change_entry(const char (*arguments)[8], const long long* extent,
     const int colour_shape2 = *(int const*)arguments[4];
     float* out = *(float* const*)arguments[5];
     const int out_shape1 = *(int const*)arguments[6];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -64,25 +64,59 @@ static inline int from_end(int index, int length)
     return index < 0 ? index + length : index;
 }
 
+// Keeps a sum from being fused with this value, so that it rounds as an atomic one does.
+static inline float settled_float32(float value)
+{
+#ifdef __x86_64__
+    __asm__("" : "+x"(value));
+#else
+    __asm__("" : "+r"(value));
+#endif
+    return value;
+}
+
 // The rows of `table` are each bucket's sum, negated sum, least and greatest value.
 static void bucket_statistics(
     const int* restrict buckets, const float* restrict values,
     float* restrict table, int table_shape1,
-    int first, int count)
+    int first, int count, bool owns_table)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int bucket = buckets[(long long)first + lane];
         const float value = values[(long long)first + lane];
-        atomic_add_float32(&table[from_end(bucket, table_shape1)], value);
-        atomic_sub_float32(&table[table_shape1 + from_end(bucket, table_shape1)], value);
-        atomic_min_float32(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
-        atomic_max_float32(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+        if (owns_table) {
+            table[from_end(bucket, table_shape1)] += settled_float32(value);
+        } else {
+            atomic_add_float32(&table[from_end(bucket, table_shape1)], value);
+        }
+        if (owns_table) {
+            table[table_shape1 + from_end(bucket, table_shape1)] -= settled_float32(value);
+        } else {
+            atomic_sub_float32(&table[table_shape1 + from_end(bucket, table_shape1)], value);
+        }
+        if (owns_table) {
+            table[2 * table_shape1 + from_end(bucket, table_shape1)] =
+                value < table[2 * table_shape1 + from_end(bucket, table_shape1)]
+                    || (bool)__builtin_isnan(value)
+                ? value : table[2 * table_shape1 + from_end(bucket, table_shape1)];
+        } else {
+            atomic_min_float32(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
+        }
+        if (owns_table) {
+            table[3 * table_shape1 + from_end(bucket, table_shape1)] =
+                value > table[3 * table_shape1 + from_end(bucket, table_shape1)]
+                    || (bool)__builtin_isnan(value)
+                ? value : table[3 * table_shape1 + from_end(bucket, table_shape1)];
+        } else {
+            atomic_max_float32(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+        }
     }
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
+// `owned` has a bit for each array that it only updates, set if no other thread touches that.
 int bucket_statistics_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* buckets = *(const int* const*)arguments[0];
     const float* values = *(const float* const*)arguments[1];
@@ -92,7 +126,7 @@ int bucket_statistics_entry(const char (*arguments)[8], const long long* extent,
     (void)extent;
     while (begin < end) {
         long long length_2 = end - begin < 65536 ? end - begin : 65536;
-        bucket_statistics(buckets, values, table, table_shape1, at[0], length_2);
+        bucket_statistics(buckets, values, table, table_shape1, at[0], length_2, owned & 0x1);
         begin += length_2;
         at[0] += length_2;
     }

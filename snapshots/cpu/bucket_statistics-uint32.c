@@ -8,6 +8,11 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+static inline unsigned min_uint32(unsigned a, unsigned b)
+{
+    return a < b ? a : b;
+}
+
 static inline unsigned atomic_min_uint32(unsigned* place, unsigned value)
 {
     unsigned old, next;
@@ -20,6 +25,11 @@ static inline unsigned atomic_min_uint32(unsigned* place, unsigned value)
     } while (!__atomic_compare_exchange(place, &old, &next, true, __ATOMIC_RELAXED,
         __ATOMIC_RELAXED));
     return old;
+}
+
+static inline unsigned max_uint32(unsigned a, unsigned b)
+{
+    return a > b ? a : b;
 }
 
 static inline unsigned atomic_max_uint32(unsigned* place, unsigned value)
@@ -46,22 +56,41 @@ static inline int from_end(int index, int length)
 static void bucket_statistics(
     const int* restrict buckets, const unsigned* restrict values,
     unsigned* restrict table, int table_shape1,
-    int first, int count)
+    int first, int count, bool owns_table)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int bucket = buckets[(long long)first + lane];
         const unsigned value = values[(long long)first + lane];
-        __atomic_fetch_add(&table[from_end(bucket, table_shape1)], value, __ATOMIC_RELAXED);
-        __atomic_fetch_sub(&table[table_shape1 + from_end(bucket, table_shape1)], value,
-            __ATOMIC_RELAXED);
-        atomic_min_uint32(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
-        atomic_max_uint32(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+        if (owns_table) {
+            table[from_end(bucket, table_shape1)] += value;
+        } else {
+            __atomic_fetch_add(&table[from_end(bucket, table_shape1)], value, __ATOMIC_RELAXED);
+        }
+        if (owns_table) {
+            table[table_shape1 + from_end(bucket, table_shape1)] -= value;
+        } else {
+            __atomic_fetch_sub(&table[table_shape1 + from_end(bucket, table_shape1)], value,
+                __ATOMIC_RELAXED);
+        }
+        if (owns_table) {
+            table[2 * table_shape1 + from_end(bucket, table_shape1)] =
+                min_uint32(table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
+        } else {
+            atomic_min_uint32(&table[2 * table_shape1 + from_end(bucket, table_shape1)], value);
+        }
+        if (owns_table) {
+            table[3 * table_shape1 + from_end(bucket, table_shape1)] =
+                max_uint32(table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+        } else {
+            atomic_max_uint32(&table[3 * table_shape1 + from_end(bucket, table_shape1)], value);
+        }
     }
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
+// `owned` has a bit for each array that it only updates, set if no other thread touches that.
 int bucket_statistics_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* buckets = *(const int* const*)arguments[0];
     const unsigned* values = *(const unsigned* const*)arguments[1];
@@ -71,7 +100,7 @@ int bucket_statistics_entry(const char (*arguments)[8], const long long* extent,
     (void)extent;
     while (begin < end) {
         long long length_2 = end - begin < 65536 ? end - begin : 65536;
-        bucket_statistics(buckets, values, table, table_shape1, at[0], length_2);
+        bucket_statistics(buckets, values, table, table_shape1, at[0], length_2, owned & 0x1);
         begin += length_2;
         at[0] += length_2;
     }

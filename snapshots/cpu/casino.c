@@ -249,12 +249,13 @@ static void casino(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int casino_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const long long seed = *(long long const*)arguments[0];
     const long long rounds = *(long long const*)arguments[1];
     float* wealth = *(float* const*)arguments[2];
     int* throws = *(int* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -69,7 +69,7 @@ static void cast_rays(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int cast_rays_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* directions = *(const float* const*)arguments[0];
     const int directions_shape1 = *(int const*)arguments[1];
@@ -77,6 +77,7 @@ int cast_rays_entry(const char (*arguments)[8], const long long* extent, long lo
     const int spheres_shape0 = *(int const*)arguments[3];
     const int spheres_shape1 = *(int const*)arguments[4];
     float* depths = *(float* const*)arguments[5];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

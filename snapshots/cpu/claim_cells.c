@@ -28,6 +28,26 @@ static inline float atomic_exchange_float32(float* place, float value)
     return old;
 }
 
+static inline void merge_sum_uint32(unsigned* restrict array, const unsigned* copy,
+    const unsigned* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned now = array[k];
+            array[k] = now + (copy[k] - seed[k]);
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = now + (copy[k] - seed[k]);
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
 // A negative index counts from the end.
 static inline int from_end(int index, int length)
 {
@@ -39,13 +59,17 @@ static void claim_cells(
     const int* restrict cells,
     unsigned* restrict taken, int taken_shape0,
     float* restrict prices, int prices_shape0,
-    unsigned* restrict claims, int first, int count)
+    unsigned* restrict claims, int first, int count, bool owns_claims)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int cell = cells[(long long)first + lane];
         const unsigned old = atomic_exchange_uint32(&taken[from_end(cell, taken_shape0)], 1u);
         if (old == 0u) {
-            __atomic_fetch_add(claims, 1u, __ATOMIC_RELAXED);
+            if (owns_claims) {
+                claims[0] += 1u;
+            } else {
+                __atomic_fetch_add(claims, 1u, __ATOMIC_RELAXED);
+            }
             const float old_2 =
                 atomic_cas_float32(&prices[from_end(cell, prices_shape0)], 8.0f, 4.0f);
             if (old_2 < 0.0f) {
@@ -57,8 +81,9 @@ static void claim_cells(
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
+// `owned` has a bit for each array that it only updates, set if no other thread touches that.
 int claim_cells_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* cells = *(const int* const*)arguments[0];
     unsigned* taken = *(unsigned* const*)arguments[1];
@@ -70,9 +95,22 @@ int claim_cells_entry(const char (*arguments)[8], const long long* extent, long 
     (void)extent;
     while (begin < end) {
         long long length_2 = end - begin < 65536 ? end - begin : 65536;
-        claim_cells(cells, taken, taken_shape0, prices, prices_shape0, claims, at[0], length_2);
+        claim_cells(cells, taken, taken_shape0, prices, prices_shape0, claims, at[0], length_2,
+            owned & 0x1);
         begin += length_2;
         at[0] += length_2;
     }
     return 0;
+}
+
+// A thread may work on a `copy` of such an array, which starts as the `seed`. This makes the same
+// changes to the array: atomically, unless no other thread touches it.
+void polykern_merge_claim_cells_entry(int number, void* array, const void* copy, const void* seed,
+    long long bytes, bool alone)
+{
+    switch (number) {
+    case 0:
+        merge_sum_uint32(array, copy, seed, 0, bytes / 4, 1, alone);
+        break;
+    }
 }

@@ -37,12 +37,13 @@ static void classify(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int classify_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* readings = *(const int* const*)arguments[0];
     const int fallback = *(int const*)arguments[1];
     signed char* grades = *(signed char* const*)arguments[2];
     int* values = *(int* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -89,9 +89,10 @@ static void collatz(unsigned short* restrict lengths, int first, int count)
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int collatz_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     unsigned short* lengths = *(unsigned short* const*)arguments[0];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -28,11 +28,12 @@ static void compensated_sum(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int compensated_sum_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     const int x_shape1 = *(int const*)arguments[1];
     float* sums = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -226,7 +226,7 @@ static void compose_maps(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int compose_maps_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned* scale = *(const unsigned* const*)arguments[0];
     const int scale_shape1 = *(int const*)arguments[1];
@@ -235,6 +235,7 @@ int compose_maps_entry(const char (*arguments)[8], const long long* extent, long
     unsigned* out = *(unsigned* const*)arguments[4];
     const int out_shape1 = *(int const*)arguments[5];
     const int out_shape2 = *(int const*)arguments[6];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

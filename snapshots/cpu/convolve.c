@@ -67,7 +67,7 @@ static void convolve(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int convolve_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* images = *(const float* const*)arguments[0];
     const int images_shape1 = *(int const*)arguments[1];
@@ -81,6 +81,7 @@ int convolve_entry(const char (*arguments)[8], const long long* extent, long lon
     const int out_shape1 = *(int const*)arguments[9];
     const int out_shape2 = *(int const*)arguments[10];
     const int out_shape3 = *(int const*)arguments[11];
+    (void)owned;
     long long at[4] = {0};
     for (long long rest = begin, axis = 3; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -21,17 +21,57 @@ static inline float atomic_add_float32(float* place, float value)
     return old;
 }
 
+// What no other thread has changed takes the copy's very bits, as if there had been no copy.
+static inline unsigned merged_sum_float32(unsigned now, unsigned copy, unsigned seed)
+{
+    const union { unsigned bits[3]; float values[3]; } given = {{now, copy, seed}};
+    const float theirs = given.values[0], ours = given.values[1], start = given.values[2];
+    const union { float value; unsigned bits; } both = {theirs + (ours - start)};
+    return now == seed ? copy : both.bits;
+}
+
+static inline void merge_sum_float32(unsigned* restrict array, const unsigned* copy,
+    const unsigned* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned now = array[k];
+            array[k] = merged_sum_float32(now, copy[k], seed[k]);
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = merged_sum_float32(now, copy[k], seed[k]);
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
 // A negative index counts from the end.
 static inline int from_end(int index, int length)
 {
     return index < 0 ? index + length : index;
 }
 
+// Keeps a sum from being fused with this value, so that it rounds as an atomic one does.
+static inline float settled_float32(float value)
+{
+#ifdef __x86_64__
+    __asm__("" : "+x"(value));
+#else
+    __asm__("" : "+r"(value));
+#endif
+    return value;
+}
+
 // Short rows: one that is owned, and one that many work-items update.
 static void deposit(
     float* restrict x, const float* restrict v, const int* restrict cells,
     float* restrict grid, int grid_shape0, int grid_shape1,
-    float dt, int first, int count)
+    float dt, int first, int count, bool owns_grid)
 {
     for (int lane = 0; lane < count; ++lane) {
         const float b_f0 = v[first * 3 + 3 * (long long)lane];
@@ -48,15 +88,28 @@ static void deposit(
         const float value_f0_2 = v[first * 3 + 3 * (long long)lane];
         const float value_f1_2 = v[first * 3 + 1 + 3 * (long long)lane];
         const float value_f2_2 = v[first * 3 + 2 + 3 * (long long)lane];
-        atomic_add_float32(&grid[(index * grid_shape1 + index_2) * 3], value_f0_2);
-        atomic_add_float32(&grid[(index * grid_shape1 + index_2) * 3 + 1], value_f1_2);
-        atomic_add_float32(&grid[(index * grid_shape1 + index_2) * 3 + 2], value_f2_2);
+        if (owns_grid) {
+            grid[(index * grid_shape1 + index_2) * 3] += settled_float32(value_f0_2);
+        } else {
+            atomic_add_float32(&grid[(index * grid_shape1 + index_2) * 3], value_f0_2);
+        }
+        if (owns_grid) {
+            grid[(index * grid_shape1 + index_2) * 3 + 1] += settled_float32(value_f1_2);
+        } else {
+            atomic_add_float32(&grid[(index * grid_shape1 + index_2) * 3 + 1], value_f1_2);
+        }
+        if (owns_grid) {
+            grid[(index * grid_shape1 + index_2) * 3 + 2] += settled_float32(value_f2_2);
+        } else {
+            atomic_add_float32(&grid[(index * grid_shape1 + index_2) * 3 + 2], value_f2_2);
+        }
     }
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
+// `owned` has a bit for each array that it only updates, set if no other thread touches that.
 int deposit_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     float* x = *(float* const*)arguments[0];
     const float* v = *(const float* const*)arguments[1];
@@ -69,9 +122,21 @@ int deposit_entry(const char (*arguments)[8], const long long* extent, long long
     (void)extent;
     while (begin < end) {
         long long length_2 = end - begin < 65536 ? end - begin : 65536;
-        deposit(x, v, cells, grid, grid_shape0, grid_shape1, dt, at[0], length_2);
+        deposit(x, v, cells, grid, grid_shape0, grid_shape1, dt, at[0], length_2, owned & 0x1);
         begin += length_2;
         at[0] += length_2;
     }
     return 0;
+}
+
+// A thread may work on a `copy` of such an array, which starts as the `seed`. This makes the same
+// changes to the array: atomically, unless no other thread touches it.
+void polykern_merge_deposit_entry(int number, void* array, const void* copy, const void* seed,
+    long long bytes, bool alone)
+{
+    switch (number) {
+    case 0:
+        merge_sum_float32(array, copy, seed, 0, bytes / 4, 1, alone);
+        break;
+    }
 }

@@ -19,11 +19,12 @@ static void double_then_add(const float* source, float* doubled, float* total, i
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int double_then_add_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* source = *(const float* const*)arguments[0];
     float* doubled = *(float* const*)arguments[1];
     float* total = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

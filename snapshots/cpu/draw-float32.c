@@ -154,12 +154,14 @@ static void draw(
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
-int draw_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end)
+int draw_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end,
+    unsigned long long owned)
 {
     const int seed = *(int const*)arguments[0];
     unsigned* bits = *(unsigned* const*)arguments[1];
     float* uniform_ = *(float* const*)arguments[2];
     float* normal = *(float* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -712,11 +712,12 @@ static void elementary(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int elementary_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const double* x = *(const double* const*)arguments[0];
     double* out = *(double* const*)arguments[1];
     const int out_shape1 = *(int const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

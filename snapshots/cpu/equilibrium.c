@@ -46,7 +46,7 @@ static void equilibrium(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int equilibrium_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* density = *(const float* const*)arguments[0];
     const int density_shape1 = *(int const*)arguments[1];
@@ -56,6 +56,7 @@ int equilibrium_entry(const char (*arguments)[8], const long long* extent, long 
     float* populations = *(float* const*)arguments[5];
     const int populations_shape1 = *(int const*)arguments[6];
     const int populations_shape2 = *(int const*)arguments[7];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -20,12 +20,13 @@ static void expose(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int expose_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned char* pixels = *(const unsigned char* const*)arguments[0];
     float* out = *(float* const*)arguments[1];
     const float gain = *(float const*)arguments[2];
     const float* GAMMA_TABLE = *(const float* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

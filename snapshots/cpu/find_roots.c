@@ -95,12 +95,13 @@ static void find_roots(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int find_roots_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* parents = *(const int* const*)arguments[0];
     const int parents_shape1 = *(int const*)arguments[1];
     int* roots = *(int* const*)arguments[2];
     const int roots_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

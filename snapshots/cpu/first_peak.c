@@ -33,12 +33,13 @@ static void first_peak(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int first_peak_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* signals = *(const float* const*)arguments[0];
     const int signals_shape1 = *(int const*)arguments[1];
     const float threshold = *(float const*)arguments[2];
     int* peaks = *(int* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

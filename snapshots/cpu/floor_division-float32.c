@@ -79,12 +79,13 @@ static void floor_division(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int floor_division_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* a = *(const float* const*)arguments[0];
     const float* b = *(const float* const*)arguments[1];
     float* out = *(float* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

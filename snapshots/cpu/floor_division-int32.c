@@ -54,12 +54,13 @@ static void floor_division(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int floor_division_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* a = *(const int* const*)arguments[0];
     const int* b = *(const int* const*)arguments[1];
     int* out = *(int* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

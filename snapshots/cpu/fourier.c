@@ -147,12 +147,13 @@ static void fourier(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int fourier_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* signals = *(const float* const*)arguments[0];
     const int signals_shape1 = *(int const*)arguments[1];
     complex64* spectra = *(complex64* const*)arguments[2];
     const int spectra_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

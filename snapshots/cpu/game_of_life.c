@@ -50,7 +50,7 @@ static void game_of_life(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int game_of_life_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned char* alive = *(const unsigned char* const*)arguments[0];
     const int alive_shape0 = *(int const*)arguments[1];
@@ -58,6 +58,7 @@ int game_of_life_entry(const char (*arguments)[8], const long long* extent, long
     const bool wraps = *(bool const*)arguments[3];
     unsigned char* out = *(unsigned char* const*)arguments[4];
     const int out_shape1 = *(int const*)arguments[5];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest_2 = begin, axis = 1; rest_2 > 0 && axis >= 0; --axis) {
         at[axis] = rest_2 % extent[axis];

@@ -45,7 +45,7 @@ static void gather_rows(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int gather_rows_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* table = *(const float* const*)arguments[0];
     const long long table_shape0 = *(long long const*)arguments[1];
@@ -55,6 +55,7 @@ int gather_rows_entry(const char (*arguments)[8], const long long* extent, long 
     const long long out_shape1 = *(long long const*)arguments[5];
     long long* addresses = *(long long* const*)arguments[6];
     const long long addresses_shape1 = *(long long const*)arguments[7];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -55,7 +55,7 @@ static void gravity(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int gravity_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* positions = *(const float* const*)arguments[0];
     const int positions_shape1 = *(int const*)arguments[1];
@@ -63,6 +63,7 @@ int gravity_entry(const char (*arguments)[8], const long long* extent, long long
     const int masses_shape0 = *(int const*)arguments[3];
     float* accelerations = *(float* const*)arguments[4];
     const int accelerations_shape1 = *(int const*)arguments[5];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -78,12 +78,13 @@ static void group_extremes(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int group_extremes_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     const int x_shape0 = *(int const*)arguments[1];
     float* out = *(float* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -137,13 +137,14 @@ static void half_arithmetic(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int half_arithmetic_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const bfloat16_bits* x = *(const bfloat16_bits* const*)arguments[0];
     const bfloat16_bits* y = *(const bfloat16_bits* const*)arguments[1];
     const bfloat16_bits gain_bf16 = *(bfloat16_bits const*)arguments[2];
     bfloat16_bits* out = *(bfloat16_bits* const*)arguments[3];
     const int out_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -138,13 +138,14 @@ static void half_arithmetic(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int half_arithmetic_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float16_bits* x = *(const float16_bits* const*)arguments[0];
     const float16_bits* y = *(const float16_bits* const*)arguments[1];
     const float16_bits gain_f16 = *(float16_bits const*)arguments[2];
     float16_bits* out = *(float16_bits* const*)arguments[3];
     const int out_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -49,11 +49,12 @@ static void hash_insert(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int hash_insert_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* keys = *(const int* const*)arguments[0];
     int* slots = *(int* const*)arguments[1];
     const int slots_shape0 = *(int const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

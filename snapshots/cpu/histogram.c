@@ -21,10 +21,30 @@ static inline int crosses_below(long long value, unsigned slope, long long limit
     return more < (unsigned)(stop - start) ? start + (int)more + 1 : stop;
 }
 
+static inline void merge_sum_int32(unsigned* restrict array, const unsigned* copy,
+    const unsigned* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned now = array[k];
+            array[k] = now + (copy[k] - seed[k]);
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = now + (copy[k] - seed[k]);
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
 // Count in shared memory first, so that few atomics reach the global bins.
 static void histogram(
     const unsigned char* restrict values, int values_shape0,
-    int* restrict counts, int group, int groups, int count)
+    int* restrict counts, int group, int groups, int count, bool owns_counts)
 {
     _Alignas(64) int bins[32][256];
     for (int member = 0; member < count; ++member) {
@@ -82,25 +102,30 @@ static void histogram(
             }
         }
     }
-    // barrier
-    for (long long b_base = 0; b_base < BINS; b_base += 128) {
-        int stop = 128;
-        stop = crosses_below(b_base, 1, BINS, 0, stop);
-        if (b_base < (long long)BINS) {
-            for (int lane = 0; lane < stop; ++lane) {
-                int total = bins[0][(long long)(int)b_base + lane];
-                for (int member_2 = 1; member_2 < count; ++member_2) {
-                    total += bins[member_2][(long long)(int)b_base + lane];
+    for (int member = 0; member < count; ++member) {
+        // barrier
+        for (long long b_base = 0; b_base < BINS; b_base += 128) {
+            int stop = 128;
+            stop = crosses_below(b_base, 1, BINS, 0, stop);
+            if (b_base < (long long)BINS) {
+                for (int lane = 0; lane < stop; ++lane) {
+                    if (owns_counts) {
+                        counts[(long long)(int)b_base + lane] +=
+                            bins[member][(long long)(int)b_base + lane];
+                    } else {
+                        __atomic_fetch_add(&counts[(long long)(int)b_base + lane],
+                            bins[member][(long long)(int)b_base + lane], __ATOMIC_RELAXED);
+                    }
                 }
-                __atomic_fetch_add(&counts[(long long)(int)b_base + lane], total, __ATOMIC_RELAXED);
             }
         }
     }
 }
 
 // Runs the groups from `begin` to `end`, in row-major order.
+// `owned` has a bit for each array that it only updates, set if no other thread touches that.
 int histogram_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned char* values = *(const unsigned char* const*)arguments[0];
     const int values_shape0 = *(int const*)arguments[1];
@@ -109,9 +134,21 @@ int histogram_entry(const char (*arguments)[8], const long long* extent, long lo
     (void)extent;
     while (begin < end) {
         long long length = end - begin < 32 ? end - begin : 32;
-        histogram(values, values_shape0, counts, at[0], extent[0], length);
+        histogram(values, values_shape0, counts, at[0], extent[0], length, owned & 0x1);
         begin += length;
         at[0] += length;
     }
     return 0;
+}
+
+// A thread may work on a `copy` of such an array, which starts as the `seed`. This makes the same
+// changes to the array: atomically, unless no other thread touches it.
+void polykern_merge_histogram_entry(int number, void* array, const void* copy, const void* seed,
+    long long bytes, bool alone)
+{
+    switch (number) {
+    case 0:
+        merge_sum_int32(array, copy, seed, 0, bytes / 4, 1, alone);
+        break;
+    }
 }

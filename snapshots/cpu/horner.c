@@ -46,12 +46,13 @@ static void horner(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int horner_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* coefficients = *(const float* const*)arguments[0];
     const int coefficients_shape0 = *(int const*)arguments[1];
     const float* x = *(const float* const*)arguments[2];
     float* y = *(float* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

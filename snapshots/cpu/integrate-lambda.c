@@ -86,12 +86,13 @@ static void integrate(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int integrate_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* lows = *(const float* const*)arguments[0];
     const float* highs = *(const float* const*)arguments[1];
     float* areas = *(float* const*)arguments[2];
     const float decay = *(float const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -65,12 +65,13 @@ static void julia(
 
 // Runs the work-items from `begin` to `end_2`, in row-major order.
 int julia_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end_2)
+    long long end_2, unsigned long long owned)
 {
     const complex128* start = *(const complex128* const*)arguments[0];
     const double c_real = *(double const*)arguments[1];
     const double c_imag = *(double const*)arguments[2];
     complex128* end = *(complex128* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end_2) {

@@ -65,12 +65,13 @@ static void julia(
 
 // Runs the work-items from `begin` to `end_2`, in row-major order.
 int julia_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end_2)
+    long long end_2, unsigned long long owned)
 {
     const complex64* start = *(const complex64* const*)arguments[0];
     const float c_real = *(float const*)arguments[1];
     const float c_imag = *(float const*)arguments[2];
     complex64* end = *(complex64* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end_2) {

@@ -31,12 +31,13 @@ static void keep_positive(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int keep_positive_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     int* count = *(int* const*)arguments[1];
     float* kept = *(float* const*)arguments[2];
     const int kept_shape0 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -45,13 +45,14 @@ static void last_one_sums(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int last_one_sums_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* x = *(const int* const*)arguments[0];
     const int x_shape0 = *(int const*)arguments[1];
     int* squares = *(int* const*)arguments[2];
     const int squares_shape0 = *(int const*)arguments[3];
     int* state = *(int* const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

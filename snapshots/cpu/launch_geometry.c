@@ -52,12 +52,13 @@ static void launch_geometry(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int launch_geometry_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     int* out = *(int* const*)arguments[0];
     const int out_shape1 = *(int const*)arguments[1];
     const int out_shape2 = *(int const*)arguments[2];
     const int out_shape3 = *(int const*)arguments[3];
+    (void)owned;
     long long at[3] = {0};
     for (long long rest = begin, axis = 2; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -111,13 +111,14 @@ static void mandelbrot(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int mandelbrot_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* xs = *(const float* const*)arguments[0];
     const float* ys = *(const float* const*)arguments[1];
     const int limit = *(int const*)arguments[2];
     int* steps = *(int* const*)arguments[3];
     const int steps_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

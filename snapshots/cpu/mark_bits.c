@@ -8,6 +8,66 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
+static inline void merge_or_uint32(unsigned* restrict array, const unsigned* copy,
+    const unsigned* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned now = array[k];
+            array[k] = now == seed[k] ? copy[k] : now | copy[k];
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = now == seed[k] ? copy[k] : now | copy[k];
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
+static inline void merge_and_uint32(unsigned* restrict array, const unsigned* copy,
+    const unsigned* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned now = array[k];
+            array[k] = now == seed[k] ? copy[k] : now & copy[k];
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = now == seed[k] ? copy[k] : now & copy[k];
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
+static inline void merge_xor_uint32(unsigned* restrict array, const unsigned* copy,
+    const unsigned* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned now = array[k];
+            array[k] = now ^ copy[k] ^ seed[k];
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = now ^ copy[k] ^ seed[k];
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
 // A negative index counts from the end.
 static inline int from_end(int index, int length)
 {
@@ -20,21 +80,34 @@ static void mark_bits(
     unsigned* restrict seen, int seen_shape0,
     unsigned* restrict unseen, int unseen_shape0,
     unsigned* restrict odd, int odd_shape0,
-    int first, int count)
+    int first, int count, bool owns_seen, bool owns_unseen, bool owns_odd)
 {
     for (int lane = 0; lane < count; ++lane) {
         const int member = members[(long long)first + lane];
         const int word = member >> 5;
         const unsigned bit = 1u << (member & 31 & 31);
-        __atomic_fetch_or(&seen[from_end(word, seen_shape0)], bit, __ATOMIC_RELAXED);
-        __atomic_fetch_and(&unseen[from_end(word, unseen_shape0)], ~bit, __ATOMIC_RELAXED);
-        __atomic_fetch_xor(&odd[from_end(word, odd_shape0)], bit, __ATOMIC_RELAXED);
+        if (owns_seen) {
+            seen[from_end(word, seen_shape0)] |= bit;
+        } else {
+            __atomic_fetch_or(&seen[from_end(word, seen_shape0)], bit, __ATOMIC_RELAXED);
+        }
+        if (owns_unseen) {
+            unseen[from_end(word, unseen_shape0)] &= ~bit;
+        } else {
+            __atomic_fetch_and(&unseen[from_end(word, unseen_shape0)], ~bit, __ATOMIC_RELAXED);
+        }
+        if (owns_odd) {
+            odd[from_end(word, odd_shape0)] ^= bit;
+        } else {
+            __atomic_fetch_xor(&odd[from_end(word, odd_shape0)], bit, __ATOMIC_RELAXED);
+        }
     }
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
+// `owned` has a bit for each array that it only updates, set if no other thread touches that.
 int mark_bits_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* members = *(const int* const*)arguments[0];
     unsigned* seen = *(unsigned* const*)arguments[1];
@@ -48,9 +121,27 @@ int mark_bits_entry(const char (*arguments)[8], const long long* extent, long lo
     while (begin < end) {
         long long length_2 = end - begin < 65536 ? end - begin : 65536;
         mark_bits(members, seen, seen_shape0, unseen, unseen_shape0, odd, odd_shape0, at[0],
-            length_2);
+            length_2, owned & 0x1, owned & 0x2, owned & 0x4);
         begin += length_2;
         at[0] += length_2;
     }
     return 0;
+}
+
+// A thread may work on a `copy` of such an array, which starts as the `seed`. This makes the same
+// changes to the array: atomically, unless no other thread touches it.
+void polykern_merge_mark_bits_entry(int number, void* array, const void* copy, const void* seed,
+    long long bytes, bool alone)
+{
+    switch (number) {
+    case 0:
+        merge_or_uint32(array, copy, seed, 0, bytes / 4, 1, alone);
+        break;
+    case 1:
+        merge_and_uint32(array, copy, seed, 0, bytes / 4, 1, alone);
+        break;
+    case 2:
+        merge_xor_uint32(array, copy, seed, 0, bytes / 4, 1, alone);
+        break;
+    }
 }

@@ -147,7 +147,7 @@ static void matmul(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int matmul_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const double* a = *(const double* const*)arguments[0];
     const int a_shape0 = *(int const*)arguments[1];
@@ -156,6 +156,7 @@ int matmul_entry(const char (*arguments)[8], const long long* extent, long long 
     const int b_shape1 = *(int const*)arguments[4];
     double* c = *(double* const*)arguments[5];
     const int c_shape1 = *(int const*)arguments[6];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -37,12 +37,13 @@ static void median_filter(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int median_filter_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned char* image = *(const unsigned char* const*)arguments[0];
     const int image_shape1 = *(int const*)arguments[1];
     unsigned char* out = *(unsigned char* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

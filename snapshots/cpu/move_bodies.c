@@ -39,10 +39,11 @@ static void move_bodies(bodies_record* restrict bodies, float dt, int first, int
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int move_bodies_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     bodies_record* bodies = *(bodies_record* const*)arguments[0];
     const float dt = *(float const*)arguments[1];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -105,11 +105,12 @@ static void nearest_cells(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int nearest_cells_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* points = *(const float* const*)arguments[0];
     int* cells = *(int* const*)arguments[1];
     float* gaps = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

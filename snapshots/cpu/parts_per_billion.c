@@ -30,11 +30,12 @@ static void parts_per_billion(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int parts_per_billion_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* counts = *(const int* const*)arguments[0];
     const int total = *(int const*)arguments[1];
     int* out = *(int* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -40,11 +40,12 @@ static void pascal_row(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int pascal_row_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* rows = *(const int* const*)arguments[0];
     int* out = *(int* const*)arguments[1];
     const int out_shape1 = *(int const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -59,7 +59,7 @@ static void periodic_gradient(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int periodic_gradient_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* field = *(const float* const*)arguments[0];
     const int field_shape1 = *(int const*)arguments[1];
@@ -67,6 +67,7 @@ int periodic_gradient_entry(const char (*arguments)[8], const long long* extent,
     float* out = *(float* const*)arguments[3];
     const int out_shape1 = *(int const*)arguments[4];
     const int out_shape2 = *(int const*)arguments[5];
+    (void)owned;
     long long at[3] = {0};
     for (long long rest_2 = begin, axis = 2; rest_2 > 0 && axis >= 0; --axis) {
         at[axis] = rest_2 % extent[axis];

@@ -30,13 +30,14 @@ static void pick_channel(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int pick_channel_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* red = *(const float* const*)arguments[0];
     const float* green = *(const float* const*)arguments[1];
     const float* blue = *(const float* const*)arguments[2];
     const int* choices = *(const int* const*)arguments[3];
     float* out = *(float* const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -38,7 +38,7 @@ static void pixel_shuffle(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int pixel_shuffle_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const short* x = *(const short* const*)arguments[0];
     const int x_shape1 = *(int const*)arguments[1];
@@ -48,6 +48,7 @@ int pixel_shuffle_entry(const char (*arguments)[8], const long long* extent, lon
     const int out_shape1 = *(int const*)arguments[5];
     const int out_shape2 = *(int const*)arguments[6];
     const int out_shape3 = *(int const*)arguments[7];
+    (void)owned;
     long long at[6] = {0};
     for (long long rest = begin, axis = 5; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

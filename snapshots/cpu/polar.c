@@ -703,11 +703,13 @@ static void polar(
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
-int polar_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end)
+int polar_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end,
+    unsigned long long owned)
 {
     const float* a = *(const float* const*)arguments[0];
     float* rotation = *(float* const*)arguments[1];
     float* inverse = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -31,10 +31,12 @@ static void pool(const signed char* restrict x, signed char* restrict out, int f
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
-int pool_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end)
+int pool_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end,
+    unsigned long long owned)
 {
     const signed char* x = *(const signed char* const*)arguments[0];
     signed char* out = *(signed char* const*)arguments[1];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

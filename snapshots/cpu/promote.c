@@ -66,7 +66,7 @@ static void promote(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int promote_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const signed char* small = *(const signed char* const*)arguments[0];
     const unsigned char* byte = *(const unsigned char* const*)arguments[1];
@@ -76,6 +76,7 @@ int promote_entry(const char (*arguments)[8], const long long* extent, long long
     const int whole_shape1 = *(int const*)arguments[5];
     float* real = *(float* const*)arguments[6];
     const int real_shape1 = *(int const*)arguments[7];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

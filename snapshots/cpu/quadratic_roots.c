@@ -389,7 +389,7 @@ static void quadratic_roots(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int quadratic_roots_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const complex64* b = *(const complex64* const*)arguments[0];
     const int b_stride0 = *(int const*)arguments[1];
@@ -397,6 +397,7 @@ int quadratic_roots_entry(const char (*arguments)[8], const long long* extent, l
     complex64* roots = *(complex64* const*)arguments[3];
     const int roots_shape1 = *(int const*)arguments[4];
     float* phases = *(float* const*)arguments[5];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -43,12 +43,13 @@ static void quantise(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int quantise_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     const float scale = *(float const*)arguments[1];
     signed char* codes = *(signed char* const*)arguments[2];
     float* restored = *(float* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

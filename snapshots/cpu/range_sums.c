@@ -48,13 +48,14 @@ static void range_sums(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int range_sums_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* starts = *(const int* const*)arguments[0];
     const int* stops = *(const int* const*)arguments[1];
     const int* steps = *(const int* const*)arguments[2];
     int* sums = *(int* const*)arguments[3];
     const int sums_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

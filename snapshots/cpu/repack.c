@@ -37,11 +37,12 @@ static void repack(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int repack_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const source_record* source = *(const source_record* const*)arguments[0];
     const int source_shape0 = *(int const*)arguments[1];
     out_record* out = *(out_record* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -63,13 +63,14 @@ static void requantise(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int requantise_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     const float8_e5m2_bits* codes = *(const float8_e5m2_bits* const*)arguments[1];
     const float scale = *(float const*)arguments[2];
     float8_e5m2_bits* rounded = *(float8_e5m2_bits* const*)arguments[3];
     float* widened = *(float* const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

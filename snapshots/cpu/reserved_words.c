@@ -37,13 +37,14 @@ static void reserved_words(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int reserved_words_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* kernel_2 = *(const float* const*)arguments[0];
     const float* texture = *(const float* const*)arguments[1];
     const float half_ = *(float const*)arguments[2];
     float* out = *(float* const*)arguments[3];
     const int out_shape0_2 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

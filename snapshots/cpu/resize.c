@@ -90,7 +90,7 @@ static void resize(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int resize_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* image = *(const float* const*)arguments[0];
     const int image_shape0 = *(int const*)arguments[1];
@@ -98,6 +98,7 @@ int resize_entry(const char (*arguments)[8], const long long* extent, long long 
     const float scale = *(float const*)arguments[3];
     float* out = *(float* const*)arguments[4];
     const int out_shape1 = *(int const*)arguments[5];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -27,10 +27,11 @@ static void reverse_fours(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int reverse_fours_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const long long* x = *(const long long* const*)arguments[0];
     long long* out = *(long long* const*)arguments[1];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

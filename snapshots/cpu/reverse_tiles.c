@@ -47,12 +47,13 @@ static void reverse_tiles(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int reverse_tiles_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const signed char* sources_0 = *(const signed char* const*)arguments[0];
     const float* sources_1 = *(const float* const*)arguments[1];
     const unsigned long long* sources_2 = *(const unsigned long long* const*)arguments[2];
     out_record* out = *(out_record* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -87,13 +87,14 @@ static void rms_norm(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int rms_norm_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const bfloat16_bits* x = *(const bfloat16_bits* const*)arguments[0];
     const int x_shape1 = *(int const*)arguments[1];
     const float16_bits* weights = *(const float16_bits* const*)arguments[2];
     float16_bits* out = *(float16_bits* const*)arguments[3];
     const int out_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -41,11 +41,12 @@ static void rotate_rows(float* restrict x, int x_shape1, const int* restrict tur
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int rotate_rows_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     float* x = *(float* const*)arguments[0];
     const int x_shape1 = *(int const*)arguments[1];
     const int* turns = *(const int* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

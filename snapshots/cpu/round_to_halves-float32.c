@@ -62,12 +62,13 @@ static void round_to_halves(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int round_to_halves_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     float16_bits* halves = *(float16_bits* const*)arguments[1];
     bfloat16_bits* brains = *(bfloat16_bits* const*)arguments[2];
     unsigned short* bits = *(unsigned short* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -107,13 +107,14 @@ static void rounding(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int rounding_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     int* whole = *(int* const*)arguments[1];
     const int whole_shape1 = *(int const*)arguments[2];
     float* real = *(float* const*)arguments[3];
     const int real_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -30,12 +30,13 @@ static void row_argmax(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int row_argmax_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* scores = *(const float* const*)arguments[0];
     const int scores_shape1 = *(int const*)arguments[1];
     long long* labels = *(long long* const*)arguments[2];
     float* best_scores = *(float* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

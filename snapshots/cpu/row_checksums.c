@@ -29,12 +29,13 @@ static void row_checksums(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int row_checksums_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned char* rows = *(const unsigned char* const*)arguments[0];
     const int rows_shape1 = *(int const*)arguments[1];
     int* totals = *(int* const*)arguments[2];
     int* checksums = *(int* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

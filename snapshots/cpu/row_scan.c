@@ -114,12 +114,13 @@ static void row_scan(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int row_scan_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* x = *(const int* const*)arguments[0];
     const int x_shape1 = *(int const*)arguments[1];
     int* out = *(int* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -194,7 +194,7 @@ static void running_sums(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int running_sums_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* x = *(const int* const*)arguments[0];
     const int x_shape1 = *(int const*)arguments[1];
@@ -202,6 +202,7 @@ int running_sums_entry(const char (*arguments)[8], const long long* extent, long
     const int inclusive_shape1 = *(int const*)arguments[3];
     int* exclusive = *(int* const*)arguments[4];
     const int exclusive_shape1 = *(int const*)arguments[5];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

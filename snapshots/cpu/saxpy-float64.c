@@ -16,11 +16,13 @@ static void saxpy(double a, const double* restrict x, double* restrict y, int fi
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
-int saxpy_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end)
+int saxpy_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end,
+    unsigned long long owned)
 {
     const double a = *(double const*)arguments[0];
     const double* x = *(const double* const*)arguments[1];
     double* y = *(double* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

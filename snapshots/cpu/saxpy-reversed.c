@@ -20,13 +20,15 @@ static void saxpy(
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
-int saxpy_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end)
+int saxpy_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end,
+    unsigned long long owned)
 {
     const float a = *(float const*)arguments[0];
     const float* x = *(const float* const*)arguments[1];
     const int x_stride0 = *(int const*)arguments[2];
     float* y = *(float* const*)arguments[3];
     const int y_stride0 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

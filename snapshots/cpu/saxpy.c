@@ -16,11 +16,13 @@ static void saxpy(float a, const float* restrict x, float* restrict y, int first
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
-int saxpy_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end)
+int saxpy_entry(const char (*arguments)[8], const long long* extent, long long begin, long long end,
+    unsigned long long owned)
 {
     const float a = *(float const*)arguments[0];
     const float* x = *(const float* const*)arguments[1];
     float* y = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

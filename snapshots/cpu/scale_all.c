@@ -36,11 +36,12 @@ static void scale_all(float* restrict x, int x_shape0, int factor, int first, in
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int scale_all_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     float* x = *(float* const*)arguments[0];
     const int x_shape0 = *(int const*)arguments[1];
     const int factor = *(int const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -232,12 +232,13 @@ static void softmax(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int softmax_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* logits = *(const float* const*)arguments[0];
     const int logits_shape1 = *(int const*)arguments[1];
     float* out = *(float* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

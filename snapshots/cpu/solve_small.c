@@ -55,13 +55,14 @@ static void solve_small(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int solve_small_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* systems = *(const float* const*)arguments[0];
     const int systems_shape1 = *(int const*)arguments[1];
     const int systems_shape2 = *(int const*)arguments[2];
     float* solutions = *(float* const*)arguments[3];
     const int solutions_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -34,11 +34,12 @@ static void sortable_keys(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int sortable_keys_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     unsigned* keys = *(unsigned* const*)arguments[1];
     float* negated = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

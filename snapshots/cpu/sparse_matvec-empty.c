@@ -60,7 +60,7 @@ static void sparse_matvec(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int sparse_matvec_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const int* row_starts = *(const int* const*)arguments[0];
     const int* columns = *(const int* const*)arguments[1];
@@ -70,6 +70,7 @@ int sparse_matvec_entry(const char (*arguments)[8], const long long* extent, lon
     const float* x = *(const float* const*)arguments[5];
     const int x_shape0 = *(int const*)arguments[6];
     float* y = *(float* const*)arguments[7];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

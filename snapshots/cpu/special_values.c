@@ -99,7 +99,7 @@ static void special_values(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int special_values_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     const float* y = *(const float* const*)arguments[1];
@@ -109,6 +109,7 @@ int special_values_entry(const char (*arguments)[8], const long long* extent, lo
     unsigned char* flags = *(unsigned char* const*)arguments[5];
     const int flags_shape1 = *(int const*)arguments[6];
     const int flags_shape2 = *(int const*)arguments[7];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

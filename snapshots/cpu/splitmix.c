@@ -28,11 +28,12 @@ static void splitmix(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int splitmix_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned long long seed = *(unsigned long long const*)arguments[0];
     unsigned long long* bits = *(unsigned long long* const*)arguments[1];
     float* uniforms = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

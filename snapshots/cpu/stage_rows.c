@@ -66,12 +66,13 @@ static void stage_rows(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int stage_rows_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned short* x = *(const unsigned short* const*)arguments[0];
     const int x_shape1 = *(int const*)arguments[1];
     unsigned short* out = *(unsigned short* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -50,13 +50,14 @@ static void standardise_rows(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int standardise_rows_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     float* a = *(float* const*)arguments[0];
     const int a_shape1 = *(int const*)arguments[1];
     const float* weight = *(const float* const*)arguments[2];
     float* out = *(float* const*)arguments[3];
     const int out_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

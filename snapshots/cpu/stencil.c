@@ -62,13 +62,14 @@ static void stencil(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int stencil_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* u = *(const float* const*)arguments[0];
     const int u_shape0 = *(int const*)arguments[1];
     const int u_shape1 = *(int const*)arguments[2];
     float* out = *(float* const*)arguments[3];
     const int out_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -24,11 +24,12 @@ static void subgroup_geometry(int* restrict out, int out_shape1, int out_shape2,
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int subgroup_geometry_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     int* out = *(int* const*)arguments[0];
     const int out_shape1 = *(int const*)arguments[1];
     const int out_shape2 = *(int const*)arguments[2];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -203,11 +203,12 @@ static void subgroup_totals(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int subgroup_totals_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned* x = *(const unsigned* const*)arguments[0];
     unsigned* out = *(unsigned* const*)arguments[1];
     const int out_shape1 = *(int const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

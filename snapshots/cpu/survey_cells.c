@@ -107,7 +107,7 @@ static void survey_cells(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int survey_cells_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* heights = *(const float* const*)arguments[0];
     const int heights_shape1 = *(int const*)arguments[1];
@@ -116,6 +116,7 @@ int survey_cells_entry(const char (*arguments)[8], const long long* extent, long
     float* out = *(float* const*)arguments[4];
     const int out_shape1 = *(int const*)arguments[5];
     const int out_shape2 = *(int const*)arguments[6];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

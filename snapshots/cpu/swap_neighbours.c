@@ -25,10 +25,11 @@ static void swap_neighbours(const float* restrict x, float* restrict out, int gr
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int swap_neighbours_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     float* out = *(float* const*)arguments[1];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -100,11 +100,12 @@ static void take_tickets(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int take_tickets_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     bfloat16_bits* counters = *(bfloat16_bits* const*)arguments[0];
     bfloat16_bits* tickets = *(bfloat16_bits* const*)arguments[1];
     const int tickets_shape1 = *(int const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

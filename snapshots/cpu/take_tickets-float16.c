@@ -112,11 +112,12 @@ static void take_tickets(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int take_tickets_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     float16_bits* counters = *(float16_bits* const*)arguments[0];
     float16_bits* tickets = *(float16_bits* const*)arguments[1];
     const int tickets_shape1 = *(int const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -9,9 +9,15 @@
 #pragma clang diagnostic ignored "-Wpass-failed"  // vectorising is a wish, not a need
 #endif
 
-static inline int min_int32(int a, int b)
+static inline float atomic_add_float32(float* place, float value)
 {
-    return a < b ? a : b;
+    float old, next;
+    __atomic_load(place, &old, __ATOMIC_RELAXED);
+    do {
+        next = old + value;
+    } while (!__atomic_compare_exchange(place, &old, &next, true, __ATOMIC_RELAXED,
+        __ATOMIC_RELAXED));
+    return old;
 }
 
 static inline unsigned char atomic_cas_uint8(unsigned char* place, unsigned char expected,
@@ -64,6 +70,11 @@ static inline void atomic_add_int_float(int* address, float value)
     }
 }
 
+static inline int max_int32(int a, int b)
+{
+    return a > b ? a : b;
+}
+
 static inline int atomic_max_int32(int* place, int value)
 {
     int old, next;
@@ -78,78 +89,172 @@ static inline int atomic_max_int32(int* place, int value)
     return old;
 }
 
-static inline unsigned bitcast_float32_uint32(float a)
+// What no other thread has changed takes the copy's very bits, as if there had been no copy.
+static inline unsigned merged_sum_float32(unsigned now, unsigned copy, unsigned seed)
 {
-    const union { float from; unsigned to; } bits = {a};
-    return bits.to;
+    const union { unsigned bits[3]; float values[3]; } given = {{now, copy, seed}};
+    const float theirs = given.values[0], ours = given.values[1], start = given.values[2];
+    const union { float value; unsigned bits; } both = {theirs + (ours - start)};
+    return now == seed ? copy : both.bits;
 }
 
-static inline float atomic_add_float32(float* place, float value)
+static inline void merge_sum_float32(unsigned* restrict array, const unsigned* copy,
+    const unsigned* seed, int first, long long count, int step, bool alone)
 {
-    float old, next;
-    __atomic_load(place, &old, __ATOMIC_RELAXED);
-    do {
-        next = old + value;
-    } while (!__atomic_compare_exchange(place, &old, &next, true, __ATOMIC_RELAXED,
-        __ATOMIC_RELAXED));
-    return old;
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned now = array[k];
+            array[k] = merged_sum_float32(now, copy[k], seed[k]);
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = merged_sum_float32(now, copy[k], seed[k]);
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
+static inline void merge_sum_int64(unsigned long long* restrict array,
+    const unsigned long long* copy, const unsigned long long* seed, int first, long long count,
+    int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned long long now = array[k];
+            array[k] = now + (copy[k] - seed[k]);
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned long long now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = now + (copy[k] - seed[k]);
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
+static inline void merge_xor_uint8(unsigned char* restrict array, const unsigned char* copy,
+    const unsigned char* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned char now = array[k];
+            array[k] = now ^ copy[k] ^ seed[k];
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned char now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = now ^ copy[k] ^ seed[k];
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
+static inline void merge_or_bool(unsigned char* restrict array, const unsigned char* copy,
+    const unsigned char* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned char now = array[k];
+            array[k] = now == seed[k] ? copy[k] : now | copy[k];
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned char now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = now == seed[k] ? copy[k] : now | copy[k];
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
+}
+
+// What no other thread has changed takes the copy's very bits, as if there had been no copy.
+static inline unsigned merged_extreme_int32(unsigned now, unsigned copy, unsigned seed)
+{
+    const union { unsigned bits[3]; int values[3]; } given = {{now, copy, seed}};
+    const int theirs = given.values[0], ours = given.values[1], start = given.values[2];
+    const bool wins = ours < start ? ours < theirs : ours > theirs;
+    return (now == seed) | wins ? copy : now;
+}
+
+static inline void merge_extreme_int32(unsigned* restrict array, const unsigned* copy,
+    const unsigned* seed, int first, long long count, int step, bool alone)
+{
+    for (long long k = first; alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            const unsigned now = array[k];
+            array[k] = merged_extreme_int32(now, copy[k], seed[k]);
+        }
+    }
+    for (long long k = first; !alone && k < count; k += step) {
+        if (copy[k] != seed[k]) {
+            unsigned now = __atomic_load_n(&array[k], __ATOMIC_RELAXED), next;
+            do {
+                next = merged_extreme_int32(now, copy[k], seed[k]);
+            } while (!__atomic_compare_exchange_n(&array[k], &now, next, true, __ATOMIC_RELAXED,
+                __ATOMIC_RELAXED));
+        }
+    }
 }
 
 // Many work-items update each element, so each `+=` and its like is atomic.
 static void tally_votes(
     const unsigned short* restrict choices, const float* restrict weights, float* restrict total,
     long long* restrict counts, unsigned char* restrict odd, unsigned char* restrict seen,
-    int* restrict rounded, int* restrict last, int first, int count)
+    int* restrict rounded, int* restrict last, int first, int count, bool owns_total,
+    bool owns_counts, bool owns_odd, bool owns_seen, bool owns_rounded, bool owns_last)
 {
-    float subtotal = -0.0f;
-    const int bins_used = min_int32(count / 4, 4096);
-    _Alignas(64) long long bins[4096];
-    for (int bin = 0; bin < bins_used; ++bin) {
-        bins[bin] = 0;
-    }
-    _Alignas(64) unsigned char bins_2[4096];
-    for (int bin = 0; bin < bins_used; ++bin) {
-        bins_2[bin] = 0;
-    }
     for (int lane = 0; lane < count; ++lane) {
         const int i = first + lane;
         const unsigned short choice = choices[(long long)first + lane];
-        subtotal += weights[(long long)first + lane];
-        const int position = choice;
-        if ((unsigned)position < (unsigned)bins_used) {
-            bins[position] += 1;
+        if (owns_total) {
+            total[0] += weights[(long long)first + lane];
         } else {
-            __atomic_fetch_add(&counts[position], 1, __ATOMIC_RELAXED);
+            atomic_add_float32(total, weights[(long long)first + lane]);
         }
-        const int position_2 = choice;
-        if ((unsigned)position_2 < (unsigned)bins_used) {
-            bins_2[position_2] ^= 1;
+        if (owns_counts) {
+            counts[choice] += 1;
         } else {
-            __atomic_fetch_xor(&odd[position_2], 1, __ATOMIC_RELAXED);
+            __atomic_fetch_add(&counts[choice], 1, __ATOMIC_RELAXED);
         }
-        atomic_or_bool(&seen[choice], weights[(long long)first + lane] > 6.0f);
-        // each sum is a float, and is truncated
-        atomic_add_int_float(&rounded[choice], weights[(long long)first + lane]);
-        atomic_max_int32(last, i);
-    }
-    if (bitcast_float32_uint32(subtotal) != 0x80000000u) {
-        atomic_add_float32(total, subtotal);
-    }
-    for (int bin = 0; bin < bins_used; ++bin) {
-        if (bins[bin] != 0) {
-            __atomic_fetch_add(&counts[bin], bins[bin], __ATOMIC_RELAXED);
+        if (owns_odd) {
+            odd[choice] ^= 1;
+        } else {
+            __atomic_fetch_xor(&odd[choice], 1, __ATOMIC_RELAXED);
         }
-    }
-    for (int bin = 0; bin < bins_used; ++bin) {
-        if (bins_2[bin] != 0) {
-            __atomic_fetch_xor(&odd[bin], bins_2[bin], __ATOMIC_RELAXED);
+        if (owns_seen) {
+            seen[choice] = (seen[choice] != 0) | (weights[(long long)first + lane] > 6.0f);
+        } else {
+            atomic_or_bool(&seen[choice], weights[(long long)first + lane] > 6.0f);
+        }
+        if (owns_rounded) {  // each sum is a float, and is truncated
+            rounded[choice] = float32_to_int32(rounded[choice] + weights[(long long)first + lane]);
+        } else {
+            atomic_add_int_float(&rounded[choice], weights[(long long)first + lane]);
+        }
+        if (owns_last) {
+            last[0] = max_int32(last[0], i);
+        } else {
+            atomic_max_int32(last, i);
         }
     }
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
+// `owned` has a bit for each array that it only updates, set if no other thread touches that.
 int tally_votes_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned short* choices = *(const unsigned short* const*)arguments[0];
     const float* weights = *(const float* const*)arguments[1];
@@ -163,9 +268,34 @@ int tally_votes_entry(const char (*arguments)[8], const long long* extent, long 
     (void)extent;
     while (begin < end) {
         long long length = end - begin < 65536 ? end - begin : 65536;
-        tally_votes(choices, weights, total, counts, odd, seen, rounded, last, at[0], length);
+        tally_votes(choices, weights, total, counts, odd, seen, rounded, last, at[0], length,
+            owned & 0x1, owned & 0x2, owned & 0x4, owned & 0x8, owned & 0x10, owned & 0x20);
         begin += length;
         at[0] += length;
     }
     return 0;
+}
+
+// A thread may work on a `copy` of such an array, which starts as the `seed`. This makes the same
+// changes to the array: atomically, unless no other thread touches it.
+void polykern_merge_tally_votes_entry(int number, void* array, const void* copy, const void* seed,
+    long long bytes, bool alone)
+{
+    switch (number) {
+    case 0:
+        merge_sum_float32(array, copy, seed, 0, bytes / 4, 1, alone);
+        break;
+    case 1:
+        merge_sum_int64(array, copy, seed, 0, bytes / 8, 1, alone);
+        break;
+    case 2:
+        merge_xor_uint8(array, copy, seed, 0, bytes, 1, alone);
+        break;
+    case 3:
+        merge_or_bool(array, copy, seed, 0, bytes, 1, alone);
+        break;
+    case 5:
+        merge_extreme_int32(array, copy, seed, 0, bytes / 4, 1, alone);
+        break;
+    }
 }

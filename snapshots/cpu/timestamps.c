@@ -32,11 +32,12 @@ static void timestamps(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int timestamps_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const long long epoch = *(long long const*)arguments[0];
     const long long period = *(long long const*)arguments[1];
     long long* out = *(long long* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -114,13 +114,14 @@ static void trace_spheres(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int trace_spheres_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float light_x = *(float const*)arguments[0];
     const float light_y = *(float const*)arguments[1];
     const float light_z = *(float const*)arguments[2];
     float* image = *(float* const*)arguments[3];
     const int image_shape1 = *(int const*)arguments[4];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

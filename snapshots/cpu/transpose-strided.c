@@ -75,7 +75,7 @@ static void transpose(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int transpose_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* a = *(const float* const*)arguments[0];
     const int a_shape0 = *(int const*)arguments[1];
@@ -83,6 +83,7 @@ int transpose_entry(const char (*arguments)[8], const long long* extent, long lo
     const int a_stride0 = *(int const*)arguments[3];
     float* out = *(float* const*)arguments[4];
     const int out_stride0 = *(int const*)arguments[5];
+    (void)owned;
     long long at[2] = {0};
     for (long long rest = begin, axis = 1; rest > 0 && axis >= 0; --axis) {
         at[axis] = rest % extent[axis];

@@ -119,11 +119,12 @@ static void tree_sum(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int tree_sum_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     const int x_shape0 = *(int const*)arguments[1];
     float* partial_sums = *(float* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

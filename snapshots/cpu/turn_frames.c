@@ -396,12 +396,13 @@ static void turn_frames(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int turn_frames_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     float* frames = *(float* const*)arguments[0];
     const float* spin = *(const float* const*)arguments[1];
     float* axes = *(float* const*)arguments[2];
     const float dt = *(float const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -132,11 +132,12 @@ static void two_nearest(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int two_nearest_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const Vec3* points = *(const Vec3* const*)arguments[0];
     const int points_shape0 = *(int const*)arguments[1];
     Vec3* out = *(Vec3* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

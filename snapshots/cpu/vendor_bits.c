@@ -36,11 +36,12 @@ static void vendor_bits(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int vendor_bits_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     unsigned* words = *(unsigned* const*)arguments[0];
     const int words_shape1 = *(int const*)arguments[1];
     int* out = *(int* const*)arguments[2];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

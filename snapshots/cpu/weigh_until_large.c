@@ -46,12 +46,13 @@ static void weigh_until_large(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int weigh_until_large_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const float* x = *(const float* const*)arguments[0];
     const int x_shape1 = *(int const*)arguments[1];
     float* totals = *(float* const*)arguments[2];
     int* stops = *(int* const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -9,19 +9,32 @@
 
 static void wide_bits(
     const unsigned long long* restrict values, unsigned long long* restrict table, int first,
-    int count)
+    int count, bool owns_table)
 {
     for (int lane = 0; lane < count; ++lane) {
         const unsigned long long value = values[(long long)first + lane];
-        __atomic_fetch_and(table, value | 0xFF00FF00FF00FF00ULL, __ATOMIC_RELAXED);
-        __atomic_fetch_or(&table[1], value & 0xFF00FF00FF00FF00ULL, __ATOMIC_RELAXED);
-        __atomic_fetch_xor(&table[2], value, __ATOMIC_RELAXED);
+        if (owns_table) {
+            table[0] &= value | 0xFF00FF00FF00FF00ULL;
+        } else {
+            __atomic_fetch_and(table, value | 0xFF00FF00FF00FF00ULL, __ATOMIC_RELAXED);
+        }
+        if (owns_table) {
+            table[1] |= value & 0xFF00FF00FF00FF00ULL;
+        } else {
+            __atomic_fetch_or(&table[1], value & 0xFF00FF00FF00FF00ULL, __ATOMIC_RELAXED);
+        }
+        if (owns_table) {
+            table[2] ^= value;
+        } else {
+            __atomic_fetch_xor(&table[2], value, __ATOMIC_RELAXED);
+        }
     }
 }
 
 // Runs the work-items from `begin` to `end`, in row-major order.
+// `owned` has a bit for each array that it only updates, set if no other thread touches that.
 int wide_bits_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned long long* values = *(const unsigned long long* const*)arguments[0];
     unsigned long long* table = *(unsigned long long* const*)arguments[1];
@@ -29,7 +42,7 @@ int wide_bits_entry(const char (*arguments)[8], const long long* extent, long lo
     (void)extent;
     while (begin < end) {
         long long length = end - begin < 65536 ? end - begin : 65536;
-        wide_bits(values, table, at[0], length);
+        wide_bits(values, table, at[0], length, owned & 0x1);
         begin += length;
         at[0] += length;
     }

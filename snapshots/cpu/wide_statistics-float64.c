@@ -169,10 +169,11 @@ static void wide_statistics(const double* restrict values, double* restrict tabl
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int wide_statistics_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const double* values = *(const double* const*)arguments[0];
     double* table = *(double* const*)arguments[1];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -149,10 +149,11 @@ static void wide_statistics(const long long* restrict values, long long* restric
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int wide_statistics_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const long long* values = *(const long long* const*)arguments[0];
     long long* table = *(long long* const*)arguments[1];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -154,10 +154,11 @@ static void wide_statistics(
 
 // Runs the groups from `begin` to `end`, in row-major order.
 int wide_statistics_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const unsigned long long* values = *(const unsigned long long* const*)arguments[0];
     unsigned long long* table = *(unsigned long long* const*)arguments[1];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -33,12 +33,13 @@ static void wrap_around(
 
 // Runs the work-items from `begin` to `end`, in row-major order.
 int wrap_around_entry(const char (*arguments)[8], const long long* extent, long long begin,
-    long long end)
+    long long end, unsigned long long owned)
 {
     const signed char* a = *(const signed char* const*)arguments[0];
     const signed char* b = *(const signed char* const*)arguments[1];
     long long* out = *(long long* const*)arguments[2];
     const int out_shape1 = *(int const*)arguments[3];
+    (void)owned;
     long long at[1] = {begin};
     (void)extent;
     while (begin < end) {

@@ -23,7 +23,7 @@ from polykern.targets.cpu.item_loops import has_item_loops, unroll_item_loops
 from polykern.targets.cpu.items import is_large, resolve_items
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
-from polykern.targets.cpu.locality.private_totals import gather_updates, gatherable
+from polykern.targets.cpu.locality.totals import Total, relax_totals
 from polykern.targets.cpu.outline import outline
 from polykern.targets.cpu.shortcuts import add_shortcuts
 from polykern.targets.cpu.vectorise.counted import count_loops
@@ -61,6 +61,7 @@ class Lowered(NamedTuple):
     extents: tuple[ir.Var, ...]  # of the launch
     length: ir.Var  # of a block, in work-items or groups
     block: int | None  # the most that `length` may be; None if it is always one group
+    totals: list[Total]
 
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
@@ -73,7 +74,9 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     ids = lowering.ids
     # Only now does a `return` leave all the work-items of a call, so none needs to be told.
     kernel = unwind(kernel, declared=True)
-    return Lowered(kernel.function, ids.positions, ids.extents, ids.count, lowering.block)
+    return Lowered(
+        kernel.function, ids.positions, ids.extents, ids.count, lowering.block, lowering.totals
+    )
 
 
 class Lowering:
@@ -81,11 +84,11 @@ class Lowering:
         self.kernel = kernel
         self.ids = Ids(kernel)
         self.block: int | None = None
+        self.totals: list[Total] = []
         self._optimise = optimise and not may_hold_lock(kernel.function)
         self._subgroups = uses_subgroups(kernel.function)
         self._width = self.ids.width  # the most lanes in a region
         self._is_large = self._has_large_vectors = False
-        self._gatherable: set[ir.Expr] = set()
 
     def passes(self) -> Iterator[Callable[[ir.Block], ir.Block]]:
         """The rewrites of the kernel's own body, in order. Each must be run before the next is
@@ -109,7 +112,6 @@ class Lowering:
             yield partial(propagate_constants, named={v for v in written if not v.generated})
             yield count_loops
             yield prune
-        yield self._find_gatherable
         yield self._make_regions
         yield self._optimise_rows
         if optimise and not self._is_large:
@@ -121,9 +123,8 @@ class Lowering:
         if optimise:
             yield partial(self._map_regions, change=self._vectorise)
         yield prune
-        if optimise and not self._is_large:
-            count = None if self.kernel.cooperative else ids.count
-            yield partial(gather_updates, arrays=self._gatherable, count=count)
+        if optimise:
+            yield self._relax_totals
         if self._is_large:
             yield partial(self._map_regions, change=lambda region: (outline(region),))
 
@@ -157,8 +158,8 @@ class Lowering:
         head = (ir.Assign(copy, var, span=function.span) for var, copy in copies.items())
         return (*head, *(rename(body, copies) if copies else body))
 
-    def _find_gatherable(self, body: ir.Block) -> ir.Block:
-        self._gatherable = gatherable(self.kernel, body)
+    def _relax_totals(self, body: ir.Block) -> ir.Block:
+        body, self.totals = relax_totals(body, self.kernel)
         return body
 
     def _make_regions(self, body: ir.Block) -> ir.Block:

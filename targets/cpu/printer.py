@@ -10,6 +10,7 @@ from polykern.targets.c.expressions import INFIX, Code, Printer
 from polykern.targets.c.statements import Writer
 from polykern.targets.cpu import elementary
 from polykern.targets.cpu.locality.prefetch import Prefetch
+from polykern.targets.cpu.locality.totals import Settled
 from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.shortcuts import RARELY
 from polykern.targets.cpu.vectorise.guards import CROSSES_ABOVE, CROSSES_BELOW
@@ -164,6 +165,9 @@ class CpuWriter(Writer):
     def helper(self, function: ir.Function) -> str:
         if isinstance(function, Prefetch):
             return self.macros("prefetch", name=self.names[function])
+        if isinstance(function, Settled):
+            type = self.printer.type(function.results[0].type)
+            return self.macros("settled", name=self.names[function], type=type)
         if function is RARELY:
             return self.macros("rarely", name=self.names[function])
         return super().helper(function)

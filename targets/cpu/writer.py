@@ -8,10 +8,11 @@ from polykern.targets import comments
 from polykern.targets.c.statements import signature
 from polykern.targets.cpu.cost import cost
 from polykern.targets.cpu.heap import move_to_heap
+from polykern.targets.cpu.locality.totals import Merge, Total, count_atomics
 from polykern.targets.cpu.lower import lower
 from polykern.targets.cpu.printer import CpuPrinter, CpuWriter
 from polykern.targets.cpu.profile import SUBGROUP
-from polykern.targets.emitted import Emitted
+from polykern.targets.emitted import Emitted, merging_name
 from polykern.targets.emulated_subgroups import emulate
 from polykern.targets.names import Names
 from polykern.targets.plan import build_plan, total_shared_bytes
@@ -20,8 +21,9 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.traversal import functions
+from polykern.transpiler.ir.types import Scalar
 
-_LOCALS = ("arguments", "extent", "begin", "end", "at", "rest", "axis", "length", "scratch")
+_LOCALS = "arguments extent begin end owned at rest axis length scratch"
 
 
 def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
@@ -33,7 +35,8 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     body, offsets, heap_bytes = move_to_heap(lowered.function.body)
     used = traversal.mentions(body)
     own = [var for var in kernel.function.parameters if var in used]
-    launch = (*lowered.positions, *lowered.extents, lowered.length, *offsets)
+    flags = [total.is_own for total in lowered.totals]
+    launch = (*lowered.positions, *lowered.extents, lowered.length, *flags, *offsets)
     parameters = (*own, *(var for var in launch if var in used))
     function = dataclasses.replace(lowered.function, parameters=parameters, body=body)
 
@@ -46,7 +49,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     head = signature(f"static void {names[function]}", declarators or [(None, "void")])
     helpers.append(writer.definition(function, head, writer.body(function)))
 
-    local = {name: names.fresh(name) for name in _LOCALS}
+    local = {name: names.fresh(name) for name in _LOCALS.split()}
     # A copy gets a fresh name, and so does not hide the function from its entry point.
     held = {v: dataclasses.replace(v) if names[v] == names[function] else v for v in own}
     passed = {
@@ -54,6 +57,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         **{var: names[held[var]] for var in own},
         **{var: f"{local['at']}[{axis}]" for axis, var in enumerate(lowered.positions)},
         **{var: f"{local['extent']}[{axis}]" for axis, var in enumerate(lowered.extents)},
+        **{var: f"{local['owned']} & {1 << bit:#x}" for bit, var in enumerate(flags)},
         **{var: f"(void*)({local['scratch']} + {offset})" for var, offset in offsets.items()},
     }
     name = names.fresh(f"{names[function]}_entry", file_scope=True)
@@ -70,12 +74,37 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         unit="groups" if kernel.cooperative else "work-items",
         block=lowered.block,
         heap_bytes=heap_bytes,
+        has_totals=bool(flags),
         **local,
     )
+    if any(total.merges for total in lowered.totals):
+        entry += f"\n\n{_merging(writer, name, lowered.totals)}"
     needed = "-O3 -fopenmp-simd -fwrapv -fno-strict-aliasing"
     needed += "" if kernel.fma else " -ffp-contract=off"
     header = comments.header(kernel, f"Compile with {needed}.")
     prologue = writer.macros("prologue", native=any(f.is_native for f in functions(function)))
     text = writer.file(header, prologue.split("\n"), helpers, entry)
     plan = dataclasses.replace(build_plan(kernel, names), shared_bytes=shared_bytes)
-    return finish(text, dataclasses.replace(plan, entry=name, cost=cost(kernel.function)))
+    slot = kernel.function.parameters.index
+    plan = dataclasses.replace(
+        plan,
+        entry=name,
+        cost=cost(kernel.function),
+        atomics=count_atomics(kernel.function),
+        totals=tuple((slot(total.array), bool(total.merges)) for total in lowered.totals),
+    )
+    return finish(text, plan)
+
+
+def _merging(writer: CpuWriter, entry: str, totals: list[Total]) -> str:
+    def spelled(merge: Merge) -> tuple[str, Merge]:
+        printer, (family, type, *_) = writer.printer, merge
+        bits = printer.type(Scalar(f"uint{8 * type.itemsize}"))
+        merged, common = None, {"family": family, "bits": bits}
+        if type.is_float or family == "extreme":
+            types = {"type": printer.type(type), "is_float": type.is_float}
+            merged = printer.require("merged", f"merged_{family}_{type}", **common, **types)
+        return printer.require("merge", f"merge_{family}_{type}", merged=merged, **common), merge
+
+    cases = [(k, [*map(spelled, each.merges)]) for k, each in enumerate(totals) if each.merges]
+    return writer.macros("merging", name=merging_name(entry), cases=cases)

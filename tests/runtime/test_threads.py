@@ -14,7 +14,7 @@ from polykern.runtime import settings
 def test_threads_compile_once_and_launch_together(compiles):
     @pk.kernel
     def add(out, k):
-        for _ in range(k):  # a loop of unknown length goes to the pool however small the range
+        for _ in range(k):  # a loop of unknown length releases the GIL however small the range
             out[pk.global_id()] += 1
 
     def work(k):
@@ -96,6 +96,49 @@ FORKS = """
 
 def test_the_pool_has_every_thread_before_and_after_a_fork(run_script):
     assert run_script(FORKS, POLYKERN_NUM_THREADS="3") == "True True"
+
+
+OUTSIDE = """
+    import mmap, os, signal, threading, time
+    import numpy as np
+    import polykern as pk
+
+    @pk.kernel
+    def count(counts, done, stuck):
+        i = pk.global_id()
+        counts[i % len(counts)] += 1
+        done[i] = 1
+        x = 1.0
+        while i >= stuck and i % 64 == 63 and x > 0:
+            x = x / 2 + 1
+
+    counts, done = np.frombuffer(mmap.mmap(-1, 4000), "i4"), np.zeros(20_000, bool)
+    count(counts, done, len(done), ndrange=len(done))
+    child = os.fork()
+    for _ in range(1000):
+        count(counts, done, len(done), ndrange=len(done))
+    os.waitpid(child, 0) if child else os._exit(0)
+    assert (counts == 2001 * 20).all()
+
+    def interrupt():
+        while not done[:14_000].all():
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for counts in (counts, counts.copy()):
+        counts[:], done[:] = 0, 0
+        threading.Thread(target=interrupt).start()
+        try:
+            count(counts, done, 15_000, ndrange=len(done))
+        except KeyboardInterrupt:
+            assert abs(counts.sum() - done.sum()) <= 3 * 256  # each thread stops in one chunk
+            print("stopped")
+"""
+
+
+def test_other_processes_and_ctrl_c_lose_no_update(run_script):
+    assert run_script(OUTSIDE, POLYKERN_NUM_THREADS="3").split() == ["stopped"] * 2
 
 
 @pytest.mark.parametrize("text", ["0", "-1", "two", "1.5", "5000"])

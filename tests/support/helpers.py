@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from unittest import mock
 
-from polykern.runtime.devices.cpu.driver import CpuProgram
+from polykern.runtime.devices.cpu.driver import CpuProgram, Description
 from polykern.runtime.kernel import Kernel
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,7 +31,9 @@ def on_one_thread():
     launch = CpuProgram.launch
 
     def as_cheapest(program, *arguments):
-        with mock.patch.object(program, "_cost", 1):
+        cheapest = Description.from_buffer_copy(program.description)
+        cheapest.cost = cheapest.shows_order = 1
+        with mock.patch.object(program, "description", cheapest):
             launch(program, *arguments)
 
     def in_full(kernel, /, *args, **kwargs):  # a shortcut has the program's own cost

@@ -1,7 +1,5 @@
 // Keeping a thread on one core. macOS cannot, so there these do nothing.
 
-#include "posix.h"
-
 static int get_cores(Cores* cores)
 {
 #ifdef __linux__

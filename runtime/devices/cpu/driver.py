@@ -14,6 +14,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from polykern.runtime import installation, settings, stdout_order
 from polykern.runtime.compile import cache
@@ -25,12 +26,17 @@ from polykern.runtime.devices.immediate import ImmediateDriver
 from polykern.runtime.devices.traits import Traits
 from polykern.runtime.launch.geometry import MAX_ITEMS
 from polykern.targets.cpu.flags import flags
-from polykern.targets.emitted import LaunchPlan
+from polykern.targets.emitted import MAX_TOTALS, LaunchPlan, merging_name
 from polykern.transpiler import limits
 from polykern.transpiler.ir.types import Scalar
 
-_LAUNCHER_FILES = ("posix.h", "stable_abi.h", "affinity.h", "pool.h", "interrupts.h", "launcher.c")
+_LAUNCHER_FILES = "posix.h stable_abi.h job.h totals.h affinity.h pool.h interrupts.h launcher.c"
 _LAUNCHER_FLAGS = ("-O1",)  # -O2 takes half as long again to build, and launches no faster
+_FACTS = "slots rank abandonable grain cost atomics shows_order totals"
+_UNKNOWN = -1
+# A first guess at a step's nanoseconds: for each of its operations, or if those are not known.
+_OPERATION_PACE, _UNKNOWN_PACE = 0.1, 1000.0
+_ITEMS_TOGETHER, _GROUPS_TOGETHER = 64, 32
 
 
 class Launcher:
@@ -38,7 +44,7 @@ class Launcher:
 
     def __init__(self, binary: bytes, threads: int, pins: bool) -> None:
         loaded = loading.load(binary)
-        arguments = [ctypes.c_void_p] * 3 + [ctypes.c_longlong] * 2 + [ctypes.c_int]
+        arguments = [ctypes.c_void_p] * 3 + [ctypes.c_longlong, ctypes.c_void_p, ctypes.c_int]
         self.run = ctypes.PYFUNCTYPE(ctypes.c_int, *arguments)(("polykern_launch", loaded))
         self._guard = ctypes.cast(loaded.polykern_guard, ctypes.c_void_p).value
         prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
@@ -129,11 +135,16 @@ class CpuProgram:
     def __init__(self, launcher: Launcher, loaded: ctypes.CDLL, plan: LaunchPlan) -> None:
         loading.unload_with(self, loaded)
         self.launcher = launcher
-        self.abandonable = launcher.guard(loaded)
         self._plan = plan
-        self.entry = ctypes.cast(loaded[plan.entry], ctypes.c_void_p).value or 0
-        cost = 0 if plan.cost is None else max(plan.cost, 1) * math.prod(plan.group_size or ())
-        self._cost = min(cost, 1 << 62)
+        self.description = described = Description(plan)
+        described.abandonable = launcher.guard(loaded)
+        described.entry = ctypes.cast(loaded[plan.entry], ctypes.c_void_p)
+        if any(merges for _, merges in plan.totals):
+            described.merge = ctypes.cast(loaded[merging_name(plan.entry)], ctypes.c_void_p)
+
+    @property
+    def address(self) -> int:
+        return ctypes.addressof(self.description)
 
     def launch(
         self,
@@ -145,14 +156,50 @@ class CpuProgram:
         """A group of a plain kernel is one work-item."""
         slots, extent = b"".join(map(_slot, arguments)), groups[: self._plan.rank][::-1]
         axes = struct.pack(f"{len(extent)}q", *extent)
+        pairs = zip(self._plan.parameters, arguments, strict=True)
+        ends = [end for each, value in pairs for end in _span(value, each.written)]
+        spans = struct.pack(f"{len(ends)}P", *ends)
+        is_private = all(_is_private(arguments[slot]) for slot, _ in self._plan.totals)
         with stdout_order.in_order() if self._plan.prints else contextlib.nullcontext():
-            count = math.prod(extent)
-            self.launcher.run(self.entry, slots, axes, count, self._cost, self.abandonable)
+            self.launcher.run(self.address, slots, axes, math.prod(extent), spans, is_private)
 
-    @property
-    def cost(self) -> int:
-        """Of one step of the range, by which the launcher decides how many threads to wake."""
-        return self._cost
+
+class Description(ctypes.Structure):
+    """The `Program` of job.h."""
+
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("entry", "merge")),
+        *((name, ctypes.c_longlong) for name in _FACTS.split()),
+        ("pace", ctypes.c_double),
+        ("total", ctypes.c_longlong * 2 * MAX_TOTALS),
+    )
+
+    def __init__(self, plan: LaunchPlan) -> None:
+        items = math.prod(plan.group_size or ())
+        self.cost, self.atomics = (
+            _UNKNOWN if each is None else min(each * items, 1 << 62)
+            for each in (plan.cost, plan.atomics)
+        )
+        self.pace = _UNKNOWN_PACE * items if plan.cost is None else _OPERATION_PACE * self.cost
+        self.slots, self.rank, self.totals = len(plan.parameters), plan.rank, len(plan.totals)
+        self.grain = _GROUPS_TOGETHER if plan.group_size else _ITEMS_TOGETHER
+        self.shows_order = bool(self.atomics or plan.prints)
+        self.total = plan.totals
+
+
+def _span(argument: Address | np.generic, is_written: bool) -> tuple[int, int]:
+    if is_written and isinstance(argument, Address) and argument.buffer.size:
+        return byte_bounds(argument.buffer)
+    return 0, 0
+
+
+def _is_private(argument: Address | np.generic) -> bool:
+    """Whether NumPy allocated its memory, which another process then cannot have."""
+    assert isinstance(argument, Address)
+    owner = argument.buffer
+    while type(owner.base) is np.ndarray:
+        owner = owner.base
+    return owner.base is None
 
 
 def _slot(argument: Address | np.generic) -> bytes:
@@ -163,5 +210,5 @@ def _slot(argument: Address | np.generic) -> bytes:
 
 def _launcher_source() -> str:
     """As one file, like a kernel's."""
-    text = "".join(installation.read_text(__name__, name) for name in _LAUNCHER_FILES)
+    text = "".join(installation.read_text(__name__, name) for name in _LAUNCHER_FILES.split())
     return re.sub(r'#include ".*"\n', "", text)

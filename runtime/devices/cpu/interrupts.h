@@ -11,7 +11,7 @@
 #include "pool.h"
 #include "stable_abi.h"
 
-enum { TICK_NANOSECONDS = 100000000, NATIVE_PIECE = 4096 };
+enum { TICK_NANOSECONDS = 100000000, TURN_NANOSECONDS = 20000, NATIVE_PIECE = 4096 };
 
 typedef struct {
     jmp_buf place;
@@ -173,7 +173,7 @@ static int run_abandonable(const Job* job, int thread, long long begin, long lon
         return 1;
     }
     expose(runner);
-    const int failed = job->entry(job->slots, job->extent, begin, end);
+    const int failed = run_plainly(job, thread, begin, end);
     runner->exposed = 0;
     runner->escape = 0;
     return failed;
@@ -184,7 +184,7 @@ static int run_native(const Job* job, int thread, long long begin, long long end
     for (long long stop; begin < end; begin = stop) {
         stop = end - begin > NATIVE_PIECE ? begin + NATIVE_PIECE : end;
         if (!thread) attend();
-        if (watch.stopping || job->entry(job->slots, job->extent, begin, stop)) return 1;
+        if (watch.stopping || run_plainly(job, thread, begin, stop)) return 1;
     }
     return 0;
 }
@@ -212,21 +212,37 @@ static void end_watch(void)
     pthread_sigmask(SIG_SETMASK, 0, &blocked);
 }
 
-// Runs a launch without the GIL. Returns 0, or 1 with a Python exception set.
-int polykern_launch(Entry entry, const void* slots, const long long* extent, long long count,
-                    long long cost, int abandonable)
+// Returns 0, or 1 if a signal's handler raised meanwhile.
+static int wait_for_turn(Updater* updater, Job* job)
 {
-    PyThreadState* python = PyEval_SaveThread();
-    Job job = {entry, slots, extent, run_plainly};
-    const int watched = !is_small(count, cost) && pthread_self() == watch.main && !watch.python;
+    while (!enlist(updater, job)) {
+        PyThreadState* python = PyEval_SaveThread();
+        nanosleep(&(struct timespec){0, TURN_NANOSECONDS}, 0);
+        PyEval_RestoreThread(python);
+        if (PyErr_CheckSignals() < 0) return 1;
+    }
+    return 0;
+}
+
+// Runs a launch, without the GIL unless it is small. Returns 0, or 1 with a Python exception set.
+// `is_private` says that no other process can have the memory of its totals.
+int polykern_launch(Program* program, const void* slots, const long long* extent, long long count,
+                    const Span* spans, int is_private)
+{
+    Job job = {program, slots, extent, spans, run_plainly, .exclusive = is_private};
+    Updater updater;
+    if (program->atomics && wait_for_turn(&updater, &job)) return 1;
+    PyThreadState* python = is_small(program, count) ? 0 : PyEval_SaveThread();
+    const int watched = python && pthread_self() == watch.main && !watch.python;
     if (watched) {
-        job.run = abandonable ? run_abandonable : run_native;
+        job.run = program->abandonable ? run_abandonable : run_native;
         job.while_waiting = attend;
         begin_watch(python);
     }
-    const int failed = run_job(&job, count, cost), stopped = watched && watch.stopping;
+    const int failed = run_job(&job, count), stopped = watched && watch.stopping;
     if (watched) end_watch();
-    PyEval_RestoreThread(python);
+    if (program->atomics) delist(&updater);
+    if (python) PyEval_RestoreThread(python);
     if (failed && !stopped) PyErr_NoMemory();
     return failed || stopped;
 }

@@ -31,9 +31,9 @@ typedef struct {
 } Step;
 
 typedef struct {
-    Entry entry;
+    Program* program;
     long long steps, registers, arrays, slots, fault_words;
-    long long cost, abandonable, narrow_span, wide, max_items, disjoint;
+    long long narrow_span, wide, max_items, disjoint;
     PyObject *base, *array_type, *are_aliases;  // "base", `np.ndarray`, and from file_maps.py
     PyObject* raise_fault;  // is called with the bytes of those words
     Step step[];
@@ -66,6 +66,7 @@ typedef struct {
     Register* registers;
     Array* arrays;
     Slot* slots;
+    const Array** sources;  // of each slot that is a pointer to one
     uint32_t* fault;  // where a kernel with tests tells of one; the first word is 0 until then
     int register_count, array_count, slot_count, rank;
     long long extent[8], count, items;
@@ -330,7 +331,10 @@ static int take(const Step* step, const Route* route, State* state)
                !__builtin_mul_overflow(state->count, n / a.integer, &state->count) &&
                !__builtin_mul_overflow(state->items, source->integer, &state->items);
     }
-    case PASS: state->slots[state->slot_count++] = slot_for(source, step, state); return 1;
+    case PASS:
+        state->sources[state->slot_count] = a.integer == POINTER ? source->array : 0;
+        state->slots[state->slot_count++] = slot_for(source, step, state);
+        return 1;
     case NUMBER: return push_number(state, a.integer, b.integer);
     case PART: return push_number(state, slot_for(source, step, state).integer, 0);
     case APPLY: {
@@ -349,14 +353,25 @@ enum { DECLINED, LAUNCHED, RAISED };
 
 static int launch(const Route* route, const State* state)
 {
-    if (!is_small(state->count, route->cost)) {
-        const int raised = polykern_launch(route->entry, state->slots, state->extent, state->count,
-                                           route->cost, route->abandonable);
-        return raised ? RAISED : LAUNCHED;
+    Program* program = route->program;
+    const long long count = state->count;
+    if (!program->atomics && is_small(program, count) && count * program->cost < TINY_OPERATIONS) {
+        if (!program->entry(state->slots, state->extent, 0, count, 0)) return LAUNCHED;
+        PyErr_NoMemory();
+        return RAISED;
     }
-    if (!route->entry(state->slots, state->extent, 0, state->count)) return LAUNCHED;
-    PyErr_NoMemory();
-    return RAISED;
+    Span spans[route->slots + 1];
+    for (int k = 0; k < route->slots; ++k) {
+        const Array* array = state->sources[k];
+        spans[k] = array && array->written ? (Span){array->low, array->high} : (Span){0};
+    }
+    int is_private = 1;
+    for (int k = 0; k < program->totals; ++k) {
+        is_private &= !is_lent(state->sources[program->total[k].slot], route);
+    }
+    if (PyErr_Occurred()) return DECLINED;
+    const int raised = polykern_launch(program, state->slots, state->extent, count, spans, is_private);
+    return raised ? RAISED : LAUNCHED;
 }
 
 static int raise_fault(const Route* route, const uint32_t* fault)
@@ -372,10 +387,11 @@ static int follow(const Route* route, PyObject* args, PyObject* kwargs)
     Register registers[route->registers];
     Array arrays[route->arrays + 1];
     Slot slots[route->slots + 1];
+    const Array* sources[route->slots + 1];
     // Every thread may read these, so they share no line of the cache with what this one writes.
     _Alignas(128) uint32_t fault[route->fault_words + 32];
     for (int k = 0; k < route->fault_words; ++k) fault[k] = 0;
-    State state = {registers, arrays, slots, fault, .count = 1, .items = 1};
+    State state = {registers, arrays, slots, sources, fault, .count = 1, .items = 1};
     push_borrowed(&state, args);
     push_borrowed(&state, kwargs);
 

@@ -2,30 +2,23 @@
 // launches and then sleep. Thread k always starts on the kth part of the range, so it finds the
 // memory that it touched first, and helps with the other parts only when its own is done.
 
-#include <stdatomic.h>
-
+#include "totals.h"
 #include "affinity.h"
-
-typedef int (*Entry)(const void* slots, const long long* extent, long long begin, long long end);
 
 enum {
     MAX_THREADS = 1024,
     STACK_BYTES = 8 << 20,
     SPIN_NANOSECONDS = 100000,
-    OPERATIONS_PER_THREAD = 1 << 16,  // fewer do not repay handing them over
+    THREAD_NANOSECONDS = 1500,  // less work does not repay handing it over
+    PINNED_NANOSECONDS = 10000,  // the same, if the caller must move to its core and back
+    CHUNK_NANOSECONDS = 1000,
+    TINY_OPERATIONS = 1 << 11,  // fewer are not worth timing
+    SMALL_OPERATIONS = 1 << 17,
     CHUNKS_PER_THREAD = 32,
+    FEW_STEPS = 16,
     FAN_OUT = 4,
 };
-
-typedef struct Job {
-    Entry entry;
-    const void* slots;
-    const long long* extent;
-    int (*run)(const struct Job*, int thread, long long begin, long long end);  // calls `entry`
-    void (*while_waiting)(void);  // if any, for the caller to do when only others have work left
-    long long chunk;
-    int threads;
-} Job;
+static const double ATOMIC_NANOSECONDS = 4;
 
 // Thread 0 is whichever one is launching.
 typedef struct {
@@ -92,27 +85,65 @@ static void wake(Thread* thread)
     pthread_cond_signal(&thread->alarm);
 }
 
-static int run_plainly(const Job* job, int thread, long long begin, long long end)
+// The range is shared out in *grains*, which keep vectors whole. Each row starts a new one.
+static void choose_grain(Job* job, long long count)
 {
-    return job->entry(job->slots, job->extent, begin, end);
+    job->row = job->extent[job->program->rank - 1];
+    job->grain = job->program->grain;
+    while (job->grain > 1 && count / job->grain < 2 * pool.limit) job->grain /= 2;
+    job->grains_in_row = (job->row + job->grain - 1) / job->grain;
+}
+
+static long long first_step(const Job* job, long long grain)
+{
+    return grain / job->grains_in_row * job->row + grain % job->grains_in_row * job->grain;
+}
+
+static double larger(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+static int stays_locked(const Job* job)
+{
+    return job->program->totals && !job->owned;
+}
+
+// A pace leaves out the locked instructions on totals, since the next launch may do without. Their
+// share is not known, so meanwhile it sinks towards the least that is likely.
+static void note_pace(const Job* job, long long start, long long steps)
+{
+    Program* program = job->program;
+    double pace = (double)(now() - start) / steps;
+    if (stays_locked(job) && program->atomics != UNKNOWN) {
+        const double least = larger(pace / 8, pace - 3 * ATOMIC_NANOSECONDS * program->atomics);
+        if (0.8 * program->pace < pace) pace = larger(least, 0.8 * program->pace);
+    }
+    atomic_store_explicit(&program->pace, pace, memory_order_relaxed);
 }
 
 static void work(int thread)
 {
-    const Job job = pool.job;
+    Job job = pool.job;
     // Waking is slow, so it spreads as a tree, and only to the threads that the job can use.
     for (int k = FAN_OUT * thread + 1; k <= FAN_OUT * (thread + 1) && k < job.threads; ++k) {
         wake(&pool.threads[k]);
     }
+    const long long start = thread ? 0 : now();
+    long long steps = 0;
     for (int k = 0; k < job.threads; ++k) {
         Thread* share = &pool.threads[(thread + k) % job.threads];
-        long long begin;
+        long long first;
         while (share->next < share->end &&
-               (begin = atomic_fetch_add(&share->next, job.chunk)) < share->end) {
-            const long long end = share->end - begin > job.chunk ? begin + job.chunk : share->end;
+               (first = atomic_fetch_add(&share->next, job.chunk)) < share->end) {
+            const long long last = share->end - first > job.chunk ? first + job.chunk : share->end;
+            const long long begin = first_step(&job, first), end = first_step(&job, last);
+            if (!steps) take_copies(&job, thread);
             if (job.run(&job, thread, begin, end)) pool.failed = 1;
+            steps += end - begin;
         }
     }
+    if (!thread && steps) note_pace(&job, start, steps);
 }
 
 static int has_new_job(long long seen)
@@ -180,18 +211,18 @@ static void start_workers(int count)
     }
 }
 
-static int run_together(Job job, long long begin, long long end)
+// Runs the grains from `first` to `last`, and returns 0, or 1 if `job.run` did for any part.
+static int run_together(Job job, long long first, long long last)
 {
     if (pool.workers < job.threads - 1) start_workers(job.threads - 1);
     Cores callers;
     const int pinned = pool.pins && pin(0, &callers);  // not before: new workers inherit its cores
-    const long long chunks = (end - begin + job.chunk - 1) / job.chunk;
     for (int k = 0; k < job.threads; ++k) {
-        const long long stop = begin + chunks * (k + 1) / job.threads * job.chunk;
-        const long long start = begin + chunks * k / job.threads * job.chunk;
-        atomic_store_explicit(&pool.threads[k].next, start, memory_order_relaxed);
-        pool.threads[k].end = stop < end ? stop : end;
+        atomic_store_explicit(&pool.threads[k].next, first, memory_order_relaxed);
+        first += (last - first) / (job.threads - k);
+        pool.threads[k].end = first;
     }
+    sow(&job);
     pool.job = job;
     pool.open = ++pool.jobs;
     work(0);
@@ -201,42 +232,88 @@ static int run_together(Job job, long long begin, long long end)
         if (!spin(&deadline)) doze(&pool.threads[0], has_only, 0);
         if (job.while_waiting) job.while_waiting();
     }
+    merge_copies(&job);
     if (pinned) set_cores(&callers);
-    return atomic_exchange(&pool.failed, 0);
+    return pool.failed && atomic_exchange(&pool.failed, 0);
 }
 
-// `cost` is the operations for each of the `count` work-items or groups, or 0 if unknown.
-static int is_small(long long count, long long cost)
+// The time that copies of the totals may save each of the threads in some steps.
+static double saving(const Job* job, long long steps)
 {
-    return cost && (double)count * cost < 2 * OPERATIONS_PER_THREAD;
+    const double pace = job->program->pace, atomics = job->program->atomics;
+    // An update under a condition may be rare, and one that is made takes some time.
+    const double each = atomics == UNKNOWN || atomics > 2 * pace ? 2 * pace : atomics;
+    return steps * each * ATOMIC_NANOSECONDS / job->threads;
+}
+
+static int run_alone(Job job, long long begin, long long end)
+{
+    job.threads = 1;
+    choose_totals(&job, saving(&job, end - begin));
+    sow(&job);
+    take_copies(&job, 0);
+    const long long start = now();
+    const int failed = job.run(&job, 0, begin, end);
+    note_pace(&job, start, end - begin);
+    merge_copies(&job);
+    return failed;
+}
+
+// Whether it is sure to be over soon.
+static int is_small(const Program* program, long long count)
+{
+    return program->cost != UNKNOWN && (double)count * program->cost < SMALL_OPERATIONS;
+}
+
+// Chooses the threads for so many grains and steps, by the pace of the last launch.
+static void choose_threads(Job* job, long long grains, long long steps, int may_be_alone)
+{
+    const Program* program = job->program;
+    const double time = steps * program->pace;
+    job->threads = grains < pool.limit ? (int)grains : pool.limit;
+    const int is_known = program->cost != UNKNOWN;
+    const double useful = time / (pool.pins ? PINNED_NANOSECONDS : THREAD_NANOSECONDS);
+    if (useful < (is_known ? job->threads : 2 * may_be_alone)) job->threads = (int)useful;
+    if (job->threads < 2) return;
+    const double saved = saving(job, steps);
+    choose_totals(job, saved);
+    // One thread with no locked instructions may be quicker than all of them with.
+    if (stays_locked(job) && job->exclusive && is_known && time < time / job->threads + saved) {
+        job->threads = 1;
+    }
 }
 
 // Runs the whole range, and returns 0, or 1 if `job->run` did for any part of it.
-static int run_job(Job* job, long long count, long long cost)
+static int run_job(Job* job, long long count)
 {
-    job->threads = count < pool.limit ? (int)count : pool.limit;
-    const double useful = cost ? (double)count * cost / OPERATIONS_PER_THREAD : job->threads;
-    if (useful < job->threads) job->threads = (int)useful;
-    if (job->threads < 2) return job->run(job, 0, 0, count);
-
-    job->chunk = 1 + count / (job->threads * CHUNKS_PER_THREAD);
-    if (cost && job->chunk < OPERATIONS_PER_THREAD / 4 / cost) {
-        job->chunk = OPERATIONS_PER_THREAD / 4 / cost;
+    const Program* program = job->program;
+    if (!count) return 0;
+    if (count == 1 || pool.limit == 1 || (program->shows_order && is_small(program, count))) {
+        return run_alone(*job, 0, count);
     }
-    // Neighbours that run together share vectors, and read memory in longer runs.
-    const long long batch = count / (job->threads * 2) < 32 ? count / (job->threads * 2) : 32;
-    if (job->chunk < batch) job->chunk = batch;
-    if (job->chunk > 32) job->chunk = (job->chunk + 63) / 64 * 64;  // whole vectors and cache lines
-
-    // While another thread's launch has the pool, this one gets on alone.
-    for (long long begin = 0; begin < count; begin += job->chunk) {
-        if (!atomic_exchange(&pool.taken, 1)) {
-            const int failed = run_together(*job, begin, count);
-            pool.taken = 0;
+    choose_grain(job, count);
+    const long long grains = count / job->row * job->grains_in_row;
+    // A loop may be far longer than it last was, so such a kernel shows a little of its pace first.
+    // Not if a little is much of the range, or work-items may be waiting for one another.
+    const int is_unsure = program->cost == UNKNOWN;
+    const int may_try = count >= FEW_STEPS && (!program->atomics || program->totals);
+    for (long long first = 0, last; first < grains; first = last) {
+        const long long begin = first_step(job, first), left = grains - first;
+        choose_threads(job, left, count - begin, !is_unsure || may_try);
+        job->chunk = 1 + grains / (pool.limit * CHUNKS_PER_THREAD);
+        if (job->threads < 2) {
+            last = is_unsure ? first + job->chunk + 7 * first : grains;
+        } else if (!atomic_exchange(&pool.taken, 1)) {
+            const double least = CHUNK_NANOSECONDS / (program->pace * count / grains);
+            if (!is_unsure && job->chunk < least) job->chunk = least;
+            const int failed = run_together(*job, first, grains);
+            atomic_store_explicit(&pool.taken, 0, memory_order_release);
             return failed;
+        } else {  // while another thread's launch has the pool, this one gets on alone
+            last = first + job->chunk;
         }
-        const long long end = count - begin > job->chunk ? begin + job->chunk : count;
-        if (job->run(job, 0, begin, end)) return 1;
+        last = last < grains ? last : grains;
+        if (run_alone(*job, begin, first_step(job, last))) return 1;
     }
     return 0;
 }
@@ -246,6 +323,7 @@ static void reset_pool(int threads, int pins)
 {
     for (int k = 0; k <= pool.workers; ++k) pool.threads[k].asleep = 0;
     prepare(&pool.threads[0]);
+    reset_updaters();
     pool.limit = threads;
     pool.pins = pins;
     pool.workers = 0;

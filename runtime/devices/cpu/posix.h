@@ -31,6 +31,7 @@ __attribute__((returns_twice)) int _setjmp(jmp_buf);
 int clock_gettime(int clock, struct timespec*);
 void free(void*);
 char* getenv(const char*);
+void* malloc(size_t);
 int nanosleep(const struct timespec*, struct timespec* left);
 int pthread_attr_destroy(pthread_attr_t*);
 int pthread_attr_init(pthread_attr_t*);

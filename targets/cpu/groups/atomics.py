@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import builder
@@ -12,13 +12,16 @@ from polykern.transpiler.ir.types import Scalar
 
 
 def relax_shared_atomics(block: ir.Block) -> ir.Block:
-    return map_statements(block, _relax)
+    return map_statements(block, _relax_shared)
 
 
-def _relax(atomic: ir.Stmt) -> Iterator[ir.Stmt]:
-    if not isinstance(atomic, ir.Atomic) or accesses.is_global(atomic.element.array):
-        yield atomic
-        return
+def _relax_shared(statement: ir.Stmt) -> Iterable[ir.Stmt]:
+    if isinstance(statement, ir.Atomic) and not accesses.is_global(statement.element.array):
+        return relax(statement)
+    return (statement,)
+
+
+def relax(atomic: ir.Atomic) -> Iterator[ir.Stmt]:
     place, span = atomic.place, atomic.span
     if atomic.kind == "load":
         if atomic.result:

@@ -11,7 +11,6 @@ import dataclasses
 
 from polykern.targets.cpu.groups.fission import Fission, Lanes
 from polykern.targets.cpu.groups.ids import Ids
-from polykern.targets.cpu.locality.merged_atomics import merge_atomics
 from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler.ir import builder, traversal
@@ -37,8 +36,7 @@ def batch_groups(body: ir.Block, ids: Ids) -> tuple[ir.Block, int | None]:
     batched = tuple(_share(statement, formulas, bases) for statement in batched)
     if not bases:
         return body, None
-    batched = _AtStrides(batched, member, size, bases).split(Lanes(ids.zero, ids.count))
-    return merge_atomics(batched, member), size
+    return _AtStrides(batched, member, size, bases).split(Lanes(ids.zero, ids.count)), size
 
 
 def _may_stride(loop: ir.Stmt) -> bool:

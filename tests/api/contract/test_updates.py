@@ -216,7 +216,7 @@ def test_a_right_side_that_writes_to_another_array(device):
 
 
 @pytest.mark.parametrize("check", [True, False])
-def test_a_block_on_the_cpu_gathers_its_updates(check):
+def test_a_thread_on_the_cpu_gathers_its_updates(check):
     @pk.kernel(check=check)
     def gather(x, counts, sums, totals, bits, absent):
         i = pk.global_id()
@@ -236,7 +236,8 @@ def test_a_block_on_the_cpu_gathers_its_updates(check):
     counts = np.bincount(x[x != 3])
     expected = -counts, counts / 2, [counts.sum(), -2 * counts.sum()], [-1, -8192], []
     np.testing.assert_equal(out, [*map(np.asarray, expected)])
-    assert "atomic" not in gather.source("cpu", x, *out).split("lane = 0")[1].split("else")[0]
+    text = gather.source("cpu", x, *out)
+    assert all(f"if (owns_{name})" in text for name in ("counts", "sums", "totals", "bits"))
 
 
 @pytest.mark.parametrize("body", ["a[j[i]] += 1.0; a[j[i]] += 1.0", "for _ in j[:2]: a[j[i]] += 1"])

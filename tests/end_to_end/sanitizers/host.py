@@ -13,7 +13,8 @@ from numpy.lib.array_utils import byte_bounds
 import polykern as pk
 from polykern.backend import Address
 from polykern.runtime.compile import compilations
-from polykern.runtime.devices.cpu.driver import _slot
+from polykern.runtime.devices.cpu.driver import Description, _slot
+from polykern.targets.emitted import merging_name
 from tests.support.helpers import ROOT
 
 POOL_FOLDER = ROOT / "runtime/devices/cpu"
@@ -90,11 +91,15 @@ class Sanitizers:
         for slot, array in arrays.items():
             address = array.ctypes.data
             index = max(k for k, (low, _) in enumerate(spans) if low <= address)
-            contents += _words(slot, index, address - spans[index][0])
+            places = (address, *(byte_bounds(array) if array.size else (address, address)))
+            contents += _words(slot, index, *(place - spans[index][0] for place in places))
+        program = bytes(Description(plan))
+        contents += _words(len(program)) + program
+        names = plan.entry, merging_name(plan.entry)
 
         for build, sharing in RUNS:
             job.write_bytes(contents)
-            command = [f"./{build}", f"./{number}.{build}.so", plan.entry, job, sharing]
+            command = [f"./{build}", f"./{number}.{build}.so", *names, job, sharing]
             done = subprocess.run(
                 command, cwd=self._folder, env=SETTINGS, capture_output=True, timeout=120
             )

@@ -1,4 +1,4 @@
-// Runs one launch of a kernel's library under a sanitizer: runner LIBRARY ENTRY JOB pool|parts
+// Runs one launch of a kernel's library under a sanitizer: runner LIBRARY ENTRY MERGE JOB pool|parts
 //
 // JOB is a file of 64-bit words and bytes, as `host.py` writes it. Each buffer gets an allocation
 // of exactly its size, and is written back to the file afterwards.
@@ -13,7 +13,6 @@ size_t fread(void*, size_t, size_t, void*);
 size_t fwrite(const void*, size_t, size_t, void*);
 int fseek(void*, long, int);
 int fclose(void*);
-void* malloc(size_t);
 void abort(void);
 int pthread_join(pthread_t, void**);
 
@@ -43,7 +42,7 @@ static long long word(void)
 static void* run_part(void* number)
 {
     const long long part = (intptr_t)number;
-    if (kernel(slots, extent, count * part / THREADS, count * (part + 1) / THREADS)) abort();
+    if (kernel(slots, extent, count * part / THREADS, count * (part + 1) / THREADS, 0)) abort();
     return 0;
 }
 
@@ -58,9 +57,10 @@ static void run_parts(void)
 
 int main(int argc, char** argv)
 {
-    if (argc != 5) return 2;
-    kernel = (Entry)dlsym(dlopen(argv[1], RTLD_NOW), argv[2]);
-    job = fopen(argv[3], "r+b");
+    if (argc != 6) return 2;
+    void* library = dlopen(argv[1], RTLD_NOW);
+    kernel = (Entry)dlsym(library, argv[2]);
+    job = fopen(argv[4], "r+b");
     if (!kernel || !job) return 2;
 
     const long long rank = word(), slot_count = word(), buffer_count = word(), pointers = word();
@@ -70,17 +70,24 @@ int main(int argc, char** argv)
     char* buffers[MAX_BUFFERS];
     long long sizes[MAX_BUFFERS];
     for (int k = 0; k < buffer_count; ++k) buffers[k] = take(sizes[k] = word());
+    Span spans[slot_count + 1];
     for (int k = 0; k < pointers; ++k) {
-        const long long slot = word(), buffer = word(), offset = word();
+        const long long slot = word(), buffer = word(), offset = word(), low = word(), high = word();
         slots[slot] = (intptr_t)(buffers[buffer] + offset);
+        spans[slot] = (Span){buffers[buffer] + low, buffers[buffer] + high};
     }
+    Program* program = take(word());
+    program->entry = kernel;
+    program->merge = (Merge)dlsym(library, argv[3]);
+    program->cost = program->atomics = UNKNOWN;  // so that every thread runs, each with copies
+    program->pace = 1e9;
     for (int axis = 0; axis < rank; ++axis) count *= extent[axis];
 
-    if (strcmp(argv[4], "parts") == 0) {
+    if (strcmp(argv[5], "parts") == 0) {
         run_parts();
     } else {
         reset_pool(THREADS, 0);
-        if (run_job(&(Job){kernel, slots, extent, run_plainly}, count, 0)) return 2;
+        if (run_job(&(Job){program, slots, extent, spans, run_plainly, .exclusive = 1}, count)) return 2;
     }
 
     fseek(job, 0, 0);

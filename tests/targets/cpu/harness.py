@@ -66,7 +66,7 @@ def build(emitted: Emitted, compiler: str = "cc", warnings=WARNINGS):
         done = subprocess.run(command, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, ""), f"{done.stderr}\n{emitted.text}"
         entry = ctypes.CDLL(str(library))[emitted.plan.entry]
-    entry.argtypes = [ctypes.c_char_p] * 2 + [ctypes.c_longlong] * 2
+    entry.argtypes = [ctypes.c_char_p] * 2 + [ctypes.c_longlong] * 3
     return entry
 
 
@@ -83,17 +83,17 @@ def _slot(parameter, value) -> bytes:
 
 def call(entry, plan, function, arguments, extent) -> None:
     """Runs the range whole, as one thread does, and then from the same memory in uneven pieces,
-    the last first, as a pool might. The two must agree."""
+    the last first, with atomics, as a pool might. The two must agree."""
     values = inspect.signature(function).bind(*arguments).arguments
     slots = b"".join(_slot(p, p.reference.resolve(function, values)) for p in plan.parameters)
     count = math.prod(extent)
     written = [p.reference.resolve(function, values) for p in plan.parameters if p.written]
     before, outcomes = [array.copy() for array in written], []
-    for cuts in ([0, count], sorted({0, count // 7, count // 2, count})):
+    for owned, cuts in ((-1, [0, count]), (0, sorted({0, count // 7, count // 2, count}))):
         for array, original in zip(written, before, strict=True):
             array[...] = original
         for begin, end in reversed(list(itertools.pairwise(cuts))):
-            assert entry(slots, np.array(extent, np.int64).tobytes(), begin, end) == 0
+            assert entry(slots, np.array(extent, np.int64).tobytes(), begin, end, owned) == 0
         outcomes.append([array.copy() for array in written])
     np.testing.assert_equal(*outcomes)
 

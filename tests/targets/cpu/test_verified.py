@@ -33,7 +33,8 @@ def lower_and_verify(kernel, optimise):
             # A lane is given until the loops over it are made.
             counters = set(traversal.writes(body))
             lanes = [lane for lane in ids.lanes if lane not in counters]
-            given = (*ids.positions, *ids.extents, ids.count, *lanes)
+            flags = (total.is_own for total in lowering.totals)
+            given = (*ids.positions, *ids.extents, ids.count, *lanes, *flags)
             function = replace(kernel.function, body=body)
             verify(replace(kernel, function=function), lowered=Lowered(given, OPERATIONS))
             return body
@@ -43,7 +44,8 @@ def lower_and_verify(kernel, optimise):
 
     with mock.patch.object(lower.Lowering, "passes", verified):
         done = lower.lower(kernel, optimise)
-    rules = Lowered((*done.positions, *done.extents, done.length), OPERATIONS)
+    flags = (total.is_own for total in done.totals)
+    rules = Lowered((*done.positions, *done.extents, done.length, *flags), OPERATIONS)
     verify(replace(kernel, function=done.function), normalised=True, lowered=rules)
     assert not done.function.effects & Effect.WAITS
     return done
