@@ -118,6 +118,7 @@ class LaunchPlan(Frozen):
     inputs: tuple[PlannedParameter, ...] = ()  # with formulas: all that they may read, in order
     shared_arrays: tuple[SharedArray, ...] = ()  # that the launch sizes, beyond `shared_bytes`
     is_idle: bool = False  # it writes no array, prints nothing, and has no assert or vendor code
+    grain: int = 1  # on `cpu`, the work-items or groups that are best run together
     atomics: int | None = 0  # on `cpu`, the most that a work-item makes; None if unknown
     # On `cpu`, the parameters that only atomics touch, and whether copies of each can be merged.
     totals: tuple[tuple[int, bool], ...] = ()

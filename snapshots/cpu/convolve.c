@@ -92,10 +92,18 @@ int convolve_entry(const char (*arguments)[8], const long long* extent, long lon
         if (length > extent[3] - at[3]) {
             length = extent[3] - at[3];
         }
-        convolve(images, images_shape1, images_shape2, images_shape3, filters, filters_shape1,
-            filters_shape2, filters_shape3, out, out_shape1, out_shape2, out_shape3, at[0], at[1],
-            at[2], at[3], length);
-        begin += length;
+        // Whole rows have a loop of their own, which leaves little to do for each.
+        long long rows = length == extent[3] ? (end - begin) / length : 1;
+        if (rows > extent[2] - at[2]) {
+            rows = extent[2] - at[2];
+        }
+        for (long long row = 0; row < rows; ++row) {
+            convolve(images, images_shape1, images_shape2, images_shape3, filters, filters_shape1,
+                filters_shape2, filters_shape3, out, out_shape1, out_shape2, out_shape3, at[0],
+                at[1], at[2] + row, at[3], length);
+        }
+        begin += rows * length;
+        at[2] += rows - 1;
         at[3] += length;
         for (int axis = 3; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;

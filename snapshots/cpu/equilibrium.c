@@ -67,9 +67,17 @@ int equilibrium_entry(const char (*arguments)[8], const long long* extent, long 
         if (length > extent[1] - at[1]) {
             length = extent[1] - at[1];
         }
-        equilibrium(density, density_shape1, velocity, velocity_shape1, velocity_shape2,
-            populations, populations_shape1, populations_shape2, at[0], at[1], length);
-        begin += length;
+        // Whole rows have a loop of their own, which leaves little to do for each.
+        long long rows = length == extent[1] ? (end - begin) / length : 1;
+        if (rows > extent[0] - at[0]) {
+            rows = extent[0] - at[0];
+        }
+        for (long long row = 0; row < rows; ++row) {
+            equilibrium(density, density_shape1, velocity, velocity_shape1, velocity_shape2,
+                populations, populations_shape1, populations_shape2, at[0] + row, at[1], length);
+        }
+        begin += rows * length;
+        at[0] += rows - 1;
         at[1] += length;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;

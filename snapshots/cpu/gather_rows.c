@@ -66,9 +66,17 @@ int gather_rows_entry(const char (*arguments)[8], const long long* extent, long 
         if (length_2 > extent[1] - at[1]) {
             length_2 = extent[1] - at[1];
         }
-        gather_rows(table, table_shape0, table_shape1, rows, out, out_shape1, addresses,
-            addresses_shape1, at[0], at[1], length_2);
-        begin += length_2;
+        // Whole rows have a loop of their own, which leaves little to do for each.
+        long long rows_2 = length_2 == extent[1] ? (end - begin) / length_2 : 1;
+        if (rows_2 > extent[0] - at[0]) {
+            rows_2 = extent[0] - at[0];
+        }
+        for (long long row = 0; row < rows_2; ++row) {
+            gather_rows(table, table_shape0, table_shape1, rows, out, out_shape1, addresses,
+                addresses_shape1, at[0] + row, at[1], length_2);
+        }
+        begin += rows_2 * length_2;
+        at[0] += rows_2 - 1;
         at[1] += length_2;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;

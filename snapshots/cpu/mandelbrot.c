@@ -129,8 +129,16 @@ int mandelbrot_entry(const char (*arguments)[8], const long long* extent, long l
         if (length > extent[1] - at[1]) {
             length = extent[1] - at[1];
         }
-        mandelbrot(xs, ys, limit, steps, steps_shape1, at[0], at[1], length);
-        begin += length;
+        // Whole rows have a loop of their own, which leaves little to do for each.
+        long long rows = length == extent[1] ? (end - begin) / length : 1;
+        if (rows > extent[0] - at[0]) {
+            rows = extent[0] - at[0];
+        }
+        for (long long row_2 = 0; row_2 < rows; ++row_2) {
+            mandelbrot(xs, ys, limit, steps, steps_shape1, at[0] + row_2, at[1], length);
+        }
+        begin += rows * length;
+        at[0] += rows - 1;
         at[1] += length;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;

@@ -78,9 +78,17 @@ int periodic_gradient_entry(const char (*arguments)[8], const long long* extent,
         if (length > extent[2] - at[2]) {
             length = extent[2] - at[2];
         }
-        periodic_gradient(field, field_shape1, field_shape2, out, out_shape1, out_shape2, at[0],
-            at[1], at[2], extent[0], extent[1], extent[2], length);
-        begin += length;
+        // Whole rows have a loop of their own, which leaves little to do for each.
+        long long rows = length == extent[2] ? (end - begin) / length : 1;
+        if (rows > extent[1] - at[1]) {
+            rows = extent[1] - at[1];
+        }
+        for (long long row = 0; row < rows; ++row) {
+            periodic_gradient(field, field_shape1, field_shape2, out, out_shape1, out_shape2, at[0],
+                at[1] + row, at[2], extent[0], extent[1], extent[2], length);
+        }
+        begin += rows * length;
+        at[1] += rows - 1;
         at[2] += length;
         for (int axis = 2; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;

@@ -59,9 +59,17 @@ int pixel_shuffle_entry(const char (*arguments)[8], const long long* extent, lon
         if (length > extent[5] - at[5]) {
             length = extent[5] - at[5];
         }
-        pixel_shuffle(x, x_shape1, x_shape2, x_shape3, out, out_shape1, out_shape2, out_shape3,
-            at[0], at[1], at[2], at[3], at[4], at[5], extent[3], extent[5], length);
-        begin += length;
+        // Whole rows have a loop of their own, which leaves little to do for each.
+        long long rows = length == extent[5] ? (end - begin) / length : 1;
+        if (rows > extent[4] - at[4]) {
+            rows = extent[4] - at[4];
+        }
+        for (long long row_2 = 0; row_2 < rows; ++row_2) {
+            pixel_shuffle(x, x_shape1, x_shape2, x_shape3, out, out_shape1, out_shape2, out_shape3,
+                at[0], at[1], at[2], at[3], at[4] + row_2, at[5], extent[3], extent[5], length);
+        }
+        begin += rows * length;
+        at[4] += rows - 1;
         at[5] += length;
         for (int axis = 5; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;

@@ -80,8 +80,16 @@ int stencil_entry(const char (*arguments)[8], const long long* extent, long long
         if (length > extent[1] - at[1]) {
             length = extent[1] - at[1];
         }
-        stencil(u, u_shape0, u_shape1, out, out_shape1, at[0], at[1], length);
-        begin += length;
+        // Whole rows have a loop of their own, which leaves little to do for each.
+        long long rows_2 = length == extent[1] ? (end - begin) / length : 1;
+        if (rows_2 > extent[0] - at[0]) {
+            rows_2 = extent[0] - at[0];
+        }
+        for (long long row = 0; row < rows_2; ++row) {
+            stencil(u, u_shape0, u_shape1, out, out_shape1, at[0] + row, at[1], length);
+        }
+        begin += rows_2 * length;
+        at[0] += rows_2 - 1;
         at[1] += length;
         for (int axis = 1; axis > 0 && at[axis] == extent[axis]; --axis) {
             at[axis] = 0;

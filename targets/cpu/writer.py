@@ -23,7 +23,8 @@ from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.traversal import functions
 from polykern.transpiler.ir.types import Scalar
 
-_LOCALS = "arguments extent begin end owned at rest axis length scratch"
+_LANES_TOGETHER = 64  # the most that a loop takes at a time
+_LOCALS = "arguments extent begin end owned at rest axis length row rows scratch"
 
 
 def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
@@ -60,6 +61,8 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         **{var: f"{local['owned']} & {1 << bit:#x}" for bit, var in enumerate(flags)},
         **{var: f"(void*)({local['scratch']} + {offset})" for var, offset in offsets.items()},
     }
+    if lowered.block and kernel.rank > 1:
+        passed[lowered.positions[-2]] += f" + {local['row']}"
     name = names.fresh(f"{names[function]}_entry", file_scope=True)
     entry = writer.macros(
         "entry",
@@ -90,6 +93,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         plan,
         entry=name,
         cost=cost(kernel.function),
+        grain=(lowered.block or 1) if kernel.cooperative else _LANES_TOGETHER,
         atomics=count_atomics(kernel.function),
         totals=tuple((slot(total.array), bool(total.merges)) for total in lowered.totals),
     )

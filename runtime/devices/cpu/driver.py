@@ -36,7 +36,6 @@ _FACTS = "slots rank abandonable grain cost atomics shows_order totals"
 _UNKNOWN = -1
 # A first guess at a step's nanoseconds: for each of its operations, or if those are not known.
 _OPERATION_PACE, _UNKNOWN_PACE = 0.1, 1000.0
-_ITEMS_TOGETHER, _GROUPS_TOGETHER = 64, 32
 
 
 class Launcher:
@@ -182,8 +181,7 @@ class Description(ctypes.Structure):
         )
         self.pace = _UNKNOWN_PACE * items if plan.cost is None else _OPERATION_PACE * self.cost
         self.slots, self.rank, self.totals = len(plan.parameters), plan.rank, len(plan.totals)
-        self.grain = _GROUPS_TOGETHER if plan.group_size else _ITEMS_TOGETHER
-        self.shows_order = bool(self.atomics or plan.prints)
+        self.grain, self.shows_order = plan.grain, bool(self.atomics or plan.prints)
         self.total = plan.totals
 
 

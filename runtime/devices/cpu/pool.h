@@ -99,6 +99,11 @@ static long long first_step(const Job* job, long long grain)
     return grain / job->grains_in_row * job->row + grain % job->grains_in_row * job->grain;
 }
 
+static double smaller(double a, double b)
+{
+    return a < b ? a : b;
+}
+
 static double larger(double a, double b)
 {
     return a > b ? a : b;
@@ -242,7 +247,7 @@ static double saving(const Job* job, long long steps)
 {
     const double pace = job->program->pace, atomics = job->program->atomics;
     // An update under a condition may be rare, and one that is made takes some time.
-    const double each = atomics == UNKNOWN || atomics > 2 * pace ? 2 * pace : atomics;
+    const double each = atomics == UNKNOWN ? 2 * pace : smaller(atomics, 2 * pace);
     return steps * each * ATOMIC_NANOSECONDS / job->threads;
 }
 
@@ -265,52 +270,54 @@ static int is_small(const Program* program, long long count)
     return program->cost != UNKNOWN && (double)count * program->cost < SMALL_OPERATIONS;
 }
 
-// Chooses the threads for so many grains and steps, by the pace of the last launch.
+// Chooses the threads for so many grains and steps, by the pace of the last launch. That may have
+// had far less to do, so once the pool is wanted, it gets as many as the kernel's cost could use.
 static void choose_threads(Job* job, long long grains, long long steps, int may_be_alone)
 {
     const Program* program = job->program;
     const double time = steps * program->pace;
-    job->threads = grains < pool.limit ? (int)grains : pool.limit;
-    const int is_known = program->cost != UNKNOWN;
-    const double useful = time / (pool.pins ? PINNED_NANOSECONDS : THREAD_NANOSECONDS);
-    if (useful < (is_known ? job->threads : 2 * may_be_alone)) job->threads = (int)useful;
+    const double by_time = time / (pool.pins ? PINNED_NANOSECONDS : THREAD_NANOSECONDS);
+    const double by_cost =
+        program->cost == UNKNOWN ? pool.limit : 2.0 * steps * program->cost / SMALL_OPERATIONS;
+    const double useful = by_time < 2 && may_be_alone ? 1 : larger(by_time, by_cost);
+    job->threads = (int)smaller(useful, smaller(grains, pool.limit));
     if (job->threads < 2) return;
     const double saved = saving(job, steps);
     choose_totals(job, saved);
     // One thread with no locked instructions may be quicker than all of them with.
-    if (stays_locked(job) && job->exclusive && is_known && time < time / job->threads + saved) {
-        job->threads = 1;
-    }
+    const int may_unlock = stays_locked(job) && job->exclusive && program->atomics != UNKNOWN;
+    if (may_be_alone && may_unlock && time < time / job->threads + saved) job->threads = 1;
 }
 
 // Runs the whole range, and returns 0, or 1 if `job->run` did for any part of it.
 static int run_job(Job* job, long long count)
 {
     const Program* program = job->program;
+    const int is_short = is_small(program, count);
     if (!count) return 0;
-    if (count == 1 || pool.limit == 1 || (program->shows_order && is_small(program, count))) {
+    if (count == 1 || pool.limit == 1 || (is_short && program->shows_order)) {
         return run_alone(*job, 0, count);
     }
     choose_grain(job, count);
     const long long grains = count / job->row * job->grains_in_row;
-    // A loop may be far longer than it last was, so such a kernel shows a little of its pace first.
-    // Not if a little is much of the range, or work-items may be waiting for one another.
-    const int is_unsure = program->cost == UNKNOWN;
-    const int may_try = count >= FEW_STEPS && (!program->atomics || program->totals);
+    const long long chunk = 1 + grains / (pool.limit * CHUNKS_PER_THREAD);
+    // A launch that may be long stays alone only for growing parts, each of which shows its pace.
+    // Not even that, if one step is much of it, or work-items may be waiting for one another.
+    const int may_wait = program->atomics && !program->totals;
+    const int may_be_alone = is_short || (count >= FEW_STEPS && !may_wait);
     for (long long first = 0, last; first < grains; first = last) {
         const long long begin = first_step(job, first), left = grains - first;
-        choose_threads(job, left, count - begin, !is_unsure || may_try);
-        job->chunk = 1 + grains / (pool.limit * CHUNKS_PER_THREAD);
+        choose_threads(job, left, count - begin, may_be_alone);
         if (job->threads < 2) {
-            last = is_unsure ? first + job->chunk + 7 * first : grains;
+            last = is_short ? grains : chunk + 8 * first;
         } else if (!atomic_exchange(&pool.taken, 1)) {
-            const double least = CHUNK_NANOSECONDS / (program->pace * count / grains);
-            if (!is_unsure && job->chunk < least) job->chunk = least;
+            const double worthwhile = CHUNK_NANOSECONDS * (grains / (program->pace * count + 1));
+            job->chunk = larger(chunk, smaller(worthwhile, left / job->threads / 4));
             const int failed = run_together(*job, first, grains);
             atomic_store_explicit(&pool.taken, 0, memory_order_release);
             return failed;
         } else {  // while another thread's launch has the pool, this one gets on alone
-            last = first + job->chunk;
+            last = first + chunk;
         }
         last = last < grains ? last : grains;
         if (run_alone(*job, begin, first_step(job, last))) return 1;
