@@ -185,7 +185,7 @@ static inline unsigned merged_extreme_int32(unsigned now, unsigned copy, unsigne
     const union { unsigned bits[3]; int values[3]; } given = {{now, copy, seed}};
     const int theirs = given.values[0], ours = given.values[1], start = given.values[2];
     const bool wins = ours < start ? ours < theirs : ours > theirs;
-    return (now == seed) | wins ? copy : now;
+    return ((now == seed) | wins) ? copy : now;
 }
 
 static inline void merge_extreme_int32(unsigned* restrict array, const unsigned* copy,

@@ -28,7 +28,7 @@ PATIENCE = 20  # seconds of this process's CPU time, for one step of one kernel
 
 # What emitted C names at file scope: functions, constants and structs.
 _FILE_SCOPE = re.compile(
-    r"^(?:enum \{|static|int|typedef|struct|\})(?:__attribute__\(\(.*?\)\)|[^(=;{\n])*?(\w+)"
+    r"^(?:enum \{|static|int|void|typedef|struct|\})(?:__attribute__\(\(.*?\)\)|[^(=;{\n])*?(\w+)"
     r"(?<!__attribute__)(?<!struct) ?(?:\[\w*\] ?)*[(=;{]",
     re.MULTILINE,
 )
