@@ -272,7 +272,8 @@ static int is_small(const Program* program, long long count)
 
 // Chooses the threads for so many grains and steps, by the pace of the last launch. That may have
 // had far less to do, so once the pool is wanted, it gets as many as the kernel's cost could use.
-static void choose_threads(Job* job, long long grains, long long steps, int may_be_alone)
+// True if it chose one, to spare the copies of totals or their locked instructions.
+static int choose_threads(Job* job, long long grains, long long steps, int may_be_alone)
 {
     const Program* program = job->program;
     const double time = steps * program->pace;
@@ -281,12 +282,12 @@ static void choose_threads(Job* job, long long grains, long long steps, int may_
         program->cost == UNKNOWN ? pool.limit : 2.0 * steps * program->cost / SMALL_OPERATIONS;
     const double useful = by_time < 2 && may_be_alone ? 1 : larger(by_time, by_cost);
     job->threads = (int)smaller(useful, smaller(grains, pool.limit));
-    if (job->threads < 2) return;
-    const double saved = saving(job, steps);
-    choose_totals(job, saved);
-    // One thread with no locked instructions may be quicker than all of them with.
-    const int may_unlock = stays_locked(job) && job->exclusive && program->atomics != UNKNOWN;
-    if (may_be_alone && may_unlock && time < time / job->threads + saved) job->threads = 1;
+    if (job->threads < 2) return 0;
+    const double saved = saving(job, steps), copying = choose_totals(job, saved);
+    const double lost = stays_locked(job) && program->atomics != UNKNOWN ? saved : copying;
+    const int is_quicker = may_be_alone && job->exclusive && time < time / job->threads + lost;
+    if (is_quicker) job->threads = 1;
+    return is_quicker;
 }
 
 // Runs the whole range, and returns 0, or 1 if `job->run` did for any part of it.
@@ -307,9 +308,10 @@ static int run_job(Job* job, long long count)
     const int may_be_alone = is_short || (count >= FEW_STEPS && !may_wait);
     for (long long first = 0, last; first < grains; first = last) {
         const long long begin = first_step(job, first), left = grains - first;
-        choose_threads(job, left, count - begin, may_be_alone);
+        const int spares = choose_threads(job, left, count - begin, may_be_alone);
         if (job->threads < 2) {
-            last = is_short ? grains : chunk + 8 * first;
+            // Totals that other cores have just had would make the first part seem slow.
+            last = is_short || (spares && program->cost != UNKNOWN) ? grains : chunk + 8 * first;
         } else if (!atomic_exchange(&pool.taken, 1)) {
             const double worthwhile = CHUNK_NANOSECONDS * (grains / (program->pace * count + 1));
             job->chunk = larger(chunk, smaller(worthwhile, left / job->threads / 4));

@@ -12,7 +12,7 @@ enum {
     CHEAP_BYTES = 32 << 20,  // `malloc` maps a larger block anew each time, with a fault a page
     MOST_BYTES = 256 << 20,
 };
-static const double COPY_NANOSECONDS = 0.04, FAULT_NANOSECONDS = 0.3;  // for each byte and thread
+static const double COPY_NANOSECONDS = 0.05, FAULT_NANOSECONDS = 0.3;  // for each byte and thread
 
 // A job's block has the seed and then the copies. Each starts with a head: in a copy, the thread's
 // slots; in the seed, whether each thread has made its copy.
@@ -53,11 +53,13 @@ static char* copy_of(const Job* job, int thread)
     return seed_of(job) + (thread + !job->exclusive) * job->copy_bytes;
 }
 
-// Chooses the totals whose copies would take less than the time that they may save.
-static void choose_totals(Job* job, double nanoseconds)
+// Chooses the totals whose copies would take less than the time that they may save, and gives the
+// time that they take.
+static double choose_totals(Job* job, double nanoseconds)
 {
     const Program* program = job->program;
     const int parts = job->threads + !job->exclusive;
+    double spent = 0;
     job->owned = job->copied = 0;
     for (long long k = 0, taken = 0; k < program->totals; ++k) {
         const double bytes = (double)(span_of(job, k).high - span_of(job, k).low) * parts;
@@ -66,10 +68,12 @@ static void choose_totals(Job* job, double nanoseconds)
             if (!program->total[k].merges || taken + bytes > MOST_BYTES) continue;
             if (bytes > parts * LINE && bytes * each > nanoseconds) continue;
             taken += bytes;
+            spent += bytes * each;
             job->copied |= (Bits)1 << k;
         }
         job->owned |= (Bits)1 << k;
     }
+    return spent;
 }
 
 // Before any thread starts. With too little memory, there are no copies.

@@ -179,7 +179,8 @@ def count_atomics(root: ir.Function) -> int | None:
 
     def parts(block: ir.Block) -> Iterator[int | None]:
         for statement in block:
-            inner = total(sum(traversal.blocks(statement), ()))
+            ways = list(map(total, traversal.blocks(statement)))
+            inner = None if None in ways else max(filter(None, ways), default=0)
             match statement:
                 case ir.Atomic(element=element):
                     yield accesses.is_global(element.array)
