@@ -41,13 +41,16 @@ def supply_mathematics(kernel: ir.Kernel) -> ir.Kernel:
 
 def _call(node: ir.Expr) -> ir.Expr:
     match node:
-        case ir.Op(
-            "pow", (base, ir.Literal(power) | ir.Constant(value=ir.Literal(power))), type
-        ) if (power in mathematics.ROOT_POWERS):
-            return ir.Call(_function(mathematics.ROOT_POWERS[power], (type,)), (base,))
+        case ir.Op("pow", (base, exponent), type) if quick := _quick_power(exponent):
+            return ir.Call(_function(quick, (type,)), (base,))
         case ir.Op(name, operands) if name in mathematics.HOMES:
             return ir.Call(_function(name, tuple(each.type for each in operands)), operands)
     return node
+
+
+def _quick_power(exponent: ir.Expr) -> str | None:
+    literal = exponent.value if isinstance(exponent, ir.Constant) else exponent
+    return mathematics.QUICK_POWERS.get(literal.value) if isinstance(literal, ir.Literal) else None
 
 
 @functools.cache

@@ -542,23 +542,22 @@ static inline __attribute__((always_inline)) float pow_float32(float x, float y)
         __builtin_fmaf(__builtin_fmaf(s, s, -square), s, __builtin_fmaf(square, s, -cube));
     const float first = __builtin_fmaf(exponent_of_result_0, 0.6931472f, 2.0f * s);
     const float head = __builtin_fmaf(cube, 0.6666667f, first);
-    const float lost = __builtin_fmaf(2.0f, s,
-            __builtin_fmaf(exponent_of_result_0, 0.6931472f, -first))
-        + __builtin_fmaf(cube, 0.6666667f, first - head);
+    const float lost = __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f,
+        __builtin_fmaf(2.0f, s, __builtin_fmaf(exponent_of_result_0, 0.6931472f, -first)));
     const float lost_2 = __builtin_fmaf(cube_lost, 0.6666667f,
-        __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, lost));
-    const float lost_3 = __builtin_fmaf(s_lost,
-        __builtin_fmaf(__builtin_fmaf(square, 2.0f, 2.0f), square, 2.0f), lost_2);
+        __builtin_fmaf(s_lost, __builtin_fmaf(__builtin_fmaf(square, 2.0f, 2.0f), square, 2.0f),
+            lost));
     const float p = __builtin_fmaf(0.2341939f, square, 0.28547096f);
     const float p_2 = __builtin_fmaf(p, square, 0.40000153f);
     const float p_3 = __builtin_fmaf(p_2, square, -1.9868216e-08f);
-    const float long_log_result_1 = __builtin_fmaf(cube, p_3, lost_3);
+    const float long_log_result_1 =
+        __builtin_fmaf(cube, p_3, lost_2 + __builtin_fmaf(cube, 0.6666667f, first - head));
     const float exponent = __builtin_fmaf(y, head, y * long_log_result_1);
-    const float lost_4 = __builtin_fmaf(y, long_log_result_1, __builtin_fmaf(y, head, -exponent));
+    const float lost_3 = __builtin_fmaf(y, long_log_result_1, __builtin_fmaf(y, head, -exponent));
     const float shifted = __builtin_fmaf(exponent, 1.442695f, 12582912.0f);
     const float n = shifted - 12582912.0f;
     const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, exponent);
-    const float tail = __builtin_fmaf(n, 1.9046542e-09f, lost_4);
+    const float tail = __builtin_fmaf(n, 1.9046542e-09f, lost_3);
     const float r = reduced_result_2 + tail;
     const float p_4 = __builtin_fmaf(0.00019763332f, r, 0.0013932327f);
     const float p_5 = __builtin_fmaf(p_4, r, 0.008333544f);

@@ -136,18 +136,18 @@ static inline __attribute__((always_inline)) double asin_float64(double x)
     const double high = 1.5;
     const double low = 0.07079632679489661;
     const double p = __builtin_fma(0.0319124238309965, square, -0.016224506739253443);
-    const double p_2 = __builtin_fma(p, square, 0.019528449392291137);
-    const double p_3 = __builtin_fma(p_2, square, 0.006527898065803541);
-    const double p_4 = __builtin_fma(p_3, square, 0.01216923228738522);
-    const double p_5 = __builtin_fma(p_4, square, 0.013885231799208352);
-    const double p_6 = __builtin_fma(p_5, square, 0.0173597051999491);
-    const double p_7 = __builtin_fma(p_6, square, 0.022371758015970158);
-    const double p_8 = __builtin_fma(p_7, square, 0.030381959138710765);
-    const double p_9 = __builtin_fma(p_8, square, 0.0446428568282755);
-    const double p_10 = __builtin_fma(p_9, square, 0.07500000000337098);
-    const double p_11 = __builtin_fma(p_10, square, 0.16666666666665408);
+    const double p_2 = __builtin_fma(p, square * square,
+        __builtin_fma(0.019528449392291137, square, 0.006527898065803541));
+    const double p_3 = __builtin_fma(p_2, square * square,
+        __builtin_fma(0.01216923228738522, square, 0.013885231799208352));
+    const double p_4 = __builtin_fma(p_3, square * square,
+        __builtin_fma(0.0173597051999491, square, 0.022371758015970158));
+    const double p_5 = __builtin_fma(p_4, square * square,
+        __builtin_fma(0.030381959138710765, square, 0.0446428568282755));
+    const double p_6 = __builtin_fma(p_5, square, 0.07500000000337098);
+    const double p_7 = __builtin_fma(p_6, square, 0.16666666666665408);
     const double angle_result =
-        __builtin_fma(quarters, high, u) + __builtin_fma(p_11, square * u, quarters * low);
+        __builtin_fma(quarters, high, u) + __builtin_fma(p_7, square * u, quarters * low);
     return __builtin_copysign(angle_result, x);
 }
 
@@ -164,18 +164,18 @@ static inline __attribute__((always_inline)) double acos_float64(double x)
     const double high = 1.5;
     const double low = 0.07079632679489661;
     const double p = __builtin_fma(0.0319124238309965, square, -0.016224506739253443);
-    const double p_2 = __builtin_fma(p, square, 0.019528449392291137);
-    const double p_3 = __builtin_fma(p_2, square, 0.006527898065803541);
-    const double p_4 = __builtin_fma(p_3, square, 0.01216923228738522);
-    const double p_5 = __builtin_fma(p_4, square, 0.013885231799208352);
-    const double p_6 = __builtin_fma(p_5, square, 0.0173597051999491);
-    const double p_7 = __builtin_fma(p_6, square, 0.022371758015970158);
-    const double p_8 = __builtin_fma(p_7, square, 0.030381959138710765);
-    const double p_9 = __builtin_fma(p_8, square, 0.0446428568282755);
-    const double p_10 = __builtin_fma(p_9, square, 0.07500000000337098);
-    const double p_11 = __builtin_fma(p_10, square, 0.16666666666665408);
+    const double p_2 = __builtin_fma(p, square * square,
+        __builtin_fma(0.019528449392291137, square, 0.006527898065803541));
+    const double p_3 = __builtin_fma(p_2, square * square,
+        __builtin_fma(0.01216923228738522, square, 0.013885231799208352));
+    const double p_4 = __builtin_fma(p_3, square * square,
+        __builtin_fma(0.0173597051999491, square, 0.022371758015970158));
+    const double p_5 = __builtin_fma(p_4, square * square,
+        __builtin_fma(0.030381959138710765, square, 0.0446428568282755));
+    const double p_6 = __builtin_fma(p_5, square, 0.07500000000337098);
+    const double p_7 = __builtin_fma(p_6, square, 0.16666666666665408);
     const double angle_result =
-        __builtin_fma(quarters, high, u) + __builtin_fma(p_11, square * u, quarters * low);
+        __builtin_fma(quarters, high, u) + __builtin_fma(p_7, square * u, quarters * low);
     return angle_result;
 }
 
@@ -192,26 +192,26 @@ static inline __attribute__((always_inline)) double atan_float64(double x)
     const double high = 1.5;
     const double low = 0.07079632679489661;
     const double p = __builtin_fma(1.3230020654453834e-05, square, -0.00015221143799528365);
-    const double p_2 = __builtin_fma(p, square, 0.0008315614665319609);
-    const double p_3 = __builtin_fma(p_2, square, -0.002885616446462782);
-    const double p_4 = __builtin_fma(p_3, square, 0.0071979018698672195);
-    const double p_5 = __builtin_fma(p_4, square, -0.013902604276103374);
-    const double p_6 = __builtin_fma(p_5, square, 0.021987107477275263);
-    const double p_7 = __builtin_fma(p_6, square, -0.029905772218582944);
-    const double p_8 = __builtin_fma(p_7, square, 0.0366431761837772);
-    const double p_9 = __builtin_fma(p_8, square, -0.04219244427005026);
-    const double p_10 = __builtin_fma(p_9, square, 0.04722348722843914);
-    const double p_11 = __builtin_fma(p_10, square, -0.05253526904604338);
-    const double p_12 = __builtin_fma(p_11, square, 0.0588052984138953);
-    const double p_13 = __builtin_fma(p_12, square, -0.06666404430192654);
-    const double p_14 = __builtin_fma(p_13, square, 0.0769227988994329);
-    const double p_15 = __builtin_fma(p_14, square, -0.09090907007905485);
-    const double p_16 = __builtin_fma(p_15, square, 0.11111111007349099);
-    const double p_17 = __builtin_fma(p_16, square, -0.14285714282588352);
-    const double p_18 = __builtin_fma(p_17, square, 0.19999999999951754);
-    const double p_19 = __builtin_fma(p_18, square, -0.3333333333333307);
+    const double p_2 = __builtin_fma(p, square * square,
+        __builtin_fma(0.0008315614665319609, square, -0.002885616446462782));
+    const double p_3 = __builtin_fma(p_2, square * square,
+        __builtin_fma(0.0071979018698672195, square, -0.013902604276103374));
+    const double p_4 = __builtin_fma(p_3, square * square,
+        __builtin_fma(0.021987107477275263, square, -0.029905772218582944));
+    const double p_5 = __builtin_fma(p_4, square * square,
+        __builtin_fma(0.0366431761837772, square, -0.04219244427005026));
+    const double p_6 = __builtin_fma(p_5, square * square,
+        __builtin_fma(0.04722348722843914, square, -0.05253526904604338));
+    const double p_7 = __builtin_fma(p_6, square * square,
+        __builtin_fma(0.0588052984138953, square, -0.06666404430192654));
+    const double p_8 = __builtin_fma(p_7, square * square,
+        __builtin_fma(0.0769227988994329, square, -0.09090907007905485));
+    const double p_9 = __builtin_fma(p_8, square * square,
+        __builtin_fma(0.11111111007349099, square, -0.14285714282588352));
+    const double p_10 = __builtin_fma(p_9, square, 0.19999999999951754);
+    const double p_11 = __builtin_fma(p_10, square, -0.3333333333333307);
     const double angle_result =
-        __builtin_fma(quarters, high, u) + __builtin_fma(p_19, square * u, quarters * low);
+        __builtin_fma(quarters, high, u) + __builtin_fma(p_11, square * u, quarters * low);
     return __builtin_copysign(angle_result, x);
 }
 
@@ -427,22 +427,22 @@ static inline __attribute__((always_inline)) double exp2_float64(double x)
     const double n = __builtin_rint(x);
     const double x_2 = x - n;
     const double p = __builtin_fma(4.4388389074677585e-10, x_2, 7.07323349522373e-09);
-    const double p_2 = __builtin_fma(p, x_2, 1.0178160194035198e-07);
-    const double p_3 = __builtin_fma(p_2, x_2, 1.3215438833054143e-06);
-    const double p_4 = __builtin_fma(p_3, x_2, 1.5252733633666174e-05);
-    const double p_5 = __builtin_fma(p_4, x_2, 0.00015403530449042065);
-    const double p_6 = __builtin_fma(p_5, x_2, 0.0013333558146546535);
-    const double p_7 = __builtin_fma(p_6, x_2, 0.0096181291076016);
-    const double p_8 = __builtin_fma(p_7, x_2, 0.05550410866482172);
-    const double p_9 = __builtin_fma(p_8, x_2, 0.24022650695910108);
-    const double p_10 = __builtin_fma(p_9, x_2, 0.6931471805599453);
-    const double p_11 = __builtin_fma(p_10, x_2, 1.0);
+    const double p_2 = __builtin_fma(p, x_2 * x_2,
+        __builtin_fma(1.0178160194035198e-07, x_2, 1.3215438833054143e-06));
+    const double p_3 = __builtin_fma(p_2, x_2 * x_2,
+        __builtin_fma(1.5252733633666174e-05, x_2, 0.00015403530449042065));
+    const double p_4 = __builtin_fma(p_3, x_2 * x_2,
+        __builtin_fma(0.0013333558146546535, x_2, 0.0096181291076016));
+    const double p_5 =
+        __builtin_fma(p_4, x_2 * x_2, __builtin_fma(0.05550410866482172, x_2, 0.24022650695910108));
+    const double p_6 = __builtin_fma(p_5, x_2, 0.6931471805599453);
+    const double p_7 = __builtin_fma(p_6, x_2, 1.0);
     const double shifted = n + 6755399441055744.0;
     const unsigned long long exponent = bitcast_float64_uint64(shifted) << 52;
-    double result = bitcast_uint64_float64(bitcast_float64_uint64(p_11) + exponent);
+    double result = bitcast_uint64_float64(bitcast_float64_uint64(p_7) + exponent);
     if (!(__builtin_fabs(x) < 1021.0 * 1.0)) {
         const unsigned long long half_ = (bitcast_float64_uint64(shifted) >> 1) << 52;
-        const double first = bitcast_uint64_float64(bitcast_float64_uint64(p_11) + half_);
+        const double first = bitcast_uint64_float64(bitcast_float64_uint64(p_7) + half_);
         const double result_2 =
             first * bitcast_uint64_float64(exponent - half_ + 4607182418800017408ULL);
         const double beyond = x < 0.0 ? 0.0 : x * __builtin_inf();
@@ -574,26 +574,26 @@ static inline __attribute__((always_inline)) double atan2_float64(double y, doub
     const double high = 1.5;
     const double low = 0.07079632679489661;
     const double p = __builtin_fma(1.3230020654453834e-05, square, -0.00015221143799528365);
-    const double p_2 = __builtin_fma(p, square, 0.0008315614665319609);
-    const double p_3 = __builtin_fma(p_2, square, -0.002885616446462782);
-    const double p_4 = __builtin_fma(p_3, square, 0.0071979018698672195);
-    const double p_5 = __builtin_fma(p_4, square, -0.013902604276103374);
-    const double p_6 = __builtin_fma(p_5, square, 0.021987107477275263);
-    const double p_7 = __builtin_fma(p_6, square, -0.029905772218582944);
-    const double p_8 = __builtin_fma(p_7, square, 0.0366431761837772);
-    const double p_9 = __builtin_fma(p_8, square, -0.04219244427005026);
-    const double p_10 = __builtin_fma(p_9, square, 0.04722348722843914);
-    const double p_11 = __builtin_fma(p_10, square, -0.05253526904604338);
-    const double p_12 = __builtin_fma(p_11, square, 0.0588052984138953);
-    const double p_13 = __builtin_fma(p_12, square, -0.06666404430192654);
-    const double p_14 = __builtin_fma(p_13, square, 0.0769227988994329);
-    const double p_15 = __builtin_fma(p_14, square, -0.09090907007905485);
-    const double p_16 = __builtin_fma(p_15, square, 0.11111111007349099);
-    const double p_17 = __builtin_fma(p_16, square, -0.14285714282588352);
-    const double p_18 = __builtin_fma(p_17, square, 0.19999999999951754);
-    const double p_19 = __builtin_fma(p_18, square, -0.3333333333333307);
+    const double p_2 = __builtin_fma(p, square * square,
+        __builtin_fma(0.0008315614665319609, square, -0.002885616446462782));
+    const double p_3 = __builtin_fma(p_2, square * square,
+        __builtin_fma(0.0071979018698672195, square, -0.013902604276103374));
+    const double p_4 = __builtin_fma(p_3, square * square,
+        __builtin_fma(0.021987107477275263, square, -0.029905772218582944));
+    const double p_5 = __builtin_fma(p_4, square * square,
+        __builtin_fma(0.0366431761837772, square, -0.04219244427005026));
+    const double p_6 = __builtin_fma(p_5, square * square,
+        __builtin_fma(0.04722348722843914, square, -0.05253526904604338));
+    const double p_7 = __builtin_fma(p_6, square * square,
+        __builtin_fma(0.0588052984138953, square, -0.06666404430192654));
+    const double p_8 = __builtin_fma(p_7, square * square,
+        __builtin_fma(0.0769227988994329, square, -0.09090907007905485));
+    const double p_9 = __builtin_fma(p_8, square * square,
+        __builtin_fma(0.11111111007349099, square, -0.14285714282588352));
+    const double p_10 = __builtin_fma(p_9, square, 0.19999999999951754);
+    const double p_11 = __builtin_fma(p_10, square, -0.3333333333333307);
     const double angle_result =
-        __builtin_fma(quarters, high, u) + __builtin_fma(p_19, square * u, quarters * low);
+        __builtin_fma(quarters, high, u) + __builtin_fma(p_11, square * u, quarters * low);
     return __builtin_copysign(angle_result, y);
 }
 
@@ -625,13 +625,10 @@ static inline __attribute__((always_inline)) double pow_float64(double x, double
         __builtin_fma(__builtin_fma(s, s, -square), s, __builtin_fma(square, s, -cube));
     const double first = __builtin_fma(exponent_of_result_0, 0.6931471805599453, 2.0 * s);
     const double head = __builtin_fma(cube, 0.6666666666666666, first);
-    const double lost = __builtin_fma(2.0, s,
-            __builtin_fma(exponent_of_result_0, 0.6931471805599453, -first))
-        + __builtin_fma(cube, 0.6666666666666666, first - head);
+    const double lost = __builtin_fma(exponent_of_result_0, 2.3190468138462996e-17,
+        __builtin_fma(2.0, s, __builtin_fma(exponent_of_result_0, 0.6931471805599453, -first)));
     const double lost_2 = __builtin_fma(cube_lost, 0.6666666666666666,
-        __builtin_fma(exponent_of_result_0, 2.3190468138462996e-17, lost));
-    const double lost_3 =
-        __builtin_fma(s_lost, __builtin_fma(__builtin_fma(square, 2.0, 2.0), square, 2.0), lost_2);
+        __builtin_fma(s_lost, __builtin_fma(__builtin_fma(square, 2.0, 2.0), square, 2.0), lost));
     const double p = __builtin_fma(0.13196331086812904, square, 0.1325681751985698);
     const double p_2 = __builtin_fma(p, square, 0.15386757339315793);
     const double p_3 = __builtin_fma(p_2, square, 0.18181784367000256);
@@ -639,13 +636,14 @@ static inline __attribute__((always_inline)) double pow_float64(double x, double
     const double p_5 = __builtin_fma(p_4, square, 0.28571428570099583);
     const double p_6 = __builtin_fma(p_5, square, 0.40000000000002256);
     const double p_7 = __builtin_fma(p_6, square, 3.700743415417188e-17);
-    const double long_log_result_1 = __builtin_fma(cube, p_7, lost_3);
+    const double long_log_result_1 =
+        __builtin_fma(cube, p_7, lost_2 + __builtin_fma(cube, 0.6666666666666666, first - head));
     const double exponent = __builtin_fma(y, head, y * long_log_result_1);
-    const double lost_4 = __builtin_fma(y, long_log_result_1, __builtin_fma(y, head, -exponent));
+    const double lost_3 = __builtin_fma(y, long_log_result_1, __builtin_fma(y, head, -exponent));
     const double shifted = __builtin_fma(exponent, 1.4426950408889634, 6755399441055744.0);
     const double n = shifted - 6755399441055744.0;
     const double reduced_result_2 = __builtin_fma(n, -0.6931471805599453, exponent);
-    const double tail = __builtin_fma(n, -2.3190468138462996e-17, lost_4);
+    const double tail = __builtin_fma(n, -2.3190468138462996e-17, lost_3);
     const double r = reduced_result_2 + tail;
     const double p_8 = __builtin_fma(2.0895368515397963e-09, r, 2.5108646664213614e-08);
     const double p_9 = __builtin_fma(p_8, r, 2.755732443244426e-07);

@@ -180,22 +180,23 @@ static inline __attribute__((always_inline)) float cbrt_float32(float x)
 #endif
     const bool is_tiny = __builtin_fabsf(x) < 1.1754944e-38f;
     const float size = __builtin_fabsf(x) * (is_tiny ? 9.223372e+18f : 1.0f);
-    const unsigned bits = bitcast_float32_uint32(size) + 4194304u;
+    const unsigned bits = bitcast_float32_uint32(size) + 4913933u;
     const unsigned halved = (bits >> 23) | 1249902592u;
     const float exponent_of_result_0 =
         __builtin_fmaf(bitcast_uint32_float32(halved), 2.0f, -8388735.0f);
-    const unsigned third = bitcast_float32_uint32(__builtin_fmaf(exponent_of_result_0, 0.33333334f,
-            12582912.0f))
-        << 23;
+    const unsigned doubled = (bits & 8388607u) + 1068827891u;
+    const float split_result_1 = __builtin_fmaf(bitcast_uint32_float32(doubled), 0.5f, -1.0f);
+    const float shifted = __builtin_fmaf(exponent_of_result_0, 0.33333334f, 12582912.0f);
+    const unsigned third = bitcast_float32_uint32(shifted) << 23;
     const float cube = bitcast_uint32_float32(bitcast_float32_uint32(size) - third - third - third);
-    const float x_2 = cube - 1.6875f;
-    const float p = __builtin_fmaf(0.0410321f, x_2, -0.06446174f);
-    const float p_2 = __builtin_fmaf(p, x_2, 0.042400308f);
-    const float p_3 = __builtin_fmaf(p_2, x_2, -0.1475227f);
-    const float p_4 = __builtin_fmaf(p_3, x_2, 0.84279495f);
-    const float error = __builtin_fmaf(-cube * p_4, p_4 * p_4, 1.0f);
-    const float inverse =
-        __builtin_fmaf(p_4 * error, __builtin_fmaf(error, 0.22222222f, 0.33333334f), p_4);
+    const float left = __builtin_fmaf(shifted - 12582912.0f, -3.0f, exponent_of_result_0);
+    const float p = __builtin_fmaf(0.12836471f, split_result_1, -0.1889079f);
+    const float p_2 = __builtin_fmaf(p, split_result_1, 0.22436321f);
+    const float p_3 = __builtin_fmaf(p_2, split_result_1, -0.33290166f);
+    const float p_4 = __builtin_fmaf(p_3, split_result_1, 0.9999766f);
+    const float p_5 = __builtin_fmaf(0.026810788f, left, -0.23311026f);
+    const float p_6 = __builtin_fmaf(p_5, left, 1.0f);
+    const float inverse = p_4 * p_6;
     const float slope = inverse * inverse;
     const float root = cube * slope;
     const float square = root * root;
@@ -275,17 +276,16 @@ static inline __attribute__((always_inline)) float tgamma_float32(float x)
             __builtin_fmaf(__builtin_fmaf(s, s, -square), s, __builtin_fmaf(square, s, -cube));
         const float first = __builtin_fmaf(exponent_of_result_0, 0.6931472f, 2.0f * s);
         const float head = __builtin_fmaf(cube, 0.6666667f, first);
-        const float lost = __builtin_fmaf(2.0f, s,
-                __builtin_fmaf(exponent_of_result_0, 0.6931472f, -first))
-            + __builtin_fmaf(cube, 0.6666667f, first - head);
+        const float lost = __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f,
+            __builtin_fmaf(2.0f, s, __builtin_fmaf(exponent_of_result_0, 0.6931472f, -first)));
         const float lost_2 = __builtin_fmaf(cube_lost, 0.6666667f,
-            __builtin_fmaf(exponent_of_result_0, -1.9046542e-09f, lost));
-        const float lost_3 = __builtin_fmaf(s_lost,
-            __builtin_fmaf(__builtin_fmaf(square, 2.0f, 2.0f), square, 2.0f), lost_2);
+            __builtin_fmaf(s_lost, __builtin_fmaf(__builtin_fmaf(square, 2.0f, 2.0f), square, 2.0f),
+                lost));
         const float p = __builtin_fmaf(0.2341939f, square, 0.28547096f);
         const float p_2 = __builtin_fmaf(p, square, 0.40000153f);
         const float p_3 = __builtin_fmaf(p_2, square, -1.9868216e-08f);
-        const float long_log_result_1 = __builtin_fmaf(cube, p_3, lost_3);
+        const float long_log_result_1 =
+            __builtin_fmaf(cube, p_3, lost_2 + __builtin_fmaf(cube, 0.6666667f, first - head));
         const float inverse_2 = 1.0f / x;
         const float x_2 = inverse_2 * inverse_2;
         const float p_4 = __builtin_fmaf(0.0006972338f, x_2, -0.0027728085f);
@@ -293,11 +293,11 @@ static inline __attribute__((always_inline)) float tgamma_float32(float x)
         const float stirling_rest_result = __builtin_fmaf(p_5, inverse_2, 0.41893855f);
         const float rest = __builtin_fmaf(x - 0.5f, long_log_result_1, stirling_rest_result);
         const float exponent = __builtin_fmaf(x - 0.5f, head - 1.0f, rest);
-        const float lost_4 = __builtin_fmaf(x - 0.5f, head - 1.0f, -exponent) + rest;
+        const float lost_3 = __builtin_fmaf(x - 0.5f, head - 1.0f, -exponent) + rest;
         const float shifted = __builtin_fmaf(exponent, 1.442695f, 12582912.0f);
         const float n = shifted - 12582912.0f;
         const float reduced_result_2 = __builtin_fmaf(n, -0.6931472f, exponent);
-        const float tail = __builtin_fmaf(n, 1.9046542e-09f, lost_4);
+        const float tail = __builtin_fmaf(n, 1.9046542e-09f, lost_3);
         const float r = reduced_result_2 + tail;
         const float p_6 = __builtin_fmaf(0.00019763332f, r, 0.0013932327f);
         const float p_7 = __builtin_fmaf(p_6, r, 0.008333544f);
@@ -362,17 +362,17 @@ static inline __attribute__((always_inline)) float lgamma_float32(float x)
         const float past_two = is_low ? x - 1.0f : x - 2.0f;
         const float minus_log = __builtin_fmaf(exponent_of_result_0, -0.6931472f, -small);
         const float p_9 = __builtin_fmaf(-3.857858e-05f, past_two, 7.798308e-05f);
-        const float p_10 = __builtin_fmaf(p_9, past_two, -5.2880707e-05f);
-        const float p_11 = __builtin_fmaf(p_10, past_two, 0.00013116776f);
-        const float p_12 = __builtin_fmaf(p_11, past_two, -0.0004250626f);
-        const float p_13 = __builtin_fmaf(p_12, past_two, 0.0009437543f);
-        const float p_14 = __builtin_fmaf(p_13, past_two, -0.0021023164f);
-        const float p_15 = __builtin_fmaf(p_14, past_two, 0.004991802f);
-        const float p_16 = __builtin_fmaf(p_15, past_two, -0.012384919f);
-        const float p_17 = __builtin_fmaf(p_16, past_two, 0.032965582f);
-        const float p_18 = __builtin_fmaf(p_17, past_two, -0.10031728f);
-        const float p_19 = __builtin_fmaf(p_18, past_two, 0.42278433f);
-        result = __builtin_fmaf(past_one * past_two, p_19, is_low ? minus_log : 0.0f);
+        const float p_10 = __builtin_fmaf(p_9, past_two * past_two,
+            __builtin_fmaf(-5.2880707e-05f, past_two, 0.00013116776f));
+        const float p_11 = __builtin_fmaf(p_10, past_two * past_two,
+            __builtin_fmaf(-0.0004250626f, past_two, 0.0009437543f));
+        const float p_12 = __builtin_fmaf(p_11, past_two * past_two,
+            __builtin_fmaf(-0.0021023164f, past_two, 0.004991802f));
+        const float p_13 = __builtin_fmaf(p_12, past_two * past_two,
+            __builtin_fmaf(-0.012384919f, past_two, 0.032965582f));
+        const float p_14 = __builtin_fmaf(p_13, past_two, -0.10031728f);
+        const float p_15 = __builtin_fmaf(p_14, past_two, 0.42278433f);
+        result = __builtin_fmaf(past_one * past_two, p_15, is_low ? minus_log : 0.0f);
     } else {
         const float inverse = 1.0f / x;
         const float x_2 = inverse * inverse;

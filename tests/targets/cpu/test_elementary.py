@@ -55,7 +55,7 @@ def from_libm(name, arity=1):
     return exact
 
 
-def root_power(exponent, function, bound):
+def constant_power(exponent, function, bound):
     def exact(x, y):
         return np.power(x, np.full_like(x, exponent))
 
@@ -73,7 +73,7 @@ ROWS = dict(
         *(of_one(name, 1.7) for name in ["sin", "cos", "atan", "asinh", "atanh"]),
         # Their worst errors are the C library's, near overflow.
         *(of_one(name, 2) for name in ["sinh", "cosh"]),
-        of_one("cbrt", 0.6),
+        of_one("cbrt", 0.8),
         of_one("acosh", 2.3),
         of_one("tanh", 2.7),
         of_one("tan", 3.5),
@@ -97,10 +97,11 @@ ROWS = dict(
                 0.5,
             ),
         ),
-        root_power(0.5, lambda x, y: math.pow(x, 0.5), 0.5),
-        root_power(-0.5, lambda x, y: math.pow(x, -0.5), 1.5),
-        root_power(1.5, lambda x, y: math.pow(x, 1.5), 1.5),
-        root_power(-1.5, lambda x, y: math.pow(x, -1.5), 2.5),
+        constant_power(2, lambda x, y: math.pow(x, 2), 0.5),
+        constant_power(0.5, lambda x, y: math.pow(x, 0.5), 0.5),
+        constant_power(-0.5, lambda x, y: math.pow(x, -0.5), 1.5),
+        constant_power(1.5, lambda x, y: math.pow(x, 1.5), 1.5),
+        constant_power(-1.5, lambda x, y: math.pow(x, -1.5), 2.5),
     ]
 )
 
@@ -291,7 +292,7 @@ def test_the_polynomials_are_the_fitted_ones(dtype):
             values = zip(points, np.polyval(held, np.array(points)), strict=True)
             errors = [abs((value - fit.exact(x)) * fit.weight(x)) for x, value in values]
             assert len(held) == fit.terms
-            assert max(errors) < (0.01 if name == "cbrt" else info.eps / 4), name
+            assert max(errors) < (3e-4 if name == "cbrt" else info.eps / 4), name
         derived, _ = fitting.derive(fits["sin"], dtype)
     np.testing.assert_allclose(derived, stored.sin, rtol=1e-3)
 
@@ -299,3 +300,11 @@ def test_the_polynomials_are_the_fitted_ones(dtype):
 def test_a_rare_branch_adds_nothing_to_a_kernels_cost():
     x = np.zeros(4)
     assert 40 <= emit(gammas, x, np.zeros((2, 40)), rank=1).plan.cost < 60
+
+
+def test_the_array_library_uses_them_and_sim_does_not():
+    x = np.linspace(-9, 9, 1000, dtype=np.float32)
+    own = evaluator(np.float32, "cc", False)(x)["exp"]
+    np.testing.assert_array_equal(np.asarray(pk.exp(pk.asarray(x, device="cpu"))), own)
+    rounded = np.exp(x.astype(float)).astype(np.float32)
+    np.testing.assert_array_equal(np.asarray(pk.exp(pk.asarray(x, device="sim"))), rounded)

@@ -10,8 +10,8 @@ Two rules keep the results the same wherever the code is inlined:
 - Fast math regroups chains of sums, but does not look into an `fma` or a bitcast. So a difference
   that cancels has one of those on each side of it, and is never a term of another sum.
 
-The front end lowers these, and none of the passes that follow it. So they index nothing at run
-time, shift with `plain_shl` and `plain_shr`, and hold none of Python's ints in a variable.
+They go through the front end, but not the passes. So they index nothing at run time, shift with
+`plain_shl` and `plain_shr`, and compute nothing at run time in Python's ints.
 """
 
 import importlib
@@ -26,15 +26,16 @@ _MODULES = {
     "gamma": "lgamma tgamma",
     "exact": "fmin fmax fmod remainder ldexp nextafter",
 }
-# Constant powers that are quicker by way of a square root.
-ROOT_POWERS = {
+# Constant powers that need no logarithm.
+QUICK_POWERS = {
+    2: "pow_2",
     0.5: "pow_1_over_2",
     1.5: "pow_3_over_2",
     -0.5: "pow_minus_1_over_2",
     -1.5: "pow_minus_3_over_2",
 }
 HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-HOMES |= dict.fromkeys(ROOT_POWERS.values(), "powers")
+HOMES |= dict.fromkeys(QUICK_POWERS.values(), "powers")
 
 
 def function(name: str, bits: int) -> tuple[FunctionType, object]:

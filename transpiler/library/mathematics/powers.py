@@ -10,7 +10,10 @@ from polykern.transpiler.language import bitcast, fma
 from polykern.transpiler.library.mathematics.exponentials import exp_of_sum
 from polykern.transpiler.library.mathematics.formats import Format
 from polykern.transpiler.library.mathematics.horner import polynomial
-from polykern.transpiler.library.mathematics.logarithms import exponent_of, split
+from polykern.transpiler.library.mathematics.logarithms import split
+
+_UP, _DOWN = 2 ** (1 / 3), 2 ** (-1 / 3)
+_INVERSE_CBRT_OF_POWER = ((_UP + _DOWN) / 2 - 1, (_DOWN - _UP) / 2, 1)  # 2**(-n / 3) at -1, 0 and 1
 
 
 def long_log(t: Format, x: Any) -> Any:
@@ -25,10 +28,11 @@ def long_log(t: Format, x: Any) -> Any:
     cube_lost = fma(fma(s, s, -square), s, fma(square, s, -cube))
     first = fma(n, t.log_2[0], 2 * s)
     head = fma(cube, t.two_thirds[0], first)
-    lost = fma(2, s, fma(n, t.log_2[0], -first)) + fma(cube, t.two_thirds[0], first - head)
-    lost = fma(cube_lost, t.two_thirds[0], fma(n, t.log_2[1], lost))
-    lost = fma(s_lost, fma(fma(square, 2, 2), square, 2), lost)
-    return head, fma(cube, polynomial(square, (*t.polynomials.pow, t.two_thirds[1])), lost)
+    # What the roundings have lost is summed in an order that does not wait for `head`.
+    lost = fma(n, t.log_2[1], fma(2, s, fma(n, t.log_2[0], -first)))
+    lost = fma(cube_lost, t.two_thirds[0], fma(s_lost, fma(fma(square, 2, 2), square, 2), lost))
+    rest = polynomial(square, (*t.polynomials.pow, t.two_thirds[1]))
+    return head, fma(cube, rest, lost + fma(cube, t.two_thirds[0], first - head))
 
 
 def pow(t: Format, x: Any, y: Any) -> Any:
@@ -44,6 +48,10 @@ def pow(t: Format, x: Any, y: Any) -> Any:
         elif not is_ordinary or math.isinf(y):
             result = np.power(x, y)
     return result
+
+
+def pow_2(t: Format, x: Any) -> Any:
+    return x * x
 
 
 def root_base(x: Any) -> Any:
@@ -73,13 +81,16 @@ def pow_minus_3_over_2(t: Format, x: Any) -> Any:
 def cbrt(t: Format, x: Any) -> Any:
     is_tiny = abs(x) < t.tiny
     size = abs(x) * (2.0**63 if is_tiny else 1)
-    n, _ = exponent_of(t, size, t.three_quarters_bits)
-    third = plain_shl(bitcast(fma(n, 1 / 3, t.rounder), t.unsigned), t.fraction_bits)
+    n, f = split(t, size)
+    shifted = fma(n, 1 / 3, t.rounder)
+    third = plain_shl(bitcast(shifted, t.unsigned), t.fraction_bits)
     cube = bitcast(bitcast(size, t.unsigned) - third - third - third, t.float)
-    # The root's reciprocal can be refined with no division.
-    inverse = polynomial(cube - 1.6875, t.polynomials.cbrt)
-    error = fma(-cube * inverse, inverse * inverse, 1)
-    inverse = fma(inverse * error, fma(error, 2 / 9, 1 / 3), inverse)
+    # That is 2**left * (1 + f). Its root's reciprocal can be refined with no division.
+    left = fma(shifted - t.rounder, -3, n)
+    inverse = polynomial(f, t.polynomials.cbrt) * polynomial(left, _INVERSE_CBRT_OF_POWER)
+    if t.bits == 64:
+        error = fma(-cube * inverse, inverse * inverse, 1)
+        inverse = fma(inverse * error, fma(error, 2 / 9, 1 / 3), inverse)
     slope = inverse * inverse
     root = cube * slope
     square = root * root
