@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from polykern.targets.cpu.locality.interchange import rounds
+from polykern.targets.cpu.short_loops import rounds
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.operations import OPERATIONS

@@ -6,14 +6,21 @@ import platform
 def flags(fast_math: bool, fma: bool = True) -> list[str]:
     """Flags that gcc and clang both take. The code is for this processor model alone."""
     x86 = platform.machine().lower() in ("x86_64", "amd64")
-    own = ["-march=native", *x86_flags(fast_math, fma)] if x86 else ["-mcpu=native"]
+    own = (
+        ["-march=native", "-mprefer-vector-width=512", *x86_flags(fast_math, fma)]
+        if x86
+        else ["-mcpu=native"]
+    )
     return [*portable_flags(fast_math, fma), *own]
 
 
 def portable_flags(fast_math: bool, fma: bool) -> list[str]:
     chosen = [
         "-O3",
-        "-fopenmp-simd",
+        # The text has its own vectors, and gcc 12 gets some loops' sums wrong. Its short vectors
+        # for straight code stay, since a primitive's portable form needs them.
+        "-fno-tree-vectorize",
+        "-ftree-slp-vectorize",
         "-fno-math-errno",
         "-fno-trapping-math",
         "-ffp-contract=fast" if fma else "-ffp-contract=off",

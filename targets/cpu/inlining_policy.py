@@ -11,7 +11,7 @@ from polykern.targets.cpu.items import is_large
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
-from polykern.transpiler.ir.types import Pointer, Scalar, Struct, Type
+from polykern.transpiler.ir.types import Pointer, Scalar, Type, as_struct
 from polykern.transpiler.library import generators
 from polykern.transpiler.passes.checks.reports import is_report
 
@@ -44,9 +44,13 @@ def _is_revealing(function: ir.Function) -> bool:
         return True
     if traversal.contains(function.body, ir.For) and any(map(is_large, function.parameters)):
         return True
-    if function.prelude or function.is_native or traversal.contains(function.body, ir.Allocate):
-        return False
     types = [var.type for var in (*function.parameters, *function.results)]
+    if function.is_native or isinstance(function.meaning, ir.Operator):
+        return False
+    if any(map(as_struct, types)):  # no register holds one
+        return True
+    if function.prelude or traversal.contains(function.body, ir.Allocate):
+        return False
     return (
         traversal.contains(function.body, ir.For, ir.While)
         or len(function.results) > 1
@@ -57,6 +61,4 @@ def _is_revealing(function: ir.Function) -> bool:
 
 
 def _may_index(type: Type) -> bool:
-    if isinstance(type, Struct):
-        return all(_may_index(member.type) for member in type.members)
     return isinstance(type, Scalar) and (type.is_signed or type is Scalar.BOOL)

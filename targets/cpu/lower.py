@@ -11,29 +11,26 @@ from functools import partial
 from typing import NamedTuple
 
 from polykern.targets.cpu.cells import promote_cells
+from polykern.targets.cpu.counted import count_loops
 from polykern.targets.cpu.groups.atomics import relax_shared_atomics
-from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT
+from polykern.targets.cpu.groups.fission import map_regions
 from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids
 from polykern.targets.cpu.groups.regions import split_at_barriers
 from polykern.targets.cpu.groups.spin_locks import may_hold_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
-from polykern.targets.cpu.item_loops import has_item_loops, unroll_item_loops
-from polykern.targets.cpu.items import is_large, resolve_items
+from polykern.targets.cpu.items import resolve_items
 from polykern.targets.cpu.locality.batches import batch_groups
 from polykern.targets.cpu.locality.prefetch import add_prefetches
+from polykern.targets.cpu.locality.rows import optimise_row
 from polykern.targets.cpu.locality.totals import Total, relax_totals
-from polykern.targets.cpu.outline import outline
+from polykern.targets.cpu.outline import Piece, as_part, outline_parts
+from polykern.targets.cpu.preparing import with_fallback, without_stand_ins, without_wrappers
+from polykern.targets.cpu.short_loops import has_short_loops, unroll_short_loops
 from polykern.targets.cpu.shortcuts import add_shortcuts
-from polykern.targets.cpu.vectorise.counted import count_loops
-from polykern.targets.cpu.vectorise.deferred_tests import defer_tests
-from polykern.targets.cpu.vectorise.indices import widen_indices
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas
-from polykern.targets.cpu.vectorise.register_tiles import mark_rows
-from polykern.targets.cpu.vectorise.rows import Budget, optimise_row
-from polykern.targets.cpu.vectorise.vectors import annotate
-from polykern.targets.cpu.vectorise.whole_rows import specialise_whole_row
+from polykern.targets.cpu.vectorise.choices import Program
+from polykern.targets.cpu.vectorise.variants import Variant
 from polykern.targets.cpu.weights import weight
 from polykern.targets.cpu.zeros import keep_nan
 from polykern.targets.plan import shared_bytes
@@ -41,7 +38,7 @@ from polykern.transpiler.analysis.subgroups import uses_subgroups
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import fold, integer_value
-from polykern.transpiler.ir.rebuilding import map_functions, map_statements, rename
+from polykern.transpiler.ir.rebuilding import map_functions, rename
 from polykern.transpiler.passes.checks.unwinding import unwind
 from polykern.transpiler.passes.dead_code import prune
 from polykern.transpiler.passes.declare import declare, undeclared
@@ -65,6 +62,7 @@ class Lowered(NamedTuple):
 
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
+    kernel = map_functions(kernel, partial(_prepared, fast_math=kernel.fast_math))
     lowering = Lowering(kernel, optimise)
     body = kernel.function.body
     for each in lowering.passes():
@@ -79,16 +77,22 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     )
 
 
+def _prepared(function: ir.Function, fast_math: bool) -> ir.Function:
+    body = with_fallback(function)
+    return replace(function, body=traversal.rewrite_block(body, keep_nan) if fast_math else body)
+
+
 class Lowering:
     def __init__(self, kernel: ir.Kernel, optimise: bool) -> None:
         self.kernel = kernel
         self.ids = Ids(kernel)
+        self.program = Program(kernel)
         self.block: int | None = None
         self.totals: list[Total] = []
         self._optimise = optimise and not may_hold_lock(kernel.function)
         self._subgroups = uses_subgroups(kernel.function)
         self._width = self.ids.width  # the most lanes in a region
-        self._is_large = self._has_large_vectors = False
+        self._is_large = False
 
     def passes(self) -> Iterator[Callable[[ir.Block], ir.Block]]:
         """The rewrites of the kernel's own body, in order. Each must be run before the next is
@@ -96,13 +100,16 @@ class Lowering:
         ids, optimise = self.ids, self._optimise
         yield partial(inline, takes=inlining_policy(optimise))
         if optimise:
-            yield self._unroll_item_loops
-            yield self._resolve_items
+            yield self._unroll_short_loops
+            yield resolve_items
             yield split_structs
             yield promote_cells
         yield self._copy_assigned_parameters
         yield partial(traversal.rewrite_block, change=fold)
         yield remove_jumps
+        if optimise:
+            yield without_stand_ins
+            yield without_wrappers
         yield self._declare
         yield prune
         yield self._declare
@@ -112,6 +119,8 @@ class Lowering:
             yield partial(propagate_constants, named={v for v in written if not v.generated})
             yield count_loops
             yield prune
+        if self.kernel.fast_math:  # inlining may have brought more zeros
+            yield partial(traversal.rewrite_block, change=keep_nan)
         yield self._make_regions
         yield self._optimise_rows
         if optimise and not self._is_large:
@@ -120,36 +129,31 @@ class Lowering:
             if self._width < WIDE_BLOCK:
                 yield partial(add_prefetches, lanes=list(ids.lanes))
             yield partial(unroll_trees, lane=ids.lane)
-        if optimise:
-            yield partial(self._map_regions, change=self._vectorise)
         yield prune
+        if self._is_large:
+            yield partial(map_regions, lane=ids.lane, change=as_part)
         if optimise:
+            yield partial(map_regions, lane=ids.lane, change=self._hinted)
+            yield partial(self.program.vectorise, function=self.kernel.function)
             yield self._relax_totals
         if self._is_large:
-            yield partial(self._map_regions, change=lambda region: (outline(region),))
+            yield outline_parts
 
     def finish(self, function: ir.Function, is_root: bool) -> ir.Function:
         """The rewrites that helpers get too."""
-        body = relax_shared_atomics(function.body)
-        if self.kernel.fast_math:
-            body = traversal.rewrite_block(body, keep_nan)
-        if self._optimise and not is_root:
-            body = mark_rows(body)
-        if self.kernel.checks:
-            body = add_shortcuts(body)
-        return replace(function, body=body)
+        body = function.body
+        if self._optimise and not (is_root or isinstance(function, Piece | Variant)):
+            body = self.program.vectorise(body, function)
+        body = relax_shared_atomics(body)
+        return replace(function, body=add_shortcuts(body) if self.kernel.checks else body)
 
     def _declare(self, body: ir.Block) -> ir.Block:
         return declare(replace(self.kernel.function, body=body)).body
 
-    def _unroll_item_loops(self, body: ir.Block) -> ir.Block:
-        if not has_item_loops(body):
+    def _unroll_short_loops(self, body: ir.Block) -> ir.Block:
+        if not has_short_loops(body):
             return body
-        return undeclared(unroll_item_loops(self._declare(body)))
-
-    def _resolve_items(self, body: ir.Block) -> ir.Block:
-        self._has_large_vectors = any(map(is_large, traversal.writes(body)))
-        return resolve_items(body)
+        return undeclared(unroll_short_loops(self._declare(body)))
 
     def _copy_assigned_parameters(self, body: ir.Block) -> ir.Block:
         """The work-items of one call share its parameters."""
@@ -176,12 +180,10 @@ class Lowering:
 
     def _optimise_rows(self, body: ir.Block) -> ir.Block:
         ids, optimise = self.ids, self._optimise
-        budget = Budget(least_weight=MAX_REGION_WEIGHT if self._is_large else 0)
+        apart = set(self.kernel.function.parameters) if self.kernel.disjoint else ()
 
         def lanes(region: ir.For, width: int) -> ir.Block:
-            # A work-item that is alone, or has large vectors, has its own loops to vectorise.
-            has_lanes = width > 1 and not self._has_large_vectors
-            return optimise_row(region, width, budget) if optimise and has_lanes else (region,)
+            return optimise_row(region, width, apart) if optimise and width > 1 else (region,)
 
         def rows(region: ir.For) -> ir.Block:
             if self._subgroups:
@@ -190,7 +192,7 @@ class Lowering:
                 row = lanes(region, ids.width)
             return ids.for_each_row(row, region.span)
 
-        body = self._map_regions(body, rows)
+        body = map_regions(body, ids.lane, rows)
         if not self.kernel.cooperative:
             self._width = self.block = ids.width if _revisits_lanes(body, ids.lane) else WIDE_BLOCK
         return body
@@ -199,22 +201,10 @@ class Lowering:
         body, self.block = batch_groups(prune(body), self.ids)
         return body
 
-    def _vectorise(self, region: ir.For) -> ir.Block:
-        if self.kernel.checks and not self._is_large:
-            return defer_tests(region, self.kernel, self._hinted)
-        return (self._hinted(region),)
-
-    def _hinted(self, region: ir.For) -> ir.Stmt:
-        formulas = Formulas(region.body, [region.counter])
-        region = annotate(region, formulas, self.kernel.disjoint)
-        region = widen_indices(region, formulas, self._width)
-        return specialise_whole_row(region, self._width) if self.kernel.cooperative else region
-
-    def _map_regions(self, body: ir.Block, change: Callable[[ir.For], ir.Block]) -> ir.Block:
-        lane = self.ids.lane
-        return map_statements(
-            body, lambda s: change(s) if isinstance(s, ir.For) and s.counter is lane else (s,)
-        )
+    def _hinted(self, region: ir.For) -> ir.Block:
+        """A loop that only prefetches takes longer steps."""
+        is_work = integer_value(region.step) == 1
+        return (replace(region, hint=ir.Vectorise(self._width)) if is_work else region,)
 
 
 def _revisits_lanes(body: ir.Block, lane: ir.Var) -> bool:

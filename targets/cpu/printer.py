@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from polykern.targets.c import printf
 from polykern.targets.c.dialect import Dialect, Form, Precedence
 from polykern.targets.c.expressions import INFIX, Code, Printer
 from polykern.targets.c.statements import Writer
-from polykern.targets.cpu import elementary
 from polykern.targets.cpu.locality.prefetch import Prefetch
 from polykern.targets.cpu.locality.totals import Settled
 from polykern.targets.cpu.outline import Piece
 from polykern.targets.cpu.shortcuts import RARELY
-from polykern.targets.cpu.vectorise.guards import CROSSES_ABOVE, CROSSES_BELOW
-from polykern.targets.cpu.vectorise.masks import BLEND
+from polykern.targets.cpu.vectorise.registers import Primitive, Register
+from polykern.targets.cpu.vectorise.spelling import RESERVED, Spelling
 from polykern.targets.cpu.zeros import Zeros
 from polykern.targets.names import Names
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
-from polykern.transpiler.ir.types import Buffer, Pointer, Scalar
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Type
 from polykern.transpiler.passes.checks.reports import Report
 
 DIALECT = Dialect(
-    templates=("c.jinja", "cpu.jinja"),
+    templates=("c.jinja", "cpu.jinja", "cpu_vectors.jinja"),
+    reserved=RESERVED,
     shared="_Alignas(64)",
     forms={
         "infinity": Form("__builtin_inf{f}()"),
@@ -41,16 +39,17 @@ DIALECT = Dialect(
 
 # The operations that the template writes as functions, each with a macro of its name.
 _SUPPORTED = ("div", "rem", "min", "max", "abs", "clz", "bitcast", "lgamma")
-_ALWAYS_INLINE = "inline __attribute__((always_inline))"
-HAS_FMA = "(__FMA__ || __ARM_FEATURE_FMA)"  # without it, each `fma` is a slow call of its own
 
 
 class CpuPrinter(Printer):
     def __init__(self, names: Names, root: ir.Function) -> None:
         super().__init__(DIALECT, names)
-        self.always_inlined = elementary.always_inlined(root)
+        self.spelling = Spelling(self)
         self._zeros = Zeros(root)
         self._widens = _widens_floats(root)
+
+    def type(self, type: Type) -> str:
+        return self.spelling.type(type) if isinstance(type, Register) else super().type(type)
 
     def loose(self, expression: ir.Expr) -> Code:
         match expression:  # a kept pointer is cast to its bits and back
@@ -62,6 +61,10 @@ class CpuPrinter(Printer):
 
     def code(self, expression: ir.Expr) -> Code:
         match expression:
+            case ir.Call(Primitive() as function, arguments):
+                return self.spelling.call(function, arguments)
+            case ir.Construct(type=Register()):
+                return Code(f"({self.type(expression.type)}){{0}}")
             case ir.Cast(operand, type) if isinstance(expression.type, Pointer):
                 return self.cast(self.code(operand), type)
             case ir.Cast(operand, Scalar(is_integer=True) as type) if _is_float(operand):
@@ -84,15 +87,9 @@ class CpuPrinter(Printer):
             mask = ir.Literal(_promoted_bits(op.type) - 1, Scalar.INT32)
             count = builder.op("bit_and", builder.cast(op.operands[1], Scalar.INT32), mask)
             return self.infix(ir.Op(op.name, (op.operands[0], count), op.type))
-        if op.name in (CROSSES_BELOW, CROSSES_ABOVE):
-            name = self.require("crosses", op.name, above=op.name == CROSSES_ABOVE)
-        elif self._zeros.may_lose_sign(op):
+        if self._zeros.may_lose_sign(op):
             spelling = {"type": self.type(op.type), "symbol": INFIX[op.name][0]}
             name = self.require("sum", f"{op.name}_{op.type}", **spelling)
-        elif op.name == BLEND:
-            bits = Scalar.UINT64 if op.type.bits == 64 else Scalar.UINT32
-            types = {"type": self.type(op.type), "bits": self.type(bits)}
-            name = self.require("blend", f"blend_{op.type}", scalar=op.type, **types)
         elif op.name in _SUPPORTED:
             hint = f"{op.name}_{source}" + (f"_{op.type}" if op.name == "bitcast" else "")
             name = self.require(
@@ -133,15 +130,6 @@ def _promoted_bits(type: Scalar) -> int:
     return max(32, type.bits)
 
 
-def _gathered(body: ir.Block) -> Iterator[ir.Var]:
-    """The variables from outside a loop that its body adds bits to."""
-    own = {var for statement in body for var in traversal.declared(statement)}
-    for statement in body:
-        match statement:
-            case ir.Assign(var, ir.Op("bit_or", (old, _))) if old is var and var not in own:
-                yield var
-
-
 class CpuWriter(Writer):
     printer: CpuPrinter
     narrowest_swap = 8
@@ -151,9 +139,6 @@ class CpuWriter(Writer):
         match statement:
             case ir.For(hint=ir.Unroll(count)) | ir.While(hint=ir.Unroll(count)):
                 return f"#pragma GCC unroll {count}\n{text}"
-            case ir.For(hint=ir.Vectorise(), body=body):
-                unions = "".join(f" reduction(|: {self.names[var]})" for var in _gathered(body))
-                return f"#pragma omp simd{unions}\n{text}"
         return text
 
     def declarator(self, var: ir.Var, const: bool = False, restrict: bool = False) -> str:
@@ -162,31 +147,28 @@ class CpuWriter(Writer):
         extents = "restrict " * restrict + "][".join(map(str, var.type.shape))
         return f"{self.printer.stored_type(var.type.element)} {self.names[var]}[{extents}]"
 
+    def call(self, invoke: ir.Invoke) -> str:
+        if isinstance(invoke.function, Primitive):
+            return self.printer.spelling.call(invoke.function, invoke.arguments).text
+        return super().call(invoke)
+
     def helper(self, function: ir.Function) -> str:
+        if isinstance(function, Primitive):
+            return ""
         if isinstance(function, Prefetch):
             return self.macros("prefetch", name=self.names[function])
         if isinstance(function, Settled):
             type = self.printer.type(function.results[0].type)
             return self.macros("settled", name=self.names[function], type=type)
-        if function is RARELY:
+        if function.prelude and function.name == RARELY.name:
             return self.macros("rarely", name=self.names[function])
         return super().helper(function)
-
-    def helper_body(self, function: ir.Function) -> str:
-        body = super().helper_body(function)
-        match function.meaning:
-            case ir.Elementary(name, is_fused=True):
-                plain = ir.Op(name, function.parameters, builder.scalar(function.results[0]))
-                return f"#if !{HAS_FMA}\n    return {self.printer.text(plain)};\n#endif\n{body}"
-        return body
 
     def definition(self, function: ir.Function, signature: str, body: str) -> str:
         if isinstance(function, Piece):
             signature = signature.replace("inline", "__attribute__((noinline))", 1)
         elif isinstance(function, Report):
             signature = signature.replace("inline", "__attribute__((cold, noinline))", 1)
-        elif function in self.printer.always_inlined:
-            signature = signature.replace("static inline", f"static {_ALWAYS_INLINE}", 1)
         return super().definition(function, signature, body)
 
     def decimal(self, value: str, type: Scalar, *, point: bool) -> printf.Piece:

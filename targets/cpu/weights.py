@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.passes.checks.reports import Report
 
-_WEIGHTS = {ir.If: 6, ir.For: 12, ir.While: 12, ir.Barrier: 4, ir.Exchange: 8}
+LOOP_WEIGHT = 12
+_WEIGHTS = {ir.If: 6, ir.For: LOOP_WEIGHT, ir.While: LOOP_WEIGHT, ir.Barrier: 4, ir.Exchange: 8}
+_COSTS = {"division": 6, "call": 20}
 
 
 def weight(block: ir.Block) -> int:
@@ -17,3 +23,26 @@ def weight(block: ir.Block) -> int:
         for statement in traversal.statements(block)
         if not isinstance(statement, ir.Comment | ir.Blank | ir.Declare)
     )
+
+
+def arithmetic(block: ir.Block) -> int:
+    """Roughly the instructions in one pass through a block, apart from its loads and indices."""
+    return sum(map(_arithmetic, traversal.statements(block)))
+
+
+def _arithmetic(node: ir.Expr | ir.Stmt) -> int:
+    match node:
+        case ir.Element():
+            return 0
+        case ir.Call(function) | ir.Invoke(function) if not isinstance(function, Report):
+            own = _of_function(function)
+        case ir.Op(name):
+            own = _COSTS.get(OPERATIONS[name].cost, 1)
+        case _:
+            own = int(isinstance(node, ir.Select))
+    return own + sum(map(_arithmetic, traversal.operands(node)))
+
+
+@functools.lru_cache(maxsize=256)
+def _of_function(function: ir.Function) -> int:
+    return arithmetic(function.body)

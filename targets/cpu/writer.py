@@ -10,7 +10,7 @@ from polykern.targets.cpu.cost import cost
 from polykern.targets.cpu.heap import move_to_heap
 from polykern.targets.cpu.locality.totals import Merge, Total, count_atomics
 from polykern.targets.cpu.lower import lower
-from polykern.targets.cpu.printer import CpuPrinter, CpuWriter
+from polykern.targets.cpu.printer import DIALECT, CpuPrinter, CpuWriter
 from polykern.targets.cpu.profile import SUBGROUP
 from polykern.targets.emitted import Emitted, merging_name
 from polykern.targets.emulated_subgroups import emulate
@@ -41,9 +41,9 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     parameters = (*own, *(var for var in launch if var in used))
     function = dataclasses.replace(lowered.function, parameters=parameters, body=body)
 
-    names = Names(function)
+    names = Names(function, DIALECT.reserved)
     writer = CpuWriter(CpuPrinter(names, function))
-    helpers = writer.helpers(function)
+    helpers = list(filter(None, writer.helpers(function)))
     # After a fence, an array may hold what another thread has written.
     restrict = kernel.disjoint and not function.effects & Effect.FENCE
     declarators = [(var, writer.declarator(var, restrict=restrict)) for var in parameters]
@@ -82,7 +82,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
     )
     if any(total.merges for total in lowered.totals):
         entry += f"\n\n{_merging(writer, name, lowered.totals)}"
-    needed = "-O3 -fopenmp-simd -fwrapv -fno-strict-aliasing"
+    needed = "-O3 -march=native -fwrapv -fno-strict-aliasing"
     needed += "" if kernel.fma else " -ffp-contract=off"
     header = comments.header(kernel, f"Compile with {needed}.")
     prologue = writer.macros("prologue", native=any(f.is_native for f in functions(function)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.types import Pointer, Scalar, Space
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
 
 # Stands for every pointer that has been cast to a number, or from one.
 ESCAPED = ir.Var("escaped", Pointer(Scalar.UINT8, Space.GLOBAL, writable=True))
@@ -16,6 +16,8 @@ def origins(expression: ir.Expr) -> Iterator[ir.Var | ir.Call]:
     match expression:
         case ir.Var() | ir.Call():
             yield expression
+        case ir.Cast(operand) if isinstance(operand.type, Pointer | Buffer):
+            yield from origins(operand)
         case ir.Cast() if isinstance(expression.type, Pointer):
             yield ESCAPED
         case ir.Address(element):

@@ -265,8 +265,9 @@ class Unroll:
 
 @dataclass(frozen=True)
 class Vectorise:
-    """Promises that a loop's rounds are independent, but for `bits = bits | x` in its outermost
-    block, which gathers into a variable from outside."""
+    """Promises that a loop's rounds are work-items, of which there are at least 1, and `most`."""
+
+    most: int
 
 
 Hint = Unroll | Vectorise | None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, NoReturn, TypeGuard, get_args
 
@@ -42,13 +42,12 @@ _ATOMIC_OPERANDS = {"load": 0, "cas": 2}
 class Lowered(NamedTuple):
     """Marks a kernel that a target is turning into an ordinary function, with one kind of memory.
 
-    An array may then be allocated in any block and passed whole, and a pointer cast to `uint64` and
-    back, or passed for one to bytes. Copies of a block may declare the same variables, and slots no
+    An array may then be allocated in any block and passed whole, and a pointer cast to another type or
+    to `uint64` and back, or passed for one to bytes. A function with no body is the target's own. Copies of a block may declare the same variables, and slots no
     longer count. Every other rule holds.
     """
 
     given: tuple[ir.Var, ...]  # what the kernel's function may read besides its parameters
-    operations: Container[str]  # the target's own, whose types are not checked
 
 
 def verify(kernel: ir.Kernel, normalised: bool = False, lowered: Lowered | None = None) -> None:
@@ -65,7 +64,9 @@ def _converts(source: Type, target: Type) -> bool:
 
 
 def _keeps_pointer(*types: Type) -> bool:
-    return Scalar.UINT64 in types and any(isinstance(type, Pointer) for type in types)
+    """Whether a cast is from one kind of pointer to another, or between one and its bits."""
+    pointers = [type for type in types if isinstance(type, Pointer | Buffer)]
+    return len(pointers) == len(types) or (bool(pointers) and Scalar.UINT64 in types)
 
 
 def _is_real(type: Type) -> TypeGuard[Scalar]:
@@ -99,7 +100,7 @@ class _Verifier:
         if self._is_kernel:
             self._bindings()
         self._meaning()
-        if isinstance(function.meaning, ir.Native):
+        if isinstance(function.meaning, ir.Native) or (self._lowered and not function.body):
             return
         self._block(function.body, depth=0, in_loop=False)
 
@@ -185,7 +186,8 @@ class _Verifier:
             self._span = statement.span
             expressions = list(traversal.expressions(statement))
             for kind in {type(statement), *map(type, expressions)} - _NODES:
-                self._fail(f"`{kind.__name__}` is no node of the IR")
+                is_marked = bool(self._lowered) and kind.__base__ in _NODES
+                self._check(is_marked, f"`{kind.__name__}` is no node of the IR")
             for expression in expressions:
                 self._expression(expression)
             self._statement(statement, depth, in_loop)
@@ -358,8 +360,6 @@ class _Verifier:
                 self._check(known and 0 <= axis < axes, f"there is no {kind}({axis})")
                 typed = expression.type in (self._kernel.index_type, Scalar.INT)
                 self._check(typed, f"an id is {expression.type}")
-            case ir.Op(name) if self._lowered and name in self._lowered.operations:
-                pass
             case ir.Cast(operand, type) if self._lowered and _keeps_pointer(operand.type, type):
                 pass
             case ir.Op():

@@ -33,13 +33,13 @@ def relax(atomic: ir.Atomic) -> Iterator[ir.Stmt]:
     if atomic.result:
         old = builder.temporary("old", atomic.type)
         yield builder.define(old, place, span)
-    new = _updated(atomic, old)
+    new = updated(atomic, old)
     yield ir.Store(atomic.element, new, atomic.members, span=span, comment=atomic.comment)
     if atomic.result:
         yield ir.Assign(atomic.result, old, atomic.declares, span=span)
 
 
-def _updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
+def updated(atomic: ir.Atomic, old: ir.Expr) -> ir.Expr:
     type, value = atomic.type, atomic.operands[-1]
     match atomic.kind:
         case "exchange" | "store":

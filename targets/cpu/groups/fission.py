@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from polykern.targets.cpu.groups.keep import keep
+from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.groups.settle import capture_uniform_parts
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import effects_of
+from polykern.transpiler.ir.rebuilding import map_statements
 
 MAX_REGION_WEIGHT = 250  # the C compiler takes too long over a heavier loop
 
@@ -29,6 +30,12 @@ class Lanes(NamedTuple):
 
     start: ir.Expr
     stop: ir.Expr
+
+
+def map_regions(block: ir.Block, lane: ir.Var, change: Callable[[ir.For], ir.Block]) -> ir.Block:
+    return map_statements(
+        block, lambda s: change(s) if isinstance(s, ir.For) and s.counter is lane else (s,)
+    )
 
 
 @dataclasses.dataclass

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from typing import Literal
 
+from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.profile import SUBGROUP
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas
+from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal

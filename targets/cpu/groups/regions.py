@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from polykern.targets.cpu.groups.fission import Fission, Lanes
 from polykern.targets.cpu.groups.ids import subgroup_part
-from polykern.targets.cpu.vectorise.variance import waits
+from polykern.targets.cpu.groups.variance import waits
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.effects import Effect, effects_of

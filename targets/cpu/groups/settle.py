@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas, parts
+from polykern.targets.cpu.groups.lane_formulas import Formulas, parts
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.ir import builder, traversal

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from polykern.targets.cpu.groups.ids import subgroup_part
+from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.groups.regions import split_at_barriers
 from polykern.targets.cpu.profile import SUBGROUP
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
@@ -19,6 +19,8 @@ from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.folding import fold, integer_value
 from polykern.transpiler.ir.rebuilding import map_statements
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
+
+_SOURCES = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "bit_xor"}
 
 
 def by_subgroups(
@@ -94,41 +96,23 @@ class _Exchanges:
         )
 
     def _shuffle(self, shuffle: ir.Exchange) -> Iterator[ir.Stmt]:
+        """The vectoriser makes a permute of a load from so short an array."""
         (value, operand), span, lane = shuffle.operands, shuffle.span, self._lane
-        type, known = builder.scalar(value), integer_value(operand)
-        if known is None:
+        if integer_value(operand) is None:
             operand = builder.temporary("by", Scalar.INT32)
             yield builder.define(operand, shuffle.operands[1], span)
-        # With a second copy after the first, a shift reads consecutive elements in every lane.
-        copies = 2 if shuffle.kind in ("shuffle_up", "shuffle_down") else 1
-        offered = self._array("offered", type, copies * SUBGROUP, span)
-        own = ir.Element(offered, (lane,))
-        yield ir.Store(own, value, span=span, comment=shuffle.comment)
-        if copies == 2:
-            again = ir.Element(offered, (builder.op("add", lane, _int(SUBGROUP)),))
-            yield ir.Store(again, own, span=span)
-            step = operand if shuffle.kind == "shuffle_down" else builder.op("neg", operand)
-            source, index = builder.op("add", lane, step), builder.op("add", lane, _wrapped(step))
-        else:
-            source = operand if shuffle.kind == "shuffle" else builder.op("bit_xor", lane, operand)
-            index = _wrapped(source)
+        offered = self._array("offered", builder.scalar(value), SUBGROUP, span)
+        yield ir.Store(ir.Element(offered, (lane,)), value, span=span, comment=shuffle.comment)
         yield ir.Barrier(span=span)
-        result: ir.Expr = ir.Element(offered, (index,))
-        if copies == 2 or known not in range(SUBGROUP):
-            other, kept = builder.temporary("other", type), builder.temporary("own", type)
-            yield from (builder.define(other, result, span), builder.define(kept, own, span))
-            limit = builder.number(SUBGROUP, Scalar.UINT32)
-            exists = builder.op("lt", builder.cast(source, Scalar.UINT32), limit)
-            result = ir.Select(exists, other, kept, type)
-        yield ir.Assign(shuffle.result, result, shuffle.declares, span=span)
+        source = (
+            builder.op(_SOURCES[shuffle.kind], lane, operand)
+            if shuffle.kind in _SOURCES
+            else operand
+        )
+        exists = builder.op("lt", builder.cast(source, Scalar.UINT32), SUBGROUP)
+        index = ir.Select(exists, source, lane, Scalar.INT32)
+        yield ir.Assign(shuffle.result, ir.Element(offered, (index,)), shuffle.declares, span=span)
 
 
 def _int(value: int) -> ir.Literal:
     return builder.number(value, Scalar.INT32)
-
-
-def _wrapped(lane: ir.Expr) -> ir.Expr:
-    known = integer_value(lane)
-    return (
-        builder.op("bit_and", lane, _int(SUBGROUP - 1)) if known is None else _int(known % SUBGROUP)
-    )

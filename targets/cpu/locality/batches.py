@@ -11,7 +11,7 @@ import dataclasses
 
 from polykern.targets.cpu.groups.fission import Fission, Lanes
 from polykern.targets.cpu.groups.ids import Ids
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas
+from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir

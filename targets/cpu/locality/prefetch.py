@@ -8,8 +8,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from polykern.targets.cpu.locality.interchange import is_short
-from polykern.targets.cpu.vectorise.lane_formulas import MAX_NODES, Formulas
+from polykern.targets.cpu.groups.lane_formulas import MAX_NODES, Formulas
+from polykern.targets.cpu.short_loops import is_short
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.analysis.flow import variables_read

@@ -13,7 +13,7 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas
+from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read

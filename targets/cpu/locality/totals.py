@@ -14,8 +14,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from polykern.targets.cpu.groups.atomics import relax
-from polykern.targets.cpu.locality.interchange import rounds
 from polykern.targets.cpu.locality.prefetch import Prefetch
+from polykern.targets.cpu.short_loops import rounds
 from polykern.targets.emitted import MAX_TOTALS
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.pointers import origins

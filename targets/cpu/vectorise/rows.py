@@ -1,94 +1,107 @@
-"""Rewrites the loop over one row of work-items, so that its lanes become a vector's."""
+"""A work-item's own loop along a row of memory, such as a dot product or a copy.
+
+If its rounds are independent, they make better lanes than work-items do. If not, its loads can
+still be made for several rounds at once.
+"""
 
 from __future__ import annotations
 
-import dataclasses
+from collections import Counter
+from collections.abc import Container, Iterator
 
-from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT, Fission, Lanes
-from polykern.targets.cpu.locality.interchange import has_scattered_arrays, should_interchange
-from polykern.targets.cpu.locality.strided_loops import share_strided_loops
-from polykern.targets.cpu.vectorise import guards, masks
-from polykern.targets.cpu.vectorise.divergence import as_divergent, expose_loops, read_later
-from polykern.targets.cpu.vectorise.invariants import hoist_gathers
-from polykern.targets.cpu.vectorise.jam import jam_loops
-from polykern.targets.cpu.weights import weight
+from polykern.targets.cpu.vectorise.places import locate, may_overlap, root
+from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.transpiler.analysis import accesses
-from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.passes.dead_code import prune
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.types import Buffer, Pointer
+from polykern.transpiler.passes.checks.reports import is_report
 
 
-@dataclasses.dataclass
-class Budget:
-    """Each cut makes more loops for the C compiler to vectorise, so a kernel gets only so many."""
-
-    cuts: int = 48
-    least_weight: int = 0  # of a statement that is cut at
-
-    def allows(self, statement: ir.Stmt) -> bool:
-        return self.cuts > 0 and weight((statement,)) >= self.least_weight
+def carried(loop: ir.For | ir.While) -> list[ir.Var]:
+    """The variables from outside a loop that it assigns."""
+    own = {var for s in traversal.statements(loop.body) for var in traversal.declared(s)}
+    return [var for var in dict.fromkeys(traversal.writes(loop.body)) if var not in own]
 
 
-def optimise_row(region: ir.For, width: int, budget: Budget) -> ir.Block:
-    """`region` loops over at most `width` lanes, from 0."""
-    is_heavy = weight(region.body) > MAX_REGION_WEIGHT
-    if not (is_heavy or budget.allows(region)):
-        return (region,)
-    body = region.body
-    if not budget.least_weight:
-        body = prune(share_strided_loops(body, region.counter, region.stop))
-        body = jam_loops(hoist_gathers(body, region.counter), region.counter)
-        if width >= masks.MIN_SLOTS:
-            body = expose_loops(body, region.counter)
-    before = budget.cuts
-    row = _Row(body, region.counter, width, budget)
-    if not is_heavy and has_scattered_arrays(body, row.formulas):
-        return (region,)
-    block = row.split(Lanes(region.start, region.stop))
-    return block if is_heavy or budget.cuts < before else (region,)
+def by_rounds(loop: ir.For) -> Shapes:
+    """How values vary from one round to the next."""
+    return Shapes(loop.body, loop.counter, carried(loop))
 
 
-class _Row(Fission):
-    def __init__(self, block: ir.Block, lane: ir.Var, width: int, budget: Budget) -> None:
-        super().__init__(block, {lane: width})
-        self._width, self._budget = width, budget
-
-    def wants(self, statement: ir.Stmt) -> bool:
-        return isinstance(statement, ir.While | ir.For) and should_interchange(
-            statement, self.formulas
+def _is_plain(loop: ir.For) -> bool:
+    """Whether it takes every step, and all that it does to memory is there to be seen."""
+    return (
+        integer_value(loop.step) == 1
+        and not traversal.breaks_out(loop.body)
+        and not traversal.contains(loop.body, ir.Return, ir.Continue)
+        and all(
+            not s.effects or is_report(s) or isinstance(s, ir.Store | ir.Atomic)
+            for s in traversal.statements(loop.body)
+            if not traversal.blocks(s)
         )
-
-    def cut_at(self, statement: ir.Stmt, lanes: Lanes) -> ir.Block | None:
-        if not self._budget.allows(statement):
-            return None
-        if isinstance(statement, ir.Fence):  # one thread runs all the lanes, so one will do
-            self._budget.cuts -= 1
-            return (statement,)
-        if self.wants(statement):
-            self._budget.cuts -= 1
-            return (self.lift(statement, lanes),)
-        if self._width >= masks.MIN_SLOTS and (found := as_divergent(statement, self.formulas)):
-            self._budget.cuts -= masks.CUTS
-            results = read_later(found.loop, self._body)
-            return masks.in_packs(found, results, lanes, self._width, self.formulas, self.region)
-        guard = guards.as_guarded(statement, self.formulas)
-        if guard is None or not _is_worth_cutting(guard):
-            return None
-        self._budget.cuts -= 1
-        if not self.formulas.varies(guard.condition):
-            return (self.lift(guard, lanes),)
-        alone = guards.admits_one_lane(guard.condition, self.formulas)
-        then = self._one_lane if alone else self.block
-        return guards.in_runs(guard, lanes, self.formulas, then, self.block)
-
-    def _one_lane(self, block: ir.Block, lanes: Lanes) -> ir.Block:
-        stop = builder.op("add", lanes.start, builder.number(1, builder.scalar(lanes.start)))
-        return self.region(block, Lanes(lanes.start, stop))
+    )
 
 
-def _is_worth_cutting(guard: ir.If) -> bool:
-    """A choice between values that are at hand is a cheap vector instruction as it is."""
-    return any(
-        accesses.touches_memory(block) or traversal.contains(block, ir.For, ir.While)
-        for block in traversal.blocks(guard)
+def _written(block: ir.Block) -> list[ir.Element]:
+    return [s.element for s in traversal.statements(block) if isinstance(s, ir.Store | ir.Atomic)]
+
+
+def row_loads(loop: ir.For, apart: Container[ir.Expr]) -> Iterator[ir.Expr]:
+    """The loads of each round's next element, which nothing changes before that round."""
+    if not _is_plain(loop):
+        return
+    shapes, written = by_rounds(loop), _written(loop.body)
+    for position, statement in enumerate(loop.body):
+        if traversal.contains((statement,), ir.Invoke):  # a test may be what keeps them in bounds
+            return
+        earlier = _written(loop.body[:position]) if written else []
+        for load in accesses.certain_loads(statement):
+            place = locate(load, shapes)
+            if place and place.at.constant_slope == 1 and not shapes.varies(place.array):
+                read = [
+                    e for e in traversal.expressions(place.at.value) if isinstance(e, ir.Element)
+                ]
+                if not any(
+                    may_overlap(element.array, array, apart)
+                    for element in (*earlier, *(each for each in written if each != load))
+                    for array in (place.array, *(each.array for each in read))
+                ):
+                    yield load
+
+
+def has_independent_rounds(loop: ir.For, apart: Container[ir.Expr]) -> bool:
+    """Apart from `carried` variables, each of which only one statement reads and assigns."""
+    if not _is_plain(loop) or traversal.contains(loop.body, ir.Atomic, ir.For, ir.While):
+        return False
+    statements = list(traversal.statements(loop.body))
+    mentions = Counter(v for s in statements for v in {*variables_read(s), *traversal.assigned(s)})
+    updated = {s.var for s in statements if isinstance(s, ir.Assign) and s.var in variables_read(s)}
+    if not all(mentions[var] == 1 and var in updated for var in carried(loop)):
+        return False
+    shapes, written = by_rounds(loop), _written(loop.body)
+    expressions = list(traversal.all_expressions(loop.body))
+    if written and any(
+        isinstance(argument.type, Pointer | Buffer)
+        for e in (*expressions, *(s for s in statements if not is_report(s)))
+        if isinstance(e, ir.Call | ir.Invoke)
+        for argument in e.arguments
+    ):
+        return False
+    reassigned = {var for var, count in Counter(traversal.writes(loop.body)).items() if count > 1}
+    elements = [e for e in expressions if isinstance(e, ir.Element)]
+    viewed = {id(e.element) for e in expressions if isinstance(e, ir.Address)}
+    return all(
+        (place := locate(element, shapes))
+        and place.at.constant_slope in (1, -1)
+        and not shapes.varies(root(element.array))
+        and reassigned.isdisjoint(variables_read(element))
+        and all(
+            other == element
+            for other in elements
+            if id(other) not in viewed and may_overlap(other.array, element.array, apart)
+        )
+        for element in written
     )

@@ -7,8 +7,6 @@ import pytest
 
 from polykern.conformance._kernels import CASES
 from polykern.targets.cpu import lower, writer
-from polykern.targets.cpu.vectorise.guards import CROSSES_ABOVE, CROSSES_BELOW
-from polykern.targets.cpu.vectorise.masks import BLEND
 from polykern.transpiler.errors import InternalError
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -19,8 +17,6 @@ from polykern.transpiler.ir.verify import Lowered, verify
 from tests.support import covering
 from tests.support.random_kernels.styles import LANES
 from tests.support.random_kernels.writer import numbered
-
-OPERATIONS = {BLEND, CROSSES_ABOVE, CROSSES_BELOW}
 
 
 def lower_and_verify(kernel, optimise):
@@ -36,7 +32,7 @@ def lower_and_verify(kernel, optimise):
             flags = (total.is_own for total in lowering.totals)
             given = (*ids.positions, *ids.extents, ids.count, *lanes, *flags)
             function = replace(kernel.function, body=body)
-            verify(replace(kernel, function=function), lowered=Lowered(given, OPERATIONS))
+            verify(replace(kernel, function=function), lowered=Lowered(given))
             return body
 
         for each in passes(lowering):
@@ -45,7 +41,7 @@ def lower_and_verify(kernel, optimise):
     with mock.patch.object(lower.Lowering, "passes", verified):
         done = lower.lower(kernel, optimise)
     flags = (total.is_own for total in done.totals)
-    rules = Lowered((*done.positions, *done.extents, done.length, *flags), OPERATIONS)
+    rules = Lowered((*done.positions, *done.extents, done.length, *flags))
     verify(replace(kernel, function=done.function), normalised=True, lowered=rules)
     assert not done.function.effects & Effect.WAITS
     return done

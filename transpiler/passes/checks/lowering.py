@@ -70,7 +70,7 @@ class _Program:
 
     def may_spin(self, loop: ir.Stmt) -> bool:
         """Whether it is a loop that may wait for a work-item that has stopped."""
-        return self._polls and isinstance(loop, ir.While) and _watches_memory((loop,))
+        return self._polls and isinstance(loop, ir.While) and watches_memory((loop,))
 
 
 def _is_tested(statement: ir.Stmt) -> bool:
@@ -83,13 +83,13 @@ def _is_true(condition: ir.Expr) -> bool:
     return isinstance(condition, ir.Literal) and bool(condition.value)
 
 
-def _watches_memory(block: ir.Block) -> bool:
+def watches_memory(block: ir.Block) -> bool:
     """Whether a block can see what another work-item writes meanwhile."""
     read = {var for statement in traversal.statements(block) for var in variables_read(statement)}
     return any(
         isinstance(s, ir.Fence)
         or (isinstance(s, ir.Atomic) and s.result in read)
-        or (isinstance(s, ir.Invoke) and (s.function.is_native or _watches_memory(s.function.body)))
+        or (isinstance(s, ir.Invoke) and (s.function.is_native or watches_memory(s.function.body)))
         for s in traversal.statements(block)
     )
 

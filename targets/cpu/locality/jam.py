@@ -9,8 +9,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from polykern.targets.cpu.locality.interchange import rounds, should_interchange
-from polykern.targets.cpu.vectorise.lane_formulas import Formulas
+from polykern.targets.cpu.groups.lane_formulas import Formulas
+from polykern.targets.cpu.locality.interchange import should_interchange
+from polykern.targets.cpu.short_loops import rounds
 from polykern.targets.cpu.weights import weight
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir

@@ -1,31 +1,45 @@
-"""Unrolls the short loops over a vector's items, so that every index in them is a literal.
-
-Those that reduce a short row are unrolled too, which leaves the lanes to be vectorised.
-"""
+"""Unrolls short loops, so that their indices are literals: those into a small array, which can then
+be taken apart, and those into memory, which the vectoriser can then compare."""
 
 from __future__ import annotations
 
+import math
+
 from polykern.targets.cpu.items import is_large
-from polykern.targets.cpu.locality.interchange import rounds
+from polykern.targets.cpu.weights import LOOP_WEIGHT, weight
 from polykern.transpiler.ir import builder, traversal, vectors
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.effects import Effect
 from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.rebuilding import rename, substitute_all
 from polykern.transpiler.passes.folding import propagate_constants
 
 _MOST_STATEMENTS = 200  # that one loop may become
+_MOST_COPIES, _MOST_WEIGHT = 16, 100  # where it has no small array
 
 
-def has_item_loops(block: ir.Block) -> bool:
-    return _has_run_time_items(block) or any(map(_is_short_fold, traversal.statements(block)))
+def rounds(loop: ir.Stmt) -> int | None:
+    """How often a loop goes round at most, if its bounds say."""
+    if not isinstance(loop, ir.For):
+        return None
+    start, stop, step = map(integer_value, (loop.start, loop.stop, loop.step))
+    if start is None or stop is None or not step:
+        return None
+    return max(0, -((start - stop) // step))
 
 
-def _is_short_fold(loop: ir.Stmt) -> bool:
-    if not (isinstance(loop, ir.For) and loop.counter.generated):
+def has_short_loops(block: ir.Block) -> bool:
+    return _has_run_time_items(block) or any(map(is_short, traversal.statements(block)))
+
+
+def is_short(loop: ir.Stmt) -> bool:
+    """Whether unrolling a loop, and those in it, leaves a little straight code."""
+    if rounds(loop) is None or loop.effects & Effect.WAITS:
         return False
-    shape = [rounds(loop) or 0]
-    is_short = vectors.is_long(shape) and not vectors.is_large(shape)
-    return is_short and all(isinstance(s, ir.Assign) for s in loop.body)
+    counts = [rounds(s) for s in traversal.statements((loop,)) if isinstance(s, ir.For | ir.While)]
+    copies = math.prod(filter(None, counts))
+    own = weight((loop,)) - LOOP_WEIGHT * len(counts)
+    return None not in counts and copies <= _MOST_COPIES and copies * own <= _MOST_WEIGHT
 
 
 def _has_run_time_items(block: ir.Block) -> bool:
@@ -37,12 +51,12 @@ def _has_run_time_items(block: ir.Block) -> bool:
     )
 
 
-def unroll_item_loops(block: ir.Block) -> ir.Block:
+def unroll_short_loops(block: ir.Block) -> ir.Block:
     """The block has declarations."""
     done: list[ir.Stmt] = []
     for statement in block:
         copies = _unrolled(statement) if isinstance(statement, ir.For) else None
-        done += [traversal.map_blocks(statement, unroll_item_loops)] if copies is None else copies
+        done += [traversal.map_blocks(statement, unroll_short_loops)] if copies is None else copies
     return tuple(done)
 
 
@@ -51,7 +65,7 @@ def _unrolled(loop: ir.For) -> ir.Block | None:
     start, stop, step = map(integer_value, (loop.start, loop.stop, loop.step))
     if start is None or stop is None or not step or _is_left_early(loop.body):
         return None
-    if not (_has_run_time_items(loop.body) or _is_short_fold(loop)):
+    if not (_has_run_time_items(loop.body) or is_short(loop)):
         return None
     if any(map(is_large, traversal.mentions(loop.body))):
         return None
@@ -62,7 +76,7 @@ def _unrolled(loop: ir.For) -> ir.Block | None:
         counter = builder.number(value, builder.scalar(loop.counter))
         copy = rename(loop.body, {var: builder.twin(var) for var in own})
         copy = propagate_constants(substitute_all(copy, {loop.counter: counter}), named=())
-        copy = unroll_item_loops(copy)
+        copy = unroll_short_loops(copy)
         size += 1 + sum(1 for _ in traversal.statements(copy))
         if size > _MOST_STATEMENTS or _has_run_time_items(copy):
             return None

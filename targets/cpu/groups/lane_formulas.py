@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from polykern.targets.cpu.vectorise.variance import Variance
+from polykern.targets.cpu.groups.variance import Variance
 from polykern.transpiler.analysis.costs import is_cheap
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir

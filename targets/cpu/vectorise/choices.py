@@ -1,0 +1,208 @@
+"""Decides which loops become vector loops, and which way round, and has them vectorised."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import replace
+
+from polykern.targets.cpu.short_loops import rounds
+from polykern.targets.cpu.vectorise.emitter import COMPARISONS, Emitter
+from polykern.targets.cpu.vectorise.isolation import isolate
+from polykern.targets.cpu.vectorise.lane_by_lane import Serial
+from polykern.targets.cpu.vectorise.packs import in_packs
+from polykern.targets.cpu.vectorise.places import Place, locate
+from polykern.targets.cpu.vectorise.registers import INTS, LONGS, MAX_LANES, Wide
+from polykern.targets.cpu.vectorise.rows import (
+    by_rounds,
+    carried,
+    has_independent_rounds,
+    row_loads,
+)
+from polykern.targets.cpu.vectorise.shapes import Shapes
+from polykern.targets.cpu.vectorise.statements import Vectoriser
+from polykern.targets.cpu.vectorise.totals import Total, find_totals, gather_atomics, in_cells
+from polykern.targets.cpu.vectorise.variants import Variants
+from polykern.targets.cpu.weights import arithmetic
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir import traversal
+from polykern.transpiler.ir.effects import Effect
+from polykern.transpiler.ir.types import Buffer, Scalar, Space, Struct
+from polykern.transpiler.passes.checks.lowering import watches_memory
+from polykern.transpiler.passes.dead_code import prune
+
+MIN_LANES = 4
+HEAVY = 8  # operations for each access, from which vectors gain even if they must gather
+
+
+class Program:
+    """Vectorises the functions of one kernel."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.apart: Container[ir.Expr] = ()
+        self.remarks: dict[tuple[Span, str], None] = {}
+        self._kernel = kernel
+        self._variants = Variants(self._for_variant)
+
+    def vectorise(self, body: ir.Block, function: ir.Function) -> ir.Block:
+        """A helper may be given one array twice."""
+        are_apart = self._kernel.disjoint and function is self._kernel.function
+        self.apart = set(function.parameters) if are_apart else ()
+        return self.scalar_code(body)
+
+    def call(self, caller: Vectoriser, call: ir.Call | ir.Invoke) -> list[Wide] | None:
+        return self._variants.call(caller, call)
+
+    def remark(self, span: Span, text: str) -> None:
+        self.remarks[span, text] = None
+
+    def scalar_code(self, block: ir.Block) -> ir.Block:
+        done: list[ir.Stmt] = []
+        for statement in block:
+            vectorised = None
+            if isinstance(statement, ir.For) and isinstance(statement.hint, ir.Vectorise):
+                vectorised = self._region(statement)
+                statement = replace(statement, hint=None)
+            elif isinstance(statement, ir.For) and self._gains_alone(statement):
+                vectorised = self._own_loop(statement)
+            done += vectorised or [traversal.map_blocks(statement, self.scalar_code)]
+        return tuple(done)
+
+    # Loops over work-items
+
+    def _region(self, region: ir.For) -> ir.Block | None:
+        assert isinstance(region.hint, ir.Vectorise)
+        most = rounds(region) or region.hint.most or MAX_LANES
+        if most < MIN_LANES:
+            return None
+        if reason := _needs_order(region):
+            self.remark(reason[0], f"runs lane by lane, with all around it: {reason[1]}")
+            return None
+        before, loop, after, totals = (), region, (), dict[ir.Var, Total]()
+        if most > 2 * MAX_LANES:
+            before, loop, after, totals = gather_atomics(region, self.apart)  # type: ignore[assignment]
+        in_order = [var for var in carried(loop) if var not in totals]
+        opening, loop, closing = in_cells(loop, in_order)
+        body, shapes = isolate(loop.body, loop.counter, totals, self._runs_alone)
+        if not _has_vector_work(body):
+            for part in traversal.statements(body):
+                if isinstance(part, Serial) and part.reason:
+                    self.remark(part.span, f"runs lane by lane: {part.reason}")
+            return None
+        packs = self._packs(replace(loop, body=body), shapes, totals)
+        return prune((*before, *opening, *packs, *closing, *after))
+
+    def _packs(self, loop: ir.For, shapes: Shapes, totals: dict[ir.Var, Total]) -> ir.Block:
+        return in_packs(
+            loop, shapes, totals, lambda units: self._vectoriser(loop.body, shapes, units)
+        )
+
+    def _vectoriser(self, block: ir.Block, shapes: Shapes, units: int) -> Vectoriser:
+        widths = [
+            e.operands[0].type.bits == 64
+            for e in traversal.all_expressions(block)
+            if isinstance(e, ir.Op) and e.name in (*COMPARISONS, "isnan") and shapes.varies(e)
+            if isinstance(e.operands[0].type, Scalar)
+        ]
+        return Vectoriser(
+            self, Emitter(units, LONGS if 2 * sum(widths) > len(widths) else INTS), shapes
+        )
+
+    def _for_variant(self, block: ir.Block, varying: list[ir.Var]) -> tuple[Vectoriser, ir.Block]:
+        block, shapes = isolate(block, None, varying, self._runs_alone)
+        return self._vectoriser(block, shapes, 1), block
+
+    # A work-item's own loops
+
+    def _runs_alone(self, loop: ir.For, lanes: Shapes) -> str | None:
+        """Why a loop along each work-item's own row is not for several of them at once, if so.
+        With no words, it is because its rounds make better lanes."""
+        if (rounds(loop) or MAX_LANES) < MAX_LANES or any(
+            map(_is_private, traversal.mentions(loop.body))
+        ):
+            return None
+        own = by_rounds(loop)
+        steps = [
+            (here.at.constant_slope, across.at.constant_slope)
+            for access in _accesses(loop.body)
+            if (here := locate(access, own)) and (across := locate(access, lanes))
+        ]
+        is_along = any(here in (1, -1) and across not in (0, 1, -1) for here, across in steps)
+        if not is_along or any(
+            here not in (0, 1, -1) and across in (1, -1) for here, across in steps
+        ):
+            return None
+        is_ragged = any(map(lanes.varies, traversal.operands(loop)))
+        if self._gains_alone(loop) and (is_ragged or not self._in_order(loop)):
+            return ""
+        if _is_heavy(loop.body) or not (is_ragged or not any(row_loads(loop, self.apart))):
+            return None
+        return "each work-item's loop reads a row of its own, and does little with it"
+
+    def _in_order(self, loop: ir.For) -> list[ir.Var]:
+        totals = find_totals(loop, self._kernel.fast_math)
+        return [var for var in carried(loop) if var not in totals]
+
+    def _gains_alone(self, loop: ir.For) -> bool:
+        if (rounds(loop) or MAX_LANES) < MAX_LANES or not has_independent_rounds(loop, self.apart):
+            return False
+        in_order, own = self._in_order(loop), by_rounds(loop)
+        if not all(isinstance(var.type, Scalar | Struct) for var in in_order):
+            return False
+        places: list[Place | None] = [locate(access, own) for access in _accesses(loop.body)]
+        is_even = all(place and place.at.constant_slope in range(-1, 5) for place in places)
+        return _is_heavy(loop.body) or (is_even and bool(places) and not in_order)
+
+    def _own_loop(self, loop: ir.For) -> ir.Block | None:
+        totals = find_totals(loop, self._kernel.fast_math)
+        before, loop, after = in_cells(loop, self._in_order(loop))
+        body, shapes = isolate(loop.body, loop.counter, totals, self._runs_alone)
+        if not _has_vector_work(body):
+            return None
+        return prune((*before, *self._packs(replace(loop, body=body), shapes, totals), *after))
+
+
+def _needs_order(region: ir.For) -> tuple[Span, str] | None:
+    for statement in traversal.statements(region.body):
+        if Effect.PRINT in statement.effects and not traversal.blocks(statement):
+            return statement.span, "it prints"
+        if isinstance(statement, ir.While) and watches_memory((statement,)):
+            return statement.span, "it may wait for another work-item"
+    return None
+
+
+def _has_vector_work(body: ir.Block) -> bool:
+    """Whether more than a few operations are outside the parts that run lane by lane."""
+    if not traversal.contains(body, Serial):
+        return True
+
+    def outside(block: ir.Block) -> ir.Block:
+        return tuple(traversal.map_blocks(s, outside) for s in block if not isinstance(s, Serial))
+
+    rest = outside(body)
+    return arithmetic(rest) > 3 * HEAVY or _has_vector_loop(body)
+
+
+def _has_vector_loop(block: ir.Block) -> bool:
+    return any(
+        any(map(_has_vector_loop, traversal.blocks(s)))
+        or (isinstance(s, ir.For | ir.While) and not traversal.contains(s.body, Serial))
+        for s in block
+        if not isinstance(s, Serial)
+    )
+
+
+def _accesses(block: ir.Block) -> list[ir.Expr]:
+    """Each element or member that is loaded or stored."""
+    found = list(filter(accesses.is_load, traversal.all_expressions(block)))
+    found += (s.place for s in traversal.statements(block) if isinstance(s, ir.Store) and s.members)
+    return [each for each in found if isinstance(each.type, Scalar)]
+
+
+def _is_heavy(block: ir.Block) -> bool:
+    return arithmetic(block) >= HEAVY * max(1, len(_accesses(block)))
+
+
+def _is_private(var: ir.Var) -> bool:
+    return isinstance(var.type, Buffer) and var.type.space is Space.PRIVATE

@@ -1,0 +1,342 @@
+"""Loads and stores in registers. None touches the element of a lane that is not active.
+
+An access is contiguous, reversed, strided (loads and permutes), or else a gather. Of scattered
+stores only those that fill whole records are joined; the rest run lane by lane.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from polykern.targets.cpu.vectorise.emitter import each, reinterpret, splat
+from polykern.targets.cpu.vectorise.places import Index, Place, locate, may_overlap, root
+from polykern.targets.cpu.vectorise.registers import (
+    INTS,
+    LONGS,
+    MAX_LANES,
+    Register,
+    Wide,
+    action,
+    address,
+    as_pointer,
+    first_lane_of,
+    integer,
+    primitive,
+    register_for,
+)
+from polykern.targets.cpu.vectorise.rows import row_loads
+from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space
+
+if TYPE_CHECKING:
+    from polykern.targets.cpu.vectorise.statements import Vectoriser
+
+MAX_STRIDE = MAX_LANES
+MAX_PERMUTED = 2 * MAX_LANES  # the elements of a table that is looked up in registers
+
+_Record = dict[int, Wide | None]  # the value for each offset, once its store has been reached
+
+
+class Memory:
+    def __init__(self, vectoriser: Vectoriser) -> None:
+        self._vectoriser, self._code, self._shapes = vectoriser, vectoriser.code, vectoriser.shapes
+        self.private: dict[ir.Expr, ir.Var] = {}  # the registers of each private array
+        self._records: dict[int, _Record] = {}  # by the id of each of their stores
+        self._rows: dict[int, tuple[ir.For, list[ir.Var]]] = {}  # by a load's id, with its tiles
+
+    def place(self, access: ir.Expr) -> Place | None:
+        place = locate(access, self._shapes)
+        is_usable = place and (place.array in self.private or not self._shapes.varies(place.array))
+        return place if is_usable else None
+
+    def _masks(self, register: Register) -> list[tuple[ir.Expr, ...]]:
+        """For each part of a value, its mask as further operands."""
+        code, mask = self._code, self._vectoriser.mask
+        if not mask:
+            return [() for _ in code.parts(register)]
+        return [(part,) for part in code.convert(mask, register.mask)]
+
+    def _start(self, place: Place) -> ir.Expr:
+        start = address(place.pointer, place.at.value)
+        return (
+            self._code.scalar(start, "at")
+            if self._code.parts(register_for(place.type))[1:]
+            else start
+        )
+
+    # Private arrays have the lane as their last axis.
+
+    def allocate(self, var: ir.Var) -> None:
+        assert isinstance(var.type, Buffer)
+        register = self._code.register(var.type.element)
+        shape = math.prod(var.type.shape), len(self._code.parts(register))
+        self.private[var] = self.buffer(var.name, register, *shape)
+
+    def buffer(self, name: str, register: Register, *shape: int) -> ir.Var:
+        var = builder.temporary(name, Buffer(register, Space.PRIVATE, shape))
+        self._code.emit(ir.Allocate(var, tuple(map(integer, shape)), span=self._code.span))
+        return var
+
+    def own_element(self, place: Place, lane: ir.Expr) -> ir.Element:
+        """One lane's element of a private array, in the type of its register's lanes."""
+        pointer = as_pointer(self.private[place.array], self._code.register(place.type).lane)
+        row = builder.op("mul", builder.cast(place.at.value, Scalar.INT32), self._code.lanes)
+        return ir.Element(pointer, (builder.op("add", row, lane),))
+
+    def _own_registers(self, place: Place) -> Wide:
+        buffer, index = self.private[place.array], self._code.scalar(place.at.value, "index")
+        parts = self._code.parts(self._code.register(place.type))
+        return tuple(ir.Element(buffer, (index, integer(part))) for part in parts)
+
+    # Loads
+
+    def load(self, access: ir.Expr, place: Place) -> Wide:
+        vectoriser, code = self._vectoriser, self._code
+        if place.array in self.private:
+            if place.at.constant_slope == 0:
+                return self._own_registers(place)
+            lane = vectoriser.holding(code.lane_numbers(INTS), Scalar.INT32)
+            element = self.own_element(place, lane)
+            flat = Place(element.array, Index(element.indices[0], None), builder.scalar(element))
+            return self._gather(flat, "its index into a private array varies")
+        value = self._load(access, place)
+        if place.type is Scalar.BOOL:
+            return each("ne", value, code.splat(integer(0)))
+        return value
+
+    def _load(self, access: ir.Expr, place: Place) -> Wide:
+        slope, code = place.at.constant_slope, self._code
+        if slope is not None and -1 <= slope <= MAX_STRIDE:
+            return self._evenly_spaced(place, slope)
+        if id(access) in self._rows:
+            return self._from_tiles(place, *self._rows[id(access)])
+        if place.at.slope is None:
+            return self._gather(place, "its index does not step evenly from lane to lane")
+        if slope is not None:
+            return self._gather(place, f"its lanes are {slope} elements apart")
+        why = "its lanes are apart by a distance that only a launch knows, unless that is 1"
+        return self._vectoriser.either(
+            builder.op("eq", place.at.slope, 1),
+            lambda: self._evenly_spaced(place, 1),
+            lambda: self._gather(place, why),
+            code.register(Scalar.UINT8 if place.type is Scalar.BOOL else place.type),
+        )
+
+    def _evenly_spaced(self, place: Place, slope: int) -> Wide:
+        register = register_for(place.type)
+        if slope == 0:
+            return self._code.splat(ir.Element(place.pointer, (place.at.value,)))
+        start, parts = self._start(place), list[ir.Expr]()
+        for k, mask in enumerate(self._masks(register)):
+            at = _part_start(start, k, register, slope)
+            if slope > 1:
+                skew = place.at.terms()[1] % slope
+                parts.append(
+                    primitive("load_strided", register, at, *mask, stride=slope, skew=skew)
+                )
+            else:
+                loaded = primitive("load", register, at, *(_in_order(m, slope) for m in mask))
+                parts.append(_in_order(loaded, slope))
+        return tuple(parts)
+
+    def lookup(self, lookup: ir.Lookup) -> Wide:
+        """A table of halves holds floats."""
+        type = Scalar.FLOAT32 if lookup.type.is_half else lookup.type
+        stored = Scalar.UINT8 if type is Scalar.BOOL else type
+        table = primitive(
+            "table", Pointer(stored, Space.PRIVATE, False), ir.Lookup(lookup.table, integer(0))
+        )
+        place = Place(table, Index(lookup.index, None), stored)
+        found = self._gather(place, "it looks up a long table", len(lookup.table.items))
+        return self._vectoriser.wide(
+            builder.cast(self._vectoriser.holding(found, stored), lookup.type)
+        )
+
+    def _gather(self, place: Place, reason: str, length: int | None = None) -> Wide:
+        register, length = register_for(place.type), length or place.length
+        if length and length <= MAX_PERMUTED:
+            index = self._code.convert(self._vectoriser.wide(place.at.value), register.mask)
+            return tuple(
+                primitive("look_up", register, place.pointer, i, length=length) for i in index
+            )
+        self._vectoriser.remark("gathers", reason)
+        return tuple(primitive("gather", register, *each) for each in self._scattered(place))
+
+    def _scattered(self, place: Place) -> Iterator[tuple[ir.Expr, ...]]:
+        """For each part: the array, a mask, and one or two registers of indices."""
+        register, index = register_for(place.type), self._vectoriser.wide(place.at.value)
+        if register.bits == 64:
+            index = self._code.convert(index, LONGS)
+        masks = self._masks(register)
+        count = len(index) // len(masks)
+        for k, mask in enumerate(masks):
+            yield place.pointer, *(mask or [splat(-1, register.mask)]), *index[k * count :][:count]
+
+    # A loop along each lane's own row reads a square tile at a time, and transposes it.
+
+    def plan_rows(self, loop: ir.For) -> None:
+        for load in row_loads(loop, self._vectoriser.apart):
+            place = self.place(load)
+            if not place or place.array in self.private:
+                continue
+            if place.at.constant_slope not in range(-1, MAX_STRIDE // 2):
+                register = register_for(place.type)
+                tiles = (
+                    self.buffer("tile", register, MAX_LANES) for _ in self._code.parts(register)
+                )
+                self._rows[id(load)] = loop, list(tiles)
+
+    def _from_tiles(self, place: Place, loop: ir.For, tiles: list[ir.Var]) -> Wide:
+        code, register = self._code, register_for(place.type)
+        done = builder.cast(builder.op("sub", loop.counter, loop.start), Scalar.INT32)
+        last = builder.op("sub", first_lane_of(1, register), 1)
+        column = code.scalar(builder.op("bit_and", done, last), "column")
+        left = builder.op(
+            "sub", *(builder.cast(e, Scalar.UINT64) for e in (loop.stop, loop.counter))
+        )
+
+        def fill() -> None:
+            for tile, operands in zip(tiles, self._scattered(place), strict=True):
+                code.emit(
+                    action("load_tile", code.span, as_pointer(tile, register), left, *operands)
+                )
+
+        code.emit(ir.If(builder.op("eq", column, 0), code.nested(fill), span=code.span))
+        return tuple(ir.Element(tile, (column,)) for tile in tiles)
+
+    # Stores
+
+    def store(self, store: ir.Store) -> None:
+        vectoriser, code, place = self._vectoriser, self._code, self.place(store.place)
+        slope = place and place.at.constant_slope
+
+        def scatter(reason: str = "it stores to scattered elements") -> None:
+            vectoriser.lanes.act(store, reason)
+
+        if not place:
+            scatter("its element has no vector form")
+        elif place.array in self.private:
+            self._store_own(store, place) if slope == 0 else scatter()
+        elif slope in (1, -1):
+            self._store_contiguous(place, self._stored(store), slope or 1)
+        elif id(store) in self._records:
+            self._store_in_record(place, self._stored(store), self._records[id(store)])
+        elif slope is None and place.at.slope:
+            is_contiguous = builder.op("eq", place.at.slope, 1)
+            contiguous = code.nested(lambda: self._store_contiguous(place, self._stored(store), 1))
+            code.emit(ir.If(is_contiguous, contiguous, code.nested(scatter), span=code.span))
+        else:
+            scatter("all its lanes store to one element") if slope == 0 else scatter()
+
+    def _stored(self, store: ir.Store) -> Wide:
+        is_bool = store.value.type is Scalar.BOOL
+        return self._vectoriser.wide(ir.Cast(store.value, Scalar.UINT8) if is_bool else store.value)
+
+    def _store_own(self, store: ir.Store, place: Place) -> None:
+        assert isinstance(place.array, ir.Var)
+        value, elements = self._vectoriser.wide(store.value), self._own_registers(place)
+        value = self._vectoriser.blended(place.array, value, elements)
+        for element, part in zip(elements, value, strict=True):
+            assert isinstance(element, ir.Element)
+            self._code.emit(ir.Store(element, part, span=store.span))
+
+    def _store_contiguous(self, place: Place, value: Wide, slope: int) -> None:
+        register, start = register_for(place.type), self._start(place)
+        for k, mask in enumerate(self._masks(register)):
+            operands = (_in_order(each, slope) for each in (value[k], *mask))
+            at = _part_start(start, k, register, slope)
+            self._code.emit(action("store", self._code.span, at, *operands))
+
+    def _store_in_record(self, place: Place, value: Wide, record: _Record) -> None:
+        code, register, offset = self._code, register_for(place.type), place.at.terms()[1]
+        record[offset] = code.copy(reinterpret(value, register), "field")
+        fields = [field for _, field in sorted(record.items()) if field]
+        if len(fields) == len(record):
+            first = builder.op("sub", place.at.value, offset - min(record))
+            start = code.scalar(address(place.pointer, first), "at")
+            for k, mask in enumerate(self._masks(register)):
+                at, values = _part_start(start, k, register, len(fields)), (f[k] for f in fields)
+                code.emit(
+                    action("store_records", code.span, at, *values, *mask, stride=len(fields))
+                )
+
+    def plan_records(self, block: ir.Block) -> None:
+        """Finds the stores that together fill each lane's consecutive elements."""
+        for position, first in enumerate(block):
+            if isinstance(first, ir.Store) and id(first) not in self._records:
+                place = self.place(first.place)
+                stride = (place and place.at.constant_slope) or 0
+                if place and place.array not in self.private and 1 < stride <= MAX_STRIDE:
+                    stores = self._record_from(block[position:], place, stride)
+                    record: _Record = dict.fromkeys(stores)
+                    self._records |= dict.fromkeys(map(id, stores.values()), record)
+
+    def _record_from(self, block: ir.Block, first: Place, stride: int) -> dict[int, ir.Store]:
+        """The stores by their offsets, if all can wait for the last."""
+        stores: dict[int, ir.Store] = {}
+        terms, inputs = first.at.terms()[0], {first.array, *variables_read(first.at.value)}
+
+        def offset_of(access: ir.Expr) -> int | None:
+            place = self.place(access)
+            if place and (place.array, place.type) == (first.array, first.type):
+                own, offset = place.at.terms()
+                return offset if own == terms and offset not in stores else None
+            return None
+
+        def overlaps(array: ir.Expr) -> bool:
+            return may_overlap(array, first.array, self._vectoriser.apart)
+
+        for statement in block:
+            if not isinstance(statement, ir.Store | ir.Assign | ir.Comment | ir.Blank):
+                break
+            reads = (e for e in _accesses(statement) if overlaps(_array_of(e)))
+            if stores and None in map(offset_of, reads):
+                break
+            if not inputs.isdisjoint(traversal.assigned(statement)):
+                break
+            if isinstance(statement, ir.Store) and overlaps(statement.element.array):
+                if (offset := offset_of(statement.place)) is None:
+                    break
+                stores[offset] = statement
+                if len(stores) == stride:
+                    return stores if max(stores) - min(stores) < stride else {}
+        return {}
+
+
+def _accesses(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:
+    """The loads in a node, with their members, and the pointers that it passes on."""
+    inner = node
+    while isinstance(inner, ir.Field):
+        inner = inner.owner
+    if isinstance(inner, ir.Element):
+        assert not isinstance(node, ir.Statement)
+        yield node
+        operands = list(inner.indices)
+    elif isinstance(node, ir.Store):
+        operands = [*node.element.indices, node.value]
+    else:
+        operands = list(traversal.operands(node))
+        yield from (each for each in operands if isinstance(each.type, Pointer))
+    for operand in operands:
+        yield from _accesses(operand)
+
+
+def _array_of(access: ir.Expr) -> ir.Expr:
+    while isinstance(access, ir.Field):
+        access = access.owner
+    return root(access.array if isinstance(access, ir.Element) else access)
+
+
+def _part_start(start: ir.Expr, part: int, register: Register, slope: int) -> ir.Expr:
+    """The lowest address of a part's lanes."""
+    if slope < 0:
+        return address(start, builder.op("sub", integer(1), first_lane_of(part + 1, register)))
+    return address(start, builder.op("mul", first_lane_of(part, register), slope))
+
+
+def _in_order(value: ir.Expr, slope: int) -> ir.Expr:
+    return primitive("reverse", value.type, value) if slope < 0 else value

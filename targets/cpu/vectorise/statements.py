@@ -1,0 +1,399 @@
+"""Rewrites a block for a pack of lanes.
+
+A branch or a loop on which the lanes agree stays as it is. Any other runs under a *mask* of the
+lanes that take it. Wherever a uniform value is loaded or an effect is had, some lane is active.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
+from typing import Protocol
+
+from polykern.targets.cpu.shortcuts import RARELY
+from polykern.targets.cpu.vectorise import arithmetic
+from polykern.targets.cpu.vectorise.emitter import Emitter, each
+from polykern.targets.cpu.vectorise.lane_by_lane import LaneByLane, Serial
+from polykern.targets.cpu.vectorise.memory import Memory
+from polykern.targets.cpu.vectorise.registers import (
+    Register,
+    Wide,
+    has_register,
+    integer,
+    register_of,
+)
+from polykern.targets.cpu.vectorise.shapes import Shapes
+from polykern.transpiler.analysis import accesses
+from polykern.transpiler.analysis.flow import variables_read
+from polykern.transpiler.errors import Span
+from polykern.transpiler.ir import builder, traversal
+from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.operations import OPERATIONS
+from polykern.transpiler.ir.types import Scalar
+from polykern.transpiler.passes.checks.reports import is_report
+from polykern.transpiler.specialisation import MAX_NARROW_SPAN
+
+MAX_UNTESTED = 24  # operations in a branch that is cheaper to run than to skip
+
+
+class Program(Protocol):
+    """What the vectoriser of one block needs of the rest of the kernel."""
+
+    apart: Container[ir.Expr]
+
+    def call(self, caller: Vectoriser, call: ir.Call | ir.Invoke) -> list[Wide] | None: ...
+
+    def scalar_code(self, block: ir.Block) -> ir.Block: ...
+
+    def remark(self, span: Span, text: str) -> None: ...
+
+
+@dataclasses.dataclass
+class _Frame:
+    """A branch or a loop that is being written."""
+
+    block: ir.Block
+    mask: Wide | None  # None if it has the lanes of the frame around it
+    is_loop: bool = False
+    has_lost_lanes: bool = False  # to a `break`, since it was last tested for any
+
+
+class Vectoriser:
+    def __init__(self, program: Program, code: Emitter, shapes: Shapes) -> None:
+        self.code, self.shapes = code, shapes
+        self.apart, self.scalar_code = program.apart, program.scalar_code
+        self.values: dict[ir.Var, Wide] = {}
+        self.memory, self.lanes = Memory(self), LaneByLane(self)
+        self.has_rare_branches = False  # those with no `else`
+        self._program = program
+        self._frames: list[_Frame] = []
+        self._depths: dict[ir.Var, int] = {}  # the frames around each declaration
+        self._unassigned: set[ir.Var] = set()
+
+    @property
+    def mask(self) -> Wide | None:
+        return next((frame.mask for frame in reversed(self._frames) if frame.mask), None)
+
+    def remark(self, what: str, reason: str) -> None:
+        self._program.remark(self.code.span, f"{what}: {reason}")
+
+    def under(self, mask: Wide | None, block: ir.Block) -> None:
+        self._within(_Frame(block, mask), lambda: self.block(block))
+
+    def _within(self, frame: _Frame, write: Callable[[], object]) -> None:
+        self._frames.append(frame)
+        write()
+        self._frames.pop()
+
+    # Variables
+
+    def register_of(self, var: ir.Var) -> Register:
+        return register_of(self.values[var][0])
+
+    def declare(self, var: ir.Var, value: Wide | None = None, declares: ir.Declares = None) -> None:
+        register = self.code.register(var.type)
+        if value and declares == "const":
+            register = register_of(value[0])
+        value = value or self.code.splat(builder.zero(register.lane))
+        self.values[var] = self.code.variables(var.name, register, var.generated)
+        self._depths[var] = len(self._frames)
+        self.code.assign(
+            self.values[var], self.code.convert(value, register), declares or "variable"
+        )
+
+    def holding(self, value: Wide, type: Scalar) -> ir.Var:
+        """A variable that stands for these registers in scalar IR."""
+        var = self.shapes.add_varying(builder.temporary("value", type))
+        self.values[var] = self.code.named(value)
+        return var
+
+    def share(self, value: ir.Expr) -> ir.Expr:
+        """The same value, computed here once."""
+        if not self.shapes.varies(value):
+            return self.code.scalar(value)
+        return (
+            value
+            if isinstance(value, ir.Var)
+            else self.holding(self.wide(value), builder.scalar(value))
+        )
+
+    def blended(self, var: ir.Var, new: Wide, old: Wide) -> Wide:
+        """The lanes that are not active keep their values, if they can still read them."""
+        new, outlives = self.code.convert(new, register_of(old[0])), self.shapes.lifetimes.outlives
+        frames = self._frames[self._depths.get(var, 0) :]
+        if var in self._unassigned and not any(frame.is_loop for frame in frames):
+            self._unassigned.remove(var)
+        elif self.mask and any(frame.mask and outlives(var, frame.block) for frame in frames):
+            self._unassigned.discard(var)
+            return self.code.select(self.mask, new, old)
+        return new
+
+    def _assign(self, var: ir.Var, value: Wide, declares: ir.Declares) -> None:
+        if declares:
+            self.declare(var, value, declares)
+        else:
+            self.code.assign(self.values[var], self.blended(var, value, self.values[var]))
+
+    # Statements
+
+    def block(self, block: ir.Block) -> None:
+        code, rest = self.code, iter(block)
+        self.memory.plan_records(block)
+        for statement in rest:
+            self.statement(statement)
+            frame = next((f for f in reversed(self._frames) if f.mask or f.is_loop), None)
+            if frame and frame.mask and frame.has_lost_lanes:
+                frame.has_lost_lanes, is_any = False, code.any(frame.mask)
+                if frame.is_loop:
+                    code.emit(
+                        ir.If(builder.negation(is_any), (ir.Break(span=code.span),), span=code.span)
+                    )
+                elif later := tuple(rest):
+                    code.emit(ir.If(is_any, code.nested(lambda: self.block(later)), span=code.span))
+                    frame.has_lost_lanes = True
+                else:
+                    frame.has_lost_lanes = True
+
+    def statement(self, statement: ir.Stmt) -> None:
+        code, shapes = self.code, self.shapes
+        code.span = statement.span
+        if statement.comment and self._is_rewritten(statement):
+            code.emit(ir.Comment(statement.comment, span=statement.span))
+            statement = (
+                statement if isinstance(statement, ir.Store) else replace(statement, comment=None)
+            )
+        match statement:
+            case Serial(then=block, reason=reason):
+                self._unassigned.difference_update(traversal.writes(block))
+                self.lanes.run(block, reason)
+            case ir.Assign(var, value, declares) if shapes.needs_registers(var):
+                self._assign(var, self.wide(value), declares)
+            case ir.Assign(var, value, declares):
+                if isinstance(slope := shapes.slopes.get(var), ir.Var):
+                    new = shapes.slope(value)
+                    assert new
+                    code.emit(
+                        *[ir.Assign(slope, new, declares, span=code.span)] * (new is not slope)
+                    )
+                code.emit(statement)
+            case ir.Declare(var, zeroed) if shapes.needs_registers(var):
+                self.declare(var)
+                self._unassigned.update([] if zeroed else [var])
+            case ir.Declare(var) if isinstance(slope := shapes.slopes.get(var), ir.Var):
+                code.emit(statement, replace(statement, var=slope))
+            case ir.Allocate(var):
+                self._depths[var] = len(self._frames)
+                self.memory.allocate(var)
+            case ir.Store():
+                self.memory.store(statement)
+            case ir.Atomic():
+                self._unassigned.difference_update(traversal.assigned(statement))
+                self.lanes.act(statement, "it is an atomic")
+            case ir.Invoke() if self._is_rewritten(statement):
+                self._invoke(statement)
+            case ir.If():
+                self._branch(statement)
+            case ir.While(condition, body) if shapes.variance.diverges(statement):
+                self._masked_loop(body, condition, body)
+            case ir.For() if any(map(shapes.varies, traversal.operands(statement))):
+                self._ragged_loop(statement)
+            case ir.While() | ir.For():
+                self._loop(statement)
+            case ir.Break():
+                self._break(statement)
+            case _:
+                code.emit(statement)
+
+    def _is_rewritten(self, statement: ir.Stmt) -> bool:
+        variables = *variables_read(statement), *traversal.assigned(statement)
+        return bool(statement.effects) or any(map(self.shapes.needs_registers, variables))
+
+    def _invoke(self, invoke: ir.Invoke) -> None:
+        if is_report(invoke):
+            self.lanes.run((invoke,), None)
+        elif (results := self._program.call(self, invoke)) is None:
+            self._unassigned.difference_update(invoke.results)
+            self.lanes.act(invoke, f"`{invoke.function.name}` has no vector form")
+        else:
+            for var, value in zip(invoke.results, results, strict=False):
+                self._assign(var, value, invoke.declares)
+
+    def _branch(self, branch: ir.If) -> None:
+        code = self.code
+        if not self.shapes.varies(branch.condition):
+            then, otherwise = (
+                code.nested(lambda block=block: self.block(block))  # type: ignore[misc]
+                for block in traversal.blocks(branch)
+            )
+            code.emit(replace(branch, then=then, otherwise=otherwise))
+            return
+        holds = code.convert(self.wide(branch.condition), code.masks)
+        if branch.otherwise:
+            holds = code.copy(holds, "holds")
+        for block, condition in ((branch.then, holds), (branch.otherwise, each("bit_not", holds))):
+            if block:
+                code.span, leaves = branch.span, traversal.breaks_out(block)
+                mask = code.copy(
+                    code.both(self.mask, condition), "mask", "variable" if leaves else "const"
+                )
+                body = code.nested(lambda mask=mask, block=block: self.under(mask, block))  # type: ignore[misc]
+                is_any = code.any(mask)
+                if any(map(is_report, block)) or (self.has_rare_branches and not branch.otherwise):
+                    is_any = ir.Call(RARELY, (is_any,))
+                elif _is_cheap(traversal.statements(block)):
+                    code.emit(*body)
+                    continue
+                code.emit(ir.If(is_any, body, span=branch.span))
+
+    def _loop(self, loop: ir.While | ir.For) -> None:
+        """One whose header is uniform."""
+        code = self.code
+        if isinstance(loop, ir.For):
+            self.memory.plan_rows(loop)
+        frame = _Frame(
+            loop.body, self._live() if self.shapes.variance.diverges(loop) else None, True
+        )
+        body = code.nested(lambda: self._within(frame, lambda: self.block(loop.body)))
+        code.emit(replace(loop, body=body))
+
+    def _live(self) -> Wide:
+        return self.code.copy(self.mask or self.code.splat(builder.TRUE), "live", "variable")
+
+    def _masked_loop(self, origin: ir.Block, condition: ir.Expr, body: ir.Block) -> None:
+        code, frame = self.code, _Frame(origin, self._live(), is_loop=True)
+        if self.shapes.varies(condition):
+            leave = ir.If(builder.negation(condition), (ir.Break(span=code.span),), span=code.span)
+            condition, body = builder.TRUE, (leave, *body)
+        rounds = code.nested(lambda: self._within(frame, lambda: self.block(body)))
+        code.emit(ir.While(condition, rounds, span=code.span))
+
+    def _ragged_loop(self, loop: ir.For) -> None:
+        counter, span, op = loop.counter, loop.span, builder.op
+        stop, step = self.share(loop.stop), self.share(loop.step)
+        self.statement(ir.Assign(counter, loop.start, "variable", span=span))
+        rising, falling = op("lt", counter, stop), op("gt", counter, stop)
+        falls = builder.all_of([op("lt", step, 0), falling])
+        goes_on = {
+            1: rising,
+            -1: falling,
+            0: ir.Select(op("gt", step, 0), rising, falls, Scalar.BOOL),
+        }
+        end: ir.Block = (ir.Assign(counter, op("add", counter, step), span=span),)
+        stride, limit = integer_value(step) or loop.direction * MAX_NARROW_SPAN, integer_value(stop)
+        if limit is not None and not builder.scalar(stop).holds(limit - loop.direction + stride):
+            is_last = op("ge" if loop.direction > 0 else "le", counter, op("sub", stop, step))
+            end = (ir.If(is_last, (ir.Break(span=span),), span=span), *end)  # or it would overflow
+        self._masked_loop(loop.body, goes_on[loop.direction], (*loop.body, *end))
+
+    def _break(self, statement: ir.Break) -> None:
+        depth = max(k for k, frame in enumerate(self._frames) if frame.is_loop)
+        *around, own = [frame for frame in self._frames[depth:] if frame.mask or frame.is_loop]
+        if not around:
+            self.code.emit(statement)
+        assert own.mask or not around
+        for frame in (*around, own) if around and own.mask else ():
+            assert frame.mask and own.mask
+            self.code.assign(frame.mask, each("bit_and", frame.mask, each("bit_not", own.mask)))
+            frame.has_lost_lanes = True
+
+    # Expressions
+
+    def wide(self, value: ir.Expr) -> Wide:
+        code, shapes = self.code, self.shapes
+        if not shapes.varies(value):
+            return code.splat(value)
+        if slope := shapes.slope(value):
+            return code.linear(value, slope)
+        match value:
+            case ir.Var():
+                return self.values[value]
+            case ir.Select(condition, if_true, if_false):
+                return self._choice(condition, if_true, if_false)
+            case ir.Op("logical_and" | "logical_or" as name, (first, second)):
+                if _is_cheap([second]):
+                    return self.wide(
+                        ir.Op(name.replace("logical", "bit"), (first, second), Scalar.BOOL)
+                    )
+                arms = (second, builder.FALSE) if name == "logical_and" else (builder.TRUE, second)
+                return self._choice(first, *arms)
+            case ir.Cast(operand) if not has_register(operand.type):
+                return self.lanes.value(value, "it keeps a view across a barrier")
+            case ir.Op() | ir.Cast():
+                if expanded := arithmetic.expand(value, self.share):
+                    return self.wide(expanded)
+                if arithmetic.is_direct(value):
+                    operands = list(map(self.wide, traversal.operands(value)))
+                    return arithmetic.compute(code, value, operands)
+                what = f"`{value.name}`" if isinstance(value, ir.Op) else "a conversion"
+                return self.lanes.value(
+                    value, f"{what} of {next(traversal.operands(value)).type} has no vector form"
+                )
+            case ir.Lookup():
+                return self.memory.lookup(value)
+            case ir.Call(function):
+                results = self._program.call(self, value)
+                return (
+                    results[0]
+                    if results
+                    else self.lanes.value(value, f"`{function.name}` has no vector form")
+                )
+            case _ if accesses.is_load(value) and (place := self.memory.place(value)):
+                return self.memory.load(value, place)
+        return self.lanes.value(value, "it takes apart a struct that has no vector form")
+
+    def _choice(self, condition: ir.Expr, if_true: ir.Expr, if_false: ir.Expr) -> Wide:
+        code, span = self.code, self.code.span
+        if self.shapes.varies(condition) and _is_cheap([if_true, if_false]):
+            holds, first = self.wide(condition), self.wide(if_true)
+            return code.select(
+                holds, first, code.convert(self.wide(if_false), register_of(first[0]))
+            )
+        chosen = self.shapes.add_varying(builder.temporary("chosen", if_true.type))
+        self.statement(ir.Declare(chosen, span=span))
+        arms = ((ir.Assign(chosen, arm, span=span),) for arm in (if_true, if_false))
+        self._branch(ir.If(condition, *arms, span=span))
+        return self.values[chosen]
+
+    def either(
+        self,
+        condition: ir.Expr,
+        first: Callable[[], Wide],
+        second: Callable[[], Wide],
+        register: Register,
+    ) -> Wide:
+        """One of two ways to a value, by a uniform condition."""
+        code = self.code
+        chosen = code.copy(
+            code.splat(builder.cast(integer(0), register.lane)), "chosen", "variable"
+        )
+        ways = [code.nested(lambda way=way: code.assign(chosen, way())) for way in (first, second)]  # type: ignore[misc]
+        code.emit(ir.If(condition, *ways, span=code.span))
+        return chosen
+
+
+def _is_cheap(nodes: Iterable[ir.Expr | ir.Stmt], budget: int = MAX_UNTESTED) -> bool:
+    """Whether they do no harm, and take little time, with no lane active."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ir.Statement) and (
+            node.effects or isinstance(node, ir.For | ir.While | Serial)
+        ):
+            return False
+        for part in traversal.expressions(node):
+            match part:
+                case ir.Element() | ir.Lookup() | arithmetic.Unexpanded():
+                    return False
+                case ir.Op(name) if OPERATIONS[name].cost == "call":
+                    return False
+                case ir.Call(function):
+                    if function.is_native:
+                        return False
+                    pending += traversal.statements(function.body)
+                case ir.Op() | ir.Cast() | ir.Select():
+                    budget -= 1
+        if budget < 0 or isinstance(node, ir.Invoke):
+            return False
+    return True
