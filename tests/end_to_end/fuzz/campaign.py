@@ -25,7 +25,7 @@ from tests.support.random_kernels.vectors import VECTORS
 from tests.support.random_kernels.writer import examples, numbered, programs
 
 BATCH = 100
-SWEEP_BATCH = 34  # so that a round has every build once
+SWEEP_BATCH = 17  # so that a round has every build
 # Every kernel runs on `sim` and the first three. The dearer an oracle, the fewer it gets.
 PERIODS = {"python": 1, "cpu": 1, "cpu-plain": 1, "hip-emu": 5, "metal-emu": 5}
 PERIODS |= {"cuda-ptx:0": 5, "cuda-ptx:1": 5}
@@ -45,7 +45,8 @@ def bounds(seed: int, count: int, periods: dict[str, int], styles=tuple(STYLES))
 
 
 def sweeps(seed: int, count: int, builds: list[str]) -> Tally:
-    """Each batch has the next of these builds."""
+    """Each batch has the next of these builds. Sanitized ones are dear, and get fewer turns."""
+    builds = [name for name in builds if "sanitized" not in name] * 2 + builds
     tally, drawn = Tally(), [numbered(SWEEPS, seed << 16 | k) for k in range(count)]
     for turn, start in enumerate(range(0, count, SWEEP_BATCH), seed):
         periods = {builds[turn % len(builds)]: 1, "plain": 4}

@@ -43,7 +43,7 @@ _SANITIZERS += ["-fno-sanitize-recover=all"]
 # gcc 12's own vectoriser fuses products whatever -ffp-contract says.
 _OPTIONS = {"gcc": ["-fno-tree-vectorize"], "clang": []}
 # Both use gcc's libraries, since a process can have only one address sanitizer.
-_RUNTIMES = {"gcc": [], "clang": ["-fno-sanitize-link-runtime", "-l:libubsan.so.1"]}
+_RUNTIMES = {"gcc": [arena.CALLS], "clang": ["-fno-sanitize-link-runtime", "-l:libubsan.so.1"]}
 
 
 class Build(NamedTuple):

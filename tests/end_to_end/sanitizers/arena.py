@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+CALLS = "--param=asan-instrumentation-with-call-threshold=0"  # they compile sooner than tests
 # It goes on after a finding, so that a failure can be shrunk in the same process.
-FLAGS = ("-fsanitize=address", "-fsanitize-recover=address")
-FLAGS += ("--param=asan-instrumentation-with-call-threshold=0",)  # calls compile sooner than tests
+FLAGS = ("-fsanitize=address", "-fsanitize-recover=address", CALLS)
 _OPTIONS = "halt_on_error=0 suppress_equal_pcs=0 symbolize=0 detect_leaks=0 print_legend=0"
 _OPTIONS += " malloc_context_size=0 quarantine_size_mb=0 poison_heap=0"  # which only slow Python
 _GAP = 1 << 14  # bytes between arrays

@@ -33,6 +33,7 @@ class Style:
     statements: tuple[int, ...]  # it draws how many it has, too
     weights: Mapping[str, int] = field(default_factory=dict)  # multiply the forms' frequencies
     layouts: tuple[str, ...] = ("contiguous",)
+    variables: int = 3  # that a kernel starts with
     index_types: tuple[str, ...] = ("int32",) * 7 + ("int64",)
     team: str = "group"  # whose work-items keep together: the group's, or only a subgroup's
     data_tests: float = 0.55  # the chance that a test is of the data, and not of an id

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tests.support.random_kernels.patterns import Patterns
 from tests.support.random_kernels.programs import LAYOUTS, ROOM, Program, spelled
 from tests.support.random_kernels.promotion import NAMES, Kind
-from tests.support.random_kernels.scopes import Expr, Scope, Table, stored
+from tests.support.random_kernels.scopes import Expr, Name, Scope, Table, stored
 from tests.support.random_kernels.statements import MAX_DEPTH, Statements, indent
 from tests.support.random_kernels.styles import Style, cooperative, plain
 
@@ -22,6 +22,17 @@ class Sweeps(Patterns):
         if self.may_fail or self.chance(0.7):
             return program
         return replace(program, text=program.text.replace("fma=False", "fma=False, check=False"))
+
+    # What every kernel starts and ends with is contiguous, which is the quickest to compile.
+
+    def declare(self, scope: Scope, kind: Kind, uniform: bool = False) -> list[str]:
+        if uniform:
+            return super().declare(scope, kind, uniform)
+        scope.names.append(Name(stored(name := self.fresh("v"), kind), assignable=True))
+        return [f"{name} = {self.given(kind.name, (self.items,))}[row]"]
+
+    def result(self, kind: Kind, number: int) -> str:
+        return f"{self.target(kind.name, (self.items,))}[row]"
 
     def forms(self, scope: Scope) -> list[str]:
         forms = super().forms(scope) + ["divide"] * 2
@@ -260,11 +271,12 @@ SWEEPS = Style(
     types=(*NAMES, *["int32", "float32"] * 3, "uint8", "float64"),
     launches=plain(*((n,) for n in _LENGTHS), *((2 + n % 2, n) for n in range(1, 67)))
     + cooperative((7,), (20,), (32,), (32,), (64,), (64,), (2, 32), (3, 17)) * 4,
-    statements=(1, 2, 2, 3, 4),
+    statements=(1, 1, 2, 2, 3),
+    variables=2,
     weights={"subgroup": 5, "branch": 2, "jump": 2, "results": 3, "relay": 1},
     layouts=("contiguous",) * 14 + LAYOUTS,
     data_tests=0.45,
-    stored_results=0.4,
+    stored_results=0.1,
     structs=0.2,
     private_arrays=0.05,
     writer=Sweeps,

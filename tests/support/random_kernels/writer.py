@@ -48,7 +48,9 @@ class Writer(Statements):
     def program(self, statements: int, explicit: bool) -> Program:
         scope = Scope([], [], together=self.is_cooperative, in_kernel=True)
         lines = self.positions(scope) + self.memory(scope)
-        for kind in [*self.palette, self.pick(*self.palette), *self.palette][:3]:
+        for kind in [*self.palette, self.pick(*self.palette), *self.palette][
+            : self.style.variables
+        ]:
             lines += self.declare(scope, kind)
         if self.is_cooperative:
             lines += self.declare(scope, self.kind("int"), uniform=True)
@@ -62,9 +64,13 @@ class Writer(Statements):
         for column, value in enumerate(variables):
             kind = value.kind if value.kind in self.palette else self.palette[0]
             value = self.storable(value, kind) if value.kind != kind else value
-            lines.append(f"out_{kind.name}[row, {4 + column}] = {value.text}")
+            lines.append(f"{self.result(kind, column)} = {value.text}")
         lines += ["cells[row] = pair"] * bool(self.fields)
         return Program(*self.module(lines), self.launch, explicit, self.random.getrandbits(32))
+
+    def result(self, kind: Kind, number: int) -> str:
+        """Where a variable is stored at the end."""
+        return f"out_{kind.name}[row, {4 + number}]"
 
     def module(self, lines: list[str]) -> tuple[str, list]:
         """Its text and arguments, less those that it does not name."""
