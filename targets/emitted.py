@@ -144,9 +144,26 @@ class LaunchPlan(Frozen):
         return (math.prod(sizes), *[1] * (len(sizes) - 1)) if self.flat_group else sizes
 
 
+Slowness = Literal["runs lane by lane", "gathers"]
+
+
+class Remark(Frozen):
+    """A line of Python that the `cpu` target runs more slowly than whole vectors would."""
+
+    file: str
+    line: int
+    source: str  # the line's text, without its margin
+    what: Slowness
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.source}\n  {self.what}: {self.reason}"
+
+
 class Emitted(Frozen):
     text: str
     source_map: tuple[tuple[str, int] | None, ...]  # the Python file and line of each line
     plan: LaunchPlan
+    remarks: tuple[Remark, ...] = ()
     _natives: tuple[tuple[str, Span], ...] = ()  # the functions whose code is the user's own
     _kernel: ir.Kernel | None = None  # for `sim`, in place of text

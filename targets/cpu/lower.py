@@ -33,6 +33,7 @@ from polykern.targets.cpu.vectorise.choices import Program
 from polykern.targets.cpu.vectorise.variants import Variant
 from polykern.targets.cpu.weights import weight
 from polykern.targets.cpu.zeros import keep_nan
+from polykern.targets.emitted import Remark
 from polykern.targets.plan import shared_bytes
 from polykern.transpiler.analysis.subgroups import uses_subgroups
 from polykern.transpiler.ir import builder, traversal
@@ -59,6 +60,7 @@ class Lowered(NamedTuple):
     length: ir.Var  # of a block, in work-items or groups
     block: int | None  # the most that `length` may be; None if it is always one group
     totals: list[Total]
+    remarks: tuple[Remark, ...]
 
 
 def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
@@ -73,7 +75,13 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
     # Only now does a `return` leave all the work-items of a call, so none needs to be told.
     kernel = unwind(kernel, declared=True)
     return Lowered(
-        kernel.function, ids.positions, ids.extents, ids.count, lowering.block, lowering.totals
+        kernel.function,
+        ids.positions,
+        ids.extents,
+        ids.count,
+        lowering.block,
+        lowering.totals,
+        tuple(lowering.program.remarks),
     )
 
 

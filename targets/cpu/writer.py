@@ -97,7 +97,7 @@ def emit(kernel: ir.Kernel, optimise: bool = True) -> Emitted:
         atomics=count_atomics(kernel.function),
         totals=tuple((slot(total.array), bool(total.merges)) for total in lowered.totals),
     )
-    return finish(text, plan)
+    return dataclasses.replace(finish(text, plan), remarks=lowered.remarks)
 
 
 def _merging(writer: CpuWriter, entry: str, totals: list[Total]) -> str:

@@ -23,6 +23,7 @@ from polykern.targets.cpu.vectorise.statements import Vectoriser
 from polykern.targets.cpu.vectorise.totals import Total, find_totals, gather_atomics, in_cells
 from polykern.targets.cpu.vectorise.variants import Variants
 from polykern.targets.cpu.weights import arithmetic
+from polykern.targets.emitted import Remark, Slowness
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
@@ -41,7 +42,7 @@ class Program:
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self.apart: Container[ir.Expr] = ()
-        self.remarks: dict[tuple[Span, str], None] = {}
+        self.remarks: dict[Remark, None] = {}
         self._kernel = kernel
         self._variants = Variants(self._for_variant)
 
@@ -54,8 +55,8 @@ class Program:
     def call(self, caller: Vectoriser, call: ir.Call | ir.Invoke) -> list[Wide] | None:
         return self._variants.call(caller, call)
 
-    def remark(self, span: Span, text: str) -> None:
-        self.remarks[span, text] = None
+    def remark(self, span: Span, what: Slowness, reason: str) -> None:
+        self.remarks[Remark(span.file, span.line, span.text.strip(), what, reason)] = None
 
     def scalar_code(self, block: ir.Block) -> ir.Block:
         done: list[ir.Stmt] = []
@@ -77,7 +78,7 @@ class Program:
         if most < MIN_LANES:
             return None
         if reason := _needs_order(region):
-            self.remark(reason[0], f"runs lane by lane, with all around it: {reason[1]}")
+            self.remark(reason[0], "runs lane by lane", reason[1])
             return None
         before, loop, after, totals = (), region, (), dict[ir.Var, Total]()
         if most > 2 * MAX_LANES:
@@ -88,7 +89,7 @@ class Program:
         if not _has_vector_work(body):
             for part in traversal.statements(body):
                 if isinstance(part, Serial) and part.reason:
-                    self.remark(part.span, f"runs lane by lane: {part.reason}")
+                    self.remark(part.span, "runs lane by lane", part.reason)
             return None
         packs = self._packs(replace(loop, body=body), shapes, totals)
         return prune((*before, *opening, *packs, *closing, *after))

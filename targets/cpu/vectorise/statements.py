@@ -24,6 +24,7 @@ from polykern.targets.cpu.vectorise.registers import (
     register_of,
 )
 from polykern.targets.cpu.vectorise.shapes import Shapes
+from polykern.targets.emitted import Slowness
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.errors import Span
@@ -47,7 +48,7 @@ class Program(Protocol):
 
     def scalar_code(self, block: ir.Block) -> ir.Block: ...
 
-    def remark(self, span: Span, text: str) -> None: ...
+    def remark(self, span: Span, what: Slowness, reason: str) -> None: ...
 
 
 @dataclasses.dataclass
@@ -76,8 +77,8 @@ class Vectoriser:
     def mask(self) -> Wide | None:
         return next((frame.mask for frame in reversed(self._frames) if frame.mask), None)
 
-    def remark(self, what: str, reason: str) -> None:
-        self._program.remark(self.code.span, f"{what}: {reason}")
+    def remark(self, what: Slowness, reason: str) -> None:
+        self._program.remark(self.code.span, what, reason)
 
     def under(self, mask: Wide | None, block: ir.Block) -> None:
         self._within(_Frame(block, mask), lambda: self.block(block))
