@@ -308,3 +308,10 @@ def test_the_array_library_uses_them_and_sim_does_not():
     np.testing.assert_array_equal(np.asarray(pk.exp(pk.asarray(x, device="cpu"))), own)
     rounded = np.exp(x.astype(float)).astype(np.float32)
     np.testing.assert_array_equal(np.asarray(pk.exp(pk.asarray(x, device="sim"))), rounded)
+
+
+def test_every_function_gets_a_vector_form():
+    x = np.zeros(1, np.float32)
+    kernel = each_of([*(row.function for row in ROWS.values()), math.nextafter])
+    text = emit(kernel, x, x, np.zeros((len(ROWS) + 1, 100), np.float32), rank=1).text
+    assert [name for name in mathematics.HOMES if f" {name}_float32_lanes(" not in text] == []
