@@ -30,6 +30,8 @@ class Profile(NamedTuple):
     # How many copies of `pk.unroll`'s loops a function may have before they stay loops. With 0 it
     # is the target's compiler that unrolls them.
     copies: int = 0
+    # The most elements in the last axes of a contiguous array, for their lengths to be constants.
+    short_rows: int = 0
     unwinds: bool = False  # it makes a work-item stop at its fault by itself, after the passes
     interpreted: bool = False  # it runs the front end's IR, so no pass may hide the user's faults
 

@@ -97,19 +97,20 @@ def find(request: Request) -> Compilation:
         if found := _current(key, request):  # another thread has just made it
             return found
         changes = [c.watch.first_broken(lookups) for c in _loaded.by_key.get(key, ())]
-        if changes and changes[0] and all(changes) and _is_avoidable(changes[0], lookups):
+        if changes and changes[0] and all(changes) and _is_avoidable(changes[0], request):
             request.on_change(changes[0].reference)
         found = _obtain(key, request, request.placement.device())
         _loaded.add(key, found)
         return found
 
 
-def _is_avoidable(broken: Assumption, lookups: Lookups) -> bool:
+def _is_avoidable(broken: Assumption, request: Request) -> bool:
     """A passed function may bring other functions, and arrays of other types, as a call may."""
     if broken.reference.is_length:  # a range of lengths has only a few neighbours
         _, least, most = broken.reference.steps[-1].key
-        return bool(least == most)
-    brings = broken.hidden or broken.same_as or callable(lookups.get(broken.reference))
+        # Until no axis counts as short, this one may be a constant only for speed.
+        return least == most and not request.specialisation.short_length
+    brings = broken.hidden or broken.same_as or callable(request.lookups.get(broken.reference))
     return broken.reference.root is None or not brings
 
 

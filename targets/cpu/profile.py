@@ -8,6 +8,7 @@ PROFILE = Profile(
     serial_subgroup_width=SUBGROUP,
     braced_returns=False,
     copies=128,
+    short_rows=16,
     unwinds=True,
     scalar_mathematics=True,
 )

@@ -35,8 +35,9 @@ from polykern.transpiler.frontend.core.values import (
 )
 from polykern.transpiler.frontend.doubles.lifting import compute_on_host
 from polykern.transpiler.frontend.fusion import naming
-from polykern.transpiler.frontend.rows.axes import Axes
+from polykern.transpiler.frontend.rows.axes import Axes, capture_of
 from polykern.transpiler.frontend.rows.lengths import LengthError
+from polykern.transpiler.frontend.rows.trailing import short_trailing_axes
 from polykern.transpiler.frontend.structs import struct_values
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.types import Data, Scalar, Struct, as_struct
@@ -332,7 +333,21 @@ def _lower(program: Program, function: FunctionType, node: syntax.Function) -> i
         fma=specialisation.fma,
         conditions=axes.conditions(),
         merges_axes=axes.are_merged,
+        short_lengths=tuple(_short_lengths(frame, lowered, bindings)),
     )
+
+
+def _short_lengths(
+    frame: Frame, function: ir.Function, bindings: Sequence[ir.Binding]
+) -> Iterator[tuple[Given, int]]:
+    """The array library's kernels have none: they serve every shape, and are mostly run once."""
+    found, most = frame.program.captures, frame.program.profile.short_rows
+    if most and not frame.is_trusted:
+        for axis, bounds in short_trailing_axes(function, bindings, found.axes, most):
+            capture = capture_of(axis, bounds)
+            found.recorded[capture.reference] = capture
+            if 0 < bounds[0] == bounds[1]:
+                yield axis, bounds[0]
 
 
 def _with_lengths(argument: Argument, reference: Reference, axes: Axes) -> Argument:

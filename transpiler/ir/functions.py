@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal as OneOf
 
 from polykern.transpiler.checks import Check
-from polykern.transpiler.conditions import Condition
+from polykern.transpiler.conditions import Condition, Given
 from polykern.transpiler.errors import Span
 from polykern.transpiler.formulas import Formula
 from polykern.transpiler.ir.effects import Effect, effects_of
@@ -152,6 +152,7 @@ class Kernel:
     inputs: tuple[tuple[Var, Binding], ...] = ()  # with formulas: its parameters without them
     shared_arrays: tuple[SharedArray, ...] = ()  # that the launch sizes
     merges_axes: bool = False  # an axis of some view runs across several of its array's
+    short_lengths: tuple[tuple[Given, int], ...] = ()  # parameters, until a pass fixes them
 
     @property
     def cooperative(self) -> bool:

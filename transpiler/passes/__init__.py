@@ -17,7 +17,7 @@ from polykern.transpiler.passes.dead_code import remove_dead_code
 from polykern.transpiler.passes.declare import declare_variables
 from polykern.transpiler.passes.duplicates import drop_repeated_comments, merge_twins
 from polykern.transpiler.passes.flattening import flatten_offsets
-from polykern.transpiler.passes.folding import fold_constants
+from polykern.transpiler.passes.folding import fix_short_lengths, fold_constants
 from polykern.transpiler.passes.narrowing import Policy, decide_integers
 from polykern.transpiler.passes.narrowing.plain_forms import Prelude
 from polykern.transpiler.passes.positions import resolve_positions
@@ -44,6 +44,7 @@ def passes(
         # Before any pass that could drop or move an access.
         lambda kernel: insert_checks(kernel, has_atomics=profile.atomic_bits > 0),
         *[unwind] * (not profile.unwinds),
+        fix_short_lengths,
         unpack_structs,
         propagate_copies,
         flatten_offsets,

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from polykern.transpiler.conditions import Given, between
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import fold, integer_value
@@ -19,6 +20,26 @@ _OTHER_SIGN = {"add": "sub", "sub": "add"}
 def fold_constants(kernel: ir.Kernel) -> ir.Kernel:
     """Tidies what unrolled loops and tables leave, such as `i - 0`, `j - -1` and `n + 1 - 2`."""
     return map_functions(kernel, lambda f: replace(f, body=traversal.rewrite_block(f.body, _tidy)))
+
+
+def fix_short_lengths(kernel: ir.Kernel) -> ir.Kernel:
+    """Puts each of them in place of its parameter, and makes it a condition."""
+    if not (lengths := dict(kernel.short_lengths)):
+        return kernel
+    function = kernel.function
+    assigned = set(traversal.writes(function.body))
+    values: dict[ir.Var, ir.Expr] = {
+        var: builder.number(lengths[axis], builder.scalar(var))
+        for var, bound in zip(function.parameters, kernel.bindings, strict=True)
+        if bound.part == "shape" and var not in assigned
+        if (axis := Given("shape", bound.reference, bound.axis)) in lengths
+    }
+    fixed = (each for axis, n in lengths.items() for each in between(axis, n, n))
+    return replace(
+        kernel,
+        function=replace(function, body=substitute_all(function.body, values)),
+        conditions=(*kernel.conditions, *fixed),
+    )
 
 
 def propagate_constants(block: ir.Block, named: Container[ir.Var]) -> ir.Block:

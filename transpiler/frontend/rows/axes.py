@@ -7,6 +7,7 @@ lowered again with a constant in its place, and the manifest says so.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 from polykern.transpiler.conditions import Condition, Given, between
@@ -88,6 +89,15 @@ class Axes:
         elif longest and self.is_known(axis):
             self._passed_over[axis] = max(longest, self._passed_over.get(axis, 0))
 
+    @property
+    def allows_short(self) -> bool:
+        return self._short > 0
+
+    def range_if_short(self, axis: Given, longest: int) -> tuple[int, int]:
+        """Only its own length, or else all that are too long."""
+        length, longest = self._launched[axis], min(longest, self._short)
+        return (length, length) if length <= longest else (longest + 1, LONGEST_AXIS)
+
     def exceeds(self, axis: Given, limit: int) -> bool:
         """A launch where the answer differs gets another variant."""
         is_over = self._launched.get(axis, LONGEST_AXIS) > limit
@@ -123,9 +133,7 @@ class Axes:
         }
         sides = [(axis, bounds) for axis, bounds in self._sides.items() if not self.length(axis)]
         assumed = [(axis, bounds) for axis, bounds in self._assumed.items() if self.is_known(axis)]
-        for (_, array, axis), bounds in sorted([*ranges.items(), *sides, *assumed], key=repr):
-            assert array
-            yield Capture(array.then(Step("length", (axis, *bounds))), True, hidden=False)
+        return starmap(capture_of, sorted([*ranges.items(), *sides, *assumed], key=repr))
 
     def conditions(self) -> tuple[Condition, ...]:
         """For those who have no manifest, as a user of the emitted text. The code for an axis that
@@ -134,3 +142,9 @@ class Axes:
         for axis, (least, most) in self._assumed.items():
             ranges[axis] = least, most if least else min(most, ranges.get(axis, (0, most))[1])
         return tuple(c for axis, bounds in ranges.items() for c in between(axis, *bounds))
+
+
+def capture_of(axis: Given, bounds: tuple[int, int]) -> Capture:
+    """Tells the manifest the least and the most that a length may be."""
+    assert axis.reference
+    return Capture(axis.reference.then(Step("length", (axis.axis, *bounds))), True, hidden=False)
