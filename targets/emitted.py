@@ -144,7 +144,7 @@ class LaunchPlan(Frozen):
         return (math.prod(sizes), *[1] * (len(sizes) - 1)) if self.flat_group else sizes
 
 
-Slowness = Literal["runs lane by lane", "gathers"]
+Slowness = Literal["runs lane by lane", "gathers", "is not vectorised"]
 
 
 class Remark(Frozen):
@@ -156,8 +156,12 @@ class Remark(Frozen):
     what: Slowness
     reason: str
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}: {self.source}"
+
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.source}\n  {self.what}: {self.reason}"
+        return f"{self.place}\n  {self.what}: {self.reason}"
 
 
 class Emitted(Frozen):

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from polykern._cli import common_options
 from polykern.targets import available
 from polykern.transpiler.errors import Error
-
-if TYPE_CHECKING:
-    from polykern.runtime.tools.compiled import Compiled
 
 
 def _parse_target(text: str) -> str:
@@ -64,6 +60,8 @@ def compile(
 ) -> None:
     """Run the vendor's compiler on the kernels in FILE. With --arch, needs no GPU.
 
+    For cpu, it lists each line that runs lane by lane or gathers, and why.
+
     FILE is imported, so its top level runs, but not its `if __name__ == "__main__":` block.
     """
     if ptx and target != "cuda":
@@ -79,7 +77,7 @@ def compile(
             raise Error(f"the {target} compiler shows no assembly: {_without_assembly(target)}")
         if output:
             output.write_bytes(compiled.binary)
-        parts = ["\n".join(_figures(name, compiled))]
+        parts = [f"{name} for {compiled}"]
         parts += [compiled.ptx or ""] if ptx else []
         parts += [compiled.assembly or ""] if asm else []
         click.echo(("\n" if number else "") + "\n\n".join(part.strip("\n") for part in parts))
@@ -88,9 +86,3 @@ def compile(
 def _without_assembly(target: str) -> str:
     intel = ", or name an Intel GPU, as in --arch dg2" if target in ("sycl", "opencl") else ""
     return f"leave out --asm{intel}"
-
-
-def _figures(name: str, compiled: Compiled) -> Iterator[str]:
-    yield f"{name} for {compiled.target}" + (f" {compiled.arch}" if compiled.arch else "")
-    for label, value in (*compiled._figures(), ("binary", f"{len(compiled.binary)} bytes")):
-        yield f"  {label:<10} {value}"

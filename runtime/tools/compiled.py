@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from polykern.runtime.devices import backends
 from polykern.runtime.devices.contract import Compiler, features
 from polykern.runtime.locks import COMPILING
 from polykern.runtime.tools import inspection
-from polykern.targets.emitted import Adaptations, Emitted
+from polykern.targets.emitted import Adaptations, Emitted, Remark
 from polykern.transpiler.errors import DeviceError, Error
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.profile import Profile
@@ -38,12 +39,24 @@ class Compiled:
     local_bytes: int | None = None  # all of a work-item's own memory: its spills and private arrays
     simd_width: int | None = None  # the work-items in a hardware thread, where a compiler chooses
     occupancy: float | None = None  # the subgroups that fit on a core, as a part of its most
+    remarks: tuple[Remark, ...] | None = None  # on `cpu`, the lines that are not in whole vectors
     _disassemble: Callable[[], str | None] = field(default=lambda: None, repr=False)
 
     @functools.cached_property
     def assembly(self) -> str | None:
         """The machine's instructions, as text."""
         return self._disassemble()
+
+    def __str__(self) -> str:
+        """What `polykern compile` shows, after the kernel's name."""
+        figures = [*self._figures(), ("binary", f"{len(self.binary)} bytes")]
+        if self.remarks is not None:
+            figures.append(("vectors", "not in these lines:" if self.remarks else "throughout"))
+        lines = [" ".join(filter(None, (self.target, self.arch)))]
+        lines += (f"  {label:<10} {value}" for label, value in figures)
+        for place, remarks in itertools.groupby(self.remarks or (), lambda r: r.place):
+            lines += ["", place, *(f"  {r.what}: {r.reason}" for r in remarks)]
+        return "\n".join(lines)
 
     def _figures(self) -> Iterator[tuple[str, str]]:
         if self.simd_width:
@@ -115,6 +128,7 @@ def _for_cpu(emitted: Emitted) -> Compiled:
         target="cpu",
         binary=compiler.compile([emitted])[0],
         shared_bytes=emitted.plan.shared_bytes,
+        remarks=emitted.remarks,
         _disassemble=lambda: compiler.build(emitted.text, to_assembly).decode(errors="replace"),
     )
 

@@ -16,7 +16,7 @@ from polykern.targets.cpu.groups.atomics import relax_shared_atomics
 from polykern.targets.cpu.groups.fission import map_regions
 from polykern.targets.cpu.groups.ids import WIDE_BLOCK, Ids
 from polykern.targets.cpu.groups.regions import split_at_barriers
-from polykern.targets.cpu.groups.spin_locks import may_hold_lock
+from polykern.targets.cpu.groups.spin_locks import spin_lock
 from polykern.targets.cpu.groups.subgroups import by_subgroups
 from polykern.targets.cpu.groups.trees import unroll_trees
 from polykern.targets.cpu.inlining_policy import inlining_policy
@@ -29,7 +29,7 @@ from polykern.targets.cpu.outline import Piece, as_part, outline_parts
 from polykern.targets.cpu.preparing import with_fallback, without_stand_ins, without_wrappers
 from polykern.targets.cpu.short_loops import has_short_loops, unroll_short_loops
 from polykern.targets.cpu.shortcuts import add_shortcuts
-from polykern.targets.cpu.vectorise.choices import Program
+from polykern.targets.cpu.vectorise.choices import MIN_LANES, Program
 from polykern.targets.cpu.vectorise.variants import Variant
 from polykern.targets.cpu.weights import weight
 from polykern.targets.cpu.zeros import keep_nan
@@ -81,7 +81,7 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
         ids.count,
         lowering.block,
         lowering.totals,
-        tuple(lowering.program.remarks),
+        lowering.remarks(),
     )
 
 
@@ -97,7 +97,9 @@ class Lowering:
         self.program = Program(kernel)
         self.block: int | None = None
         self.totals: list[Total] = []
-        self._optimise = optimise and not may_hold_lock(kernel.function)
+        self._lock = spin_lock(kernel.function)
+        self._optimise = optimise and not self._lock
+        self._regions: ir.Block = ()  # as they are first made
         self._subgroups = uses_subgroups(kernel.function)
         self._width = self.ids.width  # the most lanes in a region
         self._is_large = False
@@ -155,6 +157,16 @@ class Lowering:
         body = relax_shared_atomics(body)
         return replace(function, body=add_shortcuts(body) if self.kernel.checks else body)
 
+    def remarks(self) -> tuple[Remark, ...]:
+        remarks, span = self.program.remarks, self.kernel.function.span
+        if self._lock:
+            why = "this loop may wait for a lock, so the whole kernel runs a work-item at a time"
+            remarks.add(self._lock.span, "is not vectorised", why)
+        elif self.ids.width < MIN_LANES:
+            why = f"its groups are only {self.ids.width} wide; give their last axis 16 or more"
+            remarks.add(span, "is not vectorised", why)
+        return remarks.of_kernel(span, self._regions, self.ids.lane)
+
     def _declare(self, body: ir.Block) -> ir.Block:
         return declare(replace(self.kernel.function, body=body)).body
 
@@ -187,7 +199,7 @@ class Lowering:
         return (*shared, *body)
 
     def _optimise_rows(self, body: ir.Block) -> ir.Block:
-        ids, optimise = self.ids, self._optimise
+        ids, optimise, self._regions = self.ids, self._optimise, body
         apart = set(self.kernel.function.parameters) if self.kernel.disjoint else ()
 
         def lanes(region: ir.For, width: int) -> ir.Block:

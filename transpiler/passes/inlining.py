@@ -8,6 +8,7 @@ loop's header, or in an operand that may be skipped, stays a call.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.ir import builder, traversal
@@ -93,6 +94,8 @@ class _Inliner:
                 yield ir.Assign(twins[parameter], argument, span=call.span)
         body = substitute_all(rename(function.body, twins), given)
         body = traversal.rewrite_block(body, through_view)
+        if function.prelude:  # a user knows only the line that calls it
+            body = map_statements(body, lambda s: (replace(s, span=call.span),))
         body = map_statements(body, self.statement)
         self.allocations += (s for s in body if isinstance(s, ir.Allocate))
         body = tuple(s for s in body if not isinstance(s, ir.Allocate))

@@ -7,7 +7,8 @@ from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 
 
-def may_hold_lock(root: ir.Function) -> bool:
+def spin_lock(root: ir.Function) -> ir.Stmt | None:
+    """The first loop that may be taking one."""
     swapping: set[ir.Function] = set()
 
     def swaps(block: ir.Block) -> bool:
@@ -20,5 +21,7 @@ def may_hold_lock(root: ir.Function) -> bool:
     for function in traversal.functions(root):
         if swaps(function.body):
             swapping.add(function)
-    statements = (s for function in swapping for s in traversal.statements(function.body))
-    return any(isinstance(s, ir.While) and swaps(s.body) for s in statements)
+    statements = (
+        s for f in traversal.functions(root) if f in swapping for s in traversal.statements(f.body)
+    )
+    return next((s for s in statements if isinstance(s, ir.While) and swaps(s.body)), None)

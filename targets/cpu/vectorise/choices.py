@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import replace
 
+from polykern.targets.cpu.remarks import Remarks, Usually
 from polykern.targets.cpu.short_loops import rounds
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS, Emitter
 from polykern.targets.cpu.vectorise.isolation import isolate
@@ -23,7 +24,6 @@ from polykern.targets.cpu.vectorise.statements import Vectoriser
 from polykern.targets.cpu.vectorise.totals import Total, find_totals, gather_atomics, in_cells
 from polykern.targets.cpu.vectorise.variants import Variants
 from polykern.targets.cpu.weights import arithmetic
-from polykern.targets.emitted import Remark, Slowness
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
@@ -42,9 +42,9 @@ class Program:
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self.apart: Container[ir.Expr] = ()
-        self.remarks: dict[Remark, None] = {}
+        self.remarks = Remarks()
         self._kernel = kernel
-        self._variants = Variants(self._for_variant)
+        self._variants = Variants(self._for_variant, self.remarks)
 
     def vectorise(self, body: ir.Block, function: ir.Function) -> ir.Block:
         """A helper may be given one array twice."""
@@ -53,10 +53,11 @@ class Program:
         return self.scalar_code(body)
 
     def call(self, caller: Vectoriser, call: ir.Call | ir.Invoke) -> list[Wide] | None:
+        meaning = call.function.meaning
+        if isinstance(meaning, ir.Elementary) and meaning.is_fused and not self._kernel.fma:
+            why = f"with fma=False, `{meaning.name}` is the C library's on x86"
+            caller.remark("runs lane by lane", why)
         return self._variants.call(caller, call)
-
-    def remark(self, span: Span, what: Slowness, reason: str) -> None:
-        self.remarks[Remark(span.file, span.line, span.text.strip(), what, reason)] = None
 
     def scalar_code(self, block: ir.Block) -> ir.Block:
         done: list[ir.Stmt] = []
@@ -67,6 +68,11 @@ class Program:
                 statement = replace(statement, hint=None)
             elif isinstance(statement, ir.For) and self._gains_alone(statement):
                 vectorised = self._own_loop(statement)
+            elif isinstance(statement, Usually):
+                with self.remarks.aside():
+                    otherwise = self.scalar_code(statement.otherwise)
+                then = self.scalar_code(statement.then)
+                vectorised = (replace(statement, then=then, otherwise=otherwise),)
             done += vectorised or [traversal.map_blocks(statement, self.scalar_code)]
         return tuple(done)
 
@@ -78,7 +84,7 @@ class Program:
         if most < MIN_LANES:
             return None
         if reason := _needs_order(region):
-            self.remark(reason[0], "runs lane by lane", reason[1])
+            self.remarks.add(reason[0], "is not vectorised", reason[1])
             return None
         before, loop, after, totals = (), region, (), dict[ir.Var, Total]()
         if most > 2 * MAX_LANES:
@@ -89,7 +95,7 @@ class Program:
         if not _has_vector_work(body):
             for part in traversal.statements(body):
                 if isinstance(part, Serial) and part.reason:
-                    self.remark(part.span, "runs lane by lane", part.reason)
+                    self.remarks.add(part.span, "runs lane by lane", part.reason)
             return None
         packs = self._packs(replace(loop, body=body), shapes, totals)
         return prune((*before, *opening, *packs, *closing, *after))
@@ -139,7 +145,7 @@ class Program:
             return ""
         if _is_heavy(loop.body) or not (is_ragged or not any(row_loads(loop, self.apart))):
             return None
-        return "each work-item's loop reads a row of its own, and does little with it"
+        return "each work-item loops along a row of its own, with too little arithmetic to gather"
 
     def _in_order(self, loop: ir.For) -> list[ir.Var]:
         totals = find_totals(loop, self._kernel.fast_math)
@@ -157,19 +163,24 @@ class Program:
 
     def _own_loop(self, loop: ir.For) -> ir.Block | None:
         totals = find_totals(loop, self._kernel.fast_math)
-        before, loop, after = in_cells(loop, self._in_order(loop))
+        in_order, statements = self._in_order(loop), traversal.statements(loop.body)
+        before, loop, after = in_cells(loop, in_order)
         body, shapes = isolate(loop.body, loop.counter, totals, self._runs_alone)
         if not _has_vector_work(body):
             return None
+        for update in statements:
+            if isinstance(update, ir.Assign) and update.var in in_order:
+                why = f"`{update.var.name}` is updated in order, and the rest is in vectors"
+                self.remarks.add(update.span, "runs lane by lane", why)
         return prune((*before, *self._packs(replace(loop, body=body), shapes, totals), *after))
 
 
 def _needs_order(region: ir.For) -> tuple[Span, str] | None:
     for statement in traversal.statements(region.body):
         if Effect.PRINT in statement.effects and not traversal.blocks(statement):
-            return statement.span, "it prints"
+            return statement.span, "it prints, so the code around it runs one work-item at a time"
         if isinstance(statement, ir.While) and watches_memory((statement,)):
-            return statement.span, "it may wait for another work-item"
+            return statement.span, "it may wait for another work-item, so they run one at a time"
     return None
 
 

@@ -21,6 +21,7 @@ from polykern.transpiler.ir.types import Buffer, Pointer
 from polykern.transpiler.passes.declare import Declaring, declarations
 
 MAX_PRIVATE_BYTES = 4096  # of one lane's arrays, if they are to have a copy for each lane
+_EXTENT = "this holds up to its last use"
 
 Chooser = Callable[[ir.For, Shapes], str | None]
 
@@ -79,15 +80,19 @@ def private_bytes(block: ir.Block) -> dict[ir.Var, int]:
 def _unfit_arrays(block: ir.Block) -> dict[ir.Var, str]:
     sizes = private_bytes(block)
     arrays = [s.var for s in block if isinstance(s, ir.Allocate)]
-    unfit = {var: "has structs" for var in arrays if var not in sizes}
+    unfit = {var: "holds structs" for var in arrays if var not in sizes}
     while sum(sizes.values()) > MAX_PRIVATE_BYTES:
         del sizes[largest := max(sizes, key=sizes.__getitem__)]
-        unfit[largest] = "is large"
+        unfit[largest] = f"takes private memory past {MAX_PRIVATE_BYTES} bytes"
     expressions = list(traversal.all_expressions(block)) if arrays else []
     indexed = {id(e.array) for e in expressions if isinstance(e, ir.Element)}
     for view in expressions:
         if isinstance(view, ir.Address) and id(view) not in indexed:
-            unfit |= {array: "is passed on" for array in arrays if array is root(view)}
+            unfit |= {
+                array: "is passed to a helper, or has a view taken"
+                for array in arrays
+                if array is root(view)
+            }
     return unfit
 
 
@@ -128,11 +133,11 @@ class _Isolator:
     def _lacks_registers(self, statement: ir.Stmt) -> str | None:
         if isinstance(statement, ir.Allocate):
             why = self._unfit.get(statement.var)
-            return why and f"the private array `{statement.var.name}` {why}"
+            return why and f"`{statement.var.name}` {why}; {_EXTENT}"
         for var in declarations(statement):
             if self._shapes.varies(var) and not has_register(var.type):
                 kind = "a view" if isinstance(var.type, Pointer) else "a struct"
-                return f"`{var.name}` is {kind} that differs between lanes"
+                return f"`{var.name}` is {kind} that differs between work-items; {_EXTENT}"
         return None
 
     def _statement(self, statement: ir.Stmt) -> ir.Stmt:

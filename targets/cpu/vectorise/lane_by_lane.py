@@ -46,7 +46,7 @@ class LaneByLane:
     def __init__(self, vectoriser: Vectoriser) -> None:
         self._vectoriser, self._code, self._shapes = vectoriser, vectoriser.code, vectoriser.shapes
 
-    def value(self, expression: ir.Expr, reason: str) -> Wide:
+    def value(self, expression: ir.Expr, reason: str | None) -> Wide:
         result = self._shapes.add_varying(builder.temporary("result", expression.type))
         self._vectoriser.declare(result)
         self.run((ir.Assign(result, self._prepared(expression), span=self._code.span),), reason)

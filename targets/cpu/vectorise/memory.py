@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from polykern.targets.cpu.vectorise.emitter import each, reinterpret, splat
-from polykern.targets.cpu.vectorise.places import Index, Place, locate, may_overlap, root
+from polykern.targets.cpu.vectorise.places import Index, Place, locate, may_overlap, named, root
 from polykern.targets.cpu.vectorise.registers import (
     INTS,
     LONGS,
@@ -102,7 +102,7 @@ class Memory:
             lane = vectoriser.holding(code.lane_numbers(INTS), Scalar.INT32)
             element = self.own_element(place, lane)
             flat = Place(element.array, Index(element.indices[0], None), builder.scalar(element))
-            return self._gather(flat, "its index into a private array varies")
+            return self._gather(flat, _why_scattered(place))
         value = self._load(access, place)
         if place.type is Scalar.BOOL:
             return each("ne", value, code.splat(integer(0)))
@@ -114,11 +114,9 @@ class Memory:
             return self._evenly_spaced(place, slope)
         if id(access) in self._rows:
             return self._from_tiles(place, *self._rows[id(access)])
-        if place.at.slope is None:
-            return self._gather(place, "its index does not step evenly from lane to lane")
-        if slope is not None:
-            return self._gather(place, f"its lanes are {slope} elements apart")
-        why = "its lanes are apart by a distance that only a launch knows, unless that is 1"
+        why = _why_scattered(place)
+        if place.at.slope is None or slope is not None:
+            return self._gather(place, why)
         return self._vectoriser.either(
             builder.op("eq", place.at.slope, 1),
             lambda: self._evenly_spaced(place, 1),
@@ -151,7 +149,8 @@ class Memory:
             "table", Pointer(stored, Space.PRIVATE, False), ir.Lookup(lookup.table, integer(0))
         )
         place = Place(table, Index(lookup.index, None), stored)
-        found = self._gather(place, "it looks up a long table", len(lookup.table.items))
+        why = f"the table has more than {MAX_PERMUTED} items, so it does not fit in registers"
+        found = self._gather(place, why, len(lookup.table.items))
         return self._vectoriser.wide(
             builder.cast(self._vectoriser.holding(found, stored), lookup.type)
         )
@@ -214,11 +213,11 @@ class Memory:
         vectoriser, code, place = self._vectoriser, self._code, self.place(store.place)
         slope = place and place.at.constant_slope
 
-        def scatter(reason: str = "it stores to scattered elements") -> None:
-            vectoriser.lanes.act(store, reason)
+        def scatter() -> None:
+            vectoriser.lanes.act(store, _why_stored_in_turn(place))
 
         if not place:
-            scatter("its element has no vector form")
+            scatter()
         elif place.array in self.private:
             self._store_own(store, place) if slope == 0 else scatter()
         elif slope in (1, -1):
@@ -230,7 +229,7 @@ class Memory:
             contiguous = code.nested(lambda: self._store_contiguous(place, self._stored(store), 1))
             code.emit(ir.If(is_contiguous, contiguous, code.nested(scatter), span=code.span))
         else:
-            scatter("all its lanes store to one element") if slope == 0 else scatter()
+            scatter()
 
     def _stored(self, store: ir.Store) -> Wide:
         is_bool = store.value.type is Scalar.BOOL
@@ -305,6 +304,28 @@ class Memory:
                 if len(stores) == stride:
                     return stores if max(stores) - min(stores) < stride else {}
         return {}
+
+
+def _why_scattered(place: Place) -> str:
+    array, slope = named(place.array), place.at.constant_slope
+    if getattr(place.array.type, "space", None) is Space.PRIVATE:
+        return f"the index into {array}, which is private, differs between work-items"
+    if place.at.slope is None:
+        return f"the index into {array} does not step evenly from one work-item to the next"
+    if slope is None:
+        advice = "put the last id on the last axis, or a short row's length in the type"
+        return f"work-items are a row or a stride apart in {array}; {advice}"
+    return f"work-items are {abs(slope)} elements apart in {array}"
+
+
+def _why_stored_in_turn(place: Place | None) -> str | None:
+    if not place:
+        return "it stores a field that is not aligned, or through a view that differs between lanes"
+    if place.at.constant_slope == 0:  # as a rule, only one lane is active
+        return None
+    if (slope := place.at.constant_slope) in range(2, MAX_STRIDE + 1):
+        return f"it leaves gaps in {named(place.array)}; store all {slope} neighbours together"
+    return f"it scatters, as {_why_scattered(place)}"
 
 
 def _accesses(node: ir.Expr | ir.Stmt) -> Iterator[ir.Expr]:

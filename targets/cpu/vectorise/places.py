@@ -128,6 +128,12 @@ def root(array: ir.Expr) -> ir.Expr:
     return array
 
 
+def named(array: ir.Expr) -> str:
+    """For a remark."""
+    var = root(array)
+    return f"`{var.name}`" if isinstance(var, ir.Var) and not var.generated else "an array"
+
+
 def may_overlap(first: ir.Expr, second: ir.Expr, apart: Container[ir.Expr]) -> bool:
     """`apart` has the parameters that overlap no other."""
     a, b = root(first), root(second)

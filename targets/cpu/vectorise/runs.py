@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from polykern.targets.cpu.remarks import Usually
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS
 from polykern.targets.cpu.vectorise.formulas import Outside
 from polykern.targets.cpu.vectorise.memory import MAX_PERMUTED, MAX_STRIDE
@@ -56,7 +57,7 @@ def in_runs(region: ir.For, width: int, only_guards: bool = False) -> ir.Block:
             *region.body,
             ir.Assign(end, one_more, span=span),
         )
-        run = (ir.If(op("gt", end, start), run, edge, span=span),)
+        run = (Usually(op("gt", end, start), run, edge, span=span),)
     else:  # whatever the pieces, the values at the first lane are right
         run = (ir.Assign(end, op("max", end, one_more), span=span), *run)
     each = (
@@ -71,7 +72,7 @@ def in_runs(region: ir.For, width: int, only_guards: bool = False) -> ir.Block:
     )
     if runs.periods:
         is_long = builder.all_of(op("ge", period, MAX_LANES) for period in runs.periods)
-        block = (ir.If(is_long, block, (region,), span=span),)
+        block = (Usually(is_long, block, (region,), span=span),)
     return block
 
 

@@ -11,11 +11,13 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from typing import Protocol
 
+from polykern.targets.cpu.remarks import Remarks
 from polykern.targets.cpu.shortcuts import RARELY
 from polykern.targets.cpu.vectorise import arithmetic
 from polykern.targets.cpu.vectorise.emitter import Emitter, each
 from polykern.targets.cpu.vectorise.lane_by_lane import LaneByLane, Serial
 from polykern.targets.cpu.vectorise.memory import Memory
+from polykern.targets.cpu.vectorise.places import named
 from polykern.targets.cpu.vectorise.registers import (
     Register,
     Wide,
@@ -27,7 +29,6 @@ from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.emitted import Slowness
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
-from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
@@ -37,18 +38,18 @@ from polykern.transpiler.passes.checks.reports import is_report
 from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 MAX_UNTESTED = 24  # operations in a branch that is cheaper to run than to skip
+_WHY_WHOLE = "it reads a field that is not aligned, or through a view that differs between lanes"
 
 
 class Program(Protocol):
     """What the vectoriser of one block needs of the rest of the kernel."""
 
     apart: Container[ir.Expr]
+    remarks: Remarks
 
     def call(self, caller: Vectoriser, call: ir.Call | ir.Invoke) -> list[Wide] | None: ...
 
     def scalar_code(self, block: ir.Block) -> ir.Block: ...
-
-    def remark(self, span: Span, what: Slowness, reason: str) -> None: ...
 
 
 @dataclasses.dataclass
@@ -78,7 +79,7 @@ class Vectoriser:
         return next((frame.mask for frame in reversed(self._frames) if frame.mask), None)
 
     def remark(self, what: Slowness, reason: str) -> None:
-        self._program.remark(self.code.span, what, reason)
+        self._program.remarks.add(self.code.span, what, reason)
 
     def under(self, mask: Wide | None, block: ir.Block) -> None:
         self._within(_Frame(block, mask), lambda: self.block(block))
@@ -191,7 +192,7 @@ class Vectoriser:
                 self.memory.store(statement)
             case ir.Atomic():
                 self._unassigned.difference_update(traversal.assigned(statement))
-                self.lanes.act(statement, "it is an atomic")
+                self.lanes.act(statement, _why_in_turn(statement))
             case ir.Invoke() if self._is_rewritten(statement):
                 self._invoke(statement)
             case ir.If():
@@ -216,7 +217,7 @@ class Vectoriser:
             self.lanes.run((invoke,), None)
         elif (results := self._program.call(self, invoke)) is None:
             self._unassigned.difference_update(invoke.results)
-            self.lanes.act(invoke, f"`{invoke.function.name}` has no vector form")
+            self.lanes.act(invoke, _why_scalar(invoke.function))
         else:
             for var, value in zip(invoke.results, results, strict=False):
                 self._assign(var, value, invoke.declares)
@@ -320,29 +321,24 @@ class Vectoriser:
                 arms = (second, builder.FALSE) if name == "logical_and" else (builder.TRUE, second)
                 return self._choice(first, *arms)
             case ir.Cast(operand) if not has_register(operand.type):
-                return self.lanes.value(value, "it keeps a view across a barrier")
+                return self.lanes.value(
+                    value, "it keeps a view across a barrier; take the view after the barrier"
+                )
             case ir.Op() | ir.Cast():
                 if expanded := arithmetic.expand(value, self.share):
                     return self.wide(expanded)
                 if arithmetic.is_direct(value):
                     operands = list(map(self.wide, traversal.operands(value)))
                     return arithmetic.compute(code, value, operands)
-                what = f"`{value.name}`" if isinstance(value, ir.Op) else "a conversion"
-                return self.lanes.value(
-                    value, f"{what} of {next(traversal.operands(value)).type} has no vector form"
-                )
+                return self.lanes.value(value, _why_indirect(value))
             case ir.Lookup():
                 return self.memory.lookup(value)
             case ir.Call(function):
                 results = self._program.call(self, value)
-                return (
-                    results[0]
-                    if results
-                    else self.lanes.value(value, f"`{function.name}` has no vector form")
-                )
+                return results[0] if results else self.lanes.value(value, _why_scalar(function))
             case _ if accesses.is_load(value) and (place := self.memory.place(value)):
                 return self.memory.load(value, place)
-        return self.lanes.value(value, "it takes apart a struct that has no vector form")
+        return self.lanes.value(value, _WHY_WHOLE)
 
     def _choice(self, condition: ir.Expr, if_true: ir.Expr, if_false: ir.Expr) -> Wide:
         code, span = self.code, self.code.span
@@ -372,6 +368,27 @@ class Vectoriser:
         ways = [code.nested(lambda way=way: code.assign(chosen, way())) for way in (first, second)]  # type: ignore[misc]
         code.emit(ir.If(condition, *ways, span=code.span))
         return chosen
+
+
+def _why_in_turn(atomic: ir.Atomic) -> str:
+    if atomic.result:
+        return "the result of an atomic is used, so the work-items take turns"
+    return f"work-items may update the same element of {named(atomic.element.array)}"
+
+
+def _why_scalar(function: ir.Function) -> str:
+    if any(each.is_native for each in traversal.functions(function)):
+        return f"`{function.name}` has vendor code, which takes one work-item at a time"
+    return f"`{function.name}` is not inlined, and takes or gives a view or a struct"
+
+
+def _why_indirect(value: ir.Op | ir.Cast) -> str | None:
+    """Nothing is said of what only rare operands need."""
+    source = next(traversal.operands(value)).type
+    if isinstance(value, ir.Cast):
+        return f"no vector instruction converts {source} to {value.type}; go through float32"
+    is_rare = isinstance(value, arithmetic.Unexpanded)
+    return None if is_rare else f"`{value.name}` of {source} is the C library's"
 
 
 def _is_cheap(nodes: Iterable[ir.Expr | ir.Stmt], budget: int = MAX_UNTESTED) -> bool:

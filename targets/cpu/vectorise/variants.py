@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+from polykern.targets.cpu.remarks import Note, Remarks
 from polykern.targets.cpu.vectorise.registers import Register, Wide, action, has_register
 from polykern.targets.cpu.vectorise.statements import Vectoriser
 from polykern.transpiler.ir import builder, traversal
@@ -35,11 +36,12 @@ class _Callee(NamedTuple):
     results: list[Register]
     masks: Register
     used: list[bool]  # for each scalar and register, and then the mask's
+    notes: list[Note]
 
 
 class Variants:
-    def __init__(self, prepare: Prepare) -> None:
-        self._prepare = prepare
+    def __init__(self, prepare: Prepare, remarks: Remarks) -> None:
+        self._prepare, self._remarks = prepare, remarks
         self._variant = functools.cache(self._make)
 
     def call(self, caller: Vectoriser, call: ir.Call | ir.Invoke) -> list[Wide] | None:
@@ -55,6 +57,8 @@ class Variants:
         ):
             return None
         callee = self._variant(function, kinds)
+        if not isinstance(function.meaning, ir.Elementary):  # which is slow only for rare operands
+            self._remarks.add_call(code.span, callee.notes)
         passed: list[Wide | ir.Expr] = [
             code.convert(caller.wide(argument), callee.registers[k]) if kind is True else argument
             for k, (argument, kind) in enumerate(zip(call.arguments, kinds, strict=True))
@@ -120,7 +124,8 @@ class Variants:
                 parameters.append(var)
         mask = code.variables("active", code.masks)
         parameters += mask
-        vectoriser.under(mask, body[:-1])
+        with self._remarks.aside() as notes:
+            vectoriser.under(mask, body[:-1])
         kinds_out = [code.register(var.type) for var in results]
         values = [
             code.convert(vectoriser.wide(v), r) for v, r in zip(results, kinds_out, strict=True)
@@ -143,9 +148,8 @@ class Variants:
             function.pure,
             function.prelude,
         )
-        return _Callee(
-            variant, registers, kinds_out, code.masks, [var in mentioned for var in parameters]
-        )
+        used = [var in mentioned for var in parameters]
+        return _Callee(variant, registers, kinds_out, code.masks, used, notes)
 
 
 def _kind(argument: ir.Expr, caller: Vectoriser) -> _Kind:

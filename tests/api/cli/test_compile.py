@@ -57,7 +57,21 @@ def test_an_intel_gpu(polykern):
 def test_what_a_compiler_does_not_tell(polykern):
     shown = polykern("compile strain.py -k saxpy -t cpu --asm").stdout
     assert shown.startswith("saxpy for cpu\n  registers  not reported\n")
-    assert "saxpy_entry:" in shown
+    assert "saxpy_entry:" in shown and "\n  vectors    throughout\n" in shown
+
+
+def test_the_cpus_slow_lines(polykern):
+    Path("take.py").write_text(
+        "import polykern as pk\n"
+        "@pk.kernel\n"
+        "def take(x, j, y):\n"
+        "    y[pk.global_id()] = x[j[pk.global_id()]]\n"
+    )
+    shown = polykern("compile take.py -t cpu --args 'float32[:], int32[:], float32[:]'").stdout
+    *_, heading, _, place, reason = shown.splitlines()
+    assert heading == "  vectors    not in these lines:"
+    assert place.endswith("take.py:4: y[pk.global_id()] = x[j[pk.global_id()]]")
+    assert reason.startswith("  gathers: the index into `x`")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,135 @@
+"""What a user is told of the lines that are not in whole vectors."""
+
+import math
+import operator
+
+import numpy as np
+import pytest
+
+import polykern as pk
+from tests.targets.cpu.harness import emit
+
+X, J = np.zeros(999, np.float32), np.zeros(999, np.int32)
+SQUARES = tuple(float(k * k) for k in range(100))
+
+
+def said(function, *arguments, **options):
+    copies = (a.copy() if isinstance(a, np.ndarray) else a for a in arguments)
+    return [(r.source, r.what) for r in emit(function, *copies, **options).remarks]
+
+
+def rare_operands(x, j):
+    i = pk.global_id()
+    x[i] = math.sin(x[i]) + math.log(x[i]) ** x[i] + np.int64(j[i]) ** 2 // j[i]
+
+
+def edges(x, j):
+    i = pk.global_id()
+    for d in range(-len(j), len(j)):
+        j[i] += int(x[min(max(i + d, 0), len(x) - 1)])
+
+
+def short_periods(x, j):
+    i = pk.global_id()
+    j[i] = int(x[i % len(x)])
+
+
+def one_total(x, j):
+    j[0] += x[pk.global_id()] > 0
+
+
+@pytest.mark.parametrize("kernel", [rare_operands, edges, short_periods, one_total])
+def test_what_is_rare_has_no_remark(kernel):
+    assert said(kernel, X, J) == []
+
+
+def test_nor_has_what_one_work_item_of_a_group_does():
+    def leaders(x, j):
+        total = pk.group_reduce(operator.add, x[pk.global_id()])
+        if pk.local_id() == 0:
+            pk.atomic_add(x, j[pk.global_id()], total)
+        if pk.local_id() % 2 == 0:
+            pk.atomic_add(j, j[pk.global_id()], 1)
+
+    expected = [("pk.atomic_add(j, j[pk.global_id()], 1)", "runs lane by lane")]
+    assert said(leaders, X, J, group_size=(64,)) == expected
+
+
+def test_each_line_is_told_once_and_in_order():
+    def look_up(v):
+        return SQUARES[int(v)] * 1.5
+
+    def kernel(x, j, y):
+        i = pk.global_id()
+        y[j[i]] = look_up(x[i])
+        x[i] = look_up(x[i] + 1)
+
+    assert said(kernel, X, J, X) == [
+        ("return SQUARES[int(v)] * 1.5", "gathers"),
+        ("y[j[i]] = look_up(x[i])", "runs lane by lane"),
+    ]
+
+
+def test_a_collective_belongs_to_each_line_that_calls_it():
+    def larger(a, b):
+        return a if a[0] > b[0] else b
+
+    def kernel(x, j):
+        i = pk.global_id()
+        x[i] = pk.group_broadcast(x[i], j[0])
+        x[i], j[i] = pk.group_scan(larger, (x[i], i))
+
+    emitted = emit(kernel, X, J, group_size=(48,))
+    files = {origin[0] for origin in emitted.source_map if origin}
+    assert files | {r.file for r in emitted.remarks} == {__file__}
+
+
+def test_so_does_a_mathematical_function():
+    def kernel(x, y):
+        i = pk.global_id()
+        x[i] = math.exp(x[i])
+        y[i] = math.exp(y[i])
+
+    lines = "x[i] = math.exp(x[i])", "y[i] = math.exp(y[i])"
+    assert said(kernel, X, X, fma=False) == [(line, "runs lane by lane") for line in lines]
+
+
+def locks(x, j):
+    while pk.atomic_cas(j, 0, 0, 1) != 0:
+        pass
+    x[0] = x[0] + 1
+    pk.atomic_exchange(j, 0, 0)
+
+
+def prints(x, j):
+    if pk.global_id() == 0:
+        print(j[0])
+    x[pk.global_id()] = 1
+
+
+def narrow(x, j):
+    x[pk.global_id()] = pk.local_id()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "line", "options"),
+    [
+        (locks, "while pk.atomic_cas(j, 0, 0, 1) != 0:", {}),
+        (prints, "print(j[0])", {}),
+        (narrow, "def narrow(x, j):", {"group_size": (2,)}),
+    ],
+)
+def test_what_keeps_a_whole_kernel_from_vectors(kernel, line, options):
+    assert said(kernel, X, J, **options) == [(line, "is not vectorised")]
+
+
+def test_the_arguments_decide():
+    @pk.kernel
+    def copy(x, y):
+        i = pk.global_id()
+        y[i] = x[i]
+
+    assert str(copy.compile("cpu", X, X.copy())).endswith("\n  vectors    throughout")
+    (remark,) = copy.compile("cpu", X[::3], X.copy()).remarks
+    assert (remark.file, remark.line) == (__file__, copy.__wrapped__.__code__.co_firstlineno + 3)
+    assert remark.what == "gathers" and "apart in `x`" in remark.reason
