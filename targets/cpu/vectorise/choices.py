@@ -170,7 +170,9 @@ class Program:
             return None
         for update in statements:
             if isinstance(update, ir.Assign) and update.var in in_order:
-                why = f"`{update.var.name}` is updated in order, and the rest is in vectors"
+                why = (
+                    f"`{update.var.name}` is updated in order; for sums, fast_math=True lifts that"
+                )
                 self.remarks.add(update.span, "runs lane by lane", why)
         return prune((*before, *self._packs(replace(loop, body=body), shapes, totals), *after))
 

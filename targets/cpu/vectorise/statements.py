@@ -379,7 +379,8 @@ def _why_in_turn(atomic: ir.Atomic) -> str:
 def _why_scalar(function: ir.Function) -> str:
     if any(each.is_native for each in traversal.functions(function)):
         return f"`{function.name}` has vendor code, which takes one work-item at a time"
-    return f"`{function.name}` is not inlined, and takes or gives a view or a struct"
+    what = f"`{function.name}` takes or gives a struct, a complex number or a view"
+    return f"{what}, and is not inlined, as in a loop's condition or after `and` or `or`"
 
 
 def _why_indirect(value: ir.Op | ir.Cast) -> str | None:

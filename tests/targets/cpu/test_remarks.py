@@ -94,6 +94,17 @@ def test_so_does_a_mathematical_function():
     assert said(kernel, X, X, fma=False) == [(line, "runs lane by lane") for line in lines]
 
 
+def test_a_sum_that_must_keep_its_order():
+    def kernel(x, j, y):
+        i, total = pk.global_id(), 0.0
+        for k in range(i * 64, i * 64 + 64):
+            total += math.exp(x[k])
+        y[i] = total
+
+    assert said(kernel, X, J, X) == [("total += math.exp(x[k])", "runs lane by lane")]
+    assert said(kernel, X, J, X, fast_math=True) == []
+
+
 def locks(x, j):
     while pk.atomic_cas(j, 0, 0, 1) != 0:
         pass
