@@ -80,7 +80,7 @@ class Kernel:
         """Runs a target's compiler on `source`: gives the binary, its assembly and its registers.
 
         No GPU is needed for an `arch`: "sm_90" for `cuda`, "gfx942" for `hip`, or Intel's "dg2" for
-        `sycl` and `opencl`.
+        `sycl` and `opencl`. For `cpu`, print the result to see which lines are slow, and why.
         """
         from polykern.runtime.tools import compiled
 

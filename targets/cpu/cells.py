@@ -1,7 +1,7 @@
 """Turns a private array of one element into a variable, once nothing points into it.
 
 That is what a generator's state is after inlining. As variables, the members that all lanes agree
-on, such as the count of words left, are computed once, and branches on them leave the vector loop.
+on, such as the count of words left, are computed once, and branches on them need no mask.
 """
 
 from __future__ import annotations

@@ -1,5 +1,6 @@
 """Which helpers are copied into the kernel: those that wait for other work-items, which must be
 split with it, and those whose loops, accesses, tests and indices the other rewrites need to see.
+Any other that is called with varying arguments gets a variant from the vectoriser.
 """
 
 from __future__ import annotations
