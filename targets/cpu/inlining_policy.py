@@ -50,7 +50,7 @@ def _is_revealing(function: ir.Function) -> bool:
         return False
     if any(map(as_struct, types)):  # no register holds one
         return True
-    if function.prelude or traversal.contains(function.body, ir.Allocate):
+    if function.prelude:
         return False
     return (
         traversal.contains(function.body, ir.For, ir.While)

@@ -7,12 +7,12 @@ own arrays, which stay in the cache, and adds their product a register tile at a
 import polykern as pk
 from polykern._arrays.kernels.matmul import matrix
 
-# A register tile has a cache line in each row: 6, 12 or 24 vectors for AVX-512, AVX2 or NEON.
-TILE_ROWS = 6
-LINE_BYTES = 64
+# A register tile is 6, 12 or 24 vectors for AVX-512, AVX2 or NEON, in rows of whole packs of lanes.
+TILE_BYTES = 6 * 64
+TILE_COLUMNS = 16
 # These keep a group's three arrays within what `cpu` puts on the stack.
-BLOCK_ROWS = 16 * TILE_ROWS
-BLOCK_BYTES = 8 * LINE_BYTES
+BLOCK_ROWS = 96
+BLOCK_BYTES = 512
 TERMS = 80  # of each sum that are packed at a time, if they have four bytes
 
 
@@ -29,25 +29,25 @@ def pack(panel, source, dtype, TRANSPOSED: pk.constexpr):
             panel[(j, i) if TRANSPOSED else (i, j)] = dtype(source[i, j])
 
 
-def add_tile(sums, left, right, depth, COLUMNS: pk.constexpr):
+def add_tile(sums, left, right, depth, TILE_ROWS: pk.constexpr):
     """`sums += left @ right`, in the corner of each."""
-    tile = pk.private((TILE_ROWS, COLUMNS), sums.dtype)
+    tile = pk.private((TILE_ROWS, TILE_COLUMNS), sums.dtype)
     for i in pk.unroll(range(TILE_ROWS)):
-        for j in range(COLUMNS):
+        for j in range(TILE_COLUMNS):
             tile[i, j] = left[i, 0] * right[0, j]
     for k in range(1, depth):
         for i in pk.unroll(range(TILE_ROWS)):
-            for j in range(COLUMNS):
+            for j in range(TILE_COLUMNS):
                 tile[i, j] += left[i, k] * right[k, j]
     for i in pk.unroll(range(TILE_ROWS)):
-        for j in range(COLUMNS):
+        for j in range(TILE_COLUMNS):
             sums[i, j] += tile[i, j]
 
 
 @pk.kernel(group_size=(1, 1, 1))
 def multiply_blocks(a, b, out, dtype, total, A_TURNED: pk.constexpr, B_TURNED: pk.constexpr):
     """`out = a @ b`. An operand that is turned is given as its transpose."""
-    TILE_COLUMNS = LINE_BYTES // total.itemsize
+    TILE_ROWS = max(1, TILE_BYTES // (TILE_COLUMNS * max(4, total.itemsize)))
     COLUMNS = BLOCK_BYTES // total.itemsize
     DEPTH = TERMS * 4 // total.itemsize
     left = pk.shared((BLOCK_ROWS, DEPTH), total)
@@ -79,5 +79,5 @@ def multiply_blocks(a, b, out, dtype, total, A_TURNED: pk.constexpr, B_TURNED: p
             pack(right, y[k : k + depth, first : first + columns], dtype, False)
         for j in range(0, columns, TILE_COLUMNS):
             for i in range(0, rows, TILE_ROWS):
-                add_tile(sums[i:, j:], left[i:], right[:, j:], depth, TILE_COLUMNS)
+                add_tile(sums[i:, j:], left[i:], right[:, j:], depth, TILE_ROWS)
     pack(result, sums[:rows, :columns], total, False)

@@ -12,7 +12,7 @@ from polykern.targets.plan import shared_bytes
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
-from polykern.transpiler.ir.rebuilding import map_statements, retarget, substitute
+from polykern.transpiler.ir.rebuilding import map_statements, rename, retarget, substitute
 from polykern.transpiler.ir.types import Buffer, Pointer, Scalar, Space, Struct
 
 # A private array up to this size has the lane as its last axis, so that lanes are neighbours.
@@ -117,7 +117,8 @@ class _Keeper:
     def _statement(self, statement: ir.Stmt) -> ir.Stmt:
         if isinstance(statement, ir.For) and statement.counter is self.lane:
             own = [self.local[v] for v in traversal.mentions(statement.body) if v in self.local]
-            body = map_statements(traversal.rewrite_block(statement.body, self._read), self._write)
+            body = self._with_copies(statement.body)
+            body = map_statements(traversal.rewrite_block(body, self._read), self._write)
             return dataclasses.replace(statement, body=(*own, *body))
         # What a branch around a barrier tests is the same for all, so the first lane's will do.
         first = {lane: builder.number(0, builder.scalar(lane)) for lane in self.extents}
@@ -125,6 +126,22 @@ class _Keeper:
             statement, lambda e: substitute(traversal.rewrite(e, self._read), first)
         )
         return traversal.map_blocks(statement, self.outside)
+
+    def _with_copies(self, body: ir.Block) -> ir.Block:
+        """A branch or a loop assigns a copy of a variable, which can stay in a register."""
+        nested = tuple(s for s in body if traversal.blocks(s))
+        copies = {
+            var: builder.twin(var)
+            for var in traversal.writes(nested)
+            if var in self.arrays and isinstance(var.type, Scalar)
+        }
+        declared = {var for s in traversal.statements(body) for var in traversal.declared(s)}
+        span = body[0].span
+        loads = (
+            ir.Assign(c, v, "variable", span=span) for v, c in copies.items() if v not in declared
+        )
+        stores = (ir.Assign(var, copy, span=span) for var, copy in copies.items())
+        return (*loads, *rename(body, copies), *stores) if copies else body
 
     def _read(self, expression: ir.Expr) -> ir.Expr:
         match expression:

@@ -29,7 +29,7 @@ from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
 from polykern.transpiler.ir.effects import Effect
-from polykern.transpiler.ir.types import Buffer, Scalar, Space, Struct
+from polykern.transpiler.ir.types import Scalar, Space, Struct
 from polykern.transpiler.passes.checks.lowering import watches_memory
 from polykern.transpiler.passes.dead_code import prune
 
@@ -125,15 +125,14 @@ class Program:
     def _runs_alone(self, loop: ir.For, lanes: Shapes) -> str | None:
         """Why a loop along each work-item's own row is not for several of them at once, if so.
         With no words, it is because its rounds make better lanes."""
-        if (rounds(loop) or MAX_LANES) < MAX_LANES or any(
-            map(_is_private, traversal.mentions(loop.body))
-        ):
+        if (rounds(loop) or MAX_LANES) < MAX_LANES:
             return None
         own = by_rounds(loop)
         steps = [
             (here.at.constant_slope, across.at.constant_slope)
             for access in _accesses(loop.body)
             if (here := locate(access, own)) and (across := locate(access, lanes))
+            if getattr(here.array.type, "space", None) is not Space.PRIVATE
         ]
         is_along = any(here in (1, -1) and across not in (0, 1, -1) for here, across in steps)
         if not is_along or any(
@@ -216,7 +215,3 @@ def _accesses(block: ir.Block) -> list[ir.Expr]:
 
 def _is_heavy(block: ir.Block) -> bool:
     return arithmetic(block) >= HEAVY * max(1, len(_accesses(block)))
-
-
-def _is_private(var: ir.Var) -> bool:
-    return isinstance(var.type, Buffer) and var.type.space is Space.PRIVATE

@@ -17,7 +17,7 @@ from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.rebuilding import map_statements, substitute_all
-from polykern.transpiler.ir.types import Buffer, Pointer
+from polykern.transpiler.ir.types import Buffer, Pointer, Space
 from polykern.transpiler.passes.declare import Declaring, declarations
 
 MAX_PRIVATE_BYTES = 4096  # of one lane's arrays, if they are to have a copy for each lane
@@ -33,7 +33,9 @@ def isolate(
     block, seeds = _without_views(block), set(varying)
     while True:
         shapes = Shapes(block, lane, seeds)
-        isolator = _Isolator(shapes, _unfit_arrays(block), alone)
+        isolator = _Isolator(
+            shapes, _own_vectors(block, shapes, alone) | _unfit_arrays(block), alone
+        )
         isolated = isolator.block(block)
         if not isolator.found:
             return block, shapes
@@ -96,6 +98,26 @@ def _unfit_arrays(block: ir.Block) -> dict[ir.Var, str]:
     return unfit
 
 
+def _own_vectors(block: ir.Block, shapes: Shapes, alone: Chooser) -> dict[ir.Var, str]:
+    """The private arrays whose deepest loops are best vectorised along them."""
+    arrays = [s.var for s in block if isinstance(s, ir.Allocate)]
+    deepest: dict[ir.Var, tuple[int, bool]] = {}
+
+    def visit(block: ir.Block, depth: int) -> None:
+        for statement in block:
+            is_loop = isinstance(statement, ir.For | ir.While)
+            for inner in traversal.blocks(statement):
+                visit(inner, depth + is_loop)
+            for array in filter(
+                traversal.mentions((statement,)).__contains__, arrays if is_loop else ()
+            ):
+                is_across = not (isinstance(statement, ir.For) and alone(statement, shapes) == "")
+                deepest[array] = max(deepest.get(array, (0, False)), (depth, is_across))
+
+    visit(block if arrays else (), 0)
+    return {array: "" for array, (_, is_across) in deepest.items() if not is_across}
+
+
 class _Isolator:
     def __init__(self, shapes: Shapes, unfit: dict[ir.Var, str], alone: Chooser) -> None:
         self.found: list[ir.Stmt] = []
@@ -114,7 +136,7 @@ class _Isolator:
         done: list[ir.Stmt] = []
         position = 0
         while position < len(statements):
-            if not (reason := self._lacks_registers(statements[position])):
+            if (reason := self._lacks_registers(statements[position])) is None:
                 done.append(self._statement(statements[position]))
                 position += 1
                 continue
@@ -123,7 +145,7 @@ class _Isolator:
             }
             start = end = position
             while position <= end:
-                if self._lacks_registers(statements[position]):
+                if self._lacks_registers(statements[position]) is not None:
                     end = max(end, *(last[v] for v in traversal.declared(statements[position])))
                 position += 1
             escaping = {var for var, place in last.items() if place > end}
@@ -143,11 +165,12 @@ class _Isolator:
     def _statement(self, statement: ir.Stmt) -> ir.Stmt:
         if isinstance(statement, Serial):
             return statement
-        if (
-            isinstance(statement, ir.For)
-            and (reason := self._alone(statement, self._shapes)) is not None
+        if isinstance(statement, ir.For) and not any(
+            map(_is_private, traversal.mentions(statement.body))
         ):
-            return self._serial([statement], set(), reason)[-1]
+            reason = self._alone(statement, self._shapes)
+            if reason is not None:
+                return self._serial([statement], set(), reason)[-1]
         statement = traversal.map_blocks(statement, self.block)
         if isinstance(statement, ir.For | ir.While) and (part := _leaving(statement.body)):
             return self._serial([statement], set(), part.reason)[-1]
@@ -168,6 +191,10 @@ class _Isolator:
         span = next(s.span for s in statements if not isinstance(s, ir.Allocate))
         self.found.append(Serial(builder.TRUE, tuple(inside), reason=reason, span=span))
         return (*before, self.found[-1])
+
+
+def _is_private(var: ir.Var) -> bool:
+    return isinstance(var.type, Buffer) and var.type.space is Space.PRIVATE
 
 
 def _leaving(body: ir.Block) -> Serial | None:

@@ -7,10 +7,11 @@ stores only those that fill whole records are joined; the rest run lane by lane.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
-from polykern.targets.cpu.vectorise.emitter import each, reinterpret, splat
+from polykern.targets.cpu.vectorise.emitter import apply, each, reinterpret, splat
 from polykern.targets.cpu.vectorise.places import Index, Place, locate, may_overlap, named, root
 from polykern.targets.cpu.vectorise.registers import (
     INTS,
@@ -39,6 +40,7 @@ MAX_STRIDE = MAX_LANES
 MAX_PERMUTED = 2 * MAX_LANES  # the elements of a table that is looked up in registers
 
 _Record = dict[int, Wide | None]  # the value for each offset, once its store has been reached
+_Swapped = tuple[ir.Expr, ir.Expr, Callable[[ir.Expr], ir.Expr]]  # its address, mask and order
 
 
 class Memory:
@@ -114,6 +116,12 @@ class Memory:
             return self._evenly_spaced(place, slope)
         if id(access) in self._rows:
             return self._from_tiles(place, *self._rows[id(access)])
+        if swapped := self._swapped(place):
+            register = register_for(place.type)
+            loads = (swap(primitive("load", register, at, mask)) for at, mask, swap in swapped[1])
+            return self._vectoriser.either(
+                swapped[0], lambda: tuple(loads), lambda: self._gather(place, None), register
+            )
         why = _why_scattered(place)
         if place.at.slope is None or slope is not None:
             return self._gather(place, why)
@@ -155,14 +163,15 @@ class Memory:
             builder.cast(self._vectoriser.holding(found, stored), lookup.type)
         )
 
-    def _gather(self, place: Place, reason: str, length: int | None = None) -> Wide:
+    def _gather(self, place: Place, reason: str | None, length: int | None = None) -> Wide:
         register, length = register_for(place.type), length or place.length
         if length and length <= MAX_PERMUTED:
             index = self._code.convert(self._vectoriser.wide(place.at.value), register.mask)
             return tuple(
                 primitive("look_up", register, place.pointer, i, length=length) for i in index
             )
-        self._vectoriser.remark("gathers", reason)
+        if reason:
+            self._vectoriser.remark("gathers", reason)
         return tuple(primitive("gather", register, *each) for each in self._scattered(place))
 
     def _scattered(self, place: Place) -> Iterator[tuple[ir.Expr, ...]]:
@@ -174,6 +183,37 @@ class Memory:
         count = len(index) // len(masks)
         for k, mask in enumerate(masks):
             yield place.pointer, *(mask or [splat(-1, register.mask)]), *index[k * count :][:count]
+
+    def _swapped(self, place: Place) -> tuple[ir.Expr, list[_Swapped]] | None:
+        """The elements of `x[lid ^ step]` are side by side in another order. Gives the test of
+        that, which the launch may fail, and for each part what it then needs."""
+        code, shapes, type = self._code, self._shapes, builder.scalar(place.at.value)
+        varying = [(term, n) for term, n in place.at.terms()[0] if shapes.varies(term)]
+        if len(varying) != 1 or (place.length or MAX_PERMUTED + 1) <= MAX_PERMUTED:
+            return None
+        (partner, factor), register = varying[0], register_for(place.type).mask
+        if factor != 1 or type.bits > register.bits or not shapes.is_partner(partner):
+            return None
+        partners = code.named(code.convert(self._vectoriser.wide(partner), register), "partner")
+        others = traversal.rewrite(
+            place.at.value, lambda e: builder.zero(type) if e == partner else e
+        )
+        iota, last = primitive("iota", register), builder.op("sub", first_lane_of(1, register), 1)
+        differences, parts = [], []
+        for index, mask in zip(partners, self._masks(register), strict=True):
+            first = code.scalar(primitive("first_lane", register.lane, index), "first")
+            flips = builder.op("bit_and", first, builder.cast(last, register.lane))
+            swap = partial(_permuted, apply("bit_xor", iota, splat(flips, register)))
+            start = builder.op("add", others, builder.cast(builder.op("sub", first, flips), type))
+            differences.append(apply("ne", apply("bit_xor", index, iota), splat(first, register)))
+            parts.append(
+                (
+                    address(place.pointer, start),
+                    swap(mask[0]) if mask else splat(-1, register),
+                    swap,
+                )
+            )
+        return builder.negation(code.any(tuple(differences))), parts
 
     # A loop along each lane's own row reads a square tile at a time, and transposes it.
 
@@ -224,6 +264,14 @@ class Memory:
             self._store_contiguous(place, self._stored(store), slope or 1)
         elif id(store) in self._records:
             self._store_in_record(place, self._stored(store), self._records[id(store)])
+        elif swapped := self._swapped(place):
+
+            def in_order() -> None:
+                for part, (at, mask, swap) in zip(self._stored(store), swapped[1], strict=True):
+                    code.emit(action("store", code.span, at, swap(part), mask))
+
+            otherwise = code.nested(lambda: vectoriser.lanes.act(store, None))
+            code.emit(ir.If(swapped[0], code.nested(in_order), otherwise, span=code.span))
         elif slope is None and place.at.slope:
             is_contiguous = builder.op("eq", place.at.slope, 1)
             contiguous = code.nested(lambda: self._store_contiguous(place, self._stored(store), 1))
@@ -357,6 +405,10 @@ def _part_start(start: ir.Expr, part: int, register: Register, slope: int) -> ir
     if slope < 0:
         return address(start, builder.op("sub", integer(1), first_lane_of(part + 1, register)))
     return address(start, builder.op("mul", first_lane_of(part, register), slope))
+
+
+def _permuted(order: ir.Expr, value: ir.Expr) -> ir.Expr:
+    return primitive("permute", value.type, value, value, order)
 
 
 def _in_order(value: ir.Expr, slope: int) -> ir.Expr:

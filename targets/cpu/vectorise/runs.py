@@ -28,7 +28,7 @@ from polykern.transpiler.ir.rebuilding import substitute
 from polykern.transpiler.ir.types import Buffer, Scalar, Space
 from polykern.transpiler.passes.dead_code import prune
 
-MAX_PIECES = 24
+MAX_PIECES = 48  # and the values that describe them
 _DIVISIONS = ("div", "rem", "floor_div", "floor_mod", "shr", "bit_and")
 _QUOTIENTS = ("div", "floor_div", "shr")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -44,6 +44,8 @@ class _Operand(NamedTuple):
 
 def in_runs(region: ir.For, width: int, only_guards: bool = False) -> ir.Block:
     """`region` loops over at most `width` lanes."""
+    if alone := _one_lane(region):
+        return alone
     runs = _Runs(region, only_guards or width > 2 * MAX_LANES, has_indices=not only_guards)
     body = runs.block(region.body)
     if not runs.opening:
@@ -76,20 +78,45 @@ def in_runs(region: ir.For, width: int, only_guards: bool = False) -> ir.Block:
     return block
 
 
-def _unswitched(region: ir.For) -> ir.Block:
-    """Moves a uniform branch that ends the loop's body outside it."""
+def _guarded(region: ir.For) -> tuple[ir.Block, ir.If] | None:
+    """The branch that has all of a loop's effects, and what comes before it."""
     code = [s for s in region.body if not isinstance(s, ir.Comment | ir.Blank)]
     if not (code and isinstance(last := code.pop(), ir.If)):
+        return None
+    if not all(isinstance(s, ir.Assign | ir.Declare | ir.Allocate) for s in code):
+        return None
+    return region.body[: next(k for k, s in enumerate(region.body) if s is last)], last
+
+
+def _unswitched(region: ir.For) -> ir.Block:
+    """Moves such a branch outside the loop, if it is uniform."""
+    head, guard = _guarded(region) or ((), None)
+    if not (guard and (condition := Outside(region).value(guard.condition))):
         return (region,)
-    is_alone = all(isinstance(s, ir.Assign | ir.Declare | ir.Allocate) for s in code)
-    if not (is_alone and (condition := Outside(region).value(last.condition))):
-        return (region,)
-    head = region.body[: next(k for k, s in enumerate(region.body) if s is last)]
     then, otherwise = (
         _unswitched(replace(region, body=prune((*head, *branch)))) if branch else ()
-        for branch in traversal.blocks(last)
+        for branch in traversal.blocks(guard)
     )
-    return (replace(last, condition=condition, then=then, otherwise=otherwise),)
+    return (replace(guard, condition=condition, then=then, otherwise=otherwise),)
+
+
+def _one_lane(region: ir.For) -> ir.Block:
+    """`if lid == 0:` needs no loop."""
+    (head, guard), lane = _guarded(region) or ((), None), region.counter
+    if not guard or guard.otherwise:
+        return ()
+    match Outside(region, also=[lane]).value(guard.condition):
+        case ir.Op("eq", (left, right)) | ir.Op("logical_not", (ir.Op("ne", (left, right)),)):
+            slopes = [Shapes((), lane).constant_slope(side) for side in (left, right)]
+            if left.type is lane.type and slopes in ([1, 0], [0, 1]):
+                gap = op("sub", right, left) if slopes[0] else op("sub", left, right)
+                which = substitute(gap, {lane: builder.zero(builder.scalar(lane))})
+                exists = builder.all_of(
+                    [op("ge", which, region.start), op("lt", which, region.stop)]
+                )
+                body = (builder.define(lane, which, guard.span), *head, *guard.then)
+                return (replace(guard, condition=exists, then=prune(body)),)
+    return ()
 
 
 class _Runs:
@@ -192,7 +219,7 @@ class _Runs:
         known = substitute(known, {self._lane: self.start})
         counters = self._loops.keys() & variables_read(known)
         if not counters:
-            return _Operand(known, known, slope)
+            return _Operand(first := self._define("first", known), first, slope)
         counter = counters.pop()
         rise, loop = Shapes((), counter).constant_slope(known), self._loops[counter]
         if counters or not may_count or rise not in (1, -1):
@@ -232,15 +259,18 @@ class _Runs:
             return None
         first, type = operand.lowest, builder.scalar(left)
         least, most = _limits(type)
-        is_below = op("le" if name in ("le", "gt") else "lt", first, level)
-        is_above = op("ge" if name in ("lt", "ge") else "gt", first, level)
-        last_below = level if name in ("le", "gt") else op("sub", level, 1)
-        first_above = level if name in ("lt", "ge") else op("add", level, 1)
-        self._stay_within(
-            operand,
-            ir.Select(is_below, least, ir.Select(is_above, first_above, level, type), type),
-            ir.Select(is_above, most, ir.Select(is_below, last_below, level, type), type),
-        )
+        below, above = op("sub", level, 1), op("add", level, 1)
+        if name in ("eq", "ne"):
+            is_below, is_above = op("lt", first, level), op("gt", first, level)
+            least = ir.Select(is_below, least, ir.Select(is_above, above, level, type), type)
+            most = ir.Select(is_above, most, ir.Select(is_below, below, level, type), type)
+        else:
+            below, above = (below, level) if name in ("lt", "ge") else (level, above)
+            is_below = op("lt" if name in ("lt", "ge") else "le", first, level)
+            least, most = ir.Select(is_below, least, above, type), ir.Select(
+                is_below, below, most, type
+            )
+        self._stay_within(operand, least, most)
         return self._define("holds", op(name, first, level))
 
     def _widened(self, value: ir.Expr) -> ir.Expr | None:

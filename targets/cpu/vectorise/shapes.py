@@ -57,6 +57,11 @@ class Shapes:
         # A literal, or a variable that is to be assigned beside the linear one.
         self.slopes: dict[ir.Var, ir.Expr] = {}
         self._rejected = seeds
+        self._values = {
+            s.var: s.value
+            for s in traversal.statements(block)
+            if isinstance(s, ir.Assign) and s.declares == "const"
+        }
         if lane:
             self.slopes[lane] = builder.number(1, builder.scalar(lane))
             statements = list(traversal.statements(block))
@@ -130,6 +135,15 @@ class Shapes:
                 if first and second:
                     return first if first == second else ir.Select(condition, first, second, type)
         return None
+
+    def is_partner(self, value: ir.Expr) -> bool:
+        """Whether it is like `lid ^ step`."""
+        match value:
+            case ir.Var() if value in self._values:
+                return self.is_partner(self._values[value])
+            case ir.Op("bit_xor", operands):
+                return set(map(self.constant_slope, operands)) == {0, 1}
+        return False
 
     def constant_slope(self, value: ir.Expr) -> int | None:
         slope = self.slope(value)
