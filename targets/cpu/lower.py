@@ -200,10 +200,11 @@ class Lowering:
 
     def _optimise_rows(self, body: ir.Block) -> ir.Block:
         ids, optimise, self._regions = self.ids, self._optimise, body
-        apart = set(self.kernel.function.parameters) if self.kernel.disjoint else ()
 
         def lanes(region: ir.For, width: int) -> ir.Block:
-            return optimise_row(region, width, apart) if optimise and width > 1 else (region,)
+            return (
+                optimise_row(region, width, self.program) if optimise and width > 1 else (region,)
+            )
 
         def rows(region: ir.For) -> ir.Block:
             if self._subgroups:

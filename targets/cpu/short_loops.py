@@ -39,7 +39,8 @@ def is_short(loop: ir.Stmt) -> bool:
     counts = [rounds(s) for s in traversal.statements((loop,)) if isinstance(s, ir.For | ir.While)]
     copies = math.prod(filter(None, counts))
     own = weight((loop,)) - LOOP_WEIGHT * len(counts)
-    return None not in counts and copies <= _MOST_COPIES and copies * own <= _MOST_WEIGHT
+    are_few = all(count is not None and count < _MOST_COPIES for count in counts)
+    return are_few and copies <= _MOST_COPIES and copies * own <= _MOST_WEIGHT
 
 
 def _has_run_time_items(block: ir.Block) -> bool:

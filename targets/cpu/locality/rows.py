@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from dataclasses import replace
 
 from polykern.targets.cpu.groups.fission import MAX_REGION_WEIGHT, Fission, Lanes, map_regions
@@ -10,6 +9,7 @@ from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.locality.interchange import should_interchange
 from polykern.targets.cpu.locality.jam import jam_loops
 from polykern.targets.cpu.locality.strided_loops import share_strided_loops
+from polykern.targets.cpu.vectorise.choices import Program
 from polykern.targets.cpu.vectorise.invariants import keep_gathers
 from polykern.targets.cpu.vectorise.runs import in_runs
 from polykern.targets.cpu.weights import weight
@@ -18,7 +18,7 @@ from polykern.transpiler.ir import traversal
 from polykern.transpiler.passes.dead_code import prune
 
 
-def optimise_row(region: ir.For, width: int, apart: Container[ir.Expr]) -> ir.Block:
+def optimise_row(region: ir.For, width: int, program: Program) -> ir.Block:
     """`region` loops over at most `width` lanes, from 0."""
     lane = region.counter
     is_heavy = weight(region.body) > MAX_REGION_WEIGHT  # it is then cut into lighter ones
@@ -33,7 +33,9 @@ def optimise_row(region: ir.For, width: int, apart: Container[ir.Expr]) -> ir.Bl
         block = _Row(body, lane, width).split(Lanes(run.start, run.stop))
         return map_regions(block, lane, lambda each: in_runs(each, width))
 
-    runs = in_runs(keep_gathers(region, apart), width, only_guards=is_heavy)
+    has_lanes = program.has_lanes(region)
+    region = keep_gathers(region, program.apart) if has_lanes else region
+    runs = in_runs(region, width, only_guards=is_heavy or not has_lanes)
     return map_regions(runs, lane, interchanged)
 
 

@@ -41,7 +41,7 @@ class Program:
     """Vectorises the functions of one kernel."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        self.apart: Container[ir.Expr] = ()
+        self.apart: Container[ir.Expr] = set(kernel.function.parameters) if kernel.disjoint else ()
         self.remarks = Remarks()
         self._kernel = kernel
         self._variants = Variants(self._for_variant, self.remarks)
@@ -77,6 +77,12 @@ class Program:
         return tuple(done)
 
     # Loops over work-items
+
+    def has_lanes(self, region: ir.For) -> bool:
+        """Whether its work-items are likely to run side by side."""
+        if not traversal.contains(region.body, ir.For):
+            return True
+        return _has_vector_work(isolate(region.body, region.counter, (), self._runs_alone)[0])
 
     def _region(self, region: ir.For) -> ir.Block | None:
         assert isinstance(region.hint, ir.Vectorise)

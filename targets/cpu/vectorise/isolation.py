@@ -111,11 +111,11 @@ def _own_vectors(block: ir.Block, shapes: Shapes, alone: Chooser) -> dict[ir.Var
             for array in filter(
                 traversal.mentions((statement,)).__contains__, arrays if is_loop else ()
             ):
-                is_across = not (isinstance(statement, ir.For) and alone(statement, shapes) == "")
-                deepest[array] = max(deepest.get(array, (0, False)), (depth, is_across))
+                is_along = isinstance(statement, ir.For) and alone(statement, shapes) == ""
+                deepest[array] = max(deepest.get(array, (0, False)), (depth, is_along))
 
     visit(block if arrays else (), 0)
-    return {array: "" for array, (_, is_across) in deepest.items() if not is_across}
+    return {array: "" for array, (_, is_along) in deepest.items() if is_along}
 
 
 class _Isolator:
