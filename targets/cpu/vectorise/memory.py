@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from polykern.targets.cpu.vectorise.emitter import apply, each, reinterpret, splat
+from polykern.targets.cpu.vectorise.formulas import Outside
 from polykern.targets.cpu.vectorise.places import Index, Place, locate, may_overlap, named, root
 from polykern.targets.cpu.vectorise.registers import (
     INTS,
@@ -199,7 +201,7 @@ class Memory:
             place.at.value, lambda e: builder.zero(type) if e == partner else e
         )
         iota, last = primitive("iota", register), builder.op("sub", first_lane_of(1, register), 1)
-        differences, parts = [], []
+        differences, parts = [], list[_Swapped]()
         for index, mask in zip(partners, self._masks(register), strict=True):
             first = code.scalar(primitive("first_lane", register.lane, index), "first")
             flips = builder.op("bit_and", first, builder.cast(last, register.lane))
@@ -217,8 +219,14 @@ class Memory:
 
     # A loop along each lane's own row reads a square tile at a time, and transposes it.
 
-    def plan_rows(self, loop: ir.For) -> None:
-        for load in row_loads(loop, self._vectoriser.apart):
+    def plan_rows(self, loop: ir.For) -> ir.For:
+        """Each round counts from the loop's start, so that is copied if the body may change it."""
+        loads = list(row_loads(loop, self._vectoriser.apart))
+        if loads and not Outside(loop, learns=False).value(loop.start):
+            start = builder.temporary(f"{loop.counter.name}_start", loop.start.type)
+            self._code.emit(builder.define(start, loop.start, loop.span))
+            loop = replace(loop, start=start)
+        for load in loads:
             place = self.place(load)
             if not place or place.array in self.private:
                 continue
@@ -228,6 +236,7 @@ class Memory:
                     self.buffer("tile", register, MAX_LANES) for _ in self._code.parts(register)
                 )
                 self._rows[id(load)] = loop, list(tiles)
+        return loop
 
     def _from_tiles(self, place: Place, loop: ir.For, tiles: list[ir.Var]) -> Wide:
         code, register = self._code, register_for(place.type)

@@ -49,11 +49,24 @@ def _written(block: ir.Block) -> list[ir.Element]:
     return [s.element for s in traversal.statements(block) if isinstance(s, ir.Store | ir.Atomic)]
 
 
+def _reassigned(block: ir.Block) -> set[ir.Var]:
+    """Two accesses that are spelt alike with one of these may be of different elements."""
+    return {var for var, count in Counter(traversal.writes(block)).items() if count > 1}
+
+
 def row_loads(loop: ir.For, apart: Container[ir.Expr]) -> Iterator[ir.Expr]:
     """The loads of each round's next element, which nothing changes before that round."""
     if not _is_plain(loop):
         return
-    shapes, written = by_rounds(loop), _written(loop.body)
+    written, reassigned = _written(loop.body), _reassigned(loop.body)
+
+    def is_stale(node: ir.Expr | ir.Stmt) -> bool:
+        """Whether it may read what the loop writes."""
+        arrays = (var for var in variables_read(node) if isinstance(var.type, Pointer | Buffer))
+        return any(may_overlap(a, each.array, apart) for a in arrays for each in written)
+
+    stale = traversal.writes(tuple(filter(is_stale, traversal.statements(loop.body))))
+    shapes = Shapes(loop.body, loop.counter, [*carried(loop), *stale])
     for position, statement in enumerate(loop.body):
         if traversal.contains((statement,), ir.Invoke):  # a test may be what keeps them in bounds
             return
@@ -61,13 +74,10 @@ def row_loads(loop: ir.For, apart: Container[ir.Expr]) -> Iterator[ir.Expr]:
         for load in _certain_loads(statement):
             place = locate(load, shapes)
             if place and place.at.constant_slope == 1 and not shapes.varies(place.array):
-                read = [
-                    e for e in traversal.expressions(place.at.value) if isinstance(e, ir.Element)
-                ]
-                if not any(
-                    may_overlap(element.array, array, apart)
-                    for element in (*earlier, *(each for each in written if each != load))
-                    for array in (place.array, *(each.array for each in read))
+                is_fixed = reassigned.isdisjoint(variables_read(load))
+                others = (each for each in written if each != load or not is_fixed)
+                if not is_stale(place.at.value) and not any(
+                    may_overlap(each.array, place.array, apart) for each in (*earlier, *others)
                 ):
                     yield load
 
@@ -103,7 +113,7 @@ def has_independent_rounds(loop: ir.For, apart: Container[ir.Expr]) -> bool:
         for argument in e.arguments
     ):
         return False
-    reassigned = {var for var, count in Counter(traversal.writes(loop.body)).items() if count > 1}
+    reassigned = _reassigned(loop.body)
     elements = [e for e in expressions if isinstance(e, ir.Element)]
     viewed = {id(e.element) for e in expressions if isinstance(e, ir.Address)}
     return all(

@@ -125,10 +125,9 @@ class Vectoriser:
         """The lanes that are not active keep their values, if they can still read them."""
         new, outlives = self.code.convert(new, register_of(old[0])), self.shapes.lifetimes.outlives
         frames = self._frames[self._depths.get(var, 0) :]
-        if var in self._unassigned and not any(frame.is_loop for frame in frames):
-            self._unassigned.remove(var)
-        elif self.mask and any(frame.mask and outlives(var, frame.block) for frame in frames):
-            self._unassigned.discard(var)
+        is_first = var in self._unassigned and not any(frame.is_loop for frame in frames)
+        self._unassigned.discard(var)
+        if self.mask and not is_first and any(f.mask and outlives(var, f.block) for f in frames):
             return self.code.select(self.mask, new, old)
         return new
 
@@ -160,7 +159,7 @@ class Vectoriser:
 
     def statement(self, statement: ir.Stmt) -> None:
         code, shapes = self.code, self.shapes
-        code.span = statement.span
+        code.span, diverges = statement.span, shapes.variance.diverges(statement)  # not its copy
         if statement.comment and self._is_rewritten(statement):
             code.emit(ir.Comment(statement.comment, span=statement.span))
             statement = (
@@ -197,12 +196,12 @@ class Vectoriser:
                 self._invoke(statement)
             case ir.If():
                 self._branch(statement)
-            case ir.While(condition, body) if shapes.variance.diverges(statement):
+            case ir.While(condition, body) if diverges:
                 self._masked_loop(body, condition, body)
             case ir.For() if any(map(shapes.varies, traversal.operands(statement))):
                 self._ragged_loop(statement)
             case ir.While() | ir.For():
-                self._loop(statement)
+                self._loop(statement, diverges)
             case ir.Break():
                 self._break(statement)
             case _:
@@ -249,14 +248,12 @@ class Vectoriser:
                     continue
                 code.emit(ir.If(is_any, body, span=branch.span))
 
-    def _loop(self, loop: ir.While | ir.For) -> None:
+    def _loop(self, loop: ir.While | ir.For, diverges: bool) -> None:
         """One whose header is uniform."""
         code = self.code
         if isinstance(loop, ir.For):
-            self.memory.plan_rows(loop)
-        frame = _Frame(
-            loop.body, self._live() if self.shapes.variance.diverges(loop) else None, True
-        )
+            loop = self.memory.plan_rows(loop)
+        frame = _Frame(loop.body, self._live() if diverges else None, is_loop=True)
         body = code.nested(lambda: self._within(frame, lambda: self.block(loop.body)))
         code.emit(replace(loop, body=body))
 
