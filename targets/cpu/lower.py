@@ -26,7 +26,12 @@ from polykern.targets.cpu.locality.prefetch import add_prefetches
 from polykern.targets.cpu.locality.rows import optimise_row
 from polykern.targets.cpu.locality.totals import Total, relax_totals
 from polykern.targets.cpu.outline import Piece, as_part, outline_parts
-from polykern.targets.cpu.preparing import with_fallback, without_stand_ins, without_wrappers
+from polykern.targets.cpu.preparing import (
+    with_certain_calls,
+    with_fallback,
+    without_stand_ins,
+    without_wrappers,
+)
 from polykern.targets.cpu.short_loops import has_short_loops, unroll_short_loops
 from polykern.targets.cpu.shortcuts import add_shortcuts
 from polykern.targets.cpu.vectorise.choices import MIN_LANES, Program
@@ -86,7 +91,7 @@ def lower(kernel: ir.Kernel, optimise: bool = True) -> Lowered:
 
 
 def _prepared(function: ir.Function, fast_math: bool) -> ir.Function:
-    body = with_fallback(function)
+    body = with_certain_calls(with_fallback(function))
     return replace(function, body=traversal.rewrite_block(body, keep_nan) if fast_math else body)
 
 

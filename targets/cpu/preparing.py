@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from polykern.targets.cpu.vectorise.registers import primitive
+from dataclasses import replace
+
+from polykern.targets.cpu.vectorise.registers import has_register, primitive
+from polykern.transpiler.analysis.accesses import certain_operands
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
+from polykern.transpiler.ir.rebuilding import map_statements
 from polykern.transpiler.ir.types import Scalar
 from polykern.transpiler.passes.checks.reports import is_report
 
@@ -25,6 +29,55 @@ def without_wrappers(block: ir.Block) -> ir.Block:
         return value
 
     return traversal.rewrite_block(block, change)
+
+
+def with_certain_calls(block: ir.Block) -> ir.Block:
+    """A call that takes a struct or a view has no vector form, and is inlined only if its statement
+    is sure to make it. So `n < limit and abs(z) < 2` becomes a branch."""
+    if not any(map(_must_be_inlined, traversal.all_expressions(block))):
+        return block
+    return map_statements(block, _with_branches)
+
+
+def _must_be_inlined(value: ir.Expr) -> bool:
+    return (
+        isinstance(value, ir.Call)
+        and not value.function.is_native
+        and not all(has_register(each.type) for each in (value, *value.arguments))
+    )
+
+
+def _with_branches(statement: ir.Stmt) -> ir.Block:
+    span, before = statement.span, list[ir.Stmt]()
+
+    def have_calls(*values: ir.Expr) -> bool:
+        return any(_must_be_inlined(e) for value in values for e in traversal.expressions(value))
+
+    def spelled(value: ir.Expr) -> ir.Expr:
+        match value:
+            case ir.Select(condition, first, second) if have_calls(first, second):
+                pass
+            case ir.Op("logical_and", (condition, first)) if have_calls(first):
+                second = builder.FALSE
+            case ir.Op("logical_or", (condition, second)) if have_calls(second):
+                first = builder.TRUE
+            case _:
+                return inside(value)
+        chosen = builder.temporary("chosen", value.type)
+        arms = (_with_branches(ir.Assign(chosen, arm, span=span)) for arm in (first, second))
+        before.extend((ir.Declare(chosen, span=span), ir.If(spelled(condition), *arms, span=span)))
+        return chosen
+
+    def inside(node: traversal.Node) -> traversal.Node:
+        certain = set(map(id, certain_operands(node)))
+        return traversal.map_operands(node, lambda e: spelled(e) if id(e) in certain else e)
+
+    if isinstance(statement, ir.While) and have_calls(statement.condition):
+        leave = ir.If(builder.negation(statement.condition), (ir.Break(span=span),), span=span)
+        body = (*_with_branches(leave), *statement.body)
+        return (replace(statement, condition=builder.TRUE, body=body),)
+    statement = inside(statement)
+    return (*before, statement)
 
 
 def with_fallback(function: ir.Function) -> ir.Block:
