@@ -354,7 +354,7 @@ def test_contiguous_arrays_are_one_flat_loop_on_the_cpu():
     source = inspection.emit(
         mapping.translate(targets.profile("cpu"), operator.mul, x, 2.0), "cpu"
     ).text
-    assert "#pragma omp simd" in source and "out: float32[:]," in source
+    assert "lane += LANES" in source and "out: float32[:]," in source
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ def _at_run_time(compiler: Callable, options: list[str], texts: list[str]) -> li
 
 def _c(toolchain: str, texts: list[str]) -> list[str]:
     # Optimised, because some warnings come from the optimiser.
-    flags = [*WARNINGS, "-O2", "-fopenmp-simd", "-x", "c", "-S", "-o", "-", "-"]
+    flags = [*WARNINGS, "-O2", "-x", "c", "-S", "-o", "-", "-"]
     return [_run([TOOLCHAINS[toolchain], *flags], text)[1] for text in texts]
 
 

@@ -42,6 +42,12 @@ COMMANDS = {
     "clang": [TOOLCHAINS["clang"]],
     "ziglang": [sys.executable, "-m", "ziglang", "cc", "-nostdlib", "-g0", "-fno-sanitize=all"],
 }
+RANDOM = np.random.default_rng(0)
+
+
+def floats(*shape):
+    """Small whole numbers, whose sums are exact in any order."""
+    return RANDOM.integers(-9, 10, shape).astype(np.float32)
 
 
 def _argument(value):
@@ -102,6 +108,14 @@ def run(function, *arguments, extent, compiler="cc", **options) -> str:
     """Runs a function as a kernel over `extent` work-items or groups, and gives its C."""
     emitted = emit(function, *arguments, rank=len(extent), **options)
     call(build(emitted, compiler), emitted.plan, function, arguments, extent)
+    return emitted.text
+
+
+def run_in_vectors(function, *arguments, extent, **options) -> str:
+    """As `run`, for a kernel in which nothing may gather or run lane by lane."""
+    emitted = emit(function, *arguments, rank=len(extent), **options)
+    assert "LANES" in emitted.text and not emitted.remarks, emitted.remarks
+    call(build(emitted), emitted.plan, function, arguments, extent)
     return emitted.text
 
 

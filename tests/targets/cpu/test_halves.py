@@ -57,7 +57,7 @@ def multiply_add(x, y):
 )
 def test_processors_convert_and_fuse_nothing(processor, conversion, fused):
     x = np.zeros(1, np.float16)
-    command = [*COMMANDS["clang"], *processor, "-O3", "-ffp-contract=fast", "-fopenmp-simd"]
+    command = [*COMMANDS["clang"], *processor, "-O3", "-ffp-contract=fast"]
     command += ["-ffreestanding", "-S", "-xc", "-", "-o", "-"]
     text = emit(multiply_add, x, x).text
     assembly = subprocess.run(command, input=text, capture_output=True, text=True, check=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import polykern as pk
+from tests.targets.cpu.reading import without_primitives
 
 X = np.random.default_rng(2).integers(1, 9, (40, 16)).astype(np.float32)
 
@@ -58,5 +59,5 @@ def test_it_is_held_as_suits_its_indices(function, held):
     kernel(X, expected, ndrange=len(X), device="sim")
     assert expected.any()
     np.testing.assert_array_equal(out, expected)
-    text = kernel.source("cpu", X, out)
+    text = without_primitives(kernel.source("cpu", X, out))
     assert held in text and ".at[" not in text

@@ -98,12 +98,21 @@ def test_a_shared_loop_runs_its_rounds_at_the_limits_of_its_type(kernel, dtype, 
         assert expected[4:12].all() and out.tolist() == expected.tolist()
 
 
-def test_batched_groups_stop_at_the_limit_of_int64():
-    def kernel(low, out):
-        for _ in range(low + 4 * pk.group_id(), low + 40, pk.num_groups()):
-            out[pk.global_id()] += 1
+def counts_rounds(low, out):
+    for _ in range(low + 4 * pk.group_id(), low + 40, pk.num_groups()):
+        out[pk.global_id()] += 1
 
+
+def counts_rounds_together(low, out):
+    for _ in range(low + 4 * pk.group_id(), low + 40, pk.num_groups()):
+        out[pk.global_id()] += 1
+        pk.barrier()
+
+
+@pytest.mark.parametrize("kernel", [counts_rounds, counts_rounds_together])
+def test_batched_groups_stop_at_the_limit_of_int64(kernel):
     out = np.zeros((10, 8), np.int32)
     arguments = np.int64(2**63 - 50), out.ravel()
-    assert "member" in run(kernel, *arguments, extent=(10,), group_size=(8,))
+    text = run(kernel, *arguments, extent=(10,), group_size=(8,))
+    assert "member" in text or kernel is counts_rounds
     assert out[:, 0].tolist() == [len(range(4 * group, 40, 10)) for group in range(10)]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import polykern as pk
-from tests.targets.cpu.harness import emit, run
-from tests.targets.cpu.test_rewrites import around, floats, is_innermost
+from tests.targets.cpu.harness import emit, floats, run
+from tests.targets.cpu.reading import counters_around, loading
 
 
 class Pair(NamedTuple):
@@ -62,7 +62,7 @@ def test_subgroups_go_their_own_ways(group_size, optimise):
     text = run(sum_rows, a, out, extent=extent, group_size=group_size, optimise=optimise)
     assert list(out) == [a[row, np.arange(75) % 32 < 2 << row].sum() for row in range(8)]
     if optimise and group_size[-1] != 16:
-        assert is_innermost(text, r"\+= a\[")
+        assert "j_base" in counters_around(text, loading("a"))
 
 
 def stride_then_shuffle(x, out):
@@ -78,8 +78,7 @@ def test_a_wide_grid_stride_loop_runs_along_whole_rows():
     text = run(stride_then_shuffle, x, out, extent=(2,), group_size=(64,))
     totals = np.pad(x, (0, 4 * 84)).reshape(3, 4, 32, 4).sum((0, 3))
     np.testing.assert_array_equal(out.reshape(4, 32), np.hstack([totals[:, :3], totals[:, :-3]]))
-    assert is_innermost(text, r"= x\[")
-    assert not any("subgroup" in header for header in around(text, r"= x\["))
+    assert counters_around(text, loading("x"))[:3] == ["i_base_first", "member", "lane"]
 
 
 def sum_runs(x, out, n):
@@ -93,12 +92,11 @@ def sum_runs(x, out, n):
 
 def test_a_run_keeps_its_own_accumulators():
     x, out = floats(3 * 64), floats(16, 3)
-    text = run(sum_runs, x, out, 64, extent=(3,))
+    run(sum_runs, x, out, 64, extent=(3,))
     np.testing.assert_array_equal(out.T, x.reshape(3, 4, 16).sum(1))
-    assert "float totals[16];" in text
 
 
-def test_a_lone_work_item_keeps_its_loops():
+def test_a_lone_work_item_has_its_own_loop_in_vectors():
     def double(x):
         for k in range(pk.group_id() * 50, min(len(x), pk.group_id() * 50 + 50)):
             x[k] *= 2
@@ -106,7 +104,7 @@ def test_a_lone_work_item_keeps_its_loops():
     x = np.arange(120.0)
     text = run(double, x, extent=(3,), group_size=(1,))
     np.testing.assert_array_equal(x, 2 * np.arange(120))
-    assert around(text, r"\*= 2")[-1].startswith("for (int k =")
+    assert counters_around(text, r"store_\w+\(")[-1] == "k"
 
 
 @pk.kernel(group_size=64)

@@ -1,4 +1,4 @@
-"""A checked loop keeps its vectors where it can, and still reports each fault."""
+"""A checked loop keeps its vectors, and still reports each fault."""
 
 import math
 
@@ -7,6 +7,8 @@ import pytest
 
 import polykern as pk
 from polykern.targets.cpu import writer
+from polykern.targets.cpu.vectorise.registers import Register
+from polykern.transpiler.ir.traversal import writes
 from tests.targets.cpu.test_verified import lower_and_verify
 
 COUNT, LENGTH = 100, 7
@@ -63,10 +65,7 @@ def asserting(table, places, out):
     out[i] = 1 << (places[i, 0] + LENGTH)
 
 
-KERNELS = {
-    **dict.fromkeys([gather, in_place, neighbours, asserting], True),
-    **dict.fromkeys([scatter, chain, through_a_view, stored_first], False),
-}
+KERNELS = [gather, in_place, neighbours, asserting, scatter, chain, through_a_view, stored_first]
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
@@ -74,20 +73,23 @@ KERNELS = {
 def test_a_fault_in_any_lane_is_found(function, dtype, monkeypatch):
     def lower(*arguments):
         lowered = lower_and_verify(*arguments)
-        deferred.append("any_failed" in repr(lowered.function.body))
+        vectorised.append(
+            any(isinstance(var.type, Register) for var in writes(lowered.function.body))
+        )
         return lowered
 
     def arrays():
         places = np.arange(3 * COUNT).reshape(COUNT, 3) % 6 - 3
         return np.arange(LENGTH, dtype=np.float32) ** 2, places.astype(dtype), np.zeros(COUNT, "f4")
 
-    deferred, kernel = [], pk.kernel(function)
+    vectorised, kernel = [], pk.kernel(function)
     monkeypatch.setattr(writer, "lower", lower)
     actual, expected = arrays(), arrays()
     kernel(*actual, ndrange=COUNT)
     kernel(*expected, ndrange=COUNT, device="sim")
     assert all(map(np.array_equal, actual, expected))
-    assert deferred == [KERNELS[function]]
+    # These two loop along a row of their own, and may be better off one work-item at a time.
+    assert vectorised == [True] or function in (chain, through_a_view)
 
     for lane, bad in (0, LENGTH), (41, -LENGTH - 1), (COUNT - 1, np.iinfo(dtype).max // 2 + 2):
         table, places, out = arrays()

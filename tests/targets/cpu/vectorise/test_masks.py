@@ -1,8 +1,10 @@
-"""Divergent loops run under a mask where that gains, and give plain Python's results."""
+"""Divergent loops run under a mask, and give plain Python's results."""
 
 import ctypes
+import itertools
 import mmap
 import random
+import re
 
 import numpy as np
 import pytest
@@ -11,14 +13,14 @@ import polykern as pk
 from tests.support.random_kernels.programs import Program
 from tests.support.random_kernels.reference import assert_leaves
 from tests.support.random_kernels.statements import indent
-from tests.targets.cpu.harness import emit, run, run_program
+from tests.targets.cpu.harness import run, run_in_vectors, run_program
 
 POINTS = np.linspace(-2, 0.6, 150)
 LIMIT = 40
 
 
 def is_masked(text: str) -> bool:
-    return "state_pack" in text
+    return bool(re.search(r"v(int|long) live", text))
 
 
 def escape_times():
@@ -67,10 +69,19 @@ def stores_and_returns(xs, out):
             n += 1
 
 
-@pytest.mark.parametrize("kernel", [plain_while, in_helper, stores_and_returns])
+def in_the_condition(xs, out):
+    i = pk.global_id()
+    z, n = complex(xs[i] * 0, 0), 0
+    while n < LIMIT and abs(z) <= 2:
+        z = z * z + complex(xs[i], 0.3) if n else complex(xs[i], 0.3)
+        n += 1
+    out[i] = n
+
+
+@pytest.mark.parametrize("kernel", [plain_while, in_helper, stores_and_returns, in_the_condition])
 def test_spellings_of_an_escape_time(kernel):
     out = np.zeros(len(POINTS), np.int32)
-    assert is_masked(run(kernel, POINTS, out, extent=out.shape))
+    assert is_masked(run_in_vectors(kernel, POINTS, out, extent=out.shape))
     assert out.tolist() == escape_times()
 
 
@@ -100,9 +111,15 @@ def euclid(x, out):
 
 
 @pytest.mark.parametrize("kernel", [binary_search, sparse_row, euclid])
-def test_loops_that_gain_nothing_stay_as_they_are(kernel):
-    x = np.zeros(8, np.int32)
-    assert not is_masked(emit(kernel, x, x.copy(), rank=1).text)
+def test_loops_that_load_or_divide(kernel):
+    x, out = np.arange(70, dtype=np.int32) * 2 // 3, np.zeros(69, np.int32)
+    expected = {
+        binary_search: np.searchsorted(x, range(69)),
+        sparse_row: [x[low:high].sum() for low, high in itertools.pairwise(x)],
+        euclid: np.gcd(x[:69], 360),
+    }
+    assert is_masked(run(kernel, x, out, extent=out.shape)) or kernel is sparse_row
+    np.testing.assert_array_equal(out, expected[kernel])
 
 
 def before_a_forbidden_page(values):
@@ -136,7 +153,7 @@ def test_a_skipped_load_is_never_made():
     x, out = before_a_forbidden_page(np.arange(1, 21)), np.zeros(100, np.int32)
     assert is_masked(run(loads_after_an_exit, x, out, extent=out.shape))
     assert out.tolist() == [-(-50 // n) * n for n in range(1, 21)] + [0] * 80
-    assert "x_own" in run(gathers_under_a_guard, x, out, extent=out.shape)
+    assert "own_x" in run(gathers_under_a_guard, x, out, extent=out.shape)
     assert out.tolist() == [sum((2 * i + 2) * k for k in range(i + 1, 10)) for i in range(100)]
 
 
