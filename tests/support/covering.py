@@ -15,6 +15,8 @@ from polykern.conformance._kernels import CASES
 from polykern.targets import EXTENSIONS
 from tests.support.helpers import ROOT
 
+_PRIMITIVE = re.compile(r"(\w+?)_(v?u?(int|long|float|double)|bfloat|\d+$)\w*")
+
 
 def features(name: str, target: str) -> set[str]:
     """The kinds of statement, operators, functions and dtypes of a case's normalised form, and
@@ -36,7 +38,9 @@ def _snapshot(name: str, target: str) -> str:
 
 
 def _called(text: str) -> set[str]:
-    return set(re.findall(r"(\w+)[(<]", text))
+    """A vector primitive of `cpu` counts once, for all its types."""
+    names = re.findall(r"(\w+)[(<]", text)
+    return {_PRIMITIVE.sub(r"\1", name) for name in names} if "LANES" in text else set(names)
 
 
 def greedy_cover(offers: Mapping[str, set[str]]) -> list[str]:

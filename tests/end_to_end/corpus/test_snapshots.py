@@ -1,4 +1,7 @@
-"""Each case's text for each target is a file under snapshots/. `make snapshots` rewrites them."""
+"""Each case's text for each target is a file under snapshots/. `make snapshots` rewrites them.
+
+The C of `cpu` is stored without its vector primitives, which would be most of each file.
+"""
 
 import os
 from pathlib import Path
@@ -12,6 +15,7 @@ from polykern.targets import EXTENSIONS
 from tests.end_to_end.corpus import library
 from tests.end_to_end.corpus.sources import source
 from tests.support.helpers import ROOT
+from tests.targets.cpu.reading import without_primitives
 from tests.targets.support import GPUS
 
 SNAPSHOTS = ROOT / "snapshots"
@@ -40,7 +44,8 @@ def stored_at(path: Path) -> type[SingleFileSnapshotExtension]:
 
 def text_or_refusal(name: str, target: str) -> str:
     if target not in CASES[name].refused_by:
-        return source(name, target)
+        text = source(name, target)
+        return without_primitives(text) if target == "cpu" else text
     with pytest.raises(pk.UnsupportedError) as refusal:
         source(name, target)
     return f"{refusal.value}\n".replace(f"{ROOT}{os.sep}", "")
