@@ -16,7 +16,7 @@ from polykern.transpiler.ir.types import Pointer, Scalar, Type, as_struct
 from polykern.transpiler.library import generators
 from polykern.transpiler.passes.checks.reports import is_report
 
-OPTIONAL_STATEMENTS = 400  # in all, copied for speed alone
+OPTIONAL_STATEMENTS = 800  # in all, copied for speed alone
 
 
 def inlining_policy(optimise: bool) -> Callable[[ir.Function], bool]:

@@ -132,23 +132,6 @@ def reduce_by_halves(v: Any, op: Any, items: pk.constexpr, start: pk.constexpr) 
     return v
 
 
-def subgroup_reduce_by_halves(v: Any, op: Any, items: pk.constexpr) -> Any:
-    """Combines every lane's v."""
-    scratch = pk.shared(items, typeof(v))
-    i = pk.local_linear_id()
-    scratch[i] = v
-    pk.subgroup_barrier()
-    half = pk.subgroup_size() // 2
-    while half > 0:
-        if pk.lane_id() < half:
-            scratch[i] = op(scratch[i], scratch[i + half])
-        pk.subgroup_barrier()
-        half //= 2
-    v = scratch[pk.subgroup_id() * pk.subgroup_size()]
-    pk.subgroup_barrier()
-    return v
-
-
 def subgroup_scan_in_turn(v: Any, op: Any, items: pk.constexpr) -> Any:
     """Combines the v of each lane up to this one."""
     scratch = pk.shared(items, typeof(v))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from polykern.targets.cpu.groups.lane_formulas import Formulas
 from polykern.targets.cpu.locality.strided_loops import MAX_SLOPE
 from polykern.targets.cpu.short_loops import rounds
+from polykern.targets.cpu.vectorise.rows import carried
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import nodes as ir
@@ -22,7 +23,7 @@ MAX_NEAR_STEP = 256  # elements
 def should_interchange(loop: ir.Stmt, formulas: Formulas) -> bool:
     if not isinstance(loop, ir.For | ir.While) or formulas.variance.diverges(loop):
         return False
-    if (rounds(loop) or MAX_STREAMS + 1) <= MAX_STREAMS:
+    if not _is_long(loop):
         return False
     advancing = {var for var in traversal.writes((loop,)) if not formulas.varies(var)}
     strides = (
@@ -31,6 +32,8 @@ def should_interchange(loop: ir.Stmt, formulas: Formulas) -> bool:
     )
     if not strides and any(_is_long(s) for s in traversal.statements(loop.body)):
         return False
+    if strides and isinstance(loop, ir.For) and not any(map(formulas.varies, carried(loop))):
+        return not any(map(_is_long, traversal.statements(loop.body)))  # it costs nothing
     gain = 0
     for element in traversal.all_expressions(loop.body):
         if isinstance(element, ir.Element) and accesses.is_global(element.array):

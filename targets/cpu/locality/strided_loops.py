@@ -188,7 +188,8 @@ class _Sharer:
 
     def _shared(self, first: ir.For, slope: int) -> ir.For:
         """Likewise, but each lane runs only the rounds before the stop."""
-        if first.direction > 0 and _only_gathers(first.counter, first.body):
+        is_far = integer_value(first.step) is None
+        if is_far and first.direction > 0 and _only_gathers(first.counter, first.body):
             return self._in_streams(first, slope)
         loop, stop = self._based(first, slope), first.stop
         rising, falling = (

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from polykern.targets.cpu.groups.atomics import relax
 from polykern.targets.cpu.locality.prefetch import Prefetch
 from polykern.targets.cpu.short_loops import rounds
+from polykern.targets.cpu.vectorise.atomics import WhenOwned
 from polykern.targets.emitted import MAX_TOTALS
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.pointers import origins
@@ -57,11 +58,11 @@ class Settled(ir.Function):
 def relax_totals(body: ir.Block, kernel: ir.Kernel) -> tuple[ir.Block, list[Total]]:
     """Makes each update of a total plain, if its new variable `is_own` says so."""
     effects = kernel.function.effects
-    if not kernel.disjoint or Effect.ATOMIC not in effects:
+    if Effect.ATOMIC not in effects:
         return body, []
-    if effects & (Effect.FENCE | Effect.VENDOR_CODE):
-        return body, []
-    updates = _only_updated(body)
+    may_own = kernel.disjoint and not effects & (Effect.FENCE | Effect.VENDOR_CODE)
+    locked = map_statements(body, lambda s: s.otherwise if isinstance(s, WhenOwned) else (s,))
+    updates = _only_updated(locked) if may_own else {}
     totals = [
         Total(var, builder.temporary(f"owns_{var.name}", Scalar.BOOL), _merges(var, updates[var]))
         for var in kernel.function.parameters
@@ -70,14 +71,21 @@ def relax_totals(body: ir.Block, kernel: ir.Kernel) -> tuple[ir.Block, list[Tota
     flags = {atomic: total.is_own for total in totals for atomic in updates[total.array]}
 
     def either(statement: ir.Stmt) -> ir.Block:
+        if isinstance(statement, WhenOwned):
+            inside = traversal.statements(statement.otherwise)
+            flag = flags.get(next(s for s in inside if isinstance(s, ir.Atomic)))
+            return (replace(statement, condition=flag),) if flag else statement.otherwise
         if not (isinstance(statement, ir.Atomic) and statement in flags):
-            return (statement,)
+            return (traversal.map_blocks(statement, each),)
         atomic = replace(statement, comment=None)
         plain = tuple(relax(_rounded_alike(atomic)))
         choice = ir.If(flags[statement], plain, (atomic,), span=atomic.span)
         return (replace(choice, comment=statement.comment),)
 
-    return map_statements(body, either), totals
+    def each(block: ir.Block) -> ir.Block:
+        return tuple(new for statement in block for new in either(statement))
+
+    return each(body), totals
 
 
 def _only_updated(body: ir.Block) -> dict[ir.Expr, list[ir.Atomic]]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from polykern.targets.cpu.remarks import Remarks, Usually
 from polykern.targets.cpu.short_loops import rounds
+from polykern.targets.cpu.vectorise.costs import HEAVY, accessed, is_heavy, only_moves
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS, Emitter
 from polykern.targets.cpu.vectorise.isolation import isolate
 from polykern.targets.cpu.vectorise.lane_by_lane import Serial
@@ -24,7 +25,6 @@ from polykern.targets.cpu.vectorise.statements import Vectoriser
 from polykern.targets.cpu.vectorise.totals import Total, find_totals, gather_atomics, in_cells
 from polykern.targets.cpu.vectorise.variants import Variants
 from polykern.targets.cpu.weights import arithmetic
-from polykern.transpiler.analysis import accesses
 from polykern.transpiler.errors import Span
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir import traversal
@@ -34,7 +34,8 @@ from polykern.transpiler.passes.checks.lowering import watches_memory
 from polykern.transpiler.passes.dead_code import prune
 
 MIN_LANES = 4
-HEAVY = 8  # operations for each access, from which vectors gain even if they must gather
+UNROLLED = 4  # the rounds of a short loop that stays scalar
+_ONLY_MOVES = "it does little but read or write scattered elements, which vectors do no faster"
 
 
 class Program:
@@ -103,6 +104,11 @@ class Program:
                 if isinstance(part, Serial) and part.reason:
                     self.remarks.add(part.span, "runs lane by lane", part.reason)
             return None
+        if only_moves(body, shapes):
+            writes = (s for s in traversal.statements(body) if isinstance(s, ir.Store | ir.Atomic))
+            for write in writes:
+                self.remarks.add(write.span, "runs lane by lane", _ONLY_MOVES)
+            return (replace(region, hint=ir.Unroll(UNROLLED)),)
         packs = self._packs(replace(loop, body=body), shapes, totals)
         return prune((*before, *opening, *packs, *closing, *after))
 
@@ -136,7 +142,7 @@ class Program:
         own = by_rounds(loop)
         steps = [
             (here.at.constant_slope, across.at.constant_slope)
-            for access in _accesses(loop.body)
+            for access in accessed(loop.body)
             if (here := locate(access, own)) and (across := locate(access, lanes))
             if getattr(here.array.type, "space", None) is not Space.PRIVATE
         ]
@@ -148,7 +154,7 @@ class Program:
         is_ragged = any(map(lanes.varies, traversal.operands(loop)))
         if self._gains_alone(loop) and (is_ragged or not self._in_order(loop)):
             return ""
-        if _is_heavy(loop.body) or not (is_ragged or not any(row_loads(loop, self.apart))):
+        if is_heavy(loop.body) or not (is_ragged or not any(row_loads(loop, self.apart))):
             return None
         return "each work-item loops along a row of its own, with too little arithmetic to gather"
 
@@ -162,9 +168,9 @@ class Program:
         in_order, own = self._in_order(loop), by_rounds(loop)
         if not all(isinstance(var.type, Scalar | Struct) for var in in_order):
             return False
-        places: list[Place | None] = [locate(access, own) for access in _accesses(loop.body)]
+        places: list[Place | None] = [locate(access, own) for access in accessed(loop.body)]
         is_even = all(place and place.at.constant_slope in range(-1, 5) for place in places)
-        return _is_heavy(loop.body) or (is_even and bool(places) and not in_order)
+        return is_heavy(loop.body) or (is_even and bool(places) and not in_order)
 
     def _own_loop(self, loop: ir.For) -> ir.Block | None:
         totals = find_totals(loop, self._kernel.fast_math)
@@ -200,7 +206,8 @@ def _has_vector_work(body: ir.Block) -> bool:
         return tuple(traversal.map_blocks(s, outside) for s in block if not isinstance(s, Serial))
 
     rest = outside(body)
-    return arithmetic(rest) > 3 * HEAVY or _has_vector_loop(body)
+    has_loops = traversal.contains(body, ir.For, ir.While)
+    return arithmetic(rest) > HEAVY * (12 if has_loops else 3) or _has_vector_loop(body)
 
 
 def _has_vector_loop(block: ir.Block) -> bool:
@@ -210,14 +217,3 @@ def _has_vector_loop(block: ir.Block) -> bool:
         for s in block
         if not isinstance(s, Serial)
     )
-
-
-def _accesses(block: ir.Block) -> list[ir.Expr]:
-    """Each element or member that is loaded or stored."""
-    found = list(filter(accesses.is_load, traversal.all_expressions(block)))
-    found += (s.place for s in traversal.statements(block) if isinstance(s, ir.Store) and s.members)
-    return [each for each in found if isinstance(each.type, Scalar)]
-
-
-def _is_heavy(block: ir.Block) -> bool:
-    return arithmetic(block) >= HEAVY * max(1, len(_accesses(block)))

@@ -272,7 +272,7 @@ class Memory:
         elif slope in (1, -1):
             self._store_contiguous(place, self._stored(store), slope or 1)
         elif id(store) in self._records:
-            self._store_in_record(place, self._stored(store), self._records[id(store)])
+            self._store_in_record(place, self._stored(store), self._records.pop(id(store)))
         elif swapped := self._swapped(place):
 
             def in_order() -> None:

@@ -23,15 +23,17 @@ from polykern.targets.cpu.vectorise.rows import carried
 from polykern.targets.cpu.vectorise.shapes import Shapes
 from polykern.targets.cpu.vectorise.statements import Vectoriser
 from polykern.targets.cpu.vectorise.totals import Total, zero
-from polykern.targets.cpu.weights import weight
+from polykern.targets.cpu.weights import arithmetic, weight
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
 from polykern.transpiler.ir.folding import integer_value
+from polykern.transpiler.ir.types import Buffer, Pointer, Space
 
 # Each round of a work-item's loop waits for the one before, so several units are kept in flight.
 # These are the most registers that such a loop may carry for one unit, and the most weight.
 _UNITS = {4: (5, 80), 2: (12, 200)}
 MAX_TWICE = 120  # the weight of a body that is written both with and without a mask
+MAX_LEVEL = 8
 MAX_UNROLLED = 64  # lanes
 
 
@@ -60,13 +62,25 @@ def in_packs(
         )
         hint = ir.Unroll(MAX_UNROLLED // 4) if is_short else None
         code.emit(replace(loop, stop=split, step=step, body=body, hint=hint))
-    if not is_whole:
+    if not is_whole and has_whole and not totals and _is_tree_level(loop):
+        code.emit(replace(loop, start=split, hint=None))
+    elif not is_whole:
         rest = start(1)
         rest.values = {var: code.unit(whole.values[var], 0) for var in totals}
         code.emit(_masked(loop, split, rest))
     for var, total in totals.items():
         _combine(var, total, whole, start(1))
     return tuple(code.code)
+
+
+def _is_tree_level(loop: ir.For) -> bool:
+    """Whether it is a small update of a group's own arrays. Its last lanes had better be scalars:
+    a load of part of a masked store waits until that has reached the cache."""
+    arrays = [
+        var.type for var in traversal.mentions(loop.body) if isinstance(var.type, Buffer | Pointer)
+    ]
+    is_own = all(isinstance(type, Buffer) and type.space is Space.SHARED for type in arrays)
+    return is_own and weight(loop.body) <= MAX_LEVEL and arithmetic(loop.body) <= MAX_LEVEL
 
 
 def _last_whole(loop: ir.For, step: ir.Expr) -> ir.Expr:

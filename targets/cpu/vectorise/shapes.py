@@ -8,8 +8,10 @@ value of the pack's first lane. Any other value is *varying*, and needs register
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from polykern.targets.cpu.groups.variance import Variance
+from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
 from polykern.transpiler.ir import builder, traversal
 from polykern.transpiler.ir import nodes as ir
@@ -17,6 +19,7 @@ from polykern.transpiler.ir.folding import integer_value
 from polykern.transpiler.ir.types import Scalar
 
 _LINEAR_TYPES = (Scalar.INT32, Scalar.UINT32, Scalar.INT64, Scalar.UINT64)
+_MAX_SLOPE = 1 << 16  # with which a value wraps at most once in a pack
 
 
 class Lifetimes:
@@ -134,6 +137,40 @@ class Shapes:
                 first, second = self.slope(if_true), self.slope(if_false)
                 if first and second:
                     return first if first == second else ir.Select(condition, first, second, type)
+        return None
+
+    def throughout(self, condition: ir.Expr, lanes: ir.Expr, holds: bool = True) -> ir.Expr | None:
+        """A uniform test that a condition has this outcome in so many lanes. It needs only the first
+        and the last, if it compares linear values with uniform ones."""
+        if accesses.loads(condition):
+            return None
+        if not self.varies(condition):
+            return condition if holds else builder.negation(condition)
+        match condition:
+            case ir.Op("logical_not", (operand,)):
+                return self.throughout(operand, lanes, not holds)
+            case ir.Op("logical_and" | "logical_or" as name, operands):
+                first, second = (self.throughout(operand, lanes, holds) for operand in operands)
+                join = builder.all_of if (name == "logical_and") == holds else builder.any_of
+                return first and second and join([first, second])
+            case ir.Op("lt" | "le" | "gt" | "ge", operands):
+                slopes = list(map(self.constant_slope, operands))
+                if (
+                    None in slopes
+                    or 0 not in slopes
+                    or max(abs(s or 0) for s in slopes) > _MAX_SLOPE
+                ):
+                    return None
+                slope, first = next(
+                    (s, value) for s, value in zip(slopes, operands, strict=True) if s
+                )
+                steps = builder.cast(builder.op("sub", lanes, 1), builder.scalar(first))
+                last = builder.op("add", first, builder.op("mul", steps, slope))
+                at_last = replace(
+                    condition, operands=tuple(last if e is first else e for e in operands)
+                )
+                ends = [end if holds else builder.negation(end) for end in (condition, at_last)]
+                return builder.all_of([*ends, builder.op("lt" if slope > 0 else "gt", first, last)])
         return None
 
     def is_partner(self, value: ir.Expr) -> bool:

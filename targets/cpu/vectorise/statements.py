@@ -13,11 +13,10 @@ from typing import Protocol
 
 from polykern.targets.cpu.remarks import Remarks
 from polykern.targets.cpu.shortcuts import RARELY
-from polykern.targets.cpu.vectorise import arithmetic
+from polykern.targets.cpu.vectorise import arithmetic, atomics
 from polykern.targets.cpu.vectorise.emitter import Emitter, each
 from polykern.targets.cpu.vectorise.lane_by_lane import LaneByLane, Serial
 from polykern.targets.cpu.vectorise.memory import Memory
-from polykern.targets.cpu.vectorise.places import named
 from polykern.targets.cpu.vectorise.registers import (
     Register,
     Wide,
@@ -26,6 +25,7 @@ from polykern.targets.cpu.vectorise.registers import (
     register_of,
 )
 from polykern.targets.cpu.vectorise.shapes import Shapes
+from polykern.targets.cpu.weights import weight
 from polykern.targets.emitted import Slowness
 from polykern.transpiler.analysis import accesses
 from polykern.transpiler.analysis.flow import variables_read
@@ -39,6 +39,7 @@ from polykern.transpiler.specialisation import MAX_NARROW_SPAN
 
 MAX_UNTESTED = 24  # operations in a branch that is cheaper to run than to skip
 _WHY_WHOLE = "it reads a field that is not aligned, or through a view that differs between lanes"
+MAX_TWICE = 60  # the weight of a branch that is also written with no mask
 
 
 class Program(Protocol):
@@ -191,7 +192,7 @@ class Vectoriser:
                 self.memory.store(statement)
             case ir.Atomic():
                 self._unassigned.difference_update(traversal.assigned(statement))
-                self.lanes.act(statement, _why_in_turn(statement))
+                atomics.atomic(self, statement)
             case ir.Invoke() if self._is_rewritten(statement):
                 self._invoke(statement)
             case ir.If():
@@ -230,6 +231,26 @@ class Vectoriser:
             )
             code.emit(replace(branch, then=then, otherwise=otherwise))
             return
+        is_light = weight(branch.then) <= MAX_TWICE and not traversal.breaks_out(branch.then)
+        if is_light and not self.mask and accesses.touches_memory(branch.then):
+            holds_for_all = not any(map(is_report, branch.then)) and self.shapes.throughout(
+                branch.condition, code.lanes
+            )
+            if holds_for_all:  # as it does away from an array's edges
+                whole = code.nested(lambda: self.block(branch.then))
+                code.emit(
+                    ir.If(
+                        holds_for_all,
+                        whole,
+                        code.nested(lambda: self._masked_branch(branch)),
+                        span=branch.span,
+                    )
+                )
+                return
+        self._masked_branch(branch)
+
+    def _masked_branch(self, branch: ir.If) -> None:
+        code = self.code
         holds = code.convert(self.wide(branch.condition), code.masks)
         if branch.otherwise:
             holds = code.copy(holds, "holds")
@@ -365,12 +386,6 @@ class Vectoriser:
         ways = [code.nested(lambda way=way: code.assign(chosen, way())) for way in (first, second)]  # type: ignore[misc]
         code.emit(ir.If(condition, *ways, span=code.span))
         return chosen
-
-
-def _why_in_turn(atomic: ir.Atomic) -> str:
-    if atomic.result:
-        return "the result of an atomic is used, so the work-items take turns"
-    return f"work-items may update the same element of {named(atomic.element.array)}"
 
 
 def _why_scalar(function: ir.Function) -> str:

@@ -80,7 +80,7 @@ def _method(
 def _in_one_thread(
     width: int, shape: Sequence[int], scope: ir.Scope, job: str, op: Combiner
 ) -> _Method | None:
-    """Halving is what a C compiler vectorises; failing that, one loop does the least work."""
+    """Halving is what runs in vectors; failing that, one loop does the least work."""
     items = math.prod(shape)
     halves = job == "reduce" and op.commutes
     if scope == "group" and halves:
@@ -88,7 +88,7 @@ def _in_one_thread(
     if scope == "group":
         return _BY_RUNS[job], (items, items)
     if shape[-1] % width == 0 and halves:
-        return collectives.subgroup_reduce_by_halves, (items,)
+        return collectives.subgroup_butterfly, ()
     if shape[-1] % width == 0 and job == "scan":
         return collectives.subgroup_scan_in_turn, (items,)
     return None

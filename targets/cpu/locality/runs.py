@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from polykern.targets.cpu.groups.fission import map_regions
+from polykern.targets.cpu.locality.guards import MIRRORED, as_bounds, unswitched
 from polykern.targets.cpu.remarks import Usually
 from polykern.targets.cpu.vectorise.emitter import COMPARISONS
 from polykern.targets.cpu.vectorise.formulas import Outside
@@ -31,7 +33,6 @@ from polykern.transpiler.passes.dead_code import prune
 MAX_PIECES = 48  # and the values that describe them
 _DIVISIONS = ("div", "rem", "floor_div", "floor_mod", "shr", "bit_and")
 _QUOTIENTS = ("div", "floor_div", "shr")
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 class _Operand(NamedTuple):
@@ -44,14 +45,18 @@ class _Operand(NamedTuple):
 
 def in_runs(region: ir.For, width: int, only_guards: bool = False) -> ir.Block:
     """`region` loops over at most `width` lanes."""
-    if alone := _one_lane(region):
-        return alone
+    if bounded := as_bounds(region):
+        return (
+            bounded
+            if only_guards
+            else map_regions(bounded, region.counter, lambda r: in_runs(r, width))
+        )
     runs = _Runs(region, only_guards or width > 2 * MAX_LANES, has_indices=not only_guards)
     body = runs.block(region.body)
     if not runs.opening:
-        return _unswitched(region)
+        return unswitched(region)
     span, start, end = region.span, runs.start, runs.end
-    run = _unswitched(replace(region, start=start, stop=end, body=prune(body)))
+    run = unswitched(replace(region, start=start, stop=end, body=prune(body)))
     one_more = op("add", start, 1)
     if runs.may_be_empty:
         edge = (
@@ -76,47 +81,6 @@ def in_runs(region: ir.For, width: int, only_guards: bool = False) -> ir.Block:
         is_long = builder.all_of(op("ge", period, MAX_LANES) for period in runs.periods)
         block = (Usually(is_long, block, (region,), span=span),)
     return block
-
-
-def _guarded(region: ir.For) -> tuple[ir.Block, ir.If] | None:
-    """The branch that has all of a loop's effects, and what comes before it."""
-    code = [s for s in region.body if not isinstance(s, ir.Comment | ir.Blank)]
-    if not (code and isinstance(last := code.pop(), ir.If)):
-        return None
-    if not all(isinstance(s, ir.Assign | ir.Declare | ir.Allocate) for s in code):
-        return None
-    return region.body[: next(k for k, s in enumerate(region.body) if s is last)], last
-
-
-def _unswitched(region: ir.For) -> ir.Block:
-    """Moves such a branch outside the loop, if it is uniform."""
-    head, guard = _guarded(region) or ((), None)
-    if not (guard and (condition := Outside(region).value(guard.condition))):
-        return (region,)
-    then, otherwise = (
-        _unswitched(replace(region, body=prune((*head, *branch)))) if branch else ()
-        for branch in traversal.blocks(guard)
-    )
-    return (replace(guard, condition=condition, then=then, otherwise=otherwise),)
-
-
-def _one_lane(region: ir.For) -> ir.Block:
-    """`if lid == 0:` needs no loop."""
-    (head, guard), lane = _guarded(region) or ((), None), region.counter
-    if not guard or guard.otherwise:
-        return ()
-    match Outside(region, also=[lane]).value(guard.condition):
-        case ir.Op("eq", (left, right)) | ir.Op("logical_not", (ir.Op("ne", (left, right)),)):
-            slopes = [Shapes((), lane).constant_slope(side) for side in (left, right)]
-            if left.type is lane.type and slopes in ([1, 0], [0, 1]):
-                gap = op("sub", right, left) if slopes[0] else op("sub", left, right)
-                which = substitute(gap, {lane: builder.zero(builder.scalar(lane))})
-                exists = builder.all_of(
-                    [op("ge", which, region.start), op("lt", which, region.stop)]
-                )
-                body = (builder.define(lane, which, guard.span), *head, *guard.then)
-                return (replace(guard, condition=exists, then=prune(body)),)
-    return ()
 
 
 class _Runs:
@@ -188,7 +152,7 @@ class _Runs:
             case ir.Op(name, (left, right)) if name in COMPARISONS and (is_index or is_test):
                 return (
                     self._compared(name, left, right)
-                    or self._compared(_MIRRORED.get(name, name), right, left)
+                    or self._compared(MIRRORED[name], right, left)
                     or value
                 )
             case ir.Op("min" | "max" as name, (left, right)) if is_index:
